@@ -1,0 +1,1 @@
+"""The deployers that ship with Landscaper. Each is built on `landscaper.sdk` alone."""

@@ -1,0 +1,3 @@
+from landscaper.cli.main import main
+
+main()

@@ -1,0 +1,129 @@
+"""What all kinds share. A field's docstring becomes its description in the CRD."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
+
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic.alias_generators import to_camel
+
+from landscaper.api import names
+from landscaper.formats.durations import DURATION_PATTERN
+
+Json = dict[str, Any]
+Duration = Annotated[str, Field(pattern=DURATION_PATTERN, max_length=32)]
+Name = Annotated[str, Field(min_length=1, max_length=253)]
+
+MESSAGE_LIMIT = 4000
+
+
+def utc_now() -> datetime:
+    """In whole seconds, as Kubernetes stores times."""
+    return datetime.now(UTC).replace(microsecond=0)
+
+
+def rules(*checks: tuple[str, str]) -> ConfigDict:
+    """CEL checks for the API server, each with its message."""
+    validations: list[Any] = [{"rule": rule, "message": message} for rule, message in checks]
+    return ConfigDict(json_schema_extra={"x-kubernetes-validations": validations})
+
+
+class Model(BaseModel):
+    """Immutable, with snake_case fields that are camelCase in JSON."""
+
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        validate_by_name=True,
+        frozen=True,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+    def to_json(self) -> Json:
+        return self.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+
+    def but(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+
+@dataclass(frozen=True)
+class Kind:
+    """Where the API server serves a kind."""
+
+    api_version: str
+    name: str
+    plural: str
+    namespaced: bool = True
+
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+
+class Key(NamedTuple):
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+
+class ObjectMeta(Model):
+    name: str
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    generation: int = 0
+    labels: dict[str, str] = Field(default_factory=dict)
+    annotations: dict[str, str] = Field(default_factory=dict)
+    finalizers: tuple[str, ...] = ()
+    deletion_timestamp: datetime | None = None
+
+
+class Resource(Model):
+    kind: ClassVar[Kind]
+    short_names: ClassVar[tuple[str, ...]] = ()
+    columns: ClassVar[dict[str, str]] = {}
+    metadata: ObjectMeta
+
+    @property
+    def name(self) -> str:
+        return self.metadata.name
+
+    @property
+    def key(self) -> Key:
+        return Key(self.metadata.namespace, self.metadata.name)
+
+    @property
+    def deleting(self) -> bool:
+        return self.metadata.deletion_timestamp is not None
+
+    def flag(self, annotation: str) -> bool:
+        return self.metadata.annotations.get(annotation) == "true"
+
+
+def our_kind(name: str, plural: str) -> Kind:
+    return Kind(names.API_VERSION, name, plural)
+
+
+def label_column(label: str) -> str:
+    return ".metadata.labels." + label.replace(".", r"\.")
+
+
+class LocalReference(Model):
+    name: Name
+    """The name of an object in the same namespace."""
+
+
+class ObjectReference(Model):
+    name: Name
+    """The name of the object."""
+    namespace: str = ""
+    """Its namespace, which can only be that of the referring object."""
+
+
+class KeyReference(Model):
+    name: Name
+    """The name of a Secret or ConfigMap in the same namespace."""
+    key: str = ""
+    """One key of it. Without it, all keys are read as a map."""

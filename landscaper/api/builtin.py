@@ -1,0 +1,37 @@
+"""Kubernetes' own kinds, as far as the controllers use them."""
+
+import base64
+from collections.abc import Mapping
+
+from landscaper.api.base import Json, Kind, Resource
+
+CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", False)
+EVENT = Kind("v1", "Event", "events")
+LEASE = Kind("coordination.k8s.io/v1", "Lease", "leases")
+NAMESPACE = Kind("v1", "Namespace", "namespaces", False)
+SERVICE_ACCOUNT = Kind("v1", "ServiceAccount", "serviceaccounts")
+
+SECRET_SIZE_LIMIT = 2**20
+
+
+class Secret(Resource):
+    """Metadata only: content is fetched when something imports it."""
+
+    kind = Kind("v1", "Secret", "secrets")
+
+
+class ConfigMap(Resource):
+    """Metadata only, like Secret."""
+
+    kind = Kind("v1", "ConfigMap", "configmaps")
+
+
+def encoded_data(data: Mapping[str, bytes]) -> dict[str, str]:
+    return {key: base64.b64encode(value).decode() for key, value in data.items()}
+
+
+def content_of(obj: Json) -> dict[str, bytes]:
+    """The keys of a Secret or ConfigMap."""
+    encoded, text = ("data", "stringData") if obj["kind"] == "Secret" else ("binaryData", "data")
+    content = {key: base64.b64decode(value or "") for key, value in (obj.get(encoded) or {}).items()}
+    return content | {key: value.encode() for key, value in (obj.get(text) or {}).items()}

@@ -1,0 +1,95 @@
+"""CustomResourceDefinitions, derived from the models."""
+
+from typing import Any
+
+from landscaper.api import names
+from landscaper.api.base import Json, Resource
+from landscaper.api.data import Context, DataObject, Target
+from landscaper.api.deployitem import DeployItem
+from landscaper.api.installation import Installation
+
+KINDS: tuple[type[Resource], ...] = (Installation, DeployItem, DataObject, Target, Context)
+
+_PRESERVE = "x-kubernetes-preserve-unknown-fields"
+
+
+def definitions() -> list[Json]:
+    return [definition(model) for model in KINDS]
+
+
+def definition(model: type[Resource]) -> Json:
+    kind = model.kind
+    columns = [{"name": name, "type": "string", "jsonPath": path} for name, path in model.columns.items()]
+    age = {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}
+    columns.insert(len(columns) - ("Message" in model.columns), age)
+    version: Json = {"name": names.VERSION, "served": True, "storage": True}
+    version["additionalPrinterColumns"] = columns
+    if "status" in model.model_fields:
+        version["subresources"] = {"status": {}}
+    if model is DeployItem:
+        # Lets the API server send each deployer its own items only.
+        version["selectableFields"] = [{"jsonPath": ".spec.type"}]
+    version["schema"] = {"openAPIV3Schema": schema_of(model)}
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{kind.plural}.{kind.group}"},
+        "spec": {
+            "group": kind.group,
+            "scope": "Namespaced",
+            "names": {
+                "kind": kind.name,
+                "listKind": f"{kind.name}List",
+                "plural": kind.plural,
+                "singular": kind.name.lower(),
+                "shortNames": list(model.short_names),
+                "categories": ["landscaper"],
+            },
+            "versions": [version],
+        },
+    }
+
+
+def schema_of(model: type[Resource]) -> Json:
+    source = model.model_json_schema()
+    schema = _structural(source, source.get("$defs", {}))
+    fields = schema["properties"]
+    fields.update(apiVersion={"type": "string"}, kind={"type": "string"}, metadata={"type": "object"})
+    if required := [name for name in schema.pop("required") if name != "metadata"]:
+        schema["required"] = required
+    if model is Installation:
+        # The name goes into labels.
+        fields["metadata"]["properties"] = {"name": {"type": "string", "maxLength": 63}}
+        # Without this, kstatus takes an Installation that no controller has seen yet for ready.
+        fields["status"]["default"] = {"observedGeneration": -1}
+    return schema
+
+
+def _structural(node: Json, definitions: Json) -> Json:
+    """Kubernetes allows no references or unions, and prunes what a schema does not name."""
+    node = dict(node)
+    if "anyOf" in node:
+        (only,) = (option for option in node.pop("anyOf") if option.get("type") != "null")
+        node = only | node
+    if "$ref" in node:
+        node = definitions[node.pop("$ref").rpartition("/")[2]] | node
+    schema: dict[str, Any] = {}
+    for keyword, value in node.items():
+        match keyword:
+            case "title" | "default" | "$defs":
+                pass
+            case "description":
+                schema[keyword] = " ".join(value.split())
+            case "properties":
+                schema[keyword] = {name: _structural(field, definitions) for name, field in value.items()}
+            case "additionalProperties" if value is True:
+                schema[_PRESERVE] = True
+            case "items" | "additionalProperties":
+                schema[keyword] = _structural(value, definitions)
+            case "const":
+                schema["enum"] = [value]
+            case _:
+                schema[keyword] = value
+    if "type" not in schema:
+        schema[_PRESERVE] = True
+    return dict(sorted(schema.items(), key=lambda entry: entry[0] in ("properties", "items")))

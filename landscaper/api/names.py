@@ -1,0 +1,87 @@
+"""Labels, annotations and object names. All of them are stored in clusters, so none may change."""
+
+import base64
+import hashlib
+import re
+
+from landscaper.formats.digests import digest
+
+GROUP = "landscaper.gardener.cloud"
+VERSION = "v1alpha1"
+API_VERSION = f"{GROUP}/{VERSION}"
+FINALIZER = f"finalizer.{GROUP}"
+
+# Annotations that users set.
+OPERATION = f"{GROUP}/operation"
+APPROVE = f"{GROUP}/approve"
+PAUSED = f"{GROUP}/paused"
+DELETE_WITHOUT_UNINSTALL = f"{GROUP}/delete-without-uninstall"
+DELETE_IGNORE_SUCCESSORS = f"{GROUP}/delete-ignore-successors"
+
+# On sub-Installations.
+PARENT = f"{GROUP}/encompassed-by"
+SUBINSTALLATION_NAME = f"{GROUP}/subinstallation-name"
+PATH = f"{GROUP}/path"
+DROPPED = f"{GROUP}/dropped"
+
+# On DeployItems. The first is also on the Secrets that an Installation owns.
+INSTALLATION = f"{GROUP}/installation"
+ITEM_NAME = f"execution.{GROUP}/name"
+ITEM_DEPENDS_ON = f"execution.{GROUP}/dependsOn"
+ITEM_DIGEST = f"{GROUP}/digest"
+DEPLOYER_TYPE = f"{GROUP}/deployer-type"
+DEPLOYER_TARGET = f"{GROUP}/deployer-target-name"
+NO_TARGET = ".noTargetName"
+INTERRUPT_JOB = f"{GROUP}/interrupt-job"
+
+# On the Secrets that a deployer keeps for an item.
+ITEM = f"{GROUP}/item"
+RETAIN = f"{GROUP}/retain"
+
+# On exported DataObjects and Targets.
+DATA_CONTEXT = f"data.{GROUP}/context"
+DATA_KEY = f"data.{GROUP}/key"
+DATA_SOURCE = f"data.{GROUP}/source"
+DATA_SOURCE_TYPE = f"data.{GROUP}/sourceType"
+DATA_SEALED = f"data.{GROUP}/sealed"
+
+KUBERNETES_CLUSTER = f"{GROUP}/kubernetes-cluster"
+BUILT_IN_TYPES = tuple(f"{GROUP}/{name}" for name in ("kubernetes-manifest", "helm", "terraform", "mock"))
+
+_DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+_OBJECT_NAME = re.compile(rf"{_DNS_LABEL}(\.{_DNS_LABEL})*")
+_LABEL_VALUE = re.compile(r"([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?")
+
+
+def is_object_name(name: str) -> bool:
+    return len(name) <= 253 and bool(_OBJECT_NAME.fullmatch(name))
+
+
+def scope_of(parent: str | None) -> str:
+    return f"Inst.{parent}" if parent else ""
+
+
+def data_object_name(scope: str, key: str) -> str:
+    """The name of the DataObject or Target that holds `key`, by Landscaper's rule."""
+    if key.startswith("#"):
+        return key[1:]
+    if not scope and is_object_name(key):
+        return key
+    return base64.b32encode(hashlib.sha1(f"{scope}/{key}".encode()).digest()).decode().lower()
+
+
+def part_name(owner: str, name: str) -> str:
+    """For an item or sub-Installation. The hash keeps "a-b"/"c" apart from "a"/"b-c"."""
+    return f"{_readable(f'{owner}-{name}', 54)}-{digest([owner, name], 8)}"
+
+
+def label_value(text: str) -> str:
+    return text if _LABEL_VALUE.fullmatch(text) else f"{_readable(text, 54)}-{digest(text, 8)}"
+
+
+def qualified_type(name: str) -> str:
+    return name if "/" in name else f"{GROUP}/{name}"
+
+
+def _readable(text: str, length: int) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", text.lower())[:length].strip("-") or "x"

@@ -1,0 +1,31 @@
+"""The error for anything that a user wrote wrongly."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+
+
+class BadInput(Exception):
+    """Retrying will not help. The message says where, what, and what to do."""
+
+
+@contextmanager
+def located(where: str) -> Iterator[None]:
+    """Puts a place in front of any BadInput raised inside."""
+    try:
+        yield
+    except BadInput as error:
+        raise BadInput(f"{where}: {error}") from None
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    nearest = get_close_matches(name, list(known), n=1)
+    return f' (did you mean "{nearest[0]}"?)' if nearest else ""
+
+
+def shortened(text: str, limit: int) -> str:
+    """Cuts the middle: tools put the context first and the cause last."""
+    if len(text) <= limit:
+        return text
+    kept = (limit - 40) // 2
+    return f"{text[:kept]} [... {len(text) - 2 * kept} characters cut ...] {text[-kept:]}"

@@ -1,0 +1,100 @@
+"""A folder held in memory, and its inline form in an Installation."""
+
+import base64
+import binascii
+import hashlib
+import posixpath
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+from landscaper.formats.digests import digest
+from landscaper.formats.errors import BadInput, suggestion
+
+_BINARY_START, _BINARY_END = "---Start Binary---\n", "\n---End Binary---"
+
+
+def inner_path(path: str) -> str:
+    """The normal form of a path below a root, which may be written as `/`. Empty for the root itself."""
+    normal = posixpath.normpath(path.lstrip("/"))
+    if normal == ".." or normal.startswith("../") or "\0" in normal:
+        raise BadInput(f'the path "{path}" leads out of its folder')
+    return "" if normal == "." else normal
+
+
+def decoded(content: bytes, name: str) -> str:
+    try:
+        return content.decode("utf-8-sig").replace("\r\n", "\n")
+    except UnicodeDecodeError as error:
+        line = content[: error.start].count(b"\n") + 1
+        raise BadInput(f"{name}:{line}: not UTF-8 text; save the file as UTF-8") from None
+
+
+@dataclass(frozen=True)
+class Folder:
+    files: Mapping[str, bytes]
+
+    @classmethod
+    def from_inline(cls, tree: Any) -> Self:
+        """Maps are folders and strings are files."""
+        if not isinstance(tree, dict):
+            raise BadInput("an inline filesystem is a map from file names to their text")
+        return cls(dict(_flattened(tree, "")))
+
+    def to_inline(self) -> dict[str, Any]:
+        tree: dict[str, Any] = {}
+        for path, content in sorted(self.files.items()):
+            *folders, name = path.split("/")
+            parent = tree
+            for folder in folders:
+                parent = parent.setdefault(folder, {})
+            try:
+                parent[name] = content.decode()
+            except UnicodeDecodeError:
+                parent[name] = _BINARY_START + base64.b64encode(content).decode() + _BINARY_END
+        return tree
+
+    @cached_property
+    def digest(self) -> str:
+        return digest({path: hashlib.sha256(content).hexdigest() for path, content in self.files.items()})
+
+    def read(self, path: str) -> bytes:
+        name = inner_path(path)
+        if name not in self.files:
+            raise BadInput(f'there is no file "{name}"{suggestion(name, self.files)}')
+        return self.files[name]
+
+    def text(self, path: str) -> str:
+        return decoded(self.read(path), inner_path(path))
+
+    def subfolder(self, path: str) -> "Folder":
+        name = inner_path(path)
+        if not name:
+            return self
+        prefix = name + "/"
+        files = {p.removeprefix(prefix): content for p, content in self.files.items() if p.startswith(prefix)}
+        if not files:
+            folders = {posixpath.dirname(file) for file in self.files}
+            raise BadInput(f'there is no folder "{name}"{suggestion(name, folders)}')
+        return Folder(files)
+
+
+def _flattened(tree: dict[str, Any], prefix: str) -> Iterator[tuple[str, bytes]]:
+    for name, entry in tree.items():
+        path = inner_path(prefix + name)
+        if isinstance(entry, dict):
+            yield from _flattened(entry, path + "/")
+        elif entry is not None and not isinstance(entry, str):
+            raise BadInput(f'the inline file "{path}" is not text; write "{name}: |" and indent its content')
+        else:
+            yield path, _content(path, entry or "")
+
+
+def _content(path: str, text: str) -> bytes:
+    if not text.startswith(_BINARY_START):
+        return text.encode()
+    try:
+        return base64.b64decode(text.removeprefix(_BINARY_START).rstrip().removesuffix(_BINARY_END))
+    except binascii.Error:
+        raise BadInput(f'the inline file "{path}" is marked as binary, but is not base64') from None

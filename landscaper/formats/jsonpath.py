@@ -1,0 +1,127 @@
+"""JSONPath in kubectl's dialect, translated into jsonpath-ng's expression tree."""
+
+import operator
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import jsonpath_ng as ng
+
+from landscaper.formats.errors import BadInput
+from landscaper.formats.yaml import plain_scalar
+
+MAX_STEPS = 100
+
+_QUOTED = r"""'[^']*'|"[^"]*\""""
+_STEP = re.compile(
+    rf"""(?P<dots>\.\.?)(?P<name>(?:\\.|[^.\[\]\\\s{{}}])*)
+      | \[\s*\?\((?P<filter>(?:{_QUOTED}|[^()'"])*)\)\s*\]
+      | \[(?P<subscript>(?:{_QUOTED}|[^\]'"])*)\]""",
+    re.VERBOSE,
+)
+_FILTER = re.compile(rf"@(?P<path>(?:{_QUOTED}|[^\s=!<>'\"])*)\s*(?:(?P<op>[=!<>]=|[<>])\s*(?P<value>.+))?")
+_SLICE = re.compile(r"(-?\d+)?:(-?\d+)?(?::([1-9]\d*))?")
+_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+
+
+def find_all(path: str, value: Any) -> list[Any]:
+    return [match.value for match in compiled(path).find(value)]
+
+
+def find_one(path: str, value: Any) -> Any:
+    """The match, or the list of them if there are several. Raises LookupError if there is none."""
+    matches = find_all(path, value)
+    if not matches:
+        raise LookupError(path)
+    return matches[0] if len(matches) == 1 else matches
+
+
+@lru_cache(maxsize=1024)
+def compiled(path: str) -> ng.JSONPath:
+    rest = path.strip()
+    if rest.startswith("{") and rest.endswith("}"):
+        rest = rest[1:-1].strip()
+    rest = rest.removeprefix("$")
+    if not rest.startswith((".", "[")):
+        rest = "." + rest
+    expression: ng.JSONPath = _Select(lambda value: [value])
+    for _ in range(MAX_STEPS + 1):
+        if not rest:
+            return expression
+        step = _STEP.match(rest)
+        selector = _selector(step) if step else None
+        if not step or not selector:
+            raise BadInput(f'cannot read the JSONPath "{path}" from "{rest}" on')
+        combine = ng.Descendants if step["dots"] == ".." else ng.Child
+        expression = combine(expression, selector)
+        rest = rest[step.end() :]
+    raise BadInput(f"a JSONPath may have at most {MAX_STEPS} steps")
+
+
+@dataclass
+class _Select(ng.JSONPath):
+    """One step. jsonpath-ng's own would index into strings and wrap scalars in lists."""
+
+    pick: Callable[[Any], list[Any]]
+
+    def find(self, data: Any) -> list[ng.DatumInContext]:
+        return [ng.DatumInContext(value) for value in self.pick(ng.DatumInContext.wrap(data).value)]
+
+
+def _selector(step: re.Match[str]) -> ng.JSONPath | None:
+    if step["dots"]:
+        if step["name"] == "*":
+            return _Select(_members)
+        return _fields([step["name"]]) if step["name"] else _Select(lambda value: [value])
+    if step["filter"] is not None:
+        return _filter(step["filter"].strip())
+    subscript = step["subscript"].strip()
+    if subscript == "*":
+        return _Select(_members)
+    if bounds := _SLICE.fullmatch(subscript):
+        window = slice(*(int(bound) if bound else None for bound in bounds.groups()))
+        return _Select(lambda value: _elements(value)[window])
+    if re.fullmatch(r"-?\d+(\s*,\s*-?\d+)*", subscript):
+        indexes = [int(index) for index in subscript.split(",")]
+        return _Select(lambda value: [e for i in indexes for e in _elements(value)[i : i + 1 or None]])
+    if re.fullmatch(rf"({_QUOTED})(\s*,\s*({_QUOTED}))*", subscript):
+        return _fields([name[1:-1] for name in re.findall(_QUOTED, subscript)])
+    return None
+
+
+def _fields(escaped: list[str]) -> ng.JSONPath:
+    names = [re.sub(r"\\(.)", r"\1", name) for name in escaped]
+    return _Select(lambda value: [value[n] for n in names if isinstance(value, dict) and n in value])
+
+
+def _filter(source: str) -> ng.JSONPath | None:
+    parts = _FILTER.fullmatch(source)
+    if not parts:
+        return None
+    path, compare, literal = compiled(parts["path"]), _OPERATORS.get(parts["op"]), parts["value"] or ""
+    wanted = literal[1:-1] if re.fullmatch(_QUOTED, literal) else plain_scalar(literal)
+
+    def holds(found: Any) -> bool:
+        try:
+            return compare is None or bool(compare(found, wanted))
+        except TypeError:
+            return False
+
+    return _Select(lambda value: [e for e in _elements(value) if any(holds(m.value) for m in path.find(e))])
+
+
+def _elements(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def _members(value: Any) -> list[Any]:
+    return list(value.values()) if isinstance(value, dict) else _elements(value)

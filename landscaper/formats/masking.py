@@ -1,0 +1,38 @@
+"""Keeps sensitive values out of messages."""
+
+import base64
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+MASK = "***"
+# Shorter strings are everywhere in ordinary words, and masking them would give them away.
+_SHORTEST = 4
+
+
+def secret_strings(value: Any) -> list[str]:
+    """The texts by which a sensitive JSON value could show up in a message."""
+    return sorted({text for text in _leaves(value) if len(text) >= _SHORTEST})
+
+
+def masked(message: str, secrets: Iterable[str]) -> str:
+    forms = {form for secret in secrets for form in _forms(secret) if len(form) >= _SHORTEST}
+    for form in sorted(forms, key=len, reverse=True):
+        message = message.replace(form, MASK)
+    return message
+
+
+def _forms(secret: str) -> Iterator[str]:
+    yield secret
+    yield json.dumps(secret, ensure_ascii=False)[1:-1]
+    yield repr(secret)[1:-1]
+    yield base64.b64encode(secret.encode()).decode()
+    yield from (line.strip() for line in secret.splitlines())
+
+
+def _leaves(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for member in value.values() if isinstance(value, dict) else value:
+            yield from _leaves(member)
+    elif value is not None and not isinstance(value, bool):
+        yield str(value)
