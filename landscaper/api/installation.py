@@ -180,9 +180,7 @@ class InstallationStatus(JobStatus):
     forced: ForcedRuns = ForcedRuns()
     """How many runs were forced or scheduled. The counts are inputs, so raising one starts a run."""
     interrupted: int = 0
-    """The generation that was interrupted."""
-    restoring: tuple[str, ...] = ()
-    """DeployItems that were deleted while wanted, and are being made again."""
+    """The number of the run that was interrupted."""
     phase_transition_time: datetime | None = None
     """When the phase last changed."""
     automatic_reconcile_status: AutomaticReconcileStatus | None = None

@@ -32,6 +32,7 @@ ITEM_DIGEST = f"{GROUP}/digest"
 DEPLOYER_TYPE = f"{GROUP}/deployer-type"
 DEPLOYER_TARGET = f"{GROUP}/deployer-target-name"
 NO_TARGET = ".noTargetName"
+RESTORED = f"{GROUP}/restored"
 INTERRUPT_JOB = f"{GROUP}/interrupt-job"
 
 # On the Secrets that a deployer keeps for an item.

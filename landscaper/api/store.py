@@ -14,6 +14,9 @@ class Store(Generic[T]):
         self._index = index
         self._keys: dict[Hashable, set[Key]] = {}
 
+    def __contains__(self, entry: Hashable) -> bool:
+        return entry in self._keys
+
     def lookup(self, entry: Hashable) -> list[T]:
         return [self.objects[key] for key in sorted(self._keys.get(entry, ()))]
 

@@ -5,7 +5,7 @@ import binascii
 import hashlib
 import posixpath
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
@@ -34,6 +34,7 @@ def decoded(content: bytes, name: str) -> str:
 @dataclass(frozen=True)
 class Folder:
     files: Mapping[str, bytes]
+    _subfolders: dict[str, "Folder"] = field(default_factory=dict, compare=False, repr=False)
 
     @classmethod
     def from_inline(cls, tree: Any) -> Self:
@@ -72,12 +73,14 @@ class Folder:
         name = inner_path(path)
         if not name:
             return self
+        if name in self._subfolders:
+            return self._subfolders[name]
         prefix = name + "/"
         files = {p.removeprefix(prefix): content for p, content in self.files.items() if p.startswith(prefix)}
         if not files:
             folders = {posixpath.dirname(file) for file in self.files}
             raise BadInput(f'there is no folder "{name}"{suggestion(name, folders)}')
-        return Folder(files)
+        return self._subfolders.setdefault(name, Folder(files))
 
 
 def _flattened(tree: dict[str, Any], prefix: str) -> Iterator[tuple[str, bytes]]:

@@ -1,0 +1,128 @@
+"""Jinja executions, in the immutable sandbox."""
+
+import traceback
+from collections.abc import Iterator
+from functools import lru_cache
+from types import CodeType
+from typing import Any
+
+import jinja2
+from jinja2 import nodes
+from jinja2.compiler import CodeGenerator, Frame
+from jinja2.ext import Extension
+from jinja2.lexer import Token, TokenStream
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from landscaper.formats import yaml
+from landscaper.formats.errors import BadInput, suggestion
+from landscaper.formats.folders import inner_path
+from landscaper.formats.masking import MASK
+from landscaper.templating.jinja_filters import FILTERS, random_string
+from landscaper.templating.placeholders import Captured, Placeholders, joined
+from landscaper.templating.template import Surroundings, Template, invalid_output, with_line_marks
+
+_FILE_PREFIX = "template:"
+
+
+def render(template: Template, surroundings: Surroundings) -> Any:
+    output, placeholders = _output(template, surroundings, marks=False)
+    try:
+        return yaml.load(output, placeholders.resolve)
+    except yaml.YamlError as error:
+        shown = placeholders.shown(output, MASK if surroundings.sealed else None)
+        error.problem = placeholders.shown(error.problem, MASK)
+        raise invalid_output(template, error, shown, _output(template, surroundings, marks=True)[0]) from None
+
+
+def check_syntax(template: Template) -> None:
+    _compiled(template, False)
+
+
+def _output(template: Template, surroundings: Surroundings, marks: bool) -> tuple[str, Placeholders]:
+    environment = _Environment(marks)
+    environment.loader = _Includes(surroundings, marks)
+    environment.globals.update(
+        surroundings.functions, random_string=random_string, read_file=surroundings.files.text
+    )
+    loaded = jinja2.Template.from_code(environment, _compiled(template, marks), environment.globals)
+    try:
+        return joined(loaded.generate(surroundings.bindings)), environment.placeholders
+    except MemoryError:
+        raise
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        places = [f"{f.filename}:{f.lineno}" for f in frames if f.filename.startswith(_FILE_PREFIX)]
+        place = places[-1].removeprefix(_FILE_PREFIX) if places else template.place(1)
+        cause = "it calls itself without end" if isinstance(error, RecursionError) else error
+        raise BadInput(f"{place}: {cause}") from None
+
+
+@lru_cache(maxsize=256)
+def _compiled(template: Template, marks: bool) -> CodeType:
+    # A comment as tall as the lines above makes Jinja count lines as the file does.
+    text = "{#" + "\n" * (template.first_line - 1) + "#}" + template.text
+    try:
+        return _Environment(marks).compile(text, template.file, _FILE_PREFIX + template.file)
+    except jinja2.TemplateSyntaxError as error:
+        raise BadInput(f"{template.file}:{error.lineno}: {error.message}") from None
+    except (RecursionError, SyntaxError):
+        raise BadInput(f"{template.place(1)}: the template is nested too deeply") from None
+
+
+class _Generator(CodeGenerator):
+    def visit_FilterBlock(self, node: nodes.FilterBlock, frame: Frame) -> None:  # noqa: N802
+        """Jinja would write what a filter block returns straight into the output."""
+        node.filter = nodes.Filter(node.filter, "_emit", [], [], None, None, lineno=node.lineno)
+        super().visit_FilterBlock(node, frame)
+
+
+class _LineMarks(Extension):
+    def filter_stream(self, stream: TokenStream) -> Iterator[Token]:
+        for token in stream:
+            if token.type == "data":
+                yield token._replace(value=with_line_marks(token.value, stream.name or "", token.lineno))
+            else:
+                yield token
+
+
+class _Environment(ImmutableSandboxedEnvironment):
+    code_generator_class = _Generator
+
+    def __init__(self, marks: bool) -> None:
+        self.placeholders = placeholders = Placeholders()
+        super().__init__(
+            undefined=jinja2.StrictUndefined,
+            keep_trailing_newline=True,
+            optimized=False,
+            extensions=["jinja2.ext.loopcontrols", *([_LineMarks] if marks else [])],
+            # Asking for the context keeps Jinja from folding constants into the output as text.
+            finalize=jinja2.pass_context(lambda _, value: placeholders.emit(value)),
+        )
+        self.concat = placeholders.capture  # type: ignore[method-assign]
+        self.filters.update(FILTERS)
+        self.filters["_emit"] = lambda text: text if isinstance(text, Captured) else placeholders.emit(text)
+
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        """Keys come first, so that `config.items` and `chart.values` mean what they say."""
+        if isinstance(obj, dict) and (attribute in obj or not hasattr(obj, attribute)):
+            return self.getitem(obj, attribute)
+        return super().getattr(obj, attribute)
+
+    def getitem(self, obj: Any, argument: Any) -> Any:
+        if isinstance(obj, dict) and isinstance(argument, str) and argument not in obj:
+            return self.undefined(f'there is no key "{argument}"{suggestion(argument, map(str, obj))}')
+        return super().getitem(obj, argument)
+
+
+class _Includes(jinja2.BaseLoader):
+    def __init__(self, surroundings: Surroundings, marks: bool) -> None:
+        self._surroundings = surroundings
+        self._marks = marks
+
+    def load(self, environment: jinja2.Environment, name: str, _: Any = None) -> jinja2.Template:
+        try:
+            text = self._surroundings.files.text(name)
+        except BadInput as error:
+            raise jinja2.TemplateNotFound(name, str(error)) from None
+        code = _compiled(Template(text, self._surroundings.file_name(inner_path(name))), self._marks)
+        return jinja2.Template.from_code(environment, code, environment.globals)

@@ -1,0 +1,66 @@
+"""What Jinja templates can call, besides Jinja's own filters."""
+
+import base64
+import hashlib
+import json
+import secrets
+import string
+from collections.abc import Callable
+from typing import Any
+
+from jinja2 import Undefined
+from jinja2.filters import do_indent
+
+from landscaper.formats import yaml
+from landscaper.formats.errors import BadInput
+from landscaper.templating.placeholders import Captured, RawYaml, json_value
+
+
+def raw_yaml(value: Any) -> RawYaml:
+    if isinstance(value, Captured):
+        return RawYaml(value.with_placeholders)
+    return RawYaml(value if isinstance(value, str) else to_yaml(value))
+
+
+def indent(text: Any, *arguments: Any, **options: Any) -> str:
+    """Jinja's filter, which here does not make raw YAML or a block's output into something else."""
+    indented = str(do_indent(yaml.as_text(json_value(text)), *arguments, **options))
+    if isinstance(text, Captured):
+        return Captured.of(indented, do_indent(text.with_placeholders, *arguments, **options))
+    return RawYaml(indented) if isinstance(text, RawYaml) else indented
+
+
+def to_yaml(value: Any) -> str:
+    return yaml.dump(json_value(value)).removesuffix("\n")
+
+
+def to_json(value: Any, indent: int | None = None) -> str:
+    return json.dumps(json_value(value), ensure_ascii=False, indent=indent)
+
+
+def required(value: Any, message: str = "a required value is missing") -> Any:
+    if isinstance(value, Undefined) or value is None or value == "":
+        raise BadInput(message)
+    return value
+
+
+def random_string(length: int = 24) -> str:
+    return "".join(secrets.choice(string.ascii_letters + string.digits) for _ in range(length))
+
+
+def _bytes(value: Any) -> bytes:
+    return value if isinstance(value, bytes) else yaml.as_text(json_value(value)).encode()
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    "b64decode": lambda text: base64.b64decode(_bytes(text)).decode(),
+    "b64encode": lambda value: base64.b64encode(_bytes(value)).decode(),
+    "from_json": lambda text: json.loads(_bytes(text)),
+    "from_yaml": lambda text: yaml.load(_bytes(text).decode()),
+    "indent": indent,
+    "raw_yaml": raw_yaml,
+    "required": required,
+    "sha256": lambda value: hashlib.sha256(_bytes(value)).hexdigest(),
+    "to_json": to_json,
+    "to_yaml": to_yaml,
+}

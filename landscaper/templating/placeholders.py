@@ -1,0 +1,85 @@
+"""Keeps a value the value it was: templates emit placeholders, and values go in after parsing."""
+
+import re
+import secrets
+from collections.abc import Iterable
+from typing import Any, Self
+
+import orjson
+from jinja2 import Undefined
+
+from landscaper.formats.errors import BadInput
+from landscaper.formats.yaml import as_text
+
+
+class RawYaml(str):
+    """Text that the template's author has asked to be read as YAML."""
+
+
+class Captured(str):
+    """Output of a macro or block: plain text to expressions, but it remembers its placeholders."""
+
+    with_placeholders: str
+
+    @classmethod
+    def of(cls, text: str, with_placeholders: str) -> Self:
+        captured = cls(text)
+        captured.with_placeholders = with_placeholders
+        return captured
+
+
+class Placeholders:
+    def __init__(self) -> None:
+        self._values: list[Any] = []
+        # The nonce keeps a value from posing as a placeholder.
+        self._start = f"\ue000{secrets.token_hex(4)}"
+        self._pattern = re.compile(f"{self._start}(\\d+)\ue001")
+
+    def emit(self, value: Any) -> str:
+        if isinstance(value, RawYaml):
+            return str(value)
+        self._values.append(json_value(value))
+        return f"{self._start}{len(self._values) - 1}\ue001"
+
+    def capture(self, pieces: Iterable[str]) -> Captured:
+        output = joined(pieces)
+        return Captured.of(self.as_text(output), output)
+
+    def resolve(self, scalar: str, is_plain_value: bool) -> Any:
+        if self._start not in scalar:
+            return scalar
+        if is_plain_value and (alone := self._pattern.fullmatch(scalar)):
+            return self._values[int(alone[1])]
+        return self.as_text(scalar)
+
+    def as_text(self, output: str) -> str:
+        return self._pattern.sub(lambda found: as_text(self._values[int(found[1])]), output)
+
+    def shown(self, output: str, mask: str | None) -> str:
+        """For error messages. It keeps the line numbers."""
+        return self._pattern.sub(
+            lambda found: mask or as_text(self._values[int(found[1])]).replace("\n", "\\n"), output
+        )
+
+
+def joined(pieces: Iterable[str]) -> str:
+    return "".join(piece.with_placeholders if isinstance(piece, Captured) else piece for piece in pieces)
+
+
+def json_value(value: Any) -> Any:
+    match value:
+        case Undefined():
+            return value._fail_with_undefined_error()
+        case str():
+            return str(value)
+        case dict():
+            return {as_text(json_value(key)): json_value(member) for key, member in value.items()}
+        case bytes():
+            raise BadInput("bytes cannot stand in YAML; pass them through b64encode")
+        case Iterable():
+            return [json_value(member) for member in value]
+    try:
+        return orjson.loads(orjson.dumps(value))
+    except TypeError:
+        problem = "a function was not called" if callable(value) else f"{value!r} is not a JSON value"
+        raise BadInput(problem) from None
