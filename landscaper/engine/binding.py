@@ -1,0 +1,103 @@
+"""Fits what an Installation gives to the imports that its blueprint declares."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from landscaper.api import names
+from landscaper.api.base import Json
+from landscaper.api.blueprint import ImportDefinition
+from landscaper.engine.blueprints import LoadedBlueprint, refuse_repeats
+from landscaper.engine.inputs import Inputs
+from landscaper.formats.errors import BadInput, located, suggestion
+
+
+@dataclass
+class Bound:
+    data: Json = field(default_factory=dict)
+    targets: Json = field(default_factory=dict)
+    sensitive: set[str] = field(default_factory=set)
+    warnings: list[str] = field(default_factory=list)
+
+
+def bind(blueprint: LoadedBlueprint, inputs: Inputs) -> Bound:
+    wiring = inputs.wiring
+    wired = [each.name for each in wiring.imports.data] + [each.name for each in wiring.imports.targets]
+    refuse_repeats("import", [*wiring.values, *wired])
+    with located("importDataMappings"):
+        mapped = mapping_results(wiring.import_data_mappings)
+    given = wiring.values | inputs.data | mapped
+    bound = Bound(sensitive=set(inputs.sensitive))
+    if inputs.sealed_literals:
+        bound.sensitive |= {*wiring.values, *mapped}
+    _bind_all(blueprint, blueprint.definition.imports, given, inputs, bound)
+    declared = [port.name for port in blueprint.all_imports]
+    unused = [*wiring.values, *mapped, *inputs.targets, *(() if mapped else inputs.data)]
+    for name in unused:
+        if name not in declared:
+            bound.warnings.append(f'the blueprint has no import "{name}"{suggestion(name, declared)}')
+    return bound
+
+
+def mapping_results(mappings: Any) -> Any:
+    """Data mappings are Spiff, of which only literals are understood."""
+    if isinstance(mappings, dict):
+        return {key: mapping_results(value) for key, value in mappings.items()}
+    if isinstance(mappings, list):
+        return [mapping_results(value) for value in mappings]
+    if isinstance(mappings, str) and mappings.strip().startswith("((") and mappings.strip().endswith("))"):
+        raise BadInput("Spiff expressions are not supported; use `values` or `jsonPath`")
+    return mappings
+
+
+def _bind_all(
+    blueprint: LoadedBlueprint, ports: Iterable[ImportDefinition], given: Json, inputs: Inputs, bound: Bound
+) -> None:
+    for port in ports:
+        is_data = port.port_type == "data"
+        if port.name in (inputs.targets if is_data else given):
+            right_place = "imports.data or values" if is_data else "imports.targets"
+            raise BadInput(f'import "{port.name}" is of type {port.port_type}; give it under {right_place}')
+        if port.name in inputs.targets:
+            _check_targets(port, inputs.targets[port.name])
+            bound.targets[port.name] = inputs.targets[port.name]
+        elif port.name in given:
+            _check_data(blueprint, port, given[port.name], inputs, port.name in bound.sensitive)
+            bound.data[port.name] = given[port.name]
+        elif port.required:
+            hint = suggestion(port.name, [*given, *inputs.targets]).replace("did you mean", "is it")
+            raise BadInput(f'the blueprint requires the import "{port.name}", which is not given{hint}')
+        else:
+            if is_data and port.default and port.default.value is not None:
+                blueprint.schemas.check(port, port.default.value, "the default of import", False)
+                bound.data[port.name] = port.default.value
+            continue
+        _bind_all(blueprint, port.imports, given, inputs, bound)
+
+
+def _check_data(
+    blueprint: LoadedBlueprint, port: ImportDefinition, value: Any, inputs: Inputs, sensitive: bool
+) -> None:
+    try:
+        blueprint.schemas.check(port, value, "import", sensitive)
+    except BadInput as error:
+        origin = inputs.origins.get(port.name)
+        raise BadInput(f"{error}\n  {origin}" if origin else str(error)) from None
+
+
+def _check_targets(port: ImportDefinition, imported: Any) -> None:
+    if isinstance(imported, list):
+        shape, targets = "targetList", imported
+    elif imported.get("kind") == "Target":
+        shape, targets = "target", [imported]
+    else:
+        shape, targets = "targetMap", list(imported.values())
+    if shape != port.port_type:
+        raise BadInput(f'import "{port.name}" is of type {port.port_type}, but a {shape} is given')
+    for target in targets:
+        check_target_type(f'import "{port.name}"', port.target_type, target["spec"]["type"])
+
+
+def check_target_type(what: str, wanted: str, actual: str) -> None:
+    if wanted and names.qualified_type(wanted) != names.qualified_type(actual):
+        raise BadInput(f"{what} must be a Target of type {names.qualified_type(wanted)}, not {actual}")

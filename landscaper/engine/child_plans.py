@@ -1,0 +1,123 @@
+"""Checks how a blueprint wires its sub-Installations, and makes their specs."""
+
+from collections.abc import Iterator
+
+from landscaper.api.blueprint import InstallationTemplate, SubBlueprint
+from landscaper.api.installation import BlueprintLocation, InlineBlueprint, InstallationSpec
+from landscaper.api.wiring import Imports, TargetImport, Wiring
+from landscaper.engine.binding import Bound
+from landscaper.engine.blueprints import LoadedBlueprint, refuse_repeats
+from landscaper.engine.controls import MAX_NESTING
+from landscaper.engine.graph import in_order
+from landscaper.engine.inputs import MEMBER_OF_IMPORT, Inputs
+from landscaper.engine.snapshots import PlannedChild
+from landscaper.formats.errors import BadInput, located, suggestion
+
+_Export = tuple[str, str]
+
+
+def plan_children(
+    blueprint: LoadedBlueprint,
+    templated: list[InstallationTemplate],
+    bound: Bound,
+    inputs: Inputs,
+    sealed: bool,
+) -> tuple[PlannedChild, ...]:
+    templates = [*blueprint.subinstallations, *templated]
+    if templates and inputs.path.count("/") >= MAX_NESTING - 1:
+        raise BadInput(
+            f"sub-Installations are nested more than {MAX_NESTING} deep; does a blueprint call itself?"
+        )
+    refuse_repeats("sub-Installation", (template.name for template in templates))
+    declared = {port.name for port in blueprint.all_imports}
+    absent = declared - bound.data.keys() - bound.targets.keys()
+    exporters = _exporters(templates, declared | bound.data.keys())
+    given = {("data", name) for name in bound.data} | {("target", name) for name in bound.targets}
+    siblings = {template.name for template in templates}
+    from_templates = {template.name for template in templated}
+    planned, needs = {}, {}
+    for template in templates:
+        with located(f'sub-Installation "{template.name}"'):
+            wiring = {name: getattr(template, name) for name in Wiring.model_fields}
+            wiring["imports"] = _without(template.imports, absent)
+            location = _location(template.blueprint, blueprint)
+            spec = InstallationSpec(blueprint=location, context=inputs.context, **wiring)
+            needs[template.name] = list(_needs(spec, given, exporters, siblings))
+        literals = spec.values or spec.import_data_mappings or spec.export_data_mappings or location.inline
+        hidden = sealed and template.name in from_templates and bool(literals)
+        planned[template.name] = PlannedChild(name=template.name, spec=spec, sealed=hidden)
+    return tuple(planned[name] for name in in_order(needs, "sub-Installations"))
+
+
+def _exporters(templates: list[InstallationTemplate], parent_imports: set[str]) -> dict[_Export, str]:
+    exporters: dict[_Export, str] = {}
+    for template in templates:
+        data = [("data", export.data_ref) for export in template.exports.data]
+        for kind, key in data + [
+            ("target", export.target) for export in template.exports.targets if export.target
+        ]:
+            if key in parent_imports or key.startswith("#"):
+                taken = "is an import of the blueprint" if key in parent_imports else "lies outside its scope"
+                raise BadInput(f'sub-Installation "{template.name}" exports "{key}", which {taken}')
+            if (other := exporters.setdefault((kind, key), template.name)) != template.name:
+                raise BadInput(f'the sub-Installations "{other}" and "{template.name}" both export "{key}"')
+    return exporters
+
+
+def _without(imports: Imports, absent: set[str]) -> Imports:
+    """Drops what is wired to optional imports that the parent was not given."""
+
+    def given(key: str) -> bool:
+        return _import_name(key) not in absent
+
+    def narrowed(wanted: TargetImport) -> TargetImport:
+        targets = wanted.targets and tuple(filter(given, wanted.targets))
+        named = wanted.target_map and {name: key for name, key in wanted.target_map.items() if given(key)}
+        return wanted.but(targets=targets, target_map=named)
+
+    single = (
+        each for each in imports.targets if given(each.target or each.target_list_ref or each.target_map_ref)
+    )
+    return Imports(
+        data=tuple(each for each in imports.data if each.data_ref not in absent),
+        targets=tuple(map(narrowed, single)),
+    )
+
+
+def _import_name(key: str) -> str:
+    indexed = MEMBER_OF_IMPORT.fullmatch(key)
+    return indexed["name"] if indexed else key
+
+
+def _needs(
+    spec: InstallationSpec, given: set[_Export], exporters: dict[_Export, str], siblings: set[str]
+) -> Iterator[str]:
+    for wanted in spec.imports.data:
+        if not wanted.data_ref or wanted.secret_ref or wanted.config_map_ref:
+            raise BadInput(f'import "{wanted.name}" needs a dataRef; only roots read Secrets and ConfigMaps')
+    data = [("data", wanted.data_ref) for wanted in spec.imports.data]
+    for kind, key in data + [("target", key) for wanted in spec.imports.targets for key in wanted.keys]:
+        if (kind, key) in exporters:
+            yield exporters[kind, key]
+        elif (kind, _import_name(key) if kind == "target" else key) not in given:
+            hint = suggestion(key, (name for known, name in (*given, *exporters) if known == kind))
+            raise BadInput(
+                f'"{key}" is neither a {kind} import of the parent nor a {kind} export of a sibling{hint}'
+            )
+    for name in spec.depends_on:
+        if name not in siblings:
+            raise BadInput(f'it depends on "{name}", which is no sibling{suggestion(name, siblings)}')
+        yield name
+
+
+def _location(given: SubBlueprint, parent: LoadedBlueprint) -> BlueprintLocation:
+    if given.ref:
+        raise BadInput(
+            "blueprint.ref needs a component descriptor, which is not supported; use blueprint.path"
+        )
+    if (given.path is None) == (given.filesystem is None):
+        raise BadInput("its blueprint needs exactly one of path and filesystem")
+    if given.path is None:
+        return BlueprintLocation(inline=InlineBlueprint(filesystem=given.filesystem))
+    parent.folder.subfolder(given.path)
+    return BlueprintLocation(path=given.path)

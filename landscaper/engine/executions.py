@@ -1,0 +1,71 @@
+"""Runs the executions of one blueprint call, and keeps their state."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from landscaper.api.base import Json, Key
+from landscaper.engine.blueprints import LoadedBlueprint, Step
+from landscaper.formats.errors import BadInput, suggestion
+from landscaper.formats.masking import masked
+
+_RESULTS = {
+    "import": ("bindings", "errors"),
+    "deploy": ("deployItems", "state"),
+    "subinstallation": ("subinstallations", "state"),
+    "export": ("exports", "state"),
+}
+
+
+@dataclass
+class Executions:
+    blueprint: LoadedBlueprint
+    installation: Key
+    imports: Json
+    state: Json
+    sealed: bool
+    warnings: list[str] = field(default_factory=list)
+
+    def run(self, stage: str, **bindings: object) -> Iterator[tuple[Step, Json]]:
+        for step in self.blueprint.steps[stage]:
+            slot = f"{stage}/{step.name}"
+            common = {
+                "imports": self.imports,
+                "installation": self.installation._asdict(),
+                "state": self.state.get(slot, {}),
+            }
+            result = step.run(self.blueprint.surroundings(common | bindings, self.sealed))
+            expected = _RESULTS[stage]
+            for key in result.keys() - set(expected):
+                problem = (
+                    f'{step.place}: "{key}" is no result of {stage} executions{suggestion(key, expected)}'
+                )
+                # A misspelt result would otherwise read as "nothing", and have everything pruned.
+                if expected[0] not in result and suggestion(key, expected):
+                    raise BadInput(problem)
+                self.warnings.append(problem)
+            if result.get("state") is not None:
+                self.state = self.state | {slot: result["state"]}
+            yield step, result
+
+
+def listed(step: Step, result: Json, key: str) -> list[object]:
+    entries = result.get(key) or []
+    if not isinstance(entries, list):
+        raise BadInput(f"{step.place}: {key} must be a list")
+    return entries
+
+
+def mapped(step: Step, result: Json, key: str) -> Json:
+    entries = result.get(key) or {}
+    if not isinstance(entries, dict):
+        raise BadInput(f"{step.place}: {key} must be a map")
+    return entries
+
+
+@contextmanager
+def masking(secrets: Iterable[str]) -> Iterator[None]:
+    try:
+        yield
+    except BadInput as error:
+        raise BadInput(masked(str(error), secrets)) from None

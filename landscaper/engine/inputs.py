@@ -1,0 +1,207 @@
+"""Gathers all that a run depends on. Its digest decides whether there is a new run."""
+
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from landscaper.api.base import Json, Key
+from landscaper.api.builtin import ConfigMap, Secret
+from landscaper.api.data import DataObject, Target
+from landscaper.api.installation import Installation, InstallationSpec
+from landscaper.api.wiring import DataImport, TargetImport, Wiring
+from landscaper.engine import graph
+from landscaper.engine.landscape import View
+from landscaper.engine.outcomes import WAITING_FOR_PREDECESSOR, Waiting
+from landscaper.engine.slots import slot_for
+from landscaper.engine.snapshots import Snapshot, stored_snapshot
+from landscaper.engine.stored_values import MISSING_IMPORT, Value, keyed_value, value_of
+from landscaper.formats import jsonpath
+from landscaper.formats.digests import digest
+from landscaper.formats.errors import BadInput, located
+from landscaper.formats.folders import Folder, inner_path
+
+MEMBER_OF_IMPORT = re.compile(r"(?P<name>.+)\[(?P<member>[^\]]+)\]")
+
+
+@dataclass(frozen=True)
+class Inputs:
+    key: Key
+    path: str
+    folder: Folder
+    folder_name: str
+    wiring: Wiring
+    context: str = ""
+    data: Json = field(default_factory=dict)
+    targets: Json = field(default_factory=dict)
+    sensitive: tuple[str, ...] = ()
+    sealed_literals: bool = False
+    inherited_mask: tuple[str, ...] = ()
+    origins: dict[str, str] = field(default_factory=dict)
+    """Where each import comes from, for error messages."""
+    tree_force: str = ""
+    own_force: int = 0
+
+    @cached_property
+    def digest(self) -> str:
+        targets = {name: target_identity(target) for name, target in self.targets.items()}
+        content = [self.folder.digest, self.wiring.to_json(), self.context, self.data, targets]
+        return digest([*content, self.sensitive, self.sealed_literals, self.tree_force, self.own_force])
+
+
+def target_identity(imported: Any) -> Any:
+    """Of a Target, a list or a map of them: what counts as a change. Labels and annotations do not."""
+    if isinstance(imported, list):
+        return [target_identity(each) for each in imported]
+    if imported.get("kind") == "Target":
+        return [imported["metadata"]["name"], imported["spec"]]
+    return {key: target_identity(each) for key, each in imported.items()}
+
+
+def gather(view: View, installation: Installation) -> Inputs:
+    parent = _parent_snapshot(view, installation)
+    spec = _full_spec(installation, parent)
+    _refuse_unsupported(spec)
+    for name in spec.depends_on:
+        if not graph.sibling(view, name, installation):
+            reason = WAITING_FOR_PREDECESSOR if parent else "MissingDependency"
+            raise Waiting(reason, f'it depends on the Installation "{name}", which does not exist')
+    scope = _Scope(view, installation, parent)
+    data = {wanted.name: scope.data(wanted) for wanted in spec.imports.data}
+    targets = {wanted.name: scope.targets(wanted) for wanted in spec.imports.targets}
+    sensitive = tuple(sorted(name for name, value in (data | targets).items() if value.sensitive))
+    sealed_literals = bool(installation.spec.snapshot_ref and installation.spec.snapshot_ref.sealed)
+    forced = installation.status.forced
+    inherited_force = parent.tree_force if parent else ""
+    folder, folder_name = _blueprint(spec, parent)
+    return Inputs(
+        key=installation.key,
+        path=installation.path,
+        folder=folder,
+        folder_name=folder_name,
+        wiring=Wiring.model_construct(**{name: getattr(spec, name) for name in Wiring.model_fields}),
+        context=spec.context,
+        data={name: value.content for name, value in data.items()},
+        targets={name: value.content for name, value in targets.items()},
+        sensitive=sensitive,
+        sealed_literals=sealed_literals,
+        inherited_mask=parent.mask if parent and sealed_literals else (),
+        origins=scope.origins,
+        tree_force=digest([inherited_force, forced.tree], 12) if forced.tree else inherited_force,
+        own_force=forced.own,
+    )
+
+
+def _parent_snapshot(view: View, installation: Installation) -> Snapshot | None:
+    reference = installation.spec.snapshot_ref
+    if not reference:
+        return None
+    snapshot = stored_snapshot(view, Key(installation.metadata.namespace, reference.name))
+    if not snapshot:
+        raise Waiting("MissingSnapshot", f'the Secret "{reference.name}" with its inputs does not exist')
+    return snapshot
+
+
+def _full_spec(installation: Installation, parent: Snapshot | None) -> InstallationSpec:
+    if parent and installation.spec.snapshot_ref and installation.spec.snapshot_ref.sealed:
+        planned = (child.spec for child in parent.children if child.name == installation.short_name)
+        return next(planned, installation.spec)
+    return installation.spec
+
+
+def _refuse_unsupported(spec: InstallationSpec) -> None:
+    if spec.verification:
+        raise BadInput("spec.verification asks for a signature check, which is not supported")
+    if spec.component_descriptor or spec.blueprint.ref:
+        raise BadInput("component descriptors are not supported; give the blueprint itself")
+
+
+def _blueprint(spec: InstallationSpec, parent: Snapshot | None) -> tuple[Folder, str]:
+    with located("blueprint"):
+        if spec.blueprint.inline:
+            return spec.blueprint.inline.folder, ""
+        if not parent or spec.blueprint.path is None:
+            raise BadInput("give it as `inline`; only `landscaper apply` can read a `path`")
+        name = inner_path(f"{parent.folder_name}/{inner_path(spec.blueprint.path)}")
+        return parent.folder.subfolder(spec.blueprint.path), name
+
+
+@dataclass
+class _Scope:
+    """What an Installation can import: its parent's imports, its siblings' exports, or stored objects."""
+
+    view: View
+    installation: Installation
+    parent: Snapshot | None
+    origins: dict[str, str] = field(default_factory=dict)
+
+    def data(self, wanted: DataImport) -> Value:
+        namespace = self.installation.metadata.namespace
+        with located(f'import "{wanted.name}"'):
+            if wanted.secret_ref:
+                value = keyed_value(self.view, Secret, namespace, wanted.secret_ref)
+            elif wanted.config_map_ref:
+                value = keyed_value(self.view, ConfigMap, namespace, wanted.config_map_ref)
+            elif self.parent and wanted.data_ref in self.parent.data:
+                value = Value(self.parent.data[wanted.data_ref], wanted.data_ref in self.parent.sensitive)
+            else:
+                value = self._stored(wanted.name, DataObject, wanted.data_ref)
+            if not wanted.json_path:
+                return value
+            try:
+                return Value(jsonpath.find_one(wanted.json_path, value.content), value.sensitive)
+            except LookupError:
+                raise BadInput(f'the value has nothing at the jsonPath "{wanted.json_path}"') from None
+
+    def targets(self, wanted: TargetImport) -> Value:
+        with located(f'import "{wanted.name}"'):
+            if wanted.targets is not None:
+                members = [self._target(wanted.name, key) for key in wanted.targets]
+                return Value([each.content for each in members], any(each.sensitive for each in members))
+            if wanted.target_map is not None:
+                named = {name: self._target(wanted.name, key) for name, key in wanted.target_map.items()}
+                sensitive = any(each.sensitive for each in named.values())
+                return Value({name: each.content for name, each in named.items()}, sensitive)
+            if not wanted.keys:
+                raise BadInput("give one of target, targets and targetMap")
+            if not wanted.target and not self.parent:
+                raise BadInput("targetListRef and targetMapRef are for sub-Installations")
+            return self._target(wanted.name, wanted.keys[0])
+
+    def _target(self, name: str, key: str) -> Value:
+        if self.parent and key in self.parent.targets:
+            return Value(self.parent.targets[key], key in self.parent.sensitive)
+        indexed = MEMBER_OF_IMPORT.fullmatch(key)
+        if self.parent and indexed and indexed["name"] in self.parent.targets:
+            member = member_of(self.parent.targets[indexed["name"]], indexed["member"], indexed["name"])
+            return Value(member, indexed["name"] in self.parent.sensitive)
+        return self._stored(name, Target, key)
+
+    def _stored(self, name: str, model: type[DataObject] | type[Target], key: str) -> Value:
+        slot = slot_for(self.installation, model, key)
+        stored: DataObject | Target | None = self.view.get(slot.model, slot.key)
+        exporters = graph.exporters(self.view, slot, self.installation)
+        publisher = graph.publisher(stored)
+        if exporters and publisher not in [each.name for each in exporters]:
+            raise Waiting(WAITING_FOR_PREDECESSOR, f"waiting for {exporters[0].path}")
+        if self.parent and not exporters:
+            raise Waiting(WAITING_FOR_PREDECESSOR, f'waiting for the sibling that exports "{key}"')
+        withdrawn = publisher and not exporters and not key.startswith("#")
+        if not stored or withdrawn:
+            problem = f'there is no {model.kind.name} "{key}", and no Installation exports it'
+            raise Waiting(MISSING_IMPORT, f'import "{name}": {problem}')
+        self.origins[name] = f"exported by {exporters[0].path}" if exporters else f"from the {slot}"
+        return value_of(self.view, stored)
+
+
+def member_of(imported: Any, member: str | int, name: str) -> Json:
+    """One Target of a target list or map."""
+    members = dict(enumerate(imported)) if isinstance(imported, list) else imported
+    found = {str(key): target for key, target in members.items()}
+    if members.get("kind") == "Target":
+        raise BadInput(f'the import "{name}" is one Target, so it takes no index or key')
+    if str(member) not in found:
+        raise BadInput(
+            f'the import "{name}" has no Target at [{member}], only at: {", ".join(found) or "none"}'
+        )
+    return dict(found[str(member)])

@@ -1,0 +1,56 @@
+"""What the engine asks its caller for."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar, cast
+
+from landscaper.api.base import Key, Kind
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class ReadContent:
+    """Answered with the `Content` of a Secret or ConfigMap, or with None if it does not exist."""
+
+    kind: Kind
+    key: Key
+    version: str
+
+
+@dataclass(frozen=True)
+class Compute:
+    """Answered with `function(argument)`, which runs tenants' templates and so needs limits."""
+
+    key: str
+    function: Callable[[Any], Any]
+    argument: Any = field(compare=False)
+
+
+@dataclass(frozen=True)
+class IsDoomed:
+    """Answered past all caches: is this root Installation, or its namespace, being deleted?"""
+
+    root: Key
+    asked_for: str
+
+
+Request = ReadContent | Compute | IsDoomed
+
+
+class Need(Exception):
+    def __init__(self, request: Request) -> None:
+        super().__init__()
+        self.request = request
+
+
+@dataclass
+class Content:
+    keys: Mapping[str, bytes]
+    _parsed: dict[tuple[Any, ...], Any] = field(default_factory=dict)
+
+    def parsed(self, parser: Callable[..., T], *arguments: Any) -> T:
+        """Parses once for as long as the caller keeps this answer."""
+        if (parser, *arguments) not in self._parsed:
+            self._parsed[parser, *arguments] = parser(self.keys, *arguments)
+        return cast(T, self._parsed[parser, *arguments])

@@ -1,0 +1,80 @@
+"""No half-updated inputs: a run starts only when everything upstream has settled."""
+
+from landscaper.api import names
+from landscaper.api.base import Key
+from landscaper.api.deployitem import DeployItem
+from landscaper.api.installation import Installation
+from landscaper.api.status import FAILED_PHASES, Phase
+from landscaper.engine import graph
+from landscaper.engine.controls import is_current
+from landscaper.engine.inputs import gather
+from landscaper.engine.landscape import View, wiring_facet
+from landscaper.engine.outcomes import WAITING_FOR_PREDECESSOR, Waiting
+from landscaper.engine.publishing import exports_intact
+from landscaper.formats.digests import digest
+from landscaper.formats.errors import BadInput
+
+
+def require_settled_upstream(view: View, installation: Installation) -> None:
+    """Nearest first, so that the message names a neighbour and only it can wake this one."""
+    seen, frontier = set(), [installation.key]
+    for key in frontier:
+        for predecessor in view.concluded(graph.predecessors, key):
+            if predecessor in seen:
+                continue
+            if not view.concluded(is_settled, predecessor):
+                _refuse_cycle(view, installation)
+                raise Waiting(WAITING_FOR_PREDECESSOR, f"waiting for {_described(view, predecessor)}")
+            seen.add(predecessor)
+            frontier.append(predecessor)
+
+
+def is_settled(view: View, key: Key) -> bool:
+    """Whether its exports will stay as they are, unless something upstream or outside changes."""
+    installation = view.get(Installation, key)
+    if not installation or not (run := installation.status.run) or not run.parts:
+        return False
+    status = installation.status
+    if installation.deleting:
+        return status.phase in (Phase.SUCCEEDED, Phase.INIT_DELETE)
+    if installation.spec.suspend or installation.flag(names.PAUSED):
+        return True
+    seen = status.observed_generation == installation.metadata.generation
+    if not seen or status.phase != Phase.SUCCEEDED or names.OPERATION in installation.metadata.annotations:
+        return False
+    try:
+        unchanged = gather(view, installation).digest == run.inputs
+    except (Waiting, BadInput):
+        return False
+    return unchanged and parts_digest(view, installation) == run.parts and exports_intact(view, installation)
+
+
+def parts_digest(view: View, installation: Installation) -> str:
+    """Changes whenever an item or child does something that could change the exports."""
+    wanted = installation.status.run.items if installation.status.run else {}
+    jobs = [
+        (item.name, item.status.job_id, item.status.job_open, item.status.phase)
+        for item in view.owned(DeployItem, installation)
+        if item.name in wanted
+    ]
+    children = [
+        (child.name, view.concluded(is_settled, child.key), child.status.run and child.status.run.exports)
+        for child in view.owned(Installation, installation)
+        if is_current(child, installation)
+    ]
+    return digest([jobs, children], 16)
+
+
+def _refuse_cycle(view: View, installation: Installation) -> None:
+    if cycle := view.concluded(graph.cycle_through, installation.key):
+        members = (view.outline(wiring_facet, key) for key in cycle)
+        raise graph.cycle_error("Installations", [member.path for member in members if member])
+
+
+def _described(view: View, key: Key) -> str:
+    predecessor = view.get(Installation, key)
+    if not predecessor:
+        return key.name
+    if predecessor.spec.suspend:
+        return f"{predecessor.path}, which is suspended"
+    return predecessor.path + (", which has failed" if predecessor.status.phase in FAILED_PHASES else "")

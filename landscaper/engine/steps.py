@@ -1,0 +1,154 @@
+"""The next step of one Installation."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from landscaper.api import names
+from landscaper.api.base import Key
+from landscaper.api.builtin import Secret
+from landscaper.api.deployitem import DeployItem
+from landscaper.api.installation import Installation, Run
+from landscaper.api.status import Phase
+from landscaper.engine import jobs, operations
+from landscaper.engine.controls import Controls, controls_of
+from landscaper.engine.converging import Convergence
+from landscaper.engine.deletion import delete
+from landscaper.engine.inputs import Inputs, gather
+from landscaper.engine.landscape import View
+from landscaper.engine.needs import Compute
+from landscaper.engine.outcomes import Outcome, Waiting, in_progress, outcome_of, report
+from landscaper.engine.publishing import require_sole_exporter
+from landscaper.engine.rendering import Rendered, RenderOrder, render
+from landscaper.engine.settling import require_settled_upstream
+from landscaper.engine.snapshots import SNAPSHOT_KEY, snapshot_name, stored_snapshot
+from landscaper.engine.state import store_state, stored_state
+from landscaper.engine.writes import Change, Decision, annotate, new_secret
+from landscaper.formats.digests import digest
+from landscaper.formats.errors import BadInput
+
+SUSPENDED = "Suspended"
+
+
+@dataclass(frozen=True)
+class Settings:
+    sealed_types: tuple[str, ...] = names.BUILT_IN_TYPES
+    pickup_timeout: timedelta = timedelta(minutes=5)
+
+
+def next_step(view: View, key: Key, settings: Settings, now: datetime) -> Decision:
+    installation = view.get(Installation, key)
+    if not installation:
+        return Decision()
+    controls = controls_of(view, installation)
+    paused = "true" if controls.flag(names.PAUSED) else None
+    mirrored = [
+        w for item in view.owned(DeployItem, installation) for w in annotate(item, names.PAUSED, paused)
+    ]
+    if paused or mirrored:
+        return Decision(mirrored)
+    try:
+        decision = _decide(view, controls, settings, now)
+    except Waiting as waiting:
+        return Decision(
+            report(installation, outcome_of(installation, Phase.INIT, waiting.reason, waiting), now)
+        )
+    except BadInput as error:
+        decision = refusal(installation, "InvalidInput", str(error), now)
+    if not decision.writes and not installation.deleting and not controls.suspended:
+        _add_schedule(installation, decision, now)
+    return decision
+
+
+def refusal(installation: Installation, reason: str, message: str, now: datetime) -> Decision:
+    phase = Phase.DELETE_FAILED if installation.deleting else Phase.FAILED
+    return Decision(report(installation, outcome_of(installation, phase, reason, message), now))
+
+
+def _add_schedule(installation: Installation, decision: Decision, now: datetime) -> None:
+    try:
+        operations.check_schedules(installation, now)
+    except BadInput:
+        return  # `_decide` has reported it.
+    due = operations.scheduled(installation, now)
+    decision.writes += due.writes
+    decision.wake_by(due.wake_at)
+
+
+def _decide(view: View, controls: Controls, settings: Settings, now: datetime) -> Decision:
+    installation = controls.lineage[0]
+    metadata = installation.metadata
+    if not installation.deleting and names.FINALIZER not in metadata.finalizers:
+        return Decision([Change(installation, finalizers=(*metadata.finalizers, names.FINALIZER))])
+    operation = metadata.annotations.get(names.OPERATION)
+    if operation is not None and (operation in operations.OPERATIONS or not installation.deleting):
+        return operations.operate(view, installation, operation, now)
+    if installation.deleting:
+        return delete(view, controls, now)
+    if not controls.current or any(ancestor.deleting for ancestor in controls.lineage):
+        return Decision()  # The parent will update or delete it.
+    if controls.suspended:
+        return _suspended(installation, now)
+    operations.check_schedules(installation, now)
+    require_sole_exporter(view, installation)
+    try:
+        inputs = gather(view, installation)
+    except (Waiting, BadInput):
+        # What is missing or wrong may be just what a predecessor is about to change.
+        require_settled_upstream(view, installation)
+        raise
+    run = installation.status.run
+    if run and run.inputs == inputs.digest and not _retries_with_parent(installation, run):
+        if controls.interrupted and not run.parts:
+            return _interrupted(view, installation, now)
+        if snapshot := stored_snapshot(view, Key(metadata.namespace, run.snapshot)):
+            return Convergence(view, controls, run, snapshot, now).step()
+    if Controls(controls.lineage[1:]).interrupted:
+        return _interrupted(view, installation, now)
+    require_settled_upstream(view, installation)
+    return _start_run(view, installation, inputs, settings, now)
+
+
+def _retries_with_parent(installation: Installation, run: Run) -> bool:
+    """Each run of a parent gives a failed child another try, even on the same inputs."""
+    updated = bool(installation.parent) and run.generation != installation.metadata.generation
+    return updated and not run.parts and installation.status.phase in (Phase.FAILED, Phase.INIT)
+
+
+def _suspended(installation: Installation, now: datetime) -> Decision:
+    status = installation.status
+    if not installation.spec.suspend:
+        return Decision()
+    if status.phase == Phase.FAILED:
+        return Decision(report(installation, Outcome(status.phase, status.reason, status.message), now))
+    return Decision(
+        report(
+            installation, outcome_of(installation, status.phase or Phase.INIT, SUSPENDED, "suspended"), now
+        )
+    )
+
+
+def _interrupted(view: View, installation: Installation, now: datetime) -> Decision:
+    items = view.owned(DeployItem, installation)
+    writes = [write for item in items for write in jobs.interrupt(item, "the run was interrupted", now)]
+    message = "the run was interrupted; change its inputs or run `landscaper reconcile` to start another"
+    return Decision(writes + refusal(installation, "Interrupted", message, now).writes)
+
+
+def _start_run(
+    view: View, installation: Installation, inputs: Inputs, settings: Settings, now: datetime
+) -> Decision:
+    """Nothing is recorded unless rendering works, so bad input leaves what is deployed as it is."""
+    previous = installation.status.run
+    number = previous.number + 1 if previous else 1
+    order = RenderOrder(inputs, stored_state(view, installation), number, settings.sealed_types)
+    identity = digest([installation.metadata.uid, inputs.digest, order.state, number])
+    rendered: Rendered = view.ask(Compute(identity, render, order))
+    name = snapshot_name(installation.name, rendered.snapshot)
+    writes = store_state(view, installation, rendered.state)
+    if not view.get(Secret, Key(installation.key.namespace, name)):
+        writes.append(new_secret(installation, name, {SNAPSHOT_KEY: rendered.snapshot}))
+    generation = installation.metadata.generation
+    run = Run(number=number, inputs=inputs.digest, snapshot=name, generation=generation, items=rendered.items)
+    return Decision(
+        writes + report(installation, in_progress(installation), now, run=run, warnings=rendered.warnings)
+    )

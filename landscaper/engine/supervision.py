@@ -1,0 +1,44 @@
+"""What the core does for every DeployItem, whether or not an Installation made it."""
+
+from datetime import datetime
+
+from landscaper.api import names
+from landscaper.api.base import Key
+from landscaper.api.deployitem import DeployItem
+from landscaper.engine import jobs
+from landscaper.engine.landscape import View, wiring_facet
+from landscaper.engine.steps import Settings
+from landscaper.engine.writes import Decision
+from landscaper.formats.durations import format_duration
+
+
+def supervise(view: View, key: Key, settings: Settings, now: datetime) -> Decision:
+    item = view.get(DeployItem, key)
+    if not item or item.flag(names.PAUSED):
+        return Decision()
+    if item.deleting and item.flag(names.DELETE_WITHOUT_UNINSTALL):
+        return Decision(jobs.abandon(view, item))
+    status = item.status
+    if not status.job_open:
+        return _report_if_orphaned(view, item, now)
+    if status.picked_up or not settings.pickup_timeout:
+        return Decision()
+    deadline = (status.job_id_generation_time or now) + settings.pickup_timeout
+    if now < deadline:
+        return Decision(wake_at=deadline)
+    waited = format_duration(settings.pickup_timeout)
+    message = f"no deployer of type {item.spec.type} picked it up within {waited}; is one running?"
+    return Decision([jobs.close_as_failed(item, "PickupTimeout", message, now)])
+
+
+def _report_if_orphaned(view: View, item: DeployItem, now: datetime) -> Decision:
+    owner = item.installation
+    if not item.deleting or not owner or item.status.reason == "Orphaned":
+        return Decision()
+    if view.outline(wiring_facet, Key(item.key.namespace, owner)):
+        return Decision()
+    message = (
+        f'its Installation "{owner}" is gone; create that again, '
+        f"or annotate this item with {names.DELETE_WITHOUT_UNINSTALL}=true"
+    )
+    return Decision([jobs.close_as_failed(item, "Orphaned", message, now)])
