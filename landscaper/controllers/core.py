@@ -1,0 +1,139 @@
+"""The controller for Installations and for the core's duties to DeployItems."""
+
+import asyncio
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import structlog
+from prometheus_client import Counter, Gauge
+from pydantic import ValidationError
+
+from landscaper.api.base import Json, Key, Resource, utc_now
+from landscaper.api.builtin import ConfigMap, Secret
+from landscaper.api.installation import Installation
+from landscaper.api.status import Phase
+from landscaper.controllers.answering import Answers
+from landscaper.controllers.events import announce
+from landscaper.controllers.writing import Writer
+from landscaper.engine.landscape import OBSERVED, Landscape, Subject, View
+from landscaper.engine.needs import Need, Request
+from landscaper.engine.outcomes import outcome_of, report
+from landscaper.engine.steps import Settings, next_step, refusal
+from landscaper.engine.stored_values import LAST_APPLIED
+from landscaper.engine.supervision import supervise
+from landscaper.engine.writes import Decision, SetStatus
+from landscaper.kube.client import Client
+from landscaper.kube.errors import ApiError, Conflict, Invalid, NotFound, Unreachable
+from landscaper.runtime.informer import Informer
+from landscaper.runtime.tasks import until_first
+from landscaper.runtime.workers import Workers
+from landscaper.runtime.workqueue import Retry, WorkQueue
+
+log = structlog.get_logger()
+
+STEPS = Counter("landscaper_steps", "Steps of the core controller", ["kind", "result"])
+QUEUE_DEPTH = Gauge("landscaper_queue_depth", "Objects that wait for a step")
+
+_PARALLEL_STEPS = 32
+
+
+class CoreController:
+    def __init__(self, client: Client, settings: Settings) -> None:
+        self._client = client
+        self._settings = settings
+        self._landscape = Landscape()
+        self._queue: WorkQueue[Subject] = WorkQueue(self._reconcile)
+        self._workers = Workers()
+        self._answers = Answers(client, self._workers)
+        self._informers = {
+            model: Informer(
+                client, model.kind, partial(self._observe, model), metadata_only=model in (Secret, ConfigMap)
+            )
+            for model in OBSERVED
+        }
+        self._writer = Writer(client, self._informers, self._answers)
+        QUEUE_DEPTH.set_function(self._queue.__len__)
+
+    async def run(self) -> None:
+        try:
+            await until_first(self._work(), *(informer.run() for informer in self._informers.values()))
+        finally:
+            await self._workers.close()
+
+    async def _work(self) -> None:
+        await asyncio.gather(*(informer.synced.wait() for informer in self._informers.values()))
+        log.info("ready")
+        await self._queue.run(_PARALLEL_STEPS)
+
+    def _observe(self, model: type[Resource], key: Key, obj: Json | None) -> None:
+        if obj and LAST_APPLIED in (annotations := obj["metadata"].get("annotations") or {}):
+            # It is a second copy of the object, and of a Secret's content.
+            annotations[LAST_APPLIED] = ""
+        try:
+            resource = model.model_validate(obj) if obj else None
+        except ValidationError as error:
+            where = [detail["loc"] for detail in error.errors()]
+            log.error("an object does not fit its CRD; run `landscaper init`", object=str(key), fields=where)
+            return
+        for subject in self._landscape.observe(model, key, resource):
+            self._queue.add(subject)
+
+    async def _reconcile(self, subject: Subject) -> float | None:
+        """The one place where a step's end becomes status, Events, metrics and a requeue."""
+        result = "transient"
+        try:
+            decision = await self._decide(subject)
+            await self._carry_out(decision)
+            result = "done"
+            return decision.wake_at.timestamp() - time.time() if decision.wake_at else None
+        except (Conflict, NotFound):
+            # The cache was behind. The watch brings the news, and the retry is for when it does not.
+            result = "conflict"
+            raise Retry from None
+        except ApiError as error:
+            log.warning("a step failed", object=str(subject[1]), error=str(error))
+            await self._report(subject, error)
+            raise Retry from None
+        finally:
+            STEPS.labels(subject[0].kind.name, result).inc()
+
+    async def _decide(self, subject: Subject) -> Decision:
+        answers = self._answers.for_one_step()
+        while True:
+            try:
+                return self._ask_engine(subject, answers)
+            except Need as need:
+                request = need.request
+            answers[request] = await self._answers.answer(request)
+
+    def _ask_engine(self, subject: Subject, answers: Mapping[Request, Any]) -> Decision:
+        model, key = subject
+        view = View(self._landscape, answers)
+        decision = (next_step if model is Installation else supervise)(view, key, self._settings, utc_now())
+        exists = key in self._landscape.stores[model].objects
+        self._landscape.subscribe(subject, view.topics if exists else set())
+        return decision
+
+    async def _carry_out(self, decision: Decision) -> None:
+        await self._writer.make(decision.writes)
+        for write in decision.writes:
+            if isinstance(write, SetStatus) and isinstance(write.subject, Installation):
+                await announce(self._client, write.subject, write.status)
+
+    async def _report(self, subject: Subject, error: ApiError) -> None:
+        model, key = subject
+        installation = self._landscape.stores[model].objects.get(key)
+        if not isinstance(installation, Installation) or isinstance(error, Unreachable):
+            return
+        if isinstance(error, Invalid):
+            decision = refusal(installation, "Refused", f"the API server refused a write: {error}", utc_now())
+        else:
+            phase = installation.status.phase if installation.deleting else Phase.PROGRESSING
+            decision = Decision(
+                report(installation, outcome_of(installation, phase, "Retrying", error), utc_now())
+            )
+        with suppress(ApiError):
+            await self._carry_out(decision)

@@ -1,0 +1,1 @@
+"""The API client. Objects travel as plain JSON: kubernetes-asyncio's models cost fifty times as much."""

@@ -1,0 +1,201 @@
+"""The verbs of the Kubernetes API, on plain JSON."""
+
+import re
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from contextlib import suppress
+from typing import Any, Self
+from urllib.parse import quote
+
+import orjson
+
+from landscaper.api.base import Json, Key, Kind
+from landscaper.kube.connection import Connection
+from landscaper.kube.errors import ApiError, Invalid, NotFound, UnknownKind, error_from
+from landscaper.kube.transport import Transport
+
+_PAGE_SIZE = 500
+_JSON = "application/json"
+_METADATA_ONLY = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
+_API_VERSION = re.compile(r"([a-z0-9][-a-z0-9.]*/)?[a-z][a-z0-9]*")
+# An apply body is parsed as YAML, which forbids these raw or reads them as line breaks.
+_NOT_RAW_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
+
+
+class Client:
+    def __init__(self, connection: Connection, manager: str = "landscaper") -> None:
+        self.connection = connection
+        self._manager = manager
+        self._transport = Transport(connection)
+        self._kinds: dict[str, list[Kind]] = {}
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await self._transport.close()
+
+    async def text(self, path: str) -> str:
+        async with self._transport.exchange("GET", path, {}, {}) as response:
+            return await response.text()
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        body: Any = None,
+        params: Mapping[str, str] = {},
+        content_type: str = _JSON,
+        accept: str = _JSON,
+    ) -> Json:
+        encoded = body if body is None or isinstance(body, bytes) else orjson.dumps(body)
+        headers = {"Accept": accept, "Content-Type": content_type}
+        if method in ("POST", "PUT", "PATCH"):
+            params = {"fieldManager": self._manager, **params}
+        async with self._transport.exchange(method, path, params, headers, encoded) as response:
+            answer = await response.read()
+        try:
+            return dict(orjson.loads(answer))
+        except (ValueError, TypeError):
+            raise ApiError(f"{self.connection.server} does not answer like an API server") from None
+
+    async def kind(self, api_version: str, name: str) -> Kind:
+        """By kind or plural. It asks for one group version, so a broken one elsewhere does not matter."""
+        if not _API_VERSION.fullmatch(api_version):
+            raise Invalid(f'"{api_version}" is no apiVersion; one looks like v1 or apps/v1')
+        for fresh in (False, True):
+            if fresh:
+                self._kinds[api_version] = await self._discover(api_version)
+            for kind in self._kinds.get(api_version, ()):
+                if name in (kind.name, kind.plural):
+                    return kind
+        raise UnknownKind(f"the cluster does not serve the kind {name} in {api_version}")
+
+    async def served_kind(self, api_version: str, name: str) -> Kind | None:
+        """In whichever version the cluster has now, for objects that were stored in an older one."""
+        group = api_version.rpartition("/")[0]
+        with suppress(UnknownKind):
+            return await self.kind(api_version, name)
+        with suppress(NotFound):
+            for version in (await self.request("GET", f"/apis/{group}"))["versions"] if group else ():
+                with suppress(UnknownKind):
+                    return await self.kind(version["groupVersion"], name)
+        return None
+
+    async def get(self, kind: Kind, key: Key) -> Json | None:
+        try:
+            return await self.request("GET", path_of(kind, key))
+        except NotFound:
+            return None
+
+    async def pages(
+        self, kind: Kind, namespace: str = "", selectors: Mapping[str, str] = {}, metadata_only: bool = False
+    ) -> AsyncIterator[Json]:
+        params = {**selectors, "limit": str(_PAGE_SIZE)}
+        accept = _METADATA_ONLY.format("List") if metadata_only else _JSON
+        while True:
+            page = await self.request("GET", path_of(kind, Key(namespace, "")), params=params, accept=accept)
+            page["items"] = page.get("items") or []
+            for item in page["items"]:
+                item.update(apiVersion=kind.api_version, kind=kind.name)
+            yield page
+            if not (token := page["metadata"].get("continue")):
+                return
+            params["continue"] = token
+
+    async def list_all(
+        self, kind: Kind, namespace: str = "", selectors: Mapping[str, str] = {}
+    ) -> list[Json]:
+        return [item async for page in self.pages(kind, namespace, selectors) for item in page["items"]]
+
+    async def watch(
+        self,
+        kind: Kind,
+        namespace: str,
+        selectors: Mapping[str, str],
+        version: str,
+        seconds: int,
+        metadata_only: bool = False,
+    ) -> AsyncGenerator[tuple[str, Json], None]:
+        """The server is asked to end it after `seconds`, so silence for much longer means a dead line."""
+        params = {**selectors, "watch": "1", "resourceVersion": version, "allowWatchBookmarks": "true"}
+        params["timeoutSeconds"] = str(seconds)
+        headers = {"Accept": _METADATA_ONLY.format("") if metadata_only else _JSON}
+        path, limit = path_of(kind, Key(namespace, "")), seconds * 1.25 + 1
+        async with self._transport.exchange("GET", path, params, headers, silence_limit=limit) as response:
+            unfinished = bytearray()
+            async for chunk in response.content.iter_any():
+                unfinished += chunk
+                if b"\n" not in chunk:
+                    continue
+                *lines, unfinished = unfinished.split(b"\n")
+                for event in map(orjson.loads, lines):
+                    if event["type"] == "ERROR":
+                        raise error_from(event["object"].get("code", 500), event["object"].get("message", ""))
+                    yield event["type"], event["object"]
+
+    async def create(self, kind: Kind, obj: Json) -> Json:
+        return await self.request("POST", path_of(kind, Key(key_of(obj).namespace, "")), obj)
+
+    async def replace(self, kind: Kind, obj: Json) -> Json:
+        return await self.request("PUT", path_of(kind, key_of(obj)), obj)
+
+    async def set_status(self, kind: Kind, key: Key, version: str, status: Json) -> Json:
+        metadata = key._asdict() | {"resourceVersion": version}
+        body = {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata, "status": status}
+        return await self.request("PUT", path_of(kind, key) + "/status", body)
+
+    async def patch(self, kind: Kind, key: Key, patch: Any, subresource: str = "", manager: str = "") -> Json:
+        """A list is a JSON patch, and a map a merge patch."""
+        flavour = "merge" if isinstance(patch, dict) else "json"
+        path = path_of(kind, key) + (subresource and f"/{subresource}")
+        params = {"fieldManager": manager or self._manager}
+        return await self.request("PATCH", path, patch, params, f"application/{flavour}-patch+json")
+
+    async def apply(
+        self, kind: Kind, obj: Json, manager: str = "", force: bool = True, strict: bool = False
+    ) -> Json:
+        params = {"fieldManager": manager or self._manager, "force": str(force).lower()}
+        params |= {"fieldValidation": "Strict"} if strict else {}
+        body = _NOT_RAW_IN_YAML.sub(
+            lambda found: f"\\u{ord(found[0]):04x}", orjson.dumps(obj).decode()
+        ).encode()
+        return await self.request(
+            "PATCH", path_of(kind, key_of(obj)), body, params, "application/apply-patch+yaml"
+        )
+
+    async def delete(self, kind: Kind, key: Key, uid: str = "", version: str = "") -> Json | None:
+        """Returns the object if finalizers keep it for now."""
+        preconditions = {name: value for name, value in (("uid", uid), ("resourceVersion", version)) if value}
+        options = {"preconditions": preconditions, "propagationPolicy": "Background"}
+        try:
+            answer = await self.request("DELETE", path_of(kind, key), options)
+        except NotFound:
+            return None
+        return answer if answer.get("metadata", {}).get("deletionTimestamp") else None
+
+    async def _discover(self, api_version: str) -> list[Kind]:
+        try:
+            resources = (await self.request("GET", _root_of(api_version))).get("resources") or []
+        except NotFound:
+            return []
+        whole = (each for each in resources if "/" not in each["name"])
+        return [Kind(api_version, each["kind"], each["name"], each["namespaced"]) for each in whole]
+
+
+def key_of(obj: Json) -> Key:
+    return Key(obj["metadata"].get("namespace", ""), obj["metadata"]["name"])
+
+
+def path_of(kind: Kind, key: Key) -> str:
+    for segment in key:
+        if segment in (".", "..") or "/" in segment or "%" in segment:
+            raise Invalid(f'"{segment}" cannot be the name of an object or a namespace')
+    scope = f"/namespaces/{quote(key.namespace)}" if kind.namespaced and key.namespace else ""
+    return f"{_root_of(kind.api_version)}{scope}/{kind.plural}" + (key.name and f"/{quote(key.name)}")
+
+
+def _root_of(api_version: str) -> str:
+    return f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"

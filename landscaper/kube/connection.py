@@ -1,0 +1,88 @@
+"""Where an API server is, and how to prove who we are. These are our own credentials, never a tenant's."""
+
+import os
+import ssl
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from landscaper.formats.errors import BadInput
+
+# Gets whether the last header was refused, and returns an Authorization header or None.
+Authorize = Callable[[bool], Awaitable[str | None]]
+
+_POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+_SHORTEST_REFRESH_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Connection:
+    server: str
+    tls: ssl.SSLContext
+    authorize: Authorize
+    namespace: str = "default"
+    server_name: str | None = None
+    proxy: str | None = None
+    from_tenant: bool = False
+
+
+def fixed(header: str | None) -> Authorize:
+    async def authorize(_: bool) -> str | None:
+        return header
+
+    return authorize
+
+
+def tls_context(
+    ca_file: str | None = None, ca_text: str | None = None, verify: bool = True
+) -> ssl.SSLContext:
+    context = ssl.create_default_context(cafile=ca_file, cadata=ca_text)
+    # Python 3.13 demands certificate extensions that many clusters' authorities lack, and Go does not.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    if not verify:
+        context.check_hostname = False
+        context.verify_mode = ssl.CERT_NONE
+    return context
+
+
+async def own_connection(kubeconfig: str | None = None, context: str | None = None) -> Connection:
+    """As kubectl finds it: the given file, KUBECONFIG, ~/.kube/config, or the pod's service account."""
+    # The import takes most of a second, which `--help` and offline commands must not pay.
+    from kubernetes_asyncio import client, config
+
+    files = kubeconfig or os.environ.get("KUBECONFIG") or str(Path.home() / ".kube" / "config")
+    settings = client.Configuration()
+    loader = None
+    if any(Path(file).expanduser().is_file() for file in files.split(os.pathsep)):
+        try:
+            loader = await config.load_kube_config(files, context, settings, persist_config=False)
+        except Exception as error:
+            raise BadInput(f"cannot use the kubeconfig {files}: {error}") from None
+        namespace = loader.current_context["context"].get("namespace") or "default"
+    elif not kubeconfig and "KUBERNETES_SERVICE_HOST" in os.environ:
+        config.load_incluster_config(client_configuration=settings)  # type: ignore[no-untyped-call]
+        namespace = _POD_NAMESPACE.read_text().strip()
+    else:
+        raise BadInput(
+            f"there is no kubeconfig at {files}; set KUBECONFIG, or start a cluster with `landscaper up`"
+        )
+    try:
+        tls = tls_context(settings.ssl_ca_cert, verify=settings.verify_ssl)
+        if settings.cert_file:
+            tls.load_cert_chain(settings.cert_file, settings.key_file)
+    except OSError as error:
+        raise BadInput(f"cannot use the certificates in the kubeconfig {files}: {error}") from None
+    refreshed = time.monotonic()
+
+    async def authorize(refused: bool) -> str | None:
+        nonlocal refreshed
+        if refused and loader and time.monotonic() - refreshed > _SHORTEST_REFRESH_SECONDS:
+            refreshed = time.monotonic()
+            await config.load_kube_config(files, context, settings, persist_config=False)
+        header: str | None = await settings.get_api_key_with_prefix("BearerToken")
+        return header
+
+    return Connection(
+        settings.host.rstrip("/"), tls, authorize, namespace, settings.tls_server_name, settings.proxy
+    )

@@ -1,0 +1,107 @@
+"""HTTP to one API server: authentication, throttling, and errors as exceptions."""
+
+import asyncio
+import socket
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+
+import aiohttp
+import orjson
+from aiohttp.abc import ResolveResult
+
+from landscaper import __version__
+from landscaper.formats.errors import shortened
+from landscaper.formats.hosts import refuse_link_local
+from landscaper.kube.connection import Connection
+from landscaper.kube.errors import ApiError, Unreachable, error_from
+
+_PARALLEL_REQUESTS = 64
+_THROTTLED_TRIES = 8
+_ERROR_BYTES = 2**20
+
+
+class GuardedResolver(aiohttp.ThreadedResolver):
+    """A tenant's host name may resolve to an address that the tenant could not have given."""
+
+    async def resolve(
+        self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_INET
+    ) -> list[ResolveResult]:
+        results = await super().resolve(host, port, family)
+        for result in results:
+            refuse_link_local(result["host"])
+        return results
+
+
+class Transport:
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self._requests = self._session(_PARALLEL_REQUESTS)
+        # Watches never end, so they must not take places from requests.
+        self._streams = self._session(0)
+
+    async def close(self) -> None:
+        await self._requests.close()
+        await self._streams.close()
+
+    @asynccontextmanager
+    async def exchange(
+        self,
+        method: str,
+        path: str,
+        params: Mapping[str, str],
+        headers: Mapping[str, str],
+        body: bytes | None = None,
+        silence_limit: float | None = None,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """With `silence_limit`, the response is a stream that may be quiet for that many seconds."""
+        connection = self.connection
+        session = self._streams if silence_limit else self._requests
+        timeout = aiohttp.ClientTimeout(sock_connect=10, sock_read=silence_limit or 75)
+        refused = False
+        try:
+            for tries_left in reversed(range(_THROTTLED_TRIES)):
+                authorization = await connection.authorize(refused)
+                async with session.request(
+                    method,
+                    connection.server + path,
+                    params=params,
+                    headers={**headers, **({"Authorization": authorization} if authorization else {})},
+                    data=body,
+                    timeout=timeout,
+                    server_hostname=connection.server_name,
+                    proxy=connection.proxy,
+                    allow_redirects=False,
+                ) as response:
+                    if response.status < 300:
+                        yield response
+                        return
+                    error = await _error_of(response)
+                    pause = response.headers.get("Retry-After", "1")
+                if not tries_left or error.status not in (429, None if refused else 401):
+                    raise error
+                refused = error.status == 401
+                await asyncio.sleep(0 if refused else min(int(pause) if pause.isdigit() else 1, 10))
+        except (aiohttp.ClientError, TimeoutError) as error:
+            cause = getattr(error, "os_error", None) or str(error) or "it did not answer in time"
+            raise Unreachable(f"cannot reach the API server at {connection.server}: {cause}") from None
+
+    def _session(self, limit: int) -> aiohttp.ClientSession:
+        resolver = GuardedResolver() if self.connection.from_tenant else None
+        return aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=limit, ssl=self.connection.tls, resolver=resolver),
+            # Compressing costs both sides more than it saves inside a data centre.
+            headers={"User-Agent": f"landscaper/{__version__}", "Accept-Encoding": "identity"},
+            cookie_jar=aiohttp.DummyCookieJar(),
+        )
+
+
+async def _error_of(response: aiohttp.ClientResponse) -> ApiError:
+    body = b""
+    while len(body) < _ERROR_BYTES and (chunk := await response.content.read(_ERROR_BYTES)):
+        body += chunk
+    try:
+        status = orjson.loads(body)
+        return error_from(response.status, shortened(str(status["message"]), 8000), status.get("reason", ""))
+    except (ValueError, KeyError, TypeError):
+        # What is no Status came from something else, whose pages are not for tenants to read.
+        return error_from(response.status, f"the server answered {response.status} {response.reason}")

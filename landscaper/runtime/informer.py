@@ -1,0 +1,132 @@
+"""Follows one kind by list and watch, through dropped, silent and expired connections."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from contextlib import aclosing
+from typing import NoReturn
+
+import structlog
+
+from landscaper.api.base import Json, Key, Kind
+from landscaper.kube.client import Client, key_of
+from landscaper.kube.errors import ApiError, Expired
+from landscaper.runtime.backoff import backoff
+
+log = structlog.get_logger()
+
+# Gets an object's new state, or None once it is gone.
+OnChange = Callable[[Key, Json | None], None]
+
+
+class Informer:
+    """Reports each object's states in order, whether they come from the watch or from our own writes.
+
+    It compares resource versions as numbers, which Kubernetes guarantees for the kinds that it stores itself.
+    """
+
+    def __init__(
+        self,
+        client: Client,
+        kind: Kind,
+        on_change: OnChange,
+        namespace: str = "",
+        selectors: Mapping[str, str] = {},
+        metadata_only: bool = False,
+        watch_seconds: int = 60,
+    ) -> None:
+        self.synced = asyncio.Event()
+        self._client = client
+        self._kind = kind
+        self._on_change = on_change
+        self._namespace = namespace
+        self._selectors = selectors
+        self._metadata_only = metadata_only
+        self._watch_seconds = watch_seconds
+        self._position = 0
+        self._known: dict[Key, int] = {}
+        self._removed_by_us: dict[Key, int] = {}
+
+    def wrote(self, obj: Json) -> None:
+        """Makes the answer to a write visible at once, so that nobody decides on the state before it."""
+        metadata = obj["metadata"]
+        if _version(obj) <= self._position:
+            return
+        if metadata.get("deletionTimestamp") and not metadata.get("finalizers"):
+            self.removed(key_of(obj), _version(obj))
+        else:
+            self._take(obj)
+
+    def removed(self, key: Key, last_version: int) -> None:
+        if key in self._known and self._known[key] <= last_version:
+            self._removed_by_us[key] = last_version
+            self._drop(key)
+
+    async def run(self) -> NoReturn:
+        failures, must_list = 0, True
+        while True:
+            try:
+                if must_list:
+                    await self._list()
+                    must_list = False
+                await self._watch()
+                failures = 0
+            except ApiError as error:
+                failures += 1
+                # A server that was restored from a backup never reaches our position; a list mends that too.
+                must_list = must_list or isinstance(error, Expired) or failures > 2
+                if failures > 1:
+                    log.warning("cannot follow a kind", kind=self._kind.name, error=str(error))
+                await asyncio.sleep(backoff(failures, longest=10))
+
+    async def _list(self) -> None:
+        listed, position = set(), 0
+        async for page in self._client.pages(
+            self._kind, self._namespace, self._selectors, self._metadata_only
+        ):
+            position = _version(page)
+            if position < self._position:
+                self._known, self._removed_by_us = dict.fromkeys(self._known, 0), {}
+                self._position = 0
+            for obj in page["items"]:
+                listed.add(key_of(obj))
+                self._take(obj)
+        for key in [key for key, version in self._known.items() if key not in listed and version <= position]:
+            self._drop(key)
+        self._removed_by_us = {key: seen for key, seen in self._removed_by_us.items() if key in listed}
+        self._position = position
+        self.synced.set()
+
+    async def _watch(self) -> None:
+        events = self._client.watch(
+            self._kind,
+            self._namespace,
+            self._selectors,
+            str(self._position),
+            self._watch_seconds,
+            self._metadata_only,
+        )
+        async with aclosing(events):
+            async for event, obj in events:
+                self._position = _version(obj)
+                if event == "DELETED":
+                    key = key_of(obj)
+                    if self._removed_by_us.get(key, 0) <= self._position:
+                        self._removed_by_us.pop(key, None)
+                    if key in self._known and self._known[key] <= self._position:
+                        self._drop(key)
+                elif event != "BOOKMARK":
+                    self._take(obj)
+
+    def _take(self, obj: Json) -> None:
+        key, version = key_of(obj), _version(obj)
+        if version > max(self._known.get(key, 0), self._removed_by_us.get(key, 0)):
+            self._known[key] = version
+            self._on_change(key, obj)
+
+    def _drop(self, key: Key) -> None:
+        del self._known[key]
+        self._on_change(key, None)
+
+
+def _version(obj: Json) -> int:
+    return int(obj["metadata"]["resourceVersion"])

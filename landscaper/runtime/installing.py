@@ -1,0 +1,35 @@
+"""Installs our CustomResourceDefinitions."""
+
+import asyncio
+from contextlib import suppress
+
+from landscaper.api import crds
+from landscaper.api.builtin import CRD
+from landscaper.formats.errors import BadInput
+from landscaper.kube.client import Client
+from landscaper.kube.errors import NotFound, UnknownKind
+
+
+async def install_crds(client: Client, timeout: float = 60) -> None:
+    """Returns once each kind can be discovered and listed."""
+    await asyncio.gather(*(client.apply(CRD, definition) for definition in crds.definitions()))
+    try:
+        async with asyncio.timeout(timeout):
+            # Discovery cannot be watched.
+            while missing := await unserved_kinds(client):  # noqa: ASYNC110
+                await asyncio.sleep(0.05)
+    except TimeoutError:
+        raise BadInput(f"the API server did not start to serve {', '.join(missing)}") from None
+
+
+async def unserved_kinds(client: Client) -> list[str]:
+    missing = []
+    for model in crds.KINDS:
+        with suppress(UnknownKind, NotFound):
+            await client.kind(model.kind.api_version, model.kind.name)
+            await client.list_all(
+                model.kind, client.connection.namespace, {"fieldSelector": "metadata.name=x"}
+            )
+            continue
+        missing.append(model.kind.name)
+    return missing

@@ -1,0 +1,102 @@
+"""Leader election on a Lease."""
+
+import asyncio
+import secrets
+import socket
+import time
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any, NoReturn
+
+import structlog
+
+from landscaper.api.base import Json, Key
+from landscaper.api.builtin import LEASE
+from landscaper.kube.client import Client
+from landscaper.kube.errors import ApiError, Conflict, Invalid, NotFound
+from landscaper.runtime.tasks import until_first
+
+log = structlog.get_logger()
+
+
+class LostLease(Exception):
+    pass
+
+
+class Election:
+    """Expiry is judged by how long we have seen a Lease unchanged, so no two clocks need to agree."""
+
+    def __init__(self, client: Client, key: Key, seconds: int) -> None:
+        self.identity = f"{socket.gethostname()}-{secrets.token_hex(4)}"
+        self._client = client
+        self._key = key
+        self._seconds = seconds
+        self._renewed = 0.0
+        self._held: Json = {}
+
+    async def lead(self, work: Callable[[], Coroutine[Any, Any, Any]]) -> None:
+        """Runs `work` once this process leads. Cancels it and raises LostLease before another could lead."""
+        await self._acquire()
+        log.info("leading", lease=str(self._key), identity=self.identity)
+        try:
+            await until_first(work(), self._keep())
+        finally:
+            # Handing over spares the next leader the wait.
+            with suppress(ApiError, TimeoutError, LostLease):
+                async with asyncio.timeout(2):
+                    await self._write_own("")
+
+    async def _acquire(self) -> None:
+        seen_version, seen_at = "", 0.0
+        while True:
+            try:
+                lease = await self._client.get(LEASE, self._key)
+                spec = lease.get("spec", {}) if lease else {}
+                if lease and lease["metadata"]["resourceVersion"] != seen_version:
+                    seen_version, seen_at = lease["metadata"]["resourceVersion"], time.monotonic()
+                expired = time.monotonic() - seen_at > spec.get("leaseDurationSeconds", self._seconds)
+                if expired or spec.get("holderIdentity") in (None, "", self.identity):
+                    await self._write(lease, self.identity)
+                    return
+            except Conflict:
+                pass
+            except (NotFound, Invalid):
+                raise
+            except ApiError as error:
+                log.warning("cannot take the lease", lease=str(self._key), error=str(error))
+            await asyncio.sleep(min(self._seconds / 6, 2))
+
+    async def _keep(self) -> NoReturn:
+        while True:
+            await asyncio.sleep(self._seconds / 6)
+            try:
+                async with asyncio.timeout(self._renewed + self._seconds * 0.75 - time.monotonic()):
+                    await self._write_own(self.identity)
+            except TimeoutError:
+                raise LostLease(f"the lease {self._key} could not be renewed in time") from None
+            except ApiError as error:
+                log.warning("cannot renew the lease", lease=str(self._key), error=str(error))
+
+    async def _write_own(self, holder: str) -> None:
+        try:
+            await self._write(self._held, holder)
+        except (Conflict, NotFound):
+            # An earlier write may have arrived although its answer did not.
+            lease = await self._client.get(LEASE, self._key)
+            if not lease or lease.get("spec", {}).get("holderIdentity") != self.identity:
+                raise LostLease(f"the lease {self._key} was taken away") from None
+            await self._write(lease, holder)
+
+    async def _write(self, lease: Json | None, holder: str) -> None:
+        started = time.monotonic()
+        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        spec = dict(lease.get("spec", {})) if lease else {}
+        if holder and spec.get("holderIdentity") != holder:
+            spec.update(acquireTime=now, leaseTransitions=spec.get("leaseTransitions", -1) + 1)
+        spec.update(holderIdentity=holder, leaseDurationSeconds=self._seconds, renewTime=now)
+        body = (
+            lease or {"apiVersion": LEASE.api_version, "kind": LEASE.name, "metadata": self._key._asdict()}
+        ) | {"spec": spec}
+        self._held = await (self._client.replace if lease else self._client.create)(LEASE, body)
+        self._renewed = started

@@ -1,0 +1,76 @@
+"""Runs a controller as a process: logs, health, leadership, shutdown."""
+
+import logging
+import sys
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import structlog
+from aiohttp import web
+from prometheus_client.aiohttp import make_aiohttp_handler
+
+from landscaper.api.base import Key
+from landscaper.formats.errors import BadInput
+from landscaper.kube.client import Client
+from landscaper.runtime.leases import Election
+from landscaper.runtime.tasks import termination, until_first
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class ServiceOptions:
+    lease: Key
+    lease_seconds: int = 15
+    metrics_address: str | None = None
+    log_level: str = "info"
+
+
+async def serve(
+    client: Client, options: ServiceOptions, work: Callable[[], Coroutine[Any, Any, Any]]
+) -> None:
+    configure_logs(options.log_level)
+    async with _endpoints(options.metrics_address):
+        await until_first(Election(client, options.lease, options.lease_seconds).lead(work), termination())
+    log.info("stopped")
+
+
+def configure_logs(level: str) -> None:
+    """JSON lines, or columns on a terminal. Tracebacks leave out local variables, which may hold secrets."""
+    columns = structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)
+    structlog.configure(
+        processors=[
+            structlog.processors.add_log_level,
+            structlog.processors.TimeStamper(fmt="iso"),
+            structlog.processors.format_exc_info,
+            columns if sys.stderr.isatty() else structlog.processors.JSONRenderer(),
+        ],
+        wrapper_class=structlog.make_filtering_bound_logger(logging.getLevelNamesMapping()[level.upper()]),
+        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        cache_logger_on_first_use=True,
+    )
+
+
+@asynccontextmanager
+async def _endpoints(address: str | None) -> AsyncIterator[None]:
+    if not address:
+        yield
+        return
+    host, _, port = address.rpartition(":")
+    if not port.isdigit() or int(port) > 65535:
+        raise BadInput(f'--metrics-address must look like 127.0.0.1:8080 or :8080, not "{address}"')
+
+    async def healthy(_: web.Request) -> web.Response:
+        return web.Response(text="ok")
+
+    application = web.Application()
+    application.add_routes([web.get("/metrics", make_aiohttp_handler()), web.get("/healthz", healthy)])
+    runner = web.AppRunner(application, access_log=None)
+    await runner.setup()
+    try:
+        await web.TCPSite(runner, host.strip("[]") or None, int(port)).start()
+        yield
+    finally:
+        await runner.cleanup()

@@ -1,0 +1,68 @@
+"""Ways to run coroutines together that leave no task behind and raise plain exceptions."""
+
+import asyncio
+import signal
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+async def until_first(*coroutines: Coroutine[Any, Any, Any]) -> Any:
+    """Returns or raises as the first to end does, once the others have been cancelled and have ended."""
+    tasks = [asyncio.create_task(coroutine) for coroutine in coroutines]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        await stop(tasks)
+    return next(task for task in tasks if task in done).result()
+
+
+async def stop(tasks: Iterable[asyncio.Task[Any]]) -> None:
+    """Waits for their clean-up even if the caller is cancelled meanwhile."""
+    tasks = list(tasks)
+    for task in tasks:
+        task.cancel()
+    interrupted = None
+    while unfinished := [task for task in tasks if not task.done()]:
+        try:
+            await asyncio.wait(unfinished)
+        except asyncio.CancelledError as error:
+            interrupted = error
+    for task in tasks:
+        if not task.cancelled():
+            task.exception()
+    if interrupted:
+        raise interrupted
+
+
+async def each(work: Callable[[T], Awaitable[R]], inputs: Iterable[T], at_once: int = 16) -> list[R]:
+    """Results in order. After a failure nothing more is started, and what has started is waited for."""
+    queue = list(enumerate(inputs))[::-1]
+    if len(queue) == 1:
+        return [await work(queue[0][1])]
+    results: dict[int, R] = {}
+    failures: dict[int, Exception] = {}
+
+    async def drain() -> None:
+        while queue and not failures:
+            index, given = queue.pop()
+            try:
+                results[index] = await work(given)
+            except Exception as error:
+                failures[index] = error
+
+    await asyncio.gather(*(drain() for _ in range(min(at_once, len(queue)))))
+    if failures:
+        raise failures[min(failures)]
+    return [results[index] for index in range(len(results))]
+
+
+async def termination() -> int:
+    """Returns the number of the signal that asks this process to end."""
+    loop = asyncio.get_running_loop()
+    received: asyncio.Queue[int] = asyncio.Queue()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        loop.add_signal_handler(number, received.put_nowait, number)
+    return await received.get()
