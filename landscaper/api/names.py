@@ -35,9 +35,10 @@ NO_TARGET = ".noTargetName"
 RESTORED = f"{GROUP}/restored"
 INTERRUPT_JOB = f"{GROUP}/interrupt-job"
 
-# On the Secrets that a deployer keeps for an item.
+# On the Secrets that a deployer keeps for an item. As an annotation, the first marks what the item applied.
 ITEM = f"{GROUP}/item"
 RETAIN = f"{GROUP}/retain"
+MANAGED = f"{GROUP}/managed"
 
 # On exported DataObjects and Targets.
 DATA_CONTEXT = f"data.{GROUP}/context"

@@ -76,7 +76,7 @@ def close_as_failed(item: DeployItem, reason: str, message: str, now: datetime) 
 def abandon(view: View, item: DeployItem) -> list[Write]:
     """Lets a deleted item go without its deployer. Secrets marked for it, such as Terraform state, stay."""
     writes: list[Write] = []
-    for secret in view.find(Secret, names.ITEM, *item.key):
+    for secret in view.find(Secret, names.ITEM, item.key.namespace, names.label_value(item.name)):
         writes += release(secret) if names.RETAIN in secret.metadata.labels else discard(secret)
     return [*writes, *release(item)]
 

@@ -25,6 +25,8 @@ class Connection:
     server_name: str | None = None
     proxy: str | None = None
     from_tenant: bool = False
+    anonymous_tls: ssl.SSLContext | None = None
+    """Trusts the same server without our client certificate, which would outrank any token."""
 
 
 def fixed(header: str | None) -> Authorize:
@@ -59,16 +61,16 @@ async def own_connection(kubeconfig: str | None = None, context: str | None = No
             loader = await config.load_kube_config(files, context, settings, persist_config=False)
         except Exception as error:
             raise BadInput(f"cannot use the kubeconfig {files}: {error}") from None
-        namespace = loader.current_context["context"].get("namespace") or "default"
+        namespace = (loader.current_context or {})["context"].get("namespace") or "default"
     elif not kubeconfig and "KUBERNETES_SERVICE_HOST" in os.environ:
-        config.load_incluster_config(client_configuration=settings)  # type: ignore[no-untyped-call]
+        config.load_incluster_config(client_configuration=settings)
         namespace = _POD_NAMESPACE.read_text().strip()
     else:
         raise BadInput(
             f"there is no kubeconfig at {files}; set KUBECONFIG, or start a cluster with `landscaper up`"
         )
     try:
-        tls = tls_context(settings.ssl_ca_cert, verify=settings.verify_ssl)
+        tls, anonymous = (tls_context(settings.ssl_ca_cert, verify=settings.verify_ssl) for _ in range(2))
         if settings.cert_file:
             tls.load_cert_chain(settings.cert_file, settings.key_file)
     except OSError as error:
@@ -83,6 +85,7 @@ async def own_connection(kubeconfig: str | None = None, context: str | None = No
         header: str | None = await settings.get_api_key_with_prefix("BearerToken")
         return header
 
+    server = str(settings.host).rstrip("/")
     return Connection(
-        settings.host.rstrip("/"), tls, authorize, namespace, settings.tls_server_name, settings.proxy
+        server, tls, authorize, namespace, settings.tls_server_name, settings.proxy, anonymous_tls=anonymous
     )

@@ -35,6 +35,7 @@ class Informer:
         watch_seconds: int = 60,
     ) -> None:
         self.synced = asyncio.Event()
+        self.problem: str | None = None
         self._client = client
         self._kind = kind
         self._on_change = on_change
@@ -71,7 +72,7 @@ class Informer:
                 await self._watch()
                 failures = 0
             except ApiError as error:
-                failures += 1
+                failures, self.problem = failures + 1, str(error)
                 # A server that was restored from a backup never reaches our position; a list mends that too.
                 must_list = must_list or isinstance(error, Expired) or failures > 2
                 if failures > 1:
@@ -93,7 +94,7 @@ class Informer:
         for key in [key for key, version in self._known.items() if key not in listed and version <= position]:
             self._drop(key)
         self._removed_by_us = {key: seen for key, seen in self._removed_by_us.items() if key in listed}
-        self._position = position
+        self._position, self.problem = position, None
         self.synced.set()
 
     async def _watch(self) -> None:

@@ -1,4 +1,4 @@
-"""A process that runs tenants' templates under limits. It serves one call at a time on its standard streams."""
+"""A process that runs tenants' templates under limits, one call at a time over its standard streams."""
 
 import os
 import pickle

@@ -1,0 +1,149 @@
+"""Whether an object is ready, by the conventions that kstatus describes."""
+
+from collections.abc import Callable
+from typing import Any
+
+from landscaper.api.base import Json
+from landscaper.formats.errors import BadInput
+
+
+def unreadiness(obj: Json) -> str | None:
+    """What the object still waits for. Raises BadInput if it has failed for good."""
+    metadata = obj["metadata"]
+    if "deletionTimestamp" in metadata:
+        return "it is being deleted"
+    spec, status = _map(obj.get("spec")), _map(obj.get("status"))
+    rule = _RULES.get((obj["apiVersion"].rpartition("/")[0], obj["kind"]))
+    observed = status.get("observedGeneration", 0 if rule in _OBSERVING else None)
+    if isinstance(observed, int) and observed < metadata.get("generation", 0):
+        return "its controller has not seen this version yet"
+    return (rule or _by_conditions)(spec, status)
+
+
+def _map(value: Any) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def _condition(status: Json, kind: str, value: str) -> Json | None:
+    listed = status.get("conditions")
+    conditions = map(_map, listed if isinstance(listed, list) else [])
+    return next(
+        (each for each in conditions if (each.get("type"), each.get("status")) == (kind, value)), None
+    )
+
+
+def _said(condition: Json) -> str:
+    return str(
+        condition.get("message") or condition.get("reason") or f"{condition['type']} is {condition['status']}"
+    )
+
+
+def _by_conditions(_: Json, status: Json) -> str | None:
+    if stalled := _condition(status, "Stalled", "True"):
+        raise BadInput(_said(stalled))
+    for kind, value in (("Reconciling", "True"), ("Ready", "False"), ("Ready", "Unknown")):
+        if condition := _condition(status, kind, value):
+            return _said(condition)
+    return None
+
+
+def _short_of(wanted: int, status: Json, **counts: str) -> str | None:
+    for field, word in counts.items():
+        if status.get(field, 0) < wanted:
+            return f"{status.get(field, 0)} of {wanted} pods are {word}"
+    return None
+
+
+def _surplus(wanted: int, status: Json) -> str | None:
+    extra = status.get("replicas", 0) - wanted
+    return f"{extra} old pods have yet to end" if extra > 0 else None
+
+
+def _deployment(spec: Json, status: Json) -> str | None:
+    stuck = _condition(status, "Progressing", "False")
+    if stuck and stuck.get("reason") == "ProgressDeadlineExceeded":
+        raise BadInput(_said(stuck))
+    wanted = spec.get("replicas", 1)
+    lacking = _short_of(wanted, status, updatedReplicas="updated")
+    return _replica_failure(status) or lacking or _replica_set(spec, status)
+
+
+def _replica_failure(status: Json) -> str | None:
+    failure = _condition(status, "ReplicaFailure", "True")
+    return _said(failure) if failure else None
+
+
+def _replica_set(spec: Json, status: Json) -> str | None:
+    wanted = spec.get("replicas", 1)
+    lacking = _short_of(wanted, status, readyReplicas="ready", availableReplicas="available")
+    return _replica_failure(status) or lacking or _surplus(wanted, status)
+
+
+def _stateful_set(spec: Json, status: Json) -> str | None:
+    wanted, strategy = spec.get("replicas", 1), _map(spec.get("updateStrategy"))
+    held_back = (
+        wanted
+        if strategy.get("type") == "OnDelete"
+        else _map(strategy.get("rollingUpdate")).get("partition", 0)
+    )
+    lacking = _short_of(wanted - held_back, status, updatedReplicas="updated")
+    return lacking or _short_of(wanted, status, readyReplicas="ready") or _surplus(wanted, status)
+
+
+def _daemon_set(spec: Json, status: Json) -> str | None:
+    wanted = status.get("desiredNumberScheduled", 0)
+    rolls = _map(spec.get("updateStrategy")).get("type") != "OnDelete"
+    lacking = _short_of(wanted if rolls else 0, status, updatedNumberScheduled="updated")
+    return lacking or _short_of(wanted, status, numberReady="ready", numberAvailable="available")
+
+
+def _job(spec: Json, status: Json) -> str | None:
+    if failed := _condition(status, "Failed", "True"):
+        raise BadInput(_said(failed))
+    return (
+        None if spec.get("suspend") or _condition(status, "Complete", "True") else "it has not completed yet"
+    )
+
+
+def _pod(_: Json, status: Json) -> str | None:
+    if status.get("phase") == "Failed":
+        raise BadInput(status.get("message") or "the pod has failed")
+    if status.get("phase") == "Succeeded" or _condition(status, "Ready", "True"):
+        return None
+    waiting = (each.get("state", {}).get("waiting") for each in status.get("containerStatuses", []))
+    cause = next(filter(None, waiting), None) or _condition(status, "PodScheduled", "False") or {}
+    return str(cause.get("message") or cause.get("reason") or "the pod is not ready yet")
+
+
+def _volume_claim(_: Json, status: Json) -> str | None:
+    return None if status.get("phase") == "Bound" else "it is not bound yet"
+
+
+def _service(spec: Json, _: Json) -> str | None:
+    return (
+        "it has no cluster IP yet"
+        if spec.get("type") == "LoadBalancer" and not spec.get("clusterIP")
+        else None
+    )
+
+
+def _definition(_: Json, status: Json) -> str | None:
+    if refused := _condition(status, "NamesAccepted", "False"):
+        raise BadInput(_said(refused))
+    return None if _condition(status, "Established", "True") else "it is not established yet"
+
+
+_RULES: dict[tuple[str, str], Callable[[Json, Json], str | None]] = {
+    ("apps", "Deployment"): _deployment,
+    ("apps", "ReplicaSet"): _replica_set,
+    ("apps", "StatefulSet"): _stateful_set,
+    ("apps", "DaemonSet"): _daemon_set,
+    ("batch", "Job"): _job,
+    ("", "Pod"): _pod,
+    ("", "ReplicationController"): _replica_set,
+    ("", "PersistentVolumeClaim"): _volume_claim,
+    ("", "Service"): _service,
+    ("apiextensions.k8s.io", "CustomResourceDefinition"): _definition,
+}
+# Their controllers always report a generation, so its absence means "not yet".
+_OBSERVING = (_deployment, _replica_set, _stateful_set, _daemon_set)

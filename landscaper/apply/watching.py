@@ -1,0 +1,90 @@
+"""Waits, by watch, until objects in a cluster are as wanted."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+from landscaper.api.base import Json, Key, Kind
+from landscaper.kube.client import Client
+from landscaper.runtime.informer import Informer
+from landscaper.runtime.tasks import until_first
+
+Located = tuple[Kind, Key]
+Progress = Callable[[str], None]
+# Says what is still missing, or None when the wait is over.
+Check = Callable[[Mapping[Located, Json]], str | None]
+
+_WATCHED_SINGLY = 3
+
+
+@dataclass(frozen=True)
+class Selection:
+    kind: Kind
+    namespace: str = ""
+    selector: tuple[tuple[str, str], ...] = ()
+
+
+def selections_for(objects: Iterable[Located]) -> list[Selection]:
+    """A few objects get a watch each; many share one."""
+    keys_by_kind: defaultdict[Kind, list[Key]] = defaultdict(list)
+    for kind, key in objects:
+        keys_by_kind[kind].append(key)
+    selections = []
+    for kind, keys in keys_by_kind.items():
+        if len(keys) > _WATCHED_SINGLY:
+            selections += [Selection(kind, namespace) for namespace in {key.namespace for key in keys}]
+        else:
+            selections += [
+                Selection(kind, key.namespace, (("fieldSelector", _by_name(key)),)) for key in keys
+            ]
+    return selections
+
+
+async def wait_until(client: Client, selections: list[Selection], check: Check, progress: Progress) -> None:
+    seen: dict[Located, Json] = {}
+    changed = asyncio.Event()
+
+    def note(kind: Kind, key: Key, obj: Json | None) -> None:
+        if obj:
+            seen[kind, key] = obj
+        else:
+            seen.pop((kind, key), None)
+        changed.set()
+
+    informers = [
+        Informer(client, each.kind, partial(note, each.kind), each.namespace, dict(each.selector))
+        for each in selections
+    ]
+
+    async def judge() -> None:
+        for informer in informers:
+            while not informer.synced.is_set():
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(informer.synced.wait(), 1)
+                if informer.problem:
+                    progress(informer.problem)
+        while missing := check(seen):
+            progress(missing)
+            changed.clear()
+            await changed.wait()
+
+    await until_first(judge(), *(informer.run() for informer in informers))
+
+
+async def wait_until_gone(client: Client, uids: Mapping[Located, str], progress: Progress) -> None:
+    def check(seen: Mapping[Located, Json]) -> str | None:
+        for (kind, key), uid in uids.items():
+            if (obj := seen.get((kind, key))) and obj["metadata"]["uid"] == uid:
+                held = ", ".join(obj["metadata"].get("finalizers") or [])
+                return f"waiting for {kind.name} {key} to be gone" + (held and f"; its finalizers are {held}")
+        return None
+
+    if uids:
+        await wait_until(client, selections_for(uids), check, progress)
+
+
+def _by_name(key: Key) -> str:
+    return "metadata.name=" + key.name.replace("\\", "\\\\").replace(",", "\\,").replace("=", "\\=")

@@ -1,0 +1,56 @@
+"""The base class of deployers, and how installed ones are found."""
+
+from abc import ABC, abstractmethod
+from importlib.metadata import entry_points
+from typing import Any, ClassVar, Generic, get_args
+
+from pydantic import BaseModel
+
+from landscaper import __version__
+from landscaper.formats.errors import BadInput
+from landscaper.sdk.job import C, Job
+
+Exports = dict[str, Any]
+
+ENTRY_POINTS = "landscaper.deployers"
+
+
+class Deployer(ABC, Generic[C]):
+    """Each method may run again after a crash or an error, so it must be safe to repeat.
+
+    BadInput fails the job at once. Any other exception is retried until the item's timeout.
+    """
+
+    type: ClassVar[str]
+    version: ClassVar[str] = __version__
+
+    @abstractmethod
+    async def apply(self, job: Job[C]) -> Exports | None:
+        """Makes the target match the configuration, and returns once it is ready."""
+
+    @abstractmethod
+    async def delete(self, job: Job[C]) -> None:
+        """Removes what `apply` made, and returns once it is gone."""
+
+    async def prune(self, job: Job[C]) -> None:
+        """Removes what `apply` left standing when it called `job.defer_prune()`."""
+
+
+def config_model(deployer: Deployer[Any]) -> type[BaseModel]:
+    for cls in type(deployer).__mro__:
+        for base in vars(cls).get("__orig_bases__", ()):
+            for argument in get_args(base):
+                if isinstance(argument, type) and issubclass(argument, BaseModel):
+                    return argument
+    raise TypeError(f"{type(deployer).__name__} must name a pydantic model, as in Deployer[MyConfig]")
+
+
+def installed_deployers() -> list[str]:
+    return sorted(entry_points(group=ENTRY_POINTS).names)
+
+
+def load_deployer(name: str) -> Deployer[Any]:
+    for entry in entry_points(group=ENTRY_POINTS, name=name):
+        deployer: Deployer[Any] = entry.load()()
+        return deployer
+    raise BadInput(f'no deployer "{name}" is installed; there are: {", ".join(installed_deployers())}')

@@ -1,0 +1,160 @@
+"""Carries one job from pickup to its last status, with retries and the timeout."""
+
+import asyncio
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import orjson
+import structlog
+from prometheus_client import Counter
+from pydantic import BaseModel
+
+from landscaper.api import names
+from landscaper.api.base import Json, Key
+from landscaper.api.builtin import Secret, content_of
+from landscaper.api.deployitem import CONFIG_KEY, MASK_KEY, DeployerInfo, DeployItem
+from landscaper.api.parsing import dotted, parse
+from landscaper.formats.errors import BadInput
+from landscaper.formats.masking import masked, secret_strings
+from landscaper.kube.client import Client
+from landscaper.kube.errors import ApiError, Invalid
+from landscaper.runtime.backoff import backoff
+from landscaper.runtime.tasks import until_first
+from landscaper.sdk.deployer import Deployer, config_model
+from landscaper.sdk.job import Job
+from landscaper.sdk.reporting import Reporter, Superseded
+from landscaper.sdk.storage import discard_state, remove_finalizer, store_exports
+from landscaper.sdk.targets import Clusters, Target, read_target
+
+log = structlog.get_logger()
+
+JOBS = Counter("landscaper_jobs", "Jobs that a deployer ended", ["result"])
+
+
+@dataclass
+class Execution:
+    deployer: Deployer[Any]
+    identity: DeployerInfo
+    client: Client
+    clusters: Clusters
+    reporter: Reporter
+    interrupted: asyncio.Event = field(default_factory=asyncio.Event)
+    _shown: Json = field(default_factory=dict)
+
+    async def run(self) -> None:
+        reporter = self.reporter
+        with suppress(Superseded):
+            await reporter.pick_up(self.identity)
+            previous_exports = reporter.item.status.export_ref
+            try:
+                async with reporter.clock:
+                    reporter.start_clock()
+                    changes = await until_first(
+                        self._attempts(), self._interruption(), reporter.publish_progress()
+                    )
+                if changes is not None:
+                    await reporter.succeed(**self._shown, **changes)
+            except TimeoutError:
+                cause = reporter.last_progress[1]
+                await self._fail("Timeout", f"timed out after {reporter.timeout}" + (cause and f": {cause}"))
+            except (BadInput, Invalid) as error:
+                await self._fail("Interrupted" if self.interrupted.is_set() else "DeployFailed", str(error))
+            else:
+                JOBS.labels("succeeded").inc()
+                log.info("job done", item=str(reporter.item.key), job=reporter.job_id)
+                if (
+                    previous_exports
+                    and changes
+                    and changes.get("export_ref", previous_exports) != previous_exports
+                ):
+                    with suppress(ApiError):  # The garbage collector takes it with the item at the latest.
+                        await self.client.delete(
+                            Secret.kind, Key(reporter.item.key.namespace, previous_exports.name)
+                        )
+
+    async def _fail(self, reason: str, message: str) -> None:
+        reporter = self.reporter
+        JOBS.labels("failed").inc()
+        await reporter.fail(reason, message, warnings=self._shown.get("warnings", ()))
+        log.warning("job failed", item=str(reporter.item.key), error=masked(message, reporter.secrets)[:2000])
+
+    async def _interruption(self) -> None:
+        await self.interrupted.wait()
+        raise BadInput("the job was interrupted")
+
+    async def _attempts(self) -> Json | None:
+        """Returns what the last status must say; None once the item has been released."""
+        failures = 0
+        while True:
+            try:
+                async with AsyncExitStack() as resources:
+                    return await self._attempt(resources)
+            except (BadInput, Invalid, Superseded):
+                raise
+            except Exception as error:
+                message = str(error) if isinstance(error, ApiError) else f"{type(error).__name__}: {error}"
+            failures += 1
+            log.warning(
+                "will retry", item=str(self.reporter.item.key), error=masked(message, self.reporter.secrets)
+            )
+            self.reporter.progress(message, "Retrying")
+            await asyncio.sleep(backoff(failures, longest=15))
+
+    async def _attempt(self, resources: AsyncExitStack) -> Json | None:
+        reporter, item = self.reporter, self.reporter.item
+        config, target = await self._config(item), await self._target(item)
+        job: Job[Any] = Job(reporter, self.client, self.clusters, resources, config, target)
+        if reporter.uninstalls:
+            await self.deployer.delete(job)
+            reporter.ending = True
+            await discard_state(self.client, item.key)
+            await remove_finalizer(self.client, DeployItem, {"metadata": reporter.item.metadata.to_json()})
+            return None
+        if item.status.job_mode == "Prune":
+            await self.deployer.prune(job)
+            return {"pending_prune": False, "provider_status": job.provider_status}
+        if isinstance(config, BadInput):
+            raise config
+        exports = await self.deployer.apply(job)
+        return {
+            "export_ref": await store_exports(self.client, item, exports),
+            "pending_prune": job._prune_deferred,
+            "provider_status": job.provider_status,
+        }
+
+    async def _config(self, item: DeployItem) -> BaseModel | BadInput:
+        raw = item.spec.config
+        if reference := item.spec.config_ref:
+            secret = await self.client.get(Secret.kind, Key(item.key.namespace, reference.name))
+            keys = content_of(secret) if secret else {}
+            try:
+                raw, self.reporter.secrets = (
+                    orjson.loads(keys[CONFIG_KEY]),
+                    orjson.loads(keys.get(MASK_KEY, b"[]")),
+                )
+            except (KeyError, ValueError):
+                return BadInput(f'the Secret "{reference.name}" does not hold the configuration')
+        warnings: list[str] = []
+        try:
+            config = parse(
+                config_model(self.deployer), raw or {}, warnings, lambda path: dotted(["config", *path])
+            )
+        except BadInput as error:
+            return error
+        self._shown["warnings"] = tuple(masked(each, self.reporter.secrets)[:500] for each in warnings[:10])
+        return config
+
+    async def _target(self, item: DeployItem) -> Target | BadInput:
+        if not (reference := item.spec.target):
+            return BadInput("the item has no target")
+        if reference.namespace not in ("", item.key.namespace):
+            return BadInput(f'its Target must be in the namespace "{item.key.namespace}", like the item')
+        try:
+            target = await read_target(self.client, Key(item.key.namespace, reference.name))
+        except BadInput as error:
+            return error
+        if target.type != names.KUBERNETES_CLUSTER:
+            # Nobody knows which parts of somebody else's Target are credentials.
+            self.reporter.secrets = [*self.reporter.secrets, *secret_strings(target.content)]
+        return target

@@ -1,0 +1,160 @@
+"""The deployer's side of the job protocol: the status of one job, its approvals and its clock."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any, Literal, NoReturn
+
+from landscaper.api import names
+from landscaper.api.base import Json, utc_now
+from landscaper.api.deployitem import DeployerInfo, DeployItem
+from landscaper.api.status import FINAL_PHASES, Approval, Phase, TransitionTimes, conditions_for, error_for
+from landscaper.formats.digests import digest
+from landscaper.formats.durations import parse_duration
+from landscaper.formats.errors import shortened
+from landscaper.formats.masking import masked
+from landscaper.kube.client import Client
+from landscaper.kube.errors import ApiError, Conflict, Invalid, NotFound
+from landscaper.runtime.backoff import backoff
+
+ApprovalReason = Literal["Removal", "Plan", "TargetChanged"]
+
+DEFAULT_TIMEOUT = "10m"
+_PROGRESS_SECONDS = 2
+
+
+class Superseded(Exception):
+    """The item is gone, or the core has closed this job."""
+
+
+class Reporter:
+    def __init__(self, client: Client, item: DeployItem, wrote: Callable[[Json], None]) -> None:
+        self.item = item
+        self.job_id = item.status.job_id
+        # A job that was asked for before the item was deleted is no permission to uninstall.
+        meant_to_apply = item.status.job_id.partition("-")[0] == item.metadata.annotations.get(
+            names.ITEM_DIGEST
+        )
+        self.uninstalls = item.deleting and not meant_to_apply
+        self.ending = False
+        self.secrets: list[str] = []
+        self.last_progress = ("", "")
+        self.clock = asyncio.timeout(None)
+        self._client = client
+        self._wrote = wrote
+        self._item_changed = asyncio.Event()
+        self._progressed = asyncio.Event()
+        self._one_write = asyncio.Lock()
+        self._one_question = asyncio.Lock()
+
+    @property
+    def timeout(self) -> str:
+        return self.item.spec.timeout or DEFAULT_TIMEOUT
+
+    @property
+    def _working(self) -> Phase:
+        return Phase.DELETING if self.uninstalls else Phase.PROGRESSING
+
+    def observe(self, item: DeployItem) -> None:
+        if int(item.metadata.resource_version) > int(self.item.metadata.resource_version):
+            self.item = item
+            self._item_changed.set()
+
+    def start_clock(self) -> None:
+        seconds = parse_duration(self.timeout).total_seconds()
+        self.clock.reschedule(asyncio.get_running_loop().time() + seconds if seconds else None)
+
+    async def pick_up(self, deployer: DeployerInfo) -> None:
+        now, times = utc_now(), self.item.status.transition_times or TransitionTimes()
+        await self._write(
+            self._working,
+            "Progressing",
+            "",
+            deployer=deployer,
+            interruptible=True,
+            last_reconcile_time=now,
+            observed_generation=self.item.metadata.generation,
+            transition_times=times.but(init_time=times.init_time or now),
+        )
+
+    def progress(self, message: str, reason: str = "Waiting") -> None:
+        if (reason, message) != self.last_progress:
+            self.last_progress = reason, message
+            self._progressed.set()
+
+    async def publish_progress(self) -> NoReturn:
+        """Only what lasts is written, so a quick job costs no more writes than a silent one."""
+        while True:
+            await self._progressed.wait()
+            await asyncio.sleep(_PROGRESS_SECONDS)
+            self._progressed.clear()
+            if self.last_progress[0] and not self._one_question.locked():
+                await self._write(self._working, *self.last_progress)
+
+    async def ask(self, summary: str, reason: ApprovalReason) -> None:
+        async with self._one_question:
+            shown = shortened(masked(summary, self.secrets), 3000)
+            approval = Approval(id=digest([self.job_id, reason, summary], 12), reason=reason, summary=shown)
+            if self.item.metadata.annotations.get(names.APPROVE) == approval.id:
+                return
+            self.clock.reschedule(None)
+            await self._write(self._working, "WaitingForApproval", shown, pending_approval=approval)
+            while self.item.metadata.annotations.get(names.APPROVE) != approval.id:
+                self._item_changed.clear()
+                await self._item_changed.wait()
+            self.last_progress = ("", "")
+            await self._write(self._working, "Progressing", "")
+            self.start_clock()
+
+    async def succeed(self, **changes: Any) -> None:
+        await self._write(Phase.SUCCEEDED, "Succeeded", "", **changes)
+
+    async def fail(self, reason: str, message: str, **changes: Any) -> None:
+        await self._write(
+            Phase.DELETE_FAILED if self.uninstalls else Phase.FAILED, reason, message, **changes
+        )
+
+    async def _write(self, phase: Phase, reason: str, message: str, **changes: Any) -> None:
+        message, failures = masked(message, self.secrets), 0
+        async with self._one_write:
+            while True:
+                try:
+                    if failures:
+                        await self._refresh()
+                    await self._send(phase, reason, message, changes)
+                    return
+                except NotFound:
+                    raise Superseded from None
+                except Invalid:
+                    raise
+                except ApiError as error:
+                    failures += 1
+                    await asyncio.sleep(
+                        0 if isinstance(error, Conflict) and failures < 3 else backoff(failures)
+                    )
+
+    async def _refresh(self) -> None:
+        fresh = await self._client.get(DeployItem.kind, self.item.key)
+        if not fresh or fresh["metadata"]["uid"] != self.item.metadata.uid:
+            raise Superseded
+        self.observe(DeployItem.model_validate(fresh))
+
+    async def _send(self, phase: Phase, reason: str, message: str, changes: Json) -> None:
+        item, before, now = self.item, self.item.status, utc_now()
+        if before.job_id != self.job_id or not before.job_open:
+            raise Superseded
+        generation = changes.get("observed_generation", before.observed_generation)
+        status = before.but(
+            phase=phase,
+            conditions=conditions_for(before, phase, reason, message, generation, now),
+            last_error=error_for(before, phase, reason, message, now),
+            pending_approval=None,
+        ).but(**changes)
+        if phase in FINAL_PHASES:
+            self.ending = True
+            times = (status.transition_times or TransitionTimes()).but(finished_time=now)
+            status = status.but(job_id_finished=self.job_id, transition_times=times)
+        if status != before:
+            stored = await self._client.set_status(
+                item.kind, item.key, item.metadata.resource_version, status.to_json()
+            )
+            self._wrote(stored)

@@ -1,0 +1,98 @@
+"""The Secrets that a deployer keeps for an item: its state and its exports."""
+
+from contextlib import suppress
+from typing import Any
+
+import orjson
+
+from landscaper.api import names
+from landscaper.api.base import Json, Key, ObjectReference
+from landscaper.api.builtin import SECRET_SIZE_LIMIT, Secret, content_of, encoded_data
+from landscaper.api.deployitem import CONFIG_KEY, DeployItem
+from landscaper.formats.compression import packed, unpacked
+from landscaper.formats.digests import digest
+from landscaper.formats.errors import BadInput
+from landscaper.kube.client import Client
+from landscaper.kube.errors import Conflict, NotFound
+
+_STATE_KEY = "state"
+
+
+class State:
+    """One JSON value that outlives jobs, and the item itself if that is deleted while still wanted."""
+
+    def __init__(self, client: Client, item: Key) -> None:
+        self._client = client
+        self._item = item
+        self._key = Key(item.namespace, names.part_name(item.name, "deployer-state"))
+        self._secret: Json | None = None
+        self._loaded = False
+
+    async def load(self) -> Any:
+        """None if nothing was saved."""
+        self._secret, self._loaded = await self._client.get(Secret.kind, self._key), True
+        try:
+            return unpacked(content_of(self._secret)[_STATE_KEY]) if self._secret else None
+        except (KeyError, ValueError):
+            raise BadInput(f'the Secret "{self._key.name}" holds no deployer state; restore it') from None
+
+    async def save(self, value: Any) -> None:
+        """Fails, and so repeats the job, if somebody else has saved since `load`."""
+        content = packed(value)
+        if len(content) > SECRET_SIZE_LIMIT:
+            raise BadInput("the item's state takes more than 1 MiB compressed; split it into several items")
+        if not self._loaded:
+            await self.load()
+        data = encoded_data({_STATE_KEY: content})
+        if not self._secret:
+            # The finalizer keeps it through a namespace deletion, for the uninstall.
+            secret = _secret(self._item, self._key.name, data, finalizers=[names.FINALIZER])
+            self._secret = await self._client.create(Secret.kind, secret)
+        elif self._secret.get("data") != data:
+            self._secret = await self._client.replace(Secret.kind, self._secret | {"data": data})
+
+
+async def discard_state(client: Client, item: Key) -> None:
+    key = Key(item.namespace, names.part_name(item.name, "deployer-state"))
+    if lingering := await client.delete(Secret.kind, key):
+        await remove_finalizer(client, Secret, lingering)
+
+
+async def remove_finalizer(client: Client, model: type[Secret] | type[DeployItem], obj: Json) -> None:
+    metadata = obj["metadata"]
+    kept = [finalizer for finalizer in metadata.get("finalizers", []) if finalizer != names.FINALIZER]
+    patch = {"metadata": {"resourceVersion": metadata["resourceVersion"], "finalizers": kept}}
+    with suppress(NotFound):
+        await client.patch(model.kind, Key(metadata["namespace"], metadata["name"]), patch)
+
+
+async def store_exports(client: Client, item: DeployItem, exports: Json | None) -> ObjectReference | None:
+    """The name follows the content, so the core never reads one job's exports for another's."""
+    if not exports:
+        return None
+    try:
+        content = orjson.dumps(exports, option=orjson.OPT_SORT_KEYS)
+    except TypeError as error:
+        raise BadInput(f"the deployer returned exports that are not JSON: {error}") from None
+    if len(content) > SECRET_SIZE_LIMIT:
+        raise BadInput("the item's exports are larger than 1 MiB")
+    name = names.part_name(item.name, f"exports-{digest([item.metadata.uid, exports], 10)}")
+    owner = {
+        "apiVersion": names.API_VERSION,
+        "kind": item.kind.name,
+        "name": item.name,
+        "uid": item.metadata.uid,
+    }
+    secret = _secret(item.key, name, encoded_data({CONFIG_KEY: content}), ownerReferences=[owner])
+    with suppress(Conflict):
+        await client.create(Secret.kind, secret | {"immutable": True})
+    return ObjectReference(name=name, namespace=item.key.namespace)
+
+
+def _secret(item: Key, name: str, data: dict[str, str], **metadata: Any) -> Json:
+    metadata |= {
+        "name": name,
+        "namespace": item.namespace,
+        "labels": {names.ITEM: names.label_value(item.name)},
+    }
+    return {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data}

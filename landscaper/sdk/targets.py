@@ -1,0 +1,140 @@
+"""Reads Targets, and keeps connections to the clusters among them."""
+
+import time
+from collections import Counter, OrderedDict
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import orjson
+
+from landscaper.api import data, names
+from landscaper.api.base import Key
+from landscaper.api.builtin import SERVICE_ACCOUNT, Secret, content_of
+from landscaper.formats import yaml
+from landscaper.formats.digests import digest
+from landscaper.formats.errors import BadInput, located, suggestion
+from landscaper.formats.folders import decoded
+from landscaper.formats.hosts import HostPolicy
+from landscaper.kube.client import Client, path_of
+from landscaper.kube.connection import Connection
+from landscaper.kube.errors import ApiError, NotFound
+from landscaper.kube.tenant_kubeconfig import tenant_connection
+
+_IDLE_CLUSTERS = 64
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    namespace: str
+    type: str
+    content: Any = field(repr=False)
+    """Its `config`, or what its `secretRef` points to."""
+    labels: dict[str, str] = field(default_factory=dict)
+    annotations: dict[str, str] = field(default_factory=dict)
+
+
+async def read_target(client: Client, key: Key) -> Target:
+    if not (raw := await client.get(data.Target.kind, key)):
+        raise BadInput(f'the Target "{key.name}" does not exist')
+    target = data.Target.model_validate(raw)
+    content, metadata = target.spec.config, target.metadata
+    if reference := target.spec.secret_ref:
+        what = f'the Secret "{reference.name}" of the Target "{key.name}"'
+        if not (secret := await client.get(Secret.kind, Key(key.namespace, reference.name))):
+            raise BadInput(f"{what} does not exist")
+        keys = content_of(secret)
+        if not reference.key:
+            content = {name: decoded(value, f'key "{name}" of {what}') for name, value in keys.items()}
+        elif reference.key not in keys:
+            raise BadInput(f'{what} has no key "{reference.key}"{suggestion(reference.key, keys)}')
+        elif names.DATA_SEALED in metadata.labels:
+            content = orjson.loads(keys[reference.key])
+        else:
+            with located(f'key "{reference.key}" of {what}'):
+                content = yaml.load(decoded(keys[reference.key], "text"))
+    return Target(key.name, key.namespace, target.spec.type, content, metadata.labels, metadata.annotations)
+
+
+class Clusters:
+    """Items that deploy with the same credentials share connections and discovery."""
+
+    def __init__(self, own: Client, hosts: HostPolicy) -> None:
+        self._own = own
+        self._hosts = hosts
+        self._clients: OrderedDict[str, Client] = OrderedDict()
+        self._users: Counter[str] = Counter()
+
+    @asynccontextmanager
+    async def connected(self, target: Target) -> AsyncIterator[Client]:
+        identity = digest([target.namespace, target.content])
+        if identity not in self._clients:
+            with located(f'Target "{target.name}"'):
+                self._clients[identity] = Client(self._connection(target))
+        self._clients.move_to_end(identity)
+        self._users[identity] += 1
+        try:
+            yield self._clients[identity]
+        finally:
+            self._users -= Counter([identity])
+            idle = [each for each in self._clients if each not in self._users]
+            for client in [self._clients.pop(each) for each in idle[:-_IDLE_CLUSTERS]]:
+                await client.close()
+
+    async def close(self) -> None:
+        for client in self._clients.values():
+            await client.close()
+
+    def _connection(self, target: Target) -> Connection:
+        content = target.content
+        if isinstance(content, str) or (isinstance(content, dict) and "clusters" in content):
+            return tenant_connection(content, self._hosts)
+        given = [
+            name
+            for name in ("kubeconfig", "selfConfig", "oidcConfig")
+            if isinstance(content, dict) and content.get(name)
+        ]
+        if given == ["kubeconfig"]:
+            return tenant_connection(content["kubeconfig"], self._hosts)
+        if given == ["selfConfig"]:
+            return self._as_service_account(target.namespace, content["selfConfig"])
+        if given == ["oidcConfig"]:
+            raise BadInput("oidcConfig is not supported; use kubeconfig or selfConfig")
+        raise BadInput("its content must be a kubeconfig, or have exactly one of kubeconfig and selfConfig")
+
+    def _as_service_account(self, namespace: str, config: Any) -> Connection:
+        try:
+            key, seconds = (
+                Key(namespace, config["serviceAccount"]["name"]),
+                int(config.get("expirationSeconds") or 3600),
+            )
+        except (KeyError, TypeError, ValueError):
+            raise BadInput(
+                "selfConfig needs serviceAccount.name, and expirationSeconds is a number"
+            ) from None
+        if not isinstance(key.name, str) or not names.is_object_name(key.name):
+            raise BadInput(f'selfConfig: "{key.name}" is no name of a ServiceAccount')
+        header, renew_at = "", 0.0
+
+        async def authorize(refused: bool) -> str:
+            nonlocal header, renew_at
+            if refused or time.monotonic() > renew_at:
+                request = {"spec": {"expirationSeconds": max(seconds, 600)}}
+                try:
+                    answer = await self._own.request(
+                        "POST", path_of(SERVICE_ACCOUNT, key) + "/token", request
+                    )
+                except NotFound:
+                    # Passing NotFound on would read as "the object in the target is gone".
+                    raise ApiError(f'the ServiceAccount "{key.name}" of the Target does not exist') from None
+                header, renew_at = (
+                    f"Bearer {answer['status']['token']}",
+                    time.monotonic() + max(seconds, 600) / 2,
+                )
+            return header
+
+        own = self._own.connection
+        assert own.anonymous_tls
+        return replace(own, tls=own.anonymous_tls, authorize=authorize)
