@@ -10,6 +10,9 @@ GROUP = "landscaper.gardener.cloud"
 VERSION = "v1alpha1"
 API_VERSION = f"{GROUP}/{VERSION}"
 FINALIZER = f"finalizer.{GROUP}"
+# On built-in kinds, Kubernetes demands a slash in a finalizer.
+SECRET_FINALIZER = f"{GROUP}/needed-for-uninstall"
+OUR_FINALIZERS = (FINALIZER, SECRET_FINALIZER)
 
 # Annotations that users set.
 OPERATION = f"{GROUP}/operation"

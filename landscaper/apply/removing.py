@@ -113,16 +113,14 @@ async def _delete(client: Client, force: bool, doomed: _Doomed) -> str | None:
     if not (live := await _living(client, doomed)):
         return None
     with suppress(NotFound):
-        annotations = entry.annotate_before_delete and {
-            "metadata": {"annotations": entry.annotate_before_delete}
-        }
-        for patch in filter(None, (annotations, entry.patch_before_delete)):
-            live = await client.patch(kind, entry.key, patch)
+        if annotations := entry.annotate_before_delete:
+            live = await client.patch(kind, entry.key, {"metadata": {"annotations": annotations}})
+        if entry.patch_before_delete:
+            live = await client.patch(kind, entry.key, entry.patch_before_delete)
         metadata = live["metadata"]
-        if "deletionTimestamp" not in metadata:
-            # The version guards against a takeover since we looked, which does not change the UID.
-            if not await client.delete(kind, entry.key, metadata["uid"], metadata["resourceVersion"]):
-                return None
+        # The version guards against a takeover since we looked, which does not change the UID.
+        if not await client.delete(kind, entry.key, metadata["uid"], metadata["resourceVersion"]):
+            return None
         if force:
             await client.patch(kind, entry.key, {"metadata": {"uid": metadata["uid"], "finalizers": None}})
         return str(metadata["uid"])

@@ -39,6 +39,11 @@ def bind(blueprint: LoadedBlueprint, inputs: Inputs) -> Bound:
     return bound
 
 
+def missing_import(name: str, given: Iterable[str]) -> BadInput:
+    hint = suggestion(name, given).replace("did you mean", "is it")
+    return BadInput(f'the blueprint requires the import "{name}", which is not given{hint}')
+
+
 def mapping_results(mappings: Any) -> Any:
     """Data mappings are Spiff, of which only literals are understood."""
     if isinstance(mappings, dict):
@@ -65,8 +70,7 @@ def _bind_all(
             _check_data(blueprint, port, given[port.name], inputs, port.name in bound.sensitive)
             bound.data[port.name] = given[port.name]
         elif port.required:
-            hint = suggestion(port.name, [*given, *inputs.targets]).replace("did you mean", "is it")
-            raise BadInput(f'the blueprint requires the import "{port.name}", which is not given{hint}')
+            raise missing_import(port.name, [*given, *inputs.targets])
         else:
             if is_data and port.default and port.default.value is not None:
                 blueprint.schemas.check(port, port.default.value, "the default of import", False)

@@ -11,6 +11,7 @@ from landscaper.api.blueprint import InstallationTemplate, ItemTemplate, TargetC
 from landscaper.api.builtin import SECRET_SIZE_LIMIT
 from landscaper.api.deployitem import DeployItemSpec
 from landscaper.api.parsing import Locate, dotted, parse
+from landscaper.api.wiring import Wiring
 from landscaper.engine.binding import Bound, bind
 from landscaper.engine.blueprints import LoadedBlueprint, Step, load_blueprint, refuse_repeats
 from landscaper.engine.child_plans import plan_children
@@ -50,7 +51,7 @@ def render(order: RenderOrder) -> Rendered:
     mask = sorted({*secret_strings(secrets), *inputs.inherited_mask})
     with masking(mask):
         blueprint = load_blueprint(inputs.folder, inputs.folder_name)
-        _check_exports(blueprint, inputs)
+        check_exports(blueprint, inputs.wiring)
         bound = bind(blueprint, inputs)
         executions = Executions(blueprint, inputs.key, bound.data | bound.targets, order.state, sealed)
         _run_import_executions(executions, bound)
@@ -93,12 +94,12 @@ def _configs(imported: object) -> list[object]:
     return [_configs(each) for each in members]  # type: ignore[attr-defined]
 
 
-def _check_exports(blueprint: LoadedBlueprint, inputs: Inputs) -> None:
+def check_exports(blueprint: LoadedBlueprint, wiring: Wiring) -> None:
     """Before anything is deployed, rather than when all of it is up."""
-    exports, declared = inputs.wiring.exports, blueprint.definition.exports
+    exports, declared = wiring.exports, blueprint.definition.exports
     data = [
         *(port.name for port in declared if port.port_type == "data"),
-        *inputs.wiring.export_data_mappings,
+        *wiring.export_data_mappings,
     ]
     targets = [port.name for port in declared if port.port_type == "target"]
     for kind, published, known in (("data", exports.data, data), ("target", exports.targets, targets)):

@@ -70,7 +70,7 @@ def annotate(subject: Resource, annotation: str, value: str | None) -> list[Writ
 
 def release(subject: Resource) -> list[Write]:
     held = subject.metadata.finalizers
-    kept = tuple(finalizer for finalizer in held if finalizer != names.FINALIZER)
+    kept = tuple(finalizer for finalizer in held if finalizer not in names.OUR_FINALIZERS)
     return [] if kept == held else [Change(subject, finalizers=kept)]
 
 

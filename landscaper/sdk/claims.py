@@ -40,7 +40,7 @@ class Claims:
         return {entry.identity for entry in inventory.entries if not entry.dropped}
 
     async def _is_outdated(self, item: DeployItem) -> bool:
-        """A newer run has dropped the item or will change it. Waiting for that could be waiting for ourselves."""
+        """A newer run drops or changes the item, and may be waiting for us to finish first."""
         lineage: list[Installation] = []
         name = item.installation
         while name and len(lineage) <= MAX_NESTING:

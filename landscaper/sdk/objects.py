@@ -103,7 +103,8 @@ async def _inventory_here(
         return stored.but(cluster=here)
     consequence = "deploys there" if applying else "removes nothing"
     await job.require_approval(
-        f'the Target "{job.target.name}" now points at another cluster ({here.server}, before {before.server}). '
+        f'the Target "{job.target.name}" now points at another cluster '
+        f"({here.server}, before {before.server}). "
         f"Going on {consequence}, and leaves {len(stored.entries)} objects behind in the old one",
         "TargetChanged",
     )

@@ -46,7 +46,7 @@ class State:
         data = encoded_data({_STATE_KEY: content})
         if not self._secret:
             # The finalizer keeps it through a namespace deletion, for the uninstall.
-            secret = _secret(self._item, self._key.name, data, finalizers=[names.FINALIZER])
+            secret = _secret(self._item, self._key.name, data, finalizers=[names.SECRET_FINALIZER])
             self._secret = await self._client.create(Secret.kind, secret)
         elif self._secret.get("data") != data:
             self._secret = await self._client.replace(Secret.kind, self._secret | {"data": data})
@@ -60,7 +60,7 @@ async def discard_state(client: Client, item: Key) -> None:
 
 async def remove_finalizer(client: Client, model: type[Secret] | type[DeployItem], obj: Json) -> None:
     metadata = obj["metadata"]
-    kept = [finalizer for finalizer in metadata.get("finalizers", []) if finalizer != names.FINALIZER]
+    kept = [finalizer for finalizer in metadata.get("finalizers", []) if finalizer not in names.OUR_FINALIZERS]
     patch = {"metadata": {"resourceVersion": metadata["resourceVersion"], "finalizers": kept}}
     with suppress(NotFound):
         await client.patch(model.kind, Key(metadata["namespace"], metadata["name"]), patch)

@@ -1,0 +1,31 @@
+apiVersion: landscaper.gardener.cloud/v1alpha1
+kind: Blueprint
+
+imports:
+- {name: cluster, targetType: kubernetes-cluster}
+- name: network
+  schema:
+    type: object
+    required: [namespace, domain]
+    properties: {namespace: {type: string}, domain: {type: string}}
+
+exports:
+- name: endpoint
+  schema:
+    type: object
+    required: [host, port]
+    properties: {host: {type: string}, port: {type: integer}}
+- {name: password, schema: {type: string}, sensitive: true}
+
+deployExecutions:
+- {name: default, type: Jinja, file: deploy.yaml.j2}
+
+exportExecutions:
+- name: default
+  type: Jinja
+  template: |
+    exports:
+      endpoint:
+        host: database.{{ imports.network.domain }}
+        port: {{ deployitems.postgres.port }}
+      password: {{ deployitems.postgres.password | b64decode }}

@@ -1,0 +1,1 @@
+"""The command line, a module per command. It talks to the API server and never deploys."""

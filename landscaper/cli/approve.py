@@ -1,0 +1,23 @@
+import click
+
+from landscaper.api import names
+from landscaper.cli.session import annotate, connected, named_installations
+from landscaper.cli.tree import printable
+from landscaper.formats.errors import BadInput
+from landscaper.kube.client import Client
+
+
+@click.command()
+@click.argument("name")
+@click.option("--id", "expected", metavar="ID", help="Approve only if this is still what is asked.")
+@connected
+async def command(client: Client, name: str, expected: str | None) -> None:
+    """Approves the one step that an Installation's status shows as waiting."""
+    (installation,) = await named_installations(client, [name])
+    approval = installation.status.pending_approval
+    if not approval:
+        raise BadInput(f"nothing in {installation.path} waits for approval")
+    if expected and expected != approval.id:
+        raise BadInput(f"{installation.path} now asks for {approval.id}: {printable(approval.summary)}")
+    await annotate(client, installation, names.APPROVE, approval.id)
+    click.echo(f"approved {approval.id}: {printable(approval.summary)}")

@@ -1,0 +1,180 @@
+"""Reads the files that users give with -f."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from landscaper.api import crds, names
+from landscaper.api.base import Json
+from landscaper.api.builtin import content_of
+from landscaper.api.parsing import Locate, dotted, parse
+from landscaper.cli.packing import BLUEPRINT_FILE, packed_folder
+from landscaper.formats import yaml
+from landscaper.formats.errors import BadInput, located, suggestion
+from landscaper.formats.folders import decoded
+
+FILE_LIMIT = 32 * 2**20
+_SUFFIXES = (".yaml", ".yml", ".json")
+_USERS_METADATA = ("name", "namespace", "labels", "annotations", "finalizers")
+_SERVERS_METADATA = (
+    "uid",
+    "resourceVersion",
+    "generation",
+    "creationTimestamp",
+    "managedFields",
+    "ownerReferences",
+)
+_MODELS = {model.kind.name: model for model in crds.KINDS}
+
+
+@dataclass(frozen=True)
+class Loaded:
+    obj: Json
+    place: str
+
+
+def load_objects(paths: Iterable[str], recursive: bool) -> list[Loaded]:
+    """Ours are checked, and a root's `blueprint.path` is packed inline."""
+    loaded = [each for path in paths for file in _files(path, recursive) for each in _objects(file)]
+    first: dict[object, Loaded] = {}
+    for each in loaded:
+        kind, metadata = each.obj["kind"], each.obj["metadata"]
+        identity = (
+            each.obj["apiVersion"].rpartition("/")[0],
+            kind,
+            metadata.get("namespace"),
+            metadata["name"],
+        )
+        if first.setdefault(identity, each).obj != each.obj:
+            raise BadInput(
+                f'{each.place}: the {kind} "{metadata["name"]}" is also at {first[identity].place}'
+            )
+    if not first:
+        raise BadInput(f"there are no objects in {', '.join(paths)}")
+    return list(first.values())
+
+
+def _files(path: str, recursive: bool) -> Iterator[Path]:
+    folder = Path(path)
+    if path == "-" or not folder.is_dir():
+        yield folder
+        return
+    for entry in sorted(folder.iterdir()):
+        if entry.name.startswith("."):
+            continue
+        if not entry.is_dir():
+            yield from [entry] if entry.suffix.lower() in _SUFFIXES else []
+        elif recursive and not entry.is_symlink() and not (entry / BLUEPRINT_FILE).exists():
+            yield from _files(str(entry), recursive)
+
+
+def _objects(file: Path) -> Iterator[Loaded]:
+    name = "standard input" if str(file) == "-" else str(file)
+    with sys.stdin.buffer if str(file) == "-" else file.open("rb") as stream:
+        content = stream.read(FILE_LIMIT + 1)
+    if len(content) > FILE_LIMIT:
+        raise BadInput(f"{name} is larger than {FILE_LIMIT // 2**20} MiB")
+    text = decoded(content, name)
+    try:
+        documents = list(yaml.documents(text, unique_keys=True))
+    except yaml.YamlError as error:
+        raise BadInput(f"{name}:{error.line}: {error.problem}") from None
+    for document in documents:
+        place, value = f"{name}:{document.line}", document.value
+        is_list = (
+            isinstance(value, dict) and value.get("kind") == "List" and isinstance(value.get("items"), list)
+        )
+        for index, obj in enumerate(value["items"] if is_list else [value]):
+            prefix: list[str | int] = ["items", index] if is_list else []
+
+            def locate(path: yaml.KeyPath, prefix: yaml.KeyPath = prefix, start: int = document.line) -> str:
+                return f"{name}:{yaml.line_of(text, [*prefix, *path], start)}: {dotted(path)}"
+
+            with located(place):
+                _check_identity(obj)
+            if obj["apiVersion"] == names.API_VERSION:
+                obj = _checked(obj, locate)
+                _pack_blueprint(obj, file.parent, locate)
+            yield Loaded(obj, place)
+
+
+def _check_identity(obj: Any) -> None:
+    if not isinstance(obj, dict):
+        raise BadInput("this is no Kubernetes object: a map with apiVersion, kind and metadata")
+    if obj.get("kind") == "Blueprint":
+        raise BadInput(
+            "a blueprint is no cluster object; name its folder in an Installation's blueprint.path"
+        )
+    metadata = obj["metadata"] if isinstance(obj.get("metadata"), dict) else {}
+    texts = {
+        "apiVersion": obj.get("apiVersion"),
+        "kind": obj.get("kind"),
+        "metadata.name": metadata.get("name"),
+    }
+    for field, value in (texts | {"metadata.namespace": metadata.get("namespace") or "-"}).items():
+        if not value or not isinstance(value, str):
+            raise BadInput(
+                f"{field} is missing" if value in (None, "") else f"{field} must be text; quote it"
+            )
+    group = obj["apiVersion"].partition("/")[0]
+    if group == names.GROUP or (group.startswith("landscaper.") and obj["kind"] in _MODELS):
+        if obj["apiVersion"] != names.API_VERSION:
+            raise BadInput(f"the apiVersion must be {names.API_VERSION}")
+        if obj["kind"] not in _MODELS:
+            raise BadInput(f'there is no kind "{obj["kind"]}"{suggestion(obj["kind"], _MODELS)}')
+        longest = 63 if obj["kind"] == "Installation" else 253
+        if not names.is_object_name(metadata["name"]) or len(metadata["name"]) > longest:
+            raise BadInput(
+                f'"{metadata["name"]}" is no valid name: use up to {longest} of a-z, 0-9, "-" and "."'
+            )
+    elif obj["apiVersion"] == "v1" and obj["kind"] in ("Secret", "ConfigMap"):
+        try:
+            content_of(obj)
+        except (AttributeError, TypeError, ValueError):
+            raise BadInput(
+                f"each value of a {obj['kind']} must be quoted text, and base64 in a Secret's data"
+            ) from None
+
+
+def _checked(obj: Json, locate: Locate) -> Json:
+    """Leaves out what the server sets, so that the output of `kubectl get` can be applied."""
+    metadata = {
+        key: value for key, value in obj["metadata"].items() if key in _USERS_METADATA and value is not None
+    }
+    fields = {
+        key: value for key, value in obj.items() if key not in ("apiVersion", "kind", "status", "metadata")
+    }
+    strays = [
+        f"{locate(['metadata', key])} is not a known field{suggestion(key, _USERS_METADATA)}"
+        for key in obj["metadata"]
+        if key not in (*_USERS_METADATA, *_SERVERS_METADATA)
+    ]
+    model = parse(_MODELS[obj["kind"]], fields | {"metadata": metadata}, strays, locate)
+    if strays:
+        raise BadInput("\n".join(strays))
+    return {"apiVersion": obj["apiVersion"], "kind": obj["kind"]} | model.model_dump(
+        mode="json", by_alias=True, exclude_unset=True
+    )
+
+
+def _pack_blueprint(obj: Json, base: Path, locate: Locate) -> None:
+    if obj["kind"] != "Installation":
+        return
+    blueprint = obj["spec"]["blueprint"]
+    if len(blueprint) != 1:
+        raise BadInput(f"{locate(['spec', 'blueprint'])} needs exactly one of inline, ref and path")
+    for index, wanted in enumerate(obj["spec"].get("imports", {}).get("data", [])):
+        if sum(bool(wanted.get(field)) for field in ("dataRef", "secretRef", "configMapRef")) != 1:
+            raise BadInput(
+                f"{locate(['spec', 'imports', 'data', index])} needs exactly one of "
+"dataRef, secretRef and configMapRef"
+            )
+    if "path" in blueprint:
+        try:
+            obj["spec"]["blueprint"] = {
+                "inline": {"filesystem": packed_folder(base / blueprint["path"]).to_inline()}
+            }
+        except BadInput as error:
+            raise BadInput(f"{locate(['spec', 'blueprint', 'path'])}: {error}") from None

@@ -1,0 +1,88 @@
+"""The entry point. Commands are imported when they are called, so that `--help` is instant."""
+
+import importlib
+import os
+import sys
+from typing import Any
+
+import click
+
+from landscaper import __version__
+from landscaper.formats.errors import BadInput, suggestion
+from landscaper.kube.errors import ApiError
+
+SECTIONS = {
+    "Getting started": {
+        "up": "Run a local control plane with Landscaper on it",
+        "init": "Install the CustomResourceDefinitions in a cluster",
+    },
+    "Files": {
+        "validate": "Check files, offline",
+        "render": "Show the DeployItems that files make, offline",
+        "apply": "Create or update the objects in files",
+        "delete": "Delete Installations, which uninstalls them",
+    },
+    "Runs": {
+        "status": "Show the tree of Installations and items",
+        "wait": "Wait until Installations have succeeded",
+        "reconcile": "Force a run",
+        "interrupt": "Stop the current run",
+        "suspend": "Start no more runs",
+        "resume": "Undo `suspend`",
+        "approve": "Let a step that waits for approval go on",
+    },
+    "Processes": {
+        "controller": "Run the core controller",
+        "deployer": "Run a deployer",
+    },
+}
+_COMMANDS = [name for commands in SECTIONS.values() for name in commands]
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return _COMMANDS
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        if name not in _COMMANDS:
+            ctx.fail(f'there is no command "{name}"{suggestion(name, _COMMANDS)}')
+        command: click.Command = importlib.import_module(f"landscaper.cli.{name}").command
+        command.name = name
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, commands in SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl(list(commands.items()))
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
+@click.version_option(__version__, message="%(version)s")
+@click.option("--kubeconfig", metavar="FILE", help="In place of KUBECONFIG or ~/.kube/config.")
+@click.option("--context", metavar="NAME", help="A context of the kubeconfig.")
+@click.option("-n", "--namespace", metavar="NAME", help="In place of the context's namespace.")
+@click.pass_context
+def landscaper(ctx: click.Context, /, **given: Any) -> None:
+    """Installs whole landscapes on Kubernetes from blueprints."""
+    # As with kubectl, these may stand before the command or after it.
+    ctx.default_map = {
+        name: {option: value for option, value in given.items() if value} for name in _COMMANDS
+    }
+
+
+def main() -> None:
+    try:
+        sys.exit(landscaper(prog_name="landscaper", standalone_mode=False))
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.Abort:
+        sys.exit(130)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+    except (BadInput, ApiError, OSError) as error:
+        about_file = isinstance(error, OSError) and error.filename
+        sys.exit(f"error: {error.filename}: {error.strerror}" if about_file else f"error: {error}")  # type: ignore[union-attr]

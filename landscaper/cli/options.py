@@ -1,0 +1,66 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from landscaper.formats.durations import parse_duration
+from landscaper.formats.errors import BadInput
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def seconds(text: str) -> float:
+    try:
+        return parse_duration(text).total_seconds()
+    except BadInput as error:
+        raise click.BadParameter(str(error)) from None
+
+
+def combined(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+    def decorate(function: F) -> F:
+        for option in reversed(options):
+            function = option(function)
+        return function
+
+    return decorate
+
+
+namespace = click.option("-n", "--namespace", metavar="NAME", help="In place of the context's namespace.")
+all_namespaces = click.option("-A", "--all-namespaces", is_flag=True, help="Look in every namespace.")
+cluster = combined(
+    click.option("--kubeconfig", metavar="FILE", help="In place of KUBECONFIG or ~/.kube/config."),
+    click.option("--context", metavar="NAME", help="A context of the kubeconfig."),
+    namespace,
+)
+timeout = click.option(
+    "--timeout",
+    type=seconds,
+    default="10m",
+    show_default=True,
+    metavar="DURATION",
+    help="How long to wait; 0 is for ever.",
+)
+output = click.option(
+    "-o", "--output", type=click.Choice(["json", "yaml"]), help="Print data in this format."
+)
+
+
+def files(required: bool = True) -> Callable[[F], F]:
+    return combined(
+        click.option(
+            "-f",
+            "--filename",
+            "paths",
+            multiple=True,
+            required=required,
+            metavar="PATH",
+            help="A file, a folder, or - for standard input.",
+        ),
+        click.option("-R", "--recursive", is_flag=True, help="Also read subfolders that are no blueprints."),
+    )
+
+
+def comma_separated(text: str) -> tuple[str, ...]:
+    return tuple(word.strip() for word in text.split(",") if word.strip())

@@ -1,0 +1,36 @@
+"""Reads a blueprint's folder from disk, so that it can travel inside an Installation."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from landscaper.formats.errors import BadInput
+from landscaper.formats.folders import Folder
+
+BLUEPRINT_FILE = "blueprint.yaml"
+PACKED_LIMIT = 2**20
+
+
+def packed_folder(root: Path) -> Folder:
+    if not (root / BLUEPRINT_FILE).is_file():
+        raise BadInput(f"{root} is no folder with a {BLUEPRINT_FILE}")
+    files, size = {}, 0
+    for file in _files(root, (root.resolve(),)):
+        size += file.stat().st_size + len(file.name)
+        if size > PACKED_LIMIT:
+            raise BadInput(f"{root} holds more than 1 MiB, which does not fit into an Installation")
+        files[file.relative_to(root).as_posix()] = file.read_bytes()
+    return Folder(files)
+
+
+def _files(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
+    """Hidden files stay out: editors and git leave them behind, and people keep credentials in them."""
+    for entry in sorted(folder.iterdir()):
+        if entry.name.startswith("."):
+            continue
+        real = entry.resolve()
+        if not real.is_relative_to(above[0]) or real in above:
+            raise BadInput(f"the link {entry} leads out of the blueprint's folder, or in a circle")
+        if entry.is_dir():
+            yield from _files(entry, (*above, real))
+        elif entry.is_file():
+            yield entry

@@ -1,0 +1,29 @@
+import click
+
+from landscaper.api import names
+from landscaper.cli import options
+from landscaper.cli.following import follow
+from landscaper.cli.session import annotate, connected, named_installations
+from landscaper.kube.client import Client
+
+
+@click.command()
+@click.argument("named", metavar="NAME...", nargs=-1, required=True)
+@click.option("--only", is_flag=True, help="Only its own items, not its sub-Installations.")
+@click.option("--downstream", is_flag=True, help="Also all that imports from it or depends on it.")
+@click.option("--wait", is_flag=True, help="Wait for the run to end.")
+@options.timeout
+@connected
+async def command(
+    client: Client, named: tuple[str, ...], only: bool, downstream: bool, wait: bool, timeout: float
+) -> None:
+    """Forces a run although no input has changed. A NAME can be a path like shop/database."""
+    if only and downstream:
+        raise click.UsageError("--only and --downstream do not go together")
+    operation = "reconcile-only" if only else "reconcile-downstream" if downstream else "reconcile"
+    installations = await named_installations(client, named)
+    for installation in installations:
+        await annotate(client, installation, names.OPERATION, operation)
+        click.echo(f"{installation.path} will run" + " once it is resumed" * installation.spec.suspend)
+    if wait:
+        await follow(client, client.connection.namespace, [each.key for each in installations], timeout)

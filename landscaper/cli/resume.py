@@ -1,0 +1,14 @@
+import click
+
+from landscaper.cli.session import connected, named_installations
+from landscaper.kube.client import Client
+
+
+@click.command()
+@click.argument("named", metavar="NAME...", nargs=-1, required=True)
+@connected
+async def command(client: Client, named: tuple[str, ...]) -> None:
+    """Lets suspended Installations run again, on whatever has changed meanwhile."""
+    for installation in await named_installations(client, named):
+        await client.patch(installation.kind, installation.key, {"spec": {"suspend": None}})
+        click.echo(f"{installation.path} is resumed")

@@ -1,0 +1,47 @@
+"""What the commands that pods run have in common."""
+
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+import click
+
+from landscaper.api.base import Key
+from landscaper.cli import options
+from landscaper.cli.session import NOT_INSTALLED
+from landscaper.formats.errors import BadInput
+from landscaper.kube.client import Client
+from landscaper.runtime.installing import unserved_kinds
+from landscaper.runtime.leases import LostLease
+from landscaper.runtime.service import ServiceOptions, serve
+
+service_options = options.combined(
+    click.option("--metrics-address", metavar="HOST:PORT", help="Serve /metrics and /healthz here."),
+    click.option(
+        "--lease-duration",
+        type=options.seconds,
+        default="15s",
+        show_default=True,
+        metavar="DURATION",
+        help="How long a dead leader is waited for. The Lease is in --namespace.",
+    ),
+    click.option("--log-level", type=click.Choice(["debug", "info", "warning", "error"]), default="info"),
+)
+
+
+async def run_service(
+    client: Client,
+    name: str,
+    work: Callable[[], Coroutine[Any, Any, Any]],
+    metrics_address: str | None,
+    lease_duration: float,
+    log_level: str,
+) -> None:
+    if lease_duration < 1:
+        raise BadInput("--lease-duration must be at least 1s")
+    if await unserved_kinds(client):
+        raise BadInput(NOT_INSTALLED)
+    lease = Key(client.connection.namespace, f"landscaper-{name}")
+    try:
+        await serve(client, ServiceOptions(lease, round(lease_duration), metrics_address, log_level), work)
+    except LostLease as error:
+        raise BadInput(str(error)) from None

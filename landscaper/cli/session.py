@@ -1,0 +1,68 @@
+"""Gives a command a connection to the cluster, and finds the Installations that a user names."""
+
+import asyncio
+import functools
+from collections.abc import Callable, Coroutine, Iterable
+from dataclasses import replace
+from typing import Any
+
+from landscaper.api import names
+from landscaper.api.base import Key
+from landscaper.api.installation import Installation
+from landscaper.cli import options
+from landscaper.formats.errors import BadInput, suggestion
+from landscaper.kube.client import Client
+from landscaper.kube.connection import own_connection
+from landscaper.kube.errors import NotFound
+
+NOT_INSTALLED = "this cluster has no Landscaper; run `landscaper init --crds-only`"
+
+
+def connected(function: Callable[..., Coroutine[Any, Any, Any]]) -> Callable[..., Any]:
+    """The function gets a client whose `connection.namespace` is the one to work in."""
+
+    @options.cluster
+    @functools.wraps(function)
+    def run(kubeconfig: str | None, context: str | None, namespace: str | None, **arguments: Any) -> Any:
+        async def session() -> Any:
+            connection = await own_connection(kubeconfig, context)
+            async with Client(replace(connection, namespace=namespace or connection.namespace)) as client:
+                return await function(client, **arguments)
+
+        return asyncio.run(session())
+
+    return run
+
+
+def key_for(client: Client, path: str) -> Key:
+    """`path` is the name of a root, or names below it like shop/database."""
+    root, *below = path.strip("/").split("/")
+    return Key(client.connection.namespace, functools.reduce(names.part_name, below, root))
+
+
+async def named_installations(client: Client, paths: Iterable[str]) -> list[Installation]:
+    found = []
+    for path in paths:
+        key = key_for(client, path)
+        if not (key.name and (obj := await client.get(Installation.kind, key))):
+            known = [each.path for each in await all_installations(client, key.namespace)]
+            raise BadInput(
+                f'there is no Installation "{path}" in the namespace {key.namespace}{suggestion(path, known)}'
+            )
+        found.append(Installation.model_validate(obj))
+    return found
+
+
+async def all_installations(client: Client, namespace: str) -> list[Installation]:
+    try:
+        return [
+            Installation.model_validate(obj) for obj in await client.list_all(Installation.kind, namespace)
+        ]
+    except NotFound:
+        raise BadInput(NOT_INSTALLED) from None
+
+
+async def annotate(client: Client, installation: Installation, annotation: str, value: str) -> None:
+    await client.patch(
+        Installation.kind, installation.key, {"metadata": {"annotations": {annotation: value}}}
+    )

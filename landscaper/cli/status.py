@@ -1,0 +1,37 @@
+import click
+
+from landscaper.cli import following, options
+from landscaper.cli.mirror import mirrored
+from landscaper.cli.printing import print_data
+from landscaper.cli.session import connected, named_installations
+from landscaper.cli.tree import Display, forest
+from landscaper.kube.client import Client
+
+
+@click.command()
+@click.argument("named", metavar="[NAME]...", nargs=-1)
+@click.option("-w", "--watch", is_flag=True, help="Keep showing changes.")
+@options.all_namespaces
+@options.output
+@connected
+async def command(
+    client: Client, named: tuple[str, ...], watch: bool, all_namespaces: bool, output: str | None
+) -> None:
+    """Shows Installations with their sub-Installations and items. A NAME can be a path like shop/database."""
+    if watch and output:
+        raise click.UsageError("--watch and --output do not go together")
+    keys = [each.key for each in await named_installations(client, named)]
+    namespace = "" if all_namespaces else client.connection.namespace
+    if watch:
+        await following.watch(client, namespace, keys, all_namespaces)
+    async with mirrored(client, namespace, statuses_only=True) as mirror:
+        roots = forest(mirror.landscape, keys)
+    if output:
+        print_data({"installations": [root.to_json() for root in roots]}, output)
+    elif not roots:
+        click.echo(
+            "There are no Installations" + (namespace and f" in the namespace {namespace}") + ".", err=True
+        )
+    else:
+        with Display(all_namespaces) as display:
+            display.show(roots)

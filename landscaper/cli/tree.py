@@ -1,0 +1,159 @@
+"""Shows Installations and their items: a tree on a terminal, and plain lines in a pipe."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import Self
+
+import click
+from rich.console import Console, Group
+from rich.live import Live
+from rich.text import Text
+from rich.tree import Tree
+
+from landscaper.api import names
+from landscaper.api.base import Json, Key
+from landscaper.api.deployitem import DeployItem
+from landscaper.api.installation import Installation
+from landscaper.api.status import Phase
+from landscaper.engine.landscape import Landscape
+
+_PENDING = "Pending"
+_LOOKS = {
+    Phase.SUCCEEDED: ("✓", "green"),
+    Phase.FAILED: ("✗", "red"),
+    Phase.DELETE_FAILED: ("✗", "red"),
+    Phase.INIT: ("○", "dim"),
+    _PENDING: ("○", "dim"),
+}
+# Messages quote tenants' text, which must not steer the terminal.
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+
+
+@dataclass
+class Node:
+    kind: str
+    key: Key
+    path: str
+    phase: str
+    reason: str
+    message: str
+    warnings: tuple[str, ...]
+    approval: str | None
+    parts: list["Node"] = field(default_factory=list)
+
+    def walk(self) -> Iterator["Node"]:
+        yield self
+        for part in self.parts:
+            yield from part.walk()
+
+    @property
+    def own_message(self) -> str:
+        """Empty if it only repeats that of a part."""
+        if self.kind == DeployItem.kind.name or self.message.startswith(f"{self.path}: "):
+            return printable(self.message.removeprefix(f"{self.path}: "))
+        shown_below = any(
+            part.own_message and part.own_message in self.message for part in list(self.walk())[1:]
+        )
+        return "" if shown_below and not self.approval else printable(self.message)
+
+    def to_json(self) -> Json:
+        return {
+            "kind": self.kind,
+            **self.key._asdict(),
+            **{name: getattr(self, name) for name in ("path", "phase", "reason", "message")},
+            "warnings": list(self.warnings),
+            "pendingApproval": self.approval,
+            "parts": [part.to_json() for part in self.parts],
+        }
+
+
+def printable(text: str) -> str:
+    return _CONTROL_CHARACTERS.sub(" ", text)
+
+
+def forest(landscape: Landscape, keys: Iterable[Key]) -> list[Node]:
+    """Of these Installations, or of all roots if there are none."""
+    installations = landscape.stores[Installation].objects
+    chosen = list(keys) or sorted(key for key, each in installations.items() if not each.parent)
+    return [_installation(landscape, installations[key]) for key in chosen if key in installations]
+
+
+def _installation(landscape: Landscape, installation: Installation) -> Node:
+    status, path = installation.status, installation.path
+    items = landscape.stores[DeployItem].lookup((names.INSTALLATION, *installation.key))
+    children = landscape.stores[Installation].lookup((names.PARENT, *installation.key))
+    approval = status.pending_approval.id if status.pending_approval and not installation.parent else None
+    return Node(
+        *(installation.kind.name, installation.key, path, status.phase or _PENDING, status.reason),
+        *(status.message, status.warnings, approval),
+        [_item(item, path) for item in items]
+        + [_installation(landscape, child) for child in children if child is not installation],
+    )
+
+
+def _item(item: DeployItem, owner_path: str) -> Node:
+    status, path = item.status, f"{owner_path}/{item.short_name}"
+    if not status.phase or (status.job_open and not status.picked_up):
+        return Node(item.kind.name, item.key, path, _PENDING, "", "", (), None)
+    message = status.message or (status.last_error.message if status.last_error else "")
+    return Node(item.kind.name, item.key, path, status.phase, status.reason, message, status.warnings, None)
+
+
+class Display:
+    """On a terminal it redraws in place. In a pipe it prints a line for whatever has changed."""
+
+    def __init__(self, with_namespaces: bool) -> None:
+        self._with_namespaces = with_namespaces
+        self._console = Console(highlight=False)
+        self._live = Live(console=self._console, auto_refresh=False)
+        self._cleanup = ExitStack()
+        self._printed: dict[tuple[str, Key], tuple[str, str]] = {}
+
+    def __enter__(self) -> Self:
+        if self._console.is_terminal:
+            self._cleanup.enter_context(self._live)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    def show(self, roots: list[Node]) -> None:
+        if self._console.is_terminal:
+            self._live.update(Group(*(self._tree(root, self._name(root)) for root in roots)), refresh=True)
+            return
+        lines = {
+            (node.kind, node.key): (self._name(node), _state(node)) for root in roots for node in root.walk()
+        }
+        gone = {
+            identity: (name, "Deleted")
+            for identity, (name, _) in self._printed.items()
+            if identity not in lines
+        }
+        for identity, (name, state) in (gone | lines).items():
+            if self._printed.get(identity) != (name, state):
+                click.echo(f"{identity[0]}\t{name}\t{state}")
+        self._printed = lines
+
+    def _name(self, node: Node) -> str:
+        return printable(f"{node.key.namespace}:{node.path}" if self._with_namespaces else node.path)
+
+    def _tree(self, node: Node, name: str) -> Tree:
+        symbol, colour = _LOOKS.get(node.phase, ("◐", "yellow"))
+        emphasis = "bold" if node.kind == Installation.kind.name else ""
+        label = Text.assemble((f"{symbol} ", colour), (name, emphasis), "  ", (printable(node.phase), colour))
+        if message := node.own_message:
+            label.append(f"  {message}", "" if colour == "red" or node.approval else "dim")
+        for warning in node.warnings:
+            label.append(f"\n  warning: {printable(warning)}", "yellow")
+        tree = Tree(label, guide_style="dim")
+        tree.children = [
+            self._tree(part, printable(part.path.removeprefix(f"{node.path}/"))) for part in node.parts
+        ]
+        return tree
+
+
+def _state(node: Node) -> str:
+    details = [node.own_message, *(f"warning: {printable(warning)}" for warning in node.warnings)]
+    return "\t".join([printable(node.phase), *(" ".join(detail.split()) for detail in details if detail)])

@@ -1,0 +1,69 @@
+import asyncio
+import shlex
+from pathlib import Path
+
+import click
+
+import landscaper
+from landscaper.cli import options
+from landscaper.cli.apply import apply_files
+from landscaper.cli.files import Loaded, load_objects
+from landscaper.cli.following import follow, watch
+from landscaper.formats.errors import BadInput
+from landscaper.runtime.tasks import termination, until_first
+from landscaper.sandbox.components import components
+from landscaper.sandbox.control_plane import control_plane
+from landscaper.sdk.deployer import installed_deployers
+
+
+@click.command()
+@click.argument("paths", metavar="[PATH]...", nargs=-1)
+@click.option("--example", metavar="NAME", help="Also apply an example that comes with Landscaper: shop.")
+@click.option(
+    "--dir",
+    "folder",
+    type=click.Path(file_okay=False, path_type=Path),
+    default=".landscaper",
+    show_default=True,
+    help="Where the cluster keeps its state, logs and kubeconfig.",
+)
+@click.option("--once", is_flag=True, help="Exit when nothing moves any more; with 0 only if all succeeded.")
+@options.timeout
+def command(paths: tuple[str, ...], example: str | None, folder: Path, once: bool, timeout: float) -> int:
+    """Runs etcd, kube-apiserver, the controller and the deployers on this machine, and applies the files.
+
+    The node is simulated: pods are reported ready, and no container runs.
+    """
+    paths += (str(_example_folder(example)),) if example else ()
+    loaded = load_objects(paths, recursive=False) if paths else []
+    signal_number = asyncio.run(until_first(termination(), _up(folder, loaded, once, timeout)))
+    return 128 + signal_number if signal_number and once else 0
+
+
+async def _up(folder: Path, loaded: list[Loaded], once: bool, timeout: float) -> None:
+    click.echo(f"Starting a control plane in {folder}", err=True)
+    async with control_plane(folder) as plane, components(plane, installed_deployers()):
+        click.echo("Its node is simulated: pods are reported ready, but no container runs.", err=True)
+        if not once:
+            click.echo(
+                f"Ctrl-C stops it. To use it: export KUBECONFIG={shlex.quote(str(plane.kubeconfig))}",
+                err=True,
+            )
+        await apply_files(plane.client, loaded)
+        showing = (
+            follow(plane.client, "", [], timeout, patient=False)
+            if once
+            else watch(plane.client, "", [], True)
+        )
+        await until_first(showing, *(process.fail_when_ended() for process in plane.processes.values()))
+        click.echo("Every Installation has succeeded.", err=True)
+
+
+def _example_folder(name: str) -> Path:
+    package = Path(landscaper.__file__).parent
+    # A wheel has them inside the package, and a checkout beside it.
+    examples = package / "examples" if (package / "examples").is_dir() else package.parent / "examples"
+    known = sorted(file.parent.name for file in examples.glob("*/installation.yaml"))
+    if name not in known:
+        raise BadInput(f'there is no example "{name}"; there are: {", ".join(known)}')
+    return examples / name

@@ -1,0 +1,216 @@
+"""Plays a landscape through offline. Every item succeeds at once, and stand-ins fill what is unknown."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import orjson
+
+from landscaper.api import names
+from landscaper.api.base import Json, Key, KeyReference, Resource
+from landscaper.api.builtin import ConfigMap, Secret
+from landscaper.api.data import DataObject, Target
+from landscaper.api.deployitem import DeployItem
+from landscaper.api.installation import Installation
+from landscaper.api.status import Phase
+from landscaper.engine.dry_run import MODELS, DryRun
+from landscaper.engine.exporting import render_exports
+from landscaper.engine.needs import Compute
+from landscaper.engine.rendering import Rendered, RenderOrder
+from landscaper.engine.slots import exported_slots, slot_for
+from landscaper.engine.snapshots import Snapshot
+from landscaper.engine.stand_ins import stand_in_exports
+from landscaper.engine.static_checks import Call, Findings, check_call
+from landscaper.engine.writes import SetStatus
+from landscaper.formats.compression import unpacked
+from landscaper.formats.errors import BadInput
+from landscaper.formats.masking import MASK, masked
+from landscaper.formats.yaml import as_text
+
+MAX_INSTALLATIONS = 20_000
+_WORD = re.compile(r"[^\W_]+")
+
+
+@dataclass
+class Rehearsal:
+    errors: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    items: list[Json] = field(default_factory=list)
+    installations: int = 0
+
+
+def rehearse(objects: list[Json], call: Callable[[Callable[[Any], Any], Any], Any]) -> Rehearsal:
+    """`call(function, argument)` runs templates. It returns their result, or a BadInput."""
+    return _Stage(call).play(objects)
+
+
+class _Stage:
+    def __init__(self, call: Callable[[Callable[[Any], Any], Any], Any]) -> None:
+        self._call = call
+        self._world = DryRun(self._compute)
+        self._result = Rehearsal()
+        self._guessed: set[str] = set()
+        """The paths of Installations that import a stand-in."""
+        self._uncertain: set[str] = set()
+
+    def play(self, objects: list[Json]) -> Rehearsal:
+        world, result = self._world, self._result
+        for obj in objects:
+            if obj["kind"] in MODELS and obj["apiVersion"] == MODELS[obj["kind"]].kind.api_version:
+                world.put(
+                    obj
+                    | ({"spec": obj["spec"] | {"suspend": False}} if obj["kind"] == "Installation" else {})
+                )
+        exported = {slot for each in world.all(Installation) for slot in exported_slots(each)}
+        for installation in world.all(Installation):
+            self._prepare(installation, exported)
+        while world.woken:
+            self._step()
+        installations = sorted(world.all(Installation), key=lambda each: each.path)
+        for installation in installations:
+            self._judge(installation)
+        result.installations = len(installations)
+        result.errors, result.warnings = (
+            list(dict.fromkeys(result.errors)),
+            list(dict.fromkeys(result.warnings)),
+        )
+        return result
+
+    def _step(self) -> None:
+        world = self._world
+        if len(world.landscape.stores[Installation].objects) > MAX_INSTALLATIONS:
+            raise BadInput(f"these files make more than {MAX_INSTALLATIONS} Installations")
+        subject = next(iter(world.woken))
+        item = world.landscape.stores[subject[0]].objects.get(subject[1])
+        if isinstance(item, DeployItem) and item.status.job_open:
+            world.write(
+                SetStatus(item, item.status.but(phase=Phase.SUCCEEDED, job_id_finished=item.status.job_id))
+            )
+        for write in world.decide(subject).writes:
+            world.write(write)
+
+    def _prepare(self, installation: Installation, exported: set[Any]) -> None:
+        findings: Findings | BadInput = Findings()
+        try:
+            if inline := installation.spec.blueprint.inline:
+                findings = self._call(
+                    check_call, Call(installation.path, inline.folder, "", installation.spec)
+                )
+        except BadInput:
+            return  # The run itself reports it.
+        if isinstance(findings, BadInput):
+            findings = Findings([f"{installation.path}: {findings}"])
+        self._result.errors += findings.errors
+        self._result.warnings += findings.warnings
+        for model, key, fields in _outside_needs(installation, findings.stand_ins):
+            stored = self._world.objects.get((model, key))
+            if (model, key) in exported or (stored and "standIn" not in stored):
+                continue
+            if stored and model in (Secret, ConfigMap):
+                fields = {name: stored[name] | values for name, values in fields.items()}
+            metadata = {"metadata": key._asdict(), "standIn": True}
+            self._world.put(
+                {"apiVersion": model.kind.api_version, "kind": model.kind.name} | metadata | fields
+            )
+            if not stored:
+                self._result.notes.append(
+                    f'the {model.kind.name} "{key.name}" is not in these files; a stand-in is used'
+                )
+            if model is not Target:
+                self._guessed.add(installation.path)
+
+    def _compute(self, job: Compute) -> Any:
+        if job.function is render_exports:
+            return self._call(stand_in_exports, job.argument)
+        order: RenderOrder = job.argument
+        inputs = order.inputs
+        from_export = any(inputs.origins.get(name, "").startswith("exported") for name in inputs.data)
+        if from_export or (inputs.data and inputs.path.rpartition("/")[0] in self._guessed):
+            self._guessed.add(inputs.path)
+        rendered: Rendered | BadInput = self._call(job.function, replace(order, run=1))
+        if isinstance(rendered, Rendered):
+            self._result.items += _shown_items(
+                inputs.key, inputs.path, Snapshot.model_validate(unpacked(rendered.snapshot))
+            )
+        elif inputs.path in self._guessed:
+            self._uncertain.add(inputs.path)
+        return rendered
+
+    def _judge(self, installation: Installation) -> None:
+        status, path, result = installation.status, installation.path, self._result
+        result.warnings += [f"{path}: {warning}" for warning in status.warnings]
+        if not status.message.startswith(f"{path}: ") or status.message in result.errors:
+            return
+        if path in self._uncertain:
+            result.warnings.append(
+                f"{status.message}\n  Its imports are stand-ins here, so this may not happen in a cluster."
+            )
+        elif status.phase == Phase.FAILED:
+            result.errors.append(status.message)
+        elif status.phase == Phase.INIT:
+            result.notes.append(f"not rendered: {status.message}")
+
+
+def _outside_needs(installation: Installation, stand_ins: Json) -> Iterator[tuple[type[Resource], Key, Json]]:
+    def keyed(reference: KeyReference, value: Any) -> dict[str, str]:
+        values = {reference.key: value} if reference.key else value if isinstance(value, dict) else {}
+        return {key: orjson.dumps(each).decode() for key, each in values.items()}
+
+    namespace = installation.key.namespace
+    for data in installation.spec.imports.data:
+        value = stand_ins.get(data.name, f"<{data.name}>")
+        for step in reversed(
+            _WORD.findall(data.json_path) if re.fullmatch(r"[.\w]+", data.json_path) else []
+        ):
+            value = {step: value}
+        if data.secret_ref:
+            yield Secret, Key(namespace, data.secret_ref.name), {"stringData": keyed(data.secret_ref, value)}
+        elif data.config_map_ref:
+            yield (
+                ConfigMap,
+                Key(namespace, data.config_map_ref.name),
+                {"data": keyed(data.config_map_ref, value)},
+            )
+        else:
+            yield *slot_for(installation, DataObject, data.data_ref), {"data": value}
+    for target in installation.spec.imports.targets:
+        kind = names.qualified_type(as_text(stand_ins.get(target.name) or names.KUBERNETES_CLUSTER))
+        for key in target.keys:
+            yield *slot_for(installation, Target, key), {"spec": {"type": kind, "config": {}}}
+
+
+def _shown_items(owner: Key, path: str, snapshot: Snapshot) -> Iterator[Json]:
+    for item in snapshot.items:
+        spec = item.spec.to_json()
+        if snapshot.sealed and "config" in spec:
+            spec["config"] = _public_part(spec["config"], _public_words(owner, snapshot), snapshot.mask)
+        metadata = {"name": names.part_name(owner.name, item.name), "namespace": owner.namespace}
+        annotations = {names.PATH: f"{path}/{item.name}"}
+        annotations |= {names.ITEM_DEPENDS_ON: ",".join(item.depends_on)} if item.depends_on else {}
+        yield {
+            "apiVersion": names.API_VERSION,
+            "kind": DeployItem.kind.name,
+            "metadata": metadata | {"annotations": annotations},
+            "spec": spec,
+        }
+
+
+def _public_words(owner: Key, snapshot: Snapshot) -> set[str]:
+    public = [value for name, value in snapshot.data.items() if name not in snapshot.sensitive]
+    texts = [content.decode(errors="replace") for content in snapshot.folder.files.values()]
+    return set(_WORD.findall(" ".join([*texts, as_text(public), *owner, "true false null"])))
+
+
+def _public_part(value: Any, words: set[str], secrets: tuple[str, ...]) -> Any:
+    """Only words from the blueprint and its plain imports are shown, which hides derived values too."""
+    if isinstance(value, dict):
+        return {
+            _public_part(key, words, secrets): _public_part(each, words, secrets)
+            for key, each in value.items()
+        }
+    if isinstance(value, list):
+        return [_public_part(each, words, secrets) for each in value]
+    text = _WORD.sub(lambda word: word[0] if word[0] in words else MASK, masked(as_text(value), secrets))
+    return value if text == as_text(value) else text

@@ -1,0 +1,64 @@
+"""Values that take the place of what only a cluster could know, when files are checked offline."""
+
+from typing import Any
+
+from landscaper.api import names
+from landscaper.api.base import Json
+from landscaper.api.blueprint import Port, TargetTemplate
+from landscaper.engine.blueprints import LoadedBlueprint, load_blueprint
+from landscaper.engine.exporting import Exported, ExportOrder, render_exports
+from landscaper.engine.stored_values import Value
+from landscaper.formats.errors import BadInput
+
+_DEEPEST = 8
+
+
+def stand_in(blueprint: LoadedBlueprint, port: Port, label: str) -> Any:
+    """It has the shape of the port's schema, and its strings say what they stand for."""
+    if port.json_schema is None:
+        return f"<{label}>"
+    bundle = blueprint.schemas.bundled(port)
+    return _example(bundle, bundle, label, _DEEPEST)
+
+
+def stand_in_exports(order: ExportOrder) -> Exported:
+    """The real ones if the templates need nothing from a deployer."""
+    snapshot = order.snapshot
+    try:
+        return render_exports(order)
+    except BadInput:
+        if not snapshot.items and not snapshot.children:
+            raise
+    blueprint = load_blueprint(snapshot.folder, snapshot.folder_name)
+    sealed = snapshot.sealed or any(value.sensitive for value in order.data.values())
+    values = {name: Value(value) for name, value in snapshot.wiring.export_data_mappings.items()}
+    for port in blueprint.definition.exports:
+        target = TargetTemplate(type=names.qualified_type(port.target_type or names.KUBERNETES_CLUSTER))
+        content = stand_in(blueprint, port, port.name) if port.port_type == "data" else target
+        values.setdefault(port.name, Value(content, sealed if port.sensitive is None else port.sensitive))
+    return Exported(values, order.state)
+
+
+def _example(schema: Any, bundle: Json, label: str, depth: int) -> Any:
+    if not isinstance(schema, dict) or not depth:
+        return f"<{label}>"
+    if isinstance(reference := schema.get("$ref"), str):
+        referred: Any = bundle
+        for step in reference.split("/")[1:]:
+            referred = referred.get(step) if isinstance(referred, dict) else None
+        return _example(referred, bundle, label, depth - 1)
+    offered = [schema[word] for word in ("const", "default") if word in schema]
+    if offered := offered + schema.get("enum", []) + schema.get("examples", []):
+        return offered[0]
+    kind = schema.get("type", "object" if "properties" in schema else "string")
+    match kind[0] if isinstance(kind, list) else kind:
+        case "object":
+            fields = schema.get("properties", {}).items()
+            return {name: _example(field, bundle, f"{label}.{name}", depth - 1) for name, field in fields}
+        case "array":
+            return [_example(schema.get("items"), bundle, f"{label}[0]", depth - 1)]
+        case "integer" | "number":
+            return schema.get("minimum", 1)
+        case "boolean":
+            return False
+    return f"<{label}>"

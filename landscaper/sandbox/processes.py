@@ -1,0 +1,79 @@
+"""Child processes that log to a file and do not outlive their parent."""
+
+import asyncio
+import ctypes
+import os
+import random
+import signal
+import socket
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from landscaper.formats.errors import BadInput
+
+_PR_SET_PDEATHSIG = 1
+_LIBC = ctypes.CDLL(None)
+# Below the range from which Linux and macOS number outgoing connections.
+_PORTS = range(20000, 32000)
+
+
+class Process:
+    def __init__(
+        self, name: str, command: Sequence[object], logs: Path, environment: Mapping[str, str] = {}
+    ) -> None:
+        self.name = name
+        self.log = logs / f"{name}.log"
+        self._command = [str(word) for word in command]
+        self._environment = environment
+        self._process: asyncio.subprocess.Process | None = None
+
+    @property
+    def pid(self) -> int | None:
+        """None unless it is running."""
+        return self._process.pid if self._process and self._process.returncode is None else None
+
+    async def start(self) -> None:
+        self.log.parent.mkdir(exist_ok=True)
+        with self.log.open("a") as log:
+            self._process = await asyncio.create_subprocess_exec(
+                *self._command,
+                stdin=asyncio.subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env={**os.environ, **self._environment},
+                # Ctrl-C must reach the parent alone, which then stops its children in order.
+                start_new_session=True,
+                preexec_fn=_die_with_parent if sys.platform == "linux" else None,
+            )
+
+    async def stop(self, grace: float = 10) -> None:
+        if not self._process or not (pid := self.pid):
+            return
+        with suppress(ProcessLookupError, TimeoutError):
+            if grace:
+                self._process.terminate()
+                await asyncio.wait_for(self._process.wait(), grace)
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(pid, signal.SIGKILL)
+        await self._process.wait()
+
+    async def fail_when_ended(self) -> None:
+        assert self._process
+        status = await self._process.wait()
+        last_lines = "\n".join(self.log.read_text(errors="replace").splitlines()[-10:])
+        raise BadInput(f"{self.name} ended with status {status}. The end of {self.log}:\n{last_lines}")
+
+
+def free_port(preferred: int = 0) -> int:
+    for port in filter(None, (preferred, *random.SystemRandom().sample(_PORTS, 200))):
+        with suppress(OSError), socket.socket() as probe:
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            probe.bind(("127.0.0.1", port))
+            return port
+    raise BadInput("there is no free port on 127.0.0.1")
+
+
+def _die_with_parent() -> None:
+    _LIBC.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
