@@ -1,4 +1,4 @@
-"""Writes the files that derive from the models: crds/ and the field reference. With --check, only compares."""
+"""Writes crds/ and the field reference from the models. With --check, only compares."""
 
 import sys
 from collections.abc import Iterator
@@ -29,7 +29,9 @@ def generated() -> dict[Path, str]:
         "Entries of `deployItems`": ItemTemplate,
         "Target exports": TargetTemplate,
     }
-    sections |= {f"Configuration of the {name} deployer": config_model(load_deployer(name)) for name in DEPLOYERS}
+    sections |= {
+        f"Configuration of the {name} deployer": config_model(load_deployer(name)) for name in DEPLOYERS
+    }
     pages = (_section(title, model) for title, model in sections.items())
     return files | {ROOT / "docs" / "fields.md": "\n".join([f"# Fields\n\n{NOTICE}\n", *pages])}
 

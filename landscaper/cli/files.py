@@ -169,7 +169,7 @@ def _pack_blueprint(obj: Json, base: Path, locate: Locate) -> None:
         if sum(bool(wanted.get(field)) for field in ("dataRef", "secretRef", "configMapRef")) != 1:
             raise BadInput(
                 f"{locate(['spec', 'imports', 'data', index])} needs exactly one of "
-"dataRef, secretRef and configMapRef"
+                "dataRef, secretRef and configMapRef"
             )
     if "path" in blueprint:
         try:

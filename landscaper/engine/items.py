@@ -169,7 +169,9 @@ class Items:
         if not self.view.get(Secret, Key(self._owner.key.namespace, name)):
             data = {CONFIG_KEY: orjson.dumps(planned.spec.config), MASK_KEY: orjson.dumps(self.snapshot.mask)}
             # The finalizer keeps it through a namespace deletion, for the uninstall.
-            self.decision.writes.append(new_secret(self._owner, name, data, finalizers=[names.SECRET_FINALIZER]))
+            self.decision.writes.append(
+                new_secret(self._owner, name, data, finalizers=[names.SECRET_FINALIZER])
+            )
         return name
 
     def _creation(self, key: Key, spec: DeployItemSpec, labels: Json, annotations: Json) -> Create:

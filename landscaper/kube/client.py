@@ -181,6 +181,8 @@ class Client:
             resources = (await self.request("GET", _root_of(api_version))).get("resources") or []
         except NotFound:
             return []
+        except ApiError as error:
+            raise type(error)(f"cannot discover the kinds of {api_version}: {error}", error.status) from None
         whole = (each for each in resources if "/" not in each["name"])
         return [Kind(api_version, each["kind"], each["name"], each["namespaced"]) for each in whole]
 

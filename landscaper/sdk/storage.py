@@ -60,7 +60,9 @@ async def discard_state(client: Client, item: Key) -> None:
 
 async def remove_finalizer(client: Client, model: type[Secret] | type[DeployItem], obj: Json) -> None:
     metadata = obj["metadata"]
-    kept = [finalizer for finalizer in metadata.get("finalizers", []) if finalizer not in names.OUR_FINALIZERS]
+    kept = [
+        finalizer for finalizer in metadata.get("finalizers", []) if finalizer not in names.OUR_FINALIZERS
+    ]
     patch = {"metadata": {"resourceVersion": metadata["resourceVersion"], "finalizers": kept}}
     with suppress(NotFound):
         await client.patch(model.kind, Key(metadata["namespace"], metadata["name"]), patch)

@@ -70,10 +70,11 @@ def _compiled(template: Template, marks: bool) -> CodeType:
 
 
 class _Generator(CodeGenerator):
-    def visit_FilterBlock(self, node: nodes.FilterBlock, frame: Frame) -> None:  # noqa: N802
+    def visit_Template(self, node: nodes.Template, frame: Frame | None = None) -> None:  # noqa: N802
         """Jinja would write what a filter block returns straight into the output."""
-        node.filter = nodes.Filter(node.filter, "_emit", [], [], None, None, lineno=node.lineno)
-        super().visit_FilterBlock(node, frame)
+        for block in list(node.find_all(nodes.FilterBlock)):
+            block.filter = nodes.Filter(block.filter, "_emit", [], [], None, None, lineno=block.lineno)
+        super().visit_Template(node, frame)
 
 
 class _LineMarks(Extension):

@@ -1,0 +1,84 @@
+import json
+
+from landscaper.formats import yaml
+from tests.builders import blueprint, child, claim, config_map, data_object, gate, installation, item, relay
+
+
+def as_file(*objects):
+    return "---\n".join(map(yaml.dump, objects)).encode()
+
+
+async def test_apply_status_and_delete(tenant, tmp_path):
+    (tmp_path / "parts").mkdir()
+    (tmp_path / "parts/blueprint.yaml").write_text(
+        blueprint(subinstallations=[child("db", relay("db"))])["blueprint.yaml"]
+    )
+    (tmp_path / "parts/.env").write_text("not for the cluster")
+    app = installation("app", {})
+    app["spec"]["blueprint"] = {"path": "./parts"}
+    (tmp_path / "app.yaml").write_bytes(as_file(app))
+    assert (await tenant.cli("apply", "-f", tmp_path, "--wait")).status == 0
+    assert list((await tenant.get("Installation", "app"))["spec"]["blueprint"]["inline"]["filesystem"]) == [
+        "blueprint.yaml"
+    ]
+
+    assert (await tenant.cli("status")).out.splitlines() == [
+        "Installation\tapp\tSucceeded",
+        "Installation\tapp/db\tSucceeded",
+        "DeployItem\tapp/db/main\tSucceeded",
+    ]
+    (shown,) = json.loads((await tenant.cli("status", "app/db", "-o", "json")).out)["installations"]
+    assert (shown["path"], shown["parts"][0]["path"]) == ("app/db", "app/db/main")
+    assert 'did you mean "app/db"' in (await tenant.cli("status", "app/bd")).err
+    assert "made again by its parent" in (await tenant.cli("delete", "app/db")).err
+
+    assert (await tenant.cli("delete", "-f", tmp_path)).status == 0
+    assert await tenant.get("Installation", "app") is None
+    assert await tenant.get("ConfigMap", "db") is None
+
+
+async def test_wait_fails_with_the_cause_and_is_not_fooled_by_an_old_status(tenant):
+    files = blueprint(item("main", config_map("{{ imports.name }}")), imports=["name"])
+    await tenant.deploy(data_object("name", "good"), installation("app", files, imports={"name": "name"}))
+    controller = tenant.plane.processes["controller"]
+    await controller.stop()
+    try:
+        await tenant.put(data_object("name", "Bad"))
+        assert "timed out" in (await tenant.cli("wait", "--timeout=1s")).err
+    finally:
+        await controller.start()
+    failed = await tenant.cli("wait", "app")
+    assert failed.status == 1
+    assert failed.err.startswith(f"error: app/main: ConfigMap {tenant.namespace}/Bad")
+    assert (
+        await tenant.cli("apply", "-f", "-", "--wait", stdin=as_file(data_object("name", "mended")))
+    ).status == 0
+    assert await tenant.get("ConfigMap", "mended")
+
+
+async def test_operations(tenant):
+    await tenant.deploy(installation("app", blueprint(item("main", claim("data")))))
+    assert (await tenant.cli("reconcile", "app", "--wait")).status == 0
+    assert await tenant.runs("app") == [2]
+    assert "nothing in app waits" in (await tenant.cli("approve", "app")).err
+
+    await tenant.cli("suspend", "app")
+    await tenant.put(installation("app", blueprint(item("main", **gate("open")))))
+    await tenant.says("app", "suspended")
+    await tenant.cli("resume", "app")
+    await tenant.says("app", "gate")
+    await tenant.cli("interrupt", "app")
+    await tenant.fails("app", "interrupted")
+
+    await tenant.put(config_map("open"))
+    await tenant.cli("reconcile", "app")
+    await tenant.says("app", "landscaper approve app")
+    assert (await tenant.cli("approve", "app", "--id", "other")).status == 1
+    assert "PersistentVolumeClaim" in (await tenant.cli("approve", "app")).out
+    await tenant.succeeded("app")
+
+
+async def test_init_installs_the_kinds_and_says_so_when_they_are_missing(remote):
+    assert "landscaper init" in (await remote.cli("status")).err
+    assert (await remote.cli("init", "--crds-only")).status == 0
+    assert (await remote.kubectl("get", "inst,di,dobj,tgt,ctx")).status == 0

@@ -1,0 +1,84 @@
+import asyncio
+import os
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from landscaper.formats import yaml
+from landscaper.sandbox.tools import fetch_tools
+from tests.builders import installation, relay
+from tests.tenant import PATIENCE, landscaper, run
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+
+
+def processes_using(folder):
+    found = []
+    for entry in Path("/proc").glob("[0-9]*/cmdline"):
+        with suppress(OSError):
+            found += [entry.parent.name] if str(folder).encode() in entry.read_bytes() else []
+    return found
+
+
+async def test_plain_kubectl_works_and_state_outlives_ctrl_c(tmp_path):
+    folder, tools = tmp_path / "cluster", await fetch_tools()
+
+    async def kubectl(*arguments):
+        ran = await run(
+            tools / "kubectl",
+            f"--kubeconfig={folder}/kubeconfig",
+            f"--cache-dir={tmp_path}/cache",
+            *arguments,
+        )
+        assert ran.status == 0, ran.err
+        return ran.out
+
+    async def runs():
+        path = r"{range .items[*]}{.metadata.annotations.landscaper\.gardener\.cloud/path}"
+        path += "={.status.run.number} {end}"
+        return set((await kubectl("get", "inst", "-o", f"jsonpath={path}")).split())
+
+    command = sys.executable, "-m", "landscaper", "up", "--example", "shop", "--dir", folder
+    up = await asyncio.create_subprocess_exec(
+        *command, stdout=asyncio.subprocess.PIPE, stderr=asyncio.subprocess.STDOUT, start_new_session=True
+    )
+    try:
+        said = await asyncio.wait_for(up.stdout.readuntil(b"installation/shop applied"), 2 * PATIENCE)
+        assert b"no container runs" in said
+        await kubectl("wait", "--for=condition=Ready", "inst/shop", f"--timeout={PATIENCE}s")
+        assert "another `landscaper up` is using" in (await landscaper("up", "--dir", folder)).err
+        await kubectl("patch", "dobj", "shop-replicas", "--type=merge", "-p", '{"data": 3}')
+        await kubectl(
+            "wait",
+            "--for=jsonpath={.status.readyReplicas}=3",
+            "-n",
+            "shop",
+            "deploy/storefront",
+            f"--timeout={PATIENCE}s",
+        )
+        await kubectl("wait", "--for=condition=Ready", "inst/shop", f"--timeout={PATIENCE}s")
+        assert await runs() == {
+            "=2",
+            "shop/application=2",
+            "shop/cache=1",
+            "shop/database=1",
+            "shop/network=1",
+        }
+        os.killpg(up.pid, signal.SIGINT)
+        await asyncio.wait_for(up.communicate(), PATIENCE)
+    finally:
+        with suppress(ProcessLookupError):
+            up.kill()
+    assert up.returncode == 0
+    assert processes_using(folder) == []
+    assert folder.stat().st_mode & 0o077 == 0
+
+    (tmp_path / "needy.yaml").write_text(yaml.dump(installation("needy", relay("needy"), target="nowhere")))
+    again = await landscaper("up", "--once", "--dir", folder, tmp_path / "needy.yaml")
+    assert again.status == 1
+    assert 'there is no Target "nowhere"' in again.err
+    assert "Installation\tdefault:shop/application\tSucceeded" in again.out
+    assert processes_using(folder) == []

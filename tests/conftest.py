@@ -1,0 +1,67 @@
+import itertools
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from landscaper.sandbox.components import components
+from landscaper.sandbox.control_plane import control_plane
+from landscaper.sdk.deployer import installed_deployers
+from tests import builders
+from tests.tenant import Tenant
+
+_numbers = itertools.count(1)
+
+
+@pytest.fixture(scope="session")
+async def plane(tmp_path_factory):
+    """The management cluster, with the controller and the deployers as processes."""
+    async with control_plane(tmp_path_factory.mktemp("management")) as started:
+        async with components(started, installed_deployers(), "--lease-duration=10s"):
+            yield started
+        logs = (
+            process.log
+            for name, process in started.processes.items()
+            if name.startswith(("controller", "deployer"))
+        )
+        crashes = [line for log in logs for line in log.read_text().splitlines() if "Traceback" in line]
+        assert not crashes, json.dumps(crashes[:3], indent=1).replace("\\\\n", "\n")
+
+
+@pytest.fixture(scope="session")
+async def remote_plane(tmp_path_factory):
+    """A second cluster, in which nothing of Landscaper runs."""
+    async with control_plane(tmp_path_factory.mktemp("remote"), with_crds=False) as started:
+        yield started
+
+
+async def _tenant_on(plane, namespace):
+    tenant = Tenant(plane, namespace)
+    await tenant.put(builders.kube("v1", "Namespace", namespace))
+    return tenant
+
+
+@pytest.fixture
+async def tenant(plane):
+    """A fresh namespace with the Target "cluster", which points at the management cluster itself."""
+    fresh = await _tenant_on(plane, f"tenant-{next(_numbers)}")
+    await fresh.put(builders.target("cluster", {"kubeconfig": plane.kubeconfig.read_text()}))
+    return fresh
+
+
+@pytest.fixture
+async def remote(tenant, remote_plane):
+    """The namespace of the same name in the second cluster. The tenant reaches it as the Target "remote"."""
+    await tenant.put(
+        builders.secret("remote", kubeconfig=remote_plane.kubeconfig.read_text()),
+        builders.target("remote", secretRef={"name": "remote", "key": "kubeconfig"}),
+    )
+    return await _tenant_on(remote_plane, tenant.namespace)
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    if not os.environ.get("LANDSCAPER_CORPUS"):
+        pytest.skip("LANDSCAPER_CORPUS names no folder with other projects' files")
+    return Path(os.environ["LANDSCAPER_CORPUS"])

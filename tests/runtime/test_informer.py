@@ -1,0 +1,135 @@
+import asyncio
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
+from urllib.parse import urlsplit
+
+from landscaper.api.builtin import ConfigMap
+from landscaper.kube.client import Client
+from landscaper.kube.errors import Expired
+from landscaper.runtime.informer import Informer
+from landscaper.runtime.tasks import stop
+from landscaper.sandbox.control_plane import control_plane, wait_until_serving
+from tests.builders import config_map
+from tests.tenant import PATIENCE, Tenant
+
+
+class Line:
+    """A TCP relay on loopback that can swallow all traffic without closing anything."""
+
+    def __init__(self, port):
+        self.port = port
+        self.silent = False
+        self.writers = []
+
+    async def serve(self, reader, writer):
+        with suppress(OSError):
+            dead = self.silent
+            upstream_reader, upstream_writer = await asyncio.open_connection("127.0.0.1", self.port)
+            self.writers += [writer, upstream_writer]
+
+            async def pump(source, sink):
+                nonlocal dead
+                while chunk := await source.read(65536):
+                    if not (dead := dead or self.silent):
+                        sink.write(chunk)
+
+            await asyncio.gather(pump(reader, upstream_writer), pump(upstream_reader, writer))
+
+    def drop(self):
+        for writer in self.writers:
+            writer.transport.abort()
+
+
+class Cache(dict):
+    def __init__(self):
+        self.changed = asyncio.Event()
+        self.history = []
+
+    def note(self, key, obj):
+        if key.name != "kube-root-ca.crt":
+            self.history.append((key.name, obj and obj["data"]["v"]))
+            self.update({key.name: obj["data"]["v"]}) if obj else self.pop(key.name)
+            self.changed.set()
+
+    async def becomes(self, wanted):
+        async with asyncio.timeout(PATIENCE):
+            while self != wanted:
+                self.changed.clear()
+                await self.changed.wait()
+
+
+class NotingClient(Client):
+    expired = False
+
+    async def watch(self, *arguments):
+        try:
+            async for event in super().watch(*arguments):
+                yield event
+        except Expired:
+            self.expired = True
+            raise
+
+
+@asynccontextmanager
+async def following(tenant):
+    connection = tenant.client.connection
+    line, cache = Line(urlsplit(connection.server).port), Cache()
+    server = await asyncio.start_server(line.serve, "127.0.0.1", 0)
+    async with NotingClient(
+        replace(connection, server=f"https://127.0.0.1:{server.sockets[0].getsockname()[1]}")
+    ) as client:
+        informer = Informer(client, ConfigMap.kind, cache.note, tenant.namespace, watch_seconds=2)
+        task = asyncio.create_task(informer.run())
+        try:
+            await informer.synced.wait()
+            yield informer, line, cache, client
+        finally:
+            await stop([task])
+            server.close()
+            line.drop()
+
+
+async def test_g8_a_silent_watch_and_a_410_lose_nothing(tmp_path):
+    async with control_plane(tmp_path, with_crds=False) as plane:
+        tenant = Tenant(plane, "default")
+        await tenant.put(*(config_map(name, v="old") for name in ("changes", "vanishes", "stays")))
+        async with following(tenant) as (_, line, cache, client):
+            line.silent = True
+            await tenant.put(config_map("changes", v="new"), config_map("appears", v="new"))
+            await tenant.delete("vanishes", "ConfigMap")
+            # A restarted API server has no history from before its start, so it answers 410.
+            await plane.processes["kube-apiserver"].stop(grace=0)
+            await plane.processes["kube-apiserver"].start()
+            await wait_until_serving(plane.client)
+            line.silent = False
+            await cache.becomes({"changes": "new", "appears": "new", "stays": "old"})
+    assert client.expired
+    assert cache.history.count(("stays", "old")) == 1
+
+
+async def test_a_dropped_watch_goes_on_where_it_was(tenant):
+    async with following(tenant) as (_, line, cache, _):
+        for value in "abc":
+            line.drop()
+            await tenant.put(config_map("it", v=value))
+            await cache.becomes({"it": value})
+    assert cache.history == [("it", value) for value in "abc"]
+
+
+async def test_own_writes_show_at_once_and_are_never_undone_by_older_events(tenant):
+    async with following(tenant) as (informer, line, cache, _):
+        line.silent = True
+        await tenant.put(config_map("it", v="first"))
+        informer.wrote(await tenant.put(config_map("it", v="second")))
+        doomed = await tenant.put(config_map("doomed", v="x"))
+        informer.wrote(doomed)
+        await tenant.delete("doomed", "ConfigMap")
+        informer.removed(
+            (await tenant.locate("ConfigMap", "doomed"))[1], int(doomed["metadata"]["resourceVersion"])
+        )
+        assert cache == {"it": "second"}
+        line.silent = False
+        line.drop()
+        await tenant.put(config_map("last", v="x"))
+        await cache.becomes({"it": "second", "last": "x"})
+    assert cache.history == [("it", "second"), ("doomed", "x"), ("doomed", None), ("last", "x")]

@@ -1,0 +1,55 @@
+import asyncio
+from dataclasses import replace
+
+import pytest
+
+from landscaper.api.base import Key
+from landscaper.kube.client import Client
+from landscaper.runtime.leases import Election, LostLease
+from landscaper.runtime.tasks import stop
+
+
+class Candidate:
+    def __init__(self, client, tenant, seconds, log):
+        self.leading = asyncio.Event()
+        self.election = Election(client, Key(tenant.namespace, "lease"), seconds)
+        self.task = asyncio.create_task(self.election.lead(self.work))
+        self.log = log
+
+    async def work(self):
+        self.log.append((self, "starts"))
+        self.leading.set()
+        try:
+            await asyncio.Event().wait()
+        finally:
+            self.log.append((self, "stops"))
+
+
+async def test_a_leader_that_stops_hands_over_without_the_lease_running_out(tenant):
+    log = []
+    first = Candidate(tenant.client, tenant, 3600, log)
+    await first.leading.wait()
+    second = Candidate(tenant.client, tenant, 3600, log)
+    await stop([first.task])
+    await asyncio.wait_for(second.leading.wait(), 60)
+    await stop([second.task])
+    assert log[:3] == [(first, "starts"), (first, "stops"), (second, "starts")]
+
+
+async def test_a_leader_whose_renewal_hangs_stops_before_the_next_starts(tenant):
+    log, connected = [], asyncio.Event()
+    connected.set()
+
+    async def hang_unless_connected(_):
+        await connected.wait()
+
+    async with Client(replace(tenant.client.connection, authorize=hang_unless_connected)) as client:
+        first = Candidate(client, tenant, 3, log)
+        await first.leading.wait()
+        second = Candidate(tenant.client, tenant, 3, log)
+        connected.clear()
+        with pytest.raises(LostLease):
+            await first.task
+    await asyncio.wait_for(second.leading.wait(), 60)
+    await stop([second.task])
+    assert log[:3] == [(first, "starts"), (first, "stops"), (second, "starts")]

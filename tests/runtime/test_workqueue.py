@@ -1,0 +1,42 @@
+import asyncio
+
+from landscaper.runtime.tasks import until_first
+from landscaper.runtime.workqueue import Retry, WorkQueue
+
+
+async def test_a_key_waits_once_is_never_worked_on_twice_at_once_and_loses_no_wake_up():
+    log, done = [], asyncio.Event()
+
+    async def work(key):
+        log.append(f"+{key}")
+        if len(log) == 1:
+            queue.add(key)
+            queue.add(key)
+        await asyncio.sleep(0)
+        log.append(f"-{key}")
+        if len(log) == 4:
+            done.set()
+
+    queue = WorkQueue(work)
+    queue.add("a")
+    queue.add("a")
+    await until_first(queue.run(4), done.wait())
+    assert log == ["+a", "-a", "+a", "-a"]
+    assert len(queue) == 0
+
+
+async def test_a_failure_comes_back_and_does_not_hold_up_others():
+    log, done = [], asyncio.Event()
+
+    async def work(key):
+        log.append(key)
+        if key == "bad" and log.count(key) < 3:
+            raise Retry
+        if key == "bad":
+            done.set()
+
+    queue = WorkQueue(work)
+    queue.add("bad")
+    queue.add("good")
+    await until_first(queue.run(1), done.wait())
+    assert log == ["bad", "good", "bad", "bad"]

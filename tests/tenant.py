@@ -1,0 +1,210 @@
+"""One test's namespace on a real API server. Every wait is on a watch."""
+
+import asyncio
+import functools
+import os
+import sys
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+
+import pytest
+
+from landscaper.api import names
+from landscaper.api.base import Key
+from landscaper.apply.watching import selections_for, wait_until
+from landscaper.cli.mirror import mirrored
+from landscaper.runtime.informer import Informer
+from landscaper.runtime.tasks import stop
+
+PATIENCE = int(os.environ.get("LANDSCAPER_TEST_PATIENCE", "120"))
+API_VERSIONS = {
+    **dict.fromkeys(
+        ("Installation", "DeployItem", "DataObject", "Target", "Context", "Source"), names.API_VERSION
+    ),
+    **dict.fromkeys(("Deployment", "StatefulSet", "DaemonSet"), "apps/v1"),
+    "Job": "batch/v1",
+    "Role": "rbac.authorization.k8s.io/v1",
+    "Lease": "coordination.k8s.io/v1",
+    "CustomResourceDefinition": "apiextensions.k8s.io/v1",
+}
+
+
+@dataclass
+class Ran:
+    status: int
+    out: str
+    err: str
+
+
+async def run(*command, stdin=b"", **options):
+    pipe = asyncio.subprocess.PIPE
+    process = await asyncio.create_subprocess_exec(
+        *map(str, command), stdin=pipe, stdout=pipe, stderr=pipe, **options
+    )
+    try:
+        out, err = await asyncio.wait_for(process.communicate(stdin), 3 * PATIENCE)
+    finally:
+        with suppress(ProcessLookupError):
+            process.kill()
+    return Ran(process.returncode, out.decode(), err.decode())
+
+
+async def landscaper(*arguments, **options):
+    return await run(sys.executable, "-m", "landscaper", *arguments, **options)
+
+
+def message(obj):
+    conditions = (obj or {}).get("status", {}).get("conditions", [])
+    return next((each["message"] for each in conditions if each["type"] == "Ready"), "")
+
+
+def phase(obj):
+    return (obj or {}).get("status", {}).get("phase")
+
+
+class Tenant:
+    """Installations and items are named by path, like "shop/db"."""
+
+    def __init__(self, plane, namespace):
+        self.plane = plane
+        self.client = plane.client
+        self.namespace = namespace
+
+    async def locate(self, kind_name, name=""):
+        api_version, _, kind_name = kind_name.rpartition(":")
+        kind = await self.client.kind(api_version or API_VERSIONS.get(kind_name, "v1"), kind_name)
+        return kind, Key(
+            self.namespace if kind.namespaced else "", functools.reduce(names.part_name, name.split("/"))
+        )
+
+    async def put(self, *objects):
+        for obj in objects:
+            kind, key = await self.locate(f"{obj['apiVersion']}:{obj['kind']}", obj["metadata"]["name"])
+            stored = await self.client.apply(
+                kind, obj | {"metadata": obj["metadata"] | key._asdict()}, "test"
+            )
+        return stored
+
+    async def get(self, kind, name):
+        return await self.client.get(*await self.locate(kind, name))
+
+    async def uid(self, kind, name):
+        return (await self.get(kind, name))["metadata"]["uid"]
+
+    async def data(self, name, kind="ConfigMap"):
+        return (await self.get(kind, name)).get("data")
+
+    async def all(self, kind):
+        return await self.client.list_all((await self.locate(kind))[0], self.namespace)
+
+    async def patch(self, kind, name, patch, **options):
+        return await self.client.patch(*await self.locate(kind, name), patch, **options)
+
+    async def annotate(self, name, annotation, value, kind="Installation"):
+        return await self.patch(kind, name, {"metadata": {"annotations": {annotation: value}}})
+
+    async def delete(self, name, kind="Installation"):
+        await self.client.delete(*await self.locate(kind, name))
+
+    async def runs(self, *paths):
+        return [
+            (await self.get("Installation", path))["status"].get("run", {}).get("number", 0) for path in paths
+        ]
+
+    async def until(self, kind, name, holds=bool):
+        place, last = await self.locate(kind, name), [None]
+
+        def check(seen):
+            last[0] = seen.get(place)
+            return None if holds(last[0]) else "not yet"
+
+        with suppress(TimeoutError):
+            async with asyncio.timeout(PATIENCE):
+                await wait_until(self.client, selections_for([place]), check, lambda _: None)
+                return last[0]
+        pytest.fail(f"{kind} {name} never got there: {last[0] and last[0].get('status', last[0])}")
+
+    async def gone(self, name, kind="Installation"):
+        await self.until(kind, name, lambda obj: obj is None)
+
+    async def says(self, name, text, in_phase=None):
+        """Returns the whole message."""
+
+        def holds(obj):
+            current = obj and obj["status"].get("observedGeneration") == obj["metadata"]["generation"]
+            return current and text in message(obj) and in_phase in (None, phase(obj))
+
+        return message(await self.until("Installation", name, holds))
+
+    async def fails(self, name, text):
+        return await self.says(name, text, "Failed")
+
+    async def approve(self, name):
+        waiting = await self.until("Installation", name, lambda obj: "pendingApproval" in obj["status"])
+        await self.annotate(name, names.APPROVE, waiting["status"]["pendingApproval"]["id"])
+
+    async def succeeded(self, *paths):
+        keys = [(await self.locate("Installation", path))[1] for path in paths]
+        await self._mirror_shows(lambda mirror: mirror.have_succeeded(keys))
+
+    async def at_rest(self):
+        await self._mirror_shows(lambda mirror: mirror.is_at_rest())
+
+    async def deploy(self, *objects):
+        await self.put(*objects)
+        await self.succeeded(*(obj["metadata"]["name"] for obj in objects if obj["kind"] == "Installation"))
+
+    async def _mirror_shows(self, holds):
+        async with mirrored(self.client, self.namespace) as mirror:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(PATIENCE):
+                    while True:
+                        mirror.changed.clear()
+                        if await holds(mirror):
+                            return
+                        await mirror.changed.wait()
+            states = {
+                each.path: (each.status.phase, each.status.message) for each in mirror.installations.values()
+            }
+        pytest.fail(f"the landscape never got there: {states}")
+
+    @asynccontextmanager
+    async def history(self, kind_name):
+        """Collects (name, object or None) for every change, in the order in which they were stored."""
+        changes, arrived = [], asyncio.Event()
+        kind, _ = await self.locate(kind_name)
+
+        def note(key, obj):
+            changes.append((key.name, obj))
+            arrived.set()
+
+        informer = Informer(self.client, kind, note, self.namespace)
+        task = asyncio.create_task(informer.run())
+        try:
+            await informer.synced.wait()
+            yield changes
+            final = {
+                obj["metadata"]["name"]: obj["metadata"]["resourceVersion"]
+                for obj in await self.all(kind_name)
+            }
+            async with asyncio.timeout(PATIENCE):
+                while not _has_reached(dict(changes), final):
+                    arrived.clear()
+                    await arrived.wait()
+        finally:
+            await stop([task])
+
+    async def cli(self, *arguments, **options):
+        return await landscaper(
+            "--kubeconfig", self.plane.kubeconfig, "-n", self.namespace, *arguments, **options
+        )
+
+    async def kubectl(self, *arguments, **options):
+        cache = f"--cache-dir={self.plane.folder / 'kubectl'}"
+        connection = "--kubeconfig", self.plane.kubeconfig, cache, "-n", self.namespace
+        return await run(self.plane.tools / "kubectl", *connection, *arguments, **options)
+
+
+def _has_reached(latest, final):
+    seen = {name: int(obj["metadata"]["resourceVersion"]) for name, obj in latest.items() if obj}
+    return seen.keys() == final.keys() and all(seen[name] >= int(version) for name, version in final.items())
