@@ -71,9 +71,6 @@ class LoadedBlueprint:
     def file_name(self, path: str) -> str:
         return inner_path(f"{self.folder_name}/{inner_path(path)}")
 
-    def surroundings(self, bindings: Json, sealed: bool) -> Surroundings:
-        return Surroundings(bindings, self.folder, self.folder_name, sealed=sealed)
-
     def _file_text(self, path: str) -> str:
         with located(self.folder_name or "blueprint"):
             content = self.folder.read(path)

@@ -8,6 +8,7 @@ from landscaper.api.base import Json, Key
 from landscaper.engine.blueprints import LoadedBlueprint, Step
 from landscaper.formats.errors import BadInput, suggestion
 from landscaper.formats.masking import masked
+from landscaper.templating.template import Surroundings
 
 _RESULTS = {
     "import": ("bindings", "errors"),
@@ -24,6 +25,7 @@ class Executions:
     imports: Json
     state: Json
     sealed: bool
+    functions: Json = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 
     def run(self, stage: str, **bindings: object) -> Iterator[tuple[Step, Json]]:
@@ -34,7 +36,8 @@ class Executions:
                 "installation": self.installation._asdict(),
                 "state": self.state.get(slot, {}),
             }
-            result = step.run(self.blueprint.surroundings(common | bindings, self.sealed))
+            files = self.blueprint.folder, self.blueprint.folder_name
+            result = step.run(Surroundings(common | bindings, *files, self.functions, self.sealed))
             expected = _RESULTS[stage]
             for key in result.keys() - set(expected):
                 problem = (

@@ -20,7 +20,7 @@ from landscaper.engine.needs import Compute
 from landscaper.engine.rendering import Rendered, RenderOrder
 from landscaper.engine.slots import exported_slots, slot_for
 from landscaper.engine.snapshots import Snapshot
-from landscaper.engine.stand_ins import stand_in_exports
+from landscaper.engine.stand_ins import STAND_IN_FUNCTIONS, stand_in_exports
 from landscaper.engine.static_checks import Call, Findings, check_call
 from landscaper.engine.writes import SetStatus
 from landscaper.formats.compression import unpacked
@@ -129,7 +129,7 @@ class _Stage:
         from_export = any(inputs.origins.get(name, "").startswith("exported") for name in inputs.data)
         if from_export or (inputs.data and inputs.path.rpartition("/")[0] in self._guessed):
             self._guessed.add(inputs.path)
-        rendered: Rendered | BadInput = self._call(job.function, replace(order, run=1))
+        rendered: Rendered | BadInput = self._call(job.function, replace(order, functions=STAND_IN_FUNCTIONS))
         if isinstance(rendered, Rendered):
             self._result.items += _shown_items(
                 inputs.key, inputs.path, Snapshot.model_validate(unpacked(rendered.snapshot))

@@ -1,6 +1,6 @@
 """Renders inputs into a snapshot. It runs tenants' templates, so controllers call it in a worker."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import orjson
@@ -34,6 +34,8 @@ class RenderOrder:
     state: Json
     run: int
     sealed_types: tuple[str, ...]
+    functions: Json = field(default_factory=dict)
+    """In place of the template functions of the same names."""
 
 
 class Rendered(NamedTuple):
@@ -53,7 +55,9 @@ def render(order: RenderOrder) -> Rendered:
         blueprint = load_blueprint(inputs.folder, inputs.folder_name)
         check_exports(blueprint, inputs.wiring)
         bound = bind(blueprint, inputs)
-        executions = Executions(blueprint, inputs.key, bound.data | bound.targets, order.state, sealed)
+        executions = Executions(
+            blueprint, inputs.key, bound.data | bound.targets, order.state, sealed, order.functions
+        )
         _run_import_executions(executions, bound)
         items = _plan_items(executions, bound, inputs)
         templated = [

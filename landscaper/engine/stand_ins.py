@@ -21,6 +21,14 @@ def stand_in(blueprint: LoadedBlueprint, port: Port, label: str) -> Any:
     return _example(bundle, bundle, label, _DEEPEST)
 
 
+def _not_random(length: int = 24) -> str:
+    return ("random" * length)[:length]
+
+
+# The same files must render to the same text.
+STAND_IN_FUNCTIONS = {"random_string": _not_random}
+
+
 def stand_in_exports(order: ExportOrder) -> Exported:
     """The real ones if the templates need nothing from a deployer."""
     snapshot = order.snapshot

@@ -49,12 +49,15 @@ class Client:
         params: Mapping[str, str] = {},
         content_type: str = _JSON,
         accept: str = _JSON,
+        silence_limit: float | None = None,
     ) -> Json:
         encoded = body if body is None or isinstance(body, bytes) else orjson.dumps(body)
         headers = {"Accept": accept, "Content-Type": content_type}
         if method in ("POST", "PUT", "PATCH"):
             params = {"fieldManager": self._manager, **params}
-        async with self._transport.exchange(method, path, params, headers, encoded) as response:
+        async with self._transport.exchange(
+            method, path, params, headers, encoded, silence_limit
+        ) as response:
             answer = await response.read()
         try:
             return dict(orjson.loads(answer))
@@ -91,12 +94,23 @@ class Client:
             return None
 
     async def pages(
-        self, kind: Kind, namespace: str = "", selectors: Mapping[str, str] = {}, metadata_only: bool = False
+        self,
+        kind: Kind,
+        namespace: str = "",
+        selectors: Mapping[str, str] = {},
+        metadata_only: bool = False,
+        silence_limit: float | None = None,
     ) -> AsyncIterator[Json]:
         params = {**selectors, "limit": str(_PAGE_SIZE)}
         accept = _METADATA_ONLY.format("List") if metadata_only else _JSON
         while True:
-            page = await self.request("GET", path_of(kind, Key(namespace, "")), params=params, accept=accept)
+            page = await self.request(
+                "GET",
+                path_of(kind, Key(namespace, "")),
+                params=params,
+                accept=accept,
+                silence_limit=silence_limit,
+            )
             page["items"] = page.get("items") or []
             for item in page["items"]:
                 item.update(apiVersion=kind.api_version, kind=kind.name)

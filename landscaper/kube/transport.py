@@ -53,7 +53,7 @@ class Transport:
         body: bytes | None = None,
         silence_limit: float | None = None,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        """With `silence_limit`, the response is a stream that may be quiet for that many seconds."""
+        """With `silence_limit`, it is part of a watch, and gives up after so many quiet seconds."""
         connection = self.connection
         session = self._streams if silence_limit else self._requests
         timeout = aiohttp.ClientTimeout(sock_connect=10, sock_read=silence_limit or 75)

@@ -82,7 +82,7 @@ class Informer:
     async def _list(self) -> None:
         listed, position = set(), 0
         async for page in self._client.pages(
-            self._kind, self._namespace, self._selectors, self._metadata_only
+            self._kind, self._namespace, self._selectors, self._metadata_only, self._watch_seconds + 1
         ):
             position = _version(page)
             if position < self._position:

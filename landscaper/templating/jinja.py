@@ -41,9 +41,8 @@ def check_syntax(template: Template) -> None:
 def _output(template: Template, surroundings: Surroundings, marks: bool) -> tuple[str, Placeholders]:
     environment = _Environment(marks)
     environment.loader = _Includes(surroundings, marks)
-    environment.globals.update(
-        surroundings.functions, random_string=random_string, read_file=surroundings.files.text
-    )
+    environment.globals.update(random_string=random_string, read_file=surroundings.files.text)
+    environment.globals.update(surroundings.functions)
     loaded = jinja2.Template.from_code(environment, _compiled(template, marks), environment.globals)
     try:
         return joined(loaded.generate(surroundings.bindings)), environment.placeholders
