@@ -89,6 +89,58 @@ spec:
                     maxLength: 253
                     minLength: 1
                     type: string
+              source:
+                type: object
+                description: Files for the deployer.
+                properties:
+                  pin:
+                    description: A revision of a Source.
+                    required:
+                    - kind
+                    - url
+                    - revision
+                    type: object
+                    properties:
+                      kind:
+                        description: How to fetch it.
+                        enum:
+                        - git
+                        - oci
+                        type: string
+                      url:
+                        description: From where.
+                        type: string
+                      revision:
+                        description: The commit ID or the manifest's digest.
+                        type: string
+                      plainHttp:
+                        description: Whether HTTP without TLS is allowed.
+                        type: boolean
+                      secretRef:
+                        required:
+                        - name
+                        type: object
+                        description: The Secret with credentials.
+                        properties:
+                          name:
+                            description: The name of an object in the same namespace.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                  secretRef:
+                    required:
+                    - name
+                    type: object
+                    description: 'In place of `pin`: an immutable Secret with files of the blueprint.'
+                    properties:
+                      name:
+                        description: The name of an object in the same namespace.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                  path:
+                    description: The folder within either.
+                    type: string
               timeout:
                 maxLength: 32
                 pattern: ^(none|0|(([0-9]+(?:\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h))+)$

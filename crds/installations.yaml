@@ -216,10 +216,24 @@ spec:
               blueprint:
                 type: object
                 x-kubernetes-validations:
-                - message: give exactly one of inline, ref and path
-                  rule: '[has(self.inline), has(self.ref), has(self.path)].exists_one(given, given)'
+                - message: give exactly one of source, inline, ref and path
+                  rule: '[has(self.inline), has(self.ref), has(self.source), has(self.path)].exists_one(given, given)'
                 description: The blueprint to call.
                 properties:
+                  source:
+                    required:
+                    - name
+                    type: object
+                    description: A folder of a Source.
+                    properties:
+                      name:
+                        description: A Source in the same namespace.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      path:
+                        description: The blueprint's folder in it.
+                        type: string
                   inline:
                     required:
                     - filesystem
@@ -498,6 +512,9 @@ spec:
                   generation:
                     description: The generation that started the run.
                     type: integer
+                  origin:
+                    description: Identifies the latest revision and folder of a Source that holds this run's blueprint.
+                    type: string
                   items:
                     additionalProperties:
                       type: string
@@ -514,6 +531,14 @@ spec:
                       type: string
                     description: The digest of each object that was published.
                     type: object
+              sources:
+                description: The Sources that its items and descendants use. A new revision of one starts a run.
+                type: array
+                items:
+                  type: string
+              blockedRevision:
+                description: The revision of the blueprint's Source at which a run could not start.
+                type: string
               forced:
                 type: object
                 description: How many runs were forced or scheduled. The counts are inputs, so raising one starts a run.

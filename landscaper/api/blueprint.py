@@ -6,6 +6,7 @@ from pydantic import Field
 
 from landscaper.api.base import Duration, Json, KeyReference, Model, Name
 from landscaper.api.deployitem import OnDelete
+from landscaper.api.source import SourceFolder
 from landscaper.api.wiring import Wiring
 
 PortType = Literal["data", "target", "targetList", "targetMap"]
@@ -59,6 +60,8 @@ class Execution(Model):
 class SubBlueprint(Model):
     path: str | None = None
     """A folder of this blueprint."""
+    source: SourceFolder | None = None
+    """A folder of a Source."""
     filesystem: Any = None
     """The blueprint's folder, inline."""
     ref: str = ""
@@ -116,6 +119,13 @@ class TargetChoice(Model):
     """In place of `import`: a Target in the Installation's namespace."""
 
 
+class SourceChoice(Model):
+    name: str = ""
+    """A Source. Without it, the folder is one of the blueprint."""
+    path: str = ""
+    """The folder."""
+
+
 class ItemTemplate(Model):
     """An entry of `deployItems`."""
 
@@ -127,6 +137,8 @@ class ItemTemplate(Model):
     """Where it goes."""
     config: Json | None = None
     """The deployer's configuration."""
+    source: SourceChoice | None = None
+    """Files for the deployer: a chart, a Terraform module, manifests or a kustomization."""
     depends_on: tuple[str, ...] = ()
     """Items that must succeed first, and are removed after it."""
     timeout: Duration | None = None

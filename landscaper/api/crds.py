@@ -7,8 +7,9 @@ from landscaper.api.base import Json, Resource
 from landscaper.api.data import Context, DataObject, Target
 from landscaper.api.deployitem import DeployItem
 from landscaper.api.installation import Installation
+from landscaper.api.source import Source
 
-KINDS: tuple[type[Resource], ...] = (Installation, DeployItem, DataObject, Target, Context)
+KINDS: tuple[type[Resource], ...] = (Installation, DeployItem, DataObject, Target, Context, Source)
 
 _PRESERVE = "x-kubernetes-preserve-unknown-fields"
 
@@ -60,7 +61,8 @@ def schema_of(model: type[Resource]) -> Json:
     if model is Installation:
         # The name goes into labels.
         fields["metadata"]["properties"] = {"name": {"type": "string", "maxLength": 63}}
-        # Without this, kstatus takes an Installation that no controller has seen yet for ready.
+    if model in (Installation, Source):
+        # Without this, kstatus takes an object that no controller has seen yet for ready.
         fields["status"]["default"] = {"observedGeneration": -1}
     return schema
 

@@ -17,6 +17,7 @@ from landscaper.api.base import (
     label_column,
     our_kind,
 )
+from landscaper.api.source import Pin
 from landscaper.api.status import FINAL_PHASES, READY_COLUMNS, ErrorReport, JobStatus
 
 JobMode = Literal["DeferPrune", "Prune", "Drop"]
@@ -24,11 +25,22 @@ JobMode = Literal["DeferPrune", "Prune", "Drop"]
 # Keys in the Secrets that `configRef` and `exportRef` name.
 CONFIG_KEY = "config"
 MASK_KEY = "mask"
+# In the Secret that `source.secretRef` names.
+FILES_KEY = "files"
 
 
 class OnDelete(Model):
     skip_uninstall_if_cluster_removed: bool = False
     """Delete the item without uninstalling if its Target no longer exists."""
+
+
+class ItemSource(Model):
+    pin: Pin | None = None
+    """A revision of a Source."""
+    secret_ref: LocalReference | None = None
+    """In place of `pin`: an immutable Secret with files of the blueprint."""
+    path: str = ""
+    """The folder within either."""
 
 
 class DeployItemSpec(Model):
@@ -42,6 +54,8 @@ class DeployItemSpec(Model):
     """The deployer's configuration."""
     config_ref: LocalReference | None = None
     """In place of `config`: an immutable Secret with it under the key `config`."""
+    source: ItemSource | None = None
+    """Files for the deployer."""
     timeout: Duration | None = None
     """How long a job may take from its pickup: 10m unless set, and endless with "none"."""
     update_on_change_only: bool = False

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from landscaper.api import names
 from landscaper.api.base import Duration, Json, Model, Name, ObjectReference, Resource, our_kind, rules
+from landscaper.api.source import SourceFolder
 from landscaper.api.status import READY_COLUMNS, JobStatus
 from landscaper.api.wiring import Wiring
 from landscaper.formats.folders import Folder
@@ -30,11 +31,13 @@ class BlueprintResource(Model):
 class BlueprintLocation(Model):
     model_config = rules(
         (
-            "[has(self.inline), has(self.ref), has(self.path)].exists_one(given, given)",
-            "give exactly one of inline, ref and path",
+            "[has(self.inline), has(self.ref), has(self.source), has(self.path)].exists_one(given, given)",
+            "give exactly one of source, inline, ref and path",
         )
     )
 
+    source: SourceFolder | None = None
+    """A folder of a Source."""
     inline: InlineBlueprint | None = None
     """The blueprint itself."""
     ref: BlueprintResource | None = None
@@ -145,6 +148,8 @@ class Run(Model):
     """The Secret with the inputs and what they were rendered to."""
     generation: int
     """The generation that started the run."""
+    origin: str = ""
+    """Identifies the latest revision and folder of a Source that holds this run's blueprint."""
     items: dict[str, str] = Field(default_factory=dict)
     """The digest of each DeployItem, with which its job IDs begin."""
     pruning: bool = False
@@ -177,6 +182,10 @@ class SubinstallationCache(Model):
 class InstallationStatus(JobStatus):
     run: Run | None = None
     """The current or last run."""
+    sources: tuple[str, ...] = ()
+    """The Sources that its items and descendants use. A new revision of one starts a run."""
+    blocked_revision: str = ""
+    """The revision of the blueprint's Source at which a run could not start."""
     forced: ForcedRuns = ForcedRuns()
     """How many runs were forced or scheduled. The counts are inputs, so raising one starts a run."""
     interrupted: int = 0

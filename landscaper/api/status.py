@@ -1,5 +1,6 @@
 """Status parts that Installations and DeployItems share."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from enum import StrEnum
 from typing import Literal
@@ -119,14 +120,14 @@ class JobStatus(Model):
 
 
 def conditions_for(
-    before: JobStatus, phase: str, reason: str, message: str, generation: int, now: datetime
+    before: Iterable[Condition], phase: str, reason: str, message: str, generation: int, now: datetime
 ) -> tuple[Condition, ...]:
     """Times move only with a change, so an unchanged state needs no write."""
     wanted = {"Ready": str(phase == Phase.SUCCEEDED)}
     if phase != Phase.SUCCEEDED:
         wanted["Stalled" if phase in FAILED_PHASES else "Reconciling"] = "True"
     message = shortened(message, MESSAGE_LIMIT)
-    previous = {condition.type: condition for condition in before.conditions}
+    previous = {condition.type: condition for condition in before}
 
     def condition(kind: str, status: str) -> Condition:
         old = previous.get(kind)

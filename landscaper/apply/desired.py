@@ -80,7 +80,9 @@ async def desired_objects(
     objects: list[tuple[Manifest, Json]] = []
     for index, manifest in enumerate(manifests):
         with located(f"manifests[{index}]"):
-            objects += [(manifest, obj) for obj in _members(manifest.manifest) if manifest.policy != "ignore"]
+            objects += [
+                (manifest, obj) for obj in members_of(manifest.manifest) if manifest.policy != "ignore"
+            ]
     defined = {(kind.api_version, kind.name): kind for _, obj in objects for kind in _defined_kinds(obj)}
     found: dict[object, Desired] = {}
     for manifest, obj in objects:
@@ -95,7 +97,7 @@ async def desired_objects(
     return list(found.values())
 
 
-def _members(obj: Any) -> Iterator[Json]:
+def members_of(obj: Any) -> Iterator[Json]:
     if obj is None or obj == {}:
         return
     if not isinstance(obj, dict):
@@ -112,7 +114,7 @@ def _members(obj: Any) -> Iterator[Json]:
             {} if kind == "List" else {"apiVersion": obj.get("apiVersion"), "kind": kind.removesuffix("List")}
         )
         for member in obj.get("items") or []:
-            yield from _members(implied | member if isinstance(member, dict) else member)
+            yield from members_of(implied | member if isinstance(member, dict) else member)
         return
     metadata = metadata if isinstance(metadata, dict) else {}
     texts = {"apiVersion": obj.get("apiVersion"), "kind": kind, "metadata.name": metadata.get("name")}

@@ -61,6 +61,8 @@ class Inventory(Model):
     entries: tuple[Entry, ...] = ()
     deletion_groups: tuple[DeletionGroup, ...] = ()
     pruning_groups: tuple[DeletionGroup, ...] = ()
+    notes: Json = Field(default_factory=dict)
+    """What the deployer remembers about this cluster."""
 
     @classmethod
     def from_stored(cls, stored: Any) -> Self:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from landscaper.api.base import Json, Model, Name
 from landscaper.formats import jsonpath
@@ -18,6 +18,11 @@ def _readable_path(path: str) -> str:
     except BadInput as error:
         raise ValueError(str(error)) from None
     return path
+
+
+def _as_list(given: Any) -> Any:
+    """Landscaper's manual shows a single selector where its code wants a list."""
+    return [given] if isinstance(given, dict) else given
 
 
 JsonPath = Annotated[str, AfterValidator(_readable_path)]
@@ -84,7 +89,7 @@ class CustomCheck(Model):
     """Names the check in messages."""
     disabled: bool = False
     """Skips it."""
-    resource_selector: tuple[ObjectName, ...] = ()
+    resource_selector: Annotated[tuple[ObjectName, ...], BeforeValidator(_as_list)] = ()
     """Objects by name."""
     label_selector: LabelSelector | None = None
     """Objects by label."""

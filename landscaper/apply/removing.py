@@ -1,6 +1,6 @@
 """Deletes what an inventory lists, group by group."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -31,7 +31,13 @@ class _Doomed:
     """Whose mark it must carry. None for `deleteAllResources`."""
 
 
-async def remove(context: Context, entries: Sequence[Entry], groups: Sequence[DeletionGroup]) -> None:
+async def remove(
+    context: Context,
+    entries: Sequence[Entry],
+    groups: Sequence[DeletionGroup],
+    before: Callable[[], Awaitable[None]] | None = None,
+) -> None:
+    """`before` is called once the removal is approved, unless other items have taken everything over."""
     kinds = {(entry.api_version, entry.kind) for entry in entries}
     served = {kind: await context.client.served_kind(*kind) for kind in kinds}
     listed = [
@@ -46,6 +52,8 @@ async def remove(context: Context, entries: Sequence[Entry], groups: Sequence[De
     ] or _DEFAULT_ORDER
     rounds = [(group, *await _members(context, group, ours)) for group in order if group]
     await context.guard(list({doomed.entry.identity for _, _, members in rounds for doomed in members}))
+    if before and (ours or not listed):
+        await before()
     for group, client, members in rounds:
         uids = await each(partial(_delete, client, group.force_delete), members)
         lingering = {(one.kind, one.entry.key): uid for one, uid in zip(members, uids, strict=True) if uid}

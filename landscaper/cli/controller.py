@@ -32,4 +32,6 @@ from landscaper.kube.client import Client
 async def command(client: Client, sealed_types: str, pickup_timeout: float, **service: Any) -> None:
     """Runs the core controller, for all namespaces. Of several, one leads and the others stand by."""
     settings = Settings(options.comma_separated(sealed_types), timedelta(seconds=pickup_timeout))
-    await run_service(client, "controller", CoreController(client, settings).run, **service)
+    await run_service(
+        client, "controller", lambda fetcher: CoreController(client, settings, fetcher).run(), **service
+    )

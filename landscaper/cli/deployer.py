@@ -5,23 +5,42 @@ import click
 from landscaper.cli import options
 from landscaper.cli.serving import run_service, service_options
 from landscaper.cli.session import connected
-from landscaper.formats.hosts import HostPolicy
 from landscaper.kube.client import Client
 from landscaper.sdk.deployer import load_deployer
+from landscaper.sdk.responsibility import Responsibility, Selector
 from landscaper.sdk.runner import Runner
 
 
 @click.command()
 @click.argument("name")
+@click.option("--namespaces", metavar="NAME,...", default="", help="Serve only these; by default all.")
+@click.option("--target-names", metavar="NAME,...", default="", help="Serve only Targets with these names.")
 @click.option(
-    "--allowed-hosts",
-    metavar="HOST,...",
-    default="",
-    help="The only hosts that tenants may name; * is a wildcard.",
+    "--target-labels", metavar="SELECTOR", default="", help="Only Targets whose labels match a=b,c!=d,e,!f."
 )
+@click.option("--target-annotations", metavar="SELECTOR", default="", help="The same for annotations.")
 @service_options
 @connected
-async def command(client: Client, name: str, allowed_hosts: str, **service: Any) -> None:
-    """Runs the deployer that is installed under the entry point NAME, such as manifest."""
-    runner = Runner(name, load_deployer(name), client, HostPolicy(options.comma_separated(allowed_hosts)))
-    await run_service(client, f"deployer-{name}", runner.run, **service)
+async def command(
+    client: Client,
+    name: str,
+    namespaces: str,
+    target_names: str,
+    target_labels: str,
+    target_annotations: str,
+    **service: Any,
+) -> None:
+    """Runs the deployer with the entry point NAME: manifest, helm, terraform, mock or yours."""
+    deployer = load_deployer(name)
+    share = Responsibility(
+        options.comma_separated(namespaces),
+        options.comma_separated(target_names),
+        Selector.parse(target_labels),
+        Selector.parse(target_annotations),
+    )
+    await run_service(
+        client,
+        f"deployer-{share.identity(name)}",
+        lambda fetcher: Runner(name, deployer, fetcher, share).run(),
+        **service,
+    )

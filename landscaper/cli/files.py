@@ -164,7 +164,7 @@ def _pack_blueprint(obj: Json, base: Path, locate: Locate) -> None:
         return
     blueprint = obj["spec"]["blueprint"]
     if len(blueprint) != 1:
-        raise BadInput(f"{locate(['spec', 'blueprint'])} needs exactly one of inline, ref and path")
+        raise BadInput(f"{locate(['spec', 'blueprint'])} needs exactly one of source, inline, ref and path")
     for index, wanted in enumerate(obj["spec"].get("imports", {}).get("data", [])):
         if sum(bool(wanted.get(field)) for field in ("dataRef", "secretRef", "configMapRef")) != 1:
             raise BadInput(

@@ -14,12 +14,14 @@ from landscaper.api.base import Json, Key, Resource, utc_now
 from landscaper.api.builtin import ConfigMap, Secret
 from landscaper.api.deployitem import DeployItem
 from landscaper.api.installation import Installation
+from landscaper.api.source import Source
 from landscaper.api.status import Phase
 from landscaper.cli.session import NOT_INSTALLED
 from landscaper.controllers.answering import Answers
 from landscaper.engine.landscape import OBSERVED, Landscape, View
-from landscaper.engine.needs import Need
+from landscaper.engine.needs import Need, ReadSource, Request
 from landscaper.engine.outcomes import Waiting
+from landscaper.engine.pinning import is_observed
 from landscaper.engine.settling import is_settled, require_settled_upstream
 from landscaper.engine.steps import Settings, next_step
 from landscaper.engine.writes import SetStatus
@@ -65,20 +67,35 @@ class Mirror:
                 return False
             return believed() and all(view.concluded(is_settled, key) for key in keys)
 
-        return believed() and (not self.complete or await self._ask(proven))
+        try:
+            return believed() and (not self.complete or await self._ask(proven))
+        except Need:
+            return False  # The controller has yet to read a new revision of a Source.
 
     async def is_at_rest(self) -> bool:
         """Nothing will change until somebody acts."""
         if any(item.status.job_open and not item.status.pending_approval for item in self.items.values()):
             return False
         for key in list(self.installations):
-            if self.complete and await self._ask(partial(self._has_work, key)):
-                return False
+            try:
+                if self.complete and await self._ask(partial(self._has_work, key)):
+                    return False
+            except Need as need:
+                if not self._has_been_tried(need.request):
+                    return False
+        if any(not is_observed(source) for source in self.landscape.stores[Source].objects.values()):
+            return False
         return all(
             each.status.observed_generation == each.metadata.generation
             for each in self.installations.values()
             if not each.parent
         )
+
+    def _has_been_tried(self, request: Request) -> bool:
+        """Only the controller fetches Sources, so its word about a revision must do."""
+        assert isinstance(request, ReadSource)
+        reader = self.installations.get(request.reader)
+        return not reader or reader.status.blocked_revision == request.pin.revision
 
     def _has_work(self, key: Key, view: View) -> bool:
         installation = self.installations.get(key)

@@ -1,6 +1,8 @@
 import click
 
 from landscaper.api import names
+from landscaper.api.base import Key
+from landscaper.api.source import Source
 from landscaper.cli import options
 from landscaper.cli.following import follow
 from landscaper.cli.session import annotate, connected, named_installations
@@ -17,13 +19,27 @@ from landscaper.kube.client import Client
 async def command(
     client: Client, named: tuple[str, ...], only: bool, downstream: bool, wait: bool, timeout: float
 ) -> None:
-    """Forces a run although no input has changed. A NAME can be a path like shop/database."""
+    """Forces a run although no input has changed. A NAME can be a path like shop/database.
+
+    With source/NAME, that Source is polled at once.
+    """
     if only and downstream:
         raise click.UsageError("--only and --downstream do not go together")
     operation = "reconcile-only" if only else "reconcile-downstream" if downstream else "reconcile"
-    installations = await named_installations(client, named)
+    installations = await named_installations(
+        client, [name for name in named if not await _polled(client, name)]
+    )
     for installation in installations:
         await annotate(client, installation, names.OPERATION, operation)
         click.echo(f"{installation.path} will run" + " once it is resumed" * installation.spec.suspend)
     if wait:
         await follow(client, client.connection.namespace, [each.key for each in installations], timeout)
+
+
+async def _polled(client: Client, name: str) -> bool:
+    key = Key(client.connection.namespace, name.removeprefix("source/"))
+    if key.name == name or not names.is_object_name(key.name) or not await client.get(Source.kind, key):
+        return False
+    await client.patch(Source.kind, key, {"metadata": {"annotations": {names.OPERATION: "reconcile"}}})
+    click.echo(f"{name} will be polled")
+    return True

@@ -9,12 +9,33 @@ from landscaper.api.base import Key
 from landscaper.cli import options
 from landscaper.cli.session import NOT_INSTALLED
 from landscaper.formats.errors import BadInput
+from landscaper.formats.hosts import HostPolicy
 from landscaper.kube.client import Client
 from landscaper.runtime.installing import unserved_kinds
 from landscaper.runtime.leases import LostLease
 from landscaper.runtime.service import ServiceOptions, serve
+from landscaper.sources.access import Reach
+from landscaper.sources.cache import DEFAULT_SIZE, ContentCache
+from landscaper.sources.fetcher import Fetcher
 
 service_options = options.combined(
+    click.option(
+        "--allowed-hosts",
+        metavar="HOST,...",
+        default="",
+        help="The only hosts that tenants may name; * is a wildcard.",
+    ),
+    click.option(
+        "--allow-local-sources", is_flag=True, help="Let Sources name git repositories on this machine."
+    ),
+    click.option(
+        "--cache-size",
+        type=click.IntRange(0),
+        default=DEFAULT_SIZE // 2**20,
+        show_default=True,
+        metavar="MIB",
+        help="How much fetched content to keep in memory.",
+    ),
     click.option("--metrics-address", metavar="HOST:PORT", help="Serve /metrics and /healthz here."),
     click.option(
         "--lease-duration",
@@ -31,7 +52,10 @@ service_options = options.combined(
 async def run_service(
     client: Client,
     name: str,
-    work: Callable[[], Coroutine[Any, Any, Any]],
+    work: Callable[[Fetcher], Coroutine[Any, Any, Any]],
+    allowed_hosts: str,
+    allow_local_sources: bool,
+    cache_size: int,
     metrics_address: str | None,
     lease_duration: float,
     log_level: str,
@@ -41,7 +65,13 @@ async def run_service(
     if await unserved_kinds(client):
         raise BadInput(NOT_INSTALLED)
     lease = Key(client.connection.namespace, f"landscaper-{name}")
+    reach = Reach(HostPolicy(options.comma_separated(allowed_hosts)), allow_local_sources)
+    fetcher = Fetcher(client, reach, ContentCache(cache_size * 2**20))
     try:
-        await serve(client, ServiceOptions(lease, round(lease_duration), metrics_address, log_level), work)
+        await serve(
+            client,
+            ServiceOptions(lease, round(lease_duration), metrics_address, log_level),
+            lambda: work(fetcher),
+        )
     except LostLease as error:
         raise BadInput(str(error)) from None

@@ -9,10 +9,11 @@ from cachetools import LRUCache
 from landscaper.api.base import Json, Key, Kind
 from landscaper.api.builtin import NAMESPACE, content_of
 from landscaper.api.installation import Installation
-from landscaper.engine.needs import Compute, Content, IsDoomed, ReadContent, Request
+from landscaper.engine.needs import Compute, Content, IsDoomed, Need, ReadContent, ReadSource, Request
 from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client, key_of
 from landscaper.runtime.workers import Workers
+from landscaper.sources.fetcher import Fetcher
 
 _CONTENT_BUDGET = 16 * 2**20
 _FAILURES_KEPT = 256
@@ -23,7 +24,9 @@ def _weight(content: Content) -> int:
 
 
 class Answers:
-    def __init__(self, client: Client, workers: Workers) -> None:
+    def __init__(self, client: Client, workers: Workers, fetcher: Fetcher | None = None) -> None:
+        """Without a fetcher, a request for a Source raises its Need again."""
+        self._fetcher = fetcher
         self._client = client
         self._workers = workers
         self._contents: MutableMapping[Request, Any] = LRUCache(_CONTENT_BUDGET, _weight)
@@ -50,6 +53,13 @@ class Answers:
                 if isinstance(result, BadInput):
                     self._failures[Compute(key, function, None)] = result
                 return result
+            case ReadSource(namespace_name, pin, path):
+                if not self._fetcher:
+                    raise Need(request)
+                try:
+                    return (await self._fetcher.files(namespace_name, pin)).subfolder(path)
+                except BadInput as error:
+                    return error
             case IsDoomed(root):
                 namespace = await self._client.get(NAMESPACE, Key("", root.namespace))
                 installation = await self._client.get(Installation.kind, root)

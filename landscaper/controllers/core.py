@@ -14,9 +14,11 @@ from pydantic import ValidationError
 from landscaper.api.base import Json, Key, Resource, utc_now
 from landscaper.api.builtin import ConfigMap, Secret
 from landscaper.api.installation import Installation
+from landscaper.api.source import Source
 from landscaper.api.status import Phase
 from landscaper.controllers.answering import Answers
 from landscaper.controllers.events import announce
+from landscaper.controllers.sources import SourceController
 from landscaper.controllers.writing import Writer
 from landscaper.engine.landscape import OBSERVED, Landscape, Subject, View
 from landscaper.engine.needs import Need, Request
@@ -31,6 +33,7 @@ from landscaper.runtime.informer import Informer
 from landscaper.runtime.tasks import until_first
 from landscaper.runtime.workers import Workers
 from landscaper.runtime.workqueue import Retry, WorkQueue
+from landscaper.sources.fetcher import Fetcher
 
 log = structlog.get_logger()
 
@@ -41,13 +44,13 @@ _PARALLEL_STEPS = 32
 
 
 class CoreController:
-    def __init__(self, client: Client, settings: Settings) -> None:
+    def __init__(self, client: Client, settings: Settings, fetcher: Fetcher) -> None:
         self._client = client
         self._settings = settings
         self._landscape = Landscape()
         self._queue: WorkQueue[Subject] = WorkQueue(self._reconcile)
         self._workers = Workers()
-        self._answers = Answers(client, self._workers)
+        self._answers = Answers(client, self._workers, fetcher)
         self._informers = {
             model: Informer(
                 client, model.kind, partial(self._observe, model), metadata_only=model in (Secret, ConfigMap)
@@ -55,6 +58,7 @@ class CoreController:
             for model in OBSERVED
         }
         self._writer = Writer(client, self._informers, self._answers)
+        self._sources = SourceController(client, fetcher, self._landscape, self._informers[Source])
         QUEUE_DEPTH.set_function(self._queue.__len__)
 
     async def run(self) -> None:
@@ -66,7 +70,7 @@ class CoreController:
     async def _work(self) -> None:
         await asyncio.gather(*(informer.synced.wait() for informer in self._informers.values()))
         log.info("ready")
-        await self._queue.run(_PARALLEL_STEPS)
+        await until_first(self._queue.run(_PARALLEL_STEPS), self._sources.run())
 
     def _observe(self, model: type[Resource], key: Key, obj: Json | None) -> None:
         if obj and LAST_APPLIED in (annotations := obj["metadata"].get("annotations") or {}):
@@ -80,6 +84,7 @@ class CoreController:
             return
         for subject in self._landscape.observe(model, key, resource):
             self._queue.add(subject)
+        self._sources.notice(model, key)
 
     async def _reconcile(self, subject: Subject) -> float | None:
         """The one place where a step's end becomes status, Events, metrics and a requeue."""

@@ -38,6 +38,10 @@ class Step:
     def place(self) -> str:
         return self.template.place(1) if self.template.first_line > 1 else self.template.file
 
+    def locator(self, *prefix: str | int) -> Locate:
+        """For a place in what it returns."""
+        return lambda path: f"{self.place}: {dotted([*prefix, *path])}"
+
     def run(self, surroundings: Surroundings) -> Json:
         result = jinja.render(self.template, surroundings)
         if not isinstance(result, dict | None):

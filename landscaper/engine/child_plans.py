@@ -115,8 +115,10 @@ def _location(given: SubBlueprint, parent: LoadedBlueprint) -> BlueprintLocation
         raise BadInput(
             "blueprint.ref needs a component descriptor, which is not supported; use blueprint.path"
         )
-    if (given.path is None) == (given.filesystem is None):
-        raise BadInput("its blueprint needs exactly one of path and filesystem")
+    if [given.path, given.source, given.filesystem].count(None) != 2:
+        raise BadInput("its blueprint needs exactly one of path, source and filesystem")
+    if given.source:
+        return BlueprintLocation(source=given.source)
     if given.path is None:
         return BlueprintLocation(inline=InlineBlueprint(filesystem=given.filesystem))
     parent.folder.subfolder(given.path)

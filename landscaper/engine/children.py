@@ -45,7 +45,7 @@ def _spec(planned: PlannedChild, snapshot_name: str) -> InstallationSpec:
     spec = planned.spec.but(snapshot_ref=SnapshotReference(name=snapshot_name, sealed=planned.sealed))
     if not planned.sealed:
         return spec
-    blueprint = BlueprintLocation(path=spec.blueprint.path or ".")
+    blueprint = BlueprintLocation(path=".") if spec.blueprint.inline else spec.blueprint
     return spec.but(values={}, import_data_mappings={}, export_data_mappings={}, blueprint=blueprint)
 
 

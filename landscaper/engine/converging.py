@@ -7,7 +7,7 @@ from typing import Any
 
 from landscaper.api import names
 from landscaper.api.builtin import Secret
-from landscaper.api.deployitem import DeployItem
+from landscaper.api.deployitem import DeployItem, ItemSource
 from landscaper.api.installation import Installation, Run
 from landscaper.api.status import Phase
 from landscaper.engine import publishing
@@ -16,6 +16,7 @@ from landscaper.engine.controls import Controls, is_current
 from landscaper.engine.items import Items, config_secret_name
 from landscaper.engine.landscape import View
 from landscaper.engine.outcomes import Outcome, in_progress, outcome_of, report, summary
+from landscaper.engine.pinning import source_trouble
 from landscaper.engine.removal import remove_children, remove_items
 from landscaper.engine.settling import parts_digest
 from landscaper.engine.snapshots import Snapshot
@@ -54,7 +55,14 @@ class Convergence:
         return self.decision
 
     def _unfinished(self, outcome: Outcome, **changes: Any) -> None:
-        self.decision.writes += report(self._own, outcome, self.now, run=self.run.but(parts="", **changes))
+        self._report(outcome, run=self.run.but(parts="", **changes))
+
+    def _report(self, outcome: Outcome, **changes: Any) -> None:
+        below = (child.status.sources for child in self._children() if is_current(child, self._own))
+        sources = tuple(sorted(self.snapshot.source_names.union(*below)))
+        self.decision.writes += report(
+            self._own, outcome, self.now, sources=sources, blocked_revision="", **changes
+        )
 
     def _succeed(self, leftovers: bool) -> None:
         parts, exports = parts_digest(self.view, self._own), self.run.exports
@@ -66,11 +74,16 @@ class Convergence:
                 return
             self.decision.writes += writes
         run = self.run.but(parts=parts, exports=exports, pruning=False)
-        outcome = Outcome(Phase.SUCCEEDED, "Succeeded", "")
-        self.decision.writes += report(self._own, outcome, self.now, run=run, pending_prune=leftovers)
+        stale = None if self._own.parent else source_trouble(self.view, self._own)
+        outcome = Outcome(Phase.SUCCEEDED, "Succeeded", f"{self._own.path}: {stale}" if stale else "")
+        self._report(outcome, run=run, pending_prune=leftovers)
 
     def _dropped_items(self) -> list[DeployItem]:
         return [item for item in self.view.owned(DeployItem, self._own) if item.name not in self.run.items]
+
+    def _item_sources(self) -> list[ItemSource | None]:
+        planned = [item.spec.source for item in self.snapshot.items]
+        return planned + [item.spec.source for item in self.view.owned(DeployItem, self._own)]
 
     def _children(self) -> list[Installation]:
         return self.view.owned(Installation, self._own)
@@ -97,6 +110,7 @@ class Convergence:
         references = [
             *(child.spec.snapshot_ref for child in self._children()),
             *(item.spec.config_ref for item in self.view.owned(DeployItem, own)),
+            *(source.secret_ref for source in self._item_sources() if source),
             *map(publishing.secret_of, publishing.published(self.view, own)),
         ]
         needed = {self.run.snapshot, state_key(own).name, *(each.name for each in references if each)}

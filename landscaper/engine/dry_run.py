@@ -11,7 +11,7 @@ from landscaper.api.base import Json, Key, Resource, utc_now
 from landscaper.api.builtin import content_of
 from landscaper.api.installation import Installation
 from landscaper.engine.landscape import OBSERVED, Landscape, Subject, View
-from landscaper.engine.needs import Compute, Content, IsDoomed, Need, ReadContent, Request
+from landscaper.engine.needs import Compute, Content, IsDoomed, Need, ReadContent, ReadSource, Request
 from landscaper.engine.steps import Settings, next_step
 from landscaper.engine.supervision import supervise
 from landscaper.engine.writes import Change, Create, Decision, SetStatus, Write
@@ -108,6 +108,8 @@ class DryRun:
             case IsDoomed(root):
                 metadata = self.objects.get((Installation, root), {}).get("metadata")
                 return not metadata or "deletionTimestamp" in metadata
+            case ReadSource():
+                return BadInput("a Source cannot be read offline")
             case Compute():
                 try:
                     return self._compute(request)

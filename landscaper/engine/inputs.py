@@ -13,8 +13,9 @@ from landscaper.api.wiring import DataImport, TargetImport, Wiring
 from landscaper.engine import graph
 from landscaper.engine.landscape import View
 from landscaper.engine.outcomes import WAITING_FOR_PREDECESSOR, Waiting
+from landscaper.engine.pinning import blueprint_from_source
 from landscaper.engine.slots import slot_for
-from landscaper.engine.snapshots import Snapshot, stored_snapshot
+from landscaper.engine.snapshots import Snapshot, parent_snapshot
 from landscaper.engine.stored_values import MISSING_IMPORT, Value, keyed_value, value_of
 from landscaper.formats import jsonpath
 from landscaper.formats.digests import digest
@@ -41,6 +42,7 @@ class Inputs:
     """Where each import comes from, for error messages."""
     tree_force: str = ""
     own_force: int = 0
+    blueprint_origin: str = ""
 
     @cached_property
     def digest(self) -> str:
@@ -59,7 +61,7 @@ def target_identity(imported: Any) -> Any:
 
 
 def gather(view: View, installation: Installation) -> Inputs:
-    parent = _parent_snapshot(view, installation)
+    parent = parent_snapshot(view, installation)
     spec = _full_spec(installation, parent)
     _refuse_unsupported(spec)
     for name in spec.depends_on:
@@ -73,7 +75,7 @@ def gather(view: View, installation: Installation) -> Inputs:
     sealed_literals = bool(installation.spec.snapshot_ref and installation.spec.snapshot_ref.sealed)
     forced = installation.status.forced
     inherited_force = parent.tree_force if parent else ""
-    folder, folder_name = _blueprint(spec, parent)
+    folder, folder_name, origin = _blueprint(view, installation, spec, parent)
     return Inputs(
         key=installation.key,
         path=installation.path,
@@ -89,17 +91,8 @@ def gather(view: View, installation: Installation) -> Inputs:
         origins=scope.origins,
         tree_force=digest([inherited_force, forced.tree], 12) if forced.tree else inherited_force,
         own_force=forced.own,
+        blueprint_origin=origin,
     )
-
-
-def _parent_snapshot(view: View, installation: Installation) -> Snapshot | None:
-    reference = installation.spec.snapshot_ref
-    if not reference:
-        return None
-    snapshot = stored_snapshot(view, Key(installation.metadata.namespace, reference.name))
-    if not snapshot:
-        raise Waiting("MissingSnapshot", f'the Secret "{reference.name}" with its inputs does not exist')
-    return snapshot
 
 
 def _full_spec(installation: Installation, parent: Snapshot | None) -> InstallationSpec:
@@ -116,14 +109,20 @@ def _refuse_unsupported(spec: InstallationSpec) -> None:
         raise BadInput("component descriptors are not supported; give the blueprint itself")
 
 
-def _blueprint(spec: InstallationSpec, parent: Snapshot | None) -> tuple[Folder, str]:
+def _blueprint(
+    view: View, installation: Installation, spec: InstallationSpec, parent: Snapshot | None
+) -> tuple[Folder, str, str]:
+    """Its files, its name in messages, and its origin in a Source."""
     with located("blueprint"):
+        if given := spec.blueprint.source:
+            folder, origin = blueprint_from_source(view, installation, given)
+            return folder, inner_path(given.path), origin
         if spec.blueprint.inline:
-            return spec.blueprint.inline.folder, ""
+            return spec.blueprint.inline.folder, "", ""
         if not parent or spec.blueprint.path is None:
-            raise BadInput("give it as `inline`; only `landscaper apply` can read a `path`")
+            raise BadInput("give it as `source` or `inline`; only `landscaper apply` can read a `path`")
         name = inner_path(f"{parent.folder_name}/{inner_path(spec.blueprint.path)}")
-        return parent.folder.subfolder(spec.blueprint.path), name
+        return parent.folder.subfolder(spec.blueprint.path), name, ""
 
 
 @dataclass

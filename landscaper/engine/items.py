@@ -10,6 +10,7 @@ from landscaper.api.base import Json, Key, LocalReference
 from landscaper.api.builtin import Secret
 from landscaper.api.deployitem import (
     CONFIG_KEY,
+    FILES_KEY,
     MASK_KEY,
     DeployItem,
     DeployItemSpec,
@@ -33,6 +34,7 @@ from landscaper.engine.writes import (
     owner_reference,
     release,
 )
+from landscaper.formats.compression import packed
 
 
 def config_secret_name(owner: str, planned: PlannedItem) -> str:
@@ -103,9 +105,9 @@ class Items:
         return not edited and (succeeded or status.job_mode == "Prune")
 
     def _keep_in_shape(self, planned: PlannedItem, applied: bool) -> None:
-        """What needs no job: the order of deletion, and the Secret that an uninstall will read."""
+        """What needs no job: the order of deletion, and the Secrets that an uninstall will read."""
         if applied and (item := self._existing(planned)):
-            self._store_config(planned)
+            self._store_secrets(planned)
             self.decision.writes += annotate(item, names.ITEM_DEPENDS_ON, _joined(planned.depends_on))
 
     def _advance(self, planned: PlannedItem, mode: JobMode | None, may_start: bool) -> Outcome:
@@ -135,7 +137,9 @@ class Items:
 
     def _start(self, planned: PlannedItem, item: DeployItem | None, mode: JobMode | None) -> None:
         spec = planned.spec
-        if name := self._store_config(planned):
+        self._store_secrets(planned)
+        if planned.sealed:
+            name = config_secret_name(self._owner.name, planned)
             spec = spec.but(config=None, config_ref=LocalReference(name=name))
         labels = planned.labels | {
             names.INSTALLATION: self._owner.name,
@@ -162,17 +166,25 @@ class Items:
         status = jobs.triggered(before, planned.digest, self._attempt(spec), mode, self.now)
         self.decision.writes.append(SetStatus(subject, status))
 
-    def _store_config(self, planned: PlannedItem) -> str | None:
-        if not planned.sealed:
-            return None
-        name = config_secret_name(self._owner.name, planned)
-        if not self.view.get(Secret, Key(self._owner.key.namespace, name)):
-            data = {CONFIG_KEY: orjson.dumps(planned.spec.config), MASK_KEY: orjson.dumps(self.snapshot.mask)}
-            # The finalizer keeps it through a namespace deletion, for the uninstall.
-            self.decision.writes.append(
-                new_secret(self._owner, name, data, finalizers=[names.SECRET_FINALIZER])
+    def _store_secrets(self, planned: PlannedItem) -> None:
+        if planned.sealed and self._lacks(name := config_secret_name(self._owner.name, planned)):
+            self._keep(
+                name,
+                {CONFIG_KEY: orjson.dumps(planned.spec.config), MASK_KEY: orjson.dumps(self.snapshot.mask)},
             )
-        return name
+        files = planned.spec.source and planned.spec.source.secret_ref
+        if files and self._lacks(files.name):
+            folder = self.snapshot.folder.subfolder(planned.own_folder or "")
+            self._keep(files.name, {FILES_KEY: packed({"version": 1, "files": folder.to_inline()})})
+
+    def _lacks(self, name: str) -> bool:
+        key = Key(self._owner.key.namespace, name)
+        coming = any(isinstance(write, Create) and write.key == key for write in self.decision.writes)
+        return not coming and not self.view.get(Secret, key)
+
+    def _keep(self, name: str, data: dict[str, bytes]) -> None:
+        # The finalizer keeps it through a namespace deletion, for the uninstall.
+        self.decision.writes.append(new_secret(self._owner, name, data, finalizers=[names.SECRET_FINALIZER]))
 
     def _creation(self, key: Key, spec: DeployItemSpec, labels: Json, annotations: Json) -> Create:
         metadata = {

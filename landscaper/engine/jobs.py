@@ -65,7 +65,7 @@ def close_as_failed(item: DeployItem, reason: str, message: str, now: datetime) 
         phase=phase,
         job_id_finished=before.job_id,
         observed_generation=generation,
-        conditions=conditions_for(before, phase, reason, message, generation, now),
+        conditions=conditions_for(before.conditions, phase, reason, message, generation, now),
         last_error=error_for(before, phase, reason, message, now),
         transition_times=(before.transition_times or TransitionTimes()).but(finished_time=now),
         pending_approval=None,

@@ -13,6 +13,7 @@ from landscaper.api.builtin import ConfigMap, Secret
 from landscaper.api.data import DataObject, Target
 from landscaper.api.deployitem import DeployItem
 from landscaper.api.installation import Installation
+from landscaper.api.source import Source
 from landscaper.api.store import Store
 from landscaper.engine.needs import Content, Need, ReadContent, Request
 from landscaper.engine.slots import exported_slots, imported_slots
@@ -23,7 +24,15 @@ T = TypeVar("T")
 Facet = Callable[[Installation], Hashable]
 Subject = tuple[type[Resource], Key]
 
-OBSERVED: tuple[type[Resource], ...] = (Installation, DeployItem, DataObject, Target, Secret, ConfigMap)
+OBSERVED: tuple[type[Resource], ...] = (
+    Installation,
+    DeployItem,
+    DataObject,
+    Target,
+    Source,
+    Secret,
+    ConfigMap,
+)
 
 
 def wiring_facet(installation: Installation) -> Hashable:
@@ -52,6 +61,8 @@ def _index(resource: Resource) -> Iterator[Hashable]:
         yield from (("after", namespace, resource.parent, name) for name in resource.spec.depends_on)
         yield from (("imports", slot) for slot in imported_slots(resource))
         yield from (("exports", slot) for slot in exported_slots(resource))
+    elif isinstance(resource, Source):
+        yield "in", namespace
     elif isinstance(resource, DeployItem):
         if resource.spec.target:
             yield "target", namespace, resource.spec.target.name

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
 
 from landscaper.api.base import Key, Kind
+from landscaper.api.source import Pin
 
 T = TypeVar("T")
 
@@ -35,7 +36,17 @@ class IsDoomed:
     asked_for: str
 
 
-Request = ReadContent | Compute | IsDoomed
+@dataclass(frozen=True)
+class ReadSource:
+    """Answered with a `Folder`."""
+
+    namespace: str
+    pin: Pin
+    path: str
+    reader: Key = field(compare=False)
+
+
+Request = ReadContent | Compute | IsDoomed | ReadSource
 
 
 class Need(Exception):

@@ -16,9 +16,11 @@ _UNREMARKABLE = (PROGRESSING, WAITING_FOR_PREDECESSOR, "Deleting", "WaitingForIm
 class Waiting(Exception):
     """Something that the view has read must change first; that change will wake the Installation."""
 
-    def __init__(self, reason: str, message: str) -> None:
+    def __init__(self, reason: str, message: str, phase: str = Phase.INIT, source: str = "") -> None:
         super().__init__(message)
         self.reason = reason
+        self.phase = phase
+        self.source = source
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ def report(installation: Installation, outcome: Outcome, now: datetime, **change
         observed_generation=generation,
         phase=phase,
         phase_transition_time=before.phase_transition_time if phase == before.phase else now,
-        conditions=conditions_for(before, phase, reason, message, generation, now),
+        conditions=conditions_for(before.conditions, phase, reason, message, generation, now),
         last_error=error_for(before, phase, reason, message, now),
         pending_approval=outcome.approval,
         **changes,

@@ -16,11 +16,13 @@ from landscaper.api.installation import Installation
 from landscaper.api.status import Phase
 from landscaper.engine.dry_run import MODELS, DryRun
 from landscaper.engine.exporting import render_exports
+from landscaper.engine.item_plans import MissingSource
 from landscaper.engine.needs import Compute
+from landscaper.engine.pinning import MISSING_SOURCE
 from landscaper.engine.rendering import Rendered, RenderOrder
 from landscaper.engine.slots import exported_slots, slot_for
 from landscaper.engine.snapshots import Snapshot
-from landscaper.engine.stand_ins import STAND_IN_FUNCTIONS, stand_in_exports
+from landscaper.engine.stand_ins import STAND_IN_FUNCTIONS, stand_in_exports, stand_in_pin
 from landscaper.engine.static_checks import Call, Findings, check_call
 from landscaper.engine.writes import SetStatus
 from landscaper.formats.compression import unpacked
@@ -58,7 +60,10 @@ class _Stage:
     def play(self, objects: list[Json]) -> Rehearsal:
         world, result = self._world, self._result
         for obj in objects:
-            if obj["kind"] in MODELS and obj["apiVersion"] == MODELS[obj["kind"]].kind.api_version:
+            if (
+                obj["kind"] in MODELS.keys() - {"Source"}
+                and obj["apiVersion"] == MODELS[obj["kind"]].kind.api_version
+            ):
                 world.put(
                     obj
                     | ({"spec": obj["spec"] | {"suspend": False}} if obj["kind"] == "Installation" else {})
@@ -129,12 +134,15 @@ class _Stage:
         from_export = any(inputs.origins.get(name, "").startswith("exported") for name in inputs.data)
         if from_export or (inputs.data and inputs.path.rpartition("/")[0] in self._guessed):
             self._guessed.add(inputs.path)
-        rendered: Rendered | BadInput = self._call(job.function, replace(order, functions=STAND_IN_FUNCTIONS))
+        order = replace(order, functions=STAND_IN_FUNCTIONS)
+        while isinstance(rendered := self._call(job.function, order), MissingSource):
+            order = replace(order, sources=order.sources | {str(rendered): stand_in_pin(str(rendered))})
         if isinstance(rendered, Rendered):
-            self._result.items += _shown_items(
-                inputs.key, inputs.path, Snapshot.model_validate(unpacked(rendered.snapshot))
-            )
-        elif inputs.path in self._guessed:
+            snapshot = Snapshot.model_validate(unpacked(rendered.snapshot))
+            self._result.items += _shown_items(inputs.key, inputs.path, snapshot)
+            # Without Sources there are no revisions to follow.
+            return rendered._replace(snapshot=snapshot.but(sources={}).encoded())
+        if inputs.path in self._guessed:
             self._uncertain.add(inputs.path)
         return rendered
 
@@ -149,6 +157,10 @@ class _Stage:
             )
         elif status.phase == Phase.FAILED:
             result.errors.append(status.message)
+        elif status.reason == MISSING_SOURCE:
+            result.notes.append(
+                f"not rendered: {path}: its blueprint is in a Source, which is not read offline"
+            )
         elif status.phase == Phase.INIT:
             result.notes.append(f"not rendered: {status.message}")
 

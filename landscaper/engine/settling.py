@@ -10,6 +10,7 @@ from landscaper.engine.controls import is_current
 from landscaper.engine.inputs import gather
 from landscaper.engine.landscape import View, wiring_facet
 from landscaper.engine.outcomes import WAITING_FOR_PREDECESSOR, Waiting
+from landscaper.engine.pinning import sources_moved
 from landscaper.engine.publishing import exports_intact
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput
@@ -43,7 +44,7 @@ def is_settled(view: View, key: Key) -> bool:
     if not seen or status.phase != Phase.SUCCEEDED or names.OPERATION in installation.metadata.annotations:
         return False
     try:
-        unchanged = gather(view, installation).digest == run.inputs
+        unchanged = gather(view, installation).digest == run.inputs and not sources_moved(view, installation)
     except (Waiting, BadInput):
         return False
     return unchanged and parts_digest(view, installation) == run.parts and exports_intact(view, installation)

@@ -9,9 +9,11 @@ from landscaper.api import names
 from landscaper.api.base import Json, Key, Model
 from landscaper.api.builtin import SECRET_SIZE_LIMIT, Secret
 from landscaper.api.deployitem import DeployItemSpec
-from landscaper.api.installation import InstallationSpec
+from landscaper.api.installation import Installation, InstallationSpec
+from landscaper.api.source import Pin
 from landscaper.api.wiring import Wiring
 from landscaper.engine.landscape import View
+from landscaper.engine.outcomes import Waiting
 from landscaper.formats.compression import packed, unpacked
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput
@@ -28,6 +30,9 @@ class PlannedItem(Model):
     labels: dict[str, str] = Field(default_factory=dict)
     depends_on: tuple[str, ...] = ()
     sealed: bool = False
+    source_name: str = ""
+    own_folder: str | None = None
+    """The folder of the blueprint that goes into the Secret that `spec.source` names."""
 
 
 class PlannedChild(Model):
@@ -45,6 +50,8 @@ class Snapshot(Model):
     folder_name: str = ""
     """Where the blueprint is, as its author would say it."""
     wiring: Wiring
+    sources: dict[str, Pin] = Field(default_factory=dict)
+    """All of the namespace, because nobody knows yet which of them descendants will use."""
     data: Json = Field(default_factory=dict)
     targets: Json = Field(default_factory=dict)
     sensitive: tuple[str, ...] = ()
@@ -59,6 +66,13 @@ class Snapshot(Model):
     @cached_property
     def folder(self) -> Folder:
         return Folder.from_inline(self.files)
+
+    @cached_property
+    def source_names(self) -> set[str]:
+        blueprints = (child.spec.blueprint.source for child in self.children)
+        return {item.source_name for item in self.items if item.source_name} | {
+            each.name for each in blueprints if each
+        }
 
     def encoded(self) -> bytes:
         content = packed(self.to_json())
@@ -77,6 +91,21 @@ def snapshot_name(owner: str, content: bytes) -> str:
 def stored_snapshot(view: View, key: Key) -> Snapshot | None:
     content = view.content(Secret, key)
     return content.parsed(_decoded, key.name) if content else None
+
+
+def last_snapshot(view: View, installation: Installation) -> Snapshot | None:
+    run = installation.status.run
+    return stored_snapshot(view, Key(installation.key.namespace, run.snapshot)) if run else None
+
+
+def parent_snapshot(view: View, installation: Installation) -> Snapshot | None:
+    reference = installation.spec.snapshot_ref
+    if not reference:
+        return None
+    snapshot = stored_snapshot(view, Key(installation.key.namespace, reference.name))
+    if not snapshot:
+        raise Waiting("MissingSnapshot", f'the Secret "{reference.name}" with its inputs does not exist')
+    return snapshot
 
 
 def _decoded(keys: Mapping[str, bytes], name: str) -> Snapshot:

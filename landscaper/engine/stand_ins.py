@@ -5,6 +5,7 @@ from typing import Any
 from landscaper.api import names
 from landscaper.api.base import Json
 from landscaper.api.blueprint import Port, TargetTemplate
+from landscaper.api.source import Pin
 from landscaper.engine.blueprints import LoadedBlueprint, load_blueprint
 from landscaper.engine.exporting import Exported, ExportOrder, render_exports
 from landscaper.engine.stored_values import Value
@@ -19,6 +20,10 @@ def stand_in(blueprint: LoadedBlueprint, port: Port, label: str) -> Any:
         return f"<{label}>"
     bundle = blueprint.schemas.bundled(port)
     return _example(bundle, bundle, label, _DEEPEST)
+
+
+def stand_in_pin(source: str) -> Pin:
+    return Pin(kind="git", url=f"<the Source {source}>", revision="<revision>")
 
 
 def _not_random(length: int = 24) -> str:

@@ -14,13 +14,15 @@ from landscaper.engine.controls import Controls, controls_of
 from landscaper.engine.converging import Convergence
 from landscaper.engine.deletion import delete
 from landscaper.engine.inputs import Inputs, gather
+from landscaper.engine.item_plans import MissingSource
 from landscaper.engine.landscape import View
 from landscaper.engine.needs import Compute
 from landscaper.engine.outcomes import Outcome, Waiting, in_progress, outcome_of, report
+from landscaper.engine.pinning import available_pins, blueprint_revision, sources_moved, unpinned
 from landscaper.engine.publishing import require_sole_exporter
 from landscaper.engine.rendering import Rendered, RenderOrder, render
 from landscaper.engine.settling import require_settled_upstream
-from landscaper.engine.snapshots import SNAPSHOT_KEY, snapshot_name, stored_snapshot
+from landscaper.engine.snapshots import SNAPSHOT_KEY, last_snapshot, snapshot_name
 from landscaper.engine.state import store_state, stored_state
 from landscaper.engine.writes import Change, Decision, annotate, new_secret
 from landscaper.formats.digests import digest
@@ -49,14 +51,21 @@ def next_step(view: View, key: Key, settings: Settings, now: datetime) -> Decisi
     try:
         decision = _decide(view, controls, settings, now)
     except Waiting as waiting:
-        return Decision(
-            report(installation, outcome_of(installation, Phase.INIT, waiting.reason, waiting), now)
-        )
+        decision = _blocked(view, installation, waiting, now)
     except BadInput as error:
-        decision = refusal(installation, "InvalidInput", str(error), now)
+        phase = Phase.DELETE_FAILED if installation.deleting else Phase.FAILED
+        decision = _blocked(view, installation, Waiting("InvalidInput", str(error), phase), now)
     if not decision.writes and not installation.deleting and not controls.suspended:
         _add_schedule(installation, decision, now)
     return decision
+
+
+def _blocked(view: View, installation: Installation, cause: Waiting, now: datetime) -> Decision:
+    # The root must learn of a Source that a descendant waits for, to pin it once it is there.
+    sources = tuple(sorted({*installation.status.sources, cause.source} - {""}))
+    outcome = outcome_of(installation, cause.phase, cause.reason, cause)
+    revision = blueprint_revision(view, installation)
+    return Decision(report(installation, outcome, now, sources=sources, blocked_revision=revision))
 
 
 def refusal(installation: Installation, reason: str, message: str, now: datetime) -> Decision:
@@ -97,11 +106,12 @@ def _decide(view: View, controls: Controls, settings: Settings, now: datetime) -
         require_settled_upstream(view, installation)
         raise
     run = installation.status.run
-    if run and run.inputs == inputs.digest and not _retries_with_parent(installation, run):
+    unchanged = run and run.inputs == inputs.digest and not sources_moved(view, installation)
+    if run and unchanged and not _retries_with_parent(installation, run):
         if controls.interrupted and not run.parts:
             return _interrupted(view, installation, now)
-        if snapshot := stored_snapshot(view, Key(metadata.namespace, run.snapshot)):
-            return Convergence(view, controls, run, snapshot, now).step()
+        if snapshot := last_snapshot(view, installation):
+            return Convergence(view, controls, run.but(origin=inputs.blueprint_origin), snapshot, now).step()
     if Controls(controls.lineage[1:]).interrupted:
         return _interrupted(view, installation, now)
     require_settled_upstream(view, installation)
@@ -140,15 +150,24 @@ def _start_run(
     """Nothing is recorded unless rendering works, so bad input leaves what is deployed as it is."""
     previous = installation.status.run
     number = previous.number + 1 if previous else 1
-    order = RenderOrder(inputs, stored_state(view, installation), number, settings.sealed_types)
-    identity = digest([installation.metadata.uid, inputs.digest, order.state, number])
-    rendered: Rendered = view.ask(Compute(identity, render, order))
+    pins = available_pins(view, installation)
+    order = RenderOrder(inputs, stored_state(view, installation), number, settings.sealed_types, pins)
+    identity = digest([installation.metadata.uid, inputs.digest, order.state, number, str(pins)])
+    rendered: Rendered | MissingSource = view.ask(Compute(identity, render, order))
+    if isinstance(rendered, MissingSource):
+        raise unpinned(view, installation, str(rendered))
     name = snapshot_name(installation.name, rendered.snapshot)
     writes = store_state(view, installation, rendered.state)
     if not view.get(Secret, Key(installation.key.namespace, name)):
         writes.append(new_secret(installation, name, {SNAPSHOT_KEY: rendered.snapshot}))
-    generation = installation.metadata.generation
-    run = Run(number=number, inputs=inputs.digest, snapshot=name, generation=generation, items=rendered.items)
-    return Decision(
-        writes + report(installation, in_progress(installation), now, run=run, warnings=rendered.warnings)
+    run = Run(
+        number=number,
+        inputs=inputs.digest,
+        snapshot=name,
+        generation=installation.metadata.generation,
+        origin=inputs.blueprint_origin,
+        items=rendered.items,
     )
+    sources = tuple(sorted({*installation.status.sources, *rendered.sources}))
+    changes = {"run": run, "warnings": rendered.warnings, "sources": sources, "blocked_revision": ""}
+    return Decision(writes + report(installation, in_progress(installation), now, **changes))

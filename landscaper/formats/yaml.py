@@ -118,12 +118,23 @@ def _events(text: str) -> Iterator[events.Event]:
         # A key without its colon is noticed only on a later line.
         mark = error.context_mark if "simple key" in (error.context or "") else error.problem_mark
         problem = " ".join(filter(None, (error.problem, error.context)))
-        if "cannot start any token" in problem and mark:
-            offender = text.split("\n")[mark.line][mark.column : mark.column + 1]
-            problem = "YAML is indented with spaces, not tabs" if offender == "\t" else problem
+        problem = _plainer(problem, text.split("\n"), mark.line) if mark else problem
         raise YamlError(problem, mark.line + 1 if mark else 1) from None
     except yaml.reader.ReaderError as error:
         raise YamlError(error.reason, text.encode()[: error.position].count(b"\n") + 1) from None
+
+
+def _plainer(problem: str, lines: list[str], index: int) -> str:
+    """For the causes that people cannot see, or that come from pasting."""
+    line = "".join(lines[index : index + 1])
+    if line.lstrip(" ").startswith("\t"):
+        return "YAML is indented with spaces, not tabs"
+    if line.startswith("```"):
+        return "remove the Markdown fence (```)"
+    for nearby in range(max(index - 1, 0), min(index + 1, len(lines))):
+        if "\xa0" in lines[nearby]:
+            return f"{problem}; line {nearby + 1} has a no-break space, which YAML takes for a letter"
+    return problem
 
 
 @dataclass

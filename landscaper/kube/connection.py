@@ -1,18 +1,20 @@
 """Where an API server is, and how to prove who we are. These are our own credentials, never a tenant's."""
 
+import base64
 import os
 import ssl
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from landscaper.api.base import Json
 from landscaper.formats.errors import BadInput
 
 # Gets whether the last header was refused, and returns an Authorization header or None.
 Authorize = Callable[[bool], Awaitable[str | None]]
 
-_POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+_POD_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _SHORTEST_REFRESH_SECONDS = 5
 
 
@@ -25,8 +27,40 @@ class Connection:
     server_name: str | None = None
     proxy: str | None = None
     from_tenant: bool = False
+    cluster_fields: Json = field(default_factory=dict, repr=False)
+    user_fields: Json = field(default_factory=dict, repr=False)
+    """With `cluster_fields`: what another program needs in a kubeconfig to connect in the same way."""
     anonymous_tls: ssl.SSLContext | None = None
     """Trusts the same server without our client certificate, which would outrank any token."""
+
+
+async def kubeconfig_for(connection: Connection) -> Json:
+    """Built afresh, so that nothing that was not understood reaches helm or tofu."""
+    named = {
+        "server": connection.server,
+        "tls-server-name": connection.server_name,
+        "proxy-url": connection.proxy,
+    }
+    user = dict(connection.user_fields)
+    header = await connection.authorize(False) or ""
+    if header.startswith("Bearer ") and "tokenFile" not in user:
+        user["token"] = header.removeprefix("Bearer ")
+    return {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": "it",
+        "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
+        "clusters": [{"name": "it", "cluster": _given(named | connection.cluster_fields)}],
+        "users": [{"name": "it", "user": _given(user)}],
+    }
+
+
+def _given(fields: Json) -> Json:
+    return {name: value for name, value in fields.items() if value}
+
+
+def _inline(file: str | None) -> str | None:
+    return base64.b64encode(Path(file).read_bytes()).decode() if file else None
 
 
 def fixed(header: str | None) -> Authorize:
@@ -64,7 +98,7 @@ async def own_connection(kubeconfig: str | None = None, context: str | None = No
         namespace = (loader.current_context or {})["context"].get("namespace") or "default"
     elif not kubeconfig and "KUBERNETES_SERVICE_HOST" in os.environ:
         config.load_incluster_config(client_configuration=settings)
-        namespace = _POD_NAMESPACE.read_text().strip()
+        namespace = (_POD_ACCOUNT / "namespace").read_text().strip()
     else:
         raise BadInput(
             f"there is no kubeconfig at {files}; set KUBECONFIG, or start a cluster with `landscaper up`"
@@ -87,5 +121,21 @@ async def own_connection(kubeconfig: str | None = None, context: str | None = No
 
     server = str(settings.host).rstrip("/")
     return Connection(
-        server, tls, authorize, namespace, settings.tls_server_name, settings.proxy, anonymous_tls=anonymous
+        server,
+        tls,
+        authorize,
+        namespace,
+        settings.tls_server_name,
+        settings.proxy,
+        cluster_fields={
+            "certificate-authority-data": settings.verify_ssl and _inline(settings.ssl_ca_cert),
+            "insecure-skip-tls-verify": not settings.verify_ssl,
+        },
+        user_fields={
+            "client-certificate-data": _inline(settings.cert_file),
+            "client-key-data": _inline(settings.key_file),
+        }
+        if loader
+        else {"tokenFile": str(_POD_ACCOUNT / "token")},
+        anonymous_tls=anonymous,
     )

@@ -42,6 +42,13 @@ def tenant_connection(kubeconfig: Any, hosts: HostPolicy) -> Connection:
             server_name=cluster.get("tls-server-name"),
             proxy=proxy,
             from_tenant=True,
+            cluster_fields={
+                name: cluster.get(name) for name in ("certificate-authority-data", "insecure-skip-tls-verify")
+            },
+            user_fields={
+                name: user.get(name)
+                for name in ("client-certificate-data", "client-key-data", "username", "password")
+            },
         )
 
 

@@ -14,10 +14,13 @@ import structlog
 from landscaper.api.base import Json, Key
 from landscaper.api.builtin import LEASE
 from landscaper.kube.client import Client
-from landscaper.kube.errors import ApiError, Conflict, Invalid, NotFound
-from landscaper.runtime.tasks import until_first
+from landscaper.kube.errors import ApiError, Conflict, NotFound
+from landscaper.runtime.tasks import stop, until_first
 
 log = structlog.get_logger()
+
+# Only our own holders renew. Anybody else's Lease, such as a person's Terraform lock, never expires.
+_OURS = "landscaper-"
 
 
 class LostLease(Exception):
@@ -28,20 +31,29 @@ class Election:
     """Expiry is judged by how long we have seen a Lease unchanged, so no two clocks need to agree."""
 
     def __init__(self, client: Client, key: Key, seconds: int) -> None:
-        self.identity = f"{socket.gethostname()}-{secrets.token_hex(4)}"
+        self.identity = f"{_OURS}{socket.gethostname()}-{secrets.token_hex(4)}"
+        self.metadata: Json = {}
+        """Labels and annotations for the Lease."""
+        self.on_wait: Callable[[Json], None] = lambda _: None
         self._client = client
         self._key = key
         self._seconds = seconds
         self._renewed = 0.0
         self._held: Json = {}
 
-    async def lead(self, work: Callable[[], Coroutine[Any, Any, Any]]) -> None:
+    async def lead(self, work: Callable[[], Coroutine[Any, Any, Any]]) -> Any:
         """Runs `work` once this process leads. Cancels it and raises LostLease before another could lead."""
         await self._acquire()
-        log.info("leading", lease=str(self._key), identity=self.identity)
+        # It is renewed for as long as cancelled work takes to clean up.
+        keeper = asyncio.create_task(self._keep())
+
+        async def lost() -> None:
+            await asyncio.shield(keeper)
+
         try:
-            await until_first(work(), self._keep())
+            return await until_first(work(), lost())
         finally:
+            await stop([keeper])
             # Handing over spares the next leader the wait.
             with suppress(ApiError, TimeoutError, LostLease):
                 async with asyncio.timeout(2):
@@ -56,14 +68,16 @@ class Election:
                 if lease and lease["metadata"]["resourceVersion"] != seen_version:
                     seen_version, seen_at = lease["metadata"]["resourceVersion"], time.monotonic()
                 expired = time.monotonic() - seen_at > spec.get("leaseDurationSeconds", self._seconds)
-                if expired or spec.get("holderIdentity") in (None, "", self.identity):
+                holder = spec.get("holderIdentity") or self.identity
+                if not lease or holder == self.identity or (expired and holder.startswith(_OURS)):
                     await self._write(lease, self.identity)
                     return
+                self.on_wait(lease)
             except Conflict:
                 pass
-            except (NotFound, Invalid):
-                raise
             except ApiError as error:
+                if 400 <= error.status < 429:
+                    raise
                 log.warning("cannot take the lease", lease=str(self._key), error=str(error))
             await asyncio.sleep(min(self._seconds / 6, 2))
 
@@ -94,9 +108,8 @@ class Election:
         spec = dict(lease.get("spec", {})) if lease else {}
         if holder and spec.get("holderIdentity") != holder:
             spec.update(acquireTime=now, leaseTransitions=spec.get("leaseTransitions", -1) + 1)
-        spec.update(holderIdentity=holder, leaseDurationSeconds=self._seconds, renewTime=now)
-        body = (
-            lease or {"apiVersion": LEASE.api_version, "kind": LEASE.name, "metadata": self._key._asdict()}
-        ) | {"spec": spec}
+        spec.update(holderIdentity=holder or None, leaseDurationSeconds=self._seconds, renewTime=now)
+        metadata = (lease["metadata"] if lease else self._key._asdict()) | self.metadata
+        body = {"apiVersion": LEASE.api_version, "kind": LEASE.name, "metadata": metadata, "spec": spec}
         self._held = await (self._client.replace if lease else self._client.create)(LEASE, body)
         self._renewed = started

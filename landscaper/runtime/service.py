@@ -32,8 +32,14 @@ async def serve(
     client: Client, options: ServiceOptions, work: Callable[[], Coroutine[Any, Any, Any]]
 ) -> None:
     configure_logs(options.log_level)
+    election = Election(client, options.lease, options.lease_seconds)
+
+    async def lead() -> None:
+        log.info("leading", lease=str(options.lease), identity=election.identity)
+        await work()
+
     async with _endpoints(options.metrics_address):
-        await until_first(Election(client, options.lease, options.lease_seconds).lead(work), termination())
+        await until_first(election.lead(lead), termination())
     log.info("stopped")
 
 

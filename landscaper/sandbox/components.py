@@ -3,21 +3,36 @@
 import asyncio
 import os
 import sys
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
 
 from landscaper.api.builtin import LEASE
 from landscaper.kube.client import key_of
 from landscaper.sandbox.control_plane import ControlPlane
 from landscaper.sandbox.processes import Process
+from landscaper.sandbox.tools import terraform_settings
 
 
-def component(plane: ControlPlane, *arguments: str) -> Process:
+def component(plane: ControlPlane, *arguments: str, environment: Mapping[str, str] = {}) -> Process:
     """`arguments` are those of the command `landscaper`."""
     name = "-".join(arguments[: 2 if arguments[0] == "deployer" else 1])
-    command = [sys.executable, "-P", "-m", "landscaper", *arguments, "--kubeconfig", plane.kubeconfig]
+    command = [
+        sys.executable,
+        "-P",
+        "-m",
+        "landscaper",
+        *arguments,
+        "--kubeconfig",
+        plane.kubeconfig,
+        "--allow-local-sources",
+    ]
     path = os.pathsep.join([str(plane.tools), os.environ.get("PATH", os.defpath)])
-    return Process(name, command, plane.folder / "logs", {"PATH": path})
+    return Process(
+        name,
+        command,
+        plane.folder / "logs",
+        {"PATH": path, "TF_CLI_CONFIG_FILE": str(terraform_settings(plane.tools)), **environment},
+    )
 
 
 @asynccontextmanager

@@ -1,20 +1,17 @@
 """Child processes that log to a file and do not outlive their parent."""
 
 import asyncio
-import ctypes
 import os
 import random
 import signal
 import socket
-import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from landscaper.formats.errors import BadInput
+from landscaper.runtime.programs import die_with_parent
 
-_PR_SET_PDEATHSIG = 1
-_LIBC = ctypes.CDLL(None)
 # Below the range from which Linux and macOS number outgoing connections.
 _PORTS = range(20000, 32000)
 
@@ -45,10 +42,10 @@ class Process:
                 env={**os.environ, **self._environment},
                 # Ctrl-C must reach the parent alone, which then stops its children in order.
                 start_new_session=True,
-                preexec_fn=_die_with_parent if sys.platform == "linux" else None,
+                preexec_fn=die_with_parent,
             )
 
-    async def stop(self, grace: float = 10) -> None:
+    async def stop(self, grace: float = 90) -> None:
         if not self._process or not (pid := self.pid):
             return
         with suppress(ProcessLookupError, TimeoutError):
@@ -73,7 +70,3 @@ def free_port(preferred: int = 0) -> int:
             probe.bind(("127.0.0.1", port))
             return port
     raise BadInput("there is no free port on 127.0.0.1")
-
-
-def _die_with_parent() -> None:
-    _LIBC.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)

@@ -15,6 +15,10 @@ Exports = dict[str, Any]
 ENTRY_POINTS = "landscaper.deployers"
 
 
+class TryAgain(Exception):
+    """An expected failure that may pass. Its text is shown while the job is retried."""
+
+
 class Deployer(ABC, Generic[C]):
     """Each method may run again after a crash or an error, so it must be safe to repeat.
 

@@ -17,15 +17,14 @@ from landscaper.api.deployitem import CONFIG_KEY, MASK_KEY, DeployerInfo, Deploy
 from landscaper.api.parsing import dotted, parse
 from landscaper.formats.errors import BadInput
 from landscaper.formats.masking import masked, secret_strings
-from landscaper.kube.client import Client
 from landscaper.kube.errors import ApiError, Invalid
 from landscaper.runtime.backoff import backoff
 from landscaper.runtime.tasks import until_first
-from landscaper.sdk.deployer import Deployer, config_model
-from landscaper.sdk.job import Job
+from landscaper.sdk.deployer import Deployer, TryAgain, config_model
+from landscaper.sdk.job import Job, Services
 from landscaper.sdk.reporting import Reporter, Superseded
 from landscaper.sdk.storage import discard_state, remove_finalizer, store_exports
-from landscaper.sdk.targets import Clusters, Target, read_target
+from landscaper.sdk.targets import Target, read_target
 
 log = structlog.get_logger()
 
@@ -36,8 +35,7 @@ JOBS = Counter("landscaper_jobs", "Jobs that a deployer ended", ["result"])
 class Execution:
     deployer: Deployer[Any]
     identity: DeployerInfo
-    client: Client
-    clusters: Clusters
+    services: Services
     reporter: Reporter
     interrupted: asyncio.Event = field(default_factory=asyncio.Event)
     _shown: Json = field(default_factory=dict)
@@ -69,7 +67,7 @@ class Execution:
                     and changes.get("export_ref", previous_exports) != previous_exports
                 ):
                     with suppress(ApiError):  # The garbage collector takes it with the item at the latest.
-                        await self.client.delete(
+                        await self.services.client.delete(
                             Secret.kind, Key(reporter.item.key.namespace, previous_exports.name)
                         )
 
@@ -81,6 +79,8 @@ class Execution:
 
     async def _interruption(self) -> None:
         await self.interrupted.wait()
+        # It is not released, so the job cannot enter another such block before it is cancelled.
+        await self.reporter.unsafe_to_stop.acquire()
         raise BadInput("the job was interrupted")
 
     async def _attempts(self) -> Json | None:
@@ -93,7 +93,11 @@ class Execution:
             except (BadInput, Invalid, Superseded):
                 raise
             except Exception as error:
-                message = str(error) if isinstance(error, ApiError) else f"{type(error).__name__}: {error}"
+                message = (
+                    str(error)
+                    if isinstance(error, ApiError | TryAgain)
+                    else f"{type(error).__name__}: {error}"
+                )
             failures += 1
             log.warning(
                 "will retry", item=str(self.reporter.item.key), error=masked(message, self.reporter.secrets)
@@ -104,12 +108,14 @@ class Execution:
     async def _attempt(self, resources: AsyncExitStack) -> Json | None:
         reporter, item = self.reporter, self.reporter.item
         config, target = await self._config(item), await self._target(item)
-        job: Job[Any] = Job(reporter, self.client, self.clusters, resources, config, target)
+        job: Job[Any] = Job(reporter, self.services, resources, config, target)
         if reporter.uninstalls:
             await self.deployer.delete(job)
             reporter.ending = True
-            await discard_state(self.client, item.key)
-            await remove_finalizer(self.client, DeployItem, {"metadata": reporter.item.metadata.to_json()})
+            await discard_state(self.services.client, item.key)
+            await remove_finalizer(
+                self.services.client, DeployItem, {"metadata": reporter.item.metadata.to_json()}
+            )
             return None
         if item.status.job_mode == "Prune":
             await self.deployer.prune(job)
@@ -118,7 +124,7 @@ class Execution:
             raise config
         exports = await self.deployer.apply(job)
         return {
-            "export_ref": await store_exports(self.client, item, exports),
+            "export_ref": await store_exports(self.services.client, item, exports),
             "pending_prune": job._prune_deferred,
             "provider_status": job.provider_status,
         }
@@ -126,7 +132,7 @@ class Execution:
     async def _config(self, item: DeployItem) -> BaseModel | BadInput:
         raw = item.spec.config
         if reference := item.spec.config_ref:
-            secret = await self.client.get(Secret.kind, Key(item.key.namespace, reference.name))
+            secret = await self.services.client.get(Secret.kind, Key(item.key.namespace, reference.name))
             keys = content_of(secret) if secret else {}
             try:
                 raw, self.reporter.secrets = (
@@ -151,7 +157,7 @@ class Execution:
         if reference.namespace not in ("", item.key.namespace):
             return BadInput(f'its Target must be in the namespace "{item.key.namespace}", like the item')
         try:
-            target = await read_target(self.client, Key(item.key.namespace, reference.name))
+            target = await read_target(self.services.client, Key(item.key.namespace, reference.name))
         except BadInput as error:
             return error
         if target.type != names.KUBERNETES_CLUSTER:

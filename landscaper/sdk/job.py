@@ -1,18 +1,35 @@
 """One job on one DeployItem, as a deployer sees it."""
 
-from contextlib import AsyncExitStack
-from typing import Generic, TypeVar
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel
 
 from landscaper.api.base import Json, Key
-from landscaper.formats.errors import BadInput
+from landscaper.formats.errors import BadInput, located
+from landscaper.formats.masking import secret_strings
 from landscaper.kube.client import Client
+from landscaper.sdk.checkouts import Checkout, checked_out, source_files
+from landscaper.sdk.management import Management
 from landscaper.sdk.reporting import ApprovalReason, Reporter
 from landscaper.sdk.storage import State
 from landscaper.sdk.targets import Clusters, Target, read_target
+from landscaper.sources.fetcher import Fetcher
 
 C = TypeVar("C", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class Services:
+    """What all jobs of one process share."""
+
+    client: Client
+    clusters: Clusters
+    fetcher: Fetcher
 
 
 class Job(Generic[C]):
@@ -22,24 +39,25 @@ class Job(Generic[C]):
     def __init__(
         self,
         reporter: Reporter,
-        management: Client,
-        clusters: Clusters,
+        services: Services,
         resources: AsyncExitStack,
         config: C | BadInput,
         target: Target | BadInput,
     ) -> None:
-        self.name = reporter.item.name
-        self.namespace = reporter.item.key.namespace
-        self.state = State(management, reporter.item.key)
-        self.provider_status: Json | None = reporter.item.status.provider_status
+        item = reporter.item
+        self.name = item.name
+        self.namespace = item.key.namespace
+        self.state = State(services.client, item.key)
+        self.management = Management(services.client, item.key)
+        self.provider_status: Json | None = item.status.provider_status
         """Shown in the item's status once the job ends."""
         self._reporter = reporter
-        self._management = management
-        self._clusters = clusters
+        self._services = services
         self._resources = resources
         self._config = config
         self._target = target
-        self._mode = reporter.item.status.job_mode
+        self._spec = item.spec
+        self._mode = item.status.job_mode
         self._prune_deferred = False
 
     @property
@@ -72,7 +90,32 @@ class Job(Generic[C]):
         if reason != "Removal" or not self._reporter.uninstalls or self._mode == "Drop":
             await self._reporter.ask(summary, reason)
 
+    @asynccontextmanager
+    async def uninterruptible(self) -> AsyncIterator[None]:
+        """A newer version waits for this block to end. The timeout and a shutdown still cancel it."""
+        async with self._reporter.unsafe_to_stop:
+            yield
+
+    def mask(self, value: Any) -> None:
+        """Keeps the strings in this value out of status and logs."""
+        self._reporter.secrets = [*self._reporter.secrets, *secret_strings(value)]
+
+    def scratch(self) -> Path:
+        """A new private folder, which is removed when this try ends."""
+        return Path(
+            self._resources.enter_context(tempfile.TemporaryDirectory(prefix="landscaper-"))
+        ).resolve()
+
+    async def source(self) -> Checkout | None:
+        """A private copy of the item's files, if it has a `source`."""
+        if not (source := self._spec.source):
+            return None
+        with located("source"):
+            files = await source_files(self._services.fetcher, self.namespace, source)
+            files.subfolder(source.path)
+        return await checked_out(files, self.scratch(), source.path)
+
     async def _cluster(self, target_name: str = "") -> Client:
         key = Key(self.namespace, target_name)
-        target = await read_target(self._management, key) if target_name else self.target
-        return await self._resources.enter_async_context(self._clusters.connected(target))
+        target = await read_target(self._services.client, key) if target_name else self.target
+        return await self._resources.enter_async_context(self._services.clusters.connected(target))

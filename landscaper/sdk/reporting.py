@@ -39,6 +39,7 @@ class Reporter:
         self.secrets: list[str] = []
         self.last_progress = ("", "")
         self.clock = asyncio.timeout(None)
+        self.unsafe_to_stop = asyncio.Lock()
         self._client = client
         self._wrote = wrote
         self._item_changed = asyncio.Event()
@@ -145,7 +146,7 @@ class Reporter:
         generation = changes.get("observed_generation", before.observed_generation)
         status = before.but(
             phase=phase,
-            conditions=conditions_for(before, phase, reason, message, generation, now),
+            conditions=conditions_for(before.conditions, phase, reason, message, generation, now),
             last_error=error_for(before, phase, reason, message, now),
             pending_approval=None,
         ).but(**changes)

@@ -9,15 +9,17 @@ from pydantic import ValidationError
 
 from landscaper.api import names
 from landscaper.api.base import Json, Key
+from landscaper.api.data import Target
 from landscaper.api.deployitem import DeployerInfo, DeployItem
-from landscaper.formats.hosts import HostPolicy
-from landscaper.kube.client import Client
 from landscaper.runtime.informer import Informer
-from landscaper.runtime.tasks import stop
+from landscaper.runtime.tasks import stop, until_first
 from landscaper.sdk.deployer import Deployer, config_model
 from landscaper.sdk.execution import Execution
+from landscaper.sdk.job import Services
 from landscaper.sdk.reporting import Reporter
+from landscaper.sdk.responsibility import Responsibility
 from landscaper.sdk.targets import Clusters
+from landscaper.sources.fetcher import Fetcher
 
 log = structlog.get_logger()
 
@@ -25,27 +27,35 @@ _PAUSE_AFTER_CRASH_SECONDS = 5
 
 
 class Runner:
-    def __init__(self, name: str, deployer: Deployer[Any], client: Client, hosts: HostPolicy) -> None:
+    def __init__(self, name: str, deployer: Deployer[Any], fetcher: Fetcher, share: Responsibility) -> None:
         config_model(deployer)
+        client, of_our_type = fetcher.client, {"fieldSelector": f"spec.type={deployer.type}"}
         self._deployer = deployer
-        self._identity = DeployerInfo(name=name, identity=name, version=deployer.version)
-        self._client = client
-        self._clusters = Clusters(client, hosts)
-        self._informer = Informer(
-            client, DeployItem.kind, self._observe, selectors={"fieldSelector": f"spec.type={deployer.type}"}
-        )
+        self._share = share
+        self._identity = DeployerInfo(name=name, identity=share.identity(name), version=deployer.version)
+        self._services = Services(client, Clusters(client, fetcher.reach.hosts), fetcher)
+        self._items = {
+            namespace: Informer(client, DeployItem.kind, self._observe, namespace, of_our_type)
+            for namespace in share.namespaces or ("",)
+        }
+        self._targets = [
+            Informer(client, Target.kind, self._reconsider, namespace, metadata_only=True)
+            for namespace in self._items
+            if share.reads_targets
+        ]
         self._due: dict[Key, DeployItem] = {}
         self._running: dict[Key, tuple[Execution, asyncio.Task[None]]] = {}
+        self._to_reconsider: set[Key] = set()
         self._stopping = False
 
     async def run(self) -> None:
         try:
-            await self._informer.run()
+            await until_first(*(informer.run() for informer in (*self._items.values(), *self._targets)))
         finally:
             # Open jobs stay open, and the next leader picks them up again.
             self._stopping = True
             await stop(task for _, task in self._running.values())
-            await self._clusters.close()
+            await self._services.clusters.close()
 
     def _observe(self, key: Key, obj: Json | None) -> None:
         try:
@@ -62,38 +72,51 @@ class Runner:
             return
         execution, task = self._running[key]
         reporter = execution.reporter
-        if not item or (item.metadata.uid, item.status.job_id) != (
-            reporter.item.metadata.uid,
-            reporter.job_id,
-        ):
-            task.cancel()
+        if not item or not _is_same_job(item, reporter):
+            _cancel_once(task)
             return
         reporter.observe(item)
         if key not in self._due and not reporter.ending:
-            task.cancel()
+            _cancel_once(task)
         elif item.metadata.annotations.get(names.INTERRUPT_JOB) == reporter.job_id:
             execution.interrupted.set()
+
+    def _reconsider(self, target: Key, _: Json | None) -> None:
+        """A Target's new labels may make waiting items ours."""
+        for key, item in list(self._due.items()):
+            if item.spec.target and Key(key.namespace, item.spec.target.name) == target:
+                self._to_reconsider.add(key) if key in self._running else self._start(key)
 
     def _start(self, key: Key) -> None:
         if self._stopping or not (item := self._due.get(key)):
             return
-        reporter = Reporter(self._client, item, self._informer.wrote)
-        execution = Execution(self._deployer, self._identity, self._client, self._clusters, reporter)
+        informer = self._items.get(key.namespace) or self._items[""]
+        reporter = Reporter(self._services.client, item, informer.wrote)
+        execution = Execution(self._deployer, self._identity, self._services, reporter)
         if item.metadata.annotations.get(names.INTERRUPT_JOB) == reporter.job_id:
             execution.interrupted.set()
-        task = asyncio.create_task(_guarded(execution))
+        task = asyncio.create_task(self._serve(execution))
         self._running[key] = execution, task
         task.add_done_callback(partial(self._ended, key))
 
+    async def _serve(self, execution: Execution) -> None:
+        item = execution.reporter.item
+        try:
+            if await self._share.covers(self._services.client, item, self._identity.identity):
+                await execution.run()
+        except Exception:
+            log.exception("unexpected error", item=str(item.key))
+            await asyncio.sleep(_PAUSE_AFTER_CRASH_SECONDS)
+            raise
+
     def _ended(self, key: Key, task: asyncio.Task[None]) -> None:
-        execution, _ = self._running.pop(key)
-        item = self._due.get(key)
-        # The watch may still show the job that has just ended.
-        same_job = item and (item.metadata.uid, item.status.job_id) == (
-            execution.reporter.item.metadata.uid,
-            execution.reporter.job_id,
+        reporter = self._running.pop(key)[0].reporter
+        unfinished = (
+            task.cancelled() or task.exception() or (key in self._to_reconsider and not reporter.ending)
         )
-        if not same_job or task.cancelled() or task.exception():
+        self._to_reconsider.discard(key)
+        # The watch may still show the job that has just ended.
+        if (item := self._due.get(key)) and (unfinished or not _is_same_job(item, reporter)):
             self._start(key)
 
 
@@ -103,10 +126,10 @@ def _is_due(item: DeployItem) -> bool:
     return item.status.job_open and not (item.flag(names.PAUSED) or released or abandoned)
 
 
-async def _guarded(execution: Execution) -> None:
-    try:
-        await execution.run()
-    except Exception:
-        log.exception("unexpected error", item=str(execution.reporter.item.key))
-        await asyncio.sleep(_PAUSE_AFTER_CRASH_SECONDS)
-        raise
+def _is_same_job(item: DeployItem, reporter: Reporter) -> bool:
+    return (item.metadata.uid, item.status.job_id) == (reporter.item.metadata.uid, reporter.job_id)
+
+
+def _cancel_once(task: asyncio.Task[None]) -> None:
+    if not task.cancelling():
+        task.cancel()

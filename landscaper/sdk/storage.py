@@ -54,6 +54,10 @@ class State:
 
 async def discard_state(client: Client, item: Key) -> None:
     key = Key(item.namespace, names.part_name(item.name, "deployer-state"))
+    await discard_secret(client, key)
+
+
+async def discard_secret(client: Client, key: Key) -> None:
     if lingering := await client.delete(Secret.kind, key):
         await remove_finalizer(client, Secret, lingering)
 

@@ -137,4 +137,4 @@ class Clusters:
 
         own = self._own.connection
         assert own.anonymous_tls
-        return replace(own, tls=own.anonymous_tls, authorize=authorize)
+        return replace(own, tls=own.anonymous_tls, authorize=authorize, user_fields={})

@@ -1,4 +1,5 @@
 # A diamond: the database and the cache need the network, and the application needs both.
+# Terraform makes the password, Helm installs the database with it, and the rest is plain manifests.
 apiVersion: landscaper.gardener.cloud/v1alpha1
 kind: Blueprint
 
@@ -9,7 +10,7 @@ imports:
 - {name: replicas, schema: {type: integer, minimum: 0}}
 
 exports:
-- {name: url, schema: {type: string}}
+- {name: url, schema: {type: string}, sensitive: false}
 
 subinstallations:
 - name: network
@@ -20,15 +21,20 @@ subinstallations:
   exports:
     data: [{name: network, dataRef: network}]
 
+- name: password
+  blueprint: {path: password}
+  exports:
+    data: [{name: password, dataRef: database-password}]
+
 - name: database
   blueprint: {path: database}
   imports:
     targets: [{name: cluster, target: cluster}]
-    data: [{name: network, dataRef: network}]
-  exports:
     data:
-    - {name: endpoint, dataRef: database}
+    - {name: network, dataRef: network}
     - {name: password, dataRef: database-password}
+  exports:
+    data: [{name: endpoint, dataRef: database}]
 
 - name: cache
   blueprint: {path: cache}

@@ -3,6 +3,7 @@ kind: Blueprint
 
 imports:
 - {name: cluster, targetType: kubernetes-cluster}
+- {name: password, schema: {type: string}}
 - name: network
   schema:
     type: object
@@ -11,11 +12,11 @@ imports:
 
 exports:
 - name: endpoint
+  sensitive: false
   schema:
     type: object
     required: [host, port]
     properties: {host: {type: string}, port: {type: integer}}
-- {name: password, schema: {type: string}, sensitive: true}
 
 deployExecutions:
 - {name: default, type: Jinja, file: deploy.yaml.j2}
@@ -28,4 +29,3 @@ exportExecutions:
       endpoint:
         host: database.{{ imports.network.domain }}
         port: {{ deployitems.postgres.port }}
-      password: {{ deployitems.postgres.password | b64decode }}

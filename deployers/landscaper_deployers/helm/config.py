@@ -1,0 +1,64 @@
+"""The configuration of a Helm item. The field names are Landscaper's."""
+
+from typing import Any
+
+from pydantic import Field
+
+from landscaper.sdk import ApplyOptions, Config, Export
+
+_DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+
+
+class RemoteArchive(Config):
+    url: str
+    """Where to download it."""
+
+
+class Archive(Config):
+    raw: str = ""
+    """The packaged chart, in base64."""
+    remote: RemoteArchive | None = None
+    """In place of `raw`."""
+
+
+class ChartRepository(Config):
+    helm_chart_repo_url: str
+    """The URL at which index.yaml lies."""
+    helm_chart_name: str
+    """The chart."""
+    helm_chart_version: str = ""
+    """A version or a range; by default the latest."""
+
+
+class Chart(Config):
+    ref: str = ""
+    """A chart in an OCI registry, such as registry.example.com/charts/app:1.0.0."""
+    helm_chart_repo: ChartRepository | None = None
+    """A chart in a chart repository."""
+    archive: Archive | None = None
+    """A packaged chart."""
+    plain_http: bool = False
+    """Allows HTTP without TLS to a host other than loopback."""
+    resource_ref: Any = None
+    """A resource of a component version, which is not supported."""
+    from_resource: Any = None
+    """The same."""
+
+
+class HelmConfig(ApplyOptions):
+    chart: Chart = Chart()
+    """One way to the chart, unless it is the item's `source`."""
+    name: str = Field(pattern=rf"^{_DNS_LABEL}(\.{_DNS_LABEL})*$", max_length=53)
+    """The release's name."""
+    namespace: str = Field("default", pattern=f"^{_DNS_LABEL}$", max_length=63)
+    """The release's namespace."""
+    create_namespace: bool = False
+    """Creates it if it is missing. It is never deleted."""
+    values: dict[str, Any] = Field(default_factory=dict)
+    """The chart's values."""
+    exports_from_manifests: tuple[Export, ...] = ()
+    """Another place for `exports.exports`. In either, one without `fromResource` reads `.Values`."""
+    helm_deployment: bool = True
+    """Accepted for Landscaper's files; the chart is rendered either way."""
+    helm_deployment_config: dict[str, dict[str, Any] | None] = Field(default_factory=dict)
+    """Of Landscaper's options for `install` and `upgrade`, only `skipSchemaValidation` has an effect."""

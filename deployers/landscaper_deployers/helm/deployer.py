@@ -1,0 +1,140 @@
+import asyncio
+import base64
+from pathlib import Path
+from typing import Any
+
+from landscaper.sdk import (
+    BadInput,
+    ChartStore,
+    Cluster,
+    Deployer,
+    Exports,
+    Job,
+    Manifest,
+    parse_yaml,
+    value_at,
+)
+from landscaper_deployers.helm.config import HelmConfig
+from landscaper_deployers.helm.hooks import annotation, is_hook, run_hooks
+from landscaper_deployers.helm.release import Release, inputs_digest
+from landscaper_deployers.helm.rendering import Renderer
+
+
+class HelmDeployer(Deployer[HelmConfig]):
+    type = "landscaper.gardener.cloud/helm"
+
+    async def apply(self, job: Job[HelmConfig]) -> Exports:
+        config, chart = job.config, await _chart(job)
+        wanted = (*config.exports.exports, *config.exports_from_manifests)
+        from_values = {
+            export.key: value_at(export.json_path, {"Values": _all_values(chart, config)}, "the values")
+            for export in wanted
+            if not export.from_resource
+        }
+        cluster = await Cluster.open(job)
+        release = await _release(Renderer(cluster, config, chart, job.scratch()))
+        await release.store(cluster)
+        if config.create_namespace:
+            await cluster.share(
+                {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": config.namespace}}
+            )
+        step = "upgrade" if release.upgrade else "install"
+        await run_hooks(job, cluster, f"pre-{step}")
+
+        async def finish() -> None:
+            await run_hooks(job, cluster, f"post-{step}")
+            await (Release.stored_in(cluster) or release).but(installed=True).store(cluster)
+
+        manifests = [
+            Manifest(
+                manifest=obj,
+                policy="keep" if "keep" in annotation(obj, "helm.sh/resource-policy") else "manage",
+            )
+            for obj in release.objects
+            if not is_hook(obj)
+        ]
+        options = config.but(
+            exports=config.exports.but(exports=tuple(each for each in wanted if each.from_resource))
+        )
+        return from_values | await cluster.apply(manifests, options, config.namespace, finish)
+
+    async def prune(self, job: Job[HelmConfig]) -> None:
+        if cluster := await Cluster.if_used(job):
+            await cluster.prune()
+
+    async def delete(self, job: Job[HelmConfig]) -> None:
+        if not (cluster := await Cluster.if_used(job)):
+            return
+
+        async def begin() -> None:
+            # The hooks of a release that never came up could not work, and would block its removal.
+            if (release := Release.stored_in(cluster)) and release.installed:
+                await release.but(uninstalling=True).store(cluster)
+                await run_hooks(job, cluster, "pre-delete")
+
+        await cluster.delete(begin)
+        if (release := Release.stored_in(cluster)) and release.uninstalling:
+            await run_hooks(job, cluster, "post-delete")
+
+
+async def _chart(job: Job[HelmConfig]) -> Path:
+    chart, source = job.config.chart, await job.source()
+    if chart.resource_ref or chart.from_resource:
+        raise BadInput("charts from component versions are not supported; use chart.ref")
+    if sum(map(bool, (source, chart.ref, chart.helm_chart_repo, chart.archive))) != 1:
+        raise BadInput(
+            "give exactly one of chart.ref, chart.helmChartRepo, chart.archive and the item's source"
+        )
+    store = ChartStore(job, chart.plain_http)
+    if source:
+        return source.folder
+    if listed := chart.helm_chart_repo:
+        return await store.from_repository(
+            listed.helm_chart_repo_url, listed.helm_chart_name, listed.helm_chart_version
+        )
+    if not chart.archive:
+        return await store.from_registry(chart.ref)
+    if chart.archive.remote:
+        return await store.from_url(chart.archive.remote.url)
+    try:
+        archive = base64.b64decode(chart.archive.raw)
+    except ValueError:
+        raise BadInput("chart.archive.raw is not base64") from None
+    return await store.from_archive(archive)
+
+
+async def _release(renderer: Renderer) -> Release:
+    cluster, config = renderer.cluster, renderer.config
+    inputs, stored = (
+        await asyncio.to_thread(inputs_digest, renderer.chart, config),
+        Release.stored_in(cluster),
+    )
+    if stored and stored.inputs == inputs and not stored.uninstalling:
+        # A fresh rendering follows the cluster. But one that differs each time would change passwords.
+        fresh = tuple(await renderer.render(stored.upgrade))
+        repeatable = fresh == stored.objects or fresh == tuple(await renderer.render(stored.upgrade))
+        return stored.but(objects=fresh) if repeatable else stored
+    installed = stored.installed if stored else await _was_installed_by_helm(cluster, config)
+    objects = tuple(await renderer.render(installed))
+    return Release(
+        inputs=inputs, namespace=config.namespace, upgrade=installed, objects=objects, installed=installed
+    )
+
+
+async def _was_installed_by_helm(cluster: Cluster, config: HelmConfig) -> bool:
+    return bool(
+        await cluster.find("v1", "Secret", config.namespace, f"owner=helm,status=deployed,name={config.name}")
+    )
+
+
+def _all_values(chart: Path, config: HelmConfig) -> Any:
+    defaults = chart / "values.yaml"
+    return _merged(
+        parse_yaml(defaults.read_bytes(), defaults.name) if defaults.is_file() else {}, config.values
+    )
+
+
+def _merged(default: Any, given: Any) -> Any:
+    if not isinstance(default, dict) or not isinstance(given, dict):
+        return given
+    return default | {key: _merged(default.get(key), value) for key, value in given.items()}

@@ -1,0 +1,109 @@
+"""Runs `helm template` against the target cluster."""
+
+import asyncio
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from landscaper.sdk import BadInput, Cluster, TryAgain, parse_objects, run_program
+from landscaper_deployers.helm.config import HelmConfig
+
+Object = dict[str, Any]
+
+_UNKNOWN_KIND = re.compile(r'no matches for kind "([^"]+)"')
+_PASSING = re.compile(
+    r"cluster unreachable|connection refused|i/o timeout|is forbidden|unable to handle the request"
+)
+_SOURCE = re.compile(rb"^---\n# Source: (.*)\n", re.MULTILINE)
+_FROM_CRDS_FOLDER = re.compile(r"[^/]+(/charts/[^/]+)*/crds/")
+_AT_ONCE = asyncio.Semaphore(4)
+
+
+class UnknownKinds(TryAgain):
+    pass
+
+
+@dataclass(frozen=True)
+class Renderer:
+    cluster: Cluster
+    config: HelmConfig
+    chart: Path
+    home: Path
+
+    async def render(self, upgrade: bool) -> list[Object]:
+        """Puts the chart's crds/ into the cluster first, as the templates may ask for them."""
+        installed: list[Object] = []
+        while True:
+            try:
+                objects, definitions = await self._template(upgrade)
+            except UnknownKinds as error:
+                shipped = parse_objects(await self._helm("show", "crds", str(self.chart)), "crds/")
+                unknown = _UNKNOWN_KIND.findall(str(error))
+                definitions = [
+                    each for each in shipped if each.get("spec", {}).get("names", {}).get("kind") in unknown
+                ]
+                if all(each in installed for each in definitions):
+                    raise
+            else:
+                if all(each in installed for each in definitions):
+                    return objects
+            for definition in definitions:
+                await self.cluster.share(definition, update=True)
+            installed += definitions
+
+    async def _template(self, upgrade: bool) -> tuple[list[Object], list[Object]]:
+        config, values = self.config, self.home / "values.json"
+        # Helm reads this as YAML, which has no surrogate pairs and forbids raw control characters.
+        text = json.dumps(config.values, ensure_ascii=False)
+        values.write_text(
+            re.sub("[\x7f-\x9f\u2028\u2029\ufeff]", lambda c: f"\\u{ord(c[0]):04x}", text), "utf-8"
+        )
+        options = config.helm_deployment_config.get("upgrade" if upgrade else "install") or {}
+        output = await self._helm(
+            "template",
+            f"--namespace={config.namespace}",
+            f"--values={values}",
+            "--dry-run=server",
+            "--take-ownership",
+            "--disable-openapi-validation",
+            "--include-crds",
+            "--skip-tests",
+            *["--is-upgrade"] * upgrade,
+            *["--skip-schema-validation"] * bool(options.get("skipSchemaValidation")),
+            *("--", config.name, str(self.chart)),
+        )
+        return await asyncio.to_thread(_split, output)
+
+    async def _helm(self, *arguments: str) -> bytes:
+        kubeconfig = await self.cluster.kubeconfig()
+        (self.home / "kubeconfig").write_text(json.dumps(kubeconfig))
+        # It may reach the target and nothing else, although a chart's schema can refer to any URL.
+        environment = {
+            "KUBECONFIG": str(self.home / "kubeconfig"),
+            "NO_PROXY": urlsplit(kubeconfig["clusters"][0]["cluster"]["server"]).netloc,
+        }
+        async with _AT_ONCE:
+            ran = await run_program(["helm", *arguments], self.home, environment=environment, cpu_seconds=60)
+        if not ran.status:
+            return ran.output
+        said = (
+            ran.errors.rpartition("Error: ")[2].partition("\n\nUse --debug")[0].replace(str(self.chart), "")
+        )
+        raise (
+            UnknownKinds if _UNKNOWN_KIND.search(said) else TryAgain if _PASSING.search(said) else BadInput
+        )(f"helm: {said}")
+
+
+def _split(output: bytes) -> tuple[list[Object], list[Object]]:
+    objects: list[Object] = []
+    definitions: list[Object] = []
+    _, *pieces = _SOURCE.split(output)
+    for source, text in zip(pieces[::2], pieces[1::2], strict=True):
+        name = source.decode(errors="replace")
+        (definitions if _FROM_CRDS_FOLDER.match(name) else objects).extend(
+            parse_objects(text, f"rendered {name}")
+        )
+    return objects, definitions

@@ -1,0 +1,1 @@
+"""Applies Kubernetes objects from the item itself, a folder of YAML, or a kustomization."""

@@ -1,0 +1,1 @@
+"""Runs OpenTofu or Terraform, with state and lock in the management cluster."""

@@ -1,0 +1,89 @@
+"""The configuration of a Terraform item, and the environment that it describes."""
+
+import json
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from landscaper.sdk import BadInput, Config, Job, value_at
+
+# These would move the state, the lock or the programs.
+_RESERVED = (
+    "TF_CLI_",
+    "TF_DATA_DIR",
+    "TF_WORKSPACE",
+    "TF_PLUGIN_",
+    "TF_REATTACH_",
+    "TF_ENCRYPTION",
+    "KUBE_",
+    "LD_",
+)
+
+
+class SecretKey(Config):
+    name: str
+    """A Secret in the item's namespace."""
+    key: str
+    """One of its keys."""
+
+
+class TargetField(Config):
+    json_path: str
+    """A field of the Target's content."""
+
+
+class Variable(Config):
+    name: str = Field(pattern=r"^[A-Za-z_][-A-Za-z0-9_]*$")
+    """The name of the environment variable."""
+    value: str | None = None
+    """Its value."""
+    secret_ref: SecretKey | None = None
+    """In place of `value`."""
+    from_target: TargetField | None = None
+    """In place of `value`."""
+
+    @model_validator(mode="after")
+    def _is_usable(self) -> Self:
+        if self.name.startswith(_RESERVED) or self.name in ("PATH", "HOME", "TMPDIR"):
+            raise ValueError(f"{self.name} is reserved; configure the provider through variables")
+        if [self.value, self.secret_ref, self.from_target].count(None) != 2:
+            raise ValueError("give exactly one of value, secretRef and fromTarget")
+        return self
+
+
+class TerraformConfig(Config):
+    api_version: str = ""
+    """Accepted, as in other configurations."""
+    kind: str = ""
+    """ProviderConfiguration."""
+    files: dict[str, str] = Field(default_factory=dict)
+    """The module, by file name. With a `source`, these are added to it."""
+    variables: dict[str, Any] = Field(default_factory=dict)
+    """Input variables, as JSON values."""
+    env: tuple[Variable, ...] = ()
+    """Environment variables, such as providers' credentials."""
+    approval: Literal["never", "destructive", "always"] = "destructive"
+    """Which plans wait for `landscaper approve`."""
+
+
+async def environment_of(job: Job[Any], config: TerraformConfig) -> dict[str, str]:
+    environment = {}
+    for variable in config.env:
+        value: Any = variable.value
+        if reference := variable.secret_ref:
+            keys = await job.management.read_secret(reference.name) or {}
+            if reference.key not in keys:
+                raise BadInput(
+                    f'env {variable.name}: there is no Secret "{reference.name}" with a key "{reference.key}"'
+                )
+            value = keys[reference.key].decode(errors="surrogateescape").removesuffix("\n")
+        elif variable.from_target:
+            value = value_at(
+                variable.from_target.json_path, job.target.content, f'the Target "{job.target.name}"'
+            )
+        environment[variable.name] = text = value if isinstance(value, str) else json.dumps(value)
+        if "\0" in text:
+            raise BadInput(f"env {variable.name} holds a zero byte")
+        if variable.value is None:
+            job.mask(text.encode(errors="replace").decode())
+    return environment

@@ -1,0 +1,44 @@
+from landscaper.sdk import Deployer, Exports, Job
+from landscaper_deployers.terraform.backend import Backend
+from landscaper_deployers.terraform.config import TerraformConfig
+from landscaper_deployers.terraform.modules import current_module, last_applied, record_of
+from landscaper_deployers.terraform.program import Terraform
+
+
+class TerraformDeployer(Deployer[TerraformConfig]):
+    type = "landscaper.gardener.cloud/terraform"
+
+    async def apply(self, job: Job[TerraformConfig]) -> Exports:
+        config = job.config
+        module = await current_module(job, config)
+        record = record_of(module, config)
+        terraform = await Terraform.initialized(job, module.folder, config)
+        plan = await terraform.plan(destroy=False)
+        if plan.changes and config.approval == "always":
+            await job.require_approval(plan.summary, "Plan")
+        elif plan.destructive and config.approval == "destructive":
+            await job.require_approval(plan.summary)
+        await job.state.save(record)
+        await _apply(job, terraform)
+        job.provider_status = {"stateSecret": terraform.backend.secret}
+        return await terraform.outputs()
+
+    async def delete(self, job: Job[TerraformConfig]) -> None:
+        backend = Backend(job)
+        if not await backend.is_empty():
+            module, config = await last_applied(job)
+            terraform = await Terraform.initialized(job, module.folder, config)
+            plan = await terraform.plan(destroy=True)
+            if plan.destructive and config.approval != "never":
+                await job.require_approval(plan.summary)
+            await _apply(job, terraform)
+        await backend.discard()
+
+
+async def _apply(job: Job[TerraformConfig], terraform: Terraform) -> None:
+    async def to_the_end() -> None:
+        async with job.uninterruptible():
+            job.progress("applying the plan")
+            await terraform.apply_saved_plan()
+
+    await terraform.backend.locked(to_the_end)

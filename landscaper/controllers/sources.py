@@ -1,0 +1,98 @@
+"""Polls Sources. It writes only when a revision or a problem is new."""
+
+from contextlib import suppress
+
+import structlog
+
+from landscaper.api import names
+from landscaper.api.base import Key, Resource, utc_now
+from landscaper.api.builtin import Secret
+from landscaper.api.source import Source, SourceStatus
+from landscaper.api.status import Phase, conditions_for
+from landscaper.engine.landscape import Landscape
+from landscaper.engine.pinning import is_observed
+from landscaper.formats.durations import parse_duration
+from landscaper.formats.errors import BadInput
+from landscaper.kube.client import Client
+from landscaper.kube.errors import ApiError, NotFound
+from landscaper.runtime.informer import Informer
+from landscaper.runtime.workqueue import Retry, WorkQueue
+from landscaper.sources.errors import Unavailable
+from landscaper.sources.fetcher import Fetcher
+
+log = structlog.get_logger()
+
+_PARALLEL_POLLS = 16
+_SHORTEST_INTERVAL_SECONDS = 1
+
+
+class SourceController:
+    def __init__(self, client: Client, fetcher: Fetcher, landscape: Landscape, informer: Informer) -> None:
+        self._client = client
+        self._fetcher = fetcher
+        self._sources = landscape.stores[Source]
+        self._informer = informer
+        self._queue: WorkQueue[Key] = WorkQueue(self._poll)
+        self._polled: set[Key] = set()
+
+    async def run(self) -> None:
+        await self._queue.run(_PARALLEL_POLLS)
+
+    def notice(self, model: type[Resource], key: Key) -> None:
+        if model is Source:
+            source = self._sources.objects.get(key)
+            if not source:
+                self._polled.discard(key)
+            elif key not in self._polled or not is_observed(source):
+                self._polled.add(key)
+                self._queue.add(key)
+        elif model is Secret:
+            for source in self._sources.lookup(("in", key.namespace)):
+                if source.spec.secret_ref and source.spec.secret_ref.name == key.name:
+                    self._queue.add(source.key)
+
+    async def _poll(self, key: Key) -> float | None:
+        source: Source | None = self._sources.objects.get(key)
+        if not source:
+            return None
+        seconds = 0.0
+        try:
+            try:
+                seconds = parse_duration(source.spec.interval).total_seconds()
+                pin, ref = await self._fetcher.latest(source)
+                if pin != source.status.pin:
+                    await self._fetcher.files(key.namespace, pin)
+            except (BadInput, Unavailable) as error:
+                await self._report(source, source.status, Phase.FAILED, "FetchFailed", str(error))
+                if isinstance(error, Unavailable):
+                    raise Retry from None
+            else:
+                await self._report(
+                    source, source.status.but(pin=pin, ref=ref), Phase.SUCCEEDED, "Succeeded", ""
+                )
+        except ApiError:
+            raise Retry from None
+        return max(seconds, _SHORTEST_INTERVAL_SECONDS) if seconds else None
+
+    async def _report(
+        self, source: Source, status: SourceStatus, phase: str, reason: str, message: str
+    ) -> None:
+        generation, version = source.metadata.generation, source.metadata.resource_version
+        conditions = conditions_for(status.conditions, phase, reason, message, generation, utc_now())
+        status = status.but(observed_generation=generation, phase=phase, conditions=conditions)
+        written = None
+        with suppress(NotFound):
+            if status != source.status:
+                written = await self._client.set_status(Source.kind, source.key, version, status.to_json())
+                version = written["metadata"]["resourceVersion"]
+                log.info(
+                    phase,
+                    source=str(source.key),
+                    revision=status.pin and status.pin.revision,
+                    message=message,
+                )
+            if names.OPERATION in source.metadata.annotations:
+                patch = {"metadata": {"resourceVersion": version, "annotations": {names.OPERATION: None}}}
+                written = await self._client.patch(Source.kind, source.key, patch)
+        if written:
+            self._informer.wrote(written)

@@ -1,0 +1,82 @@
+"""Tar archives, read into memory. Nothing in one can point outside it, because no link survives."""
+
+import gzip
+import io
+import posixpath
+import tarfile
+import zlib
+
+from landscaper.formats.errors import BadInput
+from landscaper.formats.folders import Folder, inner_path
+
+SIZE_LIMIT = 64 * 2**20
+FILE_LIMIT = 50_000
+_LINK_ROUNDS = 8
+
+
+def unpack(archive: bytes) -> Folder:
+    """Plain or gzipped. Links become copies of what they point to."""
+    files: dict[str, bytes] = {}
+    links: dict[str, str] = {}
+    size = 0
+    try:
+        with tarfile.open(fileobj=io.BytesIO(_inflated(archive)), mode="r:") as tar:
+            for count, member in enumerate(tar):
+                size += member.size
+                _check_limits(size, count)
+                if member.name.startswith("/"):
+                    raise BadInput(f'the archive holds the absolute path "{member.name}"')
+                name = inner_path(member.name)
+                if member.issym() or member.islnk():
+                    links[name] = _link_target(name, member)
+                elif name and member.isfile() and (content := tar.extractfile(member)):
+                    files[name] = content.read()
+    except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError) as error:
+        raise BadInput(f"this is no tar archive, or it is damaged: {error}") from None
+    return Folder(_with_copies(files, links, size))
+
+
+def _inflated(archive: bytes) -> bytes:
+    """Up to the limit only, which also bounds headers that claim any size."""
+    if not archive.startswith(b"\x1f\x8b"):
+        return archive
+    room = SIZE_LIMIT + 1024 * FILE_LIMIT
+    content = gzip.GzipFile(fileobj=io.BytesIO(archive)).read(room)
+    _check_limits(len(content) if len(content) == room else 0, 0)
+    return content
+
+
+def _check_limits(size: int, count: int) -> None:
+    if size > SIZE_LIMIT or count > FILE_LIMIT:
+        raise BadInput(f"it unpacks to more than {SIZE_LIMIT // 2**20} MiB or {FILE_LIMIT} files")
+
+
+def _link_target(name: str, member: tarfile.TarInfo) -> str:
+    target = posixpath.normpath(
+        posixpath.join(posixpath.dirname(name) if member.issym() else "", member.linkname)
+    )
+    if target.startswith(("/", "../")) or target == "..":
+        raise BadInput(f'the link "{name}" leads out of its folder')
+    return target
+
+
+def _with_copies(files: dict[str, bytes], links: dict[str, str], size: int) -> dict[str, bytes]:
+    """A link to nothing, or to a folder above itself, is left out."""
+    pointing_at: dict[str, list[str]] = {}
+    for name, target in links.items():
+        if not name.startswith(f"{target}/"):
+            pointing_at.setdefault(target, []).append(name)
+    fresh = list(files) if links else []
+    for _ in range(_LINK_ROUNDS):
+        originals, fresh = fresh, []
+        for original in originals:
+            place = original
+            while place:
+                for copy in (link + original.removeprefix(place) for link in pointing_at.get(place, ())):
+                    if copy not in files:
+                        files[copy] = files[original]
+                        fresh.append(copy)
+                        size += len(files[copy])
+                        _check_limits(size, len(files))
+                place = posixpath.dirname(place)
+    return files

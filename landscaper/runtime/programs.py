@@ -1,0 +1,124 @@
+"""Runs other programs: without a shell, in a clean environment, and never for longer than the caller."""
+
+import asyncio
+import ctypes
+import os
+import resource
+import shutil
+import signal
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from landscaper.formats.errors import BadInput
+from landscaper.runtime.tasks import stop
+
+_PR_SET_PDEATHSIG = 1
+_LIBC = ctypes.CDLL(None)
+_ERRORS_KEPT = 2**16
+_NETWORK_SETTINGS = (
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "GIT_SSL_CAINFO"),
+    *("HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY", "https_proxy", "http_proxy", "no_proxy"),
+)
+# Go programs send every request through this proxy, which cannot exist.
+_NO_NETWORK = dict.fromkeys(("HTTPS_PROXY", "HTTP_PROXY"), "http://127.0.0.1:0")
+
+
+@dataclass(frozen=True)
+class Finished:
+    status: int
+    output: bytes
+    errors: str
+
+
+async def run_program(
+    command: Sequence[str | Path],
+    home: Path,
+    *,
+    folder: Path | None = None,
+    environment: Mapping[str, str] = {},
+    network: bool = False,
+    cpu_seconds: int | None = None,
+    size_limit: int = 64 * 2**20,
+    file_limit: int | None = None,
+    grace: float = 0,
+) -> Finished:
+    """`home` is a scratch folder, and `size_limit` bounds the output.
+
+    Without `network`, a Go program reaches only loopback and the hosts that NO_PROXY names. If the caller is
+    cancelled, the program gets SIGINT and `grace` seconds to end.
+    """
+    if not (program := shutil.which(command[0])):
+        raise BadInput(f"the program {command[0]} is not installed where this process runs")
+    inherited = {name: os.environ[name] for name in _NETWORK_SETTINGS if name in os.environ}
+    basics = {
+        "PATH": os.environ.get("PATH", os.defpath),
+        "HOME": str(home),
+        "TMPDIR": str(home),
+        "LC_ALL": "C",
+    }
+
+    def confine() -> None:
+        die_with_parent()
+        for limit, value in ((resource.RLIMIT_CPU, cpu_seconds), (resource.RLIMIT_FSIZE, file_limit)):
+            if value:
+                resource.setrlimit(limit, (value, value))
+
+    process = await asyncio.create_subprocess_exec(
+        program,
+        *command[1:],
+        cwd=folder or home,
+        env=basics | (inherited if network else _NO_NETWORK) | dict(environment),
+        stdin=asyncio.subprocess.DEVNULL,
+        stdout=asyncio.subprocess.PIPE,
+        stderr=asyncio.subprocess.PIPE,
+        start_new_session=True,
+        preexec_fn=confine,
+    )
+    collecting = asyncio.create_task(_collect(process, size_limit, Path(program).name))
+    try:
+        finished = await asyncio.shield(collecting)
+    except asyncio.CancelledError:
+        if grace and process.returncode is None:
+            process.send_signal(signal.SIGINT)
+            await asyncio.wait([collecting], timeout=grace)
+        raise
+    finally:
+        with suppress(ProcessLookupError, PermissionError):
+            if process.returncode is None or not collecting.done():
+                os.killpg(process.pid, signal.SIGKILL)
+        await stop([collecting])
+        await process.communicate()
+    if cpu_seconds and finished.status == -signal.SIGKILL:
+        raise BadInput(
+            f"{command[0]} was stopped: it ran for more than {cpu_seconds} seconds, or out of memory"
+        )
+    return finished
+
+
+def die_with_parent() -> None:
+    if sys.platform == "linux":
+        _LIBC.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+async def _collect(process: asyncio.subprocess.Process, limit: int, name: str) -> Finished:
+    assert process.stdout
+    assert process.stderr
+    errors, output = asyncio.create_task(_tail(process.stderr)), bytearray()
+    try:
+        while chunk := await process.stdout.read(2**20):
+            output += chunk
+            if len(output) > limit:
+                raise BadInput(f"{name} produced more than {limit // 2**20} MiB")
+        return Finished(await process.wait(), bytes(output), (await errors).decode(errors="replace").strip())
+    finally:
+        await stop([errors])
+
+
+async def _tail(stream: asyncio.StreamReader) -> bytes:
+    kept = b""
+    while chunk := await stream.read(_ERRORS_KEPT):
+        kept = (kept + chunk)[-_ERRORS_KEPT:]
+    return kept

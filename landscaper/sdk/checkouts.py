@@ -1,0 +1,52 @@
+"""Hands a deployer its files as a local folder."""
+
+import asyncio
+from dataclasses import dataclass
+from pathlib import Path
+
+from landscaper.api.base import Key
+from landscaper.api.builtin import Secret, content_of
+from landscaper.api.deployitem import FILES_KEY, ItemSource
+from landscaper.formats.compression import unpacked
+from landscaper.formats.errors import BadInput
+from landscaper.formats.folders import Folder, inner_path
+from landscaper.sources.fetcher import Fetcher
+
+
+@dataclass(frozen=True)
+class Checkout:
+    root: Path
+    """The whole repository or blueprint, which `folder` may reach into."""
+    folder: Path
+
+
+async def source_files(fetcher: Fetcher, namespace: str, source: ItemSource) -> Folder:
+    if source.pin:
+        return await fetcher.files(namespace, source.pin)
+    if not source.secret_ref:
+        raise BadInput("it needs a pin or a secretRef")
+    secret = await fetcher.client.get(Secret.kind, Key(namespace, source.secret_ref.name))
+    try:
+        stored = unpacked(content_of(secret or {})[FILES_KEY])
+        if stored["version"] > 1:
+            raise BadInput("the files were stored by a newer Landscaper; upgrade the deployer")
+        return Folder.from_inline(stored["files"])
+    except (KeyError, TypeError, ValueError):
+        raise BadInput(f'the Secret "{source.secret_ref.name}" does not hold the files') from None
+
+
+async def checked_out(files: Folder, root: Path, path: str = "") -> Checkout:
+    await asyncio.to_thread(write_folder, files, root)
+    return Checkout(root, root / inner_path(path))
+
+
+def write_folder(files: Folder, root: Path) -> None:
+    for name, content in files.files.items():
+        file = root / inner_path(name)
+        try:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            # Modes are not kept, and a module may need to run its scripts.
+            file.touch(mode=0o700)
+            file.write_bytes(content)
+        except (FileExistsError, IsADirectoryError, NotADirectoryError):
+            raise BadInput(f'"{name}" is both a file and a folder') from None

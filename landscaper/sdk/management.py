@@ -1,0 +1,91 @@
+"""What a job may do in its own namespace of the management cluster, for tools that keep their state there."""
+
+from collections.abc import Callable, Coroutine, Mapping
+from contextlib import suppress
+from typing import Any, TypeVar, cast
+
+from landscaper.api import names
+from landscaper.api.base import Json, Key
+from landscaper.api.builtin import LEASE, Secret, content_of, encoded_data
+from landscaper.kube.client import Client
+from landscaper.kube.connection import kubeconfig_for
+from landscaper.kube.errors import ApiError, Conflict
+from landscaper.runtime.leases import Election
+from landscaper.sdk.storage import discard_secret
+
+T = TypeVar("T")
+
+_LOCK_SECONDS = 15
+
+
+class Management:
+    def __init__(self, client: Client, item: Key) -> None:
+        self._client = client
+        self._item = item
+
+    async def kubeconfig(self) -> Json:
+        """It has all the rights of this deployer."""
+        return await kubeconfig_for(self._client.connection)
+
+    async def read_secret(self, name: str) -> dict[str, bytes] | None:
+        secret = await self._client.get(Secret.kind, self._key(name))
+        return content_of(secret) if secret else None
+
+    async def keep_secret(self, name: str, initial: Mapping[str, bytes], labels: Mapping[str, str]) -> None:
+        """Makes sure of a Secret that outlives a namespace deletion and `delete-without-uninstall`."""
+        marks = {**labels, names.ITEM: names.label_value(self._item.name), names.RETAIN: "true"}
+        secret = await self._client.get(Secret.kind, self._key(name))
+        metadata = secret["metadata"] if secret else self._key(name)._asdict()
+        finalizers = metadata.get("finalizers", [])
+        if names.SECRET_FINALIZER in finalizers or "deletionTimestamp" in metadata:
+            return
+        metadata |= {
+            "labels": metadata.get("labels", {}) | marks,
+            "finalizers": [*finalizers, names.SECRET_FINALIZER],
+        }
+        if secret:
+            await self._client.replace(Secret.kind, secret)
+        else:
+            await self._client.create(Secret.kind, {"metadata": metadata, "data": encoded_data(initial)})
+
+    async def discard_secret(self, name: str) -> None:
+        await discard_secret(self._client, self._key(name))
+
+    async def with_lease(
+        self,
+        name: str,
+        annotations: Callable[[str], dict[str, str]],
+        on_wait: Callable[[Json], None],
+        work: Callable[[], Coroutine[Any, Any, T]],
+    ) -> T:
+        """Runs `work` while holding a Lease, whose `annotations` are made from the holder's identity.
+
+        It takes over from a deployer that has stopped renewing, and waits for any other holder.
+        """
+        election, started = Election(self._client, self._key(name), _LOCK_SECONDS), False
+        election.metadata, election.on_wait = {"annotations": annotations(election.identity)}, on_wait
+
+        async def start() -> T:
+            nonlocal started
+            started = True
+            return await work()
+
+        try:
+            return cast(T, await election.lead(start))
+        except ApiError as error:
+            # In a namespace that is being deleted nobody can make a Lease, and the uninstall must go on.
+            if started or error.status != 403 or "being terminated" not in str(error):
+                raise
+        return await work()
+
+    async def discard_lease(self, name: str) -> None:
+        """Unless somebody holds it."""
+        lease = await self._client.get(LEASE, self._key(name))
+        if lease and not lease.get("spec", {}).get("holderIdentity"):
+            with suppress(Conflict):
+                await self._client.delete(
+                    LEASE, self._key(name), version=lease["metadata"]["resourceVersion"]
+                )
+
+    def _key(self, name: str) -> Key:
+        return Key(self._item.namespace, name)

@@ -1,0 +1,74 @@
+"""Which items one installation of a deployer serves, when several share a type."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import astuple, dataclass
+from typing import Self
+
+from landscaper.api.base import Key, ObjectMeta
+from landscaper.api.data import Target
+from landscaper.api.deployitem import DeployItem
+from landscaper.formats.digests import digest
+from landscaper.formats.errors import BadInput
+from landscaper.kube.client import Client
+
+_TERM = re.compile(
+    r"(?P<absent>!)?(?P<key>[-./\w]+)|(?P<compared>[-./\w]+)\s*(?P<operator>==?|!=)\s*(?P<value>[^=\s]*)"
+)
+
+
+@dataclass(frozen=True)
+class Selector:
+    terms: tuple[tuple[str, str | None, bool], ...] = ()
+    """A key, a value or None for any, and whether it must be so."""
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        terms = []
+        for word in filter(None, map(str.strip, text.split(","))):
+            if not (term := _TERM.fullmatch(word)):
+                raise BadInput(f'cannot read the selector "{word}"; write key, !key, key=value or key!=value')
+            terms.append(
+                (
+                    term["key"] or term["compared"],
+                    term["value"],
+                    not term["absent"] and term["operator"] != "!=",
+                )
+            )
+        return cls(tuple(terms))
+
+    def matches(self, given: Mapping[str, str]) -> bool:
+        return all(
+            (key in given and value in (None, given[key])) == wanted for key, value, wanted in self.terms
+        )
+
+
+@dataclass(frozen=True)
+class Responsibility:
+    namespaces: tuple[str, ...] = ()
+    target_names: tuple[str, ...] = ()
+    target_labels: Selector = Selector()
+    target_annotations: Selector = Selector()
+
+    @property
+    def reads_targets(self) -> bool:
+        return bool(self.target_labels.terms or self.target_annotations.terms)
+
+    def identity(self, name: str) -> str:
+        """Those with the same share are replicas, and elect one leader."""
+        return name if self == Responsibility() else f"{name}-{digest(astuple(self), 8)}"
+
+    async def covers(self, client: Client, item: DeployItem, identity: str) -> bool:
+        name = item.spec.target.name if item.spec.target else ""
+        if self.target_names and name not in self.target_names:
+            return False
+        if not self.reads_targets:
+            return True
+        # Not from a cache: if that lagged, a fenced Target would look like none at all.
+        target = await client.get(Target.kind, Key(item.key.namespace, name)) if name else None
+        if name and not target and item.status.deployer:
+            return item.status.deployer.identity == identity
+        metadata = ObjectMeta.model_validate(target["metadata"]) if target else ObjectMeta(name=name)
+        return self.target_labels.matches(metadata.labels) and self.target_annotations.matches(
+            metadata.annotations
+        )

@@ -1,0 +1,23 @@
+"""Reads YAML and JSONPath as the rest of Landscaper does."""
+
+from typing import Any
+
+from landscaper.formats import jsonpath, yaml
+from landscaper.formats.errors import BadInput
+from landscaper.formats.folders import decoded
+
+
+def parse_yaml(content: bytes, name: str) -> Any:
+    """`name` is for errors."""
+    try:
+        return yaml.load(decoded(content, name))
+    except yaml.YamlError as error:
+        raise BadInput(f"{name}:{error.line}: {error.problem}") from None
+
+
+def value_at(path: str, value: Any, what: str) -> Any:
+    """`what` names the value in errors."""
+    try:
+        return jsonpath.find_one(path, value)
+    except LookupError:
+        raise BadInput(f"there is nothing at {path} in {what}") from None

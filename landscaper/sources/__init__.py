@@ -1,0 +1,1 @@
+"""Fetches files from git, OCI registries and chart repositories, and caches them by digest."""

@@ -1,0 +1,117 @@
+"""Helm charts from registries and chart repositories, with the credentials of a Context."""
+
+import asyncio
+import hashlib
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+from urllib.parse import urljoin, urlsplit
+
+from landscaper.api.base import Key, LocalReference
+from landscaper.api.builtin import Secret, content_of
+from landscaper.api.data import Context
+from landscaper.formats import yaml
+from landscaper.formats.errors import BadInput, suggestion
+from landscaper.formats.folders import Folder, decoded
+from landscaper.formats.versions import highest_in
+from landscaper.sources.access import Credentials
+from landscaper.sources.fetcher import Fetcher
+from landscaper.sources.oci import Reference, Repository
+from landscaper.sources.web import Web
+
+
+@dataclass(frozen=True)
+class Charts:
+    fetcher: Fetcher
+    namespace: str
+    context_name: str
+
+    async def from_registry(self, text: str, plain_http: bool) -> Folder:
+        reference = Reference.parse(text)
+        if not reference.version:
+            raise BadInput(f'the chart "{text}" needs a tag or a digest')
+        context, credentials = await self._context(), Credentials()
+        for secret in context.registry_pull_secrets if context else ():
+            if secret.name and not credentials.authorization:
+                credentials = await self.fetcher.credentials(
+                    self.namespace, LocalReference(name=secret.name), reference.host
+                )
+        repository = Repository(reference, credentials, self.fetcher.reach, plain_http)
+        digest = await repository.digest_of(reference.version)
+        return await self.fetcher.cache.folder(
+            self.namespace, text, digest, partial(repository.layer, digest)
+        )
+
+    async def from_repository(self, url: str, name: str, version: str, plain_http: bool) -> Folder:
+        base = url.strip().rstrip("/") + "/"
+        index = await self.download(base + "index.yaml", plain_http)
+        address, digest = await asyncio.to_thread(_listed, index, name, version, base)
+        if address.startswith("oci://"):
+            return await self.from_registry(address, plain_http)
+
+        async def fetch() -> bytes:
+            archive = await self.download(address, plain_http)
+            if digest and hashlib.sha256(archive).hexdigest() != digest:
+                raise BadInput(f"{address} does not match the digest in the repository's index")
+            return archive
+
+        return await self.fetcher.cache.folder(
+            self.namespace, address, digest or hashlib.sha256(index).hexdigest(), fetch
+        )
+
+    async def download(self, url: str, plain_http: bool) -> bytes:
+        answer = await Web(self.fetcher.reach, plain_http).get(url, await self._authorization(url))
+        return answer.content(url.partition("?")[0])
+
+    async def _context(self) -> Context | None:
+        found = await self.fetcher.client.get(
+            Context.kind, Key(self.namespace, self.context_name or "default")
+        )
+        if not found and self.context_name not in ("", "default"):
+            raise BadInput(f'the Context "{self.context_name}" does not exist')
+        return Context.model_validate(found) if found else None
+
+    async def _authorization(self, url: str) -> str | None:
+        context, wanted = await self._context(), _place(url)
+        try:
+            auths = (
+                context.configurations.get("helmChartRepoCredentials", {}).get("auths", []) if context else []
+            )
+            fitting = [auth for auth in auths if wanted.startswith(_place(auth["url"]))]
+            auth: dict[str, Any] = max(fitting, key=lambda each: len(each["url"]), default={})
+            header, reference = auth.get("authHeader"), auth.get("secretRef")
+            if reference:
+                secret = await self.fetcher.client.get(Secret.kind, Key(self.namespace, reference["name"]))
+                header = decoded(content_of(secret or {})[reference.get("key") or "authHeader"], "the header")
+            if header and not header.strip().isprintable():
+                raise ValueError
+            return header.strip() if header else None
+        except (AttributeError, KeyError, TypeError, ValueError):
+            raise BadInput(
+                "each of the Context's helmChartRepoCredentials.auths needs a url, "
+                "and an authHeader or a secretRef to a Secret and key that exist"
+            ) from None
+
+
+def _place(url: str) -> str:
+    """It ends in a slash, so that example.com is no prefix of example.com.evil.test."""
+    parts = urlsplit(url if "://" in url else f"//{url}")
+    return f"{parts.netloc.lower()}{parts.path.rstrip('/')}/"
+
+
+def _listed(index: bytes, name: str, version: str, base: str) -> tuple[str, str]:
+    try:
+        charts = yaml.load(decoded(index, "index.yaml"))["entries"]
+        if name not in charts:
+            raise BadInput(f'{base} has no chart "{name}"{suggestion(name, charts)}')
+        releases = {str(entry["version"]): entry for entry in charts[name]}
+        chosen = version if version in releases else highest_in(version or "*", releases)
+        if not chosen:
+            raise BadInput(
+                f'the chart "{name}" has no version {version}; there are {", ".join(list(releases)[:5])}'
+            )
+        return urljoin(base, releases[chosen]["urls"][0]), releases[chosen].get("digest", "").removeprefix(
+            "sha256:"
+        )
+    except (AttributeError, IndexError, KeyError, TypeError, yaml.YamlError):
+        raise BadInput(f"{base}index.yaml is no index of a chart repository") from None

@@ -1,0 +1,67 @@
+"""Finds the latest revision of a Source, and gets the files of a pinned one."""
+
+from dataclasses import dataclass, field
+
+from landscaper.api.base import Key, LocalReference
+from landscaper.api.builtin import Secret, content_of
+from landscaper.api.source import Pin, Source
+from landscaper.formats.errors import BadInput
+from landscaper.formats.folders import Folder
+from landscaper.formats.versions import highest_in
+from landscaper.kube.client import Client
+from landscaper.sources.access import Credentials, Reach
+from landscaper.sources.cache import ContentCache
+from landscaper.sources.git import git_remote
+from landscaper.sources.oci import Reference, Repository
+
+
+@dataclass(frozen=True)
+class Fetcher:
+    client: Client
+    reach: Reach
+    cache: ContentCache = field(default_factory=ContentCache)
+
+    async def latest(self, source: Source) -> tuple[Pin, str]:
+        """With the branch or tag that leads to it."""
+        spec, namespace = source.spec, source.key.namespace
+        remote = spec.git or spec.oci
+        assert remote
+        pin = Pin(
+            kind="git" if spec.git else "oci",
+            url=remote.url.strip(),
+            revision="",
+            plain_http=remote.plain_http,
+            secret_ref=spec.secret_ref,
+        )
+        if spec.git:
+            credentials = await self.credentials(namespace, pin.secret_ref, "")
+            async with git_remote(pin.url, credentials, self.reach, pin.plain_http) as git:
+                commit, ref = await git.resolve(remote.ref, remote.semver)
+            return pin.but(revision=commit), ref
+        repository = await self._repository(namespace, pin)
+        tag = remote.ref or Reference.parse(pin.url).version or "latest"
+        if remote.semver and not (tag := highest_in(remote.semver, await repository.tags()) or ""):
+            raise BadInput(f"{pin.url} has no tag in the range {remote.semver}")
+        return pin.but(revision=await repository.digest_of(tag)), tag
+
+    async def files(self, namespace: str, pin: Pin) -> Folder:
+        async def fetch() -> bytes:
+            if pin.kind == "oci":
+                return await (await self._repository(namespace, pin)).layer(pin.revision)
+            credentials = await self.credentials(namespace, pin.secret_ref, "")
+            async with git_remote(pin.url, credentials, self.reach, pin.plain_http) as git:
+                return await git.archive(pin.revision)
+
+        return await self.cache.folder(namespace, pin.url, pin.revision, fetch)
+
+    async def credentials(self, namespace: str, reference: LocalReference | None, host: str) -> Credentials:
+        if not reference:
+            return Credentials()
+        if not (secret := await self.client.get(Secret.kind, Key(namespace, reference.name))):
+            raise BadInput(f'the Secret "{reference.name}" with the credentials does not exist')
+        return Credentials.from_secret(content_of(secret), host)
+
+    async def _repository(self, namespace: str, pin: Pin) -> Repository:
+        reference = Reference.parse(pin.url)
+        credentials = await self.credentials(namespace, pin.secret_ref, reference.host)
+        return Repository(reference, credentials, self.reach, pin.plain_http)

@@ -1,0 +1,163 @@
+"""Reads from a git repository, with the real git and none of this machine's settings or keys."""
+
+import asyncio
+import re
+import shlex
+import socket
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from landscaper.formats.archives import FILE_LIMIT, SIZE_LIMIT
+from landscaper.formats.errors import BadInput, shortened, suggestion
+from landscaper.formats.hosts import refuse_link_local
+from landscaper.formats.masking import masked
+from landscaper.formats.versions import highest_in
+from landscaper.runtime.programs import run_program
+from landscaper.sources.access import Credentials, Reach
+from landscaper.sources.errors import Unavailable
+
+_COMMIT = re.compile(r"[0-9a-f]{40}")
+_LIKE_SCP = re.compile(r"(?P<who>(\w[-.\w]*@)?\w[-.\w]*):(?!//|:)(?P<path>.+)")
+_PASSING = re.compile(
+    r"resolve host|connect to|Connection (refused|reset|closed)|timed out|error: (5\d\d|429)|early EOF"
+)
+_SECONDS = 300
+
+
+@dataclass(frozen=True)
+class Git:
+    url: str
+    scratch: Path
+    environment: dict[str, str]
+    secrets: list[str]
+
+    async def resolve(self, ref: str, semver: str) -> tuple[str, str]:
+        """The commit, and the branch or tag that names it."""
+        if _COMMIT.fullmatch(ref):
+            return ref, ""
+        listing = await self._run("ls-remote", "--", self.url, "HEAD", "refs/heads/*", "refs/tags/*")
+        pairs = (line.split("\t") for line in listing.decode(errors="replace").splitlines())
+        # An annotated tag is listed twice, and the second line is its commit.
+        commits = {name.removesuffix("^{}"): commit for commit, name in pairs}
+        if semver:
+            tags = [name.removeprefix("refs/tags/") for name in commits if name.startswith("refs/tags/")]
+            if not (tag := highest_in(semver, tags)):
+                raise BadInput(f"{self.url} has no tag in the range {semver}")
+            return commits[f"refs/tags/{tag}"], tag
+        found = {
+            commits[name]
+            for name in (ref or "HEAD", f"refs/heads/{ref}", f"refs/tags/{ref}")
+            if name in commits
+        }
+        if len(found) > 1:
+            raise BadInput(f'"{ref}" is both a branch and a tag; write refs/heads/{ref} or refs/tags/{ref}')
+        if not found:
+            hint = suggestion(ref, (name.split("/", 2)[-1] for name in commits))
+            hint = hint or ("; a commit needs all 40 digits" if re.fullmatch("[0-9a-f]{7,}", ref) else "")
+            raise BadInput(f'{self.url} has no branch or tag "{ref or "HEAD"}"{hint}')
+        return found.pop(), ref or "HEAD"
+
+    async def archive(self, commit: str) -> bytes:
+        if not _COMMIT.fullmatch(commit):
+            raise BadInput(f'"{commit}" is no commit ID')
+        await self._run("init", "--quiet", "--bare", "--template=", "repository")
+        (self.scratch / "repository/info").mkdir()
+        (self.scratch / "repository/info/attributes").write_text(
+            "* -export-ignore -export-subst -text -ident\n"
+        )
+        fetch = "--git-dir=repository", "fetch", "--quiet", "--no-tags", "--no-auto-gc"
+        try:
+            await self._run(*fetch, "--depth=1", "--", self.url, commit)
+        except BadInput as error:
+            # Some servers give out only what a branch or tag points to.
+            if "unadvertised object" not in str(error):
+                raise
+            await self._run(*fetch, "--", self.url, "refs/heads/*:refs/heads/*", "refs/tags/*:refs/tags/*")
+        return await self._run("--git-dir=repository", "archive", "--format=tar", commit)
+
+    async def _run(self, *arguments: str) -> bytes:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_SECONDS):
+                ran = await run_program(
+                    ["git", *arguments],
+                    self.scratch,
+                    environment=self.environment,
+                    network=True,
+                    size_limit=SIZE_LIMIT + 1024 * FILE_LIMIT,
+                    file_limit=SIZE_LIMIT,
+                )
+            if not ran.status:
+                return ran.output
+            said = masked(shortened(ran.errors.replace(str(self.scratch), ""), 1000), self.secrets)
+            if "terminal prompts disabled" in said:
+                said += "\nThe server refused the credentials, or wants some in spec.secretRef."
+            if "index-pack" in said:
+                said += f"\nA repository may send at most {SIZE_LIMIT // 2**20} MiB."
+            # Timings would make each poll's message a new one.
+            raise (Unavailable if _PASSING.search(said) else BadInput)(
+                "git: " + re.sub(r" after \d+ ms", "", said)
+            )
+        raise Unavailable(f"git: {self.url} did not answer within {_SECONDS} seconds")
+
+
+@asynccontextmanager
+async def git_remote(
+    url: str, credentials: Credentials, reach: Reach, plain_http: bool
+) -> AsyncIterator[Git]:
+    with tempfile.TemporaryDirectory(prefix="landscaper-git-") as folder:
+        scratch = Path(folder)
+        # One pack file, so that the limit on a file's size bounds the download.
+        settings = {"fetch.unpackLimit": "1", "http.followRedirects": "false", "safe.directory": "*"}
+        environment = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_TERMINAL_PROMPT": "0"}
+        environment["GIT_ALLOW_PROTOCOL"] = protocol = await _checked_protocol(url, reach, plain_http)
+        if protocol == "ssh":
+            environment["GIT_SSH_COMMAND"] = _ssh_command(scratch, credentials)
+        if credentials.authorization:
+            settings["http.extraHeader"] = f"Authorization: {credentials.authorization}"
+        if credentials.authority:
+            environment["GIT_SSL_CAINFO"] = str(_private_file(scratch / "ca.crt", credentials.authority))
+        # Through the environment, settings stay off the command line, which every process can read.
+        for number, (name, value) in enumerate(settings.items()):
+            environment |= {f"GIT_CONFIG_KEY_{number}": name, f"GIT_CONFIG_VALUE_{number}": value}
+        yield Git(url, scratch, environment | {"GIT_CONFIG_COUNT": str(len(settings))}, credentials.secrets)
+
+
+async def _checked_protocol(url: str, reach: Reach, plain_http: bool) -> str:
+    if url.startswith(("/", "file://")):
+        if not reach.local_paths:
+            raise BadInput("a local path needs --allow-local-sources on the controller and the deployers")
+        return "file"
+    short = _LIKE_SCP.fullmatch(url)
+    parts = reach.checked(f"ssh://{short['who']}/" if short else url, ("https", "ssh", "http"), plain_http)
+    # Behind a proxy the name need not resolve here.
+    with suppress(OSError, UnicodeError):
+        for *_, address in await asyncio.get_running_loop().getaddrinfo(
+            parts.hostname, None, type=socket.SOCK_STREAM
+        ):
+            refuse_link_local(str(address[0]))
+    return parts.scheme
+
+
+def _ssh_command(scratch: Path, credentials: Credentials) -> str:
+    if not credentials.ssh_key or not credentials.known_hosts:
+        raise BadInput('SSH needs a Secret in spec.secretRef with the keys "identity" and "known_hosts"')
+    options = {
+        "IdentityFile": _private_file(scratch / "identity", credentials.ssh_key),
+        "UserKnownHostsFile": _private_file(scratch / "known_hosts", credentials.known_hosts),
+        "GlobalKnownHostsFile": "/dev/null",
+        "StrictHostKeyChecking": "yes",
+        "IdentitiesOnly": "yes",
+        "IdentityAgent": "none",
+        "BatchMode": "yes",
+        "ConnectTimeout": 10,
+    }
+    return shlex.join(["ssh", "-F", "/dev/null", *(f"-o{name}={value}" for name, value in options.items())])
+
+
+def _private_file(file: Path, text: str) -> Path:
+    file.touch(mode=0o600)
+    file.write_text(text + "\n")
+    return file

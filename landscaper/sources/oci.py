@@ -1,0 +1,145 @@
+"""Reads from an OCI registry. All content is checked against its digest."""
+
+import hashlib
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Self
+from urllib.parse import urlencode, urljoin, urlsplit
+
+import orjson
+
+from landscaper.formats.archives import SIZE_LIMIT
+from landscaper.formats.errors import BadInput, shortened
+from landscaper.formats.hosts import is_loopback
+from landscaper.sources.access import Credentials, Reach
+from landscaper.sources.errors import Unavailable
+from landscaper.sources.web import Web
+
+DIGEST = re.compile(r"sha256:[0-9a-f]{64}")
+_TAG = re.compile(r"\w[-.\w]{0,127}", re.ASCII)
+_REFERENCE = re.compile(
+    r"(?P<host>[-.:\[\]\w]+)/(?P<name>[a-z0-9][-._a-z0-9]*(/[a-z0-9][-._a-z0-9]*)*)(:(?P<tag>[^@/]+))?(@(?P<digest>.+))?"
+)
+_MANIFESTS = (
+    "application/vnd.oci.image.manifest.v1+json, application/vnd.docker.distribution.manifest.v2+json"
+)
+_JSON_LIMIT = 4 * 2**20
+_TAG_PAGES = 100
+
+
+@dataclass(frozen=True)
+class Reference:
+    host: str
+    name: str
+    version: str = ""
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        if not (parts := _REFERENCE.fullmatch(text.strip().removeprefix("oci://").rstrip("/"))):
+            raise BadInput("an OCI reference looks like registry.example.com/name:1.0.0")
+        host = "registry-1.docker.io" if parts["host"] == "docker.io" else parts["host"]
+        return cls(host, parts["name"], parts["digest"] or (parts["tag"] or "").replace("+", "_"))
+
+
+class Repository:
+    def __init__(
+        self, reference: Reference, credentials: Credentials, reach: Reach, plain_http: bool
+    ) -> None:
+        self._name = f"{reference.host}/{reference.name}"
+        self._credentials = credentials
+        self._web = Web(reach, plain_http, credentials.authority)
+        self._base = f"{'http' if plain_http else 'https'}://{reference.host}/v2/{reference.name}/"
+        self._authorization: str | None = None
+
+    async def digest_of(self, version: str) -> str:
+        return _digest(await self._manifest(version))
+
+    async def layer(self, digest: str) -> bytes:
+        """The first that is a tar archive."""
+        try:
+            layers = orjson.loads(await self._manifest(digest))["layers"]
+            chosen = next(layer for layer in layers if "tar" in layer["mediaType"])
+            size, wanted = int(chosen["size"]), str(chosen["digest"])
+        except (KeyError, StopIteration, TypeError, ValueError):
+            raise BadInput(f"{self._name} has no layer that is a tar archive") from None
+        if size > SIZE_LIMIT or not DIGEST.fullmatch(wanted):
+            raise BadInput(
+                f"the layer of {self._name} is larger than {SIZE_LIMIT // 2**20} MiB, or has no SHA-256"
+            )
+        content, _ = await self._get(f"blobs/{wanted}", f"{self._name}@{wanted}", limit=SIZE_LIMIT)
+        return self._verified(content, wanted)
+
+    async def tags(self) -> list[str]:
+        tags, page = [], "tags/list"
+        for _ in range(_TAG_PAGES):
+            content, link = await self._get(page, self._name)
+            tags += [tag for tag in _json(content).get("tags") or [] if isinstance(tag, str)]
+            if not (following := re.search(r'<[^>?]*(\?[^>]*)>;\s*rel="?next', link)):
+                return tags
+            page = f"tags/list{following[1]}"
+        raise BadInput(f"{self._name} has too many tags to search; name one")
+
+    async def _manifest(self, version: str) -> bytes:
+        if not DIGEST.fullmatch(version) and not _TAG.fullmatch(version):
+            raise BadInput(f'"{version}" is neither a tag nor a SHA-256 digest')
+        content, _ = await self._get(f"manifests/{version}", f"{self._name}:{version}", _MANIFESTS)
+        return self._verified(content, version) if DIGEST.fullmatch(version) else content
+
+    def _verified(self, content: bytes, digest: str) -> bytes:
+        if _digest(content) != digest:
+            raise BadInput(f"what {self._name} sent does not match its digest {digest}")
+        return content
+
+    async def _get(
+        self, path: str, what: str, accept: str = "*/*", limit: int = _JSON_LIMIT
+    ) -> tuple[bytes, str]:
+        try:
+            answer = await self._web.get(self._base + path, self._authorization, accept, limit)
+        except Unavailable:
+            # As with Docker, a registry on loopback may speak plain HTTP.
+            if not self._base.startswith("https:") or not is_loopback(urlsplit(self._base).hostname or ""):
+                raise
+            self._base = self._base.replace("https:", "http:", 1)
+            return await self._get(path, what, accept, limit)
+        if answer.status == 401:
+            self._authorization = await self._authenticate(answer.headers.get("WWW-Authenticate", ""))
+            answer = await self._web.get(self._base + path, self._authorization, accept, limit)
+        return answer.content(
+            what, _complaint(answer.body) if answer.status != 200 else ""
+        ), answer.headers.get("Link", "")
+
+    async def _authenticate(self, challenge: str) -> str | None:
+        given = self._credentials.authorization
+        fields = dict(re.findall(r'(\w+)="([^"]*)"', challenge))
+        if (
+            not challenge.lower().startswith("bearer")
+            or "realm" not in fields
+            or (given or "").startswith("Bearer")
+        ):
+            return given
+        realm = urljoin(self._base, fields["realm"])
+        query = urlencode({name: fields[name] for name in ("service", "scope") if name in fields})
+        answer = await self._web.get(
+            f"{realm}{'&' if '?' in realm else '?'}{query}", given, limit=_JSON_LIMIT
+        )
+        grant = _json(answer.content(f"the token service of {self._name}"))
+        token = str(grant.get("token") or grant.get("access_token") or "")
+        return f"Bearer {token}" if token.isprintable() else None
+
+
+def _digest(content: bytes) -> str:
+    return f"sha256:{hashlib.sha256(content).hexdigest()}"
+
+
+def _json(content: bytes) -> dict[str, Any]:
+    try:
+        return dict(orjson.loads(content))
+    except (TypeError, ValueError):
+        raise BadInput("the host does not answer like an OCI registry") from None
+
+
+def _complaint(body: bytes) -> str:
+    with suppress(KeyError, IndexError, TypeError, ValueError):
+        return shortened(str(orjson.loads(body)["errors"][0]["message"]), 300)
+    return ""

@@ -1,0 +1,89 @@
+"""GET requests to hosts that tenants name. Each redirect is checked like the first address."""
+
+import ssl
+from collections.abc import Mapping
+from dataclasses import dataclass
+from urllib.parse import urljoin, urlsplit
+
+import aiohttp
+
+from landscaper import __version__
+from landscaper.formats.archives import SIZE_LIMIT
+from landscaper.formats.errors import BadInput
+from landscaper.kube.transport import GuardedResolver
+from landscaper.sources.access import Reach
+from landscaper.sources.errors import Unavailable
+
+_REDIRECTS = 5
+_TIMEOUT = aiohttp.ClientTimeout(total=300, sock_connect=10, sock_read=30)
+
+
+@dataclass(frozen=True)
+class Answer:
+    status: int
+    headers: Mapping[str, str]
+    body: bytes
+
+    def content(self, what: str, detail: str = "") -> bytes:
+        if self.status == 200:
+            return self.body
+        cause = {401: "wrong or missing credentials", 403: "access denied", 404: "not found"}.get(
+            self.status, "failed"
+        )
+        lasting = self.status < 500 and self.status not in (408, 429)
+        raise (BadInput if lasting else Unavailable)(
+            f"{what}: {cause} ({self.status}{detail and f', {detail}'})"
+        )
+
+
+@dataclass(frozen=True)
+class Web:
+    reach: Reach
+    plain_http: bool = False
+    authority: str | None = None
+
+    async def get(
+        self, url: str, authorization: str | None = None, accept: str = "*/*", limit: int = SIZE_LIMIT
+    ) -> Answer:
+        connector = aiohttp.TCPConnector(ssl=self._tls(), resolver=GuardedResolver())
+        headers = {"Accept": accept, "User-Agent": f"landscaper/{__version__}", "Accept-Encoding": "identity"}
+        origin = self.reach.checked(url, ("https", "http"), self.plain_http)[:2]
+        async with aiohttp.ClientSession(
+            connector=connector, timeout=_TIMEOUT, auto_decompress=False
+        ) as session:
+            for _ in range(_REDIRECTS + 1):
+                parts = self.reach.checked(url, ("https", "http"), self.plain_http)
+                credentials = (
+                    {"Authorization": authorization} if authorization and parts[:2] == origin else {}
+                )
+                try:
+                    async with session.get(
+                        url, headers=headers | credentials, allow_redirects=False
+                    ) as response:
+                        if response.status not in (301, 302, 303, 307, 308):
+                            return Answer(response.status, response.headers, await _read(response, limit))
+                        url = urljoin(url, response.headers.get("Location", ""))
+                except (aiohttp.ClientError, TimeoutError) as error:
+                    cause = getattr(error, "os_error", None) or type(error).__name__
+                    raise Unavailable(f"cannot reach {parts.netloc}: {cause}") from None
+        raise BadInput(f"{urlsplit(url).netloc} redirects without end")
+
+    def _tls(self) -> ssl.SSLContext | bool:
+        if not self.authority:
+            return True
+        try:
+            context = ssl.create_default_context()
+            context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+            context.load_verify_locations(cadata=self.authority)
+        except (ssl.SSLError, TypeError):
+            raise BadInput('the key "ca.crt" holds no certificate') from None
+        return context
+
+
+async def _read(response: aiohttp.ClientResponse, limit: int) -> bytes:
+    body = bytearray()
+    while max(len(body), response.content_length or 0) <= limit:
+        if not (chunk := await response.content.read(2**20)):
+            return bytes(body)
+        body += chunk
+    raise BadInput(f"{response.url.host} offers more than the limit of {limit // 2**20} MiB")

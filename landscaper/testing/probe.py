@@ -1,0 +1,99 @@
+"""Plays the core for one DeployItem, and records every state that the item passes through."""
+
+import asyncio
+import uuid
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from typing import Self
+
+from landscaper.api import names
+from landscaper.api.base import Json, Key, utc_now
+from landscaper.api.deployitem import DeployItem
+from landscaper.kube.client import Client
+from landscaper.kube.errors import NotFound
+from landscaper.runtime.informer import Informer
+from landscaper.runtime.tasks import stop
+
+
+class Violation(Exception):
+    pass
+
+
+def require(holds: object, otherwise: str) -> None:
+    if not holds:
+        raise Violation(otherwise)
+
+
+class Probe:
+    def __init__(self, client: Client, namespace: str, patience: float) -> None:
+        self.key = Key(namespace, f"conformance-{uuid.uuid4().hex[:10]}")
+        self.states: list[DeployItem | None] = []
+        self._client = client
+        self._patience = patience
+        self._changed = asyncio.Event()
+
+    @asynccontextmanager
+    async def created(self, spec: Json) -> AsyncIterator[Self]:
+        informer = Informer(
+            self._client,
+            DeployItem.kind,
+            self._note,
+            self.key.namespace,
+            {"fieldSelector": f"metadata.name={self.key.name}"},
+        )
+        task = asyncio.create_task(informer.run())
+        target = spec["target"]["name"] if spec.get("target") else names.NO_TARGET
+        metadata = self.key._asdict() | {
+            "finalizers": [names.FINALIZER],
+            "labels": {names.ITEM_NAME: "main"},
+            "annotations": {names.DEPLOYER_TYPE: spec["type"], names.DEPLOYER_TARGET: target},
+        }
+        try:
+            await asyncio.wait_for(informer.synced.wait(), self._patience)
+            item = {
+                "apiVersion": names.API_VERSION,
+                "kind": DeployItem.kind.name,
+                "metadata": metadata,
+                "spec": spec,
+            }
+            await self._client.create(DeployItem.kind, item)
+            yield self
+        finally:
+            await stop([task])
+            if await self._client.delete(DeployItem.kind, self.key):
+                with suppress(NotFound):
+                    await self._client.patch(DeployItem.kind, self.key, {"metadata": {"finalizers": None}})
+
+    async def live(self) -> DeployItem | None:
+        obj = await self._client.get(DeployItem.kind, self.key)
+        return DeployItem.model_validate(obj) if obj else None
+
+    async def start_job(self) -> str:
+        job, now = str(uuid.uuid4()), utc_now().isoformat()
+        times = {"triggerTime": now, "initTime": None, "waitTime": None, "finishedTime": None}
+        status = {"jobID": job, "jobIDGenerationTime": now, "transitionTimes": times}
+        await self._client.patch(DeployItem.kind, self.key, {"status": status}, "status")
+        return job
+
+    async def run_job(self) -> list[DeployItem]:
+        """Returns the states from the trigger to the end."""
+        job = await self.start_job()
+        await self.until(
+            lambda item: item and item.status.job_id_finished == job, "it did not set jobIDFinished"
+        )
+        return [item for item in self.states if item and item.status.job_id == job]
+
+    async def until(self, holds: Callable[[DeployItem | None], object], otherwise: str) -> None:
+        try:
+            async with asyncio.timeout(self._patience):
+                while not self.states or not holds(self.states[-1]):
+                    self._changed.clear()
+                    await self._changed.wait()
+        except TimeoutError:
+            last = self.states[-1] if self.states else None
+            said = f"; its status was {last.status.to_json()}" if last else ""
+            raise Violation(f"{otherwise} within {self._patience:g} seconds{said}") from None
+
+    def _note(self, _: Key, obj: Json | None) -> None:
+        self.states.append(DeployItem.model_validate(obj) if obj else None)
+        self._changed.set()
