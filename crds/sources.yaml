@@ -64,7 +64,7 @@ spec:
                     description: For git an https, ssh or scp-like address; for OCI a repository like registry.example.com/platform.
                     type: string
                   ref:
-                    description: For git a branch, a tag or a full commit ID, by default HEAD; for OCI a tag or a digest, by default latest.
+                    description: For git a branch, tag or full commit ID, by default HEAD. For OCI a tag or digest, else latest.
                     type: string
                   semver:
                     description: 'In place of `ref`: the highest tag in this range, such as ^1.'
@@ -85,7 +85,7 @@ spec:
                     description: For git an https, ssh or scp-like address; for OCI a repository like registry.example.com/platform.
                     type: string
                   ref:
-                    description: For git a branch, a tag or a full commit ID, by default HEAD; for OCI a tag or a digest, by default latest.
+                    description: For git a branch, tag or full commit ID, by default HEAD. For OCI a tag or digest, else latest.
                     type: string
                   semver:
                     description: 'In place of `ref`: the highest tag in this range, such as ^1.'

@@ -146,3 +146,41 @@ def relay(name, *imports, **config):
         imports=imports,
         exports={"out": f"{name}({joined})"},
     )
+
+
+def source(name, interval="1h", secret_name=None, **remote):
+    credentials = {"secretRef": {"name": secret_name}} if secret_name else {}
+    return ours("Source", name, spec={"interval": interval} | remote | credentials)
+
+
+def from_source(name, source_name, path="", **wired):
+    return ours(
+        "Installation",
+        name,
+        spec={"blueprint": {"source": {"name": source_name, "path": path}}} | wiring(**wired),
+    )
+
+
+def typed_item(kind, name="main", source=None, timeout=None, **config):
+    return {
+        "name": name,
+        "type": f"{names.GROUP}/{kind}",
+        "source": source,
+        "timeout": timeout,
+        "config": config,
+    }
+
+
+def chart(version="1.0.0", files=None, **templates):
+    """Each template is text, or an object whose strings may hold Go template actions."""
+    texts = {
+        f"{name}.yaml": each if isinstance(each, str) else yaml.dump(each) for name, each in templates.items()
+    }
+    return {"Chart.yaml": f"apiVersion: v2\nname: app\nversion: {version}\n", "templates": texts} | (
+        files or {}
+    )
+
+
+def unplaced(obj):
+    """Without a namespace, for files that are no Jinja templates."""
+    return obj | {"metadata": {key: value for key, value in obj["metadata"].items() if key != "namespace"}}

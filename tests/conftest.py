@@ -11,6 +11,8 @@ from landscaper.sdk.deployer import installed_deployers
 from tests import builders
 from tests.tenant import Tenant
 
+pytest_plugins = ["landscaper.testing.fixtures", "tests.remotes"]
+
 _numbers = itertools.count(1)
 
 

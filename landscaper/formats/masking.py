@@ -2,12 +2,14 @@
 
 import base64
 import json
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 MASK = "***"
 # Shorter strings are everywhere in ordinary words, and masking them would give them away.
 _SHORTEST = 4
+_LONGEST_WRAPPED = 1000
 
 
 def secret_strings(value: Any) -> list[str]:
@@ -18,6 +20,10 @@ def secret_strings(value: Any) -> list[str]:
 def masked(message: str, secrets: Iterable[str]) -> str:
     forms = {form for secret in secrets for form in _forms(secret) if len(form) >= _SHORTEST}
     for form in sorted(forms, key=len, reverse=True):
+        words = form.split()
+        if len(words) > 1 and words[0] in message and len(form) < _LONGEST_WRAPPED:
+            # Tools wrap their messages at any space.
+            message = re.sub(r"\s+".join(map(re.escape, words)), MASK, message)
         message = message.replace(form, MASK)
     return message
 

@@ -66,6 +66,7 @@ async def test_plain_kubectl_works_and_state_outlives_ctrl_c(tmp_path):
             "shop/cache=1",
             "shop/database=1",
             "shop/network=1",
+            "shop/password=1",
         }
         os.killpg(up.pid, signal.SIGINT)
         await asyncio.wait_for(up.communicate(), PATIENCE)

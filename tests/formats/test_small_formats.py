@@ -34,6 +34,7 @@ def test_allowed_hosts_match_whole_names():
 
 def test_a_secret_is_masked_in_the_forms_that_errors_quote():
     assert masked('s3c"ret, s3c\\"ret, czNjInJldA==', ['s3c"ret']) == "***, ***, ***"
+    assert masked("bad: two\n  words", ["two words"]) == "bad: ***"
 
 
 def test_a_folder_survives_its_inline_form():
