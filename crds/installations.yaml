@@ -513,7 +513,7 @@ spec:
                     description: The generation that started the run.
                     type: integer
                   origin:
-                    description: Identifies the latest revision and folder of a Source that holds this run's blueprint.
+                    description: Identifies what was last fetched for this run, from a Source or a component repository.
                     type: string
                   items:
                     additionalProperties:
@@ -537,7 +537,7 @@ spec:
                 items:
                   type: string
               blockedRevision:
-                description: The revision of the blueprint's Source at which a run could not start.
+                description: Identifies the Source's revision and the component version at which a run could not start.
                 type: string
               forced:
                 type: object

@@ -4,12 +4,23 @@ from typing import Any
 
 from landscaper.api import names
 from landscaper.api.base import Json, Resource
-from landscaper.api.data import Context, DataObject, Target
+from landscaper.api.data import ComponentVersionOverwrites, Context, DataObject, Target
+from landscaper.api.deployer_kinds import CriticalProblems, SyncObject
 from landscaper.api.deployitem import DeployItem
 from landscaper.api.installation import Installation
 from landscaper.api.source import Source
 
-KINDS: tuple[type[Resource], ...] = (Installation, DeployItem, DataObject, Target, Context, Source)
+KINDS: tuple[type[Resource], ...] = (
+    Installation,
+    DeployItem,
+    DataObject,
+    Target,
+    Context,
+    Source,
+    ComponentVersionOverwrites,
+    SyncObject,
+    CriticalProblems,
+)
 
 _PRESERVE = "x-kubernetes-preserve-unknown-fields"
 

@@ -86,3 +86,29 @@ class Context(Resource):
     """The name of a ComponentVersionOverwrites object."""
     verification_signatures: dict[str, VerificationSignature] = Field(default_factory=dict)
     """Keys for signature verification, which is not supported."""
+
+
+class ComponentPattern(Model):
+    component_name: str = ""
+    """A component's name."""
+    version: str = ""
+    """Its version."""
+    repository_context: Any = None
+    """Its repository."""
+
+
+class Overwrite(Model):
+    source: ComponentPattern
+    """Matches the references that have all the fields given here."""
+    substitution: ComponentPattern
+    """Replaces the fields given here, unless an earlier entry has replaced one of them."""
+
+
+class ComponentVersionOverwrites(Resource):
+    """Replaces references to component versions, for the Contexts that name it."""
+
+    kind = our_kind("ComponentVersionOverwrites", "componentversionoverwrites")
+    short_names = ("compveroverwrite", "cvo")
+
+    overwrites: tuple[Overwrite, ...] = ()
+    """In order."""

@@ -149,7 +149,7 @@ class Run(Model):
     generation: int
     """The generation that started the run."""
     origin: str = ""
-    """Identifies the latest revision and folder of a Source that holds this run's blueprint."""
+    """Identifies what was last fetched for this run, from a Source or a component repository."""
     items: dict[str, str] = Field(default_factory=dict)
     """The digest of each DeployItem, with which its job IDs begin."""
     pruning: bool = False
@@ -185,7 +185,7 @@ class InstallationStatus(JobStatus):
     sources: tuple[str, ...] = ()
     """The Sources that its items and descendants use. A new revision of one starts a run."""
     blocked_revision: str = ""
-    """The revision of the blueprint's Source at which a run could not start."""
+    """Identifies the Source's revision and the component version at which a run could not start."""
     forced: ForcedRuns = ForcedRuns()
     """How many runs were forced or scheduled. The counts are inputs, so raising one starts a run."""
     interrupted: int = 0

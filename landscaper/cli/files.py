@@ -122,6 +122,8 @@ def _check_identity(obj: Any) -> None:
     if group == names.GROUP or (group.startswith("landscaper.") and obj["kind"] in _MODELS):
         if obj["apiVersion"] != names.API_VERSION:
             raise BadInput(f"the apiVersion must be {names.API_VERSION}")
+        if obj["kind"] == "TargetSync":
+            raise BadInput("the kind TargetSync is not supported; create the Targets yourself")
         if obj["kind"] not in _MODELS:
             raise BadInput(f'there is no kind "{obj["kind"]}"{suggestion(obj["kind"], _MODELS)}')
         longest = 63 if obj["kind"] == "Installation" else 253

@@ -20,6 +20,7 @@ SECTIONS = {
         "validate": "Check files, offline",
         "render": "Show the DeployItems that files make, offline",
         "apply": "Create or update the objects in files",
+        "push": "Publish component versions from an OCM constructor file",
         "delete": "Delete Installations, which uninstalls them",
     },
     "Runs": {

@@ -19,7 +19,7 @@ from landscaper.api.status import Phase
 from landscaper.cli.session import NOT_INSTALLED
 from landscaper.controllers.answering import Answers
 from landscaper.engine.landscape import OBSERVED, Landscape, View
-from landscaper.engine.needs import Need, ReadSource, Request
+from landscaper.engine.needs import Need, Outside, ReadSource, Request
 from landscaper.engine.outcomes import Waiting
 from landscaper.engine.pinning import is_observed
 from landscaper.engine.settling import is_settled, require_settled_upstream
@@ -92,10 +92,12 @@ class Mirror:
         )
 
     def _has_been_tried(self, request: Request) -> bool:
-        """Only the controller fetches Sources, so its word about a revision must do."""
-        assert isinstance(request, ReadSource)
-        reader = self.installations.get(request.reader)
-        return not reader or reader.status.blocked_revision == request.pin.revision
+        """Only the controller reaches outside, so its word must do."""
+        assert isinstance(request, Outside)
+        if not (reader := self.installations.get(request.reader)):
+            return True
+        origin = request.pin.revision if isinstance(request, ReadSource) else getattr(request, "origin", "")
+        return origin in reader.status.blocked_revision if origin else reader.status.phase == Phase.FAILED
 
     def _has_work(self, key: Key, view: View) -> bool:
         installation = self.installations.get(key)

@@ -9,11 +9,11 @@ from cachetools import LRUCache
 from landscaper.api.base import Json, Key, Kind
 from landscaper.api.builtin import NAMESPACE, content_of
 from landscaper.api.installation import Installation
-from landscaper.engine.needs import Compute, Content, IsDoomed, Need, ReadContent, ReadSource, Request
+from landscaper.controllers.outside import OutsideWorld
+from landscaper.engine.needs import Compute, Content, IsDoomed, Need, ReadContent, Request
 from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client, key_of
 from landscaper.runtime.workers import Workers
-from landscaper.sources.fetcher import Fetcher
 
 _CONTENT_BUDGET = 16 * 2**20
 _FAILURES_KEPT = 256
@@ -24,9 +24,9 @@ def _weight(content: Content) -> int:
 
 
 class Answers:
-    def __init__(self, client: Client, workers: Workers, fetcher: Fetcher | None = None) -> None:
-        """Without a fetcher, a request for a Source raises its Need again."""
-        self._fetcher = fetcher
+    def __init__(self, client: Client, workers: Workers, outside: OutsideWorld | None = None) -> None:
+        """Without `outside`, a request that needs it raises its Need again."""
+        self._outside = outside
         self._client = client
         self._workers = workers
         self._contents: MutableMapping[Request, Any] = LRUCache(_CONTENT_BUDGET, _weight)
@@ -53,16 +53,16 @@ class Answers:
                 if isinstance(result, BadInput):
                     self._failures[Compute(key, function, None)] = result
                 return result
-            case ReadSource(namespace_name, pin, path):
-                if not self._fetcher:
-                    raise Need(request)
-                try:
-                    return (await self._fetcher.files(namespace_name, pin)).subfolder(path)
-                except BadInput as error:
-                    return error
             case IsDoomed(root):
                 namespace = await self._client.get(NAMESPACE, Key("", root.namespace))
                 installation = await self._client.get(Installation.kind, root)
                 return any(
                     not each or "deletionTimestamp" in each["metadata"] for each in (namespace, installation)
                 )
+            case _:
+                if not self._outside:
+                    raise Need(request)
+                try:
+                    return await self._outside.answer(request)
+                except BadInput as error:
+                    return error

@@ -18,14 +18,15 @@ from landscaper.api.source import Source
 from landscaper.api.status import Phase
 from landscaper.controllers.answering import Answers
 from landscaper.controllers.events import announce
+from landscaper.controllers.outside import OutsideWorld
 from landscaper.controllers.sources import SourceController
 from landscaper.controllers.writing import Writer
 from landscaper.engine.landscape import OBSERVED, Landscape, Subject, View
 from landscaper.engine.needs import Need, Request
 from landscaper.engine.outcomes import outcome_of, report
-from landscaper.engine.steps import Settings, next_step, refusal
+from landscaper.engine.steps import Settings, refusal
 from landscaper.engine.stored_values import LAST_APPLIED
-from landscaper.engine.supervision import supervise
+from landscaper.engine.supervision import step_for
 from landscaper.engine.writes import Decision, SetStatus
 from landscaper.kube.client import Client
 from landscaper.kube.errors import ApiError, Conflict, Invalid, NotFound, Unreachable
@@ -50,7 +51,8 @@ class CoreController:
         self._landscape = Landscape()
         self._queue: WorkQueue[Subject] = WorkQueue(self._reconcile)
         self._workers = Workers()
-        self._answers = Answers(client, self._workers, fetcher)
+        self._outside = OutsideWorld(fetcher)
+        self._answers = Answers(client, self._workers, self._outside)
         self._informers = {
             model: Informer(
                 client, model.kind, partial(self._observe, model), metadata_only=model in (Secret, ConfigMap)
@@ -66,6 +68,7 @@ class CoreController:
             await until_first(self._work(), *(informer.run() for informer in self._informers.values()))
         finally:
             await self._workers.close()
+            await self._outside.close()
 
     async def _work(self) -> None:
         await asyncio.gather(*(informer.synced.wait() for informer in self._informers.values()))
@@ -117,7 +120,7 @@ class CoreController:
     def _ask_engine(self, subject: Subject, answers: Mapping[Request, Any]) -> Decision:
         model, key = subject
         view = View(self._landscape, answers)
-        decision = (next_step if model is Installation else supervise)(view, key, self._settings, utc_now())
+        decision = step_for(view, subject, self._settings, utc_now())
         exists = key in self._landscape.stores[model].objects
         self._landscape.subscribe(subject, view.topics if exists else set())
         return decision

@@ -8,26 +8,31 @@ from landscaper.api import names
 from landscaper.api.base import Json
 from landscaper.api.blueprint import ImportDefinition
 from landscaper.engine.blueprints import LoadedBlueprint, refuse_repeats
+from landscaper.engine.functions import Functions
 from landscaper.engine.inputs import Inputs
-from landscaper.formats.errors import BadInput, located, suggestion
+from landscaper.engine.mappings import computed_names, mapping_results
+from landscaper.formats.errors import BadInput, suggestion
 
 
 @dataclass
 class Bound:
+    functions: Functions
     data: Json = field(default_factory=dict)
     targets: Json = field(default_factory=dict)
     sensitive: set[str] = field(default_factory=set)
     warnings: list[str] = field(default_factory=list)
 
 
-def bind(blueprint: LoadedBlueprint, inputs: Inputs) -> Bound:
+def bind(blueprint: LoadedBlueprint, inputs: Inputs, functions: Functions) -> Bound:
     wiring = inputs.wiring
     wired = [each.name for each in wiring.imports.data] + [each.name for each in wiring.imports.targets]
     refuse_repeats("import", [*wiring.values, *wired])
-    with located("importDataMappings"):
-        mapped = mapping_results(wiring.import_data_mappings)
+    known = wiring.values | inputs.data | inputs.targets
+    mapped = mapping_results("importDataMappings", wiring.import_data_mappings, known, functions.by_name())
     given = wiring.values | inputs.data | mapped
-    bound = Bound(sensitive=set(inputs.sensitive))
+    bound = Bound(functions, sensitive=set(inputs.sensitive))
+    if inputs.sensitive or functions.replies.credentials:
+        bound.sensitive |= computed_names(wiring.import_data_mappings)
     if inputs.sealed_literals:
         bound.sensitive |= {*wiring.values, *mapped}
     _bind_all(blueprint, blueprint.definition.imports, given, inputs, bound)
@@ -44,17 +49,6 @@ def missing_import(name: str, given: Iterable[str]) -> BadInput:
     return BadInput(f'the blueprint requires the import "{name}", which is not given{hint}')
 
 
-def mapping_results(mappings: Any) -> Any:
-    """Data mappings are Spiff, of which only literals are understood."""
-    if isinstance(mappings, dict):
-        return {key: mapping_results(value) for key, value in mappings.items()}
-    if isinstance(mappings, list):
-        return [mapping_results(value) for value in mappings]
-    if isinstance(mappings, str) and mappings.strip().startswith("((") and mappings.strip().endswith("))"):
-        raise BadInput("Spiff expressions are not supported; use `values` or `jsonPath`")
-    return mappings
-
-
 def _bind_all(
     blueprint: LoadedBlueprint, ports: Iterable[ImportDefinition], given: Json, inputs: Inputs, bound: Bound
 ) -> None:
@@ -67,23 +61,27 @@ def _bind_all(
             _check_targets(port, inputs.targets[port.name])
             bound.targets[port.name] = inputs.targets[port.name]
         elif port.name in given:
-            _check_data(blueprint, port, given[port.name], inputs, port.name in bound.sensitive)
+            _check_data(blueprint, port, given[port.name], inputs, bound)
             bound.data[port.name] = given[port.name]
         elif port.required:
             raise missing_import(port.name, [*given, *inputs.targets])
         else:
             if is_data and port.default and port.default.value is not None:
-                blueprint.schemas.check(port, port.default.value, "the default of import", False)
+                blueprint.schemas.check(
+                    port, port.default.value, "the default of import", False, bound.functions.content_at
+                )
                 bound.data[port.name] = port.default.value
             continue
         _bind_all(blueprint, port.imports, given, inputs, bound)
 
 
 def _check_data(
-    blueprint: LoadedBlueprint, port: ImportDefinition, value: Any, inputs: Inputs, sensitive: bool
+    blueprint: LoadedBlueprint, port: ImportDefinition, value: Any, inputs: Inputs, bound: Bound
 ) -> None:
     try:
-        blueprint.schemas.check(port, value, "import", sensitive)
+        blueprint.schemas.check(
+            port, value, "import", port.name in bound.sensitive, bound.functions.content_at
+        )
     except BadInput as error:
         origin = inputs.origins.get(port.name)
         raise BadInput(f"{error}\n  {origin}" if origin else str(error)) from None

@@ -11,11 +11,13 @@ from cachetools import LRUCache, cached
 from landscaper.api.base import Json
 from landscaper.api.blueprint import Blueprint, Execution, ImportDefinition, InstallationTemplate
 from landscaper.api.parsing import Locate, dotted, parse
+from landscaper.engine.functions import NAMES
 from landscaper.engine.schemas import Schemas
 from landscaper.formats import yaml
 from landscaper.formats.errors import BadInput, located
 from landscaper.formats.folders import Folder, decoded, inner_path
-from landscaper.templating import jinja
+from landscaper.templating import go, jinja
+from landscaper.templating.spiff import rendering as spiff
 from landscaper.templating.template import Surroundings, Template
 
 BLUEPRINT_FILE = "blueprint.yaml"
@@ -25,6 +27,7 @@ STAGES = {
     "subinstallation": "subinstallationExecutions",
     "export": "exportExecutions",
 }
+_ENGINES: dict[str, Any] = {"Jinja": jinja, "GoTemplate": go, "Spiff": spiff}
 
 
 @dataclass(frozen=True)
@@ -32,18 +35,20 @@ class Step:
     """An execution that is ready to run."""
 
     name: str
+    engine: str
     template: Template
+    line: int = 1
 
     @property
     def place(self) -> str:
-        return self.template.place(1) if self.template.first_line > 1 else self.template.file
+        return f"{self.template.file}:{self.line}" if self.line > 1 else self.template.file
 
     def locator(self, *prefix: str | int) -> Locate:
         """For a place in what it returns."""
         return lambda path: f"{self.place}: {dotted([*prefix, *path])}"
 
     def run(self, surroundings: Surroundings) -> Json:
-        result = jinja.render(self.template, surroundings)
+        result = _ENGINES[self.engine].render(self.template, surroundings)
         if not isinstance(result, dict | None):
             raise BadInput(f"{self.place}: the template must render to a map")
         return result or {}
@@ -56,13 +61,14 @@ class LoadedBlueprint:
         self.folder = folder
         self.folder_name = folder_name
         self.warnings: list[str] = []
-        self._text, raw = self._yaml_file(BLUEPRINT_FILE)
-        self.definition = parse(Blueprint, raw, self.warnings, self._locator(BLUEPRINT_FILE, self._text))
+        self._text, self.raw = self._yaml_file(BLUEPRINT_FILE)
+        self.definition = parse(Blueprint, self.raw, self.warnings, self._locator(BLUEPRINT_FILE, self._text))
         with located(self.file_name(BLUEPRINT_FILE)):
             refuse_repeats("import", (port.name for port in self.all_imports))
             refuse_repeats("export", (port.name for port in self.definition.exports))
             self.schemas = Schemas(self.definition, folder, [*self.all_imports, *self.definition.exports])
         self.steps = {stage: list(self._steps(stage)) for stage in STAGES}
+        self._check_templates()
         self.subinstallations = list(self._subinstallations())
 
     @cached_property
@@ -99,19 +105,37 @@ class LoadedBlueprint:
         for index, execution in enumerate(executions):
             line = yaml.line_of(self._text, [STAGES[stage], index, "template"])
             place = f"{self.file_name(BLUEPRINT_FILE)}:{line}"
-            if execution.type != "Jinja":
-                raise BadInput(f"{place}: executions of type {execution.type} are not supported; use Jinja")
             if bool(execution.file) == (execution.template is not None):
                 raise BadInput(f"{place}: an execution needs exactly one of template and file")
+            name, own_file = execution.name or str(index), self.file_name(BLUEPRINT_FILE)
             if execution.file:
-                template = Template(self._file_text(execution.file), self.file_name(execution.file))
+                yield Step(
+                    name,
+                    execution.type,
+                    Template(self._file_text(execution.file), self.file_name(execution.file)),
+                )
             elif isinstance(execution.template, str):
-                starts_below = "\n" in execution.template
-                template = Template(execution.template, self.file_name(BLUEPRINT_FILE), line + starts_below)
+                line += "\n" in execution.template
+                yield Step(name, execution.type, Template(execution.template, own_file, line), line)
+            elif execution.type == "Spiff":
+                yield Step(
+                    name,
+                    execution.type,
+                    Template(self._text, own_file, 1, (STAGES[stage], index, "template")),
+                    line,
+                )
             else:
                 raise BadInput(f'{place}: a template is text; write "template: |"')
-            jinja.check_syntax(template)
-            yield Step(execution.name or str(index), template)
+
+    def _check_templates(self) -> None:
+        problems = []
+        for step in (step for steps in self.steps.values() for step in steps):
+            try:
+                _ENGINES[step.engine].check_syntax(step.template, NAMES)
+            except BadInput as error:
+                problems.append(str(error))
+        if problems:
+            raise BadInput("\n".join(problems))
 
     def _subinstallations(self) -> Iterator[InstallationTemplate]:
         for index, entry in enumerate(self.definition.subinstallations):

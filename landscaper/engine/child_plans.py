@@ -3,7 +3,15 @@
 from collections.abc import Iterator
 
 from landscaper.api.blueprint import InstallationTemplate, SubBlueprint
-from landscaper.api.installation import BlueprintLocation, InlineBlueprint, InstallationSpec
+from landscaper.api.components import Component, Components
+from landscaper.api.installation import (
+    BlueprintLocation,
+    BlueprintResource,
+    ComponentLocation,
+    ComponentReference,
+    InlineBlueprint,
+    InstallationSpec,
+)
 from landscaper.api.wiring import Imports, TargetImport, Wiring
 from landscaper.engine.binding import Bound
 from landscaper.engine.blueprints import LoadedBlueprint, refuse_repeats
@@ -40,8 +48,13 @@ def plan_children(
         with located(f'sub-Installation "{template.name}"'):
             wiring = {name: getattr(template, name) for name in Wiring.model_fields}
             wiring["imports"] = _without(template.imports, absent)
-            location = _location(template.blueprint, blueprint)
-            spec = InstallationSpec(blueprint=location, context=inputs.context, **wiring)
+            location, component = _location(template.blueprint, blueprint, inputs.components)
+            spec = InstallationSpec(
+                blueprint=location,
+                component_descriptor=_reference(component) if component else None,
+                context=inputs.context,
+                **wiring,
+            )
             needs[template.name] = list(_needs(spec, given, exporters, siblings))
         literals = spec.values or spec.import_data_mappings or spec.export_data_mappings or location.inline
         hidden = sealed and template.name in from_templates and bool(literals)
@@ -110,16 +123,25 @@ def _needs(
         yield name
 
 
-def _location(given: SubBlueprint, parent: LoadedBlueprint) -> BlueprintLocation:
+def _location(
+    given: SubBlueprint, parent: LoadedBlueprint, components: Components | None
+) -> tuple[BlueprintLocation, Component | None]:
+    """A child belongs to the component that holds its blueprint."""
+    if [given.ref or None, given.path, given.source, given.filesystem].count(None) != 3:
+        raise BadInput("its blueprint needs exactly one of ref, path, source and filesystem")
     if given.ref:
-        raise BadInput(
-            "blueprint.ref needs a component descriptor, which is not supported; use blueprint.path"
-        )
-    if [given.path, given.source, given.filesystem].count(None) != 2:
-        raise BadInput("its blueprint needs exactly one of path, source and filesystem")
-    if given.source:
-        return BlueprintLocation(source=given.source)
-    if given.path is None:
-        return BlueprintLocation(inline=InlineBlueprint(filesystem=given.filesystem))
-    parent.folder.subfolder(given.path)
-    return BlueprintLocation(path=given.path)
+        if not components:
+            raise BadInput("blueprint.ref needs the Installation to have a componentDescriptor")
+        component, name = components.resolve(given.ref)
+        component.blob(name)
+        return BlueprintLocation(ref=BlueprintResource(resource_name=name)), component
+    if given.path is not None:
+        parent.folder.subfolder(given.path)
+    inline = None if given.filesystem is None else InlineBlueprint(filesystem=given.filesystem)
+    own = components.by_id[components.root] if components else None
+    return BlueprintLocation(source=given.source, inline=inline, path=given.path), own
+
+
+def _reference(component: Component) -> ComponentLocation:
+    named = component.descriptor["component"]
+    return ComponentLocation(ref=ComponentReference(component_name=named["name"], version=named["version"]))

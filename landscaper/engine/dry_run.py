@@ -11,12 +11,21 @@ from landscaper.api.base import Json, Key, Resource, utc_now
 from landscaper.api.builtin import content_of
 from landscaper.api.installation import Installation
 from landscaper.engine.landscape import OBSERVED, Landscape, Subject, View
-from landscaper.engine.needs import Compute, Content, IsDoomed, Need, ReadContent, ReadSource, Request
-from landscaper.engine.steps import Settings, next_step
-from landscaper.engine.supervision import supervise
+from landscaper.engine.needs import (
+    Compute,
+    Content,
+    IsDoomed,
+    Need,
+    Outside,
+    ReadContent,
+    Request,
+)
+from landscaper.engine.steps import Settings
+from landscaper.engine.supervision import step_for
 from landscaper.engine.writes import Change, Create, Decision, SetStatus, Write
 from landscaper.formats.errors import BadInput
 
+OFFLINE = "it needs something that is not read offline"
 MODELS = {model.kind.name: model for model in OBSERVED}
 
 
@@ -27,6 +36,7 @@ class DryRun:
         self.woken: dict[Subject, None] = {}
         self.now: datetime = utc_now()
         self.settings = Settings()
+        self.answer_outside: Callable[[Outside], Any] = lambda _: BadInput(OFFLINE)
         self._compute = compute
         self._answers: dict[Request, Any] = {}
         self._versions = itertools.count(1)
@@ -43,13 +53,10 @@ class DryRun:
 
     def decide(self, subject: Subject) -> Decision:
         self.woken.pop(subject, None)
-        model, key = subject
         while True:
             view = View(self.landscape, self._answers)
             try:
-                decision = (next_step if model is Installation else supervise)(
-                    view, key, self.settings, self.now
-                )
+                decision = step_for(view, subject, self.settings, self.now)
             except Need as need:
                 self._answers[need.request] = self._answer(need.request)
             else:
@@ -108,13 +115,13 @@ class DryRun:
             case IsDoomed(root):
                 metadata = self.objects.get((Installation, root), {}).get("metadata")
                 return not metadata or "deletionTimestamp" in metadata
-            case ReadSource():
-                return BadInput("a Source cannot be read offline")
             case Compute():
                 try:
                     return self._compute(request)
                 except BadInput as error:
                     return error
+            case _:
+                return self.answer_outside(request)
 
 
 def _merged(old: Mapping[str, Any], changes: Mapping[str, Any]) -> Json:

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from landscaper.api.base import Json, Key
+from landscaper.api.components import Components
 from landscaper.engine.blueprints import LoadedBlueprint, Step
 from landscaper.formats.errors import BadInput, suggestion
 from landscaper.formats.masking import masked
@@ -25,20 +26,28 @@ class Executions:
     imports: Json
     state: Json
     sealed: bool
-    functions: Json = field(default_factory=dict)
+    functions: Json
+    about: Json
+    """The bindings that describe the blueprint and its component."""
     warnings: list[str] = field(default_factory=list)
 
     def run(self, stage: str, **bindings: object) -> Iterator[tuple[Step, Json]]:
         for step in self.blueprint.steps[stage]:
             slot = f"{stage}/{step.name}"
-            common = {
+            common = self.about | {
                 "imports": self.imports,
                 "installation": self.installation._asdict(),
                 "state": self.state.get(slot, {}),
             }
             files = self.blueprint.folder, self.blueprint.folder_name
-            result = step.run(Surroundings(common | bindings, *files, self.functions, self.sealed))
+            result = step.run(
+                Surroundings(common | bindings, *files, self.functions, self.sealed, stage == "import")
+            )
             expected = _RESULTS[stage]
+            if step.engine != "Jinja":
+                # Go reads field names in any case, and Landscaper's own manual writes "deployitems".
+                spelt = {name.lower(): name for name in expected}
+                result = {spelt.get(key.lower(), key): value for key, value in result.items()}
             for key in result.keys() - set(expected):
                 problem = (
                     f'{step.place}: "{key}" is no result of {stage} executions{suggestion(key, expected)}'
@@ -46,10 +55,21 @@ class Executions:
                 # A misspelt result would otherwise read as "nothing", and have everything pruned.
                 if expected[0] not in result and suggestion(key, expected):
                     raise BadInput(problem)
-                self.warnings.append(problem)
+                self.warnings += [problem] * (step.engine != "Spiff")
             if result.get("state") is not None:
                 self.state = self.state | {slot: result["state"]}
             yield step, result
+
+
+def bindings_about(blueprint: LoadedBlueprint, components: Components | None, definitions: Json) -> Json:
+    descriptors = [each.descriptor for each in components.by_id.values()] if components else []
+    return {
+        "cd": components and components.by_id[components.root].descriptor,
+        "components": {"meta": {"schemaVersion": "v2"}, "components": descriptors},
+        "blueprint": blueprint.raw,
+        "blueprintDef": None,
+        "componentDescriptorDef": None,
+    } | definitions
 
 
 def listed(step: Step, result: Json, key: str) -> list[object]:

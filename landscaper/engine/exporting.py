@@ -10,12 +10,15 @@ from landscaper.api.base import Json, Key
 from landscaper.api.blueprint import ExportDefinition, TargetTemplate
 from landscaper.api.builtin import SECRET_SIZE_LIMIT
 from landscaper.api.parsing import dotted, parse
-from landscaper.engine.binding import check_target_type, mapping_results
+from landscaper.engine.binding import check_target_type
 from landscaper.engine.blueprints import LoadedBlueprint, load_blueprint
-from landscaper.engine.executions import Executions, mapped, masking
+from landscaper.engine.executions import Executions, bindings_about, mapped, masking
+from landscaper.engine.functions import Functions
+from landscaper.engine.mappings import computed_names, mapping_results
+from landscaper.engine.questions import Replies
 from landscaper.engine.snapshots import Snapshot
 from landscaper.engine.stored_values import Value
-from landscaper.formats.errors import BadInput, located, suggestion
+from landscaper.formats.errors import BadInput, suggestion
 from landscaper.formats.masking import secret_strings
 
 
@@ -36,10 +39,10 @@ class Exported(NamedTuple):
     state: Json
 
 
-def render_exports(order: ExportOrder) -> Exported:
+def render_exports(order: ExportOrder, replies: Replies) -> Exported:
     snapshot = order.snapshot
     hidden = [value.content for value in (*order.data.values(), *order.targets.values()) if value.sensitive]
-    sealed = snapshot.sealed or bool(hidden)
+    sealed = snapshot.sealed or bool(hidden or replies.credentials)
     blueprint = load_blueprint(snapshot.folder, snapshot.folder_name)
     ports = blueprint.definition.exports
     guarded = sealed or any(port.sensitive for port in ports)
@@ -48,32 +51,43 @@ def render_exports(order: ExportOrder) -> Exported:
         "dataobjects": snapshot.data | {key: value.content for key, value in order.data.items()},
         "targets": snapshot.targets | {key: value.content for key, value in order.targets.items()},
     }
-    executions = Executions(blueprint, order.key, snapshot.data | snapshot.targets, order.state, guarded)
-    with masking([*snapshot.mask, *secret_strings([hidden, order.items] if guarded else [])]):
+    functions = Functions(snapshot.components, replies)
+    imports, about = (
+        snapshot.data | snapshot.targets,
+        bindings_about(blueprint, snapshot.components, snapshot.definitions),
+    )
+    executions = Executions(blueprint, order.key, imports, order.state, guarded, functions.by_name(), about)
+    with masking(
+        [*snapshot.mask, *replies.secrets, *secret_strings([hidden, order.items] if guarded else [])]
+    ):
         results: Json = {}
         for step, result in executions.run("export", values=scope, **scope):
             results |= mapped(step, result, "exports")
         published = {export.name for export in snapshot.wiring.exports.data}
         published |= {export.name for export in snapshot.wiring.exports.targets}
-        with located("exportDataMappings"):
-            mappings = mapping_results(snapshot.wiring.export_data_mappings)
-        values = {name: Value(value, snapshot.sealed) for name, value in mappings.items()}
+        mappings, values = snapshot.wiring.export_data_mappings, {}
         for port in ports:
             if port.name in results:
                 sensitive = sealed if port.sensitive is None else port.sensitive
-                values.setdefault(port.name, _checked(blueprint, port, Value(results[port.name], sensitive)))
-            elif port.name in published and port.name not in values:
-                hint = suggestion(port.name, results).replace("did you mean", "is it")
-                raise BadInput(f'no export execution returns the export "{port.name}"{hint}')
+                values[port.name] = _checked(blueprint, port, Value(results[port.name], sensitive), functions)
+        made = mapping_results(
+            "exportDataMappings", mappings, results | {"exports": results}, functions.by_name()
+        )
+        # A mapping may read any export, declared or not.
+        exposed = computed_names(mappings) if guarded else set()
+        values |= {name: Value(value, snapshot.sealed or name in exposed) for name, value in made.items()}
+        for name in sorted(published - values.keys()):
+            hint = suggestion(name, results).replace("did you mean", "is it")
+            raise BadInput(f'no export execution returns the export "{name}"{hint}')
     return Exported(values, executions.state)
 
 
-def _checked(blueprint: LoadedBlueprint, port: ExportDefinition, value: Value) -> Value:
+def _checked(blueprint: LoadedBlueprint, port: ExportDefinition, value: Value, functions: Functions) -> Value:
     what = f'export "{port.name}"'
     if len(orjson.dumps(value.content)) > SECRET_SIZE_LIMIT:
         raise BadInput(f"{what} is larger than 1 MiB")
     if port.port_type == "data":
-        blueprint.schemas.check(port, value.content, "export", value.sensitive)
+        blueprint.schemas.check(port, value.content, "export", value.sensitive, functions.content_at)
         return value
     raw = value.content
     if isinstance(raw, dict) and raw.get("kind") == "Target":

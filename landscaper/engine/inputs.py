@@ -7,10 +7,12 @@ from typing import Any
 
 from landscaper.api.base import Json, Key
 from landscaper.api.builtin import ConfigMap, Secret
+from landscaper.api.components import Components
 from landscaper.api.data import DataObject, Target
 from landscaper.api.installation import Installation, InstallationSpec
 from landscaper.api.wiring import DataImport, TargetImport, Wiring
 from landscaper.engine import graph
+from landscaper.engine.components import fetched_for
 from landscaper.engine.landscape import View
 from landscaper.engine.outcomes import WAITING_FOR_PREDECESSOR, Waiting
 from landscaper.engine.pinning import blueprint_from_source
@@ -22,6 +24,7 @@ from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput, located
 from landscaper.formats.folders import Folder, inner_path
 
+NO_VERIFICATION = "spec.verification asks for a signature check, which is not supported"
 MEMBER_OF_IMPORT = re.compile(r"(?P<name>.+)\[(?P<member>[^\]]+)\]")
 
 
@@ -43,11 +46,15 @@ class Inputs:
     tree_force: str = ""
     own_force: int = 0
     blueprint_origin: str = ""
+    components: Components | None = None
+    definitions: Json = field(default_factory=dict)
+    """How the Installation names its blueprint and its component."""
 
     @cached_property
     def digest(self) -> str:
         targets = {name: target_identity(target) for name, target in self.targets.items()}
         content = [self.folder.digest, self.wiring.to_json(), self.context, self.data, targets]
+        content += [self.components.digest] if self.components else []
         return digest([*content, self.sensitive, self.sealed_literals, self.tree_force, self.own_force])
 
 
@@ -75,7 +82,14 @@ def gather(view: View, installation: Installation) -> Inputs:
     sealed_literals = bool(installation.spec.snapshot_ref and installation.spec.snapshot_ref.sealed)
     forced = installation.status.forced
     inherited_force = parent.tree_force if parent else ""
-    folder, folder_name, origin = _blueprint(view, installation, spec, parent)
+    fetched = fetched_for(view, installation, spec)
+    folder, folder_name, origin = (
+        (fetched.blueprint, "", "") if fetched.blueprint else _blueprint(view, installation, spec, parent)
+    )
+    named = {
+        "blueprintDef": spec.blueprint.but(inline=None),
+        "componentDescriptorDef": spec.component_descriptor,
+    }
     return Inputs(
         key=installation.key,
         path=installation.path,
@@ -91,7 +105,9 @@ def gather(view: View, installation: Installation) -> Inputs:
         origins=scope.origins,
         tree_force=digest([inherited_force, forced.tree], 12) if forced.tree else inherited_force,
         own_force=forced.own,
-        blueprint_origin=origin,
+        blueprint_origin=origin + fetched.origin,
+        components=fetched.components,
+        definitions={name: each.to_json() for name, each in named.items() if each},
     )
 
 
@@ -104,9 +120,7 @@ def _full_spec(installation: Installation, parent: Snapshot | None) -> Installat
 
 def _refuse_unsupported(spec: InstallationSpec) -> None:
     if spec.verification:
-        raise BadInput("spec.verification asks for a signature check, which is not supported")
-    if spec.component_descriptor or spec.blueprint.ref:
-        raise BadInput("component descriptors are not supported; give the blueprint itself")
+        raise BadInput(NO_VERIFICATION)
 
 
 def _blueprint(

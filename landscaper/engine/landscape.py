@@ -10,12 +10,12 @@ from typing import Any, TypeVar, cast
 from landscaper.api import names
 from landscaper.api.base import Key, Resource
 from landscaper.api.builtin import ConfigMap, Secret
-from landscaper.api.data import DataObject, Target
+from landscaper.api.data import ComponentVersionOverwrites, Context, DataObject, Target
 from landscaper.api.deployitem import DeployItem
 from landscaper.api.installation import Installation
 from landscaper.api.source import Source
 from landscaper.api.store import Store
-from landscaper.engine.needs import Content, Need, ReadContent, Request
+from landscaper.engine.needs import Content, Need, Outside, ReadContent, Request
 from landscaper.engine.slots import exported_slots, imported_slots
 from landscaper.formats.errors import BadInput
 
@@ -30,6 +30,8 @@ OBSERVED: tuple[type[Resource], ...] = (
     DataObject,
     Target,
     Source,
+    Context,
+    ComponentVersionOverwrites,
     Secret,
     ConfigMap,
 )
@@ -57,6 +59,7 @@ def _index(resource: Resource) -> Iterator[Hashable]:
         if label in labels:
             yield label, namespace, labels[label]
     if isinstance(resource, Installation):
+        yield "in", namespace
         yield "named", namespace, resource.parent, resource.short_name
         yield from (("after", namespace, resource.parent, name) for name in resource.spec.depends_on)
         yield from (("imports", slot) for slot in imported_slots(resource))
@@ -88,6 +91,8 @@ class Landscape:
                 if (before and facet(before)) != (after and facet(after)):
                     fired.append((facet, key))
         woken: set[Subject] = {(model, key)} if model in (Installation, DeployItem) else set()
+        if model is Context or (model is Installation and not old):
+            woken.add((Context, Key(key.namespace, "default")))
         while fired:
             for reader in tuple(self._readers.get(fired.pop(), ())):
                 self.subscribe(reader, set())
@@ -114,6 +119,8 @@ class View:
         self._landscape = landscape
         self._answers = answers
         self.topics: set[Hashable] = set()
+        self.refused_outside = False
+        """No watch will tell when that has been mended."""
 
     def get(self, model: type[R], key: Key) -> R | None:
         self.topics.add((model, key))
@@ -161,6 +168,7 @@ class View:
         except KeyError:
             raise Need(request) from None
         if isinstance(answer, BadInput):
+            self.refused_outside |= isinstance(request, Outside)
             raise BadInput(str(answer))
         return answer
 

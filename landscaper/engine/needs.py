@@ -4,7 +4,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
 
-from landscaper.api.base import Key, Kind
+from landscaper.api.base import Json, Key, Kind
+from landscaper.api.components import Blob, Lookup
+from landscaper.api.installation import ComponentLocation
 from landscaper.api.source import Pin
 
 T = TypeVar("T")
@@ -46,7 +48,40 @@ class ReadSource:
     reader: Key = field(compare=False)
 
 
-Request = ReadContent | Compute | IsDoomed | ReadSource
+@dataclass(frozen=True)
+class ReadComponents:
+    """Answered with `Components`."""
+
+    origin: str
+    reader: Key
+    wanted: ComponentLocation = field(compare=False)
+    lookup: Lookup = field(compare=False)
+    occasion: str = field(compare=False)
+
+
+@dataclass(frozen=True)
+class ReadBlob:
+    """Answered with a resource's bytes, or with the `Folder` that they unpack to."""
+
+    origin: str
+    reader: Key
+    blob: Blob = field(hash=False)
+    pull_secrets: tuple[str, ...]
+    unpacked: bool = False
+
+
+@dataclass(frozen=True)
+class Mint:
+    """Answered with a map that holds a kubeconfig."""
+
+    identity: str
+    reader: Key
+    question: Json = field(compare=False)
+
+
+# Only the controller answers these. They reach beyond the management cluster.
+Outside = ReadSource | ReadComponents | ReadBlob | Mint
+Request = ReadContent | Compute | IsDoomed | Outside
 
 
 class Need(Exception):

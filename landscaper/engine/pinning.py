@@ -65,7 +65,7 @@ def blueprint_from_source(view: View, installation: Installation, given: SourceF
         raise unpinned(view, installation, given.name, for_items=False)
     origin, run = digest([pin.url, pin.revision, given.path], 16), installation.status.run
     # So a restart fetches nothing, and an unreachable remote disturbs nothing.
-    if run and run.origin == origin and (snapshot := last_snapshot(view, installation)):
+    if run and run.origin.startswith(origin) and (snapshot := last_snapshot(view, installation)):
         return snapshot.folder, origin
     with located(f'Source "{given.name}" at {pin.revision.removeprefix("sha256:")[:12]}'):
         return view.ask(ReadSource(installation.key.namespace, pin, given.path, installation.key)), origin

@@ -16,7 +16,8 @@ from landscaper.engine import graph
 from landscaper.engine.controls import is_current
 from landscaper.engine.exporting import Exported, ExportOrder, render_exports
 from landscaper.engine.landscape import View
-from landscaper.engine.needs import Compute, Content, ReadContent
+from landscaper.engine.needs import Content, ReadContent
+from landscaper.engine.questions import Call, computed
 from landscaper.engine.slots import Slot, exported_slots, slot_for
 from landscaper.engine.snapshots import Snapshot
 from landscaper.engine.state import store_state, stored_state
@@ -24,6 +25,7 @@ from landscaper.engine.stored_values import Value, value_of
 from landscaper.engine.writes import Change, Create, Delete, Write, new_secret
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput
+from landscaper.formats.numbers import whole_as_int
 
 _SEALED_KEY = "value"
 
@@ -106,7 +108,9 @@ def _exported(view: View, installation: Installation, snapshot: Snapshot, parts:
     order = ExportOrder(installation.key, snapshot, state, items, scope[DataObject], scope[Target])
     run = installation.status.run
     identity = digest([installation.metadata.uid, run and run.snapshot, parts])
-    exported: Exported = view.ask(Compute(identity, render_exports, order))
+    exported: Exported = computed(
+        view, identity, Call(render_exports, order), installation.key, snapshot.components
+    )
     return exported
 
 
@@ -177,15 +181,4 @@ def _fields(stored: DataObject | Target) -> Json:
 
 
 def _digest(fields: Json) -> str:
-    return digest(_as_stored(fields), 16)
-
-
-def _as_stored(value: Any) -> Any:
-    """The API server keeps numbers as int64 or float64, and writes 1.0 as 1."""
-    if isinstance(value, dict):
-        return {key: _as_stored(member) for key, member in value.items()}
-    if isinstance(value, list):
-        return [_as_stored(member) for member in value]
-    if isinstance(value, float | int) and not isinstance(value, bool):
-        return int(value) if abs(value) < 2**63 and value == int(value) else float(value)
-    return value
+    return digest(whole_as_int(fields), 16)

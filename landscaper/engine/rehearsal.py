@@ -14,15 +14,17 @@ from landscaper.api.data import DataObject, Target
 from landscaper.api.deployitem import DeployItem
 from landscaper.api.installation import Installation
 from landscaper.api.status import Phase
-from landscaper.engine.dry_run import MODELS, DryRun
+from landscaper.engine.dry_run import MODELS, OFFLINE, DryRun
 from landscaper.engine.exporting import render_exports
+from landscaper.engine.inputs import NO_VERIFICATION
 from landscaper.engine.item_plans import MissingSource
+from landscaper.engine.mappings import check_mappings
 from landscaper.engine.needs import Compute
 from landscaper.engine.pinning import MISSING_SOURCE
 from landscaper.engine.rendering import Rendered, RenderOrder
 from landscaper.engine.slots import exported_slots, slot_for
 from landscaper.engine.snapshots import Snapshot
-from landscaper.engine.stand_ins import STAND_IN_FUNCTIONS, stand_in_exports, stand_in_pin
+from landscaper.engine.stand_ins import STAND_IN_FUNCTIONS, stand_in_answer, stand_in_exports, stand_in_pin
 from landscaper.engine.static_checks import Call, Findings, check_call
 from landscaper.engine.writes import SetStatus
 from landscaper.formats.compression import unpacked
@@ -52,6 +54,7 @@ class _Stage:
     def __init__(self, call: Callable[[Callable[[Any], Any], Any], Any]) -> None:
         self._call = call
         self._world = DryRun(self._compute)
+        self._world.answer_outside = stand_in_answer
         self._result = Rehearsal()
         self._guessed: set[str] = set()
         """The paths of Installations that import a stand-in."""
@@ -99,6 +102,12 @@ class _Stage:
     def _prepare(self, installation: Installation, exported: set[Any]) -> None:
         findings: Findings | BadInput = Findings()
         try:
+            check_mappings(installation.spec)
+        except BadInput as error:
+            self._result.errors.append(f"{installation.path}: {error}")
+        if installation.spec.verification:
+            self._result.errors.append(f"{installation.path}: {NO_VERIFICATION}")
+        try:
             if inline := installation.spec.blueprint.inline:
                 findings = self._call(
                     check_call, Call(installation.path, inline.folder, "", installation.spec)
@@ -127,22 +136,23 @@ class _Stage:
                 self._guessed.add(installation.path)
 
     def _compute(self, job: Compute) -> Any:
-        if job.function is render_exports:
-            return self._call(stand_in_exports, job.argument)
-        order: RenderOrder = job.argument
+        call = job.argument
+        if call.function is render_exports:
+            return self._call(job.function, replace(call, function=stand_in_exports))
+        order: RenderOrder = call.order
         inputs = order.inputs
         from_export = any(inputs.origins.get(name, "").startswith("exported") for name in inputs.data)
         if from_export or (inputs.data and inputs.path.rpartition("/")[0] in self._guessed):
             self._guessed.add(inputs.path)
         order = replace(order, functions=STAND_IN_FUNCTIONS)
-        while isinstance(rendered := self._call(job.function, order), MissingSource):
+        while isinstance(rendered := self._call(job.function, replace(call, order=order)), MissingSource):
             order = replace(order, sources=order.sources | {str(rendered): stand_in_pin(str(rendered))})
         if isinstance(rendered, Rendered):
             snapshot = Snapshot.model_validate(unpacked(rendered.snapshot))
             self._result.items += _shown_items(inputs.key, inputs.path, snapshot)
             # Without Sources there are no revisions to follow.
             return rendered._replace(snapshot=snapshot.but(sources={}).encoded())
-        if inputs.path in self._guessed:
+        if isinstance(rendered, BadInput) and inputs.path in self._guessed:
             self._uncertain.add(inputs.path)
         return rendered
 
@@ -151,7 +161,11 @@ class _Stage:
         result.warnings += [f"{path}: {warning}" for warning in status.warnings]
         if not status.message.startswith(f"{path}: ") or status.message in result.errors:
             return
-        if path in self._uncertain:
+        if status.message.endswith(OFFLINE):
+            result.notes.append(
+                f"not rendered: {path}: registries are not read offline; validate its blueprint's folder"
+            )
+        elif path in self._uncertain:
             result.warnings.append(
                 f"{status.message}\n  Its imports are stand-ins here, so this may not happen in a cluster."
             )

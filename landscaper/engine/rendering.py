@@ -12,9 +12,12 @@ from landscaper.api.wiring import Wiring
 from landscaper.engine.binding import Bound, bind
 from landscaper.engine.blueprints import LoadedBlueprint, load_blueprint, refuse_repeats
 from landscaper.engine.child_plans import plan_children
-from landscaper.engine.executions import Executions, listed, mapped, masking
+from landscaper.engine.executions import Executions, bindings_about, listed, mapped, masking
+from landscaper.engine.functions import Functions
 from landscaper.engine.inputs import Inputs
 from landscaper.engine.item_plans import MissingSource, plan_items
+from landscaper.engine.mappings import check_mappings
+from landscaper.engine.questions import Replies
 from landscaper.engine.snapshots import VERSION, Snapshot
 from landscaper.formats.errors import BadInput, suggestion
 from landscaper.formats.masking import masked, secret_strings
@@ -43,26 +46,28 @@ class Rendered(NamedTuple):
     sources: set[str]
 
 
-def render(order: RenderOrder) -> Rendered | MissingSource:
+def render(order: RenderOrder, replies: Replies) -> Rendered | MissingSource:
     try:
-        return _render(order)
+        return _render(order, replies)
     except MissingSource as missing:
         return missing
 
 
-def _render(order: RenderOrder) -> Rendered:
+def _render(order: RenderOrder, replies: Replies) -> Rendered:
     inputs = order.inputs
-    sealed = bool(inputs.sensitive) or inputs.sealed_literals
+    sealed = bool(inputs.sensitive or replies.credentials) or inputs.sealed_literals
     secrets = [inputs.data.get(name) for name in inputs.sensitive]
     secrets += [_configs(inputs.targets[name]) for name in inputs.sensitive if name in inputs.targets]
-    mask = sorted({*secret_strings(secrets), *inputs.inherited_mask})
+    mask = sorted({*secret_strings(secrets), *inputs.inherited_mask, *replies.secrets})
     with masking(mask):
         blueprint = load_blueprint(inputs.folder, inputs.folder_name)
         check_exports(blueprint, inputs.wiring)
-        bound = bind(blueprint, inputs)
-        executions = Executions(
-            blueprint, inputs.key, bound.data | bound.targets, order.state, sealed, order.functions
-        )
+        check_mappings(inputs.wiring)
+        functions = Functions(inputs.components, replies)
+        bound = bind(blueprint, inputs, functions)
+        about = bindings_about(blueprint, inputs.components, inputs.definitions)
+        imports, offered = bound.data | bound.targets, functions.by_name() | order.functions
+        executions = Executions(blueprint, inputs.key, imports, order.state, sealed, offered, about)
         _run_import_executions(executions, bound)
         items = plan_items(executions, bound, inputs, order.sources)
         templated = [
@@ -84,6 +89,8 @@ def _render(order: RenderOrder) -> Rendered:
         folder_name=inputs.folder_name,
         wiring=inputs.wiring,
         sources=order.sources,
+        components=inputs.components,
+        definitions=inputs.definitions,
         data=bound.data,
         targets=bound.targets,
         sensitive=tuple(sorted(bound.sensitive)),

@@ -8,6 +8,7 @@ from pydantic import Field, ValidationError
 from landscaper.api import names
 from landscaper.api.base import Json, Key, Model
 from landscaper.api.builtin import SECRET_SIZE_LIMIT, Secret
+from landscaper.api.components import Components
 from landscaper.api.deployitem import DeployItemSpec
 from landscaper.api.installation import Installation, InstallationSpec
 from landscaper.api.source import Pin
@@ -52,6 +53,8 @@ class Snapshot(Model):
     wiring: Wiring
     sources: dict[str, Pin] = Field(default_factory=dict)
     """All of the namespace, because nobody knows yet which of them descendants will use."""
+    components: Components | None = None
+    definitions: Json = Field(default_factory=dict)
     data: Json = Field(default_factory=dict)
     targets: Json = Field(default_factory=dict)
     sensitive: tuple[str, ...] = ()

@@ -1,13 +1,18 @@
 """Values that take the place of what only a cluster could know, when files are checked offline."""
 
+import base64
 from typing import Any
 
 from landscaper.api import names
 from landscaper.api.base import Json
 from landscaper.api.blueprint import Port, TargetTemplate
+from landscaper.api.components import Component, Components, normal_descriptor
 from landscaper.api.source import Pin
 from landscaper.engine.blueprints import LoadedBlueprint, load_blueprint
+from landscaper.engine.dry_run import OFFLINE
 from landscaper.engine.exporting import Exported, ExportOrder, render_exports
+from landscaper.engine.needs import Mint, Outside, ReadComponents
+from landscaper.engine.questions import Replies
 from landscaper.engine.stored_values import Value
 from landscaper.formats.errors import BadInput
 
@@ -26,6 +31,17 @@ def stand_in_pin(source: str) -> Pin:
     return Pin(kind="git", url=f"<the Source {source}>", revision="<revision>")
 
 
+def stand_in_answer(request: Outside) -> Any:
+    if isinstance(request, Mint):
+        kubeconfig = base64.b64encode(b"<kubeconfig>").decode()
+        return {"kubeconfig": kubeconfig, "expirationTimestamp": 0, "expirationTimestampReadable": "<time>"}
+    if isinstance(request, ReadComponents) and (inline := request.wanted.inline):
+        alone = Component(descriptor=normal_descriptor(inline))
+        if not alone.descriptor["component"]["componentReferences"]:
+            return Components(root=alone.id, by_id={alone.id: alone})
+    return BadInput(OFFLINE)
+
+
 def _not_random(length: int = 24) -> str:
     return ("random" * length)[:length]
 
@@ -34,11 +50,11 @@ def _not_random(length: int = 24) -> str:
 STAND_IN_FUNCTIONS = {"random_string": _not_random}
 
 
-def stand_in_exports(order: ExportOrder) -> Exported:
+def stand_in_exports(order: ExportOrder, replies: Replies) -> Exported:
     """The real ones if the templates need nothing from a deployer."""
     snapshot = order.snapshot
     try:
-        return render_exports(order)
+        return render_exports(order, replies)
     except BadInput:
         if not snapshot.items and not snapshot.children:
             raise

@@ -6,8 +6,10 @@ from typing import Any
 from landscaper.api.wiring import Wiring
 from landscaper.engine.binding import missing_import
 from landscaper.engine.blueprints import load_blueprint
+from landscaper.engine.mappings import check_mappings
 from landscaper.engine.rendering import check_exports
 from landscaper.engine.stand_ins import stand_in
+from landscaper.engine.unsupported import unsupported_in
 from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder, inner_path
 
@@ -32,6 +34,8 @@ def check_call(call: Call) -> Findings:
     """With all the sub-Installations that are not templated."""
     findings = Findings()
     calls, seen = [call], set()
+    for fatal, sign in unsupported_in(call.folder, call.folder_name):
+        (findings.errors if fatal else findings.warnings).append(f"{call.path}: {sign}")
     for each in calls:
         try:
             blueprint = load_blueprint(each.folder, each.folder_name)
@@ -56,6 +60,7 @@ def check_call(call: Call) -> Findings:
         for template in blueprint.subinstallations:
             path, given = f"{each.path}/{template.name}", template.blueprint
             try:
+                check_mappings(template)
                 if given.path is not None:
                     name = inner_path(f"{each.folder_name}/{inner_path(given.path)}")
                     calls.append(Call(path, each.folder.subfolder(given.path), name, template))

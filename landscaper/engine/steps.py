@@ -10,16 +10,17 @@ from landscaper.api.deployitem import DeployItem
 from landscaper.api.installation import Installation, Run
 from landscaper.api.status import Phase
 from landscaper.engine import jobs, operations
+from landscaper.engine.components import component_origin
 from landscaper.engine.controls import Controls, controls_of
 from landscaper.engine.converging import Convergence
 from landscaper.engine.deletion import delete
 from landscaper.engine.inputs import Inputs, gather
 from landscaper.engine.item_plans import MissingSource
 from landscaper.engine.landscape import View
-from landscaper.engine.needs import Compute
 from landscaper.engine.outcomes import Outcome, Waiting, in_progress, outcome_of, report
 from landscaper.engine.pinning import available_pins, blueprint_revision, sources_moved, unpinned
 from landscaper.engine.publishing import require_sole_exporter
+from landscaper.engine.questions import Call, computed
 from landscaper.engine.rendering import Rendered, RenderOrder, render
 from landscaper.engine.settling import require_settled_upstream
 from landscaper.engine.snapshots import SNAPSHOT_KEY, last_snapshot, snapshot_name
@@ -29,6 +30,7 @@ from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput
 
 SUSPENDED = "Suspended"
+_ASK_OUTSIDE_AGAIN_AFTER = timedelta(minutes=1)
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,8 @@ def next_step(view: View, key: Key, settings: Settings, now: datetime) -> Decisi
     except BadInput as error:
         phase = Phase.DELETE_FAILED if installation.deleting else Phase.FAILED
         decision = _blocked(view, installation, Waiting("InvalidInput", str(error), phase), now)
+    if view.refused_outside:
+        decision.wake_by(now + _ASK_OUTSIDE_AGAIN_AFTER)
     if not decision.writes and not installation.deleting and not controls.suspended:
         _add_schedule(installation, decision, now)
     return decision
@@ -64,7 +68,7 @@ def _blocked(view: View, installation: Installation, cause: Waiting, now: dateti
     # The root must learn of a Source that a descendant waits for, to pin it once it is there.
     sources = tuple(sorted({*installation.status.sources, cause.source} - {""}))
     outcome = outcome_of(installation, cause.phase, cause.reason, cause)
-    revision = blueprint_revision(view, installation)
+    revision = blueprint_revision(view, installation) + component_origin(view, installation)
     return Decision(report(installation, outcome, now, sources=sources, blocked_revision=revision))
 
 
@@ -153,7 +157,9 @@ def _start_run(
     pins = available_pins(view, installation)
     order = RenderOrder(inputs, stored_state(view, installation), number, settings.sealed_types, pins)
     identity = digest([installation.metadata.uid, inputs.digest, order.state, number, str(pins)])
-    rendered: Rendered | MissingSource = view.ask(Compute(identity, render, order))
+    rendered: Rendered | MissingSource = computed(
+        view, identity, Call(render, order), installation.key, inputs.components
+    )
     if isinstance(rendered, MissingSource):
         raise unpinned(view, installation, str(rendered))
     name = snapshot_name(installation.name, rendered.snapshot)

@@ -1,18 +1,33 @@
-"""What the core does for every DeployItem, whether or not an Installation made it."""
+"""The next step for any object that the core looks after, and its duties besides Installations."""
 
 from datetime import datetime
 
 from landscaper.api import names
 from landscaper.api.base import Key
+from landscaper.api.data import Context
 from landscaper.api.deployitem import DeployItem
+from landscaper.api.installation import Installation
 from landscaper.engine import jobs
-from landscaper.engine.landscape import View, wiring_facet
-from landscaper.engine.steps import Settings
-from landscaper.engine.writes import Decision
+from landscaper.engine.landscape import Subject, View, wiring_facet
+from landscaper.engine.steps import Settings, next_step
+from landscaper.engine.writes import Create, Decision
 from landscaper.formats.durations import format_duration
 
 
-def supervise(view: View, key: Key, settings: Settings, now: datetime) -> Decision:
+def step_for(view: View, subject: Subject, settings: Settings, now: datetime) -> Decision:
+    model, key = subject
+    if model is Context:
+        return _provide_default_context(view, key)
+    return (next_step if model is Installation else _supervise)(view, key, settings, now)
+
+
+def _provide_default_context(view: View, key: Key) -> Decision:
+    """Go deployers fail without it."""
+    needed = not view.get(Context, key) and view.has(Installation, "in", key.namespace)
+    return Decision([Create(Context, key, {}, {})] if needed else [])
+
+
+def _supervise(view: View, key: Key, settings: Settings, now: datetime) -> Decision:
     item = view.get(DeployItem, key)
     if not item or item.flag(names.PAUSED):
         return Decision()

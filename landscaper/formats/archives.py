@@ -20,7 +20,7 @@ def unpack(archive: bytes) -> Folder:
     links: dict[str, str] = {}
     size = 0
     try:
-        with tarfile.open(fileobj=io.BytesIO(_inflated(archive)), mode="r:") as tar:
+        with tarfile.open(fileobj=io.BytesIO(inflated(archive)), mode="r:") as tar:
             for count, member in enumerate(tar):
                 size += member.size
                 _check_limits(size, count)
@@ -31,17 +31,20 @@ def unpack(archive: bytes) -> Folder:
                     links[name] = _link_target(name, member)
                 elif name and member.isfile() and (content := tar.extractfile(member)):
                     files[name] = content.read()
-    except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError) as error:
+    except tarfile.TarError as error:
         raise BadInput(f"this is no tar archive, or it is damaged: {error}") from None
     return Folder(_with_copies(files, links, size))
 
 
-def _inflated(archive: bytes) -> bytes:
+def inflated(archive: bytes) -> bytes:
     """Up to the limit only, which also bounds headers that claim any size."""
     if not archive.startswith(b"\x1f\x8b"):
         return archive
     room = SIZE_LIMIT + 1024 * FILE_LIMIT
-    content = gzip.GzipFile(fileobj=io.BytesIO(archive)).read(room)
+    try:
+        content = gzip.GzipFile(fileobj=io.BytesIO(archive)).read(room)
+    except (gzip.BadGzipFile, zlib.error, EOFError) as error:
+        raise BadInput(f"its gzip data is damaged: {error}") from None
     _check_limits(len(content) if len(content) == room else 0, 0)
     return content
 

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
+import orjson
+
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput, suggestion
 
@@ -86,7 +88,19 @@ class Folder:
 def _flattened(tree: dict[str, Any], prefix: str) -> Iterator[tuple[str, bytes]]:
     for name, entry in tree.items():
         path = inner_path(prefix + name)
-        if isinstance(entry, dict):
+        if isinstance(entry, dict) and entry.get("$type") in ("file", "yaml", "json"):
+            value = entry.get("value")
+            yield (
+                path,
+                value.encode()
+                if entry["$type"] == "file" and isinstance(value, str)
+                else orjson.dumps(value),
+            )
+        elif isinstance(entry, dict) and "$type" in entry:
+            raise BadInput(
+                f'the inline entry "{path}" has the $type {entry["$type"]}, which is not supported'
+            )
+        elif isinstance(entry, dict):
             yield from _flattened(entry, path + "/")
         elif entry is not None and not isinstance(entry, str):
             raise BadInput(f'the inline file "{path}" is not text; write "{name}: |" and indent its content')

@@ -198,7 +198,9 @@ class _Builder:
             key, key_size = self.node(event, depth, is_key=True)
             value, size = self.node(next(self.stream), depth)
             total += key_size + size
-            if key is _MERGE_KEY:
+            if key is _MERGE_KEY and isinstance(value, str) and value.startswith("(("):
+                own["<<"] = value  # Spiff's merge, which only Spiff can make.
+            elif key is _MERGE_KEY:
                 bases = value if isinstance(value, list) else [value]
                 if not all(isinstance(base, dict) for base in bases):
                     raise YamlError('"<<" takes a map or a list of maps', _line(event))

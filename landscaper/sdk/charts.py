@@ -4,6 +4,7 @@ import asyncio
 from pathlib import Path
 from typing import Any
 
+from landscaper.api.components import Blob
 from landscaper.formats.archives import unpack
 from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder
@@ -22,9 +23,11 @@ class ChartStore:
         return await self._local(await self._charts.from_registry(reference, self._plain_http))
 
     async def from_repository(self, url: str, name: str, version: str) -> Path:
-        if url.startswith("oci://"):
-            return await self.from_registry(f"{url.rstrip('/')}/{name}:{version}")
         return await self._local(await self._charts.from_repository(url, name, version, self._plain_http))
+
+    async def from_resource(self, key: str) -> Path:
+        """`key` is what a template's getResourceKey returned."""
+        return await self._local(await self._charts.from_resource(Blob.from_key(key), self._plain_http))
 
     async def from_url(self, url: str) -> Path:
         return await self.from_archive(await self._charts.download(url, self._plain_http))

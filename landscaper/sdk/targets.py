@@ -18,7 +18,7 @@ from landscaper.formats.errors import BadInput, located, suggestion
 from landscaper.formats.folders import decoded
 from landscaper.formats.hosts import HostPolicy
 from landscaper.kube.client import Client, path_of
-from landscaper.kube.connection import Connection
+from landscaper.kube.connection import Authorize, Connection
 from landscaper.kube.errors import ApiError, NotFound
 from landscaper.kube.tenant_kubeconfig import tenant_connection
 
@@ -99,29 +99,46 @@ class Clusters:
         if given == ["kubeconfig"]:
             return tenant_connection(content["kubeconfig"], self._hosts)
         if given == ["selfConfig"]:
-            return self._as_service_account(target.namespace, content["selfConfig"])
+            own = self._own.connection
+            assert own.anonymous_tls
+            authorize = self._tokens(target.namespace, content["selfConfig"], [])
+            return replace(own, tls=own.anonymous_tls, authorize=authorize, user_fields={})
         if given == ["oidcConfig"]:
-            raise BadInput("oidcConfig is not supported; use kubeconfig or selfConfig")
-        raise BadInput("its content must be a kubeconfig, or have exactly one of kubeconfig and selfConfig")
+            return self._trusting_our_tokens(target.namespace, content["oidcConfig"])
+        raise BadInput(
+            "its content must be a kubeconfig, or have one of kubeconfig, selfConfig and oidcConfig"
+        )
 
-    def _as_service_account(self, namespace: str, config: Any) -> Connection:
+    def _trusting_our_tokens(self, namespace: str, config: Any) -> Connection:
+        audience = config.get("audience") if isinstance(config, dict) else None
+        # Without one, the token that goes to that server would be good for the management cluster.
+        if not audience or not isinstance(audience, list):
+            raise BadInput("oidcConfig needs a list in `audience`")
+        cluster = {"server": config.get("server"), "certificate-authority-data": config.get("caData")}
+        kubeconfig = {
+            "contexts": [{"name": "it", "context": {}}],
+            "clusters": [{"name": "it", "cluster": cluster}],
+        }
+        return replace(
+            tenant_connection(kubeconfig, self._hosts), authorize=self._tokens(namespace, config, audience)
+        )
+
+    def _tokens(self, namespace: str, config: Any, audiences: list[str]) -> Authorize:
         try:
             key, seconds = (
                 Key(namespace, config["serviceAccount"]["name"]),
                 int(config.get("expirationSeconds") or 3600),
             )
         except (KeyError, TypeError, ValueError):
-            raise BadInput(
-                "selfConfig needs serviceAccount.name, and expirationSeconds is a number"
-            ) from None
+            raise BadInput("it needs serviceAccount.name, and expirationSeconds is a number") from None
         if not isinstance(key.name, str) or not names.is_object_name(key.name):
-            raise BadInput(f'selfConfig: "{key.name}" is no name of a ServiceAccount')
+            raise BadInput(f'"{key.name}" is no name of a ServiceAccount')
         header, renew_at = "", 0.0
 
         async def authorize(refused: bool) -> str:
             nonlocal header, renew_at
             if refused or time.monotonic() > renew_at:
-                request = {"spec": {"expirationSeconds": max(seconds, 600)}}
+                request = {"spec": {"expirationSeconds": max(seconds, 600), "audiences": audiences}}
                 try:
                     answer = await self._own.request(
                         "POST", path_of(SERVICE_ACCOUNT, key) + "/token", request
@@ -135,6 +152,4 @@ class Clusters:
                 )
             return header
 
-        own = self._own.connection
-        assert own.anonymous_tls
-        return replace(own, tls=own.anonymous_tls, authorize=authorize, user_fields={})
+        return authorize

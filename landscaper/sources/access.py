@@ -77,9 +77,9 @@ def _basic(user: str, password: str) -> str:
 
 def _from_docker_config(content: bytes, host: str) -> str | None:
     try:
-        for address, entry in orjson.loads(content)["auths"].items():
+        for address, entry in orjson.loads(content).get("auths", {}).items():
             named = address.rpartition("://")[2].partition("/")[0]
-            if named == host or (named in _DOCKER_HUB and host in _DOCKER_HUB):
+            if entry and (named == host or (named in _DOCKER_HUB and host in _DOCKER_HUB)):
                 return (
                     f"Basic {entry['auth']}"
                     if entry.get("auth")

@@ -23,7 +23,12 @@ class ContentCache:
         self._fetching: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()
 
     async def folder(
-        self, namespace: str, address: str, digest: str, fetch: Callable[[], Awaitable[bytes]]
+        self,
+        namespace: str,
+        address: str,
+        digest: str,
+        fetch: Callable[[], Awaitable[bytes]],
+        open_up: Callable[[bytes], Folder] = unpack,
     ) -> Folder:
         """`fetch` gets the archive, once for all who ask at the same time.
 
@@ -33,7 +38,7 @@ class ContentCache:
         async with self._fetching.setdefault(key, asyncio.Lock()):
             if key in self._folders:
                 return self._folders[key]
-            folder = await asyncio.to_thread(unpack, await fetch())
+            folder = await asyncio.to_thread(open_up, await fetch())
             with suppress(ValueError):  # It is larger than the whole cache.
                 self._folders[key] = folder
             return folder

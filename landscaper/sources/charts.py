@@ -7,14 +7,16 @@ from functools import partial
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 
-from landscaper.api.base import Key, LocalReference
+from landscaper.api.base import Key
 from landscaper.api.builtin import Secret, content_of
+from landscaper.api.components import Blob
 from landscaper.api.data import Context
 from landscaper.formats import yaml
+from landscaper.formats.archives import unpack
 from landscaper.formats.errors import BadInput, suggestion
 from landscaper.formats.folders import Folder, decoded
 from landscaper.formats.versions import highest_in
-from landscaper.sources.access import Credentials
+from landscaper.sources.components import ComponentReader
 from landscaper.sources.fetcher import Fetcher
 from landscaper.sources.oci import Reference, Repository
 from landscaper.sources.web import Web
@@ -30,12 +32,9 @@ class Charts:
         reference = Reference.parse(text)
         if not reference.version:
             raise BadInput(f'the chart "{text}" needs a tag or a digest')
-        context, credentials = await self._context(), Credentials()
-        for secret in context.registry_pull_secrets if context else ():
-            if secret.name and not credentials.authorization:
-                credentials = await self.fetcher.credentials(
-                    self.namespace, LocalReference(name=secret.name), reference.host
-                )
+        credentials = await self.fetcher.pull_credentials(
+            self.namespace, await self._pull_secrets(), reference.host
+        )
         repository = Repository(reference, credentials, self.fetcher.reach, plain_http)
         digest = await repository.digest_of(reference.version)
         return await self.fetcher.cache.folder(
@@ -43,6 +42,8 @@ class Charts:
         )
 
     async def from_repository(self, url: str, name: str, version: str, plain_http: bool) -> Folder:
+        if url.startswith("oci://"):
+            return await self.from_registry(f"{url.rstrip('/')}/{name}:{version}", plain_http)
         base = url.strip().rstrip("/") + "/"
         index = await self.download(base + "index.yaml", plain_http)
         address, digest = await asyncio.to_thread(_listed, index, name, version, base)
@@ -58,6 +59,33 @@ class Charts:
         return await self.fetcher.cache.folder(
             self.namespace, address, digest or hashlib.sha256(index).hexdigest(), fetch
         )
+
+    async def from_resource(self, blob: Blob, plain_http: bool) -> Folder:
+        access, kind = blob.access, str(blob.access.get("type", "")).partition("/")[0]
+        if kind == "helmChartRepository":
+            named = (str(access.get(f"helmChart{field}", "")) for field in ("RepoUrl", "Name", "Version"))
+            return await self.from_repository(next(named), next(named), next(named), plain_http)
+        if kind in ("helm", "Helm"):
+            name, _, version = str(access.get("helmChart", "")).partition(":")
+            return await self.from_repository(
+                str(access.get("helmRepository", "")),
+                name,
+                version or str(access.get("version", "")),
+                plain_http,
+            )
+        reader = ComponentReader(self.fetcher, self.namespace, await self._pull_secrets())
+        files = await asyncio.to_thread(unpack, await reader.content(blob))
+        # The ocm tool stores a whole OCI artifact, whose one gzipped blob is the chart.
+        inner = [
+            data
+            for name, data in files.files.items()
+            if name.startswith("blobs/") and data.startswith(b"\x1f\x8b")
+        ]
+        return await asyncio.to_thread(unpack, inner[0]) if inner else files
+
+    async def _pull_secrets(self) -> tuple[str, ...]:
+        context = await self._context()
+        return tuple(each.name for each in context.registry_pull_secrets if each.name) if context else ()
 
     async def download(self, url: str, plain_http: bool) -> bytes:
         answer = await Web(self.fetcher.reach, plain_http).get(url, await self._authorization(url))

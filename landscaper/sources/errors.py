@@ -1,7 +1,12 @@
-"""The failure of a remote that may pass. One that will not is a BadInput."""
+"""How a remote can fail, besides with a plain BadInput."""
 
+from landscaper.formats.errors import BadInput
 from landscaper.kube.errors import ApiError
 
 
 class Unavailable(ApiError):
-    pass
+    """It may pass."""
+
+
+class Missing(BadInput):
+    """Another place may have it."""

@@ -1,5 +1,6 @@
 """Finds the latest revision of a Source, and gets the files of a pinned one."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from landscaper.api.base import Key, LocalReference
@@ -60,6 +61,13 @@ class Fetcher:
         if not (secret := await self.client.get(Secret.kind, Key(namespace, reference.name))):
             raise BadInput(f'the Secret "{reference.name}" with the credentials does not exist')
         return Credentials.from_secret(content_of(secret), host)
+
+    async def pull_credentials(self, namespace: str, secrets: Iterable[str], host: str) -> Credentials:
+        """From the first of them that has some for this host."""
+        for name in secrets:
+            if (found := await self.credentials(namespace, LocalReference(name=name), host)).authorization:
+                return found
+        return Credentials()
 
     async def _repository(self, namespace: str, pin: Pin) -> Repository:
         reference = Reference.parse(pin.url)

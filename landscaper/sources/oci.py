@@ -1,7 +1,8 @@
-"""Reads from an OCI registry. All content is checked against its digest."""
+"""Reads from and writes to an OCI registry. All content is checked against its digest."""
 
 import hashlib
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
@@ -14,16 +15,15 @@ from landscaper.formats.errors import BadInput, shortened
 from landscaper.formats.hosts import is_loopback
 from landscaper.sources.access import Credentials, Reach
 from landscaper.sources.errors import Unavailable
-from landscaper.sources.web import Web
+from landscaper.sources.web import Answer, Web
 
 DIGEST = re.compile(r"sha256:[0-9a-f]{64}")
 _TAG = re.compile(r"\w[-.\w]{0,127}", re.ASCII)
 _REFERENCE = re.compile(
     r"(?P<host>[-.:\[\]\w]+)/(?P<name>[a-z0-9][-._a-z0-9]*(/[a-z0-9][-._a-z0-9]*)*)(:(?P<tag>[^@/]+))?(@(?P<digest>.+))?"
 )
-_MANIFESTS = (
-    "application/vnd.oci.image.manifest.v1+json, application/vnd.docker.distribution.manifest.v2+json"
-)
+IMAGE_MANIFEST = "application/vnd.oci.image.manifest.v1+json"
+_MANIFESTS = f"{IMAGE_MANIFEST}, application/vnd.docker.distribution.manifest.v2+json"
 _JSON_LIMIT = 4 * 2**20
 _TAG_PAGES = 100
 
@@ -53,20 +53,33 @@ class Repository:
         self._authorization: str | None = None
 
     async def digest_of(self, version: str) -> str:
-        return _digest(await self._manifest(version))
+        return _digest(await self.manifest(version))
 
     async def layer(self, digest: str) -> bytes:
         """The first that is a tar archive."""
         try:
-            layers = orjson.loads(await self._manifest(digest))["layers"]
+            layers = orjson.loads(await self.manifest(digest))["layers"]
             chosen = next(layer for layer in layers if "tar" in layer["mediaType"])
-            size, wanted = int(chosen["size"]), str(chosen["digest"])
+            wanted = str(chosen["digest"])
         except (KeyError, StopIteration, TypeError, ValueError):
             raise BadInput(f"{self._name} has no layer that is a tar archive") from None
-        if size > SIZE_LIMIT or not DIGEST.fullmatch(wanted):
-            raise BadInput(
-                f"the layer of {self._name} is larger than {SIZE_LIMIT // 2**20} MiB, or has no SHA-256"
-            )
+        return await self.blob(wanted)
+
+    async def push(self, tag: str, manifest: bytes, blobs: Iterable[bytes]) -> None:
+        if not _TAG.fullmatch(tag):
+            raise BadInput(f'"{tag}" cannot be a tag')
+        for content in blobs:
+            started = await self._send("POST", "blobs/uploads/", self._name, {}, b"")
+            place = started.headers.get("Location", "")
+            upload = f"{place}{'&' if '?' in place else '?'}digest={_digest(content)}"
+            await self._send("PUT", upload, self._name, {"Content-Type": "application/octet-stream"}, content)
+        await self._send(
+            "PUT", f"manifests/{tag}", f"{self._name}:{tag}", {"Content-Type": IMAGE_MANIFEST}, manifest
+        )
+
+    async def blob(self, wanted: str) -> bytes:
+        if not DIGEST.fullmatch(wanted):
+            raise BadInput(f'"{wanted}" in {self._name} is no SHA-256 digest')
         content, _ = await self._get(f"blobs/{wanted}", f"{self._name}@{wanted}", limit=SIZE_LIMIT)
         return self._verified(content, wanted)
 
@@ -80,7 +93,7 @@ class Repository:
             page = f"tags/list{following[1]}"
         raise BadInput(f"{self._name} has too many tags to search; name one")
 
-    async def _manifest(self, version: str) -> bytes:
+    async def manifest(self, version: str) -> bytes:
         if not DIGEST.fullmatch(version) and not _TAG.fullmatch(version):
             raise BadInput(f'"{version}" is neither a tag nor a SHA-256 digest')
         content, _ = await self._get(f"manifests/{version}", f"{self._name}:{version}", _MANIFESTS)
@@ -94,20 +107,38 @@ class Repository:
     async def _get(
         self, path: str, what: str, accept: str = "*/*", limit: int = _JSON_LIMIT
     ) -> tuple[bytes, str]:
+        answer = await self._send("GET", path, what, {"Accept": accept}, None, limit)
+        return answer.body, answer.headers.get("Link", "")
+
+    async def _send(
+        self,
+        method: str,
+        path: str,
+        what: str,
+        headers: dict[str, str],
+        body: bytes | None,
+        limit: int = _JSON_LIMIT,
+    ) -> Answer:
+        async def attempt() -> Answer:
+            url = urljoin(self._base, path)
+            ours = urlsplit(url).netloc == urlsplit(self._base).netloc
+            return await self._web.request(
+                method, url, self._authorization if ours else None, headers, body, limit
+            )
+
         try:
-            answer = await self._web.get(self._base + path, self._authorization, accept, limit)
+            answer = await attempt()
         except Unavailable:
             # As with Docker, a registry on loopback may speak plain HTTP.
             if not self._base.startswith("https:") or not is_loopback(urlsplit(self._base).hostname or ""):
                 raise
             self._base = self._base.replace("https:", "http:", 1)
-            return await self._get(path, what, accept, limit)
+            answer = await attempt()
         if answer.status == 401:
             self._authorization = await self._authenticate(answer.headers.get("WWW-Authenticate", ""))
-            answer = await self._web.get(self._base + path, self._authorization, accept, limit)
-        return answer.content(
-            what, _complaint(answer.body) if answer.status != 200 else ""
-        ), answer.headers.get("Link", "")
+            answer = await attempt()
+        answer.content(what, _complaint(answer.body) if answer.status >= 300 else "")
+        return answer
 
     async def _authenticate(self, challenge: str) -> str | None:
         given = self._credentials.authorization
@@ -126,6 +157,10 @@ class Repository:
         grant = _json(answer.content(f"the token service of {self._name}"))
         token = str(grant.get("token") or grant.get("access_token") or "")
         return f"Bearer {token}" if token.isprintable() else None
+
+
+def described(media_type: str, content: bytes) -> dict[str, Any]:
+    return {"mediaType": media_type, "digest": _digest(content), "size": len(content)}
 
 
 def _digest(content: bytes) -> str:

@@ -1,4 +1,4 @@
-"""GET requests to hosts that tenants name. Each redirect is checked like the first address."""
+"""Requests to hosts that tenants name. Each redirect is checked like the first address."""
 
 import ssl
 from collections.abc import Mapping
@@ -12,7 +12,7 @@ from landscaper.formats.archives import SIZE_LIMIT
 from landscaper.formats.errors import BadInput
 from landscaper.kube.transport import GuardedResolver
 from landscaper.sources.access import Reach
-from landscaper.sources.errors import Unavailable
+from landscaper.sources.errors import Missing, Unavailable
 
 _REDIRECTS = 5
 _TIMEOUT = aiohttp.ClientTimeout(total=300, sock_connect=10, sock_read=30)
@@ -25,13 +25,13 @@ class Answer:
     body: bytes
 
     def content(self, what: str, detail: str = "") -> bytes:
-        if self.status == 200:
+        if self.status < 300:
             return self.body
         cause = {401: "wrong or missing credentials", 403: "access denied", 404: "not found"}.get(
             self.status, "failed"
         )
         lasting = self.status < 500 and self.status not in (408, 429)
-        raise (BadInput if lasting else Unavailable)(
+        raise (Missing if self.status == 404 else BadInput if lasting else Unavailable)(
             f"{what}: {cause} ({self.status}{detail and f', {detail}'})"
         )
 
@@ -45,8 +45,19 @@ class Web:
     async def get(
         self, url: str, authorization: str | None = None, accept: str = "*/*", limit: int = SIZE_LIMIT
     ) -> Answer:
+        return await self.request("GET", url, authorization, {"Accept": accept}, None, limit)
+
+    async def request(
+        self,
+        method: str,
+        url: str,
+        authorization: str | None,
+        given: Mapping[str, str],
+        body: bytes | None,
+        limit: int,
+    ) -> Answer:
         connector = aiohttp.TCPConnector(ssl=self._tls(), resolver=GuardedResolver())
-        headers = {"Accept": accept, "User-Agent": f"landscaper/{__version__}", "Accept-Encoding": "identity"}
+        headers = {**given, "User-Agent": f"landscaper/{__version__}", "Accept-Encoding": "identity"}
         origin = self.reach.checked(url, ("https", "http"), self.plain_http)[:2]
         async with aiohttp.ClientSession(
             connector=connector, timeout=_TIMEOUT, auto_decompress=False
@@ -57,8 +68,8 @@ class Web:
                     {"Authorization": authorization} if authorization and parts[:2] == origin else {}
                 )
                 try:
-                    async with session.get(
-                        url, headers=headers | credentials, allow_redirects=False
+                    async with session.request(
+                        method, url, data=body, headers=headers | credentials, allow_redirects=False
                     ) as response:
                         if response.status not in (301, 302, 303, 307, 308):
                             return Answer(response.status, response.headers, await _read(response, limit))

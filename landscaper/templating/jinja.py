@@ -1,7 +1,7 @@
 """Jinja executions, in the immutable sandbox."""
 
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from types import CodeType
 from typing import Any
@@ -19,7 +19,7 @@ from landscaper.formats.folders import inner_path
 from landscaper.formats.masking import MASK
 from landscaper.templating.jinja_filters import FILTERS, random_string
 from landscaper.templating.placeholders import Captured, Placeholders, joined
-from landscaper.templating.template import Surroundings, Template, invalid_output, with_line_marks
+from landscaper.templating.template import Surroundings, Template, failure_in_output, line_mark
 
 _FILE_PREFIX = "template:"
 
@@ -30,11 +30,12 @@ def render(template: Template, surroundings: Surroundings) -> Any:
         return yaml.load(output, placeholders.resolve)
     except yaml.YamlError as error:
         shown = placeholders.shown(output, MASK if surroundings.sealed else None)
-        error.problem = placeholders.shown(error.problem, MASK)
-        raise invalid_output(template, error, shown, _output(template, surroundings, marks=True)[0]) from None
+        problem = f"the rendered text is not valid YAML: {placeholders.shown(error.problem, MASK)}"
+        marked, _ = _output(template, surroundings, marks=True)
+        raise failure_in_output(template, problem, error.line, shown, marked) from None
 
 
-def check_syntax(template: Template) -> None:
+def check_syntax(template: Template, _: Iterable[str]) -> None:
     _compiled(template, False)
 
 
@@ -80,7 +81,10 @@ class _LineMarks(Extension):
     def filter_stream(self, stream: TokenStream) -> Iterator[Token]:
         for token in stream:
             if token.type == "data":
-                yield token._replace(value=with_line_marks(token.value, stream.name or "", token.lineno))
+                lines = enumerate(token.value.split("\n"), token.lineno)
+                yield token._replace(
+                    value="\n".join(line_mark(stream.name or "", n) + text for n, text in lines)
+                )
             else:
                 yield token
 

@@ -7,7 +7,6 @@ from typing import Any
 
 from landscaper.formats.errors import BadInput, shortened
 from landscaper.formats.folders import Folder
-from landscaper.formats.yaml import YamlError
 
 _LINE_MARK = re.compile("\ue002([^\ue002\ue003]*):(\\d+)\ue003")
 _CONTEXT_LINES = 2
@@ -19,6 +18,8 @@ class Template:
     file: str
     first_line: int = 1
     """Where the text begins in that file."""
+    within: tuple[str | int, ...] = ()
+    """For Spiff that is written as YAML: the template is this part of the text."""
 
     def place(self, line: int) -> str:
         return f"{self.file}:{self.first_line + line - 1}"
@@ -34,25 +35,28 @@ class Surroundings:
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     sealed: bool = False
     """Some binding is sensitive, so errors must not show what was put in."""
+    tolerates_missing: bool = False
 
     def file_name(self, path: str) -> str:
         return f"{self.folder_name}/{path}" if self.folder_name else path
 
 
-def with_line_marks(text: str, file: str, line: int) -> str:
-    """Marks each line of literal template text, so that a line of output can be traced back."""
-    return "\n".join(f"\ue002{file}:{line + i}\ue003{part}" for i, part in enumerate(text.split("\n")))
+def line_mark(file: str, line: int) -> str:
+    """Put into a template's literal text, it lets a line of output be traced back."""
+    return f"\ue002{file}:{line}\ue003"
 
 
-def invalid_output(template: Template, error: YamlError, output: str, marked_output: str) -> BadInput:
+def failure_in_output(
+    template: Template, problem: str, line: int, output: str, marked_output: str
+) -> BadInput:
     lines = output.split("\n")
-    broken = min(error.line, len(output.rstrip("\n").split("\n")))
+    broken = min(line, len(output.rstrip("\n").split("\n")))
     marked = marked_output.split("\n")[:broken]
     marks = _LINE_MARK.findall(marked[-1])[:1] or _LINE_MARK.findall("".join(marked))[-1:]
     place = "{}:{}".format(*marks[0]) if marks else template.place(1)
     first = max(1, broken - _CONTEXT_LINES)
     excerpt = [
-        f"{'>' if number == broken else ' '} {number:4} | {shortened(line, 200)}"
-        for number, line in enumerate(lines[first - 1 : broken + _CONTEXT_LINES], first)
+        f"{'>' if number == broken else ' '} {number:4} | {shortened(text, 200)}"
+        for number, text in enumerate(lines[first - 1 : broken + _CONTEXT_LINES], first)
     ]
-    return BadInput("\n".join([f"{place}: the rendered text is not valid YAML: {error.problem}", *excerpt]))
+    return BadInput("\n".join([f"{place}: {problem}", *excerpt]))

@@ -239,4 +239,4 @@ def test_a_landscape_runs_in_order_converges_and_deletes(seed):
         play.check_run_start = lambda *_: None  # What is being deleted no longer follows the model.
         world.write(Delete(play.root(node)))
     play.run()
-    assert sorted(key.name for _, key in world.objects) == ["cluster", "s0", "s1"]
+    assert sorted(key.name for _, key in world.objects) == ["cluster", "default", "s0", "s1"]

@@ -39,10 +39,10 @@ class Chart(Config):
     """A packaged chart."""
     plain_http: bool = False
     """Allows HTTP without TLS to a host other than loopback."""
-    resource_ref: Any = None
-    """A resource of a component version, which is not supported."""
+    resource_ref: str = ""
+    """A resource of a component version, as getResourceKey names it."""
     from_resource: Any = None
-    """The same."""
+    """An older form of `resourceRef`, which is not supported."""
 
 
 class HelmConfig(ApplyOptions):

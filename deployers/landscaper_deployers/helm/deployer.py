@@ -79,15 +79,17 @@ class HelmDeployer(Deployer[HelmConfig]):
 
 async def _chart(job: Job[HelmConfig]) -> Path:
     chart, source = job.config.chart, await job.source()
-    if chart.resource_ref or chart.from_resource:
-        raise BadInput("charts from component versions are not supported; use chart.ref")
-    if sum(map(bool, (source, chart.ref, chart.helm_chart_repo, chart.archive))) != 1:
+    if chart.from_resource:
+        raise BadInput("chart.fromResource is not supported; use chart.resourceRef")
+    if sum(map(bool, (source, chart.ref, chart.resource_ref, chart.helm_chart_repo, chart.archive))) != 1:
         raise BadInput(
-            "give exactly one of chart.ref, chart.helmChartRepo, chart.archive and the item's source"
+            "give exactly one of chart.ref, .resourceRef, .helmChartRepo, .archive and the item's source"
         )
     store = ChartStore(job, chart.plain_http)
     if source:
         return source.folder
+    if chart.resource_ref:
+        return await store.from_resource(chart.resource_ref)
     if listed := chart.helm_chart_repo:
         return await store.from_repository(
             listed.helm_chart_repo_url, listed.helm_chart_name, listed.helm_chart_version

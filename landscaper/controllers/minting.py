@@ -1,0 +1,64 @@
+"""Makes the kubeconfigs that templates ask for, with the credentials of a Target."""
+
+import base64
+from datetime import datetime
+
+from landscaper.api import names
+from landscaper.api.base import Json, Key, Kind
+from landscaper.api.builtin import SERVICE_ACCOUNT
+from landscaper.formats import yaml
+from landscaper.formats.errors import BadInput
+from landscaper.kube.client import Client, path_of
+from landscaper.kube.connection import kubeconfig_for
+from landscaper.kube.errors import ApiError
+from landscaper.sdk.targets import Clusters, read_target
+
+_SHOOT = Kind("core.gardener.cloud/v1beta1", "Shoot", "shoots")
+
+
+async def mint(management: Client, clusters: Clusters, namespace: str, question: Json) -> Json:
+    if not names.is_object_name(question["target"]):
+        raise BadInput("its last argument must be an imported Target")
+    async with clusters.connected(
+        await read_target(management, Key(namespace, question["target"]))
+    ) as client:
+        if question["function"] == "getOidcKubeconfig":
+            flags = [f"--oidc-issuer-url={question['issuer']}", f"--oidc-client-id={question['client']}"]
+            flags += [f"--oidc-extra-scope={scope}" for scope in ("email", "profile", "groups")]
+            login = {"apiVersion": "client.authentication.k8s.io/v1beta1", "command": "kubectl"}
+            return {
+                "kubeconfig": await _kubeconfig(
+                    client, {"exec": login | {"args": ["oidc-login", "get-token", *flags]}}
+                )
+            }
+        try:
+            return await _requested(client, question)
+        except ApiError as error:
+            raise (BadInput(str(error)) if 400 <= error.status < 429 else error) from None
+
+
+async def _requested(client: Client, question: Json) -> Json:
+    key, request = (
+        Key(question["namespace"], question["name"]),
+        {"spec": {"expirationSeconds": question["seconds"]}},
+    )
+    if not all(map(names.is_object_name, key)):
+        raise BadInput(f'"{key}" is no namespace and name')
+    if question["function"] == "getShootAdminKubeconfig":
+        kind = {"apiVersion": "authentication.gardener.cloud/v1alpha1", "kind": "AdminKubeconfigRequest"}
+        status = (await client.request("POST", f"{path_of(_SHOOT, key)}/adminkubeconfig", kind | request))[
+            "status"
+        ]
+    else:
+        status = (await client.request("POST", f"{path_of(SERVICE_ACCOUNT, key)}/token", request))["status"]
+        status["kubeconfig"] = await _kubeconfig(client, {"token": status["token"]})
+    expiry = datetime.fromisoformat(status["expirationTimestamp"])
+    return dict(
+        status, expirationTimestamp=int(expiry.timestamp()), expirationTimestampReadable=expiry.isoformat(" ")
+    )
+
+
+async def _kubeconfig(client: Client, user: Json) -> str:
+    kubeconfig = await kubeconfig_for(client.connection)
+    kubeconfig["users"][0]["user"] = user
+    return base64.b64encode(yaml.dump(kubeconfig).encode()).decode()

@@ -1,0 +1,26 @@
+"""JSON has one kind of number, and Go reads it as a float."""
+
+from collections.abc import Callable
+from typing import Any
+
+_EXACT = 2**53
+
+
+def whole_as_int(value: Any) -> Any:
+    """As Go writes JSON: 1.0 is 1."""
+    return _each_number(
+        value, lambda number: int(number) if abs(number) < 2**63 and number == int(number) else float(number)
+    )
+
+
+def exact_as_float(value: Any) -> Any:
+    """As Go reads JSON, except that an integer which a float cannot hold stays exact."""
+    return _each_number(value, lambda number: float(number) if abs(number) <= _EXACT else number)
+
+
+def _each_number(value: Any, convert: Callable[[float], float]) -> Any:
+    if isinstance(value, dict):
+        return {key: _each_number(member, convert) for key, member in value.items()}
+    if isinstance(value, list | tuple):
+        return [_each_number(member, convert) for member in value]
+    return convert(value) if isinstance(value, int | float) and not isinstance(value, bool) else value

@@ -1,0 +1,169 @@
+"""Reads component versions from OCI registries, in the layout of the Open Component Model."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import orjson
+
+from landscaper.api.base import Json
+from landscaper.api.components import Blob, Component, Components, Lookup, normal_descriptor
+from landscaper.api.data import ComponentPattern
+from landscaper.api.installation import ComponentLocation
+from landscaper.formats import yaml
+from landscaper.formats.archives import unpack
+from landscaper.formats.digests import digest
+from landscaper.formats.errors import BadInput, located
+from landscaper.formats.folders import Folder, decoded
+from landscaper.runtime.tasks import each
+from landscaper.sources.errors import Missing
+from landscaper.sources.fetcher import Fetcher
+from landscaper.sources.oci import Reference, Repository
+
+DESCRIPTOR_FILE = "component-descriptor.yaml"
+MAX_COMPONENTS = 500
+_INLINE_LABEL = "landscaper.gardener.cloud/component-descriptor"
+_CONTENT = "content"
+
+
+def repository_of(context: Any, component: str) -> str:
+    """With http:// in front if the context asks for that."""
+    kind = str(context.get("type", "")) if isinstance(context, dict) else ""
+    if kind.partition("/")[0].lower() != "ociregistry" or not isinstance(context.get("baseUrl"), str):
+        raise BadInput("a repositoryContext must have the type ociRegistry and a baseUrl")
+    if context.get("componentNameMapping") not in (None, "", "urlPath"):
+        raise BadInput("of componentNameMapping, only urlPath is supported")
+    base = context["baseUrl"].removeprefix("https://").removeprefix("oci://")
+    return "/".join(
+        part.strip("/")
+        for part in (base, str(context.get("subPath") or ""), "component-descriptors", component)
+        if part
+    )
+
+
+def tag_of(version: str) -> str:
+    return version.replace("+", ".build-")
+
+
+@dataclass(frozen=True)
+class ComponentReader:
+    fetcher: Fetcher
+    namespace: str
+    pull_secrets: tuple[str, ...]
+
+    async def closure(self, wanted: ComponentLocation, lookup: Lookup, occasion: str) -> Components:
+        """A new `occasion` looks at the registry again. Otherwise a version is taken never to change."""
+        fetch = partial(self._component, lookup, occasion)
+        if wanted.inline or not wanted.ref:
+            descriptor = normal_descriptor(wanted.inline)
+            context = (descriptor["component"]["repositoryContexts"] or [lookup.repository])[-1]
+            root = Component(descriptor=descriptor)
+        else:
+            context = wanted.ref.repository_context or lookup.repository
+            root = await fetch(ComponentPattern(**wanted.ref.model_dump() | {"repository_context": context}))
+        found, level = {root.id: root}, [root]
+
+        async def referred(reference: Json) -> Component:
+            for label in reference.get("labels") or []:
+                if isinstance(label, dict) and label.get("name") == _INLINE_LABEL:
+                    value = label.get("value")
+                    return Component(
+                        descriptor=normal_descriptor(yaml.load(value) if isinstance(value, str) else value)
+                    )
+            pattern = ComponentPattern(
+                component_name=reference["componentName"], version=reference["version"]
+            )
+            return await fetch(pattern.but(repository_context=context))
+
+        for component in level:
+            references = component.descriptor["component"]["componentReferences"]
+            others = await each(referred, references, at_once=8)
+            ids = {reference["name"]: other.id for reference, other in zip(references, others, strict=True)}
+            found[component.id] = component.but(references=ids)
+            level += [found.setdefault(other.id, other) for other in others if other.id not in found]
+            if len(found) > MAX_COMPONENTS:
+                raise BadInput(f"{root.id} refers to more than {MAX_COMPONENTS} components")
+        return Components(root=root.id, by_id=found, pull_secrets=self.pull_secrets)
+
+    async def content(self, blob: Blob) -> bytes:
+        access, kind = blob.access, str(blob.access.get("type", "")).partition("/")[0]
+        if kind in ("localBlob", "localOciBlob") and blob.repository:
+            wanted = str(access.get("localReference") or access.get("digest")).replace("sha256.", "sha256:")
+            repository, credentials = await self._repository(blob.repository)
+            return await self._cached(blob.repository, credentials + wanted, partial(repository.blob, wanted))
+        if kind in ("ociRegistry", "ociArtifact", "ociImage", "OCIImage"):
+            address = str(access.get("imageReference"))
+            repository, credentials = await self._repository(address)
+            manifest = await repository.digest_of(Reference.parse(address).version or "latest")
+            return await self._cached(address, credentials + manifest, partial(repository.layer, manifest))
+        raise BadInput(f'content cannot be read through the access type "{kind}" here')
+
+    async def _component(self, lookup: Lookup, occasion: str, original: ComponentPattern) -> Component:
+        wanted = overwritten(original, lookup)
+        name, version = wanted.component_name, wanted.version
+        fitting = [
+            one
+            for one in lookup.resolvers
+            if f"{name}/".startswith(one.prefix.rstrip("/") + "/") or not one.prefix
+        ]
+        ranked = sorted(fitting, key=lambda one: (-one.priority, -len(one.prefix)))
+        contexts = list(filter(None, [wanted.repository_context, *(one.repository for one in ranked)]))
+        misses = []
+        with located(f"component {name}:{version}"):
+            for address in (repository_of(context, name) for context in contexts):
+                repository, credentials = await self._repository(address)
+                try:
+                    text = await self._cached(
+                        address,
+                        f"{credentials}{version} {occasion}",
+                        partial(_descriptor, repository, version),
+                    )
+                except Missing as error:
+                    misses.append(str(error))
+                else:
+                    return Component(descriptor=normal_descriptor(orjson.loads(text)), repository=address)
+            raise BadInput(
+                "; ".join(misses) or "neither it nor its Context has a repositoryContext or a resolver"
+            )
+
+    async def _repository(self, address: str) -> tuple[Repository, str]:
+        """With a digest of the credentials."""
+        reference = Reference.parse(address.removeprefix("http://"))
+        credentials = await self.fetcher.pull_credentials(self.namespace, self.pull_secrets, reference.host)
+        repository = Repository(reference, credentials, self.fetcher.reach, address.startswith("http://"))
+        return repository, digest(credentials.authorization)
+
+    async def _cached(self, address: str, version: str, fetch: Any) -> bytes:
+        def whole(content: bytes) -> Folder:
+            return Folder({_CONTENT: content})
+
+        return (await self.fetcher.cache.folder(self.namespace, address, version, fetch, whole)).files[
+            _CONTENT
+        ]
+
+
+def overwritten(original: ComponentPattern, lookup: Lookup) -> ComponentPattern:
+    """Entries match the original reference, and each field is replaced once at most."""
+    given, changes = dict(original), dict[str, Any]()
+    for overwrite in lookup.overwrites:
+        wanted, new = (
+            {name: value for name, value in each if value}
+            for each in (overwrite.source, overwrite.substitution)
+        )
+        if wanted.items() <= given.items() and not new.keys() & changes.keys():
+            changes |= new
+    return original.but(**changes)
+
+
+async def _descriptor(repository: Repository, version: str) -> bytes:
+    """As JSON, which is quicker to read again."""
+    try:
+        manifest = orjson.loads(await repository.manifest(tag_of(version)))
+        config = orjson.loads(await repository.blob(manifest["config"]["digest"]))
+        layer = config["componentDescriptorLayer"]
+        content = await repository.blob(layer["digest"])
+        packed = "tar" in layer["mediaType"]
+    except (KeyError, TypeError, ValueError):
+        raise BadInput("what the registry has under that name is no component version") from None
+    text = unpack(content).text(DESCRIPTOR_FILE) if packed else decoded(content, "the descriptor")
+    return orjson.dumps(yaml.load(text))

@@ -1,0 +1,189 @@
+"""GoTemplate executions. This is the only module that knows gotpl."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import asdict, dataclass, is_dataclass
+from functools import cache
+from typing import Any
+
+from landscaper.formats import yaml
+from landscaper.formats.errors import BadInput
+from landscaper.formats.folders import inner_path
+from landscaper.formats.numbers import exact_as_float, whole_as_int
+from landscaper.templating.template import Surroundings, Template, failure_in_output, line_mark
+
+_NO_VALUE = "<no value>"
+_REACH_THE_HOST = ("env", "expandenv", "getHostByName")
+_OWN = ("include", "readFile", "readDir", "toYaml", "fromYaml")
+# Those of sprig's certificates, versions and times, and of what readDir gives.
+_FIELDS = ("Cert", "Key", "Major", "Minor", "Patch")
+_METHODS = (
+    *("Major", "Minor", "Patch", "Prerelease", "Metadata", "Original", "String", "Compare", "Equal"),
+    *("LessThan", "GreaterThan", "IncMajor", "IncMinor", "IncPatch", "Name", "IsDir", "Size"),
+)
+_ACTION = re.compile(
+    r"""(\{\{(?:-\s)?/\*.*?\*/(?:\s-)?\}\}|\{\{(?:"(?:\\.|[^"\\\n])*"|`[^`]*`|[^"`])*?\}\})""", re.DOTALL
+)
+_INCLUDE_DEPTH = 50
+
+
+def render(template: Template, surroundings: Surroundings) -> Any:
+    # `set` and its kin change their argument, so each rendering gets a copy.
+    output = _Rendering(surroundings, marks=False).text(template, exact_as_float(dict(surroundings.bindings)))
+    try:
+        if _NO_VALUE in output and not surroundings.tolerates_missing:
+            line = output[: output.index(_NO_VALUE)].count("\n") + 1
+            problem = f"a value is missing: it rendered as {_NO_VALUE}"
+        else:
+            return whole_as_int(yaml.load(output))
+    except yaml.YamlError as error:
+        line, problem = error.line, f"the rendered text is not valid YAML: {error.problem}"
+    marked = _Rendering(surroundings, marks=True).text(template, exact_as_float(dict(surroundings.bindings)))
+    raise failure_in_output(
+        template, problem, line, _literals_only(output, template) if surroundings.sealed else output, marked
+    )
+
+
+def check_syntax(template: Template, functions: Iterable[str]) -> None:
+    _parsed(template, template.text, dict.fromkeys((*_OWN, *functions), _any_arguments))
+
+
+def _any_arguments(*_: object) -> None:
+    pass
+
+
+@cache
+def _sprig() -> dict[str, Callable[..., object]]:
+    from gotpl.funcs.sprig import text_func_map
+
+    return {name: function for name, function in text_func_map().items() if name not in _REACH_THE_HOST}
+
+
+def _parsed(template: Template, text: str, more: Mapping[str, Callable[..., object]]) -> Any:
+    # The import takes a third of a second, which those without Go templates need not pay.
+    import gotpl
+
+    functions = _sprig() | dict(more)
+    policy = gotpl.SandboxPolicy(
+        allow_attributes=_FIELDS,
+        allow_methods=_METHODS,
+        allow_functions=functions,
+        max_template_chars=len(text),
+        # The worker's limits bound time and memory.
+        default_budget=gotpl.ExecutionBudget(max_template_depth=1000),
+    )
+    try:
+        return gotpl.Template(
+            text, name=template.file, functions=functions, missing_key="zero", sandbox=policy
+        )
+    except gotpl.TemplateSyntaxError as error:
+        raise BadInput(f"{template.place(error.line)}: {str(error).partition(': ')[2]}") from None
+
+
+@dataclass(frozen=True)
+class _FileInfo:
+    name: str
+    size: int | None
+
+    def Name(self) -> str:  # noqa: N802
+        return self.name
+
+    def IsDir(self) -> bool:  # noqa: N802
+        return self.size is None
+
+    def Size(self) -> int:  # noqa: N802
+        return self.size or 0
+
+
+@dataclass
+class _Rendering:
+    surroundings: Surroundings
+    marks: bool
+    depth: int = 0
+
+    def text(self, template: Template, dot: Any) -> str:
+        import gotpl
+
+        files = self.surroundings.files
+        own: dict[str, Callable[..., object]] = {
+            "include": self._include,
+            "readFile": lambda path: files.read(path),
+            "readDir": self._read_dir,
+            "toYaml": lambda value: yaml.dump(_plain(value), sort_keys=True).removesuffix("\n"),
+            "fromYaml": lambda text: exact_as_float(
+                yaml.load(text.decode() if isinstance(text, bytes) else text)
+            ),
+        }
+        shared = {name: _adapted(function) for name, function in self.surroundings.functions.items()}
+        try:
+            return str(
+                _parsed(template, _marked(template) if self.marks else template.text, own | shared).render(
+                    dot
+                )
+            )
+        except gotpl.TemplateExecutionError as error:
+            if isinstance(error.__cause__, MemoryError):
+                raise MemoryError from None
+            cause = error.__cause__ if isinstance(error.__cause__, BadInput) else error.message
+            raise BadInput(f"{template.place(error.line or 1)}: {cause}") from None
+
+    def _include(self, path: str, dot: object) -> str:
+        if self.depth >= _INCLUDE_DEPTH:
+            raise RecursionError("it includes itself without end")
+        self.depth += 1
+        try:
+            name = self.surroundings.file_name(inner_path(path))
+            return self.text(Template(self.surroundings.files.text(path), name), dot)
+        finally:
+            self.depth -= 1
+
+    def _read_dir(self, path: str) -> list[_FileInfo]:
+        files = self.surroundings.files.subfolder(path).files
+        entries = {
+            name.partition("/")[0]: None if "/" in name else len(content) for name, content in files.items()
+        }
+        return [_FileInfo(name, entries[name]) for name in sorted(entries)]
+
+
+def _adapted(function: Callable[..., Any]) -> Callable[..., object]:
+    def call(*arguments: object) -> object:
+        return exact_as_float(function(*_plain(arguments)))
+
+    return call
+
+
+def _plain(value: Any) -> Any:
+    """JSON, from what gotpl passes to a function."""
+    if isinstance(value, Mapping):
+        return {str(key): _plain(member) for key, member in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(member) for member in value]
+    if isinstance(value, bytes):
+        return value.decode()
+    if isinstance(value, str | int | float):
+        return whole_as_int(value)
+    if value is None or repr(value) in ("INVALID", "UNTYPED_NIL"):
+        return None
+    return _plain(asdict(value)) if is_dataclass(value) and not isinstance(value, type) else str(value)
+
+
+def _marked(template: Template) -> str:
+    """A mark goes before a line's first visible character, where it does not change what `{{-` trims."""
+    pieces, line = [], template.first_line
+    for index, piece in enumerate(_ACTION.split(template.text)):
+        lines = piece.split("\n")
+        if index % 2 == 0:
+            for offset, text in enumerate(lines):
+                if visible := text.lstrip():
+                    lines[offset] = (
+                        text.removesuffix(visible) + line_mark(template.file, line + offset) + visible
+                    )
+        pieces.append("\n".join(lines))
+        line += len(lines) - 1
+    return "".join(pieces)
+
+
+def _literals_only(output: str, template: Template) -> str:
+    """Any other word may have been made from a sensitive value."""
+    known = {*re.findall(r"\w+", template.text), "no", "value"}
+    return re.sub(r"\w+", lambda word: word[0] if word[0] in known else "***", output)

@@ -1,0 +1,1 @@
+"""The part of Spiff that Landscaper's blueprints use. Anything else is refused by name."""
