@@ -19,7 +19,16 @@ from landscaper.runtime.tasks import stop
 PATIENCE = int(os.environ.get("LANDSCAPER_TEST_PATIENCE", "120"))
 API_VERSIONS = {
     **dict.fromkeys(
-        ("Installation", "DeployItem", "DataObject", "Target", "Context", "Source"), names.API_VERSION
+        (
+            "Installation",
+            "DeployItem",
+            "DataObject",
+            "Target",
+            "Context",
+            "Source",
+            "ComponentVersionOverwrites",
+        ),
+        names.API_VERSION,
     ),
     **dict.fromkeys(("Deployment", "StatefulSet", "DaemonSet"), "apps/v1"),
     "Job": "batch/v1",

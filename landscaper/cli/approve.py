@@ -15,6 +15,8 @@ async def command(client: Client, name: str, expected: str | None) -> None:
     """Approves the one step that an Installation's status shows as waiting."""
     (installation,) = await named_installations(client, [name])
     approval = installation.status.pending_approval
+    if installation.spec.suspend and not installation.deleting:
+        raise BadInput(f"{installation.path} is suspended; resume it first")
     if not approval:
         raise BadInput(f"nothing in {installation.path} waits for approval")
     if expected and expected != approval.id:

@@ -69,12 +69,14 @@ def _chosen(mirror: Mirror, keys: list[Key]) -> list[Key]:
 
 
 def _has_failure(mirror: Mirror, keys: list[Key], until_gone: bool) -> bool:
-    """In one of these, or unless they are being deleted, anywhere upstream."""
+    """In one of these, or unless they are being deleted, anywhere upstream. A suspension is as final."""
     view, reached = View(mirror.landscape, {}), dict.fromkeys(keys)
     frontier = list(reached)
     for key in frontier:
         installation = mirror.installations.get(key)
         if installation.status.phase in FAILED_PHASES if installation else not until_gone:
+            return True
+        if installation and installation.spec.suspend and key in keys and not until_gone:
             return True
         fresh = (
             [] if until_gone else [each for each in view.concluded(predecessors, key) if each not in reached]
@@ -86,7 +88,9 @@ def _has_failure(mirror: Mirror, keys: list[Key], until_gone: bool) -> bool:
 
 def _causes(mirror: Mirror, keys: list[Key], until_gone: bool) -> str:
     found = [mirror.installations[key] for key in keys if key in mirror.installations]
-    open_ones = [each for each in found if until_gone or each.status.phase != Phase.SUCCEEDED]
+    open_ones = [
+        each for each in found if until_gone or each.spec.suspend or each.status.phase != Phase.SUCCEEDED
+    ]
     open_ones.sort(key=lambda each: each.status.phase not in FAILED_PHASES)
     causes = [
         each.status.message or f"{each.path}: no controller has acted on it; is one running?"

@@ -22,7 +22,7 @@ from landscaper.engine.landscape import OBSERVED, Landscape, View
 from landscaper.engine.needs import Need, Outside, ReadSource, Request
 from landscaper.engine.outcomes import Waiting
 from landscaper.engine.pinning import is_observed
-from landscaper.engine.settling import is_settled, require_settled_upstream
+from landscaper.engine.settling import is_up_to_date, require_settled_upstream
 from landscaper.engine.steps import Settings, next_step
 from landscaper.engine.writes import SetStatus
 from landscaper.formats.errors import BadInput
@@ -65,7 +65,7 @@ class Mirror:
                     require_settled_upstream(view, self.installations[key])
             except (Waiting, BadInput):
                 return False
-            return believed() and all(view.concluded(is_settled, key) for key in keys)
+            return believed() and all(is_up_to_date(view, self.installations[key]) for key in keys)
 
         try:
             return believed() and (not self.complete or await self._ask(proven))

@@ -8,6 +8,7 @@ from landscaper.formats.folders import Folder
 
 BLUEPRINT_FILE = "blueprint.yaml"
 PACKED_LIMIT = 2**20
+_READ_BY_TOOLS = (".helmignore", ".terraform.lock.hcl")
 
 
 def packed_folder(root: Path) -> Folder:
@@ -25,7 +26,7 @@ def packed_folder(root: Path) -> Folder:
 def _files(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
     """Hidden files stay out: editors and git leave them behind, and people keep credentials in them."""
     for entry in sorted(folder.iterdir()):
-        if entry.name.startswith("."):
+        if entry.name.startswith(".") and entry.name not in _READ_BY_TOOLS:
             continue
         real = entry.resolve()
         if not real.is_relative_to(above[0]) or real in above:

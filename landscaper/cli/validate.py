@@ -43,7 +43,9 @@ def command(
         print_findings(result)
         if valid:
             counts = counted(result.installations, "Installation"), counted(len(result.items), "DeployItem")
-            click.echo(f"valid: {', '.join(counts)}" if others else "valid")
+            click.echo(
+                f"valid: {', '.join(counts)}" if others else "valid, as far as that shows without rendering"
+            )
     return 0 if valid else 1
 
 

@@ -61,6 +61,13 @@ def _bind_all(
             _check_targets(port, inputs.targets[port.name])
             bound.targets[port.name] = inputs.targets[port.name]
         elif port.name in given:
+            wants_text = isinstance(port.json_schema, dict) and port.json_schema.get("type") == "string"
+            if (
+                wants_text
+                and port.name in inputs.texts
+                and port.name not in inputs.wiring.import_data_mappings
+            ):
+                given[port.name] = inputs.texts[port.name]
             _check_data(blueprint, port, given[port.name], inputs, bound)
             bound.data[port.name] = given[port.name]
         elif port.required:

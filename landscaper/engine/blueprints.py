@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import cached_property
 from typing import Any
 
@@ -27,6 +28,7 @@ STAGES = {
     "subinstallation": "subinstallationExecutions",
     "export": "exportExecutions",
 }
+_MAKE_PARTS = ("deployExecutions", "subinstallations", "subinstallationExecutions")
 _ENGINES: dict[str, Any] = {"Jinja": jinja, "GoTemplate": go, "Spiff": spiff}
 
 
@@ -63,6 +65,7 @@ class LoadedBlueprint:
         self.warnings: list[str] = []
         self._text, self.raw = self._yaml_file(BLUEPRINT_FILE)
         self.definition = parse(Blueprint, self.raw, self.warnings, self._locator(BLUEPRINT_FILE, self._text))
+        self._refuse_misspelt_parts()
         with located(self.file_name(BLUEPRINT_FILE)):
             refuse_repeats("import", (port.name for port in self.all_imports))
             refuse_repeats("export", (port.name for port in self.definition.exports))
@@ -80,6 +83,15 @@ class LoadedBlueprint:
 
     def file_name(self, path: str) -> str:
         return inner_path(f"{self.folder_name}/{inner_path(path)}")
+
+    def _refuse_misspelt_parts(self) -> None:
+        """Other stray fields only warn. One of these would read as "nothing", and have everything pruned."""
+        known = [field.alias or name for name, field in Blueprint.model_fields.items()]
+        for stray in self.raw.keys() - set(known):
+            meant = "".join(get_close_matches(stray, known, n=1, cutoff=0.8))
+            if meant in _MAKE_PARTS and meant not in self.raw:
+                place = self._locator(BLUEPRINT_FILE, self._text)([stray])
+                raise BadInput(f'{place} is not a known field (did you mean "{meant}"?)')
 
     def _file_text(self, path: str) -> str:
         with located(self.folder_name or "blueprint"):
@@ -131,6 +143,10 @@ class LoadedBlueprint:
         problems = []
         for step in (step for steps in self.steps.values() for step in steps):
             try:
+                if not step.template.text.strip():
+                    raise BadInput(
+                        f"{step.place}: the template is empty; remove its execution if that is meant"
+                    )
                 _ENGINES[step.engine].check_syntax(step.template, NAMES)
             except BadInput as error:
                 problems.append(str(error))

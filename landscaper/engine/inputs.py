@@ -38,6 +38,8 @@ class Inputs:
     context: str = ""
     data: Json = field(default_factory=dict)
     targets: Json = field(default_factory=dict)
+    texts: dict[str, str] = field(default_factory=dict)
+    """The stored text of data that YAML does not read as a string, for imports that want one."""
     sensitive: tuple[str, ...] = ()
     sealed_literals: bool = False
     inherited_mask: tuple[str, ...] = ()
@@ -53,7 +55,7 @@ class Inputs:
     @cached_property
     def digest(self) -> str:
         targets = {name: target_identity(target) for name, target in self.targets.items()}
-        content = [self.folder.digest, self.wiring.to_json(), self.context, self.data, targets]
+        content = [self.folder.digest, self.wiring.to_json(), self.context, self.data, self.texts, targets]
         content += [self.components.digest] if self.components else []
         return digest([*content, self.sensitive, self.sealed_literals, self.tree_force, self.own_force])
 
@@ -99,6 +101,7 @@ def gather(view: View, installation: Installation) -> Inputs:
         context=spec.context,
         data={name: value.content for name, value in data.items()},
         targets={name: value.content for name, value in targets.items()},
+        texts={name: value.text for name, value in data.items() if value.text is not None},
         sensitive=sensitive,
         sealed_literals=sealed_literals,
         inherited_mask=parent.mask if parent and sealed_literals else (),

@@ -118,6 +118,7 @@ class Items:
             return outcome
         elif item and item.status.job_open:
             writes += jobs.interrupt(item, "a newer version replaces this job", self.now)
+            return jobs.awaiting_stop(self.controls, item)
         elif may_start:
             self._start(planned, item, mode)
         return in_progress(self._owner)

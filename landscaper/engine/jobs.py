@@ -14,7 +14,7 @@ from landscaper.api.deployitem import DeployItem, DeployItemSpec, DeployItemStat
 from landscaper.api.status import Phase, TransitionTimes, conditions_for, error_for
 from landscaper.engine.controls import Controls
 from landscaper.engine.landscape import View
-from landscaper.engine.outcomes import PROGRESSING, Outcome
+from landscaper.engine.outcomes import PROGRESSING, Outcome, in_progress
 from landscaper.engine.writes import Decision, SetStatus, Write, annotate, discard, release
 from landscaper.formats.digests import digest
 
@@ -79,6 +79,15 @@ def abandon(view: View, item: DeployItem) -> list[Write]:
     for secret in view.find(Secret, names.ITEM, item.key.namespace, names.label_value(item.name)):
         writes += release(secret) if names.RETAIN in secret.metadata.labels else discard(secret)
     return [*writes, *release(item)]
+
+
+def awaiting_stop(controls: Controls, item: DeployItem) -> Outcome:
+    """Most jobs stop at once. One that does not, such as a hook, says what it is still doing."""
+    status, owner = item.status, controls.lineage[0]
+    if not status.interruptible or status.reason != "Waiting":
+        return in_progress(owner)
+    message = f"{owner.path}/{item.short_name}: the previous job must end first: {status.message}"
+    return Outcome(Phase.PROGRESSING, "WaitingForJob", message)
 
 
 def follow(view: View, controls: Controls, item: DeployItem, now: datetime, decision: Decision) -> Outcome:

@@ -53,7 +53,7 @@ def _remove(
     asked = jobs.goal_of(item) == jobs.DELETE_GOAL
     if status.job_open and not asked:
         writes += jobs.interrupt(item, "the item is being deleted", now)
-        return None
+        return jobs.awaiting_stop(controls, item)
     forced = [each.status.forced.to_json() for each in controls.lineage]
     attempt = jobs.attempt_for(view, item.key.namespace, item.spec, forced)
     if status.job_open:

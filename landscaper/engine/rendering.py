@@ -56,7 +56,7 @@ def render(order: RenderOrder, replies: Replies) -> Rendered | MissingSource:
 def _render(order: RenderOrder, replies: Replies) -> Rendered:
     inputs = order.inputs
     sealed = bool(inputs.sensitive or replies.credentials) or inputs.sealed_literals
-    secrets = [inputs.data.get(name) for name in inputs.sensitive]
+    secrets = [given.get(name) for name in inputs.sensitive for given in (inputs.data, inputs.texts)]
     secrets += [_configs(inputs.targets[name]) for name in inputs.sensitive if name in inputs.targets]
     mask = sorted({*secret_strings(secrets), *inputs.inherited_mask, *replies.secrets})
     with masking(mask):

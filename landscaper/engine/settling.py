@@ -40,6 +40,14 @@ def is_settled(view: View, key: Key) -> bool:
         return status.phase in (Phase.SUCCEEDED, Phase.INIT_DELETE)
     if installation.spec.suspend or installation.flag(names.PAUSED):
         return True
+    return is_up_to_date(view, installation)
+
+
+def is_up_to_date(view: View, installation: Installation) -> bool:
+    """Whether it has succeeded on its present inputs."""
+    status = installation.status
+    if not (run := status.run):
+        return False
     seen = status.observed_generation == installation.metadata.generation
     if not seen or status.phase != Phase.SUCCEEDED or names.OPERATION in installation.metadata.annotations:
         return False

@@ -1,6 +1,7 @@
 """Values that take the place of what only a cluster could know, when files are checked offline."""
 
 import base64
+import re
 from typing import Any
 
 from landscaper.api import names
@@ -55,8 +56,8 @@ def stand_in_exports(order: ExportOrder, replies: Replies) -> Exported:
     snapshot = order.snapshot
     try:
         return render_exports(order, replies)
-    except BadInput:
-        if not snapshot.items and not snapshot.children:
+    except BadInput as error:
+        if not (snapshot.items or snapshot.children) or _names_no_item(order, str(error)):
             raise
     blueprint = load_blueprint(snapshot.folder, snapshot.folder_name)
     sealed = snapshot.sealed or any(value.sensitive for value in order.data.values())
@@ -66,6 +67,15 @@ def stand_in_exports(order: ExportOrder, replies: Replies) -> Exported:
         content = stand_in(blueprint, port, port.name) if port.port_type == "data" else target
         values.setdefault(port.name, Value(content, sealed if port.sensitive is None else port.sensitive))
     return Exported(values, order.state)
+
+
+def _names_no_item(order: ExportOrder, error: str) -> bool:
+    """Items have no exports offline, but their names are known."""
+    missing = re.search(r'there is no key "([^"]+)"', error)
+    if not missing or missing[1] in order.items:
+        return False
+    usage = re.compile(rf"deployitems\.{re.escape(missing[1])}\b".encode())
+    return any(usage.search(content) for content in order.snapshot.folder.files.values())
 
 
 def _example(schema: Any, bundle: Json, label: str, depth: int) -> Any:

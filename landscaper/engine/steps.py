@@ -132,13 +132,10 @@ def _suspended(installation: Installation, now: datetime) -> Decision:
     status = installation.status
     if not installation.spec.suspend:
         return Decision()
+    outcome = outcome_of(installation, status.phase or Phase.INIT, SUSPENDED, "suspended")
     if status.phase == Phase.FAILED:
-        return Decision(report(installation, Outcome(status.phase, status.reason, status.message), now))
-    return Decision(
-        report(
-            installation, outcome_of(installation, status.phase or Phase.INIT, SUSPENDED, "suspended"), now
-        )
-    )
+        outcome = Outcome(status.phase, status.reason, status.message)
+    return Decision(report(installation, outcome, now))
 
 
 def _interrupted(view: View, installation: Installation, now: datetime) -> Decision:

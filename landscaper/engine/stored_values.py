@@ -22,6 +22,8 @@ LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 class Value(NamedTuple):
     content: Any
     sensitive: bool = False
+    text: str | None = None
+    """What was stored, if YAML reads it as something other than a string."""
 
 
 def value_of(view: View, stored: DataObject | Target) -> Value:
@@ -66,7 +68,11 @@ def keyed_value(
     if reference.key and reference.key not in content.keys:
         hint = suggestion(reference.key, content.keys)
         raise Waiting(MISSING_IMPORT, f'the {what} has no key "{reference.key}"{hint}')
-    return Value(content.parsed(_parsed, reference.key, what, exact), model is Secret)
+    value = content.parsed(_parsed, reference.key, what, exact)
+    if exact or not reference.key or isinstance(value, str):
+        return Value(value, model is Secret)
+    text = decoded(content.keys[reference.key], what)
+    return Value(value, model is Secret, text if "\n" in text.strip() else text.strip())
 
 
 def _parsed(keys: Mapping[str, bytes], key: str, what: str, exact: bool) -> Any:

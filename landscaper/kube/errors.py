@@ -32,10 +32,11 @@ class UnknownKind(ApiError):
     pass
 
 
+_HOPELESS = ("failed to create typed patch", "failed to convert new object", "too large")
 _BY_STATUS = {400: Invalid, 404: NotFound, 409: Conflict, 410: Expired, 413: Invalid, 422: Invalid}
 
 
 def error_from(status: int, message: str, reason: str = "") -> ApiError:
     # Server-side apply answers 500 for an object that does not fit its schema, and so does etcd for its size.
-    hopeless = status == 500 and ("failed to create typed patch" in message or "too large" in message)
+    hopeless = status == 500 and any(words in message for words in _HOPELESS)
     return (Invalid if hopeless else _BY_STATUS.get(status, ApiError))(message, status, reason)

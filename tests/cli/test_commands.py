@@ -65,6 +65,8 @@ async def test_operations(tenant):
     await tenant.cli("suspend", "app")
     await tenant.put(installation("app", blueprint(item("main", **gate("open")))))
     await tenant.says("app", "suspended")
+    assert (await tenant.cli("wait", "app")).err == "error: app: suspended\n"
+    assert "resume it first" in (await tenant.cli("approve", "app")).err
     await tenant.cli("resume", "app")
     await tenant.says("app", "gate")
     await tenant.cli("interrupt", "app")
@@ -82,3 +84,10 @@ async def test_init_installs_the_kinds_and_says_so_when_they_are_missing(remote)
     assert "landscaper init" in (await remote.cli("status")).err
     assert (await remote.cli("init", "--crds-only")).status == 0
     assert (await remote.kubectl("get", "inst,di,dobj,tgt,ctx")).status == 0
+
+
+async def test_applying_what_is_being_deleted_says_so(tenant):
+    held = installation("held", relay("held"))
+    await tenant.deploy(held, installation("user", relay("user"), dependsOn=["held"]))
+    await tenant.delete("held")
+    assert "is being deleted" in (await tenant.cli("apply", "-f", "-", stdin=as_file(held))).err

@@ -238,3 +238,8 @@ async def test_a_self_target_has_only_its_service_accounts_rights(tenant):
     )
     assert granted.status == 0
     await tenant.succeeded("app")
+
+
+async def test_a_secret_that_is_not_base64_fails_at_once(tenant):
+    await tenant.put(app(kube("v1", "Secret", "it", data={"p": "not base64"})))
+    await tenant.fails("app", "illegal base64")

@@ -32,19 +32,28 @@ async def test_g5_invalid_output_names_file_and_line_and_leaves_what_is_deployed
     assert await tenant.get("DeployItem", "app/main") == before
 
 
+TWICE = {"twice": "(( |n|->n == 0 ? 0 :twice(n - 1) + twice(n - 1) ))", "a": "(( twice(40) ))"}
+DOUBLING = {"a": f'(( sum[{list(range(40))}|"x"|text,n|->text text] ))'}
+
+
 @pytest.mark.parametrize(
-    ("text", "cause"),
+    ("engine", "text", "cause"),
     [
         (
+            "Jinja",
             "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}",
-            "more than 5 seconds",
+            "5 seconds",
         ),
-        ('{{ "x" * 5000000000 }}', "MiB of memory"),
+        ("Jinja", '{{ "x" * 5000000000 }}', "MiB of memory"),
+        ("GoTemplate", "{{ range until 99999 }}{{ range until 99999 }}{{ end }}{{ end }}", "5 seconds"),
+        ("GoTemplate", '{{ repeat 5000000000 "x" }}', "MiB of memory"),
+        ("Spiff", TWICE, "5 seconds"),
+        ("Spiff", DOUBLING, "MiB of memory"),
     ],
-    ids=["loop", "memory"],
+    ids=[f"{engine}-{what}" for engine in ("jinja", "go", "spiff") for what in ("loop", "memory")],
 )
-async def test_a_runaway_template_fails_alone(tenant, text, cause):
-    await tenant.put(installation("bad", blueprint(deployExecutions=jinja(text))))
+async def test_a_runaway_template_fails_alone(tenant, engine, text, cause):
+    await tenant.put(installation("bad", blueprint(deployExecutions=[{"type": engine, "template": text}])))
     await tenant.deploy(installation("good", relay("good")))
     await tenant.fails("bad", cause)
 

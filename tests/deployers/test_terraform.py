@@ -257,6 +257,7 @@ async def test_a_newer_version_lets_a_running_apply_finish(tenant, pipe):
         await tenant.deploy(
             installation("witness", blueprint(typed_item("terraform", files={"main.tf": ""})))
         )
+        await tenant.says("app", "the previous job must end first: applying the plan")
         assert phase(await tenant.get("DeployItem", "app/main")) == "Progressing"
     await tenant.succeeded("app")
     assert await tenant.data("out", "DataObject") == {"v": 2}
@@ -280,6 +281,10 @@ async def test_an_interrupted_apply_saves_its_state_and_frees_the_lock(tenant, p
     ("config", "cause"),
     [
         ({"files": {"../main.tf": ""}}, "leads out of its folder"),
+        (
+            {"files": {"main.tf": 'variable "size" { default = 1 }'}, "variables": {"sise": 3}},
+            'no variable "sise", only: size',
+        ),
         ({"files": {"main.txt": ""}}, "there is no .tf file"),
         ({"files": {"main.tf": ""}, "env": [{"name": "TF_CLI_ARGS", "value": "-state=x"}]}, "is reserved"),
     ],

@@ -1,8 +1,6 @@
 import pytest
 
 from landscaper.api import names
-from landscaper.engine.rehearsal import rehearse
-from landscaper.formats.errors import BadInput
 from tests.builders import (
     blueprint,
     child,
@@ -16,30 +14,7 @@ from tests.builders import (
     target,
     template,
 )
-
-
-def call(function, argument):
-    try:
-        return function(argument)
-    except BadInput as error:
-        return error
-
-
-def play(*objects):
-    everything = [target("cluster", {"kubeconfig": "x"}), *objects]
-    return rehearse([obj | {"metadata": obj["metadata"] | {"namespace": "ns"}} for obj in everything], call)
-
-
-def seen(*imports, **fields):
-    text = '{% set data = dict(imports | items | rejectattr("0", "eq", "cluster")) %}\n'
-    text += template({"deployItems": [{"name": "main", "type": "t", "config": "{{ data }}"}]})
-    return blueprint(imports=imports, deployExecutions=jinja(text), **fields)
-
-
-def configs(result):
-    assert not result.errors
-    return {each["metadata"]["annotations"][names.PATH]: each["spec"].get("config") for each in result.items}
-
+from tests.offline import configs, play, seen
 
 OPTIONAL = {
     "name": "tls",
@@ -209,6 +184,14 @@ def a_child(name="a", **wired):
         ),
         (blueprint(deployExecutions=jinja("a: 1\n{% if %}\n")), "blueprint.yaml:9: Expected an expression"),
         (blueprint(deployExecutions=jinja("deployitems: []")), 'did you mean "deployItems"'),
+        (
+            blueprint(deployExecution=jinja("a: 1")),
+            'deployExecution is not a known field (did you mean "deployExecutions"?)',
+        ),
+        (
+            blueprint(deployExecutions=[{"type": "Jinja", "file": "f"}], files={"f": "\n"}),
+            "f: the template is empty",
+        ),
         (blueprint(item("a"), item("a")), 'the item name "a" is given 2 times'),
         (blueprint(item("a", depends_on=["b"]), item("b", depends_on=["a"])), "items form a cycle"),
         (blueprint(item("a", depends_on=["nope"])), '"nope", which is no item'),
@@ -274,3 +257,16 @@ def test_a_stray_field_warns_with_its_line_and_goes_on():
     result = play(installation("app", blueprint(item("main"), jsonSchema="x")))
     assert len(result.items) == 1
     assert 'jsonSchema is not a known field (did you mean "jsonSchemaVersion"?)' in result.warnings[0]
+
+
+@pytest.mark.parametrize("text", ["0123456", "1.10", "", "pass: word", "no"])
+def test_an_import_that_wants_a_string_gets_the_stored_text(text):
+    stored = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "m"}, "data": {"k": text}}
+    files = seen({"name": "x", "schema": {"type": "string"}})
+    app = installation("app", files, imports={"x": {"configMapRef": {"name": "m", "key": "k"}}})
+    assert configs(play(app, stored)) == {"app/main": {"x": text}}
+
+
+def test_an_export_from_an_item_that_does_not_exist_is_found_offline():
+    files = blueprint(item("main"), exports={"out": "{{ deployitems.mian.a }}"})
+    assert 'did you mean "main"' in play(installation("app", files, exports={"out": "k"})).errors[0]

@@ -19,8 +19,17 @@ _PATH_KEYS = ("path", "paths", "files", "envs", "env")
 
 
 async def objects_in(source: Checkout, home: Path) -> list[dict[str, Any]]:
-    if not _kustomization_in(source.folder):
-        return await asyncio.to_thread(_plain_objects, source)
+    if _kustomization_in(source.folder):
+        return await _built(source, home)
+    # An emptied folder must not read as a wish to prune everything.
+    if not (objects := await asyncio.to_thread(_plain_objects, source)):
+        raise BadInput(
+            f'the folder "{source.folder.relative_to(source.root)}" has no YAML files with objects'
+        )
+    return objects
+
+
+async def _built(source: Checkout, home: Path) -> list[dict[str, Any]]:
     await asyncio.to_thread(_refuse_what_is_outside, source)
     # Without a PATH it finds no git, whatever the check may have missed.
     ran = await run_program(
@@ -38,8 +47,6 @@ def _plain_objects(source: Checkout) -> list[dict[str, Any]]:
         if file.suffix.lower() in _SUFFIXES and file.is_file()
         if not any(part.startswith(".") for part in file.relative_to(source.folder).parts)
     ]
-    if not files:
-        raise BadInput(f'the folder "{source.folder.relative_to(source.root)}" has no YAML files')
     for file in files:
         if file.name in _KUSTOMIZATIONS:
             raise BadInput(f"{file.relative_to(source.root)} needs a kustomization in the item's own folder")
@@ -61,9 +68,12 @@ def _refuse_what_is_outside(source: Checkout) -> None:
         for entry in _referred_to(parse_yaml(file.read_bytes(), name), folder, name):
             path = (folder / entry).resolve()
             if "://" in entry or not path.is_relative_to(source.root) or not path.exists():
-                raise BadInput(
-                    f'{name}: "{entry}" is not in the source; remote bases and files are not loaded'
+                why = (
+                    "`apply` packs no hidden files"
+                    if path.name.startswith(".")
+                    else "remote bases and files are not loaded"
                 )
+                raise BadInput(f'{name}: "{entry}" is not in the source; {why}')
             if path.is_dir() and path not in folders:
                 folders.append(path)
 

@@ -1,4 +1,4 @@
-from landscaper.sdk import Deployer, Exports, Job
+from landscaper.sdk import BadInput, Deployer, Exports, Job
 from landscaper_deployers.terraform.backend import Backend
 from landscaper_deployers.terraform.config import TerraformConfig
 from landscaper_deployers.terraform.modules import current_module, last_applied, record_of
@@ -14,6 +14,11 @@ class TerraformDeployer(Deployer[TerraformConfig]):
         record = record_of(module, config)
         terraform = await Terraform.initialized(job, module.folder, config)
         plan = await terraform.plan(destroy=False)
+        # Terraform only warns, and goes on with the default of the one that was meant.
+        if unknown := sorted(config.variables.keys() - set(plan.variables)):
+            raise BadInput(
+                f'the module has no variable "{unknown[0]}", only: {", ".join(plan.variables) or "none"}'
+            )
         if plan.changes and config.approval == "always":
             await job.require_approval(plan.summary, "Plan")
         elif plan.destructive and config.approval == "destructive":

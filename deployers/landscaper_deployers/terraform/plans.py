@@ -23,14 +23,22 @@ class Plan:
     changes: list[tuple[str, str]]
     """A verb and an address, with the destructive ones first."""
     fingerprint: str
+    variables: list[str]
+    """Those that the module declares."""
 
     @classmethod
     def parse(cls, shown: bytes) -> Self:
-        planned: list[Any] = json.loads(shown).get("resource_changes") or []
+        whole = json.loads(shown)
+        variables = list(whole.get("configuration", {}).get("root_module", {}).get("variables", {}))
+        planned: list[Any] = whole.get("resource_changes") or []
         real = [each for each in planned if each["change"]["actions"] not in (["no-op"], ["read"])]
         changes = [(_verb(each["change"]["actions"]), each["address"]) for each in real]
         fingerprint = hashlib.sha256(json.dumps(real, sort_keys=True).encode()).hexdigest()[:12]
-        return cls(sorted(changes, key=lambda change: (change[0] not in _DESTRUCTIVE, change)), fingerprint)
+        return cls(
+            sorted(changes, key=lambda change: (change[0] not in _DESTRUCTIVE, change)),
+            fingerprint,
+            variables,
+        )
 
     @property
     def destructive(self) -> bool:

@@ -1,0 +1,198 @@
+"""What Landscaper's blueprints rely on, beyond its guided tour."""
+
+import pytest
+
+from landscaper.api import names
+from tests.builders import blueprint, child, data_object, installation, secret
+from tests.offline import configs, play, seen
+
+DESCRIPTOR = {
+    "component": {
+        "name": "example.com/app",
+        "version": "1.0.0",
+        "repositoryContexts": [{"baseUrl": "old.test"}, {"baseUrl": "new.test"}],
+        "resources": [
+            {
+                "name": "image",
+                "type": "ociImage",
+                "extraIdentity": {"arch": arch},
+                "access": {"type": "ociRegistry", "imageReference": f"r.test:5000/app:{arch}"},
+            }
+            for arch in ("amd64", "arm64")
+        ]
+        + [{"name": "odd", "type": "blob", "access": {"type": "s3", "bucket": "b"}}],
+    }
+}
+MOCK = f"{names.GROUP}/mock"
+
+
+def go(text, name=None):
+    return {"type": "GoTemplate", "template": text} | ({"name": name} if name else {})
+
+
+def showing(config, name="main"):
+    return go(f"deployItems:\n- name: {name}\n  type: {MOCK}\n  config: {config}\n")
+
+
+def config_of(execution, **wired):
+    files = blueprint(deployExecutions=[execution], imports=list(wired.get("values", ())))
+    return configs(play(installation("app", files, componentDescriptor={"inline": DESCRIPTOR}, **wired)))[
+        "app/main"
+    ]
+
+
+def test_every_execution_sees_the_component_the_blueprint_and_whole_targets():
+    fields = {
+        "cd": ".cd.component.name",
+        "components": "len .components.components",
+        "blueprint": "(index .blueprint.imports 0).name",
+        "definition": ".componentDescriptorDef.inline.component.version",
+        "hasBlueprintDef": 'hasKey . "blueprintDef"',
+        "target": "list .imports.cluster.kind .imports.cluster.metadata.name .imports.cluster.spec.config.kubeconfig",
+    }
+    assert config_of(
+        showing(
+            "{" + ", ".join(f"{key}: {{{{ {action} | toJson }}}} " for key, action in fields.items()) + "}"
+        )
+    ) == {
+        "cd": "example.com/app",
+        "components": 1,
+        "blueprint": "cluster",
+        "definition": "1.0.0",
+        "hasBlueprintDef": True,
+        "target": ["Target", "cluster", "x"],
+    }
+
+
+@pytest.mark.parametrize(
+    ("in_go", "in_spiff", "value"),
+    [
+        (
+            '(getResource .cd "name" "image" "arch" "arm64").access.imageReference',
+            'getResource(cd, "name", "image", "arch", "arm64").access.imageReference',
+            "r.test:5000/app:arm64",
+        ),
+        ('(getResource "name" "odd").access.bucket', 'getResource("name", "odd").access.bucket', "b"),
+        ('getResources .cd "type" "ociImage" | len', 'length(getResources(cd, "type", "ociImage"))', 2),
+        ("(getRepositoryContext .cd).baseUrl", "getRepositoryContext(cd).baseUrl", "new.test"),
+        ('parseOCIRef "h:5000/a:1"', 'parseOCIRef("h:5000/a:1")', ["h:5000/a", "1"]),
+        ('ociRefRepo "h/a@sha256:0"', 'ociRefRepo("h/a@sha256:0")', "h/a"),
+        ('ociRefVersion "h/a@sha256:0"', 'ociRefVersion("h/a@sha256:0")', "sha256:0"),
+    ],
+)
+def test_landscapers_functions_work_in_both_engines(in_go, in_spiff, value):
+    structured = {"deployItems": [{"name": "main", "type": MOCK, "config": {"v": f"(( {in_spiff} ))"}}]}
+    assert config_of(showing(f"{{v: {{{{ {in_go} | toJson }}}} }}")) == {"v": value}
+    assert config_of({"type": "Spiff", "template": structured}) == {"v": value}
+
+
+def test_results_of_several_executions_are_appended_and_exports_merged():
+    spiff = {"type": "Spiff", "template": f"helper: b\ndeployitems:\n- name: (( helper ))\n  type: {MOCK}\n"}
+    exporting = [go("exports: {a: first, b: first}"), go("exports: {b: second}")]
+    ports = [{"name": "a"}, {"name": "b"}]
+    first = blueprint(
+        deployExecutions=[showing("{}", "a"), spiff], exportExecutions=exporting, exportPorts=ports
+    )
+    result = play(
+        installation("one", first, exports={"a": "a", "b": "b"}),
+        installation("two", seen("a", "b"), imports={"a": "a", "b": "b"}),
+    )
+    assert configs(result) == {"one/a": {}, "one/b": None, "two/main": {"a": "first", "b": "second"}}
+    assert result.warnings == []
+
+
+def test_a_missing_value_fails_any_but_an_import_execution():
+    tolerant = seen(importExecutions=[go("bindings: {x: {{ .imports.nope }} }")])
+    assert configs(play(installation("app", tolerant))) == {"app/main": {"x": "<no value>"}}
+    assert (
+        "<no value>"
+        in play(installation("app", blueprint(deployExecutions=[showing("{x: {{ .nope }} }")]))).errors[0]
+    )
+
+
+def test_export_executions_see_the_whole_scope_twice_and_mappings_see_the_exports():
+    text = "exports:\n  out: [{{ .dataobjects.own }}, {{ .values.dataobjects.inner }}, {{ .values.targets.cluster.kind }}]"
+    inner = child("inner", blueprint(exports={"out": "from-child"}), exports={"out": "inner"})
+    first = blueprint(
+        imports=["own"], subinstallations=[inner], exportExecutions=[go(text)], exportPorts=[{"name": "out"}]
+    )
+    mappings = {"mapped": {"all": "(( exports.out ))", "first": "(( out[0] ))"}}
+    one = installation(
+        "one", first, values={"own": "mine"}, exports={"mapped": "k"}, exportDataMappings=mappings
+    )
+    assert configs(play(one, installation("two", seen("k"), imports={"k": "k"}))) == {
+        "two/main": {"k": {"all": ["mine", "from-child", "Target"], "first": "mine"}}
+    }
+
+
+def test_import_mappings_are_spiff_and_can_take_the_name_that_they_read():
+    mappings = {"a": '(( a "-" other-name ))', "b": {"literal": [1]}, "c": "(( ~~ ))"}
+    files = seen("a", "b", {"name": "c", "required": False, "default": {"value": "unset"}})
+    app = installation("app", files, imports={"a": "#a", "other-name": "other"}, importDataMappings=mappings)
+    assert configs(play(app, data_object("a", "x"), data_object("other", "y"))) == {
+        "app/main": {"a": "x-y", "b": {"literal": [1]}, "c": "unset"}
+    }
+
+
+def test_what_a_mapping_makes_from_a_secret_is_sensitive_in_children_too():
+    files = blueprint(imports=["url"], subinstallations=[child("part", seen("url"), imports={"url": "url"})])
+    app = installation(
+        "app",
+        files,
+        imports={"p": {"secretRef": {"name": "s", "key": "p"}}},
+        importDataMappings={"url": "(( base64(p) ))"},
+    )
+    assert configs(play(app, secret("s", p="hunter222"))) == {"app/part/main": {"url": "***"}}
+
+
+def test_a_target_export_may_say_configuration_and_carry_labels():
+    text = "exports:\n  t: {type: kubernetes-cluster, configuration: {a: 1}, labels: {l: v}, annotations: {note: text}}"
+    maker = installation(
+        "maker",
+        blueprint(
+            exportExecutions=[go(text)], exportPorts=[{"name": "t", "targetType": "kubernetes-cluster"}]
+        ),
+    )
+    maker["spec"]["exports"] = {"targets": [{"name": "t", "target": "Not A Name"}]}
+    user = installation(
+        "user", blueprint(deployExecutions=[showing("{{ toJson .imports.cluster }}")]), target="Not A Name"
+    )
+    shown = configs(play(maker, user))["user/main"]
+    assert shown["spec"] == {"type": names.KUBERNETES_CLUSTER, "config": {"a": 1}}
+    assert shown["metadata"]["name"] == names.data_object_name("", "Not A Name")
+    assert shown["metadata"]["annotations"] == {"note": "text"}
+    assert (
+        shown["metadata"]["labels"].items()
+        >= {
+            "l": "v",
+            f"data.{names.GROUP}/source": "Inst.maker",
+            f"data.{names.GROUP}/sourceType": "export",
+        }.items()
+    )
+
+
+def test_validate_lists_everything_that_is_not_supported_at_once():
+    items = (
+        f"deployItems:\n- type: {names.GROUP}/container\n  config:\n    chart:\n      fromResource: {{}}\n"
+    )
+    executions = [
+        {"type": "GoTemplate", "file": "items.yaml"},
+        go('{{ getImageReference "x" }}'),
+        {"type": "Spiff", "template": {"a": "(( merge ))", "b": '(( read("f") ))'}},
+    ]
+    files = blueprint(deployExecutions=executions, files={"items.yaml": items})
+    result = play(
+        installation(
+            "app", files, verification={"signatureName": "s"}, importDataMappings={"x": "(( &inject ))"}
+        )
+    )
+    for cause in (
+        "spec.verification",
+        "&inject",
+        "items.yaml:5: chart.fromResource",
+        "getImageReference",
+        '"merge"',
+        "read()",
+    ):
+        assert cause in "\n".join(result.errors)
+    assert "items.yaml:2: there is no container deployer" in result.warnings[0]

@@ -1,0 +1,239 @@
+import json
+import os
+
+import aiohttp
+import pytest
+
+from landscaper.api import names
+from landscaper.formats import yaml
+from landscaper.formats.archives import unpack
+from landscaper.formats.folders import Folder
+from landscaper.sdk.checkouts import write_folder
+from landscaper.sources.access import Credentials, Reach
+from landscaper.sources.oci import IMAGE_MANIFEST, Reference, Repository, described
+from tests.builders import blueprint, chart, config_map, item, ours, secret, unplaced, wiring
+from tests.remotes import archive
+from tests.tenant import landscaper
+
+APP, LIB = "example.com/app", "example.com/lib"
+BLUEPRINT = "landscaper.gardener.cloud/blueprint"
+
+
+def saying(value, **fields):
+    return blueprint(item("main", config_map("it", v=value)), **fields)
+
+
+def component(name, version="1.0.0", references=(), **inputs):
+    resources = [
+        {"name": key, "type": BLUEPRINT, "input": {"type": kind, "path": path, "compress": kind == "dir"}}
+        for key, (kind, path) in inputs.items()
+    ]
+    referred = [{"name": "lib", "componentName": other, "version": "1.0.0"} for other in references]
+    return {
+        "name": name,
+        "version": version,
+        "provider": {"name": "test"},
+        "resources": resources,
+        "componentReferences": referred,
+    }
+
+
+@pytest.fixture
+def push(tenant, registry, tmp_path):
+    async def pushing(files, *components, to="", flags=(), expect=0, host=registry.host, **options):
+        write_folder(
+            Folder.from_inline(files | {"c.yaml": yaml.dump({"components": list(components)})}), tmp_path
+        )
+        ran = await landscaper(
+            "push", tmp_path / "c.yaml", "--to", f"{host}/{tenant.namespace}{to}", *flags, **options
+        )
+        assert ran.status == expect, ran.err
+        return ran
+
+    return pushing
+
+
+def repository(tenant, host, path=""):
+    return {"type": "OCIRegistry", "baseUrl": host, "subPath": tenant.namespace + path}
+
+
+def app(name="app", version="1.0.0", **ref):
+    spec = {
+        "componentDescriptor": {"ref": {"componentName": APP, "version": version} | ref},
+        "blueprint": {"ref": {"resourceName": "blueprint"}},
+    }
+    return ours("Installation", name, spec=spec | wiring())
+
+
+async def test_push_writes_the_layout_of_the_ocm_tool_and_never_replaces_in_passing(tenant, registry, push):
+    one = component(APP, "1.0.0+7", blueprint=("dir", "b"))
+    assert "is pushed" in (await push({"b": saying("one")}, one)).out
+    base = f"http://{registry.host}/v2/{tenant.namespace}/component-descriptors/{APP}"
+    async with aiohttp.ClientSession(raise_for_status=True, headers={"Accept": IMAGE_MANIFEST}) as session:
+
+        async def read(path):
+            return await (await session.get(f"{base}/{path}")).read()
+
+        manifest = json.loads(await read("manifests/1.0.0.build-7"))
+        config = json.loads(await read(f"blobs/{manifest['config']['digest']}"))
+        descriptor = yaml.load(
+            unpack(await read(f"blobs/{manifest['layers'][0]['digest']}")).text("component-descriptor.yaml")
+        )
+    assert manifest["config"]["mediaType"] == "application/vnd.ocm.software.component.config.v1+json"
+    assert config["componentDescriptorLayer"] == manifest["layers"][0]
+    assert (
+        manifest["layers"][0]["mediaType"] == "application/vnd.ocm.software.component-descriptor.v2+yaml+tar"
+    )
+    (resource,) = descriptor["component"]["resources"]
+    assert (resource["access"]["localReference"], resource["relation"]) == (
+        manifest["layers"][1]["digest"],
+        "local",
+    )
+    assert (descriptor["meta"], descriptor["component"]["provider"]) == ({"schemaVersion": "v2"}, "test")
+
+    assert "is unchanged" in (await push({}, one)).out
+    assert "exists with other content" in (await push({"b": saying("two")}, one, expect=1)).err
+    assert "resource is not a known field" in (await push({}, one | {"resource": []}, expect=1)).err
+    assert "nowhere is no folder" in (await push({}, component(APP, x=("dir", "nowhere")), expect=1)).err
+
+
+async def test_pull_secrets_one_fetch_per_version_and_a_fresh_one_when_forced(
+    tenant, registry, push, tmp_path
+):
+    (tmp_path / "config.json").write_text(registry.pull_secret[".dockerconfigjson"])
+    guarded = {"host": registry.guarded, "env": os.environ | {"DOCKER_CONFIG": str(tmp_path)}}
+    files = blueprint(item("main", config_map("{{ installation.name }}", v="one")))
+    await push({"b": files}, component(APP, blueprint=("dir", "b")), **guarded)
+    context = ours("Context", "default", repositoryContext=repository(tenant, registry.guarded))
+    await tenant.put(context, app())
+    await tenant.fails("app", "wrong or missing credentials")
+    assert (await tenant.cli("wait", "app")).status == 1
+    await tenant.deploy(
+        secret("pull", **registry.pull_secret), context | {"registryPullSecrets": [{"name": "pull"}]}, app()
+    )
+
+    changed = {"blueprint.yaml": files["blueprint.yaml"].replace("v: one", "v: two")}
+    await push({"b": changed}, component(APP, blueprint=("dir", "b")), flags=["--overwrite"], **guarded)
+    await tenant.deploy(app("second"))
+    assert await tenant.data("second") == {"v": "one"}
+    await tenant.annotate("app", names.OPERATION, "reconcile")
+    await tenant.succeeded("app")
+    assert await tenant.data("app") == {"v": "two"}
+
+
+async def test_references_schemas_content_and_charts_across_components(tenant, registry, push):
+    text = f"""
+deployItems:
+- name: main
+  type: {names.GROUP}/helm
+  target: {{import: cluster}}
+  config:
+    name: it
+    namespace: {tenant.namespace}
+    chart: {{resourceRef: {{{{ getResourceKey "cd://componentReferences/lib/resources/chart" }}}} }}
+    values:
+      v: {{{{ (getComponent .cd "name" "lib").component.name }}}} {{{{ getResourceContent "cd://resources/note" }}}}
+"""
+    port = {"name": "port", "schema": {"$ref": "cd://componentReferences/lib/resources/schema"}}
+    files = {
+        "b": blueprint(imports=[port], deployExecutions=[{"type": "GoTemplate", "template": text}]),
+        "chart": chart(it=unplaced(config_map("it", v="{{ .Values.v }}"))),
+        "schema.json": '{"$ref": "cd://resources/inner"}',
+        "inner.json": '{"type": "integer"}',
+        "note.txt": "noted",
+    }
+    lib = component(
+        LIB, chart=("helm", "chart"), schema=("file", "schema.json"), inner=("file", "inner.json")
+    )
+    await push(
+        files, component(APP, references=[LIB], blueprint=("dir", "b"), note=("file", "note.txt")), lib
+    )
+    own = app(repositoryContext=repository(tenant, registry.host))
+    await tenant.put(own | {"spec": own["spec"] | {"values": {"port": "80"}}})
+    await tenant.fails("app", '"80" is not of type "integer"')
+    await tenant.deploy(own | {"spec": own["spec"] | {"values": {"port": 80}}})
+    assert await tenant.data("it") == {"v": f"{LIB} noted"}
+
+
+async def test_resolvers_and_overwrites(tenant, registry, push):
+    part = {
+        "name": "part",
+        "blueprint": {"ref": "cd://componentReferences/lib/resources/blueprint"},
+    } | wiring()
+    await push(
+        {"b": blueprint(subinstallations=[part])}, component(APP, references=[LIB], blueprint=("dir", "b"))
+    )
+    versions = (component(LIB, version, blueprint=("dir", "lib")) for version in ("1.0.0", "2.0.0", "3.0.0"))
+    await push({"lib": saying("{{ cd.component.version }}")}, *versions, to="/libs")
+    resolvers = [
+        {"repository": repository(tenant, registry.host, "/libs"), "prefix": LIB},
+        {"repository": repository(tenant, registry.host), "priority": 1},
+    ]
+    settings = {
+        "type": "generic.config.ocm.software/v1",
+        "configurations": [{"type": "ocm.config.ocm.software", "resolvers": resolvers}],
+    }
+    context = ours("Context", "default", ocmConfig={"name": "ocm"})
+    await tenant.put(app())
+    await tenant.fails("app", "neither it nor its Context has a repositoryContext")
+    await tenant.deploy(context, config_map("ocm", **{".ocmconfig": yaml.dump(settings)}), app())
+    assert await tenant.data("it") == {"v": "1.0.0"}
+
+    overwrites = [
+        {"source": {"componentName": LIB}, "substitution": {"version": version}}
+        for version in ("2.0.0", "3.0.0")
+    ]
+    await tenant.deploy(
+        ours("ComponentVersionOverwrites", "newer", overwrites=overwrites),
+        context | {"componentVersionOverwrites": "newer"},
+        app(),
+    )
+    assert await tenant.data("it") == {"v": "2.0.0"}
+    await tenant.put(app(version="9.9.9"))
+    await tenant.fails("app", f"component {APP}:9.9.9: ")
+
+
+@pytest.mark.parametrize("form", ["cnudie", "json", "v3alpha1", "inline"])
+async def test_old_and_new_forms(tenant, registry, form):
+    content, context = (
+        archive(saying(form)),
+        {"type": "ociRegistry", "baseUrl": f"{registry.host}/{tenant.namespace}"},
+    )
+    blob = described("application/vnd.gardener.landscaper.blueprint.layer.v1.tar+gzip", content)
+    await registry.push(f"{tenant.namespace}/blueprint", "1", content)
+    access = {
+        "cnudie": {"type": "localOciBlob", "digest": blob["digest"]},
+        "inline": {
+            "type": "ociRegistry",
+            "imageReference": f"{registry.host}/{tenant.namespace}/blueprint:1",
+        },
+    }.get(form, {"type": "localBlob/v1", "localReference": blob["digest"].replace(":", ".")})
+    named, resources = (
+        {"name": APP, "version": "1.0.0"},
+        {"resources": [{"name": "blueprint", "type": "blueprint", "access": access}]},
+    )
+    descriptor = (
+        {"metadata": named, "spec": resources} if form == "v3alpha1" else {"component": named | resources}
+    )
+    layer = json.dumps(descriptor).encode(), "application/vnd.ocm.software.component-descriptor.v2+json"
+    if form == "cnudie":
+        layer = (
+            archive({"component-descriptor.yaml": yaml.dump(descriptor)}),
+            "application/vnd.gardener.cloud.cnudie.component-descriptor.v2+yaml+tar",
+        )
+    config = json.dumps({"componentDescriptorLayer": described(*layer[::-1])}).encode()
+    manifest = {
+        "schemaVersion": 2,
+        "mediaType": IMAGE_MANIFEST,
+        "config": described("application/vnd.gardener.cloud.cnudie.component.config.v1+json", config),
+        "layers": [described(*layer[::-1]), blob],
+    }
+    reference = Reference.parse(f"{context['baseUrl']}/component-descriptors/{APP}")
+    await Repository(reference, Credentials(), Reach(), False).push(
+        "1.0.0", json.dumps(manifest).encode(), [config, layer[0], content]
+    )
+    wanted = app(repositoryContext=context)
+    if form == "inline":
+        wanted["spec"]["componentDescriptor"] = {"inline": descriptor}
+    await tenant.deploy(wanted)
+    assert await tenant.data("it") == {"v": form}

@@ -1,0 +1,29 @@
+"""Plays objects through the engine, without a cluster."""
+
+from landscaper.api import names
+from landscaper.engine.rehearsal import rehearse
+from landscaper.formats.errors import BadInput
+from tests.builders import blueprint, jinja, target, template
+
+
+def call(function, argument):
+    try:
+        return function(argument)
+    except BadInput as error:
+        return error
+
+
+def play(*objects):
+    everything = [target("cluster", {"kubeconfig": "x"}), *objects]
+    return rehearse([obj | {"metadata": obj["metadata"] | {"namespace": "ns"}} for obj in everything], call)
+
+
+def seen(*imports, **fields):
+    text = '{% set data = dict(imports | items | rejectattr("0", "eq", "cluster")) %}\n'
+    text += template({"deployItems": [{"name": "main", "type": "t", "config": "{{ data }}"}]})
+    return blueprint(imports=imports, deployExecutions=jinja(text), **fields)
+
+
+def configs(result):
+    assert not result.errors
+    return {each["metadata"]["annotations"][names.PATH]: each["spec"].get("config") for each in result.items}
