@@ -49,7 +49,8 @@ async def apply_files(client: Client, loaded: list[Loaded]) -> list[tuple[Kind, 
             raise BadInput(NOT_INSTALLED if ours else f"{given.place}: {error}") from None
         if "deletionTimestamp" in live["metadata"]:
             raise BadInput(
-                f'the {kind.name} "{metadata["name"]}" is being deleted, which cannot be undone; apply it again once it is gone'
+                f'the {kind.name} "{metadata["name"]}" is being deleted, which cannot be undone; '
+                "apply it again once it is gone"
             )
         if kind == CRD:
             await wait_until_ready(client, {(kind, key_of(live)): live}, lambda _: None)

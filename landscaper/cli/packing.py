@@ -1,5 +1,6 @@
 """Reads a blueprint's folder from disk, so that it can travel inside an Installation."""
 
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from landscaper.formats.folders import Folder
 BLUEPRINT_FILE = "blueprint.yaml"
 PACKED_LIMIT = 2**20
 _READ_BY_TOOLS = (".helmignore", ".terraform.lock.hcl")
+_SOURCE_CODE = (".yaml", ".yml", ".json", ".j2", ".tpl", ".tf")
 
 
 def packed_folder(root: Path) -> Folder:
@@ -19,8 +21,14 @@ def packed_folder(root: Path) -> Folder:
         size += file.stat().st_size + len(file.name)
         if size > PACKED_LIMIT:
             raise BadInput(f"{root} holds more than 1 MiB, which does not fit into an Installation")
-        files[file.relative_to(root).as_posix()] = file.read_bytes()
+        files[file.relative_to(root).as_posix()] = _content(file)
     return Folder(files)
+
+
+def _content(file: Path) -> bytes:
+    """A checkout on Windows must not count as another blueprint, and have everything run again."""
+    content = file.read_bytes()
+    return content.removeprefix(BOM_UTF8).replace(b"\r\n", b"\n") if file.suffix in _SOURCE_CODE else content
 
 
 def _files(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:

@@ -75,7 +75,7 @@ def _origin(
     if parent and parent.components:
         return digest([named, parent.components.digest], 16), Lookup(), ""
     lookup, forced = _lookup(view, installation), installation.status.forced.to_json()
-    occasion = digest([installation.key, forced], 8) if forced else ""
+    occasion = digest([*installation.key, forced], 8) if forced else ""
     secrets = [view.content(Secret, Key(installation.key.namespace, name)) for name in lookup.pull_secrets]
     credentials = [
         secret and {name: value.hex() for name, value in secret.keys.items()} for secret in secrets

@@ -35,7 +35,7 @@ class Schemas:
                 self._validators[id(port)] = validator
 
     def bundled(self, port: Port) -> Json:
-        """One document, with every reference pointing into `$defs`. What is in a component allows anything."""
+        """One document, with every reference pointing into `$defs`. A component's schema allows anything."""
         return _Bundle(self._local_types, self._folder, None).around(port)
 
     def check(self, port: Port, value: Any, what: str, sensitive: bool, read: ReadResource) -> None:

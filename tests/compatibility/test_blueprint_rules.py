@@ -48,7 +48,10 @@ def test_every_execution_sees_the_component_the_blueprint_and_whole_targets():
         "blueprint": "(index .blueprint.imports 0).name",
         "definition": ".componentDescriptorDef.inline.component.version",
         "hasBlueprintDef": 'hasKey . "blueprintDef"',
-        "target": "list .imports.cluster.kind .imports.cluster.metadata.name .imports.cluster.spec.config.kubeconfig",
+        "target": (
+            "list .imports.cluster.kind .imports.cluster.metadata.name "
+            ".imports.cluster.spec.config.kubeconfig"
+        ),
     }
     assert config_of(
         showing(
@@ -111,7 +114,10 @@ def test_a_missing_value_fails_any_but_an_import_execution():
 
 
 def test_export_executions_see_the_whole_scope_twice_and_mappings_see_the_exports():
-    text = "exports:\n  out: [{{ .dataobjects.own }}, {{ .values.dataobjects.inner }}, {{ .values.targets.cluster.kind }}]"
+    text = (
+        "exports:\n  out: [{{ .dataobjects.own }}, {{ .values.dataobjects.inner }}, {{ "
+        ".values.targets.cluster.kind }}]"
+    )
     inner = child("inner", blueprint(exports={"out": "from-child"}), exports={"out": "inner"})
     first = blueprint(
         imports=["own"], subinstallations=[inner], exportExecutions=[go(text)], exportPorts=[{"name": "out"}]
@@ -146,7 +152,10 @@ def test_what_a_mapping_makes_from_a_secret_is_sensitive_in_children_too():
 
 
 def test_a_target_export_may_say_configuration_and_carry_labels():
-    text = "exports:\n  t: {type: kubernetes-cluster, configuration: {a: 1}, labels: {l: v}, annotations: {note: text}}"
+    text = (
+        "exports:\n  t: {type: kubernetes-cluster, configuration: {a: 1}, labels: {l: v}, annotations: "
+        "{note: text}}"
+    )
     maker = installation(
         "maker",
         blueprint(

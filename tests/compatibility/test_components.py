@@ -132,7 +132,8 @@ deployItems:
     namespace: {tenant.namespace}
     chart: {{resourceRef: {{{{ getResourceKey "cd://componentReferences/lib/resources/chart" }}}} }}
     values:
-      v: {{{{ (getComponent .cd "name" "lib").component.name }}}} {{{{ getResourceContent "cd://resources/note" }}}}
+      v: {{{{ (getComponent .cd "name" "lib").component.name }}}}
+        {{{{ getResourceContent "cd://resources/note" }}}}
 """
     port = {"name": "port", "schema": {"$ref": "cd://componentReferences/lib/resources/schema"}}
     files = {

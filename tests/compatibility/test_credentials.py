@@ -31,7 +31,10 @@ async def sealed_export(tenant):
 async def test_a_service_account_kubeconfig_works_and_is_sensitive(tenant, remote):
     await tenant.put(
         exporting(
-            f'getServiceAccountKubeconfigWithExpirationTimestamp "robot" "{remote.namespace}" 3600 .imports.cluster',
+            (
+                f'getServiceAccountKubeconfigWithExpirationTimestamp "robot" "{remote.namespace}" 3600 '
+                ".imports.cluster"
+            ),
             target="remote",
         )
     )
@@ -132,9 +135,18 @@ async def test_go_deployers_find_a_default_context_and_their_kinds(tenant):
 
 
 async def test_a_targets_secret_may_be_read_whole_and_state_works_in_go(tenant):
-    text = f"state: {{{{ if .state }}}}{{{{ add .state 1 }}}}{{{{ else }}}}1{{{{ end }}}}\ndeployItems:\n- name: main\n  type: {names.GROUP}/kubernetes-manifest\n"
-    text += f"  target: {{name: whole}}\n  labels: {{l: v}}\n  config:\n    namespace: {tenant.namespace}\n    manifests:\n"
-    text += "    - manifest: {apiVersion: v1, kind: ConfigMap, metadata: {name: it}, data: {runs: '{{ .state }}'}}"
+    text = (
+        f"state: {{{{ if .state }}}}{{{{ add .state 1 }}}}{{{{ else }}}}1{{{{ end }}}}\ndeployItems:\n"
+        f"- name: main\n  type: {names.GROUP}/kubernetes-manifest\n"
+    )
+    text += (
+        f"  target: {{name: whole}}\n  labels: {{l: v}}\n  config:\n    namespace: {tenant.namespace}\n"
+        "    manifests:\n"
+    )
+    text += (
+        "    - manifest: {apiVersion: v1, kind: ConfigMap, metadata: {name: it}, data: {runs: '{{ .state "
+        "}}'}}"
+    )
     app = installation("app", blueprint(deployExecutions=[{"type": "GoTemplate", "template": text}]))
     app["metadata"]["annotations"] = {f"{names.GROUP}/reconcile-if-changed": "true"}
     whole = kube("v1", "Secret", "whole", stringData={"kubeconfig": tenant.plane.kubeconfig.read_text()})

@@ -22,17 +22,38 @@ VALUES = {
 }
 PROBES = [
     "{{ .n }} {{ .big }} {{ int .big }} {{ .l }} {{ .m }} {{ kindOf .n }}",
-    '{{ eq .n 3.0 }} {{ eq (int .n) 3 }} {{ add .n 1 }} {{ div 7 2 }} {{ mulf .n 1.5 }} {{ printf "%05.1f %q %v" .n .s .l }}',
+    (
+        "{{ eq .n 3.0 }} {{ eq (int .n) 3 }} {{ add .n 1 }} {{ div 7 2 }} {{ mulf .n 1.5 }} "
+        '{{ printf "%05.1f %q %v" .n .s .l }}'
+    ),
     "{{ toYaml .m }}|{{ toYaml .no }}|{{ toYaml .big }}|{{ toYaml .nope }}|{{ toJson .m }}|{{ toJson .big }}",
     '{{ (fromYaml "a: [1, no]").a }} {{ .m.a.items }} {{ index .m "a" "items" 0 }}',
     '{{ .nope | default "d" }} {{ empty .nope }} {{ coalesce .nope .s }} {{ ternary 1 2 (not .nope) }}',
-    "{{ range $k, $v := .m }}{{ $k }};{{ end }}{{ range until 3 }}{{ if eq . 1 }}{{ continue }}{{ end }}{{ . }}{{ end }}",
+    (
+        "{{ range $k, $v := .m }}{{ $k }};{{ end }}{{ range until 3 }}{{ if eq . 1 }}{{ continue }}{{ "
+        "end }}{{ . }}{{ end }}"
+    ),
     "a  {{- /* comment */ -}}  b {{ with .nope }}x{{ else }}y{{ end }}",
-    "{{ .s | upper | quote }} {{ camelcase .s }} {{ trunc 3 .s }} {{ .s | nindent 2 }} {{ squote .no }} {{ title .s }}",
-    '{{ b64enc .s }} {{ sha256sum .s }} {{ regexReplaceAll "(\\\\w)-" .s "${1}_" }} {{ (splitn "-" 2 .s)._1 }}',
-    '{{ $d := dict "k" 1 }}{{ $_ := set $d "z" 2 }}{{ $_ := unset $d "k" }}{{ $_ := mergeOverwrite $d .m }}{{ $d }}',
-    '{{ append .l 1 | compact | uniq }} {{ keys .m | sortAlpha | join "," }} {{ dig "a" "x" "none" .m }} {{ pick .m "b" }}',
-    '{{ semverCompare ">=1.2.0-0" "v1.3.0-rc.1" }} {{ (semver "1.2.3").Minor }} {{ hasPrefix "-----" (genCA "ca" 1).Cert }}',
+    (
+        "{{ .s | upper | quote }} {{ camelcase .s }} {{ trunc 3 .s }} {{ .s | nindent 2 }} "
+        "{{ squote .no }} {{ title .s }}"
+    ),
+    (
+        '{{ b64enc .s }} {{ sha256sum .s }} {{ regexReplaceAll "(\\\\w)-" .s "${1}_" }} '
+        '{{ (splitn "-" 2 .s)._1 }}'
+    ),
+    (
+        '{{ $d := dict "k" 1 }}{{ $_ := set $d "z" 2 }}{{ $_ := unset $d "k" }}{{ $_ := mergeOverwrite '
+        "$d .m }}{{ $d }}"
+    ),
+    (
+        '{{ append .l 1 | compact | uniq }} {{ keys .m | sortAlpha | join "," }} '
+        '{{ dig "a" "x" "none" .m }} {{ pick .m "b" }}'
+    ),
+    (
+        '{{ semverCompare ">=1.2.0-0" "v1.3.0-rc.1" }} {{ (semver "1.2.3").Minor }} '
+        '{{ hasPrefix "-----" (genCA "ca" 1).Cert }}'
+    ),
     '{{ toDate "2006-01-02" "2026-12-25" | date "Jan 2" }} {{ urlParse "https://h:1/p" | toJson }}',
 ]
 

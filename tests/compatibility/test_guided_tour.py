@@ -78,8 +78,8 @@ class Example:
     async def apply(self, *files):
         texts = set()
         for file in (self.folder / name for name in files):
-            for colour in COLOURS:
-                values = self.placeholders | {"color": colour}
+            for colour, suffix in zip(COLOURS, ("", "-1", "-2"), strict=True):
+                values = self.placeholders | {"color": colour, "name": f"my-cluster{suffix}"}
                 texts.add(
                     re.sub(r"\$\{(\w+)\}", lambda found, values=values: values[found[1]], file.read_text())
                 )
@@ -93,14 +93,19 @@ class Example:
     async def succeeded(self):
         await self.tenant.succeeded(self.name)
 
+    async def jobs(self):
+        return {each["status"]["jobID"] for each in await self.tenant.all("DeployItem")}
+
     async def rerun_and_delete(self, *objects):
         """`objects` are (namespace, kind, name) of what it has deployed."""
         await self.succeeded()
         (before,) = await self.tenant.runs(self.name)
+        jobs = await self.jobs()
         for namespace, kind, name in objects:
             await self.at(namespace).delete(name, kind)
         await self.tenant.annotate(self.name, names.OPERATION, "reconcile")
         await self.succeeded()
+        assert not jobs & await self.jobs()
         assert await self.tenant.runs(self.name) == [before + 1]
         assert all([await self.at(namespace).get(kind, name) for namespace, kind, name in objects])
         await self.tenant.delete(self.name)
@@ -117,7 +122,6 @@ def start(published, tenant, registry):
             "namespace": tenant.namespace,
             "targetNamespace": "cu-example",
             "repoBaseUrl": f"{registry.host}/tour",
-            "name": "my-cluster",
             "kubeconfig": textwrap.indent(tenant.plane.kubeconfig.read_text(), " " * 6),
         }
         await tenant.put(kube("v1", "Namespace", "example"), kube("v1", "Namespace", "cu-example"))
@@ -243,8 +247,12 @@ async def test_subinstallation_templates(start, tenant):
 async def test_target_maps(start, path):
     example = await start(f"target-maps/{path}")
     await example.succeeded()
-    made = [obj for obj in await example.at("cu-example").all("ConfigMap") if "color" in obj["data"]]
-    assert sorted(obj["data"]["color"] for obj in made) == sorted(COLOURS)
+    made = [
+        obj
+        for obj in await example.at("cu-example").all("ConfigMap")
+        if names.MANAGED in obj["metadata"].get("labels", {})
+    ]
+    assert sorted(obj["metadata"]["name"].rpartition("-")[2] for obj in made) == sorted(COLOURS)
     await example.rerun_and_delete(*(("cu-example", "ConfigMap", obj["metadata"]["name"]) for obj in made))
 
 

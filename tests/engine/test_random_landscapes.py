@@ -131,6 +131,10 @@ class Play:
     def step(self, subject):
         writes = self.world.decide(subject).writes
         self.check_run_start(subject, writes)
+        for write in writes:
+            starts_job = isinstance(write, SetStatus) and isinstance(write.subject, DeployItem)
+            if starts_job and write.status.job_id.startswith("delete"):
+                self.check_nothing_depends_on(write.subject)
         if writes and self.rng.random() < 0.05:
             writes = writes[: self.rng.randrange(len(writes))]
             self.world.woken[subject] = None
@@ -153,7 +157,6 @@ class Play:
     def finish_job(self, job):
         uninstalls = job.status.job_id.startswith("delete")
         if uninstalls:
-            self.check_nothing_depends_on(job)
             self.world.write(*release(job))
             return
         phase = Phase.FAILED if self.rng.random() < self.failure_rate else Phase.SUCCEEDED
@@ -184,7 +187,8 @@ class Play:
                 for wanted in each.spec.imports.data
                 if wanted.data_ref == owner.short_name
             ]
-            owner = installations.get(owner.parent)
+            # What an update has dropped goes whether or not its parent may.
+            owner = None if owner.flag(names.DROPPED) else installations.get(owner.parent)
 
     def root(self, node):
         return self.world.landscape.stores[Installation].objects[Key("ns", node.name)]
