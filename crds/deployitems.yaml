@@ -329,6 +329,9 @@ spec:
               interruptible:
                 description: The deployer ends its job when the annotation landscaper.gardener.cloud/interrupt-job names it.
                 type: boolean
+              jobWanted:
+                description: The deployer has found drift that takes a job to repair, and asks the core for one.
+                type: boolean
               exportRef:
                 required:
                 - name

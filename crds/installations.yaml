@@ -49,6 +49,8 @@ spec:
             x-kubernetes-validations:
             - message: blueprint.path is for files given to `landscaper apply`; in the API use blueprint.source or blueprint.inline
               rule: '!has(self.blueprint.path) || has(self.snapshotRef)'
+            - message: revision and rollback are for root Installations, which restore their whole tree
+              rule: '!has(self.snapshotRef) || !(has(self.revision) || has(self.rollback))'
             description: What to install.
             properties:
               values:
@@ -322,7 +324,7 @@ spec:
                         type: integer
                         description: How often to try; without it, for ever.
               suspend:
-                description: Starts no run and no job in this tree. Deletion still works.
+                description: Starts no run and no job in this tree, and repairs no drift. Deletion still works.
                 type: boolean
               prune:
                 description: With `safe`, dropping something that holds data waits for approval.
@@ -330,6 +332,22 @@ spec:
                 - safe
                 - always
                 type: string
+              rollback:
+                type: object
+                description: 'For roots: what to do when a run fails.'
+                properties:
+                  onFailure:
+                    description: When a run fails, restores the last revision that succeeded.
+                    type: boolean
+              revision:
+                minimum: 1
+                type: integer
+                description: 'For roots: stays on this revision of the history, whatever the blueprint and the imports become.'
+              revisionHistoryLimit:
+                description: How many revisions a root keeps; 10 unless set.
+                maximum: 100
+                minimum: 1
+                type: integer
               verification:
                 required:
                 - signatureName
@@ -515,6 +533,15 @@ spec:
                   origin:
                     description: Identifies what was last fetched for this run, from a Source or a component repository.
                     type: string
+                  content:
+                    description: The digest of the inputs without the counts of forced runs.
+                    type: string
+                  restores:
+                    description: The revision whose inputs it runs on, in place of the latest ones.
+                    type: integer
+                  hasHooks:
+                    description: Drift is not repaired while such a run is under way, as its hooks may change anything.
+                    type: boolean
                   items:
                     additionalProperties:
                       type: string
@@ -531,6 +558,90 @@ spec:
                       type: string
                     description: The digest of each object that was published.
                     type: object
+              installed:
+                type: object
+                description: What hooks and `upgradeFrom` compare a new run with.
+                properties:
+                  snapshot:
+                    description: The Secret with the last run that succeeded, if any has.
+                    type: string
+                  version:
+                    description: The version of its blueprint.
+                    type: string
+                  hooks:
+                    description: The hooks that have finished, each with the change that it ran for.
+                    type: array
+                    items:
+                      type: string
+              revision:
+                description: The revision of a root that last succeeded.
+                type: integer
+              history:
+                description: The revisions of a root, oldest first.
+                type: array
+                items:
+                  required:
+                  - number
+                  - time
+                  - snapshot
+                  - content
+                  type: object
+                  properties:
+                    number:
+                      description: Counts up from 1.
+                      type: integer
+                    time:
+                      description: When it first succeeded.
+                      format: date-time
+                      type: string
+                    snapshot:
+                      description: The Secret with its blueprint and imports.
+                      type: string
+                    content:
+                      description: The digest of those.
+                      type: string
+                    version:
+                      description: The version of its blueprint.
+                      type: string
+                    sources:
+                      additionalProperties:
+                        type: string
+                      description: The revision of each Source that its items and descendants used.
+                      type: object
+                    changes:
+                      description: What differed from the revision before.
+                      type: array
+                      items:
+                        type: string
+              rollback:
+                required:
+                - revision
+                - cause
+                - inputs
+                - snapshot
+                type: object
+                description: Set from an automatic rollback until the inputs change.
+                properties:
+                  revision:
+                    description: The revision that takes the place of the failed run.
+                    type: integer
+                  cause:
+                    description: Why that run failed.
+                    type: string
+                  inputs:
+                    description: The digest of its inputs, which are not tried again.
+                    type: string
+                  snapshot:
+                    description: The Secret with them.
+                    type: string
+                  origin:
+                    description: Identifies what was fetched for it.
+                    type: string
+                  sources:
+                    description: The Sources that it used. A new revision of one is a new input.
+                    type: array
+                    items:
+                      type: string
               sources:
                 description: The Sources that its items and descendants use. A new revision of one starts a run.
                 type: array

@@ -184,3 +184,7 @@ def chart(version="1.0.0", files=None, **templates):
 def unplaced(obj):
     """Without a namespace, for files that are no Jinja templates."""
     return obj | {"metadata": {key: value for key, value in obj["metadata"].items() if key != "namespace"}}
+
+
+def as_file(*objects):
+    return "---\n".join(map(yaml.dump, objects)).encode()

@@ -22,6 +22,7 @@ API_VERSIONS = {
         (
             "Installation",
             "DeployItem",
+            "DeployItemPreview",
             "DataObject",
             "Target",
             "Context",
@@ -32,7 +33,7 @@ API_VERSIONS = {
     ),
     **dict.fromkeys(("Deployment", "StatefulSet", "DaemonSet"), "apps/v1"),
     "Job": "batch/v1",
-    "Role": "rbac.authorization.k8s.io/v1",
+    **dict.fromkeys(("Role", "RoleBinding"), "rbac.authorization.k8s.io/v1"),
     "Lease": "coordination.k8s.io/v1",
     "CustomResourceDefinition": "apiextensions.k8s.io/v1",
 }
@@ -119,6 +120,13 @@ class Tenant:
         return [
             (await self.get("Installation", path))["status"].get("run", {}).get("number", 0) for path in paths
         ]
+
+    async def job_id(self, path):
+        return (await self.get("DeployItem", path))["status"]["jobID"]
+
+    async def holds(self, name, **data):
+        """Waits for a ConfigMap to have this data."""
+        return await self.until("ConfigMap", name, lambda obj: obj and obj.get("data", {}) == data)
 
     async def until(self, kind, name, holds=bool):
         place, last = await self.locate(kind, name), [None]

@@ -3,7 +3,7 @@
 import asyncio
 from typing import Any, Literal
 
-from landscaper.sdk import BadInput, Config, Deployer, Exports, Job
+from landscaper.sdk import BadInput, Config, Deployer, Exports, Job, Preview, PreviewJob
 
 Phase = Literal["Init", "Progressing", "Succeeded", "Failed"]
 
@@ -38,3 +38,9 @@ class MockDeployer(Deployer[MockConfig]):
 
     async def delete(self, job: Job[MockConfig]) -> None:
         """There is nothing to remove."""
+
+    async def preview(self, job: PreviewJob[MockConfig]) -> Preview:
+        return Preview(exports=job.config.export or {})
+
+    async def preview_delete(self, job: PreviewJob[MockConfig]) -> Preview:
+        return Preview()

@@ -10,6 +10,7 @@ from landscaper.api.source import SourceFolder
 from landscaper.api.wiring import Wiring
 
 PortType = Literal["data", "target", "targetList", "targetMap"]
+HookPhase = Literal["preInstall", "postInstall", "preUpgrade", "postUpgrade", "preDelete"]
 
 
 class Port(Model):
@@ -88,6 +89,10 @@ class Blueprint(Model):
     """Blueprint."""
     annotations: dict[str, str] = Field(default_factory=dict)
     """Notes for people and tools."""
+    version: str = ""
+    """A semantic version, for hooks and `upgradeFrom`; by default that of the component."""
+    upgrade_from: str = ""
+    """A range. An Installation whose last success was on another version is refused."""
     json_schema_version: str = ""
     """Accepted for Landscaper's files. Schemas are read as draft 2019-09."""
     local_types: dict[str, Json | bool] = Field(default_factory=dict)
@@ -126,6 +131,15 @@ class SourceChoice(Model):
     """The folder."""
 
 
+class Hook(Model):
+    when: HookPhase
+    """Before or after all other items and sub-Installations."""
+    from_range: str = Field("", alias="from")
+    """For an upgrade: the versions that it must start from. Without it, any change of version counts."""
+    on_change: tuple[str, ...] = ()
+    """In place of `from`: imports, a change to any of which counts as an upgrade."""
+
+
 class ItemTemplate(Model):
     """An entry of `deployItems`."""
 
@@ -139,6 +153,8 @@ class ItemTemplate(Model):
     """The deployer's configuration."""
     source: SourceChoice | None = None
     """Files for the deployer: a chart, a Terraform module, manifests or a kustomization."""
+    hook: Hook | None = None
+    """Makes it run once, for one change."""
     depends_on: tuple[str, ...] = ()
     """Items that must succeed first, and are removed after it."""
     timeout: Duration | None = None

@@ -8,11 +8,13 @@ from landscaper.api.data import ComponentVersionOverwrites, Context, DataObject,
 from landscaper.api.deployer_kinds import CriticalProblems, SyncObject
 from landscaper.api.deployitem import DeployItem
 from landscaper.api.installation import Installation
+from landscaper.api.preview import DeployItemPreview
 from landscaper.api.source import Source
 
 KINDS: tuple[type[Resource], ...] = (
     Installation,
     DeployItem,
+    DeployItemPreview,
     DataObject,
     Target,
     Context,
@@ -22,6 +24,8 @@ KINDS: tuple[type[Resource], ...] = (
     CriticalProblems,
 )
 
+# These let the API server send each deployer its own objects only.
+_TYPE_FIELDS = {DeployItem: ".spec.type", DeployItemPreview: ".spec.item.type"}
 _PRESERVE = "x-kubernetes-preserve-unknown-fields"
 
 
@@ -38,9 +42,8 @@ def definition(model: type[Resource]) -> Json:
     version["additionalPrinterColumns"] = columns
     if "status" in model.model_fields:
         version["subresources"] = {"status": {}}
-    if model is DeployItem:
-        # Lets the API server send each deployer its own items only.
-        version["selectableFields"] = [{"jsonPath": ".spec.type"}]
+    if model in _TYPE_FIELDS:
+        version["selectableFields"] = [{"jsonPath": _TYPE_FIELDS[model]}]
     version["schema"] = {"openAPIV3Schema": schema_of(model)}
     return {
         "apiVersion": "apiextensions.k8s.io/v1",

@@ -85,6 +85,8 @@ class DeployItemStatus(JobStatus):
     """Who picked it up."""
     interruptible: bool = False
     """The deployer ends its job when the annotation landscaper.gardener.cloud/interrupt-job names it."""
+    job_wanted: bool = False
+    """The deployer has found drift that takes a job to repair, and asks the core for one."""
     export_ref: ObjectReference | None = None
     """A Secret with the item's exports, as JSON under the key `config`."""
     provider_status: Json | None = None

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from landscaper.api import names
 from landscaper.api.base import Duration, Json, Model, Name, ObjectReference, Resource, our_kind, rules
+from landscaper.api.history import Installed, Revision, Rollback, RollbackPolicy
 from landscaper.api.source import SourceFolder
 from landscaper.api.status import READY_COLUMNS, JobStatus
 from landscaper.api.wiring import Wiring
@@ -100,7 +101,11 @@ class InstallationSpec(Wiring):
             "!has(self.blueprint.path) || has(self.snapshotRef)",
             "blueprint.path is for files given to `landscaper apply`; in the API use blueprint.source "
             "or blueprint.inline",
-        )
+        ),
+        (
+            "!has(self.snapshotRef) || !(has(self.revision) || has(self.rollback))",
+            "revision and rollback are for root Installations, which restore their whole tree",
+        ),
     )
 
     blueprint: BlueprintLocation
@@ -112,9 +117,15 @@ class InstallationSpec(Wiring):
     automatic_reconcile: AutomaticReconcile | None = None
     """Runs on a schedule, besides those that a change causes."""
     suspend: bool = False
-    """Starts no run and no job in this tree. Deletion still works."""
+    """Starts no run and no job in this tree, and repairs no drift. Deletion still works."""
     prune: Literal["safe", "always"] = "safe"
     """With `safe`, dropping something that holds data waits for approval."""
+    rollback: RollbackPolicy | None = None
+    """For roots: what to do when a run fails."""
+    revision: int | None = Field(None, ge=1)
+    """For roots: stays on this revision of the history, whatever the blueprint and the imports become."""
+    revision_history_limit: int = Field(10, ge=1, le=100)
+    """How many revisions a root keeps; 10 unless set."""
     verification: Verification | None = None
     """Signature verification is not supported: an Installation that asks for it fails."""
     snapshot_ref: SnapshotReference | None = None
@@ -150,6 +161,12 @@ class Run(Model):
     """The generation that started the run."""
     origin: str = ""
     """Identifies what was last fetched for this run, from a Source or a component repository."""
+    content: str = ""
+    """The digest of the inputs without the counts of forced runs."""
+    restores: int = 0
+    """The revision whose inputs it runs on, in place of the latest ones."""
+    has_hooks: bool = False
+    """Drift is not repaired while such a run is under way, as its hooks may change anything."""
     items: dict[str, str] = Field(default_factory=dict)
     """The digest of each DeployItem, with which its job IDs begin."""
     pruning: bool = False
@@ -182,6 +199,14 @@ class SubinstallationCache(Model):
 class InstallationStatus(JobStatus):
     run: Run | None = None
     """The current or last run."""
+    installed: Installed | None = None
+    """What hooks and `upgradeFrom` compare a new run with."""
+    revision: int = 0
+    """The revision of a root that last succeeded."""
+    history: tuple[Revision, ...] = ()
+    """The revisions of a root, oldest first."""
+    rollback: Rollback | None = None
+    """Set from an automatic rollback until the inputs change."""
     sources: tuple[str, ...] = ()
     """The Sources that its items and descendants use. A new revision of one starts a run."""
     blocked_revision: str = ""

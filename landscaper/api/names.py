@@ -20,6 +20,8 @@ APPROVE = f"{GROUP}/approve"
 PAUSED = f"{GROUP}/paused"
 DELETE_WITHOUT_UNINSTALL = f"{GROUP}/delete-without-uninstall"
 DELETE_IGNORE_SUCCESSORS = f"{GROUP}/delete-ignore-successors"
+DELETE_WITHOUT_HOOKS = f"{GROUP}/delete-without-hooks"
+ALLOW_BREAKING = f"{GROUP}/allow-breaking-importers"
 
 # On sub-Installations.
 PARENT = f"{GROUP}/encompassed-by"
@@ -37,10 +39,13 @@ DEPLOYER_TARGET = f"{GROUP}/deployer-target-name"
 NO_TARGET = ".noTargetName"
 RESTORED = f"{GROUP}/restored"
 INTERRUPT_JOB = f"{GROUP}/interrupt-job"
+HOOK = f"{GROUP}/hook"
+HOLD_REPAIR = f"{GROUP}/hold-repair"
 
 # On the Secrets that a deployer keeps for an item. As an annotation, the first marks what the item applied.
 ITEM = f"{GROUP}/item"
 RETAIN = f"{GROUP}/retain"
+# On what an item applied. Its value is the item's namespace, so that a tenant's watch sees no others.
 MANAGED = f"{GROUP}/managed"
 
 # On exported DataObjects and Targets.

@@ -30,6 +30,11 @@ _CANNOT_BE_UPDATED = (
     "may not be changed",
 )
 _SETTLING_SECONDS = 5
+RECREATE_ADVICE = "Set `recreate: true` to have it deleted and created again"
+
+
+def is_about_immutable_field(error: Invalid) -> bool:
+    return any(words in str(error) for words in _CANNOT_BE_UPDATED)
 
 
 class Contested(BadInput):
@@ -75,8 +80,9 @@ class Applier:
 
     async def _apply_one(self, desired: Desired) -> Json | None:
         client, manifest, owner = self.context.client, desired.manifest, self.context.owner
-        merges = self.options.update_strategy in ("merge", "mergeOverwrite")
-        if not (merges or manifest.policy == "immutable" or manifest.annotate_before_create):
+        merges = self.options.merges
+        looks_first = manifest.annotate_before_create or self.options.ignore_fields
+        if not (merges or manifest.policy == "immutable" or looks_first):
             # Without force, the API server refuses if another item's mark is on it: one request, no race.
             with suppress(Conflict):
                 return await self._or_recreate(
@@ -84,7 +90,7 @@ class Applier:
                 )
         live = await client.get(desired.kind, desired.key)
         if not live:
-            return await self._create(desired)
+            return await self.create(desired)
         if (
             (other := Owner.of(live))
             and other != owner
@@ -104,13 +110,13 @@ class Applier:
         if self.options.update_strategy == "merge":
             await self._patch(desired, mark)
             return await self._patch(desired, fields.missing_from(live, desired.body))
-        body = fields.without_autoscaled_replicas(desired.body, live)
+        body = fields.left_to_others(desired.body, live, self.options.ignore_fields)
         body = body | {"metadata": body["metadata"] | unchanged}
         if merges:
             return await self._or_recreate(desired, lambda: self._patch(desired, body))
         return await self._or_recreate(desired, lambda: self._replace(desired, body, force=True))
 
-    async def _create(self, desired: Desired) -> Json:
+    async def create(self, desired: Desired) -> Json:
         client, manager = self.context.client, self.context.owner.manager
         if extra := desired.manifest.annotate_before_create:
             # These get a manager of their own, or the next apply would remove them.
@@ -142,10 +148,10 @@ class Applier:
         try:
             return await update()
         except Invalid as error:
-            if not any(words in str(error) for words in _CANNOT_BE_UPDATED):
+            if not is_about_immutable_field(error):
                 raise
             if not self.options.recreate:
-                raise Invalid(f"{error}\nSet `recreate: true` to have it deleted and created again") from None
+                raise Invalid(f"{error}\n{RECREATE_ADVICE}") from None
         # Validation comes before the check for an existing name, so a conflict means that it is valid.
         with suppress(Conflict):
             collection = path_of(desired.kind, Key(desired.key.namespace, ""))
@@ -155,4 +161,4 @@ class Applier:
             uid = live["metadata"]["uid"]
             await client.delete(desired.kind, desired.key, uid)
             await wait_until_gone(client, {(desired.kind, desired.key): uid}, self.context.progress)
-        return await self._create(desired)
+        return await self.create(desired)

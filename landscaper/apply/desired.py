@@ -7,12 +7,13 @@ from typing import Any
 
 from landscaper.api import names
 from landscaper.api.base import Json, Key, Kind
-from landscaper.api.builtin import CRD, NAMESPACE
+from landscaper.api.builtin import CRD, NAMESPACE, encoded_data
 from landscaper.apply.inventory import Entry
 from landscaper.apply.options import Manifest
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput, located
 from landscaper.kube.client import Client, key_of
+from landscaper.kube.errors import UnknownKind
 
 _SET_BY_SERVER = ("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink")
 _NEEDED_BY_WORKLOADS = {
@@ -39,7 +40,7 @@ class Owner:
         return Owner(Key(namespace, name)) if slash else None
 
     def marked(self, metadata: Json) -> Json:
-        labels = (metadata.get("labels") or {}) | {names.MANAGED: "true"}
+        labels = (metadata.get("labels") or {}) | {names.MANAGED: self.item.namespace}
         annotations = (metadata.get("annotations") or {}) | {names.ITEM: str(self.item)}
         return metadata | {"labels": labels, "annotations": annotations}
 
@@ -75,8 +76,9 @@ class Desired:
 
 
 async def desired_objects(
-    client: Client, manifests: Iterable[Manifest], owner: Owner, default_namespace: str
+    client: Client, manifests: Iterable[Manifest], owner: Owner, default_namespace: str, guess: bool = False
 ) -> list[Desired]:
+    """With `guess`, a kind that the cluster does not serve is taken for one that is yet to come."""
     objects: list[tuple[Manifest, Json]] = []
     for index, manifest in enumerate(manifests):
         with located(f"manifests[{index}]"):
@@ -87,11 +89,17 @@ async def desired_objects(
     found: dict[object, Desired] = {}
     for manifest, obj in objects:
         own_kind = defined.get((obj["apiVersion"], obj["kind"]))
-        kind = own_kind or await client.kind(obj["apiVersion"], obj["kind"])
+        try:
+            kind = own_kind or await client.kind(obj["apiVersion"], obj["kind"])
+        except UnknownKind:
+            if not guess:
+                raise
+            kind = own_kind = Kind(obj["apiVersion"], obj["kind"], "unserved", "namespace" in obj["metadata"])
         metadata = {name: value for name, value in obj["metadata"].items() if name not in _SET_BY_SERVER}
         namespace = metadata.pop("namespace", None) or default_namespace
         metadata |= {"namespace": namespace} if kind.namespaced else {}
-        desired = Desired(kind, obj | {"metadata": owner.marked(metadata)}, manifest, own_kind is not None)
+        body = _without_string_data(obj) | {"metadata": owner.marked(metadata)}
+        desired = Desired(kind, body, manifest, own_kind is not None)
         if found.setdefault(desired.entry.identity, desired).body != desired.body:
             raise BadInput(f"{desired.entry.identity} is listed twice, with different content")
     return list(found.values())
@@ -127,6 +135,18 @@ def members_of(obj: Any) -> Iterator[Json]:
         if not isinstance(metadata.get(field) or {}, dict):
             raise BadInput(f"metadata.{field} must be a map")
     yield obj
+
+
+def _without_string_data(obj: Json) -> Json:
+    """The server tracks no owner for what stringData sets, so a key that a version drops would stay."""
+    texts, data = obj.get("stringData"), obj.get("data") or {}
+    well_formed = isinstance(texts, dict) and isinstance(data, dict)
+    if (obj["apiVersion"], obj["kind"]) != ("v1", "Secret") or not well_formed:
+        return obj
+    if not all(isinstance(text, str) for text in obj["stringData"].values()):
+        return obj
+    encoded = encoded_data({key: text.encode() for key, text in obj["stringData"].items()})
+    return {name: value for name, value in obj.items() if name != "stringData"} | {"data": data | encoded}
 
 
 def _defined_kinds(obj: Json) -> list[Kind]:

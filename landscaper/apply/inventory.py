@@ -6,8 +6,11 @@ from typing import Any, NamedTuple, Self
 from pydantic import Field, ValidationError
 
 from landscaper.api.base import Json, Key, Model
+from landscaper.api.builtin import NAMESPACE
 from landscaper.apply.options import DeletionGroup
 from landscaper.formats.errors import BadInput
+from landscaper.kube.client import Client
+from landscaper.kube.errors import ApiError
 
 VERSION = 1
 
@@ -87,3 +90,15 @@ class Inventory(Model):
         return self.but(
             entries=(*new, *(entry.but(dropped=True) for entry in old.values() if not entry.keep))
         )
+
+
+async def identity_of(client: Client) -> ClusterIdentity:
+    try:
+        namespace = await client.get(NAMESPACE, Key("", "kube-system"))
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        namespace = None
+    return ClusterIdentity(
+        server=client.connection.server, uid=namespace["metadata"]["uid"] if namespace else ""
+    )

@@ -187,6 +187,28 @@ class DeletionGroup(Model):
         return self
 
 
+class IgnoredField(Model):
+    json_path: str
+    """The field. The path must end with its name."""
+    kind: str = ""
+    """Only in objects of this kind."""
+    name: str = ""
+    """Only in objects of this name."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_path_alone(cls, given: Any) -> Any:
+        return {"jsonPath": given} if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _names_a_field(self) -> Self:
+        try:
+            jsonpath.split_at_last_name(self.json_path)
+        except BadInput as error:
+            raise ValueError(str(error)) from None
+        return self
+
+
 class ApplyOptions(Model):
     api_version: str = ""
     """Accepted for Landscaper's files."""
@@ -197,6 +219,10 @@ class ApplyOptions(Model):
     fields. `mergeOverwrite` also overwrites, and removes nothing."""
     recreate: bool = False
     """Deletes and creates an object again when a field changes that cannot be updated."""
+    drift: Literal["repair", "report", "ignore"] = "repair"
+    """What to do when an object is edited or deleted between jobs."""
+    ignore_fields: tuple[IgnoredField, ...] = ()
+    """Fields that are set on creation and then left to others. An entry can also be just the path."""
     readiness_checks: ReadinessChecks = ReadinessChecks()
     """When the item counts as ready."""
     exports: ExportList = ExportList()
@@ -206,3 +232,7 @@ class ApplyOptions(Model):
     group is gone before the next starts, and objects in no group are left."""
     deletion_groups_during_update: tuple[DeletionGroup, ...] = ()
     """The same for objects that an update drops."""
+
+    @property
+    def merges(self) -> bool:
+        return self.update_strategy in ("merge", "mergeOverwrite")

@@ -4,10 +4,12 @@ from collections.abc import Mapping
 
 from landscaper.api.base import Json
 from landscaper.api.builtin import CRD
+from landscaper.api.preview import Action
 from landscaper.apply.context import Context
 from landscaper.apply.desired import Owner
 from landscaper.apply.kstatus import unreadiness
 from landscaper.apply.readiness import wait_until_ready
+from landscaper.apply.updating import changed_fields, content_without_marks
 from landscaper.apply.watching import Located, selections_for, wait_until, wait_until_gone
 from landscaper.formats.errors import BadInput, located
 from landscaper.kube.client import key_of
@@ -23,6 +25,19 @@ async def share(context: Context, obj: Json, namespace: str, update: bool) -> No
         live = await context.client.apply(kind, body, _SHARED_MANAGER)
     if kind == CRD:
         await wait_until_ready(context.client, {(kind, key): live}, context.progress)
+
+
+async def foreseen_share(
+    context: Context, obj: Json, namespace: str, update: bool
+) -> tuple[Action, str, Json | None, Json | None] | None:
+    """The action, its subject, and the object before and after. The context's client makes dry runs only."""
+    (kind, key), body = await _placed(context, obj, namespace)
+    if not (live := await context.client.get(kind, key)):
+        return "create", f"{kind.name} {key}", None, None
+    after = await context.client.apply(kind, body, _SHARED_MANAGER) if update and not Owner.of(live) else live
+    if not changed_fields(live, after):
+        return None
+    return "update", f"{kind.name} {key}", content_without_marks(live), content_without_marks(after)
 
 
 async def run_to_end(context: Context, obj: Json, namespace: str) -> None:

@@ -9,7 +9,7 @@ from landscaper.api.base import Json, Kind
 from landscaper.api.builtin import CRD
 from landscaper.apply.context import Context
 from landscaper.apply.desired import Owner
-from landscaper.apply.inventory import Entry
+from landscaper.apply.inventory import Entry, Identity
 from landscaper.apply.options import CustomGroup, DeletionGroup, PredefinedGroup, ResourceType
 from landscaper.apply.watching import wait_until_gone
 from landscaper.kube.client import Client, key_of
@@ -38,6 +38,26 @@ async def remove(
     before: Callable[[], Awaitable[None]] | None = None,
 ) -> None:
     """`before` is called once the removal is approved, unless other items have taken everything over."""
+    rounds, taken_over = await _approved_rounds(context, entries, groups)
+    if before and not taken_over:
+        await before()
+    for group, client, members in rounds:
+        uids = await each(partial(_delete, client, group.force_delete), members)
+        lingering = {(one.kind, one.entry.key): uid for one, uid in zip(members, uids, strict=True) if uid}
+        await wait_until_gone(client, lingering, context.progress)
+
+
+async def foreseen_removal(
+    context: Context, entries: Sequence[Entry], groups: Sequence[DeletionGroup]
+) -> list[Identity]:
+    rounds, _ = await _approved_rounds(context, entries, groups)
+    return list(dict.fromkeys(doomed.entry.identity for _, _, members in rounds for doomed in members))
+
+
+async def _approved_rounds(
+    context: Context, entries: Sequence[Entry], groups: Sequence[DeletionGroup]
+) -> tuple[list[tuple[PredefinedGroup | CustomGroup, Client, list[_Doomed]]], bool]:
+    """Also says whether none of the entries is ours any more."""
     kinds = {(entry.api_version, entry.kind) for entry in entries}
     served = {kind: await context.client.served_kind(*kind) for kind in kinds}
     listed = [
@@ -52,12 +72,7 @@ async def remove(
     ] or _DEFAULT_ORDER
     rounds = [(group, *await _members(context, group, ours)) for group in order if group]
     await context.guard(list({doomed.entry.identity for _, _, members in rounds for doomed in members}))
-    if before and (ours or not listed):
-        await before()
-    for group, client, members in rounds:
-        uids = await each(partial(_delete, client, group.force_delete), members)
-        lingering = {(one.kind, one.entry.key): uid for one, uid in zip(members, uids, strict=True) if uid}
-        await wait_until_gone(client, lingering, context.progress)
+    return rounds, bool(listed) and not ours
 
 
 async def _members(

@@ -55,6 +55,12 @@ async def apply_files(client: Client, loaded: list[Loaded]) -> list[tuple[Kind, 
         if kind == CRD:
             await wait_until_ready(client, {(kind, key_of(live)): live}, lambda _: None)
         click.echo(f"{kind.name.lower()}/{metadata['name']} applied")
+        if kind == Installation.kind and live["spec"].get("revision") != obj["spec"].get("revision"):
+            click.echo(
+                f"warning: {metadata['name']} stays on revision {live['spec']['revision']}; "
+                f"to follow this spec, run: landscaper rollback {metadata['name']} --unpin",
+                err=True,
+            )
         return kind, key_of(live)
 
     def stage(given: Loaded) -> int:

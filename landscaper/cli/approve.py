@@ -1,8 +1,8 @@
 import click
 
 from landscaper.api import names
+from landscaper.cli.printing import printable
 from landscaper.cli.session import annotate, connected, named_installations
-from landscaper.cli.tree import printable
 from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client
 

@@ -6,7 +6,8 @@ from contextlib import suppress
 from landscaper.api.base import Key
 from landscaper.api.status import FAILED_PHASES, Phase
 from landscaper.cli.mirror import Mirror, mirrored
-from landscaper.cli.tree import Display, forest, printable
+from landscaper.cli.printing import printable
+from landscaper.cli.tree import Display, forest
 from landscaper.engine.graph import predecessors
 from landscaper.engine.landscape import View
 from landscaper.formats.errors import BadInput

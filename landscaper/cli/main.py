@@ -31,6 +31,8 @@ SECTIONS = {
         "suspend": "Start no more runs",
         "resume": "Undo `suspend`",
         "approve": "Let a step that waits for approval go on",
+        "history": "List the revisions that have succeeded",
+        "rollback": "Restore a revision",
     },
     "Processes": {
         "controller": "Run the core controller",

@@ -1,11 +1,16 @@
-"""Output for programs."""
+"""Output for programs and for people."""
 
 import json
+import re
+from collections.abc import Sequence
 from typing import Any
 
 import click
 
 from landscaper.formats import yaml
+
+# Messages quote tenants' text, which must not steer the terminal.
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
 def print_data(value: Any, output: str) -> None:
@@ -15,3 +20,13 @@ def print_data(value: Any, output: str) -> None:
 
 def counted(number: int, noun: str) -> str:
     return f"{number} {noun}" + "s" * (number != 1)
+
+
+def printable(text: str) -> str:
+    return _CONTROL_CHARACTERS.sub(" ", text)
+
+
+def print_table(titles: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(titles, *rows, strict=True)]
+    for row in (titles, *rows):
+        click.echo(printable("  ".join(map(str.ljust, row, widths)).rstrip()))

@@ -1,6 +1,7 @@
 import click
 
 from landscaper.cli.session import connected, named_installations
+from landscaper.engine.revisions import pinned
 from landscaper.kube.client import Client
 
 
@@ -12,3 +13,5 @@ async def command(client: Client, named: tuple[str, ...]) -> None:
     for installation in await named_installations(client, named):
         await client.patch(installation.kind, installation.key, {"spec": {"suspend": None}})
         click.echo(f"{installation.path} is resumed")
+        if installation.spec.revision:
+            click.echo(f"note: {pinned(installation).message}", err=True)

@@ -53,6 +53,15 @@ async def named_installations(client: Client, paths: Iterable[str]) -> list[Inst
     return found
 
 
+async def named_root(client: Client, path: str) -> Installation:
+    (installation,) = await named_installations(client, [path])
+    if installation.parent:
+        raise BadInput(
+            f"revisions are those of a whole tree; name its root, {installation.path.partition('/')[0]}"
+        )
+    return installation
+
+
 async def all_installations(client: Client, namespace: str) -> list[Installation]:
     try:
         return [

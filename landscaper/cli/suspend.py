@@ -8,7 +8,7 @@ from landscaper.kube.client import Client
 @click.argument("named", metavar="NAME...", nargs=-1, required=True)
 @connected
 async def command(client: Client, named: tuple[str, ...]) -> None:
-    """Starts no more runs or jobs in these trees. Running jobs end, and deletion still works."""
+    """Starts no more runs, jobs or repairs in these trees. Running jobs end, and deletion still works."""
     for installation in await named_installations(client, named):
         await client.patch(installation.kind, installation.key, {"spec": {"suspend": True}})
         click.echo(f"{installation.path} is suspended")

@@ -1,6 +1,5 @@
 """Shows Installations and their items: a tree on a terminal, and plain lines in a pipe."""
 
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -17,6 +16,7 @@ from landscaper.api.base import Json, Key
 from landscaper.api.deployitem import DeployItem
 from landscaper.api.installation import Installation
 from landscaper.api.status import Phase
+from landscaper.cli.printing import printable
 from landscaper.engine.landscape import Landscape
 
 _PENDING = "Pending"
@@ -27,8 +27,6 @@ _LOOKS = {
     Phase.INIT: ("○", "dim"),
     _PENDING: ("○", "dim"),
 }
-# Messages quote tenants' text, which must not steer the terminal.
-_CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
 @dataclass
@@ -67,10 +65,6 @@ class Node:
             "pendingApproval": self.approval,
             "parts": [part.to_json() for part in self.parts],
         }
-
-
-def printable(text: str) -> str:
-    return _CONTROL_CHARACTERS.sub(" ", text)
 
 
 def forest(landscape: Landscape, keys: Iterable[Key]) -> list[Node]:

@@ -7,7 +7,7 @@ import structlog
 from landscaper.api.base import utc_now
 from landscaper.api.builtin import EVENT
 from landscaper.api.installation import Installation
-from landscaper.api.status import FAILED_PHASES, JobStatus
+from landscaper.api.status import DRIFTED, FAILED_PHASES, JobStatus
 from landscaper.formats.errors import shortened
 from landscaper.kube.client import Client
 from landscaper.kube.errors import ApiError
@@ -22,7 +22,7 @@ async def announce(client: Client, installation: Installation, status: JobStatus
     failed = status.phase in FAILED_PHASES
     log.info(status.phase, installation=str(installation.key), reason=status.reason, message=status.message)
     # A root repeats its children's causes, so their Events would only be more writes.
-    if installation.parent or not (failed or status.pending_approval):
+    if installation.parent or not (failed or status.pending_approval or status.reason == DRIFTED):
         return
     kind, now = installation.kind, utc_now().isoformat()
     subject = {"apiVersion": kind.api_version, "kind": kind.name, "uid": installation.metadata.uid}
@@ -33,7 +33,7 @@ async def announce(client: Client, installation: Installation, status: JobStatus
             "namespace": installation.key.namespace,
         },
         "involvedObject": subject | installation.key._asdict(),
-        "type": "Warning" if failed else "Normal",
+        "type": "Normal" if status.pending_approval and not failed else "Warning",
         "reason": status.reason[:128],
         "message": shortened(status.message, 1000),
         "source": {"component": "landscaper"},

@@ -24,6 +24,8 @@ class Bound:
 
 
 def bind(blueprint: LoadedBlueprint, inputs: Inputs, functions: Functions) -> Bound:
+    if inputs.restores:
+        return Bound(functions, inputs.data, inputs.targets, set(inputs.sensitive))
     wiring = inputs.wiring
     wired = [each.name for each in wiring.imports.data] + [each.name for each in wiring.imports.targets]
     refuse_repeats("import", [*wiring.values, *wired])

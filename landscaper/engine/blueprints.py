@@ -17,6 +17,7 @@ from landscaper.engine.schemas import Schemas
 from landscaper.formats import yaml
 from landscaper.formats.errors import BadInput, located
 from landscaper.formats.folders import Folder, decoded, inner_path
+from landscaper.formats.versions import parse_range, parse_version
 from landscaper.templating import go, jinja
 from landscaper.templating.spiff import rendering as spiff
 from landscaper.templating.template import Surroundings, Template
@@ -28,7 +29,7 @@ STAGES = {
     "subinstallation": "subinstallationExecutions",
     "export": "exportExecutions",
 }
-_MAKE_PARTS = ("deployExecutions", "subinstallations", "subinstallationExecutions")
+_NEVER_OVERLOOKED = ("deployExecutions", "subinstallations", "subinstallationExecutions", "upgradeFrom")
 _ENGINES: dict[str, Any] = {"Jinja": jinja, "GoTemplate": go, "Spiff": spiff}
 
 
@@ -69,6 +70,8 @@ class LoadedBlueprint:
         with located(self.file_name(BLUEPRINT_FILE)):
             refuse_repeats("import", (port.name for port in self.all_imports))
             refuse_repeats("export", (port.name for port in self.definition.exports))
+            parse_version(self.definition.version or "0")
+            parse_range(self.definition.upgrade_from or "*")
             self.schemas = Schemas(self.definition, folder, [*self.all_imports, *self.definition.exports])
         self.steps = {stage: list(self._steps(stage)) for stage in STAGES}
         self._check_templates()
@@ -85,11 +88,11 @@ class LoadedBlueprint:
         return inner_path(f"{self.folder_name}/{inner_path(path)}")
 
     def _refuse_misspelt_parts(self) -> None:
-        """Other stray fields only warn. One of these would read as "nothing", and have everything pruned."""
+        """Other stray fields only warn. These would read as "nothing": prune everything, or guard nothing."""
         known = [field.alias or name for name, field in Blueprint.model_fields.items()]
         for stray in self.raw.keys() - set(known):
             meant = "".join(get_close_matches(stray, known, n=1, cutoff=0.8))
-            if meant in _MAKE_PARTS and meant not in self.raw:
+            if meant in _NEVER_OVERLOOKED and meant not in self.raw:
                 place = self._locator(BLUEPRINT_FILE, self._text)([stray])
                 raise BadInput(f'{place} is not a known field (did you mean "{meant}"?)')
 

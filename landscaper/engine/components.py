@@ -13,7 +13,7 @@ from landscaper.api.parsing import parse
 from landscaper.engine.landscape import View
 from landscaper.engine.needs import ReadBlob, ReadComponents
 from landscaper.engine.outcomes import Waiting
-from landscaper.engine.snapshots import Snapshot, last_snapshot, parent_snapshot
+from landscaper.engine.snapshots import Snapshot, fetched_before, parent_snapshot
 from landscaper.formats import yaml
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput, located
@@ -40,9 +40,8 @@ def fetched_for(view: View, installation: Installation, spec: InstallationSpec) 
             raise BadInput("blueprint.ref needs spec.componentDescriptor")
         return Fetched()
     origin, lookup, occasion = _origin(view, installation, spec, parent)
-    run, key = installation.status.run, installation.key
-    # So a restart fetches nothing, and an unreachable registry disturbs nothing.
-    if run and run.origin.endswith(origin) and (snapshot := last_snapshot(view, installation)):
+    key = installation.key
+    if snapshot := fetched_before(view, installation, lambda known: known.endswith(origin)):
         return Fetched(snapshot.components, snapshot.folder if resource else None, origin)
     components: Components
     if parent and parent.components and wanted.ref:

@@ -6,7 +6,7 @@ from landscaper.api import names
 from landscaper.api.base import Key
 from landscaper.api.installation import Installation
 from landscaper.api.status import Approval
-from landscaper.engine.landscape import View, controls_facet
+from landscaper.engine.landscape import View, controls_facet, may_run_hooks
 from landscaper.engine.needs import IsDoomed
 
 MAX_NESTING = 50
@@ -50,6 +50,14 @@ class Controls:
     @property
     def root_deleting(self) -> bool:
         return self.orphaned or self.lineage[-1].deleting
+
+    @property
+    def forced(self) -> list[object]:
+        return [each.status.forced.to_json() for each in self.lineage]
+
+    @property
+    def holds_repair(self) -> bool:
+        return self.suspended or any(map(may_run_hooks, self.lineage))
 
     def flag(self, annotation: str) -> bool:
         return any(each.flag(annotation) for each in self.lineage)

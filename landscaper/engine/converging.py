@@ -1,27 +1,26 @@
-"""Carries a recorded run to its end: apply, prune, publish, tidy up."""
+"""Carries a recorded run to its end: hooks, apply, hooks, prune, publish, tidy up."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from landscaper.api import names
-from landscaper.api.builtin import Secret
-from landscaper.api.deployitem import DeployItem, ItemSource
+from landscaper.api.deployitem import DeployItem
 from landscaper.api.installation import Installation, Run
-from landscaper.api.status import Phase
-from landscaper.engine import publishing
+from landscaper.api.status import DRIFT_REASONS, Phase
+from landscaper.engine import publishing, revisions
 from landscaper.engine.children import apply_children
 from landscaper.engine.controls import Controls, is_current
-from landscaper.engine.items import Items, config_secret_name
+from landscaper.engine.hooks import Hooks, is_hook
+from landscaper.engine.items import Items
 from landscaper.engine.landscape import View
 from landscaper.engine.outcomes import Outcome, in_progress, outcome_of, report, summary
 from landscaper.engine.pinning import source_trouble
 from landscaper.engine.removal import remove_children, remove_items
 from landscaper.engine.settling import parts_digest
 from landscaper.engine.snapshots import Snapshot
-from landscaper.engine.state import state_key
-from landscaper.engine.writes import Decision, Write, discard
+from landscaper.engine.tidying import tidy_up
+from landscaper.engine.upgrades import after_success, installed_of
+from landscaper.engine.writes import Decision
 from landscaper.formats.errors import BadInput
 
 
@@ -40,8 +39,16 @@ class Convergence:
 
     def step(self) -> Decision:
         items = Items(self.view, self.controls, self.snapshot, self.now, self.decision)
-        unfinished = items.apply()
-        unfinished += apply_children(self.view, self._own, self.snapshot, self.run.snapshot, self.decision)
+        hooks = Hooks(items)
+        if records := hooks.records():
+            return Decision(records)
+        unfinished = (
+            hooks.outdated()
+            or hooks.run("preInstall", "preUpgrade")
+            or items.apply()
+            + apply_children(self.view, self._own, self.snapshot, self.run.snapshot, self.decision)
+            or hooks.run("postInstall", "postUpgrade")
+        )
         if unfinished:
             self._unfinished(summary(self._own, unfinished))
         elif (leftovers := self._has_leftovers(items)) and self.controls.pruning:
@@ -51,39 +58,67 @@ class Convergence:
         else:
             self._succeed(leftovers)
         if not self.decision.writes:
-            self.decision.writes += self._tidy_up()
+            self.decision.writes += tidy_up(self.view, self._own, self.snapshot)
         return self.decision
 
     def _unfinished(self, outcome: Outcome, **changes: Any) -> None:
-        self._report(outcome, run=self.run.but(parts="", **changes))
+        own, run = self._own, self.run.but(parts="", **changes)
+        if rollback := revisions.rollback_for(own, run, self.snapshot, outcome, self._sources()):
+            self._report(revisions.as_rollback(own, rollback, in_progress(own)), run=run, rollback=rollback)
+        else:
+            self._report(outcome, run=run)
 
     def _report(self, outcome: Outcome, **changes: Any) -> None:
-        below = (child.status.sources for child in self._children() if is_current(child, self._own))
-        sources = tuple(sorted(self.snapshot.source_names.union(*below)))
+        own = self._own
+        if own.status.rollback and not own.spec.revision:
+            outcome = revisions.as_rollback(own, own.status.rollback, outcome)
         self.decision.writes += report(
-            self._own, outcome, self.now, sources=sources, blocked_revision="", **changes
+            own, outcome, self.now, sources=self._sources(), blocked_revision="", **changes
         )
 
+    def _sources(self) -> tuple[str, ...]:
+        below = (child.status.sources for child in self._children() if is_current(child, self._own))
+        return tuple(sorted(self.snapshot.source_names.union(*below)))
+
     def _succeed(self, leftovers: bool) -> None:
-        parts, exports = parts_digest(self.view, self._own), self.run.exports
-        if parts != self.run.parts or not publishing.exports_intact(self.view, self._own):
+        view, own = self.view, self._own
+        parts, exports = parts_digest(view, own), self.run.exports
+        if parts != self.run.parts or not publishing.exports_intact(view, own):
             try:
-                writes, exports = publishing.publish(self.view, self._own, self.snapshot, parts)
+                writes, exports = publishing.publish(view, own, self.snapshot, parts)
             except BadInput as error:
-                self._unfinished(outcome_of(self._own, Phase.FAILED, "ExportFailed", error))
+                self._unfinished(outcome_of(own, Phase.FAILED, "ExportFailed", error))
                 return
             self.decision.writes += writes
         run = self.run.but(parts=parts, exports=exports, pruning=False)
-        stale = None if self._own.parent else source_trouble(self.view, self._own)
-        outcome = Outcome(Phase.SUCCEEDED, "Succeeded", f"{self._own.path}: {stale}" if stale else "")
-        self._report(outcome, run=run, pending_prune=leftovers)
+        history = (
+            {} if own.parent else revisions.recorded(view, own, run, self.snapshot, self._sources(), self.now)
+        )
+        installed = after_success(installed_of(view, own), run.snapshot, self.snapshot)
+        self._report(self._success(), run=run, pending_prune=leftovers, installed=installed, **history)
+
+    def _success(self) -> Outcome:
+        """With what a person should know all the same."""
+        own = self._own
+        for item in self.view.owned(DeployItem, own):
+            if item.status.reason in DRIFT_REASONS:
+                message = f"{own.path}/{item.short_name}: {item.status.message}"
+                return Outcome(Phase.SUCCEEDED, item.status.reason, message)
+        for child in self._children():
+            if child.status.reason in DRIFT_REASONS:
+                return Outcome(Phase.SUCCEEDED, child.status.reason, child.status.message)
+        if own.spec.revision:
+            return revisions.pinned(own)
+        stale = None if own.parent else source_trouble(self.view, own)
+        return Outcome(Phase.SUCCEEDED, "Succeeded", f"{own.path}: {stale}" if stale else "")
 
     def _dropped_items(self) -> list[DeployItem]:
-        return [item for item in self.view.owned(DeployItem, self._own) if item.name not in self.run.items]
-
-    def _item_sources(self) -> list[ItemSource | None]:
-        planned = [item.spec.source for item in self.snapshot.items]
-        return planned + [item.spec.source for item in self.view.owned(DeployItem, self._own)]
+        """A hook that somebody has deleted is not made again."""
+        return [
+            item
+            for item in self.view.owned(DeployItem, self._own)
+            if item.name not in self.run.items or (item.deleting and is_hook(item))
+        ]
 
     def _children(self) -> list[Installation]:
         return self.view.owned(Installation, self._own)
@@ -101,20 +136,3 @@ class Convergence:
         unfinished = remove_children(self.controls, dropped, self.decision)
         unfinished += remove_items(self.view, self.controls, self._dropped_items(), self.now, self.decision)
         return unfinished or items.prune()
-
-    def _tidy_up(self) -> Iterator[Write]:
-        own = self._own
-        if own.status.phase == Phase.SUCCEEDED:
-            yield from publishing.withdrawals(self.view, own)
-        secrets = self.view.owned(Secret, own)
-        references = [
-            *(child.spec.snapshot_ref for child in self._children()),
-            *(item.spec.config_ref for item in self.view.owned(DeployItem, own)),
-            *(source.secret_ref for source in self._item_sources() if source),
-            *map(publishing.secret_of, publishing.published(self.view, own)),
-        ]
-        needed = {self.run.snapshot, state_key(own).name, *(each.name for each in references if each)}
-        needed.update(config_secret_name(own.name, item) for item in self.snapshot.items if item.sealed)
-        for secret in secrets:
-            if secret.name not in needed and names.ITEM not in secret.metadata.labels:
-                yield from discard(secret)

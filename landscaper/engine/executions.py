@@ -61,11 +61,14 @@ class Executions:
             yield step, result
 
 
-def bindings_about(blueprint: LoadedBlueprint, components: Components | None, definitions: Json) -> Json:
+def bindings_about(
+    blueprint: LoadedBlueprint, components: Components | None, definitions: Json, previous_version: str
+) -> Json:
     descriptors = [each.descriptor for each in components.by_id.values()] if components else []
     return {
         "cd": components and components.by_id[components.root].descriptor,
         "components": {"meta": {"schemaVersion": "v2"}, "components": descriptors},
+        "previous": {"version": previous_version},
         "blueprint": blueprint.raw,
         "blueprintDef": None,
         "componentDescriptorDef": None,

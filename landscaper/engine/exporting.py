@@ -54,7 +54,7 @@ def render_exports(order: ExportOrder, replies: Replies) -> Exported:
     functions = Functions(snapshot.components, replies)
     imports, about = (
         snapshot.data | snapshot.targets,
-        bindings_about(blueprint, snapshot.components, snapshot.definitions),
+        bindings_about(blueprint, snapshot.components, snapshot.definitions, snapshot.previous_version),
     )
     executions = Executions(blueprint, order.key, imports, order.state, guarded, functions.by_name(), about)
     with masking(

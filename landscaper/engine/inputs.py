@@ -10,6 +10,7 @@ from landscaper.api.builtin import ConfigMap, Secret
 from landscaper.api.components import Components
 from landscaper.api.data import DataObject, Target
 from landscaper.api.installation import Installation, InstallationSpec
+from landscaper.api.source import Pin
 from landscaper.api.wiring import DataImport, TargetImport, Wiring
 from landscaper.engine import graph
 from landscaper.engine.components import fetched_for
@@ -51,13 +52,28 @@ class Inputs:
     components: Components | None = None
     definitions: Json = field(default_factory=dict)
     """How the Installation names its blueprint and its component."""
+    restores: int = 0
+    """The revision that these are taken from. Its imports are mapped and checked already."""
+    restoring: bool = False
+    """True for the descendants of such a run too. That alone makes none of them run."""
+    pins: dict[str, Pin] | None = None
+    """In place of the latest ones."""
 
     @cached_property
     def digest(self) -> str:
+        return digest([self.content, self.tree_force, self.own_force, self.restores])
+
+    @cached_property
+    def content(self) -> str:
         targets = {name: target_identity(target) for name, target in self.targets.items()}
         content = [self.folder.digest, self.wiring.to_json(), self.context, self.data, self.texts, targets]
         content += [self.components.digest] if self.components else []
-        return digest([*content, self.sensitive, self.sealed_literals, self.tree_force, self.own_force])
+        return digest([*content, self.sensitive, self.sealed_literals])
+
+
+def tree_force(installation: Installation, inherited: str = "") -> str:
+    count = installation.status.forced.tree
+    return digest([inherited, count], 12) if count else inherited
 
 
 def target_identity(imported: Any) -> Any:
@@ -82,8 +98,6 @@ def gather(view: View, installation: Installation) -> Inputs:
     targets = {wanted.name: scope.targets(wanted) for wanted in spec.imports.targets}
     sensitive = tuple(sorted(name for name, value in (data | targets).items() if value.sensitive))
     sealed_literals = bool(installation.spec.snapshot_ref and installation.spec.snapshot_ref.sealed)
-    forced = installation.status.forced
-    inherited_force = parent.tree_force if parent else ""
     fetched = fetched_for(view, installation, spec)
     folder, folder_name, origin = (
         (fetched.blueprint, "", "") if fetched.blueprint else _blueprint(view, installation, spec, parent)
@@ -106,8 +120,9 @@ def gather(view: View, installation: Installation) -> Inputs:
         sealed_literals=sealed_literals,
         inherited_mask=parent.mask if parent and sealed_literals else (),
         origins=scope.origins,
-        tree_force=digest([inherited_force, forced.tree], 12) if forced.tree else inherited_force,
-        own_force=forced.own,
+        tree_force=tree_force(installation, parent.tree_force if parent else ""),
+        own_force=installation.status.forced.own,
+        restoring=bool(parent and parent.restoring),
         blueprint_origin=origin + fetched.origin,
         components=fetched.components,
         definitions={name: each.to_json() for name, each in named.items() if each},
@@ -193,12 +208,19 @@ class _Scope:
             return Value(member, indexed["name"] in self.parent.sensitive)
         return self._stored(name, Target, key)
 
+    def _require_that_it_can_export(self, exporter: Installation, key: str) -> None:
+        known = self.view.get(Installation, exporter.key)
+        if known and (run := known.status.run) and run.restores and run.parts:
+            problem = f'{exporter.path} stays on revision {run.restores}, which does not export "{key}"'
+            raise Waiting(MISSING_IMPORT, problem)
+
     def _stored(self, name: str, model: type[DataObject] | type[Target], key: str) -> Value:
         slot = slot_for(self.installation, model, key)
         stored: DataObject | Target | None = self.view.get(slot.model, slot.key)
         exporters = graph.exporters(self.view, slot, self.installation)
         publisher = graph.publisher(stored)
         if exporters and publisher not in [each.name for each in exporters]:
+            self._require_that_it_can_export(exporters[0], key)
             raise Waiting(WAITING_FOR_PREDECESSOR, f"waiting for {exporters[0].path}")
         if self.parent and not exporters:
             raise Waiting(WAITING_FOR_PREDECESSOR, f'waiting for the sibling that exports "{key}"')

@@ -9,7 +9,7 @@ from landscaper.api.base import Json, LocalReference, ObjectReference
 from landscaper.api.blueprint import ItemTemplate, SourceChoice, TargetChoice
 from landscaper.api.builtin import SECRET_SIZE_LIMIT
 from landscaper.api.deployitem import DeployItemSpec, ItemSource
-from landscaper.api.parsing import parse
+from landscaper.api.parsing import Locate, parse
 from landscaper.api.source import Pin
 from landscaper.engine.binding import Bound
 from landscaper.engine.blueprints import refuse_repeats
@@ -17,9 +17,12 @@ from landscaper.engine.executions import Executions, listed
 from landscaper.engine.graph import in_order
 from landscaper.engine.inputs import Inputs, member_of, target_identity
 from landscaper.engine.snapshots import PlannedItem
+from landscaper.engine.upgrades import Transition
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput, located, suggestion
 from landscaper.formats.folders import inner_path
+
+_STAGES = {"preInstall": 0, "preUpgrade": 0, None: 1, "postInstall": 2, "postUpgrade": 2, "preDelete": 3}
 
 
 class MissingSource(Exception):
@@ -27,29 +30,51 @@ class MissingSource(Exception):
 
 
 def plan_items(
-    executions: Executions, bound: Bound, inputs: Inputs, sources: Mapping[str, Pin]
+    executions: Executions, bound: Bound, inputs: Inputs, sources: Mapping[str, Pin], transition: Transition
 ) -> list[PlannedItem]:
+    """Without the hooks that are not due."""
     items = []
     for step, result in executions.run("deploy"):
         for index, raw in enumerate(listed(step, result, "deployItems")):
-            template = parse(ItemTemplate, raw, executions.warnings, step.locator("deployItems", index))
+            template = _parsed(raw, executions.warnings, step.locator("deployItems", index))
             with located(f'{step.place}: item "{template.name}"'):
-                # Ignoring it would deploy something other than what the author meant.
-                if isinstance(raw, dict) and "hook" in raw:
-                    raise BadInput("`hook` is not supported")
-                items.append(_planned(template, bound, inputs, executions.sealed, sources))
+                record = template.hook and transition.record_for(template.name, template.hook)
+                items.append(_planned(template, bound, inputs, executions.sealed, sources, record or ""))
     refuse_repeats("item name", (item.name for item in items))
     by_name = {item.name: item for item in items}
     for item in items:
-        for name in set(item.depends_on) - by_name.keys():
+        _check_dependencies(item, by_name)
+    ordered = (by_name[name] for name in in_order({item.name: item.depends_on for item in items}, "items"))
+    return [item for item in ordered if item.record or not item.hook]
+
+
+def _parsed(raw: object, warnings: list[str], locate: Locate) -> ItemTemplate:
+    strays: list[str] = []
+    template = parse(ItemTemplate, raw, strays, locate)
+    # Overlooking one of these would run a migration when its author did not mean to.
+    if about_hook := [each for each in strays if ".hook." in each or each.endswith('"hook"?)')]:
+        raise BadInput(about_hook[0])
+    warnings += strays
+    return template
+
+
+def _check_dependencies(item: PlannedItem, by_name: Mapping[str, PlannedItem]) -> None:
+    for name in item.depends_on:
+        if name not in by_name:
             raise BadInput(
                 f'item "{item.name}" depends on "{name}", which is no item{suggestion(name, by_name)}'
             )
-    return [by_name[name] for name in in_order({item.name: item.depends_on for item in items}, "items")]
+        if _STAGES[by_name[name].hook] > _STAGES[item.hook]:
+            raise BadInput(f'item "{item.name}" depends on "{name}", but their hooks make it run before that')
 
 
 def _planned(
-    template: ItemTemplate, bound: Bound, inputs: Inputs, sealed: bool, sources: Mapping[str, Pin]
+    template: ItemTemplate,
+    bound: Bound,
+    inputs: Inputs,
+    sealed: bool,
+    sources: Mapping[str, Pin],
+    record: str,
 ) -> PlannedItem:
     if len(orjson.dumps(template.config)) > SECRET_SIZE_LIMIT:
         raise BadInput("its config is larger than 1 MiB; split it into several items")
@@ -67,7 +92,8 @@ def _planned(
         on_delete=template.on_delete,
     )
     force = None if template.update_on_change_only else [inputs.tree_force, inputs.own_force]
-    content = [spec.to_json(), template.labels, target and target_identity(target), sealed, force]
+    occasion = record if template.hook else force
+    content = [spec.to_json(), template.labels, target and target_identity(target), sealed, occasion]
     return PlannedItem(
         name=template.name,
         digest=digest(content, 16),
@@ -76,6 +102,8 @@ def _planned(
         depends_on=template.depends_on,
         source_name=template.source.name if template.source else "",
         own_folder=own_folder,
+        hook=template.hook.when if template.hook else None,
+        record=record,
     )
 
 

@@ -50,14 +50,14 @@ class Items:
     decision: Decision
 
     @property
-    def _owner(self) -> Installation:
+    def owner(self) -> Installation:
         return self.controls.lineage[0]
 
     def apply(self) -> list[Outcome]:
         """Returns how those stand that have not succeeded yet."""
         pending = {each.name: each for each in self.snapshot.items if not self._is_applied(each)}
         # With nothing else unfinished in the tree, nobody is left to take over what this item drops.
-        last = len(pending) == 1 and not self.snapshot.children and not self._owner.parent
+        last = len(pending) == 1 and not (self.snapshot.children or self.snapshot.hooks or self.owner.parent)
         for planned in self.snapshot.items:
             self._keep_in_shape(planned, planned.name not in pending)
         return [
@@ -66,7 +66,7 @@ class Items:
         ]
 
     def with_leftovers(self) -> list[DeployItem]:
-        found = (self._existing(planned) for planned in self.snapshot.items)
+        found = (self.existing(planned) for planned in self.snapshot.items)
         return [item for item in found if item and (item.status.pending_prune or _is_unfinished_prune(item))]
 
     def prune(self) -> list[Outcome]:
@@ -75,7 +75,7 @@ class Items:
         needed = {name for item in leftovers for name in depends_on(item)}
         outcomes = []
         for item in leftovers:
-            attempt = self._attempt(item.spec)
+            attempt = self.attempt(item.spec)
             asked = _is_unfinished_prune(item) and (item.status.job_open or jobs.is_attempt(item, attempt))
             if asked:
                 outcomes.append(jobs.follow(self.view, self.controls, item, self.now, self.decision))
@@ -83,35 +83,37 @@ class Items:
             if item.short_name not in needed:
                 status = jobs.triggered(item.status, jobs.goal_of(item), attempt, "Prune", self.now)
                 self.decision.writes.append(SetStatus(item, status))
-            outcomes.append(in_progress(self._owner))
+            outcomes.append(in_progress(self.owner))
         return outcomes
 
     def _key(self, planned: PlannedItem) -> Key:
-        return Key(self._owner.key.namespace, names.part_name(self._owner.name, planned.name))
+        return Key(self.owner.key.namespace, names.part_name(self.owner.name, planned.name))
 
-    def _existing(self, planned: PlannedItem) -> DeployItem | None:
+    def existing(self, planned: PlannedItem) -> DeployItem | None:
         return self.view.get(DeployItem, self._key(planned))
 
-    def _attempt(self, spec: DeployItemSpec) -> str:
-        return jobs.attempt_for(self.view, self._owner.key.namespace, spec, self.snapshot.run)
+    def attempt(self, spec: DeployItemSpec) -> str:
+        # In deletion no run starts, and forcing one is the way to try a hook again.
+        occasion = self.controls.forced if self.owner.deleting else self.snapshot.run
+        return jobs.attempt_for(self.view, self.owner.key.namespace, spec, occasion)
 
     def _is_applied(self, planned: PlannedItem) -> bool:
-        item = self._existing(planned)
+        item = self.existing(planned)
         if not item or item.deleting or jobs.goal_of(item) != planned.digest:
             return False
         status = item.status
         edited = 0 < status.observed_generation < item.metadata.generation
         succeeded = not status.job_open and status.phase == Phase.SUCCEEDED
-        return not edited and (succeeded or status.job_mode == "Prune")
+        return not edited and not status.job_wanted and (succeeded or status.job_mode == "Prune")
 
     def _keep_in_shape(self, planned: PlannedItem, applied: bool) -> None:
         """What needs no job: the order of deletion, and the Secrets that an uninstall will read."""
-        if applied and (item := self._existing(planned)):
+        if applied and (item := self.existing(planned)):
             self._store_secrets(planned)
             self.decision.writes += annotate(item, names.ITEM_DEPENDS_ON, _joined(planned.depends_on))
 
     def _advance(self, planned: PlannedItem, mode: JobMode | None, may_start: bool) -> Outcome:
-        item, writes = self._existing(planned), self.decision.writes
+        item, writes = self.existing(planned), self.decision.writes
         if item and item.deleting:
             self._restore(item)
         elif item and (outcome := self._current_job(item, planned)):
@@ -120,15 +122,15 @@ class Items:
             writes += jobs.interrupt(item, "a newer version replaces this job", self.now)
             return jobs.awaiting_stop(self.controls, item)
         elif may_start:
-            self._start(planned, item, mode)
-        return in_progress(self._owner)
+            self.start(planned, item, mode)
+        return in_progress(self.owner)
 
     def _current_job(self, item: DeployItem, planned: PlannedItem) -> Outcome | None:
         """None if another job is due."""
         status = item.status
         if jobs.goal_of(item) != planned.digest or status.job_mode == "Prune":
             return None
-        same_attempt = jobs.is_attempt(item, self._attempt(item.spec))
+        same_attempt = jobs.is_attempt(item, self.attempt(item.spec))
         if status.job_open:
             asks_about_target = status.pending_approval and status.pending_approval.reason == "TargetChanged"
             stands = same_attempt or not asks_about_target
@@ -136,20 +138,21 @@ class Items:
             stands = same_attempt and status.phase != Phase.SUCCEEDED
         return jobs.follow(self.view, self.controls, item, self.now, self.decision) if stands else None
 
-    def _start(self, planned: PlannedItem, item: DeployItem | None, mode: JobMode | None) -> None:
+    def start(self, planned: PlannedItem, item: DeployItem | None, mode: JobMode | None) -> None:
         spec = planned.spec
         self._store_secrets(planned)
         if planned.sealed:
-            name = config_secret_name(self._owner.name, planned)
+            name = config_secret_name(self.owner.name, planned)
             spec = spec.but(config=None, config_ref=LocalReference(name=name))
         labels = planned.labels | {
-            names.INSTALLATION: self._owner.name,
+            names.INSTALLATION: self.owner.name,
             names.ITEM_NAME: names.label_value(planned.name),
         }
         annotations = {
             names.ITEM_NAME: planned.name,
             names.ITEM_DIGEST: planned.digest,
             names.ITEM_DEPENDS_ON: _joined(planned.depends_on),
+            names.HOOK: planned.record or None,
             names.DEPLOYER_TYPE: spec.type,
             names.DEPLOYER_TARGET: spec.target.name if spec.target else names.NO_TARGET,
         }
@@ -164,11 +167,11 @@ class Items:
             subject = self._creation(self._key(planned), spec, labels, given)
             self.decision.writes.append(subject)
         before = item.status if item else DeployItemStatus()
-        status = jobs.triggered(before, planned.digest, self._attempt(spec), mode, self.now)
+        status = jobs.triggered(before, planned.digest, self.attempt(spec), mode, self.now)
         self.decision.writes.append(SetStatus(subject, status))
 
     def _store_secrets(self, planned: PlannedItem) -> None:
-        if planned.sealed and self._lacks(name := config_secret_name(self._owner.name, planned)):
+        if planned.sealed and self._lacks(name := config_secret_name(self.owner.name, planned)):
             self._keep(
                 name,
                 {CONFIG_KEY: orjson.dumps(planned.spec.config), MASK_KEY: orjson.dumps(self.snapshot.mask)},
@@ -179,20 +182,21 @@ class Items:
             self._keep(files.name, {FILES_KEY: packed({"version": 1, "files": folder.to_inline()})})
 
     def _lacks(self, name: str) -> bool:
-        key = Key(self._owner.key.namespace, name)
+        key = Key(self.owner.key.namespace, name)
         coming = any(isinstance(write, Create) and write.key == key for write in self.decision.writes)
         return not coming and not self.view.get(Secret, key)
 
     def _keep(self, name: str, data: dict[str, bytes]) -> None:
         # The finalizer keeps it through a namespace deletion, for the uninstall.
-        self.decision.writes.append(new_secret(self._owner, name, data, finalizers=[names.SECRET_FINALIZER]))
+        self.decision.writes.append(new_secret(self.owner, name, data, finalizers=[names.SECRET_FINALIZER]))
 
     def _creation(self, key: Key, spec: DeployItemSpec, labels: Json, annotations: Json) -> Create:
         metadata = {
             "labels": labels,
             "annotations": annotations,
             "finalizers": [names.FINALIZER],
-            "ownerReferences": [owner_reference(self._owner)],
+            # A foreground deletion would take a preDelete hook as soon as it is made.
+            "ownerReferences": [] if self.owner.deleting else [owner_reference(self.owner)],
         }
         return Create(DeployItem, key, {"spec": spec.to_json()}, metadata)
 

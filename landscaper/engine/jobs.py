@@ -14,7 +14,7 @@ from landscaper.api.deployitem import DeployItem, DeployItemSpec, DeployItemStat
 from landscaper.api.status import Phase, TransitionTimes, conditions_for, error_for
 from landscaper.engine.controls import Controls
 from landscaper.engine.landscape import View
-from landscaper.engine.outcomes import PROGRESSING, Outcome, in_progress
+from landscaper.engine.outcomes import INTERRUPTED, PROGRESSING, Outcome, in_progress
 from landscaper.engine.writes import Decision, SetStatus, Write, annotate, discard, release
 from landscaper.formats.digests import digest
 
@@ -46,6 +46,7 @@ def triggered(
         job_id=f"{goal}-{attempt}-{digest([before.job_id, now.isoformat()], 6)}",
         job_id_generation_time=now,
         job_mode=mode,
+        job_wanted=False,
         transition_times=TransitionTimes(trigger_time=now),
     )
 
@@ -55,7 +56,7 @@ def interrupt(item: DeployItem, why: str, now: datetime) -> list[Write]:
         return []
     if item.status.picked_up and item.status.interruptible:
         return annotate(item, names.INTERRUPT_JOB, item.status.job_id)
-    return [close_as_failed(item, "Interrupted", why, now)]
+    return [close_as_failed(item, INTERRUPTED, why, now)]
 
 
 def close_as_failed(item: DeployItem, reason: str, message: str, now: datetime) -> Write:

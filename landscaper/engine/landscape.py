@@ -14,6 +14,7 @@ from landscaper.api.data import ComponentVersionOverwrites, Context, DataObject,
 from landscaper.api.deployitem import DeployItem
 from landscaper.api.installation import Installation
 from landscaper.api.source import Source
+from landscaper.api.status import DELETE_HOOK_FAILED, Phase
 from landscaper.api.store import Store
 from landscaper.engine.needs import Content, Need, Outside, ReadContent, Request
 from landscaper.engine.slots import exported_slots, imported_slots
@@ -49,8 +50,20 @@ def controls_facet(installation: Installation) -> Hashable:
         wiring_facet(installation),
         tuple(sorted(installation.metadata.annotations.items())),
         run and (run.snapshot, run.pruning, run.number == status.interrupted),
-        installation.deleting and (status.phase, status.forced),
+        installation.deleting and (is_uninstalling(installation), status.forced),
+        may_run_hooks(installation),
     )
+
+
+def is_uninstalling(installation: Installation) -> bool:
+    """Past its importers and its hooks. Children take this as their permission to go."""
+    status = installation.status
+    return status.phase in (Phase.DELETING, Phase.DELETE_FAILED) and status.reason != DELETE_HOOK_FAILED
+
+
+def may_run_hooks(installation: Installation) -> bool:
+    run = installation.status.run
+    return run is not None and run.has_hooks and (installation.deleting or not run.parts)
 
 
 def _index(resource: Resource) -> Iterator[Hashable]:

@@ -7,6 +7,7 @@ from landscaper.api.deployitem import DeployItem
 from landscaper.api.installation import AutomaticReconcileStatus, Installation, RetrySchedule
 from landscaper.api.status import Phase
 from landscaper.engine import graph, jobs
+from landscaper.engine.controls import controls_of
 from landscaper.engine.landscape import View
 from landscaper.engine.outcomes import PROGRESSING, outcome_of, report
 from landscaper.engine.writes import Decision, SetStatus, Write, annotate
@@ -34,7 +35,9 @@ def operate(view: View, installation: Installation, operation: str, now: datetim
     elif status.phase:
         writes += _forced(installation, "own" if operation == "reconcile-only" else "tree", now)
     if operation == "reconcile-downstream":
-        for successor in graph.downstream(view, installation):
+        # A parent's exports are made from its children's, so its importers are downstream of them too.
+        lineage = controls_of(view, installation).lineage
+        for successor in (found for each in lineage for found in graph.downstream(view, each)):
             if successor.key != installation.key and not successor.deleting:
                 writes += annotate(successor, names.OPERATION, "reconcile")
     return Decision([*writes, *annotate(installation, names.OPERATION, None)])
@@ -46,7 +49,7 @@ def scheduled(installation: Installation, now: datetime) -> Decision:
     if not automatic or not status.phase_transition_time or not (failed or status.phase == Phase.SUCCEEDED):
         return Decision()
     schedule = automatic.failed_reconcile if failed else automatic.succeeded_reconcile
-    if schedule is None:
+    if schedule is None or (status.rollback and not installation.spec.revision):
         return Decision()
     counted, generation = status.automatic_reconcile_status, installation.metadata.generation
     same_series = counted and (counted.generation, counted.on_failed) == (generation, failed)

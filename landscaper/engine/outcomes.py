@@ -5,10 +5,19 @@ from datetime import datetime
 from typing import Any
 
 from landscaper.api.installation import Installation
-from landscaper.api.status import FAILED_PHASES, Approval, Phase, conditions_for, error_for
+from landscaper.api.status import (
+    DELETE_HOOK_FAILED,
+    FAILED_PHASES,
+    Approval,
+    Phase,
+    conditions_for,
+    error_for,
+)
 from landscaper.engine.writes import SetStatus, Write
 
 PROGRESSING = "Progressing"
+INTERRUPTED = "Interrupted"
+HOOK_FAILED = "HookFailed"
 WAITING_FOR_PREDECESSOR = "WaitingForPredecessor"
 _UNREMARKABLE = (PROGRESSING, WAITING_FOR_PREDECESSOR, "Deleting", "WaitingForImporters")
 
@@ -52,7 +61,9 @@ def summary(installation: Installation, unfinished: list[Outcome]) -> Outcome:
     approval = next((part.approval for part in unfinished if part.approval), None)
     if failure := next((part for part in unfinished if part.failed), None):
         phase = Phase.DELETE_FAILED if installation.deleting else Phase.FAILED
-        return Outcome(phase, failure.reason, failure.message, approval)
+        # That reason would tell the other children to stay.
+        reason = HOOK_FAILED if failure.reason == DELETE_HOOK_FAILED else failure.reason
+        return Outcome(phase, reason, failure.message, approval)
     remarkable = [part for part in unfinished if part.reason not in _UNREMARKABLE]
     cause = next((part for part in unfinished if part.approval), remarkable[0] if remarkable else general)
     return Outcome(general.phase, cause.reason, cause.message, approval)

@@ -10,7 +10,7 @@ from landscaper.api.status import Phase
 from landscaper.engine.landscape import View
 from landscaper.engine.needs import ReadSource
 from landscaper.engine.outcomes import Waiting
-from landscaper.engine.snapshots import last_snapshot, parent_snapshot
+from landscaper.engine.snapshots import fetched_before, parent_snapshot, stored_snapshot
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput, located, suggestion
 from landscaper.formats.folders import Folder
@@ -52,8 +52,12 @@ def unpinned(view: View, installation: Installation, name: str, for_items: bool 
 
 def sources_moved(view: View, installation: Installation) -> bool:
     """Which Sources matter is known only from rendering, so they are compared beside the inputs' digest."""
-    used = installation.status.sources
-    snapshot = last_snapshot(view, installation) if used else None
+    run, used = installation.status.run, installation.status.sources
+    return run is not None and not run.restores and moved_since(view, installation, run.snapshot, used)
+
+
+def moved_since(view: View, installation: Installation, snapshot_name: str, used: tuple[str, ...]) -> bool:
+    snapshot = stored_snapshot(view, Key(installation.key.namespace, snapshot_name)) if used else None
     return snapshot is not None and any(
         pin_of(view, installation, name) != snapshot.sources.get(name) for name in used
     )
@@ -63,9 +67,8 @@ def blueprint_from_source(view: View, installation: Installation, given: SourceF
     """Its files, and their origin."""
     if not (pin := pin_of(view, installation, given.name)):
         raise unpinned(view, installation, given.name, for_items=False)
-    origin, run = digest([pin.url, pin.revision, given.path], 16), installation.status.run
-    # So a restart fetches nothing, and an unreachable remote disturbs nothing.
-    if run and run.origin.startswith(origin) and (snapshot := last_snapshot(view, installation)):
+    origin = digest([pin.url, pin.revision, given.path], 16)
+    if snapshot := fetched_before(view, installation, lambda known: known.startswith(origin)):
         return snapshot.folder, origin
     with located(f'Source "{given.name}" at {pin.revision.removeprefix("sha256:")[:12]}'):
         return view.ask(ReadSource(installation.key.namespace, pin, given.path, installation.key)), origin

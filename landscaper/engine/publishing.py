@@ -11,8 +11,7 @@ from landscaper.api.blueprint import TargetTemplate
 from landscaper.api.builtin import Secret
 from landscaper.api.data import DataObject, Target
 from landscaper.api.deployitem import CONFIG_KEY, DeployItem
-from landscaper.api.installation import Installation
-from landscaper.engine import graph
+from landscaper.api.installation import Installation, Run
 from landscaper.engine.controls import is_current
 from landscaper.engine.exporting import Exported, ExportOrder, render_exports
 from landscaper.engine.landscape import View
@@ -28,20 +27,6 @@ from landscaper.formats.errors import BadInput
 from landscaper.formats.numbers import whole_as_int
 
 _SEALED_KEY = "value"
-
-
-def require_sole_exporter(view: View, installation: Installation) -> None:
-    for slot, key in exported_slots(installation).items():
-        if not names.is_object_name(slot.key.name):
-            raise BadInput(f'"{key}" cannot be exported: it is no valid object name')
-        rivals = [
-            each.path for each in graph.exporters(view, slot, installation) if each.key != installation.key
-        ]
-        if rivals:
-            raise BadInput(f'the key "{key}" is also exported by {", ".join(rivals)}; a key has one exporter')
-        stored = view.get(slot.model, slot.key)
-        if stored and not graph.publisher(stored):
-            raise BadInput(f"the {slot} exists and is no export; delete it, or export under another key")
 
 
 def published(view: View, installation: Installation) -> list[DataObject | Target]:
@@ -84,11 +69,10 @@ def publish(
     return writes, digests
 
 
-def withdrawals(view: View, installation: Installation) -> Iterator[Write]:
+def withdrawals(view: View, installation: Installation, run: Run) -> Iterator[Write]:
     """A Target stays while items need it to uninstall."""
-    wanted = exported_slots(installation)
     for stored in published(view, installation):
-        withdrawn = Slot(type(stored), stored.key) not in wanted and not stored.deleting
+        withdrawn = str(Slot(type(stored), stored.key)) not in run.exports and not stored.deleting
         if withdrawn and not (isinstance(stored, Target) and view.has(DeployItem, "target", *stored.key)):
             yield Delete(stored)
 

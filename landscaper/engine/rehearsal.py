@@ -29,11 +29,10 @@ from landscaper.engine.static_checks import Call, Findings, check_call
 from landscaper.engine.writes import SetStatus
 from landscaper.formats.compression import unpacked
 from landscaper.formats.errors import BadInput
-from landscaper.formats.masking import MASK, masked
+from landscaper.formats.masking import WORD, public_part
 from landscaper.formats.yaml import as_text
 
 MAX_INSTALLATIONS = 20_000
-_WORD = re.compile(r"[^\W_]+")
 
 
 @dataclass
@@ -69,7 +68,11 @@ class _Stage:
             ):
                 world.put(
                     obj
-                    | ({"spec": obj["spec"] | {"suspend": False}} if obj["kind"] == "Installation" else {})
+                    | (
+                        {"spec": obj["spec"] | {"suspend": False, "revision": None}}
+                        if obj["kind"] == "Installation"
+                        else {}
+                    )
                 )
         exported = {slot for each in world.all(Installation) for slot in exported_slots(each)}
         for installation in world.all(Installation):
@@ -187,9 +190,7 @@ def _outside_needs(installation: Installation, stand_ins: Json) -> Iterator[tupl
     namespace = installation.key.namespace
     for data in installation.spec.imports.data:
         value = stand_ins.get(data.name, f"<{data.name}>")
-        for step in reversed(
-            _WORD.findall(data.json_path) if re.fullmatch(r"[.\w]+", data.json_path) else []
-        ):
+        for step in reversed(WORD.findall(data.json_path) if re.fullmatch(r"[.\w]+", data.json_path) else []):
             value = {step: value}
         if data.secret_ref:
             yield Secret, Key(namespace, data.secret_ref.name), {"stringData": keyed(data.secret_ref, value)}
@@ -208,35 +209,17 @@ def _outside_needs(installation: Installation, stand_ins: Json) -> Iterator[tupl
 
 
 def _shown_items(owner: Key, path: str, snapshot: Snapshot) -> Iterator[Json]:
-    for item in snapshot.items:
+    for item in snapshot.items_and_hooks:
         spec = item.spec.to_json()
         if snapshot.sealed and "config" in spec:
-            spec["config"] = _public_part(spec["config"], _public_words(owner, snapshot), snapshot.mask)
+            spec["config"] = public_part(spec["config"], snapshot.public_words(owner), snapshot.mask)
         metadata = {"name": names.part_name(owner.name, item.name), "namespace": owner.namespace}
         annotations = {names.PATH: f"{path}/{item.name}"}
         annotations |= {names.ITEM_DEPENDS_ON: ",".join(item.depends_on)} if item.depends_on else {}
+        annotations |= {names.HOOK: item.hook} if item.hook else {}
         yield {
             "apiVersion": names.API_VERSION,
             "kind": DeployItem.kind.name,
             "metadata": metadata | {"annotations": annotations},
             "spec": spec,
         }
-
-
-def _public_words(owner: Key, snapshot: Snapshot) -> set[str]:
-    public = [value for name, value in snapshot.data.items() if name not in snapshot.sensitive]
-    texts = [content.decode(errors="replace") for content in snapshot.folder.files.values()]
-    return set(_WORD.findall(" ".join([*texts, as_text(public), *owner, "true false null"])))
-
-
-def _public_part(value: Any, words: set[str], secrets: tuple[str, ...]) -> Any:
-    """Only words from the blueprint and its plain imports are shown, which hides derived values too."""
-    if isinstance(value, dict):
-        return {
-            _public_part(key, words, secrets): _public_part(each, words, secrets)
-            for key, each in value.items()
-        }
-    if isinstance(value, list):
-        return [_public_part(each, words, secrets) for each in value]
-    text = _WORD.sub(lambda word: word[0] if word[0] in words else MASK, masked(as_text(value), secrets))
-    return value if text == as_text(value) else text

@@ -54,8 +54,7 @@ def _remove(
     if status.job_open and not asked:
         writes += jobs.interrupt(item, "the item is being deleted", now)
         return jobs.awaiting_stop(controls, item)
-    forced = [each.status.forced.to_json() for each in controls.lineage]
-    attempt = jobs.attempt_for(view, item.key.namespace, item.spec, forced)
+    attempt = jobs.attempt_for(view, item.key.namespace, item.spec, controls.forced)
     if status.job_open:
         about_target = status.pending_approval and status.pending_approval.reason == "TargetChanged"
         if about_target and not jobs.is_attempt(item, attempt):

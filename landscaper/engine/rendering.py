@@ -19,6 +19,7 @@ from landscaper.engine.item_plans import MissingSource, plan_items
 from landscaper.engine.mappings import check_mappings
 from landscaper.engine.questions import Replies
 from landscaper.engine.snapshots import VERSION, Snapshot
+from landscaper.engine.upgrades import Previous, Transition, imports_of, require_upgrade_path, version_of
 from landscaper.formats.errors import BadInput, suggestion
 from landscaper.formats.masking import masked, secret_strings
 from landscaper.formats.yaml import as_text
@@ -34,6 +35,7 @@ class RenderOrder:
     run: int
     sealed_types: tuple[str, ...]
     sources: dict[str, Pin]
+    previous: Previous | None = None
     functions: Json = field(default_factory=dict)
     """In place of the template functions of the same names."""
 
@@ -44,6 +46,7 @@ class Rendered(NamedTuple):
     items: dict[str, str]
     warnings: tuple[str, ...]
     sources: set[str]
+    has_hooks: bool
 
 
 def render(order: RenderOrder, replies: Replies) -> Rendered | MissingSource:
@@ -63,13 +66,23 @@ def _render(order: RenderOrder, replies: Replies) -> Rendered:
         blueprint = load_blueprint(inputs.folder, inputs.folder_name)
         check_exports(blueprint, inputs.wiring)
         check_mappings(inputs.wiring)
+        require_upgrade_path(blueprint, inputs, order.previous)
         functions = Functions(inputs.components, replies)
         bound = bind(blueprint, inputs, functions)
-        about = bindings_about(blueprint, inputs.components, inputs.definitions)
+        previous_version = order.previous.version if order.previous else ""
+        about = bindings_about(blueprint, inputs.components, inputs.definitions, previous_version)
         imports, offered = bound.data | bound.targets, functions.by_name() | order.functions
         executions = Executions(blueprint, inputs.key, imports, order.state, sealed, offered, about)
-        _run_import_executions(executions, bound)
-        items = plan_items(executions, bound, inputs, order.sources)
+        if not inputs.restores:
+            _run_import_executions(executions, bound)
+        transition = Transition(
+            order.previous,
+            version_of(blueprint, inputs),
+            imports_of(bound.data, bound.targets),
+            tuple(port.name for port in blueprint.all_imports),
+            inputs.restoring,
+        )
+        items = plan_items(executions, bound, inputs, order.sources, transition)
         templated = [
             parse(InstallationTemplate, raw, executions.warnings, step.locator("subinstallations", index))
             for step, result in executions.run("subinstallation")
@@ -81,13 +94,18 @@ def _render(order: RenderOrder, replies: Replies) -> Rendered:
     plain = sorted({item.spec.type for item in items} - set(order.sealed_types)) if sealed else []
     exposed = [f"items of type {kind} hold sensitive values in plain spec.config" for kind in plain]
     warnings = [*exposed, *bound.warnings, *executions.warnings, *blueprint.warnings]
+    items = [item.but(sealed=sealed and item.spec.type in order.sealed_types) for item in items]
     snapshot = Snapshot(
         version=VERSION,
         run=order.run,
         tree_force=inputs.tree_force,
         files=inputs.folder.to_inline(),
         folder_name=inputs.folder_name,
+        blueprint_version=transition.version,
+        previous_version=previous_version,
+        restoring=inputs.restoring,
         wiring=inputs.wiring,
+        context=inputs.context,
         sources=order.sources,
         components=inputs.components,
         definitions=inputs.definitions,
@@ -96,13 +114,19 @@ def _render(order: RenderOrder, replies: Replies) -> Rendered:
         sensitive=tuple(sorted(bound.sensitive)),
         mask=tuple(mask),
         sealed=sealed,
-        items=tuple(item.but(sealed=sealed and item.spec.type in order.sealed_types) for item in items),
+        items=tuple(item for item in items if not item.hook),
+        hooks=tuple(item for item in items if item.hook),
         children=children,
     )
     digests = {names.part_name(inputs.key.name, item.name): item.digest for item in items}
     shown = tuple(masked(warning, mask)[:500] for warning in dict.fromkeys(warnings))
     return Rendered(
-        snapshot.encoded(), executions.state, digests, shown[:_MAX_WARNINGS], snapshot.source_names
+        snapshot.encoded(),
+        executions.state,
+        digests,
+        shown[:_MAX_WARNINGS],
+        snapshot.source_names,
+        bool(snapshot.hooks),
     )
 
 

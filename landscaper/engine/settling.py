@@ -7,11 +7,12 @@ from landscaper.api.installation import Installation
 from landscaper.api.status import FAILED_PHASES, Phase
 from landscaper.engine import graph
 from landscaper.engine.controls import is_current
-from landscaper.engine.inputs import gather
+from landscaper.engine.guards import require_no_cycle
 from landscaper.engine.landscape import View, wiring_facet
 from landscaper.engine.outcomes import WAITING_FOR_PREDECESSOR, Waiting
 from landscaper.engine.pinning import sources_moved
 from landscaper.engine.publishing import exports_intact
+from landscaper.engine.revisions import ROLLED_BACK, inputs_of
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput
 
@@ -20,11 +21,13 @@ def require_settled_upstream(view: View, installation: Installation) -> None:
     """Nearest first, so that the message names a neighbour and only it can wake this one."""
     seen, frontier = set(), [installation.key]
     for key in frontier:
+        if (known := view.outline(wiring_facet, key)) and known.spec.revision:
+            continue  # Nothing upstream can reach it.
         for predecessor in view.concluded(graph.predecessors, key):
             if predecessor in seen:
                 continue
             if not view.concluded(is_settled, predecessor):
-                _refuse_cycle(view, installation)
+                require_no_cycle(view, installation)
                 raise Waiting(WAITING_FOR_PREDECESSOR, f"waiting for {_described(view, predecessor)}")
             seen.add(predecessor)
             frontier.append(predecessor)
@@ -44,15 +47,18 @@ def is_settled(view: View, key: Key) -> bool:
 
 
 def is_up_to_date(view: View, installation: Installation) -> bool:
-    """Whether it has succeeded on its present inputs."""
+    """Whether it has succeeded on its present inputs, or has been rolled back from them."""
     status = installation.status
     if not (run := status.run):
         return False
     seen = status.observed_generation == installation.metadata.generation
-    if not seen or status.phase != Phase.SUCCEEDED or names.OPERATION in installation.metadata.annotations:
+    ended = status.phase == Phase.SUCCEEDED or (status.rollback and status.reason == ROLLED_BACK)
+    if not seen or not ended or names.OPERATION in installation.metadata.annotations:
         return False
     try:
-        unchanged = gather(view, installation).digest == run.inputs and not sources_moved(view, installation)
+        unchanged = inputs_of(view, installation).digest == run.inputs and not sources_moved(
+            view, installation
+        )
     except (Waiting, BadInput):
         return False
     return unchanged and parts_digest(view, installation) == run.parts and exports_intact(view, installation)
@@ -62,7 +68,7 @@ def parts_digest(view: View, installation: Installation) -> str:
     """Changes whenever an item or child does something that could change the exports."""
     wanted = installation.status.run.items if installation.status.run else {}
     jobs = [
-        (item.name, item.status.job_id, item.status.job_open, item.status.phase)
+        (item.name, item.status.job_id, item.status.job_open, item.status.phase, item.status.job_wanted)
         for item in view.owned(DeployItem, installation)
         if item.name in wanted
     ]
@@ -72,12 +78,6 @@ def parts_digest(view: View, installation: Installation) -> str:
         if is_current(child, installation)
     ]
     return digest([jobs, children], 16)
-
-
-def _refuse_cycle(view: View, installation: Installation) -> None:
-    if cycle := view.concluded(graph.cycle_through, installation.key):
-        members = (view.outline(wiring_facet, key) for key in cycle)
-        raise graph.cycle_error("Installations", [member.path for member in members if member])
 
 
 def _described(view: View, key: Key) -> str:

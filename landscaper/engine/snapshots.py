@@ -1,12 +1,13 @@
 """A run's inputs and what they were rendered to, stored in one immutable Secret."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 
 from pydantic import Field, ValidationError
 
 from landscaper.api import names
 from landscaper.api.base import Json, Key, Model
+from landscaper.api.blueprint import HookPhase
 from landscaper.api.builtin import SECRET_SIZE_LIMIT, Secret
 from landscaper.api.components import Components
 from landscaper.api.deployitem import DeployItemSpec
@@ -15,10 +16,13 @@ from landscaper.api.source import Pin
 from landscaper.api.wiring import Wiring
 from landscaper.engine.landscape import View
 from landscaper.engine.outcomes import Waiting
+from landscaper.formats.comparing import UNKNOWN
 from landscaper.formats.compression import packed, unpacked
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder
+from landscaper.formats.masking import words_in
+from landscaper.formats.yaml import as_text
 
 VERSION = 1
 SNAPSHOT_KEY = "snapshot"
@@ -34,6 +38,9 @@ class PlannedItem(Model):
     source_name: str = ""
     own_folder: str | None = None
     """The folder of the blueprint that goes into the Secret that `spec.source` names."""
+    hook: HookPhase | None = None
+    record: str = ""
+    """Names a hook together with the change that it runs for."""
 
 
 class PlannedChild(Model):
@@ -50,7 +57,12 @@ class Snapshot(Model):
     files: Json
     folder_name: str = ""
     """Where the blueprint is, as its author would say it."""
+    blueprint_version: str = ""
+    previous_version: str = ""
+    restoring: bool = False
+    """This run or that of an ancestor is a rollback."""
     wiring: Wiring
+    context: str = ""
     sources: dict[str, Pin] = Field(default_factory=dict)
     """All of the namespace, because nobody knows yet which of them descendants will use."""
     components: Components | None = None
@@ -64,7 +76,13 @@ class Snapshot(Model):
     sealed: bool = False
     items: tuple[PlannedItem, ...] = ()
     """Each after those that it depends on; so are the children."""
+    hooks: tuple[PlannedItem, ...] = ()
+    """Those that are due in this run, and those for deletion."""
     children: tuple[PlannedChild, ...] = ()
+
+    @property
+    def items_and_hooks(self) -> tuple[PlannedItem, ...]:
+        return *self.items, *self.hooks
 
     @cached_property
     def folder(self) -> Folder:
@@ -73,9 +91,15 @@ class Snapshot(Model):
     @cached_property
     def source_names(self) -> set[str]:
         blueprints = (child.spec.blueprint.source for child in self.children)
-        return {item.source_name for item in self.items if item.source_name} | {
+        return {item.source_name for item in self.items_and_hooks if item.source_name} | {
             each.name for each in blueprints if each
         }
+
+    def public_words(self, owner: Key) -> set[str]:
+        """Those of the blueprint and its plain imports."""
+        public = [value for name, value in self.data.items() if name not in self.sensitive]
+        texts = [content.decode(errors="replace") for content in self.folder.files.values()]
+        return words_in(" ".join([*texts, as_text(public), *owner, UNKNOWN, "true false null"]))
 
     def encoded(self) -> bytes:
         content = packed(self.to_json())
@@ -99,6 +123,14 @@ def stored_snapshot(view: View, key: Key) -> Snapshot | None:
 def last_snapshot(view: View, installation: Installation) -> Snapshot | None:
     run = installation.status.run
     return stored_snapshot(view, Key(installation.key.namespace, run.snapshot)) if run else None
+
+
+def fetched_before(view: View, installation: Installation, matches: Callable[[str], bool]) -> Snapshot | None:
+    """By its origin. So a restart fetches nothing, and an unreachable remote disturbs nothing."""
+    for run in (installation.status.run, installation.status.rollback):
+        if run and matches(run.origin):
+            return stored_snapshot(view, Key(installation.key.namespace, run.snapshot))
+    return None
 
 
 def parent_snapshot(view: View, installation: Installation) -> Snapshot | None:

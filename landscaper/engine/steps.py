@@ -14,18 +14,22 @@ from landscaper.engine.components import component_origin
 from landscaper.engine.controls import Controls, controls_of
 from landscaper.engine.converging import Convergence
 from landscaper.engine.deletion import delete
-from landscaper.engine.inputs import Inputs, gather
+from landscaper.engine.guards import require_importers_served, require_sole_exporter
+from landscaper.engine.inputs import Inputs
 from landscaper.engine.item_plans import MissingSource
 from landscaper.engine.landscape import View
-from landscaper.engine.outcomes import Outcome, Waiting, in_progress, outcome_of, report
+from landscaper.engine.outcomes import INTERRUPTED, Outcome, Waiting, in_progress, outcome_of, report
 from landscaper.engine.pinning import available_pins, blueprint_revision, sources_moved, unpinned
-from landscaper.engine.publishing import require_sole_exporter
+from landscaper.engine.publishing import published
 from landscaper.engine.questions import Call, computed
 from landscaper.engine.rendering import Rendered, RenderOrder, render
+from landscaper.engine.revisions import as_rollback, inputs_of
 from landscaper.engine.settling import require_settled_upstream
+from landscaper.engine.slots import Slot
 from landscaper.engine.snapshots import SNAPSHOT_KEY, last_snapshot, snapshot_name
 from landscaper.engine.state import store_state, stored_state
-from landscaper.engine.writes import Change, Decision, annotate, new_secret
+from landscaper.engine.upgrades import previous_of
+from landscaper.engine.writes import Change, Decision, Write, new_secret
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput
 
@@ -44,9 +48,12 @@ def next_step(view: View, key: Key, settings: Settings, now: datetime) -> Decisi
     if not installation:
         return Decision()
     controls = controls_of(view, installation)
-    paused = "true" if controls.flag(names.PAUSED) else None
-    mirrored = [
-        w for item in view.owned(DeployItem, installation) for w in annotate(item, names.PAUSED, paused)
+    paused = controls.flag(names.PAUSED)
+    told = {names.PAUSED: paused, names.HOLD_REPAIR: controls.holds_repair}
+    mirrored: list[Write] = [
+        Change(item, annotations={name: "true" if on else None for name, on in told.items()})
+        for item in view.owned(DeployItem, installation)
+        if any(item.flag(name) != on for name, on in told.items())
     ]
     if paused or mirrored:
         return Decision(mirrored)
@@ -103,8 +110,11 @@ def _decide(view: View, controls: Controls, settings: Settings, now: datetime) -
         return _suspended(installation, now)
     operations.check_schedules(installation, now)
     require_sole_exporter(view, installation)
+    require_importers_served(
+        view, installation, (Slot(type(each), each.key) for each in published(view, installation))
+    )
     try:
-        inputs = gather(view, installation)
+        inputs = inputs_of(view, installation)
     except (Waiting, BadInput):
         # What is missing or wrong may be just what a predecessor is about to change.
         require_settled_upstream(view, installation)
@@ -118,7 +128,8 @@ def _decide(view: View, controls: Controls, settings: Settings, now: datetime) -
             return Convergence(view, controls, run.but(origin=inputs.blueprint_origin), snapshot, now).step()
     if Controls(controls.lineage[1:]).interrupted:
         return _interrupted(view, installation, now)
-    require_settled_upstream(view, installation)
+    if not inputs.restores:
+        require_settled_upstream(view, installation)
     return _start_run(view, installation, inputs, settings, now)
 
 
@@ -142,7 +153,7 @@ def _interrupted(view: View, installation: Installation, now: datetime) -> Decis
     items = view.owned(DeployItem, installation)
     writes = [write for item in items for write in jobs.interrupt(item, "the run was interrupted", now)]
     message = "the run was interrupted; change its inputs or run `landscaper reconcile` to start another"
-    return Decision(writes + refusal(installation, "Interrupted", message, now).writes)
+    return Decision(writes + refusal(installation, INTERRUPTED, message, now).writes)
 
 
 def _start_run(
@@ -151,9 +162,12 @@ def _start_run(
     """Nothing is recorded unless rendering works, so bad input leaves what is deployed as it is."""
     previous = installation.status.run
     number = previous.number + 1 if previous else 1
-    pins = available_pins(view, installation)
-    order = RenderOrder(inputs, stored_state(view, installation), number, settings.sealed_types, pins)
-    identity = digest([installation.metadata.uid, inputs.digest, order.state, number, str(pins)])
+    pins = available_pins(view, installation) if inputs.pins is None else inputs.pins
+    state, before = stored_state(view, installation), previous_of(view, installation)
+    order = RenderOrder(inputs, state, number, settings.sealed_types, pins, before)
+    identity = digest(
+        [installation.metadata.uid, inputs.digest, state, number, str([pins, before, inputs.restoring])]
+    )
     rendered: Rendered | MissingSource = computed(
         view, identity, Call(render, order), installation.key, inputs.components
     )
@@ -169,8 +183,14 @@ def _start_run(
         snapshot=name,
         generation=installation.metadata.generation,
         origin=inputs.blueprint_origin,
+        content=inputs.content,
+        restores=inputs.restores,
+        has_hooks=rendered.has_hooks,
         items=rendered.items,
     )
     sources = tuple(sorted({*installation.status.sources, *rendered.sources}))
     changes = {"run": run, "warnings": rendered.warnings, "sources": sources, "blocked_revision": ""}
-    return Decision(writes + report(installation, in_progress(installation), now, **changes))
+    outcome, rollback = in_progress(installation), installation.status.rollback if inputs.restores else None
+    if rollback and not installation.spec.revision:
+        outcome = as_rollback(installation, rollback, outcome)
+    return Decision(writes + report(installation, outcome, now, rollback=rollback, **changes))

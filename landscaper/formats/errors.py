@@ -1,6 +1,6 @@
 """The error for anything that a user wrote wrongly."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
 
@@ -29,3 +29,7 @@ def shortened(text: str, limit: int) -> str:
         return text
     kept = (limit - 40) // 2
     return f"{text[:kept]} [... {len(text) - 2 * kept} characters cut ...] {text[-kept:]}"
+
+
+def listed_briefly(names: Sequence[str], limit: int = 10) -> str:
+    return ", ".join(names[:limit]) + f" and {len(names) - limit} more" * (len(names) > limit)

@@ -45,14 +45,28 @@ def find_one(path: str, value: Any) -> Any:
     return matches[0] if len(matches) == 1 else matches
 
 
-@lru_cache(maxsize=1024)
-def compiled(path: str) -> ng.JSONPath:
+def split_at_last_name(path: str) -> tuple[str, str]:
+    """The path to the maps that hold a field, and the field's name."""
+    compiled(path)
+    steps = _bare(path)
+    *_, last = _STEP.finditer(steps)
+    quoted = re.fullmatch(_QUOTED, (last["subscript"] or "").strip())
+    if not quoted and (last["dots"] != "." or last["name"] in ("", "*")):
+        raise BadInput(f'the JSONPath "{path}" must end with the name of a field')
+    return steps[: last.start()], quoted[0][1:-1] if quoted else re.sub(r"\\(.)", r"\1", last["name"])
+
+
+def _bare(path: str) -> str:
     rest = path.strip()
     if rest.startswith("{") and rest.endswith("}"):
         rest = rest[1:-1].strip()
     rest = rest.removeprefix("$")
-    if not rest.startswith((".", "[")):
-        rest = "." + rest
+    return rest if rest.startswith((".", "[")) else "." + rest
+
+
+@lru_cache(maxsize=1024)
+def compiled(path: str) -> ng.JSONPath:
+    rest = _bare(path)
     expression: ng.JSONPath = _Select(lambda value: [value])
     for _ in range(MAX_STEPS + 1):
         if not rest:

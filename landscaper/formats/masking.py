@@ -3,10 +3,13 @@
 import base64
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import Any
 
+from landscaper.formats.yaml import as_text
+
 MASK = "***"
+WORD = re.compile(r"[^\W_]+")
 # Shorter strings are everywhere in ordinary words, and masking them would give them away.
 _SHORTEST = 4
 _LONGEST_WRAPPED = 1000
@@ -26,6 +29,22 @@ def masked(message: str, secrets: Iterable[str]) -> str:
             message = re.sub(r"\s+".join(map(re.escape, words)), MASK, message)
         message = message.replace(form, MASK)
     return message
+
+
+def words_in(text: str) -> set[str]:
+    return set(WORD.findall(text))
+
+
+def public_part(value: Any, words: Container[str], secrets: Iterable[str]) -> Any:
+    """Shows only these words, which hides values that were derived from a secret too."""
+    if isinstance(value, dict):
+        return {
+            public_part(key, words, secrets): public_part(each, words, secrets) for key, each in value.items()
+        }
+    if isinstance(value, list):
+        return [public_part(each, words, secrets) for each in value]
+    text = WORD.sub(lambda word: word[0] if word[0] in words else MASK, masked(as_text(value), secrets))
+    return value if text == as_text(value) else text
 
 
 def _forms(secret: str) -> Iterator[str]:

@@ -12,14 +12,31 @@ from landscaper.formats.errors import BadInput
 def highest_in(wanted: str, tags: Iterable[str]) -> str | None:
     """A tag may start with v. Tags that are no versions are passed over, and so are pre-releases unless the
     range names one."""
-    try:
-        spec = NpmSpec(" ".join(re.sub(r"([<>=^~])\s+", r"\1", wanted).replace(",", " ").split()))
-    except (ValueError, AttributeError):
-        raise BadInput(f'"{wanted}" is no version range; write it like ^1, 1.2.x or ">=1.4 <2"') from None
-    versions = {}
+    spec, versions = parse_range(wanted), {}
     for tag in tags:
         # A registry's tags cannot hold a plus sign, so Helm writes an underscore.
         with suppress(ValueError):
             versions[Version(tag.removeprefix("v").replace("_", "+"))] = tag
     best = spec.select(versions)
     return None if best is None else versions[best]
+
+
+def is_in(wanted: str, version: str) -> bool:
+    """A pre-release counts as the release that it leads to."""
+    parsed = parse_version(version)
+    return any(parse_range(wanted).match(each) for each in (parsed, parsed.truncate()))
+
+
+def parse_version(text: str) -> Version:
+    """It may start with v, and lack its last numbers."""
+    try:
+        return Version.coerce(text.strip().removeprefix("v"))
+    except ValueError:
+        raise BadInput(f'"{text}" is no version; write it like 1.4.0') from None
+
+
+def parse_range(wanted: str) -> NpmSpec:
+    try:
+        return NpmSpec(" ".join(re.sub(r"([<>=^~])\s+", r"\1", wanted).replace(",", " ").split()))
+    except (ValueError, AttributeError):
+        raise BadInput(f'"{wanted}" is no version range; write it like ^1, 1.2.x or ">=1.4 <2"') from None

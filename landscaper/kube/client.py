@@ -1,7 +1,8 @@
 """The verbs of the Kubernetes API, on plain JSON."""
 
+import copy
 import re
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping
 from contextlib import suppress
 from typing import Any, Self
 from urllib.parse import quote
@@ -27,6 +28,14 @@ class Client:
         self._manager = manager
         self._transport = Transport(connection)
         self._kinds: dict[str, list[Kind]] = {}
+        self._dry_run = False
+        self._supposed: Mapping[tuple[str, Key], Json] = {}
+
+    def dry_run(self, supposed: Iterable[Json] = ()) -> Self:
+        """A twin on the same connections whose writes store nothing, and whose `get` finds these objects."""
+        twin = copy.copy(self)
+        twin._dry_run, twin._supposed = True, {(obj["kind"], key_of(obj)): obj for obj in supposed}
+        return twin
 
     async def __aenter__(self) -> Self:
         return self
@@ -55,6 +64,8 @@ class Client:
         headers = {"Accept": accept, "Content-Type": content_type}
         if method in ("POST", "PUT", "PATCH"):
             params = {"fieldManager": self._manager, **params}
+        if self._dry_run and method != "GET":
+            params = {**params, "dryRun": "All"}
         async with self._transport.exchange(
             method, path, params, headers, encoded, silence_limit
         ) as response:
@@ -89,7 +100,7 @@ class Client:
 
     async def get(self, kind: Kind, key: Key) -> Json | None:
         try:
-            return await self.request("GET", path_of(kind, key))
+            return self._supposed.get((kind.name, key)) or await self.request("GET", path_of(kind, key))
         except NotFound:
             return None
 
@@ -183,7 +194,9 @@ class Client:
     async def delete(self, kind: Kind, key: Key, uid: str = "", version: str = "") -> Json | None:
         """Returns the object if finalizers keep it for now."""
         preconditions = {name: value for name, value in (("uid", uid), ("resourceVersion", version)) if value}
-        options = {"preconditions": preconditions, "propagationPolicy": "Background"}
+        options: Json = {"preconditions": preconditions, "propagationPolicy": "Background"}
+        # The server reads no option from the query of a DELETE that has a body.
+        options |= {"dryRun": ["All"]} if self._dry_run else {}
         try:
             answer = await self.request("DELETE", path_of(kind, key), options)
         except NotFound:

@@ -33,7 +33,10 @@ class Informer:
         selectors: Mapping[str, str] = {},
         metadata_only: bool = False,
         watch_seconds: int = 60,
+        gives_up: Callable[[ApiError, int], bool] = lambda error, failures: False,
     ) -> None:
+        """`run` raises an error for which `gives_up` holds, given the number of failures in a row."""
+        self._gives_up = gives_up
         self.synced = asyncio.Event()
         self.problem: str | None = None
         self._client = client
@@ -46,6 +49,11 @@ class Informer:
         self._position = 0
         self._known: dict[Key, int] = {}
         self._removed_by_us: dict[Key, int] = {}
+
+    @property
+    def position(self) -> int:
+        """It has reported every change up to this resource version."""
+        return self._position
 
     def wrote(self, obj: Json) -> None:
         """Makes the answer to a write visible at once, so that nobody decides on the state before it."""
@@ -73,6 +81,8 @@ class Informer:
                 failures = 0
             except ApiError as error:
                 failures, self.problem = failures + 1, str(error)
+                if self._gives_up(error, failures):
+                    raise
                 # A server that was restored from a backup never reaches our position; a list mends that too.
                 must_list = must_list or isinstance(error, Expired) or failures > 2
                 if failures > 1:

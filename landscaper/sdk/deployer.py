@@ -8,7 +8,10 @@ from pydantic import BaseModel
 
 from landscaper import __version__
 from landscaper.formats.errors import BadInput
+from landscaper.kube.errors import ApiError
 from landscaper.sdk.job import C, Job
+from landscaper.sdk.monitor_job import MonitorJob
+from landscaper.sdk.preview_job import Preview, PreviewJob
 
 Exports = dict[str, Any]
 
@@ -38,6 +41,27 @@ class Deployer(ABC, Generic[C]):
 
     async def prune(self, job: Job[C]) -> None:
         """Removes what `apply` left standing when it called `job.defer_prune()`."""
+
+    async def monitor(self, job: MonitorJob[C]) -> bool | None:
+        """Looks for drift, from a job's success until it is cancelled. Returns True to be called again."""
+        return False
+
+    async def preview(self, job: PreviewJob[C]) -> Preview | None:
+        """Says what `apply` would do, and changes nothing."""
+        return None
+
+    async def preview_delete(self, job: PreviewJob[C]) -> Preview | None:
+        """Says what `delete` would do, and changes nothing."""
+        return None
+
+
+def offers(deployer: Deployer[Any], method: str) -> bool:
+    return getattr(type(deployer), method) is not getattr(Deployer, method)
+
+
+def described(error: Exception) -> str:
+    expected = isinstance(error, ApiError | BadInput | TryAgain)
+    return str(error) if expected else f"{type(error).__name__}: {error}"
 
 
 def config_model(deployer: Deployer[Any]) -> type[BaseModel]:

@@ -5,26 +5,22 @@ from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-import orjson
 import structlog
 from prometheus_client import Counter
-from pydantic import BaseModel
 
-from landscaper.api import names
 from landscaper.api.base import Json, Key
-from landscaper.api.builtin import Secret, content_of
-from landscaper.api.deployitem import CONFIG_KEY, MASK_KEY, DeployerInfo, DeployItem
-from landscaper.api.parsing import dotted, parse
+from landscaper.api.builtin import Secret
+from landscaper.api.deployitem import DeployerInfo, DeployItem
 from landscaper.formats.errors import BadInput
-from landscaper.formats.masking import masked, secret_strings
+from landscaper.formats.masking import masked
 from landscaper.kube.errors import ApiError, Invalid
 from landscaper.runtime.backoff import backoff
 from landscaper.runtime.tasks import until_first
-from landscaper.sdk.deployer import Deployer, TryAgain, config_model
+from landscaper.sdk.briefing import Briefing, briefing_for
+from landscaper.sdk.deployer import Deployer, config_model, described
 from landscaper.sdk.job import Job, Services
 from landscaper.sdk.reporting import Reporter, Superseded
 from landscaper.sdk.storage import discard_state, remove_finalizer, store_exports
-from landscaper.sdk.targets import Target, read_target
 
 log = structlog.get_logger()
 
@@ -38,6 +34,8 @@ class Execution:
     services: Services
     reporter: Reporter
     interrupted: asyncio.Event = field(default_factory=asyncio.Event)
+    briefing: Briefing | None = None
+    """Of the try that has applied the item."""
     _shown: Json = field(default_factory=dict)
 
     async def run(self) -> None:
@@ -93,11 +91,7 @@ class Execution:
             except (BadInput, Invalid, Superseded):
                 raise
             except Exception as error:
-                message = (
-                    str(error)
-                    if isinstance(error, ApiError | TryAgain)
-                    else f"{type(error).__name__}: {error}"
-                )
+                message = described(error)
             failures += 1
             log.warning(
                 "will retry", item=str(self.reporter.item.key), error=masked(message, self.reporter.secrets)
@@ -107,8 +101,11 @@ class Execution:
 
     async def _attempt(self, resources: AsyncExitStack) -> Json | None:
         reporter, item = self.reporter, self.reporter.item
-        config, target = await self._config(item), await self._target(item)
-        job: Job[Any] = Job(reporter, self.services, resources, config, target)
+        briefing = await briefing_for(self.services.client, item, config_model(self.deployer))
+        job: Job[Any] = Job(reporter, self.services, resources, briefing)
+        self._shown["warnings"] = tuple(
+            masked(each, reporter.secrets)[:500] for each in briefing.warnings[:10]
+        )
         if reporter.uninstalls:
             await self.deployer.delete(job)
             reporter.ending = True
@@ -120,47 +117,12 @@ class Execution:
         if item.status.job_mode == "Prune":
             await self.deployer.prune(job)
             return {"pending_prune": False, "provider_status": job.provider_status}
-        if isinstance(config, BadInput):
-            raise config
+        if isinstance(briefing.config, BadInput):
+            raise briefing.config
         exports = await self.deployer.apply(job)
+        self.briefing = briefing
         return {
             "export_ref": await store_exports(self.services.client, item, exports),
             "pending_prune": job._prune_deferred,
             "provider_status": job.provider_status,
         }
-
-    async def _config(self, item: DeployItem) -> BaseModel | BadInput:
-        raw = item.spec.config
-        if reference := item.spec.config_ref:
-            secret = await self.services.client.get(Secret.kind, Key(item.key.namespace, reference.name))
-            keys = content_of(secret) if secret else {}
-            try:
-                raw, self.reporter.secrets = (
-                    orjson.loads(keys[CONFIG_KEY]),
-                    orjson.loads(keys.get(MASK_KEY, b"[]")),
-                )
-            except (KeyError, ValueError):
-                return BadInput(f'the Secret "{reference.name}" does not hold the configuration')
-        warnings: list[str] = []
-        try:
-            config = parse(
-                config_model(self.deployer), raw or {}, warnings, lambda path: dotted(["config", *path])
-            )
-        except BadInput as error:
-            return error
-        self._shown["warnings"] = tuple(masked(each, self.reporter.secrets)[:500] for each in warnings[:10])
-        return config
-
-    async def _target(self, item: DeployItem) -> Target | BadInput:
-        if not (reference := item.spec.target):
-            return BadInput("the item has no target")
-        if reference.namespace not in ("", item.key.namespace):
-            return BadInput(f'its Target must be in the namespace "{item.key.namespace}", like the item')
-        try:
-            target = await read_target(self.services.client, Key(item.key.namespace, reference.name))
-        except BadInput as error:
-            return error
-        if target.type != names.KUBERNETES_CLUSTER:
-            # Nobody knows which parts of somebody else's Target are credentials.
-            self.reporter.secrets = [*self.reporter.secrets, *secret_strings(target.content)]
-        return target

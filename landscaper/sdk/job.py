@@ -1,26 +1,30 @@
 """One job on one DeployItem, as a deployer sees it."""
 
+import asyncio
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 from pydantic import BaseModel
 
 from landscaper.api.base import Json, Key
+from landscaper.apply.shared_watches import SharedWatches
 from landscaper.formats.errors import BadInput, located
 from landscaper.formats.masking import secret_strings
 from landscaper.kube.client import Client
+from landscaper.sdk.briefing import Briefing
 from landscaper.sdk.checkouts import Checkout, checked_out, source_files
 from landscaper.sdk.management import Management
-from landscaper.sdk.reporting import ApprovalReason, Reporter
-from landscaper.sdk.storage import State
+from landscaper.sdk.reporting import ApprovalReason, Channel
 from landscaper.sdk.targets import Clusters, Target, read_target
 from landscaper.sources.fetcher import Fetcher
 
 C = TypeVar("C", bound=BaseModel)
+
+_SWEEPS_AT_ONCE = 4
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,8 @@ class Services:
     client: Client
     clusters: Clusters
     fetcher: Fetcher
+    watches: SharedWatches = field(default_factory=SharedWatches)
+    sweeping: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_SWEEPS_AT_ONCE))
 
 
 class Job(Generic[C]):
@@ -37,44 +43,39 @@ class Job(Generic[C]):
     which does not need it can still go ahead."""
 
     def __init__(
-        self,
-        reporter: Reporter,
-        services: Services,
-        resources: AsyncExitStack,
-        config: C | BadInput,
-        target: Target | BadInput,
+        self, channel: Channel, services: Services, resources: AsyncExitStack, briefing: Briefing
     ) -> None:
-        item = reporter.item
+        item = channel.item
         self.name = item.name
         self.namespace = item.key.namespace
-        self.state = State(services.client, item.key)
+        self.state = briefing.state
         self.management = Management(services.client, item.key)
         self.provider_status: Json | None = item.status.provider_status
         """Shown in the item's status once the job ends."""
-        self._reporter = reporter
+        self._channel = channel
         self._services = services
         self._resources = resources
-        self._config = config
-        self._target = target
+        self._briefing = briefing
+        channel.secrets = list(dict.fromkeys([*channel.secrets, *briefing.secrets]))
         self._spec = item.spec
         self._mode = item.status.job_mode
         self._prune_deferred = False
 
     @property
     def config(self) -> C:
-        if isinstance(self._config, BadInput):
-            raise self._config
-        return self._config
+        if isinstance(self._briefing.config, BadInput):
+            raise self._briefing.config
+        return cast(C, self._briefing.config)
 
     @property
     def target(self) -> Target:
-        if isinstance(self._target, BadInput):
-            raise self._target
-        return self._target
+        if isinstance(self._briefing.target, BadInput):
+            raise self._briefing.target
+        return self._briefing.target
 
     def progress(self, message: str) -> None:
         """Says what the job waits for. If that lasts, it reaches the root Installation's status."""
-        self._reporter.progress(message)
+        self._channel.progress(message)
 
     def defer_prune(self) -> bool:
         """Call this in `apply` before removing what the new version dropped. If it returns True, leave that
@@ -87,18 +88,18 @@ class Job(Generic[C]):
 
         A Removal needs no approval when the Installation itself is being deleted, or has `prune: always`.
         """
-        if reason != "Removal" or not self._reporter.uninstalls or self._mode == "Drop":
-            await self._reporter.ask(summary, reason)
+        if reason != "Removal" or not self._channel.uninstalls or self._mode == "Drop":
+            await self._channel.ask(summary, reason)
 
     @asynccontextmanager
     async def uninterruptible(self) -> AsyncIterator[None]:
         """A newer version waits for this block to end. The timeout and a shutdown still cancel it."""
-        async with self._reporter.unsafe_to_stop:
+        async with self._channel.unsafe_to_stop:
             yield
 
     def mask(self, value: Any) -> None:
         """Keeps the strings in this value out of status and logs."""
-        self._reporter.secrets = [*self._reporter.secrets, *secret_strings(value)]
+        self._channel.secrets = [*self._channel.secrets, *secret_strings(value)]
 
     def scratch(self) -> Path:
         """A new private folder, which is removed when this try ends."""

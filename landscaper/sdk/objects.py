@@ -1,27 +1,34 @@
 """Deploys Kubernetes objects for a job. It keeps their inventory in the job's state."""
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 from landscaper.api.base import Json, Key
-from landscaper.api.builtin import NAMESPACE
 from landscaper.apply import outsiders
 from landscaper.apply.applying import Applier
 from landscaper.apply.context import Context
 from landscaper.apply.desired import Owner, desired_objects, members_of
-from landscaper.apply.inventory import ClusterIdentity, Inventory
-from landscaper.apply.options import ApplyOptions, Manifest
+from landscaper.apply.drift import DriftGuard, Seen
+from landscaper.apply.foreseeing import Foreseen, foresee, foreseen_export
+from landscaper.apply.inventory import Entry, Inventory, identity_of
+from landscaper.apply.options import ApplyOptions, DeletionGroup, Manifest
 from landscaper.apply.readiness import read_export, wait_for_check, wait_until_ready
-from landscaper.apply.removing import remove
+from landscaper.apply.removing import foreseen_removal, remove
+from landscaper.apply.updating import content_without_marks
 from landscaper.formats import yaml
 from landscaper.formats.errors import BadInput, located
 from landscaper.formats.folders import decoded
 from landscaper.kube.client import Client
 from landscaper.kube.connection import kubeconfig_for
-from landscaper.kube.errors import ApiError
+from landscaper.runtime.tasks import each
 from landscaper.sdk.claims import Claims
 from landscaper.sdk.deployer import Exports
 from landscaper.sdk.job import Job
+from landscaper.sdk.keeping import ItemKeeper
+from landscaper.sdk.monitor_job import MonitorJob
+from landscaper.sdk.preview_job import Change, Preview
 
 Step = Callable[[], Awaitable[None]]
 
@@ -55,9 +62,14 @@ class Cluster:
         return await cls._over(job, stored, "removes nothing")
 
     @classmethod
+    async def as_left(cls, job: MonitorJob[Any]) -> Self:
+        """For `monitor`."""
+        return cls(job, await job._cluster(), Inventory.from_stored(await job.state._recall()))
+
+    @classmethod
     async def _over(cls, job: Job[Any], stored: Inventory, consequence: str) -> Self:
         client = await job._cluster()
-        here, before = await _identity(client), stored.cluster
+        here, before = await identity_of(client), stored.cluster
         if before and (stored.entries or stored.notes) and not before.same_as(here):
             await job.require_approval(
                 f'the Target "{job.target.name}" now points at another cluster '
@@ -104,9 +116,67 @@ class Cluster:
             for export in options.exports.exports
         }
         await applier.patch_afterwards(ours)
+        job._briefing.applied = {place: Seen.of(live) for place, live in applied.items()}
         if self._inventory.dropped and not job.defer_prune():
             await self.prune()
         return exports
+
+    async def monitor(
+        self, manifests: Iterable[Manifest], options: ApplyOptions, namespace: str = "default"
+    ) -> None:
+        """Gets what `apply` got. It repairs or reports drift until it is cancelled."""
+        job, context = self._job, self._context
+        assert isinstance(job, MonitorJob), "only a deployer's `monitor` can call this"
+        if options.drift == "ignore":
+            return
+        ours = {entry.identity for entry in self._inventory.entries if not entry.dropped}
+        objects = await desired_objects(context.client, manifests, context.owner, namespace)
+        keeper, services = ItemKeeper(job, context.client, self._inventory, options), job._services
+        guard = DriftGuard(
+            Applier(context, options), keeper, services.watches, services.sweeping, job._briefing.applied
+        )
+        await guard.run([desired for desired in objects if desired.entry.identity in ours])
+
+    async def preview(
+        self,
+        manifests: Iterable[Manifest],
+        options: ApplyOptions,
+        namespace: str = "default",
+        besides: Iterable[Change] = (),
+    ) -> Preview:
+        """What `apply` would do. `besides` is what else the job would do, such as running hooks."""
+        context = self._dry_context
+        objects = await desired_objects(context.client, manifests, context.owner, namespace, guess=True)
+        foreseen = await each(partial(foresee, context, options), objects)
+        dropped = self._inventory.joined_by(desired.entry for desired in objects).dropped
+        changes = [
+            *besides,
+            *(_change_of(one, context.owner) for one in foreseen if one.action),
+            *await self._removals(dropped, options.deletion_groups_during_update),
+        ]
+        exports = {
+            export.key: await foreseen_export(
+                await self._job._cluster(export.target_name), export, namespace, foreseen, not changes
+            )
+            for export in options.exports.exports
+        }
+        return Preview(changes, exports)
+
+    async def preview_delete(self) -> Preview:
+        return Preview(await self._removals(self._inventory.entries, self._inventory.deletion_groups))
+
+    async def preview_share(self, obj: Json, update: bool = False) -> list[Change]:
+        """What `share` would do."""
+        found = await outsiders.foreseen_share(self._dry_context, obj, "default", update)
+        return [Change(*found)] if found else []
+
+    @property
+    def _dry_context(self) -> Context:
+        return replace(self._context, client=self._context.client.dry_run())
+
+    async def _removals(self, entries: Sequence[Entry], groups: Sequence[DeletionGroup]) -> list[Change]:
+        doomed = await foreseen_removal(self._dry_context, entries, groups) if entries else []
+        return [Change("delete", str(identity)) for identity in doomed]
 
     async def prune(self) -> None:
         inventory = self._inventory
@@ -166,13 +236,15 @@ def parse_objects(content: bytes, name: str) -> list[Json]:
     return objects
 
 
-async def _identity(client: Client) -> ClusterIdentity:
-    try:
-        namespace = await client.get(NAMESPACE, Key("", "kube-system"))
-    except ApiError as error:
-        if error.status != 403:
-            raise
-        namespace = None
-    return ClusterIdentity(
-        server=client.connection.server, uid=namespace["metadata"]["uid"] if namespace else ""
+def _change_of(foreseen: Foreseen, owner: Owner) -> Change:
+    assert foreseen.action
+    desired, other = foreseen.desired, foreseen.live and Owner.of(foreseen.live)
+    secret = (desired.kind.group, desired.kind.name) == ("", "Secret")
+    return Change(
+        foreseen.action,
+        str(desired.entry.identity),
+        content_without_marks(foreseen.live),
+        content_without_marks(foreseen.after),
+        sensitive=(".data", ".stringData") if secret else (),
+        taken_from=str(other.item) if other and other != owner else "",
     )

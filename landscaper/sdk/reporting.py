@@ -10,7 +10,7 @@ from landscaper.api.deployitem import DeployerInfo, DeployItem
 from landscaper.api.status import FINAL_PHASES, Approval, Phase, TransitionTimes, conditions_for, error_for
 from landscaper.formats.digests import digest
 from landscaper.formats.durations import parse_duration
-from landscaper.formats.errors import shortened
+from landscaper.formats.errors import BadInput, shortened
 from landscaper.formats.masking import masked
 from landscaper.kube.client import Client
 from landscaper.kube.errors import ApiError, Conflict, Invalid, NotFound
@@ -26,9 +26,25 @@ class Superseded(Exception):
     """The item is gone, or the core has closed this job."""
 
 
-class Reporter:
-    def __init__(self, client: Client, item: DeployItem, wrote: Callable[[Json], None]) -> None:
+class Channel:
+    """Where a deployer's words about an item go. Only a real job has somebody to tell or to ask."""
+
+    def __init__(self, item: DeployItem) -> None:
         self.item = item
+        self.uninstalls = False
+        self.secrets: list[str] = []
+        self.unsafe_to_stop = asyncio.Lock()
+
+    def progress(self, message: str) -> None:
+        pass
+
+    async def ask(self, summary: str, reason: ApprovalReason) -> None:
+        raise BadInput(f"{summary}\nThat takes a job, with its approval; run `landscaper reconcile`")
+
+
+class Reporter(Channel):
+    def __init__(self, client: Client, item: DeployItem, wrote: Callable[[Json], None]) -> None:
+        super().__init__(item)
         self.job_id = item.status.job_id
         # A job that was asked for before the item was deleted is no permission to uninstall.
         meant_to_apply = item.status.job_id.partition("-")[0] == item.metadata.annotations.get(
@@ -36,10 +52,8 @@ class Reporter:
         )
         self.uninstalls = item.deleting and not meant_to_apply
         self.ending = False
-        self.secrets: list[str] = []
         self.last_progress = ("", "")
         self.clock = asyncio.timeout(None)
-        self.unsafe_to_stop = asyncio.Lock()
         self._client = client
         self._wrote = wrote
         self._item_changed = asyncio.Event()

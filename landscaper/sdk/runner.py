@@ -16,6 +16,8 @@ from landscaper.runtime.tasks import stop, until_first
 from landscaper.sdk.deployer import Deployer, config_model
 from landscaper.sdk.execution import Execution
 from landscaper.sdk.job import Services
+from landscaper.sdk.monitoring import Monitors
+from landscaper.sdk.previewing import Previews
 from landscaper.sdk.reporting import Reporter
 from landscaper.sdk.responsibility import Responsibility
 from landscaper.sdk.targets import Clusters
@@ -43,6 +45,8 @@ class Runner:
             for namespace in self._items
             if share.reads_targets
         ]
+        self._monitors = Monitors(deployer, self._services, share, self._identity.identity, self._wrote)
+        self._previews = Previews(deployer, self._services, share, self._identity)
         self._due: dict[Key, DeployItem] = {}
         self._running: dict[Key, tuple[Execution, asyncio.Task[None]]] = {}
         self._to_reconsider: set[Key] = set()
@@ -50,12 +54,17 @@ class Runner:
 
     async def run(self) -> None:
         try:
-            await until_first(*(informer.run() for informer in (*self._items.values(), *self._targets)))
+            informers = (*self._items.values(), *self._targets)
+            await until_first(self._previews.run(), *(informer.run() for informer in informers))
         finally:
             # Open jobs stay open, and the next leader picks them up again.
             self._stopping = True
             await stop(task for _, task in self._running.values())
+            await self._monitors.close()
             await self._services.clusters.close()
+
+    def _wrote(self, item: Json) -> None:
+        (self._items.get(item["metadata"]["namespace"]) or self._items[""]).wrote(item)
 
     def _observe(self, key: Key, obj: Json | None) -> None:
         try:
@@ -63,6 +72,10 @@ class Runner:
         except ValidationError:
             log.error("an item does not fit its CRD; run `landscaper init`", item=str(key))
             return
+        job = self._running[key][0] if key in self._running else None
+        self._monitors.observe(
+            key, item, job.briefing if job and item and _is_same_job(item, job.reporter) else None
+        )
         if item and _is_due(item):
             self._due[key] = item
         else:
@@ -90,8 +103,7 @@ class Runner:
     def _start(self, key: Key) -> None:
         if self._stopping or not (item := self._due.get(key)):
             return
-        informer = self._items.get(key.namespace) or self._items[""]
-        reporter = Reporter(self._services.client, item, informer.wrote)
+        reporter = Reporter(self._services.client, item, self._wrote)
         execution = Execution(self._deployer, self._identity, self._services, reporter)
         if item.metadata.annotations.get(names.INTERRUPT_JOB) == reporter.job_id:
             execution.interrupted.set()
@@ -103,6 +115,7 @@ class Runner:
         item = execution.reporter.item
         try:
             if await self._share.covers(self._services.client, item, self._identity.identity):
+                await self._monitors.ended(item.key)
                 await execution.run()
         except Exception:
             log.exception("unexpected error", item=str(item.key))

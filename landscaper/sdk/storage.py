@@ -6,7 +6,7 @@ from typing import Any
 import orjson
 
 from landscaper.api import names
-from landscaper.api.base import Json, Key, ObjectReference
+from landscaper.api.base import Json, Key, ObjectReference, Resource
 from landscaper.api.builtin import SECRET_SIZE_LIMIT, Secret, content_of, encoded_data
 from landscaper.api.deployitem import CONFIG_KEY, DeployItem
 from landscaper.formats.compression import packed, unpacked
@@ -31,6 +31,12 @@ class State:
     async def load(self) -> Any:
         """None if nothing was saved."""
         self._secret, self._loaded = await self._client.get(Secret.kind, self._key), True
+        return await self._recall()
+
+    async def _recall(self) -> Any:
+        """As it was last loaded or saved."""
+        if not self._loaded:
+            return await self.load()
         try:
             return unpacked(content_of(self._secret)[_STATE_KEY]) if self._secret else None
         except (KeyError, ValueError):
@@ -72,9 +78,11 @@ async def remove_finalizer(client: Client, model: type[Secret] | type[DeployItem
         await client.patch(model.kind, Key(metadata["namespace"], metadata["name"]), patch)
 
 
-async def store_exports(client: Client, item: DeployItem, exports: Json | None) -> ObjectReference | None:
+async def store_exports(
+    client: Client, item: Resource, exports: Json | None, even_if_empty: bool = False
+) -> ObjectReference | None:
     """The name follows the content, so the core never reads one job's exports for another's."""
-    if not exports:
+    if exports is None or not (exports or even_if_empty):
         return None
     try:
         content = orjson.dumps(exports, option=orjson.OPT_SORT_KEYS)

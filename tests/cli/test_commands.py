@@ -1,11 +1,17 @@
 import json
 
-from landscaper.formats import yaml
-from tests.builders import blueprint, child, claim, config_map, data_object, gate, installation, item, relay
-
-
-def as_file(*objects):
-    return "---\n".join(map(yaml.dump, objects)).encode()
+from tests.builders import (
+    as_file,
+    blueprint,
+    child,
+    claim,
+    config_map,
+    data_object,
+    gate,
+    installation,
+    item,
+    relay,
+)
 
 
 async def test_apply_status_and_delete(tenant, tmp_path):

@@ -42,8 +42,6 @@ async def test_a_run_triggers_only_the_items_that_changed(tenant):
     before = await tenant.get("DeployItem", "app/fixed")
     await tenant.deploy(installation("app", files, values={"v": "two"}))
     assert await tenant.get("DeployItem", "app/fixed") == before
-    await tenant.at_rest()
-    assert len([each for each in await tenant.all("Secret") if "snapshot" in each["data"]]) == 1
 
 
 async def test_interrupt_stops_the_tree_until_a_run_is_forced(tenant):
@@ -143,3 +141,21 @@ async def test_a_run_survives_the_death_of_both_processes(tenant):
     await tenant.succeeded("app")
     assert await tenant.get("ConfigMap", "old") is None
     assert await tenant.runs("app") == [2]
+
+
+async def test_a_part_runs_alone_or_with_what_is_downstream_of_it(tenant):
+    parts = [
+        child("db", relay("db"), exports={"out": "db"}),
+        child("api", relay("api", "x"), imports={"x": "db"}),
+        child("docs", relay("docs")),
+    ]
+    await tenant.deploy(
+        installation("shop", blueprint(item("own", config_map("own")), subinstallations=parts))
+    )
+    paths = ["shop/own", "shop/db/main", "shop/api/main", "shop/docs/main"]
+    for flags, expected in (((), paths[1:2]), (("--downstream",), paths[1:3])):
+        before = await job_ids(tenant, *paths)
+        assert (await tenant.cli("reconcile", "shop/db", "--wait", *flags)).status == 0
+        await tenant.succeeded("shop")
+        after = await job_ids(tenant, *paths)
+        assert [path for path, old, new in zip(paths, before, after, strict=True) if old != new] == expected

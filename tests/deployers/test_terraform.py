@@ -292,3 +292,37 @@ async def test_an_interrupted_apply_saves_its_state_and_frees_the_lock(tenant, p
 async def test_bad_configuration_names_its_cause(tenant, config, cause):
     await tenant.put(installation("app", blueprint(typed_item("terraform", **config))))
     await tenant.fails("app", cause)
+
+
+def file_module(path):
+    return f"""
+resource "local_file" "it" {{
+  filename = {json.dumps(str(path))}
+  content  = "wanted"
+}}
+"""
+
+
+async def test_drift_is_found_on_the_interval_and_its_repair_keeps_the_approval_rule(tenant, tmp_path):
+    file = tmp_path / "managed"
+    await tenant.put(app(file_module(file), driftInterval="1s", approval="always"))
+    await tenant.approve("app")
+    await tenant.succeeded("app")
+    file.unlink()
+    await tenant.says("app", "create local_file.it\nTo go on, run: landscaper approve")
+    assert not file.exists()
+    await tenant.approve("app")
+    await tenant.succeeded("app")
+    assert file.read_text() == "wanted"
+    await tenant.delete("app")
+    await tenant.gone("app")
+
+
+async def test_drift_can_be_reported_only(tenant, tmp_path):
+    file = tmp_path / "managed"
+    await tenant.deploy(app(file_module(file), driftInterval="1s", drift="report"))
+    file.unlink()
+    await tenant.says("app", "create local_file.it", "Succeeded")
+    assert not file.exists()
+    await tenant.delete("app")
+    await tenant.gone("app")

@@ -196,7 +196,7 @@ def a_child(name="a", **wired):
         (blueprint(item("a", depends_on=["b"]), item("b", depends_on=["a"])), "items form a cycle"),
         (blueprint(item("a", depends_on=["nope"])), '"nope", which is no item'),
         (blueprint(item("a", timeout="soon")), "must be a duration"),
-        (blueprint(item("a") | {"hook": {"when": "preUpgrade"}}), "`hook` is not supported"),
+        (blueprint(item("a") | {"hook": {"when": "preUpgrade"}}), "its hook could never run"),
         (blueprint(item("a") | {"target": {"import": "other"}}), '"other" is no target import'),
         (
             blueprint(imports=[{"name": "x", "required": False, "schema": {"$ref": "file:///etc/passwd"}}]),

@@ -62,3 +62,7 @@ class HelmConfig(ApplyOptions):
     """Accepted for Landscaper's files; the chart is rendered either way."""
     helm_deployment_config: dict[str, dict[str, Any] | None] = Field(default_factory=dict)
     """Of Landscaper's options for `install` and `upgrade`, only `skipSchemaValidation` has an effect."""
+
+    @property
+    def all_exports(self) -> tuple[Export, ...]:
+        return *self.exports.exports, *self.exports_from_manifests

@@ -11,11 +11,14 @@ from landscaper.sdk import (
     Exports,
     Job,
     Manifest,
+    MonitorJob,
+    Preview,
+    PreviewJob,
     parse_yaml,
     value_at,
 )
 from landscaper_deployers.helm.config import HelmConfig
-from landscaper_deployers.helm.hooks import annotation, is_hook, run_hooks
+from landscaper_deployers.helm.hooks import annotation, foreseen_hooks, is_hook, run_hooks
 from landscaper_deployers.helm.release import Release, inputs_digest
 from landscaper_deployers.helm.rendering import Renderer
 
@@ -25,19 +28,12 @@ class HelmDeployer(Deployer[HelmConfig]):
 
     async def apply(self, job: Job[HelmConfig]) -> Exports:
         config, chart = job.config, await _chart(job)
-        wanted = (*config.exports.exports, *config.exports_from_manifests)
-        from_values = {
-            export.key: value_at(export.json_path, {"Values": _all_values(chart, config)}, "the values")
-            for export in wanted
-            if not export.from_resource
-        }
+        from_values = _exports_from_values(chart, config)
         cluster = await Cluster.open(job)
         release = await _release(Renderer(cluster, config, chart, job.scratch()))
         await release.store(cluster)
         if config.create_namespace:
-            await cluster.share(
-                {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": config.namespace}}
-            )
+            await cluster.share(_namespace(config))
         step = "upgrade" if release.upgrade else "install"
         await run_hooks(job, cluster, f"pre-{step}")
 
@@ -45,18 +41,35 @@ class HelmDeployer(Deployer[HelmConfig]):
             await run_hooks(job, cluster, f"post-{step}")
             await (Release.stored_in(cluster) or release).but(installed=True).store(cluster)
 
-        manifests = [
-            Manifest(
-                manifest=obj,
-                policy="keep" if "keep" in annotation(obj, "helm.sh/resource-policy") else "manage",
-            )
-            for obj in release.objects
-            if not is_hook(obj)
-        ]
-        options = config.but(
-            exports=config.exports.but(exports=tuple(each for each in wanted if each.from_resource))
+        return from_values | await cluster.apply(
+            _manifests(release), _options(config), config.namespace, finish
         )
-        return from_values | await cluster.apply(manifests, options, config.namespace, finish)
+
+    async def monitor(self, job: MonitorJob[HelmConfig]) -> None:
+        if job.config.drift != "ignore":
+            cluster = await Cluster.as_left(job)
+            if release := Release.stored_in(cluster):
+                await cluster.monitor(_manifests(release), _options(job.config), release.namespace)
+
+    async def preview(self, job: PreviewJob[HelmConfig]) -> Preview:
+        config, chart = job.config, await _chart(job)
+        cluster = await Cluster.open(job)
+        renderer = Renderer(cluster, config, chart, job.scratch(), withheld=[])
+        release = await _release(renderer)
+        besides = await cluster.preview_share(_namespace(config)) if config.create_namespace else []
+        for definition in renderer.withheld or ():
+            besides += await cluster.preview_share(definition, update=True)
+        step = "upgrade" if release.upgrade else "install"
+        besides += foreseen_hooks(release, f"pre-{step}", f"post-{step}")
+        found = await cluster.preview(_manifests(release), _options(config), config.namespace, besides)
+        return Preview(found.changes, _exports_from_values(chart, config) | (found.exports or {}))
+
+    async def preview_delete(self, job: PreviewJob[HelmConfig]) -> Preview:
+        if not (cluster := await Cluster.if_used(job)):
+            return Preview()
+        release, changes = Release.stored_in(cluster), (await cluster.preview_delete()).changes
+        hooks = foreseen_hooks(release, "pre-delete", "post-delete") if release and release.installed else []
+        return Preview([*hooks, *changes])
 
     async def prune(self, job: Job[HelmConfig]) -> None:
         if cluster := await Cluster.if_used(job):
@@ -75,6 +88,33 @@ class HelmDeployer(Deployer[HelmConfig]):
         await cluster.delete(begin)
         if (release := Release.stored_in(cluster)) and release.uninstalling:
             await run_hooks(job, cluster, "post-delete")
+
+
+def _manifests(release: Release) -> list[Manifest]:
+    return [
+        Manifest(
+            manifest=obj, policy="keep" if "keep" in annotation(obj, "helm.sh/resource-policy") else "manage"
+        )
+        for obj in release.objects
+        if not is_hook(obj)
+    ]
+
+
+def _options(config: HelmConfig) -> HelmConfig:
+    from_objects = tuple(each for each in config.all_exports if each.from_resource)
+    return config.but(exports=config.exports.but(exports=from_objects))
+
+
+def _exports_from_values(chart: Path, config: HelmConfig) -> Exports:
+    return {
+        export.key: value_at(export.json_path, {"Values": _all_values(chart, config)}, "the values")
+        for export in config.all_exports
+        if not export.from_resource
+    }
+
+
+def _namespace(config: HelmConfig) -> dict[str, Any]:
+    return {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": config.namespace}}
 
 
 async def _chart(job: Job[HelmConfig]) -> Path:

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from landscaper.sdk import BadInput, Cluster, Job
+from landscaper.sdk import BadInput, Change, Cluster, Job
 from landscaper_deployers.helm.release import Release
 
 Object = dict[str, Any]
@@ -27,7 +27,7 @@ async def run_hooks(job: Job[Any], cluster: Cluster, phase: str) -> None:
     """Each is recorded when it ends, so only a crash just before that repeats one."""
     if not (release := Release.stored_in(cluster)):
         return
-    hooks = sorted((obj for obj in release.objects if phase in annotation(obj, _HOOK)), key=_order)
+    hooks = _of_phase(release, phase)
     if not hooks or phase in release.finished_hooks:
         return
     for hook in hooks:
@@ -48,6 +48,19 @@ async def run_hooks(job: Job[Any], cluster: Cluster, phase: str) -> None:
     # Only now, because later hooks may need earlier ones.
     await _discard(cluster, release, hooks[::-1], "hook-succeeded")
     await release.but(finished_hooks=(*release.finished_hooks, phase)).store(cluster)
+
+
+def foreseen_hooks(release: Release, *phases: str) -> list[Change]:
+    return [
+        Change("run", f"{phase} hook {hook['kind']} {hook['metadata']['name']}")
+        for phase in phases
+        if phase not in release.finished_hooks
+        for hook in _of_phase(release, phase)
+    ]
+
+
+def _of_phase(release: Release, phase: str) -> list[Object]:
+    return sorted((obj for obj in release.objects if phase in annotation(obj, _HOOK)), key=_order)
 
 
 async def _discard(cluster: Cluster, release: Release, hooks: list[Object], policy: str) -> None:

@@ -32,9 +32,17 @@ class Renderer:
     config: HelmConfig
     chart: Path
     home: Path
+    withheld: list[Object] | None = None
+    """For a preview: it gets the chart's crds/, in place of the cluster."""
 
     async def render(self, upgrade: bool) -> list[Object]:
         """Puts the chart's crds/ into the cluster first, as the templates may ask for them."""
+        if self.withheld is not None:
+            try:
+                objects, self.withheld[:] = await self._template(upgrade)
+            except UnknownKinds:
+                objects, self.withheld[:] = await self._template(upgrade, against="client")
+            return objects
         installed: list[Object] = []
         while True:
             try:
@@ -54,7 +62,7 @@ class Renderer:
                 await self.cluster.share(definition, update=True)
             installed += definitions
 
-    async def _template(self, upgrade: bool) -> tuple[list[Object], list[Object]]:
+    async def _template(self, upgrade: bool, against: str = "server") -> tuple[list[Object], list[Object]]:
         config, values = self.config, self.home / "values.json"
         # Helm reads this as YAML, which has no surrogate pairs and forbids raw control characters.
         text = json.dumps(config.values, ensure_ascii=False)
@@ -66,7 +74,7 @@ class Renderer:
             "template",
             f"--namespace={config.namespace}",
             f"--values={values}",
-            "--dry-run=server",
+            f"--dry-run={against}",
             "--take-ownership",
             "--disable-openapi-validation",
             "--include-crds",

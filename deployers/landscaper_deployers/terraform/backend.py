@@ -81,3 +81,18 @@ class Backend:
     async def discard(self) -> None:
         await self._job.management.discard_secret(self.secret)
         await self._job.management.discard_lease(self._lease)
+
+
+class CopiedBackend(Backend):
+    """For previews, which must neither wait for the lock nor hold up a job."""
+
+    async def prepare(self) -> None:
+        pass
+
+    async def settings(self, home: Path) -> dict[str, Any]:
+        if keys := await self._job.management.read_secret(self.secret):
+            (home / "copy.tfstate").write_bytes(gzip.decompress(keys["tfstate"]))
+        return {"terraform": {"backend": {"local": {"path": str(home / "copy.tfstate")}}}}
+
+    async def locked(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        return await work()

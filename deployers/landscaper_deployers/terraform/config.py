@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from landscaper.sdk import BadInput, Config, Job, value_at
+from landscaper.sdk import BadInput, Config, Duration, Job, value_at
 
 # These would move the state, the lock or the programs.
 _RESERVED = (
@@ -64,6 +64,10 @@ class TerraformConfig(Config):
     """Environment variables, such as providers' credentials."""
     approval: Literal["never", "destructive", "always"] = "destructive"
     """Which plans wait for `landscaper approve`."""
+    drift: Literal["repair", "report", "ignore"] = "repair"
+    """What to do when a plan between jobs has changes. A repair is a job, and keeps to `approval`."""
+    drift_interval: Duration = "1h"
+    """How often to make that plan."""
 
 
 async def environment_of(job: Job[Any], config: TerraformConfig) -> dict[str, str]:

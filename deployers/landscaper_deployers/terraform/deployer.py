@@ -1,7 +1,8 @@
-from landscaper.sdk import BadInput, Deployer, Exports, Job
+from landscaper.sdk import BadInput, Deployer, Exports, Job, MonitorJob, Preview, PreviewJob
 from landscaper_deployers.terraform.backend import Backend
 from landscaper_deployers.terraform.config import TerraformConfig
 from landscaper_deployers.terraform.modules import current_module, last_applied, record_of
+from landscaper_deployers.terraform.plans import Plan
 from landscaper_deployers.terraform.program import Terraform
 
 
@@ -13,16 +14,7 @@ class TerraformDeployer(Deployer[TerraformConfig]):
         module = await current_module(job, config)
         record = record_of(module, config)
         terraform = await Terraform.initialized(job, module.folder, config)
-        plan = await terraform.plan(destroy=False)
-        # Terraform only warns, and goes on with the default of the one that was meant.
-        if unknown := sorted(config.variables.keys() - set(plan.variables)):
-            raise BadInput(
-                f'the module has no variable "{unknown[0]}", only: {", ".join(plan.variables) or "none"}'
-            )
-        if plan.changes and config.approval == "always":
-            await job.require_approval(plan.summary, "Plan")
-        elif plan.destructive and config.approval == "destructive":
-            await job.require_approval(plan.summary)
+        await _approved(job, await terraform.plan(destroy=False))
         await job.state.save(record)
         await _apply(job, terraform)
         job.provider_status = {"stateSecret": terraform.backend.secret}
@@ -38,6 +30,47 @@ class TerraformDeployer(Deployer[TerraformConfig]):
                 await job.require_approval(plan.summary)
             await _apply(job, terraform)
         await backend.discard()
+
+    async def monitor(self, job: MonitorJob[TerraformConfig]) -> bool:
+        if job.config.drift == "ignore":
+            return False
+        await job.next_interval(job.config.drift_interval)
+        module, config = await last_applied(job)
+        plan = await (await Terraform.initialized(job, module.folder, config)).plan(destroy=False)
+        repairs = plan.changes and config.drift == "repair"
+        await (job.request_job if repairs else job.report_drift)(plan.summary if plan.changes else "")
+        return True
+
+    async def preview(self, job: PreviewJob[TerraformConfig]) -> Preview:
+        module = await current_module(job, job.config)
+        terraform = await Terraform.initialized(job, module.folder, job.config, on_copy=True)
+        plan = await terraform.plan(destroy=False)
+        await _approved(job, plan)
+        return plan.preview
+
+    async def preview_delete(self, job: PreviewJob[TerraformConfig]) -> Preview:
+        if await Backend(job).is_empty():
+            return Preview()
+        module, config = await last_applied(job)
+        plan = await (await Terraform.initialized(job, module.folder, config, on_copy=True)).plan(
+            destroy=True
+        )
+        if plan.destructive and config.approval != "never":
+            await job.require_approval(plan.summary)
+        return plan.preview
+
+
+async def _approved(job: Job[TerraformConfig], plan: Plan) -> None:
+    config = job.config
+    # Terraform only warns, and goes on with the default of the one that was meant.
+    if unknown := sorted(config.variables.keys() - set(plan.variables)):
+        raise BadInput(
+            f'the module has no variable "{unknown[0]}", only: {", ".join(plan.variables) or "none"}'
+        )
+    if plan.changes and config.approval == "always":
+        await job.require_approval(plan.summary, "Plan")
+    elif plan.destructive and config.approval == "destructive":
+        await job.require_approval(plan.summary)
 
 
 async def _apply(job: Job[TerraformConfig], terraform: Terraform) -> None:

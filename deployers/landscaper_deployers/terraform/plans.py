@@ -4,7 +4,10 @@ import hashlib
 import json
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any, Self
+from itertools import zip_longest
+from typing import Any, Literal, Self
+
+from landscaper.sdk import UNKNOWN, Change, Preview
 
 _VERBS = {
     ("create",): "create",
@@ -13,6 +16,12 @@ _VERBS = {
     ("delete", "create"): "replace",
     ("create", "delete"): "replace",
     ("forget",): "forget",
+}
+_ACTIONS: dict[str, Literal["create", "replace", "delete", "update"]] = {
+    "create": "create",
+    "replace": "replace",
+    "destroy": "delete",
+    "forget": "delete",
 }
 _DESTRUCTIVE = ("destroy", "replace")
 _LINES_SHOWN = 25
@@ -25,6 +34,7 @@ class Plan:
     fingerprint: str
     variables: list[str]
     """Those that the module declares."""
+    preview: Preview
 
     @classmethod
     def parse(cls, shown: bytes) -> Self:
@@ -38,6 +48,7 @@ class Plan:
             sorted(changes, key=lambda change: (change[0] not in _DESTRUCTIVE, change)),
             fingerprint,
             variables,
+            Preview([_change(each) for each in real], _outputs(whole)),
         )
 
     @property
@@ -57,3 +68,44 @@ class Plan:
 
 def _verb(actions: list[str]) -> str:
     return _VERBS.get(tuple(actions), "replace" if "delete" in actions else " and ".join(actions))
+
+
+def _change(planned: Any) -> Change:
+    change, verb = planned["change"], _verb(planned["change"]["actions"])
+    action = _ACTIONS.get(verb, "update")
+    subject = planned["address"] + " (from the state only)" * (verb == "forget")
+    if action == "delete":
+        return Change(action, subject)
+    after = _with_unknowns(change.get("after"), change.get("after_unknown"))
+    hidden = (*_marked(change.get("before_sensitive")), *_marked(change.get("after_sensitive")))
+    return Change(action, subject, change.get("before"), after, hidden)
+
+
+def _outputs(whole: Any) -> dict[str, Any]:
+    return {
+        name: _with_unknowns(change.get("after"), change.get("after_unknown"))
+        for name, change in (whole.get("output_changes") or {}).items()
+        if change["actions"] != ["delete"]
+    }
+
+
+def _with_unknowns(value: Any, unknown: Any) -> Any:
+    """`unknown` has the value's shape, with true for each part that is not known."""
+    if isinstance(unknown, dict) and isinstance(value, dict):
+        return value | {name: _with_unknowns(value.get(name), each) for name, each in unknown.items()}
+    if isinstance(unknown, list) and isinstance(value, list):
+        return [_with_unknowns(*pair) for pair in zip_longest(value, unknown)]
+    return UNKNOWN if unknown is True else value
+
+
+def _marked(sensitive: Any) -> list[str]:
+    """An attribute with any sensitive part is hidden whole."""
+    if isinstance(sensitive, dict):
+        return [f".{name}" for name, each in sensitive.items() if _has_mark(each)]
+    return [""] if _has_mark(sensitive) else []
+
+
+def _has_mark(sensitive: Any) -> bool:
+    if isinstance(sensitive, dict | list):
+        return any(map(_has_mark, sensitive.values() if isinstance(sensitive, dict) else sensitive))
+    return sensitive is True

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from landscaper.sdk import BadInput, Job, TryAgain, run_program
-from landscaper_deployers.terraform.backend import Backend
+from landscaper_deployers.terraform.backend import Backend, CopiedBackend
 from landscaper_deployers.terraform.config import TerraformConfig, environment_of
 from landscaper_deployers.terraform.plans import Plan
 
@@ -33,11 +33,16 @@ class Terraform:
     environment: dict[str, str]
 
     @classmethod
-    async def initialized(cls, job: Job[Any], folder: Path, config: TerraformConfig) -> Self:
+    async def initialized(
+        cls, job: Job[Any], folder: Path, config: TerraformConfig, on_copy: bool = False
+    ) -> Self:
         settings = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         quiet = {"TF_IN_AUTOMATION": "1", "CHECKPOINT_DISABLE": "1"}
         terraform = cls(
-            Backend(job), folder, job.scratch(), await environment_of(job, config) | settings | quiet
+            (CopiedBackend if on_copy else Backend)(job),
+            folder,
+            job.scratch(),
+            await environment_of(job, config) | settings | quiet,
         )
         (terraform.home / "variables.tfvars.json").write_text(json.dumps(config.variables))
         await terraform.backend.prepare()

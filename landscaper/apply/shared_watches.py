@@ -1,0 +1,96 @@
+"""One watch for each cluster and kind, shared by all the items that manage such objects."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+
+from landscaper.api import names
+from landscaper.api.base import Json, Key, Kind
+from landscaper.formats.digests import digest
+from landscaper.kube.client import Client
+from landscaper.kube.errors import ApiError
+from landscaper.runtime.informer import Informer
+from landscaper.runtime.tasks import stop, until_first
+
+_Listener = Callable[[Key], None]
+
+
+def stamp_of(obj: Json) -> str:
+    """Changes with anything that a manifest can set, and not with the status if the kind can tell."""
+    metadata = obj["metadata"]
+    content = metadata.get("generation") or metadata["resourceVersion"]
+    return digest([metadata["uid"], content, metadata.get("labels"), metadata.get("annotations")], 12)
+
+
+class Watch:
+    """It gets metadata only, and only of what one tenant's items manage."""
+
+    def __init__(self, client: Client, kind: Kind, tenant: str, namespace: str) -> None:
+        self.stamps: dict[Key, str] = {}
+        self.problem: ApiError | None = None
+        self.listeners: defaultdict[Key, set[_Listener]] = defaultdict(set)
+        selector = {"labelSelector": f"{names.MANAGED}={tenant}"}
+        self.informer = Informer(client, kind, self._note, namespace, selector, True, gives_up=_is_hopeless)
+        self.answered = asyncio.Event()
+        """It has listed, or given up."""
+        self.task = asyncio.create_task(self._run())
+
+    async def _run(self) -> None:
+        try:
+            await until_first(self.informer.run(), self._announce_list())
+        except ApiError as error:
+            self.problem = error
+            self._tell_all()
+
+    async def _announce_list(self) -> None:
+        await self.informer.synced.wait()
+        self._tell_all()
+        await asyncio.Event().wait()
+
+    def _tell_all(self) -> None:
+        self.answered.set()
+        for key, listeners in self.listeners.items():
+            for listener in listeners:
+                listener(key)
+
+    def _note(self, key: Key, obj: Json | None) -> None:
+        if obj:
+            self.stamps[key] = stamp_of(obj)
+        else:
+            self.stamps.pop(key, None)
+        for listener in self.listeners.get(key, ()):
+            listener(key)
+
+
+def _is_hopeless(error: ApiError, failures: int) -> bool:
+    """Then its users read their Targets again, which may have new credentials or a new address."""
+    return error.status == 403 or failures > (2 if error.status in (401, 404) else 8)
+
+
+class SharedWatches:
+    def __init__(self) -> None:
+        self._watches: dict[tuple[Client, Kind, str, str], Watch] = {}
+
+    @asynccontextmanager
+    async def following(
+        self, client: Client, kind: Kind, tenant: str, namespace: str, keys: list[Key], listener: _Listener
+    ) -> AsyncIterator[Watch]:
+        """`listener` hears of each change to these objects, and of all of them when the watch answers."""
+        scope = client, kind, tenant, namespace
+        if scope not in self._watches or self._watches[scope].problem:
+            self._watches[scope] = Watch(*scope)
+        watch = self._watches[scope]
+        for key in keys:
+            watch.listeners[key].add(listener)
+        try:
+            yield watch
+        finally:
+            for key in keys:
+                watch.listeners[key].discard(listener)
+                if not watch.listeners[key]:
+                    del watch.listeners[key]
+            if not watch.listeners:
+                if self._watches.get(scope) is watch:
+                    del self._watches[scope]
+                await stop([watch.task])

@@ -1,0 +1,78 @@
+"""An item between two jobs, as a deployer's `monitor` sees it."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import AsyncExitStack, suppress
+from typing import Any
+
+from landscaper.api.base import Json, utc_now
+from landscaper.api.deployitem import DeployItem
+from landscaper.api.status import DRIFTED, Phase, conditions_for
+from landscaper.formats.durations import parse_duration
+from landscaper.formats.masking import masked
+from landscaper.kube.client import Client
+from landscaper.kube.errors import Conflict, NotFound
+from landscaper.sdk.briefing import Briefing, secrets_of, target_of
+from landscaper.sdk.job import C, Job, Services
+from landscaper.sdk.reporting import Channel
+
+_WRITE_TRIES = 3
+
+
+class DriftChannel(Channel):
+    """It changes the reason of an item that has succeeded, and never its phase."""
+
+    def __init__(self, client: Client, item: DeployItem, wrote: Callable[[Json], None]) -> None:
+        super().__init__(item)
+        self._client = client
+        self._wrote = wrote
+
+    async def say(self, reason: str, message: str, **changes: Any) -> None:
+        # After a conflict the watch brings the newer item, or ends the monitor.
+        for pause in range(_WRITE_TRIES):
+            await asyncio.sleep(pause)
+            item, before = self.item, self.item.status
+            conditions = conditions_for(
+                before.conditions,
+                Phase.SUCCEEDED,
+                reason,
+                masked(message, self.secrets),
+                before.observed_generation,
+                utc_now(),
+            )
+            if (status := before.but(conditions=conditions, **changes)) == before:
+                return
+            with suppress(Conflict, NotFound):
+                version = item.metadata.resource_version
+                self._wrote(await self._client.set_status(item.kind, item.key, version, status.to_json()))
+                return
+
+
+class MonitorJob(Job[C]):
+    def __init__(
+        self, channel: DriftChannel, services: Services, resources: AsyncExitStack, briefing: Briefing
+    ) -> None:
+        super().__init__(channel, services, resources, briefing)
+        self._drift = channel
+
+    async def report_drift(self, findings: str) -> None:
+        """Shows them up to the root Installation. An empty text says that there is none."""
+        await self._drift.say(DRIFTED if findings else "Succeeded", findings)
+
+    async def request_job(self, findings: str) -> None:
+        """Asks for `apply` to run again, with its approvals and exports. That ends the monitor."""
+        await self._drift.say(DRIFTED, findings, job_wanted=bool(self._drift.item.installation))
+
+    async def next_interval(self, interval: str) -> None:
+        """Sleeps to the next multiple of this duration since the last job, which a restart does not move.
+
+        With "none" it never returns.
+        """
+        item, seconds = self._drift.item, parse_duration(interval).total_seconds()
+        if not seconds:
+            await asyncio.Event().wait()
+        times, now = item.status.transition_times, utc_now()
+        since = (now - ((times and times.finished_time) or now)).total_seconds()
+        await asyncio.sleep(max(seconds - since % seconds, 1))
+        self._briefing.target = await target_of(self._services.client, item)
+        self.mask(secrets_of(self._briefing.target))
