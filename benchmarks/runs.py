@@ -36,13 +36,13 @@ class Measured:
 
 async def measure(plane: ControlPlane, run: Run, namespace: str, size: int, chained: bool) -> Measured:
     client = plane.client
-    await _prepare(plane, namespace)
+    await prepare(plane, namespace)
     objects = [installation(namespace, number, chained) for number in range(size)]
-    before = await _writes(client)
+    before = await counted_writes(client)
     started = time.perf_counter()
     await run(client, namespace, objects, chained)
     seconds = time.perf_counter() - started
-    return Measured(seconds, await _writes(client) - before)
+    return Measured(seconds, await counted_writes(client) - before)
 
 
 async def run_landscaper(client: Client, namespace: str, objects: list[Json], _: bool) -> None:
@@ -65,7 +65,7 @@ async def run_landscaper(client: Client, namespace: str, objects: list[Json], _:
     await until_first(create_and_wait(), Informer(client, Installation.kind, note, namespace).run())
 
 
-async def _prepare(plane: ControlPlane, namespace: str) -> None:
+async def prepare(plane: ControlPlane, namespace: str) -> None:
     client = plane.client
     await client.create(NAMESPACE, {"metadata": {"name": namespace}})
     spec = {"type": names.KUBERNETES_CLUSTER, "config": {"kubeconfig": plane.kubeconfig.read_text()}}
@@ -79,7 +79,7 @@ async def _prepare(plane: ControlPlane, namespace: str) -> None:
     )
 
 
-async def _writes(client: Client) -> Counter[str]:
+async def counted_writes(client: Client, left_out: tuple[str, ...] = _NOT_COUNTED) -> Counter[str]:
     """As the API server counted them, refused ones included."""
     lines = [
         line
@@ -89,7 +89,7 @@ async def _writes(client: Client) -> Counter[str]:
     counts: Counter[str] = Counter()
     for family in text_string_to_metric_families("\n".join(lines)):
         for _, labels, value, *_rest in family.samples:
-            if labels["verb"] in _WRITING and labels["resource"] not in _NOT_COUNTED:
+            if labels["verb"] in _WRITING and labels["resource"] not in left_out:
                 what = "/".join(filter(None, (labels["resource"], labels["subresource"])))
                 counts[f"{labels['verb']} {what} {labels['code']}"] += int(value)
     return counts

@@ -10,6 +10,12 @@ EVENT = Kind("v1", "Event", "events")
 LEASE = Kind("coordination.k8s.io/v1", "Lease", "leases")
 NAMESPACE = Kind("v1", "Namespace", "namespaces", False)
 SERVICE_ACCOUNT = Kind("v1", "ServiceAccount", "serviceaccounts")
+WEBHOOKS = Kind(
+    "admissionregistration.k8s.io/v1",
+    "ValidatingWebhookConfiguration",
+    "validatingwebhookconfigurations",
+    False,
+)
 
 SECRET_SIZE_LIMIT = 2**20
 

@@ -55,6 +55,11 @@ DATA_SOURCE = f"data.{GROUP}/source"
 DATA_SOURCE_TYPE = f"data.{GROUP}/sourceType"
 DATA_SEALED = f"data.{GROUP}/sealed"
 
+# Of the webhook's registration, and of the Secret with its certificate.
+WEBHOOK_NAME = "landscaper-webhook"
+# The reason in the Status with which the webhook refuses.
+REFUSED = "BreaksLandscape"
+
 KUBERNETES_CLUSTER = f"{GROUP}/kubernetes-cluster"
 BUILT_IN_TYPES = tuple(f"{GROUP}/{name}" for name in ("kubernetes-manifest", "helm", "terraform", "mock"))
 

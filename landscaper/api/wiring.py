@@ -102,3 +102,8 @@ class Wiring(Model):
     """Siblings that come first although nothing is imported from them."""
     optimization: Optimization | None = None
     """Accepted for Landscaper's files; it has no effect."""
+
+    @property
+    def wiring(self) -> "Wiring":
+        """Without the fields of a subclass."""
+        return Wiring.model_construct(**{name: getattr(self, name) for name in Wiring.model_fields})

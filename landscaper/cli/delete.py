@@ -2,13 +2,17 @@ import click
 
 from landscaper.api import names
 from landscaper.api.base import Key
+from landscaper.api.data import DataObject, Target
 from landscaper.api.installation import Installation
 from landscaper.cli import options
 from landscaper.cli.files import load_objects
 from landscaper.cli.following import follow
 from landscaper.cli.session import annotate, connected, named_installations
-from landscaper.formats.errors import BadInput
-from landscaper.kube.client import Client
+from landscaper.engine.controls import controls_of
+from landscaper.engine.graph import successors
+from landscaper.engine.landscape import Landscape, View
+from landscaper.formats.errors import BadInput, listed_briefly
+from landscaper.kube.client import Client, key_of
 
 
 @click.command()
@@ -16,6 +20,7 @@ from landscaper.kube.client import Client
 @options.files(required=False)
 @click.option("--wait/--no-wait", default=True, help="Wait until they are gone, which is the default.")
 @click.option("--without-uninstall", is_flag=True, help="Leave what they deployed in place.")
+@click.option("--cascade", is_flag=True, help="Also delete all that imports from them or depends on them.")
 @options.timeout
 @connected
 async def command(
@@ -25,6 +30,7 @@ async def command(
     recursive: bool,
     wait: bool,
     without_uninstall: bool,
+    cascade: bool,
     timeout: float,
 ) -> None:
     """Deletes Installations, by name or those in files, and with them all that they deployed.
@@ -47,6 +53,7 @@ async def command(
             raise BadInput(
                 f"{installation.path} would be made again by its parent; remove it from that blueprint"
             )
+    doomed = await _with_importers(client, doomed, cascade)
     for installation in doomed:
         if without_uninstall:
             await annotate(client, installation, names.DELETE_WITHOUT_UNINSTALL, "true")
@@ -55,3 +62,27 @@ async def command(
     for namespace in sorted({each.key.namespace for each in doomed}) if wait else ():
         keys = [each.key for each in doomed if each.key.namespace == namespace]
         await follow(client, namespace, keys, timeout, until_gone=True)
+
+
+async def _with_importers(client: Client, named: list[Installation], cascade: bool) -> list[Installation]:
+    """Importers come first, so that an interrupted command leaves nobody without an exporter."""
+    landscape = Landscape()
+    for namespace in {each.key.namespace for each in named}:
+        for model in (Installation, DataObject, Target):
+            for obj in await client.list_all(model.kind, namespace):
+                landscape.observe(model, key_of(obj), model.model_validate(obj))
+    view, doomed = View(landscape, {}), {each.key: each for each in named}
+    frontier = list(doomed.values())
+    for installation in frontier:
+        roots = (controls_of(view, each).lineage[-1] for each in successors(view, installation))
+        holders = {root.key: root for root in roots if not root.deleting and root.key not in doomed}
+        if cascade:
+            doomed |= holders
+            frontier += holders.values()
+        elif holders and not installation.flag(names.DELETE_IGNORE_SUCCESSORS):
+            raise BadInput(
+                f"{installation.path} is still needed by "
+                f"{listed_briefly(sorted(key.name for key in holders))}; "
+                "change them first, or delete them too with --cascade"
+            )
+    return frontier[::-1] if cascade else frontier

@@ -19,12 +19,15 @@ SECTIONS = {
     "Files": {
         "validate": "Check files, offline",
         "render": "Show the DeployItems that files make, offline",
+        "plan": "Show what applying files would change",
         "apply": "Create or update the objects in files",
         "push": "Publish component versions from an OCM constructor file",
         "delete": "Delete Installations, which uninstalls them",
     },
     "Runs": {
         "status": "Show the tree of Installations and items",
+        "explain": "Say why something is not ready, and what to do",
+        "graph": "Draw who imports what, from files or from the cluster",
         "wait": "Wait until Installations have succeeded",
         "reconcile": "Force a run",
         "interrupt": "Stop the current run",
@@ -36,6 +39,7 @@ SECTIONS = {
     },
     "Processes": {
         "controller": "Run the core controller",
+        "webhook": "Run the admission webhook",
         "deployer": "Run a deployer",
     },
 }

@@ -18,6 +18,10 @@ from landscaper.sources.access import Reach
 from landscaper.sources.cache import DEFAULT_SIZE, ContentCache
 from landscaper.sources.fetcher import Fetcher
 
+process_options = options.combined(
+    click.option("--metrics-address", metavar="HOST:PORT", help="Serve /metrics and /healthz here."),
+    click.option("--log-level", type=click.Choice(["debug", "info", "warning", "error"]), default="info"),
+)
 service_options = options.combined(
     click.option(
         "--allowed-hosts",
@@ -36,7 +40,6 @@ service_options = options.combined(
         metavar="MIB",
         help="How much fetched content to keep in memory.",
     ),
-    click.option("--metrics-address", metavar="HOST:PORT", help="Serve /metrics and /healthz here."),
     click.option(
         "--lease-duration",
         type=options.seconds,
@@ -45,7 +48,7 @@ service_options = options.combined(
         metavar="DURATION",
         help="How long a dead leader is waited for. The Lease is in --namespace.",
     ),
-    click.option("--log-level", type=click.Choice(["debug", "info", "warning", "error"]), default="info"),
+    process_options,
 )
 
 

@@ -11,7 +11,7 @@ from landscaper.cli.files import Loaded, load_objects
 from landscaper.cli.following import follow, watch
 from landscaper.formats.errors import BadInput
 from landscaper.runtime.tasks import termination, until_first
-from landscaper.sandbox.components import components
+from landscaper.sandbox.components import components, webhook
 from landscaper.sandbox.control_plane import control_plane
 from landscaper.sdk.deployer import installed_deployers
 
@@ -30,7 +30,7 @@ from landscaper.sdk.deployer import installed_deployers
 @click.option("--once", is_flag=True, help="Exit when nothing moves any more; with 0 only if all succeeded.")
 @options.timeout
 def command(paths: tuple[str, ...], example: str | None, folder: Path, once: bool, timeout: float) -> int:
-    """Runs etcd, kube-apiserver, the controller and the deployers on this machine, and applies the files.
+    """Runs a control plane and all of Landscaper's processes on this machine, and applies the files.
 
     The node is simulated: pods are reported ready, and no container runs.
     """
@@ -42,7 +42,7 @@ def command(paths: tuple[str, ...], example: str | None, folder: Path, once: boo
 
 async def _up(folder: Path, loaded: list[Loaded], once: bool, timeout: float) -> None:
     click.echo(f"Starting a control plane in {folder}", err=True)
-    async with control_plane(folder) as plane, components(plane, installed_deployers()):
+    async with control_plane(folder) as plane, components(plane, installed_deployers()), webhook(plane):
         click.echo("Its node is simulated: pods are reported ready, but no container runs.", err=True)
         if not once:
             click.echo(

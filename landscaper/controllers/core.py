@@ -19,6 +19,7 @@ from landscaper.api.status import Phase
 from landscaper.controllers.answering import Answers
 from landscaper.controllers.events import announce
 from landscaper.controllers.outside import OutsideWorld
+from landscaper.controllers.previews import PreviewExpiry
 from landscaper.controllers.sources import SourceController
 from landscaper.controllers.writing import Writer
 from landscaper.engine.landscape import OBSERVED, Landscape, Subject, View
@@ -73,7 +74,9 @@ class CoreController:
     async def _work(self) -> None:
         await asyncio.gather(*(informer.synced.wait() for informer in self._informers.values()))
         log.info("ready")
-        await until_first(self._queue.run(_PARALLEL_STEPS), self._sources.run())
+        await until_first(
+            self._queue.run(_PARALLEL_STEPS), self._sources.run(), PreviewExpiry(self._client).run()
+        )
 
     def _observe(self, model: type[Resource], key: Key, obj: Json | None) -> None:
         if obj and LAST_APPLIED in (annotations := obj["metadata"].get("annotations") or {}):

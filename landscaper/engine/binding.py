@@ -77,7 +77,7 @@ def _bind_all(
         else:
             if is_data and port.default and port.default.value is not None:
                 blueprint.schemas.check(
-                    port, port.default.value, "the default of import", False, bound.functions.content_at
+                    port, port.default.value, "the default of import", False, bound.functions
                 )
                 bound.data[port.name] = port.default.value
             continue
@@ -88,9 +88,7 @@ def _check_data(
     blueprint: LoadedBlueprint, port: ImportDefinition, value: Any, inputs: Inputs, bound: Bound
 ) -> None:
     try:
-        blueprint.schemas.check(
-            port, value, "import", port.name in bound.sensitive, bound.functions.content_at
-        )
+        blueprint.schemas.check(port, value, "import", port.name in bound.sensitive, bound.functions)
     except BadInput as error:
         origin = inputs.origins.get(port.name)
         raise BadInput(f"{error}\n  {origin}" if origin else str(error)) from None

@@ -62,6 +62,24 @@ def plan_children(
     return tuple(planned[name] for name in in_order(needs, "sub-Installations"))
 
 
+def check_static_children(blueprint: LoadedBlueprint) -> None:
+    """What is wrong with their wiring whatever the imports are."""
+    templates, declared = blueprint.subinstallations, {port.name for port in blueprint.all_imports}
+    refuse_repeats("sub-Installation", (template.name for template in templates))
+    exporters, needs = _exporters(templates, declared), {}
+    given = {("data" if port.port_type == "data" else "target", port.name) for port in blueprint.all_imports}
+    siblings = {template.name for template in templates}
+    for template in templates:
+        if blueprint.steps["import"] or blueprint.steps["subinstallation"]:
+            # These can make any key or sibling.
+            given |= {("data", each.data_ref) for each in template.imports.data}
+            given |= {("target", _import_name(key)) for each in template.imports.targets for key in each.keys}
+            siblings |= set(template.depends_on)
+        with located(f'sub-Installation "{template.name}"'):
+            needs[template.name] = list(_needs(template, given, exporters, siblings))
+    in_order(needs, "sub-Installations")
+
+
 def _exporters(templates: list[InstallationTemplate], parent_imports: set[str]) -> dict[_Export, str]:
     exporters: dict[_Export, str] = {}
     for template in templates:
@@ -103,7 +121,7 @@ def _import_name(key: str) -> str:
 
 
 def _needs(
-    spec: InstallationSpec, given: set[_Export], exporters: dict[_Export, str], siblings: set[str]
+    spec: Wiring, given: set[_Export], exporters: dict[_Export, str], siblings: set[str]
 ) -> Iterator[str]:
     for wanted in spec.imports.data:
         if not wanted.data_ref or wanted.secret_ref or wanted.config_map_ref:

@@ -31,6 +31,7 @@ class Convergence:
     run: Run
     snapshot: Snapshot
     now: datetime
+    rolls_back: bool
     decision: Decision = field(default_factory=Decision)
 
     @property
@@ -63,7 +64,8 @@ class Convergence:
 
     def _unfinished(self, outcome: Outcome, **changes: Any) -> None:
         own, run = self._own, self.run.but(parts="", **changes)
-        if rollback := revisions.rollback_for(own, run, self.snapshot, outcome, self._sources()):
+        rollback = revisions.rollback_for(own, run, self.snapshot, outcome, self._sources())
+        if rollback and self.rolls_back:
             self._report(revisions.as_rollback(own, rollback, in_progress(own)), run=run, rollback=rollback)
         else:
             self._report(outcome, run=run)

@@ -1,14 +1,13 @@
 """Runs the engine's decisions on objects in memory, for what must work without a cluster."""
 
-import itertools
 from collections.abc import Callable, Mapping
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeVar
 
 import orjson
 
-from landscaper.api.base import Json, Key, Resource, utc_now
-from landscaper.api.builtin import content_of
+from landscaper.api.base import Json, Key, Model, Resource, utc_now
+from landscaper.api.builtin import ConfigMap, Secret, content_of
 from landscaper.api.installation import Installation
 from landscaper.engine.landscape import OBSERVED, Landscape, Subject, View
 from landscaper.engine.needs import (
@@ -25,6 +24,9 @@ from landscaper.engine.supervision import step_for
 from landscaper.engine.writes import Change, Create, Decision, SetStatus, Write
 from landscaper.formats.errors import BadInput
 
+T = TypeVar("T")
+
+_UNREAD = "unread"
 OFFLINE = "it needs something that is not read offline"
 MODELS = {model.kind.name: model for model in OBSERVED}
 
@@ -38,8 +40,9 @@ class DryRun:
         self.settings = Settings()
         self.answer_outside: Callable[[Outside], Any] = lambda _: BadInput(OFFLINE)
         self._compute = compute
-        self._answers: dict[Request, Any] = {}
-        self._versions = itertools.count(1)
+        self.answers: dict[Request, Any] = {}
+        """A caller whose functions raise Need puts the answer here, and tries again."""
+        self._last_version = 0
 
     def all(self, model: type[Any]) -> list[Any]:
         return list(self.landscape.stores[model].objects.values())
@@ -51,17 +54,29 @@ class DryRun:
         kept = {"status": old["status"]} if "status" in old else {}
         self._store(subject, obj | kept | {"metadata": old.get("metadata", {}) | obj["metadata"]})
 
+    def load(self, obj: Json) -> None:
+        """Takes an object of a cluster as it is. Without its content, reading that raises Need."""
+        model, metadata = MODELS[obj["kind"]], obj["metadata"]
+        key = Key(metadata["namespace"], metadata["name"])
+        self._last_version = max(self._last_version, int(metadata["resourceVersion"]))
+        self.objects[model, key] = obj | {_UNREAD: True} if model in (Secret, ConfigMap) else obj
+        self._show(model, key, model.model_validate(obj))
+
     def decide(self, subject: Subject) -> Decision:
+        decision, topics = self.ask(
+            lambda view: (step_for(view, subject, self.settings, self.now), view.topics)
+        )
         self.woken.pop(subject, None)
+        self.landscape.subscribe(subject, topics)
+        return decision
+
+    def ask(self, question: Callable[[View], T]) -> T:
         while True:
-            view = View(self.landscape, self._answers)
             try:
-                decision = step_for(view, subject, self.settings, self.now)
+                return question(View(self.landscape, self.answers))
             except Need as need:
-                self._answers[need.request] = self._answer(need.request)
-            else:
-                self.landscape.subscribe(subject, view.topics)
-                return decision
+                request = need.request
+            self.answers[request] = self.answer(request)
 
     def write(self, write: Write) -> None:
         target = write if isinstance(write, Create) else write.subject
@@ -71,7 +86,7 @@ class DryRun:
         elif (obj := self.objects.get(subject)) is None:
             return
         elif isinstance(write, SetStatus):
-            self._store(subject, obj | {"status": write.status.to_json()})
+            self.set_status(subject, write.status)
         elif isinstance(write, Change):
             metadata = obj["metadata"] | {
                 "labels": _merged(obj["metadata"].get("labels", {}), write.labels),
@@ -85,12 +100,16 @@ class DryRun:
                 subject, obj | {"metadata": obj["metadata"] | {"deletionTimestamp": self.now.isoformat()}}
             )
 
+    def set_status(self, subject: Subject, status: Model) -> None:
+        self._store(subject, self.objects[subject] | {"status": status.to_json()})
+
     def _store(self, subject: Subject, obj: Json) -> None:
         model, key = subject
         old, obj = self.objects.get(subject, {}), orjson.loads(orjson.dumps(obj))
         if obj == old:
             return
-        metadata, version = obj["metadata"], str(next(self._versions))
+        self._last_version += 1
+        metadata, version = obj["metadata"], str(self._last_version)
         before = old.get("metadata", {})
         changed = any(old.get(field) != obj.get(field) for field in ("spec", "data"))
         changed |= ("deletionTimestamp" in metadata) != ("deletionTimestamp" in before)
@@ -104,13 +123,18 @@ class DryRun:
             del self.objects[subject]
         else:
             self.objects[subject], new = obj, model.model_validate(obj)
+        self._show(model, key, new)
+
+    def _show(self, model: type[Resource], key: Key, new: Resource | None) -> None:
         woken = self.landscape.observe(model, key, new)
         self.woken.update(dict.fromkeys(sorted(woken, key=lambda each: (each[0].kind.name, each[1]))))
 
-    def _answer(self, request: Request) -> Any:
+    def answer(self, request: Request) -> Any:
         match request:
             case ReadContent(kind, key):
                 obj = self.objects.get((MODELS[kind.name], key))
+                if obj and _UNREAD in obj and "data" not in obj:
+                    raise Need(request)
                 return Content(content_of(obj)) if obj else None
             case IsDoomed(root):
                 metadata = self.objects.get((Installation, root), {}).get("metadata")

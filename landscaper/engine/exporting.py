@@ -87,7 +87,7 @@ def _checked(blueprint: LoadedBlueprint, port: ExportDefinition, value: Value, f
     if len(orjson.dumps(value.content)) > SECRET_SIZE_LIMIT:
         raise BadInput(f"{what} is larger than 1 MiB")
     if port.port_type == "data":
-        blueprint.schemas.check(port, value.content, "export", value.sensitive, functions.content_at)
+        blueprint.schemas.check(port, value.content, "export", value.sensitive, functions)
         return value
     raw = value.content
     if isinstance(raw, dict) and raw.get("kind") == "Target":

@@ -111,7 +111,7 @@ def gather(view: View, installation: Installation) -> Inputs:
         path=installation.path,
         folder=folder,
         folder_name=folder_name,
-        wiring=Wiring.model_construct(**{name: getattr(spec, name) for name in Wiring.model_fields}),
+        wiring=spec.wiring,
         context=spec.context,
         data={name: value.content for name, value in data.items()},
         targets={name: value.content for name, value in targets.items()},

@@ -26,6 +26,8 @@ class Unanswered(BaseException):
 class Replies:
     blobs: dict[str, bytes] = field(default_factory=dict)
     credentials: dict[str, Json] = field(default_factory=dict)
+    planning: bool = False
+    """Values that are known only after apply then fit any schema."""
 
     def blob(self, blob: Blob) -> bytes:
         if blob.key not in self.blobs:

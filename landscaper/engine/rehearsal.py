@@ -18,6 +18,7 @@ from landscaper.engine.dry_run import MODELS, OFFLINE, DryRun
 from landscaper.engine.exporting import render_exports
 from landscaper.engine.inputs import NO_VERIFICATION
 from landscaper.engine.item_plans import MissingSource
+from landscaper.engine.landscape import Landscape
 from landscaper.engine.mappings import check_mappings
 from landscaper.engine.needs import Compute
 from landscaper.engine.pinning import MISSING_SOURCE
@@ -42,6 +43,7 @@ class Rehearsal:
     notes: list[str] = field(default_factory=list)
     items: list[Json] = field(default_factory=list)
     installations: int = 0
+    landscape: Landscape = field(default_factory=Landscape)
 
 
 def rehearse(objects: list[Json], call: Callable[[Callable[[Any], Any], Any], Any]) -> Rehearsal:
@@ -54,7 +56,7 @@ class _Stage:
         self._call = call
         self._world = DryRun(self._compute)
         self._world.answer_outside = stand_in_answer
-        self._result = Rehearsal()
+        self._result = Rehearsal(landscape=self._world.landscape)
         self._guessed: set[str] = set()
         """The paths of Installations that import a stand-in."""
         self._uncertain: set[str] = set()

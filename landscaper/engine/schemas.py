@@ -8,8 +8,10 @@ import jsonschema_rs
 from landscaper.api.base import Json
 from landscaper.api.blueprint import Blueprint, Port
 from landscaper.api.parsing import dotted
+from landscaper.engine.functions import Functions
 from landscaper.formats import yaml
 from landscaper.formats.archives import inflated
+from landscaper.formats.comparing import holds_unknown
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput, located, shortened, suggestion
 from landscaper.formats.folders import Folder, decoded
@@ -38,13 +40,18 @@ class Schemas:
         """One document, with every reference pointing into `$defs`. A component's schema allows anything."""
         return _Bundle(self._local_types, self._folder, None).around(port)
 
-    def check(self, port: Port, value: Any, what: str, sensitive: bool, read: ReadResource) -> None:
+    def is_self_contained(self, port: Port) -> bool:
+        """It has a schema, and that needs no component version."""
+        return id(port) in self._validators
+
+    def check(self, port: Port, value: Any, what: str, sensitive: bool, functions: Functions) -> None:
         if port.json_schema is None:
             return
         validator = self._validators.get(id(port)) or _validator(
-            port, _Bundle(self._local_types, self._folder, read)
+            port, _Bundle(self._local_types, self._folder, functions.content_at)
         )
-        error = next(validator.iter_errors(value), None)
+        errors, planning = validator.iter_errors(value), functions.replies.planning
+        error = next((each for each in errors if not (planning and holds_unknown(each.instance))), None)
         if error:
             where = f" at .{dotted(error.instance_path)}" if error.instance_path else ""
             rule = f'{MASK} breaks the rule "{dotted(error.schema_path[-1:])}"'

@@ -15,6 +15,7 @@ from landscaper.api.installation import Installation, InstallationSpec
 from landscaper.api.source import Pin
 from landscaper.api.wiring import Wiring
 from landscaper.engine.landscape import View
+from landscaper.engine.needs import Content, ReadContent
 from landscaper.engine.outcomes import Waiting
 from landscaper.formats.comparing import UNKNOWN
 from landscaper.formats.compression import packed, unpacked
@@ -117,6 +118,12 @@ def snapshot_name(owner: str, content: bytes) -> str:
 
 def stored_snapshot(view: View, key: Key) -> Snapshot | None:
     content = view.content(Secret, key)
+    return content.parsed(_decoded, key.name) if content else None
+
+
+def unwatched_snapshot(view: View, key: Key) -> Snapshot | None:
+    """For a caller that follows no Secrets. A snapshot never changes, so its name is version enough."""
+    content: Content | None = view.ask(ReadContent(Secret.kind, key, ""))
     return content.parsed(_decoded, key.name) if content else None
 
 

@@ -1,7 +1,8 @@
-"""Values that take the place of what only a cluster could know, when files are checked offline."""
+"""Values that take the place of what only a cluster could know, offline and in plans."""
 
 import base64
 import re
+from collections.abc import Callable
 from typing import Any
 
 from landscaper.api import names
@@ -15,6 +16,7 @@ from landscaper.engine.exporting import Exported, ExportOrder, render_exports
 from landscaper.engine.needs import Mint, Outside, ReadComponents
 from landscaper.engine.questions import Replies
 from landscaper.engine.stored_values import Value
+from landscaper.formats.comparing import UNKNOWN, holds_unknown
 from landscaper.formats.errors import BadInput
 
 _DEEPEST = 8
@@ -59,13 +61,41 @@ def stand_in_exports(order: ExportOrder, replies: Replies) -> Exported:
     except BadInput as error:
         if not (snapshot.items or snapshot.children) or _names_no_item(order, str(error)):
             raise
+    return _made_up(order, lambda value: value)
+
+
+def planned_exports(order: ExportOrder, replies: Replies) -> Exported:
+    """If a template trips over what is known only after apply, all its exports are."""
+    try:
+        return render_exports(order, replies)
+    except BadInput:
+        below = [value.content for value in (*order.data.values(), *order.targets.values())]
+        if not holds_unknown([order.items, below, order.snapshot.data, order.snapshot.targets]):
+            raise
+    return _made_up(order, _unknown_like)
+
+
+def _unknown_like(value: Any) -> Any:
+    if isinstance(value, TargetTemplate):
+        return value.but(config=UNKNOWN)
+    return (
+        {name: _unknown_like(each) for name, each in value.items()}
+        if value and isinstance(value, dict)
+        else UNKNOWN
+    )
+
+
+def _made_up(order: ExportOrder, shown: Callable[[Any], Any]) -> Exported:
+    snapshot = order.snapshot
     blueprint = load_blueprint(snapshot.folder, snapshot.folder_name)
     sealed = snapshot.sealed or any(value.sensitive for value in order.data.values())
-    values = {name: Value(value) for name, value in snapshot.wiring.export_data_mappings.items()}
+    values = {name: Value(shown(value)) for name, value in snapshot.wiring.export_data_mappings.items()}
     for port in blueprint.definition.exports:
         target = TargetTemplate(type=names.qualified_type(port.target_type or names.KUBERNETES_CLUSTER))
         content = stand_in(blueprint, port, port.name) if port.port_type == "data" else target
-        values.setdefault(port.name, Value(content, sealed if port.sensitive is None else port.sensitive))
+        values.setdefault(
+            port.name, Value(shown(content), sealed if port.sensitive is None else port.sensitive)
+        )
     return Exported(values, order.state)
 
 

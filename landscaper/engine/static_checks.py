@@ -6,6 +6,7 @@ from typing import Any
 from landscaper.api.wiring import Wiring
 from landscaper.engine.binding import missing_import
 from landscaper.engine.blueprints import load_blueprint
+from landscaper.engine.child_plans import check_static_children
 from landscaper.engine.mappings import check_mappings
 from landscaper.engine.rendering import check_exports
 from landscaper.engine.stand_ins import stand_in
@@ -45,6 +46,7 @@ def check_call(call: Call) -> Findings:
                     findings.stand_ins[port.name] = (
                         stand_in(blueprint, port, port.name) if is_data else port.target_type
                     )
+            check_static_children(blueprint)
             if each.wiring:
                 check_exports(blueprint, each.wiring)
                 _check_required(

@@ -41,6 +41,7 @@ _ASK_OUTSIDE_AGAIN_AFTER = timedelta(minutes=1)
 class Settings:
     sealed_types: tuple[str, ...] = names.BUILT_IN_TYPES
     pickup_timeout: timedelta = timedelta(minutes=5)
+    rolls_back: bool = True
 
 
 def next_step(view: View, key: Key, settings: Settings, now: datetime) -> Decision:
@@ -125,7 +126,8 @@ def _decide(view: View, controls: Controls, settings: Settings, now: datetime) -
         if controls.interrupted and not run.parts:
             return _interrupted(view, installation, now)
         if snapshot := last_snapshot(view, installation):
-            return Convergence(view, controls, run.but(origin=inputs.blueprint_origin), snapshot, now).step()
+            run = run.but(origin=inputs.blueprint_origin)
+            return Convergence(view, controls, run, snapshot, now, settings.rolls_back).step()
     if Controls(controls.lineage[1:]).interrupted:
         return _interrupted(view, installation, now)
     if not inputs.restores:

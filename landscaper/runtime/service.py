@@ -43,6 +43,23 @@ async def serve(
     log.info("stopped")
 
 
+async def serve_beside_others(
+    metrics_address: str | None, log_level: str, work: Coroutine[Any, Any, Any]
+) -> None:
+    """For a process whose replicas all work at once."""
+    configure_logs(log_level)
+    async with _endpoints(metrics_address):
+        await until_first(work, termination())
+    log.info("stopped")
+
+
+def host_and_port(address: str, flag: str) -> tuple[str | None, int]:
+    host, _, port = address.rpartition(":")
+    if not port.isdecimal() or int(port) > 65535:
+        raise BadInput(f'{flag} must look like 127.0.0.1:8080 or :8080, not "{address}"')
+    return host.strip("[]") or None, int(port)
+
+
 def configure_logs(level: str) -> None:
     """JSON lines, or columns on a terminal. Tracebacks leave out local variables, which may hold secrets."""
     columns = structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)
@@ -64,9 +81,7 @@ async def _endpoints(address: str | None) -> AsyncIterator[None]:
     if not address:
         yield
         return
-    host, _, port = address.rpartition(":")
-    if not port.isdigit() or int(port) > 65535:
-        raise BadInput(f'--metrics-address must look like 127.0.0.1:8080 or :8080, not "{address}"')
+    host, port = host_and_port(address, "--metrics-address")
 
     async def healthy(_: web.Request) -> web.Response:
         return web.Response(text="ok")
@@ -76,7 +91,7 @@ async def _endpoints(address: str | None) -> AsyncIterator[None]:
     runner = web.AppRunner(application, access_log=None)
     await runner.setup()
     try:
-        await web.TCPSite(runner, host.strip("[]") or None, int(port)).start()
+        await web.TCPSite(runner, host, port).start()
         yield
     finally:
         await runner.cleanup()

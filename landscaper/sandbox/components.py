@@ -1,15 +1,20 @@
-"""The core controller and the deployers, each as a process on a local control plane."""
+"""The controller, the webhook and the deployers, each as a process on a local control plane."""
 
 import asyncio
 import os
 import sys
 from collections.abc import AsyncIterator, Iterable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
-from landscaper.api.builtin import LEASE
+from landscaper.api.base import Json, Key
+from landscaper.api.builtin import LEASE, WEBHOOKS
+from landscaper.api.names import WEBHOOK_NAME
+from landscaper.apply.watching import Located, selections_for, wait_until
 from landscaper.kube.client import key_of
+from landscaper.kube.errors import ApiError
+from landscaper.runtime.tasks import until_first
 from landscaper.sandbox.control_plane import ControlPlane
-from landscaper.sandbox.processes import Process
+from landscaper.sandbox.processes import Process, free_port
 from landscaper.sandbox.tools import terraform_settings
 
 
@@ -24,7 +29,7 @@ def component(plane: ControlPlane, *arguments: str, environment: Mapping[str, st
         *arguments,
         "--kubeconfig",
         plane.kubeconfig,
-        "--allow-local-sources",
+        *["--allow-local-sources"] * (name != "webhook"),
     ]
     path = os.pathsep.join([str(plane.tools), os.environ.get("PATH", os.defpath)])
     return Process(
@@ -51,3 +56,29 @@ async def components(plane: ControlPlane, deployers: Iterable[str], *flags: str)
         yield
     finally:
         await asyncio.gather(*(process.stop() for process in started))
+
+
+@asynccontextmanager
+async def webhook(plane: ControlPlane, *flags: str) -> AsyncIterator[None]:
+    """It is registered while it runs, and appears in `plane.processes`."""
+    address, place = f"127.0.0.1:{free_port()}", (WEBHOOKS, Key("", WEBHOOK_NAME))
+    process = component(plane, "webhook", f"--address={address}", f"--url=https://{address}", *flags)
+    plane.processes[process.name] = process
+
+    def check(seen: Mapping[Located, Json]) -> str | None:
+        current = (
+            place in seen and seen[place]["webhooks"][0]["clientConfig"].get("url") == f"https://{address}"
+        )
+        return None if current else "unregistered"
+
+    await process.start()
+    try:
+        await until_first(
+            wait_until(plane.client, selections_for([place]), check, lambda _: None),
+            process.fail_when_ended(),
+        )
+        yield
+    finally:
+        await process.stop()
+        with suppress(ApiError):
+            await plane.client.delete(*place)

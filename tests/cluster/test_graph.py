@@ -212,3 +212,14 @@ async def test_an_exported_target_is_deployed_to_and_outlives_its_users(tenant, 
     await tenant.gone("maker")
     assert await remote.get("ConfigMap", "there") is None
     assert await tenant.get("Target", "made") is None
+
+
+async def test_without_the_webhook_an_imported_export_is_still_not_dropped(tenant):
+    await tenant.deploy(
+        installation("db", relay("db"), exports={"out": "db"}),
+        installation("api", relay("api", "x"), imports={"x": "db"}),
+    )
+    await tenant.put(installation("db", relay("other")))
+    await tenant.fails("db", 'it would no longer export "db", which breaks api')
+    assert await tenant.get("ConfigMap", "other") is None
+    assert await tenant.get("DataObject", "db")

@@ -1,0 +1,42 @@
+from textwrap import indent
+
+import click
+
+from landscaper.api.deployitem import DeployItem
+from landscaper.cli import options
+from landscaper.cli.mirror import mirrored
+from landscaper.cli.printing import print_data, printable
+from landscaper.cli.session import connected, key_for, named_installations
+from landscaper.engine.explaining import explain
+from landscaper.engine.landscape import View
+from landscaper.kube.client import Client
+
+
+@click.command()
+@click.argument("name")
+@options.output
+@connected
+async def command(client: Client, name: str, output: str | None) -> None:
+    """Follows a state to its cause, and says what to do. NAME can be a path like shop/database."""
+    if "/" in name.strip("/") and await client.get(DeployItem.kind, key_for(client, name)):
+        name = name.strip("/").rpartition("/")[0]
+    (named,) = await named_installations(client, [name])
+    async with mirrored(client, named.key.namespace) as mirror:
+        found = explain(View(mirror.landscape, {}), mirror.installations.get(named.key, named))
+    if output:
+        chain = [vars(link) for link in found.chain]
+        print_data(
+            {"chain": chain, "reason": found.reason, "cause": found.cause, "nextSteps": found.next_steps},
+            output,
+        )
+        return
+    first, *further = found.chain
+    lines = [f"{first.path} is {first.phase}"]
+    for depth, link in enumerate(further):
+        joint = ", which" * link.relation.startswith("it ")
+        lines.append(f"{'  ' * depth}└ {link.relation} {link.path}{joint} is {link.phase}")
+    if found.cause:
+        lines += ["", "Cause:", indent(found.cause, "  ")]
+    if found.reason != "Succeeded":
+        lines += ["", "Next step:", *(f"  {step}" for step in found.next_steps)]
+    click.echo(printable("\n".join(lines)))

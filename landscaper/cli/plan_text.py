@@ -1,0 +1,110 @@
+"""A plan as lines for people, each with its colour."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from textwrap import indent
+from typing import Any
+
+from landscaper.api.preview import FieldChange, ObjectChange
+from landscaper.engine.plans import ExportPlan, InstallationPlan, ItemPlan, Plan
+from landscaper.formats.comparing import UNKNOWN
+from landscaper.formats.errors import shortened
+from landscaper.formats.masking import MASK
+
+Line = tuple[str, str | None]
+
+_LOOKS = {
+    "create": ("+", "green", "to create"),
+    "update": ("~", "yellow", "to update"),
+    "run": ("~", "yellow", "to run"),
+    "continue": ("~", "yellow", "to go on"),
+    "mayRun": ("?", "cyan", "that may run"),
+    "replace": ("±", "red", "to replace"),
+    "delete": ("-", "red", "to delete"),
+}
+
+
+def plan_lines(plan: Plan, all_fields: bool) -> Iterator[Line]:
+    if not plan.objects and not plan.installations:
+        yield "No changes.", None
+        return
+    for change in plan.objects:
+        yield _line(0, change.action, f"{change.kind.lower()}/{change.name}")
+    several = len({each.namespace for each in plan.installations}) > 1
+    for installation in plan.installations:
+        yield "", None
+        yield from _installation(installation, several, all_fields)
+    changes = [change for each in plan.installations for item in each.items for change in item.changes]
+    yield "", None
+    yield f"Installations: {_tally([each.action for each in plan.installations])}.", None
+    yield f"What they deploy: {_tally([each.action for each in changes])}.", None
+
+
+def _tally(actions: list[Any]) -> str:
+    counts = Counter(actions)
+    return (
+        ", ".join(f"{counts[name]} {looks[2]}" for name, looks in _LOOKS.items() if counts[name])
+        or "no change"
+    )
+
+
+def _line(depth: int, action: str, text: str) -> Line:
+    symbol, colour, _ = _LOOKS[action]
+    return f"{'    ' * depth}{symbol} {text}", colour
+
+
+def _installation(plan: InstallationPlan, with_namespace: bool, all_fields: bool) -> Iterator[Line]:
+    verb = {"run": " runs", "mayRun": " may run", "continue": " goes on"}.get(plan.action, "")
+    name = f"{plan.namespace}:{plan.path}" if with_namespace else plan.path
+    yield _line(
+        0, plan.action, f"Installation {name}{verb}" + f": {'; '.join(plan.reasons)}" * bool(plan.reasons)
+    )
+    for item in plan.items:
+        yield from _item(item, item.path.removeprefix(f"{plan.path}/"), all_fields)
+    for export in plan.exports:
+        yield _line(1, export.action, f"export {export.key}{_values(export)}")
+
+
+def _item(item: ItemPlan, name: str, all_fields: bool) -> Iterator[Line]:
+    idle = item.previewed and not item.changes and item.action == "update"
+    remark = "its job changes nothing" if idle else item.note
+    yield _line(1, item.action, f"{'hook' if item.hook else 'item'} {name}" + (remark and f": {remark}"))
+    for change in item.changes:
+        yield from _change(change, all_fields)
+    if item.more_changes:
+        yield f"        and {item.more_changes} more", None
+    for question in item.approvals:
+        yield f"        ! may wait for approval: {question.splitlines()[0]}", "red"
+
+
+def _change(change: ObjectChange, all_fields: bool) -> Iterator[Line]:
+    yield _line(
+        2, change.action, change.subject + f" (taken from {change.taken_from})" * bool(change.taken_from)
+    )
+    brief = change.action == "create" and not all_fields
+    for field in change.fields:
+        if not brief or UNKNOWN in (field.after or ""):
+            yield indent(_field(field), " " * 12), None
+    if change.more_fields and not brief:
+        yield f"            and {change.more_fields} more", None
+
+
+def _field(field: FieldChange) -> str:
+    before, after = field.before, field.after
+    if "\n" in f"{before}{after}":
+        lines = [
+            f"  {sign} {line}"
+            for sign, text in (("-", before), ("+", after))
+            for line in (text or "").splitlines()
+        ]
+        return "\n".join([f"{field.path}:", *lines])
+    return f"{field.path}: {after}" if before is None else f"{field.path}: {before} -> {after or '(removed)'}"
+
+
+def _values(export: ExportPlan) -> str:
+    before, after = (
+        value if value in (UNKNOWN, MASK) else shortened(json.dumps(value, ensure_ascii=False), 300)
+        for value in (export.before, export.after)
+    )
+    return {"create": f": {after}", "update": f": {before} -> {after}"}.get(export.action, "")

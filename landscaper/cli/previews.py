@@ -1,0 +1,91 @@
+"""Asks deployers what jobs would do, through DeployItemPreviews that are removed again."""
+
+import asyncio
+import secrets
+from collections.abc import Mapping
+from contextlib import suppress
+
+import orjson
+
+from landscaper.api import names
+from landscaper.api.base import Json, Key, LocalReference
+from landscaper.api.builtin import SECRET_SIZE_LIMIT, Secret, content_of, encoded_data
+from landscaper.api.deployitem import CONFIG_KEY
+from landscaper.api.preview import INPUTS_KEY, DeployItemPreview, DeployItemPreviewStatus
+from landscaper.apply.watching import Located, selections_for, wait_until
+from landscaper.engine.forecast import Answer, Question
+from landscaper.formats.compression import packed
+from landscaper.kube.client import Client
+from landscaper.kube.errors import ApiError, NotFound
+
+
+class Previewer:
+    def __init__(self, client: Client, pickup_seconds: float, ttl_seconds: float) -> None:
+        self._client = client
+        self._pickup_seconds = pickup_seconds
+        self._ttl = f"{round(ttl_seconds)}s"
+        self._silent: set[tuple[str, str, str]] = set()
+
+    async def ask(self, question: Question) -> Answer:
+        spec, namespace = question.spec.but(ttl=self._ttl), question.item.key.namespace
+        audience = namespace, spec.item.type, spec.item.target.name if spec.item.target else ""
+        unanswered = _unavailable(f"no deployer of {spec.item.type} answers previews")
+        if audience in self._silent:
+            return unanswered
+        key = Key(namespace, names.part_name(spec.item_name, f"preview-{secrets.token_hex(8)}"))
+        if inputs := question.inputs.to_json():
+            spec = spec.but(inputs_ref=LocalReference(name=key.name))
+            if len(packed(inputs)) > SECRET_SIZE_LIMIT:
+                return _unavailable("its inputs take more than 1 MiB compressed")
+        kind, made = DeployItemPreview.kind, [key]
+        identity = {"apiVersion": kind.api_version, "kind": kind.name}
+        try:
+            stored = await self._client.create(
+                kind, identity | {"metadata": key._asdict(), "spec": spec.to_json()}
+            )
+            if inputs:
+                owner = identity | {"name": key.name, "uid": stored["metadata"]["uid"]}
+                metadata = key._asdict() | {"ownerReferences": [owner]}
+                data = encoded_data({INPUTS_KEY: packed(inputs)})
+                await self._client.create(
+                    Secret.kind, {"metadata": metadata, "data": data, "immutable": True}
+                )
+            if not (status := await self._status(key)):
+                self._silent.add(audience)
+                return unanswered
+            if not status.export_ref:
+                return Answer(status)
+            made.append(Key(namespace, status.export_ref.name))
+            secret = await self._client.get(Secret.kind, made[-1])
+            return Answer(status, orjson.loads(content_of(secret)[CONFIG_KEY]) if secret else None)
+        except NotFound as error:
+            return _unavailable(str(error))
+        finally:
+            # What stays behind goes with the preview, when its time to live is over.
+            with suppress(ApiError):
+                for each in made[0 if inputs else 1 :]:
+                    await self._client.delete(Secret.kind, each)
+                await self._client.delete(kind, key)
+
+    async def _status(self, key: Key) -> DeployItemPreviewStatus | None:
+        """None if nobody picks it up."""
+        place, answers = (DeployItemPreview.kind, key), list[DeployItemPreviewStatus]()
+
+        def check(seen: Mapping[Located, Json]) -> str | None:
+            if place not in seen:
+                raise NotFound("the preview was deleted before it was answered")
+            preview = DeployItemPreview.model_validate(seen[place])
+            if preview.status.phase:
+                pickup.reschedule(None)
+            answers.append(preview.status)
+            return None if preview.answered else "unanswered"
+
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._pickup_seconds or None) as pickup:
+                await wait_until(self._client, selections_for([place]), check, lambda _: None)
+                return answers[-1]
+        return None
+
+
+def _unavailable(why: str) -> Answer:
+    return Answer(DeployItemPreviewStatus(phase="Unavailable", message=why))

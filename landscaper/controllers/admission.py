@@ -1,0 +1,137 @@
+"""Answers AdmissionReviews from a cache. When in doubt it allows, since the controller checks too."""
+
+import asyncio
+from collections.abc import Hashable
+from functools import partial
+
+import structlog
+from cachetools import TTLCache
+from prometheus_client import Counter
+from pydantic import ValidationError
+
+from landscaper.api import names
+from landscaper.api.base import Json, Key, Resource
+from landscaper.api.data import DataObject, Target
+from landscaper.api.installation import Installation
+from landscaper.controllers.answering import Answers
+from landscaper.engine.admission import Verdict, review
+from landscaper.engine.landscape import Landscape
+from landscaper.engine.needs import Need
+from landscaper.engine.slots import exported_slots, imported_slots
+from landscaper.formats.errors import shortened
+from landscaper.kube.client import Client
+from landscaper.kube.errors import ApiError
+from landscaper.runtime.informer import Informer
+from landscaper.runtime.tasks import each, until_first
+from landscaper.runtime.workers import Workers
+
+log = structlog.get_logger()
+
+REVIEWS = Counter("landscaper_admissions", "Writes that the webhook has judged", ["result"])
+
+_MODELS: dict[str, type[Resource]] = {model.kind.name: model for model in (Installation, DataObject, Target)}
+_DEADLINE_SECONDS = 8
+_WARNINGS_SHOWN = 10
+
+
+class Admission:
+    def __init__(self, client: Client, namespaces: tuple[str, ...]) -> None:
+        self._client = client
+        self._landscape = Landscape()
+        self._workers = Workers()
+        self._answers = Answers(client, self._workers)
+        self._informers = {
+            (model, namespace): Informer(
+                client,
+                model.kind,
+                partial(self._observe, model),
+                namespace,
+                metadata_only=model is DataObject,
+            )
+            for model in _MODELS.values()
+            for namespace in namespaces or ("",)
+        }
+        # Those that were let in a moment ago may not have reached the cache. Each with what it touches.
+        self._unseen: TTLCache[Key, set[Hashable]] = TTLCache(maxsize=256, ttl=2)
+
+    async def run(self) -> None:
+        try:
+            await until_first(*(informer.run() for informer in self._informers.values()))
+        finally:
+            await self._workers.close()
+
+    async def synced(self) -> None:
+        await asyncio.gather(*(informer.synced.wait() for informer in self._informers.values()))
+
+    async def respond(self, request: Json) -> Json:
+        try:
+            model = _MODELS[request["kind"]["kind"]]
+            old, new = (
+                model.model_validate(obj) if (obj := request.get(side)) else None
+                for side in ("oldObject", "object")
+            )
+            async with asyncio.timeout(_DEADLINE_SECONDS):
+                verdict = await self._judge(old, new, bool(request.get("dryRun")))
+        except (ApiError, KeyError, TimeoutError, ValidationError) as error:
+            log.warning("a write was not checked", cause=type(error).__name__)
+            verdict = Verdict(warnings=["Landscaper could not check this now; its controller will"])
+        REVIEWS.labels("refused" if verdict.refusals else "allowed").inc()
+        response = {
+            "allowed": not verdict.refusals,
+            "warnings": [
+                shortened(" ".join(text.split()), 250) for text in verdict.warnings[:_WARNINGS_SHOWN]
+            ],
+        }
+        status = {
+            "code": 422,
+            "reason": names.REFUSED,
+            "message": shortened("\n".join(verdict.refusals), 4000),
+        }
+        return response | ({"status": status} if verdict.refusals else {})
+
+    async def _judge(self, old: Resource | None, new: Resource | None, dry_run: bool) -> Verdict:
+        subject = new or old
+        if not subject:
+            return Verdict()
+        touched = _touched_by(old) | _touched_by(new)
+        recent = {
+            key: theirs for key, theirs in self._unseen.items() if key.namespace == subject.key.namespace
+        }
+        await each(self._refresh, [key for key, theirs in recent.items() if theirs & touched])
+        verdict = await self._review(old, new)
+        if verdict.refusals and recent:
+            await each(self._refresh, recent)
+            verdict = await self._review(old, new)
+        if isinstance(subject, Installation) and not verdict.refusals and not dry_run:
+            self._unseen[subject.key] = touched
+        return verdict
+
+    async def _review(self, old: Resource | None, new: Resource | None) -> Verdict:
+        answers = self._answers.for_one_step()
+        while True:
+            try:
+                return review(self._landscape, answers, old, new)
+            except Need as need:
+                request = need.request
+            answers[request] = await self._answers.answer(request)
+
+    async def _refresh(self, key: Key) -> None:
+        informer = self._informers.get((Installation, key.namespace)) or self._informers[Installation, ""]
+        cached = self._landscape.stores[Installation].objects.get(key)
+        if live := await self._client.get(Installation.kind, key):
+            informer.wrote(live)
+        elif cached:
+            informer.removed(key, int(cached.metadata.resource_version))
+
+    def _observe(self, model: type[Resource], key: Key, obj: Json | None) -> None:
+        try:
+            self._landscape.observe(model, key, model.model_validate(obj) if obj else None)
+        except ValidationError:
+            log.error("an object does not fit its CRD; run `landscaper init`", object=str(key))
+
+
+def _touched_by(resource: Resource | None) -> set[Hashable]:
+    if not isinstance(resource, Installation):
+        return {(type(resource), resource.key)} if resource else set()
+    imported = (slot for slot in imported_slots(resource) if slot.model is DataObject)
+    return {resource.name, *resource.spec.depends_on, *exported_slots(resource), *imported}

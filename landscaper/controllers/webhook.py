@@ -1,0 +1,158 @@
+"""Serves admission over TLS, and keeps its certificate and its registration current."""
+
+import asyncio
+import base64
+import ssl
+import tempfile
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import orjson
+import structlog
+from aiohttp import web
+
+from landscaper.api import names
+from landscaper.api.base import Json, Key
+from landscaper.api.builtin import WEBHOOKS, Secret
+from landscaper.controllers.admission import Admission
+from landscaper.controllers.webhook_certificate import Certificate, current_certificate
+from landscaper.kube.client import Client
+from landscaper.kube.errors import ApiError, Conflict
+from landscaper.runtime.informer import Informer
+from landscaper.runtime.tasks import until_first
+
+log = structlog.get_logger()
+
+# A review holds the old and the new object.
+_BODY_LIMIT = 8 * 2**20
+# Nothing tells when every API server has seen a new bundle.
+_SPREAD_SECONDS = 2
+
+# The core's own writes, finalizers and anything on its way out never come here.
+_OF_INTEREST = f"""
+[object == null ? oldObject : object].all(it,
+  !has(it.metadata.deletionTimestamp) && !(has(it.metadata.labels) &&
+    ('{names.PARENT}' in it.metadata.labels || '{names.INSTALLATION}' in it.metadata.labels)))
+&& (object == null || oldObject == null || object.metadata.generation != oldObject.metadata.generation)
+"""
+
+
+@dataclass(frozen=True)
+class WebhookOptions:
+    listen: tuple[str | None, int]
+    url: str | None
+    service: tuple[str, int] | None
+    namespaces: tuple[str, ...]
+    lifetime: timedelta
+
+
+class Webhook:
+    def __init__(self, client: Client, options: WebhookOptions) -> None:
+        self._client = client
+        self._options = options
+        self._secret = Key(client.connection.namespace, names.WEBHOOK_NAME)
+        self._admission = Admission(client, options.namespaces)
+        self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self._served = b""
+        self._disturbed = asyncio.Event()
+
+    async def run(self) -> None:
+        by_name = {"fieldSelector": f"metadata.name={names.WEBHOOK_NAME}"}
+        informers = (
+            Informer(self._client, kind, lambda *_: self._disturbed.set(), namespace, by_name, True)
+            for kind, namespace in ((Secret.kind, self._secret.namespace), (WEBHOOKS, ""))
+        )
+        await until_first(self._admission.run(), self._serve(), *(informer.run() for informer in informers))
+
+    async def _serve(self) -> None:
+        await self._admission.synced()
+        application = web.Application(client_max_size=_BODY_LIMIT)
+        application.add_routes([web.post("/{path:.*}", self._handle)])
+        runner = web.AppRunner(application, access_log=None, shutdown_timeout=10)
+        await runner.setup()
+        try:
+            await web.TCPSite(runner, *self._options.listen, ssl_context=self._tls).start()
+            while True:
+                self._disturbed.clear()
+                pause = await self._keep_current()
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._disturbed.wait(), pause)
+        finally:
+            await runner.cleanup()
+
+    async def _handle(self, request: web.Request) -> web.Response:
+        try:
+            asked = orjson.loads(await request.read())["request"]
+            uid = asked["uid"]
+        except (KeyError, TypeError, ValueError):
+            raise web.HTTPBadRequest(text="this is no AdmissionReview") from None
+        answer = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"}
+        return web.json_response(answer | {"response": {"uid": uid} | await self._admission.respond(asked)})
+
+    async def _keep_current(self) -> float:
+        """Returns the seconds until it is due again."""
+        try:
+            certificate = await current_certificate(
+                self._client, self._secret, self._host, self._options.lifetime
+            )
+            if not self._served:
+                self._present(certificate)
+            await self._client.apply(WEBHOOKS, self._registration(certificate))
+        except Conflict:
+            return 0.1
+        except ApiError as error:
+            log.warning("cannot register the webhook", error=str(error))
+            return 5
+        if certificate.own != self._served:
+            await asyncio.sleep(_SPREAD_SECONDS)
+            self._present(certificate)
+        return max(certificate.renew_at.timestamp() - time.time(), 1)
+
+    def _present(self, certificate: Certificate) -> None:
+        with tempfile.TemporaryDirectory(prefix="landscaper-") as folder:
+            (file := Path(folder, "tls.pem")).write_bytes(certificate.key + certificate.own)
+            self._tls.load_cert_chain(file)
+        self._served = certificate.own
+        log.info("serving a certificate", renew_at=certificate.renew_at.isoformat())
+
+    @property
+    def _host(self) -> str:
+        service = self._options.service
+        return (
+            f"{service[0]}.{self._secret.namespace}.svc"
+            if service
+            else urlsplit(self._options.url or "").hostname or ""
+        )
+
+    def _registration(self, certificate: Certificate) -> Json:
+        options, ours = self._options, {"apiGroups": [names.GROUP], "apiVersions": [names.VERSION]}
+        where: Json = {"url": options.url}
+        if options.service:
+            name, port = options.service
+            where = {"service": {"namespace": self._secret.namespace, "name": name, "port": port}}
+        chosen = {"key": "kubernetes.io/metadata.name", "operator": "In", "values": options.namespaces}
+        webhook = {
+            "name": f"admission.{names.GROUP}",
+            "clientConfig": where | {"caBundle": base64.b64encode(certificate.trusted).decode()},
+            "rules": [
+                ours | {"resources": ["installations"], "operations": ["CREATE", "UPDATE", "DELETE"]},
+                ours | {"resources": ["dataobjects"], "operations": ["UPDATE", "DELETE"]},
+                ours | {"resources": ["targets"], "operations": ["DELETE"]},
+            ],
+            "matchConditions": [{"name": "by-a-user", "expression": _OF_INTEREST}],
+            "namespaceSelector": {"matchExpressions": [chosen]} if options.namespaces else {},
+            "failurePolicy": "Ignore",
+            "sideEffects": "None",
+            "timeoutSeconds": 10,
+            "admissionReviewVersions": ["v1"],
+        }
+        identity = {
+            "apiVersion": WEBHOOKS.api_version,
+            "kind": WEBHOOKS.name,
+            "metadata": {"name": names.WEBHOOK_NAME},
+        }
+        return identity | {"webhooks": [webhook]}

@@ -1,0 +1,92 @@
+"""What a plan says will or may rerun covers what then reruns, whatever deployers can foresee."""
+
+import orjson
+import pytest
+
+from landscaper.api.base import ObjectReference
+from landscaper.api.builtin import encoded_data
+from landscaper.api.installation import Installation
+from landscaper.api.preview import DeployItemPreviewStatus
+from landscaper.engine.forecast import Answer, Forecast
+from landscaper.engine.needs import Need
+from landscaper.engine.plans import plan_of
+from landscaper.formats.comparing import UNKNOWN
+from landscaper.formats.digests import digest
+from tests.engine.random_play import Node, Play
+
+# An export shows the item's value, hides it in a condition, fails on a stand-in, or ignores it.
+READINGS = (
+    "{{ deployitems.second.number }}",
+    "{{ deployitems.second.number == 1 }}",
+    "{{ deployitems.second.number + 1 }}",
+    "nothing",
+)
+
+
+class Reader(Node):
+    def read(self):
+        """Half of them export nothing else, so that a change may stop there."""
+        choice, quiet = divmod(int(digest(self.name), 16), 2)
+        return {"read": READINGS[choice % len(READINGS)]} | ({"version": 0, "given": 0} if quiet else {})
+
+
+def exports_of(item):
+    return {"number": int(digest(item.spec.config), 16) % 3}
+
+
+class Exporting(Play):
+    def check_run_start(self, subject, writes):
+        pass
+
+    def finish_job(self, job):
+        name = f"exports-{digest(exports_of(job))}"
+        data = encoded_data({"config": orjson.dumps(exports_of(job))})
+        self.put({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "data": data})
+        super().finish_job(job.but(status=job.status.but(export_ref=ObjectReference(name=name))))
+
+    def runs(self):
+        return {each.path: each.status.run.number for each in self.world.all(Installation)}
+
+
+def planned(play, foresight):
+    """Makes two edits. Returns the plan for them, made on the state before."""
+    forecast, before = Forecast(), dict(play.world.objects)
+    for obj in before.values():
+        forecast.load(obj)
+    play.edit()
+    play.edit()
+    for subject, obj in play.world.objects.items():
+        if obj != before[subject]:
+            forecast.give(obj)
+
+    def answered(step):
+        while True:
+            try:
+                return step()
+            except Need as need:
+                request = need.request
+            forecast.world.answers[request] = play.world.answer(request)
+
+    while questions := answered(forecast.advance):
+        for question in questions:
+            known = play.rng.random() < foresight
+            exports = exports_of(question.item) if known else play.rng.choice([None, {"number": UNKNOWN}])
+            forecast.finish(question, Answer(DeployItemPreviewStatus(phase="Succeeded"), exports))
+    return answered(lambda: plan_of(forecast))
+
+
+@pytest.mark.parametrize("seed", range(45))
+def test_a_plan_covers_what_then_reruns(seed):
+    play, foresight = Exporting(seed, Reader), (0, 0.7, 1)[seed % 3]
+    play.create_all()
+    play.run()
+    for _ in range(2):
+        before, plan = play.runs(), planned(play, foresight)
+        play.run()
+        after = play.runs()
+        rerun = {path for path in before if before[path] != after.get(path)}
+        said = {each.path for each in plan.installations if each.action != "continue"}
+        assert plan.errors == []
+        assert rerun <= said
+        if foresight == 1:
+            assert said == rerun | (after.keys() - before.keys())
