@@ -30,8 +30,15 @@ class Reader(Node):
         return {"read": READINGS[choice % len(READINGS)]} | ({"version": 0, "given": 0} if quiet else {})
 
 
+class Hider(Node):
+    """Its export looks the same for an unknown number as for half of the real ones."""
+
+    def read(self):
+        return {"read": "{{ deployitems.second.number == 1 }}", "version": 0, "given": 0, "made": 0}
+
+
 def exports_of(item):
-    return {"number": int(digest(item.spec.config), 16) % 3}
+    return {"number": int(digest([item.name, item.spec.config]), 16) % 3}
 
 
 class Exporting(Play):
@@ -48,7 +55,7 @@ class Exporting(Play):
         return {each.path: each.status.run.number for each in self.world.all(Installation)}
 
 
-def planned(play, foresight):
+def planned(play, foresight, unforeseen):
     """Makes two edits. Returns the plan for them, made on the state before."""
     forecast, before = Forecast(), dict(play.world.objects)
     for obj in before.values():
@@ -70,18 +77,23 @@ def planned(play, foresight):
     while questions := answered(forecast.advance):
         for question in questions:
             known = play.rng.random() < foresight
-            exports = exports_of(question.item) if known else play.rng.choice([None, {"number": UNKNOWN}])
+            exports = exports_of(question.item) if known else play.rng.choice(unforeseen)
             forecast.finish(question, Answer(DeployItemPreviewStatus(phase="Succeeded"), exports))
     return answered(lambda: plan_of(forecast))
 
 
-@pytest.mark.parametrize("seed", range(45))
-def test_a_plan_covers_what_then_reruns(seed):
-    play, foresight = Exporting(seed, Reader), (0, 0.7, 1)[seed % 3]
+@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize(
+    ("node", "foresights", "unforeseen"),
+    [(Reader, (0, 0.7, 1), (None, {"number": UNKNOWN})), (Hider, (0,), ({"number": UNKNOWN},))],
+    ids=["any export", "hidden unknowns"],
+)
+def test_a_plan_covers_what_then_reruns(node, foresights, unforeseen, seed):
+    play, foresight = Exporting(seed, node), foresights[seed % len(foresights)]
     play.create_all()
     play.run()
     for _ in range(2):
-        before, plan = play.runs(), planned(play, foresight)
+        before, plan = play.runs(), planned(play, foresight, unforeseen)
         play.run()
         after = play.runs()
         rerun = {path for path in before if before[path] != after.get(path)}
