@@ -1,10 +1,11 @@
 import click
 
 from benchmarks.drift import drift
+from benchmarks.modules import modules
 from benchmarks.throughput import throughput
 
 
-@click.group(invoke_without_command=True, commands=[throughput, drift])
+@click.group(invoke_without_command=True, commands=[throughput, drift, modules])
 @click.pass_context
 def main(ctx: click.Context) -> None:
     """Runs one benchmark, or all."""

@@ -117,10 +117,10 @@ spec:
                 description: The generation that this status speaks of.
                 type: integer
               phase:
-                description: Succeeded or Failed, for the last look at the remote.
+                description: Init, Progressing, Succeeded or Failed; in deletion InitDelete, Deleting or DeleteFailed.
                 type: string
               conditions:
-                description: Conditions that follow kstatus.
+                description: Conditions that follow kstatus. Ready carries the deepest cause.
                 type: array
                 items:
                   required:
@@ -197,6 +197,26 @@ spec:
               ref:
                 description: The branch or tag that led to it.
                 type: string
+              modules:
+                description: What it offers, if it is a catalog.
+                type: array
+                items:
+                  required:
+                  - name
+                  - versions
+                  type: object
+                  properties:
+                    name:
+                      description: A module.
+                      type: string
+                    versions:
+                      description: Its newest versions, highest first.
+                      type: array
+                      items:
+                        type: string
+                    description:
+                      description: That of the highest version.
+                      type: string
             default:
               observedGeneration: -1
           apiVersion:

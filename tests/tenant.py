@@ -11,8 +11,10 @@ import pytest
 
 from landscaper.api import names
 from landscaper.api.base import Key
+from landscaper.api.builtin import LEASE
 from landscaper.apply.watching import selections_for, wait_until
 from landscaper.cli.mirror import mirrored
+from landscaper.engine.dry_run import MODELS
 from landscaper.runtime.informer import Informer
 from landscaper.runtime.tasks import stop
 
@@ -27,6 +29,9 @@ API_VERSIONS = {
             "Target",
             "Context",
             "Source",
+            "Module",
+            "Fleet",
+            "TargetSync",
             "ComponentVersionOverwrites",
         ),
         names.API_VERSION,
@@ -144,32 +149,35 @@ class Tenant:
     async def gone(self, name, kind="Installation"):
         await self.until(kind, name, lambda obj: obj is None)
 
-    async def says(self, name, text, in_phase=None):
+    async def says(self, name, text, in_phase=None, kind="Installation"):
         """Returns the whole message."""
 
         def holds(obj):
             current = obj and obj["status"].get("observedGeneration") == obj["metadata"]["generation"]
             return current and text in message(obj) and in_phase in (None, phase(obj))
 
-        return message(await self.until("Installation", name, holds))
+        return message(await self.until(kind, name, holds))
 
-    async def fails(self, name, text):
-        return await self.says(name, text, "Failed")
+    async def fails(self, name, text, kind="Installation"):
+        return await self.says(name, text, "Failed", kind)
 
     async def approve(self, name):
         waiting = await self.until("Installation", name, lambda obj: "pendingApproval" in obj["status"])
         await self.annotate(name, names.APPROVE, waiting["status"]["pendingApproval"]["id"])
 
-    async def succeeded(self, *paths):
-        keys = [(await self.locate("Installation", path))[1] for path in paths]
-        await self._mirror_shows(lambda mirror: mirror.have_succeeded(keys))
+    async def succeeded(self, *paths, kind="Installation"):
+        subjects = [(MODELS[kind], (await self.locate(kind, path))[1]) for path in paths]
+        await self._mirror_shows(lambda mirror: mirror.have_succeeded(subjects))
 
     async def at_rest(self):
         await self._mirror_shows(lambda mirror: mirror.is_at_rest())
 
     async def deploy(self, *objects):
         await self.put(*objects)
-        await self.succeeded(*(obj["metadata"]["name"] for obj in objects if obj["kind"] == "Installation"))
+        for kind in {obj["kind"] for obj in objects} & {"Installation", "Module", "Fleet"}:
+            await self.succeeded(
+                *(obj["metadata"]["name"] for obj in objects if obj["kind"] == kind), kind=kind
+            )
 
     async def _mirror_shows(self, holds):
         async with mirrored(self.client, self.namespace) as mirror:
@@ -210,6 +218,13 @@ class Tenant:
                     await arrived.wait()
         finally:
             await stop([task])
+
+    async def restart(self, process_name):
+        """With kill -9. The Lease goes too, so that its successor need not wait."""
+        process = self.plane.processes[process_name]
+        await process.stop(grace=0)
+        await self.client.delete(LEASE, Key("default", f"landscaper-{process_name}"))
+        await process.start()
 
     async def cli(self, *arguments, **options):
         return await landscaper(

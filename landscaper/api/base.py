@@ -13,6 +13,7 @@ from landscaper.formats.durations import DURATION_PATTERN
 Json = dict[str, Any]
 Duration = Annotated[str, Field(pattern=DURATION_PATTERN, max_length=32)]
 Name = Annotated[str, Field(min_length=1, max_length=253)]
+ShortName = Annotated[str, Field(pattern=r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$", max_length=63)]
 
 MESSAGE_LIMIT = 4000
 

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from landscaper.api.base import Duration, Json, KeyReference, Model, Name
+from landscaper.api.base import Duration, Json, KeyReference, Model, Name, ShortName
 from landscaper.api.deployitem import OnDelete
 from landscaper.api.source import SourceFolder
 from landscaper.api.wiring import Wiring
@@ -80,6 +80,22 @@ class InstallationTemplate(Wiring):
     """The blueprint to call."""
 
 
+class Requirement(Model):
+    module: ShortName
+    """Its exports are the import of this name."""
+    version: str = "*"
+    """A range, such as ^2 or ">=1.7 <2"."""
+    binding: str = ""
+    """One of its bindings, to be installed for this module alone."""
+
+
+class Binding(Model):
+    name: ShortName
+    """What consumers ask for."""
+    path: Name
+    """A folder of this blueprint with the blueprint to install for each of them."""
+
+
 class Blueprint(Model):
     """A reusable description of something to install."""
 
@@ -89,10 +105,16 @@ class Blueprint(Model):
     """Blueprint."""
     annotations: dict[str, str] = Field(default_factory=dict)
     """Notes for people and tools."""
+    description: str = ""
+    """One line, for `landscaper search`."""
     version: str = ""
-    """A semantic version, for hooks and `upgradeFrom`; by default that of the component."""
+    """A semantic version, for hooks and `upgradeFrom`; by default that of the component or the module."""
     upgrade_from: str = ""
     """A range. An Installation whose last success was on another version is refused."""
+    requires: tuple[Requirement, ...] = ()
+    """For modules: the modules that it needs."""
+    bindings: tuple[Binding, ...] = ()
+    """For modules: what it can make for each consumer."""
     json_schema_version: str = ""
     """Accepted for Landscaper's files. Schemas are read as draft 2019-09."""
     local_types: dict[str, Json | bool] = Field(default_factory=dict)

@@ -8,6 +8,7 @@ from landscaper.api.data import ComponentVersionOverwrites, Context, DataObject,
 from landscaper.api.deployer_kinds import CriticalProblems, SyncObject
 from landscaper.api.deployitem import DeployItem
 from landscaper.api.installation import Installation
+from landscaper.api.module import Module
 from landscaper.api.preview import DeployItemPreview
 from landscaper.api.source import Source
 
@@ -19,6 +20,7 @@ KINDS: tuple[type[Resource], ...] = (
     Target,
     Context,
     Source,
+    Module,
     ComponentVersionOverwrites,
     SyncObject,
     CriticalProblems,
@@ -75,7 +77,7 @@ def schema_of(model: type[Resource]) -> Json:
     if model is Installation:
         # The name goes into labels.
         fields["metadata"]["properties"] = {"name": {"type": "string", "maxLength": 63}}
-    if model in (Installation, Source):
+    if model in (Installation, Source, Module):
         # Without this, kstatus takes an object that no controller has seen yet for ready.
         fields["status"]["default"] = {"observedGeneration": -1}
     return schema

@@ -29,6 +29,14 @@ SUBINSTALLATION_NAME = f"{GROUP}/subinstallation-name"
 PATH = f"{GROUP}/path"
 DROPPED = f"{GROUP}/dropped"
 
+# On the Installations of Modules: the Target as a label, and as annotations what each of them is.
+MODULE_TARGET = f"{GROUP}/module-target"
+MODULE_PART = f"{GROUP}/module-part"
+MODULE_VERSION = f"{GROUP}/module-version"
+MODULE_CATALOG = f"{GROUP}/module-catalog"
+# On a dry run of a Module: the others that it is tried together with.
+TRIED_WITH = f"{GROUP}/tried-with"
+
 # On DeployItems. The first is also on the Secrets that an Installation owns.
 INSTALLATION = f"{GROUP}/installation"
 ITEM_NAME = f"execution.{GROUP}/name"
@@ -70,6 +78,10 @@ _LABEL_VALUE = re.compile(r"([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?")
 
 def is_object_name(name: str) -> bool:
     return len(name) <= 253 and bool(_OBJECT_NAME.fullmatch(name))
+
+
+def is_short_name(name: str) -> bool:
+    return len(name) <= 63 and "." not in name and is_object_name(name)
 
 
 def scope_of(parent: str | None) -> str:

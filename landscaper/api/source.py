@@ -3,7 +3,7 @@
 from typing import Literal
 
 from landscaper.api.base import Duration, LocalReference, Model, Name, Resource, our_kind, rules
-from landscaper.api.status import READY_COLUMNS, Condition
+from landscaper.api.status import READY_COLUMNS, Standing
 
 
 class Remote(Model):
@@ -47,21 +47,22 @@ class Pin(Model):
     """The Secret with credentials."""
 
 
-class SourceStatus(Model):
-    observed_generation: int = 0
-    """The generation that this status speaks of."""
-    phase: str = ""
-    """Succeeded or Failed, for the last look at the remote."""
-    conditions: tuple[Condition, ...] = ()
-    """Conditions that follow kstatus."""
+class CatalogEntry(Model):
+    name: str
+    """A module."""
+    versions: tuple[str, ...]
+    """Its newest versions, highest first."""
+    description: str = ""
+    """That of the highest version."""
+
+
+class SourceStatus(Standing):
     pin: Pin | None = None
     """The last revision that could be fetched. It stays in use while the remote fails."""
     ref: str = ""
     """The branch or tag that led to it."""
-
-    @property
-    def message(self) -> str:
-        return self.conditions[0].message if self.conditions else ""
+    modules: tuple[CatalogEntry, ...] = ()
+    """What it offers, if it is a catalog."""
 
 
 class Source(Resource):

@@ -1,9 +1,9 @@
-"""Status parts that Installations and DeployItems share."""
+"""Status parts that several kinds share."""
 
 from collections.abc import Iterable
 from datetime import datetime
 from enum import StrEnum
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import Field
 
@@ -90,13 +90,32 @@ class Approval(Model):
     """What would happen."""
 
 
-class JobStatus(Model):
+class Standing(Model):
     observed_generation: int = 0
     """The generation that this status speaks of."""
     phase: str = ""
     """Init, Progressing, Succeeded or Failed; in deletion InitDelete, Deleting or DeleteFailed."""
     conditions: tuple[Condition, ...] = ()
     """Conditions that follow kstatus. Ready carries the deepest cause."""
+
+    @property
+    def ready(self) -> Condition | None:
+        return next((condition for condition in self.conditions if condition.type == "Ready"), None)
+
+    @property
+    def message(self) -> str:
+        return self.ready.message if self.ready else ""
+
+    @property
+    def reason(self) -> str:
+        return self.ready.reason if self.ready else ""
+
+    def showing(self, phase: str, reason: str, message: str, generation: int, now: datetime) -> Self:
+        conditions = conditions_for(self.conditions, phase, reason, message, generation, now)
+        return self.but(observed_generation=generation, phase=phase, conditions=conditions)
+
+
+class JobStatus(Standing):
     job_id: str = Field("", alias="jobID")
     """The job that was last asked for."""
     job_id_finished: str = Field("", alias="jobIDFinished")
@@ -111,18 +130,6 @@ class JobStatus(Model):
     """Things that this version dropped remain, until the rest of the tree has succeeded."""
     warnings: tuple[str, ...] = ()
     """What was odd, but did not stop the run."""
-
-    @property
-    def ready(self) -> Condition | None:
-        return next((condition for condition in self.conditions if condition.type == "Ready"), None)
-
-    @property
-    def message(self) -> str:
-        return self.ready.message if self.ready else ""
-
-    @property
-    def reason(self) -> str:
-        return self.ready.reason if self.ready else ""
 
 
 def conditions_for(

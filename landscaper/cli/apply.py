@@ -10,14 +10,15 @@ from landscaper.apply.readiness import wait_until_ready
 from landscaper.cli import options
 from landscaper.cli.files import Loaded, load_objects
 from landscaper.cli.following import follow
-from landscaper.cli.session import NOT_INSTALLED, connected
+from landscaper.cli.session import NOT_INSTALLED, TOPS, connected
+from landscaper.engine.landscape import Subject
 from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client, key_of
 from landscaper.kube.errors import ApiError, UnknownKind
 from landscaper.runtime.tasks import each
 
 MANAGER = "landscaper-cli"
-_STAGES = {"Namespace": 0, CRD.name: 0, Installation.kind.name: 2}
+_STAGES = {"Namespace": 0, CRD.name: 0, **{model.kind.name: 2 for model in TOPS}}
 
 
 @click.command()
@@ -31,9 +32,11 @@ async def command(
     """Creates or updates the objects in files. A root's blueprint.path is packed into its Installation."""
     applied = await apply_files(client, load_objects(paths, recursive))
     if wait:
-        roots = [key for kind, key in applied if kind == Installation.kind]
+        tops: list[Subject] = [(model, key) for kind, key in applied for model in TOPS if kind == model.kind]
         for namespace in sorted({key.namespace for _, key in applied if key.namespace}):
-            await follow(client, namespace, [key for key in roots if key.namespace == namespace], timeout)
+            await follow(
+                client, namespace, [each for each in tops if each[1].namespace == namespace], timeout
+            )
 
 
 async def apply_files(client: Client, loaded: list[Loaded]) -> list[tuple[Kind, Key]]:

@@ -1,16 +1,20 @@
+from collections.abc import Sequence
+
 import click
 
 from landscaper.api import names
 from landscaper.api.base import Key
 from landscaper.api.data import DataObject, Target
 from landscaper.api.installation import Installation
+from landscaper.api.module import Module
 from landscaper.cli import options
 from landscaper.cli.files import load_objects
 from landscaper.cli.following import follow
-from landscaper.cli.session import annotate, connected, named_installations
+from landscaper.cli.session import TOPS, Top, annotate, connected, named_tops, subjects_of
 from landscaper.engine.controls import controls_of
 from landscaper.engine.graph import successors
 from landscaper.engine.landscape import Landscape, View
+from landscaper.engine.modules.parts import parts_of
 from landscaper.formats.errors import BadInput, listed_briefly
 from landscaper.kube.client import Client, key_of
 
@@ -33,56 +37,89 @@ async def command(
     cascade: bool,
     timeout: float,
 ) -> None:
-    """Deletes Installations, by name or those in files, and with them all that they deployed.
+    """Deletes Installations and Modules, by name or those in files, and with them all that they deployed.
 
     Other objects in the files stay, because an uninstall needs its Targets and their credentials.
     """
     if not named and not paths:
         raise click.UsageError("name an Installation, or give files with -f")
-    doomed = await named_installations(client, named)
+    doomed = await named_tops(client, named)
+    models = {(model.kind.api_version, model.kind.name): model for model in TOPS}
     for given in load_objects(paths, recursive) if paths else ():
         metadata = given.obj["metadata"]
-        if (given.obj["apiVersion"], given.obj["kind"]) == (names.API_VERSION, Installation.kind.name):
+        if model := models.get((given.obj["apiVersion"], given.obj["kind"])):
             key = Key(metadata.get("namespace") or client.connection.namespace, metadata["name"])
-            if live := await client.get(Installation.kind, key):
-                doomed.append(Installation.model_validate(live))
+            if live := await client.get(model.kind, key):
+                doomed.append(model.model_validate(live))
             else:
-                click.echo(f"installation/{key.name} does not exist")
-    for installation in doomed:
-        if installation.parent:
-            raise BadInput(
-                f"{installation.path} would be made again by its parent; remove it from that blueprint"
-            )
-    doomed = await _with_importers(client, doomed, cascade)
-    for installation in doomed:
+                click.echo(f"{model.kind.name.lower()}/{key.name} does not exist")
+    await delete_all(client, doomed, cascade, without_uninstall, timeout if wait else None)
+
+
+async def delete_all(
+    client: Client, named: Sequence[Top], cascade: bool, without_uninstall: bool, timeout: float | None
+) -> None:
+    """Without a timeout it does not wait."""
+    doomed = await _with_importers(client, named, cascade)
+    for top in doomed:
         if without_uninstall:
-            await annotate(client, installation, names.DELETE_WITHOUT_UNINSTALL, "true")
-        await client.delete(Installation.kind, installation.key, installation.metadata.uid)
-        click.echo(f"installation/{installation.name} is being deleted")
-    for namespace in sorted({each.key.namespace for each in doomed}) if wait else ():
-        keys = [each.key for each in doomed if each.key.namespace == namespace]
-        await follow(client, namespace, keys, timeout, until_gone=True)
+            await annotate(client, top, names.DELETE_WITHOUT_UNINSTALL, "true")
+        await client.delete(top.kind, top.key, top.metadata.uid)
+        click.echo(f"{top.kind.name.lower()}/{top.name} is being deleted")
+    for namespace in sorted({each.key.namespace for each in doomed}):
+        if timeout is not None:
+            subjects = subjects_of(each for each in doomed if each.key.namespace == namespace)
+            await follow(client, namespace, subjects, timeout, until_gone=True)
 
 
-async def _with_importers(client: Client, named: list[Installation], cascade: bool) -> list[Installation]:
+async def _with_importers(client: Client, named: Sequence[Top], cascade: bool) -> list[Top]:
     """Importers come first, so that an interrupted command leaves nobody without an exporter."""
     landscape = Landscape()
     for namespace in {each.key.namespace for each in named}:
-        for model in (Installation, DataObject, Target):
+        for model in (*TOPS, DataObject, Target):
             for obj in await client.list_all(model.kind, namespace):
                 landscape.observe(model, key_of(obj), model.model_validate(obj))
-    view, doomed = View(landscape, {}), {each.key: each for each in named}
+    view, doomed = View(landscape, {}), {(type(each), each.key): each for each in named}
+    for top in named:
+        if isinstance(top, Installation) and (makers := _makers_of(view, top)):
+            raise BadInput(f"{top.path} would be made again by {_remaker(top, makers[0])}")
     frontier = list(doomed.values())
-    for installation in frontier:
-        roots = (controls_of(view, each).lineage[-1] for each in successors(view, installation))
-        holders = {root.key: root for root in roots if not root.deleting and root.key not in doomed}
+    for top in frontier:
+        # What Modules share stays by itself, and what imports from one names it in its status.
+        own = [top] if isinstance(top, Installation) else []
+        roots = (controls_of(view, each).lineage[-1] for first in own for each in successors(view, first))
+        holders = {
+            (type(each), each.key): each
+            for root in roots
+            for each in _makers_of(view, root) or [root]
+            if not each.deleting and (type(each), each.key) not in doomed
+        }
         if cascade:
             doomed |= holders
             frontier += holders.values()
-        elif holders and not installation.flag(names.DELETE_IGNORE_SUCCESSORS):
+        elif holders and not top.flag(names.DELETE_IGNORE_SUCCESSORS):
             raise BadInput(
-                f"{installation.path} is still needed by "
-                f"{listed_briefly(sorted(key.name for key in holders))}; "
+                f"{top.name} is still needed by "
+                f"{listed_briefly(sorted(each.name for each in holders.values()))}; "
                 "change them first, or delete them too with --cascade"
             )
     return frontier[::-1] if cascade else frontier
+
+
+def _makers_of(view: View, installation: Installation) -> list[Top]:
+    if installation.parent:
+        return [controls_of(view, installation).lineage[-1]]
+    part, namespace = installation.metadata.annotations.get(names.MODULE_PART), installation.key.namespace
+    return [
+        module
+        for module in (view.find(Module, "in", namespace) if part else ())
+        if names.label_value(module.spec.target) == installation.metadata.labels.get(names.MODULE_TARGET)
+        and not module.spec.dry_run
+        and any(each.id == part for each in parts_of(module.status.modules))
+    ]
+
+
+def _remaker(installation: Installation, maker: Top) -> str:
+    if installation.parent:
+        return "its parent; remove it from that blueprint"
+    return f"the {maker.kind.name} {maker.name}; change or delete that"

@@ -3,11 +3,12 @@ from textwrap import indent
 import click
 
 from landscaper.api.deployitem import DeployItem
+from landscaper.api.installation import Installation
 from landscaper.cli import options
 from landscaper.cli.mirror import mirrored
 from landscaper.cli.printing import print_data, printable
-from landscaper.cli.session import connected, key_for, named_installations
-from landscaper.engine.explaining import explain
+from landscaper.cli.session import connected, key_for, named_tops
+from landscaper.engine.explaining import explain, explain_maker
 from landscaper.engine.landscape import View
 from landscaper.kube.client import Client
 
@@ -20,9 +21,10 @@ async def command(client: Client, name: str, output: str | None) -> None:
     """Follows a state to its cause, and says what to do. NAME can be a path like shop/database."""
     if "/" in name.strip("/") and await client.get(DeployItem.kind, key_for(client, name)):
         name = name.strip("/").rpartition("/")[0]
-    (named,) = await named_installations(client, [name])
+    (named,) = await named_tops(client, [name])
     async with mirrored(client, named.key.namespace) as mirror:
-        found = explain(View(mirror.landscape, {}), mirror.installations.get(named.key, named))
+        view, named = View(mirror.landscape, {}), mirror.get((type(named), named.key)) or named
+        found = explain(view, named) if isinstance(named, Installation) else explain_maker(view, named)
     if output:
         chain = [vars(link) for link in found.chain]
         print_data(

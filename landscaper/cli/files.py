@@ -70,13 +70,18 @@ def _files(path: str, recursive: bool) -> Iterator[Path]:
             yield from _files(str(entry), recursive)
 
 
-def _objects(file: Path) -> Iterator[Loaded]:
+def text_of(file: Path) -> tuple[str, str]:
+    """With its name for messages."""
     name = "standard input" if str(file) == "-" else str(file)
     with sys.stdin.buffer if str(file) == "-" else file.open("rb") as stream:
         content = stream.read(FILE_LIMIT + 1)
     if len(content) > FILE_LIMIT:
         raise BadInput(f"{name} is larger than {FILE_LIMIT // 2**20} MiB")
-    text = decoded(content, name)
+    return name, decoded(content, name)
+
+
+def _objects(file: Path) -> Iterator[Loaded]:
+    name, text = text_of(file)
     try:
         documents = list(yaml.documents(text, unique_keys=True))
     except yaml.YamlError as error:

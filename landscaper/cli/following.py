@@ -3,13 +3,15 @@
 import asyncio
 from contextlib import suppress
 
-from landscaper.api.base import Key
+from landscaper.api.installation import Installation
+from landscaper.api.module import Module
 from landscaper.api.status import FAILED_PHASES, Phase
 from landscaper.cli.mirror import Mirror, mirrored
 from landscaper.cli.printing import printable
-from landscaper.cli.tree import Display, forest
+from landscaper.cli.session import Top
+from landscaper.cli.tree import Display, forest, tops_of
 from landscaper.engine.graph import predecessors
-from landscaper.engine.landscape import View
+from landscaper.engine.landscape import Subject, View
 from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client
 
@@ -20,12 +22,12 @@ _CAUSES_SHOWN = 10
 async def follow(
     client: Client,
     namespace: str,
-    keys: list[Key],
+    subjects: list[Subject],
     timeout: float,
     until_gone: bool = False,
     patient: bool = True,
 ) -> None:
-    """Follows all roots if `keys` is empty. Raises BadInput unless they succeed.
+    """Follows all roots if `subjects` is empty. Raises BadInput unless they succeed.
 
     A patient wait goes on while somebody could still supply an import or an approval.
     """
@@ -34,29 +36,29 @@ async def follow(
             async with asyncio.timeout(timeout or None):
                 while True:
                     mirror.changed.clear()
-                    chosen = _chosen(mirror, keys)
-                    remaining = [key for key in chosen if key in mirror.installations]
+                    chosen = subjects or tops_of(mirror.landscape)
+                    remaining = list(filter(mirror.get, chosen))
                     done = not remaining if until_gone else await mirror.have_succeeded(chosen)
                     hopeless = (
                         not done
                         and (not patient or _has_failure(mirror, chosen, until_gone))
                         and await mirror.is_at_rest()
                     )
-                    display.show(forest(mirror.landscape, keys))
+                    display.show(forest(mirror.landscape, subjects))
                     if done:
                         return
                     if hopeless and not mirror.changed.is_set():
                         raise BadInput(_causes(mirror, chosen, until_gone))
                     await _next_change(mirror)
-        raise BadInput(f"timed out\n{_causes(mirror, _chosen(mirror, keys), until_gone)}")
+        raise BadInput(f"timed out\n{_causes(mirror, subjects or tops_of(mirror.landscape), until_gone)}")
 
 
-async def watch(client: Client, namespace: str, keys: list[Key], with_namespaces: bool) -> None:
+async def watch(client: Client, namespace: str, subjects: list[Subject], with_namespaces: bool) -> None:
     async with mirrored(client, namespace, statuses_only=True) as mirror:
         with Display(with_namespaces) as display:
             while True:
                 mirror.changed.clear()
-                display.show(forest(mirror.landscape, keys))
+                display.show(forest(mirror.landscape, subjects))
                 await _next_change(mirror)
 
 
@@ -65,44 +67,43 @@ async def _next_change(mirror: Mirror) -> None:
     await mirror.changed.wait()
 
 
-def _chosen(mirror: Mirror, keys: list[Key]) -> list[Key]:
-    return keys or [key for key, each in mirror.installations.items() if not each.parent]
-
-
-def _has_failure(mirror: Mirror, keys: list[Key], until_gone: bool) -> bool:
+def _has_failure(mirror: Mirror, subjects: list[Subject], until_gone: bool) -> bool:
     """In one of these, or unless they are being deleted, anywhere upstream. A suspension is as final."""
-    view, reached = View(mirror.landscape, {}), dict.fromkeys(keys)
+    view, reached = View(mirror.landscape, {}), dict.fromkeys(subjects)
     frontier = list(reached)
-    for key in frontier:
-        installation = mirror.installations.get(key)
-        if installation.status.phase in FAILED_PHASES if installation else not until_gone:
+    for subject in frontier:
+        top = mirror.get(subject)
+        if top.status.phase in FAILED_PHASES if top else not until_gone:
             return True
-        if installation and installation.spec.suspend and key in keys and not until_gone:
+        if until_gone or not top:
+            continue
+        if _is_suspended(top) and subject in subjects:
             return True
-        fresh = (
-            [] if until_gone else [each for each in view.concluded(predecessors, key) if each not in reached]
-        )
+        upstream = view.concluded(predecessors, top.key) if isinstance(top, Installation) else ()
+        fresh: list[Subject] = [(Installation, key) for key in upstream if (Installation, key) not in reached]
         reached.update(dict.fromkeys(fresh))
         frontier += fresh
     return False
 
 
-def _causes(mirror: Mirror, keys: list[Key], until_gone: bool) -> str:
-    found = [mirror.installations[key] for key in keys if key in mirror.installations]
+def _is_suspended(top: Top) -> bool:
+    return not isinstance(top, Module) and top.spec.suspend
+
+
+def _causes(mirror: Mirror, subjects: list[Subject], until_gone: bool) -> str:
+    found = list(filter(None, map(mirror.get, subjects)))
     open_ones = [
-        each for each in found if until_gone or each.spec.suspend or each.status.phase != Phase.SUCCEEDED
+        each for each in found if until_gone or _is_suspended(each) or each.status.phase != Phase.SUCCEEDED
     ]
     open_ones.sort(key=lambda each: each.status.phase not in FAILED_PHASES)
     causes = [
-        each.status.message or f"{each.path}: no controller has acted on it; is one running?"
+        each.status.message or f"{each.name}: no controller has acted on it; is one running?"
         for each in open_ones
     ]
     causes += [
-        f"{key.name}: it has been deleted"
-        for key in keys
-        if key not in mirror.installations and not until_gone
+        f"{each[1].name}: it has been deleted" for each in subjects if not mirror.get(each) and not until_gone
     ]
     return (
-        printable("\n".join(causes[:_CAUSES_SHOWN]))
+        printable("\n".join(list(dict.fromkeys(causes))[:_CAUSES_SHOWN]))
         or "the latest inputs have not reached every Installation"
     )

@@ -17,6 +17,7 @@ SECTIONS = {
         "init": "Install the CustomResourceDefinitions in a cluster",
     },
     "Files": {
+        "create": "Write an Installation for a blueprint",
         "validate": "Check files, offline",
         "render": "Show the DeployItems that files make, offline",
         "plan": "Show what applying files would change",
@@ -36,6 +37,13 @@ SECTIONS = {
         "approve": "Let a step that waits for approval go on",
         "history": "List the revisions that have succeeded",
         "rollback": "Restore a revision",
+    },
+    "Modules": {
+        "search": "List what the catalogs offer",
+        "install": "Install a module with its dependencies",
+        "upgrade": "Move Modules to the newest versions that fit",
+        "uninstall": "Remove Modules, and what only they need",
+        "list": "Show what is installed, and who needs it",
     },
     "Processes": {
         "controller": "Run the core controller",

@@ -12,18 +12,21 @@ from typing import TypeVar
 from landscaper.api import names
 from landscaper.api.base import Json, Key, Resource, utc_now
 from landscaper.api.builtin import ConfigMap, Secret
+from landscaper.api.data import Target
 from landscaper.api.deployitem import DeployItem
 from landscaper.api.installation import Installation
+from landscaper.api.module import Module
 from landscaper.api.source import Source
-from landscaper.api.status import Phase
-from landscaper.cli.session import NOT_INSTALLED
+from landscaper.api.status import Phase, Standing
+from landscaper.cli.session import NOT_INSTALLED, TOPS, Top
 from landscaper.controllers.answering import Answers
-from landscaper.engine.landscape import OBSERVED, Landscape, View
+from landscaper.engine.landscape import OBSERVED, Landscape, Subject, View
 from landscaper.engine.needs import Need, Outside, ReadSource, Request
 from landscaper.engine.outcomes import Waiting
 from landscaper.engine.pinning import is_observed
 from landscaper.engine.settling import is_up_to_date, require_settled_upstream
-from landscaper.engine.steps import Settings, next_step
+from landscaper.engine.steps import Settings
+from landscaper.engine.supervision import step_for
 from landscaper.engine.writes import SetStatus
 from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client
@@ -55,20 +58,19 @@ class Mirror:
         self.landscape.observe(model, key, model.model_validate(obj) if obj else None)
         self.changed.set()
 
-    async def have_succeeded(self, keys: list[Key]) -> bool:
+    def get(self, subject: Subject) -> Top | None:
+        found: Top | None = self.landscape.stores[subject[0]].objects.get(subject[1])
+        return found
+
+    async def have_succeeded(self, subjects: list[Subject]) -> bool:
         def believed() -> bool:
-            return all(_reports_success(self.installations.get(key)) for key in keys)
+            return all(_reports_success(self.get(subject)) for subject in subjects)
 
         def proven(view: View) -> bool:
-            try:
-                for key in keys if believed() else ():
-                    require_settled_upstream(view, self.installations[key])
-            except (Waiting, BadInput):
-                return False
-            return believed() and all(is_up_to_date(view, self.installations[key]) for key in keys)
+            return believed() and all(self._is_proven(view, self.get(subject)) for subject in subjects)
 
         try:
-            return believed() and (not self.complete or await self._ask(proven))
+            return believed() and (not self.complete or await self.ask(proven))
         except Need:
             return False  # The controller has yet to read a new revision of a Source.
 
@@ -76,43 +78,49 @@ class Mirror:
         """Nothing will change until somebody acts."""
         if any(item.status.job_open and not item.status.pending_approval for item in self.items.values()):
             return False
-        for key in list(self.installations):
+        everything = [each for model in TOPS for each in self.landscape.stores[model].objects.values()]
+        for subject in dict.fromkeys(map(_stepped_as, everything)) if self.complete else ():
             try:
-                if self.complete and await self._ask(partial(self._has_work, key)):
+                if await self.ask(partial(_has_work, subject)):
                     return False
             except Need as need:
-                if not self._has_been_tried(need.request):
+                if not self._has_been_tried(subject, need.request):
                     return False
         if any(not is_observed(source) for source in self.landscape.stores[Source].objects.values()):
             return False
         return all(
             each.status.observed_generation == each.metadata.generation
-            for each in self.installations.values()
-            if not each.parent
+            for each in everything
+            if names.PARENT not in each.metadata.labels and not each.flag(names.PAUSED)
         )
 
-    def _has_been_tried(self, request: Request) -> bool:
+    def _is_proven(self, view: View, top: Top | None) -> bool:
+        if not isinstance(top, Installation):
+            sources = view.find(Source, "in", top.key.namespace) if top else []
+            return (
+                top is not None
+                and all(map(is_observed, sources))
+                and not _has_work(_stepped_as(top), view, top)
+            )
+        try:
+            require_settled_upstream(view, top)
+        except (Waiting, BadInput):
+            return False
+        return is_up_to_date(view, top)
+
+    def _has_been_tried(self, subject: Subject, request: Request) -> bool:
         """Only the controller reaches outside, so its word must do."""
         assert isinstance(request, Outside)
-        if not (reader := self.installations.get(request.reader)):
+        if subject[0] is Target:
+            modules: list[Module] = self.landscape.stores[Module].lookup(("target", *subject[1]))
+            return all(not each.status.resolved_from and each.status.refusal for each in modules)
+        reader = self.installations.get(request.reader) or self.get(subject)
+        if not reader or isinstance(reader, Module):
             return True
         origin = request.pin.revision if isinstance(request, ReadSource) else getattr(request, "origin", "")
         return origin in reader.status.blocked_revision if origin else reader.status.phase == Phase.FAILED
 
-    def _has_work(self, key: Key, view: View) -> bool:
-        installation = self.installations.get(key)
-        if not installation or installation.status.reason == "Refused":
-            return False
-        # Only the wording differs if the controller is of another version.
-        gist = installation.status.phase, installation.status.reason, installation.status.observed_generation
-        return any(
-            not isinstance(write, SetStatus)
-            or write.subject is not installation
-            or gist != (write.status.phase, write.status.reason, write.status.observed_generation)
-            for write in next_step(view, key, Settings(), utc_now()).writes
-        )
-
-    async def _ask(self, question: Callable[[View], T]) -> T:
+    async def ask(self, question: Callable[[View], T]) -> T:
         answers = self._answers.for_one_step()
         while True:
             try:
@@ -122,18 +130,39 @@ class Mirror:
             answers[request] = await self._answers.answer(request)
 
 
-def _reports_success(installation: Installation | None) -> bool:
-    if not installation or installation.deleting or names.OPERATION in installation.metadata.annotations:
+def _stepped_as(top: Top) -> Subject:
+    return (
+        (Target, Key(top.key.namespace, top.spec.target)) if isinstance(top, Module) else (type(top), top.key)
+    )
+
+
+def _has_work(subject: Subject, view: View, only_for: Top | None = None) -> bool:
+    def gist(status: Standing) -> object:
+        """Only the wording differs if the controller is of another version."""
+        return status.phase, status.reason, status.observed_generation, getattr(status, "resolved_from", "")
+
+    own = view.get(subject[0], subject[1])
+    if isinstance(own, TOPS) and own.status.reason == "Refused":
         return False
-    status = installation.status
-    return status.phase == Phase.SUCCEEDED and status.observed_generation == installation.metadata.generation
+    for write in step_for(view, subject, Settings(), utc_now()).writes:
+        if not isinstance(write, SetStatus) or not isinstance(write.subject, TOPS):
+            return True
+        if only_for in (None, write.subject) and gist(write.subject.status) != gist(write.status):
+            return True
+    return False
+
+
+def _reports_success(top: Top | None) -> bool:
+    if not top or top.deleting or names.OPERATION in top.metadata.annotations:
+        return False
+    return top.status.phase == Phase.SUCCEEDED and top.status.observed_generation == top.metadata.generation
 
 
 @asynccontextmanager
 async def mirrored(client: Client, namespace: str, statuses_only: bool = False) -> AsyncIterator[Mirror]:
     workers = Workers()
     mirror, informers = Mirror(Answers(client, workers)), []
-    for model in (Installation, DeployItem) if statuses_only else OBSERVED:
+    for model in (*TOPS, DeployItem) if statuses_only else OBSERVED:
         try:
             await client.list_all(model.kind, namespace, {"fieldSelector": "metadata.name=-"})
         except NotFound:

@@ -42,6 +42,9 @@ timeout = click.option(
     metavar="DURATION",
     help="How long to wait; 0 is for ever.",
 )
+allow_local_sources = click.option(
+    "--allow-local-sources", is_flag=True, help="Let Sources name git repositories on this machine."
+)
 output = click.option(
     "-o", "--output", type=click.Choice(["json", "yaml"]), help="Print data in this format."
 )

@@ -31,9 +31,7 @@ class _WithOwnStatuses(click.Command):
 @options.files()
 @options.output
 @click.option("--all-fields", is_flag=True, help="Also list the fields of what would be created.")
-@click.option(
-    "--allow-local-sources", is_flag=True, help="Let Sources name git repositories on this machine."
-)
+@options.allow_local_sources
 @click.option(
     "--pickup-timeout",
     type=options.seconds,

@@ -5,7 +5,7 @@ from landscaper.api.base import Key
 from landscaper.api.source import Source
 from landscaper.cli import options
 from landscaper.cli.following import follow
-from landscaper.cli.session import annotate, connected, named_installations
+from landscaper.cli.session import annotate, connected, named_installations, subjects_of
 from landscaper.kube.client import Client
 
 
@@ -33,7 +33,7 @@ async def command(
         await annotate(client, installation, names.OPERATION, operation)
         click.echo(f"{installation.path} will run" + " once it is resumed" * installation.spec.suspend)
     if wait:
-        await follow(client, client.connection.namespace, [each.key for each in installations], timeout)
+        await follow(client, client.connection.namespace, subjects_of(installations), timeout)
 
 
 async def _polled(client: Client, name: str) -> bool:

@@ -4,7 +4,7 @@ from landscaper.api.installation import Installation
 from landscaper.api.status import Phase
 from landscaper.cli import options
 from landscaper.cli.following import follow
-from landscaper.cli.session import connected, named_root
+from landscaper.cli.session import connected, named_root, subjects_of
 from landscaper.engine.revisions import revision_of
 from landscaper.formats.errors import BadInput, located
 from landscaper.kube.client import Client
@@ -40,7 +40,7 @@ async def command(
     )
     click.echo(f"{root.path} {news}" + "; it is suspended, so resume it" * root.spec.suspend)
     if wait:
-        await follow(client, root.key.namespace, [root.key], timeout)
+        await follow(client, root.key.namespace, subjects_of([root]), timeout)
 
 
 def _way_back(root: Installation) -> int:

@@ -29,9 +29,7 @@ service_options = options.combined(
         default="",
         help="The only hosts that tenants may name; * is a wildcard.",
     ),
-    click.option(
-        "--allow-local-sources", is_flag=True, help="Let Sources name git repositories on this machine."
-    ),
+    options.allow_local_sources,
     click.option(
         "--cache-size",
         type=click.IntRange(0),

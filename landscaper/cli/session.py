@@ -4,16 +4,24 @@ import asyncio
 import functools
 from collections.abc import Callable, Coroutine, Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from landscaper.api import names
-from landscaper.api.base import Key
+from landscaper.api.base import Key, Resource
 from landscaper.api.installation import Installation
+from landscaper.api.module import Module
 from landscaper.cli import options
+from landscaper.engine.landscape import Subject
 from landscaper.formats.errors import BadInput, suggestion
 from landscaper.kube.client import Client
 from landscaper.kube.connection import own_connection
 from landscaper.kube.errors import NotFound
+
+R = TypeVar("R", bound=Resource)
+
+# What people name, wait for and see at the top of a tree.
+Top = Installation | Module
+TOPS: tuple[type[Installation], type[Module]] = (Installation, Module)
 
 NOT_INSTALLED = "this cluster has no Landscaper; run `landscaper init --crds-only`"
 
@@ -45,12 +53,30 @@ async def named_installations(client: Client, paths: Iterable[str]) -> list[Inst
     for path in paths:
         key = key_for(client, path)
         if not (key.name and (obj := await client.get(Installation.kind, key))):
-            known = [each.path for each in await all_installations(client, key.namespace)]
+            known = [each.path for each in await listed(client, Installation, key.namespace)]
             raise BadInput(
                 f'there is no Installation "{path}" in the namespace {key.namespace}{suggestion(path, known)}'
             )
         found.append(Installation.model_validate(obj))
     return found
+
+
+async def named_tops(client: Client, paths: Iterable[str]) -> list[Top]:
+    """Where kinds share a name, the Installation is meant."""
+    found: list[Top] = []
+    for path in paths:
+        key = key_for(client, path)
+        for model in TOPS:
+            if key.name and (obj := await client.get(model.kind, key)):
+                found.append(model.model_validate(obj))
+                break
+        else:
+            await named_installations(client, [path])
+    return found
+
+
+def subjects_of(tops: Iterable[Resource]) -> list[Subject]:
+    return [(type(each), each.key) for each in tops]
 
 
 async def named_root(client: Client, path: str) -> Installation:
@@ -62,16 +88,12 @@ async def named_root(client: Client, path: str) -> Installation:
     return installation
 
 
-async def all_installations(client: Client, namespace: str) -> list[Installation]:
+async def listed(client: Client, model: type[R], namespace: str) -> list[R]:
     try:
-        return [
-            Installation.model_validate(obj) for obj in await client.list_all(Installation.kind, namespace)
-        ]
+        return [model.model_validate(obj) for obj in await client.list_all(model.kind, namespace)]
     except NotFound:
         raise BadInput(NOT_INSTALLED) from None
 
 
-async def annotate(client: Client, installation: Installation, annotation: str, value: str) -> None:
-    await client.patch(
-        Installation.kind, installation.key, {"metadata": {"annotations": {annotation: value}}}
-    )
+async def annotate(client: Client, subject: Resource, annotation: str, value: str) -> None:
+    await client.patch(subject.kind, subject.key, {"metadata": {"annotations": {annotation: value}}})

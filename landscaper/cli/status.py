@@ -3,7 +3,7 @@ import click
 from landscaper.cli import following, options
 from landscaper.cli.mirror import mirrored
 from landscaper.cli.printing import print_data
-from landscaper.cli.session import connected, named_installations
+from landscaper.cli.session import connected, named_tops, subjects_of
 from landscaper.cli.tree import Display, forest
 from landscaper.kube.client import Client
 
@@ -20,12 +20,12 @@ async def command(
     """Shows Installations with their sub-Installations and items. A NAME can be a path like shop/database."""
     if watch and output:
         raise click.UsageError("--watch and --output do not go together")
-    keys = [each.key for each in await named_installations(client, named)]
+    subjects = subjects_of(await named_tops(client, named))
     namespace = "" if all_namespaces else client.connection.namespace
     if watch:
-        await following.watch(client, namespace, keys, all_namespaces)
+        await following.watch(client, namespace, subjects, all_namespaces)
     async with mirrored(client, namespace, statuses_only=True) as mirror:
-        roots = forest(mirror.landscape, keys)
+        roots = forest(mirror.landscape, subjects)
     if output:
         print_data({"installations": [root.to_json() for root in roots]}, output)
     elif not roots:

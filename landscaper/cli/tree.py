@@ -15,9 +15,11 @@ from landscaper.api import names
 from landscaper.api.base import Json, Key
 from landscaper.api.deployitem import DeployItem
 from landscaper.api.installation import Installation
+from landscaper.api.module import Module
 from landscaper.api.status import Phase
 from landscaper.cli.printing import printable
-from landscaper.engine.landscape import Landscape
+from landscaper.engine.landscape import Landscape, Subject
+from landscaper.engine.modules.parts import parts_of
 
 _PENDING = "Pending"
 _LOOKS = {
@@ -67,11 +69,48 @@ class Node:
         }
 
 
-def forest(landscape: Landscape, keys: Iterable[Key]) -> list[Node]:
-    """Of these Installations, or of all roots if there are none."""
+def tops_of(landscape: Landscape) -> list[Subject]:
+    """All that is no part of something else."""
+    modules: list[Module] = [
+        each for each in landscape.stores[Module].objects.values() if not each.spec.dry_run
+    ]
+    taken = {each.key for module in modules for each in installations_of(landscape, module).values()}
     installations = landscape.stores[Installation].objects
-    chosen = list(keys) or sorted(key for key, each in installations.items() if not each.parent)
-    return [_installation(landscape, installations[key]) for key in chosen if key in installations]
+    roots = sorted(key for key, each in installations.items() if not each.parent and key not in taken)
+    return [
+        *((Installation, key) for key in roots),
+        *((Module, key) for key in sorted(each.key for each in modules)),
+    ]
+
+
+def forest(landscape: Landscape, subjects: Iterable[Subject]) -> list[Node]:
+    """Of these, or of everything if there are none."""
+    found = (landscape.stores[model].objects.get(key) for model, key in list(subjects) or tops_of(landscape))
+    return [
+        _module(landscape, each) if isinstance(each, Module) else _installation(landscape, each)
+        for each in found
+        if each
+    ]
+
+
+def installations_of(landscape: Landscape, module: Module) -> dict[str, Installation]:
+    """By part."""
+    entry = names.MODULE_TARGET, module.key.namespace, names.label_value(module.spec.target)
+    by_part = {
+        each.metadata.annotations.get(names.MODULE_PART): each
+        for each in landscape.stores[Installation].lookup(entry)
+    }
+    parts = [*(part.id for part in parts_of(module.status.modules)), *module.status.dropped]
+    return {part: by_part[part] for part in parts if part in by_part}
+
+
+def _module(landscape: Landscape, module: Module) -> Node:
+    status = module.status
+    return Node(
+        *(module.kind.name, module.key, module.name, status.phase or _PENDING, status.reason),
+        *(status.message, status.warnings, None),
+        [_installation(landscape, each) for each in installations_of(landscape, module).values()],
+    )
 
 
 def _installation(landscape: Landscape, installation: Installation) -> Node:
@@ -135,7 +174,7 @@ class Display:
 
     def _tree(self, node: Node, name: str) -> Tree:
         symbol, colour = _LOOKS.get(node.phase, ("◐", "yellow"))
-        emphasis = "bold" if node.kind == Installation.kind.name else ""
+        emphasis = "" if node.kind == DeployItem.kind.name else "bold"
         label = Text.assemble((f"{symbol} ", colour), (name, emphasis), "  ", (printable(node.phase), colour))
         if message := node.own_message:
             label.append(f"  {message}", "" if colour == "red" or node.approval else "dim")

@@ -2,7 +2,7 @@ import click
 
 from landscaper.cli import options
 from landscaper.cli.following import follow
-from landscaper.cli.session import all_installations, connected, named_installations
+from landscaper.cli.session import TOPS, connected, listed, named_tops, subjects_of
 from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client
 
@@ -18,6 +18,6 @@ async def command(client: Client, named: tuple[str, ...], all_namespaces: bool, 
     Fails as soon as one has failed and nothing else is going on.
     """
     namespace = "" if all_namespaces else client.connection.namespace
-    if not named and not await all_installations(client, namespace):
+    if not named and not [obj for model in TOPS for obj in await listed(client, model, namespace)]:
         raise BadInput("there are no Installations" + (namespace and f" in the namespace {namespace}"))
-    await follow(client, namespace, [each.key for each in await named_installations(client, named)], timeout)
+    await follow(client, namespace, subjects_of(await named_tops(client, named)), timeout)

@@ -14,8 +14,8 @@ from pydantic import ValidationError
 from landscaper.api.base import Json, Key, Resource, utc_now
 from landscaper.api.builtin import ConfigMap, Secret
 from landscaper.api.installation import Installation
+from landscaper.api.module import Module
 from landscaper.api.source import Source
-from landscaper.api.status import Phase
 from landscaper.controllers.answering import Answers
 from landscaper.controllers.events import announce
 from landscaper.controllers.outside import OutsideWorld
@@ -24,10 +24,9 @@ from landscaper.controllers.sources import SourceController
 from landscaper.controllers.writing import Writer
 from landscaper.engine.landscape import OBSERVED, Landscape, Subject, View
 from landscaper.engine.needs import Need, Request
-from landscaper.engine.outcomes import outcome_of, report
-from landscaper.engine.steps import Settings, refusal
+from landscaper.engine.steps import Settings
 from landscaper.engine.stored_values import LAST_APPLIED
-from landscaper.engine.supervision import step_for
+from landscaper.engine.supervision import after_failed_write, step_for
 from landscaper.engine.writes import Decision, SetStatus
 from landscaper.kube.client import Client
 from landscaper.kube.errors import ApiError, Conflict, Invalid, NotFound, Unreachable
@@ -121,30 +120,23 @@ class CoreController:
             answers[request] = await self._answers.answer(request)
 
     def _ask_engine(self, subject: Subject, answers: Mapping[Request, Any]) -> Decision:
-        model, key = subject
         view = View(self._landscape, answers)
         decision = step_for(view, subject, self._settings, utc_now())
-        exists = key in self._landscape.stores[model].objects
-        self._landscape.subscribe(subject, view.topics if exists else set())
+        self._landscape.subscribe(subject, view.topics if self._landscape.has(subject) else set())
         return decision
 
     async def _carry_out(self, decision: Decision) -> None:
         await self._writer.make(decision.writes)
         for write in decision.writes:
-            if isinstance(write, SetStatus) and isinstance(write.subject, Installation):
+            if isinstance(write, SetStatus) and isinstance(write.subject, Installation | Module):
                 await announce(self._client, write.subject, write.status)
 
     async def _report(self, subject: Subject, error: ApiError) -> None:
-        model, key = subject
-        installation = self._landscape.stores[model].objects.get(key)
-        if not isinstance(installation, Installation) or isinstance(error, Unreachable):
+        if isinstance(error, Unreachable):
             return
-        if isinstance(error, Invalid):
-            decision = refusal(installation, "Refused", f"the API server refused a write: {error}", utc_now())
-        else:
-            phase = installation.status.phase if installation.deleting else Phase.PROGRESSING
-            decision = Decision(
-                report(installation, outcome_of(installation, phase, "Retrying", error), utc_now())
-            )
         with suppress(ApiError):
-            await self._carry_out(decision)
+            await self._carry_out(
+                after_failed_write(
+                    self._landscape, subject, str(error), isinstance(error, Invalid), utc_now()
+                )
+            )

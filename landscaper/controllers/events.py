@@ -4,10 +4,12 @@ from contextlib import suppress
 
 import structlog
 
+from landscaper.api import names
 from landscaper.api.base import utc_now
 from landscaper.api.builtin import EVENT
 from landscaper.api.installation import Installation
-from landscaper.api.status import DRIFTED, FAILED_PHASES, JobStatus
+from landscaper.api.module import Module
+from landscaper.api.status import DRIFTED, FAILED_PHASES, Standing
 from landscaper.formats.errors import shortened
 from landscaper.kube.client import Client
 from landscaper.kube.errors import ApiError
@@ -15,25 +17,27 @@ from landscaper.kube.errors import ApiError
 log = structlog.get_logger()
 
 
-async def announce(client: Client, installation: Installation, status: JobStatus) -> None:
-    before = installation.status
+async def announce(client: Client, owner: Installation | Module, status: Standing) -> None:
+    before, kind = owner.status, owner.kind
     if (before.phase, before.reason, before.message) == (status.phase, status.reason, status.message):
         return
-    failed = status.phase in FAILED_PHASES
-    log.info(status.phase, installation=str(installation.key), reason=status.reason, message=status.message)
+    failed, asks = status.phase in FAILED_PHASES, status.reason == "WaitingForApproval"
+    log.info(
+        status.phase, **{kind.name.lower(): str(owner.key)}, reason=status.reason, message=status.message
+    )
     # A root repeats its children's causes, so their Events would only be more writes.
-    if installation.parent or not (failed or status.pending_approval or status.reason == DRIFTED):
+    if names.PARENT in owner.metadata.labels or not (failed or asks or status.reason == DRIFTED):
         return
-    kind, now = installation.kind, utc_now().isoformat()
-    subject = {"apiVersion": kind.api_version, "kind": kind.name, "uid": installation.metadata.uid}
+    now = utc_now().isoformat()
+    subject = {"apiVersion": kind.api_version, "kind": kind.name, "uid": owner.metadata.uid}
     event = {
         "metadata": {
             "name": "",
-            "generateName": f"{installation.name}.",
-            "namespace": installation.key.namespace,
+            "generateName": f"{owner.name}.",
+            "namespace": owner.key.namespace,
         },
-        "involvedObject": subject | installation.key._asdict(),
-        "type": "Normal" if status.pending_approval and not failed else "Warning",
+        "involvedObject": subject | owner.key._asdict(),
+        "type": "Normal" if asks else "Warning",
         "reason": status.reason[:128],
         "message": shortened(status.message, 1000),
         "source": {"component": "landscaper"},

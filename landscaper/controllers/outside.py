@@ -6,8 +6,10 @@ from typing import Any
 from landscaper.controllers.minting import mint
 from landscaper.engine.needs import Mint, Outside, ReadBlob, ReadComponents, ReadSource
 from landscaper.formats.archives import unpack
+from landscaper.formats.errors import BadInput
 from landscaper.sdk.targets import Clusters
 from landscaper.sources.components import ComponentReader
+from landscaper.sources.errors import Unavailable
 from landscaper.sources.fetcher import Fetcher
 
 
@@ -20,7 +22,10 @@ class OutsideWorld:
         fetcher, namespace = self._fetcher, request.reader.namespace
         match request:
             case ReadSource(pin=pin, path=path):
-                return (await fetcher.files(namespace, pin)).subfolder(path)
+                try:
+                    return (await fetcher.files(namespace, pin)).subfolder(path)
+                except Unavailable as error:
+                    raise BadInput(str(error)) if request.dispensable else error from None
             case ReadComponents(wanted=wanted, lookup=lookup, occasion=occasion):
                 return await ComponentReader(fetcher, namespace, lookup.pull_secrets).closure(
                     wanted, lookup, occasion

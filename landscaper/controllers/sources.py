@@ -1,5 +1,6 @@
 """Polls Sources. It writes only when a revision or a problem is new."""
 
+import asyncio
 from contextlib import suppress
 
 import structlog
@@ -8,8 +9,9 @@ from landscaper.api import names
 from landscaper.api.base import Key, Resource, utc_now
 from landscaper.api.builtin import Secret
 from landscaper.api.source import Source, SourceStatus
-from landscaper.api.status import Phase, conditions_for
+from landscaper.api.status import Phase
 from landscaper.engine.landscape import Landscape
+from landscaper.engine.modules.catalog import index_of
 from landscaper.engine.pinning import is_observed
 from landscaper.formats.durations import parse_duration
 from landscaper.formats.errors import BadInput
@@ -60,16 +62,16 @@ class SourceController:
             try:
                 seconds = parse_duration(source.spec.interval).total_seconds()
                 pin, ref = await self._fetcher.latest(source)
+                found = source.status.but(pin=pin, ref=ref)
                 if pin != source.status.pin:
-                    await self._fetcher.files(key.namespace, pin)
+                    files = await self._fetcher.files(key.namespace, pin)
+                    found = found.but(modules=await asyncio.to_thread(index_of, files))
             except (BadInput, Unavailable) as error:
                 await self._report(source, source.status, Phase.FAILED, "FetchFailed", str(error))
                 if isinstance(error, Unavailable):
                     raise Retry from None
             else:
-                await self._report(
-                    source, source.status.but(pin=pin, ref=ref), Phase.SUCCEEDED, "Succeeded", ""
-                )
+                await self._report(source, found, Phase.SUCCEEDED, "Succeeded", "")
         except ApiError:
             raise Retry from None
         return max(seconds, _SHORTEST_INTERVAL_SECONDS) if seconds else None
@@ -78,8 +80,7 @@ class SourceController:
         self, source: Source, status: SourceStatus, phase: str, reason: str, message: str
     ) -> None:
         generation, version = source.metadata.generation, source.metadata.resource_version
-        conditions = conditions_for(status.conditions, phase, reason, message, generation, utc_now())
-        status = status.but(observed_generation=generation, phase=phase, conditions=conditions)
+        status = status.showing(phase, reason, message, generation, utc_now())
         written = None
         with suppress(NotFound):
             if status != source.status:

@@ -39,7 +39,7 @@ def bind(blueprint: LoadedBlueprint, inputs: Inputs, functions: Functions) -> Bo
         bound.sensitive |= {*wiring.values, *mapped}
     _bind_all(blueprint, blueprint.definition.imports, given, inputs, bound)
     declared = [port.name for port in blueprint.all_imports]
-    unused = [*wiring.values, *mapped, *inputs.targets, *(() if mapped else inputs.data)]
+    unused = [*wiring.values, *mapped, *(() if mapped else (*inputs.targets, *inputs.data))]
     for name in unused:
         if name not in declared:
             bound.warnings.append(f'the blueprint has no import "{name}"{suggestion(name, declared)}')

@@ -29,7 +29,13 @@ STAGES = {
     "subinstallation": "subinstallationExecutions",
     "export": "exportExecutions",
 }
-_NEVER_OVERLOOKED = ("deployExecutions", "subinstallations", "subinstallationExecutions", "upgradeFrom")
+_NEVER_OVERLOOKED = (
+    "deployExecutions",
+    "subinstallations",
+    "subinstallationExecutions",
+    "upgradeFrom",
+    "requires",
+)
 _ENGINES: dict[str, Any] = {"Jinja": jinja, "GoTemplate": go, "Spiff": spiff}
 
 
@@ -66,7 +72,8 @@ class LoadedBlueprint:
         self.warnings: list[str] = []
         self._text, self.raw = self._yaml_file(BLUEPRINT_FILE)
         self.definition = parse(Blueprint, self.raw, self.warnings, self._locator(BLUEPRINT_FILE, self._text))
-        self._refuse_misspelt_parts()
+        refuse_misspelt_parts(self.raw, self._locator(BLUEPRINT_FILE, self._text))
+        self.definition = _with_required_modules(self.definition)
         with located(self.file_name(BLUEPRINT_FILE)):
             refuse_repeats("import", (port.name for port in self.all_imports))
             refuse_repeats("export", (port.name for port in self.definition.exports))
@@ -86,15 +93,6 @@ class LoadedBlueprint:
 
     def file_name(self, path: str) -> str:
         return inner_path(f"{self.folder_name}/{inner_path(path)}")
-
-    def _refuse_misspelt_parts(self) -> None:
-        """Other stray fields only warn. These would read as "nothing": prune everything, or guard nothing."""
-        known = [field.alias or name for name, field in Blueprint.model_fields.items()]
-        for stray in self.raw.keys() - set(known):
-            meant = "".join(get_close_matches(stray, known, n=1, cutoff=0.8))
-            if meant in _NEVER_OVERLOOKED and meant not in self.raw:
-                place = self._locator(BLUEPRINT_FILE, self._text)([stray])
-                raise BadInput(f'{place} is not a known field (did you mean "{meant}"?)')
 
     def _file_text(self, path: str) -> str:
         with located(self.folder_name or "blueprint"):
@@ -174,3 +172,20 @@ def refuse_repeats(what: str, given: Iterable[str]) -> None:
     for name, count in Counter(given).items():
         if count > 1:
             raise BadInput(f'the {what} "{name}" is given {count} times')
+
+
+def refuse_misspelt_parts(raw: Json, locate: Locate) -> None:
+    """Other stray fields only warn. These would read as "nothing": prune everything, or guard nothing."""
+    known = [field.alias or name for name, field in Blueprint.model_fields.items()]
+    for stray in raw.keys() - set(known):
+        meant = "".join(get_close_matches(stray, known, n=1, cutoff=0.8))
+        if meant in _NEVER_OVERLOOKED and meant not in raw:
+            raise BadInput(f'{locate([stray])} is not a known field (did you mean "{meant}"?)')
+
+
+def _with_required_modules(blueprint: Blueprint) -> Blueprint:
+    declared = {port.name for port in blueprint.imports}
+    implied = (
+        ImportDefinition(name=each.module) for each in blueprint.requires if each.module not in declared
+    )
+    return blueprint.but(imports=(*blueprint.imports, *implied))

@@ -73,7 +73,10 @@ def _origin(
     named = [each and each.to_json() for each in (spec.component_descriptor, spec.blueprint.ref)]
     if parent and parent.components:
         return digest([named, parent.components.digest], 16), Lookup(), ""
-    lookup, forced = _lookup(view, installation), installation.status.forced.to_json()
+    lookup, forced = (
+        lookup_for(view, installation.key.namespace, installation.spec.context),
+        installation.status.forced.to_json(),
+    )
     occasion = digest([*installation.key, forced], 8) if forced else ""
     secrets = [view.content(Secret, Key(installation.key.namespace, name)) for name in lookup.pull_secrets]
     credentials = [
@@ -82,8 +85,8 @@ def _origin(
     return digest([named, lookup.to_json(), credentials, occasion], 16), lookup, occasion
 
 
-def _lookup(view: View, installation: Installation) -> Lookup:
-    namespace, name = installation.key.namespace, installation.spec.context or "default"
+def lookup_for(view: View, namespace: str, context_name: str) -> Lookup:
+    name = context_name or "default"
     context = view.get(Context, Key(namespace, name))
     if not context:
         if name != "default":

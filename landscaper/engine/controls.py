@@ -49,7 +49,9 @@ class Controls:
 
     @property
     def root_deleting(self) -> bool:
-        return self.orphaned or self.lineage[-1].deleting
+        """That approves all that it destroys, unless it is a dependency that an upgrade has dropped."""
+        root = self.lineage[-1]
+        return self.orphaned or (root.deleting and not root.flag(names.DROPPED))
 
     @property
     def forced(self) -> list[object]:

@@ -1,10 +1,13 @@
 """Follows statuses from a symptom to its cause, and names the next step."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 
 from landscaper.api import names
+from landscaper.api.base import Key
 from landscaper.api.deployitem import DeployItem
 from landscaper.api.installation import Installation
+from landscaper.api.module import Module
 from landscaper.api.status import FAILED_PHASES, Phase
 from landscaper.engine import graph
 from landscaper.engine.controls import controls_of
@@ -39,6 +42,8 @@ _ADVICE = {
     "WaitingForImporters": "Delete those too: landscaper delete {root} --cascade",
     "Pinned": "To follow its spec again, run: landscaper rollback {root} --unpin",
     "RolledBack": "Mend the cause and apply again. To retry the same inputs: landscaper reconcile {root}",
+    "Conflict": "Change a version range, or run: landscaper upgrade",
+    "UnknownModule": "To see what there is, run: landscaper search",
     "Drifted": "Undo that, or put it into the blueprint. To overwrite it: landscaper reconcile {path}",
     "DriftUnknown": "Let the Target's credentials list and watch that kind, or set `drift: ignore`.",
 }
@@ -103,6 +108,21 @@ def explain(view: View, start: Installation) -> Explanation:
         )
     words = {"root": root.name, "path": own.path, "namespace": own.key.namespace}
     return Explanation(chain, reason, cause, [step.format(**words) for step in steps])
+
+
+def explain_maker(view: View, maker: Module) -> Explanation:
+    """Its message starts with the path of the Installation where the cause lies, if it is not its own."""
+    status, namespace = maker.status, maker.key.namespace
+    link = Link(maker.kind.name, maker.name, status.phase or "Pending", "")
+    root = re.split("[/:]", status.message)[0]
+    if root != maker.name and (part := view.get(Installation, Key(namespace, root))):
+        below = explain(view, part)
+        return replace(below, chain=[link, replace(below.chain[0], relation="its part"), *below.chain[1:]])
+    step = _ADVICE.get(status.reason, f"Mend what the message names in the {maker.kind.name}.")
+    words = {"root": maker.name, "path": maker.name, "namespace": namespace}
+    return Explanation(
+        [link], status.reason, status.message.removeprefix(f"{maker.name}: "), [step.format(**words)]
+    )
 
 
 def _link(installation: Installation, relation: str) -> Link:

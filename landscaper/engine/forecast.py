@@ -24,6 +24,7 @@ from landscaper.engine.dry_run import MODELS, DryRun
 from landscaper.engine.exporting import render_exports
 from landscaper.engine.landscape import Landscape, Subject, View
 from landscaper.engine.needs import Compute, Mint, Need, Outside
+from landscaper.engine.questions import Call
 from landscaper.engine.snapshots import Snapshot, last_snapshot
 from landscaper.engine.stand_ins import planned_exports
 from landscaper.engine.steps import Settings
@@ -180,7 +181,8 @@ class Forecast:
         return tuple(found.values())
 
     def _compute(self, job: Compute) -> Any:
-        call = job.argument
+        if not isinstance(call := job.argument, Call):
+            raise Need(job)
         function = planned_exports if call.function is render_exports else call.function
         planning = replace(call, function=function, replies=replace(call.replies, planning=True))
         raise Need(replace(job, argument=planning))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from landscaper.api import names
 from landscaper.api.base import Json, Key
 from landscaper.api.builtin import ConfigMap, Secret
 from landscaper.api.components import Components
@@ -52,6 +53,7 @@ class Inputs:
     components: Components | None = None
     definitions: Json = field(default_factory=dict)
     """How the Installation names its blueprint and its component."""
+    module_version: str = ""
     restores: int = 0
     """The revision that these are taken from. Its imports are mapped and checked already."""
     restoring: bool = False
@@ -68,6 +70,7 @@ class Inputs:
         targets = {name: target_identity(target) for name, target in self.targets.items()}
         content = [self.folder.digest, self.wiring.to_json(), self.context, self.data, self.texts, targets]
         content += [self.components.digest] if self.components else []
+        content += [self.module_version] if self.module_version else []
         return digest([*content, self.sensitive, self.sealed_literals])
 
 
@@ -123,6 +126,7 @@ def gather(view: View, installation: Installation) -> Inputs:
         tree_force=tree_force(installation, parent.tree_force if parent else ""),
         own_force=installation.status.forced.own,
         restoring=bool(parent and parent.restoring),
+        module_version=installation.metadata.annotations.get(names.MODULE_VERSION, ""),
         blueprint_origin=origin + fetched.origin,
         components=fetched.components,
         definitions={name: each.to_json() for name, each in named.items() if each},

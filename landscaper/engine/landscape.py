@@ -13,6 +13,7 @@ from landscaper.api.builtin import ConfigMap, Secret
 from landscaper.api.data import ComponentVersionOverwrites, Context, DataObject, Target
 from landscaper.api.deployitem import DeployItem
 from landscaper.api.installation import Installation
+from landscaper.api.module import Module
 from landscaper.api.source import Source
 from landscaper.api.status import DELETE_HOOK_FAILED, Phase
 from landscaper.api.store import Store
@@ -31,6 +32,7 @@ OBSERVED: tuple[type[Resource], ...] = (
     DataObject,
     Target,
     Source,
+    Module,
     Context,
     ComponentVersionOverwrites,
     Secret,
@@ -68,7 +70,7 @@ def may_run_hooks(installation: Installation) -> bool:
 
 def _index(resource: Resource) -> Iterator[Hashable]:
     namespace, labels = resource.metadata.namespace, resource.metadata.labels
-    for label in (names.INSTALLATION, names.PARENT, names.ITEM):
+    for label in (names.INSTALLATION, names.PARENT, names.ITEM, names.MODULE_TARGET):
         if label in labels:
             yield label, namespace, labels[label]
     if isinstance(resource, Installation):
@@ -79,6 +81,9 @@ def _index(resource: Resource) -> Iterator[Hashable]:
         yield from (("exports", slot) for slot in exported_slots(resource))
     elif isinstance(resource, Source):
         yield "in", namespace
+    elif isinstance(resource, Module):
+        yield "in", namespace
+        yield "target", namespace, resource.spec.target
     elif isinstance(resource, DeployItem):
         if resource.spec.target:
             yield "target", namespace, resource.spec.target.name
@@ -106,6 +111,8 @@ class Landscape:
         woken: set[Subject] = {(model, key)} if model in (Installation, DeployItem) else set()
         if model is Context or (model is Installation and not old):
             woken.add((Context, Key(key.namespace, "default")))
+        if isinstance(new, Module):
+            woken.add((Target, Key(key.namespace, new.spec.target)))
         while fired:
             for reader in tuple(self._readers.get(fired.pop(), ())):
                 self.subscribe(reader, set())
@@ -115,6 +122,13 @@ class Landscape:
                 else:
                     woken.add(cast(Subject, reader))
         return woken
+
+    def has(self, subject: Subject) -> bool:
+        """Whether there is anything to take a step for."""
+        model, key = subject
+        return (
+            ("target", *key) in self.stores[Module] if model is Target else key in self.stores[model].objects
+        )
 
     def subscribe(self, reader: Hashable, topics: set[Hashable]) -> None:
         for topic in self._topics.pop(reader, ()):

@@ -46,6 +46,8 @@ class ReadSource:
     pin: Pin
     path: str
     reader: Key = field(compare=False)
+    dispensable: bool = False
+    """An unreachable remote is then an answer too, and does not hold up the step."""
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,14 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from landscaper.api.base import Resource
 from landscaper.api.installation import Installation
 from landscaper.api.status import (
     DELETE_HOOK_FAILED,
     FAILED_PHASES,
     Approval,
     Phase,
+    Standing,
     conditions_for,
     error_for,
 )
@@ -56,11 +58,14 @@ def in_progress(installation: Installation) -> Outcome:
 
 
 def summary(installation: Installation, unfinished: list[Outcome]) -> Outcome:
+    return most_pressing(in_progress(installation), unfinished)
+
+
+def most_pressing(general: Outcome, unfinished: list[Outcome]) -> Outcome:
     """Passes up the cause that most needs a person. Plain progress is not passed up: that saves writes."""
-    general = in_progress(installation)
     approval = next((part.approval for part in unfinished if part.approval), None)
     if failure := next((part for part in unfinished if part.failed), None):
-        phase = Phase.DELETE_FAILED if installation.deleting else Phase.FAILED
+        phase = Phase.DELETE_FAILED if general.phase == Phase.DELETING else Phase.FAILED
         # That reason would tell the other children to stay.
         reason = HOOK_FAILED if failure.reason == DELETE_HOOK_FAILED else failure.reason
         return Outcome(phase, reason, failure.message, approval)
@@ -82,3 +87,9 @@ def report(installation: Installation, outcome: Outcome, now: datetime, **change
         **changes,
     )
     return [] if status == before else [SetStatus(installation, status)]
+
+
+def show(subject: Resource, status: Standing, outcome: Outcome, now: datetime) -> list[Write]:
+    """`report` for the kinds that make Installations."""
+    status = status.showing(outcome.phase, outcome.reason, outcome.message, subject.metadata.generation, now)
+    return [] if status == getattr(subject, "status", None) else [SetStatus(subject, status)]

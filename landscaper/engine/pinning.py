@@ -40,8 +40,8 @@ def pin_of(view: View, installation: Installation, name: str) -> Pin | None:
     return source.status.pin if source else None
 
 
-def unpinned(view: View, installation: Installation, name: str, for_items: bool = True) -> Waiting:
-    namespace, noted = installation.key.namespace, name if for_items else ""
+def unpinned(view: View, namespace: str, name: str, for_items: bool = True) -> Waiting:
+    noted = name if for_items else ""
     if not (source := view.get(Source, Key(namespace, name))):
         hint = suggestion(name, (each.name for each in view.find(Source, "in", namespace)))
         return Waiting(MISSING_SOURCE, f'the Source "{name}" does not exist{hint}', source=noted)
@@ -66,7 +66,7 @@ def moved_since(view: View, installation: Installation, snapshot_name: str, used
 def blueprint_from_source(view: View, installation: Installation, given: SourceFolder) -> tuple[Folder, str]:
     """Its files, and their origin."""
     if not (pin := pin_of(view, installation, given.name)):
-        raise unpinned(view, installation, given.name, for_items=False)
+        raise unpinned(view, installation.key.namespace, given.name, for_items=False)
     origin = digest([pin.url, pin.revision, given.path], 16)
     if snapshot := fetched_before(view, installation, lambda known: known.startswith(origin)):
         return snapshot.folder, origin

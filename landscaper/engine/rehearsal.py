@@ -65,7 +65,7 @@ class _Stage:
         world, result = self._world, self._result
         for obj in objects:
             if (
-                obj["kind"] in MODELS.keys() - {"Source"}
+                obj["kind"] in MODELS.keys() - {"Source", "Module"}
                 and obj["apiVersion"] == MODELS[obj["kind"]].kind.api_version
             ):
                 world.put(
@@ -76,6 +76,11 @@ class _Stage:
                         else {}
                     )
                 )
+        result.notes += [
+            f"not rendered: the Module {obj['metadata']['name']}: catalogs are not read offline"
+            for obj in objects
+            if (obj["apiVersion"], obj["kind"]) == (names.API_VERSION, "Module")
+        ]
         exported = {slot for each in world.all(Installation) for slot in exported_slots(each)}
         for installation in world.all(Installation):
             self._prepare(installation, exported)

@@ -149,6 +149,7 @@ def _restored(view: View, root: Installation, number: int) -> Inputs:
         own_force=root.status.forced.own,
         components=old.components,
         definitions=old.definitions,
+        module_version=old.blueprint_version,
         restores=number,
         restoring=True,
         pins=old.sources,

@@ -46,6 +46,14 @@ def is_settled(view: View, key: Key) -> bool:
     return is_up_to_date(view, installation)
 
 
+def has_succeeded(view: View, key: Key) -> bool:
+    """On its present inputs. Unlike `is_settled`, no suspension or rollback counts."""
+    installation = view.get(Installation, key)
+    if not installation or installation.deleting or installation.status.phase != Phase.SUCCEEDED:
+        return False
+    return is_up_to_date(view, installation)
+
+
 def is_up_to_date(view: View, installation: Installation) -> bool:
     """Whether it has succeeded on its present inputs, or has been rolled back from them."""
     status = installation.status

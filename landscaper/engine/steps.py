@@ -29,12 +29,11 @@ from landscaper.engine.slots import Slot
 from landscaper.engine.snapshots import SNAPSHOT_KEY, last_snapshot, snapshot_name
 from landscaper.engine.state import store_state, stored_state
 from landscaper.engine.upgrades import previous_of
-from landscaper.engine.writes import Change, Decision, Write, new_secret
+from landscaper.engine.writes import Change, Decision, Write, hold, new_secret
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput
 
 SUSPENDED = "Suspended"
-_ASK_OUTSIDE_AGAIN_AFTER = timedelta(minutes=1)
 
 
 @dataclass(frozen=True)
@@ -65,8 +64,6 @@ def next_step(view: View, key: Key, settings: Settings, now: datetime) -> Decisi
     except BadInput as error:
         phase = Phase.DELETE_FAILED if installation.deleting else Phase.FAILED
         decision = _blocked(view, installation, Waiting("InvalidInput", str(error), phase), now)
-    if view.refused_outside:
-        decision.wake_by(now + _ASK_OUTSIDE_AGAIN_AFTER)
     if not decision.writes and not installation.deleting and not controls.suspended:
         _add_schedule(installation, decision, now)
     return decision
@@ -98,8 +95,8 @@ def _add_schedule(installation: Installation, decision: Decision, now: datetime)
 def _decide(view: View, controls: Controls, settings: Settings, now: datetime) -> Decision:
     installation = controls.lineage[0]
     metadata = installation.metadata
-    if not installation.deleting and names.FINALIZER not in metadata.finalizers:
-        return Decision([Change(installation, finalizers=(*metadata.finalizers, names.FINALIZER))])
+    if not installation.deleting and (finalizer := hold(installation)):
+        return Decision(finalizer)
     operation = metadata.annotations.get(names.OPERATION)
     if operation is not None and (operation in operations.OPERATIONS or not installation.deleting):
         return operations.operate(view, installation, operation, now)
@@ -174,7 +171,7 @@ def _start_run(
         view, identity, Call(render, order), installation.key, inputs.components
     )
     if isinstance(rendered, MissingSource):
-        raise unpinned(view, installation, str(rendered))
+        raise unpinned(view, installation.key.namespace, str(rendered))
     name = snapshot_name(installation.name, rendered.snapshot)
     writes = store_state(view, installation, rendered.state)
     if not view.get(Secret, Key(installation.key.namespace, name)):

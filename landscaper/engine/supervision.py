@@ -1,24 +1,62 @@
 """The next step for any object that the core looks after, and its duties besides Installations."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from landscaper.api import names
 from landscaper.api.base import Key
-from landscaper.api.data import Context
+from landscaper.api.data import Context, Target
 from landscaper.api.deployitem import DeployItem
 from landscaper.api.installation import Installation
+from landscaper.api.module import Module
+from landscaper.api.status import Phase
 from landscaper.engine import jobs
-from landscaper.engine.landscape import Subject, View, wiring_facet
-from landscaper.engine.steps import Settings, next_step
+from landscaper.engine.landscape import Landscape, Subject, View, wiring_facet
+from landscaper.engine.modules.steps import step_modules
+from landscaper.engine.outcomes import Outcome, outcome_of, report, show
+from landscaper.engine.steps import Settings, next_step, refusal
 from landscaper.engine.writes import Create, Decision
 from landscaper.formats.durations import format_duration
 
+_ASK_OUTSIDE_AGAIN_AFTER = timedelta(minutes=1)
+
 
 def step_for(view: View, subject: Subject, settings: Settings, now: datetime) -> Decision:
+    """A Target stands for its Modules, which are decided together."""
     model, key = subject
     if model is Context:
-        return _provide_default_context(view, key)
-    return (next_step if model is Installation else _supervise)(view, key, settings, now)
+        decision = _provide_default_context(view, key)
+    elif model is Target:
+        decision = step_modules(view, key, now)
+    else:
+        decision = (next_step if model is Installation else _supervise)(view, key, settings, now)
+    if view.refused_outside:
+        decision.wake_by(now + _ASK_OUTSIDE_AGAIN_AFTER)
+    return decision
+
+
+def after_failed_write(
+    landscape: Landscape, subject: Subject, error: str, final: bool, now: datetime
+) -> Decision:
+    model, key = subject
+    reason, problem = (
+        ("Refused", f"the API server refused a write: {error}") if final else ("Retrying", error)
+    )
+    concerned = (
+        landscape.stores[Module].lookup(("target", *key))
+        if model is Target
+        else [landscape.stores[model].objects.get(key)]
+    )
+    decision = Decision()
+    for each in concerned:
+        if isinstance(each, Installation) and final:
+            decision.writes += refusal(each, reason, problem, now).writes
+        elif isinstance(each, Installation):
+            phase = each.status.phase if each.deleting else Phase.PROGRESSING
+            decision.writes += report(each, outcome_of(each, phase, reason, problem), now)
+        elif isinstance(each, Module) and each.status.phase != Phase.SUCCEEDED:
+            outcome = Outcome(Phase.FAILED if final else Phase.PROGRESSING, reason, f"{each.name}: {problem}")
+            decision.writes += show(each, each.status, outcome, now)
+    return decision
 
 
 def _provide_default_context(view: View, key: Key) -> Decision:

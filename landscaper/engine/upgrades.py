@@ -79,7 +79,8 @@ class Transition:
 
 def version_of(blueprint: LoadedBlueprint, inputs: Inputs) -> str:
     own = inputs.components and inputs.components.by_id[inputs.components.root]
-    return blueprint.definition.version or (str(own.descriptor["component"]["version"]) if own else "")
+    of_component = str(own.descriptor["component"]["version"]) if own else ""
+    return blueprint.definition.version or of_component or inputs.module_version
 
 
 def require_upgrade_path(blueprint: LoadedBlueprint, inputs: Inputs, previous: Previous | None) -> None:

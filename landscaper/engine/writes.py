@@ -9,7 +9,7 @@ from landscaper.api import names
 from landscaper.api.base import Json, Key, Resource
 from landscaper.api.builtin import Secret, encoded_data
 from landscaper.api.installation import Installation
-from landscaper.api.status import JobStatus
+from landscaper.api.status import Standing
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class SetStatus:
     """Holds only if the object is still as it was seen, or as an earlier write of the decision left it."""
 
     subject: Resource | Create
-    status: JobStatus
+    status: Standing
 
 
 @dataclass(frozen=True)
@@ -66,6 +66,11 @@ class Decision:
 def annotate(subject: Resource, annotation: str, value: str | None) -> list[Write]:
     unchanged = subject.metadata.annotations.get(annotation) == value
     return [] if unchanged else [Change(subject, annotations={annotation: value})]
+
+
+def hold(subject: Resource) -> list[Write]:
+    held = subject.metadata.finalizers
+    return [] if names.FINALIZER in held else [Change(subject, finalizers=(*held, names.FINALIZER))]
 
 
 def release(subject: Resource) -> list[Write]:

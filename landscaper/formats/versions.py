@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import lru_cache
 
 from semantic_version import NpmSpec, Version
 
@@ -27,6 +28,7 @@ def is_in(wanted: str, version: str) -> bool:
     return any(parse_range(wanted).match(each) for each in (parsed, parsed.truncate()))
 
 
+@lru_cache(4096)
 def parse_version(text: str) -> Version:
     """It may start with v, and lack its last numbers."""
     try:
@@ -35,6 +37,7 @@ def parse_version(text: str) -> Version:
         raise BadInput(f'"{text}" is no version; write it like 1.4.0') from None
 
 
+@lru_cache(1024)
 def parse_range(wanted: str) -> NpmSpec:
     try:
         return NpmSpec(" ".join(re.sub(r"([<>=^~])\s+", r"\1", wanted).replace(",", " ").split()))

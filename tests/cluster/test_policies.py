@@ -121,7 +121,7 @@ async def test_groups_for_updates_decide_what_is_pruned(tenant):
 
 
 async def test_an_object_that_somebody_replaced_is_not_ours_to_delete(tenant):
-    await tenant.deploy(app(config_map("it")))
+    await tenant.deploy(app(config_map("it"), drift="ignore"))
     await tenant.delete("it", "ConfigMap")
     await tenant.put(config_map("it", by="somebody"))
     await uninstall(tenant)

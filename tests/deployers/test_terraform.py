@@ -110,7 +110,8 @@ async def test_the_environment_is_clean_and_takes_values_from_secrets_and_the_ta
     await tenant.put(
         app(script(f"env > {tmp_path}/env; echo denied for $B and $C; exit 1"), {"target": "cloud"}, env=env)
     )
-    assert "*** and ***" in await tenant.fails("app", "tofu apply: Error: local-exec provisioner error")
+    said = await tenant.fails("app", "tofu apply: Error: local-exec provisioner error")
+    assert "*** and ***" in " ".join(said.split())
     seen = dict(line.split("=", 1) for line in (tmp_path / "env").read_text().splitlines())
     assert (seen["A"], seen["B"], seen["C"]) == ("plain", "from-secret", "from-target")
     assert "PYTEST_VERSION" in os.environ

@@ -1,0 +1,29 @@
+apiVersion: landscaper.gardener.cloud/v1alpha1
+kind: Blueprint
+description: Cloud Foundry, a platform for applications
+requires:
+- {module: istio, version: "<1.8"}
+- {module: registry, version: ^2, binding: credentials}
+imports:
+- {name: cluster, targetType: kubernetes-cluster}
+- {name: domain, schema: {type: string}, required: false, default: {value: example.com}}
+deployExecutions:
+- type: Jinja
+  template: |
+    deployItems:
+    - name: platform
+      type: landscaper.gardener.cloud/kubernetes-manifest
+      target: {import: cluster}
+      config:
+        manifests:
+        - manifest: {apiVersion: v1, kind: Namespace, metadata: {name: cf}}
+        - manifest:
+            apiVersion: v1
+            kind: Secret
+            metadata: {name: settings, namespace: cf}
+            stringData:
+              domain: {{ imports.domain }}
+              gateway: {{ imports.istio.gateway }}
+              registry: {{ imports.registry.host }}
+              user: {{ imports.registry.user }}
+              password: {{ imports.registry.password }}

@@ -1,0 +1,75 @@
+"""Values from the command line: --values files first, then --set."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from landscaper.api.base import Json
+from landscaper.cli import options
+from landscaper.cli.files import text_of
+from landscaper.formats import yaml
+from landscaper.formats.errors import BadInput
+
+value_options = options.combined(
+    click.option("--values", "value_files", multiple=True, metavar="FILE", help="A YAML map of imports."),
+    click.option(
+        "--set",
+        "assignments",
+        multiple=True,
+        metavar="NAME[.FIELD]=VALUE",
+        help="One import. The value is YAML, and null takes it away.",
+    ),
+)
+
+
+def given_values(before: Json, files: Iterable[str], assignments: Iterable[str]) -> Json:
+    values = before
+    for file in files:
+        name, text = text_of(Path(file))
+        try:
+            documents = [each.value for each in yaml.documents(text, unique_keys=True)]
+        except yaml.YamlError as error:
+            raise BadInput(f"{name}:{error.line}: {error.problem}") from None
+        for document in documents:
+            if not isinstance(document, dict):
+                raise BadInput(f"{name} must hold a map from the names of imports to their values")
+            values = _merged(values, document)
+    for assignment in assignments:
+        path, equals, text = assignment.partition("=")
+        if not equals or not all(steps := path.strip().split(".")):
+            raise BadInput(f'--set takes NAME=VALUE, not "{assignment}"')
+        value = _value(text)
+        for step in reversed(steps):
+            value = {step: value}
+        values = _merged(values, value)
+    return values
+
+
+def _value(text: str) -> Any:
+    """Text that YAML would change, such as 1.10, 007 or "a #b", stays as it was typed."""
+    try:
+        value = yaml.load(text)
+    except yaml.YamlError:
+        return text
+    is_explicit = text[:1] in ("[", "{", '"', "'") and text != ""
+    return (
+        value
+        if is_explicit
+        or (not isinstance(value, dict | list) and yaml.as_text(value) == text)
+        or text == "null"
+        else text
+    )
+
+
+def _merged(base: Json, changes: Json) -> Json:
+    merged = dict(base)
+    for name, value in changes.items():
+        if value is None:
+            merged.pop(name, None)
+        elif isinstance(value, dict):
+            merged[name] = _merged(old if isinstance(old := merged.get(name), dict) else {}, value)
+        else:
+            merged[name] = value
+    return merged
