@@ -28,7 +28,8 @@ def modules(size: int, versions: int) -> None:
         assert not resolution.refusals
         older = sum(each.version != f"{versions}.0.0" for each in resolution.releases.values())
         click.echo(
-            f"{lagging:7.0%} {seed:5} {len(wishes):10} {len(resolution.releases):7} {older:15} {resolved - started:8.2f}"
+            f"{lagging:7.0%} {seed:5} {len(wishes):10} {len(resolution.releases):7} {older:15}"
+            f" {resolved - started:8.2f}"
             f" {time.perf_counter() - resolved:20.2f}"
         )
 

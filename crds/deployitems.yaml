@@ -282,6 +282,7 @@ spec:
                     - Removal
                     - Plan
                     - TargetChanged
+                    - Wave
                     type: string
                   summary:
                     description: What would happen.

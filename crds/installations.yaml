@@ -50,7 +50,7 @@ spec:
             - message: blueprint.path is for files given to `landscaper apply`; in the API use blueprint.source or blueprint.inline
               rule: '!has(self.blueprint.path) || has(self.snapshotRef)'
             - message: revision and rollback are for root Installations, which restore their whole tree
-              rule: '!has(self.snapshotRef) || !(has(self.revision) || has(self.rollback))'
+              rule: '!has(self.snapshotRef) || has(self.snapshotRef.ofFleet) || !(has(self.revision) || has(self.rollback))'
             description: What to install.
             properties:
               values:
@@ -361,7 +361,7 @@ spec:
                 required:
                 - name
                 type: object
-                description: Set by the core on sub-Installations, which see nothing newer than this snapshot.
+                description: Set by the core on sub-Installations and members of Fleets, which see nothing newer.
                 properties:
                   name:
                     description: The Secret with the parent's snapshot.
@@ -370,6 +370,9 @@ spec:
                     type: string
                   sealed:
                     description: The values, mappings and inline blueprint may be sensitive, and stand in the snapshot only.
+                    type: boolean
+                  ofFleet:
+                    description: It is a Fleet's, and holds the blueprint and the value of each import.
                     type: boolean
           status:
             type: object
@@ -497,6 +500,7 @@ spec:
                     - Removal
                     - Plan
                     - TargetChanged
+                    - Wave
                     type: string
                   summary:
                     description: What would happen.

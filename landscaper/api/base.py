@@ -92,6 +92,11 @@ class Resource(Model):
         return self.metadata.name
 
     @property
+    def path(self) -> str:
+        """Its name for people."""
+        return self.name
+
+    @property
     def key(self) -> Key:
         return Key(self.metadata.namespace, self.metadata.name)
 

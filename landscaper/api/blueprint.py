@@ -144,6 +144,8 @@ class TargetChoice(Model):
     """Which of a target map."""
     name: str = ""
     """In place of `import`: a Target in the Installation's namespace."""
+    export: str = ""
+    """In place of `import`, for hooks of upgrades: the Target that the last run published for this export."""
 
 
 class SourceChoice(Model):

@@ -7,10 +7,12 @@ from landscaper.api.base import Json, Resource
 from landscaper.api.data import ComponentVersionOverwrites, Context, DataObject, Target
 from landscaper.api.deployer_kinds import CriticalProblems, SyncObject
 from landscaper.api.deployitem import DeployItem
+from landscaper.api.fleet import Fleet
 from landscaper.api.installation import Installation
 from landscaper.api.module import Module
 from landscaper.api.preview import DeployItemPreview
 from landscaper.api.source import Source
+from landscaper.api.targetsync import TargetSync
 
 KINDS: tuple[type[Resource], ...] = (
     Installation,
@@ -21,6 +23,8 @@ KINDS: tuple[type[Resource], ...] = (
     Context,
     Source,
     Module,
+    Fleet,
+    TargetSync,
     ComponentVersionOverwrites,
     SyncObject,
     CriticalProblems,
@@ -74,10 +78,10 @@ def schema_of(model: type[Resource]) -> Json:
     fields.update(apiVersion={"type": "string"}, kind={"type": "string"}, metadata={"type": "object"})
     if required := [name for name in schema.pop("required") if name != "metadata"]:
         schema["required"] = required
-    if model is Installation:
+    if model in (Installation, Fleet, TargetSync):
         # The name goes into labels.
         fields["metadata"]["properties"] = {"name": {"type": "string", "maxLength": 63}}
-    if model in (Installation, Source, Module):
+    if model in (Installation, Source, Module, Fleet, TargetSync):
         # Without this, kstatus takes an object that no controller has seen yet for ready.
         fields["status"]["default"] = {"observedGeneration": -1}
     return schema
@@ -108,6 +112,6 @@ def _structural(node: Json, definitions: Json) -> Json:
                 schema["enum"] = [value]
             case _:
                 schema[keyword] = value
-    if "type" not in schema:
+    if "type" not in schema and "x-kubernetes-int-or-string" not in schema:
         schema[_PRESERVE] = True
     return dict(sorted(schema.items(), key=lambda entry: entry[0] in ("properties", "items")))

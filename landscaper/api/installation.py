@@ -93,6 +93,8 @@ class SnapshotReference(Model):
     """The Secret with the parent's snapshot."""
     sealed: bool = False
     """The values, mappings and inline blueprint may be sensitive, and stand in the snapshot only."""
+    of_fleet: bool = False
+    """It is a Fleet's, and holds the blueprint and the value of each import."""
 
 
 class InstallationSpec(Wiring):
@@ -103,7 +105,8 @@ class InstallationSpec(Wiring):
             "or blueprint.inline",
         ),
         (
-            "!has(self.snapshotRef) || !(has(self.revision) || has(self.rollback))",
+            "!has(self.snapshotRef) || has(self.snapshotRef.ofFleet)"
+            " || !(has(self.revision) || has(self.rollback))",
             "revision and rollback are for root Installations, which restore their whole tree",
         ),
     )
@@ -129,7 +132,7 @@ class InstallationSpec(Wiring):
     verification: Verification | None = None
     """Signature verification is not supported: an Installation that asks for it fails."""
     snapshot_ref: SnapshotReference | None = None
-    """Set by the core on sub-Installations, which see nothing newer than this snapshot."""
+    """Set by the core on sub-Installations and members of Fleets, which see nothing newer."""
 
 
 class AutomaticReconcileStatus(Model):

@@ -37,6 +37,16 @@ MODULE_CATALOG = f"{GROUP}/module-catalog"
 # On a dry run of a Module: the others that it is tried together with.
 TRIED_WITH = f"{GROUP}/tried-with"
 
+# As a label on a Fleet's members and snapshots. The others are annotations of members.
+FLEET = f"{GROUP}/fleet"
+FLEET_MEMBER = f"{GROUP}/fleet-member"
+FLEET_CONTENT = f"{GROUP}/fleet-content"
+FLEET_ROLLOUT = f"{GROUP}/fleet-rollout"
+FLEET_PREVIOUS = f"{GROUP}/fleet-previous-revision"
+
+# On the Targets and Secrets that a TargetSync makes.
+TARGET_SYNC = f"{GROUP}/targetsync"
+
 # On DeployItems. The first is also on the Secrets that an Installation owns.
 INSTALLATION = f"{GROUP}/installation"
 ITEM_NAME = f"execution.{GROUP}/name"

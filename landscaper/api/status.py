@@ -84,7 +84,7 @@ class TransitionTimes(Model):
 class Approval(Model):
     id: str
     """Set the annotation landscaper.gardener.cloud/approve to this to let the work go on."""
-    reason: Literal["Removal", "Plan", "TargetChanged"]
+    reason: Literal["Removal", "Plan", "TargetChanged", "Wave"]
     """What is asked. `prune: always` answers Removal by itself."""
     summary: str
     """What would happen."""

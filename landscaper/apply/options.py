@@ -11,6 +11,8 @@ from landscaper.formats.errors import BadInput
 Policy = Literal["manage", "fallback", "ignore", "keep", "immutable"]
 UpdateStrategy = Literal["update", "patch", "merge", "mergeOverwrite"]
 
+_LONGEST_EXPRESSION = 8192
+
 
 def _readable_path(path: str) -> str:
     try:
@@ -105,11 +107,43 @@ class CustomCheck(Model):
         return self
 
 
+class CheckedObject(Model):
+    api_version: Name
+    """Its API version."""
+    kind: Name
+    """Its kind."""
+    name: str = ""
+    """Its name. Without it, each object of this kind that the item applies."""
+    namespace: str = ""
+    """Its namespace."""
+    key: str = Field("", pattern=r"^([A-Za-z_]\w*)?$")
+    """Its name in the expressions. Without it, it is `self`, with `metadata`, `spec` and `status`."""
+
+
+class CelCheck(Model):
+    objects: tuple[CheckedObject, ...] = Field(min_length=1)
+    """What to look at. The default check leaves these alone."""
+    ready: str = Field("", max_length=_LONGEST_EXPRESSION)
+    """True once they are ready; a missing field counts as not yet. Without it, the default rules apply."""
+    failed: str = Field("", max_length=_LONGEST_EXPRESSION)
+    """True if waiting is hopeless."""
+    message: str = Field("", max_length=_LONGEST_EXPRESSION)
+    """An expression for the text to show while they are not ready."""
+
+    @model_validator(mode="after")
+    def _keys_have_names(self) -> Self:
+        if any(each.key and not each.name for each in self.objects):
+            raise ValueError("an object with a key needs a name")
+        return self
+
+
 class ReadinessChecks(Model):
     disable_default: bool = False
     """Does not wait for the applied objects to be ready by kstatus rules."""
     custom: tuple[CustomCheck, ...] = ()
     """Further checks."""
+    cel: tuple[CelCheck, ...] = ()
+    """Checks in the Common Expression Language."""
 
 
 class ReferencedObject(Model):

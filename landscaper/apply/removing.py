@@ -9,6 +9,7 @@ from landscaper.api.base import Json, Kind
 from landscaper.api.builtin import CRD
 from landscaper.apply.context import Context
 from landscaper.apply.desired import Owner
+from landscaper.apply.in_use import wait_until_unused
 from landscaper.apply.inventory import Entry, Identity
 from landscaper.apply.options import CustomGroup, DeletionGroup, PredefinedGroup, ResourceType
 from landscaper.apply.watching import wait_until_gone
@@ -39,6 +40,13 @@ async def remove(
 ) -> None:
     """`before` is called once the removal is approved, unless other items have taken everything over."""
     rounds, taken_over = await _approved_rounds(context, entries, groups)
+    doomed = [
+        (one.kind, one.entry.key)
+        for _, client, members in rounds
+        if client is context.client
+        for one in members
+    ]
+    await wait_until_unused(context.client, doomed, context.progress)
     if before and not taken_over:
         await before()
     for group, client, members in rounds:

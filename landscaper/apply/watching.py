@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -15,7 +15,7 @@ from landscaper.runtime.tasks import until_first
 Located = tuple[Kind, Key]
 Progress = Callable[[str], None]
 # Says what is still missing, or None when the wait is over.
-Check = Callable[[Mapping[Located, Json]], str | None]
+Check = Callable[[Mapping[Located, Json]], str | Awaitable[str | None] | None]
 
 _WATCHED_SINGLY = 3
 
@@ -66,9 +66,12 @@ async def wait_until(client: Client, selections: list[Selection], check: Check, 
                     await asyncio.wait_for(informer.synced.wait(), 1)
                 if informer.problem:
                     progress(informer.problem)
-        while missing := check(seen):
-            progress(missing)
+        while True:
             changed.clear()
+            verdict = check(seen)
+            if not (missing := await verdict if isinstance(verdict, Awaitable) else verdict):
+                return
+            progress(missing)
             await changed.wait()
 
     await until_first(judge(), *(informer.run() for informer in informers))

@@ -2,7 +2,7 @@ import click
 
 from landscaper.api import names
 from landscaper.cli.printing import printable
-from landscaper.cli.session import annotate, connected, named_installations
+from landscaper.cli.session import annotate, connected, named_runners
 from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client
 
@@ -12,8 +12,8 @@ from landscaper.kube.client import Client
 @click.option("--id", "expected", metavar="ID", help="Approve only if this is still what is asked.")
 @connected
 async def command(client: Client, name: str, expected: str | None) -> None:
-    """Approves the one step that an Installation's status shows as waiting."""
-    (installation,) = await named_installations(client, [name])
+    """Approves the one step that the status of an Installation or Fleet shows as waiting."""
+    (installation,) = await named_runners(client, [name])
     approval = installation.status.pending_approval
     if installation.spec.suspend and not installation.deleting:
         raise BadInput(f"{installation.path} is suspended; resume it first")

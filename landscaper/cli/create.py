@@ -1,5 +1,4 @@
 import re
-from pathlib import Path
 from textwrap import indent
 
 import click
@@ -12,7 +11,7 @@ from landscaper.api.source import Source
 from landscaper.cli import options
 from landscaper.cli.mirror import mirrored
 from landscaper.cli.offline import limited_calls
-from landscaper.cli.packing import BLUEPRINT_FILE, packed_folder
+from landscaper.cli.packing import BLUEPRINT_FILE, folder_at, packed_folder
 from landscaper.cli.session import connected
 from landscaper.cli.values import given_values, value_options
 from landscaper.controllers.outside import OutsideWorld
@@ -51,7 +50,7 @@ def command(
 ) -> None:
     """Prints an Installation for a blueprint, with its imports stubbed from their schemas.
 
-    BLUEPRINT is a folder. Save the output in the current one, fill in the stubs, and apply it.
+    BLUEPRINT is a folder, or builtin:NAME. Save the output here, fill in the stubs, and apply it.
     """
     if source and component:
         raise click.UsageError("--source and --component do not go together")
@@ -60,8 +59,8 @@ def command(
         reach = Reach(local_paths=allow_local_sources)
         folder, spec = _fetched(path=path, source=source, component=component, reach=reach, **cluster)
     else:
-        folder, spec = packed_folder(Path(path)), {"blueprint": {"path": path}}
-    name = name or _name_for((component or "").partition(":")[0] or str(Path(path).resolve()))
+        folder, spec = packed_folder(folder_at(path)), {"blueprint": {"path": path}}
+    name = name or _name_for((component or "").partition(":")[0] or str(folder_at(path).resolve()))
     if not names.is_short_name(name):
         raise BadInput(f'"{name}" is no valid name: use up to 63 of a-z, 0-9 and "-"')
     with limited_calls() as call:

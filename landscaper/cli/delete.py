@@ -5,6 +5,7 @@ import click
 from landscaper.api import names
 from landscaper.api.base import Key
 from landscaper.api.data import DataObject, Target
+from landscaper.api.fleet import Fleet
 from landscaper.api.installation import Installation
 from landscaper.api.module import Module
 from landscaper.cli import options
@@ -37,7 +38,7 @@ async def command(
     cascade: bool,
     timeout: float,
 ) -> None:
-    """Deletes Installations and Modules, by name or those in files, and with them all that they deployed.
+    """Deletes Installations, Fleets and Modules, by name or in files, with all that they deployed.
 
     Other objects in the files stay, because an uninstall needs its Targets and their credentials.
     """
@@ -87,6 +88,7 @@ async def _with_importers(client: Client, named: Sequence[Top], cascade: bool) -
     for top in frontier:
         # What Modules share stays by itself, and what imports from one names it in its status.
         own = [top] if isinstance(top, Installation) else []
+        own += view.find(Installation, names.FLEET, *top.key) if isinstance(top, Fleet) else []
         roots = (controls_of(view, each).lineage[-1] for first in own for each in successors(view, first))
         holders = {
             (type(each), each.key): each
@@ -109,6 +111,11 @@ async def _with_importers(client: Client, named: Sequence[Top], cascade: bool) -
 def _makers_of(view: View, installation: Installation) -> list[Top]:
     if installation.parent:
         return [controls_of(view, installation).lineage[-1]]
+    if member := installation.metadata.annotations.get(names.FLEET_MEMBER):
+        fleet = view.get(
+            Fleet, Key(installation.key.namespace, installation.metadata.labels.get(names.FLEET, ""))
+        )
+        return [fleet] if fleet and member not in fleet.status.left else []
     part, namespace = installation.metadata.annotations.get(names.MODULE_PART), installation.key.namespace
     return [
         module

@@ -10,7 +10,7 @@ from landscaper.api import crds, names
 from landscaper.api.base import Json
 from landscaper.api.builtin import content_of
 from landscaper.api.parsing import Locate, dotted, parse
-from landscaper.cli.packing import BLUEPRINT_FILE, packed_folder
+from landscaper.cli.packing import BLUEPRINT_FILE, folder_at, packed_folder
 from landscaper.formats import yaml
 from landscaper.formats.errors import BadInput, located, suggestion
 from landscaper.formats.folders import decoded
@@ -127,11 +127,9 @@ def _check_identity(obj: Any) -> None:
     if group == names.GROUP or (group.startswith("landscaper.") and obj["kind"] in _MODELS):
         if obj["apiVersion"] != names.API_VERSION:
             raise BadInput(f"the apiVersion must be {names.API_VERSION}")
-        if obj["kind"] == "TargetSync":
-            raise BadInput("the kind TargetSync is not supported; create the Targets yourself")
         if obj["kind"] not in _MODELS:
             raise BadInput(f'there is no kind "{obj["kind"]}"{suggestion(obj["kind"], _MODELS)}')
-        longest = 63 if obj["kind"] == "Installation" else 253
+        longest = 63 if obj["kind"] in ("Installation", "Fleet", "TargetSync") else 253
         if not names.is_object_name(metadata["name"]) or len(metadata["name"]) > longest:
             raise BadInput(
                 f'"{metadata["name"]}" is no valid name: use up to {longest} of a-z, 0-9, "-" and "."'
@@ -167,21 +165,22 @@ def _checked(obj: Json, locate: Locate) -> Json:
 
 
 def _pack_blueprint(obj: Json, base: Path, locate: Locate) -> None:
-    if obj["kind"] != "Installation":
+    if obj["kind"] not in ("Installation", "Fleet"):
         return
-    blueprint = obj["spec"]["blueprint"]
-    if len(blueprint) != 1:
-        raise BadInput(f"{locate(['spec', 'blueprint'])} needs exactly one of source, inline, ref and path")
-    for index, wanted in enumerate(obj["spec"].get("imports", {}).get("data", [])):
+    place = ["spec", "template"] if obj["kind"] == "Fleet" else ["spec"]
+    spec = obj["spec"].get("template", obj["spec"])
+    if obj["kind"] == "Fleet" and ("targets" in obj["spec"]) == ("members" in obj["spec"]):
+        raise BadInput(f"{locate(['spec'])} needs exactly one of targets and members")
+    if len(spec["blueprint"]) != 1:
+        raise BadInput(f"{locate([*place, 'blueprint'])} needs exactly one of source, inline, ref and path")
+    for index, wanted in enumerate(spec.get("imports", {}).get("data", [])):
         if sum(bool(wanted.get(field)) for field in ("dataRef", "secretRef", "configMapRef")) != 1:
             raise BadInput(
-                f"{locate(['spec', 'imports', 'data', index])} needs exactly one of "
+                f"{locate([*place, 'imports', 'data', index])} needs exactly one of "
                 "dataRef, secretRef and configMapRef"
             )
-    if "path" in blueprint:
+    if (path := spec["blueprint"].get("path")) is not None:
         try:
-            obj["spec"]["blueprint"] = {
-                "inline": {"filesystem": packed_folder(base / blueprint["path"]).to_inline()}
-            }
+            spec["blueprint"] = {"inline": {"filesystem": packed_folder(folder_at(path, base)).to_inline()}}
         except BadInput as error:
-            raise BadInput(f"{locate(['spec', 'blueprint', 'path'])}: {error}") from None
+            raise BadInput(f"{locate([*place, 'blueprint', 'path'])}: {error}") from None

@@ -23,6 +23,7 @@ SECTIONS = {
         "plan": "Show what applying files would change",
         "apply": "Create or update the objects in files",
         "push": "Publish component versions from an OCM constructor file",
+        "import": "Convert a Flux stack or a Cluster Stack release",
         "delete": "Delete Installations, which uninstalls them",
     },
     "Runs": {
@@ -61,7 +62,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
         if name not in _COMMANDS:
             ctx.fail(f'there is no command "{name}"{suggestion(name, _COMMANDS)}')
-        command: click.Command = importlib.import_module(f"landscaper.cli.{name}").command
+        module = "importing" if name == "import" else name
+        command: click.Command = importlib.import_module(f"landscaper.cli.{module}").command
         command.name = name
         return command
 

@@ -14,10 +14,12 @@ from landscaper.api.base import Json, Key, Resource, utc_now
 from landscaper.api.builtin import ConfigMap, Secret
 from landscaper.api.data import Target
 from landscaper.api.deployitem import DeployItem
+from landscaper.api.fleet import Fleet
 from landscaper.api.installation import Installation
 from landscaper.api.module import Module
 from landscaper.api.source import Source
 from landscaper.api.status import Phase, Standing
+from landscaper.api.targetsync import TargetSync
 from landscaper.cli.session import NOT_INSTALLED, TOPS, Top
 from landscaper.controllers.answering import Answers
 from landscaper.engine.landscape import OBSERVED, Landscape, Subject, View
@@ -86,7 +88,11 @@ class Mirror:
             except Need as need:
                 if not self._has_been_tried(subject, need.request):
                     return False
-        if any(not is_observed(source) for source in self.landscape.stores[Source].objects.values()):
+        stores = self.landscape.stores
+        syncs, fleets = stores[TargetSync].objects.values(), stores[Fleet].objects.values()
+        if not all(map(is_observed, (*stores[Source].objects.values(), *syncs))):
+            return False
+        if any(each.status.reason in ("Soaking", "Scheduled") for each in fleets):
             return False
         return all(
             each.status.observed_generation == each.metadata.generation
@@ -139,7 +145,12 @@ def _stepped_as(top: Top) -> Subject:
 def _has_work(subject: Subject, view: View, only_for: Top | None = None) -> bool:
     def gist(status: Standing) -> object:
         """Only the wording differs if the controller is of another version."""
-        return status.phase, status.reason, status.observed_generation, getattr(status, "resolved_from", "")
+        return (
+            status.phase,
+            status.reason,
+            status.observed_generation,
+            [getattr(status, name, "") for name in ("resolved_from", "inputs", "snapshot")],
+        )
 
     own = view.get(subject[0], subject[1])
     if isinstance(own, TOPS) and own.status.reason == "Refused":

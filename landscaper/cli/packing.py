@@ -8,9 +8,20 @@ from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder
 
 BLUEPRINT_FILE = "blueprint.yaml"
+BUILTIN = "builtin:"
 PACKED_LIMIT = 2**20
 _READ_BY_TOOLS = (".helmignore", ".terraform.lock.hcl")
 _SOURCE_CODE = (".yaml", ".yml", ".json", ".j2", ".tpl", ".tf")
+
+
+def folder_at(path: str, base: Path = Path()) -> Path:
+    """`builtin:NAME` is a blueprint that comes with Landscaper."""
+    if not path.startswith(BUILTIN):
+        return base / path
+    name, known = path.removeprefix(BUILTIN), ("item", "cluster-api/class", "cluster-api/cluster")
+    if name not in known:
+        raise BadInput(f'there is no built-in blueprint "{name}"; there are: {", ".join(known)}')
+    return Path(__file__).parent.parent / "blueprints" / name
 
 
 def packed_folder(root: Path) -> Folder:

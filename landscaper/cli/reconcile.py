@@ -5,7 +5,7 @@ from landscaper.api.base import Key
 from landscaper.api.source import Source
 from landscaper.cli import options
 from landscaper.cli.following import follow
-from landscaper.cli.session import annotate, connected, named_installations, subjects_of
+from landscaper.cli.session import annotate, connected, named_runners, subjects_of
 from landscaper.kube.client import Client
 
 
@@ -21,14 +21,12 @@ async def command(
 ) -> None:
     """Forces a run although no input has changed. A NAME can be a path like shop/database.
 
-    With source/NAME, that Source is polled at once.
+    With source/NAME, that Source is polled at once. A Fleet tries its failed members again.
     """
     if only and downstream:
         raise click.UsageError("--only and --downstream do not go together")
     operation = "reconcile-only" if only else "reconcile-downstream" if downstream else "reconcile"
-    installations = await named_installations(
-        client, [name for name in named if not await _polled(client, name)]
-    )
+    installations = await named_runners(client, [name for name in named if not await _polled(client, name)])
     for installation in installations:
         await annotate(client, installation, names.OPERATION, operation)
         click.echo(f"{installation.path} will run" + " once it is resumed" * installation.spec.suspend)

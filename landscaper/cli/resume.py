@@ -1,6 +1,7 @@
 import click
 
-from landscaper.cli.session import connected, named_installations
+from landscaper.api.installation import Installation
+from landscaper.cli.session import connected, named_runners
 from landscaper.engine.revisions import pinned
 from landscaper.kube.client import Client
 
@@ -9,9 +10,9 @@ from landscaper.kube.client import Client
 @click.argument("named", metavar="NAME...", nargs=-1, required=True)
 @connected
 async def command(client: Client, named: tuple[str, ...]) -> None:
-    """Lets suspended Installations run again, on whatever has changed meanwhile."""
-    for installation in await named_installations(client, named):
+    """Lets suspended Installations and Fleets run again, on whatever has changed meanwhile."""
+    for installation in await named_runners(client, named):
         await client.patch(installation.kind, installation.key, {"spec": {"suspend": None}})
         click.echo(f"{installation.path} is resumed")
-        if installation.spec.revision:
+        if isinstance(installation, Installation) and installation.spec.revision:
             click.echo(f"note: {pinned(installation).message}", err=True)

@@ -1,5 +1,6 @@
 import click
 
+from landscaper.api import names
 from landscaper.api.installation import Installation
 from landscaper.api.status import Phase
 from landscaper.cli import options
@@ -29,6 +30,8 @@ async def command(
         raise click.UsageError("--to and --unpin do not go together")
     root = await named_root(client, name)
     with located(root.path):
+        if fleet := root.metadata.labels.get(names.FLEET):
+            raise BadInput(f"it follows the Fleet {fleet}; undo the change there, or set rollout.onFailure")
         if root.deleting:
             raise BadInput("it is being deleted")
         number = None if unpin else revision_of(root, wanted or _way_back(root)).number

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from landscaper.api import names
 from landscaper.api.base import Key, Resource
+from landscaper.api.fleet import Fleet
 from landscaper.api.installation import Installation
 from landscaper.api.module import Module
 from landscaper.cli import options
@@ -20,8 +21,8 @@ from landscaper.kube.errors import NotFound
 R = TypeVar("R", bound=Resource)
 
 # What people name, wait for and see at the top of a tree.
-Top = Installation | Module
-TOPS: tuple[type[Installation], type[Module]] = (Installation, Module)
+Top = Installation | Fleet | Module
+TOPS: tuple[type[Installation], type[Fleet], type[Module]] = (Installation, Fleet, Module)
 
 NOT_INSTALLED = "this cluster has no Landscaper; run `landscaper init --crds-only`"
 
@@ -73,6 +74,15 @@ async def named_tops(client: Client, paths: Iterable[str]) -> list[Top]:
         else:
             await named_installations(client, [path])
     return found
+
+
+async def named_runners(client: Client, paths: Iterable[str]) -> list[Installation | Fleet]:
+    found = await named_tops(client, paths)
+    for module in (each for each in found if isinstance(each, Module)):
+        raise BadInput(
+            f"{module.name} is a Module; name its Installation {module.status.installation}".strip()
+        )
+    return [each for each in found if not isinstance(each, Module)]
 
 
 def subjects_of(tops: Iterable[Resource]) -> list[Subject]:

@@ -1,6 +1,6 @@
 import click
 
-from landscaper.cli.session import connected, named_installations
+from landscaper.cli.session import connected, named_runners
 from landscaper.kube.client import Client
 
 
@@ -9,6 +9,6 @@ from landscaper.kube.client import Client
 @connected
 async def command(client: Client, named: tuple[str, ...]) -> None:
     """Starts no more runs, jobs or repairs in these trees. Running jobs end, and deletion still works."""
-    for installation in await named_installations(client, named):
+    for installation in await named_runners(client, named):
         await client.patch(installation.kind, installation.key, {"spec": {"suspend": True}})
         click.echo(f"{installation.path} is suspended")

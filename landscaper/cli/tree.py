@@ -1,6 +1,6 @@
 """Shows Installations and their items: a tree on a terminal, and plain lines in a pipe."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Self
@@ -14,15 +14,21 @@ from rich.tree import Tree
 from landscaper.api import names
 from landscaper.api.base import Json, Key
 from landscaper.api.deployitem import DeployItem
+from landscaper.api.fleet import Fleet
 from landscaper.api.installation import Installation
 from landscaper.api.module import Module
 from landscaper.api.status import Phase
 from landscaper.cli.printing import printable
-from landscaper.engine.landscape import Landscape, Subject
+from landscaper.cli.session import TOPS
+from landscaper.engine.fleets.members import members_of
+from landscaper.engine.landscape import Landscape, Subject, View
 from landscaper.engine.modules.parts import parts_of
 
 _PENDING = "Pending"
+_WAVE = "Wave"
 _LOOKS = {
+    "Done": ("✓", "green"),
+    "Waiting": ("○", "dim"),
     Phase.SUCCEEDED: ("✓", "green"),
     Phase.FAILED: ("✗", "red"),
     Phase.DELETE_FAILED: ("✗", "red"),
@@ -75,22 +81,18 @@ def tops_of(landscape: Landscape) -> list[Subject]:
         each for each in landscape.stores[Module].objects.values() if not each.spec.dry_run
     ]
     taken = {each.key for module in modules for each in installations_of(landscape, module).values()}
-    installations = landscape.stores[Installation].objects
-    roots = sorted(key for key, each in installations.items() if not each.parent and key not in taken)
-    return [
-        *((Installation, key) for key in roots),
-        *((Module, key) for key in sorted(each.key for each in modules)),
-    ]
+    fleets, installations = landscape.stores[Fleet].objects, landscape.stores[Installation]
+    taken |= {each.key for key in fleets for each in installations.lookup((names.FLEET, *key))}
+    roots = [key for key, each in installations.objects.items() if not each.parent and key not in taken]
+    found = {Installation: roots, Fleet: list(fleets), Module: [each.key for each in modules]}
+    return [(model, key) for model in TOPS for key in sorted(found[model])]
 
 
 def forest(landscape: Landscape, subjects: Iterable[Subject]) -> list[Node]:
     """Of these, or of everything if there are none."""
     found = (landscape.stores[model].objects.get(key) for model, key in list(subjects) or tops_of(landscape))
-    return [
-        _module(landscape, each) if isinstance(each, Module) else _installation(landscape, each)
-        for each in found
-        if each
-    ]
+    drawers: dict[type, Callable[..., Node]] = {Installation: _installation, Fleet: _fleet, Module: _module}
+    return [drawers[type(each)](landscape, each) for each in found if each]
 
 
 def installations_of(landscape: Landscape, module: Module) -> dict[str, Installation]:
@@ -102,6 +104,41 @@ def installations_of(landscape: Landscape, module: Module) -> dict[str, Installa
     }
     parts = [*(part.id for part in parts_of(module.status.modules)), *module.status.dropped]
     return {part: by_part[part] for part in parts if part in by_part}
+
+
+def _fleet(landscape: Landscape, fleet: Fleet) -> Node:
+    status, members = fleet.status, members_of(View(landscape, {}), fleet)
+
+    def group(name: str, phase: str, message: str, member_names: Iterable[str]) -> Node:
+        parts = [_installation(landscape, members[each]) for each in member_names if each in members]
+        path = f"{fleet.name}/{name}"
+        return Node(
+            _WAVE, Key(fleet.key.namespace, path), path, phase, "", f"{path}: {message}", (), None, parts
+        )
+
+    waves = [
+        group(
+            wave.name,
+            wave.state,
+            f"{wave.done} of {len(wave.members)} done"
+            + (f", until {wave.until:%Y-%m-%dT%H:%M:%S%z}" if wave.until else ""),
+            wave.members,
+        )
+        for wave in status.waves
+    ]
+    return Node(
+        *(
+            fleet.kind.name,
+            fleet.key,
+            fleet.name,
+            status.phase or _PENDING,
+            status.reason,
+            status.message,
+            (),
+        ),
+        status.pending_approval.id if status.pending_approval else None,
+        waves + [group("(left)", "Retained", "no longer members", status.left)] * bool(status.left),
+    )
 
 
 def _module(landscape: Landscape, module: Module) -> Node:
@@ -181,8 +218,10 @@ class Display:
         for warning in node.warnings:
             label.append(f"\n  warning: {printable(warning)}", "yellow")
         tree = Tree(label, guide_style="dim")
+        # A wave counts those that have succeeded, so that a hundred clusters fit on a screen.
+        shown = (part for part in node.parts if node.kind != _WAVE or part.phase != Phase.SUCCEEDED)
         tree.children = [
-            self._tree(part, printable(part.path.removeprefix(f"{node.path}/"))) for part in node.parts
+            self._tree(part, printable(part.path.removeprefix(f"{node.path}/"))) for part in shown
         ]
         return tree
 

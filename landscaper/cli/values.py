@@ -11,6 +11,7 @@ from landscaper.cli import options
 from landscaper.cli.files import text_of
 from landscaper.formats import yaml
 from landscaper.formats.errors import BadInput
+from landscaper.formats.merging import merged
 
 value_options = options.combined(
     click.option("--values", "value_files", multiple=True, metavar="FILE", help="A YAML map of imports."),
@@ -35,7 +36,7 @@ def given_values(before: Json, files: Iterable[str], assignments: Iterable[str])
         for document in documents:
             if not isinstance(document, dict):
                 raise BadInput(f"{name} must hold a map from the names of imports to their values")
-            values = _merged(values, document)
+            values = merged(values, document)
     for assignment in assignments:
         path, equals, text = assignment.partition("=")
         if not equals or not all(steps := path.strip().split(".")):
@@ -43,7 +44,7 @@ def given_values(before: Json, files: Iterable[str], assignments: Iterable[str])
         value = _value(text)
         for step in reversed(steps):
             value = {step: value}
-        values = _merged(values, value)
+        values = merged(values, value)
     return values
 
 
@@ -61,15 +62,3 @@ def _value(text: str) -> Any:
         or text == "null"
         else text
     )
-
-
-def _merged(base: Json, changes: Json) -> Json:
-    merged = dict(base)
-    for name, value in changes.items():
-        if value is None:
-            merged.pop(name, None)
-        elif isinstance(value, dict):
-            merged[name] = _merged(old if isinstance(old := merged.get(name), dict) else {}, value)
-        else:
-            merged[name] = value
-    return merged

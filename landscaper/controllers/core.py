@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from landscaper.api.base import Json, Key, Resource, utc_now
 from landscaper.api.builtin import ConfigMap, Secret
+from landscaper.api.fleet import Fleet
 from landscaper.api.installation import Installation
 from landscaper.api.module import Module
 from landscaper.api.source import Source
@@ -21,6 +22,7 @@ from landscaper.controllers.events import announce
 from landscaper.controllers.outside import OutsideWorld
 from landscaper.controllers.previews import PreviewExpiry
 from landscaper.controllers.sources import SourceController
+from landscaper.controllers.targetsyncs import TargetSyncController
 from landscaper.controllers.writing import Writer
 from landscaper.engine.landscape import OBSERVED, Landscape, Subject, View
 from landscaper.engine.needs import Need, Request
@@ -61,6 +63,7 @@ class CoreController:
         }
         self._writer = Writer(client, self._informers, self._answers)
         self._sources = SourceController(client, fetcher, self._landscape, self._informers[Source])
+        self._syncs = TargetSyncController(client, fetcher.reach.hosts, self._landscape)
         QUEUE_DEPTH.set_function(self._queue.__len__)
 
     async def run(self) -> None:
@@ -74,7 +77,10 @@ class CoreController:
         await asyncio.gather(*(informer.synced.wait() for informer in self._informers.values()))
         log.info("ready")
         await until_first(
-            self._queue.run(_PARALLEL_STEPS), self._sources.run(), PreviewExpiry(self._client).run()
+            self._queue.run(_PARALLEL_STEPS),
+            self._sources.run(),
+            self._syncs.run(),
+            PreviewExpiry(self._client).run(),
         )
 
     def _observe(self, model: type[Resource], key: Key, obj: Json | None) -> None:
@@ -90,6 +96,7 @@ class CoreController:
         for subject in self._landscape.observe(model, key, resource):
             self._queue.add(subject)
         self._sources.notice(model, key)
+        self._syncs.notice(model, key, resource is not None)
 
     async def _reconcile(self, subject: Subject) -> float | None:
         """The one place where a step's end becomes status, Events, metrics and a requeue."""
@@ -128,7 +135,7 @@ class CoreController:
     async def _carry_out(self, decision: Decision) -> None:
         await self._writer.make(decision.writes)
         for write in decision.writes:
-            if isinstance(write, SetStatus) and isinstance(write.subject, Installation | Module):
+            if isinstance(write, SetStatus) and isinstance(write.subject, Installation | Module | Fleet):
                 await announce(self._client, write.subject, write.status)
 
     async def _report(self, subject: Subject, error: ApiError) -> None:

@@ -7,6 +7,7 @@ import structlog
 from landscaper.api import names
 from landscaper.api.base import utc_now
 from landscaper.api.builtin import EVENT
+from landscaper.api.fleet import Fleet
 from landscaper.api.installation import Installation
 from landscaper.api.module import Module
 from landscaper.api.status import DRIFTED, FAILED_PHASES, Standing
@@ -17,7 +18,7 @@ from landscaper.kube.errors import ApiError
 log = structlog.get_logger()
 
 
-async def announce(client: Client, owner: Installation | Module, status: Standing) -> None:
+async def announce(client: Client, owner: Installation | Module | Fleet, status: Standing) -> None:
     before, kind = owner.status, owner.kind
     if (before.phase, before.reason, before.message) == (status.phase, status.reason, status.message):
         return

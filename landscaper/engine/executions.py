@@ -35,6 +35,7 @@ class Executions:
         for step in self.blueprint.steps[stage]:
             slot = f"{stage}/{step.name}"
             common = self.about | {
+                "previous": self.about["previous"] | {"exportState": self._export_state()},
                 "imports": self.imports,
                 "installation": self.installation._asdict(),
                 "state": self.state.get(slot, {}),
@@ -59,6 +60,10 @@ class Executions:
             if result.get("state") is not None:
                 self.state = self.state | {slot: result["state"]}
             yield step, result
+
+    def _export_state(self) -> Json:
+        slots = (slot.partition("/") for slot in self.state)
+        return {name: self.state[f"{stage}/{name}"] for stage, _, name in slots if stage == "export"}
 
 
 def bindings_about(

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from landscaper.api import names
 from landscaper.api.base import Key
 from landscaper.api.deployitem import DeployItem
+from landscaper.api.fleet import Fleet
 from landscaper.api.installation import Installation
 from landscaper.api.module import Module
 from landscaper.api.status import FAILED_PHASES, Phase
@@ -42,6 +43,9 @@ _ADVICE = {
     "WaitingForImporters": "Delete those too: landscaper delete {root} --cascade",
     "Pinned": "To follow its spec again, run: landscaper rollback {root} --unpin",
     "RolledBack": "Mend the cause and apply again. To retry the same inputs: landscaper reconcile {root}",
+    "Soaking": _WAIT,
+    "Scheduled": _WAIT,
+    "Suspended": "landscaper resume {root}",
     "Conflict": "Change a version range, or run: landscaper upgrade",
     "UnknownModule": "To see what there is, run: landscaper search",
     "Drifted": "Undo that, or put it into the blueprint. To overwrite it: landscaper reconcile {path}",
@@ -101,7 +105,7 @@ def explain(view: View, start: Installation) -> Explanation:
     elif (
         status.phase == Phase.FAILED
         and root.status.revision
-        and not (root.status.rollback or root.spec.revision)
+        and not (root.status.rollback or root.spec.revision or root.spec.snapshot_ref)
     ):
         steps.append(
             f"Meanwhile, to go back to revision {root.status.revision}: landscaper rollback {{root}}"
@@ -110,7 +114,7 @@ def explain(view: View, start: Installation) -> Explanation:
     return Explanation(chain, reason, cause, [step.format(**words) for step in steps])
 
 
-def explain_maker(view: View, maker: Module) -> Explanation:
+def explain_maker(view: View, maker: Module | Fleet) -> Explanation:
     """Its message starts with the path of the Installation where the cause lies, if it is not its own."""
     status, namespace = maker.status, maker.key.namespace
     link = Link(maker.kind.name, maker.name, status.phase or "Pending", "")

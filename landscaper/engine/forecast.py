@@ -63,7 +63,7 @@ class Forecast:
         self.world = DryRun(self._compute)
         self.world.answer_outside = self._outside
         # A rollback would only hide the failure that a plan is there to show.
-        self.world.settings = Settings(rolls_back=False)
+        self.world.settings = Settings(rolls_back=False, holds_waves=False)
 
     def load(self, obj: Json) -> None:
         self.world.load(obj)

@@ -96,6 +96,8 @@ def gather(view: View, installation: Installation) -> Inputs:
         if not graph.sibling(view, name, installation):
             reason = WAITING_FOR_PREDECESSOR if parent else "MissingDependency"
             raise Waiting(reason, f'it depends on the Installation "{name}", which does not exist')
+    if parent and spec.snapshot_ref and spec.snapshot_ref.of_fleet:
+        return _of_member(view, installation, parent)
     scope = _Scope(view, installation, parent)
     data = {wanted.name: scope.data(wanted) for wanted in spec.imports.data}
     targets = {wanted.name: scope.targets(wanted) for wanted in spec.imports.targets}
@@ -130,6 +132,34 @@ def gather(view: View, installation: Installation) -> Inputs:
         blueprint_origin=origin + fetched.origin,
         components=fetched.components,
         definitions={name: each.to_json() for name, each in named.items() if each},
+    )
+
+
+def _of_member(view: View, member: Installation, fleet: Snapshot) -> Inputs:
+    """Only its own Target is live."""
+    scope = _Scope(view, member, None)
+    own = {
+        each.name: scope.targets(each)
+        for each in member.spec.imports.targets
+        if each.name not in fleet.targets
+    }
+    return Inputs(
+        key=member.key,
+        path=member.path,
+        folder=fleet.folder,
+        folder_name=fleet.folder_name,
+        wiring=member.spec.wiring,
+        context=member.spec.context,
+        data=fleet.data,
+        targets=fleet.targets | {name: value.content for name, value in own.items()},
+        texts=fleet.texts,
+        sensitive=tuple(
+            sorted({*fleet.sensitive, *(name for name, value in own.items() if value.sensitive)})
+        ),
+        tree_force=tree_force(member),
+        own_force=member.status.forced.own,
+        components=fleet.components,
+        definitions=fleet.definitions,
     )
 
 

@@ -1,6 +1,7 @@
 """Turns what deploy executions return into the specs of DeployItems."""
 
 from collections.abc import Mapping
+from functools import reduce
 
 import orjson
 
@@ -79,7 +80,9 @@ def _planned(
     if len(orjson.dumps(template.config)) > SECRET_SIZE_LIMIT:
         raise BadInput("its config is larger than 1 MiB; split it into several items")
     target = _chosen_target(template.target, bound) if template.target else None
-    name = target["metadata"]["name"] if target else template.target and template.target.name
+    name = (
+        target["metadata"]["name"] if target else template.target and _named_target(template.target, inputs)
+    )
     source, own_folder = _source(template.source, inputs, sources) if template.source else (None, None)
     spec = DeployItemSpec(
         type=template.type,
@@ -107,11 +110,23 @@ def _planned(
     )
 
 
+def _named_target(choice: TargetChoice, inputs: Inputs) -> str:
+    if not choice.export:
+        if not choice.name:
+            raise BadInput("its target needs `import`, `name` or `export`")
+        return choice.name
+    keys = {each.name: each.target for each in inputs.wiring.exports.targets}
+    if not keys.get(choice.export):
+        raise BadInput(f'the Installation publishes no Target for the export "{choice.export}"')
+    above = inputs.path.split("/")[:-1]
+    return names.data_object_name(
+        names.scope_of(reduce(names.part_name, above) if above else None), keys[choice.export]
+    )
+
+
 def _chosen_target(choice: TargetChoice, bound: Bound) -> Json | None:
     name = choice.import_name
     if not name:
-        if not choice.name:
-            raise BadInput("its target needs `import` or `name`")
         return None
     if name not in bound.targets:
         raise BadInput(f'"{name}" is no target import that was given{suggestion(name, bound.targets)}')

@@ -12,11 +12,13 @@ from landscaper.api.base import Key, Resource
 from landscaper.api.builtin import ConfigMap, Secret
 from landscaper.api.data import ComponentVersionOverwrites, Context, DataObject, Target
 from landscaper.api.deployitem import DeployItem
+from landscaper.api.fleet import Fleet
 from landscaper.api.installation import Installation
 from landscaper.api.module import Module
 from landscaper.api.source import Source
 from landscaper.api.status import DELETE_HOOK_FAILED, Phase
 from landscaper.api.store import Store
+from landscaper.api.targetsync import TargetSync
 from landscaper.engine.needs import Content, Need, Outside, ReadContent, Request
 from landscaper.engine.slots import exported_slots, imported_slots
 from landscaper.formats.errors import BadInput
@@ -33,10 +35,21 @@ OBSERVED: tuple[type[Resource], ...] = (
     Target,
     Source,
     Module,
+    Fleet,
+    TargetSync,
     Context,
     ComponentVersionOverwrites,
     Secret,
     ConfigMap,
+)
+
+_OWNER_LABELS = (
+    names.INSTALLATION,
+    names.PARENT,
+    names.ITEM,
+    names.MODULE_TARGET,
+    names.FLEET,
+    names.TARGET_SYNC,
 )
 
 
@@ -70,7 +83,7 @@ def may_run_hooks(installation: Installation) -> bool:
 
 def _index(resource: Resource) -> Iterator[Hashable]:
     namespace, labels = resource.metadata.namespace, resource.metadata.labels
-    for label in (names.INSTALLATION, names.PARENT, names.ITEM, names.MODULE_TARGET):
+    for label in _OWNER_LABELS:
         if label in labels:
             yield label, namespace, labels[label]
     if isinstance(resource, Installation):
@@ -79,7 +92,7 @@ def _index(resource: Resource) -> Iterator[Hashable]:
         yield from (("after", namespace, resource.parent, name) for name in resource.spec.depends_on)
         yield from (("imports", slot) for slot in imported_slots(resource))
         yield from (("exports", slot) for slot in exported_slots(resource))
-    elif isinstance(resource, Source):
+    elif isinstance(resource, Source | Target | TargetSync):
         yield "in", namespace
     elif isinstance(resource, Module):
         yield "in", namespace
@@ -108,7 +121,7 @@ class Landscape:
             for facet in (wiring_facet, controls_facet):
                 if (before and facet(before)) != (after and facet(after)):
                     fired.append((facet, key))
-        woken: set[Subject] = {(model, key)} if model in (Installation, DeployItem) else set()
+        woken: set[Subject] = {(model, key)} if model in (Installation, DeployItem, Fleet) else set()
         if model is Context or (model is Installation and not old):
             woken.add((Context, Key(key.namespace, "default")))
         if isinstance(new, Module):

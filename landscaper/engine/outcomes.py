@@ -61,7 +61,7 @@ def summary(installation: Installation, unfinished: list[Outcome]) -> Outcome:
     return most_pressing(in_progress(installation), unfinished)
 
 
-def most_pressing(general: Outcome, unfinished: list[Outcome]) -> Outcome:
+def most_pressing(general: Outcome, unfinished: list[Outcome], all_may_wait: bool = True) -> Outcome:
     """Passes up the cause that most needs a person. Plain progress is not passed up: that saves writes."""
     approval = next((part.approval for part in unfinished if part.approval), None)
     if failure := next((part for part in unfinished if part.failed), None):
@@ -70,6 +70,8 @@ def most_pressing(general: Outcome, unfinished: list[Outcome]) -> Outcome:
         reason = HOOK_FAILED if failure.reason == DELETE_HOOK_FAILED else failure.reason
         return Outcome(phase, reason, failure.message, approval)
     remarkable = [part for part in unfinished if part.reason not in _UNREMARKABLE]
+    if not all_may_wait and all(part.reason == "WaitingForImporters" for part in unfinished):
+        remarkable = unfinished  # So what they wait for is outside.
     cause = next((part for part in unfinished if part.approval), remarkable[0] if remarkable else general)
     return Outcome(general.phase, cause.reason, cause.message, approval)
 

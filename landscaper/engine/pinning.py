@@ -7,6 +7,7 @@ from landscaper.api.base import Key
 from landscaper.api.installation import Installation
 from landscaper.api.source import Pin, Source, SourceFolder
 from landscaper.api.status import Phase
+from landscaper.api.targetsync import TargetSync
 from landscaper.engine.landscape import View
 from landscaper.engine.needs import ReadSource
 from landscaper.engine.outcomes import Waiting
@@ -18,7 +19,7 @@ from landscaper.formats.folders import Folder
 MISSING_SOURCE = "WaitingForSource"
 
 
-def is_observed(source: Source) -> bool:
+def is_observed(source: Source | TargetSync) -> bool:
     """False while its status is older than its spec, or than a request to look again."""
     asked = names.OPERATION in source.metadata.annotations
     return source.status.observed_generation == source.metadata.generation and not asked

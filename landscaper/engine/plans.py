@@ -9,7 +9,9 @@ from landscaper.api import names
 from landscaper.api.base import Key, Model
 from landscaper.api.data import DataObject, Target
 from landscaper.api.deployitem import DeployItem
+from landscaper.api.fleet import Fleet
 from landscaper.api.installation import Installation
+from landscaper.api.module import Module
 from landscaper.api.preview import ObjectChange
 from landscaper.api.status import FAILED_PHASES, Phase
 from landscaper.engine.differences import changed_imports, import_changed, other_changes
@@ -100,6 +102,7 @@ def plan_of(forecast: Forecast) -> Plan:
             _judge(plan, old, new, key in doubt or key in forecast.guessing)
         if entry.action != "continue" or own_items or exports:
             plan.installations.append(entry)
+    _judge_makers(plan, forecast)
     plan.warnings.extend(_contested(forecast))
     return plan
 
@@ -149,6 +152,16 @@ def _judge(plan: Plan, old: Installation | None, new: Installation, guessed: boo
         plan.warnings.append(f"{new.path}: it cannot be planned until its inputs are known")
     elif status.message and news:
         (plan.errors if status.phase in FAILED_PHASES else plan.warnings).append(status.message)
+
+
+def _judge_makers(plan: Plan, forecast: Forecast) -> None:
+    """Their own causes. Those of their Installations are in the plan already."""
+    for model in (Module, Fleet):
+        for key, maker in forecast.world.landscape.stores[model].objects.items():
+            old, status = forecast.before.stores[model].objects.get(key), maker.status
+            is_news = not old or old.status.message != status.message
+            if is_news and status.message.startswith(f"{maker.name}: ") and status.reason != "Progressing":
+                (plan.errors if status.phase in FAILED_PHASES else plan.warnings).append(status.message)
 
 
 def _items_by_owner(forecast: Forecast) -> dict[Key, list[tuple[Question, Answer]]]:

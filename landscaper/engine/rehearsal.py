@@ -12,14 +12,17 @@ from landscaper.api.base import Json, Key, KeyReference, Resource
 from landscaper.api.builtin import ConfigMap, Secret
 from landscaper.api.data import DataObject, Target
 from landscaper.api.deployitem import DeployItem
+from landscaper.api.fleet import Fleet
 from landscaper.api.installation import Installation
 from landscaper.api.status import Phase
 from landscaper.engine.dry_run import MODELS, OFFLINE, DryRun
 from landscaper.engine.exporting import render_exports
+from landscaper.engine.fleets.sharing import as_installation
 from landscaper.engine.inputs import NO_VERIFICATION
 from landscaper.engine.item_plans import MissingSource
 from landscaper.engine.landscape import Landscape
 from landscaper.engine.mappings import check_mappings
+from landscaper.engine.modules.catalog import CLUSTER
 from landscaper.engine.needs import Compute
 from landscaper.engine.pinning import MISSING_SOURCE
 from landscaper.engine.rendering import Rendered, RenderOrder
@@ -27,6 +30,7 @@ from landscaper.engine.slots import exported_slots, slot_for
 from landscaper.engine.snapshots import Snapshot
 from landscaper.engine.stand_ins import STAND_IN_FUNCTIONS, stand_in_answer, stand_in_exports, stand_in_pin
 from landscaper.engine.static_checks import Call, Findings, check_call
+from landscaper.engine.steps import Settings
 from landscaper.engine.writes import SetStatus
 from landscaper.formats.compression import unpacked
 from landscaper.formats.errors import BadInput
@@ -56,6 +60,7 @@ class _Stage:
         self._call = call
         self._world = DryRun(self._compute)
         self._world.answer_outside = stand_in_answer
+        self._world.settings = Settings(holds_waves=False)
         self._result = Rehearsal(landscape=self._world.landscape)
         self._guessed: set[str] = set()
         """The paths of Installations that import a stand-in."""
@@ -72,7 +77,7 @@ class _Stage:
                     obj
                     | (
                         {"spec": obj["spec"] | {"suspend": False, "revision": None}}
-                        if obj["kind"] == "Installation"
+                        if obj["kind"] in ("Installation", "Fleet")
                         else {}
                     )
                 )
@@ -82,19 +87,51 @@ class _Stage:
             if (obj["apiVersion"], obj["kind"]) == (names.API_VERSION, "Module")
         ]
         exported = {slot for each in world.all(Installation) for slot in exported_slots(each)}
-        for installation in world.all(Installation):
+        for installation in [*world.all(Installation), *map(self._as_member, world.all(Fleet))]:
             self._prepare(installation, exported)
         while world.woken:
             self._step()
         installations = sorted(world.all(Installation), key=lambda each: each.path)
         for installation in installations:
             self._judge(installation)
+        for fleet in world.all(Fleet):
+            if fleet.status.message.startswith(f"{fleet.name}: ") and fleet.status.phase != Phase.SUCCEEDED:
+                failed = fleet.status.phase == Phase.FAILED and not fleet.status.message.endswith(OFFLINE)
+                (result.errors if failed else result.notes).append(fleet.status.message)
         result.installations = len(installations)
         result.errors, result.warnings = (
             list(dict.fromkeys(result.errors)),
             list(dict.fromkeys(result.warnings)),
         )
         return result
+
+    def _as_member(self, fleet: Fleet) -> Installation:
+        """For the checks that need no rendering. A Fleet that finds no Target is given one."""
+        spec, world, template = fleet.spec, self._world, fleet.spec.template
+        if spec.targets and not any(spec.targets.matches(each.metadata.labels) for each in world.all(Target)):
+            wanted = (each for each in spec.targets.match_expressions if each.operator in ("In", "Exists"))
+            labels = {each.key: "".join(each.values[:1]) for each in wanted} | spec.targets.match_labels
+            metadata = {
+                "name": "stand-in",
+                "namespace": fleet.key.namespace,
+                "labels": labels,
+            }
+            stand_in = {
+                "kind": Target.kind.name,
+                "metadata": metadata,
+                "spec": {"type": names.KUBERNETES_CLUSTER},
+            }
+            world.put({"apiVersion": names.API_VERSION} | stand_in)
+            self._result.notes.append(
+                f"no Target in these files matches the Fleet {fleet.name}; a stand-in is used"
+            )
+        given = [each.values for each in spec.overrides] + [each.values for each in spec.members or ()]
+        values: Json = {name: None for each in given for name in each}
+        values |= {CLUSTER: None} if spec.targets else {}
+        shared = as_installation(fleet).spec.imports
+        return Installation(
+            metadata=fleet.metadata, spec=template.but(values=values | template.values, imports=shared)
+        )
 
     def _step(self) -> None:
         world = self._world

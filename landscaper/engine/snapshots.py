@@ -70,6 +70,8 @@ class Snapshot(Model):
     definitions: Json = Field(default_factory=dict)
     data: Json = Field(default_factory=dict)
     targets: Json = Field(default_factory=dict)
+    texts: dict[str, str] = Field(default_factory=dict)
+    """Of a Fleet only, whose members have yet to bind their imports."""
     sensitive: tuple[str, ...] = ()
     """The imports that are sensitive."""
     mask: tuple[str, ...] = ()

@@ -41,6 +41,8 @@ class Settings:
     sealed_types: tuple[str, ...] = names.BUILT_IN_TYPES
     pickup_timeout: timedelta = timedelta(minutes=5)
     rolls_back: bool = True
+    holds_waves: bool = True
+    """Whether soak, notBefore and approval count."""
 
 
 def next_step(view: View, key: Key, settings: Settings, now: datetime) -> Decision:

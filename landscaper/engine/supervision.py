@@ -6,10 +6,12 @@ from landscaper.api import names
 from landscaper.api.base import Key
 from landscaper.api.data import Context, Target
 from landscaper.api.deployitem import DeployItem
+from landscaper.api.fleet import Fleet
 from landscaper.api.installation import Installation
 from landscaper.api.module import Module
 from landscaper.api.status import Phase
 from landscaper.engine import jobs
+from landscaper.engine.fleets.steps import step_fleet
 from landscaper.engine.landscape import Landscape, Subject, View, wiring_facet
 from landscaper.engine.modules.steps import step_modules
 from landscaper.engine.outcomes import Outcome, outcome_of, report, show
@@ -27,6 +29,8 @@ def step_for(view: View, subject: Subject, settings: Settings, now: datetime) ->
         decision = _provide_default_context(view, key)
     elif model is Target:
         decision = step_modules(view, key, now)
+    elif model is Fleet:
+        decision = step_fleet(view, key, settings.holds_waves, now)
     else:
         decision = (next_step if model is Installation else _supervise)(view, key, settings, now)
     if view.refused_outside:
@@ -53,7 +57,7 @@ def after_failed_write(
         elif isinstance(each, Installation):
             phase = each.status.phase if each.deleting else Phase.PROGRESSING
             decision.writes += report(each, outcome_of(each, phase, reason, problem), now)
-        elif isinstance(each, Module) and each.status.phase != Phase.SUCCEEDED:
+        elif isinstance(each, Module | Fleet) and each.status.phase != Phase.SUCCEEDED:
             outcome = Outcome(Phase.FAILED if final else Phase.PROGRESSING, reason, f"{each.name}: {problem}")
             decision.writes += show(each, each.status, outcome, now)
     return decision

@@ -34,7 +34,7 @@ class Claims:
             await self._management.get(DeployItem.kind, key) if all(map(names.is_object_name, key)) else None
         )
         item = DeployItem.model_validate(raw) if raw else None
-        if not item or item.deleting or await self._is_outdated(item):
+        if not item or item.deleting or _is_finished_hook(item) or await self._is_outdated(item):
             return set()
         inventory = Inventory.from_stored(await State(self._management, key).load())
         return {entry.identity for entry in inventory.entries if not entry.dropped}
@@ -53,3 +53,8 @@ class Claims:
         awaits_run = any(each.parent and each.status.phase == Phase.INIT for each in lineage)
         replaced = run.items.get(item.name) != item.status.job_id.partition("-")[0]
         return replaced or awaits_run or not Controls(tuple(lineage)).current
+
+
+def _is_finished_hook(item: DeployItem) -> bool:
+    """What it has applied ahead of an upgrade goes on to the item that keeps it."""
+    return names.HOOK in item.metadata.annotations and not item.status.job_open

@@ -15,6 +15,7 @@ from landscaper.apply.shared_watches import SharedWatches
 from landscaper.formats.errors import BadInput, located
 from landscaper.formats.masking import secret_strings
 from landscaper.kube.client import Client
+from landscaper.runtime.workers import Workers
 from landscaper.sdk.briefing import Briefing
 from landscaper.sdk.checkouts import Checkout, checked_out, source_files
 from landscaper.sdk.management import Management
@@ -35,6 +36,7 @@ class Services:
     clusters: Clusters
     fetcher: Fetcher
     watches: SharedWatches = field(default_factory=SharedWatches)
+    workers: Workers = field(default_factory=Workers)
     sweeping: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_SWEEPS_AT_ONCE))
 
 

@@ -8,6 +8,7 @@ from typing import Any, Self
 from landscaper.api.base import Json, Key
 from landscaper.apply import outsiders
 from landscaper.apply.applying import Applier
+from landscaper.apply.cel_checks import subjects_of, wait_for_cel
 from landscaper.apply.context import Context
 from landscaper.apply.desired import Owner, desired_objects, members_of
 from landscaper.apply.drift import DriftGuard, Seen
@@ -102,8 +103,16 @@ class Cluster:
         self._inventory = self._inventory.but(entries=(*entries, *self._inventory.dropped))
         await self.save()
 
+        checks = [
+            (each, await subjects_of(context.client, each, applied, namespace))
+            for each in options.readiness_checks.cel
+        ]
         if not options.readiness_checks.disable_default:
-            await wait_until_ready(context.client, applied, job.progress)
+            judged = {place for _, subjects in checks for _, place in subjects}
+            others = {place: live for place, live in applied.items() if place not in judged}
+            await wait_until_ready(context.client, others, job.progress)
+        for expressions, subjects in checks:
+            await wait_for_cel(context.client, job._services.workers, expressions, subjects, job.progress)
         if once_ready:
             await once_ready()
         for check in options.readiness_checks.custom:

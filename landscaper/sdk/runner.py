@@ -62,6 +62,7 @@ class Runner:
             await stop(task for _, task in self._running.values())
             await self._monitors.close()
             await self._services.clusters.close()
+            await self._services.workers.close()
 
     def _wrote(self, item: Json) -> None:
         (self._items.get(item["metadata"]["namespace"]) or self._items[""]).wrote(item)

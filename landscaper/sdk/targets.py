@@ -39,8 +39,11 @@ class Target:
 async def read_target(client: Client, key: Key) -> Target:
     if not (raw := await client.get(data.Target.kind, key)):
         raise BadInput(f'the Target "{key.name}" does not exist')
-    target = data.Target.model_validate(raw)
-    content, metadata = target.spec.config, target.metadata
+    return await target_from(client, data.Target.model_validate(raw))
+
+
+async def target_from(client: Client, target: data.Target) -> Target:
+    key, content, metadata = target.key, target.spec.config, target.metadata
     if reference := target.spec.secret_ref:
         what = f'the Secret "{reference.name}" of the Target "{key.name}"'
         if not (secret := await client.get(Secret.kind, Key(key.namespace, reference.name))):

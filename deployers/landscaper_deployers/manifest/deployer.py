@@ -13,18 +13,12 @@ from landscaper.sdk import (
     Preview,
     PreviewJob,
 )
-from landscaper_deployers.manifest.folders import objects_in
+from landscaper_deployers.manifest.config import ManifestConfig
+from landscaper_deployers.manifest.folders import objects_in, overlaid
 
 # Drift is repaired from this note, so it needs no remote. A larger source is fetched and built again.
 _FILES = "files"
 _REMEMBERED_SIZE = 512 * 2**10
-
-
-class ManifestConfig(ApplyOptions):
-    manifests: tuple[Manifest, ...] | None = None
-    """Objects, besides those of the item's `source`. To have none at all, give an empty list."""
-    namespace: str = "default"
-    """For objects that name none."""
 
 
 class ManifestDeployer(Deployer[ManifestConfig]):
@@ -36,7 +30,9 @@ class ManifestDeployer(Deployer[ManifestConfig]):
         cluster.notes.pop(_FILES, None)
         if from_files and len(json.dumps(from_files)) <= _REMEMBERED_SIZE:
             cluster.notes[_FILES] = from_files
-        return await cluster.apply(_manifests(job, from_files), job.config, job.config.namespace)
+        return await cluster.apply(
+            _manifests(job, from_files), _options(job.config, from_files), job.config.namespace
+        )
 
     async def monitor(self, job: MonitorJob[ManifestConfig]) -> None:
         if job.config.drift != "ignore":
@@ -66,8 +62,33 @@ async def _from_files(job: Job[ManifestConfig]) -> list[dict[str, Any]]:
     # A misspelt field must not read as "nothing", and have everything pruned.
     if not source and job.config.manifests is None:
         raise BadInput("config.manifests is missing, and the item has no source")
-    return await objects_in(source, job.scratch()) if source else []
+    options = job.config.from_source
+    objects = await objects_in(source, job.scratch(), options.drop_fields) if source else []
+    objects = [obj for obj in objects if obj["apiVersion"].rpartition("/")[0] not in options.skip_groups]
+    return (
+        await overlaid(objects, options.kustomize, job.scratch())
+        if objects and options.kustomize
+        else objects
+    )
 
 
 def _manifests(job: Job[ManifestConfig], from_files: list[dict[str, Any]]) -> list[Manifest]:
-    return [*(job.config.manifests or ()), *(Manifest(manifest=obj) for obj in from_files)]
+    given, policy = list(job.config.manifests or ()), job.config.from_source.policy
+    return (
+        given
+        if policy == "observe"
+        else given + [Manifest(manifest=obj, policy=policy) for obj in from_files]
+    )
+
+
+def _options(config: ManifestConfig, from_files: list[dict[str, Any]]) -> ApplyOptions:
+    if config.from_source.policy != "observe" or not from_files:
+        return config
+    objects = [
+        {"apiVersion": obj["apiVersion"], "kind": obj["kind"]}
+        | {field: obj["metadata"].get(field) or "" for field in ("name", "namespace")}
+        for obj in from_files
+    ]
+    checks = config.readiness_checks.to_json()
+    observing = checks | {"cel": [*checks.get("cel", ()), {"objects": objects}]}
+    return config.but(readiness_checks=config.readiness_checks.model_validate(observing))

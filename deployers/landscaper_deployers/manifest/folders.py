@@ -1,6 +1,7 @@
 """The objects in a folder: what its kustomization builds, or else all its YAML files."""
 
 import asyncio
+import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -18,8 +19,12 @@ _PLUGIN_LISTS = ("generators", "transformers", "validators")
 _PATH_KEYS = ("path", "paths", "files", "envs", "env")
 
 
-async def objects_in(source: Checkout, home: Path) -> list[dict[str, Any]]:
-    if _kustomization_in(source.folder):
+async def objects_in(source: Checkout, home: Path, dropped: tuple[str, ...]) -> list[dict[str, Any]]:
+    if file := _kustomization_in(source.folder):
+        if dropped and isinstance(fields := parse_yaml(file.read_bytes(), file.name), dict):
+            file.write_text(
+                json.dumps({name: fields[name] for name in fields if name not in dropped}, ensure_ascii=False)
+            )
         return await _built(source, home)
     # An emptied folder must not read as a wish to prune everything.
     if not (objects := await asyncio.to_thread(_plain_objects, source)):
@@ -27,6 +32,18 @@ async def objects_in(source: Checkout, home: Path) -> list[dict[str, Any]]:
             f'the folder "{source.folder.relative_to(source.root)}" has no YAML files with objects'
         )
     return objects
+
+
+async def overlaid(
+    objects: list[dict[str, Any]], fields: dict[str, Any], folder: Path
+) -> list[dict[str, Any]]:
+    (folder / "objects.json").write_text(
+        json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}, ensure_ascii=False)
+    )
+    (folder / _KUSTOMIZATIONS[0]).write_text(
+        json.dumps(fields | {"resources": ["objects.json"]}, ensure_ascii=False)
+    )
+    return await _built(Checkout(folder, folder), folder)
 
 
 async def _built(source: Checkout, home: Path) -> list[dict[str, Any]]:

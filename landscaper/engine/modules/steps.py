@@ -104,11 +104,7 @@ class _Progress:
         self._uninstalled |= dict.fromkeys(leftovers, module)
         general = Outcome(Phase.DELETING, "Deleting", f"{module.name}: uninstalling")
         going = [standing(each) for each in leftovers.values() if each.deleting]
-        outcome = most_pressing(general, going)
-        # Waiting for importers is remarkable only if none of them is going.
-        if going and all(each.reason == "WaitingForImporters" for each in going):
-            outcome = Outcome(Phase.DELETING, going[0].reason, going[0].message)
-        return show(module, status, outcome, self.now)
+        return show(module, status, most_pressing(general, going, all_may_wait=False), self.now)
 
     def removals(self) -> list[Write]:
         """Installations find their own order, from who imports what."""

@@ -1,0 +1,206 @@
+"""Keeps a task for each TargetSync, which watches its Secrets and writes its Targets."""
+
+import asyncio
+from collections.abc import Coroutine
+from contextlib import AsyncExitStack, suppress
+from typing import Any
+
+from landscaper.api import names
+from landscaper.api.base import Json, Key, Resource, utc_now
+from landscaper.api.builtin import Secret
+from landscaper.api.data import Target
+from landscaper.api.deployitem import DeployItem
+from landscaper.api.status import Phase
+from landscaper.api.targetsync import TargetSync
+from landscaper.engine import synced_targets
+from landscaper.engine.landscape import Landscape
+from landscaper.formats.digests import digest
+from landscaper.formats.errors import BadInput, listed_briefly
+from landscaper.formats.hosts import HostPolicy
+from landscaper.kube.client import Client, key_of
+from landscaper.kube.errors import ApiError, NotFound
+from landscaper.runtime.backoff import backoff
+from landscaper.runtime.informer import Informer
+from landscaper.runtime.tasks import stop, until_first
+from landscaper.runtime.workqueue import WorkQueue
+from landscaper.sdk.targets import Clusters, target_from
+
+_MANAGER = "landscaper-targetsync"
+
+
+class TargetSyncController:
+    def __init__(self, client: Client, hosts: HostPolicy, landscape: Landscape) -> None:
+        self._client = client
+        self._clusters = Clusters(client, hosts)
+        self._landscape = landscape
+        self._queue: WorkQueue[Key] = WorkQueue(self._supervise)
+        self._running: dict[Key, tuple[object, _Syncer, asyncio.Task[None]]] = {}
+
+    async def run(self) -> None:
+        try:
+            await self._queue.run(4)
+        finally:
+            await stop(task for _, _, task in self._running.values())
+            await self._clusters.close()
+
+    def notice(self, model: type[Resource], key: Key, exists: bool) -> None:
+        if model is TargetSync:
+            self._queue.add(key)
+        elif model in (Secret, Target) or (model is DeployItem and not exists):
+            for sync in self._landscape.stores[TargetSync].lookup(("in", key.namespace)):
+                self._queue.add(sync.key)
+
+    async def _supervise(self, key: Key) -> None:
+        stores = self._landscape.stores
+        sync: TargetSync | None = stores[TargetSync].objects.get(key)
+        reference = sync.spec.secret_ref if sync else None
+        secret = stores[Secret].objects.get(Key(key.namespace, reference.name)) if reference else None
+        version = sync and (
+            sync.metadata.uid,
+            sync.metadata.generation,
+            secret and secret.metadata.resource_version,
+        )
+        if sync and sync.flag(names.PAUSED):
+            sync = version = None
+        if key in self._running and self._running[key][0] != version:
+            await stop([self._running.pop(key)[2]])
+        if sync and key not in self._running:
+            syncer = _Syncer(self._client, self._clusters, self._landscape, sync)
+            self._running[key] = version, syncer, asyncio.create_task(syncer.run())
+        if sync:
+            self._running[key][1].changed.set()
+
+
+class _Syncer:
+    def __init__(self, client: Client, clusters: Clusters, landscape: Landscape, sync: TargetSync) -> None:
+        self.changed = asyncio.Event()
+        self._client = client
+        self._clusters = clusters
+        self._stores = landscape.stores
+        self._sync = sync
+        self._secrets: dict[Key, Json] = {}
+        self._cluster_labels: dict[str, Json] = {}
+        self._written: dict[tuple[str, Key], tuple[str, int]] = {}
+
+    async def run(self) -> None:
+        failures = 0
+        while True:
+            try:
+                return await (self._finish() if self._sync.deleting else self._follow())
+            except (ApiError, BadInput) as error:
+                with suppress(ApiError):
+                    await self._report(self._sync.status.targets, [str(error)])
+                if isinstance(error, BadInput):
+                    return None  # An edit to it or to its Secret starts another task.
+            failures += 1
+            await asyncio.sleep(backoff(failures))
+
+    async def _finish(self) -> None:
+        await self._remove_all_but(set())
+        await self._set_finalizer(False)
+
+    async def _follow(self) -> None:
+        sync, reference = self._sync, self._sync.spec.secret_ref
+        synced_targets.check_spec(sync)
+        await self._set_finalizer(True)
+        async with AsyncExitStack() as cleanup:
+            source, namespace = self._client, sync.spec.source_namespace or sync.key.namespace
+            if reference:
+                described = Target.model_validate(synced_targets.target_of(sync, sync.name, reference, {}))
+                source = await cleanup.enter_async_context(
+                    self._clusters.connected(await target_from(source, described))
+                )
+            self._secrets, self._cluster_labels = {}, {}
+            informers = [Informer(source, Secret.kind, self._note_secret, namespace, gives_up=_lasts)]
+            if sync.spec.copy_labels and (
+                kind := await source.served_kind("cluster.x-k8s.io/v1beta2", "Cluster")
+            ):
+                informers.append(
+                    Informer(source, kind, self._note_cluster, namespace, {}, True, gives_up=_lasts)
+                )
+            watching: list[Coroutine[Any, Any, None]] = [each.run() for each in informers]
+            await until_first(self._keep_up(informers), *watching)
+
+    def _note_secret(self, key: Key, secret: Json | None) -> None:
+        if secret and synced_targets.selects(self._sync, secret):
+            self._secrets[key] = secret
+        else:
+            self._secrets.pop(key, None)
+        self.changed.set()
+
+    def _note_cluster(self, key: Key, cluster: Json | None) -> None:
+        # A Cluster that is gone keeps its labels, or its Target would change waves just before it goes too.
+        if cluster:
+            self._cluster_labels[key.name] = cluster["metadata"].get("labels") or {}
+            self.changed.set()
+
+    async def _keep_up(self, informers: list[Informer]) -> None:
+        await asyncio.gather(*(each.synced.wait() for each in informers))
+        while True:
+            self.changed.clear()
+            wanted = list(
+                synced_targets.wanted_objects(self._sync, self._secrets.values(), self._cluster_labels)
+            )
+            taken: list[str] = []
+            for obj in wanted:
+                if key_of(obj).name not in taken and not await self._write(obj):
+                    taken.append(key_of(obj).name)
+            await self._remove_all_but({key_of(obj).name for obj in wanted})
+            count = len({key_of(obj) for obj in wanted}) - len(taken)
+            await self._report(
+                count, [f"other objects have these names: {listed_briefly(taken)}"] * bool(taken)
+            )
+            await self.changed.wait()
+
+    async def _write(self, obj: Json) -> bool:
+        """False if the name is somebody else's."""
+        model, key = Secret if obj["kind"] == Secret.kind.name else Target, key_of(obj)
+        present: Resource | None = self._stores[model].objects.get(key)
+        if present and present.metadata.labels.get(names.TARGET_SYNC) != self._sync.name:
+            return False
+        content, version = self._written.get((obj["kind"], key), ("", 0))
+        if content != digest(obj) or not present or int(present.metadata.resource_version) > version:
+            stored = await self._client.apply(model.kind, obj, _MANAGER)
+            self._written[obj["kind"], key] = digest(obj), int(stored["metadata"]["resourceVersion"])
+        return True
+
+    async def _remove_all_but(self, kept: set[str]) -> None:
+        """A Target stays while items need it to uninstall. It loses its labels, and so leaves its Fleets."""
+        sync, entry = self._sync, (names.TARGET_SYNC, *self._sync.key)
+        for target in self._stores[Target].lookup(entry):
+            if target.name in kept:
+                continue
+            if ("target", *target.key) in self._stores[DeployItem] and target.spec.secret_ref:
+                await self._write(synced_targets.target_of(sync, target.name, target.spec.secret_ref, {}))
+                kept = kept | {target.name}
+            else:
+                await self._client.delete(Target.kind, target.key, target.metadata.uid)
+        for secret in self._stores[Secret].lookup(entry):
+            if secret.name not in kept:
+                await self._client.delete(Secret.kind, secret.key, secret.metadata.uid)
+
+    async def _set_finalizer(self, held: bool) -> None:
+        latest: TargetSync = self._stores[TargetSync].objects.get(self._sync.key, self._sync)
+        if held != (names.FINALIZER in latest.metadata.finalizers):
+            finalizers = [each for each in latest.metadata.finalizers if each != names.FINALIZER] + [
+                names.FINALIZER
+            ] * held
+            patch = {
+                "metadata": {"resourceVersion": latest.metadata.resource_version, "finalizers": finalizers}
+            }
+            with suppress(NotFound):
+                await self._client.patch(TargetSync.kind, latest.key, patch)
+
+    async def _report(self, count: int, errors: list[str]) -> None:
+        sync = self._sync
+        phase, reason = (Phase.FAILED, "SyncFailed") if errors else (Phase.SUCCEEDED, "Succeeded")
+        status = sync.status.showing(phase, reason, "; ".join(errors), sync.metadata.generation, utc_now())
+        status = status.but(targets=count, last_errors=tuple(errors))
+        if status != sync.status:
+            replacement = [{"op": "add", "path": "/status", "value": status.to_json()}]
+            await self._client.patch(TargetSync.kind, sync.key, replacement, "status")
+            self._sync = sync.but(status=status)
+
+
+def _lasts(error: ApiError, failures: int) -> bool:
+    return failures > 1

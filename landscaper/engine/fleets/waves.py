@@ -1,0 +1,85 @@
+"""Who may move now. It knows nothing of Installations."""
+
+from collections.abc import Container, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from landscaper.api.fleet import Wave, WaveState
+from landscaper.formats.durations import parse_duration
+
+
+@dataclass(frozen=True)
+class Position:
+    name: str
+    wave: str
+    pending: bool
+    """It has yet to be created, changed or deleted."""
+    unavailable: bool
+    """It exists, and is not ready on what it was last given."""
+    failed: bool = False
+    ready_since: datetime | None = None
+
+    @property
+    def done(self) -> bool:
+        return not self.pending and not self.unavailable
+
+
+@dataclass
+class Progress:
+    wave: Wave
+    members: list[Position]
+    state: WaveState = "Waiting"
+    until: datetime | None = None
+    moves: list[str] = field(default_factory=list)
+
+    @property
+    def has_work(self) -> bool:
+        return any(each.pending for each in self.members)
+
+
+def allowance(share: int | str, size: int) -> int:
+    return share if isinstance(share, int) else max(size * int(share[:-1]) // 100, 1)
+
+
+def advance(
+    waves: Sequence[Wave], positions: Sequence[Position], approved: Container[str], now: datetime
+) -> list[Progress]:
+    """Only the first wave that is not done moves anybody."""
+    progress = {wave.name: Progress(wave, []) for wave in waves}
+    for position in positions:
+        progress[position.wave].members.append(position)
+    in_order, blocked = list(progress.values()), False
+    for index, each in enumerate(in_order):
+        if not all(member.done for member in each.members):
+            if not blocked:
+                _work_on(each, approved, now)
+            blocked = True
+            continue
+        each.state = "Done"
+        times = [member.ready_since for member in each.members if member.ready_since]
+        if times and not blocked and any(later.has_work for later in in_order[index + 1 :]):
+            # Stored times are rounded down, which must not shorten a soak.
+            soak = parse_duration(each.wave.soak)
+            if soak and now < (end := max(times) + soak + parse_duration("1s")):
+                each.state, each.until, blocked = "Soaking", end, True
+    return in_order
+
+
+def _work_on(progress: Progress, approved: Container[str], now: datetime) -> None:
+    wave, members = progress.wave, progress.members
+    pending = [each for each in members if each.pending]
+    halted = any(each.failed and not each.pending for each in members)
+    progress.state = "Failed" if halted else "Progressing"
+    if pending and wave.not_before and now < wave.not_before:
+        progress.state, progress.until = "Failed" if halted else "Scheduled", wave.not_before
+    elif pending and wave.approval and wave.name not in approved:
+        # A fix for one that has failed must be able to get its approval.
+        fixes = any(each.failed for each in pending)
+        progress.state = "Failed" if halted and not fixes else "WaitingForApproval"
+    else:
+        # Moving one that is down already makes nothing worse, and may be its fix.
+        progress.moves = [each.name for each in pending if (each.failed if halted else each.unavailable)]
+        room = allowance(wave.max_unavailable or 1, len(members)) - sum(each.unavailable for each in members)
+        progress.moves += [each.name for each in pending if not each.unavailable][
+            : 0 if halted else max(room, 0)
+        ]

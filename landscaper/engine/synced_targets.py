@@ -1,0 +1,79 @@
+"""The Targets and Secrets that a TargetSync should keep."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from landscaper.api import names
+from landscaper.api.base import Json, KeyReference
+from landscaper.api.targetsync import TargetSync
+from landscaper.formats.cel import contains_match
+from landscaper.formats.errors import BadInput
+
+CLUSTER_NAME = "cluster.x-k8s.io/cluster-name"
+
+
+def check_spec(sync: TargetSync) -> None:
+    spec = sync.spec
+    if spec.shoot_name_expression or (spec.token_rotation and spec.token_rotation.enabled):
+        raise BadInput("shootNameExpression and tokenRotation are not supported")
+    if not spec.secret_ref and (
+        spec.source_namespace not in ("", sync.key.namespace) or spec.create_target_to_source
+    ):
+        raise BadInput("another namespace and createTargetToSource need secretRef")
+    if spec.secret_ref and not names.is_short_name(spec.source_namespace):
+        raise BadInput("with secretRef, sourceNamespace must name a namespace")
+    if not (spec.secret_name_expression or spec.secret_selector or spec.create_target_to_source):
+        raise BadInput("give secretNameExpression or secretSelector")
+    _has_name(sync, "")
+
+
+def selects(sync: TargetSync, secret: Json) -> bool:
+    spec, metadata = sync.spec, secret["metadata"]
+    labels = metadata.get("labels") or {}
+    if not (spec.secret_name_expression or spec.secret_selector) or spec.key not in (
+        secret.get("data") or {}
+    ):
+        return False
+    return (not spec.secret_selector or spec.secret_selector.matches(labels)) and _has_name(
+        sync, metadata["name"]
+    )
+
+
+def wanted_objects(
+    sync: TargetSync, secrets: Iterable[Json], cluster_labels: Mapping[str, Json]
+) -> Iterator[Json]:
+    """Each Secret before its Target. A local Secret is not copied, so its rotation needs no write."""
+    spec = sync.spec
+    for secret in secrets:
+        name, labels = secret["metadata"]["name"], secret["metadata"].get("labels") or {}
+        if spec.secret_ref:
+            data = {spec.key: secret["data"][spec.key]}
+            yield {"apiVersion": "v1", "kind": "Secret", "metadata": _metadata(sync, name, {}), "data": data}
+        offered = cluster_labels.get(labels.get(CLUSTER_NAME, ""), {}) | labels
+        copied = {
+            key: value
+            for key, value in offered.items()
+            # Ours would pass the Target off as an export, or as something that an item manages.
+            if not {key, "*"}.isdisjoint(spec.copy_labels) and f"{names.GROUP}/" not in key
+        }
+        yield target_of(sync, name, KeyReference(name=name, key=spec.key), copied)
+    if spec.secret_ref and spec.create_target_to_source:
+        yield target_of(sync, spec.target_to_source_name or spec.source_namespace, spec.secret_ref, {})
+
+
+def target_of(sync: TargetSync, name: str, reference: KeyReference, labels: Json) -> Json:
+    spec = {"type": names.KUBERNETES_CLUSTER, "secretRef": reference.to_json()}
+    return {
+        "apiVersion": names.API_VERSION,
+        "kind": "Target",
+        "metadata": _metadata(sync, name, labels),
+        "spec": spec,
+    }
+
+
+def _metadata(sync: TargetSync, name: str, labels: Json) -> Json:
+    return {"name": name, "namespace": sync.key.namespace, "labels": labels | {names.TARGET_SYNC: sync.name}}
+
+
+def _has_name(sync: TargetSync, name: str) -> bool:
+    pattern = sync.spec.secret_name_expression
+    return pattern in ("", "*") or contains_match(pattern, name)

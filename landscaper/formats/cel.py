@@ -1,0 +1,46 @@
+"""Expressions in the Common Expression Language. Those of tenants must run in a worker."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from cel_expr_python import cel
+from cel_expr_python.ext import ext_optional, ext_strings
+
+from landscaper.formats.errors import BadInput
+
+
+class Undecided(NamedTuple):
+    """The data lacks something that the expression reads."""
+
+    cause: str
+
+
+def evaluated(expression: str, variables: Mapping[str, Any]) -> Any:
+    try:
+        result = _compiled(expression, tuple(sorted(variables))).eval(data=dict(variables))
+    except RuntimeError as error:
+        raise BadInput(_plain(str(error))) from None
+    return Undecided(_plain(str(result.value()))) if result.type() == cel.Type.ERROR else result.value()
+
+
+def contains_match(pattern: str, text: str) -> bool:
+    """With Go's syntax, and in linear time whatever the pattern."""
+    found = evaluated("text.matches(pattern)", {"text": text, "pattern": pattern})
+    if isinstance(found, Undecided):
+        raise BadInput(f'"{pattern}" is no regular expression')
+    return bool(found)
+
+
+@lru_cache(256)
+def _compiled(expression: str, names: tuple[str, ...]) -> Any:
+    extensions = [ext_strings.ExtStrings(), ext_optional.ExtOptional()]
+    return cel.NewEnv(variables=dict.fromkeys(names, cel.Type.DYN), extensions=extensions).compile(expression)
+
+
+def _plain(message: str) -> str:
+    """Without the status codes around it."""
+    return (
+        message.partition(": ")[2].removeprefix("ERROR: <input>:").rpartition(" [")[0]
+        or message.partition(": ")[2]
+    )

@@ -1,0 +1,1 @@
+"""Turn other tools' files into ours. They read files, and talk to no cluster."""

@@ -1,0 +1,1 @@
+"""Flux stacks: `reading` finds their objects, `items` translates each, and `ordering` joins them."""
