@@ -12,7 +12,7 @@ from pathlib import Path
 import click
 
 from benchmarks.objects import installation
-from benchmarks.runs import counted_writes, prepare, run_landscaper
+from benchmarks.runs import Driver, counted_writes, prepare
 from landscaper.api.base import Json, Key
 from landscaper.api.builtin import ConfigMap
 from landscaper.apply.watching import Located, selections_for, wait_until
@@ -38,9 +38,7 @@ async def _measure(size: int, samples: int, rest: int) -> None:
         async with control_plane(Path(folder)) as plane, components(plane, ["manifest"]):
             client = plane.client
             await prepare(plane, _NAMESPACE)
-            await run_landscaper(
-                client, _NAMESPACE, [installation(_NAMESPACE, n, False) for n in range(size)], False
-            )
+            await Driver(client).create([installation(_NAMESPACE, n, False) for n in range(size)])
             keys = [Key(_NAMESPACE, f"app-{n}") for n in random.Random(0).sample(range(size), 2 * samples)]
             edit = partial(client.patch, ConfigMap.kind, patch={"data": {"value": "edited"}})
             click.echo(

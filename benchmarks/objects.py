@@ -40,7 +40,7 @@ def ours(kind: str, namespace: str, name: str, **fields: object) -> Json:
     } | fields
 
 
-def installation(namespace: str, number: int, chained: bool) -> Json:
+def installation(namespace: str, number: int, chained: bool, value: str = "value") -> Json:
     blueprint: Json = {
         "imports": [
             {"name": "cluster", "targetType": "kubernetes-cluster"},
@@ -62,6 +62,37 @@ def installation(namespace: str, number: int, chained: bool) -> Json:
     if chained and number:
         spec["imports"]["data"] = [{"name": "value", "dataRef": f"link-{number - 1}"}]
     else:
-        spec["values"] = {"value": f"value-{number}"}
+        spec["values"] = {"value": f"{value}-{number}"}
     spec["blueprint"] = {"inline": {"filesystem": {"blueprint.yaml": yaml.dump(blueprint)}}}
+    return ours("Installation", namespace, f"app-{number}", spec=spec)
+
+
+def chart_files() -> Json:
+    config_map = (
+        "apiVersion: v1\nkind: ConfigMap\n"
+        "metadata: {name: {{ .Release.Name }}}\ndata: {value: {{ .Values.value }}}\n"
+    )
+    return {"Chart.yaml": "apiVersion: v2\nname: app\nversion: 1.0.0\n", "templates": {"it.yaml": config_map}}
+
+
+def helm_installation(namespace: str, number: int) -> Json:
+    config = {"name": f"app-{number}", "namespace": namespace, "values": {"value": f"value-{number}"}}
+    item = {
+        "name": "main",
+        "type": f"{names.GROUP}/helm",
+        "target": {"import": "cluster"},
+        "source": {"path": "chart"},
+    }
+    blueprint = {
+        "imports": [{"name": "cluster", "targetType": "kubernetes-cluster"}],
+        "deployExecutions": [
+            {"type": "Jinja", "template": yaml.dump({"deployItems": [item | {"config": config}]})}
+        ],
+    }
+    spec = {
+        "imports": {"targets": [{"name": "cluster", "target": "cluster"}]},
+        "blueprint": {
+            "inline": {"filesystem": {"blueprint.yaml": yaml.dump(blueprint), "chart": chart_files()}}
+        },
+    }
     return ours("Installation", namespace, f"app-{number}", spec=spec)

@@ -1,27 +1,28 @@
 """Runs one landscape, and measures its time and its writes."""
 
 import asyncio
+import os
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
+from contextlib import aclosing
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from benchmarks.objects import installation, ours
+from benchmarks.objects import ours
 from landscaper.api import names
 from landscaper.api.base import Json, Key
 from landscaper.api.builtin import NAMESPACE, SERVICE_ACCOUNT, ConfigMap
 from landscaper.api.data import Target
 from landscaper.api.installation import Installation
+from landscaper.api.status import FAILED_PHASES
 from landscaper.apply.watching import selections_for, wait_until
-from landscaper.kube.client import Client
-from landscaper.runtime.informer import Informer
-from landscaper.runtime.tasks import each, until_first
+from landscaper.kube.client import Client, key_of, path_of
+from landscaper.runtime.tasks import each
 from landscaper.sandbox.control_plane import ControlPlane
-
-Run = Callable[[Client, str, list[Json], bool], Awaitable[None]]
 
 _WRITING = ("POST", "PUT", "PATCH", "APPLY", "DELETE")
 # The control plane's own background work.
@@ -32,37 +33,86 @@ _NOT_COUNTED = ("leases", "endpoints", "flowschemas", "servicecidrs", "ipaddress
 class Measured:
     seconds: float
     writes: Counter[str]
+    cpu: dict[str, float]
+
+    @property
+    def profile(self) -> str:
+        return ", ".join(f"{name} {seconds:.1f}" for name, seconds in self.cpu.items())
 
 
-async def measure(plane: ControlPlane, run: Run, namespace: str, size: int, chained: bool) -> Measured:
-    client = plane.client
-    await prepare(plane, namespace)
-    objects = [installation(namespace, number, chained) for number in range(size)]
-    before = await counted_writes(client)
-    started = time.perf_counter()
-    await run(client, namespace, objects, chained)
+async def measure(plane: ControlPlane, work: Awaitable[None]) -> Measured:
+    writes, cpu, started = await counted_writes(plane.client), cpu_seconds(plane), time.perf_counter()
+    await work
     seconds = time.perf_counter() - started
-    return Measured(seconds, await counted_writes(client) - before)
+    used = {name: total - cpu[name] for name, total in cpu_seconds(plane).items()}
+    return Measured(seconds, await counted_writes(plane.client) - writes, used)
 
 
-async def run_landscaper(client: Client, namespace: str, objects: list[Json], _: bool) -> None:
-    """From the first create until the last Installation has succeeded."""
-    unfinished = {obj["metadata"]["name"] for obj in objects}
-    ended: asyncio.Queue[str] = asyncio.Queue()
+class Driver:
+    """Does through Landscaper what `Floor` does by hand. A step ends with its last Installation."""
 
-    def note(key: Key, obj: Json | None) -> None:
-        status = obj["status"] if obj else {}
-        if status.get("phase") == "Succeeded":
-            unfinished.discard(key.name)
-        if status.get("phase") == "Failed" or not unfinished:
-            ended.put_nowait(status.get("lastError", {}).get("message", ""))
+    def __init__(self, client: Client) -> None:
+        self._client = client
 
-    async def create_and_wait() -> None:
-        await each(partial(client.create, Installation.kind), objects, at_once=32)
-        if failure := await ended.get():
-            raise RuntimeError(failure)
+    async def create(self, objects: list[Json], chained: bool = False) -> None:
+        await self._until_done(objects, partial(self._client.create, Installation.kind))
 
-    await until_first(create_and_wait(), Informer(client, Installation.kind, note, namespace).run())
+    async def update(self, objects: list[Json]) -> None:
+        def patch(obj: Json) -> Awaitable[Json]:
+            return self._client.patch(
+                Installation.kind, key_of(obj), {"spec": {"values": obj["spec"]["values"]}}
+            )
+
+        await self._until_done(objects, patch)
+
+    async def delete(self, objects: list[Json]) -> None:
+        await self._until_done(objects, lambda obj: self._client.delete(Installation.kind, key_of(obj)))
+
+    async def _until_done(self, objects: list[Json], write: Callable[[Json], Awaitable[object]]) -> None:
+        """It watches from now on. Listing would be work that depends on what else is there."""
+        client, kind, unfinished = self._client, Installation.kind, {key_of(obj) for obj in objects}
+        namespace = key_of(objects[0]).namespace
+        first_page = await client.request("GET", path_of(kind, Key(namespace, "")), params={"limit": "1"})
+
+        async def watch() -> None:
+            version = first_page["metadata"]["resourceVersion"]
+            while unfinished:
+                async with aclosing(client.watch(kind, namespace, {}, version, 600)) as events:
+                    async for event, obj in events:
+                        version = obj["metadata"]["resourceVersion"]
+                        if event == "DELETED" or _has_succeeded(obj):
+                            unfinished.discard(key_of(obj))
+                        if not unfinished:
+                            break
+
+        await asyncio.gather(watch(), each(write, objects, at_once=32))
+
+
+def _has_succeeded(obj: Json) -> bool:
+    status = obj.get("status", {})
+    if status.get("phase") in FAILED_PHASES:
+        raise RuntimeError(status["lastError"]["message"])
+    return bool(
+        status.get("phase") == "Succeeded" and status["observedGeneration"] == obj["metadata"]["generation"]
+    )
+
+
+def cpu_seconds(plane: ControlPlane) -> dict[str, float]:
+    """Of each process, with its children."""
+
+    def of(pid: str) -> float:
+        fields = Path(f"/proc/{pid}/stat").read_text().split()
+        return sum(map(int, fields[13:17])) / os.sysconf("SC_CLK_TCK")
+
+    used = {
+        name: sum(map(of, family_of(process.pid))) for name, process in plane.processes.items() if process.pid
+    }
+    return used | {"client": time.process_time()}
+
+
+def family_of(pid: int | None) -> list[str]:
+    listings = Path(f"/proc/{pid}/task").glob("*/children")
+    return [str(pid), *(child for file in listings for child in file.read_text().split())]
 
 
 async def prepare(plane: ControlPlane, namespace: str) -> None:

@@ -7,8 +7,10 @@ from pathlib import Path
 
 import click
 
-from benchmarks.floor import run_floor
-from benchmarks.runs import Measured, Run, measure, run_landscaper
+from benchmarks.floor import Floor
+from benchmarks.objects import installation
+from benchmarks.runs import Driver, Measured, measure, prepare
+from landscaper.api.base import Json
 from landscaper.sandbox.components import components
 from landscaper.sandbox.control_plane import ControlPlane, control_plane
 
@@ -16,15 +18,13 @@ _WARM_UP = 5
 
 
 @click.command()
-@click.option("--wide", default=500, show_default=True, help="How many independent Installations.")
-@click.option(
-    "--chain", default=100, show_default=True, help="How many that each import from the one before."
-)
+@click.option("--wide", default=1000, show_default=True, help="How many independent Installations.")
+@click.option("--chain", default=50, show_default=True, help="How many that each import from the one before.")
 @click.option("--rounds", default=3, show_default=True, help="Each has a control plane of its own.")
-@click.option("--verbose", is_flag=True, help="List the writes by verb, resource and answer.")
+@click.option("--verbose", is_flag=True, help="List the writes, and the CPU time of each process.")
 def throughput(wide: int, chain: int, rounds: int, verbose: bool) -> None:
     click.echo(f"{os.cpu_count()} cores, shared by the control plane, Landscaper and this client")
-    click.echo("run    size  seconds   floor  ratio  writes each  floor")
+    click.echo("work    size  seconds   floor  ratio  writes each  floor")
     for _ in range(rounds):
         asyncio.run(_round({"wide": wide, "chain": chain}, verbose))
 
@@ -33,25 +33,35 @@ async def _round(sizes: dict[str, int], verbose: bool) -> None:
     with tempfile.TemporaryDirectory() as folder:
         async with control_plane(Path(folder)) as plane:
             async with components(plane, ["manifest"]):
-                ours = await _measure_all(plane, run_landscaper, "landscaper", sizes)
-            floor = await _measure_all(plane, run_floor, "floor", sizes)
-    for shape, measured in ours.items():
-        size, least = sizes[shape], floor[shape]
+                ours = await _measure_all(plane, Driver(plane.client), "landscaper", sizes)
+            floor = await _measure_all(plane, Floor(plane.client), "floor", sizes)
+    for work, measured in ours.items():
+        size, least = sizes.get(work, sizes["wide"]), floor[work]
         click.echo(
-            f"{shape:5} {size:5} {measured.seconds:8.2f} {least.seconds:7.2f}"
+            f"{work:6} {size:5} {measured.seconds:8.2f} {least.seconds:7.2f}"
             f" {measured.seconds / least.seconds:6.2f}"
             f" {measured.writes.total() / size:12.2f} {least.writes.total() / size:6.2f}"
         )
+        if verbose:
+            click.echo(f"    CPU seconds: {measured.profile}\n    of the floor: {least.profile}")
         for write, count in measured.writes.most_common() if verbose else ():
             click.echo(f"    {count / size:6.2f}  {write}")
 
 
 async def _measure_all(
-    plane: ControlPlane, run: Run, name: str, sizes: dict[str, int]
+    plane: ControlPlane, doer: Driver | Floor, name: str, sizes: dict[str, int]
 ) -> dict[str, Measured]:
-    await measure(plane, run, f"{name}-warm-up", _WARM_UP, chained=True)
-    return {
-        shape: await measure(plane, run, f"{name}-{shape}", size, chained=shape == "chain")
-        for shape, size in sizes.items()
-        if size
-    }
+    async def landscape(shape: str, size: int) -> list[Json]:
+        await prepare(plane, f"{name}-{shape}")
+        return [installation(f"{name}-{shape}", number, shape != "wide") for number in range(size)]
+
+    results = {}
+    await doer.create(await landscape("warm-up", _WARM_UP), chained=True)
+    if objects := await landscape("wide", sizes["wide"]):
+        changed = [installation(f"{name}-wide", number, False, "new") for number in range(len(objects))]
+        results["create"] = await measure(plane, doer.create(objects))
+        results["update"] = await measure(plane, doer.update(changed))
+        results["delete"] = await measure(plane, doer.delete(objects))
+    if objects := await landscape("chain", sizes["chain"]):
+        results["chain"] = await measure(plane, doer.create(objects, chained=True))
+    return results

@@ -15,6 +15,7 @@ from landscaper.api.builtin import LEASE
 from landscaper.apply.watching import selections_for, wait_until
 from landscaper.cli.mirror import mirrored
 from landscaper.engine.dry_run import MODELS
+from landscaper.runtime.bundled import HOME_NAMESPACE
 from landscaper.runtime.informer import Informer
 from landscaper.runtime.tasks import stop
 
@@ -223,7 +224,7 @@ class Tenant:
         """With kill -9. The Lease goes too, so that its successor need not wait."""
         process = self.plane.processes[process_name]
         await process.stop(grace=0)
-        await self.client.delete(LEASE, Key("default", f"landscaper-{process_name}"))
+        await self.client.delete(LEASE, Key(HOME_NAMESPACE, f"landscaper-{process_name}"))
         await process.start()
 
     async def cli(self, *arguments, **options):

@@ -23,6 +23,9 @@ DELETE_IGNORE_SUCCESSORS = f"{GROUP}/delete-ignore-successors"
 DELETE_WITHOUT_HOOKS = f"{GROUP}/delete-without-hooks"
 ALLOW_BREAKING = f"{GROUP}/allow-breaking-importers"
 
+# On what `move` has paused. It names the move, and ends in "+paused" if a person had paused it already.
+MOVING = f"{GROUP}/moving"
+
 # On sub-Installations.
 PARENT = f"{GROUP}/encompassed-by"
 SUBINSTALLATION_NAME = f"{GROUP}/subinstallation-name"

@@ -25,6 +25,7 @@ from landscaper.apply.updating import changed_fields, final_body, update
 from landscaper.apply.watching import Located
 from landscaper.formats.errors import listed_briefly
 from landscaper.kube.errors import ApiError, Conflict, Invalid, NotFound
+from landscaper.kube.turns import FairTurns
 from landscaper.runtime.backoff import backoff
 from landscaper.runtime.tasks import each
 
@@ -74,7 +75,7 @@ class DriftGuard:
     applier: Applier
     keeper: Keeper
     watches: SharedWatches
-    sweeping: asyncio.Semaphore
+    sweeping: FairTurns
     """Bounds the first look at objects that this process knows nothing of, as after its start."""
     seen: dict[Located, Seen]
     _objects: dict[Located, Desired] = field(default_factory=dict)

@@ -10,6 +10,7 @@ from landscaper.cli.session import connected
 from landscaper.controllers.core import CoreController
 from landscaper.engine.steps import Settings
 from landscaper.kube.client import Client
+from landscaper.runtime.shards import Shard
 
 
 @click.command()
@@ -29,9 +30,14 @@ from landscaper.kube.client import Client
 )
 @service_options
 @connected
-async def command(client: Client, sealed_types: str, pickup_timeout: float, **service: Any) -> None:
-    """Runs the core controller, for all namespaces. Of several, one leads and the others stand by."""
+async def command(
+    client: Client, sealed_types: str, pickup_timeout: float, shard: Shard, **service: Any
+) -> None:
+    """Runs the core controller. Of several with the same shard, one leads and the others stand by."""
     settings = Settings(options.comma_separated(sealed_types), timedelta(seconds=pickup_timeout))
     await run_service(
-        client, "controller", lambda fetcher: CoreController(client, settings, fetcher).run(), **service
+        client,
+        f"controller{shard.suffix}",
+        lambda fetcher: CoreController(client, settings, fetcher, shard).run(),
+        **service,
     )

@@ -35,7 +35,7 @@ from landscaper.sources.fetcher import Fetcher
 )
 @click.option("--target", metavar="NAME", default="", help="The Target for its target imports.")
 @options.allow_local_sources
-@value_options
+@value_options("imports")
 @options.cluster
 def command(
     blueprint: str,

@@ -23,7 +23,7 @@ from landscaper.kube.client import Client, key_of
 @click.command()
 @click.argument("named", metavar="[NAME]...", nargs=-1)
 @options.files(required=False)
-@click.option("--wait/--no-wait", default=True, help="Wait until they are gone, which is the default.")
+@options.waiting
 @click.option("--without-uninstall", is_flag=True, help="Leave what they deployed in place.")
 @click.option("--cascade", is_flag=True, help="Also delete all that imports from them or depends on them.")
 @options.timeout

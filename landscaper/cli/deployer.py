@@ -6,6 +6,7 @@ from landscaper.cli import options
 from landscaper.cli.serving import run_service, service_options
 from landscaper.cli.session import connected
 from landscaper.kube.client import Client
+from landscaper.runtime.shards import Shard
 from landscaper.sdk.deployer import load_deployer
 from landscaper.sdk.responsibility import Responsibility, Selector
 from landscaper.sdk.runner import Runner
@@ -28,6 +29,7 @@ async def command(
     target_names: str,
     target_labels: str,
     target_annotations: str,
+    shard: Shard,
     **service: Any,
 ) -> None:
     """Runs the deployer with the entry point NAME: manifest, helm, terraform, mock or yours."""
@@ -37,10 +39,11 @@ async def command(
         options.comma_separated(target_names),
         Selector.parse(target_labels),
         Selector.parse(target_annotations),
+        shard,
     )
     await run_service(
         client,
-        f"deployer-{share.identity(name)}",
+        f"deployer-{share.identity(name)}{shard.suffix}",
         lambda fetcher: Runner(name, deployer, fetcher, share).run(),
         **service,
     )

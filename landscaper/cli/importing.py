@@ -1,5 +1,4 @@
 import asyncio
-import shutil
 from pathlib import Path
 
 import click
@@ -14,7 +13,7 @@ from landscaper.formats.folders import Folder
 from landscaper.importers.cluster_stack import import_stack
 from landscaper.importers.flux.ordering import converted
 from landscaper.importers.flux.reading import Stack
-from landscaper.sandbox.tools import fetch_tools
+from landscaper.sandbox.tools import program
 from landscaper.sdk.checkouts import write_folder
 
 _OWN_TARGET = "local"
@@ -61,7 +60,7 @@ def flux(
     ).resolve()
 
     async def read() -> Stack:
-        kustomize = shutil.which("kustomize") or str(await fetch_tools() / "kustomize")
+        kustomize = await program("kustomize")
         stack = Stack(root, kustomize, dict(each.split("=", 1) for each in assignments))
         await stack.read(list(paths))
         return stack

@@ -16,7 +16,7 @@ from landscaper.kube.client import Client
 @click.argument("wanted", metavar="NAME[@RANGE]")
 @modules.target_option
 @click.option("--catalog", metavar="NAME", help="The Source, if several offer the module.")
-@value_options
+@value_options("imports")
 @modules.change_options
 @connected
 async def command(

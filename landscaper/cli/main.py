@@ -14,7 +14,8 @@ from landscaper.kube.errors import ApiError
 SECTIONS = {
     "Getting started": {
         "up": "Run a local control plane with Landscaper on it",
-        "init": "Install the CustomResourceDefinitions in a cluster",
+        "init": "Install or upgrade Landscaper in a cluster",
+        "move": "Move a landscape to another cluster, back it up, or restore it",
     },
     "Files": {
         "create": "Write an Installation for a blueprint",

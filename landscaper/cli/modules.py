@@ -31,7 +31,7 @@ target_option = click.option("--target", metavar="NAME", help="The Target, if th
 change_options = options.combined(
     click.option("--dry-run", is_flag=True, help="Only show what would change."),
     click.option("-y", "--yes", is_flag=True, help="Do not ask."),
-    click.option("--wait/--no-wait", default=True, help="Show progress until the end, which is the default."),
+    options.waiting,
     options.timeout,
 )
 

@@ -45,6 +45,7 @@ timeout = click.option(
 allow_local_sources = click.option(
     "--allow-local-sources", is_flag=True, help="Let Sources name git repositories on this machine."
 )
+waiting = click.option("--wait/--no-wait", default=True, help="Wait for the end, which is the default.")
 output = click.option(
     "-o", "--output", type=click.Choice(["json", "yaml"]), help="Print data in this format."
 )

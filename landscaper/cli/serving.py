@@ -14,12 +14,13 @@ from landscaper.kube.client import Client
 from landscaper.runtime.installing import unserved_kinds
 from landscaper.runtime.leases import LostLease
 from landscaper.runtime.service import ServiceOptions, serve
+from landscaper.runtime.shards import Shard
 from landscaper.sources.access import Reach
 from landscaper.sources.cache import DEFAULT_SIZE, ContentCache
 from landscaper.sources.fetcher import Fetcher
 
 process_options = options.combined(
-    click.option("--metrics-address", metavar="HOST:PORT", help="Serve /metrics and /healthz here."),
+    click.option("--metrics-address", metavar="HOST:PORT", help="Serve /metrics, /healthz and /readyz here."),
     click.option("--log-level", type=click.Choice(["debug", "info", "warning", "error"]), default="info"),
 )
 service_options = options.combined(
@@ -45,6 +46,13 @@ service_options = options.combined(
         show_default=True,
         metavar="DURATION",
         help="How long a dead leader is waited for. The Lease is in --namespace.",
+    ),
+    click.option(
+        "--shard",
+        type=Shard.parse,
+        default="0/1",
+        metavar="I/N",
+        help="Take one of N parts of the work, from 0/N on.",
     ),
     process_options,
 )

@@ -24,7 +24,7 @@ R = TypeVar("R", bound=Resource)
 Top = Installation | Fleet | Module
 TOPS: tuple[type[Installation], type[Fleet], type[Module]] = (Installation, Fleet, Module)
 
-NOT_INSTALLED = "this cluster has no Landscaper; run `landscaper init --crds-only`"
+NOT_INSTALLED = "this cluster has no Landscaper, or an older one; run `landscaper init`"
 
 
 def connected(function: Callable[..., Coroutine[Any, Any, Any]]) -> Callable[..., Any]:

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import click
 
-import landscaper
 from landscaper.cli import options
 from landscaper.cli.apply import apply_files
 from landscaper.cli.files import Loaded, load_objects
 from landscaper.cli.following import follow, watch
 from landscaper.formats.errors import BadInput
+from landscaper.runtime.bundled import bundled
 from landscaper.runtime.tasks import termination, until_first
 from landscaper.sandbox.components import components, webhook
 from landscaper.sandbox.control_plane import control_plane
@@ -60,9 +60,7 @@ async def _up(folder: Path, loaded: list[Loaded], once: bool, timeout: float) ->
 
 
 def _example_folder(name: str) -> Path:
-    package = Path(landscaper.__file__).parent
-    # A wheel has them inside the package, and a checkout beside it.
-    examples = package / "examples" if (package / "examples").is_dir() else package.parent / "examples"
+    examples = bundled("examples")
     known = sorted(file.parent.name for file in examples.glob("*/installation.yaml"))
     if name not in known:
         raise BadInput(f'there is no example "{name}"; there are: {", ".join(known)}')

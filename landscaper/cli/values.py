@@ -1,6 +1,6 @@
 """Values from the command line: --values files first, then --set."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +13,18 @@ from landscaper.formats import yaml
 from landscaper.formats.errors import BadInput
 from landscaper.formats.merging import merged
 
-value_options = options.combined(
-    click.option("--values", "value_files", multiple=True, metavar="FILE", help="A YAML map of imports."),
-    click.option(
-        "--set",
-        "assignments",
-        multiple=True,
-        metavar="NAME[.FIELD]=VALUE",
-        help="One import. The value is YAML, and null takes it away.",
-    ),
-)
+
+def value_options(what: str) -> Callable[[options.F], options.F]:
+    return options.combined(
+        click.option("--values", "value_files", multiple=True, metavar="FILE", help=f"A YAML map of {what}."),
+        click.option(
+            "--set",
+            "assignments",
+            multiple=True,
+            metavar="NAME[.FIELD]=VALUE",
+            help="One of them. The value is YAML, and null takes it away.",
+        ),
+    )
 
 
 def given_values(before: Json, files: Iterable[str], assignments: Iterable[str]) -> Json:
@@ -35,7 +37,7 @@ def given_values(before: Json, files: Iterable[str], assignments: Iterable[str])
             raise BadInput(f"{name}:{error.line}: {error.problem}") from None
         for document in documents:
             if not isinstance(document, dict):
-                raise BadInput(f"{name} must hold a map from the names of imports to their values")
+                raise BadInput(f"{name} must hold a map from names to values")
             values = merged(values, document)
     for assignment in assignments:
         path, equals, text = assignment.partition("=")

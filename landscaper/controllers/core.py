@@ -8,17 +8,19 @@ from functools import partial
 from typing import Any
 
 import structlog
-from prometheus_client import Counter, Gauge
+from prometheus_client import REGISTRY
 from pydantic import ValidationError
 
 from landscaper.api.base import Json, Key, Resource, utc_now
 from landscaper.api.builtin import ConfigMap, Secret
+from landscaper.api.data import Target
 from landscaper.api.fleet import Fleet
 from landscaper.api.installation import Installation
 from landscaper.api.module import Module
 from landscaper.api.source import Source
 from landscaper.controllers.answering import Answers
 from landscaper.controllers.events import announce
+from landscaper.controllers.metrics import RECONCILE_SECONDS, RECONCILES, Census
 from landscaper.controllers.outside import OutsideWorld
 from landscaper.controllers.previews import PreviewExpiry
 from landscaper.controllers.sources import SourceController
@@ -33,6 +35,7 @@ from landscaper.engine.writes import Decision, SetStatus
 from landscaper.kube.client import Client
 from landscaper.kube.errors import ApiError, Conflict, Invalid, NotFound, Unreachable
 from landscaper.runtime.informer import Informer
+from landscaper.runtime.shards import Shard
 from landscaper.runtime.tasks import until_first
 from landscaper.runtime.workers import Workers
 from landscaper.runtime.workqueue import Retry, WorkQueue
@@ -40,18 +43,18 @@ from landscaper.sources.fetcher import Fetcher
 
 log = structlog.get_logger()
 
-STEPS = Counter("landscaper_steps", "Steps of the core controller", ["kind", "result"])
-QUEUE_DEPTH = Gauge("landscaper_queue_depth", "Objects that wait for a step")
-
 _PARALLEL_STEPS = 32
 
 
 class CoreController:
-    def __init__(self, client: Client, settings: Settings, fetcher: Fetcher) -> None:
+    def __init__(self, client: Client, settings: Settings, fetcher: Fetcher, shard: Shard) -> None:
+        self._shard = shard
         self._client = client
         self._settings = settings
         self._landscape = Landscape()
-        self._queue: WorkQueue[Subject] = WorkQueue(self._reconcile)
+        self._queue: WorkQueue[Subject] = WorkQueue(
+            self._reconcile, "core", lambda subject: subject[1].namespace
+        )
         self._workers = Workers()
         self._outside = OutsideWorld(fetcher)
         self._answers = Answers(client, self._workers, self._outside)
@@ -64,7 +67,7 @@ class CoreController:
         self._writer = Writer(client, self._informers, self._answers)
         self._sources = SourceController(client, fetcher, self._landscape, self._informers[Source])
         self._syncs = TargetSyncController(client, fetcher.reach.hosts, self._landscape)
-        QUEUE_DEPTH.set_function(self._queue.__len__)
+        REGISTRY.register(Census(self._landscape))
 
     async def run(self) -> None:
         try:
@@ -80,10 +83,12 @@ class CoreController:
             self._queue.run(_PARALLEL_STEPS),
             self._sources.run(),
             self._syncs.run(),
-            PreviewExpiry(self._client).run(),
+            PreviewExpiry(self._client, self._shard).run(),
         )
 
     def _observe(self, model: type[Resource], key: Key, obj: Json | None) -> None:
+        if not self._shard.has(key.namespace):
+            return
         if obj and LAST_APPLIED in (annotations := obj["metadata"].get("annotations") or {}):
             # It is a second copy of the object, and of a Secret's content.
             annotations[LAST_APPLIED] = ""
@@ -100,7 +105,7 @@ class CoreController:
 
     async def _reconcile(self, subject: Subject) -> float | None:
         """The one place where a step's end becomes status, Events, metrics and a requeue."""
-        result = "transient"
+        result, started = "transient", time.monotonic()
         try:
             decision = await self._decide(subject)
             await self._carry_out(decision)
@@ -115,7 +120,8 @@ class CoreController:
             await self._report(subject, error)
             raise Retry from None
         finally:
-            STEPS.labels(subject[0].kind.name, result).inc()
+            RECONCILES.labels("Module" if subject[0] is Target else subject[0].kind.name, result).inc()
+            RECONCILE_SECONDS.observe(time.monotonic() - started)
 
     async def _decide(self, subject: Subject) -> Decision:
         answers = self._answers.for_one_step()

@@ -10,7 +10,8 @@ from landscaper.api.builtin import EVENT
 from landscaper.api.fleet import Fleet
 from landscaper.api.installation import Installation
 from landscaper.api.module import Module
-from landscaper.api.status import DRIFTED, FAILED_PHASES, Standing
+from landscaper.api.status import DRIFTED, FAILED_PHASES, FINAL_PHASES, Phase, Standing
+from landscaper.controllers.metrics import RUN_SECONDS
 from landscaper.formats.errors import shortened
 from landscaper.kube.client import Client
 from landscaper.kube.errors import ApiError
@@ -26,6 +27,11 @@ async def announce(client: Client, owner: Installation | Module | Fleet, status:
     log.info(
         status.phase, **{kind.name.lower(): str(owner.key)}, reason=status.reason, message=status.message
     )
+    since = (
+        owner.status.phase_transition_time if isinstance(owner, Installation) and not owner.parent else None
+    )
+    if since and before.phase == Phase.PROGRESSING and status.phase in FINAL_PHASES:
+        RUN_SECONDS.labels(status.phase).observe((utc_now() - since).total_seconds())
     # A root repeats its children's causes, so their Events would only be more writes.
     if names.PARENT in owner.metadata.labels or not (failed or asks or status.reason == DRIFTED):
         return

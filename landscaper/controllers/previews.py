@@ -10,6 +10,7 @@ from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client
 from landscaper.kube.errors import ApiError
 from landscaper.runtime.informer import Informer
+from landscaper.runtime.shards import Shard
 from landscaper.runtime.tasks import until_first
 from landscaper.runtime.workqueue import Retry, WorkQueue
 
@@ -17,10 +18,11 @@ _LONGEST_SECONDS = 24 * 3600
 
 
 class PreviewExpiry:
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: Client, shard: Shard) -> None:
         self._client = client
+        self._shard = shard
         self._ends: dict[Key, tuple[str, float]] = {}
-        self._queue: WorkQueue[Key] = WorkQueue(self._expire)
+        self._queue: WorkQueue[Key] = WorkQueue(self._expire, "previews")
 
     async def run(self) -> None:
         await until_first(
@@ -29,7 +31,7 @@ class PreviewExpiry:
 
     def _observe(self, key: Key, obj: Json | None) -> None:
         self._ends.pop(key, None)
-        if obj:
+        if obj and self._shard.has(key.namespace):
             created = datetime.fromisoformat(obj["metadata"]["creationTimestamp"]).timestamp()
             self._ends[key] = (
                 obj["metadata"]["uid"],

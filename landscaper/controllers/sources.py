@@ -34,7 +34,7 @@ class SourceController:
         self._fetcher = fetcher
         self._sources = landscape.stores[Source]
         self._informer = informer
-        self._queue: WorkQueue[Key] = WorkQueue(self._poll)
+        self._queue: WorkQueue[Key] = WorkQueue(self._poll, "sources", lambda key: key.namespace)
         self._polled: set[Key] = set()
 
     async def run(self) -> None:

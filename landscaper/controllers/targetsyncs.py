@@ -33,7 +33,7 @@ class TargetSyncController:
         self._client = client
         self._clusters = Clusters(client, hosts)
         self._landscape = landscape
-        self._queue: WorkQueue[Key] = WorkQueue(self._supervise)
+        self._queue: WorkQueue[Key] = WorkQueue(self._supervise, "targetsyncs", lambda key: key.namespace)
         self._running: dict[Key, tuple[object, _Syncer, asyncio.Task[None]]] = {}
 
     async def run(self) -> None:

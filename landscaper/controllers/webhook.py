@@ -23,6 +23,7 @@ from landscaper.controllers.webhook_certificate import Certificate, current_cert
 from landscaper.kube.client import Client
 from landscaper.kube.errors import ApiError, Conflict
 from landscaper.runtime.informer import Informer
+from landscaper.runtime.service import READY
 from landscaper.runtime.tasks import until_first
 
 log = structlog.get_logger()
@@ -117,6 +118,7 @@ class Webhook:
             (file := Path(folder, "tls.pem")).write_bytes(certificate.key + certificate.own)
             self._tls.load_cert_chain(file)
         self._served = certificate.own
+        READY.set()
         log.info("serving a certificate", renew_at=certificate.renew_at.isoformat())
 
     @property

@@ -128,6 +128,8 @@ class Client:
             yield page
             if not (token := page["metadata"].get("continue")):
                 return
+            # The token holds the version.
+            params = {name: value for name, value in params.items() if not name.startswith("resourceVersion")}
             params["continue"] = token
 
     async def list_all(

@@ -2,20 +2,29 @@
 
 import asyncio
 import socket
+import time
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 
 import aiohttp
 import orjson
 from aiohttp.abc import ResolveResult
+from prometheus_client import Counter, Histogram
 
 from landscaper import __version__
 from landscaper.formats.errors import shortened
 from landscaper.formats.hosts import refuse_link_local
 from landscaper.kube.connection import Connection
 from landscaper.kube.errors import ApiError, Unreachable, error_from
+from landscaper.kube.turns import FENCES, FairTurns
+
+REQUESTS = Counter("landscaper_api_requests", "Requests to API servers", ["cluster", "method", "code"])
+REQUEST_SECONDS = Histogram(
+    "landscaper_api_request_seconds", "Time until an API server answers", buckets=(0.01, 0.05, 0.25, 1, 5)
+)
 
 _PARALLEL_REQUESTS = 64
+_LONGEST_PAUSE = 120
 _THROTTLED_TRIES = 8
 _ERROR_BYTES = 2**20
 
@@ -35,13 +44,19 @@ class GuardedResolver(aiohttp.ThreadedResolver):
 class Transport:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
-        self._requests = self._session(_PARALLEL_REQUESTS)
-        # Watches never end, so they must not take places from requests.
-        self._streams = self._session(0)
+        self._turns = FairTurns(_PARALLEL_REQUESTS)
+        self._cluster = "target" if connection.from_tenant else "own"
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(
+                limit=0, ssl=connection.tls, resolver=GuardedResolver() if connection.from_tenant else None
+            ),
+            # Compressing costs both sides more than it saves inside a data centre.
+            headers={"User-Agent": f"landscaper/{__version__}", "Accept-Encoding": "identity"},
+            cookie_jar=aiohttp.DummyCookieJar(),
+        )
 
     async def close(self) -> None:
-        await self._requests.close()
-        await self._streams.close()
+        await self._session.close()
 
     @asynccontextmanager
     async def exchange(
@@ -55,44 +70,45 @@ class Transport:
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """With `silence_limit`, it is part of a watch, and gives up after so many quiet seconds."""
         connection = self.connection
-        session = self._streams if silence_limit else self._requests
+        # Watches never end, so they must not take places from requests.
+        turn = nullcontext() if silence_limit else self._turns
         timeout = aiohttp.ClientTimeout(sock_connect=10, sock_read=silence_limit or 75)
         refused = False
         try:
             for tries_left in reversed(range(_THROTTLED_TRIES)):
                 authorization = await connection.authorize(refused)
-                async with session.request(
-                    method,
-                    connection.server + path,
-                    params=params,
-                    headers={**headers, **({"Authorization": authorization} if authorization else {})},
-                    data=body,
-                    timeout=timeout,
-                    server_hostname=connection.server_name,
-                    proxy=connection.proxy,
-                    allow_redirects=False,
-                ) as response:
-                    if response.status < 300:
-                        yield response
-                        return
-                    error = await _error_of(response)
-                    pause = response.headers.get("Retry-After", "1")
+                async with turn:
+                    if method != "GET" and not all(is_held() for is_held in FENCES.get()):
+                        raise Unreachable("this process may have lost its lease, and writes nothing")
+                    started = time.monotonic()
+                    async with self._session.request(
+                        method,
+                        connection.server + path,
+                        params=params,
+                        headers={**headers, **({"Authorization": authorization} if authorization else {})},
+                        data=body,
+                        timeout=timeout,
+                        server_hostname=connection.server_name,
+                        proxy=connection.proxy,
+                        allow_redirects=False,
+                    ) as response:
+                        REQUESTS.labels(self._cluster, method, str(response.status)).inc()
+                        REQUEST_SECONDS.observe(time.monotonic() - started)
+                        if response.status < 300:
+                            yield response
+                            return
+                        error = await _error_of(response)
+                        pause = response.headers.get("Retry-After", "1")
                 if not tries_left or error.status not in (429, None if refused else 401):
                     raise error
                 refused = error.status == 401
-                await asyncio.sleep(0 if refused else min(int(pause) if pause.isdigit() else 1, 10))
+                await asyncio.sleep(
+                    0 if refused else min(int(pause) if pause.isdecimal() else 1, _LONGEST_PAUSE)
+                )
         except (aiohttp.ClientError, TimeoutError) as error:
+            REQUESTS.labels(self._cluster, method, "none").inc()
             cause = getattr(error, "os_error", None) or str(error) or "it did not answer in time"
             raise Unreachable(f"cannot reach the API server at {connection.server}: {cause}") from None
-
-    def _session(self, limit: int) -> aiohttp.ClientSession:
-        resolver = GuardedResolver() if self.connection.from_tenant else None
-        return aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=limit, ssl=self.connection.tls, resolver=resolver),
-            # Compressing costs both sides more than it saves inside a data centre.
-            headers={"User-Agent": f"landscaper/{__version__}", "Accept-Encoding": "identity"},
-            cookie_jar=aiohttp.DummyCookieJar(),
-        )
 
 
 async def _error_of(response: aiohttp.ClientResponse) -> ApiError:

@@ -16,20 +16,21 @@ async def install_crds(client: Client, timeout: float = 60) -> None:
     try:
         async with asyncio.timeout(timeout):
             # Discovery cannot be watched.
-            while missing := await unserved_kinds(client):  # noqa: ASYNC110
+            while missing := await unserved_kinds(client, by_listing=True):  # noqa: ASYNC110
                 await asyncio.sleep(0.05)
     except TimeoutError:
         raise BadInput(f"the API server did not start to serve {', '.join(missing)}") from None
 
 
-async def unserved_kinds(client: Client) -> list[str]:
+async def unserved_kinds(client: Client, by_listing: bool = False) -> list[str]:
     missing = []
     for model in crds.KINDS:
         with suppress(UnknownKind, NotFound):
             await client.kind(model.kind.api_version, model.kind.name)
-            await client.list_all(
-                model.kind, client.connection.namespace, {"fieldSelector": "metadata.name=x"}
-            )
+            if by_listing:
+                await client.list_all(
+                    model.kind, client.connection.namespace, {"fieldSelector": "metadata.name=x"}
+                )
             continue
         missing.append(model.kind.name)
     return missing

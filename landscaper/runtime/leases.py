@@ -15,6 +15,7 @@ from landscaper.api.base import Json, Key
 from landscaper.api.builtin import LEASE
 from landscaper.kube.client import Client
 from landscaper.kube.errors import ApiError, Conflict, NotFound
+from landscaper.kube.turns import FENCES
 from landscaper.runtime.tasks import stop, until_first
 
 log = structlog.get_logger()
@@ -50,14 +51,23 @@ class Election:
         async def lost() -> None:
             await asyncio.shield(keeper)
 
+        async def fenced() -> Any:
+            # After a long stall, other tasks may get their turn before the keeper notices.
+            FENCES.set((*FENCES.get(), lambda: time.monotonic() < self._deadline))
+            return await work()
+
         try:
-            return await until_first(work(), lost())
+            return await until_first(fenced(), lost())
         finally:
             await stop([keeper])
             # Handing over spares the next leader the wait.
             with suppress(ApiError, TimeoutError, LostLease):
                 async with asyncio.timeout(2):
                     await self._write_own("")
+
+    @property
+    def _deadline(self) -> float:
+        return self._renewed + self._seconds * 0.75
 
     async def _acquire(self) -> None:
         seen_version, seen_at = "", 0.0
@@ -85,7 +95,7 @@ class Election:
         while True:
             await asyncio.sleep(self._seconds / 6)
             try:
-                async with asyncio.timeout(self._renewed + self._seconds * 0.75 - time.monotonic()):
+                async with asyncio.timeout(self._deadline - time.monotonic()):
                     await self._write_own(self.identity)
             except TimeoutError:
                 raise LostLease(f"the lease {self._key} could not be renewed in time") from None

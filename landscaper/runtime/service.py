@@ -1,5 +1,6 @@
 """Runs a controller as a process: logs, health, leadership, shutdown."""
 
+import asyncio
 import logging
 import sys
 from collections.abc import AsyncIterator, Callable, Coroutine
@@ -9,6 +10,7 @@ from typing import Any
 
 import structlog
 from aiohttp import web
+from prometheus_client import Gauge
 from prometheus_client.aiohttp import make_aiohttp_handler
 
 from landscaper.api.base import Key
@@ -18,6 +20,9 @@ from landscaper.runtime.leases import Election
 from landscaper.runtime.tasks import termination, until_first
 
 log = structlog.get_logger()
+
+LEADING = Gauge("landscaper_leader", "Whether this process holds its Lease")
+READY = asyncio.Event()
 
 
 @dataclass(frozen=True)
@@ -33,8 +38,12 @@ async def serve(
 ) -> None:
     configure_logs(options.log_level)
     election = Election(client, options.lease, options.lease_seconds)
+    # One that stands by is ready too, or a rolling update would wait for it for ever.
+    election.on_wait = lambda _: READY.set()
 
     async def lead() -> None:
+        READY.set()
+        LEADING.set(1)
         log.info("leading", lease=str(options.lease), identity=election.identity)
         await work()
 
@@ -86,8 +95,12 @@ async def _endpoints(address: str | None) -> AsyncIterator[None]:
     async def healthy(_: web.Request) -> web.Response:
         return web.Response(text="ok")
 
+    async def ready(_: web.Request) -> web.Response:
+        return web.Response(text="ok") if READY.is_set() else web.Response(status=503, text="starting")
+
     application = web.Application()
-    application.add_routes([web.get("/metrics", make_aiohttp_handler()), web.get("/healthz", healthy)])
+    handlers = {"/metrics": make_aiohttp_handler(), "/healthz": healthy, "/readyz": ready}
+    application.add_routes(web.get(path, handler) for path, handler in handlers.items())
     runner = web.AppRunner(application, access_log=None)
     await runner.setup()
     try:

@@ -1,16 +1,27 @@
 """A queue of keys: each waits once however often it is added, and no two workers have the same one."""
 
 import asyncio
-from collections import OrderedDict
+import contextvars
+import time
+from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Awaitable, Callable, Hashable
-from typing import Generic, NoReturn, TypeVar
+from typing import Generic, TypeVar
 
 import structlog
+from prometheus_client import Gauge, Histogram
 
+from landscaper.kube.turns import TENANT, FairTurns
 from landscaper.runtime.backoff import backoff
 
 K = TypeVar("K", bound=Hashable)
 log = structlog.get_logger()
+
+DEPTH = Gauge("landscaper_queue_depth", "Keys that wait in a queue", ["queue"])
+WAIT_SECONDS = Histogram(
+    "landscaper_queue_wait_seconds", "Time in a queue", ["queue"], buckets=(0.01, 0.1, 1, 10, 60)
+)
+
+_TENANTS_AT_FULL_SPEED = 8
 
 
 class Retry(Exception):
@@ -18,48 +29,82 @@ class Retry(Exception):
 
 
 class WorkQueue(Generic[K]):
-    def __init__(self, work: Callable[[K], Awaitable[float | None]]) -> None:
+    def __init__(
+        self,
+        work: Callable[[K], Awaitable[float | None]],
+        name: str = "other",
+        tenant_of: Callable[[K], str] = lambda _: "",
+    ) -> None:
         """`work` returns the seconds after which its key is due again, if any. If it raises, it backs off."""
         self._work = work
-        self._waiting: OrderedDict[K, None] = OrderedDict()
-        self._available = asyncio.Semaphore(0)
+        self._tenant_of = tenant_of
+        self._waiting: defaultdict[str, OrderedDict[K, float]] = defaultdict(OrderedDict)
+        self._busy: Counter[str] = Counter()
         self._added_while_active: dict[K, bool] = {}
         self._timers: dict[K, asyncio.TimerHandle] = {}
         self._failures: dict[K, int] = {}
+        self._group: asyncio.TaskGroup | None = None
+        self._context = contextvars.Context()
+        self._workers = 0
+        self._all_tenants = FairTurns(0)
+        self._waited = WAIT_SECONDS.labels(name)
+        DEPTH.labels(name).set_function(self.__len__)
 
     def __len__(self) -> int:
-        return len(self._waiting)
+        return sum(map(len, self._waiting.values()))
 
     def add(self, key: K) -> None:
         if key in self._added_while_active:
             self._added_while_active[key] = True
-        elif key not in self._waiting:
-            self._waiting[key] = None
-            self._available.release()
+        elif key not in (line := self._waiting[tenant := self._tenant_of(key)]):
+            line[key] = time.monotonic()
+            self._hire(tenant)
 
     async def run(self, workers: int) -> None:
+        """Each tenant has this many of its own, so that one whose work hangs holds up no other."""
+        self._workers, self._all_tenants = workers, FairTurns(workers * _TENANTS_AT_FULL_SPEED)
+        self._context = contextvars.copy_context()
         try:
-            async with asyncio.TaskGroup() as group:
-                for _ in range(workers):
-                    group.create_task(self._serve())
+            async with asyncio.TaskGroup() as self._group:
+                try:
+                    for tenant, line in self._waiting.items():
+                        for _ in range(min(len(line), workers)):
+                            self._hire(tenant)
+                    await asyncio.Event().wait()
+                finally:
+                    self._workers = 0
         finally:
             for timer in self._timers.values():
                 timer.cancel()
 
-    async def _serve(self) -> NoReturn:
-        while True:
-            await self._available.acquire()
-            key, _ = self._waiting.popitem(last=False)
-            if timer := self._timers.pop(key, None):
-                timer.cancel()
-            self._added_while_active[key] = False
-            delay = await self._attempt(key)
-            if self._added_while_active.pop(key):
-                self.add(key)
-            elif delay is not None:
-                self._timers[key] = asyncio.get_running_loop().call_later(max(delay, 0), self.add, key)
+    def _hire(self, tenant: str) -> None:
+        if self._group and self._busy[tenant] < self._workers:
+            self._busy[tenant] += 1
+            self._group.create_task(self._serve(tenant), context=self._context.copy())
+
+    async def _serve(self, tenant: str) -> None:
+        TENANT.set(tenant)
+        while self._waiting.get(tenant):
+            async with self._all_tenants:
+                if line := self._waiting.get(tenant):
+                    await self._take(*line.popitem(last=False))
             # Work that needed no I/O must not keep the watches and the lease waiting.
             await asyncio.sleep(0)
+        self._waiting.pop(tenant, None)
+        self._busy[tenant] -= 1
+        if not self._busy[tenant]:
+            del self._busy[tenant]
+
+    async def _take(self, key: K, since: float) -> None:
+        self._waited.observe(time.monotonic() - since)
+        if timer := self._timers.pop(key, None):
+            timer.cancel()
+        self._added_while_active[key] = False
+        delay = await self._attempt(key)
+        if self._added_while_active.pop(key):
+            self.add(key)
+        elif delay is not None:
+            self._timers[key] = asyncio.get_running_loop().call_later(max(delay, 0), self.add, key)
 
     async def _attempt(self, key: K) -> float | None:
         try:

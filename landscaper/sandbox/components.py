@@ -12,23 +12,26 @@ from landscaper.api.names import WEBHOOK_NAME
 from landscaper.apply.watching import Located, selections_for, wait_until
 from landscaper.kube.client import key_of
 from landscaper.kube.errors import ApiError
+from landscaper.runtime.bundled import HOME_NAMESPACE
 from landscaper.runtime.tasks import until_first
 from landscaper.sandbox.control_plane import ControlPlane
+from landscaper.sandbox.identities import create_identities, kubeconfig_of
 from landscaper.sandbox.processes import Process, free_port
 from landscaper.sandbox.tools import terraform_settings
 
 
 def component(plane: ControlPlane, *arguments: str, environment: Mapping[str, str] = {}) -> Process:
-    """`arguments` are those of the command `landscaper`."""
+    """`arguments` are those of the command `landscaper`. Without an identity it is an administrator."""
     name = "-".join(arguments[: 2 if arguments[0] == "deployer" else 1])
+    identity = kubeconfig_of(plane, name)
     command = [
         sys.executable,
         "-P",
         "-m",
         "landscaper",
-        *arguments,
         "--kubeconfig",
-        plane.kubeconfig,
+        identity if identity.exists() else plane.kubeconfig,
+        *arguments,
         *["--allow-local-sources"] * (name != "webhook"),
     ]
     path = os.pathsep.join([str(plane.tools), os.environ.get("PATH", os.defpath)])
@@ -43,8 +46,10 @@ def component(plane: ControlPlane, *arguments: str, environment: Mapping[str, st
 @asynccontextmanager
 async def components(plane: ControlPlane, deployers: Iterable[str], *flags: str) -> AsyncIterator[None]:
     """They appear in `plane.processes`. Each of them gets `flags`."""
+    deployers = list(deployers)
+    await create_identities(plane, deployers)
     # Those of a run that was killed would hold up this one until they expire.
-    for lease in await plane.client.list_all(LEASE, plane.client.connection.namespace):
+    for lease in await plane.client.list_all(LEASE, HOME_NAMESPACE):
         if lease["metadata"]["name"].startswith("landscaper-"):
             await plane.client.delete(LEASE, key_of(lease))
     started = [component(plane, "controller", *flags)]

@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 from landscaper.formats.digests import digest
@@ -28,19 +29,31 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "landscaper"
 
 
-async def fetch_tools() -> Path:
+async def fetch_tools(packages: tuple[str, ...] = PACKAGES) -> Path:
     """Returns the folder that holds the programs."""
-    prefix = cache_folder() / f"tools-{digest(PACKAGES, 8)}"
+    prefix = cache_folder() / f"tools-{digest(packages, 8)}"
     complete = prefix / ".complete"
     if not complete.exists():
         prefix.mkdir(parents=True, exist_ok=True)
         with (prefix / ".lock").open("w") as lock:
             await asyncio.to_thread(fcntl.flock, lock, fcntl.LOCK_EX)
             if not complete.exists():
-                await _install(prefix)
-                _mirror_providers(prefix)
+                await _install(prefix, packages)
+                if packages == PACKAGES:
+                    _mirror_providers(prefix)
                 complete.touch()
     return prefix / "bin"
+
+
+async def program(name: str) -> str:
+    """The user's own, or else a fetched one."""
+    if found := shutil.which(name):
+        return found
+    if not find_spec("rattler"):
+        raise BadInput(
+            f"this needs the program {name}; install it, or: pip install 'kube-landscaper[sandbox]'"
+        )
+    return str(await fetch_tools() / name)
 
 
 def terraform_settings(tools: Path) -> Path:
@@ -61,18 +74,18 @@ def _mirror_providers(prefix: Path) -> None:
     )
 
 
-async def _install(prefix: Path) -> None:
+async def _install(prefix: Path, packages: tuple[str, ...]) -> None:
     try:
         import rattler
     except ImportError:
         raise BadInput(
             "a local control plane needs an extra: pip install 'kube-landscaper[sandbox]'"
         ) from None
-    print(f"Fetching from conda-forge into {prefix}: {', '.join(PACKAGES)}", file=sys.stderr)
+    print(f"Fetching from conda-forge into {prefix}: {', '.join(packages)}", file=sys.stderr)
     try:
         gateway = rattler.Gateway(cache_dir=cache_folder() / "index", show_progress=True)
         records = await rattler.solve(
-            ["conda-forge"], PACKAGES, gateway, virtual_packages=rattler.VirtualPackage.detect()
+            ["conda-forge"], packages, gateway, virtual_packages=rattler.VirtualPackage.detect()
         )
         await rattler.install(records, prefix, cache_folder() / "packages", show_progress=True)
     except Exception as error:  # rattler's errors have no common base.

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import structlog
-from prometheus_client import Counter
+from prometheus_client import Counter, Gauge, Histogram
 
 from landscaper.api.base import Json, Key
 from landscaper.api.builtin import Secret
@@ -25,6 +25,10 @@ from landscaper.sdk.storage import discard_state, remove_finalizer, store_export
 log = structlog.get_logger()
 
 JOBS = Counter("landscaper_jobs", "Jobs that a deployer ended", ["result"])
+JOB_SECONDS = Histogram(
+    "landscaper_job_seconds", "Time of a job", buckets=(0.1, 1, 5, 15, 60, 300, 900, 3600)
+)
+OPEN_JOBS = Gauge("landscaper_open_jobs", "Jobs that a deployer is working on")
 
 
 @dataclass
@@ -40,7 +44,7 @@ class Execution:
 
     async def run(self) -> None:
         reporter = self.reporter
-        with suppress(Superseded):
+        with suppress(Superseded), JOB_SECONDS.time(), OPEN_JOBS.track_inprogress():
             await reporter.pick_up(self.identity)
             previous_exports = reporter.item.status.export_ref
             try:

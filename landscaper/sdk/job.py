@@ -1,6 +1,5 @@
 """One job on one DeployItem, as a deployer sees it."""
 
-import asyncio
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -15,6 +14,7 @@ from landscaper.apply.shared_watches import SharedWatches
 from landscaper.formats.errors import BadInput, located
 from landscaper.formats.masking import secret_strings
 from landscaper.kube.client import Client
+from landscaper.kube.turns import FairTurns
 from landscaper.runtime.workers import Workers
 from landscaper.sdk.briefing import Briefing
 from landscaper.sdk.checkouts import Checkout, checked_out, source_files
@@ -37,7 +37,7 @@ class Services:
     fetcher: Fetcher
     watches: SharedWatches = field(default_factory=SharedWatches)
     workers: Workers = field(default_factory=Workers)
-    sweeping: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_SWEEPS_AT_ONCE))
+    sweeping: FairTurns = field(default_factory=lambda: FairTurns(_SWEEPS_AT_ONCE))
 
 
 class Job(Generic[C]):

@@ -17,6 +17,7 @@ from landscaper.api.status import DRIFT_UNKNOWN, Phase
 from landscaper.formats.errors import BadInput
 from landscaper.formats.masking import masked
 from landscaper.kube.errors import ApiError
+from landscaper.kube.turns import TENANT
 from landscaper.runtime.backoff import backoff
 from landscaper.runtime.tasks import stop
 from landscaper.sdk.briefing import Briefing, briefing_for
@@ -99,6 +100,7 @@ class Monitors:
         self._start(key, None)
 
     async def _keep_up(self, channel: DriftChannel, briefing: Briefing | None) -> None:
+        TENANT.set(channel.item.key.namespace)
         failures = 0
         while True:
             started = time.monotonic()

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, field, replace
 from typing import Self
 
 from landscaper.api.base import Key, ObjectMeta
@@ -11,6 +11,7 @@ from landscaper.api.deployitem import DeployItem
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client
+from landscaper.runtime.shards import Shard
 
 _TERM = re.compile(
     r"(?P<absent>!)?(?P<key>[-./\w]+)|(?P<compared>[-./\w]+)\s*(?P<operator>==?|!=)\s*(?P<value>[^=\s]*)"
@@ -49,18 +50,20 @@ class Responsibility:
     target_names: tuple[str, ...] = ()
     target_labels: Selector = Selector()
     target_annotations: Selector = Selector()
+    shard: Shard = field(default_factory=Shard)
 
     @property
     def reads_targets(self) -> bool:
         return bool(self.target_labels.terms or self.target_annotations.terms)
 
     def identity(self, name: str) -> str:
-        """Those with the same share are replicas, and elect one leader."""
-        return name if self == Responsibility() else f"{name}-{digest(astuple(self), 8)}"
+        """Without the shard, so that items keep their drift repair when the number of shards changes."""
+        whole = replace(self, shard=Shard())
+        return name if whole == Responsibility() else f"{name}-{digest(astuple(whole)[:-1], 8)}"
 
     async def covers(self, client: Client, item: DeployItem, identity: str) -> bool:
         name = item.spec.target.name if item.spec.target else ""
-        if self.target_names and name not in self.target_names:
+        if not self.shard.has(str(item.key)) or (self.target_names and name not in self.target_names):
             return False
         if not self.reads_targets:
             return True

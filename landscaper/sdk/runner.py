@@ -11,6 +11,7 @@ from landscaper.api import names
 from landscaper.api.base import Json, Key
 from landscaper.api.data import Target
 from landscaper.api.deployitem import DeployerInfo, DeployItem
+from landscaper.kube.turns import TENANT
 from landscaper.runtime.informer import Informer
 from landscaper.runtime.tasks import stop, until_first
 from landscaper.sdk.deployer import Deployer, config_model
@@ -68,6 +69,8 @@ class Runner:
         (self._items.get(item["metadata"]["namespace"]) or self._items[""]).wrote(item)
 
     def _observe(self, key: Key, obj: Json | None) -> None:
+        if not self._share.shard.has(str(key)):
+            return
         try:
             item = DeployItem.model_validate(obj) if obj else None
         except ValidationError:
@@ -114,6 +117,7 @@ class Runner:
 
     async def _serve(self, execution: Execution) -> None:
         item = execution.reporter.item
+        TENANT.set(item.key.namespace)
         try:
             if await self._share.covers(self._services.client, item, self._identity.identity):
                 await self._monitors.ended(item.key)

@@ -5,10 +5,11 @@ from landscaper.api.base import Key
 from landscaper.api.builtin import Secret
 from landscaper.apply.watching import selections_for, wait_until
 from landscaper.kube.errors import Invalid
+from landscaper.runtime.bundled import HOME_NAMESPACE
 from landscaper.sandbox.components import webhook
 from tests.builders import as_file, blueprint, child, data_object, installation, relay
 
-CERTIFICATE = Secret.kind, Key("default", names.WEBHOOK_NAME)
+CERTIFICATE = Secret.kind, Key(HOME_NAMESPACE, names.WEBHOOK_NAME)
 
 
 @pytest.fixture(scope="module")

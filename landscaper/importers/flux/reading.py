@@ -139,9 +139,10 @@ class Stack:
                 ran = await run_program(command, Path(home), folder=place, environment={"PATH": ""})
             if not ran.status:
                 return _parsed(ran.output, f"the output of kustomize for {folder}")
-            if not (stray := _STRAY_FIELD.match(ran.errors)) or stray[1] in strays:
+            stray = _STRAY_FIELD.match(ran.errors)
+            if not stray or not (holder := _holder_of(stray[1], folder)) or holder in strays:
                 raise BadInput(f"kustomize: {ran.errors.removeprefix('Error: ').strip()}")
-            strays.append(stray[1])
+            strays.append(holder)
 
     async def _objects_at(self, path: Path, strays: list[str]) -> list[Json]:
         if path.name in _KUSTOMIZATIONS or _is_kustomization(path):
@@ -161,6 +162,13 @@ class Stack:
 
 def _is_kustomization(folder: Path) -> bool:
     return any((folder / name).is_file() for name in _KUSTOMIZATIONS)
+
+
+def _holder_of(stray: str, folder: Path) -> str | None:
+    """The top-level field to drop. Nothing in `metadata` changes what is built."""
+    file = next(folder / name for name in _KUSTOMIZATIONS if (folder / name).is_file())
+    given = yaml.load(decoded(file.read_bytes(), str(file)))
+    return stray if stray in given else "metadata" if stray in (given.get("metadata") or ()) else None
 
 
 def _copy_without(fields: list[str], folder: Path, mirror: Path) -> Path:

@@ -1,0 +1,58 @@
+"""Helm items beside their `helm template` runs and the floor."""
+
+import asyncio
+import os
+import tempfile
+from pathlib import Path
+
+import click
+
+from benchmarks.floor import Floor
+from benchmarks.objects import chart_files, helm_installation
+from benchmarks.runs import Driver, measure, prepare
+from landscaper.formats.folders import Folder
+from landscaper.runtime.programs import run_program
+from landscaper.runtime.tasks import each
+from landscaper.sandbox.components import components
+from landscaper.sandbox.control_plane import control_plane
+from landscaper.sdk.checkouts import write_folder
+
+
+@click.command()
+@click.option("--items", default=200, show_default=True, help="Each has a chart with one ConfigMap.")
+def helm(items: int) -> None:
+    asyncio.run(_measure(items))
+
+
+async def _measure(size: int) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        async with control_plane(Path(folder, "cluster")) as plane:
+            client, home = plane.client, Path(folder, "home")
+            for namespace in ("warm-up", "ours", "floor"):
+                await prepare(plane, namespace)
+            async with components(plane, ["helm"]):
+                await Driver(client).create([helm_installation("warm-up", 0)])
+                ours = await measure(
+                    plane, Driver(client).create([helm_installation("ours", n) for n in range(size)])
+                )
+            floor = await measure(
+                plane, Floor(client).create([helm_installation("floor", n) for n in range(size)])
+            )
+            write_folder(Folder.from_inline(chart_files()), home / "chart")
+
+            async def template(number: int) -> None:
+                ran = await run_program(
+                    [plane.tools / "helm", "template", f"app-{number}", "chart", "--set=value=x"], home
+                )
+                assert not ran.status, ran.errors
+
+            async def template_all() -> None:
+                await each(template, range(size), at_once=os.cpu_count() or 1)
+
+            alone = await measure(plane, template_all())
+    click.echo(
+        f"{size} Helm items: {ours.seconds:.1f} s; helm template {alone.seconds:.1f} s; "
+        f"floor {floor.seconds:.1f} s; "
+        f"ratio {ours.seconds / (alone.seconds + floor.seconds):.2f}\n"
+        f"CPU seconds: {ours.profile}"
+    )

@@ -1,0 +1,42 @@
+{{/* What a process may do in the namespaces that it serves. */}}
+{{- define "landscaper.rules.controller" }}
+- apiGroups: [landscaper.gardener.cloud]
+  resources: [installations, deployitems, dataobjects, targets]
+  verbs: [get, list, watch, create, patch, delete]
+- {apiGroups: [landscaper.gardener.cloud], resources: [modules, deployitempreviews], verbs: [list, watch, delete]}
+- {apiGroups: [landscaper.gardener.cloud], resources: [modules, fleets, sources, targetsyncs], verbs: [list, watch, patch]}
+- {apiGroups: [landscaper.gardener.cloud], resources: [contexts], verbs: [list, watch, create]}
+- {apiGroups: [landscaper.gardener.cloud], resources: [componentversionoverwrites], verbs: [list, watch]}
+- apiGroups: [landscaper.gardener.cloud]
+  resources: [installations/status, installations/finalizers, deployitems/status, modules/status, fleets/status, sources/status]
+  verbs: [update]
+- {apiGroups: [landscaper.gardener.cloud], resources: [targetsyncs/status], verbs: [patch]}
+- {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create, patch, delete]}
+- {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [namespaces], verbs: [get]}
+- {apiGroups: [""], resources: [events], verbs: [create]}
+- {apiGroups: [cluster.x-k8s.io], resources: [clusters], verbs: [list, watch]}
+{{- end }}
+
+{{- define "landscaper.rules.webhook" }}
+- {apiGroups: [landscaper.gardener.cloud], resources: [installations, dataobjects, targets], verbs: [get, list, watch]}
+# The snapshots with importers' schemas.
+- {apiGroups: [""], resources: [secrets], verbs: [get]}
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [validatingwebhookconfigurations]
+  resourceNames: [landscaper-webhook]
+  verbs: [list, watch, create, patch]
+{{- end }}
+
+{{- define "landscaper.rules.deployer" }}
+- {apiGroups: [landscaper.gardener.cloud], resources: [deployitems], verbs: [get, list, watch, patch]}
+- {apiGroups: [landscaper.gardener.cloud], resources: [deployitems/status], verbs: [update]}
+- {apiGroups: [landscaper.gardener.cloud], resources: [deployitempreviews], verbs: [list, watch]}
+- {apiGroups: [landscaper.gardener.cloud], resources: [deployitempreviews/status], verbs: [patch]}
+- {apiGroups: [landscaper.gardener.cloud], resources: [targets], verbs: [get, list, watch]}
+- {apiGroups: [landscaper.gardener.cloud], resources: [installations, contexts], verbs: [get]}
+- {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create, update, patch, delete]}
+{{- if not (has .entryPoint (list "manifest" "helm" "mock")) }}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update, delete]}
+{{- end }}
+{{- end }}

@@ -1,0 +1,51 @@
+{{- range $name, $process := include "landscaper.processes" . | fromJson }}
+{{- $full := printf "landscaper-%s" $name }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ $full }}
+  namespace: {{ $.Release.Namespace }}
+  labels: {{- include "landscaper.labels" $name | nindent 4 }}
+{{- if not (and $.Values.managementKubeconfigSecret (eq $process.role "deployer")) }}
+
+{{- $served := include (printf "landscaper.rules.%s" $process.role) $process | fromYamlArray }}
+{{- $usesClusters := and (ne $process.role "webhook") (not (has $process.entryPoint (list "terraform" "mock"))) }}
+{{- if and $.Values.serviceAccountTargets $usesClusters }}
+  {{- $served = append $served (dict "apiGroups" (list "") "resources" (list "serviceaccounts/token") "verbs" (list "create")) }}
+{{- end }}
+{{- $home := dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "verbs" (list "get" "create" "update") }}
+{{- if eq $process.role "webhook" }}
+  {{- $home = dict "apiGroups" (list "") "resources" (list "secrets") "verbs" (list "list" "watch" "create" "update") }}
+{{- end }}
+{{- $grants := list (dict "name" (printf "%s-own" $full) "namespace" $.Release.Namespace "rules" (list $home)) }}
+{{- range $process.scope | default (list "") }}
+  {{- $grants = append $grants (dict "name" $full "namespace" . "rules" $served) }}
+{{- end }}
+
+{{- range $grants }}
+{{- $kind := ternary "Role" "ClusterRole" (ne .namespace "") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata:
+  name: {{ .name }}
+  {{- with .namespace }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels: {{- include "landscaper.labels" $name | nindent 4 }}
+rules: {{- toYaml .rules | nindent 0 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  name: {{ .name }}
+  {{- with .namespace }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels: {{- include "landscaper.labels" $name | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ .name }}}
+subjects: [{kind: ServiceAccount, name: {{ $full }}, namespace: {{ $.Release.Namespace }}}]
+{{- end }}
+{{- end }}
+{{- end }}

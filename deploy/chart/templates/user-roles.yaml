@@ -1,0 +1,26 @@
+{{- if .Values.controller.enabled }}
+# Without Targets, which can hold credentials.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: landscaper-viewer
+  labels: {{- include "landscaper.labels" "users" | nindent 4 }}
+rules:
+- apiGroups: [landscaper.gardener.cloud]
+  resources: [installations, deployitems, dataobjects, modules, fleets, sources, targetsyncs, contexts, componentversionoverwrites]
+  verbs: [get, list, watch]
+---
+# An Installation can import any Secret of its namespace, so hiding them from an editor would protect nothing.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: landscaper-editor
+  labels: {{- include "landscaper.labels" "users" | nindent 4 }}
+rules:
+- apiGroups: [landscaper.gardener.cloud]
+  resources:
+    [installations, dataobjects, targets, modules, fleets, sources, targetsyncs, contexts, componentversionoverwrites, deployitempreviews]
+  verbs: [get, list, watch, create, update, patch, delete]
+- {apiGroups: [landscaper.gardener.cloud], resources: [deployitems], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [secrets, configmaps], verbs: [get, list, watch, create, update, patch, delete]}
+{{- end }}

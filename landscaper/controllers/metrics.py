@@ -1,0 +1,64 @@
+"""What the controller says of itself and its objects. No label holds a name, so their number is bounded."""
+
+from collections import Counter as Tally
+from collections.abc import Iterator
+from typing import get_args
+
+from prometheus_client import Counter, Histogram
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from landscaper.api.deployitem import DeployItem
+from landscaper.api.fleet import Fleet, WaveState
+from landscaper.api.installation import Installation
+from landscaper.api.module import Module
+from landscaper.api.source import Source
+from landscaper.api.status import DRIFTED, Phase
+from landscaper.api.targetsync import TargetSync
+from landscaper.engine.landscape import Landscape
+
+RECONCILES = Counter("landscaper_reconciles", "Steps of the controller", ["kind", "result"])
+RECONCILE_SECONDS = Histogram(
+    "landscaper_reconcile_seconds", "Time of a step", buckets=(0.01, 0.05, 0.25, 1, 5, 30)
+)
+RUN_SECONDS = Histogram(
+    "landscaper_run_seconds",
+    "Time of a root Installation's run",
+    ["phase"],
+    buckets=(1, 5, 15, 60, 300, 900, 3600),
+)
+
+_OTHER = "Pending"
+
+
+class Census(Collector):
+    """It counts when it is scraped."""
+
+    def __init__(self, landscape: Landscape) -> None:
+        self._stores = landscape.stores
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        objects = GaugeMetricFamily("landscaper_objects", "Objects by phase", labels=["kind", "phase"])
+        for model in (Installation, DeployItem, Fleet, Module, Source, TargetSync):
+            phases = Tally(each.status.phase for each in self._stores[model].objects.values())
+            for phase in Phase:
+                objects.add_metric([model.kind.name, phase], phases.pop(phase, 0))
+            objects.add_metric([model.kind.name, _OTHER], phases.total())
+        yield objects
+        roots = [each.status for each in self._stores[Installation].objects.values() if not each.parent]
+        fleets = [each.status for each in self._stores[Fleet].objects.values()]
+        waiting = sum(bool(each.pending_approval) for each in (*roots, *fleets))
+        yield GaugeMetricFamily(
+            "landscaper_pending_approvals", "Roots and Fleets that wait for a person", waiting
+        )
+        drifted = sum(each.reason == DRIFTED for each in roots)
+        yield GaugeMetricFamily("landscaper_drifted_installations", "Roots with drift that stays", drifted)
+        waves = [wave for fleet in fleets for wave in fleet.waves]
+        states = GaugeMetricFamily("landscaper_fleet_waves", "Waves by state", labels=["state"])
+        for state in get_args(WaveState):
+            states.add_metric([state], sum(wave.state == state for wave in waves))
+        yield states
+        members = GaugeMetricFamily("landscaper_fleet_members", "Members of Fleets", labels=["done"])
+        members.add_metric(["true"], done := sum(wave.done for wave in waves))
+        members.add_metric(["false"], sum(len(wave.members) for wave in waves) - done)
+        yield members
