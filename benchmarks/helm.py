@@ -40,19 +40,31 @@ async def _measure(size: int) -> None:
             )
             write_folder(Folder.from_inline(chart_files()), home / "chart")
 
-            async def template(number: int) -> None:
-                ran = await run_program(
-                    [plane.tools / "helm", "template", f"app-{number}", "chart", "--set=value=x"], home
-                )
-                assert not ran.status, ran.errors
+            async def templates(*flags: str) -> None:
+                async def one(number: int) -> None:
+                    command = [
+                        plane.tools / "helm",
+                        "template",
+                        f"app-{number}",
+                        home / "chart",
+                        "--set=value=x",
+                    ]
+                    with tempfile.TemporaryDirectory() as scratch:
+                        ran = await run_program([*command, "--set=value=x", *flags], Path(scratch))
+                    assert not ran.status, ran.errors
 
-            async def template_all() -> None:
-                await each(template, range(size), at_once=os.cpu_count() or 1)
+                await each(one, range(size), at_once=os.cpu_count() or 1)
 
-            alone = await measure(plane, template_all())
+            asking = "--dry-run=server", "--take-ownership", "--disable-openapi-validation"
+            baselines = {
+                "against the cluster, as the deployer runs it": await measure(
+                    plane, templates(*asking, f"--kubeconfig={plane.kubeconfig}")
+                ),
+                "offline": await measure(plane, templates()),
+            }
     click.echo(
-        f"{size} Helm items: {ours.seconds:.1f} s; helm template {alone.seconds:.1f} s; "
-        f"floor {floor.seconds:.1f} s; "
-        f"ratio {ours.seconds / (alone.seconds + floor.seconds):.2f}\n"
-        f"CPU seconds: {ours.profile}"
+        f"{size} Helm items: {ours.seconds:.1f} s; floor {floor.seconds:.1f} s; CPU seconds: {ours.profile}"
     )
+    for how, alone in baselines.items():
+        ratio = ours.seconds / (alone.seconds + floor.seconds)
+        click.echo(f"helm template {how}: {alone.seconds:.1f} s; ratio {ratio:.2f}")

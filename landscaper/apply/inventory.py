@@ -94,7 +94,7 @@ class Inventory(Model):
 
 async def identity_of(client: Client) -> ClusterIdentity:
     try:
-        namespace = await client.get(NAMESPACE, Key("", "kube-system"))
+        namespace = await client.get_shared(NAMESPACE, Key("", "kube-system"))
     except ApiError as error:
         if error.status != 403:
             raise

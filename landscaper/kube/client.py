@@ -1,11 +1,15 @@
 """The verbs of the Kubernetes API, on plain JSON."""
 
+import asyncio
 import copy
 import re
+import time
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any, Self
 from urllib.parse import quote
+from weakref import WeakValueDictionary
 
 import orjson
 
@@ -22,12 +26,20 @@ _API_VERSION = re.compile(r"([a-z0-9][-a-z0-9.]*/)?[a-z][a-z0-9]*")
 _NOT_RAW_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 
 
+@dataclass
+class _SharedRead:
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    started: float = 0
+    answer: Json | None = None
+
+
 class Client:
     def __init__(self, connection: Connection, manager: str = "landscaper") -> None:
         self.connection = connection
         self._manager = manager
         self._transport = Transport(connection)
         self._kinds: dict[str, list[Kind]] = {}
+        self._shared: WeakValueDictionary[tuple[Kind, Key], _SharedRead] = WeakValueDictionary()
         self._dry_run = False
         self._supposed: Mapping[tuple[str, Key], Json] = {}
 
@@ -103,6 +115,18 @@ class Client:
             return self._supposed.get((kind.name, key)) or await self.request("GET", path_of(kind, key))
         except NotFound:
             return None
+
+    async def get_shared(self, kind: Kind, key: Key) -> Json | None:
+        """As fresh as `get`, for an object that many ask for at once. They must not change the answer."""
+        if self._dry_run:
+            return await self.get(kind, key)
+        place, asked = (kind, key), time.monotonic()
+        shared = self._shared.setdefault(place, _SharedRead())
+        async with shared.lock:
+            if shared.started < asked:
+                started = time.monotonic()
+                shared.answer, shared.started = await self.get(kind, key), started
+            return shared.answer
 
     async def pages(
         self,

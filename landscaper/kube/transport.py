@@ -23,7 +23,7 @@ REQUEST_SECONDS = Histogram(
     "landscaper_api_request_seconds", "Time until an API server answers", buckets=(0.01, 0.05, 0.25, 1, 5)
 )
 
-_PARALLEL_REQUESTS = 64
+_PARALLEL_REQUESTS = 32
 _LONGEST_PAUSE = 120
 _THROTTLED_TRIES = 8
 _ERROR_BYTES = 2**20
@@ -48,7 +48,10 @@ class Transport:
         self._cluster = "target" if connection.from_tenant else "own"
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(
-                limit=0, ssl=connection.tls, resolver=GuardedResolver() if connection.from_tenant else None
+                limit=0,
+                keepalive_timeout=75,
+                ssl=connection.tls,
+                resolver=GuardedResolver() if connection.from_tenant else None,
             ),
             # Compressing costs both sides more than it saves inside a data centre.
             headers={"User-Agent": f"landscaper/{__version__}", "Accept-Encoding": "identity"},

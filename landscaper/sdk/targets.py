@@ -37,7 +37,7 @@ class Target:
 
 
 async def read_target(client: Client, key: Key) -> Target:
-    if not (raw := await client.get(data.Target.kind, key)):
+    if not (raw := await client.get_shared(data.Target.kind, key)):
         raise BadInput(f'the Target "{key.name}" does not exist')
     return await target_from(client, data.Target.model_validate(raw))
 
@@ -46,7 +46,7 @@ async def target_from(client: Client, target: data.Target) -> Target:
     key, content, metadata = target.key, target.spec.config, target.metadata
     if reference := target.spec.secret_ref:
         what = f'the Secret "{reference.name}" of the Target "{key.name}"'
-        if not (secret := await client.get(Secret.kind, Key(key.namespace, reference.name))):
+        if not (secret := await client.get_shared(Secret.kind, Key(key.namespace, reference.name))):
             raise BadInput(f"{what} does not exist")
         keys = content_of(secret)
         if not reference.key:
