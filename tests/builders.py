@@ -188,3 +188,16 @@ def unplaced(obj):
 
 def as_file(*objects):
     return "---\n".join(map(yaml.dump, objects)).encode()
+
+
+def admin_account(namespace, name):
+    role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"}
+    subjects = [{"kind": "ServiceAccount", "name": name, "namespace": namespace}]
+    binding = kube(
+        "rbac.authorization.k8s.io/v1",
+        "ClusterRoleBinding",
+        f"{namespace}-{name}",
+        roleRef=role,
+        subjects=subjects,
+    )
+    return kube("v1", "ServiceAccount", name), binding

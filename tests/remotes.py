@@ -49,9 +49,9 @@ def needs(program):
 
 
 @asynccontextmanager
-async def serving(handler, tls=None):
+async def serving(handler, tls=None, **options):
     """Yields the port."""
-    runner = web.ServerRunner(web.Server(handler, access_log=None))
+    runner = web.ServerRunner(web.Server(handler, access_log=None, **options), shutdown_timeout=1)
     await runner.setup()
     try:
         await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=tls).start()

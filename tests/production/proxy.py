@@ -1,0 +1,94 @@
+"""Stands between Landscaper and the API server, and spoils requests when told to."""
+
+import asyncio
+import ssl
+from contextlib import asynccontextmanager, suppress
+
+import aiohttp
+from aiohttp import web
+
+from landscaper.formats import yaml
+from tests.remotes import serving
+
+FAULTS = ("drop", "lose the answer", "delay", "cut watches", 409, 410, 429, 500)
+_PASSED_ON = ("Accept", "Authorization", "Content-Type")
+
+
+class Proxy:
+    def __init__(self, session, server):
+        self.url = ""
+        self.armed = []
+        """Each is used up by the next request that it fits."""
+        self.inflicted = []
+        self._session = session
+        self._server = server
+        self._watches = set()
+
+    def arm(self, fault):
+        if fault != "cut watches":
+            self.armed.append(fault)
+        if fault in ("cut watches", 410) and self._watches:
+            self.inflicted += [fault] * (fault != 410)
+            for transport in list(self._watches):
+                transport.abort()
+
+    def redirect(self, kubeconfig):
+        """For a kubeconfig with a token, as a client certificate would end here."""
+        changed = yaml.load(kubeconfig)
+        changed["clusters"][0]["cluster"]["server"] = self.url
+        return yaml.dump(changed)
+
+    async def handle(self, request):
+        body, fault = await request.read(), next((each for each in self.armed if _fits(each, request)), None)
+        if fault:
+            self.armed.remove(fault)
+            self.inflicted.append(fault)
+        if isinstance(fault, int):
+            status = {"kind": "Status", "code": fault, "message": f"injected {fault}"}
+            return web.json_response(status, status=fault, headers={"Retry-After": "1"})
+        await asyncio.sleep(1 if fault == "delay" else 0)
+        with suppress(aiohttp.ClientError, ConnectionError):
+            if fault != "drop":
+                return await self._forward(request, body, fault)
+        if request.transport:
+            request.transport.abort()
+        return web.Response()
+
+    async def _forward(self, request, body, fault):
+        headers = {name: request.headers[name] for name in _PASSED_ON if name in request.headers}
+        async with self._session.request(
+            request.method, self._server + request.path_qs, data=body, headers=headers
+        ) as answer:
+            if fault == "lose the answer":
+                raise ConnectionError
+            response, transport = (
+                web.StreamResponse(status=answer.status, headers={"Content-Type": answer.content_type}),
+                request.transport,
+            )
+            await response.prepare(request)
+            self._watches.update([transport] if "watch" in request.query and transport else [])
+            try:
+                async for chunk in answer.content.iter_any():
+                    await response.write(chunk)
+            finally:
+                self._watches.discard(transport)
+            return response
+
+
+def _fits(fault, request):
+    if fault in (409, "lose the answer"):
+        return request.method != "GET" and "/leases" not in request.path
+    return "watch" in request.query if fault == 410 else True
+
+
+@asynccontextmanager
+async def proxy_for(plane):
+    pki, connection = plane.folder / "pki", plane.client.connection
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(pki / "apiserver.crt", pki / "apiserver.key")
+    connector = aiohttp.TCPConnector(ssl=connection.anonymous_tls, limit=0)
+    async with aiohttp.ClientSession(connector=connector, timeout=aiohttp.ClientTimeout()) as session:
+        proxy = Proxy(session, connection.server)
+        async with serving(proxy.handle, tls, handler_cancellation=True) as port:
+            proxy.url = f"https://127.0.0.1:{port}"
+            yield proxy

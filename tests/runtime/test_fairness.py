@@ -1,0 +1,95 @@
+import asyncio
+
+import pytest
+from aiohttp import web
+
+from landscaper.api import names
+from landscaper.kube.client import Client
+from landscaper.kube.connection import Connection, tls_context
+from landscaper.kube.turns import TENANT, FairTurns
+from landscaper.runtime.tasks import stop
+from landscaper.runtime.workqueue import WorkQueue
+from tests.builders import installation, relay, target
+from tests.remotes import serving
+
+
+async def test_a_long_line_of_one_tenant_delays_another_by_one_turn():
+    turns, served = FairTurns(1), []
+
+    async def ask(tenant):
+        TENANT.set(tenant)
+        async with turns:
+            served.append(tenant)
+            await asyncio.sleep(0)
+
+    await asyncio.gather(*map(ask, ["big"] * 100 + ["small"]))
+    assert served.index("small") == 2
+
+
+async def test_a_cancelled_wait_loses_no_place():
+    turns = FairTurns(1)
+    async with turns:
+        waiting = asyncio.create_task(turns.__aenter__())
+        await asyncio.sleep(0)
+    waiting.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await waiting
+    await asyncio.wait_for(turns.__aenter__(), 5)
+
+
+async def test_work_that_hangs_for_one_tenant_holds_up_no_other():
+    done = asyncio.Event()
+
+    async def work(key):
+        await asyncio.Event().wait() if key[0] == "stuck" else done.set()
+
+    queue = WorkQueue(work, tenant_of=lambda key: key[0])
+    for key in [*(("stuck", n) for n in range(1000)), ("other", 0)]:
+        queue.add(key)
+    running = asyncio.create_task(queue.run(2))
+    await asyncio.wait_for(done.wait(), 5)
+    await stop([running])
+    assert len(queue) == 998
+
+
+async def test_a_target_that_never_answers_holds_up_no_other(tenant):
+    reached, writers = asyncio.Event(), []
+
+    def swallow(_, writer):
+        writers.append(writer)
+        reached.set()
+
+    async with await asyncio.start_server(swallow, "127.0.0.1", 0) as server:
+        silent = f"https://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        kubeconfig = tenant.plane.kubeconfig.read_text().replace(tenant.client.connection.server, silent)
+        stuck = [installation(f"stuck-{n}", relay("stuck"), target="dead") for n in range(70)]
+        await tenant.put(target("dead", {"kubeconfig": kubeconfig}), *stuck)
+        await reached.wait()
+        await tenant.deploy(installation("alive", relay("alive")))
+        assert (await tenant.get("Installation", "stuck-0"))["status"]["phase"] == "Progressing"
+        for each in stuck:
+            await tenant.annotate(each["metadata"]["name"], names.PAUSED, "true")
+        for writer in writers:
+            writer.close()
+
+
+async def test_retry_after_is_waited_for_and_a_refused_token_is_renewed():
+    seen, tokens = [], iter(["old", "new"])
+    token = [next(tokens)]
+
+    async def handle(request):
+        seen.append((request.headers["Authorization"], asyncio.get_running_loop().time()))
+        status = [429, 401, 200][len(seen) - 1]
+        return web.json_response({"message": "no"}, status=status, headers={"Retry-After": "2"})
+
+    async def authorize(refused):
+        token[0] = next(tokens) if refused else token[0]
+        return token[0]
+
+    async with (
+        serving(handle) as port,
+        Client(Connection(f"http://127.0.0.1:{port}", tls_context(), authorize)) as client,
+    ):
+        await client.request("GET", "/")
+    assert [header for header, _ in seen] == ["old", "old", "new"]
+    assert seen[1][1] - seen[0][1] >= 2
