@@ -2,23 +2,28 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint generate bench lock
+.PHONY: demo test faults lint generate bench lock
 
 demo: $(READY)
 	$(BIN)/landscaper up --example shop --once
 
+# Tests start hundreds of processes, which must not each compile the code again.
 test: $(READY)
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/python -m compileall -q landscaper deployers
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile $(ARGS)
+
+faults: $(READY)
+	LANDSCAPER_FAULTS=200 $(BIN)/pytest --capture=no tests/production/test_faults.py
 
 lint: $(READY)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/python scripts/generate.py --check
+	$(BIN)/python -m scripts.generate --check
 
 generate: $(READY)
-	$(BIN)/python scripts/generate.py
+	$(BIN)/python -m scripts.generate
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks $(ARGS)

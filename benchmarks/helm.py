@@ -42,13 +42,7 @@ async def _measure(size: int) -> None:
 
             async def templates(*flags: str) -> None:
                 async def one(number: int) -> None:
-                    command = [
-                        plane.tools / "helm",
-                        "template",
-                        f"app-{number}",
-                        home / "chart",
-                        "--set=value=x",
-                    ]
+                    command = [str(plane.tools / "helm"), "template", f"app-{number}", str(home / "chart")]
                     with tempfile.TemporaryDirectory() as scratch:
                         ran = await run_program([*command, "--set=value=x", *flags], Path(scratch))
                     assert not ran.status, ran.errors

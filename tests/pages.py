@@ -11,19 +11,23 @@ import shutil
 import sys
 from pathlib import Path
 
+from landscaper.formats import yaml
 from tests.tenant import run
 
 ROOT = Path(__file__).parent.parent
 _BLOCK = re.compile(r"^```(\w+)(?: file=(\S+))?\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
-async def follow_page(name, plane, folder, kubeconfig=None):
+async def follow_page(name, plane, folder, namespace="default"):
     """Returns how many commands it ran."""
     shutil.copytree(ROOT / "examples", folder / "examples")
     path = os.pathsep.join([str(Path(sys.executable).parent), str(plane.tools), os.environ["PATH"]])
+    kubeconfig = yaml.load(plane.kubeconfig.read_text())
+    kubeconfig["contexts"][0]["context"]["namespace"] = namespace
+    (folder / "kubeconfig").write_text(yaml.dump(kubeconfig))
     environment = os.environ | {
         "PATH": path,
-        "KUBECONFIG": str(kubeconfig or plane.kubeconfig),
+        "KUBECONFIG": str(folder / "kubeconfig"),
         "HOME": str(folder),
         **{f"GIT_{role}_{part}": "reader" for role in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")},
     }

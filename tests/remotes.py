@@ -112,25 +112,11 @@ async def repository(tmp_path):
     return created
 
 
-@dataclass
-class GitServer:
-    url: str = ""
-    down: bool = False
-    fetches: int = 0
-
-
-@pytest.fixture
-async def git_https(repository, pki):
-    """git's own CGI program, behind TLS and a password."""
-    server = GitServer()
+def git_backend(repository):
+    """git's own CGI program, as a handler."""
 
     async def handle(request):
-        if server.down:
-            return web.Response(status=503)
-        if request.headers.get("Authorization") != BASIC:
-            return web.Response(status=401, headers={"WWW-Authenticate": 'Basic realm="git"'})
         body = await request.read()
-        server.fetches += b"command=fetch" in body
         variables = {
             "GIT_PROJECT_ROOT": str(repository.folder.parent),
             "GIT_HTTP_EXPORT_ALL": "1",
@@ -147,6 +133,29 @@ async def git_https(repository, pki):
         head, _, content = (await cgi.communicate(body))[0].partition(b"\r\n\r\n")
         headers = dict(line.split(": ", 1) for line in head.decode().splitlines())
         return web.Response(status=int(headers.pop("Status", "200")[:3]), headers=headers, body=content)
+
+    return handle
+
+
+@dataclass
+class GitServer:
+    url: str = ""
+    down: bool = False
+    fetches: int = 0
+
+
+@pytest.fixture
+async def git_https(repository, pki):
+    """Behind TLS and a password."""
+    server = GitServer()
+
+    async def handle(request):
+        if server.down:
+            return web.Response(status=503)
+        if request.headers.get("Authorization") != BASIC:
+            return web.Response(status=401, headers={"WWW-Authenticate": 'Basic realm="git"'})
+        server.fetches += b"command=fetch" in await request.read()
+        return await git_backend(repository)(request)
 
     tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     tls.load_cert_chain(pki / "apiserver.crt", pki / "apiserver.key")

@@ -23,13 +23,15 @@ _STAGES = {"Namespace": 0, CRD.name: 0, **{model.kind.name: 2 for model in TOPS}
 
 @click.command()
 @options.files()
-@click.option("--wait", is_flag=True, help="Wait until the Installations of these namespaces have succeeded.")
-@options.timeout
+@options.waiting(default=False)
 @connected
 async def command(
     client: Client, paths: tuple[str, ...], recursive: bool, wait: bool, timeout: float
 ) -> None:
-    """Creates or updates the objects in files. A root's blueprint.path is packed into its Installation."""
+    """Creates or updates the objects in files. A root's blueprint.path is packed into its Installation.
+
+    --wait waits for the Installations in the files, or without any, for all of the namespace.
+    """
     applied = await apply_files(client, load_objects(paths, recursive))
     if wait:
         tops: list[Subject] = [(model, key) for kind, key in applied for model in TOPS if kind == model.kind]

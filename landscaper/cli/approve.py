@@ -2,13 +2,13 @@ import click
 
 from landscaper.api import names
 from landscaper.cli.printing import printable
-from landscaper.cli.session import annotate, connected, named_runners
+from landscaper.cli.session import annotate, completed_name, connected, named_runners
 from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client
 
 
 @click.command()
-@click.argument("name")
+@click.argument("name", shell_complete=completed_name)
 @click.option("--id", "expected", metavar="ID", help="Approve only if this is still what is asked.")
 @connected
 async def command(client: Client, name: str, expected: str | None) -> None:

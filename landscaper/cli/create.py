@@ -27,7 +27,7 @@ from landscaper.sources.fetcher import Fetcher
 
 
 @click.command()
-@click.argument("blueprint")
+@click.argument("blueprint", type=options.PATH)
 @click.option("--name", metavar="NAME", help="Of the Installation; by default that of the blueprint.")
 @click.option("--source", metavar="NAME", help="BLUEPRINT is a folder of this Source.")
 @click.option(

@@ -11,7 +11,7 @@ from landscaper.api.module import Module
 from landscaper.cli import options
 from landscaper.cli.files import load_objects
 from landscaper.cli.following import follow
-from landscaper.cli.session import TOPS, Top, annotate, connected, named_tops, subjects_of
+from landscaper.cli.session import TOPS, Top, annotate, completed_name, connected, named_tops, subjects_of
 from landscaper.engine.controls import controls_of
 from landscaper.engine.graph import successors
 from landscaper.engine.landscape import Landscape, View
@@ -21,12 +21,11 @@ from landscaper.kube.client import Client, key_of
 
 
 @click.command()
-@click.argument("named", metavar="[NAME]...", nargs=-1)
+@click.argument("named", metavar="[NAME]...", nargs=-1, shell_complete=completed_name)
 @options.files(required=False)
-@options.waiting
+@options.waiting(default=True)
 @click.option("--without-uninstall", is_flag=True, help="Leave what they deployed in place.")
 @click.option("--cascade", is_flag=True, help="Also delete all that imports from them or depends on them.")
-@options.timeout
 @connected
 async def command(
     client: Client,

@@ -1,3 +1,5 @@
+import re
+from pathlib import Path
 from typing import Any
 
 import click
@@ -32,8 +34,10 @@ async def command(
     shard: Shard,
     **service: Any,
 ) -> None:
-    """Runs the deployer with the entry point NAME: manifest, helm, terraform, mock or yours."""
+    """Runs a deployer: manifest, helm, terraform, mock, another that is installed, or one in a .py file."""
     deployer = load_deployer(name)
+    # It goes into the name of a Lease.
+    name = re.sub("[^a-z0-9]+", "-", Path(name).name.removesuffix(".py").lower()).strip("-")
     share = Responsibility(
         options.comma_separated(namespaces),
         options.comma_separated(target_names),

@@ -7,14 +7,14 @@ from landscaper.api.installation import Installation
 from landscaper.cli import options
 from landscaper.cli.mirror import mirrored
 from landscaper.cli.printing import print_data, printable
-from landscaper.cli.session import connected, key_for, named_tops
+from landscaper.cli.session import completed_name, connected, key_for, named_tops
 from landscaper.engine.explaining import explain, explain_maker
 from landscaper.engine.landscape import View
 from landscaper.kube.client import Client
 
 
 @click.command()
-@click.argument("name")
+@click.argument("name", shell_complete=completed_name)
 @options.output
 @connected
 async def command(client: Client, name: str, output: str | None) -> None:

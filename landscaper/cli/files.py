@@ -88,9 +88,8 @@ def _objects(file: Path) -> Iterator[Loaded]:
         raise BadInput(f"{name}:{error.line}: {error.problem}") from None
     for document in documents:
         place, value = f"{name}:{document.line}", document.value
-        is_list = (
-            isinstance(value, dict) and value.get("kind") == "List" and isinstance(value.get("items"), list)
-        )
+        kind = value.get("kind") if isinstance(value, dict) else None
+        is_list = str(kind).endswith("List") and isinstance(value.get("items"), list)
         for index, obj in enumerate(value["items"] if is_list else [value]):
             prefix: list[str | int] = ["items", index] if is_list else []
 
@@ -102,6 +101,7 @@ def _objects(file: Path) -> Iterator[Loaded]:
             if obj["apiVersion"] == names.API_VERSION:
                 obj = _checked(obj, locate)
                 _pack_blueprint(obj, file.parent, locate)
+                _anchor_repository(obj, file.parent)
             yield Loaded(obj, place)
 
 
@@ -184,3 +184,10 @@ def _pack_blueprint(obj: Json, base: Path, locate: Locate) -> None:
             spec["blueprint"] = {"inline": {"filesystem": packed_folder(folder_at(path, base)).to_inline()}}
         except BadInput as error:
             raise BadInput(f"{locate([*place, 'blueprint', 'path'])}: {error}") from None
+
+
+def _anchor_repository(obj: Json, base: Path) -> None:
+    """Like a blueprint's path, a local repository is relative to the file that names it."""
+    git = obj["spec"].get("git") if obj["kind"] == "Source" else None
+    if git and git["url"].partition("/")[0] in (".", ".."):
+        git["url"] = str((base / git["url"]).resolve())

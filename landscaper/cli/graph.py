@@ -10,7 +10,7 @@ from landscaper.cli.drawing import svg
 from landscaper.cli.mirror import mirrored
 from landscaper.cli.offline import print_findings, rehearse_files
 from landscaper.cli.printing import printable
-from landscaper.cli.session import connected
+from landscaper.cli.session import completed_name, connected
 from landscaper.engine.flows import Flows, Node, flows_of
 from landscaper.engine.landscape import Landscape, View
 from landscaper.formats.errors import BadInput, suggestion
@@ -20,7 +20,7 @@ _REHEARSED = (Phase.SUCCEEDED, Phase.PROGRESSING, Phase.INIT)
 
 
 @click.command()
-@click.argument("named", metavar="[NAME]...", nargs=-1)
+@click.argument("named", metavar="[NAME]...", nargs=-1, shell_complete=completed_name)
 @options.files(required=False)
 @click.option(
     "-o",

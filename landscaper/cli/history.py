@@ -4,12 +4,12 @@ from landscaper.api.history import Revision
 from landscaper.api.installation import Installation
 from landscaper.cli import options
 from landscaper.cli.printing import print_data, print_table
-from landscaper.cli.session import connected, named_root
+from landscaper.cli.session import completed_name, connected, named_root
 from landscaper.kube.client import Client
 
 
 @click.command()
-@click.argument("name")
+@click.argument("name", shell_complete=completed_name)
 @options.output
 @connected
 async def command(client: Client, name: str, output: str | None) -> None:

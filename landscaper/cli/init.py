@@ -25,8 +25,7 @@ from landscaper.sandbox.tools import program
     "--image", metavar="REF", help="Built from deploy/Dockerfile. An upgrade keeps it unless it is given."
 )
 @value_options("the chart's values")
-@options.waiting
-@options.timeout
+@options.waiting(default=True)
 @connected
 async def command(
     client: Client,

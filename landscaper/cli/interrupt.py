@@ -2,12 +2,12 @@ import click
 
 from landscaper.api import names
 from landscaper.api.status import Phase
-from landscaper.cli.session import annotate, connected, named_installations
+from landscaper.cli.session import annotate, completed_name, connected, named_installations
 from landscaper.kube.client import Client
 
 
 @click.command()
-@click.argument("named", metavar="NAME...", nargs=-1, required=True)
+@click.argument("named", metavar="NAME...", nargs=-1, required=True, shell_complete=completed_name)
 @connected
 async def command(client: Client, named: tuple[str, ...]) -> None:
     """Stops the current run. It stays Failed until its inputs change or a run is forced."""

@@ -6,8 +6,10 @@ import sys
 from typing import Any
 
 import click
+from click.shell_completion import CompletionItem
 
 from landscaper import __version__
+from landscaper.cli import options
 from landscaper.formats.errors import BadInput, suggestion
 from landscaper.kube.errors import ApiError
 
@@ -16,9 +18,11 @@ SECTIONS = {
         "up": "Run a local control plane with Landscaper on it",
         "init": "Install or upgrade Landscaper in a cluster",
         "move": "Move a landscape to another cluster, back it up, or restore it",
+        "completion": "Print the script that makes a shell complete these commands",
     },
     "Files": {
         "create": "Write an Installation for a blueprint",
+        "schema": "Print the JSON Schema of blueprint.yaml, for editors",
         "validate": "Check files, offline",
         "render": "Show the DeployItems that files make, offline",
         "plan": "Show what applying files would change",
@@ -62,11 +66,18 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
         if name not in _COMMANDS:
+            if ctx.resilient_parsing:
+                return None
             ctx.fail(f'there is no command "{name}"{suggestion(name, _COMMANDS)}')
         module = "importing" if name == "import" else name
         command: click.Command = importlib.import_module(f"landscaper.cli.{module}").command
         command.name = name
         return command
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        summaries = (each for commands in SECTIONS.values() for each in commands.items())
+        found = [CompletionItem(name, help=text) for name, text in summaries if name.startswith(incomplete)]
+        return found + click.Command.shell_complete(self, ctx, incomplete)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, commands in SECTIONS.items():
@@ -78,9 +89,7 @@ class _Commands(click.Group):
     cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
 )
 @click.version_option(__version__, message="%(version)s")
-@click.option("--kubeconfig", metavar="FILE", help="In place of KUBECONFIG or ~/.kube/config.")
-@click.option("--context", metavar="NAME", help="A context of the kubeconfig.")
-@click.option("-n", "--namespace", metavar="NAME", help="In place of the context's namespace.")
+@options.cluster
 @click.pass_context
 def landscaper(ctx: click.Context, /, **given: Any) -> None:
     """Installs whole landscapes on Kubernetes from blueprints."""

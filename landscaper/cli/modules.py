@@ -31,8 +31,7 @@ target_option = click.option("--target", metavar="NAME", help="The Target, if th
 change_options = options.combined(
     click.option("--dry-run", is_flag=True, help="Only show what would change."),
     click.option("-y", "--yes", is_flag=True, help="Do not ask."),
-    options.waiting,
-    options.timeout,
+    options.waiting(default=True),
 )
 
 

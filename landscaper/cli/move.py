@@ -23,7 +23,10 @@ _FOLDER = click.Path(file_okay=False, path_type=Path)
 
 @click.command()
 @click.option(
-    "--to-kubeconfig", metavar="FILE", help="The management cluster to move to. It must have Landscaper."
+    "--to-kubeconfig",
+    type=options.PATH,
+    metavar="FILE",
+    help="The management cluster to move to. It must have Landscaper.",
 )
 @click.option("--to-context", metavar="NAME", help="A context of that kubeconfig.")
 @click.option("--to-dir", type=_FOLDER, help="Write a backup here, and leave the landscape running.")

@@ -27,10 +27,13 @@ def combined(*options: Callable[[Any], Any]) -> Callable[[F], F]:
     return decorate
 
 
+# Nothing is checked here. The type makes the shell complete file names.
+PATH = click.Path(readable=False)
+
 namespace = click.option("-n", "--namespace", metavar="NAME", help="In place of the context's namespace.")
 all_namespaces = click.option("-A", "--all-namespaces", is_flag=True, help="Look in every namespace.")
 cluster = combined(
-    click.option("--kubeconfig", metavar="FILE", help="In place of KUBECONFIG or ~/.kube/config."),
+    click.option("--kubeconfig", type=PATH, metavar="FILE", help="In place of KUBECONFIG or ~/.kube/config."),
     click.option("--context", metavar="NAME", help="A context of the kubeconfig."),
     namespace,
 )
@@ -45,10 +48,16 @@ timeout = click.option(
 allow_local_sources = click.option(
     "--allow-local-sources", is_flag=True, help="Let Sources name git repositories on this machine."
 )
-waiting = click.option("--wait/--no-wait", default=True, help="Wait for the end, which is the default.")
 output = click.option(
     "-o", "--output", type=click.Choice(["json", "yaml"]), help="Print data in this format."
 )
+
+
+def waiting(default: bool) -> Callable[[F], F]:
+    return combined(
+        click.option("--wait/--no-wait", default=default, show_default=True, help="Wait for the end."),
+        timeout,
+    )
 
 
 def files(required: bool = True) -> Callable[[F], F]:
@@ -57,6 +66,7 @@ def files(required: bool = True) -> Callable[[F], F]:
             "-f",
             "--filename",
             "paths",
+            type=PATH,
             multiple=True,
             required=required,
             metavar="PATH",

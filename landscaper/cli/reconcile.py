@@ -5,16 +5,15 @@ from landscaper.api.base import Key
 from landscaper.api.source import Source
 from landscaper.cli import options
 from landscaper.cli.following import follow
-from landscaper.cli.session import annotate, connected, named_runners, subjects_of
+from landscaper.cli.session import annotate, completed_name, connected, named_runners, subjects_of
 from landscaper.kube.client import Client
 
 
 @click.command()
-@click.argument("named", metavar="NAME...", nargs=-1, required=True)
+@click.argument("named", metavar="NAME...", nargs=-1, required=True, shell_complete=completed_name)
 @click.option("--only", is_flag=True, help="Only its own items, not its sub-Installations.")
 @click.option("--downstream", is_flag=True, help="Also all that imports from it or depends on it.")
-@click.option("--wait", is_flag=True, help="Wait for the run to end.")
-@options.timeout
+@options.waiting(default=False)
 @connected
 async def command(
     client: Client, named: tuple[str, ...], only: bool, downstream: bool, wait: bool, timeout: float

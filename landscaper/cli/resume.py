@@ -1,13 +1,13 @@
 import click
 
 from landscaper.api.installation import Installation
-from landscaper.cli.session import connected, named_runners
+from landscaper.cli.session import completed_name, connected, named_runners
 from landscaper.engine.revisions import pinned
 from landscaper.kube.client import Client
 
 
 @click.command()
-@click.argument("named", metavar="NAME...", nargs=-1, required=True)
+@click.argument("named", metavar="NAME...", nargs=-1, required=True, shell_complete=completed_name)
 @connected
 async def command(client: Client, named: tuple[str, ...]) -> None:
     """Lets suspended Installations and Fleets run again, on whatever has changed meanwhile."""

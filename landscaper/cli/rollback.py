@@ -5,18 +5,17 @@ from landscaper.api.installation import Installation
 from landscaper.api.status import Phase
 from landscaper.cli import options
 from landscaper.cli.following import follow
-from landscaper.cli.session import connected, named_root, subjects_of
+from landscaper.cli.session import completed_name, connected, named_root, subjects_of
 from landscaper.engine.revisions import revision_of
 from landscaper.formats.errors import BadInput, located
 from landscaper.kube.client import Client
 
 
 @click.command()
-@click.argument("name")
+@click.argument("name", shell_complete=completed_name)
 @click.option("--to", "wanted", type=click.IntRange(1), metavar="N", help="A revision that `history` lists.")
 @click.option("--unpin", is_flag=True, help="End a rollback, and follow the spec again.")
-@click.option("--wait", is_flag=True, help="Wait for the run to end.")
-@options.timeout
+@options.waiting(default=False)
 @connected
 async def command(
     client: Client, name: str, wanted: int | None, unpin: bool, wait: bool, timeout: float

@@ -21,7 +21,13 @@ from landscaper.sources.fetcher import Fetcher
 
 process_options = options.combined(
     click.option("--metrics-address", metavar="HOST:PORT", help="Serve /metrics, /healthz and /readyz here."),
-    click.option("--log-level", type=click.Choice(["debug", "info", "warning", "error"]), default="info"),
+    click.option(
+        "--log-level",
+        type=click.Choice(["debug", "info", "warning", "error"]),
+        default="info",
+        show_default=True,
+        help="The least that is logged.",
+    ),
 )
 service_options = options.combined(
     click.option(

@@ -6,6 +6,8 @@ from collections.abc import Callable, Coroutine, Iterable
 from dataclasses import replace
 from typing import Any, TypeVar
 
+import click
+
 from landscaper.api import names
 from landscaper.api.base import Key, Resource
 from landscaper.api.fleet import Fleet
@@ -16,7 +18,7 @@ from landscaper.engine.landscape import Subject
 from landscaper.formats.errors import BadInput, suggestion
 from landscaper.kube.client import Client
 from landscaper.kube.connection import own_connection
-from landscaper.kube.errors import NotFound
+from landscaper.kube.errors import ApiError, NotFound
 
 R = TypeVar("R", bound=Resource)
 
@@ -24,6 +26,8 @@ R = TypeVar("R", bound=Resource)
 Top = Installation | Fleet | Module
 TOPS: tuple[type[Installation], type[Fleet], type[Module]] = (Installation, Fleet, Module)
 
+_CONNECTING = ("kubeconfig", "context", "namespace")
+_COMPLETION_SECONDS = 3
 NOT_INSTALLED = "this cluster has no Landscaper, or an older one; run `landscaper init`"
 
 
@@ -107,3 +111,20 @@ async def listed(client: Client, model: type[R], namespace: str) -> list[R]:
 
 async def annotate(client: Client, subject: Resource, annotation: str, value: str) -> None:
     await client.patch(subject.kind, subject.key, {"metadata": {"annotations": {annotation: value}}})
+
+
+def completed_name(ctx: click.Context, _: click.Parameter, begun: str) -> list[str]:
+    """For the shell. A cluster that does not answer at once offers nothing."""
+    given = {name: ctx.params.get(name) or ctx.find_root().params.get(name) for name in _CONNECTING}
+
+    async def paths(client: Client) -> list[str]:
+        async with asyncio.timeout(_COMPLETION_SECONDS):
+            found = [
+                top for model in TOPS for top in await listed(client, model, client.connection.namespace)
+            ]
+        return sorted(top.path for top in found if top.path.startswith(begun))
+
+    try:
+        return list(connected(paths)(**given))
+    except (ApiError, BadInput, TimeoutError):
+        return []

@@ -3,13 +3,13 @@ import click
 from landscaper.cli import following, options
 from landscaper.cli.mirror import mirrored
 from landscaper.cli.printing import print_data
-from landscaper.cli.session import connected, named_tops, subjects_of
+from landscaper.cli.session import completed_name, connected, named_tops, subjects_of
 from landscaper.cli.tree import Display, forest
 from landscaper.kube.client import Client
 
 
 @click.command()
-@click.argument("named", metavar="[NAME]...", nargs=-1)
+@click.argument("named", metavar="[NAME]...", nargs=-1, shell_complete=completed_name)
 @click.option("-w", "--watch", is_flag=True, help="Keep showing changes.")
 @options.all_namespaces
 @options.output

@@ -1,11 +1,11 @@
 import click
 
-from landscaper.cli.session import connected, named_runners
+from landscaper.cli.session import completed_name, connected, named_runners
 from landscaper.kube.client import Client
 
 
 @click.command()
-@click.argument("named", metavar="NAME...", nargs=-1, required=True)
+@click.argument("named", metavar="NAME...", nargs=-1, required=True, shell_complete=completed_name)
 @connected
 async def command(client: Client, named: tuple[str, ...]) -> None:
     """Starts no more runs, jobs or repairs in these trees. Running jobs end, and deletion still works."""

@@ -1,5 +1,6 @@
 import asyncio
 import shlex
+import shutil
 from pathlib import Path
 
 import click
@@ -17,7 +18,7 @@ from landscaper.sdk.deployer import installed_deployers
 
 
 @click.command()
-@click.argument("paths", metavar="[PATH]...", nargs=-1)
+@click.argument("paths", type=options.PATH, metavar="[PATH]...", nargs=-1)
 @click.option("--example", metavar="NAME", help="Also apply an example that comes with Landscaper: shop.")
 @click.option(
     "--dir",
@@ -45,10 +46,10 @@ async def _up(folder: Path, loaded: list[Loaded], once: bool, timeout: float) ->
     async with control_plane(folder) as plane, components(plane, installed_deployers()), webhook(plane):
         click.echo("Its node is simulated: pods are reported ready, but no container runs.", err=True)
         if not once:
-            click.echo(
-                f"Ctrl-C stops it. To use it: export KUBECONFIG={shlex.quote(str(plane.kubeconfig))}",
-                err=True,
-            )
+            settings = [f"KUBECONFIG={shlex.quote(str(plane.kubeconfig))}"]
+            if not shutil.which("kubectl"):
+                settings.append(f'PATH="$PATH":{shlex.quote(str(plane.tools))}')
+            click.echo(f"Ctrl-C stops it. To use it: export {' '.join(settings)}", err=True)
         await apply_files(plane.client, loaded)
         showing = (
             follow(plane.client, "", [], timeout, patient=False)

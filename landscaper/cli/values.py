@@ -16,7 +16,14 @@ from landscaper.formats.merging import merged
 
 def value_options(what: str) -> Callable[[options.F], options.F]:
     return options.combined(
-        click.option("--values", "value_files", multiple=True, metavar="FILE", help=f"A YAML map of {what}."),
+        click.option(
+            "--values",
+            "value_files",
+            type=options.PATH,
+            multiple=True,
+            metavar="FILE",
+            help=f"A YAML map of {what}.",
+        ),
         click.option(
             "--set",
             "assignments",

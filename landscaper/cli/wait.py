@@ -2,13 +2,13 @@ import click
 
 from landscaper.cli import options
 from landscaper.cli.following import follow
-from landscaper.cli.session import TOPS, connected, listed, named_tops, subjects_of
+from landscaper.cli.session import TOPS, completed_name, connected, listed, named_tops, subjects_of
 from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client
 
 
 @click.command()
-@click.argument("named", metavar="[NAME]...", nargs=-1)
+@click.argument("named", metavar="[NAME]...", nargs=-1, shell_complete=completed_name)
 @options.all_namespaces
 @options.timeout
 @connected

@@ -8,8 +8,8 @@ from croniter import CroniterError, croniter
 
 from landscaper.formats.errors import BadInput
 
-_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
-_TERM = r"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h)"
+_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "\u03bcs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+_TERM = rf"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_SECONDS)})"
 _LONGEST = 100 * 365 * 24 * 3600
 # Landscaper reads "none" as zero, which switches a timeout off.
 DURATION_PATTERN = rf"^(none|0|({_TERM})+)$"

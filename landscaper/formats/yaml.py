@@ -8,9 +8,11 @@ import json
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+import orjson
 import yaml
 from yaml import events
 
@@ -31,6 +33,7 @@ _WORDS: dict[str, Any] = {
 _INTEGER = re.compile(r"[-+]?(0[xX][0-9a-fA-F]+|0[oO][0-7]+|0[bB][01]+|0|[1-9][0-9]*)")
 _OCTAL = re.compile(r"[-+]?0[0-7]+")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+_SURROGATES = re.compile(r"\\u[dD][89abAB]\w\w\\u\w{4}")
 _TYPED_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null")}
 _MERGE_KEY = object()
 
@@ -69,7 +72,9 @@ def documents(text: str, strings: StringHook | None = None, unique_keys: bool = 
 
 def line_of(text: str, path: KeyPath, start: int = 1) -> int:
     """Where `path` stands in the document at line `start`; failing that, its nearest ancestor."""
-    node = next((n for n in yaml.compose_all(text, yaml.CSafeLoader) if _line(n) >= start), None)
+    node = next(
+        (n for n in yaml.compose_all(_for_libyaml(text), yaml.CSafeLoader) if _line(n) >= start), None
+    )
     line = _line(node) if node else start
     for step in path:
         if isinstance(node, yaml.MappingNode):
@@ -111,9 +116,22 @@ def _line(marked: Any) -> int:
     return int(marked.start_mark.line) + 1
 
 
+def _for_libyaml(text: str) -> str:
+    """It stumbles over the byte order marks of joined files, and over JSON's way to escape an emoji."""
+    if _SURROGATES.search(text):
+        with suppress(ValueError):
+            orjson.loads(text)
+            return re.sub(rf"({_SURROGATES.pattern})|\\.", _unescaped_pair, text)
+    return text.replace("\n\ufeff", "\n")
+
+
+def _unescaped_pair(escape: re.Match[str]) -> str:
+    return str(orjson.loads(f'"{escape[0]}"')) if escape[1] else escape[0]
+
+
 def _events(text: str) -> Iterator[events.Event]:
     try:
-        yield from yaml.parse(text, yaml.CSafeLoader)
+        yield from yaml.parse(_for_libyaml(text), yaml.CSafeLoader)
     except yaml.MarkedYAMLError as error:
         # A key without its colon is noticed only on a later line.
         mark = error.context_mark if "simple key" in (error.context or "") else error.problem_mark

@@ -15,7 +15,7 @@ import orjson
 
 from landscaper.api.base import Json, Key, Kind
 from landscaper.kube.connection import Connection
-from landscaper.kube.errors import ApiError, Invalid, NotFound, UnknownKind, error_from
+from landscaper.kube.errors import ApiError, Expired, Invalid, NotFound, UnknownKind, error_from
 from landscaper.kube.transport import Transport
 
 _PAGE_SIZE = 500
@@ -159,7 +159,14 @@ class Client:
     async def list_all(
         self, kind: Kind, namespace: str = "", selectors: Mapping[str, str] = {}
     ) -> list[Json]:
-        return [item async for page in self.pages(kind, namespace, selectors) for item in page["items"]]
+        async def whole() -> list[Json]:
+            return [item async for page in self.pages(kind, namespace, selectors) for item in page["items"]]
+
+        try:
+            return await whole()
+        except Expired:
+            # The version of the first page was compacted away before the last was read.
+            return await whole()
 
     async def watch(
         self,

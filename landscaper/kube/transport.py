@@ -1,6 +1,7 @@
 """HTTP to one API server: authentication, throttling, and errors as exceptions."""
 
 import asyncio
+import re
 import socket
 import time
 from collections.abc import AsyncIterator, Mapping
@@ -101,17 +102,21 @@ class Transport:
                             yield response
                             return
                         error = await _error_of(response)
-                        pause = response.headers.get("Retry-After", "1")
-                if not tries_left or error.status not in (429, None if refused else 401):
+                        asked = response.headers.get("Retry-After")
+                # After a 5xx a write may have happened, and only its caller knows whether to repeat it.
+                busy = error.status == 429 or (error.status >= 500 and method == "GET" and asked)
+                if not tries_left or not (busy or (error.status == 401 and not refused)):
                     raise error
                 refused = error.status == 401
-                await asyncio.sleep(
-                    0 if refused else min(int(pause) if pause.isdecimal() else 1, _LONGEST_PAUSE)
-                )
+                await asyncio.sleep(0 if refused else min(seconds_asked(asked), _LONGEST_PAUSE))
         except (aiohttp.ClientError, TimeoutError) as error:
             REQUESTS.labels(self._cluster, method, "none").inc()
             cause = getattr(error, "os_error", None) or str(error) or "it did not answer in time"
             raise Unreachable(f"cannot reach the API server at {connection.server}: {cause}") from None
+
+
+def seconds_asked(retry_after: str | None) -> int:
+    return int(retry_after) if retry_after and re.fullmatch("[0-9]{1,9}", retry_after) else 1
 
 
 async def _error_of(response: aiohttp.ClientResponse) -> ApiError:

@@ -1,7 +1,11 @@
 """The base class of deployers, and how installed ones are found."""
 
+import inspect
+import sys
 from abc import ABC, abstractmethod
 from importlib.metadata import entry_points
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
 from typing import Any, ClassVar, Generic, get_args
 
 from pydantic import BaseModel
@@ -78,7 +82,26 @@ def installed_deployers() -> list[str]:
 
 
 def load_deployer(name: str) -> Deployer[Any]:
+    """By its entry point, or from a Python file."""
+    if name.endswith(".py"):
+        return _defined_in(Path(name))
     for entry in entry_points(group=ENTRY_POINTS, name=name):
         deployer: Deployer[Any] = entry.load()()
         return deployer
     raise BadInput(f'no deployer "{name}" is installed; there are: {", ".join(installed_deployers())}')
+
+
+def _defined_in(file: Path) -> Deployer[Any]:
+    spec = spec_from_file_location(f"landscaper_deployer_{file.stem}", file)
+    assert spec
+    assert spec.loader
+    module = sys.modules[spec.name] = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    own = (each for _, each in inspect.getmembers(module, inspect.isclass) if each.__module__ == spec.name)
+    found = [each for each in own if issubclass(each, Deployer) and hasattr(each, "type")]
+    if len(found) != 1:
+        raise BadInput(f"{file} must define one Deployer with a `type`, but has {len(found)}")
+    if missing := sorted(found[0].__abstractmethods__):
+        raise BadInput(f"{file}: {found[0].__name__} lacks {' and '.join(missing)}")
+    deployer: Deployer[Any] = found[0]()
+    return deployer

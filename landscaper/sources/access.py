@@ -12,7 +12,7 @@ from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import decoded
 from landscaper.formats.hosts import HostPolicy, is_loopback
 
-_DOCKER_HUB = ("docker.io", "index.docker.io", "registry-1.docker.io")
+DOCKER_HUB = ("docker.io", "index.docker.io", "registry-1.docker.io")
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,9 @@ def _from_docker_config(content: bytes, host: str) -> str | None:
     try:
         for address, entry in orjson.loads(content).get("auths", {}).items():
             named = address.rpartition("://")[2].partition("/")[0]
-            if entry and (named == host or (named in _DOCKER_HUB and host in _DOCKER_HUB)):
+            if entry and (named == host or (named in DOCKER_HUB and host in DOCKER_HUB)):
+                if entry.get("identitytoken"):
+                    raise BadInput(f"the credentials for {host} are an identity token; use a password")
                 return (
                     f"Basic {entry['auth']}"
                     if entry.get("auth")

@@ -19,7 +19,7 @@ from landscaper.runtime.programs import run_program
 from landscaper.sources.access import Credentials, Reach
 from landscaper.sources.errors import Unavailable
 
-_COMMIT = re.compile(r"[0-9a-f]{40}")
+_COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _LIKE_SCP = re.compile(r"(?P<who>(\w[-.\w]*@)?\w[-.\w]*):(?!//|:)(?P<path>.+)")
 _PASSING = re.compile(
     r"resolve host|connect to|Connection (refused|reset|closed)|timed out|error: (5\d\d|429)|early EOF"
@@ -56,14 +56,15 @@ class Git:
             raise BadInput(f'"{ref}" is both a branch and a tag; write refs/heads/{ref} or refs/tags/{ref}')
         if not found:
             hint = suggestion(ref, (name.split("/", 2)[-1] for name in commits))
-            hint = hint or ("; a commit needs all 40 digits" if re.fullmatch("[0-9a-f]{7,}", ref) else "")
+            hint = hint or ("; a commit needs all its digits" if re.fullmatch("[0-9a-f]{7,}", ref) else "")
             raise BadInput(f'{self.url} has no branch or tag "{ref or "HEAD"}"{hint}')
         return found.pop(), ref or "HEAD"
 
     async def archive(self, commit: str) -> bytes:
         if not _COMMIT.fullmatch(commit):
             raise BadInput(f'"{commit}" is no commit ID')
-        await self._run("init", "--quiet", "--bare", "--template=", "repository")
+        hashes = f"--object-format={'sha1' if len(commit) == 40 else 'sha256'}"
+        await self._run("init", "--quiet", "--bare", "--template=", hashes, "repository")
         (self.scratch / "repository/info").mkdir()
         (self.scratch / "repository/info/attributes").write_text(
             "* -export-ignore -export-subst -text -ident\n"
@@ -94,6 +95,8 @@ class Git:
             said = masked(shortened(ran.errors.replace(str(self.scratch), ""), 1000), self.secrets)
             if "terminal prompts disabled" in said:
                 said += "\nThe server refused the credentials, or wants some in spec.secretRef."
+            if re.search(r"returned error: 30[1278]", said):
+                said += "\nNo redirect is followed. Give the final address, which often ends in .git."
             if "index-pack" in said:
                 said += f"\nA repository may send at most {SIZE_LIMIT // 2**20} MiB."
             # Timings would make each poll's message a new one.

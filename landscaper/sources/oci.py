@@ -13,7 +13,7 @@ import orjson
 from landscaper.formats.archives import SIZE_LIMIT
 from landscaper.formats.errors import BadInput, shortened
 from landscaper.formats.hosts import is_loopback
-from landscaper.sources.access import Credentials, Reach
+from landscaper.sources.access import DOCKER_HUB, Credentials, Reach
 from landscaper.sources.errors import Unavailable
 from landscaper.sources.web import Answer, Web
 
@@ -23,7 +23,14 @@ _REFERENCE = re.compile(
     r"(?P<host>[-.:\[\]\w]+)/(?P<name>[a-z0-9][-._a-z0-9]*(/[a-z0-9][-._a-z0-9]*)*)(:(?P<tag>[^@/]+))?(@(?P<digest>.+))?"
 )
 IMAGE_MANIFEST = "application/vnd.oci.image.manifest.v1+json"
-_MANIFESTS = f"{IMAGE_MANIFEST}, application/vnd.docker.distribution.manifest.v2+json"
+_MANIFESTS = ", ".join(
+    (
+        IMAGE_MANIFEST,
+        "application/vnd.docker.distribution.manifest.v2+json",
+        "application/vnd.oci.image.index.v1+json",
+        "application/vnd.docker.distribution.manifest.list.v2+json",
+    )
+)
 _JSON_LIMIT = 4 * 2**20
 _TAG_PAGES = 100
 
@@ -38,8 +45,10 @@ class Reference:
     def parse(cls, text: str) -> Self:
         if not (parts := _REFERENCE.fullmatch(text.strip().removeprefix("oci://").rstrip("/"))):
             raise BadInput("an OCI reference looks like registry.example.com/name:1.0.0")
-        host = "registry-1.docker.io" if parts["host"] == "docker.io" else parts["host"]
-        return cls(host, parts["name"], parts["digest"] or (parts["tag"] or "").replace("+", "_"))
+        host, name = parts["host"], parts["name"]
+        if host in DOCKER_HUB:
+            host, name = "registry-1.docker.io", name if "/" in name else f"library/{name}"
+        return cls(host, name, parts["digest"] or (parts["tag"] or "").replace("+", "_"))
 
 
 class Repository:
@@ -58,10 +67,12 @@ class Repository:
     async def layer(self, digest: str) -> bytes:
         """The first that is a tar archive."""
         try:
-            layers = orjson.loads(await self.manifest(digest))["layers"]
-            chosen = next(layer for layer in layers if "tar" in layer["mediaType"])
+            manifest = orjson.loads(await self.manifest(digest))
+            if "manifests" in manifest:
+                manifest = orjson.loads(await self.manifest(self._only_entry(manifest)))
+            chosen = next(layer for layer in manifest["layers"] if "tar" in layer["mediaType"])
             wanted = str(chosen["digest"])
-        except (KeyError, StopIteration, TypeError, ValueError):
+        except (AttributeError, KeyError, StopIteration, TypeError, ValueError):
             raise BadInput(f"{self._name} has no layer that is a tar archive") from None
         return await self.blob(wanted)
 
@@ -98,6 +109,13 @@ class Repository:
             raise BadInput(f'"{version}" is neither a tag nor a SHA-256 digest')
         content, _ = await self._get(f"manifests/{version}", f"{self._name}:{version}", _MANIFESTS)
         return self._verified(content, version) if DIGEST.fullmatch(version) else content
+
+    def _only_entry(self, index: dict[str, Any]) -> str:
+        # Docker's builder lists its attestations beside the image, for the platform "unknown".
+        entries = [each for each in index["manifests"] if each.get("platform", {}).get("os") != "unknown"]
+        if len(entries) != 1:
+            raise BadInput(f"{self._name} is an index of {len(entries)} manifests; name one by its digest")
+        return str(entries[0]["digest"])
 
     def _verified(self, content: bytes, digest: str) -> bytes:
         if _digest(content) != digest:
@@ -150,7 +168,8 @@ class Repository:
         ):
             return given
         realm = urljoin(self._base, fields["realm"])
-        query = urlencode({name: fields[name] for name in ("service", "scope") if name in fields})
+        service = [fields["service"]] if "service" in fields else []
+        query = urlencode({"service": service, "scope": fields.get("scope", "").split()}, doseq=True)
         answer = await self._web.get(
             f"{realm}{'&' if '?' in realm else '?'}{query}", given, limit=_JSON_LIMIT
         )

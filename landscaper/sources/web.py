@@ -1,5 +1,6 @@
 """Requests to hosts that tenants name. Each redirect is checked like the first address."""
 
+import asyncio
 import ssl
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,11 +11,13 @@ import aiohttp
 from landscaper import __version__
 from landscaper.formats.archives import SIZE_LIMIT
 from landscaper.formats.errors import BadInput
-from landscaper.kube.transport import GuardedResolver
+from landscaper.kube.transport import GuardedResolver, seconds_asked
 from landscaper.sources.access import Reach
 from landscaper.sources.errors import Missing, Unavailable
 
 _REDIRECTS = 5
+_THROTTLED_TRIES = 3
+_LONGEST_PAUSE = 10
 _TIMEOUT = aiohttp.ClientTimeout(total=300, sock_connect=10, sock_read=30)
 
 
@@ -48,6 +51,24 @@ class Web:
         return await self.request("GET", url, authorization, {"Accept": accept}, None, limit)
 
     async def request(
+        self,
+        method: str,
+        url: str,
+        authorization: str | None,
+        given: Mapping[str, str],
+        body: bytes | None,
+        limit: int,
+    ) -> Answer:
+        """It waits out a short Retry-After. A long one is left to the caller's own retries."""
+        for tries_left in reversed(range(_THROTTLED_TRIES)):
+            answer = await self._followed(method, url, authorization, given, body, limit)
+            asked = answer.headers.get("Retry-After") if answer.status in (429, 503) else None
+            if not asked or not tries_left or seconds_asked(asked) > _LONGEST_PAUSE:
+                break
+            await asyncio.sleep(seconds_asked(asked))
+        return answer
+
+    async def _followed(
         self,
         method: str,
         url: str,

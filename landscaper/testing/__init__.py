@@ -2,6 +2,7 @@
 
 What is not named here is not public, except the pytest plugin:
 `pytest_plugins = ["landscaper.testing.fixtures"]` gives the fixtures `control_plane` and `namespace`.
+Of a ControlPlane, `kubeconfig`, `folder` and `tools` are public.
 """
 
 from landscaper.sandbox.control_plane import ControlPlane

@@ -1,4 +1,7 @@
 import json
+import shlex
+import sys
+from pathlib import Path
 
 from tests.builders import (
     as_file,
@@ -12,6 +15,7 @@ from tests.builders import (
     item,
     relay,
 )
+from tests.tenant import landscaper, run
 
 
 async def test_apply_status_and_delete(tenant, tmp_path):
@@ -97,3 +101,24 @@ async def test_applying_what_is_being_deleted_says_so(tenant):
     await tenant.deploy(held, installation("user", relay("user"), dependsOn=["held"]))
     await tenant.delete("held")
     assert "is being deleted" in (await tenant.cli("apply", "-f", "-", stdin=as_file(held))).err
+
+
+async def test_bash_completes_commands_options_and_names(tenant):
+    await tenant.deploy(installation("shop", relay("shop")))
+    script = (await landscaper("completion", "bash")).out
+
+    async def offered(*words):
+        line = f"COMP_WORDS=(landscaper {shlex.join(words)}); COMP_CWORD={len(words)}"
+        call = (
+            f'_landscaper_completion {Path(sys.executable).with_name("landscaper")}; echo "${{COMPREPLY[@]}}"'
+        )
+        ran = await run("bash", "-c", f"{script}\n{line}; {call}")
+        assert not ran.err
+        return ran.out.split()
+
+    assert await offered("re") == ["render", "reconcile", "resume"]
+    assert await offered("delete", "--cas") == ["--cascade"]
+    assert await offered(
+        "--kubeconfig", str(tenant.plane.kubeconfig), "wait", "-n", tenant.namespace, "s"
+    ) == ["shop"]
+    assert await offered("--kubeconfig", "none", "wait", "") == []

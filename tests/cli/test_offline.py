@@ -1,22 +1,45 @@
 import json
+import re
 import shutil
 from pathlib import Path
 
+import click
 import pytest
 
-from landscaper.cli.main import SECTIONS
 from landscaper.formats import yaml
-from tests.builders import data_object, installation, relay
+from landscaper.formats.errors import BadInput
+from landscaper.sdk.deployer import load_deployer
+from scripts.command_reference import commands
+from tests.builders import chart, data_object, installation, relay
 from tests.tenant import landscaper
 
 SHOP = Path(__file__).parents[2] / "examples" / "shop"
 
 
-async def test_every_command_has_help():
-    for name in (name for commands in SECTIONS.values() for name in commands):
-        ran = await landscaper(name, "--help")
-        assert (ran.status, ran.err) == (0, "")
-        assert f"Usage: landscaper {name}" in ran.out
+def test_every_command_and_option_has_help():
+    for ctx in commands():
+        assert f"Usage: {ctx.command_path}" in ctx.get_help()
+        assert ctx.command.help
+        assert all(each.help for each in ctx.command.params if isinstance(each, click.Option)), (
+            ctx.command_path
+        )
+
+
+async def test_the_readmes_blueprint_renders(tmp_path):
+    text = re.search(r"```yaml\n(.*?)```", (SHOP.parents[1] / "README.md").read_text(), re.DOTALL)[1]
+    app = installation("app", {"blueprint.yaml": text, "chart": chart()}, values={"replicas": 2})
+    ran = await landscaper("render", "-f", "-", "-o", "json", stdin=yaml.dump(app).encode())
+    assert json.loads(ran.out)["items"][0]["spec"]["config"]["values"] == {"replicas": 2}
+
+
+@pytest.mark.parametrize(
+    ("code", "cause"),
+    [("", "must define one Deployer"), ("class It(Deployer): type = 'x'", "It lacks apply and delete")],
+)
+def test_a_deployers_file_says_what_it_lacks(tmp_path, code, cause):
+    (tmp_path / "it.py").write_text(f"from landscaper.sdk import Deployer\n{code}")
+    with pytest.raises(BadInput, match=cause):
+        load_deployer(str(tmp_path / "it.py"))
 
 
 async def test_files_as_windows_saves_them_render_like_clean_ones(tmp_path):

@@ -1,3 +1,7 @@
+import os
+import signal
+from contextlib import suppress
+
 from landscaper.sandbox.components import webhook
 from tests.pages import follow_page
 
@@ -9,3 +13,13 @@ async def test_the_shop_is_broken_explained_and_rolled_back(plane, tmp_path):
 
 async def test_two_products_share_a_mesh(plane, tmp_path):
     assert await follow_page("modules.md", plane, tmp_path) > 8
+
+
+async def test_the_tutorial_works_and_leaves_nothing_behind(tenant, tmp_path):
+    try:
+        assert await follow_page("tutorial.md", tenant.plane, tmp_path, tenant.namespace) > 25
+    finally:
+        with suppress(OSError):
+            os.kill(int((tmp_path / "note.pid").read_text()), signal.SIGTERM)
+    assert await tenant.all("Secret") == await tenant.all("Service") == await tenant.all("DeployItem") == []
+    assert not list(tmp_path.glob("*.txt"))

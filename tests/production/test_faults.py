@@ -127,7 +127,7 @@ class Chaos:
 
 
 def check_order(changes):
-    """`changes` may lack states that passed while the API server was down, so it goes by resource versions."""
+    """By resource versions, as `changes` may lack states that passed while the API server was down."""
     first_seen = {}
     for name, obj in changes:
         if obj and name in {"base", *AFTER}:

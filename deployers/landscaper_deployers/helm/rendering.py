@@ -15,7 +15,9 @@ Object = dict[str, Any]
 
 _UNKNOWN_KIND = re.compile(r'no matches for kind "([^"]+)"')
 _PASSING = re.compile(
-    r"cluster unreachable|connection refused|i/o timeout|is forbidden|unable to handle the request"
+    r"cluster unreachable|connection (refused|reset)|i/o timeout|TLS handshake|is forbidden"
+    r"|unable to handle the request|received too many requests|an error on the server|etcdserver: "
+    r'|could not get (server version|apiVersions|information about the resource)|Get "https?://'
 )
 _SOURCE = re.compile(rb"^---\n# Source: (.*)\n", re.MULTILINE)
 _FROM_CRDS_FOLDER = re.compile(r"[^/]+(/charts/[^/]+)*/crds/")

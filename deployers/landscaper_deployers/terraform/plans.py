@@ -23,6 +23,7 @@ _ACTIONS: dict[str, Literal["create", "replace", "delete", "update"]] = {
     "destroy": "delete",
     "forget": "delete",
 }
+_IN_STATE_ONLY = {"forget": " (from the state only)", "import": " (imported)", "move": " (moved here)"}
 _DESTRUCTIVE = ("destroy", "replace")
 _LINES_SHOWN = 25
 
@@ -41,8 +42,8 @@ class Plan:
         whole = json.loads(shown)
         variables = list(whole.get("configuration", {}).get("root_module", {}).get("variables", {}))
         planned: list[Any] = whole.get("resource_changes") or []
-        real = [each for each in planned if each["change"]["actions"] not in (["no-op"], ["read"])]
-        changes = [(_verb(each["change"]["actions"]), each["address"]) for each in real]
+        real = [each for each in planned if _verb(each) not in ("no-op", "read")]
+        changes = [(_verb(each), each["address"]) for each in real]
         fingerprint = hashlib.sha256(json.dumps(real, sort_keys=True).encode()).hexdigest()[:12]
         return cls(
             sorted(changes, key=lambda change: (change[0] not in _DESTRUCTIVE, change)),
@@ -66,14 +67,20 @@ class Plan:
         return "\n".join([f"plan {self.fingerprint}: {counts}", *lines, *more])
 
 
-def _verb(actions: list[str]) -> str:
+def _verb(planned: Any) -> str:
+    actions = planned["change"]["actions"]
+    # These two change the state, but have no action of their own.
+    if actions == ["no-op"] and "importing" in planned["change"]:
+        return "import"
+    if actions == ["no-op"] and planned.get("previous_address", planned["address"]) != planned["address"]:
+        return "move"
     return _VERBS.get(tuple(actions), "replace" if "delete" in actions else " and ".join(actions))
 
 
 def _change(planned: Any) -> Change:
-    change, verb = planned["change"], _verb(planned["change"]["actions"])
+    change, verb = planned["change"], _verb(planned)
     action = _ACTIONS.get(verb, "update")
-    subject = planned["address"] + " (from the state only)" * (verb == "forget")
+    subject = planned["address"] + _IN_STATE_ONLY.get(verb, "")
     if action == "delete":
         return Change(action, subject)
     after = _with_unknowns(change.get("after"), change.get("after_unknown"))

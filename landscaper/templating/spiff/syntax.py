@@ -13,6 +13,8 @@ from typing import Any
 
 from landscaper.formats.errors import BadInput, shortened
 
+MAX_DEPTH = 50
+
 _EXPRESSION = re.compile(r"\(\((?!!)(.*)\)\)", re.DOTALL)
 _NAME = r"\w[-\w]*"
 _CONSTANTS = {"true": True, "false": False, "nil": None}
@@ -69,6 +71,7 @@ class _Parser:
     def __init__(self, source: str) -> None:
         self._source = source
         self._at = 0
+        self._depth = 0
 
     def whole(self) -> Expression:
         markers = set()
@@ -118,16 +121,24 @@ class _Parser:
 
     def _binary(self, level: int) -> Node:
         if level == len(_OPERATORS):
-            return self._chained()
+            return self._operand()
         node = self._binary(level + 1)
         while operator := self._take(_OPERATORS[level]):
             node = Node("binary", operator[0].strip(), (node, self._binary(level + 1)))
         return node
 
+    def _operand(self) -> Node:
+        self._depth += 1
+        if self._depth > MAX_DEPTH:
+            raise BadInput(f"the Spiff expression is nested more than {MAX_DEPTH} levels deep")
+        node = self._chained()
+        self._depth -= 1
+        return node
+
     def _chained(self) -> Node:
         self._take(r"\s*")
         if prefix := self._take(r"[!*]"):
-            return Node("negation" if prefix[0] == "!" else "instantiation", parts=(self._chained(),))
+            return Node("negation" if prefix[0] == "!" else "instantiation", parts=(self._operand(),))
         node = self._primary()
         while True:
             if field := self._take(rf"\.({_NAME})"):

@@ -1,0 +1,1 @@
+"""What maintainers run. No part of the package."""

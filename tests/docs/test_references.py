@@ -1,0 +1,64 @@
+import json
+import re
+
+import jsonschema_rs
+import pytest
+
+from landscaper.formats import yaml
+from scripts.surface import surface
+from tests.pages import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), *(ROOT / "examples").rglob("*.md")]
+
+
+def prose_of(page):
+    return re.sub(r"^ *```.*?^ *```", "", page.read_text(), flags=re.MULTILINE | re.DOTALL)
+
+
+def anchors_of(page):
+    titles = re.findall(r"^#+ (.*)", prose_of(page), re.MULTILINE)
+    return {re.sub(r"[^-\w ]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+def test_every_link_leads_somewhere_and_the_readme_lists_every_page():
+    for page in PAGES:
+        for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose_of(page)):
+            target = page.parent / file if file else page
+            assert target.exists(), f"{page.name}: {file}"
+            assert not anchor or anchor in anchors_of(target), f"{page.name}: {file}#{anchor}"
+    readme = PAGES[0].read_text()
+    assert [page.name for page in (ROOT / "docs").glob("*.md") if f"docs/{page.name}" not in readme] == []
+
+
+def test_every_metric_is_explained():
+    page = (ROOT / "docs" / "operations.md").read_text()
+    names = {line.split()[1].removeprefix("landscaper_") for line in surface() if line.startswith("metric ")}
+    assert len(names) > 10
+    assert [name for name in names if f"`{name}" not in page] == []
+
+
+@pytest.fixture
+def editor():
+    return jsonschema_rs.validator_for(json.loads((ROOT / "docs" / "blueprint.schema.json").read_text()))
+
+
+def test_the_editors_schema_accepts_all_our_blueprints(editor):
+    files = [
+        file for folder in ("examples", "landscaper") for file in (ROOT / folder).rglob("blueprint.yaml")
+    ]
+    assert len(files) > 10
+    for file in files:
+        editor.validate(yaml.load(file.read_text()))
+    assert editor.is_valid({"subinstallations": [{"file": "part.yaml"}]})
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        {"import": []},
+        {"deployExecutions": [{"type": "jinja"}]},
+        {"subinstallations": [{"name": "a", "blueprint": {"pth": "a"}}]},
+    ],
+)
+def test_the_editors_schema_marks_a_mistake(editor, mistake):
+    assert not editor.is_valid(mistake)
