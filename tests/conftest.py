@@ -14,6 +14,18 @@ from tests.tenant import Tenant
 pytest_plugins = ["landscaper.testing.fixtures", "tests.remotes"]
 
 _numbers = itertools.count(1)
+# They hold the longest tests, which must not be left for the end.
+_FIRST = ("fleets", "production", "docs", "promises", "cli")
+
+
+def pytest_configure():
+    # Control planes that are thrown away can spend memory and durability on speed.
+    for name, value in {"GOGC": "400", "GOMEMLIMIT": "1GiB", "ETCD_UNSAFE_NO_FSYNC": "true"}.items():
+        os.environ.setdefault(name, value)
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: (*_FIRST, item.path.parent.name).index(item.path.parent.name))
 
 
 @pytest.fixture(scope="session")

@@ -3,7 +3,6 @@
 import asyncio
 import functools
 import os
-import sys
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 
@@ -18,6 +17,7 @@ from landscaper.engine.dry_run import MODELS
 from landscaper.runtime.bundled import HOME_NAMESPACE
 from landscaper.runtime.informer import Informer
 from landscaper.runtime.tasks import stop
+from tests.launcher import quick_landscaper
 
 PATIENCE = int(os.environ.get("LANDSCAPER_TEST_PATIENCE", "120"))
 API_VERSIONS = {
@@ -66,7 +66,7 @@ async def run(*command, stdin=b"", **options):
 
 
 async def landscaper(*arguments, **options):
-    return await run(sys.executable, "-m", "landscaper", *arguments, **options)
+    return await run(quick_landscaper(), *arguments, **options)
 
 
 def message(obj):

@@ -12,6 +12,7 @@ from landscaper import __version__
 from landscaper.cli import options
 from landscaper.formats.errors import BadInput, suggestion
 from landscaper.kube.errors import ApiError
+from landscaper.runtime.collector import collect_rarely
 
 SECTIONS = {
     "Getting started": {
@@ -100,6 +101,7 @@ def landscaper(ctx: click.Context, /, **given: Any) -> None:
 
 
 def main() -> None:
+    collect_rarely()
     try:
         sys.exit(landscaper(prog_name="landscaper", standalone_mode=False))
     except click.ClickException as error:

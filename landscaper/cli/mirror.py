@@ -7,7 +7,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import TypeVar
+from typing import NoReturn, TypeVar
 
 from landscaper.api import names
 from landscaper.api.base import Json, Key, Resource, utc_now
@@ -34,7 +34,7 @@ from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client
 from landscaper.kube.errors import ApiError, NotFound
 from landscaper.runtime.informer import Informer
-from landscaper.runtime.tasks import stop
+from landscaper.runtime.tasks import each, stop, until_first
 from landscaper.runtime.workers import Workers
 
 T = TypeVar("T")
@@ -171,25 +171,34 @@ def _reports_success(top: Top | None) -> bool:
 
 @asynccontextmanager
 async def mirrored(client: Client, namespace: str, statuses_only: bool = False) -> AsyncIterator[Mirror]:
-    workers = Workers()
-    mirror, informers = Mirror(Answers(client, workers)), []
-    for model in (*TOPS, DeployItem) if statuses_only else OBSERVED:
+    workers, tasks = Workers(), list[asyncio.Task[NoReturn]]()
+    mirror = Mirror(Answers(client, workers))
+
+    async def follow(model: type[Resource]) -> None:
+        informer: Informer = Informer(
+            client,
+            model.kind,
+            partial(mirror.observe, model),
+            namespace,
+            metadata_only=model in (Secret, ConfigMap),
+            gives_up=lambda *_: not informer.synced.is_set(),
+        )
+        tasks.append(running := asyncio.create_task(informer.run()))
+
+        async def failure() -> None:
+            await asyncio.shield(running)
+
         try:
-            await client.list_all(model.kind, namespace, {"fieldSelector": "metadata.name=-"})
+            await until_first(informer.synced.wait(), failure())
         except NotFound:
             raise BadInput(NOT_INSTALLED) from None
         except ApiError as error:
             if error.status != 403 or model is Installation:
                 raise
             mirror.complete = False
-            continue
-        only_metadata = model in (Secret, ConfigMap)
-        informers.append(
-            Informer(client, model.kind, partial(mirror.observe, model), namespace, {}, only_metadata)
-        )
-    tasks = [asyncio.create_task(informer.run()) for informer in informers]
+
     try:
-        await asyncio.gather(*(informer.synced.wait() for informer in informers))
+        await each(follow, (*TOPS, DeployItem) if statuses_only else OBSERVED)
         yield mirror
     finally:
         await stop(tasks)

@@ -1,7 +1,6 @@
 """Runs a controller as a process: logs, health, leadership, shutdown."""
 
 import asyncio
-import gc
 import logging
 import sys
 from collections.abc import AsyncIterator, Callable, Coroutine
@@ -38,8 +37,6 @@ async def serve(
     client: Client, options: ServiceOptions, work: Callable[[], Coroutine[Any, Any, Any]]
 ) -> None:
     configure_logs(options.log_level)
-    # The caches are large and hold no cycles. By default they are searched for some all the time.
-    gc.set_threshold(50_000, 20, 100)
     election = Election(client, options.lease, options.lease_seconds)
     # One that stands by is ready too, or a rolling update would wait for it for ever.
     election.on_wait = lambda _: READY.set()

@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import Any
 
 from landscaper.formats.errors import BadInput
+from landscaper.runtime.collector import collect_rarely
 
 LENGTH = struct.Struct("!I")
 CPU_SECONDS = 5
@@ -18,6 +19,7 @@ MEMORY_LIMIT = 2**30
 
 
 def main() -> None:
+    collect_rarely()
     requests, answers = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     signal.signal(signal.SIGINT, signal.SIG_IGN)

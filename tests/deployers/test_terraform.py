@@ -327,3 +327,15 @@ async def test_drift_can_be_reported_only(tenant, tmp_path):
     assert not file.exists()
     await tenant.delete("app")
     await tenant.gone("app")
+
+
+async def test_a_move_within_the_state_is_a_change_that_can_be_approved(tenant):
+    await tenant.deploy(app('resource "terraform_data" "old" {}'))
+    moved = (
+        'resource "terraform_data" "new" {}\nmoved {\n from = terraform_data.old\n to = terraform_data.new\n}'
+    )
+    await tenant.put(app(moved, approval="always"))
+    await tenant.says("app", "1 to move\n  move terraform_data.new")
+    await tenant.approve("app")
+    await tenant.succeeded("app")
+    assert (await resources(tenant)).keys() == {"new"}

@@ -57,7 +57,7 @@ class Proxy:
     async def _forward(self, request, body, fault):
         headers = {name: request.headers[name] for name in _PASSED_ON if name in request.headers}
         async with self._session.request(
-            request.method, self._server + request.path_qs, data=body, headers=headers
+            request.method, self._server + request.path_qs, data=body or None, headers=headers
         ) as answer:
             if fault == "lose the answer":
                 raise ConnectionError

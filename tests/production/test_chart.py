@@ -22,7 +22,7 @@ from landscaper.sandbox.tools import fetch_tools
 from tests.builders import blueprint, crd, installation, kube, relay, target, typed_item
 from tests.pages import ROOT
 from tests.production.pods import Pod
-from tests.remotes import listening
+from tests.remotes import listening, needs
 from tests.tenant import PATIENCE, Tenant, landscaper, run
 
 MONITORING = ROOT / "deploy" / "chart" / "monitoring"
@@ -227,6 +227,11 @@ async def test_a_deployer_alone_in_a_fenced_cluster_serves_its_targets(installed
         await pod.stop()
 
 
+async def test_the_alerts_fire_when_they_should():
+    checked = await run(needs("promtool"), "test", "rules", ROOT / "tests" / "production" / "alerts.yaml")
+    assert checked.status == 0, checked.out + checked.err
+
+
 async def test_prometheus_scrapes_every_process_and_can_answer_the_dashboard(installed, tmp_path):
     _, pods = installed
     tools, port = await fetch_tools(("prometheus==2.34.0",)), free_port()
@@ -240,8 +245,6 @@ async def test_prometheus_scrapes_every_process_and_can_answer_the_dashboard(ins
         "rule_files": [str(MONITORING / "alerts.yaml")],
     }
     (tmp_path / "prometheus.yaml").write_text(yaml.dump(config))
-    checked = await run(tools / "promtool", "test", "rules", ROOT / "tests" / "production" / "alerts.yaml")
-    assert checked.status == 0, checked.out + checked.err
 
     async def query(expression):
         return json.loads(await fetch(f"http://127.0.0.1:{port}/api/v1/query", query=expression))["data"][

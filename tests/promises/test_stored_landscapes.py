@@ -31,6 +31,9 @@ async def test_what_a_release_has_stored_is_converged_and_whole(folder, tmp_path
     by_name = {(obj["kind"], obj["metadata"]["name"]): obj for obj in stored}
     (state,) = (obj for (_, name), obj in by_name.items() if name.startswith("tfstate-"))
     password = unpacked(content_of(state)["tfstate"])["outputs"]["password"]["value"]
+    (salt,) = (
+        obj["data"] for obj in stored if obj["kind"] == "DataObject" and isinstance(obj.get("data"), str)
+    )
 
     async with control_plane(tmp_path) as plane, components(plane, installed_deployers()):
         tenant = Tenant(plane, NAMESPACE)
@@ -56,11 +59,9 @@ async def test_what_a_release_has_stored_is_converged_and_whole(folder, tmp_path
         await tenant.annotate("shop", names.OPERATION, "reconcile")
         await approve_the_new_cluster(tenant, "shop/app/chart")
         await tenant.succeeded("shop")
-        salt = await tenant.get("DataObject", "salt")
-        assert salt["data"] == by_name["DataObject", "salt"]["data"]
         assert await tenant.data("app") == {
             "password": password,
-            "salt": salt["data"],
+            "salt": salt,
             "size": "1",
             "token": "hush",
         }
