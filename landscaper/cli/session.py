@@ -2,11 +2,13 @@
 
 import asyncio
 import functools
+import sys
 from collections.abc import Callable, Coroutine, Iterable
 from dataclasses import replace
 from typing import Any, TypeVar
 
 import click
+import structlog
 
 from landscaper.api import names
 from landscaper.api.base import Key, Resource
@@ -42,6 +44,8 @@ def connected(function: Callable[..., Coroutine[Any, Any, Any]]) -> Callable[...
             async with Client(replace(connection, namespace=namespace or connection.namespace)) as client:
                 return await function(client, **arguments)
 
+        # A watch that is in trouble says so, and must not spoil the data on standard output.
+        structlog.configure(logger_factory=structlog.WriteLoggerFactory(sys.stderr))
         return asyncio.run(session())
 
     return run

@@ -59,29 +59,11 @@ class Web:
         body: bytes | None,
         limit: int,
     ) -> Answer:
-        """It waits out a short Retry-After. A long one is left to the caller's own retries."""
-        for tries_left in reversed(range(_THROTTLED_TRIES)):
-            answer = await self._followed(method, url, authorization, given, body, limit)
-            asked = answer.headers.get("Retry-After") if answer.status in (429, 503) else None
-            if not asked or not tries_left or seconds_asked(asked) > _LONGEST_PAUSE:
-                break
-            await asyncio.sleep(seconds_asked(asked))
-        return answer
-
-    async def _followed(
-        self,
-        method: str,
-        url: str,
-        authorization: str | None,
-        given: Mapping[str, str],
-        body: bytes | None,
-        limit: int,
-    ) -> Answer:
         connector = aiohttp.TCPConnector(ssl=self._tls(), resolver=GuardedResolver())
         headers = {**given, "User-Agent": f"landscaper/{__version__}", "Accept-Encoding": "identity"}
         origin = self.reach.checked(url, ("https", "http"), self.plain_http)[:2]
         async with aiohttp.ClientSession(
-            connector=connector, timeout=_TIMEOUT, auto_decompress=False
+            connector=connector, timeout=_TIMEOUT, auto_decompress=False, middlewares=[_wait_when_asked]
         ) as session:
             for _ in range(_REDIRECTS + 1):
                 parts = self.reach.checked(url, ("https", "http"), self.plain_http)
@@ -110,6 +92,20 @@ class Web:
         except (ssl.SSLError, TypeError):
             raise BadInput('the key "ca.crt" holds no certificate') from None
         return context
+
+
+async def _wait_when_asked(
+    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    """For a short Retry-After. A long one is left to the caller's own retries."""
+    for _ in range(_THROTTLED_TRIES - 1):
+        response = await send(request)
+        asked = response.headers.get("Retry-After") if response.status in (429, 503) else None
+        if not asked or seconds_asked(asked) > _LONGEST_PAUSE:
+            return response
+        response.close()
+        await asyncio.sleep(seconds_asked(asked))
+    return await send(request)
 
 
 async def _read(response: aiohttp.ClientResponse, limit: int) -> bytes:

@@ -9,7 +9,7 @@ def app(*objects, **config):
     return installation("app", blueprint(item("main", *objects, **config)))
 
 
-async def test_a1_a_custom_resource_may_come_before_its_crd_and_both_may_grow(tenant):
+async def test_a_custom_resource_may_come_before_its_crd_and_both_may_grow(tenant):
     group, text = f"{tenant.namespace}.example.com", {"type": "string"}
     await tenant.deploy(app(kube(f"{group}/v1", "Widget", "w", spec={"a": "1"}), crd(group, a=text)))
     await tenant.deploy(
@@ -23,7 +23,7 @@ async def test_a1_a_custom_resource_may_come_before_its_crd_and_both_may_grow(te
 
 @pytest.mark.parametrize("first", ["giver", "taker", "neither"])
 @pytest.mark.parametrize("across_children", [False, True])
-async def test_a2_an_object_moves_between_items_with_its_uid(tenant, first, across_children):
+async def test_an_object_moves_between_items_with_its_uid(tenant, first, across_children):
     def version(holder):
         after = {name: [first] if first not in (name, "neither") else [] for name in ("giver", "taker")}
         objects = {name: [config_map("moving", **{name: "x"})] if name == holder else [] for name in after}
@@ -43,7 +43,7 @@ async def test_a2_an_object_moves_between_items_with_its_uid(tenant, first, acro
     assert await tenant.data("moving") == {"taker": "x"}
 
 
-async def test_a3_two_lasting_claims_are_named_and_do_not_fight(tenant):
+async def test_two_lasting_claims_are_named_and_do_not_fight(tenant):
     await tenant.deploy(installation("first", blueprint(item("main", config_map("shared", by="first")))))
     before = await tenant.get("ConfigMap", "shared")
     await tenant.put(installation("second", blueprint(item("main", config_map("shared", by="second")))))
@@ -60,7 +60,7 @@ async def test_a3_two_lasting_claims_are_named_and_do_not_fight(tenant):
     [(job("it"), job("it", image="other")), (workload("it"), workload("it", app="other"))],
     ids=["Job", "Deployment"],
 )
-async def test_a4_an_immutable_field_is_named_and_recreate_replaces_once(tenant, old, new):
+async def test_an_immutable_field_is_named_and_recreate_replaces_once(tenant, old, new):
     await tenant.deploy(app(old))
     async with tenant.history(old["kind"]) as changes:
         await tenant.put(app(new))
@@ -90,7 +90,7 @@ async def test_replicas_that_an_autoscaler_owns_survive_an_upgrade(tenant):
     assert (spec["replicas"], spec["revisionHistoryLimit"]) == (3, 2)
 
 
-async def test_a6_members_of_lists_are_tracked_singly(tenant):
+async def test_members_of_lists_are_tracked_singly(tenant):
     def lists(*members):
         roles = [{"metadata": {"name": name, "namespace": tenant.namespace}} for name in members]
         return app(
@@ -105,7 +105,7 @@ async def test_a6_members_of_lists_are_tracked_singly(tenant):
         assert await tenant.get(kind, "leaves") is None
 
 
-async def test_a7_a_bare_equals_sign_and_a_huge_crd_both_apply(tenant):
+async def test_a_bare_equals_sign_and_a_huge_crd_both_apply(tenant):
     group = f"{tenant.namespace}.example.com"
     fields = {f"field{number}": {"type": "string", "description": "long " * 200} for number in range(300)}
     files = blueprint(item("main", crd(group, operator={"type": "string", "enum": ["EQUALS"]}, **fields)))
@@ -118,7 +118,7 @@ async def test_a7_a_bare_equals_sign_and_a_huge_crd_both_apply(tenant):
     assert len(str(stored)) > 256 * 1024
 
 
-async def test_a8_three_thousand_objects_apply_and_prune(tenant):
+async def test_three_thousand_objects_apply_and_prune(tenant):
     text = """
 deployItems:
 - name: main
@@ -138,14 +138,14 @@ deployItems:
     assert len(await tenant.all("PodTemplate")) == 2000
 
 
-async def test_a8_an_error_of_40_kb_still_reaches_status(tenant):
+async def test_an_error_of_40_kb_still_reaches_status(tenant):
     await tenant.put(app(config_map("it", **{f"bad key {number}": "" for number in range(200)})))
     said = await tenant.fails("app", "characters cut")
     assert len(said) <= MESSAGE_LIMIT
     assert "a valid config key" in said
 
 
-async def test_a9_other_kinds_apply_while_an_aggregated_api_is_down(tenant, remote):
+async def test_other_kinds_apply_while_an_aggregated_api_is_down(tenant, remote):
     spec = {"group": "down.example.com", "version": "v1", "groupPriorityMinimum": 1, "versionPriority": 1}
     service = {"service": {"name": "nothing", "namespace": remote.namespace}, "insecureSkipTLSVerify": True}
     kind, name = "apiregistration.k8s.io/v1:APIService", "v1.down.example.com"

@@ -20,7 +20,7 @@ from tests.builders import (
 )
 
 
-async def test_g5_invalid_output_names_file_and_line_and_leaves_what_is_deployed(tenant):
+async def test_invalid_output_names_file_and_line_and_leaves_what_is_deployed(tenant):
     await tenant.deploy(installation("app", relay("app")))
     before = await tenant.get("DeployItem", "app/main")
     text = "deployItems:\n{% for n in range(3) %}\n- name: a{{ n }}\n{% endfor %}\n- name: b\n   type: x: y\n"

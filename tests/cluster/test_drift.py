@@ -67,7 +67,7 @@ async def test_what_others_own_and_what_is_ignored_is_left_alone(tenant):
     assert await tenant.data("it") == {"ours": "3", "theirs": "2", "added": "2"}
 
 
-async def test_a5_an_autoscaler_causes_no_write_but_scaling_by_hand_is_undone(tenant):
+async def test_an_autoscaler_causes_no_write_but_scaling_by_hand_is_undone(tenant):
     await tenant.deploy(app(workload("scaled", replicas=1), workload("fixed", replicas=1)))
     await tenant.patch(
         "Deployment", "scaled", {"spec": {"replicas": 3}}, subresource="scale", manager="autoscaler"

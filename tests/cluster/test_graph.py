@@ -46,7 +46,7 @@ async def test_a_change_reruns_only_what_it_reaches(tenant):
     assert {name for name, _ in changes[at_start:]} == {"a"}
 
 
-async def test_g1_a_new_child_never_runs_against_its_old_sibling(tenant):
+async def test_a_new_child_never_runs_against_its_old_sibling(tenant):
     def version(number, **config):
         b = child("b", relay("b", "x", "own"), imports={"x": "a"}, values={"own": number})
         a = child("a", relay("a", "own", **config), exports={"out": "a"}, values={"own": number})
@@ -61,7 +61,7 @@ async def test_g1_a_new_child_never_runs_against_its_old_sibling(tenant):
     assert versions_of("b", changes) == [{"x": "a(1)", "own": "1"}, {"x": "a(2)", "own": "2"}]
 
 
-async def test_g3_an_export_from_a_missing_object_holds_dependents_and_names_it(tenant):
+async def test_an_export_from_a_missing_object_holds_dependents_and_names_it(tenant):
     source = {"apiVersion": "v1", "kind": "ConfigMap", "name": "late", "namespace": tenant.namespace}
     exports = {"exports": [{"key": "value", "fromResource": source, "jsonPath": ".data.value"}]}
     first = blueprint(
@@ -78,7 +78,7 @@ async def test_g3_an_export_from_a_missing_object_holds_dependents_and_names_it(
     assert await tenant.data("b") == {"x": "here"}
 
 
-async def test_g4_an_items_timeout_does_not_run_while_it_waits_for_another(tenant):
+async def test_an_items_timeout_does_not_run_while_it_waits_for_another(tenant):
     items = (
         item("first", **gate("open")),
         item("second", config_map("second"), depends_on=["first"], timeout="4s"),
@@ -94,7 +94,7 @@ async def test_g4_an_items_timeout_does_not_run_while_it_waits_for_another(tenan
     assert "Failed" not in {phase(obj) for name, obj in changes if name == "app"}
 
 
-async def test_g7_awkward_values_arrive_unchanged(tenant):
+async def test_awkward_values_arrive_unchanged(tenant):
     values = {"a": "yes", "b": "no", "c": "004", "d": "a: b\nc", "e": "\x7f\x85\u2028 ü 🙂", "f": "1e3"}
     read = {"apiVersion": "v1", "kind": "ConfigMap", "name": "first", "namespace": tenant.namespace}
     made = item(

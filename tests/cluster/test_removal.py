@@ -75,7 +75,7 @@ async def test_a_tree_is_uninstalled_backwards_however_it_is_deleted(tenant, rem
     assert deletions(changes) == ["three", "two", "one"]
 
 
-async def test_g2_old_children_uninstall_with_their_old_imports(tenant, remote):
+async def test_old_children_uninstall_with_their_old_imports(tenant, remote):
     def version(port, name, cluster):
         children = [child(name, relay(name), target=port)]
         return installation(
@@ -90,7 +90,7 @@ async def test_g2_old_children_uninstall_with_their_old_imports(tenant, remote):
     assert await tenant.get("ConfigMap", "new")
 
 
-async def test_g6_a_deleted_namespace_names_its_blocker_and_the_way_out(tenant, remote):
+async def test_a_deleted_namespace_names_its_blocker_and_the_way_out(tenant, remote):
     await tenant.deploy(installation("app", relay("app"), target="remote"))
     await tenant.delete("remote", "Secret")
     await tenant.delete(tenant.namespace, "Namespace")
@@ -121,7 +121,7 @@ async def test_skip_uninstall_if_cluster_removed(tenant):
     assert await tenant.all("Secret") == []
 
 
-async def test_g9_a_renamed_item_keeps_its_claim_and_a_dropped_one_asks(tenant):
+async def test_a_renamed_item_keeps_its_claim_and_a_dropped_one_asks(tenant):
     await tenant.deploy(
         installation("app", blueprint(item("old", claim("kept")), item("extra", claim("dropped"))))
     )
@@ -174,7 +174,7 @@ async def test_what_is_dropped_stays_until_the_new_parts_have_succeeded(tenant):
     assert not {"old-object", "old-item"} & {obj["metadata"]["name"] for obj in await tenant.all("ConfigMap")}
 
 
-async def test_g10_a_target_that_points_elsewhere_waits_for_approval(tenant, remote):
+async def test_a_target_that_points_elsewhere_waits_for_approval(tenant, remote):
     await tenant.deploy(
         installation("app", blueprint(item("main", config_map("kept"), config_map("old"))), target="remote")
     )
@@ -191,7 +191,7 @@ async def test_g10_a_target_that_points_elsewhere_waits_for_approval(tenant, rem
     assert await remote.get("ConfigMap", "old")
 
 
-async def test_g10_pointing_the_target_back_needs_no_approval(tenant, remote):
+async def test_pointing_the_target_back_needs_no_approval(tenant, remote):
     await tenant.deploy(installation("app", relay("app", "v"), values={"v": 1}, target="remote"))
     await tenant.put(secret("remote", kubeconfig=tenant.plane.kubeconfig.read_text()))
     await tenant.put(installation("app", relay("app", "v"), values={"v": 2}, target="remote"))

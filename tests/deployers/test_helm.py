@@ -64,7 +64,7 @@ def hook(obj, phases, weight=0, policy=None):
     return obj | {"metadata": {"name": obj["metadata"]["name"], "annotations": annotations}}
 
 
-async def test_h1_each_hook_runs_once_in_its_phase_by_weight(tenant):
+async def test_each_hook_runs_once_in_its_phase_by_weight(tenant):
     hooks = {
         "a": hook(job("a-late"), "pre-install", 10),
         "b": hook(job("b-both"), "pre-install, pre-upgrade", -5),
@@ -137,7 +137,7 @@ LOOKED_UP = '{{ dig "data" "p" (randAlphaNum 20 | b64enc) (lookup "v1" "Secret" 
 
 
 @pytest.mark.parametrize("password", [RANDOM, LOOKED_UP], ids=["random", "lookup"])
-async def test_h2_a_random_password_stays_put(tenant, password):
+async def test_a_random_password_stays_put(tenant, password):
     text = f"apiVersion: v1\nkind: Secret\nmetadata: {{name: it}}\ndata:\n  p: {password}\n"
     await tenant.deploy(app(chart(it=text)))
     first = await tenant.data("it", "Secret")
@@ -152,7 +152,7 @@ async def test_h2_a_random_password_stays_put(tenant, password):
     assert (await tenant.data("it", "Secret") == first) == (password == LOOKED_UP)
 
 
-async def test_h3_capabilities_are_those_of_the_target(tenant, remote):
+async def test_capabilities_are_those_of_the_target(tenant, remote):
     group = f"{tenant.namespace}.example.com"
     apis = {"own": f"{group}/v1/Widget", "dropped": "policy/v1beta1"}
     data = {key: f'{{{{ .Capabilities.APIVersions.Has "{api}" }}}}' for key, api in apis.items()}

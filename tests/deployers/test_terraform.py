@@ -188,7 +188,7 @@ async def test_a_dropped_item_asks_and_state_outlives_a_namespace_deletion(tenan
     assert (tmp_path / "destroyed").exists()
 
 
-async def test_t1_the_lock_of_a_killed_deployer_is_recovered(tenant, pipe):
+async def test_the_lock_of_a_killed_deployer_is_recovered(tenant, pipe):
     deployer = tenant.plane.processes["deployer-terraform"]
     await tenant.put(app(script(f"cat {pipe}"), approval="never"))
     async with reader_blocked(pipe):
@@ -200,7 +200,7 @@ async def test_t1_the_lock_of_a_killed_deployer_is_recovered(tenant, pipe):
 
 
 @pytest.mark.parametrize("holder", ["live", "foreign"])
-async def test_t1_a_live_or_foreign_lock_is_left_alone(tenant, holder):
+async def test_a_live_or_foreign_lock_is_left_alone(tenant, holder):
     await tenant.deploy(app('output "v" { value = 1 }'))
     name, leading = await lock_name(tenant), asyncio.Event()
 

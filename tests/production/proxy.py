@@ -61,10 +61,8 @@ class Proxy:
         ) as answer:
             if fault == "lose the answer":
                 raise ConnectionError
-            response, transport = (
-                web.StreamResponse(status=answer.status, headers={"Content-Type": answer.content_type}),
-                request.transport,
-            )
+            kept = {"Content-Type": answer.headers.get("Content-Type", "text/plain")}
+            response, transport = web.StreamResponse(status=answer.status, headers=kept), request.transport
             await response.prepare(request)
             self._watches.update([transport] if "watch" in request.query and transport else [])
             try:

@@ -89,7 +89,7 @@ async def following(tenant):
             line.drop()
 
 
-async def test_g8_a_silent_watch_and_a_410_lose_nothing(tmp_path):
+async def test_a_silent_watch_and_a_410_lose_nothing(tmp_path):
     async with control_plane(tmp_path, with_crds=False) as plane:
         tenant = Tenant(plane, "default")
         await tenant.put(*(config_map(name, v="old") for name in ("changes", "vanishes", "stays")))
