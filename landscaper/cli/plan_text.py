@@ -36,6 +36,8 @@ def plan_lines(plan: Plan, all_fields: bool) -> Iterator[Line]:
         yield "", None
         yield from _installation(installation, several, all_fields)
     changes = [change for each in plan.installations for item in each.items for change in item.changes]
+    if plan.errors:
+        return  # Totals would leave out all that the errors hide.
     yield "", None
     yield f"Installations: {_tally([each.action for each in plan.installations])}.", None
     yield f"What they deploy: {_tally([each.action for each in changes])}.", None

@@ -1,5 +1,6 @@
 """Shows Installations and their items: a tree on a terminal, and plain lines in a pipe."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -228,4 +229,8 @@ class Display:
 
 def _state(node: Node) -> str:
     details = [node.own_message, *(f"warning: {printable(warning)}" for warning in node.warnings)]
-    return "\t".join([printable(node.phase), *(" ".join(detail.split()) for detail in details if detail)])
+    return "\t".join([printable(node.phase), *(_one_line(detail) for detail in details if detail)])
+
+
+def _one_line(text: str) -> str:
+    return " ".join(re.sub(r"(?<=\w)\n", "; ", text).split())

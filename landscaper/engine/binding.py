@@ -46,9 +46,10 @@ def bind(blueprint: LoadedBlueprint, inputs: Inputs, functions: Functions) -> Bo
     return bound
 
 
-def missing_import(name: str, given: Iterable[str]) -> BadInput:
-    hint = suggestion(name, given).replace("did you mean", "is it")
-    return BadInput(f'the blueprint requires the import "{name}", which is not given{hint}')
+def missing_import(port: ImportDefinition, given: Iterable[str]) -> BadInput:
+    hint = suggestion(port.name, given).replace("did you mean", "is it")
+    hint += "; its default counts only with `required: false`" if port.default else ""
+    return BadInput(f'the blueprint requires the import "{port.name}", which is not given{hint}')
 
 
 def _bind_all(
@@ -73,7 +74,7 @@ def _bind_all(
             _check_data(blueprint, port, given[port.name], inputs, bound)
             bound.data[port.name] = given[port.name]
         elif port.required:
-            raise missing_import(port.name, [*given, *inputs.targets])
+            raise missing_import(port, [*given, *inputs.targets])
         else:
             if is_data and port.default and port.default.value is not None:
                 blueprint.schemas.check(

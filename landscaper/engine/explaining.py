@@ -15,7 +15,9 @@ from landscaper.engine.controls import controls_of
 from landscaper.engine.landscape import View
 from landscaper.engine.outcomes import WAITING_FOR_PREDECESSOR
 
-_MEND = "Mend the blueprint or its imports, and apply again. `landscaper plan -f` tries that out first."
+_MEND = (
+    "Mend the blueprint or its imports, and apply or commit that. `landscaper plan -f` tries it out first."
+)
 _WAIT = "Nothing yet: it is at work. To follow it, run: landscaper wait {root}"
 _TARGET = "Look at what the message names in the target cluster. A newer spec takes effect at once."
 _IMPORT = "Create what is missing, or mend the name in the Installation. It then runs by itself."

@@ -150,6 +150,11 @@ def check_exports(blueprint: LoadedBlueprint, wiring: Wiring) -> None:
             if export.name not in known:
                 hint = suggestion(export.name, known)
                 raise BadInput(f'the blueprint has no {kind} export "{export.name}"{hint}')
+            if not blueprint.definition.export_executions and export.name not in wiring.export_data_mappings:
+                raise BadInput(
+                    f'no export execution returns the export "{export.name}": the blueprint needs '
+                    "exportExecutions, also to pass on what a sub-Installation exports"
+                )
     refuse_repeats("export key", (export.data_ref for export in exports.data))
     refuse_repeats("export key", (export.target for export in exports.targets if export.target))
 

@@ -1,8 +1,10 @@
 """What can be said about blueprints without knowing the value of any import."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from landscaper.api.blueprint import ImportDefinition
 from landscaper.api.wiring import Wiring
 from landscaper.engine.binding import missing_import
 from landscaper.engine.blueprints import load_blueprint
@@ -49,9 +51,7 @@ def check_call(call: Call) -> Findings:
             check_static_children(blueprint)
             if each.wiring:
                 check_exports(blueprint, each.wiring)
-                _check_required(
-                    [port.name for port in blueprint.definition.imports if port.required], each.wiring
-                )
+                _check_required(blueprint.definition.imports, each.wiring)
         except BadInput as error:
             findings.errors.append(f"{each.path}: {error}")
             continue
@@ -73,9 +73,9 @@ def check_call(call: Call) -> Findings:
     return findings
 
 
-def _check_required(required: list[str], wiring: Wiring) -> None:
+def _check_required(ports: Iterable[ImportDefinition], wiring: Wiring) -> None:
     given = [*wiring.values, *wiring.import_data_mappings]
     given += [each.name for each in wiring.imports.data] + [each.name for each in wiring.imports.targets]
-    for name in required:
-        if name not in given:
-            raise missing_import(name, given)
+    for port in ports:
+        if port.required and port.name not in given:
+            raise missing_import(port, given)

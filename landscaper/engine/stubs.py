@@ -27,7 +27,7 @@ def stubs_for(order: tuple[Folder, str, str]) -> Stubs:
                 port.default.value if port.default and has_default else stand_in(blueprint, port, port.name)
             )
             (stubs.required if port.required else stubs.optional)[port.name] = value
-        elif port.required:
+        elif port.required or target:
             key = target or port.name
             shapes: Json = {
                 "target": {"target": key},

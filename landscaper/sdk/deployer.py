@@ -2,6 +2,7 @@
 
 import inspect
 import sys
+import traceback
 from abc import ABC, abstractmethod
 from importlib.metadata import entry_points
 from importlib.util import module_from_spec, spec_from_file_location
@@ -24,6 +25,9 @@ ENTRY_POINTS = "landscaper.deployers"
 
 class TryAgain(Exception):
     """An expected failure that may pass. Its text is shown while the job is retried."""
+
+
+_EXPECTED = (ApiError, BadInput, TryAgain)
 
 
 class Deployer(ABC, Generic[C]):
@@ -64,8 +68,14 @@ def offers(deployer: Deployer[Any], method: str) -> bool:
 
 
 def described(error: Exception) -> str:
-    expected = isinstance(error, ApiError | BadInput | TryAgain)
-    return str(error) if expected else f"{type(error).__name__}: {error}"
+    return str(error) if isinstance(error, _EXPECTED) else f"{type(error).__name__}: {error}"
+
+
+def stack_of(error: Exception) -> dict[str, list[str]]:
+    """For the log of a deployer's own bug. It holds places and no values."""
+    frames = traceback.extract_tb(error.__traceback__)
+    places = [f"{frame.filename}:{frame.lineno} in {frame.name}" for frame in frames]
+    return {} if isinstance(error, _EXPECTED) else {"stack": places}
 
 
 def config_model(deployer: Deployer[Any]) -> type[BaseModel]:

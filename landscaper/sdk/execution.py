@@ -17,7 +17,7 @@ from landscaper.kube.errors import ApiError, Invalid
 from landscaper.runtime.backoff import backoff
 from landscaper.runtime.tasks import until_first
 from landscaper.sdk.briefing import Briefing, briefing_for
-from landscaper.sdk.deployer import Deployer, config_model, described
+from landscaper.sdk.deployer import Deployer, config_model, described, stack_of
 from landscaper.sdk.job import Job, Services
 from landscaper.sdk.reporting import Reporter, Superseded
 from landscaper.sdk.storage import discard_state, remove_finalizer, store_exports
@@ -95,10 +95,13 @@ class Execution:
             except (BadInput, Invalid, Superseded):
                 raise
             except Exception as error:
-                message = described(error)
+                message, stack = described(error), stack_of(error)
             failures += 1
             log.warning(
-                "will retry", item=str(self.reporter.item.key), error=masked(message, self.reporter.secrets)
+                "will retry",
+                item=str(self.reporter.item.key),
+                error=masked(message, self.reporter.secrets),
+                **stack,
             )
             self.reporter.progress(message, "Retrying")
             await asyncio.sleep(backoff(failures, longest=15))

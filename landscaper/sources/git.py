@@ -131,7 +131,9 @@ async def git_remote(
 async def _checked_protocol(url: str, reach: Reach, plain_http: bool) -> str:
     if url.startswith(("/", "file://")):
         if not reach.local_paths:
-            raise BadInput("a local path needs --allow-local-sources on the controller and the deployers")
+            raise BadInput(
+                "a local path needs --allow-local-sources on each process or command that reads it"
+            )
         return "file"
     short = _LIKE_SCP.fullmatch(url)
     parts = reach.checked(f"ssh://{short['who']}/" if short else url, ("https", "ssh", "http"), plain_http)

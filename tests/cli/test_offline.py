@@ -10,7 +10,7 @@ from landscaper.formats import yaml
 from landscaper.formats.errors import BadInput
 from landscaper.sdk.deployer import load_deployer
 from scripts.command_reference import commands
-from tests.builders import chart, data_object, installation, relay
+from tests.builders import blueprint, chart, data_object, installation, relay
 from tests.tenant import landscaper
 
 SHOP = Path(__file__).parents[2] / "examples" / "shop"
@@ -102,3 +102,19 @@ async def test_a_missing_kubeconfig_says_what_to_do(tmp_path):
     ran = await landscaper("status", "--kubeconfig", tmp_path / "none")
     assert ran.status == 1
     assert "landscaper up" in ran.err
+
+
+@pytest.mark.parametrize(
+    ("files", "wired", "cause"),
+    [
+        (blueprint(exportPorts=[{"name": "ip"}]), {"exports": {"ip": "ip"}}, "needs exportExecutions"),
+        (blueprint(imports=[{"name": "port", "default": {"value": 1}}]), {}, "only with `required: false`"),
+    ],
+    ids=["export", "default"],
+)
+async def test_validate_says_what_a_blueprint_lacks(files, wired, cause):
+    ran = await landscaper(
+        "validate", "-f", "-", stdin=yaml.dump(installation("app", files, **wired)).encode()
+    )
+    assert ran.status == 1
+    assert cause in ran.err

@@ -3,16 +3,25 @@ kind: Blueprint
 description: One item, given as values
 
 imports:
-- {name: cluster, targetType: kubernetes-cluster}
+- {name: cluster, targetType: kubernetes-cluster, required: false}
 - name: item
   required: false
   schema: {type: object, required: [type]}
+
+exports:
+- {name: result}
 
 deployExecutions:
 - type: Jinja
   template: |
     {% if imports.item is defined %}
-    deployItems: [{{ dict(imports.item, name="main", target={"import": "cluster"}) }}]
+    {% set place = {"target": {"import": "cluster"}} if imports.cluster is defined else {} %}
+    deployItems: [{{ dict(imports.item, name="main", **place) }}]
     {% else %}
     deployItems: []
     {% endif %}
+
+exportExecutions:
+- type: Jinja
+  template: |
+    exports: {result: {{ deployitems.main | default({}) }} }

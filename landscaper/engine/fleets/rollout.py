@@ -104,7 +104,8 @@ class Rollout:
         roster, fleet = self.roster, self.roster.fleet
         if not active:
             note = f"{fleet.name}: these have left and are retained: {listed_briefly(left)}"
-            empty = "" if roster.members else f"{fleet.name}: it has no members"
+            why = ", as no Target matches spec.targets" if fleet.spec.targets else ""
+            empty = "" if roster.members else f"{fleet.name}: it has no members{why}"
             return Outcome(Phase.SUCCEEDED, "Succeeded", note if left else empty)
         place = f'{fleet.name}: wave "{active.wave.name}"'
         if fleet.spec.suspend and active.state != "Failed":
