@@ -130,7 +130,7 @@ async def prepare(plane: ControlPlane, namespace: str) -> None:
 
 
 async def counted_writes(client: Client, left_out: tuple[str, ...] = _NOT_COUNTED) -> Counter[str]:
-    """As the API server counted them, refused ones included."""
+    """As the API server counted them, with refused ones and without dry runs."""
     lines = [
         line
         for line in (await client.text("/metrics")).splitlines()
@@ -139,7 +139,7 @@ async def counted_writes(client: Client, left_out: tuple[str, ...] = _NOT_COUNTE
     counts: Counter[str] = Counter()
     for family in text_string_to_metric_families("\n".join(lines)):
         for _, labels, value, *_rest in family.samples:
-            if labels["verb"] in _WRITING and labels["resource"] not in left_out:
+            if labels["verb"] in _WRITING and labels["resource"] not in left_out and not labels["dry_run"]:
                 what = "/".join(filter(None, (labels["resource"], labels["subresource"])))
                 counts[f"{labels['verb']} {what} {labels['code']}"] += int(value)
     return counts

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -29,6 +30,11 @@ def rules(*checks: tuple[str, str]) -> ConfigDict:
     return ConfigDict(json_schema_extra={"x-kubernetes-validations": validations})
 
 
+@lru_cache(4096)
+def _one_set_of(fields: frozenset[str]) -> set[str]:
+    return set(fields)
+
+
 class Model(BaseModel):
     """Immutable, with snake_case fields that are camelCase in JSON."""
 
@@ -39,6 +45,10 @@ class Model(BaseModel):
         use_attribute_docstrings=True,
         defer_build=True,
     )
+
+    def model_post_init(self, _: Any, /) -> None:
+        # These sets would take a third of a controller's cache, and few of them differ.
+        object.__setattr__(self, "__pydantic_fields_set__", _one_set_of(frozenset(self.model_fields_set)))
 
     def to_json(self) -> Json:
         return self.model_dump(mode="json", by_alias=True, exclude_defaults=True)

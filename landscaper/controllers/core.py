@@ -11,13 +11,16 @@ import structlog
 from prometheus_client import REGISTRY
 from pydantic import ValidationError
 
+from landscaper.api import names
 from landscaper.api.base import Json, Key, Resource, utc_now
 from landscaper.api.builtin import ConfigMap, Secret
 from landscaper.api.data import Target
+from landscaper.api.deployitem import DeployItem
 from landscaper.api.fleet import Fleet
 from landscaper.api.installation import Installation
 from landscaper.api.module import Module
 from landscaper.api.source import Source
+from landscaper.api.status import Phase
 from landscaper.controllers.answering import Answers
 from landscaper.controllers.events import announce
 from landscaper.controllers.metrics import RECONCILE_SECONDS, RECONCILES, Census
@@ -98,8 +101,10 @@ class CoreController:
             where = [detail["loc"] for detail in error.errors()]
             log.error("an object does not fit its CRD; run `landscaper init`", object=str(key), fields=where)
             return
+        # After a start everything is looked at once, which must not hold up what is known to need work.
+        routine = not self._informers[model].synced.is_set() and _looks_settled(resource)
         for subject in self._landscape.observe(model, key, resource):
-            self._queue.add(subject)
+            self._queue.add(subject, when_idle=routine)
         self._sources.notice(model, key)
         self._syncs.notice(model, key, resource is not None)
 
@@ -153,3 +158,13 @@ class CoreController:
                     self._landscape, subject, str(error), isinstance(error, Invalid), utc_now()
                 )
             )
+
+
+def _looks_settled(resource: Resource | None) -> bool:
+    if not isinstance(resource, Installation | DeployItem) or resource.deleting:
+        return False
+    status, metadata = resource.status, resource.metadata
+    is_current = (
+        status.observed_generation == metadata.generation and names.OPERATION not in metadata.annotations
+    )
+    return status.phase == Phase.SUCCEEDED and is_current

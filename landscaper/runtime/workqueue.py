@@ -28,6 +28,29 @@ class Retry(Exception):
     """An expected failure that has been reported already."""
 
 
+class _Line(Generic[K]):
+    """One tenant's keys, each with the time at which it came."""
+
+    def __init__(self) -> None:
+        self._due: OrderedDict[K, float] = OrderedDict()
+        self._idle: OrderedDict[K, float] = OrderedDict()
+
+    def __len__(self) -> int:
+        return len(self._due) + len(self._idle)
+
+    def add(self, key: K, when_idle: bool) -> bool:
+        """Returns whether it is new."""
+        new = key not in self._due and key not in self._idle
+        if not when_idle:
+            self._due.setdefault(key, self._idle.pop(key, time.monotonic()))
+        elif new:
+            self._idle[key] = time.monotonic()
+        return new
+
+    def pop(self) -> tuple[K, float]:
+        return (self._due or self._idle).popitem(last=False)
+
+
 class WorkQueue(Generic[K]):
     def __init__(
         self,
@@ -38,7 +61,7 @@ class WorkQueue(Generic[K]):
         """`work` returns the seconds after which its key is due again, if any. If it raises, it backs off."""
         self._work = work
         self._tenant_of = tenant_of
-        self._waiting: defaultdict[str, OrderedDict[K, float]] = defaultdict(OrderedDict)
+        self._waiting: defaultdict[str, _Line[K]] = defaultdict(_Line)
         self._busy: Counter[str] = Counter()
         self._added_while_active: dict[K, bool] = {}
         self._timers: dict[K, asyncio.TimerHandle] = {}
@@ -53,11 +76,11 @@ class WorkQueue(Generic[K]):
     def __len__(self) -> int:
         return sum(map(len, self._waiting.values()))
 
-    def add(self, key: K) -> None:
+    def add(self, key: K, when_idle: bool = False) -> None:
+        """With `when_idle`, all other keys of its tenant go first."""
         if key in self._added_while_active:
             self._added_while_active[key] = True
-        elif key not in (line := self._waiting[tenant := self._tenant_of(key)]):
-            line[key] = time.monotonic()
+        elif self._waiting[tenant := self._tenant_of(key)].add(key, when_idle):
             self._hire(tenant)
 
     async def run(self, workers: int) -> None:
@@ -87,7 +110,7 @@ class WorkQueue(Generic[K]):
         while self._waiting.get(tenant):
             async with self._all_tenants:
                 if line := self._waiting.get(tenant):
-                    await self._take(*line.popitem(last=False))
+                    await self._take(*line.pop())
             # Work that needed no I/O must not keep the watches and the lease waiting.
             await asyncio.sleep(0)
         self._waiting.pop(tenant, None)

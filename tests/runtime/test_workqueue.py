@@ -1,6 +1,6 @@
 import asyncio
 
-from landscaper.runtime.tasks import until_first
+from landscaper.runtime.tasks import stop, until_first
 from landscaper.runtime.workqueue import Retry, WorkQueue
 
 
@@ -40,3 +40,20 @@ async def test_a_failure_comes_back_and_does_not_hold_up_others():
     queue.add("good")
     await until_first(queue.run(1), done.wait())
     assert log == ["bad", "good", "bad", "bad"]
+
+
+async def test_keys_for_idle_times_go_last_until_they_are_asked_for():
+    taken, done = [], asyncio.Event()
+
+    async def work(key):
+        taken.append(key)
+        if not len(queue):
+            done.set()
+
+    queue = WorkQueue(work)
+    for key, when_idle in (("a", True), ("b", True), ("c", False), ("b", False), ("c", True)):
+        queue.add(key, when_idle)
+    running = asyncio.create_task(queue.run(1))
+    await done.wait()
+    await stop([running])
+    assert taken == ["c", "b", "a"]
