@@ -12,10 +12,13 @@ import click
 
 from benchmarks.objects import installation
 from benchmarks.runs import Driver, counted_writes, cpu_seconds, family_of, measure, prepare
-from landscaper.api.base import Json, Key
+from landscaper.api.base import Json, Key, Resource
+from landscaper.api.builtin import ConfigMap, Secret
 from landscaper.api.deployitem import DeployItem
 from landscaper.api.installation import Installation
 from landscaper.apply.watching import Located, selections_for, wait_until
+from landscaper.engine.landscape import OBSERVED
+from landscaper.runtime.tasks import each
 from landscaper.sandbox.components import components
 from landscaper.sandbox.control_plane import ControlPlane, control_plane
 
@@ -79,16 +82,21 @@ async def _restart(plane: ControlPlane, driver: Driver, total: int) -> None:
 
     before = await jobs()
     await asyncio.gather(*(plane.processes[name].stop() for name in _OURS))
-    written, started = await counted_writes(client), time.perf_counter()
+    listing = await measure(plane, _list_all_once(plane))
+    written, cpu, started = await counted_writes(client), cpu_seconds(plane), time.perf_counter()
     await asyncio.gather(*(plane.processes[name].start() for name in _OURS))
     creating = asyncio.create_task(driver.create([installation(_NAMESPACE, total, False)]))
     await wait_until(client, selections_for([place]), begun, lambda _: None)
     began = time.perf_counter() - started
+    used = ", ".join(
+        f"{name} {seconds - cpu.get(name, 0):.1f}" for name, seconds in cpu_seconds(plane).items()
+    )
     await creating
     click.echo(
         f"restart: new work begins after {began:.1f} s, "
         f"and has ended after {time.perf_counter() - started:.1f} s"
     )
+    click.echo(f"    CPU seconds until then: {used}\n    listing alone: {listing.seconds:.1f} s")
     await _until_idle(plane)
     writes = (await counted_writes(client) - written).total()
     click.echo(
@@ -96,6 +104,16 @@ async def _restart(plane: ControlPlane, driver: Driver, total: int) -> None:
         f"and {len(before - await jobs())} items rerun"
     )
     click.echo("; ".join(f"{name} {_peak_mebibytes(plane, name)} MiB" for name in _OURS))
+
+
+async def _list_all_once(plane: ControlPlane) -> None:
+    """The floor of a restart: what the controller and the deployer must read."""
+
+    async def read(model: type[Resource]) -> None:
+        async for _ in plane.client.pages(model.kind, metadata_only=model in (Secret, ConfigMap)):
+            pass
+
+    await each(read, (*OBSERVED, DeployItem))
 
 
 async def _until_idle(plane: ControlPlane) -> None:

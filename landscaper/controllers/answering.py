@@ -15,12 +15,13 @@ from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client, key_of
 from landscaper.runtime.workers import Workers
 
-_CONTENT_BUDGET = 16 * 2**20
+_CONTENT_BUDGET = 32 * 2**20
 _FAILURES_KEPT = 256
 
 
 def _weight(content: Content) -> int:
-    return 512 + sum(map(len, content.keys.values()))
+    """It keeps what is parsed from it, which for a snapshot is many times its gzipped bytes."""
+    return 8192 + 8 * sum(map(len, content.keys.values()))
 
 
 class Answers:

@@ -1,4 +1,4 @@
-"""A `landscaper` that starts at once. Controllers, deployers and the tests of `up` start the ordinary way."""
+"""A `landscaper` that starts at once. Controllers and deployers start the ordinary way."""
 
 import atexit
 import functools
