@@ -18,7 +18,6 @@ from landscaper.api.deployitem import DeployItem
 from landscaper.api.installation import Installation
 from landscaper.apply.watching import Located, selections_for, wait_until
 from landscaper.engine.landscape import OBSERVED
-from landscaper.runtime.tasks import each
 from landscaper.sandbox.components import components
 from landscaper.sandbox.control_plane import ControlPlane, control_plane
 
@@ -113,7 +112,7 @@ async def _list_all_once(plane: ControlPlane) -> None:
         async for _ in plane.client.pages(model.kind, metadata_only=model in (Secret, ConfigMap)):
             pass
 
-    await each(read, (*OBSERVED, DeployItem))
+    await asyncio.gather(*map(read, OBSERVED), read(DeployItem))
 
 
 async def _until_idle(plane: ControlPlane) -> None:
