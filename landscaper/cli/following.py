@@ -47,7 +47,7 @@ async def follow(
                     display.show(forest(mirror.landscape, subjects))
                     if done:
                         return
-                    if hopeless and not mirror.changed.is_set():
+                    if hopeless:
                         raise BadInput(_causes(mirror, chosen, until_gone))
                     await _next_change(mirror)
         raise BadInput(f"timed out\n{_causes(mirror, subjects or tops_of(mirror.landscape), until_gone)}")

@@ -77,7 +77,11 @@ class Mirror:
             return False  # The controller has yet to read a new revision of a Source.
 
     async def is_at_rest(self) -> bool:
-        """Nothing will change until somebody acts."""
+        """Nothing will change until somebody acts. Clear `changed` first."""
+        # The answer takes requests, and says nothing if the landscape has moved on meanwhile.
+        return await self._seems_at_rest() and not self.changed.is_set()
+
+    async def _seems_at_rest(self) -> bool:
         if any(item.status.job_open and not item.status.pending_approval for item in self.items.values()):
             return False
         everything = [each for model in TOPS for each in self.landscape.stores[model].objects.values()]
