@@ -149,7 +149,9 @@ def _stepped_as(top: Top) -> Subject:
 def _has_work(subject: Subject, view: View, only_for: Top | None = None) -> bool:
     def gist(status: Standing) -> object:
         """Only the wording differs if the controller is of another version."""
+        run = getattr(status, "run", None)
         return (
+            run and (run.number, run.pruning),
             status.phase,
             status.reason,
             status.observed_generation,
