@@ -15,6 +15,8 @@ CERTIFICATE = Secret.kind, Key(HOME_NAMESPACE, names.WEBHOOK_NAME)
 @pytest.fixture(scope="module")
 async def admitting(plane):
     """Its certificate is renewed every eight seconds, so these tests run across renewals."""
+    # An earlier test's certificate would be good for a year.
+    await plane.client.delete(*CERTIFICATE)
     async with webhook(plane, "--certificate-lifetime=12s"):
         await refuses_once_registered(plane)
         yield
