@@ -76,6 +76,9 @@ DATA_SOURCE = f"data.{GROUP}/source"
 DATA_SOURCE_TYPE = f"data.{GROUP}/sourceType"
 DATA_SEALED = f"data.{GROUP}/sealed"
 
+# kubectl keeps a second copy of an object in it.
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
 # Of the webhook's registration, and of the Secret with its certificate.
 WEBHOOK_NAME = "landscaper-webhook"
 # The reason in the Status with which the webhook refuses.

@@ -8,7 +8,7 @@ from landscaper.apply.kstatus import unreadiness
 from landscaper.apply.options import CelCheck
 from landscaper.apply.watching import Located, Progress, selections_for, wait_until
 from landscaper.formats.cel import Undecided, evaluated
-from landscaper.formats.errors import BadInput, located, shortened
+from landscaper.formats.errors import BadInput, OverLimit, located, shortened
 from landscaper.kube.client import Client
 from landscaper.runtime.workers import Workers
 
@@ -45,8 +45,10 @@ async def wait_for_cel(
         cause: str | BadInput | None = (
             await workers.call(_judge, order) if check.ready or check.failed else _judge(order)
         )
+        if isinstance(cause, OverLimit):
+            raise BadInput(cause.about("the expressions of a readiness check"))
         if isinstance(cause, BadInput):
-            raise BadInput(str(cause).replace("its templates", "the expressions of a readiness check"))
+            raise cause
         return cause
 
     places = [place for _, place in subjects]

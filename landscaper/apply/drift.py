@@ -31,7 +31,7 @@ from landscaper.runtime.tasks import each
 
 log = structlog.get_logger()
 
-DRIFT = Counter("landscaper_drift", "Objects that were found to have drifted", ["action"])
+_DRIFT = Counter("landscaper_drift", "Objects that were found to have drifted", ["action"])
 
 _FINDINGS_SHOWN = 5
 
@@ -205,7 +205,7 @@ class DriftGuard:
             f"{drift.desired.entry.identity} {drift.what}",
         )
         if self.applier.options.drift == "report":
-            DRIFT.labels("reported").inc(self._findings.get(place) != finding)
+            _DRIFT.labels("reported").inc(self._findings.get(place) != finding)
             self._findings[place] = finding
             return False
         repairs, now = self._repairs.get(place, Repairs()), time.monotonic()
@@ -235,7 +235,7 @@ class DriftGuard:
                     f"{desired.entry.identity} {drift.what}, and cannot be repaired: {error}"
                 )
             return
-        DRIFT.labels("repaired").inc()
+        _DRIFT.labels("repaired").inc()
         log.info("drift repaired", item=str(context.owner.item), kind=desired.kind.name)
         self._settle(place, live)
 

@@ -60,15 +60,6 @@ def last_editor(live: Json, manager: str) -> str:
     return str(max(others, key=lambda each: each.get("time", "")).get("manager", "")) if others else ""
 
 
-def merged(value: Any, patch: Any) -> Any:
-    """By the rules of a JSON merge patch."""
-    if not isinstance(patch, dict):
-        return patch
-    old = value if isinstance(value, dict) else {}
-    kept = {name: each for name, each in old.items() if name not in patch}
-    return kept | {name: merged(old.get(name), each) for name, each in patch.items() if each is not None}
-
-
 def without_absorbed(live: Json, manager: str) -> Json | None:
     """The object once a job has removed what `absorbed` takes. None if that is nothing."""
     if (after := absorbed(live, manager)) is None:

@@ -16,6 +16,7 @@ from landscaper.apply.readiness import read_export
 from landscaper.apply.updating import changed_fields, final_body, update, wanted_of
 from landscaper.formats import jsonpath
 from landscaper.formats.comparing import UNKNOWN, holds_unknown
+from landscaper.formats.merging import merged
 from landscaper.kube.client import Client
 from landscaper.kube.errors import Conflict, Invalid, NotFound
 
@@ -61,7 +62,7 @@ async def _foresee(context: Context, options: ApplyOptions, desired: Desired) ->
         immutable = is_about_immutable_field(error)
         if not unjudged and not (immutable and options.recreate):
             raise Invalid(f"{error}\n{RECREATE_ADVICE}" if immutable else str(error)) from None
-        after = fields.merged(live, wanted_of(owner, options, desired, live))
+        after = merged(live, wanted_of(owner, options, desired, live))
         if immutable and options.recreate:
             await context.guard([desired.entry.identity], "replacing")
             return Foreseen(desired, "replace", live, after)

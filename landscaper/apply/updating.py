@@ -6,14 +6,14 @@ from landscaper.apply import fields
 from landscaper.apply.desired import Desired, Owner
 from landscaper.apply.options import ApplyOptions
 from landscaper.formats.comparing import Difference, differences
+from landscaper.formats.merging import merged
 from landscaper.kube.client import Client
 
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _BOOKKEEPING = ("managedFields", "resourceVersion", "generation", "uid", "creationTimestamp")
 
 
 def final_body(desired: Desired) -> Json:
-    return dict(fields.merged(desired.body, desired.manifest.patch_after_deployment or {}))
+    return merged(desired.body, desired.manifest.patch_after_deployment or {})
 
 
 async def update(client: Client, owner: Owner, options: ApplyOptions, desired: Desired, live: Json) -> Json:
@@ -33,7 +33,7 @@ def wanted_of(owner: Owner, options: ApplyOptions, desired: Desired, live: Json)
         return mark
     body = fields.left_to_others(final_body(desired), live, options.ignore_fields)
     if options.update_strategy == "merge":
-        return dict(fields.merged(fields.missing_from(live, body), mark))
+        return merged(fields.missing_from(live, body), mark)
     return body
 
 
@@ -43,11 +43,11 @@ def changed_fields(before: Json | None, after: Json | None) -> list[Difference]:
 
 def content_without_marks(obj: Json | None) -> Json | None:
     """What a person would want compared. kubectl's annotation is a second copy, of a Secret's data too."""
-    marks = {"labels": {names.MANAGED: None}, "annotations": {names.ITEM: None, _LAST_APPLIED: None}}
+    marks = {"labels": {names.MANAGED: None}, "annotations": {names.ITEM: None, names.LAST_APPLIED: None}}
     unnamed = {"apiVersion": None, "kind": None, "metadata": marks | {"name": None, "namespace": None}}
     if not obj:
         return None
-    content = fields.merged(_content(obj), unnamed)
+    content = merged(_content(obj) or {}, unnamed)
     return dict(
         content, metadata={name: value for name, value in content["metadata"].items() if value} or None
     )

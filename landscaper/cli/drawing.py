@@ -13,7 +13,7 @@ from landscaper.cli.printing import printable
 from landscaper.engine.flows import Flows, Node
 from landscaper.formats.errors import BadInput, shortened
 
-MAX_PLACES = 100_000
+_MAX_PLACES = 100_000
 _BOX_HEIGHT, _LABEL_HEIGHT, _LINE_HEIGHT = 44, 18, 2
 _GAP_X, _GAP_Y, _MARGIN = 26, 14, 16
 _SWEEPS = 4
@@ -92,7 +92,7 @@ def _arranged(
         places |= {(edge, column): _Place(column, 0, _LINE_HEIGHT) for column in passed}
         places[edge, passed[-1]] = _Place(passed[-1], 6.2 * len(label), _LABEL_HEIGHT)
         routes[edge] = [start, *((edge, column) for column in passed), end]
-        if len(places) > MAX_PLACES:
+        if len(places) > _MAX_PLACES:
             raise BadInput("this graph is too large for a picture; name a part of it, or use -o dot")
     _position(places, nx.Graph(pair for route in routes.values() for pair in pairwise(route)))
     return places, routes

@@ -14,7 +14,7 @@ from landscaper.formats.errors import BadInput, suggestion
 from landscaper.kube.errors import ApiError
 from landscaper.runtime.collector import collect_rarely
 
-SECTIONS = {
+_SECTIONS = {
     "Getting started": {
         "up": "Run a local control plane with Landscaper on it",
         "init": "Install or upgrade Landscaper in a cluster",
@@ -58,7 +58,7 @@ SECTIONS = {
         "deployer": "Run a deployer",
     },
 }
-_COMMANDS = [name for commands in SECTIONS.values() for name in commands]
+_COMMANDS = [name for commands in _SECTIONS.values() for name in commands]
 
 
 class _Commands(click.Group):
@@ -76,12 +76,12 @@ class _Commands(click.Group):
         return command
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
-        summaries = (each for commands in SECTIONS.values() for each in commands.items())
+        summaries = (each for commands in _SECTIONS.values() for each in commands.items())
         found = [CompletionItem(name, help=text) for name, text in summaries if name.startswith(incomplete)]
         return found + click.Command.shell_complete(self, ctx, incomplete)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for title, commands in SECTIONS.items():
+        for title, commands in _SECTIONS.items():
             with formatter.section(title):
                 formatter.write_dl(list(commands.items()))
 

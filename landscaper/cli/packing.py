@@ -8,17 +8,17 @@ from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder
 
 BLUEPRINT_FILE = "blueprint.yaml"
-BUILTIN = "builtin:"
-PACKED_LIMIT = 2**20
+_BUILTIN = "builtin:"
+_PACKED_LIMIT = 2**20
 _READ_BY_TOOLS = (".helmignore", ".terraform.lock.hcl")
 _SOURCE_CODE = (".yaml", ".yml", ".json", ".j2", ".tpl", ".tf")
 
 
 def folder_at(path: str, base: Path = Path()) -> Path:
     """`builtin:NAME` is a blueprint that comes with Landscaper."""
-    if not path.startswith(BUILTIN):
+    if not path.startswith(_BUILTIN):
         return base / path
-    name, known = path.removeprefix(BUILTIN), ("item", "cluster-api/class", "cluster-api/cluster")
+    name, known = path.removeprefix(_BUILTIN), ("item", "cluster-api/class", "cluster-api/cluster")
     if name not in known:
         raise BadInput(f'there is no built-in blueprint "{name}"; there are: {", ".join(known)}')
     return Path(__file__).parent.parent / "blueprints" / name
@@ -30,7 +30,7 @@ def packed_folder(root: Path) -> Folder:
     files, size = {}, 0
     for file in _files(root, (root.resolve(),)):
         size += file.stat().st_size + len(file.name)
-        if size > PACKED_LIMIT:
+        if size > _PACKED_LIMIT:
             raise BadInput(f"{root} holds more than 1 MiB, which does not fit into an Installation")
         files[file.relative_to(root).as_posix()] = _content(file)
     return Folder(files)

@@ -7,7 +7,7 @@ from landscaper.cli.offline import limited_calls, print_findings, rehearse_files
 from landscaper.cli.packing import BLUEPRINT_FILE, packed_folder
 from landscaper.cli.printing import counted, print_data
 from landscaper.engine.rehearsal import Rehearsal
-from landscaper.engine.static_checks import Call, check_call
+from landscaper.engine.static_checks import BlueprintCall, check_call
 from landscaper.formats.errors import BadInput
 
 
@@ -28,7 +28,7 @@ def command(
     result = rehearse_files(others, recursive, namespace) if others else Rehearsal()
     with limited_calls() as call:
         for folder in filter(None, folders.values()):
-            findings = call(check_call, Call(str(folder), packed_folder(folder)))
+            findings = call(check_call, BlueprintCall(str(folder), packed_folder(folder)))
             if isinstance(findings, BadInput):
                 raise BadInput(f"{folder}: {findings}")
             result.errors += findings.errors

@@ -27,7 +27,7 @@ from landscaper.runtime.workers import Workers
 
 log = structlog.get_logger()
 
-REVIEWS = Counter("landscaper_admissions", "Writes that the webhook has judged", ["result"])
+_REVIEWS = Counter("landscaper_admissions", "Writes that the webhook has judged", ["result"])
 
 _MODELS: dict[str, type[Resource]] = {model.kind.name: model for model in (Installation, DataObject, Target)}
 _DEADLINE_SECONDS = 8
@@ -75,7 +75,7 @@ class Admission:
         except (ApiError, KeyError, TimeoutError, ValidationError) as error:
             log.warning("a write was not checked", cause=type(error).__name__)
             verdict = Verdict(warnings=["Landscaper could not check this now; its controller will"])
-        REVIEWS.labels("refused" if verdict.refusals else "allowed").inc()
+        _REVIEWS.labels("refused" if verdict.refusals else "allowed").inc()
         response = {
             "allowed": not verdict.refusals,
             "warnings": [

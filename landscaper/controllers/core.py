@@ -32,7 +32,6 @@ from landscaper.controllers.writing import Writer
 from landscaper.engine.landscape import OBSERVED, Landscape, Subject, View
 from landscaper.engine.needs import Need, Request
 from landscaper.engine.steps import Settings
-from landscaper.engine.stored_values import LAST_APPLIED
 from landscaper.engine.supervision import after_failed_write, step_for
 from landscaper.engine.writes import Decision, SetStatus
 from landscaper.kube.client import Client
@@ -92,9 +91,9 @@ class CoreController:
     def _observe(self, model: type[Resource], key: Key, obj: Json | None) -> None:
         if not self._shard.has(key.namespace):
             return
-        if obj and LAST_APPLIED in (annotations := obj["metadata"].get("annotations") or {}):
+        if obj and names.LAST_APPLIED in (annotations := obj["metadata"].get("annotations") or {}):
             # It is a second copy of the object, and of a Secret's content.
-            annotations[LAST_APPLIED] = ""
+            annotations[names.LAST_APPLIED] = ""
         try:
             resource = model.model_validate(obj) if obj else None
         except ValidationError as error:

@@ -12,7 +12,7 @@ from landscaper.engine.writes import Change, Create, Delete, SetStatus, Write
 from landscaper.kube.client import Client
 from landscaper.runtime.informer import Informer
 
-WRITES = Counter("landscaper_writes", "Writes of the core controller", ["kind", "verb"])
+_WRITES = Counter("landscaper_writes", "Writes of the core controller", ["kind", "verb"])
 
 
 class Writer:
@@ -30,7 +30,7 @@ class Writer:
             model = target.model if isinstance(target, Create) else type(target)
             seen = "" if isinstance(target, Create) else target.metadata.resource_version
             version = versions.get((model, target.key), seen)
-            WRITES.labels(model.kind.name, type(write).__name__).inc()
+            _WRITES.labels(model.kind.name, type(write).__name__).inc()
             if result := await self._send(write, model, version):
                 versions[model, target.key] = result["metadata"]["resourceVersion"]
                 if model is Secret:

@@ -15,7 +15,7 @@ from landscaper.engine.mappings import check_mappings
 from landscaper.engine.misfits import misfits
 from landscaper.engine.needs import Compute, Request
 from landscaper.engine.slots import Slot, exported_slots
-from landscaper.engine.static_checks import Call, Findings, check_call
+from landscaper.engine.static_checks import BlueprintCall, Findings, check_call
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput, listed_briefly
 
@@ -81,7 +81,7 @@ def _findings(view: View, installation: Installation) -> Findings:
         if not spec.blueprint.inline:
             return Findings()
         wiring = spec.wiring
-        call = Call(installation.path, spec.blueprint.inline.folder, "", wiring)
+        call = BlueprintCall(installation.path, spec.blueprint.inline.folder, "", wiring)
         found: Findings = view.ask(
             Compute(digest([call.path, call.folder.digest, wiring.to_json()]), check_call, call)
         )

@@ -23,7 +23,7 @@ from landscaper.templating.spiff import rendering as spiff
 from landscaper.templating.template import Surroundings, Template
 
 BLUEPRINT_FILE = "blueprint.yaml"
-STAGES = {
+_STAGES = {
     "import": "importExecutions",
     "deploy": "deployExecutions",
     "subinstallation": "subinstallationExecutions",
@@ -80,7 +80,7 @@ class LoadedBlueprint:
             parse_version(self.definition.version or "0")
             parse_range(self.definition.upgrade_from or "*")
             self.schemas = Schemas(self.definition, folder, [*self.all_imports, *self.definition.exports])
-        self.steps = {stage: list(self._steps(stage)) for stage in STAGES}
+        self.steps = {stage: list(self._steps(stage)) for stage in _STAGES}
         self._check_templates()
         self.subinstallations = list(self._subinstallations())
 
@@ -116,7 +116,7 @@ class LoadedBlueprint:
     def _steps(self, stage: str) -> Iterator[Step]:
         executions: tuple[Execution, ...] = getattr(self.definition, f"{stage}_executions")
         for index, execution in enumerate(executions):
-            line = yaml.line_of(self._text, [STAGES[stage], index, "template"])
+            line = yaml.line_of(self._text, [_STAGES[stage], index, "template"])
             place = f"{self.file_name(BLUEPRINT_FILE)}:{line}"
             if bool(execution.file) == (execution.template is not None):
                 raise BadInput(f"{place}: an execution needs exactly one of template and file")
@@ -134,7 +134,7 @@ class LoadedBlueprint:
                 yield Step(
                     name,
                     execution.type,
-                    Template(self._text, own_file, 1, (STAGES[stage], index, "template")),
+                    Template(self._text, own_file, 1, (_STAGES[stage], index, "template")),
                     line,
                 )
             else:

@@ -17,7 +17,7 @@ from landscaper.engine.binding import Bound
 from landscaper.engine.blueprints import LoadedBlueprint, refuse_repeats
 from landscaper.engine.controls import MAX_NESTING
 from landscaper.engine.graph import in_order
-from landscaper.engine.inputs import MEMBER_OF_IMPORT, Inputs
+from landscaper.engine.inputs import Inputs, import_name
 from landscaper.engine.snapshots import PlannedChild
 from landscaper.formats.errors import BadInput, located, suggestion
 
@@ -73,7 +73,7 @@ def check_static_children(blueprint: LoadedBlueprint) -> None:
         if blueprint.steps["import"] or blueprint.steps["subinstallation"]:
             # These can make any key or sibling.
             given |= {("data", each.data_ref) for each in template.imports.data}
-            given |= {("target", _import_name(key)) for each in template.imports.targets for key in each.keys}
+            given |= {("target", import_name(key)) for each in template.imports.targets for key in each.keys}
             siblings |= set(template.depends_on)
         with located(f'sub-Installation "{template.name}"'):
             needs[template.name] = list(_needs(template, given, exporters, siblings))
@@ -99,7 +99,7 @@ def _without(imports: Imports, absent: set[str]) -> Imports:
     """Drops what is wired to optional imports that the parent was not given."""
 
     def given(key: str) -> bool:
-        return _import_name(key) not in absent
+        return import_name(key) not in absent
 
     def narrowed(wanted: TargetImport) -> TargetImport:
         targets = wanted.targets and tuple(filter(given, wanted.targets))
@@ -115,11 +115,6 @@ def _without(imports: Imports, absent: set[str]) -> Imports:
     )
 
 
-def _import_name(key: str) -> str:
-    indexed = MEMBER_OF_IMPORT.fullmatch(key)
-    return indexed["name"] if indexed else key
-
-
 def _needs(
     spec: Wiring, given: set[_Export], exporters: dict[_Export, str], siblings: set[str]
 ) -> Iterator[str]:
@@ -130,7 +125,7 @@ def _needs(
     for kind, key in data + [("target", key) for wanted in spec.imports.targets for key in wanted.keys]:
         if (kind, key) in exporters:
             yield exporters[kind, key]
-        elif (kind, _import_name(key) if kind == "target" else key) not in given:
+        elif (kind, import_name(key) if kind == "target" else key) not in given:
             hint = suggestion(key, (name for known, name in (*given, *exporters) if known == kind))
             raise BadInput(
                 f'"{key}" is neither a {kind} import of the parent nor a {kind} export of a sibling{hint}'

@@ -19,7 +19,7 @@ from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput, located
 from landscaper.formats.folders import Folder, decoded
 
-MISSING_CONTEXT = "MissingContext"
+_MISSING_CONTEXT = "MissingContext"
 _OCM_CONFIG_KEY = ".ocmconfig"
 
 
@@ -90,7 +90,7 @@ def lookup_for(view: View, namespace: str, context_name: str) -> Lookup:
     context = view.get(Context, Key(namespace, name))
     if not context:
         if name != "default":
-            raise Waiting(MISSING_CONTEXT, f'the Context "{name}" does not exist')
+            raise Waiting(_MISSING_CONTEXT, f'the Context "{name}" does not exist')
         return Lookup()
     lookup = Lookup(
         repository=context.repository_context if isinstance(context.repository_context, dict) else None,
@@ -98,12 +98,14 @@ def lookup_for(view: View, namespace: str, context_name: str) -> Lookup:
     )
     if wanted := context.component_version_overwrites:
         if not (found := view.get(ComponentVersionOverwrites, Key(namespace, wanted))):
-            raise Waiting(MISSING_CONTEXT, f'the ComponentVersionOverwrites "{wanted}" do not exist')
+            raise Waiting(_MISSING_CONTEXT, f'the ComponentVersionOverwrites "{wanted}" do not exist')
         lookup = lookup.but(overwrites=found.overwrites)
     if wanted := context.ocm_config.name if context.ocm_config else "":
         content = view.content(ConfigMap, Key(namespace, wanted))
         if not content or _OCM_CONFIG_KEY not in content.keys:
-            raise Waiting(MISSING_CONTEXT, f'there is no ConfigMap "{wanted}" with the key {_OCM_CONFIG_KEY}')
+            raise Waiting(
+                _MISSING_CONTEXT, f'there is no ConfigMap "{wanted}" with the key {_OCM_CONFIG_KEY}'
+            )
         with located(f'{_OCM_CONFIG_KEY} in the ConfigMap "{wanted}"'):
             lookup = lookup.but(resolvers=content.parsed(_resolvers))
     return lookup

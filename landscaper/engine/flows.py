@@ -7,7 +7,7 @@ from landscaper.api.base import Key
 from landscaper.api.data import DataObject, Target
 from landscaper.api.installation import Installation
 from landscaper.engine import graph
-from landscaper.engine.inputs import MEMBER_OF_IMPORT
+from landscaper.engine.inputs import import_name
 from landscaper.engine.landscape import View
 from landscaper.engine.slots import exported_slots, slot_for
 
@@ -32,7 +32,7 @@ def flows_of(view: View, installations: Iterable[Installation]) -> tuple[list[No
     for own in sorted(installations, key=lambda each: each.path):
         nodes.append(node := _node(own))
         children = view.owned(Installation, own)
-        passed_on = {_bare(key) for child in children for _, _, key in _imports(child)}
+        passed_on = {import_name(key) for child in children for _, _, key in _imports(child)}
         for name, kind, key in _imports(own):
             for origin, label in _origins(view, own, kind, key) if name not in passed_on else ():
                 if label not in edges.setdefault((origin, node), []):
@@ -76,12 +76,7 @@ def _origins(view: View, own: Installation, kind: str, key: str) -> Iterator[tup
         yield from ((_node(each), key) for each in exporters)
     elif own.parent and (parent := view.get(Installation, Key(own.key.namespace, own.parent))):
         for name, outer_kind, outer_key in _imports(parent):
-            if name == _bare(key):
+            if name == import_name(key):
                 yield from ((origin, key) for origin, _ in _origins(view, parent, outer_kind, outer_key))
     else:
         yield Node(key, kind, INPUT if view.get(slot.model, slot.key) else MISSING), key
-
-
-def _bare(key: str) -> str:
-    indexed = MEMBER_OF_IMPORT.fullmatch(key)
-    return indexed["name"] if indexed else key

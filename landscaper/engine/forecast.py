@@ -3,7 +3,6 @@
 Any method may raise Need. The caller puts the answer into `world.answers` and calls it again.
 """
 
-import base64
 import re
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -26,7 +25,7 @@ from landscaper.engine.landscape import Landscape, Subject, View
 from landscaper.engine.needs import Compute, Mint, Need, Outside
 from landscaper.engine.questions import Call
 from landscaper.engine.snapshots import Snapshot, last_snapshot
-from landscaper.engine.stand_ins import planned_exports
+from landscaper.engine.stand_ins import planned_exports, stand_in_credential
 from landscaper.engine.steps import Settings
 from landscaper.engine.writes import SetStatus, annotate, release
 from landscaper.formats.comparing import UNKNOWN, holds_unknown
@@ -191,8 +190,7 @@ class Forecast:
         if not isinstance(request, Mint):
             raise Need(request)
         self.guessing.add(request.reader)
-        kubeconfig = base64.b64encode(UNKNOWN.encode()).decode()
-        return {"kubeconfig": kubeconfig, "expirationTimestamp": 0, "expirationTimestampReadable": UNKNOWN}
+        return stand_in_credential(UNKNOWN, UNKNOWN)
 
 
 def _subject_of(obj: Json) -> Subject:

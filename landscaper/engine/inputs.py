@@ -27,7 +27,7 @@ from landscaper.formats.errors import BadInput, located
 from landscaper.formats.folders import Folder, inner_path
 
 NO_VERIFICATION = "spec.verification asks for a signature check, which is not supported"
-MEMBER_OF_IMPORT = re.compile(r"(?P<name>.+)\[(?P<member>[^\]]+)\]")
+_MEMBER_OF_IMPORT = re.compile(r"(?P<name>.+)\[(?P<member>[^\]]+)\]")
 
 
 @dataclass(frozen=True)
@@ -236,7 +236,7 @@ class _Scope:
     def _target(self, name: str, key: str) -> Value:
         if self.parent and key in self.parent.targets:
             return Value(self.parent.targets[key], key in self.parent.sensitive)
-        indexed = MEMBER_OF_IMPORT.fullmatch(key)
+        indexed = _MEMBER_OF_IMPORT.fullmatch(key)
         if self.parent and indexed and indexed["name"] in self.parent.targets:
             member = member_of(self.parent.targets[indexed["name"]], indexed["member"], indexed["name"])
             return Value(member, indexed["name"] in self.parent.sensitive)
@@ -264,6 +264,12 @@ class _Scope:
             raise Waiting(MISSING_IMPORT, f'import "{name}": {problem}')
         self.origins[name] = f"exported by {exporters[0].path}" if exporters else f"from the {slot}"
         return value_of(self.view, stored)
+
+
+def import_name(key: str) -> str:
+    """For a key like "clusters[0]" too."""
+    indexed = _MEMBER_OF_IMPORT.fullmatch(key)
+    return indexed["name"] if indexed else key
 
 
 def member_of(imported: Any, member: str | int, name: str) -> Json:

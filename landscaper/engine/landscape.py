@@ -21,7 +21,7 @@ from landscaper.api.store import Store
 from landscaper.api.targetsync import TargetSync
 from landscaper.engine.needs import Content, Need, Outside, ReadContent, Request
 from landscaper.engine.slots import exported_slots, imported_slots
-from landscaper.formats.errors import BadInput
+from landscaper.formats.errors import BadInput, OverLimit
 
 R = TypeVar("R", bound=Resource)
 T = TypeVar("T")
@@ -209,7 +209,7 @@ class View:
             raise Need(request) from None
         if isinstance(answer, BadInput):
             self.refused_outside |= isinstance(request, Outside)
-            raise BadInput(str(answer))
+            raise OverLimit(*answer.args) if isinstance(answer, OverLimit) else BadInput(str(answer))
         return answer
 
     def content(self, model: type[Secret] | type[ConfigMap], key: Key) -> Content | None:

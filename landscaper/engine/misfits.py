@@ -23,7 +23,7 @@ from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder
 
-MAX_IMPORTERS = 200
+_MAX_IMPORTERS = 200
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class _Importer:
 def misfits(view: View, old: DataObject, new: DataObject) -> list[str]:
     """Without those that the old value did not fit either."""
     slot = Slot(DataObject, new.key)
-    roots = [each for each in importers(view, slot) if not each.spec.revision][:MAX_IMPORTERS]
+    roots = [each for each in importers(view, slot) if not each.spec.revision][:_MAX_IMPORTERS]
     calls = [(found, imported_slots(each)[slot]) for each in roots if (found := _importer(view, each))]
     if not calls:
         return []

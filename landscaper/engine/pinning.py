@@ -32,7 +32,7 @@ def available_pins(view: View, installation: Installation) -> dict[str, Pin]:
     return {source.name: source.status.pin for source in sources if source.status.pin and is_observed(source)}
 
 
-def pin_of(view: View, installation: Installation, name: str) -> Pin | None:
+def _pin_of(view: View, installation: Installation, name: str) -> Pin | None:
     if parent := parent_snapshot(view, installation):
         return parent.sources.get(name)
     source = view.get(Source, Key(installation.key.namespace, name))
@@ -60,13 +60,13 @@ def sources_moved(view: View, installation: Installation) -> bool:
 def moved_since(view: View, installation: Installation, snapshot_name: str, used: tuple[str, ...]) -> bool:
     snapshot = stored_snapshot(view, Key(installation.key.namespace, snapshot_name)) if used else None
     return snapshot is not None and any(
-        pin_of(view, installation, name) != snapshot.sources.get(name) for name in used
+        _pin_of(view, installation, name) != snapshot.sources.get(name) for name in used
     )
 
 
 def blueprint_from_source(view: View, installation: Installation, given: SourceFolder) -> tuple[Folder, str]:
     """Its files, and their origin."""
-    if not (pin := pin_of(view, installation, given.name)):
+    if not (pin := _pin_of(view, installation, given.name)):
         raise unpinned(view, installation.key.namespace, given.name, for_items=False)
     origin = digest([pin.url, pin.revision, given.path], 16)
     if snapshot := fetched_before(view, installation, lambda known: known.startswith(origin)):
@@ -77,7 +77,7 @@ def blueprint_from_source(view: View, installation: Installation, given: SourceF
 
 def blueprint_revision(view: View, installation: Installation) -> str:
     with suppress(Waiting, BadInput):
-        if (given := installation.spec.blueprint.source) and (pin := pin_of(view, installation, given.name)):
+        if (given := installation.spec.blueprint.source) and (pin := _pin_of(view, installation, given.name)):
             return pin.revision
     return ""
 

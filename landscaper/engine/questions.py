@@ -11,7 +11,7 @@ from landscaper.engine.needs import Compute, Mint, ReadBlob
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput, located
 
-MAX_QUESTIONS = 100
+_MAX_QUESTIONS = 100
 
 
 class Unanswered(BaseException):
@@ -56,7 +56,7 @@ class Call:
     replies: Replies = field(default_factory=Replies)
 
 
-def call_in_worker(call: Call) -> Any:
+def _call_in_worker(call: Call) -> Any:
     try:
         return call.function(call.order, call.replies)
     except Unanswered as unanswered:
@@ -64,10 +64,10 @@ def call_in_worker(call: Call) -> Any:
 
 
 def computed(view: View, identity: str, call: Call, reader: Key, components: Components | None) -> Any:
-    for _ in range(MAX_QUESTIONS + 1):
+    for _ in range(_MAX_QUESTIONS + 1):
         replies = call.replies
         result = view.ask(
-            Compute(digest([identity, list(replies.blobs), replies.credentials]), call_in_worker, call)
+            Compute(digest([identity, list(replies.blobs), replies.credentials]), _call_in_worker, call)
         )
         if not isinstance(result, Unanswered):
             return result
@@ -82,4 +82,4 @@ def computed(view: View, identity: str, call: Call, reader: Key, components: Com
                 minted = view.ask(Mint(digest(question), reader, question))
             replies = replace(replies, credentials=replies.credentials | {digest(question): minted})
         call = replace(call, replies=replies)
-    raise BadInput(f"its templates ask for more than {MAX_QUESTIONS} resources and credentials")
+    raise BadInput(f"its templates ask for more than {_MAX_QUESTIONS} resources and credentials")

@@ -29,7 +29,7 @@ from landscaper.engine.rendering import Rendered, RenderOrder
 from landscaper.engine.slots import exported_slots, slot_for
 from landscaper.engine.snapshots import Snapshot
 from landscaper.engine.stand_ins import STAND_IN_FUNCTIONS, stand_in_answer, stand_in_exports, stand_in_pin
-from landscaper.engine.static_checks import Call, Findings, check_call
+from landscaper.engine.static_checks import BlueprintCall, Findings, check_call
 from landscaper.engine.steps import Settings
 from landscaper.engine.writes import SetStatus
 from landscaper.formats.compression import unpacked
@@ -37,7 +37,7 @@ from landscaper.formats.errors import BadInput
 from landscaper.formats.masking import WORD, public_part
 from landscaper.formats.yaml import as_text
 
-MAX_INSTALLATIONS = 20_000
+_MAX_INSTALLATIONS = 20_000
 
 
 @dataclass
@@ -135,8 +135,8 @@ class _Stage:
 
     def _step(self) -> None:
         world = self._world
-        if len(world.landscape.stores[Installation].objects) > MAX_INSTALLATIONS:
-            raise BadInput(f"these files make more than {MAX_INSTALLATIONS} Installations")
+        if len(world.landscape.stores[Installation].objects) > _MAX_INSTALLATIONS:
+            raise BadInput(f"these files make more than {_MAX_INSTALLATIONS} Installations")
         subject = next(iter(world.woken))
         item = world.landscape.stores[subject[0]].objects.get(subject[1])
         if isinstance(item, DeployItem) and item.status.job_open:
@@ -157,7 +157,7 @@ class _Stage:
         try:
             if inline := installation.spec.blueprint.inline:
                 findings = self._call(
-                    check_call, Call(installation.path, inline.folder, "", installation.spec)
+                    check_call, BlueprintCall(installation.path, inline.folder, "", installation.spec)
                 )
         except BadInput:
             return  # The run itself reports it.

@@ -17,7 +17,7 @@ from landscaper.engine.landscape import View
 from landscaper.engine.outcomes import Outcome, in_progress
 from landscaper.engine.writes import Decision, Delete, SetStatus, annotate
 
-RETRY_DELETE_AFTER = timedelta(minutes=1)
+_RETRY_DELETE_AFTER = timedelta(minutes=1)
 
 
 def remove_children(controls: Controls, children: list[Installation], decision: Decision) -> list[Outcome]:
@@ -62,7 +62,7 @@ def _remove(
             return None
         return _with_way_out(controls, jobs.follow(view, controls, item, now, decision))
     finished = status.transition_times and status.transition_times.finished_time
-    retry_at = (finished or status.job_id_generation_time or now) + RETRY_DELETE_AFTER
+    retry_at = (finished or status.job_id_generation_time or now) + _RETRY_DELETE_AFTER
     if asked and jobs.is_attempt(item, attempt) and now < retry_at:
         decision.wake_by(retry_at)
         return _with_way_out(controls, jobs.follow(view, controls, item, now, decision))

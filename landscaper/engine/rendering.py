@@ -24,7 +24,7 @@ from landscaper.formats.errors import BadInput, suggestion
 from landscaper.formats.masking import masked, secret_strings
 from landscaper.formats.yaml import as_text
 
-MAX_PARTS = 2000
+_MAX_PARTS = 2000
 _MAX_WARNINGS = 10
 
 
@@ -88,8 +88,8 @@ def _render(order: RenderOrder, replies: Replies) -> Rendered:
             for step, result in executions.run("subinstallation")
             for index, raw in enumerate(listed(step, result, "subinstallations"))
         ]
-        if len(items) + len(templated) + len(blueprint.subinstallations) > MAX_PARTS:
-            raise BadInput(f"an Installation can have at most {MAX_PARTS} items and sub-Installations")
+        if len(items) + len(templated) + len(blueprint.subinstallations) > _MAX_PARTS:
+            raise BadInput(f"an Installation can have at most {_MAX_PARTS} items and sub-Installations")
         children = plan_children(blueprint, templated, bound, inputs, sealed)
     plain = sorted({item.spec.type for item in items} - set(order.sealed_types)) if sealed else []
     exposed = [f"items of type {kind} hold sensitive values in plain spec.config" for kind in plain]

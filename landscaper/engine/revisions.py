@@ -19,7 +19,7 @@ from landscaper.formats.errors import BadInput, shortened
 ROLLING_BACK = "RollingBack"
 ROLLED_BACK = "RolledBack"
 ROLLBACK_FAILED = "RollbackFailed"
-PINNED = "Pinned"
+_PINNED = "Pinned"
 
 _CHANGES_KEPT = 5
 
@@ -115,7 +115,7 @@ def as_rollback(root: Installation, rollback: Rollback, outcome: Outcome) -> Out
 
 def pinned(root: Installation) -> Outcome:
     way_on = f"to follow its spec again, run: landscaper rollback {root.name} --unpin"
-    return outcome_of(root, Phase.SUCCEEDED, PINNED, f"it stays on revision {root.spec.revision}; {way_on}")
+    return outcome_of(root, Phase.SUCCEEDED, _PINNED, f"it stays on revision {root.spec.revision}; {way_on}")
 
 
 def _repeats(revision: Revision, run: Run, snapshot: Snapshot) -> bool:

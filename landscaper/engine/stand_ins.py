@@ -34,10 +34,14 @@ def stand_in_pin(source: str) -> Pin:
     return Pin(kind="git", url=f"<the Source {source}>", revision="<revision>")
 
 
+def stand_in_credential(kubeconfig: str, expiry: str) -> Json:
+    encoded = base64.b64encode(kubeconfig.encode()).decode()
+    return {"kubeconfig": encoded, "expirationTimestamp": 0, "expirationTimestampReadable": expiry}
+
+
 def stand_in_answer(request: Outside) -> Any:
     if isinstance(request, Mint):
-        kubeconfig = base64.b64encode(b"<kubeconfig>").decode()
-        return {"kubeconfig": kubeconfig, "expirationTimestamp": 0, "expirationTimestampReadable": "<time>"}
+        return stand_in_credential("<kubeconfig>", "<time>")
     if isinstance(request, ReadComponents) and (inline := request.wanted.inline):
         alone = Component(descriptor=normal_descriptor(inline))
         if not alone.descriptor["component"]["componentReferences"]:

@@ -18,7 +18,7 @@ from landscaper.formats.folders import Folder, inner_path
 
 
 @dataclass(frozen=True)
-class Call:
+class BlueprintCall:
     path: str
     folder: Folder
     folder_name: str = ""
@@ -33,7 +33,7 @@ class Findings:
     """For each import of the outermost blueprint: a value, or the type of a Target."""
 
 
-def check_call(call: Call) -> Findings:
+def check_call(call: BlueprintCall) -> Findings:
     """With all the sub-Installations that are not templated."""
     findings = Findings()
     calls, seen = [call], set()
@@ -65,9 +65,9 @@ def check_call(call: Call) -> Findings:
                 check_mappings(template)
                 if given.path is not None:
                     name = inner_path(f"{each.folder_name}/{inner_path(given.path)}")
-                    calls.append(Call(path, each.folder.subfolder(given.path), name, template))
+                    calls.append(BlueprintCall(path, each.folder.subfolder(given.path), name, template))
                 elif given.filesystem is not None:
-                    calls.append(Call(path, Folder.from_inline(given.filesystem), "", template))
+                    calls.append(BlueprintCall(path, Folder.from_inline(given.filesystem), "", template))
             except BadInput as error:
                 findings.errors.append(f'{each.path}: sub-Installation "{template.name}": {error}')
     return findings

@@ -33,7 +33,7 @@ from landscaper.engine.writes import Change, Decision, Write, hold, new_secret
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput
 
-SUSPENDED = "Suspended"
+_SUSPENDED = "Suspended"
 
 
 @dataclass(frozen=True)
@@ -144,7 +144,7 @@ def _suspended(installation: Installation, now: datetime) -> Decision:
     status = installation.status
     if not installation.spec.suspend:
         return Decision()
-    outcome = outcome_of(installation, status.phase or Phase.INIT, SUSPENDED, "suspended")
+    outcome = outcome_of(installation, status.phase or Phase.INIT, _SUSPENDED, "suspended")
     if status.phase == Phase.FAILED:
         outcome = Outcome(status.phase, status.reason, status.message)
     return Decision(report(installation, outcome, now))

@@ -16,7 +16,6 @@ from landscaper.formats.errors import BadInput, suggestion
 from landscaper.formats.folders import decoded
 
 MISSING_IMPORT = "MissingImport"
-LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 class Value(NamedTuple):
@@ -35,7 +34,7 @@ def value_of(view: View, stored: DataObject | Target) -> Value:
             if reference
             else Value(stored.data)
         )
-    target = target_json(stored)
+    target = _target_json(stored)
     if reference and ours:
         # Templates read `spec.config` whether or not the exporter happened to be sealed.
         config = keyed_value(view, Secret, stored.key.namespace, reference, True).content
@@ -43,8 +42,10 @@ def value_of(view: View, stored: DataObject | Target) -> Value:
     return Value(target)
 
 
-def target_json(target: Target) -> Json:
-    annotations = {key: value for key, value in target.metadata.annotations.items() if key != LAST_APPLIED}
+def _target_json(target: Target) -> Json:
+    annotations = {
+        key: value for key, value in target.metadata.annotations.items() if key != names.LAST_APPLIED
+    }
     metadata = target.key._asdict() | {"labels": target.metadata.labels, "annotations": annotations}
     return {
         "apiVersion": names.API_VERSION,

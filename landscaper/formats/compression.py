@@ -9,15 +9,15 @@ import orjson
 
 from landscaper.formats.errors import BadInput
 
-UNPACKED_LIMIT = 64 * 2**20
+_UNPACKED_LIMIT = 64 * 2**20
 
 
 def packed(value: Any) -> bytes:
     """The same value always gives the same bytes."""
     text = orjson.dumps(value)
-    if len(text) > UNPACKED_LIMIT:
+    if len(text) > _UNPACKED_LIMIT:
         raise BadInput(
-            f"{len(text) // 2**20} MiB cannot be stored; the limit is {UNPACKED_LIMIT // 2**20} MiB"
+            f"{len(text) // 2**20} MiB cannot be stored; the limit is {_UNPACKED_LIMIT // 2**20} MiB"
         )
     return gzip.compress(text, compresslevel=6, mtime=0)
 
@@ -25,6 +25,6 @@ def packed(value: Any) -> bytes:
 def unpacked(content: bytes) -> Any:
     """Raises ValueError for anything that `packed` cannot have written."""
     try:
-        return orjson.loads(gzip.GzipFile(fileobj=io.BytesIO(content)).read(UNPACKED_LIMIT))
+        return orjson.loads(gzip.GzipFile(fileobj=io.BytesIO(content)).read(_UNPACKED_LIMIT))
     except (OSError, EOFError, zlib.error) as error:
         raise ValueError(error) from None

@@ -9,6 +9,16 @@ class BadInput(Exception):
     """Retrying will not help. The message says where, what, and what to do."""
 
 
+class OverLimit(BadInput):
+    """A worker ran out of time or memory on it. The argument goes on from a subject in the plural."""
+
+    def __str__(self) -> str:
+        return self.about("its templates")
+
+    def about(self, subject: str) -> str:
+        return f"{subject} {self.args[0]}"
+
+
 @contextmanager
 def located(where: str) -> Iterator[None]:
     """Puts a place in front of any BadInput raised inside."""

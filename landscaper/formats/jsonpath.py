@@ -12,7 +12,7 @@ import jsonpath_ng as ng
 from landscaper.formats.errors import BadInput
 from landscaper.formats.yaml import plain_scalar
 
-MAX_STEPS = 100
+_MAX_STEPS = 100
 
 _QUOTED = r"""'[^']*'|"[^"]*\""""
 _STEP = re.compile(
@@ -68,7 +68,7 @@ def _bare(path: str) -> str:
 def compiled(path: str) -> ng.JSONPath:
     rest = _bare(path)
     expression: ng.JSONPath = _Select(lambda value: [value])
-    for _ in range(MAX_STEPS + 1):
+    for _ in range(_MAX_STEPS + 1):
         if not rest:
             return expression
         step = _STEP.match(rest)
@@ -78,7 +78,7 @@ def compiled(path: str) -> ng.JSONPath:
         combine = ng.Descendants if step["dots"] == ".." else ng.Child
         expression = combine(expression, selector)
         rest = rest[step.end() :]
-    raise BadInput(f"a JSONPath may have at most {MAX_STEPS} steps")
+    raise BadInput(f"a JSONPath may have at most {_MAX_STEPS} steps")
 
 
 @dataclass

@@ -19,7 +19,7 @@ from yaml import events
 from landscaper.formats.errors import BadInput
 
 MAX_DEPTH = 100
-MAX_ALIASED_SIZE = 16 * 2**20
+_MAX_ALIASED_SIZE = 16 * 2**20
 
 KeyPath = Sequence[str | int]
 # Gets a string scalar and whether it is an unquoted value; returns what stands in its place.
@@ -196,8 +196,8 @@ class _Builder:
             raise YamlError(f'the alias "*{event.anchor}" has no anchor before it', _line(event))
         value, size = self.anchors[event.anchor]
         self.aliased_size += size
-        if self.aliased_size > MAX_ALIASED_SIZE:
-            raise YamlError(f"aliases expand to more than {MAX_ALIASED_SIZE // 2**20} MiB", _line(event))
+        if self.aliased_size > _MAX_ALIASED_SIZE:
+            raise YamlError(f"aliases expand to more than {_MAX_ALIASED_SIZE // 2**20} MiB", _line(event))
         return value, size
 
     def _sequence(self, depth: int) -> tuple[list[Any], int]:

@@ -19,8 +19,8 @@ from landscaper.kube.connection import Connection
 from landscaper.kube.errors import ApiError, Unreachable, error_from
 from landscaper.kube.turns import FENCES, FairTurns
 
-REQUESTS = Counter("landscaper_api_requests", "Requests to API servers", ["cluster", "method", "code"])
-REQUEST_SECONDS = Histogram(
+_REQUESTS = Counter("landscaper_api_requests", "Requests to API servers", ["cluster", "method", "code"])
+_REQUEST_SECONDS = Histogram(
     "landscaper_api_request_seconds", "Time until an API server answers", buckets=(0.01, 0.05, 0.25, 1, 5)
 )
 
@@ -96,8 +96,8 @@ class Transport:
                         proxy=connection.proxy,
                         allow_redirects=False,
                     ) as response:
-                        REQUESTS.labels(self._cluster, method, str(response.status)).inc()
-                        REQUEST_SECONDS.observe(time.monotonic() - started)
+                        _REQUESTS.labels(self._cluster, method, str(response.status)).inc()
+                        _REQUEST_SECONDS.observe(time.monotonic() - started)
                         if response.status < 300:
                             yield response
                             return
@@ -110,7 +110,7 @@ class Transport:
                 refused = error.status == 401
                 await asyncio.sleep(0 if refused else min(seconds_asked(asked), _LONGEST_PAUSE))
         except (aiohttp.ClientError, TimeoutError) as error:
-            REQUESTS.labels(self._cluster, method, "none").inc()
+            _REQUESTS.labels(self._cluster, method, "none").inc()
             cause = getattr(error, "os_error", None) or str(error) or "it did not answer in time"
             raise Unreachable(f"cannot reach the API server at {connection.server}: {cause}") from None
 

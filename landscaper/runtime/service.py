@@ -21,7 +21,7 @@ from landscaper.runtime.tasks import termination, until_first
 
 log = structlog.get_logger()
 
-LEADING = Gauge("landscaper_leader", "Whether this process holds its Lease")
+_LEADING = Gauge("landscaper_leader", "Whether this process holds its Lease")
 READY = asyncio.Event()
 
 
@@ -36,14 +36,14 @@ class ServiceOptions:
 async def serve(
     client: Client, options: ServiceOptions, work: Callable[[], Coroutine[Any, Any, Any]]
 ) -> None:
-    configure_logs(options.log_level)
+    _configure_logs(options.log_level)
     election = Election(client, options.lease, options.lease_seconds)
     # One that stands by is ready too, or a rolling update would wait for it for ever.
     election.on_wait = lambda _: READY.set()
 
     async def lead() -> None:
         READY.set()
-        LEADING.set(1)
+        _LEADING.set(1)
         log.info("leading", lease=str(options.lease), identity=election.identity)
         await work()
 
@@ -56,7 +56,7 @@ async def serve_beside_others(
     metrics_address: str | None, log_level: str, work: Coroutine[Any, Any, Any]
 ) -> None:
     """For a process whose replicas all work at once."""
-    configure_logs(log_level)
+    _configure_logs(log_level)
     async with _endpoints(metrics_address):
         await until_first(work, termination())
     log.info("stopped")
@@ -69,7 +69,7 @@ def host_and_port(address: str, flag: str) -> tuple[str | None, int]:
     return host.strip("[]") or None, int(port)
 
 
-def configure_logs(level: str) -> None:
+def _configure_logs(level: str) -> None:
     """JSON lines, or columns on a terminal. Tracebacks leave out local variables, which may hold secrets."""
     columns = structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)
     structlog.configure(

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from landscaper.formats.errors import BadInput
+from landscaper.formats.errors import BadInput, OverLimit
 from landscaper.runtime.collector import collect_rarely
 
 LENGTH = struct.Struct("!I")
@@ -40,12 +40,12 @@ def _pickled_result(function: Callable[[Any], Any], argument: Any) -> bytes:
     try:
         return pickle.dumps(function(argument))
     except BadInput as error:
-        problem = str(error)
+        return pickle.dumps(BadInput(str(error)))
     except MemoryError:
-        problem = f"its templates need more than {MEMORY_LIMIT // 2**20} MiB of memory"
+        problem = f"need more than {MEMORY_LIMIT // 2**20} MiB of memory"
     except RecursionError:
-        problem = "its templates or values are nested too deeply"
-    return pickle.dumps(BadInput(problem))
+        problem = "or values are nested too deeply"
+    return pickle.dumps(OverLimit(problem))
 
 
 if __name__ == "__main__":

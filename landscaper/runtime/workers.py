@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from landscaper.formats.errors import BadInput
+from landscaper.formats.errors import OverLimit
 from landscaper.kube.turns import FairTurns
 from landscaper.runtime.worker import CPU_SECONDS, LENGTH, MEMORY_LIMIT
 
@@ -80,11 +80,9 @@ async def _exchange(process: asyncio.subprocess.Process, request: bytes) -> byte
     return await process.stdout.readexactly(*LENGTH.unpack(await process.stdout.readexactly(LENGTH.size)))
 
 
-def _cause_of_death(status: int) -> BadInput:
+def _cause_of_death(status: int) -> OverLimit:
     if status == -signal.SIGPROF:
-        return BadInput(f"its templates ran for more than {CPU_SECONDS} seconds; is there an endless loop?")
+        return OverLimit(f"ran for more than {CPU_SECONDS} seconds; is there an endless loop?")
     if status in (-signal.SIGABRT, -signal.SIGSEGV):
-        return BadInput(
-            f"its templates need more than {MEMORY_LIMIT // 2**20} MiB of memory, or nest too deeply"
-        )
+        return OverLimit(f"need more than {MEMORY_LIMIT // 2**20} MiB of memory, or nest too deeply")
     raise ChildProcessError(f"a template worker ended with status {status}")

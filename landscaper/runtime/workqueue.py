@@ -16,8 +16,8 @@ from landscaper.runtime.backoff import backoff
 K = TypeVar("K", bound=Hashable)
 log = structlog.get_logger()
 
-DEPTH = Gauge("landscaper_queue_depth", "Keys that wait in a queue", ["queue"])
-WAIT_SECONDS = Histogram(
+_DEPTH = Gauge("landscaper_queue_depth", "Keys that wait in a queue", ["queue"])
+_WAIT_SECONDS = Histogram(
     "landscaper_queue_wait_seconds", "Time in a queue", ["queue"], buckets=(0.01, 0.1, 1, 10, 60)
 )
 
@@ -70,8 +70,8 @@ class WorkQueue(Generic[K]):
         self._context = contextvars.Context()
         self._workers = 0
         self._all_tenants = FairTurns(0)
-        self._waited = WAIT_SECONDS.labels(name)
-        DEPTH.labels(name).set_function(self.__len__)
+        self._waited = _WAIT_SECONDS.labels(name)
+        _DEPTH.labels(name).set_function(self.__len__)
 
     def __len__(self) -> int:
         return sum(map(len, self._waiting.values()))

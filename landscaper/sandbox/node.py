@@ -11,7 +11,7 @@ from landscaper.runtime.informer import Informer
 from landscaper.runtime.tasks import until_first
 from landscaper.runtime.workqueue import Retry, WorkQueue
 
-SIMULATE = f"{names.GROUP}/simulate"
+_SIMULATE = f"{names.GROUP}/simulate"
 
 _NODE = Kind("v1", "Node", "nodes", namespaced=False)
 _POD = Kind("v1", "Pod", "pods")
@@ -53,13 +53,13 @@ class SimulatedNode:
 def _pod_status(pod: Json) -> Json | None:
     if pod["status"].get("phase") in ("Succeeded", "Failed") or "deletionTimestamp" in pod["metadata"]:
         return None
-    wish = (pod["metadata"].get("annotations") or {}).get(SIMULATE)
+    wish = (pod["metadata"].get("annotations") or {}).get(_SIMULATE)
     ends = pod["spec"].get("restartPolicy") in ("Never", "OnFailure")
     phase = {"fail": "Failed", "hang": "Running"}.get(wish or "", "Succeeded") if ends else "Running"
     ready = phase == "Running" and wish not in ("fail", "hang")
     return {
         "phase": phase,
-        "message": f"failed, as the annotation {SIMULATE} asks" if wish == "fail" else None,
+        "message": f"failed, as the annotation {_SIMULATE} asks" if wish == "fail" else None,
         "startTime": utc_now().isoformat(),
         "conditions": [_condition("PodScheduled", True), _condition("Ready", ready)],
     }

@@ -12,7 +12,7 @@ from pathlib import Path
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput
 
-PACKAGES = (
+_PACKAGES = (
     "etcd==3.4.16",
     "kubernetes-server==1.34.3",
     "kubernetes-client==1.34.3",
@@ -25,13 +25,13 @@ PACKAGES = (
 )
 
 
-def cache_folder() -> Path:
+def _cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "landscaper"
 
 
-async def fetch_tools(packages: tuple[str, ...] = PACKAGES) -> Path:
+async def fetch_tools(packages: tuple[str, ...] = _PACKAGES) -> Path:
     """Returns the folder that holds the programs."""
-    prefix = cache_folder() / f"tools-{digest(packages, 8)}"
+    prefix = _cache_folder() / f"tools-{digest(packages, 8)}"
     complete = prefix / ".complete"
     if not complete.exists():
         prefix.mkdir(parents=True, exist_ok=True)
@@ -39,7 +39,7 @@ async def fetch_tools(packages: tuple[str, ...] = PACKAGES) -> Path:
             await asyncio.to_thread(fcntl.flock, lock, fcntl.LOCK_EX)
             if not complete.exists():
                 await _install(prefix, packages)
-                if packages == PACKAGES:
+                if packages == _PACKAGES:
                     _mirror_providers(prefix)
                 complete.touch()
     return prefix / "bin"
@@ -83,10 +83,10 @@ async def _install(prefix: Path, packages: tuple[str, ...]) -> None:
         ) from None
     print(f"Fetching from conda-forge into {prefix}: {', '.join(packages)}", file=sys.stderr)
     try:
-        gateway = rattler.Gateway(cache_dir=cache_folder() / "index", show_progress=True)
+        gateway = rattler.Gateway(cache_dir=_cache_folder() / "index", show_progress=True)
         records = await rattler.solve(
             ["conda-forge"], packages, gateway, virtual_packages=rattler.VirtualPackage.detect()
         )
-        await rattler.install(records, prefix, cache_folder() / "packages", show_progress=True)
+        await rattler.install(records, prefix, _cache_folder() / "packages", show_progress=True)
     except Exception as error:  # rattler's errors have no common base.
         raise BadInput(f"cannot fetch the programs from conda-forge: {error}") from None

@@ -20,7 +20,7 @@ from landscaper.sdk.preview_job import Preview, PreviewJob
 
 Exports = dict[str, Any]
 
-ENTRY_POINTS = "landscaper.deployers"
+_ENTRY_POINTS = "landscaper.deployers"
 
 
 class TryAgain(Exception):
@@ -88,14 +88,14 @@ def config_model(deployer: Deployer[Any]) -> type[BaseModel]:
 
 
 def installed_deployers() -> list[str]:
-    return sorted(entry_points(group=ENTRY_POINTS).names)
+    return sorted(entry_points(group=_ENTRY_POINTS).names)
 
 
 def load_deployer(name: str) -> Deployer[Any]:
     """By its entry point, or from a Python file."""
     if name.endswith(".py"):
         return _defined_in(Path(name))
-    for entry in entry_points(group=ENTRY_POINTS, name=name):
+    for entry in entry_points(group=_ENTRY_POINTS, name=name):
         deployer: Deployer[Any] = entry.load()()
         return deployer
     raise BadInput(f'no deployer "{name}" is installed; there are: {", ".join(installed_deployers())}')

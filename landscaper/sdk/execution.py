@@ -24,11 +24,11 @@ from landscaper.sdk.storage import discard_state, remove_finalizer, store_export
 
 log = structlog.get_logger()
 
-JOBS = Counter("landscaper_jobs", "Jobs that a deployer ended", ["result"])
-JOB_SECONDS = Histogram(
+_JOBS = Counter("landscaper_jobs", "Jobs that a deployer ended", ["result"])
+_JOB_SECONDS = Histogram(
     "landscaper_job_seconds", "Time of a job", buckets=(0.1, 1, 5, 15, 60, 300, 900, 3600)
 )
-OPEN_JOBS = Gauge("landscaper_open_jobs", "Jobs that a deployer is working on")
+_OPEN_JOBS = Gauge("landscaper_open_jobs", "Jobs that a deployer is working on")
 
 
 @dataclass
@@ -44,7 +44,7 @@ class Execution:
 
     async def run(self) -> None:
         reporter = self.reporter
-        with suppress(Superseded), JOB_SECONDS.time(), OPEN_JOBS.track_inprogress():
+        with suppress(Superseded), _JOB_SECONDS.time(), _OPEN_JOBS.track_inprogress():
             await reporter.pick_up(self.identity)
             previous_exports = reporter.item.status.export_ref
             try:
@@ -61,7 +61,7 @@ class Execution:
             except (BadInput, Invalid) as error:
                 await self._fail("Interrupted" if self.interrupted.is_set() else "DeployFailed", str(error))
             else:
-                JOBS.labels("succeeded").inc()
+                _JOBS.labels("succeeded").inc()
                 log.info("job done", item=str(reporter.item.key), job=reporter.job_id)
                 if (
                     previous_exports
@@ -75,7 +75,7 @@ class Execution:
 
     async def _fail(self, reason: str, message: str) -> None:
         reporter = self.reporter
-        JOBS.labels("failed").inc()
+        _JOBS.labels("failed").inc()
         await reporter.fail(reason, message, warnings=self._shown.get("warnings", ()))
         log.warning("job failed", item=str(reporter.item.key), error=masked(message, reporter.secrets)[:2000])
 

@@ -21,7 +21,7 @@ from landscaper.sources.fetcher import Fetcher
 from landscaper.sources.oci import Reference, Repository
 
 DESCRIPTOR_FILE = "component-descriptor.yaml"
-MAX_COMPONENTS = 500
+_MAX_COMPONENTS = 500
 _INLINE_LABEL = "landscaper.gardener.cloud/component-descriptor"
 _CONTENT = "content"
 
@@ -81,8 +81,8 @@ class ComponentReader:
             ids = {reference["name"]: other.id for reference, other in zip(references, others, strict=True)}
             found[component.id] = component.but(references=ids)
             level += [found.setdefault(other.id, other) for other in others if other.id not in found]
-            if len(found) > MAX_COMPONENTS:
-                raise BadInput(f"{root.id} refers to more than {MAX_COMPONENTS} components")
+            if len(found) > _MAX_COMPONENTS:
+                raise BadInput(f"{root.id} refers to more than {_MAX_COMPONENTS} components")
         return Components(root=root.id, by_id=found, pull_secrets=self.pull_secrets)
 
     async def content(self, blob: Blob) -> bytes:

@@ -17,7 +17,7 @@ from landscaper.sources.access import DOCKER_HUB, Credentials, Reach
 from landscaper.sources.errors import Unavailable
 from landscaper.sources.web import Answer, Web
 
-DIGEST = re.compile(r"sha256:[0-9a-f]{64}")
+_DIGEST = re.compile(r"sha256:[0-9a-f]{64}")
 _TAG = re.compile(r"\w[-.\w]{0,127}", re.ASCII)
 _REFERENCE = re.compile(
     r"(?P<host>[-.:\[\]\w]+)/(?P<name>[a-z0-9][-._a-z0-9]*(/[a-z0-9][-._a-z0-9]*)*)(:(?P<tag>[^@/]+))?(@(?P<digest>.+))?"
@@ -89,7 +89,7 @@ class Repository:
         )
 
     async def blob(self, wanted: str) -> bytes:
-        if not DIGEST.fullmatch(wanted):
+        if not _DIGEST.fullmatch(wanted):
             raise BadInput(f'"{wanted}" in {self._name} is no SHA-256 digest')
         content, _ = await self._get(f"blobs/{wanted}", f"{self._name}@{wanted}", limit=SIZE_LIMIT)
         return self._verified(content, wanted)
@@ -105,10 +105,10 @@ class Repository:
         raise BadInput(f"{self._name} has too many tags to search; name one")
 
     async def manifest(self, version: str) -> bytes:
-        if not DIGEST.fullmatch(version) and not _TAG.fullmatch(version):
+        if not _DIGEST.fullmatch(version) and not _TAG.fullmatch(version):
             raise BadInput(f'"{version}" is neither a tag nor a SHA-256 digest')
         content, _ = await self._get(f"manifests/{version}", f"{self._name}:{version}", _MANIFESTS)
-        return self._verified(content, version) if DIGEST.fullmatch(version) else content
+        return self._verified(content, version) if _DIGEST.fullmatch(version) else content
 
     def _only_entry(self, index: dict[str, Any]) -> str:
         # Docker's builder lists its attestations beside the image, for the platform "unknown".

@@ -43,7 +43,7 @@ def index_of(folder: Folder) -> tuple[CatalogEntry, ...]:
     return tuple(entries)
 
 
-def highest_first(versions: Iterable[str]) -> list[str]:
+def _highest_first(versions: Iterable[str]) -> list[str]:
     return sorted(versions, key=lambda each: (parse_version(each).precedence_key, each), reverse=True)
 
 
@@ -59,7 +59,7 @@ class Catalog:
             self.folders.setdefault(found[1], []).append(found[2])
 
     def versions(self, module: str) -> list[str]:
-        return highest_first(self.folders.get(module, ()))
+        return _highest_first(self.folders.get(module, ()))
 
     def release(self, module: str, version: str) -> Release | None:
         if (module, version) not in self._releases:

@@ -18,7 +18,7 @@ from landscaper.engine.needs import Compute, ReadSource
 from landscaper.engine.pinning import MISSING_SOURCE, unpinned
 from landscaper.engine.writes import SetStatus, Write
 from landscaper.formats.digests import digest
-from landscaper.formats.errors import BadInput, shortened
+from landscaper.formats.errors import BadInput, OverLimit, shortened
 from landscaper.formats.folders import Folder
 from landscaper.formats.versions import parse_range
 
@@ -98,10 +98,10 @@ class Chooser:
         identity = digest([*self.target, fingerprint, list(folders)])
         try:
             return cast(Resolution, self.view.ask(Compute(identity, _resolve_or_refuse, order))), not problems
+        except OverLimit:
+            cause = "resolving takes too long; narrow the ranges"
         except BadInput as error:
-            cause = (
-                "resolving takes too long; narrow the ranges" if "its templates" in str(error) else str(error)
-            )
+            cause = str(error)
         recorded = {release.name: release for each in ranked for release in each.status.modules}
         changed = [each.name for each in modules if not _is_granted(each)]
         return Resolution(

@@ -23,7 +23,7 @@ class Installer:
     modules: list[Module]
     installations: dict[str, Installation]
     writes: list[Write] = field(default_factory=list)
-    names: dict[str, str] = field(default_factory=dict)
+    installation_names: dict[str, str] = field(default_factory=dict)
     """The Installation of each part that is wanted."""
     outdated: set[str] = field(default_factory=set)
     """The parts whose Installation is not yet as wanted."""
@@ -36,13 +36,13 @@ class Installer:
             parts.__getitem__, in_order({name: each.needs for name, each in parts.items()}, "modules")
         ):
             existing = self.installations.get(part.id)
-            self.names[part.id] = existing.name if existing else self._free_name(part)
+            self.installation_names[part.id] = existing.name if existing else self._free_name(part)
             # Importing from one that is on its way out would keep it from ever going.
             if (existing and existing.deleting) or blocked.intersection(part.needs):
                 blocked.add(part.id)
                 self.outdated.add(part.id)
                 continue
-            fields = wiring_of(part, self.target.name, self._settings(part), parts, self.names)
+            fields = wiring_of(part, self.target.name, self._settings(part), parts, self.installation_names)
             if write := self._write(part, existing, fields | {"blueprint": self._blueprint(part)}):
                 self.writes.append(write)
                 self.outdated.add(part.id)
@@ -58,7 +58,7 @@ class Installer:
         if not existing:
             labels = {names.MODULE_TARGET: names.label_value(self.target.name)}
             metadata = {"labels": labels, "annotations": annotations, "finalizers": [names.FINALIZER]}
-            key = Key(self.target.namespace, self.names[part.id])
+            key = Key(self.target.namespace, self.installation_names[part.id])
             return Create(Installation, key, {"spec": InstallationSpec(**fields).to_json()}, metadata)
         spec = existing.spec.but(**fields).to_json()
         same = digest(whole_as_int(spec)) == digest(whole_as_int(existing.spec.to_json()))
@@ -72,7 +72,9 @@ class Installer:
 
     def _free_name(self, part: Part) -> str:
         plain = f"{part.id.replace('/', '-')}-{self.target.name}"
-        taken = plain in self.names.values() or self.view.get(Installation, Key(self.target.namespace, plain))
+        taken = plain in self.installation_names.values() or self.view.get(
+            Installation, Key(self.target.namespace, plain)
+        )
         return (
             names.part_name(part.id, self.target.name) if taken or len(plain) > 63 or "." in plain else plain
         )

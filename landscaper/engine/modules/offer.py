@@ -40,7 +40,6 @@ class Offer:
     """They stay usable whatever becomes of their catalog."""
     frozen: frozenset[Choice] = frozenset()
     """Of these the record counts, not the catalog."""
-
     free: frozenset[str] = frozenset()
     """For these the newest version comes first, and for all others the installed one."""
     may_move: bool = True

@@ -65,7 +65,7 @@ class Resolution:
         return tuple(release for release in self.releases.values() if release.name in reached)
 
 
-def choice_of(release: Release) -> Choice:
+def _choice_of(release: Release) -> Choice:
     return Choice(release.name, release.version, release.catalog)
 
 
@@ -81,7 +81,7 @@ def resolve(order: Order) -> Resolution:
 class _Resolver:
     def __init__(self, order: Order) -> None:
         self._order = order
-        recorded = {choice_of(each): each for wish in order.wishes for each in wish.recorded}
+        recorded = {_choice_of(each): each for wish in order.wishes for each in wish.recorded}
         installed = {each.name: each for each in recorded} | dict(order.installed)
         catalogs = {name: Catalog(name, folder) for name, folder in order.catalogs.items()}
         self.offer = Offer(catalogs, installed, order.succeeded, recorded)
@@ -137,7 +137,7 @@ class _Resolver:
         offer = replace(
             self.offer,
             free=frozenset(free),
-            frozen=frozenset(choice_of(each) for wish in held for each in wish.recorded),
+            frozen=frozenset(_choice_of(each) for wish in held for each in wish.recorded),
         )
         releases = None
         if offer.installed and not any(wish.upgrades for wish in granted):
@@ -184,7 +184,7 @@ def _demands(wish: Wish) -> list[Demand]:
         )
     ]
     own = wish.own
-    if own and not wish.upgrades and not wish.follows_catalog and _suits(wish, choice_of(own)):
+    if own and not wish.upgrades and not wish.follows_catalog and _suits(wish, _choice_of(own)):
         return [_staying(own, f"{own} stays until `landscaper upgrade {wish.module}`")]
     return demands
 

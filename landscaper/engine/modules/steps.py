@@ -83,7 +83,8 @@ class _Progress:
         (self._still_used if unfinished else self._dropped).update(leftovers)
         unfinished = unfinished or [standing(each) for each in leftovers.values()]
         status = status.but(
-            installation=installer.names.get(module.spec.name, "") if parts else "", dropped=tuple(leftovers)
+            installation=installer.installation_names.get(module.spec.name, "") if parts else "",
+            dropped=tuple(leftovers),
         )
         if refusal := status.refusal:
             phase = Phase.INIT if refusal.reason == MISSING_SOURCE else Phase.FAILED
@@ -120,7 +121,11 @@ class _Progress:
 
     def _unwanted(self, parts: tuple[str, ...]) -> dict[str, Installation]:
         present = self.installer.installations
-        return {part: present[part] for part in parts if part in present and part not in self.installer.names}
+        return {
+            part: present[part]
+            for part in parts
+            if part in present and part not in self.installer.installation_names
+        }
 
     def _unfinished(self, module: Module, part: str) -> Outcome | None:
         installation = self.installer.installations.get(part)

@@ -8,7 +8,7 @@ from landscaper.formats.errors import BadInput
 from landscaper.formats.yaml import KeyPath
 from landscaper.templating.spiff.syntax import Expression, Node, expression_in
 
-MERGE_KEYS = ("<<", "<<<")
+_MERGE_KEYS = ("<<", "<<<")
 UNDEFINED = object()
 """What `~~` gives: the field or entry is left out."""
 
@@ -99,10 +99,10 @@ class Section:
     def __init__(self, raw: Mapping[str, Any], outer: Scope, path: KeyPath) -> None:
         scope = outer.within(self)
         self.cells = {
-            key: Cell(value, scope, [*path, key]) for key, value in raw.items() if key not in MERGE_KEYS
+            key: Cell(value, scope, [*path, key]) for key, value in raw.items() if key not in _MERGE_KEYS
         }
         merge = _merge_of(raw)
-        given = next((raw[key] for key in MERGE_KEYS if key in raw), None)
+        given = next((raw[key] for key in _MERGE_KEYS if key in raw), None)
         self._merge = (
             Cell(given, scope, [*path, "<<"], instantiating=True) if not merge or merge.body else None
         )
@@ -127,7 +127,7 @@ def plain(value: Any) -> Any:
 
 
 def _merge_of(raw: Mapping[str, Any]) -> Expression | None:
-    return next((expression_in(raw[key]) for key in MERGE_KEYS if key in raw), None)
+    return next((expression_in(raw[key]) for key in _MERGE_KEYS if key in raw), None)
 
 
 def _markers(raw: Any) -> frozenset[str]:
