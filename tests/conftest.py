@@ -5,27 +5,44 @@ from pathlib import Path
 
 import pytest
 
+from landscaper.runtime.collector import collect_rarely
 from landscaper.sandbox.components import components
 from landscaper.sandbox.control_plane import control_plane
 from landscaper.sdk.deployer import installed_deployers
 from tests import builders
+from tests.launcher import forking
 from tests.tenant import Tenant
 
 pytest_plugins = ["landscaper.testing.fixtures", "tests.remotes"]
 
 _numbers = itertools.count(1)
-# They hold the longest tests, which must not be left for the end.
-_FIRST = ("fleets", "production", "docs", "promises", "cli")
+# A restart works through all that earlier tests have left, and long tests must not be left for the end.
+_FIRST = (
+    *("test_operations", "test_rollback", "test_drift", "test_modules", "test_sources", "test_terraform"),
+    *("fleets", "production", "docs", "promises", "cli", "cluster"),
+)
 
 
 def pytest_configure():
-    # Control planes that are thrown away can spend memory and durability on speed.
-    for name, value in {"GOGC": "400", "GOMEMLIMIT": "1GiB", "ETCD_UNSAFE_NO_FSYNC": "true"}.items():
+    # Control planes that are thrown away can spend memory and durability on speed. They share the cores.
+    settings = {"GOGC": "400", "GOMEMLIMIT": "1GiB", "GOMAXPROCS": "1", "ETCD_UNSAFE_NO_FSYNC": "true"}
+    for name, value in settings.items():
         os.environ.setdefault(name, value)
+    collect_rarely()
 
 
 def pytest_collection_modifyitems(items):
-    items.sort(key=lambda item: (*_FIRST, item.path.parent.name).index(item.path.parent.name))
+    def rank(item):
+        own = item.path.stem, item.path.parent.name
+        return next((index for index, name in enumerate(_FIRST) if name in own), len(_FIRST))
+
+    items.sort(key=rank)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _quick_starts():
+    with forking():
+        yield
 
 
 @pytest.fixture(scope="session")

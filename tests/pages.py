@@ -11,7 +11,7 @@ import shutil
 from pathlib import Path
 
 from landscaper.formats import yaml
-from tests.launcher import quick_landscaper
+from tests.launcher import landscaper_program
 from tests.tenant import run
 
 ROOT = Path(__file__).parent.parent
@@ -21,7 +21,7 @@ _BLOCK = re.compile(r"^```(\w+)(?: file=(\S+))?\n(.*?)^```", re.MULTILINE | re.D
 async def follow_page(name, plane, folder, namespace="default"):
     """Returns how many commands it ran."""
     shutil.copytree(ROOT / "examples", folder / "examples")
-    path = os.pathsep.join([str(quick_landscaper().parent), str(plane.tools), os.environ["PATH"]])
+    path = os.pathsep.join([str(landscaper_program().parent), str(plane.tools), os.environ["PATH"]])
     kubeconfig = yaml.load(plane.kubeconfig.read_text())
     kubeconfig["contexts"][0]["context"]["namespace"] = namespace
     (folder / "kubeconfig").write_text(yaml.dump(kubeconfig))

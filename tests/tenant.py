@@ -17,7 +17,7 @@ from landscaper.engine.dry_run import MODELS
 from landscaper.runtime.bundled import HOME_NAMESPACE
 from landscaper.runtime.informer import Informer
 from landscaper.runtime.tasks import stop
-from tests.launcher import quick_landscaper
+from tests.launcher import landscaper_program
 
 PATIENCE = int(os.environ.get("LANDSCAPER_TEST_PATIENCE", "120"))
 API_VERSIONS = {
@@ -66,7 +66,7 @@ async def run(*command, stdin=b"", **options):
 
 
 async def landscaper(*arguments, **options):
-    return await run(quick_landscaper(), *arguments, **options)
+    return await run(landscaper_program(), *arguments, **options)
 
 
 def message(obj):

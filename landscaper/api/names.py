@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import re
+from functools import lru_cache
 
 from landscaper.formats.digests import digest
 
@@ -104,6 +105,7 @@ def scope_of(parent: str | None) -> str:
     return f"Inst.{parent}" if parent else ""
 
 
+@lru_cache(4096)
 def data_object_name(scope: str, key: str) -> str:
     """The name of the DataObject or Target that holds `key`, by Landscaper's rule."""
     if key.startswith("#"):
@@ -113,6 +115,7 @@ def data_object_name(scope: str, key: str) -> str:
     return base64.b32encode(hashlib.sha1(f"{scope}/{key}".encode()).digest()).decode().lower()
 
 
+@lru_cache(4096)
 def part_name(owner: str, name: str) -> str:
     """For an item or sub-Installation. The hash keeps "a-b"/"c" apart from "a"/"b-c"."""
     return f"{_readable(f'{owner}-{name}', 54)}-{digest([owner, name], 8)}"

@@ -1,7 +1,5 @@
 import json
 import shlex
-import sys
-from pathlib import Path
 
 from tests.builders import (
     as_file,
@@ -15,6 +13,7 @@ from tests.builders import (
     item,
     relay,
 )
+from tests.launcher import landscaper_program
 from tests.tenant import landscaper, run
 
 
@@ -109,9 +108,7 @@ async def test_bash_completes_commands_options_and_names(tenant):
 
     async def offered(*words):
         line = f"COMP_WORDS=(landscaper {shlex.join(words)}); COMP_CWORD={len(words)}"
-        call = (
-            f'_landscaper_completion {Path(sys.executable).with_name("landscaper")}; echo "${{COMPREPLY[@]}}"'
-        )
+        call = f'_landscaper_completion {landscaper_program()}; echo "${{COMPREPLY[@]}}"'
         ran = await run("bash", "-c", f"{script}\n{line}; {call}")
         assert not ran.err
         return ran.out.split()

@@ -10,6 +10,7 @@ import pytest
 from landscaper.formats import yaml
 from landscaper.sandbox.tools import fetch_tools
 from tests.builders import installation, relay
+from tests.launcher import PYTHON
 from tests.tenant import PATIENCE, landscaper, run
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -41,7 +42,8 @@ async def test_plain_kubectl_works_and_state_outlives_ctrl_c(tmp_path):
         path += "={.status.run.number} {end}"
         return set((await kubectl("get", "inst", "-o", f"jsonpath={path}")).split())
 
-    command = sys.executable, "-m", "landscaper", "up", "--example", "shop", "--dir", folder
+    # Here each process imports for itself, as it does for users.
+    command = PYTHON, "-m", "landscaper", "up", "--example", "shop", "--dir", folder
     up = await asyncio.create_subprocess_exec(
         *command, stdout=asyncio.subprocess.PIPE, stderr=asyncio.subprocess.STDOUT, start_new_session=True
     )

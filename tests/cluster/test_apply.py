@@ -136,6 +136,8 @@ deployItems:
     assert status["providerStatus"]["managedResourceCount"] == len(await tenant.all("PodTemplate")) == 3000
     await tenant.deploy(installation("app", files, values={"count": 2000}))
     assert len(await tenant.all("PodTemplate")) == 2000
+    # Or each later restart of the deployer would look at them all.
+    await tenant.annotate("app", names.PAUSED, "true")
 
 
 async def test_an_error_of_40_kb_still_reaches_status(tenant):

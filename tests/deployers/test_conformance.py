@@ -1,5 +1,4 @@
 import base64
-import sys
 from pathlib import Path
 
 import pytest
@@ -9,6 +8,7 @@ from landscaper.runtime.tasks import until_first
 from landscaper.testing import Samples, check_conformance, running
 from tests.builders import MANIFEST, chart, config_map, unplaced
 from tests.deployers import bare_deployer
+from tests.launcher import PYTHON
 from tests.remotes import archive
 from tests.tenant import PATIENCE, run
 
@@ -48,7 +48,7 @@ async def test_our_deployers_conform(tenant, deployer):
 
 async def test_the_example_installs_by_itself_is_found_and_conforms(control_plane, namespace, tmp_path):
     offline = "--no-deps", "--no-index", "--no-build-isolation", "--disable-pip-version-check"
-    installed = await run(sys.executable, "-m", "pip", "install", *offline, "--target", tmp_path, EXAMPLE)
+    installed = await run(PYTHON, "-m", "pip", "install", *offline, "--target", tmp_path, EXAMPLE)
     assert installed.status == 0, installed.err
     assert len((EXAMPLE / "password_deployer.py").read_text().splitlines()) < 50
     samples = Samples("example.com/password", {"length": 10}, {"length": 1}, exports={"length": 10})

@@ -1,34 +1,45 @@
-"""A `landscaper` that starts at once. Controllers and deployers start the ordinary way."""
+"""Tests start Landscaper a thousand times. This forks it from a process that has imported it already."""
 
-import atexit
-import functools
-import shutil
 import socket
 import subprocess
 import sys
-import tempfile
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 from landscaper.runtime.programs import die_with_parent
+
+PYTHON = sys.executable
+"""The real one, for a process that must import for itself, or be stopped with SIGSTOP."""
 
 _HERE = Path(__file__).parent
 
 
-@functools.cache
-def quick_landscaper():
-    program = Path(tempfile.mkdtemp(prefix="landscaper-"), "landscaper")
-    program.write_text(f"#!{sys.executable} -IS\n{(_HERE / 'client.py').read_text()}")
-    program.chmod(0o700)
-    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
-        listener.bind(f"{program}.socket")
+@contextmanager
+def forking():
+    """Meanwhile, `sys.executable` forks what it is asked to run of Landscaper. It takes Linux."""
+    if sys.platform != "linux":
+        yield
+        return
+    with TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
+        for name in ("python", "landscaper"):
+            Path(folder, name).write_text(f"#!{PYTHON} -IS\n{(_HERE / 'client.py').read_text()}")
+            Path(folder, name).chmod(0o700)
+        listener.bind(f"{folder}/socket")
         listener.listen()
-        server = subprocess.Popen(
-            [sys.executable, "-m", "tests.launcher.server"],
-            stdin=listener,
-            stdout=subprocess.DEVNULL,
-            cwd=_HERE.parents[1],
-            preexec_fn=die_with_parent,
-        )
-    atexit.register(shutil.rmtree, program.parent)
-    atexit.register(server.kill)
-    return program
+        command = PYTHON, "-m", "tests.launcher.server"
+        with (
+            subprocess.Popen(
+                command, stdin=listener, cwd=_HERE.parents[1], preexec_fn=die_with_parent
+            ) as server,
+            patch.object(sys, "executable", f"{folder}/python"),
+        ):
+            try:
+                yield
+            finally:
+                server.kill()
+
+
+def landscaper_program():
+    return Path(sys.executable).with_name("landscaper")

@@ -6,6 +6,7 @@ import sys
 from landscaper.api.base import Key
 from landscaper.sandbox.identities import kubeconfig_of, write_kubeconfig
 from landscaper.sandbox.processes import Process, free_port
+from tests.launcher import PYTHON
 
 
 class Pod(Process):
@@ -28,6 +29,8 @@ class Pod(Process):
             "KUBECONFIG": str(kubeconfig_of(plane, name)),
             "PATH": f"{plane.tools}:{os.environ['PATH']}",
         }
-        made = cls(name, [sys.executable, "-m", "landscaper", *arguments], plane.folder / "logs", environment)
+        # A test stops this shard's leader with SIGSTOP.
+        python = PYTHON if name.startswith("landscaper-controller-0-") else sys.executable
+        made = cls(name, [python, "-m", "landscaper", *arguments], plane.folder / "logs", environment)
         made.metrics, made.job = metrics, pod["metadata"]["labels"]["app.kubernetes.io/instance"]
         return made

@@ -8,7 +8,7 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 from landscaper.formats.errors import BadInput, shortened
@@ -63,6 +63,11 @@ def _parsed(source: str) -> Expression:
     return _Parser(source).whole()
 
 
+@cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    return re.compile(pattern, re.DOTALL | re.ASCII)
+
+
 def unsupported(what: str) -> BadInput:
     return BadInput(f"{what} is part of Spiff that is not supported")
 
@@ -84,7 +89,7 @@ class _Parser:
         return Expression(frozenset(markers), body)
 
     def _take(self, pattern: str) -> re.Match[str] | None:
-        found = re.compile(pattern, re.DOTALL | re.ASCII).match(self._source, self._at)
+        found = _compiled(pattern).match(self._source, self._at)
         self._at = found.end() if found else self._at
         return found
 
