@@ -5,6 +5,7 @@ import click
 
 from landscaper.api import names
 from landscaper.api.base import Json
+from landscaper.cli import options
 from landscaper.cli.packing import folder_at, packed_folder
 from landscaper.cli.printing import printable
 from landscaper.formats import yaml
@@ -41,19 +42,15 @@ def command() -> None:
     metavar="NAME",
     help="Deploy to this Target, in place of a new one for Landscaper's own cluster.",
 )
-@click.option(
-    "--set", "assignments", multiple=True, metavar="NAME=VALUE", help="Fills ${NAME} in Flux's objects."
-)
+@options.variables
 def flux(
     paths: tuple[Path, ...],
     root: Path | None,
     repository: str | None,
     target: str | None,
-    assignments: tuple[str, ...],
+    variables: dict[str, str],
 ) -> None:
     """Prints Sources and Installations for the Kustomizations and HelmReleases in files and folders."""
-    for bad in (each for each in assignments if "=" not in each):
-        raise BadInput(f'--set takes NAME=VALUE, not "{bad}"')
     first = paths[0].resolve()
     root = (
         root or next((each for each in (first, *first.parents) if (each / ".git").exists()), Path())
@@ -61,7 +58,7 @@ def flux(
 
     async def read() -> Stack:
         kustomize = await program("kustomize")
-        stack = Stack(root, kustomize, dict(each.split("=", 1) for each in assignments))
+        stack = Stack(root, kustomize, variables)
         await stack.read(list(paths))
         return stack
 

@@ -78,3 +78,14 @@ def files(required: bool = True) -> Callable[[F], F]:
 
 def comma_separated(text: str) -> tuple[str, ...]:
     return tuple(word.strip() for word in text.split(",") if word.strip())
+
+
+def _assigned(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    for bad in (each for each in given if "=" not in each):
+        raise BadInput(f'--set takes NAME=VALUE, not "{bad}"')
+    return dict(each.split("=", 1) for each in given)
+
+
+variables = click.option(
+    "--set", "variables", multiple=True, callback=_assigned, metavar="NAME=VALUE", help="Fills in ${NAME}."
+)

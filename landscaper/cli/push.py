@@ -1,5 +1,4 @@
 import asyncio
-import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -8,9 +7,12 @@ import orjson
 
 from landscaper.api.base import Json
 from landscaper.api.components import component_id
+from landscaper.cli import options
+from landscaper.cli.docker_login import docker_login
+from landscaper.cli.files import text_of
 from landscaper.formats import yaml
 from landscaper.formats.errors import BadInput
-from landscaper.sources.access import Credentials, Reach
+from landscaper.sources.access import Reach
 from landscaper.sources.components import DESCRIPTOR_FILE, repository_of, tag_of
 from landscaper.sources.constructor import Built, build, tar_of
 from landscaper.sources.errors import Missing
@@ -29,14 +31,17 @@ _DESCRIPTOR = "application/vnd.ocm.software.component-descriptor.v2+yaml+tar"
     "--plain-http", is_flag=True, help="Use HTTP without TLS. A registry on loopback needs no flag."
 )
 @click.option("--overwrite", is_flag=True, help="Replace a version that exists with other content.")
-def command(file: Path, destination: str, plain_http: bool, overwrite: bool) -> None:
+@options.variables
+def command(
+    file: Path, destination: str, plain_http: bool, overwrite: bool, variables: dict[str, str]
+) -> None:
     """Builds the component versions in an OCM constructor file, and publishes them.
 
-    Credentials come from the `auths` in Docker's config.json.
+    It uses the credentials of `docker login`.
     """
     host, _, path = destination.rpartition("://")[2].strip("/").partition("/")
     context = {"type": "OCIRegistry", "baseUrl": host, "subPath": path, "componentNameMapping": "urlPath"}
-    asyncio.run(_publish(build(file, context), context, plain_http, overwrite))
+    asyncio.run(_publish(build(file, text_of(file)[1], variables, context), context, plain_http, overwrite))
 
 
 async def _publish(components: list[Built], context: Json, plain_http: bool, overwrite: bool) -> None:
@@ -45,7 +50,7 @@ async def _publish(components: list[Built], context: Json, plain_http: bool, ove
     for built in components:
         component, name = built.descriptor["component"], component_id(built.descriptor)
         reference = Reference.parse(repository_of(context, component["name"]))
-        repository = Repository(reference, _credentials(reference.host), Reach(), plain_http)
+        repository = Repository(reference, docker_login(reference.host), Reach(), plain_http)
         manifest, blobs = _artifact(built)
         existing = None
         with suppress(Missing):
@@ -73,12 +78,3 @@ def _artifact(built: Built) -> tuple[bytes, list[bytes]]:
         "annotations": {"software.ocm.componentversion": component_id(built.descriptor)},
     }
     return orjson.dumps(manifest), [config, *(content for _, content in layers)]
-
-
-def _credentials(host: str) -> Credentials:
-    file = Path(os.environ.get("DOCKER_CONFIG") or Path.home() / ".docker") / "config.json"
-    return (
-        Credentials.from_secret({".dockerconfigjson": file.read_bytes()}, host)
-        if file.exists()
-        else Credentials()
-    )

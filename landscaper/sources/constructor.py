@@ -19,6 +19,7 @@ from landscaper.formats import yaml
 from landscaper.formats.archives import SIZE_LIMIT
 from landscaper.formats.errors import BadInput, located
 from landscaper.formats.folders import decoded
+from landscaper.formats.variables import filled_text
 
 _CHART = "application/vnd.cncf.helm.chart.content.v1.tar+gzip"
 
@@ -63,12 +64,15 @@ class Built:
     """Each with its media type."""
 
 
-def build(file: Path, repository_context: Json) -> list[Built]:
-    text = decoded(file.read_bytes(), str(file))
+def build(file: Path, text: str, variables: Mapping[str, str], repository_context: Json) -> list[Built]:
     try:
-        documents = list(yaml.documents(text, unique_keys=True))
+        documents = list(
+            yaml.documents(text, lambda scalar, _: filled_text(scalar, variables), unique_keys=True)
+        )
     except yaml.YamlError as error:
         raise BadInput(f"{file}:{error.line}: {error.problem}") from None
+    except BadInput as error:
+        raise BadInput(f"{file}: {error}") from None
     built = []
     for document in documents:
         listed = document.value.get("components") if isinstance(document.value, dict) else None

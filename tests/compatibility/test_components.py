@@ -12,7 +12,7 @@ from landscaper.sdk.checkouts import write_folder
 from landscaper.sources.access import Credentials, Reach
 from landscaper.sources.oci import IMAGE_MANIFEST, Reference, Repository, described
 from tests.builders import blueprint, chart, config_map, item, ours, secret, unplaced, wiring
-from tests.remotes import archive
+from tests.remotes import PASSWORD, USER, archive
 from tests.tenant import landscaper
 
 APP, LIB = "example.com/app", "example.com/lib"
@@ -95,6 +95,36 @@ async def test_push_writes_the_layout_of_the_ocm_tool_and_never_replaces_in_pass
     assert "exists with other content" in (await push({"b": saying("two")}, one, expect=1)).err
     assert "resource is not a known field" in (await push({}, one | {"resource": []}, expect=1)).err
     assert "nowhere is no folder" in (await push({}, component(APP, x=("dir", "nowhere")), expect=1)).err
+
+
+async def test_push_fills_in_variables_as_text_and_refuses_one_without_a_value(push):
+    open_version = component(APP, "${VERSION}") | {"labels": [{"name": "script", "value": "$${HOME}"}]}
+    assert "give it with --set VERSION=VALUE" in (await push({}, open_version, expect=1)).err
+    assert f"{APP}:1.10 is pushed" in (await push({}, open_version, flags=["--set=VERSION=1.10"])).out
+    spelt_out = open_version | {"version": "1.10", "labels": [{"name": "script", "value": "${V}"}]}
+    assert "is unchanged" in (await push({}, spelt_out, flags=["--set=V=${HOME}"])).out
+
+
+async def test_push_asks_dockers_credential_helper(registry, push, tmp_path):
+    answers = {
+        "good": f"echo '{json.dumps({'Username': USER, 'Secret': PASSWORD})}'",
+        "empty": "echo credentials not found in native keychain; exit 1",
+        "locked": "echo the keychain is locked; exit 1",
+    }
+    for name, answer in answers.items():
+        helper = tmp_path / f"docker-credential-{name}"
+        helper.write_text(f'#!/bin/sh\ntest "$1 $(cat)" = "get {registry.guarded}" || exit 9\n{answer}')
+        helper.chmod(0o700)
+    environment = os.environ | {"DOCKER_CONFIG": str(tmp_path), "PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    for config, status, said in (
+        ({"credsStore": "empty"}, 1, "wrong or missing credentials"),
+        ({"credsStore": "locked"}, 1, "the keychain is locked"),
+        ({"credsStore": "absent"}, 1, "docker-credential-absent, which is not installed"),
+        ({"credsStore": "locked", "credHelpers": {registry.guarded: "good"}}, 0, "is pushed"),
+    ):
+        (tmp_path / "config.json").write_text(json.dumps(config))
+        ran = await push({}, component(APP), expect=status, host=registry.guarded, env=environment)
+        assert said in ran.out + ran.err
 
 
 async def test_pull_secrets_one_fetch_per_version_and_a_fresh_one_when_forced(

@@ -14,13 +14,13 @@ from landscaper.formats import yaml
 from landscaper.formats.archives import SIZE_LIMIT
 from landscaper.formats.errors import BadInput, located
 from landscaper.formats.folders import decoded, inner_path
+from landscaper.formats.variables import filled_text
 from landscaper.runtime.programs import run_program
 
 FLUX = ".toolkit.fluxcd.io"
 GROUPS = tuple(f"{name}{FLUX}" for name in ("helm", "image", "kustomize", "notification", "source"))
 _KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 _STRAY_FIELD = re.compile(r'Error: invalid Kustomization: json: unknown field "(.+)"')
-_VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 
 class Id(NamedTuple):
@@ -121,11 +121,7 @@ class Stack:
                 return {key: filled(each) for key, each in value.items()}
             if isinstance(value, list):
                 return list(map(filled, value))
-            if not isinstance(value, str):
-                return value
-            for missing in (name for name in _VARIABLE.findall(value) if name not in known and not parent):
-                raise BadInput(f"${{{missing}}} has no value; give it with --set {missing}=VALUE")
-            return _VARIABLE.sub(lambda match: str(known.get(match[1], match[0])), value)
+            return filled_text(value, known, strict=not parent) if isinstance(value, str) else value
 
         return dict(filled(obj))
 

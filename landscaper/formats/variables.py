@@ -1,0 +1,22 @@
+"""${NAME} in other tools' files, which those fill in from their environment."""
+
+import re
+from collections.abc import Mapping
+
+from landscaper.formats.errors import BadInput
+
+_VARIABLE = re.compile(r"(\$?)\$\{(\w+)\}")
+
+
+def filled_text(text: str, values: Mapping[str, object], strict: bool = True) -> str:
+    """Unless `strict`, a variable without a value stays. $${NAME} stands for the text ${NAME}."""
+
+    def value(found: re.Match[str]) -> str:
+        escape, name = found.groups()
+        if escape:
+            return found[0][1:] if strict else found[0]
+        if strict and name not in values:
+            raise BadInput(f"${{{name}}} has no value; give it with --set {name}=VALUE")
+        return str(values.get(name, found[0]))
+
+    return _VARIABLE.sub(value, text)
