@@ -9,6 +9,7 @@ from landscaper.api.components import Lookup
 from landscaper.api.installation import ComponentLocation, ComponentReference
 from landscaper.api.source import Source
 from landscaper.cli import options
+from landscaper.cli.answers import answered
 from landscaper.cli.mirror import mirrored
 from landscaper.cli.offline import limited_calls
 from landscaper.cli.packing import BLUEPRINT_FILE, folder_at, packed_folder
@@ -101,16 +102,18 @@ async def _fetched(
     namespace, outside = client.connection.namespace, OutsideWorld(Fetcher(client, reach))
     reader = Key(namespace, "")
     if source:
-        obj = await client.get(Source.kind, Key(namespace, source))
-        if not obj or not (pin := Source.model_validate(obj).status.pin):
-            raise BadInput(f'the Source "{source}" ' + ("has no revision yet" if obj else "does not exist"))
+        if not (stored := await answered(client, Source, [Key(namespace, source)])):
+            raise BadInput(f'the Source "{source}" does not exist')
+        status = Source.model_validate(stored[0]).status
+        if not (pin := status.pin):
+            raise BadInput(f'the Source "{source}" has no revision: {status.message}')
         folder = await outside.answer(ReadSource(namespace, pin, path, reader))
         return folder, {"blueprint": {"source": {"name": source, "path": path}}}
     component_name, _, version = (component or "").partition(":")
     if not component_name or not version:
         raise BadInput("--component takes NAME:VERSION")
     wanted = ComponentLocation(ref=ComponentReference(component_name=component_name, version=version))
-    async with mirrored(client, namespace) as mirror:
+    async with mirrored(client, namespace, live=False) as mirror:
         lookup: Lookup = await mirror.ask(lambda view: lookup_for(view, namespace, ""))
     found = await outside.answer(ReadComponents("", reader, wanted, lookup, ""))
     folder = await outside.answer(

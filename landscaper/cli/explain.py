@@ -22,7 +22,7 @@ async def command(client: Client, name: str, output: str | None) -> None:
     if "/" in name.strip("/") and await client.get(DeployItem.kind, key_for(client, name)):
         name = name.strip("/").rpartition("/")[0]
     (named,) = await named_tops(client, [name])
-    async with mirrored(client, named.key.namespace) as mirror:
+    async with mirrored(client, named.key.namespace, live=False) as mirror:
         view, named = View(mirror.landscape, {}), mirror.get((type(named), named.key)) or named
         found = explain(view, named) if isinstance(named, Installation) else explain_maker(view, named)
     if output:

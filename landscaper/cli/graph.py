@@ -52,7 +52,7 @@ def command(
 
 @connected
 async def _live_landscape(client: Client) -> Landscape:
-    async with mirrored(client, client.connection.namespace) as mirror:
+    async with mirrored(client, client.connection.namespace, live=False) as mirror:
         return mirror.landscape
 
 

@@ -19,7 +19,7 @@ from landscaper.kube.client import Client
 async def command(client: Client, target: str | None, all_namespaces: bool, output: str | None) -> None:
     """Lists the modules that are installed, each with the Modules that ask for it and those that need it."""
     async with mirrored(
-        client, "" if all_namespaces else client.connection.namespace, statuses_only=True
+        client, "" if all_namespaces else client.connection.namespace, statuses_only=True, live=False
     ) as mirror:
         entries = [each for each in _entries(mirror.landscape) if target in (None, each["target"])]
     if output:

@@ -176,9 +176,20 @@ def _reports_success(top: Top | None) -> bool:
 
 
 @asynccontextmanager
-async def mirrored(client: Client, namespace: str, statuses_only: bool = False) -> AsyncIterator[Mirror]:
+async def mirrored(
+    client: Client, namespace: str, statuses_only: bool = False, live: bool = True
+) -> AsyncIterator[Mirror]:
+    """Unless `live`, it stays as it was listed, and opens no watch."""
     workers, tasks = Workers(), list[asyncio.Task[NoReturn]]()
     mirror = Mirror(Answers(client, workers))
+
+    async def start(informer: Informer) -> None:
+        tasks.append(running := asyncio.create_task(informer.run()))
+
+        async def failure() -> None:
+            await asyncio.shield(running)
+
+        await until_first(informer.synced.wait(), failure())
 
     async def follow(model: type[Resource]) -> None:
         informer: Informer = Informer(
@@ -189,13 +200,8 @@ async def mirrored(client: Client, namespace: str, statuses_only: bool = False) 
             metadata_only=model in (Secret, ConfigMap),
             gives_up=lambda *_: not informer.synced.is_set(),
         )
-        tasks.append(running := asyncio.create_task(informer.run()))
-
-        async def failure() -> None:
-            await asyncio.shield(running)
-
         try:
-            await until_first(informer.synced.wait(), failure())
+            await (start(informer) if live else informer.list_once())
         except NotFound:
             raise BadInput(NOT_INSTALLED) from None
         except ApiError as error:

@@ -1,6 +1,5 @@
 """What the commands for modules share. They write and read Modules; the controller does the resolving."""
 
-import asyncio
 import secrets
 import sys
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,21 +10,17 @@ from landscaper.api import names
 from landscaper.api.base import Json, Key
 from landscaper.api.module import Module, ModuleSpec, Release
 from landscaper.api.source import Source
-from landscaper.apply.watching import Located, selections_for, wait_until
 from landscaper.cli import options
+from landscaper.cli.answers import answered
 from landscaper.cli.following import follow
 from landscaper.cli.printing import printable
 from landscaper.cli.session import listed
 from landscaper.engine.landscape import Subject
 from landscaper.engine.modules.parts import parts_of
-from landscaper.engine.pinning import is_observed
 from landscaper.formats.errors import BadInput, listed_briefly, suggestion
 from landscaper.formats.versions import parse_version
 from landscaper.kube.client import Client
 from landscaper.runtime.tasks import each
-
-_ANSWER_SECONDS = 60
-_NO_ANSWER = "no controller has answered; is one running?"
 
 target_option = click.option("--target", metavar="NAME", help="The Target, if there are several.")
 change_options = options.combined(
@@ -38,7 +33,7 @@ change_options = options.combined(
 async def catalogs_in(client: Client) -> list[Source]:
     namespace = client.connection.namespace
     keys = [source.key for source in await listed(client, Source, namespace)]
-    sources = [Source.model_validate(obj) for obj in await _answered(client, Source, keys)]
+    sources = [Source.model_validate(obj) for obj in await answered(client, Source, keys)]
     if catalogs := [source for source in sources if source.status.modules]:
         return catalogs
     troubles = "".join(
@@ -89,7 +84,7 @@ async def foreseen(client: Client, specs: Sequence[ModuleSpec]) -> list[Release]
     try:
         for key, spec in zip(keys, specs, strict=True):
             await client.create(Module.kind, body_of(key, spec.but(dry_run=True), together))
-        trials = [Module.model_validate(obj) for obj in await _answered(client, Module, keys)]
+        trials = [Module.model_validate(obj) for obj in await answered(client, Module, keys)]
     finally:
         await each(lambda key: client.delete(Module.kind, key), keys)
     refusals = [(trial, trial.status.refusal.message) for trial in trials if trial.status.refusal]
@@ -154,24 +149,3 @@ def confirm(yes: bool) -> None:
 async def follow_modules(client: Client, keys: Iterable[Key], timeout: float) -> None:
     subjects: list[Subject] = [(Module, key) for key in keys]
     await follow(client, client.connection.namespace, subjects, timeout)
-
-
-async def _answered(client: Client, model: type[Source] | type[Module], keys: list[Key]) -> list[Json]:
-    places, found = [(model.kind, key) for key in keys], list[Json]()
-
-    def is_answered(obj: Json) -> bool:
-        if model is Source:
-            return is_observed(Source.model_validate(obj))
-        return bool(obj["status"].get("observedGeneration") == obj["metadata"]["generation"])
-
-    def check(seen: Mapping[Located, Json]) -> str | None:
-        found[:] = [seen[place] for place in places if place in seen]
-        return None if all(map(is_answered, found)) else _NO_ANSWER
-
-    try:
-        async with asyncio.timeout(_ANSWER_SECONDS):
-            if keys:
-                await wait_until(client, selections_for(places), check, lambda _: None)
-    except TimeoutError:
-        raise BadInput(_NO_ANSWER) from None
-    return found

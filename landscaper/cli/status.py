@@ -24,7 +24,7 @@ async def command(
     namespace = "" if all_namespaces else client.connection.namespace
     if watch:
         await following.watch(client, namespace, subjects, all_namespaces)
-    async with mirrored(client, namespace, statuses_only=True) as mirror:
+    async with mirrored(client, namespace, statuses_only=True, live=False) as mirror:
         roots = forest(mirror.landscape, subjects)
     if output:
         print_data({"installations": [root.to_json() for root in roots]}, output)

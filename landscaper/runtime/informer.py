@@ -75,7 +75,7 @@ class Informer:
         while True:
             try:
                 if must_list:
-                    await self._list()
+                    await self.list_once()
                     must_list = False
                 await self._watch()
                 failures = 0
@@ -89,7 +89,7 @@ class Informer:
                     log.warning("cannot follow a kind", kind=self._kind.name, error=str(error))
                 await asyncio.sleep(backoff(failures, longest=10))
 
-    async def _list(self) -> None:
+    async def list_once(self) -> None:
         listed, position = set(), 0
         async for page in self._client.pages(
             self._kind, self._namespace, self._selectors, self._metadata_only, self._watch_seconds + 1
