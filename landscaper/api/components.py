@@ -64,12 +64,7 @@ class Component(Model):
         resources = {each.get("name"): each for each in reversed(self.descriptor["component"]["resources"])}
         if name not in resources:
             raise BadInput(f'{self.id} has no resource "{name}"{suggestion(name, map(str, resources))}')
-        return self.blob_of(resources[name])
-
-    def blob_of(self, resource: Json) -> Blob:
-        return Blob(
-            name=str(resource.get("name")), access=resource.get("access") or {}, repository=self.repository
-        )
+        return Blob(name=name, access=resources[name].get("access") or {}, repository=self.repository)
 
 
 class Components(Model):

@@ -8,7 +8,7 @@ from landscaper.api.targetsync import TargetSync
 from landscaper.formats.cel import contains_match
 from landscaper.formats.errors import BadInput
 
-CLUSTER_NAME = "cluster.x-k8s.io/cluster-name"
+_CLUSTER_NAME = "cluster.x-k8s.io/cluster-name"
 
 
 def check_spec(sync: TargetSync) -> None:
@@ -48,7 +48,7 @@ def wanted_objects(
         if spec.secret_ref:
             data = {spec.key: secret["data"][spec.key]}
             yield {"apiVersion": "v1", "kind": "Secret", "metadata": _metadata(sync, name, {}), "data": data}
-        offered = cluster_labels.get(labels.get(CLUSTER_NAME, ""), {}) | labels
+        offered = cluster_labels.get(labels.get(_CLUSTER_NAME, ""), {}) | labels
         copied = {
             key: value
             for key, value in offered.items()

@@ -40,8 +40,6 @@ def combined(sign: str, left: Any, right: Any) -> Any:
         # Spiff compares a string with a number or a boolean by its text.
         same = yaml.as_text(left) == yaml.as_text(right) if kind_of(left) != kind_of(right) else left == right
         return (same and (left is None) == (right is None)) == (sign == "==")
-    if sign in ("-and", "-or"):
-        return bool(left and right) if sign == "-and" else bool(left or right)
     if kind_of(left) == kind_of(right) == "a string" and sign in _ORDERINGS:
         return _ORDERINGS[sign](left, right)
     if kind_of(left) != "a number" or kind_of(right) != "a number":
