@@ -10,7 +10,7 @@ demo: $(READY)
 # Tests start hundreds of processes, which must not each compile the code again.
 test: $(READY)
 	$(BIN)/python -m compileall -q landscaper deployers
-	$(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder $(ARGS)
+	$(BIN)/pytest --numprocesses=3 --dist=loadfile --no-loadscope-reorder $(ARGS)
 
 faults: $(READY)
 	LANDSCAPER_FAULTS=200 $(BIN)/pytest --capture=no tests/production/test_faults.py

@@ -49,7 +49,7 @@ def _quick_starts():
 async def plane(tmp_path_factory):
     """The management cluster, with the controller and the deployers as processes."""
     async with control_plane(tmp_path_factory.mktemp("management")) as started:
-        async with components(started, installed_deployers(), "--lease-duration=10s"):
+        async with components(started, installed_deployers(), "--lease-duration=2m"):
             yield started
         logs = (
             process.log

@@ -14,6 +14,7 @@ from landscaper.api.builtin import LEASE
 from landscaper.apply.watching import selections_for, wait_until
 from landscaper.cli.mirror import mirrored
 from landscaper.engine.dry_run import MODELS
+from landscaper.kube.errors import ApiError
 from landscaper.runtime.bundled import HOME_NAMESPACE
 from landscaper.runtime.informer import Informer
 from landscaper.runtime.tasks import stop
@@ -76,6 +77,10 @@ def message(obj):
 
 def phase(obj):
     return (obj or {}).get("status", {}).get("phase")
+
+
+def _is_observed(obj):
+    return obj["status"].get("observedGeneration") == obj["metadata"]["generation"]
 
 
 class Tenant:
@@ -141,6 +146,10 @@ class Tenant:
             last[0] = seen.get(place)
             return None if holds(last[0]) else "not yet"
 
+        # A watch takes a connection of its own, so look first.
+        with suppress(ApiError):
+            if not check({place: await self.client.get(*place)}):
+                return last[0]
         with suppress(TimeoutError):
             async with asyncio.timeout(PATIENCE):
                 await wait_until(self.client, selections_for([place]), check, lambda _: None)
@@ -154,8 +163,7 @@ class Tenant:
         """Returns the whole message."""
 
         def holds(obj):
-            current = obj and obj["status"].get("observedGeneration") == obj["metadata"]["generation"]
-            return current and text in message(obj) and in_phase in (None, phase(obj))
+            return obj and _is_observed(obj) and text in message(obj) and in_phase in (None, phase(obj))
 
         return message(await self.until(kind, name, holds))
 
@@ -168,6 +176,12 @@ class Tenant:
 
     async def succeeded(self, *paths, kind="Installation"):
         subjects = [(MODELS[kind], (await self.locate(kind, path))[1]) for path in paths]
+        # A status may be out of date, so the engine has the last word. Its dozen watches are a last resort.
+        for path in paths:
+            await self.until(kind, path, lambda obj: phase(obj) == "Succeeded" and _is_observed(obj))
+        async with mirrored(self.client, self.namespace, live=False) as listed:
+            if await listed.have_succeeded(subjects):
+                return
         await self._mirror_shows(lambda mirror: mirror.have_succeeded(subjects))
 
     async def at_rest(self):
@@ -220,12 +234,14 @@ class Tenant:
         finally:
             await stop([task])
 
-    async def restart(self, process_name):
+    async def kill(self, process_name):
         """With kill -9. The Lease goes too, so that its successor need not wait."""
-        process = self.plane.processes[process_name]
-        await process.stop(grace=0)
+        await self.plane.processes[process_name].stop(grace=0)
         await self.client.delete(LEASE, Key(HOME_NAMESPACE, f"landscaper-{process_name}"))
-        await process.start()
+
+    async def restart(self, process_name):
+        await self.kill(process_name)
+        await self.plane.processes[process_name].start()
 
     async def cli(self, *arguments, **options):
         return await landscaper(

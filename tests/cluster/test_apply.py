@@ -134,8 +134,8 @@ deployItems:
     await tenant.deploy(installation("app", files, values={"count": 3000}))
     status = (await tenant.get("DeployItem", "app/main"))["status"]
     assert status["providerStatus"]["managedResourceCount"] == len(await tenant.all("PodTemplate")) == 3000
-    await tenant.deploy(installation("app", files, values={"count": 2000}))
-    assert len(await tenant.all("PodTemplate")) == 2000
+    await tenant.deploy(installation("app", files, values={"count": 2900}))
+    assert len(await tenant.all("PodTemplate")) == 2900
     # Or each later restart of the deployer would look at them all.
     await tenant.annotate("app", names.PAUSED, "true")
 

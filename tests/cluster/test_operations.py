@@ -135,8 +135,7 @@ async def test_a_run_survives_the_death_of_both_processes(tenant):
     await tenant.put(installation("app", relay("new", **gate("open"))))
     await tenant.until("ConfigMap", "new")
     for name in ("controller", "deployer-manifest"):
-        await tenant.plane.processes[name].stop(grace=0)
-        await tenant.plane.processes[name].start()
+        await tenant.restart(name)
     await tenant.put(config_map("open"))
     await tenant.succeeded("app")
     assert await tenant.get("ConfigMap", "old") is None

@@ -192,7 +192,7 @@ async def test_the_lock_of_a_killed_deployer_is_recovered(tenant, pipe):
     deployer = tenant.plane.processes["deployer-terraform"]
     await tenant.put(app(script(f"cat {pipe}"), approval="never"))
     async with reader_blocked(pipe):
-        await deployer.stop(grace=0)
+        await tenant.kill(deployer.name)
     assert (await tenant.get("Lease", await lock_name(tenant)))["spec"]["holderIdentity"]
     await deployer.start()
     await tenant.succeeded("app")
@@ -339,3 +339,12 @@ async def test_a_move_within_the_state_is_a_change_that_can_be_approved(tenant):
     await tenant.approve("app")
     await tenant.succeeded("app")
     assert (await resources(tenant)).keys() == {"new"}
+
+
+async def test_an_import_into_the_state_is_a_change_that_can_be_approved(tenant):
+    module = 'resource "terraform_data" "it" {}\nimport {\n to = terraform_data.it\n id = "known"\n}'
+    await tenant.put(app(module, approval="always"))
+    await tenant.says("app", "1 to import\n  import terraform_data.it")
+    await tenant.approve("app")
+    await tenant.succeeded("app")
+    assert (await resources(tenant))["it"]["attributes"]["id"] == "known"
