@@ -47,6 +47,9 @@ def _described(error: ValidationError, locate: Locate) -> str:
         problem = f"must be a duration like 90s, 5m or 1h30m, not {as_text(first['input'])}"
     elif first["type"] == "string_pattern_mismatch" and first["ctx"]["pattern"].startswith("^[a-z0-9]("):
         problem = f'must be a name of a-z, 0-9 and "-", not {shortened(as_text(first["input"]), 80)}'
+    elif first["type"] == "string_type" and isinstance(first["input"], int | float):
+        # What was typed is lost by now: 1.10 has become 1.1, and `no` false.
+        problem = "must be text; quote it"
     elif problem is None:
         expected = first["msg"].replace("Input should", "must", 1).replace("a valid ", "a ")
         problem = f"{expected}, not {shortened(as_text(first['input']), 80)}"

@@ -10,6 +10,7 @@ from landscaper.api import crds, names
 from landscaper.api.base import Json
 from landscaper.api.builtin import content_of
 from landscaper.api.parsing import Locate, dotted, parse
+from landscaper.cli.field_rules import breaches
 from landscaper.cli.packing import BLUEPRINT_FILE, folder_at, packed_folder
 from landscaper.formats import yaml
 from landscaper.formats.errors import BadInput, located, suggestion
@@ -159,9 +160,12 @@ def _checked(obj: Json, locate: Locate) -> Json:
     model = parse(_MODELS[obj["kind"]], fields | {"metadata": metadata}, strays, locate)
     if strays:
         raise BadInput("\n".join(strays))
-    return {"apiVersion": obj["apiVersion"], "kind": obj["kind"]} | model.model_dump(
+    checked = {"apiVersion": obj["apiVersion"], "kind": obj["kind"]} | model.model_dump(
         mode="json", by_alias=True, exclude_unset=True
     )
+    if breach := next(breaches(checked), None):
+        raise BadInput(f"{locate(breach[0])} {breach[1]}")
+    return checked
 
 
 def _pack_blueprint(obj: Json, base: Path, locate: Locate) -> None:
@@ -169,16 +173,6 @@ def _pack_blueprint(obj: Json, base: Path, locate: Locate) -> None:
         return
     place = ["spec", "template"] if obj["kind"] == "Fleet" else ["spec"]
     spec = obj["spec"].get("template", obj["spec"])
-    if obj["kind"] == "Fleet" and ("targets" in obj["spec"]) == ("members" in obj["spec"]):
-        raise BadInput(f"{locate(['spec'])} needs exactly one of targets and members")
-    if len(spec["blueprint"]) != 1:
-        raise BadInput(f"{locate([*place, 'blueprint'])} needs exactly one of source, inline, ref and path")
-    for index, wanted in enumerate(spec.get("imports", {}).get("data", [])):
-        if sum(bool(wanted.get(field)) for field in ("dataRef", "secretRef", "configMapRef")) != 1:
-            raise BadInput(
-                f"{locate([*place, 'imports', 'data', index])} needs exactly one of "
-                "dataRef, secretRef and configMapRef"
-            )
     if (path := spec["blueprint"].get("path")) is not None:
         try:
             spec["blueprint"] = {"inline": {"filesystem": packed_folder(folder_at(path, base)).to_inline()}}

@@ -7,7 +7,7 @@ import pytest
 from landscaper.cli.files import load_objects
 from landscaper.formats import yaml
 from landscaper.formats.errors import BadInput
-from tests.builders import as_file, data_object, source
+from tests.builders import as_file, data_object, ours, source
 
 OBJECTS = [
     data_object("greeting", {"text": "Grüße 世界 🙂\nsecond line\n"}),
@@ -64,3 +64,45 @@ def test_a_file_past_the_limit_is_refused_unread(tmp_path):
 def test_a_local_repository_is_relative_to_its_file(tmp_path):
     (tmp_path / "source.yaml").write_text(yaml.dump(source("main", git={"url": "../repository"})))
     assert objects_in(tmp_path)[0]["spec"]["git"]["url"] == str(tmp_path.parent.resolve() / "repository")
+
+
+@pytest.mark.parametrize("typed", ["1.10", "20261201", "no"])
+def test_text_that_yaml_reads_as_something_else_needs_quotes(tmp_path, typed):
+    text = yaml.dump(source("main", git={"url": "https://example.com/a.git", "ref": "TYPED"}))
+    (tmp_path / "source.yaml").write_text(text.replace("TYPED", typed))
+    with pytest.raises(BadInput, match=r"source.yaml:\d+: spec.git.ref must be text; quote it$"):
+        objects_in(tmp_path)
+    (tmp_path / "source.yaml").write_text(text.replace("TYPED", f'"{typed}"'))
+    assert objects_in(tmp_path)[0]["spec"]["git"]["ref"] == typed
+
+
+REMOTE = {"url": "example.com/a"}
+TEMPLATE = {"blueprint": {"source": {"name": "main"}}}
+
+
+@pytest.mark.parametrize(
+    ("kind", "spec", "message"),
+    [
+        ("Source", {}, "spec needs exactly one of git and oci"),
+        ("Source", {"git": REMOTE, "oci": REMOTE}, "spec needs exactly one of git and oci"),
+        ("Source", {"oci": REMOTE | {"ref": "a", "semver": "^1"}}, "spec.oci takes at most one of ref and"),
+        ("Source", {"git": REMOTE | {"semver": "newest"}}, 'spec.git.semver is invalid: "newest" is no'),
+        ("Module", {"catalog": "a", "name": "b", "target": "c", "version": "new"}, "spec.version is invalid"),
+        ("Installation", {"blueprint": {}}, "spec.blueprint needs exactly one of source"),
+        ("Installation", TEMPLATE | {"imports": {"data": [{"name": "x"}]}}, "data.0. needs exactly one of"),
+        ("Fleet", {"template": TEMPLATE}, "spec needs exactly one of targets and members"),
+        ("Fleet", {"members": [], "template": {"blueprint": {}}}, "spec.template.blueprint needs exactly"),
+        ("Fleet", {"members": [], "template": TEMPLATE | {"rollback": {}}}, "template.rollback has no place"),
+        ("Fleet", {"members": [], "template": TEMPLATE | {"suspend": True}}, "template.suspend has no place"),
+    ],
+)
+def test_what_the_cluster_would_refuse_is_refused_with_its_line(tmp_path, kind, spec, message):
+    (tmp_path / "wrong.yaml").write_bytes(as_file(ours(kind, "wrong", spec=spec)))
+    with pytest.raises(BadInput, match=rf"wrong.yaml:\d+: .*{message}"):
+        objects_in(tmp_path)
+
+
+def test_a_template_may_say_that_it_is_not_suspended(tmp_path):
+    fleet = ours("Fleet", "all", spec={"members": [], "template": TEMPLATE | {"suspend": False}})
+    (tmp_path / "fleet.yaml").write_bytes(as_file(fleet))
+    assert objects_in(tmp_path) == [fleet]
