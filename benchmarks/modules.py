@@ -6,7 +6,7 @@ import time
 
 import click
 
-from landscaper.engine.modules.resolving import Order, Wish, resolve
+from landscaper.engine.module.resolver import Order, Wish, resolve
 from landscaper.formats import yaml
 from landscaper.formats.folders import Folder
 

@@ -17,7 +17,7 @@ from landscaper.api.builtin import ConfigMap, Secret
 from landscaper.api.deployitem import DeployItem
 from landscaper.api.installation import Installation
 from landscaper.apply.watching import Located, selections_for, wait_until
-from landscaper.engine.landscape import OBSERVED
+from landscaper.engine.core.landscape import OBSERVED
 from landscaper.sandbox.components import components
 from landscaper.sandbox.control_plane import ControlPlane, control_plane
 

@@ -19,7 +19,7 @@ import landscaper
 from landscaper import sdk, testing
 from landscaper.api import crds, names
 from landscaper.controllers.metrics import Census
-from landscaper.engine.landscape import Landscape
+from landscaper.engine.core.landscape import Landscape
 from landscaper.formats import yaml
 from landscaper.runtime.bundled import bundled
 from landscaper.sdk.management import Management

@@ -1,7 +1,7 @@
 """Plays objects through the engine, without a cluster."""
 
 from landscaper.api import names
-from landscaper.engine.rehearsal import rehearse
+from landscaper.engine.simulation.offline import rehearse
 from landscaper.formats.errors import BadInput
 from tests.builders import blueprint, jinja, target, template
 

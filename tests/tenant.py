@@ -13,7 +13,7 @@ from landscaper.api.base import Key
 from landscaper.api.builtin import LEASE
 from landscaper.apply.watching import selections_for, wait_until
 from landscaper.cli.mirror import mirrored
-from landscaper.engine.dry_run import MODELS
+from landscaper.engine.simulation.cluster import MODELS
 from landscaper.kube.errors import ApiError
 from landscaper.runtime.bundled import HOME_NAMESPACE
 from landscaper.runtime.informer import Informer

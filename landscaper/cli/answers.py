@@ -7,7 +7,7 @@ from landscaper.api.base import Json, Key
 from landscaper.api.module import Module
 from landscaper.api.source import Source
 from landscaper.apply.watching import Located, selections_for, wait_until
-from landscaper.engine.pinning import is_observed
+from landscaper.engine.inputs.sources import is_observed
 from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client
 

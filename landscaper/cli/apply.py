@@ -11,7 +11,7 @@ from landscaper.cli import options
 from landscaper.cli.files import Loaded, load_objects
 from landscaper.cli.following import follow
 from landscaper.cli.session import NOT_INSTALLED, TOPS, connected
-from landscaper.engine.landscape import Subject
+from landscaper.engine.core.landscape import Subject
 from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client, key_of
 from landscaper.kube.errors import ApiError, UnknownKind

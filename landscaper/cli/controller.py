@@ -8,7 +8,7 @@ from landscaper.cli import options
 from landscaper.cli.serving import run_service, service_options
 from landscaper.cli.session import connected
 from landscaper.controllers.core import CoreController
-from landscaper.engine.steps import Settings
+from landscaper.engine.installation.reconcile import Settings
 from landscaper.kube.client import Client
 from landscaper.runtime.shards import Shard
 

@@ -16,9 +16,9 @@ from landscaper.cli.packing import BLUEPRINT_FILE, folder_at, packed_folder
 from landscaper.cli.session import connected
 from landscaper.cli.values import given_values, value_options
 from landscaper.controllers.outside import OutsideWorld
-from landscaper.engine.components import lookup_for
-from landscaper.engine.needs import ReadBlob, ReadComponents, ReadSource
-from landscaper.engine.stubs import Stubs, stubs_for
+from landscaper.engine.blueprint.stubs import Stubs, stubs_for
+from landscaper.engine.core.requests import ReadBlob, ReadComponents, ReadSource
+from landscaper.engine.inputs.components import lookup_for
 from landscaper.formats import yaml
 from landscaper.formats.errors import BadInput, suggestion
 from landscaper.formats.folders import Folder

@@ -12,10 +12,10 @@ from landscaper.cli import options
 from landscaper.cli.files import load_objects
 from landscaper.cli.following import follow
 from landscaper.cli.session import TOPS, Top, annotate, completed_name, connected, named_tops, subjects_of
-from landscaper.engine.controls import controls_of
-from landscaper.engine.graph import successors
-from landscaper.engine.landscape import Landscape, View
-from landscaper.engine.modules.parts import parts_of
+from landscaper.engine.core.graph import successors
+from landscaper.engine.core.landscape import Landscape, View
+from landscaper.engine.core.lineage import controls_of
+from landscaper.engine.module.parts import parts_of
 from landscaper.formats.errors import BadInput, listed_briefly
 from landscaper.kube.client import Client, key_of
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from landscaper.api.status import Phase
-from landscaper.engine.flows import INPUT, MISSING, Flows, Node
+from landscaper.engine.describe.data_flow import INPUT, MISSING, Flows, Node
 
 _RED = "#fde2e1", "#c62828"
 _YELLOW = "#fff3cd", "#b58105"

@@ -10,7 +10,7 @@ import networkx as nx
 
 from landscaper.cli.diagrams import INK, caption, colours
 from landscaper.cli.printing import printable
-from landscaper.engine.flows import Flows, Node
+from landscaper.engine.describe.data_flow import Flows, Node
 from landscaper.formats.errors import BadInput, shortened
 
 _MAX_PLACES = 100_000

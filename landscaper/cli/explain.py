@@ -8,8 +8,8 @@ from landscaper.cli import options
 from landscaper.cli.mirror import mirrored
 from landscaper.cli.printing import print_data, printable
 from landscaper.cli.session import completed_name, connected, key_for, named_tops
-from landscaper.engine.explaining import explain, explain_maker
-from landscaper.engine.landscape import View
+from landscaper.engine.core.landscape import View
+from landscaper.engine.describe.explain import explain, explain_maker
 from landscaper.kube.client import Client
 
 

@@ -10,8 +10,8 @@ from landscaper.cli.mirror import Mirror, mirrored
 from landscaper.cli.printing import printable
 from landscaper.cli.session import Top
 from landscaper.cli.tree import Display, forest, tops_of
-from landscaper.engine.graph import predecessors
-from landscaper.engine.landscape import Subject, View
+from landscaper.engine.core.graph import predecessors
+from landscaper.engine.core.landscape import Subject, View
 from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client
 

@@ -11,8 +11,8 @@ from landscaper.cli.mirror import mirrored
 from landscaper.cli.offline import print_findings, rehearse_files
 from landscaper.cli.printing import printable
 from landscaper.cli.session import completed_name, connected
-from landscaper.engine.flows import Flows, Node, flows_of
-from landscaper.engine.landscape import Landscape, View
+from landscaper.engine.core.landscape import Landscape, View
+from landscaper.engine.describe.data_flow import Flows, Node, flows_of
 from landscaper.formats.errors import BadInput, suggestion
 from landscaper.kube.client import Client
 

@@ -7,7 +7,7 @@ from landscaper.cli.mirror import mirrored
 from landscaper.cli.printing import print_data, print_table
 from landscaper.cli.session import connected
 from landscaper.cli.tree import installations_of
-from landscaper.engine.landscape import Landscape
+from landscaper.engine.core.landscape import Landscape
 from landscaper.kube.client import Client
 
 

@@ -22,14 +22,14 @@ from landscaper.api.status import Phase, Standing
 from landscaper.api.targetsync import TargetSync
 from landscaper.cli.session import NOT_INSTALLED, TOPS, Top
 from landscaper.controllers.answering import Answers
-from landscaper.engine.landscape import OBSERVED, Landscape, Subject, View
-from landscaper.engine.needs import Need, Outside, ReadSource, Request
-from landscaper.engine.outcomes import Waiting
-from landscaper.engine.pinning import is_observed
-from landscaper.engine.settling import is_up_to_date, require_settled_upstream
-from landscaper.engine.steps import Settings
-from landscaper.engine.supervision import step_for
-from landscaper.engine.writes import SetStatus
+from landscaper.engine.core.landscape import OBSERVED, Landscape, Subject, View
+from landscaper.engine.core.outcomes import Waiting
+from landscaper.engine.core.requests import Need, Outside, ReadSource, Request
+from landscaper.engine.core.writes import SetStatus
+from landscaper.engine.inputs.sources import is_observed
+from landscaper.engine.installation.reconcile import Settings
+from landscaper.engine.installation.settled import is_up_to_date, require_settled_upstream
+from landscaper.engine.reconcile import step_for
 from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client
 from landscaper.kube.errors import ApiError, NotFound

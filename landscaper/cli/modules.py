@@ -15,8 +15,8 @@ from landscaper.cli.answers import answered
 from landscaper.cli.following import follow
 from landscaper.cli.printing import printable
 from landscaper.cli.session import listed
-from landscaper.engine.landscape import Subject
-from landscaper.engine.modules.parts import parts_of
+from landscaper.engine.core.landscape import Subject
+from landscaper.engine.module.parts import parts_of
 from landscaper.formats.errors import BadInput, listed_briefly, suggestion
 from landscaper.formats.versions import parse_version
 from landscaper.kube.client import Client

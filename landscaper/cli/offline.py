@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from landscaper.cli.files import load_objects
-from landscaper.engine.rehearsal import Rehearsal, rehearse
+from landscaper.engine.simulation.offline import Rehearsal, rehearse
 from landscaper.runtime.workers import Workers
 
 

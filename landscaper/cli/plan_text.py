@@ -7,7 +7,7 @@ from textwrap import indent
 from typing import Any
 
 from landscaper.api.preview import FieldChange, ObjectChange
-from landscaper.engine.plans import ExportPlan, InstallationPlan, ItemPlan, Plan
+from landscaper.engine.simulation.plan import ExportPlan, InstallationPlan, ItemPlan, Plan
 from landscaper.formats.comparing import UNKNOWN
 from landscaper.formats.errors import shortened
 from landscaper.formats.masking import MASK

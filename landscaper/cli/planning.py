@@ -17,12 +17,12 @@ from landscaper.cli.previews import Previewer
 from landscaper.cli.session import NOT_INSTALLED
 from landscaper.controllers.answering import Answers
 from landscaper.controllers.outside import OutsideWorld
-from landscaper.engine.dry_run import MODELS
-from landscaper.engine.forecast import Forecast
-from landscaper.engine.landscape import OBSERVED
-from landscaper.engine.needs import Need
-from landscaper.engine.pinning import is_observed
-from landscaper.engine.plans import FileChange, Plan, plan_of
+from landscaper.engine.core.landscape import OBSERVED
+from landscaper.engine.core.requests import Need
+from landscaper.engine.inputs.sources import is_observed
+from landscaper.engine.simulation.cluster import MODELS
+from landscaper.engine.simulation.plan import FileChange, Plan, plan_of
+from landscaper.engine.simulation.planner import Forecast
 from landscaper.formats.errors import BadInput, located
 from landscaper.kube.client import Client, key_of
 from landscaper.kube.errors import ApiError, NotFound, UnknownKind

@@ -13,7 +13,7 @@ from landscaper.api.builtin import SECRET_SIZE_LIMIT, Secret, content_of, encode
 from landscaper.api.deployitem import CONFIG_KEY
 from landscaper.api.preview import INPUTS_KEY, DeployItemPreview, DeployItemPreviewStatus
 from landscaper.apply.watching import Located, selections_for, wait_until
-from landscaper.engine.forecast import Answer, Question
+from landscaper.engine.simulation.planner import Answer, Question
 from landscaper.formats.compression import packed
 from landscaper.kube.client import Client
 from landscaper.kube.errors import ApiError, NotFound

@@ -2,7 +2,7 @@ import click
 
 from landscaper.api.installation import Installation
 from landscaper.cli.session import completed_name, connected, named_runners
-from landscaper.engine.revisions import pinned
+from landscaper.engine.installation.revisions import pinned
 from landscaper.kube.client import Client
 
 

@@ -6,7 +6,7 @@ from landscaper.api.status import Phase
 from landscaper.cli import options
 from landscaper.cli.following import follow
 from landscaper.cli.session import completed_name, connected, named_root, subjects_of
-from landscaper.engine.revisions import revision_of
+from landscaper.engine.installation.revisions import revision_of
 from landscaper.formats.errors import BadInput, located
 from landscaper.kube.client import Client
 

@@ -16,7 +16,7 @@ from landscaper.api.fleet import Fleet
 from landscaper.api.installation import Installation
 from landscaper.api.module import Module
 from landscaper.cli import options
-from landscaper.engine.landscape import Subject
+from landscaper.engine.core.landscape import Subject
 from landscaper.formats.errors import BadInput, suggestion
 from landscaper.kube.client import Client
 from landscaper.kube.connection import own_connection

@@ -21,9 +21,9 @@ from landscaper.api.module import Module
 from landscaper.api.status import Phase
 from landscaper.cli.printing import printable
 from landscaper.cli.session import TOPS
-from landscaper.engine.fleets.members import members_of
-from landscaper.engine.landscape import Landscape, Subject, View
-from landscaper.engine.modules.parts import parts_of
+from landscaper.engine.core.landscape import Landscape, Subject, View
+from landscaper.engine.fleet.members import members_of
+from landscaper.engine.module.parts import parts_of
 
 _PENDING = "Pending"
 _WAVE = "Wave"

@@ -6,8 +6,8 @@ from landscaper.cli import options
 from landscaper.cli.offline import limited_calls, print_findings, rehearse_files
 from landscaper.cli.packing import BLUEPRINT_FILE, packed_folder
 from landscaper.cli.printing import counted, print_data
-from landscaper.engine.rehearsal import Rehearsal
-from landscaper.engine.static_checks import BlueprintCall, check_call
+from landscaper.engine.simulation.offline import Rehearsal
+from landscaper.engine.validation.static_checks import BlueprintCall, check_call
 from landscaper.formats.errors import BadInput
 
 

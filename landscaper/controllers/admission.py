@@ -14,10 +14,10 @@ from landscaper.api.base import Json, Key, Resource
 from landscaper.api.data import DataObject, Target
 from landscaper.api.installation import Installation
 from landscaper.controllers.answering import Answers
-from landscaper.engine.admission import Verdict, review
-from landscaper.engine.landscape import Landscape
-from landscaper.engine.needs import Need
-from landscaper.engine.slots import exported_slots, imported_slots
+from landscaper.engine.core.landscape import Landscape
+from landscaper.engine.core.requests import Need
+from landscaper.engine.core.slots import exported_slots, imported_slots
+from landscaper.engine.validation.admission import Verdict, review
 from landscaper.formats.errors import shortened
 from landscaper.kube.client import Client
 from landscaper.kube.errors import ApiError

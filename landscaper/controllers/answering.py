@@ -10,7 +10,7 @@ from landscaper.api.base import Json, Key, Kind
 from landscaper.api.builtin import NAMESPACE, content_of
 from landscaper.api.installation import Installation
 from landscaper.controllers.outside import OutsideWorld
-from landscaper.engine.needs import Compute, Content, IsDoomed, Need, ReadContent, Request
+from landscaper.engine.core.requests import Compute, Content, IsDoomed, Need, ReadContent, Request
 from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client, key_of
 from landscaper.runtime.workers import Workers

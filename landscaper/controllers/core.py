@@ -29,11 +29,11 @@ from landscaper.controllers.previews import PreviewExpiry
 from landscaper.controllers.sources import SourceController
 from landscaper.controllers.targetsyncs import TargetSyncController
 from landscaper.controllers.writing import Writer
-from landscaper.engine.landscape import OBSERVED, Landscape, Subject, View
-from landscaper.engine.needs import Need, Request
-from landscaper.engine.steps import Settings
-from landscaper.engine.supervision import after_failed_write, step_for
-from landscaper.engine.writes import Decision, SetStatus
+from landscaper.engine.core.landscape import OBSERVED, Landscape, Subject, View
+from landscaper.engine.core.requests import Need, Request
+from landscaper.engine.core.writes import Decision, SetStatus
+from landscaper.engine.installation.reconcile import Settings
+from landscaper.engine.reconcile import after_failed_write, step_for
 from landscaper.kube.client import Client
 from landscaper.kube.errors import ApiError, Conflict, Invalid, NotFound, Unreachable
 from landscaper.runtime.informer import Informer

@@ -15,7 +15,7 @@ from landscaper.api.module import Module
 from landscaper.api.source import Source
 from landscaper.api.status import DRIFTED, Phase
 from landscaper.api.targetsync import TargetSync
-from landscaper.engine.landscape import Landscape
+from landscaper.engine.core.landscape import Landscape
 
 RECONCILES = Counter("landscaper_reconciles", "Steps of the controller", ["kind", "result"])
 RECONCILE_SECONDS = Histogram(

@@ -4,7 +4,7 @@ import asyncio
 from typing import Any
 
 from landscaper.controllers.minting import mint
-from landscaper.engine.needs import Mint, Outside, ReadBlob, ReadComponents, ReadSource
+from landscaper.engine.core.requests import Mint, Outside, ReadBlob, ReadComponents, ReadSource
 from landscaper.formats.archives import unpack
 from landscaper.formats.errors import BadInput
 from landscaper.sdk.targets import Clusters

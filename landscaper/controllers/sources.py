@@ -10,9 +10,9 @@ from landscaper.api.base import Key, Resource, utc_now
 from landscaper.api.builtin import Secret
 from landscaper.api.source import Source, SourceStatus
 from landscaper.api.status import Phase
-from landscaper.engine.landscape import Landscape
-from landscaper.engine.modules.catalog import index_of
-from landscaper.engine.pinning import is_observed
+from landscaper.engine.core.landscape import Landscape
+from landscaper.engine.inputs.sources import is_observed
+from landscaper.engine.module.catalog import index_of
 from landscaper.formats.durations import parse_duration
 from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client

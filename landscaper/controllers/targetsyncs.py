@@ -12,8 +12,8 @@ from landscaper.api.data import Target
 from landscaper.api.deployitem import DeployItem
 from landscaper.api.status import Phase
 from landscaper.api.targetsync import TargetSync
-from landscaper.engine import synced_targets
-from landscaper.engine.landscape import Landscape
+from landscaper.engine import targetsync
+from landscaper.engine.core.landscape import Landscape
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput, listed_briefly
 from landscaper.formats.hosts import HostPolicy
@@ -101,12 +101,12 @@ class _Syncer:
 
     async def _follow(self) -> None:
         sync, reference = self._sync, self._sync.spec.secret_ref
-        synced_targets.check_spec(sync)
+        targetsync.check_spec(sync)
         await self._set_finalizer(True)
         async with AsyncExitStack() as cleanup:
             source, namespace = self._client, sync.spec.source_namespace or sync.key.namespace
             if reference:
-                described = Target.model_validate(synced_targets.target_of(sync, sync.name, reference, {}))
+                described = Target.model_validate(targetsync.target_of(sync, sync.name, reference, {}))
                 source = await cleanup.enter_async_context(
                     self._clusters.connected(await target_from(source, described))
                 )
@@ -122,7 +122,7 @@ class _Syncer:
             await until_first(self._keep_up(informers), *watching)
 
     def _note_secret(self, key: Key, secret: Json | None) -> None:
-        if secret and synced_targets.selects(self._sync, secret):
+        if secret and targetsync.selects(self._sync, secret):
             self._secrets[key] = secret
         else:
             self._secrets.pop(key, None)
@@ -138,9 +138,7 @@ class _Syncer:
         await asyncio.gather(*(each.synced.wait() for each in informers))
         while True:
             self.changed.clear()
-            wanted = list(
-                synced_targets.wanted_objects(self._sync, self._secrets.values(), self._cluster_labels)
-            )
+            wanted = list(targetsync.wanted_objects(self._sync, self._secrets.values(), self._cluster_labels))
             taken: list[str] = []
             for obj in wanted:
                 if key_of(obj).name not in taken and not await self._write(obj):
@@ -171,7 +169,7 @@ class _Syncer:
             if target.name in kept:
                 continue
             if ("target", *target.key) in self._stores[DeployItem] and target.spec.secret_ref:
-                await self._write(synced_targets.target_of(sync, target.name, target.spec.secret_ref, {}))
+                await self._write(targetsync.target_of(sync, target.name, target.spec.secret_ref, {}))
                 kept = kept | {target.name}
             else:
                 await self._client.delete(Target.kind, target.key, target.metadata.uid)

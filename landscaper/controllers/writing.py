@@ -7,8 +7,8 @@ from prometheus_client import Counter
 from landscaper.api.base import Json, Resource
 from landscaper.api.builtin import Secret
 from landscaper.controllers.answering import Answers
-from landscaper.engine.landscape import Subject
-from landscaper.engine.writes import Change, Create, Delete, SetStatus, Write
+from landscaper.engine.core.landscape import Subject
+from landscaper.engine.core.writes import Change, Create, Delete, SetStatus, Write
 from landscaper.kube.client import Client
 from landscaper.runtime.informer import Informer
 

@@ -11,7 +11,7 @@ from landscaper.api.installation import Installation
 from landscaper.api.status import Phase
 from landscaper.apply.desired import Owner
 from landscaper.apply.inventory import Identity, Inventory
-from landscaper.engine.controls import MAX_NESTING, Controls
+from landscaper.engine.core.lineage import MAX_NESTING, Controls
 from landscaper.kube.client import Client
 from landscaper.sdk.storage import State
 

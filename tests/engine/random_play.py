@@ -12,8 +12,8 @@ from landscaper.api.builtin import Secret, content_of
 from landscaper.api.deployitem import DeployItem
 from landscaper.api.installation import Installation
 from landscaper.api.status import Phase
-from landscaper.engine.dry_run import DryRun
-from landscaper.engine.writes import Create, SetStatus, release
+from landscaper.engine.core.writes import Create, SetStatus, release
+from landscaper.engine.simulation.cluster import DryRun
 from landscaper.formats.compression import unpacked
 from tests.builders import blueprint, child, data_object, installation, item, target
 

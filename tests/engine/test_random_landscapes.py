@@ -5,7 +5,7 @@ from landscaper.api.data import DataObject
 from landscaper.api.deployitem import DeployItem
 from landscaper.api.installation import Installation
 from landscaper.api.status import Phase
-from landscaper.engine.writes import Delete, annotate
+from landscaper.engine.core.writes import Delete, annotate
 from tests.engine.random_play import Play, resolved
 
 

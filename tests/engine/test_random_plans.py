@@ -7,9 +7,9 @@ from landscaper.api.base import ObjectReference
 from landscaper.api.builtin import encoded_data
 from landscaper.api.installation import Installation
 from landscaper.api.preview import DeployItemPreviewStatus
-from landscaper.engine.forecast import Answer, Forecast
-from landscaper.engine.needs import Need
-from landscaper.engine.plans import plan_of
+from landscaper.engine.core.requests import Need
+from landscaper.engine.simulation.plan import plan_of
+from landscaper.engine.simulation.planner import Answer, Forecast
 from landscaper.formats.comparing import UNKNOWN
 from landscaper.formats.digests import digest
 from tests.engine.random_play import Node, Play

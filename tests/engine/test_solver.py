@@ -5,11 +5,11 @@ import random
 
 import pytest
 
-from landscaper.engine.modules.catalog import Catalog, index_of
-from landscaper.engine.modules.conflicts import Unresolvable
-from landscaper.engine.modules.offer import Choice, Demand, Offer
-from landscaper.engine.modules.resolving import Order, Wish, resolve
-from landscaper.engine.modules.solving import solve
+from landscaper.engine.module.candidates import Choice, Demand, Offer
+from landscaper.engine.module.catalog import Catalog, index_of
+from landscaper.engine.module.conflicts import Unresolvable
+from landscaper.engine.module.resolver import Order, Wish, resolve
+from landscaper.engine.module.solver import solve
 from landscaper.formats import yaml
 from landscaper.formats.folders import Folder
 

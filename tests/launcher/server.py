@@ -25,7 +25,7 @@ MAINS = {"landscaper": command_line.main, worker.__name__: worker.main}
 def prepare():
     gc.disable()
     list(commands())
-    for module in ("kubernetes_asyncio", "gotpl.funcs.sprig", "landscaper.engine.rehearsal"):
+    for module in ("kubernetes_asyncio", "gotpl.funcs.sprig", "landscaper.engine.simulation.offline"):
         import_module(module)
     for deployer in metadata.entry_points(group="landscaper.deployers"):
         deployer.load()

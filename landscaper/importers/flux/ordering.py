@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from landscaper.api import names
 from landscaper.api.base import Json
-from landscaper.engine.graph import in_order
+from landscaper.engine.core.graph import in_order
 from landscaper.formats.errors import BadInput, located
 from landscaper.importers.flux.items import Translator, free_name, is_flux_check
 from landscaper.importers.flux.reading import Found, Id, Stack

@@ -1,0 +1,119 @@
+"""Landscaper's template functions. All three engines offer them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from landscaper.api.base import Json
+from landscaper.api.components import Blob, Component, Components, component_id
+from landscaper.engine.blueprint.template_requests import Replies
+from landscaper.formats.errors import BadInput
+from landscaper.formats.folders import decoded
+
+_SHOWN = ("kubeconfig", "expirationTimestamp", "expirationTimestampReadable")
+
+
+@dataclass(frozen=True)
+class Functions:
+    components: Components | None
+    replies: Replies
+
+    def by_name(self) -> dict[str, Callable[..., Any]]:
+        functions: dict[str, Callable[..., Any]] = {
+            "getResource": lambda *given: self._resources(*given)[0],
+            "getResources": self._resources,
+            "getResourceKey": lambda address: self.blob_at(address).key,
+            "getResourceContent": lambda address: decoded(self.content_at(address), address),
+            "getComponent": self._component,
+            "getRepositoryContext": self._repository_context,
+            "parseOCIRef": _split_reference,
+            "ociRefRepo": lambda reference: _split_reference(reference)[0],
+            "ociRefVersion": lambda reference: _split_reference(reference)[1],
+            "getOidcKubeconfig": self._oidc_kubeconfig,
+        }
+        for name in ("getServiceAccountKubeconfig", "getShootAdminKubeconfig"):
+            functions[name] = partial(self._kubeconfig, name, False)
+            functions[f"{name}WithExpirationTimestamp"] = partial(self._kubeconfig, name, True)
+        return functions
+
+    def blob_at(self, address: str) -> Blob:
+        component, name = self._all.resolve(str(address))
+        return component.blob(name)
+
+    def content_at(self, address: str) -> bytes:
+        return self.replies.blob(self.blob_at(address))
+
+    @property
+    def _all(self) -> Components:
+        if not self.components:
+            raise BadInput("the Installation has no componentDescriptor")
+        return self.components
+
+    def _owner_and_selector(self, given: tuple[Any, ...]) -> tuple[Component, dict[str, Any]]:
+        """The descriptor may be left out."""
+        named = bool(given) and isinstance(given[0], dict) and "component" in given[0]
+        owner = self._all.by_id.get(component_id(given[0])) if named else self._all.by_id[self._all.root]
+        pairs = given[named:]
+        if not owner or not pairs or len(pairs) % 2 or not all(isinstance(each, str) for each in pairs):
+            raise BadInput('give a component descriptor and pairs of strings, as in .cd "name" "image"')
+        return owner, dict(zip(pairs[::2], pairs[1::2], strict=True))
+
+    def _resources(self, *given: Any) -> list[Json]:
+        return _matching(*self._owner_and_selector(given), "resources")
+
+    def _component(self, *given: Any) -> Json:
+        owner, selector = self._owner_and_selector(given)
+        name = _matching(owner, selector, "componentReferences")[0]["name"]
+        return self._all.by_id[owner.references[name]].descriptor
+
+    def _repository_context(self, descriptor: Any = None) -> Json | None:
+        contexts = (descriptor or self._all.by_id[self._all.root].descriptor)["component"][
+            "repositoryContexts"
+        ]
+        return dict(contexts[-1]) if contexts else None
+
+    def _kubeconfig(
+        self, function: str, detailed: bool, name: str, namespace: str, seconds: Any, target: Any
+    ) -> Any:
+        if not isinstance(name, str) or not isinstance(namespace, str) or not str(seconds).isdigit():
+            raise BadInput(f"{function} takes a name, a namespace, seconds and a Target")
+        question = {"name": name, "namespace": namespace, "seconds": int(seconds), "target": _name_of(target)}
+        minted = self.replies.credential(function=function, **question)
+        return {field: minted[field] for field in _SHOWN} if detailed else minted["kubeconfig"]
+
+    def _oidc_kubeconfig(self, issuer: str, client: str, target: Any) -> Any:
+        question = {"issuer": str(issuer), "client": str(client), "target": _name_of(target)}
+        return self.replies.credential(function="getOidcKubeconfig", **question)["kubeconfig"]
+
+
+def _matching(owner: Component, selector: dict[str, Any], section: str) -> list[Json]:
+    entries = owner.descriptor["component"][section]
+    found = [
+        each for each in entries if selector.items() <= ((each.get("extraIdentity") or {}) | each).items()
+    ]
+    if not found:
+        wanted = ", ".join(f'{key} "{value}"' for key, value in selector.items())
+        raise BadInput(f"{owner.id} has no {section} with {wanted}")
+    return found
+
+
+def _split_reference(reference: str) -> list[str]:
+    if "@" in reference:
+        repository, _, version = reference.partition("@")
+        return [repository, version]
+    repository, colon, version = reference.rpartition(":")
+    if not colon or "/" in version:
+        raise BadInput(f'the OCI reference "{reference}" has no tag or digest')
+    return [repository, version]
+
+
+def _name_of(target: Any) -> str:
+    """Only the name counts, so a template cannot make up a Target."""
+    try:
+        return str(target["metadata"]["name"])
+    except (KeyError, TypeError):
+        raise BadInput("its last argument must be an imported Target") from None
+
+
+NAMES = tuple(Functions(None, Replies()).by_name())

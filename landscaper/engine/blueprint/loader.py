@@ -1,0 +1,191 @@
+"""Reads a blueprint from its folder, and runs its executions."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cached_property
+from typing import Any
+
+from cachetools import LRUCache, cached
+
+from landscaper.api.base import Json
+from landscaper.api.blueprint import Blueprint, Execution, ImportDefinition, InstallationTemplate
+from landscaper.api.parsing import Locate, dotted, parse
+from landscaper.engine.blueprint.functions import NAMES
+from landscaper.engine.blueprint.schemas import Schemas
+from landscaper.formats import yaml
+from landscaper.formats.errors import BadInput, located
+from landscaper.formats.folders import Folder, decoded, inner_path
+from landscaper.formats.versions import parse_range, parse_version
+from landscaper.templating import go, jinja
+from landscaper.templating.spiff import rendering as spiff
+from landscaper.templating.template import Surroundings, Template
+
+BLUEPRINT_FILE = "blueprint.yaml"
+_STAGES = {
+    "import": "importExecutions",
+    "deploy": "deployExecutions",
+    "subinstallation": "subinstallationExecutions",
+    "export": "exportExecutions",
+}
+_NEVER_OVERLOOKED = (
+    "deployExecutions",
+    "subinstallations",
+    "subinstallationExecutions",
+    "upgradeFrom",
+    "requires",
+)
+_ENGINES: dict[str, Any] = {"Jinja": jinja, "GoTemplate": go, "Spiff": spiff}
+
+
+@dataclass(frozen=True)
+class Step:
+    """An execution that is ready to run."""
+
+    name: str
+    engine: str
+    template: Template
+    line: int = 1
+
+    @property
+    def place(self) -> str:
+        return f"{self.template.file}:{self.line}" if self.line > 1 else self.template.file
+
+    def locator(self, *prefix: str | int) -> Locate:
+        """For a place in what it returns."""
+        return lambda path: f"{self.place}: {dotted([*prefix, *path])}"
+
+    def run(self, surroundings: Surroundings) -> Json:
+        result = _ENGINES[self.engine].render(self.template, surroundings)
+        if not isinstance(result, dict | None):
+            raise BadInput(f"{self.place}: the template must render to a map")
+        return result or {}
+
+
+class LoadedBlueprint:
+    """Everything that can be checked without imports is checked on construction."""
+
+    def __init__(self, folder: Folder, folder_name: str) -> None:
+        self.folder = folder
+        self.folder_name = folder_name
+        self.warnings: list[str] = []
+        self._text, self.raw = self._yaml_file(BLUEPRINT_FILE)
+        self.definition = parse(Blueprint, self.raw, self.warnings, self._locator(BLUEPRINT_FILE, self._text))
+        refuse_misspelt_parts(self.raw, self._locator(BLUEPRINT_FILE, self._text))
+        self.definition = _with_required_modules(self.definition)
+        with located(self.file_name(BLUEPRINT_FILE)):
+            refuse_repeats("import", (port.name for port in self.all_imports))
+            refuse_repeats("export", (port.name for port in self.definition.exports))
+            parse_version(self.definition.version or "0")
+            parse_range(self.definition.upgrade_from or "*")
+            self.schemas = Schemas(self.definition, folder, [*self.all_imports, *self.definition.exports])
+        self.steps = {stage: list(self._steps(stage)) for stage in _STAGES}
+        self._check_templates()
+        self.subinstallations = list(self._subinstallations())
+
+    @cached_property
+    def all_imports(self) -> list[ImportDefinition]:
+        found = list(self.definition.imports)
+        for port in found:
+            found += port.imports
+        return found
+
+    def file_name(self, path: str) -> str:
+        return inner_path(f"{self.folder_name}/{inner_path(path)}")
+
+    def _file_text(self, path: str) -> str:
+        with located(self.folder_name or "blueprint"):
+            content = self.folder.read(path)
+        return decoded(content, self.file_name(path))
+
+    def _yaml_file(self, path: str) -> tuple[str, Any]:
+        text = self._file_text(path)
+        try:
+            return text, yaml.load(text)
+        except yaml.YamlError as error:
+            raise BadInput(f"{self.file_name(path)}:{error.line}: {error.problem}") from None
+
+    def _locator(self, file: str, text: str, *prefix: str | int) -> Locate:
+        def locate(path: yaml.KeyPath) -> str:
+            line = yaml.line_of(text, [*prefix, *path])
+            return f"{self.file_name(file)}:{line}: {dotted([*prefix, *path]) or 'the file'}"
+
+        return locate
+
+    def _steps(self, stage: str) -> Iterator[Step]:
+        executions: tuple[Execution, ...] = getattr(self.definition, f"{stage}_executions")
+        for index, execution in enumerate(executions):
+            line = yaml.line_of(self._text, [_STAGES[stage], index, "template"])
+            place = f"{self.file_name(BLUEPRINT_FILE)}:{line}"
+            if bool(execution.file) == (execution.template is not None):
+                raise BadInput(f"{place}: an execution needs exactly one of template and file")
+            name, own_file = execution.name or str(index), self.file_name(BLUEPRINT_FILE)
+            if execution.file:
+                yield Step(
+                    name,
+                    execution.type,
+                    Template(self._file_text(execution.file), self.file_name(execution.file)),
+                )
+            elif isinstance(execution.template, str):
+                line += "\n" in execution.template
+                yield Step(name, execution.type, Template(execution.template, own_file, line), line)
+            elif execution.type == "Spiff":
+                yield Step(
+                    name,
+                    execution.type,
+                    Template(self._text, own_file, 1, (_STAGES[stage], index, "template")),
+                    line,
+                )
+            else:
+                raise BadInput(f'{place}: a template is text; write "template: |"')
+
+    def _check_templates(self) -> None:
+        problems = []
+        for step in (step for steps in self.steps.values() for step in steps):
+            try:
+                if not step.template.text.strip():
+                    raise BadInput(
+                        f"{step.place}: the template is empty; remove its execution if that is meant"
+                    )
+                _ENGINES[step.engine].check_syntax(step.template, NAMES)
+            except BadInput as error:
+                problems.append(str(error))
+        if problems:
+            raise BadInput("\n".join(problems))
+
+    def _subinstallations(self) -> Iterator[InstallationTemplate]:
+        for index, entry in enumerate(self.definition.subinstallations):
+            raw, locate = entry, self._locator(BLUEPRINT_FILE, self._text, "subinstallations", index)
+            if file := entry.get("file"):
+                text, raw = self._yaml_file(str(file))
+                locate = self._locator(str(file), text)
+            yield parse(InstallationTemplate, raw, self.warnings, locate)
+
+
+@cached(LRUCache(maxsize=64), key=lambda folder, folder_name: (folder.digest, folder_name))
+def load_blueprint(folder: Folder, folder_name: str) -> LoadedBlueprint:
+    return LoadedBlueprint(folder, folder_name)
+
+
+def refuse_repeats(what: str, given: Iterable[str]) -> None:
+    for name, count in Counter(given).items():
+        if count > 1:
+            raise BadInput(f'the {what} "{name}" is given {count} times')
+
+
+def refuse_misspelt_parts(raw: Json, locate: Locate) -> None:
+    """Other stray fields only warn. These would read as "nothing": prune everything, or guard nothing."""
+    known = [field.alias or name for name, field in Blueprint.model_fields.items()]
+    for stray in raw.keys() - set(known):
+        meant = "".join(get_close_matches(stray, known, n=1, cutoff=0.8))
+        if meant in _NEVER_OVERLOOKED and meant not in raw:
+            raise BadInput(f'{locate([stray])} is not a known field (did you mean "{meant}"?)')
+
+
+def _with_required_modules(blueprint: Blueprint) -> Blueprint:
+    declared = {port.name for port in blueprint.imports}
+    implied = (
+        ImportDefinition(name=each.module) for each in blueprint.requires if each.module not in declared
+    )
+    return blueprint.but(imports=(*blueprint.imports, *implied))

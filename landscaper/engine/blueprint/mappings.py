@@ -1,0 +1,32 @@
+"""importDataMappings and exportDataMappings, which are always Spiff."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from landscaper.api.base import Json
+from landscaper.api.parsing import dotted
+from landscaper.api.wiring import Wiring
+from landscaper.engine.blueprint.functions import NAMES
+from landscaper.templating.spiff import rendering as spiff
+from landscaper.templating.spiff.documents import UNDEFINED
+
+
+def check_mappings(wiring: Wiring) -> None:
+    both = {
+        "importDataMappings": wiring.import_data_mappings,
+        "exportDataMappings": wiring.export_data_mappings,
+    }
+    spiff.check(both, NAMES, dotted)
+
+
+def mapping_results(field: str, mappings: Json, bindings: Json, functions: Mapping[str, Any]) -> Json:
+    """Each is a document of its own, so a mapping may read the value whose name it takes."""
+    results = {
+        name: spiff.evaluated(raw, bindings, functions, lambda path, name=name: dotted([field, name, *path]))  # type: ignore[misc]
+        for name, raw in mappings.items()
+    }
+    return {name: value for name, value in results.items() if value is not UNDEFINED}
+
+
+def computed_names(mappings: Json) -> set[str]:
+    return {name for name, raw in mappings.items() if spiff.has_expressions(raw)}

@@ -1,0 +1,125 @@
+"""JSON Schemas of imports and exports. References are resolved here, so that none can leave the blueprint."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import jsonschema_rs
+
+from landscaper.api.base import Json
+from landscaper.api.blueprint import Blueprint, Port
+from landscaper.api.parsing import dotted
+from landscaper.engine.blueprint.functions import Functions
+from landscaper.formats import yaml
+from landscaper.formats.archives import inflated
+from landscaper.formats.comparing import holds_unknown
+from landscaper.formats.digests import digest
+from landscaper.formats.errors import BadInput, located, shortened, suggestion
+from landscaper.formats.folders import Folder, decoded
+from landscaper.formats.masking import MASK
+
+_HOLD_VALUES = ("const", "default", "enum", "examples")
+_HOLD_NAMED_SCHEMAS = ("properties", "patternProperties", "definitions", "$defs", "dependentSchemas")
+_DROPPED = ("$id", "$schema")
+
+
+ReadResource = Callable[[str], bytes]
+
+
+class Schemas:
+    def __init__(self, blueprint: Blueprint, folder: Folder, ports: Iterable[Port]) -> None:
+        self._local_types = blueprint.local_types
+        self._folder = folder
+        self._validators: dict[int, jsonschema_rs.Draft201909Validator] = {}
+        for port in (port for port in ports if port.json_schema is not None):
+            bundle = _Bundle(self._local_types, folder, None)
+            validator = _validator(port, bundle)
+            if not bundle.incomplete:
+                self._validators[id(port)] = validator
+
+    def bundled(self, port: Port) -> Json:
+        """One document, with every reference pointing into `$defs`. A component's schema allows anything."""
+        return _Bundle(self._local_types, self._folder, None).around(port)
+
+    def is_self_contained(self, port: Port) -> bool:
+        """It has a schema, and that needs no component version."""
+        return id(port) in self._validators
+
+    def check(self, port: Port, value: Any, what: str, sensitive: bool, functions: Functions) -> None:
+        if port.json_schema is None:
+            return
+        validator = self._validators.get(id(port)) or _validator(
+            port, _Bundle(self._local_types, self._folder, functions.content_at)
+        )
+        errors, planning = validator.iter_errors(value), functions.replies.planning
+        error = next((each for each in errors if not (planning and holds_unknown(each.instance))), None)
+        if error:
+            where = f" at .{dotted(error.instance_path)}" if error.instance_path else ""
+            rule = f'{MASK} breaks the rule "{dotted(error.schema_path[-1:])}"'
+            problem = rule if sensitive and error.schema_path[-1:] != ["required"] else error.message
+            raise BadInput(f'{what} "{port.name}" does not fit its schema{where}: {shortened(problem, 400)}')
+
+
+def _validator(port: Port, bundle: "_Bundle") -> jsonschema_rs.Draft201909Validator:
+    with located(f'the schema of "{port.name}"'):
+        try:
+            return jsonschema_rs.Draft201909Validator(bundle.around(port))
+        except (ValueError, jsonschema_rs.ReferencingError) as error:
+            raise BadInput(f"it is no valid JSON Schema: {str(error).splitlines()[0]}") from None
+
+
+class _Bundle:
+    def __init__(self, local_types: Mapping[str, Any], folder: Folder, read: ReadResource | None) -> None:
+        self.incomplete = False
+        self._local_types = local_types
+        self._folder = folder
+        self._read = read
+        self._documents: Json = {}
+
+    def around(self, port: Port) -> Json:
+        return {"$ref": self._include("", lambda: port.json_schema), "$defs": self._documents}
+
+    def _include(self, address: str, load: Callable[[], Any]) -> str:
+        name = digest(address, 12)
+        if name not in self._documents:
+            self._documents[name] = True
+            self._documents[name] = self._rewritten(load(), address)
+        return f"#/$defs/{name}"
+
+    def _rewritten(self, node: Any, own_address: str) -> Any:
+        if isinstance(node, list):
+            return [self._rewritten(each, own_address) for each in node]
+        if not isinstance(node, dict):
+            return node
+        schema: Json = {}
+        for keyword, value in node.items():
+            if keyword == "$ref" and isinstance(value, str):
+                schema[keyword] = self._reference(value, own_address)
+            elif keyword in _HOLD_NAMED_SCHEMAS and isinstance(value, dict):
+                schema[keyword] = {name: self._rewritten(each, own_address) for name, each in value.items()}
+            elif keyword not in _DROPPED and (value is not None or keyword in _HOLD_VALUES):
+                schema[keyword] = value if keyword in _HOLD_VALUES else self._rewritten(value, own_address)
+        return schema
+
+    def _reference(self, reference: str, own_address: str) -> str:
+        address, _, pointer = reference.partition("#")
+        if address.startswith("cd://") and not self._read:
+            self.incomplete = True
+            return self._include("cd://", lambda: True)
+        if address.startswith("cd://") and own_address.startswith("cd://"):
+            # A schema of another component means that component's resources.
+            address = own_address.rpartition("resources/")[0] + address.removeprefix("cd://")
+        return self._include(address or own_address, lambda: self._document(address)) + pointer
+
+    def _document(self, address: str) -> Any:
+        scheme, _, name = address.partition("://")
+        if scheme == "blueprint":
+            with located(name):
+                return yaml.load(self._folder.text(name))
+        if scheme == "cd" and self._read:
+            with located(address):
+                return yaml.load(decoded(inflated(self._read(address)), "text"))
+        if scheme != "local":
+            raise BadInput(f'cannot follow the reference "{address}"; use local://, blueprint:// or cd://')
+        if name not in self._local_types:
+            raise BadInput(f'there is no local type "{name}"{suggestion(name, self._local_types)}')
+        return self._local_types[name]

@@ -1,0 +1,54 @@
+"""Rules of the graph. The controller and the admission webhook refuse by the same ones."""
+
+from collections.abc import Iterable
+
+from landscaper.api import names
+from landscaper.api.installation import Installation
+from landscaper.engine.core import graph
+from landscaper.engine.core.landscape import View, wiring_facet
+from landscaper.engine.core.slots import Slot, exported_slots, imported_slots
+from landscaper.formats.errors import BadInput, listed_briefly
+
+
+def require_sole_exporter(view: View, installation: Installation) -> None:
+    for slot, key in exported_slots(installation).items():
+        if not names.is_object_name(slot.key.name):
+            raise BadInput(f'"{key}" cannot be exported: it is no valid object name')
+        if rivals := [
+            each for each in graph.exporters(view, slot, installation) if each.key != installation.key
+        ]:
+            raise second_exporter(key, rivals)
+        stored = view.get(slot.model, slot.key)
+        if stored and not graph.publisher(stored):
+            raise BadInput(f"the {slot} exists and is no export; delete it, or export under another key")
+
+
+def second_exporter(key: str, rivals: list[Installation]) -> BadInput:
+    others = listed_briefly([each.path for each in rivals])
+    return BadInput(f'the key "{key}" is also exported by {others}; a key has one exporter')
+
+
+def require_no_cycle(view: View, installation: Installation) -> None:
+    if cycle := view.concluded(graph.cycle_through, installation.key):
+        members = (view.outline(wiring_facet, key) for key in cycle)
+        raise graph.cycle_error("Installations", [member.path for member in members if member])
+
+
+def require_importers_served(view: View, installation: Installation, before: Iterable[Slot]) -> None:
+    """`before` is what it has exported so far. Children are checked when their parent renders."""
+    if installation.parent or installation.flag(names.ALLOW_BREAKING):
+        return
+    kept = exported_slots(installation)
+    for slot in before:
+        if slot in kept or view.has(Installation, "exports", slot):
+            continue
+        if broken := importers(view, slot, installation):
+            raise BadInput(
+                f'it would no longer export "{imported_slots(broken[0])[slot]}", which breaks '
+                f"{listed_briefly([each.path for each in broken])}; change the importers first, "
+                f"or annotate it with {names.ALLOW_BREAKING}=true"
+            )
+
+
+def importers(view: View, slot: Slot, but: Installation | None = None) -> list[Installation]:
+    return [each for each in view.find_wired("imports", slot) if not each.deleting and each is not but]

@@ -1,0 +1,218 @@
+"""Everything that was observed, and who must think again when a part of it changes.
+
+Each read through a `View` is recorded as a topic. A change fires topics, which wakes exactly the readers.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from typing import Any, TypeVar, cast
+
+from landscaper.api import names
+from landscaper.api.base import Key, Resource
+from landscaper.api.builtin import ConfigMap, Secret
+from landscaper.api.data import ComponentVersionOverwrites, Context, DataObject, Target
+from landscaper.api.deployitem import DeployItem
+from landscaper.api.fleet import Fleet
+from landscaper.api.installation import Installation
+from landscaper.api.module import Module
+from landscaper.api.source import Source
+from landscaper.api.status import DELETE_HOOK_FAILED, Phase
+from landscaper.api.store import Store
+from landscaper.api.targetsync import TargetSync
+from landscaper.engine.core.requests import Content, Need, Outside, ReadContent, Request
+from landscaper.engine.core.slots import exported_slots, imported_slots
+from landscaper.formats.errors import BadInput, OverLimit
+
+R = TypeVar("R", bound=Resource)
+T = TypeVar("T")
+Facet = Callable[[Installation], Hashable]
+Subject = tuple[type[Resource], Key]
+
+OBSERVED: tuple[type[Resource], ...] = (
+    Installation,
+    DeployItem,
+    DataObject,
+    Target,
+    Source,
+    Module,
+    Fleet,
+    TargetSync,
+    Context,
+    ComponentVersionOverwrites,
+    Secret,
+    ConfigMap,
+)
+
+_OWNER_LABELS = (
+    names.INSTALLATION,
+    names.PARENT,
+    names.ITEM,
+    names.MODULE_TARGET,
+    names.FLEET,
+    names.TARGET_SYNC,
+)
+
+
+def wiring_facet(installation: Installation) -> Hashable:
+    """Changes with the spec, but not with the status."""
+    return installation.metadata.uid, installation.metadata.generation, installation.deleting
+
+
+def controls_facet(installation: Installation) -> Hashable:
+    """What descendants obey."""
+    status, run = installation.status, installation.status.run
+    return (
+        wiring_facet(installation),
+        tuple(sorted(installation.metadata.annotations.items())),
+        run and (run.snapshot, run.pruning, run.number == status.interrupted),
+        installation.deleting and (is_uninstalling(installation), status.forced),
+        may_run_hooks(installation),
+    )
+
+
+def is_uninstalling(installation: Installation) -> bool:
+    """Past its importers and its hooks. Children take this as their permission to go."""
+    status = installation.status
+    return status.phase in (Phase.DELETING, Phase.DELETE_FAILED) and status.reason != DELETE_HOOK_FAILED
+
+
+def may_run_hooks(installation: Installation) -> bool:
+    run = installation.status.run
+    return run is not None and run.has_hooks and (installation.deleting or not run.parts)
+
+
+def _index(resource: Resource) -> Iterator[Hashable]:
+    namespace, labels = resource.metadata.namespace, resource.metadata.labels
+    for label in _OWNER_LABELS:
+        if label in labels:
+            yield label, namespace, labels[label]
+    if isinstance(resource, Installation):
+        yield "in", namespace
+        yield "named", namespace, resource.parent, resource.short_name
+        yield from (("after", namespace, resource.parent, name) for name in resource.spec.depends_on)
+        yield from (("imports", slot) for slot in imported_slots(resource))
+        yield from (("exports", slot) for slot in exported_slots(resource))
+    elif isinstance(resource, Source | Target | TargetSync):
+        yield "in", namespace
+    elif isinstance(resource, Module):
+        yield "in", namespace
+        yield "target", namespace, resource.spec.target
+    elif isinstance(resource, DeployItem):
+        if resource.spec.target:
+            yield "target", namespace, resource.spec.target.name
+        if resource.status.deployer:
+            yield "served", resource.spec.type
+
+
+class Landscape:
+    def __init__(self) -> None:
+        self.stores: dict[type[Resource], Store[Any]] = {model: Store(_index) for model in OBSERVED}
+        self.conclusions: dict[Hashable, Any] = {}
+        self._readers: defaultdict[Hashable, set[Hashable]] = defaultdict(set)
+        self._topics: dict[Hashable, set[Hashable]] = {}
+
+    def observe(self, model: type[Resource], key: Key, new: Resource | None) -> set[Subject]:
+        """Records an object's new state. Returns the objects whose next step may have changed."""
+        old = self.stores[model].replace(key, new)
+        entries = set(_index(old) if old else ()) ^ set(_index(new) if new else ())
+        fired: list[Hashable] = [(model, key), *((model, "index", entry) for entry in entries)]
+        if model is Installation:
+            before, after = cast(Installation | None, old), cast(Installation | None, new)
+            for facet in (wiring_facet, controls_facet):
+                if (before and facet(before)) != (after and facet(after)):
+                    fired.append((facet, key))
+        woken: set[Subject] = {(model, key)} if model in (Installation, DeployItem, Fleet) else set()
+        if model is Context or (model is Installation and not old):
+            woken.add((Context, Key(key.namespace, "default")))
+        if isinstance(new, Module):
+            woken.add((Target, Key(key.namespace, new.spec.target)))
+        while fired:
+            for reader in tuple(self._readers.get(fired.pop(), ())):
+                self.subscribe(reader, set())
+                if reader in self.conclusions:
+                    del self.conclusions[reader]
+                    fired.append(reader)
+                else:
+                    woken.add(cast(Subject, reader))
+        return woken
+
+    def has(self, subject: Subject) -> bool:
+        """Whether there is anything to take a step for."""
+        model, key = subject
+        return (
+            ("target", *key) in self.stores[Module] if model is Target else key in self.stores[model].objects
+        )
+
+    def subscribe(self, reader: Hashable, topics: set[Hashable]) -> None:
+        for topic in self._topics.pop(reader, ()):
+            self._readers[topic].discard(reader)
+            if not self._readers[topic]:
+                del self._readers[topic]
+        if topics:
+            self._topics[reader] = topics
+        for topic in topics:
+            self._readers[topic].add(reader)
+
+
+class View:
+    def __init__(self, landscape: Landscape, answers: Mapping[Request, Any]) -> None:
+        self._landscape = landscape
+        self._answers = answers
+        self.topics: set[Hashable] = set()
+        self.refused_outside = False
+        """No watch will tell when that has been mended."""
+
+    def get(self, model: type[R], key: Key) -> R | None:
+        self.topics.add((model, key))
+        return self._landscape.stores[model].objects.get(key)
+
+    def find(self, model: type[R], *entry: Hashable) -> list[R]:
+        self.topics.add((model, "index", entry))
+        found: list[R] = self._landscape.stores[model].lookup(entry)
+        self.topics.update((model, each.key) for each in found)
+        return found
+
+    def has(self, model: type[Resource], *entry: Hashable) -> bool:
+        self.topics.add((model, "index", entry))
+        return entry in self._landscape.stores[model]
+
+    def outline(self, facet: Facet, key: Key) -> Installation | None:
+        """Like `get`, for a reader that looks at one facet only and need not hear of other changes."""
+        self.topics.add((facet, key))
+        return self._landscape.stores[Installation].objects.get(key)
+
+    def find_wired(self, *entry: Hashable) -> list[Installation]:
+        """Like `find`, for a reader that does not look at statuses."""
+        self.topics.add((Installation, "index", entry))
+        found: list[Installation] = self._landscape.stores[Installation].lookup(entry)
+        self.topics.update((wiring_facet, each.key) for each in found)
+        return found
+
+    def owned(self, model: type[R], owner: Installation) -> list[R]:
+        label = names.PARENT if model is Installation else names.INSTALLATION
+        return self.find(model, label, *owner.key)
+
+    def concluded(self, reason: Callable[["View", Key], T], key: Key) -> T:
+        """`reason(view, key)`, kept until something that it read changes."""
+        topic = reason, key
+        self.topics.add(topic)
+        if topic not in self._landscape.conclusions:
+            inner = View(self._landscape, self._answers)
+            self._landscape.conclusions[topic] = reason(inner, key)
+            self._landscape.subscribe(topic, inner.topics)
+        return cast(T, self._landscape.conclusions[topic])
+
+    def ask(self, request: Request) -> Any:
+        try:
+            answer = self._answers[request]
+        except KeyError:
+            raise Need(request) from None
+        if isinstance(answer, BadInput):
+            self.refused_outside |= isinstance(request, Outside)
+            raise OverLimit(*answer.args) if isinstance(answer, OverLimit) else BadInput(str(answer))
+        return answer
+
+    def content(self, model: type[Secret] | type[ConfigMap], key: Key) -> Content | None:
+        known: Resource | None = self.get(model, key)
+        request = known and ReadContent(model.kind, key, known.metadata.resource_version)
+        return cast(Content | None, request and self.ask(request))

@@ -1,0 +1,92 @@
+"""What an Installation must obey, from its own settings and those of its ancestors."""
+
+from dataclasses import dataclass
+
+from landscaper.api import names
+from landscaper.api.base import Key
+from landscaper.api.installation import Installation
+from landscaper.api.status import Approval
+from landscaper.engine.core.landscape import View, controls_facet, may_run_hooks
+from landscaper.engine.core.requests import IsDoomed
+
+MAX_NESTING = 50
+
+
+@dataclass(frozen=True)
+class Controls:
+    lineage: tuple[Installation, ...]
+    """The Installation, its parent and so on, as far as they exist."""
+
+    @property
+    def root(self) -> Key:
+        own = self.lineage[0]
+        return Key(own.metadata.namespace, own.path.partition("/")[0])
+
+    @property
+    def orphaned(self) -> bool:
+        return self.lineage[-1].parent is not None
+
+    @property
+    def current(self) -> bool:
+        """False until the parents' latest runs have reached it, and for good if they dropped it."""
+        pairs = zip(self.lineage, self.lineage[1:], strict=False)
+        return not self.orphaned and all(is_current(child, parent) for child, parent in pairs)
+
+    @property
+    def suspended(self) -> bool:
+        return any(each.spec.suspend for each in self.lineage)
+
+    @property
+    def interrupted(self) -> bool:
+        return any(
+            each.status.run and each.status.run.number == each.status.interrupted for each in self.lineage
+        )
+
+    @property
+    def pruning(self) -> bool:
+        run = self.lineage[-1].status.run
+        return bool(run and run.pruning)
+
+    @property
+    def root_deleting(self) -> bool:
+        """That approves all that it destroys, unless it is a dependency that an upgrade has dropped."""
+        root = self.lineage[-1]
+        return self.orphaned or (root.deleting and not root.flag(names.DROPPED))
+
+    @property
+    def forced(self) -> list[object]:
+        return [each.status.forced.to_json() for each in self.lineage]
+
+    @property
+    def holds_repair(self) -> bool:
+        return self.suspended or any(map(may_run_hooks, self.lineage))
+
+    def flag(self, annotation: str) -> bool:
+        return any(each.flag(annotation) for each in self.lineage)
+
+    def approves(self, approval: Approval) -> bool:
+        prunes_always = any(each.spec.prune == "always" for each in self.lineage)
+        if approval.reason == "Removal" and (prunes_always or self.root_deleting):
+            return True
+        return any(each.metadata.annotations.get(names.APPROVE) == approval.id for each in self.lineage)
+
+
+def controls_of(view: View, installation: Installation) -> Controls:
+    lineage = [installation]
+    # The bound also ends a loop that somebody made by editing labels.
+    while (name := lineage[-1].parent) and len(lineage) <= MAX_NESTING:
+        parent = view.outline(controls_facet, Key(installation.metadata.namespace, name))
+        if not parent:
+            break
+        lineage.append(parent)
+    return Controls(tuple(lineage))
+
+
+def is_current(child: Installation, parent: Installation) -> bool:
+    given, run = child.spec.snapshot_ref, parent.status.run
+    return bool(given and run and given.name == run.snapshot)
+
+
+def is_doomed(view: View, controls: Controls, uid: str) -> bool:
+    """A namespace or foreground deletion can reach a part before the caches show what caused it."""
+    return bool(view.ask(IsDoomed(controls.root, uid)))

@@ -1,0 +1,134 @@
+"""Who belongs to a Fleet, and what each member's Installation should be."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property, reduce
+
+from landscaper.api import names
+from landscaper.api.base import Json, Key
+from landscaper.api.data import Target
+from landscaper.api.fleet import LAST_WAVE, Fleet, Member
+from landscaper.api.installation import BlueprintLocation, Installation, SnapshotReference
+from landscaper.api.wiring import Exports, TargetImport
+from landscaper.engine.blueprint.loader import refuse_repeats
+from landscaper.engine.core.graph import publisher
+from landscaper.engine.core.landscape import View
+from landscaper.engine.core.writes import Change, Create, Write
+from landscaper.engine.module.catalog import CLUSTER
+from landscaper.formats.digests import digest
+from landscaper.formats.errors import BadInput
+from landscaper.formats.merging import merged
+
+
+def members_of(view: View, fleet: Fleet) -> dict[str, Installation]:
+    """By member."""
+    found = view.find(Installation, names.FLEET, *fleet.key)
+    return {each.metadata.annotations.get(names.FLEET_MEMBER, each.name): each for each in found}
+
+
+@dataclass
+class Roster:
+    view: View
+    fleet: Fleet
+    snapshot: str
+    installations: Mapping[str, Installation]
+
+    @cached_property
+    def members(self) -> dict[str, Member]:
+        spec = self.fleet.spec
+        listed = list(self._selected() if spec.targets else spec.members or ())
+        refuse_repeats("member", (each.name for each in listed))
+        refuse_repeats("wave", (each.name for each in spec.rollout.waves))
+        return {each.name: each for each in listed}
+
+    @cached_property
+    def revision(self) -> str:
+        spec = self.fleet.spec
+        varying = [each.to_json() for each in (*spec.overrides, *(spec.members or ()))]
+        return digest([self._common, spec.template.values, varying], 12)
+
+    @cached_property
+    def last_wave(self) -> str:
+        taken = {each.name for each in self.fleet.spec.rollout.waves}
+        return f"({LAST_WAVE})" if LAST_WAVE in taken else LAST_WAVE
+
+    def wave_of(self, member: Member) -> str:
+        waves = self.fleet.spec.rollout.waves
+        return next((wave.name for wave in waves if wave.matches(member.labels)), self.last_wave)
+
+    def is_current(self, member: Member) -> bool:
+        """An edit by hand to what the Fleet sets is undone like any other difference."""
+        own, values = self.installations.get(member.name), self._values(member)
+        if not own or own.deleting or own.spec.revision or own.spec.values != values:
+            return False
+        return own.metadata.annotations.get(names.FLEET_CONTENT) == self._common
+
+    def move(self, member: Member) -> Write:
+        fleet, own, template = self.fleet, self.installations.get(member.name), self.fleet.spec.template
+        targets = template.imports.targets
+        if fleet.spec.targets:
+            others = (each for each in targets if each.name != CLUSTER)
+            targets = (*others, TargetImport(name=CLUSTER, target=member.name))
+        spec = template.but(
+            blueprint=BlueprintLocation(path="."),
+            component_descriptor=None,
+            snapshot_ref=SnapshotReference(name=self.snapshot, of_fleet=True),
+            values=self._values(member),
+            imports=template.imports.but(targets=targets),
+            exports=_suffixed(template.exports, f"-{member.name}"),
+            suspend=bool(own and own.spec.suspend),
+            # A rollback needs the revision before.
+            revision_history_limit=max(template.revision_history_limit, 2),
+        )
+        annotations = {
+            names.FLEET_MEMBER: member.name,
+            names.FLEET_CONTENT: self._common,
+            names.FLEET_ROLLOUT: self.revision,
+            names.FLEET_PREVIOUS: str((own.spec.revision or own.status.revision) if own else 0),
+        }
+        if own:
+            return Change(own, {"spec": spec.to_json()}, annotations=annotations)
+        metadata = {
+            "labels": {names.FLEET: fleet.name},
+            "annotations": annotations,
+            "finalizers": [names.FINALIZER],
+        }
+        return Create(Installation, self._free_key(member), {"spec": spec.to_json()}, metadata)
+
+    @cached_property
+    def _common(self) -> str:
+        template = self.fleet.spec.template.but(values={}, blueprint=BlueprintLocation())
+        return digest([self.snapshot, template.to_json(), bool(self.fleet.spec.targets)], 12)
+
+    def _values(self, member: Member) -> Json:
+        spec = self.fleet.spec
+        overrides = (each.values for each in spec.overrides if each.matches(member.labels))
+        return reduce(merged, (*overrides, member.values), spec.template.values)
+
+    def _selected(self) -> Iterator[Member]:
+        """Neither the Targets inside a blueprint's scope, nor those that its own members export."""
+        selector, own = self.fleet.spec.targets, {each.name for each in self.installations.values()}
+        for target in self.view.find(Target, "in", self.fleet.key.namespace):
+            labels = target.metadata.labels
+            is_free = not labels.get(names.DATA_CONTEXT) and publisher(target) not in own
+            if selector and is_free and selector.matches(labels):
+                yield Member.model_construct(name=target.name, labels=labels, values={})
+
+    def _free_key(self, member: Member) -> Key:
+        plain = f"{self.fleet.name}-{member.name}"
+        key = Key(
+            self.fleet.key.namespace,
+            plain if len(plain) <= 63 else names.part_name(self.fleet.name, member.name),
+        )
+        if self.view.get(Installation, key):
+            raise BadInput(
+                f'the Installation "{key.name}" exists and is no member; delete it, or rename one of them'
+            )
+        return key
+
+
+def _suffixed(exports: Exports, suffix: str) -> Exports:
+    return Exports(
+        data=tuple(each.but(data_ref=each.data_ref + suffix) for each in exports.data),
+        targets=tuple(each.but(target=each.target and each.target + suffix) for each in exports.targets),
+    )

@@ -1,0 +1,87 @@
+"""The next step of one Fleet."""
+
+from datetime import datetime
+
+from landscaper.api import names
+from landscaper.api.base import Key
+from landscaper.api.builtin import Secret
+from landscaper.api.fleet import Fleet, FleetStatus
+from landscaper.api.installation import Installation
+from landscaper.api.status import Phase
+from landscaper.engine.core.landscape import View
+from landscaper.engine.core.outcomes import Outcome, Waiting, most_pressing, show
+from landscaper.engine.core.writes import Decision, Delete, SetStatus, Write, annotate, discard, hold, release
+from landscaper.engine.fleet.members import Roster, members_of
+from landscaper.engine.fleet.rollout import Rollout
+from landscaper.engine.fleet.snapshot import as_installation, shared_snapshot
+from landscaper.engine.inputs.components import component_origin
+from landscaper.engine.inputs.sources import blueprint_revision
+from landscaper.engine.installation.children import standing
+from landscaper.formats.errors import BadInput
+
+
+def step_fleet(view: View, key: Key, holds_waves: bool, now: datetime) -> Decision:
+    fleet = view.get(Fleet, key)
+    if not fleet or fleet.flag(names.PAUSED):
+        return Decision()
+    installations = members_of(view, fleet)
+    members = list(installations.values())
+    if fleet.deleting:
+        return Decision(_delete(view, fleet, members, now))
+    if writes := hold(fleet) or _retry(fleet, members):
+        return Decision(writes)
+    try:
+        status, writes = shared_snapshot(view, fleet, members)
+        if writes or status.snapshot != fleet.status.snapshot:
+            return Decision([*writes, SetStatus(fleet, status)])
+        roster = Roster(view, fleet, status.snapshot, installations)
+        decision = Rollout(roster, status, holds_waves, now).step()
+    except Waiting as waiting:
+        return _blocked(view, fleet, Outcome(waiting.phase, waiting.reason, str(waiting)), now)
+    except BadInput as error:
+        return _blocked(view, fleet, Outcome(Phase.FAILED, "InvalidInput", str(error)), now)
+    decision.writes = decision.writes or _unused_snapshots(view, fleet, status, members)
+    return decision
+
+
+def _blocked(view: View, fleet: Fleet, cause: Outcome, now: datetime) -> Decision:
+    template = as_installation(fleet)
+    status = fleet.status.but(
+        blocked_revision=blueprint_revision(view, template) + component_origin(view, template),
+        pending_approval=None,
+    )
+    return Decision(
+        show(fleet, status, Outcome(cause.phase, cause.reason, f"{fleet.name}: {cause.message}"), now)
+    )
+
+
+def _retry(fleet: Fleet, members: list[Installation]) -> list[Write]:
+    """`reconcile` ends a rollback, and gives the members that have failed another run."""
+    if names.OPERATION not in fleet.metadata.annotations:
+        return []
+    failed = (each for each in members if each.status.phase == Phase.FAILED)
+    writes = [write for each in failed for write in annotate(each, names.OPERATION, "reconcile")]
+    if fleet.status.rollback:
+        writes.append(SetStatus(fleet, fleet.status.but(rollback=None)))
+    return [*writes, *annotate(fleet, names.OPERATION, None)]
+
+
+def _delete(view: View, fleet: Fleet, members: list[Installation], now: datetime) -> list[Write]:
+    if not members:
+        return [*_unused_snapshots(view, fleet, FleetStatus(), []), *release(fleet)]
+    writes: list[Write] = []
+    for member in members:
+        if fleet.flag(names.DELETE_WITHOUT_UNINSTALL):
+            writes += annotate(member, names.DELETE_WITHOUT_UNINSTALL, "true")
+        writes += [] if member.deleting else [Delete(member)]
+    going = [standing(each) for each in members if each.deleting]
+    general = Outcome(Phase.DELETING, "Deleting", f"{fleet.name}: uninstalling its members")
+    return writes + show(fleet, fleet.status, most_pressing(general, going, all_may_wait=False), now)
+
+
+def _unused_snapshots(
+    view: View, fleet: Fleet, status: FleetStatus, members: list[Installation]
+) -> list[Write]:
+    used = {status.snapshot, *(each.spec.snapshot_ref.name for each in members if each.spec.snapshot_ref)}
+    stored = view.find(Secret, names.FLEET, *fleet.key)
+    return [write for secret in stored if secret.name not in used for write in discard(secret)]

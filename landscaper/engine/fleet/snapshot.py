@@ -1,0 +1,91 @@
+"""Resolves a Fleet's template once, into the snapshot that its members read."""
+
+from collections.abc import Iterable
+
+from landscaper.api import names
+from landscaper.api.base import Key, ObjectMeta
+from landscaper.api.builtin import Secret, encoded_data
+from landscaper.api.fleet import Fleet, FleetStatus
+from landscaper.api.installation import Installation, InstallationStatus, Run
+from landscaper.api.wiring import Exports, Wiring
+from landscaper.engine.core import graph
+from landscaper.engine.core.landscape import View
+from landscaper.engine.core.outcomes import WAITING_FOR_PREDECESSOR, Waiting
+from landscaper.engine.core.slots import imported_slots
+from landscaper.engine.core.writes import Create, Write
+from landscaper.engine.inputs.gather import gather
+from landscaper.engine.inputs.snapshots import SNAPSHOT_KEY, VERSION, Snapshot, snapshot_name
+from landscaper.engine.inputs.sources import available_pins, moved_since
+from landscaper.engine.installation.settled import is_settled, require_settled_upstream
+from landscaper.engine.module.catalog import CLUSTER
+from landscaper.formats.errors import BadInput
+
+
+def as_installation(fleet: Fleet) -> Installation:
+    """What all members have in common, in the form that the rest of the engine reads."""
+    template, status = fleet.spec.template, fleet.status
+    shared = tuple(
+        each for each in template.imports.targets if not (fleet.spec.targets and each.name == CLUSTER)
+    )
+    spec = template.but(
+        imports=template.imports.but(targets=shared),
+        values={},
+        exports=Exports(),
+        import_data_mappings={},
+        export_data_mappings={},
+    )
+    run = Run(number=0, inputs=status.inputs, snapshot=status.snapshot, generation=0, origin=status.origin)
+    return Installation.model_construct(
+        metadata=ObjectMeta(name=f"fleet/{fleet.name}", namespace=fleet.key.namespace),
+        spec=spec,
+        status=InstallationStatus(run=run if status.snapshot else None),
+    )
+
+
+def shared_snapshot(
+    view: View, fleet: Fleet, members: Iterable[Installation]
+) -> tuple[FleetStatus, list[Write]]:
+    """Raises Waiting or BadInput."""
+    template, status, namespace = as_installation(fleet), fleet.status, fleet.key.namespace
+    sources = tuple(sorted({name for each in members for name in each.status.sources}))
+    try:
+        inputs = gather(view, template)
+    except (Waiting, BadInput):
+        _require_settled_upstream(view, template)
+        raise
+    status = status.but(sources=sources, origin=inputs.blueprint_origin, blocked_revision="")
+    stored = status.snapshot and view.get(Secret, Key(namespace, status.snapshot))
+    if (
+        stored
+        and inputs.content == status.inputs
+        and not moved_since(view, template, status.snapshot, sources)
+    ):
+        return status, []
+    _require_settled_upstream(view, template)
+    content = Snapshot(
+        version=VERSION,
+        run=0,
+        files=inputs.folder.to_inline(),
+        folder_name=inputs.folder_name,
+        wiring=Wiring(),
+        sources=available_pins(view, template),
+        components=inputs.components,
+        definitions=inputs.definitions,
+        data=inputs.data,
+        targets=inputs.targets,
+        texts=inputs.texts,
+        sensitive=inputs.sensitive,
+    ).encoded()
+    key = Key(namespace, snapshot_name(f"{fleet.name}-fleet", content))
+    fields = {"immutable": True, "data": encoded_data({SNAPSHOT_KEY: content})}
+    creation = Create(Secret, key, fields, {"labels": {names.FLEET: fleet.name}})
+    return status.but(snapshot=key.name, inputs=inputs.content), [] if view.get(Secret, key) else [creation]
+
+
+def _require_settled_upstream(view: View, template: Installation) -> None:
+    exporters = [each for slot in imported_slots(template) for each in graph.exporters(view, slot, template)]
+    named = (graph.sibling(view, name, template) for name in template.spec.depends_on)
+    for predecessor in filter(None, (*exporters, *named)):
+        if not view.concluded(is_settled, predecessor.key):
+            raise Waiting(WAITING_FOR_PREDECESSOR, f"waiting for {predecessor.path}")
+        require_settled_upstream(view, predecessor)

@@ -1,0 +1,123 @@
+"""Which component versions an Installation sees: a root fetches them, and a child takes its parent's."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from landscaper.api.base import Key
+from landscaper.api.builtin import ConfigMap, Secret
+from landscaper.api.components import Components, Lookup, Resolver
+from landscaper.api.data import ComponentVersionOverwrites, Context
+from landscaper.api.installation import Installation, InstallationSpec
+from landscaper.api.parsing import parse
+from landscaper.engine.core.landscape import View
+from landscaper.engine.core.outcomes import Waiting
+from landscaper.engine.core.requests import ReadBlob, ReadComponents
+from landscaper.engine.inputs.snapshots import Snapshot, fetched_before, parent_snapshot
+from landscaper.formats import yaml
+from landscaper.formats.digests import digest
+from landscaper.formats.errors import BadInput, located
+from landscaper.formats.folders import Folder, decoded
+
+_MISSING_CONTEXT = "MissingContext"
+_OCM_CONFIG_KEY = ".ocmconfig"
+
+
+class Fetched(NamedTuple):
+    components: Components | None = None
+    blueprint: Folder | None = None
+    origin: str = ""
+
+
+def fetched_for(view: View, installation: Installation, spec: InstallationSpec) -> Fetched:
+    parent, wanted, resource = (
+        parent_snapshot(view, installation),
+        spec.component_descriptor,
+        spec.blueprint.ref,
+    )
+    if not wanted or not (wanted.ref or wanted.inline):
+        if resource:
+            raise BadInput("blueprint.ref needs spec.componentDescriptor")
+        return Fetched()
+    origin, lookup, occasion = _origin(view, installation, spec, parent)
+    key = installation.key
+    if snapshot := fetched_before(view, installation, lambda known: known.endswith(origin)):
+        return Fetched(snapshot.components, snapshot.folder if resource else None, origin)
+    components: Components
+    if parent and parent.components and wanted.ref:
+        if (own := f"{wanted.ref.component_name}:{wanted.ref.version}") not in parent.components.by_id:
+            raise BadInput(f"its parent does not refer to the component {own}")
+        components = parent.components.seen_from(own)
+    else:
+        components = view.ask(ReadComponents(origin, key, wanted, lookup, occasion))
+    if not resource:
+        return Fetched(components, None, origin)
+    blob = components.by_id[components.root].blob(resource.resource_name)
+    with located(f'resource "{blob.name}" of {components.root}'):
+        return Fetched(
+            components, view.ask(ReadBlob(origin, key, blob, components.pull_secrets, unpacked=True)), origin
+        )
+
+
+def component_origin(view: View, installation: Installation) -> str:
+    with suppress(Waiting, BadInput):
+        if installation.spec.component_descriptor:
+            return _origin(view, installation, installation.spec, parent_snapshot(view, installation))[0]
+    return ""
+
+
+def _origin(
+    view: View, installation: Installation, spec: InstallationSpec, parent: Snapshot | None
+) -> tuple[str, Lookup, str]:
+    """It changes with anything that could make a fetch end differently. A forced run fetches afresh."""
+    named = [each and each.to_json() for each in (spec.component_descriptor, spec.blueprint.ref)]
+    if parent and parent.components:
+        return digest([named, parent.components.digest], 16), Lookup(), ""
+    lookup, forced = (
+        lookup_for(view, installation.key.namespace, installation.spec.context),
+        installation.status.forced.to_json(),
+    )
+    occasion = digest([*installation.key, forced], 8) if forced else ""
+    secrets = [view.content(Secret, Key(installation.key.namespace, name)) for name in lookup.pull_secrets]
+    credentials = [
+        secret and {name: value.hex() for name, value in secret.keys.items()} for secret in secrets
+    ]
+    return digest([named, lookup.to_json(), credentials, occasion], 16), lookup, occasion
+
+
+def lookup_for(view: View, namespace: str, context_name: str) -> Lookup:
+    name = context_name or "default"
+    context = view.get(Context, Key(namespace, name))
+    if not context:
+        if name != "default":
+            raise Waiting(_MISSING_CONTEXT, f'the Context "{name}" does not exist')
+        return Lookup()
+    lookup = Lookup(
+        repository=context.repository_context if isinstance(context.repository_context, dict) else None,
+        pull_secrets=tuple(each.name for each in context.registry_pull_secrets if each.name),
+    )
+    if wanted := context.component_version_overwrites:
+        if not (found := view.get(ComponentVersionOverwrites, Key(namespace, wanted))):
+            raise Waiting(_MISSING_CONTEXT, f'the ComponentVersionOverwrites "{wanted}" do not exist')
+        lookup = lookup.but(overwrites=found.overwrites)
+    if wanted := context.ocm_config.name if context.ocm_config else "":
+        content = view.content(ConfigMap, Key(namespace, wanted))
+        if not content or _OCM_CONFIG_KEY not in content.keys:
+            raise Waiting(
+                _MISSING_CONTEXT, f'there is no ConfigMap "{wanted}" with the key {_OCM_CONFIG_KEY}'
+            )
+        with located(f'{_OCM_CONFIG_KEY} in the ConfigMap "{wanted}"'):
+            lookup = lookup.but(resolvers=content.parsed(_resolvers))
+    return lookup
+
+
+def _resolvers(keys: Mapping[str, bytes]) -> tuple[Resolver, ...]:
+    sections: list[Any] = [yaml.load(decoded(keys[_OCM_CONFIG_KEY], "text"))]
+    found = []
+    try:
+        for section in sections:
+            sections += section.get("configurations") or []
+            found += [parse(Resolver, each, []) for each in section.get("resolvers") or []]
+    except (AttributeError, TypeError):
+        raise BadInput("it must be a map with a list of configurations") from None
+    return tuple(found)

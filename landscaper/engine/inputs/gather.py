@@ -1,0 +1,285 @@
+"""Gathers all that a run depends on. Its digest decides whether there is a new run."""
+
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from landscaper.api import names
+from landscaper.api.base import Json, Key
+from landscaper.api.builtin import ConfigMap, Secret
+from landscaper.api.components import Components
+from landscaper.api.data import DataObject, Target
+from landscaper.api.installation import Installation, InstallationSpec
+from landscaper.api.source import Pin
+from landscaper.api.wiring import DataImport, TargetImport, Wiring
+from landscaper.engine.core import graph
+from landscaper.engine.core.landscape import View
+from landscaper.engine.core.outcomes import WAITING_FOR_PREDECESSOR, Waiting
+from landscaper.engine.core.slots import slot_for
+from landscaper.engine.inputs.components import fetched_for
+from landscaper.engine.inputs.snapshots import Snapshot, parent_snapshot
+from landscaper.engine.inputs.sources import blueprint_from_source
+from landscaper.engine.inputs.stored_values import MISSING_IMPORT, Value, keyed_value, value_of
+from landscaper.formats import jsonpath
+from landscaper.formats.digests import digest
+from landscaper.formats.errors import BadInput, located
+from landscaper.formats.folders import Folder, inner_path
+
+NO_VERIFICATION = "spec.verification asks for a signature check, which is not supported"
+_MEMBER_OF_IMPORT = re.compile(r"(?P<name>.+)\[(?P<member>[^\]]+)\]")
+
+
+@dataclass(frozen=True)
+class Inputs:
+    key: Key
+    path: str
+    folder: Folder
+    folder_name: str
+    wiring: Wiring
+    context: str = ""
+    data: Json = field(default_factory=dict)
+    targets: Json = field(default_factory=dict)
+    texts: dict[str, str] = field(default_factory=dict)
+    """The stored text of data that YAML does not read as a string, for imports that want one."""
+    sensitive: tuple[str, ...] = ()
+    sealed_literals: bool = False
+    inherited_mask: tuple[str, ...] = ()
+    origins: dict[str, str] = field(default_factory=dict)
+    """Where each import comes from, for error messages."""
+    tree_force: str = ""
+    own_force: int = 0
+    blueprint_origin: str = ""
+    components: Components | None = None
+    definitions: Json = field(default_factory=dict)
+    """How the Installation names its blueprint and its component."""
+    module_version: str = ""
+    restores: int = 0
+    """The revision that these are taken from. Its imports are mapped and checked already."""
+    restoring: bool = False
+    """True for the descendants of such a run too. That alone makes none of them run."""
+    pins: dict[str, Pin] | None = None
+    """In place of the latest ones."""
+
+    @cached_property
+    def digest(self) -> str:
+        return digest([self.content, self.tree_force, self.own_force, self.restores])
+
+    @cached_property
+    def content(self) -> str:
+        targets = {name: target_identity(target) for name, target in self.targets.items()}
+        content = [self.folder.digest, self.wiring.to_json(), self.context, self.data, self.texts, targets]
+        content += [self.components.digest] if self.components else []
+        content += [self.module_version] if self.module_version else []
+        return digest([*content, self.sensitive, self.sealed_literals])
+
+
+def tree_force(installation: Installation, inherited: str = "") -> str:
+    count = installation.status.forced.tree
+    return digest([inherited, count], 12) if count else inherited
+
+
+def target_identity(imported: Any) -> Any:
+    """Of a Target, a list or a map of them: what counts as a change. Labels and annotations do not."""
+    if isinstance(imported, list):
+        return [target_identity(each) for each in imported]
+    if imported.get("kind") == "Target":
+        return [imported["metadata"]["name"], imported["spec"]]
+    return {key: target_identity(each) for key, each in imported.items()}
+
+
+def gather(view: View, installation: Installation) -> Inputs:
+    parent = parent_snapshot(view, installation)
+    spec = _full_spec(installation, parent)
+    _refuse_unsupported(spec)
+    for name in spec.depends_on:
+        if not graph.sibling(view, name, installation):
+            reason = WAITING_FOR_PREDECESSOR if parent else "MissingDependency"
+            raise Waiting(reason, f'it depends on the Installation "{name}", which does not exist')
+    if parent and spec.snapshot_ref and spec.snapshot_ref.of_fleet:
+        return _of_member(view, installation, parent)
+    scope = _Scope(view, installation, parent)
+    data = {wanted.name: scope.data(wanted) for wanted in spec.imports.data}
+    targets = {wanted.name: scope.targets(wanted) for wanted in spec.imports.targets}
+    sensitive = tuple(sorted(name for name, value in (data | targets).items() if value.sensitive))
+    sealed_literals = bool(installation.spec.snapshot_ref and installation.spec.snapshot_ref.sealed)
+    fetched = fetched_for(view, installation, spec)
+    folder, folder_name, origin = (
+        (fetched.blueprint, "", "") if fetched.blueprint else _blueprint(view, installation, spec, parent)
+    )
+    named = {
+        "blueprintDef": spec.blueprint.but(inline=None),
+        "componentDescriptorDef": spec.component_descriptor,
+    }
+    return Inputs(
+        key=installation.key,
+        path=installation.path,
+        folder=folder,
+        folder_name=folder_name,
+        wiring=spec.wiring,
+        context=spec.context,
+        data={name: value.content for name, value in data.items()},
+        targets={name: value.content for name, value in targets.items()},
+        texts={name: value.text for name, value in data.items() if value.text is not None},
+        sensitive=sensitive,
+        sealed_literals=sealed_literals,
+        inherited_mask=parent.mask if parent and sealed_literals else (),
+        origins=scope.origins,
+        tree_force=tree_force(installation, parent.tree_force if parent else ""),
+        own_force=installation.status.forced.own,
+        restoring=bool(parent and parent.restoring),
+        module_version=installation.metadata.annotations.get(names.MODULE_VERSION, ""),
+        blueprint_origin=origin + fetched.origin,
+        components=fetched.components,
+        definitions={name: each.to_json() for name, each in named.items() if each},
+    )
+
+
+def _of_member(view: View, member: Installation, fleet: Snapshot) -> Inputs:
+    """Only its own Target is live."""
+    scope = _Scope(view, member, None)
+    own = {
+        each.name: scope.targets(each)
+        for each in member.spec.imports.targets
+        if each.name not in fleet.targets
+    }
+    return Inputs(
+        key=member.key,
+        path=member.path,
+        folder=fleet.folder,
+        folder_name=fleet.folder_name,
+        wiring=member.spec.wiring,
+        context=member.spec.context,
+        data=fleet.data,
+        targets=fleet.targets | {name: value.content for name, value in own.items()},
+        texts=fleet.texts,
+        sensitive=tuple(
+            sorted({*fleet.sensitive, *(name for name, value in own.items() if value.sensitive)})
+        ),
+        tree_force=tree_force(member),
+        own_force=member.status.forced.own,
+        components=fleet.components,
+        definitions=fleet.definitions,
+    )
+
+
+def _full_spec(installation: Installation, parent: Snapshot | None) -> InstallationSpec:
+    if parent and installation.spec.snapshot_ref and installation.spec.snapshot_ref.sealed:
+        planned = (child.spec for child in parent.children if child.name == installation.short_name)
+        return next(planned, installation.spec)
+    return installation.spec
+
+
+def _refuse_unsupported(spec: InstallationSpec) -> None:
+    if spec.verification:
+        raise BadInput(NO_VERIFICATION)
+
+
+def _blueprint(
+    view: View, installation: Installation, spec: InstallationSpec, parent: Snapshot | None
+) -> tuple[Folder, str, str]:
+    """Its files, its name in messages, and its origin in a Source."""
+    with located("blueprint"):
+        if given := spec.blueprint.source:
+            folder, origin = blueprint_from_source(view, installation, given)
+            return folder, inner_path(given.path), origin
+        if spec.blueprint.inline:
+            return spec.blueprint.inline.folder, "", ""
+        if not parent or spec.blueprint.path is None:
+            raise BadInput("give it as `source` or `inline`; only `landscaper apply` can read a `path`")
+        name = inner_path(f"{parent.folder_name}/{inner_path(spec.blueprint.path)}")
+        return parent.folder.subfolder(spec.blueprint.path), name, ""
+
+
+@dataclass
+class _Scope:
+    """What an Installation can import: its parent's imports, its siblings' exports, or stored objects."""
+
+    view: View
+    installation: Installation
+    parent: Snapshot | None
+    origins: dict[str, str] = field(default_factory=dict)
+
+    def data(self, wanted: DataImport) -> Value:
+        namespace = self.installation.metadata.namespace
+        with located(f'import "{wanted.name}"'):
+            if wanted.secret_ref:
+                value = keyed_value(self.view, Secret, namespace, wanted.secret_ref)
+            elif wanted.config_map_ref:
+                value = keyed_value(self.view, ConfigMap, namespace, wanted.config_map_ref)
+            elif self.parent and wanted.data_ref in self.parent.data:
+                value = Value(self.parent.data[wanted.data_ref], wanted.data_ref in self.parent.sensitive)
+            else:
+                value = self._stored(wanted.name, DataObject, wanted.data_ref)
+            if not wanted.json_path:
+                return value
+            try:
+                return Value(jsonpath.find_one(wanted.json_path, value.content), value.sensitive)
+            except LookupError:
+                raise BadInput(f'the value has nothing at the jsonPath "{wanted.json_path}"') from None
+
+    def targets(self, wanted: TargetImport) -> Value:
+        with located(f'import "{wanted.name}"'):
+            if wanted.targets is not None:
+                members = [self._target(wanted.name, key) for key in wanted.targets]
+                return Value([each.content for each in members], any(each.sensitive for each in members))
+            if wanted.target_map is not None:
+                named = {name: self._target(wanted.name, key) for name, key in wanted.target_map.items()}
+                sensitive = any(each.sensitive for each in named.values())
+                return Value({name: each.content for name, each in named.items()}, sensitive)
+            if not wanted.keys:
+                raise BadInput("give one of target, targets and targetMap")
+            if not wanted.target and not self.parent:
+                raise BadInput("targetListRef and targetMapRef are for sub-Installations")
+            return self._target(wanted.name, wanted.keys[0])
+
+    def _target(self, name: str, key: str) -> Value:
+        if self.parent and key in self.parent.targets:
+            return Value(self.parent.targets[key], key in self.parent.sensitive)
+        indexed = _MEMBER_OF_IMPORT.fullmatch(key)
+        if self.parent and indexed and indexed["name"] in self.parent.targets:
+            member = member_of(self.parent.targets[indexed["name"]], indexed["member"], indexed["name"])
+            return Value(member, indexed["name"] in self.parent.sensitive)
+        return self._stored(name, Target, key)
+
+    def _require_that_it_can_export(self, exporter: Installation, key: str) -> None:
+        known = self.view.get(Installation, exporter.key)
+        if known and (run := known.status.run) and run.restores and run.parts:
+            problem = f'{exporter.path} stays on revision {run.restores}, which does not export "{key}"'
+            raise Waiting(MISSING_IMPORT, problem)
+
+    def _stored(self, name: str, model: type[DataObject] | type[Target], key: str) -> Value:
+        slot = slot_for(self.installation, model, key)
+        stored: DataObject | Target | None = self.view.get(slot.model, slot.key)
+        exporters = graph.exporters(self.view, slot, self.installation)
+        publisher = graph.publisher(stored)
+        if exporters and publisher not in [each.name for each in exporters]:
+            self._require_that_it_can_export(exporters[0], key)
+            raise Waiting(WAITING_FOR_PREDECESSOR, f"waiting for {exporters[0].path}")
+        if self.parent and not exporters:
+            raise Waiting(WAITING_FOR_PREDECESSOR, f'waiting for the sibling that exports "{key}"')
+        withdrawn = publisher and not exporters and not key.startswith("#")
+        if not stored or withdrawn:
+            problem = f'there is no {model.kind.name} "{key}", and no Installation exports it'
+            raise Waiting(MISSING_IMPORT, f'import "{name}": {problem}')
+        self.origins[name] = f"exported by {exporters[0].path}" if exporters else f"from the {slot}"
+        return value_of(self.view, stored)
+
+
+def import_name(key: str) -> str:
+    """For a key like "clusters[0]" too."""
+    indexed = _MEMBER_OF_IMPORT.fullmatch(key)
+    return indexed["name"] if indexed else key
+
+
+def member_of(imported: Any, member: str | int, name: str) -> Json:
+    """One Target of a target list or map."""
+    members = dict(enumerate(imported)) if isinstance(imported, list) else imported
+    found = {str(key): target for key, target in members.items()}
+    if members.get("kind") == "Target":
+        raise BadInput(f'the import "{name}" is one Target, so it takes no index or key')
+    if str(member) not in found:
+        raise BadInput(
+            f'the import "{name}" has no Target at [{member}], only at: {", ".join(found) or "none"}'
+        )
+    return dict(found[str(member)])

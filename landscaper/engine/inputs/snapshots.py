@@ -1,0 +1,162 @@
+"""A run's inputs and what they were rendered to, stored in one immutable Secret."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+
+from pydantic import Field, ValidationError
+
+from landscaper.api import names
+from landscaper.api.base import Json, Key, Model
+from landscaper.api.blueprint import HookPhase
+from landscaper.api.builtin import SECRET_SIZE_LIMIT, Secret
+from landscaper.api.components import Components
+from landscaper.api.deployitem import DeployItemSpec
+from landscaper.api.installation import Installation, InstallationSpec
+from landscaper.api.source import Pin
+from landscaper.api.wiring import Wiring
+from landscaper.engine.core.landscape import View
+from landscaper.engine.core.outcomes import Waiting
+from landscaper.engine.core.requests import Content, ReadContent
+from landscaper.formats.comparing import UNKNOWN
+from landscaper.formats.compression import packed, unpacked
+from landscaper.formats.digests import digest
+from landscaper.formats.errors import BadInput
+from landscaper.formats.folders import Folder
+from landscaper.formats.masking import words_in
+from landscaper.formats.yaml import as_text
+
+VERSION = 1
+SNAPSHOT_KEY = "snapshot"
+
+
+class PlannedItem(Model):
+    name: str
+    digest: str
+    spec: DeployItemSpec
+    labels: dict[str, str] = Field(default_factory=dict)
+    depends_on: tuple[str, ...] = ()
+    sealed: bool = False
+    source_name: str = ""
+    own_folder: str | None = None
+    """The folder of the blueprint that goes into the Secret that `spec.source` names."""
+    hook: HookPhase | None = None
+    record: str = ""
+    """Names a hook together with the change that it runs for."""
+
+
+class PlannedChild(Model):
+    name: str
+    spec: InstallationSpec
+    sealed: bool = False
+
+
+class Snapshot(Model):
+    version: int
+    run: int
+    tree_force: str = ""
+    """Changes when this Installation or an ancestor forces its whole tree."""
+    files: Json
+    folder_name: str = ""
+    """Where the blueprint is, as its author would say it."""
+    blueprint_version: str = ""
+    previous_version: str = ""
+    restoring: bool = False
+    """This run or that of an ancestor is a rollback."""
+    wiring: Wiring
+    context: str = ""
+    sources: dict[str, Pin] = Field(default_factory=dict)
+    """All of the namespace, because nobody knows yet which of them descendants will use."""
+    components: Components | None = None
+    definitions: Json = Field(default_factory=dict)
+    data: Json = Field(default_factory=dict)
+    targets: Json = Field(default_factory=dict)
+    texts: dict[str, str] = Field(default_factory=dict)
+    """Of a Fleet only, whose members have yet to bind their imports."""
+    sensitive: tuple[str, ...] = ()
+    """The imports that are sensitive."""
+    mask: tuple[str, ...] = ()
+    """Texts that no message may show."""
+    sealed: bool = False
+    items: tuple[PlannedItem, ...] = ()
+    """Each after those that it depends on; so are the children."""
+    hooks: tuple[PlannedItem, ...] = ()
+    """Those that are due in this run, and those for deletion."""
+    children: tuple[PlannedChild, ...] = ()
+
+    @property
+    def items_and_hooks(self) -> tuple[PlannedItem, ...]:
+        return *self.items, *self.hooks
+
+    @cached_property
+    def folder(self) -> Folder:
+        return Folder.from_inline(self.files)
+
+    @cached_property
+    def source_names(self) -> set[str]:
+        blueprints = (child.spec.blueprint.source for child in self.children)
+        return {item.source_name for item in self.items_and_hooks if item.source_name} | {
+            each.name for each in blueprints if each
+        }
+
+    def public_words(self, owner: Key) -> set[str]:
+        """Those of the blueprint and its plain imports."""
+        public = [value for name, value in self.data.items() if name not in self.sensitive]
+        texts = [content.decode(errors="replace") for content in self.folder.files.values()]
+        return words_in(" ".join([*texts, as_text(public), *owner, UNKNOWN, "true false null"]))
+
+    def encoded(self) -> bytes:
+        content = packed(self.to_json())
+        if len(content) > SECRET_SIZE_LIMIT:
+            raise BadInput(
+                f"the blueprint, its imports and what they render to take {len(content) // 1024} KiB "
+                "compressed, and the limit is 1024 KiB; split it into several Installations"
+            )
+        return content
+
+
+def snapshot_name(owner: str, content: bytes) -> str:
+    return names.part_name(owner, f"run-{digest(content.hex(), 10)}")
+
+
+def stored_snapshot(view: View, key: Key) -> Snapshot | None:
+    content = view.content(Secret, key)
+    return content.parsed(_decoded, key.name) if content else None
+
+
+def unwatched_snapshot(view: View, key: Key) -> Snapshot | None:
+    """For a caller that follows no Secrets. A snapshot never changes, so its name is version enough."""
+    content: Content | None = view.ask(ReadContent(Secret.kind, key, ""))
+    return content.parsed(_decoded, key.name) if content else None
+
+
+def last_snapshot(view: View, installation: Installation) -> Snapshot | None:
+    run = installation.status.run
+    return stored_snapshot(view, Key(installation.key.namespace, run.snapshot)) if run else None
+
+
+def fetched_before(view: View, installation: Installation, matches: Callable[[str], bool]) -> Snapshot | None:
+    """By its origin. So a restart fetches nothing, and an unreachable remote disturbs nothing."""
+    for run in (installation.status.run, installation.status.rollback):
+        if run and matches(run.origin):
+            return stored_snapshot(view, Key(installation.key.namespace, run.snapshot))
+    return None
+
+
+def parent_snapshot(view: View, installation: Installation) -> Snapshot | None:
+    reference = installation.spec.snapshot_ref
+    if not reference:
+        return None
+    snapshot = stored_snapshot(view, Key(installation.key.namespace, reference.name))
+    if not snapshot:
+        raise Waiting("MissingSnapshot", f'the Secret "{reference.name}" with its inputs does not exist')
+    return snapshot
+
+
+def _decoded(keys: Mapping[str, bytes], name: str) -> Snapshot:
+    try:
+        raw = unpacked(keys[SNAPSHOT_KEY])
+        if raw["version"] > VERSION:
+            raise BadInput(f'the snapshot "{name}" was written by a newer Landscaper; upgrade the controller')
+        return Snapshot.model_validate(raw)
+    except (KeyError, TypeError, ValidationError, ValueError):
+        raise BadInput(f'the Secret "{name}" holds no snapshot; delete it to start a new run') from None

@@ -1,0 +1,91 @@
+"""Which revision of a Source an Installation sees: a root the latest, a child what its parent pinned."""
+
+from contextlib import suppress
+
+from landscaper.api import names
+from landscaper.api.base import Key
+from landscaper.api.installation import Installation
+from landscaper.api.source import Pin, Source, SourceFolder
+from landscaper.api.status import Phase
+from landscaper.api.targetsync import TargetSync
+from landscaper.engine.core.landscape import View
+from landscaper.engine.core.outcomes import Waiting
+from landscaper.engine.core.requests import ReadSource
+from landscaper.engine.inputs.snapshots import fetched_before, parent_snapshot, stored_snapshot
+from landscaper.formats.digests import digest
+from landscaper.formats.errors import BadInput, located, suggestion
+from landscaper.formats.folders import Folder
+
+MISSING_SOURCE = "WaitingForSource"
+
+
+def is_observed(source: Source | TargetSync) -> bool:
+    """False while its status is older than its spec, or than a request to look again."""
+    asked = names.OPERATION in source.metadata.annotations
+    return source.status.observed_generation == source.metadata.generation and not asked
+
+
+def available_pins(view: View, installation: Installation) -> dict[str, Pin]:
+    if parent := parent_snapshot(view, installation):
+        return parent.sources
+    sources = view.find(Source, "in", installation.key.namespace)
+    return {source.name: source.status.pin for source in sources if source.status.pin and is_observed(source)}
+
+
+def _pin_of(view: View, installation: Installation, name: str) -> Pin | None:
+    if parent := parent_snapshot(view, installation):
+        return parent.sources.get(name)
+    source = view.get(Source, Key(installation.key.namespace, name))
+    if source and not is_observed(source):
+        raise Waiting(MISSING_SOURCE, f'waiting for the Source "{name}"')
+    return source.status.pin if source else None
+
+
+def unpinned(view: View, namespace: str, name: str, for_items: bool = True) -> Waiting:
+    noted = name if for_items else ""
+    if not (source := view.get(Source, Key(namespace, name))):
+        hint = suggestion(name, (each.name for each in view.find(Source, "in", namespace)))
+        return Waiting(MISSING_SOURCE, f'the Source "{name}" does not exist{hint}', source=noted)
+    if source.status.phase == Phase.FAILED and is_observed(source):
+        return Waiting("SourceFailed", f'Source "{name}": {source.status.message}', Phase.FAILED, noted)
+    return Waiting(MISSING_SOURCE, f'waiting for the Source "{name}"', source=noted)
+
+
+def sources_moved(view: View, installation: Installation) -> bool:
+    """Which Sources matter is known only from rendering, so they are compared beside the inputs' digest."""
+    run, used = installation.status.run, installation.status.sources
+    return run is not None and not run.restores and moved_since(view, installation, run.snapshot, used)
+
+
+def moved_since(view: View, installation: Installation, snapshot_name: str, used: tuple[str, ...]) -> bool:
+    snapshot = stored_snapshot(view, Key(installation.key.namespace, snapshot_name)) if used else None
+    return snapshot is not None and any(
+        _pin_of(view, installation, name) != snapshot.sources.get(name) for name in used
+    )
+
+
+def blueprint_from_source(view: View, installation: Installation, given: SourceFolder) -> tuple[Folder, str]:
+    """Its files, and their origin."""
+    if not (pin := _pin_of(view, installation, given.name)):
+        raise unpinned(view, installation.key.namespace, given.name, for_items=False)
+    origin = digest([pin.url, pin.revision, given.path], 16)
+    if snapshot := fetched_before(view, installation, lambda known: known.startswith(origin)):
+        return snapshot.folder, origin
+    with located(f'Source "{given.name}" at {pin.revision.removeprefix("sha256:")[:12]}'):
+        return view.ask(ReadSource(installation.key.namespace, pin, given.path, installation.key)), origin
+
+
+def blueprint_revision(view: View, installation: Installation) -> str:
+    with suppress(Waiting, BadInput):
+        if (given := installation.spec.blueprint.source) and (pin := _pin_of(view, installation, given.name)):
+            return pin.revision
+    return ""
+
+
+def source_trouble(view: View, root: Installation) -> str | None:
+    own = root.spec.blueprint.source
+    for name in (*([own.name] if own else []), *root.status.sources):
+        source = view.get(Source, Key(root.key.namespace, name))
+        if source and source.status.phase == Phase.FAILED:
+            return f'it stays on the last revision of the Source "{name}": {source.status.message}'
+    return None

@@ -1,0 +1,48 @@
+"""What templates keep between runs. It has a Secret of its own, so that it outlives snapshots."""
+
+from collections.abc import Mapping
+
+from landscaper.api import names
+from landscaper.api.base import Json, Key
+from landscaper.api.builtin import SECRET_SIZE_LIMIT, Secret, encoded_data
+from landscaper.api.installation import Installation
+from landscaper.engine.core.landscape import View
+from landscaper.engine.core.writes import Change, Write, new_secret
+from landscaper.formats.compression import packed, unpacked
+from landscaper.formats.errors import BadInput
+
+VERSION = 1
+_STATE_KEY = "state"
+
+
+def state_key(installation: Installation) -> Key:
+    return Key(installation.metadata.namespace, names.part_name(installation.name, "state"))
+
+
+def stored_state(view: View, installation: Installation) -> Json:
+    """By "<stage>/<name of the execution>"."""
+    key = state_key(installation)
+    content = view.content(Secret, key)
+    return content.parsed(_decoded, key.name) if content else {}
+
+
+def store_state(view: View, installation: Installation, state: Json) -> list[Write]:
+    if state == stored_state(view, installation):
+        return []
+    data = {_STATE_KEY: packed({"version": VERSION, "executions": state})}
+    if len(data[_STATE_KEY]) > SECRET_SIZE_LIMIT:
+        raise BadInput("the templates' state takes more than 1 MiB compressed")
+    key = state_key(installation)
+    if secret := view.get(Secret, key):
+        return [Change(secret, {"data": encoded_data(data)})]
+    return [new_secret(installation, key.name, data, immutable=False)]
+
+
+def _decoded(keys: Mapping[str, bytes], name: str) -> Json:
+    try:
+        stored = unpacked(keys[_STATE_KEY])
+        if stored["version"] > VERSION:
+            raise BadInput(f'the state in "{name}" was written by a newer Landscaper; upgrade the controller')
+        return dict(stored["executions"])
+    except (KeyError, TypeError, ValueError):
+        raise BadInput(f'the Secret "{name}" holds no template state; restore or delete it') from None

@@ -1,0 +1,142 @@
+"""What a run changes since the last success, and which hooks that calls for."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from landscaper.api.base import Json, Key
+from landscaper.api.blueprint import Hook
+from landscaper.api.history import Installed
+from landscaper.api.installation import Installation
+from landscaper.engine.blueprint.loader import LoadedBlueprint
+from landscaper.engine.core.landscape import View
+from landscaper.engine.core.writes import Write
+from landscaper.engine.inputs.gather import Inputs, target_identity
+from landscaper.engine.inputs.snapshots import Snapshot, stored_snapshot
+from landscaper.engine.inputs.template_state import store_state, stored_state
+from landscaper.formats.digests import digest
+from landscaper.formats.errors import BadInput, suggestion
+from landscaper.formats.versions import is_in, parse_range
+
+_IN_STATE = "core/installed"
+_FOR_IMPORTS = " imports "
+# What a blueprint without a version counts as: older than any with one.
+_NO_VERSION = "0.0.0"
+
+
+@dataclass(frozen=True)
+class Previous:
+    version: str
+    imports: dict[str, str] | None
+    """The digest of each, unless their snapshot has been lost."""
+
+
+@dataclass(frozen=True)
+class Transition:
+    previous: Previous | None
+    version: str
+    imports: Json
+    declared: tuple[str, ...]
+    restoring: bool
+
+    @property
+    def previous_version(self) -> str:
+        return self.previous.version if self.previous else ""
+
+    def record_for(self, name: str, hook: Hook) -> str | None:
+        """None if the hook is not due."""
+        self._check(hook)
+        previous, label = self.previous, f"{name} {hook.when}"
+        if hook.when == "preDelete":
+            return label
+        if self.restoring or hook.when.endswith("Install") != (previous is None):
+            return None
+        if previous and hook.on_change:
+            now = _digests(self.imports)
+            before = now if previous.imports is None else previous.imports
+            old, new = ([each.get(name) for name in hook.on_change] for each in (before, now))
+            return f"{label}{_FOR_IMPORTS}{digest([old, new], 8)}" if old != new else None
+        if previous and previous.version == self.version:
+            return None
+        if hook.from_range and not is_in(hook.from_range, self.previous_version or _NO_VERSION):
+            return None
+        return f"{label} {self.previous_version}>{self.version}"
+
+    def _check(self, hook: Hook) -> None:
+        if not hook.when.endswith("Upgrade"):
+            if hook.from_range or hook.on_change:
+                raise BadInput(f"`from` and `onChange` are for upgrades, not for {hook.when}")
+        elif hook.from_range and hook.on_change:
+            raise BadInput("give its hook `from` or `onChange`, not both")
+        elif not hook.on_change and not self.version:
+            raise BadInput("its hook could never run: give the blueprint a `version`, or the hook `onChange`")
+        parse_range(hook.from_range or "*")
+        for name in hook.on_change:
+            if name not in (*self.declared, *self.imports):
+                raise BadInput(
+                    f'onChange names "{name}", which is no import{suggestion(name, self.declared)}'
+                )
+
+
+def version_of(blueprint: LoadedBlueprint, inputs: Inputs) -> str:
+    own = inputs.components and inputs.components.by_id[inputs.components.root]
+    of_component = str(own.descriptor["component"]["version"]) if own else ""
+    return blueprint.definition.version or of_component or inputs.module_version
+
+
+def require_upgrade_path(blueprint: LoadedBlueprint, inputs: Inputs, previous: Previous | None) -> None:
+    allowed, version = blueprint.definition.upgrade_from, version_of(blueprint, inputs)
+    if allowed and not version:
+        raise BadInput("upgradeFrom needs the blueprint to have a `version`")
+    if not allowed or not previous or inputs.restoring or previous.version == version:
+        return
+    if not is_in(allowed, previous.version or _NO_VERSION):
+        installed = f"version {previous.version}" if previous.version else "a blueprint without a version"
+        raise BadInput(
+            f'{installed} is installed, and version {version} upgrades only from "{allowed}"; '
+            "go to a version in that range first"
+        )
+
+
+def installed_of(view: View, installation: Installation) -> Installed:
+    return installation.status.installed or Installed.model_validate(
+        stored_state(view, installation).get(_IN_STATE, {})
+    )
+
+
+def hand_over(view: View, child: Installation) -> list[Write]:
+    """For a child that is about to be made again, which must not take itself for a first install."""
+    if not (installed := child.status.installed):
+        return []
+    return store_state(view, child, stored_state(view, child) | {_IN_STATE: installed.to_json()})
+
+
+def previous_of(view: View, installation: Installation) -> Previous | None:
+    installed = installed_of(view, installation)
+    if not installed.snapshot:
+        return None
+    snapshot = stored_snapshot(view, Key(installation.key.namespace, installed.snapshot))
+    return Previous(
+        installed.version, _digests(imports_of(snapshot.data, snapshot.targets)) if snapshot else None
+    )
+
+
+def imports_of(data: Json, targets: Json) -> Json:
+    return data | {name: target_identity(target) for name, target in targets.items()}
+
+
+def after_success(before: Installed, snapshot_name: str, snapshot: Snapshot) -> Installed:
+    """A rollback undoes no hook, so it forgets none. Going forward forgets those of earlier changes."""
+    if before.snapshot == snapshot_name:
+        return before
+    kept: Iterable[str] = before.hooks
+    if not snapshot.restoring:
+        own, same_version = (
+            {hook.record for hook in snapshot.hooks},
+            before.version == snapshot.blueprint_version,
+        )
+        kept = (each for each in kept if each in own or (same_version and _FOR_IMPORTS not in each))
+    return Installed(snapshot=snapshot_name, version=snapshot.blueprint_version, hooks=tuple(kept))
+
+
+def _digests(imports: Json) -> dict[str, str]:
+    return {name: digest(value, 16) for name, value in imports.items()}

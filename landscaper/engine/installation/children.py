@@ -1,0 +1,62 @@
+"""Brings an Installation's sub-Installations to its snapshot."""
+
+from landscaper.api import names
+from landscaper.api.base import Key
+from landscaper.api.installation import BlueprintLocation, Installation, InstallationSpec, SnapshotReference
+from landscaper.api.status import Phase
+from landscaper.engine.core.landscape import View
+from landscaper.engine.core.lineage import is_current
+from landscaper.engine.core.outcomes import Outcome, in_progress
+from landscaper.engine.core.writes import Change, Create, Decision, owner_reference
+from landscaper.engine.inputs.snapshots import PlannedChild, Snapshot
+from landscaper.engine.installation.settled import is_settled
+
+
+def apply_children(
+    view: View, parent: Installation, snapshot: Snapshot, snapshot_name: str, decision: Decision
+) -> list[Outcome]:
+    """Returns how those stand that have not settled yet."""
+    unfinished = []
+    for planned in snapshot.children:
+        key = Key(parent.key.namespace, names.part_name(parent.name, planned.name))
+        child = view.get(Installation, key)
+        if not child:
+            decision.writes.append(_creation(parent, key, planned, _spec(planned, snapshot_name)))
+        elif not is_current(child, parent) or child.flag(names.DROPPED):
+            spec = _spec(planned, snapshot_name).but(suspend=child.spec.suspend)
+            decision.writes.append(Change(child, {"spec": spec.to_json()}, annotations={names.DROPPED: None}))
+        elif not child.deleting:
+            if not view.concluded(is_settled, key):
+                unfinished.append(standing(child))
+            continue
+        unfinished.append(in_progress(parent))
+    return unfinished
+
+
+def standing(child: Installation) -> Outcome:
+    status = child.status
+    outdated = status.observed_generation != child.metadata.generation
+    if outdated or status.phase == Phase.SUCCEEDED or names.OPERATION in child.metadata.annotations:
+        return in_progress(child)
+    return Outcome(status.phase, status.reason, status.message, status.pending_approval)
+
+
+def _spec(planned: PlannedChild, snapshot_name: str) -> InstallationSpec:
+    spec = planned.spec.but(snapshot_ref=SnapshotReference(name=snapshot_name, sealed=planned.sealed))
+    if not planned.sealed:
+        return spec
+    blueprint = BlueprintLocation(path=".") if spec.blueprint.inline else spec.blueprint
+    return spec.but(values={}, import_data_mappings={}, export_data_mappings={}, blueprint=blueprint)
+
+
+def _creation(parent: Installation, key: Key, planned: PlannedChild, spec: InstallationSpec) -> Create:
+    metadata = {
+        "labels": {names.PARENT: parent.name},
+        "annotations": {
+            names.SUBINSTALLATION_NAME: planned.name,
+            names.PATH: f"{parent.path}/{planned.name}",
+        },
+        "finalizers": [names.FINALIZER],
+        "ownerReferences": [owner_reference(parent)],
+    }
+    return Create(Installation, key, {"spec": spec.to_json()}, metadata)

@@ -1,0 +1,42 @@
+"""Removes the exports and Secrets of an Installation that nothing needs any more."""
+
+from collections.abc import Iterator
+
+from landscaper.api import names
+from landscaper.api.builtin import Secret
+from landscaper.api.deployitem import DeployItem
+from landscaper.api.installation import Installation
+from landscaper.engine.core.landscape import View
+from landscaper.engine.core.writes import Write, discard
+from landscaper.engine.inputs.snapshots import Snapshot
+from landscaper.engine.inputs.template_state import state_key
+from landscaper.engine.inputs.upgrades import installed_of
+from landscaper.engine.installation import exports
+from landscaper.engine.installation.items import config_secret_name
+
+
+def tidy_up(view: View, installation: Installation, snapshot: Snapshot) -> Iterator[Write]:
+    if (run := installation.status.run) and run.parts:
+        yield from exports.withdrawals(view, installation, run)
+    needed = set(_needed_secrets(view, installation, snapshot))
+    for secret in view.owned(Secret, installation):
+        if secret.name not in needed and names.ITEM not in secret.metadata.labels:
+            yield from discard(secret)
+
+
+def _needed_secrets(view: View, own: Installation, snapshot: Snapshot) -> Iterator[str]:
+    status = own.status
+    runs = status.run, installed_of(view, own), status.rollback, *status.history
+    yield from (each.snapshot for each in runs if each)
+    yield state_key(own).name
+    yield from (config_secret_name(own.name, item) for item in snapshot.items_and_hooks if item.sealed)
+    specs = [item.spec for item in snapshot.items_and_hooks] + [
+        item.spec for item in view.owned(DeployItem, own)
+    ]
+    references = [
+        *(child.spec.snapshot_ref for child in view.owned(Installation, own)),
+        *(spec.config_ref for spec in specs),
+        *(spec.source.secret_ref for spec in specs if spec.source),
+        *map(exports.secret_of, exports.published(view, own)),
+    ]
+    yield from (each.name for each in references if each)

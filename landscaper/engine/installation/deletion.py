@@ -1,0 +1,119 @@
+"""Deletion runs backwards, and from stored state only: no blueprint is read and no import resolved."""
+
+from dataclasses import replace
+from datetime import datetime
+
+from landscaper.api import names
+from landscaper.api.builtin import Secret
+from landscaper.api.deployitem import DeployItem
+from landscaper.api.installation import Installation
+from landscaper.api.status import DELETE_HOOK_FAILED, Phase
+from landscaper.engine.core import graph
+from landscaper.engine.core.landscape import View, controls_facet, is_uninstalling, may_run_hooks
+from landscaper.engine.core.lineage import Controls, is_current, is_doomed
+from landscaper.engine.core.outcomes import Outcome, in_progress, outcome_of, report, summary
+from landscaper.engine.core.writes import Decision, Delete, discard, release
+from landscaper.engine.inputs.snapshots import last_snapshot
+from landscaper.engine.inputs.upgrades import hand_over, installed_of
+from landscaper.engine.installation.exports import published
+from landscaper.engine.installation.hooks import Hooks
+from landscaper.engine.installation.items import Items
+from landscaper.engine.installation.removal import remove_children, remove_items
+from landscaper.formats.errors import listed_briefly
+
+
+def delete(view: View, controls: Controls, now: datetime) -> Decision:
+    installation = controls.lineage[0]
+    if names.FINALIZER not in installation.metadata.finalizers:
+        return Decision()
+    if not _is_meant_to_go(view, controls):
+        return _let_parent_recreate(view, controls)
+    if holders := _holders(view, controls):
+        message = (
+            f"deletion waits for what imports from it or depends on it: {listed_briefly(holders)}. "
+            f"Delete them, or annotate it with {names.DELETE_IGNORE_SUCCESSORS}=true"
+        )
+        outcome = outcome_of(installation, Phase.INIT_DELETE, "WaitingForImporters", message)
+        return Decision(report(installation, outcome, now))
+    if hooking := _run_hooks(view, controls, now):
+        return hooking
+    items, children = view.owned(DeployItem, installation), view.owned(Installation, installation)
+    if not items and not children:
+        exports = [Delete(stored) for stored in published(view, installation)]
+        secrets = [write for secret in view.owned(Secret, installation) for write in discard(secret)]
+        return Decision([*exports, *secrets, *release(installation)])
+    if not is_uninstalling(installation):
+        return Decision(report(installation, in_progress(installation), now))
+    decision = Decision()
+    unfinished = remove_children(controls, children, decision) + remove_items(
+        view, controls, items, now, decision
+    )
+    decision.writes += report(installation, summary(installation, unfinished), now)
+    return decision
+
+
+def _run_hooks(view: View, controls: Controls, now: datetime) -> Decision | None:
+    """None once they are over. Those of something that never came up could not work, and would block it."""
+    installation, root_run = controls.lineage[0], controls.lineage[-1].status.run
+    if is_uninstalling(installation) or not may_run_hooks(installation):
+        return None
+    waived = controls.flag(names.DELETE_WITHOUT_UNINSTALL) or controls.flag(names.DELETE_WITHOUT_HOOKS)
+    rolling_back = root_run and root_run.restores and not controls.root_deleting
+    if waived or rolling_back or not installed_of(view, installation).snapshot:
+        return None
+    if not (snapshot := last_snapshot(view, installation)):
+        return None  # A namespace deletion has taken it, and would allow no new item anyway.
+    decision = Decision()
+    hooks = Hooks(Items(view, controls, snapshot, now, decision))
+    if records := hooks.records():
+        return Decision(records)
+    if not (unfinished := hooks.run("preDelete")):
+        return None
+    outcome = replace(summary(installation, unfinished), phase=Phase.INIT_DELETE)
+    if any(each.failed for each in unfinished):
+        namespace, root = controls.root
+        advice = (
+            f"To try again, run: landscaper reconcile {root}\nTo go on without it: "
+            f"kubectl -n {namespace} annotate installation {root} {names.DELETE_WITHOUT_HOOKS}=true"
+        )
+        outcome = Outcome(Phase.DELETE_FAILED, DELETE_HOOK_FAILED, f"{outcome.message}\n{advice}")
+    decision.writes += report(installation, outcome, now)
+    return decision
+
+
+def _is_meant_to_go(view: View, controls: Controls) -> bool:
+    if controls.orphaned:
+        return view.outline(controls_facet, controls.root) is None
+    for each, parent in zip(controls.lineage, controls.lineage[1:], strict=False):
+        if each.flag(names.DROPPED):
+            return True
+        if not parent.deleting or not is_uninstalling(parent):
+            return False
+    return True
+
+
+def _let_parent_recreate(view: View, controls: Controls) -> Decision:
+    """A child that is deleted while wanted goes without an uninstall. Its successor finds the inventories."""
+    child, *ancestors = controls.lineage
+    undecided = ancestors and (ancestors[0].deleting or not is_current(child, ancestors[0]))
+    if undecided or is_doomed(view, controls, child.metadata.uid):
+        return Decision()
+    return Decision(hand_over(view, child) + release(child))
+
+
+def _holders(view: View, controls: Controls) -> list[str]:
+    installation, *ancestors = controls.lineage
+    if installation.flag(names.DELETE_IGNORE_SUCCESSORS) or is_uninstalling(installation):
+        return []
+    holders = graph.successors(view, installation)
+    if ancestors and not ancestors[0].deleting:
+        # Siblings that stay have moved on to another exporter.
+        holders = [each for each in holders if not is_current(each, ancestors[0])]
+    if holders and all(each.deleting for each in holders):
+        # In a cycle no order is right, and waiting would never end.
+        holders = [each for each in holders if not _leads_back(view, each, installation)]
+    return sorted(each.path for each in holders)
+
+
+def _leads_back(view: View, successor: Installation, installation: Installation) -> bool:
+    return any(each.key == installation.key for each in graph.downstream(view, successor))

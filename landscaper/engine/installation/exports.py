@@ -1,0 +1,168 @@
+"""Turns the results of items and children into exported DataObjects and Targets."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import orjson
+
+from landscaper.api import names
+from landscaper.api.base import Json, Key, KeyReference
+from landscaper.api.blueprint import TargetTemplate
+from landscaper.api.builtin import Secret
+from landscaper.api.data import DataObject, Target
+from landscaper.api.deployitem import CONFIG_KEY, DeployItem
+from landscaper.api.installation import Installation, Run
+from landscaper.engine.blueprint.template_requests import Call, computed
+from landscaper.engine.core.landscape import View
+from landscaper.engine.core.lineage import is_current
+from landscaper.engine.core.requests import Content, ReadContent
+from landscaper.engine.core.slots import Slot, exported_slots, slot_for
+from landscaper.engine.core.writes import Change, Create, Delete, Write, new_secret
+from landscaper.engine.inputs.snapshots import Snapshot
+from landscaper.engine.inputs.stored_values import Value, value_of
+from landscaper.engine.inputs.template_state import store_state, stored_state
+from landscaper.engine.render.exports import Exported, ExportOrder, render_exports
+from landscaper.formats.digests import digest
+from landscaper.formats.errors import BadInput
+from landscaper.formats.numbers import whole_as_int
+
+_SEALED_KEY = "value"
+
+
+def published(view: View, installation: Installation) -> list[DataObject | Target]:
+    return [*view.owned(DataObject, installation), *view.owned(Target, installation)]
+
+
+def secret_of(stored: DataObject | Target) -> KeyReference | None:
+    return stored.secret_ref if isinstance(stored, DataObject) else stored.spec.secret_ref
+
+
+def exports_intact(view: View, installation: Installation) -> bool:
+    recorded = installation.status.run.exports if installation.status.run else {}
+    found = {}
+    for stored in published(view, installation) if recorded else ():
+        sealed = names.DATA_SEALED in stored.metadata.labels and secret_of(stored)
+        if not sealed or view.get(Secret, Key(stored.key.namespace, sealed.name)):
+            found[str(Slot(type(stored), stored.key))] = _digest(_fields(stored))
+    return recorded.items() <= found.items()
+
+
+def publish(
+    view: View, installation: Installation, snapshot: Snapshot, parts: str
+) -> tuple[list[Write], dict[str, str]]:
+    """The writes, and the digest of each exported object."""
+    exports = snapshot.wiring.exports
+    wanted: list[tuple[Any, str, str]] = [(DataObject, each.data_ref, each.name) for each in exports.data]
+    wanted += [(Target, each.target, each.name) for each in exports.targets if each.target]
+    if not wanted:
+        return [], {}
+    result = _exported(view, installation, snapshot, parts)
+    writes = store_state(view, installation, result.state)
+    digests = {}
+    for model, key, name in wanted:
+        slot = slot_for(installation, model, key)
+        fields, secret = _stored_form(installation, slot, result.values[name])
+        if secret and not view.get(Secret, secret.key):
+            writes.append(secret)
+        writes += _object_writes(view, installation, slot, key, fields, result.values[name], bool(secret))
+        digests[str(slot)] = _digest(fields)
+    return writes, digests
+
+
+def withdrawals(view: View, installation: Installation, run: Run) -> Iterator[Write]:
+    """A Target stays while items need it to uninstall."""
+    for stored in published(view, installation):
+        withdrawn = str(Slot(type(stored), stored.key)) not in run.exports and not stored.deleting
+        if withdrawn and not (isinstance(stored, Target) and view.has(DeployItem, "target", *stored.key)):
+            yield Delete(stored)
+
+
+def _exported(view: View, installation: Installation, snapshot: Snapshot, parts: str) -> Exported:
+    items = {}
+    for planned in snapshot.items:
+        key = Key(installation.key.namespace, names.part_name(installation.name, planned.name))
+        if item := view.get(DeployItem, key):
+            items[planned.name] = _item_exports(view, item)
+    scope: dict[Any, dict[str, Value]] = {DataObject: {}, Target: {}}
+    for child in view.owned(Installation, installation):
+        for slot, export_key in exported_slots(child).items() if is_current(child, installation) else ():
+            if stored := view.get(slot.model, slot.key):
+                scope[slot.model][export_key] = value_of(view, stored)
+    state = stored_state(view, installation)
+    order = ExportOrder(installation.key, snapshot, state, items, scope[DataObject], scope[Target])
+    run = installation.status.run
+    identity = digest([installation.metadata.uid, run and run.snapshot, parts])
+    exported: Exported = computed(
+        view, identity, Call(render_exports, order), installation.key, snapshot.components
+    )
+    return exported
+
+
+def _item_exports(view: View, item: DeployItem) -> Any:
+    if not (reference := item.status.export_ref):
+        return {}
+    key = Key(item.key.namespace, reference.name)
+    # The deployer wrote this Secret, so the cache may not show it yet. The job says which content is meant.
+    content: Content | None = view.ask(ReadContent(Secret.kind, key, item.metadata.uid + item.status.job_id))
+    if not content:
+        problem = f'the Secret "{key.name}" with the exports of item "{item.short_name}" is gone'
+        raise BadInput(f"{problem}; run `landscaper reconcile` to make it again")
+    return content.parsed(_parsed_exports, item.short_name)
+
+
+def _parsed_exports(keys: Mapping[str, bytes], item: str) -> Any:
+    try:
+        return orjson.loads(keys[CONFIG_KEY])
+    except (KeyError, ValueError):
+        raise BadInput(f'the exports of item "{item}" are not JSON under the key "{CONFIG_KEY}"') from None
+
+
+def _stored_form(installation: Installation, slot: Slot, value: Value) -> tuple[Json, Create | None]:
+    target: TargetTemplate | None = value.content if slot.model is Target else None
+    content = (target.configuration if target.config is None else target.config) if target else value.content
+    reference = target.secret_ref.to_json() if target and target.secret_ref else None
+    secret = None
+    if value.sensitive and not reference:
+        name = names.part_name(installation.name, f"export-{digest([str(slot), content], 10)}")
+        secret = new_secret(installation, name, {_SEALED_KEY: orjson.dumps(content)})
+        reference = {"name": name, "key": _SEALED_KEY}
+    if not target:
+        return {"data": None if reference else content, "secretRef": reference}, secret
+    held = {"secretRef": reference} if reference else {} if content is None else {"config": content}
+    return {"spec": {"type": target.type} | held}, secret
+
+
+def _object_writes(
+    view: View, installation: Installation, slot: Slot, key: str, fields: Json, value: Value, sealed: bool
+) -> list[Write]:
+    template: TargetTemplate | None = value.content if slot.model is Target else None
+    labels = (template.labels if template else {}) | {
+        names.INSTALLATION: installation.name,
+        names.DATA_CONTEXT: names.label_value(names.scope_of(installation.parent)),
+        names.DATA_KEY: names.label_value(key),
+        names.DATA_SOURCE: names.label_value(names.scope_of(installation.name)),
+        names.DATA_SOURCE_TYPE: "export",
+        **({names.DATA_SEALED: "true"} if sealed else {}),
+    }
+    annotations = template.annotations if template else {}
+    stored: Any = view.get(slot.model, slot.key)
+    if not stored:
+        given = {name: field for name, field in fields.items() if field is not None}
+        return [Create(slot.model, slot.key, given, {"labels": labels, "annotations": annotations})]
+    metadata = stored.metadata
+    labelled = (
+        labels.items() <= metadata.labels.items() and annotations.items() <= metadata.annotations.items()
+    )
+    if labelled and _digest(_fields(stored)) == _digest(fields):
+        return []
+    return [Change(stored, fields, {names.DATA_SEALED: None, **labels}, annotations)]
+
+
+def _fields(stored: DataObject | Target) -> Json:
+    if isinstance(stored, Target):
+        return {"spec": stored.spec.to_json()}
+    return {"data": stored.data, "secretRef": stored.secret_ref and stored.secret_ref.to_json()}
+
+
+def _digest(fields: Json) -> str:
+    return digest(whole_as_int(fields), 16)

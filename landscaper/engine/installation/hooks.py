@@ -1,0 +1,86 @@
+"""Runs the items that are hooks: each once, on an item of its own that never served another change."""
+
+from dataclasses import dataclass, replace
+
+from landscaper.api import names
+from landscaper.api.blueprint import HookPhase
+from landscaper.api.deployitem import DeployItem
+from landscaper.api.status import Phase
+from landscaper.engine.core.outcomes import HOOK_FAILED, INTERRUPTED, Outcome, in_progress
+from landscaper.engine.core.writes import SetStatus, Write
+from landscaper.engine.inputs.snapshots import PlannedItem
+from landscaper.engine.inputs.upgrades import installed_of
+from landscaper.engine.installation import jobs
+from landscaper.engine.installation.items import Items
+from landscaper.engine.installation.removal import remove_items
+
+
+def is_hook(item: DeployItem) -> bool:
+    return names.HOOK in item.metadata.annotations
+
+
+@dataclass
+class Hooks:
+    items: Items
+
+    def records(self) -> list[Write]:
+        """To be made before anything else, as the next step may remove the item that shows the success."""
+        owner = self.items.owner
+        ended = [item.metadata.annotations[names.HOOK] for item in self._all() if _has_succeeded(item)]
+        if not ended:
+            return []
+        installed = installed_of(self.items.view, owner)
+        installed = installed.but(hooks=tuple(dict.fromkeys([*installed.hooks, *ended])))
+        return (
+            []
+            if installed == owner.status.installed
+            else [SetStatus(owner, owner.status.but(installed=installed))]
+        )
+
+    def outdated(self) -> list[Outcome]:
+        """Those of an earlier run. One at work ends first: half a migration is worse than none."""
+        items, outcomes = self.items, []
+        wanted = {planned.digest for planned in items.snapshot.hooks} | {jobs.DELETE_GOAL}
+        for item in self._all():
+            status = item.status
+            if status.job_open and jobs.goal_of(item) not in wanted:
+                if not status.picked_up or status.pending_approval or status.reason == "Retrying":
+                    items.decision.writes += jobs.interrupt(item, "a newer version replaces it", items.now)
+                outcomes.append(jobs.awaiting_stop(items.controls, item))
+        return outcomes
+
+    def run(self, *phases: HookPhase) -> list[Outcome]:
+        """Returns how those stand that have not finished yet."""
+        due = [planned for planned in self.items.snapshot.hooks if planned.hook in phases]
+        finished = installed_of(self.items.view, self.items.owner).hooks if due else ()
+        pending = {planned.name: planned for planned in due if planned.record not in finished}
+        return [
+            self._advance(planned)
+            for planned in pending.values()
+            if not pending.keys() & set(planned.depends_on)
+        ]
+
+    def _all(self) -> list[DeployItem]:
+        return list(filter(is_hook, self.items.view.owned(DeployItem, self.items.owner)))
+
+    def _advance(self, planned: PlannedItem) -> Outcome:
+        items = self.items
+        view, controls, item = items.view, items.controls, items.existing(planned)
+        if not item or not (item.status.job_id or item.deleting):
+            items.start(planned, item, None)
+            return in_progress(items.owner)
+        same = not item.deleting and jobs.goal_of(item) == planned.digest
+        if same and (item.status.job_open or jobs.is_attempt(item, items.attempt(item.spec))):
+            outcome = jobs.follow(view, controls, item, items.now, items.decision)
+            return (
+                replace(outcome, reason=HOOK_FAILED)
+                if outcome.failed and outcome.reason != INTERRUPTED
+                else outcome
+            )
+        # Applying a Job that has ended would not run it again.
+        return remove_items(view, controls, [item], items.now, items.decision)[0]
+
+
+def _has_succeeded(item: DeployItem) -> bool:
+    applied = jobs.goal_of(item) == item.metadata.annotations.get(names.ITEM_DIGEST)
+    return applied and not item.status.job_open and item.status.phase == Phase.SUCCEEDED

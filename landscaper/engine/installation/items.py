@@ -1,0 +1,230 @@
+"""Brings an Installation's DeployItems to its snapshot."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+import orjson
+
+from landscaper.api import names
+from landscaper.api.base import Json, Key, LocalReference
+from landscaper.api.builtin import Secret
+from landscaper.api.deployitem import (
+    CONFIG_KEY,
+    FILES_KEY,
+    MASK_KEY,
+    DeployItem,
+    DeployItemSpec,
+    DeployItemStatus,
+    JobMode,
+)
+from landscaper.api.installation import Installation
+from landscaper.api.status import Phase
+from landscaper.engine.core.landscape import View
+from landscaper.engine.core.lineage import Controls, is_doomed
+from landscaper.engine.core.outcomes import Outcome, in_progress
+from landscaper.engine.core.writes import (
+    Change,
+    Create,
+    Decision,
+    SetStatus,
+    annotate,
+    new_secret,
+    owner_reference,
+    release,
+)
+from landscaper.engine.inputs.snapshots import PlannedItem, Snapshot
+from landscaper.engine.installation import jobs
+from landscaper.formats.compression import packed
+
+
+def config_secret_name(owner: str, planned: PlannedItem) -> str:
+    return names.part_name(owner, f"config-{planned.name}-{planned.digest}")
+
+
+@dataclass
+class Items:
+    view: View
+    controls: Controls
+    snapshot: Snapshot
+    now: datetime
+    decision: Decision
+
+    @property
+    def owner(self) -> Installation:
+        return self.controls.lineage[0]
+
+    def apply(self) -> list[Outcome]:
+        """Returns how those stand that have not succeeded yet."""
+        pending = {each.name: each for each in self.snapshot.items if not self._is_applied(each)}
+        # With nothing else unfinished in the tree, nobody is left to take over what this item drops.
+        last = len(pending) == 1 and not (self.snapshot.children or self.snapshot.hooks or self.owner.parent)
+        for planned in self.snapshot.items:
+            self._keep_in_shape(planned, planned.name not in pending)
+        return [
+            self._advance(each, None if last else "DeferPrune", not pending.keys() & set(each.depends_on))
+            for each in pending.values()
+        ]
+
+    def with_leftovers(self) -> list[DeployItem]:
+        found = (self.existing(planned) for planned in self.snapshot.items)
+        return [item for item in found if item and (item.status.pending_prune or _is_unfinished_prune(item))]
+
+    def prune(self) -> list[Outcome]:
+        """Dependents first."""
+        leftovers = self.with_leftovers()
+        needed = {name for item in leftovers for name in depends_on(item)}
+        outcomes = []
+        for item in leftovers:
+            attempt = self.attempt(item.spec)
+            asked = _is_unfinished_prune(item) and (item.status.job_open or jobs.is_attempt(item, attempt))
+            if asked:
+                outcomes.append(jobs.follow(self.view, self.controls, item, self.now, self.decision))
+                continue
+            if item.short_name not in needed:
+                status = jobs.triggered(item.status, jobs.goal_of(item), attempt, "Prune", self.now)
+                self.decision.writes.append(SetStatus(item, status))
+            outcomes.append(in_progress(self.owner))
+        return outcomes
+
+    def _key(self, planned: PlannedItem) -> Key:
+        return Key(self.owner.key.namespace, names.part_name(self.owner.name, planned.name))
+
+    def existing(self, planned: PlannedItem) -> DeployItem | None:
+        return self.view.get(DeployItem, self._key(planned))
+
+    def attempt(self, spec: DeployItemSpec) -> str:
+        # In deletion no run starts, and forcing one is the way to try a hook again.
+        occasion = self.controls.forced if self.owner.deleting else self.snapshot.run
+        return jobs.attempt_for(self.view, self.owner.key.namespace, spec, occasion)
+
+    def _is_applied(self, planned: PlannedItem) -> bool:
+        item = self.existing(planned)
+        if not item or item.deleting or jobs.goal_of(item) != planned.digest:
+            return False
+        status = item.status
+        edited = 0 < status.observed_generation < item.metadata.generation
+        succeeded = not status.job_open and status.phase == Phase.SUCCEEDED
+        return not edited and not status.job_wanted and (succeeded or status.job_mode == "Prune")
+
+    def _keep_in_shape(self, planned: PlannedItem, applied: bool) -> None:
+        """What needs no job: the order of deletion, and the Secrets that an uninstall will read."""
+        if applied and (item := self.existing(planned)):
+            self._store_secrets(planned)
+            self.decision.writes += annotate(item, names.ITEM_DEPENDS_ON, _joined(planned.depends_on))
+
+    def _advance(self, planned: PlannedItem, mode: JobMode | None, may_start: bool) -> Outcome:
+        item, writes = self.existing(planned), self.decision.writes
+        if item and item.deleting:
+            self._restore(item)
+        elif item and (outcome := self._current_job(item, planned)):
+            return outcome
+        elif item and item.status.job_open:
+            writes += jobs.interrupt(item, "a newer version replaces this job", self.now)
+            return jobs.awaiting_stop(self.controls, item)
+        elif may_start:
+            self.start(planned, item, mode)
+        return in_progress(self.owner)
+
+    def _current_job(self, item: DeployItem, planned: PlannedItem) -> Outcome | None:
+        """None if another job is due."""
+        status = item.status
+        if jobs.goal_of(item) != planned.digest or status.job_mode == "Prune":
+            return None
+        same_attempt = jobs.is_attempt(item, self.attempt(item.spec))
+        if status.job_open:
+            asks_about_target = status.pending_approval and status.pending_approval.reason == "TargetChanged"
+            stands = same_attempt or not asks_about_target
+        else:
+            stands = same_attempt and status.phase != Phase.SUCCEEDED
+        return jobs.follow(self.view, self.controls, item, self.now, self.decision) if stands else None
+
+    def start(self, planned: PlannedItem, item: DeployItem | None, mode: JobMode | None) -> None:
+        spec = planned.spec
+        self._store_secrets(planned)
+        if planned.sealed:
+            name = config_secret_name(self.owner.name, planned)
+            spec = spec.but(config=None, config_ref=LocalReference(name=name))
+        labels = planned.labels | {
+            names.INSTALLATION: self.owner.name,
+            names.ITEM_NAME: names.label_value(planned.name),
+        }
+        annotations = {
+            names.ITEM_NAME: planned.name,
+            names.ITEM_DIGEST: planned.digest,
+            names.ITEM_DEPENDS_ON: _joined(planned.depends_on),
+            names.HOOK: planned.record or None,
+            names.DEPLOYER_TYPE: spec.type,
+            names.DEPLOYER_TARGET: spec.target.name if spec.target else names.NO_TARGET,
+        }
+        subject: DeployItem | Create
+        if item:
+            subject, metadata = item, item.metadata
+            annotated = all(metadata.annotations.get(key) == value for key, value in annotations.items())
+            if item.spec != spec or not annotated or not labels.items() <= metadata.labels.items():
+                self.decision.writes.append(Change(item, {"spec": spec.to_json()}, labels, annotations))
+        else:
+            given = {key: value for key, value in annotations.items() if value}
+            subject = self._creation(self._key(planned), spec, labels, given)
+            self.decision.writes.append(subject)
+        before = item.status if item else DeployItemStatus()
+        status = jobs.triggered(before, planned.digest, self.attempt(spec), mode, self.now)
+        self.decision.writes.append(SetStatus(subject, status))
+
+    def _store_secrets(self, planned: PlannedItem) -> None:
+        if planned.sealed and self._lacks(name := config_secret_name(self.owner.name, planned)):
+            self._keep(
+                name,
+                {CONFIG_KEY: orjson.dumps(planned.spec.config), MASK_KEY: orjson.dumps(self.snapshot.mask)},
+            )
+        files = planned.spec.source and planned.spec.source.secret_ref
+        if files and self._lacks(files.name):
+            folder = self.snapshot.folder.subfolder(planned.own_folder or "")
+            self._keep(files.name, {FILES_KEY: packed({"version": 1, "files": folder.to_inline()})})
+
+    def _lacks(self, name: str) -> bool:
+        key = Key(self.owner.key.namespace, name)
+        coming = any(isinstance(write, Create) and write.key == key for write in self.decision.writes)
+        return not coming and not self.view.get(Secret, key)
+
+    def _keep(self, name: str, data: dict[str, bytes]) -> None:
+        # The finalizer keeps it through a namespace deletion, for the uninstall.
+        self.decision.writes.append(new_secret(self.owner, name, data, finalizers=[names.SECRET_FINALIZER]))
+
+    def _creation(self, key: Key, spec: DeployItemSpec, labels: Json, annotations: Json) -> Create:
+        metadata = {
+            "labels": labels,
+            "annotations": annotations,
+            "finalizers": [names.FINALIZER],
+            # A foreground deletion would take a preDelete hook as soon as it is made.
+            "ownerReferences": [] if self.owner.deleting else [owner_reference(self.owner)],
+        }
+        return Create(DeployItem, key, {"spec": spec.to_json()}, metadata)
+
+    def _restore(self, item: DeployItem) -> None:
+        """An item that is deleted while wanted comes back over its inventory, without an uninstall."""
+        if is_doomed(self.view, self.controls, item.metadata.uid):
+            return
+        if item.status.job_open:
+            self.decision.writes += jobs.interrupt(
+                item, "the item was deleted, but is still wanted", self.now
+            )
+        elif letting_go := release(item):
+            self.decision.writes += letting_go
+            if item.metadata.finalizers == (names.FINALIZER,):
+                annotations = item.metadata.annotations | {names.RESTORED: "true"}
+                self.decision.writes.append(
+                    self._creation(item.key, item.spec, item.metadata.labels, annotations)
+                )
+
+
+def depends_on(item: DeployItem) -> list[str]:
+    return item.metadata.annotations.get(names.ITEM_DEPENDS_ON, "").split(",")
+
+
+def _joined(item_names: tuple[str, ...]) -> str | None:
+    return ",".join(item_names) or None
+
+
+def _is_unfinished_prune(item: DeployItem) -> bool:
+    status = item.status
+    return status.job_mode == "Prune" and (status.job_open or status.phase != Phase.SUCCEEDED)

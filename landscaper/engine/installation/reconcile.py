@@ -1,0 +1,197 @@
+"""The next step of one Installation."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from landscaper.api import names
+from landscaper.api.base import Key
+from landscaper.api.builtin import Secret
+from landscaper.api.deployitem import DeployItem
+from landscaper.api.installation import Installation, Run
+from landscaper.api.status import Phase
+from landscaper.engine.blueprint.template_requests import Call, computed
+from landscaper.engine.core.graph_rules import require_importers_served, require_sole_exporter
+from landscaper.engine.core.landscape import View
+from landscaper.engine.core.lineage import Controls, controls_of
+from landscaper.engine.core.outcomes import INTERRUPTED, Outcome, Waiting, in_progress, outcome_of, report
+from landscaper.engine.core.slots import Slot
+from landscaper.engine.core.writes import Change, Decision, Write, hold, new_secret
+from landscaper.engine.inputs.components import component_origin
+from landscaper.engine.inputs.gather import Inputs
+from landscaper.engine.inputs.snapshots import SNAPSHOT_KEY, last_snapshot, snapshot_name
+from landscaper.engine.inputs.sources import available_pins, blueprint_revision, sources_moved, unpinned
+from landscaper.engine.inputs.template_state import store_state, stored_state
+from landscaper.engine.inputs.upgrades import previous_of
+from landscaper.engine.installation import jobs, operations
+from landscaper.engine.installation.deletion import delete
+from landscaper.engine.installation.exports import published
+from landscaper.engine.installation.revisions import as_rollback, inputs_of
+from landscaper.engine.installation.run import Convergence
+from landscaper.engine.installation.settled import require_settled_upstream
+from landscaper.engine.render.items import MissingSource
+from landscaper.engine.render.snapshot import Rendered, RenderOrder, render
+from landscaper.formats.digests import digest
+from landscaper.formats.errors import BadInput
+
+_SUSPENDED = "Suspended"
+
+
+@dataclass(frozen=True)
+class Settings:
+    sealed_types: tuple[str, ...] = names.BUILT_IN_TYPES
+    pickup_timeout: timedelta = timedelta(minutes=5)
+    rolls_back: bool = True
+    holds_waves: bool = True
+    """Whether soak, notBefore and approval count."""
+
+
+def next_step(view: View, key: Key, settings: Settings, now: datetime) -> Decision:
+    installation = view.get(Installation, key)
+    if not installation:
+        return Decision()
+    controls = controls_of(view, installation)
+    paused = controls.flag(names.PAUSED)
+    told = {names.PAUSED: paused, names.HOLD_REPAIR: controls.holds_repair}
+    mirrored: list[Write] = [
+        Change(item, annotations={name: "true" if on else None for name, on in told.items()})
+        for item in view.owned(DeployItem, installation)
+        if any(item.flag(name) != on for name, on in told.items())
+    ]
+    if paused or mirrored:
+        return Decision(mirrored)
+    try:
+        decision = _decide(view, controls, settings, now)
+    except Waiting as waiting:
+        decision = _blocked(view, installation, waiting, now)
+    except BadInput as error:
+        phase = Phase.DELETE_FAILED if installation.deleting else Phase.FAILED
+        decision = _blocked(view, installation, Waiting("InvalidInput", str(error), phase), now)
+    if not decision.writes and not installation.deleting and not controls.suspended:
+        _add_schedule(installation, decision, now)
+    return decision
+
+
+def _blocked(view: View, installation: Installation, cause: Waiting, now: datetime) -> Decision:
+    # The root must learn of a Source that a descendant waits for, to pin it once it is there.
+    sources = tuple(sorted({*installation.status.sources, cause.source} - {""}))
+    outcome = outcome_of(installation, cause.phase, cause.reason, cause)
+    revision = blueprint_revision(view, installation) + component_origin(view, installation)
+    return Decision(report(installation, outcome, now, sources=sources, blocked_revision=revision))
+
+
+def refusal(installation: Installation, reason: str, message: str, now: datetime) -> Decision:
+    phase = Phase.DELETE_FAILED if installation.deleting else Phase.FAILED
+    return Decision(report(installation, outcome_of(installation, phase, reason, message), now))
+
+
+def _add_schedule(installation: Installation, decision: Decision, now: datetime) -> None:
+    try:
+        operations.check_schedules(installation, now)
+    except BadInput:
+        return  # `_decide` has reported it.
+    due = operations.scheduled(installation, now)
+    decision.writes += due.writes
+    decision.wake_by(due.wake_at)
+
+
+def _decide(view: View, controls: Controls, settings: Settings, now: datetime) -> Decision:
+    installation = controls.lineage[0]
+    metadata = installation.metadata
+    if not installation.deleting and (finalizer := hold(installation)):
+        return Decision(finalizer)
+    operation = metadata.annotations.get(names.OPERATION)
+    if operation is not None and (operation in operations.OPERATIONS or not installation.deleting):
+        return operations.operate(view, installation, operation, now)
+    if installation.deleting:
+        return delete(view, controls, now)
+    if not controls.current or any(ancestor.deleting for ancestor in controls.lineage):
+        return Decision()  # The parent will update or delete it.
+    if controls.suspended:
+        return _suspended(installation, now)
+    operations.check_schedules(installation, now)
+    require_sole_exporter(view, installation)
+    require_importers_served(
+        view, installation, (Slot(type(each), each.key) for each in published(view, installation))
+    )
+    try:
+        inputs = inputs_of(view, installation)
+    except (Waiting, BadInput):
+        # What is missing or wrong may be just what a predecessor is about to change.
+        require_settled_upstream(view, installation)
+        raise
+    run = installation.status.run
+    unchanged = run and run.inputs == inputs.digest and not sources_moved(view, installation)
+    if run and unchanged and not _retries_with_parent(installation, run):
+        if controls.interrupted and not run.parts:
+            return _interrupted(view, installation, now)
+        if snapshot := last_snapshot(view, installation):
+            run = run.but(origin=inputs.blueprint_origin)
+            return Convergence(view, controls, run, snapshot, now, settings.rolls_back).step()
+    if Controls(controls.lineage[1:]).interrupted:
+        return _interrupted(view, installation, now)
+    if not inputs.restores:
+        require_settled_upstream(view, installation)
+    return _start_run(view, installation, inputs, settings, now)
+
+
+def _retries_with_parent(installation: Installation, run: Run) -> bool:
+    """Each run of a parent gives a failed child another try, even on the same inputs."""
+    updated = bool(installation.parent) and run.generation != installation.metadata.generation
+    return updated and not run.parts and installation.status.phase in (Phase.FAILED, Phase.INIT)
+
+
+def _suspended(installation: Installation, now: datetime) -> Decision:
+    status = installation.status
+    if not installation.spec.suspend:
+        return Decision()
+    outcome = outcome_of(installation, status.phase or Phase.INIT, _SUSPENDED, "suspended")
+    if status.phase == Phase.FAILED:
+        outcome = Outcome(status.phase, status.reason, status.message)
+    return Decision(report(installation, outcome, now))
+
+
+def _interrupted(view: View, installation: Installation, now: datetime) -> Decision:
+    items = view.owned(DeployItem, installation)
+    writes = [write for item in items for write in jobs.interrupt(item, "the run was interrupted", now)]
+    message = "the run was interrupted; change its inputs or run `landscaper reconcile` to start another"
+    return Decision(writes + refusal(installation, INTERRUPTED, message, now).writes)
+
+
+def _start_run(
+    view: View, installation: Installation, inputs: Inputs, settings: Settings, now: datetime
+) -> Decision:
+    """Nothing is recorded unless rendering works, so bad input leaves what is deployed as it is."""
+    previous = installation.status.run
+    number = previous.number + 1 if previous else 1
+    pins = available_pins(view, installation) if inputs.pins is None else inputs.pins
+    state, before = stored_state(view, installation), previous_of(view, installation)
+    order = RenderOrder(inputs, state, number, settings.sealed_types, pins, before)
+    identity = digest(
+        [installation.metadata.uid, inputs.digest, state, number, str([pins, before, inputs.restoring])]
+    )
+    rendered: Rendered | MissingSource = computed(
+        view, identity, Call(render, order), installation.key, inputs.components
+    )
+    if isinstance(rendered, MissingSource):
+        raise unpinned(view, installation.key.namespace, str(rendered))
+    name = snapshot_name(installation.name, rendered.snapshot)
+    writes = store_state(view, installation, rendered.state)
+    if not view.get(Secret, Key(installation.key.namespace, name)):
+        writes.append(new_secret(installation, name, {SNAPSHOT_KEY: rendered.snapshot}))
+    run = Run(
+        number=number,
+        inputs=inputs.digest,
+        snapshot=name,
+        generation=installation.metadata.generation,
+        origin=inputs.blueprint_origin,
+        content=inputs.content,
+        restores=inputs.restores,
+        has_hooks=rendered.has_hooks,
+        items=rendered.items,
+    )
+    sources = tuple(sorted({*installation.status.sources, *rendered.sources}))
+    changes = {"run": run, "warnings": rendered.warnings, "sources": sources, "blocked_revision": ""}
+    outcome, rollback = in_progress(installation), installation.status.rollback if inputs.restores else None
+    if rollback and not installation.spec.revision:
+        outcome = as_rollback(installation, rollback, outcome)
+    return Decision(writes + report(installation, outcome, now, rollback=rollback, **changes))

@@ -1,0 +1,91 @@
+"""Uninstalls items and children: all of them on deletion, or those that a new version dropped."""
+
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from landscaper.api import names
+from landscaper.api.base import Key
+from landscaper.api.builtin import Secret
+from landscaper.api.data import Target
+from landscaper.api.deployitem import DeployItem, JobMode
+from landscaper.api.installation import Installation
+from landscaper.engine.core.landscape import View
+from landscaper.engine.core.lineage import Controls
+from landscaper.engine.core.outcomes import Outcome, in_progress
+from landscaper.engine.core.writes import Decision, Delete, SetStatus, annotate
+from landscaper.engine.installation import jobs
+from landscaper.engine.installation.children import standing
+from landscaper.engine.installation.items import depends_on
+
+_RETRY_DELETE_AFTER = timedelta(minutes=1)
+
+
+def remove_children(controls: Controls, children: list[Installation], decision: Decision) -> list[Outcome]:
+    """Children find their own order, from who imports what."""
+    for child in children:
+        if not controls.lineage[0].deleting:
+            decision.writes += annotate(child, names.DROPPED, "true")
+        if not child.deleting:
+            decision.writes.append(Delete(child))
+    return [standing(child) if child.deleting else in_progress(child) for child in children]
+
+
+def remove_items(
+    view: View, controls: Controls, items: list[DeployItem], now: datetime, decision: Decision
+) -> list[Outcome]:
+    needed = {name for item in items for name in depends_on(item)}
+    # Items of different versions can depend on each other in a circle; then no order is right.
+    due = [item for item in items if item.short_name not in needed] or items
+    outcomes = (_remove(view, controls, item, now, decision) for item in due)
+    return [outcome or in_progress(controls.lineage[0]) for outcome in outcomes]
+
+
+def _remove(
+    view: View, controls: Controls, item: DeployItem, now: datetime, decision: Decision
+) -> Outcome | None:
+    status, writes = item.status, decision.writes
+    if not item.deleting:
+        writes.append(Delete(item))
+        return None
+    if _needs_no_uninstall(view, controls, item):
+        writes += jobs.abandon(view, item)
+        return None
+    asked = jobs.goal_of(item) == jobs.DELETE_GOAL
+    if status.job_open and not asked:
+        writes += jobs.interrupt(item, "the item is being deleted", now)
+        return jobs.awaiting_stop(controls, item)
+    attempt = jobs.attempt_for(view, item.key.namespace, item.spec, controls.forced)
+    if status.job_open:
+        about_target = status.pending_approval and status.pending_approval.reason == "TargetChanged"
+        if about_target and not jobs.is_attempt(item, attempt):
+            writes += jobs.interrupt(item, "the Target has changed again", now)
+            return None
+        return _with_way_out(controls, jobs.follow(view, controls, item, now, decision))
+    finished = status.transition_times and status.transition_times.finished_time
+    retry_at = (finished or status.job_id_generation_time or now) + _RETRY_DELETE_AFTER
+    if asked and jobs.is_attempt(item, attempt) and now < retry_at:
+        decision.wake_by(retry_at)
+        return _with_way_out(controls, jobs.follow(view, controls, item, now, decision))
+    mode: JobMode | None = None if controls.root_deleting else "Drop"
+    writes.append(SetStatus(item, jobs.triggered(status, jobs.DELETE_GOAL, attempt, mode, now)))
+    return None
+
+
+def _needs_no_uninstall(view: View, controls: Controls, item: DeployItem) -> bool:
+    status = item.status
+    untouched = not (status.deployer or status.last_reconcile_time or view.has(Secret, names.ITEM, *item.key))
+    if controls.flag(names.DELETE_WITHOUT_UNINSTALL) or (untouched and not item.flag(names.RESTORED)):
+        return True
+    if item.spec.on_delete and item.spec.on_delete.skip_uninstall_if_cluster_removed and item.spec.target:
+        return view.get(Target, Key(item.key.namespace, item.spec.target.name)) is None
+    return False
+
+
+def _with_way_out(controls: Controls, outcome: Outcome) -> Outcome:
+    if not outcome.failed and outcome.reason not in ("Retrying", "NoDeployer"):
+        return outcome
+    namespace, root = controls.root
+    command = f"kubectl -n {namespace} annotate installation {root} {names.DELETE_WITHOUT_UNINSTALL}=true"
+    return replace(
+        outcome, message=f"{outcome.message}\nMend that, or leave what is deployed behind: {command}"
+    )

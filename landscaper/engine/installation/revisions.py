@@ -1,0 +1,156 @@
+"""The history of a root Installation, and runs that go back to one of its revisions."""
+
+from datetime import datetime
+
+from landscaper.api.base import MESSAGE_LIMIT, Json, Key
+from landscaper.api.history import Revision, Rollback
+from landscaper.api.installation import Installation, Run
+from landscaper.api.status import Phase
+from landscaper.api.wiring import Exports, Wiring
+from landscaper.engine.core.landscape import View
+from landscaper.engine.core.outcomes import INTERRUPTED, PROGRESSING, Outcome, Waiting, outcome_of
+from landscaper.engine.core.slots import exported_slots
+from landscaper.engine.inputs.changes import changed_imports, import_changed, other_changes
+from landscaper.engine.inputs.gather import Inputs, gather, tree_force
+from landscaper.engine.inputs.snapshots import Snapshot, stored_snapshot
+from landscaper.engine.inputs.sources import moved_since
+from landscaper.formats.errors import BadInput, shortened
+
+ROLLING_BACK = "RollingBack"
+ROLLED_BACK = "RolledBack"
+ROLLBACK_FAILED = "RollbackFailed"
+_PINNED = "Pinned"
+
+_CHANGES_KEPT = 5
+
+
+def inputs_of(view: View, installation: Installation) -> Inputs:
+    """The latest ones, unless it is pinned or those have been rolled back."""
+    if number := installation.spec.revision:
+        return _restored(view, installation, number)
+    rollback, run = installation.status.rollback, installation.status.run
+    if not rollback:
+        return gather(view, installation)
+    try:
+        latest = gather(view, installation)
+        if latest.digest != rollback.inputs or moved_since(
+            view, installation, rollback.snapshot, rollback.sources
+        ):
+            return latest
+    except (Waiting, BadInput):
+        # Inputs that cannot run yet must not leave a rollback half done.
+        if run and run.restores and run.parts:
+            raise
+    return _restored(view, installation, rollback.revision)
+
+
+def revision_of(installation: Installation, number: int) -> Revision:
+    history = installation.status.history
+    for revision in history:
+        if revision.number == number:
+            return revision
+    known = ", ".join(str(each.number) for each in history)
+    raise BadInput(
+        f"there is no revision {number}; " + (f"there are: {known}" if known else "none has succeeded")
+    )
+
+
+def recorded(
+    view: View, root: Installation, run: Run, snapshot: Snapshot, sources: tuple[str, ...], now: datetime
+) -> Json:
+    """What a success changes in the status. A rerun of the same content adds no revision."""
+    history = root.status.history
+    if run.restores:
+        return {"revision": run.restores}
+    if history and _repeats(history[-1], run, snapshot):
+        return {"revision": history[-1].number}
+    changes = ["first install"]
+    if history:
+        before = stored_snapshot(view, Key(root.key.namespace, history[-1].snapshot)) or snapshot
+        changes = [
+            *other_changes(before, snapshot, sources),
+            *map(import_changed, changed_imports(before, snapshot)),
+        ]
+    new = Revision(
+        number=history[-1].number + 1 if history else 1,
+        time=now,
+        snapshot=run.snapshot,
+        content=run.content,
+        version=snapshot.blueprint_version,
+        sources={name: snapshot.sources[name].revision for name in sources if name in snapshot.sources},
+        changes=tuple(shortened(change, 200) for change in changes[:_CHANGES_KEPT]),
+    )
+    return {"revision": new.number, "history": (*history, new)[-root.spec.revision_history_limit :]}
+
+
+def rollback_for(
+    root: Installation, run: Run, snapshot: Snapshot, outcome: Outcome, sources: tuple[str, ...]
+) -> Rollback | None:
+    wanted = root.spec.rollback and root.spec.rollback.on_failure and root.status.revision
+    if not wanted or not outcome.failed or outcome.reason == INTERRUPTED or run.restores:
+        return None
+    if _repeats(revision_of(root, root.status.revision), run, snapshot):
+        return None
+    return Rollback(
+        revision=root.status.revision,
+        cause=shortened(outcome.message, MESSAGE_LIMIT // 2),
+        inputs=run.inputs,
+        snapshot=run.snapshot,
+        origin=run.origin,
+        sources=sources,
+    )
+
+
+def as_rollback(root: Installation, rollback: Rollback, outcome: Outcome) -> Outcome:
+    """How the outcome of restoring a revision reads when a failure was the reason for it."""
+    way = f"to revision {rollback.revision} after this failure: {rollback.cause}"
+    if outcome.phase == Phase.SUCCEEDED:
+        return outcome_of(root, Phase.FAILED, ROLLED_BACK, f"rolled back {way}")
+    if outcome.failed:
+        return Outcome(Phase.FAILED, ROLLBACK_FAILED, f"{outcome.message}\nThat stopped the rollback {way}")
+    if outcome.reason == PROGRESSING:
+        return outcome_of(root, Phase.PROGRESSING, ROLLING_BACK, f"rolling back {way}")
+    return outcome
+
+
+def pinned(root: Installation) -> Outcome:
+    way_on = f"to follow its spec again, run: landscaper rollback {root.name} --unpin"
+    return outcome_of(root, Phase.SUCCEEDED, _PINNED, f"it stays on revision {root.spec.revision}; {way_on}")
+
+
+def _repeats(revision: Revision, run: Run, snapshot: Snapshot) -> bool:
+    pins = {name: pin.revision for name, pin in snapshot.sources.items()}
+    return revision.content == run.content and revision.sources.items() <= pins.items()
+
+
+def _restored(view: View, root: Installation, number: int) -> Inputs:
+    name = revision_of(root, number).snapshot
+    if not (old := stored_snapshot(view, Key(root.key.namespace, name))):
+        raise BadInput(f'the Secret "{name}" with revision {number} is gone; choose another revision')
+    # The graph follows the spec, so only keys that it still has can be published.
+    keys, exports = set(exported_slots(root).values()), old.wiring.exports
+    still_wanted = Exports(
+        data=tuple(each for each in exports.data if each.data_ref in keys),
+        targets=tuple(each for each in exports.targets if each.target in keys),
+    )
+    wiring: Wiring = old.wiring.but(exports=still_wanted)
+    return Inputs(
+        key=root.key,
+        path=root.path,
+        folder=old.folder,
+        folder_name=old.folder_name,
+        wiring=wiring,
+        context=old.context,
+        data=old.data,
+        targets=old.targets,
+        sensitive=old.sensitive,
+        inherited_mask=old.mask,
+        tree_force=tree_force(root),
+        own_force=root.status.forced.own,
+        components=old.components,
+        definitions=old.definitions,
+        module_version=old.blueprint_version,
+        restores=number,
+        restoring=True,
+        pins=old.sources,
+    )

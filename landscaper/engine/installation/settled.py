@@ -1,0 +1,97 @@
+"""No half-updated inputs: a run starts only when everything upstream has settled."""
+
+from landscaper.api import names
+from landscaper.api.base import Key
+from landscaper.api.deployitem import DeployItem
+from landscaper.api.installation import Installation
+from landscaper.api.status import FAILED_PHASES, Phase
+from landscaper.engine.core import graph
+from landscaper.engine.core.graph_rules import require_no_cycle
+from landscaper.engine.core.landscape import View, wiring_facet
+from landscaper.engine.core.lineage import is_current
+from landscaper.engine.core.outcomes import WAITING_FOR_PREDECESSOR, Waiting
+from landscaper.engine.inputs.sources import sources_moved
+from landscaper.engine.installation.exports import exports_intact
+from landscaper.engine.installation.revisions import ROLLED_BACK, inputs_of
+from landscaper.formats.digests import digest
+from landscaper.formats.errors import BadInput
+
+
+def require_settled_upstream(view: View, installation: Installation) -> None:
+    """Nearest first, so that the message names a neighbour and only it can wake this one."""
+    seen, frontier = set(), [installation.key]
+    for key in frontier:
+        if (known := view.outline(wiring_facet, key)) and known.spec.revision:
+            continue  # Nothing upstream can reach it.
+        for predecessor in view.concluded(graph.predecessors, key):
+            if predecessor in seen:
+                continue
+            if not view.concluded(is_settled, predecessor):
+                require_no_cycle(view, installation)
+                raise Waiting(WAITING_FOR_PREDECESSOR, f"waiting for {_described(view, predecessor)}")
+            seen.add(predecessor)
+            frontier.append(predecessor)
+
+
+def is_settled(view: View, key: Key) -> bool:
+    """Whether its exports will stay as they are, unless something upstream or outside changes."""
+    installation = view.get(Installation, key)
+    if not installation or not (run := installation.status.run) or not run.parts:
+        return False
+    status = installation.status
+    if installation.deleting:
+        return status.phase in (Phase.SUCCEEDED, Phase.INIT_DELETE)
+    if installation.spec.suspend or installation.flag(names.PAUSED):
+        return True
+    return is_up_to_date(view, installation)
+
+
+def has_succeeded(view: View, key: Key) -> bool:
+    """On its present inputs. Unlike `is_settled`, no suspension or rollback counts."""
+    installation = view.get(Installation, key)
+    if not installation or installation.deleting or installation.status.phase != Phase.SUCCEEDED:
+        return False
+    return is_up_to_date(view, installation)
+
+
+def is_up_to_date(view: View, installation: Installation) -> bool:
+    """Whether it has succeeded on its present inputs, or has been rolled back from them."""
+    status = installation.status
+    if not (run := status.run):
+        return False
+    seen = status.observed_generation == installation.metadata.generation
+    ended = status.phase == Phase.SUCCEEDED or (status.rollback and status.reason == ROLLED_BACK)
+    if not seen or not ended or names.OPERATION in installation.metadata.annotations:
+        return False
+    try:
+        unchanged = inputs_of(view, installation).digest == run.inputs and not sources_moved(
+            view, installation
+        )
+    except (Waiting, BadInput):
+        return False
+    return unchanged and parts_digest(view, installation) == run.parts and exports_intact(view, installation)
+
+
+def parts_digest(view: View, installation: Installation) -> str:
+    """Changes whenever an item or child does something that could change the exports."""
+    wanted = installation.status.run.items if installation.status.run else {}
+    jobs = [
+        (item.name, item.status.job_id, item.status.job_open, item.status.phase, item.status.job_wanted)
+        for item in view.owned(DeployItem, installation)
+        if item.name in wanted
+    ]
+    children = [
+        (child.name, view.concluded(is_settled, child.key), child.status.run and child.status.run.exports)
+        for child in view.owned(Installation, installation)
+        if is_current(child, installation)
+    ]
+    return digest([jobs, children], 16)
+
+
+def _described(view: View, key: Key) -> str:
+    predecessor = view.get(Installation, key)
+    if not predecessor:
+        return key.name
+    if predecessor.spec.suspend:
+        return f"{predecessor.path}, which is suspended"
+    return predecessor.path + (", which has failed" if predecessor.status.phase in FAILED_PHASES else "")

@@ -1,0 +1,74 @@
+"""Says who wants what when there is no solution, in the versions that people would expect to get."""
+
+from collections.abc import Sequence
+
+from landscaper.engine.module.candidates import Choice, Demand, Offer, in_range
+from landscaper.formats.errors import listed_briefly, suggestion
+
+_MOST_STEPS = 2000
+
+
+class Unresolvable(Exception):
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+def explained(offer: Offer, demands: Sequence[Demand]) -> Unresolvable:
+    """Takes the best version of each module until one is left without any."""
+    chosen: dict[str, Choice] = {}
+    for _ in range(_MOST_STEPS):
+        wanted = _all_demands(offer, demands, chosen)
+        name = next(name for name, on_it in wanted.items() if not _meets(offer, chosen.get(name), on_it))
+        if not (
+            choice := next((each for each in offer.ranked(name) if _meets(offer, each, wanted[name])), None)
+        ):
+            return _clash(offer, name, wanted[name])
+        chosen[name] = choice
+    return Unresolvable("Conflict", "no versions fit together: " + "; ".join(each.said for each in demands))
+
+
+def _all_demands(
+    offer: Offer, demands: Sequence[Demand], chosen: dict[str, Choice]
+) -> dict[str, list[Demand]]:
+    wanted: dict[str, list[Demand]] = {}
+    frontier = list(demands)
+    for demand in frontier:
+        if demand.name not in wanted and (choice := chosen.get(demand.name)):
+            frontier += [each._replace(said=_worded(choice, each)) for each in offer.demands_of(choice) or ()]
+        wanted.setdefault(demand.name, []).append(demand)
+    return wanted
+
+
+def _meets(offer: Offer, choice: Choice | None, demands: list[Demand]) -> bool:
+    return bool(
+        choice and all(offer.fits(each, choice) for each in demands) and offer.demands_of(choice) is not None
+    )
+
+
+def _worded(user: Choice, demand: Demand) -> str:
+    binding = f' with the binding "{demand.binding}"' * bool(demand.binding)
+    wanted = f" {demand.wanted}" * (demand.wanted != "*")
+    return f"{user.name} {user.version} needs {demand.name}{wanted}{binding}"
+
+
+def _clash(offer: Offer, name: str, demands: list[Demand]) -> Unresolvable:
+    wishes = "; ".join(sorted({each.said for each in demands}))
+    catalogs = [
+        offer.catalogs[each] for each in sorted({each.catalog for each in demands} & offer.catalogs.keys())
+    ]
+    versions = [version for catalog in catalogs for version in catalog.versions(name)]
+    if not versions and name not in offer.installed:
+        hint = suggestion(name, (known for catalog in catalogs for known in catalog.folders))
+        return Unresolvable("UnknownModule", f'{wishes}, but the catalog has no module "{name}"{hint}')
+    notes = [problem for catalog in catalogs for problem in catalog.unreadable.get(name, ())][:2]
+    if not all(
+        any(in_range(each.wanted, version) for version in versions) for each in demands if not each.exact
+    ):
+        notes.append(f"the catalog has {name} {listed_briefly(versions)}")
+    fitting = (
+        offer.release(each) for each in offer.ranked(name) if all(offer.fits(d, each) for d in demands)
+    )
+    if release := next(filter(None, fitting), None):
+        notes.append(f'{release} upgrades only from "{release.upgrade_from}", not {offer.succeeded[name]}')
+    return Unresolvable("Conflict", "; ".join([wishes, *notes]))

@@ -1,0 +1,176 @@
+"""Has the Modules of a Target resolved when they or their catalogs change, and records the result."""
+
+from dataclasses import dataclass, replace
+from typing import cast
+
+from landscaper.api import names
+from landscaper.api.base import Key
+from landscaper.api.installation import Installation
+from landscaper.api.module import Module, ModuleStatus, Refusal
+from landscaper.api.source import Pin, Source
+from landscaper.engine.core.landscape import View
+from landscaper.engine.core.requests import Compute, ReadSource
+from landscaper.engine.core.writes import SetStatus, Write
+from landscaper.engine.inputs.sources import MISSING_SOURCE, unpinned
+from landscaper.engine.module.candidates import Choice
+from landscaper.engine.module.catalog import definitions_in
+from landscaper.engine.module.conflicts import Unresolvable
+from landscaper.engine.module.parts import parts_of, settings_of
+from landscaper.engine.module.resolver import Order, Resolution, Wish, resolve
+from landscaper.formats.digests import digest
+from landscaper.formats.errors import BadInput, OverLimit, shortened
+from landscaper.formats.folders import Folder
+from landscaper.formats.versions import parse_range
+
+_WARNINGS_KEPT = 5
+
+
+@dataclass
+class Chooser:
+    view: View
+    target: Key
+    modules: list[Module]
+    """Without those that are being deleted, and without dry runs."""
+    installations: dict[str, Installation]
+    """By part."""
+
+    def records(self) -> list[Write]:
+        fingerprint = self._fingerprint(self.modules)
+        if all(each.status.resolved_from == fingerprint for each in self.modules):
+            return []
+        resolution, complete = self._resolution(self.modules, fingerprint)
+        statuses = (_recorded(each, resolution, fingerprint * complete) for each in self.modules)
+        return [
+            SetStatus(module, status)
+            for module, status in zip(self.modules, statuses, strict=True)
+            if status != module.status
+        ]
+
+    def dry_run(self, trials: list[Module], own: Module) -> ModuleStatus:
+        """`trials` replace the Modules of the same modules. It lists all that the Target would have."""
+        replaced = {each.spec.name: each for each in self.modules}
+        standing_in = [
+            each.but(status=live.status.but(resolved_generation=0))
+            if (live := replaced.get(each.spec.name))
+            else each
+            for each in trials
+        ]
+        tried = {each.spec.name for each in trials}
+        modules = [each for each in self.modules if each.spec.name not in tried] + standing_in
+        resolution, _ = self._resolution(modules, self._fingerprint(modules))
+        status = _recorded(own, resolution, "")
+        return status.but(modules=tuple(resolution.releases.values()))
+
+    def _pins(self, modules: list[Module]) -> dict[str, Pin | None]:
+        catalogs = {each.spec.catalog for each in modules}
+        catalogs |= {release.catalog for each in modules for release in each.status.modules}
+        sources = {name: self.view.get(Source, Key(self.target.namespace, name)) for name in sorted(catalogs)}
+        return {name: source.status.pin if source else None for name, source in sources.items()}
+
+    def _fingerprint(self, modules: list[Module]) -> str:
+        pins = self._pins(modules)
+        wishes = [[each.name, each.spec.to_json(), each.metadata.generation] for each in modules]
+        # One step of an upgrade path opens the next.
+        steps = self._succeeded() if any(each.spec.upgrade_policy == "auto" for each in modules) else {}
+        return digest([wishes, {name: pin and pin.revision for name, pin in pins.items()}, steps], 16)
+
+    def _succeeded(self) -> dict[str, str]:
+        found = {part: each.status.installed for part, each in self.installations.items() if "/" not in part}
+        return {
+            part: installed.version for part, installed in found.items() if installed and installed.version
+        }
+
+    def _resolution(self, modules: list[Module], fingerprint: str) -> tuple[Resolution, bool]:
+        """With whether all catalogs could be read."""
+        folders, problems = self._catalogs(modules)
+        ranked = sorted(modules, key=lambda each: (each.spec.dry_run, not _is_granted(each), each.name))
+        wishes = [_wish(each, problems.get(each.spec.catalog)) for each in ranked]
+        present = {
+            part: each for part, each in self.installations.items() if "/" not in part and not each.deleting
+        }
+        order = Order(
+            wishes,
+            {name: definitions_in(folder) for name, folder in folders.items()},
+            {part: _choice(part, each) for part, each in present.items()},
+            self._succeeded(),
+            {part: list(settings_of(each.spec)) for part, each in present.items()},
+        )
+        identity = digest([*self.target, fingerprint, list(folders)])
+        try:
+            return cast(Resolution, self.view.ask(Compute(identity, _resolve_or_refuse, order))), not problems
+        except OverLimit:
+            cause = "resolving takes too long; narrow the ranges"
+        except BadInput as error:
+            cause = str(error)
+        recorded = {release.name: release for each in ranked for release in each.status.modules}
+        changed = [each.name for each in modules if not _is_granted(each)]
+        return Resolution(
+            recorded, dict.fromkeys(changed, Refusal(reason="Conflict", message=cause)), {}
+        ), not problems
+
+    def _catalogs(self, modules: list[Module]) -> tuple[dict[str, Folder], dict[str, Refusal]]:
+        folders, problems, namespace = {}, {}, self.target.namespace
+        for name, pin in self._pins(modules).items():
+            if not pin:
+                cause = unpinned(self.view, namespace, name)
+                problems[name] = Refusal(reason=cause.reason, message=str(cause))
+                continue
+            try:
+                folders[name] = self.view.ask(ReadSource(namespace, pin, "", self.target, dispensable=True))
+            except BadInput as error:
+                problems[name] = Refusal(reason=MISSING_SOURCE, message=f'Source "{name}": {error}')
+        return folders, problems
+
+
+def _resolve_or_refuse(order: Order) -> Resolution:
+    try:
+        return resolve(order)
+    except Unresolvable as error:
+        raise BadInput(str(error)) from None
+
+
+def _is_granted(module: Module) -> bool:
+    return not module.status.refusal and module.status.resolved_generation == module.metadata.generation
+
+
+def _choice(part: str, installation: Installation) -> Choice:
+    annotations = installation.metadata.annotations
+    return Choice(part, annotations.get(names.MODULE_VERSION, "0"), annotations.get(names.MODULE_CATALOG, ""))
+
+
+def _wish(module: Module, refusal: Refusal | None) -> Wish:
+    spec = module.spec
+    wish = Wish(
+        module.name,
+        spec.name,
+        spec.catalog,
+        spec.version.strip() or "*",
+        {name: digest(repr(given)) for name, given in settings_of(spec).items()},
+        upgrades=spec.upgrade_token != module.status.upgrade_token,
+        follows_catalog=spec.upgrade_policy == "auto",
+        recorded=module.status.modules,
+        refusal=refusal,
+    )
+    try:
+        parse_range(wish.version)
+    except BadInput as error:
+        return replace(wish, refusal=Refusal(reason="InvalidInput", message=str(error)))
+    return wish
+
+
+def _recorded(module: Module, resolution: Resolution, fingerprint: str) -> ModuleStatus:
+    before, refusal, name = module.status, resolution.refusals.get(module.name), module.spec.name
+    has_any = name in resolution.releases and (before.modules or not refusal)
+    releases = resolution.needed_for(name) if has_any else ()
+    kept = {part.id for part in parts_of(releases)}
+    dropped = {*before.dropped, *(part.id for part in parts_of(before.modules))} - kept
+    warnings = [warning for each in releases for warning in resolution.warnings.get(each.name, ())]
+    return before.but(
+        version=resolution.releases[name].version if releases else "",
+        modules=releases,
+        dropped=tuple(sorted(dropped)),
+        refusal=refusal and refusal.but(message=shortened(refusal.message, 2000)),
+        warnings=tuple(shortened(each, 300) for each in warnings[:_WARNINGS_KEPT]),
+        resolved_from=fingerprint,
+        resolved_generation=module.metadata.generation,
+    )

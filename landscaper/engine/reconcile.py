@@ -1,0 +1,101 @@
+"""The next step for any object that the core looks after, and its duties besides Installations."""
+
+from datetime import datetime, timedelta
+
+from landscaper.api import names
+from landscaper.api.base import Key
+from landscaper.api.data import Context, Target
+from landscaper.api.deployitem import DeployItem
+from landscaper.api.fleet import Fleet
+from landscaper.api.installation import Installation
+from landscaper.api.module import Module
+from landscaper.api.status import Phase
+from landscaper.engine.core.landscape import Landscape, Subject, View, wiring_facet
+from landscaper.engine.core.outcomes import Outcome, outcome_of, report, show
+from landscaper.engine.core.writes import Create, Decision
+from landscaper.engine.fleet.reconcile import step_fleet
+from landscaper.engine.installation import jobs
+from landscaper.engine.installation.reconcile import Settings, next_step, refusal
+from landscaper.engine.module.reconcile import step_modules
+from landscaper.formats.durations import format_duration
+
+_ASK_OUTSIDE_AGAIN_AFTER = timedelta(minutes=1)
+
+
+def step_for(view: View, subject: Subject, settings: Settings, now: datetime) -> Decision:
+    """A Target stands for its Modules, which are decided together."""
+    model, key = subject
+    if model is Context:
+        decision = _provide_default_context(view, key)
+    elif model is Target:
+        decision = step_modules(view, key, now)
+    elif model is Fleet:
+        decision = step_fleet(view, key, settings.holds_waves, now)
+    else:
+        decision = (next_step if model is Installation else _supervise)(view, key, settings, now)
+    if view.refused_outside:
+        decision.wake_by(now + _ASK_OUTSIDE_AGAIN_AFTER)
+    return decision
+
+
+def after_failed_write(
+    landscape: Landscape, subject: Subject, error: str, final: bool, now: datetime
+) -> Decision:
+    model, key = subject
+    reason, problem = (
+        ("Refused", f"the API server refused a write: {error}") if final else ("Retrying", error)
+    )
+    concerned = (
+        landscape.stores[Module].lookup(("target", *key))
+        if model is Target
+        else [landscape.stores[model].objects.get(key)]
+    )
+    decision = Decision()
+    for each in concerned:
+        if isinstance(each, Installation) and final:
+            decision.writes += refusal(each, reason, problem, now).writes
+        elif isinstance(each, Installation):
+            phase = each.status.phase if each.deleting else Phase.PROGRESSING
+            decision.writes += report(each, outcome_of(each, phase, reason, problem), now)
+        elif isinstance(each, Module | Fleet) and each.status.phase != Phase.SUCCEEDED:
+            outcome = Outcome(Phase.FAILED if final else Phase.PROGRESSING, reason, f"{each.name}: {problem}")
+            decision.writes += show(each, each.status, outcome, now)
+    return decision
+
+
+def _provide_default_context(view: View, key: Key) -> Decision:
+    """Go deployers fail without it."""
+    needed = not view.get(Context, key) and view.has(Installation, "in", key.namespace)
+    return Decision([Create(Context, key, {}, {})] if needed else [])
+
+
+def _supervise(view: View, key: Key, settings: Settings, now: datetime) -> Decision:
+    item = view.get(DeployItem, key)
+    if not item or item.flag(names.PAUSED):
+        return Decision()
+    if item.deleting and item.flag(names.DELETE_WITHOUT_UNINSTALL):
+        return Decision(jobs.abandon(view, item))
+    status = item.status
+    if not status.job_open:
+        return _report_if_orphaned(view, item, now)
+    if status.picked_up or not settings.pickup_timeout:
+        return Decision()
+    deadline = (status.job_id_generation_time or now) + settings.pickup_timeout
+    if now < deadline:
+        return Decision(wake_at=deadline)
+    waited = format_duration(settings.pickup_timeout)
+    message = f"no deployer of type {item.spec.type} picked it up within {waited}; is one running?"
+    return Decision([jobs.close_as_failed(item, "PickupTimeout", message, now)])
+
+
+def _report_if_orphaned(view: View, item: DeployItem, now: datetime) -> Decision:
+    owner = item.installation
+    if not item.deleting or not owner or item.status.reason == "Orphaned":
+        return Decision()
+    if view.outline(wiring_facet, Key(item.key.namespace, owner)):
+        return Decision()
+    message = (
+        f'its Installation "{owner}" is gone; create that again, '
+        f"or annotate this item with {names.DELETE_WITHOUT_UNINSTALL}=true"
+    )
+    return Decision([jobs.close_as_failed(item, "Orphaned", message, now)])

@@ -1,0 +1,160 @@
+"""Checks how a blueprint wires its sub-Installations, and makes their specs."""
+
+from collections.abc import Iterator
+
+from landscaper.api.blueprint import InstallationTemplate, SubBlueprint
+from landscaper.api.components import Component, Components
+from landscaper.api.installation import (
+    BlueprintLocation,
+    BlueprintResource,
+    ComponentLocation,
+    ComponentReference,
+    InlineBlueprint,
+    InstallationSpec,
+)
+from landscaper.api.wiring import Imports, TargetImport, Wiring
+from landscaper.engine.blueprint.loader import LoadedBlueprint, refuse_repeats
+from landscaper.engine.core.graph import in_order
+from landscaper.engine.core.lineage import MAX_NESTING
+from landscaper.engine.inputs.gather import Inputs, import_name
+from landscaper.engine.inputs.snapshots import PlannedChild
+from landscaper.engine.render.imports import Bound
+from landscaper.formats.errors import BadInput, located, suggestion
+
+_Export = tuple[str, str]
+
+
+def plan_children(
+    blueprint: LoadedBlueprint,
+    templated: list[InstallationTemplate],
+    bound: Bound,
+    inputs: Inputs,
+    sealed: bool,
+) -> tuple[PlannedChild, ...]:
+    templates = [*blueprint.subinstallations, *templated]
+    if templates and inputs.path.count("/") >= MAX_NESTING - 1:
+        raise BadInput(
+            f"sub-Installations are nested more than {MAX_NESTING} deep; does a blueprint call itself?"
+        )
+    refuse_repeats("sub-Installation", (template.name for template in templates))
+    declared = {port.name for port in blueprint.all_imports}
+    absent = declared - bound.data.keys() - bound.targets.keys()
+    exporters = _exporters(templates, declared | bound.data.keys())
+    given = {("data", name) for name in bound.data} | {("target", name) for name in bound.targets}
+    siblings = {template.name for template in templates}
+    from_templates = {template.name for template in templated}
+    planned, needs = {}, {}
+    for template in templates:
+        with located(f'sub-Installation "{template.name}"'):
+            wiring = {name: getattr(template, name) for name in Wiring.model_fields}
+            wiring["imports"] = _without(template.imports, absent)
+            location, component = _location(template.blueprint, blueprint, inputs.components)
+            spec = InstallationSpec(
+                blueprint=location,
+                component_descriptor=_reference(component) if component else None,
+                context=inputs.context,
+                **wiring,
+            )
+            needs[template.name] = list(_needs(spec, given, exporters, siblings))
+        literals = spec.values or spec.import_data_mappings or spec.export_data_mappings or location.inline
+        hidden = sealed and template.name in from_templates and bool(literals)
+        planned[template.name] = PlannedChild(name=template.name, spec=spec, sealed=hidden)
+    return tuple(planned[name] for name in in_order(needs, "sub-Installations"))
+
+
+def check_static_children(blueprint: LoadedBlueprint) -> None:
+    """What is wrong with their wiring whatever the imports are."""
+    templates, declared = blueprint.subinstallations, {port.name for port in blueprint.all_imports}
+    refuse_repeats("sub-Installation", (template.name for template in templates))
+    exporters, needs = _exporters(templates, declared), {}
+    given = {("data" if port.port_type == "data" else "target", port.name) for port in blueprint.all_imports}
+    siblings = {template.name for template in templates}
+    for template in templates:
+        if blueprint.steps["import"] or blueprint.steps["subinstallation"]:
+            # These can make any key or sibling.
+            given |= {("data", each.data_ref) for each in template.imports.data}
+            given |= {("target", import_name(key)) for each in template.imports.targets for key in each.keys}
+            siblings |= set(template.depends_on)
+        with located(f'sub-Installation "{template.name}"'):
+            needs[template.name] = list(_needs(template, given, exporters, siblings))
+    in_order(needs, "sub-Installations")
+
+
+def _exporters(templates: list[InstallationTemplate], parent_imports: set[str]) -> dict[_Export, str]:
+    exporters: dict[_Export, str] = {}
+    for template in templates:
+        data = [("data", export.data_ref) for export in template.exports.data]
+        for kind, key in data + [
+            ("target", export.target) for export in template.exports.targets if export.target
+        ]:
+            if key in parent_imports or key.startswith("#"):
+                taken = "is an import of the blueprint" if key in parent_imports else "lies outside its scope"
+                raise BadInput(f'sub-Installation "{template.name}" exports "{key}", which {taken}')
+            if (other := exporters.setdefault((kind, key), template.name)) != template.name:
+                raise BadInput(f'the sub-Installations "{other}" and "{template.name}" both export "{key}"')
+    return exporters
+
+
+def _without(imports: Imports, absent: set[str]) -> Imports:
+    """Drops what is wired to optional imports that the parent was not given."""
+
+    def given(key: str) -> bool:
+        return import_name(key) not in absent
+
+    def narrowed(wanted: TargetImport) -> TargetImport:
+        targets = wanted.targets and tuple(filter(given, wanted.targets))
+        named = wanted.target_map and {name: key for name, key in wanted.target_map.items() if given(key)}
+        return wanted.but(targets=targets, target_map=named)
+
+    single = (
+        each for each in imports.targets if given(each.target or each.target_list_ref or each.target_map_ref)
+    )
+    return Imports(
+        data=tuple(each for each in imports.data if each.data_ref not in absent),
+        targets=tuple(map(narrowed, single)),
+    )
+
+
+def _needs(
+    spec: Wiring, given: set[_Export], exporters: dict[_Export, str], siblings: set[str]
+) -> Iterator[str]:
+    for wanted in spec.imports.data:
+        if not wanted.data_ref or wanted.secret_ref or wanted.config_map_ref:
+            raise BadInput(f'import "{wanted.name}" needs a dataRef; only roots read Secrets and ConfigMaps')
+    data = [("data", wanted.data_ref) for wanted in spec.imports.data]
+    for kind, key in data + [("target", key) for wanted in spec.imports.targets for key in wanted.keys]:
+        if (kind, key) in exporters:
+            yield exporters[kind, key]
+        elif (kind, import_name(key) if kind == "target" else key) not in given:
+            hint = suggestion(key, (name for known, name in (*given, *exporters) if known == kind))
+            raise BadInput(
+                f'"{key}" is neither a {kind} import of the parent nor a {kind} export of a sibling{hint}'
+            )
+    for name in spec.depends_on:
+        if name not in siblings:
+            raise BadInput(f'it depends on "{name}", which is no sibling{suggestion(name, siblings)}')
+        yield name
+
+
+def _location(
+    given: SubBlueprint, parent: LoadedBlueprint, components: Components | None
+) -> tuple[BlueprintLocation, Component | None]:
+    """A child belongs to the component that holds its blueprint."""
+    if [given.ref or None, given.path, given.source, given.filesystem].count(None) != 3:
+        raise BadInput("its blueprint needs exactly one of ref, path, source and filesystem")
+    if given.ref:
+        if not components:
+            raise BadInput("blueprint.ref needs the Installation to have a componentDescriptor")
+        component, name = components.resolve(given.ref)
+        component.blob(name)
+        return BlueprintLocation(ref=BlueprintResource(resource_name=name)), component
+    if given.path is not None:
+        parent.folder.subfolder(given.path)
+    inline = None if given.filesystem is None else InlineBlueprint(filesystem=given.filesystem)
+    own = components.by_id[components.root] if components else None
+    return BlueprintLocation(source=given.source, inline=inline, path=given.path), own
+
+
+def _reference(component: Component) -> ComponentLocation:
+    named = component.descriptor["component"]
+    return ComponentLocation(ref=ComponentReference(component_name=named["name"], version=named["version"]))

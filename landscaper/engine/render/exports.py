@@ -1,0 +1,98 @@
+"""Renders an Installation's exports. It runs tenants' templates, so controllers call it in a worker."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import orjson
+
+from landscaper.api import names
+from landscaper.api.base import Json, Key
+from landscaper.api.blueprint import ExportDefinition, TargetTemplate
+from landscaper.api.builtin import SECRET_SIZE_LIMIT
+from landscaper.api.parsing import dotted, parse
+from landscaper.engine.blueprint.executions import Executions, bindings_about, mapped, masking
+from landscaper.engine.blueprint.functions import Functions
+from landscaper.engine.blueprint.loader import LoadedBlueprint, load_blueprint
+from landscaper.engine.blueprint.mappings import computed_names, mapping_results
+from landscaper.engine.blueprint.template_requests import Replies
+from landscaper.engine.inputs.snapshots import Snapshot
+from landscaper.engine.inputs.stored_values import Value
+from landscaper.engine.render.imports import check_target_type
+from landscaper.formats.errors import BadInput, suggestion
+from landscaper.formats.masking import secret_strings
+
+
+@dataclass(frozen=True)
+class ExportOrder:
+    key: Key
+    snapshot: Snapshot
+    state: Json
+    items: Json
+    data: dict[str, Value]
+    """What the children export, by key; so is `targets`."""
+    targets: dict[str, Value]
+
+
+class Exported(NamedTuple):
+    values: dict[str, Value]
+    """By export name. The value of a target export is a TargetTemplate."""
+    state: Json
+
+
+def render_exports(order: ExportOrder, replies: Replies) -> Exported:
+    snapshot = order.snapshot
+    hidden = [value.content for value in (*order.data.values(), *order.targets.values()) if value.sensitive]
+    sealed = snapshot.sealed or bool(hidden or replies.credentials)
+    blueprint = load_blueprint(snapshot.folder, snapshot.folder_name)
+    ports = blueprint.definition.exports
+    guarded = sealed or any(port.sensitive for port in ports)
+    scope = {
+        "deployitems": order.items,
+        "dataobjects": snapshot.data | {key: value.content for key, value in order.data.items()},
+        "targets": snapshot.targets | {key: value.content for key, value in order.targets.items()},
+    }
+    functions = Functions(snapshot.components, replies)
+    imports, about = (
+        snapshot.data | snapshot.targets,
+        bindings_about(blueprint, snapshot.components, snapshot.definitions, snapshot.previous_version),
+    )
+    executions = Executions(blueprint, order.key, imports, order.state, guarded, functions.by_name(), about)
+    with masking(
+        [*snapshot.mask, *replies.secrets, *secret_strings([hidden, order.items] if guarded else [])]
+    ):
+        results: Json = {}
+        for step, result in executions.run("export", values=scope, **scope):
+            results |= mapped(step, result, "exports")
+        published = {export.name for export in snapshot.wiring.exports.data}
+        published |= {export.name for export in snapshot.wiring.exports.targets}
+        mappings, values = snapshot.wiring.export_data_mappings, {}
+        for port in ports:
+            if port.name in results:
+                sensitive = sealed if port.sensitive is None else port.sensitive
+                values[port.name] = _checked(blueprint, port, Value(results[port.name], sensitive), functions)
+        made = mapping_results(
+            "exportDataMappings", mappings, results | {"exports": results}, functions.by_name()
+        )
+        # A mapping may read any export, declared or not.
+        exposed = computed_names(mappings) if guarded else set()
+        values |= {name: Value(value, snapshot.sealed or name in exposed) for name, value in made.items()}
+        for name in sorted(published - values.keys()):
+            hint = suggestion(name, results).replace("did you mean", "is it")
+            raise BadInput(f'no export execution returns the export "{name}"{hint}')
+    return Exported(values, executions.state)
+
+
+def _checked(blueprint: LoadedBlueprint, port: ExportDefinition, value: Value, functions: Functions) -> Value:
+    what = f'export "{port.name}"'
+    if len(orjson.dumps(value.content)) > SECRET_SIZE_LIMIT:
+        raise BadInput(f"{what} is larger than 1 MiB")
+    if port.port_type == "data":
+        blueprint.schemas.check(port, value.content, "export", value.sensitive, functions)
+        return value
+    raw = value.content
+    if isinstance(raw, dict) and raw.get("kind") == "Target":
+        raw = raw.get("spec")
+    with masking(secret_strings(raw) if value.sensitive else ()):
+        target = parse(TargetTemplate, raw, [], lambda path: f"{what} {dotted(path)}".strip())
+    check_target_type(what, port.target_type, target.type)
+    return Value(target.but(type=names.qualified_type(target.type)), value.sensitive)

@@ -1,0 +1,113 @@
+"""Fits what an Installation gives to the imports that its blueprint declares."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from landscaper.api import names
+from landscaper.api.base import Json
+from landscaper.api.blueprint import ImportDefinition
+from landscaper.engine.blueprint.functions import Functions
+from landscaper.engine.blueprint.loader import LoadedBlueprint, refuse_repeats
+from landscaper.engine.blueprint.mappings import computed_names, mapping_results
+from landscaper.engine.inputs.gather import Inputs
+from landscaper.formats.errors import BadInput, suggestion
+
+
+@dataclass
+class Bound:
+    functions: Functions
+    data: Json = field(default_factory=dict)
+    targets: Json = field(default_factory=dict)
+    sensitive: set[str] = field(default_factory=set)
+    warnings: list[str] = field(default_factory=list)
+
+
+def bind(blueprint: LoadedBlueprint, inputs: Inputs, functions: Functions) -> Bound:
+    if inputs.restores:
+        return Bound(functions, inputs.data, inputs.targets, set(inputs.sensitive))
+    wiring = inputs.wiring
+    wired = [each.name for each in wiring.imports.data] + [each.name for each in wiring.imports.targets]
+    refuse_repeats("import", [*wiring.values, *wired])
+    known = wiring.values | inputs.data | inputs.targets
+    mapped = mapping_results("importDataMappings", wiring.import_data_mappings, known, functions.by_name())
+    given = wiring.values | inputs.data | mapped
+    bound = Bound(functions, sensitive=set(inputs.sensitive))
+    if inputs.sensitive or functions.replies.credentials:
+        bound.sensitive |= computed_names(wiring.import_data_mappings)
+    if inputs.sealed_literals:
+        bound.sensitive |= {*wiring.values, *mapped}
+    _bind_all(blueprint, blueprint.definition.imports, given, inputs, bound)
+    declared = [port.name for port in blueprint.all_imports]
+    unused = [*wiring.values, *mapped, *(() if mapped else (*inputs.targets, *inputs.data))]
+    for name in unused:
+        if name not in declared:
+            bound.warnings.append(f'the blueprint has no import "{name}"{suggestion(name, declared)}')
+    return bound
+
+
+def missing_import(port: ImportDefinition, given: Iterable[str]) -> BadInput:
+    hint = suggestion(port.name, given).replace("did you mean", "is it")
+    hint += "; its default counts only with `required: false`" if port.default else ""
+    return BadInput(f'the blueprint requires the import "{port.name}", which is not given{hint}')
+
+
+def _bind_all(
+    blueprint: LoadedBlueprint, ports: Iterable[ImportDefinition], given: Json, inputs: Inputs, bound: Bound
+) -> None:
+    for port in ports:
+        is_data = port.port_type == "data"
+        if port.name in (inputs.targets if is_data else given):
+            right_place = "imports.data or values" if is_data else "imports.targets"
+            raise BadInput(f'import "{port.name}" is of type {port.port_type}; give it under {right_place}')
+        if port.name in inputs.targets:
+            _check_targets(port, inputs.targets[port.name])
+            bound.targets[port.name] = inputs.targets[port.name]
+        elif port.name in given:
+            wants_text = isinstance(port.json_schema, dict) and port.json_schema.get("type") == "string"
+            if (
+                wants_text
+                and port.name in inputs.texts
+                and port.name not in inputs.wiring.import_data_mappings
+            ):
+                given[port.name] = inputs.texts[port.name]
+            _check_data(blueprint, port, given[port.name], inputs, bound)
+            bound.data[port.name] = given[port.name]
+        elif port.required:
+            raise missing_import(port, [*given, *inputs.targets])
+        else:
+            if is_data and port.default and port.default.value is not None:
+                blueprint.schemas.check(
+                    port, port.default.value, "the default of import", False, bound.functions
+                )
+                bound.data[port.name] = port.default.value
+            continue
+        _bind_all(blueprint, port.imports, given, inputs, bound)
+
+
+def _check_data(
+    blueprint: LoadedBlueprint, port: ImportDefinition, value: Any, inputs: Inputs, bound: Bound
+) -> None:
+    try:
+        blueprint.schemas.check(port, value, "import", port.name in bound.sensitive, bound.functions)
+    except BadInput as error:
+        origin = inputs.origins.get(port.name)
+        raise BadInput(f"{error}\n  {origin}" if origin else str(error)) from None
+
+
+def _check_targets(port: ImportDefinition, imported: Any) -> None:
+    if isinstance(imported, list):
+        shape, targets = "targetList", imported
+    elif imported.get("kind") == "Target":
+        shape, targets = "target", [imported]
+    else:
+        shape, targets = "targetMap", list(imported.values())
+    if shape != port.port_type:
+        raise BadInput(f'import "{port.name}" is of type {port.port_type}, but a {shape} is given')
+    for target in targets:
+        check_target_type(f'import "{port.name}"', port.target_type, target["spec"]["type"])
+
+
+def check_target_type(what: str, wanted: str, actual: str) -> None:
+    if wanted and names.qualified_type(wanted) != names.qualified_type(actual):
+        raise BadInput(f"{what} must be a Target of type {names.qualified_type(wanted)}, not {actual}")

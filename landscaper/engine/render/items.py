@@ -1,0 +1,153 @@
+"""Turns what deploy executions return into the specs of DeployItems."""
+
+from collections.abc import Mapping
+from functools import reduce
+
+import orjson
+
+from landscaper.api import names
+from landscaper.api.base import Json, LocalReference, ObjectReference
+from landscaper.api.blueprint import ItemTemplate, SourceChoice, TargetChoice
+from landscaper.api.builtin import SECRET_SIZE_LIMIT
+from landscaper.api.deployitem import DeployItemSpec, ItemSource
+from landscaper.api.parsing import Locate, parse
+from landscaper.api.source import Pin
+from landscaper.engine.blueprint.executions import Executions, listed
+from landscaper.engine.blueprint.loader import refuse_repeats
+from landscaper.engine.core.graph import in_order
+from landscaper.engine.inputs.gather import Inputs, member_of, target_identity
+from landscaper.engine.inputs.snapshots import PlannedItem
+from landscaper.engine.inputs.upgrades import Transition
+from landscaper.engine.render.imports import Bound
+from landscaper.formats.digests import digest
+from landscaper.formats.errors import BadInput, located, suggestion
+from landscaper.formats.folders import inner_path
+
+_STAGES = {"preInstall": 0, "preUpgrade": 0, None: 1, "postInstall": 2, "postUpgrade": 2, "preDelete": 3}
+
+
+class MissingSource(Exception):
+    """An item names a Source that has no revision. Its text is that name."""
+
+
+def plan_items(
+    executions: Executions, bound: Bound, inputs: Inputs, sources: Mapping[str, Pin], transition: Transition
+) -> list[PlannedItem]:
+    """Without the hooks that are not due."""
+    items = []
+    for step, result in executions.run("deploy"):
+        for index, raw in enumerate(listed(step, result, "deployItems")):
+            template = _parsed(raw, executions.warnings, step.locator("deployItems", index))
+            with located(f'{step.place}: item "{template.name}"'):
+                record = template.hook and transition.record_for(template.name, template.hook)
+                items.append(_planned(template, bound, inputs, executions.sealed, sources, record or ""))
+    refuse_repeats("item name", (item.name for item in items))
+    by_name = {item.name: item for item in items}
+    for item in items:
+        _check_dependencies(item, by_name)
+    ordered = (by_name[name] for name in in_order({item.name: item.depends_on for item in items}, "items"))
+    return [item for item in ordered if item.record or not item.hook]
+
+
+def _parsed(raw: object, warnings: list[str], locate: Locate) -> ItemTemplate:
+    strays: list[str] = []
+    template = parse(ItemTemplate, raw, strays, locate)
+    # Overlooking one of these would run a migration when its author did not mean to.
+    if about_hook := [each for each in strays if ".hook." in each or each.endswith('"hook"?)')]:
+        raise BadInput(about_hook[0])
+    warnings += strays
+    return template
+
+
+def _check_dependencies(item: PlannedItem, by_name: Mapping[str, PlannedItem]) -> None:
+    for name in item.depends_on:
+        if name not in by_name:
+            raise BadInput(
+                f'item "{item.name}" depends on "{name}", which is no item{suggestion(name, by_name)}'
+            )
+        if _STAGES[by_name[name].hook] > _STAGES[item.hook]:
+            raise BadInput(f'item "{item.name}" depends on "{name}", but their hooks make it run before that')
+
+
+def _planned(
+    template: ItemTemplate,
+    bound: Bound,
+    inputs: Inputs,
+    sealed: bool,
+    sources: Mapping[str, Pin],
+    record: str,
+) -> PlannedItem:
+    if len(orjson.dumps(template.config)) > SECRET_SIZE_LIMIT:
+        raise BadInput("its config is larger than 1 MiB; split it into several items")
+    target = _chosen_target(template.target, bound) if template.target else None
+    name = (
+        target["metadata"]["name"] if target else template.target and _named_target(template.target, inputs)
+    )
+    source, own_folder = _source(template.source, inputs, sources) if template.source else (None, None)
+    spec = DeployItemSpec(
+        type=template.type,
+        target=ObjectReference(name=name, namespace=inputs.key.namespace) if name else None,
+        context=inputs.context or "default",
+        config=template.config,
+        source=source,
+        timeout=template.timeout,
+        update_on_change_only=template.update_on_change_only,
+        on_delete=template.on_delete,
+    )
+    force = None if template.update_on_change_only else [inputs.tree_force, inputs.own_force]
+    occasion = record if template.hook else force
+    content = [spec.to_json(), template.labels, target and target_identity(target), sealed, occasion]
+    return PlannedItem(
+        name=template.name,
+        digest=digest(content, 16),
+        spec=spec,
+        labels=template.labels,
+        depends_on=template.depends_on,
+        source_name=template.source.name if template.source else "",
+        own_folder=own_folder,
+        hook=template.hook.when if template.hook else None,
+        record=record,
+    )
+
+
+def _named_target(choice: TargetChoice, inputs: Inputs) -> str:
+    if not choice.export:
+        if not choice.name:
+            raise BadInput("its target needs `import`, `name` or `export`")
+        return choice.name
+    keys = {each.name: each.target for each in inputs.wiring.exports.targets}
+    if not keys.get(choice.export):
+        raise BadInput(f'the Installation publishes no Target for the export "{choice.export}"')
+    above = inputs.path.split("/")[:-1]
+    return names.data_object_name(
+        names.scope_of(reduce(names.part_name, above) if above else None), keys[choice.export]
+    )
+
+
+def _chosen_target(choice: TargetChoice, bound: Bound) -> Json | None:
+    name = choice.import_name
+    if not name:
+        return None
+    if name not in bound.targets:
+        raise BadInput(f'"{name}" is no target import that was given{suggestion(name, bound.targets)}')
+    imported = bound.targets[name]
+    if (member := choice.key if choice.index is None else choice.index) is not None:
+        return member_of(imported, member, name)
+    if isinstance(imported, list) or imported.get("kind") != "Target":
+        raise BadInput(f'the import "{name}" holds several Targets; choose one with `index` or `key`')
+    return dict(imported)
+
+
+def _source(
+    choice: SourceChoice, inputs: Inputs, sources: Mapping[str, Pin]
+) -> tuple[ItemSource, str | None]:
+    path = inner_path(choice.path)
+    if choice.name:
+        if choice.name not in sources:
+            raise MissingSource(choice.name)
+        return ItemSource(pin=sources[choice.name], path=path), None
+    # An overlay or a module may reach for its neighbours. Otherwise changes to them must not touch the item.
+    reaches_out = any(b"../" in content for content in inputs.folder.subfolder(path).files.values())
+    packed, within = ("", path) if reaches_out else (path, "")
+    name = names.part_name(inputs.key.name, f"files-{inputs.folder.subfolder(packed).digest}")
+    return ItemSource(secret_ref=LocalReference(name=name), path=within), packed

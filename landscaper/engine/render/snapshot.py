@@ -1,0 +1,176 @@
+"""Renders inputs into a snapshot. It runs tenants' templates, so controllers call it in a worker."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from landscaper.api import names
+from landscaper.api.base import Json
+from landscaper.api.blueprint import InstallationTemplate
+from landscaper.api.parsing import parse
+from landscaper.api.source import Pin
+from landscaper.api.wiring import Wiring
+from landscaper.engine.blueprint.executions import Executions, bindings_about, listed, mapped, masking
+from landscaper.engine.blueprint.functions import Functions
+from landscaper.engine.blueprint.loader import LoadedBlueprint, load_blueprint, refuse_repeats
+from landscaper.engine.blueprint.mappings import check_mappings
+from landscaper.engine.blueprint.template_requests import Replies
+from landscaper.engine.inputs.gather import Inputs
+from landscaper.engine.inputs.snapshots import VERSION, Snapshot
+from landscaper.engine.inputs.upgrades import (
+    Previous,
+    Transition,
+    imports_of,
+    require_upgrade_path,
+    version_of,
+)
+from landscaper.engine.render.children import plan_children
+from landscaper.engine.render.imports import Bound, bind
+from landscaper.engine.render.items import MissingSource, plan_items
+from landscaper.formats.errors import BadInput, suggestion
+from landscaper.formats.masking import masked, secret_strings
+from landscaper.formats.yaml import as_text
+
+_MAX_PARTS = 2000
+_MAX_WARNINGS = 10
+
+
+@dataclass(frozen=True)
+class RenderOrder:
+    inputs: Inputs
+    state: Json
+    run: int
+    sealed_types: tuple[str, ...]
+    sources: dict[str, Pin]
+    previous: Previous | None = None
+    functions: Json = field(default_factory=dict)
+    """In place of the template functions of the same names."""
+
+
+class Rendered(NamedTuple):
+    snapshot: bytes
+    state: Json
+    items: dict[str, str]
+    warnings: tuple[str, ...]
+    sources: set[str]
+    has_hooks: bool
+
+
+def render(order: RenderOrder, replies: Replies) -> Rendered | MissingSource:
+    try:
+        return _render(order, replies)
+    except MissingSource as missing:
+        return missing
+
+
+def _render(order: RenderOrder, replies: Replies) -> Rendered:
+    inputs = order.inputs
+    sealed = bool(inputs.sensitive or replies.credentials) or inputs.sealed_literals
+    secrets = [given.get(name) for name in inputs.sensitive for given in (inputs.data, inputs.texts)]
+    secrets += [_configs(inputs.targets[name]) for name in inputs.sensitive if name in inputs.targets]
+    mask = sorted({*secret_strings(secrets), *inputs.inherited_mask, *replies.secrets})
+    with masking(mask):
+        blueprint = load_blueprint(inputs.folder, inputs.folder_name)
+        check_exports(blueprint, inputs.wiring)
+        check_mappings(inputs.wiring)
+        require_upgrade_path(blueprint, inputs, order.previous)
+        functions = Functions(inputs.components, replies)
+        bound = bind(blueprint, inputs, functions)
+        previous_version = order.previous.version if order.previous else ""
+        about = bindings_about(blueprint, inputs.components, inputs.definitions, previous_version)
+        imports, offered = bound.data | bound.targets, functions.by_name() | order.functions
+        executions = Executions(blueprint, inputs.key, imports, order.state, sealed, offered, about)
+        if not inputs.restores:
+            _run_import_executions(executions, bound)
+        transition = Transition(
+            order.previous,
+            version_of(blueprint, inputs),
+            imports_of(bound.data, bound.targets),
+            tuple(port.name for port in blueprint.all_imports),
+            inputs.restoring,
+        )
+        items = plan_items(executions, bound, inputs, order.sources, transition)
+        templated = [
+            parse(InstallationTemplate, raw, executions.warnings, step.locator("subinstallations", index))
+            for step, result in executions.run("subinstallation")
+            for index, raw in enumerate(listed(step, result, "subinstallations"))
+        ]
+        if len(items) + len(templated) + len(blueprint.subinstallations) > _MAX_PARTS:
+            raise BadInput(f"an Installation can have at most {_MAX_PARTS} items and sub-Installations")
+        children = plan_children(blueprint, templated, bound, inputs, sealed)
+    plain = sorted({item.spec.type for item in items} - set(order.sealed_types)) if sealed else []
+    exposed = [f"items of type {kind} hold sensitive values in plain spec.config" for kind in plain]
+    warnings = [*exposed, *bound.warnings, *executions.warnings, *blueprint.warnings]
+    items = [item.but(sealed=sealed and item.spec.type in order.sealed_types) for item in items]
+    snapshot = Snapshot(
+        version=VERSION,
+        run=order.run,
+        tree_force=inputs.tree_force,
+        files=inputs.folder.to_inline(),
+        folder_name=inputs.folder_name,
+        blueprint_version=transition.version,
+        previous_version=previous_version,
+        restoring=inputs.restoring,
+        wiring=inputs.wiring,
+        context=inputs.context,
+        sources=order.sources,
+        components=inputs.components,
+        definitions=inputs.definitions,
+        data=bound.data,
+        targets=bound.targets,
+        sensitive=tuple(sorted(bound.sensitive)),
+        mask=tuple(mask),
+        sealed=sealed,
+        items=tuple(item for item in items if not item.hook),
+        hooks=tuple(item for item in items if item.hook),
+        children=children,
+    )
+    digests = {names.part_name(inputs.key.name, item.name): item.digest for item in items}
+    shown = tuple(masked(warning, mask)[:500] for warning in dict.fromkeys(warnings))
+    return Rendered(
+        snapshot.encoded(),
+        executions.state,
+        digests,
+        shown[:_MAX_WARNINGS],
+        snapshot.source_names,
+        bool(snapshot.hooks),
+    )
+
+
+def _configs(imported: object) -> list[object]:
+    if isinstance(imported, dict) and imported.get("kind") == "Target":
+        return [imported["spec"].get("config")]
+    members = imported.values() if isinstance(imported, dict) else imported
+    return [_configs(each) for each in members]  # type: ignore[attr-defined]
+
+
+def check_exports(blueprint: LoadedBlueprint, wiring: Wiring) -> None:
+    """Before anything is deployed, rather than when all of it is up."""
+    exports, declared = wiring.exports, blueprint.definition.exports
+    data = [
+        *(port.name for port in declared if port.port_type == "data"),
+        *wiring.export_data_mappings,
+    ]
+    targets = [port.name for port in declared if port.port_type == "target"]
+    for kind, published, known in (("data", exports.data, data), ("target", exports.targets, targets)):
+        for export in published:
+            if export.name not in known:
+                hint = suggestion(export.name, known)
+                raise BadInput(f'the blueprint has no {kind} export "{export.name}"{hint}')
+            if not blueprint.definition.export_executions and export.name not in wiring.export_data_mappings:
+                raise BadInput(
+                    f'no export execution returns the export "{export.name}": the blueprint needs '
+                    "exportExecutions, also to pass on what a sub-Installation exports"
+                )
+    refuse_repeats("export key", (export.data_ref for export in exports.data))
+    refuse_repeats("export key", (export.target for export in exports.targets if export.target))
+
+
+def _run_import_executions(executions: Executions, bound: Bound) -> None:
+    for step, result in executions.run("import"):
+        if errors := listed(step, result, "errors"):
+            raise BadInput(f"{step.place}: {'; '.join(map(as_text, errors))}")
+        bindings = mapped(step, result, "bindings")
+        executions.imports = executions.imports | bindings
+        bound.data |= bindings
+        if executions.sealed:
+            bound.sensitive.update(bindings)

@@ -1,0 +1,144 @@
+"""Runs the engine's decisions on objects in memory, for what must work without a cluster."""
+
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from typing import Any, TypeVar
+
+import orjson
+
+from landscaper.api.base import Json, Key, Model, Resource, utc_now
+from landscaper.api.builtin import ConfigMap, Secret, content_of
+from landscaper.api.installation import Installation
+from landscaper.engine.core.landscape import OBSERVED, Landscape, Subject, View
+from landscaper.engine.core.requests import Compute, Content, IsDoomed, Need, Outside, ReadContent, Request
+from landscaper.engine.core.writes import Change, Create, Decision, SetStatus, Write
+from landscaper.engine.installation.reconcile import Settings
+from landscaper.engine.reconcile import step_for
+from landscaper.formats.errors import BadInput
+
+T = TypeVar("T")
+
+_UNREAD = "unread"
+OFFLINE = "it needs something that is not read offline"
+MODELS = {model.kind.name: model for model in OBSERVED}
+
+
+class DryRun:
+    def __init__(self, compute: Callable[[Compute], Any] = lambda job: job.function(job.argument)) -> None:
+        self.landscape = Landscape()
+        self.objects: dict[Subject, Json] = {}
+        self.woken: dict[Subject, None] = {}
+        self.now: datetime = utc_now()
+        self.settings = Settings()
+        self.answer_outside: Callable[[Outside], Any] = lambda _: BadInput(OFFLINE)
+        self._compute = compute
+        self.answers: dict[Request, Any] = {}
+        """A caller whose functions raise Need puts the answer here, and tries again."""
+        self._last_version = 0
+
+    def all(self, model: type[Any]) -> list[Any]:
+        return list(self.landscape.stores[model].objects.values())
+
+    def put(self, obj: Json) -> None:
+        """Creates the object, or replaces all but its status and metadata."""
+        subject = MODELS[obj["kind"]], Key(obj["metadata"]["namespace"], obj["metadata"]["name"])
+        old = self.objects.get(subject, {})
+        kept = {"status": old["status"]} if "status" in old else {}
+        self._store(subject, obj | kept | {"metadata": old.get("metadata", {}) | obj["metadata"]})
+
+    def load(self, obj: Json) -> None:
+        """Takes an object of a cluster as it is. Without its content, reading that raises Need."""
+        model, metadata = MODELS[obj["kind"]], obj["metadata"]
+        key = Key(metadata["namespace"], metadata["name"])
+        self._last_version = max(self._last_version, int(metadata["resourceVersion"]))
+        self.objects[model, key] = obj | {_UNREAD: True} if model in (Secret, ConfigMap) else obj
+        self._show(model, key, model.model_validate(obj))
+
+    def decide(self, subject: Subject) -> Decision:
+        decision, topics = self.ask(
+            lambda view: (step_for(view, subject, self.settings, self.now), view.topics)
+        )
+        self.woken.pop(subject, None)
+        self.landscape.subscribe(subject, topics)
+        return decision
+
+    def ask(self, question: Callable[[View], T]) -> T:
+        while True:
+            try:
+                return question(View(self.landscape, self.answers))
+            except Need as need:
+                request = need.request
+            self.answers[request] = self.answer(request)
+
+    def write(self, write: Write) -> None:
+        target = write if isinstance(write, Create) else write.subject
+        subject: Subject = (target.model if isinstance(target, Create) else type(target)), target.key
+        if isinstance(write, Create):
+            self._store(subject, write.body)
+        elif (obj := self.objects.get(subject)) is None:
+            return
+        elif isinstance(write, SetStatus):
+            self.set_status(subject, write.status)
+        elif isinstance(write, Change):
+            metadata = obj["metadata"] | {
+                "labels": _merged(obj["metadata"].get("labels", {}), write.labels),
+                "annotations": _merged(obj["metadata"].get("annotations", {}), write.annotations),
+            }
+            if write.finalizers is not None:
+                metadata["finalizers"] = write.finalizers
+            self._store(subject, _merged(obj, write.fields) | {"metadata": metadata})
+        else:
+            self._store(
+                subject, obj | {"metadata": obj["metadata"] | {"deletionTimestamp": self.now.isoformat()}}
+            )
+
+    def set_status(self, subject: Subject, status: Model) -> None:
+        self._store(subject, self.objects[subject] | {"status": status.to_json()})
+
+    def _store(self, subject: Subject, obj: Json) -> None:
+        model, key = subject
+        old, obj = self.objects.get(subject, {}), orjson.loads(orjson.dumps(obj))
+        if obj == old:
+            return
+        self._last_version += 1
+        metadata, version = obj["metadata"], str(self._last_version)
+        before = old.get("metadata", {})
+        changed = any(old.get(field) != obj.get(field) for field in ("spec", "data"))
+        changed |= ("deletionTimestamp" in metadata) != ("deletionTimestamp" in before)
+        metadata.update(
+            uid=before.get("uid", version),
+            resourceVersion=version,
+            generation=before.get("generation", 0) + changed,
+        )
+        new: Resource | None = None
+        if "deletionTimestamp" in metadata and not metadata.get("finalizers"):
+            del self.objects[subject]
+        else:
+            self.objects[subject], new = obj, model.model_validate(obj)
+        self._show(model, key, new)
+
+    def _show(self, model: type[Resource], key: Key, new: Resource | None) -> None:
+        woken = self.landscape.observe(model, key, new)
+        self.woken.update(dict.fromkeys(sorted(woken, key=lambda each: (each[0].kind.name, each[1]))))
+
+    def answer(self, request: Request) -> Any:
+        match request:
+            case ReadContent(kind, key):
+                obj = self.objects.get((MODELS[kind.name], key))
+                if obj and _UNREAD in obj and "data" not in obj:
+                    raise Need(request)
+                return Content(content_of(obj)) if obj else None
+            case IsDoomed(root):
+                metadata = self.objects.get((Installation, root), {}).get("metadata")
+                return not metadata or "deletionTimestamp" in metadata
+            case Compute():
+                try:
+                    return self._compute(request)
+                except BadInput as error:
+                    return error
+            case _:
+                return self.answer_outside(request)
+
+
+def _merged(old: Mapping[str, Any], changes: Mapping[str, Any]) -> Json:
+    return {key: value for key, value in {**old, **changes}.items() if value is not None}

@@ -1,0 +1,274 @@
+"""Plays a landscape through offline. Every item succeeds at once, and stand-ins fill what is unknown."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import orjson
+
+from landscaper.api import names
+from landscaper.api.base import Json, Key, KeyReference, Resource
+from landscaper.api.builtin import ConfigMap, Secret
+from landscaper.api.data import DataObject, Target
+from landscaper.api.deployitem import DeployItem
+from landscaper.api.fleet import Fleet
+from landscaper.api.installation import Installation
+from landscaper.api.status import Phase
+from landscaper.engine.blueprint.mappings import check_mappings
+from landscaper.engine.core.landscape import Landscape
+from landscaper.engine.core.requests import Compute
+from landscaper.engine.core.slots import exported_slots, slot_for
+from landscaper.engine.core.writes import SetStatus
+from landscaper.engine.fleet.snapshot import as_installation
+from landscaper.engine.inputs.gather import NO_VERIFICATION
+from landscaper.engine.inputs.snapshots import Snapshot
+from landscaper.engine.inputs.sources import MISSING_SOURCE
+from landscaper.engine.installation.reconcile import Settings
+from landscaper.engine.module.catalog import CLUSTER
+from landscaper.engine.render.exports import render_exports
+from landscaper.engine.render.items import MissingSource
+from landscaper.engine.render.snapshot import Rendered, RenderOrder
+from landscaper.engine.simulation.cluster import MODELS, OFFLINE, DryRun
+from landscaper.engine.simulation.placeholders import (
+    STAND_IN_FUNCTIONS,
+    stand_in_answer,
+    stand_in_exports,
+    stand_in_pin,
+)
+from landscaper.engine.validation.static_checks import BlueprintCall, Findings, check_call
+from landscaper.formats.compression import unpacked
+from landscaper.formats.errors import BadInput
+from landscaper.formats.masking import WORD, public_part
+from landscaper.formats.yaml import as_text
+
+_MAX_INSTALLATIONS = 20_000
+
+
+@dataclass
+class Rehearsal:
+    errors: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    items: list[Json] = field(default_factory=list)
+    installations: int = 0
+    landscape: Landscape = field(default_factory=Landscape)
+
+
+def rehearse(objects: list[Json], call: Callable[[Callable[[Any], Any], Any], Any]) -> Rehearsal:
+    """`call(function, argument)` runs templates. It returns their result, or a BadInput."""
+    return _Stage(call).play(objects)
+
+
+class _Stage:
+    def __init__(self, call: Callable[[Callable[[Any], Any], Any], Any]) -> None:
+        self._call = call
+        self._world = DryRun(self._compute)
+        self._world.answer_outside = stand_in_answer
+        self._world.settings = Settings(holds_waves=False)
+        self._result = Rehearsal(landscape=self._world.landscape)
+        self._guessed: set[str] = set()
+        """The paths of Installations that import a stand-in."""
+        self._uncertain: set[str] = set()
+
+    def play(self, objects: list[Json]) -> Rehearsal:
+        world, result = self._world, self._result
+        for obj in objects:
+            if (
+                obj["kind"] in MODELS.keys() - {"Source", "Module"}
+                and obj["apiVersion"] == MODELS[obj["kind"]].kind.api_version
+            ):
+                world.put(
+                    obj
+                    | (
+                        {"spec": obj["spec"] | {"suspend": False, "revision": None}}
+                        if obj["kind"] in ("Installation", "Fleet")
+                        else {}
+                    )
+                )
+        result.notes += [
+            f"not rendered: the Module {obj['metadata']['name']}: catalogs are not read offline"
+            for obj in objects
+            if (obj["apiVersion"], obj["kind"]) == (names.API_VERSION, "Module")
+        ]
+        exported = {slot for each in world.all(Installation) for slot in exported_slots(each)}
+        for installation in [*world.all(Installation), *map(self._as_member, world.all(Fleet))]:
+            self._prepare(installation, exported)
+        while world.woken:
+            self._step()
+        installations = sorted(world.all(Installation), key=lambda each: each.path)
+        for installation in installations:
+            self._judge(installation)
+        for fleet in world.all(Fleet):
+            if fleet.status.message.startswith(f"{fleet.name}: ") and fleet.status.phase != Phase.SUCCEEDED:
+                failed = fleet.status.phase == Phase.FAILED and not fleet.status.message.endswith(OFFLINE)
+                (result.errors if failed else result.notes).append(fleet.status.message)
+        result.installations = len(installations)
+        result.errors, result.warnings = (
+            list(dict.fromkeys(result.errors)),
+            list(dict.fromkeys(result.warnings)),
+        )
+        return result
+
+    def _as_member(self, fleet: Fleet) -> Installation:
+        """For the checks that need no rendering. A Fleet that finds no Target is given one."""
+        spec, world, template = fleet.spec, self._world, fleet.spec.template
+        if spec.targets and not any(spec.targets.matches(each.metadata.labels) for each in world.all(Target)):
+            wanted = (each for each in spec.targets.match_expressions if each.operator in ("In", "Exists"))
+            labels = {each.key: "".join(each.values[:1]) for each in wanted} | spec.targets.match_labels
+            metadata = {
+                "name": "stand-in",
+                "namespace": fleet.key.namespace,
+                "labels": labels,
+            }
+            stand_in = {
+                "kind": Target.kind.name,
+                "metadata": metadata,
+                "spec": {"type": names.KUBERNETES_CLUSTER},
+            }
+            world.put({"apiVersion": names.API_VERSION} | stand_in)
+            self._result.notes.append(
+                f"no Target in these files matches the Fleet {fleet.name}; a stand-in is used"
+            )
+        given = [each.values for each in spec.overrides] + [each.values for each in spec.members or ()]
+        values: Json = {name: None for each in given for name in each}
+        values |= {CLUSTER: None} if spec.targets else {}
+        shared = as_installation(fleet).spec.imports
+        return Installation(
+            metadata=fleet.metadata, spec=template.but(values=values | template.values, imports=shared)
+        )
+
+    def _step(self) -> None:
+        world = self._world
+        if len(world.landscape.stores[Installation].objects) > _MAX_INSTALLATIONS:
+            raise BadInput(f"these files make more than {_MAX_INSTALLATIONS} Installations")
+        subject = next(iter(world.woken))
+        item = world.landscape.stores[subject[0]].objects.get(subject[1])
+        if isinstance(item, DeployItem) and item.status.job_open:
+            world.write(
+                SetStatus(item, item.status.but(phase=Phase.SUCCEEDED, job_id_finished=item.status.job_id))
+            )
+        for write in world.decide(subject).writes:
+            world.write(write)
+
+    def _prepare(self, installation: Installation, exported: set[Any]) -> None:
+        findings: Findings | BadInput = Findings()
+        try:
+            check_mappings(installation.spec)
+        except BadInput as error:
+            self._result.errors.append(f"{installation.path}: {error}")
+        if installation.spec.verification:
+            self._result.errors.append(f"{installation.path}: {NO_VERIFICATION}")
+        try:
+            if inline := installation.spec.blueprint.inline:
+                findings = self._call(
+                    check_call, BlueprintCall(installation.path, inline.folder, "", installation.spec)
+                )
+        except BadInput:
+            return  # The run itself reports it.
+        if isinstance(findings, BadInput):
+            findings = Findings([f"{installation.path}: {findings}"])
+        self._result.errors += findings.errors
+        self._result.warnings += findings.warnings
+        for model, key, fields in _outside_needs(installation, findings.stand_ins):
+            stored = self._world.objects.get((model, key))
+            if (model, key) in exported or (stored and "standIn" not in stored):
+                continue
+            if stored and model in (Secret, ConfigMap):
+                fields = {name: stored[name] | values for name, values in fields.items()}
+            metadata = {"metadata": key._asdict(), "standIn": True}
+            self._world.put(
+                {"apiVersion": model.kind.api_version, "kind": model.kind.name} | metadata | fields
+            )
+            if not stored:
+                self._result.notes.append(
+                    f'the {model.kind.name} "{key.name}" is not in these files; a stand-in is used'
+                )
+            if model is not Target:
+                self._guessed.add(installation.path)
+
+    def _compute(self, job: Compute) -> Any:
+        call = job.argument
+        if call.function is render_exports:
+            return self._call(job.function, replace(call, function=stand_in_exports))
+        order: RenderOrder = call.order
+        inputs = order.inputs
+        from_export = any(inputs.origins.get(name, "").startswith("exported") for name in inputs.data)
+        if from_export or (inputs.data and inputs.path.rpartition("/")[0] in self._guessed):
+            self._guessed.add(inputs.path)
+        order = replace(order, functions=STAND_IN_FUNCTIONS)
+        while isinstance(rendered := self._call(job.function, replace(call, order=order)), MissingSource):
+            order = replace(order, sources=order.sources | {str(rendered): stand_in_pin(str(rendered))})
+        if isinstance(rendered, Rendered):
+            snapshot = Snapshot.model_validate(unpacked(rendered.snapshot))
+            self._result.items += _shown_items(inputs.key, inputs.path, snapshot)
+            # Without Sources there are no revisions to follow.
+            return rendered._replace(snapshot=snapshot.but(sources={}).encoded())
+        if isinstance(rendered, BadInput) and inputs.path in self._guessed:
+            self._uncertain.add(inputs.path)
+        return rendered
+
+    def _judge(self, installation: Installation) -> None:
+        status, path, result = installation.status, installation.path, self._result
+        result.warnings += [f"{path}: {warning}" for warning in status.warnings]
+        if not status.message.startswith(f"{path}: ") or status.message in result.errors:
+            return
+        if status.message.endswith(OFFLINE):
+            result.notes.append(
+                f"not rendered: {path}: registries are not read offline; validate its blueprint's folder"
+            )
+        elif path in self._uncertain:
+            result.warnings.append(
+                f"{status.message}\n  Its imports are stand-ins here, so this may not happen in a cluster."
+            )
+        elif status.phase == Phase.FAILED:
+            result.errors.append(status.message)
+        elif status.reason == MISSING_SOURCE:
+            result.notes.append(
+                f"not rendered: {path}: its blueprint is in a Source, which is not read offline"
+            )
+        elif status.phase == Phase.INIT:
+            result.notes.append(f"not rendered: {status.message}")
+
+
+def _outside_needs(installation: Installation, stand_ins: Json) -> Iterator[tuple[type[Resource], Key, Json]]:
+    def keyed(reference: KeyReference, value: Any) -> dict[str, str]:
+        values = {reference.key: value} if reference.key else value if isinstance(value, dict) else {}
+        return {key: orjson.dumps(each).decode() for key, each in values.items()}
+
+    namespace = installation.key.namespace
+    for data in installation.spec.imports.data:
+        value = stand_ins.get(data.name, f"<{data.name}>")
+        for step in reversed(WORD.findall(data.json_path) if re.fullmatch(r"[.\w]+", data.json_path) else []):
+            value = {step: value}
+        if data.secret_ref:
+            yield Secret, Key(namespace, data.secret_ref.name), {"stringData": keyed(data.secret_ref, value)}
+        elif data.config_map_ref:
+            yield (
+                ConfigMap,
+                Key(namespace, data.config_map_ref.name),
+                {"data": keyed(data.config_map_ref, value)},
+            )
+        else:
+            yield *slot_for(installation, DataObject, data.data_ref), {"data": value}
+    for target in installation.spec.imports.targets:
+        kind = names.qualified_type(as_text(stand_ins.get(target.name) or names.KUBERNETES_CLUSTER))
+        for key in target.keys:
+            yield *slot_for(installation, Target, key), {"spec": {"type": kind, "config": {}}}
+
+
+def _shown_items(owner: Key, path: str, snapshot: Snapshot) -> Iterator[Json]:
+    for item in snapshot.items_and_hooks:
+        spec = item.spec.to_json()
+        if snapshot.sealed and "config" in spec:
+            spec["config"] = public_part(spec["config"], snapshot.public_words(owner), snapshot.mask)
+        metadata = {"name": names.part_name(owner.name, item.name), "namespace": owner.namespace}
+        annotations = {names.PATH: f"{path}/{item.name}"}
+        annotations |= {names.ITEM_DEPENDS_ON: ",".join(item.depends_on)} if item.depends_on else {}
+        annotations |= {names.HOOK: item.hook} if item.hook else {}
+        yield {
+            "apiVersion": names.API_VERSION,
+            "kind": DeployItem.kind.name,
+            "metadata": metadata | {"annotations": annotations},
+            "spec": spec,
+        }

@@ -1,0 +1,137 @@
+"""Values that take the place of what only a cluster could know, offline and in plans."""
+
+import base64
+import re
+from collections.abc import Callable
+from typing import Any
+
+from landscaper.api import names
+from landscaper.api.base import Json
+from landscaper.api.blueprint import Port, TargetTemplate
+from landscaper.api.components import Component, Components, normal_descriptor
+from landscaper.api.source import Pin
+from landscaper.engine.blueprint.loader import LoadedBlueprint, load_blueprint
+from landscaper.engine.blueprint.template_requests import Replies
+from landscaper.engine.core.requests import Mint, Outside, ReadComponents
+from landscaper.engine.inputs.stored_values import Value
+from landscaper.engine.render.exports import Exported, ExportOrder, render_exports
+from landscaper.engine.simulation.cluster import OFFLINE
+from landscaper.formats.comparing import UNKNOWN, holds_unknown
+from landscaper.formats.errors import BadInput
+
+_DEEPEST = 8
+
+
+def stand_in(blueprint: LoadedBlueprint, port: Port, label: str) -> Any:
+    """It has the shape of the port's schema, and its strings say what they stand for."""
+    if port.json_schema is None:
+        return f"<{label}>"
+    bundle = blueprint.schemas.bundled(port)
+    return _example(bundle, bundle, label, _DEEPEST)
+
+
+def stand_in_pin(source: str) -> Pin:
+    return Pin(kind="git", url=f"<the Source {source}>", revision="<revision>")
+
+
+def stand_in_credential(kubeconfig: str, expiry: str) -> Json:
+    encoded = base64.b64encode(kubeconfig.encode()).decode()
+    return {"kubeconfig": encoded, "expirationTimestamp": 0, "expirationTimestampReadable": expiry}
+
+
+def stand_in_answer(request: Outside) -> Any:
+    if isinstance(request, Mint):
+        return stand_in_credential("<kubeconfig>", "<time>")
+    if isinstance(request, ReadComponents) and (inline := request.wanted.inline):
+        alone = Component(descriptor=normal_descriptor(inline))
+        if not alone.descriptor["component"]["componentReferences"]:
+            return Components(root=alone.id, by_id={alone.id: alone})
+    return BadInput(OFFLINE)
+
+
+def _not_random(length: int = 24) -> str:
+    return ("random" * length)[:length]
+
+
+# The same files must render to the same text.
+STAND_IN_FUNCTIONS = {"random_string": _not_random}
+
+
+def stand_in_exports(order: ExportOrder, replies: Replies) -> Exported:
+    """The real ones if the templates need nothing from a deployer."""
+    snapshot = order.snapshot
+    try:
+        return render_exports(order, replies)
+    except BadInput as error:
+        if not (snapshot.items or snapshot.children) or _names_no_item(order, str(error)):
+            raise
+    return _made_up(order, lambda value: value)
+
+
+def planned_exports(order: ExportOrder, replies: Replies) -> Exported:
+    """If a template trips over what is known only after apply, all its exports are."""
+    try:
+        return render_exports(order, replies)
+    except BadInput:
+        below = [value.content for value in (*order.data.values(), *order.targets.values())]
+        if not holds_unknown([order.items, below, order.snapshot.data, order.snapshot.targets]):
+            raise
+    return _made_up(order, _unknown_like)
+
+
+def _unknown_like(value: Any) -> Any:
+    if isinstance(value, TargetTemplate):
+        return value.but(config=UNKNOWN)
+    return (
+        {name: _unknown_like(each) for name, each in value.items()}
+        if value and isinstance(value, dict)
+        else UNKNOWN
+    )
+
+
+def _made_up(order: ExportOrder, shown: Callable[[Any], Any]) -> Exported:
+    snapshot = order.snapshot
+    blueprint = load_blueprint(snapshot.folder, snapshot.folder_name)
+    sealed = snapshot.sealed or any(value.sensitive for value in order.data.values())
+    values = {name: Value(shown(value)) for name, value in snapshot.wiring.export_data_mappings.items()}
+    for port in blueprint.definition.exports:
+        target = TargetTemplate(type=names.qualified_type(port.target_type or names.KUBERNETES_CLUSTER))
+        content = stand_in(blueprint, port, port.name) if port.port_type == "data" else target
+        values.setdefault(
+            port.name, Value(shown(content), sealed if port.sensitive is None else port.sensitive)
+        )
+    return Exported(values, order.state)
+
+
+def _names_no_item(order: ExportOrder, error: str) -> bool:
+    """Items have no exports offline, but their names are known."""
+    missing = re.search(r'there is no key "([^"]+)"', error)
+    if not missing or missing[1] in order.items:
+        return False
+    usage = re.compile(rf"deployitems\.{re.escape(missing[1])}\b".encode())
+    return any(usage.search(content) for content in order.snapshot.folder.files.values())
+
+
+def _example(schema: Any, bundle: Json, label: str, depth: int) -> Any:
+    if not isinstance(schema, dict) or not depth:
+        return f"<{label}>"
+    if isinstance(reference := schema.get("$ref"), str):
+        referred: Any = bundle
+        for step in reference.split("/")[1:]:
+            referred = referred.get(step) if isinstance(referred, dict) else None
+        return _example(referred, bundle, label, depth - 1)
+    offered = [schema[word] for word in ("const", "default") if word in schema]
+    if offered := offered + schema.get("enum", []) + schema.get("examples", []):
+        return offered[0]
+    kind = schema.get("type", "object" if "properties" in schema else "string")
+    match kind[0] if isinstance(kind, list) else kind:
+        case "object":
+            fields = schema.get("properties", {}).items()
+            return {name: _example(field, bundle, f"{label}.{name}", depth - 1) for name, field in fields}
+        case "array":
+            return [_example(schema.get("items"), bundle, f"{label}[0]", depth - 1)]
+        case "integer" | "number":
+            return schema.get("minimum", 1)
+        case "boolean":
+            return False
+    return f"<{label}>"

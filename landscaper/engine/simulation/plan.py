@@ -1,0 +1,234 @@
+"""What a finished forecast says, for people and for programs."""
+
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from pydantic import Field
+
+from landscaper.api import names
+from landscaper.api.base import Key, Model
+from landscaper.api.data import DataObject, Target
+from landscaper.api.deployitem import DeployItem
+from landscaper.api.fleet import Fleet
+from landscaper.api.installation import Installation
+from landscaper.api.module import Module
+from landscaper.api.preview import ObjectChange
+from landscaper.api.status import FAILED_PHASES, Phase
+from landscaper.engine.core.landscape import Landscape, View
+from landscaper.engine.core.outcomes import WAITING_FOR_PREDECESSOR
+from landscaper.engine.inputs.changes import changed_imports, import_changed, other_changes
+from landscaper.engine.inputs.snapshots import Snapshot
+from landscaper.engine.simulation.planner import Answer, Forecast, Question
+from landscaper.engine.simulation.unknown import in_doubt
+from landscaper.formats.comparing import UNKNOWN, holds_unknown
+from landscaper.formats.masking import MASK
+
+Verb = Literal["create", "update", "delete"]
+
+
+class FileChange(Model):
+    action: Verb
+    kind: str
+    namespace: str
+    name: str
+
+
+class ItemPlan(Model):
+    path: str
+    action: Verb
+    type: str
+    hook: bool = False
+    previewed: bool = False
+    note: str = ""
+    changes: tuple[ObjectChange, ...] = ()
+    more_changes: int = 0
+    approvals: tuple[str, ...] = ()
+
+
+class ExportPlan(Model):
+    key: str
+    action: Verb
+    before: Any = None
+    after: Any = None
+
+
+class InstallationPlan(Model):
+    namespace: str
+    path: str
+    action: Literal["create", "run", "mayRun", "delete", "continue"]
+    reasons: tuple[str, ...] = ()
+    items: tuple[ItemPlan, ...] = ()
+    exports: tuple[ExportPlan, ...] = ()
+
+
+class Plan(Model):
+    objects: tuple[FileChange, ...] = ()
+    installations: list[InstallationPlan] = Field(default_factory=list)
+    warnings: list[str] = Field(default_factory=list)
+    errors: list[str] = Field(default_factory=list)
+
+
+def plan_of(forecast: Forecast) -> Plan:
+    """It may raise Need, as the forecast does."""
+    before, after = (
+        each.stores[Installation].objects for each in (forecast.before, forecast.world.landscape)
+    )
+    doubt = in_doubt(View(forecast.world.landscape, {}), forecast.guessing)
+    plan, items = Plan(), _items_by_owner(forecast)
+    for key, installation in sorted(
+        (before | after).items(), key=lambda each: (each[0].namespace, each[1].path)
+    ):
+        old, new = before.get(key), after.get(key)
+        own_items = tuple(_item_plan(forecast, plan, key in doubt, *each) for each in items.get(key, ()))
+        exports = tuple(_exports(forecast.before, forecast.world.landscape, key))
+        entry = InstallationPlan(
+            namespace=key.namespace,
+            path=installation.path,
+            action="continue",
+            items=own_items,
+            exports=exports,
+        )
+        if not new:
+            entry = entry.but(action="delete")
+        elif not old:
+            entry = entry.but(action="create")
+        elif _run_number(new) != _run_number(old):
+            entry = _rerun(entry, new, *forecast.snapshots(key), doubt.get(key))
+        elif key in doubt:
+            entry = entry.but(
+                action="mayRun", reasons=(f"what comes from {doubt[key]} is known after apply",)
+            )
+        if new:
+            _judge(plan, old, new, key in doubt or key in forecast.guessing)
+        if entry.action != "continue" or own_items or exports:
+            plan.installations.append(entry)
+    _judge_makers(plan, forecast)
+    plan.warnings.extend(_contested(forecast))
+    return plan
+
+
+def _run_number(installation: Installation) -> int:
+    return installation.status.run.number if installation.status.run else 0
+
+
+def _rerun(
+    entry: InstallationPlan, own: Installation, old: Snapshot | None, new: Snapshot | None, doubt: str | None
+) -> InstallationPlan:
+    if not old or not new:
+        return entry.but(action="run", reasons=("it has not run before",))
+    changed, given = changed_imports(old, new), new.data | new.targets
+    unknown = [name for name in changed if holds_unknown(given.get(name))]
+    certain = [
+        *other_changes(old, new, own.status.sources),
+        *(import_changed(name) for name in changed if name not in unknown),
+    ]
+    reasons = (*certain, *(f'import "{name}" is known after apply' for name in unknown))
+    action = "mayRun" if unknown and not certain and doubt else "run"
+    return entry.but(action=action, reasons=reasons or ("it is forced, or tried again",))
+
+
+def _judge(plan: Plan, old: Installation | None, new: Installation, guessed: bool) -> None:
+    status = new.status
+    plan.warnings.extend(
+        f"{new.path}: {each}" for each in status.warnings if not old or each not in old.status.warnings
+    )
+    edited = not old or old.metadata.generation != new.metadata.generation
+    own_cause = not status.message.startswith(f"{new.path}/")
+    news = edited or not old or old.status.message != status.message
+    if (
+        status.phase == Phase.SUCCEEDED
+        and edited
+        and not new.parent
+        and (new.spec.suspend or new.spec.revision)
+    ):
+        plan.warnings.append(status.message)
+    if (
+        status.phase == Phase.SUCCEEDED
+        or not own_cause
+        or status.reason in (WAITING_FOR_PREDECESSOR, "Progressing")
+    ):
+        return
+    if guessed:
+        plan.warnings.append(f"{new.path}: it cannot be planned until its inputs are known")
+    elif status.message and news:
+        (plan.errors if status.phase in FAILED_PHASES else plan.warnings).append(status.message)
+
+
+def _judge_makers(plan: Plan, forecast: Forecast) -> None:
+    """Their own causes. Those of their Installations are in the plan already."""
+    for model in (Module, Fleet):
+        for key, maker in forecast.world.landscape.stores[model].objects.items():
+            old, status = forecast.before.stores[model].objects.get(key), maker.status
+            is_news = not old or old.status.message != status.message
+            if is_news and status.message.startswith(f"{maker.name}: ") and status.reason != "Progressing":
+                (plan.errors if status.phase in FAILED_PHASES else plan.warnings).append(status.message)
+
+
+def _items_by_owner(forecast: Forecast) -> dict[Key, list[tuple[Question, Answer]]]:
+    found: dict[Key, list[tuple[Question, Answer]]] = {}
+    for question, answer in forecast.answered:
+        item = question.item
+        found.setdefault(Key(item.key.namespace, item.installation or ""), []).append((question, answer))
+    return found
+
+
+def _item_plan(forecast: Forecast, plan: Plan, doubted: bool, question: Question, answer: Answer) -> ItemPlan:
+    item, status = question.item, answer.status
+    existed = item.key in forecast.before.stores[DeployItem].objects
+    failed = status.phase == "Failed" and not doubted
+    if failed:
+        plan.errors.append(f"{question.path}: {status.message}")
+    return ItemPlan(
+        path=question.path,
+        action="delete" if question.spec.action == "Delete" else "update" if existed else "create",
+        type=item.spec.type,
+        hook=names.HOOK in item.metadata.annotations,
+        previewed=status.phase == "Succeeded",
+        note="it would fail" if failed else status.message and f"no preview: {status.message}",
+        changes=tuple(
+            change
+            for change in status.changes
+            if change.action != "delete" or (str(item.key), change.subject) not in forecast.takeovers
+        ),
+        more_changes=status.more_changes,
+        approvals=status.approvals,
+    )
+
+
+def _contested(forecast: Forecast) -> Iterator[str]:
+    released = {
+        (str(question.item.key), change.subject)
+        for question, answer in forecast.answered
+        for change in answer.status.changes
+        if change.action == "delete"
+    }
+    for (holder, subject), path in forecast.takeovers.items():
+        still_there = Key(*holder.split("/", 1)) in forecast.world.landscape.stores[DeployItem].objects
+        if (holder, subject) not in released and still_there:
+            yield f"{path}: {subject} belongs to the DeployItem {holder}; the job fails if that keeps it"
+
+
+def _exports(before: Landscape, after: Landscape, owner: Key) -> Iterator[ExportPlan]:
+    for model in (DataObject, Target):
+        old, new = (
+            {each.key: each for each in side.stores[model].lookup((names.INSTALLATION, *owner))}
+            for side in (before, after)
+        )
+        for key, stored in (old | new).items():
+            if _content(old.get(key)) != _content(new.get(key)):
+                yield ExportPlan(
+                    key=stored.metadata.labels.get(names.DATA_KEY, key.name),
+                    action="delete" if key not in new else "update" if key in old else "create",
+                    before=_shown(old.get(key)),
+                    after=_shown(new.get(key)),
+                )
+
+
+def _content(stored: DataObject | Target | None) -> object:
+    return stored and (stored.spec if isinstance(stored, Target) else (stored.data, stored.secret_ref))
+
+
+def _shown(stored: DataObject | Target | None) -> Any:
+    if isinstance(stored, Target):
+        return UNKNOWN if holds_unknown(stored.spec.config) else MASK
+    return stored and (MASK if stored.secret_ref else stored.data)

@@ -1,0 +1,197 @@
+"""Plays a change through on a copy of a live landscape, with previews in place of jobs.
+
+Any method may raise Need. The caller puts the answer into `world.answers` and calls it again.
+"""
+
+import re
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import orjson
+
+from landscaper.api import names
+from landscaper.api.base import Json, Key, ObjectReference
+from landscaper.api.builtin import Secret, content_of, encoded_data
+from landscaper.api.data import Context, Target
+from landscaper.api.deployitem import CONFIG_KEY, DeployItem
+from landscaper.api.installation import Installation
+from landscaper.api.preview import DeployItemPreviewSpec, DeployItemPreviewStatus, PreviewInputs
+from landscaper.api.source import Source, SourceStatus
+from landscaper.api.status import Phase
+from landscaper.engine.blueprint.template_requests import Call
+from landscaper.engine.core.landscape import Landscape, Subject, View
+from landscaper.engine.core.requests import Compute, Mint, Need, Outside
+from landscaper.engine.core.writes import SetStatus, annotate, release
+from landscaper.engine.inputs.snapshots import Snapshot, last_snapshot
+from landscaper.engine.installation import jobs
+from landscaper.engine.installation.reconcile import Settings
+from landscaper.engine.render.exports import render_exports
+from landscaper.engine.simulation.cluster import MODELS, DryRun
+from landscaper.engine.simulation.placeholders import planned_exports, stand_in_credential
+from landscaper.formats.comparing import UNKNOWN, holds_unknown
+
+_QUOTED_NAME = re.compile(rb'"([-.a-z0-9]{1,253})"')
+
+
+@dataclass(frozen=True)
+class Question:
+    """A job that the change would start."""
+
+    item: DeployItem
+    path: str
+    spec: DeployItemPreviewSpec
+    inputs: PreviewInputs
+
+
+@dataclass(frozen=True)
+class Answer:
+    status: DeployItemPreviewStatus
+    exports: Json | None = None
+
+
+@dataclass
+class Forecast:
+    before: Landscape = field(default_factory=Landscape)
+    answered: list[tuple[Question, Answer]] = field(default_factory=list)
+    takeovers: dict[tuple[str, str], str] = field(default_factory=dict)
+    """By an item and one of its objects: the path of the item that would take it."""
+    guessing: set[Key] = field(default_factory=set)
+    """The Installations whose own items or templates give what only a real run can know."""
+
+    def __post_init__(self) -> None:
+        self.world = DryRun(self._compute)
+        self.world.answer_outside = self._outside
+        # A rollback would only hide the failure that a plan is there to show.
+        self.world.settings = Settings(rolls_back=False, holds_waves=False)
+
+    def load(self, obj: Json) -> None:
+        self.world.load(obj)
+        model, key = _subject_of(obj)
+        self.before.observe(model, key, self.world.landscape.stores[model].objects[key])
+
+    def give(self, obj: Json) -> None:
+        """An object of the files, as the API server would store it."""
+        metadata = {name: obj["metadata"].get(name) or {} for name in ("labels", "annotations")}
+        self.world.put(obj | {"metadata": _subject_of(obj)[1]._asdict() | metadata})
+
+    def resolve(self, source: Source, status: SourceStatus) -> None:
+        self.world.set_status((Source, source.key), status)
+        for write in annotate(source, names.OPERATION, None):
+            self.world.write(write)
+
+    def advance(self) -> list[Question]:
+        """Goes on until only jobs can take it further."""
+        world = self.world
+        while True:
+            while world.woken:
+                for write in world.decide(next(iter(world.woken))).writes:
+                    world.write(write)
+            open_items = [
+                item for item in world.all(DeployItem) if item.status.job_open and not item.flag(names.PAUSED)
+            ]
+            replaced = [
+                item
+                for item in open_items
+                if item.metadata.annotations.get(names.INTERRUPT_JOB) == item.status.job_id
+            ]
+            for item in replaced:
+                world.write(jobs.close_as_failed(item, "Interrupted", "the job was interrupted", world.now))
+            if not replaced:
+                return [self._question(item) for item in open_items]
+
+    def finish(self, question: Question, answer: Answer) -> None:
+        """Even a job that would fail succeeds here, so that the rest of the plan shows too."""
+        world, item = self.world, question.item
+        self.answered.append((question, answer))
+        self.takeovers |= {
+            (change.taken_from, change.subject): question.path
+            for change in answer.status.changes
+            if change.taken_from
+        }
+        if question.spec.action == "Delete":
+            for write in release(item):
+                world.write(write)
+            return
+        exports = {UNKNOWN: UNKNOWN} if answer.exports is None else answer.exports
+        if holds_unknown(exports) and item.installation:
+            self.guessing.add(Key(item.key.namespace, item.installation))
+        key = Key(item.key.namespace, f"planned-exports-{len(self.answered)}")
+        data = encoded_data({CONFIG_KEY: orjson.dumps(exports)})
+        world.put({"apiVersion": "v1", "kind": "Secret", "metadata": key._asdict(), "data": data})
+        status = item.status.but(
+            phase=Phase.SUCCEEDED,
+            job_id_finished=item.status.job_id,
+            observed_generation=item.metadata.generation,
+            last_reconcile_time=world.now,
+            export_ref=ObjectReference(name=key.name),
+            pending_prune=False,
+            pending_approval=None,
+            conditions=(),
+        )
+        world.write(SetStatus(item, status))
+
+    def snapshots(self, key: Key) -> tuple[Snapshot | None, Snapshot | None]:
+        """Of its last run before the change, and after it."""
+
+        def latest(view: View) -> Snapshot | None:
+            installation = view.get(Installation, key)
+            return last_snapshot(view, installation) if installation else None
+
+        return latest(View(self.before, self.world.answers)), self.world.ask(latest)
+
+    def _question(self, item: DeployItem) -> Question:
+        owner_key = Key(item.key.namespace, item.installation or "")
+        owner = self.world.landscape.stores[Installation].objects.get(owner_key)
+        snapshots = [each for each in self.snapshots(owner_key) if each]
+        words = None
+        if any(each.sealed for each in snapshots):
+            words = tuple(sorted(set().union(*(each.public_words(owner_key) for each in snapshots))))
+        deletes = item.deleting and (not owner or jobs.goal_of(item) == jobs.DELETE_GOAL)
+        return Question(
+            item,
+            f"{owner.path}/{item.short_name}" if owner else item.name,
+            DeployItemPreviewSpec(
+                item=item.spec, item_name=item.name, action="Delete" if deletes else "Apply"
+            ),
+            PreviewInputs(objects=self._unstored_for(item), public_words=words),
+        )
+
+    def _unstored_for(self, item: DeployItem) -> tuple[Json, ...]:
+        """The new and changed objects whose names the item holds, or one of those objects does."""
+        world, found = self.world, dict[Subject, Json]()
+        texts, seen = [orjson.dumps(item.spec.to_json())], set[Subject]()
+        for text in texts:
+            for name in set(_QUOTED_NAME.findall(text)):
+                key = Key(item.key.namespace, name.decode())
+                for subject in {(model, key) for model in (Secret, Target, Context)} - seen:
+                    seen.add(subject)
+                    if not (obj := world.objects.get(subject)) or (
+                        subject[0] is Secret and "data" not in obj
+                    ):
+                        continue
+                    texts.append(
+                        content_of(obj).get(CONFIG_KEY, b"") if subject[0] is Secret else orjson.dumps(obj)
+                    )
+                    if (
+                        self.before.stores[subject[0]].objects.get(key)
+                        is not world.landscape.stores[subject[0]].objects[key]
+                    ):
+                        found[subject] = obj
+        return tuple(found.values())
+
+    def _compute(self, job: Compute) -> Any:
+        if not isinstance(call := job.argument, Call):
+            raise Need(job)
+        function = planned_exports if call.function is render_exports else call.function
+        planning = replace(call, function=function, replies=replace(call.replies, planning=True))
+        raise Need(replace(job, argument=planning))
+
+    def _outside(self, request: Outside) -> Any:
+        if not isinstance(request, Mint):
+            raise Need(request)
+        self.guessing.add(request.reader)
+        return stand_in_credential(UNKNOWN, UNKNOWN)
+
+
+def _subject_of(obj: Json) -> Subject:
+    return MODELS[obj["kind"]], Key(obj["metadata"]["namespace"], obj["metadata"]["name"])

@@ -1,0 +1,148 @@
+"""Judges one write before it is stored. Only what it newly breaks is refused, so a mess can be mended."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from landscaper.api import names
+from landscaper.api.base import Resource
+from landscaper.api.data import DataObject, Target
+from landscaper.api.installation import Installation
+from landscaper.engine.blueprint.mappings import check_mappings
+from landscaper.engine.core import graph, graph_rules
+from landscaper.engine.core.landscape import Landscape, View
+from landscaper.engine.core.requests import Compute, Request
+from landscaper.engine.core.slots import Slot, exported_slots
+from landscaper.engine.validation.importers import misfits
+from landscaper.engine.validation.static_checks import BlueprintCall, Findings, check_call
+from landscaper.formats.digests import digest
+from landscaper.formats.errors import BadInput, listed_briefly
+
+_PROBLEMS_SHOWN = 10
+
+
+@dataclass
+class Verdict:
+    refusals: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def review(
+    landscape: Landscape, answers: Mapping[Request, Any], old: Resource | None, new: Resource | None
+) -> Verdict:
+    """It may raise Need, and leaves the landscape as it was."""
+    view = View(landscape, answers)
+    if isinstance(new, Installation):
+        return _review_installation(landscape, view, old if isinstance(old, Installation) else None, new)
+    if isinstance(new, DataObject) and isinstance(old, DataObject):
+        return _review_value(view, old, new)
+    return Verdict(warnings=list(_on_deletion(view, old))) if old and not new else Verdict()
+
+
+def _review_installation(
+    landscape: Landscape, view: View, old: Installation | None, new: Installation
+) -> Verdict:
+    before = exported_slots(old) if old else {}
+    verdict = _review_blueprint(view, old, new)
+    with _supposing(landscape, new):
+        cycle = _problem(lambda: graph_rules.require_no_cycle(view, new))
+        dropped = _problem(lambda: graph_rules.require_importers_served(view, new, before))
+    if cycle and old:
+        with _supposing(landscape, old):
+            cycle = [] if _problem(lambda: graph_rules.require_no_cycle(view, old)) else cycle
+    problems = cycle + dropped
+    for slot, key in exported_slots(new).items():
+        rivals = [
+            each for each in view.find_wired("exports", slot) if each.key != new.key and not each.deleting
+        ]
+        if rivals and slot not in before:
+            problems.append(str(graph_rules.second_exporter(key, rivals)))
+    verdict.refusals += [f"{new.path}: {problem}" for problem in problems]
+    return verdict
+
+
+def _review_blueprint(view: View, old: Installation | None, new: Installation) -> Verdict:
+    found = _findings(view, new)
+    known = _findings(view, old) if old and (found.errors or found.warnings) else Findings()
+    verdict = Verdict(warnings=[each for each in found.warnings if each not in known.warnings])
+    for error in found.errors:
+        if error in known.errors:
+            verdict.warnings.append(error)
+        else:
+            verdict.refusals.append(error + _whom_it_breaks(view, new, error))
+    return verdict
+
+
+def _findings(view: View, installation: Installation) -> Findings:
+    spec = installation.spec
+    try:
+        check_mappings(spec)
+        if not spec.blueprint.inline:
+            return Findings()
+        wiring = spec.wiring
+        call = BlueprintCall(installation.path, spec.blueprint.inline.folder, "", wiring)
+        found: Findings = view.ask(
+            Compute(digest([call.path, call.folder.digest, wiring.to_json()]), check_call, call)
+        )
+    except BadInput as error:
+        return Findings([f"{installation.path}: {error}"])
+    return found
+
+
+def _whom_it_breaks(view: View, own: Installation, error: str) -> str:
+    exports = own.spec.exports
+    keys = {each.data_ref for each in exports.data if f'no data export "{each.name}"' in error}
+    keys |= {each.target for each in exports.targets if f'no target export "{each.name}"' in error}
+    slots = [slot for slot, key in exported_slots(own).items() if key in keys]
+    paths = sorted({each.path for slot in slots for each in graph_rules.importers(view, slot)})
+    return f", which breaks {listed_briefly(paths)}" if paths else ""
+
+
+def _review_value(view: View, old: DataObject, new: DataObject) -> Verdict:
+    if old.secret_ref or new.secret_ref or graph.publisher(old):
+        return Verdict()
+    try:
+        problems = misfits(view, old, new)
+    except BadInput:
+        return Verdict()  # It is an importer's blueprint that is wrong, not this value.
+    if not problems or new.flag(names.ALLOW_BREAKING):
+        return Verdict(warnings=problems)
+    more = [f"and {len(problems) - _PROBLEMS_SHOWN} more"] * (len(problems) > _PROBLEMS_SHOWN)
+    way_out = f"Change the importers first, or annotate it with {names.ALLOW_BREAKING}=true"
+    return Verdict([f'the new value of "{new.name}" breaks', *problems[:_PROBLEMS_SHOWN], *more, way_out])
+
+
+def _on_deletion(view: View, doomed: Resource) -> Iterator[str]:
+    if isinstance(doomed, Installation):
+        holders = [each for each in graph.successors(view, doomed) if not each.deleting]
+        consequence = "it stays until they are gone"
+    else:
+        holders = graph_rules.importers(
+            view, Slot(Target if isinstance(doomed, Target) else DataObject, doomed.key)
+        )
+        consequence = "they cannot run" + " or uninstall" * isinstance(doomed, Target) + " without it"
+    if holders:
+        paths = listed_briefly(sorted(each.path for each in holders), 3)
+        yield f'the {doomed.kind.name} "{doomed.name}" is needed by {paths}; {consequence}'
+
+
+def _problem(check: Callable[[], None]) -> list[str]:
+    try:
+        check()
+    except BadInput as error:
+        return [str(error)]
+    return []
+
+
+@contextmanager
+def _supposing(landscape: Landscape, installation: Installation) -> Iterator[None]:
+    """Going by way of nothing drops every conclusion about it, even if the generation is the same."""
+    key, stored = installation.key, landscape.stores[Installation].objects.get(installation.key)
+    for state in (None, installation):
+        landscape.observe(Installation, key, state)
+    try:
+        yield
+    finally:
+        for each in (None, stored):
+            landscape.observe(Installation, key, each)

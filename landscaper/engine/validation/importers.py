@@ -1,0 +1,117 @@
+"""Whom a new value of a DataObject would break: its importers, and the descendants that they pass it to."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from landscaper.api.base import Json, Key
+from landscaper.api.data import DataObject
+from landscaper.api.installation import Installation
+from landscaper.api.wiring import Wiring
+from landscaper.engine.blueprint.functions import Functions
+from landscaper.engine.blueprint.loader import load_blueprint
+from landscaper.engine.blueprint.mappings import mapping_results
+from landscaper.engine.blueprint.template_requests import Replies, Unanswered
+from landscaper.engine.core.graph_rules import importers
+from landscaper.engine.core.landscape import View
+from landscaper.engine.core.requests import Compute
+from landscaper.engine.core.slots import Slot, imported_slots
+from landscaper.engine.inputs.snapshots import unwatched_snapshot
+from landscaper.formats import jsonpath
+from landscaper.formats.digests import digest
+from landscaper.formats.errors import BadInput
+from landscaper.formats.folders import Folder
+
+_MAX_IMPORTERS = 200
+
+
+@dataclass(frozen=True)
+class _Importer:
+    path: str
+    folder: Folder
+    wiring: Wiring
+    children: tuple["_Importer", ...]
+
+
+def misfits(view: View, old: DataObject, new: DataObject) -> list[str]:
+    """Without those that the old value did not fit either."""
+    slot = Slot(DataObject, new.key)
+    roots = [each for each in importers(view, slot) if not each.spec.revision][:_MAX_IMPORTERS]
+    calls = [(found, imported_slots(each)[slot]) for each in roots if (found := _importer(view, each))]
+    if not calls:
+        return []
+    problems: list[str] = view.ask(
+        Compute(digest([old.data, new.data, _identity(calls)]), _new_problems, (calls, old.data, new.data))
+    )
+    return problems
+
+
+def _identity(calls: list[tuple[_Importer, str]]) -> list[Any]:
+    return [
+        [
+            each.path,
+            each.folder.digest,
+            each.wiring.to_json(),
+            key,
+            _identity([(child, "") for child in each.children]),
+        ]
+        for each, key in calls
+    ]
+
+
+def _importer(view: View, installation: Installation) -> _Importer | None:
+    spec, run = installation.spec, installation.status.run
+    with suppress(BadInput):
+        if spec.blueprint.inline:
+            folder = spec.blueprint.inline.folder
+        elif run and (snapshot := unwatched_snapshot(view, Key(installation.key.namespace, run.snapshot))):
+            folder = snapshot.folder
+        else:
+            return None
+        below = (
+            _importer(view, child)
+            for child in view.owned(Installation, installation)
+            if child.spec.imports.data
+        )
+        wiring = spec.wiring
+        return _Importer(installation.path, folder, wiring, tuple(filter(None, below)))
+    return None
+
+
+def _new_problems(given: tuple[list[tuple[_Importer, str]], Any, Any]) -> list[str]:
+    calls, old, new = given
+    before, after = (
+        dict(found for importer, key in calls for found in _problems(importer, {key: value}))
+        for value in (old, new)
+    )
+    return [f"{path}: {problem}" for path, problem in after.items() if path not in before]
+
+
+def _problems(importer: _Importer, by_key: Json) -> Iterator[tuple[str, str]]:
+    wiring, functions, given = importer.wiring, Functions(None, Replies()), {}
+    for wanted in (each for each in wiring.imports.data if each.data_ref in by_key):
+        try:
+            given[wanted.name] = jsonpath.find_one(wanted.json_path or ".", by_key[wanted.data_ref])
+        except (LookupError, BadInput):
+            yield importer.path, f'import "{wanted.name}" finds nothing at the jsonPath "{wanted.json_path}"'
+            return
+    mappings = wiring.import_data_mappings
+    values = {name: value for name, value in given.items() if name not in mappings}
+    for name in mappings if given else ():
+        # One that needs another import too is left to the controller.
+        with suppress(BadInput, Unanswered):
+            values |= mapping_results("", {name: mappings[name]}, wiring.values | given, functions.by_name())
+    try:
+        blueprint = load_blueprint(importer.folder, "")
+    except BadInput:
+        return
+    for port in (each for each in blueprint.all_imports if each.name in values):
+        try:
+            if blueprint.schemas.is_self_contained(port):
+                blueprint.schemas.check(port, values[port.name], "import", False, functions)
+        except BadInput as error:
+            yield importer.path, str(error)
+            return
+    for child in importer.children if values else ():
+        yield from _problems(child, values)

@@ -1,0 +1,81 @@
+"""What can be said about blueprints without knowing the value of any import."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from landscaper.api.blueprint import ImportDefinition
+from landscaper.api.wiring import Wiring
+from landscaper.engine.blueprint.loader import load_blueprint
+from landscaper.engine.blueprint.mappings import check_mappings
+from landscaper.engine.blueprint.unsupported import unsupported_in
+from landscaper.engine.render.children import check_static_children
+from landscaper.engine.render.imports import missing_import
+from landscaper.engine.render.snapshot import check_exports
+from landscaper.engine.simulation.placeholders import stand_in
+from landscaper.formats.errors import BadInput
+from landscaper.formats.folders import Folder, inner_path
+
+
+@dataclass(frozen=True)
+class BlueprintCall:
+    path: str
+    folder: Folder
+    folder_name: str = ""
+    wiring: Wiring | None = None
+
+
+@dataclass
+class Findings:
+    errors: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    stand_ins: dict[str, Any] = field(default_factory=dict)
+    """For each import of the outermost blueprint: a value, or the type of a Target."""
+
+
+def check_call(call: BlueprintCall) -> Findings:
+    """With all the sub-Installations that are not templated."""
+    findings = Findings()
+    calls, seen = [call], set()
+    for fatal, sign in unsupported_in(call.folder, call.folder_name):
+        (findings.errors if fatal else findings.warnings).append(f"{call.path}: {sign}")
+    for each in calls:
+        try:
+            blueprint = load_blueprint(each.folder, each.folder_name)
+            if each is call:
+                for port in blueprint.all_imports:
+                    is_data = port.port_type == "data"
+                    findings.stand_ins[port.name] = (
+                        stand_in(blueprint, port, port.name) if is_data else port.target_type
+                    )
+            check_static_children(blueprint)
+            if each.wiring:
+                check_exports(blueprint, each.wiring)
+                _check_required(blueprint.definition.imports, each.wiring)
+        except BadInput as error:
+            findings.errors.append(f"{each.path}: {error}")
+            continue
+        if each.folder.digest in seen:
+            continue
+        seen.add(each.folder.digest)
+        findings.warnings += [f"{each.path}: {warning}" for warning in blueprint.warnings]
+        for template in blueprint.subinstallations:
+            path, given = f"{each.path}/{template.name}", template.blueprint
+            try:
+                check_mappings(template)
+                if given.path is not None:
+                    name = inner_path(f"{each.folder_name}/{inner_path(given.path)}")
+                    calls.append(BlueprintCall(path, each.folder.subfolder(given.path), name, template))
+                elif given.filesystem is not None:
+                    calls.append(BlueprintCall(path, Folder.from_inline(given.filesystem), "", template))
+            except BadInput as error:
+                findings.errors.append(f'{each.path}: sub-Installation "{template.name}": {error}')
+    return findings
+
+
+def _check_required(ports: Iterable[ImportDefinition], wiring: Wiring) -> None:
+    given = [*wiring.values, *wiring.import_data_mappings]
+    given += [each.name for each in wiring.imports.data] + [each.name for each in wiring.imports.targets]
+    for port in ports:
+        if port.required and port.name not in given:
+            raise missing_import(port, given)
