@@ -13,8 +13,8 @@ import click
 
 from benchmarks.objects import installation
 from benchmarks.runs import Driver, counted_writes, prepare
-from landscaper.api.base import Json, Key
 from landscaper.api.builtin import ConfigMap
+from landscaper.api.meta.base import Json, Key
 from landscaper.apply.watching import Located, selections_for, wait_until
 from landscaper.kube.client import Client
 from landscaper.sandbox.components import components

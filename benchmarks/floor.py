@@ -5,11 +5,11 @@ Creating an Installation takes nine, and a link of a chain two more. Updating an
 
 from benchmarks.objects import MANIFEST_TYPE, ours
 from landscaper.api import names
-from landscaper.api.base import Json, Kind
 from landscaper.api.builtin import ConfigMap, Secret
-from landscaper.api.data import DataObject
-from landscaper.api.deployitem import DeployItem
-from landscaper.api.installation import Installation
+from landscaper.api.kinds.data import DataObject
+from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.meta.base import Json, Kind
 from landscaper.kube.client import Client, key_of
 from landscaper.runtime.tasks import each
 

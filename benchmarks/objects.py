@@ -1,7 +1,7 @@
 """The objects of the benchmark landscapes: each Installation has one item with one ConfigMap."""
 
 from landscaper.api import names
-from landscaper.api.base import Json
+from landscaper.api.meta.base import Json
 from landscaper.formats import yaml
 
 MANIFEST_TYPE = f"{names.GROUP}/kubernetes-manifest"

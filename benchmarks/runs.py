@@ -14,11 +14,11 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.objects import ours
 from landscaper.api import names
-from landscaper.api.base import Json, Key
 from landscaper.api.builtin import NAMESPACE, SERVICE_ACCOUNT, ConfigMap
-from landscaper.api.data import Target
-from landscaper.api.installation import Installation
-from landscaper.api.status import FAILED_PHASES
+from landscaper.api.kinds.data import Target
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.meta.base import Json, Key
+from landscaper.api.meta.status import FAILED_PHASES
 from landscaper.apply.watching import selections_for, wait_until
 from landscaper.kube.client import Client, key_of, path_of
 from landscaper.runtime.tasks import each

@@ -12,10 +12,10 @@ import click
 
 from benchmarks.objects import installation
 from benchmarks.runs import Driver, counted_writes, cpu_seconds, family_of, measure, prepare
-from landscaper.api.base import Json, Key, Resource
 from landscaper.api.builtin import ConfigMap, Secret
-from landscaper.api.deployitem import DeployItem
-from landscaper.api.installation import Installation
+from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.meta.base import Json, Key, Resource
 from landscaper.apply.watching import Located, selections_for, wait_until
 from landscaper.engine.core.landscape import OBSERVED
 from landscaper.sandbox.components import components

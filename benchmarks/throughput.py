@@ -10,7 +10,7 @@ import click
 from benchmarks.floor import Floor
 from benchmarks.objects import installation
 from benchmarks.runs import Driver, Measured, measure, prepare
-from landscaper.api.base import Json
+from landscaper.api.meta.base import Json
 from landscaper.sandbox.components import components
 from landscaper.sandbox.control_plane import ControlPlane, control_plane
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel
 
 from landscaper.api import crds
-from landscaper.api.blueprint import Blueprint, InstallationTemplate, ItemTemplate, TargetTemplate
+from landscaper.api.files.blueprint import Blueprint, InstallationTemplate, ItemTemplate, TargetTemplate
 from landscaper.sdk.deployer import config_model, load_deployer
 
 DEPLOYERS = ("manifest", "helm", "terraform", "mock")

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from landscaper.api import crds
-from landscaper.api.blueprint_schema import blueprint_schema
+from landscaper.api.files.blueprint_schema import blueprint_schema
 from landscaper.formats import yaml
 from scripts.command_reference import command_sections
 from scripts.field_reference import field_sections

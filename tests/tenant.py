@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import pytest
 
 from landscaper.api import names
-from landscaper.api.base import Key
 from landscaper.api.builtin import LEASE
+from landscaper.api.meta.base import Key
 from landscaper.apply.watching import selections_for, wait_until
 from landscaper.cli.mirror import mirrored
 from landscaper.engine.simulation.cluster import MODELS

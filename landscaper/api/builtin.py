@@ -3,7 +3,7 @@
 import base64
 from collections.abc import Mapping
 
-from landscaper.api.base import Json, Kind, Resource
+from landscaper.api.meta.base import Json, Kind, Resource
 
 CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", False)
 EVENT = Kind("v1", "Event", "events")

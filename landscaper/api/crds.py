@@ -3,16 +3,16 @@
 from typing import Any
 
 from landscaper.api import names
-from landscaper.api.base import Json, Resource
-from landscaper.api.data import ComponentVersionOverwrites, Context, DataObject, Target
-from landscaper.api.deployer_kinds import CriticalProblems, SyncObject
-from landscaper.api.deployitem import DeployItem
-from landscaper.api.fleet import Fleet
-from landscaper.api.installation import Installation
-from landscaper.api.module import Module
-from landscaper.api.preview import DeployItemPreview
-from landscaper.api.source import Source
-from landscaper.api.targetsync import TargetSync
+from landscaper.api.kinds.data import ComponentVersionOverwrites, Context, DataObject, Target
+from landscaper.api.kinds.deployer_kinds import CriticalProblems, SyncObject
+from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.kinds.fleet import Fleet
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.kinds.module import Module
+from landscaper.api.kinds.preview import DeployItemPreview
+from landscaper.api.kinds.source import Source
+from landscaper.api.kinds.targetsync import TargetSync
+from landscaper.api.meta.base import Json, Resource
 
 KINDS: tuple[type[Resource], ...] = (
     Installation,

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from landscaper.api import names
-from landscaper.api.base import Json, Key
 from landscaper.api.builtin import CRD
+from landscaper.api.meta.base import Json, Key
 from landscaper.apply import fields
 from landscaper.apply.context import Context
 from landscaper.apply.desired import Desired, Owner

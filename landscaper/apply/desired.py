@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import Any
 
 from landscaper.api import names
-from landscaper.api.base import Json, Key, Kind
 from landscaper.api.builtin import CRD, NAMESPACE, encoded_data
+from landscaper.api.meta.base import Json, Key, Kind
 from landscaper.apply.inventory import Entry
 from landscaper.apply.options import Manifest
 from landscaper.formats.digests import digest

@@ -15,7 +15,7 @@ from typing import NamedTuple, NoReturn, Protocol
 import structlog
 from prometheus_client import Counter
 
-from landscaper.api.base import Json, Key, Kind
+from landscaper.api.meta.base import Json, Key, Kind
 from landscaper.apply import fields
 from landscaper.apply.applying import Applier
 from landscaper.apply.desired import Desired, Owner

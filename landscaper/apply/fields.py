@@ -6,7 +6,7 @@ from copy import deepcopy
 from functools import reduce
 from typing import Any
 
-from landscaper.api.base import Json
+from landscaper.api.meta.base import Json
 from landscaper.apply.options import IgnoredField
 from landscaper.formats import jsonpath
 

@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from landscaper.api.base import Json, Key
-from landscaper.api.preview import Action
+from landscaper.api.kinds.preview import Action
+from landscaper.api.meta.base import Json, Key
 from landscaper.apply import fields
 from landscaper.apply.applying import RECREATE_ADVICE, is_about_immutable_field
 from landscaper.apply.context import Context

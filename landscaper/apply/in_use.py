@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
-from landscaper.api.base import Json, Key, Kind
+from landscaper.api.meta.base import Json, Key, Kind
 from landscaper.apply.watching import Located, Progress, Selection, wait_until
 from landscaper.formats.errors import listed_briefly
 from landscaper.kube.client import Client

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, Self
 
 from pydantic import Field, ValidationError
 
-from landscaper.api.base import Json, Key, Model
 from landscaper.api.builtin import NAMESPACE
+from landscaper.api.meta.base import Json, Key, Model
 from landscaper.apply.options import DeletionGroup
 from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from landscaper.api.base import Json
+from landscaper.api.meta.base import Json
 from landscaper.formats.errors import BadInput
 
 

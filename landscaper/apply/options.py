@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from landscaper.api.base import Json, Model, Name
+from landscaper.api.meta.base import Json, Model, Name
 from landscaper.formats import jsonpath
 from landscaper.formats.errors import BadInput
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from landscaper.api.base import Json
 from landscaper.api.builtin import CRD
-from landscaper.api.preview import Action
+from landscaper.api.kinds.preview import Action
+from landscaper.api.meta.base import Json
 from landscaper.apply.context import Context
 from landscaper.apply.desired import Owner
 from landscaper.apply.kstatus import unreadiness

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from landscaper.api.base import Json, Key
+from landscaper.api.meta.base import Json, Key
 from landscaper.apply.kstatus import unreadiness
 from landscaper.apply.options import CustomCheck, Export, ObjectName, Requirement
 from landscaper.apply.watching import Located, Progress, Selection, selections_for, wait_until

@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
-from landscaper.api.base import Json, Kind
 from landscaper.api.builtin import CRD
+from landscaper.api.meta.base import Json, Kind
 from landscaper.apply.context import Context
 from landscaper.apply.desired import Owner
 from landscaper.apply.in_use import wait_until_unused

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 from landscaper.api import names
-from landscaper.api.base import Json, Key, Kind
+from landscaper.api.meta.base import Json, Key, Kind
 from landscaper.formats.digests import digest
 from landscaper.kube.client import Client
 from landscaper.kube.errors import ApiError

@@ -1,7 +1,7 @@
 """The one write that brings a live object back to its manifest, for repairs and for previews."""
 
 from landscaper.api import names
-from landscaper.api.base import Json
+from landscaper.api.meta.base import Json
 from landscaper.apply import fields
 from landscaper.apply.desired import Desired, Owner
 from landscaper.apply.options import ApplyOptions

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
-from landscaper.api.base import Json, Key, Kind
+from landscaper.api.meta.base import Json, Key, Kind
 from landscaper.kube.client import Client
 from landscaper.runtime.informer import Informer
 from landscaper.runtime.tasks import until_first

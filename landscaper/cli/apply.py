@@ -3,9 +3,9 @@ from functools import partial
 import click
 
 from landscaper.api import names
-from landscaper.api.base import Json, Key, Kind
 from landscaper.api.builtin import CRD
-from landscaper.api.installation import Installation
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.meta.base import Json, Key, Kind
 from landscaper.apply.readiness import wait_until_ready
 from landscaper.cli import options
 from landscaper.cli.files import Loaded, load_objects

@@ -4,10 +4,10 @@ from textwrap import indent
 import click
 
 from landscaper.api import names
-from landscaper.api.base import Json, Key
-from landscaper.api.components import Lookup
-from landscaper.api.installation import ComponentLocation, ComponentReference
-from landscaper.api.source import Source
+from landscaper.api.files.components import Lookup
+from landscaper.api.kinds.installation import ComponentLocation, ComponentReference
+from landscaper.api.kinds.source import Source
+from landscaper.api.meta.base import Json, Key
 from landscaper.cli import options
 from landscaper.cli.answers import answered
 from landscaper.cli.mirror import mirrored

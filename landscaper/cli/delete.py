@@ -3,11 +3,11 @@ from collections.abc import Sequence
 import click
 
 from landscaper.api import names
-from landscaper.api.base import Key
-from landscaper.api.data import DataObject, Target
-from landscaper.api.fleet import Fleet
-from landscaper.api.installation import Installation
-from landscaper.api.module import Module
+from landscaper.api.kinds.data import DataObject, Target
+from landscaper.api.kinds.fleet import Fleet
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.kinds.module import Module
+from landscaper.api.meta.base import Key
 from landscaper.cli import options
 from landscaper.cli.files import load_objects
 from landscaper.cli.following import follow

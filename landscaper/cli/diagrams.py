@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from landscaper.api.status import Phase
+from landscaper.api.meta.status import Phase
 from landscaper.engine.describe.data_flow import INPUT, MISSING, Flows, Node
 
 _RED = "#fde2e1", "#c62828"

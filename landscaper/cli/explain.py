@@ -2,8 +2,8 @@ from textwrap import indent
 
 import click
 
-from landscaper.api.deployitem import DeployItem
-from landscaper.api.installation import Installation
+from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.kinds.installation import Installation
 from landscaper.cli import options
 from landscaper.cli.mirror import mirrored
 from landscaper.cli.printing import print_data, printable

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from landscaper.api.base import Json
+from landscaper.api.meta.base import Json
 from landscaper.formats.errors import BadInput
 from landscaper.formats.versions import parse_range
 from landscaper.formats.yaml import KeyPath

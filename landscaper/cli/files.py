@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from landscaper.api import crds, names
-from landscaper.api.base import Json
 from landscaper.api.builtin import content_of
-from landscaper.api.parsing import Locate, dotted, parse
+from landscaper.api.meta.base import Json
+from landscaper.api.meta.parsing import Locate, dotted, parse
 from landscaper.cli.field_rules import breaches
 from landscaper.cli.packing import BLUEPRINT_FILE, folder_at, packed_folder
 from landscaper.formats import yaml

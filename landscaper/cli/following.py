@@ -3,9 +3,9 @@
 import asyncio
 from contextlib import suppress
 
-from landscaper.api.installation import Installation
-from landscaper.api.module import Module
-from landscaper.api.status import FAILED_PHASES, Phase
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.kinds.module import Module
+from landscaper.api.meta.status import FAILED_PHASES, Phase
 from landscaper.cli.mirror import Mirror, mirrored
 from landscaper.cli.printing import printable
 from landscaper.cli.session import Top

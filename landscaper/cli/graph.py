@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import click
 
-from landscaper.api.installation import Installation
-from landscaper.api.status import Phase
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.meta.status import Phase
 from landscaper.cli import options
 from landscaper.cli.diagrams import dot, mermaid
 from landscaper.cli.drawing import svg

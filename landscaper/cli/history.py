@@ -1,7 +1,7 @@
 import click
 
-from landscaper.api.history import Revision
-from landscaper.api.installation import Installation
+from landscaper.api.kinds.history import Revision
+from landscaper.api.kinds.installation import Installation
 from landscaper.cli import options
 from landscaper.cli.printing import print_data, print_table
 from landscaper.cli.session import completed_name, connected, named_root

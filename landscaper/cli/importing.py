@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from landscaper.api import names
-from landscaper.api.base import Json
+from landscaper.api.meta.base import Json
 from landscaper.cli import options
 from landscaper.cli.packing import folder_at, packed_folder
 from landscaper.cli.printing import printable

@@ -5,8 +5,8 @@ from pathlib import Path
 import click
 
 from landscaper.api import crds
-from landscaper.api.base import Key
 from landscaper.api.builtin import NAMESPACE
+from landscaper.api.meta.base import Key
 from landscaper.cli import options
 from landscaper.cli.session import connected
 from landscaper.cli.values import given_values, value_options

@@ -1,9 +1,9 @@
 import click
 
 from landscaper.api import names
-from landscaper.api.base import Key
-from landscaper.api.data import Target
-from landscaper.api.module import Module, ModuleSpec
+from landscaper.api.kinds.data import Target
+from landscaper.api.kinds.module import Module, ModuleSpec
+from landscaper.api.meta.base import Key
 from landscaper.cli import modules
 from landscaper.cli.session import connected, listed
 from landscaper.cli.values import given_values, value_options

@@ -1,7 +1,7 @@
 import click
 
 from landscaper.api import names
-from landscaper.api.status import Phase
+from landscaper.api.meta.status import Phase
 from landscaper.cli.session import annotate, completed_name, connected, named_installations
 from landscaper.kube.client import Client
 

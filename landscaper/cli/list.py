@@ -1,7 +1,7 @@
 import click
 
-from landscaper.api.base import Json
-from landscaper.api.module import Module
+from landscaper.api.kinds.module import Module
+from landscaper.api.meta.base import Json
 from landscaper.cli import options
 from landscaper.cli.mirror import mirrored
 from landscaper.cli.printing import print_data, print_table

@@ -10,16 +10,16 @@ from functools import partial
 from typing import NoReturn, TypeVar
 
 from landscaper.api import names
-from landscaper.api.base import Json, Key, Resource, utc_now
 from landscaper.api.builtin import ConfigMap, Secret
-from landscaper.api.data import Target
-from landscaper.api.deployitem import DeployItem
-from landscaper.api.fleet import Fleet
-from landscaper.api.installation import Installation
-from landscaper.api.module import Module
-from landscaper.api.source import Source
-from landscaper.api.status import Phase, Standing
-from landscaper.api.targetsync import TargetSync
+from landscaper.api.kinds.data import Target
+from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.kinds.fleet import Fleet
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.kinds.module import Module
+from landscaper.api.kinds.source import Source
+from landscaper.api.kinds.targetsync import TargetSync
+from landscaper.api.meta.base import Json, Key, Resource, utc_now
+from landscaper.api.meta.status import Phase, Standing
 from landscaper.cli.session import NOT_INSTALLED, TOPS, Top
 from landscaper.controllers.answering import Answers
 from landscaper.engine.core.landscape import OBSERVED, Landscape, Subject, View

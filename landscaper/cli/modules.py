@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping, Sequence
 import click
 
 from landscaper.api import names
-from landscaper.api.base import Json, Key
-from landscaper.api.module import Module, ModuleSpec, Release
-from landscaper.api.source import Source
+from landscaper.api.kinds.module import Module, ModuleSpec, Release
+from landscaper.api.kinds.source import Source
+from landscaper.api.meta.base import Json, Key
 from landscaper.cli import options
 from landscaper.cli.answers import answered
 from landscaper.cli.following import follow

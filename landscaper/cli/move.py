@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from landscaper.api.base import Json
-from landscaper.api.data import Target
+from landscaper.api.kinds.data import Target
+from landscaper.api.meta.base import Json
 from landscaper.apply.inventory import identity_of
 from landscaper.cli import options
 from landscaper.cli.moving import backups, copying, pausing

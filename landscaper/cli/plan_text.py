@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from textwrap import indent
 from typing import Any
 
-from landscaper.api.preview import FieldChange, ObjectChange
+from landscaper.api.kinds.preview import FieldChange, ObjectChange
 from landscaper.engine.simulation.plan import ExportPlan, InstallationPlan, ItemPlan, Plan
 from landscaper.formats.comparing import UNKNOWN
 from landscaper.formats.errors import shortened

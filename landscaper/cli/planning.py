@@ -6,10 +6,10 @@ from functools import partial
 from typing import TypeVar
 
 from landscaper.api import names
-from landscaper.api.base import Json
 from landscaper.api.builtin import ConfigMap, Secret, content_of, encoded_data
-from landscaper.api.source import Source
-from landscaper.api.status import Phase
+from landscaper.api.kinds.source import Source
+from landscaper.api.meta.base import Json
+from landscaper.api.meta.status import Phase
 from landscaper.apply.updating import changed_fields
 from landscaper.cli.apply import MANAGER, is_refusal, placed
 from landscaper.cli.files import Loaded

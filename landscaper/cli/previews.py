@@ -8,10 +8,10 @@ from contextlib import suppress
 import orjson
 
 from landscaper.api import names
-from landscaper.api.base import Json, Key, LocalReference
 from landscaper.api.builtin import SECRET_SIZE_LIMIT, Secret, content_of, encoded_data
-from landscaper.api.deployitem import CONFIG_KEY
-from landscaper.api.preview import INPUTS_KEY, DeployItemPreview, DeployItemPreviewStatus
+from landscaper.api.kinds.deployitem import CONFIG_KEY
+from landscaper.api.kinds.preview import INPUTS_KEY, DeployItemPreview, DeployItemPreviewStatus
+from landscaper.api.meta.base import Json, Key, LocalReference
 from landscaper.apply.watching import Located, selections_for, wait_until
 from landscaper.engine.simulation.planner import Answer, Question
 from landscaper.formats.compression import packed

@@ -5,8 +5,8 @@ from pathlib import Path
 import click
 import orjson
 
-from landscaper.api.base import Json
-from landscaper.api.components import component_id
+from landscaper.api.files.components import component_id
+from landscaper.api.meta.base import Json
 from landscaper.cli import options
 from landscaper.cli.docker_login import docker_login
 from landscaper.cli.files import text_of

@@ -1,8 +1,8 @@
 import click
 
 from landscaper.api import names
-from landscaper.api.base import Key
-from landscaper.api.source import Source
+from landscaper.api.kinds.source import Source
+from landscaper.api.meta.base import Key
 from landscaper.cli import options
 from landscaper.cli.following import follow
 from landscaper.cli.session import annotate, completed_name, connected, named_runners, subjects_of

@@ -1,6 +1,6 @@
 import click
 
-from landscaper.api.installation import Installation
+from landscaper.api.kinds.installation import Installation
 from landscaper.cli.session import completed_name, connected, named_runners
 from landscaper.engine.installation.revisions import pinned
 from landscaper.kube.client import Client

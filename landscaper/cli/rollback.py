@@ -1,8 +1,8 @@
 import click
 
 from landscaper.api import names
-from landscaper.api.installation import Installation
-from landscaper.api.status import Phase
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.meta.status import Phase
 from landscaper.cli import options
 from landscaper.cli.following import follow
 from landscaper.cli.session import completed_name, connected, named_root, subjects_of

@@ -1,6 +1,6 @@
 import click
 
-from landscaper.api.blueprint_schema import blueprint_schema
+from landscaper.api.files.blueprint_schema import blueprint_schema
 from landscaper.cli.printing import print_data
 
 

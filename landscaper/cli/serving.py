@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from landscaper.api.base import Key
+from landscaper.api.meta.base import Key
 from landscaper.cli import options
 from landscaper.cli.session import NOT_INSTALLED
 from landscaper.formats.errors import BadInput

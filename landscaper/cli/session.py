@@ -11,10 +11,10 @@ import click
 import structlog
 
 from landscaper.api import names
-from landscaper.api.base import Key, Resource
-from landscaper.api.fleet import Fleet
-from landscaper.api.installation import Installation
-from landscaper.api.module import Module
+from landscaper.api.kinds.fleet import Fleet
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.kinds.module import Module
+from landscaper.api.meta.base import Key, Resource
 from landscaper.cli import options
 from landscaper.engine.core.landscape import Subject
 from landscaper.formats.errors import BadInput, suggestion

@@ -13,12 +13,12 @@ from rich.text import Text
 from rich.tree import Tree
 
 from landscaper.api import names
-from landscaper.api.base import Json, Key
-from landscaper.api.deployitem import DeployItem
-from landscaper.api.fleet import Fleet
-from landscaper.api.installation import Installation
-from landscaper.api.module import Module
-from landscaper.api.status import Phase
+from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.kinds.fleet import Fleet
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.kinds.module import Module
+from landscaper.api.meta.base import Json, Key
+from landscaper.api.meta.status import Phase
 from landscaper.cli.printing import printable
 from landscaper.cli.session import TOPS
 from landscaper.engine.core.landscape import Landscape, Subject, View

@@ -2,7 +2,7 @@ import secrets
 
 import click
 
-from landscaper.api.module import Module
+from landscaper.api.kinds.module import Module
 from landscaper.cli import modules
 from landscaper.cli.session import connected
 from landscaper.formats.errors import BadInput

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from landscaper.api.base import Json
+from landscaper.api.meta.base import Json
 from landscaper.cli import options
 from landscaper.cli.files import text_of
 from landscaper.formats import yaml

@@ -10,9 +10,9 @@ from prometheus_client import Counter
 from pydantic import ValidationError
 
 from landscaper.api import names
-from landscaper.api.base import Json, Key, Resource
-from landscaper.api.data import DataObject, Target
-from landscaper.api.installation import Installation
+from landscaper.api.kinds.data import DataObject, Target
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.meta.base import Json, Key, Resource
 from landscaper.controllers.answering import Answers
 from landscaper.engine.core.landscape import Landscape
 from landscaper.engine.core.requests import Need

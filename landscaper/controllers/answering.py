@@ -6,9 +6,9 @@ from typing import Any
 
 from cachetools import LRUCache
 
-from landscaper.api.base import Json, Key, Kind
 from landscaper.api.builtin import NAMESPACE, content_of
-from landscaper.api.installation import Installation
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.meta.base import Json, Key, Kind
 from landscaper.controllers.outside import OutsideWorld
 from landscaper.engine.core.requests import Compute, Content, IsDoomed, Need, ReadContent, Request
 from landscaper.formats.errors import BadInput

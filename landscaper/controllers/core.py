@@ -12,15 +12,15 @@ from prometheus_client import REGISTRY
 from pydantic import ValidationError
 
 from landscaper.api import names
-from landscaper.api.base import Json, Key, Resource, utc_now
 from landscaper.api.builtin import ConfigMap, Secret
-from landscaper.api.data import Target
-from landscaper.api.deployitem import DeployItem
-from landscaper.api.fleet import Fleet
-from landscaper.api.installation import Installation
-from landscaper.api.module import Module
-from landscaper.api.source import Source
-from landscaper.api.status import Phase
+from landscaper.api.kinds.data import Target
+from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.kinds.fleet import Fleet
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.kinds.module import Module
+from landscaper.api.kinds.source import Source
+from landscaper.api.meta.base import Json, Key, Resource, utc_now
+from landscaper.api.meta.status import Phase
 from landscaper.controllers.answering import Answers
 from landscaper.controllers.events import announce
 from landscaper.controllers.metrics import RECONCILE_SECONDS, RECONCILES, Census

@@ -5,12 +5,12 @@ from contextlib import suppress
 import structlog
 
 from landscaper.api import names
-from landscaper.api.base import utc_now
 from landscaper.api.builtin import EVENT
-from landscaper.api.fleet import Fleet
-from landscaper.api.installation import Installation
-from landscaper.api.module import Module
-from landscaper.api.status import DRIFTED, FAILED_PHASES, FINAL_PHASES, Phase, Standing
+from landscaper.api.kinds.fleet import Fleet
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.kinds.module import Module
+from landscaper.api.meta.base import utc_now
+from landscaper.api.meta.status import DRIFTED, FAILED_PHASES, FINAL_PHASES, Phase, Standing
 from landscaper.controllers.metrics import RUN_SECONDS
 from landscaper.formats.errors import shortened
 from landscaper.kube.client import Client

@@ -8,13 +8,13 @@ from prometheus_client import Counter, Histogram
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from landscaper.api.deployitem import DeployItem
-from landscaper.api.fleet import Fleet, WaveState
-from landscaper.api.installation import Installation
-from landscaper.api.module import Module
-from landscaper.api.source import Source
-from landscaper.api.status import DRIFTED, Phase
-from landscaper.api.targetsync import TargetSync
+from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.kinds.fleet import Fleet, WaveState
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.kinds.module import Module
+from landscaper.api.kinds.source import Source
+from landscaper.api.kinds.targetsync import TargetSync
+from landscaper.api.meta.status import DRIFTED, Phase
 from landscaper.engine.core.landscape import Landscape
 
 RECONCILES = Counter("landscaper_reconciles", "Steps of the controller", ["kind", "result"])

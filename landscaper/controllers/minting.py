@@ -4,8 +4,8 @@ import base64
 from datetime import datetime
 
 from landscaper.api import names
-from landscaper.api.base import Json, Key, Kind
 from landscaper.api.builtin import SERVICE_ACCOUNT
+from landscaper.api.meta.base import Json, Key, Kind
 from landscaper.formats import yaml
 from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client, path_of

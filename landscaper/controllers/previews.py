@@ -3,8 +3,8 @@
 import time
 from datetime import datetime
 
-from landscaper.api.base import Json, Key
-from landscaper.api.preview import DeployItemPreview
+from landscaper.api.kinds.preview import DeployItemPreview
+from landscaper.api.meta.base import Json, Key
 from landscaper.formats.durations import parse_duration
 from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client

@@ -6,10 +6,10 @@ from contextlib import suppress
 import structlog
 
 from landscaper.api import names
-from landscaper.api.base import Key, Resource, utc_now
 from landscaper.api.builtin import Secret
-from landscaper.api.source import Source, SourceStatus
-from landscaper.api.status import Phase
+from landscaper.api.kinds.source import Source, SourceStatus
+from landscaper.api.meta.base import Key, Resource, utc_now
+from landscaper.api.meta.status import Phase
 from landscaper.engine.core.landscape import Landscape
 from landscaper.engine.inputs.sources import is_observed
 from landscaper.engine.module.catalog import index_of

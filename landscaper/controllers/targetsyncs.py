@@ -6,12 +6,12 @@ from contextlib import AsyncExitStack, suppress
 from typing import Any
 
 from landscaper.api import names
-from landscaper.api.base import Json, Key, Resource, utc_now
 from landscaper.api.builtin import Secret
-from landscaper.api.data import Target
-from landscaper.api.deployitem import DeployItem
-from landscaper.api.status import Phase
-from landscaper.api.targetsync import TargetSync
+from landscaper.api.kinds.data import Target
+from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.kinds.targetsync import TargetSync
+from landscaper.api.meta.base import Json, Key, Resource, utc_now
+from landscaper.api.meta.status import Phase
 from landscaper.engine import targetsync
 from landscaper.engine.core.landscape import Landscape
 from landscaper.formats.digests import digest

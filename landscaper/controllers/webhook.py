@@ -16,8 +16,8 @@ import structlog
 from aiohttp import web
 
 from landscaper.api import names
-from landscaper.api.base import Json, Key
 from landscaper.api.builtin import WEBHOOKS, Secret
+from landscaper.api.meta.base import Json, Key
 from landscaper.controllers.admission import Admission
 from landscaper.controllers.webhook_certificate import Certificate, current_certificate
 from landscaper.kube.client import Client

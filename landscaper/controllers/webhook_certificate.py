@@ -6,8 +6,8 @@ from datetime import datetime, timedelta
 
 from cryptography import x509
 
-from landscaper.api.base import Key, utc_now
 from landscaper.api.builtin import Secret, content_of, encoded_data
+from landscaper.api.meta.base import Key, utc_now
 from landscaper.kube.client import Client
 from landscaper.runtime.certificates import certificate_pem, hosts_of, key_pem, name_of, new_key
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 
 from prometheus_client import Counter
 
-from landscaper.api.base import Json, Resource
 from landscaper.api.builtin import Secret
+from landscaper.api.meta.base import Json, Resource
 from landscaper.controllers.answering import Answers
 from landscaper.engine.core.landscape import Subject
 from landscaper.engine.core.writes import Change, Create, Delete, SetStatus, Write

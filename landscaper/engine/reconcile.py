@@ -3,13 +3,13 @@
 from datetime import datetime, timedelta
 
 from landscaper.api import names
-from landscaper.api.base import Key
-from landscaper.api.data import Context, Target
-from landscaper.api.deployitem import DeployItem
-from landscaper.api.fleet import Fleet
-from landscaper.api.installation import Installation
-from landscaper.api.module import Module
-from landscaper.api.status import Phase
+from landscaper.api.kinds.data import Context, Target
+from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.kinds.fleet import Fleet
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.kinds.module import Module
+from landscaper.api.meta.base import Key
+from landscaper.api.meta.status import Phase
 from landscaper.engine.core.landscape import Landscape, Subject, View, wiring_facet
 from landscaper.engine.core.outcomes import Outcome, outcome_of, report, show
 from landscaper.engine.core.writes import Create, Decision

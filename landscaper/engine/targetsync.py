@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from landscaper.api import names
-from landscaper.api.base import Json, KeyReference
-from landscaper.api.targetsync import TargetSync
+from landscaper.api.kinds.targetsync import TargetSync
+from landscaper.api.meta.base import Json, KeyReference
 from landscaper.formats.cel import contains_match
 from landscaper.formats.errors import BadInput
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from landscaper.api import names
-from landscaper.api.base import Json, Model
+from landscaper.api.meta.base import Json, Model
 
 HELM = f"{names.GROUP}/helm"
 _MANIFEST = f"{names.GROUP}/kubernetes-manifest"

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from landscaper.api import names
-from landscaper.api.base import Json, Model
-from landscaper.api.parsing import M, parse
+from landscaper.api.meta.base import Json, Model
+from landscaper.api.meta.parsing import M, parse
 from landscaper.formats import yaml
 from landscaper.formats.archives import SIZE_LIMIT, unpack
 from landscaper.formats.errors import BadInput, located, suggestion

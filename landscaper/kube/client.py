@@ -13,7 +13,7 @@ from weakref import WeakValueDictionary
 
 import orjson
 
-from landscaper.api.base import Json, Key, Kind
+from landscaper.api.meta.base import Json, Key, Kind
 from landscaper.kube.connection import Connection
 from landscaper.kube.errors import ApiError, Expired, Invalid, NotFound, UnknownKind, error_from
 from landscaper.kube.transport import Transport

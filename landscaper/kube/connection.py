@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from landscaper.api.base import Json
+from landscaper.api.meta.base import Json
 from landscaper.formats.errors import BadInput
 
 # Gets whether the last header was refused, and returns an Authorization header or None.

@@ -6,7 +6,7 @@ import tempfile
 from typing import Any
 from urllib.parse import urlsplit
 
-from landscaper.api.base import Json
+from landscaper.api.meta.base import Json
 from landscaper.formats import yaml
 from landscaper.formats.errors import BadInput, located, suggestion
 from landscaper.formats.hosts import HostPolicy

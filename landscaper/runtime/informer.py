@@ -7,7 +7,7 @@ from typing import NoReturn
 
 import structlog
 
-from landscaper.api.base import Json, Key, Kind
+from landscaper.api.meta.base import Json, Key, Kind
 from landscaper.kube.client import Client, key_of
 from landscaper.kube.errors import ApiError, Expired
 from landscaper.runtime.backoff import backoff

@@ -11,8 +11,8 @@ from typing import Any, NoReturn
 
 import structlog
 
-from landscaper.api.base import Json, Key
 from landscaper.api.builtin import LEASE
+from landscaper.api.meta.base import Json, Key
 from landscaper.kube.client import Client
 from landscaper.kube.errors import ApiError, Conflict, NotFound
 from landscaper.kube.turns import FENCES

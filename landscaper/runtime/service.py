@@ -13,7 +13,7 @@ from aiohttp import web
 from prometheus_client import Gauge
 from prometheus_client.aiohttp import make_aiohttp_handler
 
-from landscaper.api.base import Key
+from landscaper.api.meta.base import Key
 from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client
 from landscaper.runtime.leases import Election

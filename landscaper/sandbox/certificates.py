@@ -3,7 +3,7 @@
 from datetime import timedelta
 from pathlib import Path
 
-from landscaper.api.base import utc_now
+from landscaper.api.meta.base import utc_now
 from landscaper.runtime.certificates import PrivateKey, certificate_pem, key_pem, name_of, new_key
 
 _HOLDERS = {"ca": {"apiserver": "", "admin": "system:masters"}, "etcd-ca": {"etcd": ""}}

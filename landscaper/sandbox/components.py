@@ -6,8 +6,8 @@ import sys
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
 
-from landscaper.api.base import Json, Key
 from landscaper.api.builtin import LEASE, WEBHOOKS
+from landscaper.api.meta.base import Json, Key
 from landscaper.api.names import WEBHOOK_NAME
 from landscaper.apply.watching import Located, selections_for, wait_until
 from landscaper.kube.client import key_of

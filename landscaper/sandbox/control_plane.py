@@ -8,8 +8,8 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from landscaper.api.base import Key
 from landscaper.api.builtin import NAMESPACE
+from landscaper.api.meta.base import Key
 from landscaper.formats import yaml
 from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client

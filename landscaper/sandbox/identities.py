@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterable
 from pathlib import Path
 
-from landscaper.api.base import Json, Key
 from landscaper.api.builtin import NAMESPACE, SERVICE_ACCOUNT
+from landscaper.api.meta.base import Json, Key
 from landscaper.formats import yaml
 from landscaper.formats.errors import BadInput
 from landscaper.kube.client import path_of

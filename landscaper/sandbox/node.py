@@ -4,7 +4,7 @@ from contextlib import suppress
 from functools import partial
 
 from landscaper.api import names
-from landscaper.api.base import Json, Key, Kind, utc_now
+from landscaper.api.meta.base import Json, Key, Kind, utc_now
 from landscaper.kube.client import Client
 from landscaper.kube.errors import ApiError, Conflict, NotFound
 from landscaper.runtime.informer import Informer

@@ -1,7 +1,7 @@
 """All that a deployer is built from. What is not named here is not public."""
 
-from landscaper.api.base import Duration
-from landscaper.api.base import Model as Config
+from landscaper.api.meta.base import Duration
+from landscaper.api.meta.base import Model as Config
 from landscaper.apply.options import ApplyOptions, Export, Manifest
 from landscaper.formats.comparing import UNKNOWN
 from landscaper.formats.errors import BadInput

@@ -6,10 +6,10 @@ import orjson
 from pydantic import BaseModel
 
 from landscaper.api import names
-from landscaper.api.base import Json, Key
 from landscaper.api.builtin import Secret, content_of
-from landscaper.api.deployitem import CONFIG_KEY, MASK_KEY, DeployItem
-from landscaper.api.parsing import dotted, parse
+from landscaper.api.kinds.deployitem import CONFIG_KEY, MASK_KEY, DeployItem
+from landscaper.api.meta.base import Json, Key
+from landscaper.api.meta.parsing import dotted, parse
 from landscaper.apply.drift import Seen
 from landscaper.apply.watching import Located
 from landscaper.formats.errors import BadInput

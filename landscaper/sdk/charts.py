@@ -4,7 +4,7 @@ import asyncio
 from pathlib import Path
 from typing import Any
 
-from landscaper.api.components import Blob
+from landscaper.api.files.components import Blob
 from landscaper.formats.archives import unpack
 from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder

@@ -4,9 +4,9 @@ import asyncio
 from dataclasses import dataclass
 from pathlib import Path
 
-from landscaper.api.base import Key
 from landscaper.api.builtin import Secret, content_of
-from landscaper.api.deployitem import FILES_KEY, ItemSource
+from landscaper.api.kinds.deployitem import FILES_KEY, ItemSource
+from landscaper.api.meta.base import Key
 from landscaper.formats.compression import unpacked
 from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder, inner_path

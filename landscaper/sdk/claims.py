@@ -5,10 +5,10 @@ import asyncio
 from cachetools import TTLCache
 
 from landscaper.api import names
-from landscaper.api.base import Key
-from landscaper.api.deployitem import DeployItem
-from landscaper.api.installation import Installation
-from landscaper.api.status import Phase
+from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.meta.base import Key
+from landscaper.api.meta.status import Phase
 from landscaper.apply.desired import Owner
 from landscaper.apply.inventory import Identity, Inventory
 from landscaper.engine.core.lineage import MAX_NESTING, Controls

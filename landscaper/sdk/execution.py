@@ -8,9 +8,9 @@ from typing import Any
 import structlog
 from prometheus_client import Counter, Gauge, Histogram
 
-from landscaper.api.base import Json, Key
 from landscaper.api.builtin import Secret
-from landscaper.api.deployitem import DeployerInfo, DeployItem
+from landscaper.api.kinds.deployitem import DeployerInfo, DeployItem
+from landscaper.api.meta.base import Json, Key
 from landscaper.formats.errors import BadInput
 from landscaper.formats.masking import masked
 from landscaper.kube.errors import ApiError, Invalid

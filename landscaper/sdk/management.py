@@ -5,8 +5,8 @@ from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 from landscaper.api import names
-from landscaper.api.base import Json, Key
 from landscaper.api.builtin import LEASE, Secret, content_of, encoded_data
+from landscaper.api.meta.base import Json, Key
 from landscaper.kube.client import Client
 from landscaper.kube.connection import kubeconfig_for
 from landscaper.kube.errors import ApiError, Conflict

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from typing import Any
 
-from landscaper.api.base import Json, utc_now
-from landscaper.api.deployitem import DeployItem
-from landscaper.api.status import DRIFTED, Phase, conditions_for
+from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.meta.base import Json, utc_now
+from landscaper.api.meta.status import DRIFTED, Phase, conditions_for
 from landscaper.formats.durations import parse_duration
 from landscaper.formats.masking import masked
 from landscaper.kube.client import Client

@@ -11,9 +11,9 @@ from typing import Any
 import structlog
 
 from landscaper.api import names
-from landscaper.api.base import Json, Key
-from landscaper.api.deployitem import DeployItem
-from landscaper.api.status import DRIFT_UNKNOWN, Phase
+from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.meta.base import Json, Key
+from landscaper.api.meta.status import DRIFT_UNKNOWN, Phase
 from landscaper.formats.errors import BadInput
 from landscaper.formats.masking import masked
 from landscaper.kube.errors import ApiError

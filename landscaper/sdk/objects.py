@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
-from landscaper.api.base import Json, Key
+from landscaper.api.meta.base import Json, Key
 from landscaper.apply import outsiders
 from landscaper.apply.applying import Applier
 from landscaper.apply.cel_checks import subjects_of, wait_for_cel

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from landscaper.api.deployitem import DeployItem
-from landscaper.api.preview import Action
+from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.kinds.preview import Action
 from landscaper.kube.client import Client
 from landscaper.sdk.job import C, Job
 from landscaper.sdk.reporting import ApprovalReason, Channel

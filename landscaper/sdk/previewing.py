@@ -5,10 +5,10 @@ from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 from typing import Any
 
-from landscaper.api.base import Json, Key, LocalReference
 from landscaper.api.builtin import Secret, content_of
-from landscaper.api.deployitem import DeployerInfo, DeployItem, DeployItemStatus
-from landscaper.api.preview import INPUTS_KEY, DeployItemPreview, DeployItemPreviewStatus, PreviewInputs
+from landscaper.api.kinds.deployitem import DeployerInfo, DeployItem, DeployItemStatus
+from landscaper.api.kinds.preview import INPUTS_KEY, DeployItemPreview, DeployItemPreviewStatus, PreviewInputs
+from landscaper.api.meta.base import Json, Key, LocalReference
 from landscaper.apply.watching import selections_for, wait_until
 from landscaper.formats.comparing import holds_unknown
 from landscaper.formats.compression import unpacked

@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from landscaper.api.preview import FieldChange, ObjectChange
+from landscaper.api.kinds.preview import FieldChange, ObjectChange
 from landscaper.formats.comparing import UNKNOWN, Difference, differences
 from landscaper.formats.errors import shortened
 from landscaper.formats.masking import MASK, masked, public_part

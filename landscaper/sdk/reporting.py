@@ -5,9 +5,16 @@ from collections.abc import Callable
 from typing import Any, Literal, NoReturn
 
 from landscaper.api import names
-from landscaper.api.base import Json, utc_now
-from landscaper.api.deployitem import DeployerInfo, DeployItem
-from landscaper.api.status import FINAL_PHASES, Approval, Phase, TransitionTimes, conditions_for, error_for
+from landscaper.api.kinds.deployitem import DeployerInfo, DeployItem
+from landscaper.api.meta.base import Json, utc_now
+from landscaper.api.meta.status import (
+    FINAL_PHASES,
+    Approval,
+    Phase,
+    TransitionTimes,
+    conditions_for,
+    error_for,
+)
 from landscaper.formats.digests import digest
 from landscaper.formats.durations import parse_duration
 from landscaper.formats.errors import BadInput, shortened

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import astuple, dataclass, field, replace
 from typing import Self
 
-from landscaper.api.base import Key, ObjectMeta
-from landscaper.api.data import Target
-from landscaper.api.deployitem import DeployItem
+from landscaper.api.kinds.data import Target
+from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.meta.base import Key, ObjectMeta
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client

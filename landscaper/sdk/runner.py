@@ -8,9 +8,9 @@ import structlog
 from pydantic import ValidationError
 
 from landscaper.api import names
-from landscaper.api.base import Json, Key
-from landscaper.api.data import Target
-from landscaper.api.deployitem import DeployerInfo, DeployItem
+from landscaper.api.kinds.data import Target
+from landscaper.api.kinds.deployitem import DeployerInfo, DeployItem
+from landscaper.api.meta.base import Json, Key
 from landscaper.kube.turns import TENANT
 from landscaper.runtime.informer import Informer
 from landscaper.runtime.tasks import stop, until_first

@@ -6,9 +6,9 @@ from typing import Any
 import orjson
 
 from landscaper.api import names
-from landscaper.api.base import Json, Key, ObjectReference, Resource
 from landscaper.api.builtin import SECRET_SIZE_LIMIT, Secret, content_of, encoded_data
-from landscaper.api.deployitem import CONFIG_KEY, DeployItem
+from landscaper.api.kinds.deployitem import CONFIG_KEY, DeployItem
+from landscaper.api.meta.base import Json, Key, ObjectReference, Resource
 from landscaper.formats.compression import packed, unpacked
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput

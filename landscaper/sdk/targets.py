@@ -9,9 +9,10 @@ from typing import Any
 
 import orjson
 
-from landscaper.api import data, names
-from landscaper.api.base import Key
+from landscaper.api import names
 from landscaper.api.builtin import SERVICE_ACCOUNT, Secret, content_of
+from landscaper.api.kinds import data
+from landscaper.api.meta.base import Key
 from landscaper.formats import yaml
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput, located, suggestion

@@ -7,10 +7,10 @@ from functools import partial
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 
-from landscaper.api.base import Key
 from landscaper.api.builtin import Secret, content_of
-from landscaper.api.components import Blob
-from landscaper.api.data import Context
+from landscaper.api.files.components import Blob
+from landscaper.api.kinds.data import Context
+from landscaper.api.meta.base import Key
 from landscaper.formats import yaml
 from landscaper.formats.archives import unpack
 from landscaper.formats.errors import BadInput, suggestion

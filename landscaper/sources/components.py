@@ -6,10 +6,10 @@ from typing import Any
 
 import orjson
 
-from landscaper.api.base import Json
-from landscaper.api.components import Blob, Component, Components, Lookup, normal_descriptor
-from landscaper.api.data import ComponentPattern
-from landscaper.api.installation import ComponentLocation
+from landscaper.api.files.components import Blob, Component, Components, Lookup, normal_descriptor
+from landscaper.api.kinds.data import ComponentPattern
+from landscaper.api.kinds.installation import ComponentLocation
+from landscaper.api.meta.base import Json
 from landscaper.formats import yaml
 from landscaper.formats.archives import unpack
 from landscaper.formats.digests import digest

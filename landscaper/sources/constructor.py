@@ -12,9 +12,9 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from landscaper.api.base import Json, Model, Name
-from landscaper.api.components import normal_descriptor
-from landscaper.api.parsing import dotted, parse
+from landscaper.api.files.components import normal_descriptor
+from landscaper.api.meta.base import Json, Model, Name
+from landscaper.api.meta.parsing import dotted, parse
 from landscaper.formats import yaml
 from landscaper.formats.archives import SIZE_LIMIT
 from landscaper.formats.errors import BadInput, located

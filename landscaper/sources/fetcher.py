@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from landscaper.api.base import Key, LocalReference
 from landscaper.api.builtin import Secret, content_of
-from landscaper.api.source import Pin, Source
+from landscaper.api.kinds.source import Pin, Source
+from landscaper.api.meta.base import Key, LocalReference
 from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder
 from landscaper.formats.versions import highest_in

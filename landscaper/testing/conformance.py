@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from landscaper.api import names
-from landscaper.api.base import Key
 from landscaper.api.builtin import Secret, content_of
-from landscaper.api.data import Context
-from landscaper.api.deployitem import CONFIG_KEY, DeployItem
-from landscaper.api.status import FINAL_PHASES, Phase
+from landscaper.api.kinds.data import Context
+from landscaper.api.kinds.deployitem import CONFIG_KEY, DeployItem
+from landscaper.api.meta.base import Key
+from landscaper.api.meta.status import FINAL_PHASES, Phase
 from landscaper.kube.client import Client
 from landscaper.kube.connection import own_connection
 from landscaper.kube.errors import Conflict, NotFound

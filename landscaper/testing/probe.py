@@ -7,8 +7,8 @@ from contextlib import asynccontextmanager, suppress
 from typing import Self
 
 from landscaper.api import names
-from landscaper.api.base import Json, Key, utc_now
-from landscaper.api.deployitem import DeployItem
+from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.meta.base import Json, Key, utc_now
 from landscaper.kube.client import Client
 from landscaper.kube.errors import NotFound
 from landscaper.runtime.informer import Informer

@@ -1,7 +1,7 @@
 import pytest
 
 from landscaper.api import names
-from landscaper.api.base import MESSAGE_LIMIT
+from landscaper.api.meta.base import MESSAGE_LIMIT
 from tests.builders import blueprint, child, config_map, crd, gate, installation, item, job, kube, workload
 
 

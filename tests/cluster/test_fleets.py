@@ -2,7 +2,7 @@ import json
 from datetime import datetime, timedelta
 
 from landscaper.api import names
-from landscaper.api.base import utc_now
+from landscaper.api.meta.base import utc_now
 from tests.builders import (
     as_file,
     blueprint,

@@ -1,7 +1,7 @@
 """The core's side of the contract, with the test in the part of a deployer that is not built on the SDK."""
 
 from landscaper.api import names
-from landscaper.api.base import utc_now
+from landscaper.api.meta.base import utc_now
 from landscaper.sandbox.components import component
 from tests.builders import blueprint, installation, secret
 from tests.tenant import phase

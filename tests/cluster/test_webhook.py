@@ -1,8 +1,8 @@
 import pytest
 
 from landscaper.api import names
-from landscaper.api.base import Key
 from landscaper.api.builtin import Secret
+from landscaper.api.meta.base import Key
 from landscaper.apply.watching import selections_for, wait_until
 from landscaper.kube.errors import Invalid
 from landscaper.runtime.bundled import HOME_NAMESPACE

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 import pytest
 
 from landscaper.api import names
-from landscaper.api.base import Key
+from landscaper.api.meta.base import Key
 from landscaper.runtime.leases import Election
 from landscaper.runtime.tasks import stop
 from tests.builders import blueprint, installation, ours, secret, typed_item

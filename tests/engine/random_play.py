@@ -7,11 +7,11 @@ import random
 from dataclasses import dataclass, field
 
 from landscaper.api import names
-from landscaper.api.base import Key
 from landscaper.api.builtin import Secret, content_of
-from landscaper.api.deployitem import DeployItem
-from landscaper.api.installation import Installation
-from landscaper.api.status import Phase
+from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.meta.base import Key
+from landscaper.api.meta.status import Phase
 from landscaper.engine.core.writes import Create, SetStatus, release
 from landscaper.engine.simulation.cluster import DryRun
 from landscaper.formats.compression import unpacked

@@ -1,10 +1,10 @@
 import pytest
 
 from landscaper.api import names
-from landscaper.api.data import DataObject
-from landscaper.api.deployitem import DeployItem
-from landscaper.api.installation import Installation
-from landscaper.api.status import Phase
+from landscaper.api.kinds.data import DataObject
+from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.meta.status import Phase
 from landscaper.engine.core.writes import Delete, annotate
 from tests.engine.random_play import Play, resolved
 

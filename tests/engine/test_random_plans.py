@@ -3,10 +3,10 @@
 import orjson
 import pytest
 
-from landscaper.api.base import ObjectReference
 from landscaper.api.builtin import encoded_data
-from landscaper.api.installation import Installation
-from landscaper.api.preview import DeployItemPreviewStatus
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.kinds.preview import DeployItemPreviewStatus
+from landscaper.api.meta.base import ObjectReference
 from landscaper.engine.core.requests import Need
 from landscaper.engine.simulation.plan import plan_of
 from landscaper.engine.simulation.planner import Answer, Forecast

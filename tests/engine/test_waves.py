@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from landscaper.api.fleet import Wave
+from landscaper.api.kinds.fleet import Wave
 from landscaper.engine.fleet.waves import Position, advance, allowance
 
 START = datetime(2030, 1, 1, tzinfo=UTC)

@@ -3,8 +3,8 @@
 import asyncio
 from contextlib import asynccontextmanager, suppress
 
-from landscaper.api.base import Key, utc_now
 from landscaper.api.builtin import CRD, Secret
+from landscaper.api.meta.base import Key, utc_now
 from landscaper.apply.readiness import wait_until_ready
 from landscaper.formats import yaml
 from landscaper.kube.client import key_of

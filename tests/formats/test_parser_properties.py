@@ -8,7 +8,7 @@ from datetime import timedelta
 
 import pytest
 
-from landscaper.api.components import Component, Components, normal_descriptor
+from landscaper.api.files.components import Component, Components, normal_descriptor
 from landscaper.formats import jsonpath, yaml
 from landscaper.formats.durations import format_duration, parse_duration
 from landscaper.formats.errors import BadInput

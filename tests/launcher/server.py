@@ -14,7 +14,7 @@ from contextlib import suppress
 from importlib import import_module, metadata
 from pathlib import Path
 
-from landscaper.api.base import Model
+from landscaper.api.meta.base import Model
 from landscaper.cli import main as command_line
 from landscaper.runtime import worker
 from scripts.command_reference import commands

@@ -3,7 +3,7 @@
 import os
 import sys
 
-from landscaper.api.base import Key
+from landscaper.api.meta.base import Key
 from landscaper.sandbox.identities import kubeconfig_of, write_kubeconfig
 from landscaper.sandbox.processes import Process, free_port
 from tests.launcher import PYTHON

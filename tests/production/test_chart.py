@@ -9,8 +9,8 @@ import aiohttp
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from landscaper.api.base import Key
 from landscaper.api.builtin import WEBHOOKS
+from landscaper.api.meta.base import Key
 from landscaper.formats import yaml
 from landscaper.formats.errors import BadInput
 from landscaper.runtime.bundled import HOME_NAMESPACE

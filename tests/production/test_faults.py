@@ -9,7 +9,7 @@ import random
 from collections import Counter
 from contextlib import suppress
 
-from landscaper.api.base import Key
+from landscaper.api.meta.base import Key
 from landscaper.formats.errors import BadInput
 from landscaper.kube.errors import ApiError
 from landscaper.runtime.tasks import stop

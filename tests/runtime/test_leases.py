@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from landscaper.api.base import Key
+from landscaper.api.meta.base import Key
 from landscaper.kube.client import Client
 from landscaper.runtime.leases import Election, LostLease
 from landscaper.runtime.tasks import stop

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import orjson
 
-from landscaper.api.base import Json
+from landscaper.api.meta.base import Json
 from landscaper.cli.moving.contents import KINDS, rank_of
 from landscaper.formats.errors import BadInput
 

@@ -8,15 +8,15 @@ from typing import Any
 import orjson
 
 from landscaper.api import names
-from landscaper.api.base import Json, Key, Kind
 from landscaper.api.builtin import ConfigMap, Secret, content_of
-from landscaper.api.data import ComponentVersionOverwrites, Context, DataObject, Target
-from landscaper.api.deployitem import CONFIG_KEY, DeployItem
-from landscaper.api.fleet import Fleet
-from landscaper.api.installation import Installation
-from landscaper.api.module import Module
-from landscaper.api.source import Source
-from landscaper.api.targetsync import TargetSync
+from landscaper.api.kinds.data import ComponentVersionOverwrites, Context, DataObject, Target
+from landscaper.api.kinds.deployitem import CONFIG_KEY, DeployItem
+from landscaper.api.kinds.fleet import Fleet
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.kinds.module import Module
+from landscaper.api.kinds.source import Source
+from landscaper.api.kinds.targetsync import TargetSync
+from landscaper.api.meta.base import Json, Key, Kind
 from landscaper.cli.session import NOT_INSTALLED
 from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client, key_of

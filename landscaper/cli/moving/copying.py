@@ -5,10 +5,10 @@ from itertools import groupby
 from typing import Any
 
 from landscaper.api import names
-from landscaper.api.base import Json, Key
 from landscaper.api.builtin import NAMESPACE
-from landscaper.api.data import Context
-from landscaper.api.deployitem import DeployItem
+from landscaper.api.kinds.data import Context
+from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.meta.base import Json, Key
 from landscaper.cli.moving.contents import KINDS, acts_by_itself, annotations_of, described, is_ours, rank_of
 from landscaper.cli.moving.pausing import is_part_of, paused_for
 from landscaper.formats.errors import BadInput, listed_briefly

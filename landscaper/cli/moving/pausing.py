@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from landscaper.api import names
-from landscaper.api.base import Json
 from landscaper.api.builtin import LEASE
-from landscaper.api.deployitem import DeployItem
+from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.meta.base import Json
 from landscaper.apply.watching import Located, Progress, Selection, wait_until
 from landscaper.cli.moving.contents import KINDS, acts_by_itself, annotations_of, described
 from landscaper.formats.errors import BadInput

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from landscaper.api.base import Json, Key
-from landscaper.api.components import Components
+from landscaper.api.files.components import Components
+from landscaper.api.meta.base import Json, Key
 from landscaper.engine.blueprint.loader import LoadedBlueprint, Step
 from landscaper.formats.errors import BadInput, suggestion
 from landscaper.formats.masking import masked

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from landscaper.api.base import Json
-from landscaper.api.components import Blob, Component, Components, component_id
+from landscaper.api.files.components import Blob, Component, Components, component_id
+from landscaper.api.meta.base import Json
 from landscaper.engine.blueprint.template_requests import Replies
 from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import decoded

@@ -9,9 +9,9 @@ from typing import Any
 
 from cachetools import LRUCache, cached
 
-from landscaper.api.base import Json
-from landscaper.api.blueprint import Blueprint, Execution, ImportDefinition, InstallationTemplate
-from landscaper.api.parsing import Locate, dotted, parse
+from landscaper.api.files.blueprint import Blueprint, Execution, ImportDefinition, InstallationTemplate
+from landscaper.api.meta.base import Json
+from landscaper.api.meta.parsing import Locate, dotted, parse
 from landscaper.engine.blueprint.functions import NAMES
 from landscaper.engine.blueprint.schemas import Schemas
 from landscaper.formats import yaml

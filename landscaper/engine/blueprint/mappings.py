@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from landscaper.api.base import Json
-from landscaper.api.parsing import dotted
-from landscaper.api.wiring import Wiring
+from landscaper.api.kinds.wiring import Wiring
+from landscaper.api.meta.base import Json
+from landscaper.api.meta.parsing import dotted
 from landscaper.engine.blueprint.functions import NAMES
 from landscaper.templating.spiff import rendering as spiff
 from landscaper.templating.spiff.documents import UNDEFINED

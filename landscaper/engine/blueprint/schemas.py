@@ -5,9 +5,9 @@ from typing import Any
 
 import jsonschema_rs
 
-from landscaper.api.base import Json
-from landscaper.api.blueprint import Blueprint, Port
-from landscaper.api.parsing import dotted
+from landscaper.api.files.blueprint import Blueprint, Port
+from landscaper.api.meta.base import Json
+from landscaper.api.meta.parsing import dotted
 from landscaper.engine.blueprint.functions import Functions
 from landscaper.formats import yaml
 from landscaper.formats.archives import inflated

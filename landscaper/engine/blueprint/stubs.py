@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from landscaper.api.base import Json
+from landscaper.api.meta.base import Json
 from landscaper.engine.blueprint.loader import load_blueprint
 from landscaper.engine.simulation.placeholders import stand_in
 from landscaper.formats.folders import Folder

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from landscaper.api.base import Json, Key
-from landscaper.api.components import Blob, Components
+from landscaper.api.files.components import Blob, Components
+from landscaper.api.meta.base import Json, Key
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.requests import Compute, Mint, ReadBlob
 from landscaper.formats.digests import digest

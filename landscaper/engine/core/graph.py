@@ -6,8 +6,8 @@ from typing import TypeVar
 import networkx as nx
 
 from landscaper.api import names
-from landscaper.api.base import Key, Resource
-from landscaper.api.installation import Installation
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.meta.base import Key, Resource
 from landscaper.engine.core.landscape import View, wiring_facet
 from landscaper.engine.core.slots import Slot, exported_slots, imported_slots
 from landscaper.formats.errors import BadInput

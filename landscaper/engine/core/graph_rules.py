@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from landscaper.api import names
-from landscaper.api.installation import Installation
+from landscaper.api.kinds.installation import Installation
 from landscaper.engine.core import graph
 from landscaper.engine.core.landscape import View, wiring_facet
 from landscaper.engine.core.slots import Slot, exported_slots, imported_slots

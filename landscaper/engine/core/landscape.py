@@ -8,17 +8,17 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any, TypeVar, cast
 
 from landscaper.api import names
-from landscaper.api.base import Key, Resource
 from landscaper.api.builtin import ConfigMap, Secret
-from landscaper.api.data import ComponentVersionOverwrites, Context, DataObject, Target
-from landscaper.api.deployitem import DeployItem
-from landscaper.api.fleet import Fleet
-from landscaper.api.installation import Installation
-from landscaper.api.module import Module
-from landscaper.api.source import Source
-from landscaper.api.status import DELETE_HOOK_FAILED, Phase
-from landscaper.api.store import Store
-from landscaper.api.targetsync import TargetSync
+from landscaper.api.kinds.data import ComponentVersionOverwrites, Context, DataObject, Target
+from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.kinds.fleet import Fleet
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.kinds.module import Module
+from landscaper.api.kinds.source import Source
+from landscaper.api.kinds.targetsync import TargetSync
+from landscaper.api.meta.base import Key, Resource
+from landscaper.api.meta.status import DELETE_HOOK_FAILED, Phase
+from landscaper.api.meta.store import Store
 from landscaper.engine.core.requests import Content, Need, Outside, ReadContent, Request
 from landscaper.engine.core.slots import exported_slots, imported_slots
 from landscaper.formats.errors import BadInput, OverLimit

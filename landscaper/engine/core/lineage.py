@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from landscaper.api import names
-from landscaper.api.base import Key
-from landscaper.api.installation import Installation
-from landscaper.api.status import Approval
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.meta.base import Key
+from landscaper.api.meta.status import Approval
 from landscaper.engine.core.landscape import View, controls_facet, may_run_hooks
 from landscaper.engine.core.requests import IsDoomed
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from landscaper.api.base import Resource
-from landscaper.api.installation import Installation
-from landscaper.api.status import (
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.meta.base import Resource
+from landscaper.api.meta.status import (
     DELETE_HOOK_FAILED,
     FAILED_PHASES,
     Approval,

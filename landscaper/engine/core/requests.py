@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
 
-from landscaper.api.base import Json, Key, Kind
-from landscaper.api.components import Blob, Lookup
-from landscaper.api.installation import ComponentLocation
-from landscaper.api.source import Pin
+from landscaper.api.files.components import Blob, Lookup
+from landscaper.api.kinds.installation import ComponentLocation
+from landscaper.api.kinds.source import Pin
+from landscaper.api.meta.base import Json, Key, Kind
 
 T = TypeVar("T")
 

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from landscaper.api import names
-from landscaper.api.base import Key
-from landscaper.api.data import DataObject, Target
-from landscaper.api.installation import Installation
+from landscaper.api.kinds.data import DataObject, Target
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.meta.base import Key
 
 
 class Slot(NamedTuple):

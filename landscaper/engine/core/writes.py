@@ -6,10 +6,10 @@ from datetime import datetime
 from typing import Any
 
 from landscaper.api import names
-from landscaper.api.base import Json, Key, Resource
 from landscaper.api.builtin import Secret, encoded_data
-from landscaper.api.installation import Installation
-from landscaper.api.status import Standing
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.meta.base import Json, Key, Resource
+from landscaper.api.meta.status import Standing
 
 
 @dataclass(frozen=True)

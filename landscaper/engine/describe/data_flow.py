@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from landscaper.api.base import Key
-from landscaper.api.data import DataObject, Target
-from landscaper.api.installation import Installation
+from landscaper.api.kinds.data import DataObject, Target
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.meta.base import Key
 from landscaper.engine.core import graph
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.slots import exported_slots, slot_for

@@ -4,12 +4,12 @@ import re
 from dataclasses import dataclass, replace
 
 from landscaper.api import names
-from landscaper.api.base import Key
-from landscaper.api.deployitem import DeployItem
-from landscaper.api.fleet import Fleet
-from landscaper.api.installation import Installation
-from landscaper.api.module import Module
-from landscaper.api.status import FAILED_PHASES, Phase
+from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.kinds.fleet import Fleet
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.kinds.module import Module
+from landscaper.api.meta.base import Key
+from landscaper.api.meta.status import FAILED_PHASES, Phase
 from landscaper.engine.core import graph
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.lineage import controls_of

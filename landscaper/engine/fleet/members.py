@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property, reduce
 
 from landscaper.api import names
-from landscaper.api.base import Json, Key
-from landscaper.api.data import Target
-from landscaper.api.fleet import LAST_WAVE, Fleet, Member
-from landscaper.api.installation import BlueprintLocation, Installation, SnapshotReference
-from landscaper.api.wiring import Exports, TargetImport
+from landscaper.api.kinds.data import Target
+from landscaper.api.kinds.fleet import LAST_WAVE, Fleet, Member
+from landscaper.api.kinds.installation import BlueprintLocation, Installation, SnapshotReference
+from landscaper.api.kinds.wiring import Exports, TargetImport
+from landscaper.api.meta.base import Json, Key
 from landscaper.engine.blueprint.loader import refuse_repeats
 from landscaper.engine.core.graph import publisher
 from landscaper.engine.core.landscape import View

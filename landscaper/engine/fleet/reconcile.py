@@ -3,11 +3,11 @@
 from datetime import datetime
 
 from landscaper.api import names
-from landscaper.api.base import Key
 from landscaper.api.builtin import Secret
-from landscaper.api.fleet import Fleet, FleetStatus
-from landscaper.api.installation import Installation
-from landscaper.api.status import Phase
+from landscaper.api.kinds.fleet import Fleet, FleetStatus
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.meta.base import Key
+from landscaper.api.meta.status import Phase
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import Outcome, Waiting, most_pressing, show
 from landscaper.engine.core.writes import Decision, Delete, SetStatus, Write, annotate, discard, hold, release

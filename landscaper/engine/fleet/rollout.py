@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from landscaper.api import names
-from landscaper.api.base import MESSAGE_LIMIT
-from landscaper.api.fleet import FleetRollback, FleetStatus, Wave, WaveStatus
-from landscaper.api.installation import Installation
-from landscaper.api.status import FAILED_PHASES, Approval, Phase
+from landscaper.api.kinds.fleet import FleetRollback, FleetStatus, Wave, WaveStatus
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.meta.base import MESSAGE_LIMIT
+from landscaper.api.meta.status import FAILED_PHASES, Approval, Phase
 from landscaper.engine.core.outcomes import PROGRESSING, Outcome, most_pressing, show
 from landscaper.engine.core.writes import Change, Decision, Delete, SetStatus, annotate
 from landscaper.engine.fleet.members import Roster

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 
 from landscaper.api import names
-from landscaper.api.base import Key, ObjectMeta
 from landscaper.api.builtin import Secret, encoded_data
-from landscaper.api.fleet import Fleet, FleetStatus
-from landscaper.api.installation import Installation, InstallationStatus, Run
-from landscaper.api.wiring import Exports, Wiring
+from landscaper.api.kinds.fleet import Fleet, FleetStatus
+from landscaper.api.kinds.installation import Installation, InstallationStatus, Run
+from landscaper.api.kinds.wiring import Exports, Wiring
+from landscaper.api.meta.base import Key, ObjectMeta
 from landscaper.engine.core import graph
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import WAITING_FOR_PREDECESSOR, Waiting

@@ -4,7 +4,7 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from landscaper.api.fleet import Wave, WaveState
+from landscaper.api.kinds.fleet import Wave, WaveState
 from landscaper.formats.durations import parse_duration
 
 

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from landscaper.api.base import Key
 from landscaper.api.builtin import ConfigMap, Secret
-from landscaper.api.components import Components, Lookup, Resolver
-from landscaper.api.data import ComponentVersionOverwrites, Context
-from landscaper.api.installation import Installation, InstallationSpec
-from landscaper.api.parsing import parse
+from landscaper.api.files.components import Components, Lookup, Resolver
+from landscaper.api.kinds.data import ComponentVersionOverwrites, Context
+from landscaper.api.kinds.installation import Installation, InstallationSpec
+from landscaper.api.meta.base import Key
+from landscaper.api.meta.parsing import parse
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import Waiting
 from landscaper.engine.core.requests import ReadBlob, ReadComponents

@@ -6,13 +6,13 @@ from functools import cached_property
 from typing import Any
 
 from landscaper.api import names
-from landscaper.api.base import Json, Key
 from landscaper.api.builtin import ConfigMap, Secret
-from landscaper.api.components import Components
-from landscaper.api.data import DataObject, Target
-from landscaper.api.installation import Installation, InstallationSpec
-from landscaper.api.source import Pin
-from landscaper.api.wiring import DataImport, TargetImport, Wiring
+from landscaper.api.files.components import Components
+from landscaper.api.kinds.data import DataObject, Target
+from landscaper.api.kinds.installation import Installation, InstallationSpec
+from landscaper.api.kinds.source import Pin
+from landscaper.api.kinds.wiring import DataImport, TargetImport, Wiring
+from landscaper.api.meta.base import Json, Key
 from landscaper.engine.core import graph
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import WAITING_FOR_PREDECESSOR, Waiting

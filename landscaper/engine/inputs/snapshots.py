@@ -6,14 +6,14 @@ from functools import cached_property
 from pydantic import Field, ValidationError
 
 from landscaper.api import names
-from landscaper.api.base import Json, Key, Model
-from landscaper.api.blueprint import HookPhase
 from landscaper.api.builtin import SECRET_SIZE_LIMIT, Secret
-from landscaper.api.components import Components
-from landscaper.api.deployitem import DeployItemSpec
-from landscaper.api.installation import Installation, InstallationSpec
-from landscaper.api.source import Pin
-from landscaper.api.wiring import Wiring
+from landscaper.api.files.blueprint import HookPhase
+from landscaper.api.files.components import Components
+from landscaper.api.kinds.deployitem import DeployItemSpec
+from landscaper.api.kinds.installation import Installation, InstallationSpec
+from landscaper.api.kinds.source import Pin
+from landscaper.api.kinds.wiring import Wiring
+from landscaper.api.meta.base import Json, Key, Model
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import Waiting
 from landscaper.engine.core.requests import Content, ReadContent

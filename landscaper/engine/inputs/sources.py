@@ -3,11 +3,11 @@
 from contextlib import suppress
 
 from landscaper.api import names
-from landscaper.api.base import Key
-from landscaper.api.installation import Installation
-from landscaper.api.source import Pin, Source, SourceFolder
-from landscaper.api.status import Phase
-from landscaper.api.targetsync import TargetSync
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.kinds.source import Pin, Source, SourceFolder
+from landscaper.api.kinds.targetsync import TargetSync
+from landscaper.api.meta.base import Key
+from landscaper.api.meta.status import Phase
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import Waiting
 from landscaper.engine.core.requests import ReadSource

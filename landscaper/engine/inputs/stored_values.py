@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import orjson
 
 from landscaper.api import names
-from landscaper.api.base import Json, Key, KeyReference
 from landscaper.api.builtin import ConfigMap, Secret
-from landscaper.api.data import DataObject, Target
+from landscaper.api.kinds.data import DataObject, Target
+from landscaper.api.meta.base import Json, Key, KeyReference
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import Waiting
 from landscaper.formats import yaml

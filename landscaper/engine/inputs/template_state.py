@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from landscaper.api import names
-from landscaper.api.base import Json, Key
 from landscaper.api.builtin import SECRET_SIZE_LIMIT, Secret, encoded_data
-from landscaper.api.installation import Installation
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.meta.base import Json, Key
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.writes import Change, Write, new_secret
 from landscaper.formats.compression import packed, unpacked

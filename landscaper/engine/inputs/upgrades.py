@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from landscaper.api.base import Json, Key
-from landscaper.api.blueprint import Hook
-from landscaper.api.history import Installed
-from landscaper.api.installation import Installation
+from landscaper.api.files.blueprint import Hook
+from landscaper.api.kinds.history import Installed
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.meta.base import Json, Key
 from landscaper.engine.blueprint.loader import LoadedBlueprint
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.writes import Write

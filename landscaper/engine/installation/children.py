@@ -1,9 +1,14 @@
 """Brings an Installation's sub-Installations to its snapshot."""
 
 from landscaper.api import names
-from landscaper.api.base import Key
-from landscaper.api.installation import BlueprintLocation, Installation, InstallationSpec, SnapshotReference
-from landscaper.api.status import Phase
+from landscaper.api.kinds.installation import (
+    BlueprintLocation,
+    Installation,
+    InstallationSpec,
+    SnapshotReference,
+)
+from landscaper.api.meta.base import Key
+from landscaper.api.meta.status import Phase
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.lineage import is_current
 from landscaper.engine.core.outcomes import Outcome, in_progress

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from landscaper.api import names
 from landscaper.api.builtin import Secret
-from landscaper.api.deployitem import DeployItem
-from landscaper.api.installation import Installation
+from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.kinds.installation import Installation
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.writes import Write, discard
 from landscaper.engine.inputs.snapshots import Snapshot

@@ -5,9 +5,9 @@ from datetime import datetime
 
 from landscaper.api import names
 from landscaper.api.builtin import Secret
-from landscaper.api.deployitem import DeployItem
-from landscaper.api.installation import Installation
-from landscaper.api.status import DELETE_HOOK_FAILED, Phase
+from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.meta.status import DELETE_HOOK_FAILED, Phase
 from landscaper.engine.core import graph
 from landscaper.engine.core.landscape import View, controls_facet, is_uninstalling, may_run_hooks
 from landscaper.engine.core.lineage import Controls, is_current, is_doomed

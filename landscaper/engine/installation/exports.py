@@ -6,12 +6,12 @@ from typing import Any
 import orjson
 
 from landscaper.api import names
-from landscaper.api.base import Json, Key, KeyReference
-from landscaper.api.blueprint import TargetTemplate
 from landscaper.api.builtin import Secret
-from landscaper.api.data import DataObject, Target
-from landscaper.api.deployitem import CONFIG_KEY, DeployItem
-from landscaper.api.installation import Installation, Run
+from landscaper.api.files.blueprint import TargetTemplate
+from landscaper.api.kinds.data import DataObject, Target
+from landscaper.api.kinds.deployitem import CONFIG_KEY, DeployItem
+from landscaper.api.kinds.installation import Installation, Run
+from landscaper.api.meta.base import Json, Key, KeyReference
 from landscaper.engine.blueprint.template_requests import Call, computed
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.lineage import is_current

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 
 from landscaper.api import names
-from landscaper.api.blueprint import HookPhase
-from landscaper.api.deployitem import DeployItem
-from landscaper.api.status import Phase
+from landscaper.api.files.blueprint import HookPhase
+from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.meta.status import Phase
 from landscaper.engine.core.outcomes import HOOK_FAILED, INTERRUPTED, Outcome, in_progress
 from landscaper.engine.core.writes import SetStatus, Write
 from landscaper.engine.inputs.snapshots import PlannedItem

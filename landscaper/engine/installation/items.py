@@ -6,9 +6,8 @@ from datetime import datetime
 import orjson
 
 from landscaper.api import names
-from landscaper.api.base import Json, Key, LocalReference
 from landscaper.api.builtin import Secret
-from landscaper.api.deployitem import (
+from landscaper.api.kinds.deployitem import (
     CONFIG_KEY,
     FILES_KEY,
     MASK_KEY,
@@ -17,8 +16,9 @@ from landscaper.api.deployitem import (
     DeployItemStatus,
     JobMode,
 )
-from landscaper.api.installation import Installation
-from landscaper.api.status import Phase
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.meta.base import Json, Key, LocalReference
+from landscaper.api.meta.status import Phase
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.lineage import Controls, is_doomed
 from landscaper.engine.core.outcomes import Outcome, in_progress

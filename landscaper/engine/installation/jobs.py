@@ -7,11 +7,11 @@ when the attempt differs. So the core can tell from the ID alone what was asked,
 from datetime import datetime, timedelta
 
 from landscaper.api import names
-from landscaper.api.base import Key
 from landscaper.api.builtin import Secret
-from landscaper.api.data import Target
-from landscaper.api.deployitem import DeployItem, DeployItemSpec, DeployItemStatus, JobMode
-from landscaper.api.status import Phase, TransitionTimes, conditions_for, error_for
+from landscaper.api.kinds.data import Target
+from landscaper.api.kinds.deployitem import DeployItem, DeployItemSpec, DeployItemStatus, JobMode
+from landscaper.api.meta.base import Key
+from landscaper.api.meta.status import Phase, TransitionTimes, conditions_for, error_for
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.lineage import Controls
 from landscaper.engine.core.outcomes import INTERRUPTED, PROGRESSING, Outcome, in_progress

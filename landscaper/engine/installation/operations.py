@@ -3,9 +3,9 @@
 from datetime import datetime
 
 from landscaper.api import names
-from landscaper.api.deployitem import DeployItem
-from landscaper.api.installation import AutomaticReconcileStatus, Installation, RetrySchedule
-from landscaper.api.status import Phase
+from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.kinds.installation import AutomaticReconcileStatus, Installation, RetrySchedule
+from landscaper.api.meta.status import Phase
 from landscaper.engine.core import graph
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.lineage import controls_of

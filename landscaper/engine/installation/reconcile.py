@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from landscaper.api import names
-from landscaper.api.base import Key
 from landscaper.api.builtin import Secret
-from landscaper.api.deployitem import DeployItem
-from landscaper.api.installation import Installation, Run
-from landscaper.api.status import Phase
+from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.kinds.installation import Installation, Run
+from landscaper.api.meta.base import Key
+from landscaper.api.meta.status import Phase
 from landscaper.engine.blueprint.template_requests import Call, computed
 from landscaper.engine.core.graph_rules import require_importers_served, require_sole_exporter
 from landscaper.engine.core.landscape import View

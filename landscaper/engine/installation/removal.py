@@ -4,11 +4,11 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from landscaper.api import names
-from landscaper.api.base import Key
 from landscaper.api.builtin import Secret
-from landscaper.api.data import Target
-from landscaper.api.deployitem import DeployItem, JobMode
-from landscaper.api.installation import Installation
+from landscaper.api.kinds.data import Target
+from landscaper.api.kinds.deployitem import DeployItem, JobMode
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.meta.base import Key
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.lineage import Controls
 from landscaper.engine.core.outcomes import Outcome, in_progress

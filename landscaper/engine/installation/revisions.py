@@ -2,11 +2,11 @@
 
 from datetime import datetime
 
-from landscaper.api.base import MESSAGE_LIMIT, Json, Key
-from landscaper.api.history import Revision, Rollback
-from landscaper.api.installation import Installation, Run
-from landscaper.api.status import Phase
-from landscaper.api.wiring import Exports, Wiring
+from landscaper.api.kinds.history import Revision, Rollback
+from landscaper.api.kinds.installation import Installation, Run
+from landscaper.api.kinds.wiring import Exports, Wiring
+from landscaper.api.meta.base import MESSAGE_LIMIT, Json, Key
+from landscaper.api.meta.status import Phase
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import INTERRUPTED, PROGRESSING, Outcome, Waiting, outcome_of
 from landscaper.engine.core.slots import exported_slots

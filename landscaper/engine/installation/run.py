@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from landscaper.api.deployitem import DeployItem
-from landscaper.api.installation import Installation, Run
-from landscaper.api.status import DRIFT_REASONS, Phase
+from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.kinds.installation import Installation, Run
+from landscaper.api.meta.status import DRIFT_REASONS, Phase
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.lineage import Controls, is_current
 from landscaper.engine.core.outcomes import Outcome, in_progress, outcome_of, report, summary

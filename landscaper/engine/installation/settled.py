@@ -1,10 +1,10 @@
 """No half-updated inputs: a run starts only when everything upstream has settled."""
 
 from landscaper.api import names
-from landscaper.api.base import Key
-from landscaper.api.deployitem import DeployItem
-from landscaper.api.installation import Installation
-from landscaper.api.status import FAILED_PHASES, Phase
+from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.meta.base import Key
+from landscaper.api.meta.status import FAILED_PHASES, Phase
 from landscaper.engine.core import graph
 from landscaper.engine.core.graph_rules import require_no_cycle
 from landscaper.engine.core.landscape import View, wiring_facet

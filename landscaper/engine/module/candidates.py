@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
-from landscaper.api.module import Release
+from landscaper.api.kinds.module import Release
 from landscaper.engine.module.catalog import Catalog
 from landscaper.formats.versions import is_in, parse_range, parse_version
 

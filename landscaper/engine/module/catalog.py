@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
-from landscaper.api.base import Json
-from landscaper.api.blueprint import Blueprint
-from landscaper.api.module import OfferedBinding, Release
-from landscaper.api.parsing import parse
-from landscaper.api.source import CatalogEntry
+from landscaper.api.files.blueprint import Blueprint
+from landscaper.api.kinds.module import OfferedBinding, Release
+from landscaper.api.kinds.source import CatalogEntry
+from landscaper.api.meta.base import Json
+from landscaper.api.meta.parsing import parse
 from landscaper.engine.blueprint.loader import BLUEPRINT_FILE, refuse_misspelt_parts, refuse_repeats
 from landscaper.formats import yaml
 from landscaper.formats.errors import BadInput, located, shortened

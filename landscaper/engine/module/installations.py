@@ -3,10 +3,15 @@
 from dataclasses import dataclass, field
 
 from landscaper.api import names
-from landscaper.api.base import Json, Key
-from landscaper.api.installation import BlueprintLocation, InlineBlueprint, Installation, InstallationSpec
-from landscaper.api.module import Module
-from landscaper.api.source import SourceFolder
+from landscaper.api.kinds.installation import (
+    BlueprintLocation,
+    InlineBlueprint,
+    Installation,
+    InstallationSpec,
+)
+from landscaper.api.kinds.module import Module
+from landscaper.api.kinds.source import SourceFolder
+from landscaper.api.meta.base import Json, Key
 from landscaper.engine.core.graph import in_order
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.writes import Change, Create, Write

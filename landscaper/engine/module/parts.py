@@ -4,9 +4,17 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from landscaper.api.base import Json
-from landscaper.api.module import Interface, ModuleSpec, OfferedBinding, Release
-from landscaper.api.wiring import DataExport, DataImport, Exports, Imports, TargetExport, TargetImport, Wiring
+from landscaper.api.kinds.module import Interface, ModuleSpec, OfferedBinding, Release
+from landscaper.api.kinds.wiring import (
+    DataExport,
+    DataImport,
+    Exports,
+    Imports,
+    TargetExport,
+    TargetImport,
+    Wiring,
+)
+from landscaper.api.meta.base import Json
 from landscaper.engine.module.catalog import CLUSTER, CONSUMER
 
 _FROM_MODULE = "fromModule"

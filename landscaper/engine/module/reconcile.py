@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from landscaper.api import names
-from landscaper.api.base import Key
-from landscaper.api.installation import Installation
-from landscaper.api.module import Module
-from landscaper.api.source import Source
-from landscaper.api.status import Phase
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.kinds.module import Module
+from landscaper.api.kinds.source import Source
+from landscaper.api.meta.base import Key
+from landscaper.api.meta.status import Phase
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import PROGRESSING, Outcome, most_pressing, show
 from landscaper.engine.core.writes import Decision, Delete, Write, annotate, hold, release

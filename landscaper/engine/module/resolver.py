@@ -7,8 +7,8 @@ from itertools import combinations
 
 import networkx as nx
 
-from landscaper.api.base import Json
-from landscaper.api.module import Refusal, Release
+from landscaper.api.kinds.module import Refusal, Release
+from landscaper.api.meta.base import Json
 from landscaper.engine.core.graph import in_order
 from landscaper.engine.module.candidates import Choice, Demand, Offer
 from landscaper.engine.module.catalog import Catalog

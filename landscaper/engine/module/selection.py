@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 from typing import cast
 
 from landscaper.api import names
-from landscaper.api.base import Key
-from landscaper.api.installation import Installation
-from landscaper.api.module import Module, ModuleStatus, Refusal
-from landscaper.api.source import Pin, Source
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.kinds.module import Module, ModuleStatus, Refusal
+from landscaper.api.kinds.source import Pin, Source
+from landscaper.api.meta.base import Key
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.requests import Compute, ReadSource
 from landscaper.engine.core.writes import SetStatus, Write

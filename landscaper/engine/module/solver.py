@@ -14,7 +14,7 @@ from typing import NamedTuple
 import networkx as nx
 from pysat.solvers import Minisat22
 
-from landscaper.api.module import Release
+from landscaper.api.kinds.module import Release
 from landscaper.engine.module.candidates import Choice, Demand, Offer
 from landscaper.engine.module.conflicts import Unresolvable, explained
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from landscaper.api.blueprint import InstallationTemplate, SubBlueprint
-from landscaper.api.components import Component, Components
-from landscaper.api.installation import (
+from landscaper.api.files.blueprint import InstallationTemplate, SubBlueprint
+from landscaper.api.files.components import Component, Components
+from landscaper.api.kinds.installation import (
     BlueprintLocation,
     BlueprintResource,
     ComponentLocation,
@@ -12,7 +12,7 @@ from landscaper.api.installation import (
     InlineBlueprint,
     InstallationSpec,
 )
-from landscaper.api.wiring import Imports, TargetImport, Wiring
+from landscaper.api.kinds.wiring import Imports, TargetImport, Wiring
 from landscaper.engine.blueprint.loader import LoadedBlueprint, refuse_repeats
 from landscaper.engine.core.graph import in_order
 from landscaper.engine.core.lineage import MAX_NESTING

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import orjson
 
 from landscaper.api import names
-from landscaper.api.base import Json, Key
-from landscaper.api.blueprint import ExportDefinition, TargetTemplate
 from landscaper.api.builtin import SECRET_SIZE_LIMIT
-from landscaper.api.parsing import dotted, parse
+from landscaper.api.files.blueprint import ExportDefinition, TargetTemplate
+from landscaper.api.meta.base import Json, Key
+from landscaper.api.meta.parsing import dotted, parse
 from landscaper.engine.blueprint.executions import Executions, bindings_about, mapped, masking
 from landscaper.engine.blueprint.functions import Functions
 from landscaper.engine.blueprint.loader import LoadedBlueprint, load_blueprint

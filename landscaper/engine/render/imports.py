@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from landscaper.api import names
-from landscaper.api.base import Json
-from landscaper.api.blueprint import ImportDefinition
+from landscaper.api.files.blueprint import ImportDefinition
+from landscaper.api.meta.base import Json
 from landscaper.engine.blueprint.functions import Functions
 from landscaper.engine.blueprint.loader import LoadedBlueprint, refuse_repeats
 from landscaper.engine.blueprint.mappings import computed_names, mapping_results

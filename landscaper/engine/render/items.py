@@ -6,12 +6,12 @@ from functools import reduce
 import orjson
 
 from landscaper.api import names
-from landscaper.api.base import Json, LocalReference, ObjectReference
-from landscaper.api.blueprint import ItemTemplate, SourceChoice, TargetChoice
 from landscaper.api.builtin import SECRET_SIZE_LIMIT
-from landscaper.api.deployitem import DeployItemSpec, ItemSource
-from landscaper.api.parsing import Locate, parse
-from landscaper.api.source import Pin
+from landscaper.api.files.blueprint import ItemTemplate, SourceChoice, TargetChoice
+from landscaper.api.kinds.deployitem import DeployItemSpec, ItemSource
+from landscaper.api.kinds.source import Pin
+from landscaper.api.meta.base import Json, LocalReference, ObjectReference
+from landscaper.api.meta.parsing import Locate, parse
 from landscaper.engine.blueprint.executions import Executions, listed
 from landscaper.engine.blueprint.loader import refuse_repeats
 from landscaper.engine.core.graph import in_order

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from landscaper.api import names
-from landscaper.api.base import Json
-from landscaper.api.blueprint import InstallationTemplate
-from landscaper.api.parsing import parse
-from landscaper.api.source import Pin
-from landscaper.api.wiring import Wiring
+from landscaper.api.files.blueprint import InstallationTemplate
+from landscaper.api.kinds.source import Pin
+from landscaper.api.kinds.wiring import Wiring
+from landscaper.api.meta.base import Json
+from landscaper.api.meta.parsing import parse
 from landscaper.engine.blueprint.executions import Executions, bindings_about, listed, mapped, masking
 from landscaper.engine.blueprint.functions import Functions
 from landscaper.engine.blueprint.loader import LoadedBlueprint, load_blueprint, refuse_repeats

@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 
 import orjson
 
-from landscaper.api.base import Json, Key, Model, Resource, utc_now
 from landscaper.api.builtin import ConfigMap, Secret, content_of
-from landscaper.api.installation import Installation
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.meta.base import Json, Key, Model, Resource, utc_now
 from landscaper.engine.core.landscape import OBSERVED, Landscape, Subject, View
 from landscaper.engine.core.requests import Compute, Content, IsDoomed, Need, Outside, ReadContent, Request
 from landscaper.engine.core.writes import Change, Create, Decision, SetStatus, Write

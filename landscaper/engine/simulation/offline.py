@@ -8,13 +8,13 @@ from typing import Any
 import orjson
 
 from landscaper.api import names
-from landscaper.api.base import Json, Key, KeyReference, Resource
 from landscaper.api.builtin import ConfigMap, Secret
-from landscaper.api.data import DataObject, Target
-from landscaper.api.deployitem import DeployItem
-from landscaper.api.fleet import Fleet
-from landscaper.api.installation import Installation
-from landscaper.api.status import Phase
+from landscaper.api.kinds.data import DataObject, Target
+from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.kinds.fleet import Fleet
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.meta.base import Json, Key, KeyReference, Resource
+from landscaper.api.meta.status import Phase
 from landscaper.engine.blueprint.mappings import check_mappings
 from landscaper.engine.core.landscape import Landscape
 from landscaper.engine.core.requests import Compute

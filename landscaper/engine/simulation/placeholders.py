@@ -6,10 +6,10 @@ from collections.abc import Callable
 from typing import Any
 
 from landscaper.api import names
-from landscaper.api.base import Json
-from landscaper.api.blueprint import Port, TargetTemplate
-from landscaper.api.components import Component, Components, normal_descriptor
-from landscaper.api.source import Pin
+from landscaper.api.files.blueprint import Port, TargetTemplate
+from landscaper.api.files.components import Component, Components, normal_descriptor
+from landscaper.api.kinds.source import Pin
+from landscaper.api.meta.base import Json
 from landscaper.engine.blueprint.loader import LoadedBlueprint, load_blueprint
 from landscaper.engine.blueprint.template_requests import Replies
 from landscaper.engine.core.requests import Mint, Outside, ReadComponents

@@ -6,14 +6,14 @@ from typing import Any, Literal
 from pydantic import Field
 
 from landscaper.api import names
-from landscaper.api.base import Key, Model
-from landscaper.api.data import DataObject, Target
-from landscaper.api.deployitem import DeployItem
-from landscaper.api.fleet import Fleet
-from landscaper.api.installation import Installation
-from landscaper.api.module import Module
-from landscaper.api.preview import ObjectChange
-from landscaper.api.status import FAILED_PHASES, Phase
+from landscaper.api.kinds.data import DataObject, Target
+from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.kinds.fleet import Fleet
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.kinds.module import Module
+from landscaper.api.kinds.preview import ObjectChange
+from landscaper.api.meta.base import Key, Model
+from landscaper.api.meta.status import FAILED_PHASES, Phase
 from landscaper.engine.core.landscape import Landscape, View
 from landscaper.engine.core.outcomes import WAITING_FOR_PREDECESSOR
 from landscaper.engine.inputs.changes import changed_imports, import_changed, other_changes

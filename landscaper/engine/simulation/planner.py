@@ -10,14 +10,14 @@ from typing import Any
 import orjson
 
 from landscaper.api import names
-from landscaper.api.base import Json, Key, ObjectReference
 from landscaper.api.builtin import Secret, content_of, encoded_data
-from landscaper.api.data import Context, Target
-from landscaper.api.deployitem import CONFIG_KEY, DeployItem
-from landscaper.api.installation import Installation
-from landscaper.api.preview import DeployItemPreviewSpec, DeployItemPreviewStatus, PreviewInputs
-from landscaper.api.source import Source, SourceStatus
-from landscaper.api.status import Phase
+from landscaper.api.kinds.data import Context, Target
+from landscaper.api.kinds.deployitem import CONFIG_KEY, DeployItem
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.kinds.preview import DeployItemPreviewSpec, DeployItemPreviewStatus, PreviewInputs
+from landscaper.api.kinds.source import Source, SourceStatus
+from landscaper.api.meta.base import Json, Key, ObjectReference
+from landscaper.api.meta.status import Phase
 from landscaper.engine.blueprint.template_requests import Call
 from landscaper.engine.core.landscape import Landscape, Subject, View
 from landscaper.engine.core.requests import Compute, Mint, Need, Outside

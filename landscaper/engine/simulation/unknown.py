@@ -5,9 +5,9 @@ The graph decides, not the value: a template can hide an unknown value, as in a 
 
 from collections.abc import Iterable
 
-from landscaper.api.base import Key
-from landscaper.api.installation import Installation
-from landscaper.api.status import Phase
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.meta.base import Key
+from landscaper.api.meta.status import Phase
 from landscaper.engine.core import graph
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.lineage import controls_of

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from landscaper.api import names
-from landscaper.api.base import Resource
-from landscaper.api.data import DataObject, Target
-from landscaper.api.installation import Installation
+from landscaper.api.kinds.data import DataObject, Target
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.meta.base import Resource
 from landscaper.engine.blueprint.mappings import check_mappings
 from landscaper.engine.core import graph, graph_rules
 from landscaper.engine.core.landscape import Landscape, View

@@ -5,10 +5,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from landscaper.api.base import Json, Key
-from landscaper.api.data import DataObject
-from landscaper.api.installation import Installation
-from landscaper.api.wiring import Wiring
+from landscaper.api.kinds.data import DataObject
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.kinds.wiring import Wiring
+from landscaper.api.meta.base import Json, Key
 from landscaper.engine.blueprint.functions import Functions
 from landscaper.engine.blueprint.loader import load_blueprint
 from landscaper.engine.blueprint.mappings import mapping_results

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from landscaper.api.blueprint import ImportDefinition
-from landscaper.api.wiring import Wiring
+from landscaper.api.files.blueprint import ImportDefinition
+from landscaper.api.kinds.wiring import Wiring
 from landscaper.engine.blueprint.loader import load_blueprint
 from landscaper.engine.blueprint.mappings import check_mappings
 from landscaper.engine.blueprint.unsupported import unsupported_in

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from landscaper.api import names
-from landscaper.api.base import Json
+from landscaper.api.meta.base import Json
 from landscaper.formats import yaml
 from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import inner_path

@@ -7,7 +7,7 @@ becomes two Installations: NAME-objects, which they come after, and NAME, which 
 from collections.abc import Iterable
 
 from landscaper.api import names
-from landscaper.api.base import Json
+from landscaper.api.meta.base import Json
 from landscaper.engine.core.graph import in_order
 from landscaper.formats.errors import BadInput, located
 from landscaper.importers.flux.items import Translator, free_name, is_flux_check

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from landscaper.api.base import Json
+from landscaper.api.meta.base import Json
 from landscaper.apply.desired import members_of
 from landscaper.formats import yaml
 from landscaper.formats.archives import SIZE_LIMIT

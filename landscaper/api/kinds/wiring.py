@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from landscaper.api.base import Json, KeyReference, Model, Name, rules
+from landscaper.api.meta.base import Json, KeyReference, Model, Name, rules
 
 _MAX_PORTS = Field(max_length=1000)
 

@@ -7,7 +7,7 @@ from typing import Literal, Self
 
 from pydantic import Field
 
-from landscaper.api.base import MESSAGE_LIMIT, Model
+from landscaper.api.meta.base import MESSAGE_LIMIT, Model
 from landscaper.formats.errors import shortened
 
 READY_COLUMNS = {

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from pydantic import Field
 
-from landscaper.api.base import Model
+from landscaper.api.meta.base import Model
 
 
 class Installed(Model):

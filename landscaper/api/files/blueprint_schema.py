@@ -5,8 +5,8 @@ from typing import Any
 from pydantic import create_model
 from pydantic.json_schema import GenerateJsonSchema
 
-from landscaper.api.base import Json, Model, Name
-from landscaper.api.blueprint import Blueprint, InstallationTemplate
+from landscaper.api.files.blueprint import Blueprint, InstallationTemplate
+from landscaper.api.meta.base import Json, Model, Name
 
 
 class InstallationFile(Model):

@@ -7,11 +7,11 @@ from typing import Any, Literal
 from pydantic import Field
 
 from landscaper.api import names
-from landscaper.api.base import Duration, Json, Model, Name, ObjectReference, Resource, our_kind, rules
-from landscaper.api.history import Installed, Revision, Rollback, RollbackPolicy
-from landscaper.api.source import SourceFolder
-from landscaper.api.status import READY_COLUMNS, JobStatus
-from landscaper.api.wiring import Wiring
+from landscaper.api.kinds.history import Installed, Revision, Rollback, RollbackPolicy
+from landscaper.api.kinds.source import SourceFolder
+from landscaper.api.kinds.wiring import Wiring
+from landscaper.api.meta.base import Duration, Json, Model, Name, ObjectReference, Resource, our_kind, rules
+from landscaper.api.meta.status import READY_COLUMNS, JobStatus
 from landscaper.formats.folders import Folder
 
 

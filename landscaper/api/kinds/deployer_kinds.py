@@ -4,7 +4,7 @@ from datetime import datetime
 
 from pydantic import Field
 
-from landscaper.api.base import Json, Model, Resource, our_kind
+from landscaper.api.meta.base import Json, Model, Resource, our_kind
 
 
 class SyncObjectSpec(Model):

@@ -5,10 +5,10 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, AwareDatetime, Field, WithJsonSchema
 
-from landscaper.api.base import Duration, Json, Model, Resource, ShortName, our_kind, rules
-from landscaper.api.installation import InstallationSpec
-from landscaper.api.selectors import Selector
-from landscaper.api.status import READY_COLUMNS, Approval, Standing
+from landscaper.api.kinds.installation import InstallationSpec
+from landscaper.api.meta.base import Duration, Json, Model, Resource, ShortName, our_kind, rules
+from landscaper.api.meta.selectors import Selector
+from landscaper.api.meta.status import READY_COLUMNS, Approval, Standing
 
 LAST_WAVE = "rest"
 

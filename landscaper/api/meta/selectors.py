@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from landscaper.api.base import Model, Name
+from landscaper.api.meta.base import Model, Name
 
 
 class LabelRequirement(Model):

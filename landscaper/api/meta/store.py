@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable
 from typing import Generic, TypeVar
 
-from landscaper.api.base import Key
+from landscaper.api.meta.base import Key
 
 T = TypeVar("T")
 

@@ -4,10 +4,10 @@ from typing import Literal
 
 from pydantic import Field
 
-from landscaper.api.base import Json, Model, Name, Resource, ShortName, our_kind, rules
-from landscaper.api.blueprint import Requirement
-from landscaper.api.status import READY_COLUMNS, Standing
-from landscaper.api.wiring import Imports
+from landscaper.api.files.blueprint import Requirement
+from landscaper.api.kinds.wiring import Imports
+from landscaper.api.meta.base import Json, Model, Name, Resource, ShortName, our_kind, rules
+from landscaper.api.meta.status import READY_COLUMNS, Standing
 
 
 class ModuleSpec(Model):

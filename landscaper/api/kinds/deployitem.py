@@ -6,7 +6,8 @@ from typing import Literal
 from pydantic import Field
 
 from landscaper.api import names
-from landscaper.api.base import (
+from landscaper.api.kinds.source import Pin
+from landscaper.api.meta.base import (
     Duration,
     Json,
     LocalReference,
@@ -17,8 +18,7 @@ from landscaper.api.base import (
     label_column,
     our_kind,
 )
-from landscaper.api.source import Pin
-from landscaper.api.status import FINAL_PHASES, READY_COLUMNS, ErrorReport, JobStatus
+from landscaper.api.meta.status import FINAL_PHASES, READY_COLUMNS, ErrorReport, JobStatus
 
 JobMode = Literal["DeferPrune", "Prune", "Drop"]
 

@@ -7,8 +7,8 @@ from typing import Any, Self
 import orjson
 from pydantic import Field
 
-from landscaper.api.base import Json, Model
-from landscaper.api.data import Overwrite
+from landscaper.api.kinds.data import Overwrite
+from landscaper.api.meta.base import Json, Model
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput, suggestion
 

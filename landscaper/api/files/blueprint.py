@@ -4,10 +4,10 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from landscaper.api.base import Duration, Json, KeyReference, Model, Name, ShortName
-from landscaper.api.deployitem import OnDelete
-from landscaper.api.source import SourceFolder
-from landscaper.api.wiring import Wiring
+from landscaper.api.kinds.deployitem import OnDelete
+from landscaper.api.kinds.source import SourceFolder
+from landscaper.api.kinds.wiring import Wiring
+from landscaper.api.meta.base import Duration, Json, KeyReference, Model, Name, ShortName
 
 PortType = Literal["data", "target", "targetList", "targetMap"]
 HookPhase = Literal["preInstall", "postInstall", "preUpgrade", "postUpgrade", "preDelete"]

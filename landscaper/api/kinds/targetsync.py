@@ -4,9 +4,9 @@ from datetime import datetime
 
 from pydantic import Field
 
-from landscaper.api.base import KeyReference, Model, Resource, our_kind
-from landscaper.api.selectors import Selector
-from landscaper.api.status import READY_COLUMNS, Standing
+from landscaper.api.meta.base import KeyReference, Model, Resource, our_kind
+from landscaper.api.meta.selectors import Selector
+from landscaper.api.meta.status import READY_COLUMNS, Standing
 
 
 class TokenRotation(Model):

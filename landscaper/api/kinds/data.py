@@ -5,15 +5,7 @@ from typing import Any
 from pydantic import Field
 
 from landscaper.api import names
-from landscaper.api.base import (
-    Json,
-    KeyReference,
-    Model,
-    Name,
-    Resource,
-    label_column,
-    our_kind,
-)
+from landscaper.api.meta.base import Json, KeyReference, Model, Name, Resource, label_column, our_kind
 
 _EXPORT_COLUMNS = {"Context": label_column(names.DATA_CONTEXT), "Key": label_column(names.DATA_KEY)}
 

@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-from landscaper.api.base import Duration, LocalReference, Model, Name, Resource, our_kind, rules
-from landscaper.api.status import READY_COLUMNS, Standing
+from landscaper.api.meta.base import Duration, LocalReference, Model, Name, Resource, our_kind, rules
+from landscaper.api.meta.status import READY_COLUMNS, Standing
 
 
 class Remote(Model):

@@ -2,8 +2,8 @@
 
 from typing import ClassVar, Literal
 
-from landscaper.api.base import Duration, Json, LocalReference, Model, Name, Resource, our_kind
-from landscaper.api.deployitem import DeployerInfo, DeployItemSpec
+from landscaper.api.kinds.deployitem import DeployerInfo, DeployItemSpec
+from landscaper.api.meta.base import Duration, Json, LocalReference, Model, Name, Resource, our_kind
 
 Action = Literal["create", "update", "replace", "delete", "run"]
 PreviewPhase = Literal["Progressing", "Succeeded", "Failed", "Unavailable"]
