@@ -19,7 +19,7 @@ from landscaper.api.kinds.data import Target
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Json, Key
 from landscaper.api.meta.status import FAILED_PHASES
-from landscaper.apply.watching import selections_for, wait_until
+from landscaper.apply.wait.watch import selections_for, wait_until
 from landscaper.kube.client import Client, key_of, path_of
 from landscaper.runtime.tasks import each
 from landscaper.sandbox.control_plane import ControlPlane

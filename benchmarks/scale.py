@@ -16,7 +16,7 @@ from landscaper.api.builtin import ConfigMap, Secret
 from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Json, Key, Resource
-from landscaper.apply.watching import Located, selections_for, wait_until
+from landscaper.apply.wait.watch import Located, selections_for, wait_until
 from landscaper.engine.core.landscape import OBSERVED
 from landscaper.sandbox.components import components
 from landscaper.sandbox.control_plane import ControlPlane, control_plane

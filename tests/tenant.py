@@ -11,7 +11,7 @@ import pytest
 from landscaper.api import names
 from landscaper.api.builtin import LEASE
 from landscaper.api.meta.base import Key
-from landscaper.apply.watching import selections_for, wait_until
+from landscaper.apply.wait.watch import selections_for, wait_until
 from landscaper.cli.mirror import mirrored
 from landscaper.engine.simulation.cluster import MODELS
 from landscaper.kube.errors import ApiError

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from landscaper.api.kinds.module import Module
 from landscaper.api.kinds.source import Source
 from landscaper.api.meta.base import Json, Key
-from landscaper.apply.watching import Located, selections_for, wait_until
+from landscaper.apply.wait.watch import Located, selections_for, wait_until
 from landscaper.engine.inputs.sources import is_observed
 from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client

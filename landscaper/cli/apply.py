@@ -6,7 +6,7 @@ from landscaper.api import names
 from landscaper.api.builtin import CRD
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Json, Key, Kind
-from landscaper.apply.readiness import wait_until_ready
+from landscaper.apply.wait.readiness import wait_until_ready
 from landscaper.cli import options
 from landscaper.cli.files import Loaded, load_objects
 from landscaper.cli.following import follow

@@ -15,7 +15,7 @@ from landscaper.cli.offline import limited_calls
 from landscaper.cli.packing import BLUEPRINT_FILE, folder_at, packed_folder
 from landscaper.cli.session import connected
 from landscaper.cli.values import given_values, value_options
-from landscaper.controllers.outside import OutsideWorld
+from landscaper.controllers.external import OutsideWorld
 from landscaper.engine.blueprint.stubs import Stubs, stubs_for
 from landscaper.engine.core.requests import ReadBlob, ReadComponents, ReadSource
 from landscaper.engine.inputs.components import lookup_for

@@ -9,9 +9,9 @@ from landscaper.cli.serving import run_service, service_options
 from landscaper.cli.session import connected
 from landscaper.kube.client import Client
 from landscaper.runtime.shards import Shard
+from landscaper.sdk._runtime.runner import Runner
+from landscaper.sdk._runtime.scope import Responsibility, Selector
 from landscaper.sdk.deployer import load_deployer
-from landscaper.sdk.responsibility import Responsibility, Selector
-from landscaper.sdk.runner import Runner
 
 
 @click.command()

@@ -12,8 +12,8 @@ from landscaper.formats import yaml
 from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder
 from landscaper.importers.cluster_stack import import_stack
-from landscaper.importers.flux.ordering import converted
-from landscaper.importers.flux.reading import Stack
+from landscaper.importers.flux.installations import converted
+from landscaper.importers.flux.reader import Stack
 from landscaper.sandbox.tools import program
 from landscaper.sdk.checkouts import write_folder
 

@@ -14,7 +14,7 @@ from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client
 from landscaper.kube.connection import kubeconfig_for
 from landscaper.runtime.bundled import HOME_NAMESPACE, bundled
-from landscaper.runtime.installing import install_crds
+from landscaper.runtime.crds import install_crds
 from landscaper.runtime.programs import run_program
 from landscaper.sandbox.tools import program
 

@@ -6,7 +6,7 @@ import click
 
 from landscaper.api.kinds.data import Target
 from landscaper.api.meta.base import Json
-from landscaper.apply.inventory import identity_of
+from landscaper.apply.model.inventory import identity_of
 from landscaper.cli import options
 from landscaper.cli.moving import backups, copying, pausing
 from landscaper.cli.moving.contents import acts_by_itself, contents_of, described

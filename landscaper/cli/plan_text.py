@@ -8,7 +8,7 @@ from typing import Any
 
 from landscaper.api.kinds.preview import FieldChange, ObjectChange
 from landscaper.engine.simulation.plan import ExportPlan, InstallationPlan, ItemPlan, Plan
-from landscaper.formats.comparing import UNKNOWN
+from landscaper.formats.diff import UNKNOWN
 from landscaper.formats.errors import shortened
 from landscaper.formats.masking import MASK
 

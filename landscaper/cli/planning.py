@@ -10,13 +10,13 @@ from landscaper.api.builtin import ConfigMap, Secret, content_of, encoded_data
 from landscaper.api.kinds.source import Source
 from landscaper.api.meta.base import Json
 from landscaper.api.meta.status import Phase
-from landscaper.apply.updating import changed_fields
+from landscaper.apply.operations.update import changed_fields
 from landscaper.cli.apply import MANAGER, is_refusal, placed
 from landscaper.cli.files import Loaded
 from landscaper.cli.previews import Previewer
 from landscaper.cli.session import NOT_INSTALLED
-from landscaper.controllers.answering import Answers
-from landscaper.controllers.outside import OutsideWorld
+from landscaper.controllers.external import OutsideWorld
+from landscaper.controllers.responder import Answers
 from landscaper.engine.core.landscape import OBSERVED
 from landscaper.engine.core.requests import Need
 from landscaper.engine.inputs.sources import is_observed

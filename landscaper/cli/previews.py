@@ -12,7 +12,7 @@ from landscaper.api.builtin import SECRET_SIZE_LIMIT, Secret, content_of, encode
 from landscaper.api.kinds.deployitem import CONFIG_KEY
 from landscaper.api.kinds.preview import INPUTS_KEY, DeployItemPreview, DeployItemPreviewStatus
 from landscaper.api.meta.base import Json, Key, LocalReference
-from landscaper.apply.watching import Located, selections_for, wait_until
+from landscaper.apply.wait.watch import Located, selections_for, wait_until
 from landscaper.engine.simulation.planner import Answer, Question
 from landscaper.formats.compression import packed
 from landscaper.kube.client import Client

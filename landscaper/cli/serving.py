@@ -11,7 +11,7 @@ from landscaper.cli.session import NOT_INSTALLED
 from landscaper.formats.errors import BadInput
 from landscaper.formats.hosts import HostPolicy
 from landscaper.kube.client import Client
-from landscaper.runtime.installing import unserved_kinds
+from landscaper.runtime.crds import unserved_kinds
 from landscaper.runtime.leases import LostLease
 from landscaper.runtime.service import ServiceOptions, serve
 from landscaper.runtime.shards import Shard

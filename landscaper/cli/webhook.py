@@ -8,7 +8,7 @@ from landscaper.cli.session import NOT_INSTALLED, connected
 from landscaper.controllers.webhook import Webhook, WebhookOptions
 from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client
-from landscaper.runtime.installing import unserved_kinds
+from landscaper.runtime.crds import unserved_kinds
 from landscaper.runtime.service import host_and_port, serve_beside_others
 
 _SHORTEST_LIFETIME_SECONDS = 10

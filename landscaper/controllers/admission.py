@@ -13,7 +13,7 @@ from landscaper.api import names
 from landscaper.api.kinds.data import DataObject, Target
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Json, Key, Resource
-from landscaper.controllers.answering import Answers
+from landscaper.controllers.responder import Answers
 from landscaper.engine.core.landscape import Landscape
 from landscaper.engine.core.requests import Need
 from landscaper.engine.core.slots import exported_slots, imported_slots

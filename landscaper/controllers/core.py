@@ -21,14 +21,14 @@ from landscaper.api.kinds.module import Module
 from landscaper.api.kinds.source import Source
 from landscaper.api.meta.base import Json, Key, Resource, utc_now
 from landscaper.api.meta.status import Phase
-from landscaper.controllers.answering import Answers
 from landscaper.controllers.events import announce
+from landscaper.controllers.external import OutsideWorld
 from landscaper.controllers.metrics import RECONCILE_SECONDS, RECONCILES, Census
-from landscaper.controllers.outside import OutsideWorld
 from landscaper.controllers.previews import PreviewExpiry
+from landscaper.controllers.responder import Answers
 from landscaper.controllers.sources import SourceController
 from landscaper.controllers.targetsyncs import TargetSyncController
-from landscaper.controllers.writing import Writer
+from landscaper.controllers.writer import Writer
 from landscaper.engine.core.landscape import OBSERVED, Landscape, Subject, View
 from landscaper.engine.core.requests import Need, Request
 from landscaper.engine.core.writes import Decision, SetStatus

@@ -17,7 +17,7 @@ from landscaper.formats.errors import shortened
 from landscaper.formats.hosts import refuse_link_local
 from landscaper.kube.connection import Connection
 from landscaper.kube.errors import ApiError, Unreachable, error_from
-from landscaper.kube.turns import FENCES, FairTurns
+from landscaper.kube.fairness import FENCES, FairTurns
 
 _REQUESTS = Counter("landscaper_api_requests", "Requests to API servers", ["cluster", "method", "code"])
 _REQUEST_SECONDS = Histogram(

@@ -15,7 +15,7 @@ from landscaper.api.builtin import LEASE
 from landscaper.api.meta.base import Json, Key
 from landscaper.kube.client import Client
 from landscaper.kube.errors import ApiError, Conflict, NotFound
-from landscaper.kube.turns import FENCES
+from landscaper.kube.fairness import FENCES
 from landscaper.runtime.tasks import stop, until_first
 
 log = structlog.get_logger()

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 from landscaper.formats.errors import OverLimit
-from landscaper.kube.turns import FairTurns
+from landscaper.kube.fairness import FairTurns
 from landscaper.runtime.worker import CPU_SECONDS, LENGTH, MEMORY_LIMIT
 
 _MOST_WORKERS = 4

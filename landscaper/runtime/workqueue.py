@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 import structlog
 from prometheus_client import Gauge, Histogram
 
-from landscaper.kube.turns import TENANT, FairTurns
+from landscaper.kube.fairness import TENANT, FairTurns
 from landscaper.runtime.backoff import backoff
 
 K = TypeVar("K", bound=Hashable)

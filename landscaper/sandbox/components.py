@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager, suppress
 from landscaper.api.builtin import LEASE, WEBHOOKS
 from landscaper.api.meta.base import Json, Key
 from landscaper.api.names import WEBHOOK_NAME
-from landscaper.apply.watching import Located, selections_for, wait_until
+from landscaper.apply.wait.watch import Located, selections_for, wait_until
 from landscaper.kube.client import key_of
 from landscaper.kube.errors import ApiError
 from landscaper.runtime.bundled import HOME_NAMESPACE

@@ -15,7 +15,7 @@ from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client
 from landscaper.kube.connection import own_connection
 from landscaper.kube.errors import ApiError
-from landscaper.runtime.installing import install_crds
+from landscaper.runtime.crds import install_crds
 from landscaper.runtime.tasks import stop, until_first
 from landscaper.sandbox.certificates import ensure_certificates
 from landscaper.sandbox.node import SimulatedNode

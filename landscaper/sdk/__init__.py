@@ -2,8 +2,8 @@
 
 from landscaper.api.meta.base import Duration
 from landscaper.api.meta.base import Model as Config
-from landscaper.apply.options import ApplyOptions, Export, Manifest
-from landscaper.formats.comparing import UNKNOWN
+from landscaper.apply.model.options import ApplyOptions, Export, Manifest
+from landscaper.formats.diff import UNKNOWN
 from landscaper.formats.errors import BadInput
 from landscaper.runtime.programs import Finished, run_program
 from landscaper.sdk.charts import ChartStore

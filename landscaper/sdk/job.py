@@ -10,16 +10,16 @@ from typing import Any, Generic, TypeVar, cast
 from pydantic import BaseModel
 
 from landscaper.api.meta.base import Json, Key
-from landscaper.apply.shared_watches import SharedWatches
+from landscaper.apply.drift.shared_watches import SharedWatches
 from landscaper.formats.errors import BadInput, located
 from landscaper.formats.masking import secret_strings
 from landscaper.kube.client import Client
-from landscaper.kube.turns import FairTurns
+from landscaper.kube.fairness import FairTurns
 from landscaper.runtime.workers import Workers
-from landscaper.sdk.briefing import Briefing
+from landscaper.sdk._protocol.job_inputs import Briefing
+from landscaper.sdk._protocol.status import ApprovalReason, Channel
 from landscaper.sdk.checkouts import Checkout, checked_out, source_files
 from landscaper.sdk.management import Management
-from landscaper.sdk.reporting import ApprovalReason, Channel
 from landscaper.sdk.targets import Clusters, Target, read_target
 from landscaper.sources.fetcher import Fetcher
 

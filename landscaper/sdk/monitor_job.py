@@ -12,9 +12,9 @@ from landscaper.formats.durations import parse_duration
 from landscaper.formats.masking import masked
 from landscaper.kube.client import Client
 from landscaper.kube.errors import Conflict, NotFound
-from landscaper.sdk.briefing import Briefing, secrets_of, target_of
+from landscaper.sdk._protocol.job_inputs import Briefing, secrets_of, target_of
+from landscaper.sdk._protocol.status import Channel
 from landscaper.sdk.job import C, Job, Services
-from landscaper.sdk.reporting import Channel
 
 _WRITE_TRIES = 3
 

@@ -6,28 +6,28 @@ from functools import partial
 from typing import Any, Self
 
 from landscaper.api.meta.base import Json, Key
-from landscaper.apply import outsiders
-from landscaper.apply.applying import Applier
-from landscaper.apply.cel_checks import subjects_of, wait_for_cel
-from landscaper.apply.context import Context
-from landscaper.apply.desired import Owner, desired_objects, members_of
-from landscaper.apply.drift import DriftGuard, Seen
-from landscaper.apply.foreseeing import Foreseen, foresee, foreseen_export
-from landscaper.apply.inventory import Entry, Inventory, identity_of
-from landscaper.apply.options import ApplyOptions, DeletionGroup, Manifest
-from landscaper.apply.readiness import read_export, wait_for_check, wait_until_ready
-from landscaper.apply.removing import foreseen_removal, remove
-from landscaper.apply.updating import content_without_marks
+from landscaper.apply.drift.repair import DriftGuard, Seen
+from landscaper.apply.model.desired import Owner, desired_objects, members_of
+from landscaper.apply.model.inventory import Entry, Inventory, identity_of
+from landscaper.apply.model.options import ApplyOptions, DeletionGroup, Manifest
+from landscaper.apply.operations import untracked
+from landscaper.apply.operations.apply import Applier
+from landscaper.apply.operations.context import Context
+from landscaper.apply.operations.delete import foreseen_removal, remove
+from landscaper.apply.operations.preview import Foreseen, foresee, foreseen_export
+from landscaper.apply.operations.update import content_without_marks
+from landscaper.apply.wait.cel_checks import subjects_of, wait_for_cel
+from landscaper.apply.wait.readiness import read_export, wait_for_check, wait_until_ready
 from landscaper.formats import yaml
 from landscaper.formats.errors import BadInput, located
 from landscaper.formats.folders import decoded
 from landscaper.kube.client import Client
 from landscaper.kube.connection import kubeconfig_for
 from landscaper.runtime.tasks import each
-from landscaper.sdk.claims import Claims
+from landscaper.sdk._inventory.drift import ItemKeeper
+from landscaper.sdk._inventory.ownership import Claims
 from landscaper.sdk.deployer import Exports
 from landscaper.sdk.job import Job
-from landscaper.sdk.keeping import ItemKeeper
 from landscaper.sdk.monitor_job import MonitorJob
 from landscaper.sdk.preview_job import Change, Preview
 
@@ -176,7 +176,7 @@ class Cluster:
 
     async def preview_share(self, obj: Json, update: bool = False) -> list[Change]:
         """What `share` would do."""
-        found = await outsiders.foreseen_share(self._dry_context, obj, "default", update)
+        found = await untracked.foreseen_share(self._dry_context, obj, "default", update)
         return [Change(*found)] if found else []
 
     @property
@@ -211,15 +211,15 @@ class Cluster:
 
     async def share(self, obj: Json, update: bool = False) -> None:
         """Creates an object that others may need too, and that is never deleted."""
-        await outsiders.share(self._context, obj, "default", update)
+        await untracked.share(self._context, obj, "default", update)
 
     async def run(self, obj: Json, namespace: str) -> None:
         """Applies an object outside the inventory. Waits for a Job or Pod to succeed."""
-        await outsiders.run_to_end(self._context, obj, namespace)
+        await untracked.run_to_end(self._context, obj, namespace)
 
     async def discard(self, obj: Json, namespace: str) -> None:
         """Deletes what `run` applied, and waits until it is gone."""
-        await outsiders.discard(self._context, obj, namespace)
+        await untracked.discard(self._context, obj, namespace)
 
     async def find(self, api_version: str, kind: str, namespace: str, labels: str) -> list[Json]:
         client = self._context.client

@@ -6,8 +6,8 @@ from typing import Any
 from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.preview import Action
 from landscaper.kube.client import Client
+from landscaper.sdk._protocol.status import ApprovalReason, Channel
 from landscaper.sdk.job import C, Job
-from landscaper.sdk.reporting import ApprovalReason, Channel
 
 
 @dataclass(frozen=True)

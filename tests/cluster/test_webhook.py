@@ -3,7 +3,7 @@ import pytest
 from landscaper.api import names
 from landscaper.api.builtin import Secret
 from landscaper.api.meta.base import Key
-from landscaper.apply.watching import selections_for, wait_until
+from landscaper.apply.wait.watch import selections_for, wait_until
 from landscaper.kube.errors import Invalid
 from landscaper.runtime.bundled import HOME_NAMESPACE
 from landscaper.sandbox.components import webhook

@@ -10,7 +10,7 @@ from landscaper.api.meta.base import ObjectReference
 from landscaper.engine.core.requests import Need
 from landscaper.engine.simulation.plan import plan_of
 from landscaper.engine.simulation.planner import Answer, Forecast
-from landscaper.formats.comparing import UNKNOWN
+from landscaper.formats.diff import UNKNOWN
 from landscaper.formats.digests import digest
 from tests.engine.random_play import Node, Play
 

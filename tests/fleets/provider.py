@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager, suppress
 
 from landscaper.api.builtin import CRD, Secret
 from landscaper.api.meta.base import Key, utc_now
-from landscaper.apply.readiness import wait_until_ready
+from landscaper.apply.wait.readiness import wait_until_ready
 from landscaper.formats import yaml
 from landscaper.kube.client import key_of
 from landscaper.kube.errors import Conflict, NotFound

@@ -14,7 +14,7 @@ from landscaper.formats.durations import format_duration, parse_duration
 from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder
 from landscaper.formats.versions import parse_range
-from landscaper.sdk.responsibility import Selector
+from landscaper.sdk._runtime.scope import Selector
 from landscaper.sources.oci import Reference
 from landscaper.templating.spiff import rendering as spiff
 from landscaper.templating.template import Surroundings, Template

@@ -6,7 +6,7 @@ from aiohttp import web
 from landscaper.api import names
 from landscaper.kube.client import Client
 from landscaper.kube.connection import Connection, tls_context
-from landscaper.kube.turns import TENANT, FairTurns
+from landscaper.kube.fairness import TENANT, FairTurns
 from landscaper.runtime.tasks import stop
 from landscaper.runtime.workqueue import WorkQueue
 from tests.builders import installation, relay, target

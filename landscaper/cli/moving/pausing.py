@@ -6,7 +6,7 @@ from landscaper.api import names
 from landscaper.api.builtin import LEASE
 from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.meta.base import Json
-from landscaper.apply.watching import Located, Progress, Selection, wait_until
+from landscaper.apply.wait.watch import Located, Progress, Selection, wait_until
 from landscaper.cli.moving.contents import KINDS, acts_by_itself, annotations_of, described
 from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client, key_of

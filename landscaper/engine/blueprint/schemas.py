@@ -11,7 +11,7 @@ from landscaper.api.meta.parsing import dotted
 from landscaper.engine.blueprint.functions import Functions
 from landscaper.formats import yaml
 from landscaper.formats.archives import inflated
-from landscaper.formats.comparing import holds_unknown
+from landscaper.formats.diff import holds_unknown
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput, located, shortened, suggestion
 from landscaper.formats.folders import Folder, decoded

@@ -17,8 +17,8 @@ from landscaper.api.meta.base import Json, Key, Model
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import Waiting
 from landscaper.engine.core.requests import Content, ReadContent
-from landscaper.formats.comparing import UNKNOWN
 from landscaper.formats.compression import packed, unpacked
+from landscaper.formats.diff import UNKNOWN
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder

@@ -16,7 +16,7 @@ from landscaper.engine.core.requests import Mint, Outside, ReadComponents
 from landscaper.engine.inputs.stored_values import Value
 from landscaper.engine.render.exports import Exported, ExportOrder, render_exports
 from landscaper.engine.simulation.cluster import OFFLINE
-from landscaper.formats.comparing import UNKNOWN, holds_unknown
+from landscaper.formats.diff import UNKNOWN, holds_unknown
 from landscaper.formats.errors import BadInput
 
 _DEEPEST = 8

@@ -20,7 +20,7 @@ from landscaper.engine.inputs.changes import changed_imports, import_changed, ot
 from landscaper.engine.inputs.snapshots import Snapshot
 from landscaper.engine.simulation.planner import Answer, Forecast, Question
 from landscaper.engine.simulation.unknown import in_doubt
-from landscaper.formats.comparing import UNKNOWN, holds_unknown
+from landscaper.formats.diff import UNKNOWN, holds_unknown
 from landscaper.formats.masking import MASK
 
 Verb = Literal["create", "update", "delete"]

@@ -28,7 +28,7 @@ from landscaper.engine.installation.reconcile import Settings
 from landscaper.engine.render.exports import render_exports
 from landscaper.engine.simulation.cluster import MODELS, DryRun
 from landscaper.engine.simulation.placeholders import planned_exports, stand_in_credential
-from landscaper.formats.comparing import UNKNOWN, holds_unknown
+from landscaper.formats.diff import UNKNOWN, holds_unknown
 
 _QUOTED_NAME = re.compile(rb'"([-.a-z0-9]{1,253})"')
 

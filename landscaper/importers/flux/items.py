@@ -10,7 +10,7 @@ from landscaper.formats import yaml
 from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import inner_path
 from landscaper.formats.merging import merged
-from landscaper.importers.flux.reading import FLUX, GROUPS, Found, Id, Stack
+from landscaper.importers.flux.reader import FLUX, GROUPS, Found, Id, Stack
 
 _COMMON = {
     "interval",

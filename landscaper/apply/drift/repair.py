@@ -1,0 +1,257 @@
+"""Notices when applied objects are edited or deleted, and repairs or reports that.
+
+A watch only raises suspicion. The verdict is the API server's: would an update change the object?
+"""
+
+import asyncio
+import time
+from collections import defaultdict
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import groupby
+from typing import NamedTuple, NoReturn, Protocol
+
+import structlog
+from prometheus_client import Counter
+
+from landscaper.api.meta.base import Json, Key, Kind
+from landscaper.apply.drift.shared_watches import SharedWatches, Watch, stamp_of
+from landscaper.apply.drift.throttle import Repairs
+from landscaper.apply.model import fields
+from landscaper.apply.model.desired import Desired, Owner
+from landscaper.apply.operations.apply import Applier
+from landscaper.apply.operations.update import changed_fields, final_body, update
+from landscaper.apply.wait.watch import Located
+from landscaper.formats.errors import listed_briefly
+from landscaper.kube.errors import ApiError, Conflict, Invalid, NotFound
+from landscaper.kube.fairness import FairTurns
+from landscaper.runtime.backoff import backoff
+from landscaper.runtime.tasks import each
+
+log = structlog.get_logger()
+
+_DRIFT = Counter("landscaper_drift", "Objects that were found to have drifted", ["action"])
+
+_FINDINGS_SHOWN = 5
+
+
+class Seen(NamedTuple):
+    """A state of an object that has been judged."""
+
+    stamp: str
+    version: int
+
+    @classmethod
+    def of(cls, obj: Json) -> "Seen":
+        return cls(stamp_of(obj), int(obj["metadata"]["resourceVersion"]))
+
+
+class Keeper(Protocol):
+    """The item whose objects these are."""
+
+    async def report(self, findings: str) -> None: ...
+
+    async def confirm_cluster(self) -> None:
+        """Raises if the Target no longer leads to where the objects were applied."""
+
+    async def forget_uids(self, replaced: list[tuple[Desired, str]]) -> None:
+        """Gets objects with their UID, which is empty for those that are about to be made again."""
+
+    async def made_again(self) -> None: ...
+
+    def uninterruptible(self) -> AbstractAsyncContextManager[None]: ...
+
+
+@dataclass(frozen=True)
+class _Drift:
+    desired: Desired
+    live: Json | None
+    what: str
+
+
+@dataclass
+class DriftGuard:
+    applier: Applier
+    keeper: Keeper
+    watches: SharedWatches
+    sweeping: FairTurns
+    """Bounds the first look at objects that this process knows nothing of, as after its start."""
+    seen: dict[Located, Seen]
+    _objects: dict[Located, Desired] = field(default_factory=dict)
+    _watch_of: dict[Located, Watch] = field(default_factory=dict)
+    _suspects: set[Located] = field(default_factory=set)
+    _stirred: asyncio.Event = field(default_factory=asyncio.Event)
+    _findings: dict[Located, str] = field(default_factory=dict)
+    _repairs: dict[Located, Repairs] = field(default_factory=dict)
+    _refused: set[Located] = field(default_factory=set)
+    _look_again: dict[Located, float] = field(default_factory=dict)
+
+    async def run(self, objects: list[Desired]) -> NoReturn:
+        """Raises ApiError when it cannot go on watching."""
+        self._objects = {(one.kind, one.key): one for one in objects if not _runs_to_an_end(one)}
+        async with AsyncExitStack() as subscriptions:
+            await self._subscribe(subscriptions)
+            watches = set(self._watch_of.values())
+            if unknown := self._objects.keys() - self.seen.keys():
+                async with self.sweeping:
+                    await self._handle(list(unknown))
+            self._suspects.update(self.seen.keys() & self._objects.keys())
+            while True:
+                self._stirred.clear()
+                await self._handle(self._due())
+                if problem := next((watch.problem for watch in watches if watch.problem), None):
+                    raise problem
+                await self.keeper.report(self._summary())
+                pause = min(self._look_again.values(), default=None)
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(pause and pause - time.monotonic()):
+                        await self._stirred.wait()
+
+    async def _subscribe(self, subscriptions: AsyncExitStack) -> None:
+        context, by_kind = self.applier.context, defaultdict[Kind, list[Key]](list)
+        for kind, key in self._objects:
+            by_kind[kind].append(key)
+
+        async def follow(kind: Kind, namespace: str, keys: list[Key]) -> Watch:
+            tenant, listener = context.owner.item.namespace, partial(self._suspect, kind)
+            watch = await subscriptions.enter_async_context(
+                self.watches.following(context.client, kind, tenant, namespace, keys, listener)
+            )
+            self._watch_of.update({(kind, key): watch for key in keys})
+            await watch.answered.wait()
+            return watch
+
+        for kind, keys in by_kind.items():
+            everywhere = await follow(kind, "", keys)
+            if kind.namespaced and everywhere.problem and everywhere.problem.status == 403:
+                for namespace, members in groupby(sorted(keys), lambda key: key.namespace):
+                    await follow(kind, namespace, list(members))
+
+    def _suspect(self, kind: Kind, key: Key) -> None:
+        self._suspects.add((kind, key))
+        self._stirred.set()
+
+    def _due(self) -> list[Located]:
+        now, suspects, self._suspects = time.monotonic(), self._suspects, set()
+        timed = {place for place, moment in self._look_again.items() if moment <= now}
+        return [*timed, *(place for place in suspects - timed if self._has_moved(place))]
+
+    def _has_moved(self, place: Located) -> bool:
+        watch, seen = self._watch_of[place], self.seen.get(place)
+        # A watch that has not reached our own last write will speak again.
+        return not seen or (
+            watch.informer.position >= seen.version and watch.stamps.get(place[1]) != seen.stamp
+        )
+
+    async def _handle(self, places: list[Located]) -> None:
+        if not places:
+            return
+        await self.keeper.confirm_cluster()
+        drifts = [found for found in await each(self._inspect, places) if found]
+        due = sorted(filter(self._is_to_be_repaired, drifts), key=lambda drift: drift.desired.stage)
+        if not due:
+            return
+        async with self.keeper.uninterruptible():
+            await self.keeper.forget_uids([(one.desired, _uid(one.live)) for one in due])
+            for _, stage in groupby(due, lambda drift: drift.desired.stage):
+                await each(self._repair, stage)
+        if any(not one.live and (one.desired.kind, one.desired.key) in self.seen for one in due):
+            await self.keeper.made_again()
+
+    async def _inspect(self, place: Located) -> _Drift | None:
+        context, options, desired = self.applier.context, self.applier.options, self._objects[place]
+        self._look_again.pop(place, None)
+        self.seen.pop(place, None)
+        if not (live := await context.client.get(*place)):
+            return _Drift(desired, None, "was deleted")
+        # Its end is one more event; and what another item has taken over is that item's to keep.
+        leaving = "deletionTimestamp" in live["metadata"] or Owner.of(live) not in (None, context.owner)
+        try:
+            expected = (
+                live
+                if leaving
+                else await update(context.client.dry_run(), context.owner, options, desired, live)
+            )
+        except (Conflict, NotFound):
+            self._look_again[place] = time.monotonic() + backoff(1)
+            return None
+        except Invalid:
+            return _Drift(desired, live, "was changed in a way that no update can undo")
+        if paths := [difference.path for difference in changed_fields(live, expected)]:
+            editor = fields.last_editor(live, context.owner.manager)
+            return _Drift(
+                desired, live, f"was changed at {listed_briefly(paths, 3)}" + (editor and f' by "{editor}"')
+            )
+        if not leaving:
+            await self.keeper.forget_uids([(desired, _uid(live))])
+        self._settle(place, live)
+        return None
+
+    def _settle(self, place: Located, live: Json) -> None:
+        """A fight stays named until it has been calm for a while."""
+        if place in self._refused:
+            self._refused.remove(place)
+            del self._repairs[place]
+        self.seen[place], repairs = Seen.of(live), self._repairs.get(place)
+        if repairs and repairs.is_fight and time.monotonic() < repairs.forgotten_at:
+            self._look_again[place] = repairs.forgotten_at
+        else:
+            self._findings.pop(place, None)
+
+    def _is_to_be_repaired(self, drift: _Drift) -> bool:
+        place, finding = (
+            (drift.desired.kind, drift.desired.key),
+            f"{drift.desired.entry.identity} {drift.what}",
+        )
+        if self.applier.options.drift == "report":
+            _DRIFT.labels("reported").inc(self._findings.get(place) != finding)
+            self._findings[place] = finding
+            return False
+        repairs, now = self._repairs.get(place, Repairs()), time.monotonic()
+        if repairs.is_fight and now < repairs.forgotten_at:
+            self._findings.setdefault(
+                place,
+                f"{finding} again and again, so repairs are slowed down; stop that, or set ignoreFields",
+            )
+        if now < repairs.next_allowed:
+            self._look_again[place] = repairs.next_allowed
+        return now >= repairs.next_allowed
+
+    async def _repair(self, drift: _Drift) -> None:
+        context, desired = self.applier.context, drift.desired
+        place, now = (desired.kind, desired.key), time.monotonic()
+        repairs = self._repairs[place] = self._repairs.get(place, Repairs()).and_one_at(now)
+        try:
+            if drift.live:
+                live = await update(context.client, context.owner, self.applier.options, desired, drift.live)
+            else:
+                live = await self.applier.create(replace(desired, body=final_body(desired)))
+        except ApiError as error:
+            self._look_again[place] = max(repairs.next_allowed, now + backoff(repairs.count))
+            if repairs.is_fight and not isinstance(error, Conflict):
+                self._refused.add(place)
+                self._findings[place] = (
+                    f"{desired.entry.identity} {drift.what}, and cannot be repaired: {error}"
+                )
+            return
+        _DRIFT.labels("repaired").inc()
+        log.info("drift repaired", item=str(context.owner.item), kind=desired.kind.name)
+        self._settle(place, live)
+
+    def _summary(self) -> str:
+        findings = sorted(self._findings.values())
+        more = len(findings) - _FINDINGS_SHOWN
+        return "; ".join(findings[:_FINDINGS_SHOWN]) + f"; and {more} more" * (more > 0)
+
+
+def _uid(live: Json | None) -> str:
+    return str(live["metadata"]["uid"]) if live else ""
+
+
+def _runs_to_an_end(desired: Desired) -> bool:
+    """Making it again would run it again."""
+    kind, spec = (desired.kind.group, desired.kind.name), desired.body.get("spec") or {}
+    return kind == ("batch", "Job") or (
+        kind == ("", "Pod") and spec.get("restartPolicy") in ("Never", "OnFailure")
+    )

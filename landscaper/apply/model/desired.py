@@ -1,0 +1,165 @@
+"""Turns manifests into single objects, each with its kind, its owner's mark and its stage."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from landscaper.api import names
+from landscaper.api.builtin import CRD, NAMESPACE, encoded_data
+from landscaper.api.meta.base import Json, Key, Kind
+from landscaper.apply.model.inventory import Entry
+from landscaper.apply.model.options import Manifest
+from landscaper.formats.digests import digest
+from landscaper.formats.errors import BadInput, located
+from landscaper.kube.client import Client, key_of
+from landscaper.kube.errors import UnknownKind
+
+_SET_BY_SERVER = ("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink")
+_NEEDED_BY_WORKLOADS = {
+    *("ServiceAccount", "Secret", "ConfigMap", "ResourceQuota", "LimitRange", "PersistentVolume"),
+    *("Role", "ClusterRole", "PriorityClass", "StorageClass", "RuntimeClass", "IngressClass"),
+}
+_BINDINGS = {"RoleBinding", "ClusterRoleBinding"}
+# These route requests to pods, which could not be created once they are in force.
+_INTERCEPTORS = {"MutatingWebhookConfiguration", "ValidatingWebhookConfiguration", "APIService"}
+
+
+@dataclass(frozen=True)
+class Owner:
+    item: Key
+
+    @property
+    def manager(self) -> str:
+        """Each item is a field manager of its own, so that the API server notices a second claim."""
+        return f"landscaper:{names.label_value(self.item.name)}:{digest(self.item.namespace, 8)}"
+
+    @staticmethod
+    def of(obj: Json) -> "Owner | None":
+        namespace, slash, name = (obj["metadata"].get("annotations") or {}).get(names.ITEM, "").partition("/")
+        return Owner(Key(namespace, name)) if slash else None
+
+    def marked(self, metadata: Json) -> Json:
+        labels = (metadata.get("labels") or {}) | {names.MANAGED: self.item.namespace}
+        annotations = (metadata.get("annotations") or {}) | {names.ITEM: str(self.item)}
+        return metadata | {"labels": labels, "annotations": annotations}
+
+
+@dataclass(frozen=True)
+class Desired:
+    kind: Kind
+    body: Json
+    manifest: Manifest
+    defined_alongside: bool
+    """Its CRD is in the same item."""
+
+    @property
+    def key(self) -> Key:
+        return key_of(self.body)
+
+    @cached_property
+    def entry(self) -> Entry:
+        return Entry(
+            api_version=self.kind.api_version,
+            kind=self.kind.name,
+            namespace=self.key.namespace,
+            name=self.key.name,
+            keep=self.manifest.policy == "keep",
+            annotate_before_delete=self.manifest.annotate_before_delete,
+            patch_before_delete=self.manifest.patch_before_delete,
+        )
+
+    @property
+    def stage(self) -> int:
+        stages = ({CRD.name, NAMESPACE.name}, _NEEDED_BY_WORKLOADS, _BINDINGS, set[str](), _INTERCEPTORS)
+        return next((number for number, kinds in enumerate(stages) if self.kind.name in kinds), 3)
+
+
+async def desired_objects(
+    client: Client, manifests: Iterable[Manifest], owner: Owner, default_namespace: str, guess: bool = False
+) -> list[Desired]:
+    """With `guess`, a kind that the cluster does not serve is taken for one that is yet to come."""
+    objects: list[tuple[Manifest, Json]] = []
+    for index, manifest in enumerate(manifests):
+        with located(f"manifests[{index}]"):
+            objects += [
+                (manifest, obj) for obj in members_of(manifest.manifest) if manifest.policy != "ignore"
+            ]
+    defined = {(kind.api_version, kind.name): kind for _, obj in objects for kind in _defined_kinds(obj)}
+    found: dict[object, Desired] = {}
+    for manifest, obj in objects:
+        own_kind = defined.get((obj["apiVersion"], obj["kind"]))
+        try:
+            kind = own_kind or await client.kind(obj["apiVersion"], obj["kind"])
+        except UnknownKind:
+            if not guess:
+                raise
+            kind = own_kind = Kind(obj["apiVersion"], obj["kind"], "unserved", "namespace" in obj["metadata"])
+        metadata = {name: value for name, value in obj["metadata"].items() if name not in _SET_BY_SERVER}
+        namespace = metadata.pop("namespace", None) or default_namespace
+        metadata |= {"namespace": namespace} if kind.namespaced else {}
+        body = _without_string_data(obj) | {"metadata": owner.marked(metadata)}
+        desired = Desired(kind, body, manifest, own_kind is not None)
+        if found.setdefault(desired.entry.identity, desired).body != desired.body:
+            raise BadInput(f"{desired.entry.identity} is listed twice, with different content")
+    return list(found.values())
+
+
+def members_of(obj: Any) -> Iterator[Json]:
+    if obj is None or obj == {}:
+        return
+    if not isinstance(obj, dict):
+        raise BadInput("an object must be a map")
+    kind, metadata = obj.get("kind"), obj.get("metadata")
+    named = isinstance(metadata, dict) and "name" in metadata
+    if (
+        isinstance(kind, str)
+        and kind.endswith("List")
+        and not named
+        and isinstance(obj.get("items") or [], list)
+    ):
+        implied = (
+            {} if kind == "List" else {"apiVersion": obj.get("apiVersion"), "kind": kind.removesuffix("List")}
+        )
+        for member in obj.get("items") or []:
+            yield from members_of(implied | member if isinstance(member, dict) else member)
+        return
+    metadata = metadata if isinstance(metadata, dict) else {}
+    texts = {"apiVersion": obj.get("apiVersion"), "kind": kind, "metadata.name": metadata.get("name")}
+    for field, value in (texts | {"metadata.namespace": metadata.get("namespace") or "-"}).items():
+        if not value or not isinstance(value, str):
+            raise BadInput(
+                f"{field} is missing" if value in (None, "") else f"{field} must be text; quote it"
+            )
+    for field in ("labels", "annotations"):
+        if not isinstance(metadata.get(field) or {}, dict):
+            raise BadInput(f"metadata.{field} must be a map")
+    yield obj
+
+
+def _without_string_data(obj: Json) -> Json:
+    """The server tracks no owner for what stringData sets, so a key that a version drops would stay."""
+    texts, data = obj.get("stringData"), obj.get("data") or {}
+    well_formed = isinstance(texts, dict) and isinstance(data, dict)
+    if (obj["apiVersion"], obj["kind"]) != ("v1", "Secret") or not well_formed:
+        return obj
+    if not all(isinstance(text, str) for text in obj["stringData"].values()):
+        return obj
+    encoded = encoded_data({key: text.encode() for key, text in obj["stringData"].items()})
+    return {name: value for name, value in obj.items() if name != "stringData"} | {"data": data | encoded}
+
+
+def _defined_kinds(obj: Json) -> list[Kind]:
+    if (obj["apiVersion"], obj["kind"]) != (CRD.api_version, CRD.name):
+        return []
+    try:
+        spec = obj["spec"]
+        served = [f"{spec['group']}/{version['name']}" for version in spec["versions"]]
+        return [
+            Kind(v, spec["names"]["kind"], spec["names"]["plural"], spec["scope"] == "Namespaced")
+            for v in served
+        ]
+    except (KeyError, TypeError):
+        raise BadInput(
+            f"the CRD {obj['metadata']['name']} needs a group, names, a scope and versions"
+        ) from None

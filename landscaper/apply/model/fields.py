@@ -1,0 +1,123 @@
+"""Who owns which fields of an object, and what follows for an update."""
+
+import json
+from collections.abc import Iterable
+from copy import deepcopy
+from functools import reduce
+from typing import Any
+
+from landscaper.api.meta.base import Json
+from landscaper.apply.model.options import IgnoredField
+from landscaper.formats import jsonpath
+
+_BY_HAND_OR_BEFORE_US = ("kubectl", "helm", "before-first-apply", "landscaper:")
+# Undoing `kubectl rollout restart` would restart the pods again.
+_LEFT_ALONE = ("kubectl-rollout",)
+
+
+def absorbed(live: Json, manager: str) -> list[Json] | None:
+    """managedFields in which `manager` also owns what people or earlier tools set, so that its next apply
+    removes that. None if there is nothing to take."""
+    entries = live["metadata"].get("managedFields") or []
+    ours = next(
+        (each for each in entries if (each["manager"], each["operation"]) == (manager, "Apply")), None
+    )
+    if not ours:
+        return None
+    fields, others = ours["fieldsV1"], []
+    taken = False
+    for entry in (each for each in entries if each is not ours):
+        name, owned = entry.get("manager", ""), entry.get("fieldsV1") or {}
+        foreign = name.startswith(_BY_HAND_OR_BEFORE_US) and not name.startswith((*_LEFT_ALONE, manager))
+        # Finalizers are promises to somebody else.
+        if foreign and not entry.get("subresource") and "f:finalizers" not in owned.get("f:metadata", {}):
+            fields, taken = _union(fields, owned), True
+        else:
+            others.append(entry)
+    return [ours | {"fieldsV1": fields}, *others] if taken else None
+
+
+def left_to_others(body: Json, live: Json, ignored: Iterable[IgnoredField]) -> Json:
+    """`body` with the live value of each ignored field, and without replicas that an autoscaler sets."""
+    for field in ignored:
+        if field.kind in ("", body["kind"]) and field.name in ("", body["metadata"]["name"]):
+            body, (path, name) = deepcopy(body), jsonpath.split_at_last_name(field.json_path)
+            for ours, theirs in zip(
+                jsonpath.find_all(path, body), jsonpath.find_all(path, live), strict=False
+            ):
+                if isinstance(ours, dict) and isinstance(theirs, dict) and name in ours:
+                    ours.update({name: theirs[name]}) if name in theirs else ours.pop(name)
+    return _without_autoscaled_replicas(body, live)
+
+
+def last_editor(live: Json, manager: str) -> str:
+    """Of those besides `manager` who have set fields."""
+    others = [
+        each
+        for each in live["metadata"].get("managedFields") or []
+        if each.get("subresource") != "status" and each.get("manager") != manager
+    ]
+    return str(max(others, key=lambda each: each.get("time", "")).get("manager", "")) if others else ""
+
+
+def without_absorbed(live: Json, manager: str) -> Json | None:
+    """The object once a job has removed what `absorbed` takes. None if that is nothing."""
+    if (after := absorbed(live, manager)) is None:
+        return None
+    kept = [
+        each for each in live["metadata"]["managedFields"] if each in after[1:] or each["manager"] == manager
+    ]
+    needed: Json = reduce(_union, (each.get("fieldsV1") or {} for each in kept), {})
+    return dict(_without(live, after[0]["fieldsV1"], needed))
+
+
+def _without(value: Any, doomed: Json, needed: Json) -> Any:
+    """The sets are in the notation of managedFields."""
+    if isinstance(value, dict):
+        members = [(f"f:{name}", each) for name, each in value.items()]
+    elif isinstance(value, list):
+        members = [(next((step for step in doomed if _selects(step, each)), ""), each) for each in value]
+    else:
+        return value
+    left = [
+        (step, _without(each, doomed[step], needed.get(step, {})) if step in doomed else each)
+        for step, each in members
+        if step not in doomed or step in needed or (doomed[step] and "." not in doomed[step])
+    ]
+    return {step[2:]: each for step, each in left} if isinstance(value, dict) else [each for _, each in left]
+
+
+def _selects(step: str, member: Any) -> bool:
+    if step.startswith("k:") and isinstance(member, dict):
+        return bool(json.loads(step[2:]).items() <= member.items())
+    return step.startswith("v:") and json.loads(step[2:]) == member
+
+
+def _without_autoscaled_replicas(body: Json, live: Json) -> Json:
+    scalers = (
+        each for each in live["metadata"].get("managedFields") or [] if each.get("subresource") == "scale"
+    )
+    if not isinstance(body.get("spec"), dict) or all(
+        each["manager"].startswith("kubectl") for each in scalers
+    ):
+        return body
+    return body | {"spec": {name: value for name, value in body["spec"].items() if name != "replicas"}}
+
+
+def missing_from(live: Any, body: Json) -> Json:
+    """The part of `body` for which `live` has no value yet."""
+    missing = {}
+    for name, value in body.items():
+        if live.get(name) is None:
+            missing[name] = value
+        elif (
+            isinstance(value, dict)
+            and isinstance(live[name], dict)
+            and (inner := missing_from(live[name], value))
+        ):
+            missing[name] = inner
+    return missing
+
+
+def _union(left: Json, right: Json) -> Json:
+    return {name: _union(left.get(name, {}), right.get(name, {})) for name in left | right}

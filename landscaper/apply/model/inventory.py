@@ -1,0 +1,104 @@
+"""What an item has put into which cluster."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple, Self
+
+from pydantic import Field, ValidationError
+
+from landscaper.api.builtin import NAMESPACE
+from landscaper.api.meta.base import Json, Key, Model
+from landscaper.apply.model.options import DeletionGroup
+from landscaper.formats.errors import BadInput
+from landscaper.kube.client import Client
+from landscaper.kube.errors import ApiError
+
+VERSION = 1
+
+
+class Identity(NamedTuple):
+    """An object, in whichever API version."""
+
+    group: str
+    kind: str
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.kind} {Key(self.namespace, self.name)}"
+
+
+class Entry(Model):
+    api_version: str
+    kind: str
+    namespace: str = ""
+    name: str
+    uid: str = ""
+    """Empty until the object is known to have been applied."""
+    keep: bool = False
+    dropped: bool = False
+    """The latest version no longer has it."""
+    annotate_before_delete: dict[str, str] = Field(default_factory=dict)
+    patch_before_delete: Json | None = None
+
+    @property
+    def identity(self) -> Identity:
+        return Identity(self.api_version.rpartition("/")[0], self.kind, self.namespace, self.name)
+
+    @property
+    def key(self) -> Key:
+        return Key(self.namespace, self.name)
+
+
+class ClusterIdentity(Model):
+    server: str
+    uid: str = ""
+    """Of the namespace kube-system, if the credentials may read it."""
+
+    def same_as(self, other: Self) -> bool:
+        return self.uid == other.uid if self.uid and other.uid else self.server == other.server
+
+
+class Inventory(Model):
+    version: int
+    cluster: ClusterIdentity | None = None
+    entries: tuple[Entry, ...] = ()
+    deletion_groups: tuple[DeletionGroup, ...] = ()
+    pruning_groups: tuple[DeletionGroup, ...] = ()
+    notes: Json = Field(default_factory=dict)
+    """What the deployer remembers about this cluster."""
+
+    @classmethod
+    def from_stored(cls, stored: Any) -> Self:
+        try:
+            if stored and stored["version"] > VERSION:
+                raise BadInput("the inventory was written by a newer Landscaper; upgrade the deployer")
+            return cls.model_validate(stored or {"version": VERSION})
+        except (KeyError, TypeError, ValidationError):
+            raise BadInput("the stored inventory cannot be read") from None
+
+    @property
+    def dropped(self) -> list[Entry]:
+        return [entry for entry in self.entries if entry.dropped]
+
+    def joined_by(self, wanted: Iterable[Entry]) -> Self:
+        """The union, in which what is no longer wanted is marked as dropped."""
+        old = {entry.identity: entry for entry in self.entries}
+        new = [
+            entry.but(uid=known.uid) if (known := old.pop(entry.identity, None)) else entry
+            for entry in wanted
+        ]
+        return self.but(
+            entries=(*new, *(entry.but(dropped=True) for entry in old.values() if not entry.keep))
+        )
+
+
+async def identity_of(client: Client) -> ClusterIdentity:
+    try:
+        namespace = await client.get_shared(NAMESPACE, Key("", "kube-system"))
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        namespace = None
+    return ClusterIdentity(
+        server=client.connection.server, uid=namespace["metadata"]["uid"] if namespace else ""
+    )

@@ -1,0 +1,164 @@
+"""Staged server-side apply."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import groupby
+
+from landscaper.api import names
+from landscaper.api.builtin import CRD
+from landscaper.api.meta.base import Json, Key
+from landscaper.apply.model import fields
+from landscaper.apply.model.desired import Desired, Owner
+from landscaper.apply.model.options import ApplyOptions
+from landscaper.apply.operations.context import Context
+from landscaper.apply.wait.readiness import wait_until_ready
+from landscaper.apply.wait.watch import Located, wait_until_gone
+from landscaper.formats.errors import BadInput
+from landscaper.kube.client import path_of
+from landscaper.kube.errors import ApiError, Conflict, Invalid, NotFound
+from landscaper.runtime.backoff import backoff
+from landscaper.runtime.tasks import each
+
+_CANNOT_BE_UPDATED = (
+    "immutable",
+    "Forbidden: updates to",
+    "may not change",
+    "cannot change",
+    "may not be changed",
+)
+_SETTLING_SECONDS = 5
+RECREATE_ADVICE = "Set `recreate: true` to have it deleted and created again"
+
+
+def is_about_immutable_field(error: Invalid) -> bool:
+    return any(words in str(error) for words in _CANNOT_BE_UPDATED)
+
+
+class Contested(BadInput):
+    pass
+
+
+@dataclass(frozen=True)
+class Applier:
+    context: Context
+    options: ApplyOptions
+
+    async def apply(self, objects: list[Desired]) -> dict[Located, Json]:
+        """Returns the live objects, without the fallbacks that another item manages."""
+        applied: dict[Located, Json] = {}
+        for _, members in groupby(sorted(objects, key=lambda one: one.stage), lambda one: one.stage):
+            stage = list(members)
+            results = await each(self._apply_patiently, stage)
+            done = {(one.kind, one.key): live for one, live in zip(stage, results, strict=True) if live}
+            definitions = {place: live for place, live in done.items() if place[0] == CRD}
+            await wait_until_ready(self.context.client, definitions, self.context.progress)
+            applied |= done
+        return applied
+
+    async def patch_afterwards(self, objects: list[Desired]) -> None:
+        for desired in objects:
+            if patch := desired.manifest.patch_after_deployment:
+                await self._patch(desired, patch)
+
+    async def _apply_patiently(self, desired: Desired) -> Json | None:
+        """Nothing tells when a changed CRD takes effect, or when an object's old item will let it go."""
+        deadline, failures = time.monotonic() + _SETTLING_SECONDS, 0
+        while True:
+            try:
+                return await self._apply_one(desired)
+            except (ApiError, Contested) as error:
+                schema_lags = desired.defined_alongside and isinstance(error, Invalid | NotFound)
+                if time.monotonic() > deadline or not (
+                    schema_lags or isinstance(error, Contested | Conflict)
+                ):
+                    raise type(error)(f"{desired.entry.identity}: {error}") from None
+            failures += 1
+            await asyncio.sleep(backoff(failures, longest=1))
+
+    async def _apply_one(self, desired: Desired) -> Json | None:
+        client, manifest, owner = self.context.client, desired.manifest, self.context.owner
+        merges = self.options.merges
+        looks_first = manifest.annotate_before_create or self.options.ignore_fields
+        if not (merges or manifest.policy == "immutable" or looks_first):
+            # Without force, the API server refuses if another item's mark is on it: one request, no race.
+            with suppress(Conflict):
+                return await self._or_recreate(
+                    desired, lambda: self._replace(desired, desired.body, force=False)
+                )
+        live = await client.get(desired.kind, desired.key)
+        if not live:
+            return await self.create(desired)
+        if (
+            (other := Owner.of(live))
+            and other != owner
+            and await self.context.is_claimed(other, desired.entry.identity)
+        ):
+            if manifest.policy == "fallback":
+                return None
+            raise Contested(
+                f"the DeployItem {other.item} manages it too; remove it from one of the two, "
+                "or give one of them `policy: fallback`"
+            )
+        # The version makes the write fail if somebody else has taken the object since we looked.
+        unchanged = {"resourceVersion": live["metadata"]["resourceVersion"]} if other != owner else {}
+        mark = {"metadata": owner.marked(unchanged)}
+        if manifest.policy == "immutable":
+            return live if other == owner else await self._patch(desired, mark)
+        if self.options.update_strategy == "merge":
+            await self._patch(desired, mark)
+            return await self._patch(desired, fields.missing_from(live, desired.body))
+        body = fields.left_to_others(desired.body, live, self.options.ignore_fields)
+        body = body | {"metadata": body["metadata"] | unchanged}
+        if merges:
+            return await self._or_recreate(desired, lambda: self._patch(desired, body))
+        return await self._or_recreate(desired, lambda: self._replace(desired, body, force=True))
+
+    async def create(self, desired: Desired) -> Json:
+        client, manager = self.context.client, self.context.owner.manager
+        if extra := desired.manifest.annotate_before_create:
+            # These get a manager of their own, or the next apply would remove them.
+            metadata = desired.body["metadata"]
+            first = desired.body | {"metadata": metadata | {"annotations": metadata["annotations"] | extra}}
+            await client.apply(desired.kind, first, manager, force=False)
+            identity = {name: desired.body[name] for name in ("apiVersion", "kind")}
+            kept = identity | {"metadata": desired.key._asdict() | {"annotations": extra}}
+            return await client.apply(desired.kind, kept, f"{names.GROUP}/on-create")
+        return await client.apply(desired.kind, desired.body, manager, force=False)
+
+    async def _replace(self, desired: Desired, body: Json, force: bool) -> Json:
+        client, manager = self.context.client, self.context.owner.manager
+        live = await client.apply(desired.kind, body, manager, force)
+        if (managed := fields.absorbed(live, manager)) is None:
+            return live
+        version = live["metadata"]["resourceVersion"]
+        await self._patch(desired, {"metadata": {"resourceVersion": version, "managedFields": managed}})
+        metadata = {name: value for name, value in body["metadata"].items() if name != "resourceVersion"}
+        return await client.apply(desired.kind, body | {"metadata": metadata}, manager, force=False)
+
+    async def _patch(self, desired: Desired, patch: Json) -> Json:
+        return await self.context.client.patch(
+            desired.kind, desired.key, patch, manager=self.context.owner.manager
+        )
+
+    async def _or_recreate(self, desired: Desired, update: Callable[[], Awaitable[Json]]) -> Json:
+        client = self.context.client
+        try:
+            return await update()
+        except Invalid as error:
+            if not is_about_immutable_field(error):
+                raise
+            if not self.options.recreate:
+                raise Invalid(f"{error}\n{RECREATE_ADVICE}") from None
+        # Validation comes before the check for an existing name, so a conflict means that it is valid.
+        with suppress(Conflict):
+            collection = path_of(desired.kind, Key(desired.key.namespace, ""))
+            await client.request("POST", collection, desired.body, {"dryRun": "All"})
+        await self.context.guard([desired.entry.identity], "replacing")
+        if live := await client.get(desired.kind, desired.key):
+            uid = live["metadata"]["uid"]
+            await client.delete(desired.kind, desired.key, uid)
+            await wait_until_gone(client, {(desired.kind, desired.key): uid}, self.context.progress)
+        return await self.create(desired)

@@ -1,0 +1,158 @@
+"""Deletes what an inventory lists, group by group."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+from landscaper.api.builtin import CRD
+from landscaper.api.meta.base import Json, Kind
+from landscaper.apply.model.desired import Owner
+from landscaper.apply.model.inventory import Entry, Identity
+from landscaper.apply.model.options import CustomGroup, DeletionGroup, PredefinedGroup, ResourceType
+from landscaper.apply.operations.context import Context
+from landscaper.apply.wait.in_use import wait_until_unused
+from landscaper.apply.wait.watch import wait_until_gone
+from landscaper.kube.client import Client, key_of
+from landscaper.kube.errors import NotFound
+from landscaper.runtime.tasks import each
+
+_DEFAULT_ORDER = (
+    PredefinedGroup(type="namespaced-resources"),
+    PredefinedGroup(type="cluster-scoped-resources"),
+    PredefinedGroup(type="crds"),
+)
+
+
+@dataclass(frozen=True)
+class _Doomed:
+    kind: Kind
+    entry: Entry
+    owner: Owner | None
+    """Whose mark it must carry. None for `deleteAllResources`."""
+
+
+async def remove(
+    context: Context,
+    entries: Sequence[Entry],
+    groups: Sequence[DeletionGroup],
+    before: Callable[[], Awaitable[None]] | None = None,
+) -> None:
+    """`before` is called once the removal is approved, unless other items have taken everything over."""
+    rounds, taken_over = await _approved_rounds(context, entries, groups)
+    doomed = [
+        (one.kind, one.entry.key)
+        for _, client, members in rounds
+        if client is context.client
+        for one in members
+    ]
+    await wait_until_unused(context.client, doomed, context.progress)
+    if before and not taken_over:
+        await before()
+    for group, client, members in rounds:
+        uids = await each(partial(_delete, client, group.force_delete), members)
+        lingering = {(one.kind, one.entry.key): uid for one, uid in zip(members, uids, strict=True) if uid}
+        await wait_until_gone(client, lingering, context.progress)
+
+
+async def foreseen_removal(
+    context: Context, entries: Sequence[Entry], groups: Sequence[DeletionGroup]
+) -> list[Identity]:
+    rounds, _ = await _approved_rounds(context, entries, groups)
+    return list(dict.fromkeys(doomed.entry.identity for _, _, members in rounds for doomed in members))
+
+
+async def _approved_rounds(
+    context: Context, entries: Sequence[Entry], groups: Sequence[DeletionGroup]
+) -> tuple[list[tuple[PredefinedGroup | CustomGroup, Client, list[_Doomed]]], bool]:
+    """Also says whether none of the entries is ours any more."""
+    kinds = {(entry.api_version, entry.kind) for entry in entries}
+    served = {kind: await context.client.served_kind(*kind) for kind in kinds}
+    listed = [
+        _Doomed(kind, entry, context.owner)
+        for entry in entries
+        if not entry.keep and (kind := served[entry.api_version, entry.kind])
+    ]
+    living = await each(partial(_living, context.client), listed)
+    ours = [doomed for doomed, live in zip(listed, living, strict=True) if live]
+    order = [
+        group.predefined_resource_group or group.custom_resource_group for group in groups
+    ] or _DEFAULT_ORDER
+    rounds = [(group, *await _members(context, group, ours)) for group in order if group]
+    await context.guard(list({doomed.entry.identity for _, _, members in rounds for doomed in members}))
+    return rounds, bool(listed) and not ours
+
+
+async def _members(
+    context: Context, group: PredefinedGroup | CustomGroup, ours: list[_Doomed]
+) -> tuple[Client, list[_Doomed]]:
+    if isinstance(group, PredefinedGroup):
+        return context.client, [doomed for doomed in ours if _scope_of(doomed.kind) == group.type]
+    client = await context.other_cluster(group.target_name) if group.target_name else context.client
+    candidates = ours
+    if group.delete_all_resources:
+        own_entries = {doomed.entry.identity: doomed for doomed in ours if client is context.client}
+        found = [doomed for wanted in group.resources for doomed in await _all_of(client, wanted)]
+        candidates = [own_entries.get(doomed.entry.identity, doomed) for doomed in found]
+    return client, [one for one in candidates if any(_matches(wanted, one) for wanted in group.resources)]
+
+
+def _scope_of(kind: Kind) -> str:
+    return (
+        "crds" if kind == CRD else "namespaced-resources" if kind.namespaced else "cluster-scoped-resources"
+    )
+
+
+def _matches(wanted: ResourceType, doomed: _Doomed) -> bool:
+    kind, entry = doomed.kind, doomed.entry
+    return (
+        wanted.api_version.rpartition("/")[0] == kind.group
+        and wanted.kind in (kind.name, kind.plural)
+        and (not wanted.names or entry.name in wanted.names)
+        and (not wanted.namespaces or entry.namespace in wanted.namespaces)
+    )
+
+
+async def _all_of(client: Client, wanted: ResourceType) -> list[_Doomed]:
+    if not (kind := await client.served_kind(wanted.api_version, wanted.kind)):
+        return []
+    objects = [
+        obj for namespace in wanted.namespaces or ("",) for obj in await client.list_all(kind, namespace)
+    ]
+    entries = (
+        Entry(api_version=kind.api_version, kind=kind.name, **key_of(obj)._asdict()) for obj in objects
+    )
+    return [_Doomed(kind, entry, None) for entry in entries]
+
+
+async def _living(client: Client, doomed: _Doomed) -> Json | None:
+    """None if it is gone, or has been replaced or taken over."""
+    live = await client.get(doomed.kind, doomed.entry.key)
+    if not live or not doomed.owner:
+        return live
+    marked, uid = Owner.of(live), doomed.entry.uid
+    # Somebody may have stripped the mark, and an apply may have died before it could record the UID.
+    ours = (
+        live["metadata"]["uid"] == uid and marked in (None, doomed.owner) if uid else marked == doomed.owner
+    )
+    return live if ours else None
+
+
+async def _delete(client: Client, force: bool, doomed: _Doomed) -> str | None:
+    """Returns the UID if the object lingers."""
+    kind, entry = doomed.kind, doomed.entry
+    if not (live := await _living(client, doomed)):
+        return None
+    with suppress(NotFound):
+        if annotations := entry.annotate_before_delete:
+            live = await client.patch(kind, entry.key, {"metadata": {"annotations": annotations}})
+        if entry.patch_before_delete:
+            live = await client.patch(kind, entry.key, entry.patch_before_delete)
+        metadata = live["metadata"]
+        # The version guards against a takeover since we looked, which does not change the UID.
+        if not await client.delete(kind, entry.key, metadata["uid"], metadata["resourceVersion"]):
+            return None
+        if force:
+            await client.patch(kind, entry.key, {"metadata": {"uid": metadata["uid"], "finalizers": None}})
+        return str(metadata["uid"])
+    return None

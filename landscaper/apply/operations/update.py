@@ -1,0 +1,60 @@
+"""The one write that brings a live object back to its manifest, for repairs and for previews."""
+
+from landscaper.api import names
+from landscaper.api.meta.base import Json
+from landscaper.apply.model import fields
+from landscaper.apply.model.desired import Desired, Owner
+from landscaper.apply.model.options import ApplyOptions
+from landscaper.formats.diff import Difference, differences
+from landscaper.formats.merging import merged
+from landscaper.kube.client import Client
+
+_BOOKKEEPING = ("managedFields", "resourceVersion", "generation", "uid", "creationTimestamp")
+
+
+def final_body(desired: Desired) -> Json:
+    return merged(desired.body, desired.manifest.patch_after_deployment or {})
+
+
+async def update(client: Client, owner: Owner, options: ApplyOptions, desired: Desired, live: Json) -> Json:
+    """Raises Conflict unless the object is still `live`."""
+    body = wanted_of(owner, options, desired, live)
+    version = {"resourceVersion": live["metadata"]["resourceVersion"]}
+    body = body | {"metadata": body["metadata"] | version}
+    if options.merges or desired.manifest.policy == "immutable":
+        return await client.patch(desired.kind, desired.key, body, manager=owner.manager)
+    return await client.apply(desired.kind, body, owner.manager)
+
+
+def wanted_of(owner: Owner, options: ApplyOptions, desired: Desired, live: Json) -> Json:
+    """The fields that an update sets."""
+    mark = {"metadata": owner.marked({})}
+    if desired.manifest.policy == "immutable":
+        return mark
+    body = fields.left_to_others(final_body(desired), live, options.ignore_fields)
+    if options.update_strategy == "merge":
+        return merged(fields.missing_from(live, body), mark)
+    return body
+
+
+def changed_fields(before: Json | None, after: Json | None) -> list[Difference]:
+    return list(differences(_content(before), _content(after)))
+
+
+def content_without_marks(obj: Json | None) -> Json | None:
+    """What a person would want compared. kubectl's annotation is a second copy, of a Secret's data too."""
+    marks = {"labels": {names.MANAGED: None}, "annotations": {names.ITEM: None, names.LAST_APPLIED: None}}
+    unnamed = {"apiVersion": None, "kind": None, "metadata": marks | {"name": None, "namespace": None}}
+    if not obj:
+        return None
+    content = merged(_content(obj) or {}, unnamed)
+    return dict(
+        content, metadata={name: value for name, value in content["metadata"].items() if value} or None
+    )
+
+
+def _content(obj: Json | None) -> Json | None:
+    if not obj:
+        return None
+    metadata = {name: value for name, value in obj["metadata"].items() if name not in _BOOKKEEPING}
+    return {name: value for name, value in obj.items() if name != "status"} | {"metadata": metadata}

@@ -1,0 +1,103 @@
+"""Waits until checks in CEL hold."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from landscaper.api.meta.base import Json, Key
+from landscaper.apply.model.options import CelCheck
+from landscaper.apply.wait.kstatus import unreadiness
+from landscaper.apply.wait.watch import Located, Progress, selections_for, wait_until
+from landscaper.formats.cel import Undecided, evaluated
+from landscaper.formats.errors import BadInput, OverLimit, located, shortened
+from landscaper.kube.client import Client
+from landscaper.runtime.workers import Workers
+
+# Each object with its name in the expressions, which is empty for one that is judged by itself.
+Subjects = list[tuple[str, Located]]
+
+
+async def subjects_of(
+    client: Client, check: CelCheck, applied: Collection[Located], namespace: str
+) -> Subjects:
+    subjects: Subjects = []
+    for wanted in check.objects:
+        if wanted.name:
+            kind = await client.kind(wanted.api_version, wanted.kind)
+            key = Key((wanted.namespace or namespace) if kind.namespaced else "", wanted.name)
+            subjects.append((wanted.key, (kind, key)))
+        else:
+            group = wanted.api_version.rpartition("/")[0]
+            subjects += [
+                ("", each) for each in applied if (each[0].group, each[0].name) == (group, wanted.kind)
+            ]
+    return subjects
+
+
+async def wait_for_cel(
+    client: Client, workers: Workers, check: CelCheck, subjects: Subjects, progress: Progress
+) -> None:
+    async def unmet(seen: Mapping[Located, Json]) -> str | None:
+        for _, (kind, key) in subjects:
+            if (kind, key) not in seen:
+                return f"waiting for {kind.name} {key}: it does not exist"
+        objects = [(name, f"{kind.name} {key}", seen[kind, key]) for name, (kind, key) in subjects]
+        order = check, objects
+        cause: str | BadInput | None = (
+            await workers.call(_judge, order) if check.ready or check.failed else _judge(order)
+        )
+        if isinstance(cause, OverLimit):
+            raise BadInput(cause.about("the expressions of a readiness check"))
+        if isinstance(cause, BadInput):
+            raise cause
+        return cause
+
+    places = [place for _, place in subjects]
+    if places:
+        await wait_until(client, selections_for(places), unmet, progress)
+
+
+def _judge(order: tuple[CelCheck, list[tuple[str, str, Json]]]) -> str | None:
+    check, objects = order
+    named = {name: obj for name, _, obj in objects if name}
+    rounds = [
+        (
+            label,
+            [obj],
+            named | {"self": obj} | {part: obj.get(part, {}) for part in ("metadata", "spec", "status")},
+        )
+        for name, label, obj in objects
+        if not name
+    ] or [(", ".join(label for _, label, _ in objects), list(named.values()), named)]
+    causes = []
+    for label, judged, variables in rounds:
+        if _truth("failed", check.failed or "false", variables) is True:
+            raise BadInput(f"{label} has failed: {_said(check, variables) or _brief(check.failed)}")
+        if not check.ready:
+            with located(f"{label} has failed"):
+                causes += [
+                    f"waiting for {label}: {cause}" for cause in filter(None, map(unreadiness, judged))
+                ]
+        elif (ready := _truth("ready", check.ready, variables)) is not True:
+            why = f" ({ready.cause})" if isinstance(ready, Undecided) else ""
+            causes.append(
+                f"waiting for {label}: {_said(check, variables) or f'not yet {_brief(check.ready)}{why}'}"
+            )
+    return next(iter(causes), None)
+
+
+def _truth(field: str, expression: str, variables: Json) -> bool | Undecided:
+    with located(f"readinessChecks.cel: {field}"):
+        result = expression != "false" and evaluated(expression, variables)
+        if not isinstance(result, bool | Undecided):
+            raise BadInput("it must give true or false")
+    return result
+
+
+def _said(check: CelCheck, variables: Json) -> str:
+    with located("readinessChecks.cel: message"):
+        text: Any = check.message and evaluated(check.message, variables)
+    return shortened(text, 1000) if isinstance(text, str) else ""
+
+
+def _brief(expression: str) -> str:
+    return shortened(" ".join(expression.split()), 200)

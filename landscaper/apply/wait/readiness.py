@@ -1,0 +1,115 @@
+"""Waits until applied objects are ready, custom checks hold, and exports have values."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from landscaper.api.meta.base import Json, Key
+from landscaper.apply.model.options import CustomCheck, Export, ObjectName, Requirement
+from landscaper.apply.wait.kstatus import unreadiness
+from landscaper.apply.wait.watch import Located, Progress, Selection, selections_for, wait_until
+from landscaper.formats import jsonpath
+from landscaper.formats.errors import BadInput, located
+from landscaper.formats.yaml import as_text
+from landscaper.kube.client import Client
+
+
+async def wait_until_ready(client: Client, applied: Mapping[Located, Json], progress: Progress) -> None:
+    def waiting(places: Iterable[Located], seen: Mapping[Located, Json]) -> dict[Located, str]:
+        causes = {}
+        for kind, key in places:
+            with located(f"{kind.name} {key} has failed"):
+                obj = seen.get((kind, key))
+                if obj is None and kind.name == "Job":
+                    continue  # Its time to live has run out, which starts only once it has finished.
+                if cause := unreadiness(obj) if obj else "it does not exist":
+                    causes[kind, key] = f"waiting for {kind.name} {key}: {cause}"
+        return causes
+
+    if unready := waiting(applied, applied):
+        await wait_until(
+            client,
+            selections_for(unready),
+            lambda seen: next(iter(waiting(unready, seen).values()), None),
+            progress,
+        )
+
+
+async def wait_for_check(client: Client, check: CustomCheck, namespace: str, progress: Progress) -> None:
+    def unmet(places: Iterable[Located], seen: Mapping[Located, Json]) -> str | None:
+        for kind, key in places:
+            obj = seen.get((kind, key))
+            broken = (_described(each) for each in check.requirements if not holds(each, obj))
+            if cause := next(broken, None) if obj else "it does not exist":
+                return f'readiness check "{check.name}" waits for {kind.name} {key}: {cause}'
+        return None
+
+    if named := [await _located(client, each, namespace) for each in check.resource_selector]:
+        await wait_until(client, selections_for(named), lambda seen: unmet(named, seen), progress)
+    if selector := check.label_selector:
+        kind = await client.kind(selector.api_version, selector.kind)
+        labels = ",".join(f"{name}={value}" for name, value in selector.match_labels.items())
+        if any(
+            character in "".join([*selector.match_labels, *selector.match_labels.values()])
+            for character in ",=!() "
+        ):
+            raise BadInput(f'readiness check "{check.name}": "{labels}" are no valid labels')
+        nothing = f'readiness check "{check.name}" waits for a {kind.name} with the labels {labels}'
+        selection = Selection(kind, "", (("labelSelector", labels),))
+        await wait_until(client, [selection], lambda seen: unmet(seen, seen) if seen else nothing, progress)
+
+
+def holds(requirement: Requirement, obj: Any) -> bool:
+    found = jsonpath.find_all(requirement.json_path, obj)
+    if requirement.operator in ("exists", "!"):
+        return bool(found) == (requirement.operator == "exists")
+    # In Python, True equals 1.
+    allowed = [(each.value, isinstance(each.value, bool)) for each in requirement.values]
+    wanted = requirement.operator in ("=", "==", "in")
+    return bool(found) and all(((value, isinstance(value, bool)) in allowed) == wanted for value in found)
+
+
+async def read_export(client: Client, export: Export, namespace: str, progress: Progress) -> Any:
+    if not export.from_resource:
+        raise BadInput(f'export "{export.key}" needs fromResource')
+    place = await _located(client, export.from_resource, namespace)
+    value = await _field(client, place, export.json_path, export.key, progress)
+    if not (further := export.from_object_ref):
+        return value
+    reference = value if isinstance(value, dict) else {"name": value}
+    if not isinstance(name := reference.get("name"), str) or not name:
+        raise BadInput(f'export "{export.key}": {export.json_path} holds no reference with a name')
+    referred = ObjectName(api_version=further.api_version, kind=further.kind, name=name)
+    place = await _located(
+        client, referred, str(reference.get("namespace") or place[1].namespace or namespace)
+    )
+    return await _field(client, place, further.json_path, export.key, progress)
+
+
+async def _field(client: Client, place: Located, path: str, export: str, progress: Progress) -> Any:
+    kind, key = place
+    found = []
+
+    def check(seen: Mapping[Located, Json | None]) -> str | None:
+        if not seen.get(place):
+            return f'export "{export}" waits for {kind.name} {key}, which does not exist'
+        try:
+            found.append(jsonpath.find_one(path, seen[place]))
+        except LookupError:
+            return f'export "{export}" waits for {kind.name} {key} to have {path}'
+        return None
+
+    if check({place: await client.get(kind, key)}):
+        await wait_until(client, selections_for([place]), check, progress)
+    return found[0]
+
+
+async def _located(client: Client, name: ObjectName, namespace: str) -> Located:
+    kind = await client.kind(name.api_version, name.kind)
+    return kind, Key((name.namespace or namespace) if kind.namespaced else "", name.name)
+
+
+def _described(requirement: Requirement) -> str:
+    values = ", ".join(as_text(each.value) for each in requirement.values)
+    words = {"exists": "must exist", "!": "must be absent", "!=": "must not be", "notin": "must be none of"}
+    verb = words.get(requirement.operator, "must be one of" if requirement.operator == "in" else "must be")
+    return f"{requirement.json_path} {verb} {values}".strip()

@@ -1,0 +1,40 @@
+"""Answers the engine's requests that reach beyond the management cluster."""
+
+import asyncio
+from typing import Any
+
+from landscaper.controllers.kubeconfigs import mint
+from landscaper.engine.core.requests import Mint, Outside, ReadBlob, ReadComponents, ReadSource
+from landscaper.formats.archives import unpack
+from landscaper.formats.errors import BadInput
+from landscaper.sdk.targets import Clusters
+from landscaper.sources.components import ComponentReader
+from landscaper.sources.errors import Unavailable
+from landscaper.sources.fetcher import Fetcher
+
+
+class OutsideWorld:
+    def __init__(self, fetcher: Fetcher) -> None:
+        self._fetcher = fetcher
+        self._clusters = Clusters(fetcher.client, fetcher.reach.hosts)
+
+    async def answer(self, request: Outside) -> Any:
+        fetcher, namespace = self._fetcher, request.reader.namespace
+        match request:
+            case ReadSource(pin=pin, path=path):
+                try:
+                    return (await fetcher.files(namespace, pin)).subfolder(path)
+                except Unavailable as error:
+                    raise BadInput(str(error)) if request.dispensable else error from None
+            case ReadComponents(wanted=wanted, lookup=lookup, occasion=occasion):
+                return await ComponentReader(fetcher, namespace, lookup.pull_secrets).closure(
+                    wanted, lookup, occasion
+                )
+            case ReadBlob(blob=blob, pull_secrets=secrets):
+                content = await ComponentReader(fetcher, namespace, secrets).content(blob)
+                return await asyncio.to_thread(unpack, content) if request.unpacked else content
+            case Mint(question=question):
+                return await mint(fetcher.client, self._clusters, namespace, question)
+
+    async def close(self) -> None:
+        await self._clusters.close()

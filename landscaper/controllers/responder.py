@@ -1,0 +1,69 @@
+"""Answers what the engine asks for, and remembers the answers."""
+
+from collections import ChainMap
+from collections.abc import MutableMapping
+from typing import Any
+
+from cachetools import LRUCache
+
+from landscaper.api.builtin import NAMESPACE, content_of
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.meta.base import Json, Key, Kind
+from landscaper.controllers.external import OutsideWorld
+from landscaper.engine.core.requests import Compute, Content, IsDoomed, Need, ReadContent, Request
+from landscaper.formats.errors import BadInput
+from landscaper.kube.client import Client, key_of
+from landscaper.runtime.workers import Workers
+
+_CONTENT_BUDGET = 32 * 2**20
+_FAILURES_KEPT = 256
+
+
+def _weight(content: Content) -> int:
+    """It keeps what is parsed from it, which for a snapshot is many times its gzipped bytes."""
+    return 8192 + 8 * sum(map(len, content.keys.values()))
+
+
+class Answers:
+    def __init__(self, client: Client, workers: Workers, outside: OutsideWorld | None = None) -> None:
+        """Without `outside`, a request that needs it raises its Need again."""
+        self._outside = outside
+        self._client = client
+        self._workers = workers
+        self._contents: MutableMapping[Request, Any] = LRUCache(_CONTENT_BUDGET, _weight)
+        # Results go into stored objects. Failures do not, and a failing template may be an expensive one.
+        self._failures: MutableMapping[Request, Any] = LRUCache(_FAILURES_KEPT)
+
+    def for_one_step(self) -> ChainMap[Request, Any]:
+        """What is put into it stays for that step, whatever the caches evict meanwhile."""
+        return ChainMap({}, self._contents, self._failures)
+
+    def remember(self, kind: Kind, obj: Json) -> None:
+        request = ReadContent(kind, key_of(obj), obj["metadata"]["resourceVersion"])
+        self._contents[request] = Content(content_of(obj))
+
+    async def answer(self, request: Request) -> Any:
+        match request:
+            case ReadContent(kind, key):
+                if (obj := await self._client.get(kind, key)) is None:
+                    return None
+                self._contents[request] = content = Content(content_of(obj))
+                return content
+            case Compute(key, function, argument):
+                result = await self._workers.call(function, argument)
+                if isinstance(result, BadInput):
+                    self._failures[Compute(key, function, None)] = result
+                return result
+            case IsDoomed(root):
+                namespace = await self._client.get(NAMESPACE, Key("", root.namespace))
+                installation = await self._client.get(Installation.kind, root)
+                return any(
+                    not each or "deletionTimestamp" in each["metadata"] for each in (namespace, installation)
+                )
+            case _:
+                if not self._outside:
+                    raise Need(request)
+                try:
+                    return await self._outside.answer(request)
+                except BadInput as error:
+                    return error

@@ -1,0 +1,76 @@
+"""Makes the engine's writes, and shows their results to the caches at once."""
+
+from collections.abc import Iterator, Mapping
+
+from prometheus_client import Counter
+
+from landscaper.api.builtin import Secret
+from landscaper.api.meta.base import Json, Resource
+from landscaper.controllers.responder import Answers
+from landscaper.engine.core.landscape import Subject
+from landscaper.engine.core.writes import Change, Create, Delete, SetStatus, Write
+from landscaper.kube.client import Client
+from landscaper.runtime.informer import Informer
+
+_WRITES = Counter("landscaper_writes", "Writes of the core controller", ["kind", "verb"])
+
+
+class Writer:
+    def __init__(
+        self, client: Client, informers: Mapping[type[Resource], Informer], answers: Answers
+    ) -> None:
+        self._client = client
+        self._informers = informers
+        self._answers = answers
+
+    async def make(self, writes: list[Write]) -> None:
+        versions: dict[Subject, str] = {}
+        for write in writes:
+            target = write if isinstance(write, Create) else write.subject
+            model = target.model if isinstance(target, Create) else type(target)
+            seen = "" if isinstance(target, Create) else target.metadata.resource_version
+            version = versions.get((model, target.key), seen)
+            _WRITES.labels(model.kind.name, type(write).__name__).inc()
+            if result := await self._send(write, model, version):
+                versions[model, target.key] = result["metadata"]["resourceVersion"]
+                if model is Secret:
+                    self._answers.remember(model.kind, result)
+                self._informers[model].wrote(result)
+            else:
+                self._informers[model].removed(target.key, int(version))
+
+    async def _send(self, write: Write, model: type[Resource], version: str) -> Json | None:
+        match write:
+            case Create():
+                return await self._client.create(model.kind, write.body)
+            case Change(subject):
+                return await self._client.patch(model.kind, subject.key, list(_operations(write, version)))
+            case SetStatus(subject, status):
+                return await self._client.set_status(model.kind, subject.key, version, status.to_json())
+            case Delete(subject):
+                return await self._client.delete(model.kind, subject.key, subject.metadata.uid)
+
+
+def _operations(change: Change, version: str) -> Iterator[Json]:
+    """A JSON patch, because a merge patch could neither replace a map nor keep a null in it."""
+    yield {"op": "replace", "path": "/metadata/resourceVersion", "value": version}
+    for name, value in change.fields.items():
+        yield {"op": "add", "path": f"/{name}", "value": value}
+        if value is None:
+            yield {"op": "remove", "path": f"/{name}"}
+    if change.finalizers is not None:
+        yield {"op": "add", "path": "/metadata/finalizers", "value": change.finalizers}
+    metadata = change.subject.metadata
+    for section, old, new in (
+        ("labels", metadata.labels, change.labels),
+        ("annotations", metadata.annotations, change.annotations),
+    ):
+        if new and not old:
+            yield {"op": "add", "path": f"/metadata/{section}", "value": {}}
+        for key, text in new.items():
+            path = f"/metadata/{section}/{key.replace('~', '~0').replace('/', '~1')}"
+            if text is not None or key in old:
+                # Adding first makes a stale patch fail as a conflict, not as a missing path.
+                yield {"op": "add", "path": path, "value": text or ""}
+            if text is None and key in old:
+                yield {"op": "remove", "path": path}

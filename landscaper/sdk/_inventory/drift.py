@@ -1,0 +1,63 @@
+"""What drift repair needs from an item: its status, its inventory, and the way to a new job."""
+
+import asyncio
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from landscaper.apply.model.desired import Desired
+from landscaper.apply.model.inventory import Identity, Inventory, identity_of
+from landscaper.apply.model.options import ApplyOptions
+from landscaper.formats.errors import BadInput
+from landscaper.kube.client import Client
+from landscaper.sdk.monitor_job import MonitorJob
+
+
+@dataclass
+class ItemKeeper:
+    job: MonitorJob[Any]
+    client: Client
+    inventory: Inventory
+    options: ApplyOptions
+    _confirmed: bool = False
+    _one_save: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    async def report(self, findings: str) -> None:
+        await self.job.report_drift(findings)
+
+    async def confirm_cluster(self) -> None:
+        before = self.inventory.cluster
+        if before and not self._confirmed and not before.same_as(await identity_of(self.client)):
+            raise BadInput(
+                f'the Target "{self.job.target.name}" now points at another cluster; '
+                "to deploy there, run `landscaper reconcile`"
+            )
+        self._confirmed = True
+
+    async def forget_uids(self, found: list[tuple[Desired, str]]) -> None:
+        """Without its UID an object counts as ours by its mark, so an uninstall takes its successor."""
+        async with self._one_save:
+            stale = {
+                identity
+                for desired, uid in found
+                if self._uids.get(identity := desired.entry.identity) not in ("", uid)
+            }
+            if stale and self.options.drift == "repair":
+                entries = (
+                    each.but(uid="") if each.identity in stale else each for each in self.inventory.entries
+                )
+                self.inventory = self.inventory.but(entries=tuple(entries))
+                await self.job.state.save(self.inventory.to_json())
+                self._uids.update(dict.fromkeys(stale, ""))
+
+    @cached_property
+    def _uids(self) -> dict[Identity, str]:
+        return {entry.identity: entry.uid for entry in self.inventory.entries}
+
+    async def made_again(self) -> None:
+        if self.options.exports.exports:
+            await self.job.request_job("a deleted object was made again, so the exports are read again")
+
+    def uninterruptible(self) -> AbstractAsyncContextManager[None]:
+        return self.job.uninterruptible()

@@ -1,0 +1,74 @@
+"""What a deployer is told about an item: its configuration, its Target and its state."""
+
+from dataclasses import dataclass, field
+
+import orjson
+from pydantic import BaseModel
+
+from landscaper.api import names
+from landscaper.api.builtin import Secret, content_of
+from landscaper.api.kinds.deployitem import CONFIG_KEY, MASK_KEY, DeployItem
+from landscaper.api.meta.base import Json, Key
+from landscaper.api.meta.parsing import dotted, parse
+from landscaper.apply.drift.repair import Seen
+from landscaper.apply.wait.watch import Located
+from landscaper.formats.errors import BadInput
+from landscaper.formats.masking import secret_strings
+from landscaper.kube.client import Client
+from landscaper.sdk.storage import State
+from landscaper.sdk.targets import Target, read_target
+
+
+@dataclass
+class Briefing:
+    """A job passes its own on to the monitor that follows it, which so starts without a request."""
+
+    config: BaseModel | BadInput
+    target: Target | BadInput
+    state: State
+    secrets: list[str]
+    warnings: list[str]
+    applied: dict[Located, Seen] = field(default_factory=dict)
+
+
+async def briefing_for(client: Client, item: DeployItem, model: type[BaseModel]) -> Briefing:
+    secrets: list[str] = []
+    warnings: list[str] = []
+    config: BaseModel | BadInput
+    try:
+        raw = item.spec.config
+        if reference := item.spec.config_ref:
+            raw, secrets = await unsealed(client, Key(item.key.namespace, reference.name))
+        config = parse(model, raw or {}, warnings, lambda path: dotted(["config", *path]))
+    except BadInput as error:
+        config = error
+    target = await target_of(client, item)
+    return Briefing(config, target, State(client, item.key), [*secrets, *secrets_of(target)], warnings)
+
+
+async def unsealed(client: Client, key: Key) -> tuple[Json, list[str]]:
+    """The configuration, and the texts to mask."""
+    secret = await client.get(Secret.kind, key)
+    keys = content_of(secret) if secret else {}
+    try:
+        return orjson.loads(keys[CONFIG_KEY]), orjson.loads(keys.get(MASK_KEY, b"[]"))
+    except (KeyError, ValueError):
+        raise BadInput(f'the Secret "{key.name}" does not hold the configuration') from None
+
+
+async def target_of(client: Client, item: DeployItem) -> Target | BadInput:
+    if not (reference := item.spec.target):
+        return BadInput("the item has no target")
+    if reference.namespace not in ("", item.key.namespace):
+        return BadInput(f'its Target must be in the namespace "{item.key.namespace}", like the item')
+    try:
+        return await read_target(client, Key(item.key.namespace, reference.name))
+    except BadInput as error:
+        return error
+
+
+def secrets_of(target: Target | BadInput) -> list[str]:
+    """Nobody knows which parts of somebody else's Target are credentials."""
+    if isinstance(target, BadInput) or target.type == names.KUBERNETES_CLUSTER:
+        return []
+    return secret_strings(target.content)

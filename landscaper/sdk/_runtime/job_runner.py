@@ -1,0 +1,135 @@
+"""Carries one job from pickup to its last status, with retries and the timeout."""
+
+import asyncio
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import structlog
+from prometheus_client import Counter, Gauge, Histogram
+
+from landscaper.api.builtin import Secret
+from landscaper.api.kinds.deployitem import DeployerInfo, DeployItem
+from landscaper.api.meta.base import Json, Key
+from landscaper.formats.errors import BadInput
+from landscaper.formats.masking import masked
+from landscaper.kube.errors import ApiError, Invalid
+from landscaper.runtime.backoff import backoff
+from landscaper.runtime.tasks import until_first
+from landscaper.sdk._protocol.job_inputs import Briefing, briefing_for
+from landscaper.sdk._protocol.status import Reporter, Superseded
+from landscaper.sdk.deployer import Deployer, config_model, described, stack_of
+from landscaper.sdk.job import Job, Services
+from landscaper.sdk.storage import discard_state, remove_finalizer, store_exports
+
+log = structlog.get_logger()
+
+_JOBS = Counter("landscaper_jobs", "Jobs that a deployer ended", ["result"])
+_JOB_SECONDS = Histogram(
+    "landscaper_job_seconds", "Time of a job", buckets=(0.1, 1, 5, 15, 60, 300, 900, 3600)
+)
+_OPEN_JOBS = Gauge("landscaper_open_jobs", "Jobs that a deployer is working on")
+
+
+@dataclass
+class Execution:
+    deployer: Deployer[Any]
+    identity: DeployerInfo
+    services: Services
+    reporter: Reporter
+    interrupted: asyncio.Event = field(default_factory=asyncio.Event)
+    briefing: Briefing | None = None
+    """Of the try that has applied the item."""
+    _shown: Json = field(default_factory=dict)
+
+    async def run(self) -> None:
+        reporter = self.reporter
+        with suppress(Superseded), _JOB_SECONDS.time(), _OPEN_JOBS.track_inprogress():
+            await reporter.pick_up(self.identity)
+            previous_exports = reporter.item.status.export_ref
+            try:
+                async with reporter.clock:
+                    reporter.start_clock()
+                    changes = await until_first(
+                        self._attempts(), self._interruption(), reporter.publish_progress()
+                    )
+                if changes is not None:
+                    await reporter.succeed(**self._shown, **changes)
+            except TimeoutError:
+                cause = reporter.last_progress[1]
+                await self._fail("Timeout", f"timed out after {reporter.timeout}" + (cause and f": {cause}"))
+            except (BadInput, Invalid) as error:
+                await self._fail("Interrupted" if self.interrupted.is_set() else "DeployFailed", str(error))
+            else:
+                _JOBS.labels("succeeded").inc()
+                log.info("job done", item=str(reporter.item.key), job=reporter.job_id)
+                if (
+                    previous_exports
+                    and changes
+                    and changes.get("export_ref", previous_exports) != previous_exports
+                ):
+                    with suppress(ApiError):  # The garbage collector takes it with the item at the latest.
+                        await self.services.client.delete(
+                            Secret.kind, Key(reporter.item.key.namespace, previous_exports.name)
+                        )
+
+    async def _fail(self, reason: str, message: str) -> None:
+        reporter = self.reporter
+        _JOBS.labels("failed").inc()
+        await reporter.fail(reason, message, warnings=self._shown.get("warnings", ()))
+        log.warning("job failed", item=str(reporter.item.key), error=masked(message, reporter.secrets)[:2000])
+
+    async def _interruption(self) -> None:
+        await self.interrupted.wait()
+        # It is not released, so the job cannot enter another such block before it is cancelled.
+        await self.reporter.unsafe_to_stop.acquire()
+        raise BadInput("the job was interrupted")
+
+    async def _attempts(self) -> Json | None:
+        """Returns what the last status must say; None once the item has been released."""
+        failures = 0
+        while True:
+            try:
+                async with AsyncExitStack() as resources:
+                    return await self._attempt(resources)
+            except (BadInput, Invalid, Superseded):
+                raise
+            except Exception as error:
+                message, stack = described(error), stack_of(error)
+            failures += 1
+            log.warning(
+                "will retry",
+                item=str(self.reporter.item.key),
+                error=masked(message, self.reporter.secrets),
+                **stack,
+            )
+            self.reporter.progress(message, "Retrying")
+            await asyncio.sleep(backoff(failures, longest=15))
+
+    async def _attempt(self, resources: AsyncExitStack) -> Json | None:
+        reporter, item = self.reporter, self.reporter.item
+        briefing = await briefing_for(self.services.client, item, config_model(self.deployer))
+        job: Job[Any] = Job(reporter, self.services, resources, briefing)
+        self._shown["warnings"] = tuple(
+            masked(each, reporter.secrets)[:500] for each in briefing.warnings[:10]
+        )
+        if reporter.uninstalls:
+            await self.deployer.delete(job)
+            reporter.ending = True
+            await discard_state(self.services.client, item.key)
+            await remove_finalizer(
+                self.services.client, DeployItem, {"metadata": reporter.item.metadata.to_json()}
+            )
+            return None
+        if item.status.job_mode == "Prune":
+            await self.deployer.prune(job)
+            return {"pending_prune": False, "provider_status": job.provider_status}
+        if isinstance(briefing.config, BadInput):
+            raise briefing.config
+        exports = await self.deployer.apply(job)
+        self.briefing = briefing
+        return {
+            "export_ref": await store_exports(self.services.client, item, exports),
+            "pending_prune": job._prune_deferred,
+            "provider_status": job.provider_status,
+        }

@@ -1,0 +1,141 @@
+"""Keeps a deployer's `monitor` running for each of its items that has succeeded and is at rest."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import structlog
+
+from landscaper.api import names
+from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.meta.base import Json, Key
+from landscaper.api.meta.status import DRIFT_UNKNOWN, Phase
+from landscaper.formats.errors import BadInput
+from landscaper.formats.masking import masked
+from landscaper.kube.errors import ApiError
+from landscaper.kube.fairness import TENANT
+from landscaper.runtime.backoff import backoff
+from landscaper.runtime.tasks import stop
+from landscaper.sdk._protocol.job_inputs import Briefing, briefing_for
+from landscaper.sdk._runtime.scope import Responsibility
+from landscaper.sdk.deployer import Deployer, config_model, described, offers
+from landscaper.sdk.job import Services
+from landscaper.sdk.monitor_job import DriftChannel, MonitorJob
+
+log = structlog.get_logger()
+
+_FAILURES_OVERLOOKED = 2
+_LONGEST_PAUSE_SECONDS = 120
+_HEALTHY_AFTER_SECONDS = 60
+
+
+@dataclass
+class _Running:
+    channel: DriftChannel
+    task: asyncio.Task[None]
+    stopper: asyncio.Task[None] | None = None
+
+
+class Monitors:
+    def __init__(
+        self,
+        deployer: Deployer[Any],
+        services: Services,
+        share: Responsibility,
+        identity: str,
+        wrote: Callable[[Json], None],
+    ) -> None:
+        self._deployer = deployer
+        self._services = services
+        self._share = share
+        self._identity = identity
+        self._wrote = wrote
+        self._wanted: dict[Key, DeployItem] = {}
+        self._running: dict[Key, _Running] = {}
+        self._closed = not offers(deployer, "monitor")
+
+    def observe(self, key: Key, item: DeployItem | None, briefing: Briefing | None) -> None:
+        if item and not self._closed and self._is_at_rest(item):
+            self._wanted[key] = item
+        else:
+            self._wanted.pop(key, None)
+        if not (running := self._running.get(key)):
+            self._start(key, briefing)
+        elif key in self._wanted and _occasion(self._wanted[key]) == _occasion(running.channel.item):
+            running.channel.item = self._wanted[key]
+        elif not running.stopper:
+            running.stopper = asyncio.create_task(_stop_when_safe(running))
+            running.stopper.add_done_callback(partial(self._stopped, key))
+
+    async def ended(self, key: Key) -> None:
+        """A job waits for this, so that no repair can land on top of what it applies."""
+        if (running := self._running.get(key)) and running.stopper:
+            await asyncio.wait([running.stopper])
+
+    async def close(self) -> None:
+        self._closed = True
+        self._wanted.clear()
+        await stop(task for each in self._running.values() for task in (each.task, each.stopper) if task)
+
+    def _is_at_rest(self, item: DeployItem) -> bool:
+        status = item.status
+        ours = status.deployer is not None and status.deployer.identity == self._identity
+        done = status.phase == Phase.SUCCEEDED and status.observed_generation == item.metadata.generation
+        held = (
+            item.flag(names.PAUSED) or item.flag(names.HOLD_REPAIR) or names.HOOK in item.metadata.annotations
+        )
+        return ours and done and not (status.job_open or status.job_wanted or item.deleting or held)
+
+    def _start(self, key: Key, briefing: Briefing | None) -> None:
+        if item := self._wanted.get(key):
+            channel = DriftChannel(self._services.client, item, self._wrote)
+            self._running[key] = _Running(channel, asyncio.create_task(self._keep_up(channel, briefing)))
+
+    def _stopped(self, key: Key, _: asyncio.Task[None]) -> None:
+        del self._running[key]
+        self._start(key, None)
+
+    async def _keep_up(self, channel: DriftChannel, briefing: Briefing | None) -> None:
+        TENANT.set(channel.item.key.namespace)
+        failures = 0
+        while True:
+            started = time.monotonic()
+            try:
+                if not await self._call(channel, briefing):
+                    return
+                failures = 0
+            except Exception as error:
+                failures = failures + 1 if time.monotonic() - started < _HEALTHY_AFTER_SECONDS else 1
+                # An error that passes must not cost two writes for each item.
+                if failures > _FAILURES_OVERLOOKED or isinstance(error, BadInput):
+                    cause = masked(described(error), channel.secrets)
+                    log.warning("cannot check for drift", item=str(channel.item.key), error=cause[:2000])
+                    with suppress(ApiError):
+                        await channel.say(DRIFT_UNKNOWN, f"cannot check for drift: {cause}")
+                await asyncio.sleep(backoff(failures, first=0.5, longest=_LONGEST_PAUSE_SECONDS))
+            briefing = None
+
+    async def _call(self, channel: DriftChannel, briefing: Briefing | None) -> bool:
+        client = self._services.client
+        if not briefing:
+            async with self._services.sweeping:
+                if not await self._share.covers(client, channel.item, self._identity):
+                    return False
+                briefing = await briefing_for(client, channel.item, config_model(self._deployer))
+        async with AsyncExitStack() as resources:
+            return bool(
+                await self._deployer.monitor(MonitorJob(channel, self._services, resources, briefing))
+            )
+
+
+async def _stop_when_safe(running: _Running) -> None:
+    async with running.channel.unsafe_to_stop:
+        await stop([running.task])
+
+
+def _occasion(item: DeployItem) -> tuple[str, str]:
+    return item.metadata.uid, item.status.job_id

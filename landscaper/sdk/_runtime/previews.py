@@ -1,0 +1,152 @@
+"""Answers the DeployItemPreviews of a deployer's type."""
+
+import asyncio
+from contextlib import AsyncExitStack, suppress
+from dataclasses import replace
+from typing import Any
+
+from landscaper.api.builtin import Secret, content_of
+from landscaper.api.kinds.deployitem import DeployerInfo, DeployItem, DeployItemStatus
+from landscaper.api.kinds.preview import INPUTS_KEY, DeployItemPreview, DeployItemPreviewStatus, PreviewInputs
+from landscaper.api.meta.base import Json, Key, LocalReference
+from landscaper.apply.wait.watch import selections_for, wait_until
+from landscaper.formats.compression import unpacked
+from landscaper.formats.diff import holds_unknown
+from landscaper.formats.durations import parse_duration
+from landscaper.formats.errors import BadInput
+from landscaper.kube.errors import ApiError, Invalid
+from landscaper.runtime.informer import Informer
+from landscaper.runtime.tasks import stop, until_first
+from landscaper.sdk._protocol.job_inputs import briefing_for, unsealed
+from landscaper.sdk._protocol.status import DEFAULT_TIMEOUT
+from landscaper.sdk._runtime.redaction import MAX_CHANGES, Redactor
+from landscaper.sdk._runtime.scope import Responsibility
+from landscaper.sdk.deployer import Deployer, TryAgain, config_model, described
+from landscaper.sdk.job import Services
+from landscaper.sdk.preview_job import PreviewChannel, PreviewJob
+from landscaper.sdk.storage import store_exports
+
+_AT_ONCE = 8
+
+
+class Previews:
+    def __init__(
+        self, deployer: Deployer[Any], services: Services, share: Responsibility, identity: DeployerInfo
+    ) -> None:
+        self._deployer = deployer
+        self._services = services
+        self._share = share
+        self._identity = identity
+        self._tasks: dict[Key, asyncio.Task[None]] = {}
+        self._turns = asyncio.Semaphore(_AT_ONCE)
+
+    async def run(self) -> None:
+        client, of_our_type = (
+            self._services.client,
+            {"fieldSelector": f"spec.item.type={self._deployer.type}"},
+        )
+        informers = [
+            Informer(client, DeployItemPreview.kind, self._observe, namespace, of_our_type)
+            for namespace in self._share.namespaces or ("",)
+        ]
+        try:
+            await until_first(*(informer.run() for informer in informers))
+        finally:
+            await stop(self._tasks.values())
+
+    def _observe(self, key: Key, obj: Json | None) -> None:
+        if not obj:
+            if task := self._tasks.get(key):
+                task.cancel()
+        elif key not in self._tasks and not (preview := DeployItemPreview.model_validate(obj)).answered:
+            self._tasks[key] = asyncio.create_task(self._answer(preview))
+            self._tasks[key].add_done_callback(lambda _: self._tasks.pop(key))
+
+    async def _answer(self, preview: DeployItemPreview) -> None:
+        """Whoever has asked gives up by itself, so an answer that cannot be written is dropped."""
+        with suppress(ApiError, BadInput):
+            inputs = await self._inputs(preview)
+            client = self._services.client.dry_run(inputs.objects)
+            services = replace(
+                self._services, client=client, fetcher=replace(self._services.fetcher, client=client)
+            )
+            live = await client.get(DeployItem.kind, Key(preview.key.namespace, preview.spec.item_name))
+            before = DeployItem.model_validate(live) if live else None
+            if not await self._share.covers(client, _item_of(preview, before), self._identity.identity):
+                return
+            await self._write(preview, DeployItemPreviewStatus(phase="Progressing"))
+            async with self._turns:
+                status = await self._worked_out(preview, before, inputs, services)
+            await self._write(preview, status)
+
+    async def _worked_out(
+        self, preview: DeployItemPreview, before: DeployItem | None, inputs: PreviewInputs, services: Services
+    ) -> DeployItemPreviewStatus:
+        item, deletes = _item_of(preview, before), preview.spec.action == "Delete"
+        channel = PreviewChannel(item, deletes)
+        sealed = item.spec.config_ref or (before and before.spec.config_ref)
+        words = set(inputs.public_words or ()) if sealed or inputs.public_words else None
+        seconds = parse_duration(item.spec.timeout or DEFAULT_TIMEOUT).total_seconds()
+        try:
+            if before and before.spec.config_ref:
+                with suppress(BadInput):
+                    key = Key(item.key.namespace, before.spec.config_ref.name)
+                    _, channel.secrets = await unsealed(services.client, key)
+            async with asyncio.timeout(seconds or None), AsyncExitStack() as resources:
+                briefing = await briefing_for(services.client, item, config_model(self._deployer))
+                job: PreviewJob[Any] = PreviewJob(channel, services, resources, briefing)
+                if isinstance(briefing.config, BadInput) and not deletes:
+                    raise briefing.config
+                found = await (self._deployer.preview_delete if deletes else self._deployer.preview)(job)
+            if not found:
+                raise TryAgain("its deployer has no previews")
+            stored = await store_exports(self._services.client, preview, found.exports, even_if_empty=True)
+        except Exception as error:
+            return DeployItemPreviewStatus(
+                phase="Failed" if isinstance(error, BadInput | Invalid) else "Unavailable",
+                message=Redactor(channel.secrets, words).text(described(error), 3000),
+            )
+        redactor = Redactor(channel.secrets, words)
+        return DeployItemPreviewStatus(
+            phase="Succeeded",
+            changes=await asyncio.to_thread(redactor.changes, found.changes[:MAX_CHANGES]),
+            more_changes=len(found.changes[MAX_CHANGES:]),
+            approvals=tuple(redactor.text(question, 1000) for question in channel.questions[:10]),
+            export_ref=LocalReference(name=stored.name) if stored else None,
+            unknown_exports=tuple(
+                name for name, value in (found.exports or {}).items() if holds_unknown(value)
+            ),
+        )
+
+    async def _inputs(self, preview: DeployItemPreview) -> PreviewInputs:
+        """The Secret comes after the preview, which owns it."""
+        if not preview.spec.inputs_ref:
+            return PreviewInputs()
+        client, place = (
+            self._services.client,
+            (Secret.kind, Key(preview.key.namespace, preview.spec.inputs_ref.name)),
+        )
+        await wait_until(
+            client, selections_for([place]), lambda seen: None if seen else "missing", lambda _: None
+        )
+        try:
+            return PreviewInputs.model_validate(
+                unpacked(content_of(await client.get(*place) or {})[INPUTS_KEY])
+            )
+        except (KeyError, ValueError):
+            problem = f'the Secret "{place[1].name}" does not hold the inputs'
+        await self._write(preview, DeployItemPreviewStatus(phase="Unavailable", message=problem))
+        raise BadInput(problem)
+
+    async def _write(self, preview: DeployItemPreview, status: DeployItemPreviewStatus) -> None:
+        patch = {
+            "metadata": {"uid": preview.metadata.uid},
+            "status": status.but(deployer=self._identity).to_json(),
+        }
+        await self._services.client.patch(preview.kind, preview.key, patch, "status")
+
+
+def _item_of(preview: DeployItemPreview, before: DeployItem | None) -> DeployItem:
+    status = before.status if before else DeployItemStatus()
+    metadata = preview.metadata.but(name=preview.spec.item_name)
+    return DeployItem(metadata=metadata, spec=preview.spec.item, status=status.but(job_mode="Drop"))

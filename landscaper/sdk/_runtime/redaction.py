@@ -1,0 +1,84 @@
+"""Turns a deployer's changes into what a preview's status may show, and has room for."""
+
+import difflib
+import json
+from collections.abc import Container, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from landscaper.api.kinds.preview import FieldChange, ObjectChange
+from landscaper.formats.diff import UNKNOWN, Difference, differences
+from landscaper.formats.errors import shortened
+from landscaper.formats.masking import MASK, masked, public_part
+from landscaper.sdk.preview_job import Change
+
+MAX_CHANGES = 2000
+_MAX_FIELDS = 100
+_MAX_VALUE = 2000
+_MAX_LINES_COMPARED = 5000
+_ROOM_FOR_FIELDS = 400_000
+
+
+@dataclass(frozen=True)
+class Redactor:
+    secrets: list[str]
+    public_words: Container[str] | None
+    """None unless the item is sealed."""
+
+    def changes(self, changes: Iterable[Change]) -> tuple[ObjectChange, ...]:
+        shown, room = [], _ROOM_FOR_FIELDS
+        for change in changes:
+            found, fields = list(differences(change.before, change.after)), []
+            for difference in found[:_MAX_FIELDS]:
+                if room > 0:
+                    fields.append(field := self._field(difference, change.sensitive))
+                    room -= len(field.model_dump_json().encode())
+            shown.append(
+                ObjectChange(
+                    action=change.action,
+                    subject=self.text(change.subject, 200),
+                    fields=tuple(fields),
+                    more_fields=len(found) - len(fields),
+                    taken_from=change.taken_from,
+                )
+            )
+        return tuple(shown)
+
+    def text(self, text: str, limit: int) -> str:
+        return shortened(masked(text, self.secrets), limit)
+
+    def _field(self, difference: Difference, sensitive: tuple[str, ...]) -> FieldChange:
+        path, before, after = difference
+        if any(_overlap(path, each) for each in sensitive):
+            texts = [
+                None if value is None else UNKNOWN if value == UNKNOWN else MASK for value in (before, after)
+            ]
+        elif isinstance(before, str) and isinstance(after, str) and "\n" in before.strip():
+            texts = [self._value(lines, raw=True) for lines in _differing_lines(before, after)]
+        else:
+            texts = [self._value(value, raw=value == UNKNOWN) for value in (before, after)]
+        return FieldChange(path=self.text(path, 300), before=texts[0], after=texts[1])
+
+    def _value(self, value: Any, raw: bool) -> str | None:
+        if value is None:
+            return None
+        if self.public_words is not None:
+            value = public_part(value, self.public_words, self.secrets)
+        return self.text(value if raw else json.dumps(value, ensure_ascii=False), _MAX_VALUE)
+
+
+def _overlap(one: str, other: str) -> bool:
+    short, long = sorted((one, other), key=len)
+    return long.startswith(short) and long[len(short) :][:1] in ("", ".", "[")
+
+
+def _differing_lines(before: str, after: str) -> tuple[str, str]:
+    """Each ends with a line break, which tells them from a value."""
+    old, new = before.splitlines(), after.splitlines()
+    if len(old) + len(new) <= _MAX_LINES_COMPARED:
+        steps = [step for step in difflib.SequenceMatcher(None, old, new).get_opcodes() if step[0] != "equal"]
+        old, new = (
+            [x for _, a, b, _, _ in steps for x in old[a:b]],
+            [x for *_, a, b in steps for x in new[a:b]],
+        )
+    return "".join(f"{line}\n" for line in old), "".join(f"{line}\n" for line in new)

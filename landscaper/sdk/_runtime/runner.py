@@ -1,0 +1,153 @@
+"""Runs a deployer: watches the items of its type, and keeps one task for each open job."""
+
+import asyncio
+from functools import partial
+from typing import Any
+
+import structlog
+from pydantic import ValidationError
+
+from landscaper.api import names
+from landscaper.api.kinds.data import Target
+from landscaper.api.kinds.deployitem import DeployerInfo, DeployItem
+from landscaper.api.meta.base import Json, Key
+from landscaper.kube.fairness import TENANT
+from landscaper.runtime.informer import Informer
+from landscaper.runtime.tasks import stop, until_first
+from landscaper.sdk._protocol.status import Reporter
+from landscaper.sdk._runtime.job_runner import Execution
+from landscaper.sdk._runtime.monitors import Monitors
+from landscaper.sdk._runtime.previews import Previews
+from landscaper.sdk._runtime.scope import Responsibility
+from landscaper.sdk.deployer import Deployer, config_model
+from landscaper.sdk.job import Services
+from landscaper.sdk.targets import Clusters
+from landscaper.sources.fetcher import Fetcher
+
+log = structlog.get_logger()
+
+_PAUSE_AFTER_CRASH_SECONDS = 5
+
+
+class Runner:
+    def __init__(self, name: str, deployer: Deployer[Any], fetcher: Fetcher, share: Responsibility) -> None:
+        config_model(deployer)
+        client, of_our_type = fetcher.client, {"fieldSelector": f"spec.type={deployer.type}"}
+        self._deployer = deployer
+        self._share = share
+        self._identity = DeployerInfo(name=name, identity=share.identity(name), version=deployer.version)
+        self._services = Services(client, Clusters(client, fetcher.reach.hosts), fetcher)
+        self._items = {
+            namespace: Informer(client, DeployItem.kind, self._observe, namespace, of_our_type)
+            for namespace in share.namespaces or ("",)
+        }
+        self._targets = [
+            Informer(client, Target.kind, self._reconsider, namespace, metadata_only=True)
+            for namespace in self._items
+            if share.reads_targets
+        ]
+        self._monitors = Monitors(deployer, self._services, share, self._identity.identity, self._wrote)
+        self._previews = Previews(deployer, self._services, share, self._identity)
+        self._due: dict[Key, DeployItem] = {}
+        self._running: dict[Key, tuple[Execution, asyncio.Task[None]]] = {}
+        self._to_reconsider: set[Key] = set()
+        self._stopping = False
+
+    async def run(self) -> None:
+        try:
+            informers = (*self._items.values(), *self._targets)
+            await until_first(self._previews.run(), *(informer.run() for informer in informers))
+        finally:
+            # Open jobs stay open, and the next leader picks them up again.
+            self._stopping = True
+            await stop(task for _, task in self._running.values())
+            await self._monitors.close()
+            await self._services.clusters.close()
+            await self._services.workers.close()
+
+    def _wrote(self, item: Json) -> None:
+        (self._items.get(item["metadata"]["namespace"]) or self._items[""]).wrote(item)
+
+    def _observe(self, key: Key, obj: Json | None) -> None:
+        if not self._share.shard.has(str(key)):
+            return
+        try:
+            item = DeployItem.model_validate(obj) if obj else None
+        except ValidationError:
+            log.error("an item does not fit its CRD; run `landscaper init`", item=str(key))
+            return
+        job = self._running[key][0] if key in self._running else None
+        self._monitors.observe(
+            key, item, job.briefing if job and item and _is_same_job(item, job.reporter) else None
+        )
+        if item and _is_due(item):
+            self._due[key] = item
+        else:
+            self._due.pop(key, None)
+        if key not in self._running:
+            self._start(key)
+            return
+        execution, task = self._running[key]
+        reporter = execution.reporter
+        if not item or not _is_same_job(item, reporter):
+            _cancel_once(task)
+            return
+        reporter.observe(item)
+        if key not in self._due and not reporter.ending:
+            _cancel_once(task)
+        elif item.metadata.annotations.get(names.INTERRUPT_JOB) == reporter.job_id:
+            execution.interrupted.set()
+
+    def _reconsider(self, target: Key, _: Json | None) -> None:
+        """A Target's new labels may make waiting items ours."""
+        for key, item in list(self._due.items()):
+            if item.spec.target and Key(key.namespace, item.spec.target.name) == target:
+                self._to_reconsider.add(key) if key in self._running else self._start(key)
+
+    def _start(self, key: Key) -> None:
+        if self._stopping or not (item := self._due.get(key)):
+            return
+        reporter = Reporter(self._services.client, item, self._wrote)
+        execution = Execution(self._deployer, self._identity, self._services, reporter)
+        if item.metadata.annotations.get(names.INTERRUPT_JOB) == reporter.job_id:
+            execution.interrupted.set()
+        task = asyncio.create_task(self._serve(execution))
+        self._running[key] = execution, task
+        task.add_done_callback(partial(self._ended, key))
+
+    async def _serve(self, execution: Execution) -> None:
+        item = execution.reporter.item
+        TENANT.set(item.key.namespace)
+        try:
+            if await self._share.covers(self._services.client, item, self._identity.identity):
+                await self._monitors.ended(item.key)
+                await execution.run()
+        except Exception:
+            log.exception("unexpected error", item=str(item.key))
+            await asyncio.sleep(_PAUSE_AFTER_CRASH_SECONDS)
+            raise
+
+    def _ended(self, key: Key, task: asyncio.Task[None]) -> None:
+        reporter = self._running.pop(key)[0].reporter
+        unfinished = (
+            task.cancelled() or task.exception() or (key in self._to_reconsider and not reporter.ending)
+        )
+        self._to_reconsider.discard(key)
+        # The watch may still show the job that has just ended.
+        if (item := self._due.get(key)) and (unfinished or not _is_same_job(item, reporter)):
+            self._start(key)
+
+
+def _is_due(item: DeployItem) -> bool:
+    released = item.deleting and names.FINALIZER not in item.metadata.finalizers
+    abandoned = item.deleting and item.flag(names.DELETE_WITHOUT_UNINSTALL)
+    return item.status.job_open and not (item.flag(names.PAUSED) or released or abandoned)
+
+
+def _is_same_job(item: DeployItem, reporter: Reporter) -> bool:
+    return (item.metadata.uid, item.status.job_id) == (reporter.item.metadata.uid, reporter.job_id)
+
+
+def _cancel_once(task: asyncio.Task[None]) -> None:
+    if not task.cancelling():
+        task.cancel()
