@@ -12,7 +12,7 @@ from landscaper.api import names
 from landscaper.api.builtin import LEASE
 from landscaper.api.meta.base import Key
 from landscaper.apply.wait.watch import selections_for, wait_until
-from landscaper.cli.mirror import mirrored
+from landscaper.cli.cluster.cache import mirrored
 from landscaper.engine.simulation.cluster import MODELS
 from landscaper.kube.errors import ApiError
 from landscaper.runtime.bundled import HOME_NAMESPACE

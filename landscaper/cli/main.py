@@ -1,6 +1,7 @@
 """The entry point. Commands are imported when they are called, so that `--help` is instant."""
 
 import importlib
+import keyword
 import os
 import sys
 from typing import Any
@@ -70,8 +71,8 @@ class _Commands(click.Group):
             if ctx.resilient_parsing:
                 return None
             ctx.fail(f'there is no command "{name}"{suggestion(name, _COMMANDS)}')
-        module = "importing" if name == "import" else name
-        command: click.Command = importlib.import_module(f"landscaper.cli.{module}").command
+        module = f"{name}_" if keyword.iskeyword(name) else name
+        command: click.Command = importlib.import_module(f"landscaper.cli.commands.{module}").command
         command.name = name
         return command
 

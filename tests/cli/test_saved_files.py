@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from landscaper.cli.files import load_objects
+from landscaper.cli.files.objects import load_objects
 from landscaper.formats import yaml
 from landscaper.formats.errors import BadInput
 from tests.builders import as_file, data_object, ours, source

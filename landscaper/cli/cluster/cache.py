@@ -1,0 +1,217 @@
+"""A live copy of a landscape, and what the engine says about it.
+
+A status can be out of date: a DataObject may have changed a moment ago. So the verdict comes from the engine.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import NoReturn, TypeVar
+
+from landscaper.api import names
+from landscaper.api.builtin import ConfigMap, Secret
+from landscaper.api.kinds.data import Target
+from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.kinds.fleet import Fleet
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.kinds.module import Module
+from landscaper.api.kinds.source import Source
+from landscaper.api.kinds.targetsync import TargetSync
+from landscaper.api.meta.base import Json, Key, Resource, utc_now
+from landscaper.api.meta.status import Phase, Standing
+from landscaper.cli.cluster.session import NOT_INSTALLED, TOPS, Top
+from landscaper.controllers.responder import Answers
+from landscaper.engine.core.landscape import OBSERVED, Landscape, Subject, View
+from landscaper.engine.core.outcomes import Waiting
+from landscaper.engine.core.requests import Need, Outside, ReadSource, Request
+from landscaper.engine.core.writes import SetStatus
+from landscaper.engine.inputs.sources import is_observed
+from landscaper.engine.installation.reconcile import Settings
+from landscaper.engine.installation.settled import is_up_to_date, require_settled_upstream
+from landscaper.engine.reconcile import step_for
+from landscaper.formats.errors import BadInput
+from landscaper.kube.client import Client
+from landscaper.kube.errors import ApiError, NotFound
+from landscaper.runtime.informer import Informer
+from landscaper.runtime.tasks import each, stop, until_first
+from landscaper.runtime.workers import Workers
+
+T = TypeVar("T")
+
+
+class Mirror:
+    def __init__(self, answers: Answers) -> None:
+        self.landscape = Landscape()
+        self.changed = asyncio.Event()
+        self.complete = True
+        """False if the user may not read all that the engine does. Then statuses must be believed."""
+        self._answers = answers
+
+    @property
+    def installations(self) -> dict[Key, Installation]:
+        return self.landscape.stores[Installation].objects
+
+    @property
+    def items(self) -> dict[Key, DeployItem]:
+        return self.landscape.stores[DeployItem].objects
+
+    def observe(self, model: type[Resource], key: Key, obj: Json | None) -> None:
+        self.landscape.observe(model, key, model.model_validate(obj) if obj else None)
+        self.changed.set()
+
+    def get(self, subject: Subject) -> Top | None:
+        found: Top | None = self.landscape.stores[subject[0]].objects.get(subject[1])
+        return found
+
+    async def have_succeeded(self, subjects: list[Subject]) -> bool:
+        def believed() -> bool:
+            return all(_reports_success(self.get(subject)) for subject in subjects)
+
+        def proven(view: View) -> bool:
+            return believed() and all(self._is_proven(view, self.get(subject)) for subject in subjects)
+
+        try:
+            return believed() and (not self.complete or await self.ask(proven))
+        except Need:
+            return False  # The controller has yet to read a new revision of a Source.
+
+    async def is_at_rest(self) -> bool:
+        """Nothing will change until somebody acts. Clear `changed` first."""
+        # The answer takes requests, and says nothing if the landscape has moved on meanwhile.
+        return await self._seems_at_rest() and not self.changed.is_set()
+
+    async def _seems_at_rest(self) -> bool:
+        if any(item.status.job_open and not item.status.pending_approval for item in self.items.values()):
+            return False
+        everything = [each for model in TOPS for each in self.landscape.stores[model].objects.values()]
+        for subject in dict.fromkeys(map(_stepped_as, everything)) if self.complete else ():
+            try:
+                if await self.ask(partial(_has_work, subject)):
+                    return False
+            except Need as need:
+                if not self._has_been_tried(subject, need.request):
+                    return False
+        stores = self.landscape.stores
+        syncs, fleets = stores[TargetSync].objects.values(), stores[Fleet].objects.values()
+        if not all(map(is_observed, (*stores[Source].objects.values(), *syncs))):
+            return False
+        if any(each.status.reason in ("Soaking", "Scheduled") for each in fleets):
+            return False
+        return all(
+            each.status.observed_generation == each.metadata.generation
+            for each in everything
+            if names.PARENT not in each.metadata.labels and not each.flag(names.PAUSED)
+        )
+
+    def _is_proven(self, view: View, top: Top | None) -> bool:
+        if not isinstance(top, Installation):
+            sources = view.find(Source, "in", top.key.namespace) if top else []
+            return (
+                top is not None
+                and all(map(is_observed, sources))
+                and not _has_work(_stepped_as(top), view, top)
+            )
+        try:
+            require_settled_upstream(view, top)
+        except (Waiting, BadInput):
+            return False
+        return is_up_to_date(view, top)
+
+    def _has_been_tried(self, subject: Subject, request: Request) -> bool:
+        """Only the controller reaches outside, so its word must do."""
+        assert isinstance(request, Outside)
+        if subject[0] is Target:
+            modules: list[Module] = self.landscape.stores[Module].lookup(("target", *subject[1]))
+            return all(not each.status.resolved_from and each.status.refusal for each in modules)
+        reader = self.installations.get(request.reader) or self.get(subject)
+        if not reader or isinstance(reader, Module):
+            return True
+        origin = request.pin.revision if isinstance(request, ReadSource) else getattr(request, "origin", "")
+        return origin in reader.status.blocked_revision if origin else reader.status.phase == Phase.FAILED
+
+    async def ask(self, question: Callable[[View], T]) -> T:
+        answers = self._answers.for_one_step()
+        while True:
+            try:
+                return question(View(self.landscape, answers))
+            except Need as need:
+                request = need.request
+            answers[request] = await self._answers.answer(request)
+
+
+def _stepped_as(top: Top) -> Subject:
+    return (
+        (Target, Key(top.key.namespace, top.spec.target)) if isinstance(top, Module) else (type(top), top.key)
+    )
+
+
+def _has_work(subject: Subject, view: View, only_for: Top | None = None) -> bool:
+    def gist(status: Standing) -> object:
+        """Only the wording differs if the controller is of another version."""
+        run = getattr(status, "run", None)
+        return (
+            run and (run.number, run.pruning),
+            status.phase,
+            status.reason,
+            status.observed_generation,
+            [getattr(status, name, "") for name in ("resolved_from", "inputs", "snapshot")],
+        )
+
+    own = view.get(subject[0], subject[1])
+    if isinstance(own, TOPS) and own.status.reason == "Refused":
+        return False
+    for write in step_for(view, subject, Settings(), utc_now()).writes:
+        if not isinstance(write, SetStatus) or not isinstance(write.subject, TOPS):
+            return True
+        if only_for in (None, write.subject) and gist(write.subject.status) != gist(write.status):
+            return True
+    return False
+
+
+def _reports_success(top: Top | None) -> bool:
+    if not top or top.deleting or names.OPERATION in top.metadata.annotations:
+        return False
+    return top.status.phase == Phase.SUCCEEDED and top.status.observed_generation == top.metadata.generation
+
+
+@asynccontextmanager
+async def mirrored(
+    client: Client, namespace: str, statuses_only: bool = False, live: bool = True
+) -> AsyncIterator[Mirror]:
+    """Unless `live`, it stays as it was listed, and opens no watch."""
+    workers, tasks = Workers(), list[asyncio.Task[NoReturn]]()
+    mirror = Mirror(Answers(client, workers))
+
+    async def start(informer: Informer) -> None:
+        tasks.append(running := asyncio.create_task(informer.run()))
+
+        async def failure() -> None:
+            await asyncio.shield(running)
+
+        await until_first(informer.synced.wait(), failure())
+
+    async def follow(model: type[Resource]) -> None:
+        informer: Informer = Informer(
+            client,
+            model.kind,
+            partial(mirror.observe, model),
+            namespace,
+            metadata_only=model in (Secret, ConfigMap),
+            gives_up=lambda *_: not informer.synced.is_set(),
+        )
+        try:
+            await (start(informer) if live else informer.list_once())
+        except NotFound:
+            raise BadInput(NOT_INSTALLED) from None
+        except ApiError as error:
+            if error.status != 403 or model is Installation:
+                raise
+            mirror.complete = False
+
+    try:
+        await each(follow, (*TOPS, DeployItem) if statuses_only else OBSERVED)
+        yield mirror
+    finally:
+        await stop(tasks)
+        await workers.close()

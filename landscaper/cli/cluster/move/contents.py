@@ -1,0 +1,97 @@
+"""What belongs to a landscape, as it was at one moment."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import orjson
+
+from landscaper.api import names
+from landscaper.api.builtin import ConfigMap, Secret, content_of
+from landscaper.api.kinds.data import ComponentVersionOverwrites, Context, DataObject, Target
+from landscaper.api.kinds.deployitem import CONFIG_KEY, DeployItem
+from landscaper.api.kinds.fleet import Fleet
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.kinds.module import Module
+from landscaper.api.kinds.source import Source
+from landscaper.api.kinds.targetsync import TargetSync
+from landscaper.api.meta.base import Json, Key, Kind
+from landscaper.cli.cluster.session import NOT_INSTALLED
+from landscaper.formats.errors import BadInput
+from landscaper.kube.client import Client, key_of
+from landscaper.kube.errors import NotFound
+
+_ACTORS = (TargetSync, Fleet, Module, Installation, DeployItem)
+_INPUTS = (ConfigMap, Secret, Context, ComponentVersionOverwrites, Source, DataObject, Target)
+KINDS: dict[str, Kind] = {model.kind.name: model.kind for model in (*_INPUTS, *_ACTORS)}
+_ACTOR_NAMES = [model.kind.name for model in _ACTORS]
+_ORDER = list(KINDS)
+
+_OWN_LABELS = {names.INSTALLATION, names.ITEM, names.FLEET, names.TARGET_SYNC}
+_REFERENCE = re.compile(r"(secret|configmap)ref(erence)?$|registrypullsecrets|ocmconfig", re.IGNORECASE)
+
+
+async def contents_of(client: Client, namespace: str) -> list[Json]:
+    """In an order in which they can be created. All kinds are read at the version of the first."""
+    moment: dict[str, str] = {}
+    found: list[Json] = []
+    try:
+        for kind in KINDS.values():
+            async for page in client.pages(kind, namespace, moment):
+                found += page["items"]
+                moment = {
+                    "resourceVersion": page["metadata"]["resourceVersion"],
+                    "resourceVersionMatch": "Exact",
+                }
+    except NotFound:
+        raise BadInput(NOT_INSTALLED) from None
+    ours = [obj for obj in found if is_ours(obj) and not obj.get("spec", {}).get("dryRun")]
+    referred = {Key(key_of(obj).namespace, name) for obj in ours for name in _references(_readable(obj))}
+    wanted = ours + [
+        obj for obj in found if obj["apiVersion"] == "v1" and not is_ours(obj) and key_of(obj) in referred
+    ]
+    return sorted(wanted, key=rank_of)
+
+
+def rank_of(obj: Json) -> tuple[int, int]:
+    """Owners come before what they own."""
+    depth = annotations_of(obj).get(names.PATH, "").count("/") if obj["kind"] == Installation.kind.name else 0
+    return _ORDER.index(obj["kind"]), depth
+
+
+def annotations_of(obj: Json) -> dict[str, str]:
+    return obj["metadata"].get("annotations") or {}
+
+
+def is_ours(obj: Json) -> bool:
+    """Anything else is a person's Secret or ConfigMap, which others may use too."""
+    return obj["apiVersion"] == names.API_VERSION or not _OWN_LABELS.isdisjoint(
+        obj["metadata"].get("labels") or ()
+    )
+
+
+def acts_by_itself(obj: Json) -> bool:
+    """Pausing these pauses all that they own."""
+    owned = not {names.PARENT, names.INSTALLATION}.isdisjoint(obj["metadata"].get("labels") or ())
+    return obj["kind"] in _ACTOR_NAMES and not owned
+
+
+def described(obj: Json) -> str:
+    return f"{obj['kind']} {key_of(obj)}"
+
+
+def _readable(obj: Json) -> Any:
+    with suppress(KeyError, ValueError):
+        return orjson.loads(content_of(obj)[CONFIG_KEY]) if obj["kind"] == Secret.kind.name else obj
+    return None
+
+
+def _references(value: Any) -> Iterator[str]:
+    """By the names of fields, which also finds those in anybody's item configuration."""
+    for field, inner in value.items() if isinstance(value, dict) else ():
+        for each in inner if isinstance(inner, list) else [inner]:
+            if isinstance(each, dict) and isinstance(each.get("name"), str) and _REFERENCE.search(field):
+                yield each["name"]
+            # What a manifest refers to is in its Target.
+            yield from _references(each) if field != "manifest" else ()

@@ -1,0 +1,84 @@
+"""Stops and resumes a landscape, and leaves a person's own pause as it was."""
+
+from collections.abc import Mapping
+
+from landscaper.api import names
+from landscaper.api.builtin import LEASE
+from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.meta.base import Json
+from landscaper.apply.wait.watch import Located, Progress, Selection, wait_until
+from landscaper.cli.cluster.move.contents import KINDS, acts_by_itself, annotations_of, described
+from landscaper.formats.errors import BadInput
+from landscaper.kube.client import Client, key_of
+from landscaper.runtime.tasks import each
+
+_BY_A_PERSON = "+paused"
+
+
+def paused_for(move: str, obj: Json) -> dict[str, str]:
+    annotations = annotations_of(obj)
+    mark = annotations.get(names.MOVING) or move + _BY_A_PERSON * (annotations.get(names.PAUSED) == "true")
+    return {names.PAUSED: "true", names.MOVING: move + _BY_A_PERSON * mark.endswith(_BY_A_PERSON)}
+
+
+def is_part_of(move: str, obj: Json) -> bool:
+    return annotations_of(obj).get(names.MOVING, "").removesuffix(_BY_A_PERSON) == move
+
+
+async def pause(client: Client, objects: list[Json], move: str) -> bool:
+    """Returns whether any was still active."""
+    due = [obj for obj in objects if acts_by_itself(obj) and not is_part_of(move, obj)]
+    for obj in (one for one in due if names.MOVING in annotations_of(one)):
+        raise BadInput(f"{described(obj)} is part of another move; finish that, or run it the other way")
+    await each(lambda obj: _annotate(client, obj, paused_for(move, obj)), due)
+    return bool(due)
+
+
+async def resume(client: Client, objects: list[Json], move: str) -> int:
+    async def lift(obj: Json) -> None:
+        stays = annotations_of(obj)[names.MOVING].endswith(_BY_A_PERSON)
+        await _annotate(client, obj, {names.MOVING: None, names.PAUSED: "true" if stays else None})
+
+    return len(await each(lift, [obj for obj in objects if is_part_of(move, obj)]))
+
+
+async def wait_for_jobs(client: Client, namespace: str, progress: Progress) -> None:
+    """A pause would cancel them, which no hook or Terraform run should suffer."""
+
+    def check(seen: Mapping[Located, Json]) -> str | None:
+        for item in map(DeployItem.model_validate, seen.values()):
+            status = item.status
+            if (
+                status.job_open
+                and status.picked_up
+                and not (status.pending_approval or item.flag(names.PAUSED))
+            ):
+                return f"waiting for the job of DeployItem {item.key} to end"
+        return None
+
+    await wait_until(client, [Selection(DeployItem.kind, namespace)], check, progress)
+
+
+async def stop_items(client: Client, objects: list[Json], namespace: str, progress: Progress) -> None:
+    """It needs no controller, and ends when no Terraform run can write its state any more."""
+    items = [
+        obj
+        for obj in objects
+        if obj["kind"] == DeployItem.kind.name and names.PAUSED not in annotations_of(obj)
+    ]
+    await each(lambda obj: _annotate(client, obj, {names.PAUSED: "true"}), items)
+
+    def check(seen: Mapping[Located, Json]) -> str | None:
+        locks = (key for (_, key), lease in seen.items() if lease.get("spec", {}).get("holderIdentity"))
+        held = next((key for key in locks if key.name.startswith("lock-tfstate-")), None)
+        return (
+            f"waiting for the Terraform lock {held}; if its holder is dead, delete that Lease"
+            if held
+            else None
+        )
+
+    await wait_until(client, [Selection(LEASE, namespace)], check, progress)
+
+
+async def _annotate(client: Client, obj: Json, annotations: Mapping[str, str | None]) -> None:
+    await client.patch(KINDS[obj["kind"]], key_of(obj), {"metadata": {"annotations": dict(annotations)}})

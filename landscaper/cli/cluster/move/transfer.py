@@ -1,0 +1,148 @@
+"""Creates a landscape's objects in a cluster, paused, and removes them from one without an uninstall."""
+
+from contextlib import suppress
+from itertools import groupby
+from typing import Any
+
+from landscaper.api import names
+from landscaper.api.builtin import NAMESPACE
+from landscaper.api.kinds.data import Context
+from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.meta.base import Json, Key
+from landscaper.cli.cluster.move.contents import (
+    KINDS,
+    acts_by_itself,
+    annotations_of,
+    described,
+    is_ours,
+    rank_of,
+)
+from landscaper.cli.cluster.move.pause import is_part_of, paused_for
+from landscaper.formats.errors import BadInput, listed_briefly
+from landscaper.kube.client import Client, key_of
+from landscaper.kube.errors import Conflict, NotFound
+from landscaper.runtime.tasks import each
+
+_GENERATIONS = ("observedGeneration", "generation", "resolvedGeneration")
+_Present = dict[tuple[str, Key], Json]
+
+
+async def present_in(client: Client, objects: list[Json], move: str) -> _Present:
+    """Those that are there already. Raises BadInput if anything else has one of their names."""
+    places = {(obj["kind"], key_of(obj).namespace) for obj in objects}
+    listings = await each(lambda place: client.list_all(KINDS[place[0]], place[1]), places)
+    present = {(obj["kind"], key_of(obj)): obj for listing in listings for obj in listing}
+
+    def clashes(obj: Json, other: Json) -> bool:
+        if acts_by_itself(obj):
+            return not is_part_of(move, other)
+        # Either controller may have made an empty default Context.
+        is_default = obj["kind"] == Context.kind.name and not (_content(obj) and _content(other))
+        return _content(obj) != _content(other) and not is_default
+
+    if taken := [
+        described(obj)
+        for obj in objects
+        if (other := present.get((obj["kind"], key_of(obj)))) and clashes(obj, other)
+    ]:
+        raise BadInput(f"the destination has other objects of these names: {listed_briefly(taken)}")
+    return present
+
+
+async def create_paused(client: Client, objects: list[Json], move: str) -> None:
+    present = await present_in(client, objects, move)
+    for namespace in {key_of(obj).namespace for obj in objects}:
+        if not await client.get(NAMESPACE, Key("", namespace)):
+            await client.create(NAMESPACE, {"metadata": {"name": namespace}})
+
+    async def create(obj: Json) -> None:
+        kind, key = KINDS[obj["kind"]], key_of(obj)
+        if not (stored := present.get((kind.name, key))) or (kind == Context.kind and _content(obj)):
+            stored = await (client.apply if kind == Context.kind else client.create)(
+                kind, _copy(obj, present, move)
+            )
+            present[kind.name, key] = stored
+        if "status" in obj:
+            status = _renumbered(
+                obj["status"], obj["metadata"]["generation"], stored["metadata"]["generation"]
+            )
+            await client.patch(kind, key, [{"op": "add", "path": "/status", "value": status}], "status")
+
+    # These need the UIDs of their items.
+    owned_secrets = [obj for obj in objects if obj["apiVersion"] == "v1" and _owners(obj)]
+    others = (obj for obj in objects if obj["apiVersion"] != "v1" or not _owners(obj))
+    for _, rank in groupby(others, rank_of):
+        await each(create, rank)
+    await each(create, owned_secrets)
+
+
+async def remove(client: Client, objects: list[Json]) -> None:
+    """What pauses the rest goes last."""
+
+    async def drop(obj: Json) -> None:
+        kind, key, held = KINDS[obj["kind"]], key_of(obj), obj["metadata"].get("finalizers") or []
+        with suppress(NotFound, Conflict):
+            if kept := set(held) & set(names.OUR_FINALIZERS):
+                await client.patch(
+                    kind, key, {"metadata": {"finalizers": [each for each in held if each not in kept]}}
+                )
+            await client.delete(kind, key, obj["metadata"]["uid"])
+
+    ours = sorted(filter(is_ours, objects), key=rank_of, reverse=True)
+    for group in ([obj for obj in ours if not acts_by_itself(obj)], filter(acts_by_itself, ours)):
+        for _, rank in groupby(group, rank_of):
+            await each(drop, rank)
+
+
+def _content(obj: Json) -> Json:
+    return {
+        field: value
+        for field, value in obj.items()
+        if field not in ("apiVersion", "kind", "metadata", "status")
+    }
+
+
+def _owners(obj: Json) -> list[Json]:
+    return [
+        each
+        for each in obj["metadata"].get("ownerReferences") or ()
+        if each["apiVersion"] == names.API_VERSION
+    ]
+
+
+def _copy(obj: Json, present: _Present, move: str) -> Json:
+    key, annotations = key_of(obj), annotations_of(obj)
+    if acts_by_itself(obj):
+        annotations = annotations | paused_for(move, obj)
+    elif obj["kind"] == DeployItem.kind.name:
+        annotations = annotations | {names.PAUSED: "true"}
+    owners = [
+        each | {"uid": owner["metadata"]["uid"]}
+        for each in _owners(obj)
+        if (owner := present.get((each["kind"], Key(key.namespace, each["name"]))))
+    ]
+    metadata = key._asdict() | {
+        "labels": obj["metadata"].get("labels") or {},
+        "annotations": annotations,
+        "finalizers": [
+            each for each in obj["metadata"].get("finalizers") or () if each in names.OUR_FINALIZERS
+        ],
+        "ownerReferences": owners,
+    }
+    return {"apiVersion": obj["apiVersion"], "kind": obj["kind"], "metadata": metadata} | _content(obj)
+
+
+def _renumbered(status: Any, old: int, new: int) -> Any:
+    """Generations start again there. What was current stays so, and what was not stays behind."""
+    if isinstance(status, list):
+        return [_renumbered(each, old, new) for each in status]
+    if not isinstance(status, dict):
+        return status
+    return {
+        field: (new if value == old else 0)
+        if field in _GENERATIONS and isinstance(value, int)
+        else value
+        if field == "providerStatus"
+        else _renumbered(value, old, new)
+        for field, value in status.items()
+    }

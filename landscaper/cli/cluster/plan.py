@@ -1,0 +1,114 @@
+"""Feeds a forecast: the live landscape, the files as the server would store them, and its answers."""
+
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from functools import partial
+from typing import TypeVar
+
+from landscaper.api import names
+from landscaper.api.builtin import ConfigMap, Secret, content_of, encoded_data
+from landscaper.api.kinds.source import Source
+from landscaper.api.meta.base import Json
+from landscaper.api.meta.status import Phase
+from landscaper.apply.operations.update import changed_fields
+from landscaper.cli.cluster.previews import Previewer
+from landscaper.cli.cluster.session import NOT_INSTALLED
+from landscaper.cli.commands.apply import MANAGER, is_refusal, placed
+from landscaper.cli.files.objects import Loaded
+from landscaper.controllers.external import OutsideWorld
+from landscaper.controllers.responder import Answers
+from landscaper.engine.core.landscape import OBSERVED
+from landscaper.engine.core.requests import Need
+from landscaper.engine.inputs.sources import is_observed
+from landscaper.engine.simulation.cluster import MODELS
+from landscaper.engine.simulation.plan import FileChange, Plan, plan_of
+from landscaper.engine.simulation.planner import Forecast
+from landscaper.formats.errors import BadInput, located
+from landscaper.kube.client import Client, key_of
+from landscaper.kube.errors import ApiError, NotFound, UnknownKind
+from landscaper.runtime.tasks import each
+from landscaper.runtime.workers import Workers
+from landscaper.sources.access import Reach
+from landscaper.sources.errors import Unavailable
+from landscaper.sources.fetcher import Fetcher
+
+T = TypeVar("T")
+
+
+async def make_plan(client: Client, loaded: list[Loaded], previewer: Previewer, reach: Reach) -> Plan:
+    tried = await each(partial(_as_stored, client), loaded)
+    changed = [(change, obj) for change, obj in tried if change]
+    forecast = Forecast()
+    for namespace in sorted({key_of(obj).namespace for _, obj in tried if _is_input(obj)}):
+        await _load(client, namespace, forecast)
+    inputs = [obj for _, obj in changed if _is_input(obj)]
+    for obj in inputs:
+        forecast.give(obj)
+    fetcher = Fetcher(client.dry_run(inputs), reach)
+    await _pin_sources(fetcher, forecast)
+    async with AsyncExitStack() as cleanup:
+        workers, outside = Workers(), OutsideWorld(fetcher)
+        cleanup.push_async_callback(workers.close)
+        cleanup.push_async_callback(outside.close)
+        answers = Answers(client, workers, outside)
+
+        async def answered(step: Callable[[], T]) -> T:
+            while True:
+                try:
+                    return step()
+                except Need as need:
+                    request = need.request
+                forecast.world.answers[request] = await answers.answer(request)
+
+        while questions := await answered(forecast.advance):
+            for question, answer in zip(questions, await each(previewer.ask, questions), strict=True):
+                forecast.finish(question, answer)
+        plan = await answered(partial(plan_of, forecast))
+    return plan.but(objects=tuple(change for change, _ in changed))
+
+
+def _is_input(obj: Json) -> bool:
+    return obj["kind"] in MODELS and obj["apiVersion"] == MODELS[obj["kind"]].kind.api_version
+
+
+async def _as_stored(client: Client, given: Loaded) -> tuple[FileChange | None, Json]:
+    obj, live = given.obj, None
+    try:
+        kind, obj = await placed(client, obj)
+        live = await client.get(kind, key_of(obj))
+        obj = await client.dry_run().apply(kind, obj, MANAGER)
+    except ApiError as error:
+        if isinstance(error, UnknownKind) and obj["apiVersion"] == names.API_VERSION:
+            raise BadInput(NOT_INSTALLED) from None
+        # Its namespace or kind may be in the files too. And the webhook sees one file, the forecast all.
+        if not isinstance(error, NotFound | UnknownKind) and not is_refusal(error):
+            raise BadInput(f"{given.place}: {error}") from None
+        if obj["kind"] == Secret.kind.name:
+            obj = obj | {"data": encoded_data(content_of(obj)), "stringData": None}
+    if live and not changed_fields(live, obj):
+        return None, obj
+    change = FileChange(action="update" if live else "create", kind=obj["kind"], **key_of(obj)._asdict())
+    return change, obj
+
+
+async def _load(client: Client, namespace: str, forecast: Forecast) -> None:
+    for model in OBSERVED:
+        async for page in client.pages(model.kind, namespace, metadata_only=model in (Secret, ConfigMap)):
+            for obj in page["items"]:
+                forecast.load(obj)
+
+
+async def _pin_sources(fetcher: Fetcher, forecast: Forecast) -> None:
+    """A Source that the files leave as it is stays on the revision that the controller has found."""
+    for source in forecast.world.all(Source):
+        if is_observed(source):
+            continue
+        with located(f'Source "{source.name}"'):
+            try:
+                pin, _ = await fetcher.latest(source)
+            except Unavailable as error:
+                raise BadInput(str(error)) from None
+        status = source.status.but(
+            observed_generation=source.metadata.generation, phase=Phase.SUCCEEDED, pin=pin
+        )
+        forecast.resolve(source, status)

@@ -1,0 +1,43 @@
+from datetime import timedelta
+from typing import Any
+
+import click
+
+from landscaper.api import names
+from landscaper.cli import options
+from landscaper.cli.cluster.service import run_service, service_options
+from landscaper.cli.cluster.session import connected
+from landscaper.controllers.core import CoreController
+from landscaper.engine.installation.reconcile import Settings
+from landscaper.kube.client import Client
+from landscaper.runtime.shards import Shard
+
+
+@click.command()
+@click.option(
+    "--sealed-types",
+    metavar="TYPE,...",
+    default=",".join(names.BUILT_IN_TYPES),
+    help="Item types whose deployers read spec.configRef; by default the built-in ones.",
+)
+@click.option(
+    "--pickup-timeout",
+    type=options.seconds,
+    default="5m",
+    show_default=True,
+    metavar="DURATION",
+    help="Fail an item that no deployer picks up in this time.",
+)
+@service_options
+@connected
+async def command(
+    client: Client, sealed_types: str, pickup_timeout: float, shard: Shard, **service: Any
+) -> None:
+    """Runs the core controller. Of several with the same shard, one leads and the others stand by."""
+    settings = Settings(options.comma_separated(sealed_types), timedelta(seconds=pickup_timeout))
+    await run_service(
+        client,
+        f"controller{shard.suffix}",
+        lambda fetcher: CoreController(client, settings, fetcher, shard).run(),
+        **service,
+    )

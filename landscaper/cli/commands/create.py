@@ -1,0 +1,122 @@
+import re
+from textwrap import indent
+
+import click
+
+from landscaper.api import names
+from landscaper.api.files.components import Lookup
+from landscaper.api.kinds.installation import ComponentLocation, ComponentReference
+from landscaper.api.kinds.source import Source
+from landscaper.api.meta.base import Json, Key
+from landscaper.cli import options
+from landscaper.cli.cluster.cache import mirrored
+from landscaper.cli.cluster.observed import answered
+from landscaper.cli.cluster.session import connected
+from landscaper.cli.files.blueprints import BLUEPRINT_FILE, folder_at, packed_folder
+from landscaper.cli.files.offline import limited_calls
+from landscaper.cli.files.values import given_values, value_options
+from landscaper.controllers.external import OutsideWorld
+from landscaper.engine.blueprint.stubs import Stubs, stubs_for
+from landscaper.engine.core.requests import ReadBlob, ReadComponents, ReadSource
+from landscaper.engine.inputs.components import lookup_for
+from landscaper.formats import yaml
+from landscaper.formats.errors import BadInput, suggestion
+from landscaper.formats.folders import Folder
+from landscaper.kube.client import Client
+from landscaper.sources.access import Reach
+from landscaper.sources.fetcher import Fetcher
+
+
+@click.command()
+@click.argument("blueprint", type=options.PATH)
+@click.option("--name", metavar="NAME", help="Of the Installation; by default that of the blueprint.")
+@click.option("--source", metavar="NAME", help="BLUEPRINT is a folder of this Source.")
+@click.option(
+    "--component", metavar="NAME:VERSION", help="BLUEPRINT is a resource of this component version."
+)
+@click.option("--target", metavar="NAME", default="", help="The Target for its target imports.")
+@options.allow_local_sources
+@value_options("imports")
+@options.cluster
+def command(
+    blueprint: str,
+    name: str | None,
+    source: str | None,
+    component: str | None,
+    target: str,
+    allow_local_sources: bool,
+    value_files: tuple[str, ...],
+    assignments: tuple[str, ...],
+    **cluster: str | None,
+) -> None:
+    """Prints an Installation for a blueprint, with its imports stubbed from their schemas.
+
+    BLUEPRINT is a folder, or builtin:NAME. Save the output here, fill in the stubs, and apply it.
+    """
+    if source and component:
+        raise click.UsageError("--source and --component do not go together")
+    path = blueprint.removesuffix(BLUEPRINT_FILE).rstrip("/") or "."
+    if source or component:
+        reach = Reach(local_paths=allow_local_sources)
+        folder, spec = _fetched(path=path, source=source, component=component, reach=reach, **cluster)
+    else:
+        folder, spec = packed_folder(folder_at(path)), {"blueprint": {"path": path}}
+    name = name or _name_for((component or "").partition(":")[0] or str(folder_at(path).resolve()))
+    if not names.is_short_name(name):
+        raise BadInput(f'"{name}" is no valid name: use up to 63 of a-z, 0-9 and "-"')
+    with limited_calls() as call:
+        stubs: Stubs | BadInput = call(stubs_for, (folder, name, target))
+    if isinstance(stubs, BadInput):
+        raise stubs
+    values = given_values(stubs.required, value_files, assignments)
+    for stray in values.keys() - (known := stubs.required | stubs.optional).keys():
+        raise BadInput(f'the blueprint has no data import "{stray}"{suggestion(stray, known)}')
+    wiring = {
+        "imports": stubs.targets and {"targets": stubs.targets},
+        "exports": stubs.exports,
+        "values": values,
+    }
+    metadata = {"name": name} | ({"namespace": cluster["namespace"]} if cluster["namespace"] else {})
+    spec |= {field: content for field, content in wiring.items() if content}
+    click.echo(
+        yaml.dump(
+            {"apiVersion": names.API_VERSION, "kind": "Installation", "metadata": metadata, "spec": spec}
+        ),
+        nl=False,
+    )
+    if optional := {key: value for key, value in stubs.optional.items() if key not in values}:
+        click.echo("  values:\n" * (not values) + indent(yaml.dump(optional), "    # "), nl=False)
+
+
+def _name_for(path: str) -> str:
+    telling = [
+        word for word in path.lower().split("/") if word != "blueprint" and not re.match(r"v?\d|$", word)
+    ]
+    return re.sub("[^a-z0-9]+", "-", "".join(telling[-1:])).strip("-")[:63] or "app"
+
+
+@connected
+async def _fetched(
+    client: Client, path: str, source: str | None, component: str | None, reach: Reach
+) -> tuple[Folder, Json]:
+    namespace, outside = client.connection.namespace, OutsideWorld(Fetcher(client, reach))
+    reader = Key(namespace, "")
+    if source:
+        if not (stored := await answered(client, Source, [Key(namespace, source)])):
+            raise BadInput(f'the Source "{source}" does not exist')
+        status = Source.model_validate(stored[0]).status
+        if not (pin := status.pin):
+            raise BadInput(f'the Source "{source}" has no revision: {status.message}')
+        folder = await outside.answer(ReadSource(namespace, pin, path, reader))
+        return folder, {"blueprint": {"source": {"name": source, "path": path}}}
+    component_name, _, version = (component or "").partition(":")
+    if not component_name or not version:
+        raise BadInput("--component takes NAME:VERSION")
+    wanted = ComponentLocation(ref=ComponentReference(component_name=component_name, version=version))
+    async with mirrored(client, namespace, live=False) as mirror:
+        lookup: Lookup = await mirror.ask(lambda view: lookup_for(view, namespace, ""))
+    found = await outside.answer(ReadComponents("", reader, wanted, lookup, ""))
+    folder = await outside.answer(
+        ReadBlob("", reader, found.by_id[found.root].blob(path), found.pull_secrets, True)
+    )
+    return folder, {"componentDescriptor": wanted.to_json(), "blueprint": {"ref": {"resourceName": path}}}

@@ -1,0 +1,53 @@
+import re
+from pathlib import Path
+from typing import Any
+
+import click
+
+from landscaper.cli import options
+from landscaper.cli.cluster.service import run_service, service_options
+from landscaper.cli.cluster.session import connected
+from landscaper.kube.client import Client
+from landscaper.runtime.shards import Shard
+from landscaper.sdk._runtime.runner import Runner
+from landscaper.sdk._runtime.scope import Responsibility, Selector
+from landscaper.sdk.deployer import load_deployer
+
+
+@click.command()
+@click.argument("name")
+@click.option("--namespaces", metavar="NAME,...", default="", help="Serve only these; by default all.")
+@click.option("--target-names", metavar="NAME,...", default="", help="Serve only Targets with these names.")
+@click.option(
+    "--target-labels", metavar="SELECTOR", default="", help="Only Targets whose labels match a=b,c!=d,e,!f."
+)
+@click.option("--target-annotations", metavar="SELECTOR", default="", help="The same for annotations.")
+@service_options
+@connected
+async def command(
+    client: Client,
+    name: str,
+    namespaces: str,
+    target_names: str,
+    target_labels: str,
+    target_annotations: str,
+    shard: Shard,
+    **service: Any,
+) -> None:
+    """Runs a deployer: manifest, helm, terraform, mock, another that is installed, or one in a .py file."""
+    deployer = load_deployer(name)
+    # It goes into the name of a Lease.
+    name = re.sub("[^a-z0-9]+", "-", Path(name).name.removesuffix(".py").lower()).strip("-")
+    share = Responsibility(
+        options.comma_separated(namespaces),
+        options.comma_separated(target_names),
+        Selector.parse(target_labels),
+        Selector.parse(target_annotations),
+        shard,
+    )
+    await run_service(
+        client,
+        f"deployer-{share.identity(name)}{shard.suffix}",
+        lambda fetcher: Runner(name, deployer, fetcher, share).run(),
+        **service,
+    )

@@ -1,0 +1,44 @@
+from textwrap import indent
+
+import click
+
+from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.kinds.installation import Installation
+from landscaper.cli import options
+from landscaper.cli.cluster.cache import mirrored
+from landscaper.cli.cluster.session import completed_name, connected, key_for, named_tops
+from landscaper.cli.output.printing import print_data, printable
+from landscaper.engine.core.landscape import View
+from landscaper.engine.describe.explain import explain, explain_maker
+from landscaper.kube.client import Client
+
+
+@click.command()
+@click.argument("name", shell_complete=completed_name)
+@options.output
+@connected
+async def command(client: Client, name: str, output: str | None) -> None:
+    """Follows a state to its cause, and says what to do. NAME can be a path like shop/database."""
+    if "/" in name.strip("/") and await client.get(DeployItem.kind, key_for(client, name)):
+        name = name.strip("/").rpartition("/")[0]
+    (named,) = await named_tops(client, [name])
+    async with mirrored(client, named.key.namespace, live=False) as mirror:
+        view, named = View(mirror.landscape, {}), mirror.get((type(named), named.key)) or named
+        found = explain(view, named) if isinstance(named, Installation) else explain_maker(view, named)
+    if output:
+        chain = [vars(link) for link in found.chain]
+        print_data(
+            {"chain": chain, "reason": found.reason, "cause": found.cause, "nextSteps": found.next_steps},
+            output,
+        )
+        return
+    first, *further = found.chain
+    lines = [f"{first.path} is {first.phase}"]
+    for depth, link in enumerate(further):
+        joint = ", which" * link.relation.startswith("it ")
+        lines.append(f"{'  ' * depth}└ {link.relation} {link.path}{joint} is {link.phase}")
+    if found.cause:
+        lines += ["", "Cause:", indent(found.cause, "  ")]
+    if found.reason != "Succeeded":
+        lines += ["", "Next step:", *(f"  {step}" for step in found.next_steps)]
+    click.echo(printable("\n".join(lines)))

@@ -1,0 +1,42 @@
+import click
+
+from landscaper.api import names
+from landscaper.api.kinds.source import Source
+from landscaper.api.meta.base import Key
+from landscaper.cli import options
+from landscaper.cli.cluster.session import annotate, completed_name, connected, named_runners, subjects_of
+from landscaper.cli.cluster.wait import follow
+from landscaper.kube.client import Client
+
+
+@click.command()
+@click.argument("named", metavar="NAME...", nargs=-1, required=True, shell_complete=completed_name)
+@click.option("--only", is_flag=True, help="Only its own items, not its sub-Installations.")
+@click.option("--downstream", is_flag=True, help="Also all that imports from it or depends on it.")
+@options.waiting(default=False)
+@connected
+async def command(
+    client: Client, named: tuple[str, ...], only: bool, downstream: bool, wait: bool, timeout: float
+) -> None:
+    """Forces a run although no input has changed. A NAME can be a path like shop/database.
+
+    With source/NAME, that Source is polled at once. A Fleet tries its failed members again.
+    """
+    if only and downstream:
+        raise click.UsageError("--only and --downstream do not go together")
+    operation = "reconcile-only" if only else "reconcile-downstream" if downstream else "reconcile"
+    installations = await named_runners(client, [name for name in named if not await _polled(client, name)])
+    for installation in installations:
+        await annotate(client, installation, names.OPERATION, operation)
+        click.echo(f"{installation.path} will run" + " once it is resumed" * installation.spec.suspend)
+    if wait:
+        await follow(client, client.connection.namespace, subjects_of(installations), timeout)
+
+
+async def _polled(client: Client, name: str) -> bool:
+    key = Key(client.connection.namespace, name.removeprefix("source/"))
+    if key.name == name or not names.is_object_name(key.name) or not await client.get(Source.kind, key):
+        return False
+    await client.patch(Source.kind, key, {"metadata": {"annotations": {names.OPERATION: "reconcile"}}})
+    click.echo(f"{name} will be polled")
+    return True

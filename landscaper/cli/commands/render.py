@@ -1,0 +1,26 @@
+import click
+
+from landscaper.cli import options
+from landscaper.cli.files.offline import print_findings, rehearse_files
+from landscaper.cli.output.printing import print_data
+from landscaper.formats import yaml
+
+
+@click.command()
+@options.files()
+@options.namespace
+@options.output
+def command(paths: tuple[str, ...], recursive: bool, namespace: str | None, output: str | None) -> int:
+    """Prints the DeployItems that the files would make, without a cluster.
+
+    What only a real run can know appears as <name>, and what may be sensitive as ***.
+    """
+    result = rehearse_files(paths, recursive, namespace)
+    print_findings(result)
+    if result.errors:
+        return 1
+    if output == "json":
+        print_data({"apiVersion": "v1", "kind": "List", "items": result.items}, output)
+    else:
+        click.echo("---\n".join(map(yaml.dump, result.items)), nl=False)
+    return 0

@@ -1,0 +1,18 @@
+import click
+
+from landscaper.api.kinds.installation import Installation
+from landscaper.cli.cluster.session import completed_name, connected, named_runners
+from landscaper.engine.installation.revisions import pinned
+from landscaper.kube.client import Client
+
+
+@click.command()
+@click.argument("named", metavar="NAME...", nargs=-1, required=True, shell_complete=completed_name)
+@connected
+async def command(client: Client, named: tuple[str, ...]) -> None:
+    """Lets suspended Installations and Fleets run again, on whatever has changed meanwhile."""
+    for installation in await named_runners(client, named):
+        await client.patch(installation.kind, installation.key, {"spec": {"suspend": None}})
+        click.echo(f"{installation.path} is resumed")
+        if isinstance(installation, Installation) and installation.spec.revision:
+            click.echo(f"note: {pinned(installation).message}", err=True)

@@ -1,0 +1,14 @@
+import click
+
+from landscaper.cli.cluster.session import completed_name, connected, named_runners
+from landscaper.kube.client import Client
+
+
+@click.command()
+@click.argument("named", metavar="NAME...", nargs=-1, required=True, shell_complete=completed_name)
+@connected
+async def command(client: Client, named: tuple[str, ...]) -> None:
+    """Starts no more runs, jobs or repairs in these trees. Running jobs end, and deletion still works."""
+    for installation in await named_runners(client, named):
+        await client.patch(installation.kind, installation.key, {"spec": {"suspend": True}})
+        click.echo(f"{installation.path} is suspended")

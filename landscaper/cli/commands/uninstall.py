@@ -1,0 +1,34 @@
+import click
+
+from landscaper.cli.cluster import modules
+from landscaper.cli.cluster.session import connected
+from landscaper.cli.commands.delete import delete_all
+from landscaper.kube.client import Client
+
+
+@click.command()
+@click.argument("named", metavar="NAME...", nargs=-1, required=True)
+@modules.target_option
+@modules.change_options
+@connected
+async def command(
+    client: Client,
+    named: tuple[str, ...],
+    target: str | None,
+    dry_run: bool,
+    yes: bool,
+    wait: bool,
+    timeout: float,
+) -> None:
+    """Deletes Modules. Their dependencies go too, with their data, unless something else needs them."""
+    live = await modules.live_modules(client)
+    doomed = modules.named_modules(live, named, target)
+    staying = [each for each in live if each not in doomed]
+    for place in sorted({each.spec.target for each in doomed}):
+        about = [each.spec.name for each in doomed if each.spec.target == place]
+        modules.print_changes(
+            place, modules.releases_of(live, place), modules.releases_of(staying, place), about
+        )
+    if not dry_run:
+        modules.confirm(yes)
+        await delete_all(client, doomed, False, False, timeout if wait else None)

@@ -1,0 +1,68 @@
+import asyncio
+import shlex
+import shutil
+from pathlib import Path
+
+import click
+
+from landscaper.cli import options
+from landscaper.cli.cluster.wait import follow, watch
+from landscaper.cli.commands.apply import apply_files
+from landscaper.cli.files.objects import Loaded, load_objects
+from landscaper.formats.errors import BadInput
+from landscaper.runtime.bundled import bundled
+from landscaper.runtime.tasks import termination, until_first
+from landscaper.sandbox.components import components, webhook
+from landscaper.sandbox.control_plane import control_plane
+from landscaper.sdk.deployer import installed_deployers
+
+
+@click.command()
+@click.argument("paths", type=options.PATH, metavar="[PATH]...", nargs=-1)
+@click.option("--example", metavar="NAME", help="Also apply an example that comes with Landscaper: shop.")
+@click.option(
+    "--dir",
+    "folder",
+    type=click.Path(file_okay=False, path_type=Path),
+    default=".landscaper",
+    show_default=True,
+    help="Where the cluster keeps its state, logs and kubeconfig.",
+)
+@click.option("--once", is_flag=True, help="Exit when nothing moves any more; with 0 only if all succeeded.")
+@options.timeout
+def command(paths: tuple[str, ...], example: str | None, folder: Path, once: bool, timeout: float) -> int:
+    """Runs a control plane and all of Landscaper's processes on this machine, and applies the files.
+
+    The node is simulated: pods are reported ready, and no container runs.
+    """
+    paths += (str(_example_folder(example)),) if example else ()
+    loaded = load_objects(paths, recursive=False) if paths else []
+    signal_number = asyncio.run(until_first(termination(), _up(folder, loaded, once, timeout)))
+    return 128 + signal_number if signal_number and once else 0
+
+
+async def _up(folder: Path, loaded: list[Loaded], once: bool, timeout: float) -> None:
+    click.echo(f"Starting a control plane in {folder}", err=True)
+    async with control_plane(folder) as plane, components(plane, installed_deployers()), webhook(plane):
+        click.echo("Its node is simulated: pods are reported ready, but no container runs.", err=True)
+        if not once:
+            settings = [f"KUBECONFIG={shlex.quote(str(plane.kubeconfig))}"]
+            if not shutil.which("kubectl"):
+                settings.append(f'PATH="$PATH":{shlex.quote(str(plane.tools))}')
+            click.echo(f"Ctrl-C stops it. To use it: export {' '.join(settings)}", err=True)
+        await apply_files(plane.client, loaded)
+        showing = (
+            follow(plane.client, "", [], timeout, patient=False)
+            if once
+            else watch(plane.client, "", [], True)
+        )
+        await until_first(showing, *(process.fail_when_ended() for process in plane.processes.values()))
+        click.echo("Every Installation has succeeded.", err=True)
+
+
+def _example_folder(name: str) -> Path:
+    examples = bundled("examples")
+    known = sorted(file.parent.name for file in examples.glob("*/installation.yaml"))
+    if name not in known:
+        raise BadInput(f'there is no example "{name}"; there are: {", ".join(known)}')
+    return examples / name

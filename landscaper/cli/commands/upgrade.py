@@ -1,0 +1,55 @@
+import secrets
+
+import click
+
+from landscaper.api.kinds.module import Module
+from landscaper.cli.cluster import modules
+from landscaper.cli.cluster.session import connected
+from landscaper.formats.errors import BadInput
+from landscaper.formats.versions import parse_range
+from landscaper.kube.client import Client
+
+
+@click.command()
+@click.argument("wanted", metavar="[NAME[@RANGE]]...", nargs=-1)
+@modules.target_option
+@modules.change_options
+@connected
+async def command(
+    client: Client,
+    wanted: tuple[str, ...],
+    target: str | None,
+    dry_run: bool,
+    yes: bool,
+    wait: bool,
+    timeout: float,
+) -> None:
+    """Moves Modules and their dependencies to the newest versions that fit; all, if none is named."""
+    live = [each for each in await modules.live_modules(client) if not each.deleting]
+    chosen = {} if wanted else {each.name: each for each in live if target in (None, each.spec.target)}
+    for name, _, version in (each.partition("@") for each in wanted):
+        parse_range(version or "*")
+        for module in modules.named_modules(live, [name], target):
+            chosen[module.name] = module.but(spec=module.spec.but(version=version or module.spec.version))
+    if not chosen:
+        raise BadInput("there are no Modules to upgrade")
+    token, moving = secrets.token_hex(4), []
+    ranges = {each.name: each.spec.version for each in live}
+    for place in sorted({each.spec.target for each in chosen.values()}):
+        there = [each for each in chosen.values() if each.spec.target == place]
+        after = await modules.foreseen(client, [each.spec.but(upgrade_token=token) for each in there])
+        changes = modules.print_changes(
+            place, modules.releases_of(live, place), after, [each.spec.name for each in there]
+        )
+        moving += [each for each in there if changes or each.spec.version != ranges[each.name]]
+    if not moving:
+        click.echo("Nothing newer fits.")
+    if dry_run or not moving:
+        return
+    modules.confirm(yes)
+    for module in moving:
+        await client.patch(
+            Module.kind, module.key, {"spec": {"version": module.spec.version, "upgradeToken": token}}
+        )
+    if wait:
+        await modules.follow_modules(client, [each.key for each in moving], timeout)

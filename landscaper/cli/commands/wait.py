@@ -1,0 +1,23 @@
+import click
+
+from landscaper.cli import options
+from landscaper.cli.cluster.session import TOPS, completed_name, connected, listed, named_tops, subjects_of
+from landscaper.cli.cluster.wait import follow
+from landscaper.formats.errors import BadInput
+from landscaper.kube.client import Client
+
+
+@click.command()
+@click.argument("named", metavar="[NAME]...", nargs=-1, shell_complete=completed_name)
+@options.all_namespaces
+@options.timeout
+@connected
+async def command(client: Client, named: tuple[str, ...], all_namespaces: bool, timeout: float) -> None:
+    """Waits until Installations have succeeded on their latest inputs; all of the namespace if none is named.
+
+    Fails as soon as one has failed and nothing else is going on.
+    """
+    namespace = "" if all_namespaces else client.connection.namespace
+    if not named and not [obj for model in TOPS for obj in await listed(client, model, namespace)]:
+        raise BadInput("there are no Installations" + (namespace and f" in the namespace {namespace}"))
+    await follow(client, namespace, subjects_of(await named_tops(client, named)), timeout)

@@ -1,0 +1,187 @@
+"""Reads the files that users give with -f."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from landscaper.api import crds, names
+from landscaper.api.builtin import content_of
+from landscaper.api.meta.base import Json
+from landscaper.api.meta.parsing import Locate, dotted, parse
+from landscaper.cli.files.blueprints import BLUEPRINT_FILE, folder_at, packed_folder
+from landscaper.cli.files.field_rules import breaches
+from landscaper.formats import yaml
+from landscaper.formats.errors import BadInput, located, suggestion
+from landscaper.formats.folders import decoded
+
+FILE_LIMIT = 32 * 2**20
+_SUFFIXES = (".yaml", ".yml", ".json")
+_USERS_METADATA = ("name", "namespace", "labels", "annotations", "finalizers")
+_SERVERS_METADATA = (
+    "uid",
+    "resourceVersion",
+    "generation",
+    "creationTimestamp",
+    "managedFields",
+    "ownerReferences",
+)
+_MODELS = {model.kind.name: model for model in crds.KINDS}
+
+
+@dataclass(frozen=True)
+class Loaded:
+    obj: Json
+    place: str
+
+
+def load_objects(paths: Iterable[str], recursive: bool) -> list[Loaded]:
+    """Ours are checked, and a root's `blueprint.path` is packed inline."""
+    loaded = [each for path in paths for file in _files(path, recursive) for each in _objects(file)]
+    first: dict[object, Loaded] = {}
+    for each in loaded:
+        kind, metadata = each.obj["kind"], each.obj["metadata"]
+        identity = (
+            each.obj["apiVersion"].rpartition("/")[0],
+            kind,
+            metadata.get("namespace"),
+            metadata["name"],
+        )
+        if first.setdefault(identity, each).obj != each.obj:
+            raise BadInput(
+                f'{each.place}: the {kind} "{metadata["name"]}" is also at {first[identity].place}'
+            )
+    if not first:
+        raise BadInput(f"there are no objects in {', '.join(paths)}")
+    return list(first.values())
+
+
+def _files(path: str, recursive: bool) -> Iterator[Path]:
+    folder = Path(path)
+    if path == "-" or not folder.is_dir():
+        yield folder
+        return
+    for entry in sorted(folder.iterdir()):
+        if entry.name.startswith("."):
+            continue
+        if not entry.is_dir():
+            yield from [entry] if entry.suffix.lower() in _SUFFIXES else []
+        elif recursive and not entry.is_symlink() and not (entry / BLUEPRINT_FILE).exists():
+            yield from _files(str(entry), recursive)
+
+
+def text_of(file: Path) -> tuple[str, str]:
+    """With its name for messages."""
+    name = "standard input" if str(file) == "-" else str(file)
+    with sys.stdin.buffer if str(file) == "-" else file.open("rb") as stream:
+        content = stream.read(FILE_LIMIT + 1)
+    if len(content) > FILE_LIMIT:
+        raise BadInput(f"{name} is larger than {FILE_LIMIT // 2**20} MiB")
+    return name, decoded(content, name)
+
+
+def _objects(file: Path) -> Iterator[Loaded]:
+    name, text = text_of(file)
+    try:
+        documents = list(yaml.documents(text, unique_keys=True))
+    except yaml.YamlError as error:
+        raise BadInput(f"{name}:{error.line}: {error.problem}") from None
+    for document in documents:
+        place, value = f"{name}:{document.line}", document.value
+        kind = value.get("kind") if isinstance(value, dict) else None
+        is_list = str(kind).endswith("List") and isinstance(value.get("items"), list)
+        for index, obj in enumerate(value["items"] if is_list else [value]):
+            prefix: list[str | int] = ["items", index] if is_list else []
+
+            def locate(path: yaml.KeyPath, prefix: yaml.KeyPath = prefix, start: int = document.line) -> str:
+                return f"{name}:{yaml.line_of(text, [*prefix, *path], start)}: {dotted(path)}"
+
+            with located(place):
+                _check_identity(obj)
+            if obj["apiVersion"] == names.API_VERSION:
+                obj = _checked(obj, locate)
+                _pack_blueprint(obj, file.parent, locate)
+                _anchor_repository(obj, file.parent)
+            yield Loaded(obj, place)
+
+
+def _check_identity(obj: Any) -> None:
+    if not isinstance(obj, dict):
+        raise BadInput("this is no Kubernetes object: a map with apiVersion, kind and metadata")
+    if obj.get("kind") == "Blueprint":
+        raise BadInput(
+            "a blueprint is no cluster object; name its folder in an Installation's blueprint.path"
+        )
+    metadata = obj["metadata"] if isinstance(obj.get("metadata"), dict) else {}
+    texts = {
+        "apiVersion": obj.get("apiVersion"),
+        "kind": obj.get("kind"),
+        "metadata.name": metadata.get("name"),
+    }
+    for field, value in (texts | {"metadata.namespace": metadata.get("namespace") or "-"}).items():
+        if not value or not isinstance(value, str):
+            raise BadInput(
+                f"{field} is missing" if value in (None, "") else f"{field} must be text; quote it"
+            )
+    group = obj["apiVersion"].partition("/")[0]
+    if group == names.GROUP or (group.startswith("landscaper.") and obj["kind"] in _MODELS):
+        if obj["apiVersion"] != names.API_VERSION:
+            raise BadInput(f"the apiVersion must be {names.API_VERSION}")
+        if obj["kind"] not in _MODELS:
+            raise BadInput(f'there is no kind "{obj["kind"]}"{suggestion(obj["kind"], _MODELS)}')
+        longest = 63 if obj["kind"] in ("Installation", "Fleet", "TargetSync") else 253
+        if not names.is_object_name(metadata["name"]) or len(metadata["name"]) > longest:
+            raise BadInput(
+                f'"{metadata["name"]}" is no valid name: use up to {longest} of a-z, 0-9, "-" and "."'
+            )
+    elif obj["apiVersion"] == "v1" and obj["kind"] in ("Secret", "ConfigMap"):
+        try:
+            content_of(obj)
+        except (AttributeError, TypeError, ValueError):
+            raise BadInput(
+                f"each value of a {obj['kind']} must be quoted text, and base64 in a Secret's data"
+            ) from None
+
+
+def _checked(obj: Json, locate: Locate) -> Json:
+    """Leaves out what the server sets, so that the output of `kubectl get` can be applied."""
+    metadata = {
+        key: value for key, value in obj["metadata"].items() if key in _USERS_METADATA and value is not None
+    }
+    fields = {
+        key: value for key, value in obj.items() if key not in ("apiVersion", "kind", "status", "metadata")
+    }
+    strays = [
+        f"{locate(['metadata', key])} is not a known field{suggestion(key, _USERS_METADATA)}"
+        for key in obj["metadata"]
+        if key not in (*_USERS_METADATA, *_SERVERS_METADATA)
+    ]
+    model = parse(_MODELS[obj["kind"]], fields | {"metadata": metadata}, strays, locate)
+    if strays:
+        raise BadInput("\n".join(strays))
+    checked = {"apiVersion": obj["apiVersion"], "kind": obj["kind"]} | model.model_dump(
+        mode="json", by_alias=True, exclude_unset=True
+    )
+    if breach := next(breaches(checked), None):
+        raise BadInput(f"{locate(breach[0])} {breach[1]}")
+    return checked
+
+
+def _pack_blueprint(obj: Json, base: Path, locate: Locate) -> None:
+    if obj["kind"] not in ("Installation", "Fleet"):
+        return
+    place = ["spec", "template"] if obj["kind"] == "Fleet" else ["spec"]
+    spec = obj["spec"].get("template", obj["spec"])
+    if (path := spec["blueprint"].get("path")) is not None:
+        try:
+            spec["blueprint"] = {"inline": {"filesystem": packed_folder(folder_at(path, base)).to_inline()}}
+        except BadInput as error:
+            raise BadInput(f"{locate([*place, 'blueprint', 'path'])}: {error}") from None
+
+
+def _anchor_repository(obj: Json, base: Path) -> None:
+    """Like a blueprint's path, a local repository is relative to the file that names it."""
+    git = obj["spec"].get("git") if obj["kind"] == "Source" else None
+    if git and git["url"].partition("/")[0] in (".", ".."):
+        git["url"] = str((base / git["url"]).resolve())

@@ -1,0 +1,40 @@
+"""Rehearses files without a cluster, with templates under the same limits as in the controller."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+from landscaper.cli.files.objects import load_objects
+from landscaper.engine.simulation.offline import Rehearsal, rehearse
+from landscaper.runtime.workers import Workers
+
+
+@contextmanager
+def limited_calls() -> Iterator[Callable[[Callable[[Any], Any], Any], Any]]:
+    with asyncio.Runner() as runner:
+        workers = Workers()
+        try:
+            yield lambda function, argument: runner.run(workers.call(function, argument))
+        finally:
+            runner.run(workers.close())
+
+
+def rehearse_files(paths: Iterable[str], recursive: bool, namespace: str | None) -> Rehearsal:
+    objects = [each.obj for each in load_objects(paths, recursive)]
+    for obj in objects:
+        obj["metadata"]["namespace"] = obj["metadata"].get("namespace") or namespace or "default"
+    with limited_calls() as call:
+        return rehearse(objects, call)
+
+
+def print_findings(rehearsal: Rehearsal) -> None:
+    for label, messages in (
+        ("note", rehearsal.notes),
+        ("warning", rehearsal.warnings),
+        ("error", rehearsal.errors),
+    ):
+        for message in messages:
+            click.echo(f"{label}: {message}", err=True)

@@ -1,0 +1,236 @@
+"""Shows Installations and their items: a tree on a terminal, and plain lines in a pipe."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import Self
+
+import click
+from rich.console import Console, Group
+from rich.live import Live
+from rich.text import Text
+from rich.tree import Tree
+
+from landscaper.api import names
+from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.kinds.fleet import Fleet
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.kinds.module import Module
+from landscaper.api.meta.base import Json, Key
+from landscaper.api.meta.status import Phase
+from landscaper.cli.cluster.session import TOPS
+from landscaper.cli.output.printing import printable
+from landscaper.engine.core.landscape import Landscape, Subject, View
+from landscaper.engine.fleet.members import members_of
+from landscaper.engine.module.parts import parts_of
+
+_PENDING = "Pending"
+_WAVE = "Wave"
+_LOOKS = {
+    "Done": ("✓", "green"),
+    "Waiting": ("○", "dim"),
+    Phase.SUCCEEDED: ("✓", "green"),
+    Phase.FAILED: ("✗", "red"),
+    Phase.DELETE_FAILED: ("✗", "red"),
+    Phase.INIT: ("○", "dim"),
+    _PENDING: ("○", "dim"),
+}
+
+
+@dataclass
+class Node:
+    kind: str
+    key: Key
+    path: str
+    phase: str
+    reason: str
+    message: str
+    warnings: tuple[str, ...]
+    approval: str | None
+    parts: list["Node"] = field(default_factory=list)
+
+    def walk(self) -> Iterator["Node"]:
+        yield self
+        for part in self.parts:
+            yield from part.walk()
+
+    @property
+    def own_message(self) -> str:
+        """Empty if it only repeats that of a part."""
+        if self.kind == DeployItem.kind.name or self.message.startswith(f"{self.path}: "):
+            return printable(self.message.removeprefix(f"{self.path}: "))
+        shown_below = any(
+            part.own_message and part.own_message in self.message for part in list(self.walk())[1:]
+        )
+        return "" if shown_below and not self.approval else printable(self.message)
+
+    def to_json(self) -> Json:
+        return {
+            "kind": self.kind,
+            **self.key._asdict(),
+            **{name: getattr(self, name) for name in ("path", "phase", "reason", "message")},
+            "warnings": list(self.warnings),
+            "pendingApproval": self.approval,
+            "parts": [part.to_json() for part in self.parts],
+        }
+
+
+def tops_of(landscape: Landscape) -> list[Subject]:
+    """All that is no part of something else."""
+    modules: list[Module] = [
+        each for each in landscape.stores[Module].objects.values() if not each.spec.dry_run
+    ]
+    taken = {each.key for module in modules for each in installations_of(landscape, module).values()}
+    fleets, installations = landscape.stores[Fleet].objects, landscape.stores[Installation]
+    taken |= {each.key for key in fleets for each in installations.lookup((names.FLEET, *key))}
+    roots = [key for key, each in installations.objects.items() if not each.parent and key not in taken]
+    found = {Installation: roots, Fleet: list(fleets), Module: [each.key for each in modules]}
+    return [(model, key) for model in TOPS for key in sorted(found[model])]
+
+
+def forest(landscape: Landscape, subjects: Iterable[Subject]) -> list[Node]:
+    """Of these, or of everything if there are none."""
+    found = (landscape.stores[model].objects.get(key) for model, key in list(subjects) or tops_of(landscape))
+    drawers: dict[type, Callable[..., Node]] = {Installation: _installation, Fleet: _fleet, Module: _module}
+    return [drawers[type(each)](landscape, each) for each in found if each]
+
+
+def installations_of(landscape: Landscape, module: Module) -> dict[str, Installation]:
+    """By part."""
+    entry = names.MODULE_TARGET, module.key.namespace, names.label_value(module.spec.target)
+    by_part = {
+        each.metadata.annotations.get(names.MODULE_PART): each
+        for each in landscape.stores[Installation].lookup(entry)
+    }
+    parts = [*(part.id for part in parts_of(module.status.modules)), *module.status.dropped]
+    return {part: by_part[part] for part in parts if part in by_part}
+
+
+def _fleet(landscape: Landscape, fleet: Fleet) -> Node:
+    status, members = fleet.status, members_of(View(landscape, {}), fleet)
+
+    def group(name: str, phase: str, message: str, member_names: Iterable[str]) -> Node:
+        parts = [_installation(landscape, members[each]) for each in member_names if each in members]
+        path = f"{fleet.name}/{name}"
+        return Node(
+            _WAVE, Key(fleet.key.namespace, path), path, phase, "", f"{path}: {message}", (), None, parts
+        )
+
+    waves = [
+        group(
+            wave.name,
+            wave.state,
+            f"{wave.done} of {len(wave.members)} done"
+            + (f", until {wave.until:%Y-%m-%dT%H:%M:%S%z}" if wave.until else ""),
+            wave.members,
+        )
+        for wave in status.waves
+    ]
+    return Node(
+        *(
+            fleet.kind.name,
+            fleet.key,
+            fleet.name,
+            status.phase or _PENDING,
+            status.reason,
+            status.message,
+            (),
+        ),
+        status.pending_approval.id if status.pending_approval else None,
+        waves + [group("(left)", "Retained", "no longer members", status.left)] * bool(status.left),
+    )
+
+
+def _module(landscape: Landscape, module: Module) -> Node:
+    status = module.status
+    return Node(
+        *(module.kind.name, module.key, module.name, status.phase or _PENDING, status.reason),
+        *(status.message, status.warnings, None),
+        [_installation(landscape, each) for each in installations_of(landscape, module).values()],
+    )
+
+
+def _installation(landscape: Landscape, installation: Installation) -> Node:
+    status, path = installation.status, installation.path
+    items = landscape.stores[DeployItem].lookup((names.INSTALLATION, *installation.key))
+    children = landscape.stores[Installation].lookup((names.PARENT, *installation.key))
+    approval = status.pending_approval.id if status.pending_approval and not installation.parent else None
+    return Node(
+        *(installation.kind.name, installation.key, path, status.phase or _PENDING, status.reason),
+        *(status.message, status.warnings, approval),
+        [_item(item, path) for item in items]
+        + [_installation(landscape, child) for child in children if child is not installation],
+    )
+
+
+def _item(item: DeployItem, owner_path: str) -> Node:
+    status, path = item.status, f"{owner_path}/{item.short_name}"
+    if not status.phase or (status.job_open and not status.picked_up):
+        return Node(item.kind.name, item.key, path, _PENDING, "", "", (), None)
+    message = status.message or (status.last_error.message if status.last_error else "")
+    return Node(item.kind.name, item.key, path, status.phase, status.reason, message, status.warnings, None)
+
+
+class Display:
+    """On a terminal it redraws in place. In a pipe it prints a line for whatever has changed."""
+
+    def __init__(self, with_namespaces: bool) -> None:
+        self._with_namespaces = with_namespaces
+        self._console = Console(highlight=False)
+        self._live = Live(console=self._console, auto_refresh=False)
+        self._cleanup = ExitStack()
+        self._printed: dict[tuple[str, Key], tuple[str, str]] = {}
+
+    def __enter__(self) -> Self:
+        if self._console.is_terminal:
+            self._cleanup.enter_context(self._live)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    def show(self, roots: list[Node]) -> None:
+        if self._console.is_terminal:
+            self._live.update(Group(*(self._tree(root, self._name(root)) for root in roots)), refresh=True)
+            return
+        lines = {
+            (node.kind, node.key): (self._name(node), _state(node)) for root in roots for node in root.walk()
+        }
+        gone = {
+            identity: (name, "Deleted")
+            for identity, (name, _) in self._printed.items()
+            if identity not in lines
+        }
+        for identity, (name, state) in (gone | lines).items():
+            if self._printed.get(identity) != (name, state):
+                click.echo(f"{identity[0]}\t{name}\t{state}")
+        self._printed = lines
+
+    def _name(self, node: Node) -> str:
+        return printable(f"{node.key.namespace}:{node.path}" if self._with_namespaces else node.path)
+
+    def _tree(self, node: Node, name: str) -> Tree:
+        symbol, colour = _LOOKS.get(node.phase, ("◐", "yellow"))
+        emphasis = "" if node.kind == DeployItem.kind.name else "bold"
+        label = Text.assemble((f"{symbol} ", colour), (name, emphasis), "  ", (printable(node.phase), colour))
+        if message := node.own_message:
+            label.append(f"  {message}", "" if colour == "red" or node.approval else "dim")
+        for warning in node.warnings:
+            label.append(f"\n  warning: {printable(warning)}", "yellow")
+        tree = Tree(label, guide_style="dim")
+        # A wave counts those that have succeeded, so that a hundred clusters fit on a screen.
+        shown = (part for part in node.parts if node.kind != _WAVE or part.phase != Phase.SUCCEEDED)
+        tree.children = [
+            self._tree(part, printable(part.path.removeprefix(f"{node.path}/"))) for part in shown
+        ]
+        return tree
+
+
+def _state(node: Node) -> str:
+    details = [node.own_message, *(f"warning: {printable(warning)}" for warning in node.warnings)]
+    return "\t".join([printable(node.phase), *(_one_line(detail) for detail in details if detail)])
+
+
+def _one_line(text: str) -> str:
+    return " ".join(re.sub(r"(?<=\w)\n", "; ", text).split())
