@@ -9,7 +9,7 @@ from typing import Any
 from landscaper.formats import yaml
 from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import inner_path
-from landscaper.formats.numbers import exact_as_float, whole_as_int
+from landscaper.formats.values import exact_as_float, whole_as_int
 from landscaper.templating.template import Surroundings, Template, failure_in_output, line_mark
 
 _NO_VALUE = "<no value>"

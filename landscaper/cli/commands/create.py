@@ -16,7 +16,7 @@ from landscaper.cli.files.blueprints import BLUEPRINT_FILE, folder_at, packed_fo
 from landscaper.cli.files.offline import limited_calls
 from landscaper.cli.files.values import given_values, value_options
 from landscaper.controllers.external import OutsideWorld
-from landscaper.engine.blueprint.stubs import Stubs, stubs_for
+from landscaper.engine.blueprint.placeholders import Stubs, stubs_for
 from landscaper.engine.core.requests import ReadBlob, ReadComponents, ReadSource
 from landscaper.engine.inputs.components import lookup_for
 from landscaper.formats import yaml

@@ -20,9 +20,9 @@ from landscaper.cli.cluster.session import (
 )
 from landscaper.cli.cluster.wait import follow
 from landscaper.cli.files.objects import load_objects
+from landscaper.engine.core.controls import controls_of
 from landscaper.engine.core.graph import successors
 from landscaper.engine.core.landscape import Landscape, View
-from landscaper.engine.core.lineage import controls_of
 from landscaper.engine.module.parts import parts_of
 from landscaper.formats.errors import BadInput, listed_briefly
 from landscaper.kube.client import Client, key_of

@@ -11,8 +11,8 @@ from landscaper.api.kinds.module import Module
 from landscaper.api.meta.base import Key
 from landscaper.api.meta.status import FAILED_PHASES, Phase
 from landscaper.engine.core import graph
+from landscaper.engine.core.controls import controls_of
 from landscaper.engine.core.landscape import View
-from landscaper.engine.core.lineage import controls_of
 from landscaper.engine.core.outcomes import WAITING_FOR_PREDECESSOR
 
 _MEND = (

@@ -9,8 +9,8 @@ from landscaper.api.kinds.installation import (
 )
 from landscaper.api.meta.base import Key
 from landscaper.api.meta.status import Phase
+from landscaper.engine.core.controls import is_current
 from landscaper.engine.core.landscape import View
-from landscaper.engine.core.lineage import is_current
 from landscaper.engine.core.outcomes import Outcome, in_progress
 from landscaper.engine.core.writes import Change, Create, Decision, owner_reference
 from landscaper.engine.inputs.snapshots import PlannedChild, Snapshot

@@ -11,13 +11,13 @@ from landscaper.engine.core.writes import Write, discard
 from landscaper.engine.inputs.snapshots import Snapshot
 from landscaper.engine.inputs.template_state import state_key
 from landscaper.engine.inputs.upgrades import installed_of
-from landscaper.engine.installation import exports
+from landscaper.engine.installation import publication
 from landscaper.engine.installation.items import config_secret_name
 
 
 def tidy_up(view: View, installation: Installation, snapshot: Snapshot) -> Iterator[Write]:
     if (run := installation.status.run) and run.parts:
-        yield from exports.withdrawals(view, installation, run)
+        yield from publication.withdrawals(view, installation, run)
     needed = set(_needed_secrets(view, installation, snapshot))
     for secret in view.owned(Secret, installation):
         if secret.name not in needed and names.ITEM not in secret.metadata.labels:
@@ -37,6 +37,6 @@ def _needed_secrets(view: View, own: Installation, snapshot: Snapshot) -> Iterat
         *(child.spec.snapshot_ref for child in view.owned(Installation, own)),
         *(spec.config_ref for spec in specs),
         *(spec.source.secret_ref for spec in specs if spec.source),
-        *map(exports.secret_of, exports.published(view, own)),
+        *map(publication.secret_of, publication.published(view, own)),
     ]
     yield from (each.name for each in references if each)

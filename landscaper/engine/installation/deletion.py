@@ -9,15 +9,15 @@ from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.status import DELETE_HOOK_FAILED, Phase
 from landscaper.engine.core import graph
+from landscaper.engine.core.controls import Controls, is_current, is_doomed
 from landscaper.engine.core.landscape import View, controls_facet, is_uninstalling, may_run_hooks
-from landscaper.engine.core.lineage import Controls, is_current, is_doomed
 from landscaper.engine.core.outcomes import Outcome, in_progress, outcome_of, report, summary
 from landscaper.engine.core.writes import Decision, Delete, discard, release
 from landscaper.engine.inputs.snapshots import last_snapshot
 from landscaper.engine.inputs.upgrades import hand_over, installed_of
-from landscaper.engine.installation.exports import published
 from landscaper.engine.installation.hooks import Hooks
 from landscaper.engine.installation.items import Items
+from landscaper.engine.installation.publication import published
 from landscaper.engine.installation.removal import remove_children, remove_items
 from landscaper.formats.errors import listed_briefly
 

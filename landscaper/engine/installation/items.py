@@ -19,8 +19,8 @@ from landscaper.api.kinds.deployitem import (
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Json, Key, LocalReference
 from landscaper.api.meta.status import Phase
+from landscaper.engine.core.controls import Controls, is_doomed
 from landscaper.engine.core.landscape import View
-from landscaper.engine.core.lineage import Controls, is_doomed
 from landscaper.engine.core.outcomes import Outcome, in_progress
 from landscaper.engine.core.writes import (
     Change,

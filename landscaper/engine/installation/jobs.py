@@ -12,8 +12,8 @@ from landscaper.api.kinds.data import Target
 from landscaper.api.kinds.deployitem import DeployItem, DeployItemSpec, DeployItemStatus, JobMode
 from landscaper.api.meta.base import Key
 from landscaper.api.meta.status import Phase, TransitionTimes, conditions_for, error_for
+from landscaper.engine.core.controls import Controls
 from landscaper.engine.core.landscape import View
-from landscaper.engine.core.lineage import Controls
 from landscaper.engine.core.outcomes import INTERRUPTED, PROGRESSING, Outcome, in_progress
 from landscaper.engine.core.writes import Decision, SetStatus, Write, annotate, discard, release
 from landscaper.formats.digests import digest

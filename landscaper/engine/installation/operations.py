@@ -7,8 +7,8 @@ from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.installation import AutomaticReconcileStatus, Installation, RetrySchedule
 from landscaper.api.meta.status import Phase
 from landscaper.engine.core import graph
+from landscaper.engine.core.controls import controls_of
 from landscaper.engine.core.landscape import View
-from landscaper.engine.core.lineage import controls_of
 from landscaper.engine.core.outcomes import PROGRESSING, outcome_of, report
 from landscaper.engine.core.writes import Decision, SetStatus, Write, annotate
 from landscaper.engine.installation import jobs

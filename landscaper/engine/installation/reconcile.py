@@ -10,9 +10,9 @@ from landscaper.api.kinds.installation import Installation, Run
 from landscaper.api.meta.base import Key
 from landscaper.api.meta.status import Phase
 from landscaper.engine.blueprint.template_requests import Call, computed
+from landscaper.engine.core.controls import Controls, controls_of
 from landscaper.engine.core.graph_rules import require_importers_served, require_sole_exporter
 from landscaper.engine.core.landscape import View
-from landscaper.engine.core.lineage import Controls, controls_of
 from landscaper.engine.core.outcomes import INTERRUPTED, Outcome, Waiting, in_progress, outcome_of, report
 from landscaper.engine.core.slots import Slot
 from landscaper.engine.core.writes import Change, Decision, Write, hold, new_secret
@@ -24,7 +24,7 @@ from landscaper.engine.inputs.template_state import store_state, stored_state
 from landscaper.engine.inputs.upgrades import previous_of
 from landscaper.engine.installation import jobs, operations
 from landscaper.engine.installation.deletion import delete
-from landscaper.engine.installation.exports import published
+from landscaper.engine.installation.publication import published
 from landscaper.engine.installation.revisions import as_rollback, inputs_of
 from landscaper.engine.installation.run import Convergence
 from landscaper.engine.installation.settled import require_settled_upstream

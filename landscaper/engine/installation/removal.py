@@ -9,8 +9,8 @@ from landscaper.api.kinds.data import Target
 from landscaper.api.kinds.deployitem import DeployItem, JobMode
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Key
+from landscaper.engine.core.controls import Controls
 from landscaper.engine.core.landscape import View
-from landscaper.engine.core.lineage import Controls
 from landscaper.engine.core.outcomes import Outcome, in_progress
 from landscaper.engine.core.writes import Decision, Delete, SetStatus, annotate
 from landscaper.engine.installation import jobs

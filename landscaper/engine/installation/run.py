@@ -7,15 +7,14 @@ from typing import Any
 from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.installation import Installation, Run
 from landscaper.api.meta.status import DRIFT_REASONS, Phase
+from landscaper.engine.core.controls import Controls, is_current
 from landscaper.engine.core.landscape import View
-from landscaper.engine.core.lineage import Controls, is_current
 from landscaper.engine.core.outcomes import Outcome, in_progress, outcome_of, report, summary
 from landscaper.engine.core.writes import Decision
 from landscaper.engine.inputs.snapshots import Snapshot
 from landscaper.engine.inputs.sources import source_trouble
 from landscaper.engine.inputs.upgrades import after_success, installed_of
-from landscaper.engine.installation import exports as publishing
-from landscaper.engine.installation import revisions
+from landscaper.engine.installation import publication, revisions
 from landscaper.engine.installation.children import apply_children
 from landscaper.engine.installation.cleanup import tidy_up
 from landscaper.engine.installation.hooks import Hooks, is_hook
@@ -86,9 +85,9 @@ class Convergence:
     def _succeed(self, leftovers: bool) -> None:
         view, own = self.view, self._own
         parts, exports = parts_digest(view, own), self.run.exports
-        if parts != self.run.parts or not publishing.exports_intact(view, own):
+        if parts != self.run.parts or not publication.exports_intact(view, own):
             try:
-                writes, exports = publishing.publish(view, own, self.snapshot, parts)
+                writes, exports = publication.publish(view, own, self.snapshot, parts)
             except BadInput as error:
                 self._unfinished(outcome_of(own, Phase.FAILED, "ExportFailed", error))
                 return

@@ -6,12 +6,12 @@ from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Key
 from landscaper.api.meta.status import FAILED_PHASES, Phase
 from landscaper.engine.core import graph
+from landscaper.engine.core.controls import is_current
 from landscaper.engine.core.graph_rules import require_no_cycle
 from landscaper.engine.core.landscape import View, wiring_facet
-from landscaper.engine.core.lineage import is_current
 from landscaper.engine.core.outcomes import WAITING_FOR_PREDECESSOR, Waiting
 from landscaper.engine.inputs.sources import sources_moved
-from landscaper.engine.installation.exports import exports_intact
+from landscaper.engine.installation.publication import exports_intact
 from landscaper.engine.installation.revisions import ROLLED_BACK, inputs_of
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput

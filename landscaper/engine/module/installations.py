@@ -18,7 +18,7 @@ from landscaper.engine.core.writes import Change, Create, Write
 from landscaper.engine.inputs.snapshots import last_snapshot
 from landscaper.engine.module.parts import Part, parts_of, settings_of, wiring_of
 from landscaper.formats.digests import digest
-from landscaper.formats.numbers import whole_as_int
+from landscaper.formats.values import whole_as_int
 
 
 @dataclass

@@ -14,8 +14,8 @@ from landscaper.api.kinds.installation import (
 )
 from landscaper.api.kinds.wiring import Imports, TargetImport, Wiring
 from landscaper.engine.blueprint.loader import LoadedBlueprint, refuse_repeats
+from landscaper.engine.core.controls import MAX_NESTING
 from landscaper.engine.core.graph import in_order
-from landscaper.engine.core.lineage import MAX_NESTING
 from landscaper.engine.inputs.gather import Inputs, import_name
 from landscaper.engine.inputs.snapshots import PlannedChild
 from landscaper.engine.render.imports import Bound

@@ -9,8 +9,8 @@ from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Key
 from landscaper.api.meta.status import Phase
 from landscaper.engine.core import graph
+from landscaper.engine.core.controls import controls_of
 from landscaper.engine.core.landscape import View
-from landscaper.engine.core.lineage import controls_of
 from landscaper.engine.core.slots import exported_slots
 
 

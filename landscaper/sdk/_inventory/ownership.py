@@ -11,7 +11,7 @@ from landscaper.api.meta.base import Key
 from landscaper.api.meta.status import Phase
 from landscaper.apply.model.desired import Owner
 from landscaper.apply.model.inventory import Identity, Inventory
-from landscaper.engine.core.lineage import MAX_NESTING, Controls
+from landscaper.engine.core.controls import MAX_NESTING, Controls
 from landscaper.kube.client import Client
 from landscaper.sdk.storage import State
 

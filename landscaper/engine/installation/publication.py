@@ -13,8 +13,8 @@ from landscaper.api.kinds.deployitem import CONFIG_KEY, DeployItem
 from landscaper.api.kinds.installation import Installation, Run
 from landscaper.api.meta.base import Json, Key, KeyReference
 from landscaper.engine.blueprint.template_requests import Call, computed
+from landscaper.engine.core.controls import is_current
 from landscaper.engine.core.landscape import View
-from landscaper.engine.core.lineage import is_current
 from landscaper.engine.core.requests import Content, ReadContent
 from landscaper.engine.core.slots import Slot, exported_slots, slot_for
 from landscaper.engine.core.writes import Change, Create, Delete, Write, new_secret
@@ -24,7 +24,7 @@ from landscaper.engine.inputs.template_state import store_state, stored_state
 from landscaper.engine.render.exports import Exported, ExportOrder, render_exports
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput
-from landscaper.formats.numbers import whole_as_int
+from landscaper.formats.values import whole_as_int
 
 _SEALED_KEY = "value"
 
