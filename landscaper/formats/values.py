@@ -24,3 +24,16 @@ def _each_number(value: Any, convert: Callable[[float], float]) -> Any:
     if isinstance(value, list | tuple):
         return [_each_number(member, convert) for member in value]
     return convert(value) if isinstance(value, int | float) and not isinstance(value, bool) else value
+
+
+def merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """Maps are merged, a null removes an entry, and anything else replaces it."""
+    result = dict(base)
+    for name, value in changes.items():
+        if value is None:
+            result.pop(name, None)
+        elif isinstance(value, dict):
+            result[name] = merged(old if isinstance(old := result.get(name), dict) else {}, value)
+        else:
+            result[name] = value
+    return result

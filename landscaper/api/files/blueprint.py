@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from landscaper.api.kinds.deployitem import OnDelete
+from landscaper.api.kinds.module import Requirement
 from landscaper.api.kinds.source import SourceFolder
 from landscaper.api.kinds.wiring import Wiring
 from landscaper.api.meta.base import Duration, Json, KeyReference, Model, Name, ShortName
@@ -78,15 +79,6 @@ class InstallationTemplate(Wiring):
     """Its name among its siblings."""
     blueprint: SubBlueprint
     """The blueprint to call."""
-
-
-class Requirement(Model):
-    module: ShortName
-    """Its exports are the import of this name."""
-    version: str = "*"
-    """A range, such as ^2 or ">=1.7 <2"."""
-    binding: str = ""
-    """One of its bindings, to be installed for this module alone."""
 
 
 class Binding(Model):

@@ -4,9 +4,16 @@ from typing import Literal
 
 from pydantic import Field
 
-from landscaper.api.files.blueprint import Requirement
 from landscaper.api.kinds.wiring import Imports
-from landscaper.api.meta.base import Json, Model, Name, Resource, ShortName, our_kind, rules
+from landscaper.api.meta.base import (
+    Json,
+    Model,
+    Name,
+    Resource,
+    ShortName,
+    our_kind,
+    rules,
+)
 from landscaper.api.meta.status import READY_COLUMNS, Standing
 
 
@@ -40,6 +47,15 @@ class ModuleSpec(Model):
     """Any change to it moves the module and its dependencies to the newest versions that fit."""
     dry_run: bool = False
     """Installs nothing, and is removed after ten minutes. Its status says what the Target would have."""
+
+
+class Requirement(Model):
+    module: ShortName
+    """Its exports are the import of this name."""
+    version: str = "*"
+    """A range, such as ^2 or ">=1.7 <2"."""
+    binding: str = ""
+    """One of its bindings, to be installed for this module alone."""
 
 
 class Interface(Model):

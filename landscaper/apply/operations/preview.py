@@ -16,7 +16,7 @@ from landscaper.apply.operations.update import changed_fields, final_body, updat
 from landscaper.apply.wait.readiness import read_export
 from landscaper.formats import jsonpath
 from landscaper.formats.diff import UNKNOWN, holds_unknown
-from landscaper.formats.merging import merged
+from landscaper.formats.values import merged
 from landscaper.kube.client import Client
 from landscaper.kube.errors import Conflict, Invalid, NotFound
 

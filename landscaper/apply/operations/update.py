@@ -6,7 +6,7 @@ from landscaper.apply.model import fields
 from landscaper.apply.model.desired import Desired, Owner
 from landscaper.apply.model.options import ApplyOptions
 from landscaper.formats.diff import Difference, differences
-from landscaper.formats.merging import merged
+from landscaper.formats.values import merged
 from landscaper.kube.client import Client
 
 _BOOKKEEPING = ("managedFields", "resourceVersion", "generation", "uid", "creationTimestamp")

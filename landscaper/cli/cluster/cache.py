@@ -20,9 +20,9 @@ from landscaper.api.kinds.source import Source
 from landscaper.api.kinds.targetsync import TargetSync
 from landscaper.api.meta.base import Json, Key, Resource, utc_now
 from landscaper.api.meta.status import Phase, Standing
-from landscaper.cli.cluster.session import NOT_INSTALLED, TOPS, Top
+from landscaper.cli.cluster.session import NOT_INSTALLED
 from landscaper.controllers.responder import Answers
-from landscaper.engine.core.landscape import OBSERVED, Landscape, Subject, View
+from landscaper.engine.core.landscape import OBSERVED, TOPS, Landscape, Subject, Top, View
 from landscaper.engine.core.outcomes import Waiting
 from landscaper.engine.core.requests import Need, Outside, ReadSource, Request
 from landscaper.engine.core.writes import SetStatus

@@ -11,9 +11,9 @@ from landscaper.api.kinds.source import Source
 from landscaper.api.meta.base import Json
 from landscaper.api.meta.status import Phase
 from landscaper.apply.operations.update import changed_fields
+from landscaper.cli.cluster.apply import MANAGER, is_refusal, placed
 from landscaper.cli.cluster.previews import Previewer
 from landscaper.cli.cluster.session import NOT_INSTALLED
-from landscaper.cli.commands.apply import MANAGER, is_refusal, placed
 from landscaper.cli.files.objects import Loaded
 from landscaper.controllers.external import OutsideWorld
 from landscaper.controllers.responder import Answers

@@ -16,7 +16,7 @@ from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.module import Module
 from landscaper.api.meta.base import Key, Resource
 from landscaper.cli import options
-from landscaper.engine.core.landscape import Subject
+from landscaper.engine.core.landscape import TOPS, Subject, Top
 from landscaper.formats.errors import BadInput, suggestion
 from landscaper.kube.client import Client
 from landscaper.kube.connection import own_connection
@@ -24,9 +24,6 @@ from landscaper.kube.errors import ApiError, NotFound
 
 R = TypeVar("R", bound=Resource)
 
-# What people name, wait for and see at the top of a tree.
-Top = Installation | Fleet | Module
-TOPS: tuple[type[Installation], type[Fleet], type[Module]] = (Installation, Fleet, Module)
 
 _CONNECTING = ("kubeconfig", "context", "namespace")
 _COMPLETION_SECONDS = 3

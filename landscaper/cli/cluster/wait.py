@@ -7,11 +7,10 @@ from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.module import Module
 from landscaper.api.meta.status import FAILED_PHASES, Phase
 from landscaper.cli.cluster.cache import Mirror, mirrored
-from landscaper.cli.cluster.session import Top
 from landscaper.cli.output.printing import printable
 from landscaper.cli.output.tree import Display, forest, tops_of
 from landscaper.engine.core.graph import predecessors
-from landscaper.engine.core.landscape import Subject, View
+from landscaper.engine.core.landscape import Subject, Top, View
 from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client
 

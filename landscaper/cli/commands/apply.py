@@ -1,24 +1,12 @@
-from functools import partial
-
 import click
 
-from landscaper.api import names
-from landscaper.api.builtin import CRD
-from landscaper.api.kinds.installation import Installation
-from landscaper.api.meta.base import Json, Key, Kind
-from landscaper.apply.wait.readiness import wait_until_ready
 from landscaper.cli import options
-from landscaper.cli.cluster.session import NOT_INSTALLED, TOPS, connected
+from landscaper.cli.cluster.apply import apply_files
+from landscaper.cli.cluster.session import connected
 from landscaper.cli.cluster.wait import follow
-from landscaper.cli.files.objects import Loaded, load_objects
-from landscaper.engine.core.landscape import Subject
-from landscaper.formats.errors import BadInput
-from landscaper.kube.client import Client, key_of
-from landscaper.kube.errors import ApiError, UnknownKind
-from landscaper.runtime.tasks import each
-
-MANAGER = "landscaper-cli"
-_STAGES = {"Namespace": 0, CRD.name: 0, **{model.kind.name: 2 for model in TOPS}}
+from landscaper.cli.files.objects import load_objects
+from landscaper.engine.core.landscape import TOPS, Subject
+from landscaper.kube.client import Client
 
 
 @click.command()
@@ -39,62 +27,3 @@ async def command(
             await follow(
                 client, namespace, [each for each in tops if each[1].namespace == namespace], timeout
             )
-
-
-async def apply_files(client: Client, loaded: list[Loaded]) -> list[tuple[Kind, Key]]:
-    """Installations go last, so that they do not start on the old values of what they import.
-
-    What the webhook refuses is tried again for as long as that helps: another file may be what it needs.
-    """
-    applied: list[tuple[Kind, Key]] = []
-    while True:
-        refused: list[tuple[Loaded, str]] = []
-        for stage in range(3):
-            due = [given for given in loaded if _STAGES.get(given.obj["kind"], 1) == stage]
-            for given, result in zip(due, await each(partial(_apply_one, client), due), strict=True):
-                refused.append((given, result)) if isinstance(result, str) else applied.append(result)
-        if not refused:
-            return applied
-        if len(refused) == len(loaded):
-            raise BadInput("\n".join(f"{given.place}: {why}" for given, why in refused))
-        loaded = [given for given, _ in refused]
-
-
-async def placed(client: Client, obj: Json) -> tuple[Kind, Json]:
-    kind = await client.kind(obj["apiVersion"], obj["kind"])
-    metadata = {name: value for name, value in obj["metadata"].items() if name != "namespace"}
-    if kind.namespaced:
-        metadata["namespace"] = obj["metadata"].get("namespace") or client.connection.namespace
-    return kind, obj | {"metadata": metadata}
-
-
-def is_refusal(error: ApiError) -> bool:
-    """By our webhook."""
-    return error.reason == names.REFUSED
-
-
-async def _apply_one(client: Client, given: Loaded) -> tuple[Kind, Key] | str:
-    try:
-        kind, obj = await placed(client, given.obj)
-        live = await client.apply(kind, obj, MANAGER)
-    except ApiError as error:
-        if is_refusal(error):
-            return str(error).partition("denied the request: ")[2]
-        ours = isinstance(error, UnknownKind) and given.obj["apiVersion"] == names.API_VERSION
-        raise BadInput(NOT_INSTALLED if ours else f"{given.place}: {error}") from None
-    key = key_of(live)
-    if "deletionTimestamp" in live["metadata"]:
-        raise BadInput(
-            f'the {kind.name} "{key.name}" is being deleted, which cannot be undone; apply it '
-            f"again once it is gone"
-        )
-    if kind == CRD:
-        await wait_until_ready(client, {(kind, key): live}, lambda _: None)
-    click.echo(f"{kind.name.lower()}/{key.name} applied")
-    if kind == Installation.kind and live["spec"].get("revision") != obj["spec"].get("revision"):
-        click.echo(
-            f"warning: {key.name} stays on revision {live['spec']['revision']}; "
-            f"to follow this spec, run: landscaper rollback {key.name} --unpin",
-            err=True,
-        )
-    return kind, key

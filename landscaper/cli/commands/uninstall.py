@@ -1,8 +1,8 @@
 import click
 
 from landscaper.cli.cluster import modules
+from landscaper.cli.cluster.delete import delete_all
 from landscaper.cli.cluster.session import connected
-from landscaper.cli.commands.delete import delete_all
 from landscaper.kube.client import Client
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import click
 
 from landscaper.cli import options
+from landscaper.cli.cluster.apply import apply_files
 from landscaper.cli.cluster.wait import follow, watch
-from landscaper.cli.commands.apply import apply_files
 from landscaper.cli.files.objects import Loaded, load_objects
 from landscaper.formats.errors import BadInput
 from landscaper.runtime.bundled import bundled

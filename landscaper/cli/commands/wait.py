@@ -1,8 +1,9 @@
 import click
 
 from landscaper.cli import options
-from landscaper.cli.cluster.session import TOPS, completed_name, connected, listed, named_tops, subjects_of
+from landscaper.cli.cluster.session import completed_name, connected, listed, named_tops, subjects_of
 from landscaper.cli.cluster.wait import follow
+from landscaper.engine.core.landscape import TOPS
 from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client
 

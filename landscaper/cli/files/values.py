@@ -11,7 +11,7 @@ from landscaper.cli import options
 from landscaper.cli.files.objects import text_of
 from landscaper.formats import yaml
 from landscaper.formats.errors import BadInput
-from landscaper.formats.merging import merged
+from landscaper.formats.values import merged
 
 
 def value_options(what: str) -> Callable[[options.F], options.F]:

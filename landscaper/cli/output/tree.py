@@ -19,9 +19,8 @@ from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.module import Module
 from landscaper.api.meta.base import Json, Key
 from landscaper.api.meta.status import Phase
-from landscaper.cli.cluster.session import TOPS
 from landscaper.cli.output.printing import printable
-from landscaper.engine.core.landscape import Landscape, Subject, View
+from landscaper.engine.core.landscape import TOPS, Landscape, Subject, View
 from landscaper.engine.fleet.members import members_of
 from landscaper.engine.module.parts import parts_of
 

@@ -1,11 +1,14 @@
 """The wiring that a blueprint asks for, with a stub for each import."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
+from landscaper.api.files.blueprint import Port
 from landscaper.api.meta.base import Json
-from landscaper.engine.blueprint.loader import load_blueprint
-from landscaper.engine.simulation.placeholders import stand_in
+from landscaper.engine.blueprint.loader import LoadedBlueprint, load_blueprint
 from landscaper.formats.folders import Folder
+
+_DEEPEST = 8
 
 
 @dataclass
@@ -41,3 +44,36 @@ def stubs_for(order: tuple[Folder, str, str]) -> Stubs:
             {"name": export.name, reference: f"{name}-{export.name.lower()}"}
         )
     return stubs
+
+
+def stand_in(blueprint: LoadedBlueprint, port: Port, label: str) -> Any:
+    """It has the shape of the port's schema, and its strings say what they stand for."""
+    if port.json_schema is None:
+        return f"<{label}>"
+    bundle = blueprint.schemas.bundled(port)
+    return _example(bundle, bundle, label, _DEEPEST)
+
+
+def _example(schema: Any, bundle: Json, label: str, depth: int) -> Any:
+    if not isinstance(schema, dict) or not depth:
+        return f"<{label}>"
+    if isinstance(reference := schema.get("$ref"), str):
+        referred: Any = bundle
+        for step in reference.split("/")[1:]:
+            referred = referred.get(step) if isinstance(referred, dict) else None
+        return _example(referred, bundle, label, depth - 1)
+    offered = [schema[word] for word in ("const", "default") if word in schema]
+    if offered := offered + schema.get("enum", []) + schema.get("examples", []):
+        return offered[0]
+    kind = schema.get("type", "object" if "properties" in schema else "string")
+    match kind[0] if isinstance(kind, list) else kind:
+        case "object":
+            fields = schema.get("properties", {}).items()
+            return {name: _example(field, bundle, f"{label}.{name}", depth - 1) for name, field in fields}
+        case "array":
+            return [_example(schema.get("items"), bundle, f"{label}[0]", depth - 1)]
+        case "integer" | "number":
+            return schema.get("minimum", 1)
+        case "boolean":
+            return False
+    return f"<{label}>"

@@ -43,6 +43,13 @@ OBSERVED: tuple[type[Resource], ...] = (
     ConfigMap,
 )
 
+# What people name, wait for and see at the top of a tree.
+Top = Installation | Fleet | Module
+
+
+TOPS: tuple[type[Installation], type[Fleet], type[Module]] = (Installation, Fleet, Module)
+
+
 _OWNER_LABELS = (
     names.INSTALLATION,
     names.PARENT,

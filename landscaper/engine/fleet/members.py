@@ -17,7 +17,7 @@ from landscaper.engine.core.writes import Change, Create, Write
 from landscaper.engine.module.catalog import CLUSTER
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput
-from landscaper.formats.merging import merged
+from landscaper.formats.values import merged
 
 
 def members_of(view: View, fleet: Fleet) -> dict[str, Installation]:

@@ -6,11 +6,12 @@ from collections.abc import Callable
 from typing import Any
 
 from landscaper.api import names
-from landscaper.api.files.blueprint import Port, TargetTemplate
+from landscaper.api.files.blueprint import TargetTemplate
 from landscaper.api.files.components import Component, Components, normal_descriptor
 from landscaper.api.kinds.source import Pin
 from landscaper.api.meta.base import Json
-from landscaper.engine.blueprint.loader import LoadedBlueprint, load_blueprint
+from landscaper.engine.blueprint.loader import load_blueprint
+from landscaper.engine.blueprint.placeholders import stand_in
 from landscaper.engine.blueprint.template_requests import Replies
 from landscaper.engine.core.requests import Mint, Outside, ReadComponents
 from landscaper.engine.inputs.stored_values import Value
@@ -18,16 +19,6 @@ from landscaper.engine.render.exports import Exported, ExportOrder, render_expor
 from landscaper.engine.simulation.cluster import OFFLINE
 from landscaper.formats.diff import UNKNOWN, holds_unknown
 from landscaper.formats.errors import BadInput
-
-_DEEPEST = 8
-
-
-def stand_in(blueprint: LoadedBlueprint, port: Port, label: str) -> Any:
-    """It has the shape of the port's schema, and its strings say what they stand for."""
-    if port.json_schema is None:
-        return f"<{label}>"
-    bundle = blueprint.schemas.bundled(port)
-    return _example(bundle, bundle, label, _DEEPEST)
 
 
 def stand_in_pin(source: str) -> Pin:
@@ -110,28 +101,3 @@ def _names_no_item(order: ExportOrder, error: str) -> bool:
         return False
     usage = re.compile(rf"deployitems\.{re.escape(missing[1])}\b".encode())
     return any(usage.search(content) for content in order.snapshot.folder.files.values())
-
-
-def _example(schema: Any, bundle: Json, label: str, depth: int) -> Any:
-    if not isinstance(schema, dict) or not depth:
-        return f"<{label}>"
-    if isinstance(reference := schema.get("$ref"), str):
-        referred: Any = bundle
-        for step in reference.split("/")[1:]:
-            referred = referred.get(step) if isinstance(referred, dict) else None
-        return _example(referred, bundle, label, depth - 1)
-    offered = [schema[word] for word in ("const", "default") if word in schema]
-    if offered := offered + schema.get("enum", []) + schema.get("examples", []):
-        return offered[0]
-    kind = schema.get("type", "object" if "properties" in schema else "string")
-    match kind[0] if isinstance(kind, list) else kind:
-        case "object":
-            fields = schema.get("properties", {}).items()
-            return {name: _example(field, bundle, f"{label}.{name}", depth - 1) for name, field in fields}
-        case "array":
-            return [_example(schema.get("items"), bundle, f"{label}[0]", depth - 1)]
-        case "integer" | "number":
-            return schema.get("minimum", 1)
-        case "boolean":
-            return False
-    return f"<{label}>"

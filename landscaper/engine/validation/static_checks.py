@@ -8,11 +8,11 @@ from landscaper.api.files.blueprint import ImportDefinition
 from landscaper.api.kinds.wiring import Wiring
 from landscaper.engine.blueprint.loader import load_blueprint
 from landscaper.engine.blueprint.mappings import check_mappings
+from landscaper.engine.blueprint.placeholders import stand_in
 from landscaper.engine.blueprint.unsupported import unsupported_in
 from landscaper.engine.render.children import check_static_children
 from landscaper.engine.render.imports import missing_import
 from landscaper.engine.render.snapshot import check_exports
-from landscaper.engine.simulation.placeholders import stand_in
 from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder, inner_path
 

@@ -9,7 +9,7 @@ from landscaper.api.meta.base import Json
 from landscaper.formats import yaml
 from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import inner_path
-from landscaper.formats.merging import merged
+from landscaper.formats.values import merged
 from landscaper.importers.flux.reader import FLUX, GROUPS, Found, Id, Stack
 
 _COMMON = {
