@@ -6,7 +6,7 @@ import time
 
 import click
 
-from landscaper.engine.module.resolver import Order, Wish, resolve
+from landscaper.engine.module.resolver import ModuleRequest, ResolverInput, resolve
 from landscaper.formats import yaml
 from landscaper.formats.folders import Folder
 
@@ -19,9 +19,9 @@ def modules(size: int, versions: int) -> None:
     click.echo("lagging  seed  asked for  chosen  not the newest  seconds  parsing every entry")
     for lagging, seed in itertools.product((0.02, 0.2), range(3)):
         catalog = _catalog(random.Random(seed), size, versions, lagging)
-        wishes = [Wish(f"m{n}", f"m{n}", "main") for n in range(0, size, 10)]
+        wishes = [ModuleRequest(f"m{n}", f"m{n}", "main") for n in range(0, size, 10)]
         started = time.perf_counter()
-        resolution = resolve(Order(wishes, {"main": catalog}))
+        resolution = resolve(ResolverInput(wishes, {"main": catalog}))
         resolved = time.perf_counter()
         for path in catalog.files:
             yaml.load(catalog.text(path))

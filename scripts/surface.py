@@ -18,7 +18,7 @@ from pydantic import BaseModel
 import landscaper
 from landscaper import sdk, testing
 from landscaper.api import crds, names
-from landscaper.controllers.metrics import Census
+from landscaper.controllers.metrics import ObjectCollector
 from landscaper.engine.core.landscape import Landscape
 from landscaper.formats import yaml
 from landscaper.runtime.bundled import bundled
@@ -110,7 +110,10 @@ def _parameters(place: str, function: Any) -> Iterator[str]:
 
 
 def _metrics() -> Iterator[str]:
-    found = [(family.name, family.type, family.samples[0].labels) for family in Census(Landscape()).collect()]
+    found = [
+        (family.name, family.type, family.samples[0].labels)
+        for family in ObjectCollector(Landscape()).collect()
+    ]
     for module in pkgutil.walk_packages(landscaper.__path__, "landscaper."):
         members = (
             () if module.name.endswith("__main__") else vars(importlib.import_module(module.name)).values()

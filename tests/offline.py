@@ -1,7 +1,7 @@
 """Plays objects through the engine, without a cluster."""
 
 from landscaper.api import names
-from landscaper.engine.simulation.offline import rehearse
+from landscaper.engine.simulation.offline import render_offline
 from landscaper.formats.errors import BadInput
 from tests.builders import blueprint, jinja, target, template
 
@@ -15,7 +15,9 @@ def call(function, argument):
 
 def play(*objects):
     everything = [target("cluster", {"kubeconfig": "x"}), *objects]
-    return rehearse([obj | {"metadata": obj["metadata"] | {"namespace": "ns"}} for obj in everything], call)
+    return render_offline(
+        [obj | {"metadata": obj["metadata"] | {"namespace": "ns"}} for obj in everything], call
+    )
 
 
 def seen(*imports, **fields):

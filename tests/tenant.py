@@ -12,7 +12,7 @@ from landscaper.api import names
 from landscaper.api.builtin import LEASE
 from landscaper.api.meta.base import Key
 from landscaper.apply.wait.watch import selections_for, wait_until
-from landscaper.cli.cluster.cache import mirrored
+from landscaper.cli.cluster.cache import cached_landscape
 from landscaper.engine.simulation.cluster import MODELS
 from landscaper.kube.errors import ApiError
 from landscaper.runtime.bundled import HOME_NAMESPACE
@@ -179,13 +179,13 @@ class Tenant:
         # A status may be out of date, so the engine has the last word. Its dozen watches are a last resort.
         for path in paths:
             await self.until(kind, path, lambda obj: phase(obj) == "Succeeded" and _is_observed(obj))
-        async with mirrored(self.client, self.namespace, live=False) as listed:
+        async with cached_landscape(self.client, self.namespace, live=False) as listed:
             if await listed.have_succeeded(subjects):
                 return
-        await self._mirror_shows(lambda mirror: mirror.have_succeeded(subjects))
+        await self._mirror_shows(lambda cache: cache.have_succeeded(subjects))
 
     async def at_rest(self):
-        await self._mirror_shows(lambda mirror: mirror.is_at_rest())
+        await self._mirror_shows(lambda cache: cache.is_at_rest())
 
     async def deploy(self, *objects):
         await self.put(*objects)
@@ -195,16 +195,16 @@ class Tenant:
             )
 
     async def _mirror_shows(self, holds):
-        async with mirrored(self.client, self.namespace) as mirror:
+        async with cached_landscape(self.client, self.namespace) as cache:
             with suppress(TimeoutError):
                 async with asyncio.timeout(PATIENCE):
                     while True:
-                        mirror.changed.clear()
-                        if await holds(mirror):
+                        cache.changed.clear()
+                        if await holds(cache):
                             return
-                        await mirror.changed.wait()
+                        await cache.changed.wait()
             states = {
-                each.path: (each.status.phase, each.status.message) for each in mirror.installations.values()
+                each.path: (each.status.phase, each.status.message) for each in cache.installations.values()
             }
         pytest.fail(f"the landscape never got there: {states}")
 

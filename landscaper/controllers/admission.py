@@ -13,9 +13,9 @@ from landscaper.api import names
 from landscaper.api.kinds.data import DataObject, Target
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Json, Key, Resource
-from landscaper.controllers.responder import Answers
+from landscaper.controllers.responder import Responder
 from landscaper.engine.core.landscape import Landscape
-from landscaper.engine.core.requests import Need
+from landscaper.engine.core.requests import ResponseNeeded
 from landscaper.engine.core.slots import exported_slots, imported_slots
 from landscaper.engine.validation.admission import Verdict, review
 from landscaper.formats.errors import shortened
@@ -39,7 +39,7 @@ class Admission:
         self._client = client
         self._landscape = Landscape()
         self._workers = Workers()
-        self._answers = Answers(client, self._workers)
+        self._responses = Responder(client, self._workers)
         self._informers = {
             (model, namespace): Informer(
                 client,
@@ -107,13 +107,13 @@ class Admission:
         return verdict
 
     async def _review(self, old: Resource | None, new: Resource | None) -> Verdict:
-        answers = self._answers.for_one_step()
+        responses = self._responses.for_one_reconcile()
         while True:
             try:
-                return review(self._landscape, answers, old, new)
-            except Need as need:
+                return review(self._landscape, responses, old, new)
+            except ResponseNeeded as need:
                 request = need.request
-            answers[request] = await self._answers.answer(request)
+            responses[request] = await self._responses.respond(request)
 
     async def _refresh(self, key: Key) -> None:
         informer = self._informers.get((Installation, key.namespace)) or self._informers[Installation, ""]

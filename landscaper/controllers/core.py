@@ -21,19 +21,19 @@ from landscaper.api.kinds.module import Module
 from landscaper.api.kinds.source import Source
 from landscaper.api.meta.base import Json, Key, Resource, utc_now
 from landscaper.api.meta.status import Phase
-from landscaper.controllers.events import announce
-from landscaper.controllers.external import OutsideWorld
-from landscaper.controllers.metrics import RECONCILE_SECONDS, RECONCILES, Census
+from landscaper.controllers.events import record_status_change
+from landscaper.controllers.external import ExternalResponder
+from landscaper.controllers.metrics import RECONCILE_SECONDS, RECONCILES, ObjectCollector
 from landscaper.controllers.previews import PreviewExpiry
-from landscaper.controllers.responder import Answers
+from landscaper.controllers.responder import Responder
 from landscaper.controllers.sources import SourceController
 from landscaper.controllers.targetsyncs import TargetSyncController
 from landscaper.controllers.writer import Writer
-from landscaper.engine.core.landscape import OBSERVED, Landscape, Subject, View
-from landscaper.engine.core.requests import Need, Request
+from landscaper.engine.core.landscape import OBSERVED, Landscape, TypedKey, View
+from landscaper.engine.core.requests import Request, ResponseNeeded
 from landscaper.engine.core.writes import Decision, SetStatus
 from landscaper.engine.installation.reconcile import Settings
-from landscaper.engine.reconcile import after_failed_write, step_for
+from landscaper.engine.reconcile import after_failed_write, reconcile
 from landscaper.kube.client import Client
 from landscaper.kube.errors import ApiError, Conflict, Invalid, NotFound, Unreachable
 from landscaper.runtime.informer import Informer
@@ -54,22 +54,22 @@ class CoreController:
         self._client = client
         self._settings = settings
         self._landscape = Landscape()
-        self._queue: WorkQueue[Subject] = WorkQueue(
+        self._queue: WorkQueue[TypedKey] = WorkQueue(
             self._reconcile, "core", lambda subject: subject[1].namespace
         )
         self._workers = Workers()
-        self._outside = OutsideWorld(fetcher)
-        self._answers = Answers(client, self._workers, self._outside)
+        self._outside = ExternalResponder(fetcher)
+        self._responses = Responder(client, self._workers, self._outside)
         self._informers = {
             model: Informer(
                 client, model.kind, partial(self._observe, model), metadata_only=model in (Secret, ConfigMap)
             )
             for model in OBSERVED
         }
-        self._writer = Writer(client, self._informers, self._answers)
+        self._writer = Writer(client, self._informers, self._responses)
         self._sources = SourceController(client, fetcher, self._landscape, self._informers[Source])
         self._syncs = TargetSyncController(client, fetcher.reach.hosts, self._landscape)
-        REGISTRY.register(Census(self._landscape))
+        REGISTRY.register(ObjectCollector(self._landscape))
 
     async def run(self) -> None:
         try:
@@ -107,14 +107,14 @@ class CoreController:
         self._sources.notice(model, key)
         self._syncs.notice(model, key, resource is not None)
 
-    async def _reconcile(self, subject: Subject) -> float | None:
+    async def _reconcile(self, subject: TypedKey) -> float | None:
         """The one place where a step's end becomes status, Events, metrics and a requeue."""
         result, started = "transient", time.monotonic()
         try:
             decision = await self._decide(subject)
             await self._carry_out(decision)
             result = "done"
-            return decision.wake_at.timestamp() - time.time() if decision.wake_at else None
+            return decision.requeue_at.timestamp() - time.time() if decision.requeue_at else None
         except (Conflict, NotFound):
             # The cache was behind. The watch brings the news, and the retry is for when it does not.
             result = "conflict"
@@ -127,18 +127,18 @@ class CoreController:
             RECONCILES.labels("Module" if subject[0] is Target else subject[0].kind.name, result).inc()
             RECONCILE_SECONDS.observe(time.monotonic() - started)
 
-    async def _decide(self, subject: Subject) -> Decision:
-        answers = self._answers.for_one_step()
+    async def _decide(self, subject: TypedKey) -> Decision:
+        responses = self._responses.for_one_reconcile()
         while True:
             try:
-                return self._ask_engine(subject, answers)
-            except Need as need:
+                return self._ask_engine(subject, responses)
+            except ResponseNeeded as need:
                 request = need.request
-            answers[request] = await self._answers.answer(request)
+            responses[request] = await self._responses.respond(request)
 
-    def _ask_engine(self, subject: Subject, answers: Mapping[Request, Any]) -> Decision:
-        view = View(self._landscape, answers)
-        decision = step_for(view, subject, self._settings, utc_now())
+    def _ask_engine(self, subject: TypedKey, responses: Mapping[Request, Any]) -> Decision:
+        view = View(self._landscape, responses)
+        decision = reconcile(view, subject, self._settings, utc_now())
         self._landscape.subscribe(subject, view.topics if self._landscape.has(subject) else set())
         return decision
 
@@ -146,9 +146,9 @@ class CoreController:
         await self._writer.make(decision.writes)
         for write in decision.writes:
             if isinstance(write, SetStatus) and isinstance(write.subject, Installation | Module | Fleet):
-                await announce(self._client, write.subject, write.status)
+                await record_status_change(self._client, write.subject, write.status)
 
-    async def _report(self, subject: Subject, error: ApiError) -> None:
+    async def _report(self, subject: TypedKey, error: ApiError) -> None:
         if isinstance(error, Unreachable):
             return
         with suppress(ApiError):

@@ -10,7 +10,7 @@ from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.module import Module
 from landscaper.api.meta.base import utc_now
-from landscaper.api.meta.status import DRIFTED, FAILED_PHASES, FINAL_PHASES, Phase, Standing
+from landscaper.api.meta.status import DRIFTED, FAILED_PHASES, FINAL_PHASES, Phase, ReadyStatus
 from landscaper.controllers.metrics import RUN_SECONDS
 from landscaper.formats.errors import shortened
 from landscaper.kube.client import Client
@@ -19,7 +19,9 @@ from landscaper.kube.errors import ApiError
 log = structlog.get_logger()
 
 
-async def announce(client: Client, owner: Installation | Module | Fleet, status: Standing) -> None:
+async def record_status_change(
+    client: Client, owner: Installation | Module | Fleet, status: ReadyStatus
+) -> None:
     before, kind = owner.status, owner.kind
     if (before.phase, before.reason, before.message) == (status.phase, status.reason, status.message):
         return

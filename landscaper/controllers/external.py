@@ -3,8 +3,14 @@
 import asyncio
 from typing import Any
 
-from landscaper.controllers.kubeconfigs import mint
-from landscaper.engine.core.requests import Mint, Outside, ReadBlob, ReadComponents, ReadSource
+from landscaper.controllers.kubeconfigs import create_kubeconfig
+from landscaper.engine.core.requests import (
+    CreateKubeconfig,
+    ExternalRequest,
+    ReadBlob,
+    ReadComponents,
+    ReadSource,
+)
 from landscaper.formats.archives import unpack
 from landscaper.formats.errors import BadInput
 from landscaper.sdk.targets import Clusters
@@ -13,12 +19,12 @@ from landscaper.sources.errors import Unavailable
 from landscaper.sources.fetcher import Fetcher
 
 
-class OutsideWorld:
+class ExternalResponder:
     def __init__(self, fetcher: Fetcher) -> None:
         self._fetcher = fetcher
         self._clusters = Clusters(fetcher.client, fetcher.reach.hosts)
 
-    async def answer(self, request: Outside) -> Any:
+    async def respond(self, request: ExternalRequest) -> Any:
         fetcher, namespace = self._fetcher, request.reader.namespace
         match request:
             case ReadSource(pin=pin, path=path):
@@ -33,8 +39,8 @@ class OutsideWorld:
             case ReadBlob(blob=blob, pull_secrets=secrets):
                 content = await ComponentReader(fetcher, namespace, secrets).content(blob)
                 return await asyncio.to_thread(unpack, content) if request.unpacked else content
-            case Mint(question=question):
-                return await mint(fetcher.client, self._clusters, namespace, question)
+            case CreateKubeconfig(question=question):
+                return await create_kubeconfig(fetcher.client, self._clusters, namespace, question)
 
     async def close(self) -> None:
         await self._clusters.close()

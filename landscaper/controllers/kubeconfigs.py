@@ -16,7 +16,7 @@ from landscaper.sdk.targets import Clusters, read_target
 _SHOOT = Kind("core.gardener.cloud/v1beta1", "Shoot", "shoots")
 
 
-async def mint(management: Client, clusters: Clusters, namespace: str, question: Json) -> Json:
+async def create_kubeconfig(management: Client, clusters: Clusters, namespace: str, question: Json) -> Json:
     if not names.is_object_name(question["target"]):
         raise BadInput("its last argument must be an imported Target")
     async with clusters.connected(

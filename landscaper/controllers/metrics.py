@@ -31,7 +31,7 @@ RUN_SECONDS = Histogram(
 _OTHER = "Pending"
 
 
-class Census(Collector):
+class ObjectCollector(Collector):
     """It counts when it is scraped."""
 
     def __init__(self, landscape: Landscape) -> None:

@@ -9,8 +9,15 @@ from cachetools import LRUCache
 from landscaper.api.builtin import NAMESPACE, content_of
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Json, Key, Kind
-from landscaper.controllers.external import OutsideWorld
-from landscaper.engine.core.requests import Compute, Content, IsDoomed, Need, ReadContent, Request
+from landscaper.controllers.external import ExternalResponder
+from landscaper.engine.core.requests import (
+    Compute,
+    Content,
+    IsTerminating,
+    ReadContent,
+    Request,
+    ResponseNeeded,
+)
 from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client, key_of
 from landscaper.runtime.workers import Workers
@@ -24,8 +31,8 @@ def _weight(content: Content) -> int:
     return 8192 + 8 * sum(map(len, content.keys.values()))
 
 
-class Answers:
-    def __init__(self, client: Client, workers: Workers, outside: OutsideWorld | None = None) -> None:
+class Responder:
+    def __init__(self, client: Client, workers: Workers, outside: ExternalResponder | None = None) -> None:
         """Without `outside`, a request that needs it raises its Need again."""
         self._outside = outside
         self._client = client
@@ -34,7 +41,7 @@ class Answers:
         # Results go into stored objects. Failures do not, and a failing template may be an expensive one.
         self._failures: MutableMapping[Request, Any] = LRUCache(_FAILURES_KEPT)
 
-    def for_one_step(self) -> ChainMap[Request, Any]:
+    def for_one_reconcile(self) -> ChainMap[Request, Any]:
         """What is put into it stays for that step, whatever the caches evict meanwhile."""
         return ChainMap({}, self._contents, self._failures)
 
@@ -42,7 +49,7 @@ class Answers:
         request = ReadContent(kind, key_of(obj), obj["metadata"]["resourceVersion"])
         self._contents[request] = Content(content_of(obj))
 
-    async def answer(self, request: Request) -> Any:
+    async def respond(self, request: Request) -> Any:
         match request:
             case ReadContent(kind, key):
                 if (obj := await self._client.get(kind, key)) is None:
@@ -54,7 +61,7 @@ class Answers:
                 if isinstance(result, BadInput):
                     self._failures[Compute(key, function, None)] = result
                 return result
-            case IsDoomed(root):
+            case IsTerminating(root):
                 namespace = await self._client.get(NAMESPACE, Key("", root.namespace))
                 installation = await self._client.get(Installation.kind, root)
                 return any(
@@ -62,8 +69,8 @@ class Answers:
                 )
             case _:
                 if not self._outside:
-                    raise Need(request)
+                    raise ResponseNeeded(request)
                 try:
-                    return await self._outside.answer(request)
+                    return await self._outside.respond(request)
                 except BadInput as error:
                     return error

@@ -62,10 +62,10 @@ class SourceController:
             try:
                 seconds = parse_duration(source.spec.interval).total_seconds()
                 pin, ref = await self._fetcher.latest(source)
-                found = source.status.but(pin=pin, ref=ref)
+                found = source.status.replace(pin=pin, ref=ref)
                 if pin != source.status.pin:
                     files = await self._fetcher.files(key.namespace, pin)
-                    found = found.but(modules=await asyncio.to_thread(index_of, files))
+                    found = found.replace(modules=await asyncio.to_thread(index_of, files))
             except (BadInput, Unavailable) as error:
                 await self._report(source, source.status, Phase.FAILED, "FetchFailed", str(error))
                 if isinstance(error, Unavailable):
@@ -80,7 +80,7 @@ class SourceController:
         self, source: Source, status: SourceStatus, phase: str, reason: str, message: str
     ) -> None:
         generation, version = source.metadata.generation, source.metadata.resource_version
-        status = status.showing(phase, reason, message, generation, utc_now())
+        status = status.with_condition(phase, reason, message, generation, utc_now())
         written = None
         with suppress(NotFound):
             if status != source.status:

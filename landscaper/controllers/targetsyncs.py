@@ -192,12 +192,14 @@ class _Syncer:
     async def _report(self, count: int, errors: list[str]) -> None:
         sync = self._sync
         phase, reason = (Phase.FAILED, "SyncFailed") if errors else (Phase.SUCCEEDED, "Succeeded")
-        status = sync.status.showing(phase, reason, "; ".join(errors), sync.metadata.generation, utc_now())
-        status = status.but(targets=count, last_errors=tuple(errors))
+        status = sync.status.with_condition(
+            phase, reason, "; ".join(errors), sync.metadata.generation, utc_now()
+        )
+        status = status.replace(targets=count, last_errors=tuple(errors))
         if status != sync.status:
             replacement = [{"op": "add", "path": "/status", "value": status.to_json()}]
             await self._client.patch(TargetSync.kind, sync.key, replacement, "status")
-            self._sync = sync.but(status=status)
+            self._sync = sync.replace(status=status)
 
 
 def _lasts(error: ApiError, failures: int) -> bool:

@@ -6,8 +6,8 @@ from prometheus_client import Counter
 
 from landscaper.api.builtin import Secret
 from landscaper.api.meta.base import Json, Resource
-from landscaper.controllers.responder import Answers
-from landscaper.engine.core.landscape import Subject
+from landscaper.controllers.responder import Responder
+from landscaper.engine.core.landscape import TypedKey
 from landscaper.engine.core.writes import Change, Create, Delete, SetStatus, Write
 from landscaper.kube.client import Client
 from landscaper.runtime.informer import Informer
@@ -17,14 +17,14 @@ _WRITES = Counter("landscaper_writes", "Writes of the core controller", ["kind",
 
 class Writer:
     def __init__(
-        self, client: Client, informers: Mapping[type[Resource], Informer], answers: Answers
+        self, client: Client, informers: Mapping[type[Resource], Informer], responses: Responder
     ) -> None:
         self._client = client
         self._informers = informers
-        self._answers = answers
+        self._responses = responses
 
     async def make(self, writes: list[Write]) -> None:
-        versions: dict[Subject, str] = {}
+        versions: dict[TypedKey, str] = {}
         for write in writes:
             target = write if isinstance(write, Create) else write.subject
             model = target.model if isinstance(target, Create) else type(target)
@@ -34,7 +34,7 @@ class Writer:
             if result := await self._send(write, model, version):
                 versions[model, target.key] = result["metadata"]["resourceVersion"]
                 if model is Secret:
-                    self._answers.remember(model.kind, result)
+                    self._responses.remember(model.kind, result)
                 self._informers[model].wrote(result)
             else:
                 self._informers[model].removed(target.key, int(version))

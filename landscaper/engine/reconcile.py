@@ -10,36 +10,38 @@ from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.module import Module
 from landscaper.api.meta.base import Key
 from landscaper.api.meta.status import Phase
-from landscaper.engine.core.landscape import Landscape, Subject, View, wiring_facet
-from landscaper.engine.core.outcomes import Outcome, outcome_of, report, show
+from landscaper.engine.core.landscape import Landscape, TypedKey, View, wiring_facet
+from landscaper.engine.core.outcomes import Outcome, outcome_of, report, report_status
 from landscaper.engine.core.writes import Create, Decision
-from landscaper.engine.fleet.reconcile import step_fleet
+from landscaper.engine.fleet.reconcile import reconcile_fleet
 from landscaper.engine.installation import jobs
-from landscaper.engine.installation.reconcile import Settings, next_step, refusal
-from landscaper.engine.module.reconcile import step_modules
+from landscaper.engine.installation.reconcile import Settings, reconcile_installation, report_failure
+from landscaper.engine.module.reconcile import reconcile_modules
 from landscaper.formats.durations import format_duration
 
 _ASK_OUTSIDE_AGAIN_AFTER = timedelta(minutes=1)
 
 
-def step_for(view: View, subject: Subject, settings: Settings, now: datetime) -> Decision:
+def reconcile(view: View, subject: TypedKey, settings: Settings, now: datetime) -> Decision:
     """A Target stands for its Modules, which are decided together."""
     model, key = subject
     if model is Context:
         decision = _provide_default_context(view, key)
     elif model is Target:
-        decision = step_modules(view, key, now)
+        decision = reconcile_modules(view, key, now)
     elif model is Fleet:
-        decision = step_fleet(view, key, settings.holds_waves, now)
+        decision = reconcile_fleet(view, key, settings.holds_waves, now)
     else:
-        decision = (next_step if model is Installation else _supervise)(view, key, settings, now)
-    if view.refused_outside:
-        decision.wake_by(now + _ASK_OUTSIDE_AGAIN_AFTER)
+        decision = (reconcile_installation if model is Installation else _reconcile_item)(
+            view, key, settings, now
+        )
+    if view.external_request_failed:
+        decision.requeue_by(now + _ASK_OUTSIDE_AGAIN_AFTER)
     return decision
 
 
 def after_failed_write(
-    landscape: Landscape, subject: Subject, error: str, final: bool, now: datetime
+    landscape: Landscape, subject: TypedKey, error: str, final: bool, now: datetime
 ) -> Decision:
     model, key = subject
     reason, problem = (
@@ -53,13 +55,13 @@ def after_failed_write(
     decision = Decision()
     for each in concerned:
         if isinstance(each, Installation) and final:
-            decision.writes += refusal(each, reason, problem, now).writes
+            decision.writes += report_failure(each, reason, problem, now).writes
         elif isinstance(each, Installation):
             phase = each.status.phase if each.deleting else Phase.PROGRESSING
             decision.writes += report(each, outcome_of(each, phase, reason, problem), now)
         elif isinstance(each, Module | Fleet) and each.status.phase != Phase.SUCCEEDED:
             outcome = Outcome(Phase.FAILED if final else Phase.PROGRESSING, reason, f"{each.name}: {problem}")
-            decision.writes += show(each, each.status, outcome, now)
+            decision.writes += report_status(each, each.status, outcome, now)
     return decision
 
 
@@ -69,7 +71,7 @@ def _provide_default_context(view: View, key: Key) -> Decision:
     return Decision([Create(Context, key, {}, {})] if needed else [])
 
 
-def _supervise(view: View, key: Key, settings: Settings, now: datetime) -> Decision:
+def _reconcile_item(view: View, key: Key, settings: Settings, now: datetime) -> Decision:
     item = view.get(DeployItem, key)
     if not item or item.flag(names.PAUSED):
         return Decision()
@@ -82,7 +84,7 @@ def _supervise(view: View, key: Key, settings: Settings, now: datetime) -> Decis
         return Decision()
     deadline = (status.job_id_generation_time or now) + settings.pickup_timeout
     if now < deadline:
-        return Decision(wake_at=deadline)
+        return Decision(requeue_at=deadline)
     waited = format_duration(settings.pickup_timeout)
     message = f"no deployer of type {item.spec.type} picked it up within {waited}; is one running?"
     return Decision([jobs.close_as_failed(item, "PickupTimeout", message, now)])
@@ -92,7 +94,7 @@ def _report_if_orphaned(view: View, item: DeployItem, now: datetime) -> Decision
     owner = item.installation
     if not item.deleting or not owner or item.status.reason == "Orphaned":
         return Decision()
-    if view.outline(wiring_facet, Key(item.key.namespace, owner)):
+    if view.get_facet(wiring_facet, Key(item.key.namespace, owner)):
         return Decision()
     message = (
         f'its Installation "{owner}" is gone; create that again, '

@@ -10,24 +10,24 @@ from cel_expr_python.ext import ext_optional, ext_strings
 from landscaper.formats.errors import BadInput
 
 
-class Undecided(NamedTuple):
+class EvaluationError(NamedTuple):
     """The data lacks something that the expression reads."""
 
     cause: str
 
 
-def evaluated(expression: str, variables: Mapping[str, Any]) -> Any:
+def evaluate(expression: str, variables: Mapping[str, Any]) -> Any:
     try:
         result = _compiled(expression, tuple(sorted(variables))).eval(data=dict(variables))
     except RuntimeError as error:
         raise BadInput(_plain(str(error))) from None
-    return Undecided(_plain(str(result.value()))) if result.type() == cel.Type.ERROR else result.value()
+    return EvaluationError(_plain(str(result.value()))) if result.type() == cel.Type.ERROR else result.value()
 
 
 def contains_match(pattern: str, text: str) -> bool:
     """With Go's syntax, and in linear time whatever the pattern."""
-    found = evaluated("text.matches(pattern)", {"text": text, "pattern": pattern})
-    if isinstance(found, Undecided):
+    found = evaluate("text.matches(pattern)", {"text": text, "pattern": pattern})
+    if isinstance(found, EvaluationError):
         raise BadInput(f'"{pattern}" is no regular expression')
     return bool(found)
 

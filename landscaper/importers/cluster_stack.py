@@ -143,7 +143,7 @@ class _Release:
             "labels": {f"{names.GROUP}/cluster-stack": self._result.name},
         }
         kept = [
-            step.but(wait_for_pre_condition=None, wait_for_post_condition=None)
+            step.replace(wait_for_pre_condition=None, wait_for_post_condition=None)
             for step in still_applied([*install, *upgrade])
         ]
         remaining = still_applied(install)
@@ -152,7 +152,7 @@ class _Release:
             {
                 "release": self._result.name,
                 "afterInstall": entries_for(
-                    [each if each in remaining else each.but(action="delete") for each in install],
+                    [each if each in remaining else each.replace(action="delete") for each in install],
                     values,
                     addon,
                 ),

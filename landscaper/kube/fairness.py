@@ -10,7 +10,7 @@ TENANT: ContextVar[str] = ContextVar("tenant", default="")
 FENCES: ContextVar[tuple[Callable[[], bool], ...]] = ContextVar("fences", default=())
 
 
-class FairTurns:
+class FairSemaphore:
     """A semaphore that serves tenants in rotation, so that a long line of one delays the others little."""
 
     def __init__(self, places: int) -> None:
@@ -27,13 +27,13 @@ class FairTurns:
             await turn
         except asyncio.CancelledError:
             if turn.done() and not turn.cancelled():
-                self.add_place()
+                self.add_slot()
             raise
 
     async def __aexit__(self, *_: object) -> None:
-        self.add_place()
+        self.add_slot()
 
-    def add_place(self) -> None:
+    def add_slot(self) -> None:
         while self._lines:
             tenant, line = self._lines.popitem(last=False)
             turn = line.popleft()

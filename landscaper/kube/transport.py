@@ -17,7 +17,7 @@ from landscaper.formats.errors import shortened
 from landscaper.formats.hosts import refuse_link_local
 from landscaper.kube.connection import Connection
 from landscaper.kube.errors import ApiError, Unreachable, error_from
-from landscaper.kube.fairness import FENCES, FairTurns
+from landscaper.kube.fairness import FENCES, FairSemaphore
 
 _REQUESTS = Counter("landscaper_api_requests", "Requests to API servers", ["cluster", "method", "code"])
 _REQUEST_SECONDS = Histogram(
@@ -45,7 +45,7 @@ class GuardedResolver(aiohttp.ThreadedResolver):
 class Transport:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
-        self._turns = FairTurns(_PARALLEL_REQUESTS)
+        self._turns = FairSemaphore(_PARALLEL_REQUESTS)
         self._cluster = "target" if connection.from_tenant else "own"
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 from landscaper.formats.errors import OverLimit
-from landscaper.kube.fairness import FairTurns
+from landscaper.kube.fairness import FairSemaphore
 from landscaper.runtime.worker import CPU_SECONDS, LENGTH, MEMORY_LIMIT
 
 _MOST_WORKERS = 4
@@ -21,7 +21,7 @@ class Workers:
     def __init__(self) -> None:
         self._processes: set[asyncio.subprocess.Process] = set()
         self._idle: list[asyncio.subprocess.Process] = []
-        self._turns = FairTurns(1)
+        self._turns = FairSemaphore(1)
         self._width = 1
 
     async def call(self, function: Callable[[Any], Any], argument: Any) -> Any:
@@ -54,7 +54,7 @@ class Workers:
     def _widen(self) -> None:
         if self._width < _MOST_WORKERS:
             self._width += 1
-            self._turns.add_place()
+            self._turns.add_slot()
 
     async def _start(self) -> asyncio.subprocess.Process:
         # Nothing of this process's environment is passed on, so no template can leak it.

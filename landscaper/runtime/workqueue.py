@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 import structlog
 from prometheus_client import Gauge, Histogram
 
-from landscaper.kube.fairness import TENANT, FairTurns
+from landscaper.kube.fairness import TENANT, FairSemaphore
 from landscaper.runtime.backoff import backoff
 
 K = TypeVar("K", bound=Hashable)
@@ -69,7 +69,7 @@ class WorkQueue(Generic[K]):
         self._group: asyncio.TaskGroup | None = None
         self._context = contextvars.Context()
         self._workers = 0
-        self._all_tenants = FairTurns(0)
+        self._all_tenants = FairSemaphore(0)
         self._waited = _WAIT_SECONDS.labels(name)
         _DEPTH.labels(name).set_function(self.__len__)
 
@@ -85,7 +85,7 @@ class WorkQueue(Generic[K]):
 
     async def run(self, workers: int) -> None:
         """Each tenant has this many of its own, so that one whose work hangs holds up no other."""
-        self._workers, self._all_tenants = workers, FairTurns(workers * _TENANTS_AT_FULL_SPEED)
+        self._workers, self._all_tenants = workers, FairSemaphore(workers * _TENANTS_AT_FULL_SPEED)
         self._context = contextvars.copy_context()
         try:
             async with asyncio.TaskGroup() as self._group:

@@ -62,13 +62,13 @@ def terraform_settings(tools: Path) -> Path:
 
 def _mirror_providers(prefix: Path) -> None:
     """Makes the fetched providers work offline, under the names of both registries."""
-    mirror = prefix / "plugins"
-    shutil.rmtree(mirror / "registry.opentofu.org", ignore_errors=True)
-    shutil.copytree(mirror / "registry.terraform.io", mirror / "registry.opentofu.org", copy_function=os.link)
-    providers = json.dumps(sorted(folder.relative_to(mirror).as_posix() for folder in mirror.glob("*/*/*")))
+    cache = prefix / "plugins"
+    shutil.rmtree(cache / "registry.opentofu.org", ignore_errors=True)
+    shutil.copytree(cache / "registry.terraform.io", cache / "registry.opentofu.org", copy_function=os.link)
+    providers = json.dumps(sorted(folder.relative_to(cache).as_posix() for folder in cache.glob("*/*/*")))
     terraform_settings(prefix / "bin").write_text(
         "provider_installation {\n"
-        f"  filesystem_mirror {{\n    path = {json.dumps(str(mirror), ensure_ascii=False)}\n  }}\n"
+        f"  filesystem_mirror {{\n    path = {json.dumps(str(cache), ensure_ascii=False)}\n  }}\n"
         f"  direct {{\n    exclude = {providers}\n  }}\n"
         "}\n"
     )

@@ -1,7 +1,6 @@
 """All that a deployer is built from. What is not named here is not public."""
 
-from landscaper.api.meta.base import Duration
-from landscaper.api.meta.base import Model as Config
+from landscaper.api.meta.base import Config, Duration
 from landscaper.apply.model.options import ApplyOptions, Export, Manifest
 from landscaper.formats.diff import UNKNOWN
 from landscaper.formats.errors import BadInput

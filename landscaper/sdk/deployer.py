@@ -63,11 +63,11 @@ class Deployer(ABC, Generic[C]):
         return None
 
 
-def offers(deployer: Deployer[Any], method: str) -> bool:
+def implements(deployer: Deployer[Any], method: str) -> bool:
     return getattr(type(deployer), method) is not getattr(Deployer, method)
 
 
-def described(error: Exception) -> str:
+def error_message(error: Exception) -> str:
     return str(error) if isinstance(error, _EXPECTED) else f"{type(error).__name__}: {error}"
 
 

@@ -14,9 +14,9 @@ from landscaper.apply.drift.shared_watches import SharedWatches
 from landscaper.formats.errors import BadInput, located
 from landscaper.formats.masking import secret_strings
 from landscaper.kube.client import Client
-from landscaper.kube.fairness import FairTurns
+from landscaper.kube.fairness import FairSemaphore
 from landscaper.runtime.workers import Workers
-from landscaper.sdk._protocol.job_inputs import Briefing
+from landscaper.sdk._protocol.job_inputs import JobInputs
 from landscaper.sdk._protocol.status import ApprovalReason, Channel
 from landscaper.sdk.checkouts import Checkout, checked_out, source_files
 from landscaper.sdk.management import Management
@@ -37,7 +37,7 @@ class Services:
     fetcher: Fetcher
     watches: SharedWatches = field(default_factory=SharedWatches)
     workers: Workers = field(default_factory=Workers)
-    sweeping: FairTurns = field(default_factory=lambda: FairTurns(_SWEEPS_AT_ONCE))
+    drift_checks: FairSemaphore = field(default_factory=lambda: FairSemaphore(_SWEEPS_AT_ONCE))
 
 
 class Job(Generic[C]):
@@ -45,35 +45,35 @@ class Job(Generic[C]):
     which does not need it can still go ahead."""
 
     def __init__(
-        self, channel: Channel, services: Services, resources: AsyncExitStack, briefing: Briefing
+        self, channel: Channel, services: Services, resources: AsyncExitStack, job_inputs: JobInputs
     ) -> None:
         item = channel.item
         self.name = item.name
         self.namespace = item.key.namespace
-        self.state = briefing.state
+        self.state = job_inputs.state
         self.management = Management(services.client, item.key)
         self.provider_status: Json | None = item.status.provider_status
         """Shown in the item's status once the job ends."""
         self._channel = channel
         self._services = services
         self._resources = resources
-        self._briefing = briefing
-        channel.secrets = list(dict.fromkeys([*channel.secrets, *briefing.secrets]))
+        self._job_inputs = job_inputs
+        channel.secrets = list(dict.fromkeys([*channel.secrets, *job_inputs.secrets]))
         self._spec = item.spec
         self._mode = item.status.job_mode
         self._prune_deferred = False
 
     @property
     def config(self) -> C:
-        if isinstance(self._briefing.config, BadInput):
-            raise self._briefing.config
-        return cast(C, self._briefing.config)
+        if isinstance(self._job_inputs.config, BadInput):
+            raise self._job_inputs.config
+        return cast(C, self._job_inputs.config)
 
     @property
     def target(self) -> Target:
-        if isinstance(self._briefing.target, BadInput):
-            raise self._briefing.target
-        return self._briefing.target
+        if isinstance(self._job_inputs.target, BadInput):
+            raise self._job_inputs.target
+        return self._job_inputs.target
 
     def progress(self, message: str) -> None:
         """Says what the job waits for. If that lasts, it reaches the root Installation's status."""

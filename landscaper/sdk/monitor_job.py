@@ -12,7 +12,7 @@ from landscaper.formats.durations import parse_duration
 from landscaper.formats.masking import masked
 from landscaper.kube.client import Client
 from landscaper.kube.errors import Conflict, NotFound
-from landscaper.sdk._protocol.job_inputs import Briefing, secrets_of, target_of
+from landscaper.sdk._protocol.job_inputs import JobInputs, secrets_of, target_of
 from landscaper.sdk._protocol.status import Channel
 from landscaper.sdk.job import C, Job, Services
 
@@ -40,7 +40,7 @@ class DriftChannel(Channel):
                 before.observed_generation,
                 utc_now(),
             )
-            if (status := before.but(conditions=conditions, **changes)) == before:
+            if (status := before.replace(conditions=conditions, **changes)) == before:
                 return
             with suppress(Conflict, NotFound):
                 version = item.metadata.resource_version
@@ -50,9 +50,9 @@ class DriftChannel(Channel):
 
 class MonitorJob(Job[C]):
     def __init__(
-        self, channel: DriftChannel, services: Services, resources: AsyncExitStack, briefing: Briefing
+        self, channel: DriftChannel, services: Services, resources: AsyncExitStack, job_inputs: JobInputs
     ) -> None:
-        super().__init__(channel, services, resources, briefing)
+        super().__init__(channel, services, resources, job_inputs)
         self._drift = channel
 
     async def report_drift(self, findings: str) -> None:
@@ -74,5 +74,5 @@ class MonitorJob(Job[C]):
         times, now = item.status.transition_times, utc_now()
         since = (now - ((times and times.finished_time) or now)).total_seconds()
         await asyncio.sleep(max(seconds - since % seconds, 1))
-        self._briefing.target = await target_of(self._services.client, item)
-        self.mask(secrets_of(self._briefing.target))
+        self._job_inputs.target = await target_of(self._services.client, item)
+        self.mask(secrets_of(self._job_inputs.target))

@@ -6,15 +6,15 @@ from functools import partial
 from typing import Any, Self
 
 from landscaper.api.meta.base import Json, Key
-from landscaper.apply.drift.repair import DriftGuard, Seen
+from landscaper.apply.drift.repair import DriftMonitor, ObservedVersion
 from landscaper.apply.model.desired import Owner, desired_objects, members_of
 from landscaper.apply.model.inventory import Entry, Inventory, identity_of
 from landscaper.apply.model.options import ApplyOptions, DeletionGroup, Manifest
 from landscaper.apply.operations import untracked
 from landscaper.apply.operations.apply import Applier
 from landscaper.apply.operations.context import Context
-from landscaper.apply.operations.delete import foreseen_removal, remove
-from landscaper.apply.operations.preview import Foreseen, foresee, foreseen_export
+from landscaper.apply.operations.delete import preview_removal, remove
+from landscaper.apply.operations.preview import ObjectPreview, preview_export, preview_object
 from landscaper.apply.operations.update import content_without_marks
 from landscaper.apply.wait.cel_checks import subjects_of, wait_for_cel
 from landscaper.apply.wait.readiness import read_export, wait_for_check, wait_until_ready
@@ -24,8 +24,8 @@ from landscaper.formats.folders import decoded
 from landscaper.kube.client import Client
 from landscaper.kube.connection import kubeconfig_for
 from landscaper.runtime.tasks import each
-from landscaper.sdk._inventory.drift import ItemKeeper
-from landscaper.sdk._inventory.ownership import Claims
+from landscaper.sdk._inventory.drift import ItemDriftReporter
+from landscaper.sdk._inventory.ownership import Ownership
 from landscaper.sdk.deployer import Exports
 from landscaper.sdk.job import Job
 from landscaper.sdk.monitor_job import MonitorJob
@@ -44,7 +44,7 @@ class Cluster:
         """Anything to remember about this cluster. It is stored with the inventory, and by `save`."""
         self._job = job
         self._inventory = inventory
-        owner, claims = Owner(Key(job.namespace, job.name)), Claims(job._services.client)
+        owner, claims = Owner(Key(job.namespace, job.name)), Ownership(job._services.client)
         self._context = Context(
             client, owner, job.progress, job.require_approval, claims.is_claimed, job._cluster
         )
@@ -79,7 +79,7 @@ class Cluster:
                 "TargetChanged",
             )
             stored = Inventory.from_stored(None)
-        return cls(job, client, stored.but(cluster=here))
+        return cls(job, client, stored.replace(cluster=here))
 
     async def apply(
         self,
@@ -91,7 +91,7 @@ class Cluster:
         """Applies, waits for readiness, reads exports and prunes. `namespace` is the default for objects."""
         job, context = self._job, self._context
         objects = await desired_objects(context.client, manifests, context.owner, namespace)
-        self._inventory = self._inventory.joined_by(desired.entry for desired in objects).but(
+        self._inventory = self._inventory.joined_by(desired.entry for desired in objects).replace(
             deletion_groups=options.deletion_groups, pruning_groups=options.deletion_groups_during_update
         )
         await self.save()
@@ -99,8 +99,8 @@ class Cluster:
         applier = Applier(context, options)
         applied = await applier.apply(objects)
         ours = [desired for desired in objects if (desired.kind, desired.key) in applied]
-        entries = [one.entry.but(uid=applied[one.kind, one.key]["metadata"]["uid"]) for one in ours]
-        self._inventory = self._inventory.but(entries=(*entries, *self._inventory.dropped))
+        entries = [one.entry.replace(uid=applied[one.kind, one.key]["metadata"]["uid"]) for one in ours]
+        self._inventory = self._inventory.replace(entries=(*entries, *self._inventory.dropped))
         await self.save()
 
         checks = [
@@ -125,7 +125,7 @@ class Cluster:
             for export in options.exports.exports
         }
         await applier.patch_afterwards(ours)
-        job._briefing.applied = {place: Seen.of(live) for place, live in applied.items()}
+        job._job_inputs.applied = {place: ObservedVersion.of(live) for place, live in applied.items()}
         if self._inventory.dropped and not job.defer_prune():
             await self.prune()
         return exports
@@ -140,9 +140,13 @@ class Cluster:
             return
         ours = {entry.identity for entry in self._inventory.entries if not entry.dropped}
         objects = await desired_objects(context.client, manifests, context.owner, namespace)
-        keeper, services = ItemKeeper(job, context.client, self._inventory, options), job._services
-        guard = DriftGuard(
-            Applier(context, options), keeper, services.watches, services.sweeping, job._briefing.applied
+        keeper, services = ItemDriftReporter(job, context.client, self._inventory, options), job._services
+        guard = DriftMonitor(
+            Applier(context, options),
+            keeper,
+            services.watches,
+            services.drift_checks,
+            job._job_inputs.applied,
         )
         await guard.run([desired for desired in objects if desired.entry.identity in ours])
 
@@ -156,7 +160,7 @@ class Cluster:
         """What `apply` would do. `besides` is what else the job would do, such as running hooks."""
         context = self._dry_context
         objects = await desired_objects(context.client, manifests, context.owner, namespace, guess=True)
-        foreseen = await each(partial(foresee, context, options), objects)
+        foreseen = await each(partial(preview_object, context, options), objects)
         dropped = self._inventory.joined_by(desired.entry for desired in objects).dropped
         changes = [
             *besides,
@@ -164,7 +168,7 @@ class Cluster:
             *await self._removals(dropped, options.deletion_groups_during_update),
         ]
         exports = {
-            export.key: await foreseen_export(
+            export.key: await preview_export(
                 await self._job._cluster(export.target_name), export, namespace, foreseen, not changes
             )
             for export in options.exports.exports
@@ -176,7 +180,7 @@ class Cluster:
 
     async def preview_share(self, obj: Json, update: bool = False) -> list[Change]:
         """What `share` would do."""
-        found = await untracked.foreseen_share(self._dry_context, obj, "default", update)
+        found = await untracked.preview_share(self._dry_context, obj, "default", update)
         return [Change(*found)] if found else []
 
     @property
@@ -184,14 +188,14 @@ class Cluster:
         return replace(self._context, client=self._context.client.dry_run())
 
     async def _removals(self, entries: Sequence[Entry], groups: Sequence[DeletionGroup]) -> list[Change]:
-        doomed = await foreseen_removal(self._dry_context, entries, groups) if entries else []
-        return [Change("delete", str(identity)) for identity in doomed]
+        to_delete = await preview_removal(self._dry_context, entries, groups) if entries else []
+        return [Change("delete", str(identity)) for identity in to_delete]
 
     async def prune(self) -> None:
         inventory = self._inventory
         if inventory.dropped:
             await remove(self._context, inventory.dropped, inventory.pruning_groups)
-        self._inventory = inventory.but(
+        self._inventory = inventory.replace(
             entries=tuple(entry for entry in inventory.entries if not entry.dropped)
         )
         await self.save()
@@ -202,7 +206,7 @@ class Cluster:
 
     async def save(self) -> None:
         entries = self._inventory.entries
-        await self._job.state.save(self._inventory.but(notes=self.notes).to_json())
+        await self._job.state.save(self._inventory.replace(notes=self.notes).to_json())
         shown = [
             {"resource": {"apiVersion": entry.api_version, "kind": entry.kind} | entry.key._asdict()}
             for entry in entries[:_RESOURCES_SHOWN]
@@ -245,7 +249,7 @@ def parse_objects(content: bytes, name: str) -> list[Json]:
     return objects
 
 
-def _change_of(foreseen: Foreseen, owner: Owner) -> Change:
+def _change_of(foreseen: ObjectPreview, owner: Owner) -> Change:
     assert foreseen.action
     desired, other = foreseen.desired, foreseen.live and Owner.of(foreseen.live)
     secret = (desired.kind.group, desired.kind.name) == ("", "Secret")

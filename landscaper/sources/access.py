@@ -16,7 +16,7 @@ DOCKER_HUB = ("docker.io", "index.docker.io", "registry-1.docker.io")
 
 
 @dataclass(frozen=True)
-class Reach:
+class AccessPolicy:
     hosts: HostPolicy = field(default_factory=HostPolicy)
     local_paths: bool = False
 

@@ -73,13 +73,13 @@ class ComponentReader:
             pattern = ComponentPattern(
                 component_name=reference["componentName"], version=reference["version"]
             )
-            return await fetch(pattern.but(repository_context=context))
+            return await fetch(pattern.replace(repository_context=context))
 
         for component in level:
             references = component.descriptor["component"]["componentReferences"]
             others = await each(referred, references, at_once=8)
             ids = {reference["name"]: other.id for reference, other in zip(references, others, strict=True)}
-            found[component.id] = component.but(references=ids)
+            found[component.id] = component.replace(references=ids)
             level += [found.setdefault(other.id, other) for other in others if other.id not in found]
             if len(found) > _MAX_COMPONENTS:
                 raise BadInput(f"{root.id} refers to more than {_MAX_COMPONENTS} components")
@@ -152,7 +152,7 @@ def overwritten(original: ComponentPattern, lookup: Lookup) -> ComponentPattern:
         )
         if wanted.items() <= given.items() and not new.keys() & changes.keys():
             changes |= new
-    return original.but(**changes)
+    return original.replace(**changes)
 
 
 async def _descriptor(repository: Repository, version: str) -> bytes:

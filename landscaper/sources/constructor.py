@@ -129,7 +129,7 @@ def _component(given: ComponentPlan, base: Path, repository_context: Json) -> Bu
 def _entry(artifact: Artifact, is_resource: bool, version: str, base: Path, built: Built) -> Json:
     if (artifact.input is None) == (artifact.access is None):
         raise BadInput("give exactly one of input and access")
-    entry = artifact.but(input=None).to_json() | {"version": artifact.version or version}
+    entry = artifact.replace(input=None).to_json() | {"version": artifact.version or version}
     if is_resource:
         entry.setdefault("relation", "local" if artifact.input else "external")
     if artifact.input:
@@ -174,7 +174,8 @@ def _chart_files(given: Input, path: Path) -> dict[str, bytes]:
         line.strip().strip("/") for line in lines if line.strip() and not line.startswith(("#", "!"))
     )
     return {
-        f"{metadata['name']}/{name}": data for name, data in _folder(given.but(exclude_files=ignored), path)
+        f"{metadata['name']}/{name}": data
+        for name, data in _folder(given.replace(exclude_files=ignored), path)
     }
 
 

@@ -10,7 +10,7 @@ from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder
 from landscaper.formats.versions import highest_in
 from landscaper.kube.client import Client
-from landscaper.sources.access import Credentials, Reach
+from landscaper.sources.access import AccessPolicy, Credentials
 from landscaper.sources.cache import ContentCache
 from landscaper.sources.git import git_remote
 from landscaper.sources.oci import Reference, Repository
@@ -19,7 +19,7 @@ from landscaper.sources.oci import Reference, Repository
 @dataclass(frozen=True)
 class Fetcher:
     client: Client
-    reach: Reach
+    reach: AccessPolicy
     cache: ContentCache = field(default_factory=ContentCache)
 
     async def latest(self, source: Source) -> tuple[Pin, str]:
@@ -38,12 +38,12 @@ class Fetcher:
             credentials = await self.credentials(namespace, pin.secret_ref, "")
             async with git_remote(pin.url, credentials, self.reach, pin.plain_http) as git:
                 commit, ref = await git.resolve(remote.ref, remote.semver)
-            return pin.but(revision=commit), ref
+            return pin.replace(revision=commit), ref
         repository = await self._repository(namespace, pin)
         tag = remote.ref or Reference.parse(pin.url).version or "latest"
         if remote.semver and not (tag := highest_in(remote.semver, await repository.tags()) or ""):
             raise BadInput(f"{pin.url} has no tag in the range {remote.semver}")
-        return pin.but(revision=await repository.digest_of(tag)), tag
+        return pin.replace(revision=await repository.digest_of(tag)), tag
 
     async def files(self, namespace: str, pin: Pin) -> Folder:
         async def fetch() -> bytes:

@@ -16,7 +16,7 @@ from landscaper.formats.hosts import refuse_link_local
 from landscaper.formats.masking import masked
 from landscaper.formats.versions import highest_in
 from landscaper.runtime.programs import run_program
-from landscaper.sources.access import Credentials, Reach
+from landscaper.sources.access import AccessPolicy, Credentials
 from landscaper.sources.errors import Unavailable
 
 _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
@@ -108,7 +108,7 @@ class Git:
 
 @asynccontextmanager
 async def git_remote(
-    url: str, credentials: Credentials, reach: Reach, plain_http: bool
+    url: str, credentials: Credentials, reach: AccessPolicy, plain_http: bool
 ) -> AsyncIterator[Git]:
     with tempfile.TemporaryDirectory(prefix="landscaper-git-") as folder:
         scratch = Path(folder)
@@ -128,7 +128,7 @@ async def git_remote(
         yield Git(url, scratch, environment | {"GIT_CONFIG_COUNT": str(len(settings))}, credentials.secrets)
 
 
-async def _checked_protocol(url: str, reach: Reach, plain_http: bool) -> str:
+async def _checked_protocol(url: str, reach: AccessPolicy, plain_http: bool) -> str:
     if url.startswith(("/", "file://")):
         if not reach.local_paths:
             raise BadInput(

@@ -13,9 +13,9 @@ import orjson
 from landscaper.formats.archives import SIZE_LIMIT
 from landscaper.formats.errors import BadInput, shortened
 from landscaper.formats.hosts import is_loopback
-from landscaper.sources.access import DOCKER_HUB, Credentials, Reach
+from landscaper.sources.access import DOCKER_HUB, AccessPolicy, Credentials
 from landscaper.sources.errors import Unavailable
-from landscaper.sources.web import Answer, Web
+from landscaper.sources.web import Response, Web
 
 _DIGEST = re.compile(r"sha256:[0-9a-f]{64}")
 _TAG = re.compile(r"\w[-.\w]{0,127}", re.ASCII)
@@ -53,7 +53,7 @@ class Reference:
 
 class Repository:
     def __init__(
-        self, reference: Reference, credentials: Credentials, reach: Reach, plain_http: bool
+        self, reference: Reference, credentials: Credentials, reach: AccessPolicy, plain_http: bool
     ) -> None:
         self._name = f"{reference.host}/{reference.name}"
         self._credentials = credentials
@@ -136,8 +136,8 @@ class Repository:
         headers: dict[str, str],
         body: bytes | None,
         limit: int = _JSON_LIMIT,
-    ) -> Answer:
-        async def attempt() -> Answer:
+    ) -> Response:
+        async def attempt() -> Response:
             url = urljoin(self._base, path)
             ours = urlsplit(url).netloc == urlsplit(self._base).netloc
             return await self._web.request(

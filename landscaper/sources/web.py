@@ -12,7 +12,7 @@ from landscaper import __version__
 from landscaper.formats.archives import SIZE_LIMIT
 from landscaper.formats.errors import BadInput
 from landscaper.kube.transport import GuardedResolver, seconds_asked
-from landscaper.sources.access import Reach
+from landscaper.sources.access import AccessPolicy
 from landscaper.sources.errors import Missing, Unavailable
 
 _REDIRECTS = 5
@@ -22,7 +22,7 @@ _TIMEOUT = aiohttp.ClientTimeout(total=300, sock_connect=10, sock_read=30)
 
 
 @dataclass(frozen=True)
-class Answer:
+class Response:
     status: int
     headers: Mapping[str, str]
     body: bytes
@@ -41,13 +41,13 @@ class Answer:
 
 @dataclass(frozen=True)
 class Web:
-    reach: Reach
+    reach: AccessPolicy
     plain_http: bool = False
     authority: str | None = None
 
     async def get(
         self, url: str, authorization: str | None = None, accept: str = "*/*", limit: int = SIZE_LIMIT
-    ) -> Answer:
+    ) -> Response:
         return await self.request("GET", url, authorization, {"Accept": accept}, None, limit)
 
     async def request(
@@ -58,7 +58,7 @@ class Web:
         given: Mapping[str, str],
         body: bytes | None,
         limit: int,
-    ) -> Answer:
+    ) -> Response:
         connector = aiohttp.TCPConnector(ssl=self._tls(), resolver=GuardedResolver())
         headers = {**given, "User-Agent": f"landscaper/{__version__}", "Accept-Encoding": "identity"}
         origin = self.reach.checked(url, ("https", "http"), self.plain_http)[:2]
@@ -75,7 +75,7 @@ class Web:
                         method, url, data=body, headers=headers | credentials, allow_redirects=False
                     ) as response:
                         if response.status not in (301, 302, 303, 307, 308):
-                            return Answer(response.status, response.headers, await _read(response, limit))
+                            return Response(response.status, response.headers, await _read(response, limit))
                         url = urljoin(url, response.headers.get("Location", ""))
                 except (aiohttp.ClientError, TimeoutError) as error:
                     cause = getattr(error, "os_error", None) or type(error).__name__

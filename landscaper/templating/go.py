@@ -10,7 +10,7 @@ from landscaper.formats import yaml
 from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import inner_path
 from landscaper.formats.values import exact_as_float, whole_as_int
-from landscaper.templating.template import Surroundings, Template, failure_in_output, line_mark
+from landscaper.templating.template import Template, TemplateContext, failure_in_output, line_mark
 
 _NO_VALUE = "<no value>"
 _REACH_THE_HOST = ("env", "expandenv", "getHostByName")
@@ -27,20 +27,20 @@ _ACTION = re.compile(
 _INCLUDE_DEPTH = 50
 
 
-def render(template: Template, surroundings: Surroundings) -> Any:
+def render(template: Template, context: TemplateContext) -> Any:
     # `set` and its kin change their argument, so each rendering gets a copy.
-    output = _Rendering(surroundings, marks=False).text(template, exact_as_float(dict(surroundings.bindings)))
+    output = _Rendering(context, marks=False).text(template, exact_as_float(dict(context.bindings)))
     try:
-        if _NO_VALUE in output and not surroundings.tolerates_missing:
+        if _NO_VALUE in output and not context.tolerates_missing:
             line = output[: output.index(_NO_VALUE)].count("\n") + 1
             problem = f"a value is missing: it rendered as {_NO_VALUE}"
         else:
             return whole_as_int(yaml.load(output))
     except yaml.YamlError as error:
         line, problem = error.line, f"the rendered text is not valid YAML: {error.problem}"
-    marked = _Rendering(surroundings, marks=True).text(template, exact_as_float(dict(surroundings.bindings)))
+    marked = _Rendering(context, marks=True).text(template, exact_as_float(dict(context.bindings)))
     raise failure_in_output(
-        template, problem, line, _literals_only(output, template) if surroundings.sealed else output, marked
+        template, problem, line, _literals_only(output, template) if context.sealed else output, marked
     )
 
 
@@ -97,14 +97,14 @@ class _FileInfo:
 
 @dataclass
 class _Rendering:
-    surroundings: Surroundings
+    context: TemplateContext
     marks: bool
     depth: int = 0
 
     def text(self, template: Template, dot: Any) -> str:
         import gotpl
 
-        files = self.surroundings.files
+        files = self.context.files
         own: dict[str, Callable[..., object]] = {
             "include": self._include,
             "readFile": lambda path: files.read(path),
@@ -114,7 +114,7 @@ class _Rendering:
                 yaml.load(text.decode() if isinstance(text, bytes) else text)
             ),
         }
-        shared = {name: _adapted(function) for name, function in self.surroundings.functions.items()}
+        shared = {name: _adapted(function) for name, function in self.context.functions.items()}
         try:
             return str(
                 _parsed(template, _marked(template) if self.marks else template.text, own | shared).render(
@@ -132,13 +132,13 @@ class _Rendering:
             raise RecursionError("it includes itself without end")
         self.depth += 1
         try:
-            name = self.surroundings.file_name(inner_path(path))
-            return self.text(Template(self.surroundings.files.text(path), name), dot)
+            name = self.context.file_name(inner_path(path))
+            return self.text(Template(self.context.files.text(path), name), dot)
         finally:
             self.depth -= 1
 
     def _read_dir(self, path: str) -> list[_FileInfo]:
-        files = self.surroundings.files.subfolder(path).files
+        files = self.context.files.subfolder(path).files
         entries = {
             name.partition("/")[0]: None if "/" in name else len(content) for name, content in files.items()
         }

@@ -19,19 +19,19 @@ from landscaper.formats.folders import inner_path
 from landscaper.formats.masking import MASK
 from landscaper.templating.jinja_filters import FILTERS, random_string
 from landscaper.templating.placeholders import Captured, Placeholders, joined
-from landscaper.templating.template import Surroundings, Template, failure_in_output, line_mark
+from landscaper.templating.template import Template, TemplateContext, failure_in_output, line_mark
 
 _FILE_PREFIX = "template:"
 
 
-def render(template: Template, surroundings: Surroundings) -> Any:
-    output, placeholders = _output(template, surroundings, marks=False)
+def render(template: Template, context: TemplateContext) -> Any:
+    output, placeholders = _output(template, context, marks=False)
     try:
         return yaml.load(output, placeholders.resolve)
     except yaml.YamlError as error:
-        shown = placeholders.shown(output, MASK if surroundings.sealed else None)
+        shown = placeholders.shown(output, MASK if context.sealed else None)
         problem = f"the rendered text is not valid YAML: {placeholders.shown(error.problem, MASK)}"
-        marked, _ = _output(template, surroundings, marks=True)
+        marked, _ = _output(template, context, marks=True)
         raise failure_in_output(template, problem, error.line, shown, marked) from None
 
 
@@ -39,14 +39,14 @@ def check_syntax(template: Template, _: Iterable[str]) -> None:
     _compiled(template, False)
 
 
-def _output(template: Template, surroundings: Surroundings, marks: bool) -> tuple[str, Placeholders]:
+def _output(template: Template, context: TemplateContext, marks: bool) -> tuple[str, Placeholders]:
     environment = _Environment(marks)
-    environment.loader = _Includes(surroundings, marks)
-    environment.globals.update(random_string=random_string, read_file=surroundings.files.text)
-    environment.globals.update(surroundings.functions)
+    environment.loader = _Includes(context, marks)
+    environment.globals.update(random_string=random_string, read_file=context.files.text)
+    environment.globals.update(context.functions)
     loaded = jinja2.Template.from_code(environment, _compiled(template, marks), environment.globals)
     try:
-        return joined(loaded.generate(surroundings.bindings)), environment.placeholders
+        return joined(loaded.generate(context.bindings)), environment.placeholders
     except MemoryError:
         raise
     except Exception as error:
@@ -119,14 +119,14 @@ class _Environment(ImmutableSandboxedEnvironment):
 
 
 class _Includes(jinja2.BaseLoader):
-    def __init__(self, surroundings: Surroundings, marks: bool) -> None:
-        self._surroundings = surroundings
+    def __init__(self, context: TemplateContext, marks: bool) -> None:
+        self._context = context
         self._marks = marks
 
     def load(self, environment: jinja2.Environment, name: str, _: Any = None) -> jinja2.Template:
         try:
-            text = self._surroundings.files.text(name)
+            text = self._context.files.text(name)
         except BadInput as error:
             raise jinja2.TemplateNotFound(name, str(error)) from None
-        code = _compiled(Template(text, self._surroundings.file_name(inner_path(name))), self._marks)
+        code = _compiled(Template(text, self._context.file_name(inner_path(name))), self._marks)
         return jinja2.Template.from_code(environment, code, environment.globals)

@@ -26,7 +26,7 @@ class Template:
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class TemplateContext:
     """All that a template can reach."""
 
     bindings: Mapping[str, Any]

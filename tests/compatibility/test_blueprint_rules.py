@@ -30,7 +30,7 @@ def go(text, name=None):
     return {"type": "GoTemplate", "template": text} | ({"name": name} if name else {})
 
 
-def showing(config, name="main"):
+def with_condition(config, name="main"):
     return go(f"deployItems:\n- name: {name}\n  type: {MOCK}\n  config: {config}\n")
 
 
@@ -54,7 +54,7 @@ def test_every_execution_sees_the_component_the_blueprint_and_whole_targets():
         ),
     }
     assert config_of(
-        showing(
+        with_condition(
             "{" + ", ".join(f"{key}: {{{{ {action} | toJson }}}} " for key, action in fields.items()) + "}"
         )
     ) == {
@@ -85,7 +85,7 @@ def test_every_execution_sees_the_component_the_blueprint_and_whole_targets():
 )
 def test_landscapers_functions_work_in_both_engines(in_go, in_spiff, value):
     structured = {"deployItems": [{"name": "main", "type": MOCK, "config": {"v": f"(( {in_spiff} ))"}}]}
-    assert config_of(showing(f"{{v: {{{{ {in_go} | toJson }}}} }}")) == {"v": value}
+    assert config_of(with_condition(f"{{v: {{{{ {in_go} | toJson }}}} }}")) == {"v": value}
     assert config_of({"type": "Spiff", "template": structured}) == {"v": value}
 
 
@@ -94,7 +94,7 @@ def test_results_of_several_executions_are_appended_and_exports_merged():
     exporting = [go("exports: {a: first, b: first}"), go("exports: {b: second}")]
     ports = [{"name": "a"}, {"name": "b"}]
     first = blueprint(
-        deployExecutions=[showing("{}", "a"), spiff], exportExecutions=exporting, exportPorts=ports
+        deployExecutions=[with_condition("{}", "a"), spiff], exportExecutions=exporting, exportPorts=ports
     )
     result = play(
         installation("one", first, exports={"a": "a", "b": "b"}),
@@ -109,7 +109,9 @@ def test_a_missing_value_fails_any_but_an_import_execution():
     assert configs(play(installation("app", tolerant))) == {"app/main": {"x": "<no value>"}}
     assert (
         "<no value>"
-        in play(installation("app", blueprint(deployExecutions=[showing("{x: {{ .nope }} }")]))).errors[0]
+        in play(
+            installation("app", blueprint(deployExecutions=[with_condition("{x: {{ .nope }} }")]))
+        ).errors[0]
     )
 
 
@@ -164,7 +166,9 @@ def test_a_target_export_may_say_configuration_and_carry_labels():
     )
     maker["spec"]["exports"] = {"targets": [{"name": "t", "target": "Not A Name"}]}
     user = installation(
-        "user", blueprint(deployExecutions=[showing("{{ toJson .imports.cluster }}")]), target="Not A Name"
+        "user",
+        blueprint(deployExecutions=[with_condition("{{ toJson .imports.cluster }}")]),
+        target="Not A Name",
     )
     shown = configs(play(maker, user))["user/main"]
     assert shown["spec"] == {"type": names.KUBERNETES_CLUSTER, "config": {"a": 1}}

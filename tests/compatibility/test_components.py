@@ -9,7 +9,7 @@ from landscaper.formats import yaml
 from landscaper.formats.archives import unpack
 from landscaper.formats.folders import Folder
 from landscaper.sdk.checkouts import write_folder
-from landscaper.sources.access import Credentials, Reach
+from landscaper.sources.access import AccessPolicy, Credentials
 from landscaper.sources.oci import IMAGE_MANIFEST, Reference, Repository, described
 from tests.builders import blueprint, chart, config_map, item, ours, secret, unplaced, wiring
 from tests.remotes import PASSWORD, USER, archive
@@ -106,12 +106,12 @@ async def test_push_fills_in_variables_as_text_and_refuses_one_without_a_value(p
 
 
 async def test_push_asks_dockers_credential_helper(registry, push, tmp_path):
-    answers = {
+    responses = {
         "good": f"echo '{json.dumps({'Username': USER, 'Secret': PASSWORD})}'",
         "empty": "echo credentials not found in native keychain; exit 1",
         "locked": "echo the keychain is locked; exit 1",
     }
-    for name, answer in answers.items():
+    for name, answer in responses.items():
         helper = tmp_path / f"docker-credential-{name}"
         helper.write_text(f'#!/bin/sh\ntest "$1 $(cat)" = "get {registry.guarded}" || exit 9\n{answer}')
         helper.chmod(0o700)
@@ -260,7 +260,7 @@ async def test_old_and_new_forms(tenant, registry, form):
         "layers": [described(*layer[::-1]), blob],
     }
     reference = Reference.parse(f"{context['baseUrl']}/component-descriptors/{APP}")
-    await Repository(reference, Credentials(), Reach(), False).push(
+    await Repository(reference, Credentials(), AccessPolicy(), False).push(
         "1.0.0", json.dumps(manifest).encode(), [config, layer[0], content]
     )
     wanted = app(repositoryContext=context)

@@ -8,7 +8,7 @@ from landscaper.formats.folders import Folder
 from landscaper.sandbox.tools import fetch_tools
 from landscaper.sdk.checkouts import write_folder
 from landscaper.templating import go
-from landscaper.templating.template import Surroundings, Template
+from landscaper.templating.template import Template, TemplateContext
 from tests.builders import chart
 from tests.tenant import run
 
@@ -59,7 +59,7 @@ PROBES = [
 
 
 def render(text, files=None, sealed=False, **bindings):
-    return go.render(Template(text, "t.yaml"), Surroundings(bindings, Folder(files or {}), sealed=sealed))
+    return go.render(Template(text, "t.yaml"), TemplateContext(bindings, Folder(files or {}), sealed=sealed))
 
 
 async def test_templates_give_what_helm_gives(tmp_path):

@@ -3,7 +3,7 @@ import pytest
 from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder
 from landscaper.templating.spiff import rendering as spiff
-from landscaper.templating.template import Surroundings, Template
+from landscaper.templating.template import Template, TemplateContext
 
 BINDINGS = {
     "my-name": "shop",
@@ -17,7 +17,7 @@ BINDINGS = {
 def render(text):
     template = Template(text, "t.yaml")
     spiff.check_syntax(template, ())
-    return spiff.render(template, Surroundings(BINDINGS, Folder({})))
+    return spiff.render(template, TemplateContext(BINDINGS, Folder({})))
 
 
 @pytest.mark.parametrize(

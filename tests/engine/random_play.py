@@ -12,8 +12,8 @@ from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Key
 from landscaper.api.meta.status import Phase
-from landscaper.engine.core.writes import Create, SetStatus, release
-from landscaper.engine.simulation.cluster import DryRun
+from landscaper.engine.core.writes import Create, SetStatus, remove_finalizers
+from landscaper.engine.simulation.cluster import InMemoryCluster
 from landscaper.formats.compression import unpacked
 from tests.builders import blueprint, child, data_object, installation, item, target
 
@@ -80,7 +80,7 @@ def random_nodes(make, rng, prefix, keys, depth):
 class Play:
     def __init__(self, seed, make=Node):
         self.rng = random.Random(seed)
-        self.world = DryRun()
+        self.world = InMemoryCluster()
         self.sources = {"s0": 0, "s1": 0}
         self.roots = random_nodes(make, self.rng, "n", list(self.sources), 2)
         self.failure_rate = 0.0
@@ -158,10 +158,10 @@ class Play:
     def finish_job(self, job):
         uninstalls = job.status.job_id.startswith("delete")
         if uninstalls:
-            self.world.write(*release(job))
+            self.world.write(*remove_finalizers(job))
             return
         phase = Phase.FAILED if self.rng.random() < self.failure_rate else Phase.SUCCEEDED
-        done = job.status.but(
+        done = job.status.replace(
             phase=phase,
             job_id_finished=job.status.job_id,
             observed_generation=job.metadata.generation,

@@ -3,7 +3,7 @@ import pytest
 from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder
 from landscaper.templating import jinja
-from landscaper.templating.template import Surroundings, Template
+from landscaper.templating.template import Template, TemplateContext
 
 AWKWARD = [
     "no",
@@ -27,7 +27,7 @@ AWKWARD = [
 
 
 def render(text, files=None, sealed=False, **bindings):
-    return jinja.render(Template(text, "t.j2"), Surroundings(bindings, Folder(files or {}), sealed=sealed))
+    return jinja.render(Template(text, "t.j2"), TemplateContext(bindings, Folder(files or {}), sealed=sealed))
 
 
 @pytest.mark.parametrize("value", AWKWARD, ids=repr)

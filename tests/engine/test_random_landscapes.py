@@ -46,8 +46,8 @@ def test_a_landscape_runs_in_order_converges_and_deletes(seed):
     }
     assert at_the_root == resolved(play.roots, play.sources)
     # Had a wake-up been missed, asking everything afresh would find work.
-    while world.landscape.conclusions:
-        world.landscape.subscribe(world.landscape.conclusions.popitem()[0], set())
+    while world.landscape.memos:
+        world.landscape.subscribe(world.landscape.memos.popitem()[0], set())
     assert [
         write for each in world.all(Installation) for write in world.decide((Installation, each.key)).writes
     ] == []

@@ -7,9 +7,9 @@ from landscaper.api.builtin import encoded_data
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.preview import DeployItemPreviewStatus
 from landscaper.api.meta.base import ObjectReference
-from landscaper.engine.core.requests import Need
+from landscaper.engine.core.requests import ResponseNeeded
 from landscaper.engine.simulation.plan import plan_of
-from landscaper.engine.simulation.planner import Answer, Forecast
+from landscaper.engine.simulation.planner import Planner, PreviewResponse
 from landscaper.formats.diff import UNKNOWN
 from landscaper.formats.digests import digest
 from tests.engine.random_play import Node, Play
@@ -49,7 +49,7 @@ class Exporting(Play):
         name = f"exports-{digest(exports_of(job))}"
         data = encoded_data({"config": orjson.dumps(exports_of(job))})
         self.put({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "data": data})
-        super().finish_job(job.but(status=job.status.but(export_ref=ObjectReference(name=name))))
+        super().finish_job(job.replace(status=job.status.replace(export_ref=ObjectReference(name=name))))
 
     def runs(self):
         return {each.path: each.status.run.number for each in self.world.all(Installation)}
@@ -57,29 +57,29 @@ class Exporting(Play):
 
 def planned(play, foresight, unforeseen):
     """Makes two edits. Returns the plan for them, made on the state before."""
-    forecast, before = Forecast(), dict(play.world.objects)
+    planner, before = Planner(), dict(play.world.objects)
     for obj in before.values():
-        forecast.load(obj)
+        planner.load(obj)
     play.edit()
     play.edit()
     for subject, obj in play.world.objects.items():
         if obj != before[subject]:
-            forecast.give(obj)
+            planner.give(obj)
 
     def answered(step):
         while True:
             try:
                 return step()
-            except Need as need:
+            except ResponseNeeded as need:
                 request = need.request
-            forecast.world.answers[request] = play.world.answer(request)
+            planner.world.responses[request] = play.world.respond(request)
 
-    while questions := answered(forecast.advance):
+    while questions := answered(planner.advance):
         for question in questions:
             known = play.rng.random() < foresight
             exports = exports_of(question.item) if known else play.rng.choice(unforeseen)
-            forecast.finish(question, Answer(DeployItemPreviewStatus(phase="Succeeded"), exports))
-    return answered(lambda: plan_of(forecast))
+            planner.finish(question, PreviewResponse(DeployItemPreviewStatus(phase="Succeeded"), exports))
+    return answered(lambda: plan_of(planner))
 
 
 @pytest.mark.parametrize("seed", range(30))

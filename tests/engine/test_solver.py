@@ -5,10 +5,10 @@ import random
 
 import pytest
 
-from landscaper.engine.module.candidates import Choice, Demand, Offer
+from landscaper.engine.module.candidates import Candidates, Constraint, ModuleVersion
 from landscaper.engine.module.catalog import Catalog, index_of
 from landscaper.engine.module.conflicts import Unresolvable
-from landscaper.engine.module.resolver import Order, Wish, resolve
+from landscaper.engine.module.resolver import ModuleRequest, ResolverInput, resolve
 from landscaper.engine.module.solver import solve
 from landscaper.formats import yaml
 from landscaper.formats.folders import Folder
@@ -69,12 +69,12 @@ def test_it_finds_a_solution_exactly_when_brute_force_does(batch):
             f"{name} {version}.0.0": {other: written(bounds) for other, bounds in needs.items()}
             for (name, version), needs in modules.items()
         }
-        offer = Offer(
+        offer = Candidates(
             {"main": Catalog("main", catalog_of(files))},
-            {name: Choice(name, f"{version}.0.0", "main") for name, version in installed.items()},
+            {name: ModuleVersion(name, f"{version}.0.0", "main") for name, version in installed.items()},
             may_move=may_move,
         )
-        demands = [Demand(name, written(bounds), "main", said="asked") for name, bounds in asked.items()]
+        demands = [Constraint(name, written(bounds), "main", said="asked") for name, bounds in asked.items()]
         outcomes.add(solvable)
         if not solvable:
             with pytest.raises(Unresolvable):
@@ -101,11 +101,11 @@ STORY = {
 
 def wish(name, version="*", after=None, **fields):
     recorded = after.needed_for(name) if after else ()
-    return Wish(name, name, "main", version, recorded=recorded, **fields)
+    return ModuleRequest(name, name, "main", version, recorded=recorded, **fields)
 
 
 def resolved(modules, *wishes, **fields):
-    return resolve(Order(wishes, {"main": catalog_of(modules)}, **fields))
+    return resolve(ResolverInput(wishes, {"main": catalog_of(modules)}, **fields))
 
 
 def chosen(resolution):
@@ -206,7 +206,9 @@ def test_an_upgrade_follows_the_path_that_upgrade_from_allows():
 
 def test_a_dependency_does_not_come_from_a_catalog_that_none_of_its_users_is_from():
     catalogs = {"main": catalog_of(STORY), "other": catalog_of({"tool 1": {}, "istio 1.7.9": {}})}
-    assert "istio 1.7" in chosen(resolve(Order([wish("cf"), Wish("tool", "tool", "other")], catalogs)))
+    assert "istio 1.7" in chosen(
+        resolve(ResolverInput([wish("cf"), ModuleRequest("tool", "tool", "other")], catalogs))
+    )
 
 
 def test_the_index_lists_versions_highest_first_and_passes_over_other_folders():

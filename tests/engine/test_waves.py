@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from landscaper.api.kinds.fleet import Wave
-from landscaper.engine.fleet.waves import Position, advance, allowance
+from landscaper.engine.fleet.waves import MemberState, advance, max_unavailable
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 
@@ -16,7 +16,7 @@ START = datetime(2030, 1, 1, tzinfo=UTC)
     ("share", "size", "allowed"), [("25%", 10, 2), ("25%", 3, 1), ("100%", 7, 7), (4, 2, 4)]
 )
 def test_a_share_is_rounded_down_to_at_least_one(share, size, allowed):
-    assert allowance(share, size) == allowed
+    assert max_unavailable(share, size) == allowed
 
 
 @pytest.mark.parametrize("seed", range(100))
@@ -33,7 +33,7 @@ def test_no_move_breaks_order_soak_gates_or_the_limit(seed):
         for n in range(3)
     ]
     members = {
-        f"m{n}": Position(f"m{n}", rng.choice(waves).name, True, False) for n in range(rng.randint(1, 15))
+        f"m{n}": MemberState(f"m{n}", rng.choice(waves).name, True, False) for n in range(rng.randint(1, 15))
     }
     for _ in range(400):
         progress = advance(waves, list(members.values()), approved, now)
@@ -49,7 +49,7 @@ def test_no_move_breaks_order_soak_gates_or_the_limit(seed):
                 soak = timedelta(minutes=5 if earlier.wave.soak == "5m" else 0)
                 assert all(member.done and member.ready_since + soak <= now for member in earlier.members)
             down = len(each.moves) + sum(member.unavailable for member in each.members)
-            assert down <= allowance(each.wave.max_unavailable, len(each.members))
+            assert down <= max_unavailable(each.wave.max_unavailable, len(each.members))
             members |= {name: replace(members[name], pending=False, unavailable=True) for name in each.moves}
         for busy in [each for each in members.values() if each.unavailable and rng.random() < 0.4]:
             fails = rng.random() < 0.2
@@ -59,7 +59,7 @@ def test_no_move_breaks_order_soak_gates_or_the_limit(seed):
 
 
 def test_the_fix_for_one_failed_member_is_not_held_up_by_another():
-    failed = Position("a", "w", pending=False, unavailable=True, failed=True)
-    others = [replace(failed, name="b", pending=True), Position("c", "w", pending=True, unavailable=False)]
+    failed = MemberState("a", "w", pending=False, unavailable=True, failed=True)
+    others = [replace(failed, name="b", pending=True), MemberState("c", "w", pending=True, unavailable=False)]
     (progress,) = advance([Wave(name="w", max_unavailable=3)], [failed, *others], (), START)
     assert (progress.state, progress.moves) == ("Failed", ["b"])

@@ -17,7 +17,7 @@ from landscaper.formats.versions import parse_range
 from landscaper.sdk._runtime.scope import Selector
 from landscaper.sources.oci import Reference
 from landscaper.templating.spiff import rendering as spiff
-from landscaper.templating.template import Surroundings, Template
+from landscaper.templating.template import Template, TemplateContext
 
 ROUNDS = 500
 BINDINGS = {"n": 3, "my-name": "shop", "list": [1, {"name": "a"}], "m": {"x": 1}, "none": None}
@@ -31,7 +31,7 @@ def rng():
 
 def evaluated(expression):
     template = Template(yaml.dump({"it": f"(( {expression} ))"}), "t.yaml")
-    return spiff.render(template, Surroundings(BINDINGS, Folder({}))).get("it")
+    return spiff.render(template, TemplateContext(BINDINGS, Folder({}))).get("it")
 
 
 def components_in_a_row(names):

@@ -6,7 +6,7 @@ from aiohttp import web
 from landscaper.api import names
 from landscaper.kube.client import Client
 from landscaper.kube.connection import Connection, tls_context
-from landscaper.kube.fairness import TENANT, FairTurns
+from landscaper.kube.fairness import TENANT, FairSemaphore
 from landscaper.runtime.tasks import stop
 from landscaper.runtime.workqueue import WorkQueue
 from tests.builders import installation, relay, target
@@ -14,7 +14,7 @@ from tests.remotes import serving
 
 
 async def test_a_long_line_of_one_tenant_delays_another_by_one_turn():
-    turns, served = FairTurns(1), []
+    turns, served = FairSemaphore(1), []
 
     async def ask(tenant):
         TENANT.set(tenant)
@@ -27,7 +27,7 @@ async def test_a_long_line_of_one_tenant_delays_another_by_one_turn():
 
 
 async def test_a_cancelled_wait_loses_no_place():
-    turns = FairTurns(1)
+    turns = FairSemaphore(1)
     async with turns:
         waiting = asyncio.create_task(turns.__aenter__())
         await asyncio.sleep(0)

@@ -121,11 +121,11 @@ async def test_own_writes_show_at_once_and_are_never_undone_by_older_events(tena
         line.silent = True
         await tenant.put(config_map("it", v="first"))
         informer.wrote(await tenant.put(config_map("it", v="second")))
-        doomed = await tenant.put(config_map("doomed", v="x"))
-        informer.wrote(doomed)
+        to_delete = await tenant.put(config_map("doomed", v="x"))
+        informer.wrote(to_delete)
         await tenant.delete("doomed", "ConfigMap")
         informer.removed(
-            (await tenant.locate("ConfigMap", "doomed"))[1], int(doomed["metadata"]["resourceVersion"])
+            (await tenant.locate("ConfigMap", "doomed"))[1], int(to_delete["metadata"]["resourceVersion"])
         )
         assert cache == {"it": "second"}
         line.silent = False

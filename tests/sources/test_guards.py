@@ -10,7 +10,7 @@ import pytest
 from landscaper.formats.archives import SIZE_LIMIT, unpack
 from landscaper.formats.errors import BadInput
 from landscaper.formats.hosts import HostPolicy
-from landscaper.sources.access import Credentials, Reach
+from landscaper.sources.access import AccessPolicy, Credentials
 from landscaper.sources.cache import ContentCache
 from landscaper.sources.git import git_remote
 from tests.remotes import archive
@@ -85,7 +85,9 @@ def test_an_archive_past_the_limit_or_damaged_is_refused():
 )
 async def test_a_git_address_is_checked_before_git_sees_it(url, cause):
     with pytest.raises(BadInput, match=cause):
-        async with git_remote(url, Credentials(), Reach(HostPolicy(("127.0.0.1", "allowed.test"))), False):
+        async with git_remote(
+            url, Credentials(), AccessPolicy(HostPolicy(("127.0.0.1", "allowed.test"))), False
+        ):
             pass
 
 

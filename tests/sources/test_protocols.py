@@ -12,7 +12,7 @@ from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client
 from landscaper.kube.connection import Connection, fixed, tls_context
 from landscaper.kube.errors import ApiError
-from landscaper.sources.access import Credentials, Reach
+from landscaper.sources.access import AccessPolicy, Credentials
 from landscaper.sources.errors import Unavailable
 from landscaper.sources.git import git_remote
 from landscaper.sources.oci import Reference, Repository
@@ -20,7 +20,9 @@ from tests.remotes import GitRepository, needs, serving
 
 
 def repository_at(port):
-    return Repository(Reference.parse(f"127.0.0.1:{port}/app"), Credentials(), Reach(), plain_http=True)
+    return Repository(
+        Reference.parse(f"127.0.0.1:{port}/app"), Credentials(), AccessPolicy(), plain_http=True
+    )
 
 
 async def test_an_index_of_one_artifact_is_followed_with_a_token_for_all_scopes():
@@ -70,7 +72,7 @@ async def test_a_repository_with_sha256_commits_is_read(tmp_path):
     repository = GitRepository(tmp_path)
     await repository.git("init", "--object-format=sha256")
     commit = await repository.commit({"file": "text"})
-    async with git_remote(str(tmp_path), Credentials(), Reach(local_paths=True), False) as git:
+    async with git_remote(str(tmp_path), Credentials(), AccessPolicy(local_paths=True), False) as git:
         assert await git.resolve("", "") == (commit, "HEAD")
         assert unpack(await git.archive(commit)).files == {"file": b"text"}
 
@@ -83,14 +85,14 @@ async def test_a_git_redirect_says_what_to_do():
 
     async with (
         serving(handle) as port,
-        git_remote(f"http://127.0.0.1:{port}/app", Credentials(), Reach(), False) as git,
+        git_remote(f"http://127.0.0.1:{port}/app", Credentials(), AccessPolicy(), False) as git,
     ):
         with pytest.raises(BadInput, match="Give the final address"):
             await git.resolve("", "")
 
 
 async def test_a_list_starts_again_when_it_expires_and_only_reads_are_repeated_after_a_503():
-    answers = [
+    responses = [
         (503, {}),
         (200, {"items": [{"n": "stale"}], "metadata": {"continue": "old"}}),
         (410, {"message": "too old"}),
@@ -100,7 +102,7 @@ async def test_a_list_starts_again_when_it_expires_and_only_reads_are_repeated_a
     ]
 
     async def handle(_):
-        status, body = answers.pop(0)
+        status, body = responses.pop(0)
         return web.json_response(body, status=status, headers={"Retry-After": "0"})
 
     async with (

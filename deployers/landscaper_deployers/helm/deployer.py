@@ -18,7 +18,7 @@ from landscaper.sdk import (
     value_at,
 )
 from landscaper_deployers.helm.config import HelmConfig
-from landscaper_deployers.helm.hooks import annotation, foreseen_hooks, is_hook, run_hooks
+from landscaper_deployers.helm.hooks import annotation, is_hook, preview_hooks, run_hooks
 from landscaper_deployers.helm.release import Release, inputs_digest
 from landscaper_deployers.helm.rendering import Renderer
 
@@ -39,7 +39,9 @@ class HelmDeployer(Deployer[HelmConfig]):
 
         async def finish() -> None:
             await run_hooks(job, cluster, f"post-{step}")
-            await (Release.stored_in(cluster) or release).but(installed=True).store(cluster)
+            await (
+                (Release.stored_in(cluster) or release).model_copy(update={"installed": True}).store(cluster)
+            )
 
         return from_values | await cluster.apply(
             _manifests(release), _options(config), config.namespace, finish
@@ -60,7 +62,7 @@ class HelmDeployer(Deployer[HelmConfig]):
         for definition in renderer.withheld or ():
             besides += await cluster.preview_share(definition, update=True)
         step = "upgrade" if release.upgrade else "install"
-        besides += foreseen_hooks(release, f"pre-{step}", f"post-{step}")
+        besides += preview_hooks(release, f"pre-{step}", f"post-{step}")
         found = await cluster.preview(_manifests(release), _options(config), config.namespace, besides)
         return Preview(found.changes, _exports_from_values(chart, config) | (found.exports or {}))
 
@@ -68,7 +70,7 @@ class HelmDeployer(Deployer[HelmConfig]):
         if not (cluster := await Cluster.if_used(job)):
             return Preview()
         release, changes = Release.stored_in(cluster), (await cluster.preview_delete()).changes
-        hooks = foreseen_hooks(release, "pre-delete", "post-delete") if release and release.installed else []
+        hooks = preview_hooks(release, "pre-delete", "post-delete") if release and release.installed else []
         return Preview([*hooks, *changes])
 
     async def prune(self, job: Job[HelmConfig]) -> None:
@@ -82,7 +84,7 @@ class HelmDeployer(Deployer[HelmConfig]):
         async def begin() -> None:
             # The hooks of a release that never came up could not work, and would block its removal.
             if (release := Release.stored_in(cluster)) and release.installed:
-                await release.but(uninstalling=True).store(cluster)
+                await release.model_copy(update={"uninstalling": True}).store(cluster)
                 await run_hooks(job, cluster, "pre-delete")
 
         await cluster.delete(begin)
@@ -102,7 +104,7 @@ def _manifests(release: Release) -> list[Manifest]:
 
 def _options(config: HelmConfig) -> HelmConfig:
     from_objects = tuple(each for each in config.all_exports if each.from_resource)
-    return config.but(exports=config.exports.but(exports=from_objects))
+    return config.model_copy(update={"exports": config.exports.model_copy(update={"exports": from_objects})})
 
 
 def _exports_from_values(chart: Path, config: HelmConfig) -> Exports:
@@ -155,7 +157,7 @@ async def _release(renderer: Renderer) -> Release:
         # A fresh rendering follows the cluster. But one that differs each time would change passwords.
         fresh = tuple(await renderer.render(stored.upgrade))
         repeatable = fresh == stored.objects or fresh == tuple(await renderer.render(stored.upgrade))
-        return stored.but(objects=fresh) if repeatable else stored
+        return stored.model_copy(update={"objects": fresh}) if repeatable else stored
     installed = stored.installed if stored else await _was_installed_by_helm(cluster, config)
     objects = tuple(await renderer.render(installed))
     return Release(

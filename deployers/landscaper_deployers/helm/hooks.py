@@ -43,14 +43,14 @@ async def run_hooks(job: Job[Any], cluster: Cluster, phase: str) -> None:
             except BadInput as error:
                 await _discard(cluster, release, [hook], "hook-failed")
                 raise BadInput(f"{phase} hook: {error}") from None
-            release = release.but(finished_hooks=(*release.finished_hooks, name))
+            release = release.model_copy(update={"finished_hooks": (*release.finished_hooks, name)})
             await release.store(cluster)
     # Only now, because later hooks may need earlier ones.
     await _discard(cluster, release, hooks[::-1], "hook-succeeded")
-    await release.but(finished_hooks=(*release.finished_hooks, phase)).store(cluster)
+    await release.model_copy(update={"finished_hooks": (*release.finished_hooks, phase)}).store(cluster)
 
 
-def foreseen_hooks(release: Release, *phases: str) -> list[Change]:
+def preview_hooks(release: Release, *phases: str) -> list[Change]:
     return [
         Change("run", f"{phase} hook {hook['kind']} {hook['metadata']['name']}")
         for phase in phases

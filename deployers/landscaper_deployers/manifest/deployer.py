@@ -91,4 +91,4 @@ def _options(config: ManifestConfig, from_files: list[dict[str, Any]]) -> ApplyO
     ]
     checks = config.readiness_checks.to_json()
     observing = checks | {"cel": [*checks.get("cel", ()), {"objects": objects}]}
-    return config.but(readiness_checks=config.readiness_checks.model_validate(observing))
+    return config.model_copy(update={"readiness_checks": config.readiness_checks.model_validate(observing)})

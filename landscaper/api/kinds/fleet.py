@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, AwareDatetime, Field, WithJsonSchema
 
 from landscaper.api.kinds.installation import InstallationSpec
-from landscaper.api.meta.base import Duration, Json, Model, Resource, ShortName, our_kind, rules
+from landscaper.api.meta.base import Duration, Json, Model, Resource, ShortName, our_kind, validation_rules
 from landscaper.api.meta.selectors import Selector
-from landscaper.api.meta.status import READY_COLUMNS, Approval, Standing
+from landscaper.api.meta.status import READY_COLUMNS, Approval, ReadyStatus
 
 LAST_WAVE = "rest"
 
@@ -71,7 +71,7 @@ class Rollout(Model):
 
 
 class FleetSpec(Model):
-    model_config = rules(
+    model_config = validation_rules(
         ("has(self.targets) != has(self.members)", "give exactly one of targets and members"),
         (
             "!has(self.template.snapshotRef) && !has(self.template.revision) && !has(self.template.rollback)"
@@ -118,7 +118,7 @@ class FleetRollback(Model):
     """Why it failed."""
 
 
-class FleetStatus(Standing):
+class FleetStatus(ReadyStatus):
     revision: str = ""
     """Identifies what is being rolled out."""
     completed: str = ""

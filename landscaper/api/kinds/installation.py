@@ -10,7 +10,16 @@ from landscaper.api import names
 from landscaper.api.kinds.history import Installed, Revision, Rollback, RollbackPolicy
 from landscaper.api.kinds.source import SourceFolder
 from landscaper.api.kinds.wiring import Wiring
-from landscaper.api.meta.base import Duration, Json, Model, Name, ObjectReference, Resource, our_kind, rules
+from landscaper.api.meta.base import (
+    Duration,
+    Json,
+    Model,
+    Name,
+    ObjectReference,
+    Resource,
+    our_kind,
+    validation_rules,
+)
 from landscaper.api.meta.status import READY_COLUMNS, JobStatus
 from landscaper.formats.folders import Folder
 
@@ -30,7 +39,7 @@ class BlueprintResource(Model):
 
 
 class BlueprintLocation(Model):
-    model_config = rules(
+    model_config = validation_rules(
         (
             "[has(self.inline), has(self.ref), has(self.source), has(self.path)].exists_one(given, given)",
             "give exactly one of source, inline, ref and path",
@@ -98,7 +107,7 @@ class SnapshotReference(Model):
 
 
 class InstallationSpec(Wiring):
-    model_config = rules(
+    model_config = validation_rules(
         (
             "!has(self.blueprint.path) || has(self.snapshotRef)",
             "blueprint.path is for files given to `landscaper apply`; in the API use blueprint.source "

@@ -12,13 +12,13 @@ from landscaper.api.meta.base import (
     Resource,
     ShortName,
     our_kind,
-    rules,
+    validation_rules,
 )
-from landscaper.api.meta.status import READY_COLUMNS, Standing
+from landscaper.api.meta.status import READY_COLUMNS, ReadyStatus
 
 
 class ModuleSpec(Model):
-    model_config = rules(
+    model_config = validation_rules(
         (
             "self.name == oldSelf.name && self.target == oldSelf.target",
             "name and target cannot change; create another Module, and delete this one",
@@ -103,7 +103,7 @@ class Refusal(Model):
     """The cause, for people."""
 
 
-class ModuleStatus(Standing):
+class ModuleStatus(ReadyStatus):
     version: str = ""
     """The version that was chosen."""
     installation: str = ""

@@ -2,12 +2,22 @@
 
 from typing import Literal
 
-from landscaper.api.meta.base import Duration, LocalReference, Model, Name, Resource, our_kind, rules
-from landscaper.api.meta.status import READY_COLUMNS, Standing
+from landscaper.api.meta.base import (
+    Duration,
+    LocalReference,
+    Model,
+    Name,
+    Resource,
+    our_kind,
+    validation_rules,
+)
+from landscaper.api.meta.status import READY_COLUMNS, ReadyStatus
 
 
 class Remote(Model):
-    model_config = rules(("!has(self.ref) || !has(self.semver)", "give at most one of ref and semver"))
+    model_config = validation_rules(
+        ("!has(self.ref) || !has(self.semver)", "give at most one of ref and semver")
+    )
 
     url: str
     """For git an https, ssh or scp-like address; for OCI a repository like registry.example.com/platform."""
@@ -20,7 +30,7 @@ class Remote(Model):
 
 
 class SourceSpec(Model):
-    model_config = rules(("has(self.git) != has(self.oci)", "give exactly one of git and oci"))
+    model_config = validation_rules(("has(self.git) != has(self.oci)", "give exactly one of git and oci"))
 
     git: Remote | None = None
     """A git repository."""
@@ -56,7 +66,7 @@ class CatalogEntry(Model):
     """That of the highest version."""
 
 
-class SourceStatus(Standing):
+class SourceStatus(ReadyStatus):
     pin: Pin | None = None
     """The last revision that could be fetched. It stays in use while the remote fails."""
     ref: str = ""

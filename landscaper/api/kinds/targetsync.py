@@ -6,7 +6,7 @@ from pydantic import Field
 
 from landscaper.api.meta.base import KeyReference, Model, Resource, our_kind
 from landscaper.api.meta.selectors import Selector
-from landscaper.api.meta.status import READY_COLUMNS, Standing
+from landscaper.api.meta.status import READY_COLUMNS, ReadyStatus
 
 
 class TokenRotation(Model):
@@ -37,7 +37,7 @@ class TargetSyncSpec(Model):
     """Not supported."""
 
 
-class TargetSyncStatus(Standing):
+class TargetSyncStatus(ReadyStatus):
     targets: int = 0
     """How many Targets it keeps."""
     last_errors: tuple[str, ...] = ()

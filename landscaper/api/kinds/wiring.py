@@ -4,13 +4,13 @@ from typing import Annotated
 
 from pydantic import Field
 
-from landscaper.api.meta.base import Json, KeyReference, Model, Name, rules
+from landscaper.api.meta.base import Json, KeyReference, Model, Name, validation_rules
 
 _MAX_PORTS = Field(max_length=1000)
 
 
 class DataImport(Model):
-    model_config = rules(
+    model_config = validation_rules(
         (
             "[has(self.dataRef) && self.dataRef != '', has(self.secretRef), has(self.configMapRef)]"
             ".exists_one(given, given)",

@@ -24,7 +24,7 @@ def utc_now() -> datetime:
     return datetime.now(UTC).replace(microsecond=0)
 
 
-def rules(*checks: tuple[str, str]) -> ConfigDict:
+def validation_rules(*checks: tuple[str, str]) -> ConfigDict:
     """CEL checks for the API server, each with its message."""
     validations: list[Any] = [{"rule": rule, "message": message} for rule, message in checks]
     return ConfigDict(json_schema_extra={"x-kubernetes-validations": validations})
@@ -35,8 +35,8 @@ def _one_set_of(fields: frozenset[str]) -> set[str]:
     return set(fields)
 
 
-class Model(BaseModel):
-    """Immutable, with snake_case fields that are camelCase in JSON."""
+class Config(BaseModel):
+    """Immutable, with snake_case fields that are camelCase in JSON. Deployers know it as `sdk.Config`."""
 
     model_config = ConfigDict(
         alias_generator=to_camel,
@@ -54,6 +54,14 @@ class Model(BaseModel):
         return self.model_dump(mode="json", by_alias=True, exclude_defaults=True)
 
     def but(self, **changes: Any) -> Self:
+        """Returns a copy with these fields changed. Released deployers may call it by this name."""
+        return self.model_copy(update=changes)
+
+
+class Model(Config):
+    """The base of our own models. `Config` has no `replace`, so that a deployer can have such a field."""
+
+    def replace(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)
 
 

@@ -90,7 +90,7 @@ class Approval(Model):
     """What would happen."""
 
 
-class Standing(Model):
+class ReadyStatus(Model):
     observed_generation: int = 0
     """The generation that this status speaks of."""
     phase: str = ""
@@ -110,12 +110,12 @@ class Standing(Model):
     def reason(self) -> str:
         return self.ready.reason if self.ready else ""
 
-    def showing(self, phase: str, reason: str, message: str, generation: int, now: datetime) -> Self:
+    def with_condition(self, phase: str, reason: str, message: str, generation: int, now: datetime) -> Self:
         conditions = conditions_for(self.conditions, phase, reason, message, generation, now)
-        return self.but(observed_generation=generation, phase=phase, conditions=conditions)
+        return self.replace(observed_generation=generation, phase=phase, conditions=conditions)
 
 
-class JobStatus(Standing):
+class JobStatus(ReadyStatus):
     job_id: str = Field("", alias="jobID")
     """The job that was last asked for."""
     job_id_finished: str = Field("", alias="jobIDFinished")

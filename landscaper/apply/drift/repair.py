@@ -17,7 +17,7 @@ from prometheus_client import Counter
 
 from landscaper.api.meta.base import Json, Key, Kind
 from landscaper.apply.drift.shared_watches import SharedWatches, Watch, stamp_of
-from landscaper.apply.drift.throttle import Repairs
+from landscaper.apply.drift.throttle import RepairHistory
 from landscaper.apply.model import fields
 from landscaper.apply.model.desired import Desired, Owner
 from landscaper.apply.operations.apply import Applier
@@ -25,7 +25,7 @@ from landscaper.apply.operations.update import changed_fields, final_body, updat
 from landscaper.apply.wait.watch import Located
 from landscaper.formats.errors import listed_briefly
 from landscaper.kube.errors import ApiError, Conflict, Invalid, NotFound
-from landscaper.kube.fairness import FairTurns
+from landscaper.kube.fairness import FairSemaphore
 from landscaper.runtime.backoff import backoff
 from landscaper.runtime.tasks import each
 
@@ -36,18 +36,18 @@ _DRIFT = Counter("landscaper_drift", "Objects that were found to have drifted", 
 _FINDINGS_SHOWN = 5
 
 
-class Seen(NamedTuple):
+class ObservedVersion(NamedTuple):
     """A state of an object that has been judged."""
 
     stamp: str
     version: int
 
     @classmethod
-    def of(cls, obj: Json) -> "Seen":
+    def of(cls, obj: Json) -> "ObservedVersion":
         return cls(stamp_of(obj), int(obj["metadata"]["resourceVersion"]))
 
 
-class Keeper(Protocol):
+class DriftReporter(Protocol):
     """The item whose objects these are."""
 
     async def report(self, findings: str) -> None: ...
@@ -58,7 +58,7 @@ class Keeper(Protocol):
     async def forget_uids(self, replaced: list[tuple[Desired, str]]) -> None:
         """Gets objects with their UID, which is empty for those that are about to be made again."""
 
-    async def made_again(self) -> None: ...
+    async def recreated(self) -> None: ...
 
     def uninterruptible(self) -> AbstractAsyncContextManager[None]: ...
 
@@ -71,19 +71,19 @@ class _Drift:
 
 
 @dataclass
-class DriftGuard:
+class DriftMonitor:
     applier: Applier
-    keeper: Keeper
+    keeper: DriftReporter
     watches: SharedWatches
-    sweeping: FairTurns
+    drift_checks: FairSemaphore
     """Bounds the first look at objects that this process knows nothing of, as after its start."""
-    seen: dict[Located, Seen]
+    seen: dict[Located, ObservedVersion]
     _objects: dict[Located, Desired] = field(default_factory=dict)
     _watch_of: dict[Located, Watch] = field(default_factory=dict)
     _suspects: set[Located] = field(default_factory=set)
     _stirred: asyncio.Event = field(default_factory=asyncio.Event)
     _findings: dict[Located, str] = field(default_factory=dict)
-    _repairs: dict[Located, Repairs] = field(default_factory=dict)
+    _repairs: dict[Located, RepairHistory] = field(default_factory=dict)
     _refused: set[Located] = field(default_factory=set)
     _look_again: dict[Located, float] = field(default_factory=dict)
 
@@ -94,7 +94,7 @@ class DriftGuard:
             await self._subscribe(subscriptions)
             watches = set(self._watch_of.values())
             if unknown := self._objects.keys() - self.seen.keys():
-                async with self.sweeping:
+                async with self.drift_checks:
                     await self._handle(list(unknown))
             self._suspects.update(self.seen.keys() & self._objects.keys())
             while True:
@@ -157,7 +157,7 @@ class DriftGuard:
             for _, stage in groupby(due, lambda drift: drift.desired.stage):
                 await each(self._repair, stage)
         if any(not one.live and (one.desired.kind, one.desired.key) in self.seen for one in due):
-            await self.keeper.made_again()
+            await self.keeper.recreated()
 
     async def _inspect(self, place: Located) -> _Drift | None:
         context, options, desired = self.applier.context, self.applier.options, self._objects[place]
@@ -193,8 +193,8 @@ class DriftGuard:
         if place in self._refused:
             self._refused.remove(place)
             del self._repairs[place]
-        self.seen[place], repairs = Seen.of(live), self._repairs.get(place)
-        if repairs and repairs.is_fight and time.monotonic() < repairs.forgotten_at:
+        self.seen[place], repairs = ObservedVersion.of(live), self._repairs.get(place)
+        if repairs and repairs.is_conflict and time.monotonic() < repairs.forgotten_at:
             self._look_again[place] = repairs.forgotten_at
         else:
             self._findings.pop(place, None)
@@ -208,8 +208,8 @@ class DriftGuard:
             _DRIFT.labels("reported").inc(self._findings.get(place) != finding)
             self._findings[place] = finding
             return False
-        repairs, now = self._repairs.get(place, Repairs()), time.monotonic()
-        if repairs.is_fight and now < repairs.forgotten_at:
+        repairs, now = self._repairs.get(place, RepairHistory()), time.monotonic()
+        if repairs.is_conflict and now < repairs.forgotten_at:
             self._findings.setdefault(
                 place,
                 f"{finding} again and again, so repairs are slowed down; stop that, or set ignoreFields",
@@ -221,7 +221,7 @@ class DriftGuard:
     async def _repair(self, drift: _Drift) -> None:
         context, desired = self.applier.context, drift.desired
         place, now = (desired.kind, desired.key), time.monotonic()
-        repairs = self._repairs[place] = self._repairs.get(place, Repairs()).and_one_at(now)
+        repairs = self._repairs[place] = self._repairs.get(place, RepairHistory()).and_one_at(now)
         try:
             if drift.live:
                 live = await update(context.client, context.owner, self.applier.options, desired, drift.live)
@@ -229,7 +229,7 @@ class DriftGuard:
                 live = await self.applier.create(replace(desired, body=final_body(desired)))
         except ApiError as error:
             self._look_again[place] = max(repairs.next_allowed, now + backoff(repairs.count))
-            if repairs.is_fight and not isinstance(error, Conflict):
+            if repairs.is_conflict and not isinstance(error, Conflict):
                 self._refused.add(place)
                 self._findings[place] = (
                     f"{desired.entry.identity} {drift.what}, and cannot be repaired: {error}"

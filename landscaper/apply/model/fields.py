@@ -15,7 +15,7 @@ _BY_HAND_OR_BEFORE_US = ("kubectl", "helm", "before-first-apply", "landscaper:")
 _LEFT_ALONE = ("kubectl-rollout",)
 
 
-def absorbed(live: Json, manager: str) -> list[Json] | None:
+def adopt_managed_fields(live: Json, manager: str) -> list[Json] | None:
     """managedFields in which `manager` also owns what people or earlier tools set, so that its next apply
     removes that. None if there is nothing to take."""
     entries = live["metadata"].get("managedFields") or []
@@ -37,7 +37,7 @@ def absorbed(live: Json, manager: str) -> list[Json] | None:
     return [ours | {"fieldsV1": fields}, *others] if taken else None
 
 
-def left_to_others(body: Json, live: Json, ignored: Iterable[IgnoredField]) -> Json:
+def without_ignored_fields(body: Json, live: Json, ignored: Iterable[IgnoredField]) -> Json:
     """`body` with the live value of each ignored field, and without replicas that an autoscaler sets."""
     for field in ignored:
         if field.kind in ("", body["kind"]) and field.name in ("", body["metadata"]["name"]):
@@ -60,9 +60,9 @@ def last_editor(live: Json, manager: str) -> str:
     return str(max(others, key=lambda each: each.get("time", "")).get("manager", "")) if others else ""
 
 
-def without_absorbed(live: Json, manager: str) -> Json | None:
+def without_adopted_fields(live: Json, manager: str) -> Json | None:
     """The object once a job has removed what `absorbed` takes. None if that is nothing."""
-    if (after := absorbed(live, manager)) is None:
+    if (after := adopt_managed_fields(live, manager)) is None:
         return None
     kept = [
         each for each in live["metadata"]["managedFields"] if each in after[1:] or each["manager"] == manager
@@ -71,18 +71,18 @@ def without_absorbed(live: Json, manager: str) -> Json | None:
     return dict(_without(live, after[0]["fieldsV1"], needed))
 
 
-def _without(value: Any, doomed: Json, needed: Json) -> Any:
+def _without(value: Any, to_delete: Json, needed: Json) -> Any:
     """The sets are in the notation of managedFields."""
     if isinstance(value, dict):
         members = [(f"f:{name}", each) for name, each in value.items()]
     elif isinstance(value, list):
-        members = [(next((step for step in doomed if _selects(step, each)), ""), each) for each in value]
+        members = [(next((step for step in to_delete if _selects(step, each)), ""), each) for each in value]
     else:
         return value
     left = [
-        (step, _without(each, doomed[step], needed.get(step, {})) if step in doomed else each)
+        (step, _without(each, to_delete[step], needed.get(step, {})) if step in to_delete else each)
         for step, each in members
-        if step not in doomed or step in needed or (doomed[step] and "." not in doomed[step])
+        if step not in to_delete or step in needed or (to_delete[step] and "." not in to_delete[step])
     ]
     return {step[2:]: each for step, each in left} if isinstance(value, dict) else [each for _, each in left]
 

@@ -84,11 +84,11 @@ class Inventory(Model):
         """The union, in which what is no longer wanted is marked as dropped."""
         old = {entry.identity: entry for entry in self.entries}
         new = [
-            entry.but(uid=known.uid) if (known := old.pop(entry.identity, None)) else entry
+            entry.replace(uid=known.uid) if (known := old.pop(entry.identity, None)) else entry
             for entry in wanted
         ]
-        return self.but(
-            entries=(*new, *(entry.but(dropped=True) for entry in old.values() if not entry.keep))
+        return self.replace(
+            entries=(*new, *(entry.replace(dropped=True) for entry in old.values() if not entry.keep))
         )
 
 

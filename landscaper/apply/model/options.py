@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from landscaper.api.meta.base import Json, Model, Name
+from landscaper.api.meta.base import Config, Json, Model, Name
 from landscaper.formats import jsonpath
 from landscaper.formats.errors import BadInput
 
@@ -243,7 +243,7 @@ class IgnoredField(Model):
         return self
 
 
-class ApplyOptions(Model):
+class ApplyOptions(Config):
     api_version: str = ""
     """Accepted for Landscaper's files."""
     kind: str = ""

@@ -37,7 +37,7 @@ def is_about_immutable_field(error: Invalid) -> bool:
     return any(words in str(error) for words in _CANNOT_BE_UPDATED)
 
 
-class Contested(BadInput):
+class OwnershipConflict(BadInput):
     pass
 
 
@@ -69,10 +69,10 @@ class Applier:
         while True:
             try:
                 return await self._apply_one(desired)
-            except (ApiError, Contested) as error:
+            except (ApiError, OwnershipConflict) as error:
                 schema_lags = desired.defined_alongside and isinstance(error, Invalid | NotFound)
                 if time.monotonic() > deadline or not (
-                    schema_lags or isinstance(error, Contested | Conflict)
+                    schema_lags or isinstance(error, OwnershipConflict | Conflict)
                 ):
                     raise type(error)(f"{desired.entry.identity}: {error}") from None
             failures += 1
@@ -98,7 +98,7 @@ class Applier:
         ):
             if manifest.policy == "fallback":
                 return None
-            raise Contested(
+            raise OwnershipConflict(
                 f"the DeployItem {other.item} manages it too; remove it from one of the two, "
                 "or give one of them `policy: fallback`"
             )
@@ -110,7 +110,7 @@ class Applier:
         if self.options.update_strategy == "merge":
             await self._patch(desired, mark)
             return await self._patch(desired, fields.missing_from(live, desired.body))
-        body = fields.left_to_others(desired.body, live, self.options.ignore_fields)
+        body = fields.without_ignored_fields(desired.body, live, self.options.ignore_fields)
         body = body | {"metadata": body["metadata"] | unchanged}
         if merges:
             return await self._or_recreate(desired, lambda: self._patch(desired, body))
@@ -131,7 +131,7 @@ class Applier:
     async def _replace(self, desired: Desired, body: Json, force: bool) -> Json:
         client, manager = self.context.client, self.context.owner.manager
         live = await client.apply(desired.kind, body, manager, force)
-        if (managed := fields.absorbed(live, manager)) is None:
+        if (managed := fields.adopt_managed_fields(live, manager)) is None:
             return live
         version = live["metadata"]["resourceVersion"]
         await self._patch(desired, {"metadata": {"resourceVersion": version, "managedFields": managed}})

@@ -28,8 +28,8 @@ class Context:
     """Whether that other item still wants the object."""
     other_cluster: Callable[[str], Awaitable[Client]]
 
-    async def guard(self, doomed: list[Identity], verb: str = "deleting") -> None:
+    async def guard(self, to_delete: list[Identity], verb: str = "deleting") -> None:
         """Waits for approval if any of them holds data."""
-        if risky := sorted(str(each) for each in doomed if (each.group, each.kind) in _HOLDS_DATA):
+        if risky := sorted(str(each) for each in to_delete if (each.group, each.kind) in _HOLDS_DATA):
             more = f" and {len(risky) - _NAMES_SHOWN} more" if len(risky) > _NAMES_SHOWN else ""
             await self.approve_removal(f"{verb} {', '.join(risky[:_NAMES_SHOWN])}{more} would destroy data")

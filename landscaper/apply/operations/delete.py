@@ -25,7 +25,7 @@ _DEFAULT_ORDER = (
 
 
 @dataclass(frozen=True)
-class _Doomed:
+class _Deletion:
     kind: Kind
     entry: Entry
     owner: Owner | None
@@ -40,13 +40,13 @@ async def remove(
 ) -> None:
     """`before` is called once the removal is approved, unless other items have taken everything over."""
     rounds, taken_over = await _approved_rounds(context, entries, groups)
-    doomed = [
+    to_delete = [
         (one.kind, one.entry.key)
         for _, client, members in rounds
         if client is context.client
         for one in members
     ]
-    await wait_until_unused(context.client, doomed, context.progress)
+    await wait_until_unused(context.client, to_delete, context.progress)
     if before and not taken_over:
         await before()
     for group, client, members in rounds:
@@ -55,45 +55,45 @@ async def remove(
         await wait_until_gone(client, lingering, context.progress)
 
 
-async def foreseen_removal(
+async def preview_removal(
     context: Context, entries: Sequence[Entry], groups: Sequence[DeletionGroup]
 ) -> list[Identity]:
     rounds, _ = await _approved_rounds(context, entries, groups)
-    return list(dict.fromkeys(doomed.entry.identity for _, _, members in rounds for doomed in members))
+    return list(dict.fromkeys(to_delete.entry.identity for _, _, members in rounds for to_delete in members))
 
 
 async def _approved_rounds(
     context: Context, entries: Sequence[Entry], groups: Sequence[DeletionGroup]
-) -> tuple[list[tuple[PredefinedGroup | CustomGroup, Client, list[_Doomed]]], bool]:
+) -> tuple[list[tuple[PredefinedGroup | CustomGroup, Client, list[_Deletion]]], bool]:
     """Also says whether none of the entries is ours any more."""
     kinds = {(entry.api_version, entry.kind) for entry in entries}
     served = {kind: await context.client.served_kind(*kind) for kind in kinds}
     listed = [
-        _Doomed(kind, entry, context.owner)
+        _Deletion(kind, entry, context.owner)
         for entry in entries
         if not entry.keep and (kind := served[entry.api_version, entry.kind])
     ]
     living = await each(partial(_living, context.client), listed)
-    ours = [doomed for doomed, live in zip(listed, living, strict=True) if live]
+    ours = [to_delete for to_delete, live in zip(listed, living, strict=True) if live]
     order = [
         group.predefined_resource_group or group.custom_resource_group for group in groups
     ] or _DEFAULT_ORDER
     rounds = [(group, *await _members(context, group, ours)) for group in order if group]
-    await context.guard(list({doomed.entry.identity for _, _, members in rounds for doomed in members}))
+    await context.guard(list({to_delete.entry.identity for _, _, members in rounds for to_delete in members}))
     return rounds, bool(listed) and not ours
 
 
 async def _members(
-    context: Context, group: PredefinedGroup | CustomGroup, ours: list[_Doomed]
-) -> tuple[Client, list[_Doomed]]:
+    context: Context, group: PredefinedGroup | CustomGroup, ours: list[_Deletion]
+) -> tuple[Client, list[_Deletion]]:
     if isinstance(group, PredefinedGroup):
-        return context.client, [doomed for doomed in ours if _scope_of(doomed.kind) == group.type]
+        return context.client, [to_delete for to_delete in ours if _scope_of(to_delete.kind) == group.type]
     client = await context.other_cluster(group.target_name) if group.target_name else context.client
     candidates = ours
     if group.delete_all_resources:
-        own_entries = {doomed.entry.identity: doomed for doomed in ours if client is context.client}
-        found = [doomed for wanted in group.resources for doomed in await _all_of(client, wanted)]
-        candidates = [own_entries.get(doomed.entry.identity, doomed) for doomed in found]
+        own_entries = {to_delete.entry.identity: to_delete for to_delete in ours if client is context.client}
+        found = [to_delete for wanted in group.resources for to_delete in await _all_of(client, wanted)]
+        candidates = [own_entries.get(to_delete.entry.identity, to_delete) for to_delete in found]
     return client, [one for one in candidates if any(_matches(wanted, one) for wanted in group.resources)]
 
 
@@ -103,8 +103,8 @@ def _scope_of(kind: Kind) -> str:
     )
 
 
-def _matches(wanted: ResourceType, doomed: _Doomed) -> bool:
-    kind, entry = doomed.kind, doomed.entry
+def _matches(wanted: ResourceType, to_delete: _Deletion) -> bool:
+    kind, entry = to_delete.kind, to_delete.entry
     return (
         wanted.api_version.rpartition("/")[0] == kind.group
         and wanted.kind in (kind.name, kind.plural)
@@ -113,7 +113,7 @@ def _matches(wanted: ResourceType, doomed: _Doomed) -> bool:
     )
 
 
-async def _all_of(client: Client, wanted: ResourceType) -> list[_Doomed]:
+async def _all_of(client: Client, wanted: ResourceType) -> list[_Deletion]:
     if not (kind := await client.served_kind(wanted.api_version, wanted.kind)):
         return []
     objects = [
@@ -122,26 +122,28 @@ async def _all_of(client: Client, wanted: ResourceType) -> list[_Doomed]:
     entries = (
         Entry(api_version=kind.api_version, kind=kind.name, **key_of(obj)._asdict()) for obj in objects
     )
-    return [_Doomed(kind, entry, None) for entry in entries]
+    return [_Deletion(kind, entry, None) for entry in entries]
 
 
-async def _living(client: Client, doomed: _Doomed) -> Json | None:
+async def _living(client: Client, to_delete: _Deletion) -> Json | None:
     """None if it is gone, or has been replaced or taken over."""
-    live = await client.get(doomed.kind, doomed.entry.key)
-    if not live or not doomed.owner:
+    live = await client.get(to_delete.kind, to_delete.entry.key)
+    if not live or not to_delete.owner:
         return live
-    marked, uid = Owner.of(live), doomed.entry.uid
+    marked, uid = Owner.of(live), to_delete.entry.uid
     # Somebody may have stripped the mark, and an apply may have died before it could record the UID.
     ours = (
-        live["metadata"]["uid"] == uid and marked in (None, doomed.owner) if uid else marked == doomed.owner
+        live["metadata"]["uid"] == uid and marked in (None, to_delete.owner)
+        if uid
+        else marked == to_delete.owner
     )
     return live if ours else None
 
 
-async def _delete(client: Client, force: bool, doomed: _Doomed) -> str | None:
+async def _delete(client: Client, force: bool, to_delete: _Deletion) -> str | None:
     """Returns the UID if the object lingers."""
-    kind, entry = doomed.kind, doomed.entry
-    if not (live := await _living(client, doomed)):
+    kind, entry = to_delete.kind, to_delete.entry
+    if not (live := await _living(client, to_delete)):
         return None
     with suppress(NotFound):
         if annotations := entry.annotate_before_delete:

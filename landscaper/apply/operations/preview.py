@@ -25,14 +25,14 @@ _SET_BY_UPDATE_ALONE = ("spec", "metadata.uid", "metadata.name", "metadata.names
 
 
 @dataclass(frozen=True)
-class Foreseen:
+class ObjectPreview:
     desired: Desired
     action: Action | None
     live: Json | None
     after: Json
 
 
-async def foresee(context: Context, options: ApplyOptions, desired: Desired) -> Foreseen:
+async def preview_object(context: Context, options: ApplyOptions, desired: Desired) -> ObjectPreview:
     """The context's client makes dry runs only."""
     for _ in range(_TRIES):
         with suppress(Conflict):
@@ -43,20 +43,20 @@ async def foresee(context: Context, options: ApplyOptions, desired: Desired) -> 
     raise Conflict(f"{desired.entry.identity} keeps changing")
 
 
-async def _foresee(context: Context, options: ApplyOptions, desired: Desired) -> Foreseen:
+async def _foresee(context: Context, options: ApplyOptions, desired: Desired) -> ObjectPreview:
     client, owner, body = context.client, context.owner, final_body(desired)
     # The server cannot judge a value, or against a schema, that is yet to come.
     unjudged = desired.defined_alongside or holds_unknown(body)
     if not (live := await client.get(desired.kind, desired.key)):
         with suppress(NotFound, *[Invalid] * unjudged):
             await client.apply(desired.kind, body, owner.manager)
-        return Foreseen(desired, "create", None, body)
+        return ObjectPreview(desired, "create", None, body)
     if desired.manifest.policy == "fallback" and Owner.of(live) not in (None, owner):
-        return Foreseen(desired, None, live, live)
+        return ObjectPreview(desired, None, live, live)
     try:
         after = await update(client, owner, options, desired, live)
         cleans = not options.merges and desired.manifest.policy != "immutable"
-        if cleans and (cleaned := fields.without_absorbed(after, owner.manager)):
+        if cleans and (cleaned := fields.without_adopted_fields(after, owner.manager)):
             after = await client.replace(desired.kind, cleaned)
     except Invalid as error:
         immutable = is_about_immutable_field(error)
@@ -65,12 +65,12 @@ async def _foresee(context: Context, options: ApplyOptions, desired: Desired) ->
         after = merged(live, wanted_of(owner, options, desired, live))
         if immutable and options.recreate:
             await context.guard([desired.entry.identity], "replacing")
-            return Foreseen(desired, "replace", live, after)
-    return Foreseen(desired, "update" if changed_fields(live, after) else None, live, after)
+            return ObjectPreview(desired, "replace", live, after)
+    return ObjectPreview(desired, "update" if changed_fields(live, after) else None, live, after)
 
 
-async def foreseen_export(
-    client: Client, export: Export, namespace: str, objects: Iterable[Foreseen], calm: bool
+async def preview_export(
+    client: Client, export: Export, namespace: str, objects: Iterable[ObjectPreview], calm: bool
 ) -> Any:
     """`calm` says that the job changes nothing. Otherwise controllers may change anything but a spec."""
     if calm or not (named := export.from_resource):

@@ -8,7 +8,7 @@ from landscaper.api.meta.base import Json
 from landscaper.apply.model.desired import Owner
 from landscaper.apply.operations.context import Context
 from landscaper.apply.operations.update import changed_fields, content_without_marks
-from landscaper.apply.wait.kstatus import unreadiness
+from landscaper.apply.wait.kstatus import why_not_ready
 from landscaper.apply.wait.readiness import wait_until_ready
 from landscaper.apply.wait.watch import Located, selections_for, wait_until, wait_until_gone
 from landscaper.formats.errors import BadInput, located
@@ -27,7 +27,7 @@ async def share(context: Context, obj: Json, namespace: str, update: bool) -> No
         await wait_until_ready(context.client, {(kind, key): live}, context.progress)
 
 
-async def foreseen_share(
+async def preview_share(
     context: Context, obj: Json, namespace: str, update: bool
 ) -> tuple[Action, str, Json | None, Json | None] | None:
     """The action, its subject, and the object before and after. The context's client makes dry runs only."""
@@ -51,7 +51,7 @@ async def run_to_end(context: Context, obj: Json, namespace: str) -> None:
             current = seen.get(place)
             if not current and "ttlSecondsAfterFinished" not in live["spec"]:
                 raise BadInput("it was deleted before it ended")
-            unfinished = current and (unreadiness(current) or current["status"].get("phase") == "Running")
+            unfinished = current and (why_not_ready(current) or current["status"].get("phase") == "Running")
         return f"waiting for {kind.name} {key} to end" if unfinished else None
 
     if (kind.group, kind.name) in (("batch", "Job"), ("", "Pod")):

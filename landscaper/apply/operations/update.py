@@ -31,7 +31,7 @@ def wanted_of(owner: Owner, options: ApplyOptions, desired: Desired, live: Json)
     mark = {"metadata": owner.marked({})}
     if desired.manifest.policy == "immutable":
         return mark
-    body = fields.left_to_others(final_body(desired), live, options.ignore_fields)
+    body = fields.without_ignored_fields(final_body(desired), live, options.ignore_fields)
     if options.update_strategy == "merge":
         return merged(fields.missing_from(live, body), mark)
     return body

@@ -5,9 +5,9 @@ from typing import Any
 
 from landscaper.api.meta.base import Json, Key
 from landscaper.apply.model.options import CelCheck
-from landscaper.apply.wait.kstatus import unreadiness
+from landscaper.apply.wait.kstatus import why_not_ready
 from landscaper.apply.wait.watch import Located, Progress, selections_for, wait_until
-from landscaper.formats.cel import Undecided, evaluated
+from landscaper.formats.cel import EvaluationError, evaluate
 from landscaper.formats.errors import BadInput, OverLimit, located, shortened
 from landscaper.kube.client import Client
 from landscaper.runtime.workers import Workers
@@ -75,27 +75,27 @@ def _judge(order: tuple[CelCheck, list[tuple[str, str, Json]]]) -> str | None:
         if not check.ready:
             with located(f"{label} has failed"):
                 causes += [
-                    f"waiting for {label}: {cause}" for cause in filter(None, map(unreadiness, judged))
+                    f"waiting for {label}: {cause}" for cause in filter(None, map(why_not_ready, judged))
                 ]
         elif (ready := _truth("ready", check.ready, variables)) is not True:
-            why = f" ({ready.cause})" if isinstance(ready, Undecided) else ""
+            why = f" ({ready.cause})" if isinstance(ready, EvaluationError) else ""
             causes.append(
                 f"waiting for {label}: {_said(check, variables) or f'not yet {_brief(check.ready)}{why}'}"
             )
     return next(iter(causes), None)
 
 
-def _truth(field: str, expression: str, variables: Json) -> bool | Undecided:
+def _truth(field: str, expression: str, variables: Json) -> bool | EvaluationError:
     with located(f"readinessChecks.cel: {field}"):
-        result = expression != "false" and evaluated(expression, variables)
-        if not isinstance(result, bool | Undecided):
+        result = expression != "false" and evaluate(expression, variables)
+        if not isinstance(result, bool | EvaluationError):
             raise BadInput("it must give true or false")
     return result
 
 
 def _said(check: CelCheck, variables: Json) -> str:
     with located("readinessChecks.cel: message"):
-        text: Any = check.message and evaluated(check.message, variables)
+        text: Any = check.message and evaluate(check.message, variables)
     return shortened(text, 1000) if isinstance(text, str) else ""
 
 

@@ -11,12 +11,14 @@ from landscaper.kube.errors import ApiError
 _CLUSTER_API = "cluster.x-k8s.io"
 
 
-async def wait_until_unused(client: Client, doomed: Collection[Located], progress: Progress) -> None:
-    classes = {key: kind for kind, key in doomed if (kind.group, kind.name) == (_CLUSTER_API, "ClusterClass")}
+async def wait_until_unused(client: Client, to_delete: Collection[Located], progress: Progress) -> None:
+    classes = {
+        key: kind for kind, key in to_delete if (kind.group, kind.name) == (_CLUSTER_API, "ClusterClass")
+    }
     if not classes:
         return
     clusters = Kind(next(iter(classes.values())).api_version, "Cluster", "clusters")
-    leaving = {key for kind, key in doomed if (kind.group, kind.name) == (_CLUSTER_API, "Cluster")}
+    leaving = {key for kind, key in to_delete if (kind.group, kind.name) == (_CLUSTER_API, "Cluster")}
 
     def check(seen: Mapping[Located, Json]) -> str | None:
         users = {

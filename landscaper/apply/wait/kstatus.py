@@ -7,7 +7,7 @@ from landscaper.api.meta.base import Json
 from landscaper.formats.errors import BadInput
 
 
-def unreadiness(obj: Json) -> str | None:
+def why_not_ready(obj: Json) -> str | None:
     """What the object still waits for. Raises BadInput if it has failed for good."""
     metadata = obj["metadata"]
     if "deletionTimestamp" in metadata:

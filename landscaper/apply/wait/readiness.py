@@ -5,7 +5,7 @@ from typing import Any
 
 from landscaper.api.meta.base import Json, Key
 from landscaper.apply.model.options import CustomCheck, Export, ObjectName, Requirement
-from landscaper.apply.wait.kstatus import unreadiness
+from landscaper.apply.wait.kstatus import why_not_ready
 from landscaper.apply.wait.watch import Located, Progress, Selection, selections_for, wait_until
 from landscaper.formats import jsonpath
 from landscaper.formats.errors import BadInput, located
@@ -21,7 +21,7 @@ async def wait_until_ready(client: Client, applied: Mapping[Located, Json], prog
                 obj = seen.get((kind, key))
                 if obj is None and kind.name == "Job":
                     continue  # Its time to live has run out, which starts only once it has finished.
-                if cause := unreadiness(obj) if obj else "it does not exist":
+                if cause := why_not_ready(obj) if obj else "it does not exist":
                     causes[kind, key] = f"waiting for {kind.name} {key}: {cause}"
         return causes
 

@@ -11,7 +11,7 @@ from landscaper.api.meta.base import Json, Key, Kind
 from landscaper.apply.wait.readiness import wait_until_ready
 from landscaper.cli.cluster.session import NOT_INSTALLED
 from landscaper.cli.files.objects import Loaded
-from landscaper.engine.core.landscape import TOPS
+from landscaper.engine.core.landscape import TOP_LEVEL_KINDS
 from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client, key_of
 from landscaper.kube.errors import ApiError, UnknownKind
@@ -20,7 +20,7 @@ from landscaper.runtime.tasks import each
 MANAGER = "landscaper-cli"
 
 
-_STAGES = {"Namespace": 0, CRD.name: 0, **{model.kind.name: 2 for model in TOPS}}
+_STAGES = {"Namespace": 0, CRD.name: 0, **{model.kind.name: 2 for model in TOP_LEVEL_KINDS}}
 
 
 async def apply_files(client: Client, loaded: list[Loaded]) -> list[tuple[Kind, Key]]:

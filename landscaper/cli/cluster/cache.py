@@ -19,17 +19,17 @@ from landscaper.api.kinds.module import Module
 from landscaper.api.kinds.source import Source
 from landscaper.api.kinds.targetsync import TargetSync
 from landscaper.api.meta.base import Json, Key, Resource, utc_now
-from landscaper.api.meta.status import Phase, Standing
+from landscaper.api.meta.status import Phase, ReadyStatus
 from landscaper.cli.cluster.session import NOT_INSTALLED
-from landscaper.controllers.responder import Answers
-from landscaper.engine.core.landscape import OBSERVED, TOPS, Landscape, Subject, Top, View
+from landscaper.controllers.responder import Responder
+from landscaper.engine.core.landscape import OBSERVED, TOP_LEVEL_KINDS, Landscape, TopLevel, TypedKey, View
 from landscaper.engine.core.outcomes import Waiting
-from landscaper.engine.core.requests import Need, Outside, ReadSource, Request
+from landscaper.engine.core.requests import ExternalRequest, ReadSource, Request, ResponseNeeded
 from landscaper.engine.core.writes import SetStatus
 from landscaper.engine.inputs.sources import is_observed
 from landscaper.engine.installation.reconcile import Settings
 from landscaper.engine.installation.settled import is_up_to_date, require_settled_upstream
-from landscaper.engine.reconcile import step_for
+from landscaper.engine.reconcile import reconcile
 from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client
 from landscaper.kube.errors import ApiError, NotFound
@@ -40,13 +40,13 @@ from landscaper.runtime.workers import Workers
 T = TypeVar("T")
 
 
-class Mirror:
-    def __init__(self, answers: Answers) -> None:
+class LandscapeCache:
+    def __init__(self, responses: Responder) -> None:
         self.landscape = Landscape()
         self.changed = asyncio.Event()
         self.complete = True
         """False if the user may not read all that the engine does. Then statuses must be believed."""
-        self._answers = answers
+        self._responses = responses
 
     @property
     def installations(self) -> dict[Key, Installation]:
@@ -60,11 +60,11 @@ class Mirror:
         self.landscape.observe(model, key, model.model_validate(obj) if obj else None)
         self.changed.set()
 
-    def get(self, subject: Subject) -> Top | None:
-        found: Top | None = self.landscape.stores[subject[0]].objects.get(subject[1])
+    def get(self, subject: TypedKey) -> TopLevel | None:
+        found: TopLevel | None = self.landscape.stores[subject[0]].objects.get(subject[1])
         return found
 
-    async def have_succeeded(self, subjects: list[Subject]) -> bool:
+    async def have_succeeded(self, subjects: list[TypedKey]) -> bool:
         def believed() -> bool:
             return all(_reports_success(self.get(subject)) for subject in subjects)
 
@@ -72,8 +72,8 @@ class Mirror:
             return believed() and all(self._is_proven(view, self.get(subject)) for subject in subjects)
 
         try:
-            return believed() and (not self.complete or await self.ask(proven))
-        except Need:
+            return believed() and (not self.complete or await self.query(proven))
+        except ResponseNeeded:
             return False  # The controller has yet to read a new revision of a Source.
 
     async def is_at_rest(self) -> bool:
@@ -84,12 +84,14 @@ class Mirror:
     async def _seems_at_rest(self) -> bool:
         if any(item.status.job_open and not item.status.pending_approval for item in self.items.values()):
             return False
-        everything = [each for model in TOPS for each in self.landscape.stores[model].objects.values()]
+        everything = [
+            each for model in TOP_LEVEL_KINDS for each in self.landscape.stores[model].objects.values()
+        ]
         for subject in dict.fromkeys(map(_stepped_as, everything)) if self.complete else ():
             try:
-                if await self.ask(partial(_has_work, subject)):
+                if await self.query(partial(_has_work, subject)):
                     return False
-            except Need as need:
+            except ResponseNeeded as need:
                 if not self._has_been_tried(subject, need.request):
                     return False
         stores = self.landscape.stores
@@ -104,7 +106,7 @@ class Mirror:
             if names.PARENT not in each.metadata.labels and not each.flag(names.PAUSED)
         )
 
-    def _is_proven(self, view: View, top: Top | None) -> bool:
+    def _is_proven(self, view: View, top: TopLevel | None) -> bool:
         if not isinstance(top, Installation):
             sources = view.find(Source, "in", top.key.namespace) if top else []
             return (
@@ -118,9 +120,9 @@ class Mirror:
             return False
         return is_up_to_date(view, top)
 
-    def _has_been_tried(self, subject: Subject, request: Request) -> bool:
+    def _has_been_tried(self, subject: TypedKey, request: Request) -> bool:
         """Only the controller reaches outside, so its word must do."""
-        assert isinstance(request, Outside)
+        assert isinstance(request, ExternalRequest)
         if subject[0] is Target:
             modules: list[Module] = self.landscape.stores[Module].lookup(("target", *subject[1]))
             return all(not each.status.resolved_from and each.status.refusal for each in modules)
@@ -130,24 +132,24 @@ class Mirror:
         origin = request.pin.revision if isinstance(request, ReadSource) else getattr(request, "origin", "")
         return origin in reader.status.blocked_revision if origin else reader.status.phase == Phase.FAILED
 
-    async def ask(self, question: Callable[[View], T]) -> T:
-        answers = self._answers.for_one_step()
+    async def query(self, question: Callable[[View], T]) -> T:
+        responses = self._responses.for_one_reconcile()
         while True:
             try:
-                return question(View(self.landscape, answers))
-            except Need as need:
+                return question(View(self.landscape, responses))
+            except ResponseNeeded as need:
                 request = need.request
-            answers[request] = await self._answers.answer(request)
+            responses[request] = await self._responses.respond(request)
 
 
-def _stepped_as(top: Top) -> Subject:
+def _stepped_as(top: TopLevel) -> TypedKey:
     return (
         (Target, Key(top.key.namespace, top.spec.target)) if isinstance(top, Module) else (type(top), top.key)
     )
 
 
-def _has_work(subject: Subject, view: View, only_for: Top | None = None) -> bool:
-    def gist(status: Standing) -> object:
+def _has_work(subject: TypedKey, view: View, only_for: TopLevel | None = None) -> bool:
+    def gist(status: ReadyStatus) -> object:
         """Only the wording differs if the controller is of another version."""
         run = getattr(status, "run", None)
         return (
@@ -159,29 +161,29 @@ def _has_work(subject: Subject, view: View, only_for: Top | None = None) -> bool
         )
 
     own = view.get(subject[0], subject[1])
-    if isinstance(own, TOPS) and own.status.reason == "Refused":
+    if isinstance(own, TOP_LEVEL_KINDS) and own.status.reason == "Refused":
         return False
-    for write in step_for(view, subject, Settings(), utc_now()).writes:
-        if not isinstance(write, SetStatus) or not isinstance(write.subject, TOPS):
+    for write in reconcile(view, subject, Settings(), utc_now()).writes:
+        if not isinstance(write, SetStatus) or not isinstance(write.subject, TOP_LEVEL_KINDS):
             return True
         if only_for in (None, write.subject) and gist(write.subject.status) != gist(write.status):
             return True
     return False
 
 
-def _reports_success(top: Top | None) -> bool:
+def _reports_success(top: TopLevel | None) -> bool:
     if not top or top.deleting or names.OPERATION in top.metadata.annotations:
         return False
     return top.status.phase == Phase.SUCCEEDED and top.status.observed_generation == top.metadata.generation
 
 
 @asynccontextmanager
-async def mirrored(
+async def cached_landscape(
     client: Client, namespace: str, statuses_only: bool = False, live: bool = True
-) -> AsyncIterator[Mirror]:
+) -> AsyncIterator[LandscapeCache]:
     """Unless `live`, it stays as it was listed, and opens no watch."""
     workers, tasks = Workers(), list[asyncio.Task[NoReturn]]()
-    mirror = Mirror(Answers(client, workers))
+    cache = LandscapeCache(Responder(client, workers))
 
     async def start(informer: Informer) -> None:
         tasks.append(running := asyncio.create_task(informer.run()))
@@ -195,7 +197,7 @@ async def mirrored(
         informer: Informer = Informer(
             client,
             model.kind,
-            partial(mirror.observe, model),
+            partial(cache.observe, model),
             namespace,
             metadata_only=model in (Secret, ConfigMap),
             gives_up=lambda *_: not informer.synced.is_set(),
@@ -207,11 +209,11 @@ async def mirrored(
         except ApiError as error:
             if error.status != 403 or model is Installation:
                 raise
-            mirror.complete = False
+            cache.complete = False
 
     try:
-        await each(follow, (*TOPS, DeployItem) if statuses_only else OBSERVED)
-        yield mirror
+        await each(follow, (*TOP_LEVEL_KINDS, DeployItem) if statuses_only else OBSERVED)
+        yield cache
     finally:
         await stop(tasks)
         await workers.close()

@@ -10,44 +10,44 @@ from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.module import Module
 from landscaper.api.meta.base import Key
-from landscaper.cli.cluster.session import annotate, subjects_of
+from landscaper.cli.cluster.session import annotate, typed_keys
 from landscaper.cli.cluster.wait import follow
 from landscaper.engine.core.controls import controls_of
 from landscaper.engine.core.graph import successors
-from landscaper.engine.core.landscape import TOPS, Landscape, Top, View
+from landscaper.engine.core.landscape import TOP_LEVEL_KINDS, Landscape, TopLevel, View
 from landscaper.engine.module.parts import parts_of
 from landscaper.formats.errors import BadInput, listed_briefly
 from landscaper.kube.client import Client, key_of
 
 
 async def delete_all(
-    client: Client, named: Sequence[Top], cascade: bool, without_uninstall: bool, timeout: float | None
+    client: Client, named: Sequence[TopLevel], cascade: bool, without_uninstall: bool, timeout: float | None
 ) -> None:
     """Without a timeout it does not wait."""
-    doomed = await _with_importers(client, named, cascade)
-    for top in doomed:
+    to_delete = await _with_importers(client, named, cascade)
+    for top in to_delete:
         if without_uninstall:
             await annotate(client, top, names.DELETE_WITHOUT_UNINSTALL, "true")
         await client.delete(top.kind, top.key, top.metadata.uid)
         click.echo(f"{top.kind.name.lower()}/{top.name} is being deleted")
-    for namespace in sorted({each.key.namespace for each in doomed}):
+    for namespace in sorted({each.key.namespace for each in to_delete}):
         if timeout is not None:
-            subjects = subjects_of(each for each in doomed if each.key.namespace == namespace)
+            subjects = typed_keys(each for each in to_delete if each.key.namespace == namespace)
             await follow(client, namespace, subjects, timeout, until_gone=True)
 
 
-async def _with_importers(client: Client, named: Sequence[Top], cascade: bool) -> list[Top]:
+async def _with_importers(client: Client, named: Sequence[TopLevel], cascade: bool) -> list[TopLevel]:
     """Importers come first, so that an interrupted command leaves nobody without an exporter."""
     landscape = Landscape()
     for namespace in {each.key.namespace for each in named}:
-        for model in (*TOPS, DataObject, Target):
+        for model in (*TOP_LEVEL_KINDS, DataObject, Target):
             for obj in await client.list_all(model.kind, namespace):
                 landscape.observe(model, key_of(obj), model.model_validate(obj))
-    view, doomed = View(landscape, {}), {(type(each), each.key): each for each in named}
+    view, to_delete = View(landscape, {}), {(type(each), each.key): each for each in named}
     for top in named:
         if isinstance(top, Installation) and (makers := _makers_of(view, top)):
             raise BadInput(f"{top.path} would be made again by {_remaker(top, makers[0])}")
-    frontier = list(doomed.values())
+    frontier = list(to_delete.values())
     for top in frontier:
         # What Modules share stays by itself, and what imports from one names it in its status.
         own = [top] if isinstance(top, Installation) else []
@@ -57,10 +57,10 @@ async def _with_importers(client: Client, named: Sequence[Top], cascade: bool) -
             (type(each), each.key): each
             for root in roots
             for each in _makers_of(view, root) or [root]
-            if not each.deleting and (type(each), each.key) not in doomed
+            if not each.deleting and (type(each), each.key) not in to_delete
         }
         if cascade:
-            doomed |= holders
+            to_delete |= holders
             frontier += holders.values()
         elif holders and not top.flag(names.DELETE_IGNORE_SUCCESSORS):
             raise BadInput(
@@ -71,7 +71,7 @@ async def _with_importers(client: Client, named: Sequence[Top], cascade: bool) -
     return frontier[::-1] if cascade else frontier
 
 
-def _makers_of(view: View, installation: Installation) -> list[Top]:
+def _makers_of(view: View, installation: Installation) -> list[TopLevel]:
     if installation.parent:
         return [controls_of(view, installation).lineage[-1]]
     if member := installation.metadata.annotations.get(names.FLEET_MEMBER):
@@ -89,7 +89,7 @@ def _makers_of(view: View, installation: Installation) -> list[Top]:
     ]
 
 
-def _remaker(installation: Installation, maker: Top) -> str:
+def _remaker(installation: Installation, maker: TopLevel) -> str:
     if installation.parent:
         return "its parent; remove it from that blueprint"
     return f"the {maker.kind.name} {maker.name}; change or delete that"

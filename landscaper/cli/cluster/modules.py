@@ -11,11 +11,11 @@ from landscaper.api.kinds.module import Module, ModuleSpec, Release
 from landscaper.api.kinds.source import Source
 from landscaper.api.meta.base import Json, Key
 from landscaper.cli import options
-from landscaper.cli.cluster.observed import answered
+from landscaper.cli.cluster.observed import wait_until_observed
 from landscaper.cli.cluster.session import listed
 from landscaper.cli.cluster.wait import follow
 from landscaper.cli.output.printing import printable
-from landscaper.engine.core.landscape import Subject
+from landscaper.engine.core.landscape import TypedKey
 from landscaper.engine.module.parts import parts_of
 from landscaper.formats.errors import BadInput, listed_briefly, suggestion
 from landscaper.formats.versions import parse_version
@@ -33,7 +33,7 @@ change_options = options.combined(
 async def catalogs_in(client: Client) -> list[Source]:
     namespace = client.connection.namespace
     keys = [source.key for source in await listed(client, Source, namespace)]
-    sources = [Source.model_validate(obj) for obj in await answered(client, Source, keys)]
+    sources = [Source.model_validate(obj) for obj in await wait_until_observed(client, Source, keys)]
     if catalogs := [source for source in sources if source.status.modules]:
         return catalogs
     troubles = "".join(
@@ -76,15 +76,15 @@ def releases_of(modules: Iterable[Module], target: str) -> list[Release]:
     return list({release.name: release for module in there for release in module.status.modules}.values())
 
 
-async def foreseen(client: Client, specs: Sequence[ModuleSpec]) -> list[Release]:
+async def dry_run_modules(client: Client, specs: Sequence[ModuleSpec]) -> list[Release]:
     """All that one Target would have with these specs. Raises BadInput if the controller refuses one."""
     namespace = client.connection.namespace
     keys = [Key(namespace, f"{spec.name}-dry-run-{secrets.token_hex(3)}") for spec in specs]
     together = {names.TRIED_WITH: ",".join(key.name for key in keys)}
     try:
         for key, spec in zip(keys, specs, strict=True):
-            await client.create(Module.kind, body_of(key, spec.but(dry_run=True), together))
-        trials = [Module.model_validate(obj) for obj in await answered(client, Module, keys)]
+            await client.create(Module.kind, body_of(key, spec.replace(dry_run=True), together))
+        trials = [Module.model_validate(obj) for obj in await wait_until_observed(client, Module, keys)]
     finally:
         await each(lambda key: client.delete(Module.kind, key), keys)
     refusals = [(trial, trial.status.refusal.message) for trial in trials if trial.status.refusal]
@@ -147,5 +147,5 @@ def confirm(yes: bool) -> None:
 
 
 async def follow_modules(client: Client, keys: Iterable[Key], timeout: float) -> None:
-    subjects: list[Subject] = [(Module, key) for key in keys]
+    subjects: list[TypedKey] = [(Module, key) for key in keys]
     await follow(client, client.connection.namespace, subjects, timeout)

@@ -15,7 +15,9 @@ _ANSWER_SECONDS = 60
 _NO_ANSWER = "no controller has answered; is one running?"
 
 
-async def answered(client: Client, model: type[Source] | type[Module], keys: list[Key]) -> list[Json]:
+async def wait_until_observed(
+    client: Client, model: type[Source] | type[Module], keys: list[Key]
+) -> list[Json]:
     """Without those that do not exist."""
     places, found = [(model.kind, key) for key in keys], list[Json]()
 

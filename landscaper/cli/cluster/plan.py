@@ -15,56 +15,56 @@ from landscaper.cli.cluster.apply import MANAGER, is_refusal, placed
 from landscaper.cli.cluster.previews import Previewer
 from landscaper.cli.cluster.session import NOT_INSTALLED
 from landscaper.cli.files.objects import Loaded
-from landscaper.controllers.external import OutsideWorld
-from landscaper.controllers.responder import Answers
+from landscaper.controllers.external import ExternalResponder
+from landscaper.controllers.responder import Responder
 from landscaper.engine.core.landscape import OBSERVED
-from landscaper.engine.core.requests import Need
+from landscaper.engine.core.requests import ResponseNeeded
 from landscaper.engine.inputs.sources import is_observed
 from landscaper.engine.simulation.cluster import MODELS
 from landscaper.engine.simulation.plan import FileChange, Plan, plan_of
-from landscaper.engine.simulation.planner import Forecast
+from landscaper.engine.simulation.planner import Planner
 from landscaper.formats.errors import BadInput, located
 from landscaper.kube.client import Client, key_of
 from landscaper.kube.errors import ApiError, NotFound, UnknownKind
 from landscaper.runtime.tasks import each
 from landscaper.runtime.workers import Workers
-from landscaper.sources.access import Reach
+from landscaper.sources.access import AccessPolicy
 from landscaper.sources.errors import Unavailable
 from landscaper.sources.fetcher import Fetcher
 
 T = TypeVar("T")
 
 
-async def make_plan(client: Client, loaded: list[Loaded], previewer: Previewer, reach: Reach) -> Plan:
+async def make_plan(client: Client, loaded: list[Loaded], previewer: Previewer, reach: AccessPolicy) -> Plan:
     tried = await each(partial(_as_stored, client), loaded)
     changed = [(change, obj) for change, obj in tried if change]
-    forecast = Forecast()
+    planner = Planner()
     for namespace in sorted({key_of(obj).namespace for _, obj in tried if _is_input(obj)}):
-        await _load(client, namespace, forecast)
+        await _load(client, namespace, planner)
     inputs = [obj for _, obj in changed if _is_input(obj)]
     for obj in inputs:
-        forecast.give(obj)
+        planner.give(obj)
     fetcher = Fetcher(client.dry_run(inputs), reach)
-    await _pin_sources(fetcher, forecast)
+    await _pin_sources(fetcher, planner)
     async with AsyncExitStack() as cleanup:
-        workers, outside = Workers(), OutsideWorld(fetcher)
+        workers, outside = Workers(), ExternalResponder(fetcher)
         cleanup.push_async_callback(workers.close)
         cleanup.push_async_callback(outside.close)
-        answers = Answers(client, workers, outside)
+        responses = Responder(client, workers, outside)
 
         async def answered(step: Callable[[], T]) -> T:
             while True:
                 try:
                     return step()
-                except Need as need:
+                except ResponseNeeded as need:
                     request = need.request
-                forecast.world.answers[request] = await answers.answer(request)
+                planner.world.responses[request] = await responses.respond(request)
 
-        while questions := await answered(forecast.advance):
+        while questions := await answered(planner.advance):
             for question, answer in zip(questions, await each(previewer.ask, questions), strict=True):
-                forecast.finish(question, answer)
-        plan = await answered(partial(plan_of, forecast))
-    return plan.but(objects=tuple(change for change, _ in changed))
+                planner.finish(question, answer)
+        plan = await answered(partial(plan_of, planner))
+    return plan.replace(objects=tuple(change for change, _ in changed))
 
 
 def _is_input(obj: Json) -> bool:
@@ -91,16 +91,16 @@ async def _as_stored(client: Client, given: Loaded) -> tuple[FileChange | None, 
     return change, obj
 
 
-async def _load(client: Client, namespace: str, forecast: Forecast) -> None:
+async def _load(client: Client, namespace: str, planner: Planner) -> None:
     for model in OBSERVED:
         async for page in client.pages(model.kind, namespace, metadata_only=model in (Secret, ConfigMap)):
             for obj in page["items"]:
-                forecast.load(obj)
+                planner.load(obj)
 
 
-async def _pin_sources(fetcher: Fetcher, forecast: Forecast) -> None:
+async def _pin_sources(fetcher: Fetcher, planner: Planner) -> None:
     """A Source that the files leave as it is stays on the revision that the controller has found."""
-    for source in forecast.world.all(Source):
+    for source in planner.world.all(Source):
         if is_observed(source):
             continue
         with located(f'Source "{source.name}"'):
@@ -108,7 +108,7 @@ async def _pin_sources(fetcher: Fetcher, forecast: Forecast) -> None:
                 pin, _ = await fetcher.latest(source)
             except Unavailable as error:
                 raise BadInput(str(error)) from None
-        status = source.status.but(
+        status = source.status.replace(
             observed_generation=source.metadata.generation, phase=Phase.SUCCEEDED, pin=pin
         )
-        forecast.resolve(source, status)
+        planner.resolve(source, status)

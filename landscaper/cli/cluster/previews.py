@@ -13,7 +13,7 @@ from landscaper.api.kinds.deployitem import CONFIG_KEY
 from landscaper.api.kinds.preview import INPUTS_KEY, DeployItemPreview, DeployItemPreviewStatus
 from landscaper.api.meta.base import Json, Key, LocalReference
 from landscaper.apply.wait.watch import Located, selections_for, wait_until
-from landscaper.engine.simulation.planner import Answer, Question
+from landscaper.engine.simulation.planner import PreviewRequest, PreviewResponse
 from landscaper.formats.compression import packed
 from landscaper.kube.client import Client
 from landscaper.kube.errors import ApiError, NotFound
@@ -26,15 +26,15 @@ class Previewer:
         self._ttl = f"{round(ttl_seconds)}s"
         self._silent: set[tuple[str, str, str]] = set()
 
-    async def ask(self, question: Question) -> Answer:
-        spec, namespace = question.spec.but(ttl=self._ttl), question.item.key.namespace
+    async def ask(self, question: PreviewRequest) -> PreviewResponse:
+        spec, namespace = question.spec.replace(ttl=self._ttl), question.item.key.namespace
         audience = namespace, spec.item.type, spec.item.target.name if spec.item.target else ""
         unanswered = _unavailable(f"no deployer of {spec.item.type} answers previews")
         if audience in self._silent:
             return unanswered
         key = Key(namespace, names.part_name(spec.item_name, f"preview-{secrets.token_hex(8)}"))
         if inputs := question.inputs.to_json():
-            spec = spec.but(inputs_ref=LocalReference(name=key.name))
+            spec = spec.replace(inputs_ref=LocalReference(name=key.name))
             if len(packed(inputs)) > SECRET_SIZE_LIMIT:
                 return _unavailable("its inputs take more than 1 MiB compressed")
         kind, made = DeployItemPreview.kind, [key]
@@ -54,10 +54,10 @@ class Previewer:
                 self._silent.add(audience)
                 return unanswered
             if not status.export_ref:
-                return Answer(status)
+                return PreviewResponse(status)
             made.append(Key(namespace, status.export_ref.name))
             secret = await self._client.get(Secret.kind, made[-1])
-            return Answer(status, orjson.loads(content_of(secret)[CONFIG_KEY]) if secret else None)
+            return PreviewResponse(status, orjson.loads(content_of(secret)[CONFIG_KEY]) if secret else None)
         except NotFound as error:
             return _unavailable(str(error))
         finally:
@@ -69,7 +69,7 @@ class Previewer:
 
     async def _status(self, key: Key) -> DeployItemPreviewStatus | None:
         """None if nobody picks it up."""
-        place, answers = (DeployItemPreview.kind, key), list[DeployItemPreviewStatus]()
+        place, responses = (DeployItemPreview.kind, key), list[DeployItemPreviewStatus]()
 
         def check(seen: Mapping[Located, Json]) -> str | None:
             if place not in seen:
@@ -77,15 +77,15 @@ class Previewer:
             preview = DeployItemPreview.model_validate(seen[place])
             if preview.status.phase:
                 pickup.reschedule(None)
-            answers.append(preview.status)
+            responses.append(preview.status)
             return None if preview.answered else "unanswered"
 
         with suppress(TimeoutError):
             async with asyncio.timeout(self._pickup_seconds or None) as pickup:
                 await wait_until(self._client, selections_for([place]), check, lambda _: None)
-                return answers[-1]
+                return responses[-1]
         return None
 
 
-def _unavailable(why: str) -> Answer:
-    return Answer(DeployItemPreviewStatus(phase="Unavailable", message=why))
+def _unavailable(why: str) -> PreviewResponse:
+    return PreviewResponse(DeployItemPreviewStatus(phase="Unavailable", message=why))

@@ -15,7 +15,7 @@ from landscaper.runtime.crds import unserved_kinds
 from landscaper.runtime.leases import LostLease
 from landscaper.runtime.service import ServiceOptions, serve
 from landscaper.runtime.shards import Shard
-from landscaper.sources.access import Reach
+from landscaper.sources.access import AccessPolicy
 from landscaper.sources.cache import DEFAULT_SIZE, ContentCache
 from landscaper.sources.fetcher import Fetcher
 
@@ -80,7 +80,7 @@ async def run_service(
     if await unserved_kinds(client):
         raise BadInput(NOT_INSTALLED)
     lease = Key(client.connection.namespace, f"landscaper-{name}")
-    reach = Reach(HostPolicy(options.comma_separated(allowed_hosts)), allow_local_sources)
+    reach = AccessPolicy(HostPolicy(options.comma_separated(allowed_hosts)), allow_local_sources)
     fetcher = Fetcher(client, reach, ContentCache(cache_size * 2**20))
     try:
         await serve(

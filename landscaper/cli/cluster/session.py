@@ -16,7 +16,7 @@ from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.module import Module
 from landscaper.api.meta.base import Key, Resource
 from landscaper.cli import options
-from landscaper.engine.core.landscape import TOPS, Subject, Top
+from landscaper.engine.core.landscape import TOP_LEVEL_KINDS, TopLevel, TypedKey
 from landscaper.formats.errors import BadInput, suggestion
 from landscaper.kube.client import Client
 from landscaper.kube.connection import own_connection
@@ -67,12 +67,12 @@ async def named_installations(client: Client, paths: Iterable[str]) -> list[Inst
     return found
 
 
-async def named_tops(client: Client, paths: Iterable[str]) -> list[Top]:
+async def named_objects(client: Client, paths: Iterable[str]) -> list[TopLevel]:
     """Where kinds share a name, the Installation is meant."""
-    found: list[Top] = []
+    found: list[TopLevel] = []
     for path in paths:
         key = key_for(client, path)
-        for model in TOPS:
+        for model in TOP_LEVEL_KINDS:
             if key.name and (obj := await client.get(model.kind, key)):
                 found.append(model.model_validate(obj))
                 break
@@ -82,7 +82,7 @@ async def named_tops(client: Client, paths: Iterable[str]) -> list[Top]:
 
 
 async def named_runners(client: Client, paths: Iterable[str]) -> list[Installation | Fleet]:
-    found = await named_tops(client, paths)
+    found = await named_objects(client, paths)
     for module in (each for each in found if isinstance(each, Module)):
         raise BadInput(
             f"{module.name} is a Module; name its Installation {module.status.installation}".strip()
@@ -90,7 +90,7 @@ async def named_runners(client: Client, paths: Iterable[str]) -> list[Installati
     return [each for each in found if not isinstance(each, Module)]
 
 
-def subjects_of(tops: Iterable[Resource]) -> list[Subject]:
+def typed_keys(tops: Iterable[Resource]) -> list[TypedKey]:
     return [(type(each), each.key) for each in tops]
 
 
@@ -121,7 +121,9 @@ def completed_name(ctx: click.Context, _: click.Parameter, begun: str) -> list[s
     async def paths(client: Client) -> list[str]:
         async with asyncio.timeout(_COMPLETION_SECONDS):
             found = [
-                top for model in TOPS for top in await listed(client, model, client.connection.namespace)
+                top
+                for model in TOP_LEVEL_KINDS
+                for top in await listed(client, model, client.connection.namespace)
             ]
         return sorted(top.path for top in found if top.path.startswith(begun))
 

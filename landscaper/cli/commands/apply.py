@@ -5,7 +5,7 @@ from landscaper.cli.cluster.apply import apply_files
 from landscaper.cli.cluster.session import connected
 from landscaper.cli.cluster.wait import follow
 from landscaper.cli.files.objects import load_objects
-from landscaper.engine.core.landscape import TOPS, Subject
+from landscaper.engine.core.landscape import TOP_LEVEL_KINDS, TypedKey
 from landscaper.kube.client import Client
 
 
@@ -22,7 +22,9 @@ async def command(
     """
     applied = await apply_files(client, load_objects(paths, recursive))
     if wait:
-        tops: list[Subject] = [(model, key) for kind, key in applied for model in TOPS if kind == model.kind]
+        tops: list[TypedKey] = [
+            (model, key) for kind, key in applied for model in TOP_LEVEL_KINDS if kind == model.kind
+        ]
         for namespace in sorted({key.namespace for _, key in applied if key.namespace}):
             await follow(
                 client, namespace, [each for each in tops if each[1].namespace == namespace], timeout

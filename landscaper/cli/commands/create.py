@@ -9,13 +9,13 @@ from landscaper.api.kinds.installation import ComponentLocation, ComponentRefere
 from landscaper.api.kinds.source import Source
 from landscaper.api.meta.base import Json, Key
 from landscaper.cli import options
-from landscaper.cli.cluster.cache import mirrored
-from landscaper.cli.cluster.observed import answered
+from landscaper.cli.cluster.cache import cached_landscape
+from landscaper.cli.cluster.observed import wait_until_observed
 from landscaper.cli.cluster.session import connected
 from landscaper.cli.files.blueprints import BLUEPRINT_FILE, folder_at, packed_folder
-from landscaper.cli.files.offline import limited_calls
+from landscaper.cli.files.offline import worker_calls
 from landscaper.cli.files.values import given_values, value_options
-from landscaper.controllers.external import OutsideWorld
+from landscaper.controllers.external import ExternalResponder
 from landscaper.engine.blueprint.placeholders import Stubs, stubs_for
 from landscaper.engine.core.requests import ReadBlob, ReadComponents, ReadSource
 from landscaper.engine.inputs.components import lookup_for
@@ -23,7 +23,7 @@ from landscaper.formats import yaml
 from landscaper.formats.errors import BadInput, suggestion
 from landscaper.formats.folders import Folder
 from landscaper.kube.client import Client
-from landscaper.sources.access import Reach
+from landscaper.sources.access import AccessPolicy
 from landscaper.sources.fetcher import Fetcher
 
 
@@ -57,14 +57,14 @@ def command(
         raise click.UsageError("--source and --component do not go together")
     path = blueprint.removesuffix(BLUEPRINT_FILE).rstrip("/") or "."
     if source or component:
-        reach = Reach(local_paths=allow_local_sources)
+        reach = AccessPolicy(local_paths=allow_local_sources)
         folder, spec = _fetched(path=path, source=source, component=component, reach=reach, **cluster)
     else:
         folder, spec = packed_folder(folder_at(path)), {"blueprint": {"path": path}}
     name = name or _name_for((component or "").partition(":")[0] or str(folder_at(path).resolve()))
     if not names.is_short_name(name):
         raise BadInput(f'"{name}" is no valid name: use up to 63 of a-z, 0-9 and "-"')
-    with limited_calls() as call:
+    with worker_calls() as call:
         stubs: Stubs | BadInput = call(stubs_for, (folder, name, target))
     if isinstance(stubs, BadInput):
         raise stubs
@@ -97,26 +97,26 @@ def _name_for(path: str) -> str:
 
 @connected
 async def _fetched(
-    client: Client, path: str, source: str | None, component: str | None, reach: Reach
+    client: Client, path: str, source: str | None, component: str | None, reach: AccessPolicy
 ) -> tuple[Folder, Json]:
-    namespace, outside = client.connection.namespace, OutsideWorld(Fetcher(client, reach))
+    namespace, outside = client.connection.namespace, ExternalResponder(Fetcher(client, reach))
     reader = Key(namespace, "")
     if source:
-        if not (stored := await answered(client, Source, [Key(namespace, source)])):
+        if not (stored := await wait_until_observed(client, Source, [Key(namespace, source)])):
             raise BadInput(f'the Source "{source}" does not exist')
         status = Source.model_validate(stored[0]).status
         if not (pin := status.pin):
             raise BadInput(f'the Source "{source}" has no revision: {status.message}')
-        folder = await outside.answer(ReadSource(namespace, pin, path, reader))
+        folder = await outside.respond(ReadSource(namespace, pin, path, reader))
         return folder, {"blueprint": {"source": {"name": source, "path": path}}}
     component_name, _, version = (component or "").partition(":")
     if not component_name or not version:
         raise BadInput("--component takes NAME:VERSION")
     wanted = ComponentLocation(ref=ComponentReference(component_name=component_name, version=version))
-    async with mirrored(client, namespace, live=False) as mirror:
-        lookup: Lookup = await mirror.ask(lambda view: lookup_for(view, namespace, ""))
-    found = await outside.answer(ReadComponents("", reader, wanted, lookup, ""))
-    folder = await outside.answer(
+    async with cached_landscape(client, namespace, live=False) as cache:
+        lookup: Lookup = await cache.query(lambda view: lookup_for(view, namespace, ""))
+    found = await outside.respond(ReadComponents("", reader, wanted, lookup, ""))
+    folder = await outside.respond(
         ReadBlob("", reader, found.by_id[found.root].blob(path), found.pull_secrets, True)
     )
     return folder, {"componentDescriptor": wanted.to_json(), "blueprint": {"ref": {"resourceName": path}}}

@@ -3,9 +3,9 @@ import click
 from landscaper.api.meta.base import Key
 from landscaper.cli import options
 from landscaper.cli.cluster.delete import delete_all
-from landscaper.cli.cluster.session import completed_name, connected, named_tops
+from landscaper.cli.cluster.session import completed_name, connected, named_objects
 from landscaper.cli.files.objects import load_objects
-from landscaper.engine.core.landscape import TOPS
+from landscaper.engine.core.landscape import TOP_LEVEL_KINDS
 from landscaper.kube.client import Client
 
 
@@ -32,14 +32,14 @@ async def command(
     """
     if not named and not paths:
         raise click.UsageError("name an Installation, or give files with -f")
-    doomed = await named_tops(client, named)
-    models = {(model.kind.api_version, model.kind.name): model for model in TOPS}
+    to_delete = await named_objects(client, named)
+    models = {(model.kind.api_version, model.kind.name): model for model in TOP_LEVEL_KINDS}
     for given in load_objects(paths, recursive) if paths else ():
         metadata = given.obj["metadata"]
         if model := models.get((given.obj["apiVersion"], given.obj["kind"])):
             key = Key(metadata.get("namespace") or client.connection.namespace, metadata["name"])
             if live := await client.get(model.kind, key):
-                doomed.append(model.model_validate(live))
+                to_delete.append(model.model_validate(live))
             else:
                 click.echo(f"{model.kind.name.lower()}/{key.name} does not exist")
-    await delete_all(client, doomed, cascade, without_uninstall, timeout if wait else None)
+    await delete_all(client, to_delete, cascade, without_uninstall, timeout if wait else None)

@@ -10,7 +10,7 @@ from landscaper.cli.cluster.session import connected
 from landscaper.kube.client import Client
 from landscaper.runtime.shards import Shard
 from landscaper.sdk._runtime.runner import Runner
-from landscaper.sdk._runtime.scope import Responsibility, Selector
+from landscaper.sdk._runtime.scope import Scope, Selector
 from landscaper.sdk.deployer import load_deployer
 
 
@@ -38,7 +38,7 @@ async def command(
     deployer = load_deployer(name)
     # It goes into the name of a Lease.
     name = re.sub("[^a-z0-9]+", "-", Path(name).name.removesuffix(".py").lower()).strip("-")
-    share = Responsibility(
+    share = Scope(
         options.comma_separated(namespaces),
         options.comma_separated(target_names),
         Selector.parse(target_labels),

@@ -5,11 +5,11 @@ import click
 from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.installation import Installation
 from landscaper.cli import options
-from landscaper.cli.cluster.cache import mirrored
-from landscaper.cli.cluster.session import completed_name, connected, key_for, named_tops
+from landscaper.cli.cluster.cache import cached_landscape
+from landscaper.cli.cluster.session import completed_name, connected, key_for, named_objects
 from landscaper.cli.output.printing import print_data, printable
 from landscaper.engine.core.landscape import View
-from landscaper.engine.describe.explain import explain, explain_maker
+from landscaper.engine.describe.explain import explain, explain_owner
 from landscaper.kube.client import Client
 
 
@@ -21,10 +21,10 @@ async def command(client: Client, name: str, output: str | None) -> None:
     """Follows a state to its cause, and says what to do. NAME can be a path like shop/database."""
     if "/" in name.strip("/") and await client.get(DeployItem.kind, key_for(client, name)):
         name = name.strip("/").rpartition("/")[0]
-    (named,) = await named_tops(client, [name])
-    async with mirrored(client, named.key.namespace, live=False) as mirror:
-        view, named = View(mirror.landscape, {}), mirror.get((type(named), named.key)) or named
-        found = explain(view, named) if isinstance(named, Installation) else explain_maker(view, named)
+    (named,) = await named_objects(client, [name])
+    async with cached_landscape(client, named.key.namespace, live=False) as cache:
+        view, named = View(cache.landscape, {}), cache.get((type(named), named.key)) or named
+        found = explain(view, named) if isinstance(named, Installation) else explain_owner(view, named)
     if output:
         chain = [vars(link) for link in found.chain]
         print_data(

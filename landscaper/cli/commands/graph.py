@@ -5,9 +5,9 @@ import click
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.status import Phase
 from landscaper.cli import options
-from landscaper.cli.cluster.cache import mirrored
+from landscaper.cli.cluster.cache import cached_landscape
 from landscaper.cli.cluster.session import completed_name, connected
-from landscaper.cli.files.offline import print_findings, rehearse_files
+from landscaper.cli.files.offline import print_findings, render_files
 from landscaper.cli.output.diagrams import dot, mermaid
 from landscaper.cli.output.printing import printable
 from landscaper.cli.output.svg import svg
@@ -39,9 +39,9 @@ def command(
     With -f it draws files, without a cluster.
     """
     if paths:
-        rehearsal = rehearse_files(paths, recursive, cluster["namespace"])
-        print_findings(replace(rehearsal, notes=[]))
-        nodes, edges = _without_success(*_flows(rehearsal.landscape, named))
+        offline = render_files(paths, recursive, cluster["namespace"])
+        print_findings(replace(offline, notes=[]))
+        nodes, edges = _without_success(*_flows(offline.landscape, named))
     else:
         nodes, edges = _flows(_live_landscape(**cluster), named)
     if output == "svg":
@@ -52,8 +52,8 @@ def command(
 
 @connected
 async def _live_landscape(client: Client) -> Landscape:
-    async with mirrored(client, client.connection.namespace, live=False) as mirror:
-        return mirror.landscape
+    async with cached_landscape(client, client.connection.namespace, live=False) as cache:
+        return cache.landscape
 
 
 def _flows(landscape: Landscape, named: tuple[str, ...]) -> tuple[list[Node], Flows]:

@@ -40,12 +40,12 @@ async def command(
         raise BadInput(f"the Module {old.name} is being deleted; install it again once it is gone")
     catalog = await _catalog(client, name, catalog) if catalog or not old else old.spec.catalog
     spec = old.spec if old else ModuleSpec(catalog=catalog, name=name, target=target)
-    spec = spec.but(
+    spec = spec.replace(
         catalog=catalog,
         version=version or spec.version,
         values=given_values(spec.values, value_files, assignments),
     )
-    after = await modules.foreseen(client, [spec])
+    after = await modules.dry_run_modules(client, [spec])
     takes = next(each.imports for each in after if each.name == name)
     for stray in sorted(spec.values.keys() - set(takes) - set(old.spec.values if old else ())):
         raise BadInput(f'{name} has no import "{stray}"{suggestion(stray, takes)}')

@@ -3,7 +3,7 @@ import click
 from landscaper.api.kinds.module import Module
 from landscaper.api.meta.base import Json
 from landscaper.cli import options
-from landscaper.cli.cluster.cache import mirrored
+from landscaper.cli.cluster.cache import cached_landscape
 from landscaper.cli.cluster.session import connected
 from landscaper.cli.output.printing import print_data, print_table
 from landscaper.cli.output.tree import installations_of
@@ -18,10 +18,10 @@ from landscaper.kube.client import Client
 @connected
 async def command(client: Client, target: str | None, all_namespaces: bool, output: str | None) -> None:
     """Lists the modules that are installed, each with the Modules that ask for it and those that need it."""
-    async with mirrored(
+    async with cached_landscape(
         client, "" if all_namespaces else client.connection.namespace, statuses_only=True, live=False
-    ) as mirror:
-        entries = [each for each in _entries(mirror.landscape) if target in (None, each["target"])]
+    ) as cache:
+        entries = [each for each in _entries(cache.landscape) if target in (None, each["target"])]
     if output:
         print_data({"modules": entries}, output)
     elif not entries:

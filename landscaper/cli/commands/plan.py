@@ -12,7 +12,7 @@ from landscaper.cli.output.plan_text import plan_lines
 from landscaper.cli.output.printing import print_data, printable
 from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client
-from landscaper.sources.access import Reach
+from landscaper.sources.access import AccessPolicy
 from landscaper.sources.errors import Unavailable
 
 _HAS_CHANGES = 2
@@ -59,7 +59,7 @@ async def command(
     loaded, previewer = load_objects(paths, recursive), Previewer(client, pickup_timeout, timeout)
     try:
         async with asyncio.timeout(timeout or None):
-            plan = await make_plan(client, loaded, previewer, Reach(local_paths=allow_local_sources))
+            plan = await make_plan(client, loaded, previewer, AccessPolicy(local_paths=allow_local_sources))
     except TimeoutError:
         raise BadInput("timed out; give it longer with --timeout") from None
     except Unavailable as error:

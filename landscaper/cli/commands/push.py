@@ -12,7 +12,7 @@ from landscaper.cli.files.docker_login import docker_login
 from landscaper.cli.files.objects import text_of
 from landscaper.formats import yaml
 from landscaper.formats.errors import BadInput
-from landscaper.sources.access import Reach
+from landscaper.sources.access import AccessPolicy
 from landscaper.sources.components import DESCRIPTOR_FILE, repository_of, tag_of
 from landscaper.sources.constructor import Built, build, tar_of
 from landscaper.sources.errors import Missing
@@ -50,7 +50,7 @@ async def _publish(components: list[Built], context: Json, plain_http: bool, ove
     for built in components:
         component, name = built.descriptor["component"], component_id(built.descriptor)
         reference = Reference.parse(repository_of(context, component["name"]))
-        repository = Repository(reference, docker_login(reference.host), Reach(), plain_http)
+        repository = Repository(reference, docker_login(reference.host), AccessPolicy(), plain_http)
         manifest, blobs = _artifact(built)
         existing = None
         with suppress(Missing):

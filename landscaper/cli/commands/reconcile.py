@@ -4,7 +4,7 @@ from landscaper.api import names
 from landscaper.api.kinds.source import Source
 from landscaper.api.meta.base import Key
 from landscaper.cli import options
-from landscaper.cli.cluster.session import annotate, completed_name, connected, named_runners, subjects_of
+from landscaper.cli.cluster.session import annotate, completed_name, connected, named_runners, typed_keys
 from landscaper.cli.cluster.wait import follow
 from landscaper.kube.client import Client
 
@@ -30,7 +30,7 @@ async def command(
         await annotate(client, installation, names.OPERATION, operation)
         click.echo(f"{installation.path} will run" + " once it is resumed" * installation.spec.suspend)
     if wait:
-        await follow(client, client.connection.namespace, subjects_of(installations), timeout)
+        await follow(client, client.connection.namespace, typed_keys(installations), timeout)
 
 
 async def _polled(client: Client, name: str) -> bool:

@@ -1,7 +1,7 @@
 import click
 
 from landscaper.cli import options
-from landscaper.cli.files.offline import print_findings, rehearse_files
+from landscaper.cli.files.offline import print_findings, render_files
 from landscaper.cli.output.printing import print_data
 from landscaper.formats import yaml
 
@@ -15,7 +15,7 @@ def command(paths: tuple[str, ...], recursive: bool, namespace: str | None, outp
 
     What only a real run can know appears as <name>, and what may be sensitive as ***.
     """
-    result = rehearse_files(paths, recursive, namespace)
+    result = render_files(paths, recursive, namespace)
     print_findings(result)
     if result.errors:
         return 1

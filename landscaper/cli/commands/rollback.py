@@ -4,7 +4,7 @@ from landscaper.api import names
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.status import Phase
 from landscaper.cli import options
-from landscaper.cli.cluster.session import completed_name, connected, named_root, subjects_of
+from landscaper.cli.cluster.session import completed_name, connected, named_root, typed_keys
 from landscaper.cli.cluster.wait import follow
 from landscaper.engine.installation.revisions import revision_of
 from landscaper.formats.errors import BadInput, located
@@ -42,7 +42,7 @@ async def command(
     )
     click.echo(f"{root.path} {news}" + "; it is suspended, so resume it" * root.spec.suspend)
     if wait:
-        await follow(client, root.key.namespace, subjects_of([root]), timeout)
+        await follow(client, root.key.namespace, typed_keys([root]), timeout)
 
 
 def _way_back(root: Installation) -> int:

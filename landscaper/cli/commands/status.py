@@ -2,8 +2,8 @@ import click
 
 from landscaper.cli import options
 from landscaper.cli.cluster import wait
-from landscaper.cli.cluster.cache import mirrored
-from landscaper.cli.cluster.session import completed_name, connected, named_tops, subjects_of
+from landscaper.cli.cluster.cache import cached_landscape
+from landscaper.cli.cluster.session import completed_name, connected, named_objects, typed_keys
 from landscaper.cli.output.printing import print_data
 from landscaper.cli.output.tree import Display, forest
 from landscaper.kube.client import Client
@@ -21,12 +21,12 @@ async def command(
     """Shows Installations with their sub-Installations and items. A NAME can be a path like shop/database."""
     if watch and output:
         raise click.UsageError("--watch and --output do not go together")
-    subjects = subjects_of(await named_tops(client, named))
+    subjects = typed_keys(await named_objects(client, named))
     namespace = "" if all_namespaces else client.connection.namespace
     if watch:
         await wait.watch(client, namespace, subjects, all_namespaces)
-    async with mirrored(client, namespace, statuses_only=True, live=False) as mirror:
-        roots = forest(mirror.landscape, subjects)
+    async with cached_landscape(client, namespace, statuses_only=True, live=False) as cache:
+        roots = forest(cache.landscape, subjects)
     if output:
         print_data({"installations": [root.to_json() for root in roots]}, output)
     elif not roots:

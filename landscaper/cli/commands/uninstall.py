@@ -22,13 +22,13 @@ async def command(
 ) -> None:
     """Deletes Modules. Their dependencies go too, with their data, unless something else needs them."""
     live = await modules.live_modules(client)
-    doomed = modules.named_modules(live, named, target)
-    staying = [each for each in live if each not in doomed]
-    for place in sorted({each.spec.target for each in doomed}):
-        about = [each.spec.name for each in doomed if each.spec.target == place]
+    to_delete = modules.named_modules(live, named, target)
+    staying = [each for each in live if each not in to_delete]
+    for place in sorted({each.spec.target for each in to_delete}):
+        about = [each.spec.name for each in to_delete if each.spec.target == place]
         modules.print_changes(
             place, modules.releases_of(live, place), modules.releases_of(staying, place), about
         )
     if not dry_run:
         modules.confirm(yes)
-        await delete_all(client, doomed, False, False, timeout if wait else None)
+        await delete_all(client, to_delete, False, False, timeout if wait else None)

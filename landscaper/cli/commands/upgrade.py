@@ -30,14 +30,18 @@ async def command(
     for name, _, version in (each.partition("@") for each in wanted):
         parse_range(version or "*")
         for module in modules.named_modules(live, [name], target):
-            chosen[module.name] = module.but(spec=module.spec.but(version=version or module.spec.version))
+            chosen[module.name] = module.replace(
+                spec=module.spec.replace(version=version or module.spec.version)
+            )
     if not chosen:
         raise BadInput("there are no Modules to upgrade")
     token, moving = secrets.token_hex(4), []
     ranges = {each.name: each.spec.version for each in live}
     for place in sorted({each.spec.target for each in chosen.values()}):
         there = [each for each in chosen.values() if each.spec.target == place]
-        after = await modules.foreseen(client, [each.spec.but(upgrade_token=token) for each in there])
+        after = await modules.dry_run_modules(
+            client, [each.spec.replace(upgrade_token=token) for each in there]
+        )
         changes = modules.print_changes(
             place, modules.releases_of(live, place), after, [each.spec.name for each in there]
         )

@@ -4,9 +4,9 @@ import click
 
 from landscaper.cli import options
 from landscaper.cli.files.blueprints import BLUEPRINT_FILE, packed_folder
-from landscaper.cli.files.offline import limited_calls, print_findings, rehearse_files
+from landscaper.cli.files.offline import print_findings, render_files, worker_calls
 from landscaper.cli.output.printing import counted, print_data
-from landscaper.engine.simulation.offline import Rehearsal
+from landscaper.engine.simulation.offline import OfflineResult
 from landscaper.engine.validation.static_checks import BlueprintCall, check_call
 from landscaper.formats.errors import BadInput
 
@@ -25,8 +25,8 @@ def command(
     """
     folders = {path: _blueprint_folder(Path(path)) for path in paths}
     others = [path for path, folder in folders.items() if not folder]
-    result = rehearse_files(others, recursive, namespace) if others else Rehearsal()
-    with limited_calls() as call:
+    result = render_files(others, recursive, namespace) if others else OfflineResult()
+    with worker_calls() as call:
         for folder in filter(None, folders.values()):
             findings = call(check_call, BlueprintCall(str(folder), packed_folder(folder)))
             if isinstance(findings, BadInput):

@@ -1,9 +1,9 @@
 import click
 
 from landscaper.cli import options
-from landscaper.cli.cluster.session import completed_name, connected, listed, named_tops, subjects_of
+from landscaper.cli.cluster.session import completed_name, connected, listed, named_objects, typed_keys
 from landscaper.cli.cluster.wait import follow
-from landscaper.engine.core.landscape import TOPS
+from landscaper.engine.core.landscape import TOP_LEVEL_KINDS
 from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client
 
@@ -19,6 +19,6 @@ async def command(client: Client, named: tuple[str, ...], all_namespaces: bool, 
     Fails as soon as one has failed and nothing else is going on.
     """
     namespace = "" if all_namespaces else client.connection.namespace
-    if not named and not [obj for model in TOPS for obj in await listed(client, model, namespace)]:
+    if not named and not [obj for model in TOP_LEVEL_KINDS for obj in await listed(client, model, namespace)]:
         raise BadInput("there are no Installations" + (namespace and f" in the namespace {namespace}"))
-    await follow(client, namespace, subjects_of(await named_tops(client, named)), timeout)
+    await follow(client, namespace, typed_keys(await named_objects(client, named)), timeout)

@@ -8,12 +8,12 @@ from typing import Any
 import click
 
 from landscaper.cli.files.objects import load_objects
-from landscaper.engine.simulation.offline import Rehearsal, rehearse
+from landscaper.engine.simulation.offline import OfflineResult, render_offline
 from landscaper.runtime.workers import Workers
 
 
 @contextmanager
-def limited_calls() -> Iterator[Callable[[Callable[[Any], Any], Any], Any]]:
+def worker_calls() -> Iterator[Callable[[Callable[[Any], Any], Any], Any]]:
     with asyncio.Runner() as runner:
         workers = Workers()
         try:
@@ -22,19 +22,19 @@ def limited_calls() -> Iterator[Callable[[Callable[[Any], Any], Any], Any]]:
             runner.run(workers.close())
 
 
-def rehearse_files(paths: Iterable[str], recursive: bool, namespace: str | None) -> Rehearsal:
+def render_files(paths: Iterable[str], recursive: bool, namespace: str | None) -> OfflineResult:
     objects = [each.obj for each in load_objects(paths, recursive)]
     for obj in objects:
         obj["metadata"]["namespace"] = obj["metadata"].get("namespace") or namespace or "default"
-    with limited_calls() as call:
-        return rehearse(objects, call)
+    with worker_calls() as call:
+        return render_offline(objects, call)
 
 
-def print_findings(rehearsal: Rehearsal) -> None:
+def print_findings(offline: OfflineResult) -> None:
     for label, messages in (
-        ("note", rehearsal.notes),
-        ("warning", rehearsal.warnings),
-        ("error", rehearsal.errors),
+        ("note", offline.notes),
+        ("warning", offline.warnings),
+        ("error", offline.errors),
     ):
         for message in messages:
             click.echo(f"{label}: {message}", err=True)

@@ -20,7 +20,7 @@ from landscaper.api.kinds.module import Module
 from landscaper.api.meta.base import Json, Key
 from landscaper.api.meta.status import Phase
 from landscaper.cli.output.printing import printable
-from landscaper.engine.core.landscape import TOPS, Landscape, Subject, View
+from landscaper.engine.core.landscape import TOP_LEVEL_KINDS, Landscape, TypedKey, View
 from landscaper.engine.fleet.members import members_of
 from landscaper.engine.module.parts import parts_of
 
@@ -75,7 +75,7 @@ class Node:
         }
 
 
-def tops_of(landscape: Landscape) -> list[Subject]:
+def top_level_keys(landscape: Landscape) -> list[TypedKey]:
     """All that is no part of something else."""
     modules: list[Module] = [
         each for each in landscape.stores[Module].objects.values() if not each.spec.dry_run
@@ -85,12 +85,14 @@ def tops_of(landscape: Landscape) -> list[Subject]:
     taken |= {each.key for key in fleets for each in installations.lookup((names.FLEET, *key))}
     roots = [key for key, each in installations.objects.items() if not each.parent and key not in taken]
     found = {Installation: roots, Fleet: list(fleets), Module: [each.key for each in modules]}
-    return [(model, key) for model in TOPS for key in sorted(found[model])]
+    return [(model, key) for model in TOP_LEVEL_KINDS for key in sorted(found[model])]
 
 
-def forest(landscape: Landscape, subjects: Iterable[Subject]) -> list[Node]:
+def forest(landscape: Landscape, subjects: Iterable[TypedKey]) -> list[Node]:
     """Of these, or of everything if there are none."""
-    found = (landscape.stores[model].objects.get(key) for model, key in list(subjects) or tops_of(landscape))
+    found = (
+        landscape.stores[model].objects.get(key) for model, key in list(subjects) or top_level_keys(landscape)
+    )
     drawers: dict[type, Callable[..., Node]] = {Installation: _installation, Fleet: _fleet, Module: _module}
     return [drawers[type(each)](landscape, each) for each in found if each]
 

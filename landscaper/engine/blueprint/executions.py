@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 from landscaper.api.files.components import Components
 from landscaper.api.meta.base import Json, Key
-from landscaper.engine.blueprint.loader import LoadedBlueprint, Step
+from landscaper.engine.blueprint.loader import LoadedBlueprint, LoadedExecution
 from landscaper.formats.errors import BadInput, suggestion
 from landscaper.formats.masking import masked
-from landscaper.templating.template import Surroundings
+from landscaper.templating.template import TemplateContext
 
 _RESULTS = {
     "import": ("bindings", "errors"),
@@ -31,7 +31,7 @@ class Executions:
     """The bindings that describe the blueprint and its component."""
     warnings: list[str] = field(default_factory=list)
 
-    def run(self, stage: str, **bindings: object) -> Iterator[tuple[Step, Json]]:
+    def run(self, stage: str, **bindings: object) -> Iterator[tuple[LoadedExecution, Json]]:
         for step in self.blueprint.steps[stage]:
             slot = f"{stage}/{step.name}"
             common = self.about | {
@@ -42,7 +42,7 @@ class Executions:
             }
             files = self.blueprint.folder, self.blueprint.folder_name
             result = step.run(
-                Surroundings(common | bindings, *files, self.functions, self.sealed, stage == "import")
+                TemplateContext(common | bindings, *files, self.functions, self.sealed, stage == "import")
             )
             expected = _RESULTS[stage]
             if step.engine != "Jinja":
@@ -66,7 +66,7 @@ class Executions:
         return {name: self.state[f"{stage}/{name}"] for stage, _, name in slots if stage == "export"}
 
 
-def bindings_about(
+def blueprint_bindings(
     blueprint: LoadedBlueprint, components: Components | None, definitions: Json, previous_version: str
 ) -> Json:
     descriptors = [each.descriptor for each in components.by_id.values()] if components else []
@@ -80,14 +80,14 @@ def bindings_about(
     } | definitions
 
 
-def listed(step: Step, result: Json, key: str) -> list[object]:
+def list_result(step: LoadedExecution, result: Json, key: str) -> list[object]:
     entries = result.get(key) or []
     if not isinstance(entries, list):
         raise BadInput(f"{step.place}: {key} must be a list")
     return entries
 
 
-def mapped(step: Step, result: Json, key: str) -> Json:
+def map_result(step: LoadedExecution, result: Json, key: str) -> Json:
     entries = result.get(key) or {}
     if not isinstance(entries, dict):
         raise BadInput(f"{step.place}: {key} must be a map")

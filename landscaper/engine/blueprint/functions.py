@@ -7,7 +7,7 @@ from typing import Any
 
 from landscaper.api.files.components import Blob, Component, Components, component_id
 from landscaper.api.meta.base import Json
-from landscaper.engine.blueprint.template_requests import Replies
+from landscaper.engine.blueprint.template_requests import TemplateResponses
 from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import decoded
 
@@ -17,7 +17,7 @@ _SHOWN = ("kubeconfig", "expirationTimestamp", "expirationTimestampReadable")
 @dataclass(frozen=True)
 class Functions:
     components: Components | None
-    replies: Replies
+    responses: TemplateResponses
 
     def by_name(self) -> dict[str, Callable[..., Any]]:
         functions: dict[str, Callable[..., Any]] = {
@@ -42,7 +42,7 @@ class Functions:
         return component.blob(name)
 
     def content_at(self, address: str) -> bytes:
-        return self.replies.blob(self.blob_at(address))
+        return self.responses.blob(self.blob_at(address))
 
     @property
     def _all(self) -> Components:
@@ -79,12 +79,12 @@ class Functions:
         if not isinstance(name, str) or not isinstance(namespace, str) or not str(seconds).isdigit():
             raise BadInput(f"{function} takes a name, a namespace, seconds and a Target")
         question = {"name": name, "namespace": namespace, "seconds": int(seconds), "target": _name_of(target)}
-        minted = self.replies.credential(function=function, **question)
+        minted = self.responses.credential(function=function, **question)
         return {field: minted[field] for field in _SHOWN} if detailed else minted["kubeconfig"]
 
     def _oidc_kubeconfig(self, issuer: str, client: str, target: Any) -> Any:
         question = {"issuer": str(issuer), "client": str(client), "target": _name_of(target)}
-        return self.replies.credential(function="getOidcKubeconfig", **question)["kubeconfig"]
+        return self.responses.credential(function="getOidcKubeconfig", **question)["kubeconfig"]
 
 
 def _matching(owner: Component, selector: dict[str, Any], section: str) -> list[Json]:
@@ -116,4 +116,4 @@ def _name_of(target: Any) -> str:
         raise BadInput("its last argument must be an imported Target") from None
 
 
-NAMES = tuple(Functions(None, Replies()).by_name())
+NAMES = tuple(Functions(None, TemplateResponses()).by_name())

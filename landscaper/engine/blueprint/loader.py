@@ -20,7 +20,7 @@ from landscaper.formats.folders import Folder, decoded, inner_path
 from landscaper.formats.versions import parse_range, parse_version
 from landscaper.templating import go, jinja
 from landscaper.templating.spiff import rendering as spiff
-from landscaper.templating.template import Surroundings, Template
+from landscaper.templating.template import Template, TemplateContext
 
 BLUEPRINT_FILE = "blueprint.yaml"
 _STAGES = {
@@ -40,7 +40,7 @@ _ENGINES: dict[str, Any] = {"Jinja": jinja, "GoTemplate": go, "Spiff": spiff}
 
 
 @dataclass(frozen=True)
-class Step:
+class LoadedExecution:
     """An execution that is ready to run."""
 
     name: str
@@ -56,8 +56,8 @@ class Step:
         """For a place in what it returns."""
         return lambda path: f"{self.place}: {dotted([*prefix, *path])}"
 
-    def run(self, surroundings: Surroundings) -> Json:
-        result = _ENGINES[self.engine].render(self.template, surroundings)
+    def run(self, context: TemplateContext) -> Json:
+        result = _ENGINES[self.engine].render(self.template, context)
         if not isinstance(result, dict | None):
             raise BadInput(f"{self.place}: the template must render to a map")
         return result or {}
@@ -72,11 +72,11 @@ class LoadedBlueprint:
         self.warnings: list[str] = []
         self._text, self.raw = self._yaml_file(BLUEPRINT_FILE)
         self.definition = parse(Blueprint, self.raw, self.warnings, self._locator(BLUEPRINT_FILE, self._text))
-        refuse_misspelt_parts(self.raw, self._locator(BLUEPRINT_FILE, self._text))
+        reject_misspelt_fields(self.raw, self._locator(BLUEPRINT_FILE, self._text))
         self.definition = _with_required_modules(self.definition)
         with located(self.file_name(BLUEPRINT_FILE)):
-            refuse_repeats("import", (port.name for port in self.all_imports))
-            refuse_repeats("export", (port.name for port in self.definition.exports))
+            reject_duplicates("import", (port.name for port in self.all_imports))
+            reject_duplicates("export", (port.name for port in self.definition.exports))
             parse_version(self.definition.version or "0")
             parse_range(self.definition.upgrade_from or "*")
             self.schemas = Schemas(self.definition, folder, [*self.all_imports, *self.definition.exports])
@@ -113,7 +113,7 @@ class LoadedBlueprint:
 
         return locate
 
-    def _steps(self, stage: str) -> Iterator[Step]:
+    def _steps(self, stage: str) -> Iterator[LoadedExecution]:
         executions: tuple[Execution, ...] = getattr(self.definition, f"{stage}_executions")
         for index, execution in enumerate(executions):
             line = yaml.line_of(self._text, [_STAGES[stage], index, "template"])
@@ -122,16 +122,18 @@ class LoadedBlueprint:
                 raise BadInput(f"{place}: an execution needs exactly one of template and file")
             name, own_file = execution.name or str(index), self.file_name(BLUEPRINT_FILE)
             if execution.file:
-                yield Step(
+                yield LoadedExecution(
                     name,
                     execution.type,
                     Template(self._file_text(execution.file), self.file_name(execution.file)),
                 )
             elif isinstance(execution.template, str):
                 line += "\n" in execution.template
-                yield Step(name, execution.type, Template(execution.template, own_file, line), line)
+                yield LoadedExecution(
+                    name, execution.type, Template(execution.template, own_file, line), line
+                )
             elif execution.type == "Spiff":
-                yield Step(
+                yield LoadedExecution(
                     name,
                     execution.type,
                     Template(self._text, own_file, 1, (_STAGES[stage], index, "template")),
@@ -168,13 +170,13 @@ def load_blueprint(folder: Folder, folder_name: str) -> LoadedBlueprint:
     return LoadedBlueprint(folder, folder_name)
 
 
-def refuse_repeats(what: str, given: Iterable[str]) -> None:
+def reject_duplicates(what: str, given: Iterable[str]) -> None:
     for name, count in Counter(given).items():
         if count > 1:
             raise BadInput(f'the {what} "{name}" is given {count} times')
 
 
-def refuse_misspelt_parts(raw: Json, locate: Locate) -> None:
+def reject_misspelt_fields(raw: Json, locate: Locate) -> None:
     """Other stray fields only warn. These would read as "nothing": prune everything, or guard nothing."""
     known = [field.alias or name for name, field in Blueprint.model_fields.items()]
     for stray in raw.keys() - set(known):
@@ -188,4 +190,4 @@ def _with_required_modules(blueprint: Blueprint) -> Blueprint:
     implied = (
         ImportDefinition(name=each.module) for each in blueprint.requires if each.module not in declared
     )
-    return blueprint.but(imports=(*blueprint.imports, *implied))
+    return blueprint.replace(imports=(*blueprint.imports, *implied))

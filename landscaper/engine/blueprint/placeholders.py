@@ -27,7 +27,9 @@ def stubs_for(order: tuple[Folder, str, str]) -> Stubs:
         if port.port_type == "data":
             has_default = port.default and port.default.value is not None
             value = (
-                port.default.value if port.default and has_default else stand_in(blueprint, port, port.name)
+                port.default.value
+                if port.default and has_default
+                else placeholder_for(blueprint, port, port.name)
             )
             (stubs.required if port.required else stubs.optional)[port.name] = value
         elif port.required or target:
@@ -46,7 +48,7 @@ def stubs_for(order: tuple[Folder, str, str]) -> Stubs:
     return stubs
 
 
-def stand_in(blueprint: LoadedBlueprint, port: Port, label: str) -> Any:
+def placeholder_for(blueprint: LoadedBlueprint, port: Port, label: str) -> Any:
     """It has the shape of the port's schema, and its strings say what they stand for."""
     if port.json_schema is None:
         return f"<{label}>"

@@ -50,7 +50,7 @@ class Schemas:
         validator = self._validators.get(id(port)) or _validator(
             port, _Bundle(self._local_types, self._folder, functions.content_at)
         )
-        errors, planning = validator.iter_errors(value), functions.replies.planning
+        errors, planning = validator.iter_errors(value), functions.responses.planning
         error = next((each for each in errors if not (planning and holds_unknown(each.instance))), None)
         if error:
             where = f" at .{dotted(error.instance_path)}" if error.instance_path else ""

@@ -7,14 +7,14 @@ from typing import Any
 from landscaper.api.files.components import Blob, Components
 from landscaper.api.meta.base import Json, Key
 from landscaper.engine.core.landscape import View
-from landscaper.engine.core.requests import Compute, Mint, ReadBlob
+from landscaper.engine.core.requests import Compute, CreateKubeconfig, ReadBlob
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput, located
 
-_MAX_QUESTIONS = 100
+_MAX_REQUESTS = 100
 
 
-class Unanswered(BaseException):
+class TemplateRequest(BaseException):
     """No Exception, so that no template engine takes it for a failure."""
 
     def __init__(self, question: Json) -> None:
@@ -23,7 +23,7 @@ class Unanswered(BaseException):
 
 
 @dataclass(frozen=True)
-class Replies:
+class TemplateResponses:
     blobs: dict[str, bytes] = field(default_factory=dict)
     credentials: dict[str, Json] = field(default_factory=dict)
     planning: bool = False
@@ -31,12 +31,12 @@ class Replies:
 
     def blob(self, blob: Blob) -> bytes:
         if blob.key not in self.blobs:
-            raise Unanswered({"blob": blob.key})
+            raise TemplateRequest({"blob": blob.key})
         return self.blobs[blob.key]
 
     def credential(self, **question: Any) -> Json:
         if digest(question) not in self.credentials:
-            raise Unanswered(question)
+            raise TemplateRequest(question)
         return self.credentials[digest(question)]
 
     @property
@@ -50,36 +50,40 @@ class Replies:
 
 
 @dataclass(frozen=True)
-class Call:
-    function: Callable[[Any, Replies], Any]
+class TemplateCall:
+    function: Callable[[Any, TemplateResponses], Any]
     order: Any
-    replies: Replies = field(default_factory=Replies)
+    responses: TemplateResponses = field(default_factory=TemplateResponses)
 
 
-def _call_in_worker(call: Call) -> Any:
+def _call_in_worker(call: TemplateCall) -> Any:
     try:
-        return call.function(call.order, call.replies)
-    except Unanswered as unanswered:
+        return call.function(call.order, call.responses)
+    except TemplateRequest as unanswered:
         return unanswered
 
 
-def computed(view: View, identity: str, call: Call, reader: Key, components: Components | None) -> Any:
-    for _ in range(_MAX_QUESTIONS + 1):
-        replies = call.replies
-        result = view.ask(
-            Compute(digest([identity, list(replies.blobs), replies.credentials]), _call_in_worker, call)
+def run_templates(
+    view: View, identity: str, call: TemplateCall, reader: Key, components: Components | None
+) -> Any:
+    for _ in range(_MAX_REQUESTS + 1):
+        responses = call.responses
+        result = view.request(
+            Compute(digest([identity, list(responses.blobs), responses.credentials]), _call_in_worker, call)
         )
-        if not isinstance(result, Unanswered):
+        if not isinstance(result, TemplateRequest):
             return result
         question = result.question
         if key := question.get("blob"):
             blob = Blob.from_key(key)
             with located(f'resource "{blob.name}"'):
-                content = view.ask(ReadBlob("", reader, blob, components.pull_secrets if components else ()))
-            replies = replace(replies, blobs=replies.blobs | {key: content})
+                content = view.request(
+                    ReadBlob("", reader, blob, components.pull_secrets if components else ())
+                )
+            responses = replace(responses, blobs=responses.blobs | {key: content})
         else:
             with located(question["function"]):
-                minted = view.ask(Mint(digest(question), reader, question))
-            replies = replace(replies, credentials=replies.credentials | {digest(question): minted})
-        call = replace(call, replies=replies)
-    raise BadInput(f"its templates ask for more than {_MAX_QUESTIONS} resources and credentials")
+                minted = view.request(CreateKubeconfig(digest(question), reader, question))
+            responses = replace(responses, credentials=responses.credentials | {digest(question): minted})
+        call = replace(call, responses=responses)
+    raise BadInput(f"its templates ask for more than {_MAX_REQUESTS} resources and credentials")

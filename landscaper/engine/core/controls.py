@@ -7,7 +7,7 @@ from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Key
 from landscaper.api.meta.status import Approval
 from landscaper.engine.core.landscape import View, controls_facet, may_run_hooks
-from landscaper.engine.core.requests import IsDoomed
+from landscaper.engine.core.requests import IsTerminating
 
 MAX_NESTING = 50
 
@@ -75,7 +75,7 @@ def controls_of(view: View, installation: Installation) -> Controls:
     lineage = [installation]
     # The bound also ends a loop that somebody made by editing labels.
     while (name := lineage[-1].parent) and len(lineage) <= MAX_NESTING:
-        parent = view.outline(controls_facet, Key(installation.metadata.namespace, name))
+        parent = view.get_facet(controls_facet, Key(installation.metadata.namespace, name))
         if not parent:
             break
         lineage.append(parent)
@@ -87,6 +87,6 @@ def is_current(child: Installation, parent: Installation) -> bool:
     return bool(given and run and given.name == run.snapshot)
 
 
-def is_doomed(view: View, controls: Controls, uid: str) -> bool:
+def is_terminating(view: View, controls: Controls, uid: str) -> bool:
     """A namespace or foreground deletion can reach a part before the caches show what caused it."""
-    return bool(view.ask(IsDoomed(controls.root, uid)))
+    return bool(view.request(IsTerminating(controls.root, uid)))

@@ -33,7 +33,7 @@ def sibling(view: View, name: str, beside: Installation) -> Installation | None:
 
 
 def predecessors(view: View, key: Key) -> tuple[Key, ...]:
-    installation = view.outline(wiring_facet, key)
+    installation = view.get_facet(wiring_facet, key)
     if not installation:
         return ()
     found = [each for slot in imported_slots(installation) for each in exporters(view, slot, installation)]
@@ -67,7 +67,7 @@ def cycle_through(view: View, key: Key) -> list[Key]:
     graph: nx.DiGraph[Key] = nx.DiGraph()
     frontier = [key]
     for each in frontier:
-        before = view.concluded(predecessors, each)
+        before = view.memoized(predecessors, each)
         frontier += [predecessor for predecessor in before if predecessor not in graph and predecessor != key]
         graph.add_edges_from((each, predecessor) for predecessor in before)
     closing = list(graph.predecessors(key)) if key in graph else []

@@ -29,8 +29,8 @@ def second_exporter(key: str, rivals: list[Installation]) -> BadInput:
 
 
 def require_no_cycle(view: View, installation: Installation) -> None:
-    if cycle := view.concluded(graph.cycle_through, installation.key):
-        members = (view.outline(wiring_facet, key) for key in cycle)
+    if cycle := view.memoized(graph.cycle_through, installation.key):
+        members = (view.get_facet(wiring_facet, key) for key in cycle)
         raise graph.cycle_error("Installations", [member.path for member in members if member])
 
 

@@ -19,14 +19,14 @@ from landscaper.api.kinds.targetsync import TargetSync
 from landscaper.api.meta.base import Key, Resource
 from landscaper.api.meta.status import DELETE_HOOK_FAILED, Phase
 from landscaper.api.meta.store import Store
-from landscaper.engine.core.requests import Content, Need, Outside, ReadContent, Request
+from landscaper.engine.core.requests import Content, ExternalRequest, ReadContent, Request, ResponseNeeded
 from landscaper.engine.core.slots import exported_slots, imported_slots
 from landscaper.formats.errors import BadInput, OverLimit
 
 R = TypeVar("R", bound=Resource)
 T = TypeVar("T")
 Facet = Callable[[Installation], Hashable]
-Subject = tuple[type[Resource], Key]
+TypedKey = tuple[type[Resource], Key]
 
 OBSERVED: tuple[type[Resource], ...] = (
     Installation,
@@ -44,10 +44,10 @@ OBSERVED: tuple[type[Resource], ...] = (
 )
 
 # What people name, wait for and see at the top of a tree.
-Top = Installation | Fleet | Module
+TopLevel = Installation | Fleet | Module
 
 
-TOPS: tuple[type[Installation], type[Fleet], type[Module]] = (Installation, Fleet, Module)
+TOP_LEVEL_KINDS: tuple[type[Installation], type[Fleet], type[Module]] = (Installation, Fleet, Module)
 
 
 _OWNER_LABELS = (
@@ -114,11 +114,11 @@ def _index(resource: Resource) -> Iterator[Hashable]:
 class Landscape:
     def __init__(self) -> None:
         self.stores: dict[type[Resource], Store[Any]] = {model: Store(_index) for model in OBSERVED}
-        self.conclusions: dict[Hashable, Any] = {}
+        self.memos: dict[Hashable, Any] = {}
         self._readers: defaultdict[Hashable, set[Hashable]] = defaultdict(set)
         self._topics: dict[Hashable, set[Hashable]] = {}
 
-    def observe(self, model: type[Resource], key: Key, new: Resource | None) -> set[Subject]:
+    def observe(self, model: type[Resource], key: Key, new: Resource | None) -> set[TypedKey]:
         """Records an object's new state. Returns the objects whose next step may have changed."""
         old = self.stores[model].replace(key, new)
         entries = set(_index(old) if old else ()) ^ set(_index(new) if new else ())
@@ -128,7 +128,7 @@ class Landscape:
             for facet in (wiring_facet, controls_facet):
                 if (before and facet(before)) != (after and facet(after)):
                     fired.append((facet, key))
-        woken: set[Subject] = {(model, key)} if model in (Installation, DeployItem, Fleet) else set()
+        woken: set[TypedKey] = {(model, key)} if model in (Installation, DeployItem, Fleet) else set()
         if model is Context or (model is Installation and not old):
             woken.add((Context, Key(key.namespace, "default")))
         if isinstance(new, Module):
@@ -136,14 +136,14 @@ class Landscape:
         while fired:
             for reader in tuple(self._readers.get(fired.pop(), ())):
                 self.subscribe(reader, set())
-                if reader in self.conclusions:
-                    del self.conclusions[reader]
+                if reader in self.memos:
+                    del self.memos[reader]
                     fired.append(reader)
                 else:
-                    woken.add(cast(Subject, reader))
+                    woken.add(cast(TypedKey, reader))
         return woken
 
-    def has(self, subject: Subject) -> bool:
+    def has(self, subject: TypedKey) -> bool:
         """Whether there is anything to take a step for."""
         model, key = subject
         return (
@@ -162,11 +162,11 @@ class Landscape:
 
 
 class View:
-    def __init__(self, landscape: Landscape, answers: Mapping[Request, Any]) -> None:
+    def __init__(self, landscape: Landscape, responses: Mapping[Request, Any]) -> None:
         self._landscape = landscape
-        self._answers = answers
+        self._responses = responses
         self.topics: set[Hashable] = set()
-        self.refused_outside = False
+        self.external_request_failed = False
         """No watch will tell when that has been mended."""
 
     def get(self, model: type[R], key: Key) -> R | None:
@@ -183,7 +183,7 @@ class View:
         self.topics.add((model, "index", entry))
         return entry in self._landscape.stores[model]
 
-    def outline(self, facet: Facet, key: Key) -> Installation | None:
+    def get_facet(self, facet: Facet, key: Key) -> Installation | None:
         """Like `get`, for a reader that looks at one facet only and need not hear of other changes."""
         self.topics.add((facet, key))
         return self._landscape.stores[Installation].objects.get(key)
@@ -199,27 +199,27 @@ class View:
         label = names.PARENT if model is Installation else names.INSTALLATION
         return self.find(model, label, *owner.key)
 
-    def concluded(self, reason: Callable[["View", Key], T], key: Key) -> T:
+    def memoized(self, reason: Callable[["View", Key], T], key: Key) -> T:
         """`reason(view, key)`, kept until something that it read changes."""
         topic = reason, key
         self.topics.add(topic)
-        if topic not in self._landscape.conclusions:
-            inner = View(self._landscape, self._answers)
-            self._landscape.conclusions[topic] = reason(inner, key)
+        if topic not in self._landscape.memos:
+            inner = View(self._landscape, self._responses)
+            self._landscape.memos[topic] = reason(inner, key)
             self._landscape.subscribe(topic, inner.topics)
-        return cast(T, self._landscape.conclusions[topic])
+        return cast(T, self._landscape.memos[topic])
 
-    def ask(self, request: Request) -> Any:
+    def request(self, request: Request) -> Any:
         try:
-            answer = self._answers[request]
+            answer = self._responses[request]
         except KeyError:
-            raise Need(request) from None
+            raise ResponseNeeded(request) from None
         if isinstance(answer, BadInput):
-            self.refused_outside |= isinstance(request, Outside)
+            self.external_request_failed |= isinstance(request, ExternalRequest)
             raise OverLimit(*answer.args) if isinstance(answer, OverLimit) else BadInput(str(answer))
         return answer
 
     def content(self, model: type[Secret] | type[ConfigMap], key: Key) -> Content | None:
         known: Resource | None = self.get(model, key)
         request = known and ReadContent(model.kind, key, known.metadata.resource_version)
-        return cast(Content | None, request and self.ask(request))
+        return cast(Content | None, request and self.request(request))

@@ -11,7 +11,7 @@ from landscaper.api.meta.status import (
     FAILED_PHASES,
     Approval,
     Phase,
-    Standing,
+    ReadyStatus,
     conditions_for,
     error_for,
 )
@@ -57,11 +57,11 @@ def in_progress(installation: Installation) -> Outcome:
     return outcome_of(installation, Phase.PROGRESSING, PROGRESSING, "deploying")
 
 
-def summary(installation: Installation, unfinished: list[Outcome]) -> Outcome:
-    return most_pressing(in_progress(installation), unfinished)
+def summarize(installation: Installation, unfinished: list[Outcome]) -> Outcome:
+    return most_urgent(in_progress(installation), unfinished)
 
 
-def most_pressing(general: Outcome, unfinished: list[Outcome], all_may_wait: bool = True) -> Outcome:
+def most_urgent(general: Outcome, unfinished: list[Outcome], all_may_wait: bool = True) -> Outcome:
     """Passes up the cause that most needs a person. Plain progress is not passed up: that saves writes."""
     approval = next((part.approval for part in unfinished if part.approval), None)
     if failure := next((part for part in unfinished if part.failed), None):
@@ -79,7 +79,7 @@ def most_pressing(general: Outcome, unfinished: list[Outcome], all_may_wait: boo
 def report(installation: Installation, outcome: Outcome, now: datetime, **changes: Any) -> list[Write]:
     before, generation = installation.status, installation.metadata.generation
     phase, reason, message = outcome.phase, outcome.reason, outcome.message
-    status = before.but(
+    status = before.replace(
         observed_generation=generation,
         phase=phase,
         phase_transition_time=before.phase_transition_time if phase == before.phase else now,
@@ -91,7 +91,9 @@ def report(installation: Installation, outcome: Outcome, now: datetime, **change
     return [] if status == before else [SetStatus(installation, status)]
 
 
-def show(subject: Resource, status: Standing, outcome: Outcome, now: datetime) -> list[Write]:
+def report_status(subject: Resource, status: ReadyStatus, outcome: Outcome, now: datetime) -> list[Write]:
     """`report` for the kinds that make Installations."""
-    status = status.showing(outcome.phase, outcome.reason, outcome.message, subject.metadata.generation, now)
+    status = status.with_condition(
+        outcome.phase, outcome.reason, outcome.message, subject.metadata.generation, now
+    )
     return [] if status == getattr(subject, "status", None) else [SetStatus(subject, status)]

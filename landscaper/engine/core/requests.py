@@ -31,7 +31,7 @@ class Compute:
 
 
 @dataclass(frozen=True)
-class IsDoomed:
+class IsTerminating:
     """Answered past all caches: is this root Installation, or its namespace, being deleted?"""
 
     root: Key
@@ -73,7 +73,7 @@ class ReadBlob:
 
 
 @dataclass(frozen=True)
-class Mint:
+class CreateKubeconfig:
     """Answered with a map that holds a kubeconfig."""
 
     identity: str
@@ -82,11 +82,11 @@ class Mint:
 
 
 # Only the controller answers these. They reach beyond the management cluster.
-Outside = ReadSource | ReadComponents | ReadBlob | Mint
-Request = ReadContent | Compute | IsDoomed | Outside
+ExternalRequest = ReadSource | ReadComponents | ReadBlob | CreateKubeconfig
+Request = ReadContent | Compute | IsTerminating | ExternalRequest
 
 
-class Need(Exception):
+class ResponseNeeded(Exception):
     def __init__(self, request: Request) -> None:
         super().__init__()
         self.request = request

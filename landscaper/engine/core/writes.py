@@ -9,7 +9,7 @@ from landscaper.api import names
 from landscaper.api.builtin import Secret, encoded_data
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Json, Key, Resource
-from landscaper.api.meta.status import Standing
+from landscaper.api.meta.status import ReadyStatus
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class SetStatus:
     """Holds only if the object is still as it was seen, or as an earlier write of the decision left it."""
 
     subject: Resource | Create
-    status: Standing
+    status: ReadyStatus
 
 
 @dataclass(frozen=True)
@@ -56,11 +56,11 @@ Write = Create | Change | SetStatus | Delete
 @dataclass
 class Decision:
     writes: list[Write] = field(default_factory=list)
-    wake_at: datetime | None = None
+    requeue_at: datetime | None = None
 
-    def wake_by(self, moment: datetime | None) -> None:
-        if moment and (not self.wake_at or moment < self.wake_at):
-            self.wake_at = moment
+    def requeue_by(self, moment: datetime | None) -> None:
+        if moment and (not self.requeue_at or moment < self.requeue_at):
+            self.requeue_at = moment
 
 
 def annotate(subject: Resource, annotation: str, value: str | None) -> list[Write]:
@@ -68,19 +68,19 @@ def annotate(subject: Resource, annotation: str, value: str | None) -> list[Writ
     return [] if unchanged else [Change(subject, annotations={annotation: value})]
 
 
-def hold(subject: Resource) -> list[Write]:
+def add_finalizer(subject: Resource) -> list[Write]:
     held = subject.metadata.finalizers
     return [] if names.FINALIZER in held else [Change(subject, finalizers=(*held, names.FINALIZER))]
 
 
-def release(subject: Resource) -> list[Write]:
+def remove_finalizers(subject: Resource) -> list[Write]:
     held = subject.metadata.finalizers
     kept = tuple(finalizer for finalizer in held if finalizer not in names.OUR_FINALIZERS)
     return [] if kept == held else [Change(subject, finalizers=kept)]
 
 
-def discard(subject: Resource) -> list[Write]:
-    return [*release(subject), *([] if subject.deleting else [Delete(subject)])]
+def finalize_and_delete(subject: Resource) -> list[Write]:
+    return [*remove_finalizers(subject), *([] if subject.deleting else [Delete(subject)])]
 
 
 def owner_reference(owner: Installation) -> Json:

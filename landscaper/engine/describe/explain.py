@@ -116,7 +116,7 @@ def explain(view: View, start: Installation) -> Explanation:
     return Explanation(chain, reason, cause, [step.format(**words) for step in steps])
 
 
-def explain_maker(view: View, maker: Module | Fleet) -> Explanation:
+def explain_owner(view: View, maker: Module | Fleet) -> Explanation:
     """Its message starts with the path of the Installation where the cause lies, if it is not its own."""
     status, namespace = maker.status, maker.key.namespace
     link = Link(maker.kind.name, maker.name, status.phase or "Pending", "")

@@ -10,7 +10,7 @@ from landscaper.api.kinds.fleet import LAST_WAVE, Fleet, Member
 from landscaper.api.kinds.installation import BlueprintLocation, Installation, SnapshotReference
 from landscaper.api.kinds.wiring import Exports, TargetImport
 from landscaper.api.meta.base import Json, Key
-from landscaper.engine.blueprint.loader import refuse_repeats
+from landscaper.engine.blueprint.loader import reject_duplicates
 from landscaper.engine.core.graph import publisher
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.writes import Change, Create, Write
@@ -27,7 +27,7 @@ def members_of(view: View, fleet: Fleet) -> dict[str, Installation]:
 
 
 @dataclass
-class Roster:
+class FleetMembers:
     view: View
     fleet: Fleet
     snapshot: str
@@ -37,8 +37,8 @@ class Roster:
     def members(self) -> dict[str, Member]:
         spec = self.fleet.spec
         listed = list(self._selected() if spec.targets else spec.members or ())
-        refuse_repeats("member", (each.name for each in listed))
-        refuse_repeats("wave", (each.name for each in spec.rollout.waves))
+        reject_duplicates("member", (each.name for each in listed))
+        reject_duplicates("wave", (each.name for each in spec.rollout.waves))
         return {each.name: each for each in listed}
 
     @cached_property
@@ -69,12 +69,12 @@ class Roster:
         if fleet.spec.targets:
             others = (each for each in targets if each.name != CLUSTER)
             targets = (*others, TargetImport(name=CLUSTER, target=member.name))
-        spec = template.but(
+        spec = template.replace(
             blueprint=BlueprintLocation(path="."),
             component_descriptor=None,
             snapshot_ref=SnapshotReference(name=self.snapshot, of_fleet=True),
             values=self._values(member),
-            imports=template.imports.but(targets=targets),
+            imports=template.imports.replace(targets=targets),
             exports=_suffixed(template.exports, f"-{member.name}"),
             suspend=bool(own and own.spec.suspend),
             # A rollback needs the revision before.
@@ -97,7 +97,7 @@ class Roster:
 
     @cached_property
     def _common(self) -> str:
-        template = self.fleet.spec.template.but(values={}, blueprint=BlueprintLocation())
+        template = self.fleet.spec.template.replace(values={}, blueprint=BlueprintLocation())
         return digest([self.snapshot, template.to_json(), bool(self.fleet.spec.targets)], 12)
 
     def _values(self, member: Member) -> Json:
@@ -129,6 +129,6 @@ class Roster:
 
 def _suffixed(exports: Exports, suffix: str) -> Exports:
     return Exports(
-        data=tuple(each.but(data_ref=each.data_ref + suffix) for each in exports.data),
-        targets=tuple(each.but(target=each.target and each.target + suffix) for each in exports.targets),
+        data=tuple(each.replace(data_ref=each.data_ref + suffix) for each in exports.data),
+        targets=tuple(each.replace(target=each.target and each.target + suffix) for each in exports.targets),
     )

@@ -9,18 +9,27 @@ from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Key
 from landscaper.api.meta.status import Phase
 from landscaper.engine.core.landscape import View
-from landscaper.engine.core.outcomes import Outcome, Waiting, most_pressing, show
-from landscaper.engine.core.writes import Decision, Delete, SetStatus, Write, annotate, discard, hold, release
-from landscaper.engine.fleet.members import Roster, members_of
+from landscaper.engine.core.outcomes import Outcome, Waiting, most_urgent, report_status
+from landscaper.engine.core.writes import (
+    Decision,
+    Delete,
+    SetStatus,
+    Write,
+    add_finalizer,
+    annotate,
+    finalize_and_delete,
+    remove_finalizers,
+)
+from landscaper.engine.fleet.members import FleetMembers, members_of
 from landscaper.engine.fleet.rollout import Rollout
 from landscaper.engine.fleet.snapshot import as_installation, shared_snapshot
 from landscaper.engine.inputs.components import component_origin
 from landscaper.engine.inputs.sources import blueprint_revision
-from landscaper.engine.installation.children import standing
+from landscaper.engine.installation.children import child_outcome
 from landscaper.formats.errors import BadInput
 
 
-def step_fleet(view: View, key: Key, holds_waves: bool, now: datetime) -> Decision:
+def reconcile_fleet(view: View, key: Key, holds_waves: bool, now: datetime) -> Decision:
     fleet = view.get(Fleet, key)
     if not fleet or fleet.flag(names.PAUSED):
         return Decision()
@@ -28,14 +37,14 @@ def step_fleet(view: View, key: Key, holds_waves: bool, now: datetime) -> Decisi
     members = list(installations.values())
     if fleet.deleting:
         return Decision(_delete(view, fleet, members, now))
-    if writes := hold(fleet) or _retry(fleet, members):
+    if writes := add_finalizer(fleet) or _retry(fleet, members):
         return Decision(writes)
     try:
         status, writes = shared_snapshot(view, fleet, members)
         if writes or status.snapshot != fleet.status.snapshot:
             return Decision([*writes, SetStatus(fleet, status)])
-        roster = Roster(view, fleet, status.snapshot, installations)
-        decision = Rollout(roster, status, holds_waves, now).step()
+        fleet_members = FleetMembers(view, fleet, status.snapshot, installations)
+        decision = Rollout(fleet_members, status, holds_waves, now).reconcile()
     except Waiting as waiting:
         return _blocked(view, fleet, Outcome(waiting.phase, waiting.reason, str(waiting)), now)
     except BadInput as error:
@@ -46,12 +55,14 @@ def step_fleet(view: View, key: Key, holds_waves: bool, now: datetime) -> Decisi
 
 def _blocked(view: View, fleet: Fleet, cause: Outcome, now: datetime) -> Decision:
     template = as_installation(fleet)
-    status = fleet.status.but(
+    status = fleet.status.replace(
         blocked_revision=blueprint_revision(view, template) + component_origin(view, template),
         pending_approval=None,
     )
     return Decision(
-        show(fleet, status, Outcome(cause.phase, cause.reason, f"{fleet.name}: {cause.message}"), now)
+        report_status(
+            fleet, status, Outcome(cause.phase, cause.reason, f"{fleet.name}: {cause.message}"), now
+        )
     )
 
 
@@ -62,21 +73,21 @@ def _retry(fleet: Fleet, members: list[Installation]) -> list[Write]:
     failed = (each for each in members if each.status.phase == Phase.FAILED)
     writes = [write for each in failed for write in annotate(each, names.OPERATION, "reconcile")]
     if fleet.status.rollback:
-        writes.append(SetStatus(fleet, fleet.status.but(rollback=None)))
+        writes.append(SetStatus(fleet, fleet.status.replace(rollback=None)))
     return [*writes, *annotate(fleet, names.OPERATION, None)]
 
 
 def _delete(view: View, fleet: Fleet, members: list[Installation], now: datetime) -> list[Write]:
     if not members:
-        return [*_unused_snapshots(view, fleet, FleetStatus(), []), *release(fleet)]
+        return [*_unused_snapshots(view, fleet, FleetStatus(), []), *remove_finalizers(fleet)]
     writes: list[Write] = []
     for member in members:
         if fleet.flag(names.DELETE_WITHOUT_UNINSTALL):
             writes += annotate(member, names.DELETE_WITHOUT_UNINSTALL, "true")
         writes += [] if member.deleting else [Delete(member)]
-    going = [standing(each) for each in members if each.deleting]
+    going = [child_outcome(each) for each in members if each.deleting]
     general = Outcome(Phase.DELETING, "Deleting", f"{fleet.name}: uninstalling its members")
-    return writes + show(fleet, fleet.status, most_pressing(general, going, all_may_wait=False), now)
+    return writes + report_status(fleet, fleet.status, most_urgent(general, going, all_may_wait=False), now)
 
 
 def _unused_snapshots(
@@ -84,4 +95,4 @@ def _unused_snapshots(
 ) -> list[Write]:
     used = {status.snapshot, *(each.spec.snapshot_ref.name for each in members if each.spec.snapshot_ref)}
     stored = view.find(Secret, names.FLEET, *fleet.key)
-    return [write for secret in stored if secret.name not in used for write in discard(secret)]
+    return [write for secret in stored if secret.name not in used for write in finalize_and_delete(secret)]

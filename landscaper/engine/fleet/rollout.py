@@ -9,11 +9,11 @@ from landscaper.api.kinds.fleet import FleetRollback, FleetStatus, Wave, WaveSta
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import MESSAGE_LIMIT
 from landscaper.api.meta.status import FAILED_PHASES, Approval, Phase
-from landscaper.engine.core.outcomes import PROGRESSING, Outcome, most_pressing, show
+from landscaper.engine.core.outcomes import PROGRESSING, Outcome, most_urgent, report_status
 from landscaper.engine.core.writes import Change, Decision, Delete, SetStatus, annotate
-from landscaper.engine.fleet.members import Roster
-from landscaper.engine.fleet.waves import Position, Progress, advance
-from landscaper.engine.installation.children import standing
+from landscaper.engine.fleet.members import FleetMembers
+from landscaper.engine.fleet.waves import MemberState, WaveProgress, advance
+from landscaper.engine.installation.children import child_outcome
 from landscaper.engine.installation.revisions import ROLLBACK_FAILED, ROLLED_BACK, ROLLING_BACK
 from landscaper.engine.installation.settled import has_succeeded
 from landscaper.formats.digests import digest
@@ -22,14 +22,14 @@ from landscaper.formats.errors import listed_briefly, shortened
 
 @dataclass
 class Rollout:
-    roster: Roster
+    fleet_members: FleetMembers
     status: FleetStatus
     holds_waves: bool
     now: datetime
     decision: Decision = field(default_factory=Decision)
 
-    def step(self) -> Decision:
-        fleet, revision, before = self.roster.fleet, self.roster.revision, self.status
+    def reconcile(self) -> Decision:
+        fleet, revision, before = self.fleet_members.fleet, self.fleet_members.revision, self.status
         approved = {each.name for each in before.waves if each.approved == revision}
         positions = list(self._positions())
         progress = advance(self._waves(self.holds_waves), positions, approved, self.now)
@@ -40,15 +40,15 @@ class Rollout:
             # The annotation goes, so that the same question another day needs a new answer.
             waves = self._shown(progress, {*approved, active.wave.name})
             return Decision(
-                [SetStatus(fleet, before.but(waves=waves)), *annotate(fleet, names.APPROVE, None)]
+                [SetStatus(fleet, before.replace(waves=waves)), *annotate(fleet, names.APPROVE, None)]
             )
         if active and not rollback and (cause := self._reason_to_go_back(active)):
             return Decision(
-                [SetStatus(fleet, before.but(rollback=FleetRollback(revision=revision, cause=cause)))]
+                [SetStatus(fleet, before.replace(rollback=FleetRollback(revision=revision, cause=cause)))]
             )
-        left = sorted(self.roster.installations.keys() - {each.name for each in positions})
+        left = sorted(self.fleet_members.installations.keys() - {each.name for each in positions})
         outcome = self._go_back(rollback, positions) if rollback else self._go_on(active, approval, left)
-        status = before.but(
+        status = before.replace(
             revision=revision,
             completed=before.completed if active else revision,
             progress=f"{sum(each.done for each in positions)}/{len(positions)}",
@@ -57,63 +57,69 @@ class Rollout:
             rollback=rollback,
             pending_approval=approval,
         )
-        self.decision.writes += show(fleet, status, outcome, self.now)
+        self.decision.writes += report_status(fleet, status, outcome, self.now)
         return self.decision
 
     def _waves(self, with_holds: bool) -> list[Wave]:
-        rollout = self.roster.fleet.spec.rollout
+        rollout = self.fleet_members.fleet.spec.rollout
         holds = {} if with_holds else {"soak": "0s", "not_before": None, "approval": False}
         return [
-            wave.but(max_unavailable=wave.max_unavailable or rollout.max_unavailable, **holds)
-            for wave in (*rollout.waves, Wave.model_construct(name=self.roster.last_wave))
+            wave.replace(max_unavailable=wave.max_unavailable or rollout.max_unavailable, **holds)
+            for wave in (*rollout.waves, Wave.model_construct(name=self.fleet_members.last_wave))
         ]
 
-    def _positions(self) -> Iterator[Position]:
-        roster = self.roster
-        for name, member in roster.members.items():
-            yield self._position(name, roster.wave_of(member), not roster.is_current(member))
+    def _positions(self) -> Iterator[MemberState]:
+        fleet_members = self.fleet_members
+        for name, member in fleet_members.members.items():
+            yield self._position(name, fleet_members.wave_of(member), not fleet_members.is_current(member))
         known = {wave.name for wave in self._waves(False)}
         last_seen = {
             name: wave.name for wave in self.status.waves for name in wave.members if wave.name in known
         }
-        for name, own in roster.installations.items():
-            if name not in roster.members and (own.deleting or roster.fleet.spec.on_leave == "delete"):
-                yield self._position(name, last_seen.get(name, roster.last_wave), True)
+        for name, own in fleet_members.installations.items():
+            if name not in fleet_members.members and (
+                own.deleting or fleet_members.fleet.spec.on_leave == "delete"
+            ):
+                yield self._position(name, last_seen.get(name, fleet_members.last_wave), True)
 
-    def _position(self, name: str, wave: str, pending: bool) -> Position:
-        if not (own := self.roster.installations.get(name)):
-            return Position(name, wave, pending, unavailable=False)
-        ready, history = self.roster.view.concluded(has_succeeded, own.key), own.status.history
-        failed = not ready and standing(own).phase in FAILED_PHASES
-        return Position(
+    def _position(self, name: str, wave: str, pending: bool) -> MemberState:
+        if not (own := self.fleet_members.installations.get(name)):
+            return MemberState(name, wave, pending, unavailable=False)
+        ready, history = self.fleet_members.view.memoized(has_succeeded, own.key), own.status.history
+        failed = not ready and child_outcome(own).phase in FAILED_PHASES
+        return MemberState(
             name, wave, pending and not own.deleting, not ready, failed, history[-1].time if history else None
         )
 
-    def _approval(self, active: Progress) -> Approval | None:
+    def _approval(self, active: WaveProgress) -> Approval | None:
         if active.state != "WaitingForApproval":
             return None
         waiting = [each.name for each in active.members if each.pending]
-        leaving = [name for name in waiting if name not in self.roster.members]
+        leaving = [name for name in waiting if name not in self.fleet_members.members]
         summary = f'wave "{active.wave.name}" would change {listed_briefly(waiting)}'
         summary += f", and delete {listed_briefly(leaving)}" * bool(leaving)
         return Approval(
-            id=digest([self.roster.revision, active.wave.name, waiting], 12), reason="Wave", summary=summary
+            id=digest([self.fleet_members.revision, active.wave.name, waiting], 12),
+            reason="Wave",
+            summary=summary,
         )
 
-    def _go_on(self, active: Progress | None, approval: Approval | None, left: list[str]) -> Outcome:
-        roster, fleet = self.roster, self.roster.fleet
+    def _go_on(self, active: WaveProgress | None, approval: Approval | None, left: list[str]) -> Outcome:
+        fleet_members, fleet = self.fleet_members, self.fleet_members.fleet
         if not active:
             note = f"{fleet.name}: these have left and are retained: {listed_briefly(left)}"
             why = ", as no Target matches spec.targets" if fleet.spec.targets else ""
-            empty = "" if roster.members else f"{fleet.name}: it has no members{why}"
+            empty = "" if fleet_members.members else f"{fleet.name}: it has no members{why}"
             return Outcome(Phase.SUCCEEDED, "Succeeded", note if left else empty)
         place = f'{fleet.name}: wave "{active.wave.name}"'
         if fleet.spec.suspend and active.state != "Failed":
             return Outcome(Phase.PROGRESSING, "Suspended", f"{place} is next, but the Fleet is suspended")
         for name in () if fleet.spec.suspend else active.moves:
-            member = roster.members.get(name)
-            self.decision.writes.append(roster.move(member) if member else Delete(roster.installations[name]))
-        self.decision.wake_by(active.until)
+            member = fleet_members.members.get(name)
+            self.decision.writes.append(
+                fleet_members.move(member) if member else Delete(fleet_members.installations[name])
+            )
+        self.decision.requeue_by(active.until)
         if approval:
             message = f"{fleet.name}: {approval.summary}\nTo go on, run: landscaper approve {fleet.name}"
             return Outcome(Phase.PROGRESSING, "WaitingForApproval", message)
@@ -122,7 +128,7 @@ class Rollout:
             return Outcome(
                 Phase.PROGRESSING, active.state, f"{place} {verb} {active.until:%Y-%m-%dT%H:%M:%S%z}"
             )
-        outcome = most_pressing(
+        outcome = most_urgent(
             Outcome(Phase.PROGRESSING, PROGRESSING, f"{place} is under way"), self._unready(active)
         )
         return (
@@ -131,28 +137,31 @@ class Rollout:
             else outcome
         )
 
-    def _unready(self, progress: Progress) -> list[Outcome]:
+    def _unready(self, progress: WaveProgress) -> list[Outcome]:
         found = (each for each in progress.members if each.unavailable and not each.pending)
-        return [standing(self.roster.installations[each.name]) for each in found]
+        return [child_outcome(self.fleet_members.installations[each.name]) for each in found]
 
     def _was_moved(self, own: Installation) -> bool:
-        return not own.deleting and own.metadata.annotations.get(names.FLEET_ROLLOUT) == self.roster.revision
+        return (
+            not own.deleting
+            and own.metadata.annotations.get(names.FLEET_ROLLOUT) == self.fleet_members.revision
+        )
 
-    def _reason_to_go_back(self, active: Progress) -> str | None:
+    def _reason_to_go_back(self, active: WaveProgress) -> str | None:
         """A member that fails long after a rollout has ended takes no others with it."""
-        spec, installations = self.roster.fleet.spec, self.roster.installations
+        spec, installations = self.fleet_members.fleet.spec, self.fleet_members.installations
         if (
             spec.rollout.on_failure != "rollback"
             or spec.suspend
-            or self.status.completed == self.roster.revision
+            or self.status.completed == self.fleet_members.revision
         ):
             return None
         failed = (installations[each.name] for each in active.members if each.failed and not each.pending)
         culprit = next((own for own in failed if self._was_moved(own) and _previous(own)), None)
         return shortened(culprit.status.message, MESSAGE_LIMIT // 2) if culprit and self.holds_waves else None
 
-    def _go_back(self, rollback: FleetRollback, positions: list[Position]) -> Outcome:
-        fleet, installations = self.roster.fleet, self.roster.installations
+    def _go_back(self, rollback: FleetRollback, positions: list[MemberState]) -> Outcome:
+        fleet, installations = self.fleet_members.fleet, self.fleet_members.installations
         moved = [
             replace(each, pending=not own.spec.revision)
             for each in positions
@@ -164,17 +173,17 @@ class Rollout:
             return Outcome(Phase.FAILED, ROLLED_BACK, f"{fleet.name}: rolled back {way}")
         for own in (installations[name] for name in active.moves if not fleet.spec.suspend):
             self.decision.writes.append(
-                Change(own, {"spec": own.spec.but(revision=_previous(own)).to_json()})
+                Change(own, {"spec": own.spec.replace(revision=_previous(own)).to_json()})
             )
         general = Outcome(Phase.PROGRESSING, ROLLING_BACK, f"{fleet.name}: rolling back {way}")
-        outcome = most_pressing(general, self._unready(active))
+        outcome = most_urgent(general, self._unready(active))
         if outcome.failed:
             return Outcome(
                 Phase.FAILED, ROLLBACK_FAILED, f"{outcome.message}\nThat stopped the rollback {way}"
             )
         return outcome
 
-    def _shown(self, progress: list[Progress], approved: set[str]) -> tuple[WaveStatus, ...]:
+    def _shown(self, progress: list[WaveProgress], approved: set[str]) -> tuple[WaveStatus, ...]:
         return tuple(
             WaveStatus(
                 name=each.wave.name,
@@ -182,10 +191,10 @@ class Rollout:
                 members=tuple(member.name for member in each.members),
                 done=sum(member.done for member in each.members),
                 until=each.until,
-                approved=self.roster.revision if each.wave.name in approved and each.has_work else "",
+                approved=self.fleet_members.revision if each.wave.name in approved and each.has_work else "",
             )
             for each in progress
-            if each.members or each.wave.name != self.roster.last_wave
+            if each.members or each.wave.name != self.fleet_members.last_wave
         )
 
 

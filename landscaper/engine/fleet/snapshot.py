@@ -15,7 +15,7 @@ from landscaper.engine.core.slots import imported_slots
 from landscaper.engine.core.writes import Create, Write
 from landscaper.engine.inputs.gather import gather
 from landscaper.engine.inputs.snapshots import SNAPSHOT_KEY, VERSION, Snapshot, snapshot_name
-from landscaper.engine.inputs.sources import available_pins, moved_since
+from landscaper.engine.inputs.sources import available_pins, sources_changed_since
 from landscaper.engine.installation.settled import is_settled, require_settled_upstream
 from landscaper.engine.module.catalog import CLUSTER
 from landscaper.formats.errors import BadInput
@@ -27,8 +27,8 @@ def as_installation(fleet: Fleet) -> Installation:
     shared = tuple(
         each for each in template.imports.targets if not (fleet.spec.targets and each.name == CLUSTER)
     )
-    spec = template.but(
-        imports=template.imports.but(targets=shared),
+    spec = template.replace(
+        imports=template.imports.replace(targets=shared),
         values={},
         exports=Exports(),
         import_data_mappings={},
@@ -53,12 +53,12 @@ def shared_snapshot(
     except (Waiting, BadInput):
         _require_settled_upstream(view, template)
         raise
-    status = status.but(sources=sources, origin=inputs.blueprint_origin, blocked_revision="")
+    status = status.replace(sources=sources, origin=inputs.blueprint_origin, blocked_revision="")
     stored = status.snapshot and view.get(Secret, Key(namespace, status.snapshot))
     if (
         stored
         and inputs.content == status.inputs
-        and not moved_since(view, template, status.snapshot, sources)
+        and not sources_changed_since(view, template, status.snapshot, sources)
     ):
         return status, []
     _require_settled_upstream(view, template)
@@ -79,13 +79,15 @@ def shared_snapshot(
     key = Key(namespace, snapshot_name(f"{fleet.name}-fleet", content))
     fields = {"immutable": True, "data": encoded_data({SNAPSHOT_KEY: content})}
     creation = Create(Secret, key, fields, {"labels": {names.FLEET: fleet.name}})
-    return status.but(snapshot=key.name, inputs=inputs.content), [] if view.get(Secret, key) else [creation]
+    return status.replace(snapshot=key.name, inputs=inputs.content), [] if view.get(Secret, key) else [
+        creation
+    ]
 
 
 def _require_settled_upstream(view: View, template: Installation) -> None:
     exporters = [each for slot in imported_slots(template) for each in graph.exporters(view, slot, template)]
     named = (graph.sibling(view, name, template) for name in template.spec.depends_on)
     for predecessor in filter(None, (*exporters, *named)):
-        if not view.concluded(is_settled, predecessor.key):
+        if not view.memoized(is_settled, predecessor.key):
             raise Waiting(WAITING_FOR_PREDECESSOR, f"waiting for {predecessor.path}")
         require_settled_upstream(view, predecessor)

@@ -9,7 +9,7 @@ from landscaper.formats.durations import parse_duration
 
 
 @dataclass(frozen=True)
-class Position:
+class MemberState:
     name: str
     wave: str
     pending: bool
@@ -25,9 +25,9 @@ class Position:
 
 
 @dataclass
-class Progress:
+class WaveProgress:
     wave: Wave
-    members: list[Position]
+    members: list[MemberState]
     state: WaveState = "Waiting"
     until: datetime | None = None
     moves: list[str] = field(default_factory=list)
@@ -37,15 +37,15 @@ class Progress:
         return any(each.pending for each in self.members)
 
 
-def allowance(share: int | str, size: int) -> int:
+def max_unavailable(share: int | str, size: int) -> int:
     return share if isinstance(share, int) else max(size * int(share[:-1]) // 100, 1)
 
 
 def advance(
-    waves: Sequence[Wave], positions: Sequence[Position], approved: Container[str], now: datetime
-) -> list[Progress]:
+    waves: Sequence[Wave], positions: Sequence[MemberState], approved: Container[str], now: datetime
+) -> list[WaveProgress]:
     """Only the first wave that is not done moves anybody."""
-    progress = {wave.name: Progress(wave, []) for wave in waves}
+    progress = {wave.name: WaveProgress(wave, []) for wave in waves}
     for position in positions:
         progress[position.wave].members.append(position)
     in_order, blocked = list(progress.values()), False
@@ -65,7 +65,7 @@ def advance(
     return in_order
 
 
-def _work_on(progress: Progress, approved: Container[str], now: datetime) -> None:
+def _work_on(progress: WaveProgress, approved: Container[str], now: datetime) -> None:
     wave, members = progress.wave, progress.members
     pending = [each for each in members if each.pending]
     halted = any(each.failed and not each.pending for each in members)
@@ -79,7 +79,9 @@ def _work_on(progress: Progress, approved: Container[str], now: datetime) -> Non
     else:
         # Moving one that is down already makes nothing worse, and may be its fix.
         progress.moves = [each.name for each in pending if (each.failed if halted else each.unavailable)]
-        room = allowance(wave.max_unavailable or 1, len(members)) - sum(each.unavailable for each in members)
+        room = max_unavailable(wave.max_unavailable or 1, len(members)) - sum(
+            each.unavailable for each in members
+        )
         progress.moves += [each.name for each in pending if not each.unavailable][
             : 0 if halted else max(room, 0)
         ]

@@ -26,7 +26,7 @@ def other_changes(old: Snapshot, new: Snapshot, sources: Iterable[str]) -> Itera
     for name in sources:
         if (pin := new.sources.get(name)) and pin != old.sources.get(name):
             yield f'Source "{name}" moved to {pin.revision.removeprefix("sha256:")[:12]}'
-    if (old.wiring.but(values={}), old.context) != (new.wiring.but(values={}), new.context):
+    if (old.wiring.replace(values={}), old.context) != (new.wiring.replace(values={}), new.context):
         yield "wiring changed"
 
 

@@ -23,13 +23,13 @@ _MISSING_CONTEXT = "MissingContext"
 _OCM_CONFIG_KEY = ".ocmconfig"
 
 
-class Fetched(NamedTuple):
+class FetchedComponents(NamedTuple):
     components: Components | None = None
     blueprint: Folder | None = None
     origin: str = ""
 
 
-def fetched_for(view: View, installation: Installation, spec: InstallationSpec) -> Fetched:
+def fetch_components(view: View, installation: Installation, spec: InstallationSpec) -> FetchedComponents:
     parent, wanted, resource = (
         parent_snapshot(view, installation),
         spec.component_descriptor,
@@ -38,24 +38,26 @@ def fetched_for(view: View, installation: Installation, spec: InstallationSpec) 
     if not wanted or not (wanted.ref or wanted.inline):
         if resource:
             raise BadInput("blueprint.ref needs spec.componentDescriptor")
-        return Fetched()
+        return FetchedComponents()
     origin, lookup, occasion = _origin(view, installation, spec, parent)
     key = installation.key
     if snapshot := fetched_before(view, installation, lambda known: known.endswith(origin)):
-        return Fetched(snapshot.components, snapshot.folder if resource else None, origin)
+        return FetchedComponents(snapshot.components, snapshot.folder if resource else None, origin)
     components: Components
     if parent and parent.components and wanted.ref:
         if (own := f"{wanted.ref.component_name}:{wanted.ref.version}") not in parent.components.by_id:
             raise BadInput(f"its parent does not refer to the component {own}")
         components = parent.components.seen_from(own)
     else:
-        components = view.ask(ReadComponents(origin, key, wanted, lookup, occasion))
+        components = view.request(ReadComponents(origin, key, wanted, lookup, occasion))
     if not resource:
-        return Fetched(components, None, origin)
+        return FetchedComponents(components, None, origin)
     blob = components.by_id[components.root].blob(resource.resource_name)
     with located(f'resource "{blob.name}" of {components.root}'):
-        return Fetched(
-            components, view.ask(ReadBlob(origin, key, blob, components.pull_secrets, unpacked=True)), origin
+        return FetchedComponents(
+            components,
+            view.request(ReadBlob(origin, key, blob, components.pull_secrets, unpacked=True)),
+            origin,
         )
 
 
@@ -99,7 +101,7 @@ def lookup_for(view: View, namespace: str, context_name: str) -> Lookup:
     if wanted := context.component_version_overwrites:
         if not (found := view.get(ComponentVersionOverwrites, Key(namespace, wanted))):
             raise Waiting(_MISSING_CONTEXT, f'the ComponentVersionOverwrites "{wanted}" do not exist')
-        lookup = lookup.but(overwrites=found.overwrites)
+        lookup = lookup.replace(overwrites=found.overwrites)
     if wanted := context.ocm_config.name if context.ocm_config else "":
         content = view.content(ConfigMap, Key(namespace, wanted))
         if not content or _OCM_CONFIG_KEY not in content.keys:
@@ -107,7 +109,7 @@ def lookup_for(view: View, namespace: str, context_name: str) -> Lookup:
                 _MISSING_CONTEXT, f'there is no ConfigMap "{wanted}" with the key {_OCM_CONFIG_KEY}'
             )
         with located(f'{_OCM_CONFIG_KEY} in the ConfigMap "{wanted}"'):
-            lookup = lookup.but(resolvers=content.parsed(_resolvers))
+            lookup = lookup.replace(resolvers=content.parsed(_resolvers))
     return lookup
 
 

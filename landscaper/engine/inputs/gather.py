@@ -17,7 +17,7 @@ from landscaper.engine.core import graph
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import WAITING_FOR_PREDECESSOR, Waiting
 from landscaper.engine.core.slots import slot_for
-from landscaper.engine.inputs.components import fetched_for
+from landscaper.engine.inputs.components import fetch_components
 from landscaper.engine.inputs.snapshots import Snapshot, parent_snapshot
 from landscaper.engine.inputs.sources import blueprint_from_source
 from landscaper.engine.inputs.stored_values import MISSING_IMPORT, Value, keyed_value, value_of
@@ -103,12 +103,12 @@ def gather(view: View, installation: Installation) -> Inputs:
     targets = {wanted.name: scope.targets(wanted) for wanted in spec.imports.targets}
     sensitive = tuple(sorted(name for name, value in (data | targets).items() if value.sensitive))
     sealed_literals = bool(installation.spec.snapshot_ref and installation.spec.snapshot_ref.sealed)
-    fetched = fetched_for(view, installation, spec)
+    fetched = fetch_components(view, installation, spec)
     folder, folder_name, origin = (
         (fetched.blueprint, "", "") if fetched.blueprint else _blueprint(view, installation, spec, parent)
     )
     named = {
-        "blueprintDef": spec.blueprint.but(inline=None),
+        "blueprintDef": spec.blueprint.replace(inline=None),
         "componentDescriptorDef": spec.component_descriptor,
     }
     return Inputs(

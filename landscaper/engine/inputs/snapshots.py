@@ -125,7 +125,7 @@ def stored_snapshot(view: View, key: Key) -> Snapshot | None:
 
 def unwatched_snapshot(view: View, key: Key) -> Snapshot | None:
     """For a caller that follows no Secrets. A snapshot never changes, so its name is version enough."""
-    content: Content | None = view.ask(ReadContent(Secret.kind, key, ""))
+    content: Content | None = view.request(ReadContent(Secret.kind, key, ""))
     return content.parsed(_decoded, key.name) if content else None
 
 

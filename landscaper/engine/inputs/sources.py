@@ -41,7 +41,7 @@ def _pin_of(view: View, installation: Installation, name: str) -> Pin | None:
     return source.status.pin if source else None
 
 
-def unpinned(view: View, namespace: str, name: str, for_items: bool = True) -> Waiting:
+def missing_revision(view: View, namespace: str, name: str, for_items: bool = True) -> Waiting:
     noted = name if for_items else ""
     if not (source := view.get(Source, Key(namespace, name))):
         hint = suggestion(name, (each.name for each in view.find(Source, "in", namespace)))
@@ -51,13 +51,17 @@ def unpinned(view: View, namespace: str, name: str, for_items: bool = True) -> W
     return Waiting(MISSING_SOURCE, f'waiting for the Source "{name}"', source=noted)
 
 
-def sources_moved(view: View, installation: Installation) -> bool:
+def sources_changed(view: View, installation: Installation) -> bool:
     """Which Sources matter is known only from rendering, so they are compared beside the inputs' digest."""
     run, used = installation.status.run, installation.status.sources
-    return run is not None and not run.restores and moved_since(view, installation, run.snapshot, used)
+    return (
+        run is not None and not run.restores and sources_changed_since(view, installation, run.snapshot, used)
+    )
 
 
-def moved_since(view: View, installation: Installation, snapshot_name: str, used: tuple[str, ...]) -> bool:
+def sources_changed_since(
+    view: View, installation: Installation, snapshot_name: str, used: tuple[str, ...]
+) -> bool:
     snapshot = stored_snapshot(view, Key(installation.key.namespace, snapshot_name)) if used else None
     return snapshot is not None and any(
         _pin_of(view, installation, name) != snapshot.sources.get(name) for name in used
@@ -67,12 +71,12 @@ def moved_since(view: View, installation: Installation, snapshot_name: str, used
 def blueprint_from_source(view: View, installation: Installation, given: SourceFolder) -> tuple[Folder, str]:
     """Its files, and their origin."""
     if not (pin := _pin_of(view, installation, given.name)):
-        raise unpinned(view, installation.key.namespace, given.name, for_items=False)
+        raise missing_revision(view, installation.key.namespace, given.name, for_items=False)
     origin = digest([pin.url, pin.revision, given.path], 16)
     if snapshot := fetched_before(view, installation, lambda known: known.startswith(origin)):
         return snapshot.folder, origin
     with located(f'Source "{given.name}" at {pin.revision.removeprefix("sha256:")[:12]}'):
-        return view.ask(ReadSource(installation.key.namespace, pin, given.path, installation.key)), origin
+        return view.request(ReadSource(installation.key.namespace, pin, given.path, installation.key)), origin
 
 
 def blueprint_revision(view: View, installation: Installation) -> str:
@@ -82,7 +86,7 @@ def blueprint_revision(view: View, installation: Installation) -> str:
     return ""
 
 
-def source_trouble(view: View, root: Installation) -> str | None:
+def source_failure(view: View, root: Installation) -> str | None:
     own = root.spec.blueprint.source
     for name in (*([own.name] if own else []), *root.status.sources):
         source = view.get(Source, Key(root.key.namespace, name))

@@ -103,7 +103,7 @@ def installed_of(view: View, installation: Installation) -> Installed:
     )
 
 
-def hand_over(view: View, child: Installation) -> list[Write]:
+def preserve_installed(view: View, child: Installation) -> list[Write]:
     """For a child that is about to be made again, which must not take itself for a first install."""
     if not (installed := child.status.installed):
         return []

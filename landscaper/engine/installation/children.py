@@ -28,17 +28,17 @@ def apply_children(
         if not child:
             decision.writes.append(_creation(parent, key, planned, _spec(planned, snapshot_name)))
         elif not is_current(child, parent) or child.flag(names.DROPPED):
-            spec = _spec(planned, snapshot_name).but(suspend=child.spec.suspend)
+            spec = _spec(planned, snapshot_name).replace(suspend=child.spec.suspend)
             decision.writes.append(Change(child, {"spec": spec.to_json()}, annotations={names.DROPPED: None}))
         elif not child.deleting:
-            if not view.concluded(is_settled, key):
-                unfinished.append(standing(child))
+            if not view.memoized(is_settled, key):
+                unfinished.append(child_outcome(child))
             continue
         unfinished.append(in_progress(parent))
     return unfinished
 
 
-def standing(child: Installation) -> Outcome:
+def child_outcome(child: Installation) -> Outcome:
     status = child.status
     outdated = status.observed_generation != child.metadata.generation
     if outdated or status.phase == Phase.SUCCEEDED or names.OPERATION in child.metadata.annotations:
@@ -47,11 +47,11 @@ def standing(child: Installation) -> Outcome:
 
 
 def _spec(planned: PlannedChild, snapshot_name: str) -> InstallationSpec:
-    spec = planned.spec.but(snapshot_ref=SnapshotReference(name=snapshot_name, sealed=planned.sealed))
+    spec = planned.spec.replace(snapshot_ref=SnapshotReference(name=snapshot_name, sealed=planned.sealed))
     if not planned.sealed:
         return spec
     blueprint = BlueprintLocation(path=".") if spec.blueprint.inline else spec.blueprint
-    return spec.but(values={}, import_data_mappings={}, export_data_mappings={}, blueprint=blueprint)
+    return spec.replace(values={}, import_data_mappings={}, export_data_mappings={}, blueprint=blueprint)
 
 
 def _creation(parent: Installation, key: Key, planned: PlannedChild, spec: InstallationSpec) -> Create:

@@ -7,7 +7,7 @@ from landscaper.api.builtin import Secret
 from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.installation import Installation
 from landscaper.engine.core.landscape import View
-from landscaper.engine.core.writes import Write, discard
+from landscaper.engine.core.writes import Write, finalize_and_delete
 from landscaper.engine.inputs.snapshots import Snapshot
 from landscaper.engine.inputs.template_state import state_key
 from landscaper.engine.inputs.upgrades import installed_of
@@ -15,13 +15,13 @@ from landscaper.engine.installation import publication
 from landscaper.engine.installation.items import config_secret_name
 
 
-def tidy_up(view: View, installation: Installation, snapshot: Snapshot) -> Iterator[Write]:
+def clean_up(view: View, installation: Installation, snapshot: Snapshot) -> Iterator[Write]:
     if (run := installation.status.run) and run.parts:
-        yield from publication.withdrawals(view, installation, run)
+        yield from publication.delete_stale_exports(view, installation, run)
     needed = set(_needed_secrets(view, installation, snapshot))
     for secret in view.owned(Secret, installation):
         if secret.name not in needed and names.ITEM not in secret.metadata.labels:
-            yield from discard(secret)
+            yield from finalize_and_delete(secret)
 
 
 def _needed_secrets(view: View, own: Installation, snapshot: Snapshot) -> Iterator[str]:

@@ -9,12 +9,12 @@ from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.status import DELETE_HOOK_FAILED, Phase
 from landscaper.engine.core import graph
-from landscaper.engine.core.controls import Controls, is_current, is_doomed
+from landscaper.engine.core.controls import Controls, is_current, is_terminating
 from landscaper.engine.core.landscape import View, controls_facet, is_uninstalling, may_run_hooks
-from landscaper.engine.core.outcomes import Outcome, in_progress, outcome_of, report, summary
-from landscaper.engine.core.writes import Decision, Delete, discard, release
+from landscaper.engine.core.outcomes import Outcome, in_progress, outcome_of, report, summarize
+from landscaper.engine.core.writes import Decision, Delete, finalize_and_delete, remove_finalizers
 from landscaper.engine.inputs.snapshots import last_snapshot
-from landscaper.engine.inputs.upgrades import hand_over, installed_of
+from landscaper.engine.inputs.upgrades import installed_of, preserve_installed
 from landscaper.engine.installation.hooks import Hooks
 from landscaper.engine.installation.items import Items
 from landscaper.engine.installation.publication import published
@@ -40,15 +40,17 @@ def delete(view: View, controls: Controls, now: datetime) -> Decision:
     items, children = view.owned(DeployItem, installation), view.owned(Installation, installation)
     if not items and not children:
         exports = [Delete(stored) for stored in published(view, installation)]
-        secrets = [write for secret in view.owned(Secret, installation) for write in discard(secret)]
-        return Decision([*exports, *secrets, *release(installation)])
+        secrets = [
+            write for secret in view.owned(Secret, installation) for write in finalize_and_delete(secret)
+        ]
+        return Decision([*exports, *secrets, *remove_finalizers(installation)])
     if not is_uninstalling(installation):
         return Decision(report(installation, in_progress(installation), now))
     decision = Decision()
     unfinished = remove_children(controls, children, decision) + remove_items(
         view, controls, items, now, decision
     )
-    decision.writes += report(installation, summary(installation, unfinished), now)
+    decision.writes += report(installation, summarize(installation, unfinished), now)
     return decision
 
 
@@ -69,7 +71,7 @@ def _run_hooks(view: View, controls: Controls, now: datetime) -> Decision | None
         return Decision(records)
     if not (unfinished := hooks.run("preDelete")):
         return None
-    outcome = replace(summary(installation, unfinished), phase=Phase.INIT_DELETE)
+    outcome = replace(summarize(installation, unfinished), phase=Phase.INIT_DELETE)
     if any(each.failed for each in unfinished):
         namespace, root = controls.root
         advice = (
@@ -83,7 +85,7 @@ def _run_hooks(view: View, controls: Controls, now: datetime) -> Decision | None
 
 def _is_meant_to_go(view: View, controls: Controls) -> bool:
     if controls.orphaned:
-        return view.outline(controls_facet, controls.root) is None
+        return view.get_facet(controls_facet, controls.root) is None
     for each, parent in zip(controls.lineage, controls.lineage[1:], strict=False):
         if each.flag(names.DROPPED):
             return True
@@ -96,9 +98,9 @@ def _let_parent_recreate(view: View, controls: Controls) -> Decision:
     """A child that is deleted while wanted goes without an uninstall. Its successor finds the inventories."""
     child, *ancestors = controls.lineage
     undecided = ancestors and (ancestors[0].deleting or not is_current(child, ancestors[0]))
-    if undecided or is_doomed(view, controls, child.metadata.uid):
+    if undecided or is_terminating(view, controls, child.metadata.uid):
         return Decision()
-    return Decision(hand_over(view, child) + release(child))
+    return Decision(preserve_installed(view, child) + remove_finalizers(child))
 
 
 def _holders(view: View, controls: Controls) -> list[str]:

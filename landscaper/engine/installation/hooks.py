@@ -30,11 +30,11 @@ class Hooks:
         if not ended:
             return []
         installed = installed_of(self.items.view, owner)
-        installed = installed.but(hooks=tuple(dict.fromkeys([*installed.hooks, *ended])))
+        installed = installed.replace(hooks=tuple(dict.fromkeys([*installed.hooks, *ended])))
         return (
             []
             if installed == owner.status.installed
-            else [SetStatus(owner, owner.status.but(installed=installed))]
+            else [SetStatus(owner, owner.status.replace(installed=installed))]
         )
 
     def outdated(self) -> list[Outcome]:
@@ -71,7 +71,7 @@ class Hooks:
             return in_progress(items.owner)
         same = not item.deleting and jobs.goal_of(item) == planned.digest
         if same and (item.status.job_open or jobs.is_attempt(item, items.attempt(item.spec))):
-            outcome = jobs.follow(view, controls, item, items.now, items.decision)
+            outcome = jobs.job_outcome(view, controls, item, items.now, items.decision)
             return (
                 replace(outcome, reason=HOOK_FAILED)
                 if outcome.failed and outcome.reason != INTERRUPTED

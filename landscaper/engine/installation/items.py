@@ -19,7 +19,7 @@ from landscaper.api.kinds.deployitem import (
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Json, Key, LocalReference
 from landscaper.api.meta.status import Phase
-from landscaper.engine.core.controls import Controls, is_doomed
+from landscaper.engine.core.controls import Controls, is_terminating
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import Outcome, in_progress
 from landscaper.engine.core.writes import (
@@ -30,7 +30,7 @@ from landscaper.engine.core.writes import (
     annotate,
     new_secret,
     owner_reference,
-    release,
+    remove_finalizers,
 )
 from landscaper.engine.inputs.snapshots import PlannedItem, Snapshot
 from landscaper.engine.installation import jobs
@@ -65,20 +65,20 @@ class Items:
             for each in pending.values()
         ]
 
-    def with_leftovers(self) -> list[DeployItem]:
+    def with_stale_objects(self) -> list[DeployItem]:
         found = (self.existing(planned) for planned in self.snapshot.items)
         return [item for item in found if item and (item.status.pending_prune or _is_unfinished_prune(item))]
 
     def prune(self) -> list[Outcome]:
         """Dependents first."""
-        leftovers = self.with_leftovers()
-        needed = {name for item in leftovers for name in depends_on(item)}
+        stale = self.with_stale_objects()
+        needed = {name for item in stale for name in depends_on(item)}
         outcomes = []
-        for item in leftovers:
+        for item in stale:
             attempt = self.attempt(item.spec)
             asked = _is_unfinished_prune(item) and (item.status.job_open or jobs.is_attempt(item, attempt))
             if asked:
-                outcomes.append(jobs.follow(self.view, self.controls, item, self.now, self.decision))
+                outcomes.append(jobs.job_outcome(self.view, self.controls, item, self.now, self.decision))
                 continue
             if item.short_name not in needed:
                 status = jobs.triggered(item.status, jobs.goal_of(item), attempt, "Prune", self.now)
@@ -136,14 +136,14 @@ class Items:
             stands = same_attempt or not asks_about_target
         else:
             stands = same_attempt and status.phase != Phase.SUCCEEDED
-        return jobs.follow(self.view, self.controls, item, self.now, self.decision) if stands else None
+        return jobs.job_outcome(self.view, self.controls, item, self.now, self.decision) if stands else None
 
     def start(self, planned: PlannedItem, item: DeployItem | None, mode: JobMode | None) -> None:
         spec = planned.spec
         self._store_secrets(planned)
         if planned.sealed:
             name = config_secret_name(self.owner.name, planned)
-            spec = spec.but(config=None, config_ref=LocalReference(name=name))
+            spec = spec.replace(config=None, config_ref=LocalReference(name=name))
         labels = planned.labels | {
             names.INSTALLATION: self.owner.name,
             names.ITEM_NAME: names.label_value(planned.name),
@@ -202,13 +202,13 @@ class Items:
 
     def _restore(self, item: DeployItem) -> None:
         """An item that is deleted while wanted comes back over its inventory, without an uninstall."""
-        if is_doomed(self.view, self.controls, item.metadata.uid):
+        if is_terminating(self.view, self.controls, item.metadata.uid):
             return
         if item.status.job_open:
             self.decision.writes += jobs.interrupt(
                 item, "the item was deleted, but is still wanted", self.now
             )
-        elif letting_go := release(item):
+        elif letting_go := remove_finalizers(item):
             self.decision.writes += letting_go
             if item.metadata.finalizers == (names.FINALIZER,):
                 annotations = item.metadata.annotations | {names.RESTORED: "true"}

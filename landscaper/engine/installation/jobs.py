@@ -15,11 +15,18 @@ from landscaper.api.meta.status import Phase, TransitionTimes, conditions_for, e
 from landscaper.engine.core.controls import Controls
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import INTERRUPTED, PROGRESSING, Outcome, in_progress
-from landscaper.engine.core.writes import Decision, SetStatus, Write, annotate, discard, release
+from landscaper.engine.core.writes import (
+    Decision,
+    SetStatus,
+    Write,
+    annotate,
+    finalize_and_delete,
+    remove_finalizers,
+)
 from landscaper.formats.digests import digest
 
 DELETE_GOAL = "delete"
-_PATIENCE = timedelta(seconds=10)
+_NO_DEPLOYER_AFTER = timedelta(seconds=10)
 
 
 def goal_of(item: DeployItem) -> str:
@@ -42,7 +49,7 @@ def attempt_for(view: View, namespace: str, spec: DeployItemSpec, occasion: obje
 def triggered(
     before: DeployItemStatus, goal: str, attempt: str, mode: JobMode | None, now: datetime
 ) -> DeployItemStatus:
-    return before.but(
+    return before.replace(
         job_id=f"{goal}-{attempt}-{digest([before.job_id, now.isoformat()], 6)}",
         job_id_generation_time=now,
         job_mode=mode,
@@ -62,13 +69,13 @@ def interrupt(item: DeployItem, why: str, now: datetime) -> list[Write]:
 def close_as_failed(item: DeployItem, reason: str, message: str, now: datetime) -> Write:
     before, generation = item.status, item.metadata.generation
     phase = Phase.DELETE_FAILED if item.deleting else Phase.FAILED
-    status = before.but(
+    status = before.replace(
         phase=phase,
         job_id_finished=before.job_id,
         observed_generation=generation,
         conditions=conditions_for(before.conditions, phase, reason, message, generation, now),
         last_error=error_for(before, phase, reason, message, now),
-        transition_times=(before.transition_times or TransitionTimes()).but(finished_time=now),
+        transition_times=(before.transition_times or TransitionTimes()).replace(finished_time=now),
         pending_approval=None,
     )
     return SetStatus(item, status)
@@ -78,8 +85,12 @@ def abandon(view: View, item: DeployItem) -> list[Write]:
     """Lets a deleted item go without its deployer. Secrets marked for it, such as Terraform state, stay."""
     writes: list[Write] = []
     for secret in view.find(Secret, names.ITEM, item.key.namespace, names.label_value(item.name)):
-        writes += release(secret) if names.RETAIN in secret.metadata.labels else discard(secret)
-    return [*writes, *release(item)]
+        writes += (
+            remove_finalizers(secret)
+            if names.RETAIN in secret.metadata.labels
+            else finalize_and_delete(secret)
+        )
+    return [*writes, *remove_finalizers(item)]
 
 
 def awaiting_stop(controls: Controls, item: DeployItem) -> Outcome:
@@ -91,7 +102,9 @@ def awaiting_stop(controls: Controls, item: DeployItem) -> Outcome:
     return Outcome(Phase.PROGRESSING, "WaitingForJob", message)
 
 
-def follow(view: View, controls: Controls, item: DeployItem, now: datetime, decision: Decision) -> Outcome:
+def job_outcome(
+    view: View, controls: Controls, item: DeployItem, now: datetime, decision: Decision
+) -> Outcome:
     """Says how an open or failed job stands, and passes an approval on to it."""
     status = item.status
     place = f"{controls.lineage[0].path}/{item.short_name}"
@@ -107,9 +120,9 @@ def follow(view: View, controls: Controls, item: DeployItem, now: datetime, deci
             return Outcome(Phase.PROGRESSING, "WaitingForApproval", message, approval)
         decision.writes += annotate(item, names.APPROVE, approval.id)
     elif not status.picked_up:
-        noticed = (status.job_id_generation_time or now) + _PATIENCE
+        noticed = (status.job_id_generation_time or now) + _NO_DEPLOYER_AFTER
         if now < noticed:
-            decision.wake_by(noticed)
+            decision.requeue_by(noticed)
         elif not view.has(DeployItem, "served", item.spec.type):
             return Outcome(
                 Phase.PROGRESSING, "NoDeployer", f"{place}: waiting for a deployer of {item.spec.type}"

@@ -19,7 +19,7 @@ OPERATIONS = ("reconcile", "reconcile-only", "reconcile-downstream", "interrupt"
 _SHORTEST_INTERVAL = parse_duration("1s")
 
 
-def operate(view: View, installation: Installation, operation: str, now: datetime) -> Decision:
+def handle_operation(view: View, installation: Installation, operation: str, now: datetime) -> Decision:
     """The request is recorded in status before its annotation goes, so that a crash cannot lose it."""
     if operation not in OPERATIONS:
         raise BadInput(f'the operation "{operation}" is not known{suggestion(operation, OPERATIONS)}')
@@ -32,7 +32,7 @@ def operate(view: View, installation: Installation, operation: str, now: datetim
             for child in view.owned(Installation, installation):
                 writes += annotate(child, names.OPERATION, operation)
         elif status.run and not status.run.parts:
-            writes.append(SetStatus(installation, status.but(interrupted=status.run.number)))
+            writes.append(SetStatus(installation, status.replace(interrupted=status.run.number)))
     elif status.phase:
         writes += _forced(installation, "own" if operation == "reconcile-only" else "tree", now)
     if operation == "reconcile-downstream":
@@ -62,7 +62,7 @@ def scheduled(installation: Installation, now: datetime) -> Decision:
     interval = parse_duration(schedule.interval or ("5m" if failed else "24h"))
     due = next_occurrence(schedule.cron_spec, since) if schedule.cron_spec else since + interval
     if now < (due := max(due, since + _SHORTEST_INTERVAL)):
-        return Decision(wake_at=due)
+        return Decision(requeue_at=due)
     tally = AutomaticReconcileStatus(
         generation=generation, number_of_reconciles=count + 1, last_reconcile_time=now, on_failed=failed
     )
@@ -81,8 +81,8 @@ def check_schedules(installation: Installation, now: datetime) -> None:
 
 def _forced(installation: Installation, reach: str, now: datetime, **changes: object) -> list[Write]:
     status = installation.status
-    forced = status.forced.but(**{reach: getattr(status.forced, reach) + 1})
+    forced = status.forced.replace(**{reach: getattr(status.forced, reach) + 1})
     if installation.deleting:
-        return [SetStatus(installation, status.but(forced=forced))]
+        return [SetStatus(installation, status.replace(forced=forced))]
     outcome = outcome_of(installation, Phase.INIT, PROGRESSING, "a run was asked for")
     return report(installation, outcome, now, forced=forced, **changes)

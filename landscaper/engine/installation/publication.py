@@ -12,7 +12,7 @@ from landscaper.api.kinds.data import DataObject, Target
 from landscaper.api.kinds.deployitem import CONFIG_KEY, DeployItem
 from landscaper.api.kinds.installation import Installation, Run
 from landscaper.api.meta.base import Json, Key, KeyReference
-from landscaper.engine.blueprint.template_requests import Call, computed
+from landscaper.engine.blueprint.template_requests import TemplateCall, run_templates
 from landscaper.engine.core.controls import is_current
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.requests import Content, ReadContent
@@ -21,7 +21,7 @@ from landscaper.engine.core.writes import Change, Create, Delete, Write, new_sec
 from landscaper.engine.inputs.snapshots import Snapshot
 from landscaper.engine.inputs.stored_values import Value, value_of
 from landscaper.engine.inputs.template_state import store_state, stored_state
-from landscaper.engine.render.exports import Exported, ExportOrder, render_exports
+from landscaper.engine.render.exports import ExportArguments, Exported, render_exports
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput
 from landscaper.formats.values import whole_as_int
@@ -69,7 +69,7 @@ def publish(
     return writes, digests
 
 
-def withdrawals(view: View, installation: Installation, run: Run) -> Iterator[Write]:
+def delete_stale_exports(view: View, installation: Installation, run: Run) -> Iterator[Write]:
     """A Target stays while items need it to uninstall."""
     for stored in published(view, installation):
         withdrawn = str(Slot(type(stored), stored.key)) not in run.exports and not stored.deleting
@@ -89,11 +89,11 @@ def _exported(view: View, installation: Installation, snapshot: Snapshot, parts:
             if stored := view.get(slot.model, slot.key):
                 scope[slot.model][export_key] = value_of(view, stored)
     state = stored_state(view, installation)
-    order = ExportOrder(installation.key, snapshot, state, items, scope[DataObject], scope[Target])
+    order = ExportArguments(installation.key, snapshot, state, items, scope[DataObject], scope[Target])
     run = installation.status.run
     identity = digest([installation.metadata.uid, run and run.snapshot, parts])
-    exported: Exported = computed(
-        view, identity, Call(render_exports, order), installation.key, snapshot.components
+    exported: Exported = run_templates(
+        view, identity, TemplateCall(render_exports, order), installation.key, snapshot.components
     )
     return exported
 
@@ -103,7 +103,9 @@ def _item_exports(view: View, item: DeployItem) -> Any:
         return {}
     key = Key(item.key.namespace, reference.name)
     # The deployer wrote this Secret, so the cache may not show it yet. The job says which content is meant.
-    content: Content | None = view.ask(ReadContent(Secret.kind, key, item.metadata.uid + item.status.job_id))
+    content: Content | None = view.request(
+        ReadContent(Secret.kind, key, item.metadata.uid + item.status.job_id)
+    )
     if not content:
         problem = f'the Secret "{key.name}" with the exports of item "{item.short_name}" is gone'
         raise BadInput(f"{problem}; run `landscaper reconcile` to make it again")

@@ -9,27 +9,32 @@ from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.installation import Installation, Run
 from landscaper.api.meta.base import Key
 from landscaper.api.meta.status import Phase
-from landscaper.engine.blueprint.template_requests import Call, computed
+from landscaper.engine.blueprint.template_requests import TemplateCall, run_templates
 from landscaper.engine.core.controls import Controls, controls_of
 from landscaper.engine.core.graph_rules import require_importers_served, require_sole_exporter
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import INTERRUPTED, Outcome, Waiting, in_progress, outcome_of, report
 from landscaper.engine.core.slots import Slot
-from landscaper.engine.core.writes import Change, Decision, Write, hold, new_secret
+from landscaper.engine.core.writes import Change, Decision, Write, add_finalizer, new_secret
 from landscaper.engine.inputs.components import component_origin
 from landscaper.engine.inputs.gather import Inputs
 from landscaper.engine.inputs.snapshots import SNAPSHOT_KEY, last_snapshot, snapshot_name
-from landscaper.engine.inputs.sources import available_pins, blueprint_revision, sources_moved, unpinned
+from landscaper.engine.inputs.sources import (
+    available_pins,
+    blueprint_revision,
+    missing_revision,
+    sources_changed,
+)
 from landscaper.engine.inputs.template_state import store_state, stored_state
 from landscaper.engine.inputs.upgrades import previous_of
 from landscaper.engine.installation import jobs, operations
 from landscaper.engine.installation.deletion import delete
 from landscaper.engine.installation.publication import published
 from landscaper.engine.installation.revisions import as_rollback, inputs_of
-from landscaper.engine.installation.run import Convergence
+from landscaper.engine.installation.run import RunReconciler
 from landscaper.engine.installation.settled import require_settled_upstream
 from landscaper.engine.render.items import MissingSource
-from landscaper.engine.render.snapshot import Rendered, RenderOrder, render
+from landscaper.engine.render.snapshot import RenderArguments, Rendered, render
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput
 
@@ -45,7 +50,7 @@ class Settings:
     """Whether soak, notBefore and approval count."""
 
 
-def next_step(view: View, key: Key, settings: Settings, now: datetime) -> Decision:
+def reconcile_installation(view: View, key: Key, settings: Settings, now: datetime) -> Decision:
     installation = view.get(Installation, key)
     if not installation:
         return Decision()
@@ -79,7 +84,7 @@ def _blocked(view: View, installation: Installation, cause: Waiting, now: dateti
     return Decision(report(installation, outcome, now, sources=sources, blocked_revision=revision))
 
 
-def refusal(installation: Installation, reason: str, message: str, now: datetime) -> Decision:
+def report_failure(installation: Installation, reason: str, message: str, now: datetime) -> Decision:
     phase = Phase.DELETE_FAILED if installation.deleting else Phase.FAILED
     return Decision(report(installation, outcome_of(installation, phase, reason, message), now))
 
@@ -91,17 +96,17 @@ def _add_schedule(installation: Installation, decision: Decision, now: datetime)
         return  # `_decide` has reported it.
     due = operations.scheduled(installation, now)
     decision.writes += due.writes
-    decision.wake_by(due.wake_at)
+    decision.requeue_by(due.requeue_at)
 
 
 def _decide(view: View, controls: Controls, settings: Settings, now: datetime) -> Decision:
     installation = controls.lineage[0]
     metadata = installation.metadata
-    if not installation.deleting and (finalizer := hold(installation)):
+    if not installation.deleting and (finalizer := add_finalizer(installation)):
         return Decision(finalizer)
     operation = metadata.annotations.get(names.OPERATION)
     if operation is not None and (operation in operations.OPERATIONS or not installation.deleting):
-        return operations.operate(view, installation, operation, now)
+        return operations.handle_operation(view, installation, operation, now)
     if installation.deleting:
         return delete(view, controls, now)
     if not controls.current or any(ancestor.deleting for ancestor in controls.lineage):
@@ -120,13 +125,13 @@ def _decide(view: View, controls: Controls, settings: Settings, now: datetime) -
         require_settled_upstream(view, installation)
         raise
     run = installation.status.run
-    unchanged = run and run.inputs == inputs.digest and not sources_moved(view, installation)
+    unchanged = run and run.inputs == inputs.digest and not sources_changed(view, installation)
     if run and unchanged and not _retries_with_parent(installation, run):
         if controls.interrupted and not run.parts:
             return _interrupted(view, installation, now)
         if snapshot := last_snapshot(view, installation):
-            run = run.but(origin=inputs.blueprint_origin)
-            return Convergence(view, controls, run, snapshot, now, settings.rolls_back).step()
+            run = run.replace(origin=inputs.blueprint_origin)
+            return RunReconciler(view, controls, run, snapshot, now, settings.rolls_back).reconcile()
     if Controls(controls.lineage[1:]).interrupted:
         return _interrupted(view, installation, now)
     if not inputs.restores:
@@ -154,7 +159,7 @@ def _interrupted(view: View, installation: Installation, now: datetime) -> Decis
     items = view.owned(DeployItem, installation)
     writes = [write for item in items for write in jobs.interrupt(item, "the run was interrupted", now)]
     message = "the run was interrupted; change its inputs or run `landscaper reconcile` to start another"
-    return Decision(writes + refusal(installation, INTERRUPTED, message, now).writes)
+    return Decision(writes + report_failure(installation, INTERRUPTED, message, now).writes)
 
 
 def _start_run(
@@ -165,15 +170,15 @@ def _start_run(
     number = previous.number + 1 if previous else 1
     pins = available_pins(view, installation) if inputs.pins is None else inputs.pins
     state, before = stored_state(view, installation), previous_of(view, installation)
-    order = RenderOrder(inputs, state, number, settings.sealed_types, pins, before)
+    order = RenderArguments(inputs, state, number, settings.sealed_types, pins, before)
     identity = digest(
         [installation.metadata.uid, inputs.digest, state, number, str([pins, before, inputs.restoring])]
     )
-    rendered: Rendered | MissingSource = computed(
-        view, identity, Call(render, order), installation.key, inputs.components
+    rendered: Rendered | MissingSource = run_templates(
+        view, identity, TemplateCall(render, order), installation.key, inputs.components
     )
     if isinstance(rendered, MissingSource):
-        raise unpinned(view, installation.key.namespace, str(rendered))
+        raise missing_revision(view, installation.key.namespace, str(rendered))
     name = snapshot_name(installation.name, rendered.snapshot)
     writes = store_state(view, installation, rendered.state)
     if not view.get(Secret, Key(installation.key.namespace, name)):

@@ -14,7 +14,7 @@ from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import Outcome, in_progress
 from landscaper.engine.core.writes import Decision, Delete, SetStatus, annotate
 from landscaper.engine.installation import jobs
-from landscaper.engine.installation.children import standing
+from landscaper.engine.installation.children import child_outcome
 from landscaper.engine.installation.items import depends_on
 
 _RETRY_DELETE_AFTER = timedelta(minutes=1)
@@ -27,7 +27,7 @@ def remove_children(controls: Controls, children: list[Installation], decision: 
             decision.writes += annotate(child, names.DROPPED, "true")
         if not child.deleting:
             decision.writes.append(Delete(child))
-    return [standing(child) if child.deleting else in_progress(child) for child in children]
+    return [child_outcome(child) if child.deleting else in_progress(child) for child in children]
 
 
 def remove_items(
@@ -60,12 +60,12 @@ def _remove(
         if about_target and not jobs.is_attempt(item, attempt):
             writes += jobs.interrupt(item, "the Target has changed again", now)
             return None
-        return _with_way_out(controls, jobs.follow(view, controls, item, now, decision))
+        return _with_way_out(controls, jobs.job_outcome(view, controls, item, now, decision))
     finished = status.transition_times and status.transition_times.finished_time
     retry_at = (finished or status.job_id_generation_time or now) + _RETRY_DELETE_AFTER
     if asked and jobs.is_attempt(item, attempt) and now < retry_at:
-        decision.wake_by(retry_at)
-        return _with_way_out(controls, jobs.follow(view, controls, item, now, decision))
+        decision.requeue_by(retry_at)
+        return _with_way_out(controls, jobs.job_outcome(view, controls, item, now, decision))
     mode: JobMode | None = None if controls.root_deleting else "Drop"
     writes.append(SetStatus(item, jobs.triggered(status, jobs.DELETE_GOAL, attempt, mode, now)))
     return None

@@ -13,7 +13,7 @@ from landscaper.engine.core.slots import exported_slots
 from landscaper.engine.inputs.changes import changed_imports, import_changed, other_changes
 from landscaper.engine.inputs.gather import Inputs, gather, tree_force
 from landscaper.engine.inputs.snapshots import Snapshot, stored_snapshot
-from landscaper.engine.inputs.sources import moved_since
+from landscaper.engine.inputs.sources import sources_changed_since
 from landscaper.formats.errors import BadInput, shortened
 
 ROLLING_BACK = "RollingBack"
@@ -33,7 +33,7 @@ def inputs_of(view: View, installation: Installation) -> Inputs:
         return gather(view, installation)
     try:
         latest = gather(view, installation)
-        if latest.digest != rollback.inputs or moved_since(
+        if latest.digest != rollback.inputs or sources_changed_since(
             view, installation, rollback.snapshot, rollback.sources
         ):
             return latest
@@ -55,7 +55,7 @@ def revision_of(installation: Installation, number: int) -> Revision:
     )
 
 
-def recorded(
+def history_after_success(
     view: View, root: Installation, run: Run, snapshot: Snapshot, sources: tuple[str, ...], now: datetime
 ) -> Json:
     """What a success changes in the status. A rerun of the same content adds no revision."""
@@ -133,7 +133,7 @@ def _restored(view: View, root: Installation, number: int) -> Inputs:
         data=tuple(each for each in exports.data if each.data_ref in keys),
         targets=tuple(each for each in exports.targets if each.target in keys),
     )
-    wiring: Wiring = old.wiring.but(exports=still_wanted)
+    wiring: Wiring = old.wiring.replace(exports=still_wanted)
     return Inputs(
         key=root.key,
         path=root.path,

@@ -9,14 +9,14 @@ from landscaper.api.kinds.installation import Installation, Run
 from landscaper.api.meta.status import DRIFT_REASONS, Phase
 from landscaper.engine.core.controls import Controls, is_current
 from landscaper.engine.core.landscape import View
-from landscaper.engine.core.outcomes import Outcome, in_progress, outcome_of, report, summary
+from landscaper.engine.core.outcomes import Outcome, in_progress, outcome_of, report, summarize
 from landscaper.engine.core.writes import Decision
 from landscaper.engine.inputs.snapshots import Snapshot
-from landscaper.engine.inputs.sources import source_trouble
+from landscaper.engine.inputs.sources import source_failure
 from landscaper.engine.inputs.upgrades import after_success, installed_of
 from landscaper.engine.installation import publication, revisions
 from landscaper.engine.installation.children import apply_children
-from landscaper.engine.installation.cleanup import tidy_up
+from landscaper.engine.installation.cleanup import clean_up
 from landscaper.engine.installation.hooks import Hooks, is_hook
 from landscaper.engine.installation.items import Items
 from landscaper.engine.installation.removal import remove_children, remove_items
@@ -25,7 +25,7 @@ from landscaper.formats.errors import BadInput
 
 
 @dataclass
-class Convergence:
+class RunReconciler:
     view: View
     controls: Controls
     run: Run
@@ -38,7 +38,7 @@ class Convergence:
     def _own(self) -> Installation:
         return self.controls.lineage[0]
 
-    def step(self) -> Decision:
+    def reconcile(self) -> Decision:
         items = Items(self.view, self.controls, self.snapshot, self.now, self.decision)
         hooks = Hooks(items)
         if records := hooks.records():
@@ -51,19 +51,19 @@ class Convergence:
             or hooks.run("postInstall", "postUpgrade")
         )
         if unfinished:
-            self._unfinished(summary(self._own, unfinished))
-        elif (leftovers := self._has_leftovers(items)) and self.controls.pruning:
-            self._unfinished(summary(self._own, self._prune(items)))
-        elif leftovers and not self._own.parent:
+            self._unfinished(summarize(self._own, unfinished))
+        elif (stale := self._has_stale_objects(items)) and self.controls.pruning:
+            self._unfinished(summarize(self._own, self._prune(items)))
+        elif stale and not self._own.parent:
             self._unfinished(in_progress(self._own), pruning=True)
         else:
-            self._succeed(leftovers)
+            self._succeed(stale)
         if not self.decision.writes:
-            self.decision.writes += tidy_up(self.view, self._own, self.snapshot)
+            self.decision.writes += clean_up(self.view, self._own, self.snapshot)
         return self.decision
 
     def _unfinished(self, outcome: Outcome, **changes: Any) -> None:
-        own, run = self._own, self.run.but(parts="", **changes)
+        own, run = self._own, self.run.replace(parts="", **changes)
         rollback = revisions.rollback_for(own, run, self.snapshot, outcome, self._sources())
         if rollback and self.rolls_back:
             self._report(revisions.as_rollback(own, rollback, in_progress(own)), run=run, rollback=rollback)
@@ -82,7 +82,7 @@ class Convergence:
         below = (child.status.sources for child in self._children() if is_current(child, self._own))
         return tuple(sorted(self.snapshot.source_names.union(*below)))
 
-    def _succeed(self, leftovers: bool) -> None:
+    def _succeed(self, stale: bool) -> None:
         view, own = self.view, self._own
         parts, exports = parts_digest(view, own), self.run.exports
         if parts != self.run.parts or not publication.exports_intact(view, own):
@@ -92,12 +92,14 @@ class Convergence:
                 self._unfinished(outcome_of(own, Phase.FAILED, "ExportFailed", error))
                 return
             self.decision.writes += writes
-        run = self.run.but(parts=parts, exports=exports, pruning=False)
+        run = self.run.replace(parts=parts, exports=exports, pruning=False)
         history = (
-            {} if own.parent else revisions.recorded(view, own, run, self.snapshot, self._sources(), self.now)
+            {}
+            if own.parent
+            else revisions.history_after_success(view, own, run, self.snapshot, self._sources(), self.now)
         )
         installed = after_success(installed_of(view, own), run.snapshot, self.snapshot)
-        self._report(self._success(), run=run, pending_prune=leftovers, installed=installed, **history)
+        self._report(self._success(), run=run, pending_prune=stale, installed=installed, **history)
 
     def _success(self) -> Outcome:
         """With what a person should know all the same."""
@@ -111,7 +113,7 @@ class Convergence:
                 return Outcome(Phase.SUCCEEDED, child.status.reason, child.status.message)
         if own.spec.revision:
             return revisions.pinned(own)
-        stale = None if own.parent else source_trouble(self.view, own)
+        stale = None if own.parent else source_failure(self.view, own)
         return Outcome(Phase.SUCCEEDED, "Succeeded", f"{own.path}: {stale}" if stale else "")
 
     def _dropped_items(self) -> list[DeployItem]:
@@ -125,12 +127,12 @@ class Convergence:
     def _children(self) -> list[Installation]:
         return self.view.owned(Installation, self._own)
 
-    def _has_leftovers(self, items: Items) -> bool:
+    def _has_stale_objects(self, items: Items) -> bool:
         below = any(
             not is_current(child, self._own) or (child.status.pending_prune and not child.spec.suspend)
             for child in self._children()
         )
-        return below or bool(self._dropped_items() or items.with_leftovers())
+        return below or bool(self._dropped_items() or items.with_stale_objects())
 
     def _prune(self, items: Items) -> list[Outcome]:
         """Dropped parts go first: they may live in a namespace, or use a CRD, that a kept item drops."""

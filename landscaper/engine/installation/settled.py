@@ -10,7 +10,7 @@ from landscaper.engine.core.controls import is_current
 from landscaper.engine.core.graph_rules import require_no_cycle
 from landscaper.engine.core.landscape import View, wiring_facet
 from landscaper.engine.core.outcomes import WAITING_FOR_PREDECESSOR, Waiting
-from landscaper.engine.inputs.sources import sources_moved
+from landscaper.engine.inputs.sources import sources_changed
 from landscaper.engine.installation.publication import exports_intact
 from landscaper.engine.installation.revisions import ROLLED_BACK, inputs_of
 from landscaper.formats.digests import digest
@@ -21,12 +21,12 @@ def require_settled_upstream(view: View, installation: Installation) -> None:
     """Nearest first, so that the message names a neighbour and only it can wake this one."""
     seen, frontier = set(), [installation.key]
     for key in frontier:
-        if (known := view.outline(wiring_facet, key)) and known.spec.revision:
+        if (known := view.get_facet(wiring_facet, key)) and known.spec.revision:
             continue  # Nothing upstream can reach it.
-        for predecessor in view.concluded(graph.predecessors, key):
+        for predecessor in view.memoized(graph.predecessors, key):
             if predecessor in seen:
                 continue
-            if not view.concluded(is_settled, predecessor):
+            if not view.memoized(is_settled, predecessor):
                 require_no_cycle(view, installation)
                 raise Waiting(WAITING_FOR_PREDECESSOR, f"waiting for {_described(view, predecessor)}")
             seen.add(predecessor)
@@ -64,7 +64,7 @@ def is_up_to_date(view: View, installation: Installation) -> bool:
     if not seen or not ended or names.OPERATION in installation.metadata.annotations:
         return False
     try:
-        unchanged = inputs_of(view, installation).digest == run.inputs and not sources_moved(
+        unchanged = inputs_of(view, installation).digest == run.inputs and not sources_changed(
             view, installation
         )
     except (Waiting, BadInput):
@@ -81,7 +81,7 @@ def parts_digest(view: View, installation: Installation) -> str:
         if item.name in wanted
     ]
     children = [
-        (child.name, view.concluded(is_settled, child.key), child.status.run and child.status.run.exports)
+        (child.name, view.memoized(is_settled, child.key), child.status.run and child.status.run.exports)
         for child in view.owned(Installation, installation)
         if is_current(child, installation)
     ]

@@ -10,13 +10,13 @@ from landscaper.engine.module.catalog import Catalog
 from landscaper.formats.versions import is_in, parse_range, parse_version
 
 
-class Choice(NamedTuple):
+class ModuleVersion(NamedTuple):
     name: str
     version: str
     catalog: str
 
 
-class Demand(NamedTuple):
+class Constraint(NamedTuple):
     name: str
     wanted: str
     catalog: str
@@ -29,16 +29,16 @@ class Demand(NamedTuple):
 
 
 @dataclass
-class Offer:
+class Candidates:
     """All that can be chosen."""
 
     catalogs: Mapping[str, Catalog]
-    installed: Mapping[str, Choice] = field(default_factory=dict)
+    installed: Mapping[str, ModuleVersion] = field(default_factory=dict)
     succeeded: Mapping[str, str] = field(default_factory=dict)
     """The version of each module that `upgradeFrom` is compared with."""
-    recorded: Mapping[Choice, Release] = field(default_factory=dict)
+    recorded: Mapping[ModuleVersion, Release] = field(default_factory=dict)
     """They stay usable whatever becomes of their catalog."""
-    frozen: frozenset[Choice] = frozenset()
+    frozen: frozenset[ModuleVersion] = frozenset()
     """Of these the record counts, not the catalog."""
     free: frozenset[str] = frozenset()
     """For these the newest version comes first, and for all others the installed one."""
@@ -46,14 +46,14 @@ class Offer:
     """Without it, those others have no choice."""
 
     def __post_init__(self) -> None:
-        self._ranked: dict[str, list[Choice]] = {}
+        self._ranked: dict[str, list[ModuleVersion]] = {}
 
-    def ranked(self, name: str) -> list[Choice]:
+    def ranked(self, name: str) -> list[ModuleVersion]:
         if name not in self._ranked:
             self._ranked[name] = self._rank(name)
         return self._ranked[name]
 
-    def fits(self, demand: Demand, choice: Choice) -> bool:
+    def fits(self, demand: Constraint, choice: ModuleVersion) -> bool:
         """Another catalog counts only with what is installed, so that it cannot slip a module in."""
         if choice.catalog != demand.catalog and (
             demand.own_catalog_only or choice != self.installed.get(choice.name)
@@ -66,20 +66,22 @@ class Offer:
             each.name == demand.binding for each in (release.bindings if release else ())
         )
 
-    def demands_of(self, choice: Choice) -> list[Demand] | None:
+    def demands_of(self, choice: ModuleVersion) -> list[Constraint] | None:
         """None if it cannot be installed."""
         if not (release := self.release(choice)) or not self.can_replace_installed(release):
             return None
-        return [Demand(each.module, each.version, choice.catalog, each.binding) for each in release.requires]
+        return [
+            Constraint(each.module, each.version, choice.catalog, each.binding) for each in release.requires
+        ]
 
-    def release(self, choice: Choice) -> Release | None:
+    def release(self, choice: ModuleVersion) -> Release | None:
         catalog, recorded = self.catalogs.get(choice.catalog), self.recorded.get(choice)
         if not catalog:
             return recorded
         if choice.version not in catalog.folders.get(choice.name, ()):
-            return recorded and recorded.but(withdrawn=True)
+            return recorded and recorded.replace(withdrawn=True)
         if recorded and choice in self.frozen:
-            return recorded.but(withdrawn=False)
+            return recorded.replace(withdrawn=False)
         return catalog.release(choice.name, choice.version) or recorded
 
     def can_replace_installed(self, release: Release) -> bool:
@@ -90,12 +92,12 @@ class Offer:
             or is_in(release.upgrade_from, before)
         )
 
-    def _rank(self, name: str) -> list[Choice]:
+    def _rank(self, name: str) -> list[ModuleVersion]:
         installed = [self.installed[name]] if name in self.installed else []
         if installed and name not in self.free and not self.may_move:
             return installed
-        listed: Iterable[Choice] = (
-            Choice(name, version, catalog.name)
+        listed: Iterable[ModuleVersion] = (
+            ModuleVersion(name, version, catalog.name)
             for catalog in self.catalogs.values()
             for version in catalog.folders.get(name, ())
         )

@@ -9,7 +9,7 @@ from landscaper.api.kinds.module import OfferedBinding, Release
 from landscaper.api.kinds.source import CatalogEntry
 from landscaper.api.meta.base import Json
 from landscaper.api.meta.parsing import parse
-from landscaper.engine.blueprint.loader import BLUEPRINT_FILE, refuse_misspelt_parts, refuse_repeats
+from landscaper.engine.blueprint.loader import BLUEPRINT_FILE, reject_duplicates, reject_misspelt_fields
 from landscaper.formats import yaml
 from landscaper.formats.errors import BadInput, located, shortened
 from landscaper.formats.folders import Folder, inner_path
@@ -77,7 +77,7 @@ class Catalog:
                 raise BadInput("there is no such file")
             raw = yaml.load(self._folder.text(file))
             definition = parse(Blueprint, raw, [])
-            refuse_misspelt_parts(raw, lambda key: str(key[0]))
+            reject_misspelt_fields(raw, lambda key: str(key[0]))
         return definition
 
     def _read(self, module: str, version: str) -> Release:
@@ -86,8 +86,8 @@ class Catalog:
         with located(f"{path}/{BLUEPRINT_FILE}"):
             if own.version and parse_version(own.version) != parse_version(version):
                 raise BadInput(f"its version is {own.version}, unlike its folder's")
-            refuse_repeats("required module", (each.module for each in own.requires))
-            refuse_repeats("binding", (each.name for each in own.bindings))
+            reject_duplicates("required module", (each.module for each in own.requires))
+            reject_duplicates("binding", (each.name for each in own.bindings))
             for wanted in (own.upgrade_from or "*", *(each.version for each in own.requires)):
                 parse_range(wanted)
         interface = _interface(own, [each.module for each in own.requires])

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from landscaper.engine.module.candidates import Choice, Demand, Offer, in_range
+from landscaper.engine.module.candidates import Candidates, Constraint, ModuleVersion, in_range
 from landscaper.formats.errors import listed_briefly, suggestion
 
 _MOST_STEPS = 2000
@@ -14,9 +14,9 @@ class Unresolvable(Exception):
         self.reason = reason
 
 
-def explained(offer: Offer, demands: Sequence[Demand]) -> Unresolvable:
+def explain_conflict(offer: Candidates, demands: Sequence[Constraint]) -> Unresolvable:
     """Takes the best version of each module until one is left without any."""
-    chosen: dict[str, Choice] = {}
+    chosen: dict[str, ModuleVersion] = {}
     for _ in range(_MOST_STEPS):
         wanted = _all_demands(offer, demands, chosen)
         name = next(name for name, on_it in wanted.items() if not _meets(offer, chosen.get(name), on_it))
@@ -29,9 +29,9 @@ def explained(offer: Offer, demands: Sequence[Demand]) -> Unresolvable:
 
 
 def _all_demands(
-    offer: Offer, demands: Sequence[Demand], chosen: dict[str, Choice]
-) -> dict[str, list[Demand]]:
-    wanted: dict[str, list[Demand]] = {}
+    offer: Candidates, demands: Sequence[Constraint], chosen: dict[str, ModuleVersion]
+) -> dict[str, list[Constraint]]:
+    wanted: dict[str, list[Constraint]] = {}
     frontier = list(demands)
     for demand in frontier:
         if demand.name not in wanted and (choice := chosen.get(demand.name)):
@@ -40,19 +40,19 @@ def _all_demands(
     return wanted
 
 
-def _meets(offer: Offer, choice: Choice | None, demands: list[Demand]) -> bool:
+def _meets(offer: Candidates, choice: ModuleVersion | None, demands: list[Constraint]) -> bool:
     return bool(
         choice and all(offer.fits(each, choice) for each in demands) and offer.demands_of(choice) is not None
     )
 
 
-def _worded(user: Choice, demand: Demand) -> str:
+def _worded(user: ModuleVersion, demand: Constraint) -> str:
     binding = f' with the binding "{demand.binding}"' * bool(demand.binding)
     wanted = f" {demand.wanted}" * (demand.wanted != "*")
     return f"{user.name} {user.version} needs {demand.name}{wanted}{binding}"
 
 
-def _clash(offer: Offer, name: str, demands: list[Demand]) -> Unresolvable:
+def _clash(offer: Candidates, name: str, demands: list[Constraint]) -> Unresolvable:
     wishes = "; ".join(sorted({each.said for each in demands}))
     catalogs = [
         offer.catalogs[each] for each in sorted({each.catalog for each in demands} & offer.catalogs.keys())

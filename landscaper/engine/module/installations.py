@@ -65,7 +65,7 @@ class Installer:
             metadata = {"labels": labels, "annotations": annotations, "finalizers": [names.FINALIZER]}
             key = Key(self.target.namespace, self.installation_names[part.id])
             return Create(Installation, key, {"spec": InstallationSpec(**fields).to_json()}, metadata)
-        spec = existing.spec.but(**fields).to_json()
+        spec = existing.spec.replace(**fields).to_json()
         same = digest(whole_as_int(spec)) == digest(whole_as_int(existing.spec.to_json()))
         if (
             same

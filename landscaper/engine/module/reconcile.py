@@ -10,32 +10,32 @@ from landscaper.api.kinds.source import Source
 from landscaper.api.meta.base import Key
 from landscaper.api.meta.status import Phase
 from landscaper.engine.core.landscape import View
-from landscaper.engine.core.outcomes import PROGRESSING, Outcome, most_pressing, show
-from landscaper.engine.core.writes import Decision, Delete, Write, annotate, hold, release
+from landscaper.engine.core.outcomes import PROGRESSING, Outcome, most_urgent, report_status
+from landscaper.engine.core.writes import Decision, Delete, Write, add_finalizer, annotate, remove_finalizers
 from landscaper.engine.inputs.sources import MISSING_SOURCE, is_observed
-from landscaper.engine.installation.children import standing
+from landscaper.engine.installation.children import child_outcome
 from landscaper.engine.installation.settled import has_succeeded
 from landscaper.engine.module.installations import Installer
 from landscaper.engine.module.parts import parts_of
-from landscaper.engine.module.selection import Chooser
+from landscaper.engine.module.selection import VersionSelector
 
 _DRY_RUN_LIFETIME = timedelta(minutes=10)
 
 
-def step_modules(view: View, target: Key, now: datetime) -> Decision:
+def reconcile_modules(view: View, target: Key, now: datetime) -> Decision:
     everything = view.find(Module, "target", *target)
     if any(each.flag(names.PAUSED) for each in everything):
         return Decision()
     real = [each for each in everything if not each.spec.dry_run]
     modules = [each for each in real if not each.deleting]
-    if finalizers := [write for each in modules for write in hold(each)]:
+    if finalizers := [write for each in modules for write in add_finalizer(each)]:
         return Decision(finalizers)
     catalogs = (view.get(Source, Key(target.namespace, each.spec.catalog)) for each in everything)
     if not everything or not all(is_observed(each) for each in catalogs if each):
         return Decision()
     found = view.find(Installation, names.MODULE_TARGET, target.namespace, names.label_value(target.name))
     installations = {each.metadata.annotations.get(names.MODULE_PART, ""): each for each in found}
-    chooser = Chooser(view, target, modules, installations)
+    chooser = VersionSelector(view, target, modules, installations)
     if records := chooser.records():
         return Decision(records)
     installer = Installer(view, target, modules, installations)
@@ -48,20 +48,22 @@ def step_modules(view: View, target: Key, now: datetime) -> Decision:
     return decision
 
 
-def _answer_dry_runs(chooser: Chooser, trials: list[Module], decision: Decision, now: datetime) -> None:
+def _answer_dry_runs(
+    chooser: VersionSelector, trials: list[Module], decision: Decision, now: datetime
+) -> None:
     for trial in trials:
         ready, group = trial.status.ready, trial.metadata.annotations.get(names.TRIED_WITH, "").split(",")
         together = [each for each in trials if each is trial or each.name in group]
         if ready and now >= ready.last_update_time + _DRY_RUN_LIFETIME:
             decision.writes.append(Delete(trial))
         elif ready and trial.status.observed_generation == trial.metadata.generation:
-            decision.wake_by(ready.last_update_time + _DRY_RUN_LIFETIME)
+            decision.requeue_by(ready.last_update_time + _DRY_RUN_LIFETIME)
         elif set(filter(None, group)) <= {each.name for each in together}:
             status = chooser.dry_run(together, trial)
             outcome = Outcome(Phase.SUCCEEDED, "DryRun", "")
             if status.refusal:
                 outcome = Outcome(Phase.FAILED, status.refusal.reason, status.refusal.message)
-            decision.writes += show(trial, status, outcome, now)
+            decision.writes += report_status(trial, status, outcome, now)
 
 
 @dataclass
@@ -79,33 +81,35 @@ class _Progress:
         status, installer = module.status, self.installer
         parts = [part.id for part in parts_of(status.modules)]
         unfinished = [outcome for part in parts if (outcome := self._unfinished(module, part))]
-        leftovers = self._unwanted(status.dropped)
-        (self._still_used if unfinished else self._dropped).update(leftovers)
-        unfinished = unfinished or [standing(each) for each in leftovers.values()]
-        status = status.but(
+        stale = self._unwanted(status.dropped)
+        (self._still_used if unfinished else self._dropped).update(stale)
+        unfinished = unfinished or [child_outcome(each) for each in stale.values()]
+        status = status.replace(
             installation=installer.installation_names.get(module.spec.name, "") if parts else "",
-            dropped=tuple(leftovers),
+            dropped=tuple(stale),
         )
         if refusal := status.refusal:
             phase = Phase.INIT if refusal.reason == MISSING_SOURCE else Phase.FAILED
-            return show(
+            return report_status(
                 module, status, Outcome(phase, refusal.reason, f"{module.name}: {refusal.message}"), self.now
             )
         general = Outcome(Phase.PROGRESSING, PROGRESSING, f"{module.name}: installing")
         outcome = (
-            most_pressing(general, unfinished) if unfinished else Outcome(Phase.SUCCEEDED, "Succeeded", "")
+            most_urgent(general, unfinished) if unfinished else Outcome(Phase.SUCCEEDED, "Succeeded", "")
         )
-        return show(module, status.but(upgrade_token=module.spec.upgrade_token), outcome, self.now)
+        return report_status(
+            module, status.replace(upgrade_token=module.spec.upgrade_token), outcome, self.now
+        )
 
     def leave(self, module: Module) -> list[Write]:
         status = module.status
-        leftovers = self._unwanted((*status.dropped, *(part.id for part in parts_of(status.modules))))
-        if not leftovers:
-            return release(module)
-        self._uninstalled |= dict.fromkeys(leftovers, module)
+        stale = self._unwanted((*status.dropped, *(part.id for part in parts_of(status.modules))))
+        if not stale:
+            return remove_finalizers(module)
+        self._uninstalled |= dict.fromkeys(stale, module)
         general = Outcome(Phase.DELETING, "Deleting", f"{module.name}: uninstalling")
-        going = [standing(each) for each in leftovers.values() if each.deleting]
-        return show(module, status, most_pressing(general, going, all_may_wait=False), self.now)
+        going = [child_outcome(each) for each in stale.values() if each.deleting]
+        return report_status(module, status, most_urgent(general, going, all_may_wait=False), self.now)
 
     def removals(self) -> list[Write]:
         """Installations find their own order, from who imports what."""
@@ -134,4 +138,4 @@ class _Progress:
             return Outcome(Phase.PROGRESSING, "WaitingForDeletion", f"{module.name}: {message}")
         if not installation or part in self.installer.outdated:
             return Outcome(Phase.PROGRESSING, PROGRESSING, "")
-        return None if self.view.concluded(has_succeeded, installation.key) else standing(installation)
+        return None if self.view.memoized(has_succeeded, installation.key) else child_outcome(installation)

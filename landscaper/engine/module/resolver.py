@@ -10,7 +10,7 @@ import networkx as nx
 from landscaper.api.kinds.module import Refusal, Release
 from landscaper.api.meta.base import Json
 from landscaper.engine.core.graph import in_order
-from landscaper.engine.module.candidates import Choice, Demand, Offer
+from landscaper.engine.module.candidates import Candidates, Constraint, ModuleVersion
 from landscaper.engine.module.catalog import Catalog
 from landscaper.engine.module.conflicts import Unresolvable
 from landscaper.engine.module.solver import solve
@@ -20,7 +20,7 @@ from landscaper.formats.versions import is_in
 
 
 @dataclass(frozen=True)
-class Wish:
+class ModuleRequest:
     module: str
     """The name of the Module object."""
     name: str
@@ -40,11 +40,11 @@ class Wish:
 
 
 @dataclass(frozen=True)
-class Order:
-    wishes: Sequence[Wish]
+class ResolverInput:
+    wishes: Sequence[ModuleRequest]
     """In a conflict, an earlier one wins."""
     catalogs: Mapping[str, Folder]
-    installed: Mapping[str, Choice] = field(default_factory=dict)
+    installed: Mapping[str, ModuleVersion] = field(default_factory=dict)
     succeeded: Mapping[str, str] = field(default_factory=dict)
     configured: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The imports that each installed module has been given."""
@@ -65,11 +65,11 @@ class Resolution:
         return tuple(release for release in self.releases.values() if release.name in reached)
 
 
-def _choice_of(release: Release) -> Choice:
-    return Choice(release.name, release.version, release.catalog)
+def _choice_of(release: Release) -> ModuleVersion:
+    return ModuleVersion(release.name, release.version, release.catalog)
 
 
-def resolve(order: Order) -> Resolution:
+def resolve(order: ResolverInput) -> Resolution:
     resolver = _Resolver(order)
     releases = resolver.as_many_as_possible()
     warnings: dict[str, list[str]] = {}
@@ -79,12 +79,12 @@ def resolve(order: Order) -> Resolution:
 
 
 class _Resolver:
-    def __init__(self, order: Order) -> None:
+    def __init__(self, order: ResolverInput) -> None:
         self._order = order
         recorded = {_choice_of(each): each for wish in order.wishes for each in wish.recorded}
         installed = {each.name: each for each in recorded} | dict(order.installed)
         catalogs = {name: Catalog(name, folder) for name, folder in order.catalogs.items()}
-        self.offer = Offer(catalogs, installed, order.succeeded, recorded)
+        self.offer = Candidates(catalogs, installed, order.succeeded, recorded)
         self.refusals = {wish.module: wish.refusal for wish in order.wishes if wish.refusal}
 
     def as_many_as_possible(self) -> dict[str, Release]:
@@ -100,7 +100,7 @@ class _Resolver:
                     return self._one_by_one(list(together), open_ones)
         return self._one_by_one([], open_ones)
 
-    def _one_by_one(self, granted: list[Wish], wishes: list[Wish]) -> dict[str, Release]:
+    def _one_by_one(self, granted: list[ModuleRequest], wishes: list[ModuleRequest]) -> dict[str, Release]:
         releases = self._attempt(granted, self._others(granted))
         for wish in wishes:
             if wish not in granted:
@@ -111,23 +111,23 @@ class _Resolver:
                     self.refusals[wish.module] = Refusal(reason=error.reason, message=str(error))
         return releases
 
-    def _others(self, granted: list[Wish]) -> list[Wish]:
+    def _others(self, granted: list[ModuleRequest]) -> list[ModuleRequest]:
         taken = {wish.module for wish in granted}
         return [wish for wish in self._order.wishes if wish.module not in taken]
 
-    def _works_alone(self, wish: Wish) -> bool:
+    def _works_alone(self, wish: ModuleRequest) -> bool:
         try:
             self._require_settings(self._solved([wish], []), [wish], self._order.wishes)
         except Unresolvable:
             return False
         return True
 
-    def _attempt(self, granted: list[Wish], held: list[Wish]) -> dict[str, Release]:
+    def _attempt(self, granted: list[ModuleRequest], held: list[ModuleRequest]) -> dict[str, Release]:
         releases = self._solved(granted, held)
         self._require_settings(releases, granted, granted)
         return releases
 
-    def _solved(self, granted: list[Wish], held: list[Wish]) -> dict[str, Release]:
+    def _solved(self, granted: list[ModuleRequest], held: list[ModuleRequest]) -> dict[str, Release]:
         """Those that are held stay on what they have."""
         demands = [demand for wish in granted for demand in _demands(wish)]
         demands += [_staying(own, f"{own} is installed") for wish in held if (own := wish.own)]
@@ -151,7 +151,7 @@ class _Resolver:
             raise Unresolvable("Cycle", str(error)) from None
 
     def _require_settings(
-        self, releases: Mapping[str, Release], granted: list[Wish], givers: Iterable[Wish]
+        self, releases: Mapping[str, Release], granted: list[ModuleRequest], givers: Iterable[ModuleRequest]
     ) -> None:
         given: dict[str, Json] = {}
         for wish in granted:
@@ -172,10 +172,10 @@ class _Resolver:
                     )
 
 
-def _demands(wish: Wish) -> list[Demand]:
+def _demands(wish: ModuleRequest) -> list[Constraint]:
     wanted = f" {wish.version}" * (wish.version != "*")
     demands = [
-        Demand(
+        Constraint(
             wish.name,
             wish.version,
             wish.catalog,
@@ -189,11 +189,11 @@ def _demands(wish: Wish) -> list[Demand]:
     return demands
 
 
-def _staying(release: Release, said: str) -> Demand:
-    return Demand(
+def _staying(release: Release, said: str) -> Constraint:
+    return Constraint(
         release.name, release.version, release.catalog, exact=True, said=said, own_catalog_only=True
     )
 
 
-def _suits(wish: Wish, choice: Choice | None) -> bool:
+def _suits(wish: ModuleRequest, choice: ModuleVersion | None) -> bool:
     return choice is not None and choice.catalog == wish.catalog and is_in(wish.version, choice.version)

@@ -11,12 +11,12 @@ from landscaper.api.meta.base import Key
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.requests import Compute, ReadSource
 from landscaper.engine.core.writes import SetStatus, Write
-from landscaper.engine.inputs.sources import MISSING_SOURCE, unpinned
-from landscaper.engine.module.candidates import Choice
+from landscaper.engine.inputs.sources import MISSING_SOURCE, missing_revision
+from landscaper.engine.module.candidates import ModuleVersion
 from landscaper.engine.module.catalog import definitions_in
 from landscaper.engine.module.conflicts import Unresolvable
 from landscaper.engine.module.parts import parts_of, settings_of
-from landscaper.engine.module.resolver import Order, Resolution, Wish, resolve
+from landscaper.engine.module.resolver import ModuleRequest, Resolution, ResolverInput, resolve
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput, OverLimit, shortened
 from landscaper.formats.folders import Folder
@@ -26,7 +26,7 @@ _WARNINGS_KEPT = 5
 
 
 @dataclass
-class Chooser:
+class VersionSelector:
     view: View
     target: Key
     modules: list[Module]
@@ -50,7 +50,7 @@ class Chooser:
         """`trials` replace the Modules of the same modules. It lists all that the Target would have."""
         replaced = {each.spec.name: each for each in self.modules}
         standing_in = [
-            each.but(status=live.status.but(resolved_generation=0))
+            each.replace(status=live.status.replace(resolved_generation=0))
             if (live := replaced.get(each.spec.name))
             else each
             for each in trials
@@ -59,7 +59,7 @@ class Chooser:
         modules = [each for each in self.modules if each.spec.name not in tried] + standing_in
         resolution, _ = self._resolution(modules, self._fingerprint(modules))
         status = _recorded(own, resolution, "")
-        return status.but(modules=tuple(resolution.releases.values()))
+        return status.replace(modules=tuple(resolution.releases.values()))
 
     def _pins(self, modules: list[Module]) -> dict[str, Pin | None]:
         catalogs = {each.spec.catalog for each in modules}
@@ -88,7 +88,7 @@ class Chooser:
         present = {
             part: each for part, each in self.installations.items() if "/" not in part and not each.deleting
         }
-        order = Order(
+        order = ResolverInput(
             wishes,
             {name: definitions_in(folder) for name, folder in folders.items()},
             {part: _choice(part, each) for part, each in present.items()},
@@ -97,7 +97,9 @@ class Chooser:
         )
         identity = digest([*self.target, fingerprint, list(folders)])
         try:
-            return cast(Resolution, self.view.ask(Compute(identity, _resolve_or_refuse, order))), not problems
+            return cast(
+                Resolution, self.view.request(Compute(identity, _resolve_or_refuse, order))
+            ), not problems
         except OverLimit:
             cause = "resolving takes too long; narrow the ranges"
         except BadInput as error:
@@ -112,17 +114,19 @@ class Chooser:
         folders, problems, namespace = {}, {}, self.target.namespace
         for name, pin in self._pins(modules).items():
             if not pin:
-                cause = unpinned(self.view, namespace, name)
+                cause = missing_revision(self.view, namespace, name)
                 problems[name] = Refusal(reason=cause.reason, message=str(cause))
                 continue
             try:
-                folders[name] = self.view.ask(ReadSource(namespace, pin, "", self.target, dispensable=True))
+                folders[name] = self.view.request(
+                    ReadSource(namespace, pin, "", self.target, dispensable=True)
+                )
             except BadInput as error:
                 problems[name] = Refusal(reason=MISSING_SOURCE, message=f'Source "{name}": {error}')
         return folders, problems
 
 
-def _resolve_or_refuse(order: Order) -> Resolution:
+def _resolve_or_refuse(order: ResolverInput) -> Resolution:
     try:
         return resolve(order)
     except Unresolvable as error:
@@ -133,14 +137,16 @@ def _is_granted(module: Module) -> bool:
     return not module.status.refusal and module.status.resolved_generation == module.metadata.generation
 
 
-def _choice(part: str, installation: Installation) -> Choice:
+def _choice(part: str, installation: Installation) -> ModuleVersion:
     annotations = installation.metadata.annotations
-    return Choice(part, annotations.get(names.MODULE_VERSION, "0"), annotations.get(names.MODULE_CATALOG, ""))
+    return ModuleVersion(
+        part, annotations.get(names.MODULE_VERSION, "0"), annotations.get(names.MODULE_CATALOG, "")
+    )
 
 
-def _wish(module: Module, refusal: Refusal | None) -> Wish:
+def _wish(module: Module, refusal: Refusal | None) -> ModuleRequest:
     spec = module.spec
-    wish = Wish(
+    wish = ModuleRequest(
         module.name,
         spec.name,
         spec.catalog,
@@ -165,11 +171,11 @@ def _recorded(module: Module, resolution: Resolution, fingerprint: str) -> Modul
     kept = {part.id for part in parts_of(releases)}
     dropped = {*before.dropped, *(part.id for part in parts_of(before.modules))} - kept
     warnings = [warning for each in releases for warning in resolution.warnings.get(each.name, ())]
-    return before.but(
+    return before.replace(
         version=resolution.releases[name].version if releases else "",
         modules=releases,
         dropped=tuple(sorted(dropped)),
-        refusal=refusal and refusal.but(message=shortened(refusal.message, 2000)),
+        refusal=refusal and refusal.replace(message=shortened(refusal.message, 2000)),
         warnings=tuple(shortened(each, 300) for each in warnings[:_WARNINGS_KEPT]),
         resolved_from=fingerprint,
         resolved_generation=module.metadata.generation,

@@ -15,8 +15,8 @@ import networkx as nx
 from pysat.solvers import Minisat22
 
 from landscaper.api.kinds.module import Release
-from landscaper.engine.module.candidates import Choice, Demand, Offer
-from landscaper.engine.module.conflicts import Unresolvable, explained
+from landscaper.engine.module.candidates import Candidates, Constraint, ModuleVersion
+from landscaper.engine.module.conflicts import Unresolvable, explain_conflict
 
 # For each module that is needed and not yet chosen: the versions that are left, as bits.
 _Left = dict[str, int]
@@ -25,7 +25,7 @@ _MOST_CONFLICTS = 200_000
 _PAIRED_UP_TO = 4
 
 
-def solve(offer: Offer, demands: Sequence[Demand]) -> dict[str, Release]:
+def solve(offer: Candidates, demands: Sequence[Constraint]) -> dict[str, Release]:
     """Raises Unresolvable."""
     with Minisat22() as solver:
         chosen = _Search(offer, solver).run(demands)
@@ -41,7 +41,7 @@ class _Condition(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class _Candidate:
-    choice: Choice
+    choice: ModuleVersion
     variable: int
     bit: int
     needs: list[_Condition] | None = None
@@ -50,16 +50,16 @@ class _Candidate:
 
 
 class _Search:
-    def __init__(self, offer: Offer, solver: Minisat22) -> None:
+    def __init__(self, offer: Candidates, solver: Minisat22) -> None:
         self._offer = offer
         self._solver = solver
         self._fresh = count(1).__next__
         self._candidates: dict[str, list[_Candidate]] = {}
-        self._conditions: dict[Demand, _Condition] = {}
+        self._conditions: dict[Constraint, _Condition] = {}
         self._chosen: dict[str, _Candidate] = {}
         self._assumed: set[int] = set()
 
-    def run(self, demands: Sequence[Demand]) -> list[Choice]:
+    def run(self, demands: Sequence[Constraint]) -> list[ModuleVersion]:
         given, place, chosen = list(map(self._condition, demands)), self._order(demands), self._chosen
         left = [self._narrowed({}, given)]
         while (latest := left[-1]) != {}:
@@ -71,7 +71,7 @@ class _Search:
             )
             if not (blamed := [each for each in chosen.values() if each.variable in core]):
                 at_fault = [each for each in demands if self._conditions[each].variable in core]
-                raise explained(self._offer, at_fault or demands)
+                raise explain_conflict(self._offer, at_fault or demands)
             last = blamed.pop()
             last.never_with.append(frozenset(each.variable for each in blamed))
             while last.variable in self._assumed:
@@ -79,7 +79,7 @@ class _Search:
                 left.pop()
         return [each.choice for each in chosen.values()]
 
-    def _order(self, demands: Sequence[Demand]) -> dict[str, int]:
+    def _order(self, demands: Sequence[Constraint]) -> dict[str, int]:
         """Those that are asked for, and then each before what its best version needs."""
         asked = list(dict.fromkeys(each.name for each in demands))
         needs: nx.DiGraph[str] = nx.DiGraph({"": asked})
@@ -136,7 +136,7 @@ class _Search:
         self._solver.append_formula([[-candidate.variable, each.variable] for each in candidate.needs])
         return candidate.needs
 
-    def _condition(self, demand: Demand) -> _Condition:
+    def _condition(self, demand: Constraint) -> _Condition:
         if demand not in self._conditions:
             fitting = [
                 each for each in self._candidates_for(demand.name) if self._offer.fits(demand, each.choice)

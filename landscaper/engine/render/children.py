@@ -13,12 +13,12 @@ from landscaper.api.kinds.installation import (
     InstallationSpec,
 )
 from landscaper.api.kinds.wiring import Imports, TargetImport, Wiring
-from landscaper.engine.blueprint.loader import LoadedBlueprint, refuse_repeats
+from landscaper.engine.blueprint.loader import LoadedBlueprint, reject_duplicates
 from landscaper.engine.core.controls import MAX_NESTING
 from landscaper.engine.core.graph import in_order
 from landscaper.engine.inputs.gather import Inputs, import_name
 from landscaper.engine.inputs.snapshots import PlannedChild
-from landscaper.engine.render.imports import Bound
+from landscaper.engine.render.imports import BoundImports
 from landscaper.formats.errors import BadInput, located, suggestion
 
 _Export = tuple[str, str]
@@ -27,7 +27,7 @@ _Export = tuple[str, str]
 def plan_children(
     blueprint: LoadedBlueprint,
     templated: list[InstallationTemplate],
-    bound: Bound,
+    bound: BoundImports,
     inputs: Inputs,
     sealed: bool,
 ) -> tuple[PlannedChild, ...]:
@@ -36,7 +36,7 @@ def plan_children(
         raise BadInput(
             f"sub-Installations are nested more than {MAX_NESTING} deep; does a blueprint call itself?"
         )
-    refuse_repeats("sub-Installation", (template.name for template in templates))
+    reject_duplicates("sub-Installation", (template.name for template in templates))
     declared = {port.name for port in blueprint.all_imports}
     absent = declared - bound.data.keys() - bound.targets.keys()
     exporters = _exporters(templates, declared | bound.data.keys())
@@ -65,7 +65,7 @@ def plan_children(
 def check_static_children(blueprint: LoadedBlueprint) -> None:
     """What is wrong with their wiring whatever the imports are."""
     templates, declared = blueprint.subinstallations, {port.name for port in blueprint.all_imports}
-    refuse_repeats("sub-Installation", (template.name for template in templates))
+    reject_duplicates("sub-Installation", (template.name for template in templates))
     exporters, needs = _exporters(templates, declared), {}
     given = {("data" if port.port_type == "data" else "target", port.name) for port in blueprint.all_imports}
     siblings = {template.name for template in templates}
@@ -104,7 +104,7 @@ def _without(imports: Imports, absent: set[str]) -> Imports:
     def narrowed(wanted: TargetImport) -> TargetImport:
         targets = wanted.targets and tuple(filter(given, wanted.targets))
         named = wanted.target_map and {name: key for name, key in wanted.target_map.items() if given(key)}
-        return wanted.but(targets=targets, target_map=named)
+        return wanted.replace(targets=targets, target_map=named)
 
     single = (
         each for each in imports.targets if given(each.target or each.target_list_ref or each.target_map_ref)

@@ -10,11 +10,11 @@ from landscaper.api.builtin import SECRET_SIZE_LIMIT
 from landscaper.api.files.blueprint import ExportDefinition, TargetTemplate
 from landscaper.api.meta.base import Json, Key
 from landscaper.api.meta.parsing import dotted, parse
-from landscaper.engine.blueprint.executions import Executions, bindings_about, mapped, masking
+from landscaper.engine.blueprint.executions import Executions, blueprint_bindings, map_result, masking
 from landscaper.engine.blueprint.functions import Functions
 from landscaper.engine.blueprint.loader import LoadedBlueprint, load_blueprint
 from landscaper.engine.blueprint.mappings import computed_names, mapping_results
-from landscaper.engine.blueprint.template_requests import Replies
+from landscaper.engine.blueprint.template_requests import TemplateResponses
 from landscaper.engine.inputs.snapshots import Snapshot
 from landscaper.engine.inputs.stored_values import Value
 from landscaper.engine.render.imports import check_target_type
@@ -23,7 +23,7 @@ from landscaper.formats.masking import secret_strings
 
 
 @dataclass(frozen=True)
-class ExportOrder:
+class ExportArguments:
     key: Key
     snapshot: Snapshot
     state: Json
@@ -39,10 +39,10 @@ class Exported(NamedTuple):
     state: Json
 
 
-def render_exports(order: ExportOrder, replies: Replies) -> Exported:
+def render_exports(order: ExportArguments, responses: TemplateResponses) -> Exported:
     snapshot = order.snapshot
     hidden = [value.content for value in (*order.data.values(), *order.targets.values()) if value.sensitive]
-    sealed = snapshot.sealed or bool(hidden or replies.credentials)
+    sealed = snapshot.sealed or bool(hidden or responses.credentials)
     blueprint = load_blueprint(snapshot.folder, snapshot.folder_name)
     ports = blueprint.definition.exports
     guarded = sealed or any(port.sensitive for port in ports)
@@ -51,18 +51,18 @@ def render_exports(order: ExportOrder, replies: Replies) -> Exported:
         "dataobjects": snapshot.data | {key: value.content for key, value in order.data.items()},
         "targets": snapshot.targets | {key: value.content for key, value in order.targets.items()},
     }
-    functions = Functions(snapshot.components, replies)
+    functions = Functions(snapshot.components, responses)
     imports, about = (
         snapshot.data | snapshot.targets,
-        bindings_about(blueprint, snapshot.components, snapshot.definitions, snapshot.previous_version),
+        blueprint_bindings(blueprint, snapshot.components, snapshot.definitions, snapshot.previous_version),
     )
     executions = Executions(blueprint, order.key, imports, order.state, guarded, functions.by_name(), about)
     with masking(
-        [*snapshot.mask, *replies.secrets, *secret_strings([hidden, order.items] if guarded else [])]
+        [*snapshot.mask, *responses.secrets, *secret_strings([hidden, order.items] if guarded else [])]
     ):
         results: Json = {}
         for step, result in executions.run("export", values=scope, **scope):
-            results |= mapped(step, result, "exports")
+            results |= map_result(step, result, "exports")
         published = {export.name for export in snapshot.wiring.exports.data}
         published |= {export.name for export in snapshot.wiring.exports.targets}
         mappings, values = snapshot.wiring.export_data_mappings, {}
@@ -95,4 +95,4 @@ def _checked(blueprint: LoadedBlueprint, port: ExportDefinition, value: Value, f
     with masking(secret_strings(raw) if value.sensitive else ()):
         target = parse(TargetTemplate, raw, [], lambda path: f"{what} {dotted(path)}".strip())
     check_target_type(what, port.target_type, target.type)
-    return Value(target.but(type=names.qualified_type(target.type)), value.sensitive)
+    return Value(target.replace(type=names.qualified_type(target.type)), value.sensitive)

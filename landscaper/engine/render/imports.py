@@ -8,14 +8,14 @@ from landscaper.api import names
 from landscaper.api.files.blueprint import ImportDefinition
 from landscaper.api.meta.base import Json
 from landscaper.engine.blueprint.functions import Functions
-from landscaper.engine.blueprint.loader import LoadedBlueprint, refuse_repeats
+from landscaper.engine.blueprint.loader import LoadedBlueprint, reject_duplicates
 from landscaper.engine.blueprint.mappings import computed_names, mapping_results
 from landscaper.engine.inputs.gather import Inputs
 from landscaper.formats.errors import BadInput, suggestion
 
 
 @dataclass
-class Bound:
+class BoundImports:
     functions: Functions
     data: Json = field(default_factory=dict)
     targets: Json = field(default_factory=dict)
@@ -23,17 +23,17 @@ class Bound:
     warnings: list[str] = field(default_factory=list)
 
 
-def bind(blueprint: LoadedBlueprint, inputs: Inputs, functions: Functions) -> Bound:
+def bind_imports(blueprint: LoadedBlueprint, inputs: Inputs, functions: Functions) -> BoundImports:
     if inputs.restores:
-        return Bound(functions, inputs.data, inputs.targets, set(inputs.sensitive))
+        return BoundImports(functions, inputs.data, inputs.targets, set(inputs.sensitive))
     wiring = inputs.wiring
     wired = [each.name for each in wiring.imports.data] + [each.name for each in wiring.imports.targets]
-    refuse_repeats("import", [*wiring.values, *wired])
+    reject_duplicates("import", [*wiring.values, *wired])
     known = wiring.values | inputs.data | inputs.targets
     mapped = mapping_results("importDataMappings", wiring.import_data_mappings, known, functions.by_name())
     given = wiring.values | inputs.data | mapped
-    bound = Bound(functions, sensitive=set(inputs.sensitive))
-    if inputs.sensitive or functions.replies.credentials:
+    bound = BoundImports(functions, sensitive=set(inputs.sensitive))
+    if inputs.sensitive or functions.responses.credentials:
         bound.sensitive |= computed_names(wiring.import_data_mappings)
     if inputs.sealed_literals:
         bound.sensitive |= {*wiring.values, *mapped}
@@ -53,7 +53,11 @@ def missing_import(port: ImportDefinition, given: Iterable[str]) -> BadInput:
 
 
 def _bind_all(
-    blueprint: LoadedBlueprint, ports: Iterable[ImportDefinition], given: Json, inputs: Inputs, bound: Bound
+    blueprint: LoadedBlueprint,
+    ports: Iterable[ImportDefinition],
+    given: Json,
+    inputs: Inputs,
+    bound: BoundImports,
 ) -> None:
     for port in ports:
         is_data = port.port_type == "data"
@@ -86,7 +90,7 @@ def _bind_all(
 
 
 def _check_data(
-    blueprint: LoadedBlueprint, port: ImportDefinition, value: Any, inputs: Inputs, bound: Bound
+    blueprint: LoadedBlueprint, port: ImportDefinition, value: Any, inputs: Inputs, bound: BoundImports
 ) -> None:
     try:
         blueprint.schemas.check(port, value, "import", port.name in bound.sensitive, bound.functions)

@@ -12,13 +12,13 @@ from landscaper.api.kinds.deployitem import DeployItemSpec, ItemSource
 from landscaper.api.kinds.source import Pin
 from landscaper.api.meta.base import Json, LocalReference, ObjectReference
 from landscaper.api.meta.parsing import Locate, parse
-from landscaper.engine.blueprint.executions import Executions, listed
-from landscaper.engine.blueprint.loader import refuse_repeats
+from landscaper.engine.blueprint.executions import Executions, list_result
+from landscaper.engine.blueprint.loader import reject_duplicates
 from landscaper.engine.core.graph import in_order
 from landscaper.engine.inputs.gather import Inputs, member_of, target_identity
 from landscaper.engine.inputs.snapshots import PlannedItem
 from landscaper.engine.inputs.upgrades import Transition
-from landscaper.engine.render.imports import Bound
+from landscaper.engine.render.imports import BoundImports
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput, located, suggestion
 from landscaper.formats.folders import inner_path
@@ -31,17 +31,21 @@ class MissingSource(Exception):
 
 
 def plan_items(
-    executions: Executions, bound: Bound, inputs: Inputs, sources: Mapping[str, Pin], transition: Transition
+    executions: Executions,
+    bound: BoundImports,
+    inputs: Inputs,
+    sources: Mapping[str, Pin],
+    transition: Transition,
 ) -> list[PlannedItem]:
     """Without the hooks that are not due."""
     items = []
     for step, result in executions.run("deploy"):
-        for index, raw in enumerate(listed(step, result, "deployItems")):
+        for index, raw in enumerate(list_result(step, result, "deployItems")):
             template = _parsed(raw, executions.warnings, step.locator("deployItems", index))
             with located(f'{step.place}: item "{template.name}"'):
                 record = template.hook and transition.record_for(template.name, template.hook)
                 items.append(_planned(template, bound, inputs, executions.sealed, sources, record or ""))
-    refuse_repeats("item name", (item.name for item in items))
+    reject_duplicates("item name", (item.name for item in items))
     by_name = {item.name: item for item in items}
     for item in items:
         _check_dependencies(item, by_name)
@@ -71,7 +75,7 @@ def _check_dependencies(item: PlannedItem, by_name: Mapping[str, PlannedItem]) -
 
 def _planned(
     template: ItemTemplate,
-    bound: Bound,
+    bound: BoundImports,
     inputs: Inputs,
     sealed: bool,
     sources: Mapping[str, Pin],
@@ -124,7 +128,7 @@ def _named_target(choice: TargetChoice, inputs: Inputs) -> str:
     )
 
 
-def _chosen_target(choice: TargetChoice, bound: Bound) -> Json | None:
+def _chosen_target(choice: TargetChoice, bound: BoundImports) -> Json | None:
     name = choice.import_name
     if not name:
         return None

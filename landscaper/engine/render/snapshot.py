@@ -9,11 +9,17 @@ from landscaper.api.kinds.source import Pin
 from landscaper.api.kinds.wiring import Wiring
 from landscaper.api.meta.base import Json
 from landscaper.api.meta.parsing import parse
-from landscaper.engine.blueprint.executions import Executions, bindings_about, listed, mapped, masking
+from landscaper.engine.blueprint.executions import (
+    Executions,
+    blueprint_bindings,
+    list_result,
+    map_result,
+    masking,
+)
 from landscaper.engine.blueprint.functions import Functions
-from landscaper.engine.blueprint.loader import LoadedBlueprint, load_blueprint, refuse_repeats
+from landscaper.engine.blueprint.loader import LoadedBlueprint, load_blueprint, reject_duplicates
 from landscaper.engine.blueprint.mappings import check_mappings
-from landscaper.engine.blueprint.template_requests import Replies
+from landscaper.engine.blueprint.template_requests import TemplateResponses
 from landscaper.engine.inputs.gather import Inputs
 from landscaper.engine.inputs.snapshots import VERSION, Snapshot
 from landscaper.engine.inputs.upgrades import (
@@ -24,7 +30,7 @@ from landscaper.engine.inputs.upgrades import (
     version_of,
 )
 from landscaper.engine.render.children import plan_children
-from landscaper.engine.render.imports import Bound, bind
+from landscaper.engine.render.imports import BoundImports, bind_imports
 from landscaper.engine.render.items import MissingSource, plan_items
 from landscaper.formats.errors import BadInput, suggestion
 from landscaper.formats.masking import masked, secret_strings
@@ -35,7 +41,7 @@ _MAX_WARNINGS = 10
 
 
 @dataclass(frozen=True)
-class RenderOrder:
+class RenderArguments:
     inputs: Inputs
     state: Json
     run: int
@@ -55,28 +61,28 @@ class Rendered(NamedTuple):
     has_hooks: bool
 
 
-def render(order: RenderOrder, replies: Replies) -> Rendered | MissingSource:
+def render(order: RenderArguments, responses: TemplateResponses) -> Rendered | MissingSource:
     try:
-        return _render(order, replies)
+        return _render(order, responses)
     except MissingSource as missing:
         return missing
 
 
-def _render(order: RenderOrder, replies: Replies) -> Rendered:
+def _render(order: RenderArguments, responses: TemplateResponses) -> Rendered:
     inputs = order.inputs
-    sealed = bool(inputs.sensitive or replies.credentials) or inputs.sealed_literals
+    sealed = bool(inputs.sensitive or responses.credentials) or inputs.sealed_literals
     secrets = [given.get(name) for name in inputs.sensitive for given in (inputs.data, inputs.texts)]
     secrets += [_configs(inputs.targets[name]) for name in inputs.sensitive if name in inputs.targets]
-    mask = sorted({*secret_strings(secrets), *inputs.inherited_mask, *replies.secrets})
+    mask = sorted({*secret_strings(secrets), *inputs.inherited_mask, *responses.secrets})
     with masking(mask):
         blueprint = load_blueprint(inputs.folder, inputs.folder_name)
         check_exports(blueprint, inputs.wiring)
         check_mappings(inputs.wiring)
         require_upgrade_path(blueprint, inputs, order.previous)
-        functions = Functions(inputs.components, replies)
-        bound = bind(blueprint, inputs, functions)
+        functions = Functions(inputs.components, responses)
+        bound = bind_imports(blueprint, inputs, functions)
         previous_version = order.previous.version if order.previous else ""
-        about = bindings_about(blueprint, inputs.components, inputs.definitions, previous_version)
+        about = blueprint_bindings(blueprint, inputs.components, inputs.definitions, previous_version)
         imports, offered = bound.data | bound.targets, functions.by_name() | order.functions
         executions = Executions(blueprint, inputs.key, imports, order.state, sealed, offered, about)
         if not inputs.restores:
@@ -92,7 +98,7 @@ def _render(order: RenderOrder, replies: Replies) -> Rendered:
         templated = [
             parse(InstallationTemplate, raw, executions.warnings, step.locator("subinstallations", index))
             for step, result in executions.run("subinstallation")
-            for index, raw in enumerate(listed(step, result, "subinstallations"))
+            for index, raw in enumerate(list_result(step, result, "subinstallations"))
         ]
         if len(items) + len(templated) + len(blueprint.subinstallations) > _MAX_PARTS:
             raise BadInput(f"an Installation can have at most {_MAX_PARTS} items and sub-Installations")
@@ -100,7 +106,7 @@ def _render(order: RenderOrder, replies: Replies) -> Rendered:
     plain = sorted({item.spec.type for item in items} - set(order.sealed_types)) if sealed else []
     exposed = [f"items of type {kind} hold sensitive values in plain spec.config" for kind in plain]
     warnings = [*exposed, *bound.warnings, *executions.warnings, *blueprint.warnings]
-    items = [item.but(sealed=sealed and item.spec.type in order.sealed_types) for item in items]
+    items = [item.replace(sealed=sealed and item.spec.type in order.sealed_types) for item in items]
     snapshot = Snapshot(
         version=VERSION,
         run=order.run,
@@ -161,15 +167,15 @@ def check_exports(blueprint: LoadedBlueprint, wiring: Wiring) -> None:
                     f'no export execution returns the export "{export.name}": the blueprint needs '
                     "exportExecutions, also to pass on what a sub-Installation exports"
                 )
-    refuse_repeats("export key", (export.data_ref for export in exports.data))
-    refuse_repeats("export key", (export.target for export in exports.targets if export.target))
+    reject_duplicates("export key", (export.data_ref for export in exports.data))
+    reject_duplicates("export key", (export.target for export in exports.targets if export.target))
 
 
-def _run_import_executions(executions: Executions, bound: Bound) -> None:
+def _run_import_executions(executions: Executions, bound: BoundImports) -> None:
     for step, result in executions.run("import"):
-        if errors := listed(step, result, "errors"):
+        if errors := list_result(step, result, "errors"):
             raise BadInput(f"{step.place}: {'; '.join(map(as_text, errors))}")
-        bindings = mapped(step, result, "bindings")
+        bindings = map_result(step, result, "bindings")
         executions.imports = executions.imports | bindings
         bound.data |= bindings
         if executions.sealed:

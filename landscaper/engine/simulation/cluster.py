@@ -9,11 +9,19 @@ import orjson
 from landscaper.api.builtin import ConfigMap, Secret, content_of
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Json, Key, Model, Resource, utc_now
-from landscaper.engine.core.landscape import OBSERVED, Landscape, Subject, View
-from landscaper.engine.core.requests import Compute, Content, IsDoomed, Need, Outside, ReadContent, Request
+from landscaper.engine.core.landscape import OBSERVED, Landscape, TypedKey, View
+from landscaper.engine.core.requests import (
+    Compute,
+    Content,
+    ExternalRequest,
+    IsTerminating,
+    ReadContent,
+    Request,
+    ResponseNeeded,
+)
 from landscaper.engine.core.writes import Change, Create, Decision, SetStatus, Write
 from landscaper.engine.installation.reconcile import Settings
-from landscaper.engine.reconcile import step_for
+from landscaper.engine.reconcile import reconcile
 from landscaper.formats.errors import BadInput
 
 T = TypeVar("T")
@@ -23,16 +31,16 @@ OFFLINE = "it needs something that is not read offline"
 MODELS = {model.kind.name: model for model in OBSERVED}
 
 
-class DryRun:
+class InMemoryCluster:
     def __init__(self, compute: Callable[[Compute], Any] = lambda job: job.function(job.argument)) -> None:
         self.landscape = Landscape()
-        self.objects: dict[Subject, Json] = {}
-        self.woken: dict[Subject, None] = {}
+        self.objects: dict[TypedKey, Json] = {}
+        self.woken: dict[TypedKey, None] = {}
         self.now: datetime = utc_now()
         self.settings = Settings()
-        self.answer_outside: Callable[[Outside], Any] = lambda _: BadInput(OFFLINE)
+        self.respond_external: Callable[[ExternalRequest], Any] = lambda _: BadInput(OFFLINE)
         self._compute = compute
-        self.answers: dict[Request, Any] = {}
+        self.responses: dict[Request, Any] = {}
         """A caller whose functions raise Need puts the answer here, and tries again."""
         self._last_version = 0
 
@@ -54,25 +62,25 @@ class DryRun:
         self.objects[model, key] = obj | {_UNREAD: True} if model in (Secret, ConfigMap) else obj
         self._show(model, key, model.model_validate(obj))
 
-    def decide(self, subject: Subject) -> Decision:
-        decision, topics = self.ask(
-            lambda view: (step_for(view, subject, self.settings, self.now), view.topics)
+    def decide(self, subject: TypedKey) -> Decision:
+        decision, topics = self.query(
+            lambda view: (reconcile(view, subject, self.settings, self.now), view.topics)
         )
         self.woken.pop(subject, None)
         self.landscape.subscribe(subject, topics)
         return decision
 
-    def ask(self, question: Callable[[View], T]) -> T:
+    def query(self, question: Callable[[View], T]) -> T:
         while True:
             try:
-                return question(View(self.landscape, self.answers))
-            except Need as need:
+                return question(View(self.landscape, self.responses))
+            except ResponseNeeded as need:
                 request = need.request
-            self.answers[request] = self.answer(request)
+            self.responses[request] = self.respond(request)
 
     def write(self, write: Write) -> None:
         target = write if isinstance(write, Create) else write.subject
-        subject: Subject = (target.model if isinstance(target, Create) else type(target)), target.key
+        subject: TypedKey = (target.model if isinstance(target, Create) else type(target)), target.key
         if isinstance(write, Create):
             self._store(subject, write.body)
         elif (obj := self.objects.get(subject)) is None:
@@ -92,10 +100,10 @@ class DryRun:
                 subject, obj | {"metadata": obj["metadata"] | {"deletionTimestamp": self.now.isoformat()}}
             )
 
-    def set_status(self, subject: Subject, status: Model) -> None:
+    def set_status(self, subject: TypedKey, status: Model) -> None:
         self._store(subject, self.objects[subject] | {"status": status.to_json()})
 
-    def _store(self, subject: Subject, obj: Json) -> None:
+    def _store(self, subject: TypedKey, obj: Json) -> None:
         model, key = subject
         old, obj = self.objects.get(subject, {}), orjson.loads(orjson.dumps(obj))
         if obj == old:
@@ -121,14 +129,14 @@ class DryRun:
         woken = self.landscape.observe(model, key, new)
         self.woken.update(dict.fromkeys(sorted(woken, key=lambda each: (each[0].kind.name, each[1]))))
 
-    def answer(self, request: Request) -> Any:
+    def respond(self, request: Request) -> Any:
         match request:
             case ReadContent(kind, key):
                 obj = self.objects.get((MODELS[kind.name], key))
                 if obj and _UNREAD in obj and "data" not in obj:
-                    raise Need(request)
+                    raise ResponseNeeded(request)
                 return Content(content_of(obj)) if obj else None
-            case IsDoomed(root):
+            case IsTerminating(root):
                 metadata = self.objects.get((Installation, root), {}).get("metadata")
                 return not metadata or "deletionTimestamp" in metadata
             case Compute():
@@ -137,7 +145,7 @@ class DryRun:
                 except BadInput as error:
                     return error
             case _:
-                return self.answer_outside(request)
+                return self.respond_external(request)
 
 
 def _merged(old: Mapping[str, Any], changes: Mapping[str, Any]) -> Json:

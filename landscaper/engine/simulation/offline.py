@@ -28,13 +28,13 @@ from landscaper.engine.installation.reconcile import Settings
 from landscaper.engine.module.catalog import CLUSTER
 from landscaper.engine.render.exports import render_exports
 from landscaper.engine.render.items import MissingSource
-from landscaper.engine.render.snapshot import Rendered, RenderOrder
-from landscaper.engine.simulation.cluster import MODELS, OFFLINE, DryRun
+from landscaper.engine.render.snapshot import RenderArguments, Rendered
+from landscaper.engine.simulation.cluster import MODELS, OFFLINE, InMemoryCluster
 from landscaper.engine.simulation.placeholders import (
-    STAND_IN_FUNCTIONS,
-    stand_in_answer,
-    stand_in_exports,
-    stand_in_pin,
+    PLACEHOLDER_FUNCTIONS,
+    offline_exports,
+    placeholder_pin,
+    placeholder_response,
 )
 from landscaper.engine.validation.static_checks import BlueprintCall, Findings, check_call
 from landscaper.formats.compression import unpacked
@@ -46,7 +46,7 @@ _MAX_INSTALLATIONS = 20_000
 
 
 @dataclass
-class Rehearsal:
+class OfflineResult:
     errors: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -55,23 +55,23 @@ class Rehearsal:
     landscape: Landscape = field(default_factory=Landscape)
 
 
-def rehearse(objects: list[Json], call: Callable[[Callable[[Any], Any], Any], Any]) -> Rehearsal:
+def render_offline(objects: list[Json], call: Callable[[Callable[[Any], Any], Any], Any]) -> OfflineResult:
     """`call(function, argument)` runs templates. It returns their result, or a BadInput."""
-    return _Stage(call).play(objects)
+    return _OfflineRenderer(call).play(objects)
 
 
-class _Stage:
+class _OfflineRenderer:
     def __init__(self, call: Callable[[Callable[[Any], Any], Any], Any]) -> None:
         self._call = call
-        self._world = DryRun(self._compute)
-        self._world.answer_outside = stand_in_answer
+        self._world = InMemoryCluster(self._compute)
+        self._world.respond_external = placeholder_response
         self._world.settings = Settings(holds_waves=False)
-        self._result = Rehearsal(landscape=self._world.landscape)
+        self._result = OfflineResult(landscape=self._world.landscape)
         self._guessed: set[str] = set()
         """The paths of Installations that import a stand-in."""
         self._uncertain: set[str] = set()
 
-    def play(self, objects: list[Json]) -> Rehearsal:
+    def play(self, objects: list[Json]) -> OfflineResult:
         world, result = self._world, self._result
         for obj in objects:
             if (
@@ -135,7 +135,7 @@ class _Stage:
         values |= {CLUSTER: None} if spec.targets else {}
         shared = as_installation(fleet).spec.imports
         return Installation(
-            metadata=fleet.metadata, spec=template.but(values=values | template.values, imports=shared)
+            metadata=fleet.metadata, spec=template.replace(values=values | template.values, imports=shared)
         )
 
     def _step(self) -> None:
@@ -146,7 +146,9 @@ class _Stage:
         item = world.landscape.stores[subject[0]].objects.get(subject[1])
         if isinstance(item, DeployItem) and item.status.job_open:
             world.write(
-                SetStatus(item, item.status.but(phase=Phase.SUCCEEDED, job_id_finished=item.status.job_id))
+                SetStatus(
+                    item, item.status.replace(phase=Phase.SUCCEEDED, job_id_finished=item.status.job_id)
+                )
             )
         for write in world.decide(subject).writes:
             world.write(write)
@@ -170,7 +172,7 @@ class _Stage:
             findings = Findings([f"{installation.path}: {findings}"])
         self._result.errors += findings.errors
         self._result.warnings += findings.warnings
-        for model, key, fields in _outside_needs(installation, findings.stand_ins):
+        for model, key, fields in _outside_needs(installation, findings.placeholders):
             stored = self._world.objects.get((model, key))
             if (model, key) in exported or (stored and "standIn" not in stored):
                 continue
@@ -190,20 +192,20 @@ class _Stage:
     def _compute(self, job: Compute) -> Any:
         call = job.argument
         if call.function is render_exports:
-            return self._call(job.function, replace(call, function=stand_in_exports))
-        order: RenderOrder = call.order
+            return self._call(job.function, replace(call, function=offline_exports))
+        order: RenderArguments = call.order
         inputs = order.inputs
         from_export = any(inputs.origins.get(name, "").startswith("exported") for name in inputs.data)
         if from_export or (inputs.data and inputs.path.rpartition("/")[0] in self._guessed):
             self._guessed.add(inputs.path)
-        order = replace(order, functions=STAND_IN_FUNCTIONS)
+        order = replace(order, functions=PLACEHOLDER_FUNCTIONS)
         while isinstance(rendered := self._call(job.function, replace(call, order=order)), MissingSource):
-            order = replace(order, sources=order.sources | {str(rendered): stand_in_pin(str(rendered))})
+            order = replace(order, sources=order.sources | {str(rendered): placeholder_pin(str(rendered))})
         if isinstance(rendered, Rendered):
             snapshot = Snapshot.model_validate(unpacked(rendered.snapshot))
             self._result.items += _shown_items(inputs.key, inputs.path, snapshot)
             # Without Sources there are no revisions to follow.
-            return rendered._replace(snapshot=snapshot.but(sources={}).encoded())
+            return rendered._replace(snapshot=snapshot.replace(sources={}).encoded())
         if isinstance(rendered, BadInput) and inputs.path in self._guessed:
             self._uncertain.add(inputs.path)
         return rendered
@@ -231,14 +233,16 @@ class _Stage:
             result.notes.append(f"not rendered: {status.message}")
 
 
-def _outside_needs(installation: Installation, stand_ins: Json) -> Iterator[tuple[type[Resource], Key, Json]]:
+def _outside_needs(
+    installation: Installation, placeholders: Json
+) -> Iterator[tuple[type[Resource], Key, Json]]:
     def keyed(reference: KeyReference, value: Any) -> dict[str, str]:
         values = {reference.key: value} if reference.key else value if isinstance(value, dict) else {}
         return {key: orjson.dumps(each).decode() for key, each in values.items()}
 
     namespace = installation.key.namespace
     for data in installation.spec.imports.data:
-        value = stand_ins.get(data.name, f"<{data.name}>")
+        value = placeholders.get(data.name, f"<{data.name}>")
         for step in reversed(WORD.findall(data.json_path) if re.fullmatch(r"[.\w]+", data.json_path) else []):
             value = {step: value}
         if data.secret_ref:
@@ -252,7 +256,7 @@ def _outside_needs(installation: Installation, stand_ins: Json) -> Iterator[tupl
         else:
             yield *slot_for(installation, DataObject, data.data_ref), {"data": value}
     for target in installation.spec.imports.targets:
-        kind = names.qualified_type(as_text(stand_ins.get(target.name) or names.KUBERNETES_CLUSTER))
+        kind = names.qualified_type(as_text(placeholders.get(target.name) or names.KUBERNETES_CLUSTER))
         for key in target.keys:
             yield *slot_for(installation, Target, key), {"spec": {"type": kind, "config": {}}}
 

@@ -11,28 +11,28 @@ from landscaper.api.files.components import Component, Components, normal_descri
 from landscaper.api.kinds.source import Pin
 from landscaper.api.meta.base import Json
 from landscaper.engine.blueprint.loader import load_blueprint
-from landscaper.engine.blueprint.placeholders import stand_in
-from landscaper.engine.blueprint.template_requests import Replies
-from landscaper.engine.core.requests import Mint, Outside, ReadComponents
+from landscaper.engine.blueprint.placeholders import placeholder_for
+from landscaper.engine.blueprint.template_requests import TemplateResponses
+from landscaper.engine.core.requests import CreateKubeconfig, ExternalRequest, ReadComponents
 from landscaper.engine.inputs.stored_values import Value
-from landscaper.engine.render.exports import Exported, ExportOrder, render_exports
+from landscaper.engine.render.exports import ExportArguments, Exported, render_exports
 from landscaper.engine.simulation.cluster import OFFLINE
 from landscaper.formats.diff import UNKNOWN, holds_unknown
 from landscaper.formats.errors import BadInput
 
 
-def stand_in_pin(source: str) -> Pin:
+def placeholder_pin(source: str) -> Pin:
     return Pin(kind="git", url=f"<the Source {source}>", revision="<revision>")
 
 
-def stand_in_credential(kubeconfig: str, expiry: str) -> Json:
+def placeholder_credential(kubeconfig: str, expiry: str) -> Json:
     encoded = base64.b64encode(kubeconfig.encode()).decode()
     return {"kubeconfig": encoded, "expirationTimestamp": 0, "expirationTimestampReadable": expiry}
 
 
-def stand_in_answer(request: Outside) -> Any:
-    if isinstance(request, Mint):
-        return stand_in_credential("<kubeconfig>", "<time>")
+def placeholder_response(request: ExternalRequest) -> Any:
+    if isinstance(request, CreateKubeconfig):
+        return placeholder_credential("<kubeconfig>", "<time>")
     if isinstance(request, ReadComponents) and (inline := request.wanted.inline):
         alone = Component(descriptor=normal_descriptor(inline))
         if not alone.descriptor["component"]["componentReferences"]:
@@ -45,24 +45,24 @@ def _not_random(length: int = 24) -> str:
 
 
 # The same files must render to the same text.
-STAND_IN_FUNCTIONS = {"random_string": _not_random}
+PLACEHOLDER_FUNCTIONS = {"random_string": _not_random}
 
 
-def stand_in_exports(order: ExportOrder, replies: Replies) -> Exported:
+def offline_exports(order: ExportArguments, responses: TemplateResponses) -> Exported:
     """The real ones if the templates need nothing from a deployer."""
     snapshot = order.snapshot
     try:
-        return render_exports(order, replies)
+        return render_exports(order, responses)
     except BadInput as error:
         if not (snapshot.items or snapshot.children) or _names_no_item(order, str(error)):
             raise
     return _made_up(order, lambda value: value)
 
 
-def planned_exports(order: ExportOrder, replies: Replies) -> Exported:
+def planned_exports(order: ExportArguments, responses: TemplateResponses) -> Exported:
     """If a template trips over what is known only after apply, all its exports are."""
     try:
-        return render_exports(order, replies)
+        return render_exports(order, responses)
     except BadInput:
         below = [value.content for value in (*order.data.values(), *order.targets.values())]
         if not holds_unknown([order.items, below, order.snapshot.data, order.snapshot.targets]):
@@ -72,7 +72,7 @@ def planned_exports(order: ExportOrder, replies: Replies) -> Exported:
 
 def _unknown_like(value: Any) -> Any:
     if isinstance(value, TargetTemplate):
-        return value.but(config=UNKNOWN)
+        return value.replace(config=UNKNOWN)
     return (
         {name: _unknown_like(each) for name, each in value.items()}
         if value and isinstance(value, dict)
@@ -80,21 +80,21 @@ def _unknown_like(value: Any) -> Any:
     )
 
 
-def _made_up(order: ExportOrder, shown: Callable[[Any], Any]) -> Exported:
+def _made_up(order: ExportArguments, shown: Callable[[Any], Any]) -> Exported:
     snapshot = order.snapshot
     blueprint = load_blueprint(snapshot.folder, snapshot.folder_name)
     sealed = snapshot.sealed or any(value.sensitive for value in order.data.values())
     values = {name: Value(shown(value)) for name, value in snapshot.wiring.export_data_mappings.items()}
     for port in blueprint.definition.exports:
         target = TargetTemplate(type=names.qualified_type(port.target_type or names.KUBERNETES_CLUSTER))
-        content = stand_in(blueprint, port, port.name) if port.port_type == "data" else target
+        content = placeholder_for(blueprint, port, port.name) if port.port_type == "data" else target
         values.setdefault(
             port.name, Value(shown(content), sealed if port.sensitive is None else port.sensitive)
         )
     return Exported(values, order.state)
 
 
-def _names_no_item(order: ExportOrder, error: str) -> bool:
+def _names_no_item(order: ExportArguments, error: str) -> bool:
     """Items have no exports offline, but their names are known."""
     missing = re.search(r'there is no key "([^"]+)"', error)
     if not missing or missing[1] in order.items:

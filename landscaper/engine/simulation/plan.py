@@ -18,8 +18,8 @@ from landscaper.engine.core.landscape import Landscape, View
 from landscaper.engine.core.outcomes import WAITING_FOR_PREDECESSOR
 from landscaper.engine.inputs.changes import changed_imports, import_changed, other_changes
 from landscaper.engine.inputs.snapshots import Snapshot
-from landscaper.engine.simulation.planner import Answer, Forecast, Question
-from landscaper.engine.simulation.unknown import in_doubt
+from landscaper.engine.simulation.planner import Planner, PreviewRequest, PreviewResponse
+from landscaper.engine.simulation.unknown import unknown_inputs
 from landscaper.formats.diff import UNKNOWN, holds_unknown
 from landscaper.formats.masking import MASK
 
@@ -68,19 +68,17 @@ class Plan(Model):
     errors: list[str] = Field(default_factory=list)
 
 
-def plan_of(forecast: Forecast) -> Plan:
+def plan_of(planner: Planner) -> Plan:
     """It may raise Need, as the forecast does."""
-    before, after = (
-        each.stores[Installation].objects for each in (forecast.before, forecast.world.landscape)
-    )
-    doubt = in_doubt(View(forecast.world.landscape, {}), forecast.guessing)
-    plan, items = Plan(), _items_by_owner(forecast)
+    before, after = (each.stores[Installation].objects for each in (planner.before, planner.world.landscape))
+    doubt = unknown_inputs(View(planner.world.landscape, {}), planner.with_unknown_exports)
+    plan, items = Plan(), _items_by_owner(planner)
     for key, installation in sorted(
         (before | after).items(), key=lambda each: (each[0].namespace, each[1].path)
     ):
         old, new = before.get(key), after.get(key)
-        own_items = tuple(_item_plan(forecast, plan, key in doubt, *each) for each in items.get(key, ()))
-        exports = tuple(_exports(forecast.before, forecast.world.landscape, key))
+        own_items = tuple(_item_plan(planner, plan, key in doubt, *each) for each in items.get(key, ()))
+        exports = tuple(_exports(planner.before, planner.world.landscape, key))
         entry = InstallationPlan(
             namespace=key.namespace,
             path=installation.path,
@@ -89,21 +87,21 @@ def plan_of(forecast: Forecast) -> Plan:
             exports=exports,
         )
         if not new:
-            entry = entry.but(action="delete")
+            entry = entry.replace(action="delete")
         elif not old:
-            entry = entry.but(action="create")
+            entry = entry.replace(action="create")
         elif _run_number(new) != _run_number(old):
-            entry = _rerun(entry, new, *forecast.snapshots(key), doubt.get(key))
+            entry = _rerun(entry, new, *planner.snapshots(key), doubt.get(key))
         elif key in doubt:
-            entry = entry.but(
+            entry = entry.replace(
                 action="mayRun", reasons=(f"what comes from {doubt[key]} is known after apply",)
             )
         if new:
-            _judge(plan, old, new, key in doubt or key in forecast.guessing)
+            _judge(plan, old, new, key in doubt or key in planner.with_unknown_exports)
         if entry.action != "continue" or own_items or exports:
             plan.installations.append(entry)
-    _judge_makers(plan, forecast)
-    plan.warnings.extend(_contested(forecast))
+    _judge_makers(plan, planner)
+    plan.warnings.extend(_contested(planner))
     return plan
 
 
@@ -115,7 +113,7 @@ def _rerun(
     entry: InstallationPlan, own: Installation, old: Snapshot | None, new: Snapshot | None, doubt: str | None
 ) -> InstallationPlan:
     if not old or not new:
-        return entry.but(action="run", reasons=("it has not run before",))
+        return entry.replace(action="run", reasons=("it has not run before",))
     changed, given = changed_imports(old, new), new.data | new.targets
     unknown = [name for name in changed if holds_unknown(given.get(name))]
     certain = [
@@ -124,7 +122,7 @@ def _rerun(
     ]
     reasons = (*certain, *(f'import "{name}" is known after apply' for name in unknown))
     action = "mayRun" if unknown and not certain and doubt else "run"
-    return entry.but(action=action, reasons=reasons or ("it is forced, or tried again",))
+    return entry.replace(action=action, reasons=reasons or ("it is forced, or tried again",))
 
 
 def _judge(plan: Plan, old: Installation | None, new: Installation, guessed: bool) -> None:
@@ -154,27 +152,29 @@ def _judge(plan: Plan, old: Installation | None, new: Installation, guessed: boo
         (plan.errors if status.phase in FAILED_PHASES else plan.warnings).append(status.message)
 
 
-def _judge_makers(plan: Plan, forecast: Forecast) -> None:
+def _judge_makers(plan: Plan, planner: Planner) -> None:
     """Their own causes. Those of their Installations are in the plan already."""
     for model in (Module, Fleet):
-        for key, maker in forecast.world.landscape.stores[model].objects.items():
-            old, status = forecast.before.stores[model].objects.get(key), maker.status
+        for key, maker in planner.world.landscape.stores[model].objects.items():
+            old, status = planner.before.stores[model].objects.get(key), maker.status
             is_news = not old or old.status.message != status.message
             if is_news and status.message.startswith(f"{maker.name}: ") and status.reason != "Progressing":
                 (plan.errors if status.phase in FAILED_PHASES else plan.warnings).append(status.message)
 
 
-def _items_by_owner(forecast: Forecast) -> dict[Key, list[tuple[Question, Answer]]]:
-    found: dict[Key, list[tuple[Question, Answer]]] = {}
-    for question, answer in forecast.answered:
+def _items_by_owner(planner: Planner) -> dict[Key, list[tuple[PreviewRequest, PreviewResponse]]]:
+    found: dict[Key, list[tuple[PreviewRequest, PreviewResponse]]] = {}
+    for question, answer in planner.answered:
         item = question.item
         found.setdefault(Key(item.key.namespace, item.installation or ""), []).append((question, answer))
     return found
 
 
-def _item_plan(forecast: Forecast, plan: Plan, doubted: bool, question: Question, answer: Answer) -> ItemPlan:
+def _item_plan(
+    planner: Planner, plan: Plan, doubted: bool, question: PreviewRequest, answer: PreviewResponse
+) -> ItemPlan:
     item, status = question.item, answer.status
-    existed = item.key in forecast.before.stores[DeployItem].objects
+    existed = item.key in planner.before.stores[DeployItem].objects
     failed = status.phase == "Failed" and not doubted
     if failed:
         plan.errors.append(f"{question.path}: {status.message}")
@@ -188,22 +188,22 @@ def _item_plan(forecast: Forecast, plan: Plan, doubted: bool, question: Question
         changes=tuple(
             change
             for change in status.changes
-            if change.action != "delete" or (str(item.key), change.subject) not in forecast.takeovers
+            if change.action != "delete" or (str(item.key), change.subject) not in planner.takeovers
         ),
         more_changes=status.more_changes,
         approvals=status.approvals,
     )
 
 
-def _contested(forecast: Forecast) -> Iterator[str]:
+def _contested(planner: Planner) -> Iterator[str]:
     released = {
         (str(question.item.key), change.subject)
-        for question, answer in forecast.answered
+        for question, answer in planner.answered
         for change in answer.status.changes
         if change.action == "delete"
     }
-    for (holder, subject), path in forecast.takeovers.items():
-        still_there = Key(*holder.split("/", 1)) in forecast.world.landscape.stores[DeployItem].objects
+    for (holder, subject), path in planner.takeovers.items():
+        still_there = Key(*holder.split("/", 1)) in planner.world.landscape.stores[DeployItem].objects
         if (holder, subject) not in released and still_there:
             yield f"{path}: {subject} belongs to the DeployItem {holder}; the job fails if that keeps it"
 

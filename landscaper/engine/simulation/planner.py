@@ -18,23 +18,23 @@ from landscaper.api.kinds.preview import DeployItemPreviewSpec, DeployItemPrevie
 from landscaper.api.kinds.source import Source, SourceStatus
 from landscaper.api.meta.base import Json, Key, ObjectReference
 from landscaper.api.meta.status import Phase
-from landscaper.engine.blueprint.template_requests import Call
-from landscaper.engine.core.landscape import Landscape, Subject, View
-from landscaper.engine.core.requests import Compute, Mint, Need, Outside
-from landscaper.engine.core.writes import SetStatus, annotate, release
+from landscaper.engine.blueprint.template_requests import TemplateCall
+from landscaper.engine.core.landscape import Landscape, TypedKey, View
+from landscaper.engine.core.requests import Compute, CreateKubeconfig, ExternalRequest, ResponseNeeded
+from landscaper.engine.core.writes import SetStatus, annotate, remove_finalizers
 from landscaper.engine.inputs.snapshots import Snapshot, last_snapshot
 from landscaper.engine.installation import jobs
 from landscaper.engine.installation.reconcile import Settings
 from landscaper.engine.render.exports import render_exports
-from landscaper.engine.simulation.cluster import MODELS, DryRun
-from landscaper.engine.simulation.placeholders import planned_exports, stand_in_credential
+from landscaper.engine.simulation.cluster import MODELS, InMemoryCluster
+from landscaper.engine.simulation.placeholders import placeholder_credential, planned_exports
 from landscaper.formats.diff import UNKNOWN, holds_unknown
 
 _QUOTED_NAME = re.compile(rb'"([-.a-z0-9]{1,253})"')
 
 
 @dataclass(frozen=True)
-class Question:
+class PreviewRequest:
     """A job that the change would start."""
 
     item: DeployItem
@@ -44,23 +44,23 @@ class Question:
 
 
 @dataclass(frozen=True)
-class Answer:
+class PreviewResponse:
     status: DeployItemPreviewStatus
     exports: Json | None = None
 
 
 @dataclass
-class Forecast:
+class Planner:
     before: Landscape = field(default_factory=Landscape)
-    answered: list[tuple[Question, Answer]] = field(default_factory=list)
+    answered: list[tuple[PreviewRequest, PreviewResponse]] = field(default_factory=list)
     takeovers: dict[tuple[str, str], str] = field(default_factory=dict)
     """By an item and one of its objects: the path of the item that would take it."""
-    guessing: set[Key] = field(default_factory=set)
+    with_unknown_exports: set[Key] = field(default_factory=set)
     """The Installations whose own items or templates give what only a real run can know."""
 
     def __post_init__(self) -> None:
-        self.world = DryRun(self._compute)
-        self.world.answer_outside = self._outside
+        self.world = InMemoryCluster(self._compute)
+        self.world.respond_external = self._outside
         # A rollback would only hide the failure that a plan is there to show.
         self.world.settings = Settings(rolls_back=False, holds_waves=False)
 
@@ -79,7 +79,7 @@ class Forecast:
         for write in annotate(source, names.OPERATION, None):
             self.world.write(write)
 
-    def advance(self) -> list[Question]:
+    def advance(self) -> list[PreviewRequest]:
         """Goes on until only jobs can take it further."""
         world = self.world
         while True:
@@ -99,7 +99,7 @@ class Forecast:
             if not replaced:
                 return [self._question(item) for item in open_items]
 
-    def finish(self, question: Question, answer: Answer) -> None:
+    def finish(self, question: PreviewRequest, answer: PreviewResponse) -> None:
         """Even a job that would fail succeeds here, so that the rest of the plan shows too."""
         world, item = self.world, question.item
         self.answered.append((question, answer))
@@ -109,16 +109,16 @@ class Forecast:
             if change.taken_from
         }
         if question.spec.action == "Delete":
-            for write in release(item):
+            for write in remove_finalizers(item):
                 world.write(write)
             return
         exports = {UNKNOWN: UNKNOWN} if answer.exports is None else answer.exports
         if holds_unknown(exports) and item.installation:
-            self.guessing.add(Key(item.key.namespace, item.installation))
+            self.with_unknown_exports.add(Key(item.key.namespace, item.installation))
         key = Key(item.key.namespace, f"planned-exports-{len(self.answered)}")
         data = encoded_data({CONFIG_KEY: orjson.dumps(exports)})
         world.put({"apiVersion": "v1", "kind": "Secret", "metadata": key._asdict(), "data": data})
-        status = item.status.but(
+        status = item.status.replace(
             phase=Phase.SUCCEEDED,
             job_id_finished=item.status.job_id,
             observed_generation=item.metadata.generation,
@@ -137,9 +137,9 @@ class Forecast:
             installation = view.get(Installation, key)
             return last_snapshot(view, installation) if installation else None
 
-        return latest(View(self.before, self.world.answers)), self.world.ask(latest)
+        return latest(View(self.before, self.world.responses)), self.world.query(latest)
 
-    def _question(self, item: DeployItem) -> Question:
+    def _question(self, item: DeployItem) -> PreviewRequest:
         owner_key = Key(item.key.namespace, item.installation or "")
         owner = self.world.landscape.stores[Installation].objects.get(owner_key)
         snapshots = [each for each in self.snapshots(owner_key) if each]
@@ -147,7 +147,7 @@ class Forecast:
         if any(each.sealed for each in snapshots):
             words = tuple(sorted(set().union(*(each.public_words(owner_key) for each in snapshots))))
         deletes = item.deleting and (not owner or jobs.goal_of(item) == jobs.DELETE_GOAL)
-        return Question(
+        return PreviewRequest(
             item,
             f"{owner.path}/{item.short_name}" if owner else item.name,
             DeployItemPreviewSpec(
@@ -158,8 +158,8 @@ class Forecast:
 
     def _unstored_for(self, item: DeployItem) -> tuple[Json, ...]:
         """The new and changed objects whose names the item holds, or one of those objects does."""
-        world, found = self.world, dict[Subject, Json]()
-        texts, seen = [orjson.dumps(item.spec.to_json())], set[Subject]()
+        world, found = self.world, dict[TypedKey, Json]()
+        texts, seen = [orjson.dumps(item.spec.to_json())], set[TypedKey]()
         for text in texts:
             for name in set(_QUOTED_NAME.findall(text)):
                 key = Key(item.key.namespace, name.decode())
@@ -180,18 +180,18 @@ class Forecast:
         return tuple(found.values())
 
     def _compute(self, job: Compute) -> Any:
-        if not isinstance(call := job.argument, Call):
-            raise Need(job)
+        if not isinstance(call := job.argument, TemplateCall):
+            raise ResponseNeeded(job)
         function = planned_exports if call.function is render_exports else call.function
-        planning = replace(call, function=function, replies=replace(call.replies, planning=True))
-        raise Need(replace(job, argument=planning))
+        planning = replace(call, function=function, responses=replace(call.responses, planning=True))
+        raise ResponseNeeded(replace(job, argument=planning))
 
-    def _outside(self, request: Outside) -> Any:
-        if not isinstance(request, Mint):
-            raise Need(request)
-        self.guessing.add(request.reader)
-        return stand_in_credential(UNKNOWN, UNKNOWN)
+    def _outside(self, request: ExternalRequest) -> Any:
+        if not isinstance(request, CreateKubeconfig):
+            raise ResponseNeeded(request)
+        self.with_unknown_exports.add(request.reader)
+        return placeholder_credential(UNKNOWN, UNKNOWN)
 
 
-def _subject_of(obj: Json) -> Subject:
+def _subject_of(obj: Json) -> TypedKey:
     return MODELS[obj["kind"]], Key(obj["metadata"]["namespace"], obj["metadata"]["name"])

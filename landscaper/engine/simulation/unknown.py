@@ -14,10 +14,10 @@ from landscaper.engine.core.landscape import View
 from landscaper.engine.core.slots import exported_slots
 
 
-def in_doubt(view: View, guessing: Iterable[Key]) -> dict[Key, str]:
+def unknown_inputs(view: View, with_unknown_exports: Iterable[Key]) -> dict[Key, str]:
     """Those whose inputs are not known, each with the path of an Installation that they come from."""
     reached: dict[Key, str] = {}
-    exporting = [each for key in guessing if (each := view.get(Installation, key))]
+    exporting = [each for key in with_unknown_exports if (each := view.get(Installation, key))]
     seen = {each.key for each in exporting}
 
     def passes_on(installation: Installation | None) -> None:

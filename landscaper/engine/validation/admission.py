@@ -14,7 +14,7 @@ from landscaper.engine.core import graph, graph_rules
 from landscaper.engine.core.landscape import Landscape, View
 from landscaper.engine.core.requests import Compute, Request
 from landscaper.engine.core.slots import Slot, exported_slots
-from landscaper.engine.validation.importers import misfits
+from landscaper.engine.validation.importers import importer_errors
 from landscaper.engine.validation.static_checks import BlueprintCall, Findings, check_call
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput, listed_briefly
@@ -29,10 +29,10 @@ class Verdict:
 
 
 def review(
-    landscape: Landscape, answers: Mapping[Request, Any], old: Resource | None, new: Resource | None
+    landscape: Landscape, responses: Mapping[Request, Any], old: Resource | None, new: Resource | None
 ) -> Verdict:
     """It may raise Need, and leaves the landscape as it was."""
-    view = View(landscape, answers)
+    view = View(landscape, responses)
     if isinstance(new, Installation):
         return _review_installation(landscape, view, old if isinstance(old, Installation) else None, new)
     if isinstance(new, DataObject) and isinstance(old, DataObject):
@@ -82,7 +82,7 @@ def _findings(view: View, installation: Installation) -> Findings:
             return Findings()
         wiring = spec.wiring
         call = BlueprintCall(installation.path, spec.blueprint.inline.folder, "", wiring)
-        found: Findings = view.ask(
+        found: Findings = view.request(
             Compute(digest([call.path, call.folder.digest, wiring.to_json()]), check_call, call)
         )
     except BadInput as error:
@@ -103,7 +103,7 @@ def _review_value(view: View, old: DataObject, new: DataObject) -> Verdict:
     if old.secret_ref or new.secret_ref or graph.publisher(old):
         return Verdict()
     try:
-        problems = misfits(view, old, new)
+        problems = importer_errors(view, old, new)
     except BadInput:
         return Verdict()  # It is an importer's blueprint that is wrong, not this value.
     if not problems or new.flag(names.ALLOW_BREAKING):
@@ -113,18 +113,18 @@ def _review_value(view: View, old: DataObject, new: DataObject) -> Verdict:
     return Verdict([f'the new value of "{new.name}" breaks', *problems[:_PROBLEMS_SHOWN], *more, way_out])
 
 
-def _on_deletion(view: View, doomed: Resource) -> Iterator[str]:
-    if isinstance(doomed, Installation):
-        holders = [each for each in graph.successors(view, doomed) if not each.deleting]
+def _on_deletion(view: View, to_delete: Resource) -> Iterator[str]:
+    if isinstance(to_delete, Installation):
+        holders = [each for each in graph.successors(view, to_delete) if not each.deleting]
         consequence = "it stays until they are gone"
     else:
         holders = graph_rules.importers(
-            view, Slot(Target if isinstance(doomed, Target) else DataObject, doomed.key)
+            view, Slot(Target if isinstance(to_delete, Target) else DataObject, to_delete.key)
         )
-        consequence = "they cannot run" + " or uninstall" * isinstance(doomed, Target) + " without it"
+        consequence = "they cannot run" + " or uninstall" * isinstance(to_delete, Target) + " without it"
     if holders:
         paths = listed_briefly(sorted(each.path for each in holders), 3)
-        yield f'the {doomed.kind.name} "{doomed.name}" is needed by {paths}; {consequence}'
+        yield f'the {to_delete.kind.name} "{to_delete.name}" is needed by {paths}; {consequence}'
 
 
 def _problem(check: Callable[[], None]) -> list[str]:

@@ -12,7 +12,7 @@ from landscaper.api.meta.base import Json, Key
 from landscaper.engine.blueprint.functions import Functions
 from landscaper.engine.blueprint.loader import load_blueprint
 from landscaper.engine.blueprint.mappings import mapping_results
-from landscaper.engine.blueprint.template_requests import Replies, Unanswered
+from landscaper.engine.blueprint.template_requests import TemplateRequest, TemplateResponses
 from landscaper.engine.core.graph_rules import importers
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.requests import Compute
@@ -34,14 +34,14 @@ class _Importer:
     children: tuple["_Importer", ...]
 
 
-def misfits(view: View, old: DataObject, new: DataObject) -> list[str]:
+def importer_errors(view: View, old: DataObject, new: DataObject) -> list[str]:
     """Without those that the old value did not fit either."""
     slot = Slot(DataObject, new.key)
     roots = [each for each in importers(view, slot) if not each.spec.revision][:_MAX_IMPORTERS]
     calls = [(found, imported_slots(each)[slot]) for each in roots if (found := _importer(view, each))]
     if not calls:
         return []
-    problems: list[str] = view.ask(
+    problems: list[str] = view.request(
         Compute(digest([old.data, new.data, _identity(calls)]), _new_problems, (calls, old.data, new.data))
     )
     return problems
@@ -89,7 +89,7 @@ def _new_problems(given: tuple[list[tuple[_Importer, str]], Any, Any]) -> list[s
 
 
 def _problems(importer: _Importer, by_key: Json) -> Iterator[tuple[str, str]]:
-    wiring, functions, given = importer.wiring, Functions(None, Replies()), {}
+    wiring, functions, given = importer.wiring, Functions(None, TemplateResponses()), {}
     for wanted in (each for each in wiring.imports.data if each.data_ref in by_key):
         try:
             given[wanted.name] = jsonpath.find_one(wanted.json_path or ".", by_key[wanted.data_ref])
@@ -100,7 +100,7 @@ def _problems(importer: _Importer, by_key: Json) -> Iterator[tuple[str, str]]:
     values = {name: value for name, value in given.items() if name not in mappings}
     for name in mappings if given else ():
         # One that needs another import too is left to the controller.
-        with suppress(BadInput, Unanswered):
+        with suppress(BadInput, TemplateRequest):
             values |= mapping_results("", {name: mappings[name]}, wiring.values | given, functions.by_name())
     try:
         blueprint = load_blueprint(importer.folder, "")

@@ -8,7 +8,7 @@ from landscaper.api.files.blueprint import ImportDefinition
 from landscaper.api.kinds.wiring import Wiring
 from landscaper.engine.blueprint.loader import load_blueprint
 from landscaper.engine.blueprint.mappings import check_mappings
-from landscaper.engine.blueprint.placeholders import stand_in
+from landscaper.engine.blueprint.placeholders import placeholder_for
 from landscaper.engine.blueprint.unsupported import unsupported_in
 from landscaper.engine.render.children import check_static_children
 from landscaper.engine.render.imports import missing_import
@@ -29,7 +29,7 @@ class BlueprintCall:
 class Findings:
     errors: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    stand_ins: dict[str, Any] = field(default_factory=dict)
+    placeholders: dict[str, Any] = field(default_factory=dict)
     """For each import of the outermost blueprint: a value, or the type of a Target."""
 
 
@@ -45,8 +45,8 @@ def check_call(call: BlueprintCall) -> Findings:
             if each is call:
                 for port in blueprint.all_imports:
                     is_data = port.port_type == "data"
-                    findings.stand_ins[port.name] = (
-                        stand_in(blueprint, port, port.name) if is_data else port.target_type
+                    findings.placeholders[port.name] = (
+                        placeholder_for(blueprint, port, port.name) if is_data else port.target_type
                     )
             check_static_children(blueprint)
             if each.wiring:

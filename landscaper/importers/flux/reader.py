@@ -167,10 +167,10 @@ def _holder_of(stray: str, folder: Path) -> str | None:
     return stray if stray in given else "metadata" if stray in (given.get("metadata") or ()) else None
 
 
-def _copy_without(fields: list[str], folder: Path, mirror: Path) -> Path:
+def _copy_without(fields: list[str], folder: Path, cache: Path) -> Path:
     """A tree of links in which only the kustomization differs, so that its relative paths still work."""
     for real in (*reversed(folder.parents), folder):
-        copy = mirror / real.relative_to(real.anchor)
+        copy = cache / real.relative_to(real.anchor)
         copy.mkdir(exist_ok=True)
         for entry in real.iterdir() if os.access(real, os.R_OK) else ():
             if real == folder and entry.name in _KUSTOMIZATIONS:

@@ -15,7 +15,7 @@ from landscaper.sdk.monitor_job import MonitorJob
 
 
 @dataclass
-class ItemKeeper:
+class ItemDriftReporter:
     job: MonitorJob[Any]
     client: Client
     inventory: Inventory
@@ -45,9 +45,10 @@ class ItemKeeper:
             }
             if stale and self.options.drift == "repair":
                 entries = (
-                    each.but(uid="") if each.identity in stale else each for each in self.inventory.entries
+                    each.replace(uid="") if each.identity in stale else each
+                    for each in self.inventory.entries
                 )
-                self.inventory = self.inventory.but(entries=tuple(entries))
+                self.inventory = self.inventory.replace(entries=tuple(entries))
                 await self.job.state.save(self.inventory.to_json())
                 self._uids.update(dict.fromkeys(stale, ""))
 
@@ -55,7 +56,7 @@ class ItemKeeper:
     def _uids(self) -> dict[Identity, str]:
         return {entry.identity: entry.uid for entry in self.inventory.entries}
 
-    async def made_again(self) -> None:
+    async def recreated(self) -> None:
         if self.options.exports.exports:
             await self.job.request_job("a deleted object was made again, so the exports are read again")
 

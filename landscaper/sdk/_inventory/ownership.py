@@ -16,7 +16,7 @@ from landscaper.kube.client import Client
 from landscaper.sdk.storage import State
 
 
-class Claims:
+class Ownership:
     """Looks each item up once per second at most, however many objects move."""
 
     def __init__(self, management: Client) -> None:

@@ -10,7 +10,7 @@ from landscaper.api.builtin import Secret, content_of
 from landscaper.api.kinds.deployitem import CONFIG_KEY, MASK_KEY, DeployItem
 from landscaper.api.meta.base import Json, Key
 from landscaper.api.meta.parsing import dotted, parse
-from landscaper.apply.drift.repair import Seen
+from landscaper.apply.drift.repair import ObservedVersion
 from landscaper.apply.wait.watch import Located
 from landscaper.formats.errors import BadInput
 from landscaper.formats.masking import secret_strings
@@ -20,7 +20,7 @@ from landscaper.sdk.targets import Target, read_target
 
 
 @dataclass
-class Briefing:
+class JobInputs:
     """A job passes its own on to the monitor that follows it, which so starts without a request."""
 
     config: BaseModel | BadInput
@@ -28,25 +28,25 @@ class Briefing:
     state: State
     secrets: list[str]
     warnings: list[str]
-    applied: dict[Located, Seen] = field(default_factory=dict)
+    applied: dict[Located, ObservedVersion] = field(default_factory=dict)
 
 
-async def briefing_for(client: Client, item: DeployItem, model: type[BaseModel]) -> Briefing:
+async def read_job_inputs(client: Client, item: DeployItem, model: type[BaseModel]) -> JobInputs:
     secrets: list[str] = []
     warnings: list[str] = []
     config: BaseModel | BadInput
     try:
         raw = item.spec.config
         if reference := item.spec.config_ref:
-            raw, secrets = await unsealed(client, Key(item.key.namespace, reference.name))
+            raw, secrets = await read_sealed_config(client, Key(item.key.namespace, reference.name))
         config = parse(model, raw or {}, warnings, lambda path: dotted(["config", *path]))
     except BadInput as error:
         config = error
     target = await target_of(client, item)
-    return Briefing(config, target, State(client, item.key), [*secrets, *secrets_of(target)], warnings)
+    return JobInputs(config, target, State(client, item.key), [*secrets, *secrets_of(target)], warnings)
 
 
-async def unsealed(client: Client, key: Key) -> tuple[Json, list[str]]:
+async def read_sealed_config(client: Client, key: Key) -> tuple[Json, list[str]]:
     """The configuration, and the texts to mask."""
     secret = await client.get(Secret.kind, key)
     keys = content_of(secret) if secret else {}

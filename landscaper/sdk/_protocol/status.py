@@ -95,7 +95,7 @@ class Reporter(Channel):
             interruptible=True,
             last_reconcile_time=now,
             observed_generation=self.item.metadata.generation,
-            transition_times=times.but(init_time=times.init_time or now),
+            transition_times=times.replace(init_time=times.init_time or now),
         )
 
     def progress(self, message: str, reason: str = "Waiting") -> None:
@@ -165,16 +165,16 @@ class Reporter(Channel):
         if before.job_id != self.job_id or not before.job_open:
             raise Superseded
         generation = changes.get("observed_generation", before.observed_generation)
-        status = before.but(
+        status = before.replace(
             phase=phase,
             conditions=conditions_for(before.conditions, phase, reason, message, generation, now),
             last_error=error_for(before, phase, reason, message, now),
             pending_approval=None,
-        ).but(**changes)
+        ).replace(**changes)
         if phase in FINAL_PHASES:
             self.ending = True
-            times = (status.transition_times or TransitionTimes()).but(finished_time=now)
-            status = status.but(job_id_finished=self.job_id, transition_times=times)
+            times = (status.transition_times or TransitionTimes()).replace(finished_time=now)
+            status = status.replace(job_id_finished=self.job_id, transition_times=times)
         if status != before:
             stored = await self._client.set_status(
                 item.kind, item.key, item.metadata.resource_version, status.to_json()

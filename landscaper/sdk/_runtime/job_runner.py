@@ -16,9 +16,9 @@ from landscaper.formats.masking import masked
 from landscaper.kube.errors import ApiError, Invalid
 from landscaper.runtime.backoff import backoff
 from landscaper.runtime.tasks import until_first
-from landscaper.sdk._protocol.job_inputs import Briefing, briefing_for
+from landscaper.sdk._protocol.job_inputs import JobInputs, read_job_inputs
 from landscaper.sdk._protocol.status import Reporter, Superseded
-from landscaper.sdk.deployer import Deployer, config_model, described, stack_of
+from landscaper.sdk.deployer import Deployer, config_model, error_message, stack_of
 from landscaper.sdk.job import Job, Services
 from landscaper.sdk.storage import discard_state, remove_finalizer, store_exports
 
@@ -32,13 +32,13 @@ _OPEN_JOBS = Gauge("landscaper_open_jobs", "Jobs that a deployer is working on")
 
 
 @dataclass
-class Execution:
+class JobRunner:
     deployer: Deployer[Any]
     identity: DeployerInfo
     services: Services
     reporter: Reporter
     interrupted: asyncio.Event = field(default_factory=asyncio.Event)
-    briefing: Briefing | None = None
+    job_inputs: JobInputs | None = None
     """Of the try that has applied the item."""
     _shown: Json = field(default_factory=dict)
 
@@ -95,7 +95,7 @@ class Execution:
             except (BadInput, Invalid, Superseded):
                 raise
             except Exception as error:
-                message, stack = described(error), stack_of(error)
+                message, stack = error_message(error), stack_of(error)
             failures += 1
             log.warning(
                 "will retry",
@@ -108,10 +108,10 @@ class Execution:
 
     async def _attempt(self, resources: AsyncExitStack) -> Json | None:
         reporter, item = self.reporter, self.reporter.item
-        briefing = await briefing_for(self.services.client, item, config_model(self.deployer))
-        job: Job[Any] = Job(reporter, self.services, resources, briefing)
+        job_inputs = await read_job_inputs(self.services.client, item, config_model(self.deployer))
+        job: Job[Any] = Job(reporter, self.services, resources, job_inputs)
         self._shown["warnings"] = tuple(
-            masked(each, reporter.secrets)[:500] for each in briefing.warnings[:10]
+            masked(each, reporter.secrets)[:500] for each in job_inputs.warnings[:10]
         )
         if reporter.uninstalls:
             await self.deployer.delete(job)
@@ -124,10 +124,10 @@ class Execution:
         if item.status.job_mode == "Prune":
             await self.deployer.prune(job)
             return {"pending_prune": False, "provider_status": job.provider_status}
-        if isinstance(briefing.config, BadInput):
-            raise briefing.config
+        if isinstance(job_inputs.config, BadInput):
+            raise job_inputs.config
         exports = await self.deployer.apply(job)
-        self.briefing = briefing
+        self.job_inputs = job_inputs
         return {
             "export_ref": await store_exports(self.services.client, item, exports),
             "pending_prune": job._prune_deferred,

@@ -20,9 +20,9 @@ from landscaper.kube.errors import ApiError
 from landscaper.kube.fairness import TENANT
 from landscaper.runtime.backoff import backoff
 from landscaper.runtime.tasks import stop
-from landscaper.sdk._protocol.job_inputs import Briefing, briefing_for
-from landscaper.sdk._runtime.scope import Responsibility
-from landscaper.sdk.deployer import Deployer, config_model, described, offers
+from landscaper.sdk._protocol.job_inputs import JobInputs, read_job_inputs
+from landscaper.sdk._runtime.scope import Scope
+from landscaper.sdk.deployer import Deployer, config_model, error_message, implements
 from landscaper.sdk.job import Services
 from landscaper.sdk.monitor_job import DriftChannel, MonitorJob
 
@@ -45,7 +45,7 @@ class Monitors:
         self,
         deployer: Deployer[Any],
         services: Services,
-        share: Responsibility,
+        share: Scope,
         identity: str,
         wrote: Callable[[Json], None],
     ) -> None:
@@ -56,15 +56,15 @@ class Monitors:
         self._wrote = wrote
         self._wanted: dict[Key, DeployItem] = {}
         self._running: dict[Key, _Running] = {}
-        self._closed = not offers(deployer, "monitor")
+        self._closed = not implements(deployer, "monitor")
 
-    def observe(self, key: Key, item: DeployItem | None, briefing: Briefing | None) -> None:
+    def observe(self, key: Key, item: DeployItem | None, job_inputs: JobInputs | None) -> None:
         if item and not self._closed and self._is_at_rest(item):
             self._wanted[key] = item
         else:
             self._wanted.pop(key, None)
         if not (running := self._running.get(key)):
-            self._start(key, briefing)
+            self._start(key, job_inputs)
         elif key in self._wanted and _occasion(self._wanted[key]) == _occasion(running.channel.item):
             running.channel.item = self._wanted[key]
         elif not running.stopper:
@@ -90,45 +90,45 @@ class Monitors:
         )
         return ours and done and not (status.job_open or status.job_wanted or item.deleting or held)
 
-    def _start(self, key: Key, briefing: Briefing | None) -> None:
+    def _start(self, key: Key, job_inputs: JobInputs | None) -> None:
         if item := self._wanted.get(key):
             channel = DriftChannel(self._services.client, item, self._wrote)
-            self._running[key] = _Running(channel, asyncio.create_task(self._keep_up(channel, briefing)))
+            self._running[key] = _Running(channel, asyncio.create_task(self._keep_up(channel, job_inputs)))
 
     def _stopped(self, key: Key, _: asyncio.Task[None]) -> None:
         del self._running[key]
         self._start(key, None)
 
-    async def _keep_up(self, channel: DriftChannel, briefing: Briefing | None) -> None:
+    async def _keep_up(self, channel: DriftChannel, job_inputs: JobInputs | None) -> None:
         TENANT.set(channel.item.key.namespace)
         failures = 0
         while True:
             started = time.monotonic()
             try:
-                if not await self._call(channel, briefing):
+                if not await self._call(channel, job_inputs):
                     return
                 failures = 0
             except Exception as error:
                 failures = failures + 1 if time.monotonic() - started < _HEALTHY_AFTER_SECONDS else 1
                 # An error that passes must not cost two writes for each item.
                 if failures > _FAILURES_OVERLOOKED or isinstance(error, BadInput):
-                    cause = masked(described(error), channel.secrets)
+                    cause = masked(error_message(error), channel.secrets)
                     log.warning("cannot check for drift", item=str(channel.item.key), error=cause[:2000])
                     with suppress(ApiError):
                         await channel.say(DRIFT_UNKNOWN, f"cannot check for drift: {cause}")
                 await asyncio.sleep(backoff(failures, first=0.5, longest=_LONGEST_PAUSE_SECONDS))
-            briefing = None
+            job_inputs = None
 
-    async def _call(self, channel: DriftChannel, briefing: Briefing | None) -> bool:
+    async def _call(self, channel: DriftChannel, job_inputs: JobInputs | None) -> bool:
         client = self._services.client
-        if not briefing:
-            async with self._services.sweeping:
+        if not job_inputs:
+            async with self._services.drift_checks:
                 if not await self._share.covers(client, channel.item, self._identity):
                     return False
-                briefing = await briefing_for(client, channel.item, config_model(self._deployer))
+                job_inputs = await read_job_inputs(client, channel.item, config_model(self._deployer))
         async with AsyncExitStack() as resources:
             return bool(
-                await self._deployer.monitor(MonitorJob(channel, self._services, resources, briefing))
+                await self._deployer.monitor(MonitorJob(channel, self._services, resources, job_inputs))
             )
 
 

@@ -17,11 +17,11 @@ from landscaper.formats.errors import BadInput
 from landscaper.kube.errors import ApiError, Invalid
 from landscaper.runtime.informer import Informer
 from landscaper.runtime.tasks import stop, until_first
-from landscaper.sdk._protocol.job_inputs import briefing_for, unsealed
+from landscaper.sdk._protocol.job_inputs import read_job_inputs, read_sealed_config
 from landscaper.sdk._protocol.status import DEFAULT_TIMEOUT
 from landscaper.sdk._runtime.redaction import MAX_CHANGES, Redactor
-from landscaper.sdk._runtime.scope import Responsibility
-from landscaper.sdk.deployer import Deployer, TryAgain, config_model, described
+from landscaper.sdk._runtime.scope import Scope
+from landscaper.sdk.deployer import Deployer, TryAgain, config_model, error_message
 from landscaper.sdk.job import Services
 from landscaper.sdk.preview_job import PreviewChannel, PreviewJob
 from landscaper.sdk.storage import store_exports
@@ -31,7 +31,7 @@ _AT_ONCE = 8
 
 class Previews:
     def __init__(
-        self, deployer: Deployer[Any], services: Services, share: Responsibility, identity: DeployerInfo
+        self, deployer: Deployer[Any], services: Services, share: Scope, identity: DeployerInfo
     ) -> None:
         self._deployer = deployer
         self._services = services
@@ -91,12 +91,12 @@ class Previews:
             if before and before.spec.config_ref:
                 with suppress(BadInput):
                     key = Key(item.key.namespace, before.spec.config_ref.name)
-                    _, channel.secrets = await unsealed(services.client, key)
+                    _, channel.secrets = await read_sealed_config(services.client, key)
             async with asyncio.timeout(seconds or None), AsyncExitStack() as resources:
-                briefing = await briefing_for(services.client, item, config_model(self._deployer))
-                job: PreviewJob[Any] = PreviewJob(channel, services, resources, briefing)
-                if isinstance(briefing.config, BadInput) and not deletes:
-                    raise briefing.config
+                job_inputs = await read_job_inputs(services.client, item, config_model(self._deployer))
+                job: PreviewJob[Any] = PreviewJob(channel, services, resources, job_inputs)
+                if isinstance(job_inputs.config, BadInput) and not deletes:
+                    raise job_inputs.config
                 found = await (self._deployer.preview_delete if deletes else self._deployer.preview)(job)
             if not found:
                 raise TryAgain("its deployer has no previews")
@@ -104,7 +104,7 @@ class Previews:
         except Exception as error:
             return DeployItemPreviewStatus(
                 phase="Failed" if isinstance(error, BadInput | Invalid) else "Unavailable",
-                message=Redactor(channel.secrets, words).text(described(error), 3000),
+                message=Redactor(channel.secrets, words).text(error_message(error), 3000),
             )
         redactor = Redactor(channel.secrets, words)
         return DeployItemPreviewStatus(
@@ -141,12 +141,12 @@ class Previews:
     async def _write(self, preview: DeployItemPreview, status: DeployItemPreviewStatus) -> None:
         patch = {
             "metadata": {"uid": preview.metadata.uid},
-            "status": status.but(deployer=self._identity).to_json(),
+            "status": status.replace(deployer=self._identity).to_json(),
         }
         await self._services.client.patch(preview.kind, preview.key, patch, "status")
 
 
 def _item_of(preview: DeployItemPreview, before: DeployItem | None) -> DeployItem:
     status = before.status if before else DeployItemStatus()
-    metadata = preview.metadata.but(name=preview.spec.item_name)
-    return DeployItem(metadata=metadata, spec=preview.spec.item, status=status.but(job_mode="Drop"))
+    metadata = preview.metadata.replace(name=preview.spec.item_name)
+    return DeployItem(metadata=metadata, spec=preview.spec.item, status=status.replace(job_mode="Drop"))

@@ -15,10 +15,10 @@ from landscaper.kube.fairness import TENANT
 from landscaper.runtime.informer import Informer
 from landscaper.runtime.tasks import stop, until_first
 from landscaper.sdk._protocol.status import Reporter
-from landscaper.sdk._runtime.job_runner import Execution
+from landscaper.sdk._runtime.job_runner import JobRunner
 from landscaper.sdk._runtime.monitors import Monitors
 from landscaper.sdk._runtime.previews import Previews
-from landscaper.sdk._runtime.scope import Responsibility
+from landscaper.sdk._runtime.scope import Scope
 from landscaper.sdk.deployer import Deployer, config_model
 from landscaper.sdk.job import Services
 from landscaper.sdk.targets import Clusters
@@ -30,7 +30,7 @@ _PAUSE_AFTER_CRASH_SECONDS = 5
 
 
 class Runner:
-    def __init__(self, name: str, deployer: Deployer[Any], fetcher: Fetcher, share: Responsibility) -> None:
+    def __init__(self, name: str, deployer: Deployer[Any], fetcher: Fetcher, share: Scope) -> None:
         config_model(deployer)
         client, of_our_type = fetcher.client, {"fieldSelector": f"spec.type={deployer.type}"}
         self._deployer = deployer
@@ -49,7 +49,7 @@ class Runner:
         self._monitors = Monitors(deployer, self._services, share, self._identity.identity, self._wrote)
         self._previews = Previews(deployer, self._services, share, self._identity)
         self._due: dict[Key, DeployItem] = {}
-        self._running: dict[Key, tuple[Execution, asyncio.Task[None]]] = {}
+        self._running: dict[Key, tuple[JobRunner, asyncio.Task[None]]] = {}
         self._to_reconsider: set[Key] = set()
         self._stopping = False
 
@@ -78,7 +78,7 @@ class Runner:
             return
         job = self._running[key][0] if key in self._running else None
         self._monitors.observe(
-            key, item, job.briefing if job and item and _is_same_job(item, job.reporter) else None
+            key, item, job.job_inputs if job and item and _is_same_job(item, job.reporter) else None
         )
         if item and _is_due(item):
             self._due[key] = item
@@ -108,14 +108,14 @@ class Runner:
         if self._stopping or not (item := self._due.get(key)):
             return
         reporter = Reporter(self._services.client, item, self._wrote)
-        execution = Execution(self._deployer, self._identity, self._services, reporter)
+        execution = JobRunner(self._deployer, self._identity, self._services, reporter)
         if item.metadata.annotations.get(names.INTERRUPT_JOB) == reporter.job_id:
             execution.interrupted.set()
         task = asyncio.create_task(self._serve(execution))
         self._running[key] = execution, task
         task.add_done_callback(partial(self._ended, key))
 
-    async def _serve(self, execution: Execution) -> None:
+    async def _serve(self, execution: JobRunner) -> None:
         item = execution.reporter.item
         TENANT.set(item.key.namespace)
         try:

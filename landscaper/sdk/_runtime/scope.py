@@ -45,7 +45,7 @@ class Selector:
 
 
 @dataclass(frozen=True)
-class Responsibility:
+class Scope:
     namespaces: tuple[str, ...] = ()
     target_names: tuple[str, ...] = ()
     target_labels: Selector = Selector()
@@ -59,7 +59,7 @@ class Responsibility:
     def identity(self, name: str) -> str:
         """Without the shard, so that items keep their drift repair when the number of shards changes."""
         whole = replace(self, shard=Shard())
-        return name if whole == Responsibility() else f"{name}-{digest(astuple(whole)[:-1], 8)}"
+        return name if whole == Scope() else f"{name}-{digest(astuple(whole)[:-1], 8)}"
 
     async def covers(self, client: Client, item: DeployItem, identity: str) -> bool:
         name = item.spec.target.name if item.spec.target else ""

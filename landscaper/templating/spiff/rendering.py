@@ -10,13 +10,13 @@ from landscaper.templating.spiff.documents import UNDEFINED, Cell, Failure, Scop
 from landscaper.templating.spiff.evaluation import PROBES, Evaluator, Lambda
 from landscaper.templating.spiff.operations import FUNCTIONS
 from landscaper.templating.spiff.syntax import expression_in, unsupported
-from landscaper.templating.template import Surroundings, Template
+from landscaper.templating.template import Template, TemplateContext
 
 Locate = Callable[[KeyPath], str]
 
 
-def render(template: Template, surroundings: Surroundings) -> Any:
-    return evaluated(_document(template), surroundings.bindings, surroundings.functions, _locator(template))
+def render(template: Template, context: TemplateContext) -> Any:
+    return evaluated(_document(template), context.bindings, context.functions, _locator(template))
 
 
 def check_syntax(template: Template, functions: Iterable[str]) -> None:
