@@ -1,4 +1,4 @@
-"""docs/commands.md, from the commands themselves."""
+"""docs/reference/commands.md, from the commands themselves."""
 
 import inspect
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""docs/fields.md, from the models."""
+"""docs/reference/fields.md, from the models."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple

@@ -26,8 +26,8 @@ def generated() -> dict[Path, str]:
             ROOT / "crds" / f"{crd['spec']['names']['plural']}.yaml": f"# {NOTICE}\n{yaml.dump(crd)}"
             for crd in crds.definitions()
         },
-        docs / "fields.md": _page("Fields", field_sections()),
-        docs / "commands.md": _page("Commands", command_sections()),
+        docs / "reference" / "fields.md": _page("Fields", field_sections()),
+        docs / "reference" / "commands.md": _page("Commands", command_sections()),
         docs / "blueprint.schema.json": json.dumps(blueprint_schema(), indent=2, ensure_ascii=False) + "\n",
         docs / "shop.svg": subprocess.check_output(drawing, cwd=ROOT, text=True),
         # It only grows, so that no removal can be generated away.

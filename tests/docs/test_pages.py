@@ -8,16 +8,18 @@ from tests.pages import follow_page
 
 async def test_the_shop_is_broken_explained_and_rolled_back(plane, tmp_path):
     async with webhook(plane, "--namespaces=default"):
-        assert await follow_page("walkthrough.md", plane, tmp_path) > 10
+        assert await follow_page("tutorials/break-and-fix.md", plane, tmp_path) > 10
 
 
 async def test_two_products_share_a_mesh(plane, tmp_path):
-    assert await follow_page("modules.md", plane, tmp_path) > 8
+    assert await follow_page("guides/modules.md", plane, tmp_path) > 8
 
 
 async def test_the_tutorial_works_and_leaves_nothing_behind(tenant, tmp_path):
     try:
-        assert await follow_page("tutorial.md", tenant.plane, tmp_path, tenant.namespace) > 25
+        assert (
+            await follow_page("tutorials/first-landscape.md", tenant.plane, tmp_path, tenant.namespace) > 25
+        )
     finally:
         with suppress(OSError):
             os.kill(int((tmp_path / "note.pid").read_text()), signal.SIGTERM)

@@ -8,7 +8,7 @@ from landscaper.formats import yaml
 from scripts.surface import surface
 from tests.pages import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), *(ROOT / "examples").rglob("*.md")]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md")), *(ROOT / "examples").rglob("*.md")]
 
 
 def prose_of(page):
@@ -27,11 +27,13 @@ def test_every_link_leads_somewhere_and_the_readme_lists_every_page():
             assert target.exists(), f"{page.name}: {file}"
             assert not anchor or anchor in anchors_of(target), f"{page.name}: {file}#{anchor}"
     readme = PAGES[0].read_text()
-    assert [page.name for page in (ROOT / "docs").glob("*.md") if f"docs/{page.name}" not in readme] == []
+    assert [
+        page.name for page in (ROOT / "docs").rglob("*.md") if str(page.relative_to(ROOT)) not in readme
+    ] == []
 
 
 def test_every_metric_is_explained():
-    page = (ROOT / "docs" / "operations.md").read_text()
+    page = (ROOT / "docs" / "guides" / "operations.md").read_text()
     names = {line.split()[1].removeprefix("landscaper_") for line in surface() if line.startswith("metric ")}
     assert len(names) > 10
     assert [name for name in names if f"`{name}" not in page] == []
