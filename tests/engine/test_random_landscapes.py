@@ -6,7 +6,7 @@ from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.status import Phase
 from landscaper.engine.core.writes import Delete, annotate
-from tests.engine.random_play import Play, resolved
+from tests.engine.random_simulation import Play, resolved
 
 
 def paths(nodes, prefix=""):

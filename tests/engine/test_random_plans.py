@@ -12,7 +12,7 @@ from landscaper.engine.simulation.plan import plan_of
 from landscaper.engine.simulation.planner import Planner, PreviewResponse
 from landscaper.formats.diff import UNKNOWN
 from landscaper.formats.digests import digest
-from tests.engine.random_play import Node, Play
+from tests.engine.random_simulation import Node, Play
 
 # An export shows the item's value, hides it in a condition, fails on a stand-in, or ignores it.
 READINGS = (
