@@ -1,4 +1,4 @@
-"""Short ways to write the objects and blueprints that tests need."""
+"""Builders for the Kubernetes objects and blueprints that tests need."""
 
 import re
 

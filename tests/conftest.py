@@ -1,3 +1,5 @@
+"""Fixtures that start the control planes and give each test its own namespace."""
+
 import itertools
 import json
 import os

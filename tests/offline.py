@@ -1,4 +1,4 @@
-"""Plays objects through the engine, without a cluster."""
+"""Helpers that render objects with the engine, without a cluster."""
 
 from landscaper.api import names
 from landscaper.engine.simulation.offline import render_offline
@@ -13,14 +13,14 @@ def call(function, argument):
         return error
 
 
-def play(*objects):
+def simulate(*objects):
     everything = [target("cluster", {"kubeconfig": "x"}), *objects]
     return render_offline(
         [obj | {"metadata": obj["metadata"] | {"namespace": "ns"}} for obj in everything], call
     )
 
 
-def seen(*imports, **fields):
+def echo_imports(*imports, **fields):
     text = '{% set data = dict(imports | items | rejectattr("0", "eq", "cluster")) %}\n'
     text += template({"deployItems": [{"name": "main", "type": "t", "config": "{{ data }}"}]})
     return blueprint(imports=imports, deployExecutions=jinja(text), **fields)

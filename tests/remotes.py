@@ -1,4 +1,4 @@
-"""Real remotes on loopback: git over files, HTTPS and SSH, an OCI registry, and a web server."""
+"""Fixtures that start real remotes on loopback: git servers, an OCI registry and a web server."""
 
 import asyncio
 import base64

@@ -1,4 +1,4 @@
-"""One test's namespace on a real API server. Every wait is on a watch."""
+"""`Tenant` is one test's namespace on a real API server. Its methods wait on watches and never sleep."""
 
 import asyncio
 import functools
@@ -182,10 +182,10 @@ class Tenant:
         async with cached_landscape(self.client, self.namespace, live=False) as listed:
             if await listed.have_succeeded(subjects):
                 return
-        await self._mirror_shows(lambda cache: cache.have_succeeded(subjects))
+        await self._wait_for_cache(lambda cache: cache.have_succeeded(subjects))
 
     async def at_rest(self):
-        await self._mirror_shows(lambda cache: cache.is_at_rest())
+        await self._wait_for_cache(lambda cache: cache.is_at_rest())
 
     async def deploy(self, *objects):
         await self.put(*objects)
@@ -194,7 +194,7 @@ class Tenant:
                 *(obj["metadata"]["name"] for obj in objects if obj["kind"] == kind), kind=kind
             )
 
-    async def _mirror_shows(self, holds):
+    async def _wait_for_cache(self, holds):
         async with cached_landscape(self.client, self.namespace) as cache:
             with suppress(TimeoutError):
                 async with asyncio.timeout(PATIENCE):

@@ -1,3 +1,5 @@
+"""Tests of the commands that apply, watch, control and delete Installations in a cluster."""
+
 import json
 import shlex
 
@@ -46,7 +48,7 @@ async def test_apply_status_and_delete(tenant, tmp_path):
     assert await tenant.get("ConfigMap", "db") is None
 
 
-async def test_wait_fails_with_the_cause_and_is_not_fooled_by_an_old_status(tenant):
+async def test_wait_fails_with_the_cause_and_ignores_a_stale_status(tenant):
     files = blueprint(item("main", config_map("{{ imports.name }}")), imports=["name"])
     await tenant.deploy(data_object("name", "good"), installation("app", files, imports={"name": "name"}))
     controller = tenant.plane.processes["controller"]
@@ -60,12 +62,12 @@ async def test_wait_fails_with_the_cause_and_is_not_fooled_by_an_old_status(tena
     assert failed.status == 1
     assert failed.err.startswith(f"error: app/main: ConfigMap {tenant.namespace}/Bad")
     assert (
-        await tenant.cli("apply", "-f", "-", "--wait", stdin=as_file(data_object("name", "mended")))
+        await tenant.cli("apply", "-f", "-", "--wait", stdin=as_file(data_object("name", "fixed")))
     ).status == 0
-    assert await tenant.get("ConfigMap", "mended")
+    assert await tenant.get("ConfigMap", "fixed")
 
 
-async def test_operations(tenant):
+async def test_reconcile_suspend_resume_interrupt_and_approve_control_a_run(tenant):
     await tenant.deploy(installation("app", blueprint(item("main", claim("data")))))
     assert (await tenant.cli("reconcile", "app", "--wait")).status == 0
     assert await tenant.runs("app") == [2]
@@ -89,13 +91,13 @@ async def test_operations(tenant):
     await tenant.succeeded("app")
 
 
-async def test_init_installs_the_kinds_and_says_so_when_they_are_missing(remote):
+async def test_init_installs_the_crds_and_commands_report_missing_ones(remote):
     assert "landscaper init" in (await remote.cli("status")).err
     assert (await remote.cli("init", "--crds-only")).status == 0
     assert (await remote.kubectl("get", "inst,di,dobj,tgt,ctx")).status == 0
 
 
-async def test_applying_what_is_being_deleted_says_so(tenant):
+async def test_apply_reports_a_terminating_object(tenant):
     held = installation("held", relay("held"))
     await tenant.deploy(held, installation("user", relay("user"), dependsOn=["held"]))
     await tenant.delete("held")

@@ -1,3 +1,5 @@
+"""Tests of the commands that follow dependencies: `explain`, `graph` and a cascading `delete`."""
+
 import json
 from itertools import pairwise
 from xml.etree import ElementTree
@@ -79,7 +81,7 @@ async def test_graph_shows_the_same_flows_from_files_and_from_the_cluster(tenant
     assert "monitor" not in dot
 
 
-async def test_a_picture_has_no_overlaps_and_keeps_text_as_text():
+async def test_an_svg_graph_has_no_overlaps_and_keeps_text_as_text():
     odd = '<b>"&]|'
     objects = [
         *landscape("good"),

@@ -1,4 +1,4 @@
-"""Files as people and their tools save them give what the clean file gives."""
+"""Tests of reading input files. The way in which a file was saved must not change its objects."""
 
 import json
 
@@ -48,7 +48,7 @@ def objects_in(folder):
 
 
 @pytest.mark.parametrize("name", FORMS)
-def test_it_gives_the_same_objects(tmp_path, name):
+def test_every_file_form_gives_the_same_objects(tmp_path, name):
     (tmp_path / name).write_bytes(FORMS[name])
     (tmp_path / "comments-only.yaml").write_text("# nothing yet\n")
     assert objects_in(tmp_path) == OBJECTS

@@ -1,3 +1,5 @@
+"""Tests of the commands that need no cluster, such as `validate` and `render`."""
+
 import json
 import re
 import shutil
@@ -36,13 +38,13 @@ async def test_the_readmes_blueprint_renders(tmp_path):
     ("code", "cause"),
     [("", "must define one Deployer"), ("class It(Deployer): type = 'x'", "It lacks apply and delete")],
 )
-def test_a_deployers_file_says_what_it_lacks(tmp_path, code, cause):
+def test_an_incomplete_deployer_file_is_reported(tmp_path, code, cause):
     (tmp_path / "it.py").write_text(f"from landscaper.sdk import Deployer\n{code}")
     with pytest.raises(BadInput, match=cause):
         load_deployer(str(tmp_path / "it.py"))
 
 
-async def test_files_as_windows_saves_them_render_like_clean_ones(tmp_path):
+async def test_files_saved_on_windows_render_like_clean_ones(tmp_path):
     shutil.copytree(SHOP, tmp_path / "shop")
     for file in (tmp_path / "shop").rglob("*.*"):
         file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n"))
@@ -51,7 +53,7 @@ async def test_files_as_windows_saves_them_render_like_clean_ones(tmp_path):
     assert saved.out == clean.out
 
 
-async def test_render_uses_stand_ins_for_what_is_not_in_the_files():
+async def test_render_uses_placeholders_for_what_is_not_in_the_files():
     app = installation("app", relay("app", "x"), imports={"x": "elsewhere"})
     ran = await landscaper("render", "-f", "-", "-o", "json", stdin=yaml.dump(app).encode())
     (item,) = json.loads(ran.out)["items"]
@@ -90,7 +92,7 @@ APP = "apiVersion: landscaper.gardener.cloud/v1alpha1\nkind: Installation\nmetad
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-async def test_a_bad_file_gets_its_place_and_cause_and_no_traceback(tmp_path, content, cause):
+async def test_a_bad_file_is_reported_with_location_and_cause_and_no_traceback(tmp_path, content, cause):
     (tmp_path / "f.yaml").write_bytes(content)
     ran = await landscaper("validate", "-f", tmp_path / "f.yaml")
     assert (ran.status, ran.out) == (1, "")

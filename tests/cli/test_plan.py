@@ -1,3 +1,5 @@
+"""Tests of `landscaper plan` against a running cluster."""
+
 import json
 
 from landscaper.api import names
@@ -79,7 +81,7 @@ async def applied(tenant, *objects):
     assert ran.status == 0, ran.err
 
 
-async def test_a_change_is_carried_downstream_and_nothing_is_touched(tenant):
+async def test_a_plan_follows_a_change_downstream_and_changes_nothing(tenant):
     landscape = [
         installation("first", relay("first", "x"), imports={"x": "seed"}, exports={"out": "first"}),
         installation("second", relay("second", "x"), imports={"x": "first"}),
@@ -116,7 +118,7 @@ What they deploy: 2 to update.
     assert await everything(tenant) == before
 
 
-async def test_items_and_objects_come_move_and_go(tenant):
+async def test_a_plan_shows_added_moved_and_removed_items_and_objects(tenant):
     old = blueprint(
         item("stays", config_map("moves"), config_map("goes"), workload("web", replicas=1), recreate=True),
         subinstallations=[child("dropped", blueprint(item("main", claim("data"))))],
@@ -167,7 +169,7 @@ def shop(length):
     )
 
 
-async def test_terraform_and_helm_plan_their_parts_around_what_only_a_run_can_know(tenant):
+async def test_terraform_and_helm_items_are_planned_with_values_known_after_apply(tenant):
     fresh = await planned(tenant, *shop(12))
     assert changes(fresh["database"]) == {("create", "Secret", "login"): {".data.password": (None, "***")}}
     assert await tenant.all("Secret") == []
@@ -221,7 +223,7 @@ async def test_what_would_fail_is_an_error_and_what_would_wait_a_warning(tenant)
     assert (await tenant.cli("plan", "--nonsense")).status == 1
 
 
-async def test_without_a_deployers_answer_all_downstream_may_run(tenant):
+async def test_without_a_deployers_preview_everything_downstream_may_run(tenant):
     foreign = {"name": "main", "type": "example.com/silent", "config": {}}
     first = installation(
         "first", blueprint(foreign, exports={"out": "{{ deployitems.main.a }}"}), exports={"out": "out"}
@@ -232,7 +234,7 @@ async def test_without_a_deployers_answer_all_downstream_may_run(tenant):
     assert changes(found["second"])["create", "ConfigMap", "second"] == {".data.x": (None, UNKNOWN)}
 
 
-async def test_a_target_and_a_source_in_the_files_count(tenant, remote, repository):
+async def test_a_plan_uses_targets_and_sources_from_the_files(tenant, remote, repository):
     await repository.commit(blueprint(item("main", config_map("it", v="new"))))
     elsewhere = target("elsewhere", {"kubeconfig": remote.plane.kubeconfig.read_text()})
     await remote.put(config_map("it", v="remote"))
@@ -245,7 +247,7 @@ async def test_a_target_and_a_source_in_the_files_count(tenant, remote, reposito
     assert changes(found["app"]) == {("update", "ConfigMap", "it"): {".data.v": ('"remote"', '"new"')}}
 
 
-async def test_a_preview_is_no_job_and_expires(tenant):
+async def test_a_preview_starts_no_job_and_expires(tenant):
     config = {"manifests": [{"manifest": unplaced(config_map("it"))}], "namespace": tenant.namespace}
     spec = {"type": f"{names.GROUP}/kubernetes-manifest", "target": {"name": "cluster"}, "config": config}
     async with tenant.history("DeployItemPreview") as seen:

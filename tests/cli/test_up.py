@@ -1,3 +1,5 @@
+"""Tests of `landscaper up`, which runs a local control plane."""
+
 import asyncio
 import os
 import signal
@@ -24,7 +26,7 @@ def processes_using(folder):
     return found
 
 
-async def test_plain_kubectl_works_and_state_outlives_ctrl_c(tmp_path):
+async def test_plain_kubectl_works_and_state_survives_ctrl_c(tmp_path):
     folder, tools = tmp_path / "cluster", await fetch_tools()
 
     async def kubectl(*arguments):

@@ -1,3 +1,5 @@
+"""Tests of how manifest items apply objects, wait for readiness and export values."""
+
 import pytest
 
 from landscaper.api import names
@@ -9,7 +11,7 @@ def app(*objects, **config):
     return installation("app", blueprint(item("main", *objects, **config)))
 
 
-async def test_a_custom_resource_may_come_before_its_crd_and_both_may_grow(tenant):
+async def test_a_custom_resource_may_precede_its_crd_and_both_may_gain_fields(tenant):
     group, text = f"{tenant.namespace}.example.com", {"type": "string"}
     await tenant.deploy(app(kube(f"{group}/v1", "Widget", "w", spec={"a": "1"}), crd(group, a=text)))
     await tenant.deploy(
@@ -43,7 +45,7 @@ async def test_an_object_moves_between_items_with_its_uid(tenant, first, across_
     assert await tenant.data("moving") == {"taker": "x"}
 
 
-async def test_two_lasting_claims_are_named_and_do_not_fight(tenant):
+async def test_two_items_that_want_one_object_report_a_conflict(tenant):
     await tenant.deploy(installation("first", blueprint(item("main", config_map("shared", by="first")))))
     before = await tenant.get("ConfigMap", "shared")
     await tenant.put(installation("second", blueprint(item("main", config_map("shared", by="second")))))
@@ -60,7 +62,7 @@ async def test_two_lasting_claims_are_named_and_do_not_fight(tenant):
     [(job("it"), job("it", image="other")), (workload("it"), workload("it", app="other"))],
     ids=["Job", "Deployment"],
 )
-async def test_an_immutable_field_is_named_and_recreate_replaces_once(tenant, old, new):
+async def test_an_immutable_field_is_reported_and_recreate_replaces_once(tenant, old, new):
     await tenant.deploy(app(old))
     async with tenant.history(old["kind"]) as changes:
         await tenant.put(app(new))
@@ -90,7 +92,7 @@ async def test_replicas_that_an_autoscaler_owns_survive_an_upgrade(tenant):
     assert (spec["replicas"], spec["revisionHistoryLimit"]) == (3, 2)
 
 
-async def test_members_of_lists_are_tracked_singly(tenant):
+async def test_members_of_lists_are_tracked_individually(tenant):
     def lists(*members):
         roles = [{"metadata": {"name": name, "namespace": tenant.namespace}} for name in members]
         return app(

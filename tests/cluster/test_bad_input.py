@@ -1,3 +1,5 @@
+"""Tests that bad input gets a clear error and that sensitive values stay in Secrets."""
+
 import base64
 
 import pytest
@@ -52,13 +54,13 @@ DOUBLING = {"a": f'(( sum[{list(range(40))}|"x"|text,n|->text text] ))'}
     ],
     ids=[f"{engine}-{what}" for engine in ("jinja", "go", "spiff") for what in ("loop", "memory")],
 )
-async def test_a_runaway_template_fails_alone(tenant, engine, text, cause):
+async def test_a_runaway_template_fails_only_its_own_installation(tenant, engine, text, cause):
     await tenant.put(installation("bad", blueprint(deployExecutions=[{"type": engine, "template": text}])))
     await tenant.deploy(installation("good", relay("good")))
     await tenant.fails("bad", cause)
 
 
-async def test_a_kubeconfig_runs_no_command_and_a_mended_one_is_used(tenant, tmp_path):
+async def test_a_kubeconfig_runs_no_command_and_a_fixed_one_is_used(tenant, tmp_path):
     good = tenant.plane.kubeconfig.read_text()
     running = yaml.load(good)
     running["users"][0]["user"] = {"exec": {"command": "touch", "args": [str(tmp_path / "ran")]}}

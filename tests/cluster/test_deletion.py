@@ -1,3 +1,5 @@
+"""Tests of uninstalling and pruning: their order, what blocks them and what needs approval."""
+
 import pytest
 
 from landscaper.api import names
@@ -20,7 +22,7 @@ def deletions(changes):
     return [name for name, obj in changes if obj is None]
 
 
-async def test_an_exporter_is_held_until_its_importers_are_gone_and_nothing_is_left(tenant):
+async def test_an_exporter_is_deleted_after_its_importers_and_nothing_is_left(tenant):
     await tenant.deploy(
         installation("a", relay("a"), exports={"out": "a"}),
         installation("b", relay("b", "x"), imports={"x": "a"}),
@@ -38,7 +40,7 @@ async def test_an_exporter_is_held_until_its_importers_are_gone_and_nothing_is_l
         assert await tenant.all(kind) == []
 
 
-async def test_delete_ignore_successors_lifts_the_hold(tenant):
+async def test_delete_ignore_successors_does_not_wait_for_importers(tenant):
     await tenant.deploy(
         installation("a", relay("a"), exports={"out": "a"}),
         installation("b", relay("b", "x"), imports={"x": "a"}),
@@ -50,7 +52,7 @@ async def test_delete_ignore_successors_lifts_the_hold(tenant):
 
 
 @pytest.mark.parametrize("how", ["background", "foreground", "namespace"])
-async def test_a_tree_is_uninstalled_backwards_however_it_is_deleted(tenant, remote, how):
+async def test_a_tree_is_uninstalled_in_reverse_order_however_it_is_deleted(tenant, remote, how):
     two = blueprint(
         item("one", config_map("one")), item("two", config_map("two"), depends_on=["one"]), exports={"out": 1}
     )
@@ -90,7 +92,7 @@ async def test_old_children_uninstall_with_their_old_imports(tenant, remote):
     assert await tenant.get("ConfigMap", "new")
 
 
-async def test_a_deleted_namespace_names_its_blocker_and_the_way_out(tenant, remote):
+async def test_a_deleted_namespace_names_its_blocker_and_says_how_to_proceed(tenant, remote):
     await tenant.deploy(installation("app", relay("app"), target="remote"))
     await tenant.delete("remote", "Secret")
     await tenant.delete(tenant.namespace, "Namespace")
@@ -112,7 +114,7 @@ async def test_a_blocked_deletion_ends_once_the_target_is_back(tenant):
     assert await tenant.get("ConfigMap", "app") is None
 
 
-async def test_skip_uninstall_if_cluster_removed(tenant):
+async def test_uninstall_can_be_skipped_if_the_cluster_was_removed(tenant):
     skipping = item("main", config_map("app")) | {"onDelete": {"skipUninstallIfClusterRemoved": True}}
     await tenant.deploy(installation("app", blueprint(skipping)))
     await tenant.delete("cluster", "Target")
@@ -121,7 +123,7 @@ async def test_skip_uninstall_if_cluster_removed(tenant):
     assert await tenant.all("Secret") == []
 
 
-async def test_a_renamed_item_keeps_its_claim_and_a_dropped_one_asks(tenant):
+async def test_a_renamed_item_keeps_its_volume_claim_and_a_dropped_one_needs_approval(tenant):
     await tenant.deploy(
         installation("app", blueprint(item("old", claim("kept")), item("extra", claim("dropped"))))
     )
@@ -137,7 +139,7 @@ async def test_a_renamed_item_keeps_its_claim_and_a_dropped_one_asks(tenant):
 
 
 @pytest.mark.parametrize("dropped", ["object", "item", "child"])
-async def test_taking_a_removal_back_keeps_the_data(tenant, dropped):
+async def test_reverting_a_removal_keeps_the_data(tenant, dropped):
     def version(with_claim):
         objects = [claim("data")] if with_claim or dropped != "object" else []
         items = [item("data", *objects)] if with_claim or dropped != "item" else []
@@ -155,7 +157,7 @@ async def test_taking_a_removal_back_keeps_the_data(tenant, dropped):
     assert await tenant.get("PersistentVolumeClaim", "data") is None
 
 
-async def test_prune_always_does_not_ask(tenant):
+async def test_prune_always_needs_no_approval(tenant):
     await tenant.deploy(installation("app", blueprint(item("main", claim("data")))))
     await tenant.deploy(installation("app", blueprint(item("main")), prune="always"))
     assert await tenant.get("PersistentVolumeClaim", "data") is None

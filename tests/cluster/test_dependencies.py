@@ -1,3 +1,5 @@
+"""Tests that Installations run in the order of their imports and exports, and only when needed."""
+
 from landscaper.api import names
 from tests.builders import blueprint, child, config_map, data_object, gate, installation, item, relay, secret
 from tests.tenant import phase
@@ -61,7 +63,7 @@ async def test_a_new_child_never_runs_against_its_old_sibling(tenant):
     assert versions_of("b", changes) == [{"x": "a(1)", "own": "1"}, {"x": "a(2)", "own": "2"}]
 
 
-async def test_an_export_from_a_missing_object_holds_dependents_and_names_it(tenant):
+async def test_an_export_from_a_missing_object_blocks_dependents_and_names_it(tenant):
     source = {"apiVersion": "v1", "kind": "ConfigMap", "name": "late", "namespace": tenant.namespace}
     exports = {"exports": [{"key": "value", "fromResource": source, "jsonPath": ".data.value"}]}
     first = blueprint(
@@ -94,7 +96,7 @@ async def test_an_items_timeout_does_not_run_while_it_waits_for_another(tenant):
     assert "Failed" not in {phase(obj) for name, obj in changes if name == "app"}
 
 
-async def test_awkward_values_arrive_unchanged(tenant):
+async def test_edge_case_values_arrive_unchanged(tenant):
     values = {"a": "yes", "b": "no", "c": "004", "d": "a: b\nc", "e": "\x7f\x85\u2028 ü 🙂", "f": "1e3"}
     read = {"apiVersion": "v1", "kind": "ConfigMap", "name": "first", "namespace": tenant.namespace}
     made = item(
@@ -120,7 +122,7 @@ async def test_awkward_values_arrive_unchanged(tenant):
     assert stored["template"]["spec"]["terminationGracePeriodSeconds"] == 9007199254740993
 
 
-async def test_a_cycle_is_named_and_ends_when_broken(tenant):
+async def test_a_cycle_is_reported_until_it_is_broken(tenant):
     def link(name, source):
         return installation(name, relay(name, "x"), imports={"x": source}, exports={"out": name})
 
@@ -130,7 +132,7 @@ async def test_a_cycle_is_named_and_ends_when_broken(tenant):
     assert await tenant.data("c", "DataObject") == "c(b(a(0)))"
 
 
-async def test_a_second_exporter_is_named_and_the_first_keeps_the_key(tenant):
+async def test_a_second_exporter_is_reported_and_the_first_keeps_the_key(tenant):
     await tenant.deploy(installation("first", relay("first"), exports={"out": "key"}))
     await tenant.put(installation("second", relay("second"), exports={"out": "key"}))
     await tenant.fails("second", 'the key "key" is also exported by first')
@@ -141,13 +143,13 @@ async def test_a_second_exporter_is_named_and_the_first_keeps_the_key(tenant):
     assert await tenant.data("key", "DataObject") == "first()"
 
 
-async def test_an_export_never_overwrites_what_a_person_made(tenant):
+async def test_an_export_never_overwrites_a_manually_created_object(tenant):
     await tenant.put(data_object("key", "mine"), installation("app", relay("app"), exports={"out": "key"}))
     await tenant.fails("app", "DataObject/key exists and is no export")
     assert await tenant.data("key", "DataObject") == "mine"
 
 
-async def test_missing_imports_are_named_and_awaited(tenant):
+async def test_missing_imports_are_reported_and_awaited(tenant):
     imports = {
         "a": "value",
         "b": {"configMapRef": {"name": "settings", "key": "b"}},

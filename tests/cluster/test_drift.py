@@ -1,3 +1,5 @@
+"""Tests of how drift in deployed objects is detected, reported and repaired."""
+
 import asyncio
 import base64
 
@@ -32,7 +34,7 @@ def canary():
     return config_map("canary", alive="yes")
 
 
-async def looked_since(tenant):
+async def wait_for_drift_check(tenant):
     """Returns once the monitor has dealt with all earlier changes to ConfigMaps."""
     await tenant.patch("ConfigMap", "canary", {"data": {"alive": "no"}})
     await tenant.holds("canary", alive="yes")
@@ -56,7 +58,7 @@ async def test_an_edit_and_a_deletion_are_repaired_without_a_job(tenant):
     assert await tenant.get("ConfigMap", "it") is None
 
 
-async def test_what_others_own_and_what_is_ignored_is_left_alone(tenant):
+async def test_ignored_fields_and_those_of_other_managers_are_left_alone(tenant):
     ignored = [".data.theirs", {"kind": "Secret", "jsonPath": ".data.ours"}]
     await tenant.deploy(app(config_map("it", ours="1", theirs="1"), ignoreFields=ignored))
     await tenant.patch(
@@ -89,14 +91,14 @@ async def test_policies_patches_and_finished_jobs_are_respected(tenant):
     )
     await tenant.delete("once", "Job")
     await tenant.patch("ConfigMap", "frozen", {"data": {"a": "edited"}})
-    await looked_since(tenant)
+    await wait_for_drift_check(tenant)
     assert (await tenant.data("frozen"), await tenant.data("patched")) == ({"a": "edited"}, {"a": "2"})
     assert await tenant.get("Job", "once") is None
     await tenant.delete("frozen", "ConfigMap")
     await tenant.holds("frozen", a="1")
 
 
-async def test_reported_drift_reaches_the_root_and_holds_up_nobody(tenant):
+async def test_reported_drift_reaches_the_root_and_blocks_nothing(tenant):
     part = child("part", blueprint(item("main", config_map("it", a="1"), drift="report")))
     await tenant.deploy(installation("app", blueprint(subinstallations=[part])))
     await tenant.patch("ConfigMap", "it", {"data": {"a": "edited"}}, manager="somebody")
@@ -108,7 +110,7 @@ async def test_reported_drift_reaches_the_root_and_holds_up_nobody(tenant):
     await tenant.until("Installation", "app", lambda obj: not message(obj))
 
 
-async def test_a_fight_is_named_and_slowed_down(tenant):
+async def test_a_conflict_with_another_manager_is_reported_and_backs_off(tenant):
     await tenant.deploy(app(config_map("it", a="ours")))
     undone, rounds = asyncio.Event(), []
 
@@ -146,7 +148,7 @@ async def test_suspend_stops_repairs_and_what_happened_meanwhile_is_caught_up(te
     await tenant.annotate("other", names.OPERATION, "reconcile")
     await tenant.succeeded("other")
     await tenant.delete("it", "ConfigMap")
-    await looked_since(tenant)
+    await wait_for_drift_check(tenant)
     assert await tenant.get("ConfigMap", "it") is None
     await tenant.put(app(config_map("it", a="1")))
     await tenant.holds("it", a="1")
@@ -191,7 +193,7 @@ async def test_a_deleted_namespace_comes_back_with_its_content_and_new_exports(t
     assert live.out == await tenant.data("uid", "DataObject")
 
 
-async def test_credentials_for_one_namespace_are_enough_and_missing_ones_are_named(tenant):
+async def test_credentials_for_one_namespace_are_enough_and_missing_ones_are_reported(tenant):
     def role(*verbs):
         rules = [{"apiGroups": [""], "resources": ["configmaps"], "verbs": list(verbs)}]
         return kube("rbac.authorization.k8s.io/v1", "Role", "limited", rules=rules)

@@ -1,3 +1,5 @@
+"""Tests of Fleets, which roll a change out to many Targets in waves."""
+
 import json
 from datetime import datetime, timedelta
 
@@ -135,7 +137,7 @@ async def test_a_failure_halts_the_rest_until_it_is_fixed(tenant):
     assert set((await versions(tenant)).values()) == {3}
 
 
-async def test_a_rollback_takes_back_every_member_that_was_moved_and_does_not_retry(tenant):
+async def test_a_rollback_reverts_every_updated_member_and_does_not_retry(tenant):
     files, members = failing_on("app-b", 2), {"a": "canary", "b": "main", "c": "main"}
     await tenant.deploy(fleet(files, members=members, on_failure="rollback"))
     await tenant.put(fleet(files, 2, members=members, on_failure="rollback"))
@@ -147,7 +149,7 @@ async def test_a_rollback_takes_back_every_member_that_was_moved_and_does_not_re
     assert set((await versions(tenant)).values()) == {3}
 
 
-async def test_soak_not_before_and_suspend_hold_the_next_wave(tenant):
+async def test_soak_not_before_and_suspend_delay_the_next_wave(tenant):
     members = {"a": "canary", "b": "main", "c": "late"}
     await tenant.deploy(fleet(members=members))
     start = utc_now() + timedelta(seconds=6)
@@ -188,7 +190,7 @@ async def test_members_join_change_by_label_and_leave(tenant):
     assert await versions(tenant) == {"a": 2, "b": 7}
 
 
-async def test_it_waits_for_its_exporter_and_keeps_a_secret_import_in_secrets(tenant):
+async def test_a_fleet_waits_for_its_exporter_and_keeps_a_secret_import_in_secrets(tenant):
     imports = {
         "targets": [{"name": "cluster", "target": "cluster"}],
         "data": [

@@ -1,3 +1,5 @@
+"""Tests of a blueprint's install, upgrade and delete hooks."""
+
 from landscaper.api import names
 from tests.builders import blueprint, config_map, installation, item, job
 
@@ -66,7 +68,7 @@ async def test_a_failed_hook_stops_the_upgrade_and_a_retry_repeats_no_finished_o
     assert (await tenant.data("it"))["version"] == "2.0.0"
 
 
-async def test_upgrade_from_refuses_a_leap_but_no_install_or_rollback(tenant):
+async def test_upgrade_from_refuses_a_skipped_version_but_allows_install_and_rollback(tenant):
     await tenant.deploy(app("1.0.0", upgrade_from=">=0.9 <1"))
     await tenant.put(app("3.0.0", upgrade_from=">=2"))
     await tenant.fails("app", 'version 1.0.0 is installed, and version 3.0.0 upgrades only from ">=2"')
@@ -77,7 +79,7 @@ async def test_upgrade_from_refuses_a_leap_but_no_install_or_rollback(tenant):
     assert (await tenant.data("it"))["version"] == "1.0.0"
 
 
-async def test_a_failed_delete_hook_keeps_everything_and_names_the_way_out(tenant):
+async def test_a_failed_delete_hook_keeps_everything_and_says_how_to_proceed(tenant):
     await tenant.deploy(app("1.0.0", hook("drain", "preDelete", "fail")))
     await tenant.delete("app")
     await tenant.says("app", names.DELETE_WITHOUT_HOOKS, "DeleteFailed")

@@ -1,3 +1,5 @@
+"""Tests of installing, upgrading and uninstalling Modules and their dependencies."""
+
 import base64
 import json
 import shutil
@@ -83,7 +85,7 @@ async def check_nothing_is_left(tenant):
 
 
 @pytest.mark.parametrize(("first", "second"), [("cf", "kyma"), ("kyma", "cf")])
-async def test_two_products_share_istio_and_either_can_go(tenant, example, first, second):
+async def test_two_products_share_istio_and_either_can_be_uninstalled(tenant, example, first, second):
     wanted = {"cf": "cf", "kyma": "kyma@2"}
     for name in (first, second):
         ran = await tenant.cli("install", wanted[name])
@@ -102,7 +104,7 @@ async def test_two_products_share_istio_and_either_can_go(tenant, example, first
 
 
 @pytest.mark.parametrize("killed", [False, True], ids=["undisturbed", "controller killed"])
-async def test_both_at_once(tenant, example, killed):
+async def test_two_products_install_and_uninstall_at_the_same_time(tenant, example, killed):
     await tenant.put(module("kyma", "^2"), module("cf"))
     if killed:
         await tenant.until("Installation", "istio-cluster")
@@ -116,7 +118,7 @@ async def test_both_at_once(tenant, example, killed):
     await check_nothing_is_left(tenant)
 
 
-async def test_a_conflict_changes_nothing_and_ends_with_its_cause(tenant, example):
+async def test_a_conflict_changes_nothing_and_clears_when_its_cause_is_gone(tenant, example):
     await tenant.deploy(module("cf"), module("kyma", "^2"))
     await check_both_work(tenant)
     runs = await tenant.runs("kyma-cluster", "istio-cluster")
@@ -155,7 +157,7 @@ async def test_new_entries_wait_for_an_upgrade_and_a_withdrawn_one_keeps_running
     assert (await tenant.get("Installation", "app-cluster"))["status"]["installed"]["version"] == "1.1.0"
 
 
-async def test_a_module_of_its_own_configures_a_dependency_and_keeps_it(tenant, publish, tmp_path):
+async def test_an_explicit_module_configures_a_dependency_and_keeps_it(tenant, publish, tmp_path):
     ports = ["size", "token", {"name": "mode", "required": False, "default": {"value": "usual"}}]
     shown = config_map(
         "lib", **{name: f"{{{{ imports.{name} | string }}}}" for name in ("size", "token", "mode")}
@@ -181,7 +183,7 @@ async def test_a_module_of_its_own_configures_a_dependency_and_keeps_it(tenant, 
     assert await names_of(tenant, "Installation") == {"lib-cluster"}
 
 
-async def test_a_dependency_that_an_upgrade_drops_asks_before_it_destroys_data(tenant, publish):
+async def test_a_dependency_that_an_upgrade_drops_needs_approval_to_destroy_data(tenant, publish):
     await publish(
         entry("db", "1.0.0", claim("data")),
         entry("app", "1.0.0", requires={"db": "*"}),

@@ -1,3 +1,5 @@
+"""Tests of forced, scheduled, interrupted and suspended runs, and of process restarts."""
+
 from landscaper.api import names
 from tests.builders import blueprint, child, config_map, data_object, gate, installation, item, relay
 from tests.tenant import phase
@@ -7,7 +9,7 @@ async def job_ids(tenant, *paths):
     return [(await tenant.get("DeployItem", path))["status"]["jobID"] for path in paths]
 
 
-async def test_each_forced_run_reaches_as_far_as_it_says(tenant):
+async def test_each_kind_of_forced_run_reruns_exactly_its_scope(tenant):
     calm = item("calm", config_map("calm")) | {"updateOnChangeOnly": True}
     root = blueprint(
         item("own", config_map("own")),
@@ -61,7 +63,7 @@ async def test_interrupt_stops_the_tree_until_a_run_is_forced(tenant):
     await tenant.succeeded("app")
 
 
-async def test_a_suspended_installation_waits_but_does_not_hold_up_its_importers(tenant):
+async def test_a_suspended_installation_waits_but_does_not_block_its_importers(tenant):
     await tenant.deploy(
         data_object("v", 1), installation("a", relay("a", "v"), imports={"v": "v"}, exports={"out": "a"})
     )

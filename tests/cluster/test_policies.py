@@ -1,3 +1,5 @@
+"""Tests of a manifest item's policies, update strategies and deletion groups."""
+
 import pytest
 
 from landscaper.api import names
@@ -49,7 +51,7 @@ async def test_a_fallback_leaves_what_another_item_manages(tenant):
         ("mergeOverwrite", {"changed": "new", "dropped": "old", "byhand": "x", "added": "new"}),
     ],
 )
-async def test_update_strategies(tenant, strategy, expected):
+async def test_each_update_strategy_updates_as_documented(tenant, strategy, expected):
     await tenant.deploy(app(config_map("it", changed="old", dropped="old"), updateStrategy=strategy))
     await tenant.patch("ConfigMap", "it", {"data": {"byhand": "x"}}, manager="kubectl-edit")
     await tenant.patch("ConfigMap", "it", {"metadata": {"labels": {"from": "operator"}}}, manager="operator")
@@ -59,7 +61,7 @@ async def test_update_strategies(tenant, strategy, expected):
     assert stored["metadata"]["labels"]["from"] == "operator"
 
 
-async def test_annotations_and_patches_come_at_their_moments(tenant):
+async def test_annotations_and_patches_are_applied_in_their_phases(tenant):
     def version(value):
         return app(
             {
@@ -99,7 +101,7 @@ async def test_a_deletion_group_is_gone_before_the_next_starts_and_the_rest_is_l
     assert await tenant.get("ServiceAccount", "left")
 
 
-async def test_force_delete_and_delete_all_resources(tenant):
+async def test_deletion_groups_honour_force_delete_and_delete_all_resources(tenant):
     only = {"names": ["foreign"], "namespaces": [tenant.namespace]}
     forced = {"predefinedResourceGroup": {"type": "namespaced-resources", "forceDelete": True}}
     held = kube("v1", "ConfigMap", "held", metadata={"finalizers": ["example.com/hold"]})
@@ -120,7 +122,7 @@ async def test_groups_for_updates_decide_what_is_pruned(tenant):
     assert await tenant.get("Secret", "it") is None
 
 
-async def test_an_object_that_somebody_replaced_is_not_ours_to_delete(tenant):
+async def test_an_object_that_somebody_replaced_is_not_deleted(tenant):
     await tenant.deploy(app(config_map("it"), drift="ignore"))
     await tenant.delete("it", "ConfigMap")
     await tenant.put(config_map("it", by="somebody"))
@@ -136,7 +138,7 @@ async def test_delete_without_uninstall_leaves_objects_and_no_records(tenant):
     assert await tenant.all("Secret") == []
 
 
-async def test_a_stray_field_warns_with_the_nearest_name(tenant):
+async def test_an_unknown_field_warns_with_the_nearest_name(tenant):
     await tenant.deploy(app(config_map("it"), updateStrategie="merge"))
     (warning,) = (await tenant.get("DeployItem", "app/main"))["status"]["warnings"]
     assert warning == 'config.updateStrategie is not a known field (did you mean "updateStrategy"?)'

@@ -1,3 +1,5 @@
+"""Tests of revision history and of manual and automatic rollbacks."""
+
 import json
 
 from landscaper.api import names
@@ -94,7 +96,7 @@ async def test_an_automatic_rollback_stays_failed_and_does_not_retry(tenant):
     assert await tenant.runs("shop") == runs
     assert (await tenant.cli("wait", "shop")).status == 1
 
-    await tenant.put(data_object("name", "mended"))
+    await tenant.put(data_object("name", "fixed"))
     await tenant.succeeded("shop")
     assert [each["number"] for each in await history(tenant)] == [1, 2]
 

@@ -1,3 +1,5 @@
+"""Tests of TargetSync, which creates Targets from Secrets."""
+
 from tests.builders import blueprint, config_map, installation, item, ours, secret, target
 
 

@@ -1,4 +1,4 @@
-"""The core's side of the contract, with the test in the part of a deployer that is not built on the SDK."""
+"""Tests of the controller's side of the deployer contract. Each test acts as a deployer without the SDK."""
 
 from landscaper.api import names
 from landscaper.api.meta.base import utc_now
@@ -56,7 +56,7 @@ async def test_an_item_carries_what_go_deployers_rely_on_and_its_exports_flow_ba
     await tenant.gone("app")
 
 
-async def test_the_core_closes_a_foreign_job_before_it_starts_a_newer_one(tenant):
+async def test_the_controller_closes_a_third_party_job_before_it_starts_a_newer_one(tenant):
     await tenant.put(app(1))
     first = await next_job(tenant)
     await report(tenant, first, phase="Progressing")
@@ -72,7 +72,7 @@ async def test_the_core_closes_a_foreign_job_before_it_starts_a_newer_one(tenant
     }
 
 
-async def test_a_foreign_item_stays_plain_with_a_warning(tenant):
+async def test_a_third_party_item_stays_unsealed_with_a_warning(tenant):
     await tenant.put(
         secret("s", v="hunter2"),
         app("{{ imports.v }}", imports={"v": {"secretRef": {"name": "s", "key": "v"}}}),

@@ -1,3 +1,5 @@
+"""Tests of the admission webhook on a real API server."""
+
 import pytest
 
 from landscaper.api import names
@@ -13,17 +15,17 @@ CERTIFICATE = Secret.kind, Key(HOME_NAMESPACE, names.WEBHOOK_NAME)
 
 
 @pytest.fixture(scope="module")
-async def admitting(plane):
+async def running_webhook(plane):
     """Its certificate is renewed every eight seconds, so these tests run across renewals."""
     # An earlier test's certificate would be good for a year.
     await plane.client.delete(*CERTIFICATE)
     async with webhook(plane, "--certificate-lifetime=12s"):
-        await refuses_once_registered(plane)
+        await wait_until_registered(plane)
         yield
     assert "Traceback" not in plane.processes["webhook"].log.read_text()
 
 
-async def refuses_once_registered(plane):
+async def wait_until_registered(plane):
     """The API server tells nobody when it has taken up a registration."""
     broken = installation("probe", {"blueprint.yaml": "["})
     broken["metadata"]["namespace"] = "default"
@@ -33,7 +35,7 @@ async def refuses_once_registered(plane):
             await plane.client.dry_run().apply(kind, broken)
 
 
-pytestmark = pytest.mark.usefixtures("admitting")
+pytestmark = pytest.mark.usefixtures("running_webhook")
 
 
 async def refusal(tenant, *objects):
@@ -60,7 +62,7 @@ async def test_files_come_in_any_order_but_a_cycle_or_a_second_exporter_is_refus
     await tenant.succeeded("a", "b", "c")
 
 
-async def test_an_invalid_inline_blueprint_is_refused_with_its_place(tenant):
+async def test_an_invalid_inline_blueprint_is_refused_with_its_location(tenant):
     assert "blueprint.yaml:2" in await refusal(
         tenant, installation("app", {"blueprint.yaml": "a: b\n  c: d"})
     )
@@ -70,7 +72,7 @@ async def test_an_invalid_inline_blueprint_is_refused_with_its_place(tenant):
     assert await tenant.all("Installation") == []
 
 
-async def test_an_export_that_others_import_cannot_be_dropped_in_passing(tenant):
+async def test_an_export_that_others_import_cannot_be_dropped_by_accident(tenant):
     await tenant.deploy(link("db", gives="db"), link("api", "db"), link("web", "db"))
     assert "which breaks api, web" in await refusal(tenant, link("db"))
     assert "which breaks api, web" in await refusal(
@@ -113,7 +115,7 @@ async def test_deletions_are_warned_of_and_never_blocked(tenant):
     await tenant.gone(tenant.namespace, "Namespace")
 
 
-async def test_it_renews_its_certificate_and_while_it_is_down_the_controller_refuses(tenant):
+async def test_the_webhook_renews_its_certificate_and_the_controller_validates_while_it_is_down(tenant):
     seen = set()
 
     def renewed_twice(objects):
@@ -127,4 +129,4 @@ async def test_it_renews_its_certificate_and_while_it_is_down_the_controller_ref
     await tenant.put(link("self", "self", "self"))
     await tenant.fails("self", "cycle")
     await process.start()
-    await refuses_once_registered(tenant.plane)
+    await wait_until_registered(tenant.plane)

@@ -1,10 +1,10 @@
-"""What Landscaper's blueprints rely on, beyond its guided tour."""
+"""Tests of behaviour that Gardener Landscaper's blueprints rely on and its guided tour does not cover."""
 
 import pytest
 
 from landscaper.api import names
 from tests.builders import blueprint, child, data_object, installation, secret
-from tests.offline import configs, play, seen
+from tests.offline import configs, echo_imports, simulate
 
 DESCRIPTOR = {
     "component": {
@@ -36,7 +36,7 @@ def with_condition(config, name="main"):
 
 def config_of(execution, **wired):
     files = blueprint(deployExecutions=[execution], imports=list(wired.get("values", ())))
-    return configs(play(installation("app", files, componentDescriptor={"inline": DESCRIPTOR}, **wired)))[
+    return configs(simulate(installation("app", files, componentDescriptor={"inline": DESCRIPTOR}, **wired)))[
         "app/main"
     ]
 
@@ -96,20 +96,20 @@ def test_results_of_several_executions_are_appended_and_exports_merged():
     first = blueprint(
         deployExecutions=[with_condition("{}", "a"), spiff], exportExecutions=exporting, exportPorts=ports
     )
-    result = play(
+    result = simulate(
         installation("one", first, exports={"a": "a", "b": "b"}),
-        installation("two", seen("a", "b"), imports={"a": "a", "b": "b"}),
+        installation("two", echo_imports("a", "b"), imports={"a": "a", "b": "b"}),
     )
     assert configs(result) == {"one/a": {}, "one/b": None, "two/main": {"a": "first", "b": "second"}}
     assert result.warnings == []
 
 
 def test_a_missing_value_fails_any_but_an_import_execution():
-    tolerant = seen(importExecutions=[go("bindings: {x: {{ .imports.nope }} }")])
-    assert configs(play(installation("app", tolerant))) == {"app/main": {"x": "<no value>"}}
+    tolerant = echo_imports(importExecutions=[go("bindings: {x: {{ .imports.nope }} }")])
+    assert configs(simulate(installation("app", tolerant))) == {"app/main": {"x": "<no value>"}}
     assert (
         "<no value>"
-        in play(
+        in simulate(
             installation("app", blueprint(deployExecutions=[with_condition("{x: {{ .nope }} }")]))
         ).errors[0]
     )
@@ -128,29 +128,31 @@ def test_export_executions_see_the_whole_scope_twice_and_mappings_see_the_export
     one = installation(
         "one", first, values={"own": "mine"}, exports={"mapped": "k"}, exportDataMappings=mappings
     )
-    assert configs(play(one, installation("two", seen("k"), imports={"k": "k"}))) == {
+    assert configs(simulate(one, installation("two", echo_imports("k"), imports={"k": "k"}))) == {
         "two/main": {"k": {"all": ["mine", "from-child", "Target"], "first": "mine"}}
     }
 
 
 def test_import_mappings_are_spiff_and_can_take_the_name_that_they_read():
     mappings = {"a": '(( a "-" other-name ))', "b": {"literal": [1]}, "c": "(( ~~ ))"}
-    files = seen("a", "b", {"name": "c", "required": False, "default": {"value": "unset"}})
+    files = echo_imports("a", "b", {"name": "c", "required": False, "default": {"value": "unset"}})
     app = installation("app", files, imports={"a": "#a", "other-name": "other"}, importDataMappings=mappings)
-    assert configs(play(app, data_object("a", "x"), data_object("other", "y"))) == {
+    assert configs(simulate(app, data_object("a", "x"), data_object("other", "y"))) == {
         "app/main": {"a": "x-y", "b": {"literal": [1]}, "c": "unset"}
     }
 
 
 def test_what_a_mapping_makes_from_a_secret_is_sensitive_in_children_too():
-    files = blueprint(imports=["url"], subinstallations=[child("part", seen("url"), imports={"url": "url"})])
+    files = blueprint(
+        imports=["url"], subinstallations=[child("part", echo_imports("url"), imports={"url": "url"})]
+    )
     app = installation(
         "app",
         files,
         imports={"p": {"secretRef": {"name": "s", "key": "p"}}},
         importDataMappings={"url": "(( base64(p) ))"},
     )
-    assert configs(play(app, secret("s", p="hunter222"))) == {"app/part/main": {"url": "***"}}
+    assert configs(simulate(app, secret("s", p="hunter222"))) == {"app/part/main": {"url": "***"}}
 
 
 def test_a_target_export_may_say_configuration_and_carry_labels():
@@ -170,7 +172,7 @@ def test_a_target_export_may_say_configuration_and_carry_labels():
         blueprint(deployExecutions=[with_condition("{{ toJson .imports.cluster }}")]),
         target="Not A Name",
     )
-    shown = configs(play(maker, user))["user/main"]
+    shown = configs(simulate(maker, user))["user/main"]
     assert shown["spec"] == {"type": names.KUBERNETES_CLUSTER, "config": {"a": 1}}
     assert shown["metadata"]["name"] == names.data_object_name("", "Not A Name")
     assert shown["metadata"]["annotations"] == {"note": "text"}
@@ -194,7 +196,7 @@ def test_validate_lists_everything_that_is_not_supported_at_once():
         {"type": "Spiff", "template": {"a": "(( merge ))", "b": '(( read("f") ))'}},
     ]
     files = blueprint(deployExecutions=executions, files={"items.yaml": items})
-    result = play(
+    result = simulate(
         installation(
             "app", files, verification={"signatureName": "s"}, importDataMappings={"x": "(( &inject ))"}
         )

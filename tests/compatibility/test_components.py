@@ -1,3 +1,5 @@
+"""Tests of pushing OCM components to a registry and installing from them."""
+
 import json
 import os
 
@@ -19,7 +21,7 @@ APP, LIB = "example.com/app", "example.com/lib"
 BLUEPRINT = "landscaper.gardener.cloud/blueprint"
 
 
-def saying(value, **fields):
+def blueprint_with_value(value, **fields):
     return blueprint(item("main", config_map("it", v=value)), **fields)
 
 
@@ -65,9 +67,11 @@ def app(name="app", version="1.0.0", **ref):
     return ours("Installation", name, spec=spec | wiring())
 
 
-async def test_push_writes_the_layout_of_the_ocm_tool_and_never_replaces_in_passing(tenant, registry, push):
+async def test_push_writes_the_layout_of_the_ocm_tool_and_never_overwrites_by_accident(
+    tenant, registry, push
+):
     one = component(APP, "1.0.0+7", blueprint=("dir", "b"))
-    assert "is pushed" in (await push({"b": saying("one")}, one)).out
+    assert "is pushed" in (await push({"b": blueprint_with_value("one")}, one)).out
     base = f"http://{registry.host}/v2/{tenant.namespace}/component-descriptors/{APP}"
     async with aiohttp.ClientSession(raise_for_status=True, headers={"Accept": IMAGE_MANIFEST}) as session:
 
@@ -92,7 +96,7 @@ async def test_push_writes_the_layout_of_the_ocm_tool_and_never_replaces_in_pass
     assert (descriptor["meta"], descriptor["component"]["provider"]) == ({"schemaVersion": "v2"}, "test")
 
     assert "is unchanged" in (await push({}, one)).out
-    assert "exists with other content" in (await push({"b": saying("two")}, one, expect=1)).err
+    assert "exists with other content" in (await push({"b": blueprint_with_value("two")}, one, expect=1)).err
     assert "resource is not a known field" in (await push({}, one | {"resource": []}, expect=1)).err
     assert "nowhere is no folder" in (await push({}, component(APP, x=("dir", "nowhere")), expect=1)).err
 
@@ -127,7 +131,7 @@ async def test_push_asks_dockers_credential_helper(registry, push, tmp_path):
         assert said in ran.out + ran.err
 
 
-async def test_pull_secrets_one_fetch_per_version_and_a_fresh_one_when_forced(
+async def test_a_version_is_fetched_once_with_the_pull_secret_and_again_when_forced(
     tenant, registry, push, tmp_path
 ):
     (tmp_path / "config.json").write_text(registry.pull_secret[".dockerconfigjson"])
@@ -151,7 +155,7 @@ async def test_pull_secrets_one_fetch_per_version_and_a_fresh_one_when_forced(
     assert await tenant.data("app") == {"v": "two"}
 
 
-async def test_references_schemas_content_and_charts_across_components(tenant, registry, push):
+async def test_schemas_content_and_charts_resolve_across_component_references(tenant, registry, push):
     text = f"""
 deployItems:
 - name: main
@@ -186,7 +190,7 @@ deployItems:
     assert await tenant.data("it") == {"v": f"{LIB} noted"}
 
 
-async def test_resolvers_and_overwrites(tenant, registry, push):
+async def test_resolvers_and_overwrites_redirect_a_component(tenant, registry, push):
     part = {
         "name": "part",
         "blueprint": {"ref": "cd://componentReferences/lib/resources/blueprint"},
@@ -195,7 +199,7 @@ async def test_resolvers_and_overwrites(tenant, registry, push):
         {"b": blueprint(subinstallations=[part])}, component(APP, references=[LIB], blueprint=("dir", "b"))
     )
     versions = (component(LIB, version, blueprint=("dir", "lib")) for version in ("1.0.0", "2.0.0", "3.0.0"))
-    await push({"lib": saying("{{ cd.component.version }}")}, *versions, to="/libs")
+    await push({"lib": blueprint_with_value("{{ cd.component.version }}")}, *versions, to="/libs")
     resolvers = [
         {"repository": repository(tenant, registry.host, "/libs"), "prefix": LIB},
         {"repository": repository(tenant, registry.host), "priority": 1},
@@ -225,9 +229,9 @@ async def test_resolvers_and_overwrites(tenant, registry, push):
 
 
 @pytest.mark.parametrize("form", ["cnudie", "json", "v3alpha1", "inline"])
-async def test_old_and_new_forms(tenant, registry, form):
+async def test_old_and_new_component_formats_are_read(tenant, registry, form):
     content, context = (
-        archive(saying(form)),
+        archive(blueprint_with_value(form)),
         {"type": "ociRegistry", "baseUrl": f"{registry.host}/{tenant.namespace}"},
     )
     blob = described("application/vnd.gardener.landscaper.blueprint.layer.v1.tar+gzip", content)

@@ -1,3 +1,5 @@
+"""Tests of the kubeconfigs and tokens that templates and Targets can request."""
+
 import base64
 import json
 
@@ -127,7 +129,7 @@ async def test_an_oidc_target_presents_a_token_for_its_audience(tenant):
     await tenant.succeeded("app")
 
 
-async def test_go_deployers_find_a_default_context_and_their_kinds(tenant):
+async def test_go_deployers_find_a_default_context_and_their_crds(tenant):
     assert await tenant.get("Context", "default") is None
     await tenant.put(installation("app", relay("app")))
     await tenant.until("Context", "default")

@@ -1,3 +1,5 @@
+"""Tests of Go templates, including a comparison with the output of Helm."""
+
 import json
 
 import pytest
@@ -91,7 +93,7 @@ listed: [{{ range readDir "data" }}{{ .Name }}-{{ .IsDir }}, {{ end }}]
     }
 
 
-def test_numbers_and_awkward_strings_arrive_unchanged():
+def test_numbers_and_edge_case_strings_arrive_unchanged():
     values = {"huge": 9007199254740993, "million": 1000000, "yes": "yes", "zeros": "004"}
     assert render("a: {{ .v.huge }}\nb: {{ .v.million }}\nv:{{ toYaml .v | nindent 2 }}", v=values) == {
         "a": values["huge"],

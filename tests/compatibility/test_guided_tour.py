@@ -1,4 +1,4 @@
-"""Gardener Landscaper's guided tour, with nothing changed but placeholders and registry hosts."""
+"""Runs Gardener Landscaper's guided tour. Only its placeholders and registry hosts are changed."""
 
 import base64
 import re

@@ -1,3 +1,5 @@
+"""Tests of the supported subset of Spiff templates."""
+
 import pytest
 
 from landscaper.formats.errors import BadInput
@@ -52,7 +54,7 @@ def render(text):
         (r'"a\"\n(( b ))"', 'a"\n(( b ))'),
     ],
 )
-def test_expressions(expression, value):
+def test_expressions_give_the_expected_values(expression, value):
     assert render(f"result: |-\n  (( {expression} ))") == {"result": value}
 
 
@@ -72,7 +74,7 @@ text: ((! not evaluated ))
     }
 
 
-def test_merges_temporaries_and_templates():
+def test_merges_temporaries_and_templates_are_supported():
     text = """
 helper: (( &temporary ( "h" ) ))
 defaults:

@@ -1,4 +1,4 @@
-"""A deployer written from the contract alone, with aiohttp and nothing of Landscaper."""
+"""A deployer that implements the contract with aiohttp alone and imports nothing from Landscaper."""
 
 import json
 from datetime import UTC, datetime

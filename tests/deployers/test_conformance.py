@@ -1,3 +1,5 @@
+"""Runs the conformance suite against the built-in deployers, the example and one without the SDK."""
+
 import base64
 from pathlib import Path
 
@@ -46,7 +48,7 @@ async def test_our_deployers_conform(tenant, deployer):
     assert await check_conformance(tenant.plane.kubeconfig, tenant.namespace, samples, PATIENCE) == []
 
 
-async def test_the_example_installs_by_itself_is_found_and_conforms(control_plane, namespace, tmp_path):
+async def test_the_example_deployer_installs_is_discovered_and_conforms(control_plane, namespace, tmp_path):
     offline = "--no-deps", "--no-index", "--no-build-isolation", "--disable-pip-version-check"
     installed = await run(PYTHON, "-m", "pip", "install", *offline, "--target", tmp_path, EXAMPLE)
     assert installed.status == 0, installed.err

@@ -1,3 +1,5 @@
+"""Tests of the Helm deployer, with the real `helm` program."""
+
 import base64
 import hashlib
 import json
@@ -137,7 +139,7 @@ LOOKED_UP = '{{ dig "data" "p" (randAlphaNum 20 | b64enc) (lookup "v1" "Secret" 
 
 
 @pytest.mark.parametrize("password", [RANDOM, LOOKED_UP], ids=["random", "lookup"])
-async def test_a_random_password_stays_put(tenant, password):
+async def test_a_random_password_stays_the_same(tenant, password):
     text = f"apiVersion: v1\nkind: Secret\nmetadata: {{name: it}}\ndata:\n  p: {password}\n"
     await tenant.deploy(app(chart(it=text)))
     first = await tenant.data("it", "Secret")
@@ -169,7 +171,7 @@ async def test_capabilities_are_those_of_the_target(tenant, remote):
     assert (await remote.data("it"))["own"] == "true"
 
 
-async def test_crds_come_first_and_they_the_namespace_and_kept_objects_stay(tenant):
+async def test_crds_are_applied_first_and_uninstall_leaves_crds_namespace_and_kept_objects(tenant):
     group, namespace = f"{tenant.namespace}.example.com", f"{tenant.namespace}-new"
     kept = kube("v1", "ConfigMap", "kept", metadata={"annotations": {"helm.sh/resource-policy": "keep"}})
     files = chart(

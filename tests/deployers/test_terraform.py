@@ -1,3 +1,5 @@
+"""Tests of the Terraform deployer, with the real `tofu` program."""
+
 import asyncio
 import base64
 import gzip
@@ -84,7 +86,7 @@ async def reader_blocked(pipe):
         await holder.communicate()
 
 
-async def test_variables_outputs_and_destruction(tenant, tmp_path):
+async def test_a_module_takes_variables_exports_outputs_and_is_destroyed(tenant, tmp_path):
     module = 'variable "v" {}\noutput "v" { value = var.v }\n'
     module += f'resource "local_file" "it" {{\n filename = "{tmp_path}/made"\n content = var.v.text\n}}'
     value = {"text": "-var=x ${y} $(z)\n", "big": 9007199254740993, "list": ["no", None]}
@@ -176,7 +178,7 @@ async def test_state_stays_when_destruction_fails_or_is_skipped(tenant):
     assert "finalizers" not in (await state_secret(tenant))["metadata"]
 
 
-async def test_a_dropped_item_asks_and_state_outlives_a_namespace_deletion(tenant, tmp_path):
+async def test_a_dropped_item_needs_approval_and_state_survives_a_namespace_deletion(tenant, tmp_path):
     await tenant.deploy(app(script("true", f"touch {tmp_path}/destroyed")))
     await tenant.put(installation("app", blueprint()))
     await tenant.says("app", "2 to destroy")
@@ -200,7 +202,7 @@ async def test_the_lock_of_a_killed_deployer_is_recovered(tenant, pipe):
 
 
 @pytest.mark.parametrize("holder", ["live", "foreign"])
-async def test_a_live_or_foreign_lock_is_left_alone(tenant, holder):
+async def test_a_live_lock_or_that_of_another_tool_is_left_alone(tenant, holder):
     await tenant.deploy(app('output "v" { value = 1 }'))
     name, leading = await lock_name(tenant), asyncio.Event()
 

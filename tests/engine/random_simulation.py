@@ -77,10 +77,10 @@ def random_nodes(make, rng, prefix, keys, depth):
     return nodes
 
 
-class Play:
+class Simulation:
     def __init__(self, seed, make=Node):
         self.rng = random.Random(seed)
-        self.world = InMemoryCluster()
+        self.cluster = InMemoryCluster()
         self.sources = {"s0": 0, "s1": 0}
         self.roots = random_nodes(make, self.rng, "n", list(self.sources), 2)
         self.failure_rate = 0.0
@@ -88,7 +88,7 @@ class Play:
         """By snapshot: the children that its run was rendered from, and what they are given."""
 
     def put(self, obj):
-        self.world.put(obj | {"metadata": obj["metadata"] | {"namespace": "ns"}})
+        self.cluster.put(obj | {"metadata": obj["metadata"] | {"namespace": "ns"}})
 
     def put_root(self, node):
         self.put(installation(node.name, node.files(), **node.wired()))
@@ -122,15 +122,15 @@ class Play:
 
     def run(self, steps=STEP_LIMIT):
         for _ in range(steps):
-            jobs = [each for each in self.world.all(DeployItem) if each.status.job_open]
-            if not jobs and not self.world.woken:
+            jobs = [each for each in self.cluster.all(DeployItem) if each.status.job_open]
+            if not jobs and not self.cluster.woken:
                 return
-            chosen = self.rng.choice([*jobs, *self.world.woken])
+            chosen = self.rng.choice([*jobs, *self.cluster.woken])
             self.finish_job(chosen) if isinstance(chosen, DeployItem) else self.step(chosen)
         assert steps < STEP_LIMIT, "it never comes to rest"
 
     def step(self, subject):
-        writes = self.world.decide(subject).writes
+        writes = self.cluster.decide(subject).writes
         self.check_run_start(subject, writes)
         for write in writes:
             starts_job = isinstance(write, SetStatus) and isinstance(write.subject, DeployItem)
@@ -138,14 +138,14 @@ class Play:
                 self.check_nothing_depends_on(write.subject)
         if writes and self.rng.random() < 0.05:
             writes = writes[: self.rng.randrange(len(writes))]
-            self.world.woken[subject] = None
+            self.cluster.woken[subject] = None
         for write in writes:
-            self.world.write(write)
+            self.cluster.write(write)
 
     def check_run_start(self, subject, writes):
         for write in writes:
             if isinstance(write, Create) and write.model is Secret and "snapshot" in write.fields["data"]:
-                own = self.world.landscape.stores[Installation].objects[subject[1]]
+                own = self.cluster.landscape.stores[Installation].objects[subject[1]]
                 siblings, given = (
                     self.models[own.spec.snapshot_ref.name] if own.parent else (self.roots, self.sources)
                 )
@@ -158,22 +158,22 @@ class Play:
     def finish_job(self, job):
         uninstalls = job.status.job_id.startswith("delete")
         if uninstalls:
-            self.world.write(*remove_finalizers(job))
+            self.cluster.write(*remove_finalizers(job))
             return
         phase = Phase.FAILED if self.rng.random() < self.failure_rate else Phase.SUCCEEDED
         done = job.status.replace(
             phase=phase,
             job_id_finished=job.status.job_id,
             observed_generation=job.metadata.generation,
-            last_reconcile_time=self.world.now,
+            last_reconcile_time=self.cluster.now,
             pending_prune=job.status.job_mode == "DeferPrune" and self.rng.random() < 0.3,
         )
-        self.world.write(SetStatus(job, done))
+        self.cluster.write(SetStatus(job, done))
 
     def check_nothing_depends_on(self, job):
-        installations = {each.name: each for each in self.world.all(Installation)}
+        installations = {each.name: each for each in self.cluster.all(Installation)}
         owner = installations[job.installation]
-        for other in self.world.all(DeployItem):
+        for other in self.cluster.all(DeployItem):
             if other.installation == owner.name:
                 assert other.metadata.annotations.get(names.ITEM_DEPENDS_ON) != job.short_name
         while owner and owner.deleting:
@@ -192,4 +192,4 @@ class Play:
             owner = None if owner.flag(names.DROPPED) else installations.get(owner.parent)
 
     def root(self, node):
-        return self.world.landscape.stores[Installation].objects[Key("ns", node.name)]
+        return self.cluster.landscape.stores[Installation].objects[Key("ns", node.name)]

@@ -1,3 +1,5 @@
+"""Tests of a blueprint's imports, exports, scopes and schemas, rendered without a cluster."""
+
 import pytest
 
 from landscaper.api import names
@@ -14,7 +16,7 @@ from tests.builders import (
     target,
     template,
 )
-from tests.offline import configs, play, seen
+from tests.offline import configs, echo_imports, simulate
 
 OPTIONAL = {
     "name": "tls",
@@ -24,30 +26,30 @@ OPTIONAL = {
 
 
 def test_conditional_imports_count_only_once_their_owner_is_given():
-    assert configs(play(installation("app", seen(OPTIONAL)))) == {"app/main": {}}
-    given = installation("app", seen(OPTIONAL), values={"tls": True, "cert": "c"})
-    assert configs(play(given)) == {"app/main": {"tls": True, "cert": "c", "port": 443}}
+    assert configs(simulate(installation("app", echo_imports(OPTIONAL)))) == {"app/main": {}}
+    given = installation("app", echo_imports(OPTIONAL), values={"tls": True, "cert": "c"})
+    assert configs(simulate(given)) == {"app/main": {"tls": True, "cert": "c", "port": 443}}
     assert (
         'requires the import "cert"'
-        in play(installation("app", seen(OPTIONAL), values={"tls": True})).errors[0]
+        in simulate(installation("app", echo_imports(OPTIONAL), values={"tls": True})).errors[0]
     )
 
 
 def test_a_default_applies_to_optional_imports_only():
     assert (
         'requires the import "x"'
-        in play(installation("app", seen({"name": "x", "default": {"value": 1}}))).errors[0]
+        in simulate(installation("app", echo_imports({"name": "x", "default": {"value": 1}}))).errors[0]
     )
 
 
 def test_a_child_wired_to_an_absent_optional_import_gets_its_own_default():
-    inner = seen({"name": "x", "required": False, "default": {"value": "own"}})
+    inner = echo_imports({"name": "x", "required": False, "default": {"value": "own"}})
     outer = blueprint(
         imports=[{"name": "x", "required": False}],
         subinstallations=[child("part", inner, imports={"x": "x"})],
     )
-    assert configs(play(installation("app", outer))) == {"app/part/main": {"x": "own"}}
-    assert configs(play(installation("app", outer, values={"x": 1}))) == {"app/part/main": {"x": 1}}
+    assert configs(simulate(installation("app", outer))) == {"app/part/main": {"x": "own"}}
+    assert configs(simulate(installation("app", outer, values={"x": 1}))) == {"app/part/main": {"x": 1}}
 
 
 def test_import_executions_add_bindings_in_order_and_can_refuse():
@@ -55,20 +57,22 @@ def test_import_executions_add_bindings_in_order_and_can_refuse():
         *jinja("bindings: {double: {{ imports.x * 2 }}}"),
         *jinja("errors: {{ ['too big'] if imports.double > 9 else [] }}"),
     ]
-    files = seen("x", importExecutions=steps)
-    assert configs(play(installation("app", files, values={"x": 2}))) == {"app/main": {"x": 2, "double": 4}}
-    assert play(installation("app", files, values={"x": 5})).errors[0].endswith(": too big")
+    files = echo_imports("x", importExecutions=steps)
+    assert configs(simulate(installation("app", files, values={"x": 2}))) == {
+        "app/main": {"x": 2, "double": 4}
+    }
+    assert simulate(installation("app", files, values={"x": 5})).errors[0].endswith(": too big")
 
 
 def test_each_level_has_its_own_scope():
     def level(name):
         parts = [
             child("source", relay(name), exports={"out": "key"}),
-            child("user", seen("x"), imports={"x": "key"}),
+            child("user", echo_imports("x"), imports={"x": "key"}),
         ]
         return blueprint(subinstallations=parts)
 
-    result = play(
+    result = simulate(
         installation("app", blueprint(subinstallations=[child("a", level("a")), child("b", level("b"))])),
         data_object("key", "root"),
     )
@@ -96,7 +100,7 @@ def test_target_lists_and_maps_reach_items_and_children():
         {"name": "all", "targets": ["a", "b"]},
         {"name": "named", "targetMap": {"x": "c"}},
     ]
-    result = play(root, *(target(name, {"kubeconfig": name}) for name in "abc"))
+    result = simulate(root, *(target(name, {"kubeconfig": name}) for name in "abc"))
     chosen = {
         each["metadata"]["annotations"][names.PATH]: each["spec"]["target"]["name"] for each in result.items
     }
@@ -111,9 +115,9 @@ def test_templated_children_and_files_of_the_blueprint():
     files = blueprint(
         subinstallationExecutions=jinja(text),
         subinstallations=[{"file": "static.yaml"}],
-        files={"part": seen("x"), "static.yaml": static},
+        files={"part": echo_imports("x"), "static.yaml": static},
     )
-    assert configs(play(installation("app", files))) == {
+    assert configs(simulate(installation("app", files))) == {
         "app/p0/main": {"x": 0},
         "app/p1/main": {"x": 1},
         "app/static/main": {"x": "s"},
@@ -121,14 +125,14 @@ def test_templated_children_and_files_of_the_blueprint():
 
 
 def test_schemas_refer_to_local_types_and_files_and_the_error_names_the_exporter():
-    files = seen(
+    files = echo_imports(
         {"name": "db", "schema": {"$ref": "local://dbEndpoint"}},
         localTypes={
             "dbEndpoint": {"properties": {"port": {"$ref": "blueprint://types.json#/definitions/port"}}}
         },
         files={"types.json": '{"definitions": {"port": {"type": "integer"}}}'},
     )
-    result = play(installation("app", files, imports={"db": "db"}), data_object("db", {"port": "5432"}))
+    result = simulate(installation("app", files, imports={"db": "db"}), data_object("db", {"port": "5432"}))
     assert result.errors == [
         'app: import "db" does not fit its schema at .port: "5432" is not of type "integer"\n'
         "  from the DataObject/db"
@@ -149,8 +153,8 @@ def test_schemas_refer_to_local_types_and_files_and_the_error_names_the_exporter
 )
 def test_stored_text_is_yaml_but_plain_text_stays_whole(text, value):
     stored = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "m"}, "data": {"k": text}}
-    app = installation("app", seen("x"), imports={"x": {"configMapRef": {"name": "m", "key": "k"}}})
-    assert configs(play(app, stored)) == {"app/main": {"x": value}}
+    app = installation("app", echo_imports("x"), imports={"x": {"configMapRef": {"name": "m", "key": "k"}}})
+    assert configs(simulate(app, stored)) == {"app/main": {"x": value}}
 
 
 def test_offline_rendering_hides_sensitive_values_and_what_is_made_from_them():
@@ -164,7 +168,7 @@ def test_offline_rendering_hides_sensitive_values_and_what_is_made_from_them():
         blueprint(item("main", **config), imports=["p"]),
         imports={"p": {"secretRef": {"name": "s", "key": "p"}}},
     )
-    shown = configs(play(app, secret("s", p="hunter22")))["app/main"]
+    shown = configs(simulate(app, secret("s", p="hunter22")))["app/main"]
     assert (shown["plain"], shown["direct"], shown["derived"].rstrip("=")) == ("visible", "***", "***")
 
 
@@ -227,19 +231,19 @@ def a_child(name="a", **wired):
     ],
 )
 def test_a_broken_blueprint_names_its_cause(files, cause):
-    assert cause in "\n".join(play(installation("app", files)).errors)
+    assert cause in "\n".join(simulate(installation("app", files)).errors)
 
 
 def test_an_export_that_breaks_its_schema_fails():
     files = blueprint(exports={"out": "text"}, exportPorts=[{"name": "out", "schema": {"type": "integer"}}])
     assert (
         'export "out" does not fit its schema'
-        in play(installation("app", files, exports={"out": "k"})).errors[0]
+        in simulate(installation("app", files, exports={"out": "k"})).errors[0]
     )
 
 
 def test_a_target_of_the_wrong_type_is_refused():
-    result = play(
+    result = simulate(
         installation("app", relay("app"), target="dns"),
         ours("Target", "dns", spec={"type": "example.com/dns"}),
     )
@@ -249,12 +253,12 @@ def test_a_target_of_the_wrong_type_is_refused():
 def test_verification_is_never_ignored():
     assert (
         "spec.verification"
-        in play(installation("app", relay("app"), verification={"signatureName": "s"})).errors[0]
+        in simulate(installation("app", relay("app"), verification={"signatureName": "s"})).errors[0]
     )
 
 
-def test_a_stray_field_warns_with_its_line_and_goes_on():
-    result = play(installation("app", blueprint(item("main"), jsonSchema="x")))
+def test_an_unknown_field_warns_with_its_line_and_does_not_fail():
+    result = simulate(installation("app", blueprint(item("main"), jsonSchema="x")))
     assert len(result.items) == 1
     assert 'jsonSchema is not a known field (did you mean "jsonSchemaVersion"?)' in result.warnings[0]
 
@@ -262,11 +266,11 @@ def test_a_stray_field_warns_with_its_line_and_goes_on():
 @pytest.mark.parametrize("text", ["0123456", "1.10", "", "pass: word", "no"])
 def test_an_import_that_wants_a_string_gets_the_stored_text(text):
     stored = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "m"}, "data": {"k": text}}
-    files = seen({"name": "x", "schema": {"type": "string"}})
+    files = echo_imports({"name": "x", "schema": {"type": "string"}})
     app = installation("app", files, imports={"x": {"configMapRef": {"name": "m", "key": "k"}}})
-    assert configs(play(app, stored)) == {"app/main": {"x": text}}
+    assert configs(simulate(app, stored)) == {"app/main": {"x": text}}
 
 
 def test_an_export_from_an_item_that_does_not_exist_is_found_offline():
     files = blueprint(item("main"), exports={"out": "{{ deployitems.mian.a }}"})
-    assert 'did you mean "main"' in play(installation("app", files, exports={"out": "k"})).errors[0]
+    assert 'did you mean "main"' in simulate(installation("app", files, exports={"out": "k"})).errors[0]

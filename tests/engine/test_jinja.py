@@ -1,3 +1,5 @@
+"""Tests of Jinja templates. An inserted value keeps its type and cannot add YAML structure."""
+
 import pytest
 
 from landscaper.formats.errors import BadInput

@@ -1,3 +1,5 @@
+"""Property test: a random landscape runs in dependency order, converges and can be deleted."""
+
 import pytest
 
 from landscaper.api import names
@@ -6,7 +8,7 @@ from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.status import Phase
 from landscaper.engine.core.writes import Delete, annotate
-from tests.engine.random_simulation import Play, resolved
+from tests.engine.random_simulation import Simulation, resolved
 
 
 def paths(nodes, prefix=""):
@@ -19,43 +21,45 @@ def paths(nodes, prefix=""):
 
 @pytest.mark.parametrize("seed", range(60))
 def test_a_landscape_runs_in_order_converges_and_deletes(seed):
-    play = Play(seed)
-    world, rng = play.world, play.rng
-    play.failure_rate = rng.choice([0, 0.1])
-    play.create_all()
+    simulation = Simulation(seed)
+    cluster, rng = simulation.cluster, simulation.rng
+    simulation.failure_rate = rng.choice([0, 0.1])
+    simulation.create_all()
     for _ in range(5):
-        play.edit()
-        play.run(rng.choice([3, 20, 80, 300]))
-    play.run()
-    if play.failure_rate:
-        play.failure_rate = 0
-        for node in play.roots:
-            if play.root(node).status.phase == Phase.FAILED:
-                world.write(*annotate(play.root(node), names.OPERATION, "reconcile"))
-        play.run()
+        simulation.edit()
+        simulation.run(rng.choice([3, 20, 80, 300]))
+    simulation.run()
+    if simulation.failure_rate:
+        simulation.failure_rate = 0
+        for node in simulation.roots:
+            if simulation.root(node).status.phase == Phase.FAILED:
+                cluster.write(*annotate(simulation.root(node), names.OPERATION, "reconcile"))
+        simulation.run()
 
-    assert {each.path: each.status.phase for each in world.all(Installation)} == dict.fromkeys(
-        paths(play.roots), "Succeeded"
+    assert {each.path: each.status.phase for each in cluster.all(Installation)} == dict.fromkeys(
+        paths(simulation.roots), "Succeeded"
     )
-    assert len(world.all(DeployItem)) == 2 * len(paths(play.roots))
-    assert not [each.name for each in world.all(DeployItem) if each.status.pending_prune]
+    assert len(cluster.all(DeployItem)) == 2 * len(paths(simulation.roots))
+    assert not [each.name for each in cluster.all(DeployItem) if each.status.pending_prune]
     at_the_root = {
         each.name: each.data
-        for each in world.all(DataObject)
+        for each in cluster.all(DataObject)
         if not each.metadata.labels.get(names.DATA_CONTEXT)
     }
-    assert at_the_root == resolved(play.roots, play.sources)
+    assert at_the_root == resolved(simulation.roots, simulation.sources)
     # Had a wake-up been missed, asking everything afresh would find work.
-    while world.landscape.memos:
-        world.landscape.subscribe(world.landscape.memos.popitem()[0], set())
+    while cluster.landscape.memos:
+        cluster.landscape.subscribe(cluster.landscape.memos.popitem()[0], set())
     assert [
-        write for each in world.all(Installation) for write in world.decide((Installation, each.key)).writes
+        write
+        for each in cluster.all(Installation)
+        for write in cluster.decide((Installation, each.key)).writes
     ] == []
 
-    play.edit()
-    for node in rng.sample(play.roots, len(play.roots)):
-        play.run(rng.choice([0, 5, 50]))
-        play.check_run_start = lambda *_: None  # What is being deleted no longer follows the model.
-        world.write(Delete(play.root(node)))
-    play.run()
-    assert sorted(key.name for _, key in world.objects) == ["cluster", "default", "s0", "s1"]
+    simulation.edit()
+    for node in rng.sample(simulation.roots, len(simulation.roots)):
+        simulation.run(rng.choice([0, 5, 50]))
+        simulation.check_run_start = lambda *_: None  # What is being deleted no longer follows the model.
+        cluster.write(Delete(simulation.root(node)))
+    simulation.run()
+    assert sorted(key.name for _, key in cluster.objects) == ["cluster", "default", "s0", "s1"]

@@ -1,4 +1,4 @@
-"""What a plan says will or may rerun covers what then reruns, whatever deployers can foresee."""
+"""Property test: everything that reruns after a change was listed in the plan for that change."""
 
 import orjson
 import pytest
@@ -12,9 +12,9 @@ from landscaper.engine.simulation.plan import plan_of
 from landscaper.engine.simulation.planner import Planner, PreviewResponse
 from landscaper.formats.diff import UNKNOWN
 from landscaper.formats.digests import digest
-from tests.engine.random_simulation import Node, Play
+from tests.engine.random_simulation import Node, Simulation
 
-# An export shows the item's value, hides it in a condition, fails on a stand-in, or ignores it.
+# An export shows the item's value, hides it in a condition, fails on a placeholder, or ignores it.
 READINGS = (
     "{{ deployitems.second.number }}",
     "{{ deployitems.second.number == 1 }}",
@@ -41,7 +41,7 @@ def exports_of(item):
     return {"number": int(digest([item.name, item.spec.config]), 16) % 3}
 
 
-class Exporting(Play):
+class Exporting(Simulation):
     def check_run_start(self, subject, writes):
         pass
 
@@ -52,17 +52,17 @@ class Exporting(Play):
         super().finish_job(job.replace(status=job.status.replace(export_ref=ObjectReference(name=name))))
 
     def runs(self):
-        return {each.path: each.status.run.number for each in self.world.all(Installation)}
+        return {each.path: each.status.run.number for each in self.cluster.all(Installation)}
 
 
-def planned(play, foresight, unforeseen):
+def planned(simulation, preview_rate, unknown_exports):
     """Makes two edits. Returns the plan for them, made on the state before."""
-    planner, before = Planner(), dict(play.world.objects)
+    planner, before = Planner(), dict(simulation.cluster.objects)
     for obj in before.values():
         planner.load(obj)
-    play.edit()
-    play.edit()
-    for subject, obj in play.world.objects.items():
+    simulation.edit()
+    simulation.edit()
+    for subject, obj in simulation.cluster.objects.items():
         if obj != before[subject]:
             planner.give(obj)
 
@@ -72,33 +72,33 @@ def planned(play, foresight, unforeseen):
                 return step()
             except ResponseNeeded as need:
                 request = need.request
-            planner.world.responses[request] = play.world.respond(request)
+            planner.world.responses[request] = simulation.cluster.respond(request)
 
     while questions := answered(planner.advance):
         for question in questions:
-            known = play.rng.random() < foresight
-            exports = exports_of(question.item) if known else play.rng.choice(unforeseen)
+            known = simulation.rng.random() < preview_rate
+            exports = exports_of(question.item) if known else simulation.rng.choice(unknown_exports)
             planner.finish(question, PreviewResponse(DeployItemPreviewStatus(phase="Succeeded"), exports))
     return answered(lambda: plan_of(planner))
 
 
 @pytest.mark.parametrize("seed", range(30))
 @pytest.mark.parametrize(
-    ("node", "foresights", "unforeseen"),
+    ("node", "preview_rates", "unknown_exports"),
     [(Reader, (0, 0.7, 1), (None, {"number": UNKNOWN})), (Hider, (0,), ({"number": UNKNOWN},))],
     ids=["any export", "hidden unknowns"],
 )
-def test_a_plan_covers_what_then_reruns(node, foresights, unforeseen, seed):
-    play, foresight = Exporting(seed, node), foresights[seed % len(foresights)]
-    play.create_all()
-    play.run()
+def test_a_plan_covers_what_then_reruns(node, preview_rates, unknown_exports, seed):
+    simulation, preview_rate = Exporting(seed, node), preview_rates[seed % len(preview_rates)]
+    simulation.create_all()
+    simulation.run()
     for _ in range(2):
-        before, plan = play.runs(), planned(play, foresight, unforeseen)
-        play.run()
-        after = play.runs()
+        before, plan = simulation.runs(), planned(simulation, preview_rate, unknown_exports)
+        simulation.run()
+        after = simulation.runs()
         rerun = {path for path in before if before[path] != after.get(path)}
         said = {each.path for each in plan.installations if each.action != "continue"}
         assert plan.errors == []
         assert rerun <= said
-        if foresight == 1:
+        if preview_rate == 1:
             assert said == rerun | (after.keys() - before.keys())

@@ -1,4 +1,4 @@
-"""The solver against brute force, and the rules for which Module gets its way."""
+"""Compares the version solver with brute force, and tests which Module wins a conflict."""
 
 import itertools
 import random
@@ -40,7 +40,7 @@ def holds(modules, asked, chosen):
 
 
 @pytest.mark.parametrize("batch", range(5))
-def test_it_finds_a_solution_exactly_when_brute_force_does(batch):
+def test_the_solver_finds_a_solution_exactly_when_brute_force_does(batch):
     outcomes = set()
     for seed in range(200 * batch, 200 * (batch + 1)):
         rng, names = random.Random(seed), "abcde"
@@ -99,13 +99,13 @@ STORY = {
 }
 
 
-def wish(name, version="*", after=None, **fields):
+def request_for(name, version="*", after=None, **fields):
     recorded = after.needed_for(name) if after else ()
     return ModuleRequest(name, name, "main", version, recorded=recorded, **fields)
 
 
-def resolved(modules, *wishes, **fields):
-    return resolve(ResolverInput(wishes, {"main": catalog_of(modules)}, **fields))
+def resolved(modules, *requests, **fields):
+    return resolve(ResolverInput(requests, {"main": catalog_of(modules)}, **fields))
 
 
 def chosen(resolution):
@@ -117,46 +117,56 @@ def refused(resolution):
 
 
 def test_a_conflict_says_who_wants_what_and_the_earlier_module_wins():
-    result = resolved(STORY, wish("cf"), wish("kyma", "^3"))
+    result = resolved(STORY, request_for("cf"), request_for("kyma", "^3"))
     assert refused(result) == {"kyma": "cf 2.0 needs istio <1.8; kyma 3.1 needs istio >=1.9"}
     assert chosen(result) == ["cf 2.0", "istio 1.7"]
 
 
 def test_a_new_entry_moves_nothing_until_an_upgrade_or_an_opt_in():
-    first = resolved(STORY, wish("kyma", "^2"))
+    first = resolved(STORY, request_for("kyma", "^2"))
     grown = STORY | {"kyma 2.5": {"istio": "^1.7"}, "istio 1.8.1": {}}
-    assert chosen(resolved(grown, wish("kyma", "^2", first))) == ["istio 1.8", "kyma 2.4"]
+    assert chosen(resolved(grown, request_for("kyma", "^2", first))) == ["istio 1.8", "kyma 2.4"]
     for reason in ("upgrades", "follows_catalog"):
-        assert chosen(resolved(grown, wish("kyma", "^2", first, **{reason: True}))) == [
+        assert chosen(resolved(grown, request_for("kyma", "^2", first, **{reason: True}))) == [
             "istio 1.9",
             "kyma 2.5",
         ]
 
 
 def test_a_dependency_moves_only_when_it_no_longer_fits():
-    first = resolved(STORY, wish("kyma", "^2"))
-    assert chosen(resolved(STORY, wish("kyma", "^2", first), wish("cf"))) == [
+    first = resolved(STORY, request_for("kyma", "^2"))
+    assert chosen(resolved(STORY, request_for("kyma", "^2", first), request_for("cf"))) == [
         "cf 2.0",
         "istio 1.7",
         "kyma 2.4",
     ]
-    first = resolved(STORY | {"app 1": {"istio": "1.8"}}, wish("app"))
+    first = resolved(STORY | {"app 1": {"istio": "1.8"}}, request_for("app"))
     assert "kyma 2.4" in chosen(
-        resolved(STORY | {"app 1": {"istio": "^1"}}, wish("app", "*", first), wish("kyma"))
+        resolved(STORY | {"app 1": {"istio": "^1"}}, request_for("app", "*", first), request_for("kyma"))
     )
 
 
 def test_installing_one_product_never_upgrades_another():
-    first = resolved(STORY, wish("cf"))
+    first = resolved(STORY, request_for("cf"))
     grown = STORY | {"cf 2.1": {"istio": "^1"}}
-    assert list(refused(resolved(grown, wish("cf", "*", first), wish("kyma", "^3")))) == ["kyma"]
-    assert not refused(resolved(grown, wish("cf", "*", first, upgrades=True), wish("kyma", "^3")))
+    assert list(refused(resolved(grown, request_for("cf", "*", first), request_for("kyma", "^3")))) == [
+        "kyma"
+    ]
+    assert not refused(
+        resolved(grown, request_for("cf", "*", first, upgrades=True), request_for("kyma", "^3"))
+    )
 
 
 def test_changes_that_work_only_together_are_granted_beside_a_bad_module():
     grown = STORY | {"cf 3.0": {"istio": ">=1.9"}, "old 1": {"istio": "1.7"}}
-    first = resolved(grown, wish("cf", "^2"), wish("kyma", "^2"))
-    result = resolved(grown, wish("cf", "^3", first), wish("kyma", "^3", first), wish("old"), wish("typo"))
+    first = resolved(grown, request_for("cf", "^2"), request_for("kyma", "^2"))
+    result = resolved(
+        grown,
+        request_for("cf", "^3", first),
+        request_for("kyma", "^3", first),
+        request_for("old"),
+        request_for("typo"),
+    )
     assert chosen(result) == ["cf 3.0", "istio 1.9", "kyma 3.1"]
     assert refused(result).keys() == {"old", "typo"}
 
@@ -189,8 +199,8 @@ def test_changes_that_work_only_together_are_granted_beside_a_bad_module():
         ),
     ],
 )
-def test_a_bad_module_is_named_and_holds_up_no_other(more, version, reason, said):
-    result = resolved(STORY | more, wish("app", version), wish("cf"))
+def test_a_bad_module_is_reported_and_blocks_no_other(more, version, reason, said):
+    result = resolved(STORY | more, request_for("app", version), request_for("cf"))
     assert result.refusals["app"].reason == reason
     assert said in refused(result)["app"]
     assert chosen(result) == ["cf 2.0", "istio 1.7"]
@@ -198,20 +208,22 @@ def test_a_bad_module_is_named_and_holds_up_no_other(more, version, reason, said
 
 def test_an_upgrade_follows_the_path_that_upgrade_from_allows():
     steps = {"db 1": {}, "db 2": {}, "db 3": "upgradeFrom: ^2"}
-    first = resolved(steps, wish("db", "1"))
-    assert chosen(resolved(steps, wish("db", "*", first, upgrades=True), succeeded={"db": "1"})) == ["db 2"]
-    said = refused(resolved(steps, wish("db", "3", first), succeeded={"db": "1"}))["db"]
+    first = resolved(steps, request_for("db", "1"))
+    assert chosen(resolved(steps, request_for("db", "*", first, upgrades=True), succeeded={"db": "1"})) == [
+        "db 2"
+    ]
+    said = refused(resolved(steps, request_for("db", "3", first), succeeded={"db": "1"}))["db"]
     assert 'db 3 upgrades only from "^2", not 1' in said
 
 
 def test_a_dependency_does_not_come_from_a_catalog_that_none_of_its_users_is_from():
     catalogs = {"main": catalog_of(STORY), "other": catalog_of({"tool 1": {}, "istio 1.7.9": {}})}
     assert "istio 1.7" in chosen(
-        resolve(ResolverInput([wish("cf"), ModuleRequest("tool", "tool", "other")], catalogs))
+        resolve(ResolverInput([request_for("cf"), ModuleRequest("tool", "tool", "other")], catalogs))
     )
 
 
-def test_the_index_lists_versions_highest_first_and_passes_over_other_folders():
+def test_the_index_lists_versions_highest_first_and_skips_other_folders():
     folder = catalog_of({"a 1.9.0": {}, "a v1.10.0": "description: the one", "a docs": {}, "B 1": {}})
     assert [each.to_json() for each in index_of(folder)] == [
         {"name": "a", "versions": ["v1.10.0", "1.9.0"], "description": "the one"}

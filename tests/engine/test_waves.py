@@ -1,4 +1,4 @@
-"""Random rollouts, with failures, against the rules of waves."""
+"""Tests that random rollouts, including ones with failures, keep the rules of waves."""
 
 import random
 from dataclasses import replace
@@ -15,12 +15,12 @@ START = datetime(2030, 1, 1, tzinfo=UTC)
 @pytest.mark.parametrize(
     ("share", "size", "allowed"), [("25%", 10, 2), ("25%", 3, 1), ("100%", 7, 7), (4, 2, 4)]
 )
-def test_a_share_is_rounded_down_to_at_least_one(share, size, allowed):
+def test_a_percentage_is_rounded_down_to_at_least_one(share, size, allowed):
     assert max_unavailable(share, size) == allowed
 
 
 @pytest.mark.parametrize("seed", range(100))
-def test_no_move_breaks_order_soak_gates_or_the_limit(seed):
+def test_no_rollout_step_breaks_order_soak_gates_or_the_limit(seed):
     rng, now, approved = random.Random(seed), START, set()
     waves = [
         Wave(
@@ -58,7 +58,7 @@ def test_no_move_breaks_order_soak_gates_or_the_limit(seed):
     assert all(each.done for each in members.values())
 
 
-def test_the_fix_for_one_failed_member_is_not_held_up_by_another():
+def test_the_fix_for_one_failed_member_is_not_blocked_by_another():
     failed = MemberState("a", "w", pending=False, unavailable=True, failed=True)
     others = [replace(failed, name="b", pending=True), MemberState("c", "w", pending=True, unavailable=False)]
     (progress,) = advance([Wave(name="w", max_unavailable=3)], [failed, *others], (), START)

@@ -1,4 +1,4 @@
-"""Plays Cluster API and its providers on the real CRDs: it sets status, and hands out a kubeconfig."""
+"""A fake Cluster API provider. It sets status on the real CRDs and creates kubeconfig Secrets."""
 
 import asyncio
 from contextlib import asynccontextmanager, suppress
@@ -55,7 +55,7 @@ class Provider:
         if not cluster or (stage := self.stage(cluster)) == "unseen":
             return
         status = self._status(cluster, stage)
-        if _gist(status) == _gist(cluster.get("status", {})):
+        if _status_summary(status) == _status_summary(cluster.get("status", {})):
             return
         with suppress(Conflict, NotFound):
             if "status" not in cluster:
@@ -88,7 +88,7 @@ class Provider:
         }
 
 
-def _gist(status):
+def _status_summary(status):
     return (
         status.get("observedGeneration"),
         status.get("phase"),

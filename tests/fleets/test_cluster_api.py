@@ -1,3 +1,5 @@
+"""Tests of Fleets that create and upgrade clusters through Cluster API."""
+
 import pytest
 
 from landscaper.formats import yaml

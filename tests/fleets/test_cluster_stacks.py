@@ -1,3 +1,5 @@
+"""Tests of importing Cluster Stack releases and upgrading a cluster with them."""
+
 import shutil
 
 import pytest

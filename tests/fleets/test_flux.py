@@ -1,3 +1,5 @@
+"""Tests of importing Flux stacks and installing the result."""
+
 import shutil
 
 import pytest

@@ -1,3 +1,5 @@
+"""Tests that JSONPath expressions find what kubectl finds."""
+
 import json
 
 import pytest

@@ -1,4 +1,4 @@
-"""Seeded: what is written from a known meaning is read back as that, and noise is read or refused by name."""
+"""Seeded property tests: generated text parses to its known value, and random text never crashes a parser."""
 
 import json
 import operator
@@ -166,7 +166,7 @@ def test_a_spiff_literal_is_its_value(rng):
     ],
     ids=["duration", "jsonpath", "oci", "cd", "range", "selector", "spiff"],
 )
-def test_noise_is_read_or_refused_and_never_a_crash(rng, read, pieces):
+def test_random_input_is_parsed_or_refused_and_never_crashes(rng, read, pieces):
     accepted = 0
     for _ in range(10 * ROUNDS):
         with suppress(BadInput):
@@ -185,6 +185,6 @@ def test_noise_is_read_or_refused_and_never_a_crash(rng, read, pieces):
     ],
     ids=["brackets", "negations", "steps", "years"],
 )
-def test_a_limit_is_named(read, text, cause):
+def test_input_past_a_limit_is_refused_with_its_cause(read, text, cause):
     with pytest.raises(BadInput, match=cause):
         read(text)

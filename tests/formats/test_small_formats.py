@@ -1,3 +1,5 @@
+"""Tests of durations, schedules, host rules, masking, inline folders and stored names."""
+
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -10,7 +12,7 @@ from landscaper.formats.hosts import HostPolicy
 from landscaper.formats.masking import masked
 
 
-def test_durations_and_schedules():
+def test_durations_and_schedules_are_parsed():
     noon = datetime(2026, 7, 1, 12, tzinfo=UTC)
     assert parse_duration("1h30m1.5s") == timedelta(seconds=5401.5)
     assert next_occurrence("@every 90m", noon) == noon + timedelta(minutes=90)

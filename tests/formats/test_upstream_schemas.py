@@ -1,3 +1,5 @@
+"""Tests that the models accept every field of Gardener Landscaper's CRDs."""
+
 from landscaper.api import crds
 from landscaper.formats import yaml
 

@@ -1,3 +1,5 @@
+"""Tests that YAML is read as Kubernetes reads it, and that dumped YAML loads unchanged."""
+
 import random
 
 import pytest

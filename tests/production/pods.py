@@ -1,4 +1,4 @@
-"""Starts what the chart's pods would run, with their own arguments and ServiceAccount tokens."""
+"""Runs the chart's pods as local processes, with their own arguments and ServiceAccount tokens."""
 
 import os
 import sys

@@ -1,4 +1,4 @@
-"""Stands between Landscaper and the API server, and spoils requests when told to."""
+"""A proxy in front of the API server that drops, delays or refuses requests on demand."""
 
 import asyncio
 import ssl

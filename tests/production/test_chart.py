@@ -1,3 +1,5 @@
+"""Tests of the Helm chart: sharding, failover, RBAC, metrics, alerts and upgrades."""
+
 import asyncio
 import json
 import os
@@ -196,7 +198,7 @@ async def test_a_viewer_sees_the_status_and_an_editor_can_plan_and_apply(install
     assert statuses == ([2, 0] if edits else [1, 1])
 
 
-async def test_a_deployer_alone_in_a_fenced_cluster_serves_its_targets(installed, remote_plane):
+async def test_a_deployer_alone_in_a_firewalled_cluster_serves_its_targets(installed, remote_plane):
     plane, _ = installed
     values = {
         "managementKubeconfigSecret": "management",

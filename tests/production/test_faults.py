@@ -1,6 +1,6 @@
 """Installs, updates and deletes a landscape while processes die and requests fail.
 
-LANDSCAPER_FAULTS is how many faults must strike, and LANDSCAPER_FAULT_SEED chooses them.
+LANDSCAPER_FAULTS is how many faults are injected, and LANDSCAPER_FAULT_SEED chooses them.
 """
 
 import asyncio
@@ -99,7 +99,7 @@ class Chaos:
         self._deck = []
 
     @property
-    def struck(self):
+    def injected(self):
         return Counter([*self.kills, *self.proxy.inflicted])
 
     async def keep_running(self, process):
@@ -109,7 +109,7 @@ class Chaos:
             with suppress(BadInput):
                 await process.fail_when_ended()
 
-    async def strike(self, count):
+    async def inject(self, count):
         """From a shuffled deck, so that a short run has every kind too."""
         for _ in range(count):
             if not self._deck:
@@ -153,12 +153,12 @@ async def test_faults_leave_no_orphan_no_duplicate_and_nothing_out_of_order(tmp_
         keepers = [asyncio.create_task(chaos.keep_running(process)) for process in processes]
         try:
             version = 0
-            while chaos.struck.total() < WANTED:
-                version = await one_life(tenant, chaos, version)
+            while chaos.injected.total() < WANTED:
+                version = await install_update_and_delete(tenant, chaos, version)
         finally:
             await stop(keepers)
             await asyncio.gather(*(process.stop() for process in processes))
-        print(chaos.struck.total(), dict(chaos.struck))
+        print(chaos.injected.total(), dict(chaos.injected))
         assert not [
             line
             for process in processes
@@ -167,7 +167,7 @@ async def test_faults_leave_no_orphan_no_duplicate_and_nothing_out_of_order(tmp_
         ]
 
 
-async def one_life(tenant, chaos, version):
+async def install_update_and_delete(tenant, chaos, version):
     async def uids():
         return {obj["metadata"]["name"]: obj["metadata"]["uid"] for obj in await tenant.all("ConfigMap")}
 
@@ -175,7 +175,7 @@ async def one_life(tenant, chaos, version):
         before = {}
         for step in range(version + 1, version + 3):
             await tenant.put(data_object("version", step), *landscape())
-            await chaos.strike(7)
+            await chaos.inject(7)
             await tenant.succeeded("diamond", "last")
             await tenant.at_rest()
             now = await uids()
@@ -190,13 +190,13 @@ async def one_life(tenant, chaos, version):
             before = now
     check_order(changes)
 
-    async def strike_until_gone():
-        await chaos.strike(7)
+    async def inject_until_gone():
+        await chaos.inject(7)
         await tenant.gone("diamond")
 
     for name in ("diamond", "last"):
         await tenant.delete(name)
-    deleting = asyncio.create_task(strike_until_gone())
+    deleting = asyncio.create_task(inject_until_gone())
     while not deleting.done():
         # A list shows one moment, while a watch that starts again cannot tell what went first.
         with suppress(ApiError):

@@ -1,3 +1,5 @@
+"""Tests of `landscaper move`, which moves, backs up and restores a landscape."""
+
 import asyncio
 import sys
 from contextlib import suppress
@@ -89,7 +91,7 @@ async def runs_and_jobs(tenant):
     return runs, {obj["metadata"]["name"]: obj["status"]["jobID"] for obj in await tenant.all("DeployItem")}
 
 
-async def check_it_goes_on(there, remote, before):
+async def check_it_still_works(there, remote, before):
     await there.succeeded("shop")
     await there.succeeded("fleet", kind="Fleet")
     await there.succeeded("lib", kind="Module")
@@ -153,7 +155,7 @@ async def test_a_move_that_is_killed_again_and_again_ends_with_nothing_rerun(
         await tenant.all("Installation") == await tenant.all("DeployItem") == await tenant.all("Fleet") == []
     )
     assert {obj["metadata"]["name"] for obj in await tenant.all("Secret")} == {"remote", "token", "unrelated"}
-    await check_it_goes_on(there, remote, before)
+    await check_it_still_works(there, remote, before)
 
 
 async def test_a_backup_is_restored_in_another_cluster(tenant, remote, second, landscape, tmp_path):
@@ -169,7 +171,7 @@ async def test_a_backup_is_restored_in_another_cluster(tenant, remote, second, l
         await tenant.annotate(name, names.PAUSED, "true", kind)
     ran = await there.cli("move", "--from-dir", folder)
     assert ran.status == 0, ran.err
-    await check_it_goes_on(there, remote, before)
+    await check_it_still_works(there, remote, before)
 
 
 async def test_what_would_go_wrong_is_refused_before_anything_is_paused(tenant, second):

@@ -1,3 +1,5 @@
+"""Tests that a busy or stuck tenant does not block others, and that the client retries properly."""
+
 import asyncio
 
 import pytest
@@ -13,7 +15,7 @@ from tests.builders import installation, relay, target
 from tests.remotes import serving
 
 
-async def test_a_long_line_of_one_tenant_delays_another_by_one_turn():
+async def test_a_long_queue_of_one_tenant_delays_another_by_one_turn():
     turns, served = FairSemaphore(1), []
 
     async def ask(tenant):
@@ -37,7 +39,7 @@ async def test_a_cancelled_wait_loses_no_place():
     await asyncio.wait_for(turns.__aenter__(), 5)
 
 
-async def test_work_that_hangs_for_one_tenant_holds_up_no_other():
+async def test_work_that_hangs_for_one_tenant_blocks_no_other():
     done = asyncio.Event()
 
     async def work(key):
@@ -52,7 +54,7 @@ async def test_work_that_hangs_for_one_tenant_holds_up_no_other():
     assert len(queue) == 998
 
 
-async def test_a_target_that_never_answers_holds_up_no_other(tenant):
+async def test_a_target_that_never_answers_blocks_no_other(tenant):
     reached, writers = asyncio.Event(), []
 
     def swallow(_, writer):

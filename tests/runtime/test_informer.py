@@ -1,3 +1,5 @@
+"""Tests that the informer's cache stays correct when watches break."""
+
 import asyncio
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
@@ -13,7 +15,7 @@ from tests.builders import config_map
 from tests.tenant import PATIENCE, Tenant
 
 
-class Line:
+class TcpRelay:
     """A TCP relay on loopback that can swallow all traffic without closing anything."""
 
     def __init__(self, port):
@@ -58,7 +60,7 @@ class Cache(dict):
                 await self.changed.wait()
 
 
-class NotingClient(Client):
+class RecordingClient(Client):
     expired = False
 
     async def watch(self, *arguments):
@@ -73,63 +75,63 @@ class NotingClient(Client):
 @asynccontextmanager
 async def following(tenant):
     connection = tenant.client.connection
-    line, cache = Line(urlsplit(connection.server).port), Cache()
-    server = await asyncio.start_server(line.serve, "127.0.0.1", 0)
-    async with NotingClient(
+    relay, cache = TcpRelay(urlsplit(connection.server).port), Cache()
+    server = await asyncio.start_server(relay.serve, "127.0.0.1", 0)
+    async with RecordingClient(
         replace(connection, server=f"https://127.0.0.1:{server.sockets[0].getsockname()[1]}")
     ) as client:
         informer = Informer(client, ConfigMap.kind, cache.note, tenant.namespace, watch_seconds=2)
         task = asyncio.create_task(informer.run())
         try:
             await informer.synced.wait()
-            yield informer, line, cache, client
+            yield informer, relay, cache, client
         finally:
             await stop([task])
             server.close()
-            line.drop()
+            relay.drop()
 
 
 async def test_a_silent_watch_and_a_410_lose_nothing(tmp_path):
     async with control_plane(tmp_path, with_crds=False) as plane:
         tenant = Tenant(plane, "default")
         await tenant.put(*(config_map(name, v="old") for name in ("changes", "vanishes", "stays")))
-        async with following(tenant) as (_, line, cache, client):
-            line.silent = True
+        async with following(tenant) as (_, relay, cache, client):
+            relay.silent = True
             await tenant.put(config_map("changes", v="new"), config_map("appears", v="new"))
             await tenant.delete("vanishes", "ConfigMap")
             # A restarted API server has no history from before its start, so it answers 410.
             await plane.processes["kube-apiserver"].stop(grace=0)
             await plane.processes["kube-apiserver"].start()
             await wait_until_serving(plane.client)
-            line.silent = False
+            relay.silent = False
             await cache.becomes({"changes": "new", "appears": "new", "stays": "old"})
     assert client.expired
     assert cache.history.count(("stays", "old")) == 1
 
 
-async def test_a_dropped_watch_goes_on_where_it_was(tenant):
-    async with following(tenant) as (_, line, cache, _):
+async def test_a_dropped_watch_resumes_where_it_was(tenant):
+    async with following(tenant) as (_, relay, cache, _):
         for value in "abc":
-            line.drop()
+            relay.drop()
             await tenant.put(config_map("it", v=value))
             await cache.becomes({"it": value})
     assert cache.history == [("it", value) for value in "abc"]
 
 
 async def test_own_writes_show_at_once_and_are_never_undone_by_older_events(tenant):
-    async with following(tenant) as (informer, line, cache, _):
-        line.silent = True
+    async with following(tenant) as (informer, relay, cache, _):
+        relay.silent = True
         await tenant.put(config_map("it", v="first"))
         informer.wrote(await tenant.put(config_map("it", v="second")))
-        to_delete = await tenant.put(config_map("doomed", v="x"))
+        to_delete = await tenant.put(config_map("deleted", v="x"))
         informer.wrote(to_delete)
-        await tenant.delete("doomed", "ConfigMap")
+        await tenant.delete("deleted", "ConfigMap")
         informer.removed(
-            (await tenant.locate("ConfigMap", "doomed"))[1], int(to_delete["metadata"]["resourceVersion"])
+            (await tenant.locate("ConfigMap", "deleted"))[1], int(to_delete["metadata"]["resourceVersion"])
         )
         assert cache == {"it": "second"}
-        line.silent = False
-        line.drop()
+        relay.silent = False
+        relay.drop()
         await tenant.put(config_map("last", v="x"))
         await cache.becomes({"it": "second", "last": "x"})
-    assert cache.history == [("it", "second"), ("doomed", "x"), ("doomed", None), ("last", "x")]
+    assert cache.history == [("it", "second"), ("deleted", "x"), ("deleted", None), ("last", "x")]

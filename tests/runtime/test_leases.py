@@ -1,3 +1,5 @@
+"""Tests of leader election with Leases."""
+
 import asyncio
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""Nothing here opens a connection."""
+"""Tests of which kubeconfigs a Target may use. They open no connection."""
 
 import pytest
 

@@ -1,10 +1,12 @@
+"""Tests of the work queue's deduplication, retries and priorities."""
+
 import asyncio
 
 from landscaper.runtime.tasks import stop, until_first
 from landscaper.runtime.workqueue import Retry, WorkQueue
 
 
-async def test_a_key_waits_once_is_never_worked_on_twice_at_once_and_loses_no_wake_up():
+async def test_a_key_is_queued_once_never_processed_concurrently_and_never_lost():
     log, done = [], asyncio.Event()
 
     async def work(key):
@@ -25,7 +27,7 @@ async def test_a_key_waits_once_is_never_worked_on_twice_at_once_and_loses_no_wa
     assert len(queue) == 0
 
 
-async def test_a_failure_comes_back_and_does_not_hold_up_others():
+async def test_a_failed_key_is_requeued_and_does_not_block_others():
     log, done = [], asyncio.Event()
 
     async def work(key):
@@ -42,7 +44,7 @@ async def test_a_failure_comes_back_and_does_not_hold_up_others():
     assert log == ["bad", "good", "bad", "bad"]
 
 
-async def test_keys_for_idle_times_go_last_until_they_are_asked_for():
+async def test_low_priority_keys_go_last_until_they_are_added_normally():
     taken, done = [], asyncio.Event()
 
     async def work(key):

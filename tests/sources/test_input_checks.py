@@ -1,4 +1,4 @@
-"""Archives, addresses and the cache. Nothing here opens a connection."""
+"""Tests of the checks on archives and git addresses, and of the content cache. They open no connection."""
 
 import asyncio
 import gzip
@@ -91,7 +91,7 @@ async def test_a_git_address_is_checked_before_git_sees_it(url, cause):
             pass
 
 
-async def test_the_cache_fetches_once_and_forgets_the_oldest_beyond_its_size():
+async def test_the_cache_fetches_once_and_evicts_the_oldest_beyond_its_size():
     fetched, cache = [], ContentCache(size=25_000)
 
     async def get(digest):

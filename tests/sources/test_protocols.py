@@ -1,4 +1,7 @@
-"""Corners of OCI, git and the Kubernetes API. Stand-ins play what real servers will not do on demand."""
+"""Tests of edge cases in OCI, git and the Kubernetes API.
+
+Mocks do what real servers will not do on demand.
+"""
 
 import hashlib
 import json

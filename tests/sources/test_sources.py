@@ -1,3 +1,5 @@
+"""Tests of git and OCI Sources against real servers."""
+
 import hashlib
 
 import pytest
@@ -36,7 +38,7 @@ def git_credentials(pki, password=PASSWORD):
     return secret("git", username=USER, password=password, **{"ca.crt": (pki / "ca.crt").read_text()})
 
 
-async def test_a_new_commit_wakes_its_users_only_if_their_blueprint_changed(tenant, repository):
+async def test_a_new_commit_reruns_its_users_only_if_their_blueprint_changed(tenant, repository):
     await repository.commit(version("one"))
     await tenant.deploy(
         from_source("app", "platform", "blueprints/app"),
@@ -51,7 +53,7 @@ async def test_a_new_commit_wakes_its_users_only_if_their_blueprint_changed(tena
     await tenant.delete("platform", "Source")
 
 
-async def test_branches_tags_commits_and_ranges(tenant, repository):
+async def test_a_git_source_follows_branches_tags_commits_and_ranges(tenant, repository):
     tags = ["v1.2.0", "v1.10.0", "v1.11.0-rc.1", "v2.0.0"]
     commits = {tag: await repository.commit({"v": tag}, tag) for tag in tags}
     await repository.git("branch", "stable", "v1.2.0")
@@ -75,7 +77,7 @@ async def test_branches_tags_commits_and_ranges(tenant, repository):
         assert cause in message(await poll(tenant))
 
 
-async def test_a_wrong_password_shows_at_the_root_and_a_mended_one_is_used_at_once(
+async def test_a_wrong_password_shows_at_the_root_and_a_fixed_one_is_used_at_once(
     tenant, repository, git_https, pki
 ):
     await repository.commit(version("one"))
@@ -125,7 +127,7 @@ async def test_ssh_checks_the_hosts_key(tenant, repository, git_ssh, tmp_path):
     await tenant.succeeded("app")
 
 
-async def test_oci_with_token_auth_a_range_and_a_digest(tenant, registry):
+async def test_an_oci_source_works_with_token_auth_a_range_and_a_digest(tenant, registry):
     name = f"{tenant.namespace}/platform"
     first = await registry.push(name, "1.0.0", archive(version("one")))
     await registry.push(name, "1.1.0", archive(version("two")))
