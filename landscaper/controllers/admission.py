@@ -82,10 +82,13 @@ class Admission:
                 shortened(" ".join(text.split()), 250) for text in verdict.warnings[:_WARNINGS_SHOWN]
             ],
         }
+        message = shortened("\n".join(verdict.refusals), 4000)
         status = {
             "code": 422,
             "reason": names.REFUSED,
-            "message": shortened("\n".join(verdict.refusals), 4000),
+            "message": message,
+            # The API server puts a prefix before `message`, and passes the causes on unchanged.
+            "details": {"causes": [{"reason": names.REFUSED, "message": message}]},
         }
         return response | ({"status": status} if verdict.refusals else {})
 

@@ -191,7 +191,13 @@ class Client:
                 *lines, unfinished = unfinished.split(b"\n")
                 for event in map(orjson.loads, lines):
                     if event["type"] == "ERROR":
-                        raise error_from(event["object"].get("code", 500), event["object"].get("message", ""))
+                        status = event["object"]
+                        raise error_from(
+                            status.get("code", 500),
+                            status.get("message", ""),
+                            status.get("reason", ""),
+                            status.get("details"),
+                        )
                     yield event["type"], event["object"]
 
     async def create(self, kind: Kind, obj: Json) -> Json:
@@ -242,7 +248,7 @@ class Client:
         except NotFound:
             return []
         except ApiError as error:
-            raise type(error)(f"cannot discover the kinds of {api_version}: {error}", error.status) from None
+            raise error.with_message(f"cannot discover the kinds of {api_version}: {error}") from None
         whole = (each for each in resources if "/" not in each["name"])
         return [Kind(api_version, each["kind"], each["name"], each["namespaced"]) for each in whole]
 

@@ -13,7 +13,6 @@ from aiohttp.abc import ResolveResult
 from prometheus_client import Counter, Histogram
 
 from landscaper import __version__
-from landscaper.formats.errors import shortened
 from landscaper.formats.hosts import refuse_link_local
 from landscaper.kube.connection import Connection
 from landscaper.kube.errors import ApiError, Unreachable, error_from
@@ -125,7 +124,9 @@ async def _error_of(response: aiohttp.ClientResponse) -> ApiError:
         body += chunk
     try:
         status = orjson.loads(body)
-        return error_from(response.status, shortened(str(status["message"]), 8000), status.get("reason", ""))
+        return error_from(
+            response.status, str(status["message"]), status.get("reason", ""), status.get("details")
+        )
     except (ValueError, KeyError, TypeError):
         # What is no Status came from something else, whose pages are not for tenants to read.
         return error_from(response.status, f"the server answered {response.status} {response.reason}")

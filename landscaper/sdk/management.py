@@ -74,7 +74,7 @@ class Management:
             return cast(T, await election.lead(start))
         except ApiError as error:
             # In a namespace that is being deleted nobody can make a Lease, and the uninstall must go on.
-            if started or error.status != 403 or "being terminated" not in str(error):
+            if started or not error.has_cause("NamespaceTerminating"):
                 raise
         return await work()
 

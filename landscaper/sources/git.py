@@ -21,10 +21,11 @@ from landscaper.sources.errors import Unavailable
 
 _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _LIKE_SCP = re.compile(r"(?P<who>(\w[-.\w]*@)?\w[-.\w]*):(?!//|:)(?P<path>.+)")
-_PASSING = re.compile(
-    r"resolve host|connect to|Connection (refused|reset|closed)|timed out|error: (5\d\d|429)|early EOF"
-)
 _SECONDS = 300
+
+
+class _UnadvertisedCommit(BadInput):
+    """The server gives out only commits that a branch or tag points to."""
 
 
 @dataclass(frozen=True)
@@ -72,10 +73,7 @@ class Git:
         fetch = "--git-dir=repository", "fetch", "--quiet", "--no-tags", "--no-auto-gc"
         try:
             await self._run(*fetch, "--depth=1", "--", self.url, commit)
-        except BadInput as error:
-            # Some servers give out only what a branch or tag points to.
-            if "unadvertised object" not in str(error):
-                raise
+        except _UnadvertisedCommit:
             await self._run(*fetch, "--", self.url, "refs/heads/*:refs/heads/*", "refs/tags/*:refs/tags/*")
         return await self._run("--git-dir=repository", "archive", "--format=tar", commit)
 
@@ -92,18 +90,28 @@ class Git:
                 )
             if not ran.status:
                 return ran.output
-            said = masked(shortened(ran.errors.replace(str(self.scratch), ""), 1000), self.secrets)
-            if "terminal prompts disabled" in said:
-                said += "\nThe server refused the credentials, or wants some in spec.secretRef."
-            if re.search(r"returned error: 30[1278]", said):
-                said += "\nNo redirect is followed. Give the final address, which often ends in .git."
-            if "index-pack" in said:
-                said += f"\nA repository may send at most {SIZE_LIMIT // 2**20} MiB."
-            # Timings would make each poll's message a new one.
-            raise (Unavailable if _PASSING.search(said) else BadInput)(
-                "git: " + re.sub(r" after \d+ ms", "", said)
+            raise _error_from(
+                masked(shortened(ran.errors.replace(str(self.scratch), ""), 1000), self.secrets)
             )
         raise Unavailable(f"git: {self.url} did not answer within {_SECONDS} seconds")
+
+
+def _error_from(stderr: str) -> BadInput | Unavailable:
+    # git offers only text here: it exits with 128 for nearly every failure. No other code reads that text.
+    # Timings are removed, because they would make each poll's message a new one.
+    message = "git: " + re.sub(r" after \d+ ms", "", stderr)
+    if "terminal prompts disabled" in stderr:
+        message += "\nThe server refused the credentials, or wants some in spec.secretRef."
+    if re.search(r"returned error: 30[1278]", stderr):
+        message += "\nNo redirect is followed. Give the final address, which often ends in .git."
+    if "index-pack" in stderr:
+        message += f"\nA repository may send at most {SIZE_LIMIT // 2**20} MiB."
+    transient = (
+        r"resolve host|connect to|Connection (refused|reset|closed)|timed out|error: (5\d\d|429)|early EOF"
+    )
+    if re.search(transient, stderr):
+        return Unavailable(message)
+    return (_UnadvertisedCommit if "unadvertised object" in stderr else BadInput)(message)
 
 
 @asynccontextmanager

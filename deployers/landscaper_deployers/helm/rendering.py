@@ -13,19 +13,17 @@ from landscaper_deployers.helm.config import HelmConfig
 
 Object = dict[str, Any]
 
-_UNKNOWN_KIND = re.compile(r'no matches for kind "([^"]+)"')
-_PASSING = re.compile(
-    r"cluster unreachable|connection (refused|reset)|i/o timeout|TLS handshake|is forbidden"
-    r"|unable to handle the request|received too many requests|an error on the server|etcdserver: "
-    r'|could not get (server version|apiVersions|information about the resource)|Get "https?://'
-)
 _SOURCE = re.compile(rb"^---\n# Source: (.*)\n", re.MULTILINE)
 _FROM_CRDS_FOLDER = re.compile(r"[^/]+(/charts/[^/]+)*/crds/")
 _AT_ONCE = asyncio.Semaphore(4)
 
 
 class UnknownKinds(TryAgain):
-    pass
+    """The chart has objects of kinds that the cluster does not serve."""
+
+    def __init__(self, message: str, kinds: list[str]) -> None:
+        super().__init__(message)
+        self.kinds = kinds
 
 
 @dataclass(frozen=True)
@@ -51,9 +49,10 @@ class Renderer:
                 objects, definitions = await self._template(upgrade)
             except UnknownKinds as error:
                 shipped = parse_objects(await self._helm("show", "crds", str(self.chart)), "crds/")
-                unknown = _UNKNOWN_KIND.findall(str(error))
                 definitions = [
-                    each for each in shipped if each.get("spec", {}).get("names", {}).get("kind") in unknown
+                    each
+                    for each in shipped
+                    if each.get("spec", {}).get("names", {}).get("kind") in error.kinds
                 ]
                 if all(each in installed for each in definitions):
                     raise
@@ -99,12 +98,20 @@ class Renderer:
             ran = await run_program(["helm", *arguments], self.home, environment=environment, cpu_seconds=60)
         if not ran.status:
             return ran.output
-        said = (
-            ran.errors.rpartition("Error: ")[2].partition("\n\nUse --debug")[0].replace(str(self.chart), "")
-        )
-        raise (
-            UnknownKinds if _UNKNOWN_KIND.search(said) else TryAgain if _PASSING.search(said) else BadInput
-        )(f"helm: {said}")
+        raise _error_from(ran.errors.replace(str(self.chart), ""))
+
+
+def _error_from(stderr: str) -> TryAgain | BadInput:
+    # helm offers only text here: it exits with 1 for every failure. No other code reads that text.
+    message = "helm: " + stderr.rpartition("Error: ")[2].partition("\n\nUse --debug")[0]
+    if kinds := re.findall(r'no matches for kind "([^"]+)"', message):
+        return UnknownKinds(message, kinds)
+    transient = (
+        r"cluster unreachable|connection (refused|reset)|i/o timeout|TLS handshake|is forbidden"
+        r"|unable to handle the request|received too many requests|an error on the server|etcdserver: "
+        r'|could not get (server version|apiVersions|information about the resource)|Get "https?://'
+    )
+    return (TryAgain if re.search(transient, message) else BadInput)(message)
 
 
 def _split(output: bytes) -> tuple[list[Object], list[Object]]:

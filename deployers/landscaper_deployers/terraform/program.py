@@ -16,9 +16,6 @@ from landscaper_deployers.terraform.plans import Plan
 
 # The operator's settings for mirrors and the provider cache.
 _INHERITED = ("TF_CLI_CONFIG_FILE", "TF_PLUGIN_CACHE_DIR", "TF_PLUGIN_CACHE_MAY_BREAK_DEPENDENCY_LOCK_FILE")
-_PASSING = re.compile(
-    r"Saved plan is stale|connection refused|i/o timeout|no such host|TLS handshake timeout"
-)
 _GRACE_SECONDS = 60
 _AT_ONCE = asyncio.Semaphore(8)
 # The provider cache is not safe for two at a time.
@@ -87,12 +84,12 @@ class Terraform:
             )
         if not ran.status:
             return ran.output
-        lines = [
-            line.rstrip()
-            for line in ran.errors[max(ran.errors.find("Error: "), 0) :].splitlines()
-            if line.strip()
-        ]
-        said = f"{program} {command}: " + (
-            "\n".join(lines).replace(f"{self.home}/", "") or f"status {ran.status}"
-        )
-        raise (TryAgain if _PASSING.search(said) else BadInput)(said)
+        raise _error_from(f"{program} {command}", ran.status, ran.errors.replace(f"{self.home}/", ""))
+
+
+def _error_from(command: str, status: int, stderr: str) -> TryAgain | BadInput:
+    # Terraform offers only text here: its diagnostics have no codes. No other code reads that text.
+    lines = [line.rstrip() for line in stderr[max(stderr.find("Error: "), 0) :].splitlines() if line.strip()]
+    message = f"{command}: " + ("\n".join(lines) or f"status {status}")
+    transient = r"Saved plan is stale|connection refused|i/o timeout|no such host|TLS handshake timeout"
+    return (TryAgain if re.search(transient, message) else BadInput)(message)

@@ -9,32 +9,20 @@ from itertools import groupby
 
 from landscaper.api import names
 from landscaper.api.builtin import CRD
-from landscaper.api.meta.base import Json, Key
+from landscaper.api.meta.base import Json
 from landscaper.apply.model import fields
 from landscaper.apply.model.desired import Desired, Owner
 from landscaper.apply.model.options import ApplyOptions
 from landscaper.apply.operations.context import Context
+from landscaper.apply.operations.recreate import raise_unless_recreatable
 from landscaper.apply.wait.readiness import wait_until_ready
 from landscaper.apply.wait.watch import Located, wait_until_gone
 from landscaper.formats.errors import BadInput
-from landscaper.kube.client import path_of
 from landscaper.kube.errors import ApiError, Conflict, Invalid, NotFound
 from landscaper.runtime.backoff import backoff
 from landscaper.runtime.tasks import each
 
-_CANNOT_BE_UPDATED = (
-    "immutable",
-    "Forbidden: updates to",
-    "may not change",
-    "cannot change",
-    "may not be changed",
-)
 _SETTLING_SECONDS = 5
-RECREATE_ADVICE = "Set `recreate: true` to have it deleted and created again"
-
-
-def is_about_immutable_field(error: Invalid) -> bool:
-    return any(words in str(error) for words in _CANNOT_BE_UPDATED)
 
 
 class OwnershipConflict(BadInput):
@@ -74,7 +62,10 @@ class Applier:
                 if time.monotonic() > deadline or not (
                     schema_lags or isinstance(error, OwnershipConflict | Conflict)
                 ):
-                    raise type(error)(f"{desired.entry.identity}: {error}") from None
+                    message = f"{desired.entry.identity}: {error}"
+                    if isinstance(error, ApiError):
+                        raise error.with_message(message) from None
+                    raise OwnershipConflict(message) from None
             failures += 1
             await asyncio.sleep(backoff(failures, longest=1))
 
@@ -148,14 +139,7 @@ class Applier:
         try:
             return await update()
         except Invalid as error:
-            if not is_about_immutable_field(error):
-                raise
-            if not self.options.recreate:
-                raise Invalid(f"{error}\n{RECREATE_ADVICE}") from None
-        # Validation comes before the check for an existing name, so a conflict means that it is valid.
-        with suppress(Conflict):
-            collection = path_of(desired.kind, Key(desired.key.namespace, ""))
-            await client.request("POST", collection, desired.body, {"dryRun": "All"})
+            await raise_unless_recreatable(client, self.options, desired, error)
         await self.context.guard([desired.entry.identity], "replacing")
         if live := await client.get(desired.kind, desired.key):
             uid = live["metadata"]["uid"]

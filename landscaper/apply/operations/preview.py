@@ -10,8 +10,8 @@ from landscaper.api.meta.base import Json, Key
 from landscaper.apply.model import fields
 from landscaper.apply.model.desired import Desired, Owner
 from landscaper.apply.model.options import ApplyOptions, Export
-from landscaper.apply.operations.apply import RECREATE_ADVICE, is_about_immutable_field
 from landscaper.apply.operations.context import Context
+from landscaper.apply.operations.recreate import changes_immutable_field, raise_unless_recreatable
 from landscaper.apply.operations.update import changed_fields, final_body, update, wanted_of
 from landscaper.apply.wait.readiness import read_export
 from landscaper.formats import jsonpath
@@ -39,7 +39,7 @@ async def preview_object(context: Context, options: ApplyOptions, desired: Desir
             try:
                 return await _foresee(context, options, desired)
             except Invalid as error:
-                raise Invalid(f"{desired.entry.identity}: {error}") from None
+                raise error.with_message(f"{desired.entry.identity}: {error}") from None
     raise Conflict(f"{desired.entry.identity} keeps changing")
 
 
@@ -59,11 +59,10 @@ async def _foresee(context: Context, options: ApplyOptions, desired: Desired) ->
         if cleans and (cleaned := fields.without_adopted_fields(after, owner.manager)):
             after = await client.replace(desired.kind, cleaned)
     except Invalid as error:
-        immutable = is_about_immutable_field(error)
-        if not unjudged and not (immutable and options.recreate):
-            raise Invalid(f"{error}\n{RECREATE_ADVICE}" if immutable else str(error)) from None
+        if not unjudged:
+            await raise_unless_recreatable(client, options, desired, error)
         after = merged(live, wanted_of(owner, options, desired, live))
-        if immutable and options.recreate:
+        if options.recreate and changes_immutable_field(error):
             await context.guard([desired.entry.identity], "replacing")
             return ObjectPreview(desired, "replace", live, after)
     return ObjectPreview(desired, "update" if changed_fields(live, after) else None, live, after)

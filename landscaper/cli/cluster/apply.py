@@ -61,7 +61,8 @@ async def _apply_one(client: Client, given: Loaded) -> tuple[Kind, Key] | str:
         live = await client.apply(kind, obj, MANAGER)
     except ApiError as error:
         if is_refusal(error):
-            return str(error).partition("denied the request: ")[2]
+            # The webhook of an older Landscaper sends no causes.
+            return "\n".join(cause.message for cause in error.causes) or str(error)
         ours = isinstance(error, UnknownKind) and given.obj["apiVersion"] == names.API_VERSION
         raise BadInput(NOT_INSTALLED if ours else f"{given.place}: {error}") from None
     key = key_of(live)

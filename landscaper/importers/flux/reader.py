@@ -20,7 +20,6 @@ from landscaper.runtime.programs import run_program
 FLUX = ".toolkit.fluxcd.io"
 GROUPS = tuple(f"{name}{FLUX}" for name in ("helm", "image", "kustomize", "notification", "source"))
 _KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
-_STRAY_FIELD = re.compile(r'Error: invalid Kustomization: json: unknown field "(.+)"')
 
 
 class Id(NamedTuple):
@@ -135,8 +134,8 @@ class Stack:
                 ran = await run_program(command, Path(home), folder=place, environment={"PATH": ""})
             if not ran.status:
                 return _parsed(ran.output, f"the output of kustomize for {folder}")
-            stray = _STRAY_FIELD.match(ran.errors)
-            if not stray or not (holder := _holder_of(stray[1], folder)) or holder in strays:
+            stray = _unknown_field_in(ran.errors)
+            if not stray or not (holder := _holder_of(stray, folder)) or holder in strays:
                 raise BadInput(f"kustomize: {ran.errors.removeprefix('Error: ').strip()}")
             strays.append(holder)
 
@@ -154,6 +153,12 @@ class Stack:
         if path.stat().st_size > SIZE_LIMIT:
             raise BadInput(f"{path} is larger than {SIZE_LIMIT // 2**20} MiB")
         return _parsed(path.read_bytes(), str(path))
+
+
+def _unknown_field_in(stderr: str) -> str | None:
+    # kustomize offers only text here: it exits with 1 for every failure. No other code reads that text.
+    found = re.match(r'Error: invalid Kustomization: json: unknown field "(.+)"', stderr)
+    return found[1] if found else None
 
 
 def _is_kustomization(folder: Path) -> bool:
