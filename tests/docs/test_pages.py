@@ -2,6 +2,8 @@ import os
 import signal
 from contextlib import suppress
 
+import pytest
+
 from landscaper.sandbox.components import webhook
 from tests.pages import follow_page
 
@@ -13,6 +15,23 @@ async def test_the_shop_is_broken_explained_and_rolled_back(plane, tmp_path):
 
 async def test_two_products_share_a_mesh(plane, tmp_path):
     assert await follow_page("guides/modules.md", plane, tmp_path) > 8
+
+
+@pytest.mark.parametrize(
+    ("page", "commands"),
+    [
+        ("tutorials/concepts.md", 1),
+        ("guides/installations.md", 3),
+        ("guides/blueprints.md", 3),
+        ("guides/sources.md", 6),
+        ("guides/components.md", 1),
+        ("guides/changes.md", 7),
+        ("guides/fleets.md", 7),
+    ],
+)
+async def test_the_opening_example_works_and_leaves_no_installation(tenant, tmp_path, page, commands):
+    assert await follow_page(page, tenant.plane, tmp_path, tenant.namespace) >= commands
+    assert await tenant.all("Installation") == []
 
 
 async def test_the_tutorial_works_and_leaves_nothing_behind(tenant, tmp_path):
