@@ -47,10 +47,15 @@ spec:
             - blueprint
             type: object
             x-kubernetes-validations:
-            - message: blueprint.path is for files given to `landscaper apply`; in the API use blueprint.source or blueprint.inline
+            - fieldPath: .blueprint.path
+              message: is for files given to `landscaper apply`; in the API use blueprint.source or blueprint.inline
               rule: '!has(self.blueprint.path) || has(self.snapshotRef)'
-            - message: revision and rollback are for root Installations, which restore their whole tree
-              rule: '!has(self.snapshotRef) || has(self.snapshotRef.ofFleet) || !(has(self.revision) || has(self.rollback))'
+            - fieldPath: .revision
+              message: is for root Installations, which restore their whole tree
+              rule: '!has(self.snapshotRef) || has(self.snapshotRef.ofFleet) || !has(self.revision)'
+            - fieldPath: .rollback
+              message: is for root Installations, which restore their whole tree
+              rule: '!has(self.snapshotRef) || has(self.snapshotRef.ofFleet) || !has(self.rollback)'
             description: What to install.
             properties:
               values:
@@ -70,7 +75,7 @@ spec:
                       - name
                       type: object
                       x-kubernetes-validations:
-                      - message: give exactly one of dataRef, secretRef and configMapRef
+                      - message: needs exactly one of dataRef, secretRef and configMapRef
                         rule: '[has(self.dataRef) && self.dataRef != '''', has(self.secretRef), has(self.configMapRef)].exists_one(given, given)'
                       properties:
                         name:
@@ -218,7 +223,7 @@ spec:
               blueprint:
                 type: object
                 x-kubernetes-validations:
-                - message: give exactly one of source, inline, ref and path
+                - message: needs exactly one of source, inline, ref and path
                   rule: '[has(self.inline), has(self.ref), has(self.source), has(self.path)].exists_one(given, given)'
                 description: The blueprint to call.
                 properties:
@@ -513,6 +518,46 @@ spec:
                 type: array
                 items:
                   type: string
+              cause:
+                required:
+                - reason
+                type: object
+                description: The deepest cause of this state, as data. The Ready condition's message is made from it.
+                properties:
+                  reason:
+                    description: The cause as one word for programs. It is also the reason of the Ready condition.
+                    type: string
+                  code:
+                    description: A more exact word for some failures, such as UndefinedVariable or InvalidYaml.
+                    type: string
+                  path:
+                    description: Where in the tree the cause lies, such as shop/database/main.
+                    type: string
+                  object:
+                    required:
+                    - kind
+                    - name
+                    type: object
+                    description: The object at that path.
+                    properties:
+                      kind:
+                        description: Installation, DeployItem, Fleet or Module.
+                        type: string
+                      name:
+                        description: Its name, in the same namespace.
+                        type: string
+                  detail:
+                    description: What is wrong there or what is waited for, in words for people.
+                    type: string
+                  waitingFor:
+                    description: The name of the Installation that must settle first, if the reason is WaitingForPredecessor.
+                    type: string
+                  nextAction:
+                    description: What a person can do about it, if there is a particular step.
+                    type: string
+                  consequence:
+                    description: What else the cause has stopped, such as a rollback or a Fleet's wave.
+                    type: string
               run:
                 required:
                 - number

@@ -93,7 +93,7 @@ spec:
                       - name
                       type: object
                       x-kubernetes-validations:
-                      - message: give exactly one of dataRef, secretRef and configMapRef
+                      - message: needs exactly one of dataRef, secretRef and configMapRef
                         rule: '[has(self.dataRef) && self.dataRef != '''', has(self.secretRef), has(self.configMapRef)].exists_one(given, given)'
                       properties:
                         name:
@@ -234,6 +234,46 @@ spec:
                       type: array
                       items:
                         type: string
+              cause:
+                required:
+                - reason
+                type: object
+                description: The deepest cause of this state, as data. The Ready condition's message is made from it.
+                properties:
+                  reason:
+                    description: The cause as one word for programs. It is also the reason of the Ready condition.
+                    type: string
+                  code:
+                    description: A more exact word for some failures, such as UndefinedVariable or InvalidYaml.
+                    type: string
+                  path:
+                    description: Where in the tree the cause lies, such as shop/database/main.
+                    type: string
+                  object:
+                    required:
+                    - kind
+                    - name
+                    type: object
+                    description: The object at that path.
+                    properties:
+                      kind:
+                        description: Installation, DeployItem, Fleet or Module.
+                        type: string
+                      name:
+                        description: Its name, in the same namespace.
+                        type: string
+                  detail:
+                    description: What is wrong there or what is waited for, in words for people.
+                    type: string
+                  waitingFor:
+                    description: The name of the Installation that must settle first, if the reason is WaitingForPredecessor.
+                    type: string
+                  nextAction:
+                    description: What a person can do about it, if there is a particular step.
+                    type: string
+                  consequence:
+                    description: What else the cause has stopped, such as a rollback or a Fleet's wave.
+                    type: string
               version:
                 description: The version that was chosen.
                 type: string

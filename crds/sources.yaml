@@ -47,7 +47,7 @@ spec:
           spec:
             type: object
             x-kubernetes-validations:
-            - message: give exactly one of git and oci
+            - message: needs exactly one of git and oci
               rule: has(self.git) != has(self.oci)
             description: Where the files are.
             properties:
@@ -56,7 +56,7 @@ spec:
                 - url
                 type: object
                 x-kubernetes-validations:
-                - message: give at most one of ref and semver
+                - message: takes at most one of ref and semver
                   rule: '!has(self.ref) || !has(self.semver)'
                 description: A git repository.
                 properties:
@@ -77,7 +77,7 @@ spec:
                 - url
                 type: object
                 x-kubernetes-validations:
-                - message: give at most one of ref and semver
+                - message: takes at most one of ref and semver
                   rule: '!has(self.ref) || !has(self.semver)'
                 description: An OCI artifact whose layer is a tar archive.
                 properties:

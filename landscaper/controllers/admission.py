@@ -15,7 +15,6 @@ from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Json, Key, Resource
 from landscaper.controllers.responder import Responder
 from landscaper.engine.core.landscape import Landscape
-from landscaper.engine.core.requests import ResponseNeeded
 from landscaper.engine.core.slots import exported_slots, imported_slots
 from landscaper.engine.validation.admission import Verdict, review
 from landscaper.formats.errors import shortened
@@ -39,7 +38,7 @@ class Admission:
         self._client = client
         self._landscape = Landscape()
         self._workers = Workers()
-        self._responses = Responder(client, self._workers)
+        self._responder = Responder(client, self._workers)
         self._informers = {
             (model, namespace): Informer(
                 client,
@@ -110,13 +109,7 @@ class Admission:
         return verdict
 
     async def _review(self, old: Resource | None, new: Resource | None) -> Verdict:
-        responses = self._responses.for_one_reconcile()
-        while True:
-            try:
-                return review(self._landscape, responses, old, new)
-            except ResponseNeeded as need:
-                request = need.request
-            responses[request] = await self._responses.respond(request)
+        return await self._responder.resolve(lambda responses: review(self._landscape, responses, old, new))
 
     async def _refresh(self, key: Key) -> None:
         informer = self._informers.get((Installation, key.namespace)) or self._informers[Installation, ""]

@@ -20,6 +20,7 @@ from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.module import Module
 from landscaper.api.kinds.source import Source
 from landscaper.api.meta.base import Json, Key, Resource, utc_now
+from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
 from landscaper.controllers.events import record_status_change
 from landscaper.controllers.external import ExternalResponder
@@ -30,10 +31,11 @@ from landscaper.controllers.sources import SourceController
 from landscaper.controllers.targetsyncs import TargetSyncController
 from landscaper.controllers.writer import Writer
 from landscaper.engine.core.landscape import OBSERVED, Landscape, TypedKey, View
-from landscaper.engine.core.requests import Request, ResponseNeeded
+from landscaper.engine.core.requests import Request
 from landscaper.engine.core.writes import Decision, SetStatus
 from landscaper.engine.installation.reconcile import Settings
-from landscaper.engine.reconcile import after_failed_write, reconcile
+from landscaper.engine.reconcile import reconcile, report_error
+from landscaper.formats.errors import describe_bug
 from landscaper.kube.client import Client
 from landscaper.kube.errors import ApiError, Conflict, Invalid, NotFound, Unreachable
 from landscaper.runtime.informer import Informer
@@ -59,14 +61,14 @@ class CoreController:
         )
         self._workers = Workers()
         self._outside = ExternalResponder(fetcher)
-        self._responses = Responder(client, self._workers, self._outside)
+        self._responder = Responder(client, self._workers, self._outside)
         self._informers = {
             model: Informer(
                 client, model.kind, partial(self._observe, model), metadata_only=model in (Secret, ConfigMap)
             )
             for model in OBSERVED
         }
-        self._writer = Writer(client, self._informers, self._responses)
+        self._writer = Writer(client, self._informers, self._responder)
         self._sources = SourceController(client, fetcher, self._landscape, self._informers[Source])
         self._syncs = TargetSyncController(client, fetcher.reach.hosts, self._landscape)
         REGISTRY.register(ObjectCollector(self._landscape))
@@ -111,7 +113,7 @@ class CoreController:
         """The one place where a step's end becomes status, Events, metrics and a requeue."""
         result, started = "transient", time.monotonic()
         try:
-            decision = await self._decide(subject)
+            decision = await self._responder.resolve(partial(self._ask_engine, subject))
             await self._carry_out(decision)
             result = "done"
             return decision.requeue_at.timestamp() - time.time() if decision.requeue_at else None
@@ -121,20 +123,17 @@ class CoreController:
             raise Retry from None
         except ApiError as error:
             log.warning("a step failed", object=str(subject[1]), error=str(error))
-            await self._report(subject, error)
+            if isinstance(error, Invalid):
+                await self._report(subject, Reason.REFUSED, f"the API server refused a write: {error}")
+            elif not isinstance(error, Unreachable):
+                await self._report(subject, Reason.RETRYING, str(error))
             raise Retry from None
+        except Exception as error:
+            await self._report(subject, Reason.INTERNAL_ERROR, describe_bug(error))
+            raise  # The queue logs the traceback and backs off.
         finally:
             RECONCILES.labels("Module" if subject[0] is Target else subject[0].kind.name, result).inc()
             RECONCILE_SECONDS.observe(time.monotonic() - started)
-
-    async def _decide(self, subject: TypedKey) -> Decision:
-        responses = self._responses.for_one_reconcile()
-        while True:
-            try:
-                return self._ask_engine(subject, responses)
-            except ResponseNeeded as need:
-                request = need.request
-            responses[request] = await self._responses.respond(request)
 
     def _ask_engine(self, subject: TypedKey, responses: Mapping[Request, Any]) -> Decision:
         view = View(self._landscape, responses)
@@ -148,15 +147,9 @@ class CoreController:
             if isinstance(write, SetStatus) and isinstance(write.subject, Installation | Module | Fleet):
                 await record_status_change(self._client, write.subject, write.status)
 
-    async def _report(self, subject: TypedKey, error: ApiError) -> None:
-        if isinstance(error, Unreachable):
-            return
+    async def _report(self, subject: TypedKey, reason: Reason, detail: str) -> None:
         with suppress(ApiError):
-            await self._carry_out(
-                after_failed_write(
-                    self._landscape, subject, str(error), isinstance(error, Invalid), utc_now()
-                )
-            )
+            await self._carry_out(report_error(self._landscape, subject, reason, detail, utc_now()))
 
 
 def _looks_settled(resource: Resource | None) -> bool:

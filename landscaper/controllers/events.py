@@ -10,7 +10,8 @@ from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.module import Module
 from landscaper.api.meta.base import utc_now
-from landscaper.api.meta.status import DRIFTED, FAILED_PHASES, FINAL_PHASES, Phase, ReadyStatus
+from landscaper.api.meta.causes import Reason
+from landscaper.api.meta.status import FAILED_PHASES, FINAL_PHASES, Phase, ReadyStatus
 from landscaper.controllers.metrics import RUN_SECONDS
 from landscaper.formats.errors import shortened
 from landscaper.kube.client import Client
@@ -25,7 +26,7 @@ async def record_status_change(
     before, kind = owner.status, owner.kind
     if (before.phase, before.reason, before.message) == (status.phase, status.reason, status.message):
         return
-    failed, asks = status.phase in FAILED_PHASES, status.reason == "WaitingForApproval"
+    failed, asks = status.phase in FAILED_PHASES, status.reason == Reason.WAITING_FOR_APPROVAL
     log.info(
         status.phase, **{kind.name.lower(): str(owner.key)}, reason=status.reason, message=status.message
     )
@@ -35,7 +36,7 @@ async def record_status_change(
     if since and before.phase == Phase.PROGRESSING and status.phase in FINAL_PHASES:
         RUN_SECONDS.labels(status.phase).observe((utc_now() - since).total_seconds())
     # A root repeats its children's causes, so their Events would only be more writes.
-    if names.PARENT in owner.metadata.labels or not (failed or asks or status.reason == DRIFTED):
+    if names.PARENT in owner.metadata.labels or not (failed or asks or status.reason == Reason.DRIFTED):
         return
     now = utc_now().isoformat()
     subject = {"apiVersion": kind.api_version, "kind": kind.name, "uid": owner.metadata.uid}

@@ -14,7 +14,8 @@ from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.module import Module
 from landscaper.api.kinds.source import Source
 from landscaper.api.kinds.targetsync import TargetSync
-from landscaper.api.meta.status import DRIFTED, Phase
+from landscaper.api.meta.causes import Reason
+from landscaper.api.meta.status import Phase
 from landscaper.engine.core.landscape import Landscape
 
 RECONCILES = Counter("landscaper_reconciles", "Steps of the controller", ["kind", "result"])
@@ -51,7 +52,7 @@ class ObjectCollector(Collector):
         yield GaugeMetricFamily(
             "landscaper_pending_approvals", "Roots and Fleets that wait for a person", waiting
         )
-        drifted = sum(each.reason == DRIFTED for each in roots)
+        drifted = sum(each.reason == Reason.DRIFTED for each in roots)
         yield GaugeMetricFamily("landscaper_drifted_installations", "Roots with drift that stays", drifted)
         waves = [wave for fleet in fleets for wave in fleet.waves]
         states = GaugeMetricFamily("landscaper_fleet_waves", "Waves by state", labels=["state"])

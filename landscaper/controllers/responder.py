@@ -1,8 +1,8 @@
 """Answers what the engine asks for, and remembers the answers."""
 
 from collections import ChainMap
-from collections.abc import MutableMapping
-from typing import Any
+from collections.abc import Callable, MutableMapping
+from typing import Any, TypeVar
 
 from cachetools import LRUCache
 
@@ -21,6 +21,9 @@ from landscaper.engine.core.requests import (
 from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client, key_of
 from landscaper.runtime.workers import Workers
+
+T = TypeVar("T")
+Responses = MutableMapping[Request, Any]
 
 _CONTENT_BUDGET = 32 * 2**20
 _FAILURES_KEPT = 256
@@ -41,15 +44,23 @@ class Responder:
         # Results go into stored objects. Failures do not, and a failing template may be an expensive one.
         self._failures: MutableMapping[Request, Any] = LRUCache(_FAILURES_KEPT)
 
-    def for_one_reconcile(self) -> ChainMap[Request, Any]:
-        """What is put into it stays for that step, whatever the caches evict meanwhile."""
-        return ChainMap({}, self._contents, self._failures)
+    async def resolve(self, call: Callable[[Responses], T], responses: Responses | None = None) -> T:
+        """Calls the engine, responds to the request that it raises, and calls it again until it returns."""
+        if responses is None:
+            # The first map keeps each response until the end, whatever the caches evict meanwhile.
+            responses = ChainMap({}, self._contents, self._failures)
+        while True:
+            try:
+                return call(responses)
+            except ResponseNeeded as needed:
+                request = needed.request
+            responses[request] = await self._respond(request)
 
     def remember(self, kind: Kind, obj: Json) -> None:
         request = ReadContent(kind, key_of(obj), obj["metadata"]["resourceVersion"])
         self._contents[request] = Content(content_of(obj))
 
-    async def respond(self, request: Request) -> Any:
+    async def _respond(self, request: Request) -> Any:
         match request:
             case ReadContent(kind, key):
                 if (obj := await self._client.get(kind, key)) is None:

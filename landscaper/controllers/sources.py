@@ -9,12 +9,13 @@ from landscaper.api import names
 from landscaper.api.builtin import Secret
 from landscaper.api.kinds.source import Source, SourceStatus
 from landscaper.api.meta.base import Key, Resource, utc_now
+from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
 from landscaper.engine.core.landscape import Landscape
 from landscaper.engine.inputs.sources import is_observed
 from landscaper.engine.module.catalog import index_of
 from landscaper.formats.durations import parse_duration
-from landscaper.formats.errors import BadInput
+from landscaper.formats.errors import BadInput, describe_bug
 from landscaper.kube.client import Client
 from landscaper.kube.errors import ApiError, NotFound
 from landscaper.runtime.informer import Informer
@@ -67,13 +68,18 @@ class SourceController:
                     files = await self._fetcher.files(key.namespace, pin)
                     found = found.replace(modules=await asyncio.to_thread(index_of, files))
             except (BadInput, Unavailable) as error:
-                await self._report(source, source.status, Phase.FAILED, "FetchFailed", str(error))
+                await self._report(source, source.status, Phase.FAILED, Reason.FETCH_FAILED, str(error))
                 if isinstance(error, Unavailable):
                     raise Retry from None
             else:
-                await self._report(source, found, Phase.SUCCEEDED, "Succeeded", "")
-        except ApiError:
+                await self._report(source, found, Phase.SUCCEEDED, Reason.SUCCEEDED, "")
+        except (ApiError, Retry):
             raise Retry from None
+        except Exception as error:
+            await self._report(
+                source, source.status, Phase.FAILED, Reason.INTERNAL_ERROR, describe_bug(error)
+            )
+            raise  # The queue logs the traceback and backs off.
         return max(seconds, _SHORTEST_INTERVAL_SECONDS) if seconds else None
 
     async def _report(

@@ -5,17 +5,20 @@ from collections.abc import Coroutine
 from contextlib import AsyncExitStack, suppress
 from typing import Any
 
+import structlog
+
 from landscaper.api import names
 from landscaper.api.builtin import Secret
 from landscaper.api.kinds.data import Target
 from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.targetsync import TargetSync
 from landscaper.api.meta.base import Json, Key, Resource, utc_now
+from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
 from landscaper.engine import targetsync
 from landscaper.engine.core.landscape import Landscape
 from landscaper.formats.digests import digest
-from landscaper.formats.errors import BadInput, listed_briefly
+from landscaper.formats.errors import BadInput, describe_bug, listed_briefly
 from landscaper.formats.hosts import HostPolicy
 from landscaper.kube.client import Client, key_of
 from landscaper.kube.errors import ApiError, NotFound
@@ -24,6 +27,8 @@ from landscaper.runtime.informer import Informer
 from landscaper.runtime.tasks import stop, until_first
 from landscaper.runtime.workqueue import WorkQueue
 from landscaper.sdk.targets import Clusters, target_from
+
+log = structlog.get_logger()
 
 _MANAGER = "landscaper-targetsync"
 
@@ -92,6 +97,12 @@ class _Syncer:
                     await self._report(self._sync.status.targets, [str(error)])
                 if isinstance(error, BadInput):
                     return None  # An edit to it or to its Secret starts another task.
+            except Exception as error:
+                log.exception("unexpected error", targetsync=str(self._sync.key))
+                with suppress(ApiError):
+                    await self._report(
+                        self._sync.status.targets, [describe_bug(error)], Reason.INTERNAL_ERROR
+                    )
             failures += 1
             await asyncio.sleep(backoff(failures))
 
@@ -189,9 +200,9 @@ class _Syncer:
             with suppress(NotFound):
                 await self._client.patch(TargetSync.kind, latest.key, patch)
 
-    async def _report(self, count: int, errors: list[str]) -> None:
+    async def _report(self, count: int, errors: list[str], failure: Reason = Reason.SYNC_FAILED) -> None:
         sync = self._sync
-        phase, reason = (Phase.FAILED, "SyncFailed") if errors else (Phase.SUCCEEDED, "Succeeded")
+        phase, reason = (Phase.FAILED, failure) if errors else (Phase.SUCCEEDED, Reason.SUCCEEDED)
         status = sync.status.with_condition(
             phase, reason, "; ".join(errors), sync.metadata.generation, utc_now()
         )

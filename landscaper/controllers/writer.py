@@ -17,11 +17,11 @@ _WRITES = Counter("landscaper_writes", "Writes of the core controller", ["kind",
 
 class Writer:
     def __init__(
-        self, client: Client, informers: Mapping[type[Resource], Informer], responses: Responder
+        self, client: Client, informers: Mapping[type[Resource], Informer], responder: Responder
     ) -> None:
         self._client = client
         self._informers = informers
-        self._responses = responses
+        self._responder = responder
 
     async def make(self, writes: list[Write]) -> None:
         versions: dict[TypedKey, str] = {}
@@ -34,7 +34,7 @@ class Writer:
             if result := await self._send(write, model, version):
                 versions[model, target.key] = result["metadata"]["resourceVersion"]
                 if model is Secret:
-                    self._responses.remember(model.kind, result)
+                    self._responder.remember(model.kind, result)
                 self._informers[model].wrote(result)
             else:
                 self._informers[model].removed(target.key, int(version))

@@ -9,9 +9,10 @@ from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.module import Module
 from landscaper.api.meta.base import Key
+from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
 from landscaper.engine.core.landscape import Landscape, TypedKey, View, wiring_facet
-from landscaper.engine.core.outcomes import Outcome, outcome_of, report, report_status
+from landscaper.engine.core.outcomes import outcome_of, report, report_status
 from landscaper.engine.core.writes import Create, Decision
 from landscaper.engine.fleet.reconcile import reconcile_fleet
 from landscaper.engine.installation import jobs
@@ -19,7 +20,8 @@ from landscaper.engine.installation.reconcile import Settings, reconcile_install
 from landscaper.engine.module.reconcile import reconcile_modules
 from landscaper.formats.durations import format_duration
 
-_ASK_OUTSIDE_AGAIN_AFTER = timedelta(minutes=1)
+BUG_ADVICE = "It is tried again by itself. Please report it, with the traceback from the controller's log"
+_RETRY_EXTERNAL_AFTER = timedelta(minutes=1)
 
 
 def reconcile(view: View, subject: TypedKey, settings: Settings, now: datetime) -> Decision:
@@ -36,17 +38,20 @@ def reconcile(view: View, subject: TypedKey, settings: Settings, now: datetime) 
             view, key, settings, now
         )
     if view.external_request_failed:
-        decision.requeue_by(now + _ASK_OUTSIDE_AGAIN_AFTER)
+        decision.requeue_by(now + _RETRY_EXTERNAL_AFTER)
     return decision
 
 
-def after_failed_write(
-    landscape: Landscape, subject: TypedKey, error: str, final: bool, now: datetime
+def report_error(
+    landscape: Landscape, subject: TypedKey, reason: Reason, detail: str, now: datetime
 ) -> Decision:
+    """Returns the status writes for a reconcile that ended in an error outside the engine's decisions.
+
+    Only the reason Refused is a failure. The controller retries all others, so they must start no rollback.
+    """
     model, key = subject
-    reason, problem = (
-        ("Refused", f"the API server refused a write: {error}") if final else ("Retrying", error)
-    )
+    final = reason == Reason.REFUSED
+    more = {"next_action": BUG_ADVICE} if reason == Reason.INTERNAL_ERROR else {}
     concerned = (
         landscape.stores[Module].lookup(("target", *key))
         if model is Target
@@ -55,12 +60,12 @@ def after_failed_write(
     decision = Decision()
     for each in concerned:
         if isinstance(each, Installation) and final:
-            decision.writes += report_failure(each, reason, problem, now).writes
+            decision.writes += report_failure(each, reason, detail, now).writes
         elif isinstance(each, Installation):
             phase = each.status.phase if each.deleting else Phase.PROGRESSING
-            decision.writes += report(each, outcome_of(each, phase, reason, problem), now)
-        elif isinstance(each, Module | Fleet) and each.status.phase != Phase.SUCCEEDED:
-            outcome = Outcome(Phase.FAILED if final else Phase.PROGRESSING, reason, f"{each.name}: {problem}")
+            decision.writes += report(each, outcome_of(each, phase, reason, detail, **more), now)
+        elif isinstance(each, Module | Fleet) and (more or each.status.phase != Phase.SUCCEEDED):
+            outcome = outcome_of(each, Phase.FAILED if final else Phase.PROGRESSING, reason, detail, **more)
             decision.writes += report_status(each, each.status, outcome, now)
     return decision
 
@@ -87,12 +92,12 @@ def _reconcile_item(view: View, key: Key, settings: Settings, now: datetime) -> 
         return Decision(requeue_at=deadline)
     waited = format_duration(settings.pickup_timeout)
     message = f"no deployer of type {item.spec.type} picked it up within {waited}; is one running?"
-    return Decision([jobs.close_as_failed(item, "PickupTimeout", message, now)])
+    return Decision([jobs.close_as_failed(item, Reason.PICKUP_TIMEOUT, message, now)])
 
 
 def _report_if_orphaned(view: View, item: DeployItem, now: datetime) -> Decision:
     owner = item.installation
-    if not item.deleting or not owner or item.status.reason == "Orphaned":
+    if not item.deleting or not owner or item.status.reason == Reason.ORPHANED:
         return Decision()
     if view.get_facet(wiring_facet, Key(item.key.namespace, owner)):
         return Decision()
@@ -100,4 +105,4 @@ def _report_if_orphaned(view: View, item: DeployItem, now: datetime) -> Decision
         f'its Installation "{owner}" is gone; create that again, '
         f"or annotate this item with {names.DELETE_WITHOUT_UNINSTALL}=true"
     )
-    return Decision([jobs.close_as_failed(item, "Orphaned", message, now)])
+    return Decision([jobs.close_as_failed(item, Reason.ORPHANED, message, now)])

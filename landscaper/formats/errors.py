@@ -1,12 +1,26 @@
 """The error for anything that a user wrote wrongly."""
 
+import traceback
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
 
 
 class BadInput(Exception):
-    """Retrying will not help. The message says where, what, and what to do."""
+    """An error that retrying will not fix. The message says where, what, and what to do.
+
+    Code that must tell errors apart reads `code`, which is a `Reason`, and `subject`, which is the name that
+    the error is about. Both survive the template worker.
+    """
+
+    def __init__(self, *args: object, code: str = "", subject: str = "") -> None:
+        super().__init__(*args)
+        self.code = code
+        self.subject = subject
+
+    def reworded(self, message: str) -> "BadInput":
+        """Returns a plain BadInput with the same cause and another message."""
+        return BadInput(message, code=self.code, subject=self.subject)
 
 
 class OverLimit(BadInput):
@@ -25,12 +39,16 @@ def located(where: str) -> Iterator[None]:
     try:
         yield
     except BadInput as error:
-        raise BadInput(f"{where}: {error}") from None
+        raise error.reworded(f"{where}: {error}") from None
 
 
-def suggestion(name: str, known: Iterable[str]) -> str:
-    nearest = get_close_matches(name, list(known), n=1)
-    return f' (did you mean "{nearest[0]}"?)' if nearest else ""
+def nearest(name: str, known: Iterable[str]) -> str:
+    """Returns the known name that `name` may be a misspelling of, or an empty string."""
+    return "".join(get_close_matches(name, list(known), n=1))
+
+
+def suggestion(name: str, known: Iterable[str], phrase: str = "did you mean") -> str:
+    return f' ({phrase} "{meant}"?)' if (meant := nearest(name, known)) else ""
 
 
 def shortened(text: str, limit: int) -> str:
@@ -39,6 +57,13 @@ def shortened(text: str, limit: int) -> str:
         return text
     kept = (limit - 40) // 2
     return f"{text[:kept]} [... {len(text) - 2 * kept} characters cut ...] {text[-kept:]}"
+
+
+def describe_bug(error: Exception) -> str:
+    """Names an unexpected exception and its place. Its text is left out, as it may hold a secret."""
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    place = f"{frame.name} ({frame.filename.rpartition('/')[2]}:{frame.lineno})"
+    return f"an internal error occurred: {type(error).__name__} in {place}"
 
 
 def listed_briefly(names: Sequence[str], limit: int = 10) -> str:

@@ -19,7 +19,7 @@ def exact_as_float(value: Any) -> Any:
 
 
 def _each_number(value: Any, convert: Callable[[float], float]) -> Any:
-    if isinstance(value, dict):
+    if type(value) is dict:
         return {key: _each_number(member, convert) for key, member in value.items()}
     if isinstance(value, list | tuple):
         return [_each_number(member, convert) for member in value]

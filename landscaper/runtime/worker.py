@@ -40,7 +40,7 @@ def _pickled_result(function: Callable[[Any], Any], argument: Any) -> bytes:
     try:
         return pickle.dumps(function(argument))
     except BadInput as error:
-        return pickle.dumps(BadInput(str(error)))
+        return pickle.dumps(error.reworded(str(error)))
     except MemoryError:
         problem = f"need more than {MEMORY_LIMIT // 2**20} MiB of memory"
     except RecursionError:

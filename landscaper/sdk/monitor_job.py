@@ -7,7 +7,8 @@ from typing import Any
 
 from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.meta.base import Json, utc_now
-from landscaper.api.meta.status import DRIFTED, Phase, conditions_for
+from landscaper.api.meta.causes import Reason
+from landscaper.api.meta.status import Phase, conditions_for
 from landscaper.formats.durations import parse_duration
 from landscaper.formats.masking import masked
 from landscaper.kube.client import Client
@@ -57,11 +58,11 @@ class MonitorJob(Job[C]):
 
     async def report_drift(self, findings: str) -> None:
         """Shows them up to the root Installation. An empty text says that there is none."""
-        await self._drift.say(DRIFTED if findings else "Succeeded", findings)
+        await self._drift.say(Reason.DRIFTED if findings else Reason.SUCCEEDED, findings)
 
     async def request_job(self, findings: str) -> None:
         """Asks for `apply` to run again, with its approvals and exports. That ends the monitor."""
-        await self._drift.say(DRIFTED, findings, job_wanted=bool(self._drift.item.installation))
+        await self._drift.say(Reason.DRIFTED, findings, job_wanted=bool(self._drift.item.installation))
 
     async def next_interval(self, interval: str) -> None:
         """Sleeps to the next multiple of this duration since the last job, which a restart does not move.

@@ -6,13 +6,24 @@ from dataclasses import asdict, dataclass, is_dataclass
 from functools import cache
 from typing import Any
 
+from landscaper.api.meta.causes import Reason
 from landscaper.formats import yaml
 from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import inner_path
 from landscaper.formats.values import exact_as_float, whole_as_int
-from landscaper.templating.template import Template, TemplateContext, failure_in_output, line_mark
+from landscaper.templating.template import (
+    FIXED_KEYS,
+    AnyKeys,
+    Template,
+    TemplateContext,
+    failure_in_output,
+    line_mark,
+    literal_lines,
+)
 
 _NO_VALUE = "<no value>"
+# This is how Go prints an `AnyKeys`.
+_EMPTY_MAP = "map[]"
 _REACH_THE_HOST = ("env", "expandenv", "getHostByName")
 _OWN = ("include", "readFile", "readDir", "toYaml", "fromYaml")
 # Those of sprig's certificates, versions and times, and of what readDir gives.
@@ -29,19 +40,54 @@ _INCLUDE_DEPTH = 50
 
 def render(template: Template, context: TemplateContext) -> Any:
     # `set` and its kin change their argument, so each rendering gets a copy.
-    output = _Rendering(context, marks=False).text(template, exact_as_float(dict(context.bindings)))
     try:
-        if _NO_VALUE in output and not context.tolerates_missing:
-            line = output[: output.index(_NO_VALUE)].count("\n") + 1
-            problem = f"a value is missing: it rendered as {_NO_VALUE}"
-        else:
+        output = _Rendering(context, marks=False).text(template, exact_as_float(dict(context.bindings)))
+    except BadInput as error:
+        if _with_all_variables(template, context) is not None:
+            error.code = Reason.UNDEFINED_VARIABLE
+        raise
+    missing = _NO_VALUE in output and not context.tolerates_missing
+    if missing:
+        line = output[: output.index(_NO_VALUE)].count("\n") + 1
+        problem = f"a value is missing: it rendered as {_NO_VALUE}"
+    else:
+        try:
             return whole_as_int(yaml.load(output))
-    except yaml.YamlError as error:
-        line, problem = error.line, f"the rendered text is not valid YAML: {error.problem}"
+        except yaml.YamlError as error:
+            line, problem = error.line, f"the rendered text is not valid YAML: {error.problem}"
     marked = _Rendering(context, marks=True).text(template, exact_as_float(dict(context.bindings)))
-    raise failure_in_output(
-        template, problem, line, _literals_only(output, template) if context.sealed else output, marked
-    )
+    code = _code_for_missing(template, context, output) if missing else _code_for_invalid(output, marked)
+    shown = _literals_only(output, template) if context.sealed else output
+    raise failure_in_output(template, problem, line, shown, marked, code)
+
+
+def _with_all_variables(template: Template, context: TemplateContext) -> str | None:
+    """Renders as if every variable were defined, and returns None if that fails too.
+
+    Go does not say which name was missing. If this rendering does better, it was a variable.
+    """
+    bindings = AnyKeys(exact_as_float(dict(context.bindings)))
+    for name in bindings.keys() & set(FIXED_KEYS):
+        bindings[name] = AnyKeys(bindings[name])
+    try:
+        return _Rendering(context, marks=False).text(template, bindings)
+    except BadInput:
+        return None
+
+
+def _code_for_missing(template: Template, context: TemplateContext, output: str) -> str:
+    better = _with_all_variables(template, context)
+    fewer = better is not None and better.count(_NO_VALUE) < output.count(_NO_VALUE)
+    return Reason.UNDEFINED_VARIABLE if fewer else ""
+
+
+def _code_for_invalid(output: str, marked: str) -> str:
+    """A value can break the syntax. The template is to blame if its own lines are invalid."""
+    try:
+        yaml.load(literal_lines(output, marked).replace(_EMPTY_MAP, "x"))
+    except yaml.YamlError:
+        return Reason.INVALID_YAML
+    return ""
 
 
 def check_syntax(template: Template, functions: Iterable[str]) -> None:
@@ -125,7 +171,9 @@ class _Rendering:
             if isinstance(error.__cause__, MemoryError):
                 raise MemoryError from None
             cause = error.__cause__ if isinstance(error.__cause__, BadInput) else error.message
-            raise BadInput(f"{template.place(error.line or 1)}: {cause}") from None
+            raise BadInput(
+                f"{template.place(error.line or 1)}: {cause}", code=getattr(cause, "code", "")
+            ) from None
 
     def _include(self, path: str, dot: object) -> str:
         if self.depth >= _INCLUDE_DEPTH:

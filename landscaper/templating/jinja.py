@@ -1,8 +1,8 @@
 """Jinja executions, in the immutable sandbox."""
 
 import traceback
-from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache, partial
 from types import CodeType
 from typing import Any
 
@@ -12,14 +12,22 @@ from jinja2.compiler import CodeGenerator, Frame
 from jinja2.ext import Extension
 from jinja2.lexer import Token, TokenStream
 from jinja2.sandbox import ImmutableSandboxedEnvironment
+from jinja2.utils import missing
 
+from landscaper.api.meta.causes import Reason
 from landscaper.formats import yaml
 from landscaper.formats.errors import BadInput, suggestion
 from landscaper.formats.folders import inner_path
 from landscaper.formats.masking import MASK
 from landscaper.templating.jinja_filters import FILTERS, random_string
 from landscaper.templating.placeholders import Captured, Placeholders, joined
-from landscaper.templating.template import Template, TemplateContext, failure_in_output, line_mark
+from landscaper.templating.template import (
+    Template,
+    TemplateContext,
+    failure_in_output,
+    has_fixed_keys,
+    line_mark,
+)
 
 _FILE_PREFIX = "template:"
 
@@ -32,7 +40,9 @@ def render(template: Template, context: TemplateContext) -> Any:
         shown = placeholders.shown(output, MASK if context.sealed else None)
         problem = f"the rendered text is not valid YAML: {placeholders.shown(error.problem, MASK)}"
         marked, _ = _output(template, context, marks=True)
-        raise failure_in_output(template, problem, error.line, shown, marked) from None
+        # Values go in after parsing, so only raw YAML lets a value break the syntax.
+        code = "" if placeholders.has_raw_yaml else Reason.INVALID_YAML
+        raise failure_in_output(template, problem, error.line, shown, marked, code) from None
 
 
 def check_syntax(template: Template, _: Iterable[str]) -> None:
@@ -41,6 +51,7 @@ def check_syntax(template: Template, _: Iterable[str]) -> None:
 
 def _output(template: Template, context: TemplateContext, marks: bool) -> tuple[str, Placeholders]:
     environment = _Environment(marks)
+    environment.has_fixed_keys = partial(has_fixed_keys, context.bindings)
     environment.loader = _Includes(context, marks)
     environment.globals.update(random_string=random_string, read_file=context.files.text)
     environment.globals.update(context.functions)
@@ -54,7 +65,8 @@ def _output(template: Template, context: TemplateContext, marks: bool) -> tuple[
         places = [f"{f.filename}:{f.lineno}" for f in frames if f.filename.startswith(_FILE_PREFIX)]
         place = places[-1].removeprefix(_FILE_PREFIX) if places else template.place(1)
         cause = "it calls itself without end" if isinstance(error, RecursionError) else error
-        raise BadInput(f"{place}: {cause}") from None
+        code = Reason.UNDEFINED_VARIABLE if isinstance(error, _UndefinedVariable) else ""
+        raise BadInput(f"{place}: {cause}", code=code or getattr(error, "code", "")) from None
 
 
 @lru_cache(maxsize=256)
@@ -89,13 +101,27 @@ class _LineMarks(Extension):
                 yield token
 
 
+class _UndefinedVariable(jinja2.UndefinedError):
+    """A name is undefined whatever the imports' values are."""
+
+
+class _Undefined(jinja2.StrictUndefined):
+    def __init__(
+        self, hint: str | None = None, obj: Any = missing, name: str | None = None, **more: Any
+    ) -> None:
+        if name and not hint and obj is missing:
+            more["exc"] = _UndefinedVariable
+        super().__init__(hint, obj, name, **more)
+
+
 class _Environment(ImmutableSandboxedEnvironment):
     code_generator_class = _Generator
 
     def __init__(self, marks: bool) -> None:
+        self.has_fixed_keys: Callable[[object], bool] = lambda _: False
         self.placeholders = placeholders = Placeholders()
         super().__init__(
-            undefined=jinja2.StrictUndefined,
+            undefined=_Undefined,
             keep_trailing_newline=True,
             optimized=False,
             extensions=["jinja2.ext.loopcontrols", *([_LineMarks] if marks else [])],
@@ -114,7 +140,10 @@ class _Environment(ImmutableSandboxedEnvironment):
 
     def getitem(self, obj: Any, argument: Any) -> Any:
         if isinstance(obj, dict) and isinstance(argument, str) and argument not in obj:
-            return self.undefined(f'there is no key "{argument}"{suggestion(argument, map(str, obj))}')
+            hint = f'there is no key "{argument}"{suggestion(argument, map(str, obj))}'
+            return self.undefined(
+                hint, exc=_UndefinedVariable if self.has_fixed_keys(obj) else jinja2.UndefinedError
+            )
         return super().getitem(obj, argument)
 
 

@@ -30,6 +30,7 @@ class Captured(str):
 
 class Placeholders:
     def __init__(self) -> None:
+        self.has_raw_yaml = False
         self._values: list[Any] = []
         # The nonce keeps a value from posing as a placeholder.
         self._start = f"\ue000{secrets.token_hex(4)}"
@@ -37,6 +38,7 @@ class Placeholders:
 
     def emit(self, value: Any) -> str:
         if isinstance(value, RawYaml):
+            self.has_raw_yaml = True
             return str(value)
         self._values.append(json_value(value))
         return f"{self._start}{len(self._values) - 1}\ue001"

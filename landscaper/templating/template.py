@@ -10,6 +10,21 @@ from landscaper.formats.folders import Folder
 
 _LINE_MARK = re.compile("\ue002([^\ue002\ue003]*):(\\d+)\ue003")
 _CONTEXT_LINES = 2
+# The keys of these bindings follow from the blueprint and its wiring, and not from any value.
+FIXED_KEYS = ("imports", "deployitems", "dataobjects", "targets", "values")
+
+
+class AnyKeys(dict[str, Any]):
+    """Takes the place of a value of unknown shape: whatever key a template reads in it, it has."""
+
+    def __contains__(self, key: object) -> bool:
+        return True
+
+    def __missing__(self, key: str) -> "AnyKeys":
+        return AnyKeys()
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self[key]
 
 
 @dataclass(frozen=True)
@@ -41,13 +56,24 @@ class TemplateContext:
         return f"{self.folder_name}/{path}" if self.folder_name else path
 
 
+def has_fixed_keys(bindings: Mapping[str, Any], value: object) -> bool:
+    """Whether a key that is missing in `value` would be missing whatever the imports' values are."""
+    return any(value is bindings.get(name, ...) for name in FIXED_KEYS)
+
+
 def line_mark(file: str, line: int) -> str:
     """Put into a template's literal text, it lets a line of output be traced back."""
     return f"\ue002{file}:{line}\ue003"
 
 
+def literal_lines(output: str, marked_output: str) -> str:
+    """Returns the output without the lines that hold no text of the template itself."""
+    pairs = zip(output.split("\n"), marked_output.split("\n"), strict=False)
+    return "\n".join(line for line, marked in pairs if _LINE_MARK.search(marked))
+
+
 def failure_in_output(
-    template: Template, problem: str, line: int, output: str, marked_output: str
+    template: Template, problem: str, line: int, output: str, marked_output: str, code: str
 ) -> BadInput:
     lines = output.split("\n")
     broken = min(line, len(output.rstrip("\n").split("\n")))
@@ -59,4 +85,4 @@ def failure_in_output(
         f"{'>' if number == broken else ' '} {number:4} | {shortened(text, 200)}"
         for number, text in enumerate(lines[first - 1 : broken + _CONTEXT_LINES], first)
     ]
-    return BadInput("\n".join([f"{place}: {problem}", *excerpt]))
+    return BadInput("\n".join([f"{place}: {problem}", *excerpt]), code=code)

@@ -7,9 +7,11 @@ from pydantic import AfterValidator, AwareDatetime, Field, WithJsonSchema
 
 from landscaper.api.kinds.installation import InstallationSpec
 from landscaper.api.meta.base import Duration, Json, Model, Resource, ShortName, our_kind, validation_rules
+from landscaper.api.meta.causes import Cause
 from landscaper.api.meta.selectors import Selector
 from landscaper.api.meta.status import READY_COLUMNS, Approval, ReadyStatus
 
+_NOT_IN_TEMPLATE = "has no place in a template; see the Fleet's own fields"
 LAST_WAVE = "rest"
 
 
@@ -72,12 +74,12 @@ class Rollout(Model):
 
 class FleetSpec(Model):
     model_config = validation_rules(
-        ("has(self.targets) != has(self.members)", "give exactly one of targets and members"),
-        (
-            "!has(self.template.snapshotRef) && !has(self.template.revision) && !has(self.template.rollback)"
-            " && !(has(self.template.suspend) && self.template.suspend)",
-            "a template takes no snapshotRef, revision, rollback or suspend; see the Fleet's own fields",
+        ("has(self.targets) != has(self.members)", "needs exactly one of targets and members"),
+        *(
+            (f"!has(self.template.{name})", _NOT_IN_TEMPLATE, f".template.{name}")
+            for name in ("snapshotRef", "revision", "rollback")
         ),
+        ("!has(self.template.suspend) || !self.template.suspend", _NOT_IN_TEMPLATE, ".template.suspend"),
     )
 
     targets: Selector | None = None
@@ -119,6 +121,8 @@ class FleetRollback(Model):
 
 
 class FleetStatus(ReadyStatus):
+    cause: Cause | None = None
+    """The deepest cause of this state, as data. The Ready condition's message is made from it."""
     revision: str = ""
     """Identifies what is being rolled out."""
     completed: str = ""

@@ -20,6 +20,7 @@ from landscaper.api.meta.base import (
     our_kind,
     validation_rules,
 )
+from landscaper.api.meta.causes import Cause
 from landscaper.api.meta.status import READY_COLUMNS, JobStatus
 from landscaper.formats.folders import Folder
 
@@ -42,7 +43,7 @@ class BlueprintLocation(Model):
     model_config = validation_rules(
         (
             "[has(self.inline), has(self.ref), has(self.source), has(self.path)].exists_one(given, given)",
-            "give exactly one of source, inline, ref and path",
+            "needs exactly one of source, inline, ref and path",
         )
     )
 
@@ -110,13 +111,16 @@ class InstallationSpec(Wiring):
     model_config = validation_rules(
         (
             "!has(self.blueprint.path) || has(self.snapshotRef)",
-            "blueprint.path is for files given to `landscaper apply`; in the API use blueprint.source "
-            "or blueprint.inline",
+            "is for files given to `landscaper apply`; in the API use blueprint.source or blueprint.inline",
+            ".blueprint.path",
         ),
-        (
-            "!has(self.snapshotRef) || has(self.snapshotRef.ofFleet)"
-            " || !(has(self.revision) || has(self.rollback))",
-            "revision and rollback are for root Installations, which restore their whole tree",
+        *(
+            (
+                f"!has(self.snapshotRef) || has(self.snapshotRef.ofFleet) || !has(self.{name})",
+                "is for root Installations, which restore their whole tree",
+                f".{name}",
+            )
+            for name in ("revision", "rollback")
         ),
     )
 
@@ -209,6 +213,8 @@ class SubinstallationCache(Model):
 
 
 class InstallationStatus(JobStatus):
+    cause: Cause | None = None
+    """The deepest cause of this state, as data. The Ready condition's message is made from it."""
     run: Run | None = None
     """The current or last run."""
     installed: Installed | None = None

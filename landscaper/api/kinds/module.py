@@ -14,6 +14,7 @@ from landscaper.api.meta.base import (
     our_kind,
     validation_rules,
 )
+from landscaper.api.meta.causes import Cause
 from landscaper.api.meta.status import READY_COLUMNS, ReadyStatus
 
 
@@ -104,6 +105,8 @@ class Refusal(Model):
 
 
 class ModuleStatus(ReadyStatus):
+    cause: Cause | None = None
+    """The deepest cause of this state, as data. The Ready condition's message is made from it."""
     version: str = ""
     """The version that was chosen."""
     installation: str = ""

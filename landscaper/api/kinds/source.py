@@ -16,7 +16,7 @@ from landscaper.api.meta.status import READY_COLUMNS, ReadyStatus
 
 class Remote(Model):
     model_config = validation_rules(
-        ("!has(self.ref) || !has(self.semver)", "give at most one of ref and semver")
+        ("!has(self.ref) || !has(self.semver)", "takes at most one of ref and semver")
     )
 
     url: str
@@ -30,7 +30,7 @@ class Remote(Model):
 
 
 class SourceSpec(Model):
-    model_config = validation_rules(("has(self.git) != has(self.oci)", "give exactly one of git and oci"))
+    model_config = validation_rules(("has(self.git) != has(self.oci)", "needs exactly one of git and oci"))
 
     git: Remote | None = None
     """A git repository."""

@@ -14,7 +14,7 @@ class DataImport(Model):
         (
             "[has(self.dataRef) && self.dataRef != '', has(self.secretRef), has(self.configMapRef)]"
             ".exists_one(given, given)",
-            "give exactly one of dataRef, secretRef and configMapRef",
+            "needs exactly one of dataRef, secretRef and configMapRef",
         )
     )
 

@@ -24,9 +24,14 @@ def utc_now() -> datetime:
     return datetime.now(UTC).replace(microsecond=0)
 
 
-def validation_rules(*checks: tuple[str, str]) -> ConfigDict:
-    """CEL checks for the API server, each with its message."""
-    validations: list[Any] = [{"rule": rule, "message": message} for rule, message in checks]
+def validation_rules(*rules: tuple[str, str] | tuple[str, str, str]) -> ConfigDict:
+    """Declares CEL rules, which the API server and the command line both evaluate.
+
+    Each is an expression, a message that continues the field's path, and optionally the field to blame.
+    """
+    validations: list[Any] = [
+        dict(zip(("rule", "message", "fieldPath"), each, strict=False)) for each in rules
+    ]
     return ConfigDict(json_schema_extra={"x-kubernetes-validations": validations})
 
 

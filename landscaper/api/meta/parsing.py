@@ -6,7 +6,7 @@ from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 
-from landscaper.formats.errors import BadInput, shortened, suggestion
+from landscaper.formats.errors import BadInput, nearest, shortened, suggestion
 from landscaper.formats.yaml import KeyPath, as_text
 
 M = TypeVar("M", bound=BaseModel)
@@ -22,19 +22,27 @@ _PROBLEMS = {
 }
 
 
+class UnknownField(str):
+    """The warning about a field that a model lacks, together with its facts."""
+
+    path: KeyPath
+    meant: str
+    """The known field that it may be a misspelling of, or an empty string."""
+
+
 def dotted(path: KeyPath) -> str:
     return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).removeprefix(".")
 
 
-def parse(model: type[M], raw: Any, warnings: list[str], locate: Locate = dotted) -> M:
+def parse(model: type[M], raw: Any, warnings: list[str] | list[UnknownField], locate: Locate = dotted) -> M:
     """As in Go, a null is a field left out. Fields that the model lacks add to `warnings`."""
-    strays: list[str] = []
+    strays: list[UnknownField] = []
     try:
         parsed = model.model_validate(_cleaned(model, raw, (), strays, locate))
     except ValidationError as error:
         # A stray field is often the missing one, misspelt.
         raise BadInput("; ".join([_described(error, locate), *strays[:3]])) from None
-    warnings += strays
+    warnings.extend(strays)
     return parsed
 
 
@@ -56,7 +64,7 @@ def _described(error: ValidationError, locate: Locate) -> str:
     return f"{locate(first['loc']) or 'the document'} {problem}"
 
 
-def _cleaned(shape: Any, raw: Any, path: KeyPath, strays: list[str], locate: Locate) -> Any:
+def _cleaned(shape: Any, raw: Any, path: KeyPath, strays: list[UnknownField], locate: Locate) -> Any:
     origin, arguments = get_origin(shape), get_args(shape)
     if origin is Annotated or (origin in (Union, UnionType) and arguments[1:] == (NoneType,)):
         return _cleaned(arguments[0], raw, path, strays, locate)
@@ -71,7 +79,9 @@ def _cleaned(shape: Any, raw: Any, path: KeyPath, strays: list[str], locate: Loc
     cleaned = {}
     for key, value in raw.items():
         if key not in fields:
-            strays.append(f"{locate((*path, key))} is not a known field{suggestion(key, fields)}")
+            stray = UnknownField(f"{locate((*path, key))} is not a known field{suggestion(key, fields)}")
+            stray.path, stray.meant = (*path, key), nearest(key, fields)
+            strays.append(stray)
         elif value is not None:
             cleaned[key] = _cleaned(fields[key].annotation, value, (*path, key), strays, locate)
     return cleaned

@@ -29,12 +29,6 @@ class Phase(StrEnum):
 FAILED_PHASES = (Phase.FAILED, Phase.DELETE_FAILED)
 FINAL_PHASES = (Phase.SUCCEEDED, *FAILED_PHASES)
 
-DELETE_HOOK_FAILED = "DeleteHookFailed"
-# Reasons that go with the phase Succeeded.
-DRIFTED = "Drifted"
-DRIFT_UNKNOWN = "DriftUnknown"
-DRIFT_REASONS = (DRIFTED, DRIFT_UNKNOWN)
-
 
 class Condition(Model):
     type: str

@@ -19,6 +19,7 @@ from landscaper.api.kinds.module import Module
 from landscaper.api.kinds.source import Source
 from landscaper.api.kinds.targetsync import TargetSync
 from landscaper.api.meta.base import Json, Key, Resource, utc_now
+from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase, ReadyStatus
 from landscaper.cli.cluster.session import NOT_INSTALLED
 from landscaper.controllers.responder import Responder
@@ -41,12 +42,12 @@ T = TypeVar("T")
 
 
 class LandscapeCache:
-    def __init__(self, responses: Responder) -> None:
+    def __init__(self, responder: Responder) -> None:
         self.landscape = Landscape()
         self.changed = asyncio.Event()
         self.complete = True
         """False if the user may not read all that the engine does. Then statuses must be believed."""
-        self._responses = responses
+        self._responder = responder
 
     @property
     def installations(self) -> dict[Key, Installation]:
@@ -98,7 +99,7 @@ class LandscapeCache:
         syncs, fleets = stores[TargetSync].objects.values(), stores[Fleet].objects.values()
         if not all(map(is_observed, (*stores[Source].objects.values(), *syncs))):
             return False
-        if any(each.status.reason in ("Soaking", "Scheduled") for each in fleets):
+        if any(each.status.reason in (Reason.SOAKING, Reason.SCHEDULED) for each in fleets):
             return False
         return all(
             each.status.observed_generation == each.metadata.generation
@@ -133,13 +134,7 @@ class LandscapeCache:
         return origin in reader.status.blocked_revision if origin else reader.status.phase == Phase.FAILED
 
     async def query(self, question: Callable[[View], T]) -> T:
-        responses = self._responses.for_one_reconcile()
-        while True:
-            try:
-                return question(View(self.landscape, responses))
-            except ResponseNeeded as need:
-                request = need.request
-            responses[request] = await self._responses.respond(request)
+        return await self._responder.resolve(lambda responses: question(View(self.landscape, responses)))
 
 
 def _stepped_as(top: TopLevel) -> TypedKey:
@@ -161,7 +156,7 @@ def _has_work(subject: TypedKey, view: View, only_for: TopLevel | None = None) -
         )
 
     own = view.get(subject[0], subject[1])
-    if isinstance(own, TOP_LEVEL_KINDS) and own.status.reason == "Refused":
+    if isinstance(own, TOP_LEVEL_KINDS) and own.status.reason == Reason.REFUSED:
         return False
     for write in reconcile(view, subject, Settings(), utc_now()).writes:
         if not isinstance(write, SetStatus) or not isinstance(write.subject, TOP_LEVEL_KINDS):

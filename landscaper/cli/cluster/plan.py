@@ -18,7 +18,6 @@ from landscaper.cli.files.objects import Loaded
 from landscaper.controllers.external import ExternalResponder
 from landscaper.controllers.responder import Responder
 from landscaper.engine.core.landscape import OBSERVED
-from landscaper.engine.core.requests import ResponseNeeded
 from landscaper.engine.inputs.sources import is_observed
 from landscaper.engine.simulation.cluster import MODELS
 from landscaper.engine.simulation.plan import FileChange, Plan, plan_of
@@ -50,15 +49,10 @@ async def make_plan(client: Client, loaded: list[Loaded], previewer: Previewer, 
         workers, outside = Workers(), ExternalResponder(fetcher)
         cleanup.push_async_callback(workers.close)
         cleanup.push_async_callback(outside.close)
-        responses = Responder(client, workers, outside)
+        responder = Responder(client, workers, outside)
 
         async def answered(step: Callable[[], T]) -> T:
-            while True:
-                try:
-                    return step()
-                except ResponseNeeded as need:
-                    request = need.request
-                planner.world.responses[request] = await responses.respond(request)
+            return await responder.resolve(lambda _: step(), planner.world.responses)
 
         while questions := await answered(planner.advance):
             for question, answer in zip(questions, await each(previewer.ask, questions), strict=True):

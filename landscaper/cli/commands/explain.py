@@ -4,6 +4,7 @@ import click
 
 from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.installation import Installation
+from landscaper.api.meta.causes import Reason
 from landscaper.cli import options
 from landscaper.cli.cluster.cache import cached_landscape
 from landscaper.cli.cluster.session import completed_name, connected, key_for, named_objects
@@ -39,6 +40,6 @@ async def command(client: Client, name: str, output: str | None) -> None:
         lines.append(f"{'  ' * depth}└ {link.relation} {link.path}{joint} is {link.phase}")
     if found.cause:
         lines += ["", "Cause:", indent(found.cause, "  ")]
-    if found.reason != "Succeeded":
+    if found.reason != Reason.SUCCEEDED:
         lines += ["", "Next step:", *(f"  {step}" for step in found.next_steps)]
     click.echo(printable("\n".join(lines)))

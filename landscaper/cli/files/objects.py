@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +11,12 @@ from landscaper.api import crds, names
 from landscaper.api.builtin import content_of
 from landscaper.api.meta.base import Json
 from landscaper.api.meta.parsing import Locate, dotted, parse
+from landscaper.api.rules import violations
 from landscaper.cli.files.blueprints import BLUEPRINT_FILE, folder_at, packed_folder
-from landscaper.cli.files.field_rules import breaches
 from landscaper.formats import yaml
 from landscaper.formats.errors import BadInput, located, suggestion
 from landscaper.formats.folders import decoded
+from landscaper.formats.versions import parse_range
 
 FILE_LIMIT = 32 * 2**20
 _SUFFIXES = (".yaml", ".yml", ".json")
@@ -27,6 +29,10 @@ _SERVERS_METADATA = (
     "managedFields",
     "ownerReferences",
 )
+_VERSION_RANGES: dict[str, list[tuple[str, ...]]] = {
+    "Source": [("spec", "git", "semver"), ("spec", "oci", "semver")],
+    "Module": [("spec", "version")],
+}
 _MODELS = {model.kind.name: model for model in crds.KINDS}
 
 
@@ -102,6 +108,7 @@ def _objects(file: Path) -> Iterator[Loaded]:
             if obj["apiVersion"] == names.API_VERSION:
                 obj = _checked(obj, locate)
                 _pack_blueprint(obj, file.parent, locate)
+                _check_rules(obj, locate)
                 _anchor_repository(obj, file.parent)
             yield Loaded(obj, place)
 
@@ -160,12 +167,21 @@ def _checked(obj: Json, locate: Locate) -> Json:
     model = parse(_MODELS[obj["kind"]], fields | {"metadata": metadata}, strays, locate)
     if strays:
         raise BadInput("\n".join(strays))
-    checked = {"apiVersion": obj["apiVersion"], "kind": obj["kind"]} | model.model_dump(
-        mode="json", by_alias=True, exclude_unset=True
-    )
-    if breach := next(breaches(checked), None):
-        raise BadInput(f"{locate(breach[0])} {breach[1]}")
-    return checked
+    identity = {"apiVersion": obj["apiVersion"], "kind": obj["kind"]}
+    return identity | model.model_dump(mode="json", by_alias=True, exclude_unset=True)
+
+
+def _check_rules(obj: Json, locate: Locate) -> None:
+    for place, message in violations(_MODELS[obj["kind"]], obj):
+        raise BadInput(f"{locate(place)} {message}")
+    # CEL cannot parse a version range, so in a cluster only the controller finds a wrong one.
+    for place in _VERSION_RANGES.get(obj["kind"], ()):
+        *parents, field = place
+        holder = reduce(lambda value, name: value.get(name, {}), parents, obj)
+        try:
+            parse_range(holder.get(field) or "*")
+        except BadInput as error:
+            raise BadInput(f"{locate(place)} is invalid: {error}") from None
 
 
 def _pack_blueprint(obj: Json, base: Path, locate: Locate) -> None:
@@ -173,7 +189,8 @@ def _pack_blueprint(obj: Json, base: Path, locate: Locate) -> None:
         return
     place = ["spec", "template"] if obj["kind"] == "Fleet" else ["spec"]
     spec = obj["spec"].get("template", obj["spec"])
-    if (path := spec["blueprint"].get("path")) is not None:
+    if spec["blueprint"].keys() == {"path"}:
+        path = spec["blueprint"]["path"]
         try:
             spec["blueprint"] = {"inline": {"filesystem": packed_folder(folder_at(path, base)).to_inline()}}
         except BadInput as error:

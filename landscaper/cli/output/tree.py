@@ -18,9 +18,11 @@ from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.module import Module
 from landscaper.api.meta.base import Json, Key
-from landscaper.api.meta.status import Phase
+from landscaper.api.meta.causes import Cause, CauseObject
+from landscaper.api.meta.status import Approval, Phase
 from landscaper.cli.output.printing import printable
-from landscaper.engine.core.landscape import TOP_LEVEL_KINDS, Landscape, TypedKey, View
+from landscaper.engine.core.landscape import TOP_LEVEL_KINDS, Landscape, TopLevel, TypedKey, View
+from landscaper.engine.core.outcomes import outcome_of, reported_outcome
 from landscaper.engine.fleet.members import members_of
 from landscaper.engine.module.parts import parts_of
 
@@ -45,9 +47,11 @@ class Node:
     phase: str
     reason: str
     message: str
-    warnings: tuple[str, ...]
-    approval: str | None
+    warnings: tuple[str, ...] = ()
+    approval: str | None = None
     parts: list["Node"] = field(default_factory=list)
+    cause: Cause | None = None
+    """What the message was made from. It is None if the node has nothing to say."""
 
     def walk(self) -> Iterator["Node"]:
         yield self
@@ -56,11 +60,13 @@ class Node:
 
     @property
     def own_message(self) -> str:
-        """Empty if it only repeats that of a part."""
-        if self.kind == DeployItem.kind.name or self.message.startswith(f"{self.path}: "):
-            return printable(self.message.removeprefix(f"{self.path}: "))
-        shown_below = any(
-            part.own_message and part.own_message in self.message for part in list(self.walk())[1:]
+        """The message to show on this node's line. It is empty if a part below shows the same cause."""
+        if not self.cause:
+            return ""
+        if self.cause.object == CauseObject(kind=self.kind, name=self.key.name):
+            return printable(self.cause.text)
+        shown_below = self.cause.object and any(
+            part.cause and part.cause.object == self.cause.object for part in list(self.walk())[1:]
         )
         return "" if shown_below and not self.approval else printable(self.message)
 
@@ -114,9 +120,9 @@ def _fleet(landscape: Landscape, fleet: Fleet) -> Node:
     def group(name: str, phase: str, message: str, member_names: Iterable[str]) -> Node:
         parts = [_installation(landscape, members[each]) for each in member_names if each in members]
         path = f"{fleet.name}/{name}"
-        return Node(
-            _WAVE, Key(fleet.key.namespace, path), path, phase, "", f"{path}: {message}", (), None, parts
-        )
+        cause = Cause(reason="", path=path, object=CauseObject(kind=_WAVE, name=path), detail=message)
+        key = Key(fleet.key.namespace, path)
+        return Node(_WAVE, key, path, phase, "", cause.message, parts=parts, cause=cause)
 
     waves = [
         group(
@@ -128,49 +134,49 @@ def _fleet(landscape: Landscape, fleet: Fleet) -> Node:
         )
         for wave in status.waves
     ]
-    return Node(
-        *(
-            fleet.kind.name,
-            fleet.key,
-            fleet.name,
-            status.phase or _PENDING,
-            status.reason,
-            status.message,
-            (),
-        ),
-        status.pending_approval.id if status.pending_approval else None,
-        waves + [group("(left)", "Retained", "no longer members", status.left)] * bool(status.left),
-    )
+    left = [group("(left)", "Retained", "no longer members", status.left)] if status.left else []
+    return _node(fleet, (), status.pending_approval, waves + left)
 
 
 def _module(landscape: Landscape, module: Module) -> Node:
-    status = module.status
-    return Node(
-        *(module.kind.name, module.key, module.name, status.phase or _PENDING, status.reason),
-        *(status.message, status.warnings, None),
-        [_installation(landscape, each) for each in installations_of(landscape, module).values()],
-    )
+    parts = [_installation(landscape, each) for each in installations_of(landscape, module).values()]
+    return _node(module, module.status.warnings, None, parts)
 
 
 def _installation(landscape: Landscape, installation: Installation) -> Node:
-    status, path = installation.status, installation.path
+    status = installation.status
     items = landscape.stores[DeployItem].lookup((names.INSTALLATION, *installation.key))
     children = landscape.stores[Installation].lookup((names.PARENT, *installation.key))
-    approval = status.pending_approval.id if status.pending_approval and not installation.parent else None
+    parts = [_item(item, installation.path) for item in items]
+    parts += [_installation(landscape, child) for child in children if child is not installation]
+    return _node(
+        installation, status.warnings, None if installation.parent else status.pending_approval, parts
+    )
+
+
+def _node(subject: TopLevel, warnings: tuple[str, ...], approval: Approval | None, parts: list[Node]) -> Node:
+    status, cause = subject.status, reported_outcome(subject).cause
     return Node(
-        *(installation.kind.name, installation.key, path, status.phase or _PENDING, status.reason),
-        *(status.message, status.warnings, approval),
-        [_item(item, path) for item in items]
-        + [_installation(landscape, child) for child in children if child is not installation],
+        kind=subject.kind.name,
+        key=subject.key,
+        path=subject.path,
+        phase=status.phase or _PENDING,
+        reason=status.reason,
+        message=status.message,
+        warnings=warnings,
+        approval=approval.id if approval else None,
+        parts=parts,
+        cause=cause if cause.message else None,
     )
 
 
 def _item(item: DeployItem, owner_path: str) -> Node:
-    status, path = item.status, f"{owner_path}/{item.short_name}"
+    status, kind, path = item.status, item.kind.name, f"{owner_path}/{item.short_name}"
     if not status.phase or (status.job_open and not status.picked_up):
-        return Node(item.kind.name, item.key, path, _PENDING, "", "", (), None)
+        return Node(kind, item.key, path, _PENDING, "", "")
     message = status.message or (status.last_error.message if status.last_error else "")
-    return Node(item.kind.name, item.key, path, status.phase, status.reason, message, status.warnings, None)
+    cause = outcome_of(item, status.phase, status.reason, message).cause if message else None
+    return Node(kind, item.key, path, status.phase, status.reason, message, status.warnings, cause=cause)
 
 
 class Display:

@@ -99,4 +99,4 @@ def masking(secrets: Iterable[str]) -> Iterator[None]:
     try:
         yield
     except BadInput as error:
-        raise BadInput(masked(str(error), secrets)) from None
+        raise error.reworded(masked(str(error), secrets)) from None

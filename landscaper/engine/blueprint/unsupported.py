@@ -2,29 +2,46 @@
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from landscaper.formats.folders import Folder
 
-# Each with whether it stops an Installation from working.
-_SIGNS = {
-    r"""type:\s*["']?landscaper\.gardener\.cloud/container""": (
-        False,
+
+class _Feature(NamedTuple):
+    pattern: str
+    advice: str
+    fatal: bool = False
+    """Whether it stops an Installation from working."""
+    only_beside: str = ""
+    """The pattern counts only in a file that also holds this word."""
+
+
+_FEATURES = (
+    _Feature(
+        r"""type:\s*["']?landscaper\.gardener\.cloud/container""",
         "there is no container deployer here; Gardener's own must run beside Landscaper",
     ),
-    r"chart:\s+fromResource:": (True, "chart.fromResource is not supported; use chart.resourceRef"),
-    r"^ *continuousReconcile:": (
-        False,
+    _Feature(
+        r"chart:\s+fromResource:", "chart.fromResource is not supported; use chart.resourceRef", fatal=True
+    ),
+    _Feature(
+        r"^ *continuousReconcile:",
         "continuousReconcile is ignored; use the Installation's automaticReconcile",
     ),
-    r"^ *(atomic|force): true": (False, "in helmDeploymentConfig, atomic and force have no effect"),
-}
+    _Feature(
+        r"^ *(atomic|force): true",
+        "in helmDeploymentConfig, atomic and force have no effect",
+        only_beside="helmDeploymentConfig",
+    ),
+)
 
 
 def unsupported_in(folder: Folder, folder_name: str) -> Iterator[tuple[bool, str]]:
+    """Yields, for each use of such a feature, whether it is fatal and a message with its line."""
     for name, content in folder.files.items():
         text = content.decode(errors="replace")
-        for sign, (fatal, advice) in _SIGNS.items() if "deployitems" in text.lower() else ():
-            if "helmDeploymentConfig" in text or "helmDeploymentConfig" not in advice:
-                for found in re.finditer(sign, text, re.MULTILINE):
+        for feature in _FEATURES if "deployitems" in text.lower() else ():
+            if feature.only_beside in text:
+                for found in re.finditer(feature.pattern, text, re.MULTILINE):
                     line = text.count("\n", 0, found.end()) + 1
-                    yield fatal, f"{folder_name and f'{folder_name}/'}{name}:{line}: {advice}"
+                    yield feature.fatal, f"{folder_name and f'{folder_name}/'}{name}:{line}: {feature.advice}"

@@ -17,7 +17,8 @@ from landscaper.api.kinds.module import Module
 from landscaper.api.kinds.source import Source
 from landscaper.api.kinds.targetsync import TargetSync
 from landscaper.api.meta.base import Key, Resource
-from landscaper.api.meta.status import DELETE_HOOK_FAILED, Phase
+from landscaper.api.meta.causes import Reason
+from landscaper.api.meta.status import Phase
 from landscaper.api.meta.store import Store
 from landscaper.engine.core.requests import Content, ExternalRequest, ReadContent, Request, ResponseNeeded
 from landscaper.engine.core.slots import exported_slots, imported_slots
@@ -80,7 +81,9 @@ def controls_facet(installation: Installation) -> Hashable:
 def is_uninstalling(installation: Installation) -> bool:
     """Past its importers and its hooks. Children take this as their permission to go."""
     status = installation.status
-    return status.phase in (Phase.DELETING, Phase.DELETE_FAILED) and status.reason != DELETE_HOOK_FAILED
+    return (
+        status.phase in (Phase.DELETING, Phase.DELETE_FAILED) and status.reason != Reason.DELETE_HOOK_FAILED
+    )
 
 
 def may_run_hooks(installation: Installation) -> bool:
@@ -162,9 +165,16 @@ class Landscape:
 
 
 class View:
-    def __init__(self, landscape: Landscape, responses: Mapping[Request, Any]) -> None:
+    def __init__(
+        self,
+        landscape: Landscape,
+        responses: Mapping[Request, Any],
+        respond: Callable[[Request], Any] | None = None,
+    ) -> None:
+        """A caller that needs no I/O for its responses passes `respond`, and is spared the repeats."""
         self._landscape = landscape
         self._responses = responses
+        self._respond = respond
         self.topics: set[Hashable] = set()
         self.external_request_failed = False
         """No watch will tell when that has been mended."""
@@ -204,20 +214,27 @@ class View:
         topic = reason, key
         self.topics.add(topic)
         if topic not in self._landscape.memos:
-            inner = View(self._landscape, self._responses)
+            inner = View(self._landscape, self._responses, self._respond)
             self._landscape.memos[topic] = reason(inner, key)
             self._landscape.subscribe(topic, inner.topics)
         return cast(T, self._landscape.memos[topic])
 
     def request(self, request: Request) -> Any:
         try:
-            answer = self._responses[request]
+            response = self._responses[request]
         except KeyError:
-            raise ResponseNeeded(request) from None
-        if isinstance(answer, BadInput):
+            if not self._respond:
+                raise ResponseNeeded(request) from None
+            response = self._respond(request)
+        if isinstance(response, BadInput):
             self.external_request_failed |= isinstance(request, ExternalRequest)
-            raise OverLimit(*answer.args) if isinstance(answer, OverLimit) else BadInput(str(answer))
-        return answer
+            # A copy is raised, because the caller keeps the response and a traceback would pile up on it.
+            raise (
+                OverLimit(*response.args)
+                if isinstance(response, OverLimit)
+                else response.reworded(str(response))
+            )
+        return response
 
     def content(self, model: type[Secret] | type[ConfigMap], key: Key) -> Content | None:
         known: Resource | None = self.get(model, key)

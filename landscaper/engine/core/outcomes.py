@@ -1,60 +1,104 @@
-"""How a step ends, and the one place where that becomes an Installation's status."""
+"""The result of a reconcile, and the one place where a result becomes a status.
 
-from dataclasses import dataclass
+An `Outcome` is a phase with its `Cause`. A parent passes up the most urgent outcome of its parts unchanged,
+so the status of a root names the deepest cause.
+"""
+
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
+from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.kinds.fleet import Fleet, FleetStatus
 from landscaper.api.kinds.installation import Installation
-from landscaper.api.meta.base import Resource
-from landscaper.api.meta.status import (
-    DELETE_HOOK_FAILED,
-    FAILED_PHASES,
-    Approval,
-    Phase,
-    ReadyStatus,
-    conditions_for,
-    error_for,
-)
+from landscaper.api.kinds.module import Module, ModuleStatus
+from landscaper.api.meta.base import MESSAGE_LIMIT, Resource
+from landscaper.api.meta.causes import Cause, CauseObject, Reason
+from landscaper.api.meta.status import FAILED_PHASES, Approval, Phase, conditions_for, error_for
 from landscaper.engine.core.writes import SetStatus, Write
+from landscaper.formats.errors import BadInput, shortened
 
-PROGRESSING = "Progressing"
-INTERRUPTED = "Interrupted"
-HOOK_FAILED = "HookFailed"
-WAITING_FOR_PREDECESSOR = "WaitingForPredecessor"
-_UNREMARKABLE = (PROGRESSING, WAITING_FOR_PREDECESSOR, "Deleting", "WaitingForImporters")
+_PLAIN_PROGRESS = (
+    Reason.PROGRESSING,
+    Reason.WAITING_FOR_PREDECESSOR,
+    Reason.DELETING,
+    Reason.WAITING_FOR_IMPORTERS,
+)
 
 
 class Waiting(Exception):
-    """Something that the view has read must change first; that change will wake the Installation."""
+    """The reconcile cannot go on until an object that it has read changes. That change will requeue it."""
 
-    def __init__(self, reason: str, message: str, phase: str = Phase.INIT, source: str = "") -> None:
-        super().__init__(message)
+    def __init__(
+        self, reason: str, detail: str, phase: str = Phase.INIT, source: str = "", waiting_for: str = ""
+    ) -> None:
+        super().__init__(detail)
         self.reason = reason
         self.phase = phase
         self.source = source
+        self.waiting_for = waiting_for
 
 
 @dataclass(frozen=True)
 class Outcome:
     phase: str
-    reason: str
-    message: str
-    """It starts with the path of the Installation or item where the cause lies."""
+    cause: Cause
     approval: Approval | None = None
+
+    @property
+    def reason(self) -> str:
+        return self.cause.reason
+
+    @property
+    def message(self) -> str:
+        return self.cause.message
 
     @property
     def failed(self) -> bool:
         return self.phase in FAILED_PHASES
 
+    def with_reason(self, reason: str) -> "Outcome":
+        return replace(self, cause=self.cause.replace(reason=reason))
 
-def outcome_of(installation: Installation, phase: str, reason: str, message: object) -> Outcome:
-    return Outcome(phase, reason, f"{installation.path}: {message}")
+
+SUCCEEDED = Outcome(Phase.SUCCEEDED, Cause(reason=Reason.SUCCEEDED))
+
+
+def outcome_of(subject: Resource, phase: str, reason: str, detail: str, **more: str) -> Outcome:
+    """Returns an outcome whose cause lies in `subject`. `more` sets further fields of the cause."""
+    place = CauseObject(kind=subject.kind.name, name=subject.name)
+    fields = {"path": subject.path, "detail": shortened(detail, MESSAGE_LIMIT)} | more
+    return Outcome(phase, Cause(reason=reason, object=place, **fields))
+
+
+def item_outcome(
+    owner: Installation, item: DeployItem, phase: str, reason: str, detail: str, **more: str
+) -> Outcome:
+    return outcome_of(item, phase, reason, detail, path=f"{owner.path}/{item.short_name}", **more)
+
+
+def outcome_of_error(
+    subject: Resource, error: Waiting | BadInput, reason: str = Reason.INVALID_INPUT
+) -> Outcome:
+    """Turns what a reconcile has raised into its outcome. `reason` is used for a BadInput."""
+    if isinstance(error, Waiting):
+        return outcome_of(subject, error.phase, error.reason, str(error), waiting_for=error.waiting_for)
+    phase = Phase.DELETE_FAILED if subject.deleting else Phase.FAILED
+    return outcome_of(subject, phase, reason, str(error), code=error.code)
+
+
+def reported_outcome(subject: Installation | Fleet | Module) -> Outcome:
+    """Returns the outcome that the object's status holds."""
+    status = subject.status
+    # A status without a cause has no message either, unless release 0.1.0 wrote it.
+    cause = status.cause or Cause(reason=status.reason, detail=status.message)
+    return Outcome(status.phase, cause, None if isinstance(status, ModuleStatus) else status.pending_approval)
 
 
 def in_progress(installation: Installation) -> Outcome:
     if installation.deleting:
-        return outcome_of(installation, Phase.DELETING, "Deleting", "uninstalling")
-    return outcome_of(installation, Phase.PROGRESSING, PROGRESSING, "deploying")
+        return outcome_of(installation, Phase.DELETING, Reason.DELETING, "uninstalling")
+    return outcome_of(installation, Phase.PROGRESSING, Reason.PROGRESSING, "deploying")
 
 
 def summarize(installation: Installation, unfinished: list[Outcome]) -> Outcome:
@@ -62,21 +106,26 @@ def summarize(installation: Installation, unfinished: list[Outcome]) -> Outcome:
 
 
 def most_urgent(general: Outcome, unfinished: list[Outcome], all_may_wait: bool = True) -> Outcome:
-    """Passes up the cause that most needs a person. Plain progress is not passed up: that saves writes."""
+    """Returns the outcome of the part that most needs a person, or else `general`.
+
+    The plain progress of a part is not passed up, because each change of it would cost a write.
+    """
     approval = next((part.approval for part in unfinished if part.approval), None)
     if failure := next((part for part in unfinished if part.failed), None):
         phase = Phase.DELETE_FAILED if general.phase == Phase.DELETING else Phase.FAILED
-        # That reason would tell the other children to stay.
-        reason = HOOK_FAILED if failure.reason == DELETE_HOOK_FAILED else failure.reason
-        return Outcome(phase, reason, failure.message, approval)
-    remarkable = [part for part in unfinished if part.reason not in _UNREMARKABLE]
-    if not all_may_wait and all(part.reason == "WaitingForImporters" for part in unfinished):
-        remarkable = unfinished  # So what they wait for is outside.
-    cause = next((part for part in unfinished if part.approval), remarkable[0] if remarkable else general)
-    return Outcome(general.phase, cause.reason, cause.message, approval)
+        if failure.reason == Reason.DELETE_HOOK_FAILED:
+            # On the parent, that reason would tell the other children not to uninstall.
+            failure = failure.with_reason(Reason.HOOK_FAILED)
+        return Outcome(phase, failure.cause, approval)
+    notable = [part for part in unfinished if part.reason not in _PLAIN_PROGRESS]
+    if not all_may_wait and all(part.reason == Reason.WAITING_FOR_IMPORTERS for part in unfinished):
+        notable = unfinished  # They all wait, so the importers are outside this object.
+    chosen = next((part for part in unfinished if part.approval), notable[0] if notable else general)
+    return Outcome(general.phase, chosen.cause, approval)
 
 
 def report(installation: Installation, outcome: Outcome, now: datetime, **changes: Any) -> list[Write]:
+    """Returns the write that puts the outcome and `changes` into the status, or none if they are there."""
     before, generation = installation.status, installation.metadata.generation
     phase, reason, message = outcome.phase, outcome.reason, outcome.message
     status = before.replace(
@@ -84,6 +133,7 @@ def report(installation: Installation, outcome: Outcome, now: datetime, **change
         phase=phase,
         phase_transition_time=before.phase_transition_time if phase == before.phase else now,
         conditions=conditions_for(before.conditions, phase, reason, message, generation, now),
+        cause=outcome.cause if message else None,
         last_error=error_for(before, phase, reason, message, now),
         pending_approval=outcome.approval,
         **changes,
@@ -91,9 +141,11 @@ def report(installation: Installation, outcome: Outcome, now: datetime, **change
     return [] if status == before else [SetStatus(installation, status)]
 
 
-def report_status(subject: Resource, status: ReadyStatus, outcome: Outcome, now: datetime) -> list[Write]:
-    """`report` for the kinds that make Installations."""
-    status = status.with_condition(
-        outcome.phase, outcome.reason, outcome.message, subject.metadata.generation, now
-    )
-    return [] if status == getattr(subject, "status", None) else [SetStatus(subject, status)]
+def report_status(
+    subject: Fleet | Module, status: FleetStatus | ModuleStatus, outcome: Outcome, now: datetime
+) -> list[Write]:
+    """Does for a Fleet or a Module what `report` does for an Installation."""
+    phase, reason, message = outcome.phase, outcome.reason, outcome.message
+    status = status.with_condition(phase, reason, message, subject.metadata.generation, now)
+    status = status.replace(cause=outcome.cause if message else None)
+    return [] if status == subject.status else [SetStatus(subject, status)]

@@ -1,6 +1,5 @@
 """Follows statuses from a symptom to its cause, and names the next step."""
 
-import re
 from dataclasses import dataclass, replace
 
 from landscaper.api import names
@@ -9,11 +8,12 @@ from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.module import Module
 from landscaper.api.meta.base import Key
+from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import FAILED_PHASES, Phase
 from landscaper.engine.core import graph
 from landscaper.engine.core.controls import controls_of
 from landscaper.engine.core.landscape import View
-from landscaper.engine.core.outcomes import WAITING_FOR_PREDECESSOR
+from landscaper.engine.core.outcomes import reported_outcome
 
 _MEND = (
     "Mend the blueprint or its imports, and apply or commit that. `landscaper plan -f` tries it out first."
@@ -23,35 +23,38 @@ _TARGET = "Look at what the message names in the target cluster. A newer spec ta
 _IMPORT = "Create what is missing, or mend the name in the Installation. It then runs by itself."
 _DEPLOYER = "Start a deployer of that type; `landscaper deployer --help` says how."
 _SOURCE = "Look at the Source: kubectl -n {namespace} get sources"
-_ADVICE = {
-    "Succeeded": "None.",
-    "Progressing": _WAIT,
-    "Deleting": _WAIT,
-    "RollingBack": _WAIT,
-    "WaitingForJob": _WAIT,
-    "Waiting": _TARGET,
-    "Retrying": "Mend what the message names. It is tried again by itself.",
-    "Timeout": "See what it waited for, or raise its timeout. Then run: landscaper reconcile {root}",
-    "WaitingForApproval": "If that is what you want, run: landscaper approve {root}",
-    "MissingImport": _IMPORT,
-    "MissingDependency": _IMPORT,
-    "MissingContext": _IMPORT,
-    "MissingSnapshot": "Have it made again: landscaper reconcile {root}",
-    "NoDeployer": _DEPLOYER,
-    "PickupTimeout": f"{_DEPLOYER} Then run: landscaper reconcile {{root}}",
-    "WaitingForSource": _SOURCE,
-    "SourceFailed": _SOURCE,
-    "Interrupted": "To start another run: landscaper reconcile {root}",
-    "WaitingForImporters": "Delete those too: landscaper delete {root} --cascade",
-    "Pinned": "To follow its spec again, run: landscaper rollback {root} --unpin",
-    "RolledBack": "Mend the cause and apply again. To retry the same inputs: landscaper reconcile {root}",
-    "Soaking": _WAIT,
-    "Scheduled": _WAIT,
-    "Suspended": "landscaper resume {root}",
-    "Conflict": "Change a version range, or run: landscaper upgrade",
-    "UnknownModule": "To see what there is, run: landscaper search",
-    "Drifted": "Undo that, or put it into the blueprint. To overwrite it: landscaper reconcile {path}",
-    "DriftUnknown": "Let the Target's credentials list and watch that kind, or set `drift: ignore`.",
+_ADVICE: dict[str, str] = {
+    Reason.SUCCEEDED: "None.",
+    Reason.PROGRESSING: _WAIT,
+    Reason.DELETING: _WAIT,
+    Reason.ROLLING_BACK: _WAIT,
+    Reason.WAITING_FOR_JOB: _WAIT,
+    Reason.WAITING: _TARGET,
+    Reason.RETRYING: "Mend what the message names. It is tried again by itself.",
+    "InternalError": "Read the controller's log. The reconcile is tried again by itself.",
+    Reason.TIMEOUT: "See what it waited for, or raise its timeout. Then run: landscaper reconcile {root}",
+    Reason.WAITING_FOR_APPROVAL: "If that is what you want, run: landscaper approve {root}",
+    Reason.MISSING_IMPORT: _IMPORT,
+    Reason.MISSING_DEPENDENCY: _IMPORT,
+    Reason.MISSING_CONTEXT: _IMPORT,
+    Reason.MISSING_SNAPSHOT: "Have it made again: landscaper reconcile {root}",
+    Reason.NO_DEPLOYER: _DEPLOYER,
+    Reason.PICKUP_TIMEOUT: f"{_DEPLOYER} Then run: landscaper reconcile {{root}}",
+    Reason.WAITING_FOR_SOURCE: _SOURCE,
+    Reason.SOURCE_FAILED: _SOURCE,
+    Reason.INTERRUPTED: "To start another run: landscaper reconcile {root}",
+    Reason.WAITING_FOR_IMPORTERS: "Delete those too: landscaper delete {root} --cascade",
+    Reason.PINNED: "To follow its spec again, run: landscaper rollback {root} --unpin",
+    Reason.ROLLED_BACK: (
+        "Mend the cause and apply again. To retry the same inputs: landscaper reconcile {root}"
+    ),
+    Reason.SOAKING: _WAIT,
+    Reason.SCHEDULED: _WAIT,
+    Reason.SUSPENDED: "landscaper resume {root}",
+    Reason.CONFLICT: "Change a version range, or run: landscaper upgrade",
+    Reason.UNKNOWN_MODULE: "To see what there is, run: landscaper search",
+    Reason.DRIFTED: "Undo that, or put it into the blueprint. To overwrite it: landscaper reconcile {path}",
+    Reason.DRIFT_UNKNOWN: "Let the Target's credentials list and watch that kind, or set `drift: ignore`.",
 }
 
 
@@ -80,27 +83,27 @@ def explain(view: View, start: Installation) -> Explanation:
         seen.add(own.key)
         chain.append(_link(*step))
     lineage, status = controls_of(view, own).lineage, own.status
-    reason, cause = status.reason, status.message.removeprefix(f"{own.path}: ")
+    found = reported_outcome(own).cause
+    reason, cause = found.reason, found.text if found.lies_in(own) else found.message
     for item in view.owned(DeployItem, own):
-        if status.message.startswith(prefix := f"{own.path}/{item.short_name}: ") or (
-            reason == "Progressing" and item.status.job_open
-        ):
-            chain.append(Link(item.kind.name, prefix[:-2], item.status.phase or "Pending", "its item"))
-            cause = cause.removeprefix(prefix)
+        if found.lies_in(item) or (reason == Reason.PROGRESSING and item.status.job_open):
+            path = f"{own.path}/{item.short_name}"
+            chain.append(Link(item.kind.name, path, item.status.phase or "Pending", "its item"))
+            cause = found.text
             break
     root = lineage[-1]
     steps = [_ADVICE.get(reason, _MEND)]
     if paused := next((each for each in lineage if each.flag(names.PAUSED)), None):
-        reason, cause = "Paused", f"{paused.path} is paused"
+        reason, cause = Reason.PAUSED, f"{paused.path} is paused"
         steps = [f"kubectl -n {{namespace}} annotate installation {paused.name} {names.PAUSED}-"]
     elif suspended := next((each for each in lineage if each.spec.suspend and not own.deleting), None):
         reason, cause, steps = (
-            "Suspended",
+            Reason.SUSPENDED,
             f"{suspended.path} is suspended",
             [f"landscaper resume {suspended.path}"],
         )
     elif status.observed_generation != own.metadata.generation:
-        reason, cause = "NotObserved", "no controller has acted on its latest spec"
+        reason, cause = Reason.NOT_OBSERVED, "no controller has acted on its latest spec"
         steps = ["If that lasts, see that `landscaper controller` runs, and read its log."]
     elif status.phase == Phase.DELETE_FAILED:
         steps = ["Mend what the message names, or take the way out that it gives."]
@@ -116,19 +119,17 @@ def explain(view: View, start: Installation) -> Explanation:
     return Explanation(chain, reason, cause, [step.format(**words) for step in steps])
 
 
-def explain_owner(view: View, maker: Module | Fleet) -> Explanation:
-    """Its message starts with the path of the Installation where the cause lies, if it is not its own."""
-    status, namespace = maker.status, maker.key.namespace
-    link = Link(maker.kind.name, maker.name, status.phase or "Pending", "")
-    root = re.split("[/:]", status.message)[0]
-    if root != maker.name and (part := view.get(Installation, Key(namespace, root))):
+def explain_owner(view: View, owner: Module | Fleet) -> Explanation:
+    """Explains a Module or a Fleet, whose cause is its own or that of one of its Installations."""
+    cause, namespace = reported_outcome(owner).cause, owner.key.namespace
+    link = Link(owner.kind.name, owner.name, owner.status.phase or "Pending", "")
+    root = cause.path.partition("/")[0]
+    if not cause.lies_in(owner) and (part := view.get(Installation, Key(namespace, root))):
         below = explain(view, part)
         return replace(below, chain=[link, replace(below.chain[0], relation="its part"), *below.chain[1:]])
-    step = _ADVICE.get(status.reason, f"Mend what the message names in the {maker.kind.name}.")
-    words = {"root": maker.name, "path": maker.name, "namespace": namespace}
-    return Explanation(
-        [link], status.reason, status.message.removeprefix(f"{maker.name}: "), [step.format(**words)]
-    )
+    step = _ADVICE.get(cause.reason, f"Mend what the message names in the {owner.kind.name}.")
+    words = {"root": owner.name, "path": owner.name, "namespace": namespace}
+    return Explanation([link], cause.reason, cause.text, [step.format(**words)])
 
 
 def _link(installation: Installation, relation: str) -> Link:
@@ -136,24 +137,20 @@ def _link(installation: Installation, relation: str) -> Link:
 
 
 def _towards_cause(view: View, own: Installation) -> tuple[Installation, str] | None:
-    status = own.status
+    status, cause = own.status, reported_outcome(own).cause
     if own.spec.suspend and not own.deleting:
         return None
-    if status.reason == WAITING_FOR_PREDECESSOR:
+    if status.reason == Reason.WAITING_FOR_PREDECESSOR:
         upstream = _upstream(view, own)
-        named = (
-            each
-            for each in upstream
-            if status.message.partition("waiting for ")[2].split(",")[0] == each.path
-        )
+        named = (each for each in upstream if each.name == cause.waiting_for)
         unready = (each for each in upstream if each.status.phase != Phase.SUCCEEDED)
         return next(((each, "it waits for") for found in (named, unready) for each in found), None)
-    if status.reason == "WaitingForImporters":
+    if status.reason == Reason.WAITING_FOR_IMPORTERS:
         holders = graph.successors(view, own)
         return (holders[0], "it waits for") if holders and all(each.deleting for each in holders) else None
     children = view.owned(Installation, own)
-    named = (each for each in children if status.message.startswith((f"{each.path}: ", f"{each.path}/")))
-    at_work = status.reason in ("Progressing", "Deleting")
+    named = (each for each in children if cause.lies_in(each) or cause.path.startswith(f"{each.path}/"))
+    at_work = status.reason in (Reason.PROGRESSING, Reason.DELETING)
     busy = [each for each in children if at_work and each.status.phase != Phase.SUCCEEDED]
     busy.sort(key=lambda each: each.status.phase not in FAILED_PHASES)
     return next(((each, "its part") for found in (named, busy) for each in found), None)

@@ -7,9 +7,17 @@ from landscaper.api.builtin import Secret
 from landscaper.api.kinds.fleet import Fleet, FleetStatus
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Key
+from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
 from landscaper.engine.core.landscape import View
-from landscaper.engine.core.outcomes import Outcome, Waiting, most_urgent, report_status
+from landscaper.engine.core.outcomes import (
+    Outcome,
+    Waiting,
+    most_urgent,
+    outcome_of,
+    outcome_of_error,
+    report_status,
+)
 from landscaper.engine.core.writes import (
     Decision,
     Delete,
@@ -45,25 +53,19 @@ def reconcile_fleet(view: View, key: Key, holds_waves: bool, now: datetime) -> D
             return Decision([*writes, SetStatus(fleet, status)])
         fleet_members = FleetMembers(view, fleet, status.snapshot, installations)
         decision = Rollout(fleet_members, status, holds_waves, now).reconcile()
-    except Waiting as waiting:
-        return _blocked(view, fleet, Outcome(waiting.phase, waiting.reason, str(waiting)), now)
-    except BadInput as error:
-        return _blocked(view, fleet, Outcome(Phase.FAILED, "InvalidInput", str(error)), now)
+    except (Waiting, BadInput) as error:
+        return _blocked(view, fleet, outcome_of_error(fleet, error), now)
     decision.writes = decision.writes or _unused_snapshots(view, fleet, status, members)
     return decision
 
 
-def _blocked(view: View, fleet: Fleet, cause: Outcome, now: datetime) -> Decision:
+def _blocked(view: View, fleet: Fleet, outcome: Outcome, now: datetime) -> Decision:
     template = as_installation(fleet)
     status = fleet.status.replace(
         blocked_revision=blueprint_revision(view, template) + component_origin(view, template),
         pending_approval=None,
     )
-    return Decision(
-        report_status(
-            fleet, status, Outcome(cause.phase, cause.reason, f"{fleet.name}: {cause.message}"), now
-        )
-    )
+    return Decision(report_status(fleet, status, outcome, now))
 
 
 def _retry(fleet: Fleet, members: list[Installation]) -> list[Write]:
@@ -86,7 +88,7 @@ def _delete(view: View, fleet: Fleet, members: list[Installation], now: datetime
             writes += annotate(member, names.DELETE_WITHOUT_UNINSTALL, "true")
         writes += [] if member.deleting else [Delete(member)]
     going = [child_outcome(each) for each in members if each.deleting]
-    general = Outcome(Phase.DELETING, "Deleting", f"{fleet.name}: uninstalling its members")
+    general = outcome_of(fleet, Phase.DELETING, Reason.DELETING, "uninstalling its members")
     return writes + report_status(fleet, fleet.status, most_urgent(general, going, all_may_wait=False), now)
 
 

@@ -8,13 +8,14 @@ from landscaper.api import names
 from landscaper.api.kinds.fleet import FleetRollback, FleetStatus, Wave, WaveStatus
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import MESSAGE_LIMIT
+from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import FAILED_PHASES, Approval, Phase
-from landscaper.engine.core.outcomes import PROGRESSING, Outcome, most_urgent, report_status
+from landscaper.engine.core.outcomes import SUCCEEDED, Outcome, most_urgent, outcome_of, report_status
 from landscaper.engine.core.writes import Change, Decision, Delete, SetStatus, annotate
 from landscaper.engine.fleet.members import FleetMembers
 from landscaper.engine.fleet.waves import MemberState, WaveProgress, advance
 from landscaper.engine.installation.children import child_outcome
-from landscaper.engine.installation.revisions import ROLLBACK_FAILED, ROLLED_BACK, ROLLING_BACK
+from landscaper.engine.installation.revisions import rollback_failed
 from landscaper.engine.installation.settled import has_succeeded
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import listed_briefly, shortened
@@ -107,13 +108,19 @@ class Rollout:
     def _go_on(self, active: WaveProgress | None, approval: Approval | None, left: list[str]) -> Outcome:
         fleet_members, fleet = self.fleet_members, self.fleet_members.fleet
         if not active:
-            note = f"{fleet.name}: these have left and are retained: {listed_briefly(left)}"
-            why = ", as no Target matches spec.targets" if fleet.spec.targets else ""
-            empty = "" if fleet_members.members else f"{fleet.name}: it has no members{why}"
-            return Outcome(Phase.SUCCEEDED, "Succeeded", note if left else empty)
-        place = f'{fleet.name}: wave "{active.wave.name}"'
+            if left:
+                detail = f"these have left and are retained: {listed_briefly(left)}"
+            elif not fleet_members.members:
+                detail = "it has no members" + ", as no Target matches spec.targets" * bool(
+                    fleet.spec.targets
+                )
+            else:
+                return SUCCEEDED
+            return outcome_of(fleet, Phase.SUCCEEDED, Reason.SUCCEEDED, detail)
+        wave = f'wave "{active.wave.name}"'
         if fleet.spec.suspend and active.state != "Failed":
-            return Outcome(Phase.PROGRESSING, "Suspended", f"{place} is next, but the Fleet is suspended")
+            detail = f"{wave} is next, but the Fleet is suspended"
+            return outcome_of(fleet, Phase.PROGRESSING, Reason.SUSPENDED, detail)
         for name in () if fleet.spec.suspend else active.moves:
             member = fleet_members.members.get(name)
             self.decision.writes.append(
@@ -121,21 +128,19 @@ class Rollout:
             )
         self.decision.requeue_by(active.until)
         if approval:
-            message = f"{fleet.name}: {approval.summary}\nTo go on, run: landscaper approve {fleet.name}"
-            return Outcome(Phase.PROGRESSING, "WaitingForApproval", message)
-        if active.until and active.state != "Failed":
-            verb = "soaks until" if active.state == "Soaking" else "starts at"
-            return Outcome(
-                Phase.PROGRESSING, active.state, f"{place} {verb} {active.until:%Y-%m-%dT%H:%M:%S%z}"
+            action = f"To go on, run: landscaper approve {fleet.name}"
+            return outcome_of(
+                fleet, Phase.PROGRESSING, Reason.WAITING_FOR_APPROVAL, approval.summary, next_action=action
             )
-        outcome = most_urgent(
-            Outcome(Phase.PROGRESSING, PROGRESSING, f"{place} is under way"), self._unready(active)
-        )
-        return (
-            replace(outcome, message=f"{outcome.message}\nThat halts {place.partition(' ')[2]}")
-            if outcome.failed
-            else outcome
-        )
+        if active.until and active.state != "Failed":
+            soaks = active.state == "Soaking"
+            detail = f"{wave} {'soaks until' if soaks else 'starts at'} {active.until:%Y-%m-%dT%H:%M:%S%z}"
+            return outcome_of(fleet, Phase.PROGRESSING, Reason.SOAKING if soaks else Reason.SCHEDULED, detail)
+        general = outcome_of(fleet, Phase.PROGRESSING, Reason.PROGRESSING, f"{wave} is under way")
+        outcome = most_urgent(general, self._unready(active))
+        if outcome.failed:
+            return replace(outcome, cause=outcome.cause.with_consequence(f"That halts {wave}"))
+        return outcome
 
     def _unready(self, progress: WaveProgress) -> list[Outcome]:
         found = (each for each in progress.members if each.unavailable and not each.pending)
@@ -170,18 +175,14 @@ class Rollout:
         progress = advance(self._waves(False)[::-1], moved, (), self.now)
         way = f"after this failure: {rollback.cause}"
         if not (active := next((each for each in progress if each.state != "Done"), None)):
-            return Outcome(Phase.FAILED, ROLLED_BACK, f"{fleet.name}: rolled back {way}")
+            return outcome_of(fleet, Phase.FAILED, Reason.ROLLED_BACK, f"rolled back {way}")
         for own in (installations[name] for name in active.moves if not fleet.spec.suspend):
             self.decision.writes.append(
                 Change(own, {"spec": own.spec.replace(revision=_previous(own)).to_json()})
             )
-        general = Outcome(Phase.PROGRESSING, ROLLING_BACK, f"{fleet.name}: rolling back {way}")
+        general = outcome_of(fleet, Phase.PROGRESSING, Reason.ROLLING_BACK, f"rolling back {way}")
         outcome = most_urgent(general, self._unready(active))
-        if outcome.failed:
-            return Outcome(
-                Phase.FAILED, ROLLBACK_FAILED, f"{outcome.message}\nThat stopped the rollback {way}"
-            )
-        return outcome
+        return rollback_failed(outcome, way) if outcome.failed else outcome
 
     def _shown(self, progress: list[WaveProgress], approved: set[str]) -> tuple[WaveStatus, ...]:
         return tuple(

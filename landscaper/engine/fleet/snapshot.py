@@ -8,9 +8,10 @@ from landscaper.api.kinds.fleet import Fleet, FleetStatus
 from landscaper.api.kinds.installation import Installation, InstallationStatus, Run
 from landscaper.api.kinds.wiring import Exports, Wiring
 from landscaper.api.meta.base import Key, ObjectMeta
+from landscaper.api.meta.causes import Reason
 from landscaper.engine.core import graph
 from landscaper.engine.core.landscape import View
-from landscaper.engine.core.outcomes import WAITING_FOR_PREDECESSOR, Waiting
+from landscaper.engine.core.outcomes import Waiting
 from landscaper.engine.core.slots import imported_slots
 from landscaper.engine.core.writes import Create, Write
 from landscaper.engine.inputs.gather import gather
@@ -89,5 +90,9 @@ def _require_settled_upstream(view: View, template: Installation) -> None:
     named = (graph.sibling(view, name, template) for name in template.spec.depends_on)
     for predecessor in filter(None, (*exporters, *named)):
         if not view.memoized(is_settled, predecessor.key):
-            raise Waiting(WAITING_FOR_PREDECESSOR, f"waiting for {predecessor.path}")
+            raise Waiting(
+                Reason.WAITING_FOR_PREDECESSOR,
+                f"waiting for {predecessor.path}",
+                waiting_for=predecessor.name,
+            )
         require_settled_upstream(view, predecessor)

@@ -9,6 +9,7 @@ from landscaper.api.files.components import Components, Lookup, Resolver
 from landscaper.api.kinds.data import ComponentVersionOverwrites, Context
 from landscaper.api.kinds.installation import Installation, InstallationSpec
 from landscaper.api.meta.base import Key
+from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.parsing import parse
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import Waiting
@@ -19,7 +20,6 @@ from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput, located
 from landscaper.formats.folders import Folder, decoded
 
-_MISSING_CONTEXT = "MissingContext"
 _OCM_CONFIG_KEY = ".ocmconfig"
 
 
@@ -92,7 +92,7 @@ def lookup_for(view: View, namespace: str, context_name: str) -> Lookup:
     context = view.get(Context, Key(namespace, name))
     if not context:
         if name != "default":
-            raise Waiting(_MISSING_CONTEXT, f'the Context "{name}" does not exist')
+            raise Waiting(Reason.MISSING_CONTEXT, f'the Context "{name}" does not exist')
         return Lookup()
     lookup = Lookup(
         repository=context.repository_context if isinstance(context.repository_context, dict) else None,
@@ -100,13 +100,13 @@ def lookup_for(view: View, namespace: str, context_name: str) -> Lookup:
     )
     if wanted := context.component_version_overwrites:
         if not (found := view.get(ComponentVersionOverwrites, Key(namespace, wanted))):
-            raise Waiting(_MISSING_CONTEXT, f'the ComponentVersionOverwrites "{wanted}" do not exist')
+            raise Waiting(Reason.MISSING_CONTEXT, f'the ComponentVersionOverwrites "{wanted}" do not exist')
         lookup = lookup.replace(overwrites=found.overwrites)
     if wanted := context.ocm_config.name if context.ocm_config else "":
         content = view.content(ConfigMap, Key(namespace, wanted))
         if not content or _OCM_CONFIG_KEY not in content.keys:
             raise Waiting(
-                _MISSING_CONTEXT, f'there is no ConfigMap "{wanted}" with the key {_OCM_CONFIG_KEY}'
+                Reason.MISSING_CONTEXT, f'there is no ConfigMap "{wanted}" with the key {_OCM_CONFIG_KEY}'
             )
         with located(f'{_OCM_CONFIG_KEY} in the ConfigMap "{wanted}"'):
             lookup = lookup.replace(resolvers=content.parsed(_resolvers))

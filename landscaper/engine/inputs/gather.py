@@ -13,14 +13,15 @@ from landscaper.api.kinds.installation import Installation, InstallationSpec
 from landscaper.api.kinds.source import Pin
 from landscaper.api.kinds.wiring import DataImport, TargetImport, Wiring
 from landscaper.api.meta.base import Json, Key
+from landscaper.api.meta.causes import Reason
 from landscaper.engine.core import graph
 from landscaper.engine.core.landscape import View
-from landscaper.engine.core.outcomes import WAITING_FOR_PREDECESSOR, Waiting
+from landscaper.engine.core.outcomes import Waiting
 from landscaper.engine.core.slots import slot_for
 from landscaper.engine.inputs.components import fetch_components
 from landscaper.engine.inputs.snapshots import Snapshot, parent_snapshot
 from landscaper.engine.inputs.sources import blueprint_from_source
-from landscaper.engine.inputs.stored_values import MISSING_IMPORT, Value, keyed_value, value_of
+from landscaper.engine.inputs.stored_values import Value, keyed_value, value_of
 from landscaper.formats import jsonpath
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput, located
@@ -47,6 +48,8 @@ class Inputs:
     inherited_mask: tuple[str, ...] = ()
     origins: dict[str, str] = field(default_factory=dict)
     """Where each import comes from, for error messages."""
+    from_exports: frozenset[str] = frozenset()
+    """The imports whose values another Installation exports."""
     tree_force: str = ""
     own_force: int = 0
     blueprint_origin: str = ""
@@ -94,7 +97,7 @@ def gather(view: View, installation: Installation) -> Inputs:
     _refuse_unsupported(spec)
     for name in spec.depends_on:
         if not graph.sibling(view, name, installation):
-            reason = WAITING_FOR_PREDECESSOR if parent else "MissingDependency"
+            reason = Reason.WAITING_FOR_PREDECESSOR if parent else Reason.MISSING_DEPENDENCY
             raise Waiting(reason, f'it depends on the Installation "{name}", which does not exist')
     if parent and spec.snapshot_ref and spec.snapshot_ref.of_fleet:
         return _of_member(view, installation, parent)
@@ -125,6 +128,7 @@ def gather(view: View, installation: Installation) -> Inputs:
         sealed_literals=sealed_literals,
         inherited_mask=parent.mask if parent and sealed_literals else (),
         origins=scope.origins,
+        from_exports=frozenset(scope.from_exports),
         tree_force=tree_force(installation, parent.tree_force if parent else ""),
         own_force=installation.status.forced.own,
         restoring=bool(parent and parent.restoring),
@@ -199,6 +203,7 @@ class _Scope:
     installation: Installation
     parent: Snapshot | None
     origins: dict[str, str] = field(default_factory=dict)
+    from_exports: set[str] = field(default_factory=set)
 
     def data(self, wanted: DataImport) -> Value:
         namespace = self.installation.metadata.namespace
@@ -246,7 +251,7 @@ class _Scope:
         known = self.view.get(Installation, exporter.key)
         if known and (run := known.status.run) and run.restores and run.parts:
             problem = f'{exporter.path} stays on revision {run.restores}, which does not export "{key}"'
-            raise Waiting(MISSING_IMPORT, problem)
+            raise Waiting(Reason.MISSING_IMPORT, problem)
 
     def _stored(self, name: str, model: type[DataObject] | type[Target], key: str) -> Value:
         slot = slot_for(self.installation, model, key)
@@ -255,13 +260,19 @@ class _Scope:
         publisher = graph.publisher(stored)
         if exporters and publisher not in [each.name for each in exporters]:
             self._require_that_it_can_export(exporters[0], key)
-            raise Waiting(WAITING_FOR_PREDECESSOR, f"waiting for {exporters[0].path}")
+            raise Waiting(
+                Reason.WAITING_FOR_PREDECESSOR,
+                f"waiting for {exporters[0].path}",
+                waiting_for=exporters[0].name,
+            )
         if self.parent and not exporters:
-            raise Waiting(WAITING_FOR_PREDECESSOR, f'waiting for the sibling that exports "{key}"')
+            raise Waiting(Reason.WAITING_FOR_PREDECESSOR, f'waiting for the sibling that exports "{key}"')
         withdrawn = publisher and not exporters and not key.startswith("#")
         if not stored or withdrawn:
             problem = f'there is no {model.kind.name} "{key}", and no Installation exports it'
-            raise Waiting(MISSING_IMPORT, f'import "{name}": {problem}')
+            raise Waiting(Reason.MISSING_IMPORT, f'import "{name}": {problem}')
+        if exporters:
+            self.from_exports.add(name)
         self.origins[name] = f"exported by {exporters[0].path}" if exporters else f"from the {slot}"
         return value_of(self.view, stored)
 

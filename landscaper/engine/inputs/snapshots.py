@@ -14,6 +14,7 @@ from landscaper.api.kinds.installation import Installation, InstallationSpec
 from landscaper.api.kinds.source import Pin
 from landscaper.api.kinds.wiring import Wiring
 from landscaper.api.meta.base import Json, Key, Model
+from landscaper.api.meta.causes import Reason
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import Waiting
 from landscaper.engine.core.requests import Content, ReadContent
@@ -148,7 +149,9 @@ def parent_snapshot(view: View, installation: Installation) -> Snapshot | None:
         return None
     snapshot = stored_snapshot(view, Key(installation.key.namespace, reference.name))
     if not snapshot:
-        raise Waiting("MissingSnapshot", f'the Secret "{reference.name}" with its inputs does not exist')
+        raise Waiting(
+            Reason.MISSING_SNAPSHOT, f'the Secret "{reference.name}" with its inputs does not exist'
+        )
     return snapshot
 
 

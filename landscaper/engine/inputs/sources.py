@@ -7,6 +7,7 @@ from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.source import Pin, Source, SourceFolder
 from landscaper.api.kinds.targetsync import TargetSync
 from landscaper.api.meta.base import Key
+from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import Waiting
@@ -15,8 +16,6 @@ from landscaper.engine.inputs.snapshots import fetched_before, parent_snapshot, 
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput, located, suggestion
 from landscaper.formats.folders import Folder
-
-MISSING_SOURCE = "WaitingForSource"
 
 
 def is_observed(source: Source | TargetSync) -> bool:
@@ -37,7 +36,7 @@ def _pin_of(view: View, installation: Installation, name: str) -> Pin | None:
         return parent.sources.get(name)
     source = view.get(Source, Key(installation.key.namespace, name))
     if source and not is_observed(source):
-        raise Waiting(MISSING_SOURCE, f'waiting for the Source "{name}"')
+        raise Waiting(Reason.WAITING_FOR_SOURCE, f'waiting for the Source "{name}"')
     return source.status.pin if source else None
 
 
@@ -45,10 +44,10 @@ def missing_revision(view: View, namespace: str, name: str, for_items: bool = Tr
     noted = name if for_items else ""
     if not (source := view.get(Source, Key(namespace, name))):
         hint = suggestion(name, (each.name for each in view.find(Source, "in", namespace)))
-        return Waiting(MISSING_SOURCE, f'the Source "{name}" does not exist{hint}', source=noted)
+        return Waiting(Reason.WAITING_FOR_SOURCE, f'the Source "{name}" does not exist{hint}', source=noted)
     if source.status.phase == Phase.FAILED and is_observed(source):
-        return Waiting("SourceFailed", f'Source "{name}": {source.status.message}', Phase.FAILED, noted)
-    return Waiting(MISSING_SOURCE, f'waiting for the Source "{name}"', source=noted)
+        return Waiting(Reason.SOURCE_FAILED, f'Source "{name}": {source.status.message}', Phase.FAILED, noted)
+    return Waiting(Reason.WAITING_FOR_SOURCE, f'waiting for the Source "{name}"', source=noted)
 
 
 def sources_changed(view: View, installation: Installation) -> bool:

@@ -9,13 +9,12 @@ from landscaper.api import names
 from landscaper.api.builtin import ConfigMap, Secret
 from landscaper.api.kinds.data import DataObject, Target
 from landscaper.api.meta.base import Json, Key, KeyReference
+from landscaper.api.meta.causes import Reason
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import Waiting
 from landscaper.formats import yaml
 from landscaper.formats.errors import BadInput, suggestion
 from landscaper.formats.folders import decoded
-
-MISSING_IMPORT = "MissingImport"
 
 
 class Value(NamedTuple):
@@ -65,10 +64,10 @@ def keyed_value(
     content = view.content(model, Key(namespace, reference.name))
     what = f'{model.kind.name} "{reference.name}"'
     if not content:
-        raise Waiting(MISSING_IMPORT, f"the {what} does not exist")
+        raise Waiting(Reason.MISSING_IMPORT, f"the {what} does not exist")
     if reference.key and reference.key not in content.keys:
         hint = suggestion(reference.key, content.keys)
-        raise Waiting(MISSING_IMPORT, f'the {what} has no key "{reference.key}"{hint}')
+        raise Waiting(Reason.MISSING_IMPORT, f'the {what} has no key "{reference.key}"{hint}')
     value = content.parsed(_parsed, reference.key, what, exact)
     if exact or not reference.key or isinstance(value, str):
         return Value(value, model is Secret)

@@ -11,7 +11,7 @@ from landscaper.api.meta.base import Key
 from landscaper.api.meta.status import Phase
 from landscaper.engine.core.controls import is_current
 from landscaper.engine.core.landscape import View
-from landscaper.engine.core.outcomes import Outcome, in_progress
+from landscaper.engine.core.outcomes import Outcome, in_progress, reported_outcome
 from landscaper.engine.core.writes import Change, Create, Decision, owner_reference
 from landscaper.engine.inputs.snapshots import PlannedChild, Snapshot
 from landscaper.engine.installation.settled import is_settled
@@ -43,7 +43,7 @@ def child_outcome(child: Installation) -> Outcome:
     outdated = status.observed_generation != child.metadata.generation
     if outdated or status.phase == Phase.SUCCEEDED or names.OPERATION in child.metadata.annotations:
         return in_progress(child)
-    return Outcome(status.phase, status.reason, status.message, status.pending_approval)
+    return reported_outcome(child)
 
 
 def _spec(planned: PlannedChild, snapshot_name: str) -> InstallationSpec:

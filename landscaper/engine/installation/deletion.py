@@ -7,7 +7,8 @@ from landscaper.api import names
 from landscaper.api.builtin import Secret
 from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.installation import Installation
-from landscaper.api.meta.status import DELETE_HOOK_FAILED, Phase
+from landscaper.api.meta.causes import Reason
+from landscaper.api.meta.status import Phase
 from landscaper.engine.core import graph
 from landscaper.engine.core.controls import Controls, is_current, is_terminating
 from landscaper.engine.core.landscape import View, controls_facet, is_uninstalling, may_run_hooks
@@ -33,7 +34,7 @@ def delete(view: View, controls: Controls, now: datetime) -> Decision:
             f"deletion waits for what imports from it or depends on it: {listed_briefly(holders)}. "
             f"Delete them, or annotate it with {names.DELETE_IGNORE_SUCCESSORS}=true"
         )
-        outcome = outcome_of(installation, Phase.INIT_DELETE, "WaitingForImporters", message)
+        outcome = outcome_of(installation, Phase.INIT_DELETE, Reason.WAITING_FOR_IMPORTERS, message)
         return Decision(report(installation, outcome, now))
     if hooking := _run_hooks(view, controls, now):
         return hooking
@@ -78,7 +79,8 @@ def _run_hooks(view: View, controls: Controls, now: datetime) -> Decision | None
             f"To try again, run: landscaper reconcile {root}\nTo go on without it: "
             f"kubectl -n {namespace} annotate installation {root} {names.DELETE_WITHOUT_HOOKS}=true"
         )
-        outcome = Outcome(Phase.DELETE_FAILED, DELETE_HOOK_FAILED, f"{outcome.message}\n{advice}")
+        cause = outcome.with_reason(Reason.DELETE_HOOK_FAILED).cause.with_next_action(advice)
+        outcome = Outcome(Phase.DELETE_FAILED, cause)
     decision.writes += report(installation, outcome, now)
     return decision
 

@@ -1,12 +1,13 @@
 """Runs the items that are hooks: each once, on an item of its own that never served another change."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from landscaper.api import names
 from landscaper.api.files.blueprint import HookPhase
 from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
-from landscaper.engine.core.outcomes import HOOK_FAILED, INTERRUPTED, Outcome, in_progress
+from landscaper.engine.core.outcomes import Outcome, in_progress
 from landscaper.engine.core.writes import SetStatus, Write
 from landscaper.engine.inputs.snapshots import PlannedItem
 from landscaper.engine.inputs.upgrades import installed_of
@@ -44,7 +45,7 @@ class Hooks:
         for item in self._all():
             status = item.status
             if status.job_open and jobs.goal_of(item) not in wanted:
-                if not status.picked_up or status.pending_approval or status.reason == "Retrying":
+                if not status.picked_up or status.pending_approval or status.reason == Reason.RETRYING:
                     items.decision.writes += jobs.interrupt(item, "a newer version replaces it", items.now)
                 outcomes.append(jobs.awaiting_stop(items.controls, item))
         return outcomes
@@ -73,8 +74,8 @@ class Hooks:
         if same and (item.status.job_open or jobs.is_attempt(item, items.attempt(item.spec))):
             outcome = jobs.job_outcome(view, controls, item, items.now, items.decision)
             return (
-                replace(outcome, reason=HOOK_FAILED)
-                if outcome.failed and outcome.reason != INTERRUPTED
+                outcome.with_reason(Reason.HOOK_FAILED)
+                if outcome.failed and outcome.reason != Reason.INTERRUPTED
                 else outcome
             )
         # Applying a Job that has ended would not run it again.

@@ -4,17 +4,20 @@ A job ID is `<goal>-<attempt>-<serial>`. The goal is the item's digest, or "dele
 when the attempt differs. So the core can tell from the ID alone what was asked, and keeps no other record.
 """
 
+from dataclasses import replace
 from datetime import datetime, timedelta
+from functools import partial
 
 from landscaper.api import names
 from landscaper.api.builtin import Secret
 from landscaper.api.kinds.data import Target
 from landscaper.api.kinds.deployitem import DeployItem, DeployItemSpec, DeployItemStatus, JobMode
 from landscaper.api.meta.base import Key
+from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase, TransitionTimes, conditions_for, error_for
 from landscaper.engine.core.controls import Controls
 from landscaper.engine.core.landscape import View
-from landscaper.engine.core.outcomes import INTERRUPTED, PROGRESSING, Outcome, in_progress
+from landscaper.engine.core.outcomes import Outcome, in_progress, item_outcome
 from landscaper.engine.core.writes import (
     Decision,
     SetStatus,
@@ -63,7 +66,7 @@ def interrupt(item: DeployItem, why: str, now: datetime) -> list[Write]:
         return []
     if item.status.picked_up and item.status.interruptible:
         return annotate(item, names.INTERRUPT_JOB, item.status.job_id)
-    return [close_as_failed(item, INTERRUPTED, why, now)]
+    return [close_as_failed(item, Reason.INTERRUPTED, why, now)]
 
 
 def close_as_failed(item: DeployItem, reason: str, message: str, now: datetime) -> Write:
@@ -96,10 +99,10 @@ def abandon(view: View, item: DeployItem) -> list[Write]:
 def awaiting_stop(controls: Controls, item: DeployItem) -> Outcome:
     """Most jobs stop at once. One that does not, such as a hook, says what it is still doing."""
     status, owner = item.status, controls.lineage[0]
-    if not status.interruptible or status.reason != "Waiting":
+    if not status.interruptible or status.reason != Reason.WAITING:
         return in_progress(owner)
-    message = f"{owner.path}/{item.short_name}: the previous job must end first: {status.message}"
-    return Outcome(Phase.PROGRESSING, "WaitingForJob", message)
+    detail = f"the previous job must end first: {status.message}"
+    return item_outcome(owner, item, Phase.PROGRESSING, Reason.WAITING_FOR_JOB, detail)
 
 
 def job_outcome(
@@ -107,28 +110,29 @@ def job_outcome(
 ) -> Outcome:
     """Says how an open or failed job stands, and passes an approval on to it."""
     status = item.status
-    place = f"{controls.lineage[0].path}/{item.short_name}"
+    outcome = partial(item_outcome, controls.lineage[0], item)
     if not status.job_open:
-        error = status.last_error
-        reason, message = (
-            (error.reason, error.message) if error else ("Failed", "its deployer gave no reason")
-        )
-        return Outcome(Phase.FAILED, reason or "Failed", f"{place}: {message}")
+        if not (error := status.last_error):
+            return outcome(Phase.FAILED, Reason.FAILED, "its deployer gave no reason")
+        return outcome(Phase.FAILED, error.reason or Reason.FAILED, error.message)
     if approval := status.pending_approval:
         if not controls.approves(approval):
-            message = f"{place}: {approval.summary}\nTo go on, run: landscaper approve {controls.root.name}"
-            return Outcome(Phase.PROGRESSING, "WaitingForApproval", message, approval)
+            action = f"To go on, run: landscaper approve {controls.root.name}"
+            waiting = outcome(
+                Phase.PROGRESSING, Reason.WAITING_FOR_APPROVAL, approval.summary, next_action=action
+            )
+            return replace(waiting, approval=approval)
         decision.writes += annotate(item, names.APPROVE, approval.id)
     elif not status.picked_up:
         noticed = (status.job_id_generation_time or now) + _NO_DEPLOYER_AFTER
         if now < noticed:
             decision.requeue_by(noticed)
         elif not view.has(DeployItem, "served", item.spec.type):
-            return Outcome(
-                Phase.PROGRESSING, "NoDeployer", f"{place}: waiting for a deployer of {item.spec.type}"
+            return outcome(
+                Phase.PROGRESSING, Reason.NO_DEPLOYER, f"waiting for a deployer of {item.spec.type}"
             )
     elif status.interruptible and status.reason:
-        return Outcome(Phase.PROGRESSING, status.reason, f"{place}: {status.message}")
+        return outcome(Phase.PROGRESSING, status.reason, status.message)
     elif status.last_error:
-        return Outcome(Phase.PROGRESSING, "Retrying", f"{place}: {status.last_error.message}")
-    return Outcome(Phase.PROGRESSING, PROGRESSING, place)
+        return outcome(Phase.PROGRESSING, Reason.RETRYING, status.last_error.message)
+    return outcome(Phase.PROGRESSING, Reason.PROGRESSING, "")

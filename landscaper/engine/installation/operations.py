@@ -5,11 +5,12 @@ from datetime import datetime
 from landscaper.api import names
 from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.installation import AutomaticReconcileStatus, Installation, RetrySchedule
+from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
 from landscaper.engine.core import graph
 from landscaper.engine.core.controls import controls_of
 from landscaper.engine.core.landscape import View
-from landscaper.engine.core.outcomes import PROGRESSING, outcome_of, report
+from landscaper.engine.core.outcomes import outcome_of, report
 from landscaper.engine.core.writes import Decision, SetStatus, Write, annotate
 from landscaper.engine.installation import jobs
 from landscaper.formats.durations import next_occurrence, parse_duration
@@ -84,5 +85,5 @@ def _forced(installation: Installation, reach: str, now: datetime, **changes: ob
     forced = status.forced.replace(**{reach: getattr(status.forced, reach) + 1})
     if installation.deleting:
         return [SetStatus(installation, status.replace(forced=forced))]
-    outcome = outcome_of(installation, Phase.INIT, PROGRESSING, "a run was asked for")
+    outcome = outcome_of(installation, Phase.INIT, Reason.PROGRESSING, "a run was asked for")
     return report(installation, outcome, now, forced=forced, **changes)

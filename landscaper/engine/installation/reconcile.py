@@ -1,6 +1,6 @@
 """The next step of one Installation."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from landscaper.api import names
@@ -8,12 +8,20 @@ from landscaper.api.builtin import Secret
 from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.installation import Installation, Run
 from landscaper.api.meta.base import Key
+from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
 from landscaper.engine.blueprint.template_requests import TemplateCall, run_templates
 from landscaper.engine.core.controls import Controls, controls_of
 from landscaper.engine.core.graph_rules import require_importers_served, require_sole_exporter
 from landscaper.engine.core.landscape import View
-from landscaper.engine.core.outcomes import INTERRUPTED, Outcome, Waiting, in_progress, outcome_of, report
+from landscaper.engine.core.outcomes import (
+    Waiting,
+    in_progress,
+    outcome_of,
+    outcome_of_error,
+    report,
+    reported_outcome,
+)
 from landscaper.engine.core.slots import Slot
 from landscaper.engine.core.writes import Change, Decision, Write, add_finalizer, new_secret
 from landscaper.engine.inputs.components import component_origin
@@ -37,8 +45,6 @@ from landscaper.engine.render.items import MissingSource
 from landscaper.engine.render.snapshot import RenderArguments, Rendered, render
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput
-
-_SUSPENDED = "Suspended"
 
 
 @dataclass(frozen=True)
@@ -66,20 +72,18 @@ def reconcile_installation(view: View, key: Key, settings: Settings, now: dateti
         return Decision(mirrored)
     try:
         decision = _decide(view, controls, settings, now)
-    except Waiting as waiting:
-        decision = _blocked(view, installation, waiting, now)
-    except BadInput as error:
-        phase = Phase.DELETE_FAILED if installation.deleting else Phase.FAILED
-        decision = _blocked(view, installation, Waiting("InvalidInput", str(error), phase), now)
+    except (Waiting, BadInput) as error:
+        decision = _blocked(view, installation, error, now)
     if not decision.writes and not installation.deleting and not controls.suspended:
         _add_schedule(installation, decision, now)
     return decision
 
 
-def _blocked(view: View, installation: Installation, cause: Waiting, now: datetime) -> Decision:
+def _blocked(view: View, installation: Installation, error: Waiting | BadInput, now: datetime) -> Decision:
     # The root must learn of a Source that a descendant waits for, to pin it once it is there.
-    sources = tuple(sorted({*installation.status.sources, cause.source} - {""}))
-    outcome = outcome_of(installation, cause.phase, cause.reason, cause)
+    source = error.source if isinstance(error, Waiting) else ""
+    sources = tuple(sorted({*installation.status.sources, source} - {""}))
+    outcome = outcome_of_error(installation, error)
     revision = blueprint_revision(view, installation) + component_origin(view, installation)
     return Decision(report(installation, outcome, now, sources=sources, blocked_revision=revision))
 
@@ -149,9 +153,9 @@ def _suspended(installation: Installation, now: datetime) -> Decision:
     status = installation.status
     if not installation.spec.suspend:
         return Decision()
-    outcome = outcome_of(installation, status.phase or Phase.INIT, _SUSPENDED, "suspended")
+    outcome = outcome_of(installation, status.phase or Phase.INIT, Reason.SUSPENDED, "suspended")
     if status.phase == Phase.FAILED:
-        outcome = Outcome(status.phase, status.reason, status.message)
+        outcome = replace(reported_outcome(installation), approval=None)
     return Decision(report(installation, outcome, now))
 
 
@@ -159,7 +163,7 @@ def _interrupted(view: View, installation: Installation, now: datetime) -> Decis
     items = view.owned(DeployItem, installation)
     writes = [write for item in items for write in jobs.interrupt(item, "the run was interrupted", now)]
     message = "the run was interrupted; change its inputs or run `landscaper reconcile` to start another"
-    return Decision(writes + report_failure(installation, INTERRUPTED, message, now).writes)
+    return Decision(writes + report_failure(installation, Reason.INTERRUPTED, message, now).writes)
 
 
 def _start_run(
@@ -178,7 +182,7 @@ def _start_run(
         view, identity, TemplateCall(render, order), installation.key, inputs.components
     )
     if isinstance(rendered, MissingSource):
-        raise missing_revision(view, installation.key.namespace, str(rendered))
+        raise missing_revision(view, installation.key.namespace, rendered.source)
     name = snapshot_name(installation.name, rendered.snapshot)
     writes = store_state(view, installation, rendered.state)
     if not view.get(Secret, Key(installation.key.namespace, name)):

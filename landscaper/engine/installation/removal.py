@@ -9,6 +9,7 @@ from landscaper.api.kinds.data import Target
 from landscaper.api.kinds.deployitem import DeployItem, JobMode
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Key
+from landscaper.api.meta.causes import Reason
 from landscaper.engine.core.controls import Controls
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import Outcome, in_progress
@@ -82,10 +83,9 @@ def _needs_no_uninstall(view: View, controls: Controls, item: DeployItem) -> boo
 
 
 def _with_way_out(controls: Controls, outcome: Outcome) -> Outcome:
-    if not outcome.failed and outcome.reason not in ("Retrying", "NoDeployer"):
+    if not outcome.failed and outcome.reason not in (Reason.RETRYING, Reason.NO_DEPLOYER):
         return outcome
     namespace, root = controls.root
     command = f"kubectl -n {namespace} annotate installation {root} {names.DELETE_WITHOUT_UNINSTALL}=true"
-    return replace(
-        outcome, message=f"{outcome.message}\nMend that, or leave what is deployed behind: {command}"
-    )
+    action = f"Mend that, or leave what is deployed behind: {command}"
+    return replace(outcome, cause=outcome.cause.with_next_action(action))

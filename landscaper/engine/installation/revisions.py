@@ -6,20 +6,16 @@ from landscaper.api.kinds.history import Revision, Rollback
 from landscaper.api.kinds.installation import Installation, Run
 from landscaper.api.kinds.wiring import Exports, Wiring
 from landscaper.api.meta.base import MESSAGE_LIMIT, Json, Key
+from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
 from landscaper.engine.core.landscape import View
-from landscaper.engine.core.outcomes import INTERRUPTED, PROGRESSING, Outcome, Waiting, outcome_of
+from landscaper.engine.core.outcomes import Outcome, Waiting, outcome_of
 from landscaper.engine.core.slots import exported_slots
 from landscaper.engine.inputs.changes import changed_imports, import_changed, other_changes
 from landscaper.engine.inputs.gather import Inputs, gather, tree_force
 from landscaper.engine.inputs.snapshots import Snapshot, stored_snapshot
 from landscaper.engine.inputs.sources import sources_changed_since
 from landscaper.formats.errors import BadInput, shortened
-
-ROLLING_BACK = "RollingBack"
-ROLLED_BACK = "RolledBack"
-ROLLBACK_FAILED = "RollbackFailed"
-_PINNED = "Pinned"
 
 _CHANGES_KEPT = 5
 
@@ -87,7 +83,7 @@ def rollback_for(
     root: Installation, run: Run, snapshot: Snapshot, outcome: Outcome, sources: tuple[str, ...]
 ) -> Rollback | None:
     wanted = root.spec.rollback and root.spec.rollback.on_failure and root.status.revision
-    if not wanted or not outcome.failed or outcome.reason == INTERRUPTED or run.restores:
+    if not wanted or not outcome.failed or outcome.reason == Reason.INTERRUPTED or run.restores:
         return None
     if _repeats(revision_of(root, root.status.revision), run, snapshot):
         return None
@@ -105,17 +101,24 @@ def as_rollback(root: Installation, rollback: Rollback, outcome: Outcome) -> Out
     """How the outcome of restoring a revision reads when a failure was the reason for it."""
     way = f"to revision {rollback.revision} after this failure: {rollback.cause}"
     if outcome.phase == Phase.SUCCEEDED:
-        return outcome_of(root, Phase.FAILED, ROLLED_BACK, f"rolled back {way}")
+        return outcome_of(root, Phase.FAILED, Reason.ROLLED_BACK, f"rolled back {way}")
     if outcome.failed:
-        return Outcome(Phase.FAILED, ROLLBACK_FAILED, f"{outcome.message}\nThat stopped the rollback {way}")
-    if outcome.reason == PROGRESSING:
-        return outcome_of(root, Phase.PROGRESSING, ROLLING_BACK, f"rolling back {way}")
+        return rollback_failed(outcome, way)
+    if outcome.reason == Reason.PROGRESSING:
+        return outcome_of(root, Phase.PROGRESSING, Reason.ROLLING_BACK, f"rolling back {way}")
     return outcome
+
+
+def rollback_failed(failure: Outcome, way: str) -> Outcome:
+    cause = failure.with_reason(Reason.ROLLBACK_FAILED).cause
+    return Outcome(Phase.FAILED, cause.with_consequence(f"That stopped the rollback {way}"))
 
 
 def pinned(root: Installation) -> Outcome:
     way_on = f"to follow its spec again, run: landscaper rollback {root.name} --unpin"
-    return outcome_of(root, Phase.SUCCEEDED, _PINNED, f"it stays on revision {root.spec.revision}; {way_on}")
+    return outcome_of(
+        root, Phase.SUCCEEDED, Reason.PINNED, f"it stays on revision {root.spec.revision}; {way_on}"
+    )
 
 
 def _repeats(revision: Revision, run: Run, snapshot: Snapshot) -> bool:

@@ -6,10 +6,21 @@ from typing import Any
 
 from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.installation import Installation, Run
-from landscaper.api.meta.status import DRIFT_REASONS, Phase
+from landscaper.api.meta.causes import DRIFT_REASONS, Reason
+from landscaper.api.meta.status import Phase
 from landscaper.engine.core.controls import Controls, is_current
 from landscaper.engine.core.landscape import View
-from landscaper.engine.core.outcomes import Outcome, in_progress, outcome_of, report, summarize
+from landscaper.engine.core.outcomes import (
+    SUCCEEDED,
+    Outcome,
+    in_progress,
+    item_outcome,
+    outcome_of,
+    outcome_of_error,
+    report,
+    reported_outcome,
+    summarize,
+)
 from landscaper.engine.core.writes import Decision
 from landscaper.engine.inputs.snapshots import Snapshot
 from landscaper.engine.inputs.sources import source_failure
@@ -89,7 +100,7 @@ class RunReconciler:
             try:
                 writes, exports = publication.publish(view, own, self.snapshot, parts)
             except BadInput as error:
-                self._unfinished(outcome_of(own, Phase.FAILED, "ExportFailed", error))
+                self._unfinished(outcome_of_error(own, error, Reason.EXPORT_FAILED))
                 return
             self.decision.writes += writes
         run = self.run.replace(parts=parts, exports=exports, pruning=False)
@@ -106,15 +117,15 @@ class RunReconciler:
         own = self._own
         for item in self.view.owned(DeployItem, own):
             if item.status.reason in DRIFT_REASONS:
-                message = f"{own.path}/{item.short_name}: {item.status.message}"
-                return Outcome(Phase.SUCCEEDED, item.status.reason, message)
+                return item_outcome(own, item, Phase.SUCCEEDED, item.status.reason, item.status.message)
         for child in self._children():
             if child.status.reason in DRIFT_REASONS:
-                return Outcome(Phase.SUCCEEDED, child.status.reason, child.status.message)
+                return Outcome(Phase.SUCCEEDED, reported_outcome(child).cause)
         if own.spec.revision:
             return revisions.pinned(own)
-        stale = None if own.parent else source_failure(self.view, own)
-        return Outcome(Phase.SUCCEEDED, "Succeeded", f"{own.path}: {stale}" if stale else "")
+        if not own.parent and (failure := source_failure(self.view, own)):
+            return outcome_of(own, Phase.SUCCEEDED, Reason.SUCCEEDED, failure)
+        return SUCCEEDED
 
     def _dropped_items(self) -> list[DeployItem]:
         """A hook that somebody has deleted is not made again."""

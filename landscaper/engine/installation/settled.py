@@ -4,15 +4,16 @@ from landscaper.api import names
 from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Key
+from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import FAILED_PHASES, Phase
 from landscaper.engine.core import graph
 from landscaper.engine.core.controls import is_current
 from landscaper.engine.core.graph_rules import require_no_cycle
 from landscaper.engine.core.landscape import View, wiring_facet
-from landscaper.engine.core.outcomes import WAITING_FOR_PREDECESSOR, Waiting
+from landscaper.engine.core.outcomes import Waiting
 from landscaper.engine.inputs.sources import sources_changed
 from landscaper.engine.installation.publication import exports_intact
-from landscaper.engine.installation.revisions import ROLLED_BACK, inputs_of
+from landscaper.engine.installation.revisions import inputs_of
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput
 
@@ -28,7 +29,8 @@ def require_settled_upstream(view: View, installation: Installation) -> None:
                 continue
             if not view.memoized(is_settled, predecessor):
                 require_no_cycle(view, installation)
-                raise Waiting(WAITING_FOR_PREDECESSOR, f"waiting for {_described(view, predecessor)}")
+                detail = f"waiting for {_described(view, predecessor)}"
+                raise Waiting(Reason.WAITING_FOR_PREDECESSOR, detail, waiting_for=predecessor.name)
             seen.add(predecessor)
             frontier.append(predecessor)
 
@@ -60,7 +62,7 @@ def is_up_to_date(view: View, installation: Installation) -> bool:
     if not (run := status.run):
         return False
     seen = status.observed_generation == installation.metadata.generation
-    ended = status.phase == Phase.SUCCEEDED or (status.rollback and status.reason == ROLLED_BACK)
+    ended = status.phase == Phase.SUCCEEDED or (status.rollback and status.reason == Reason.ROLLED_BACK)
     if not seen or not ended or names.OPERATION in installation.metadata.annotations:
         return False
     try:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from landscaper.api.meta.causes import Reason
 from landscaper.engine.module.candidates import Candidates, Constraint, ModuleVersion, in_range
 from landscaper.formats.errors import listed_briefly, suggestion
 
@@ -25,7 +26,9 @@ def explain_conflict(offer: Candidates, demands: Sequence[Constraint]) -> Unreso
         ):
             return _clash(offer, name, wanted[name])
         chosen[name] = choice
-    return Unresolvable("Conflict", "no versions fit together: " + "; ".join(each.said for each in demands))
+    return Unresolvable(
+        Reason.CONFLICT, "no versions fit together: " + "; ".join(each.said for each in demands)
+    )
 
 
 def _all_demands(
@@ -60,7 +63,7 @@ def _clash(offer: Candidates, name: str, demands: list[Constraint]) -> Unresolva
     versions = [version for catalog in catalogs for version in catalog.versions(name)]
     if not versions and name not in offer.installed:
         hint = suggestion(name, (known for catalog in catalogs for known in catalog.folders))
-        return Unresolvable("UnknownModule", f'{wishes}, but the catalog has no module "{name}"{hint}')
+        return Unresolvable(Reason.UNKNOWN_MODULE, f'{wishes}, but the catalog has no module "{name}"{hint}')
     notes = [problem for catalog in catalogs for problem in catalog.unreadable.get(name, ())][:2]
     if not all(
         any(in_range(each.wanted, version) for version in versions) for each in demands if not each.exact
@@ -71,4 +74,4 @@ def _clash(offer: Candidates, name: str, demands: list[Constraint]) -> Unresolva
     )
     if release := next(filter(None, fitting), None):
         notes.append(f'{release} upgrades only from "{release.upgrade_from}", not {offer.succeeded[name]}')
-    return Unresolvable("Conflict", "; ".join([wishes, *notes]))
+    return Unresolvable(Reason.CONFLICT, "; ".join([wishes, *notes]))

@@ -8,11 +8,12 @@ from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.module import Module
 from landscaper.api.kinds.source import Source
 from landscaper.api.meta.base import Key
+from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
 from landscaper.engine.core.landscape import View
-from landscaper.engine.core.outcomes import PROGRESSING, Outcome, most_urgent, report_status
+from landscaper.engine.core.outcomes import SUCCEEDED, Outcome, most_urgent, outcome_of, report_status
 from landscaper.engine.core.writes import Decision, Delete, Write, add_finalizer, annotate, remove_finalizers
-from landscaper.engine.inputs.sources import MISSING_SOURCE, is_observed
+from landscaper.engine.inputs.sources import is_observed
 from landscaper.engine.installation.children import child_outcome
 from landscaper.engine.installation.settled import has_succeeded
 from landscaper.engine.module.installations import Installer
@@ -60,9 +61,11 @@ def _answer_dry_runs(
             decision.requeue_by(ready.last_update_time + _DRY_RUN_LIFETIME)
         elif set(filter(None, group)) <= {each.name for each in together}:
             status = chooser.dry_run(together, trial)
-            outcome = Outcome(Phase.SUCCEEDED, "DryRun", "")
+            outcome = SUCCEEDED.with_reason(Reason.DRY_RUN)
             if status.refusal:
-                outcome = Outcome(Phase.FAILED, status.refusal.reason, status.refusal.message)
+                outcome = outcome_of(
+                    trial, Phase.FAILED, status.refusal.reason, status.refusal.message, path=""
+                )
             decision.writes += report_status(trial, status, outcome, now)
 
 
@@ -89,14 +92,12 @@ class _Progress:
             dropped=tuple(stale),
         )
         if refusal := status.refusal:
-            phase = Phase.INIT if refusal.reason == MISSING_SOURCE else Phase.FAILED
+            phase = Phase.INIT if refusal.reason == Reason.WAITING_FOR_SOURCE else Phase.FAILED
             return report_status(
-                module, status, Outcome(phase, refusal.reason, f"{module.name}: {refusal.message}"), self.now
+                module, status, outcome_of(module, phase, refusal.reason, refusal.message), self.now
             )
-        general = Outcome(Phase.PROGRESSING, PROGRESSING, f"{module.name}: installing")
-        outcome = (
-            most_urgent(general, unfinished) if unfinished else Outcome(Phase.SUCCEEDED, "Succeeded", "")
-        )
+        general = outcome_of(module, Phase.PROGRESSING, Reason.PROGRESSING, "installing")
+        outcome = most_urgent(general, unfinished) if unfinished else SUCCEEDED
         return report_status(
             module, status.replace(upgrade_token=module.spec.upgrade_token), outcome, self.now
         )
@@ -107,7 +108,7 @@ class _Progress:
         if not stale:
             return remove_finalizers(module)
         self._uninstalled |= dict.fromkeys(stale, module)
-        general = Outcome(Phase.DELETING, "Deleting", f"{module.name}: uninstalling")
+        general = outcome_of(module, Phase.DELETING, Reason.DELETING, "uninstalling")
         going = [child_outcome(each) for each in stale.values() if each.deleting]
         return report_status(module, status, most_urgent(general, going, all_may_wait=False), self.now)
 
@@ -135,7 +136,7 @@ class _Progress:
         installation = self.installer.installations.get(part)
         if installation and installation.deleting:
             message = f"{installation.name} is being deleted, and is installed again once it is gone"
-            return Outcome(Phase.PROGRESSING, "WaitingForDeletion", f"{module.name}: {message}")
+            return outcome_of(module, Phase.PROGRESSING, Reason.WAITING_FOR_DELETION, message)
         if not installation or part in self.installer.outdated:
-            return Outcome(Phase.PROGRESSING, PROGRESSING, "")
+            return outcome_of(module, Phase.PROGRESSING, Reason.PROGRESSING, "installing")
         return None if self.view.memoized(has_succeeded, installation.key) else child_outcome(installation)

@@ -9,6 +9,7 @@ import networkx as nx
 
 from landscaper.api.kinds.module import Refusal, Release
 from landscaper.api.meta.base import Json
+from landscaper.api.meta.causes import Reason
 from landscaper.engine.core.graph import in_order
 from landscaper.engine.module.candidates import Candidates, Constraint, ModuleVersion
 from landscaper.engine.module.catalog import Catalog
@@ -148,7 +149,7 @@ class _Resolver:
         try:
             return {name: releases[name] for name in in_order(needs, "modules")}
         except BadInput as error:
-            raise Unresolvable("Cycle", str(error)) from None
+            raise Unresolvable(Reason.CYCLE, str(error)) from None
 
     def _require_settings(
         self, releases: Mapping[str, Release], granted: list[ModuleRequest], givers: Iterable[ModuleRequest]
@@ -158,7 +159,7 @@ class _Resolver:
             for name, value in wish.settings.items():
                 if given.setdefault(wish.name, {}).setdefault(name, value) != value:
                     raise Unresolvable(
-                        "Conflict", f'another Module gives {wish.name} another value for "{name}"'
+                        Reason.CONFLICT, f'another Module gives {wish.name} another value for "{name}"'
                     )
         offered = {(wish.name, name) for wish in givers for name in wish.settings}
         named = {wish.name for wish in granted}
@@ -168,7 +169,7 @@ class _Resolver:
                 if (release.name, name) not in offered and name not in kept:
                     way = f"landscaper install {release.name} --set {name}=VALUE"
                     raise Unresolvable(
-                        "MissingValue", f'{release} needs the value "{name}"; give it with: {way}'
+                        Reason.MISSING_VALUE, f'{release} needs the value "{name}"; give it with: {way}'
                     )
 
 

@@ -8,10 +8,11 @@ from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.module import Module, ModuleStatus, Refusal
 from landscaper.api.kinds.source import Pin, Source
 from landscaper.api.meta.base import Key
+from landscaper.api.meta.causes import Reason
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.requests import Compute, ReadSource
 from landscaper.engine.core.writes import SetStatus, Write
-from landscaper.engine.inputs.sources import MISSING_SOURCE, missing_revision
+from landscaper.engine.inputs.sources import missing_revision
 from landscaper.engine.module.candidates import ModuleVersion
 from landscaper.engine.module.catalog import definitions_in
 from landscaper.engine.module.conflicts import Unresolvable
@@ -107,7 +108,7 @@ class VersionSelector:
         recorded = {release.name: release for each in ranked for release in each.status.modules}
         changed = [each.name for each in modules if not _is_granted(each)]
         return Resolution(
-            recorded, dict.fromkeys(changed, Refusal(reason="Conflict", message=cause)), {}
+            recorded, dict.fromkeys(changed, Refusal(reason=Reason.CONFLICT, message=cause)), {}
         ), not problems
 
     def _catalogs(self, modules: list[Module]) -> tuple[dict[str, Folder], dict[str, Refusal]]:
@@ -122,7 +123,9 @@ class VersionSelector:
                     ReadSource(namespace, pin, "", self.target, dispensable=True)
                 )
             except BadInput as error:
-                problems[name] = Refusal(reason=MISSING_SOURCE, message=f'Source "{name}": {error}')
+                problems[name] = Refusal(
+                    reason=Reason.WAITING_FOR_SOURCE, message=f'Source "{name}": {error}'
+                )
         return folders, problems
 
 
@@ -160,7 +163,7 @@ def _wish(module: Module, refusal: Refusal | None) -> ModuleRequest:
     try:
         parse_range(wish.version)
     except BadInput as error:
-        return replace(wish, refusal=Refusal(reason="InvalidInput", message=str(error)))
+        return replace(wish, refusal=Refusal(reason=Reason.INVALID_INPUT, message=str(error)))
     return wish
 
 

@@ -15,6 +15,7 @@ import networkx as nx
 from pysat.solvers import Minisat22
 
 from landscaper.api.kinds.module import Release
+from landscaper.api.meta.causes import Reason
 from landscaper.engine.module.candidates import Candidates, Constraint, ModuleVersion
 from landscaper.engine.module.conflicts import Unresolvable, explain_conflict
 
@@ -124,7 +125,7 @@ class _Search:
     def _refutation(self, assumed: list[int]) -> set[int]:
         self._solver.conf_budget(_MOST_CONFLICTS)
         if self._solver.solve_limited(assumed) is not False:
-            raise Unresolvable("Conflict", "there are too many combinations to try; narrow the ranges")
+            raise Unresolvable(Reason.CONFLICT, "there are too many combinations to try; narrow the ranges")
         return set(self._solver.get_core() or ())
 
     def _learn(self, candidate: _Candidate) -> list[_Condition]:

@@ -77,7 +77,7 @@ def render_exports(order: ExportArguments, responses: TemplateResponses) -> Expo
         exposed = computed_names(mappings) if guarded else set()
         values |= {name: Value(value, snapshot.sealed or name in exposed) for name, value in made.items()}
         for name in sorted(published - values.keys()):
-            hint = suggestion(name, results).replace("did you mean", "is it")
+            hint = suggestion(name, results, "is it")
             raise BadInput(f'no export execution returns the export "{name}"{hint}')
     return Exported(values, executions.state)
 

@@ -47,7 +47,7 @@ def bind_imports(blueprint: LoadedBlueprint, inputs: Inputs, functions: Function
 
 
 def missing_import(port: ImportDefinition, given: Iterable[str]) -> BadInput:
-    hint = suggestion(port.name, given).replace("did you mean", "is it")
+    hint = suggestion(port.name, given, "is it")
     hint += "; its default counts only with `required: false`" if port.default else ""
     return BadInput(f'the blueprint requires the import "{port.name}", which is not given{hint}')
 
@@ -96,7 +96,7 @@ def _check_data(
         blueprint.schemas.check(port, value, "import", port.name in bound.sensitive, bound.functions)
     except BadInput as error:
         origin = inputs.origins.get(port.name)
-        raise BadInput(f"{error}\n  {origin}" if origin else str(error)) from None
+        raise error.reworded(f"{error}\n  {origin}" if origin else str(error)) from None
 
 
 def _check_targets(port: ImportDefinition, imported: Any) -> None:

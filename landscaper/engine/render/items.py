@@ -11,7 +11,7 @@ from landscaper.api.files.blueprint import ItemTemplate, SourceChoice, TargetCho
 from landscaper.api.kinds.deployitem import DeployItemSpec, ItemSource
 from landscaper.api.kinds.source import Pin
 from landscaper.api.meta.base import Json, LocalReference, ObjectReference
-from landscaper.api.meta.parsing import Locate, parse
+from landscaper.api.meta.parsing import Locate, UnknownField, parse
 from landscaper.engine.blueprint.executions import Executions, list_result
 from landscaper.engine.blueprint.loader import reject_duplicates
 from landscaper.engine.core.graph import in_order
@@ -27,7 +27,11 @@ _STAGES = {"preInstall": 0, "preUpgrade": 0, None: 1, "postInstall": 2, "postUpg
 
 
 class MissingSource(Exception):
-    """An item names a Source that has no revision. Its text is that name."""
+    """An item names a Source that has no revision."""
+
+    @property
+    def source(self) -> str:
+        return str(self.args[0])
 
 
 def plan_items(
@@ -54,10 +58,10 @@ def plan_items(
 
 
 def _parsed(raw: object, warnings: list[str], locate: Locate) -> ItemTemplate:
-    strays: list[str] = []
+    strays: list[UnknownField] = []
     template = parse(ItemTemplate, raw, strays, locate)
     # Overlooking one of these would run a migration when its author did not mean to.
-    if about_hook := [each for each in strays if ".hook." in each or each.endswith('"hook"?)')]:
+    if about_hook := [each for each in strays if "hook" in (each.path[0], each.meant)]:
         raise BadInput(about_hook[0])
     warnings += strays
     return template

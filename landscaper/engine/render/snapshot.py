@@ -8,6 +8,7 @@ from landscaper.api.files.blueprint import InstallationTemplate
 from landscaper.api.kinds.source import Pin
 from landscaper.api.kinds.wiring import Wiring
 from landscaper.api.meta.base import Json
+from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.parsing import parse
 from landscaper.engine.blueprint.executions import (
     Executions,
@@ -161,7 +162,8 @@ def check_exports(blueprint: LoadedBlueprint, wiring: Wiring) -> None:
         for export in published:
             if export.name not in known:
                 hint = suggestion(export.name, known)
-                raise BadInput(f'the blueprint has no {kind} export "{export.name}"{hint}')
+                problem = f'the blueprint has no {kind} export "{export.name}"{hint}'
+                raise BadInput(problem, code=Reason.UNKNOWN_EXPORT, subject=export.name)
             if not blueprint.definition.export_executions and export.name not in wiring.export_data_mappings:
                 raise BadInput(
                     f'no export execution returns the export "{export.name}": the blueprint needs '

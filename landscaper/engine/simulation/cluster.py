@@ -9,6 +9,7 @@ import orjson
 from landscaper.api.builtin import ConfigMap, Secret, content_of
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Json, Key, Model, Resource, utc_now
+from landscaper.api.meta.causes import Reason
 from landscaper.engine.core.landscape import OBSERVED, Landscape, TypedKey, View
 from landscaper.engine.core.requests import (
     Compute,
@@ -27,7 +28,7 @@ from landscaper.formats.errors import BadInput
 T = TypeVar("T")
 
 _UNREAD = "unread"
-OFFLINE = "it needs something that is not read offline"
+NOT_READ_OFFLINE = BadInput("it needs something that is not read offline", code=Reason.NOT_READ_OFFLINE)
 MODELS = {model.kind.name: model for model in OBSERVED}
 
 
@@ -38,7 +39,7 @@ class InMemoryCluster:
         self.woken: dict[TypedKey, None] = {}
         self.now: datetime = utc_now()
         self.settings = Settings()
-        self.respond_external: Callable[[ExternalRequest], Any] = lambda _: BadInput(OFFLINE)
+        self.respond_external: Callable[[ExternalRequest], Any] = lambda _: NOT_READ_OFFLINE
         self._compute = compute
         self.responses: dict[Request, Any] = {}
         """A caller whose functions raise Need puts the answer here, and tries again."""
@@ -70,13 +71,11 @@ class InMemoryCluster:
         self.landscape.subscribe(subject, topics)
         return decision
 
-    def query(self, question: Callable[[View], T]) -> T:
-        while True:
-            try:
-                return question(View(self.landscape, self.responses))
-            except ResponseNeeded as need:
-                request = need.request
-            self.responses[request] = self.respond(request)
+    def query(self, function: Callable[[View], T]) -> T:
+        def respond(request: Request) -> Any:
+            return self.responses.setdefault(request, self.respond(request))
+
+        return function(View(self.landscape, self.responses, respond))
 
     def write(self, write: Write) -> None:
         target = write if isinstance(write, Create) else write.subject

@@ -14,24 +14,26 @@ from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Json, Key, KeyReference, Resource
+from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
 from landscaper.engine.blueprint.mappings import check_mappings
 from landscaper.engine.core.landscape import Landscape
+from landscaper.engine.core.outcomes import reported_outcome
 from landscaper.engine.core.requests import Compute
 from landscaper.engine.core.slots import exported_slots, slot_for
 from landscaper.engine.core.writes import SetStatus
 from landscaper.engine.fleet.snapshot import as_installation
 from landscaper.engine.inputs.gather import NO_VERIFICATION
 from landscaper.engine.inputs.snapshots import Snapshot
-from landscaper.engine.inputs.sources import MISSING_SOURCE
 from landscaper.engine.installation.reconcile import Settings
 from landscaper.engine.module.catalog import CLUSTER
 from landscaper.engine.render.exports import render_exports
 from landscaper.engine.render.items import MissingSource
 from landscaper.engine.render.snapshot import RenderArguments, Rendered
-from landscaper.engine.simulation.cluster import MODELS, OFFLINE, InMemoryCluster
+from landscaper.engine.simulation.cluster import MODELS, InMemoryCluster
 from landscaper.engine.simulation.placeholders import (
     PLACEHOLDER_FUNCTIONS,
+    TEMPLATE_MISTAKES,
     offline_exports,
     placeholder_pin,
     placeholder_response,
@@ -100,8 +102,9 @@ class _OfflineRenderer:
         for installation in installations:
             self._judge(installation)
         for fleet in world.all(Fleet):
-            if fleet.status.message.startswith(f"{fleet.name}: ") and fleet.status.phase != Phase.SUCCEEDED:
-                failed = fleet.status.phase == Phase.FAILED and not fleet.status.message.endswith(OFFLINE)
+            cause = reported_outcome(fleet).cause
+            if cause.lies_in(fleet) and fleet.status.phase != Phase.SUCCEEDED:
+                failed = fleet.status.phase == Phase.FAILED and cause.code != Reason.NOT_READ_OFFLINE
                 (result.errors if failed else result.notes).append(fleet.status.message)
         result.installations = len(installations)
         result.errors, result.warnings = (
@@ -195,12 +198,14 @@ class _OfflineRenderer:
             return self._call(job.function, replace(call, function=offline_exports))
         order: RenderArguments = call.order
         inputs = order.inputs
-        from_export = any(inputs.origins.get(name, "").startswith("exported") for name in inputs.data)
+        from_export = not inputs.from_exports.isdisjoint(inputs.data)
         if from_export or (inputs.data and inputs.path.rpartition("/")[0] in self._guessed):
             self._guessed.add(inputs.path)
         order = replace(order, functions=PLACEHOLDER_FUNCTIONS)
         while isinstance(rendered := self._call(job.function, replace(call, order=order)), MissingSource):
-            order = replace(order, sources=order.sources | {str(rendered): placeholder_pin(str(rendered))})
+            order = replace(
+                order, sources=order.sources | {rendered.source: placeholder_pin(rendered.source)}
+            )
         if isinstance(rendered, Rendered):
             snapshot = Snapshot.model_validate(unpacked(rendered.snapshot))
             self._result.items += _shown_items(inputs.key, inputs.path, snapshot)
@@ -213,19 +218,20 @@ class _OfflineRenderer:
     def _judge(self, installation: Installation) -> None:
         status, path, result = installation.status, installation.path, self._result
         result.warnings += [f"{path}: {warning}" for warning in status.warnings]
-        if not status.message.startswith(f"{path}: ") or status.message in result.errors:
+        cause = reported_outcome(installation).cause
+        if not cause.lies_in(installation) or status.message in result.errors:
             return
-        if status.message.endswith(OFFLINE):
+        if cause.code == Reason.NOT_READ_OFFLINE:
             result.notes.append(
                 f"not rendered: {path}: registries are not read offline; validate its blueprint's folder"
             )
-        elif path in self._uncertain:
+        elif path in self._uncertain and cause.code not in TEMPLATE_MISTAKES:
             result.warnings.append(
                 f"{status.message}\n  Its imports are stand-ins here, so this may not happen in a cluster."
             )
         elif status.phase == Phase.FAILED:
             result.errors.append(status.message)
-        elif status.reason == MISSING_SOURCE:
+        elif status.reason == Reason.WAITING_FOR_SOURCE:
             result.notes.append(
                 f"not rendered: {path}: its blueprint is in a Source, which is not read offline"
             )

@@ -1,8 +1,8 @@
 """Values that take the place of what only a cluster could know, offline and in plans."""
 
 import base64
-import re
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from landscaper.api import names
@@ -10,15 +10,20 @@ from landscaper.api.files.blueprint import TargetTemplate
 from landscaper.api.files.components import Component, Components, normal_descriptor
 from landscaper.api.kinds.source import Pin
 from landscaper.api.meta.base import Json
+from landscaper.api.meta.causes import Reason
 from landscaper.engine.blueprint.loader import load_blueprint
 from landscaper.engine.blueprint.placeholders import placeholder_for
 from landscaper.engine.blueprint.template_requests import TemplateResponses
 from landscaper.engine.core.requests import CreateKubeconfig, ExternalRequest, ReadComponents
 from landscaper.engine.inputs.stored_values import Value
 from landscaper.engine.render.exports import ExportArguments, Exported, render_exports
-from landscaper.engine.simulation.cluster import OFFLINE
+from landscaper.engine.simulation.cluster import NOT_READ_OFFLINE
 from landscaper.formats.diff import UNKNOWN, holds_unknown
 from landscaper.formats.errors import BadInput
+from landscaper.templating.template import AnyKeys
+
+# With these codes a template fails whatever its values are, so placeholders are no excuse.
+TEMPLATE_MISTAKES = (Reason.UNDEFINED_VARIABLE, Reason.INVALID_YAML)
 
 
 def placeholder_pin(source: str) -> Pin:
@@ -37,7 +42,7 @@ def placeholder_response(request: ExternalRequest) -> Any:
         alone = Component(descriptor=normal_descriptor(inline))
         if not alone.descriptor["component"]["componentReferences"]:
             return Components(root=alone.id, by_id={alone.id: alone})
-    return BadInput(OFFLINE)
+    return NOT_READ_OFFLINE
 
 
 def _not_random(length: int = 24) -> str:
@@ -49,13 +54,26 @@ PLACEHOLDER_FUNCTIONS = {"random_string": _not_random}
 
 
 def offline_exports(order: ExportArguments, responses: TemplateResponses) -> Exported:
-    """The real ones if the templates need nothing from a deployer."""
-    snapshot = order.snapshot
+    """Returns the real exports if the templates need nothing from a deployer, and placeholders otherwise."""
     try:
         return render_exports(order, responses)
     except BadInput as error:
-        if not (snapshot.items or snapshot.children) or _names_no_item(order, str(error)):
+        if not (order.snapshot.items or order.snapshot.children):
             raise
+        first = error
+    # Offline, items export nothing. An error about that must not hide a mistake further down the template.
+    lenient = replace(
+        order,
+        items={name: AnyKeys() for name in order.items},
+        data={key: value._replace(content=AnyKeys()) for key, value in order.data.items()},
+    )
+    try:
+        render_exports(lenient, responses)
+    except BadInput as error:
+        if error.code in TEMPLATE_MISTAKES:
+            raise
+    if first.code in TEMPLATE_MISTAKES:
+        raise first
     return _made_up(order, lambda value: value)
 
 
@@ -63,9 +81,10 @@ def planned_exports(order: ExportArguments, responses: TemplateResponses) -> Exp
     """If a template trips over what is known only after apply, all its exports are."""
     try:
         return render_exports(order, responses)
-    except BadInput:
+    except BadInput as error:
         below = [value.content for value in (*order.data.values(), *order.targets.values())]
-        if not holds_unknown([order.items, below, order.snapshot.data, order.snapshot.targets]):
+        values = [order.items, below, order.snapshot.data, order.snapshot.targets]
+        if error.code in TEMPLATE_MISTAKES or not holds_unknown(values):
             raise
     return _made_up(order, _unknown_like)
 
@@ -92,12 +111,3 @@ def _made_up(order: ExportArguments, shown: Callable[[Any], Any]) -> Exported:
             port.name, Value(shown(content), sealed if port.sensitive is None else port.sensitive)
         )
     return Exported(values, order.state)
-
-
-def _names_no_item(order: ExportArguments, error: str) -> bool:
-    """Items have no exports offline, but their names are known."""
-    missing = re.search(r'there is no key "([^"]+)"', error)
-    if not missing or missing[1] in order.items:
-        return False
-    usage = re.compile(rf"deployitems\.{re.escape(missing[1])}\b".encode())
-    return any(usage.search(content) for content in order.snapshot.folder.files.values())

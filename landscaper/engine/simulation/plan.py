@@ -13,11 +13,13 @@ from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.module import Module
 from landscaper.api.kinds.preview import ObjectChange
 from landscaper.api.meta.base import Key, Model
+from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import FAILED_PHASES, Phase
 from landscaper.engine.core.landscape import Landscape, View
-from landscaper.engine.core.outcomes import WAITING_FOR_PREDECESSOR
+from landscaper.engine.core.outcomes import reported_outcome
 from landscaper.engine.inputs.changes import changed_imports, import_changed, other_changes
 from landscaper.engine.inputs.snapshots import Snapshot
+from landscaper.engine.simulation.placeholders import TEMPLATE_MISTAKES
 from landscaper.engine.simulation.planner import Planner, PreviewRequest, PreviewResponse
 from landscaper.engine.simulation.unknown import unknown_inputs
 from landscaper.formats.diff import UNKNOWN, holds_unknown
@@ -131,7 +133,7 @@ def _judge(plan: Plan, old: Installation | None, new: Installation, guessed: boo
         f"{new.path}: {each}" for each in status.warnings if not old or each not in old.status.warnings
     )
     edited = not old or old.metadata.generation != new.metadata.generation
-    own_cause = not status.message.startswith(f"{new.path}/")
+    cause = reported_outcome(new).cause
     news = edited or not old or old.status.message != status.message
     if (
         status.phase == Phase.SUCCEEDED
@@ -142,11 +144,11 @@ def _judge(plan: Plan, old: Installation | None, new: Installation, guessed: boo
         plan.warnings.append(status.message)
     if (
         status.phase == Phase.SUCCEEDED
-        or not own_cause
-        or status.reason in (WAITING_FOR_PREDECESSOR, "Progressing")
+        or not cause.lies_in(new)
+        or status.reason in (Reason.WAITING_FOR_PREDECESSOR, Reason.PROGRESSING)
     ):
         return
-    if guessed:
+    if guessed and cause.code not in TEMPLATE_MISTAKES:
         plan.warnings.append(f"{new.path}: it cannot be planned until its inputs are known")
     elif status.message and news:
         (plan.errors if status.phase in FAILED_PHASES else plan.warnings).append(status.message)
@@ -158,7 +160,11 @@ def _judge_makers(plan: Plan, planner: Planner) -> None:
         for key, maker in planner.world.landscape.stores[model].objects.items():
             old, status = planner.before.stores[model].objects.get(key), maker.status
             is_news = not old or old.status.message != status.message
-            if is_news and status.message.startswith(f"{maker.name}: ") and status.reason != "Progressing":
+            if (
+                is_news
+                and reported_outcome(maker).cause.lies_in(maker)
+                and status.reason != Reason.PROGRESSING
+            ):
                 (plan.errors if status.phase in FAILED_PHASES else plan.warnings).append(status.message)
 
 

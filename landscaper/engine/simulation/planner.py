@@ -17,6 +17,7 @@ from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.preview import DeployItemPreviewSpec, DeployItemPreviewStatus, PreviewInputs
 from landscaper.api.kinds.source import Source, SourceStatus
 from landscaper.api.meta.base import Json, Key, ObjectReference
+from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
 from landscaper.engine.blueprint.template_requests import TemplateCall
 from landscaper.engine.core.landscape import Landscape, TypedKey, View
@@ -95,7 +96,9 @@ class Planner:
                 if item.metadata.annotations.get(names.INTERRUPT_JOB) == item.status.job_id
             ]
             for item in replaced:
-                world.write(jobs.close_as_failed(item, "Interrupted", "the job was interrupted", world.now))
+                world.write(
+                    jobs.close_as_failed(item, Reason.INTERRUPTED, "the job was interrupted", world.now)
+                )
             if not replaced:
                 return [self._question(item) for item in open_items]
 

@@ -69,8 +69,10 @@ def _review_blueprint(view: View, old: Installation | None, new: Installation) -
     for error in found.errors:
         if error in known.errors:
             verdict.warnings.append(error)
+        elif found.unknown_export and error == found.unknown_export[0]:
+            verdict.refusals.append(error + _broken_importers(view, new, found.unknown_export[1]))
         else:
-            verdict.refusals.append(error + _whom_it_breaks(view, new, error))
+            verdict.refusals.append(error)
     return verdict
 
 
@@ -90,10 +92,10 @@ def _findings(view: View, installation: Installation) -> Findings:
     return found
 
 
-def _whom_it_breaks(view: View, own: Installation, error: str) -> str:
+def _broken_importers(view: View, own: Installation, export: str) -> str:
     exports = own.spec.exports
-    keys = {each.data_ref for each in exports.data if f'no data export "{each.name}"' in error}
-    keys |= {each.target for each in exports.targets if f'no target export "{each.name}"' in error}
+    keys = {each.data_ref for each in exports.data if each.name == export}
+    keys |= {each.target for each in exports.targets if each.name == export}
     slots = [slot for slot, key in exported_slots(own).items() if key in keys]
     paths = sorted({each.path for slot in slots for each in graph_rules.importers(view, slot)})
     return f", which breaks {listed_briefly(paths)}" if paths else ""

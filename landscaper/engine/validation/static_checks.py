@@ -6,6 +6,7 @@ from typing import Any
 
 from landscaper.api.files.blueprint import ImportDefinition
 from landscaper.api.kinds.wiring import Wiring
+from landscaper.api.meta.causes import Reason
 from landscaper.engine.blueprint.loader import load_blueprint
 from landscaper.engine.blueprint.mappings import check_mappings
 from landscaper.engine.blueprint.placeholders import placeholder_for
@@ -29,6 +30,8 @@ class BlueprintCall:
 class Findings:
     errors: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    unknown_export: tuple[str, str] | None = None
+    """If the call publishes an export that its blueprint lacks: that error, and the export's name."""
     placeholders: dict[str, Any] = field(default_factory=dict)
     """For each import of the outermost blueprint: a value, or the type of a Target."""
 
@@ -54,6 +57,8 @@ def check_call(call: BlueprintCall) -> Findings:
                 _check_required(blueprint.definition.imports, each.wiring)
         except BadInput as error:
             findings.errors.append(f"{each.path}: {error}")
+            if each is call and error.code == Reason.UNKNOWN_EXPORT:
+                findings.unknown_export = findings.errors[-1], error.subject
             continue
         if each.folder.digest in seen:
             continue

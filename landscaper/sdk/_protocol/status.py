@@ -7,6 +7,7 @@ from typing import Any, Literal, NoReturn
 from landscaper.api import names
 from landscaper.api.kinds.deployitem import DeployerInfo, DeployItem
 from landscaper.api.meta.base import Json, utc_now
+from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import (
     FINAL_PHASES,
     Approval,
@@ -89,7 +90,7 @@ class Reporter(Channel):
         now, times = utc_now(), self.item.status.transition_times or TransitionTimes()
         await self._write(
             self._working,
-            "Progressing",
+            Reason.PROGRESSING,
             "",
             deployer=deployer,
             interruptible=True,
@@ -98,7 +99,7 @@ class Reporter(Channel):
             transition_times=times.replace(init_time=times.init_time or now),
         )
 
-    def progress(self, message: str, reason: str = "Waiting") -> None:
+    def progress(self, message: str, reason: str = Reason.WAITING) -> None:
         if (reason, message) != self.last_progress:
             self.last_progress = reason, message
             self._progressed.set()
@@ -119,16 +120,16 @@ class Reporter(Channel):
             if self.item.metadata.annotations.get(names.APPROVE) == approval.id:
                 return
             self.clock.reschedule(None)
-            await self._write(self._working, "WaitingForApproval", shown, pending_approval=approval)
+            await self._write(self._working, Reason.WAITING_FOR_APPROVAL, shown, pending_approval=approval)
             while self.item.metadata.annotations.get(names.APPROVE) != approval.id:
                 self._item_changed.clear()
                 await self._item_changed.wait()
             self.last_progress = ("", "")
-            await self._write(self._working, "Progressing", "")
+            await self._write(self._working, Reason.PROGRESSING, "")
             self.start_clock()
 
     async def succeed(self, **changes: Any) -> None:
-        await self._write(Phase.SUCCEEDED, "Succeeded", "", **changes)
+        await self._write(Phase.SUCCEEDED, Reason.SUCCEEDED, "", **changes)
 
     async def fail(self, reason: str, message: str, **changes: Any) -> None:
         await self._write(

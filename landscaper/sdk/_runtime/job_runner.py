@@ -11,6 +11,7 @@ from prometheus_client import Counter, Gauge, Histogram
 from landscaper.api.builtin import Secret
 from landscaper.api.kinds.deployitem import DeployerInfo, DeployItem
 from landscaper.api.meta.base import Json, Key
+from landscaper.api.meta.causes import Reason
 from landscaper.formats.errors import BadInput
 from landscaper.formats.masking import masked
 from landscaper.kube.errors import ApiError, Invalid
@@ -57,9 +58,13 @@ class JobRunner:
                     await reporter.succeed(**self._shown, **changes)
             except TimeoutError:
                 cause = reporter.last_progress[1]
-                await self._fail("Timeout", f"timed out after {reporter.timeout}" + (cause and f": {cause}"))
+                await self._fail(
+                    Reason.TIMEOUT, f"timed out after {reporter.timeout}" + (cause and f": {cause}")
+                )
             except (BadInput, Invalid) as error:
-                await self._fail("Interrupted" if self.interrupted.is_set() else "DeployFailed", str(error))
+                await self._fail(
+                    Reason.INTERRUPTED if self.interrupted.is_set() else Reason.DEPLOY_FAILED, str(error)
+                )
             else:
                 _JOBS.labels("succeeded").inc()
                 log.info("job done", item=str(reporter.item.key), job=reporter.job_id)
@@ -103,7 +108,7 @@ class JobRunner:
                 error=masked(message, self.reporter.secrets),
                 **stack,
             )
-            self.reporter.progress(message, "Retrying")
+            self.reporter.progress(message, Reason.RETRYING)
             await asyncio.sleep(backoff(failures, longest=15))
 
     async def _attempt(self, resources: AsyncExitStack) -> Json | None:

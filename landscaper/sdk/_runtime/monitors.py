@@ -13,7 +13,8 @@ import structlog
 from landscaper.api import names
 from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.meta.base import Json, Key
-from landscaper.api.meta.status import DRIFT_UNKNOWN, Phase
+from landscaper.api.meta.causes import Reason
+from landscaper.api.meta.status import Phase
 from landscaper.formats.errors import BadInput
 from landscaper.formats.masking import masked
 from landscaper.kube.errors import ApiError
@@ -115,7 +116,7 @@ class Monitors:
                     cause = masked(error_message(error), channel.secrets)
                     log.warning("cannot check for drift", item=str(channel.item.key), error=cause[:2000])
                     with suppress(ApiError):
-                        await channel.say(DRIFT_UNKNOWN, f"cannot check for drift: {cause}")
+                        await channel.say(Reason.DRIFT_UNKNOWN, f"cannot check for drift: {cause}")
                 await asyncio.sleep(backoff(failures, first=0.5, longest=_LONGEST_PAUSE_SECONDS))
             job_inputs = None
 

@@ -16,8 +16,8 @@ Evaluate = Callable[[Node, "Scope"], Any]
 
 
 class Failure(BadInput):
-    def __init__(self, problem: str, path: KeyPath) -> None:
-        super().__init__(problem)
+    def __init__(self, problem: str, path: KeyPath, code: str = "") -> None:
+        super().__init__(problem, code=code)
         self.path = path
 
 
@@ -62,7 +62,7 @@ class Cell:
             except Failure:
                 raise
             except BadInput as error:
-                raise Failure(str(error), self.path) from None
+                raise Failure(str(error), self.path, error.code) from None
             finally:
                 self.busy = False
         return self._results[0]

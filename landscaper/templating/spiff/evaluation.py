@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from landscaper.api.meta.causes import Reason
 from landscaper.formats.errors import BadInput, suggestion
 from landscaper.templating.spiff.documents import UNDEFINED, Cell, Scope, Section, Unevaluated, plain
 from landscaper.templating.spiff.operations import combined, concatenated, kind_of
@@ -31,6 +32,7 @@ class Lambda:
 @dataclass(frozen=True)
 class Evaluator:
     functions: Mapping[str, Callable[..., Any]]
+    has_fixed_keys: Callable[[object], bool]
 
     def __call__(self, node: Node, scope: Scope) -> Any:
         return plain(self._lazily(node, scope))
@@ -46,7 +48,8 @@ class Evaluator:
             case "name" | "root":
                 return _looked_up(node.value, _top_of(scope) if node.kind == "root" else scope)
             case "index":
-                return _member(self._lazily(parts[0], scope), self(parts[1], scope))
+                holder = self._lazily(parts[0], scope)
+                return _member(holder, self(parts[1], scope), self.has_fixed_keys(holder))
             case "list":
                 return [value for part in parts if (value := self(part, scope)) is not UNDEFINED]
             case "map":
@@ -130,9 +133,9 @@ def _looked_up(name: str, innermost: Scope) -> Any:
             return found
         known += scope.names.cells if isinstance(scope.names, Section) else scope.names
         scope = scope.outer
-    raise BadInput(
-        f'"{name}" refers to itself' if circular else f'"{name}" is not defined{suggestion(name, known)}'
-    )
+    if circular:
+        raise BadInput(f'"{name}" refers to itself')
+    raise BadInput(f'"{name}" is not defined{suggestion(name, known)}', code=Reason.UNDEFINED_VARIABLE)
 
 
 def _field(holder: Section | Mapping[str, Any], name: str) -> Any:
@@ -142,12 +145,13 @@ def _field(holder: Section | Mapping[str, Any], name: str) -> Any:
     return _ABSENT if found is UNDEFINED else found
 
 
-def _member(holder: Any, key: Any) -> Any:
+def _member(holder: Any, key: Any, has_fixed_keys: bool) -> Any:
     if isinstance(holder, Section | dict) and isinstance(key, str):
         if (found := _field(holder, key)) is not _ABSENT:
             return found
         known = holder.cells if isinstance(holder, Section) else holder
-        raise BadInput(f'there is no key "{key}"{suggestion(key, known)}')
+        code = Reason.UNDEFINED_VARIABLE if has_fixed_keys else ""
+        raise BadInput(f'there is no key "{key}"{suggestion(key, known)}', code=code)
     if isinstance(holder, list) and isinstance(key, str):
         for entry in holder:
             if isinstance(entry, Section | dict) and _field(entry, "name") == key:

@@ -1,6 +1,7 @@
 """Spiff executions and data mappings."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 from landscaper.formats import yaml
@@ -10,7 +11,7 @@ from landscaper.templating.spiff.documents import UNDEFINED, Cell, Failure, Scop
 from landscaper.templating.spiff.evaluation import PROBES, Evaluator, Lambda
 from landscaper.templating.spiff.operations import FUNCTIONS
 from landscaper.templating.spiff.syntax import expression_in, unsupported
-from landscaper.templating.template import Template, TemplateContext
+from landscaper.templating.template import Template, TemplateContext, has_fixed_keys
 
 Locate = Callable[[KeyPath], str]
 
@@ -28,12 +29,11 @@ def evaluated(
 ) -> Any:
     """Returns UNDEFINED if that is what the whole document comes to."""
     try:
-        result = plain(
-            Cell(document, Scope(bindings, None, Evaluator({**FUNCTIONS, **functions})), []).value()
-        )
+        evaluator = Evaluator({**FUNCTIONS, **functions}, partial(has_fixed_keys, bindings))
+        result = plain(Cell(document, Scope(bindings, None, evaluator), []).value())
         return _as_data(result)
     except Failure as failure:
-        raise BadInput(f"{locate(failure.path)}: {failure}") from None
+        raise failure.reworded(f"{locate(failure.path)}: {failure}") from None
 
 
 def check(document: Any, functions: Iterable[str], locate: Locate) -> None:
