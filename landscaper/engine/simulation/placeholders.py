@@ -57,10 +57,9 @@ def offline_exports(order: ExportArguments, responses: TemplateResponses) -> Exp
     """Returns the real exports if the templates need nothing from a deployer, and placeholders otherwise."""
     try:
         return render_exports(order, responses)
-    except BadInput as error:
+    except BadInput:
         if not (order.snapshot.items or order.snapshot.children):
             raise
-        first = error
     # Offline, items export nothing. An error about that must not hide a mistake further down the template.
     lenient = replace(
         order,
@@ -72,8 +71,6 @@ def offline_exports(order: ExportArguments, responses: TemplateResponses) -> Exp
     except BadInput as error:
         if error.code in TEMPLATE_MISTAKES:
             raise
-    if first.code in TEMPLATE_MISTAKES:
-        raise first
     return _made_up(order, lambda value: value)
 
 
