@@ -1,4 +1,4 @@
-"""How long drift lasts among many managed objects, and what is written at rest."""
+"""Measures how long drift lasts among many managed objects, and what is written at rest."""
 
 import asyncio
 import random
@@ -64,7 +64,7 @@ async def _measure(size: int, samples: int, rest: int) -> None:
 async def _one_repair(
     client: Client, key: Key, change: Callable[[Key], Awaitable[object]]
 ) -> tuple[float, float]:
-    """The milliseconds until it is back, and those that the change itself took."""
+    """Returns the milliseconds until a changed object is repaired, and those that the change itself took."""
     place, watching, first = (ConfigMap.kind, key), asyncio.Event(), list[Json]()
     times: list[float] = []
 

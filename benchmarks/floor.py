@@ -1,4 +1,4 @@
-"""The writes that no implementation can avoid, made by a bare client.
+"""The floor: a bare client that makes only the writes that no implementation can avoid.
 
 Creating an Installation takes nine, and a link of a chain two more. Updating and deleting take eight each.
 """

@@ -1,4 +1,4 @@
-"""Helm items beside their `helm template` runs and the floor."""
+"""Compares the time for Helm items with that of their `helm template` runs and of the floor."""
 
 import asyncio
 import os

@@ -1,4 +1,4 @@
-"""How long a large catalog takes to resolve, from its files."""
+"""Measures how long a large catalog of modules takes to resolve, starting from its files."""
 
 import itertools
 import random
@@ -15,7 +15,7 @@ from landscaper.formats.folders import Folder
 @click.option("--size", default=200, show_default=True, help="How many modules.")
 @click.option("--versions", default=20, show_default=True, help="How many each of them has.")
 def modules(size: int, versions: int) -> None:
-    """Each needs up to three later ones, and accepts a window of their versions around its own."""
+    """Resolves a catalog in which each module needs up to three later ones, in versions near its own."""
     click.echo("lagging  seed  asked for  chosen  not the newest  seconds  parsing every entry")
     for lagging, seed in itertools.product((0.02, 0.2), range(3)):
         catalog = _catalog(random.Random(seed), size, versions, lagging)

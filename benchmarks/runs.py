@@ -49,7 +49,7 @@ async def measure(plane: ControlPlane, work: Awaitable[None]) -> Measured:
 
 
 class Driver:
-    """Does through Landscaper what `Floor` does by hand. A step ends with its last Installation."""
+    """Does through Landscaper what `Floor` does directly. A step ends when its last Installation is done."""
 
     def __init__(self, client: Client) -> None:
         self._client = client
@@ -69,7 +69,10 @@ class Driver:
         await self._until_done(objects, lambda obj: self._client.delete(Installation.kind, key_of(obj)))
 
     async def _until_done(self, objects: list[Json], write: Callable[[Json], Awaitable[object]]) -> None:
-        """It watches from now on. Listing would be work that depends on what else is there."""
+        """Writes the objects and waits for them.
+
+        It watches without listing, because the cost of a list depends on what else is there.
+        """
         client, kind, unfinished = self._client, Installation.kind, {key_of(obj) for obj in objects}
         namespace = key_of(objects[0]).namespace
         first_page = await client.request("GET", path_of(kind, Key(namespace, "")), params={"limit": "1"})
@@ -98,7 +101,7 @@ def _has_succeeded(obj: Json) -> bool:
 
 
 def cpu_seconds(plane: ControlPlane) -> dict[str, float]:
-    """Of each process, with its children."""
+    """Returns the CPU time of each process, including its children."""
 
     def of(pid: str) -> float:
         fields = Path(f"/proc/{pid}/stat").read_text().split()
@@ -130,7 +133,7 @@ async def prepare(plane: ControlPlane, namespace: str) -> None:
 
 
 async def counted_writes(client: Client, left_out: tuple[str, ...] = _NOT_COUNTED) -> Counter[str]:
-    """As the API server counted them, with refused ones and without dry runs."""
+    """Returns the writes as the API server counted them, with refused ones and without dry runs."""
     lines = [
         line
         for line in (await client.text("/metrics")).splitlines()

@@ -1,4 +1,4 @@
-"""What a full namespace costs: more work beside it, one change in it, memory, and a restart."""
+"""Measures what a full namespace costs: more work beside it, one change in it, memory, and a restart."""
 
 import asyncio
 import re
@@ -59,7 +59,7 @@ async def _measure(total: int, batch: int) -> None:
 
 
 async def _one_change(driver: Driver, label: str) -> float:
-    """The median, in milliseconds."""
+    """Returns the median time for a single change, in milliseconds."""
     times = []
     for number in range(_CHANGES):
         started = time.perf_counter()
@@ -106,7 +106,7 @@ async def _restart(plane: ControlPlane, driver: Driver, total: int) -> None:
 
 
 async def _list_all_once(plane: ControlPlane) -> None:
-    """The floor of a restart: what the controller and the deployer must read."""
+    """Lists what the controller and the deployer must read, which is the floor of a restart."""
 
     async def read(model: type[Resource]) -> None:
         async for _ in plane.client.pages(model.kind, metadata_only=model in (Secret, ConfigMap)):
@@ -123,7 +123,7 @@ async def _until_idle(plane: ControlPlane) -> None:
 
 
 def _peak_mebibytes(plane: ControlPlane, name: str) -> int:
-    """With its worker processes."""
+    """Returns the peak memory of a process, including its worker processes."""
     family = family_of(plane.processes[name].pid)
     peaks = (re.findall(r"VmHWM:\s+(\d+)", Path(f"/proc/{each}/status").read_text()) for each in family)
     return sum(int(peak[0]) for peak in peaks) // 1024

@@ -1,4 +1,4 @@
-"""How long landscapes take to converge, beside the floor of the same run."""
+"""Measures how long landscapes take to converge, compared with the floor in the same run."""
 
 import asyncio
 import os

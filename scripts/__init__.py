@@ -1,1 +1,1 @@
-"""What maintainers run. No part of the package."""
+"""Scripts for maintainers, which are not part of the package. `make generate` runs `generate`."""

@@ -1,4 +1,4 @@
-"""docs/reference/commands.md, from the commands themselves."""
+"""Generates docs/reference/commands.md from the commands themselves."""
 
 import inspect
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ _EXPLAINED_ONCE = ("help", "kubeconfig", "context", "namespace")
 
 
 def commands(parent: click.Context | None = None) -> Iterator[click.Context]:
-    """Of all that can be run, at any depth."""
+    """Yields the context of every command that can be run, at any depth."""
     parent = parent or click.Context(landscaper, info_name="landscaper")
     assert isinstance(parent.command, click.Group)
     for name in parent.command.list_commands(parent):

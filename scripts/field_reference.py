@@ -1,4 +1,4 @@
-"""docs/reference/fields.md, from the models."""
+"""Generates docs/reference/fields.md from the models and their field docstrings."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple

@@ -1,4 +1,4 @@
-"""Writes all that is derived from the code. With --check, only compares."""
+"""Writes all files that are derived from the code. With --check, it only compares them."""
 
 import json
 import subprocess
@@ -30,7 +30,7 @@ def generated() -> dict[Path, str]:
         docs / "reference" / "commands.md": _page("Commands", command_sections()),
         docs / "blueprint.schema.json": json.dumps(blueprint_schema(), indent=2, ensure_ascii=False) + "\n",
         docs / "shop.svg": subprocess.check_output(drawing, cwd=ROOT, text=True),
-        # It only grows, so that no removal can be generated away.
+        # This file only grows, so that generating it cannot hide a removal.
         PROMISED: "".join(f"{line}\n" for line in sorted(surface().union(PROMISED.read_text().splitlines()))),
     }
 

@@ -1,6 +1,6 @@
-"""All that users' programs and files may rely on, as one line for each fact.
+"""Lists everything that users' programs and files may rely on, one fact on each line.
 
-An addition only adds lines, so a line that is lost is a promise that is broken.
+An addition only adds lines, so a missing line means a breaking change.
 """
 
 import dataclasses
@@ -27,7 +27,7 @@ from landscaper.sdk.storage import State
 from scripts.command_reference import commands
 from scripts.field_reference import documented_models, fields_of
 
-# Users get these from the SDK or a fixture, and never make one.
+# Users get instances of these from the SDK or a fixture, and never construct one.
 _HANDED_OUT = (sdk.Job, sdk.Cluster, Management, State)
 
 

@@ -1,4 +1,4 @@
-"""Deploys nothing, and ends as its configuration says. It is for trying out blueprints."""
+"""The mock deployer, for trying out blueprints. It deploys nothing, and ends as its configuration says."""
 
 import asyncio
 from typing import Any, Literal
@@ -10,15 +10,15 @@ Phase = Literal["Init", "Progressing", "Succeeded", "Failed"]
 
 class MockConfig(Config):
     api_version: str = ""
-    """Accepted for Landscaper's files."""
+    """Has no effect. It is accepted because Gardener Landscaper's files have it."""
     kind: str = ""
-    """ProviderConfiguration."""
+    """Has no effect. Gardener Landscaper's files have `ProviderConfiguration` here."""
     phase: Phase | None = None
     """How the job ends; by default Succeeded. With Init or Progressing it runs into its timeout."""
     initial_phase: Phase | None = None
-    """The same, unless `phase` is given."""
+    """Is used in place of `phase` if that is not given."""
     provider_status: dict[str, Any] | None = None
-    """Goes into the item's status."""
+    """The `providerStatus` to write into the item's status."""
     export: dict[str, Any] | None = None
     """The item's exports."""
 

@@ -1,6 +1,10 @@
-"""Puts objects into a cluster and takes them out again.
+"""Applies, watches and deletes the Kubernetes objects of one DeployItem.
 
-The order is: record the union of the old and new inventory, apply in stages, wait for readiness, read
-exports, prune. Between jobs, drift is repaired.
-The safety rule: only what the inventory lists, and what still carries our mark, is deleted.
+A job records the union of the old and the new inventory, applies the objects in stages, waits until they are
+ready, reads the exports, and prunes. Between jobs, drift is repaired. `landscaper.sdk.Cluster` calls these
+steps in order: `model` holds their data, `operations` writes, `wait` watches, and `drift` repairs.
+
+The safety rule is that an object is deleted only if the inventory lists it and the item still owns it. A
+deletion group with `deleteAllResources` is the exception. The owner is named in the object's "mark", which is
+one annotation and one label (see `model.desired.Owner`).
 """

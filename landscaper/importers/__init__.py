@@ -1,1 +1,5 @@
-"""Turn other tools' files into ours. They read files, and talk to no cluster."""
+"""Converts Flux stacks and Cluster Stack releases into Landscaper's files.
+
+An importer reads local files, and returns new ones with notes on what it could not carry over. It never talks
+to a cluster.
+"""

@@ -1,4 +1,4 @@
-"""The addon stages of a Cluster Stack, as items."""
+"""Converts the addon stages of a Cluster Stack into deploy items."""
 
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -9,7 +9,7 @@ from landscaper.api.meta.base import Json, Model
 HELM = f"{names.GROUP}/helm"
 _MANIFEST = f"{names.GROUP}/kubernetes-manifest"
 
-# The items are data, so that no text of the release is read as a template but its values files.
+# The items are stored as data, so that only the release's values files are read as templates.
 _ITEMS = """\
 deployItems:
 {{- range $entries }}
@@ -52,12 +52,16 @@ class Stages(Model):
 
 
 def still_applied(steps: Sequence[Step]) -> list[Step]:
+    """Returns the last step of each addon, if that step applies the addon and does not delete it."""
     last = {step.name: step for step in steps}
     return [step for step in last.values() if step.action == "apply"]
 
 
 def entries_for(steps: Sequence[Step], values: dict[str, bytes], common: Json, after: str = "") -> list[Json]:
-    """Each item waits for the one before. Charts wait for nothing else: there may be no network yet."""
+    """Returns the items for the steps, each of which depends on the one before.
+
+    Charts are not checked for readiness, because the cluster may have no network yet.
+    """
     entries: list[Json] = []
 
     def add(name: str, kind: str, config: Json, **more: Any) -> None:

@@ -48,7 +48,7 @@ class ImportedStack:
 
 
 def import_stack(release: Path, base: Folder, target: str) -> ImportedStack:
-    """`base` is the built-in blueprint of a cluster."""
+    """Converts the release in a folder. `base` is the built-in blueprint of a cluster."""
     return _Release(release, base, target).imported()
 
 
@@ -172,7 +172,7 @@ class _Release:
         self._wire(b"".join(values.values()))
 
     def _addons(self) -> tuple[dict[str, Folder], dict[str, bytes], dict[Any, tuple[Step, ...]]]:
-        """Their charts, the templates of their values, and their stages."""
+        """Returns the addons' charts, the templates of their values, and their stages."""
         archive, single = self._archive("cluster-addon"), self._folder / "cluster-addon-values.yaml"
         if not archive.files:
             raise BadInput(f"{self._folder} has no {self._prefix}-cluster-addon-<version>.tgz")
@@ -261,7 +261,7 @@ class _Release:
         }
 
     def _archive(self, part: str) -> Folder:
-        """Empty if there is none."""
+        """Returns the unpacked archive of one part of the release, or an empty folder if there is none."""
         found = sorted(
             file for file in self._folder.glob("*.tgz") if file.name.startswith(f"{self._prefix}-{part}-")
         )

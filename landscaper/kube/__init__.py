@@ -1,1 +1,8 @@
-"""The API client. Objects travel as plain JSON: kubernetes-asyncio's models cost fifty times as much."""
+"""The Kubernetes API client.
+
+A request goes from `client` (verbs and paths) to `transport` (HTTP, authentication, retries), and fails with
+one of the `errors`. Objects are plain JSON, because kubernetes-asyncio's models cost fifty times as much.
+
+The safety rule is that a tenant's kubeconfig is read only by `tenant_kubeconfig`, which runs no command and
+reads no file. `connection` loads the process's own credentials.
+"""

@@ -22,7 +22,7 @@ _PAGE_SIZE = 500
 _JSON = "application/json"
 _METADATA_ONLY = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
 _API_VERSION = re.compile(r"([a-z0-9][-a-z0-9.]*/)?[a-z][a-z0-9]*")
-# An apply body is parsed as YAML, which forbids these raw or reads them as line breaks.
+# An apply body is parsed as YAML, which forbids these characters unescaped or reads them as line breaks.
 _NOT_RAW_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 
 
@@ -41,13 +41,16 @@ class Client:
         self._kinds: dict[str, list[Kind]] = {}
         self._shared: WeakValueDictionary[tuple[Kind, Key], _SharedRead] = WeakValueDictionary()
         self._dry_run = False
-        self._supposed: Mapping[tuple[str, Key], Json] = {}
+        self._assumed: Mapping[tuple[str, Key], Json] = {}
 
-    def dry_run(self, supposed: Iterable[Json] = ()) -> Self:
-        """A twin on the same connections whose writes store nothing, and whose `get` finds these objects."""
-        twin = copy.copy(self)
-        twin._dry_run, twin._supposed = True, {(obj["kind"], key_of(obj)): obj for obj in supposed}
-        return twin
+    def dry_run(self, assumed: Iterable[Json] = ()) -> Self:
+        """Returns a client on the same connections whose writes are dry runs.
+
+        Its `get` returns the `assumed` objects as if they existed.
+        """
+        clone = copy.copy(self)
+        clone._dry_run, clone._assumed = True, {(obj["kind"], key_of(obj)): obj for obj in assumed}
+        return clone
 
     async def __aenter__(self) -> Self:
         return self
@@ -88,7 +91,10 @@ class Client:
             raise ApiError(f"{self.connection.server} does not answer like an API server") from None
 
     async def kind(self, api_version: str, name: str) -> Kind:
-        """By kind or plural. It asks for one group version, so a broken one elsewhere does not matter."""
+        """Looks up a kind by name or plural.
+
+        Only one group version is discovered, so a broken API elsewhere does not matter.
+        """
         if not _API_VERSION.fullmatch(api_version):
             raise Invalid(f'"{api_version}" is no apiVersion; one looks like v1 or apps/v1')
         for fresh in (False, True):
@@ -100,7 +106,7 @@ class Client:
         raise UnknownKind(f"the cluster does not serve the kind {name} in {api_version}")
 
     async def served_kind(self, api_version: str, name: str) -> Kind | None:
-        """In whichever version the cluster has now, for objects that were stored in an older one."""
+        """Looks up a kind in any version that the cluster serves now, for objects stored in an older one."""
         group = api_version.rpartition("/")[0]
         with suppress(UnknownKind):
             return await self.kind(api_version, name)
@@ -112,12 +118,15 @@ class Client:
 
     async def get(self, kind: Kind, key: Key) -> Json | None:
         try:
-            return self._supposed.get((kind.name, key)) or await self.request("GET", path_of(kind, key))
+            return self._assumed.get((kind.name, key)) or await self.request("GET", path_of(kind, key))
         except NotFound:
             return None
 
     async def get_shared(self, kind: Kind, key: Key) -> Json | None:
-        """As fresh as `get`, for an object that many ask for at once. They must not change the answer."""
+        """Like `get`, and as fresh, but concurrent callers share a request.
+
+        They must not modify the result.
+        """
         if self._dry_run:
             return await self.get(kind, key)
         place, asked = (kind, key), time.monotonic()
@@ -152,7 +161,7 @@ class Client:
             yield page
             if not (token := page["metadata"].get("continue")):
                 return
-            # The token holds the version.
+            # The continue token includes the resource version.
             params = {name: value for name, value in params.items() if not name.startswith("resourceVersion")}
             params["continue"] = token
 
@@ -177,7 +186,9 @@ class Client:
         seconds: int,
         metadata_only: bool = False,
     ) -> AsyncGenerator[tuple[str, Json], None]:
-        """The server is asked to end it after `seconds`, so silence for much longer means a dead line."""
+        """Yields watch events. The server is asked to end the watch after `seconds`, so a much longer silence
+        means a dead connection.
+        """
         params = {**selectors, "watch": "1", "resourceVersion": version, "allowWatchBookmarks": "true"}
         params["timeoutSeconds"] = str(seconds)
         headers = {"Accept": _METADATA_ONLY.format("") if metadata_only else _JSON}
@@ -212,7 +223,7 @@ class Client:
         return await self.request("PUT", path_of(kind, key) + "/status", body)
 
     async def patch(self, kind: Kind, key: Key, patch: Any, subresource: str = "", manager: str = "") -> Json:
-        """A list is a JSON patch, and a map a merge patch."""
+        """Sends a list as a JSON patch, and a map as a merge patch."""
         flavour = "merge" if isinstance(patch, dict) else "json"
         path = path_of(kind, key) + (subresource and f"/{subresource}")
         params = {"fieldManager": manager or self._manager}
@@ -231,7 +242,7 @@ class Client:
         )
 
     async def delete(self, kind: Kind, key: Key, uid: str = "", version: str = "") -> Json | None:
-        """Returns the object if finalizers keep it for now."""
+        """Deletes an object. Returns it if finalizers keep it for now, and None if it is gone."""
         preconditions = {name: value for name, value in (("uid", uid), ("resourceVersion", version)) if value}
         options: Json = {"preconditions": preconditions, "propagationPolicy": "Background"}
         # The server reads no option from the query of a DELETE that has a body.

@@ -1,4 +1,7 @@
-"""Where an API server is, and how to prove who we are. These are our own credentials, never a tenant's."""
+"""The address of an API server and the credentials for it.
+
+This module loads only the process's own kubeconfig. A tenant's goes through `tenant_kubeconfig`.
+"""
 
 import base64
 import os
@@ -11,7 +14,7 @@ from pathlib import Path
 from landscaper.api.meta.base import Json
 from landscaper.formats.errors import BadInput
 
-# Gets whether the last header was refused, and returns an Authorization header or None.
+# Takes whether the last header was refused, and returns an Authorization header or None.
 Authorize = Callable[[bool], Awaitable[str | None]]
 
 _POD_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
@@ -29,13 +32,13 @@ class Connection:
     from_tenant: bool = False
     cluster_fields: Json = field(default_factory=dict, repr=False)
     user_fields: Json = field(default_factory=dict, repr=False)
-    """With `cluster_fields`: what another program needs in a kubeconfig to connect in the same way."""
+    """These and `cluster_fields` are what another program needs in a kubeconfig to connect likewise."""
     anonymous_tls: ssl.SSLContext | None = None
-    """Trusts the same server without our client certificate, which would outrank any token."""
+    """Trusts the same server, but sends no client certificate, which would take precedence over a token."""
 
 
 async def kubeconfig_for(connection: Connection) -> Json:
-    """Built afresh, so that nothing that was not understood reaches helm or tofu."""
+    """Builds a new kubeconfig from the connection, so that no unchecked field reaches helm or tofu."""
     named = {
         "server": connection.server,
         "tls-server-name": connection.server_name,
@@ -83,7 +86,9 @@ def tls_context(
 
 
 async def own_connection(kubeconfig: str | None = None, context: str | None = None) -> Connection:
-    """As kubectl finds it: the given file, KUBECONFIG, ~/.kube/config, or the pod's service account."""
+    """Finds credentials as kubectl does: in the given file, KUBECONFIG, ~/.kube/config, or the pod's service
+    account.
+    """
     # The import takes most of a second, which `--help` and offline commands must not pay.
     from kubernetes_asyncio import client, config
 

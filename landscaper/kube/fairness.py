@@ -1,4 +1,7 @@
-"""Who a request is for, and whether this process may still write. Tasks inherit both."""
+"""Shares capacity fairly among tenants, and stops writes once a Lease may be lost.
+
+Both rest on context variables, which a task inherits from the task that started it.
+"""
 
 import asyncio
 from collections import OrderedDict, deque
@@ -6,27 +9,27 @@ from collections.abc import Callable
 from contextvars import ContextVar
 
 TENANT: ContextVar[str] = ContextVar("tenant", default="")
-# Each says whether a Lease that the work depends on is certainly still held.
+# Each function returns whether a Lease that the work depends on is certainly still held.
 FENCES: ContextVar[tuple[Callable[[], bool], ...]] = ContextVar("fences", default=())
 
 
 class FairSemaphore:
-    """A semaphore that serves tenants in rotation, so that a long line of one delays the others little."""
+    """A semaphore that serves tenants round-robin, so one tenant's long queue hardly delays the others."""
 
-    def __init__(self, places: int) -> None:
-        self._free = places
-        self._lines: OrderedDict[str, deque[asyncio.Future[None]]] = OrderedDict()
+    def __init__(self, slots: int) -> None:
+        self._free = slots
+        self._queues: OrderedDict[str, deque[asyncio.Future[None]]] = OrderedDict()
 
     async def __aenter__(self) -> None:
         if self._free:
             self._free -= 1
             return
-        turn = asyncio.get_running_loop().create_future()
-        self._lines.setdefault(TENANT.get(), deque()).append(turn)
+        waiter = asyncio.get_running_loop().create_future()
+        self._queues.setdefault(TENANT.get(), deque()).append(waiter)
         try:
-            await turn
+            await waiter
         except asyncio.CancelledError:
-            if turn.done() and not turn.cancelled():
+            if waiter.done() and not waiter.cancelled():
                 self.add_slot()
             raise
 
@@ -34,12 +37,12 @@ class FairSemaphore:
         self.add_slot()
 
     def add_slot(self) -> None:
-        while self._lines:
-            tenant, line = self._lines.popitem(last=False)
-            turn = line.popleft()
-            if line:
-                self._lines[tenant] = line
-            if not turn.done():
-                turn.set_result(None)
+        while self._queues:
+            tenant, queue = self._queues.popitem(last=False)
+            waiter = queue.popleft()
+            if queue:
+                self._queues[tenant] = queue
+            if not waiter.done():
+                waiter.set_result(None)
                 return
         self._free += 1

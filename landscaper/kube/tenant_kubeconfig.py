@@ -1,4 +1,7 @@
-"""A connection from a Target's kubeconfig. Only inline fields count: it runs no command and reads no file."""
+"""Makes a connection from a Target's kubeconfig.
+
+Only inline fields are accepted, so a tenant can run no command and read no file.
+"""
 
 import base64
 import ssl

@@ -1,4 +1,4 @@
-"""HTTP to one API server: authentication, throttling, and errors as exceptions."""
+"""Sends HTTP requests to one API server, with authentication and throttling, and raises its errors."""
 
 import asyncio
 import re
@@ -30,7 +30,7 @@ _ERROR_BYTES = 2**20
 
 
 class GuardedResolver(aiohttp.ThreadedResolver):
-    """A tenant's host name may resolve to an address that the tenant could not have given."""
+    """Refuses link-local addresses, which a tenant could otherwise reach through a host name."""
 
     async def resolve(
         self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_INET
@@ -44,7 +44,7 @@ class GuardedResolver(aiohttp.ThreadedResolver):
 class Transport:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
-        self._turns = FairSemaphore(_PARALLEL_REQUESTS)
+        self._slots = FairSemaphore(_PARALLEL_REQUESTS)
         self._cluster = "target" if connection.from_tenant else "own"
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(
@@ -71,16 +71,20 @@ class Transport:
         body: bytes | None = None,
         silence_limit: float | None = None,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        """With `silence_limit`, it is part of a watch, and gives up after so many quiet seconds."""
+        """Sends a request and yields the response.
+
+        With `silence_limit`, the request belongs to a watch or its list, and fails after that many seconds
+        without data.
+        """
         connection = self.connection
-        # Watches never end, so they must not take places from requests.
-        turn = nullcontext() if silence_limit else self._turns
+        # Watches stay open, so they must not use up the slots for ordinary requests.
+        slot = nullcontext() if silence_limit else self._slots
         timeout = aiohttp.ClientTimeout(sock_connect=10, sock_read=silence_limit or 75)
         refused = False
         try:
             for tries_left in reversed(range(_THROTTLED_TRIES)):
                 authorization = await connection.authorize(refused)
-                async with turn:
+                async with slot:
                     if method != "GET" and not all(is_held() for is_held in FENCES.get()):
                         raise Unreachable("this process may have lost its lease, and writes nothing")
                     started = time.monotonic()
@@ -128,5 +132,5 @@ async def _error_of(response: aiohttp.ClientResponse) -> ApiError:
             response.status, str(status["message"]), status.get("reason", ""), status.get("details")
         )
     except (ValueError, KeyError, TypeError):
-        # What is no Status came from something else, whose pages are not for tenants to read.
+        # A body that is not a Status came from some other server, whose pages tenants must not read.
         return error_from(response.status, f"the server answered {response.status} {response.reason}")

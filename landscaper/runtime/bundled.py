@@ -1,4 +1,4 @@
-"""Files that come with Landscaper, and are no part of its code."""
+"""Finds the data files that ship with Landscaper, such as its chart."""
 
 from pathlib import Path
 
@@ -8,6 +8,9 @@ HOME_NAMESPACE = "landscaper-system"
 
 
 def bundled(path: str) -> Path:
-    """A wheel has them inside the package, and a checkout beside it."""
+    """Returns the path of a data file.
+
+    A wheel has it inside the package, and a checkout beside the package.
+    """
     package = Path(landscaper.__file__).parent
     return package / path if (package / path).exists() else package.parent / path

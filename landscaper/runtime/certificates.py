@@ -1,4 +1,4 @@
-"""Keys and certificates, for the webhook and the local control plane."""
+"""Makes keys and certificates for the webhook and the local control plane."""
 
 import ipaddress
 from collections.abc import Iterable
@@ -35,7 +35,10 @@ def certificate_pem(
     hosts: Iterable[str] = (),
     issuer: tuple[x509.Name, PrivateKey] | None = None,
 ) -> bytes:
-    """Without `hosts` it is an authority's, and without `issuer` it signs itself."""
+    """Returns a new certificate.
+
+    Without `hosts` it is a CA certificate, and without `issuer` it is self-signed.
+    """
     signer_name, signer = issuer or (subject, key)
     builder = x509.CertificateBuilder(
         signer_name, subject, key.public_key(), x509.random_serial_number(), *valid

@@ -11,7 +11,7 @@ from landscaper.kube.errors import NotFound, UnknownKind
 
 
 async def install_crds(client: Client, timeout: float = 60) -> None:
-    """Returns once each kind can be discovered and listed."""
+    """Applies the CRDs, and returns once each kind can be discovered and listed."""
     await asyncio.gather(*(client.apply(CRD, definition) for definition in crds.definitions()))
     try:
         async with asyncio.timeout(timeout):

@@ -1,4 +1,4 @@
-"""Follows one kind by list and watch, through dropped, silent and expired connections."""
+"""Lists and watches one kind, and recovers from dropped, silent and expired connections."""
 
 import asyncio
 from collections.abc import Callable, Mapping
@@ -14,7 +14,7 @@ from landscaper.runtime.backoff import backoff
 
 log = structlog.get_logger()
 
-# Gets an object's new state, or None once it is gone.
+# Is called with an object's new state, or with None once the object is gone.
 OnChange = Callable[[Key, Json | None], None]
 
 
@@ -35,7 +35,7 @@ class Informer:
         watch_seconds: int = 60,
         gives_up: Callable[[ApiError, int], bool] = lambda error, failures: False,
     ) -> None:
-        """`run` raises an error for which `gives_up` holds, given the number of failures in a row."""
+        """`gives_up` takes an error and the number of failures in a row. If it returns true, `run` raises."""
         self._gives_up = gives_up
         self.synced = asyncio.Event()
         self.problem: str | None = None
@@ -52,23 +52,24 @@ class Informer:
 
     @property
     def position(self) -> int:
-        """It has reported every change up to this resource version."""
+        """The resource version up to which every change has been reported."""
         return self._position
 
     def wrote(self, obj: Json) -> None:
-        """Makes the answer to a write visible at once, so that nobody decides on the state before it."""
+        """Reports the response to our own write at once, so that no reconcile acts on the state before it."""
         metadata = obj["metadata"]
         if _version(obj) <= self._position:
             return
         if metadata.get("deletionTimestamp") and not metadata.get("finalizers"):
             self.removed(key_of(obj), _version(obj))
         else:
-            self._take(obj)
+            self._report_update(obj)
 
     def removed(self, key: Key, last_version: int) -> None:
+        """Reports our own deletion at once, and ignores later events about versions up to `last_version`."""
         if key in self._known and self._known[key] <= last_version:
             self._removed_by_us[key] = last_version
-            self._drop(key)
+            self._report_deletion(key)
 
     async def run(self) -> NoReturn:
         failures, must_list = 0, True
@@ -83,7 +84,8 @@ class Informer:
                 failures, self.problem = failures + 1, str(error)
                 if self._gives_up(error, failures):
                     raise
-                # A server that was restored from a backup never reaches our position; a list mends that too.
+                # A server that was restored from a backup never reaches our position. A new list fixes that
+                # too.
                 must_list = must_list or isinstance(error, Expired) or failures > 2
                 if failures > 1:
                     log.warning("cannot follow a kind", kind=self._kind.name, error=str(error))
@@ -100,9 +102,9 @@ class Informer:
                 self._position = 0
             for obj in page["items"]:
                 listed.add(key_of(obj))
-                self._take(obj)
+                self._report_update(obj)
         for key in [key for key, version in self._known.items() if key not in listed and version <= position]:
-            self._drop(key)
+            self._report_deletion(key)
         self._removed_by_us = {key: seen for key, seen in self._removed_by_us.items() if key in listed}
         self._position, self.problem = position, None
         self.synced.set()
@@ -124,17 +126,17 @@ class Informer:
                     if self._removed_by_us.get(key, 0) <= self._position:
                         self._removed_by_us.pop(key, None)
                     if key in self._known and self._known[key] <= self._position:
-                        self._drop(key)
+                        self._report_deletion(key)
                 elif event != "BOOKMARK":
-                    self._take(obj)
+                    self._report_update(obj)
 
-    def _take(self, obj: Json) -> None:
+    def _report_update(self, obj: Json) -> None:
         key, version = key_of(obj), _version(obj)
         if version > max(self._known.get(key, 0), self._removed_by_us.get(key, 0)):
             self._known[key] = version
             self._on_change(key, obj)
 
-    def _drop(self, key: Key) -> None:
+    def _report_deletion(self, key: Key) -> None:
         del self._known[key]
         self._on_change(key, None)
 

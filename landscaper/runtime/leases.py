@@ -21,7 +21,7 @@ from landscaper.runtime.tasks import stop, until_first
 log = structlog.get_logger()
 
 # Only our own holders renew. Anybody else's Lease, such as a person's Terraform lock, never expires.
-_OURS = "landscaper-"
+_IDENTITY_PREFIX = "landscaper-"
 
 
 class LostLease(Exception):
@@ -29,10 +29,14 @@ class LostLease(Exception):
 
 
 class Election:
-    """Expiry is judged by how long we have seen a Lease unchanged, so no two clocks need to agree."""
+    """Competes for one Lease.
+
+    A Lease counts as expired once it has been seen unchanged for its duration, so no two clocks need to
+    agree.
+    """
 
     def __init__(self, client: Client, key: Key, seconds: int) -> None:
-        self.identity = f"{_OURS}{socket.gethostname()}-{secrets.token_hex(4)}"
+        self.identity = f"{_IDENTITY_PREFIX}{socket.gethostname()}-{secrets.token_hex(4)}"
         self.metadata: Json = {}
         """Labels and annotations for the Lease."""
         self.on_wait: Callable[[Json], None] = lambda _: None
@@ -45,22 +49,22 @@ class Election:
     async def lead(self, work: Callable[[], Coroutine[Any, Any, Any]]) -> Any:
         """Runs `work` once this process leads. Cancels it and raises LostLease before another could lead."""
         await self._acquire()
-        # It is renewed for as long as cancelled work takes to clean up.
-        keeper = asyncio.create_task(self._keep())
+        # The Lease is renewed for as long as cancelled work takes to clean up.
+        renewal = asyncio.create_task(self._renew_forever())
 
         async def lost() -> None:
-            await asyncio.shield(keeper)
+            await asyncio.shield(renewal)
 
         async def fenced() -> Any:
-            # After a long stall, other tasks may get their turn before the keeper notices.
+            # After a long stall, other tasks may run before the renewal notices that the Lease is lost.
             FENCES.set((*FENCES.get(), lambda: time.monotonic() < self._deadline))
             return await work()
 
         try:
             return await until_first(fenced(), lost())
         finally:
-            await stop([keeper])
-            # Handing over spares the next leader the wait.
+            await stop([renewal])
+            # Releasing the Lease spares the next leader the wait.
             with suppress(ApiError, TimeoutError, LostLease):
                 async with asyncio.timeout(2):
                     await self._write_own("")
@@ -79,7 +83,7 @@ class Election:
                     seen_version, seen_at = lease["metadata"]["resourceVersion"], time.monotonic()
                 expired = time.monotonic() - seen_at > spec.get("leaseDurationSeconds", self._seconds)
                 holder = spec.get("holderIdentity") or self.identity
-                if not lease or holder == self.identity or (expired and holder.startswith(_OURS)):
+                if not lease or holder == self.identity or (expired and holder.startswith(_IDENTITY_PREFIX)):
                     await self._write(lease, self.identity)
                     return
                 self.on_wait(lease)
@@ -91,7 +95,7 @@ class Election:
                 log.warning("cannot take the lease", lease=str(self._key), error=str(error))
             await asyncio.sleep(min(self._seconds / 6, 2))
 
-    async def _keep(self) -> NoReturn:
+    async def _renew_forever(self) -> NoReturn:
         while True:
             await asyncio.sleep(self._seconds / 6)
             try:

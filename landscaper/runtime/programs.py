@@ -1,4 +1,4 @@
-"""Runs other programs: without a shell, in a clean environment, and never for longer than the caller."""
+"""Runs other programs without a shell and in a clean environment. A program never outlives its caller."""
 
 import asyncio
 import ctypes
@@ -45,7 +45,7 @@ async def run_program(
     file_limit: int | None = None,
     grace: float = 0,
 ) -> Finished:
-    """`home` is a scratch folder, and `size_limit` bounds the output.
+    """Runs a program to its end. `home` is a scratch folder, and `size_limit` bounds the output.
 
     Without `network`, a Go program reaches only loopback and the hosts that NO_PROXY names. If the caller is
     cancelled, the program gets SIGINT and `grace` seconds to end.

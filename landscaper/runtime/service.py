@@ -1,4 +1,4 @@
-"""Runs a controller as a process: logs, health, leadership, shutdown."""
+"""Runs a controller as a process, with logs, health endpoints, leader election and shutdown."""
 
 import asyncio
 import logging
@@ -38,7 +38,7 @@ async def serve(
 ) -> None:
     _configure_logs(options.log_level)
     election = Election(client, options.lease, options.lease_seconds)
-    # One that stands by is ready too, or a rolling update would wait for it for ever.
+    # A standby replica is ready too, or a rolling update would wait for it for ever.
     election.on_wait = lambda _: READY.set()
 
     async def lead() -> None:
@@ -55,7 +55,7 @@ async def serve(
 async def serve_beside_others(
     metrics_address: str | None, log_level: str, work: Coroutine[Any, Any, Any]
 ) -> None:
-    """For a process whose replicas all work at once."""
+    """Runs `work` without leader election, for a process whose replicas are all active."""
     _configure_logs(log_level)
     async with _endpoints(metrics_address):
         await until_first(work, termination())
@@ -70,7 +70,10 @@ def host_and_port(address: str, flag: str) -> tuple[str | None, int]:
 
 
 def _configure_logs(level: str) -> None:
-    """JSON lines, or columns on a terminal. Tracebacks leave out local variables, which may hold secrets."""
+    """Logs JSON lines, or columns on a terminal.
+
+    Tracebacks leave out local variables, which may hold secrets.
+    """
     columns = structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)
     structlog.configure(
         processors=[

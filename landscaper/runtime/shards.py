@@ -1,4 +1,4 @@
-"""One of several equal parts of the work."""
+"""Splits the work among several processes by a hash of names, for `--shard I/N`."""
 
 import re
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ class Shard:
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """N/N is 0/N, so people may count from either end."""
+        """Parses I/N. N/N means the same as 0/N, so shards may be numbered from 0 or from 1."""
         found = re.fullmatch(r"([0-9]{1,4})/([0-9]{1,4})", text.strip())
         if not found or not int(found[1]) <= int(found[2]) > 0:
             raise BadInput(f'--shard takes I/N, such as 0/2 and 1/2, not "{text}"')

@@ -1,4 +1,4 @@
-"""Ways to run coroutines together that leave no task behind and raise plain exceptions."""
+"""Runs coroutines concurrently, leaving no task behind and raising no exception groups."""
 
 import asyncio
 import signal
@@ -10,7 +10,7 @@ R = TypeVar("R")
 
 
 async def until_first(*coroutines: Coroutine[Any, Any, Any]) -> Any:
-    """Returns or raises as the first to end does, once the others have been cancelled and have ended."""
+    """Runs the coroutines until one ends, stops the others, and returns or raises that one's result."""
     tasks = [asyncio.create_task(coroutine) for coroutine in coroutines]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -20,7 +20,7 @@ async def until_first(*coroutines: Coroutine[Any, Any, Any]) -> Any:
 
 
 async def stop(tasks: Iterable[asyncio.Task[Any]]) -> None:
-    """Waits for their clean-up even if the caller is cancelled meanwhile."""
+    """Cancels the tasks and waits for their clean-up, even if the caller is cancelled meanwhile."""
     tasks = list(tasks)
     for task in tasks:
         task.cancel()
@@ -38,7 +38,10 @@ async def stop(tasks: Iterable[asyncio.Task[Any]]) -> None:
 
 
 async def each(work: Callable[[T], Awaitable[R]], inputs: Iterable[T], at_once: int = 16) -> list[R]:
-    """Results in order. After a failure nothing more is started, and what has started is waited for."""
+    """Calls `work` on the inputs concurrently, and returns the results in order.
+
+    After a failure, no further call starts. The error is raised once the running calls have ended.
+    """
     queue = list(enumerate(inputs))[::-1]
     if len(queue) == 1:
         return [await work(queue[0][1])]
@@ -60,7 +63,7 @@ async def each(work: Callable[[T], Awaitable[R]], inputs: Iterable[T], at_once: 
 
 
 async def termination() -> int:
-    """Returns the number of the signal that asks this process to end."""
+    """Waits for a signal that asks this process to end, and returns its number."""
     loop = asyncio.get_running_loop()
     received: asyncio.Queue[int] = asyncio.Queue()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):

@@ -1,4 +1,4 @@
-"""A pool of worker processes. A runaway template costs one worker, and others are started beside it."""
+"""A pool of worker processes. A runaway template blocks one worker, and more are started beside it."""
 
 import asyncio
 import os
@@ -21,27 +21,30 @@ class Workers:
     def __init__(self) -> None:
         self._processes: set[asyncio.subprocess.Process] = set()
         self._idle: list[asyncio.subprocess.Process] = []
-        self._turns = FairSemaphore(1)
-        self._width = 1
+        self._slots = FairSemaphore(1)
+        self._size = 1
 
     async def call(self, function: Callable[[Any], Any], argument: Any) -> Any:
-        """Returns the result, or the BadInput that says why there is none."""
+        """Calls `function` in a worker.
+
+        A BadInput, also for an exceeded limit, is returned and not raised.
+        """
         request = pickle.dumps((function, argument))
-        async with self._turns:
+        async with self._slots:
             warm = bool(self._idle)
             process = self._idle.pop() if warm else await self._start()
-            widening = asyncio.get_running_loop().call_later(_SLOW_SECONDS * (1 if warm else 3), self._widen)
+            grow_timer = asyncio.get_running_loop().call_later(_SLOW_SECONDS * (1 if warm else 3), self._grow)
             try:
                 answer = await _exchange(process, request)
             except (asyncio.IncompleteReadError, ConnectionError):
                 self._processes.discard(process)
-                return _cause_of_death(await process.wait())
+                return _error_for_exit(await process.wait())
             except asyncio.CancelledError:
                 with suppress(ProcessLookupError):
                     process.kill()
                 raise
             finally:
-                widening.cancel()
+                grow_timer.cancel()
             self._idle.append(process)
         return pickle.loads(answer)
 
@@ -51,10 +54,10 @@ class Workers:
                 process.kill()
         await asyncio.gather(*(process.wait() for process in self._processes))
 
-    def _widen(self) -> None:
-        if self._width < _MOST_WORKERS:
-            self._width += 1
-            self._turns.add_slot()
+    def _grow(self) -> None:
+        if self._size < _MOST_WORKERS:
+            self._size += 1
+            self._slots.add_slot()
 
     async def _start(self) -> asyncio.subprocess.Process:
         # Nothing of this process's environment is passed on, so no template can leak it.
@@ -80,7 +83,7 @@ async def _exchange(process: asyncio.subprocess.Process, request: bytes) -> byte
     return await process.stdout.readexactly(*LENGTH.unpack(await process.stdout.readexactly(LENGTH.size)))
 
 
-def _cause_of_death(status: int) -> OverLimit:
+def _error_for_exit(status: int) -> OverLimit:
     if status == -signal.SIGPROF:
         return OverLimit(f"ran for more than {CPU_SECONDS} seconds; is there an endless loop?")
     if status in (-signal.SIGABRT, -signal.SIGSEGV):

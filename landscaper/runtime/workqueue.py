@@ -1,4 +1,4 @@
-"""A queue of keys: each waits once however often it is added, and no two workers have the same one."""
+"""A work queue of keys. A key is queued once however often it is added, and one worker at a time has it."""
 
 import asyncio
 import contextvars
@@ -25,11 +25,11 @@ _TENANTS_AT_FULL_SPEED = 8
 
 
 class Retry(Exception):
-    """An expected failure that has been reported already."""
+    """Requeues the key with backoff and logs nothing, for a failure that has been reported already."""
 
 
-class _Line(Generic[K]):
-    """One tenant's keys, each with the time at which it came."""
+class _TenantQueue(Generic[K]):
+    """One tenant's queued keys, each with the time at which it was added."""
 
     def __init__(self) -> None:
         self._due: OrderedDict[K, float] = OrderedDict()
@@ -39,7 +39,7 @@ class _Line(Generic[K]):
         return len(self._due) + len(self._idle)
 
     def add(self, key: K, when_idle: bool) -> bool:
-        """Returns whether it is new."""
+        """Queues the key, and returns whether it was not queued before."""
         new = key not in self._due and key not in self._idle
         if not when_idle:
             self._due.setdefault(key, self._idle.pop(key, time.monotonic()))
@@ -58,10 +58,13 @@ class WorkQueue(Generic[K]):
         name: str = "other",
         tenant_of: Callable[[K], str] = lambda _: "",
     ) -> None:
-        """`work` returns the seconds after which its key is due again, if any. If it raises, it backs off."""
+        """`work` returns the seconds after which to requeue its key, or None.
+
+        If it raises, the key is requeued with backoff.
+        """
         self._work = work
         self._tenant_of = tenant_of
-        self._waiting: defaultdict[str, _Line[K]] = defaultdict(_Line)
+        self._waiting: defaultdict[str, _TenantQueue[K]] = defaultdict(_TenantQueue)
         self._busy: Counter[str] = Counter()
         self._added_while_active: dict[K, bool] = {}
         self._timers: dict[K, asyncio.TimerHandle] = {}
@@ -77,22 +80,25 @@ class WorkQueue(Generic[K]):
         return sum(map(len, self._waiting.values()))
 
     def add(self, key: K, when_idle: bool = False) -> None:
-        """With `when_idle`, all other keys of its tenant go first."""
+        """Queues the key. With `when_idle`, all other keys of its tenant go first."""
         if key in self._added_while_active:
             self._added_while_active[key] = True
         elif self._waiting[tenant := self._tenant_of(key)].add(key, when_idle):
-            self._hire(tenant)
+            self._start_worker(tenant)
 
     async def run(self, workers: int) -> None:
-        """Each tenant has this many of its own, so that one whose work hangs holds up no other."""
+        """Processes keys until it is cancelled.
+
+        Each tenant has up to `workers` of its own, so one whose work hangs holds up no other.
+        """
         self._workers, self._all_tenants = workers, FairSemaphore(workers * _TENANTS_AT_FULL_SPEED)
         self._context = contextvars.copy_context()
         try:
             async with asyncio.TaskGroup() as self._group:
                 try:
-                    for tenant, line in self._waiting.items():
-                        for _ in range(min(len(line), workers)):
-                            self._hire(tenant)
+                    for tenant, queue in self._waiting.items():
+                        for _ in range(min(len(queue), workers)):
+                            self._start_worker(tenant)
                     await asyncio.Event().wait()
                 finally:
                     self._workers = 0
@@ -100,17 +106,17 @@ class WorkQueue(Generic[K]):
             for timer in self._timers.values():
                 timer.cancel()
 
-    def _hire(self, tenant: str) -> None:
+    def _start_worker(self, tenant: str) -> None:
         if self._group and self._busy[tenant] < self._workers:
             self._busy[tenant] += 1
-            self._group.create_task(self._serve(tenant), context=self._context.copy())
+            self._group.create_task(self._run_worker(tenant), context=self._context.copy())
 
-    async def _serve(self, tenant: str) -> None:
+    async def _run_worker(self, tenant: str) -> None:
         TENANT.set(tenant)
         while self._waiting.get(tenant):
             async with self._all_tenants:
-                if line := self._waiting.get(tenant):
-                    await self._take(*line.pop())
+                if queue := self._waiting.get(tenant):
+                    await self._process(*queue.pop())
             # Work that needed no I/O must not keep the watches and the lease waiting.
             await asyncio.sleep(0)
         self._waiting.pop(tenant, None)
@@ -118,7 +124,7 @@ class WorkQueue(Generic[K]):
         if not self._busy[tenant]:
             del self._busy[tenant]
 
-    async def _take(self, key: K, since: float) -> None:
+    async def _process(self, key: K, since: float) -> None:
         self._waited.observe(time.monotonic() - since)
         if timer := self._timers.pop(key, None):
             timer.cancel()

@@ -10,7 +10,9 @@ _HOLDERS = {"ca": {"apiserver": "", "admin": "system:masters"}, "etcd-ca": {"etc
 
 
 def ensure_certificates(folder: Path) -> None:
-    """etcd has an authority of its own, so that no client of the API server can go around it."""
+    """Creates the keys and certificates unless they exist. etcd has a CA of its own, so that no client of the
+    API server can bypass the API server.
+    """
     if (folder / "service-accounts.key").exists():
         return
     folder.mkdir(exist_ok=True)

@@ -1,4 +1,4 @@
-"""The controller, the webhook and the deployers, each as a process on a local control plane."""
+"""Runs the controller, the webhook and the deployers, each as a process on a local control plane."""
 
 import asyncio
 import os
@@ -21,7 +21,10 @@ from landscaper.sandbox.tools import terraform_settings
 
 
 def component(plane: ControlPlane, *arguments: str, environment: Mapping[str, str] = {}) -> Process:
-    """`arguments` are those of the command `landscaper`. Without an identity it is an administrator."""
+    """Returns a process for `landscaper ARGUMENTS`, not yet started.
+
+    It runs as an administrator unless it has a ServiceAccount of its own.
+    """
     name = "-".join(arguments[: 2 if arguments[0] == "deployer" else 1])
     identity = kubeconfig_of(plane, name)
     command = [
@@ -45,10 +48,10 @@ def component(plane: ControlPlane, *arguments: str, environment: Mapping[str, st
 
 @asynccontextmanager
 async def components(plane: ControlPlane, deployers: Iterable[str], *flags: str) -> AsyncIterator[None]:
-    """They appear in `plane.processes`. Each of them gets `flags`."""
+    """Runs the controller and the deployers, each with `flags`, and lists them in `plane.processes`."""
     deployers = list(deployers)
     await create_identities(plane, deployers)
-    # Those of a run that was killed would hold up this one until they expire.
+    # The Leases of a run that was killed would hold up this one until they expire.
     for lease in await plane.client.list_all(LEASE, HOME_NAMESPACE):
         if lease["metadata"]["name"].startswith("landscaper-"):
             await plane.client.delete(LEASE, key_of(lease))
@@ -65,7 +68,7 @@ async def components(plane: ControlPlane, deployers: Iterable[str], *flags: str)
 
 @asynccontextmanager
 async def webhook(plane: ControlPlane, *flags: str) -> AsyncIterator[None]:
-    """It is registered while it runs, and appears in `plane.processes`."""
+    """Runs the webhook, and lists it in `plane.processes`. It is registered only while it runs."""
     address, place = f"127.0.0.1:{free_port()}", (WEBHOOKS, Key("", WEBHOOK_NAME))
     process = component(plane, "webhook", f"--address={address}", f"--url=https://{address}", *flags)
     plane.processes[process.name] = process

@@ -1,4 +1,4 @@
-"""etcd, kube-apiserver and kube-controller-manager on loopback, with their state in one private folder."""
+"""Runs etcd, kube-apiserver and kube-controller-manager on loopback, with their state in one folder."""
 
 import asyncio
 import base64
@@ -42,7 +42,7 @@ class ControlPlane:
 async def control_plane(folder: Path, with_crds: bool = True) -> AsyncIterator[ControlPlane]:
     folder = folder.resolve()
     async with AsyncExitStack() as cleanup:
-        _claim(folder, cleanup)
+        _lock_folder(folder, cleanup)
         tools = await fetch_tools()
         ensure_certificates(folder / "pki")
         port, etcd_port = _api_port(folder), free_port()
@@ -63,7 +63,8 @@ async def control_plane(folder: Path, with_crds: bool = True) -> AsyncIterator[C
             wait_until_serving(client), *(each.fail_when_ended() for each in processes.values())
         )
         if with_crds:
-            # Before the garbage collector starts, which would otherwise take half a minute to notice them.
+            # The CRDs come before the garbage collector, which would otherwise take half a minute to see
+            # them.
             await install_crds(client)
         await start("kube-controller-manager", _manager_flags(folder), grace=0)
         cleanup.push_async_callback(stop, [asyncio.create_task(SimulatedNode(client).run())])
@@ -83,7 +84,7 @@ async def wait_until_serving(client: Client) -> None:
     raise BadInput(f"the API server was not ready within {_START_SECONDS} seconds; see its log")
 
 
-def _claim(folder: Path, cleanup: AsyncExitStack) -> None:
+def _lock_folder(folder: Path, cleanup: AsyncExitStack) -> None:
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     if not (folder / _MARK).exists() and any(folder.iterdir()):
         raise BadInput(f"{folder} holds other files; give --dir an empty or new folder")
@@ -97,7 +98,7 @@ def _claim(folder: Path, cleanup: AsyncExitStack) -> None:
 
 
 def _api_port(folder: Path) -> int:
-    """The same as last time if possible, so that copies of the kubeconfig keep working."""
+    """Returns the same port as last time if it is free, so that copies of the kubeconfig keep working."""
     file = folder / "port"
     port = free_port(int(file.read_text() or 0) if file.exists() else 0)
     file.write_text(str(port))

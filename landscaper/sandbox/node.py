@@ -1,4 +1,4 @@
-"""Stands in for a node: it reports on pods and volume claims, and runs nothing."""
+"""Simulates a node: it writes the status of pods and volume claims, and runs nothing."""
 
 from contextlib import suppress
 from functools import partial
@@ -35,7 +35,7 @@ class SimulatedNode:
 
     def _observe(self, kind: Kind, key: Key, obj: Json | None) -> None:
         status = obj and (_pod_status(obj) if kind == _POD else {"phase": "Bound"})
-        if obj and status and _gist(status) != _gist(obj["status"]):
+        if obj and status and _phase_and_readiness(status) != _phase_and_readiness(obj["status"]):
             self._reports[kind, key] = {"metadata": {"uid": obj["metadata"]["uid"]}, "status": status}
             self._queue.add((kind, key))
         else:
@@ -53,13 +53,13 @@ class SimulatedNode:
 def _pod_status(pod: Json) -> Json | None:
     if pod["status"].get("phase") in ("Succeeded", "Failed") or "deletionTimestamp" in pod["metadata"]:
         return None
-    wish = (pod["metadata"].get("annotations") or {}).get(_SIMULATE)
+    simulated = (pod["metadata"].get("annotations") or {}).get(_SIMULATE)
     ends = pod["spec"].get("restartPolicy") in ("Never", "OnFailure")
-    phase = {"fail": "Failed", "hang": "Running"}.get(wish or "", "Succeeded") if ends else "Running"
-    ready = phase == "Running" and wish not in ("fail", "hang")
+    phase = {"fail": "Failed", "hang": "Running"}.get(simulated or "", "Succeeded") if ends else "Running"
+    ready = phase == "Running" and simulated not in ("fail", "hang")
     return {
         "phase": phase,
-        "message": f"failed, as the annotation {_SIMULATE} asks" if wish == "fail" else None,
+        "message": f"failed, as the annotation {_SIMULATE} asks" if simulated == "fail" else None,
         "startTime": utc_now().isoformat(),
         "conditions": [_condition("PodScheduled", True), _condition("Ready", ready)],
     }
@@ -69,7 +69,7 @@ def _condition(kind: str, holds: bool) -> Json:
     return {"type": kind, "status": str(holds), "lastTransitionTime": utc_now().isoformat()}
 
 
-def _gist(status: Json) -> object:
+def _phase_and_readiness(status: Json) -> object:
     return status.get("phase"), [
         each["status"] for each in status.get("conditions", []) if each["type"] == "Ready"
     ]

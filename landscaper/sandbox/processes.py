@@ -12,7 +12,7 @@ from pathlib import Path
 from landscaper.formats.errors import BadInput
 from landscaper.runtime.programs import die_with_parent
 
-# Below the range from which Linux and macOS number outgoing connections.
+# These ports are below the range that Linux and macOS use for outgoing connections.
 _PORTS = range(20000, 32000)
 
 
@@ -28,7 +28,7 @@ class Process:
 
     @property
     def pid(self) -> int | None:
-        """None unless it is running."""
+        """The process ID, or None unless the process is running."""
         return self._process.pid if self._process and self._process.returncode is None else None
 
     async def start(self) -> None:

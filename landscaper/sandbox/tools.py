@@ -30,7 +30,7 @@ def _cache_folder() -> Path:
 
 
 async def fetch_tools(packages: tuple[str, ...] = _PACKAGES) -> Path:
-    """Returns the folder that holds the programs."""
+    """Fetches the programs unless they are cached, and returns the folder that holds them."""
     prefix = _cache_folder() / f"tools-{digest(packages, 8)}"
     complete = prefix / ".complete"
     if not complete.exists():
@@ -46,7 +46,7 @@ async def fetch_tools(packages: tuple[str, ...] = _PACKAGES) -> Path:
 
 
 async def program(name: str) -> str:
-    """The user's own, or else a fetched one."""
+    """Returns the path of a program: the one on the user's PATH, or else a fetched one."""
     if found := shutil.which(name):
         return found
     if not find_spec("rattler"):

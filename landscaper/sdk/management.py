@@ -1,4 +1,4 @@
-"""What a job may do in its own namespace of the management cluster, for tools that keep their state there."""
+"""A job's access to its own namespace in the management cluster, for tools that keep their state there."""
 
 from collections.abc import Callable, Coroutine, Mapping
 from contextlib import suppress
@@ -24,7 +24,7 @@ class Management:
         self._item = item
 
     async def kubeconfig(self) -> Json:
-        """It has all the rights of this deployer."""
+        """Returns a kubeconfig for the management cluster, with all the rights of this deployer."""
         return await kubeconfig_for(self._client.connection)
 
     async def read_secret(self, name: str) -> dict[str, bytes] | None:
@@ -32,7 +32,10 @@ class Management:
         return content_of(secret) if secret else None
 
     async def keep_secret(self, name: str, initial: Mapping[str, bytes], labels: Mapping[str, str]) -> None:
-        """Makes sure of a Secret that outlives a namespace deletion and `delete-without-uninstall`."""
+        """Creates the Secret if it is missing, and adds a finalizer to it.
+
+        The Secret then outlives a namespace deletion and `delete-without-uninstall`.
+        """
         marks = {**labels, names.ITEM: names.label_value(self._item.name), names.RETAIN: "true"}
         secret = await self._client.get(Secret.kind, self._key(name))
         metadata = secret["metadata"] if secret else self._key(name)._asdict()
@@ -79,7 +82,7 @@ class Management:
         return await work()
 
     async def discard_lease(self, name: str) -> None:
-        """Unless somebody holds it."""
+        """Deletes the Lease, unless somebody holds it."""
         lease = await self._client.get(LEASE, self._key(name))
         if lease and not lease.get("spec", {}).get("holderIdentity"):
             with suppress(Conflict):

@@ -1,4 +1,4 @@
-"""What this process lets tenants reach, and the credentials that they bring."""
+"""The policy for which hosts tenants may reach, and the credentials that they bring."""
 
 import base64
 from collections.abc import Mapping
@@ -21,6 +21,7 @@ class AccessPolicy:
     local_paths: bool = False
 
     def checked(self, url: str, schemes: tuple[str, ...], plain_http: bool) -> SplitResult:
+        """Returns the parts of the URL. Raises BadInput if it is malformed or not allowed."""
         try:
             parts = urlsplit(url)
             usable = parts.scheme in schemes and parts.port != 0 and url.isprintable() and "\\" not in url
@@ -48,7 +49,7 @@ class Credentials:
 
     @classmethod
     def from_secret(cls, keys: Mapping[str, bytes], host: str) -> Self:
-        """The keys are those that Flux uses, and those of Kubernetes' own Secret types."""
+        """Reads the keys that Flux uses, and those of Kubernetes' own Secret types."""
 
         def text(*names: str) -> str | None:
             return next(

@@ -1,4 +1,4 @@
-"""Fetched folders, by digest, up to a total size."""
+"""An in-memory cache of fetched folders, keyed by digest and limited in total size."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable
@@ -13,13 +13,13 @@ from landscaper.formats.folders import Folder
 DEFAULT_SIZE = 256 * 2**20
 
 
-def _weight(folder: Folder) -> int:
+def _size_of(folder: Folder) -> int:
     return sum(len(name) + len(content) + 200 for name, content in folder.files.items()) + 200
 
 
 class ContentCache:
     def __init__(self, size: int = DEFAULT_SIZE) -> None:
-        self._folders: LRUCache[Hashable, Folder] = LRUCache(size, _weight)
+        self._folders: LRUCache[Hashable, Folder] = LRUCache(size, _size_of)
         self._fetching: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()
 
     async def folder(
@@ -30,7 +30,7 @@ class ContentCache:
         fetch: Callable[[], Awaitable[bytes]],
         open_up: Callable[[bytes], Folder] = unpack,
     ) -> Folder:
-        """`fetch` gets the archive, once for all who ask at the same time.
+        """Returns the cached folder, or calls `fetch` for its archive. Concurrent callers share one fetch.
 
         Knowing a digest is no proof of access, so one namespace is never served another's content.
         """

@@ -1,4 +1,4 @@
-"""Helm charts from registries and chart repositories, with the credentials of a Context."""
+"""Fetches Helm charts from registries and chart repositories, with the credentials of a Context."""
 
 import asyncio
 import hashlib
@@ -46,7 +46,7 @@ class Charts:
             return await self.from_registry(f"{url.rstrip('/')}/{name}:{version}", plain_http)
         base = url.strip().rstrip("/") + "/"
         index = await self.download(base + "index.yaml", plain_http)
-        address, digest = await asyncio.to_thread(_listed, index, name, version, base)
+        address, digest = await asyncio.to_thread(_find_in_index, index, name, version, base)
         if address.startswith("oci://"):
             return await self.from_registry(address, plain_http)
 
@@ -100,13 +100,13 @@ class Charts:
         return Context.model_validate(found) if found else None
 
     async def _authorization(self, url: str) -> str | None:
-        context, wanted = await self._context(), _place(url)
+        context, wanted = await self._context(), _url_prefix(url)
         try:
             auths = (
                 context.configurations.get("helmChartRepoCredentials", {}).get("auths", []) if context else []
             )
-            fitting = [auth for auth in auths if wanted.startswith(_place(auth["url"]))]
-            auth: dict[str, Any] = max(fitting, key=lambda each: len(each["url"]), default={})
+            matching = [auth for auth in auths if wanted.startswith(_url_prefix(auth["url"]))]
+            auth: dict[str, Any] = max(matching, key=lambda each: len(each["url"]), default={})
             header, reference = auth.get("authHeader"), auth.get("secretRef")
             if reference:
                 secret = await self.fetcher.client.get(Secret.kind, Key(self.namespace, reference["name"]))
@@ -121,13 +121,17 @@ class Charts:
             ) from None
 
 
-def _place(url: str) -> str:
-    """It ends in a slash, so that example.com is no prefix of example.com.evil.test."""
+def _url_prefix(url: str) -> str:
+    """Returns the URL's host and path.
+
+    They end in a slash, so that example.com is not a prefix of example.com.evil.test.
+    """
     parts = urlsplit(url if "://" in url else f"//{url}")
     return f"{parts.netloc.lower()}{parts.path.rstrip('/')}/"
 
 
-def _listed(index: bytes, name: str, version: str, base: str) -> tuple[str, str]:
+def _find_in_index(index: bytes, name: str, version: str, base: str) -> tuple[str, str]:
+    """Returns the URL and the digest of a chart version in a repository's index."""
     try:
         charts = yaml.load(decoded(index, "index.yaml"))["entries"]
         if name not in charts:

@@ -27,7 +27,7 @@ _CONTENT = "content"
 
 
 def repository_of(context: Any, component: str) -> str:
-    """With http:// in front if the context asks for that."""
+    """Returns the component's OCI repository. It starts with http:// if the context's baseUrl does."""
     kind = str(context.get("type", "")) if isinstance(context, dict) else ""
     if kind.partition("/")[0].lower() != "ociregistry" or not isinstance(context.get("baseUrl"), str):
         raise BadInput("a repositoryContext must have the type ociRegistry and a baseUrl")
@@ -52,7 +52,10 @@ class ComponentReader:
     pull_secrets: tuple[str, ...]
 
     async def closure(self, wanted: ComponentLocation, lookup: Lookup, occasion: str) -> Components:
-        """A new `occasion` looks at the registry again. Otherwise a version is taken never to change."""
+        """Returns the component with all that it references, directly or not.
+
+        A version is cached and assumed not to change. A new value of `occasion` reads the registry again.
+        """
         fetch = partial(self._component, lookup, occasion)
         if wanted.inline or not wanted.ref:
             descriptor = normal_descriptor(wanted.inline)
@@ -101,12 +104,12 @@ class ComponentReader:
     async def _component(self, lookup: Lookup, occasion: str, original: ComponentPattern) -> Component:
         wanted = overwritten(original, lookup)
         name, version = wanted.component_name, wanted.version
-        fitting = [
+        matching = [
             one
             for one in lookup.resolvers
             if f"{name}/".startswith(one.prefix.rstrip("/") + "/") or not one.prefix
         ]
-        ranked = sorted(fitting, key=lambda one: (-one.priority, -len(one.prefix)))
+        ranked = sorted(matching, key=lambda one: (-one.priority, -len(one.prefix)))
         contexts = list(filter(None, [wanted.repository_context, *(one.repository for one in ranked)]))
         misses = []
         with located(f"component {name}:{version}"):
@@ -127,7 +130,7 @@ class ComponentReader:
             )
 
     async def _repository(self, address: str) -> tuple[Repository, str]:
-        """With a digest of the credentials."""
+        """Returns the repository, and a digest of its credentials for use in cache keys."""
         reference = Reference.parse(address.removeprefix("http://"))
         credentials = await self.fetcher.pull_credentials(self.namespace, self.pull_secrets, reference.host)
         repository = Repository(reference, credentials, self.fetcher.reach, address.startswith("http://"))
@@ -143,7 +146,10 @@ class ComponentReader:
 
 
 def overwritten(original: ComponentPattern, lookup: Lookup) -> ComponentPattern:
-    """Entries match the original reference, and each field is replaced once at most."""
+    """Applies the ComponentVersionOverwrites.
+
+    Each is matched against the original reference, and each field is replaced at most once.
+    """
     given, changes = dict(original), dict[str, Any]()
     for overwrite in lookup.overwrites:
         wanted, new = (
@@ -156,7 +162,7 @@ def overwritten(original: ComponentPattern, lookup: Lookup) -> ComponentPattern:
 
 
 async def _descriptor(repository: Repository, version: str) -> bytes:
-    """As JSON, which is quicker to read again."""
+    """Fetches a component descriptor. It is returned as JSON, which is quicker than YAML to parse again."""
     try:
         manifest = orjson.loads(await repository.manifest(tag_of(version)))
         config = orjson.loads(await repository.blob(manifest["config"]["digest"]))

@@ -61,7 +61,7 @@ class ComponentPlan(Model):
 class Built:
     descriptor: Json = field(default_factory=dict)
     blobs: list[tuple[str, bytes]] = field(default_factory=list)
-    """Each with its media type."""
+    """The media type and the content of each local blob."""
 
 
 def build(file: Path, text: str, variables: Mapping[str, str], repository_context: Json) -> list[Built]:
@@ -82,10 +82,10 @@ def build(file: Path, text: str, variables: Mapping[str, str], repository_contex
             def locate(path: yaml.KeyPath, prefix: yaml.KeyPath = prefix, start: int = document.line) -> str:
                 return f"{file}:{yaml.line_of(text, [*prefix, *path], start)}: {dotted([*prefix, *path])}"
 
-            strays: list[str] = []
-            given = parse(ComponentPlan, raw, strays, locate)
-            if strays:
-                raise BadInput("\n".join(strays))
+            unknown_fields: list[str] = []
+            given = parse(ComponentPlan, raw, unknown_fields, locate)
+            if unknown_fields:
+                raise BadInput("\n".join(unknown_fields))
             with located(f"{file}: {given.name}"):
                 built.append(_component(given, file.parent, repository_context))
     if not built:
@@ -153,15 +153,15 @@ def _blob(given: Input, path: Path) -> tuple[str, bytes]:
         )
     if given.type == "dir":
         prefix = f"{path.resolve().name}/" if given.preserve_dir else ""
-        content, usual = (
+        content, default_type = (
             tar_of({prefix + name: data for name, data in _folder(given, path)}),
             "application/x-tar",
         )
     else:
-        content, usual = _read(path), "application/octet-stream"
+        content, default_type = _read(path), "application/octet-stream"
     if given.compress:
         return given.media_type or "application/gzip", gzip.compress(content, mtime=0)
-    return given.media_type or usual, content
+    return given.media_type or default_type, content
 
 
 def _chart_files(given: Input, path: Path) -> dict[str, bytes]:

@@ -1,12 +1,12 @@
-"""How a remote can fail, besides with a plain BadInput."""
+"""The errors of a remote, other than a plain BadInput."""
 
 from landscaper.formats.errors import BadInput
 from landscaper.kube.errors import ApiError
 
 
 class Unavailable(ApiError):
-    """It may pass."""
+    """The remote cannot be reached or is failing, so a retry may help."""
 
 
 class Missing(BadInput):
-    """Another place may have it."""
+    """The remote does not have the content. Another repository may have it."""

@@ -23,7 +23,7 @@ class Fetcher:
     cache: ContentCache = field(default_factory=ContentCache)
 
     async def latest(self, source: Source) -> tuple[Pin, str]:
-        """With the branch or tag that leads to it."""
+        """Returns the Source's latest revision, and the branch or tag that points to it."""
         spec, namespace = source.spec, source.key.namespace
         remote = spec.git or spec.oci
         assert remote
@@ -63,7 +63,7 @@ class Fetcher:
         return Credentials.from_secret(content_of(secret), host)
 
     async def pull_credentials(self, namespace: str, secrets: Iterable[str], host: str) -> Credentials:
-        """From the first of them that has some for this host."""
+        """Returns the credentials of the first pull secret that has some for this host."""
         for name in secrets:
             if (found := await self.credentials(namespace, LocalReference(name=name), host)).authorization:
                 return found

@@ -1,4 +1,4 @@
-"""Reads from a git repository, with the real git and none of this machine's settings or keys."""
+"""Reads from a git repository by running git, without any of this machine's settings or keys."""
 
 import asyncio
 import re
@@ -36,7 +36,7 @@ class Git:
     secrets: list[str]
 
     async def resolve(self, ref: str, semver: str) -> tuple[str, str]:
-        """The commit, and the branch or tag that names it."""
+        """Returns the commit for a ref or a semver range, and the branch or tag that points to it."""
         if _COMMIT.fullmatch(ref):
             return ref, ""
         listing = await self._run("ls-remote", "--", self.url, "HEAD", "refs/heads/*", "refs/tags/*")
@@ -116,14 +116,14 @@ def _error_from(stderr: str) -> BadInput | Unavailable:
 
 @asynccontextmanager
 async def git_remote(
-    url: str, credentials: Credentials, reach: AccessPolicy, plain_http: bool
+    url: str, credentials: Credentials, policy: AccessPolicy, plain_http: bool
 ) -> AsyncIterator[Git]:
     with tempfile.TemporaryDirectory(prefix="landscaper-git-") as folder:
         scratch = Path(folder)
-        # One pack file, so that the limit on a file's size bounds the download.
+        # With unpackLimit, git stores one pack file, so the limit on a file's size bounds the download.
         settings = {"fetch.unpackLimit": "1", "http.followRedirects": "false", "safe.directory": "*"}
         environment = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_TERMINAL_PROMPT": "0"}
-        environment["GIT_ALLOW_PROTOCOL"] = protocol = await _checked_protocol(url, reach, plain_http)
+        environment["GIT_ALLOW_PROTOCOL"] = protocol = await _checked_protocol(url, policy, plain_http)
         if protocol == "ssh":
             environment["GIT_SSH_COMMAND"] = _ssh_command(scratch, credentials)
         if credentials.authorization:
@@ -136,15 +136,15 @@ async def git_remote(
         yield Git(url, scratch, environment | {"GIT_CONFIG_COUNT": str(len(settings))}, credentials.secrets)
 
 
-async def _checked_protocol(url: str, reach: AccessPolicy, plain_http: bool) -> str:
+async def _checked_protocol(url: str, policy: AccessPolicy, plain_http: bool) -> str:
     if url.startswith(("/", "file://")):
-        if not reach.local_paths:
+        if not policy.local_paths:
             raise BadInput(
                 "a local path needs --allow-local-sources on each process or command that reads it"
             )
         return "file"
     short = _LIKE_SCP.fullmatch(url)
-    parts = reach.checked(f"ssh://{short['who']}/" if short else url, ("https", "ssh", "http"), plain_http)
+    parts = policy.checked(f"ssh://{short['who']}/" if short else url, ("https", "ssh", "http"), plain_http)
     # Behind a proxy the name need not resolve here.
     with suppress(OSError, UnicodeError):
         for *_, address in await asyncio.get_running_loop().getaddrinfo(

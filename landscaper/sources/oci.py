@@ -65,7 +65,7 @@ class Repository:
         return _digest(await self.manifest(version))
 
     async def layer(self, digest: str) -> bytes:
-        """The first that is a tar archive."""
+        """Returns the first layer of the manifest that is a tar archive."""
         try:
             manifest = orjson.loads(await self.manifest(digest))
             if "manifests" in manifest:
@@ -139,9 +139,9 @@ class Repository:
     ) -> Response:
         async def attempt() -> Response:
             url = urljoin(self._base, path)
-            ours = urlsplit(url).netloc == urlsplit(self._base).netloc
+            same_host = urlsplit(url).netloc == urlsplit(self._base).netloc
             return await self._web.request(
-                method, url, self._authorization if ours else None, headers, body, limit
+                method, url, self._authorization if same_host else None, headers, body, limit
             )
 
         try:
@@ -155,7 +155,7 @@ class Repository:
         if answer.status == 401:
             self._authorization = await self._authenticate(answer.headers.get("WWW-Authenticate", ""))
             answer = await attempt()
-        answer.content(what, _complaint(answer.body) if answer.status >= 300 else "")
+        answer.content(what, _error_message(answer.body) if answer.status >= 300 else "")
         return answer
 
     async def _authenticate(self, challenge: str) -> str | None:
@@ -193,7 +193,7 @@ def _json(content: bytes) -> dict[str, Any]:
         raise BadInput("the host does not answer like an OCI registry") from None
 
 
-def _complaint(body: bytes) -> str:
+def _error_message(body: bytes) -> str:
     with suppress(KeyError, IndexError, TypeError, ValueError):
         return shortened(str(orjson.loads(body)["errors"][0]["message"]), 300)
     return ""

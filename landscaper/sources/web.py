@@ -1,4 +1,4 @@
-"""Requests to hosts that tenants name. Each redirect is checked like the first address."""
+"""Makes HTTP requests to hosts that tenants name. Each redirect is checked like the first address."""
 
 import asyncio
 import ssl
@@ -28,13 +28,17 @@ class Response:
     body: bytes
 
     def content(self, what: str, detail: str = "") -> bytes:
+        """Returns the body of a successful response, and raises for any other.
+
+        `what` names it in the error.
+        """
         if self.status < 300:
             return self.body
         cause = {401: "wrong or missing credentials", 403: "access denied", 404: "not found"}.get(
             self.status, "failed"
         )
-        lasting = self.status < 500 and self.status not in (408, 429)
-        raise (Missing if self.status == 404 else BadInput if lasting else Unavailable)(
+        permanent = self.status < 500 and self.status not in (408, 429)
+        raise (Missing if self.status == 404 else BadInput if permanent else Unavailable)(
             f"{what}: {cause} ({self.status}{detail and f', {detail}'})"
         )
 
@@ -63,7 +67,7 @@ class Web:
         headers = {**given, "User-Agent": f"landscaper/{__version__}", "Accept-Encoding": "identity"}
         origin = self.reach.checked(url, ("https", "http"), self.plain_http)[:2]
         async with aiohttp.ClientSession(
-            connector=connector, timeout=_TIMEOUT, auto_decompress=False, middlewares=[_wait_when_asked]
+            connector=connector, timeout=_TIMEOUT, auto_decompress=False, middlewares=[_honour_retry_after]
         ) as session:
             for _ in range(_REDIRECTS + 1):
                 parts = self.reach.checked(url, ("https", "http"), self.plain_http)
@@ -94,10 +98,10 @@ class Web:
         return context
 
 
-async def _wait_when_asked(
+async def _honour_retry_after(
     request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
 ) -> aiohttp.ClientResponse:
-    """For a short Retry-After. A long one is left to the caller's own retries."""
+    """Retries after a short Retry-After. A long one is left to the caller's own retries."""
     for _ in range(_THROTTLED_TRIES - 1):
         response = await send(request)
         asked = response.headers.get("Retry-After") if response.status in (429, 503) else None

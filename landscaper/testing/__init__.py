@@ -1,8 +1,10 @@
-"""For testing deployers: a real control plane, and a check of the contract.
+"""Tools for testing a deployer: a real control plane, and a check of the deployer contract.
 
-What is not named here is not public, except the pytest plugin:
-`pytest_plugins = ["landscaper.testing.fixtures"]` gives the fixtures `control_plane` and `namespace`.
-Of a ControlPlane, `kubeconfig`, `folder` and `tools` are public.
+Start a control plane, keep the deployer `running` on it, and call `check_conformance`.
+
+Only the names in `__all__` and the pytest plugin are public. With `pytest_plugins =
+["landscaper.testing.fixtures"]`, tests get the fixtures `control_plane` and `namespace`. The public
+attributes of a ControlPlane are `kubeconfig`, `folder` and `tools`.
 """
 
 from landscaper.sandbox.control_plane import ControlPlane

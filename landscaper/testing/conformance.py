@@ -25,11 +25,11 @@ class Samples:
 
     type: str
     config: dict[str, Any]
-    """One that succeeds."""
+    """A configuration that succeeds."""
     failing_config: dict[str, Any]
-    """One that fails."""
+    """A configuration that fails."""
     endless_config: dict[str, Any] | None = None
-    """One that never ends, to check the timeout."""
+    """A configuration that never ends, to check the timeout."""
     exports: dict[str, Any] | None = None
     """Exports that `config` must give; it may give more."""
     target: str | None = None
@@ -92,10 +92,10 @@ class _Suite:
                 "an item of another type": foreign,
             }
             # Once a later item has come and gone, the deployer has seen these.
-            async with self._item(config) as witness:
-                await witness.run_job()
+            async with self._item(config) as later:
+                await later.run_job()
                 with suppress(Violation):  # The first check reports that.
-                    await self._uninstall(witness)
+                    await self._uninstall(later)
             for what, probe in probes.items():
                 item = await probe.live()
                 require(item and not item.status.picked_up and not item.status.phase, f"it changed {what}")
@@ -104,8 +104,8 @@ class _Suite:
         async with self._item(self.samples.failing_config) as probe:
             error = _checked_end(await probe.run_job(), Phase.FAILED).status.last_error
             require(error and error.message, "lastError does not say why it failed")
-            mended = [{"op": "replace", "path": "/spec/config", "value": self.samples.config}]
-            await self.client.patch(DeployItem.kind, probe.key, mended)
+            fix = [{"op": "replace", "path": "/spec/config", "value": self.samples.config}]
+            await self.client.patch(DeployItem.kind, probe.key, fix)
             _checked_end(await probe.run_job(), Phase.SUCCEEDED)
             await self._uninstall(probe)
 
@@ -146,7 +146,10 @@ class _Suite:
 
 
 def _checked_end(states: list[DeployItem], phase: Phase) -> DeployItem:
-    """The first state is the core's trigger, and the rest are the deployer's writes."""
+    """Checks the states of one job, and returns the state that ends it.
+
+    The first state is the core's trigger, and the rest are the deployer's writes.
+    """
     job = states[0].status.job_id
     last = next(item for item in states if item.status.job_id_finished == job)
     status, working = last.status, states[1 : states.index(last)]

@@ -1,4 +1,4 @@
-"""Plays the core for one DeployItem, and records every state that the item passes through."""
+"""Acts as the core controller for one DeployItem, and records every state that the item passes through."""
 
 import asyncio
 import uuid
@@ -29,7 +29,7 @@ class Probe:
         self.key = Key(namespace, f"conformance-{uuid.uuid4().hex[:10]}")
         self.states: list[DeployItem | None] = []
         self._client = client
-        self._patience = patience
+        self._timeout = patience
         self._changed = asyncio.Event()
 
     @asynccontextmanager
@@ -37,7 +37,7 @@ class Probe:
         informer = Informer(
             self._client,
             DeployItem.kind,
-            self._note,
+            self._on_change,
             self.key.namespace,
             {"fieldSelector": f"metadata.name={self.key.name}"},
         )
@@ -49,7 +49,7 @@ class Probe:
             "annotations": {names.DEPLOYER_TYPE: spec["type"], names.DEPLOYER_TARGET: target},
         }
         try:
-            await asyncio.wait_for(informer.synced.wait(), self._patience)
+            await asyncio.wait_for(informer.synced.wait(), self._timeout)
             item = {
                 "apiVersion": names.API_VERSION,
                 "kind": DeployItem.kind.name,
@@ -76,7 +76,7 @@ class Probe:
         return job
 
     async def run_job(self) -> list[DeployItem]:
-        """Returns the states from the trigger to the end."""
+        """Starts a job, and returns the item's states from the trigger to the job's end."""
         job = await self.start_job()
         await self.until(
             lambda item: item and item.status.job_id_finished == job, "it did not set jobIDFinished"
@@ -85,15 +85,15 @@ class Probe:
 
     async def until(self, holds: Callable[[DeployItem | None], object], otherwise: str) -> None:
         try:
-            async with asyncio.timeout(self._patience):
+            async with asyncio.timeout(self._timeout):
                 while not self.states or not holds(self.states[-1]):
                     self._changed.clear()
                     await self._changed.wait()
         except TimeoutError:
             last = self.states[-1] if self.states else None
-            said = f"; its status was {last.status.to_json()}" if last else ""
-            raise Violation(f"{otherwise} within {self._patience:g} seconds{said}") from None
+            detail = f"; its status was {last.status.to_json()}" if last else ""
+            raise Violation(f"{otherwise} within {self._timeout:g} seconds{detail}") from None
 
-    def _note(self, _: Key, obj: Json | None) -> None:
+    def _on_change(self, _: Key, obj: Json | None) -> None:
         self.states.append(DeployItem.model_validate(obj) if obj else None)
         self._changed.set()

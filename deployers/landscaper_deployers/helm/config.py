@@ -1,4 +1,4 @@
-"""The configuration of a Helm item. The field names are Landscaper's."""
+"""The configuration of a Helm item, with Gardener Landscaper's field names."""
 
 from typing import Any
 
@@ -11,21 +11,21 @@ _DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 
 class RemoteArchive(Config):
     url: str
-    """Where to download it."""
+    """The URL of the packaged chart."""
 
 
 class Archive(Config):
     raw: str = ""
     """The packaged chart, in base64."""
     remote: RemoteArchive | None = None
-    """In place of `raw`."""
+    """Downloads the packaged chart, in place of `raw`."""
 
 
 class ChartRepository(Config):
     helm_chart_repo_url: str
-    """The URL at which index.yaml lies."""
+    """The URL of the repository, under which its index.yaml is found."""
     helm_chart_name: str
-    """The chart."""
+    """The chart's name."""
     helm_chart_version: str = ""
     """A version or a range; by default the latest."""
 
@@ -47,21 +47,23 @@ class Chart(Config):
 
 class HelmConfig(ApplyOptions):
     chart: Chart = Chart()
-    """One way to the chart, unless it is the item's `source`."""
+    """Where the chart comes from. Give exactly one way, or none if the chart is the item's `source`."""
     name: str = Field(pattern=rf"^{_DNS_LABEL}(\.{_DNS_LABEL})*$", max_length=53)
     """The release's name."""
     namespace: str = Field("default", pattern=f"^{_DNS_LABEL}$", max_length=63)
     """The release's namespace."""
     create_namespace: bool = False
-    """Creates it if it is missing. It is never deleted."""
+    """Creates the namespace if it is missing. It is never deleted."""
     values: dict[str, Any] = Field(default_factory=dict)
     """The chart's values."""
     exports_from_manifests: tuple[Export, ...] = ()
-    """Another place for `exports.exports`. In either, one without `fromResource` reads `.Values`."""
+    """The same as `exports.exports`. In both, an export without `fromResource` reads the chart's
+    `.Values`."""
     helm_deployment: bool = True
-    """Accepted for Landscaper's files; the chart is rendered either way."""
+    """Has no effect: the chart is rendered either way. Gardener Landscaper's files have it."""
     helm_deployment_config: dict[str, dict[str, Any] | None] = Field(default_factory=dict)
-    """Of Landscaper's options for `install` and `upgrade`, only `skipSchemaValidation` has an effect."""
+    """Gardener Landscaper's options for `install` and `upgrade`. Only `skipSchemaValidation` has an
+    effect."""
 
     @property
     def all_exports(self) -> tuple[Export, ...]:

@@ -1,3 +1,5 @@
+"""The steps of a Helm item's jobs: apply, monitor, preview, prune and delete."""
+
 import asyncio
 import base64
 from pathlib import Path
@@ -56,10 +58,10 @@ class HelmDeployer(Deployer[HelmConfig]):
     async def preview(self, job: PreviewJob[HelmConfig]) -> Preview:
         config, chart = job.config, await _chart(job)
         cluster = await Cluster.open(job)
-        renderer = Renderer(cluster, config, chart, job.scratch(), withheld=[])
+        renderer = Renderer(cluster, config, chart, job.scratch(), previewed_crds=[])
         release = await _release(renderer)
         besides = await cluster.preview_share(_namespace(config)) if config.create_namespace else []
-        for definition in renderer.withheld or ():
+        for definition in renderer.previewed_crds or ():
             besides += await cluster.preview_share(definition, update=True)
         step = "upgrade" if release.upgrade else "install"
         besides += preview_hooks(release, f"pre-{step}", f"post-{step}")
@@ -148,13 +150,15 @@ async def _chart(job: Job[HelmConfig]) -> Path:
 
 
 async def _release(renderer: Renderer) -> Release:
+    """Returns the release to apply: a new rendering, or the stored one if rendering is not repeatable."""
     cluster, config = renderer.cluster, renderer.config
     inputs, stored = (
         await asyncio.to_thread(inputs_digest, renderer.chart, config),
         Release.stored_in(cluster),
     )
     if stored and stored.inputs == inputs and not stored.uninstalling:
-        # A fresh rendering follows the cluster. But one that differs each time would change passwords.
+        # A new rendering picks up changes in the cluster. But if the chart renders differently each time,
+        # using it would change generated passwords.
         fresh = tuple(await renderer.render(stored.upgrade))
         repeatable = fresh == stored.objects or fresh == tuple(await renderer.render(stored.upgrade))
         return stored.model_copy(update={"objects": fresh}) if repeatable else stored

@@ -9,12 +9,12 @@ from landscaper_deployers.helm.release import Release
 Object = dict[str, Any]
 
 _HOOK = "helm.sh/hook"
-# At equal weight, what a Job needs comes before it.
+# At equal weight these kinds come last, after the objects that they may need.
 _RUNNING_KINDS = ("Job", "Pod")
 
 
 def annotation(obj: Object, name: str) -> list[str]:
-    """Its comma-separated words."""
+    """Returns the comma-separated words of an annotation, in lower case."""
     text = str((obj["metadata"].get("annotations") or {}).get(name) or "")
     return [word.strip().lower() for word in text.split(",") if word.strip()]
 
@@ -24,7 +24,10 @@ def is_hook(obj: Object) -> bool:
 
 
 async def run_hooks(job: Job[Any], cluster: Cluster, phase: str) -> None:
-    """Each is recorded when it ends, so only a crash just before that repeats one."""
+    """Runs the unfinished hooks of a phase.
+
+    Each hook is recorded when it ends, so it is repeated only after a crash just before that.
+    """
     if not (release := Release.stored_in(cluster)):
         return
     hooks = _of_phase(release, phase)
@@ -35,7 +38,7 @@ async def run_hooks(job: Job[Any], cluster: Cluster, phase: str) -> None:
         if name in release.finished_hooks:
             continue
         async with job.uninterruptible():
-            # A finished Job that was left standing would pass for this run.
+            # A finished Job from an earlier run would be mistaken for this run's.
             if hook["kind"] in _RUNNING_KINDS or _deleted_on("before-hook-creation", hook):
                 await cluster.discard(hook, release.namespace)
             try:
@@ -45,7 +48,7 @@ async def run_hooks(job: Job[Any], cluster: Cluster, phase: str) -> None:
                 raise BadInput(f"{phase} hook: {error}") from None
             release = release.model_copy(update={"finished_hooks": (*release.finished_hooks, name)})
             await release.store(cluster)
-    # Only now, because later hooks may need earlier ones.
+    # Hooks are deleted only at the end of the phase, because later hooks may need earlier ones.
     await _discard(cluster, release, hooks[::-1], "hook-succeeded")
     await release.model_copy(update={"finished_hooks": (*release.finished_hooks, phase)}).store(cluster)
 

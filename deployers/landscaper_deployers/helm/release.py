@@ -1,4 +1,4 @@
-"""What was rendered, and how far it has come. It is stored with the inventory."""
+"""The rendered objects of a chart and the progress of its hooks, which are stored with the inventory."""
 
 import hashlib
 import json
@@ -15,10 +15,10 @@ class Release(Config):
     namespace: str
     upgrade: bool
     objects: tuple[dict[str, Any], ...]
-    """With the hooks."""
+    """The rendered objects, including the hooks."""
     finished_hooks: tuple[str, ...] = ()
     installed: bool = False
-    """This or an earlier version has succeeded."""
+    """Whether this or an earlier version has succeeded."""
     uninstalling: bool = False
 
     @classmethod

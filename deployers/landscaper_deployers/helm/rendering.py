@@ -32,16 +32,19 @@ class Renderer:
     config: HelmConfig
     chart: Path
     home: Path
-    withheld: list[Object] | None = None
-    """For a preview: it gets the chart's crds/, in place of the cluster."""
+    previewed_crds: list[Object] | None = None
+    """In a preview, this list receives the chart's crds/, which are then not applied to the cluster."""
 
     async def render(self, upgrade: bool) -> list[Object]:
-        """Puts the chart's crds/ into the cluster first, as the templates may ask for them."""
-        if self.withheld is not None:
+        """Returns the chart's objects.
+
+        Its crds/ are applied first, because the templates may depend on them.
+        """
+        if self.previewed_crds is not None:
             try:
-                objects, self.withheld[:] = await self._template(upgrade)
+                objects, self.previewed_crds[:] = await self._template(upgrade)
             except UnknownKinds:
-                objects, self.withheld[:] = await self._template(upgrade, against="client")
+                objects, self.previewed_crds[:] = await self._template(upgrade, against="client")
             return objects
         installed: list[Object] = []
         while True:
@@ -89,7 +92,7 @@ class Renderer:
     async def _helm(self, *arguments: str) -> bytes:
         kubeconfig = await self.cluster.kubeconfig()
         (self.home / "kubeconfig").write_text(json.dumps(kubeconfig))
-        # It may reach the target and nothing else, although a chart's schema can refer to any URL.
+        # helm may reach the target cluster and nothing else, although a chart's schema can refer to any URL.
         environment = {
             "KUBECONFIG": str(self.home / "kubeconfig"),
             "NO_PROXY": urlsplit(kubeconfig["clusters"][0]["cluster"]["server"]).netloc,
@@ -115,6 +118,7 @@ def _error_from(stderr: str) -> TryAgain | BadInput:
 
 
 def _split(output: bytes) -> tuple[list[Object], list[Object]]:
+    """Splits helm's output into the objects from templates and those from crds/."""
     objects: list[Object] = []
     definitions: list[Object] = []
     _, *pieces = _SOURCE.split(output)

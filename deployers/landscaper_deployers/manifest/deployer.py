@@ -1,3 +1,5 @@
+"""The steps of a manifest item's jobs: apply, monitor, preview, prune and delete."""
+
 import json
 from typing import Any
 
@@ -16,9 +18,10 @@ from landscaper.sdk import (
 from landscaper_deployers.manifest.config import ManifestConfig
 from landscaper_deployers.manifest.folders import objects_in, overlaid
 
-# Drift is repaired from this note, so it needs no remote. A larger source is fetched and built again.
+# The source's objects are stored with the inventory under this key, so drift repair needs no remote. A source
+# above the size limit is fetched and built again.
 _FILES = "files"
-_REMEMBERED_SIZE = 512 * 2**10
+_MAX_STORED_SIZE = 512 * 2**10
 
 
 class ManifestDeployer(Deployer[ManifestConfig]):
@@ -28,7 +31,7 @@ class ManifestDeployer(Deployer[ManifestConfig]):
         from_files = await _from_files(job)
         cluster = await Cluster.open(job)
         cluster.notes.pop(_FILES, None)
-        if from_files and len(json.dumps(from_files)) <= _REMEMBERED_SIZE:
+        if from_files and len(json.dumps(from_files)) <= _MAX_STORED_SIZE:
             cluster.notes[_FILES] = from_files
         return await cluster.apply(
             _manifests(job, from_files), _options(job.config, from_files), job.config.namespace

@@ -1,4 +1,4 @@
-"""The objects in a folder: what its kustomization builds, or else all its YAML files."""
+"""Reads the objects in a folder: what its kustomization builds, or else those in all its YAML files."""
 
 import asyncio
 import json
@@ -37,6 +37,7 @@ async def objects_in(source: Checkout, home: Path, dropped: tuple[str, ...]) -> 
 async def overlaid(
     objects: list[dict[str, Any]], fields: dict[str, Any], folder: Path
 ) -> list[dict[str, Any]]:
+    """Returns the objects after kustomize has applied the kustomization `fields` to them."""
     (folder / "objects.json").write_text(
         json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}, ensure_ascii=False)
     )
@@ -48,7 +49,7 @@ async def overlaid(
 
 async def _built(source: Checkout, home: Path) -> list[dict[str, Any]]:
     await asyncio.to_thread(_refuse_what_is_outside, source)
-    # Without a PATH it finds no git, whatever the check may have missed.
+    # Without a PATH, kustomize finds no git, so it clones nothing even if the check has missed a URL.
     ran = await run_program(
         ["kustomize", "build", "."], home, folder=source.folder, environment={"PATH": ""}, cpu_seconds=60
     )

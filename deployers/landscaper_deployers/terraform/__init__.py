@@ -1,1 +1,6 @@
-"""Runs OpenTofu or Terraform, with state and lock in the management cluster."""
+"""The Terraform deployer. It runs OpenTofu or Terraform, with state and lock in the management cluster.
+
+A job puts the module on disk, runs `init` and `plan`, waits for approval if the plan needs it, records the
+module, and applies the saved plan under the lock. An uninstall destroys with the recorded module, and deletes
+the state only after that has succeeded.
+"""

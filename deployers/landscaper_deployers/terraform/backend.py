@@ -1,7 +1,7 @@
-"""State and lock, in the layout of Terraform's `kubernetes` backend, so that people can use it too.
+"""Stores state and lock in the layout of Terraform's `kubernetes` backend, so people can use them too.
 
-The deployer holds the lock itself and keeps renewing it. Terraform's own lock shows no sign of life, so
-nobody could tell a dead one from a slow one.
+The deployer holds the lock itself and keeps renewing it. Terraform never renews its own lock, so nobody could
+tell a crashed run from a slow one.
 """
 
 import gzip
@@ -24,13 +24,13 @@ _LOCK_INFO = "app.terraform.io/lock-info"
 class Backend:
     def __init__(self, job: Job[Any]) -> None:
         self._job = job
-        # It is a label value too, and Terraform reserves those that end in a dash and a number.
+        # The suffix is a label value too, and Terraform reserves suffixes that end in a dash and a number.
         self.suffix = f"{job.name[:50].rstrip('-.')}-s{hashlib.sha256(job.name.encode()).hexdigest()[:8]}"
         self.secret = f"tfstate-default-{self.suffix}"
         self._lease = f"lock-{self.secret}"
 
     async def prepare(self) -> None:
-        """Without a state, `init` would want the lock to make one."""
+        """Creates an empty state if there is none. Otherwise `init` would need the lock to create one."""
         empty = {"version": 4, "serial": 0, "lineage": str(uuid.uuid4()), "outputs": {}, "resources": []}
         labels = {
             "app.kubernetes.io/managed-by": "terraform",
@@ -84,7 +84,7 @@ class Backend:
 
 
 class CopiedBackend(Backend):
-    """For previews, which must neither wait for the lock nor hold up a job."""
+    """A local copy of the state for previews, which must neither wait for the lock nor hold up a job."""
 
     async def prepare(self) -> None:
         pass

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from landscaper.sdk import BadInput, Config, Duration, Job, value_at
 
-# These would move the state, the lock or the programs.
+# These variables would change where the state, the lock or the programs are found.
 _RESERVED = (
     "TF_CLI_",
     "TF_DATA_DIR",
@@ -24,7 +24,7 @@ class SecretKey(Config):
     name: str
     """A Secret in the item's namespace."""
     key: str
-    """One of its keys."""
+    """A key of that Secret."""
 
 
 class TargetField(Config):
@@ -36,11 +36,11 @@ class Variable(Config):
     name: str = Field(pattern=r"^[A-Za-z_][-A-Za-z0-9_]*$")
     """The name of the environment variable."""
     value: str | None = None
-    """Its value."""
+    """The value of the environment variable."""
     secret_ref: SecretKey | None = None
-    """In place of `value`."""
+    """Reads the value from a Secret, in place of `value`."""
     from_target: TargetField | None = None
-    """In place of `value`."""
+    """Reads the value from the item's Target, in place of `value`."""
 
     @model_validator(mode="after")
     def _is_usable(self) -> Self:
@@ -53,11 +53,11 @@ class Variable(Config):
 
 class TerraformConfig(Config):
     api_version: str = ""
-    """Accepted, as in other configurations."""
+    """Has no effect. It is accepted as in the other deployers' configurations."""
     kind: str = ""
-    """ProviderConfiguration."""
+    """Has no effect. By convention it is `ProviderConfiguration`."""
     files: dict[str, str] = Field(default_factory=dict)
-    """The module, by file name. With a `source`, these are added to it."""
+    """The module's files, by name. With a `source`, they are added to its files."""
     variables: dict[str, Any] = Field(default_factory=dict)
     """Input variables, as JSON values."""
     env: tuple[Variable, ...] = ()
@@ -65,9 +65,9 @@ class TerraformConfig(Config):
     approval: Literal["never", "destructive", "always"] = "destructive"
     """Which plans wait for `landscaper approve`."""
     drift: Literal["repair", "report", "ignore"] = "repair"
-    """What to do when a plan between jobs has changes. A repair is a job, and keeps to `approval`."""
+    """What to do when a plan between jobs has changes. A repair is a job, so `approval` applies to it."""
     drift_interval: Duration = "1h"
-    """How often to make that plan."""
+    """How often to make a plan that checks for drift."""
 
 
 async def environment_of(job: Job[Any], config: TerraformConfig) -> dict[str, str]:

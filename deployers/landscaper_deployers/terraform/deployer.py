@@ -1,3 +1,5 @@
+"""The steps of a Terraform item's jobs: apply, delete, monitor and preview."""
+
 from landscaper.sdk import BadInput, Deployer, Exports, Job, MonitorJob, Preview, PreviewJob
 from landscaper_deployers.terraform.backend import Backend
 from landscaper_deployers.terraform.config import TerraformConfig
@@ -14,7 +16,7 @@ class TerraformDeployer(Deployer[TerraformConfig]):
         module = await current_module(job, config)
         record = record_of(module, config)
         terraform = await Terraform.initialized(job, module.folder, config)
-        await _approved(job, await terraform.plan(destroy=False))
+        await _check_and_approve(job, await terraform.plan(destroy=False))
         await job.state.save(record)
         await _apply(job, terraform)
         job.provider_status = {"stateSecret": terraform.backend.secret}
@@ -45,7 +47,7 @@ class TerraformDeployer(Deployer[TerraformConfig]):
         module = await current_module(job, job.config)
         terraform = await Terraform.initialized(job, module.folder, job.config, on_copy=True)
         plan = await terraform.plan(destroy=False)
-        await _approved(job, plan)
+        await _check_and_approve(job, plan)
         return plan.preview
 
     async def preview_delete(self, job: PreviewJob[TerraformConfig]) -> Preview:
@@ -60,9 +62,9 @@ class TerraformDeployer(Deployer[TerraformConfig]):
         return plan.preview
 
 
-async def _approved(job: Job[TerraformConfig], plan: Plan) -> None:
+async def _check_and_approve(job: Job[TerraformConfig], plan: Plan) -> None:
     config = job.config
-    # Terraform only warns, and goes on with the default of the one that was meant.
+    # Terraform only warns about a misspelt variable, and uses the default of the one that was meant.
     if unknown := sorted(config.variables.keys() - set(plan.variables)):
         raise BadInput(
             f'the module has no variable "{unknown[0]}", only: {", ".join(plan.variables) or "none"}'
@@ -74,9 +76,9 @@ async def _approved(job: Job[TerraformConfig], plan: Plan) -> None:
 
 
 async def _apply(job: Job[TerraformConfig], terraform: Terraform) -> None:
-    async def to_the_end() -> None:
+    async def apply_uninterrupted() -> None:
         async with job.uninterruptible():
             job.progress("applying the plan")
             await terraform.apply_saved_plan()
 
-    await terraform.backend.locked(to_the_end)
+    await terraform.backend.locked(apply_uninterrupted)

@@ -1,4 +1,4 @@
-"""Puts a module on disk, and remembers the one that was last applied, for its destruction."""
+"""Puts a module on disk, and records the module that was last applied, for `destroy` and drift checks."""
 
 import base64
 from pathlib import Path
@@ -8,7 +8,7 @@ from landscaper.sdk import BadInput, Checkout, Job
 from landscaper_deployers.terraform.config import TerraformConfig
 
 _VERSION = 1
-_REMEMBERED_SIZE = 512 * 2**10
+_MAX_STORED_SIZE = 512 * 2**10
 
 
 async def current_module(job: Job[Any], config: TerraformConfig) -> Checkout:
@@ -24,10 +24,13 @@ async def current_module(job: Job[Any], config: TerraformConfig) -> Checkout:
 
 
 def record_of(module: Checkout, config: TerraformConfig) -> dict[str, Any]:
-    """A large source is not kept, and is fetched again for the destruction."""
+    """Returns the record to store for a module.
+
+    The files of a large source are left out, and are fetched again when they are needed.
+    """
     record: dict[str, Any] = {"version": _VERSION, "config": config.to_json()}
     files = [file for file in module.root.rglob("*") if file.is_file()]
-    if sum(file.stat().st_size for file in files) <= _REMEMBERED_SIZE:
+    if sum(file.stat().st_size for file in files) <= _MAX_STORED_SIZE:
         record["folder"] = str(module.folder.relative_to(module.root))
         record["files"] = {
             str(file.relative_to(module.root)): base64.b64encode(file.read_bytes()).decode() for file in files

@@ -31,10 +31,10 @@ _LINES_SHOWN = 25
 @dataclass(frozen=True)
 class Plan:
     changes: list[tuple[str, str]]
-    """A verb and an address, with the destructive ones first."""
+    """The verb and the resource address of each change, with the destructive ones first."""
     fingerprint: str
     variables: list[str]
-    """Those that the module declares."""
+    """The input variables that the module declares."""
     preview: Preview
 
     @classmethod
@@ -58,7 +58,10 @@ class Plan:
 
     @property
     def summary(self) -> str:
-        """The fingerprint ties an approval to these changes, should they be planned again after a restart."""
+        """The text that a person approves.
+
+        Its fingerprint ties the approval to these changes, in case they are planned again after a restart.
+        """
         counts = ", ".join(
             f"{count} to {verb}" for verb, count in Counter(verb for verb, _ in self.changes).items()
         )
@@ -69,7 +72,7 @@ class Plan:
 
 def _verb(planned: Any) -> str:
     actions = planned["change"]["actions"]
-    # These two change the state, but have no action of their own.
+    # An import and a move change the state, but have no action of their own.
     if actions == ["no-op"] and "importing" in planned["change"]:
         return "import"
     if actions == ["no-op"] and planned.get("previous_address", planned["address"]) != planned["address"]:
@@ -84,7 +87,10 @@ def _change(planned: Any) -> Change:
     if action == "delete":
         return Change(action, subject)
     after = _with_unknowns(change.get("after"), change.get("after_unknown"))
-    hidden = (*_marked(change.get("before_sensitive")), *_marked(change.get("after_sensitive")))
+    hidden = (
+        *_sensitive_paths(change.get("before_sensitive")),
+        *_sensitive_paths(change.get("after_sensitive")),
+    )
     return Change(action, subject, change.get("before"), after, hidden)
 
 
@@ -97,7 +103,7 @@ def _outputs(whole: Any) -> dict[str, Any]:
 
 
 def _with_unknowns(value: Any, unknown: Any) -> Any:
-    """`unknown` has the value's shape, with true for each part that is not known."""
+    """Puts UNKNOWN into `value` wherever `unknown`, which has the same shape, holds true."""
     if isinstance(unknown, dict) and isinstance(value, dict):
         return value | {name: _with_unknowns(value.get(name), each) for name, each in unknown.items()}
     if isinstance(unknown, list) and isinstance(value, list):
@@ -105,14 +111,14 @@ def _with_unknowns(value: Any, unknown: Any) -> Any:
     return UNKNOWN if unknown is True else value
 
 
-def _marked(sensitive: Any) -> list[str]:
-    """An attribute with any sensitive part is hidden whole."""
+def _sensitive_paths(sensitive: Any) -> list[str]:
+    """Returns the paths of the attributes to hide. One with any sensitive part is hidden whole."""
     if isinstance(sensitive, dict):
-        return [f".{name}" for name, each in sensitive.items() if _has_mark(each)]
-    return [""] if _has_mark(sensitive) else []
+        return [f".{name}" for name, each in sensitive.items() if _has_sensitive_part(each)]
+    return [""] if _has_sensitive_part(sensitive) else []
 
 
-def _has_mark(sensitive: Any) -> bool:
+def _has_sensitive_part(sensitive: Any) -> bool:
     if isinstance(sensitive, dict | list):
-        return any(map(_has_mark, sensitive.values() if isinstance(sensitive, dict) else sensitive))
+        return any(map(_has_sensitive_part, sensitive.values() if isinstance(sensitive, dict) else sensitive))
     return sensitive is True

@@ -1,4 +1,4 @@
-"""Calls OpenTofu, or else Terraform."""
+"""Runs OpenTofu, or Terraform if OpenTofu is not installed."""
 
 import asyncio
 import json
@@ -18,7 +18,7 @@ from landscaper_deployers.terraform.plans import Plan
 _INHERITED = ("TF_CLI_CONFIG_FILE", "TF_PLUGIN_CACHE_DIR", "TF_PLUGIN_CACHE_MAY_BREAK_DEPENDENCY_LOCK_FILE")
 _GRACE_SECONDS = 60
 _AT_ONCE = asyncio.Semaphore(8)
-# The provider cache is not safe for two at a time.
+# The provider cache is not safe for two runs of `init` at a time.
 _ONE_INIT = asyncio.Semaphore(1 if "TF_PLUGIN_CACHE_DIR" in os.environ else 8)
 
 
@@ -55,7 +55,7 @@ class Terraform:
         return Plan.parse(await self._run("show", "-json", str(saved)))
 
     async def apply_saved_plan(self) -> None:
-        """The caller holds the lock."""
+        """Applies the plan that `plan` has saved. The caller must hold the lock."""
         # A token may have expired while the plan waited for approval.
         await self._point_at_backend()
         await self._run("apply", "-input=false", "-lock=false", str(self.home / "saved.plan"))

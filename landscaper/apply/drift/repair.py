@@ -1,6 +1,7 @@
-"""Notices when applied objects are edited or deleted, and repairs or reports that.
+"""Notices when applied objects are edited or deleted, and repairs or reports that drift.
 
-A watch only raises suspicion. The verdict is the API server's: would an update change the object?
+A watch event only says that an object may have drifted. The object has drifted if a dry run on the API server
+shows that an update would change it.
 """
 
 import asyncio
@@ -37,7 +38,7 @@ _FINDINGS_SHOWN = 5
 
 
 class ObservedVersion(NamedTuple):
-    """A state of an object that has been judged."""
+    """A version of an object that has been checked for drift."""
 
     stamp: str
     version: int
@@ -48,15 +49,15 @@ class ObservedVersion(NamedTuple):
 
 
 class DriftReporter(Protocol):
-    """The item whose objects these are."""
+    """The callbacks through which a DriftMonitor reaches the item that owns the objects."""
 
     async def report(self, findings: str) -> None: ...
 
     async def confirm_cluster(self) -> None:
-        """Raises if the Target no longer leads to where the objects were applied."""
+        """Raises if the Target no longer points at the cluster where the objects were applied."""
 
     async def forget_uids(self, replaced: list[tuple[Desired, str]]) -> None:
-        """Gets objects with their UID, which is empty for those that are about to be made again."""
+        """Receives objects with their live UID. The UID is empty for one that is about to be recreated."""
 
     async def recreated(self) -> None: ...
 
@@ -72,41 +73,43 @@ class _Drift:
 
 @dataclass
 class DriftMonitor:
+    """Watches the objects of one item between jobs."""
+
     applier: Applier
-    keeper: DriftReporter
+    reporter: DriftReporter
     watches: SharedWatches
     drift_checks: FairSemaphore
-    """Bounds the first look at objects that this process knows nothing of, as after its start."""
+    """Limits how many items at once check objects that are new to this process, as after a restart."""
     seen: dict[Located, ObservedVersion]
     _objects: dict[Located, Desired] = field(default_factory=dict)
     _watch_of: dict[Located, Watch] = field(default_factory=dict)
-    _suspects: set[Located] = field(default_factory=set)
-    _stirred: asyncio.Event = field(default_factory=asyncio.Event)
+    _changed: set[Located] = field(default_factory=set)
+    _wakeup: asyncio.Event = field(default_factory=asyncio.Event)
     _findings: dict[Located, str] = field(default_factory=dict)
     _repairs: dict[Located, RepairHistory] = field(default_factory=dict)
-    _refused: set[Located] = field(default_factory=set)
-    _look_again: dict[Located, float] = field(default_factory=dict)
+    _repair_failed: set[Located] = field(default_factory=set)
+    _recheck_at: dict[Located, float] = field(default_factory=dict)
 
     async def run(self, objects: list[Desired]) -> NoReturn:
-        """Raises ApiError when it cannot go on watching."""
-        self._objects = {(one.kind, one.key): one for one in objects if not _runs_to_an_end(one)}
+        """Runs until it is cancelled. Raises ApiError if a watch fails for good."""
+        self._objects = {(one.kind, one.key): one for one in objects if not _runs_to_completion(one)}
         async with AsyncExitStack() as subscriptions:
             await self._subscribe(subscriptions)
             watches = set(self._watch_of.values())
             if unknown := self._objects.keys() - self.seen.keys():
                 async with self.drift_checks:
                     await self._handle(list(unknown))
-            self._suspects.update(self.seen.keys() & self._objects.keys())
+            self._changed.update(self.seen.keys() & self._objects.keys())
             while True:
-                self._stirred.clear()
+                self._wakeup.clear()
                 await self._handle(self._due())
                 if problem := next((watch.problem for watch in watches if watch.problem), None):
                     raise problem
-                await self.keeper.report(self._summary())
-                pause = min(self._look_again.values(), default=None)
+                await self.reporter.report(self._summary())
+                pause = min(self._recheck_at.values(), default=None)
                 with suppress(TimeoutError):
                     async with asyncio.timeout(pause and pause - time.monotonic()):
-                        await self._stirred.wait()
+                        await self._wakeup.wait()
 
     async def _subscribe(self, subscriptions: AsyncExitStack) -> None:
         context, by_kind = self.applier.context, defaultdict[Kind, list[Key]](list)
@@ -114,7 +117,7 @@ class DriftMonitor:
             by_kind[kind].append(key)
 
         async def follow(kind: Kind, namespace: str, keys: list[Key]) -> Watch:
-            tenant, listener = context.owner.item.namespace, partial(self._suspect, kind)
+            tenant, listener = context.owner.item.namespace, partial(self._on_change, kind)
             watch = await subscriptions.enter_async_context(
                 self.watches.following(context.client, kind, tenant, namespace, keys, listener)
             )
@@ -128,18 +131,18 @@ class DriftMonitor:
                 for namespace, members in groupby(sorted(keys), lambda key: key.namespace):
                     await follow(kind, namespace, list(members))
 
-    def _suspect(self, kind: Kind, key: Key) -> None:
-        self._suspects.add((kind, key))
-        self._stirred.set()
+    def _on_change(self, kind: Kind, key: Key) -> None:
+        self._changed.add((kind, key))
+        self._wakeup.set()
 
     def _due(self) -> list[Located]:
-        now, suspects, self._suspects = time.monotonic(), self._suspects, set()
-        timed = {place for place, moment in self._look_again.items() if moment <= now}
-        return [*timed, *(place for place in suspects - timed if self._has_moved(place))]
+        now, changed, self._changed = time.monotonic(), self._changed, set()
+        timed = {place for place, moment in self._recheck_at.items() if moment <= now}
+        return [*timed, *(place for place in changed - timed if self._has_changed(place))]
 
-    def _has_moved(self, place: Located) -> bool:
+    def _has_changed(self, place: Located) -> bool:
         watch, seen = self._watch_of[place], self.seen.get(place)
-        # A watch that has not reached our own last write will speak again.
+        # If the watch has not reached our own last write yet, it will send another event.
         return not seen or (
             watch.informer.position >= seen.version and watch.stamps.get(place[1]) != seen.stamp
         )
@@ -147,34 +150,35 @@ class DriftMonitor:
     async def _handle(self, places: list[Located]) -> None:
         if not places:
             return
-        await self.keeper.confirm_cluster()
+        await self.reporter.confirm_cluster()
         drifts = [found for found in await each(self._inspect, places) if found]
         due = sorted(filter(self._is_to_be_repaired, drifts), key=lambda drift: drift.desired.stage)
         if not due:
             return
-        async with self.keeper.uninterruptible():
-            await self.keeper.forget_uids([(one.desired, _uid(one.live)) for one in due])
+        async with self.reporter.uninterruptible():
+            await self.reporter.forget_uids([(one.desired, _uid(one.live)) for one in due])
             for _, stage in groupby(due, lambda drift: drift.desired.stage):
                 await each(self._repair, stage)
         if any(not one.live and (one.desired.kind, one.desired.key) in self.seen for one in due):
-            await self.keeper.recreated()
+            await self.reporter.recreated()
 
     async def _inspect(self, place: Located) -> _Drift | None:
         context, options, desired = self.applier.context, self.applier.options, self._objects[place]
-        self._look_again.pop(place, None)
+        self._recheck_at.pop(place, None)
         self.seen.pop(place, None)
         if not (live := await context.client.get(*place)):
             return _Drift(desired, None, "was deleted")
-        # Its end is one more event; and what another item has taken over is that item's to keep.
-        leaving = "deletionTimestamp" in live["metadata"] or Owner.of(live) not in (None, context.owner)
+        # A terminating object sends another event when it is gone. An object that another item has taken over
+        # is that item's responsibility.
+        skipped = "deletionTimestamp" in live["metadata"] or Owner.of(live) not in (None, context.owner)
         try:
             expected = (
                 live
-                if leaving
+                if skipped
                 else await update(context.client.dry_run(), context.owner, options, desired, live)
             )
         except (Conflict, NotFound):
-            self._look_again[place] = time.monotonic() + backoff(1)
+            self._recheck_at[place] = time.monotonic() + backoff(1)
             return None
         except Invalid:
             return _Drift(desired, live, "was changed in a way that no update can undo")
@@ -183,19 +187,22 @@ class DriftMonitor:
             return _Drift(
                 desired, live, f"was changed at {listed_briefly(paths, 3)}" + (editor and f' by "{editor}"')
             )
-        if not leaving:
-            await self.keeper.forget_uids([(desired, _uid(live))])
-        self._settle(place, live)
+        if not skipped:
+            await self.reporter.forget_uids([(desired, _uid(live))])
+        self._mark_in_sync(place, live)
         return None
 
-    def _settle(self, place: Located, live: Json) -> None:
-        """A fight stays named until it has been calm for a while."""
-        if place in self._refused:
-            self._refused.remove(place)
+    def _mark_in_sync(self, place: Located, live: Json) -> None:
+        """Records an object as in sync.
+
+        A conflict stays reported until the edits have stopped for a while.
+        """
+        if place in self._repair_failed:
+            self._repair_failed.remove(place)
             del self._repairs[place]
         self.seen[place], repairs = ObservedVersion.of(live), self._repairs.get(place)
-        if repairs and repairs.is_conflict and time.monotonic() < repairs.forgotten_at:
-            self._look_again[place] = repairs.forgotten_at
+        if repairs and repairs.is_conflict and time.monotonic() < repairs.resets_at:
+            self._recheck_at[place] = repairs.resets_at
         else:
             self._findings.pop(place, None)
 
@@ -209,35 +216,35 @@ class DriftMonitor:
             self._findings[place] = finding
             return False
         repairs, now = self._repairs.get(place, RepairHistory()), time.monotonic()
-        if repairs.is_conflict and now < repairs.forgotten_at:
+        if repairs.is_conflict and now < repairs.resets_at:
             self._findings.setdefault(
                 place,
                 f"{finding} again and again, so repairs are slowed down; stop that, or set ignoreFields",
             )
         if now < repairs.next_allowed:
-            self._look_again[place] = repairs.next_allowed
+            self._recheck_at[place] = repairs.next_allowed
         return now >= repairs.next_allowed
 
     async def _repair(self, drift: _Drift) -> None:
         context, desired = self.applier.context, drift.desired
         place, now = (desired.kind, desired.key), time.monotonic()
-        repairs = self._repairs[place] = self._repairs.get(place, RepairHistory()).and_one_at(now)
+        repairs = self._repairs[place] = self._repairs.get(place, RepairHistory()).with_repair_at(now)
         try:
             if drift.live:
                 live = await update(context.client, context.owner, self.applier.options, desired, drift.live)
             else:
                 live = await self.applier.create(replace(desired, body=final_body(desired)))
         except ApiError as error:
-            self._look_again[place] = max(repairs.next_allowed, now + backoff(repairs.count))
+            self._recheck_at[place] = max(repairs.next_allowed, now + backoff(repairs.count))
             if repairs.is_conflict and not isinstance(error, Conflict):
-                self._refused.add(place)
+                self._repair_failed.add(place)
                 self._findings[place] = (
                     f"{desired.entry.identity} {drift.what}, and cannot be repaired: {error}"
                 )
             return
         _DRIFT.labels("repaired").inc()
         log.info("drift repaired", item=str(context.owner.item), kind=desired.kind.name)
-        self._settle(place, live)
+        self._mark_in_sync(place, live)
 
     def _summary(self) -> str:
         findings = sorted(self._findings.values())
@@ -249,8 +256,8 @@ def _uid(live: Json | None) -> str:
     return str(live["metadata"]["uid"]) if live else ""
 
 
-def _runs_to_an_end(desired: Desired) -> bool:
-    """Making it again would run it again."""
+def _runs_to_completion(desired: Desired) -> bool:
+    """Returns whether the object is a Job or a one-off Pod, which a repair would run a second time."""
     kind, spec = (desired.kind.group, desired.kind.name), desired.body.get("spec") or {}
     return kind == ("batch", "Job") or (
         kind == ("", "Pod") and spec.get("restartPolicy") in ("Never", "OnFailure")

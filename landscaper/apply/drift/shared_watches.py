@@ -1,4 +1,4 @@
-"""One watch for each cluster and kind, shared by all the items that manage such objects."""
+"""Shares one watch for each cluster, kind and tenant among all the items that manage such objects."""
 
 import asyncio
 from collections import defaultdict
@@ -17,23 +17,28 @@ _Listener = Callable[[Key], None]
 
 
 def stamp_of(obj: Json) -> str:
-    """Changes with anything that a manifest can set, and not with the status if the kind can tell."""
+    """Returns a digest that changes with anything that a manifest can set.
+
+    It ignores the status if the kind has a `generation`.
+    """
     metadata = obj["metadata"]
     content = metadata.get("generation") or metadata["resourceVersion"]
     return digest([metadata["uid"], content, metadata.get("labels"), metadata.get("annotations")], 12)
 
 
 class Watch:
-    """It gets metadata only, and only of what one tenant's items manage."""
+    """A metadata-only watch of the objects of one kind that one tenant's items manage."""
 
     def __init__(self, client: Client, kind: Kind, tenant: str, namespace: str) -> None:
         self.stamps: dict[Key, str] = {}
         self.problem: ApiError | None = None
         self.listeners: defaultdict[Key, set[_Listener]] = defaultdict(set)
         selector = {"labelSelector": f"{names.MANAGED}={tenant}"}
-        self.informer = Informer(client, kind, self._note, namespace, selector, True, gives_up=_is_hopeless)
+        self.informer = Informer(
+            client, kind, self._on_change, namespace, selector, True, gives_up=_should_give_up
+        )
         self.answered = asyncio.Event()
-        """It has listed, or given up."""
+        """Is set once the first list has finished, or the watch has given up."""
         self.task = asyncio.create_task(self._run())
 
     async def _run(self) -> None:
@@ -41,20 +46,20 @@ class Watch:
             await until_first(self.informer.run(), self._announce_list())
         except ApiError as error:
             self.problem = error
-            self._tell_all()
+            self._notify_all()
 
     async def _announce_list(self) -> None:
         await self.informer.synced.wait()
-        self._tell_all()
+        self._notify_all()
         await asyncio.Event().wait()
 
-    def _tell_all(self) -> None:
+    def _notify_all(self) -> None:
         self.answered.set()
         for key, listeners in self.listeners.items():
             for listener in listeners:
                 listener(key)
 
-    def _note(self, key: Key, obj: Json | None) -> None:
+    def _on_change(self, key: Key, obj: Json | None) -> None:
         if obj:
             self.stamps[key] = stamp_of(obj)
         else:
@@ -63,8 +68,11 @@ class Watch:
             listener(key)
 
 
-def _is_hopeless(error: ApiError, failures: int) -> bool:
-    """Then its users read their Targets again, which may have new credentials or a new address."""
+def _should_give_up(error: ApiError, failures: int) -> bool:
+    """Returns whether a watch should give up.
+
+    Its items then read their Targets again, which may have new credentials or a new address.
+    """
     return error.status == 403 or failures > (2 if error.status in (401, 404) else 8)
 
 
@@ -76,7 +84,7 @@ class SharedWatches:
     async def following(
         self, client: Client, kind: Kind, tenant: str, namespace: str, keys: list[Key], listener: _Listener
     ) -> AsyncIterator[Watch]:
-        """`listener` hears of each change to these objects, and of all of them when the watch answers."""
+        """Calls `listener` for each change to one of `keys`, and for all once the watch lists or fails."""
         scope = client, kind, tenant, namespace
         if scope not in self._watches or self._watches[scope].problem:
             self._watches[scope] = Watch(*scope)

@@ -1,4 +1,4 @@
-"""Turns manifests into single objects, each with its kind, its owner's mark and its stage."""
+"""Turns manifests into single objects, each with its kind, its owner's mark and its apply stage."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -21,17 +21,22 @@ _NEEDED_BY_WORKLOADS = {
     *("Role", "ClusterRole", "PriorityClass", "StorageClass", "RuntimeClass", "IngressClass"),
 }
 _BINDINGS = {"RoleBinding", "ClusterRoleBinding"}
-# These route requests to pods, which could not be created once they are in force.
+# These route API requests to pods. They come last, because they could block the creation of those pods.
 _INTERCEPTORS = {"MutatingWebhookConfiguration", "ValidatingWebhookConfiguration", "APIService"}
 
 
 @dataclass(frozen=True)
 class Owner:
+    """The DeployItem that manages an object. It marks the object with an annotation and a label."""
+
     item: Key
 
     @property
     def manager(self) -> str:
-        """Each item is a field manager of its own, so that the API server notices a second claim."""
+        """The item's field manager.
+
+        Each item has its own, so the API server reports a second item's apply as a conflict.
+        """
         return f"landscaper:{names.label_value(self.item.name)}:{digest(self.item.namespace, 8)}"
 
     @staticmethod
@@ -47,11 +52,13 @@ class Owner:
 
 @dataclass(frozen=True)
 class Desired:
+    """One object as the item wants it to be."""
+
     kind: Kind
     body: Json
     manifest: Manifest
     defined_alongside: bool
-    """Its CRD is in the same item."""
+    """Whether the object's CRD is in the same item, so that the cluster may not serve it yet."""
 
     @property
     def key(self) -> Key:
@@ -71,6 +78,7 @@ class Desired:
 
     @property
     def stage(self) -> int:
+        """The object's place in the apply order. Lower stages are applied first."""
         stages = ({CRD.name, NAMESPACE.name}, _NEEDED_BY_WORKLOADS, _BINDINGS, set[str](), _INTERCEPTORS)
         return next((number for number, kinds in enumerate(stages) if self.kind.name in kinds), 3)
 
@@ -78,7 +86,10 @@ class Desired:
 async def desired_objects(
     client: Client, manifests: Iterable[Manifest], owner: Owner, default_namespace: str, guess: bool = False
 ) -> list[Desired]:
-    """With `guess`, a kind that the cluster does not serve is taken for one that is yet to come."""
+    """Returns the objects of the manifests.
+
+    With `guess`, a kind that the cluster does not serve is assumed to be installed later.
+    """
     objects: list[tuple[Manifest, Json]] = []
     for index, manifest in enumerate(manifests):
         with located(f"manifests[{index}]"):
@@ -106,6 +117,7 @@ async def desired_objects(
 
 
 def members_of(obj: Any) -> Iterator[Json]:
+    """Yields the object itself, or the members of a List. Raises BadInput for a malformed object."""
     if obj is None or obj == {}:
         return
     if not isinstance(obj, dict):
@@ -138,7 +150,10 @@ def members_of(obj: Any) -> Iterator[Json]:
 
 
 def _without_string_data(obj: Json) -> Json:
-    """The server tracks no owner for what stringData sets, so a key that a version drops would stay."""
+    """Moves a Secret's `stringData` into `data`.
+
+    The server tracks no owner for what `stringData` sets, so a key that a new version drops would stay.
+    """
     texts, data = obj.get("stringData"), obj.get("data") or {}
     well_formed = isinstance(texts, dict) and isinstance(data, dict)
     if (obj["apiVersion"], obj["kind"]) != ("v1", "Secret") or not well_formed:

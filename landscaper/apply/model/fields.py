@@ -1,4 +1,4 @@
-"""Who owns which fields of an object, and what follows for an update."""
+"""Reads an object's managedFields to decide which fields an update sets, keeps or removes."""
 
 import json
 from collections.abc import Iterable
@@ -10,14 +10,16 @@ from landscaper.api.meta.base import Json
 from landscaper.apply.model.options import IgnoredField
 from landscaper.formats import jsonpath
 
-_BY_HAND_OR_BEFORE_US = ("kubectl", "helm", "before-first-apply", "landscaper:")
+_ADOPTED_MANAGERS = ("kubectl", "helm", "before-first-apply", "landscaper:")
 # Undoing `kubectl rollout restart` would restart the pods again.
-_LEFT_ALONE = ("kubectl-rollout",)
+_NEVER_ADOPTED = ("kubectl-rollout",)
 
 
 def adopt_managed_fields(live: Json, manager: str) -> list[Json] | None:
-    """managedFields in which `manager` also owns what people or earlier tools set, so that its next apply
-    removes that. None if there is nothing to take."""
+    """Returns managedFields in which `manager` takes over what kubectl, Helm or another item has set.
+
+    The manager's next apply then removes those fields. Returns None if there is nothing to take over.
+    """
     entries = live["metadata"].get("managedFields") or []
     ours = next(
         (each for each in entries if (each["manager"], each["operation"]) == (manager, "Apply")), None
@@ -28,8 +30,8 @@ def adopt_managed_fields(live: Json, manager: str) -> list[Json] | None:
     taken = False
     for entry in (each for each in entries if each is not ours):
         name, owned = entry.get("manager", ""), entry.get("fieldsV1") or {}
-        foreign = name.startswith(_BY_HAND_OR_BEFORE_US) and not name.startswith((*_LEFT_ALONE, manager))
-        # Finalizers are promises to somebody else.
+        foreign = name.startswith(_ADOPTED_MANAGERS) and not name.startswith((*_NEVER_ADOPTED, manager))
+        # An entry with finalizers is left alone, because another controller relies on them.
         if foreign and not entry.get("subresource") and "f:finalizers" not in owned.get("f:metadata", {}):
             fields, taken = _union(fields, owned), True
         else:
@@ -38,7 +40,7 @@ def adopt_managed_fields(live: Json, manager: str) -> list[Json] | None:
 
 
 def without_ignored_fields(body: Json, live: Json, ignored: Iterable[IgnoredField]) -> Json:
-    """`body` with the live value of each ignored field, and without replicas that an autoscaler sets."""
+    """Returns `body` with the live value of each ignored field, and without autoscaled replicas."""
     for field in ignored:
         if field.kind in ("", body["kind"]) and field.name in ("", body["metadata"]["name"]):
             body, (path, name) = deepcopy(body), jsonpath.split_at_last_name(field.json_path)
@@ -51,7 +53,7 @@ def without_ignored_fields(body: Json, live: Json, ignored: Iterable[IgnoredFiel
 
 
 def last_editor(live: Json, manager: str) -> str:
-    """Of those besides `manager` who have set fields."""
+    """Returns the field manager, other than `manager`, that last changed anything but the status."""
     others = [
         each
         for each in live["metadata"].get("managedFields") or []
@@ -61,7 +63,10 @@ def last_editor(live: Json, manager: str) -> str:
 
 
 def without_adopted_fields(live: Json, manager: str) -> Json | None:
-    """The object once a job has removed what `absorbed` takes. None if that is nothing."""
+    """Returns the object as it will be once the fields that `adopt_managed_fields` takes are removed.
+
+    Returns None if there are no such fields.
+    """
     if (after := adopt_managed_fields(live, manager)) is None:
         return None
     kept = [
@@ -72,7 +77,7 @@ def without_adopted_fields(live: Json, manager: str) -> Json | None:
 
 
 def _without(value: Any, to_delete: Json, needed: Json) -> Any:
-    """The sets are in the notation of managedFields."""
+    """Returns `value` without the fields in `to_delete` that are not `needed`. Both are FieldsV1 sets."""
     if isinstance(value, dict):
         members = [(f"f:{name}", each) for name, each in value.items()]
     elif isinstance(value, list):
@@ -105,7 +110,7 @@ def _without_autoscaled_replicas(body: Json, live: Json) -> Json:
 
 
 def missing_from(live: Any, body: Json) -> Json:
-    """The part of `body` for which `live` has no value yet."""
+    """Returns the part of `body` for which `live` has no value yet."""
     missing = {}
     for name, value in body.items():
         if live.get(name) is None:

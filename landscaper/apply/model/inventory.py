@@ -1,4 +1,4 @@
-"""What an item has put into which cluster."""
+"""The inventory: the stored record of which objects an item has applied, and to which cluster."""
 
 from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
@@ -16,7 +16,7 @@ VERSION = 1
 
 
 class Identity(NamedTuple):
-    """An object, in whichever API version."""
+    """Identifies an object regardless of its API version."""
 
     group: str
     kind: str
@@ -33,10 +33,10 @@ class Entry(Model):
     namespace: str = ""
     name: str
     uid: str = ""
-    """Empty until the object is known to have been applied."""
+    """The object's UID. It is empty until the object is known to have been applied."""
     keep: bool = False
     dropped: bool = False
-    """The latest version no longer has it."""
+    """Whether the latest version of the item no longer has the object, so that it is to be pruned."""
     annotate_before_delete: dict[str, str] = Field(default_factory=dict)
     patch_before_delete: Json | None = None
 
@@ -52,7 +52,7 @@ class Entry(Model):
 class ClusterIdentity(Model):
     server: str
     uid: str = ""
-    """Of the namespace kube-system, if the credentials may read it."""
+    """The UID of the namespace kube-system. It is empty if the credentials may not read it."""
 
     def same_as(self, other: Self) -> bool:
         return self.uid == other.uid if self.uid and other.uid else self.server == other.server
@@ -65,7 +65,7 @@ class Inventory(Model):
     deletion_groups: tuple[DeletionGroup, ...] = ()
     pruning_groups: tuple[DeletionGroup, ...] = ()
     notes: Json = Field(default_factory=dict)
-    """What the deployer remembers about this cluster."""
+    """Data that the deployer stores along with the inventory, such as a rendered Helm release."""
 
     @classmethod
     def from_stored(cls, stored: Any) -> Self:
@@ -81,7 +81,10 @@ class Inventory(Model):
         return [entry for entry in self.entries if entry.dropped]
 
     def joined_by(self, wanted: Iterable[Entry]) -> Self:
-        """The union, in which what is no longer wanted is marked as dropped."""
+        """Returns the union of this inventory and `wanted`.
+
+        Entries that are no longer wanted are marked as dropped.
+        """
         old = {entry.identity: entry for entry in self.entries}
         new = [
             entry.replace(uid=known.uid) if (known := old.pop(entry.identity, None)) else entry

@@ -1,4 +1,4 @@
-"""Configuration that every deployer of Kubernetes objects shares. The field names are Landscaper's."""
+"""The configuration that all deployers of Kubernetes objects share, in Gardener Landscaper's terms."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -23,7 +23,7 @@ def _readable_path(path: str) -> str:
 
 
 def _as_list(given: Any) -> Any:
-    """Landscaper's manual shows a single selector where its code wants a list."""
+    """Accepts a single selector too. Gardener Landscaper's manual shows one where its code wants a list."""
     return [given] if isinstance(given, dict) else given
 
 
@@ -41,29 +41,29 @@ class Manifest(Model):
     annotate_before_delete: dict[str, str] = Field(default_factory=dict)
     """Annotations that are set just before deletion."""
     patch_after_deployment: Json | None = None
-    """A merge patch for when everything is ready and the exports are read."""
+    """A merge patch that is applied once everything is ready and the exports are read."""
     patch_before_delete: Json | None = None
-    """A merge patch for just before deletion."""
+    """A merge patch that is applied just before deletion."""
 
 
 class ObjectName(Model):
     api_version: Name
-    """Its API version."""
+    """The object's API version."""
     kind: Name
-    """Its kind."""
+    """The object's kind."""
     name: Name
-    """Its name."""
+    """The object's name."""
     namespace: str = ""
-    """Its namespace."""
+    """The object's namespace."""
 
 
 class LabelSelector(Model):
     api_version: Name
     """The API version of the objects."""
     kind: Name
-    """Their kind."""
+    """The kind of the objects."""
     match_labels: dict[str, str] = Field(default_factory=dict)
-    """Their labels. At least one object must match."""
+    """The labels that the objects must have. At least one object must match."""
 
 
 class RequiredValue(Model):
@@ -75,9 +75,9 @@ class Requirement(Model):
     json_path: JsonPath
     """The field to look at."""
     operator: Literal["exists", "!", "=", "==", "!=", "in", "notin"]
-    """How to compare it; `!` means that it must be absent."""
+    """How to compare the field; `!` means that it must be absent."""
     values: tuple[RequiredValue, ...] = ()
-    """What to compare it with."""
+    """The values to compare the field with."""
 
     @model_validator(mode="after")
     def _has_values(self) -> Self:
@@ -90,15 +90,15 @@ class CustomCheck(Model):
     name: Name
     """Names the check in messages."""
     disabled: bool = False
-    """Skips it."""
+    """Skips the check."""
     resource_selector: Annotated[tuple[ObjectName, ...], BeforeValidator(_as_list)] = ()
-    """Objects by name."""
+    """Selects the objects to check by name."""
     label_selector: LabelSelector | None = None
-    """Objects by label."""
+    """Selects the objects to check by label."""
     requirements: tuple[Requirement, ...] = ()
-    """What must hold for each of them."""
+    """What must hold for each selected object."""
     target_name: str = ""
-    """Another Target to look in."""
+    """A Target to look in, in place of the item's own."""
 
     @model_validator(mode="after")
     def _selects_something(self) -> Self:
@@ -109,26 +109,28 @@ class CustomCheck(Model):
 
 class CheckedObject(Model):
     api_version: Name
-    """Its API version."""
+    """The object's API version."""
     kind: Name
-    """Its kind."""
+    """The object's kind."""
     name: str = ""
-    """Its name. Without it, each object of this kind that the item applies."""
+    """The object's name. Without a name, each object of this kind that the item applies is checked."""
     namespace: str = ""
-    """Its namespace."""
+    """The object's namespace."""
     key: str = Field("", pattern=r"^([A-Za-z_]\w*)?$")
-    """Its name in the expressions. Without it, it is `self`, with `metadata`, `spec` and `status`."""
+    """The object's name in the expressions. Without a key, the object is `self`, and its parts are
+    `metadata`, `spec` and `status`."""
 
 
 class CelCheck(Model):
     objects: tuple[CheckedObject, ...] = Field(min_length=1)
-    """What to look at. The default check leaves these alone."""
+    """The objects to check. The default readiness check skips them."""
     ready: str = Field("", max_length=_LONGEST_EXPRESSION)
-    """True once they are ready; a missing field counts as not yet. Without it, the default rules apply."""
+    """An expression that is true once the objects are ready; a missing field counts as not ready. Without
+    it, the default rules apply."""
     failed: str = Field("", max_length=_LONGEST_EXPRESSION)
-    """True if waiting is hopeless."""
+    """An expression that is true if the objects have failed for good."""
     message: str = Field("", max_length=_LONGEST_EXPRESSION)
-    """An expression for the text to show while they are not ready."""
+    """An expression for the text to show while the objects are not ready."""
 
     @model_validator(mode="after")
     def _keys_have_names(self) -> Self:
@@ -141,7 +143,7 @@ class ReadinessChecks(Model):
     disable_default: bool = False
     """Does not wait for the applied objects to be ready by kstatus rules."""
     custom: tuple[CustomCheck, ...] = ()
-    """Further checks."""
+    """Checks that compare fields with values."""
     cel: tuple[CelCheck, ...] = ()
     """Checks in the Common Expression Language."""
 
@@ -150,9 +152,9 @@ class ReferencedObject(Model):
     api_version: Name
     """The API version of the object referred to."""
     kind: Name
-    """Its kind."""
+    """The kind of the object referred to."""
     json_path: JsonPath
-    """The field to export from it."""
+    """The field to export from the object referred to."""
 
 
 class Export(Model):
@@ -163,21 +165,22 @@ class Export(Model):
     from_resource: ObjectName | None = None
     """The object to read."""
     from_object_ref: ReferencedObject | None = None
-    """The field holds the `name` and `namespace` of another object, from which the value is read."""
+    """Follows a reference: the field at `jsonPath` holds the `name` and `namespace` of another object,
+    from which the value is read."""
     target_name: str = ""
-    """Another Target to look in."""
+    """A Target to look in, in place of the item's own."""
 
 
 class ExportList(Model):
     exports: tuple[Export, ...] = ()
-    """The item waits until each has a value."""
+    """The values to export. The item waits until each of them exists."""
 
 
 class PredefinedGroup(Model):
     type: Literal["namespaced-resources", "cluster-scoped-resources", "crds", "empty"]
-    """Which objects. CRDs do not count as cluster-scoped here."""
+    """Which objects belong to the group. CRDs do not count as cluster-scoped here."""
     force_delete: bool = False
-    """Removes their finalizers."""
+    """Removes the finalizers of the group's objects."""
 
 
 class ResourceType(Model):
@@ -193,9 +196,9 @@ class ResourceType(Model):
 
 class CustomGroup(Model):
     resources: tuple[ResourceType, ...] = ()
-    """Which objects."""
+    """Which objects belong to the group."""
     force_delete: bool = False
-    """Removes their finalizers."""
+    """Removes the finalizers of the group's objects."""
     delete_all_resources: bool = False
     """Also deletes matching objects that this item did not make."""
     target_name: str = ""
@@ -210,9 +213,9 @@ class CustomGroup(Model):
 
 class DeletionGroup(Model):
     predefined_resource_group: PredefinedGroup | None = None
-    """A group by scope."""
+    """Selects the group's objects by scope."""
     custom_resource_group: CustomGroup | None = None
-    """A group by kind."""
+    """Selects the group's objects by kind."""
 
     @model_validator(mode="after")
     def _is_one_kind_of_group(self) -> Self:
@@ -223,7 +226,7 @@ class DeletionGroup(Model):
 
 class IgnoredField(Model):
     json_path: str
-    """The field. The path must end with its name."""
+    """The path of the field. It must end with the field's name."""
     kind: str = ""
     """Only in objects of this kind."""
     name: str = ""
@@ -245,14 +248,14 @@ class IgnoredField(Model):
 
 class ApplyOptions(Config):
     api_version: str = ""
-    """Accepted for Landscaper's files."""
+    """Has no effect. It is accepted because Gardener Landscaper's files have it."""
     kind: str = ""
-    """ProviderConfiguration."""
+    """Has no effect. Gardener Landscaper's files have `ProviderConfiguration` here."""
     update_strategy: UpdateStrategy = "update"
     """`update` and `patch` make the object match and undo edits by hand. `merge` only adds missing
     fields. `mergeOverwrite` also overwrites, and removes nothing."""
     recreate: bool = False
-    """Deletes and creates an object again when a field changes that cannot be updated."""
+    """Deletes an object and creates it again when an immutable field changes."""
     drift: Literal["repair", "report", "ignore"] = "repair"
     """What to do when an object is edited or deleted between jobs."""
     ignore_fields: tuple[IgnoredField, ...] = ()
@@ -265,7 +268,7 @@ class ApplyOptions(Config):
     """The order of an uninstall; by default namespaced objects, cluster-scoped ones, then CRDs. Each
     group is gone before the next starts, and objects in no group are left."""
     deletion_groups_during_update: tuple[DeletionGroup, ...] = ()
-    """The same for objects that an update drops."""
+    """Like `deletionGroups`, for the objects that an update prunes."""
 
     @property
     def merges(self) -> bool:

@@ -1,4 +1,4 @@
-"""Staged server-side apply."""
+"""Applies an item's objects with server-side apply, stage by stage."""
 
 import asyncio
 import time
@@ -22,11 +22,11 @@ from landscaper.kube.errors import ApiError, Conflict, Invalid, NotFound
 from landscaper.runtime.backoff import backoff
 from landscaper.runtime.tasks import each
 
-_SETTLING_SECONDS = 5
+_RETRY_SECONDS = 5
 
 
 class OwnershipConflict(BadInput):
-    pass
+    """Another DeployItem manages the object, and still wants it."""
 
 
 @dataclass(frozen=True)
@@ -35,11 +35,14 @@ class Applier:
     options: ApplyOptions
 
     async def apply(self, objects: list[Desired]) -> dict[Located, Json]:
-        """Returns the live objects, without the fallbacks that another item manages."""
+        """Applies the objects and returns them as stored.
+
+        An object with `policy: fallback` that another item manages is left out.
+        """
         applied: dict[Located, Json] = {}
         for _, members in groupby(sorted(objects, key=lambda one: one.stage), lambda one: one.stage):
             stage = list(members)
-            results = await each(self._apply_patiently, stage)
+            results = await each(self._apply_with_retries, stage)
             done = {(one.kind, one.key): live for one, live in zip(stage, results, strict=True) if live}
             definitions = {place: live for place, live in done.items() if place[0] == CRD}
             await wait_until_ready(self.context.client, definitions, self.context.progress)
@@ -51,9 +54,12 @@ class Applier:
             if patch := desired.manifest.patch_after_deployment:
                 await self._patch(desired, patch)
 
-    async def _apply_patiently(self, desired: Desired) -> Json | None:
-        """Nothing tells when a changed CRD takes effect, or when an object's old item will let it go."""
-        deadline, failures = time.monotonic() + _SETTLING_SECONDS, 0
+    async def _apply_with_retries(self, desired: Desired) -> Json | None:
+        """Applies one object, and retries for a few seconds.
+
+        No event tells when a changed CRD takes effect, or when an object's previous item gives it up.
+        """
+        deadline, failures = time.monotonic() + _RETRY_SECONDS, 0
         while True:
             try:
                 return await self._apply_one(desired)
@@ -72,11 +78,11 @@ class Applier:
     async def _apply_one(self, desired: Desired) -> Json | None:
         client, manifest, owner = self.context.client, desired.manifest, self.context.owner
         merges = self.options.merges
-        looks_first = manifest.annotate_before_create or self.options.ignore_fields
-        if not (merges or manifest.policy == "immutable" or looks_first):
+        must_read_first = manifest.annotate_before_create or self.options.ignore_fields
+        if not (merges or manifest.policy == "immutable" or must_read_first):
             # Without force, the API server refuses if another item's mark is on it: one request, no race.
             with suppress(Conflict):
-                return await self._or_recreate(
+                return await self._update_or_recreate(
                     desired, lambda: self._replace(desired, desired.body, force=False)
                 )
         live = await client.get(desired.kind, desired.key)
@@ -93,24 +99,24 @@ class Applier:
                 f"the DeployItem {other.item} manages it too; remove it from one of the two, "
                 "or give one of them `policy: fallback`"
             )
-        # The version makes the write fail if somebody else has taken the object since we looked.
-        unchanged = {"resourceVersion": live["metadata"]["resourceVersion"]} if other != owner else {}
-        mark = {"metadata": owner.marked(unchanged)}
+        # The resource version makes the write fail if another item has taken the object since it was read.
+        precondition = {"resourceVersion": live["metadata"]["resourceVersion"]} if other != owner else {}
+        mark = {"metadata": owner.marked(precondition)}
         if manifest.policy == "immutable":
             return live if other == owner else await self._patch(desired, mark)
         if self.options.update_strategy == "merge":
             await self._patch(desired, mark)
             return await self._patch(desired, fields.missing_from(live, desired.body))
         body = fields.without_ignored_fields(desired.body, live, self.options.ignore_fields)
-        body = body | {"metadata": body["metadata"] | unchanged}
+        body = body | {"metadata": body["metadata"] | precondition}
         if merges:
-            return await self._or_recreate(desired, lambda: self._patch(desired, body))
-        return await self._or_recreate(desired, lambda: self._replace(desired, body, force=True))
+            return await self._update_or_recreate(desired, lambda: self._patch(desired, body))
+        return await self._update_or_recreate(desired, lambda: self._replace(desired, body, force=True))
 
     async def create(self, desired: Desired) -> Json:
         client, manager = self.context.client, self.context.owner.manager
         if extra := desired.manifest.annotate_before_create:
-            # These get a manager of their own, or the next apply would remove them.
+            # These annotations get a field manager of their own, or the next apply would remove them.
             metadata = desired.body["metadata"]
             first = desired.body | {"metadata": metadata | {"annotations": metadata["annotations"] | extra}}
             await client.apply(desired.kind, first, manager, force=False)
@@ -120,6 +126,7 @@ class Applier:
         return await client.apply(desired.kind, desired.body, manager, force=False)
 
     async def _replace(self, desired: Desired, body: Json, force: bool) -> Json:
+        """Applies `body`, and removes the fields that kubectl, Helm or an earlier item had set."""
         client, manager = self.context.client, self.context.owner.manager
         live = await client.apply(desired.kind, body, manager, force)
         if (managed := fields.adopt_managed_fields(live, manager)) is None:
@@ -134,7 +141,7 @@ class Applier:
             desired.kind, desired.key, patch, manager=self.context.owner.manager
         )
 
-    async def _or_recreate(self, desired: Desired, update: Callable[[], Awaitable[Json]]) -> Json:
+    async def _update_or_recreate(self, desired: Desired, update: Callable[[], Awaitable[Json]]) -> Json:
         client = self.context.client
         try:
             return await update()

@@ -1,4 +1,4 @@
-"""Deletes what an inventory lists, group by group."""
+"""Deletes the objects that an inventory lists, one deletion group after another."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
@@ -29,7 +29,7 @@ class _Deletion:
     kind: Kind
     entry: Entry
     owner: Owner | None
-    """Whose mark it must carry. None for `deleteAllResources`."""
+    """The item that must still own the object. It is None for `deleteAllResources`."""
 
 
 async def remove(
@@ -38,34 +38,41 @@ async def remove(
     groups: Sequence[DeletionGroup],
     before: Callable[[], Awaitable[None]] | None = None,
 ) -> None:
-    """`before` is called once the removal is approved, unless other items have taken everything over."""
-    rounds, taken_over = await _approved_rounds(context, entries, groups)
+    """Deletes the entries' objects, and waits until they are gone.
+
+    `before` is called once the deletion is approved, unless the item owns none of the objects any more.
+    """
+    batches, taken_over = await _approved_groups(context, entries, groups)
     to_delete = [
         (one.kind, one.entry.key)
-        for _, client, members in rounds
+        for _, client, members in batches
         if client is context.client
         for one in members
     ]
     await wait_until_unused(context.client, to_delete, context.progress)
     if before and not taken_over:
         await before()
-    for group, client, members in rounds:
+    for group, client, members in batches:
         uids = await each(partial(_delete, client, group.force_delete), members)
-        lingering = {(one.kind, one.entry.key): uid for one, uid in zip(members, uids, strict=True) if uid}
-        await wait_until_gone(client, lingering, context.progress)
+        terminating = {(one.kind, one.entry.key): uid for one, uid in zip(members, uids, strict=True) if uid}
+        await wait_until_gone(client, terminating, context.progress)
 
 
 async def preview_removal(
     context: Context, entries: Sequence[Entry], groups: Sequence[DeletionGroup]
 ) -> list[Identity]:
-    rounds, _ = await _approved_rounds(context, entries, groups)
-    return list(dict.fromkeys(to_delete.entry.identity for _, _, members in rounds for to_delete in members))
+    batches, _ = await _approved_groups(context, entries, groups)
+    return list(dict.fromkeys(to_delete.entry.identity for _, _, members in batches for to_delete in members))
 
 
-async def _approved_rounds(
+async def _approved_groups(
     context: Context, entries: Sequence[Entry], groups: Sequence[DeletionGroup]
 ) -> tuple[list[tuple[PredefinedGroup | CustomGroup, Client, list[_Deletion]]], bool]:
-    """Also says whether none of the entries is ours any more."""
+    """Sorts the objects to delete into their groups, and waits for approval if that is needed.
+
+    The second result is true if there were entries to delete, but all their objects are gone, replaced or
+    taken over by another item.
+    """
     kinds = {(entry.api_version, entry.kind) for entry in entries}
     served = {kind: await context.client.served_kind(*kind) for kind in kinds}
     listed = [
@@ -73,25 +80,27 @@ async def _approved_rounds(
         for entry in entries
         if not entry.keep and (kind := served[entry.api_version, entry.kind])
     ]
-    living = await each(partial(_living, context.client), listed)
-    ours = [to_delete for to_delete, live in zip(listed, living, strict=True) if live]
+    live_objects = await each(partial(_get_if_owned, context.client), listed)
+    owned = [to_delete for to_delete, live in zip(listed, live_objects, strict=True) if live]
     order = [
         group.predefined_resource_group or group.custom_resource_group for group in groups
     ] or _DEFAULT_ORDER
-    rounds = [(group, *await _members(context, group, ours)) for group in order if group]
-    await context.guard(list({to_delete.entry.identity for _, _, members in rounds for to_delete in members}))
-    return rounds, bool(listed) and not ours
+    batches = [(group, *await _members(context, group, owned)) for group in order if group]
+    await context.guard(
+        list({to_delete.entry.identity for _, _, members in batches for to_delete in members})
+    )
+    return batches, bool(listed) and not owned
 
 
 async def _members(
-    context: Context, group: PredefinedGroup | CustomGroup, ours: list[_Deletion]
+    context: Context, group: PredefinedGroup | CustomGroup, owned: list[_Deletion]
 ) -> tuple[Client, list[_Deletion]]:
     if isinstance(group, PredefinedGroup):
-        return context.client, [to_delete for to_delete in ours if _scope_of(to_delete.kind) == group.type]
+        return context.client, [to_delete for to_delete in owned if _scope_of(to_delete.kind) == group.type]
     client = await context.other_cluster(group.target_name) if group.target_name else context.client
-    candidates = ours
+    candidates = owned
     if group.delete_all_resources:
-        own_entries = {to_delete.entry.identity: to_delete for to_delete in ours if client is context.client}
+        own_entries = {to_delete.entry.identity: to_delete for to_delete in owned if client is context.client}
         found = [to_delete for wanted in group.resources for to_delete in await _all_of(client, wanted)]
         candidates = [own_entries.get(to_delete.entry.identity, to_delete) for to_delete in found]
     return client, [one for one in candidates if any(_matches(wanted, one) for wanted in group.resources)]
@@ -125,25 +134,25 @@ async def _all_of(client: Client, wanted: ResourceType) -> list[_Deletion]:
     return [_Deletion(kind, entry, None) for entry in entries]
 
 
-async def _living(client: Client, to_delete: _Deletion) -> Json | None:
-    """None if it is gone, or has been replaced or taken over."""
+async def _get_if_owned(client: Client, to_delete: _Deletion) -> Json | None:
+    """Returns the live object, or None if it is gone, was replaced, or was taken over by another item."""
     live = await client.get(to_delete.kind, to_delete.entry.key)
     if not live or not to_delete.owner:
         return live
     marked, uid = Owner.of(live), to_delete.entry.uid
     # Somebody may have stripped the mark, and an apply may have died before it could record the UID.
-    ours = (
+    owned = (
         live["metadata"]["uid"] == uid and marked in (None, to_delete.owner)
         if uid
         else marked == to_delete.owner
     )
-    return live if ours else None
+    return live if owned else None
 
 
 async def _delete(client: Client, force: bool, to_delete: _Deletion) -> str | None:
-    """Returns the UID if the object lingers."""
+    """Deletes one object. Returns its UID if finalizers keep it in the cluster for now."""
     kind, entry = to_delete.kind, to_delete.entry
-    if not (live := await _living(client, to_delete)):
+    if not (live := await _get_if_owned(client, to_delete)):
         return None
     with suppress(NotFound):
         if annotations := entry.annotate_before_delete:
@@ -151,7 +160,7 @@ async def _delete(client: Client, force: bool, to_delete: _Deletion) -> str | No
         if entry.patch_before_delete:
             live = await client.patch(kind, entry.key, entry.patch_before_delete)
         metadata = live["metadata"]
-        # The version guards against a takeover since we looked, which does not change the UID.
+        # The resource version guards against a takeover since the read, which would not change the UID.
         if not await client.delete(kind, entry.key, metadata["uid"], metadata["resourceVersion"]):
             return None
         if force:

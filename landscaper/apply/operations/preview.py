@@ -1,4 +1,4 @@
-"""Works out what applying would do, by dry runs on the API server."""
+"""Works out what applying would do, with dry runs on the API server."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -21,7 +21,7 @@ from landscaper.kube.client import Client
 from landscaper.kube.errors import Conflict, Invalid, NotFound
 
 _TRIES = 5
-_SET_BY_UPDATE_ALONE = ("spec", "metadata.uid", "metadata.name", "metadata.namespace")
+_PREDICTABLE_PATHS = ("spec", "metadata.uid", "metadata.name", "metadata.namespace")
 
 
 @dataclass(frozen=True)
@@ -33,22 +33,22 @@ class ObjectPreview:
 
 
 async def preview_object(context: Context, options: ApplyOptions, desired: Desired) -> ObjectPreview:
-    """The context's client makes dry runs only."""
+    """Returns what a job would do to one object. The context's client must be a dry-run client."""
     for _ in range(_TRIES):
         with suppress(Conflict):
             try:
-                return await _foresee(context, options, desired)
+                return await _preview_once(context, options, desired)
             except Invalid as error:
                 raise error.with_message(f"{desired.entry.identity}: {error}") from None
     raise Conflict(f"{desired.entry.identity} keeps changing")
 
 
-async def _foresee(context: Context, options: ApplyOptions, desired: Desired) -> ObjectPreview:
+async def _preview_once(context: Context, options: ApplyOptions, desired: Desired) -> ObjectPreview:
     client, owner, body = context.client, context.owner, final_body(desired)
-    # The server cannot judge a value, or against a schema, that is yet to come.
-    unjudged = desired.defined_alongside or holds_unknown(body)
+    # The server cannot validate an unknown value, or an object whose CRD is not applied yet.
+    unverifiable = desired.defined_alongside or holds_unknown(body)
     if not (live := await client.get(desired.kind, desired.key)):
-        with suppress(NotFound, *[Invalid] * unjudged):
+        with suppress(NotFound, *[Invalid] * unverifiable):
             await client.apply(desired.kind, body, owner.manager)
         return ObjectPreview(desired, "create", None, body)
     if desired.manifest.policy == "fallback" and Owner.of(live) not in (None, owner):
@@ -59,7 +59,7 @@ async def _foresee(context: Context, options: ApplyOptions, desired: Desired) ->
         if cleans and (cleaned := fields.without_adopted_fields(after, owner.manager)):
             after = await client.replace(desired.kind, cleaned)
     except Invalid as error:
-        if not unjudged:
+        if not unverifiable:
             await raise_unless_recreatable(client, options, desired, error)
         after = merged(live, wanted_of(owner, options, desired, live))
         if options.recreate and changes_immutable_field(error):
@@ -69,22 +69,26 @@ async def _foresee(context: Context, options: ApplyOptions, desired: Desired) ->
 
 
 async def preview_export(
-    client: Client, export: Export, namespace: str, objects: Iterable[ObjectPreview], calm: bool
+    client: Client, export: Export, namespace: str, objects: Iterable[ObjectPreview], unchanged: bool
 ) -> Any:
-    """`calm` says that the job changes nothing. Otherwise controllers may change anything but a spec."""
-    if calm or not (named := export.from_resource):
+    """Returns the value that an export would have after the job, or UNKNOWN.
+
+    `unchanged` says that the job changes nothing, so the live value holds. Otherwise only a spec, an object's
+    identity and what the manifest sets are known, because controllers may change the rest.
+    """
+    if unchanged or not (named := export.from_resource):
         with suppress(_Missing):
-            return await read_export(client, export, namespace, _give_up)
+            return await read_export(client, export, namespace, _raise_missing)
         return UNKNOWN
     wanted = {(named.kind, Key(each, named.name)) for each in (named.namespace or namespace, "")}
     own = next((each for each in objects if (each.desired.kind.name, each.desired.key) in wanted), None)
     if not own or export.from_object_ref or export.target_name:
         return UNKNOWN
-    stays = own.action in (None, "update") and export.json_path.lstrip("{$. ").startswith(
-        _SET_BY_UPDATE_ALONE
+    predictable = own.action in (None, "update") and export.json_path.lstrip("{$. ").startswith(
+        _PREDICTABLE_PATHS
     )
     with suppress(LookupError):
-        if stays or jsonpath.find_all(export.json_path, own.desired.body):
+        if predictable or jsonpath.find_all(export.json_path, own.desired.body):
             return jsonpath.find_one(export.json_path, own.after)
     return UNKNOWN
 
@@ -93,5 +97,5 @@ class _Missing(Exception):
     pass
 
 
-def _give_up(_: str) -> None:
+def _raise_missing(_: str) -> None:
     raise _Missing

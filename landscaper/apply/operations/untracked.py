@@ -1,4 +1,7 @@
-"""Objects that an item puts into a cluster without listing them in its inventory, and so never prunes."""
+"""Handles objects that an item puts into a cluster without listing them in its inventory.
+
+They are never pruned.
+"""
 
 from collections.abc import Mapping
 
@@ -18,8 +21,11 @@ _SHARED_MANAGER = "landscaper-shared"
 
 
 async def share(context: Context, obj: Json, namespace: str, update: bool) -> None:
-    """For what several items may need, such as a namespace. If an item manages it, that one decides."""
-    (kind, key), body = await _placed(context, obj, namespace)
+    """Creates an object that several items may need, such as a namespace.
+
+    With `update` an existing one is updated, unless an item manages it.
+    """
+    (kind, key), body = await _locate(context, obj, namespace)
     live = await context.client.get(kind, key)
     if not live or (update and not Owner.of(live)):
         live = await context.client.apply(kind, body, _SHARED_MANAGER)
@@ -30,8 +36,11 @@ async def share(context: Context, obj: Json, namespace: str, update: bool) -> No
 async def preview_share(
     context: Context, obj: Json, namespace: str, update: bool
 ) -> tuple[Action, str, Json | None, Json | None] | None:
-    """The action, its subject, and the object before and after. The context's client makes dry runs only."""
-    (kind, key), body = await _placed(context, obj, namespace)
+    """Returns what `share` would do: the action, its subject, and the object before and after.
+
+    The context's client must be a dry-run client.
+    """
+    (kind, key), body = await _locate(context, obj, namespace)
     if not (live := await context.client.get(kind, key)):
         return "create", f"{kind.name} {key}", None, None
     after = await context.client.apply(kind, body, _SHARED_MANAGER) if update and not Owner.of(live) else live
@@ -41,8 +50,8 @@ async def preview_share(
 
 
 async def run_to_end(context: Context, obj: Json, namespace: str) -> None:
-    """Applies it. A Job or Pod is waited for until it has succeeded; raises BadInput if it fails."""
-    place, body = await _placed(context, obj, namespace)
+    """Applies an object. For a Job or Pod it waits for success, and raises BadInput on failure."""
+    place, body = await _locate(context, obj, namespace)
     kind, key = place
     live = await context.client.apply(kind, body, _SHARED_MANAGER)
 
@@ -61,12 +70,12 @@ async def run_to_end(context: Context, obj: Json, namespace: str) -> None:
 
 
 async def discard(context: Context, obj: Json, namespace: str) -> None:
-    place, _ = await _placed(context, obj, namespace)
-    if lingering := await context.client.delete(*place):
-        await wait_until_gone(context.client, {place: lingering["metadata"]["uid"]}, context.progress)
+    place, _ = await _locate(context, obj, namespace)
+    if terminating := await context.client.delete(*place):
+        await wait_until_gone(context.client, {place: terminating["metadata"]["uid"]}, context.progress)
 
 
-async def _placed(context: Context, obj: Json, namespace: str) -> tuple[Located, Json]:
+async def _locate(context: Context, obj: Json, namespace: str) -> tuple[Located, Json]:
     kind = await context.client.kind(obj["apiVersion"], obj["kind"])
     metadata = {name: value for name, value in obj["metadata"].items() if name != "namespace"}
     if kind.namespaced:

@@ -1,4 +1,4 @@
-"""The one write that brings a live object back to its manifest, for repairs and for previews."""
+"""The single write that brings a live object back to its manifest. Drift repair and previews use it."""
 
 from landscaper.api import names
 from landscaper.api.meta.base import Json
@@ -9,15 +9,16 @@ from landscaper.formats.diff import Difference, differences
 from landscaper.formats.values import merged
 from landscaper.kube.client import Client
 
-_BOOKKEEPING = ("managedFields", "resourceVersion", "generation", "uid", "creationTimestamp")
+_SET_BY_SERVER = ("managedFields", "resourceVersion", "generation", "uid", "creationTimestamp")
 
 
 def final_body(desired: Desired) -> Json:
+    """Returns the object as a finished job leaves it, which includes `patchAfterDeployment`."""
     return merged(desired.body, desired.manifest.patch_after_deployment or {})
 
 
 async def update(client: Client, owner: Owner, options: ApplyOptions, desired: Desired, live: Json) -> Json:
-    """Raises Conflict unless the object is still `live`."""
+    """Writes the wanted fields. Raises Conflict if the object has changed since `live` was read."""
     body = wanted_of(owner, options, desired, live)
     version = {"resourceVersion": live["metadata"]["resourceVersion"]}
     body = body | {"metadata": body["metadata"] | version}
@@ -27,7 +28,7 @@ async def update(client: Client, owner: Owner, options: ApplyOptions, desired: D
 
 
 def wanted_of(owner: Owner, options: ApplyOptions, desired: Desired, live: Json) -> Json:
-    """The fields that an update sets."""
+    """Returns the fields that an update sets."""
     mark = {"metadata": owner.marked({})}
     if desired.manifest.policy == "immutable":
         return mark
@@ -42,7 +43,11 @@ def changed_fields(before: Json | None, after: Json | None) -> list[Difference]:
 
 
 def content_without_marks(obj: Json | None) -> Json | None:
-    """What a person would want compared. kubectl's annotation is a second copy, of a Secret's data too."""
+    """Returns the part of an object that a diff shows.
+
+    kubectl's last-applied annotation is left out, because it is a second copy of the object, including a
+    Secret's data.
+    """
     marks = {"labels": {names.MANAGED: None}, "annotations": {names.ITEM: None, names.LAST_APPLIED: None}}
     unnamed = {"apiVersion": None, "kind": None, "metadata": marks | {"name": None, "namespace": None}}
     if not obj:
@@ -56,5 +61,5 @@ def content_without_marks(obj: Json | None) -> Json | None:
 def _content(obj: Json | None) -> Json | None:
     if not obj:
         return None
-    metadata = {name: value for name, value in obj["metadata"].items() if name not in _BOOKKEEPING}
+    metadata = {name: value for name, value in obj["metadata"].items() if name not in _SET_BY_SERVER}
     return {name: value for name, value in obj.items() if name != "status"} | {"metadata": metadata}

@@ -1,4 +1,4 @@
-"""Waits until checks in CEL hold."""
+"""Waits until the readiness checks that are written in CEL hold."""
 
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -12,7 +12,7 @@ from landscaper.formats.errors import BadInput, OverLimit, located, shortened
 from landscaper.kube.client import Client
 from landscaper.runtime.workers import Workers
 
-# Each object with its name in the expressions, which is empty for one that is judged by itself.
+# Each object with its name in the expressions. The name is empty for an object that is checked as `self`.
 Subjects = list[tuple[str, Located]]
 
 
@@ -41,9 +41,11 @@ async def wait_for_cel(
             if (kind, key) not in seen:
                 return f"waiting for {kind.name} {key}: it does not exist"
         objects = [(name, f"{kind.name} {key}", seen[kind, key]) for name, (kind, key) in subjects]
-        order = check, objects
+        request = check, objects
         cause: str | BadInput | None = (
-            await workers.call(_judge, order) if check.ready or check.failed else _judge(order)
+            await workers.call(_evaluate_check, request)
+            if check.ready or check.failed
+            else _evaluate_check(request)
         )
         if isinstance(cause, OverLimit):
             raise BadInput(cause.about("the expressions of a readiness check"))
@@ -56,8 +58,9 @@ async def wait_for_cel(
         await wait_until(client, selections_for(places), unmet, progress)
 
 
-def _judge(order: tuple[CelCheck, list[tuple[str, str, Json]]]) -> str | None:
-    check, objects = order
+def _evaluate_check(request: tuple[CelCheck, list[tuple[str, str, Json]]]) -> str | None:
+    """Returns what the check still waits for, or None. Raises BadInput if an object has failed."""
+    check, objects = request
     named = {name: obj for name, _, obj in objects if name}
     rounds = [
         (
@@ -69,23 +72,22 @@ def _judge(order: tuple[CelCheck, list[tuple[str, str, Json]]]) -> str | None:
         if not name
     ] or [(", ".join(label for _, label, _ in objects), list(named.values()), named)]
     causes = []
-    for label, judged, variables in rounds:
-        if _truth("failed", check.failed or "false", variables) is True:
-            raise BadInput(f"{label} has failed: {_said(check, variables) or _brief(check.failed)}")
+    for label, checked, variables in rounds:
+        if _evaluate_condition("failed", check.failed or "false", variables) is True:
+            raise BadInput(f"{label} has failed: {_message_of(check, variables) or _brief(check.failed)}")
         if not check.ready:
             with located(f"{label} has failed"):
                 causes += [
-                    f"waiting for {label}: {cause}" for cause in filter(None, map(why_not_ready, judged))
+                    f"waiting for {label}: {cause}" for cause in filter(None, map(why_not_ready, checked))
                 ]
-        elif (ready := _truth("ready", check.ready, variables)) is not True:
+        elif (ready := _evaluate_condition("ready", check.ready, variables)) is not True:
             why = f" ({ready.cause})" if isinstance(ready, EvaluationError) else ""
-            causes.append(
-                f"waiting for {label}: {_said(check, variables) or f'not yet {_brief(check.ready)}{why}'}"
-            )
+            message = _message_of(check, variables) or f"not yet {_brief(check.ready)}{why}"
+            causes.append(f"waiting for {label}: {message}")
     return next(iter(causes), None)
 
 
-def _truth(field: str, expression: str, variables: Json) -> bool | EvaluationError:
+def _evaluate_condition(field: str, expression: str, variables: Json) -> bool | EvaluationError:
     with located(f"readinessChecks.cel: {field}"):
         result = expression != "false" and evaluate(expression, variables)
         if not isinstance(result, bool | EvaluationError):
@@ -93,7 +95,7 @@ def _truth(field: str, expression: str, variables: Json) -> bool | EvaluationErr
     return result
 
 
-def _said(check: CelCheck, variables: Json) -> str:
+def _message_of(check: CelCheck, variables: Json) -> str:
     with located("readinessChecks.cel: message"):
         text: Any = check.message and evaluate(check.message, variables)
     return shortened(text, 1000) if isinstance(text, str) else ""

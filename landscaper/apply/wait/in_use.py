@@ -1,4 +1,4 @@
-"""Keeps a ClusterClass, and the templates that are removed with it, while a Cluster uses it."""
+"""Delays the deletion of a ClusterClass, and of the templates that go with it, while a Cluster uses it."""
 
 from collections.abc import Collection, Mapping
 
@@ -18,13 +18,13 @@ async def wait_until_unused(client: Client, to_delete: Collection[Located], prog
     if not classes:
         return
     clusters = Kind(next(iter(classes.values())).api_version, "Cluster", "clusters")
-    leaving = {key for kind, key in to_delete if (kind.group, kind.name) == (_CLUSTER_API, "Cluster")}
+    also_deleted = {key for kind, key in to_delete if (kind.group, kind.name) == (_CLUSTER_API, "Cluster")}
 
     def check(seen: Mapping[Located, Json]) -> str | None:
         users = {
             str(key): used
             for (_, key), obj in seen.items()
-            if (used := _class_of(obj)) in classes and key not in leaving
+            if (used := _class_of(obj)) in classes and key not in also_deleted
         }
         if not users:
             return None

@@ -1,4 +1,8 @@
-"""Whether an object is ready, by the conventions that kstatus describes."""
+"""Decides whether an object is ready, by the conventions of kstatus.
+
+To add a readiness rule for a kind, write a function of its spec and status, and list it in `_RULES`. Kinds
+without a rule are judged by their Ready, Reconciling and Stalled conditions.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,13 +12,16 @@ from landscaper.formats.errors import BadInput
 
 
 def why_not_ready(obj: Json) -> str | None:
-    """What the object still waits for. Raises BadInput if it has failed for good."""
+    """Returns what the object still waits for, or None if it is ready.
+
+    Raises BadInput if it has failed for good.
+    """
     metadata = obj["metadata"]
     if "deletionTimestamp" in metadata:
         return "it is being deleted"
     spec, status = _map(obj.get("spec")), _map(obj.get("status"))
     rule = _RULES.get((obj["apiVersion"].rpartition("/")[0], obj["kind"]))
-    observed = status.get("observedGeneration", 0 if rule in _OBSERVING else None)
+    observed = status.get("observedGeneration", 0 if rule in _NEED_OBSERVED_GENERATION else None)
     if isinstance(observed, int) and observed < metadata.get("generation", 0):
         return "its controller has not seen this version yet"
     return (rule or _by_conditions)(spec, status)
@@ -32,7 +39,7 @@ def _condition(status: Json, kind: str, value: str) -> Json | None:
     )
 
 
-def _said(condition: Json) -> str:
+def _message_of(condition: Json) -> str:
     return str(
         condition.get("message") or condition.get("reason") or f"{condition['type']} is {condition['status']}"
     )
@@ -40,21 +47,21 @@ def _said(condition: Json) -> str:
 
 def _by_conditions(_: Json, status: Json) -> str | None:
     if stalled := _condition(status, "Stalled", "True"):
-        raise BadInput(_said(stalled))
+        raise BadInput(_message_of(stalled))
     for kind, value in (("Reconciling", "True"), ("Ready", "False"), ("Ready", "Unknown")):
         if condition := _condition(status, kind, value):
-            return _said(condition)
+            return _message_of(condition)
     return None
 
 
-def _short_of(wanted: int, status: Json, **counts: str) -> str | None:
+def _missing_pods(wanted: int, status: Json, **counts: str) -> str | None:
     for field, word in counts.items():
         if status.get(field, 0) < wanted:
             return f"{status.get(field, 0)} of {wanted} pods are {word}"
     return None
 
 
-def _surplus(wanted: int, status: Json) -> str | None:
+def _extra_pods(wanted: int, status: Json) -> str | None:
     extra = status.get("replicas", 0) - wanted
     return f"{extra} old pods have yet to end" if extra > 0 else None
 
@@ -62,21 +69,21 @@ def _surplus(wanted: int, status: Json) -> str | None:
 def _deployment(spec: Json, status: Json) -> str | None:
     stuck = _condition(status, "Progressing", "False")
     if stuck and stuck.get("reason") == "ProgressDeadlineExceeded":
-        raise BadInput(_said(stuck))
+        raise BadInput(_message_of(stuck))
     wanted = spec.get("replicas", 1)
-    lacking = _short_of(wanted, status, updatedReplicas="updated")
+    lacking = _missing_pods(wanted, status, updatedReplicas="updated")
     return _replica_failure(status) or lacking or _replica_set(spec, status)
 
 
 def _replica_failure(status: Json) -> str | None:
     failure = _condition(status, "ReplicaFailure", "True")
-    return _said(failure) if failure else None
+    return _message_of(failure) if failure else None
 
 
 def _replica_set(spec: Json, status: Json) -> str | None:
     wanted = spec.get("replicas", 1)
-    lacking = _short_of(wanted, status, readyReplicas="ready", availableReplicas="available")
-    return _replica_failure(status) or lacking or _surplus(wanted, status)
+    lacking = _missing_pods(wanted, status, readyReplicas="ready", availableReplicas="available")
+    return _replica_failure(status) or lacking or _extra_pods(wanted, status)
 
 
 def _stateful_set(spec: Json, status: Json) -> str | None:
@@ -86,20 +93,20 @@ def _stateful_set(spec: Json, status: Json) -> str | None:
         if strategy.get("type") == "OnDelete"
         else _map(strategy.get("rollingUpdate")).get("partition", 0)
     )
-    lacking = _short_of(wanted - held_back, status, updatedReplicas="updated")
-    return lacking or _short_of(wanted, status, readyReplicas="ready") or _surplus(wanted, status)
+    lacking = _missing_pods(wanted - held_back, status, updatedReplicas="updated")
+    return lacking or _missing_pods(wanted, status, readyReplicas="ready") or _extra_pods(wanted, status)
 
 
 def _daemon_set(spec: Json, status: Json) -> str | None:
     wanted = status.get("desiredNumberScheduled", 0)
     rolls = _map(spec.get("updateStrategy")).get("type") != "OnDelete"
-    lacking = _short_of(wanted if rolls else 0, status, updatedNumberScheduled="updated")
-    return lacking or _short_of(wanted, status, numberReady="ready", numberAvailable="available")
+    lacking = _missing_pods(wanted if rolls else 0, status, updatedNumberScheduled="updated")
+    return lacking or _missing_pods(wanted, status, numberReady="ready", numberAvailable="available")
 
 
 def _job(spec: Json, status: Json) -> str | None:
     if failed := _condition(status, "Failed", "True"):
-        raise BadInput(_said(failed))
+        raise BadInput(_message_of(failed))
     return (
         None if spec.get("suspend") or _condition(status, "Complete", "True") else "it has not completed yet"
     )
@@ -127,9 +134,9 @@ def _service(spec: Json, _: Json) -> str | None:
     )
 
 
-def _definition(_: Json, status: Json) -> str | None:
+def _crd(_: Json, status: Json) -> str | None:
     if refused := _condition(status, "NamesAccepted", "False"):
-        raise BadInput(_said(refused))
+        raise BadInput(_message_of(refused))
     return None if _condition(status, "Established", "True") else "it is not established yet"
 
 
@@ -143,7 +150,7 @@ _RULES: dict[tuple[str, str], Callable[[Json, Json], str | None]] = {
     ("", "ReplicationController"): _replica_set,
     ("", "PersistentVolumeClaim"): _volume_claim,
     ("", "Service"): _service,
-    ("apiextensions.k8s.io", "CustomResourceDefinition"): _definition,
+    ("apiextensions.k8s.io", "CustomResourceDefinition"): _crd,
 }
-# Their controllers always report a generation, so its absence means "not yet".
-_OBSERVING = (_deployment, _replica_set, _stateful_set, _daemon_set)
+# The controllers of these kinds always set observedGeneration, so its absence means "not seen yet".
+_NEED_OBSERVED_GENERATION = (_deployment, _replica_set, _stateful_set, _daemon_set)

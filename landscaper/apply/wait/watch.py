@@ -1,4 +1,4 @@
-"""Waits, by watch, until objects in a cluster are as wanted."""
+"""Watches objects in a cluster until a check passes."""
 
 import asyncio
 from collections import defaultdict
@@ -14,7 +14,7 @@ from landscaper.runtime.tasks import until_first
 
 Located = tuple[Kind, Key]
 Progress = Callable[[str], None]
-# Says what is still missing, or None when the wait is over.
+# A check returns what is still missing, or None when the wait is over.
 Check = Callable[[Mapping[Located, Json]], str | Awaitable[str | None] | None]
 
 _WATCHED_SINGLY = 3
@@ -28,7 +28,9 @@ class Selection:
 
 
 def selections_for(objects: Iterable[Located]) -> list[Selection]:
-    """A few objects get a watch each; many share one."""
+    """Returns the watches for these objects: one for each object if a kind has few, or else one for each
+    namespace.
+    """
     keys_by_kind: defaultdict[Kind, list[Key]] = defaultdict(list)
     for kind, key in objects:
         keys_by_kind[kind].append(key)
@@ -44,10 +46,14 @@ def selections_for(objects: Iterable[Located]) -> list[Selection]:
 
 
 async def wait_until(client: Client, selections: list[Selection], check: Check, progress: Progress) -> None:
+    """Runs `check` after each change until it returns None.
+
+    Anything else that it returns goes to `progress`.
+    """
     seen: dict[Located, Json] = {}
     changed = asyncio.Event()
 
-    def note(kind: Kind, key: Key, obj: Json | None) -> None:
+    def on_change(kind: Kind, key: Key, obj: Json | None) -> None:
         if obj:
             seen[kind, key] = obj
         else:
@@ -55,11 +61,11 @@ async def wait_until(client: Client, selections: list[Selection], check: Check, 
         changed.set()
 
     informers = [
-        Informer(client, each.kind, partial(note, each.kind), each.namespace, dict(each.selector))
+        Informer(client, each.kind, partial(on_change, each.kind), each.namespace, dict(each.selector))
         for each in selections
     ]
 
-    async def judge() -> None:
+    async def check_until_done() -> None:
         for informer in informers:
             while not informer.synced.is_set():
                 with suppress(TimeoutError):
@@ -68,13 +74,13 @@ async def wait_until(client: Client, selections: list[Selection], check: Check, 
                     progress(informer.problem)
         while True:
             changed.clear()
-            verdict = check(seen)
-            if not (missing := await verdict if isinstance(verdict, Awaitable) else verdict):
+            result = check(seen)
+            if not (missing := await result if isinstance(result, Awaitable) else result):
                 return
             progress(missing)
             await changed.wait()
 
-    await until_first(judge(), *(informer.run() for informer in informers))
+    await until_first(check_until_done(), *(informer.run() for informer in informers))
 
 
 async def wait_until_gone(client: Client, uids: Mapping[Located, str], progress: Progress) -> None:

@@ -24,9 +24,10 @@ _STAGES = {"Namespace": 0, CRD.name: 0, **{model.kind.name: 2 for model in TOP_L
 
 
 async def apply_files(client: Client, loaded: list[Loaded]) -> list[tuple[Kind, Key]]:
-    """Installations go last, so that they do not start on the old values of what they import.
+    """Applies the objects, and returns their kinds and keys.
 
-    What the webhook refuses is tried again for as long as that helps: another file may be what it needs.
+    Installations go last, so that they do not start on the old values of what they import. Objects that the
+    webhook refuses are retried as long as others succeed, because one may depend on another.
     """
     applied: list[tuple[Kind, Key]] = []
     while True:
@@ -43,6 +44,7 @@ async def apply_files(client: Client, loaded: list[Loaded]) -> list[tuple[Kind, 
 
 
 async def placed(client: Client, obj: Json) -> tuple[Kind, Json]:
+    """Returns the object's kind, and the object with the namespace that it will be in."""
     kind = await client.kind(obj["apiVersion"], obj["kind"])
     metadata = {name: value for name, value in obj["metadata"].items() if name != "namespace"}
     if kind.namespaced:
@@ -51,11 +53,12 @@ async def placed(client: Client, obj: Json) -> tuple[Kind, Json]:
 
 
 def is_refusal(error: ApiError) -> bool:
-    """By our webhook."""
+    """Returns whether Landscaper's own webhook has refused the request."""
     return error.reason == names.REFUSED
 
 
 async def _apply_one(client: Client, given: Loaded) -> tuple[Kind, Key] | str:
+    """Returns the applied object's kind and key, or the webhook's reason for refusing it."""
     try:
         kind, obj = await placed(client, given.obj)
         live = await client.apply(kind, obj, MANAGER)

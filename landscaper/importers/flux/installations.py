@@ -1,7 +1,8 @@
 """Makes an Installation of each Kustomization and HelmRelease, in Flux's order.
 
-Flux applies nested objects before it waits for anything. So a Kustomization that waits and has nested objects
-becomes two Installations: NAME-objects, which they come after, and NAME, which comes after them.
+Flux applies nested Flux objects before it waits for anything. So a Kustomization that waits and has nested
+objects becomes two Installations. NAME-objects applies its manifests and runs before the nested objects, and
+NAME checks readiness and runs after them.
 """
 
 from collections.abc import Iterable
@@ -13,22 +14,24 @@ from landscaper.formats.errors import BadInput, located
 from landscaper.importers.flux.items import Translator, free_name, is_flux_check
 from landscaper.importers.flux.reader import Found, Id, Stack
 
-_RUNNERS = ("Kustomization", "HelmRelease")
+_DEPLOYING_KINDS = ("Kustomization", "HelmRelease")
 
 
 def converted(stack: Stack, repository: str, target: str) -> list[Json]:
-    """Sources first, and each Installation after those that it depends on."""
-    runners = [each for each in stack.objects.values() if each.id.kind in _RUNNERS]
-    if not runners:
+    """Returns the Sources, and then the Installations, each after those that it depends on."""
+    deploying = [each for each in stack.objects.values() if each.id.kind in _DEPLOYING_KINDS]
+    if not deploying:
         raise BadInput("these files have no Kustomization and no HelmRelease of Flux")
     for other in (
-        each for each in stack.objects if each.kind not in _RUNNERS and not each.kind.endswith("Repository")
+        each
+        for each in stack.objects
+        if each.kind not in _DEPLOYING_KINDS and not each.kind.endswith("Repository")
     ):
         stack.notes.append(f"{other} is not carried over")
     converter = _Converter(stack, Translator(stack, repository), target)
-    for found in runners:
+    for found in deploying:
         converter.names[found.id] = free_name(found.id, set(converter.names.values()))
-    for found in runners:
+    for found in deploying:
         with located(str(found.id)):
             try:
                 converter.add(found)
@@ -50,29 +53,29 @@ class _Converter:
         self.specs: dict[str, Json] = {}
         self._stack = stack
         self._target = target
-        self._children_follow: dict[Id, list[str]] = {}
+        self._children_depend_on: dict[Id, list[str]] = {}
 
     def add(self, found: Found) -> None:
-        """A parent is added before its children."""
+        """Converts one Kustomization or HelmRelease. A parent must be added before its children."""
         spec, name = found.spec, self.names[found.id]
-        after = [*(self._children_follow[found.parent] if found.parent else ())]
-        after += self._named(found, spec.get("dependsOn") or (), found.id.kind)
+        after = [*(self._children_depend_on[found.parent] if found.parent else ())]
+        after += self._installation_names(found, spec.get("dependsOn") or (), found.id.kind)
         if found.id.kind == "HelmRelease":
             self._put(name, found, self.translator.helm_release(found), after)
             return
         item = self.translator.kustomization(found)
         checks = item["config"].get("readinessChecks", {})
-        awaited = self._named(found, filter(is_flux_check, spec.get("healthChecks") or ()), "")
+        awaited = self._installation_names(found, filter(is_flux_check, spec.get("healthChecks") or ()), "")
         awaited += [self.names[child] for child in found.children if spec.get("wait")]
         if not found.has_objects and not checks.get("cel"):
-            self._children_follow[found.id] = after
+            self._children_depend_on[found.id] = after
             self._put(name, found, None, [*after, *awaited])
         elif not awaited and not (found.children and checks.get("cel")):
-            self._children_follow[found.id] = [name]
+            self._children_depend_on[found.id] = [name]
             self._put(name, found, item, after)
         else:
             first = free_name(found.id, {*self.names.values(), *self.specs}, "-objects")
-            self._children_follow[found.id] = [first]
+            self._children_depend_on[found.id] = [first]
             self._put(
                 first,
                 found,
@@ -87,7 +90,7 @@ class _Converter:
                 name, found, item | {"config": observing} if spec.get("wait") else checking, [first, *awaited]
             )
 
-    def _named(self, found: Found, references: Iterable[Json], kind: str) -> list[str]:
+    def _installation_names(self, found: Found, references: Iterable[Json], kind: str) -> list[str]:
         known = []
         for given in references:
             if given.get("readyExpr"):

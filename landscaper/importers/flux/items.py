@@ -48,7 +48,7 @@ _CARRIED = {
     },
     "source": {"url", "ref", "interval", "secretRef", "insecure", "type"},
 }
-# Without these it would deploy something else, or somewhere else, or with more rights.
+# Without these fields, an item would deploy something else, or somewhere else, or with more rights.
 _ESSENTIAL = {
     "kubeConfig",
     "serviceAccountName",
@@ -74,11 +74,11 @@ class Translator:
     repository: str
     sources: dict[object, Json] = field(default_factory=dict)
     unsafe: set[Id] = field(default_factory=set)
-    """Those that must not run as they are."""
+    """The Flux objects whose translation lacks something essential, and so must be suspended."""
 
     def kustomization(self, found: Found) -> Json:
         spec, metadata = found.spec, found.spec.get("commonMetadata") or {}
-        self._name_the_rest(found, found, _CARRIED["Kustomization"])
+        self._note_unsupported_fields(found, found, _CARRIED["Kustomization"])
         overlay = {ours: spec[theirs] for theirs, ours in _OVERLAY.items() if spec.get(theirs)}
         overlay |= _given(
             commonAnnotations=metadata.get("annotations"),
@@ -87,7 +87,7 @@ class Translator:
         from_source = _given(
             skipGroups=list(GROUPS),
             kustomize=overlay,
-            dropFields=found.stray_fields,
+            dropFields=found.unknown_fields,
             policy=not spec.get("prune") and "keep",
         )
         checks = _given(disableDefault=not spec.get("wait"), cel=self._checks(found))
@@ -100,7 +100,7 @@ class Translator:
 
     def helm_release(self, found: Found) -> Json:
         spec, install = found.spec, found.spec.get("install") or {}
-        self._name_the_rest(found, found, _CARRIED["HelmRelease"])
+        self._note_unsupported_fields(found, found, _CARRIED["HelmRelease"])
         for name in install.keys() - {"createNamespace", "disableWait"}:
             self._note(found, f"install.{name} is not carried over")
         moved_to, drift = spec.get("targetNamespace"), (spec.get("driftDetection") or {}).get("mode")
@@ -166,7 +166,7 @@ class Translator:
         return merged(values, own) if values else own
 
     def _chart(self, found: Found) -> tuple[Json | None, Json | None]:
-        """As the item's `chart`, or as its `source`."""
+        """Returns the item's `chart` and its `source`, one of which is None."""
         if reference := found.spec.get("chartRef"):
             source = self._defined(found.reference(reference))
             return None, self._folder(
@@ -178,8 +178,8 @@ class Translator:
             str(wanted.get("chart")),
             str(wanted.get("version") or "*"),
         )
-        for stray in wanted.keys() & {"valuesFiles", "valuesFile", "verify"}:
-            self._note(found, f"chart.spec.{stray} is not carried over", essential=True)
+        for unsupported in wanted.keys() & {"valuesFiles", "valuesFile", "verify"}:
+            self._note(found, f"chart.spec.{unsupported} is not carried over", essential=True)
         if origin.kind != "HelmRepository":
             return None, self._folder(found, origin, name)
         source = self._defined(origin)
@@ -193,7 +193,7 @@ class Translator:
                 "name": self._source(found, chart, (origin, name, version)),
                 "path": name.rpartition("/")[2],
             }
-        self._name_the_rest(source, found, _CARRIED["source"] - {"secretRef"})
+        self._note_unsupported_fields(source, found, _CARRIED["source"] - {"secretRef"})
         if not _EXACT_VERSION.fullmatch(version):
             self._note(
                 found, f'the chart version "{version}" is looked up when the item runs, not on an interval'
@@ -219,7 +219,7 @@ class Translator:
         return self.stack.objects[origin]
 
     def _source(self, user: Found, source: Found, identity: object) -> str:
-        self._name_the_rest(source, user, _CARRIED["source"])
+        self._note_unsupported_fields(source, user, _CARRIED["source"])
         if identity not in self.sources:
             spec, ref = source.spec, source.spec.get("ref") or {}
             pinned = ref.get("commit") or ref.get("digest") or ref.get("name")
@@ -247,7 +247,7 @@ class Translator:
             }
         return str(self.sources[identity]["metadata"]["name"])
 
-    def _name_the_rest(self, found: Found, user: Found, carried: set[str]) -> None:
+    def _note_unsupported_fields(self, found: Found, user: Found, carried: set[str]) -> None:
         for name in sorted(name for name, value in found.spec.items() if value and name not in carried):
             self._note(found, f"{name} is not carried over")
             self.unsafe |= {user.id} if name in _ESSENTIAL else set()

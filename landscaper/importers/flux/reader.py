@@ -33,15 +33,17 @@ class Id(NamedTuple):
 
 @dataclass
 class Found:
+    """A Flux object, with what was learnt from its folder."""
+
     id: Id
     spec: Json
     parent: Id | None
     children: list[Id] = field(default_factory=list)
     """The Kustomizations and HelmReleases that it applies."""
     has_objects: bool = True
-    """Whether it applies anything that is not Flux's."""
-    stray_fields: list[str] = field(default_factory=list)
-    """Those of its kustomization.yaml that Flux drops, and kustomize refuses."""
+    """Whether it applies anything other than Flux objects."""
+    unknown_fields: list[str] = field(default_factory=list)
+    """The fields of its kustomization.yaml that Flux ignores and kustomize refuses."""
 
     def reference(self, given: Any, kind: str = "") -> Id:
         if not isinstance(given, dict) or not given.get("name"):
@@ -60,7 +62,7 @@ class Stack:
 
     async def read(self, paths: list[Path]) -> None:
         for path in paths:
-            plain = self._take(await self._objects_at(path, []), None)
+            plain = self._record(await self._objects_at(path, []), None)
             if plain:
                 self.notes.append(
                     f"{path}: {plain} objects that no Kustomization applies are not carried over"
@@ -72,9 +74,9 @@ class Stack:
             for found in due:
                 done.add(found.id)
                 with located(str(found.id)):
-                    await self._look_into(found)
+                    await self._read_folder(found)
 
-    async def _look_into(self, found: Found) -> None:
+    async def _read_folder(self, found: Found) -> None:
         folder = self.root / inner_path(str(found.spec.get("path") or ""))
         if not folder.is_dir():
             if found.reference(found.spec.get("sourceRef")) not in self.objects:
@@ -87,14 +89,14 @@ class Stack:
             self.notes.append(
                 f"{found.id}: add a kustomization.yaml to its folder, as its subfolders have some"
             )
-        found.has_objects = bool(self._take(await self._objects_at(folder, found.stray_fields), found))
+        found.has_objects = bool(self._record(await self._objects_at(folder, found.unknown_fields), found))
 
-    def _take(self, objects: list[Json], parent: Found | None) -> int:
-        """Returns how many are not Flux's."""
+    def _record(self, objects: list[Json], parent: Found | None) -> int:
+        """Records the Flux objects and the ConfigMaps. Returns the number of objects that are not Flux's."""
         plain, forced = 0, parent.spec.get("targetNamespace") if parent else None
         for obj in objects:
             is_flux = obj["apiVersion"].partition("/")[0].endswith(FLUX)
-            obj = self._filled(obj, parent) if is_flux else obj
+            obj = self._substituted(obj, parent) if is_flux else obj
             own = Id(
                 obj["kind"], forced or obj["metadata"].get("namespace") or "default", obj["metadata"]["name"]
             )
@@ -110,38 +112,44 @@ class Stack:
                 parent.children.append(own)
         return plain
 
-    def _filled(self, obj: Json, parent: Found | None) -> Json:
-        """In what a Kustomization applies, ${...} may be a script's own."""
+    def _substituted(self, obj: Json, parent: Found | None) -> Json:
+        """Substitutes variables.
+
+        An unknown ${...} in what a Kustomization applies is kept, because it may belong to a script.
+        """
         inherited = ((parent.spec.get("postBuild") or {}).get("substitute") or {}) if parent else {}
         known = {**inherited, **self.variables}
 
-        def filled(value: Any) -> Any:
+        def substituted(value: Any) -> Any:
             if isinstance(value, dict):
-                return {key: filled(each) for key, each in value.items()}
+                return {key: substituted(each) for key, each in value.items()}
             if isinstance(value, list):
-                return list(map(filled, value))
+                return list(map(substituted, value))
             return filled_text(value, known, strict=not parent) if isinstance(value, str) else value
 
-        return dict(filled(obj))
+        return dict(substituted(obj))
 
-    async def _built(self, folder: Path, strays: list[str]) -> list[Json]:
-        """Adds to `strays`."""
+    async def _built(self, folder: Path, dropped: list[str]) -> list[Json]:
+        """Runs `kustomize build`.
+
+        Fields that kustomize does not know are left out, and added to `dropped`.
+        """
         while True:
             with tempfile.TemporaryDirectory() as home:
-                place = _copy_without(strays, folder.resolve(), Path(home)) if strays else folder
+                place = _copy_without(dropped, folder.resolve(), Path(home)) if dropped else folder
                 command = [self.kustomize, "build", "--load-restrictor=LoadRestrictionsNone", "."]
                 # Without a PATH it finds no git, and so clones no remote base.
                 ran = await run_program(command, Path(home), folder=place, environment={"PATH": ""})
             if not ran.status:
                 return _parsed(ran.output, f"the output of kustomize for {folder}")
-            stray = _unknown_field_in(ran.errors)
-            if not stray or not (holder := _holder_of(stray, folder)) or holder in strays:
+            unknown = _unknown_field_in(ran.errors)
+            if not unknown or not (holder := _field_to_drop(unknown, folder)) or holder in dropped:
                 raise BadInput(f"kustomize: {ran.errors.removeprefix('Error: ').strip()}")
-            strays.append(holder)
+            dropped.append(holder)
 
-    async def _objects_at(self, path: Path, strays: list[str]) -> list[Json]:
+    async def _objects_at(self, path: Path, dropped: list[str]) -> list[Json]:
         if path.name in _KUSTOMIZATIONS or _is_kustomization(path):
-            return await self._built(path if path.is_dir() else path.parent, strays)
+            return await self._built(path if path.is_dir() else path.parent, dropped)
         if path.is_dir():
             entries = (each for each in sorted(path.iterdir()) if not each.name.startswith("."))
             wanted = [
@@ -165,15 +173,21 @@ def _is_kustomization(folder: Path) -> bool:
     return any((folder / name).is_file() for name in _KUSTOMIZATIONS)
 
 
-def _holder_of(stray: str, folder: Path) -> str | None:
-    """The top-level field to drop. Nothing in `metadata` changes what is built."""
+def _field_to_drop(unknown: str, folder: Path) -> str | None:
+    """Returns the top-level field to drop for an unknown field.
+
+    Dropping all of `metadata` does not change what is built.
+    """
     file = next(folder / name for name in _KUSTOMIZATIONS if (folder / name).is_file())
     given = yaml.load(decoded(file.read_bytes(), str(file)))
-    return stray if stray in given else "metadata" if stray in (given.get("metadata") or ()) else None
+    return unknown if unknown in given else "metadata" if unknown in (given.get("metadata") or ()) else None
 
 
 def _copy_without(fields: list[str], folder: Path, cache: Path) -> Path:
-    """A tree of links in which only the kustomization differs, so that its relative paths still work."""
+    """Mirrors the folder and its parents with symlinks, and leaves `fields` out of the kustomization.
+
+    Its relative paths still work there.
+    """
     for real in (*reversed(folder.parents), folder):
         copy = cache / real.relative_to(real.anchor)
         copy.mkdir(exist_ok=True)
@@ -189,7 +203,10 @@ def _copy_without(fields: list[str], folder: Path, cache: Path) -> Path:
 
 
 def _parsed(content: bytes, name: str) -> list[Json]:
-    """Documents that are no Kubernetes objects are passed over, as repositories hold other YAML too."""
+    """Returns the Kubernetes objects in a file.
+
+    Other documents are skipped, as repositories hold other YAML too.
+    """
     try:
         documents = [each.value for each in yaml.documents(decoded(content, name), unique_keys=True)]
     except yaml.YamlError as error:
