@@ -44,3 +44,7 @@ async def test_the_tutorial_works_and_leaves_nothing_behind(tenant, tmp_path):
             os.kill(int((tmp_path / "note.pid").read_text()), signal.SIGTERM)
     assert await tenant.all("Secret") == await tenant.all("Service") == await tenant.all("DeployItem") == []
     assert not list(tmp_path.glob("*.txt"))
+
+
+async def test_the_architecture_page_starts_with_a_command_that_works(tenant, tmp_path):
+    assert await follow_page("internals/architecture.md", tenant.plane, tmp_path, tenant.namespace) == 1

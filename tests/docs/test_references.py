@@ -64,3 +64,12 @@ def test_the_editors_schema_accepts_all_our_blueprints(editor):
 )
 def test_the_editors_schema_marks_a_mistake(editor, mistake):
     assert not editor.is_valid(mistake)
+
+
+def test_every_file_that_the_architecture_page_names_exists():
+    paths = set(re.findall(r"`([\w/.]+/[\w.]*)`", (ROOT / "docs/internals/architecture.md").read_text()))
+    assert len(paths) > 40
+    missing = [
+        path for path in paths if not (ROOT / path).exists() and not (ROOT / "landscaper" / path).exists()
+    ]
+    assert missing == ["cli/commands/NAME.py"]
