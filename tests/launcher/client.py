@@ -1,35 +1,27 @@
-"""Stands in for the programs `python` and `landscaper`, and hands its call to the server beside it.
+"""Installed as `python` and `landscaper`. It has the server run the program, and exits as that does."""
 
-It imports built-in modules only, as `socket` and `json` alone would double its cost.
-"""
-
-import _signal
-import _socket
-import marshal
+import json
 import os
+import signal
+import socket
 import sys
 
-STREAMS = b"".join(number.to_bytes(4, sys.byteorder) for number in range(3))
+folder, name = os.path.split(sys.argv[0])
+given = sys.argv[1:] if name == "python" else ["-m", "landscaper", *sys.argv[1:]]
+flag, module, *arguments = given[1:] if given[0] == "-P" else given
+assert flag == "-m", "use tests.launcher.PYTHON"
 
+server = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+server.connect(f"{folder}/socket")
+call = json.dumps([module, arguments, os.path.realpath("."), dict(os.environ)])
+socket.send_fds(server, [call.encode()], [0, 1, 2])
+pid = int(server.recv(16))
+for number in (signal.SIGINT, signal.SIGTERM):
+    signal.signal(number, lambda number, _: os.kill(pid, number))
 
-def main():
-    folder, _, name = sys.argv[0].rpartition("/")
-    given = sys.argv[1:] if name == "python" else ["-m", "landscaper", *sys.argv[1:]]
-    flag, module, *arguments = given[given[0] == "-P" :]
-    assert flag == "-m", "use tests.launcher.PYTHON"
-    server = _socket.socket(_socket.AF_UNIX, _socket.SOCK_SEQPACKET)
-    server.connect(f"{folder}/socket")
-    call = marshal.dumps((module, arguments, os.path.realpath("."), dict(os.environ)))
-    server.sendmsg([call], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, STREAMS)])
-    pid = int(server.recv(16))
-    for number in (_signal.SIGINT, _signal.SIGTERM):
-        _signal.signal(number, lambda number, _: os.kill(pid, number))
-    if (status := int(server.recv(16))) < 0:
-        if -status != _signal.SIGKILL:
-            _signal.signal(-status, _signal.SIG_DFL)
-        os.kill(os.getpid(), -status)
-    os._exit(status)
-
-
-if __name__ == "__main__":
-    main()
+status = int(server.recv(16))
+if status < 0:  # A signal ended the program. Callers tell a template's limits apart by which one.
+    if -status != signal.SIGKILL:
+        signal.signal(-status, signal.SIG_DFL)
+    signal.raise_signal(-status)
+os._exit(status)

@@ -1,17 +1,13 @@
-"""Has all of Landscaper imported, and forks a process for each call. The caller ends as that process does."""
+"""Imports Landscaper once, and then forks a supervisor and a program for each client."""
 
-import atexit
-import fcntl
 import gc
-import marshal
+import json
 import os
-import select
 import signal
 import socket
 import sys
-import traceback
-from contextlib import suppress
 from importlib import import_module, metadata
+from multiprocessing import connection, get_context
 from pathlib import Path
 
 from landscaper.api.meta.base import Model
@@ -20,9 +16,11 @@ from landscaper.runtime import worker
 from scripts.command_reference import commands
 
 MAINS = {"landscaper": command_line.main, worker.__name__: worker.main}
+Process = get_context("fork").Process
 
 
-def prepare():
+def preload():
+    """Does the imports and builds the models that Landscaper otherwise leaves until their first use."""
     gc.disable()
     list(commands())
     for module in ("kubernetes_asyncio", "gotpl.funcs.sprig", "landscaper.engine.simulation.offline"):
@@ -37,74 +35,40 @@ def prepare():
     gc.enable()
 
 
-def next_caller(listener):
-    """Returns in a child."""
-    callers = {}
-    while True:
-        for ready in select.select([listener, *callers], [], [])[0]:
-            if ready is not listener:
-                pid, caller = callers.pop(ready)
-                with caller, suppress(OSError):
-                    caller.send(b"%d" % os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
-                os.close(ready)
-                continue
-            caller, _ = listener.accept()
-            if not (pid := os.fork()):
-                listener.close()
-                for ended, (_, other) in callers.items():
-                    os.close(ended)
-                    other.close()
-                return caller
-            callers[os.pidfd_open(pid)] = pid, caller
-
-
-def die_with(caller):
-    """The kernel kills this group as the caller's socket closes, so before anybody sees that it has ended."""
+def supervise(client):
+    """Starts the program, and tells the client its process ID and later its exit status."""
     os.setsid()
-    fcntl.fcntl(caller, fcntl.F_SETOWN, -os.getpid())
-    fcntl.fcntl(caller, fcntl.F_SETSIG, signal.SIGKILL)
-    fcntl.fcntl(caller, fcntl.F_SETFL, os.O_ASYNC)
-    caller.send(b"%d" % os.getpid())
+    call, streams, _, _ = socket.recv_fds(client, 2**20, 3)
+    program = Process(target=run, args=(streams, *json.loads(call)))
+    program.start()
+    try:
+        client.send(b"%d" % program.pid)
+        # The client sends nothing more, so its socket becomes readable only when it has been killed.
+        if client not in connection.wait([client, program.sentinel]):
+            program.join()
+            client.send(b"%d" % program.exitcode)
+    finally:
+        os.killpg(0, signal.SIGKILL)  # The program, what it has started, and this supervisor.
 
 
-def become(caller):
-    message, streams, _, _ = socket.recv_fds(caller, 2**20, 3)
-    module, arguments, folder, environment = marshal.loads(message)
-    die_with(caller)
-    for number, (stream, name) in enumerate(zip(streams, ("stdin", "stdout", "stderr"), strict=True)):
-        os.dup2(stream, number)
-        os.close(stream)
+def run(streams, module, arguments, folder, environment):
+    """Runs a program with the client's standard streams, folder and environment."""
+    for number, name in enumerate(("stdin", "stdout", "stderr")):
+        os.dup2(streams[number], number)
         setattr(sys, name, os.fdopen(number, "w" if number else "r", 1, "utf-8", closefd=False))
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment)
     sys.path[:0] = filter(None, environment.get("PYTHONPATH", "").split(os.pathsep))
     sys.argv = ["landscaper", *arguments]
-    return MAINS[module]
-
-
-def status_of(main):
-    try:
-        main()
-    except SystemExit as end:
-        if not isinstance(end.code, str):
-            return end.code or 0
-        print(end.code, file=sys.stderr)
-    except BaseException:
-        traceback.print_exc()
-    else:
-        return 0
-    return 1
+    MAINS[module]()
 
 
 if __name__ == "__main__":
-    prepare()
-    listening = socket.socket(fileno=os.dup(0))
-    sys.executable = str(Path(listening.getsockname()).with_name("python"))
-    connected = next_caller(listening)
-    status = status_of(become(connected))
-    # An ordinary exit would take longer than most calls, as it touches all that is shared with the server.
-    atexit._run_exitfuncs()
-    with suppress(OSError):
-        sys.stdout.flush()
-    os._exit(status)
+    preload()
+    listener = socket.socket(fileno=os.dup(0))
+    # Forked programs start their template workers through the client too.
+    sys.executable = str(Path(listener.getsockname()).with_name("python"))
+    while True:
+        with listener.accept()[0] as accepted:
+            Process(target=supervise, args=(accepted,)).start()
