@@ -32,7 +32,7 @@ spec:
           metadata:
             type: object
           overwrites:
-            description: In order.
+            description: The overwrites, which are applied in order.
             type: array
             items:
               required:
@@ -42,29 +42,29 @@ spec:
               properties:
                 source:
                   type: object
-                  description: Matches the references that have all the fields given here.
+                  description: The component references to overwrite. A reference matches if it has all the values given here.
                   properties:
                     componentName:
-                      description: A component's name.
+                      description: The name of a component.
                       type: string
                     version:
-                      description: Its version.
+                      description: The version of the component.
                       type: string
                     repositoryContext:
-                      description: Its repository.
+                      description: The repository of the component.
                       x-kubernetes-preserve-unknown-fields: true
                 substitution:
                   type: object
-                  description: Replaces the fields given here, unless an earlier entry has replaced one of them.
+                  description: The values to put into a matching reference. They are skipped if an earlier entry has already replaced one of the same fields.
                   properties:
                     componentName:
-                      description: A component's name.
+                      description: The name of a component.
                       type: string
                     version:
-                      description: Its version.
+                      description: The version of the component.
                       type: string
                     repositoryContext:
-                      description: Its repository.
+                      description: The repository of the component.
                       x-kubernetes-preserve-unknown-fields: true
           apiVersion:
             type: string

@@ -34,7 +34,7 @@ spec:
             description: The component repository for Installations that name none.
             x-kubernetes-preserve-unknown-fields: true
           registryPullSecrets:
-            description: Secrets of type kubernetes.io/dockerconfigjson.
+            description: The Secrets with registry credentials, of type kubernetes.io/dockerconfigjson.
             type: array
             items:
               type: object
@@ -54,7 +54,7 @@ spec:
             description: Settings for deployers, such as `helmChartRepoCredentials`.
             type: object
           componentVersionOverwrites:
-            description: The name of a ComponentVersionOverwrites object.
+            description: The name of a ComponentVersionOverwrites object that applies to the Installations of this Context.
             type: string
           verificationSignatures:
             additionalProperties:
@@ -72,7 +72,7 @@ spec:
                       minLength: 1
                       type: string
                     key:
-                      description: One key of it. Without it, all keys are read as a map.
+                      description: The key to read from the Secret or ConfigMap. If it is not set, all keys are read as a map.
                       type: string
                     namespace:
                       description: The namespace of the Secret.
@@ -89,7 +89,7 @@ spec:
                       minLength: 1
                       type: string
                     key:
-                      description: One key of it. Without it, all keys are read as a map.
+                      description: The key to read from the Secret or ConfigMap. If it is not set, all keys are read as a map.
                       type: string
                     namespace:
                       description: The namespace of the Secret.

@@ -34,27 +34,27 @@ spec:
             type: object
           spec:
             type: object
-            description: The record.
+            description: The recorded problems.
             properties:
               criticalProblem:
-                description: The latest ones.
+                description: The most recent problems.
                 type: array
                 items:
                   type: object
                   properties:
                     podName:
-                      description: Where it happened.
+                      description: The pod in which the problem occurred.
                       type: string
                     creationTime:
                       format: date-time
                       type: string
-                      description: When.
+                      description: When the problem occurred.
                     description:
-                      description: What.
+                      description: A description of the problem.
                       type: string
           status:
             x-kubernetes-preserve-unknown-fields: true
-            description: Unused.
+            description: This field is not used.
             type: object
           apiVersion:
             type: string

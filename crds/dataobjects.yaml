@@ -32,19 +32,19 @@ spec:
       jsonPath: .metadata.creationTimestamp
     schema:
       openAPIV3Schema:
-        description: A value that Installations import. People write some; others are exports.
+        description: A value that Installations can import. A user creates it, or an Installation exports it.
         type: object
         properties:
           metadata:
             type: object
           data:
-            description: Any JSON value.
+            description: The value, which can be any JSON.
             x-kubernetes-preserve-unknown-fields: true
           secretRef:
             required:
             - name
             type: object
-            description: 'In place of `data`: a Secret that holds the value, which makes it sensitive.'
+            description: A Secret that holds the value, in place of `data`. Such a value is treated as sensitive.
             properties:
               name:
                 description: The name of a Secret or ConfigMap in the same namespace.
@@ -52,7 +52,7 @@ spec:
                 minLength: 1
                 type: string
               key:
-                description: One key of it. Without it, all keys are read as a map.
+                description: The key to read from the Secret or ConfigMap. If it is not set, all keys are read as a map.
                 type: string
           apiVersion:
             type: string

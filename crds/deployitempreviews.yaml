@@ -38,7 +38,7 @@ spec:
     - jsonPath: .spec.item.type
     schema:
       openAPIV3Schema:
-        description: Asks a deployer what a job would change. `landscaper plan` makes these.
+        description: Asks a deployer what a job would change. `landscaper plan` creates these objects.
         type: object
         properties:
           metadata:
@@ -48,16 +48,16 @@ spec:
             - item
             - itemName
             type: object
-            description: The question.
+            description: The job to preview.
             properties:
               item:
                 required:
                 - type
                 type: object
-                description: The spec that the item would have.
+                description: The spec that the DeployItem would have.
                 properties:
                   type:
-                    description: Which deployer serves this item.
+                    description: The type of the item, which determines the deployer that handles it.
                     maxLength: 253
                     minLength: 1
                     type: string
@@ -73,7 +73,7 @@ spec:
                         minLength: 1
                         type: string
                       namespace:
-                        description: Its namespace, which can only be that of the referring object.
+                        description: The namespace of the object. It can only be the namespace of the referring object.
                         type: string
                   context:
                     description: The Context that holds credentials for registries and chart repositories.
@@ -86,7 +86,7 @@ spec:
                     required:
                     - name
                     type: object
-                    description: 'In place of `config`: an immutable Secret with it under the key `config`.'
+                    description: An immutable Secret with the deployer's configuration under the key `config`. It takes the place of the field `config`.
                     properties:
                       name:
                         description: The name of an object in the same namespace.
@@ -95,10 +95,10 @@ spec:
                         type: string
                   source:
                     type: object
-                    description: Files for the deployer.
+                    description: The files that the deployer works with, such as a chart or a Terraform module.
                     properties:
                       pin:
-                        description: A revision of a Source.
+                        description: The exact revision of a Source from which the files are fetched.
                         required:
                         - kind
                         - url
@@ -106,16 +106,16 @@ spec:
                         type: object
                         properties:
                           kind:
-                            description: How to fetch it.
+                            description: Whether the revision is fetched from git or from an OCI registry.
                             enum:
                             - git
                             - oci
                             type: string
                           url:
-                            description: From where.
+                            description: The address from which the revision is fetched.
                             type: string
                           revision:
-                            description: The commit ID or the manifest's digest.
+                            description: The git commit ID, or the digest of the OCI manifest.
                             type: string
                           plainHttp:
                             description: Whether HTTP without TLS is allowed.
@@ -124,7 +124,7 @@ spec:
                             required:
                             - name
                             type: object
-                            description: The Secret with credentials.
+                            description: The Secret with the credentials for fetching the revision.
                             properties:
                               name:
                                 description: The name of an object in the same namespace.
@@ -135,7 +135,7 @@ spec:
                         required:
                         - name
                         type: object
-                        description: 'In place of `pin`: an immutable Secret with files of the blueprint.'
+                        description: An immutable Secret with files of the blueprint, in place of `pin`.
                         properties:
                           name:
                             description: The name of an object in the same namespace.
@@ -143,30 +143,30 @@ spec:
                             minLength: 1
                             type: string
                       path:
-                        description: The folder within either.
+                        description: The folder to use within the Source's revision or the blueprint's files.
                         type: string
                   timeout:
                     maxLength: 32
                     pattern: ^(none|0|(([0-9]+(?:\.[0-9]*)?|\.[0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$
                     type: string
-                    description: 'How long a job may take from its pickup: 10m unless set, and endless with "none".'
+                    description: How long a job may take after it is picked up. The default is 10m, and "none" means no limit.
                   updateOnChangeOnly:
-                    description: Forced and scheduled runs skip this item unless it changed or failed.
+                    description: If true, forced and scheduled runs skip this item unless it has changed or failed.
                     type: boolean
                   onDelete:
                     type: object
-                    description: Options for deletion.
+                    description: Options for the deletion of the item.
                     properties:
                       skipUninstallIfClusterRemoved:
-                        description: Delete the item without uninstalling if its Target no longer exists.
+                        description: If true, the item is deleted without an uninstall when its Target no longer exists.
                         type: boolean
               itemName:
-                description: The live item, whose state is read. It need not exist.
+                description: The name of the live DeployItem whose state is read. The item does not have to exist.
                 maxLength: 253
                 minLength: 1
                 type: string
               action:
-                description: The job to preview; Apply unless set.
+                description: The kind of job to preview. The default is Apply.
                 enum:
                 - Apply
                 - Delete
@@ -183,13 +183,13 @@ spec:
                     minLength: 1
                     type: string
               ttl:
-                description: 'The core deletes the preview after this time: 10m unless set, and at most a day.'
+                description: How long until the core controller deletes the preview. The default is 10m, and the limit is a day.
                 maxLength: 32
                 pattern: ^(none|0|(([0-9]+(?:\.[0-9]*)?|\.[0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$
                 type: string
           status:
             type: object
-            description: The deployer's answer.
+            description: The result of the preview, which the deployer writes.
             properties:
               phase:
                 enum:
@@ -198,9 +198,9 @@ spec:
                 - Failed
                 - Unavailable
                 type: string
-                description: Failed says that the job would fail, and Unavailable that the deployer cannot tell.
+                description: The phase of the preview. Failed means that the job would fail, and Unavailable means that the deployer cannot tell what it would do.
               message:
-                description: Why.
+                description: Why the job would fail, or why no preview is available.
                 type: string
               deployer:
                 required:
@@ -208,19 +208,19 @@ spec:
                 - identity
                 - version
                 type: object
-                description: Who has answered.
+                description: The deployer that made the preview.
                 properties:
                   name:
                     description: The deployer's name.
                     type: string
                   identity:
-                    description: Which installation of that deployer.
+                    description: The identity of the deployer, which tells several installations of it apart.
                     type: string
                   version:
-                    description: Its version.
+                    description: The deployer's version.
                     type: string
               changes:
-                description: What the job would do.
+                description: The changes that the job would make.
                 type: array
                 items:
                   required:
@@ -229,7 +229,7 @@ spec:
                   type: object
                   properties:
                     action:
-                      description: What would happen.
+                      description: What the job would do to the object or resource.
                       enum:
                       - create
                       - update
@@ -238,10 +238,10 @@ spec:
                       - run
                       type: string
                     subject:
-                      description: To what, such as an object or a Terraform resource.
+                      description: What would change, such as a Kubernetes object or a Terraform resource.
                       type: string
                     fields:
-                      description: The fields that would differ.
+                      description: The fields that would change.
                       type: array
                       items:
                         required:
@@ -249,25 +249,25 @@ spec:
                         type: object
                         properties:
                           path:
-                            description: The field.
+                            description: The path of the field that would change.
                             type: string
                           before:
                             type: string
-                            description: Its value now, as masked text; absent if it has none. Of a long text, the lines that go.
+                            description: The field's current value, as text with secrets masked. It is absent if the field has no value. For a long text, it holds only the lines that would be removed.
                           after:
                             type: string
-                            description: The same for the value that it would have.
+                            description: The field's new value, as text with secrets masked. It is absent if the field would have no value. For a long text, it holds only the lines that would be added.
                     moreFields:
-                      description: How many were left out for lack of room.
+                      description: How many changed fields were left out for lack of room.
                       type: integer
                     takenFrom:
-                      description: The item that manages it now, if that is another.
+                      description: The DeployItem that manages the object now, if the job would take it over from another item.
                       type: string
               moreChanges:
-                description: How many were left out for lack of room.
+                description: How many changes were left out for lack of room.
                 type: integer
               approvals:
-                description: What the job would ask a person.
+                description: The changes for which the job would ask for approval.
                 type: array
                 items:
                   type: string
@@ -275,7 +275,7 @@ spec:
                 required:
                 - name
                 type: object
-                description: A Secret with the exports, as JSON under the key `config`. Absent if not even their names are known.
+                description: A Secret with the exports that the item would have, as JSON under the key `config`. It is absent if not even their names are known.
                 properties:
                   name:
                     description: The name of an object in the same namespace.
@@ -283,7 +283,7 @@ spec:
                     minLength: 1
                     type: string
               unknownExports:
-                description: Those that hold "(known after apply)".
+                description: The exports that hold "(known after apply)" in place of a value.
                 type: array
                 items:
                   type: string

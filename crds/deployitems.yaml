@@ -41,7 +41,7 @@ spec:
     - jsonPath: .spec.type
     schema:
       openAPIV3Schema:
-        description: One piece of work for one deployer. The core makes these from blueprints.
+        description: One piece of work for one deployer. The core controller creates DeployItems from blueprints.
         type: object
         properties:
           metadata:
@@ -53,7 +53,7 @@ spec:
             description: What to deploy, and where.
             properties:
               type:
-                description: Which deployer serves this item.
+                description: The type of the item, which determines the deployer that handles it.
                 maxLength: 253
                 minLength: 1
                 type: string
@@ -69,7 +69,7 @@ spec:
                     minLength: 1
                     type: string
                   namespace:
-                    description: Its namespace, which can only be that of the referring object.
+                    description: The namespace of the object. It can only be the namespace of the referring object.
                     type: string
               context:
                 description: The Context that holds credentials for registries and chart repositories.
@@ -82,7 +82,7 @@ spec:
                 required:
                 - name
                 type: object
-                description: 'In place of `config`: an immutable Secret with it under the key `config`.'
+                description: An immutable Secret with the deployer's configuration under the key `config`. It takes the place of the field `config`.
                 properties:
                   name:
                     description: The name of an object in the same namespace.
@@ -91,10 +91,10 @@ spec:
                     type: string
               source:
                 type: object
-                description: Files for the deployer.
+                description: The files that the deployer works with, such as a chart or a Terraform module.
                 properties:
                   pin:
-                    description: A revision of a Source.
+                    description: The exact revision of a Source from which the files are fetched.
                     required:
                     - kind
                     - url
@@ -102,16 +102,16 @@ spec:
                     type: object
                     properties:
                       kind:
-                        description: How to fetch it.
+                        description: Whether the revision is fetched from git or from an OCI registry.
                         enum:
                         - git
                         - oci
                         type: string
                       url:
-                        description: From where.
+                        description: The address from which the revision is fetched.
                         type: string
                       revision:
-                        description: The commit ID or the manifest's digest.
+                        description: The git commit ID, or the digest of the OCI manifest.
                         type: string
                       plainHttp:
                         description: Whether HTTP without TLS is allowed.
@@ -120,7 +120,7 @@ spec:
                         required:
                         - name
                         type: object
-                        description: The Secret with credentials.
+                        description: The Secret with the credentials for fetching the revision.
                         properties:
                           name:
                             description: The name of an object in the same namespace.
@@ -131,7 +131,7 @@ spec:
                     required:
                     - name
                     type: object
-                    description: 'In place of `pin`: an immutable Secret with files of the blueprint.'
+                    description: An immutable Secret with files of the blueprint, in place of `pin`.
                     properties:
                       name:
                         description: The name of an object in the same namespace.
@@ -139,35 +139,35 @@ spec:
                         minLength: 1
                         type: string
                   path:
-                    description: The folder within either.
+                    description: The folder to use within the Source's revision or the blueprint's files.
                     type: string
               timeout:
                 maxLength: 32
                 pattern: ^(none|0|(([0-9]+(?:\.[0-9]*)?|\.[0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$
                 type: string
-                description: 'How long a job may take from its pickup: 10m unless set, and endless with "none".'
+                description: How long a job may take after it is picked up. The default is 10m, and "none" means no limit.
               updateOnChangeOnly:
-                description: Forced and scheduled runs skip this item unless it changed or failed.
+                description: If true, forced and scheduled runs skip this item unless it has changed or failed.
                 type: boolean
               onDelete:
                 type: object
-                description: Options for deletion.
+                description: Options for the deletion of the item.
                 properties:
                   skipUninstallIfClusterRemoved:
-                    description: Delete the item without uninstalling if its Target no longer exists.
+                    description: If true, the item is deleted without an uninstall when its Target no longer exists.
                     type: boolean
           status:
             type: object
-            description: The core starts a job by writing a new `jobID`; the deployer writes the rest.
+            description: The state of the item's job. The core controller starts a job by writing a new `jobID`, and the deployer reports on it.
             properties:
               observedGeneration:
-                description: The generation that this status speaks of.
+                description: The generation of the object that this status describes.
                 type: integer
               phase:
-                description: Init, Progressing, Succeeded or Failed; in deletion InitDelete, Deleting or DeleteFailed.
+                description: 'The phase: Init, Progressing, Succeeded or Failed. During deletion it is InitDelete, Deleting or DeleteFailed.'
                 type: string
               conditions:
-                description: Conditions that follow kstatus. Ready carries the deepest cause.
+                description: The conditions, which follow the kstatus conventions. Ready carries the deepest cause.
                 type: array
                 items:
                   required:
@@ -180,38 +180,38 @@ spec:
                   type: object
                   properties:
                     type:
-                      description: Ready; Reconciling while work goes on; Stalled when it cannot.
+                      description: 'The type of the condition: Ready, Reconciling while work goes on, or Stalled when it cannot go on.'
                       type: string
                     status:
-                      description: True or False.
+                      description: 'Whether the condition holds: True or False.'
                       type: string
                     reason:
-                      description: The cause, as one word for programs.
+                      description: The cause of the condition, as one word for programs.
                       type: string
                     message:
-                      description: The cause, for people.
+                      description: The cause of the condition, described for people.
                       type: string
                     lastTransitionTime:
-                      description: When the status last changed.
+                      description: When the condition's status last changed.
                       format: date-time
                       type: string
                     lastUpdateTime:
-                      description: When anything in this condition last changed.
+                      description: When the condition's status, reason or message last changed.
                       format: date-time
                       type: string
                     observedGeneration:
-                      description: The generation that this condition speaks of.
+                      description: The generation of the object that this condition describes.
                       type: integer
                     codes:
-                      description: Error codes, as Landscaper's deployers set them.
+                      description: Error codes, which Gardener Landscaper's deployers set.
                       type: array
                       items:
                         type: string
               jobID:
-                description: The job that was last asked for.
+                description: The ID of the job that was last requested.
                 type: string
               jobIDFinished:
-                description: The job that last ended.
+                description: The ID of the job that last ended. While it differs from `jobID`, a job is open.
                 type: string
               lastError:
                 required:
@@ -221,63 +221,63 @@ spec:
                 - lastTransitionTime
                 - lastUpdateTime
                 type: object
-                description: Why the last job failed.
+                description: The error with which the last job failed.
                 properties:
                   operation:
-                    description: What was being done.
+                    description: The operation that failed, such as Reconcile or Delete.
                     type: string
                   reason:
-                    description: The cause, as one word for programs.
+                    description: The cause of the error, as one word for programs.
                     type: string
                   message:
-                    description: The cause, for people.
+                    description: The cause of the error, described for people.
                     type: string
                   lastTransitionTime:
                     description: When the error first occurred.
                     format: date-time
                     type: string
                   lastUpdateTime:
-                    description: When it last occurred.
+                    description: When the error last occurred.
                     format: date-time
                     type: string
                   codes:
-                    description: Error codes, as Landscaper's deployers set them.
+                    description: Error codes, which Gardener Landscaper's deployers set.
                     type: array
                     items:
                       type: string
               transitionTimes:
                 type: object
-                description: The times of the current job.
+                description: The times at which the current job reached each stage.
                 properties:
                   triggerTime:
                     format: date-time
                     type: string
-                    description: When the job was asked for.
+                    description: When the job was requested.
                   initTime:
                     format: date-time
                     type: string
-                    description: When it was picked up.
+                    description: When the job was picked up.
                   waitTime:
                     format: date-time
                     type: string
-                    description: When it began to wait for its results.
+                    description: When the job began to wait for its results.
                   finishedTime:
                     format: date-time
                     type: string
-                    description: When it ended.
+                    description: When the job ended.
               pendingApproval:
                 required:
                 - id
                 - reason
                 - summary
                 type: object
-                description: A step that waits for a person.
+                description: A change that waits for a person's approval.
                 properties:
                   id:
-                    description: Set the annotation landscaper.gardener.cloud/approve to this to let the work go on.
+                    description: The ID of the approval. To approve, set the annotation landscaper.gardener.cloud/approve to it.
                     type: string
                   reason:
-                    description: 'What is asked. `prune: always` answers Removal by itself.'
+                    description: 'The kind of change that needs approval. With `prune: always`, a Removal is approved automatically.'
                     enum:
                     - Removal
                     - Plan
@@ -285,27 +285,27 @@ spec:
                     - Wave
                     type: string
                   summary:
-                    description: What would happen.
+                    description: A description of what would happen after the approval.
                     type: string
               pendingPrune:
-                description: Things that this version dropped remain, until the rest of the tree has succeeded.
+                description: Whether things that this version dropped still exist. They are pruned once the rest of the Installation tree has succeeded.
                 type: boolean
               warnings:
-                description: What was odd, but did not stop the run.
+                description: Problems that did not stop the run.
                 type: array
                 items:
                   type: string
               jobIDGenerationTime:
                 format: date-time
                 type: string
-                description: When the core asked for the current job.
+                description: When the core controller requested the current job.
               jobMode:
                 enum:
                 - DeferPrune
                 - Prune
                 - Drop
                 type: string
-                description: 'For SDK deployers. DeferPrune: apply, but remove nothing. Prune: remove what was deferred. Drop: uninstall, but ask before destroying data.'
+                description: How a deployer built on the SDK runs the job. DeferPrune applies but removes nothing. Prune removes what was deferred. Drop uninstalls, but asks for approval before it destroys data.
               lastReconcileTime:
                 format: date-time
                 type: string
@@ -316,22 +316,22 @@ spec:
                 - identity
                 - version
                 type: object
-                description: Who picked it up.
+                description: The deployer that last picked up a job.
                 properties:
                   name:
                     description: The deployer's name.
                     type: string
                   identity:
-                    description: Which installation of that deployer.
+                    description: The identity of the deployer, which tells several installations of it apart.
                     type: string
                   version:
-                    description: Its version.
+                    description: The deployer's version.
                     type: string
               interruptible:
-                description: The deployer ends its job when the annotation landscaper.gardener.cloud/interrupt-job names it.
+                description: Whether the deployer ends a job early when the annotation landscaper.gardener.cloud/interrupt-job holds that job's ID.
                 type: boolean
               jobWanted:
-                description: The deployer has found drift that takes a job to repair, and asks the core for one.
+                description: Whether the deployer asks the core controller for a job, in order to repair drift that it has found.
                 type: boolean
               exportRef:
                 required:
@@ -345,12 +345,12 @@ spec:
                     minLength: 1
                     type: string
                   namespace:
-                    description: Its namespace, which can only be that of the referring object.
+                    description: The namespace of the object. It can only be the namespace of the referring object.
                     type: string
               providerStatus:
                 x-kubernetes-preserve-unknown-fields: true
                 type: object
-                description: Whatever the deployer wants to show or remember.
+                description: Any further status that the deployer wants to show or remember.
               firstError:
                 required:
                 - operation
@@ -359,32 +359,32 @@ spec:
                 - lastTransitionTime
                 - lastUpdateTime
                 type: object
-                description: The first error of the job, as Landscaper's deployers record it.
+                description: The first error of the job, which Gardener Landscaper's deployers record.
                 properties:
                   operation:
-                    description: What was being done.
+                    description: The operation that failed, such as Reconcile or Delete.
                     type: string
                   reason:
-                    description: The cause, as one word for programs.
+                    description: The cause of the error, as one word for programs.
                     type: string
                   message:
-                    description: The cause, for people.
+                    description: The cause of the error, described for people.
                     type: string
                   lastTransitionTime:
                     description: When the error first occurred.
                     format: date-time
                     type: string
                   lastUpdateTime:
-                    description: When it last occurred.
+                    description: When the error last occurred.
                     format: date-time
                     type: string
                   codes:
-                    description: Error codes, as Landscaper's deployers set them.
+                    description: Error codes, which Gardener Landscaper's deployers set.
                     type: array
                     items:
                       type: string
               lastErrors:
-                description: Recent errors, as Landscaper's deployers record them.
+                description: The most recent errors, which Gardener Landscaper's deployers record.
                 type: array
                 items:
                   required:
@@ -396,29 +396,29 @@ spec:
                   type: object
                   properties:
                     operation:
-                      description: What was being done.
+                      description: The operation that failed, such as Reconcile or Delete.
                       type: string
                     reason:
-                      description: The cause, as one word for programs.
+                      description: The cause of the error, as one word for programs.
                       type: string
                     message:
-                      description: The cause, for people.
+                      description: The cause of the error, described for people.
                       type: string
                     lastTransitionTime:
                       description: When the error first occurred.
                       format: date-time
                       type: string
                     lastUpdateTime:
-                      description: When it last occurred.
+                      description: When the error last occurred.
                       format: date-time
                       type: string
                     codes:
-                      description: Error codes, as Landscaper's deployers set them.
+                      description: Error codes, which Gardener Landscaper's deployers set.
                       type: array
                       items:
                         type: string
               deployItemPhase:
-                description: An older copy of `phase` that Landscaper's deployers may write.
+                description: An older name for `phase`, which Gardener Landscaper's deployers may write.
                 type: string
           apiVersion:
             type: string

@@ -35,7 +35,7 @@ spec:
       status: {}
     schema:
       openAPIV3Schema:
-        description: Many Installations from one template. Every change reaches them in waves.
+        description: Creates many Installations from one template, and rolls every change out to them in waves.
         type: object
         properties:
           metadata:
@@ -63,19 +63,19 @@ spec:
             - fieldPath: .template.suspend
               message: has no place in a template; see the Fleet's own fields
               rule: '!has(self.template.suspend) || !self.template.suspend'
-            description: The members, and how they change.
+            description: The members of the Fleet, and how changes are rolled out to them.
             properties:
               targets:
                 type: object
-                description: A member for each Target that matches, which becomes its import `cluster`.
+                description: A selector for Targets. Each matching Target gets a member, which imports it as `cluster`.
                 properties:
                   matchLabels:
                     additionalProperties:
                       type: string
-                    description: Labels that must all be there.
+                    description: Labels that must all be present, with these values, for the selector to match.
                     type: object
                   matchExpressions:
-                    description: Further requirements.
+                    description: Requirements on labels that must all be met for the selector to match.
                     type: array
                     items:
                       required:
@@ -84,12 +84,12 @@ spec:
                       type: object
                       properties:
                         key:
-                          description: A label.
+                          description: The key of the label to test.
                           maxLength: 253
                           minLength: 1
                           type: string
                         operator:
-                          description: How to compare it.
+                          description: The test to apply to the label.
                           enum:
                           - In
                           - NotIn
@@ -97,32 +97,32 @@ spec:
                           - DoesNotExist
                           type: string
                         values:
-                          description: For In and NotIn.
+                          description: The values that the operators In and NotIn compare the label with.
                           type: array
                           items:
                             type: string
               members:
                 maxItems: 5000
                 type: array
-                description: 'In place of `targets`: a list, for members that make their own clusters.'
+                description: A list of members, in place of `targets`. Use it for members that create their own clusters.
                 items:
                   required:
                   - name
                   type: object
                   properties:
                     name:
-                      description: Its Installation is <fleet>-<name>.
+                      description: The name of the member. Its Installation is named `<fleet>-<name>`.
                       maxLength: 63
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string
                     labels:
                       additionalProperties:
                         type: string
-                      description: For waves and overrides.
+                      description: The member's labels, by which waves and overrides select it.
                       type: object
                     values:
                       x-kubernetes-preserve-unknown-fields: true
-                      description: Merged over the template's values and the overrides.
+                      description: Values for this member. They are merged over the template's values and the overrides.
                       type: object
               template:
                 required:
@@ -138,18 +138,18 @@ spec:
                 - fieldPath: .rollback
                   message: is for root Installations, which restore their whole tree
                   rule: '!has(self.snapshotRef) || has(self.snapshotRef.ofFleet) || !has(self.rollback)'
-                description: The spec of each member. Its export keys get the suffix -<member>.
+                description: The spec of each member's Installation. Its export keys get the suffix `-<member>`.
                 properties:
                   values:
                     x-kubernetes-preserve-unknown-fields: true
-                    description: Literal imports, by name.
+                    description: Literal values for the blueprint's imports, by name.
                     type: object
                   imports:
                     type: object
-                    description: Imports from other objects.
+                    description: The values and Targets to import from other objects.
                     properties:
                       data:
-                        description: Values.
+                        description: The values to import from DataObjects, Secrets and ConfigMaps.
                         maxItems: 1000
                         type: array
                         items:
@@ -161,18 +161,18 @@ spec:
                             rule: '[has(self.dataRef) && self.dataRef != '''', has(self.secretRef), has(self.configMapRef)].exists_one(given, given)'
                           properties:
                             name:
-                              description: The import of the blueprint, or a name for the import mappings.
+                              description: The name of the blueprint's import, or a name that `importDataMappings` refers to.
                               maxLength: 253
                               minLength: 1
                               type: string
                             dataRef:
-                              description: The key of a DataObject; below the root, an import of the parent or an export of a sibling.
+                              description: The key of the DataObject to import. In a sub-Installation, it names an import of the parent or an export of a sibling.
                               type: string
                             secretRef:
                               required:
                               - name
                               type: object
-                              description: A Secret, read as YAML. The value is sensitive.
+                              description: A Secret to import, which is read as YAML. The value is treated as sensitive.
                               properties:
                                 name:
                                   description: The name of a Secret or ConfigMap in the same namespace.
@@ -180,13 +180,13 @@ spec:
                                   minLength: 1
                                   type: string
                                 key:
-                                  description: One key of it. Without it, all keys are read as a map.
+                                  description: The key to read from the Secret or ConfigMap. If it is not set, all keys are read as a map.
                                   type: string
                             configMapRef:
                               required:
                               - name
                               type: object
-                              description: A ConfigMap, read as YAML.
+                              description: A ConfigMap to import, which is read as YAML.
                               properties:
                                 name:
                                   description: The name of a Secret or ConfigMap in the same namespace.
@@ -194,16 +194,16 @@ spec:
                                   minLength: 1
                                   type: string
                                 key:
-                                  description: One key of it. Without it, all keys are read as a map.
+                                  description: The key to read from the Secret or ConfigMap. If it is not set, all keys are read as a map.
                                   type: string
                             jsonPath:
-                              description: Imports only this part of the value.
+                              description: A JSONPath that selects the part of the value to import.
                               type: string
                             version:
-                              description: Accepted for Landscaper's files; it has no effect.
+                              description: A field of Gardener Landscaper, which is accepted but has no effect.
                               type: string
                       targets:
-                        description: Targets, target lists and target maps.
+                        description: The Targets, target lists and target maps to import.
                         maxItems: 1000
                         type: array
                         items:
@@ -212,35 +212,35 @@ spec:
                           type: object
                           properties:
                             name:
-                              description: The import of the blueprint.
+                              description: The name of the blueprint's target import.
                               maxLength: 253
                               minLength: 1
                               type: string
                             target:
-                              description: The key of a Target; below the root also `list[0]` or `map[key]` of the parent's imports.
+                              description: The key of the Target to import. In a sub-Installation, `list[0]` or `map[key]` picks one Target from a list or map that the parent imports.
                               type: string
                             targets:
                               type: array
-                              description: The keys of Targets, for a target list.
+                              description: The keys of the Targets to import as a target list.
                               items:
                                 type: string
                             targetMap:
                               additionalProperties:
                                 type: string
                               type: object
-                              description: The keys of Targets by name, for a target map.
+                              description: The keys of the Targets to import as a target map, by their names in the map.
                             targetListRef:
-                              description: A target list that the parent imports.
+                              description: The name of a target list that the parent imports, to be imported whole.
                               type: string
                             targetMapRef:
-                              description: A target map that the parent imports.
+                              description: The name of a target map that the parent imports, to be imported whole.
                               type: string
                   exports:
                     type: object
                     description: Which exports are published, and under which keys.
                     properties:
                       data:
-                        description: Values, published as DataObjects.
+                        description: The values to publish as DataObjects.
                         maxItems: 1000
                         type: array
                         items:
@@ -250,17 +250,17 @@ spec:
                           type: object
                           properties:
                             name:
-                              description: The export of the blueprint, or of the export mappings.
+                              description: The name of the blueprint's export, or of an entry in `exportDataMappings`.
                               maxLength: 253
                               minLength: 1
                               type: string
                             dataRef:
-                              description: The key under which others import it.
+                              description: The key under which other Installations import the value.
                               maxLength: 253
                               minLength: 1
                               type: string
                       targets:
-                        description: Targets.
+                        description: The Targets to publish.
                         maxItems: 1000
                         type: array
                         items:
@@ -269,23 +269,23 @@ spec:
                           type: object
                           properties:
                             name:
-                              description: The export of the blueprint.
+                              description: The name of the blueprint's target export.
                               maxLength: 253
                               minLength: 1
                               type: string
                             target:
-                              description: The key under which others import it.
+                              description: The key under which other Installations import the Target.
                               type: string
                   importDataMappings:
                     x-kubernetes-preserve-unknown-fields: true
-                    description: Spiff that turns what is imported into the blueprint's imports.
+                    description: Spiff templates that turn the imported values into the blueprint's imports.
                     type: object
                   exportDataMappings:
                     x-kubernetes-preserve-unknown-fields: true
-                    description: Spiff that turns the blueprint's exports into what is published.
+                    description: Spiff templates that turn the blueprint's exports into the published values.
                     type: object
                   dependsOn:
-                    description: Siblings that come first although nothing is imported from them.
+                    description: The sibling Installations that must succeed first, although nothing is imported from them.
                     maxItems: 1000
                     type: array
                     items:
@@ -294,13 +294,13 @@ spec:
                       type: string
                   optimization:
                     type: object
-                    description: Accepted for Landscaper's files; it has no effect.
+                    description: A field of Gardener Landscaper, which is accepted but has no effect.
                     properties:
                       hasNoSiblingImports:
-                        description: 'Not needed: siblings are found through an index.'
+                        description: This hint has no effect, because siblings are found through an index.
                         type: boolean
                       hasNoSiblingExports:
-                        description: 'Not needed: siblings are found through an index.'
+                        description: This hint has no effect, because siblings are found through an index.
                         type: boolean
                   blueprint:
                     type: object
@@ -313,24 +313,24 @@ spec:
                         required:
                         - name
                         type: object
-                        description: A folder of a Source.
+                        description: A blueprint in a folder of a Source.
                         properties:
                           name:
-                            description: A Source in the same namespace.
+                            description: The name of a Source in the same namespace.
                             maxLength: 253
                             minLength: 1
                             type: string
                           path:
-                            description: The blueprint's folder in it.
+                            description: The blueprint's folder in the Source.
                             type: string
                       inline:
                         required:
                         - filesystem
                         type: object
-                        description: The blueprint itself.
+                        description: A blueprint whose files are written into the Installation.
                         properties:
                           filesystem:
-                            description: 'The blueprint''s folder: a map is a folder, a string a file.'
+                            description: The files of the blueprint, by name. A map stands for a folder, and a string for a file's content.
                             x-kubernetes-preserve-unknown-fields: true
                       ref:
                         required:
@@ -339,13 +339,13 @@ spec:
                         description: A blueprint in a component version.
                         properties:
                           resourceName:
-                            description: A resource of the Installation's component version.
+                            description: The name of the blueprint's resource in the Installation's component version.
                             maxLength: 253
                             minLength: 1
                             type: string
                       path:
                         type: string
-                        description: In a sub-Installation, a folder of the parent's blueprint. On a root, only in files given to `landscaper apply`, which packs the folder inline.
+                        description: The path of the blueprint's folder. In a sub-Installation, it is a folder of the parent's blueprint. A root can use it only in files given to `landscaper apply`, which packs the folder inline.
                   componentDescriptor:
                     type: object
                     description: The component version that the blueprint belongs to.
@@ -363,75 +363,75 @@ spec:
                             minLength: 1
                             type: string
                           version:
-                            description: Its version.
+                            description: The component's version.
                             maxLength: 253
                             minLength: 1
                             type: string
                           repositoryContext:
                             x-kubernetes-preserve-unknown-fields: true
                             type: object
-                            description: Its repository, if not that of the Context.
+                            description: The repository that holds the component. The default is the repository of the Context.
                       inline:
                         x-kubernetes-preserve-unknown-fields: true
                         type: object
-                        description: The component descriptor itself.
+                        description: A component descriptor that is written into the Installation.
                   context:
-                    description: The Context to use; `default` unless set.
+                    description: The name of the Context to use. If it is not set, the Context `default` is used.
                     type: string
                   automaticReconcile:
                     type: object
-                    description: Runs on a schedule, besides those that a change causes.
+                    description: Schedules for runs in addition to those that a change starts.
                     properties:
                       succeededReconcile:
                         type: object
-                        description: Reruns after a success, every 24h unless set.
+                        description: The schedule for runs after a success. Its interval defaults to 24h.
                         properties:
                           interval:
                             maxLength: 32
                             pattern: ^(none|0|(([0-9]+(?:\.[0-9]*)?|\.[0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$
                             type: string
-                            description: The time between runs.
+                            description: The time between scheduled runs.
                           cronSpec:
-                            description: A cron schedule, which wins over `interval`.
+                            description: A cron schedule for the runs. It takes precedence over `interval`.
                             type: string
                       failedReconcile:
                         type: object
-                        description: Reruns after a failure, every 5m unless set.
+                        description: The schedule for retries after a failure. Its interval defaults to 5m.
                         properties:
                           interval:
                             maxLength: 32
                             pattern: ^(none|0|(([0-9]+(?:\.[0-9]*)?|\.[0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$
                             type: string
-                            description: The time between runs.
+                            description: The time between scheduled runs.
                           cronSpec:
-                            description: A cron schedule, which wins over `interval`.
+                            description: A cron schedule for the runs. It takes precedence over `interval`.
                             type: string
                           numberOfReconciles:
                             minimum: 0
                             type: integer
-                            description: How often to try; without it, for ever.
+                            description: How many times to retry. If it is not set, there is no limit.
                   suspend:
-                    description: Starts no run and no job in this tree, and repairs no drift. Deletion still works.
+                    description: If true, no run or job starts and no drift is repaired, in this Installation or below it. Deletion still works.
                     type: boolean
                   prune:
-                    description: With `safe`, dropping something that holds data waits for approval.
+                    description: Whether pruning needs approval. With `safe`, the default, removing something that holds data waits for approval. With `always`, it does not.
                     enum:
                     - safe
                     - always
                     type: string
                   rollback:
                     type: object
-                    description: 'For roots: what to do when a run fails.'
+                    description: What to do when a run fails. Only a root Installation can set it.
                     properties:
                       onFailure:
-                        description: When a run fails, restores the last revision that succeeded.
+                        description: If true, the last successful revision is restored when a run fails.
                         type: boolean
                   revision:
                     minimum: 1
                     type: integer
-                    description: 'For roots: stays on this revision of the history, whatever the blueprint and the imports become.'
+                    description: Pins a root Installation to this revision of its history, however its blueprint and imports change.
                   revisionHistoryLimit:
-                    description: How many revisions a root keeps; 10 unless set.
+                    description: How many revisions a root Installation keeps. The default is 10.
                     maximum: 100
                     minimum: 1
                     type: integer
@@ -442,27 +442,27 @@ spec:
                     description: 'Signature verification is not supported: an Installation that asks for it fails.'
                     properties:
                       signatureName:
-                        description: The signature to check.
+                        description: The name of the signature to verify. Signature verification is not supported.
                         type: string
                   snapshotRef:
                     required:
                     - name
                     type: object
-                    description: Set by the core on sub-Installations and members of Fleets, which see nothing newer.
+                    description: The snapshot from which a sub-Installation or a Fleet's member takes its inputs, so that it sees nothing newer. The core controller sets it.
                     properties:
                       name:
-                        description: The Secret with the parent's snapshot.
+                        description: The name of the Secret with the snapshot of the parent Installation or the Fleet.
                         maxLength: 253
                         minLength: 1
                         type: string
                       sealed:
-                        description: The values, mappings and inline blueprint may be sensitive, and stand in the snapshot only.
+                        description: Whether the Installation's values, mappings and inline blueprint may be sensitive. If so, they are kept in the snapshot only, and not in this spec.
                         type: boolean
                       ofFleet:
-                        description: It is a Fleet's, and holds the blueprint and the value of each import.
+                        description: Whether the snapshot belongs to a Fleet. Such a snapshot holds the blueprint and each import's value.
                         type: boolean
               overrides:
-                description: Values for the members that match. Later ones win.
+                description: Values for the members whose labels match. A later override wins over an earlier one.
                 type: array
                 items:
                   type: object
@@ -470,10 +470,10 @@ spec:
                     matchLabels:
                       additionalProperties:
                         type: string
-                      description: Labels that must all be there.
+                      description: Labels that must all be present, with these values, for the selector to match.
                       type: object
                     matchExpressions:
-                      description: Further requirements.
+                      description: Requirements on labels that must all be met for the selector to match.
                       type: array
                       items:
                         required:
@@ -482,12 +482,12 @@ spec:
                         type: object
                         properties:
                           key:
-                            description: A label.
+                            description: The key of the label to test.
                             maxLength: 253
                             minLength: 1
                             type: string
                           operator:
-                            description: How to compare it.
+                            description: The test to apply to the label.
                             enum:
                             - In
                             - NotIn
@@ -495,26 +495,26 @@ spec:
                             - DoesNotExist
                             type: string
                           values:
-                            description: For In and NotIn.
+                            description: The values that the operators In and NotIn compare the label with.
                             type: array
                             items:
                               type: string
                     values:
                       x-kubernetes-preserve-unknown-fields: true
-                      description: Merged over the template's values, map by map. A null removes an entry.
+                      description: Values for the matching members. They are merged over the template's values, map by map, and a null removes an entry.
                       type: object
               onLeave:
-                description: What becomes of a member that no longer matches or is listed. A deletion goes by waves too.
+                description: What happens to a member that no longer matches or is no longer listed. The default is `retain`. Deletions follow the waves, like other changes.
                 enum:
                 - retain
                 - delete
                 type: string
               rollout:
                 type: object
-                description: How a change spreads.
+                description: How a change is rolled out to the members.
                 properties:
                   waves:
-                    description: A member joins the first that matches. The others form a last wave.
+                    description: The waves, in rollout order. A member joins the first wave that matches its labels. Members that match none form a last wave.
                     maxItems: 100
                     type: array
                     items:
@@ -525,10 +525,10 @@ spec:
                         matchLabels:
                           additionalProperties:
                             type: string
-                          description: Labels that must all be there.
+                          description: Labels that must all be present, with these values, for the selector to match.
                           type: object
                         matchExpressions:
-                          description: Further requirements.
+                          description: Requirements on labels that must all be met for the selector to match.
                           type: array
                           items:
                             required:
@@ -537,12 +537,12 @@ spec:
                             type: object
                             properties:
                               key:
-                                description: A label.
+                                description: The key of the label to test.
                                 maxLength: 253
                                 minLength: 1
                                 type: string
                               operator:
-                                description: How to compare it.
+                                description: The test to apply to the label.
                                 enum:
                                 - In
                                 - NotIn
@@ -550,12 +550,12 @@ spec:
                                 - DoesNotExist
                                 type: string
                               values:
-                                description: For In and NotIn.
+                                description: The values that the operators In and NotIn compare the label with.
                                 type: array
                                 items:
                                   type: string
                         name:
-                          description: Names it in status.
+                          description: The name of the wave, as the status shows it.
                           maxLength: 63
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                           type: string
@@ -563,45 +563,45 @@ spec:
                           minimum: 1
                           pattern: ^([1-9][0-9]?|100)%$
                           x-kubernetes-int-or-string: true
-                          description: How many of its members may be unready at once; by default that of the rollout.
+                          description: How many of the wave's members may be unready at once. The default is `rollout.maxUnavailable`.
                         soak:
-                          description: How long all its members must have been ready before the next wave starts.
+                          description: How long all of the wave's members must have been ready before the next wave starts.
                           maxLength: 32
                           pattern: ^(none|0|(([0-9]+(?:\.[0-9]*)?|\.[0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$
                           type: string
                         notBefore:
                           format: date-time
                           type: string
-                          description: It does not start before this time.
+                          description: The earliest time at which the wave may start.
                         approval:
-                          description: It waits for `landscaper approve`.
+                          description: If true, the wave waits for `landscaper approve` before it starts.
                           type: boolean
                   maxUnavailable:
-                    description: 'For waves that give none: a number, or a share that is rounded down to at least 1. 25% unless set.'
+                    description: How many members of a wave may be unready at once, unless the wave sets its own limit. It is a number, or a percentage that is rounded down to at least 1. The default is 25%.
                     minimum: 1
                     pattern: ^([1-9][0-9]?|100)%$
                     x-kubernetes-int-or-string: true
                   onFailure:
-                    description: With `rollback`, the members that this rollout has changed go back.
+                    description: What happens when a member fails. `halt`, the default, stops the rollout. `rollback` also rolls back the members that this rollout has changed.
                     enum:
                     - halt
                     - rollback
                     type: string
               suspend:
-                description: Changes no further member.
+                description: If true, the Fleet changes no further members.
                 type: boolean
           status:
             type: object
-            description: How far the rollout has come.
+            description: The progress of the rollout.
             properties:
               observedGeneration:
-                description: The generation that this status speaks of.
+                description: The generation of the object that this status describes.
                 type: integer
               phase:
-                description: Init, Progressing, Succeeded or Failed; in deletion InitDelete, Deleting or DeleteFailed.
+                description: 'The phase: Init, Progressing, Succeeded or Failed. During deletion it is InitDelete, Deleting or DeleteFailed.'
                 type: string
               conditions:
-                description: Conditions that follow kstatus. Ready carries the deepest cause.
+                description: The conditions, which follow the kstatus conventions. Ready carries the deepest cause.
                 type: array
                 items:
                   required:
@@ -614,30 +614,30 @@ spec:
                   type: object
                   properties:
                     type:
-                      description: Ready; Reconciling while work goes on; Stalled when it cannot.
+                      description: 'The type of the condition: Ready, Reconciling while work goes on, or Stalled when it cannot go on.'
                       type: string
                     status:
-                      description: True or False.
+                      description: 'Whether the condition holds: True or False.'
                       type: string
                     reason:
-                      description: The cause, as one word for programs.
+                      description: The cause of the condition, as one word for programs.
                       type: string
                     message:
-                      description: The cause, for people.
+                      description: The cause of the condition, described for people.
                       type: string
                     lastTransitionTime:
-                      description: When the status last changed.
+                      description: When the condition's status last changed.
                       format: date-time
                       type: string
                     lastUpdateTime:
-                      description: When anything in this condition last changed.
+                      description: When the condition's status, reason or message last changed.
                       format: date-time
                       type: string
                     observedGeneration:
-                      description: The generation that this condition speaks of.
+                      description: The generation of the object that this condition describes.
                       type: integer
                     codes:
-                      description: Error codes, as Landscaper's deployers set them.
+                      description: Error codes, which Gardener Landscaper's deployers set.
                       type: array
                       items:
                         type: string
@@ -654,44 +654,44 @@ spec:
                     description: A more exact word for some failures, such as UndefinedVariable or InvalidYaml.
                     type: string
                   path:
-                    description: Where in the tree the cause lies, such as shop/database/main.
+                    description: The place in the Installation tree where the cause lies, such as shop/database/main.
                     type: string
                   object:
                     required:
                     - kind
                     - name
                     type: object
-                    description: The object at that path.
+                    description: The object in which the cause lies.
                     properties:
                       kind:
-                        description: Installation, DeployItem, Fleet or Module.
+                        description: 'The kind of the object in which the cause lies: Installation, DeployItem, Fleet or Module.'
                         type: string
                       name:
-                        description: Its name, in the same namespace.
+                        description: The name of the object in which the cause lies. It is in the same namespace.
                         type: string
                   detail:
-                    description: What is wrong there or what is waited for, in words for people.
+                    description: A description for people of what is wrong or what is being waited for.
                     type: string
                   waitingFor:
                     description: The name of the Installation that must settle first, if the reason is WaitingForPredecessor.
                     type: string
                   nextAction:
-                    description: What a person can do about it, if there is a particular step.
+                    description: What a person can do about the cause, if there is a particular action to take.
                     type: string
                   consequence:
                     description: What else the cause has stopped, such as a rollback or a Fleet's wave.
                     type: string
               revision:
-                description: Identifies what is being rolled out.
+                description: A digest that identifies the revision being rolled out.
                 type: string
               completed:
                 description: The last revision that reached every member.
                 type: string
               progress:
-                description: How many members are done, of how many.
+                description: How many members are done out of the total, such as 3/10.
                 type: string
               waves:
-                description: In order.
+                description: The state of each wave, in rollout order.
                 type: array
                 items:
                   required:
@@ -700,10 +700,10 @@ spec:
                   type: object
                   properties:
                     name:
-                      description: The wave.
+                      description: The name of the wave.
                       type: string
                     state:
-                      description: What it does or waits for.
+                      description: What the wave is doing or waiting for.
                       enum:
                       - Waiting
                       - Scheduled
@@ -714,22 +714,22 @@ spec:
                       - Done
                       type: string
                     members:
-                      description: Its members.
+                      description: The names of the wave's members.
                       type: array
                       items:
                         type: string
                     done:
-                      description: How many of them are ready on the latest revision.
+                      description: How many of the wave's members are ready on the latest revision.
                       type: integer
                     until:
                       format: date-time
                       type: string
-                      description: When its soak ends, or when it may start.
+                      description: When the wave's soak time ends, or when the wave may start.
                     approved:
-                      description: The revision for which it was approved, while it has work left.
+                      description: The revision for which the wave was approved. It is set while the wave has members left to change.
                       type: string
               left:
-                description: Members that no longer match, and are retained.
+                description: The members that no longer match or are no longer listed, but are retained.
                 type: array
                 items:
                   type: string
@@ -738,13 +738,13 @@ spec:
                 - revision
                 - cause
                 type: object
-                description: Set from a rollback until the revision changes.
+                description: The automatic rollback, if there was one. It stays set until the revision changes.
                 properties:
                   revision:
-                    description: The revision that is not tried again.
+                    description: The Fleet's revision that failed. It is not tried again.
                     type: string
                   cause:
-                    description: Why it failed.
+                    description: The failure that caused the rollback.
                     type: string
               pendingApproval:
                 required:
@@ -752,13 +752,13 @@ spec:
                 - reason
                 - summary
                 type: object
-                description: A wave that waits for a person.
+                description: A wave that waits for a person's approval.
                 properties:
                   id:
-                    description: Set the annotation landscaper.gardener.cloud/approve to this to let the work go on.
+                    description: The ID of the approval. To approve, set the annotation landscaper.gardener.cloud/approve to it.
                     type: string
                   reason:
-                    description: 'What is asked. `prune: always` answers Removal by itself.'
+                    description: 'The kind of change that needs approval. With `prune: always`, a Removal is approved automatically.'
                     enum:
                     - Removal
                     - Plan
@@ -766,16 +766,16 @@ spec:
                     - Wave
                     type: string
                   summary:
-                    description: What would happen.
+                    description: A description of what would happen after the approval.
                     type: string
               snapshot:
                 description: The Secret with the blueprint, imports and Source revisions that members are given.
                 type: string
               inputs:
-                description: The digest of those.
+                description: The digest of the blueprint, imports and Source revisions that members are given.
                 type: string
               origin:
-                description: Identifies what was last fetched.
+                description: An identifier of what was last fetched from a Source or a component repository.
                 type: string
               sources:
                 description: The Sources that members use. A new revision of one starts a rollout.
@@ -783,7 +783,7 @@ spec:
                 items:
                   type: string
               blockedRevision:
-                description: Identifies the Source's revision and the component version that could not be read.
+                description: An identifier of the Source revision and the component version that could not be read.
                 type: string
             default:
               observedGeneration: -1

@@ -56,18 +56,18 @@ spec:
             - fieldPath: .rollback
               message: is for root Installations, which restore their whole tree
               rule: '!has(self.snapshotRef) || has(self.snapshotRef.ofFleet) || !has(self.rollback)'
-            description: What to install.
+            description: The blueprint to install, with its imports and exports.
             properties:
               values:
                 x-kubernetes-preserve-unknown-fields: true
-                description: Literal imports, by name.
+                description: Literal values for the blueprint's imports, by name.
                 type: object
               imports:
                 type: object
-                description: Imports from other objects.
+                description: The values and Targets to import from other objects.
                 properties:
                   data:
-                    description: Values.
+                    description: The values to import from DataObjects, Secrets and ConfigMaps.
                     maxItems: 1000
                     type: array
                     items:
@@ -79,18 +79,18 @@ spec:
                         rule: '[has(self.dataRef) && self.dataRef != '''', has(self.secretRef), has(self.configMapRef)].exists_one(given, given)'
                       properties:
                         name:
-                          description: The import of the blueprint, or a name for the import mappings.
+                          description: The name of the blueprint's import, or a name that `importDataMappings` refers to.
                           maxLength: 253
                           minLength: 1
                           type: string
                         dataRef:
-                          description: The key of a DataObject; below the root, an import of the parent or an export of a sibling.
+                          description: The key of the DataObject to import. In a sub-Installation, it names an import of the parent or an export of a sibling.
                           type: string
                         secretRef:
                           required:
                           - name
                           type: object
-                          description: A Secret, read as YAML. The value is sensitive.
+                          description: A Secret to import, which is read as YAML. The value is treated as sensitive.
                           properties:
                             name:
                               description: The name of a Secret or ConfigMap in the same namespace.
@@ -98,13 +98,13 @@ spec:
                               minLength: 1
                               type: string
                             key:
-                              description: One key of it. Without it, all keys are read as a map.
+                              description: The key to read from the Secret or ConfigMap. If it is not set, all keys are read as a map.
                               type: string
                         configMapRef:
                           required:
                           - name
                           type: object
-                          description: A ConfigMap, read as YAML.
+                          description: A ConfigMap to import, which is read as YAML.
                           properties:
                             name:
                               description: The name of a Secret or ConfigMap in the same namespace.
@@ -112,16 +112,16 @@ spec:
                               minLength: 1
                               type: string
                             key:
-                              description: One key of it. Without it, all keys are read as a map.
+                              description: The key to read from the Secret or ConfigMap. If it is not set, all keys are read as a map.
                               type: string
                         jsonPath:
-                          description: Imports only this part of the value.
+                          description: A JSONPath that selects the part of the value to import.
                           type: string
                         version:
-                          description: Accepted for Landscaper's files; it has no effect.
+                          description: A field of Gardener Landscaper, which is accepted but has no effect.
                           type: string
                   targets:
-                    description: Targets, target lists and target maps.
+                    description: The Targets, target lists and target maps to import.
                     maxItems: 1000
                     type: array
                     items:
@@ -130,35 +130,35 @@ spec:
                       type: object
                       properties:
                         name:
-                          description: The import of the blueprint.
+                          description: The name of the blueprint's target import.
                           maxLength: 253
                           minLength: 1
                           type: string
                         target:
-                          description: The key of a Target; below the root also `list[0]` or `map[key]` of the parent's imports.
+                          description: The key of the Target to import. In a sub-Installation, `list[0]` or `map[key]` picks one Target from a list or map that the parent imports.
                           type: string
                         targets:
                           type: array
-                          description: The keys of Targets, for a target list.
+                          description: The keys of the Targets to import as a target list.
                           items:
                             type: string
                         targetMap:
                           additionalProperties:
                             type: string
                           type: object
-                          description: The keys of Targets by name, for a target map.
+                          description: The keys of the Targets to import as a target map, by their names in the map.
                         targetListRef:
-                          description: A target list that the parent imports.
+                          description: The name of a target list that the parent imports, to be imported whole.
                           type: string
                         targetMapRef:
-                          description: A target map that the parent imports.
+                          description: The name of a target map that the parent imports, to be imported whole.
                           type: string
               exports:
                 type: object
                 description: Which exports are published, and under which keys.
                 properties:
                   data:
-                    description: Values, published as DataObjects.
+                    description: The values to publish as DataObjects.
                     maxItems: 1000
                     type: array
                     items:
@@ -168,17 +168,17 @@ spec:
                       type: object
                       properties:
                         name:
-                          description: The export of the blueprint, or of the export mappings.
+                          description: The name of the blueprint's export, or of an entry in `exportDataMappings`.
                           maxLength: 253
                           minLength: 1
                           type: string
                         dataRef:
-                          description: The key under which others import it.
+                          description: The key under which other Installations import the value.
                           maxLength: 253
                           minLength: 1
                           type: string
                   targets:
-                    description: Targets.
+                    description: The Targets to publish.
                     maxItems: 1000
                     type: array
                     items:
@@ -187,23 +187,23 @@ spec:
                       type: object
                       properties:
                         name:
-                          description: The export of the blueprint.
+                          description: The name of the blueprint's target export.
                           maxLength: 253
                           minLength: 1
                           type: string
                         target:
-                          description: The key under which others import it.
+                          description: The key under which other Installations import the Target.
                           type: string
               importDataMappings:
                 x-kubernetes-preserve-unknown-fields: true
-                description: Spiff that turns what is imported into the blueprint's imports.
+                description: Spiff templates that turn the imported values into the blueprint's imports.
                 type: object
               exportDataMappings:
                 x-kubernetes-preserve-unknown-fields: true
-                description: Spiff that turns the blueprint's exports into what is published.
+                description: Spiff templates that turn the blueprint's exports into the published values.
                 type: object
               dependsOn:
-                description: Siblings that come first although nothing is imported from them.
+                description: The sibling Installations that must succeed first, although nothing is imported from them.
                 maxItems: 1000
                 type: array
                 items:
@@ -212,13 +212,13 @@ spec:
                   type: string
               optimization:
                 type: object
-                description: Accepted for Landscaper's files; it has no effect.
+                description: A field of Gardener Landscaper, which is accepted but has no effect.
                 properties:
                   hasNoSiblingImports:
-                    description: 'Not needed: siblings are found through an index.'
+                    description: This hint has no effect, because siblings are found through an index.
                     type: boolean
                   hasNoSiblingExports:
-                    description: 'Not needed: siblings are found through an index.'
+                    description: This hint has no effect, because siblings are found through an index.
                     type: boolean
               blueprint:
                 type: object
@@ -231,24 +231,24 @@ spec:
                     required:
                     - name
                     type: object
-                    description: A folder of a Source.
+                    description: A blueprint in a folder of a Source.
                     properties:
                       name:
-                        description: A Source in the same namespace.
+                        description: The name of a Source in the same namespace.
                         maxLength: 253
                         minLength: 1
                         type: string
                       path:
-                        description: The blueprint's folder in it.
+                        description: The blueprint's folder in the Source.
                         type: string
                   inline:
                     required:
                     - filesystem
                     type: object
-                    description: The blueprint itself.
+                    description: A blueprint whose files are written into the Installation.
                     properties:
                       filesystem:
-                        description: 'The blueprint''s folder: a map is a folder, a string a file.'
+                        description: The files of the blueprint, by name. A map stands for a folder, and a string for a file's content.
                         x-kubernetes-preserve-unknown-fields: true
                   ref:
                     required:
@@ -257,13 +257,13 @@ spec:
                     description: A blueprint in a component version.
                     properties:
                       resourceName:
-                        description: A resource of the Installation's component version.
+                        description: The name of the blueprint's resource in the Installation's component version.
                         maxLength: 253
                         minLength: 1
                         type: string
                   path:
                     type: string
-                    description: In a sub-Installation, a folder of the parent's blueprint. On a root, only in files given to `landscaper apply`, which packs the folder inline.
+                    description: The path of the blueprint's folder. In a sub-Installation, it is a folder of the parent's blueprint. A root can use it only in files given to `landscaper apply`, which packs the folder inline.
               componentDescriptor:
                 type: object
                 description: The component version that the blueprint belongs to.
@@ -281,75 +281,75 @@ spec:
                         minLength: 1
                         type: string
                       version:
-                        description: Its version.
+                        description: The component's version.
                         maxLength: 253
                         minLength: 1
                         type: string
                       repositoryContext:
                         x-kubernetes-preserve-unknown-fields: true
                         type: object
-                        description: Its repository, if not that of the Context.
+                        description: The repository that holds the component. The default is the repository of the Context.
                   inline:
                     x-kubernetes-preserve-unknown-fields: true
                     type: object
-                    description: The component descriptor itself.
+                    description: A component descriptor that is written into the Installation.
               context:
-                description: The Context to use; `default` unless set.
+                description: The name of the Context to use. If it is not set, the Context `default` is used.
                 type: string
               automaticReconcile:
                 type: object
-                description: Runs on a schedule, besides those that a change causes.
+                description: Schedules for runs in addition to those that a change starts.
                 properties:
                   succeededReconcile:
                     type: object
-                    description: Reruns after a success, every 24h unless set.
+                    description: The schedule for runs after a success. Its interval defaults to 24h.
                     properties:
                       interval:
                         maxLength: 32
                         pattern: ^(none|0|(([0-9]+(?:\.[0-9]*)?|\.[0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$
                         type: string
-                        description: The time between runs.
+                        description: The time between scheduled runs.
                       cronSpec:
-                        description: A cron schedule, which wins over `interval`.
+                        description: A cron schedule for the runs. It takes precedence over `interval`.
                         type: string
                   failedReconcile:
                     type: object
-                    description: Reruns after a failure, every 5m unless set.
+                    description: The schedule for retries after a failure. Its interval defaults to 5m.
                     properties:
                       interval:
                         maxLength: 32
                         pattern: ^(none|0|(([0-9]+(?:\.[0-9]*)?|\.[0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$
                         type: string
-                        description: The time between runs.
+                        description: The time between scheduled runs.
                       cronSpec:
-                        description: A cron schedule, which wins over `interval`.
+                        description: A cron schedule for the runs. It takes precedence over `interval`.
                         type: string
                       numberOfReconciles:
                         minimum: 0
                         type: integer
-                        description: How often to try; without it, for ever.
+                        description: How many times to retry. If it is not set, there is no limit.
               suspend:
-                description: Starts no run and no job in this tree, and repairs no drift. Deletion still works.
+                description: If true, no run or job starts and no drift is repaired, in this Installation or below it. Deletion still works.
                 type: boolean
               prune:
-                description: With `safe`, dropping something that holds data waits for approval.
+                description: Whether pruning needs approval. With `safe`, the default, removing something that holds data waits for approval. With `always`, it does not.
                 enum:
                 - safe
                 - always
                 type: string
               rollback:
                 type: object
-                description: 'For roots: what to do when a run fails.'
+                description: What to do when a run fails. Only a root Installation can set it.
                 properties:
                   onFailure:
-                    description: When a run fails, restores the last revision that succeeded.
+                    description: If true, the last successful revision is restored when a run fails.
                     type: boolean
               revision:
                 minimum: 1
                 type: integer
-                description: 'For roots: stays on this revision of the history, whatever the blueprint and the imports become.'
+                description: Pins a root Installation to this revision of its history, however its blueprint and imports change.
               revisionHistoryLimit:
-                description: How many revisions a root keeps; 10 unless set.
+                description: How many revisions a root Installation keeps. The default is 10.
                 maximum: 100
                 minimum: 1
                 type: integer
@@ -360,37 +360,37 @@ spec:
                 description: 'Signature verification is not supported: an Installation that asks for it fails.'
                 properties:
                   signatureName:
-                    description: The signature to check.
+                    description: The name of the signature to verify. Signature verification is not supported.
                     type: string
               snapshotRef:
                 required:
                 - name
                 type: object
-                description: Set by the core on sub-Installations and members of Fleets, which see nothing newer.
+                description: The snapshot from which a sub-Installation or a Fleet's member takes its inputs, so that it sees nothing newer. The core controller sets it.
                 properties:
                   name:
-                    description: The Secret with the parent's snapshot.
+                    description: The name of the Secret with the snapshot of the parent Installation or the Fleet.
                     maxLength: 253
                     minLength: 1
                     type: string
                   sealed:
-                    description: The values, mappings and inline blueprint may be sensitive, and stand in the snapshot only.
+                    description: Whether the Installation's values, mappings and inline blueprint may be sensitive. If so, they are kept in the snapshot only, and not in this spec.
                     type: boolean
                   ofFleet:
-                    description: It is a Fleet's, and holds the blueprint and the value of each import.
+                    description: Whether the snapshot belongs to a Fleet. Such a snapshot holds the blueprint and each import's value.
                     type: boolean
           status:
             type: object
-            description: How far it has come, and why not further.
+            description: The progress of the Installation, and what blocks it.
             properties:
               observedGeneration:
-                description: The generation that this status speaks of.
+                description: The generation of the object that this status describes.
                 type: integer
               phase:
-                description: Init, Progressing, Succeeded or Failed; in deletion InitDelete, Deleting or DeleteFailed.
+                description: 'The phase: Init, Progressing, Succeeded or Failed. During deletion it is InitDelete, Deleting or DeleteFailed.'
                 type: string
               conditions:
-                description: Conditions that follow kstatus. Ready carries the deepest cause.
+                description: The conditions, which follow the kstatus conventions. Ready carries the deepest cause.
                 type: array
                 items:
                   required:
@@ -403,38 +403,38 @@ spec:
                   type: object
                   properties:
                     type:
-                      description: Ready; Reconciling while work goes on; Stalled when it cannot.
+                      description: 'The type of the condition: Ready, Reconciling while work goes on, or Stalled when it cannot go on.'
                       type: string
                     status:
-                      description: True or False.
+                      description: 'Whether the condition holds: True or False.'
                       type: string
                     reason:
-                      description: The cause, as one word for programs.
+                      description: The cause of the condition, as one word for programs.
                       type: string
                     message:
-                      description: The cause, for people.
+                      description: The cause of the condition, described for people.
                       type: string
                     lastTransitionTime:
-                      description: When the status last changed.
+                      description: When the condition's status last changed.
                       format: date-time
                       type: string
                     lastUpdateTime:
-                      description: When anything in this condition last changed.
+                      description: When the condition's status, reason or message last changed.
                       format: date-time
                       type: string
                     observedGeneration:
-                      description: The generation that this condition speaks of.
+                      description: The generation of the object that this condition describes.
                       type: integer
                     codes:
-                      description: Error codes, as Landscaper's deployers set them.
+                      description: Error codes, which Gardener Landscaper's deployers set.
                       type: array
                       items:
                         type: string
               jobID:
-                description: The job that was last asked for.
+                description: The ID of the job that was last requested.
                 type: string
               jobIDFinished:
-                description: The job that last ended.
+                description: The ID of the job that last ended. While it differs from `jobID`, a job is open.
                 type: string
               lastError:
                 required:
@@ -444,63 +444,63 @@ spec:
                 - lastTransitionTime
                 - lastUpdateTime
                 type: object
-                description: Why the last job failed.
+                description: The error with which the last job failed.
                 properties:
                   operation:
-                    description: What was being done.
+                    description: The operation that failed, such as Reconcile or Delete.
                     type: string
                   reason:
-                    description: The cause, as one word for programs.
+                    description: The cause of the error, as one word for programs.
                     type: string
                   message:
-                    description: The cause, for people.
+                    description: The cause of the error, described for people.
                     type: string
                   lastTransitionTime:
                     description: When the error first occurred.
                     format: date-time
                     type: string
                   lastUpdateTime:
-                    description: When it last occurred.
+                    description: When the error last occurred.
                     format: date-time
                     type: string
                   codes:
-                    description: Error codes, as Landscaper's deployers set them.
+                    description: Error codes, which Gardener Landscaper's deployers set.
                     type: array
                     items:
                       type: string
               transitionTimes:
                 type: object
-                description: The times of the current job.
+                description: The times at which the current job reached each stage.
                 properties:
                   triggerTime:
                     format: date-time
                     type: string
-                    description: When the job was asked for.
+                    description: When the job was requested.
                   initTime:
                     format: date-time
                     type: string
-                    description: When it was picked up.
+                    description: When the job was picked up.
                   waitTime:
                     format: date-time
                     type: string
-                    description: When it began to wait for its results.
+                    description: When the job began to wait for its results.
                   finishedTime:
                     format: date-time
                     type: string
-                    description: When it ended.
+                    description: When the job ended.
               pendingApproval:
                 required:
                 - id
                 - reason
                 - summary
                 type: object
-                description: A step that waits for a person.
+                description: A change that waits for a person's approval.
                 properties:
                   id:
-                    description: Set the annotation landscaper.gardener.cloud/approve to this to let the work go on.
+                    description: The ID of the approval. To approve, set the annotation landscaper.gardener.cloud/approve to it.
                     type: string
                   reason:
-                    description: 'What is asked. `prune: always` answers Removal by itself.'
+                    description: 'The kind of change that needs approval. With `prune: always`, a Removal is approved automatically.'
                     enum:
                     - Removal
                     - Plan
@@ -508,13 +508,13 @@ spec:
                     - Wave
                     type: string
                   summary:
-                    description: What would happen.
+                    description: A description of what would happen after the approval.
                     type: string
               pendingPrune:
-                description: Things that this version dropped remain, until the rest of the tree has succeeded.
+                description: Whether things that this version dropped still exist. They are pruned once the rest of the Installation tree has succeeded.
                 type: boolean
               warnings:
-                description: What was odd, but did not stop the run.
+                description: Problems that did not stop the run.
                 type: array
                 items:
                   type: string
@@ -531,29 +531,29 @@ spec:
                     description: A more exact word for some failures, such as UndefinedVariable or InvalidYaml.
                     type: string
                   path:
-                    description: Where in the tree the cause lies, such as shop/database/main.
+                    description: The place in the Installation tree where the cause lies, such as shop/database/main.
                     type: string
                   object:
                     required:
                     - kind
                     - name
                     type: object
-                    description: The object at that path.
+                    description: The object in which the cause lies.
                     properties:
                       kind:
-                        description: Installation, DeployItem, Fleet or Module.
+                        description: 'The kind of the object in which the cause lies: Installation, DeployItem, Fleet or Module.'
                         type: string
                       name:
-                        description: Its name, in the same namespace.
+                        description: The name of the object in which the cause lies. It is in the same namespace.
                         type: string
                   detail:
-                    description: What is wrong there or what is waited for, in words for people.
+                    description: A description for people of what is wrong or what is being waited for.
                     type: string
                   waitingFor:
                     description: The name of the Installation that must settle first, if the reason is WaitingForPredecessor.
                     type: string
                   nextAction:
-                    description: What a person can do about it, if there is a particular step.
+                    description: What a person can do about the cause, if there is a particular action to take.
                     type: string
                   consequence:
                     description: What else the cause has stopped, such as a rollback or a Fleet's wave.
@@ -568,54 +568,54 @@ spec:
                 description: The current or last run.
                 properties:
                   number:
-                    description: Counts up from 1.
+                    description: The number of the run, counted from 1.
                     type: integer
                   inputs:
-                    description: The digest of the inputs. Another digest starts another run.
+                    description: The digest of the run's inputs. When the inputs have a different digest, a new run starts.
                     type: string
                   snapshot:
-                    description: The Secret with the inputs and what they were rendered to.
+                    description: 'The name of the Secret with the run''s snapshot: its inputs and what they were rendered to.'
                     type: string
                   generation:
                     description: The generation that started the run.
                     type: integer
                   origin:
-                    description: Identifies what was last fetched for this run, from a Source or a component repository.
+                    description: An identifier of what was last fetched for this run from a Source or a component repository.
                     type: string
                   content:
-                    description: The digest of the inputs without the counts of forced runs.
+                    description: The digest of the run's inputs without the counts of forced runs.
                     type: string
                   restores:
-                    description: The revision whose inputs it runs on, in place of the latest ones.
+                    description: The number of the revision whose inputs the run uses in place of the latest ones, if any.
                     type: integer
                   hasHooks:
-                    description: Drift is not repaired while such a run is under way, as its hooks may change anything.
+                    description: Whether the run has hooks. Drift is not repaired during such a run, as a hook may change anything.
                     type: boolean
                   items:
                     additionalProperties:
                       type: string
-                    description: The digest of each DeployItem, with which its job IDs begin.
+                    description: The digest of each DeployItem of the run. An item's job IDs begin with its digest.
                     type: object
                   pruning:
-                    description: Everything new has succeeded, so what was dropped may go.
+                    description: Whether everything new in the run has succeeded, so that what was dropped may be removed.
                     type: boolean
                   parts:
-                    description: 'Once it has succeeded: the digest of the parts from which the exports were made.'
+                    description: The digest of the DeployItems and sub-Installations from which the exports were made. It is set once the run has succeeded.
                     type: string
                   exports:
                     additionalProperties:
                       type: string
-                    description: The digest of each object that was published.
+                    description: The digest of each object that the run has exported.
                     type: object
               installed:
                 type: object
-                description: What hooks and `upgradeFrom` compare a new run with.
+                description: What is installed so far. Hooks and `upgradeFrom` compare a new run with it.
                 properties:
                   snapshot:
-                    description: The Secret with the last run that succeeded, if any has.
+                    description: The name of the Secret with the snapshot of the last successful run, if there was one.
                     type: string
                   version:
-                    description: The version of its blueprint.
+                    description: The blueprint version of the last successful run.
                     type: string
                   hooks:
                     description: The hooks that have finished, each with the change that it ran for.
@@ -623,10 +623,10 @@ spec:
                     items:
                       type: string
               revision:
-                description: The revision of a root that last succeeded.
+                description: The number of the revision with which a root Installation last succeeded.
                 type: integer
               history:
-                description: The revisions of a root, oldest first.
+                description: The revisions of a root Installation, oldest first.
                 type: array
                 items:
                   required:
@@ -637,28 +637,28 @@ spec:
                   type: object
                   properties:
                     number:
-                      description: Counts up from 1.
+                      description: The number of the revision, counted from 1.
                       type: integer
                     time:
-                      description: When it first succeeded.
+                      description: When the revision first succeeded.
                       format: date-time
                       type: string
                     snapshot:
-                      description: The Secret with its blueprint and imports.
+                      description: The name of the Secret with the revision's blueprint and imports.
                       type: string
                     content:
-                      description: The digest of those.
+                      description: The digest of the revision's blueprint and imports.
                       type: string
                     version:
-                      description: The version of its blueprint.
+                      description: The version of the revision's blueprint.
                       type: string
                     sources:
                       additionalProperties:
                         type: string
-                      description: The revision of each Source that its items and descendants used.
+                      description: The commit or digest of each Source that the Installation's items and descendants used.
                       type: object
                     changes:
-                      description: What differed from the revision before.
+                      description: How this revision differs from the previous one.
                       type: array
                       items:
                         type: string
@@ -669,45 +669,45 @@ spec:
                 - inputs
                 - snapshot
                 type: object
-                description: Set from an automatic rollback until the inputs change.
+                description: The automatic rollback, if there was one. It stays set until the inputs change.
                 properties:
                   revision:
-                    description: The revision that takes the place of the failed run.
+                    description: The number of the revision that is restored in place of the failed run.
                     type: integer
                   cause:
-                    description: Why that run failed.
+                    description: The failure that caused the rollback.
                     type: string
                   inputs:
-                    description: The digest of its inputs, which are not tried again.
+                    description: The digest of the failed run's inputs. These inputs are not tried again.
                     type: string
                   snapshot:
-                    description: The Secret with them.
+                    description: The name of the Secret with the failed run's inputs.
                     type: string
                   origin:
-                    description: Identifies what was fetched for it.
+                    description: An identifier of what the failed run fetched from a Source or a component repository.
                     type: string
                   sources:
-                    description: The Sources that it used. A new revision of one is a new input.
+                    description: The Sources that the failed run used. A new revision of one of them counts as a new input.
                     type: array
                     items:
                       type: string
               sources:
-                description: The Sources that its items and descendants use. A new revision of one starts a run.
+                description: The Sources that the Installation's items and descendants use. A new revision of one starts a run.
                 type: array
                 items:
                   type: string
               blockedRevision:
-                description: Identifies the Source's revision and the component version at which a run could not start.
+                description: An identifier of the Source revision and the component version with which a run could not start.
                 type: string
               forced:
                 type: object
                 description: How many runs were forced or scheduled. The counts are inputs, so raising one starts a run.
                 properties:
                   tree:
-                    description: Of the whole tree.
+                    description: The number of forced runs that covered this Installation and all its descendants.
                     type: integer
                   own:
-                    description: Of this Installation's own items.
+                    description: The number of forced runs that covered only this Installation's own DeployItems.
                     type: integer
               interrupted:
                 description: The number of the run that was interrupted.
@@ -721,26 +721,26 @@ spec:
                 description: The count of scheduled runs.
                 properties:
                   generation:
-                    description: The generation for which the runs were counted.
+                    description: The generation for which the scheduled runs were counted.
                     type: integer
                   numberOfReconciles:
-                    description: Scheduled runs in a row.
+                    description: The number of consecutive scheduled runs.
                     type: integer
                   lastReconcileTime:
                     format: date-time
                     type: string
-                    description: When the last one was started.
+                    description: When the last scheduled run was started.
                   onFailed:
-                    description: Whether they followed a failure.
+                    description: Whether the scheduled runs followed a failure.
                     type: boolean
               importsHash:
-                description: Landscaper's field; not written.
+                description: A field of Gardener Landscaper. This controller does not write it.
                 type: string
               executionRef:
                 required:
                 - name
                 type: object
-                description: Landscaper's field; not written.
+                description: A field of Gardener Landscaper. This controller does not write it.
                 properties:
                   name:
                     description: The name of the object.
@@ -748,35 +748,35 @@ spec:
                     minLength: 1
                     type: string
                   namespace:
-                    description: Its namespace, which can only be that of the referring object.
+                    description: The namespace of the object. It can only be the namespace of the referring object.
                     type: string
               dependentsToTrigger:
-                description: Landscaper's field; not written.
+                description: A field of Gardener Landscaper. This controller does not write it.
                 type: array
                 items:
                   type: object
                   properties:
                     name:
-                      description: An Installation.
+                      description: The name of a dependent Installation.
                       type: string
               subInstCache:
                 type: object
-                description: Landscaper's field; not written.
+                description: A field of Gardener Landscaper. This controller does not write it.
                 properties:
                   activeSubs:
-                    description: Those that are wanted.
+                    description: The sub-Installations that the blueprint defines.
                     type: array
                     items:
                       type: object
                       properties:
                         specName:
-                          description: Its name in the blueprint.
+                          description: The sub-Installation's name in the blueprint.
                           type: string
                         objectName:
-                          description: Its name in the cluster.
+                          description: The sub-Installation's name in the cluster.
                           type: string
                   orphanedSubs:
-                    description: Those that are not.
+                    description: The sub-Installations that the blueprint no longer defines.
                     type: array
                     items:
                       type: string

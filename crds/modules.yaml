@@ -39,7 +39,7 @@ spec:
       status: {}
     schema:
       openAPIV3Schema:
-        description: Asks for a module on a Target. Its dependencies come with it, and are shared with other Modules.
+        description: Installs a module on a Target, together with its dependencies, which other Modules can share.
         type: object
         properties:
           metadata:
@@ -58,34 +58,34 @@ spec:
             description: What to install, and where.
             properties:
               catalog:
-                description: A Source that holds <module>/<version>/blueprint.yaml.
+                description: The name of the Source that serves as the catalog. It holds `<module>/<version>/blueprint.yaml`.
                 maxLength: 253
                 minLength: 1
                 type: string
               name:
-                description: The module.
+                description: The name of the module in the catalog.
                 maxLength: 63
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                 type: string
               version:
-                description: A range, such as ^2.
+                description: The range of acceptable versions, such as ^2.
                 maxLength: 200
                 type: string
               target:
-                description: The Target, which is the blueprints' import `cluster`. It has at most one of each module.
+                description: The name of the Target to install on, which the blueprints import as `cluster`. A Target has at most one instance of each module.
                 maxLength: 253
                 minLength: 1
                 type: string
               values:
                 x-kubernetes-preserve-unknown-fields: true
-                description: Literal imports of the module.
+                description: Literal values for the module's imports, by name.
                 type: object
               imports:
                 type: object
-                description: Its imports from other objects, such as Secrets.
+                description: The module's imports from other objects, such as Secrets.
                 properties:
                   data:
-                    description: Values.
+                    description: The values to import from DataObjects, Secrets and ConfigMaps.
                     maxItems: 1000
                     type: array
                     items:
@@ -97,18 +97,18 @@ spec:
                         rule: '[has(self.dataRef) && self.dataRef != '''', has(self.secretRef), has(self.configMapRef)].exists_one(given, given)'
                       properties:
                         name:
-                          description: The import of the blueprint, or a name for the import mappings.
+                          description: The name of the blueprint's import, or a name that `importDataMappings` refers to.
                           maxLength: 253
                           minLength: 1
                           type: string
                         dataRef:
-                          description: The key of a DataObject; below the root, an import of the parent or an export of a sibling.
+                          description: The key of the DataObject to import. In a sub-Installation, it names an import of the parent or an export of a sibling.
                           type: string
                         secretRef:
                           required:
                           - name
                           type: object
-                          description: A Secret, read as YAML. The value is sensitive.
+                          description: A Secret to import, which is read as YAML. The value is treated as sensitive.
                           properties:
                             name:
                               description: The name of a Secret or ConfigMap in the same namespace.
@@ -116,13 +116,13 @@ spec:
                               minLength: 1
                               type: string
                             key:
-                              description: One key of it. Without it, all keys are read as a map.
+                              description: The key to read from the Secret or ConfigMap. If it is not set, all keys are read as a map.
                               type: string
                         configMapRef:
                           required:
                           - name
                           type: object
-                          description: A ConfigMap, read as YAML.
+                          description: A ConfigMap to import, which is read as YAML.
                           properties:
                             name:
                               description: The name of a Secret or ConfigMap in the same namespace.
@@ -130,16 +130,16 @@ spec:
                               minLength: 1
                               type: string
                             key:
-                              description: One key of it. Without it, all keys are read as a map.
+                              description: The key to read from the Secret or ConfigMap. If it is not set, all keys are read as a map.
                               type: string
                         jsonPath:
-                          description: Imports only this part of the value.
+                          description: A JSONPath that selects the part of the value to import.
                           type: string
                         version:
-                          description: Accepted for Landscaper's files; it has no effect.
+                          description: A field of Gardener Landscaper, which is accepted but has no effect.
                           type: string
                   targets:
-                    description: Targets, target lists and target maps.
+                    description: The Targets, target lists and target maps to import.
                     maxItems: 1000
                     type: array
                     items:
@@ -148,53 +148,53 @@ spec:
                       type: object
                       properties:
                         name:
-                          description: The import of the blueprint.
+                          description: The name of the blueprint's target import.
                           maxLength: 253
                           minLength: 1
                           type: string
                         target:
-                          description: The key of a Target; below the root also `list[0]` or `map[key]` of the parent's imports.
+                          description: The key of the Target to import. In a sub-Installation, `list[0]` or `map[key]` picks one Target from a list or map that the parent imports.
                           type: string
                         targets:
                           type: array
-                          description: The keys of Targets, for a target list.
+                          description: The keys of the Targets to import as a target list.
                           items:
                             type: string
                         targetMap:
                           additionalProperties:
                             type: string
                           type: object
-                          description: The keys of Targets by name, for a target map.
+                          description: The keys of the Targets to import as a target map, by their names in the map.
                         targetListRef:
-                          description: A target list that the parent imports.
+                          description: The name of a target list that the parent imports, to be imported whole.
                           type: string
                         targetMapRef:
-                          description: A target map that the parent imports.
+                          description: The name of a target map that the parent imports, to be imported whole.
                           type: string
               upgradePolicy:
-                description: With `auto`, it and its dependencies follow the catalog within their ranges.
+                description: When to upgrade. With `auto`, the module and its dependencies follow the catalog within their version ranges. The default is `manual`.
                 enum:
                 - manual
                 - auto
                 type: string
               upgradeToken:
-                description: Any change to it moves the module and its dependencies to the newest versions that fit.
+                description: Any text. Changing it upgrades the module and its dependencies to the newest versions that fit.
                 type: string
               dryRun:
-                description: Installs nothing, and is removed after ten minutes. Its status says what the Target would have.
+                description: If true, nothing is installed, and the status shows what the Target would have. Such a Module is removed after ten minutes.
                 type: boolean
           status:
             type: object
-            description: What was chosen, and how far it has come.
+            description: The versions that were chosen, and the progress of their installation.
             properties:
               observedGeneration:
-                description: The generation that this status speaks of.
+                description: The generation of the object that this status describes.
                 type: integer
               phase:
-                description: Init, Progressing, Succeeded or Failed; in deletion InitDelete, Deleting or DeleteFailed.
+                description: 'The phase: Init, Progressing, Succeeded or Failed. During deletion it is InitDelete, Deleting or DeleteFailed.'
                 type: string
               conditions:
-                description: Conditions that follow kstatus. Ready carries the deepest cause.
+                description: The conditions, which follow the kstatus conventions. Ready carries the deepest cause.
                 type: array
                 items:
                   required:
@@ -207,30 +207,30 @@ spec:
                   type: object
                   properties:
                     type:
-                      description: Ready; Reconciling while work goes on; Stalled when it cannot.
+                      description: 'The type of the condition: Ready, Reconciling while work goes on, or Stalled when it cannot go on.'
                       type: string
                     status:
-                      description: True or False.
+                      description: 'Whether the condition holds: True or False.'
                       type: string
                     reason:
-                      description: The cause, as one word for programs.
+                      description: The cause of the condition, as one word for programs.
                       type: string
                     message:
-                      description: The cause, for people.
+                      description: The cause of the condition, described for people.
                       type: string
                     lastTransitionTime:
-                      description: When the status last changed.
+                      description: When the condition's status last changed.
                       format: date-time
                       type: string
                     lastUpdateTime:
-                      description: When anything in this condition last changed.
+                      description: When the condition's status, reason or message last changed.
                       format: date-time
                       type: string
                     observedGeneration:
-                      description: The generation that this condition speaks of.
+                      description: The generation of the object that this condition describes.
                       type: integer
                     codes:
-                      description: Error codes, as Landscaper's deployers set them.
+                      description: Error codes, which Gardener Landscaper's deployers set.
                       type: array
                       items:
                         type: string
@@ -247,41 +247,41 @@ spec:
                     description: A more exact word for some failures, such as UndefinedVariable or InvalidYaml.
                     type: string
                   path:
-                    description: Where in the tree the cause lies, such as shop/database/main.
+                    description: The place in the Installation tree where the cause lies, such as shop/database/main.
                     type: string
                   object:
                     required:
                     - kind
                     - name
                     type: object
-                    description: The object at that path.
+                    description: The object in which the cause lies.
                     properties:
                       kind:
-                        description: Installation, DeployItem, Fleet or Module.
+                        description: 'The kind of the object in which the cause lies: Installation, DeployItem, Fleet or Module.'
                         type: string
                       name:
-                        description: Its name, in the same namespace.
+                        description: The name of the object in which the cause lies. It is in the same namespace.
                         type: string
                   detail:
-                    description: What is wrong there or what is waited for, in words for people.
+                    description: A description for people of what is wrong or what is being waited for.
                     type: string
                   waitingFor:
                     description: The name of the Installation that must settle first, if the reason is WaitingForPredecessor.
                     type: string
                   nextAction:
-                    description: What a person can do about it, if there is a particular step.
+                    description: What a person can do about the cause, if there is a particular action to take.
                     type: string
                   consequence:
                     description: What else the cause has stopped, such as a rollback or a Fleet's wave.
                     type: string
               version:
-                description: The version that was chosen.
+                description: The version of the module that was chosen.
                 type: string
               installation:
-                description: The module's Installation.
+                description: The name of the module's Installation.
                 type: string
               modules:
-                description: It and all that it needs, each after its dependencies.
+                description: The module and all modules that it requires. Each is listed after its dependencies.
                 type: array
                 items:
                   required:
@@ -291,36 +291,36 @@ spec:
                   type: object
                   properties:
                     imports:
-                      description: All that its blueprint takes.
+                      description: The names of all imports of the blueprint.
                       type: array
                       items:
                         type: string
                     required:
-                      description: Those of them that a Module must give.
+                      description: The names of the imports that a Module must provide.
                       type: array
                       items:
                         type: string
                     exports:
-                      description: Its data exports.
+                      description: The names of the blueprint's data exports.
                       type: array
                       items:
                         type: string
                     targetExports:
-                      description: Its target exports.
+                      description: The names of the blueprint's target exports.
                       type: array
                       items:
                         type: string
                     name:
-                      description: The module.
+                      description: The name of the module.
                       type: string
                     version:
-                      description: The version, as its folder is named.
+                      description: The version of the module, as its folder in the catalog is named.
                       type: string
                     catalog:
-                      description: The Source that it is from.
+                      description: The name of the Source that the module comes from.
                       type: string
                     requires:
-                      description: The modules that it needs.
+                      description: The modules that this module requires.
                       type: array
                       items:
                         required:
@@ -328,18 +328,18 @@ spec:
                         type: object
                         properties:
                           module:
-                            description: Its exports are the import of this name.
+                            description: The name of the required module. Its exports are passed in as the import of the same name.
                             maxLength: 63
                             pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                             type: string
                           version:
-                            description: A range, such as ^2 or ">=1.7 <2".
+                            description: The range of acceptable versions of the required module, such as ^2 or ">=1.7 <2".
                             type: string
                           binding:
-                            description: One of its bindings, to be installed for this module alone.
+                            description: The name of a binding of the required module. It is installed for the requiring module alone.
                             type: string
                     bindings:
-                      description: What it can make for each consumer.
+                      description: The bindings that the module offers. A binding is installed once for each module that requests it.
                       type: array
                       items:
                         required:
@@ -348,39 +348,39 @@ spec:
                         type: object
                         properties:
                           imports:
-                            description: All that its blueprint takes.
+                            description: The names of all imports of the blueprint.
                             type: array
                             items:
                               type: string
                           required:
-                            description: Those of them that a Module must give.
+                            description: The names of the imports that a Module must provide.
                             type: array
                             items:
                               type: string
                           exports:
-                            description: Its data exports.
+                            description: The names of the blueprint's data exports.
                             type: array
                             items:
                               type: string
                           targetExports:
-                            description: Its target exports.
+                            description: The names of the blueprint's target exports.
                             type: array
                             items:
                               type: string
                           name:
-                            description: What consumers ask for.
+                            description: The name by which other modules request the binding.
                             type: string
                           path:
-                            description: Its folder.
+                            description: The folder with the binding's blueprint.
                             type: string
                     upgradeFrom:
-                      description: The versions that it can replace.
+                      description: The range of versions that can be upgraded to this version.
                       type: string
                     withdrawn:
-                      description: The catalog no longer has it, so it runs on the files that are installed.
+                      description: Whether this version is gone from the catalog. If so, it keeps running on the installed files.
                       type: boolean
               dropped:
-                description: What an earlier version needed. It goes once the rest has succeeded, unless others need it.
+                description: The dependencies that only an earlier version required. They are removed once the rest has succeeded, unless other modules require them.
                 type: array
                 items:
                   type: string
@@ -389,27 +389,27 @@ spec:
                 - reason
                 - message
                 type: object
-                description: Why the spec has not been taken up. What was installed stays as it is.
+                description: Why the spec was refused. What is already installed stays as it is.
                 properties:
                   reason:
-                    description: The cause, as one word for programs.
+                    description: The cause of the refusal, as one word for programs.
                     type: string
                   message:
-                    description: The cause, for people.
+                    description: The cause of the refusal, described for people.
                     type: string
               warnings:
-                description: Catalog entries that were passed over.
+                description: Warnings about catalog entries that were skipped.
                 type: array
                 items:
                   type: string
               resolvedFrom:
-                description: The digest of the Target's Modules and their catalogs when `modules` was chosen.
+                description: The digest of the Target's Modules and their catalogs when `status.modules` was chosen.
                 type: string
               resolvedGeneration:
-                description: The generation at that time.
+                description: The generation of this Module when `status.modules` was chosen.
                 type: integer
               upgradeToken:
-                description: The last one that was carried out.
+                description: The last `spec.upgradeToken` for which an upgrade was carried out.
                 type: string
             default:
               observedGeneration: -1

@@ -39,7 +39,7 @@ spec:
       status: {}
     schema:
       openAPIV3Schema:
-        description: A git repository or an OCI artifact, followed by polling.
+        description: A git repository or an OCI artifact that is polled for new revisions.
         type: object
         properties:
           metadata:
@@ -49,7 +49,7 @@ spec:
             x-kubernetes-validations:
             - message: needs exactly one of git and oci
               rule: has(self.git) != has(self.oci)
-            description: Where the files are.
+            description: Where to fetch the files from, and how often.
             properties:
               git:
                 required:
@@ -58,19 +58,19 @@ spec:
                 x-kubernetes-validations:
                 - message: takes at most one of ref and semver
                   rule: '!has(self.ref) || !has(self.semver)'
-                description: A git repository.
+                description: The git repository to fetch.
                 properties:
                   url:
-                    description: For git an https, ssh or scp-like address; for OCI a repository like registry.example.com/platform.
+                    description: The address to fetch from. For git, it is an https, ssh or scp-like address. For OCI, it is a repository such as registry.example.com/platform.
                     type: string
                   ref:
-                    description: For git a branch, tag or full commit ID, by default HEAD. For OCI a tag or digest, else latest.
+                    description: The reference to follow. For git, it is a branch, a tag or a full commit ID, and defaults to HEAD. For OCI, it is a tag or a digest, and defaults to `latest`.
                     type: string
                   semver:
-                    description: 'In place of `ref`: the highest tag in this range, such as ^1.'
+                    description: A version range such as ^1, in place of `ref`. The highest tag in the range is used.
                     type: string
                   plainHttp:
-                    description: Allows HTTP without TLS to a host other than loopback.
+                    description: If true, HTTP without TLS is allowed to a host other than loopback.
                     type: boolean
               oci:
                 required:
@@ -79,25 +79,25 @@ spec:
                 x-kubernetes-validations:
                 - message: takes at most one of ref and semver
                   rule: '!has(self.ref) || !has(self.semver)'
-                description: An OCI artifact whose layer is a tar archive.
+                description: The OCI artifact to fetch. Its layer must be a tar archive.
                 properties:
                   url:
-                    description: For git an https, ssh or scp-like address; for OCI a repository like registry.example.com/platform.
+                    description: The address to fetch from. For git, it is an https, ssh or scp-like address. For OCI, it is a repository such as registry.example.com/platform.
                     type: string
                   ref:
-                    description: For git a branch, tag or full commit ID, by default HEAD. For OCI a tag or digest, else latest.
+                    description: The reference to follow. For git, it is a branch, a tag or a full commit ID, and defaults to HEAD. For OCI, it is a tag or a digest, and defaults to `latest`.
                     type: string
                   semver:
-                    description: 'In place of `ref`: the highest tag in this range, such as ^1.'
+                    description: A version range such as ^1, in place of `ref`. The highest tag in the range is used.
                     type: string
                   plainHttp:
-                    description: Allows HTTP without TLS to a host other than loopback.
+                    description: If true, HTTP without TLS is allowed to a host other than loopback.
                     type: boolean
               secretRef:
                 required:
                 - name
                 type: object
-                description: A Secret with credentials.
+                description: A Secret with the credentials for the git repository or the OCI registry.
                 properties:
                   name:
                     description: The name of an object in the same namespace.
@@ -105,7 +105,7 @@ spec:
                     minLength: 1
                     type: string
               interval:
-                description: How often to look for a new revision; with "none", only when asked.
+                description: How often to poll for a new revision. The default is 1m. With "none", it is polled only on request.
                 maxLength: 32
                 pattern: ^(none|0|(([0-9]+(?:\.[0-9]*)?|\.[0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$
                 type: string
@@ -114,13 +114,13 @@ spec:
             description: The revision in use.
             properties:
               observedGeneration:
-                description: The generation that this status speaks of.
+                description: The generation of the object that this status describes.
                 type: integer
               phase:
-                description: Init, Progressing, Succeeded or Failed; in deletion InitDelete, Deleting or DeleteFailed.
+                description: 'The phase: Init, Progressing, Succeeded or Failed. During deletion it is InitDelete, Deleting or DeleteFailed.'
                 type: string
               conditions:
-                description: Conditions that follow kstatus. Ready carries the deepest cause.
+                description: The conditions, which follow the kstatus conventions. Ready carries the deepest cause.
                 type: array
                 items:
                   required:
@@ -133,30 +133,30 @@ spec:
                   type: object
                   properties:
                     type:
-                      description: Ready; Reconciling while work goes on; Stalled when it cannot.
+                      description: 'The type of the condition: Ready, Reconciling while work goes on, or Stalled when it cannot go on.'
                       type: string
                     status:
-                      description: True or False.
+                      description: 'Whether the condition holds: True or False.'
                       type: string
                     reason:
-                      description: The cause, as one word for programs.
+                      description: The cause of the condition, as one word for programs.
                       type: string
                     message:
-                      description: The cause, for people.
+                      description: The cause of the condition, described for people.
                       type: string
                     lastTransitionTime:
-                      description: When the status last changed.
+                      description: When the condition's status last changed.
                       format: date-time
                       type: string
                     lastUpdateTime:
-                      description: When anything in this condition last changed.
+                      description: When the condition's status, reason or message last changed.
                       format: date-time
                       type: string
                     observedGeneration:
-                      description: The generation that this condition speaks of.
+                      description: The generation of the object that this condition describes.
                       type: integer
                     codes:
-                      description: Error codes, as Landscaper's deployers set them.
+                      description: Error codes, which Gardener Landscaper's deployers set.
                       type: array
                       items:
                         type: string
@@ -169,16 +169,16 @@ spec:
                 type: object
                 properties:
                   kind:
-                    description: How to fetch it.
+                    description: Whether the revision is fetched from git or from an OCI registry.
                     enum:
                     - git
                     - oci
                     type: string
                   url:
-                    description: From where.
+                    description: The address from which the revision is fetched.
                     type: string
                   revision:
-                    description: The commit ID or the manifest's digest.
+                    description: The git commit ID, or the digest of the OCI manifest.
                     type: string
                   plainHttp:
                     description: Whether HTTP without TLS is allowed.
@@ -187,7 +187,7 @@ spec:
                     required:
                     - name
                     type: object
-                    description: The Secret with credentials.
+                    description: The Secret with the credentials for fetching the revision.
                     properties:
                       name:
                         description: The name of an object in the same namespace.
@@ -195,10 +195,10 @@ spec:
                         minLength: 1
                         type: string
               ref:
-                description: The branch or tag that led to it.
+                description: The branch or tag from which the revision in use was resolved.
                 type: string
               modules:
-                description: What it offers, if it is a catalog.
+                description: The modules that the Source offers, if it is a catalog.
                 type: array
                 items:
                   required:
@@ -207,15 +207,15 @@ spec:
                   type: object
                   properties:
                     name:
-                      description: A module.
+                      description: The name of the module.
                       type: string
                     versions:
-                      description: Its newest versions, highest first.
+                      description: The newest versions of the module, highest first.
                       type: array
                       items:
                         type: string
                     description:
-                      description: That of the highest version.
+                      description: The description of the module's highest version.
                       type: string
             default:
               observedGeneration: -1

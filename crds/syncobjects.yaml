@@ -39,7 +39,7 @@ spec:
             - prefix
             - lastUpdateTime
             type: object
-            description: The lock.
+            description: The locked object and the holder of the lock.
             properties:
               podName:
                 description: The pod that holds the lock.
@@ -48,10 +48,10 @@ spec:
                 description: The kind of the locked object.
                 type: string
               name:
-                description: Its name.
+                description: The name of the locked object.
                 type: string
               prefix:
-                description: The controller that locks.
+                description: The controller that takes the lock.
                 type: string
               lastUpdateTime:
                 description: When the lock last changed.
@@ -59,7 +59,7 @@ spec:
                 type: string
           status:
             x-kubernetes-preserve-unknown-fields: true
-            description: Unused.
+            description: This field is not used.
             type: object
           apiVersion:
             type: string

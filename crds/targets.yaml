@@ -44,21 +44,21 @@ spec:
             required:
             - type
             type: object
-            description: The type and content.
+            description: The type and configuration of the Target.
             properties:
               type:
-                description: What this Target is, such as landscaper.gardener.cloud/kubernetes-cluster.
+                description: The type of the Target, such as landscaper.gardener.cloud/kubernetes-cluster.
                 maxLength: 253
                 minLength: 1
                 type: string
               config:
-                description: 'How to reach it. For a cluster: `kubeconfig`, `selfConfig` or `oidcConfig`.'
+                description: The settings for reaching the Target. A cluster takes `kubeconfig`, `selfConfig` or `oidcConfig`.
                 x-kubernetes-preserve-unknown-fields: true
               secretRef:
                 required:
                 - name
                 type: object
-                description: 'In place of `config`: a Secret that holds it.'
+                description: A Secret that holds the Target's configuration, in place of `config`.
                 properties:
                   name:
                     description: The name of a Secret or ConfigMap in the same namespace.
@@ -66,7 +66,7 @@ spec:
                     minLength: 1
                     type: string
                   key:
-                    description: One key of it. Without it, all keys are read as a map.
+                    description: The key to read from the Secret or ConfigMap. If it is not set, all keys are read as a map.
                     type: string
           apiVersion:
             type: string

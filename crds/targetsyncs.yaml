@@ -33,7 +33,7 @@ spec:
       status: {}
     schema:
       openAPIV3Schema:
-        description: Keeps a Target, of the same name, for each Secret that it selects.
+        description: Maintains a Target for each Secret that it selects. The Target has the name of the Secret.
         type: object
         properties:
           metadata:
@@ -44,13 +44,13 @@ spec:
                 maxLength: 63
           spec:
             type: object
-            description: Which Secrets.
+            description: The Secrets to create Targets for.
             properties:
               secretRef:
                 required:
                 - name
                 type: object
-                description: A kubeconfig for the cluster that has the Secrets. Without it, they are in this namespace.
+                description: A Secret with a kubeconfig for the cluster that holds the Secrets to sync. If it is not set, they are read from the TargetSync's own namespace.
                 properties:
                   name:
                     description: The name of a Secret or ConfigMap in the same namespace.
@@ -58,26 +58,26 @@ spec:
                     minLength: 1
                     type: string
                   key:
-                    description: One key of it. Without it, all keys are read as a map.
+                    description: The key to read from the Secret or ConfigMap. If it is not set, all keys are read as a map.
                     type: string
               sourceNamespace:
-                description: 'With `secretRef`: their namespace there.'
+                description: The namespace of the Secrets in the cluster that `secretRef` gives access to.
                 type: string
               secretNameExpression:
-                description: A regular expression that their names must contain; * is any.
+                description: A regular expression that must match a part of a Secret's name. `*` matches every name.
                 maxLength: 1000
                 type: string
               secretSelector:
                 type: object
-                description: Labels that they must have.
+                description: A label selector that a Secret must match.
                 properties:
                   matchLabels:
                     additionalProperties:
                       type: string
-                    description: Labels that must all be there.
+                    description: Labels that must all be present, with these values, for the selector to match.
                     type: object
                   matchExpressions:
-                    description: Further requirements.
+                    description: Requirements on labels that must all be met for the selector to match.
                     type: array
                     items:
                       required:
@@ -86,12 +86,12 @@ spec:
                       type: object
                       properties:
                         key:
-                          description: A label.
+                          description: The key of the label to test.
                           maxLength: 253
                           minLength: 1
                           type: string
                         operator:
-                          description: How to compare it.
+                          description: The test to apply to the label.
                           enum:
                           - In
                           - NotIn
@@ -99,46 +99,46 @@ spec:
                           - DoesNotExist
                           type: string
                         values:
-                          description: For In and NotIn.
+                          description: The values that the operators In and NotIn compare the label with.
                           type: array
                           items:
                             type: string
               key:
-                description: Their key with the kubeconfig. Secrets without it are passed over.
+                description: The key under which each Secret holds its kubeconfig. Secrets without this key are skipped.
                 type: string
               copyLabels:
-                description: Labels that go from each Secret, and from its Cluster API Cluster, to its Target; * is all.
+                description: The labels to copy to each Target from its Secret and its Cluster API Cluster. `*` copies all.
                 type: array
                 items:
                   type: string
               createTargetToSource:
-                description: Also makes a Target from `secretRef`.
+                description: If true, a Target is also created for the cluster that `secretRef` gives access to.
                 type: boolean
               targetToSourceName:
-                description: Its name; by default `sourceNamespace`.
+                description: The name of the Target that `createTargetToSource` creates. The default is `sourceNamespace`.
                 type: string
               shootNameExpression:
-                description: 'Not supported: a TargetSync that sets it fails.'
+                description: 'Selecting Gardener Shoots is not supported: a TargetSync that sets this field fails.'
                 type: string
               tokenRotation:
                 type: object
-                description: Not supported.
+                description: Settings for token rotation, which is not supported.
                 properties:
                   enabled:
-                    description: 'Not supported: a TargetSync that asks for it fails.'
+                    description: 'Token rotation is not supported: a TargetSync that enables it fails.'
                     type: boolean
           status:
             type: object
-            description: Whether the Targets are current.
+            description: Whether the Targets are up to date.
             properties:
               observedGeneration:
-                description: The generation that this status speaks of.
+                description: The generation of the object that this status describes.
                 type: integer
               phase:
-                description: Init, Progressing, Succeeded or Failed; in deletion InitDelete, Deleting or DeleteFailed.
+                description: 'The phase: Init, Progressing, Succeeded or Failed. During deletion it is InitDelete, Deleting or DeleteFailed.'
                 type: string
               conditions:
-                description: Conditions that follow kstatus. Ready carries the deepest cause.
+                description: The conditions, which follow the kstatus conventions. Ready carries the deepest cause.
                 type: array
                 items:
                   required:
@@ -151,49 +151,49 @@ spec:
                   type: object
                   properties:
                     type:
-                      description: Ready; Reconciling while work goes on; Stalled when it cannot.
+                      description: 'The type of the condition: Ready, Reconciling while work goes on, or Stalled when it cannot go on.'
                       type: string
                     status:
-                      description: True or False.
+                      description: 'Whether the condition holds: True or False.'
                       type: string
                     reason:
-                      description: The cause, as one word for programs.
+                      description: The cause of the condition, as one word for programs.
                       type: string
                     message:
-                      description: The cause, for people.
+                      description: The cause of the condition, described for people.
                       type: string
                     lastTransitionTime:
-                      description: When the status last changed.
+                      description: When the condition's status last changed.
                       format: date-time
                       type: string
                     lastUpdateTime:
-                      description: When anything in this condition last changed.
+                      description: When the condition's status, reason or message last changed.
                       format: date-time
                       type: string
                     observedGeneration:
-                      description: The generation that this condition speaks of.
+                      description: The generation of the object that this condition describes.
                       type: integer
                     codes:
-                      description: Error codes, as Landscaper's deployers set them.
+                      description: Error codes, which Gardener Landscaper's deployers set.
                       type: array
                       items:
                         type: string
               targets:
-                description: How many Targets it keeps.
+                description: The number of Targets that the TargetSync maintains.
                 type: integer
               lastErrors:
-                description: What went wrong in the last pass.
+                description: The errors of the last sync.
                 type: array
                 items:
                   type: string
               lastUpdateTime:
                 format: date-time
                 type: string
-                description: Landscaper's field; not written.
+                description: A field of Gardener Landscaper. This controller does not write it.
               lastTokenRotationTime:
                 format: date-time
                 type: string
-                description: Landscaper's field; not written.
+                description: A field of Gardener Landscaper. This controller does not write it.
             default:
               observedGeneration: -1
           apiVersion:

@@ -1,4 +1,4 @@
-"""Kubernetes' own kinds, as far as the controllers use them."""
+"""The built-in Kubernetes kinds that the controllers use."""
 
 import base64
 from collections.abc import Mapping
@@ -21,13 +21,13 @@ SECRET_SIZE_LIMIT = 2**20
 
 
 class Secret(Resource):
-    """Metadata only: content is fetched when something imports it."""
+    """A Secret's metadata. Its content is not cached, but fetched when something imports it."""
 
     kind = Kind("v1", "Secret", "secrets")
 
 
 class ConfigMap(Resource):
-    """Metadata only, like Secret."""
+    """A ConfigMap's metadata. Its content is not cached, but fetched when something imports it."""
 
     kind = Kind("v1", "ConfigMap", "configmaps")
 
@@ -37,7 +37,7 @@ def encoded_data(data: Mapping[str, bytes]) -> dict[str, str]:
 
 
 def content_of(obj: Json) -> dict[str, bytes]:
-    """The keys of a Secret or ConfigMap."""
+    """Returns the decoded content of a Secret or ConfigMap, by key."""
     encoded, text = ("data", "stringData") if obj["kind"] == "Secret" else ("binaryData", "data")
     content = {key: base64.b64decode(value or "") for key, value in (obj.get(encoded) or {}).items()}
     return content | {key: value.encode() for key, value in (obj.get(text) or {}).items()}

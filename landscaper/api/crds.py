@@ -1,4 +1,4 @@
-"""CustomResourceDefinitions, derived from the models."""
+"""Derives the CustomResourceDefinitions from the models."""
 
 from typing import Any
 
@@ -30,7 +30,7 @@ KINDS: tuple[type[Resource], ...] = (
     CriticalProblems,
 )
 
-# These let the API server send each deployer its own objects only.
+# These fields are selectable, so that each deployer can watch only the objects of its own type.
 _TYPE_FIELDS = {DeployItem: ".spec.type", DeployItemPreview: ".spec.item.type"}
 _PRESERVE = "x-kubernetes-preserve-unknown-fields"
 
@@ -79,16 +79,19 @@ def schema_of(model: type[Resource]) -> Json:
     if required := [name for name in schema.pop("required") if name != "metadata"]:
         schema["required"] = required
     if model in (Installation, Fleet, TargetSync):
-        # The name goes into labels.
+        # The name is used as a label value, which has at most 63 characters.
         fields["metadata"]["properties"] = {"name": {"type": "string", "maxLength": 63}}
     if model in (Installation, Source, Module, Fleet, TargetSync):
-        # Without this, kstatus takes an object that no controller has seen yet for ready.
+        # Without this default, kstatus reports an object as ready before any controller has seen it.
         fields["status"]["default"] = {"observedGeneration": -1}
     return schema
 
 
 def _structural(node: Json, definitions: Json) -> Json:
-    """Kubernetes allows no references or unions, and prunes what a schema does not name."""
+    """Converts a pydantic schema into a structural schema, which is what a CRD needs.
+
+    Kubernetes allows no references or unions, and it prunes the fields that a schema does not name.
+    """
     node = dict(node)
     if "anyOf" in node:
         (only,) = (option for option in node.pop("anyOf") if option.get("type") != "null")

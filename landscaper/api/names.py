@@ -1,4 +1,7 @@
-"""Labels, annotations and object names. All of them are stored in clusters, so none may change."""
+"""The keys of labels and annotations, and the rules that derive object names.
+
+All of them are stored in clusters, so none may change.
+"""
 
 import base64
 import hashlib
@@ -11,7 +14,7 @@ GROUP = "landscaper.gardener.cloud"
 VERSION = "v1alpha1"
 API_VERSION = f"{GROUP}/{VERSION}"
 FINALIZER = f"finalizer.{GROUP}"
-# On built-in kinds, Kubernetes demands a slash in a finalizer.
+# Kubernetes requires a slash in the name of a finalizer on a built-in kind.
 SECRET_FINALIZER = f"{GROUP}/needed-for-uninstall"
 OUR_FINALIZERS = (FINALIZER, SECRET_FINALIZER)
 
@@ -24,34 +27,35 @@ DELETE_IGNORE_SUCCESSORS = f"{GROUP}/delete-ignore-successors"
 DELETE_WITHOUT_HOOKS = f"{GROUP}/delete-without-hooks"
 ALLOW_BREAKING = f"{GROUP}/allow-breaking-importers"
 
-# On what `move` has paused. It names the move, and ends in "+paused" if a person had paused it already.
+# `landscaper move` sets this annotation on the objects that it pauses. The value names the move,
+# and ends in "+paused" if a person had already paused the object.
 MOVING = f"{GROUP}/moving"
 
-# On sub-Installations.
+# Labels and annotations of sub-Installations.
 PARENT = f"{GROUP}/encompassed-by"
 SUBINSTALLATION_NAME = f"{GROUP}/subinstallation-name"
 PATH = f"{GROUP}/path"
 DROPPED = f"{GROUP}/dropped"
 
-# On the Installations of Modules: the Target as a label, and as annotations what each of them is.
+# A Module's Installations have their Target as a label. The annotations say what each one installs.
 MODULE_TARGET = f"{GROUP}/module-target"
 MODULE_PART = f"{GROUP}/module-part"
 MODULE_VERSION = f"{GROUP}/module-version"
 MODULE_CATALOG = f"{GROUP}/module-catalog"
-# On a dry run of a Module: the others that it is tried together with.
+# On a dry-run Module, this annotation lists the dry-run Modules that are resolved together with it.
 TRIED_WITH = f"{GROUP}/tried-with"
 
-# As a label on a Fleet's members and snapshots. The others are annotations of members.
+# FLEET is a label of a Fleet's members and snapshots. The others are annotations of members.
 FLEET = f"{GROUP}/fleet"
 FLEET_MEMBER = f"{GROUP}/fleet-member"
 FLEET_CONTENT = f"{GROUP}/fleet-content"
 FLEET_ROLLOUT = f"{GROUP}/fleet-rollout"
 FLEET_PREVIOUS = f"{GROUP}/fleet-previous-revision"
 
-# On the Targets and Secrets that a TargetSync makes.
+# This marks the Targets and Secrets that a TargetSync creates.
 TARGET_SYNC = f"{GROUP}/targetsync"
 
-# On DeployItems. The first is also on the Secrets that an Installation owns.
+# Labels and annotations of DeployItems. INSTALLATION also labels the Secrets that an Installation owns.
 INSTALLATION = f"{GROUP}/installation"
 ITEM_NAME = f"execution.{GROUP}/name"
 ITEM_DEPENDS_ON = f"execution.{GROUP}/dependsOn"
@@ -64,25 +68,26 @@ INTERRUPT_JOB = f"{GROUP}/interrupt-job"
 HOOK = f"{GROUP}/hook"
 HOLD_REPAIR = f"{GROUP}/hold-repair"
 
-# On the Secrets that a deployer keeps for an item. As an annotation, the first marks what the item applied.
+# Labels of the Secrets that a deployer keeps for an item. ITEM also annotates the objects that it applied.
 ITEM = f"{GROUP}/item"
 RETAIN = f"{GROUP}/retain"
-# On what an item applied. Its value is the item's namespace, so that a tenant's watch sees no others.
+# This label marks the objects that an item applied. Its value is the item's namespace, so that a watch
+# for one tenant does not see the objects of another.
 MANAGED = f"{GROUP}/managed"
 
-# On exported DataObjects and Targets.
+# Labels and annotations of exported DataObjects and Targets.
 DATA_CONTEXT = f"data.{GROUP}/context"
 DATA_KEY = f"data.{GROUP}/key"
 DATA_SOURCE = f"data.{GROUP}/source"
 DATA_SOURCE_TYPE = f"data.{GROUP}/sourceType"
 DATA_SEALED = f"data.{GROUP}/sealed"
 
-# kubectl keeps a second copy of an object in it.
+# kubectl keeps a second copy of an object in this annotation.
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
-# Of the webhook's registration, and of the Secret with its certificate.
+# The name of the webhook's registration, and of the Secret with its certificate.
 WEBHOOK_NAME = "landscaper-webhook"
-# The reason in the Status with which the webhook refuses.
+# The reason in the Status that the webhook returns when it denies a request.
 REFUSED = "BreaksLandscape"
 
 KUBERNETES_CLUSTER = f"{GROUP}/kubernetes-cluster"
@@ -102,12 +107,13 @@ def is_short_name(name: str) -> bool:
 
 
 def scope_of(parent: str | None) -> str:
+    """Returns the scope in which the children of `parent` share export keys. Roots share the empty scope."""
     return f"Inst.{parent}" if parent else ""
 
 
 @lru_cache(4096)
 def data_object_name(scope: str, key: str) -> str:
-    """The name of the DataObject or Target that holds `key`, by Landscaper's rule."""
+    """Returns the name of the DataObject or Target that holds `key`, by Gardener Landscaper's rule."""
     if key.startswith("#"):
         return key[1:]
     if not scope and is_object_name(key):
@@ -117,11 +123,15 @@ def data_object_name(scope: str, key: str) -> str:
 
 @lru_cache(4096)
 def part_name(owner: str, name: str) -> str:
-    """For an item or sub-Installation. The hash keeps "a-b"/"c" apart from "a"/"b-c"."""
+    """Returns the object name for a part of `owner`, that is, for a DeployItem or a sub-Installation.
+
+    The hash keeps "a-b"/"c" apart from "a"/"b-c".
+    """
     return f"{_readable(f'{owner}-{name}', 54)}-{digest([owner, name], 8)}"
 
 
 def label_value(text: str) -> str:
+    """Returns the text if it is a valid label value, and otherwise a readable prefix with a hash."""
     return text if _LABEL_VALUE.fullmatch(text) else f"{_readable(text, 54)}-{digest(text, 8)}"
 
 

@@ -1,4 +1,7 @@
-"""blueprint.yaml, and what its executions return. Blueprints are files, not cluster objects."""
+"""The format of blueprint.yaml, and of what its templates return.
+
+A blueprint is a folder of files, not a cluster object. Each template that it lists is called an execution.
+"""
 
 from typing import Any, Literal
 
@@ -15,12 +18,14 @@ HookPhase = Literal["preInstall", "postInstall", "preUpgrade", "postUpgrade", "p
 
 
 class Port(Model):
+    """The fields that a blueprint's imports and exports have in common."""
+
     name: Name
-    """The name that templates and Installations use."""
+    """The name by which templates and Installations refer to the import or export."""
     type: PortType | None = None
-    """Without it, `target` if there is a `targetType`, and else `data`."""
+    """The type of the import or export. It defaults to `target` if `targetType` is set, else to `data`."""
     json_schema: Json | bool | None = Field(None, alias="schema")
-    """A JSON Schema for a data value."""
+    """The JSON Schema that a data value must match."""
     target_type: str = ""
     """The type that a Target must have."""
 
@@ -31,96 +36,104 @@ class Port(Model):
 
 class Default(Model):
     value: Any = None
-    """Any JSON value."""
+    """The default value, which can be any JSON."""
 
 
 class ImportDefinition(Port):
     required: bool = True
-    """Whether an Installation must give it."""
+    """Whether an Installation must provide the import. The default is true."""
     default: Default | None = None
-    """For an optional import that is not given."""
+    """The default for an optional import that the Installation does not provide."""
     imports: tuple["ImportDefinition", ...] = ()
-    """Imports that count only once this optional one is given."""
+    """Conditional imports, which apply only when the enclosing optional import is provided."""
 
 
 class ExportDefinition(Port):
     sensitive: bool | None = None
-    """Whether it is kept in a Secret. Unless set, it is when any input is sensitive."""
+    """Whether the export is kept in a Secret. By default, it is kept in one if any input is sensitive."""
 
 
 class Execution(Model):
     name: str = ""
-    """Names the execution in errors, and keys its state."""
+    """The name of the execution. It appears in errors, and the template's state is stored under it."""
     type: Literal["Jinja", "GoTemplate", "Spiff"]
     """The template engine."""
     template: Any = None
-    """The template."""
+    """The template, written inline."""
     file: str = ""
-    """In place of `template`: a file of the blueprint."""
+    """The file of the blueprint that holds the template, in place of `template`."""
 
 
 class SubBlueprint(Model):
     path: str | None = None
-    """A folder of this blueprint."""
+    """A blueprint in a folder of the parent's blueprint."""
     source: SourceFolder | None = None
-    """A folder of a Source."""
+    """A blueprint in a folder of a Source."""
     filesystem: Any = None
-    """The blueprint's folder, inline."""
+    """The files of a blueprint, written inline."""
     ref: str = ""
-    """A resource of a component version, as cd://resources/NAME."""
+    """A blueprint that is a resource of a component version, given as cd://resources/NAME."""
 
 
 class InstallationTemplate(Wiring):
     api_version: str = ""
-    """landscaper.gardener.cloud/v1alpha1."""
+    """The API version, which is landscaper.gardener.cloud/v1alpha1."""
     kind: str = ""
-    """InstallationTemplate."""
+    """The kind, which is InstallationTemplate."""
     name: Name
-    """Its name among its siblings."""
+    """The name of the sub-Installation, which must be unique among its siblings."""
     blueprint: SubBlueprint
     """The blueprint to call."""
 
 
 class Binding(Model):
     name: ShortName
-    """What consumers ask for."""
+    """The name by which other modules request the binding."""
     path: Name
-    """A folder of this blueprint with the blueprint to install for each of them."""
+    """The folder of this blueprint that holds the blueprint to install for each requesting module."""
 
 
 class Blueprint(Model):
     """A reusable description of something to install."""
 
     api_version: str = ""
-    """landscaper.gardener.cloud/v1alpha1."""
+    """The API version, which is landscaper.gardener.cloud/v1alpha1."""
     kind: Literal["Blueprint"] = "Blueprint"
-    """Blueprint."""
+    """The kind, which is Blueprint."""
     annotations: dict[str, str] = Field(default_factory=dict)
-    """Notes for people and tools."""
+    """Free-form notes about the blueprint, for people and tools."""
     description: str = ""
-    """One line, for `landscaper search`."""
+    """A one-line description of the blueprint, which `landscaper search` shows."""
     version: str = ""
-    """A semantic version, for hooks and `upgradeFrom`; by default that of the component or the module."""
+    """The blueprint's semantic version, which hooks and `upgradeFrom` use. The default is the version of the
+    component or the module.
+    """
     upgrade_from: str = ""
-    """A range. An Installation whose last success was on another version is refused."""
+    """The range of versions that can be upgraded to this one. If an Installation last succeeded with a
+    version outside the range, the upgrade is refused.
+    """
     requires: tuple[Requirement, ...] = ()
-    """For modules: the modules that it needs."""
+    """The modules that this blueprint requires when it is installed as a module."""
     bindings: tuple[Binding, ...] = ()
-    """For modules: what it can make for each consumer."""
+    """The bindings that this blueprint offers as a module. A binding is installed once for each module that
+    requests it.
+    """
     json_schema_version: str = ""
-    """Accepted for Landscaper's files. Schemas are read as draft 2019-09."""
+    """A field of Gardener Landscaper, which is accepted but has no effect. Schemas are read as draft
+    2019-09.
+    """
     local_types: dict[str, Json | bool] = Field(default_factory=dict)
-    """Schemas that others refer to as local://NAME."""
+    """Named JSON Schemas that other schemas in the blueprint refer to as local://NAME."""
     imports: tuple[ImportDefinition, ...] = ()
-    """What it takes."""
+    """The values and Targets that the blueprint takes as input."""
     exports: tuple[ExportDefinition, ...] = ()
-    """What it gives."""
+    """The values and Targets that the blueprint produces."""
     import_executions: tuple[Execution, ...] = ()
     """Templates that return `bindings` to add to the imports, or `errors` to fail the run."""
     deploy_executions: tuple[Execution, ...] = ()
     """Templates that return `deployItems`."""
     subinstallations: tuple[Json, ...] = ()
-    """Installation templates, each inline or as `file: PATH`."""
+    """The templates of the sub-Installations. Each is written inline or given as `file: PATH`."""
     subinstallation_executions: tuple[Execution, ...] = ()
     """Templates that return `subinstallations`."""
     export_executions: tuple[Execution, ...] = ()
@@ -129,58 +142,62 @@ class Blueprint(Model):
 
 class TargetChoice(Model):
     import_name: str = Field("", alias="import")
-    """A target import of the blueprint."""
+    """The name of the blueprint's target import to deploy to."""
     index: int | None = None
-    """Which of a target list."""
+    """The position of the Target to use, if the import is a target list."""
     key: str | None = None
-    """Which of a target map."""
+    """The key of the Target to use, if the import is a target map."""
     name: str = ""
-    """In place of `import`: a Target in the Installation's namespace."""
+    """The name of a Target in the Installation's namespace, in place of `import`."""
     export: str = ""
-    """In place of `import`, for hooks of upgrades: the Target that the last run published for this export."""
+    """The name of a target export, in place of `import`. An upgrade hook uses it to deploy to the Target that
+    the last run published for this export.
+    """
 
 
 class SourceChoice(Model):
     name: str = ""
-    """A Source. Without it, the folder is one of the blueprint."""
+    """The name of the Source that holds the files. If it is not set, they are taken from the blueprint."""
     path: str = ""
-    """The folder."""
+    """The folder with the files, within the Source or the blueprint."""
 
 
 class Hook(Model):
     when: HookPhase
-    """Before or after all other items and sub-Installations."""
+    """When the hook runs. It runs before or after all other items and sub-Installations."""
     from_range: str = Field("", alias="from")
-    """For an upgrade: the versions that it must start from. Without it, any change of version counts."""
+    """The range of versions that an upgrade must start from for the hook to run. If it is not set, any change
+    of version counts.
+    """
     on_change: tuple[str, ...] = ()
-    """In place of `from`: imports, a change to any of which counts as an upgrade."""
+    """The names of imports, in place of `from`. A change to any of them counts as an upgrade."""
 
 
 class ItemTemplate(Model):
     """An entry of `deployItems`."""
 
     name: Name
-    """Its name within the Installation."""
+    """The name of the item, which must be unique within the Installation."""
     type: Name
-    """Which deployer serves it."""
+    """The type of the item, which determines the deployer that handles it."""
     target: TargetChoice | None = None
-    """Where it goes."""
+    """The Target to deploy to."""
     config: Json | None = None
     """The deployer's configuration."""
     source: SourceChoice | None = None
     """Files for the deployer: a chart, a Terraform module, manifests or a kustomization."""
     hook: Hook | None = None
-    """Makes it run once, for one change."""
+    """Makes the item a hook, which runs once for an install, an upgrade or a deletion."""
     depends_on: tuple[str, ...] = ()
-    """Items that must succeed first, and are removed after it."""
+    """The items that must succeed before this one starts. They are removed after it."""
     timeout: Duration | None = None
-    """How long a job may take from its pickup."""
+    """How long a job may take after it is picked up."""
     labels: dict[str, str] = Field(default_factory=dict)
     """Labels for the DeployItem."""
     update_on_change_only: bool = False
-    """Forced and scheduled runs skip it unless it changed or failed."""
+    """If true, forced and scheduled runs skip this item unless it has changed or failed."""
     on_delete: OnDelete | None = None
-    """Options for deletion."""
+    """Options for the deletion of the item."""
 
 
 class TargetTemplate(Model):
@@ -189,11 +206,11 @@ class TargetTemplate(Model):
     type: Name
     """The Target's type."""
     config: Any = None
-    """Its content."""
+    """The Target's configuration."""
     configuration: Any = None
     """Another name for `config`."""
     secret_ref: KeyReference | None = None
-    """In place of `config`: `name` and `key` of a Secret that holds it."""
+    """The `name` and `key` of a Secret that holds the Target's configuration, in place of `config`."""
     labels: dict[str, str] = Field(default_factory=dict)
     """Labels for the Target."""
     annotations: dict[str, str] = Field(default_factory=dict)

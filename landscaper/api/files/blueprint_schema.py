@@ -14,12 +14,12 @@ class InstallationFile(Model):
     """A file of the blueprint that holds the installation template."""
 
 
-class _ForEditors(GenerateJsonSchema):
+class _EditorSchemaGenerator(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
     def model_schema(self, schema: Any) -> Json:
-        # The controller only warns of an unknown field. While typing, it is a mistake.
+        # The controller only warns about an unknown field, but an editor should mark it as an error.
         found = super().model_schema(schema) | {"additionalProperties": False}
         found.pop("x-kubernetes-validations", None)
         return found
@@ -31,4 +31,6 @@ def blueprint_schema() -> Json:
         Blueprint.model_fields["subinstallations"],
     )
     whole = create_model("Blueprint", __base__=Blueprint, __doc__=Blueprint.__doc__, subinstallations=entries)
-    return {"$schema": _ForEditors.schema_dialect} | whole.model_json_schema(schema_generator=_ForEditors)
+    return {"$schema": _EditorSchemaGenerator.schema_dialect} | whole.model_json_schema(
+        schema_generator=_EditorSchemaGenerator
+    )

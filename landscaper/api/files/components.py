@@ -1,4 +1,4 @@
-"""Component versions of the Open Component Model, once they have been fetched."""
+"""Models for the component versions of the Open Component Model (OCM), and for how they are found."""
 
 import base64
 from functools import cached_property
@@ -20,7 +20,7 @@ class Resolver(Model):
 
 
 class Lookup(Model):
-    """How to find component versions: what an Installation and its Context say."""
+    """The settings for finding component versions, taken from an Installation and its Context."""
 
     repository: Json | None = None
     resolvers: tuple[Resolver, ...] = ()
@@ -29,16 +29,16 @@ class Lookup(Model):
 
 
 class Blob(Model):
-    """All that is needed to fetch one resource."""
+    """Everything that is needed to fetch one resource of a component."""
 
     name: str
     access: Json
     repository: str = ""
-    """The OCI repository of its component, for a local blob."""
+    """The OCI repository of the resource's component, which is where a local blob is stored."""
 
     @property
     def key(self) -> str:
-        """What getResourceKey gives, and chart.resourceRef takes."""
+        """The blob as a string. The template function getResourceKey returns it for `chart.resourceRef`."""
         return base64.b64encode(orjson.dumps(self.to_json(), option=orjson.OPT_SORT_KEYS)).decode()
 
     @classmethod
@@ -51,10 +51,10 @@ class Blob(Model):
 
 class Component(Model):
     descriptor: Json
-    """In the form of schema version v2."""
+    """The component descriptor, in the form of schema version v2."""
     repository: str = ""
     references: dict[str, str] = Field(default_factory=dict)
-    """The ID of the component that each reference led to, after overwrites."""
+    """The ID of the component that each reference resolved to, after overwrites."""
 
     @property
     def id(self) -> str:
@@ -68,7 +68,7 @@ class Component(Model):
 
 
 class Components(Model):
-    """One component with all that it refers to, however far."""
+    """A root component together with all components that it refers to, directly or indirectly."""
 
     root: str
     by_id: dict[str, Component]
@@ -79,20 +79,21 @@ class Components(Model):
         return digest([self.root, {name: each.to_json() for name, each in self.by_id.items()}])
 
     def resolve(self, address: str) -> tuple[Component, str]:
-        """The component and the resource's name in cd://[componentReferences/NAME/]resources/NAME."""
-        steps, component = address.removeprefix("cd://").strip("/").split("/"), self.by_id[self.root]
-        while steps[0] == "componentReferences" and len(steps) > 2:
-            if steps[1] not in component.references:
-                hint = suggestion(steps[1], component.references)
-                raise BadInput(f'{component.id} has no component reference "{steps[1]}"{hint}')
-            component, steps = self.by_id[component.references[steps[1]]], steps[2:]
-        if not address.startswith("cd://") or len(steps) != 2 or steps[0] != "resources":
+        """Returns the component and the resource name for cd://[componentReferences/NAME/]resources/NAME."""
+        segments, component = address.removeprefix("cd://").strip("/").split("/"), self.by_id[self.root]
+        while segments[0] == "componentReferences" and len(segments) > 2:
+            if segments[1] not in component.references:
+                hint = suggestion(segments[1], component.references)
+                raise BadInput(f'{component.id} has no component reference "{segments[1]}"{hint}')
+            component, segments = self.by_id[component.references[segments[1]]], segments[2:]
+        if not address.startswith("cd://") or len(segments) != 2 or segments[0] != "resources":
             raise BadInput(
                 f'"{address}" must look like cd://resources/NAME or cd://componentReferences/NAME/resources/NAME'
             )
-        return component, steps[1]
+        return component, segments[1]
 
     def seen_from(self, root: str) -> "Components":
+        """Returns the components that are reachable from `root`, with that one as their root."""
         reached, frontier = {root}, [root]
         for each in frontier:
             fresh = [
@@ -109,7 +110,7 @@ def component_id(descriptor: Json) -> str:
 
 
 def normal_descriptor(raw: Any) -> Json:
-    """From schema version v2 or v3alpha1, with every list present."""
+    """Converts a descriptor of schema version v2 or v3alpha1 to v2, with every list present."""
     try:
         if "component" in raw:
             component = dict(raw["component"])

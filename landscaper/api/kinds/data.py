@@ -1,4 +1,4 @@
-"""The kinds that Installations read: DataObject, Target and Context."""
+"""The kinds that Installations read: DataObject, Target, Context and ComponentVersionOverwrites."""
 
 from typing import Any
 
@@ -11,25 +11,25 @@ _EXPORT_COLUMNS = {"Context": label_column(names.DATA_CONTEXT), "Key": label_col
 
 
 class DataObject(Resource):
-    """A value that Installations import. People write some; others are exports."""
+    """A value that Installations can import. A user creates it, or an Installation exports it."""
 
     kind = our_kind("DataObject", "dataobjects")
     short_names = ("dobj", "do")
     columns = _EXPORT_COLUMNS
 
     data: Any = None
-    """Any JSON value."""
+    """The value, which can be any JSON."""
     secret_ref: KeyReference | None = None
-    """In place of `data`: a Secret that holds the value, which makes it sensitive."""
+    """A Secret that holds the value, in place of `data`. Such a value is treated as sensitive."""
 
 
 class TargetSpec(Model):
     type: Name
-    """What this Target is, such as landscaper.gardener.cloud/kubernetes-cluster."""
+    """The type of the Target, such as landscaper.gardener.cloud/kubernetes-cluster."""
     config: Any = None
-    """How to reach it. For a cluster: `kubeconfig`, `selfConfig` or `oidcConfig`."""
+    """The settings for reaching the Target. A cluster takes `kubeconfig`, `selfConfig` or `oidcConfig`."""
     secret_ref: KeyReference | None = None
-    """In place of `config`: a Secret that holds it."""
+    """A Secret that holds the Target's configuration, in place of `config`."""
 
 
 class Target(Resource):
@@ -40,7 +40,7 @@ class Target(Resource):
     columns = {"Type": ".spec.type"} | _EXPORT_COLUMNS
 
     spec: TargetSpec
-    """The type and content."""
+    """The type and configuration of the Target."""
 
 
 class SignatureKeyReference(KeyReference):
@@ -69,31 +69,33 @@ class Context(Resource):
     repository_context: Any = None
     """The component repository for Installations that name none."""
     registry_pull_secrets: tuple[OptionalReference, ...] = ()
-    """Secrets of type kubernetes.io/dockerconfigjson."""
+    """The Secrets with registry credentials, of type kubernetes.io/dockerconfigjson."""
     ocm_config: OptionalReference | None = None
     """A ConfigMap with an OCM configuration under the key `.ocmconfig`."""
     configurations: Json = Field(default_factory=dict)
     """Settings for deployers, such as `helmChartRepoCredentials`."""
     component_version_overwrites: str = ""
-    """The name of a ComponentVersionOverwrites object."""
+    """The name of a ComponentVersionOverwrites object that applies to the Installations of this Context."""
     verification_signatures: dict[str, VerificationSignature] = Field(default_factory=dict)
     """Keys for signature verification, which is not supported."""
 
 
 class ComponentPattern(Model):
     component_name: str = ""
-    """A component's name."""
+    """The name of a component."""
     version: str = ""
-    """Its version."""
+    """The version of the component."""
     repository_context: Any = None
-    """Its repository."""
+    """The repository of the component."""
 
 
 class Overwrite(Model):
     source: ComponentPattern
-    """Matches the references that have all the fields given here."""
+    """The component references to overwrite. A reference matches if it has all the values given here."""
     substitution: ComponentPattern
-    """Replaces the fields given here, unless an earlier entry has replaced one of them."""
+    """The values to put into a matching reference. They are skipped if an earlier entry has already replaced
+    one of the same fields.
+    """
 
 
 class ComponentVersionOverwrites(Resource):
@@ -103,4 +105,4 @@ class ComponentVersionOverwrites(Resource):
     short_names = ("compveroverwrite", "cvo")
 
     overwrites: tuple[Overwrite, ...] = ()
-    """In order."""
+    """The overwrites, which are applied in order."""

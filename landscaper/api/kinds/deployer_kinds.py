@@ -1,4 +1,4 @@
-"""Kinds that Landscaper's Go deployers expect to exist. Nothing here reads or writes them."""
+"""The kinds that Gardener Landscaper's Go deployers expect to exist. Our controllers do not use them."""
 
 from datetime import datetime
 
@@ -13,9 +13,9 @@ class SyncObjectSpec(Model):
     kind: str = ""
     """The kind of the locked object."""
     name: str
-    """Its name."""
+    """The name of the locked object."""
     prefix: str
-    """The controller that locks."""
+    """The controller that takes the lock."""
     last_update_time: datetime
     """When the lock last changed."""
 
@@ -27,23 +27,23 @@ class SyncObject(Resource):
     short_names = ("so",)
 
     spec: SyncObjectSpec
-    """The lock."""
+    """The locked object and the holder of the lock."""
     status: Json = Field(default_factory=dict)
-    """Unused."""
+    """This field is not used."""
 
 
 class CriticalProblem(Model):
     pod_name: str = ""
-    """Where it happened."""
+    """The pod in which the problem occurred."""
     creation_time: datetime | None = None
-    """When."""
+    """When the problem occurred."""
     description: str = ""
-    """What."""
+    """A description of the problem."""
 
 
 class CriticalProblemsSpec(Model):
     critical_problem: tuple[CriticalProblem, ...] = ()
-    """The latest ones."""
+    """The most recent problems."""
 
 
 class CriticalProblems(Resource):
@@ -53,6 +53,6 @@ class CriticalProblems(Resource):
     short_names = ("cps",)
 
     spec: CriticalProblemsSpec
-    """The record."""
+    """The recorded problems."""
     status: Json = Field(default_factory=dict)
-    """Unused."""
+    """This field is not used."""

@@ -1,4 +1,8 @@
-"""DeployItem: the contract between the core and a deployer."""
+"""DeployItem: the contract between the core controller and a deployer.
+
+The core requests a job, which is one attempt to apply or uninstall the item, by writing a new `status.jobID`.
+The deployer ends the job by copying that ID to `status.jobIDFinished`.
+"""
 
 from datetime import datetime
 from typing import Literal
@@ -25,27 +29,27 @@ JobMode = Literal["DeferPrune", "Prune", "Drop"]
 # Keys in the Secrets that `configRef` and `exportRef` name.
 CONFIG_KEY = "config"
 MASK_KEY = "mask"
-# In the Secret that `source.secretRef` names.
+# The key in the Secret that `source.secretRef` names.
 FILES_KEY = "files"
 
 
 class OnDelete(Model):
     skip_uninstall_if_cluster_removed: bool = False
-    """Delete the item without uninstalling if its Target no longer exists."""
+    """If true, the item is deleted without an uninstall when its Target no longer exists."""
 
 
 class ItemSource(Model):
     pin: Pin | None = None
-    """A revision of a Source."""
+    """The exact revision of a Source from which the files are fetched."""
     secret_ref: LocalReference | None = None
-    """In place of `pin`: an immutable Secret with files of the blueprint."""
+    """An immutable Secret with files of the blueprint, in place of `pin`."""
     path: str = ""
-    """The folder within either."""
+    """The folder to use within the Source's revision or the blueprint's files."""
 
 
 class DeployItemSpec(Model):
     type: Name
-    """Which deployer serves this item."""
+    """The type of the item, which determines the deployer that handles it."""
     target: ObjectReference | None = None
     """The Target to deploy to."""
     context: str = ""
@@ -53,50 +57,55 @@ class DeployItemSpec(Model):
     config: Json | None = None
     """The deployer's configuration."""
     config_ref: LocalReference | None = None
-    """In place of `config`: an immutable Secret with it under the key `config`."""
+    """An immutable Secret with the deployer's configuration under the key `config`. It takes the place of the
+    field `config`.
+    """
     source: ItemSource | None = None
-    """Files for the deployer."""
+    """The files that the deployer works with, such as a chart or a Terraform module."""
     timeout: Duration | None = None
-    """How long a job may take from its pickup: 10m unless set, and endless with "none"."""
+    """How long a job may take after it is picked up. The default is 10m, and "none" means no limit."""
     update_on_change_only: bool = False
-    """Forced and scheduled runs skip this item unless it changed or failed."""
+    """If true, forced and scheduled runs skip this item unless it has changed or failed."""
     on_delete: OnDelete | None = None
-    """Options for deletion."""
+    """Options for the deletion of the item."""
 
 
 class DeployerInfo(Model):
     name: str
     """The deployer's name."""
     identity: str
-    """Which installation of that deployer."""
+    """The identity of the deployer, which tells several installations of it apart."""
     version: str
-    """Its version."""
+    """The deployer's version."""
 
 
 class DeployItemStatus(JobStatus):
     job_id_generation_time: datetime | None = Field(None, alias="jobIDGenerationTime")
-    """When the core asked for the current job."""
+    """When the core controller requested the current job."""
     job_mode: JobMode | None = None
-    """For SDK deployers. DeferPrune: apply, but remove nothing. Prune: remove what was deferred.
-    Drop: uninstall, but ask before destroying data."""
+    """How a deployer built on the SDK runs the job. DeferPrune applies but removes nothing. Prune removes
+    what was deferred. Drop uninstalls, but asks for approval before it destroys data.
+    """
     last_reconcile_time: datetime | None = None
     """When a deployer last picked up a job."""
     deployer: DeployerInfo | None = None
-    """Who picked it up."""
+    """The deployer that last picked up a job."""
     interruptible: bool = False
-    """The deployer ends its job when the annotation landscaper.gardener.cloud/interrupt-job names it."""
+    """Whether the deployer ends a job early when the annotation landscaper.gardener.cloud/interrupt-job holds
+    that job's ID.
+    """
     job_wanted: bool = False
-    """The deployer has found drift that takes a job to repair, and asks the core for one."""
+    """Whether the deployer asks the core controller for a job, in order to repair drift that it has found."""
     export_ref: ObjectReference | None = None
     """A Secret with the item's exports, as JSON under the key `config`."""
     provider_status: Json | None = None
-    """Whatever the deployer wants to show or remember."""
+    """Any further status that the deployer wants to show or remember."""
     first_error: ErrorReport | None = None
-    """The first error of the job, as Landscaper's deployers record it."""
+    """The first error of the job, which Gardener Landscaper's deployers record."""
     last_errors: tuple[ErrorReport, ...] = ()
-    """Recent errors, as Landscaper's deployers record them."""
+    """The most recent errors, which Gardener Landscaper's deployers record."""
     deploy_item_phase: str = ""
-    """An older copy of `phase` that Landscaper's deployers may write."""
+    """An older name for `phase`, which Gardener Landscaper's deployers may write."""
 
     @property
     def job_open(self) -> bool:
@@ -109,7 +118,7 @@ class DeployItemStatus(JobStatus):
 
 
 class DeployItem(Resource):
-    """One piece of work for one deployer. The core makes these from blueprints."""
+    """One piece of work for one deployer. The core controller creates DeployItems from blueprints."""
 
     kind = our_kind("DeployItem", "deployitems")
     short_names = ("di",)
@@ -118,7 +127,9 @@ class DeployItem(Resource):
     spec: DeployItemSpec
     """What to deploy, and where."""
     status: DeployItemStatus = DeployItemStatus()
-    """The core starts a job by writing a new `jobID`; the deployer writes the rest."""
+    """The state of the item's job. The core controller starts a job by writing a new `jobID`, and the
+    deployer reports on it.
+    """
 
     @property
     def installation(self) -> str | None:
@@ -126,5 +137,5 @@ class DeployItem(Resource):
 
     @property
     def short_name(self) -> str:
-        """Its name in the blueprint."""
+        """The item's name in the blueprint."""
         return self.metadata.annotations.get(names.ITEM_NAME, self.name)

@@ -1,4 +1,8 @@
-"""Fleet: one Installation for each of many Targets or entries, changed wave by wave."""
+"""Fleet: creates an Installation for each of many Targets or list entries.
+
+Each such Installation is a member. A change is rolled out to one group of members after another, and these
+groups are called waves.
+"""
 
 from datetime import datetime
 from typing import Annotated, Literal
@@ -15,7 +19,7 @@ _NOT_IN_TEMPLATE = "has no place in a template; see the Fleet's own fields"
 LAST_WAVE = "rest"
 
 
-def _checked_share(given: int | str) -> int | str:
+def _validate_count_or_percent(given: int | str) -> int | str:
     number = (
         given
         if isinstance(given, int)
@@ -28,9 +32,9 @@ def _checked_share(given: int | str) -> int | str:
     return given
 
 
-Share = Annotated[
+CountOrPercent = Annotated[
     int | str,
-    AfterValidator(_checked_share),
+    AfterValidator(_validate_count_or_percent),
     WithJsonSchema({"x-kubernetes-int-or-string": True, "minimum": 1, "pattern": "^([1-9][0-9]?|100)%$"}),
 ]
 WaveState = Literal["Waiting", "Scheduled", "WaitingForApproval", "Progressing", "Soaking", "Failed", "Done"]
@@ -38,38 +42,46 @@ WaveState = Literal["Waiting", "Scheduled", "WaitingForApproval", "Progressing",
 
 class Member(Model):
     name: ShortName
-    """Its Installation is <fleet>-<name>."""
+    """The name of the member. Its Installation is named `<fleet>-<name>`."""
     labels: dict[str, str] = Field(default_factory=dict)
-    """For waves and overrides."""
+    """The member's labels, by which waves and overrides select it."""
     values: Json = Field(default_factory=dict)
-    """Merged over the template's values and the overrides."""
+    """Values for this member. They are merged over the template's values and the overrides."""
 
 
 class Override(Selector):
     values: Json = Field(default_factory=dict)
-    """Merged over the template's values, map by map. A null removes an entry."""
+    """Values for the matching members. They are merged over the template's values, map by map, and a null
+    removes an entry.
+    """
 
 
 class Wave(Selector):
     name: ShortName
-    """Names it in status."""
-    max_unavailable: Share | None = None
-    """How many of its members may be unready at once; by default that of the rollout."""
+    """The name of the wave, as the status shows it."""
+    max_unavailable: CountOrPercent | None = None
+    """How many of the wave's members may be unready at once. The default is `rollout.maxUnavailable`."""
     soak: Duration = "0s"
-    """How long all its members must have been ready before the next wave starts."""
+    """How long all of the wave's members must have been ready before the next wave starts."""
     not_before: AwareDatetime | None = None
-    """It does not start before this time."""
+    """The earliest time at which the wave may start."""
     approval: bool = False
-    """It waits for `landscaper approve`."""
+    """If true, the wave waits for `landscaper approve` before it starts."""
 
 
 class Rollout(Model):
     waves: tuple[Wave, ...] = Field((), max_length=100)
-    """A member joins the first that matches. The others form a last wave."""
-    max_unavailable: Share = "25%"
-    """For waves that give none: a number, or a share that is rounded down to at least 1. 25% unless set."""
+    """The waves, in rollout order. A member joins the first wave that matches its labels. Members that match
+    none form a last wave.
+    """
+    max_unavailable: CountOrPercent = "25%"
+    """How many members of a wave may be unready at once, unless the wave sets its own limit. It is a number,
+    or a percentage that is rounded down to at least 1. The default is 25%.
+    """
     on_failure: Literal["halt", "rollback"] = "halt"
-    """With `rollback`, the members that this rollout has changed go back."""
+    """What happens when a member fails. `halt`, the default, stops the rollout. `rollback` also rolls back
+    the members that this rollout has changed.
+    """
 
 
 class FleetSpec(Model):
@@ -83,79 +95,81 @@ class FleetSpec(Model):
     )
 
     targets: Selector | None = None
-    """A member for each Target that matches, which becomes its import `cluster`."""
+    """A selector for Targets. Each matching Target gets a member, which imports it as `cluster`."""
     members: tuple[Member, ...] | None = Field(None, max_length=5000)
-    """In place of `targets`: a list, for members that make their own clusters."""
+    """A list of members, in place of `targets`. Use it for members that create their own clusters."""
     template: InstallationSpec
-    """The spec of each member. Its export keys get the suffix -<member>."""
+    """The spec of each member's Installation. Its export keys get the suffix `-<member>`."""
     overrides: tuple[Override, ...] = ()
-    """Values for the members that match. Later ones win."""
+    """Values for the members whose labels match. A later override wins over an earlier one."""
     on_leave: Literal["retain", "delete"] = "retain"
-    """What becomes of a member that no longer matches or is listed. A deletion goes by waves too."""
+    """What happens to a member that no longer matches or is no longer listed. The default is `retain`.
+    Deletions follow the waves, like other changes.
+    """
     rollout: Rollout = Rollout()
-    """How a change spreads."""
+    """How a change is rolled out to the members."""
     suspend: bool = False
-    """Changes no further member."""
+    """If true, the Fleet changes no further members."""
 
 
 class WaveStatus(Model):
     name: str
-    """The wave."""
+    """The name of the wave."""
     state: WaveState
-    """What it does or waits for."""
+    """What the wave is doing or waiting for."""
     members: tuple[str, ...] = ()
-    """Its members."""
+    """The names of the wave's members."""
     done: int = 0
-    """How many of them are ready on the latest revision."""
+    """How many of the wave's members are ready on the latest revision."""
     until: datetime | None = None
-    """When its soak ends, or when it may start."""
+    """When the wave's soak time ends, or when the wave may start."""
     approved: str = ""
-    """The revision for which it was approved, while it has work left."""
+    """The revision for which the wave was approved. It is set while the wave has members left to change."""
 
 
 class FleetRollback(Model):
     revision: str
-    """The revision that is not tried again."""
+    """The Fleet's revision that failed. It is not tried again."""
     cause: str
-    """Why it failed."""
+    """The failure that caused the rollback."""
 
 
 class FleetStatus(ReadyStatus):
     cause: Cause | None = None
     """The deepest cause of this state, as data. The Ready condition's message is made from it."""
     revision: str = ""
-    """Identifies what is being rolled out."""
+    """A digest that identifies the revision being rolled out."""
     completed: str = ""
     """The last revision that reached every member."""
     progress: str = ""
-    """How many members are done, of how many."""
+    """How many members are done out of the total, such as 3/10."""
     waves: tuple[WaveStatus, ...] = ()
-    """In order."""
+    """The state of each wave, in rollout order."""
     left: tuple[str, ...] = ()
-    """Members that no longer match, and are retained."""
+    """The members that no longer match or are no longer listed, but are retained."""
     rollback: FleetRollback | None = None
-    """Set from a rollback until the revision changes."""
+    """The automatic rollback, if there was one. It stays set until the revision changes."""
     pending_approval: Approval | None = None
-    """A wave that waits for a person."""
+    """A wave that waits for a person's approval."""
     snapshot: str = ""
     """The Secret with the blueprint, imports and Source revisions that members are given."""
     inputs: str = ""
-    """The digest of those."""
+    """The digest of the blueprint, imports and Source revisions that members are given."""
     origin: str = ""
-    """Identifies what was last fetched."""
+    """An identifier of what was last fetched from a Source or a component repository."""
     sources: tuple[str, ...] = ()
     """The Sources that members use. A new revision of one starts a rollout."""
     blocked_revision: str = ""
-    """Identifies the Source's revision and the component version that could not be read."""
+    """An identifier of the Source revision and the component version that could not be read."""
 
 
 class Fleet(Resource):
-    """Many Installations from one template. Every change reaches them in waves."""
+    """Creates many Installations from one template, and rolls every change out to them in waves."""
 
     kind = our_kind("Fleet", "fleets")
     columns = {"Done": ".status.progress"} | READY_COLUMNS
 
     spec: FleetSpec
-    """The members, and how they change."""
+    """The members of the Fleet, and how changes are rolled out to them."""
     status: FleetStatus = FleetStatus()
-    """How far the rollout has come."""
+    """The progress of the rollout."""

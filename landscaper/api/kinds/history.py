@@ -1,4 +1,7 @@
-"""What an Installation remembers of earlier runs."""
+"""The fields in which an Installation records earlier runs.
+
+A revision is a set of inputs with which a root Installation has succeeded. A rollback restores one.
+"""
 
 from datetime import datetime
 
@@ -9,45 +12,45 @@ from landscaper.api.meta.base import Model
 
 class Installed(Model):
     snapshot: str = ""
-    """The Secret with the last run that succeeded, if any has."""
+    """The name of the Secret with the snapshot of the last successful run, if there was one."""
     version: str = ""
-    """The version of its blueprint."""
+    """The blueprint version of the last successful run."""
     hooks: tuple[str, ...] = ()
     """The hooks that have finished, each with the change that it ran for."""
 
 
 class Revision(Model):
     number: int
-    """Counts up from 1."""
+    """The number of the revision, counted from 1."""
     time: datetime
-    """When it first succeeded."""
+    """When the revision first succeeded."""
     snapshot: str
-    """The Secret with its blueprint and imports."""
+    """The name of the Secret with the revision's blueprint and imports."""
     content: str
-    """The digest of those."""
+    """The digest of the revision's blueprint and imports."""
     version: str = ""
-    """The version of its blueprint."""
+    """The version of the revision's blueprint."""
     sources: dict[str, str] = Field(default_factory=dict)
-    """The revision of each Source that its items and descendants used."""
+    """The commit or digest of each Source that the Installation's items and descendants used."""
     changes: tuple[str, ...] = ()
-    """What differed from the revision before."""
+    """How this revision differs from the previous one."""
 
 
 class Rollback(Model):
     revision: int
-    """The revision that takes the place of the failed run."""
+    """The number of the revision that is restored in place of the failed run."""
     cause: str
-    """Why that run failed."""
+    """The failure that caused the rollback."""
     inputs: str
-    """The digest of its inputs, which are not tried again."""
+    """The digest of the failed run's inputs. These inputs are not tried again."""
     snapshot: str
-    """The Secret with them."""
+    """The name of the Secret with the failed run's inputs."""
     origin: str = ""
-    """Identifies what was fetched for it."""
+    """An identifier of what the failed run fetched from a Source or a component repository."""
     sources: tuple[str, ...] = ()
-    """The Sources that it used. A new revision of one is a new input."""
+    """The Sources that the failed run used. A new revision of one of them counts as a new input."""
 
 
 class RollbackPolicy(Model):
     on_failure: bool = False
-    """When a run fails, restores the last revision that succeeded."""
+    """If true, the last successful revision is restored when a run fails."""

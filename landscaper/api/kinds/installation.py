@@ -1,4 +1,9 @@
-"""Installation: one call of a blueprint."""
+"""Installation: one call of a blueprint.
+
+An Installation starts a run whenever its inputs change. The run stores its inputs and what they were rendered
+to in a Secret, called its snapshot. It then creates DeployItems and sub-Installations, which together are
+called its parts. An Installation without a parent is a root.
+"""
 
 from datetime import datetime
 from functools import cached_property
@@ -27,7 +32,7 @@ from landscaper.formats.folders import Folder
 
 class InlineBlueprint(Model):
     filesystem: Any
-    """The blueprint's folder: a map is a folder, a string a file."""
+    """The files of the blueprint, by name. A map stands for a folder, and a string for a file's content."""
 
     @cached_property
     def folder(self) -> Folder:
@@ -36,7 +41,7 @@ class InlineBlueprint(Model):
 
 class BlueprintResource(Model):
     resource_name: Name
-    """A resource of the Installation's component version."""
+    """The name of the blueprint's resource in the Installation's component version."""
 
 
 class BlueprintLocation(Model):
@@ -48,63 +53,68 @@ class BlueprintLocation(Model):
     )
 
     source: SourceFolder | None = None
-    """A folder of a Source."""
+    """A blueprint in a folder of a Source."""
     inline: InlineBlueprint | None = None
-    """The blueprint itself."""
+    """A blueprint whose files are written into the Installation."""
     ref: BlueprintResource | None = None
     """A blueprint in a component version."""
     path: str | None = None
-    """In a sub-Installation, a folder of the parent's blueprint. On a root, only in files given to
-    `landscaper apply`, which packs the folder inline."""
+    """The path of the blueprint's folder. In a sub-Installation, it is a folder of the parent's blueprint. A
+    root can use it only in files given to `landscaper apply`, which packs the folder inline.
+    """
 
 
 class ComponentReference(Model):
     component_name: Name
     """The component's name."""
     version: Name
-    """Its version."""
+    """The component's version."""
     repository_context: Json | None = None
-    """Its repository, if not that of the Context."""
+    """The repository that holds the component. The default is the repository of the Context."""
 
 
 class ComponentLocation(Model):
     ref: ComponentReference | None = None
     """A component version in a repository."""
     inline: Json | None = None
-    """The component descriptor itself."""
+    """A component descriptor that is written into the Installation."""
 
 
 class Schedule(Model):
     interval: Duration | None = None
-    """The time between runs."""
+    """The time between scheduled runs."""
     cron_spec: str = ""
-    """A cron schedule, which wins over `interval`."""
+    """A cron schedule for the runs. It takes precedence over `interval`."""
 
 
 class RetrySchedule(Schedule):
     number_of_reconciles: int | None = Field(None, ge=0)
-    """How often to try; without it, for ever."""
+    """How many times to retry. If it is not set, there is no limit."""
 
 
 class AutomaticReconcile(Model):
     succeeded_reconcile: Schedule | None = None
-    """Reruns after a success, every 24h unless set."""
+    """The schedule for runs after a success. Its interval defaults to 24h."""
     failed_reconcile: RetrySchedule | None = None
-    """Reruns after a failure, every 5m unless set."""
+    """The schedule for retries after a failure. Its interval defaults to 5m."""
 
 
 class Verification(Model):
     signature_name: str
-    """The signature to check."""
+    """The name of the signature to verify. Signature verification is not supported."""
 
 
 class SnapshotReference(Model):
     name: Name
-    """The Secret with the parent's snapshot."""
+    """The name of the Secret with the snapshot of the parent Installation or the Fleet."""
     sealed: bool = False
-    """The values, mappings and inline blueprint may be sensitive, and stand in the snapshot only."""
+    """Whether the Installation's values, mappings and inline blueprint may be sensitive. If so, they are kept
+    in the snapshot only, and not in this spec.
+    """
     of_fleet: bool = False
-    """It is a Fleet's, and holds the blueprint and the value of each import."""
+    """Whether the snapshot belongs to a Fleet. Such a snapshot holds the blueprint and each import's
+    value.
+    """
 
 
 class InstallationSpec(Wiring):
@@ -129,87 +139,95 @@ class InstallationSpec(Wiring):
     component_descriptor: ComponentLocation | None = None
     """The component version that the blueprint belongs to."""
     context: str = ""
-    """The Context to use; `default` unless set."""
+    """The name of the Context to use. If it is not set, the Context `default` is used."""
     automatic_reconcile: AutomaticReconcile | None = None
-    """Runs on a schedule, besides those that a change causes."""
+    """Schedules for runs in addition to those that a change starts."""
     suspend: bool = False
-    """Starts no run and no job in this tree, and repairs no drift. Deletion still works."""
+    """If true, no run or job starts and no drift is repaired, in this Installation or below it. Deletion
+    still works.
+    """
     prune: Literal["safe", "always"] = "safe"
-    """With `safe`, dropping something that holds data waits for approval."""
+    """Whether pruning needs approval. With `safe`, the default, removing something that holds data waits for
+    approval. With `always`, it does not.
+    """
     rollback: RollbackPolicy | None = None
-    """For roots: what to do when a run fails."""
+    """What to do when a run fails. Only a root Installation can set it."""
     revision: int | None = Field(None, ge=1)
-    """For roots: stays on this revision of the history, whatever the blueprint and the imports become."""
+    """Pins a root Installation to this revision of its history, however its blueprint and imports change."""
     revision_history_limit: int = Field(10, ge=1, le=100)
-    """How many revisions a root keeps; 10 unless set."""
+    """How many revisions a root Installation keeps. The default is 10."""
     verification: Verification | None = None
     """Signature verification is not supported: an Installation that asks for it fails."""
     snapshot_ref: SnapshotReference | None = None
-    """Set by the core on sub-Installations and members of Fleets, which see nothing newer."""
+    """The snapshot from which a sub-Installation or a Fleet's member takes its inputs, so that it sees
+    nothing newer. The core controller sets it.
+    """
 
 
 class AutomaticReconcileStatus(Model):
     generation: int = 0
-    """The generation for which the runs were counted."""
+    """The generation for which the scheduled runs were counted."""
     number_of_reconciles: int = 0
-    """Scheduled runs in a row."""
+    """The number of consecutive scheduled runs."""
     last_reconcile_time: datetime | None = None
-    """When the last one was started."""
+    """When the last scheduled run was started."""
     on_failed: bool = False
-    """Whether they followed a failure."""
+    """Whether the scheduled runs followed a failure."""
 
 
 class ForcedRuns(Model):
     tree: int = 0
-    """Of the whole tree."""
+    """The number of forced runs that covered this Installation and all its descendants."""
     own: int = 0
-    """Of this Installation's own items."""
+    """The number of forced runs that covered only this Installation's own DeployItems."""
 
 
 class Run(Model):
     number: int
-    """Counts up from 1."""
+    """The number of the run, counted from 1."""
     inputs: str
-    """The digest of the inputs. Another digest starts another run."""
+    """The digest of the run's inputs. When the inputs have a different digest, a new run starts."""
     snapshot: str
-    """The Secret with the inputs and what they were rendered to."""
+    """The name of the Secret with the run's snapshot: its inputs and what they were rendered to."""
     generation: int
     """The generation that started the run."""
     origin: str = ""
-    """Identifies what was last fetched for this run, from a Source or a component repository."""
+    """An identifier of what was last fetched for this run from a Source or a component repository."""
     content: str = ""
-    """The digest of the inputs without the counts of forced runs."""
+    """The digest of the run's inputs without the counts of forced runs."""
     restores: int = 0
-    """The revision whose inputs it runs on, in place of the latest ones."""
+    """The number of the revision whose inputs the run uses in place of the latest ones, if any."""
     has_hooks: bool = False
-    """Drift is not repaired while such a run is under way, as its hooks may change anything."""
+    """Whether the run has hooks. Drift is not repaired during such a run, as a hook may change anything."""
     items: dict[str, str] = Field(default_factory=dict)
-    """The digest of each DeployItem, with which its job IDs begin."""
+    """The digest of each DeployItem of the run. An item's job IDs begin with its digest."""
     pruning: bool = False
-    """Everything new has succeeded, so what was dropped may go."""
+    """Whether everything new in the run has succeeded, so that what was dropped may be removed."""
     parts: str = ""
-    """Once it has succeeded: the digest of the parts from which the exports were made."""
+    """The digest of the DeployItems and sub-Installations from which the exports were made. It is set once
+    the run has succeeded.
+    """
     exports: dict[str, str] = Field(default_factory=dict)
-    """The digest of each object that was published."""
+    """The digest of each object that the run has exported."""
 
 
 class DependentToTrigger(Model):
     name: str = ""
-    """An Installation."""
+    """The name of a dependent Installation."""
 
 
 class CachedSubinstallation(Model):
     spec_name: str = ""
-    """Its name in the blueprint."""
+    """The sub-Installation's name in the blueprint."""
     object_name: str = ""
-    """Its name in the cluster."""
+    """The sub-Installation's name in the cluster."""
 
 
 class SubinstallationCache(Model):
     active_subs: tuple[CachedSubinstallation, ...] = ()
-    """Those that are wanted."""
+    """The sub-Installations that the blueprint defines."""
     orphaned_subs: tuple[str, ...] = ()
-    """Those that are not."""
+    """The sub-Installations that the blueprint no longer defines."""
 
 
 class InstallationStatus(JobStatus):
@@ -218,17 +236,17 @@ class InstallationStatus(JobStatus):
     run: Run | None = None
     """The current or last run."""
     installed: Installed | None = None
-    """What hooks and `upgradeFrom` compare a new run with."""
+    """What is installed so far. Hooks and `upgradeFrom` compare a new run with it."""
     revision: int = 0
-    """The revision of a root that last succeeded."""
+    """The number of the revision with which a root Installation last succeeded."""
     history: tuple[Revision, ...] = ()
-    """The revisions of a root, oldest first."""
+    """The revisions of a root Installation, oldest first."""
     rollback: Rollback | None = None
-    """Set from an automatic rollback until the inputs change."""
+    """The automatic rollback, if there was one. It stays set until the inputs change."""
     sources: tuple[str, ...] = ()
-    """The Sources that its items and descendants use. A new revision of one starts a run."""
+    """The Sources that the Installation's items and descendants use. A new revision of one starts a run."""
     blocked_revision: str = ""
-    """Identifies the Source's revision and the component version at which a run could not start."""
+    """An identifier of the Source revision and the component version with which a run could not start."""
     forced: ForcedRuns = ForcedRuns()
     """How many runs were forced or scheduled. The counts are inputs, so raising one starts a run."""
     interrupted: int = 0
@@ -238,13 +256,13 @@ class InstallationStatus(JobStatus):
     automatic_reconcile_status: AutomaticReconcileStatus | None = None
     """The count of scheduled runs."""
     imports_hash: str = ""
-    """Landscaper's field; not written."""
+    """A field of Gardener Landscaper. This controller does not write it."""
     execution_ref: ObjectReference | None = None
-    """Landscaper's field; not written."""
+    """A field of Gardener Landscaper. This controller does not write it."""
     dependents_to_trigger: tuple[DependentToTrigger, ...] = ()
-    """Landscaper's field; not written."""
+    """A field of Gardener Landscaper. This controller does not write it."""
     sub_inst_cache: SubinstallationCache | None = None
-    """Landscaper's field; not written."""
+    """A field of Gardener Landscaper. This controller does not write it."""
 
 
 class Installation(Resource):
@@ -255,9 +273,9 @@ class Installation(Resource):
     columns = READY_COLUMNS
 
     spec: InstallationSpec
-    """What to install."""
+    """The blueprint to install, with its imports and exports."""
     status: InstallationStatus = InstallationStatus()
-    """How far it has come, and why not further."""
+    """The progress of the Installation, and what blocks it."""
 
     @property
     def parent(self) -> str | None:
@@ -265,12 +283,14 @@ class Installation(Resource):
 
     @property
     def path(self) -> str:
-        """Its name for people, such as shop/database."""
+        """The name to show in messages, which includes the ancestors, such as shop/database."""
         return self.metadata.annotations.get(names.PATH, self.name) if self.parent else self.name
 
     @property
     def short_name(self) -> str:
-        """Its name among its siblings."""
+        """The name that is unique among its siblings. For a sub-Installation, the parent's blueprint gives
+        it.
+        """
         return (
             self.metadata.annotations.get(names.SUBINSTALLATION_NAME, self.name) if self.parent else self.name
         )

@@ -1,4 +1,8 @@
-"""Module: software that is installed on a Target together with its dependencies."""
+"""Module: software that is installed on a Target together with its dependencies.
+
+A catalog is a Source with a blueprint for each version of each module. A binding is a further blueprint of a
+module, installed once for each module that asks for it, such as one database on a shared server.
+"""
 
 from typing import Literal
 
@@ -31,67 +35,73 @@ class ModuleSpec(Model):
     )
 
     catalog: Name
-    """A Source that holds <module>/<version>/blueprint.yaml."""
+    """The name of the Source that serves as the catalog. It holds `<module>/<version>/blueprint.yaml`."""
     name: ShortName
-    """The module."""
+    """The name of the module in the catalog."""
     version: str = Field("*", max_length=200)
-    """A range, such as ^2."""
+    """The range of acceptable versions, such as ^2."""
     target: Name
-    """The Target, which is the blueprints' import `cluster`. It has at most one of each module."""
+    """The name of the Target to install on, which the blueprints import as `cluster`. A Target has at most
+    one instance of each module.
+    """
     values: Json = Field(default_factory=dict)
-    """Literal imports of the module."""
+    """Literal values for the module's imports, by name."""
     imports: Imports = Imports()
-    """Its imports from other objects, such as Secrets."""
+    """The module's imports from other objects, such as Secrets."""
     upgrade_policy: Literal["manual", "auto"] = "manual"
-    """With `auto`, it and its dependencies follow the catalog within their ranges."""
+    """When to upgrade. With `auto`, the module and its dependencies follow the catalog within their version
+    ranges. The default is `manual`.
+    """
     upgrade_token: str = ""
-    """Any change to it moves the module and its dependencies to the newest versions that fit."""
+    """Any text. Changing it upgrades the module and its dependencies to the newest versions that fit."""
     dry_run: bool = False
-    """Installs nothing, and is removed after ten minutes. Its status says what the Target would have."""
+    """If true, nothing is installed, and the status shows what the Target would have. Such a Module is
+    removed after ten minutes.
+    """
 
 
 class Requirement(Model):
     module: ShortName
-    """Its exports are the import of this name."""
+    """The name of the required module. Its exports are passed in as the import of the same name."""
     version: str = "*"
-    """A range, such as ^2 or ">=1.7 <2"."""
+    """The range of acceptable versions of the required module, such as ^2 or ">=1.7 <2"."""
     binding: str = ""
-    """One of its bindings, to be installed for this module alone."""
+    """The name of a binding of the required module. It is installed for the requiring module alone."""
 
 
 class Interface(Model):
     imports: tuple[str, ...] = ()
-    """All that its blueprint takes."""
+    """The names of all imports of the blueprint."""
     required: tuple[str, ...] = ()
-    """Those of them that a Module must give."""
+    """The names of the imports that a Module must provide."""
     exports: tuple[str, ...] = ()
-    """Its data exports."""
+    """The names of the blueprint's data exports."""
     target_exports: tuple[str, ...] = ()
-    """Its target exports."""
+    """The names of the blueprint's target exports."""
 
 
 class OfferedBinding(Interface):
     name: str
-    """What consumers ask for."""
+    """The name by which other modules request the binding."""
     path: str
-    """Its folder."""
+    """The folder with the binding's blueprint."""
 
 
 class Release(Interface):
     name: str
-    """The module."""
+    """The name of the module."""
     version: str
-    """The version, as its folder is named."""
+    """The version of the module, as its folder in the catalog is named."""
     catalog: str
-    """The Source that it is from."""
+    """The name of the Source that the module comes from."""
     requires: tuple[Requirement, ...] = ()
-    """The modules that it needs."""
+    """The modules that this module requires."""
     bindings: tuple[OfferedBinding, ...] = ()
-    """What it can make for each consumer."""
+    """The bindings that the module offers. A binding is installed once for each module that requests it."""
     upgrade_from: str = ""
-    """The versions that it can replace."""
+    """The range of versions that can be upgraded to this version."""
     withdrawn: bool = False
-    """The catalog no longer has it, so it runs on the files that are installed."""
+    """Whether this version is gone from the catalog. If so, it keeps running on the installed files."""
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}"
@@ -99,36 +109,38 @@ class Release(Interface):
 
 class Refusal(Model):
     reason: str
-    """The cause, as one word for programs."""
+    """The cause of the refusal, as one word for programs."""
     message: str
-    """The cause, for people."""
+    """The cause of the refusal, described for people."""
 
 
 class ModuleStatus(ReadyStatus):
     cause: Cause | None = None
     """The deepest cause of this state, as data. The Ready condition's message is made from it."""
     version: str = ""
-    """The version that was chosen."""
+    """The version of the module that was chosen."""
     installation: str = ""
-    """The module's Installation."""
+    """The name of the module's Installation."""
     modules: tuple[Release, ...] = ()
-    """It and all that it needs, each after its dependencies."""
+    """The module and all modules that it requires. Each is listed after its dependencies."""
     dropped: tuple[str, ...] = ()
-    """What an earlier version needed. It goes once the rest has succeeded, unless others need it."""
+    """The dependencies that only an earlier version required. They are removed once the rest has succeeded,
+    unless other modules require them.
+    """
     refusal: Refusal | None = None
-    """Why the spec has not been taken up. What was installed stays as it is."""
+    """Why the spec was refused. What is already installed stays as it is."""
     warnings: tuple[str, ...] = ()
-    """Catalog entries that were passed over."""
+    """Warnings about catalog entries that were skipped."""
     resolved_from: str = ""
-    """The digest of the Target's Modules and their catalogs when `modules` was chosen."""
+    """The digest of the Target's Modules and their catalogs when `status.modules` was chosen."""
     resolved_generation: int = 0
-    """The generation at that time."""
+    """The generation of this Module when `status.modules` was chosen."""
     upgrade_token: str = ""
-    """The last one that was carried out."""
+    """The last `spec.upgradeToken` for which an upgrade was carried out."""
 
 
 class Module(Resource):
-    """Asks for a module on a Target. Its dependencies come with it, and are shared with other Modules."""
+    """Installs a module on a Target, together with its dependencies, which other Modules can share."""
 
     kind = our_kind("Module", "modules")
     short_names = ("mod",)
@@ -137,4 +149,4 @@ class Module(Resource):
     spec: ModuleSpec
     """What to install, and where."""
     status: ModuleStatus = ModuleStatus()
-    """What was chosen, and how far it has come."""
+    """The versions that were chosen, and the progress of their installation."""

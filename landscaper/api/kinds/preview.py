@@ -1,4 +1,7 @@
-"""DeployItemPreview: a question to a deployer. Being a kind of its own, it cannot be taken for work."""
+"""DeployItemPreview: asks a deployer what a job would change.
+
+It is a kind of its own, so that no deployer can mistake a preview for a DeployItem and apply it.
+"""
 
 from typing import ClassVar, Literal
 
@@ -8,84 +11,92 @@ from landscaper.api.meta.base import Duration, Json, LocalReference, Model, Name
 Action = Literal["create", "update", "replace", "delete", "run"]
 PreviewPhase = Literal["Progressing", "Succeeded", "Failed", "Unavailable"]
 
-# In the Secret that `inputsRef` names.
+# The key in the Secret that `inputsRef` names.
 INPUTS_KEY = "inputs"
 
 
 class PreviewInputs(Model):
-    """Stored as gzipped JSON."""
+    """The content of the Secret that `inputsRef` names. It is stored as gzipped JSON."""
 
     objects: tuple[Json, ...] = ()
-    """Secrets, Targets and Contexts as they would be by the time of the job."""
+    """The Secrets, Targets and Contexts as they would be when the job runs."""
     public_words: tuple[str, ...] | None = None
-    """For a sealed item: the only words that its values may show."""
+    """For a sealed item, whose configuration is sensitive, the only words that previewed values may show."""
 
 
 class DeployItemPreviewSpec(Model):
     item: DeployItemSpec
-    """The spec that the item would have."""
+    """The spec that the DeployItem would have."""
     item_name: Name
-    """The live item, whose state is read. It need not exist."""
+    """The name of the live DeployItem whose state is read. The item does not have to exist."""
     action: Literal["Apply", "Delete"] = "Apply"
-    """The job to preview; Apply unless set."""
+    """The kind of job to preview. The default is Apply."""
     inputs_ref: LocalReference | None = None
     """A Secret with objects that the job would read, but that are not stored yet."""
     ttl: Duration = "10m"
-    """The core deletes the preview after this time: 10m unless set, and at most a day."""
+    """How long until the core controller deletes the preview. The default is 10m, and the limit is a day."""
 
 
 class FieldChange(Model):
     path: str
-    """The field."""
+    """The path of the field that would change."""
     before: str | None = None
-    """Its value now, as masked text; absent if it has none. Of a long text, the lines that go."""
+    """The field's current value, as text with secrets masked. It is absent if the field has no value. For a
+    long text, it holds only the lines that would be removed.
+    """
     after: str | None = None
-    """The same for the value that it would have."""
+    """The field's new value, as text with secrets masked. It is absent if the field would have no value. For
+    a long text, it holds only the lines that would be added.
+    """
 
 
 class ObjectChange(Model):
     action: Action
-    """What would happen."""
+    """What the job would do to the object or resource."""
     subject: str
-    """To what, such as an object or a Terraform resource."""
+    """What would change, such as a Kubernetes object or a Terraform resource."""
     fields: tuple[FieldChange, ...] = ()
-    """The fields that would differ."""
+    """The fields that would change."""
     more_fields: int = 0
-    """How many were left out for lack of room."""
+    """How many changed fields were left out for lack of room."""
     taken_from: str = ""
-    """The item that manages it now, if that is another."""
+    """The DeployItem that manages the object now, if the job would take it over from another item."""
 
 
 class DeployItemPreviewStatus(Model):
     phase: PreviewPhase | None = None
-    """Failed says that the job would fail, and Unavailable that the deployer cannot tell."""
+    """The phase of the preview. Failed means that the job would fail, and Unavailable means that the deployer
+    cannot tell what it would do.
+    """
     message: str = ""
-    """Why."""
+    """Why the job would fail, or why no preview is available."""
     deployer: DeployerInfo | None = None
-    """Who has answered."""
+    """The deployer that made the preview."""
     changes: tuple[ObjectChange, ...] = ()
-    """What the job would do."""
+    """The changes that the job would make."""
     more_changes: int = 0
-    """How many were left out for lack of room."""
+    """How many changes were left out for lack of room."""
     approvals: tuple[str, ...] = ()
-    """What the job would ask a person."""
+    """The changes for which the job would ask for approval."""
     export_ref: LocalReference | None = None
-    """A Secret with the exports, as JSON under the key `config`. Absent if not even their names are known."""
+    """A Secret with the exports that the item would have, as JSON under the key `config`. It is absent if not
+    even their names are known.
+    """
     unknown_exports: tuple[str, ...] = ()
-    """Those that hold "(known after apply)"."""
+    """The exports that hold "(known after apply)" in place of a value."""
 
 
 class DeployItemPreview(Resource):
-    """Asks a deployer what a job would change. `landscaper plan` makes these."""
+    """Asks a deployer what a job would change. `landscaper plan` creates these objects."""
 
     kind = our_kind("DeployItemPreview", "deployitempreviews")
     short_names = ("dip",)
     columns: ClassVar = {"Item": ".spec.itemName", "Phase": ".status.phase", "Message": ".status.message"}
 
     spec: DeployItemPreviewSpec
-    """The question."""
+    """The job to preview."""
     status: DeployItemPreviewStatus = DeployItemPreviewStatus()
-    """The deployer's answer."""
+    """The result of the preview, which the deployer writes."""
 
     @property
     def answered(self) -> bool:

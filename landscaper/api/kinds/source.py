@@ -20,76 +20,80 @@ class Remote(Model):
     )
 
     url: str
-    """For git an https, ssh or scp-like address; for OCI a repository like registry.example.com/platform."""
+    """The address to fetch from. For git, it is an https, ssh or scp-like address. For OCI, it is a
+    repository such as registry.example.com/platform.
+    """
     ref: str = ""
-    """For git a branch, tag or full commit ID, by default HEAD. For OCI a tag or digest, else latest."""
+    """The reference to follow. For git, it is a branch, a tag or a full commit ID, and defaults to HEAD. For
+    OCI, it is a tag or a digest, and defaults to `latest`.
+    """
     semver: str = ""
-    """In place of `ref`: the highest tag in this range, such as ^1."""
+    """A version range such as ^1, in place of `ref`. The highest tag in the range is used."""
     plain_http: bool = False
-    """Allows HTTP without TLS to a host other than loopback."""
+    """If true, HTTP without TLS is allowed to a host other than loopback."""
 
 
 class SourceSpec(Model):
     model_config = validation_rules(("has(self.git) != has(self.oci)", "needs exactly one of git and oci"))
 
     git: Remote | None = None
-    """A git repository."""
+    """The git repository to fetch."""
     oci: Remote | None = None
-    """An OCI artifact whose layer is a tar archive."""
+    """The OCI artifact to fetch. Its layer must be a tar archive."""
     secret_ref: LocalReference | None = None
-    """A Secret with credentials."""
+    """A Secret with the credentials for the git repository or the OCI registry."""
     interval: Duration = "1m"
-    """How often to look for a new revision; with "none", only when asked."""
+    """How often to poll for a new revision. The default is 1m. With "none", it is polled only on request."""
 
 
 class Pin(Model):
-    """All that is needed to fetch exactly one revision."""
+    """Everything that is needed to fetch one exact revision of a Source."""
 
     kind: Literal["git", "oci"]
-    """How to fetch it."""
+    """Whether the revision is fetched from git or from an OCI registry."""
     url: str
-    """From where."""
+    """The address from which the revision is fetched."""
     revision: str
-    """The commit ID or the manifest's digest."""
+    """The git commit ID, or the digest of the OCI manifest."""
     plain_http: bool = False
     """Whether HTTP without TLS is allowed."""
     secret_ref: LocalReference | None = None
-    """The Secret with credentials."""
+    """The Secret with the credentials for fetching the revision."""
 
 
 class CatalogEntry(Model):
     name: str
-    """A module."""
+    """The name of the module."""
     versions: tuple[str, ...]
-    """Its newest versions, highest first."""
+    """The newest versions of the module, highest first."""
     description: str = ""
-    """That of the highest version."""
+    """The description of the module's highest version."""
 
 
 class SourceStatus(ReadyStatus):
     pin: Pin | None = None
     """The last revision that could be fetched. It stays in use while the remote fails."""
     ref: str = ""
-    """The branch or tag that led to it."""
+    """The branch or tag from which the revision in use was resolved."""
     modules: tuple[CatalogEntry, ...] = ()
-    """What it offers, if it is a catalog."""
+    """The modules that the Source offers, if it is a catalog."""
 
 
 class Source(Resource):
-    """A git repository or an OCI artifact, followed by polling."""
+    """A git repository or an OCI artifact that is polled for new revisions."""
 
     kind = our_kind("Source", "sources")
     short_names = ("src",)
     columns = {"Ref": ".status.ref", "Revision": ".status.pin.revision"} | READY_COLUMNS
 
     spec: SourceSpec
-    """Where the files are."""
+    """Where to fetch the files from, and how often."""
     status: SourceStatus = SourceStatus()
     """The revision in use."""
 
 
 class SourceFolder(Model):
     name: Name
-    """A Source in the same namespace."""
+    """The name of a Source in the same namespace."""
     path: str = ""
-    """The blueprint's folder in it."""
+    """The blueprint's folder in the Source."""

@@ -11,51 +11,53 @@ from landscaper.api.meta.status import READY_COLUMNS, ReadyStatus
 
 class TokenRotation(Model):
     enabled: bool = False
-    """Not supported: a TargetSync that asks for it fails."""
+    """Token rotation is not supported: a TargetSync that enables it fails."""
 
 
 class TargetSyncSpec(Model):
     secret_ref: KeyReference | None = None
-    """A kubeconfig for the cluster that has the Secrets. Without it, they are in this namespace."""
+    """A Secret with a kubeconfig for the cluster that holds the Secrets to sync. If it is not set, they are
+    read from the TargetSync's own namespace.
+    """
     source_namespace: str = ""
-    """With `secretRef`: their namespace there."""
+    """The namespace of the Secrets in the cluster that `secretRef` gives access to."""
     secret_name_expression: str = Field("", max_length=1000)
-    """A regular expression that their names must contain; * is any."""
+    """A regular expression that must match a part of a Secret's name. `*` matches every name."""
     secret_selector: Selector | None = None
-    """Labels that they must have."""
+    """A label selector that a Secret must match."""
     key: str = "kubeconfig"
-    """Their key with the kubeconfig. Secrets without it are passed over."""
+    """The key under which each Secret holds its kubeconfig. Secrets without this key are skipped."""
     copy_labels: tuple[str, ...] = ()
-    """Labels that go from each Secret, and from its Cluster API Cluster, to its Target; * is all."""
+    """The labels to copy to each Target from its Secret and its Cluster API Cluster. `*` copies all."""
     create_target_to_source: bool = False
-    """Also makes a Target from `secretRef`."""
+    """If true, a Target is also created for the cluster that `secretRef` gives access to."""
     target_to_source_name: str = ""
-    """Its name; by default `sourceNamespace`."""
+    """The name of the Target that `createTargetToSource` creates. The default is `sourceNamespace`."""
     shoot_name_expression: str = ""
-    """Not supported: a TargetSync that sets it fails."""
+    """Selecting Gardener Shoots is not supported: a TargetSync that sets this field fails."""
     token_rotation: TokenRotation | None = None
-    """Not supported."""
+    """Settings for token rotation, which is not supported."""
 
 
 class TargetSyncStatus(ReadyStatus):
     targets: int = 0
-    """How many Targets it keeps."""
+    """The number of Targets that the TargetSync maintains."""
     last_errors: tuple[str, ...] = ()
-    """What went wrong in the last pass."""
+    """The errors of the last sync."""
     last_update_time: datetime | None = None
-    """Landscaper's field; not written."""
+    """A field of Gardener Landscaper. This controller does not write it."""
     last_token_rotation_time: datetime | None = None
-    """Landscaper's field; not written."""
+    """A field of Gardener Landscaper. This controller does not write it."""
 
 
 class TargetSync(Resource):
-    """Keeps a Target, of the same name, for each Secret that it selects."""
+    """Maintains a Target for each Secret that it selects. The Target has the name of the Secret."""
 
     kind = our_kind("TargetSync", "targetsyncs")
     short_names = ("tgs",)
     columns = READY_COLUMNS
 
     spec: TargetSyncSpec
-    """Which Secrets."""
+    """The Secrets to create Targets for."""
     status: TargetSyncStatus = TargetSyncStatus()
-    """Whether the Targets are current."""
+    """Whether the Targets are up to date."""

@@ -1,4 +1,7 @@
-"""How an Installation is wired to others. Sub-installation templates use the same fields."""
+"""The wiring of an Installation: the imports, exports and dependencies that connect it to others.
+
+The templates for sub-Installations in a blueprint use the same fields.
+"""
 
 from typing import Annotated
 
@@ -6,7 +9,7 @@ from pydantic import Field
 
 from landscaper.api.meta.base import Json, KeyReference, Model, Name, validation_rules
 
-_MAX_PORTS = Field(max_length=1000)
+_MAX_ENTRIES = Field(max_length=1000)
 
 
 class DataImport(Model):
@@ -19,32 +22,36 @@ class DataImport(Model):
     )
 
     name: Name
-    """The import of the blueprint, or a name for the import mappings."""
+    """The name of the blueprint's import, or a name that `importDataMappings` refers to."""
     data_ref: str = ""
-    """The key of a DataObject; below the root, an import of the parent or an export of a sibling."""
+    """The key of the DataObject to import. In a sub-Installation, it names an import of the parent or an
+    export of a sibling.
+    """
     secret_ref: KeyReference | None = None
-    """A Secret, read as YAML. The value is sensitive."""
+    """A Secret to import, which is read as YAML. The value is treated as sensitive."""
     config_map_ref: KeyReference | None = None
-    """A ConfigMap, read as YAML."""
+    """A ConfigMap to import, which is read as YAML."""
     json_path: str = ""
-    """Imports only this part of the value."""
+    """A JSONPath that selects the part of the value to import."""
     version: str = ""
-    """Accepted for Landscaper's files; it has no effect."""
+    """A field of Gardener Landscaper, which is accepted but has no effect."""
 
 
 class TargetImport(Model):
     name: Name
-    """The import of the blueprint."""
+    """The name of the blueprint's target import."""
     target: str = ""
-    """The key of a Target; below the root also `list[0]` or `map[key]` of the parent's imports."""
+    """The key of the Target to import. In a sub-Installation, `list[0]` or `map[key]` picks one Target from a
+    list or map that the parent imports.
+    """
     targets: tuple[str, ...] | None = None
-    """The keys of Targets, for a target list."""
+    """The keys of the Targets to import as a target list."""
     target_map: dict[str, str] | None = None
-    """The keys of Targets by name, for a target map."""
+    """The keys of the Targets to import as a target map, by their names in the map."""
     target_list_ref: str = ""
-    """A target list that the parent imports."""
+    """The name of a target list that the parent imports, to be imported whole."""
     target_map_ref: str = ""
-    """A target map that the parent imports."""
+    """The name of a target map that the parent imports, to be imported whole."""
 
     @property
     def keys(self) -> list[str]:
@@ -53,57 +60,57 @@ class TargetImport(Model):
 
 
 class Imports(Model):
-    data: Annotated[tuple[DataImport, ...], _MAX_PORTS] = ()
-    """Values."""
-    targets: Annotated[tuple[TargetImport, ...], _MAX_PORTS] = ()
-    """Targets, target lists and target maps."""
+    data: Annotated[tuple[DataImport, ...], _MAX_ENTRIES] = ()
+    """The values to import from DataObjects, Secrets and ConfigMaps."""
+    targets: Annotated[tuple[TargetImport, ...], _MAX_ENTRIES] = ()
+    """The Targets, target lists and target maps to import."""
 
 
 class DataExport(Model):
     name: Name
-    """The export of the blueprint, or of the export mappings."""
+    """The name of the blueprint's export, or of an entry in `exportDataMappings`."""
     data_ref: Name
-    """The key under which others import it."""
+    """The key under which other Installations import the value."""
 
 
 class TargetExport(Model):
     name: Name
-    """The export of the blueprint."""
+    """The name of the blueprint's target export."""
     target: str = ""
-    """The key under which others import it."""
+    """The key under which other Installations import the Target."""
 
 
 class Exports(Model):
-    data: Annotated[tuple[DataExport, ...], _MAX_PORTS] = ()
-    """Values, published as DataObjects."""
-    targets: Annotated[tuple[TargetExport, ...], _MAX_PORTS] = ()
-    """Targets."""
+    data: Annotated[tuple[DataExport, ...], _MAX_ENTRIES] = ()
+    """The values to publish as DataObjects."""
+    targets: Annotated[tuple[TargetExport, ...], _MAX_ENTRIES] = ()
+    """The Targets to publish."""
 
 
 class Optimization(Model):
     has_no_sibling_imports: bool = False
-    """Not needed: siblings are found through an index."""
+    """This hint has no effect, because siblings are found through an index."""
     has_no_sibling_exports: bool = False
-    """Not needed: siblings are found through an index."""
+    """This hint has no effect, because siblings are found through an index."""
 
 
 class Wiring(Model):
     values: Json = Field(default_factory=dict)
-    """Literal imports, by name."""
+    """Literal values for the blueprint's imports, by name."""
     imports: Imports = Imports()
-    """Imports from other objects."""
+    """The values and Targets to import from other objects."""
     exports: Exports = Exports()
     """Which exports are published, and under which keys."""
     import_data_mappings: Json = Field(default_factory=dict)
-    """Spiff that turns what is imported into the blueprint's imports."""
+    """Spiff templates that turn the imported values into the blueprint's imports."""
     export_data_mappings: Json = Field(default_factory=dict)
-    """Spiff that turns the blueprint's exports into what is published."""
-    depends_on: Annotated[tuple[Name, ...], _MAX_PORTS] = ()
-    """Siblings that come first although nothing is imported from them."""
+    """Spiff templates that turn the blueprint's exports into the published values."""
+    depends_on: Annotated[tuple[Name, ...], _MAX_ENTRIES] = ()
+    """The sibling Installations that must succeed first, although nothing is imported from them."""
     optimization: Optimization | None = None
-    """Accepted for Landscaper's files; it has no effect."""
+    """A field of Gardener Landscaper, which is accepted but has no effect."""
 
     @property
     def wiring(self) -> "Wiring":
-        """Without the fields of a subclass."""
+        """A copy with the wiring fields only, without those that a subclass adds."""
         return Wiring.model_construct(**{name: getattr(self, name) for name in Wiring.model_fields})

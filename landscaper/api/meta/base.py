@@ -1,4 +1,4 @@
-"""What all kinds share. A field's docstring becomes its description in the CRD."""
+"""The base classes, field types and object references that all kinds share."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -20,14 +20,15 @@ MESSAGE_LIMIT = 4000
 
 
 def utc_now() -> datetime:
-    """In whole seconds, as Kubernetes stores times."""
+    """Returns the current time in whole seconds, because that is how Kubernetes stores times."""
     return datetime.now(UTC).replace(microsecond=0)
 
 
 def validation_rules(*rules: tuple[str, str] | tuple[str, str, str]) -> ConfigDict:
     """Declares CEL rules, which the API server and the command line both evaluate.
 
-    Each is an expression, a message that continues the field's path, and optionally the field to blame.
+    A rule consists of an expression, a message that reads on from the field's path, and optionally the path
+    of the field at which the error is reported.
     """
     validations: list[Any] = [
         dict(zip(("rule", "message", "fieldPath"), each, strict=False)) for each in rules
@@ -36,12 +37,12 @@ def validation_rules(*rules: tuple[str, str] | tuple[str, str, str]) -> ConfigDi
 
 
 @lru_cache(4096)
-def _one_set_of(fields: frozenset[str]) -> set[str]:
+def _shared_set(fields: frozenset[str]) -> set[str]:
     return set(fields)
 
 
 class Config(BaseModel):
-    """Immutable, with snake_case fields that are camelCase in JSON. Deployers know it as `sdk.Config`."""
+    """An immutable model whose snake_case fields are camelCase in JSON. It is public as `sdk.Config`."""
 
     model_config = ConfigDict(
         alias_generator=to_camel,
@@ -52,8 +53,9 @@ class Config(BaseModel):
     )
 
     def model_post_init(self, _: Any, /) -> None:
-        # These sets would take a third of a controller's cache, and few of them differ.
-        object.__setattr__(self, "__pydantic_fields_set__", _one_set_of(frozenset(self.model_fields_set)))
+        # Instances share equal sets of field names. A set for each would take a third of a controller's
+        # cache, and few of them differ.
+        object.__setattr__(self, "__pydantic_fields_set__", _shared_set(frozenset(self.model_fields_set)))
 
     def to_json(self) -> Json:
         return self.model_dump(mode="json", by_alias=True, exclude_defaults=True)
@@ -72,7 +74,7 @@ class Model(Config):
 
 @dataclass(frozen=True)
 class Kind:
-    """Where the API server serves a kind."""
+    """The API version and names of a kind, which determine its URL on the API server."""
 
     api_version: str
     name: str
@@ -116,7 +118,7 @@ class Resource(Model):
 
     @property
     def path(self) -> str:
-        """Its name for people."""
+        """The name to show in messages."""
         return self.name
 
     @property
@@ -128,6 +130,7 @@ class Resource(Model):
         return self.metadata.deletion_timestamp is not None
 
     def flag(self, annotation: str) -> bool:
+        """Returns whether this annotation is set to "true"."""
         return self.metadata.annotations.get(annotation) == "true"
 
 
@@ -136,6 +139,7 @@ def our_kind(name: str, plural: str) -> Kind:
 
 
 def label_column(label: str) -> str:
+    """Returns the JSONPath with which a printer column shows this label."""
     return ".metadata.labels." + label.replace(".", r"\.")
 
 
@@ -148,11 +152,11 @@ class ObjectReference(Model):
     name: Name
     """The name of the object."""
     namespace: str = ""
-    """Its namespace, which can only be that of the referring object."""
+    """The namespace of the object. It can only be the namespace of the referring object."""
 
 
 class KeyReference(Model):
     name: Name
     """The name of a Secret or ConfigMap in the same namespace."""
     key: str = ""
-    """One key of it. Without it, all keys are read as a map."""
+    """The key to read from the Secret or ConfigMap. If it is not set, all keys are read as a map."""

@@ -83,9 +83,9 @@ DRIFT_REASONS = (Reason.DRIFTED, Reason.DRIFT_UNKNOWN)
 
 class CauseObject(Model):
     kind: str
-    """Installation, DeployItem, Fleet or Module."""
+    """The kind of the object in which the cause lies: Installation, DeployItem, Fleet or Module."""
     name: str
-    """Its name, in the same namespace."""
+    """The name of the object in which the cause lies. It is in the same namespace."""
 
 
 class Cause(Model):
@@ -94,15 +94,15 @@ class Cause(Model):
     code: str = ""
     """A more exact word for some failures, such as UndefinedVariable or InvalidYaml."""
     path: str = ""
-    """Where in the tree the cause lies, such as shop/database/main."""
+    """The place in the Installation tree where the cause lies, such as shop/database/main."""
     object: CauseObject | None = None
-    """The object at that path."""
+    """The object in which the cause lies."""
     detail: str = ""
-    """What is wrong there or what is waited for, in words for people."""
+    """A description for people of what is wrong or what is being waited for."""
     waiting_for: str = ""
     """The name of the Installation that must settle first, if the reason is WaitingForPredecessor."""
     next_action: str = ""
-    """What a person can do about it, if there is a particular step."""
+    """What a person can do about the cause, if there is a particular action to take."""
     consequence: str = ""
     """What else the cause has stopped, such as a rollback or a Fleet's wave."""
 
@@ -116,7 +116,7 @@ class Cause(Model):
         return ": ".join(filter(None, (self.path, self.text)))
 
     def lies_in(self, resource: Resource) -> bool:
-        """Whether the cause is this object's own, and not one that it passes up from a part."""
+        """Returns whether the cause lies in this object itself, and not in one of the objects below it."""
         if not self.object:
             return False
         return (self.object.kind, self.object.name) == (resource.kind.name, resource.name)

@@ -1,4 +1,4 @@
-"""Turns what people wrote into models, with errors and warnings that name the place."""
+"""Parses YAML data into models, with errors and warnings that name the field at fault."""
 
 from collections.abc import Callable
 from types import NoneType, UnionType
@@ -23,30 +23,35 @@ _PROBLEMS = {
 
 
 class UnknownField(str):
-    """The warning about a field that a model lacks, together with its facts."""
+    """A warning about an unknown field. It is the text of the warning, and also carries the field's path."""
 
     path: KeyPath
     meant: str
-    """The known field that it may be a misspelling of, or an empty string."""
+    """The known field that was probably meant, or an empty string."""
 
 
 def dotted(path: KeyPath) -> str:
-    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).removeprefix(".")
+    return "".join(
+        f"[{segment}]" if isinstance(segment, int) else f".{segment}" for segment in path
+    ).removeprefix(".")
 
 
 def parse(model: type[M], raw: Any, warnings: list[str] | list[UnknownField], locate: Locate = dotted) -> M:
-    """As in Go, a null is a field left out. Fields that the model lacks add to `warnings`."""
-    strays: list[UnknownField] = []
+    """Validates `raw` against the model, and raises BadInput if it does not fit.
+
+    As in Go, a field that is null counts as left out. Each unknown field adds an entry to `warnings`.
+    """
+    unknown: list[UnknownField] = []
     try:
-        parsed = model.model_validate(_cleaned(model, raw, (), strays, locate))
+        parsed = model.model_validate(_cleaned(model, raw, (), unknown, locate))
     except ValidationError as error:
-        # A stray field is often the missing one, misspelt.
-        raise BadInput("; ".join([_described(error, locate), *strays[:3]])) from None
-    warnings.extend(strays)
+        # An unknown field is often a misspelling of the missing one, so the error names both.
+        raise BadInput("; ".join([_error_message(error, locate), *unknown[:3]])) from None
+    warnings.extend(unknown)
     return parsed
 
 
-def _described(error: ValidationError, locate: Locate) -> str:
+def _error_message(error: ValidationError, locate: Locate) -> str:
     first = error.errors()[0]
     problem = _PROBLEMS.get(first["type"])
     if first["type"] == "value_error":
@@ -56,7 +61,7 @@ def _described(error: ValidationError, locate: Locate) -> str:
     elif first["type"] == "string_pattern_mismatch" and first["ctx"]["pattern"].startswith("^[a-z0-9]("):
         problem = f'must be a name of a-z, 0-9 and "-", not {shortened(as_text(first["input"]), 80)}'
     elif first["type"] == "string_type" and isinstance(first["input"], int | float):
-        # What was typed is lost by now: 1.10 has become 1.1, and `no` false.
+        # The value is not shown, because YAML has already turned 1.10 into 1.1 and `no` into false.
         problem = "must be text; quote it"
     elif problem is None:
         expected = first["msg"].replace("Input should", "must", 1).replace("a valid ", "a ")
@@ -64,24 +69,25 @@ def _described(error: ValidationError, locate: Locate) -> str:
     return f"{locate(first['loc']) or 'the document'} {problem}"
 
 
-def _cleaned(shape: Any, raw: Any, path: KeyPath, strays: list[UnknownField], locate: Locate) -> Any:
-    origin, arguments = get_origin(shape), get_args(shape)
+def _cleaned(annotation: Any, raw: Any, path: KeyPath, unknown: list[UnknownField], locate: Locate) -> Any:
+    """Returns `raw` without null and unknown fields, and collects a warning for each unknown one."""
+    origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated or (origin in (Union, UnionType) and arguments[1:] == (NoneType,)):
-        return _cleaned(arguments[0], raw, path, strays, locate)
+        return _cleaned(arguments[0], raw, path, unknown, locate)
     if origin in (list, tuple) and isinstance(raw, list):
-        return [_cleaned(arguments[0], each, (*path, i), strays, locate) for i, each in enumerate(raw)]
-    if not (isinstance(raw, dict) and origin is None and isinstance(shape, type)):
+        return [_cleaned(arguments[0], each, (*path, i), unknown, locate) for i, each in enumerate(raw)]
+    if not (isinstance(raw, dict) and origin is None and isinstance(annotation, type)):
         return raw
-    if not issubclass(shape, BaseModel):
+    if not issubclass(annotation, BaseModel):
         return raw
-    shape.model_rebuild()
-    fields = {field.alias or name: field for name, field in shape.model_fields.items()}
+    annotation.model_rebuild()
+    fields = {field.alias or name: field for name, field in annotation.model_fields.items()}
     cleaned = {}
     for key, value in raw.items():
         if key not in fields:
-            stray = UnknownField(f"{locate((*path, key))} is not a known field{suggestion(key, fields)}")
-            stray.path, stray.meant = (*path, key), nearest(key, fields)
-            strays.append(stray)
+            warning = UnknownField(f"{locate((*path, key))} is not a known field{suggestion(key, fields)}")
+            warning.path, warning.meant = (*path, key), nearest(key, fields)
+            unknown.append(warning)
         elif value is not None:
-            cleaned[key] = _cleaned(fields[key].annotation, value, (*path, key), strays, locate)
+            cleaned[key] = _cleaned(fields[key].annotation, value, (*path, key), unknown, locate)
     return cleaned

@@ -1,4 +1,4 @@
-"""Label selectors, as Kubernetes has them."""
+"""Label selectors, with the same fields and meaning as in Kubernetes."""
 
 from collections.abc import Mapping
 from typing import Literal
@@ -10,13 +10,13 @@ from landscaper.api.meta.base import Model, Name
 
 class LabelRequirement(Model):
     key: Name
-    """A label."""
+    """The key of the label to test."""
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
-    """How to compare it."""
+    """The test to apply to the label."""
     values: tuple[str, ...] = ()
-    """For In and NotIn."""
+    """The values that the operators In and NotIn compare the label with."""
 
-    def holds(self, labels: Mapping[str, str]) -> bool:
+    def matches(self, labels: Mapping[str, str]) -> bool:
         found = (
             labels.get(self.key) in self.values if self.operator in ("In", "NotIn") else self.key in labels
         )
@@ -25,11 +25,11 @@ class LabelRequirement(Model):
 
 class Selector(Model):
     match_labels: dict[str, str] = Field(default_factory=dict)
-    """Labels that must all be there."""
+    """Labels that must all be present, with these values, for the selector to match."""
     match_expressions: tuple[LabelRequirement, ...] = ()
-    """Further requirements."""
+    """Requirements on labels that must all be met for the selector to match."""
 
     def matches(self, labels: Mapping[str, str]) -> bool:
         return self.match_labels.items() <= labels.items() and all(
-            each.holds(labels) for each in self.match_expressions
+            each.matches(labels) for each in self.match_expressions
         )

@@ -1,4 +1,4 @@
-"""Status parts that several kinds share."""
+"""The phases, conditions and other status fields that several kinds share."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -32,65 +32,67 @@ FINAL_PHASES = (Phase.SUCCEEDED, *FAILED_PHASES)
 
 class Condition(Model):
     type: str
-    """Ready; Reconciling while work goes on; Stalled when it cannot."""
+    """The type of the condition: Ready, Reconciling while work goes on, or Stalled when it cannot go on."""
     status: str
-    """True or False."""
+    """Whether the condition holds: True or False."""
     reason: str
-    """The cause, as one word for programs."""
+    """The cause of the condition, as one word for programs."""
     message: str
-    """The cause, for people."""
+    """The cause of the condition, described for people."""
     last_transition_time: datetime
-    """When the status last changed."""
+    """When the condition's status last changed."""
     last_update_time: datetime
-    """When anything in this condition last changed."""
+    """When the condition's status, reason or message last changed."""
     observed_generation: int = 0
-    """The generation that this condition speaks of."""
+    """The generation of the object that this condition describes."""
     codes: tuple[str, ...] = ()
-    """Error codes, as Landscaper's deployers set them."""
+    """Error codes, which Gardener Landscaper's deployers set."""
 
 
 class ErrorReport(Model):
     operation: str
-    """What was being done."""
+    """The operation that failed, such as Reconcile or Delete."""
     reason: str
-    """The cause, as one word for programs."""
+    """The cause of the error, as one word for programs."""
     message: str
-    """The cause, for people."""
+    """The cause of the error, described for people."""
     last_transition_time: datetime
     """When the error first occurred."""
     last_update_time: datetime
-    """When it last occurred."""
+    """When the error last occurred."""
     codes: tuple[str, ...] = ()
-    """Error codes, as Landscaper's deployers set them."""
+    """Error codes, which Gardener Landscaper's deployers set."""
 
 
 class TransitionTimes(Model):
     trigger_time: datetime | None = None
-    """When the job was asked for."""
+    """When the job was requested."""
     init_time: datetime | None = None
-    """When it was picked up."""
+    """When the job was picked up."""
     wait_time: datetime | None = None
-    """When it began to wait for its results."""
+    """When the job began to wait for its results."""
     finished_time: datetime | None = None
-    """When it ended."""
+    """When the job ended."""
 
 
 class Approval(Model):
     id: str
-    """Set the annotation landscaper.gardener.cloud/approve to this to let the work go on."""
+    """The ID of the approval. To approve, set the annotation landscaper.gardener.cloud/approve to it."""
     reason: Literal["Removal", "Plan", "TargetChanged", "Wave"]
-    """What is asked. `prune: always` answers Removal by itself."""
+    """The kind of change that needs approval. With `prune: always`, a Removal is approved automatically."""
     summary: str
-    """What would happen."""
+    """A description of what would happen after the approval."""
 
 
 class ReadyStatus(Model):
     observed_generation: int = 0
-    """The generation that this status speaks of."""
+    """The generation of the object that this status describes."""
     phase: str = ""
-    """Init, Progressing, Succeeded or Failed; in deletion InitDelete, Deleting or DeleteFailed."""
+    """The phase: Init, Progressing, Succeeded or Failed. During deletion it is InitDelete, Deleting or
+    DeleteFailed.
+    """
     conditions: tuple[Condition, ...] = ()
-    """Conditions that follow kstatus. Ready carries the deepest cause."""
+    """The conditions, which follow the kstatus conventions. Ready carries the deepest cause."""
 
     @property
     def ready(self) -> Condition | None:
@@ -111,25 +113,30 @@ class ReadyStatus(Model):
 
 class JobStatus(ReadyStatus):
     job_id: str = Field("", alias="jobID")
-    """The job that was last asked for."""
+    """The ID of the job that was last requested."""
     job_id_finished: str = Field("", alias="jobIDFinished")
-    """The job that last ended."""
+    """The ID of the job that last ended. While it differs from `jobID`, a job is open."""
     last_error: ErrorReport | None = None
-    """Why the last job failed."""
+    """The error with which the last job failed."""
     transition_times: TransitionTimes | None = None
-    """The times of the current job."""
+    """The times at which the current job reached each stage."""
     pending_approval: Approval | None = None
-    """A step that waits for a person."""
+    """A change that waits for a person's approval."""
     pending_prune: bool = False
-    """Things that this version dropped remain, until the rest of the tree has succeeded."""
+    """Whether things that this version dropped still exist. They are pruned once the rest of the Installation
+    tree has succeeded.
+    """
     warnings: tuple[str, ...] = ()
-    """What was odd, but did not stop the run."""
+    """Problems that did not stop the run."""
 
 
 def conditions_for(
     before: Iterable[Condition], phase: str, reason: str, message: str, generation: int, now: datetime
 ) -> tuple[Condition, ...]:
-    """Times move only with a change, so an unchanged state needs no write."""
+    """Returns the kstatus conditions for a phase.
+
+    Timestamps move only when a condition changes, so an unchanged state needs no write.
+    """
     wanted = {"Ready": str(phase == Phase.SUCCEEDED)}
     if phase != Phase.SUCCEEDED:
         wanted["Stalled" if phase in FAILED_PHASES else "Reconciling"] = "True"
@@ -154,6 +161,7 @@ def conditions_for(
 
 
 def error_for(before: JobStatus, phase: str, reason: str, message: str, now: datetime) -> ErrorReport | None:
+    """Returns the `lastError` for a phase. The same error keeps its timestamps, so it needs no write."""
     if phase not in FAILED_PHASES:
         return None
     message = shortened(message, MESSAGE_LIMIT)

@@ -1,4 +1,4 @@
-"""Objects by key, with an index."""
+"""An in-memory store of objects by key, with a secondary index."""
 
 from collections.abc import Callable, Hashable, Iterable
 from typing import Generic, TypeVar
@@ -9,6 +9,8 @@ T = TypeVar("T")
 
 
 class Store(Generic[T]):
+    """Holds objects by key. `lookup` finds an object under each entry that `index` returns for it."""
+
     def __init__(self, index: Callable[[T], Iterable[Hashable]] = lambda _: ()) -> None:
         self.objects: dict[Key, T] = {}
         self._index = index
@@ -21,7 +23,7 @@ class Store(Generic[T]):
         return [self.objects[key] for key in sorted(self._keys.get(entry, ()))]
 
     def replace(self, key: Key, new: T | None) -> T | None:
-        """Stores `new`, or removes the object if it is None. Returns what was there."""
+        """Stores `new`, or removes the object if `new` is None. Returns the previous object."""
         old = self.objects.pop(key, None)
         if old is not None:
             for entry in set(self._index(old)):
