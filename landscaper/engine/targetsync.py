@@ -1,4 +1,4 @@
-"""The Targets and Secrets that a TargetSync should keep."""
+"""Computes the Targets and Secrets that a TargetSync maintains: one Target for each selected Secret."""
 
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -12,6 +12,7 @@ _CLUSTER_NAME = "cluster.x-k8s.io/cluster-name"
 
 
 def check_spec(sync: TargetSync) -> None:
+    """Raises BadInput if the spec is incomplete, unsupported, or has an invalid name expression."""
     spec = sync.spec
     if spec.shoot_name_expression or (spec.token_rotation and spec.token_rotation.enabled):
         raise BadInput("shootNameExpression and tokenRotation are not supported")
@@ -27,6 +28,7 @@ def check_spec(sync: TargetSync) -> None:
 
 
 def selects(sync: TargetSync, secret: Json) -> bool:
+    """Returns whether the Secret has the configured key and matches the name expression and selector."""
     spec, metadata = sync.spec, secret["metadata"]
     labels = metadata.get("labels") or {}
     if not (spec.secret_name_expression or spec.secret_selector) or spec.key not in (
@@ -41,18 +43,22 @@ def selects(sync: TargetSync, secret: Json) -> bool:
 def wanted_objects(
     sync: TargetSync, secrets: Iterable[Json], cluster_labels: Mapping[str, Json]
 ) -> Iterator[Json]:
-    """Each Secret before its Target. A local Secret is not copied, so its rotation needs no write."""
+    """Yields the desired objects, with each Secret before the Target that refers to it.
+
+    A Secret in the TargetSync's own namespace is not copied, so rotating it needs no write.
+    """
     spec = sync.spec
     for secret in secrets:
         name, labels = secret["metadata"]["name"], secret["metadata"].get("labels") or {}
         if spec.secret_ref:
             data = {spec.key: secret["data"][spec.key]}
             yield {"apiVersion": "v1", "kind": "Secret", "metadata": _metadata(sync, name, {}), "data": data}
-        offered = cluster_labels.get(labels.get(_CLUSTER_NAME, ""), {}) | labels
+        available = cluster_labels.get(labels.get(_CLUSTER_NAME, ""), {}) | labels
         copied = {
             key: value
-            for key, value in offered.items()
-            # Ours would pass the Target off as an export, or as something that an item manages.
+            for key, value in available.items()
+            # Landscaper's own labels would make the Target look like an export, or like an object that an
+            # item manages.
             if not {key, "*"}.isdisjoint(spec.copy_labels) and f"{names.GROUP}/" not in key
         }
         yield target_of(sync, name, KeyReference(name=name, key=spec.key), copied)
