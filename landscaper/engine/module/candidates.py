@@ -1,4 +1,4 @@
-"""Which releases there are to choose from, in the order of preference."""
+"""Lists the versions of each module that the solver can choose from, in order of preference."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -17,57 +17,68 @@ class ModuleVersion(NamedTuple):
 
 
 class Constraint(NamedTuple):
+    """A requirement on the version of one module, made by a Module or by a release that depends on it."""
+
     name: str
     wanted: str
     catalog: str
     binding: str = ""
     exact: bool = False
-    """`wanted` is one version of this catalog, not a range."""
+    """Whether `wanted` is one version of this catalog, and not a range."""
     said: str = ""
-    """How a conflict words it."""
+    """The words for this constraint in a conflict message."""
     own_catalog_only: bool = False
 
 
 @dataclass
 class Candidates:
-    """All that can be chosen."""
+    """The versions that can be chosen: those in the catalogs, and those installed or recorded."""
 
     catalogs: Mapping[str, Catalog]
     installed: Mapping[str, ModuleVersion] = field(default_factory=dict)
     succeeded: Mapping[str, str] = field(default_factory=dict)
     """The version of each module that `upgradeFrom` is compared with."""
     recorded: Mapping[ModuleVersion, Release] = field(default_factory=dict)
-    """They stay usable whatever becomes of their catalog."""
+    """The releases in the Modules' statuses. They stay usable whatever becomes of their catalog."""
     frozen: frozenset[ModuleVersion] = frozenset()
-    """Of these the record counts, not the catalog."""
+    """The versions whose recorded definition is used, even if the catalog now has another."""
     free: frozenset[str] = frozenset()
-    """For these the newest version comes first, and for all others the installed one."""
+    """The modules that prefer their newest version. All other modules prefer the installed one."""
     may_move: bool = True
-    """Without it, those others have no choice."""
+    """Whether an installed module that is not in `free` may change its version at all."""
 
     def __post_init__(self) -> None:
         self._ranked: dict[str, list[ModuleVersion]] = {}
 
     def ranked(self, name: str) -> list[ModuleVersion]:
+        """Returns the versions of a module, with the preferred one first."""
         if name not in self._ranked:
             self._ranked[name] = self._rank(name)
         return self._ranked[name]
 
-    def fits(self, demand: Constraint, choice: ModuleVersion) -> bool:
-        """Another catalog counts only with what is installed, so that it cannot slip a module in."""
-        if choice.catalog != demand.catalog and (
-            demand.own_catalog_only or choice != self.installed.get(choice.name)
+    def fits(self, constraint: Constraint, choice: ModuleVersion) -> bool:
+        """Returns whether the version satisfies the constraint.
+
+        A version from another catalog counts only if it is already installed, so that one catalog cannot
+        substitute its own module for a dependency of another.
+        """
+        if choice.catalog != constraint.catalog and (
+            constraint.own_catalog_only or choice != self.installed.get(choice.name)
         ):
             return False
-        if not (choice.version == demand.wanted if demand.exact else in_range(demand.wanted, choice.version)):
+        if not (
+            choice.version == constraint.wanted
+            if constraint.exact
+            else in_range(constraint.wanted, choice.version)
+        ):
             return False
-        release = self.release(choice) if demand.binding else None
-        return not demand.binding or any(
-            each.name == demand.binding for each in (release.bindings if release else ())
+        release = self.release(choice) if constraint.binding else None
+        return not constraint.binding or any(
+            each.name == constraint.binding for each in (release.bindings if release else ())
         )
 
-    def demands_of(self, choice: ModuleVersion) -> list[Constraint] | None:
-        """None if it cannot be installed."""
+    def constraints_of(self, choice: ModuleVersion) -> list[Constraint] | None:
+        """Returns what the version requires of other modules, or None if it cannot be installed."""
         if not (release := self.release(choice)) or not self.can_replace_installed(release):
             return None
         return [
@@ -75,6 +86,7 @@ class Candidates:
         ]
 
     def release(self, choice: ModuleVersion) -> Release | None:
+        """Returns the version's definition. One that has left its catalog is marked as withdrawn."""
         catalog, recorded = self.catalogs.get(choice.catalog), self.recorded.get(choice)
         if not catalog:
             return recorded
@@ -85,6 +97,7 @@ class Candidates:
         return catalog.release(choice.name, choice.version) or recorded
 
     def can_replace_installed(self, release: Release) -> bool:
+        """Returns whether the release's `upgradeFrom` allows the version that last succeeded."""
         before = self.succeeded.get(release.name, release.version)
         return (
             not release.upgrade_from

@@ -1,4 +1,7 @@
-"""Reads catalogs: folders of <module>/<version>/blueprint.yaml. An entry is parsed only when it is tried."""
+"""Reads catalogs, which are folders of <module>/<version>/blueprint.yaml.
+
+An entry is parsed only when the solver tries that version.
+"""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -26,11 +29,12 @@ _VERSIONS_LISTED = 30
 
 
 def definitions_in(folder: Folder) -> Folder:
-    """All that resolving reads."""
+    """Returns only the blueprint.yaml files, since the resolver reads nothing else."""
     return Folder({path: text for path, text in folder.files.items() if path.endswith(f"/{BLUEPRINT_FILE}")})
 
 
 def index_of(folder: Folder) -> tuple[CatalogEntry, ...]:
+    """Returns the list of modules and versions for the status of the catalog's Source."""
     catalog, entries = Catalog("", folder), []
     for name in sorted(catalog.folders)[:_MODULES_LISTED]:
         versions, description = catalog.versions(name), ""
@@ -52,7 +56,7 @@ class Catalog:
         self.name = name
         self.folders: dict[str, list[str]] = {}
         self.unreadable: dict[str, list[str]] = {}
-        """By module: why versions were passed over."""
+        """For each module, the errors of the versions that were skipped because they are invalid."""
         self._folder = folder
         self._releases: dict[tuple[str, str], Release | None] = {}
         for found in filter(None, map(_ENTRY.fullmatch, folder.files)):
@@ -62,6 +66,7 @@ class Catalog:
         return _highest_first(self.folders.get(module, ()))
 
     def release(self, module: str, version: str) -> Release | None:
+        """Returns the parsed release. If it is invalid, records why in `unreadable` and returns None."""
         if (module, version) not in self._releases:
             try:
                 self._releases[module, version] = self._read(module, version)
@@ -101,11 +106,13 @@ class Catalog:
             **interface,
         )
 
-    def _binding(self, module: str, above: str, name: str, path: str) -> OfferedBinding:
-        with located(f'{above}: binding "{name}"'):
+    def _binding(self, module: str, module_path: str, name: str, path: str) -> OfferedBinding:
+        with located(f'{module_path}: binding "{name}"'):
             path = inner_path(path)
             binding = OfferedBinding(
-                name=name, path=path, **_interface(self.definition(f"{above}/{path}"), [module, CONSUMER])
+                name=name,
+                path=path,
+                **_interface(self.definition(f"{module_path}/{path}"), [module, CONSUMER]),
             )
             if binding.required:
                 raise BadInput(
@@ -116,6 +123,7 @@ class Catalog:
 
 
 def _interface(blueprint: Blueprint, supplied: list[str]) -> Json:
+    """Returns a blueprint's import and export names. Imports in `supplied` need no value from a user."""
     kinds: Mapping[str, str] = {port.name: port.port_type for port in blueprint.exports}
     return {
         "imports": tuple(port.name for port in blueprint.imports),

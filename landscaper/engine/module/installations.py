@@ -1,4 +1,4 @@
-"""Brings the Installations of a Target to what its Modules have recorded."""
+"""Creates and updates the Installations of a Target to match the releases in its Modules' statuses."""
 
 from dataclasses import dataclass, field
 
@@ -29,12 +29,12 @@ class Installer:
     installations: dict[str, Installation]
     writes: list[Write] = field(default_factory=list)
     installation_names: dict[str, str] = field(default_factory=dict)
-    """The Installation of each part that is wanted."""
+    """The name of the Installation of each desired part, by part ID."""
     outdated: set[str] = field(default_factory=set)
-    """The parts whose Installation is not yet as wanted."""
+    """The IDs of the parts whose Installation is missing or does not have the desired spec yet."""
 
     def run(self) -> None:
-        """Dependencies go first, so that no new consumer starts against an old one."""
+        """Computes the writes. Dependencies go first, so that no new consumer starts against an old one."""
         parts = {part.id: part for each in self.modules for part in parts_of(each.status.modules)}
         blocked: set[str] = set()
         for part in map(
@@ -42,7 +42,7 @@ class Installer:
         ):
             existing = self.installations.get(part.id)
             self.installation_names[part.id] = existing.name if existing else self._free_name(part)
-            # Importing from one that is on its way out would keep it from ever going.
+            # Importing from a terminating Installation would block its deletion forever.
             if (existing and existing.deleting) or blocked.intersection(part.needs):
                 blocked.add(part.id)
                 self.outdated.add(part.id)
@@ -57,7 +57,7 @@ class Installer:
             names.MODULE_PART: part.id,
             names.MODULE_VERSION: part.release.version,
             names.MODULE_CATALOG: part.release.catalog,
-            # An export that a new version drops is given up by its importers one write later.
+            # If a new version drops an export, its importers stop using it one write later.
             names.ALLOW_BREAKING: "true",
         }
         if not existing:
@@ -85,7 +85,10 @@ class Installer:
         )
 
     def _settings(self, part: Part) -> Json:
-        """Without a Module of its own, a module keeps only what it cannot run without."""
+        """Returns the values and imports that users have given the part.
+
+        A module that has no Module of its own keeps only the settings that its blueprint requires.
+        """
         if part.binding:
             return {}
         own = [each for each in self.modules if each.spec.name == part.id and each.status.modules]
@@ -96,6 +99,7 @@ class Installer:
         return {name: value for name, value in present.items() if own or name in part.release.required}
 
     def _blueprint(self, part: Part) -> BlueprintLocation:
+        """Returns the part's folder in the catalog, or the last snapshot's files if it was withdrawn."""
         release, below = part.release, part.binding.path if part.binding else ""
         provider = self.installations.get(release.name) if release.withdrawn else None
         if provider and (snapshot := last_snapshot(self.view, provider)):

@@ -1,4 +1,8 @@
-"""The Installations that releases call for: one for each module, and one for each use of a binding."""
+"""Derives the Installations that a set of releases needs, and the imports and exports between them.
+
+A part stands for one such Installation. There is a part for each module, and one for each use of a binding. A
+binding is an extra blueprint that a module provides, which is installed once for each consumer.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -37,7 +41,7 @@ class Part:
 
     @property
     def reads(self) -> dict[str, list[str]]:
-        """By import: the parts whose exports it holds."""
+        """Maps the name of each import to the IDs of the parts whose exports it holds."""
         own = self.release
         if self.binding:
             return {own.name: [own.name]}
@@ -52,7 +56,7 @@ class Part:
 
 
 def parts_of(releases: Iterable[Release]) -> Iterator[Part]:
-    """In the order of the releases, with each binding just before its consumer."""
+    """Yields the parts in the order of the releases, with each binding just before its consumer."""
     by_name = {each.name: each for each in releases}
     for release in by_name.values():
         for wanted in release.requires:
@@ -66,7 +70,7 @@ def parts_of(releases: Iterable[Release]) -> Iterator[Part]:
 
 
 def settings_of(spec: ModuleSpec | Wiring) -> Json:
-    """What a person gives a module, by import name: a value, a DataImport or a TargetImport."""
+    """Returns what a user gives a module, by import name: a value, a DataImport or a TargetImport."""
     wired: list[DataImport | TargetImport] = [*spec.imports.data, *spec.imports.targets]
     own = {
         each.name: each for each in wired if not each.name.startswith(_FROM_MODULE) and each.name != CLUSTER
@@ -77,37 +81,41 @@ def settings_of(spec: ModuleSpec | Wiring) -> Json:
 def wiring_of(
     part: Part, target: str, settings: Json, parts: Mapping[str, Part], names: Mapping[str, str]
 ) -> Json:
-    """The fields of its Installation's spec. `names` has the Installation of each part."""
+    """Returns the spec fields of the part's Installation. `names` maps part IDs to Installation names."""
     data = [each for each in settings.values() if isinstance(each, DataImport)]
     targets = [each for each in settings.values() if isinstance(each, TargetImport)]
     values = {
         name: each for name, each in settings.items() if not isinstance(each, DataImport | TargetImport)
     }
-    takes = part.interface.imports
-    if CLUSTER in takes:
+    import_names = part.interface.imports
+    if CLUSTER in import_names:
         targets.append(TargetImport(name=CLUSTER, target=target))
-    if part.binding and CONSUMER in takes:
+    if part.binding and CONSUMER in import_names:
         values[CONSUMER] = part.consumer
     mappings: dict[str, Any] = {}
-    for name, providers in part.reads.items() if not part.binding or part.release.name in takes else ():
+    for name, providers in (
+        part.reads.items() if not part.binding or part.release.name in import_names else ()
+    ):
         mappings[name] = {}
         for provider in providers:
-            offered = parts[provider].interface
-            for export in (*offered.exports, *offered.target_exports):
-                # Each is imported by itself, because only some of them may be kept in Secrets.
+            provided = parts[provider].interface
+            for export in (*provided.exports, *provided.target_exports):
+                # Each export is imported separately, because some may be kept in Secrets and others not.
                 alias, key = f"{_FROM_MODULE}{len(data) + len(targets)}", _key(names[provider], export)
                 mappings[name][export] = f"(( {alias} ))"
-                if export in offered.exports:
+                if export in provided.exports:
                     data.append(DataImport(name=alias, data_ref=key))
                 else:
                     targets.append(TargetImport(name=alias, target=key))
-    own, gives = names[part.id], part.interface
+    own, exported = names[part.id], part.interface
     return {
         "values": values,
         "imports": Imports(data=tuple(data), targets=tuple(targets)),
         "exports": Exports(
-            data=tuple(DataExport(name=each, data_ref=_key(own, each)) for each in gives.exports),
-            targets=tuple(TargetExport(name=each, target=_key(own, each)) for each in gives.target_exports),
+            data=tuple(DataExport(name=each, data_ref=_key(own, each)) for each in exported.exports),
+            targets=tuple(
+                TargetExport(name=each, target=_key(own, each)) for each in exported.target_exports
+            ),
         ),
         "import_data_mappings": mappings,
         "depends_on": tuple(names[each] for each in part.needs),

@@ -1,4 +1,4 @@
-"""The next step for the Modules of one Target."""
+"""Reconciles the Modules of one Target: selects versions, writes Installations, and reports status."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -36,41 +36,44 @@ def reconcile_modules(view: View, target: Key, now: datetime) -> Decision:
         return Decision()
     found = view.find(Installation, names.MODULE_TARGET, target.namespace, names.label_value(target.name))
     installations = {each.metadata.annotations.get(names.MODULE_PART, ""): each for each in found}
-    chooser = VersionSelector(view, target, modules, installations)
-    if records := chooser.records():
-        return Decision(records)
+    selector = VersionSelector(view, target, modules, installations)
+    if status_writes := selector.status_writes():
+        return Decision(status_writes)
     installer = Installer(view, target, modules, installations)
     installer.run()
     decision, progress = Decision(installer.writes), _Progress(view, installer, now)
     for module in real:
-        decision.writes += progress.leave(module) if module.deleting else progress.advance(module)
+        decision.writes += progress.finalize(module) if module.deleting else progress.advance(module)
     decision.writes += progress.removals()
-    _answer_dry_runs(chooser, [each for each in everything if each.spec.dry_run], decision, now)
+    _reconcile_dry_runs(selector, [each for each in everything if each.spec.dry_run], decision, now)
     return decision
 
 
-def _answer_dry_runs(
-    chooser: VersionSelector, trials: list[Module], decision: Decision, now: datetime
+def _reconcile_dry_runs(
+    selector: VersionSelector, dry_runs: list[Module], decision: Decision, now: datetime
 ) -> None:
-    for trial in trials:
-        ready, group = trial.status.ready, trial.metadata.annotations.get(names.TRIED_WITH, "").split(",")
-        together = [each for each in trials if each is trial or each.name in group]
+    """Reports what each dry-run Module would install, and deletes the Module once it has expired."""
+    for dry_run in dry_runs:
+        ready, group = dry_run.status.ready, dry_run.metadata.annotations.get(names.TRIED_WITH, "").split(",")
+        together = [each for each in dry_runs if each is dry_run or each.name in group]
         if ready and now >= ready.last_update_time + _DRY_RUN_LIFETIME:
-            decision.writes.append(Delete(trial))
-        elif ready and trial.status.observed_generation == trial.metadata.generation:
+            decision.writes.append(Delete(dry_run))
+        elif ready and dry_run.status.observed_generation == dry_run.metadata.generation:
             decision.requeue_by(ready.last_update_time + _DRY_RUN_LIFETIME)
         elif set(filter(None, group)) <= {each.name for each in together}:
-            status = chooser.dry_run(together, trial)
+            status = selector.dry_run(together, dry_run)
             outcome = SUCCEEDED.with_reason(Reason.DRY_RUN)
             if status.refusal:
                 outcome = outcome_of(
-                    trial, Phase.FAILED, status.refusal.reason, status.refusal.message, path=""
+                    dry_run, Phase.FAILED, status.refusal.reason, status.refusal.message, path=""
                 )
-            decision.writes += report_status(trial, status, outcome, now)
+            decision.writes += report_status(dry_run, status, outcome, now)
 
 
 @dataclass
 class _Progress:
+    """Reports each Module's status, and collects the Installations that are no longer needed."""
+
     view: View
     installer: Installer
     now: datetime
@@ -81,10 +84,11 @@ class _Progress:
         self._still_used: set[str] = set()
 
     def advance(self, module: Module) -> list[Write]:
+        """Reports a Module's status. The parts that it dropped are deleted only after the others succeed."""
         status, installer = module.status, self.installer
         parts = [part.id for part in parts_of(status.modules)]
         unfinished = [outcome for part in parts if (outcome := self._unfinished(module, part))]
-        stale = self._unwanted(status.dropped)
+        stale = self._stale(status.dropped)
         (self._still_used if unfinished else self._dropped).update(stale)
         unfinished = unfinished or [child_outcome(each) for each in stale.values()]
         status = status.replace(
@@ -102,29 +106,30 @@ class _Progress:
             module, status.replace(upgrade_token=module.spec.upgrade_token), outcome, self.now
         )
 
-    def leave(self, module: Module) -> list[Write]:
+    def finalize(self, module: Module) -> list[Write]:
+        """Uninstalls a terminating Module's parts that no other Module needs, then removes its finalizer."""
         status = module.status
-        stale = self._unwanted((*status.dropped, *(part.id for part in parts_of(status.modules))))
+        stale = self._stale((*status.dropped, *(part.id for part in parts_of(status.modules))))
         if not stale:
             return remove_finalizers(module)
         self._uninstalled |= dict.fromkeys(stale, module)
         general = outcome_of(module, Phase.DELETING, Reason.DELETING, "uninstalling")
-        going = [child_outcome(each) for each in stale.values() if each.deleting]
-        return report_status(module, status, most_urgent(general, going, all_may_wait=False), self.now)
+        terminating = [child_outcome(each) for each in stale.values() if each.deleting]
+        return report_status(module, status, most_urgent(general, terminating, all_may_wait=False), self.now)
 
     def removals(self) -> list[Write]:
-        """Installations find their own order, from who imports what."""
+        """Deletes the stale Installations all at once. Each then waits for its own importers to go."""
         writes: list[Write] = []
         for part in sorted({*self._uninstalled, *self._dropped} - self._still_used):
             installation, module = self.installer.installations[part], self._uninstalled.get(part)
-            # What an upgrade drops still asks before it destroys data.
+            # A part that an upgrade drops still needs approval before it destroys data.
             writes += annotate(installation, names.DROPPED, None if module else "true")
             if module and module.flag(names.DELETE_WITHOUT_UNINSTALL):
                 writes += annotate(installation, names.DELETE_WITHOUT_UNINSTALL, "true")
             writes += [] if installation.deleting else [Delete(installation)]
         return writes
 
-    def _unwanted(self, parts: tuple[str, ...]) -> dict[str, Installation]:
+    def _stale(self, parts: tuple[str, ...]) -> dict[str, Installation]:
         present = self.installer.installations
         return {
             part: present[part]

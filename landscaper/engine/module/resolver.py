@@ -1,4 +1,8 @@
-"""Decides which Modules of a Target can be had together. It runs in a worker, under limits."""
+"""Decides which Modules of a Target can be satisfied together, and with which versions.
+
+A Module that cannot be satisfied is refused, and keeps the version that it has. This code runs in a worker
+process, under its time and memory limits.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -22,6 +26,8 @@ from landscaper.formats.versions import is_in
 
 @dataclass(frozen=True)
 class ModuleRequest:
+    """What one Module asks for, with the releases that its status records."""
+
     module: str
     """The name of the Module object."""
     name: str
@@ -33,7 +39,7 @@ class ModuleRequest:
     follows_catalog: bool = False
     recorded: tuple[Release, ...] = ()
     refusal: Refusal | None = None
-    """Known before any solving."""
+    """A reason to refuse the Module that is known before solving, such as an unreadable catalog."""
 
     @property
     def own(self) -> Release | None:
@@ -42,8 +48,8 @@ class ModuleRequest:
 
 @dataclass(frozen=True)
 class ResolverInput:
-    wishes: Sequence[ModuleRequest]
-    """In a conflict, an earlier one wins."""
+    requests: Sequence[ModuleRequest]
+    """The requests in order of priority. In a conflict, the earlier one wins."""
     catalogs: Mapping[str, Folder]
     installed: Mapping[str, ModuleVersion] = field(default_factory=dict)
     succeeded: Mapping[str, str] = field(default_factory=dict)
@@ -54,15 +60,16 @@ class ResolverInput:
 @dataclass(frozen=True)
 class Resolution:
     releases: dict[str, Release]
-    """Each after its dependencies."""
+    """The chosen release of each module, with each after its dependencies."""
     refusals: dict[str, Refusal]
     warnings: dict[str, list[str]]
 
     def needed_for(self, name: str) -> tuple[Release, ...]:
-        needs: nx.DiGraph[str] = nx.DiGraph(
+        """Returns the release of the module and those of all its direct and indirect dependencies."""
+        dependencies: nx.DiGraph[str] = nx.DiGraph(
             {own: [each.module for each in release.requires] for own, release in self.releases.items()}
         )
-        reached = {name, *nx.descendants(needs, name)}
+        reached = {name, *nx.descendants(dependencies, name)}
         return tuple(release for release in self.releases.values() if release.name in reached)
 
 
@@ -70,131 +77,154 @@ def _choice_of(release: Release) -> ModuleVersion:
     return ModuleVersion(release.name, release.version, release.catalog)
 
 
-def resolve(order: ResolverInput) -> Resolution:
-    resolver = _Resolver(order)
+def resolve(resolver_input: ResolverInput) -> Resolution:
+    resolver = _Resolver(resolver_input)
     releases = resolver.as_many_as_possible()
     warnings: dict[str, list[str]] = {}
-    for catalog in resolver.offer.catalogs.values():
+    for catalog in resolver.candidates.catalogs.values():
         warnings |= catalog.unreadable
     return Resolution(releases, resolver.refusals, warnings)
 
 
 class _Resolver:
-    def __init__(self, order: ResolverInput) -> None:
-        self._order = order
-        recorded = {_choice_of(each): each for wish in order.wishes for each in wish.recorded}
-        installed = {each.name: each for each in recorded} | dict(order.installed)
-        catalogs = {name: Catalog(name, folder) for name, folder in order.catalogs.items()}
-        self.offer = Candidates(catalogs, installed, order.succeeded, recorded)
-        self.refusals = {wish.module: wish.refusal for wish in order.wishes if wish.refusal}
+    def __init__(self, resolver_input: ResolverInput) -> None:
+        self._input = resolver_input
+        recorded = {
+            _choice_of(each): each for request in resolver_input.requests for each in request.recorded
+        }
+        installed = {each.name: each for each in recorded} | dict(resolver_input.installed)
+        catalogs = {name: Catalog(name, folder) for name, folder in resolver_input.catalogs.items()}
+        self.candidates = Candidates(catalogs, installed, resolver_input.succeeded, recorded)
+        self.refusals = {
+            request.module: request.refusal for request in resolver_input.requests if request.refusal
+        }
 
     def as_many_as_possible(self) -> dict[str, Release]:
-        """Some changes work only together, so all are tried at once, and then all that work by themselves."""
-        open_ones = [wish for wish in self._order.wishes if not wish.refusal]
-        with suppress(Unresolvable):
-            return self._attempt(open_ones, self._others(open_ones))
-        hopeful = [wish for wish in open_ones if self._works_alone(wish)]
-        for left_out in (0, 1):
-            # The last is left out first.
-            for together in combinations(hopeful, max(len(hopeful) - left_out, 0)):
-                with suppress(Unresolvable):
-                    return self._one_by_one(list(together), open_ones)
-        return self._one_by_one([], open_ones)
+        """Accepts as many requests as it can, and records a refusal for each of the others.
 
-    def _one_by_one(self, granted: list[ModuleRequest], wishes: list[ModuleRequest]) -> dict[str, Release]:
-        releases = self._attempt(granted, self._others(granted))
-        for wish in wishes:
-            if wish not in granted:
-                tried = [*granted, wish]
+        Some changes work only together. So it tries all requests at once, then all that are viable alone,
+        then those less one, and finally adds the remaining requests one by one.
+        """
+        undecided = [request for request in self._input.requests if not request.refusal]
+        with suppress(Unresolvable):
+            return self._attempt(undecided, self._others(undecided))
+        viable = [request for request in undecided if self._works_alone(request)]
+        for left_out in (0, 1):
+            # The request with the lowest priority is left out first.
+            for together in combinations(viable, max(len(viable) - left_out, 0)):
+                with suppress(Unresolvable):
+                    return self._one_by_one(list(together), undecided)
+        return self._one_by_one([], undecided)
+
+    def _one_by_one(self, accepted: list[ModuleRequest], requests: list[ModuleRequest]) -> dict[str, Release]:
+        releases = self._attempt(accepted, self._others(accepted))
+        for request in requests:
+            if request not in accepted:
+                tried = [*accepted, request]
                 try:
-                    releases, granted = self._attempt(tried, self._others(tried)), tried
+                    releases, accepted = self._attempt(tried, self._others(tried)), tried
                 except Unresolvable as error:
-                    self.refusals[wish.module] = Refusal(reason=error.reason, message=str(error))
+                    self.refusals[request.module] = Refusal(reason=error.reason, message=str(error))
         return releases
 
-    def _others(self, granted: list[ModuleRequest]) -> list[ModuleRequest]:
-        taken = {wish.module for wish in granted}
-        return [wish for wish in self._order.wishes if wish.module not in taken]
+    def _others(self, accepted: list[ModuleRequest]) -> list[ModuleRequest]:
+        taken = {request.module for request in accepted}
+        return [request for request in self._input.requests if request.module not in taken]
 
-    def _works_alone(self, wish: ModuleRequest) -> bool:
+    def _works_alone(self, request: ModuleRequest) -> bool:
         try:
-            self._require_settings(self._solved([wish], []), [wish], self._order.wishes)
+            self._require_settings(self._solved([request], []), [request], self._input.requests)
         except Unresolvable:
             return False
         return True
 
-    def _attempt(self, granted: list[ModuleRequest], held: list[ModuleRequest]) -> dict[str, Release]:
-        releases = self._solved(granted, held)
-        self._require_settings(releases, granted, granted)
+    def _attempt(self, accepted: list[ModuleRequest], held: list[ModuleRequest]) -> dict[str, Release]:
+        releases = self._solved(accepted, held)
+        self._require_settings(releases, accepted, accepted)
         return releases
 
-    def _solved(self, granted: list[ModuleRequest], held: list[ModuleRequest]) -> dict[str, Release]:
-        """Those that are held stay on what they have."""
-        demands = [demand for wish in granted for demand in _demands(wish)]
-        demands += [_staying(own, f"{own} is installed") for wish in held if (own := wish.own)]
-        moving = [wish for wish in granted if wish.upgrades or wish.follows_catalog]
-        free = {each.name for wish in moving for each in wish.recorded} | {wish.name for wish in moving}
-        free |= {wish.name for wish in granted if not _suits(wish, self.offer.installed.get(wish.name))}
-        offer = replace(
-            self.offer,
+    def _solved(self, accepted: list[ModuleRequest], held: list[ModuleRequest]) -> dict[str, Release]:
+        """Solves for the accepted requests, while those in `held` keep their recorded version."""
+        constraints = [constraint for request in accepted for constraint in _constraints(request)]
+        constraints += [_pinned(own, f"{own} is installed") for request in held if (own := request.own)]
+        moving = [request for request in accepted if request.upgrades or request.follows_catalog]
+        free = {each.name for request in moving for each in request.recorded} | {
+            request.name for request in moving
+        }
+        free |= {
+            request.name
+            for request in accepted
+            if not _satisfies(request, self.candidates.installed.get(request.name))
+        }
+        candidates = replace(
+            self.candidates,
             free=frozenset(free),
-            frozen=frozenset(_choice_of(each) for wish in held for each in wish.recorded),
+            frozen=frozenset(_choice_of(each) for request in held for each in request.recorded),
         )
         releases = None
-        if offer.installed and not any(wish.upgrades for wish in granted):
+        if candidates.installed and not any(request.upgrades for request in accepted):
             with suppress(Unresolvable):
-                releases = solve(replace(offer, may_move=False), demands)
-        releases = releases or solve(offer, demands)
-        needs = {name: [each.module for each in releases[name].requires] for name in sorted(releases)}
+                releases = solve(replace(candidates, may_move=False), constraints)
+        releases = releases or solve(candidates, constraints)
+        dependencies = {name: [each.module for each in releases[name].requires] for name in sorted(releases)}
         try:
-            return {name: releases[name] for name in in_order(needs, "modules")}
+            return {name: releases[name] for name in in_order(dependencies, "modules")}
         except BadInput as error:
             raise Unresolvable(Reason.CYCLE, str(error)) from None
 
     def _require_settings(
-        self, releases: Mapping[str, Release], granted: list[ModuleRequest], givers: Iterable[ModuleRequest]
+        self,
+        releases: Mapping[str, Release],
+        accepted: list[ModuleRequest],
+        suppliers: Iterable[ModuleRequest],
     ) -> None:
+        """Raises Unresolvable if two Modules disagree on a value, or a required import has none."""
         given: dict[str, Json] = {}
-        for wish in granted:
-            for name, value in wish.settings.items():
-                if given.setdefault(wish.name, {}).setdefault(name, value) != value:
+        for request in accepted:
+            for name, value in request.settings.items():
+                if given.setdefault(request.name, {}).setdefault(name, value) != value:
                     raise Unresolvable(
-                        Reason.CONFLICT, f'another Module gives {wish.name} another value for "{name}"'
+                        Reason.CONFLICT, f'another Module gives {request.name} another value for "{name}"'
                     )
-        offered = {(wish.name, name) for wish in givers for name in wish.settings}
-        named = {wish.name for wish in granted}
+        supplied = {(request.name, name) for request in suppliers for name in request.settings}
+        named = {request.name for request in accepted}
         for release in releases.values():
-            kept = () if release.name in named else self._order.configured.get(release.name, ())
+            kept = () if release.name in named else self._input.configured.get(release.name, ())
             for name in release.required:
-                if (release.name, name) not in offered and name not in kept:
-                    way = f"landscaper install {release.name} --set {name}=VALUE"
+                if (release.name, name) not in supplied and name not in kept:
+                    command = f"landscaper install {release.name} --set {name}=VALUE"
                     raise Unresolvable(
-                        Reason.MISSING_VALUE, f'{release} needs the value "{name}"; give it with: {way}'
+                        Reason.MISSING_VALUE, f'{release} needs the value "{name}"; give it with: {command}'
                     )
 
 
-def _demands(wish: ModuleRequest) -> list[Constraint]:
-    wanted = f" {wish.version}" * (wish.version != "*")
-    demands = [
+def _constraints(request: ModuleRequest) -> list[Constraint]:
+    wanted = f" {request.version}" * (request.version != "*")
+    constraints = [
         Constraint(
-            wish.name,
-            wish.version,
-            wish.catalog,
-            said=f"the Module {wish.module} asks for {wish.name}{wanted}",
+            request.name,
+            request.version,
+            request.catalog,
+            said=f"the Module {request.module} asks for {request.name}{wanted}",
             own_catalog_only=True,
         )
     ]
-    own = wish.own
-    if own and not wish.upgrades and not wish.follows_catalog and _suits(wish, _choice_of(own)):
-        return [_staying(own, f"{own} stays until `landscaper upgrade {wish.module}`")]
-    return demands
+    own = request.own
+    if own and not request.upgrades and not request.follows_catalog and _satisfies(request, _choice_of(own)):
+        return [_pinned(own, f"{own} stays until `landscaper upgrade {request.module}`")]
+    return constraints
 
 
-def _staying(release: Release, said: str) -> Constraint:
+def _pinned(release: Release, said: str) -> Constraint:
     return Constraint(
-        release.name, release.version, release.catalog, exact=True, said=said, own_catalog_only=True
+        release.name,
+        release.version,
+        release.catalog,
+        exact=True,
+        said=said,
+        own_catalog_only=True,
     )
 
 
-def _suits(wish: ModuleRequest, choice: ModuleVersion | None) -> bool:
-    return choice is not None and choice.catalog == wish.catalog and is_in(wish.version, choice.version)
+def _satisfies(request: ModuleRequest, choice: ModuleVersion | None) -> bool:
+    return choice is not None and choice.catalog == request.catalog and is_in(request.version, choice.version)

@@ -1,4 +1,4 @@
-"""Has the Modules of a Target resolved when they or their catalogs change, and records the result."""
+"""Runs the resolver when a Target's Modules or catalogs change, and records the result in status."""
 
 from dataclasses import dataclass, replace
 from typing import cast
@@ -31,35 +31,39 @@ class VersionSelector:
     view: View
     target: Key
     modules: list[Module]
-    """Without those that are being deleted, and without dry runs."""
+    """The Target's Modules, except for terminating ones and dry runs."""
     installations: dict[str, Installation]
-    """By part."""
+    """The existing Installations, by part ID."""
 
-    def records(self) -> list[Write]:
+    def status_writes(self) -> list[Write]:
+        """Returns the writes that record a new resolution, or none if its inputs are unchanged."""
         fingerprint = self._fingerprint(self.modules)
         if all(each.status.resolved_from == fingerprint for each in self.modules):
             return []
         resolution, complete = self._resolution(self.modules, fingerprint)
-        statuses = (_recorded(each, resolution, fingerprint * complete) for each in self.modules)
+        statuses = (_new_status(each, resolution, fingerprint * complete) for each in self.modules)
         return [
             SetStatus(module, status)
             for module, status in zip(self.modules, statuses, strict=True)
             if status != module.status
         ]
 
-    def dry_run(self, trials: list[Module], own: Module) -> ModuleStatus:
-        """`trials` replace the Modules of the same modules. It lists all that the Target would have."""
+    def dry_run(self, dry_runs: list[Module], own: Module) -> ModuleStatus:
+        """Returns the status of the dry run `own`, which lists every release that the Target would have.
+
+        Each of `dry_runs` takes the place of the live Modules that ask for the same module.
+        """
         replaced = {each.spec.name: each for each in self.modules}
-        standing_in = [
+        replacements = [
             each.replace(status=live.status.replace(resolved_generation=0))
             if (live := replaced.get(each.spec.name))
             else each
-            for each in trials
+            for each in dry_runs
         ]
-        tried = {each.spec.name for each in trials}
-        modules = [each for each in self.modules if each.spec.name not in tried] + standing_in
+        tried = {each.spec.name for each in dry_runs}
+        modules = [each for each in self.modules if each.spec.name not in tried] + replacements
         resolution, _ = self._resolution(modules, self._fingerprint(modules))
-        status = _recorded(own, resolution, "")
+        status = _new_status(own, resolution, "")
         return status.replace(modules=tuple(resolution.releases.values()))
 
     def _pins(self, modules: list[Module]) -> dict[str, Pin | None]:
@@ -70,10 +74,10 @@ class VersionSelector:
 
     def _fingerprint(self, modules: list[Module]) -> str:
         pins = self._pins(modules)
-        wishes = [[each.name, each.spec.to_json(), each.metadata.generation] for each in modules]
-        # One step of an upgrade path opens the next.
-        steps = self._succeeded() if any(each.spec.upgrade_policy == "auto" for each in modules) else {}
-        return digest([wishes, {name: pin and pin.revision for name, pin in pins.items()}, steps], 16)
+        requests = [[each.name, each.spec.to_json(), each.metadata.generation] for each in modules]
+        # When one version of an upgrade path succeeds, the next may become installable.
+        succeeded = self._succeeded() if any(each.spec.upgrade_policy == "auto" for each in modules) else {}
+        return digest([requests, {name: pin and pin.revision for name, pin in pins.items()}, succeeded], 16)
 
     def _succeeded(self) -> dict[str, str]:
         found = {part: each.status.installed for part, each in self.installations.items() if "/" not in part}
@@ -82,15 +86,15 @@ class VersionSelector:
         }
 
     def _resolution(self, modules: list[Module], fingerprint: str) -> tuple[Resolution, bool]:
-        """With whether all catalogs could be read."""
+        """Returns the resolution, and whether all catalogs could be read."""
         folders, problems = self._catalogs(modules)
-        ranked = sorted(modules, key=lambda each: (each.spec.dry_run, not _is_granted(each), each.name))
-        wishes = [_wish(each, problems.get(each.spec.catalog)) for each in ranked]
+        ranked = sorted(modules, key=lambda each: (each.spec.dry_run, not _is_accepted(each), each.name))
+        requests = [_request_of(each, problems.get(each.spec.catalog)) for each in ranked]
         present = {
             part: each for part, each in self.installations.items() if "/" not in part and not each.deleting
         }
-        order = ResolverInput(
-            wishes,
+        resolver_input = ResolverInput(
+            requests,
             {name: definitions_in(folder) for name, folder in folders.items()},
             {part: _choice(part, each) for part, each in present.items()},
             self._succeeded(),
@@ -99,14 +103,14 @@ class VersionSelector:
         identity = digest([*self.target, fingerprint, list(folders)])
         try:
             return cast(
-                Resolution, self.view.request(Compute(identity, _resolve_or_refuse, order))
+                Resolution, self.view.request(Compute(identity, _resolve_or_refuse, resolver_input))
             ), not problems
         except OverLimit:
             cause = "resolving takes too long; narrow the ranges"
         except BadInput as error:
             cause = str(error)
         recorded = {release.name: release for each in ranked for release in each.status.modules}
-        changed = [each.name for each in modules if not _is_granted(each)]
+        changed = [each.name for each in modules if not _is_accepted(each)]
         return Resolution(
             recorded, dict.fromkeys(changed, Refusal(reason=Reason.CONFLICT, message=cause)), {}
         ), not problems
@@ -129,14 +133,14 @@ class VersionSelector:
         return folders, problems
 
 
-def _resolve_or_refuse(order: ResolverInput) -> Resolution:
+def _resolve_or_refuse(resolver_input: ResolverInput) -> Resolution:
     try:
-        return resolve(order)
+        return resolve(resolver_input)
     except Unresolvable as error:
         raise BadInput(str(error)) from None
 
 
-def _is_granted(module: Module) -> bool:
+def _is_accepted(module: Module) -> bool:
     return not module.status.refusal and module.status.resolved_generation == module.metadata.generation
 
 
@@ -147,9 +151,9 @@ def _choice(part: str, installation: Installation) -> ModuleVersion:
     )
 
 
-def _wish(module: Module, refusal: Refusal | None) -> ModuleRequest:
+def _request_of(module: Module, refusal: Refusal | None) -> ModuleRequest:
     spec = module.spec
-    wish = ModuleRequest(
+    request = ModuleRequest(
         module.name,
         spec.name,
         spec.catalog,
@@ -161,13 +165,13 @@ def _wish(module: Module, refusal: Refusal | None) -> ModuleRequest:
         refusal=refusal,
     )
     try:
-        parse_range(wish.version)
+        parse_range(request.version)
     except BadInput as error:
-        return replace(wish, refusal=Refusal(reason=Reason.INVALID_INPUT, message=str(error)))
-    return wish
+        return replace(request, refusal=Refusal(reason=Reason.INVALID_INPUT, message=str(error)))
+    return request
 
 
-def _recorded(module: Module, resolution: Resolution, fingerprint: str) -> ModuleStatus:
+def _new_status(module: Module, resolution: Resolution, fingerprint: str) -> ModuleStatus:
     before, refusal, name = module.status, resolution.refusals.get(module.name), module.spec.name
     has_any = name in resolution.releases and (before.modules or not refusal)
     releases = resolution.needed_for(name) if has_any else ()
