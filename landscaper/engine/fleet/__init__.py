@@ -1,5 +1,8 @@
-"""Turns a Fleet into Installations, and moves them wave by wave.
+"""Reconciles a Fleet into one Installation for each member, and updates them wave by wave.
 
-`sharing` stores what all members get as a snapshot, `members` says what each should be, and `waves` says who
-may move now. Progress is read from the members, so a restart cannot exceed maxUnavailable.
+`reconcile` is the entry point. `snapshot` resolves the blueprint and imports that all members share, and
+stores them in a Secret. `members` computes each member's desired Installation. `waves` decides which members
+may be moved now, that is created, updated or deleted, and `rollout` makes those writes.
+
+Progress is read from the members' Installations, so a restart cannot exceed maxUnavailable.
 """

@@ -1,4 +1,4 @@
-"""Who belongs to a Fleet, and what each member's Installation should be."""
+"""Lists the members of a Fleet, and computes the desired Installation of each."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ from landscaper.formats.values import merged
 
 
 def members_of(view: View, fleet: Fleet) -> dict[str, Installation]:
-    """By member."""
+    """Returns the Fleet's existing Installations, by member name."""
     found = view.find(Installation, names.FLEET, *fleet.key)
     return {each.metadata.annotations.get(names.FLEET_MEMBER, each.name): each for each in found}
 
@@ -43,12 +43,14 @@ class FleetMembers:
 
     @cached_property
     def revision(self) -> str:
+        """A digest of the snapshot, the template, the overrides and the listed members."""
         spec = self.fleet.spec
         varying = [each.to_json() for each in (*spec.overrides, *(spec.members or ()))]
         return digest([self._common, spec.template.values, varying], 12)
 
     @cached_property
     def last_wave(self) -> str:
+        """The name of the implicit final wave, which takes the members that match no other."""
         taken = {each.name for each in self.fleet.spec.rollout.waves}
         return f"({LAST_WAVE})" if LAST_WAVE in taken else LAST_WAVE
 
@@ -57,13 +59,17 @@ class FleetMembers:
         return next((wave.name for wave in waves if wave.matches(member.labels)), self.last_wave)
 
     def is_current(self, member: Member) -> bool:
-        """An edit by hand to what the Fleet sets is undone like any other difference."""
+        """Returns whether the member's Installation is up to date.
+
+        Values that were edited by hand, or a pinned revision, count as a difference and are undone.
+        """
         own, values = self.installations.get(member.name), self._values(member)
         if not own or own.deleting or own.spec.revision or own.spec.values != values:
             return False
         return own.metadata.annotations.get(names.FLEET_CONTENT) == self._common
 
     def move(self, member: Member) -> Write:
+        """Returns the write that creates the member's Installation or updates it to the current revision."""
         fleet, own, template = self.fleet, self.installations.get(member.name), self.fleet.spec.template
         targets = template.imports.targets
         if fleet.spec.targets:
@@ -77,7 +83,7 @@ class FleetMembers:
             imports=template.imports.replace(targets=targets),
             exports=_suffixed(template.exports, f"-{member.name}"),
             suspend=bool(own and own.spec.suspend),
-            # A rollback needs the revision before.
+            # A rollback needs the previous revision.
             revision_history_limit=max(template.revision_history_limit, 2),
         )
         annotations = {
@@ -106,7 +112,10 @@ class FleetMembers:
         return reduce(merged, (*overrides, member.values), spec.template.values)
 
     def _selected(self) -> Iterator[Member]:
-        """Neither the Targets inside a blueprint's scope, nor those that its own members export."""
+        """Yields a member for each Target that matches the selector.
+
+        It skips the Targets inside a blueprint's scope, and those that the Fleet's own members export.
+        """
         selector, own = self.fleet.spec.targets, {each.name for each in self.installations.values()}
         for target in self.view.find(Target, "in", self.fleet.key.namespace):
             labels = target.metadata.labels

@@ -1,4 +1,4 @@
-"""The next step of one Fleet."""
+"""Reconciles one Fleet: stores its snapshot, advances its rollout, and deletes unused snapshots."""
 
 from datetime import datetime
 
@@ -38,6 +38,10 @@ from landscaper.formats.errors import BadInput
 
 
 def reconcile_fleet(view: View, key: Key, holds_waves: bool, now: datetime) -> Decision:
+    """Returns the next writes for the Fleet.
+
+    Simulations turn `holds_waves` off, which skips soak times, start times, approvals and new rollbacks.
+    """
     fleet = view.get(Fleet, key)
     if not fleet or fleet.flag(names.PAUSED):
         return Decision()
@@ -69,7 +73,7 @@ def _blocked(view: View, fleet: Fleet, outcome: Outcome, now: datetime) -> Decis
 
 
 def _retry(fleet: Fleet, members: list[Installation]) -> list[Write]:
-    """`reconcile` ends a rollback, and gives the members that have failed another run."""
+    """Handles the operation annotation, which ends a rollback and runs the failed members again."""
     if names.OPERATION not in fleet.metadata.annotations:
         return []
     failed = (each for each in members if each.status.phase == Phase.FAILED)
@@ -87,9 +91,11 @@ def _delete(view: View, fleet: Fleet, members: list[Installation], now: datetime
         if fleet.flag(names.DELETE_WITHOUT_UNINSTALL):
             writes += annotate(member, names.DELETE_WITHOUT_UNINSTALL, "true")
         writes += [] if member.deleting else [Delete(member)]
-    going = [child_outcome(each) for each in members if each.deleting]
+    terminating = [child_outcome(each) for each in members if each.deleting]
     general = outcome_of(fleet, Phase.DELETING, Reason.DELETING, "uninstalling its members")
-    return writes + report_status(fleet, fleet.status, most_urgent(general, going, all_may_wait=False), now)
+    return writes + report_status(
+        fleet, fleet.status, most_urgent(general, terminating, all_may_wait=False), now
+    )
 
 
 def _unused_snapshots(

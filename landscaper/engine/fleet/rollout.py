@@ -1,4 +1,4 @@
-"""Makes the moves that the waves allow, forwards or back, and says how the Fleet stands."""
+"""Makes the writes that a Fleet's waves allow, in a rollout or a rollback, and reports its status."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -32,28 +32,30 @@ class Rollout:
     def reconcile(self) -> Decision:
         fleet, revision, before = self.fleet_members.fleet, self.fleet_members.revision, self.status
         approved = {each.name for each in before.waves if each.approved == revision}
-        positions = list(self._positions())
-        progress = advance(self._waves(self.holds_waves), positions, approved, self.now)
+        states = list(self._member_states())
+        progress = advance(self._waves(self.holds_waves), states, approved, self.now)
         active = next((each for each in progress if each.state not in ("Done", "Waiting")), None)
         rollback = before.rollback if before.rollback and before.rollback.revision == revision else None
         approval = self._approval(active) if active and not rollback else None
         if active and approval and fleet.metadata.annotations.get(names.APPROVE) == approval.id:
-            # The annotation goes, so that the same question another day needs a new answer.
-            waves = self._shown(progress, {*approved, active.wave.name})
+            # The annotation is removed, so that an identical request later needs a new approval.
+            waves = self._wave_statuses(progress, {*approved, active.wave.name})
             return Decision(
                 [SetStatus(fleet, before.replace(waves=waves)), *annotate(fleet, names.APPROVE, None)]
             )
-        if active and not rollback and (cause := self._reason_to_go_back(active)):
+        if active and not rollback and (cause := self._rollback_cause(active)):
             return Decision(
                 [SetStatus(fleet, before.replace(rollback=FleetRollback(revision=revision, cause=cause)))]
             )
-        left = sorted(self.fleet_members.installations.keys() - {each.name for each in positions})
-        outcome = self._go_back(rollback, positions) if rollback else self._go_on(active, approval, left)
+        left = sorted(self.fleet_members.installations.keys() - {each.name for each in states})
+        outcome = (
+            self._roll_back(rollback, states) if rollback else self._roll_forward(active, approval, left)
+        )
         status = before.replace(
             revision=revision,
             completed=before.completed if active else revision,
-            progress=f"{sum(each.done for each in positions)}/{len(positions)}",
-            waves=self._shown(progress, approved),
+            progress=f"{sum(each.done for each in states)}/{len(states)}",
+            waves=self._wave_statuses(progress, approved),
             left=tuple(left),
             rollback=rollback,
             pending_approval=approval,
@@ -69,10 +71,13 @@ class Rollout:
             for wave in (*rollout.waves, Wave.model_construct(name=self.fleet_members.last_wave))
         ]
 
-    def _positions(self) -> Iterator[MemberState]:
+    def _member_states(self) -> Iterator[MemberState]:
+        """Yields the state of each member, and of each former member that is to be deleted."""
         fleet_members = self.fleet_members
         for name, member in fleet_members.members.items():
-            yield self._position(name, fleet_members.wave_of(member), not fleet_members.is_current(member))
+            yield self._member_state(
+                name, fleet_members.wave_of(member), not fleet_members.is_current(member)
+            )
         known = {wave.name for wave in self._waves(False)}
         last_seen = {
             name: wave.name for wave in self.status.waves for name in wave.members if wave.name in known
@@ -81,9 +86,9 @@ class Rollout:
             if name not in fleet_members.members and (
                 own.deleting or fleet_members.fleet.spec.on_leave == "delete"
             ):
-                yield self._position(name, last_seen.get(name, fleet_members.last_wave), True)
+                yield self._member_state(name, last_seen.get(name, fleet_members.last_wave), True)
 
-    def _position(self, name: str, wave: str, pending: bool) -> MemberState:
+    def _member_state(self, name: str, wave: str, pending: bool) -> MemberState:
         if not (own := self.fleet_members.installations.get(name)):
             return MemberState(name, wave, pending, unavailable=False)
         ready, history = self.fleet_members.view.memoized(has_succeeded, own.key), own.status.history
@@ -105,7 +110,9 @@ class Rollout:
             summary=summary,
         )
 
-    def _go_on(self, active: WaveProgress | None, approval: Approval | None, left: list[str]) -> Outcome:
+    def _roll_forward(
+        self, active: WaveProgress | None, approval: Approval | None, left: list[str]
+    ) -> Outcome:
         fleet_members, fleet = self.fleet_members, self.fleet_members.fleet
         if not active:
             if left:
@@ -152,8 +159,11 @@ class Rollout:
             and own.metadata.annotations.get(names.FLEET_ROLLOUT) == self.fleet_members.revision
         )
 
-    def _reason_to_go_back(self, active: WaveProgress) -> str | None:
-        """A member that fails long after a rollout has ended takes no others with it."""
+    def _rollback_cause(self, active: WaveProgress) -> str | None:
+        """Returns the failure that should start a rollback, or None.
+
+        A member that fails after the rollout has completed does not roll the others back.
+        """
         spec, installations = self.fleet_members.fleet.spec, self.fleet_members.installations
         if (
             spec.rollout.on_failure != "rollback"
@@ -165,26 +175,27 @@ class Rollout:
         culprit = next((own for own in failed if self._was_moved(own) and _previous(own)), None)
         return shortened(culprit.status.message, MESSAGE_LIMIT // 2) if culprit and self.holds_waves else None
 
-    def _go_back(self, rollback: FleetRollback, positions: list[MemberState]) -> Outcome:
+    def _roll_back(self, rollback: FleetRollback, states: list[MemberState]) -> Outcome:
+        """Pins the updated members to their previous revision, taking the waves in reverse order."""
         fleet, installations = self.fleet_members.fleet, self.fleet_members.installations
         moved = [
             replace(each, pending=not own.spec.revision)
-            for each in positions
+            for each in states
             if (own := installations.get(each.name)) and self._was_moved(own) and _previous(own)
         ]
         progress = advance(self._waves(False)[::-1], moved, (), self.now)
-        way = f"after this failure: {rollback.cause}"
+        detail = f"after this failure: {rollback.cause}"
         if not (active := next((each for each in progress if each.state != "Done"), None)):
-            return outcome_of(fleet, Phase.FAILED, Reason.ROLLED_BACK, f"rolled back {way}")
+            return outcome_of(fleet, Phase.FAILED, Reason.ROLLED_BACK, f"rolled back {detail}")
         for own in (installations[name] for name in active.moves if not fleet.spec.suspend):
             self.decision.writes.append(
                 Change(own, {"spec": own.spec.replace(revision=_previous(own)).to_json()})
             )
-        general = outcome_of(fleet, Phase.PROGRESSING, Reason.ROLLING_BACK, f"rolling back {way}")
+        general = outcome_of(fleet, Phase.PROGRESSING, Reason.ROLLING_BACK, f"rolling back {detail}")
         outcome = most_urgent(general, self._unready(active))
-        return rollback_failed(outcome, way) if outcome.failed else outcome
+        return rollback_failed(outcome, detail) if outcome.failed else outcome
 
-    def _shown(self, progress: list[WaveProgress], approved: set[str]) -> tuple[WaveStatus, ...]:
+    def _wave_statuses(self, progress: list[WaveProgress], approved: set[str]) -> tuple[WaveStatus, ...]:
         return tuple(
             WaveStatus(
                 name=each.wave.name,
@@ -200,5 +211,6 @@ class Rollout:
 
 
 def _previous(member: Installation) -> int:
+    """Returns the revision that the member had before the rollout, or 0 if it had none."""
     text = member.metadata.annotations.get(names.FLEET_PREVIOUS, "")
     return int(text) if text.isdecimal() else 0

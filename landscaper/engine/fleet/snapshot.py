@@ -1,4 +1,7 @@
-"""Resolves a Fleet's template once, into the snapshot that its members read."""
+"""Resolves a Fleet's template once, into the snapshot that all its members read.
+
+The snapshot is an immutable Secret that holds the blueprint's files and the values of the shared imports.
+"""
 
 from collections.abc import Iterable
 
@@ -23,7 +26,7 @@ from landscaper.formats.errors import BadInput
 
 
 def as_installation(fleet: Fleet) -> Installation:
-    """What all members have in common, in the form that the rest of the engine reads."""
+    """Returns what all members share as an Installation, the form that the rest of the engine reads."""
     template, status = fleet.spec.template, fleet.status
     shared = tuple(
         each for each in template.imports.targets if not (fleet.spec.targets and each.name == CLUSTER)
@@ -46,7 +49,10 @@ def as_installation(fleet: Fleet) -> Installation:
 def shared_snapshot(
     view: View, fleet: Fleet, members: Iterable[Installation]
 ) -> tuple[FleetStatus, list[Write]]:
-    """Raises Waiting or BadInput."""
+    """Returns the status that names the current snapshot, and the write that creates it if needed.
+
+    It raises Waiting or BadInput if the template's inputs are not ready or not valid.
+    """
     template, status, namespace = as_installation(fleet), fleet.status, fleet.key.namespace
     sources = tuple(sorted({name for each in members for name in each.status.sources}))
     try:

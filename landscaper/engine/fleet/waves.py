@@ -1,4 +1,4 @@
-"""Who may move now. It knows nothing of Installations."""
+"""Decides which members of a Fleet may be moved now. It works on plain states, not on Installations."""
 
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
@@ -13,9 +13,9 @@ class MemberState:
     name: str
     wave: str
     pending: bool
-    """It has yet to be created, changed or deleted."""
+    """Whether the member has yet to be created, updated or deleted."""
     unavailable: bool
-    """It exists, and is not ready on what it was last given."""
+    """Whether the member exists and is not ready on the spec that it was last given."""
     failed: bool = False
     ready_since: datetime | None = None
 
@@ -31,6 +31,7 @@ class WaveProgress:
     state: WaveState = "Waiting"
     until: datetime | None = None
     moves: list[str] = field(default_factory=list)
+    """The names of the members to create, update or delete now."""
 
     @property
     def has_work(self) -> bool:
@@ -42,17 +43,17 @@ def max_unavailable(share: int | str, size: int) -> int:
 
 
 def advance(
-    waves: Sequence[Wave], positions: Sequence[MemberState], approved: Container[str], now: datetime
+    waves: Sequence[Wave], members: Sequence[MemberState], approved: Container[str], now: datetime
 ) -> list[WaveProgress]:
-    """Only the first wave that is not done moves anybody."""
+    """Returns the progress of each wave. Only the first wave that is not done moves any member."""
     progress = {wave.name: WaveProgress(wave, []) for wave in waves}
-    for position in positions:
-        progress[position.wave].members.append(position)
+    for state in members:
+        progress[state.wave].members.append(state)
     in_order, blocked = list(progress.values()), False
     for index, each in enumerate(in_order):
         if not all(member.done for member in each.members):
             if not blocked:
-                _work_on(each, approved, now)
+                _advance_wave(each, approved, now)
             blocked = True
             continue
         each.state = "Done"
@@ -65,7 +66,7 @@ def advance(
     return in_order
 
 
-def _work_on(progress: WaveProgress, approved: Container[str], now: datetime) -> None:
+def _advance_wave(progress: WaveProgress, approved: Container[str], now: datetime) -> None:
     wave, members = progress.wave, progress.members
     pending = [each for each in members if each.pending]
     halted = any(each.failed and not each.pending for each in members)
@@ -73,11 +74,11 @@ def _work_on(progress: WaveProgress, approved: Container[str], now: datetime) ->
     if pending and wave.not_before and now < wave.not_before:
         progress.state, progress.until = "Failed" if halted else "Scheduled", wave.not_before
     elif pending and wave.approval and wave.name not in approved:
-        # A fix for one that has failed must be able to get its approval.
+        # The fix for a failed member must be able to get its approval.
         fixes = any(each.failed for each in pending)
         progress.state = "Failed" if halted and not fixes else "WaitingForApproval"
     else:
-        # Moving one that is down already makes nothing worse, and may be its fix.
+        # Moving a member that is already unavailable makes nothing worse, and may fix it.
         progress.moves = [each.name for each in pending if (each.failed if halted else each.unavailable)]
         room = max_unavailable(wave.max_unavailable or 1, len(members)) - sum(
             each.unavailable for each in members
