@@ -1,0 +1,6 @@
+"""Validates objects before they are stored.
+
+`admission` reviews one write for the webhook. It calls `static_checks` for an inline blueprint, and
+`importers` for a new value of a DataObject. A write is refused only for the errors that it introduces, so
+objects that are already broken can still be fixed.
+"""

@@ -1,4 +1,7 @@
-"""Judges one write before it is stored. Only what it newly breaks is refused, so a mess can be mended."""
+"""Reviews one create, update or delete for the admission webhook.
+
+A write is refused only for what it newly breaks, so that existing errors can be fixed one at a time.
+"""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -31,7 +34,11 @@ class Verdict:
 def review(
     landscape: Landscape, responses: Mapping[Request, Any], old: Resource | None, new: Resource | None
 ) -> Verdict:
-    """It may raise Need, and leaves the landscape as it was."""
+    """Returns the reasons to refuse the write, and warnings. The landscape is left as it was.
+
+    `old` is None for a create, and `new` is None for a delete. The function may raise ResponseNeeded; the
+    caller then adds the response to `responses` and calls it again.
+    """
     view = View(landscape, responses)
     if isinstance(new, Installation):
         return _review_installation(landscape, view, old if isinstance(old, Installation) else None, new)
@@ -45,19 +52,19 @@ def _review_installation(
 ) -> Verdict:
     before = exported_slots(old) if old else {}
     verdict = _review_blueprint(view, old, new)
-    with _supposing(landscape, new):
+    with _as_if_stored(landscape, new):
         cycle = _problem(lambda: graph_rules.require_no_cycle(view, new))
         dropped = _problem(lambda: graph_rules.require_importers_served(view, new, before))
     if cycle and old:
-        with _supposing(landscape, old):
+        with _as_if_stored(landscape, old):
             cycle = [] if _problem(lambda: graph_rules.require_no_cycle(view, old)) else cycle
     problems = cycle + dropped
     for slot, key in exported_slots(new).items():
-        rivals = [
+        other_exporters = [
             each for each in view.find_wired("exports", slot) if each.key != new.key and not each.deleting
         ]
-        if rivals and slot not in before:
-            problems.append(str(graph_rules.second_exporter(key, rivals)))
+        if other_exporters and slot not in before:
+            problems.append(str(graph_rules.second_exporter(key, other_exporters)))
     verdict.refusals += [f"{new.path}: {problem}" for problem in problems]
     return verdict
 
@@ -107,25 +114,26 @@ def _review_value(view: View, old: DataObject, new: DataObject) -> Verdict:
     try:
         problems = importer_errors(view, old, new)
     except BadInput:
-        return Verdict()  # It is an importer's blueprint that is wrong, not this value.
+        return Verdict()  # The error is in an importer's blueprint, not in this value.
     if not problems or new.flag(names.ALLOW_BREAKING):
         return Verdict(warnings=problems)
     more = [f"and {len(problems) - _PROBLEMS_SHOWN} more"] * (len(problems) > _PROBLEMS_SHOWN)
-    way_out = f"Change the importers first, or annotate it with {names.ALLOW_BREAKING}=true"
-    return Verdict([f'the new value of "{new.name}" breaks', *problems[:_PROBLEMS_SHOWN], *more, way_out])
+    next_action = f"Change the importers first, or annotate it with {names.ALLOW_BREAKING}=true"
+    return Verdict([f'the new value of "{new.name}" breaks', *problems[:_PROBLEMS_SHOWN], *more, next_action])
 
 
 def _on_deletion(view: View, to_delete: Resource) -> Iterator[str]:
+    """Yields a warning if other Installations still depend on the object."""
     if isinstance(to_delete, Installation):
-        holders = [each for each in graph.successors(view, to_delete) if not each.deleting]
+        dependents = [each for each in graph.successors(view, to_delete) if not each.deleting]
         consequence = "it stays until they are gone"
     else:
-        holders = graph_rules.importers(
+        dependents = graph_rules.importers(
             view, Slot(Target if isinstance(to_delete, Target) else DataObject, to_delete.key)
         )
         consequence = "they cannot run" + " or uninstall" * isinstance(to_delete, Target) + " without it"
-    if holders:
-        paths = listed_briefly(sorted(each.path for each in holders), 3)
+    if dependents:
+        paths = listed_briefly(sorted(each.path for each in dependents), 3)
         yield f'the {to_delete.kind.name} "{to_delete.name}" is needed by {paths}; {consequence}'
 
 
@@ -138,8 +146,11 @@ def _problem(check: Callable[[], None]) -> list[str]:
 
 
 @contextmanager
-def _supposing(landscape: Landscape, installation: Installation) -> Iterator[None]:
-    """Going by way of nothing drops every conclusion about it, even if the generation is the same."""
+def _as_if_stored(landscape: Landscape, installation: Installation) -> Iterator[None]:
+    """Puts the Installation into the landscape for the duration of the block.
+
+    Removing it first drops every memoized result about it, even if the generation is the same.
+    """
     key, stored = installation.key, landscape.stores[Installation].objects.get(installation.key)
     for state in (None, installation):
         landscape.observe(Installation, key, state)

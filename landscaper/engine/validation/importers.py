@@ -1,4 +1,7 @@
-"""Whom a new value of a DataObject would break: its importers, and the descendants that they pass it to."""
+"""Finds the Installations that a new value of a DataObject would break.
+
+It checks the value against the schemas of the importers, and of the descendants that they pass it to.
+"""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -35,7 +38,7 @@ class _Importer:
 
 
 def importer_errors(view: View, old: DataObject, new: DataObject) -> list[str]:
-    """Without those that the old value did not fit either."""
+    """Returns an error for each Installation that rejects the new value but accepted the old one."""
     slot = Slot(DataObject, new.key)
     roots = [each for each in importers(view, slot) if not each.spec.revision][:_MAX_IMPORTERS]
     calls = [(found, imported_slots(each)[slot]) for each in roots if (found := _importer(view, each))]
@@ -99,7 +102,7 @@ def _problems(importer: _Importer, by_key: Json) -> Iterator[tuple[str, str]]:
     mappings = wiring.import_data_mappings
     values = {name: value for name, value in given.items() if name not in mappings}
     for name in mappings if given else ():
-        # One that needs another import too is left to the controller.
+        # A mapping that also needs another import is left for the controller to check.
         with suppress(BadInput, TemplateRequest):
             values |= mapping_results("", {name: mappings[name]}, wiring.values | given, functions.by_name())
     try:

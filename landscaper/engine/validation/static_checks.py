@@ -1,4 +1,4 @@
-"""What can be said about blueprints without knowing the value of any import."""
+"""Checks a blueprint as far as that is possible without knowing the value of any import."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -20,6 +20,8 @@ from landscaper.formats.folders import Folder, inner_path
 
 @dataclass(frozen=True)
 class BlueprintCall:
+    """A blueprint to check, with the imports and exports (`wiring`) that an Installation gives it."""
+
     path: str
     folder: Folder
     folder_name: str = ""
@@ -31,13 +33,13 @@ class Findings:
     errors: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     unknown_export: tuple[str, str] | None = None
-    """If the call publishes an export that its blueprint lacks: that error, and the export's name."""
+    """The error and the export's name, if the call publishes an export that its blueprint lacks."""
     placeholders: dict[str, Any] = field(default_factory=dict)
-    """For each import of the outermost blueprint: a value, or the type of a Target."""
+    """For each import of the outermost blueprint, a placeholder value or the type of the Target."""
 
 
 def check_call(call: BlueprintCall) -> Findings:
-    """With all the sub-Installations that are not templated."""
+    """Checks the blueprint, and those of all its sub-Installations that are not templated."""
     findings = Findings()
     calls, seen = [call], set()
     for fatal, sign in unsupported_in(call.folder, call.folder_name):
