@@ -1,4 +1,4 @@
-"""Runs the engine's decisions on objects in memory, for what must work without a cluster."""
+"""A cluster in memory that applies the engine's writes, for commands that must not change a real one."""
 
 from collections.abc import Callable, Mapping
 from datetime import datetime
@@ -37,33 +37,38 @@ class InMemoryCluster:
         self.landscape = Landscape()
         self.objects: dict[TypedKey, Json] = {}
         self.woken: dict[TypedKey, None] = {}
+        """The objects that are queued for a reconcile, in order."""
         self.now: datetime = utc_now()
         self.settings = Settings()
         self.respond_external: Callable[[ExternalRequest], Any] = lambda _: NOT_READ_OFFLINE
         self._compute = compute
         self.responses: dict[Request, Any] = {}
-        """A caller whose functions raise Need puts the answer here, and tries again."""
+        """The responses so far. A caller that catches ResponseNeeded adds one and tries again."""
         self._last_version = 0
 
     def all(self, model: type[Any]) -> list[Any]:
         return list(self.landscape.stores[model].objects.values())
 
     def put(self, obj: Json) -> None:
-        """Creates the object, or replaces all but its status and metadata."""
+        """Creates or replaces the object. An existing status is kept, and the metadata is merged."""
         subject = MODELS[obj["kind"]], Key(obj["metadata"]["namespace"], obj["metadata"]["name"])
         old = self.objects.get(subject, {})
         kept = {"status": old["status"]} if "status" in old else {}
         self._store(subject, obj | kept | {"metadata": old.get("metadata", {}) | obj["metadata"]})
 
     def load(self, obj: Json) -> None:
-        """Takes an object of a cluster as it is. Without its content, reading that raises Need."""
+        """Stores an object from a live cluster unchanged.
+
+        If a Secret or ConfigMap comes without its data, reading that data raises ResponseNeeded.
+        """
         model, metadata = MODELS[obj["kind"]], obj["metadata"]
         key = Key(metadata["namespace"], metadata["name"])
         self._last_version = max(self._last_version, int(metadata["resourceVersion"]))
         self.objects[model, key] = obj | {_UNREAD: True} if model in (Secret, ConfigMap) else obj
-        self._show(model, key, model.model_validate(obj))
+        self._observe(model, key, model.model_validate(obj))
 
     def decide(self, subject: TypedKey) -> Decision:
+        """Reconciles one object, and returns the decision without applying its writes."""
         decision, topics = self.query(
             lambda view: (reconcile(view, subject, self.settings, self.now), view.topics)
         )
@@ -72,6 +77,8 @@ class InMemoryCluster:
         return decision
 
     def query(self, function: Callable[[View], T]) -> T:
+        """Calls the function with a view of this cluster, and responds to the requests that it makes."""
+
         def respond(request: Request) -> Any:
             return self.responses.setdefault(request, self.respond(request))
 
@@ -122,9 +129,9 @@ class InMemoryCluster:
             del self.objects[subject]
         else:
             self.objects[subject], new = obj, model.model_validate(obj)
-        self._show(model, key, new)
+        self._observe(model, key, new)
 
-    def _show(self, model: type[Resource], key: Key, new: Resource | None) -> None:
+    def _observe(self, model: type[Resource], key: Key, new: Resource | None) -> None:
         woken = self.landscape.observe(model, key, new)
         self.woken.update(dict.fromkeys(sorted(woken, key=lambda each: (each[0].kind.name, each[1]))))
 

@@ -1,4 +1,7 @@
-"""Plays a landscape through offline. Every item succeeds at once, and stand-ins fill what is unknown."""
+"""Renders Installations and Fleets without a cluster, for `validate` and `render`.
+
+Every DeployItem succeeds at once, and placeholders take the place of what the files do not contain.
+"""
 
 import re
 from collections.abc import Callable, Iterator
@@ -58,29 +61,33 @@ class OfflineResult:
 
 
 def render_offline(objects: list[Json], call: Callable[[Callable[[Any], Any], Any], Any]) -> OfflineResult:
-    """`call(function, argument)` runs templates. It returns their result, or a BadInput."""
-    return _OfflineRenderer(call).play(objects)
+    """Reconciles the objects in memory, and returns the rendered DeployItems and any errors.
+
+    `call(function, argument)` runs templates. It returns their result, or a BadInput.
+    """
+    return _OfflineRenderer(call).run(objects)
 
 
 class _OfflineRenderer:
     def __init__(self, call: Callable[[Callable[[Any], Any], Any], Any]) -> None:
         self._call = call
-        self._world = InMemoryCluster(self._compute)
-        self._world.respond_external = placeholder_response
-        self._world.settings = Settings(holds_waves=False)
-        self._result = OfflineResult(landscape=self._world.landscape)
-        self._guessed: set[str] = set()
-        """The paths of Installations that import a stand-in."""
+        self._cluster = InMemoryCluster(self._compute)
+        self._cluster.respond_external = placeholder_response
+        self._cluster.settings = Settings(holds_waves=False)
+        self._result = OfflineResult(landscape=self._cluster.landscape)
+        self._with_placeholders: set[str] = set()
+        """The paths of the Installations that import a placeholder."""
         self._uncertain: set[str] = set()
+        """The paths of those that failed to render, for which a placeholder may be to blame."""
 
-    def play(self, objects: list[Json]) -> OfflineResult:
-        world, result = self._world, self._result
+    def run(self, objects: list[Json]) -> OfflineResult:
+        cluster, result = self._cluster, self._result
         for obj in objects:
             if (
                 obj["kind"] in MODELS.keys() - {"Source", "Module"}
                 and obj["apiVersion"] == MODELS[obj["kind"]].kind.api_version
             ):
-                world.put(
+                cluster.put(
                     obj
                     | (
                         {"spec": obj["spec"] | {"suspend": False, "revision": None}}
@@ -93,15 +100,15 @@ class _OfflineRenderer:
             for obj in objects
             if (obj["apiVersion"], obj["kind"]) == (names.API_VERSION, "Module")
         ]
-        exported = {slot for each in world.all(Installation) for slot in exported_slots(each)}
-        for installation in [*world.all(Installation), *map(self._as_member, world.all(Fleet))]:
+        exported = {slot for each in cluster.all(Installation) for slot in exported_slots(each)}
+        for installation in [*cluster.all(Installation), *map(self._as_member, cluster.all(Fleet))]:
             self._prepare(installation, exported)
-        while world.woken:
-            self._step()
-        installations = sorted(world.all(Installation), key=lambda each: each.path)
+        while cluster.woken:
+            self._reconcile_next()
+        installations = sorted(cluster.all(Installation), key=lambda each: each.path)
         for installation in installations:
-            self._judge(installation)
-        for fleet in world.all(Fleet):
+            self._report(installation)
+        for fleet in cluster.all(Fleet):
             cause = reported_outcome(fleet).cause
             if cause.lies_in(fleet) and fleet.status.phase != Phase.SUCCEEDED:
                 failed = fleet.status.phase == Phase.FAILED and cause.code != Reason.NOT_READ_OFFLINE
@@ -114,9 +121,14 @@ class _OfflineRenderer:
         return result
 
     def _as_member(self, fleet: Fleet) -> Installation:
-        """For the checks that need no rendering. A Fleet that finds no Target is given one."""
-        spec, world, template = fleet.spec, self._world, fleet.spec.template
-        if spec.targets and not any(spec.targets.matches(each.metadata.labels) for each in world.all(Target)):
+        """Returns a typical member of the Fleet, for the checks that need no rendering.
+
+        If no Target matches the Fleet's selector, a placeholder Target is created.
+        """
+        spec, cluster, template = fleet.spec, self._cluster, fleet.spec.template
+        if spec.targets and not any(
+            spec.targets.matches(each.metadata.labels) for each in cluster.all(Target)
+        ):
             wanted = (each for each in spec.targets.match_expressions if each.operator in ("In", "Exists"))
             labels = {each.key: "".join(each.values[:1]) for each in wanted} | spec.targets.match_labels
             metadata = {
@@ -124,12 +136,12 @@ class _OfflineRenderer:
                 "namespace": fleet.key.namespace,
                 "labels": labels,
             }
-            stand_in = {
+            placeholder = {
                 "kind": Target.kind.name,
                 "metadata": metadata,
                 "spec": {"type": names.KUBERNETES_CLUSTER},
             }
-            world.put({"apiVersion": names.API_VERSION} | stand_in)
+            cluster.put({"apiVersion": names.API_VERSION} | placeholder)
             self._result.notes.append(
                 f"no Target in these files matches the Fleet {fleet.name}; a stand-in is used"
             )
@@ -141,22 +153,23 @@ class _OfflineRenderer:
             metadata=fleet.metadata, spec=template.replace(values=values | template.values, imports=shared)
         )
 
-    def _step(self) -> None:
-        world = self._world
-        if len(world.landscape.stores[Installation].objects) > _MAX_INSTALLATIONS:
+    def _reconcile_next(self) -> None:
+        cluster = self._cluster
+        if len(cluster.landscape.stores[Installation].objects) > _MAX_INSTALLATIONS:
             raise BadInput(f"these files make more than {_MAX_INSTALLATIONS} Installations")
-        subject = next(iter(world.woken))
-        item = world.landscape.stores[subject[0]].objects.get(subject[1])
+        subject = next(iter(cluster.woken))
+        item = cluster.landscape.stores[subject[0]].objects.get(subject[1])
         if isinstance(item, DeployItem) and item.status.job_open:
-            world.write(
+            cluster.write(
                 SetStatus(
                     item, item.status.replace(phase=Phase.SUCCEEDED, job_id_finished=item.status.job_id)
                 )
             )
-        for write in world.decide(subject).writes:
-            world.write(write)
+        for write in cluster.decide(subject).writes:
+            cluster.write(write)
 
     def _prepare(self, installation: Installation, exported: set[Any]) -> None:
+        """Runs the static checks, and creates placeholders for the imports that the files lack."""
         findings: Findings | BadInput = Findings()
         try:
             check_mappings(installation.spec)
@@ -175,14 +188,14 @@ class _OfflineRenderer:
             findings = Findings([f"{installation.path}: {findings}"])
         self._result.errors += findings.errors
         self._result.warnings += findings.warnings
-        for model, key, fields in _outside_needs(installation, findings.placeholders):
-            stored = self._world.objects.get((model, key))
+        for model, key, fields in _imported_objects(installation, findings.placeholders):
+            stored = self._cluster.objects.get((model, key))
             if (model, key) in exported or (stored and "standIn" not in stored):
                 continue
             if stored and model in (Secret, ConfigMap):
                 fields = {name: stored[name] | values for name, values in fields.items()}
             metadata = {"metadata": key._asdict(), "standIn": True}
-            self._world.put(
+            self._cluster.put(
                 {"apiVersion": model.kind.api_version, "kind": model.kind.name} | metadata | fields
             )
             if not stored:
@@ -190,32 +203,33 @@ class _OfflineRenderer:
                     f'the {model.kind.name} "{key.name}" is not in these files; a stand-in is used'
                 )
             if model is not Target:
-                self._guessed.add(installation.path)
+                self._with_placeholders.add(installation.path)
 
     def _compute(self, job: Compute) -> Any:
         call = job.argument
         if call.function is render_exports:
             return self._call(job.function, replace(call, function=offline_exports))
-        order: RenderArguments = call.order
-        inputs = order.inputs
+        arguments: RenderArguments = call.order
+        inputs = arguments.inputs
         from_export = not inputs.from_exports.isdisjoint(inputs.data)
-        if from_export or (inputs.data and inputs.path.rpartition("/")[0] in self._guessed):
-            self._guessed.add(inputs.path)
-        order = replace(order, functions=PLACEHOLDER_FUNCTIONS)
-        while isinstance(rendered := self._call(job.function, replace(call, order=order)), MissingSource):
-            order = replace(
-                order, sources=order.sources | {rendered.source: placeholder_pin(rendered.source)}
+        if from_export or (inputs.data and inputs.path.rpartition("/")[0] in self._with_placeholders):
+            self._with_placeholders.add(inputs.path)
+        arguments = replace(arguments, functions=PLACEHOLDER_FUNCTIONS)
+        while isinstance(rendered := self._call(job.function, replace(call, order=arguments)), MissingSource):
+            arguments = replace(
+                arguments, sources=arguments.sources | {rendered.source: placeholder_pin(rendered.source)}
             )
         if isinstance(rendered, Rendered):
             snapshot = Snapshot.model_validate(unpacked(rendered.snapshot))
-            self._result.items += _shown_items(inputs.key, inputs.path, snapshot)
+            self._result.items += _item_manifests(inputs.key, inputs.path, snapshot)
             # Without Sources there are no revisions to follow.
             return rendered._replace(snapshot=snapshot.replace(sources={}).encoded())
-        if isinstance(rendered, BadInput) and inputs.path in self._guessed:
+        if isinstance(rendered, BadInput) and inputs.path in self._with_placeholders:
             self._uncertain.add(inputs.path)
         return rendered
 
-    def _judge(self, installation: Installation) -> None:
+    def _report(self, installation: Installation) -> None:
+        """Adds the Installation's own cause to the result, as an error, a warning or a note."""
         status, path, result = installation.status, installation.path, self._result
         result.warnings += [f"{path}: {warning}" for warning in status.warnings]
         cause = reported_outcome(installation).cause
@@ -239,9 +253,11 @@ class _OfflineRenderer:
             result.notes.append(f"not rendered: {status.message}")
 
 
-def _outside_needs(
+def _imported_objects(
     installation: Installation, placeholders: Json
 ) -> Iterator[tuple[type[Resource], Key, Json]]:
+    """Yields the model, key and placeholder fields of each object that the Installation imports."""
+
     def keyed(reference: KeyReference, value: Any) -> dict[str, str]:
         values = {reference.key: value} if reference.key else value if isinstance(value, dict) else {}
         return {key: orjson.dumps(each).decode() for key, each in values.items()}
@@ -249,8 +265,8 @@ def _outside_needs(
     namespace = installation.key.namespace
     for data in installation.spec.imports.data:
         value = placeholders.get(data.name, f"<{data.name}>")
-        for step in reversed(WORD.findall(data.json_path) if re.fullmatch(r"[.\w]+", data.json_path) else []):
-            value = {step: value}
+        for name in reversed(WORD.findall(data.json_path) if re.fullmatch(r"[.\w]+", data.json_path) else []):
+            value = {name: value}
         if data.secret_ref:
             yield Secret, Key(namespace, data.secret_ref.name), {"stringData": keyed(data.secret_ref, value)}
         elif data.config_map_ref:
@@ -267,7 +283,8 @@ def _outside_needs(
             yield *slot_for(installation, Target, key), {"spec": {"type": kind, "config": {}}}
 
 
-def _shown_items(owner: Key, path: str, snapshot: Snapshot) -> Iterator[Json]:
+def _item_manifests(owner: Key, path: str, snapshot: Snapshot) -> Iterator[Json]:
+    """Yields the snapshot's items as DeployItems, with sensitive values masked."""
     for item in snapshot.items_and_hooks:
         spec = item.spec.to_json()
         if snapshot.sealed and "config" in spec:

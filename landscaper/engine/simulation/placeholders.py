@@ -1,4 +1,4 @@
-"""Values that take the place of what only a cluster could know, offline and in plans."""
+"""Placeholders for the values that only a cluster could know, used offline and in plans."""
 
 import base64
 from collections.abc import Callable
@@ -22,7 +22,7 @@ from landscaper.formats.diff import UNKNOWN, holds_unknown
 from landscaper.formats.errors import BadInput
 from landscaper.templating.template import AnyKeys
 
-# With these codes a template fails whatever its values are, so placeholders are no excuse.
+# With these codes a template fails whatever its values are, so a placeholder cannot be the cause.
 TEMPLATE_MISTAKES = (Reason.UNDEFINED_VARIABLE, Reason.INVALID_YAML)
 
 
@@ -36,6 +36,7 @@ def placeholder_credential(kubeconfig: str, expiry: str) -> Json:
 
 
 def placeholder_response(request: ExternalRequest) -> Any:
+    """Responds to a request offline, with NOT_READ_OFFLINE if no placeholder will do."""
     if isinstance(request, CreateKubeconfig):
         return placeholder_credential("<kubeconfig>", "<time>")
     if isinstance(request, ReadComponents) and (inline := request.wanted.inline):
@@ -53,37 +54,40 @@ def _not_random(length: int = 24) -> str:
 PLACEHOLDER_FUNCTIONS = {"random_string": _not_random}
 
 
-def offline_exports(order: ExportArguments, responses: TemplateResponses) -> Exported:
+def offline_exports(arguments: ExportArguments, responses: TemplateResponses) -> Exported:
     """Returns the real exports if the templates need nothing from a deployer, and placeholders otherwise."""
     try:
-        return render_exports(order, responses)
+        return render_exports(arguments, responses)
     except BadInput:
-        if not (order.snapshot.items or order.snapshot.children):
+        if not (arguments.snapshot.items or arguments.snapshot.children):
             raise
     # Offline, items export nothing. An error about that must not hide a mistake further down the template.
     lenient = replace(
-        order,
-        items={name: AnyKeys() for name in order.items},
-        data={key: value._replace(content=AnyKeys()) for key, value in order.data.items()},
+        arguments,
+        items={name: AnyKeys() for name in arguments.items},
+        data={key: value._replace(content=AnyKeys()) for key, value in arguments.data.items()},
     )
     try:
         render_exports(lenient, responses)
     except BadInput as error:
         if error.code in TEMPLATE_MISTAKES:
             raise
-    return _made_up(order, lambda value: value)
+    return _placeholder_exports(arguments, lambda value: value)
 
 
-def planned_exports(order: ExportArguments, responses: TemplateResponses) -> Exported:
-    """If a template trips over what is known only after apply, all its exports are."""
+def planned_exports(arguments: ExportArguments, responses: TemplateResponses) -> Exported:
+    """Renders the exports for a plan.
+
+    If a template fails and some of its inputs are known only after apply, all exports become unknown too.
+    """
     try:
-        return render_exports(order, responses)
+        return render_exports(arguments, responses)
     except BadInput as error:
-        below = [value.content for value in (*order.data.values(), *order.targets.values())]
-        values = [order.items, below, order.snapshot.data, order.snapshot.targets]
+        below = [value.content for value in (*arguments.data.values(), *arguments.targets.values())]
+        values = [arguments.items, below, arguments.snapshot.data, arguments.snapshot.targets]
         if error.code in TEMPLATE_MISTAKES or not holds_unknown(values):
             raise
-    return _made_up(order, _unknown_like)
+    return _placeholder_exports(arguments, _unknown_like)
 
 
 def _unknown_like(value: Any) -> Any:
@@ -96,15 +100,15 @@ def _unknown_like(value: Any) -> Any:
     )
 
 
-def _made_up(order: ExportArguments, shown: Callable[[Any], Any]) -> Exported:
-    snapshot = order.snapshot
+def _placeholder_exports(arguments: ExportArguments, convert: Callable[[Any], Any]) -> Exported:
+    snapshot = arguments.snapshot
     blueprint = load_blueprint(snapshot.folder, snapshot.folder_name)
-    sealed = snapshot.sealed or any(value.sensitive for value in order.data.values())
-    values = {name: Value(shown(value)) for name, value in snapshot.wiring.export_data_mappings.items()}
+    sealed = snapshot.sealed or any(value.sensitive for value in arguments.data.values())
+    values = {name: Value(convert(value)) for name, value in snapshot.wiring.export_data_mappings.items()}
     for port in blueprint.definition.exports:
         target = TargetTemplate(type=names.qualified_type(port.target_type or names.KUBERNETES_CLUSTER))
         content = placeholder_for(blueprint, port, port.name) if port.port_type == "data" else target
         values.setdefault(
-            port.name, Value(shown(content), sealed if port.sensitive is None else port.sensitive)
+            port.name, Value(convert(content), sealed if port.sensitive is None else port.sensitive)
         )
-    return Exported(values, order.state)
+    return Exported(values, arguments.state)

@@ -1,4 +1,4 @@
-"""What a finished forecast says, for people and for programs."""
+"""The result of `landscaper plan`: the model behind its text and JSON output, and how it is built."""
 
 from collections.abc import Iterator
 from typing import Any, Literal
@@ -71,15 +71,17 @@ class Plan(Model):
 
 
 def plan_of(planner: Planner) -> Plan:
-    """It may raise Need, as the forecast does."""
+    """Compares the state before and after a finished simulation. It may raise ResponseNeeded."""
     before, after = (each.stores[Installation].objects for each in (planner.before, planner.world.landscape))
-    doubt = unknown_inputs(View(planner.world.landscape, {}), planner.with_unknown_exports)
+    unknown_from = unknown_inputs(View(planner.world.landscape, {}), planner.with_unknown_exports)
     plan, items = Plan(), _items_by_owner(planner)
     for key, installation in sorted(
         (before | after).items(), key=lambda each: (each[0].namespace, each[1].path)
     ):
         old, new = before.get(key), after.get(key)
-        own_items = tuple(_item_plan(planner, plan, key in doubt, *each) for each in items.get(key, ()))
+        own_items = tuple(
+            _item_plan(planner, plan, key in unknown_from, *each) for each in items.get(key, ())
+        )
         exports = tuple(_exports(planner.before, planner.world.landscape, key))
         entry = InstallationPlan(
             namespace=key.namespace,
@@ -93,17 +95,17 @@ def plan_of(planner: Planner) -> Plan:
         elif not old:
             entry = entry.replace(action="create")
         elif _run_number(new) != _run_number(old):
-            entry = _rerun(entry, new, *planner.snapshots(key), doubt.get(key))
-        elif key in doubt:
+            entry = _rerun(entry, new, *planner.snapshots(key), unknown_from.get(key))
+        elif key in unknown_from:
             entry = entry.replace(
-                action="mayRun", reasons=(f"what comes from {doubt[key]} is known after apply",)
+                action="mayRun", reasons=(f"what comes from {unknown_from[key]} is known after apply",)
             )
         if new:
-            _judge(plan, old, new, key in doubt or key in planner.with_unknown_exports)
+            _report(plan, old, new, key in unknown_from or key in planner.with_unknown_exports)
         if entry.action != "continue" or own_items or exports:
             plan.installations.append(entry)
-    _judge_makers(plan, planner)
-    plan.warnings.extend(_contested(planner))
+    _report_modules_and_fleets(plan, planner)
+    plan.warnings.extend(_ownership_conflicts(planner))
     return plan
 
 
@@ -112,8 +114,13 @@ def _run_number(installation: Installation) -> int:
 
 
 def _rerun(
-    entry: InstallationPlan, own: Installation, old: Snapshot | None, new: Snapshot | None, doubt: str | None
+    entry: InstallationPlan,
+    own: Installation,
+    old: Snapshot | None,
+    new: Snapshot | None,
+    unknown_from: str | None,
 ) -> InstallationPlan:
+    """Completes the entry of an Installation that runs again, with the reasons why it does."""
     if not old or not new:
         return entry.replace(action="run", reasons=("it has not run before",))
     changed, given = changed_imports(old, new), new.data | new.targets
@@ -123,18 +130,19 @@ def _rerun(
         *(import_changed(name) for name in changed if name not in unknown),
     ]
     reasons = (*certain, *(f'import "{name}" is known after apply' for name in unknown))
-    action = "mayRun" if unknown and not certain and doubt else "run"
+    action = "mayRun" if unknown and not certain and unknown_from else "run"
     return entry.replace(action=action, reasons=reasons or ("it is forced, or tried again",))
 
 
-def _judge(plan: Plan, old: Installation | None, new: Installation, guessed: bool) -> None:
+def _report(plan: Plan, old: Installation | None, new: Installation, has_unknowns: bool) -> None:
+    """Adds the Installation's new warnings and its own cause to the plan."""
     status = new.status
     plan.warnings.extend(
         f"{new.path}: {each}" for each in status.warnings if not old or each not in old.status.warnings
     )
     edited = not old or old.metadata.generation != new.metadata.generation
     cause = reported_outcome(new).cause
-    news = edited or not old or old.status.message != status.message
+    is_new = edited or not old or old.status.message != status.message
     if (
         status.phase == Phase.SUCCEEDED
         and edited
@@ -148,21 +156,21 @@ def _judge(plan: Plan, old: Installation | None, new: Installation, guessed: boo
         or status.reason in (Reason.WAITING_FOR_PREDECESSOR, Reason.PROGRESSING)
     ):
         return
-    if guessed and cause.code not in TEMPLATE_MISTAKES:
+    if has_unknowns and cause.code not in TEMPLATE_MISTAKES:
         plan.warnings.append(f"{new.path}: it cannot be planned until its inputs are known")
-    elif status.message and news:
+    elif status.message and is_new:
         (plan.errors if status.phase in FAILED_PHASES else plan.warnings).append(status.message)
 
 
-def _judge_makers(plan: Plan, planner: Planner) -> None:
-    """Their own causes. Those of their Installations are in the plan already."""
+def _report_modules_and_fleets(plan: Plan, planner: Planner) -> None:
+    """Adds the causes that lie in a Module or Fleet. Those of their Installations are added already."""
     for model in (Module, Fleet):
-        for key, maker in planner.world.landscape.stores[model].objects.items():
-            old, status = planner.before.stores[model].objects.get(key), maker.status
-            is_news = not old or old.status.message != status.message
+        for key, owner in planner.world.landscape.stores[model].objects.items():
+            old, status = planner.before.stores[model].objects.get(key), owner.status
+            is_new = not old or old.status.message != status.message
             if (
-                is_news
-                and reported_outcome(maker).cause.lies_in(maker)
+                is_new
+                and reported_outcome(owner).cause.lies_in(owner)
                 and status.reason != Reason.PROGRESSING
             ):
                 (plan.errors if status.phase in FAILED_PHASES else plan.warnings).append(status.message)
@@ -170,23 +178,23 @@ def _judge_makers(plan: Plan, planner: Planner) -> None:
 
 def _items_by_owner(planner: Planner) -> dict[Key, list[tuple[PreviewRequest, PreviewResponse]]]:
     found: dict[Key, list[tuple[PreviewRequest, PreviewResponse]]] = {}
-    for question, answer in planner.answered:
-        item = question.item
-        found.setdefault(Key(item.key.namespace, item.installation or ""), []).append((question, answer))
+    for request, response in planner.answered:
+        item = request.item
+        found.setdefault(Key(item.key.namespace, item.installation or ""), []).append((request, response))
     return found
 
 
 def _item_plan(
-    planner: Planner, plan: Plan, doubted: bool, question: PreviewRequest, answer: PreviewResponse
+    planner: Planner, plan: Plan, has_unknowns: bool, request: PreviewRequest, response: PreviewResponse
 ) -> ItemPlan:
-    item, status = question.item, answer.status
+    item, status = request.item, response.status
     existed = item.key in planner.before.stores[DeployItem].objects
-    failed = status.phase == "Failed" and not doubted
+    failed = status.phase == "Failed" and not has_unknowns
     if failed:
-        plan.errors.append(f"{question.path}: {status.message}")
+        plan.errors.append(f"{request.path}: {status.message}")
     return ItemPlan(
-        path=question.path,
-        action="delete" if question.spec.action == "Delete" else "update" if existed else "create",
+        path=request.path,
+        action="delete" if request.spec.action == "Delete" else "update" if existed else "create",
         type=item.spec.type,
         hook=names.HOOK in item.metadata.annotations,
         previewed=status.phase == "Succeeded",
@@ -201,11 +209,12 @@ def _item_plan(
     )
 
 
-def _contested(planner: Planner) -> Iterator[str]:
+def _ownership_conflicts(planner: Planner) -> Iterator[str]:
+    """Yields a warning for each object that an item would take from another item that keeps it."""
     released = {
-        (str(question.item.key), change.subject)
-        for question, answer in planner.answered
-        for change in answer.status.changes
+        (str(request.item.key), change.subject)
+        for request, response in planner.answered
+        for change in response.status.changes
         if change.action == "delete"
     }
     for (holder, subject), path in planner.takeovers.items():

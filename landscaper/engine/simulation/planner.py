@@ -1,6 +1,10 @@
-"""Plays a change through on a copy of a live landscape, with previews in place of jobs.
+"""Simulates a change on a copy of a live cluster's objects, with previews in place of jobs.
 
-Any method may raise Need. The caller puts the answer into `world.answers` and calls it again.
+The caller loads the live objects and gives the changed ones. It then calls `advance`, and `finish` for each
+preview that this returns, until there are no more.
+
+Any method may raise ResponseNeeded. The caller then adds the response to the `responses` of the in-memory
+cluster, and calls the method again.
 """
 
 import re
@@ -36,7 +40,7 @@ _QUOTED_NAME = re.compile(rb'"([-.a-z0-9]{1,253})"')
 
 @dataclass(frozen=True)
 class PreviewRequest:
-    """A job that the change would start."""
+    """A request to preview a job that the change would start."""
 
     item: DeployItem
     path: str
@@ -55,23 +59,24 @@ class Planner:
     before: Landscape = field(default_factory=Landscape)
     answered: list[tuple[PreviewRequest, PreviewResponse]] = field(default_factory=list)
     takeovers: dict[tuple[str, str], str] = field(default_factory=dict)
-    """By an item and one of its objects: the path of the item that would take it."""
+    """Maps a DeployItem and one of its objects to the path of the item that would take the object over."""
     with_unknown_exports: set[Key] = field(default_factory=set)
-    """The Installations whose own items or templates give what only a real run can know."""
+    """The Installations whose own items or templates produce values that are known only after apply."""
 
     def __post_init__(self) -> None:
         self.world = InMemoryCluster(self._compute)
-        self.world.respond_external = self._outside
+        self.world.respond_external = self._respond_external
         # A rollback would only hide the failure that a plan is there to show.
         self.world.settings = Settings(rolls_back=False, holds_waves=False)
 
     def load(self, obj: Json) -> None:
+        """Adds a live object to the state before the change, and to the simulation."""
         self.world.load(obj)
         model, key = _subject_of(obj)
         self.before.observe(model, key, self.world.landscape.stores[model].objects[key])
 
     def give(self, obj: Json) -> None:
-        """An object of the files, as the API server would store it."""
+        """Applies an object from the user's files, which must be as the API server would store it."""
         metadata = {name: obj["metadata"].get(name) or {} for name in ("labels", "annotations")}
         self.world.put(obj | {"metadata": _subject_of(obj)[1]._asdict() | metadata})
 
@@ -81,7 +86,7 @@ class Planner:
             self.world.write(write)
 
     def advance(self) -> list[PreviewRequest]:
-        """Goes on until only jobs can take it further."""
+        """Reconciles until only jobs can make progress, and returns a preview request for each open job."""
         world = self.world
         while True:
             while world.woken:
@@ -100,22 +105,25 @@ class Planner:
                     jobs.close_as_failed(item, Reason.INTERRUPTED, "the job was interrupted", world.now)
                 )
             if not replaced:
-                return [self._question(item) for item in open_items]
+                return [self._preview_request(item) for item in open_items]
 
-    def finish(self, question: PreviewRequest, answer: PreviewResponse) -> None:
-        """Even a job that would fail succeeds here, so that the rest of the plan shows too."""
-        world, item = self.world, question.item
-        self.answered.append((question, answer))
+    def finish(self, request: PreviewRequest, response: PreviewResponse) -> None:
+        """Completes a job from its preview.
+
+        Even a job that would fail succeeds here, so that the rest of the plan is shown too.
+        """
+        world, item = self.world, request.item
+        self.answered.append((request, response))
         self.takeovers |= {
-            (change.taken_from, change.subject): question.path
-            for change in answer.status.changes
+            (change.taken_from, change.subject): request.path
+            for change in response.status.changes
             if change.taken_from
         }
-        if question.spec.action == "Delete":
+        if request.spec.action == "Delete":
             for write in remove_finalizers(item):
                 world.write(write)
             return
-        exports = {UNKNOWN: UNKNOWN} if answer.exports is None else answer.exports
+        exports = {UNKNOWN: UNKNOWN} if response.exports is None else response.exports
         if holds_unknown(exports) and item.installation:
             self.with_unknown_exports.add(Key(item.key.namespace, item.installation))
         key = Key(item.key.namespace, f"planned-exports-{len(self.answered)}")
@@ -134,7 +142,7 @@ class Planner:
         world.write(SetStatus(item, status))
 
     def snapshots(self, key: Key) -> tuple[Snapshot | None, Snapshot | None]:
-        """Of its last run before the change, and after it."""
+        """Returns the snapshots of the Installation's last run before the change and after it."""
 
         def latest(view: View) -> Snapshot | None:
             installation = view.get(Installation, key)
@@ -142,7 +150,7 @@ class Planner:
 
         return latest(View(self.before, self.world.responses)), self.world.query(latest)
 
-    def _question(self, item: DeployItem) -> PreviewRequest:
+    def _preview_request(self, item: DeployItem) -> PreviewRequest:
         owner_key = Key(item.key.namespace, item.installation or "")
         owner = self.world.landscape.stores[Installation].objects.get(owner_key)
         snapshots = [each for each in self.snapshots(owner_key) if each]
@@ -156,11 +164,14 @@ class Planner:
             DeployItemPreviewSpec(
                 item=item.spec, item_name=item.name, action="Delete" if deletes else "Apply"
             ),
-            PreviewInputs(objects=self._unstored_for(item), public_words=words),
+            PreviewInputs(objects=self._changed_objects_for(item), public_words=words),
         )
 
-    def _unstored_for(self, item: DeployItem) -> tuple[Json, ...]:
-        """The new and changed objects whose names the item holds, or one of those objects does."""
+    def _changed_objects_for(self, item: DeployItem) -> tuple[Json, ...]:
+        """Returns the new and changed objects that the item names, directly or through other objects.
+
+        They are not in the cluster yet, so the deployer gets them with the preview.
+        """
         world, found = self.world, dict[TypedKey, Json]()
         texts, seen = [orjson.dumps(item.spec.to_json())], set[TypedKey]()
         for text in texts:
@@ -189,7 +200,7 @@ class Planner:
         planning = replace(call, function=function, responses=replace(call.responses, planning=True))
         raise ResponseNeeded(replace(job, argument=planning))
 
-    def _outside(self, request: ExternalRequest) -> Any:
+    def _respond_external(self, request: ExternalRequest) -> Any:
         if not isinstance(request, CreateKubeconfig):
             raise ResponseNeeded(request)
         self.with_unknown_exports.add(request.reader)
