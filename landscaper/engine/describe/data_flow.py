@@ -1,4 +1,4 @@
-"""The landscape as one graph for people: who gives what to whom."""
+"""Builds the graph of imports and exports between Installations that `landscaper graph` draws."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -23,11 +23,15 @@ class Node:
 
 
 Flows = dict[tuple[Node, Node], list[str]]
-"""With the keys that flow. An edge without any is order alone."""
+"""Maps each edge to the keys that flow along it. An edge without keys only sets the order."""
 
 
 def flows_of(view: View, installations: Iterable[Installation]) -> tuple[list[Node], Flows]:
-    """An import goes straight to the children that take it, and a child leads to its parent."""
+    """Returns the nodes and edges of the graph.
+
+    An import that a parent passes on is drawn straight to the children that take it. A child has an edge to
+    its parent if it has no successor, or an export that no sibling imports.
+    """
     nodes, edges = [], Flows()
     for own in sorted(installations, key=lambda each: each.path):
         nodes.append(node := _node(own))
@@ -59,7 +63,7 @@ def _node(installation: Installation) -> Node:
 
 
 def _imports(own: Installation) -> Iterator[tuple[str, str, str]]:
-    """Each with its name, the kind that holds it, and its key."""
+    """Yields each import's name, the kind of object that holds it, and its key."""
     for data in own.spec.imports.data:
         keyed = data.secret_ref or data.config_map_ref
         kind = "Secret" if data.secret_ref else "ConfigMap" if keyed else DataObject.kind.name
@@ -68,6 +72,7 @@ def _imports(own: Installation) -> Iterator[tuple[str, str, str]]:
 
 
 def _origins(view: View, own: Installation, kind: str, key: str) -> Iterator[tuple[Node, str]]:
+    """Yields the nodes that an import comes from, following it up through the parents."""
     if kind not in (DataObject.kind.name, Target.kind.name):
         yield Node(key, kind, INPUT), key
         return

@@ -1,4 +1,4 @@
-"""Follows statuses from a symptom to its cause, and names the next step."""
+"""Follows statuses from a symptom to its cause, and names the next step, for `landscaper explain`."""
 
 from dataclasses import dataclass, replace
 
@@ -15,9 +15,7 @@ from landscaper.engine.core.controls import controls_of
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import reported_outcome
 
-_MEND = (
-    "Mend the blueprint or its imports, and apply or commit that. `landscaper plan -f` tries it out first."
-)
+_FIX = "Mend the blueprint or its imports, and apply or commit that. `landscaper plan -f` tries it out first."
 _WAIT = "Nothing yet: it is at work. To follow it, run: landscaper wait {root}"
 _TARGET = "Look at what the message names in the target cluster. A newer spec takes effect at once."
 _IMPORT = "Create what is missing, or mend the name in the Installation. It then runs by itself."
@@ -60,11 +58,13 @@ _ADVICE: dict[str, str] = {
 
 @dataclass(frozen=True)
 class Link:
+    """One object in the chain that leads from the symptom to the cause."""
+
     kind: str
     path: str
     phase: str
     relation: str
-    """How it bears on the link before it."""
+    """How this object relates to the previous link, such as "it waits for"."""
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ def explain(view: View, start: Installation) -> Explanation:
             cause = found.text
             break
     root = lineage[-1]
-    steps = [_ADVICE.get(reason, _MEND)]
+    steps = [_ADVICE.get(reason, _FIX)]
     if paused := next((each for each in lineage if each.flag(names.PAUSED)), None):
         reason, cause = Reason.PAUSED, f"{paused.path} is paused"
         steps = [f"kubectl -n {{namespace}} annotate installation {paused.name} {names.PAUSED}-"]
@@ -137,6 +137,7 @@ def _link(installation: Installation, relation: str) -> Link:
 
 
 def _towards_cause(view: View, own: Installation) -> tuple[Installation, str] | None:
+    """Returns the next Installation on the way to the cause with its relation, or None at the end."""
     status, cause = own.status, reported_outcome(own).cause
     if own.spec.suspend and not own.deleting:
         return None
@@ -146,17 +147,20 @@ def _towards_cause(view: View, own: Installation) -> tuple[Installation, str] | 
         unready = (each for each in upstream if each.status.phase != Phase.SUCCEEDED)
         return next(((each, "it waits for") for found in (named, unready) for each in found), None)
     if status.reason == Reason.WAITING_FOR_IMPORTERS:
-        holders = graph.successors(view, own)
-        return (holders[0], "it waits for") if holders and all(each.deleting for each in holders) else None
+        importers = graph.successors(view, own)
+        return (
+            (importers[0], "it waits for") if importers and all(each.deleting for each in importers) else None
+        )
     children = view.owned(Installation, own)
     named = (each for each in children if cause.lies_in(each) or cause.path.startswith(f"{each.path}/"))
-    at_work = status.reason in (Reason.PROGRESSING, Reason.DELETING)
-    busy = [each for each in children if at_work and each.status.phase != Phase.SUCCEEDED]
+    in_progress = status.reason in (Reason.PROGRESSING, Reason.DELETING)
+    busy = [each for each in children if in_progress and each.status.phase != Phase.SUCCEEDED]
     busy.sort(key=lambda each: each.status.phase not in FAILED_PHASES)
     return next(((each, "its part") for found in (named, busy) for each in found), None)
 
 
 def _upstream(view: View, own: Installation) -> list[Installation]:
+    """Returns the direct and indirect predecessors, with the nearest first."""
     keys = list(graph.predecessors(view, own.key))
     seen = set(keys)
     for key in keys:
