@@ -1,4 +1,4 @@
-"""GoTemplate executions. This is the only module that knows gotpl."""
+"""Renders GoTemplate executions. This is the only module that imports gotpl."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -24,9 +24,10 @@ from landscaper.templating.template import (
 _NO_VALUE = "<no value>"
 # This is how Go prints an `AnyKeys`.
 _EMPTY_MAP = "map[]"
-_REACH_THE_HOST = ("env", "expandenv", "getHostByName")
-_OWN = ("include", "readFile", "readDir", "toYaml", "fromYaml")
-# Those of sprig's certificates, versions and times, and of what readDir gives.
+_HOST_FUNCTIONS = ("env", "expandenv", "getHostByName")
+_BUILT_IN = ("include", "readFile", "readDir", "toYaml", "fromYaml")
+# Templates may use these fields and methods of sprig's certificates, versions and times, and of readDir's
+# results.
 _FIELDS = ("Cert", "Key", "Major", "Minor", "Patch")
 _METHODS = (
     *("Major", "Minor", "Patch", "Prerelease", "Metadata", "Original", "String", "Compare", "Equal"),
@@ -39,7 +40,7 @@ _INCLUDE_DEPTH = 50
 
 
 def render(template: Template, context: TemplateContext) -> Any:
-    # `set` and its kin change their argument, so each rendering gets a copy.
+    # Functions such as `set` change their argument, so each rendering gets a copy of the bindings.
     try:
         output = _Rendering(context, marks=False).text(template, exact_as_float(dict(context.bindings)))
     except BadInput as error:
@@ -82,7 +83,7 @@ def _code_for_missing(template: Template, context: TemplateContext, output: str)
 
 
 def _code_for_invalid(output: str, marked: str) -> str:
-    """A value can break the syntax. The template is to blame if its own lines are invalid."""
+    """Returns INVALID_YAML if the template's own lines are invalid, since a value can break YAML too."""
     try:
         yaml.load(literal_lines(output, marked).replace(_EMPTY_MAP, "x"))
     except yaml.YamlError:
@@ -91,7 +92,7 @@ def _code_for_invalid(output: str, marked: str) -> str:
 
 
 def check_syntax(template: Template, functions: Iterable[str]) -> None:
-    _parsed(template, template.text, dict.fromkeys((*_OWN, *functions), _any_arguments))
+    _parsed(template, template.text, dict.fromkeys((*_BUILT_IN, *functions), _any_arguments))
 
 
 def _any_arguments(*_: object) -> None:
@@ -102,11 +103,11 @@ def _any_arguments(*_: object) -> None:
 def _sprig() -> dict[str, Callable[..., object]]:
     from gotpl.funcs.sprig import text_func_map
 
-    return {name: function for name, function in text_func_map().items() if name not in _REACH_THE_HOST}
+    return {name: function for name, function in text_func_map().items() if name not in _HOST_FUNCTIONS}
 
 
 def _parsed(template: Template, text: str, more: Mapping[str, Callable[..., object]]) -> Any:
-    # The import takes a third of a second, which those without Go templates need not pay.
+    # The import takes a third of a second, so it is put off until a Go template is used.
     import gotpl
 
     functions = _sprig() | dict(more)
@@ -201,7 +202,7 @@ def _adapted(function: Callable[..., Any]) -> Callable[..., object]:
 
 
 def _plain(value: Any) -> Any:
-    """JSON, from what gotpl passes to a function."""
+    """Converts a value that gotpl passes to a function into a JSON value."""
     if isinstance(value, Mapping):
         return {str(key): _plain(member) for key, member in value.items()}
     if isinstance(value, list | tuple):
@@ -216,7 +217,10 @@ def _plain(value: Any) -> Any:
 
 
 def _marked(template: Template) -> str:
-    """A mark goes before a line's first visible character, where it does not change what `{{-` trims."""
+    """Returns the template's text with a line mark in each line of literal text.
+
+    The mark goes before the first visible character, where it does not change what `{{-` trims.
+    """
     pieces, line = [], template.first_line
     for index, piece in enumerate(_ACTION.split(template.text)):
         lines = piece.split("\n")
@@ -232,6 +236,6 @@ def _marked(template: Template) -> str:
 
 
 def _literals_only(output: str, template: Template) -> str:
-    """Any other word may have been made from a sensitive value."""
+    """Masks each word that is not in the template, since it may be derived from a sensitive value."""
     known = {*re.findall(r"\w+", template.text), "no", "value"}
     return re.sub(r"\w+", lambda word: word[0] if word[0] in known else "***", output)

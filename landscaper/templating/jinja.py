@@ -1,4 +1,4 @@
-"""Jinja executions, in the immutable sandbox."""
+"""Renders Jinja executions in Jinja's immutable sandbox. `placeholders` explains how values get in."""
 
 import traceback
 from collections.abc import Callable, Iterable, Iterator
@@ -71,7 +71,7 @@ def _output(template: Template, context: TemplateContext, marks: bool) -> tuple[
 
 @lru_cache(maxsize=256)
 def _compiled(template: Template, marks: bool) -> CodeType:
-    # A comment as tall as the lines above makes Jinja count lines as the file does.
+    # A comment that spans the lines above the template makes Jinja's line numbers match the file.
     text = "{#" + "\n" * (template.first_line - 1) + "#}" + template.text
     try:
         return _Environment(marks).compile(text, template.file, _FILE_PREFIX + template.file)
@@ -83,13 +83,15 @@ def _compiled(template: Template, marks: bool) -> CodeType:
 
 class _Generator(CodeGenerator):
     def visit_Template(self, node: nodes.Template, frame: Frame | None = None) -> None:  # noqa: N802
-        """Jinja would write what a filter block returns straight into the output."""
+        """Sends the result of each filter block through `_emit`. Jinja would write it out directly."""
         for block in list(node.find_all(nodes.FilterBlock)):
             block.filter = nodes.Filter(block.filter, "_emit", [], [], None, None, lineno=block.lineno)
         super().visit_Template(node, frame)
 
 
 class _LineMarks(Extension):
+    """Puts a line mark into each line of literal text, so that an error can be traced back."""
+
     def filter_stream(self, stream: TokenStream) -> Iterator[Token]:
         for token in stream:
             if token.type == "data":
@@ -102,7 +104,7 @@ class _LineMarks(Extension):
 
 
 class _UndefinedVariable(jinja2.UndefinedError):
-    """A name is undefined whatever the imports' values are."""
+    """Raised for a name that is undefined whatever the imports' values are."""
 
 
 class _Undefined(jinja2.StrictUndefined):
@@ -133,7 +135,7 @@ class _Environment(ImmutableSandboxedEnvironment):
         self.filters["_emit"] = lambda text: text if isinstance(text, Captured) else placeholders.emit(text)
 
     def getattr(self, obj: Any, attribute: str) -> Any:
-        """Keys come first, so that `config.items` and `chart.values` mean what they say."""
+        """Prefers keys to methods, so that `config.items` and `chart.values` read the keys."""
         if isinstance(obj, dict) and (attribute in obj or not hasattr(obj, attribute)):
             return self.getitem(obj, attribute)
         return super().getattr(obj, attribute)

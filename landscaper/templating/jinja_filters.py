@@ -1,4 +1,4 @@
-"""What Jinja templates can call, besides Jinja's own filters."""
+"""The filters and functions that Jinja templates can call besides Jinja's own."""
 
 import base64
 import hashlib
@@ -17,13 +17,14 @@ from landscaper.templating.placeholders import Captured, RawYaml, json_value
 
 
 def raw_yaml(value: Any) -> RawYaml:
+    """Marks text to be parsed as YAML, where it would otherwise be inserted as one string."""
     if isinstance(value, Captured):
         return RawYaml(value.with_placeholders)
     return RawYaml(value if isinstance(value, str) else to_yaml(value))
 
 
 def indent(text: Any, *arguments: Any, **options: Any) -> str:
-    """Jinja's filter, which here does not make raw YAML or a block's output into something else."""
+    """Indents like Jinja's filter, but raw YAML stays raw and a block's output keeps its placeholders."""
     indented = str(do_indent(yaml.as_text(json_value(text)), *arguments, **options))
     if isinstance(text, Captured):
         return Captured.of(indented, do_indent(text.with_placeholders, *arguments, **options))

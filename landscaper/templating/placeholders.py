@@ -1,4 +1,8 @@
-"""Keeps a value the value it was: templates emit placeholders, and values go in after parsing."""
+"""Inserts values into Jinja output without changing their type or the YAML around them.
+
+A template emits a placeholder for each value. The output is parsed as YAML, and only then are the
+placeholders replaced by the values.
+"""
 
 import re
 import secrets
@@ -17,7 +21,7 @@ class RawYaml(str):
 
 
 class Captured(str):
-    """Output of a macro or block: plain text to expressions, but it remembers its placeholders."""
+    """The output of a macro or block. Expressions see plain text, but it remembers its placeholders."""
 
     with_placeholders: str
 
@@ -48,6 +52,7 @@ class Placeholders:
         return Captured.of(self.as_text(output), output)
 
     def resolve(self, scalar: str, is_plain_value: bool) -> Any:
+        """Fills in a parsed scalar. An unquoted placeholder that stands alone keeps its value's type."""
         if self._start not in scalar:
             return scalar
         if is_plain_value and (alone := self._pattern.fullmatch(scalar)):
@@ -58,7 +63,7 @@ class Placeholders:
         return self._pattern.sub(lambda found: as_text(self._values[int(found[1])]), output)
 
     def shown(self, output: str, mask: str | None) -> str:
-        """For error messages. It keeps the line numbers."""
+        """Fills in the values, or the mask, for an error message. Line numbers stay the same."""
         return self._pattern.sub(
             lambda found: mask or as_text(self._values[int(found[1])]).replace("\n", "\\n"), output
         )

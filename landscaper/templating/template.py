@@ -1,4 +1,4 @@
-"""A template with its place in a blueprint, and the error for output that is not YAML."""
+"""What the template engines share: a template, its context, and the error for output that is not YAML."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -15,7 +15,7 @@ FIXED_KEYS = ("imports", "deployitems", "dataobjects", "targets", "values")
 
 
 class AnyKeys(dict[str, Any]):
-    """Takes the place of a value of unknown shape: whatever key a template reads in it, it has."""
+    """A placeholder for a value of unknown shape. It has every key that a template reads."""
 
     def __contains__(self, key: object) -> bool:
         return True
@@ -32,9 +32,9 @@ class Template:
     text: str
     file: str
     first_line: int = 1
-    """Where the text begins in that file."""
+    """The line of the file at which the text begins."""
     within: tuple[str | int, ...] = ()
-    """For Spiff that is written as YAML: the template is this part of the text."""
+    """For a Spiff template that is written as YAML, the path to the template inside the text."""
 
     def place(self, line: int) -> str:
         return f"{self.file}:{self.first_line + line - 1}"
@@ -42,14 +42,14 @@ class Template:
 
 @dataclass(frozen=True)
 class TemplateContext:
-    """All that a template can reach."""
+    """Everything that a template can read or call."""
 
     bindings: Mapping[str, Any]
     files: Folder
     folder_name: str = ""
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     sealed: bool = False
-    """Some binding is sensitive, so errors must not show what was put in."""
+    """Whether some binding is sensitive. If so, errors must not show the inserted values."""
     tolerates_missing: bool = False
 
     def file_name(self, path: str) -> str:
@@ -57,12 +57,12 @@ class TemplateContext:
 
 
 def has_fixed_keys(bindings: Mapping[str, Any], value: object) -> bool:
-    """Whether a key that is missing in `value` would be missing whatever the imports' values are."""
+    """Returns whether a key that `value` lacks would be missing whatever the imports' values are."""
     return any(value is bindings.get(name, ...) for name in FIXED_KEYS)
 
 
 def line_mark(file: str, line: int) -> str:
-    """Put into a template's literal text, it lets a line of output be traced back."""
+    """Returns a mark for a template's literal text, by which a line of output can be traced back."""
     return f"\ue002{file}:{line}\ue003"
 
 
@@ -75,6 +75,7 @@ def literal_lines(output: str, marked_output: str) -> str:
 def failure_in_output(
     template: Template, problem: str, line: int, output: str, marked_output: str, code: str
 ) -> BadInput:
+    """Returns an error that names the template's line and shows the output around the problem."""
     lines = output.split("\n")
     broken = min(line, len(output.rstrip("\n").split("\n")))
     marked = marked_output.split("\n")[:broken]

@@ -1,4 +1,4 @@
-"""A Spiff document. Each value is worked out when it is first needed, so references may point anywhere."""
+"""Represents a Spiff document. Each value is evaluated on first use, so references may point anywhere."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from landscaper.templating.spiff.syntax import Expression, Node, expression_in
 
 _MERGE_KEYS = ("<<", "<<<")
 UNDEFINED = object()
-"""What `~~` gives: the field or entry is left out."""
+"""The value of `~~`. A field or list entry with this value is left out."""
 
 Evaluate = Callable[[Node, "Scope"], Any]
 
@@ -33,13 +33,15 @@ class Scope:
 
 @dataclass(frozen=True)
 class Unevaluated:
-    """What `&template` makes, for `*` to evaluate elsewhere."""
+    """The result of `&template`, which `*` evaluates in another scope."""
 
     raw: Any
     path: KeyPath
 
 
 class Cell:
+    """One value of the document, which is evaluated at most once."""
+
     def __init__(self, raw: Any, scope: Scope, path: KeyPath, instantiating: bool = False) -> None:
         self.path = path
         self.busy = False
@@ -58,7 +60,7 @@ class Cell:
                 raise Failure("it refers to itself", self.path)
             self.busy = True
             try:
-                self._results.append(self._work_out())
+                self._results.append(self._evaluate())
             except Failure:
                 raise
             except BadInput as error:
@@ -67,7 +69,7 @@ class Cell:
                 self.busy = False
         return self._results[0]
 
-    def _work_out(self) -> Any:
+    def _evaluate(self) -> Any:
         raw, scope = self._raw, self._scope
         if "template" in _markers(raw) and not self._instantiating:
             return Unevaluated(raw, self.path)
@@ -108,7 +110,7 @@ class Section:
         )
 
     def merged(self) -> Mapping[str, Any]:
-        """What `<<` adds. Its own fields win."""
+        """Returns the fields that `<<` adds. The map's own fields take precedence over them."""
         value = None if not self._merge or self._merge.busy else plain(self._merge.value())
         if value is not None and value is not UNDEFINED and not isinstance(value, dict):
             raise Failure('"<<" in a map needs a map', self._merge.path if self._merge else [])
@@ -116,7 +118,7 @@ class Section:
 
 
 def plain(value: Any) -> Any:
-    """Without sections and without what is temporary or undefined. Templates and lambdas stay."""
+    """Evaluates sections into dicts, and drops temporary and undefined fields. Templates and lambdas stay."""
     if isinstance(value, list):
         return [plain(member) for member in value]
     if not isinstance(value, Section):

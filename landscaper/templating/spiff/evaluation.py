@@ -1,4 +1,4 @@
-"""Works out Spiff expressions."""
+"""Evaluates parsed Spiff expressions."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -38,7 +38,7 @@ class Evaluator:
         return plain(self._lazily(node, scope))
 
     def _lazily(self, node: Node, scope: Scope) -> Any:
-        """A path works out only what lies on it, so a map can refer to its own fields."""
+        """Evaluates only the fields along a path, so that a map can refer to its own fields."""
         parts = node.parts
         match node.kind:
             case "constant":
@@ -46,7 +46,7 @@ class Evaluator:
             case "undefined":
                 return UNDEFINED
             case "name" | "root":
-                return _looked_up(node.value, _top_of(scope) if node.kind == "root" else scope)
+                return _looked_up(node.value, _root_scope(scope) if node.kind == "root" else scope)
             case "index":
                 holder = self._lazily(parts[0], scope)
                 return _member(holder, self(parts[1], scope), self.has_fixed_keys(holder))
@@ -115,7 +115,7 @@ def _is_true(value: Any) -> bool:
     return value is not UNDEFINED and bool(value)
 
 
-def _top_of(scope: Scope) -> Scope:
+def _root_scope(scope: Scope) -> Scope:
     while scope.outer and scope.outer.outer:
         scope = scope.outer
     return scope
@@ -126,7 +126,7 @@ def _looked_up(name: str, innermost: Scope) -> Any:
     known: list[str] = []
     circular = False
     while scope:
-        # In `port: (( port ))` the outer one is meant.
+        # In `port: (( port ))`, the reference means the `port` of an outer scope.
         if isinstance(scope.names, Section) and (cell := scope.names.cells.get(name)) and cell.busy:
             circular = True
         elif (found := _field(scope.names, name)) is not _ABSENT:

@@ -1,4 +1,4 @@
-"""Spiff's operators and functions, on plain values."""
+"""Implements Spiff's operators and functions on evaluated values."""
 
 import base64
 import json

@@ -1,4 +1,4 @@
-"""Spiff executions and data mappings."""
+"""Renders and checks Spiff executions and data mappings."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
@@ -27,7 +27,7 @@ def check_syntax(template: Template, functions: Iterable[str]) -> None:
 def evaluated(
     document: Any, bindings: Mapping[str, Any], functions: Mapping[str, Any], locate: Locate
 ) -> Any:
-    """Returns UNDEFINED if that is what the whole document comes to."""
+    """Returns the document's value, which is UNDEFINED if the whole document evaluates to that."""
     try:
         evaluator = Evaluator({**FUNCTIONS, **functions}, partial(has_fixed_keys, bindings))
         result = plain(Cell(document, Scope(bindings, None, evaluator), []).value())
@@ -37,7 +37,7 @@ def evaluated(
 
 
 def check(document: Any, functions: Iterable[str], locate: Locate) -> None:
-    """Names every expression that cannot work, even where `||` would hide that."""
+    """Raises BadInput that lists every invalid or unsupported expression, even where `||` would hide it."""
     places = list(_values(document, []))
     callable_names = {*FUNCTIONS, *PROBES, *functions}
     # A field can be called if it holds a lambda.
@@ -74,7 +74,7 @@ def _values(node: Any, path: KeyPath) -> Iterator[tuple[KeyPath, Any]]:
 
 
 def _as_data(value: Any) -> Any:
-    """Templates and lambdas are means to a result, and no part of it."""
+    """Removes templates and lambdas, which help to compute a result but are not part of it."""
     if isinstance(value, Unevaluated | Lambda):
         return UNDEFINED
     if isinstance(value, dict):

@@ -1,6 +1,8 @@
-"""Parses what stands between (( and )).
+"""Parses Spiff expressions, the text between (( and )).
 
-From loosest to tightest: `||`, `? :`, juxtaposition, `-or` and `-and`, comparisons, `+ -`, `* / %`.
+The operators bind in this order, from loosest to tightest: `||`, `? :`, juxtaposition, `-or` and `-and`,
+comparisons, `+ -`, `* / %`.
+
 Spaces matter: `a-b` is a name and `a - b` a subtraction; `a[1]` is an index and `a [1]` a concatenation.
 """
 
@@ -201,7 +203,7 @@ class _Parser:
         )
 
     def _function(self) -> Node:
-        """A lambda, or in a loop `|` and an expression that gives one."""
+        """Parses a lambda. In a loop, `|` may instead be followed by an expression that gives one."""
         if head := self._take(r"\s*\|([-\w\s,]*)\|\s*->"):
             return Node("function", tuple(head[1].replace(",", " ").split()), (self._alternatives(),))
         self._expect(r"\s*\|", 'a lambda like "|x|->x"')
