@@ -1,4 +1,4 @@
-"""Tar archives, read into memory. Nothing in one can point outside it, because no link survives."""
+"""Reads tar archives into memory. Links are replaced by copies, so nothing can point outside an archive."""
 
 import gzip
 import io
@@ -15,7 +15,7 @@ _LINK_ROUNDS = 8
 
 
 def unpack(archive: bytes) -> Folder:
-    """Plain or gzipped. Links become copies of what they point to."""
+    """Returns the files of a plain or gzipped tar archive. Links become copies of what they point to."""
     files: dict[str, bytes] = {}
     links: dict[str, str] = {}
     size = 0
@@ -37,7 +37,7 @@ def unpack(archive: bytes) -> Folder:
 
 
 def inflated(archive: bytes) -> bytes:
-    """Up to the limit only, which also bounds headers that claim any size."""
+    """Decompresses gzip data up to the size limit, which also bounds tar headers that claim any size."""
     if not archive.startswith(b"\x1f\x8b"):
         return archive
     room = SIZE_LIMIT + 1024 * FILE_LIMIT
@@ -64,7 +64,7 @@ def _link_target(name: str, member: tarfile.TarInfo) -> str:
 
 
 def _with_copies(files: dict[str, bytes], links: dict[str, str], size: int) -> dict[str, bytes]:
-    """A link to nothing, or to a folder above itself, is left out."""
+    """Adds a copy for each link. A dangling link, or one to a folder above itself, is left out."""
     pointing_at: dict[str, list[str]] = {}
     for name, target in links.items():
         if not name.startswith(f"{target}/"):

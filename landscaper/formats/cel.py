@@ -1,4 +1,4 @@
-"""Expressions in the Common Expression Language. Those of tenants must run in a worker."""
+"""Evaluates the Common Expression Language (CEL). Expressions from tenants must run in a worker process."""
 
 from collections.abc import Mapping
 from functools import lru_cache
@@ -11,7 +11,7 @@ from landscaper.formats.errors import BadInput
 
 
 class EvaluationError(NamedTuple):
-    """The data lacks something that the expression reads."""
+    """The result of an expression that fails on its data, for example because a field is missing."""
 
     cause: str
 
@@ -25,7 +25,7 @@ def evaluate(expression: str, variables: Mapping[str, Any]) -> Any:
 
 
 def contains_match(pattern: str, text: str) -> bool:
-    """With Go's syntax, and in linear time whatever the pattern."""
+    """Returns whether the regular expression matches. It uses Go's syntax, and takes linear time."""
     found = evaluate("text.matches(pattern)", {"text": text, "pattern": pattern})
     if isinstance(found, EvaluationError):
         raise BadInput(f'"{pattern}" is no regular expression')
@@ -39,7 +39,7 @@ def _compiled(expression: str, names: tuple[str, ...]) -> Any:
 
 
 def _plain(message: str) -> str:
-    """Without the status codes around it."""
+    """Strips the status codes from an error message of the CEL library."""
     return (
         message.partition(": ")[2].removeprefix("ERROR: <input>:").rpartition(" [")[0]
         or message.partition(": ")[2]

@@ -1,4 +1,4 @@
-"""JSON as gzip, the form in which snapshots and inventories fit into a Secret."""
+"""Stores JSON as gzip, so that snapshots and inventories fit into a Secret."""
 
 import gzip
 import io
@@ -13,7 +13,7 @@ _UNPACKED_LIMIT = 64 * 2**20
 
 
 def packed(value: Any) -> bytes:
-    """The same value always gives the same bytes."""
+    """Returns the value as gzipped JSON. The same value always gives the same bytes."""
     text = orjson.dumps(value)
     if len(text) > _UNPACKED_LIMIT:
         raise BadInput(

@@ -1,4 +1,4 @@
-"""The fields in which two JSON values differ."""
+"""Finds the fields in which two JSON values differ."""
 
 import json
 import re
@@ -11,12 +11,15 @@ UNKNOWN = "(known after apply)"
 class Difference(NamedTuple):
     path: str
     before: Any
-    """None if it is absent, and so for `after`."""
+    """The old value. Like `after`, it is None if the field is absent."""
     after: Any
 
 
 def differences(before: Any, after: Any, path: str = "") -> Iterator[Difference]:
-    """Down to the leaves. Lists of named maps are matched by name, so an insertion shifts nothing."""
+    """Yields a difference for each leaf that changed.
+
+    Lists of maps with a `name` are matched by that name, so an insertion does not shift the other entries.
+    """
     old, new = _members(before), _members(after)
     if old is not None and new is not None and (old or new):
         found = [

@@ -1,4 +1,4 @@
-"""Durations in Go's notation, and the cron schedules built on them."""
+"""Parses and formats durations in Go's notation, and evaluates cron schedules."""
 
 import re
 from datetime import UTC, datetime, timedelta
@@ -32,7 +32,11 @@ def format_duration(duration: timedelta) -> str:
 
 
 def next_occurrence(schedule: str, after: datetime) -> datetime:
-    """Takes five cron fields, `@daily` and its kin or `@every 1h`, with an optional `CRON_TZ=`."""
+    """Returns the first time after `after` at which the schedule is due.
+
+    A schedule is five cron fields, a shorthand such as `@daily`, or `@every 1h`. It may start with
+    `CRON_TZ=`.
+    """
     zone, fields = None, schedule.strip()
     if prefixed := re.fullmatch(r"(?:CRON_)?TZ=(\S+)\s+(.*)", fields):
         zone, fields = prefixed.groups()

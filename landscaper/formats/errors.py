@@ -1,4 +1,4 @@
-"""The error for anything that a user wrote wrongly."""
+"""Defines the error for invalid user input, and the functions that word error messages."""
 
 import traceback
 from collections.abc import Iterable, Iterator, Sequence
@@ -24,7 +24,10 @@ class BadInput(Exception):
 
 
 class OverLimit(BadInput):
-    """A worker ran out of time or memory on it. The argument goes on from a subject in the plural."""
+    """Raised when a worker process runs out of time or memory.
+
+    The argument continues a sentence with a plural subject, as in "need more than 1024 MiB of memory".
+    """
 
     def __str__(self) -> str:
         return self.about("its templates")
@@ -35,7 +38,7 @@ class OverLimit(BadInput):
 
 @contextmanager
 def located(where: str) -> Iterator[None]:
-    """Puts a place in front of any BadInput raised inside."""
+    """Puts `where` in front of the message of any BadInput that the block raises."""
     try:
         yield
     except BadInput as error:
@@ -52,7 +55,7 @@ def suggestion(name: str, known: Iterable[str], phrase: str = "did you mean") ->
 
 
 def shortened(text: str, limit: int) -> str:
-    """Cuts the middle: tools put the context first and the cause last."""
+    """Shortens text by cutting its middle, since tools put the context first and the cause last."""
     if len(text) <= limit:
         return text
     kept = (limit - 40) // 2

@@ -1,4 +1,4 @@
-"""A folder held in memory, and its inline form in an Installation."""
+"""Holds a folder in memory, and converts it to and from the inline form that an Installation uses."""
 
 import base64
 import binascii
@@ -18,7 +18,10 @@ _BINARY_START, _BINARY_END = "---Start Binary---\n", "\n---End Binary---"
 
 
 def inner_path(path: str) -> str:
-    """The normal form of a path below a root, which may be written as `/`. Empty for the root itself."""
+    """Normalizes a path inside a folder, and raises BadInput if it leads outside.
+
+    A leading `/` means the folder's root. The root itself is returned as an empty string.
+    """
     normal = posixpath.normpath(path.lstrip("/"))
     if normal == ".." or normal.startswith("../") or "\0" in normal:
         raise BadInput(f'the path "{path}" leads out of its folder')
@@ -40,7 +43,7 @@ class Folder:
 
     @classmethod
     def from_inline(cls, tree: Any) -> Self:
-        """Maps are folders and strings are files."""
+        """Reads an inline filesystem, in which maps are folders and strings are files."""
         if not isinstance(tree, dict):
             raise BadInput("an inline filesystem is a map from file names to their text")
         return cls(dict(_flattened(tree, "")))

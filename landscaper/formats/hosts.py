@@ -1,4 +1,4 @@
-"""Which hosts a tenant may make a controller connect to."""
+"""Decides which hosts a tenant may make a controller connect to."""
 
 import ipaddress
 import socket
@@ -14,7 +14,7 @@ _IPV6_METADATA = ipaddress.ip_address("fd00:ec2::254")
 @dataclass(frozen=True)
 class HostPolicy:
     allowed: tuple[str, ...] = ()
-    """Host names, with `*` as a wildcard. If empty, any host that is not link-local."""
+    """The allowed host names, with `*` as a wildcard. If empty, all but link-local hosts are allowed."""
 
     def check(self, host: str) -> None:
         refuse_link_local(host)

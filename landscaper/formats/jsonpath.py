@@ -1,4 +1,4 @@
-"""JSONPath in kubectl's dialect, translated into jsonpath-ng's expression tree."""
+"""Evaluates JSONPath in kubectl's dialect, by translating it into jsonpath-ng's expression tree."""
 
 import operator
 import re
@@ -38,7 +38,7 @@ def find_all(path: str, value: Any) -> list[Any]:
 
 
 def find_one(path: str, value: Any) -> Any:
-    """The match, or the list of them if there are several. Raises LookupError if there is none."""
+    """Returns the only match, or a list if there are several. Raises LookupError if there is none."""
     matches = find_all(path, value)
     if not matches:
         raise LookupError(path)
@@ -46,7 +46,7 @@ def find_one(path: str, value: Any) -> Any:
 
 
 def split_at_last_name(path: str) -> tuple[str, str]:
-    """The path to the maps that hold a field, and the field's name."""
+    """Splits a path into the path to the maps that hold a field, and the field's name."""
     compiled(path)
     steps = _bare(path)
     *_, last = _STEP.finditer(steps)
@@ -83,7 +83,7 @@ def compiled(path: str) -> ng.JSONPath:
 
 @dataclass
 class _Select(ng.JSONPath):
-    """One step. jsonpath-ng's own would index into strings and wrap scalars in lists."""
+    """One step of a path. The steps of jsonpath-ng would index into strings and wrap scalars in lists."""
 
     pick: Callable[[Any], list[Any]]
 

@@ -10,13 +10,13 @@ from landscaper.formats.yaml import as_text
 
 MASK = "***"
 WORD = re.compile(r"[^\W_]+")
-# Shorter strings are everywhere in ordinary words, and masking them would give them away.
+# Shorter strings occur in ordinary words, so masking them there would reveal them.
 _SHORTEST = 4
 _LONGEST_WRAPPED = 1000
 
 
 def secret_strings(value: Any) -> list[str]:
-    """The texts by which a sensitive JSON value could show up in a message."""
+    """Returns the strings by which a sensitive JSON value could show up in a message."""
     return sorted({text for text in _leaves(value) if len(text) >= _SHORTEST})
 
 
@@ -36,7 +36,7 @@ def words_in(text: str) -> set[str]:
 
 
 def public_part(value: Any, words: Container[str], secrets: Iterable[str]) -> Any:
-    """Shows only these words, which hides values that were derived from a secret too."""
+    """Masks the secrets, and every word not in `words`. That also hides values derived from a secret."""
     if isinstance(value, dict):
         return {
             public_part(key, words, secrets): public_part(each, words, secrets) for key, each in value.items()

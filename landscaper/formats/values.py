@@ -1,4 +1,7 @@
-"""JSON has one kind of number, and Go reads it as a float."""
+"""Converts numbers the way Go's JSON package does, and merges JSON values.
+
+JSON has one kind of number, and Go reads it as a float.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,14 +10,14 @@ _EXACT = 2**53
 
 
 def whole_as_int(value: Any) -> Any:
-    """As Go writes JSON: 1.0 is 1."""
+    """Turns whole floats into integers, as Go does when it writes JSON: 1.0 becomes 1."""
     return _each_number(
         value, lambda number: int(number) if abs(number) < 2**63 and number == int(number) else float(number)
     )
 
 
 def exact_as_float(value: Any) -> Any:
-    """As Go reads JSON, except that an integer which a float cannot hold stays exact."""
+    """Turns integers into floats, as Go does when it reads JSON, unless that would lose precision."""
     return _each_number(value, lambda number: float(number) if abs(number) <= _EXACT else number)
 
 
@@ -27,7 +30,7 @@ def _each_number(value: Any, convert: Callable[[float], float]) -> Any:
 
 
 def merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    """Maps are merged, a null removes an entry, and anything else replaces it."""
+    """Applies a JSON merge patch: maps are merged, a null removes an entry, and other values replace it."""
     result = dict(base)
     for name, value in changes.items():
         if value is None:

@@ -1,4 +1,4 @@
-"""${NAME} in other tools' files, which those fill in from their environment."""
+"""Substitutes ${NAME} in the files of other tools, which would fill it in from their environment."""
 
 import re
 from collections.abc import Mapping
@@ -9,7 +9,10 @@ _VARIABLE = re.compile(r"(\$?)\$\{(\w+)\}")
 
 
 def filled_text(text: str, values: Mapping[str, object], strict: bool = True) -> str:
-    """Unless `strict`, a variable without a value stays. $${NAME} stands for the text ${NAME}."""
+    """Replaces each ${NAME} by its value. $${NAME} stands for the literal text ${NAME}.
+
+    If `strict` is false, escapes and variables without a value are left as they are.
+    """
 
     def value(found: re.Match[str]) -> str:
         escape, name = found.groups()

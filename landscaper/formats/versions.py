@@ -1,4 +1,4 @@
-"""Semantic versions and ranges, such as ^1, ~1.2, 1.x and ">=1.4, <2"."""
+"""Parses and compares semantic versions and ranges, such as ^1, ~1.2, 1.x and ">=1.4, <2"."""
 
 import re
 from collections.abc import Iterable
@@ -11,8 +11,10 @@ from landscaper.formats.errors import BadInput
 
 
 def highest_in(wanted: str, tags: Iterable[str]) -> str | None:
-    """A tag may start with v. Tags that are no versions are passed over, and so are pre-releases unless the
-    range names one."""
+    """Returns the highest tag in the range, or None. A tag may start with v.
+
+    Tags that are not versions are skipped, and so are pre-releases unless the range names one.
+    """
     spec, versions = parse_range(wanted), {}
     for tag in tags:
         # A registry's tags cannot hold a plus sign, so Helm writes an underscore.
@@ -23,14 +25,14 @@ def highest_in(wanted: str, tags: Iterable[str]) -> str | None:
 
 
 def is_in(wanted: str, version: str) -> bool:
-    """A pre-release counts as the release that it leads to."""
+    """Returns whether the version is in the range. A pre-release counts as the release that it leads to."""
     parsed = parse_version(version)
     return any(parse_range(wanted).match(each) for each in (parsed, parsed.truncate()))
 
 
 @lru_cache(4096)
 def parse_version(text: str) -> Version:
-    """It may start with v, and lack its last numbers."""
+    """Parses a version, which may start with v and may lack its minor and patch numbers."""
     try:
         return Version.coerce(text.strip().removeprefix("v"))
     except ValueError:

@@ -1,6 +1,6 @@
-"""YAML as Kubernetes reads it: JSON values out, with go-yaml's idea of booleans and numbers.
+"""Reads YAML as Kubernetes does: into JSON values, with go-yaml's rules for booleans and numbers.
 
-libyaml parses. Values are built from its events here, because PyYAML's own builder has other scalar
+libyaml does the parsing. Values are built from its events here, because PyYAML's builder has other scalar
 rules, expands aliases without bound and overflows the C stack on deep nesting.
 """
 
@@ -22,7 +22,7 @@ MAX_DEPTH = 100
 _MAX_ALIASED_SIZE = 16 * 2**20
 
 KeyPath = Sequence[str | int]
-# Gets a string scalar and whether it is an unquoted value; returns what stands in its place.
+# A hook gets each string scalar and whether it is an unquoted value, and returns its replacement.
 StringHook = Callable[[str, bool], Any]
 
 _WORDS: dict[str, Any] = {
@@ -52,7 +52,7 @@ class Document:
 
 
 def load(text: str, strings: StringHook | None = None) -> Any:
-    """The one document in `text`, or None."""
+    """Returns the only document in `text`, or None if there is none."""
     found = list(documents(text, strings))
     if len(found) > 1:
         raise YamlError("a second YAML document starts here, but only one is expected", found[1].line)
@@ -60,7 +60,7 @@ def load(text: str, strings: StringHook | None = None) -> Any:
 
 
 def documents(text: str, strings: StringHook | None = None, unique_keys: bool = False) -> Iterator[Document]:
-    """Every document that is not empty."""
+    """Yields every document that is not empty."""
     stream = _events(text)
     for event in stream:
         if isinstance(event, events.DocumentStartEvent):
@@ -71,7 +71,7 @@ def documents(text: str, strings: StringHook | None = None, unique_keys: bool = 
 
 
 def line_of(text: str, path: KeyPath, start: int = 1) -> int:
-    """Where `path` stands in the document at line `start`; failing that, its nearest ancestor."""
+    """Returns the line of `path`, or of its nearest ancestor, in the document that begins at `start`."""
     node = next(
         (n for n in yaml.compose_all(_for_libyaml(text), yaml.CSafeLoader) if _line(n) >= start), None
     )
@@ -92,12 +92,12 @@ def dump(value: Any, sort_keys: bool = False) -> str:
 
 
 def as_text(value: Any) -> str:
-    """A string as it is, anything else as JSON."""
+    """Returns a string unchanged, and any other value as JSON."""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def plain_scalar(text: str) -> Any:
-    """What `text` means when it stands unquoted."""
+    """Returns the value that `text` has as an unquoted scalar."""
     if text in _WORDS:
         return _WORDS[text]
     if text[0] not in "+-.0123456789" or len(text) > 400:
@@ -117,7 +117,7 @@ def _line(marked: Any) -> int:
 
 
 def _for_libyaml(text: str) -> str:
-    """It stumbles over the byte order marks of joined files, and over JSON's way to escape an emoji."""
+    """Rewrites what libyaml rejects: byte order marks in joined files, and surrogate pairs in JSON."""
     if _SURROGATES.search(text):
         with suppress(ValueError):
             orjson.loads(text)
@@ -136,14 +136,14 @@ def _events(text: str) -> Iterator[events.Event]:
         # A key without its colon is noticed only on a later line.
         mark = error.context_mark if "simple key" in (error.context or "") else error.problem_mark
         problem = " ".join(filter(None, (error.problem, error.context)))
-        problem = _plainer(problem, text.split("\n"), mark.line) if mark else problem
+        problem = _clearer_problem(problem, text.split("\n"), mark.line) if mark else problem
         raise YamlError(problem, mark.line + 1 if mark else 1) from None
     except yaml.reader.ReaderError as error:
         raise YamlError(error.reason, text.encode()[: error.position].count(b"\n") + 1) from None
 
 
-def _plainer(problem: str, lines: list[str], index: int) -> str:
-    """For the causes that people cannot see, or that come from pasting."""
+def _clearer_problem(problem: str, lines: list[str], index: int) -> str:
+    """Rewords a parse error whose cause is invisible or comes from pasting, such as a tab."""
     line = "".join(lines[index : index + 1])
     if line.lstrip(" ").startswith("\t"):
         return "YAML is indented with spaces, not tabs"
@@ -157,7 +157,7 @@ def _plainer(problem: str, lines: list[str], index: int) -> str:
 
 @dataclass
 class _Builder:
-    """Each method returns a value with its size, so that aliases can be charged for."""
+    """Builds values from events. It tracks each value's size, so that alias expansion can be limited."""
 
     stream: Iterator[events.Event]
     strings: StringHook | None
@@ -217,7 +217,7 @@ class _Builder:
             value, size = self.node(next(self.stream), depth)
             total += key_size + size
             if key is _MERGE_KEY and isinstance(value, str) and value.startswith("(("):
-                own["<<"] = value  # Spiff's merge, which only Spiff can make.
+                own["<<"] = value  # This is a Spiff merge, which Spiff evaluates later.
             elif key is _MERGE_KEY:
                 bases = value if isinstance(value, list) else [value]
                 if not all(isinstance(base, dict) for base in bases):
