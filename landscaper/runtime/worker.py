@@ -1,4 +1,8 @@
-"""A process that runs tenants' templates under limits, one call at a time over its standard streams."""
+"""The worker process, which runs tenants' templates under limits on CPU time and memory.
+
+It reads one pickled function and argument at a time from standard input, and writes the pickled result to
+standard output. Each message starts with its length. `workers` starts these processes.
+"""
 
 import os
 import pickle
@@ -20,7 +24,7 @@ MEMORY_LIMIT = 2**30
 
 def main() -> None:
     collect_rarely()
-    requests, answers = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
+    requests, responses = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -30,10 +34,10 @@ def main() -> None:
         function, argument = pickle.loads(requests.read(*LENGTH.unpack(header)))
         # The signal's default action ends the process, even inside C code. CPU time is fair on a busy node.
         signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
-        answer = _pickled_result(function, argument)
+        response = _pickled_result(function, argument)
         signal.setitimer(signal.ITIMER_PROF, 0)
-        answers.write(LENGTH.pack(len(answer)) + answer)
-        answers.flush()
+        responses.write(LENGTH.pack(len(response)) + response)
+        responses.flush()
 
 
 def _pickled_result(function: Callable[[Any], Any], argument: Any) -> bytes:
