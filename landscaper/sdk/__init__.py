@@ -1,4 +1,15 @@
-"""All that a deployer is built from. What is not named here is not public."""
+"""The public API for writing a deployer. Only the names that are exported here are public.
+
+A deployer installs the DeployItems of one type. A job is one request from the core controller to apply, prune
+or uninstall one item. Subclass `Deployer` (in `deployer`), whose methods receive a `Job` (in `job`), a
+`MonitorJob` (in `monitor_job`) or a `PreviewJob` (in `preview_job`).
+
+A job reads its Target (`targets`), fetches its files (`checkouts`, `charts`, `values`), applies Kubernetes
+objects (`objects`), and keeps its state in the management cluster (`storage`, `management`). The private
+packages `_runtime`, `_protocol` and `_inventory` run all this.
+
+The process may die at any line, and the job then runs again. Every method must be safe to repeat.
+"""
 
 from landscaper.api.meta.base import Config, Duration
 from landscaper.apply.model.options import ApplyOptions, Export, Manifest

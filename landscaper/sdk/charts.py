@@ -1,4 +1,4 @@
-"""Helm charts as local folders. Credentials come from the item's Context."""
+"""Downloads Helm charts into local folders, with the credentials from the item's Context."""
 
 import asyncio
 from pathlib import Path
@@ -26,7 +26,7 @@ class ChartStore:
         return await self._local(await self._charts.from_repository(url, name, version, self._plain_http))
 
     async def from_resource(self, key: str) -> Path:
-        """`key` is what a template's getResourceKey returned."""
+        """Fetches a chart from a component. `key` is what `getResourceKey` returned in a template."""
         return await self._local(await self._charts.from_resource(Blob.from_key(key), self._plain_http))
 
     async def from_url(self, url: str) -> Path:

@@ -1,4 +1,4 @@
-"""Hands a deployer its files as a local folder."""
+"""Writes the files of an item's `source` into a local folder for its deployer."""
 
 import asyncio
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from landscaper.sources.fetcher import Fetcher
 @dataclass(frozen=True)
 class Checkout:
     root: Path
-    """The whole repository or blueprint, which `folder` may reach into."""
+    """The root of the repository or blueprint. Files in `folder` may refer to anything below it."""
     folder: Path
 
 
@@ -45,7 +45,8 @@ def write_folder(files: Folder, root: Path) -> None:
         file = root / inner_path(name)
         try:
             file.parent.mkdir(parents=True, exist_ok=True)
-            # Modes are not kept, and a module may need to run its scripts.
+            # File modes are not stored, so every file is made executable: a Terraform module may need to run
+            # its scripts.
             file.touch(mode=0o700)
             file.write_bytes(content)
         except (FileExistsError, IsADirectoryError, NotADirectoryError):

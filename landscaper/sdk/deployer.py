@@ -1,4 +1,4 @@
-"""The base class of deployers, and how installed ones are found."""
+"""Defines the base class of deployers, and loads them from entry points or files."""
 
 import inspect
 import sys
@@ -24,16 +24,17 @@ _ENTRY_POINTS = "landscaper.deployers"
 
 
 class TryAgain(Exception):
-    """An expected failure that may pass. Its text is shown while the job is retried."""
+    """An expected failure that may be temporary. Its message is shown while the job is retried."""
 
 
 _EXPECTED = (ApiError, BadInput, TryAgain)
 
 
 class Deployer(ABC, Generic[C]):
-    """Each method may run again after a crash or an error, so it must be safe to repeat.
+    """The base class of deployers. Its type argument is the pydantic model of an item's `config`.
 
-    BadInput fails the job at once. Any other exception is retried until the item's timeout.
+    Each method may run again after a crash or an error, so it must be safe to repeat. BadInput fails the job
+    at once. Any other exception is retried until the item's timeout.
     """
 
     type: ClassVar[str]
@@ -48,18 +49,21 @@ class Deployer(ABC, Generic[C]):
         """Removes what `apply` made, and returns once it is gone."""
 
     async def prune(self, job: Job[C]) -> None:
-        """Removes what `apply` left standing when it called `job.defer_prune()`."""
+        """Removes the objects that `apply` left in place because `job.defer_prune()` returned True."""
 
     async def monitor(self, job: MonitorJob[C]) -> bool | None:
-        """Looks for drift, from a job's success until it is cancelled. Returns True to be called again."""
+        """Checks for drift after a job has succeeded, until it is cancelled.
+
+        Return True to be called again.
+        """
         return False
 
     async def preview(self, job: PreviewJob[C]) -> Preview | None:
-        """Says what `apply` would do, and changes nothing."""
+        """Returns what `apply` would do, and changes nothing. None means that there is no preview."""
         return None
 
     async def preview_delete(self, job: PreviewJob[C]) -> Preview | None:
-        """Says what `delete` would do, and changes nothing."""
+        """Returns what `delete` would do, and changes nothing. None means that there is no preview."""
         return None
 
 
@@ -72,7 +76,7 @@ def error_message(error: Exception) -> str:
 
 
 def stack_of(error: Exception) -> dict[str, list[str]]:
-    """For the log of a deployer's own bug. It holds places and no values."""
+    """Returns the stack of an unexpected error as log fields. It has code locations and no values."""
     frames = traceback.extract_tb(error.__traceback__)
     places = [f"{frame.filename}:{frame.lineno} in {frame.name}" for frame in frames]
     return {} if isinstance(error, _EXPECTED) else {"stack": places}
@@ -92,7 +96,7 @@ def installed_deployers() -> list[str]:
 
 
 def load_deployer(name: str) -> Deployer[Any]:
-    """By its entry point, or from a Python file."""
+    """Loads a deployer by the name of its entry point, or from a file if the name ends in `.py`."""
     if name.endswith(".py"):
         return _defined_in(Path(name))
     for entry in entry_points(group=_ENTRY_POINTS, name=name):

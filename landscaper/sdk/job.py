@@ -1,4 +1,4 @@
-"""One job on one DeployItem, as a deployer sees it."""
+"""Defines `Job`, through which a deployer reads its item and reports on its work."""
 
 import tempfile
 from collections.abc import AsyncIterator
@@ -25,24 +25,27 @@ from landscaper.sources.fetcher import Fetcher
 
 C = TypeVar("C", bound=BaseModel)
 
-_SWEEPS_AT_ONCE = 4
+_PARALLEL_DRIFT_CHECKS = 4
 
 
 @dataclass(frozen=True)
 class Services:
-    """What all jobs of one process share."""
+    """The clients, caches and workers that all jobs of one process share."""
 
     client: Client
     clusters: Clusters
     fetcher: Fetcher
     watches: SharedWatches = field(default_factory=SharedWatches)
     workers: Workers = field(default_factory=Workers)
-    drift_checks: FairSemaphore = field(default_factory=lambda: FairSemaphore(_SWEEPS_AT_ONCE))
+    drift_checks: FairSemaphore = field(default_factory=lambda: FairSemaphore(_PARALLEL_DRIFT_CHECKS))
 
 
 class Job(Generic[C]):
-    """The SDK makes these. A bad configuration or Target raises only when it is used, so that an uninstall
-    which does not need it can still go ahead."""
+    """One job on one DeployItem. The SDK creates it and passes it to the deployer.
+
+    An invalid configuration or Target raises BadInput only when it is used, so that an uninstall that does
+    not need it can still go ahead.
+    """
 
     def __init__(
         self, channel: Channel, services: Services, resources: AsyncExitStack, job_inputs: JobInputs
@@ -53,7 +56,7 @@ class Job(Generic[C]):
         self.state = job_inputs.state
         self.management = Management(services.client, item.key)
         self.provider_status: Json | None = item.status.provider_status
-        """Shown in the item's status once the job ends."""
+        """This value is written to the item's `status.providerStatus` when the job ends."""
         self._channel = channel
         self._services = services
         self._resources = resources
@@ -76,26 +79,28 @@ class Job(Generic[C]):
         return self._job_inputs.target
 
     def progress(self, message: str) -> None:
-        """Says what the job waits for. If that lasts, it reaches the root Installation's status."""
+        """Reports what the job is waiting for. In a longer wait, the root Installation shows the message."""
         self._channel.progress(message)
 
     def defer_prune(self) -> bool:
-        """Call this in `apply` before removing what the new version dropped. If it returns True, leave that
-        standing: `prune` will be called once the rest of the tree has succeeded."""
+        """Returns whether pruning must wait. Call it in `apply` before removing what the new version dropped.
+
+        If it returns True, remove nothing: `prune` is called once the rest of the tree has succeeded.
+        """
         self._prune_deferred = self._mode == "DeferPrune"
         return self._prune_deferred
 
     async def require_approval(self, summary: str, reason: ApprovalReason = "Removal") -> None:
-        """Returns once a person has approved. The timeout stands still meanwhile.
+        """Returns once a person has approved. The timeout does not run during the wait.
 
         A Removal needs no approval when the Installation itself is being deleted, or has `prune: always`.
         """
         if reason != "Removal" or not self._channel.uninstalls or self._mode == "Drop":
-            await self._channel.ask(summary, reason)
+            await self._channel.request_approval(summary, reason)
 
     @asynccontextmanager
     async def uninterruptible(self) -> AsyncIterator[None]:
-        """A newer version waits for this block to end. The timeout and a shutdown still cancel it."""
+        """Makes an interrupt or a newer spec wait for this block. A timeout or shutdown still cancels it."""
         async with self._channel.unsafe_to_stop:
             yield
 
@@ -104,13 +109,13 @@ class Job(Generic[C]):
         self._channel.secrets = [*self._channel.secrets, *secret_strings(value)]
 
     def scratch(self) -> Path:
-        """A new private folder, which is removed when this try ends."""
+        """Returns a new private folder, which is removed when this attempt at the job ends."""
         return Path(
             self._resources.enter_context(tempfile.TemporaryDirectory(prefix="landscaper-"))
         ).resolve()
 
     async def source(self) -> Checkout | None:
-        """A private copy of the item's files, if it has a `source`."""
+        """Returns a private copy of the item's files, or None if the item has no `source`."""
         if not (source := self._spec.source):
             return None
         with located("source"):

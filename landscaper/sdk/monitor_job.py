@@ -1,4 +1,4 @@
-"""An item between two jobs, as a deployer's `monitor` sees it."""
+"""Defines `MonitorJob`, which a deployer's `monitor` receives to check an item for drift between jobs."""
 
 import asyncio
 from collections.abc import Callable
@@ -21,15 +21,15 @@ _WRITE_TRIES = 3
 
 
 class DriftChannel(Channel):
-    """It changes the reason of an item that has succeeded, and never its phase."""
+    """Reports drift in the conditions of an item that has succeeded. It never changes the phase."""
 
     def __init__(self, client: Client, item: DeployItem, wrote: Callable[[Json], None]) -> None:
         super().__init__(item)
         self._client = client
         self._wrote = wrote
 
-    async def say(self, reason: str, message: str, **changes: Any) -> None:
-        # After a conflict the watch brings the newer item, or ends the monitor.
+    async def set_reason(self, reason: str, message: str, **changes: Any) -> None:
+        # After a conflict, the watch either delivers the newer item or ends the monitor.
         for pause in range(_WRITE_TRIES):
             await asyncio.sleep(pause)
             item, before = self.item, self.item.status
@@ -57,17 +57,17 @@ class MonitorJob(Job[C]):
         self._drift = channel
 
     async def report_drift(self, findings: str) -> None:
-        """Shows them up to the root Installation. An empty text says that there is none."""
-        await self._drift.say(Reason.DRIFTED if findings else Reason.SUCCEEDED, findings)
+        """Shows the findings on the item and its root Installation. An empty string means no drift."""
+        await self._drift.set_reason(Reason.DRIFTED if findings else Reason.SUCCEEDED, findings)
 
     async def request_job(self, findings: str) -> None:
-        """Asks for `apply` to run again, with its approvals and exports. That ends the monitor."""
-        await self._drift.say(Reason.DRIFTED, findings, job_wanted=bool(self._drift.item.installation))
+        """Requests a new job, which runs `apply` with its approvals and exports, and ends this monitor."""
+        await self._drift.set_reason(Reason.DRIFTED, findings, job_wanted=bool(self._drift.item.installation))
 
     async def next_interval(self, interval: str) -> None:
-        """Sleeps to the next multiple of this duration since the last job, which a restart does not move.
+        """Sleeps until the next multiple of the interval since the last job, then rereads the Target.
 
-        With "none" it never returns.
+        A restart does not shift that schedule. With the interval "none", the call never returns.
         """
         item, seconds = self._drift.item, parse_duration(interval).total_seconds()
         if not seconds:

@@ -1,4 +1,8 @@
-"""Deploys Kubernetes objects for a job. It keeps their inventory in the job's state."""
+"""Applies, monitors and deletes Kubernetes objects for a job.
+
+The list of the objects that an item has applied is its inventory, which is kept in the job's state. New
+objects are recorded there before they are applied, so that a crash cannot orphan them.
+"""
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import replace
@@ -31,44 +35,47 @@ from landscaper.sdk.job import Job
 from landscaper.sdk.monitor_job import MonitorJob
 from landscaper.sdk.preview_job import Change, Preview
 
-Step = Callable[[], Awaitable[None]]
+Callback = Callable[[], Awaitable[None]]
 
 _RESOURCES_SHOWN = 50
 
 
 class Cluster:
-    """The job's Target, with what the item has put there."""
+    """The cluster that the job's Target points at, with the inventory of what the item has applied there."""
 
     def __init__(self, job: Job[Any], client: Client, inventory: Inventory) -> None:
         self.notes = dict(inventory.notes)
-        """Anything to remember about this cluster. It is stored with the inventory, and by `save`."""
+        """The deployer's own data about this cluster. `save` stores it together with the inventory."""
         self._job = job
         self._inventory = inventory
-        owner, claims = Owner(Key(job.namespace, job.name)), Ownership(job._services.client)
+        owner, ownership = Owner(Key(job.namespace, job.name)), Ownership(job._services.client)
         self._context = Context(
-            client, owner, job.progress, job.require_approval, claims.is_claimed, job._cluster
+            client, owner, job.progress, job.require_approval, ownership.is_claimed, job._cluster
         )
 
     @classmethod
     async def open(cls, job: Job[Any]) -> Self:
-        """Waits for approval if the Target now points at another cluster."""
-        return await cls._over(job, Inventory.from_stored(await job.state.load()), "deploys there")
+        """Opens the cluster for `apply`. It waits for approval if the Target now points at another one."""
+        return await cls._connect(job, Inventory.from_stored(await job.state.load()), "deploys there")
 
     @classmethod
     async def if_used(cls, job: Job[Any]) -> Self | None:
-        """For pruning and deleting: None if there is nothing to remove, so that no Target is needed."""
+        """Opens the cluster for pruning or deleting.
+
+        It returns None if there is nothing to remove, so that such a job needs no working Target.
+        """
         stored = Inventory.from_stored(await job.state.load())
         if all(entry.keep for entry in stored.entries) and not stored.deletion_groups and not stored.notes:
             return None
-        return await cls._over(job, stored, "removes nothing")
+        return await cls._connect(job, stored, "removes nothing")
 
     @classmethod
     async def as_left(cls, job: MonitorJob[Any]) -> Self:
-        """For `monitor`."""
-        return cls(job, await job._cluster(), Inventory.from_stored(await job.state._recall()))
+        """Opens the cluster for `monitor`, with the inventory that the last job saved."""
+        return cls(job, await job._cluster(), Inventory.from_stored(await job.state._load_cached()))
 
     @classmethod
-    async def _over(cls, job: Job[Any], stored: Inventory, consequence: str) -> Self:
+    async def _connect(cls, job: Job[Any], stored: Inventory, consequence: str) -> Self:
         client = await job._cluster()
         here, before = await identity_of(client), stored.cluster
         if before and (stored.entries or stored.notes) and not before.same_as(here):
@@ -86,9 +93,13 @@ class Cluster:
         manifests: Iterable[Manifest],
         options: ApplyOptions,
         namespace: str = "default",
-        once_ready: Step | None = None,
+        once_ready: Callback | None = None,
     ) -> Exports:
-        """Applies, waits for readiness, reads exports and prunes. `namespace` is the default for objects."""
+        """Applies the manifests, waits for readiness, reads the exports and prunes.
+
+        `namespace` is the default for objects that name none. `once_ready` is called after the default and
+        CEL readiness checks, and before the custom ones.
+        """
         job, context = self._job, self._context
         objects = await desired_objects(context.client, manifests, context.owner, namespace)
         self._inventory = self._inventory.joined_by(desired.entry for desired in objects).replace(
@@ -108,8 +119,8 @@ class Cluster:
             for each in options.readiness_checks.cel
         ]
         if not options.readiness_checks.disable_default:
-            judged = {place for _, subjects in checks for _, place in subjects}
-            others = {place: live for place, live in applied.items() if place not in judged}
+            checked_by_cel = {place for _, subjects in checks for _, place in subjects}
+            others = {place: live for place, live in applied.items() if place not in checked_by_cel}
             await wait_until_ready(context.client, others, job.progress)
         for expressions, subjects in checks:
             await wait_for_cel(context.client, job._services.workers, expressions, subjects, job.progress)
@@ -133,22 +144,22 @@ class Cluster:
     async def monitor(
         self, manifests: Iterable[Manifest], options: ApplyOptions, namespace: str = "default"
     ) -> None:
-        """Gets what `apply` got. It repairs or reports drift until it is cancelled."""
+        """Repairs or reports drift until it is cancelled. Pass the same arguments as to `apply`."""
         job, context = self._job, self._context
         assert isinstance(job, MonitorJob), "only a deployer's `monitor` can call this"
         if options.drift == "ignore":
             return
         ours = {entry.identity for entry in self._inventory.entries if not entry.dropped}
         objects = await desired_objects(context.client, manifests, context.owner, namespace)
-        keeper, services = ItemDriftReporter(job, context.client, self._inventory, options), job._services
-        guard = DriftMonitor(
+        reporter, services = ItemDriftReporter(job, context.client, self._inventory, options), job._services
+        drift_monitor = DriftMonitor(
             Applier(context, options),
-            keeper,
+            reporter,
             services.watches,
             services.drift_checks,
             job._job_inputs.applied,
         )
-        await guard.run([desired for desired in objects if desired.entry.identity in ours])
+        await drift_monitor.run([desired for desired in objects if desired.entry.identity in ours])
 
     async def preview(
         self,
@@ -157,19 +168,19 @@ class Cluster:
         namespace: str = "default",
         besides: Iterable[Change] = (),
     ) -> Preview:
-        """What `apply` would do. `besides` is what else the job would do, such as running hooks."""
+        """Returns what `apply` would do. `besides` lists the job's other changes, such as running hooks."""
         context = self._dry_context
         objects = await desired_objects(context.client, manifests, context.owner, namespace, guess=True)
-        foreseen = await each(partial(preview_object, context, options), objects)
+        previews = await each(partial(preview_object, context, options), objects)
         dropped = self._inventory.joined_by(desired.entry for desired in objects).dropped
         changes = [
             *besides,
-            *(_change_of(one, context.owner) for one in foreseen if one.action),
+            *(_change_of(one, context.owner) for one in previews if one.action),
             *await self._removals(dropped, options.deletion_groups_during_update),
         ]
         exports = {
             export.key: await preview_export(
-                await self._job._cluster(export.target_name), export, namespace, foreseen, not changes
+                await self._job._cluster(export.target_name), export, namespace, previews, not changes
             )
             for export in options.exports.exports
         }
@@ -179,7 +190,7 @@ class Cluster:
         return Preview(await self._removals(self._inventory.entries, self._inventory.deletion_groups))
 
     async def preview_share(self, obj: Json, update: bool = False) -> list[Change]:
-        """What `share` would do."""
+        """Returns what `share` would do."""
         found = await untracked.preview_share(self._dry_context, obj, "default", update)
         return [Change(*found)] if found else []
 
@@ -200,8 +211,11 @@ class Cluster:
         )
         await self.save()
 
-    async def delete(self, before: Step | None = None) -> None:
-        """`before` is called once that is approved, unless other items have taken everything over."""
+    async def delete(self, before: Callback | None = None) -> None:
+        """Deletes the objects in the inventory.
+
+        `before` is called once the deletion is approved, unless other items have taken over every object.
+        """
         await remove(self._context, self._inventory.entries, self._inventory.deletion_groups, before)
 
     async def save(self) -> None:
@@ -214,11 +228,11 @@ class Cluster:
         self._job.provider_status = {"managedResources": shown, "managedResourceCount": len(entries)}
 
     async def share(self, obj: Json, update: bool = False) -> None:
-        """Creates an object that others may need too, and that is never deleted."""
+        """Creates an object that other items may need too. It is never deleted."""
         await untracked.share(self._context, obj, "default", update)
 
     async def run(self, obj: Json, namespace: str) -> None:
-        """Applies an object outside the inventory. Waits for a Job or Pod to succeed."""
+        """Applies an object without adding it to the inventory. For a Job or Pod, it waits for success."""
         await untracked.run_to_end(self._context, obj, namespace)
 
     async def discard(self, obj: Json, namespace: str) -> None:
@@ -232,12 +246,12 @@ class Cluster:
         )
 
     async def kubeconfig(self) -> Json:
-        """For another program. It holds inline credentials and nothing else."""
+        """Returns a kubeconfig for an external program. It holds inline credentials and nothing else."""
         return await kubeconfig_for(self._context.client.connection)
 
 
 def parse_objects(content: bytes, name: str) -> list[Json]:
-    """The objects in a YAML file, with Lists taken apart. `name` is for errors."""
+    """Returns the objects in a YAML file, with Lists expanded. `name` names the file in errors."""
     try:
         documents = list(yaml.documents(decoded(content, name)))
     except yaml.YamlError as error:
@@ -249,15 +263,15 @@ def parse_objects(content: bytes, name: str) -> list[Json]:
     return objects
 
 
-def _change_of(foreseen: ObjectPreview, owner: Owner) -> Change:
-    assert foreseen.action
-    desired, other = foreseen.desired, foreseen.live and Owner.of(foreseen.live)
+def _change_of(previewed: ObjectPreview, owner: Owner) -> Change:
+    assert previewed.action
+    desired, other = previewed.desired, previewed.live and Owner.of(previewed.live)
     secret = (desired.kind.group, desired.kind.name) == ("", "Secret")
     return Change(
-        foreseen.action,
+        previewed.action,
         str(desired.entry.identity),
-        content_without_marks(foreseen.live),
-        content_without_marks(foreseen.after),
+        content_without_marks(previewed.live),
+        content_without_marks(previewed.after),
         sensitive=(".data", ".stringData") if secret else (),
         taken_from=str(other.item) if other and other != owner else "",
     )

@@ -1,4 +1,4 @@
-"""A job that is only asked about, as a deployer's `preview` sees and answers it."""
+"""Defines the job that a deployer's `preview` receives, and the result that it returns."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,13 +12,15 @@ from landscaper.sdk.job import C, Job
 
 @dataclass(frozen=True)
 class Change:
+    """One thing that a job would do, such as creating an object or running a hook."""
+
     action: Action
     subject: str
     before: Any = None
-    """Any JSON value, like `after`. The fields in which they differ are shown."""
+    """The old content, as any JSON value. The plan shows the fields in which it differs from `after`."""
     after: Any = None
     sensitive: tuple[str, ...] = ()
-    """Paths such as .data, at and below which no value is shown."""
+    """Paths such as `.data`. Values at or below them are masked."""
     taken_from: str = ""
 
 
@@ -26,22 +28,27 @@ class Change:
 class Preview:
     changes: list[Change] = field(default_factory=list)
     exports: dict[str, Any] | None = None
-    """With UNKNOWN for what only the job can know. None if not even their names are known."""
+    """The exports, with UNKNOWN for values known after apply. None means that their names are unknown too."""
 
 
 class PreviewChannel(Channel):
+    """Records the approvals that a real job would wait for."""
+
     def __init__(self, item: DeployItem, uninstalls: bool) -> None:
         super().__init__(item)
         self.uninstalls = uninstalls
-        self.questions: list[str] = []
+        self.approvals: list[str] = []
 
-    async def ask(self, summary: str, reason: ApprovalReason) -> None:
-        self.questions.append(summary)
+    async def request_approval(self, summary: str, reason: ApprovalReason) -> None:
+        self.approvals.append(summary)
 
 
 class PreviewJob(Job[C]):
-    """`require_approval` notes its question and returns. Writes to `state`, through `management` and
-    through a `Cluster` are dry runs."""
+    """A job that changes nothing.
+
+    `require_approval` records its request and returns at once. Writes to `state`, through `management` and
+    through a `Cluster` are dry runs.
+    """
 
     async def _cluster(self, target_name: str = "") -> Client:
         return (await super()._cluster(target_name)).dry_run()

@@ -1,4 +1,4 @@
-"""The Secrets that a deployer keeps for an item: its state and its exports."""
+"""Reads and writes the Secrets that hold an item's deployer state and its exports."""
 
 from contextlib import suppress
 from typing import Any
@@ -19,7 +19,10 @@ _STATE_KEY = "state"
 
 
 class State:
-    """One JSON value that outlives jobs, and the item itself if that is deleted while still wanted."""
+    """One JSON value that a deployer keeps from job to job.
+
+    It also survives the item, if that is deleted while its Installation still needs it.
+    """
 
     def __init__(self, client: Client, item: Key) -> None:
         self._client = client
@@ -29,12 +32,12 @@ class State:
         self._loaded = False
 
     async def load(self) -> Any:
-        """None if nothing was saved."""
+        """Reads the value from the cluster. It returns None if nothing has been saved."""
         self._secret, self._loaded = await self._client.get(Secret.kind, self._key), True
-        return await self._recall()
+        return await self._load_cached()
 
-    async def _recall(self) -> Any:
-        """As it was last loaded or saved."""
+    async def _load_cached(self) -> Any:
+        """Returns the value as it was last loaded or saved, and loads it only the first time."""
         if not self._loaded:
             return await self.load()
         try:
@@ -43,7 +46,7 @@ class State:
             raise BadInput(f'the Secret "{self._key.name}" holds no deployer state; restore it') from None
 
     async def save(self, value: Any) -> None:
-        """Fails, and so repeats the job, if somebody else has saved since `load`."""
+        """Stores the value. If somebody else has saved since `load`, this fails and the job is retried."""
         content = packed(value)
         if len(content) > SECRET_SIZE_LIMIT:
             raise BadInput("the item's state takes more than 1 MiB compressed; split it into several items")
@@ -51,7 +54,7 @@ class State:
             await self.load()
         data = encoded_data({_STATE_KEY: content})
         if not self._secret:
-            # The finalizer keeps it through a namespace deletion, for the uninstall.
+            # The finalizer keeps the Secret through a namespace deletion, since the uninstall needs it.
             secret = _secret(self._item, self._key.name, data, finalizers=[names.SECRET_FINALIZER])
             self._secret = await self._client.create(Secret.kind, secret)
         elif self._secret.get("data") != data:
@@ -81,7 +84,10 @@ async def remove_finalizer(client: Client, model: type[Secret] | type[DeployItem
 async def store_exports(
     client: Client, item: Resource, exports: Json | None, even_if_empty: bool = False
 ) -> ObjectReference | None:
-    """The name follows the content, so the core never reads one job's exports for another's."""
+    """Stores exports in an immutable Secret, and returns a reference to it.
+
+    The name is derived from the content, so the core never mistakes one job's exports for another's.
+    """
     if exports is None or not (exports or even_if_empty):
         return None
     try:

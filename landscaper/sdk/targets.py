@@ -1,4 +1,4 @@
-"""Reads Targets, and keeps connections to the clusters among them."""
+"""Reads Targets, and keeps a pool of connections to those that are Kubernetes clusters."""
 
 import time
 from collections import Counter, OrderedDict
@@ -32,7 +32,7 @@ class Target:
     namespace: str
     type: str
     content: Any = field(repr=False)
-    """Its `config`, or what its `secretRef` points to."""
+    """The Target's `config`, or the content of the Secret that its `secretRef` names."""
     labels: dict[str, str] = field(default_factory=dict)
     annotations: dict[str, str] = field(default_factory=dict)
 
@@ -63,7 +63,7 @@ async def target_from(client: Client, target: data.Target) -> Target:
 
 
 class Clusters:
-    """Items that deploy with the same credentials share connections and discovery."""
+    """A pool of clients. Items that deploy with the same credentials share connections and API discovery."""
 
     def __init__(self, own: Client, hosts: HostPolicy) -> None:
         self._own = own
@@ -108,14 +108,14 @@ class Clusters:
             authorize = self._tokens(target.namespace, content["selfConfig"], [])
             return replace(own, tls=own.anonymous_tls, authorize=authorize, user_fields={})
         if given == ["oidcConfig"]:
-            return self._trusting_our_tokens(target.namespace, content["oidcConfig"])
+            return self._oidc_connection(target.namespace, content["oidcConfig"])
         raise BadInput(
             "its content must be a kubeconfig, or have one of kubeconfig, selfConfig and oidcConfig"
         )
 
-    def _trusting_our_tokens(self, namespace: str, config: Any) -> Connection:
+    def _oidc_connection(self, namespace: str, config: Any) -> Connection:
         audience = config.get("audience") if isinstance(config, dict) else None
-        # Without one, the token that goes to that server would be good for the management cluster.
+        # Without an audience, the token sent to that server would also be valid for the management cluster.
         if not audience or not isinstance(audience, list):
             raise BadInput("oidcConfig needs a list in `audience`")
         cluster = {"server": config.get("server"), "certificate-authority-data": config.get("caData")}
@@ -144,14 +144,14 @@ class Clusters:
             if refused or time.monotonic() > renew_at:
                 request = {"spec": {"expirationSeconds": max(seconds, 600), "audiences": audiences}}
                 try:
-                    answer = await self._own.request(
+                    response = await self._own.request(
                         "POST", path_of(SERVICE_ACCOUNT, key) + "/token", request
                     )
                 except NotFound:
-                    # Passing NotFound on would read as "the object in the target is gone".
+                    # Callers would take a NotFound to mean that their object in the target cluster is gone.
                     raise ApiError(f'the ServiceAccount "{key.name}" of the Target does not exist') from None
                 header, renew_at = (
-                    f"Bearer {answer['status']['token']}",
+                    f"Bearer {response['status']['token']}",
                     time.monotonic() + max(seconds, 600) / 2,
                 )
             return header

@@ -8,7 +8,7 @@ from landscaper.formats.folders import decoded
 
 
 def parse_yaml(content: bytes, name: str) -> Any:
-    """`name` is for errors."""
+    """Parses one YAML document. `name` names the file in errors."""
     try:
         return yaml.load(decoded(content, name))
     except yaml.YamlError as error:
@@ -16,7 +16,7 @@ def parse_yaml(content: bytes, name: str) -> Any:
 
 
 def value_at(path: str, value: Any, what: str) -> Any:
-    """`what` names the value in errors."""
+    """Returns what a JSONPath selects in the value. `what` names the value in errors."""
     try:
         return jsonpath.find_one(path, value)
     except LookupError:

@@ -1,4 +1,4 @@
-"""What drift repair needs from an item: its status, its inventory, and the way to a new job."""
+"""Lets drift repair write an item's status, update its inventory and request a new job."""
 
 import asyncio
 from contextlib import AbstractAsyncContextManager
@@ -27,6 +27,7 @@ class ItemDriftReporter:
         await self.job.report_drift(findings)
 
     async def confirm_cluster(self) -> None:
+        """Raises BadInput if the Target no longer points at the cluster that the inventory describes."""
         before = self.inventory.cluster
         if before and not self._confirmed and not before.same_as(await identity_of(self.client)):
             raise BadInput(
@@ -36,7 +37,11 @@ class ItemDriftReporter:
         self._confirmed = True
 
     async def forget_uids(self, found: list[tuple[Desired, str]]) -> None:
-        """Without its UID an object counts as ours by its mark, so an uninstall takes its successor."""
+        """Clears the stored UIDs that differ from those found, if drift is to be repaired.
+
+        Without a UID, an object is recognized by its owner mark, so an uninstall also deletes a recreated
+        one.
+        """
         async with self._one_save:
             stale = {
                 identity

@@ -1,4 +1,4 @@
-"""Whether another item still wants an object, or is about to let it go."""
+"""Decides whether another item still owns an object, or is about to give it up."""
 
 import asyncio
 
@@ -17,7 +17,7 @@ from landscaper.sdk.storage import State
 
 
 class Ownership:
-    """Looks each item up once per second at most, however many objects move."""
+    """Reads other items' inventories, each at most once a second however many objects change owner."""
 
     def __init__(self, management: Client) -> None:
         self._management = management
@@ -40,7 +40,7 @@ class Ownership:
         return {entry.identity for entry in inventory.entries if not entry.dropped}
 
     async def _is_outdated(self, item: DeployItem) -> bool:
-        """A newer run drops or changes the item, and may be waiting for us to finish first."""
+        """Returns whether a newer run drops or changes the item. That run may be waiting for our job."""
         lineage: list[Installation] = []
         name = item.installation
         while name and len(lineage) <= MAX_NESTING:
@@ -56,5 +56,5 @@ class Ownership:
 
 
 def _is_finished_hook(item: DeployItem) -> bool:
-    """What it has applied ahead of an upgrade goes on to the item that keeps it."""
+    """A finished hook owns nothing: what it applied ahead of an upgrade passes to the regular item."""
     return names.HOOK in item.metadata.annotations and not item.status.job_open

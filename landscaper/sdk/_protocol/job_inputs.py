@@ -1,4 +1,4 @@
-"""What a deployer is told about an item: its configuration, its Target and its state."""
+"""Reads the inputs of a job: the item's configuration, its Target and its state."""
 
 from dataclasses import dataclass, field
 
@@ -21,7 +21,10 @@ from landscaper.sdk.targets import Target, read_target
 
 @dataclass
 class JobInputs:
-    """A job passes its own on to the monitor that follows it, which so starts without a request."""
+    """The inputs of one job. An invalid configuration or Target is kept as its error until it is used.
+
+    A job hands its inputs to the drift monitor that follows it, which can then start without an API request.
+    """
 
     config: BaseModel | BadInput
     target: Target | BadInput
@@ -47,7 +50,10 @@ async def read_job_inputs(client: Client, item: DeployItem, model: type[BaseMode
 
 
 async def read_sealed_config(client: Client, key: Key) -> tuple[Json, list[str]]:
-    """The configuration, and the texts to mask."""
+    """Returns the configuration of a sealed item, and the strings to mask in its messages.
+
+    An item is sealed if its configuration is sensitive, and is therefore in a Secret that `configRef` names.
+    """
     secret = await client.get(Secret.kind, key)
     keys = content_of(secret) if secret else {}
     try:
@@ -68,7 +74,7 @@ async def target_of(client: Client, item: DeployItem) -> Target | BadInput:
 
 
 def secrets_of(target: Target | BadInput) -> list[str]:
-    """Nobody knows which parts of somebody else's Target are credentials."""
+    """Returns the strings to mask. In a Target that is not a cluster, any string may be a credential."""
     if isinstance(target, BadInput) or target.type == names.KUBERNETES_CLUSTER:
         return []
     return secret_strings(target.content)

@@ -1,4 +1,4 @@
-"""The deployer's side of the job protocol: the status of one job, its approvals and its clock."""
+"""Writes the status of one job, waits for its approvals and keeps its timeout."""
 
 import asyncio
 from collections.abc import Callable
@@ -35,7 +35,10 @@ class Superseded(Exception):
 
 
 class Channel:
-    """Where a deployer's words about an item go. Only a real job has somebody to tell or to ask."""
+    """Receives a deployer's progress messages and approval requests for an item.
+
+    This base class ignores progress and refuses approvals, because only a real job can wait for one.
+    """
 
     def __init__(self, item: DeployItem) -> None:
         self.item = item
@@ -46,15 +49,18 @@ class Channel:
     def progress(self, message: str) -> None:
         pass
 
-    async def ask(self, summary: str, reason: ApprovalReason) -> None:
+    async def request_approval(self, summary: str, reason: ApprovalReason) -> None:
         raise BadInput(f"{summary}\nThat takes a job, with its approval; run `landscaper reconcile`")
 
 
 class Reporter(Channel):
+    """The channel of a real job. It writes to the DeployItem's status, and retries writes that fail."""
+
     def __init__(self, client: Client, item: DeployItem, wrote: Callable[[Json], None]) -> None:
         super().__init__(item)
         self.job_id = item.status.job_id
-        # A job that was asked for before the item was deleted is no permission to uninstall.
+        # A job that was opened to apply the item must not uninstall it, even if the item has been deleted
+        # since.
         meant_to_apply = item.status.job_id.partition("-")[0] == item.metadata.annotations.get(
             names.ITEM_DIGEST
         )
@@ -67,14 +73,14 @@ class Reporter(Channel):
         self._item_changed = asyncio.Event()
         self._progressed = asyncio.Event()
         self._one_write = asyncio.Lock()
-        self._one_question = asyncio.Lock()
+        self._one_approval = asyncio.Lock()
 
     @property
     def timeout(self) -> str:
         return self.item.spec.timeout or DEFAULT_TIMEOUT
 
     @property
-    def _working(self) -> Phase:
+    def _active_phase(self) -> Phase:
         return Phase.DELETING if self.uninstalls else Phase.PROGRESSING
 
     def observe(self, item: DeployItem) -> None:
@@ -89,7 +95,7 @@ class Reporter(Channel):
     async def pick_up(self, deployer: DeployerInfo) -> None:
         now, times = utc_now(), self.item.status.transition_times or TransitionTimes()
         await self._write(
-            self._working,
+            self._active_phase,
             Reason.PROGRESSING,
             "",
             deployer=deployer,
@@ -105,27 +111,30 @@ class Reporter(Channel):
             self._progressed.set()
 
     async def publish_progress(self) -> NoReturn:
-        """Only what lasts is written, so a quick job costs no more writes than a silent one."""
+        """Writes each progress message after a delay, so that a quick job causes no extra writes."""
         while True:
             await self._progressed.wait()
             await asyncio.sleep(_PROGRESS_SECONDS)
             self._progressed.clear()
-            if self.last_progress[0] and not self._one_question.locked():
-                await self._write(self._working, *self.last_progress)
+            if self.last_progress[0] and not self._one_approval.locked():
+                await self._write(self._active_phase, *self.last_progress)
 
-    async def ask(self, summary: str, reason: ApprovalReason) -> None:
-        async with self._one_question:
+    async def request_approval(self, summary: str, reason: ApprovalReason) -> None:
+        """Shows the request in the status and waits for its approval. The timeout then starts again."""
+        async with self._one_approval:
             shown = shortened(masked(summary, self.secrets), 3000)
             approval = Approval(id=digest([self.job_id, reason, summary], 12), reason=reason, summary=shown)
             if self.item.metadata.annotations.get(names.APPROVE) == approval.id:
                 return
             self.clock.reschedule(None)
-            await self._write(self._working, Reason.WAITING_FOR_APPROVAL, shown, pending_approval=approval)
+            await self._write(
+                self._active_phase, Reason.WAITING_FOR_APPROVAL, shown, pending_approval=approval
+            )
             while self.item.metadata.annotations.get(names.APPROVE) != approval.id:
                 self._item_changed.clear()
                 await self._item_changed.wait()
             self.last_progress = ("", "")
-            await self._write(self._working, Reason.PROGRESSING, "")
+            await self._write(self._active_phase, Reason.PROGRESSING, "")
             self.start_clock()
 
     async def succeed(self, **changes: Any) -> None:

@@ -1,4 +1,4 @@
-"""Carries one job from pickup to its last status, with retries and the timeout."""
+"""Runs one job from pickup to its final status, with retries and the timeout."""
 
 import asyncio
 from contextlib import AsyncExitStack, suppress
@@ -40,8 +40,8 @@ class JobRunner:
     reporter: Reporter
     interrupted: asyncio.Event = field(default_factory=asyncio.Event)
     job_inputs: JobInputs | None = None
-    """Of the try that has applied the item."""
-    _shown: Json = field(default_factory=dict)
+    """The inputs of the attempt that applied the item. The drift monitor starts from them."""
+    _status_fields: Json = field(default_factory=dict)
 
     async def run(self) -> None:
         reporter = self.reporter
@@ -55,7 +55,7 @@ class JobRunner:
                         self._attempts(), self._interruption(), reporter.publish_progress()
                     )
                 if changes is not None:
-                    await reporter.succeed(**self._shown, **changes)
+                    await reporter.succeed(**self._status_fields, **changes)
             except TimeoutError:
                 cause = reporter.last_progress[1]
                 await self._fail(
@@ -73,7 +73,8 @@ class JobRunner:
                     and changes
                     and changes.get("export_ref", previous_exports) != previous_exports
                 ):
-                    with suppress(ApiError):  # The garbage collector takes it with the item at the latest.
+                    # If this fails, the garbage collector deletes the Secret together with the item.
+                    with suppress(ApiError):
                         await self.services.client.delete(
                             Secret.kind, Key(reporter.item.key.namespace, previous_exports.name)
                         )
@@ -81,17 +82,21 @@ class JobRunner:
     async def _fail(self, reason: str, message: str) -> None:
         reporter = self.reporter
         _JOBS.labels("failed").inc()
-        await reporter.fail(reason, message, warnings=self._shown.get("warnings", ()))
+        await reporter.fail(reason, message, warnings=self._status_fields.get("warnings", ()))
         log.warning("job failed", item=str(reporter.item.key), error=masked(message, reporter.secrets)[:2000])
 
     async def _interruption(self) -> None:
         await self.interrupted.wait()
-        # It is not released, so the job cannot enter another such block before it is cancelled.
+        # The lock is never released, so the job cannot enter another uninterruptible block before it is
+        # cancelled.
         await self.reporter.unsafe_to_stop.acquire()
         raise BadInput("the job was interrupted")
 
     async def _attempts(self) -> Json | None:
-        """Returns what the last status must say; None once the item has been released."""
+        """Retries the job until it succeeds, and returns the fields for its final status.
+
+        It returns None after an uninstall, which removes the item's finalizer and writes no status.
+        """
         failures = 0
         while True:
             try:
@@ -115,7 +120,7 @@ class JobRunner:
         reporter, item = self.reporter, self.reporter.item
         job_inputs = await read_job_inputs(self.services.client, item, config_model(self.deployer))
         job: Job[Any] = Job(reporter, self.services, resources, job_inputs)
-        self._shown["warnings"] = tuple(
+        self._status_fields["warnings"] = tuple(
             masked(each, reporter.secrets)[:500] for each in job_inputs.warnings[:10]
         )
         if reporter.uninstalls:

@@ -1,4 +1,4 @@
-"""Keeps a deployer's `monitor` running for each of its items that has succeeded and is at rest."""
+"""Keeps a deployer's `monitor` running for each of its items that has succeeded and has no open job."""
 
 import asyncio
 import time
@@ -29,7 +29,7 @@ from landscaper.sdk.monitor_job import DriftChannel, MonitorJob
 
 log = structlog.get_logger()
 
-_FAILURES_OVERLOOKED = 2
+_FAILURES_TOLERATED = 2
 _LONGEST_PAUSE_SECONDS = 120
 _HEALTHY_AFTER_SECONDS = 60
 
@@ -46,13 +46,13 @@ class Monitors:
         self,
         deployer: Deployer[Any],
         services: Services,
-        share: Scope,
+        scope: Scope,
         identity: str,
         wrote: Callable[[Json], None],
     ) -> None:
         self._deployer = deployer
         self._services = services
-        self._share = share
+        self._scope = scope
         self._identity = identity
         self._wrote = wrote
         self._wanted: dict[Key, DeployItem] = {}
@@ -66,14 +66,14 @@ class Monitors:
             self._wanted.pop(key, None)
         if not (running := self._running.get(key)):
             self._start(key, job_inputs)
-        elif key in self._wanted and _occasion(self._wanted[key]) == _occasion(running.channel.item):
+        elif key in self._wanted and _job_identity(self._wanted[key]) == _job_identity(running.channel.item):
             running.channel.item = self._wanted[key]
         elif not running.stopper:
             running.stopper = asyncio.create_task(_stop_when_safe(running))
             running.stopper.add_done_callback(partial(self._stopped, key))
 
     async def ended(self, key: Key) -> None:
-        """A job waits for this, so that no repair can land on top of what it applies."""
+        """Waits until the item's monitor has stopped, so that no repair overwrites what a job applies."""
         if (running := self._running.get(key)) and running.stopper:
             await asyncio.wait([running.stopper])
 
@@ -94,13 +94,15 @@ class Monitors:
     def _start(self, key: Key, job_inputs: JobInputs | None) -> None:
         if item := self._wanted.get(key):
             channel = DriftChannel(self._services.client, item, self._wrote)
-            self._running[key] = _Running(channel, asyncio.create_task(self._keep_up(channel, job_inputs)))
+            self._running[key] = _Running(
+                channel, asyncio.create_task(self._run_with_retries(channel, job_inputs))
+            )
 
     def _stopped(self, key: Key, _: asyncio.Task[None]) -> None:
         del self._running[key]
         self._start(key, None)
 
-    async def _keep_up(self, channel: DriftChannel, job_inputs: JobInputs | None) -> None:
+    async def _run_with_retries(self, channel: DriftChannel, job_inputs: JobInputs | None) -> None:
         TENANT.set(channel.item.key.namespace)
         failures = 0
         while True:
@@ -111,20 +113,21 @@ class Monitors:
                 failures = 0
             except Exception as error:
                 failures = failures + 1 if time.monotonic() - started < _HEALTHY_AFTER_SECONDS else 1
-                # An error that passes must not cost two writes for each item.
-                if failures > _FAILURES_OVERLOOKED or isinstance(error, BadInput):
+                # The first failures are not reported, or a brief outage would cost two writes for each item.
+                if failures > _FAILURES_TOLERATED or isinstance(error, BadInput):
                     cause = masked(error_message(error), channel.secrets)
                     log.warning("cannot check for drift", item=str(channel.item.key), error=cause[:2000])
                     with suppress(ApiError):
-                        await channel.say(Reason.DRIFT_UNKNOWN, f"cannot check for drift: {cause}")
+                        await channel.set_reason(Reason.DRIFT_UNKNOWN, f"cannot check for drift: {cause}")
                 await asyncio.sleep(backoff(failures, first=0.5, longest=_LONGEST_PAUSE_SECONDS))
             job_inputs = None
 
     async def _call(self, channel: DriftChannel, job_inputs: JobInputs | None) -> bool:
+        """Calls the deployer's `monitor` once, and returns whether to call it again."""
         client = self._services.client
         if not job_inputs:
             async with self._services.drift_checks:
-                if not await self._share.covers(client, channel.item, self._identity):
+                if not await self._scope.covers(client, channel.item, self._identity):
                     return False
                 job_inputs = await read_job_inputs(client, channel.item, config_model(self._deployer))
         async with AsyncExitStack() as resources:
@@ -138,5 +141,6 @@ async def _stop_when_safe(running: _Running) -> None:
         await stop([running.task])
 
 
-def _occasion(item: DeployItem) -> tuple[str, str]:
+def _job_identity(item: DeployItem) -> tuple[str, str]:
+    """Identifies the job that a monitor follows. When this changes, the monitor is restarted."""
     return item.metadata.uid, item.status.job_id

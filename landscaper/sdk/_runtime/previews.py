@@ -1,4 +1,8 @@
-"""Answers the DeployItemPreviews of a deployer's type."""
+"""Serves the DeployItemPreviews of a deployer's type.
+
+`landscaper plan` creates a DeployItemPreview to learn what a job would change. The deployer previews the job
+with a dry-run client, and writes the result into the preview's status.
+"""
 
 import asyncio
 from contextlib import AsyncExitStack, suppress
@@ -26,19 +30,19 @@ from landscaper.sdk.job import Services
 from landscaper.sdk.preview_job import PreviewChannel, PreviewJob
 from landscaper.sdk.storage import store_exports
 
-_AT_ONCE = 8
+_PARALLEL_PREVIEWS = 8
 
 
 class Previews:
     def __init__(
-        self, deployer: Deployer[Any], services: Services, share: Scope, identity: DeployerInfo
+        self, deployer: Deployer[Any], services: Services, scope: Scope, identity: DeployerInfo
     ) -> None:
         self._deployer = deployer
         self._services = services
-        self._share = share
+        self._scope = scope
         self._identity = identity
         self._tasks: dict[Key, asyncio.Task[None]] = {}
-        self._turns = asyncio.Semaphore(_AT_ONCE)
+        self._semaphore = asyncio.Semaphore(_PARALLEL_PREVIEWS)
 
     async def run(self) -> None:
         client, of_our_type = (
@@ -47,7 +51,7 @@ class Previews:
         )
         informers = [
             Informer(client, DeployItemPreview.kind, self._observe, namespace, of_our_type)
-            for namespace in self._share.namespaces or ("",)
+            for namespace in self._scope.namespaces or ("",)
         ]
         try:
             await until_first(*(informer.run() for informer in informers))
@@ -59,11 +63,11 @@ class Previews:
             if task := self._tasks.get(key):
                 task.cancel()
         elif key not in self._tasks and not (preview := DeployItemPreview.model_validate(obj)).answered:
-            self._tasks[key] = asyncio.create_task(self._answer(preview))
+            self._tasks[key] = asyncio.create_task(self._respond(preview))
             self._tasks[key].add_done_callback(lambda _: self._tasks.pop(key))
 
-    async def _answer(self, preview: DeployItemPreview) -> None:
-        """Whoever has asked gives up by itself, so an answer that cannot be written is dropped."""
+    async def _respond(self, preview: DeployItemPreview) -> None:
+        """Runs one preview. A result that cannot be written is dropped, since `plan` has its own timeout."""
         with suppress(ApiError, BadInput):
             inputs = await self._inputs(preview)
             client = self._services.client.dry_run(inputs.objects)
@@ -72,14 +76,14 @@ class Previews:
             )
             live = await client.get(DeployItem.kind, Key(preview.key.namespace, preview.spec.item_name))
             before = DeployItem.model_validate(live) if live else None
-            if not await self._share.covers(client, _item_of(preview, before), self._identity.identity):
+            if not await self._scope.covers(client, _item_of(preview, before), self._identity.identity):
                 return
             await self._write(preview, DeployItemPreviewStatus(phase="Progressing"))
-            async with self._turns:
-                status = await self._worked_out(preview, before, inputs, services)
+            async with self._semaphore:
+                status = await self._compute_status(preview, before, inputs, services)
             await self._write(preview, status)
 
-    async def _worked_out(
+    async def _compute_status(
         self, preview: DeployItemPreview, before: DeployItem | None, inputs: PreviewInputs, services: Services
     ) -> DeployItemPreviewStatus:
         item, deletes = _item_of(preview, before), preview.spec.action == "Delete"
@@ -111,7 +115,7 @@ class Previews:
             phase="Succeeded",
             changes=await asyncio.to_thread(redactor.changes, found.changes[:MAX_CHANGES]),
             more_changes=len(found.changes[MAX_CHANGES:]),
-            approvals=tuple(redactor.text(question, 1000) for question in channel.questions[:10]),
+            approvals=tuple(redactor.text(summary, 1000) for summary in channel.approvals[:10]),
             export_ref=LocalReference(name=stored.name) if stored else None,
             unknown_exports=tuple(
                 name for name, value in (found.exports or {}).items() if holds_unknown(value)
@@ -119,7 +123,7 @@ class Previews:
         )
 
     async def _inputs(self, preview: DeployItemPreview) -> PreviewInputs:
-        """The Secret comes after the preview, which owns it."""
+        """Waits for the Secret with the inputs and reads it. It is created after the preview that owns it."""
         if not preview.spec.inputs_ref:
             return PreviewInputs()
         client, place = (

@@ -1,4 +1,4 @@
-"""Turns a deployer's changes into what a preview's status may show, and has room for."""
+"""Masks and shortens the changes that a deployer previews, so that they can be stored in a status."""
 
 import difflib
 import json
@@ -16,23 +16,23 @@ MAX_CHANGES = 2000
 _MAX_FIELDS = 100
 _MAX_VALUE = 2000
 _MAX_LINES_COMPARED = 5000
-_ROOM_FOR_FIELDS = 400_000
+_FIELDS_BUDGET = 400_000
 
 
 @dataclass(frozen=True)
 class Redactor:
     secrets: list[str]
     public_words: Container[str] | None
-    """None unless the item is sealed."""
+    """For a sealed (sensitive) item, the words that values may show. It is None for any other item."""
 
     def changes(self, changes: Iterable[Change]) -> tuple[ObjectChange, ...]:
-        shown, room = [], _ROOM_FOR_FIELDS
+        shown, budget = [], _FIELDS_BUDGET
         for change in changes:
             found, fields = list(differences(change.before, change.after)), []
             for difference in found[:_MAX_FIELDS]:
-                if room > 0:
+                if budget > 0:
                     fields.append(field := self._field(difference, change.sensitive))
-                    room -= len(field.model_dump_json().encode())
+                    budget -= len(field.model_dump_json().encode())
             shown.append(
                 ObjectChange(
                     action=change.action,
@@ -73,12 +73,12 @@ def _overlap(one: str, other: str) -> bool:
 
 
 def _differing_lines(before: str, after: str) -> tuple[str, str]:
-    """Each ends with a line break, which tells them from a value."""
+    """Returns the removed and the added lines. Each ends with a line break, unlike a plain value."""
     old, new = before.splitlines(), after.splitlines()
     if len(old) + len(new) <= _MAX_LINES_COMPARED:
-        steps = [step for step in difflib.SequenceMatcher(None, old, new).get_opcodes() if step[0] != "equal"]
+        edits = [edit for edit in difflib.SequenceMatcher(None, old, new).get_opcodes() if edit[0] != "equal"]
         old, new = (
-            [x for _, a, b, _, _ in steps for x in old[a:b]],
-            [x for *_, a, b in steps for x in new[a:b]],
+            [x for _, a, b, _, _ in edits for x in old[a:b]],
+            [x for *_, a, b in edits for x in new[a:b]],
         )
     return "".join(f"{line}\n" for line in old), "".join(f"{line}\n" for line in new)

@@ -30,24 +30,24 @@ _PAUSE_AFTER_CRASH_SECONDS = 5
 
 
 class Runner:
-    def __init__(self, name: str, deployer: Deployer[Any], fetcher: Fetcher, share: Scope) -> None:
+    def __init__(self, name: str, deployer: Deployer[Any], fetcher: Fetcher, scope: Scope) -> None:
         config_model(deployer)
         client, of_our_type = fetcher.client, {"fieldSelector": f"spec.type={deployer.type}"}
         self._deployer = deployer
-        self._share = share
-        self._identity = DeployerInfo(name=name, identity=share.identity(name), version=deployer.version)
+        self._scope = scope
+        self._identity = DeployerInfo(name=name, identity=scope.identity(name), version=deployer.version)
         self._services = Services(client, Clusters(client, fetcher.reach.hosts), fetcher)
         self._items = {
             namespace: Informer(client, DeployItem.kind, self._observe, namespace, of_our_type)
-            for namespace in share.namespaces or ("",)
+            for namespace in scope.namespaces or ("",)
         }
         self._targets = [
             Informer(client, Target.kind, self._reconsider, namespace, metadata_only=True)
             for namespace in self._items
-            if share.reads_targets
+            if scope.reads_targets
         ]
-        self._monitors = Monitors(deployer, self._services, share, self._identity.identity, self._wrote)
-        self._previews = Previews(deployer, self._services, share, self._identity)
+        self._monitors = Monitors(deployer, self._services, scope, self._identity.identity, self._wrote)
+        self._previews = Previews(deployer, self._services, scope, self._identity)
         self._due: dict[Key, DeployItem] = {}
         self._running: dict[Key, tuple[JobRunner, asyncio.Task[None]]] = {}
         self._to_reconsider: set[Key] = set()
@@ -69,7 +69,7 @@ class Runner:
         (self._items.get(item["metadata"]["namespace"]) or self._items[""]).wrote(item)
 
     def _observe(self, key: Key, obj: Json | None) -> None:
-        if not self._share.shard.has(str(key)):
+        if not self._scope.shard.has(str(key)):
             return
         try:
             item = DeployItem.model_validate(obj) if obj else None
@@ -87,8 +87,8 @@ class Runner:
         if key not in self._running:
             self._start(key)
             return
-        execution, task = self._running[key]
-        reporter = execution.reporter
+        job_runner, task = self._running[key]
+        reporter = job_runner.reporter
         if not item or not _is_same_job(item, reporter):
             _cancel_once(task)
             return
@@ -96,10 +96,10 @@ class Runner:
         if key not in self._due and not reporter.ending:
             _cancel_once(task)
         elif item.metadata.annotations.get(names.INTERRUPT_JOB) == reporter.job_id:
-            execution.interrupted.set()
+            job_runner.interrupted.set()
 
     def _reconsider(self, target: Key, _: Json | None) -> None:
-        """A Target's new labels may make waiting items ours."""
+        """Checks the open jobs on a changed Target again, since its new labels may put them in scope."""
         for key, item in list(self._due.items()):
             if item.spec.target and Key(key.namespace, item.spec.target.name) == target:
                 self._to_reconsider.add(key) if key in self._running else self._start(key)
@@ -108,20 +108,20 @@ class Runner:
         if self._stopping or not (item := self._due.get(key)):
             return
         reporter = Reporter(self._services.client, item, self._wrote)
-        execution = JobRunner(self._deployer, self._identity, self._services, reporter)
+        job_runner = JobRunner(self._deployer, self._identity, self._services, reporter)
         if item.metadata.annotations.get(names.INTERRUPT_JOB) == reporter.job_id:
-            execution.interrupted.set()
-        task = asyncio.create_task(self._serve(execution))
-        self._running[key] = execution, task
+            job_runner.interrupted.set()
+        task = asyncio.create_task(self._serve(job_runner))
+        self._running[key] = job_runner, task
         task.add_done_callback(partial(self._ended, key))
 
-    async def _serve(self, execution: JobRunner) -> None:
-        item = execution.reporter.item
+    async def _serve(self, job_runner: JobRunner) -> None:
+        item = job_runner.reporter.item
         TENANT.set(item.key.namespace)
         try:
-            if await self._share.covers(self._services.client, item, self._identity.identity):
+            if await self._scope.covers(self._services.client, item, self._identity.identity):
                 await self._monitors.ended(item.key)
-                await execution.run()
+                await job_runner.run()
         except Exception:
             log.exception("unexpected error", item=str(item.key))
             await asyncio.sleep(_PAUSE_AFTER_CRASH_SECONDS)

@@ -1,4 +1,4 @@
-"""Which items one installation of a deployer serves, when several share a type."""
+"""Selects the items that one instance of a deployer serves, when several instances share a type."""
 
 import re
 from collections.abc import Mapping
@@ -21,7 +21,7 @@ _TERM = re.compile(
 @dataclass(frozen=True)
 class Selector:
     terms: tuple[tuple[str, str | None, bool], ...] = ()
-    """A key, a value or None for any, and whether it must be so."""
+    """Each term is a key, a value (None matches any), and whether the pair must be present or absent."""
 
     @classmethod
     def parse(cls, text: str) -> Self:
@@ -57,7 +57,10 @@ class Scope:
         return bool(self.target_labels.terms or self.target_annotations.terms)
 
     def identity(self, name: str) -> str:
-        """Without the shard, so that items keep their drift repair when the number of shards changes."""
+        """Returns the name that this instance writes into the status of its items.
+
+        It leaves out the shard, so that items keep their drift repair when the number of shards changes.
+        """
         whole = replace(self, shard=Shard())
         return name if whole == Scope() else f"{name}-{digest(astuple(whole)[:-1], 8)}"
 
@@ -67,7 +70,8 @@ class Scope:
             return False
         if not self.reads_targets:
             return True
-        # Not from a cache: if that lagged, a fenced Target would look like none at all.
+        # The Target is read live. In a stale cache, one that is reserved for another instance could look like
+        # no Target at all.
         target = await client.get(Target.kind, Key(item.key.namespace, name)) if name else None
         if name and not target and item.status.deployer:
             return item.status.deployer.identity == identity
