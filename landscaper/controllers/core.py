@@ -1,4 +1,8 @@
-"""The controller for Installations and for the core's duties to DeployItems."""
+"""The core controller, which reconciles Installations, Fleets, Modules and the core's side of DeployItems.
+
+Informers fill the Landscape, a cache that records what each reconcile has read. A change therefore requeues
+exactly the objects that depend on it.
+"""
 
 import asyncio
 import time
@@ -47,7 +51,7 @@ from landscaper.sources.fetcher import Fetcher
 
 log = structlog.get_logger()
 
-_PARALLEL_STEPS = 32
+_PARALLEL_RECONCILES = 32
 
 
 class CoreController:
@@ -60,8 +64,8 @@ class CoreController:
             self._reconcile, "core", lambda subject: subject[1].namespace
         )
         self._workers = Workers()
-        self._outside = ExternalResponder(fetcher)
-        self._responder = Responder(client, self._workers, self._outside)
+        self._external = ExternalResponder(fetcher)
+        self._responder = Responder(client, self._workers, self._external)
         self._informers = {
             model: Informer(
                 client, model.kind, partial(self._observe, model), metadata_only=model in (Secret, ConfigMap)
@@ -78,13 +82,13 @@ class CoreController:
             await until_first(self._work(), *(informer.run() for informer in self._informers.values()))
         finally:
             await self._workers.close()
-            await self._outside.close()
+            await self._external.close()
 
     async def _work(self) -> None:
         await asyncio.gather(*(informer.synced.wait() for informer in self._informers.values()))
         log.info("ready")
         await until_first(
-            self._queue.run(_PARALLEL_STEPS),
+            self._queue.run(_PARALLEL_RECONCILES),
             self._sources.run(),
             self._syncs.run(),
             PreviewExpiry(self._client, self._shard).run(),
@@ -94,7 +98,8 @@ class CoreController:
         if not self._shard.has(key.namespace):
             return
         if obj and names.LAST_APPLIED in (annotations := obj["metadata"].get("annotations") or {}):
-            # It is a second copy of the object, and of a Secret's content.
+            # This annotation is a second copy of the object, including a Secret's content, so it is not
+            # cached.
             annotations[names.LAST_APPLIED] = ""
         try:
             resource = model.model_validate(obj) if obj else None
@@ -102,23 +107,28 @@ class CoreController:
             where = [detail["loc"] for detail in error.errors()]
             log.error("an object does not fit its CRD; run `landscaper init`", object=str(key), fields=where)
             return
-        # After a start everything is looked at once, which must not hold up what is known to need work.
+        # After a restart, changed objects are reconciled first. Those that look unchanged are rechecked when
+        # the queue is idle.
         routine = not self._informers[model].synced.is_set() and _looks_settled(resource)
         for subject in self._landscape.observe(model, key, resource):
             self._queue.add(subject, when_idle=routine)
-        self._sources.notice(model, key)
-        self._syncs.notice(model, key, resource is not None)
+        self._sources.observe(model, key)
+        self._syncs.observe(model, key, resource is not None)
 
     async def _reconcile(self, subject: TypedKey) -> float | None:
-        """The one place where a step's end becomes status, Events, metrics and a requeue."""
+        """Reconciles one object, and returns the seconds until its requeue, if it needs one.
+
+        This is the one place where an outcome becomes status, Events, metrics and retries.
+        """
         result, started = "transient", time.monotonic()
         try:
-            decision = await self._responder.resolve(partial(self._ask_engine, subject))
-            await self._carry_out(decision)
+            decision = await self._responder.resolve(partial(self._call_engine, subject))
+            await self._apply_decision(decision)
             result = "done"
             return decision.requeue_at.timestamp() - time.time() if decision.requeue_at else None
         except (Conflict, NotFound):
-            # The cache was behind. The watch brings the news, and the retry is for when it does not.
+            # The cache was stale. The watch normally requeues the object, and the retry covers the cases
+            # where it does not.
             result = "conflict"
             raise Retry from None
         except ApiError as error:
@@ -135,13 +145,13 @@ class CoreController:
             RECONCILES.labels("Module" if subject[0] is Target else subject[0].kind.name, result).inc()
             RECONCILE_SECONDS.observe(time.monotonic() - started)
 
-    def _ask_engine(self, subject: TypedKey, responses: Mapping[Request, Any]) -> Decision:
+    def _call_engine(self, subject: TypedKey, responses: Mapping[Request, Any]) -> Decision:
         view = View(self._landscape, responses)
         decision = reconcile(view, subject, self._settings, utc_now())
         self._landscape.subscribe(subject, view.topics if self._landscape.has(subject) else set())
         return decision
 
-    async def _carry_out(self, decision: Decision) -> None:
+    async def _apply_decision(self, decision: Decision) -> None:
         await self._writer.make(decision.writes)
         for write in decision.writes:
             if isinstance(write, SetStatus) and isinstance(write.subject, Installation | Module | Fleet):
@@ -149,7 +159,7 @@ class CoreController:
 
     async def _report(self, subject: TypedKey, reason: Reason, detail: str) -> None:
         with suppress(ApiError):
-            await self._carry_out(report_error(self._landscape, subject, reason, detail, utc_now()))
+            await self._apply_decision(report_error(self._landscape, subject, reason, detail, utc_now()))
 
 
 def _looks_settled(resource: Resource | None) -> bool:

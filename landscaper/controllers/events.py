@@ -1,4 +1,4 @@
-"""Tells people about a new status, through the log and, where somebody must act, an Event."""
+"""Logs each change of status, and creates an Event for a failure, for drift and for a pending approval."""
 
 from contextlib import suppress
 
@@ -26,7 +26,7 @@ async def record_status_change(
     before, kind = owner.status, owner.kind
     if (before.phase, before.reason, before.message) == (status.phase, status.reason, status.message):
         return
-    failed, asks = status.phase in FAILED_PHASES, status.reason == Reason.WAITING_FOR_APPROVAL
+    failed, needs_approval = status.phase in FAILED_PHASES, status.reason == Reason.WAITING_FOR_APPROVAL
     log.info(
         status.phase, **{kind.name.lower(): str(owner.key)}, reason=status.reason, message=status.message
     )
@@ -35,8 +35,10 @@ async def record_status_change(
     )
     if since and before.phase == Phase.PROGRESSING and status.phase in FINAL_PHASES:
         RUN_SECONDS.labels(status.phase).observe((utc_now() - since).total_seconds())
-    # A root repeats its children's causes, so their Events would only be more writes.
-    if names.PARENT in owner.metadata.labels or not (failed or asks or status.reason == Reason.DRIFTED):
+    # A root Installation repeats its children's causes, so Events for the children would only add writes.
+    if names.PARENT in owner.metadata.labels or not (
+        failed or needs_approval or status.reason == Reason.DRIFTED
+    ):
         return
     now = utc_now().isoformat()
     subject = {"apiVersion": kind.api_version, "kind": kind.name, "uid": owner.metadata.uid}
@@ -47,7 +49,7 @@ async def record_status_change(
             "namespace": owner.key.namespace,
         },
         "involvedObject": subject | owner.key._asdict(),
-        "type": "Normal" if asks else "Warning",
+        "type": "Normal" if needs_approval else "Warning",
         "reason": status.reason[:128],
         "message": shortened(status.message, 1000),
         "source": {"component": "landscaper"},
@@ -55,6 +57,6 @@ async def record_status_change(
         "lastTimestamp": now,
         "count": 1,
     }
-    # The status says the same, and a namespace that is being deleted takes no Events.
+    # A lost Event does no harm, as the status says the same. A terminating namespace refuses Events.
     with suppress(ApiError):
         await client.create(EVENT, event)

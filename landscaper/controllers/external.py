@@ -1,4 +1,7 @@
-"""Answers the engine's requests that reach beyond the management cluster."""
+"""Serves the engine's requests for what lies outside the management cluster.
+
+These are the files of Sources, component descriptors and their blobs, and kubeconfigs for Targets.
+"""
 
 import asyncio
 from typing import Any
@@ -39,8 +42,8 @@ class ExternalResponder:
             case ReadBlob(blob=blob, pull_secrets=secrets):
                 content = await ComponentReader(fetcher, namespace, secrets).content(blob)
                 return await asyncio.to_thread(unpack, content) if request.unpacked else content
-            case CreateKubeconfig(question=question):
-                return await create_kubeconfig(fetcher.client, self._clusters, namespace, question)
+            case CreateKubeconfig(question=call):
+                return await create_kubeconfig(fetcher.client, self._clusters, namespace, call)
 
     async def close(self) -> None:
         await self._clusters.close()

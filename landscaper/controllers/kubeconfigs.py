@@ -1,4 +1,4 @@
-"""Makes the kubeconfigs that templates ask for, with the credentials of a Target."""
+"""Creates the kubeconfigs that template functions request, using the credentials of a Target."""
 
 import base64
 from datetime import datetime
@@ -16,14 +16,13 @@ from landscaper.sdk.targets import Clusters, read_target
 _SHOOT = Kind("core.gardener.cloud/v1beta1", "Shoot", "shoots")
 
 
-async def create_kubeconfig(management: Client, clusters: Clusters, namespace: str, question: Json) -> Json:
-    if not names.is_object_name(question["target"]):
+async def create_kubeconfig(management: Client, clusters: Clusters, namespace: str, call: Json) -> Json:
+    """Returns the result of one template function. `call` holds the function's name and arguments."""
+    if not names.is_object_name(call["target"]):
         raise BadInput("its last argument must be an imported Target")
-    async with clusters.connected(
-        await read_target(management, Key(namespace, question["target"]))
-    ) as client:
-        if question["function"] == "getOidcKubeconfig":
-            flags = [f"--oidc-issuer-url={question['issuer']}", f"--oidc-client-id={question['client']}"]
+    async with clusters.connected(await read_target(management, Key(namespace, call["target"]))) as client:
+        if call["function"] == "getOidcKubeconfig":
+            flags = [f"--oidc-issuer-url={call['issuer']}", f"--oidc-client-id={call['client']}"]
             flags += [f"--oidc-extra-scope={scope}" for scope in ("email", "profile", "groups")]
             login = {"apiVersion": "client.authentication.k8s.io/v1beta1", "command": "kubectl"}
             return {
@@ -32,19 +31,19 @@ async def create_kubeconfig(management: Client, clusters: Clusters, namespace: s
                 )
             }
         try:
-            return await _requested(client, question)
+            return await _request_credentials(client, call)
         except ApiError as error:
             raise (BadInput(str(error)) if 400 <= error.status < 429 else error) from None
 
 
-async def _requested(client: Client, question: Json) -> Json:
+async def _request_credentials(client: Client, call: Json) -> Json:
     key, request = (
-        Key(question["namespace"], question["name"]),
-        {"spec": {"expirationSeconds": question["seconds"]}},
+        Key(call["namespace"], call["name"]),
+        {"spec": {"expirationSeconds": call["seconds"]}},
     )
     if not all(map(names.is_object_name, key)):
         raise BadInput(f'"{key}" is no namespace and name')
-    if question["function"] == "getShootAdminKubeconfig":
+    if call["function"] == "getShootAdminKubeconfig":
         kind = {"apiVersion": "authentication.gardener.cloud/v1alpha1", "kind": "AdminKubeconfigRequest"}
         status = (await client.request("POST", f"{path_of(_SHOOT, key)}/adminkubeconfig", kind | request))[
             "status"

@@ -1,4 +1,4 @@
-"""What the controller says of itself and its objects. No label holds a name, so their number is bounded."""
+"""The core controller's Prometheus metrics. No label holds an object's name, so cardinality is bounded."""
 
 from collections import Counter as Tally
 from collections.abc import Iterator
@@ -33,7 +33,7 @@ _OTHER = "Pending"
 
 
 class ObjectCollector(Collector):
-    """It counts when it is scraped."""
+    """Counts the cached objects each time that the metrics are scraped."""
 
     def __init__(self, landscape: Landscape) -> None:
         self._stores = landscape.stores

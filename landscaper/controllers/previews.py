@@ -1,4 +1,4 @@
-"""Deletes DeployItemPreviews whose time to live is over, such as those of a `plan` that was killed."""
+"""Deletes DeployItemPreviews whose time to live has passed, such as those of a `plan` that was killed."""
 
 import time
 from datetime import datetime
@@ -21,7 +21,7 @@ class PreviewExpiry:
     def __init__(self, client: Client, shard: Shard) -> None:
         self._client = client
         self._shard = shard
-        self._ends: dict[Key, tuple[str, float]] = {}
+        self._expiries: dict[Key, tuple[str, float]] = {}
         self._queue: WorkQueue[Key] = WorkQueue(self._expire, "previews")
 
     async def run(self) -> None:
@@ -30,19 +30,19 @@ class PreviewExpiry:
         )
 
     def _observe(self, key: Key, obj: Json | None) -> None:
-        self._ends.pop(key, None)
+        self._expiries.pop(key, None)
         if obj and self._shard.has(key.namespace):
             created = datetime.fromisoformat(obj["metadata"]["creationTimestamp"]).timestamp()
-            self._ends[key] = (
+            self._expiries[key] = (
                 obj["metadata"]["uid"],
                 created + _lifetime(DeployItemPreview.model_validate(obj)),
             )
         self._queue.add(key)
 
     async def _expire(self, key: Key) -> float | None:
-        if key not in self._ends:
+        if key not in self._expiries:
             return None
-        uid, end = self._ends[key]
+        uid, end = self._expiries[key]
         if time.time() < end:
             return end - time.time()
         try:

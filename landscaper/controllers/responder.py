@@ -1,4 +1,8 @@
-"""Answers what the engine asks for, and remembers the answers."""
+"""Serves the engine's requests, and caches the responses.
+
+The engine does no I/O. When it needs something, such as a Secret's content or a rendered template, it raises
+ResponseNeeded with a request, and is called again once the response is there.
+"""
 
 from collections import ChainMap
 from collections.abc import Callable, MutableMapping
@@ -30,18 +34,23 @@ _FAILURES_KEPT = 256
 
 
 def _weight(content: Content) -> int:
-    """It keeps what is parsed from it, which for a snapshot is many times its gzipped bytes."""
+    """Estimates the memory that a cached Secret or ConfigMap takes.
+
+    A Content keeps what is parsed from it. For a snapshot, the stored result of rendering an Installation,
+    that is many times its gzipped size.
+    """
     return 8192 + 8 * sum(map(len, content.keys.values()))
 
 
 class Responder:
-    def __init__(self, client: Client, workers: Workers, outside: ExternalResponder | None = None) -> None:
-        """Without `outside`, a request that needs it raises its Need again."""
-        self._outside = outside
+    def __init__(self, client: Client, workers: Workers, external: ExternalResponder | None = None) -> None:
+        """Without `external`, `resolve` raises ResponseNeeded for requests beyond the management cluster."""
+        self._external = external
         self._client = client
         self._workers = workers
         self._contents: MutableMapping[Request, Any] = LRUCache(_CONTENT_BUDGET, _weight)
-        # Results go into stored objects. Failures do not, and a failing template may be an expensive one.
+        # Only failures of templates are cached. Results end up in stored objects, but a template that fails,
+        # perhaps slowly, would run on every reconcile.
         self._failures: MutableMapping[Request, Any] = LRUCache(_FAILURES_KEPT)
 
     async def resolve(self, call: Callable[[Responses], T], responses: Responses | None = None) -> T:
@@ -57,6 +66,7 @@ class Responder:
             responses[request] = await self._respond(request)
 
     def remember(self, kind: Kind, obj: Json) -> None:
+        """Caches the content of an object that has just been written, which saves reading it back."""
         request = ReadContent(kind, key_of(obj), obj["metadata"]["resourceVersion"])
         self._contents[request] = Content(content_of(obj))
 
@@ -79,9 +89,9 @@ class Responder:
                     not each or "deletionTimestamp" in each["metadata"] for each in (namespace, installation)
                 )
             case _:
-                if not self._outside:
+                if not self._external:
                     raise ResponseNeeded(request)
                 try:
-                    return await self._outside.respond(request)
+                    return await self._external.respond(request)
                 except BadInput as error:
                     return error

@@ -1,4 +1,4 @@
-"""Polls Sources. It writes only when a revision or a problem is new."""
+"""Polls each Source for its latest revision. The status is written only when it changes."""
 
 import asyncio
 from contextlib import suppress
@@ -41,7 +41,8 @@ class SourceController:
     async def run(self) -> None:
         await self._queue.run(_PARALLEL_POLLS)
 
-    def notice(self, model: type[Resource], key: Key) -> None:
+    def observe(self, model: type[Resource], key: Key) -> None:
+        """Queues a poll when a Source is new or has been edited, or when its Secret changes."""
         if model is Source:
             source = self._sources.objects.get(key)
             if not source:

@@ -1,4 +1,4 @@
-"""Keeps a task for each TargetSync, which watches its Secrets and writes its Targets."""
+"""Runs one task for each TargetSync, which watches the selected Secrets and writes a Target for each."""
 
 import asyncio
 from collections.abc import Coroutine
@@ -38,7 +38,7 @@ class TargetSyncController:
         self._client = client
         self._clusters = Clusters(client, hosts)
         self._landscape = landscape
-        self._queue: WorkQueue[Key] = WorkQueue(self._supervise, "targetsyncs", lambda key: key.namespace)
+        self._queue: WorkQueue[Key] = WorkQueue(self._reconcile, "targetsyncs", lambda key: key.namespace)
         self._running: dict[Key, tuple[object, _Syncer, asyncio.Task[None]]] = {}
 
     async def run(self) -> None:
@@ -48,14 +48,15 @@ class TargetSyncController:
             await stop(task for _, _, task in self._running.values())
             await self._clusters.close()
 
-    def notice(self, model: type[Resource], key: Key, exists: bool) -> None:
+    def observe(self, model: type[Resource], key: Key, exists: bool) -> None:
         if model is TargetSync:
             self._queue.add(key)
         elif model in (Secret, Target) or (model is DeployItem and not exists):
             for sync in self._landscape.stores[TargetSync].lookup(("in", key.namespace)):
                 self._queue.add(sync.key)
 
-    async def _supervise(self, key: Key) -> None:
+    async def _reconcile(self, key: Key) -> None:
+        """Starts, restarts or stops the task of a TargetSync to match its spec and its Secret."""
         stores = self._landscape.stores
         sync: TargetSync | None = stores[TargetSync].objects.get(key)
         reference = sync.spec.secret_ref if sync else None
@@ -91,12 +92,13 @@ class _Syncer:
         failures = 0
         while True:
             try:
-                return await (self._finish() if self._sync.deleting else self._follow())
+                return await (self._finalize() if self._sync.deleting else self._watch())
             except (ApiError, BadInput) as error:
                 with suppress(ApiError):
                     await self._report(self._sync.status.targets, [str(error)])
                 if isinstance(error, BadInput):
-                    return None  # An edit to it or to its Secret starts another task.
+                    # An edit to the TargetSync or to its Secret starts a new task.
+                    return None
             except Exception as error:
                 log.exception("unexpected error", targetsync=str(self._sync.key))
                 with suppress(ApiError):
@@ -106,11 +108,11 @@ class _Syncer:
             failures += 1
             await asyncio.sleep(backoff(failures))
 
-    async def _finish(self) -> None:
+    async def _finalize(self) -> None:
         await self._remove_all_but(set())
         await self._set_finalizer(False)
 
-    async def _follow(self) -> None:
+    async def _watch(self) -> None:
         sync, reference = self._sync, self._sync.spec.secret_ref
         targetsync.check_spec(sync)
         await self._set_finalizer(True)
@@ -122,30 +124,35 @@ class _Syncer:
                     self._clusters.connected(await target_from(source, described))
                 )
             self._secrets, self._cluster_labels = {}, {}
-            informers = [Informer(source, Secret.kind, self._note_secret, namespace, gives_up=_lasts)]
+            informers = [
+                Informer(source, Secret.kind, self._observe_secret, namespace, gives_up=_is_persistent)
+            ]
             if sync.spec.copy_labels and (
                 kind := await source.served_kind("cluster.x-k8s.io/v1beta2", "Cluster")
             ):
                 informers.append(
-                    Informer(source, kind, self._note_cluster, namespace, {}, True, gives_up=_lasts)
+                    Informer(
+                        source, kind, self._observe_cluster, namespace, {}, True, gives_up=_is_persistent
+                    )
                 )
             watching: list[Coroutine[Any, Any, None]] = [each.run() for each in informers]
-            await until_first(self._keep_up(informers), *watching)
+            await until_first(self._sync_on_change(informers), *watching)
 
-    def _note_secret(self, key: Key, secret: Json | None) -> None:
+    def _observe_secret(self, key: Key, secret: Json | None) -> None:
         if secret and targetsync.selects(self._sync, secret):
             self._secrets[key] = secret
         else:
             self._secrets.pop(key, None)
         self.changed.set()
 
-    def _note_cluster(self, key: Key, cluster: Json | None) -> None:
-        # A Cluster that is gone keeps its labels, or its Target would change waves just before it goes too.
+    def _observe_cluster(self, key: Key, cluster: Json | None) -> None:
+        # The labels of a deleted Cluster are kept. Otherwise its Target would move to another wave of its
+        # Fleet just before it is deleted too.
         if cluster:
             self._cluster_labels[key.name] = cluster["metadata"].get("labels") or {}
             self.changed.set()
 
-    async def _keep_up(self, informers: list[Informer]) -> None:
+    async def _sync_on_change(self, informers: list[Informer]) -> None:
         await asyncio.gather(*(each.synced.wait() for each in informers))
         while True:
             self.changed.clear()
@@ -162,7 +169,7 @@ class _Syncer:
             await self.changed.wait()
 
     async def _write(self, obj: Json) -> bool:
-        """False if the name is somebody else's."""
+        """Applies the object if it has changed. It returns False if an unrelated object has that name."""
         model, key = Secret if obj["kind"] == Secret.kind.name else Target, key_of(obj)
         present: Resource | None = self._stores[model].objects.get(key)
         if present and present.metadata.labels.get(names.TARGET_SYNC) != self._sync.name:
@@ -174,7 +181,10 @@ class _Syncer:
         return True
 
     async def _remove_all_but(self, kept: set[str]) -> None:
-        """A Target stays while items need it to uninstall. It loses its labels, and so leaves its Fleets."""
+        """Deletes the Targets and Secrets of this TargetSync whose names are not in `kept`.
+
+        A Target stays while items need it to uninstall. It loses its labels, and so leaves its Fleets.
+        """
         sync, entry = self._sync, (names.TARGET_SYNC, *self._sync.key)
         for target in self._stores[Target].lookup(entry):
             if target.name in kept:
@@ -188,12 +198,12 @@ class _Syncer:
             if secret.name not in kept:
                 await self._client.delete(Secret.kind, secret.key, secret.metadata.uid)
 
-    async def _set_finalizer(self, held: bool) -> None:
+    async def _set_finalizer(self, present: bool) -> None:
         latest: TargetSync = self._stores[TargetSync].objects.get(self._sync.key, self._sync)
-        if held != (names.FINALIZER in latest.metadata.finalizers):
+        if present != (names.FINALIZER in latest.metadata.finalizers):
             finalizers = [each for each in latest.metadata.finalizers if each != names.FINALIZER] + [
                 names.FINALIZER
-            ] * held
+            ] * present
             patch = {
                 "metadata": {"resourceVersion": latest.metadata.resource_version, "finalizers": finalizers}
             }
@@ -213,5 +223,5 @@ class _Syncer:
             self._sync = sync.replace(status=status)
 
 
-def _lasts(error: ApiError, failures: int) -> bool:
+def _is_persistent(error: ApiError, failures: int) -> bool:
     return failures > 1

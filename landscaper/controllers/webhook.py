@@ -1,4 +1,4 @@
-"""Serves admission over TLS, and keeps its certificate and its registration current."""
+"""Serves the admission webhook over TLS, and keeps its certificate and its registration up to date."""
 
 import asyncio
 import base64
@@ -28,13 +28,15 @@ from landscaper.runtime.tasks import until_first
 
 log = structlog.get_logger()
 
-# A review holds the old and the new object.
+# An AdmissionReview holds both the old and the new object.
 _BODY_LIMIT = 8 * 2**20
-# Nothing tells when every API server has seen a new bundle.
-_SPREAD_SECONDS = 2
+# A new certificate is served after this delay, because nothing signals when every API server has seen the new
+# CA bundle.
+_PROPAGATION_SECONDS = 2
 
-# The core's own writes, finalizers and anything on its way out never come here.
-_OF_INTEREST = f"""
+# This match condition skips objects that the core owns, terminating objects, and updates of metadata alone,
+# such as finalizers.
+_MATCH_CONDITION = f"""
 [object == null ? oldObject : object].all(it,
   !has(it.metadata.deletionTimestamp) && !(has(it.metadata.labels) &&
     ('{names.PARENT}' in it.metadata.labels || '{names.INSTALLATION}' in it.metadata.labels)))
@@ -59,12 +61,12 @@ class Webhook:
         self._admission = Admission(client, options.namespaces)
         self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self._served = b""
-        self._disturbed = asyncio.Event()
+        self._changed = asyncio.Event()
 
     async def run(self) -> None:
         by_name = {"fieldSelector": f"metadata.name={names.WEBHOOK_NAME}"}
         informers = (
-            Informer(self._client, kind, lambda *_: self._disturbed.set(), namespace, by_name, True)
+            Informer(self._client, kind, lambda *_: self._changed.set(), namespace, by_name, True)
             for kind, namespace in ((Secret.kind, self._secret.namespace), (WEBHOOKS, ""))
         )
         await until_first(self._admission.run(), self._serve(), *(informer.run() for informer in informers))
@@ -78,30 +80,32 @@ class Webhook:
         try:
             await web.TCPSite(runner, *self._options.listen, ssl_context=self._tls).start()
             while True:
-                self._disturbed.clear()
+                self._changed.clear()
                 pause = await self._keep_current()
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._disturbed.wait(), pause)
+                    await asyncio.wait_for(self._changed.wait(), pause)
         finally:
             await runner.cleanup()
 
     async def _handle(self, request: web.Request) -> web.Response:
         try:
-            asked = orjson.loads(await request.read())["request"]
-            uid = asked["uid"]
+            review = orjson.loads(await request.read())["request"]
+            uid = review["uid"]
         except (KeyError, TypeError, ValueError):
             raise web.HTTPBadRequest(text="this is no AdmissionReview") from None
-        answer = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"}
-        return web.json_response(answer | {"response": {"uid": uid} | await self._admission.respond(asked)})
+        envelope = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"}
+        return web.json_response(
+            envelope | {"response": {"uid": uid} | await self._admission.respond(review)}
+        )
 
     async def _keep_current(self) -> float:
-        """Returns the seconds until it is due again."""
+        """Renews the certificate if needed and registers it. It returns the seconds until the next check."""
         try:
             certificate = await current_certificate(
                 self._client, self._secret, self._host, self._options.lifetime
             )
             if not self._served:
-                self._present(certificate)
+                self._load_certificate(certificate)
             await self._client.apply(WEBHOOKS, self._registration(certificate))
         except Conflict:
             return 0.1
@@ -109,11 +113,11 @@ class Webhook:
             log.warning("cannot register the webhook", error=str(error))
             return 5
         if certificate.own != self._served:
-            await asyncio.sleep(_SPREAD_SECONDS)
-            self._present(certificate)
+            await asyncio.sleep(_PROPAGATION_SECONDS)
+            self._load_certificate(certificate)
         return max(certificate.renew_at.timestamp() - time.time(), 1)
 
-    def _present(self, certificate: Certificate) -> None:
+    def _load_certificate(self, certificate: Certificate) -> None:
         with tempfile.TemporaryDirectory(prefix="landscaper-") as folder:
             (file := Path(folder, "tls.pem")).write_bytes(certificate.key + certificate.own)
             self._tls.load_cert_chain(file)
@@ -145,7 +149,7 @@ class Webhook:
                 ours | {"resources": ["dataobjects"], "operations": ["UPDATE", "DELETE"]},
                 ours | {"resources": ["targets"], "operations": ["DELETE"]},
             ],
-            "matchConditions": [{"name": "by-a-user", "expression": _OF_INTEREST}],
+            "matchConditions": [{"name": "by-a-user", "expression": _MATCH_CONDITION}],
             "namespaceSelector": {"matchExpressions": [chosen]} if options.namespaces else {},
             "failurePolicy": "Ignore",
             "sideEffects": "None",

@@ -1,4 +1,4 @@
-"""The webhook's own certificate, in a Secret that its replicas share."""
+"""Creates and renews the webhook's self-signed certificate, in a Secret that its replicas share."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -19,12 +19,15 @@ class Certificate:
     own: bytes
     key: bytes
     trusted: bytes
-    """With the one before it, which other replicas may still serve."""
+    """The CA bundle. It includes the previous certificate, which other replicas may still serve."""
     renew_at: datetime
 
 
 async def current_certificate(client: Client, key: Key, host: str, lifetime: timedelta) -> Certificate:
-    """Renews it after two thirds of its life. Raises Conflict if another replica is quicker."""
+    """Returns the stored certificate, or a new one once two thirds of its lifetime have passed.
+
+    It raises Conflict if another replica stores a new one first.
+    """
     secret, previous = await client.get(Secret.kind, key), b""
     with suppress(KeyError, ValueError):
         stored = _read(content_of(secret or {}))

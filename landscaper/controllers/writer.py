@@ -1,4 +1,4 @@
-"""Makes the engine's writes, and shows their results to the caches at once."""
+"""Sends the engine's writes to the API server, and puts each result into the caches at once."""
 
 from collections.abc import Iterator, Mapping
 
@@ -52,7 +52,7 @@ class Writer:
 
 
 def _operations(change: Change, version: str) -> Iterator[Json]:
-    """A JSON patch, because a merge patch could neither replace a map nor keep a null in it."""
+    """Yields a JSON patch for the change. A merge patch could neither replace a map nor keep a null in it."""
     yield {"op": "replace", "path": "/metadata/resourceVersion", "value": version}
     for name, value in change.fields.items():
         yield {"op": "add", "path": f"/{name}", "value": value}
