@@ -1,4 +1,4 @@
-"""The entry point. Commands are imported when they are called, so that `--help` is instant."""
+"""The entry point of the CLI. A command is imported only when it is called, so that `--help` is fast."""
 
 import importlib
 import keyword
@@ -95,7 +95,7 @@ class _Commands(click.Group):
 @click.pass_context
 def landscaper(ctx: click.Context, /, **given: Any) -> None:
     """Installs whole landscapes on Kubernetes from blueprints."""
-    # As with kubectl, these may stand before the command or after it.
+    # As with kubectl, the connection options may come before or after the command.
     ctx.default_map = {
         name: {option: value for option, value in given.items() if value} for name in _COMMANDS
     }

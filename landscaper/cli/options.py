@@ -19,6 +19,8 @@ def seconds(text: str) -> float:
 
 
 def combined(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+    """Combines several click options into one decorator."""
+
     def decorate(function: F) -> F:
         for option in reversed(options):
             function = option(function)
@@ -80,12 +82,17 @@ def comma_separated(text: str) -> tuple[str, ...]:
     return tuple(word.strip() for word in text.split(",") if word.strip())
 
 
-def _assigned(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+def _parse_assignments(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
     for bad in (each for each in given if "=" not in each):
         raise BadInput(f'--set takes NAME=VALUE, not "{bad}"')
     return dict(each.split("=", 1) for each in given)
 
 
 variables = click.option(
-    "--set", "variables", multiple=True, callback=_assigned, metavar="NAME=VALUE", help="Fills in ${NAME}."
+    "--set",
+    "variables",
+    multiple=True,
+    callback=_parse_assignments,
+    metavar="NAME=VALUE",
+    help="Fills in ${NAME}.",
 )

@@ -1,6 +1,7 @@
-"""A live copy of a landscape, and what the engine says about it.
+"""Caches a landscape (Landscaper's objects in a namespace or cluster) and checks whether it is up to date.
 
-A status can be out of date: a DataObject may have changed a moment ago. So the verdict comes from the engine.
+A status can be stale, for example when an imported DataObject changed a moment ago. The cache therefore runs
+the controller's engine on its own copy, and does not rely on statuses alone.
 """
 
 import asyncio
@@ -46,7 +47,7 @@ class LandscapeCache:
         self.landscape = Landscape()
         self.changed = asyncio.Event()
         self.complete = True
-        """False if the user may not read all that the engine does. Then statuses must be believed."""
+        """This is False if the user may not read every kind that the engine reads. Statuses then decide."""
         self._responder = responder
 
     @property
@@ -66,20 +67,22 @@ class LandscapeCache:
         return found
 
     async def have_succeeded(self, subjects: list[TypedKey]) -> bool:
-        def believed() -> bool:
+        """Returns whether all subjects report success and the engine confirms that it is current."""
+
+        def reported() -> bool:
             return all(_reports_success(self.get(subject)) for subject in subjects)
 
-        def proven(view: View) -> bool:
-            return believed() and all(self._is_proven(view, self.get(subject)) for subject in subjects)
+        def confirmed(view: View) -> bool:
+            return reported() and all(self._is_confirmed(view, self.get(subject)) for subject in subjects)
 
         try:
-            return believed() and (not self.complete or await self.query(proven))
+            return reported() and (not self.complete or await self.query(confirmed))
         except ResponseNeeded:
             return False  # The controller has yet to read a new revision of a Source.
 
     async def is_at_rest(self) -> bool:
-        """Nothing will change until somebody acts. Clear `changed` first."""
-        # The answer takes requests, and says nothing if the landscape has moved on meanwhile.
+        """Returns whether nothing will change until somebody acts. Clear `changed` before the call."""
+        # The check makes API requests, and its result is void if the landscape changes meanwhile.
         return await self._seems_at_rest() and not self.changed.is_set()
 
     async def _seems_at_rest(self) -> bool:
@@ -88,12 +91,12 @@ class LandscapeCache:
         everything = [
             each for model in TOP_LEVEL_KINDS for each in self.landscape.stores[model].objects.values()
         ]
-        for subject in dict.fromkeys(map(_stepped_as, everything)) if self.complete else ():
+        for subject in dict.fromkeys(map(_reconcile_key, everything)) if self.complete else ():
             try:
                 if await self.query(partial(_has_work, subject)):
                     return False
-            except ResponseNeeded as need:
-                if not self._has_been_tried(subject, need.request):
+            except ResponseNeeded as needed:
+                if not self._has_been_tried(subject, needed.request):
                     return False
         stores = self.landscape.stores
         syncs, fleets = stores[TargetSync].objects.values(), stores[Fleet].objects.values()
@@ -107,22 +110,25 @@ class LandscapeCache:
             if names.PARENT not in each.metadata.labels and not each.flag(names.PAUSED)
         )
 
-    def _is_proven(self, view: View, top: TopLevel | None) -> bool:
-        if not isinstance(top, Installation):
-            sources = view.find(Source, "in", top.key.namespace) if top else []
+    def _is_confirmed(self, view: View, resource: TopLevel | None) -> bool:
+        if not isinstance(resource, Installation):
+            sources = view.find(Source, "in", resource.key.namespace) if resource else []
             return (
-                top is not None
+                resource is not None
                 and all(map(is_observed, sources))
-                and not _has_work(_stepped_as(top), view, top)
+                and not _has_work(_reconcile_key(resource), view, resource)
             )
         try:
-            require_settled_upstream(view, top)
+            require_settled_upstream(view, resource)
         except (Waiting, BadInput):
             return False
-        return is_up_to_date(view, top)
+        return is_up_to_date(view, resource)
 
     def _has_been_tried(self, subject: TypedKey, request: Request) -> bool:
-        """Only the controller reaches outside, so its word must do."""
+        """Returns whether the controller has already tried an external request and failed.
+
+        This cache fetches nothing from outside the cluster, so it relies on the status.
+        """
         assert isinstance(request, ExternalRequest)
         if subject[0] is Target:
             modules: list[Module] = self.landscape.stores[Module].lookup(("target", *subject[1]))
@@ -133,19 +139,25 @@ class LandscapeCache:
         origin = request.pin.revision if isinstance(request, ReadSource) else getattr(request, "origin", "")
         return origin in reader.status.blocked_revision if origin else reader.status.phase == Phase.FAILED
 
-    async def query(self, question: Callable[[View], T]) -> T:
-        return await self._responder.resolve(lambda responses: question(View(self.landscape, responses)))
+    async def query(self, function: Callable[[View], T]) -> T:
+        """Calls an engine function on the cached objects, and serves the requests that it raises."""
+        return await self._responder.resolve(lambda responses: function(View(self.landscape, responses)))
 
 
-def _stepped_as(top: TopLevel) -> TypedKey:
+def _reconcile_key(resource: TopLevel) -> TypedKey:
+    """Returns the key under which an object is reconciled. Modules are reconciled together, per Target."""
     return (
-        (Target, Key(top.key.namespace, top.spec.target)) if isinstance(top, Module) else (type(top), top.key)
+        (Target, Key(resource.key.namespace, resource.spec.target))
+        if isinstance(resource, Module)
+        else (type(resource), resource.key)
     )
 
 
 def _has_work(subject: TypedKey, view: View, only_for: TopLevel | None = None) -> bool:
-    def gist(status: ReadyStatus) -> object:
-        """Only the wording differs if the controller is of another version."""
+    """Returns whether reconciling the subject now would change anything."""
+
+    def compared_fields(status: ReadyStatus) -> object:
+        """Returns the fields to compare. Messages are left out, since they differ between versions."""
         run = getattr(status, "run", None)
         return (
             run and (run.number, run.pruning),
@@ -161,22 +173,27 @@ def _has_work(subject: TypedKey, view: View, only_for: TopLevel | None = None) -
     for write in reconcile(view, subject, Settings(), utc_now()).writes:
         if not isinstance(write, SetStatus) or not isinstance(write.subject, TOP_LEVEL_KINDS):
             return True
-        if only_for in (None, write.subject) and gist(write.subject.status) != gist(write.status):
+        if only_for in (None, write.subject) and compared_fields(write.subject.status) != compared_fields(
+            write.status
+        ):
             return True
     return False
 
 
-def _reports_success(top: TopLevel | None) -> bool:
-    if not top or top.deleting or names.OPERATION in top.metadata.annotations:
+def _reports_success(resource: TopLevel | None) -> bool:
+    if not resource or resource.deleting or names.OPERATION in resource.metadata.annotations:
         return False
-    return top.status.phase == Phase.SUCCEEDED and top.status.observed_generation == top.metadata.generation
+    return (
+        resource.status.phase == Phase.SUCCEEDED
+        and resource.status.observed_generation == resource.metadata.generation
+    )
 
 
 @asynccontextmanager
 async def cached_landscape(
     client: Client, namespace: str, statuses_only: bool = False, live: bool = True
 ) -> AsyncIterator[LandscapeCache]:
-    """Unless `live`, it stays as it was listed, and opens no watch."""
+    """Yields a filled cache. If `live` is False, it lists the objects once and opens no watch."""
     workers, tasks = Workers(), list[asyncio.Task[NoReturn]]()
     cache = LandscapeCache(Responder(client, workers))
 

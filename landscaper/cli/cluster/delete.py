@@ -23,13 +23,13 @@ from landscaper.kube.client import Client, key_of
 async def delete_all(
     client: Client, named: Sequence[TopLevel], cascade: bool, without_uninstall: bool, timeout: float | None
 ) -> None:
-    """Without a timeout it does not wait."""
+    """Deletes the objects, and waits until they are gone unless `timeout` is None."""
     to_delete = await _with_importers(client, named, cascade)
-    for top in to_delete:
+    for resource in to_delete:
         if without_uninstall:
-            await annotate(client, top, names.DELETE_WITHOUT_UNINSTALL, "true")
-        await client.delete(top.kind, top.key, top.metadata.uid)
-        click.echo(f"{top.kind.name.lower()}/{top.name} is being deleted")
+            await annotate(client, resource, names.DELETE_WITHOUT_UNINSTALL, "true")
+        await client.delete(resource.kind, resource.key, resource.metadata.uid)
+        click.echo(f"{resource.kind.name.lower()}/{resource.name} is being deleted")
     for namespace in sorted({each.key.namespace for each in to_delete}):
         if timeout is not None:
             subjects = typed_keys(each for each in to_delete if each.key.namespace == namespace)
@@ -37,41 +37,47 @@ async def delete_all(
 
 
 async def _with_importers(client: Client, named: Sequence[TopLevel], cascade: bool) -> list[TopLevel]:
-    """Importers come first, so that an interrupted command leaves nobody without an exporter."""
+    """Returns the objects to delete. It raises BadInput if one would be recreated or is still needed.
+
+    With `cascade`, their dependents are added and come first, so that an interrupted command leaves no
+    importer without its exporter.
+    """
     landscape = Landscape()
     for namespace in {each.key.namespace for each in named}:
         for model in (*TOP_LEVEL_KINDS, DataObject, Target):
             for obj in await client.list_all(model.kind, namespace):
                 landscape.observe(model, key_of(obj), model.model_validate(obj))
     view, to_delete = View(landscape, {}), {(type(each), each.key): each for each in named}
-    for top in named:
-        if isinstance(top, Installation) and (makers := _makers_of(view, top)):
-            raise BadInput(f"{top.path} would be made again by {_remaker(top, makers[0])}")
+    for resource in named:
+        if isinstance(resource, Installation) and (owners := _owners_of(view, resource)):
+            raise BadInput(f"{resource.path} would be made again by {_owner_hint(resource, owners[0])}")
     frontier = list(to_delete.values())
-    for top in frontier:
-        # What Modules share stays by itself, and what imports from one names it in its status.
-        own = [top] if isinstance(top, Installation) else []
-        own += view.find(Installation, names.FLEET, *top.key) if isinstance(top, Fleet) else []
+    for resource in frontier:
+        # Modules are not checked. A dependency that they share stays anyway, and a Module's status names the
+        # importers that block its deletion.
+        own = [resource] if isinstance(resource, Installation) else []
+        own += view.find(Installation, names.FLEET, *resource.key) if isinstance(resource, Fleet) else []
         roots = (controls_of(view, each).lineage[-1] for first in own for each in successors(view, first))
-        holders = {
+        dependents = {
             (type(each), each.key): each
             for root in roots
-            for each in _makers_of(view, root) or [root]
+            for each in _owners_of(view, root) or [root]
             if not each.deleting and (type(each), each.key) not in to_delete
         }
         if cascade:
-            to_delete |= holders
-            frontier += holders.values()
-        elif holders and not top.flag(names.DELETE_IGNORE_SUCCESSORS):
+            to_delete |= dependents
+            frontier += dependents.values()
+        elif dependents and not resource.flag(names.DELETE_IGNORE_SUCCESSORS):
             raise BadInput(
-                f"{top.name} is still needed by "
-                f"{listed_briefly(sorted(each.name for each in holders.values()))}; "
+                f"{resource.name} is still needed by "
+                f"{listed_briefly(sorted(each.name for each in dependents.values()))}; "
                 "change them first, or delete them too with --cascade"
             )
     return frontier[::-1] if cascade else frontier
 
 
-def _makers_of(view: View, installation: Installation) -> list[TopLevel]:
+def _owners_of(view: View, installation: Installation) -> list[TopLevel]:
+    """Returns the root Installation, Fleet or Modules that would recreate this Installation."""
     if installation.parent:
         return [controls_of(view, installation).lineage[-1]]
     if member := installation.metadata.annotations.get(names.FLEET_MEMBER):
@@ -89,7 +95,7 @@ def _makers_of(view: View, installation: Installation) -> list[TopLevel]:
     ]
 
 
-def _remaker(installation: Installation, maker: TopLevel) -> str:
+def _owner_hint(installation: Installation, owner: TopLevel) -> str:
     if installation.parent:
         return "its parent; remove it from that blueprint"
-    return f"the {maker.kind.name} {maker.name}; change or delete that"
+    return f"the {owner.kind.name} {owner.name}; change or delete that"

@@ -1,4 +1,8 @@
-"""What the commands for modules share. They write and read Modules; the controller does the resolving."""
+"""Shared code of `search`, `install`, `upgrade` and `uninstall`.
+
+A catalog is a Source with versioned blueprints, called modules. A Module object requests one of them for a
+Target. The commands only write and read Modules, and the controller resolves versions and dependencies.
+"""
 
 import secrets
 import sys
@@ -36,12 +40,12 @@ async def catalogs_in(client: Client) -> list[Source]:
     sources = [Source.model_validate(obj) for obj in await wait_until_observed(client, Source, keys)]
     if catalogs := [source for source in sources if source.status.modules]:
         return catalogs
-    troubles = "".join(
+    problems = "".join(
         f'\nSource "{each.name}": {each.status.message}' for each in sources if each.status.message
     )
     raise BadInput(
         f"the namespace {namespace} has no catalog: a Source that holds "
-        f"<module>/<version>/blueprint.yaml{troubles}"
+        f"<module>/<version>/blueprint.yaml{problems}"
     )
 
 
@@ -51,7 +55,7 @@ async def live_modules(client: Client) -> list[Module]:
 
 
 def named_modules(modules: list[Module], named: Iterable[str], target: str | None) -> list[Module]:
-    """Each by the name of the Module, or by that of its module."""
+    """Finds a Module for each name, which may be the object's name or that of the module in the catalog."""
     there, found = [module for module in modules if target in (None, module.spec.target)], dict[str, Module]()
     for name in named:
         matches = [module for module in there if name in (module.name, module.spec.name)]
@@ -77,24 +81,38 @@ def releases_of(modules: Iterable[Module], target: str) -> list[Release]:
 
 
 async def dry_run_modules(client: Client, specs: Sequence[ModuleSpec]) -> list[Release]:
-    """All that one Target would have with these specs. Raises BadInput if the controller refuses one."""
+    """Returns all releases that a Target would have with these specs, by creating dry-run Modules.
+
+    It raises BadInput if the controller refuses one of them.
+    """
     namespace = client.connection.namespace
     keys = [Key(namespace, f"{spec.name}-dry-run-{secrets.token_hex(3)}") for spec in specs]
     together = {names.TRIED_WITH: ",".join(key.name for key in keys)}
     try:
         for key, spec in zip(keys, specs, strict=True):
             await client.create(Module.kind, body_of(key, spec.replace(dry_run=True), together))
-        trials = [Module.model_validate(obj) for obj in await wait_until_observed(client, Module, keys)]
+        dry_runs = [Module.model_validate(obj) for obj in await wait_until_observed(client, Module, keys)]
     finally:
         await each(lambda key: client.delete(Module.kind, key), keys)
-    refusals = [(trial, trial.status.refusal.message) for trial in trials if trial.status.refusal]
+    refusals = [
+        (dry_run_module, dry_run_module.status.refusal.message)
+        for dry_run_module in dry_runs
+        if dry_run_module.status.refusal
+    ]
     if refusals:
         raise BadInput(
-            printable("\n".join(said.replace(trial.name, trial.spec.name) for trial, said in refusals))
+            printable(
+                "\n".join(
+                    message.replace(dry_run_module.name, dry_run_module.spec.name)
+                    for dry_run_module, message in refusals
+                )
+            )
         )
-    for warning in dict.fromkeys(warning for trial in trials for warning in trial.status.warnings):
+    for warning in dict.fromkeys(
+        warning for dry_run_module in dry_runs for warning in dry_run_module.status.warnings
+    ):
         click.echo(printable(f"warning: passed over {warning}"), err=True)
-    return list(trials[0].status.modules)
+    return list(dry_runs[0].status.modules)
 
 
 def body_of(key: Key, spec: ModuleSpec, annotations: Mapping[str, str] = {}) -> Json:
@@ -108,12 +126,15 @@ def body_of(key: Key, spec: ModuleSpec, annotations: Mapping[str, str] = {}) -> 
 
 
 def print_changes(target: str, before: list[Release], after: list[Release], about: Iterable[str]) -> bool:
-    """Also lists what these modules need and find in place. Returns whether anything changes."""
+    """Prints how the releases on a Target would change, and returns whether any does.
+
+    The modules in `about` and their dependencies are listed even if they stay as they are.
+    """
     old, new = ({part.id: part for part in parts_of(releases)} for releases in (before, after))
     relevant = list(about)
     for name in relevant:
         if part := new.get(name) or old.get(name):
-            relevant += [need for need in part.needs if need not in relevant]
+            relevant += [dependency for dependency in part.needs if dependency not in relevant]
     lines = []
     for name, part in (new | {name: part for name, part in reversed(old.items()) if name not in new}).items():
         subject = (
@@ -141,7 +162,7 @@ def print_changes(target: str, before: list[Release], after: list[Release], abou
 
 
 def confirm(yes: bool) -> None:
-    """In a script there is nobody to ask, and the command itself is the answer."""
+    """Asks for confirmation on a terminal. In a script, running the command counts as consent."""
     if not yes and sys.stdin.isatty():
         click.confirm("Go on?", default=True, abort=True)
 

@@ -1,4 +1,8 @@
-"""Feeds a forecast: the live landscape, the files as the server would store them, and its answers."""
+"""Does the I/O for `landscaper plan`.
+
+It gives the engine's Planner the live objects, the files as the API server would store them, and the
+deployers' previews of the jobs that would run.
+"""
 
 from collections.abc import Callable
 from contextlib import AsyncExitStack
@@ -35,10 +39,10 @@ T = TypeVar("T")
 
 
 async def make_plan(client: Client, loaded: list[Loaded], previewer: Previewer, reach: AccessPolicy) -> Plan:
-    tried = await each(partial(_as_stored, client), loaded)
-    changed = [(change, obj) for change, obj in tried if change]
+    dry_runs = await each(partial(_as_stored, client), loaded)
+    changed = [(change, obj) for change, obj in dry_runs if change]
     planner = Planner()
-    for namespace in sorted({key_of(obj).namespace for _, obj in tried if _is_input(obj)}):
+    for namespace in sorted({key_of(obj).namespace for _, obj in dry_runs if _is_input(obj)}):
         await _load(client, namespace, planner)
     inputs = [obj for _, obj in changed if _is_input(obj)]
     for obj in inputs:
@@ -46,18 +50,18 @@ async def make_plan(client: Client, loaded: list[Loaded], previewer: Previewer, 
     fetcher = Fetcher(client.dry_run(inputs), reach)
     await _pin_sources(fetcher, planner)
     async with AsyncExitStack() as cleanup:
-        workers, outside = Workers(), ExternalResponder(fetcher)
+        workers, external = Workers(), ExternalResponder(fetcher)
         cleanup.push_async_callback(workers.close)
-        cleanup.push_async_callback(outside.close)
-        responder = Responder(client, workers, outside)
+        cleanup.push_async_callback(external.close)
+        responder = Responder(client, workers, external)
 
-        async def answered(step: Callable[[], T]) -> T:
-            return await responder.resolve(lambda _: step(), planner.world.responses)
+        async def resolved(call: Callable[[], T]) -> T:
+            return await responder.resolve(lambda _: call(), planner.world.responses)
 
-        while questions := await answered(planner.advance):
-            for question, answer in zip(questions, await each(previewer.ask, questions), strict=True):
-                planner.finish(question, answer)
-        plan = await answered(partial(plan_of, planner))
+        while requests := await resolved(planner.advance):
+            for request, response in zip(requests, await each(previewer.preview, requests), strict=True):
+                planner.finish(request, response)
+        plan = await resolved(partial(plan_of, planner))
     return plan.replace(objects=tuple(change for change, _ in changed))
 
 
@@ -66,6 +70,7 @@ def _is_input(obj: Json) -> bool:
 
 
 async def _as_stored(client: Client, given: Loaded) -> tuple[FileChange | None, Json]:
+    """Applies an object as a dry run, and returns the change, if any, and the resulting object."""
     obj, live = given.obj, None
     try:
         kind, obj = await placed(client, obj)
@@ -74,7 +79,8 @@ async def _as_stored(client: Client, given: Loaded) -> tuple[FileChange | None, 
     except ApiError as error:
         if isinstance(error, UnknownKind) and obj["apiVersion"] == names.API_VERSION:
             raise BadInput(NOT_INSTALLED) from None
-        # Its namespace or kind may be in the files too. And the webhook sees one file, the forecast all.
+        # A missing namespace or kind may be in the files too. A refusal by the webhook is not final either,
+        # because it sees one object and the plan sees them all.
         if not isinstance(error, NotFound | UnknownKind) and not is_refusal(error):
             raise BadInput(f"{given.place}: {error}") from None
         if obj["kind"] == Secret.kind.name:
@@ -93,7 +99,7 @@ async def _load(client: Client, namespace: str, planner: Planner) -> None:
 
 
 async def _pin_sources(fetcher: Fetcher, planner: Planner) -> None:
-    """A Source that the files leave as it is stays on the revision that the controller has found."""
+    """Resolves the revision of new and changed Sources. The others keep the one that the controller found."""
     for source in planner.world.all(Source):
         if is_observed(source):
             continue

@@ -1,4 +1,4 @@
-"""Asks deployers what jobs would do, through DeployItemPreviews that are removed again."""
+"""Asks deployers what jobs would change, through DeployItemPreviews that are deleted afterwards."""
 
 import asyncio
 import secrets
@@ -24,16 +24,16 @@ class Previewer:
         self._client = client
         self._pickup_seconds = pickup_seconds
         self._ttl = f"{round(ttl_seconds)}s"
-        self._silent: set[tuple[str, str, str]] = set()
+        self._unserved: set[tuple[str, str, str]] = set()
 
-    async def ask(self, question: PreviewRequest) -> PreviewResponse:
-        spec, namespace = question.spec.replace(ttl=self._ttl), question.item.key.namespace
-        audience = namespace, spec.item.type, spec.item.target.name if spec.item.target else ""
-        unanswered = _unavailable(f"no deployer of {spec.item.type} answers previews")
-        if audience in self._silent:
-            return unanswered
+    async def preview(self, request: PreviewRequest) -> PreviewResponse:
+        spec, namespace = request.spec.replace(ttl=self._ttl), request.item.key.namespace
+        deployer_scope = namespace, spec.item.type, spec.item.target.name if spec.item.target else ""
+        no_deployer = _unavailable(f"no deployer of {spec.item.type} answers previews")
+        if deployer_scope in self._unserved:
+            return no_deployer
         key = Key(namespace, names.part_name(spec.item_name, f"preview-{secrets.token_hex(8)}"))
-        if inputs := question.inputs.to_json():
+        if inputs := request.inputs.to_json():
             spec = spec.replace(inputs_ref=LocalReference(name=key.name))
             if len(packed(inputs)) > SECRET_SIZE_LIMIT:
                 return _unavailable("its inputs take more than 1 MiB compressed")
@@ -51,8 +51,8 @@ class Previewer:
                     Secret.kind, {"metadata": metadata, "data": data, "immutable": True}
                 )
             if not (status := await self._status(key)):
-                self._silent.add(audience)
-                return unanswered
+                self._unserved.add(deployer_scope)
+                return no_deployer
             if not status.export_ref:
                 return PreviewResponse(status)
             made.append(Key(namespace, status.export_ref.name))
@@ -61,14 +61,15 @@ class Previewer:
         except NotFound as error:
             return _unavailable(str(error))
         finally:
-            # What stays behind goes with the preview, when its time to live is over.
+            # If this cleanup fails, the controller deletes the preview and its Secrets when its time to live
+            # has passed.
             with suppress(ApiError):
                 for each in made[0 if inputs else 1 :]:
                     await self._client.delete(Secret.kind, each)
                 await self._client.delete(kind, key)
 
     async def _status(self, key: Key) -> DeployItemPreviewStatus | None:
-        """None if nobody picks it up."""
+        """Waits for the preview's final status. It returns None if no deployer picks it up in time."""
         place, responses = (DeployItemPreview.kind, key), list[DeployItemPreviewStatus]()
 
         def check(seen: Mapping[Located, Json]) -> str | None:

@@ -1,4 +1,4 @@
-"""What the commands that pods run have in common."""
+"""The options and the startup code of the long-running commands: `controller`, `deployer` and `webhook`."""
 
 from collections.abc import Callable, Coroutine
 from typing import Any
@@ -75,6 +75,7 @@ async def run_service(
     lease_duration: float,
     log_level: str,
 ) -> None:
+    """Runs `work` while this process holds the leader's Lease for `name`."""
     if lease_duration < 1:
         raise BadInput("--lease-duration must be at least 1s")
     if await unserved_kinds(client):

@@ -1,4 +1,4 @@
-"""Gives a command a connection to the cluster, and finds the Installations that a user names."""
+"""Connects a command to the cluster, and finds the Installations, Fleets and Modules that a user names."""
 
 import asyncio
 import functools
@@ -25,13 +25,16 @@ from landscaper.kube.errors import ApiError, NotFound
 R = TypeVar("R", bound=Resource)
 
 
-_CONNECTING = ("kubeconfig", "context", "namespace")
+_CONNECTION_OPTIONS = ("kubeconfig", "context", "namespace")
 _COMPLETION_SECONDS = 3
 NOT_INSTALLED = "this cluster has no Landscaper, or an older one; run `landscaper init`"
 
 
 def connected(function: Callable[..., Coroutine[Any, Any, Any]]) -> Callable[..., Any]:
-    """The function gets a client whose `connection.namespace` is the one to work in."""
+    """Adds the connection options to an async command, and passes it a client as its first argument.
+
+    The client's `connection.namespace` is the namespace to work in.
+    """
 
     @options.cluster
     @functools.wraps(function)
@@ -41,7 +44,7 @@ def connected(function: Callable[..., Coroutine[Any, Any, Any]]) -> Callable[...
             async with Client(replace(connection, namespace=namespace or connection.namespace)) as client:
                 return await function(client, **arguments)
 
-        # A watch that is in trouble says so, and must not spoil the data on standard output.
+        # A failing watch logs warnings, which must not mix with the data on standard output.
         structlog.configure(logger_factory=structlog.WriteLoggerFactory(sys.stderr))
         return asyncio.run(session())
 
@@ -49,7 +52,7 @@ def connected(function: Callable[..., Coroutine[Any, Any, Any]]) -> Callable[...
 
 
 def key_for(client: Client, path: str) -> Key:
-    """`path` is the name of a root, or names below it like shop/database."""
+    """Returns the key for the name of a root Installation, or for a path below one, such as shop/database."""
     root, *below = path.strip("/").split("/")
     return Key(client.connection.namespace, functools.reduce(names.part_name, below, root))
 
@@ -68,7 +71,7 @@ async def named_installations(client: Client, paths: Iterable[str]) -> list[Inst
 
 
 async def named_objects(client: Client, paths: Iterable[str]) -> list[TopLevel]:
-    """Where kinds share a name, the Installation is meant."""
+    """Finds an Installation, Fleet or Module for each path. If they share a name, the Installation wins."""
     found: list[TopLevel] = []
     for path in paths:
         key = key_for(client, path)
@@ -81,7 +84,8 @@ async def named_objects(client: Client, paths: Iterable[str]) -> list[TopLevel]:
     return found
 
 
-async def named_runners(client: Client, paths: Iterable[str]) -> list[Installation | Fleet]:
+async def named_installations_or_fleets(client: Client, paths: Iterable[str]) -> list[Installation | Fleet]:
+    """Finds an Installation or Fleet for each path, and raises BadInput for a Module."""
     found = await named_objects(client, paths)
     for module in (each for each in found if isinstance(each, Module)):
         raise BadInput(
@@ -90,8 +94,8 @@ async def named_runners(client: Client, paths: Iterable[str]) -> list[Installati
     return [each for each in found if not isinstance(each, Module)]
 
 
-def typed_keys(tops: Iterable[Resource]) -> list[TypedKey]:
-    return [(type(each), each.key) for each in tops]
+def typed_keys(resources: Iterable[Resource]) -> list[TypedKey]:
+    return [(type(each), each.key) for each in resources]
 
 
 async def named_root(client: Client, path: str) -> Installation:
@@ -114,18 +118,18 @@ async def annotate(client: Client, subject: Resource, annotation: str, value: st
     await client.patch(subject.kind, subject.key, {"metadata": {"annotations": {annotation: value}}})
 
 
-def completed_name(ctx: click.Context, _: click.Parameter, begun: str) -> list[str]:
-    """For the shell. A cluster that does not answer at once offers nothing."""
-    given = {name: ctx.params.get(name) or ctx.find_root().params.get(name) for name in _CONNECTING}
+def completed_name(ctx: click.Context, _: click.Parameter, incomplete: str) -> list[str]:
+    """Completes a name for the shell. It returns nothing if the cluster does not respond quickly."""
+    given = {name: ctx.params.get(name) or ctx.find_root().params.get(name) for name in _CONNECTION_OPTIONS}
 
     async def paths(client: Client) -> list[str]:
         async with asyncio.timeout(_COMPLETION_SECONDS):
             found = [
-                top
+                resource
                 for model in TOP_LEVEL_KINDS
-                for top in await listed(client, model, client.connection.namespace)
+                for resource in await listed(client, model, client.connection.namespace)
             ]
-        return sorted(top.path for top in found if top.path.startswith(begun))
+        return sorted(resource.path for resource in found if resource.path.startswith(incomplete))
 
     try:
         return list(connected(paths)(**given))

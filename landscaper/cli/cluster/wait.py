@@ -1,4 +1,4 @@
-"""Shows a landscape until it has reached its end."""
+"""Shows the status tree while a command waits for objects to succeed or to be deleted."""
 
 import asyncio
 from contextlib import suppress
@@ -24,11 +24,12 @@ async def follow(
     subjects: list[TypedKey],
     timeout: float,
     until_gone: bool = False,
-    patient: bool = True,
+    wait_for_user: bool = True,
 ) -> None:
-    """Follows all roots if `subjects` is empty. Raises BadInput unless they succeed.
+    """Waits for the subjects, or for all top-level objects if there are none.
 
-    A patient wait goes on while somebody could still supply an import or an approval.
+    It raises BadInput on a timeout, or on a failure once nothing else is in progress. If `wait_for_user` is
+    True, it keeps waiting while somebody could still supply a missing import or an approval.
     """
     async with cached_landscape(client, namespace) as cache:
         with Display(with_namespaces=not namespace) as display, suppress(TimeoutError):
@@ -38,15 +39,15 @@ async def follow(
                     chosen = subjects or top_level_keys(cache.landscape)
                     remaining = list(filter(cache.get, chosen))
                     done = not remaining if until_gone else await cache.have_succeeded(chosen)
-                    hopeless = (
+                    stuck = (
                         not done
-                        and (not patient or _has_failure(cache, chosen, until_gone))
+                        and (not wait_for_user or _has_failure(cache, chosen, until_gone))
                         and await cache.is_at_rest()
                     )
                     display.show(forest(cache.landscape, subjects))
                     if done:
                         return
-                    if hopeless:
+                    if stuck:
                         raise BadInput(_causes(cache, chosen, until_gone))
                     await _next_change(cache)
         raise BadInput(
@@ -55,6 +56,7 @@ async def follow(
 
 
 async def watch(client: Client, namespace: str, subjects: list[TypedKey], with_namespaces: bool) -> None:
+    """Shows the status tree and its changes until it is cancelled."""
     async with cached_landscape(client, namespace, statuses_only=True) as cache:
         with Display(with_namespaces) as display:
             while True:
@@ -69,18 +71,22 @@ async def _next_change(cache: LandscapeCache) -> None:
 
 
 def _has_failure(cache: LandscapeCache, subjects: list[TypedKey], until_gone: bool) -> bool:
-    """In one of these, or unless they are being deleted, anywhere upstream. A suspension is as final."""
+    """Returns whether a subject has failed.
+
+    Unless the subjects are being deleted, a missing or suspended subject counts too, and so does a failure
+    anywhere upstream.
+    """
     view, reached = View(cache.landscape, {}), dict.fromkeys(subjects)
     frontier = list(reached)
     for subject in frontier:
-        top = cache.get(subject)
-        if top.status.phase in FAILED_PHASES if top else not until_gone:
+        resource = cache.get(subject)
+        if resource.status.phase in FAILED_PHASES if resource else not until_gone:
             return True
-        if until_gone or not top:
+        if until_gone or not resource:
             continue
-        if _is_suspended(top) and subject in subjects:
+        if _is_suspended(resource) and subject in subjects:
             return True
-        upstream = view.memoized(predecessors, top.key) if isinstance(top, Installation) else ()
+        upstream = view.memoized(predecessors, resource.key) if isinstance(resource, Installation) else ()
         fresh: list[TypedKey] = [
             (Installation, key) for key in upstream if (Installation, key) not in reached
         ]
@@ -89,19 +95,19 @@ def _has_failure(cache: LandscapeCache, subjects: list[TypedKey], until_gone: bo
     return False
 
 
-def _is_suspended(top: TopLevel) -> bool:
-    return not isinstance(top, Module) and top.spec.suspend
+def _is_suspended(resource: TopLevel) -> bool:
+    return not isinstance(resource, Module) and resource.spec.suspend
 
 
 def _causes(cache: LandscapeCache, subjects: list[TypedKey], until_gone: bool) -> str:
     found = list(filter(None, map(cache.get, subjects)))
-    open_ones = [
+    unfinished = [
         each for each in found if until_gone or _is_suspended(each) or each.status.phase != Phase.SUCCEEDED
     ]
-    open_ones.sort(key=lambda each: each.status.phase not in FAILED_PHASES)
+    unfinished.sort(key=lambda each: each.status.phase not in FAILED_PHASES)
     causes = [
         each.status.message or f"{each.name}: no controller has acted on it; is one running?"
-        for each in open_ones
+        for each in unfinished
     ]
     causes += [
         f"{each[1].name}: it has been deleted" for each in subjects if not cache.get(each) and not until_gone

@@ -1,3 +1,5 @@
+"""`landscaper apply` creates or updates the objects in files."""
+
 import click
 
 from landscaper.cli import options
@@ -22,10 +24,10 @@ async def command(
     """
     applied = await apply_files(client, load_objects(paths, recursive))
     if wait:
-        tops: list[TypedKey] = [
+        subjects: list[TypedKey] = [
             (model, key) for kind, key in applied for model in TOP_LEVEL_KINDS if kind == model.kind
         ]
         for namespace in sorted({key.namespace for _, key in applied if key.namespace}):
             await follow(
-                client, namespace, [each for each in tops if each[1].namespace == namespace], timeout
+                client, namespace, [each for each in subjects if each[1].namespace == namespace], timeout
             )

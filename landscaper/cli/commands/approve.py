@@ -1,7 +1,9 @@
+"""`landscaper approve` annotates an Installation or Fleet with the ID of its pending approval."""
+
 import click
 
 from landscaper.api import names
-from landscaper.cli.cluster.session import annotate, completed_name, connected, named_runners
+from landscaper.cli.cluster.session import annotate, completed_name, connected, named_installations_or_fleets
 from landscaper.cli.output.printing import printable
 from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client
@@ -13,7 +15,7 @@ from landscaper.kube.client import Client
 @connected
 async def command(client: Client, name: str, expected: str | None) -> None:
     """Approves the one step that the status of an Installation or Fleet shows as waiting."""
-    (installation,) = await named_runners(client, [name])
+    (installation,) = await named_installations_or_fleets(client, [name])
     approval = installation.status.pending_approval
     if installation.spec.suspend and not installation.deleting:
         raise BadInput(f"{installation.path} is suspended; resume it first")

@@ -1,3 +1,5 @@
+"""`landscaper completion` prints the completion script for a shell."""
+
 import click
 from click.shell_completion import get_completion_class
 

@@ -1,3 +1,5 @@
+"""`landscaper controller` runs the core controller."""
+
 from datetime import timedelta
 from typing import Any
 

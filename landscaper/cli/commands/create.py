@@ -1,3 +1,5 @@
+"""`landscaper create` prints an Installation for a blueprint, with placeholders for its imports."""
+
 import re
 from textwrap import indent
 
@@ -58,7 +60,7 @@ def command(
     path = blueprint.removesuffix(BLUEPRINT_FILE).rstrip("/") or "."
     if source or component:
         reach = AccessPolicy(local_paths=allow_local_sources)
-        folder, spec = _fetched(path=path, source=source, component=component, reach=reach, **cluster)
+        folder, spec = _fetch_blueprint(path=path, source=source, component=component, reach=reach, **cluster)
     else:
         folder, spec = packed_folder(folder_at(path)), {"blueprint": {"path": path}}
     name = name or _name_for((component or "").partition(":")[0] or str(folder_at(path).resolve()))
@@ -69,8 +71,8 @@ def command(
     if isinstance(stubs, BadInput):
         raise stubs
     values = given_values(stubs.required, value_files, assignments)
-    for stray in values.keys() - (known := stubs.required | stubs.optional).keys():
-        raise BadInput(f'the blueprint has no data import "{stray}"{suggestion(stray, known)}')
+    for unknown in values.keys() - (known := stubs.required | stubs.optional).keys():
+        raise BadInput(f'the blueprint has no data import "{unknown}"{suggestion(unknown, known)}')
     wiring = {
         "imports": stubs.targets and {"targets": stubs.targets},
         "exports": stubs.exports,
@@ -89,17 +91,18 @@ def command(
 
 
 def _name_for(path: str) -> str:
-    telling = [
+    meaningful = [
         word for word in path.lower().split("/") if word != "blueprint" and not re.match(r"v?\d|$", word)
     ]
-    return re.sub("[^a-z0-9]+", "-", "".join(telling[-1:])).strip("-")[:63] or "app"
+    return re.sub("[^a-z0-9]+", "-", "".join(meaningful[-1:])).strip("-")[:63] or "app"
 
 
 @connected
-async def _fetched(
+async def _fetch_blueprint(
     client: Client, path: str, source: str | None, component: str | None, reach: AccessPolicy
 ) -> tuple[Folder, Json]:
-    namespace, outside = client.connection.namespace, ExternalResponder(Fetcher(client, reach))
+    """Fetches a blueprint from a Source or component. It returns the files and a spec that names them."""
+    namespace, external = client.connection.namespace, ExternalResponder(Fetcher(client, reach))
     reader = Key(namespace, "")
     if source:
         if not (stored := await wait_until_observed(client, Source, [Key(namespace, source)])):
@@ -107,7 +110,7 @@ async def _fetched(
         status = Source.model_validate(stored[0]).status
         if not (pin := status.pin):
             raise BadInput(f'the Source "{source}" has no revision: {status.message}')
-        folder = await outside.respond(ReadSource(namespace, pin, path, reader))
+        folder = await external.respond(ReadSource(namespace, pin, path, reader))
         return folder, {"blueprint": {"source": {"name": source, "path": path}}}
     component_name, _, version = (component or "").partition(":")
     if not component_name or not version:
@@ -115,8 +118,8 @@ async def _fetched(
     wanted = ComponentLocation(ref=ComponentReference(component_name=component_name, version=version))
     async with cached_landscape(client, namespace, live=False) as cache:
         lookup: Lookup = await cache.query(lambda view: lookup_for(view, namespace, ""))
-    found = await outside.respond(ReadComponents("", reader, wanted, lookup, ""))
-    folder = await outside.respond(
+    found = await external.respond(ReadComponents("", reader, wanted, lookup, ""))
+    folder = await external.respond(
         ReadBlob("", reader, found.by_id[found.root].blob(path), found.pull_secrets, True)
     )
     return folder, {"componentDescriptor": wanted.to_json(), "blueprint": {"ref": {"resourceName": path}}}

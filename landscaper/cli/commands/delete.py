@@ -1,3 +1,5 @@
+"""`landscaper delete` deletes Installations, Fleets and Modules, which uninstalls what they deployed."""
+
 import click
 
 from landscaper.api.meta.base import Key

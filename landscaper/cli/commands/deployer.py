@@ -1,3 +1,5 @@
+"""`landscaper deployer` runs one deployer."""
+
 import re
 from pathlib import Path
 from typing import Any
@@ -36,9 +38,9 @@ async def command(
 ) -> None:
     """Runs a deployer: manifest, helm, terraform, mock, another that is installed, or one in a .py file."""
     deployer = load_deployer(name)
-    # It goes into the name of a Lease.
+    # The name becomes part of the name of a Lease, so it must be valid there.
     name = re.sub("[^a-z0-9]+", "-", Path(name).name.removesuffix(".py").lower()).strip("-")
-    share = Scope(
+    scope = Scope(
         options.comma_separated(namespaces),
         options.comma_separated(target_names),
         Selector.parse(target_labels),
@@ -47,7 +49,7 @@ async def command(
     )
     await run_service(
         client,
-        f"deployer-{share.identity(name)}{shard.suffix}",
-        lambda fetcher: Runner(name, deployer, fetcher, share).run(),
+        f"deployer-{scope.identity(name)}{shard.suffix}",
+        lambda fetcher: Runner(name, deployer, fetcher, scope).run(),
         **service,
     )

@@ -1,3 +1,5 @@
+"""`landscaper explain` traces an object's state to its cause, and prints the next step."""
+
 from textwrap import indent
 
 import click

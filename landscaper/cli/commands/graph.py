@@ -1,3 +1,5 @@
+"""`landscaper graph` draws Installations and the data that flows between them."""
+
 from dataclasses import replace
 
 import click
@@ -16,7 +18,7 @@ from landscaper.engine.describe.data_flow import Flows, Node, flows_of
 from landscaper.formats.errors import BadInput, suggestion
 from landscaper.kube.client import Client
 
-_REHEARSED = (Phase.SUCCEEDED, Phase.PROGRESSING, Phase.INIT)
+_UNCOLOURED_OFFLINE = (Phase.SUCCEEDED, Phase.PROGRESSING, Phase.INIT)
 
 
 @click.command()
@@ -69,10 +71,10 @@ def _flows(landscape: Landscape, named: tuple[str, ...]) -> tuple[list[Node], Fl
 
 
 def _without_success(nodes: list[Node], edges: Flows) -> tuple[list[Node], Flows]:
-    """A rehearsal has deployed nothing, so only a failure is worth a colour."""
+    """Clears every state but failure from Installations, since offline rendering deploys nothing."""
     plain = {
         node: replace(node, state="")
-        if node.kind == Installation.kind.name and node.state in _REHEARSED
+        if node.kind == Installation.kind.name and node.state in _UNCOLOURED_OFFLINE
         else node
         for node in nodes
     }

@@ -1,3 +1,5 @@
+"""`landscaper history` lists the revisions of a root Installation."""
+
 import click
 
 from landscaper.api.kinds.history import Revision

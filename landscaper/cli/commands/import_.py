@@ -1,3 +1,5 @@
+"""`landscaper import` converts Flux stacks and Cluster Stack releases."""
+
 import asyncio
 from pathlib import Path
 
@@ -96,7 +98,7 @@ def _print_notes(notes: list[str]) -> None:
 
 
 def _own_cluster() -> list[Json]:
-    """With the rights that Flux's controllers have."""
+    """Returns a Target for Landscaper's own cluster, with cluster-admin rights as Flux's controllers have."""
     account = {"name": "stack-deployer", "namespace": "default"}
     rbac = "rbac.authorization.k8s.io"
     return [

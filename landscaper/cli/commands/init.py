@@ -1,3 +1,5 @@
+"""`landscaper init` installs or upgrades Landscaper's CRDs and its Helm chart."""
+
 import json
 import tempfile
 from pathlib import Path

@@ -1,3 +1,5 @@
+"""`landscaper install` creates or updates a Module, after showing what would change."""
+
 import click
 
 from landscaper.api import names
@@ -46,9 +48,9 @@ async def command(
         values=given_values(spec.values, value_files, assignments),
     )
     after = await modules.dry_run_modules(client, [spec])
-    takes = next(each.imports for each in after if each.name == name)
-    for stray in sorted(spec.values.keys() - set(takes) - set(old.spec.values if old else ())):
-        raise BadInput(f'{name} has no import "{stray}"{suggestion(stray, takes)}')
+    imports = next(each.imports for each in after if each.name == name)
+    for unknown in sorted(spec.values.keys() - set(imports) - set(old.spec.values if old else ())):
+        raise BadInput(f'{name} has no import "{unknown}"{suggestion(unknown, imports)}')
     modules.print_changes(target, modules.releases_of(live, target), after, [name])
     if old and old.spec.values != spec.values:
         changed = [
@@ -97,10 +99,10 @@ async def _catalog(client: Client, name: str, chosen: str | None) -> str:
         raise BadInput(f'"{name}" cannot be the name of a module; write NAME or NAME@RANGE')
     if chosen or len(catalogs) == 1:
         return chosen or next(iter(catalogs))
-    offering = [catalog for catalog, offered in catalogs.items() if name in offered]
-    if not offering:
-        hint = suggestion(name, (each for offered in catalogs.values() for each in offered))
+    matching = [catalog for catalog, module_names in catalogs.items() if name in module_names]
+    if not matching:
+        hint = suggestion(name, (each for module_names in catalogs.values() for each in module_names))
         raise BadInput(f'no catalog has a module "{name}"{hint}')
-    if len(offering) > 1:
-        raise BadInput(f"several catalogs have {name}; choose one with --catalog: {listed_briefly(offering)}")
-    return offering[0]
+    if len(matching) > 1:
+        raise BadInput(f"several catalogs have {name}; choose one with --catalog: {listed_briefly(matching)}")
+    return matching[0]

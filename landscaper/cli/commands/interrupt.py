@@ -1,3 +1,5 @@
+"""`landscaper interrupt` stops the current run of Installations."""
+
 import click
 
 from landscaper.api import names

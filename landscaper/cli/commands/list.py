@@ -1,3 +1,5 @@
+"""`landscaper list` shows the installed modules and what needs each of them."""
+
 import click
 
 from landscaper.api.kinds.module import Module

@@ -1,3 +1,5 @@
+"""`landscaper move` moves a landscape to another cluster, backs it up or restores it."""
+
 import asyncio
 from contextlib import suppress
 from pathlib import Path
@@ -51,8 +53,8 @@ async def command(
         raise click.UsageError("give one of --to-kubeconfig, --to-dir and --from-dir")
     namespace = "" if all_namespaces else client.connection.namespace
     if to_dir:
-        # What is on its way out would be installed again by a restore.
-        objects = _settled(await contents_of(client, namespace), "back up")
+        # A restore would install terminating objects again, so they block the backup.
+        objects = _refuse_terminating(await contents_of(client, namespace), "back up")
         if not objects:
             raise BadInput("there is nothing to back up")
         click.echo(
@@ -69,18 +71,18 @@ async def _move(source: Client, destination: Client, namespace: str, timeout: fl
     here, there = await identity_of(source), await identity_of(destination)
     if here.same_as(there):
         raise BadInput("the source and the destination are the same cluster")
-    # The same both ways, so that moving back undoes a move that was stopped.
+    # The ID is the same in both directions, so that moving back undoes a move that was stopped.
     move = digest(sorted(each.uid or each.server for each in (here, there)), 12)
-    objects = _settled(await contents_of(source, namespace), "move")
+    objects = _refuse_terminating(await contents_of(source, namespace), "move")
     await _refuse_own_cluster(source, objects)
     with located("the destination"):
         await contents_of(destination, namespace)
     await transfer.present_in(destination, objects, move)
-    said = [""]
+    messages = [""]
 
     def progress(message: str) -> None:
-        if message != said[-1]:
-            said.append(message)
+        if message != messages[-1]:
+            messages.append(message)
             click.echo(message, err=True)
 
     try:
@@ -91,8 +93,8 @@ async def _move(source: Client, destination: Client, namespace: str, timeout: fl
                 pass
             await pause.stop_items(source, objects, namespace, progress)
     except TimeoutError:
-        raise BadInput(f"timed out {said[-1]}; run this again to go on") from None
-    objects = _settled(await contents_of(source, namespace), "move")
+        raise BadInput(f"timed out {messages[-1]}; run this again to go on") from None
+    objects = _refuse_terminating(await contents_of(source, namespace), "move")
     await transfer.create_paused(destination, objects, move)
     await transfer.remove(source, objects)
     if not await pause.resume(destination, await contents_of(destination, namespace), move) and not objects:
@@ -106,7 +108,8 @@ async def _restore(client: Client, objects: list[Json]) -> None:
     async def restored() -> list[Json]:
         return [obj for namespace in namespaces for obj in await contents_of(client, namespace)]
 
-    # Nothing is resumed before all is there, so one that runs shows that an earlier try got that far.
+    # Nothing is resumed before everything is created. So if only some objects are still paused, an earlier
+    # attempt got that far, and only the resuming is left.
     wanted = {described(obj) for obj in objects if acts_by_itself(obj)}
     present = [obj for obj in await restored() if described(obj) in wanted]
     marked = [pause.is_part_of(move, obj) for obj in present]
@@ -116,10 +119,11 @@ async def _restore(client: Client, objects: list[Json]) -> None:
     click.echo(f"restored {counted(len(objects), 'object')} in {listed_briefly(namespaces)}")
 
 
-def _settled(objects: list[Json], verb: str) -> list[Json]:
-    going = [obj for obj in objects if "deletionTimestamp" in obj["metadata"]]
-    if actors := [described(obj) for obj in going if obj["apiVersion"] != "v1"]:
-        raise BadInput(f"cannot {verb} while these are being deleted: {listed_briefly(actors)}")
+def _refuse_terminating(objects: list[Json], verb: str) -> list[Json]:
+    """Returns the objects, or raises BadInput if one of Landscaper's kinds is being deleted."""
+    terminating = [obj for obj in objects if "deletionTimestamp" in obj["metadata"]]
+    if blockers := [described(obj) for obj in terminating if obj["apiVersion"] != "v1"]:
+        raise BadInput(f"cannot {verb} while these are being deleted: {listed_briefly(blockers)}")
     return objects
 
 

@@ -1,3 +1,5 @@
+"""`landscaper plan` shows what applying files would change, and changes nothing."""
+
 import asyncio
 from typing import Any
 
@@ -18,16 +20,17 @@ from landscaper.sources.errors import Unavailable
 _HAS_CHANGES = 2
 
 
-class _WithOwnStatuses(click.Command):
+class _PlanCommand(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> Any:
         try:
             return super().parse_args(ctx, args)
         except click.UsageError as error:
             error.show()
-            ctx.exit(1)  # CI would read click's own status as "there are changes".
+            # click exits with 2 on a usage error, which CI would read as "there are changes".
+            ctx.exit(1)
 
 
-@click.command(cls=_WithOwnStatuses)
+@click.command(cls=_PlanCommand)
 @options.files()
 @options.output
 @click.option("--all-fields", is_flag=True, help="Also list the fields of what would be created.")

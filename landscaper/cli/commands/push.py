@@ -1,3 +1,5 @@
+"""`landscaper push` builds OCM component versions and publishes them to an OCI registry."""
+
 import asyncio
 from contextlib import suppress
 from pathlib import Path
@@ -46,7 +48,7 @@ def command(
 
 async def _publish(components: list[Built], context: Json, plain_http: bool, overwrite: bool) -> None:
     due = []
-    # Nothing is written until all of them may be.
+    # Every component is checked before the first one is pushed.
     for built in components:
         component, name = built.descriptor["component"], component_id(built.descriptor)
         reference = Reference.parse(repository_of(context, component["name"]))

@@ -1,10 +1,18 @@
+"""`landscaper reconcile` forces a run of Installations or Fleets, or a poll of Sources."""
+
 import click
 
 from landscaper.api import names
 from landscaper.api.kinds.source import Source
 from landscaper.api.meta.base import Key
 from landscaper.cli import options
-from landscaper.cli.cluster.session import annotate, completed_name, connected, named_runners, typed_keys
+from landscaper.cli.cluster.session import (
+    annotate,
+    completed_name,
+    connected,
+    named_installations_or_fleets,
+    typed_keys,
+)
 from landscaper.cli.cluster.wait import follow
 from landscaper.kube.client import Client
 
@@ -25,7 +33,9 @@ async def command(
     if only and downstream:
         raise click.UsageError("--only and --downstream do not go together")
     operation = "reconcile-only" if only else "reconcile-downstream" if downstream else "reconcile"
-    installations = await named_runners(client, [name for name in named if not await _polled(client, name)])
+    installations = await named_installations_or_fleets(
+        client, [name for name in named if not await _request_poll(client, name)]
+    )
     for installation in installations:
         await annotate(client, installation, names.OPERATION, operation)
         click.echo(f"{installation.path} will run" + " once it is resumed" * installation.spec.suspend)
@@ -33,7 +43,8 @@ async def command(
         await follow(client, client.connection.namespace, typed_keys(installations), timeout)
 
 
-async def _polled(client: Client, name: str) -> bool:
+async def _request_poll(client: Client, name: str) -> bool:
+    """Requests a poll if the name is source/NAME and that Source exists, and returns whether it did."""
     key = Key(client.connection.namespace, name.removeprefix("source/"))
     if key.name == name or not names.is_object_name(key.name) or not await client.get(Source.kind, key):
         return False

@@ -1,3 +1,5 @@
+"""`landscaper render` prints the DeployItems that files would produce, without a cluster."""
+
 import click
 
 from landscaper.cli import options

@@ -1,7 +1,9 @@
+"""`landscaper resume` clears `spec.suspend` on Installations and Fleets."""
+
 import click
 
 from landscaper.api.kinds.installation import Installation
-from landscaper.cli.cluster.session import completed_name, connected, named_runners
+from landscaper.cli.cluster.session import completed_name, connected, named_installations_or_fleets
 from landscaper.engine.installation.revisions import pinned
 from landscaper.kube.client import Client
 
@@ -11,7 +13,7 @@ from landscaper.kube.client import Client
 @connected
 async def command(client: Client, named: tuple[str, ...]) -> None:
     """Lets suspended Installations and Fleets run again, on whatever has changed meanwhile."""
-    for installation in await named_runners(client, named):
+    for installation in await named_installations_or_fleets(client, named):
         await client.patch(installation.kind, installation.key, {"spec": {"suspend": None}})
         click.echo(f"{installation.path} is resumed")
         if isinstance(installation, Installation) and installation.spec.revision:

@@ -1,3 +1,5 @@
+"""`landscaper rollback` pins a root Installation to an earlier revision, or unpins it."""
+
 import click
 
 from landscaper.api import names
@@ -33,19 +35,19 @@ async def command(
             raise BadInput(f"it follows the Fleet {fleet}; undo the change there, or set rollout.onFailure")
         if root.deleting:
             raise BadInput("it is being deleted")
-        number = None if unpin else revision_of(root, wanted or _way_back(root)).number
+        number = None if unpin else revision_of(root, wanted or _default_revision(root)).number
     await client.patch(root.kind, root.key, {"spec": {"revision": number}})
-    news = (
+    message = (
         "follows its spec"
         if unpin
         else f"goes to revision {number}, and stays there until `rollback --unpin`"
     )
-    click.echo(f"{root.path} {news}" + "; it is suspended, so resume it" * root.spec.suspend)
+    click.echo(f"{root.path} {message}" + "; it is suspended, so resume it" * root.spec.suspend)
     if wait:
         await follow(client, root.key.namespace, typed_keys([root]), timeout)
 
 
-def _way_back(root: Installation) -> int:
+def _default_revision(root: Installation) -> int:
     status = root.status
     if not status.revision:
         raise BadInput("it has never succeeded, so there is nothing to go back to")

@@ -1,3 +1,5 @@
+"""`landscaper schema` prints the JSON Schema of blueprint.yaml."""
+
 import click
 
 from landscaper.api.files.blueprint_schema import blueprint_schema

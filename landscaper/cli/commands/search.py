@@ -1,3 +1,5 @@
+"""`landscaper search` lists the modules in the catalogs of a namespace."""
+
 import click
 
 from landscaper.cli import options

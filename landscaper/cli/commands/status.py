@@ -1,3 +1,5 @@
+"""`landscaper status` shows the tree of Installations and their items."""
+
 import click
 
 from landscaper.cli import options

@@ -1,6 +1,8 @@
+"""`landscaper suspend` sets `spec.suspend` on Installations and Fleets."""
+
 import click
 
-from landscaper.cli.cluster.session import completed_name, connected, named_runners
+from landscaper.cli.cluster.session import completed_name, connected, named_installations_or_fleets
 from landscaper.kube.client import Client
 
 
@@ -9,6 +11,6 @@ from landscaper.kube.client import Client
 @connected
 async def command(client: Client, named: tuple[str, ...]) -> None:
     """Starts no more runs, jobs or repairs in these trees. Running jobs end, and deletion still works."""
-    for installation in await named_runners(client, named):
+    for installation in await named_installations_or_fleets(client, named):
         await client.patch(installation.kind, installation.key, {"spec": {"suspend": True}})
         click.echo(f"{installation.path} is suspended")

@@ -1,3 +1,5 @@
+"""`landscaper uninstall` deletes Modules, after showing what would be removed."""
+
 import click
 
 from landscaper.cli.cluster import modules
@@ -24,10 +26,13 @@ async def command(
     live = await modules.live_modules(client)
     to_delete = modules.named_modules(live, named, target)
     staying = [each for each in live if each not in to_delete]
-    for place in sorted({each.spec.target for each in to_delete}):
-        about = [each.spec.name for each in to_delete if each.spec.target == place]
+    for target_name in sorted({each.spec.target for each in to_delete}):
+        about = [each.spec.name for each in to_delete if each.spec.target == target_name]
         modules.print_changes(
-            place, modules.releases_of(live, place), modules.releases_of(staying, place), about
+            target_name,
+            modules.releases_of(live, target_name),
+            modules.releases_of(staying, target_name),
+            about,
         )
     if not dry_run:
         modules.confirm(yes)

@@ -1,3 +1,5 @@
+"""`landscaper up` runs a local control plane with Landscaper on it, and applies files there."""
+
 import asyncio
 import shlex
 import shutil
@@ -51,14 +53,12 @@ async def _up(folder: Path, loaded: list[Loaded], once: bool, timeout: float) ->
                 settings.append(f'PATH="$PATH":{shlex.quote(str(plane.tools))}')
             click.echo(f"Ctrl-C stops it. To use it: export {' '.join(settings)}", err=True)
         await apply_files(plane.client, loaded)
-        with_condition = (
-            follow(plane.client, "", [], timeout, patient=False)
+        showing = (
+            follow(plane.client, "", [], timeout, wait_for_user=False)
             if once
             else watch(plane.client, "", [], True)
         )
-        await until_first(
-            with_condition, *(process.fail_when_ended() for process in plane.processes.values())
-        )
+        await until_first(showing, *(process.fail_when_ended() for process in plane.processes.values()))
         click.echo("Every Installation has succeeded.", err=True)
 
 

@@ -1,3 +1,5 @@
+"""`landscaper upgrade` moves Modules to the newest versions that their ranges allow."""
+
 import secrets
 
 import click
@@ -35,25 +37,25 @@ async def command(
             )
     if not chosen:
         raise BadInput("there are no Modules to upgrade")
-    token, moving = secrets.token_hex(4), []
+    token, to_upgrade = secrets.token_hex(4), []
     ranges = {each.name: each.spec.version for each in live}
-    for place in sorted({each.spec.target for each in chosen.values()}):
-        there = [each for each in chosen.values() if each.spec.target == place]
+    for target_name in sorted({each.spec.target for each in chosen.values()}):
+        there = [each for each in chosen.values() if each.spec.target == target_name]
         after = await modules.dry_run_modules(
             client, [each.spec.replace(upgrade_token=token) for each in there]
         )
         changes = modules.print_changes(
-            place, modules.releases_of(live, place), after, [each.spec.name for each in there]
+            target_name, modules.releases_of(live, target_name), after, [each.spec.name for each in there]
         )
-        moving += [each for each in there if changes or each.spec.version != ranges[each.name]]
-    if not moving:
+        to_upgrade += [each for each in there if changes or each.spec.version != ranges[each.name]]
+    if not to_upgrade:
         click.echo("Nothing newer fits.")
-    if dry_run or not moving:
+    if dry_run or not to_upgrade:
         return
     modules.confirm(yes)
-    for module in moving:
+    for module in to_upgrade:
         await client.patch(
             Module.kind, module.key, {"spec": {"version": module.spec.version, "upgradeToken": token}}
         )
     if wait:
-        await modules.follow_modules(client, [each.key for each in moving], timeout)
+        await modules.follow_modules(client, [each.key for each in to_upgrade], timeout)

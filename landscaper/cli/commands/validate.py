@@ -1,3 +1,5 @@
+"""`landscaper validate` checks Installations and blueprints without a cluster."""
+
 from pathlib import Path
 
 import click

@@ -1,3 +1,5 @@
+"""`landscaper wait` waits until Installations have succeeded on their latest inputs."""
+
 import click
 
 from landscaper.cli import options

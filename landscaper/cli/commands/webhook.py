@@ -1,3 +1,5 @@
+"""`landscaper webhook` runs the admission webhook."""
+
 from datetime import timedelta
 
 import click

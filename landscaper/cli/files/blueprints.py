@@ -1,4 +1,4 @@
-"""Reads a blueprint's folder from disk, so that it can travel inside an Installation."""
+"""Reads a blueprint's folder from disk, so that it can be stored inline in an Installation."""
 
 from codecs import BOM_UTF8
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ _SOURCE_CODE = (".yaml", ".yml", ".json", ".j2", ".tpl", ".tf")
 
 
 def folder_at(path: str, base: Path = Path()) -> Path:
-    """`builtin:NAME` is a blueprint that comes with Landscaper."""
+    """Returns the folder that a path names. `builtin:NAME` is a blueprint that comes with Landscaper."""
     if not path.startswith(_BUILTIN):
         return base / path
     name, known = path.removeprefix(_BUILTIN), ("item", "cluster-api/class", "cluster-api/cluster")
@@ -37,13 +37,19 @@ def packed_folder(root: Path) -> Folder:
 
 
 def _content(file: Path) -> bytes:
-    """A checkout on Windows must not count as another blueprint, and have everything run again."""
+    """Reads a file, and normalizes the line endings and byte order mark of source code.
+
+    Otherwise a checkout on Windows would count as a changed blueprint, and everything would run again.
+    """
     content = file.read_bytes()
     return content.removeprefix(BOM_UTF8).replace(b"\r\n", b"\n") if file.suffix in _SOURCE_CODE else content
 
 
 def _files(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
-    """Hidden files stay out: editors and git leave them behind, and people keep credentials in them."""
+    """Yields a blueprint's files. Hidden ones are skipped, except those that Helm and Terraform read.
+
+    Editors and git leave hidden files behind, and people keep credentials in them.
+    """
     for entry in sorted(folder.iterdir()):
         if entry.name.startswith(".") and entry.name not in _READ_BY_TOOLS:
             continue

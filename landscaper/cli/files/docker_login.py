@@ -1,4 +1,4 @@
-"""The user's credentials for a registry, from wherever `docker login` has put them."""
+"""Reads the user's credentials for a registry from Docker's config.json or its credential helper."""
 
 import os
 import shutil
@@ -27,22 +27,22 @@ def docker_login(host: str) -> Credentials:
         helper = (config.get("credHelpers") or {}).get(address, config.get("credsStore"))
     except (AttributeError, ValueError):
         raise BadInput(f"{file} is no Docker configuration") from None
-    found = _asked(f"docker-credential-{helper}", address) if helper else None
+    found = _run_helper(f"docker-credential-{helper}", address) if helper else None
     return Credentials.from_secret(found or {".dockerconfigjson": text.encode()}, host)
 
 
-def _asked(helper: str, address: str) -> dict[str, bytes] | None:
+def _run_helper(helper: str, address: str) -> dict[str, bytes] | None:
     if not shutil.which(helper):
         raise BadInput(f"Docker's config.json names the program {helper}, which is not installed")
-    # It gets the user's environment and terminal, as it may ask a keychain or a cloud.
+    # The helper inherits the user's environment and terminal, as it may use a keychain or a cloud login.
     ran = subprocess.run([helper, "get"], input=address, stdout=subprocess.PIPE, text=True, check=False)
     if ran.returncode:
         if _NONE_STORED in ran.stdout:
             return None
         raise BadInput(f"{helper} has failed: {ran.stdout.strip() or f'status {ran.returncode}'}")
     try:
-        answer = orjson.loads(ran.stdout)
-        keys = {"username": answer["Username"].encode(), "password": answer["Secret"].encode()}
+        response = orjson.loads(ran.stdout)
+        keys = {"username": response["Username"].encode(), "password": response["Secret"].encode()}
     except (AttributeError, KeyError, TypeError, ValueError):
         raise BadInput(f"{helper} did not answer with a Username and a Secret") from None
     if keys["username"] == b"<token>":

@@ -40,10 +40,14 @@ _MODELS = {model.kind.name: model for model in crds.KINDS}
 class Loaded:
     obj: Json
     place: str
+    """The file and line of the object, for error messages."""
 
 
 def load_objects(paths: Iterable[str], recursive: bool) -> list[Loaded]:
-    """Ours are checked, and a root's `blueprint.path` is packed inline."""
+    """Returns the objects in files and folders.
+
+    Objects of Landscaper's kinds are validated, and a `blueprint.path` is replaced by the folder's content.
+    """
     loaded = [each for path in paths for file in _files(path, recursive) for each in _objects(file)]
     first: dict[object, Loaded] = {}
     for each in loaded:
@@ -78,7 +82,7 @@ def _files(path: str, recursive: bool) -> Iterator[Path]:
 
 
 def text_of(file: Path) -> tuple[str, str]:
-    """With its name for messages."""
+    """Returns a file's name for messages, and its text. The path `-` is standard input."""
     name = "standard input" if str(file) == "-" else str(file)
     with sys.stdin.buffer if str(file) == "-" else file.open("rb") as stream:
         content = stream.read(FILE_LIMIT + 1)
@@ -152,21 +156,21 @@ def _check_identity(obj: Any) -> None:
 
 
 def _checked(obj: Json, locate: Locate) -> Json:
-    """Leaves out what the server sets, so that the output of `kubectl get` can be applied."""
+    """Validates an object and drops what the server sets, so that `kubectl get` output can be applied."""
     metadata = {
         key: value for key, value in obj["metadata"].items() if key in _USERS_METADATA and value is not None
     }
     fields = {
         key: value for key, value in obj.items() if key not in ("apiVersion", "kind", "status", "metadata")
     }
-    strays = [
+    unknown_fields = [
         f"{locate(['metadata', key])} is not a known field{suggestion(key, _USERS_METADATA)}"
         for key in obj["metadata"]
         if key not in (*_USERS_METADATA, *_SERVERS_METADATA)
     ]
-    model = parse(_MODELS[obj["kind"]], fields | {"metadata": metadata}, strays, locate)
-    if strays:
-        raise BadInput("\n".join(strays))
+    model = parse(_MODELS[obj["kind"]], fields | {"metadata": metadata}, unknown_fields, locate)
+    if unknown_fields:
+        raise BadInput("\n".join(unknown_fields))
     identity = {"apiVersion": obj["apiVersion"], "kind": obj["kind"]}
     return identity | model.model_dump(mode="json", by_alias=True, exclude_unset=True)
 
@@ -198,7 +202,7 @@ def _pack_blueprint(obj: Json, base: Path, locate: Locate) -> None:
 
 
 def _anchor_repository(obj: Json, base: Path) -> None:
-    """Like a blueprint's path, a local repository is relative to the file that names it."""
+    """Makes the path of a local git repository absolute. It is relative to the file that names it."""
     git = obj["spec"].get("git") if obj["kind"] == "Source" else None
     if git and git["url"].partition("/")[0] in (".", ".."):
         git["url"] = str((base / git["url"]).resolve())

@@ -1,4 +1,4 @@
-"""Rehearses files without a cluster, with templates under the same limits as in the controller."""
+"""Renders files without a cluster. Templates run in a worker under the same limits as in the controller."""
 
 import asyncio
 from collections.abc import Callable, Iterable, Iterator
@@ -14,6 +14,7 @@ from landscaper.runtime.workers import Workers
 
 @contextmanager
 def worker_calls() -> Iterator[Callable[[Callable[[Any], Any], Any], Any]]:
+    """Yields a blocking `call(function, argument)` that runs the function in a worker process."""
     with asyncio.Runner() as runner:
         workers = Workers()
         try:

@@ -1,4 +1,4 @@
-"""Values from the command line: --values files first, then --set."""
+"""Merges the values given on the command line: first the --values files, then each --set."""
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -48,17 +48,17 @@ def given_values(before: Json, files: Iterable[str], assignments: Iterable[str])
             values = merged(values, document)
     for assignment in assignments:
         path, equals, text = assignment.partition("=")
-        if not equals or not all(steps := path.strip().split(".")):
+        if not equals or not all(fields := path.strip().split(".")):
             raise BadInput(f'--set takes NAME=VALUE, not "{assignment}"')
         value = _value(text)
-        for step in reversed(steps):
-            value = {step: value}
+        for field in reversed(fields):
+            value = {field: value}
         values = merged(values, value)
     return values
 
 
 def _value(text: str) -> Any:
-    """Text that YAML would change, such as 1.10, 007 or "a #b", stays as it was typed."""
+    """Parses a --set value as YAML. Text that YAML would change, such as 1.10 or "a #b", stays as typed."""
     try:
         value = yaml.load(text)
     except yaml.YamlError:

@@ -1,4 +1,4 @@
-"""A graph as Mermaid or DOT text, and the colours that all formats share."""
+"""Writes a graph as Mermaid or DOT text, and defines the colours and captions that all formats share."""
 
 import re
 from collections.abc import Iterator
@@ -21,12 +21,12 @@ INK = "#1f2933"
 
 
 def colours(node: Node) -> tuple[str, str]:
-    """Its fill and its border."""
+    """Returns the fill colour and the border colour of a node."""
     return _COLOURS.get(node.state, ("#e8eef7", "#52606d"))
 
 
 def caption(node: Node) -> str:
-    """The state is in words too, for those who cannot tell the colours apart."""
+    """Returns the text below a node's name. It spells out the state, so that colour is not the only sign."""
     if node.kind == "Installation":
         return node.state
     return f"{node.kind}, missing" if node.state == MISSING else node.kind

@@ -1,4 +1,4 @@
-"""A plan as lines for people, each with its colour."""
+"""Formats the result of `landscaper plan` as lines of text, each with its colour."""
 
 import json
 from collections import Counter
@@ -14,7 +14,7 @@ from landscaper.formats.masking import MASK
 
 Line = tuple[str, str | None]
 
-_LOOKS = {
+_STYLES = {
     "create": ("+", "green", "to create"),
     "update": ("~", "yellow", "to update"),
     "run": ("~", "yellow", "to run"),
@@ -46,13 +46,13 @@ def plan_lines(plan: Plan, all_fields: bool) -> Iterator[Line]:
 def _tally(actions: list[Any]) -> str:
     counts = Counter(actions)
     return (
-        ", ".join(f"{counts[name]} {looks[2]}" for name, looks in _LOOKS.items() if counts[name])
+        ", ".join(f"{counts[name]} {style[2]}" for name, style in _STYLES.items() if counts[name])
         or "no change"
     )
 
 
 def _line(depth: int, action: str, text: str) -> Line:
-    symbol, colour, _ = _LOOKS[action]
+    symbol, colour, _ = _STYLES[action]
     return f"{'    ' * depth}{symbol} {text}", colour
 
 
@@ -76,8 +76,8 @@ def _item(item: ItemPlan, name: str, all_fields: bool) -> Iterator[Line]:
         yield from _change(change, all_fields)
     if item.more_changes:
         yield f"        and {item.more_changes} more", None
-    for question in item.approvals:
-        yield f"        ! may wait for approval: {question.splitlines()[0]}", "red"
+    for approval in item.approvals:
+        yield f"        ! may wait for approval: {approval.splitlines()[0]}", "red"
 
 
 def _change(change: ObjectChange, all_fields: bool) -> Iterator[Line]:

@@ -1,4 +1,4 @@
-"""Output for programs and for people."""
+"""Prints JSON, YAML and tables, and makes text safe for a terminal."""
 
 import json
 import re
@@ -9,7 +9,7 @@ import click
 
 from landscaper.formats import yaml
 
-# Messages quote tenants' text, which must not steer the terminal.
+# Messages quote text from tenants, which must not be able to send escape sequences to the terminal.
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 

@@ -1,4 +1,4 @@
-"""A graph as an SVG picture, in columns from left to right. It needs no other program."""
+"""Draws a graph as an SVG picture, in columns from left to right. It needs no external program."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from landscaper.cli.output.printing import printable
 from landscaper.engine.describe.data_flow import Flows, Node
 from landscaper.formats.errors import BadInput, shortened
 
-_MAX_PLACES = 100_000
+_MAX_BOXES = 100_000
 _BOX_HEIGHT, _LABEL_HEIGHT, _LINE_HEIGHT = 44, 18, 2
 _GAP_X, _GAP_Y, _MARGIN = 26, 14, 16
 _SWEEPS = 4
@@ -21,8 +21,8 @@ _GREY = "#7b8794"
 
 
 @dataclass
-class _Place:
-    """For a node, for an edge's label, or for an edge that passes."""
+class _Box:
+    """The rectangle that a node, an edge's label or a passing edge takes up in a column."""
 
     column: int
     width: float
@@ -33,7 +33,7 @@ class _Place:
 
 def svg(nodes: list[Node], edges: Flows) -> str:
     labels = {edge: shortened(printable(", ".join(keys)), 80) for edge, keys in edges.items()}
-    places, routes = _arranged(nodes, labels)
+    places, routes = _layout(nodes, labels)
     width = max((each.x + each.width for each in places.values()), default=0) + _MARGIN
     height = max((each.y + each.height / 2 for each in places.values()), default=0) + _MARGIN
     size = {"width": f"{width:.0f}", "height": f"{height:.0f}", "viewBox": f"0 0 {width:.0f} {height:.0f}"}
@@ -75,24 +75,24 @@ def svg(nodes: list[Node], edges: Flows) -> str:
     return tostring(picture, encoding="unicode")
 
 
-def _arranged(
+def _layout(
     nodes: list[Node], labels: dict[tuple[Node, Node], str]
-) -> tuple[dict[Hashable, _Place], dict[tuple[Node, Node], list[Hashable]]]:
-    """Nodes take the even columns, and labels the odd ones."""
+) -> tuple[dict[Hashable, _Box], dict[tuple[Node, Node], list[Hashable]]]:
+    """Returns the rectangles and each edge's route. Nodes take the even columns, and labels the odd ones."""
     columns = _columns(nodes, list(labels))
-    places: dict[Hashable, _Place] = {
-        node: _Place(columns[node], 7.5 * max(len(node.name), len(caption(node))) + 24, _BOX_HEIGHT)
+    places: dict[Hashable, _Box] = {
+        node: _Box(columns[node], 7.5 * max(len(node.name), len(caption(node))) + 24, _BOX_HEIGHT)
         for node in nodes
     }
     routes: dict[tuple[Node, Node], list[Hashable]] = {}
     for edge, label in labels.items():
         start, end = edge
-        # An edge of a cycle runs backwards, and gets a place for its label alone.
+        # An edge in a cycle passes no columns, and gets a box only for its label.
         passed = range(columns[start] + 1, columns[end]) or [columns[start] + 1]
-        places |= {(edge, column): _Place(column, 0, _LINE_HEIGHT) for column in passed}
-        places[edge, passed[-1]] = _Place(passed[-1], 6.2 * len(label), _LABEL_HEIGHT)
+        places |= {(edge, column): _Box(column, 0, _LINE_HEIGHT) for column in passed}
+        places[edge, passed[-1]] = _Box(passed[-1], 6.2 * len(label), _LABEL_HEIGHT)
         routes[edge] = [start, *((edge, column) for column in passed), end]
-        if len(places) > _MAX_PLACES:
+        if len(places) > _MAX_BOXES:
             raise BadInput("this graph is too large for a picture; name a part of it, or use -o dot")
     _position(places, nx.Graph(pair for route in routes.values() for pair in pairwise(route)))
     return places, routes
@@ -109,8 +109,8 @@ def _columns(nodes: list[Node], edges: list[tuple[Node, Node]]) -> dict[Node, in
     return {node: 2 * depth[acyclic.graph["mapping"][node]] for node in nodes}
 
 
-def _position(places: dict[Hashable, _Place], links: "nx.Graph[Hashable]") -> None:
-    """Each sweep moves everything to the mean height of its neighbours in the column before."""
+def _position(places: dict[Hashable, _Box], links: "nx.Graph[Hashable]") -> None:
+    """Sets the coordinates. Each sweep moves a box to the mean height of its neighbours one column back."""
     columns: list[list[Hashable]] = [
         [] for _ in range(1 + max((each.column for each in places.values()), default=0))
     ]
@@ -131,8 +131,8 @@ def _position(places: dict[Hashable, _Place], links: "nx.Graph[Hashable]") -> No
         x += width + _GAP_X
 
 
-def _spread(column: list[_Place]) -> None:
-    """Pushes them apart, around the same mean height."""
+def _spread(column: list[_Box]) -> None:
+    """Pushes the boxes of a column apart until they do not overlap, and keeps their mean height."""
     column, wanted = sorted(column, key=lambda each: each.y), sum(each.y for each in column)
     for upper, lower in pairwise(column):
         lower.y = max(lower.y, upper.y + (upper.height + lower.height) / 2 + _GAP_Y)
@@ -141,7 +141,7 @@ def _spread(column: list[_Place]) -> None:
         place.y -= shift
 
 
-def _curve(stops: list[_Place]) -> str:
+def _curve(stops: list[_Box]) -> str:
     path = f"M{stops[0].x + stops[0].width:.0f} {stops[0].y:.0f}"
     for before, stop in pairwise(stops):
         middle = (before.x + before.width + stop.x) / 2
@@ -153,7 +153,7 @@ def _curve(stops: list[_Place]) -> str:
     return path
 
 
-def _text(picture: Element, place: _Place, below: float, text: str, size: int) -> None:
+def _text(picture: Element, place: _Box, below: float, text: str, size: int) -> None:
     if text:
         position = {"x": place.x + place.width / 2, "y": place.y + below}
         _add(picture, "text", font_size=size, text_anchor="middle", fill=INK, **position).text = text

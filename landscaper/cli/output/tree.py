@@ -28,7 +28,7 @@ from landscaper.engine.module.parts import parts_of
 
 _PENDING = "Pending"
 _WAVE = "Wave"
-_LOOKS = {
+_STYLES = {
     "Done": ("✓", "green"),
     "Waiting": ("○", "dim"),
     Phase.SUCCEEDED: ("✓", "green"),
@@ -41,6 +41,8 @@ _LOOKS = {
 
 @dataclass
 class Node:
+    """One line of the tree: an Installation, a DeployItem, a Module, a Fleet or a wave of a Fleet."""
+
     kind: str
     key: Key
     path: str
@@ -51,7 +53,7 @@ class Node:
     approval: str | None = None
     parts: list["Node"] = field(default_factory=list)
     cause: Cause | None = None
-    """What the message was made from. It is None if the node has nothing to say."""
+    """The cause that the message was made from. It is None if the node has no message."""
 
     def walk(self) -> Iterator["Node"]:
         yield self
@@ -82,7 +84,7 @@ class Node:
 
 
 def top_level_keys(landscape: Landscape) -> list[TypedKey]:
-    """All that is no part of something else."""
+    """Returns the Fleets, the Modules, and the root Installations that belong to neither."""
     modules: list[Module] = [
         each for each in landscape.stores[Module].objects.values() if not each.spec.dry_run
     ]
@@ -95,16 +97,16 @@ def top_level_keys(landscape: Landscape) -> list[TypedKey]:
 
 
 def forest(landscape: Landscape, subjects: Iterable[TypedKey]) -> list[Node]:
-    """Of these, or of everything if there are none."""
+    """Returns a tree for each subject, or for every top-level object if there are no subjects."""
     found = (
         landscape.stores[model].objects.get(key) for model, key in list(subjects) or top_level_keys(landscape)
     )
-    drawers: dict[type, Callable[..., Node]] = {Installation: _installation, Fleet: _fleet, Module: _module}
-    return [drawers[type(each)](landscape, each) for each in found if each]
+    builders: dict[type, Callable[..., Node]] = {Installation: _installation, Fleet: _fleet, Module: _module}
+    return [builders[type(each)](landscape, each) for each in found if each]
 
 
 def installations_of(landscape: Landscape, module: Module) -> dict[str, Installation]:
-    """By part."""
+    """Returns a Module's Installations by the ID of their part, which is a release or a binding."""
     entry = names.MODULE_TARGET, module.key.namespace, names.label_value(module.spec.target)
     by_part = {
         each.metadata.annotations.get(names.MODULE_PART): each
@@ -180,7 +182,7 @@ def _item(item: DeployItem, owner_path: str) -> Node:
 
 
 class Display:
-    """On a terminal it redraws in place. In a pipe it prints a line for whatever has changed."""
+    """Shows status trees. It redraws in place on a terminal, and prints a line for each change in a pipe."""
 
     def __init__(self, with_namespaces: bool) -> None:
         self._with_namespaces = with_namespaces
@@ -218,7 +220,7 @@ class Display:
         return printable(f"{node.key.namespace}:{node.path}" if self._with_namespaces else node.path)
 
     def _tree(self, node: Node, name: str) -> Tree:
-        symbol, colour = _LOOKS.get(node.phase, ("◐", "yellow"))
+        symbol, colour = _STYLES.get(node.phase, ("◐", "yellow"))
         emphasis = "" if node.kind == DeployItem.kind.name else "bold"
         label = Text.assemble((f"{symbol} ", colour), (name, emphasis), "  ", (printable(node.phase), colour))
         if message := node.own_message:
@@ -226,7 +228,8 @@ class Display:
         for warning in node.warnings:
             label.append(f"\n  warning: {printable(warning)}", "yellow")
         tree = Tree(label, guide_style="dim")
-        # A wave counts those that have succeeded, so that a hundred clusters fit on a screen.
+        # A wave shows only the number of its members that have succeeded, so that a hundred clusters fit on a
+        # screen.
         shown = (part for part in node.parts if node.kind != _WAVE or part.phase != Phase.SUCCEEDED)
         tree.children = [
             self._tree(part, printable(part.path.removeprefix(f"{node.path}/"))) for part in shown

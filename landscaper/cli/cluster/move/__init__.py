@@ -1,5 +1,8 @@
-"""Takes a landscape to another cluster or a folder.
+"""Moves a landscape, which is Landscaper's objects with their Secrets and state, to a cluster or a folder.
 
-A move pauses the source, copies what the destination lacks, empties the source, and resumes the destination.
-So at most one side is ever active, and each step can be repeated.
+`contents` lists the objects. A move stops the source with `pause`, uses `transfer` to copy what the
+destination lacks and to empty the source, and then resumes the destination. `backups` writes the same objects
+to a folder and reads them back.
+
+At most one side is ever active, and each step can be repeated.
 """

@@ -1,4 +1,4 @@
-"""A landscape in a folder."""
+"""Saves a landscape's objects to a folder, and loads them again."""
 
 import os
 from pathlib import Path
@@ -14,7 +14,7 @@ _FILE = "landscape.json"
 
 
 def save(objects: list[Json], folder: Path) -> Path:
-    """Only its owner can read it. An earlier backup is replaced once the new one is whole."""
+    """Writes a backup that only its owner can read. It replaces an earlier one once it is complete."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     lean = [
         obj | {"metadata": {k: v for k, v in obj["metadata"].items() if k != "managedFields"}}

@@ -1,4 +1,4 @@
-"""What belongs to a landscape, as it was at one moment."""
+"""Lists the objects that belong to a landscape, including the Secrets and ConfigMaps that they refer to."""
 
 import re
 from collections.abc import Iterator
@@ -22,10 +22,10 @@ from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client, key_of
 from landscaper.kube.errors import NotFound
 
-_ACTORS = (TargetSync, Fleet, Module, Installation, DeployItem)
+_RECONCILED = (TargetSync, Fleet, Module, Installation, DeployItem)
 _INPUTS = (ConfigMap, Secret, Context, ComponentVersionOverwrites, Source, DataObject, Target)
-KINDS: dict[str, Kind] = {model.kind.name: model.kind for model in (*_INPUTS, *_ACTORS)}
-_ACTOR_NAMES = [model.kind.name for model in _ACTORS]
+KINDS: dict[str, Kind] = {model.kind.name: model.kind for model in (*_INPUTS, *_RECONCILED)}
+_RECONCILED_NAMES = [model.kind.name for model in _RECONCILED]
 _ORDER = list(KINDS)
 
 _OWN_LABELS = {names.INSTALLATION, names.ITEM, names.FLEET, names.TARGET_SYNC}
@@ -33,14 +33,14 @@ _REFERENCE = re.compile(r"(secret|configmap)ref(erence)?$|registrypullsecrets|oc
 
 
 async def contents_of(client: Client, namespace: str) -> list[Json]:
-    """In an order in which they can be created. All kinds are read at the version of the first."""
-    moment: dict[str, str] = {}
+    """Returns the objects in creation order. All kinds are read at one resource version, for consistency."""
+    same_version: dict[str, str] = {}
     found: list[Json] = []
     try:
         for kind in KINDS.values():
-            async for page in client.pages(kind, namespace, moment):
+            async for page in client.pages(kind, namespace, same_version):
                 found += page["items"]
-                moment = {
+                same_version = {
                     "resourceVersion": page["metadata"]["resourceVersion"],
                     "resourceVersionMatch": "Exact",
                 }
@@ -55,7 +55,7 @@ async def contents_of(client: Client, namespace: str) -> list[Json]:
 
 
 def rank_of(obj: Json) -> tuple[int, int]:
-    """Owners come before what they own."""
+    """Returns a sort key that puts owners before what they own."""
     depth = annotations_of(obj).get(names.PATH, "").count("/") if obj["kind"] == Installation.kind.name else 0
     return _ORDER.index(obj["kind"]), depth
 
@@ -65,16 +65,16 @@ def annotations_of(obj: Json) -> dict[str, str]:
 
 
 def is_ours(obj: Json) -> bool:
-    """Anything else is a person's Secret or ConfigMap, which others may use too."""
+    """Returns whether Landscaper owns the object. A user's Secret or ConfigMap may have other users too."""
     return obj["apiVersion"] == names.API_VERSION or not _OWN_LABELS.isdisjoint(
         obj["metadata"].get("labels") or ()
     )
 
 
 def acts_by_itself(obj: Json) -> bool:
-    """Pausing these pauses all that they own."""
+    """Returns whether the object is reconciled and has no parent. Pausing it pauses all that it owns."""
     owned = not {names.PARENT, names.INSTALLATION}.isdisjoint(obj["metadata"].get("labels") or ())
-    return obj["kind"] in _ACTOR_NAMES and not owned
+    return obj["kind"] in _RECONCILED_NAMES and not owned
 
 
 def described(obj: Json) -> str:
@@ -88,10 +88,13 @@ def _readable(obj: Json) -> Any:
 
 
 def _references(value: Any) -> Iterator[str]:
-    """By the names of fields, which also finds those in anybody's item configuration."""
+    """Yields the names of the Secrets and ConfigMaps that a value refers to.
+
+    References are recognized by their field names, which also works in the configuration of any deployer.
+    """
     for field, inner in value.items() if isinstance(value, dict) else ():
         for each in inner if isinstance(inner, list) else [inner]:
             if isinstance(each, dict) and isinstance(each.get("name"), str) and _REFERENCE.search(field):
                 yield each["name"]
-            # What a manifest refers to is in its Target.
+            # A manifest refers to objects in its target cluster, which are not moved.
             yield from _references(each) if field != "manifest" else ()

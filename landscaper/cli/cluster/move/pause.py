@@ -1,4 +1,8 @@
-"""Stops and resumes a landscape, and leaves a person's own pause as it was."""
+"""Pauses and resumes a landscape for a move.
+
+Each paused object is annotated with the ID of the move. The annotation also records whether a user had paused
+the object before, in which case it stays paused afterwards.
+"""
 
 from collections.abc import Mapping
 
@@ -12,21 +16,22 @@ from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client, key_of
 from landscaper.runtime.tasks import each
 
-_BY_A_PERSON = "+paused"
+_PAUSED_BY_USER = "+paused"
 
 
 def paused_for(move: str, obj: Json) -> dict[str, str]:
+    """Returns the annotations that pause the object for this move."""
     annotations = annotations_of(obj)
-    mark = annotations.get(names.MOVING) or move + _BY_A_PERSON * (annotations.get(names.PAUSED) == "true")
-    return {names.PAUSED: "true", names.MOVING: move + _BY_A_PERSON * mark.endswith(_BY_A_PERSON)}
+    mark = annotations.get(names.MOVING) or move + _PAUSED_BY_USER * (annotations.get(names.PAUSED) == "true")
+    return {names.PAUSED: "true", names.MOVING: move + _PAUSED_BY_USER * mark.endswith(_PAUSED_BY_USER)}
 
 
 def is_part_of(move: str, obj: Json) -> bool:
-    return annotations_of(obj).get(names.MOVING, "").removesuffix(_BY_A_PERSON) == move
+    return annotations_of(obj).get(names.MOVING, "").removesuffix(_PAUSED_BY_USER) == move
 
 
 async def pause(client: Client, objects: list[Json], move: str) -> bool:
-    """Returns whether any was still active."""
+    """Pauses the top-level objects, and returns whether any was not yet paused for this move."""
     due = [obj for obj in objects if acts_by_itself(obj) and not is_part_of(move, obj)]
     for obj in (one for one in due if names.MOVING in annotations_of(one)):
         raise BadInput(f"{described(obj)} is part of another move; finish that, or run it the other way")
@@ -35,15 +40,17 @@ async def pause(client: Client, objects: list[Json], move: str) -> bool:
 
 
 async def resume(client: Client, objects: list[Json], move: str) -> int:
-    async def lift(obj: Json) -> None:
-        stays = annotations_of(obj)[names.MOVING].endswith(_BY_A_PERSON)
+    """Resumes the objects of this move, and returns their number."""
+
+    async def unpause(obj: Json) -> None:
+        stays = annotations_of(obj)[names.MOVING].endswith(_PAUSED_BY_USER)
         await _annotate(client, obj, {names.MOVING: None, names.PAUSED: "true" if stays else None})
 
-    return len(await each(lift, [obj for obj in objects if is_part_of(move, obj)]))
+    return len(await each(unpause, [obj for obj in objects if is_part_of(move, obj)]))
 
 
 async def wait_for_jobs(client: Client, namespace: str, progress: Progress) -> None:
-    """A pause would cancel them, which no hook or Terraform run should suffer."""
+    """Waits for running jobs to end. A pause would cancel them, even in a hook or a Terraform run."""
 
     def check(seen: Mapping[Located, Json]) -> str | None:
         for item in map(DeployItem.model_validate, seen.values()):
@@ -60,7 +67,10 @@ async def wait_for_jobs(client: Client, namespace: str, progress: Progress) -> N
 
 
 async def stop_items(client: Client, objects: list[Json], namespace: str, progress: Progress) -> None:
-    """It needs no controller, and ends when no Terraform run can write its state any more."""
+    """Pauses the DeployItems directly, so that no controller is needed.
+
+    It returns once all Terraform locks are released, when no run can write its state any more.
+    """
     items = [
         obj
         for obj in objects

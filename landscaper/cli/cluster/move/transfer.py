@@ -1,4 +1,4 @@
-"""Creates a landscape's objects in a cluster, paused, and removes them from one without an uninstall."""
+"""Creates paused copies of a landscape's objects in one cluster, and removes the originals from another."""
 
 from contextlib import suppress
 from itertools import groupby
@@ -28,7 +28,7 @@ _Present = dict[tuple[str, Key], Json]
 
 
 async def present_in(client: Client, objects: list[Json], move: str) -> _Present:
-    """Those that are there already. Raises BadInput if anything else has one of their names."""
+    """Returns what the destination already has. It raises BadInput if another object has a needed name."""
     places = {(obj["kind"], key_of(obj).namespace) for obj in objects}
     listings = await each(lambda place: client.list_all(KINDS[place[0]], place[1]), places)
     present = {(obj["kind"], key_of(obj)): obj for listing in listings for obj in listing}
@@ -68,7 +68,7 @@ async def create_paused(client: Client, objects: list[Json], move: str) -> None:
             )
             await client.patch(kind, key, [{"op": "add", "path": "/status", "value": status}], "status")
 
-    # These need the UIDs of their items.
+    # These Secrets are created last, because their owner references need the new UIDs of their items.
     owned_secrets = [obj for obj in objects if obj["apiVersion"] == "v1" and _owners(obj)]
     others = (obj for obj in objects if obj["apiVersion"] != "v1" or not _owners(obj))
     for _, rank in groupby(others, rank_of):
@@ -77,7 +77,7 @@ async def create_paused(client: Client, objects: list[Json], move: str) -> None:
 
 
 async def remove(client: Client, objects: list[Json]) -> None:
-    """What pauses the rest goes last."""
+    """Deletes the objects without an uninstall. Top-level objects go last, as they keep the rest paused."""
 
     async def drop(obj: Json) -> None:
         kind, key, held = KINDS[obj["kind"]], key_of(obj), obj["metadata"].get("finalizers") or []
@@ -133,7 +133,10 @@ def _copy(obj: Json, present: _Present, move: str) -> Json:
 
 
 def _renumbered(status: Any, old: int, new: int) -> Any:
-    """Generations start again there. What was current stays so, and what was not stays behind."""
+    """Translates the generations in a status, since they start again in the destination.
+
+    An observed generation that was current stays current, and any other becomes 0.
+    """
     if isinstance(status, list):
         return [_renumbered(each, old, new) for each in status]
     if not isinstance(status, dict):
