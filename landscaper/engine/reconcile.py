@@ -1,4 +1,8 @@
-"""The next step for any object that the core looks after, and its duties besides Installations."""
+"""The entry point of the engine. It passes each object to the reconciler for its kind.
+
+Two small reconcilers live here too. One creates the default Context. The other handles DeployItems that no
+deployer picks up, that have lost their Installation, or that are deleted without an uninstall.
+"""
 
 from datetime import datetime, timedelta
 
@@ -25,7 +29,10 @@ _RETRY_EXTERNAL_AFTER = timedelta(minutes=1)
 
 
 def reconcile(view: View, subject: TypedKey, settings: Settings, now: datetime) -> Decision:
-    """A Target stands for its Modules, which are decided together."""
+    """Returns the writes to make for one object.
+
+    The Modules of a Target are reconciled together, under the key of that Target.
+    """
     model, key = subject
     if model is Context:
         decision = _provide_default_context(view, key)
@@ -51,27 +58,29 @@ def report_error(
     """
     model, key = subject
     final = reason == Reason.REFUSED
-    more = {"next_action": BUG_ADVICE} if reason == Reason.INTERNAL_ERROR else {}
-    concerned = (
+    cause_fields = {"next_action": BUG_ADVICE} if reason == Reason.INTERNAL_ERROR else {}
+    affected = (
         landscape.stores[Module].lookup(("target", *key))
         if model is Target
         else [landscape.stores[model].objects.get(key)]
     )
     decision = Decision()
-    for each in concerned:
+    for each in affected:
         if isinstance(each, Installation) and final:
             decision.writes += report_failure(each, reason, detail, now).writes
         elif isinstance(each, Installation):
             phase = each.status.phase if each.deleting else Phase.PROGRESSING
-            decision.writes += report(each, outcome_of(each, phase, reason, detail, **more), now)
-        elif isinstance(each, Module | Fleet) and (more or each.status.phase != Phase.SUCCEEDED):
-            outcome = outcome_of(each, Phase.FAILED if final else Phase.PROGRESSING, reason, detail, **more)
+            decision.writes += report(each, outcome_of(each, phase, reason, detail, **cause_fields), now)
+        elif isinstance(each, Module | Fleet) and (cause_fields or each.status.phase != Phase.SUCCEEDED):
+            outcome = outcome_of(
+                each, Phase.FAILED if final else Phase.PROGRESSING, reason, detail, **cause_fields
+            )
             decision.writes += report_status(each, each.status, outcome, now)
     return decision
 
 
 def _provide_default_context(view: View, key: Key) -> Decision:
-    """Go deployers fail without it."""
+    """Creates the default Context in a namespace that has Installations. Go deployers fail without it."""
     needed = not view.get(Context, key) and view.has(Installation, "in", key.namespace)
     return Decision([Create(Context, key, {}, {})] if needed else [])
 
@@ -96,6 +105,7 @@ def _reconcile_item(view: View, key: Key, settings: Settings, now: datetime) -> 
 
 
 def _report_if_orphaned(view: View, item: DeployItem, now: datetime) -> Decision:
+    """Marks a terminating item as failed if its Installation is gone, since nothing will uninstall it."""
     owner = item.installation
     if not item.deleting or not owner or item.status.reason == Reason.ORPHANED:
         return Decision()

@@ -1,4 +1,8 @@
-"""Runs the executions of one blueprint call, and keeps their state."""
+"""Runs a blueprint's executions for one Installation, and collects the state that they return.
+
+An execution is a template in the blueprint. It belongs to one of four stages: import, deploy, subinstallation
+or export. Its bindings are the variables that it can read.
+"""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -26,44 +30,45 @@ class Executions:
     imports: Json
     state: Json
     sealed: bool
+    """Whether the templates can read sensitive values."""
     functions: Json
-    about: Json
+    blueprint_bindings: Json
     """The bindings that describe the blueprint and its component."""
     warnings: list[str] = field(default_factory=list)
 
     def run(self, stage: str, **bindings: object) -> Iterator[tuple[LoadedExecution, Json]]:
-        for step in self.blueprint.steps[stage]:
-            slot = f"{stage}/{step.name}"
-            common = self.about | {
-                "previous": self.about["previous"] | {"exportState": self._export_state()},
+        """Runs the executions of a stage in order, and yields each with its result."""
+        for execution in self.blueprint.executions[stage]:
+            state_key = f"{stage}/{execution.name}"
+            common = self.blueprint_bindings | {
+                "previous": self.blueprint_bindings["previous"] | {"exportState": self._export_state()},
                 "imports": self.imports,
                 "installation": self.installation._asdict(),
-                "state": self.state.get(slot, {}),
+                "state": self.state.get(state_key, {}),
             }
             files = self.blueprint.folder, self.blueprint.folder_name
-            result = step.run(
+            result = execution.run(
                 TemplateContext(common | bindings, *files, self.functions, self.sealed, stage == "import")
             )
             expected = _RESULTS[stage]
-            if step.engine != "Jinja":
+            if execution.engine != "Jinja":
                 # Go reads field names in any case, and Landscaper's own manual writes "deployitems".
                 spelt = {name.lower(): name for name in expected}
                 result = {spelt.get(key.lower(), key): value for key, value in result.items()}
             for key in result.keys() - set(expected):
-                problem = (
-                    f'{step.place}: "{key}" is no result of {stage} executions{suggestion(key, expected)}'
-                )
-                # A misspelt result would otherwise read as "nothing", and have everything pruned.
-                if expected[0] not in result and suggestion(key, expected):
+                hint = suggestion(key, expected)
+                problem = f'{execution.place}: "{key}" is no result of {stage} executions{hint}'
+                # A misspelt key would otherwise count as an empty result, and everything would be pruned.
+                if expected[0] not in result and hint:
                     raise BadInput(problem)
-                self.warnings += [problem] * (step.engine != "Spiff")
+                self.warnings += [problem] * (execution.engine != "Spiff")
             if result.get("state") is not None:
-                self.state = self.state | {slot: result["state"]}
-            yield step, result
+                self.state = self.state | {state_key: result["state"]}
+            yield execution, result
 
     def _export_state(self) -> Json:
-        slots = (slot.partition("/") for slot in self.state)
-        return {name: self.state[f"{stage}/{name}"] for stage, _, name in slots if stage == "export"}
+        state_keys = (state_key.partition("/") for state_key in self.state)
+        return {name: self.state[f"{stage}/{name}"] for stage, _, name in state_keys if stage == "export"}
 
 
 def blueprint_bindings(
@@ -80,22 +85,23 @@ def blueprint_bindings(
     } | definitions
 
 
-def list_result(step: LoadedExecution, result: Json, key: str) -> list[object]:
+def list_result(execution: LoadedExecution, result: Json, key: str) -> list[object]:
     entries = result.get(key) or []
     if not isinstance(entries, list):
-        raise BadInput(f"{step.place}: {key} must be a list")
+        raise BadInput(f"{execution.place}: {key} must be a list")
     return entries
 
 
-def map_result(step: LoadedExecution, result: Json, key: str) -> Json:
+def map_result(execution: LoadedExecution, result: Json, key: str) -> Json:
     entries = result.get(key) or {}
     if not isinstance(entries, dict):
-        raise BadInput(f"{step.place}: {key} must be a map")
+        raise BadInput(f"{execution.place}: {key} must be a map")
     return entries
 
 
 @contextmanager
 def masking(secrets: Iterable[str]) -> Iterator[None]:
+    """Masks the given secrets in the message of any BadInput that the block raises."""
     try:
         yield
     except BadInput as error:

@@ -1,4 +1,4 @@
-"""Landscaper's template functions. All three engines offer them."""
+"""The template functions of Gardener Landscaper. Jinja, Go and Spiff templates can all call them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from landscaper.engine.blueprint.template_requests import TemplateResponses
 from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import decoded
 
-_SHOWN = ("kubeconfig", "expirationTimestamp", "expirationTimestampReadable")
+_KUBECONFIG_FIELDS = ("kubeconfig", "expirationTimestamp", "expirationTimestampReadable")
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,10 @@ class Functions:
         return self.components
 
     def _owner_and_selector(self, given: tuple[Any, ...]) -> tuple[Component, dict[str, Any]]:
-        """The descriptor may be left out."""
+        """Splits a function's arguments into a component and a selector.
+
+        If the first argument is not a descriptor, the component is the Installation's own.
+        """
         named = bool(given) and isinstance(given[0], dict) and "component" in given[0]
         owner = self._all.by_id.get(component_id(given[0])) if named else self._all.by_id[self._all.root]
         pairs = given[named:]
@@ -78,13 +81,22 @@ class Functions:
     ) -> Any:
         if not isinstance(name, str) or not isinstance(namespace, str) or not str(seconds).isdigit():
             raise BadInput(f"{function} takes a name, a namespace, seconds and a Target")
-        question = {"name": name, "namespace": namespace, "seconds": int(seconds), "target": _name_of(target)}
-        minted = self.responses.credential(function=function, **question)
-        return {field: minted[field] for field in _SHOWN} if detailed else minted["kubeconfig"]
+        parameters = {
+            "name": name,
+            "namespace": namespace,
+            "seconds": int(seconds),
+            "target": _name_of(target),
+        }
+        credential = self.responses.credential(function=function, **parameters)
+        return (
+            {field: credential[field] for field in _KUBECONFIG_FIELDS}
+            if detailed
+            else credential["kubeconfig"]
+        )
 
     def _oidc_kubeconfig(self, issuer: str, client: str, target: Any) -> Any:
-        question = {"issuer": str(issuer), "client": str(client), "target": _name_of(target)}
-        return self.responses.credential(function="getOidcKubeconfig", **question)["kubeconfig"]
+        parameters = {"issuer": str(issuer), "client": str(client), "target": _name_of(target)}
+        return self.responses.credential(function="getOidcKubeconfig", **parameters)["kubeconfig"]
 
 
 def _matching(owner: Component, selector: dict[str, Any], section: str) -> list[Json]:
@@ -109,7 +121,7 @@ def _split_reference(reference: str) -> list[str]:
 
 
 def _name_of(target: Any) -> str:
-    """Only the name counts, so a template cannot make up a Target."""
+    """Returns the name of a Target argument. Only the name is used, so a template cannot forge a Target."""
     try:
         return str(target["metadata"]["name"])
     except (KeyError, TypeError):

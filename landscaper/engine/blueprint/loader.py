@@ -1,4 +1,7 @@
-"""Reads a blueprint from its folder, and runs its executions."""
+"""Loads a blueprint from its folder, checks it, and prepares its executions (its templates) for running.
+
+A port, here and elsewhere, is the declaration of one import or export in a blueprint.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -29,7 +32,7 @@ _STAGES = {
     "subinstallation": "subinstallationExecutions",
     "export": "exportExecutions",
 }
-_NEVER_OVERLOOKED = (
+_CRITICAL_FIELDS = (
     "deployExecutions",
     "subinstallations",
     "subinstallationExecutions",
@@ -53,7 +56,7 @@ class LoadedExecution:
         return f"{self.template.file}:{self.line}" if self.line > 1 else self.template.file
 
     def locator(self, *prefix: str | int) -> Locate:
-        """For a place in what it returns."""
+        """Returns a function that describes a path in this execution's result, for error messages."""
         return lambda path: f"{self.place}: {dotted([*prefix, *path])}"
 
     def run(self, context: TemplateContext) -> Json:
@@ -64,7 +67,7 @@ class LoadedExecution:
 
 
 class LoadedBlueprint:
-    """Everything that can be checked without imports is checked on construction."""
+    """A parsed blueprint. The constructor checks everything that can be checked without imports."""
 
     def __init__(self, folder: Folder, folder_name: str) -> None:
         self.folder = folder
@@ -80,12 +83,13 @@ class LoadedBlueprint:
             parse_version(self.definition.version or "0")
             parse_range(self.definition.upgrade_from or "*")
             self.schemas = Schemas(self.definition, folder, [*self.all_imports, *self.definition.exports])
-        self.steps = {stage: list(self._steps(stage)) for stage in _STAGES}
+        self.executions = {stage: list(self._load_executions(stage)) for stage in _STAGES}
         self._check_templates()
         self.subinstallations = list(self._subinstallations())
 
     @cached_property
     def all_imports(self) -> list[ImportDefinition]:
+        """The declared imports, including those that are nested under other imports."""
         found = list(self.definition.imports)
         for port in found:
             found += port.imports
@@ -113,7 +117,7 @@ class LoadedBlueprint:
 
         return locate
 
-    def _steps(self, stage: str) -> Iterator[LoadedExecution]:
+    def _load_executions(self, stage: str) -> Iterator[LoadedExecution]:
         executions: tuple[Execution, ...] = getattr(self.definition, f"{stage}_executions")
         for index, execution in enumerate(executions):
             line = yaml.line_of(self._text, [_STAGES[stage], index, "template"])
@@ -144,13 +148,13 @@ class LoadedBlueprint:
 
     def _check_templates(self) -> None:
         problems = []
-        for step in (step for steps in self.steps.values() for step in steps):
+        for execution in (each for of_stage in self.executions.values() for each in of_stage):
             try:
-                if not step.template.text.strip():
+                if not execution.template.text.strip():
                     raise BadInput(
-                        f"{step.place}: the template is empty; remove its execution if that is meant"
+                        f"{execution.place}: the template is empty; remove its execution if that is meant"
                     )
-                _ENGINES[step.engine].check_syntax(step.template, NAMES)
+                _ENGINES[execution.engine].check_syntax(execution.template, NAMES)
             except BadInput as error:
                 problems.append(str(error))
         if problems:
@@ -177,15 +181,19 @@ def reject_duplicates(what: str, given: Iterable[str]) -> None:
 
 
 def reject_misspelt_fields(raw: Json, locate: Locate) -> None:
-    """Other stray fields only warn. These would read as "nothing": prune everything, or guard nothing."""
+    """Raises BadInput if a critical field is misspelt. Other unknown fields only cause a warning.
+
+    A misspelt critical field would count as empty, which would prune everything or switch off a check.
+    """
     known = [field.alias or name for name, field in Blueprint.model_fields.items()]
-    for stray in raw.keys() - set(known):
-        meant = "".join(get_close_matches(stray, known, n=1, cutoff=0.8))
-        if meant in _NEVER_OVERLOOKED and meant not in raw:
-            raise BadInput(f'{locate([stray])} is not a known field (did you mean "{meant}"?)')
+    for unknown in raw.keys() - set(known):
+        meant = "".join(get_close_matches(unknown, known, n=1, cutoff=0.8))
+        if meant in _CRITICAL_FIELDS and meant not in raw:
+            raise BadInput(f'{locate([unknown])} is not a known field (did you mean "{meant}"?)')
 
 
 def _with_required_modules(blueprint: Blueprint) -> Blueprint:
+    """Adds an import for each required module that the blueprint does not declare one for."""
     declared = {port.name for port in blueprint.imports}
     implied = (
         ImportDefinition(name=each.module) for each in blueprint.requires if each.module not in declared

@@ -1,4 +1,4 @@
-"""importDataMappings and exportDataMappings, which are always Spiff."""
+"""Checks and evaluates `importDataMappings` and `exportDataMappings`, which are always written in Spiff."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -20,7 +20,10 @@ def check_mappings(wiring: Wiring) -> None:
 
 
 def mapping_results(field: str, mappings: Json, bindings: Json, functions: Mapping[str, Any]) -> Json:
-    """Each is a document of its own, so a mapping may read the value whose name it takes."""
+    """Returns the value of each mapping by its name.
+
+    Each mapping is evaluated as a separate document, so it can read a binding that has its own name.
+    """
     results = {
         name: spiff.evaluated(raw, bindings, functions, lambda path, name=name: dotted([field, name, *path]))  # type: ignore[misc]
         for name, raw in mappings.items()
@@ -29,4 +32,5 @@ def mapping_results(field: str, mappings: Json, bindings: Json, functions: Mappi
 
 
 def computed_names(mappings: Json) -> set[str]:
+    """Returns the names of the mappings that contain expressions, and so could copy a sensitive value."""
     return {name for name, raw in mappings.items() if spiff.has_expressions(raw)}

@@ -1,4 +1,4 @@
-"""The wiring that a blueprint asks for, with a stub for each import."""
+"""Makes placeholder values for a blueprint's imports and exports, where no real values are at hand."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,20 +8,25 @@ from landscaper.api.meta.base import Json
 from landscaper.engine.blueprint.loader import LoadedBlueprint, load_blueprint
 from landscaper.formats.folders import Folder
 
-_DEEPEST = 8
+_MAX_DEPTH = 8
 
 
 @dataclass
 class Stubs:
+    """The values, target imports and exports with which `landscaper create` fills a new Installation."""
+
     required: Json = field(default_factory=dict)
     optional: Json = field(default_factory=dict)
     targets: list[Json] = field(default_factory=list)
     exports: Json = field(default_factory=dict)
 
 
-def stubs_for(order: tuple[Folder, str, str]) -> Stubs:
-    """Gets the blueprint, the Installation's name and that of a Target."""
-    folder, name, target = order
+def stubs_for(arguments: tuple[Folder, str, str]) -> Stubs:
+    """Returns placeholders for all that a blueprint imports and exports.
+
+    The arguments are the blueprint's folder, the Installation's name and a Target's name, which may be empty.
+    """
+    folder, name, target = arguments
     blueprint, stubs = load_blueprint(folder, ""), Stubs()
     for port in blueprint.definition.imports:
         if port.port_type == "data":
@@ -49,11 +54,11 @@ def stubs_for(order: tuple[Folder, str, str]) -> Stubs:
 
 
 def placeholder_for(blueprint: LoadedBlueprint, port: Port, label: str) -> Any:
-    """It has the shape of the port's schema, and its strings say what they stand for."""
+    """Returns a value in the shape of the port's schema. Its strings name their path, as in `<db.host>`."""
     if port.json_schema is None:
         return f"<{label}>"
     bundle = blueprint.schemas.bundled(port)
-    return _example(bundle, bundle, label, _DEEPEST)
+    return _example(bundle, bundle, label, _MAX_DEPTH)
 
 
 def _example(schema: Any, bundle: Json, label: str, depth: int) -> Any:
@@ -61,12 +66,12 @@ def _example(schema: Any, bundle: Json, label: str, depth: int) -> Any:
         return f"<{label}>"
     if isinstance(reference := schema.get("$ref"), str):
         referred: Any = bundle
-        for step in reference.split("/")[1:]:
-            referred = referred.get(step) if isinstance(referred, dict) else None
+        for segment in reference.split("/")[1:]:
+            referred = referred.get(segment) if isinstance(referred, dict) else None
         return _example(referred, bundle, label, depth - 1)
-    offered = [schema[word] for word in ("const", "default") if word in schema]
-    if offered := offered + schema.get("enum", []) + schema.get("examples", []):
-        return offered[0]
+    candidates = [schema[word] for word in ("const", "default") if word in schema]
+    if candidates := candidates + schema.get("enum", []) + schema.get("examples", []):
+        return candidates[0]
     kind = schema.get("type", "object" if "properties" in schema else "string")
     match kind[0] if isinstance(kind, list) else kind:
         case "object":

@@ -1,4 +1,7 @@
-"""JSON Schemas of imports and exports. References are resolved here, so that none can leave the blueprint."""
+"""Checks imports and exports against their JSON Schemas.
+
+This module resolves every `$ref` itself, so a schema can reach nothing but its blueprint and its components.
+"""
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -17,9 +20,9 @@ from landscaper.formats.errors import BadInput, located, shortened, suggestion
 from landscaper.formats.folders import Folder, decoded
 from landscaper.formats.masking import MASK
 
-_HOLD_VALUES = ("const", "default", "enum", "examples")
-_HOLD_NAMED_SCHEMAS = ("properties", "patternProperties", "definitions", "$defs", "dependentSchemas")
-_DROPPED = ("$id", "$schema")
+_VALUE_KEYWORDS = ("const", "default", "enum", "examples")
+_SCHEMA_MAP_KEYWORDS = ("properties", "patternProperties", "definitions", "$defs", "dependentSchemas")
+_DROPPED_KEYWORDS = ("$id", "$schema")
 
 
 ReadResource = Callable[[str], bytes]
@@ -37,14 +40,18 @@ class Schemas:
                 self._validators[id(port)] = validator
 
     def bundled(self, port: Port) -> Json:
-        """One document, with every reference pointing into `$defs`. A component's schema allows anything."""
-        return _Bundle(self._local_types, self._folder, None).around(port)
+        """Returns the port's schema as one document, in which every reference points into `$defs`.
+
+        A reference to a component's resource is replaced by a schema that allows anything.
+        """
+        return _Bundle(self._local_types, self._folder, None).schema_for(port)
 
     def is_self_contained(self, port: Port) -> bool:
-        """It has a schema, and that needs no component version."""
+        """Whether the port has a schema that can be checked without fetching a component version."""
         return id(port) in self._validators
 
     def check(self, port: Port, value: Any, what: str, sensitive: bool, functions: Functions) -> None:
+        """Raises BadInput if the value does not fit the port's schema. A sensitive value is not shown."""
         if port.json_schema is None:
             return
         validator = self._validators.get(id(port)) or _validator(
@@ -62,12 +69,17 @@ class Schemas:
 def _validator(port: Port, bundle: "_Bundle") -> jsonschema_rs.Draft201909Validator:
     with located(f'the schema of "{port.name}"'):
         try:
-            return jsonschema_rs.Draft201909Validator(bundle.around(port))
+            return jsonschema_rs.Draft201909Validator(bundle.schema_for(port))
         except (ValueError, jsonschema_rs.ReferencingError) as error:
             raise BadInput(f"it is no valid JSON Schema: {str(error).splitlines()[0]}") from None
 
 
 class _Bundle:
+    """Copies a schema and all that it refers to into one document.
+
+    Without `read`, it skips references to a component's resources and sets `incomplete`.
+    """
+
     def __init__(self, local_types: Mapping[str, Any], folder: Folder, read: ReadResource | None) -> None:
         self.incomplete = False
         self._local_types = local_types
@@ -75,7 +87,7 @@ class _Bundle:
         self._read = read
         self._documents: Json = {}
 
-    def around(self, port: Port) -> Json:
+    def schema_for(self, port: Port) -> Json:
         return {"$ref": self._include("", lambda: port.json_schema), "$defs": self._documents}
 
     def _include(self, address: str, load: Callable[[], Any]) -> str:
@@ -94,10 +106,10 @@ class _Bundle:
         for keyword, value in node.items():
             if keyword == "$ref" and isinstance(value, str):
                 schema[keyword] = self._reference(value, own_address)
-            elif keyword in _HOLD_NAMED_SCHEMAS and isinstance(value, dict):
+            elif keyword in _SCHEMA_MAP_KEYWORDS and isinstance(value, dict):
                 schema[keyword] = {name: self._rewritten(each, own_address) for name, each in value.items()}
-            elif keyword not in _DROPPED and (value is not None or keyword in _HOLD_VALUES):
-                schema[keyword] = value if keyword in _HOLD_VALUES else self._rewritten(value, own_address)
+            elif keyword not in _DROPPED_KEYWORDS and (value is not None or keyword in _VALUE_KEYWORDS):
+                schema[keyword] = value if keyword in _VALUE_KEYWORDS else self._rewritten(value, own_address)
         return schema
 
     def _reference(self, reference: str, own_address: str) -> str:
@@ -106,7 +118,7 @@ class _Bundle:
             self.incomplete = True
             return self._include("cd://", lambda: True)
         if address.startswith("cd://") and own_address.startswith("cd://"):
-            # A schema of another component means that component's resources.
+            # In a schema from another component, a reference is relative to that component.
             address = own_address.rpartition("resources/")[0] + address.removeprefix("cd://")
         return self._include(address or own_address, lambda: self._document(address)) + pointer
 

@@ -1,4 +1,7 @@
-"""Finds, in a blueprint's text, what Gardener Landscaper has and we do not. It needs no rendering."""
+"""Finds features of Gardener Landscaper that are not supported here, by searching a blueprint's text.
+
+The search needs no rendering, so it works without imports.
+"""
 
 import re
 from collections.abc import Iterator
@@ -11,8 +14,8 @@ class _Feature(NamedTuple):
     pattern: str
     advice: str
     fatal: bool = False
-    """Whether it stops an Installation from working."""
-    only_beside: str = ""
+    """Whether using the feature stops an Installation from working."""
+    only_with: str = ""
     """The pattern counts only in a file that also holds this word."""
 
 
@@ -31,7 +34,7 @@ _FEATURES = (
     _Feature(
         r"^ *(atomic|force): true",
         "in helmDeploymentConfig, atomic and force have no effect",
-        only_beside="helmDeploymentConfig",
+        only_with="helmDeploymentConfig",
     ),
 )
 
@@ -41,7 +44,7 @@ def unsupported_in(folder: Folder, folder_name: str) -> Iterator[tuple[bool, str
     for name, content in folder.files.items():
         text = content.decode(errors="replace")
         for feature in _FEATURES if "deployitems" in text.lower() else ():
-            if feature.only_beside in text:
+            if feature.only_with in text:
                 for found in re.finditer(feature.pattern, text, re.MULTILINE):
                     line = text.count("\n", 0, found.end()) + 1
                     yield feature.fatal, f"{folder_name and f'{folder_name}/'}{name}:{line}: {feature.advice}"

@@ -1,0 +1,14 @@
+"""The types that every reconciler uses: what it reads, what it requests and what it returns.
+
+In the order in which a reconcile uses them:
+
+- `landscape` caches the watched objects, and records what each reconcile reads.
+- `controls` collects the settings that an Installation inherits from its ancestors.
+- `slots` names the objects that hold imports and exports.
+- `graph` derives the dependencies between Installations, and `graph_rules` checks them.
+- `requests` lists the I/O that a reconcile can ask its caller to do.
+- `outcomes` turns the result of a reconcile into a status.
+- `writes` lists the writes that a reconcile can return.
+
+The safety rule: a reconcile reads through a `View`, because only a recorded read requeues it later.
+"""

@@ -1,4 +1,4 @@
-"""What an Installation must obey, from its own settings and those of its ancestors."""
+"""The settings, such as suspension and approvals, that an Installation has or inherits from its ancestors."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,7 @@ MAX_NESTING = 50
 @dataclass(frozen=True)
 class Controls:
     lineage: tuple[Installation, ...]
-    """The Installation, its parent and so on, as far as they exist."""
+    """The Installation, then its parent, and so on up to the last ancestor that exists."""
 
     @property
     def root(self) -> Key:
@@ -24,11 +24,15 @@ class Controls:
 
     @property
     def orphaned(self) -> bool:
+        """Whether an ancestor of the Installation no longer exists."""
         return self.lineage[-1].parent is not None
 
     @property
     def current(self) -> bool:
-        """False until the parents' latest runs have reached it, and for good if they dropped it."""
+        """Whether the latest run of every ancestor has updated the Installation below it.
+
+        This stays false for an Installation that its parent's blueprint has dropped.
+        """
         pairs = zip(self.lineage, self.lineage[1:], strict=False)
         return not self.orphaned and all(is_current(child, parent) for child, parent in pairs)
 
@@ -44,24 +48,31 @@ class Controls:
 
     @property
     def pruning(self) -> bool:
+        """Whether the root has deployed everything new, so that stale objects in its tree may be removed."""
         run = self.lineage[-1].status.run
         return bool(run and run.pruning)
 
     @property
     def root_deleting(self) -> bool:
-        """That approves all that it destroys, unless it is a dependency that an upgrade has dropped."""
+        """Whether the root is being deleted or an ancestor is gone, which approves all removals.
+
+        A root does not count if it is a Module's dependency that an upgrade has dropped.
+        """
         root = self.lineage[-1]
         return self.orphaned or (root.deleting and not root.flag(names.DROPPED))
 
     @property
     def forced(self) -> list[object]:
+        """The counts of forced runs along the lineage. They change whenever somebody forces a run."""
         return [each.status.forced.to_json() for each in self.lineage]
 
     @property
-    def holds_repair(self) -> bool:
+    def pauses_drift_repair(self) -> bool:
+        """Whether deployers must leave drift alone, because of a suspension or because hooks may run."""
         return self.suspended or any(map(may_run_hooks, self.lineage))
 
     def flag(self, annotation: str) -> bool:
+        """Whether the Installation or any ancestor has this annotation set to true."""
         return any(each.flag(annotation) for each in self.lineage)
 
     def approves(self, approval: Approval) -> bool:
@@ -83,10 +94,14 @@ def controls_of(view: View, installation: Installation) -> Controls:
 
 
 def is_current(child: Installation, parent: Installation) -> bool:
+    """Whether the child's spec comes from its parent's latest run."""
     given, run = child.spec.snapshot_ref, parent.status.run
     return bool(given and run and given.name == run.snapshot)
 
 
 def is_terminating(view: View, controls: Controls, uid: str) -> bool:
-    """A namespace or foreground deletion can reach a part before the caches show what caused it."""
+    """Whether the root or its namespace is being deleted, according to the API server.
+
+    A namespace or foreground deletion can reach an item or a child before the caches show its cause.
+    """
     return bool(view.request(IsTerminating(controls.root, uid)))

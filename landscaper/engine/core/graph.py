@@ -1,4 +1,8 @@
-"""Who comes before whom. The graph joins siblings: roots of one namespace, or children of one parent."""
+"""The dependency graph of Installations.
+
+The graph joins siblings: the roots of one namespace, or the children of one parent. A predecessor of an
+Installation is a sibling that it imports from or names in `dependsOn`. A successor is the reverse.
+"""
 
 from collections.abc import Iterable, Mapping
 from typing import TypeVar
@@ -15,21 +19,25 @@ from landscaper.formats.errors import BadInput
 T = TypeVar("T", str, Key)
 
 
-def exporters(view: View, slot: Slot, beside: Installation) -> list[Installation]:
-    """One, unless there is a conflict. Whoever has published the key keeps it."""
-    found = _same_run(view.find_wired("exports", slot), beside)
+def exporters(view: View, slot: Slot, installation: Installation) -> list[Installation]:
+    """Returns the Installations that export to the slot. There are several only in a conflict.
+
+    If one of them has already published the object, it keeps the slot and is returned alone.
+    """
+    found = _same_run(view.find_wired("exports", slot), installation)
     if len(found) > 1 and (owner := publisher(view.get(slot.model, slot.key))):
         return [each for each in found if each.name == owner] or found
     return found
 
 
 def publisher(exported: Resource | None) -> str | None:
+    """Returns the name of the Installation that wrote this object as an export, if one did."""
     return exported.metadata.labels.get(names.INSTALLATION) if exported else None
 
 
-def sibling(view: View, name: str, beside: Installation) -> Installation | None:
-    found = view.find_wired("named", beside.metadata.namespace, beside.parent, name)
-    return next(iter(_same_run(found, beside)), None)
+def sibling(view: View, name: str, installation: Installation) -> Installation | None:
+    found = view.find_wired("named", installation.metadata.namespace, installation.parent, name)
+    return next(iter(_same_run(found, installation)), None)
 
 
 def predecessors(view: View, key: Key) -> tuple[Key, ...]:
@@ -42,7 +50,10 @@ def predecessors(view: View, key: Key) -> tuple[Key, ...]:
 
 
 def successors(view: View, installation: Installation) -> list[Installation]:
-    """Of any run of the parent, because dropped children leave in order too."""
+    """Returns the siblings that import from the Installation or depend on it.
+
+    Children from earlier runs of the parent count too, because dropped children are also deleted in order.
+    """
     found = view.find_wired(
         "after", installation.metadata.namespace, installation.parent, installation.short_name
     )
@@ -53,6 +64,7 @@ def successors(view: View, installation: Installation) -> list[Installation]:
 
 
 def downstream(view: View, installation: Installation) -> list[Installation]:
+    """Returns the Installation's successors, their successors, and so on."""
     reached: dict[Key, Installation] = {}
     frontier = [installation]
     for each in frontier:
@@ -63,7 +75,7 @@ def downstream(view: View, installation: Installation) -> list[Installation]:
 
 
 def cycle_through(view: View, key: Key) -> list[Key]:
-    """The shortest way from an Installation over its predecessors back to itself, if there is one."""
+    """Returns the shortest path from an Installation through its predecessors back to itself, if any."""
     graph: nx.DiGraph[Key] = nx.DiGraph()
     frontier = [key]
     for each in frontier:
@@ -74,11 +86,13 @@ def cycle_through(view: View, key: Key) -> list[Key]:
     return min(([*nx.shortest_path(graph, key, last), key] for last in closing), key=len, default=[])
 
 
-def in_order(needs: Mapping[T, Iterable[T]], what: str) -> list[T]:
-    """Each after all that it needs, and otherwise as given."""
+def in_order(dependencies: Mapping[T, Iterable[T]], what: str) -> list[T]:
+    """Sorts names so that each follows its dependencies. `what` names them in the error for a cycle."""
     graph: nx.DiGraph[T] = nx.DiGraph()
-    graph.add_nodes_from(needs)
-    graph.add_edges_from((needed, name) for name, all_needed in needs.items() for needed in all_needed)
+    graph.add_nodes_from(dependencies)
+    graph.add_edges_from(
+        (dependency, name) for name, required in dependencies.items() for dependency in required
+    )
     try:
         return list(nx.topological_sort(graph))
     except nx.NetworkXUnfeasible:
@@ -91,10 +105,13 @@ def cycle_error(what: str, path: list[str]) -> BadInput:
     return BadInput(f"{what} form a cycle, each needing the next: {' -> '.join(path)}")
 
 
-def _same_run(found: list[Installation], beside: Installation) -> list[Installation]:
-    """A sibling that the parent has not updated yet, or has dropped, is no predecessor."""
+def _same_run(found: list[Installation], installation: Installation) -> list[Installation]:
+    """Returns those of `found` that come from the same run of the parent as `installation`.
+
+    A sibling that the parent has not updated yet, or has dropped, is not a predecessor.
+    """
 
     def snapshot(each: Installation) -> str | None:
         return each.spec.snapshot_ref.name if each.parent and each.spec.snapshot_ref else None
 
-    return [each for each in found if snapshot(each) == snapshot(beside)]
+    return [each for each in found if snapshot(each) == snapshot(installation)]

@@ -1,4 +1,4 @@
-"""Rules of the graph. The controller and the admission webhook refuse by the same ones."""
+"""Checks of the dependency graph. The controller and the admission webhook share them."""
 
 from collections.abc import Iterable
 
@@ -11,20 +11,21 @@ from landscaper.formats.errors import BadInput, listed_briefly
 
 
 def require_sole_exporter(view: View, installation: Installation) -> None:
+    """Raises BadInput if an export key is invalid, has another exporter, or names a user's own object."""
     for slot, key in exported_slots(installation).items():
         if not names.is_object_name(slot.key.name):
             raise BadInput(f'"{key}" cannot be exported: it is no valid object name')
-        if rivals := [
+        if other_exporters := [
             each for each in graph.exporters(view, slot, installation) if each.key != installation.key
         ]:
-            raise second_exporter(key, rivals)
+            raise second_exporter(key, other_exporters)
         stored = view.get(slot.model, slot.key)
         if stored and not graph.publisher(stored):
             raise BadInput(f"the {slot} exists and is no export; delete it, or export under another key")
 
 
-def second_exporter(key: str, rivals: list[Installation]) -> BadInput:
-    others = listed_briefly([each.path for each in rivals])
+def second_exporter(key: str, other_exporters: list[Installation]) -> BadInput:
+    others = listed_briefly([each.path for each in other_exporters])
     return BadInput(f'the key "{key}" is also exported by {others}; a key has one exporter')
 
 
@@ -35,7 +36,10 @@ def require_no_cycle(view: View, installation: Installation) -> None:
 
 
 def require_importers_served(view: View, installation: Installation, before: Iterable[Slot]) -> None:
-    """`before` is what it has exported so far. Children are checked when their parent renders."""
+    """Raises BadInput if a root would stop exporting a key that another Installation imports.
+
+    `before` holds the slots that it has exported so far. Children are checked when their parent renders.
+    """
     if installation.parent or installation.flag(names.ALLOW_BREAKING):
         return
     kept = exported_slots(installation)
@@ -50,5 +54,5 @@ def require_importers_served(view: View, installation: Installation, before: Ite
             )
 
 
-def importers(view: View, slot: Slot, but: Installation | None = None) -> list[Installation]:
-    return [each for each in view.find_wired("imports", slot) if not each.deleting and each is not but]
+def importers(view: View, slot: Slot, excluding: Installation | None = None) -> list[Installation]:
+    return [each for each in view.find_wired("imports", slot) if not each.deleting and each is not excluding]

@@ -1,6 +1,8 @@
-"""Everything that was observed, and who must think again when a part of it changes.
+"""The cache of watched objects. It records what each reconcile reads, so a change requeues those readers.
 
-Each read through a `View` is recorded as a topic. A change fires topics, which wakes exactly the readers.
+Each read through a `View` is recorded as a topic. A topic is an object, an index entry, a memoized result or
+a facet. A facet is a function that picks some fields of an Installation. A reconcile that reads a facet is
+requeued only when those fields change.
 """
 
 from collections import defaultdict
@@ -44,7 +46,7 @@ OBSERVED: tuple[type[Resource], ...] = (
     ConfigMap,
 )
 
-# What people name, wait for and see at the top of a tree.
+# The kinds that can be the root of a tree. Users name these in commands and wait for them.
 TopLevel = Installation | Fleet | Module
 
 
@@ -62,12 +64,12 @@ _OWNER_LABELS = (
 
 
 def wiring_facet(installation: Installation) -> Hashable:
-    """Changes with the spec, but not with the status."""
+    """The facet that changes with an Installation's spec or deletion, but not with its status."""
     return installation.metadata.uid, installation.metadata.generation, installation.deleting
 
 
 def controls_facet(installation: Installation) -> Hashable:
-    """What descendants obey."""
+    """The facet with the fields of an Installation that its descendants obey."""
     status, run = installation.status, installation.status.run
     return (
         wiring_facet(installation),
@@ -79,7 +81,7 @@ def controls_facet(installation: Installation) -> Hashable:
 
 
 def is_uninstalling(installation: Installation) -> bool:
-    """Past its importers and its hooks. Children take this as their permission to go."""
+    """Whether a deletion has finished waiting for importers and hooks. Only then may children uninstall."""
     status = installation.status
     return (
         status.phase in (Phase.DELETING, Phase.DELETE_FAILED) and status.reason != Reason.DELETE_HOOK_FAILED
@@ -87,11 +89,13 @@ def is_uninstalling(installation: Installation) -> bool:
 
 
 def may_run_hooks(installation: Installation) -> bool:
+    """Whether the Installation has hooks, and is either being deleted or in a run that has not succeeded."""
     run = installation.status.run
     return run is not None and run.has_hooks and (installation.deleting or not run.parts)
 
 
 def _index(resource: Resource) -> Iterator[Hashable]:
+    """Yields the index entries under which `View.find` finds the object."""
     namespace, labels = resource.metadata.namespace, resource.metadata.labels
     for label in _OWNER_LABELS:
         if label in labels:
@@ -115,6 +119,8 @@ def _index(resource: Resource) -> Iterator[Hashable]:
 
 
 class Landscape:
+    """Holds all watched objects, the memoized results, and the topics that each reader subscribes to."""
+
     def __init__(self) -> None:
         self.stores: dict[type[Resource], Store[Any]] = {model: Store(_index) for model in OBSERVED}
         self.memos: dict[Hashable, Any] = {}
@@ -122,7 +128,7 @@ class Landscape:
         self._topics: dict[Hashable, set[Hashable]] = {}
 
     def observe(self, model: type[Resource], key: Key, new: Resource | None) -> set[TypedKey]:
-        """Records an object's new state. Returns the objects whose next step may have changed."""
+        """Records an object's new state, or None for its deletion. Returns the objects to requeue."""
         old = self.stores[model].replace(key, new)
         entries = set(_index(old) if old else ()) ^ set(_index(new) if new else ())
         fired: list[Hashable] = [(model, key), *((model, "index", entry) for entry in entries)]
@@ -131,11 +137,11 @@ class Landscape:
             for facet in (wiring_facet, controls_facet):
                 if (before and facet(before)) != (after and facet(after)):
                     fired.append((facet, key))
-        woken: set[TypedKey] = {(model, key)} if model in (Installation, DeployItem, Fleet) else set()
+        requeued: set[TypedKey] = {(model, key)} if model in (Installation, DeployItem, Fleet) else set()
         if model is Context or (model is Installation and not old):
-            woken.add((Context, Key(key.namespace, "default")))
+            requeued.add((Context, Key(key.namespace, "default")))
         if isinstance(new, Module):
-            woken.add((Target, Key(key.namespace, new.spec.target)))
+            requeued.add((Target, Key(key.namespace, new.spec.target)))
         while fired:
             for reader in tuple(self._readers.get(fired.pop(), ())):
                 self.subscribe(reader, set())
@@ -143,17 +149,18 @@ class Landscape:
                     del self.memos[reader]
                     fired.append(reader)
                 else:
-                    woken.add(cast(TypedKey, reader))
-        return woken
+                    requeued.add(cast(TypedKey, reader))
+        return requeued
 
     def has(self, subject: TypedKey) -> bool:
-        """Whether there is anything to take a step for."""
+        """Whether there is anything to reconcile under this key. For a Target, that means its Modules."""
         model, key = subject
         return (
             ("target", *key) in self.stores[Module] if model is Target else key in self.stores[model].objects
         )
 
     def subscribe(self, reader: Hashable, topics: set[Hashable]) -> None:
+        """Replaces the topics whose change requeues the reader."""
         for topic in self._topics.pop(reader, ()):
             self._readers[topic].discard(reader)
             if not self._readers[topic]:
@@ -165,19 +172,21 @@ class Landscape:
 
 
 class View:
+    """The access of one reconcile to the landscape. It collects what was read in `topics`."""
+
     def __init__(
         self,
         landscape: Landscape,
         responses: Mapping[Request, Any],
         respond: Callable[[Request], Any] | None = None,
     ) -> None:
-        """A caller that needs no I/O for its responses passes `respond`, and is spared the repeats."""
+        """A caller that can respond without I/O passes `respond`, so the reconcile need not be repeated."""
         self._landscape = landscape
         self._responses = responses
         self._respond = respond
         self.topics: set[Hashable] = set()
         self.external_request_failed = False
-        """No watch will tell when that has been mended."""
+        """Whether a remote request failed. No watch reports a recovery, so a timer must retry it."""
 
     def get(self, model: type[R], key: Key) -> R | None:
         self.topics.add((model, key))
@@ -194,12 +203,12 @@ class View:
         return entry in self._landscape.stores[model]
 
     def get_facet(self, facet: Facet, key: Key) -> Installation | None:
-        """Like `get`, for a reader that looks at one facet only and need not hear of other changes."""
+        """Works like `get`, but requeues the reader only when the given facet changes."""
         self.topics.add((facet, key))
         return self._landscape.stores[Installation].objects.get(key)
 
     def find_wired(self, *entry: Hashable) -> list[Installation]:
-        """Like `find`, for a reader that does not look at statuses."""
+        """Works like `find` for Installations, but does not requeue the reader when a status changes."""
         self.topics.add((Installation, "index", entry))
         found: list[Installation] = self._landscape.stores[Installation].lookup(entry)
         self.topics.update((wiring_facet, each.key) for each in found)
@@ -209,17 +218,21 @@ class View:
         label = names.PARENT if model is Installation else names.INSTALLATION
         return self.find(model, label, *owner.key)
 
-    def memoized(self, reason: Callable[["View", Key], T], key: Key) -> T:
-        """`reason(view, key)`, kept until something that it read changes."""
-        topic = reason, key
+    def memoized(self, function: Callable[["View", Key], T], key: Key) -> T:
+        """Returns `function(view, key)`. The result is cached until something that it read changes."""
+        topic = function, key
         self.topics.add(topic)
         if topic not in self._landscape.memos:
             inner = View(self._landscape, self._responses, self._respond)
-            self._landscape.memos[topic] = reason(inner, key)
+            self._landscape.memos[topic] = function(inner, key)
             self._landscape.subscribe(topic, inner.topics)
         return cast(T, self._landscape.memos[topic])
 
     def request(self, request: Request) -> Any:
+        """Returns the response to a request, or raises ResponseNeeded if the caller has yet to get it.
+
+        A response that is a BadInput is raised.
+        """
         try:
             response = self._responses[request]
         except KeyError:
@@ -237,6 +250,7 @@ class View:
         return response
 
     def content(self, model: type[Secret] | type[ConfigMap], key: Key) -> Content | None:
+        """Returns the data of a Secret or ConfigMap. That takes a request, as only metadata is cached."""
         known: Resource | None = self.get(model, key)
         request = known and ReadContent(model.kind, key, known.metadata.resource_version)
         return cast(Content | None, request and self.request(request))

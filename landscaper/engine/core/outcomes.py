@@ -1,7 +1,8 @@
 """The result of a reconcile, and the one place where a result becomes a status.
 
-An `Outcome` is a phase with its `Cause`. A parent passes up the most urgent outcome of its parts unchanged,
-so the status of a root names the deepest cause.
+An `Outcome` is a phase with its `Cause`. The parts of an Installation are its DeployItems and its children. A
+parent passes up the most urgent outcome of its parts unchanged, so the status of a root names the deepest
+cause.
 """
 
 from dataclasses import dataclass, replace
@@ -102,6 +103,7 @@ def in_progress(installation: Installation) -> Outcome:
 
 
 def summarize(installation: Installation, unfinished: list[Outcome]) -> Outcome:
+    """Returns the outcome of an Installation, given the outcomes of its unfinished parts."""
     return most_urgent(in_progress(installation), unfinished)
 
 

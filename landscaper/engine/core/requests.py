@@ -1,4 +1,8 @@
-"""What the engine asks its caller for."""
+"""The I/O that the engine asks its caller to do.
+
+A reconcile passes a request to `View.request`, which raises `ResponseNeeded` if there is no response yet. The
+caller gets the response, stores it under the request and runs the reconcile again.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -14,7 +18,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class ReadContent:
-    """Answered with the `Content` of a Secret or ConfigMap, or with None if it does not exist."""
+    """Requests the `Content` of a Secret or ConfigMap. The response is None if it does not exist."""
 
     kind: Kind
     key: Key
@@ -23,36 +27,38 @@ class ReadContent:
 
 @dataclass(frozen=True)
 class Compute:
-    """Answered with `function(argument)`, which runs tenants' templates and so needs limits."""
+    """Requests `function(argument)`. It runs tenants' templates, so it needs time and memory limits."""
 
     key: str
+    """Identifies the argument. Requests with the same key and function share a response."""
     function: Callable[[Any], Any]
     argument: Any = field(compare=False)
 
 
 @dataclass(frozen=True)
 class IsTerminating:
-    """Answered past all caches: is this root Installation, or its namespace, being deleted?"""
+    """Asks the API server, not a cache, whether a root Installation or its namespace is being deleted."""
 
     root: Key
-    asked_for: str
+    object_uid: str
+    """The UID of the deleted item or child, so that each deletion gets a fresh response."""
 
 
 @dataclass(frozen=True)
 class ReadSource:
-    """Answered with a `Folder`."""
+    """Requests a `Folder` from one revision of a Source."""
 
     namespace: str
     pin: Pin
     path: str
     reader: Key = field(compare=False)
     dispensable: bool = False
-    """An unreachable remote is then an answer too, and does not hold up the step."""
+    """If true, an unreachable remote gives a BadInput as the response and does not block the reconcile."""
 
 
 @dataclass(frozen=True)
 class ReadComponents:
-    """Answered with `Components`."""
+    """Requests the `Components`: a component version and all those that it refers to."""
 
     origin: str
     reader: Key
@@ -63,7 +69,7 @@ class ReadComponents:
 
 @dataclass(frozen=True)
 class ReadBlob:
-    """Answered with a resource's bytes, or with the `Folder` that they unpack to."""
+    """Requests the bytes of a component's resource, or the `Folder` that they unpack to."""
 
     origin: str
     reader: Key
@@ -74,19 +80,21 @@ class ReadBlob:
 
 @dataclass(frozen=True)
 class CreateKubeconfig:
-    """Answered with a map that holds a kubeconfig."""
+    """Requests a kubeconfig for a template function. The response is a map that holds it."""
 
     identity: str
     reader: Key
     question: Json = field(compare=False)
 
 
-# Only the controller answers these. They reach beyond the management cluster.
+# These requests reach beyond the management cluster, so only the controller responds to them.
 ExternalRequest = ReadSource | ReadComponents | ReadBlob | CreateKubeconfig
 Request = ReadContent | Compute | IsTerminating | ExternalRequest
 
 
 class ResponseNeeded(Exception):
+    """Ends a reconcile that has made a request for which there is no response yet."""
+
     def __init__(self, request: Request) -> None:
         super().__init__()
         self.request = request
@@ -94,11 +102,13 @@ class ResponseNeeded(Exception):
 
 @dataclass
 class Content:
+    """The data of a Secret or ConfigMap."""
+
     keys: Mapping[str, bytes]
     _parsed: dict[tuple[Any, ...], Any] = field(default_factory=dict)
 
     def parsed(self, parser: Callable[..., T], *arguments: Any) -> T:
-        """Parses once for as long as the caller keeps this answer."""
+        """Returns `parser(keys, *arguments)`. The result is cached for the life of this object."""
         if (parser, *arguments) not in self._parsed:
             self._parsed[parser, *arguments] = parser(self.keys, *arguments)
         return cast(T, self._parsed[parser, *arguments])

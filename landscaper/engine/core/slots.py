@@ -1,4 +1,8 @@
-"""Where an Installation's imports and exports live."""
+"""Maps an Installation's import and export keys to the objects that hold their values.
+
+A slot is the kind and name of such an object. The name depends on the key and on the Installation's parent,
+so siblings that use the same key share a slot.
+"""
 
 from typing import NamedTuple
 
@@ -9,7 +13,7 @@ from landscaper.api.meta.base import Key
 
 
 class Slot(NamedTuple):
-    """A DataObject or Target, which need not exist."""
+    """The address of a DataObject or Target. The object need not exist."""
 
     model: type[DataObject] | type[Target]
     key: Key
@@ -24,14 +28,14 @@ def slot_for(installation: Installation, model: type[DataObject] | type[Target],
 
 
 def imported_slots(installation: Installation) -> dict[Slot, str]:
-    """Each with its key."""
+    """Returns the slots that the Installation imports from, each mapped to its key in the spec."""
     imports = installation.spec.imports
     data = {slot_for(installation, DataObject, i.data_ref): i.data_ref for i in imports.data if i.data_ref}
     return data | {slot_for(installation, Target, key): key for i in imports.targets for key in i.keys}
 
 
 def exported_slots(installation: Installation) -> dict[Slot, str]:
-    """Each with its key."""
+    """Returns the slots that the Installation exports to, each mapped to its key in the spec."""
     exports = installation.spec.exports
     data = {slot_for(installation, DataObject, e.data_ref): e.data_ref for e in exports.data}
     return data | {slot_for(installation, Target, e.target): e.target for e in exports.targets if e.target}

@@ -1,4 +1,4 @@
-"""What the engine decides: writes, to be made in order, stopping at the first that fails."""
+"""The writes that a reconcile returns. The caller makes them in order and stops at the first that fails."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -28,7 +28,10 @@ class Create:
 
 @dataclass(frozen=True)
 class Change:
-    """Holds only if the object is still as it was seen. None removes a field, label or annotation."""
+    """Updates an object, provided that it has not changed since it was read.
+
+    A value of None removes a field, label or annotation.
+    """
 
     subject: Resource
     fields: Json = field(default_factory=dict)
@@ -39,7 +42,7 @@ class Change:
 
 @dataclass(frozen=True)
 class SetStatus:
-    """Holds only if the object is still as it was seen, or as an earlier write of the decision left it."""
+    """Replaces a status, provided that only this decision has changed the object since it was read."""
 
     subject: Resource | Create
     status: ReadyStatus
@@ -55,10 +58,13 @@ Write = Create | Change | SetStatus | Delete
 
 @dataclass
 class Decision:
+    """The result of a reconcile: the writes to make, and when to reconcile again if nothing changes."""
+
     writes: list[Write] = field(default_factory=list)
     requeue_at: datetime | None = None
 
     def requeue_by(self, moment: datetime | None) -> None:
+        """Makes sure that the next reconcile happens no later than `moment`."""
         if moment and (not self.requeue_at or moment < self.requeue_at):
             self.requeue_at = moment
 
@@ -69,14 +75,17 @@ def annotate(subject: Resource, annotation: str, value: str | None) -> list[Writ
 
 
 def add_finalizer(subject: Resource) -> list[Write]:
-    held = subject.metadata.finalizers
-    return [] if names.FINALIZER in held else [Change(subject, finalizers=(*held, names.FINALIZER))]
+    finalizers = subject.metadata.finalizers
+    return (
+        [] if names.FINALIZER in finalizers else [Change(subject, finalizers=(*finalizers, names.FINALIZER))]
+    )
 
 
 def remove_finalizers(subject: Resource) -> list[Write]:
-    held = subject.metadata.finalizers
-    kept = tuple(finalizer for finalizer in held if finalizer not in names.OUR_FINALIZERS)
-    return [] if kept == held else [Change(subject, finalizers=kept)]
+    """Returns the write that removes Landscaper's finalizers and keeps all others."""
+    finalizers = subject.metadata.finalizers
+    kept = tuple(finalizer for finalizer in finalizers if finalizer not in names.OUR_FINALIZERS)
+    return [] if kept == finalizers else [Change(subject, finalizers=kept)]
 
 
 def finalize_and_delete(subject: Resource) -> list[Write]:
@@ -91,7 +100,11 @@ def owner_reference(owner: Installation) -> Json:
 def new_secret(
     owner: Installation, name: str, data: Mapping[str, bytes], immutable: bool = True, **metadata: Any
 ) -> Create:
-    """It has no owner reference: the garbage collector must not take it before the uninstall is over."""
+    """Returns the write that creates a Secret for an Installation.
+
+    The Secret has no owner reference, because the garbage collector must not delete it before the uninstall
+    is over.
+    """
     fields = {"immutable": immutable, "data": encoded_data(data)}
     key = Key(owner.metadata.namespace, name)
     return Create(Secret, key, fields, {"labels": {names.INSTALLATION: owner.name}, **metadata})

@@ -1,4 +1,4 @@
-"""Says in words how the inputs of two runs differ."""
+"""Describes how the inputs of two runs differ, in short phrases for people."""
 
 from collections.abc import Iterable, Iterator
 
@@ -15,7 +15,7 @@ def changed_imports(old: Snapshot, new: Snapshot) -> list[str]:
 
 
 def other_changes(old: Snapshot, new: Snapshot, sources: Iterable[str]) -> Iterator[str]:
-    """All but the imports. `sources` are those that matter."""
+    """Yields a phrase for each change other than an import. Only the Sources in `sources` are compared."""
     if old.blueprint_version != new.blueprint_version:
         yield f"version {old.blueprint_version or 'none'} -> {new.blueprint_version or 'none'}"
     before, after = old.folder.files, new.folder.files

@@ -1,4 +1,8 @@
-"""Which component versions an Installation sees: a root fetches them, and a child takes its parent's."""
+"""Finds an Installation's component versions. A root fetches them, and a child takes them from its parent.
+
+An origin is a digest of all that determines the result of a fetch. While it stays the same, the components
+come from the last snapshot and nothing is fetched.
+"""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -39,7 +43,7 @@ def fetch_components(view: View, installation: Installation, spec: InstallationS
         if resource:
             raise BadInput("blueprint.ref needs spec.componentDescriptor")
         return FetchedComponents()
-    origin, lookup, occasion = _origin(view, installation, spec, parent)
+    origin, lookup, cache_key = _origin(view, installation, spec, parent)
     key = installation.key
     if snapshot := fetched_before(view, installation, lambda known: known.endswith(origin)):
         return FetchedComponents(snapshot.components, snapshot.folder if resource else None, origin)
@@ -49,7 +53,7 @@ def fetch_components(view: View, installation: Installation, spec: InstallationS
             raise BadInput(f"its parent does not refer to the component {own}")
         components = parent.components.seen_from(own)
     else:
-        components = view.request(ReadComponents(origin, key, wanted, lookup, occasion))
+        components = view.request(ReadComponents(origin, key, wanted, lookup, cache_key))
     if not resource:
         return FetchedComponents(components, None, origin)
     blob = components.by_id[components.root].blob(resource.resource_name)
@@ -62,6 +66,7 @@ def fetch_components(view: View, installation: Installation, spec: InstallationS
 
 
 def component_origin(view: View, installation: Installation) -> str:
+    """Returns the origin of the Installation's components, or "" if it has none or it cannot be computed."""
     with suppress(Waiting, BadInput):
         if installation.spec.component_descriptor:
             return _origin(view, installation, installation.spec, parent_snapshot(view, installation))[0]
@@ -71,7 +76,7 @@ def component_origin(view: View, installation: Installation) -> str:
 def _origin(
     view: View, installation: Installation, spec: InstallationSpec, parent: Snapshot | None
 ) -> tuple[str, Lookup, str]:
-    """It changes with anything that could make a fetch end differently. A forced run fetches afresh."""
+    """Returns the origin, the lookup settings, and a cache key that makes a forced run fetch again."""
     named = [each and each.to_json() for each in (spec.component_descriptor, spec.blueprint.ref)]
     if parent and parent.components:
         return digest([named, parent.components.digest], 16), Lookup(), ""
@@ -79,15 +84,16 @@ def _origin(
         lookup_for(view, installation.key.namespace, installation.spec.context),
         installation.status.forced.to_json(),
     )
-    occasion = digest([*installation.key, forced], 8) if forced else ""
+    cache_key = digest([*installation.key, forced], 8) if forced else ""
     secrets = [view.content(Secret, Key(installation.key.namespace, name)) for name in lookup.pull_secrets]
     credentials = [
         secret and {name: value.hex() for name, value in secret.keys.items()} for secret in secrets
     ]
-    return digest([named, lookup.to_json(), credentials, occasion], 16), lookup, occasion
+    return digest([named, lookup.to_json(), credentials, cache_key], 16), lookup, cache_key
 
 
 def lookup_for(view: View, namespace: str, context_name: str) -> Lookup:
+    """Returns the settings with which a Context finds component versions."""
     name = context_name or "default"
     context = view.get(Context, Key(namespace, name))
     if not context:

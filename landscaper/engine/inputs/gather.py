@@ -1,4 +1,4 @@
-"""Gathers all that a run depends on. Its digest decides whether there is a new run."""
+"""Gathers everything that a run depends on. A change in the digest of these inputs starts a new run."""
 
 import re
 from dataclasses import dataclass, field
@@ -33,6 +33,8 @@ _MEMBER_OF_IMPORT = re.compile(r"(?P<name>.+)\[(?P<member>[^\]]+)\]")
 
 @dataclass(frozen=True)
 class Inputs:
+    """The blueprint, the resolved imports and the other values that one run is rendered from."""
+
     key: Key
     path: str
     folder: Folder
@@ -42,27 +44,32 @@ class Inputs:
     data: Json = field(default_factory=dict)
     targets: Json = field(default_factory=dict)
     texts: dict[str, str] = field(default_factory=dict)
-    """The stored text of data that YAML does not read as a string, for imports that want one."""
+    """The stored text of each value that YAML does not read as a string, for imports of type string."""
     sensitive: tuple[str, ...] = ()
+    """The names of the imports whose values are sensitive."""
     sealed_literals: bool = False
+    """Whether the parent rendered this child's values and mappings from sensitive data."""
     inherited_mask: tuple[str, ...] = ()
+    """The texts that no message may show, taken from the parent or from the restored revision."""
     origins: dict[str, str] = field(default_factory=dict)
     """Where each import comes from, for error messages."""
     from_exports: frozenset[str] = frozenset()
     """The imports whose values another Installation exports."""
     tree_force: str = ""
+    """A digest that changes when this Installation or an ancestor forces a run of its whole tree."""
     own_force: int = 0
+    """The number of forced runs of this Installation's own items."""
     blueprint_origin: str = ""
     components: Components | None = None
     definitions: Json = field(default_factory=dict)
-    """How the Installation names its blueprint and its component."""
+    """The bindings `blueprintDef` and `componentDescriptorDef`, as the Installation's spec gives them."""
     module_version: str = ""
     restores: int = 0
-    """The revision that these are taken from. Its imports are mapped and checked already."""
+    """The revision that a rollback takes these inputs from. Its imports are already mapped and checked."""
     restoring: bool = False
-    """True for the descendants of such a run too. That alone makes none of them run."""
+    """Whether this run or that of an ancestor is a rollback. It is not in the digest, so it starts no run."""
     pins: dict[str, Pin] | None = None
-    """In place of the latest ones."""
+    """The Source revisions to use in place of the latest ones, in a rollback."""
 
     @cached_property
     def digest(self) -> str:
@@ -70,6 +77,7 @@ class Inputs:
 
     @cached_property
     def content(self) -> str:
+        """The digest of the inputs without forced runs and rollbacks. It identifies a revision's content."""
         targets = {name: target_identity(target) for name, target in self.targets.items()}
         content = [self.folder.digest, self.wiring.to_json(), self.context, self.data, self.texts, targets]
         content += [self.components.digest] if self.components else []
@@ -78,12 +86,13 @@ class Inputs:
 
 
 def tree_force(installation: Installation, inherited: str = "") -> str:
+    """Combines the Installation's count of forced tree runs with the digest inherited from its parent."""
     count = installation.status.forced.tree
     return digest([inherited, count], 12) if count else inherited
 
 
 def target_identity(imported: Any) -> Any:
-    """Of a Target, a list or a map of them: what counts as a change. Labels and annotations do not."""
+    """Returns the name and spec of a Target, or of each in a list or map. Only these count as a change."""
     if isinstance(imported, list):
         return [target_identity(each) for each in imported]
     if imported.get("kind") == "Target":
@@ -92,6 +101,7 @@ def target_identity(imported: Any) -> Any:
 
 
 def gather(view: View, installation: Installation) -> Inputs:
+    """Returns the Installation's latest inputs. Raises Waiting if one of them is not available yet."""
     parent = parent_snapshot(view, installation)
     spec = _full_spec(installation, parent)
     _refuse_unsupported(spec)
@@ -100,7 +110,7 @@ def gather(view: View, installation: Installation) -> Inputs:
             reason = Reason.WAITING_FOR_PREDECESSOR if parent else Reason.MISSING_DEPENDENCY
             raise Waiting(reason, f'it depends on the Installation "{name}", which does not exist')
     if parent and spec.snapshot_ref and spec.snapshot_ref.of_fleet:
-        return _of_member(view, installation, parent)
+        return _fleet_member_inputs(view, installation, parent)
     scope = _Scope(view, installation, parent)
     data = {wanted.name: scope.data(wanted) for wanted in spec.imports.data}
     targets = {wanted.name: scope.targets(wanted) for wanted in spec.imports.targets}
@@ -139,8 +149,8 @@ def gather(view: View, installation: Installation) -> Inputs:
     )
 
 
-def _of_member(view: View, member: Installation, fleet: Snapshot) -> Inputs:
-    """Only its own Target is live."""
+def _fleet_member_inputs(view: View, member: Installation, fleet: Snapshot) -> Inputs:
+    """Returns the inputs of a Fleet's member. All imports but its Target come from the Fleet's snapshot."""
     scope = _Scope(view, member, None)
     own = {
         each.name: scope.targets(each)
@@ -168,6 +178,7 @@ def _of_member(view: View, member: Installation, fleet: Snapshot) -> Inputs:
 
 
 def _full_spec(installation: Installation, parent: Snapshot | None) -> InstallationSpec:
+    """Returns the Installation's spec. A sealed child's full spec is stored only in its parent's snapshot."""
     if parent and installation.spec.snapshot_ref and installation.spec.snapshot_ref.sealed:
         planned = (child.spec for child in parent.children if child.name == installation.short_name)
         return next(planned, installation.spec)
@@ -182,7 +193,7 @@ def _refuse_unsupported(spec: InstallationSpec) -> None:
 def _blueprint(
     view: View, installation: Installation, spec: InstallationSpec, parent: Snapshot | None
 ) -> tuple[Folder, str, str]:
-    """Its files, its name in messages, and its origin in a Source."""
+    """Returns the blueprint's files, its name for messages, and its origin if it comes from a Source."""
     with located("blueprint"):
         if given := spec.blueprint.source:
             folder, origin = blueprint_from_source(view, installation, given)
@@ -197,7 +208,7 @@ def _blueprint(
 
 @dataclass
 class _Scope:
-    """What an Installation can import: its parent's imports, its siblings' exports, or stored objects."""
+    """Resolves imports from the parent's imports, the siblings' exports, or objects in the namespace."""
 
     view: View
     installation: Installation
@@ -247,7 +258,8 @@ class _Scope:
             return Value(member, indexed["name"] in self.parent.sensitive)
         return self._stored(name, Target, key)
 
-    def _require_that_it_can_export(self, exporter: Installation, key: str) -> None:
+    def _require_export_in_revision(self, exporter: Installation, key: str) -> None:
+        """Reports a missing import if the exporter stays on a restored revision, which lacks the key."""
         known = self.view.get(Installation, exporter.key)
         if known and (run := known.status.run) and run.restores and run.parts:
             problem = f'{exporter.path} stays on revision {run.restores}, which does not export "{key}"'
@@ -259,7 +271,7 @@ class _Scope:
         exporters = graph.exporters(self.view, slot, self.installation)
         publisher = graph.publisher(stored)
         if exporters and publisher not in [each.name for each in exporters]:
-            self._require_that_it_can_export(exporters[0], key)
+            self._require_export_in_revision(exporters[0], key)
             raise Waiting(
                 Reason.WAITING_FOR_PREDECESSOR,
                 f"waiting for {exporters[0].path}",
@@ -278,13 +290,13 @@ class _Scope:
 
 
 def import_name(key: str) -> str:
-    """For a key like "clusters[0]" too."""
+    """Returns the import that a key refers to, such as "clusters" for the key "clusters[0]"."""
     indexed = _MEMBER_OF_IMPORT.fullmatch(key)
     return indexed["name"] if indexed else key
 
 
 def member_of(imported: Any, member: str | int, name: str) -> Json:
-    """One Target of a target list or map."""
+    """Returns the Target at an index of a target list, or at a key of a target map."""
     members = dict(enumerate(imported)) if isinstance(imported, list) else imported
     found = {str(key): target for key, target in members.items()}
     if members.get("kind") == "Target":

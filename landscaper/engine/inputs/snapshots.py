@@ -1,4 +1,12 @@
-"""A run's inputs and what they were rendered to, stored in one immutable Secret."""
+"""The snapshot: a run's inputs and what they were rendered to, stored in one immutable Secret.
+
+After rendering, a run works from its snapshot alone. Children read their parent's imports from it, and a
+rollback takes its inputs from an older one.
+
+A snapshot is sealed if its templates could read sensitive values. What they rendered then stays in Secrets: a
+sealed item gets a `configRef` in place of its config, and a sealed child's spec leaves out its values,
+mappings and inline blueprint.
+"""
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
@@ -31,6 +39,8 @@ SNAPSHOT_KEY = "snapshot"
 
 
 class PlannedItem(Model):
+    """A DeployItem as the run has rendered it."""
+
     name: str
     digest: str
     spec: DeployItemSpec
@@ -39,13 +49,15 @@ class PlannedItem(Model):
     sealed: bool = False
     source_name: str = ""
     own_folder: str | None = None
-    """The folder of the blueprint that goes into the Secret that `spec.source` names."""
+    """The folder of the blueprint that is copied into the Secret that `spec.source` names."""
     hook: HookPhase | None = None
     record: str = ""
-    """Names a hook together with the change that it runs for."""
+    """For a hook, its name and the change that it runs for. The status keeps it, so the hook runs once."""
 
 
 class PlannedChild(Model):
+    """A sub-Installation as the run has rendered it."""
+
     name: str
     spec: InstallationSpec
     sealed: bool = False
@@ -55,33 +67,33 @@ class Snapshot(Model):
     version: int
     run: int
     tree_force: str = ""
-    """Changes when this Installation or an ancestor forces its whole tree."""
+    """A digest that changes when this Installation or an ancestor forces a run of its whole tree."""
     files: Json
     folder_name: str = ""
-    """Where the blueprint is, as its author would say it."""
+    """The path of the blueprint as its author knows it, for messages."""
     blueprint_version: str = ""
     previous_version: str = ""
     restoring: bool = False
-    """This run or that of an ancestor is a rollback."""
+    """Whether this run or that of an ancestor is a rollback."""
     wiring: Wiring
     context: str = ""
     sources: dict[str, Pin] = Field(default_factory=dict)
-    """All of the namespace, because nobody knows yet which of them descendants will use."""
+    """The revisions of all Sources in the namespace, since it is not yet known which ones descendants use."""
     components: Components | None = None
     definitions: Json = Field(default_factory=dict)
     data: Json = Field(default_factory=dict)
     targets: Json = Field(default_factory=dict)
     texts: dict[str, str] = Field(default_factory=dict)
-    """Of a Fleet only, whose members have yet to bind their imports."""
+    """`Inputs.texts`, stored only for a Fleet, because its members have yet to bind their imports."""
     sensitive: tuple[str, ...] = ()
-    """The imports that are sensitive."""
+    """The names of the imports whose values are sensitive."""
     mask: tuple[str, ...] = ()
-    """Texts that no message may show."""
+    """The texts that no message may show."""
     sealed: bool = False
     items: tuple[PlannedItem, ...] = ()
-    """Each after those that it depends on; so are the children."""
+    """The items, each after those that it depends on. `children` is sorted in the same way."""
     hooks: tuple[PlannedItem, ...] = ()
-    """Those that are due in this run, and those for deletion."""
+    """The hooks that are due in this run, and the preDelete hooks."""
     children: tuple[PlannedChild, ...] = ()
 
     @property
@@ -100,7 +112,7 @@ class Snapshot(Model):
         }
 
     def public_words(self, owner: Key) -> set[str]:
-        """Those of the blueprint and its plain imports."""
+        """Returns the words that are safe to show: those in the blueprint and its non-sensitive imports."""
         public = [value for name, value in self.data.items() if name not in self.sensitive]
         texts = [content.decode(errors="replace") for content in self.folder.files.values()]
         return words_in(" ".join([*texts, as_text(public), *owner, UNKNOWN, "true false null"]))
@@ -125,7 +137,7 @@ def stored_snapshot(view: View, key: Key) -> Snapshot | None:
 
 
 def unwatched_snapshot(view: View, key: Key) -> Snapshot | None:
-    """For a caller that follows no Secrets. A snapshot never changes, so its name is version enough."""
+    """Reads a snapshot for a caller that does not watch Secrets. It is immutable, so no version is needed."""
     content: Content | None = view.request(ReadContent(Secret.kind, key, ""))
     return content.parsed(_decoded, key.name) if content else None
 
@@ -136,7 +148,10 @@ def last_snapshot(view: View, installation: Installation) -> Snapshot | None:
 
 
 def fetched_before(view: View, installation: Installation, matches: Callable[[str], bool]) -> Snapshot | None:
-    """By its origin. So a restart fetches nothing, and an unreachable remote disturbs nothing."""
+    """Returns the snapshot of the last run, or of the rolled-back run, if its origin matches.
+
+    Reusing its files means that a restart fetches nothing and an unreachable remote does no harm.
+    """
     for run in (installation.status.run, installation.status.rollback):
         if run and matches(run.origin):
             return stored_snapshot(view, Key(installation.key.namespace, run.snapshot))
@@ -144,6 +159,7 @@ def fetched_before(view: View, installation: Installation, matches: Callable[[st
 
 
 def parent_snapshot(view: View, installation: Installation) -> Snapshot | None:
+    """Returns the snapshot of the parent or Fleet that made this Installation, or None if none did."""
     reference = installation.spec.snapshot_ref
     if not reference:
         return None

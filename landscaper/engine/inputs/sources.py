@@ -1,4 +1,8 @@
-"""Which revision of a Source an Installation sees: a root the latest, a child what its parent pinned."""
+"""Finds the revision of a Source that an Installation uses.
+
+A pin names one exact revision. A root uses the latest pin of each Source, and a child uses the pins in its
+parent's snapshot.
+"""
 
 from contextlib import suppress
 
@@ -19,9 +23,9 @@ from landscaper.formats.folders import Folder
 
 
 def is_observed(source: Source | TargetSync) -> bool:
-    """False while its status is older than its spec, or than a request to look again."""
-    asked = names.OPERATION in source.metadata.annotations
-    return source.status.observed_generation == source.metadata.generation and not asked
+    """Whether the status reflects the current spec, and no operation annotation is waiting to be handled."""
+    refresh_requested = names.OPERATION in source.metadata.annotations
+    return source.status.observed_generation == source.metadata.generation and not refresh_requested
 
 
 def available_pins(view: View, installation: Installation) -> dict[str, Pin]:
@@ -41,6 +45,10 @@ def _pin_of(view: View, installation: Installation, name: str) -> Pin | None:
 
 
 def missing_revision(view: View, namespace: str, name: str, for_items: bool = True) -> Waiting:
+    """Returns the error to raise for a Source that has no revision.
+
+    With `for_items`, the error carries the Source's name, which is then recorded in `status.sources`.
+    """
     noted = name if for_items else ""
     if not (source := view.get(Source, Key(namespace, name))):
         hint = suggestion(name, (each.name for each in view.find(Source, "in", namespace)))
@@ -51,7 +59,10 @@ def missing_revision(view: View, namespace: str, name: str, for_items: bool = Tr
 
 
 def sources_changed(view: View, installation: Installation) -> bool:
-    """Which Sources matter is known only from rendering, so they are compared beside the inputs' digest."""
+    """Whether a Source that the last run used has moved to another revision.
+
+    Only rendering shows which Sources are used, so they cannot be part of the inputs' digest.
+    """
     run, used = installation.status.run, installation.status.sources
     return (
         run is not None and not run.restores and sources_changed_since(view, installation, run.snapshot, used)
@@ -68,7 +79,7 @@ def sources_changed_since(
 
 
 def blueprint_from_source(view: View, installation: Installation, given: SourceFolder) -> tuple[Folder, str]:
-    """Its files, and their origin."""
+    """Returns the blueprint's files and their origin, which is a digest of the URL, revision and path."""
     if not (pin := _pin_of(view, installation, given.name)):
         raise missing_revision(view, installation.key.namespace, given.name, for_items=False)
     origin = digest([pin.url, pin.revision, given.path], 16)
@@ -86,6 +97,7 @@ def blueprint_revision(view: View, installation: Installation) -> str:
 
 
 def source_failure(view: View, root: Installation) -> str | None:
+    """Returns a message about a failed Source that the root's tree uses, if there is one."""
     own = root.spec.blueprint.source
     for name in (*([own.name] if own else []), *root.status.sources):
         source = view.get(Source, Key(root.key.namespace, name))

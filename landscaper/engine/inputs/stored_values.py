@@ -1,4 +1,7 @@
-"""The values in DataObjects, Targets, Secrets and ConfigMaps, as templates see them."""
+"""Reads the values in DataObjects, Targets, Secrets and ConfigMaps in the form that templates see.
+
+A sensitive export is sealed: its value is stored as JSON in a Secret, and the object only refers to that.
+"""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -21,21 +24,21 @@ class Value(NamedTuple):
     content: Any
     sensitive: bool = False
     text: str | None = None
-    """What was stored, if YAML reads it as something other than a string."""
+    """The stored text, if YAML reads it as something other than a string."""
 
 
 def value_of(view: View, stored: DataObject | Target) -> Value:
     reference = stored.secret_ref if isinstance(stored, DataObject) else stored.spec.secret_ref
-    ours = stored.metadata.labels.get(names.DATA_SEALED) == "true"
+    sealed = stored.metadata.labels.get(names.DATA_SEALED) == "true"
     if isinstance(stored, DataObject):
         return (
-            keyed_value(view, Secret, stored.key.namespace, reference, ours)
+            keyed_value(view, Secret, stored.key.namespace, reference, sealed)
             if reference
             else Value(stored.data)
         )
     target = _target_json(stored)
-    if reference and ours:
-        # Templates read `spec.config` whether or not the exporter happened to be sealed.
+    if reference and sealed:
+        # Templates read `spec.config` whether or not the export was sealed.
         config = keyed_value(view, Secret, stored.key.namespace, reference, True).content
         return Value(target | {"spec": {"type": stored.spec.type, "config": config}}, True)
     return Value(target)
@@ -61,6 +64,10 @@ def keyed_value(
     reference: KeyReference,
     exact: bool = False,
 ) -> Value:
+    """Returns the value of one key in a Secret or ConfigMap, or a map of all keys if none is named.
+
+    Values are parsed as YAML, or as JSON if `exact` is set.
+    """
     content = view.content(model, Key(namespace, reference.name))
     what = f'{model.kind.name} "{reference.name}"'
     if not content:

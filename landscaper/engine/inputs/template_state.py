@@ -1,4 +1,4 @@
-"""What templates keep between runs. It has a Secret of its own, so that it outlives snapshots."""
+"""Stores the state that templates keep between runs. It has its own Secret, so that it outlives snapshots."""
 
 from collections.abc import Mapping
 
@@ -20,7 +20,7 @@ def state_key(installation: Installation) -> Key:
 
 
 def stored_state(view: View, installation: Installation) -> Json:
-    """By "<stage>/<name of the execution>"."""
+    """Returns the state of all executions, keyed by "<stage>/<name of the execution>"."""
     key = state_key(installation)
     content = view.content(Secret, key)
     return content.parsed(_decoded, key.name) if content else {}

@@ -1,4 +1,8 @@
-"""What a run changes since the last success, and which hooks that calls for."""
+"""Compares a run with the last successful one, to check the upgrade path and decide which hooks are due.
+
+A hook's record is a string that names the hook and the change that it runs for. `status.installed` lists the
+records of finished hooks, so that each hook runs once for each change.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -17,21 +21,25 @@ from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput, suggestion
 from landscaper.formats.versions import is_in, parse_range
 
-_IN_STATE = "core/installed"
-_FOR_IMPORTS = " imports "
-# What a blueprint without a version counts as: older than any with one.
+_INSTALLED_STATE_KEY = "core/installed"
+_ON_CHANGE_MARKER = " imports "
+# A blueprint without a version counts as older than any that has one.
 _NO_VERSION = "0.0.0"
 
 
 @dataclass(frozen=True)
 class Previous:
+    """What the last successful run installed."""
+
     version: str
     imports: dict[str, str] | None
-    """The digest of each, unless their snapshot has been lost."""
+    """The digest of each import, or None if that run's snapshot has been lost."""
 
 
 @dataclass(frozen=True)
 class Transition:
+    """The change from the last successful run to this one. `previous` is None on a first install."""
+
     previous: Previous | None
     version: str
     imports: Json
@@ -43,7 +51,7 @@ class Transition:
         return self.previous.version if self.previous else ""
 
     def record_for(self, name: str, hook: Hook) -> str | None:
-        """None if the hook is not due."""
+        """Returns the record for running this hook, or None if the change does not call for the hook."""
         self._check(hook)
         previous, label = self.previous, f"{name} {hook.when}"
         if hook.when == "preDelete":
@@ -54,7 +62,7 @@ class Transition:
             now = _digests(self.imports)
             before = now if previous.imports is None else previous.imports
             old, new = ([each.get(name) for name in hook.on_change] for each in (before, now))
-            return f"{label}{_FOR_IMPORTS}{digest([old, new], 8)}" if old != new else None
+            return f"{label}{_ON_CHANGE_MARKER}{digest([old, new], 8)}" if old != new else None
         if previous and previous.version == self.version:
             return None
         if hook.from_range and not is_in(hook.from_range, self.previous_version or _NO_VERSION):
@@ -78,6 +86,7 @@ class Transition:
 
 
 def version_of(blueprint: LoadedBlueprint, inputs: Inputs) -> str:
+    """Returns the blueprint's version, or else that of its component, or else that of its Module."""
     own = inputs.components and inputs.components.by_id[inputs.components.root]
     of_component = str(own.descriptor["component"]["version"]) if own else ""
     return blueprint.definition.version or of_component or inputs.module_version
@@ -98,16 +107,20 @@ def require_upgrade_path(blueprint: LoadedBlueprint, inputs: Inputs, previous: P
 
 
 def installed_of(view: View, installation: Installation) -> Installed:
+    """Returns what is installed, from the status or from the copy that `preserve_installed` has saved."""
     return installation.status.installed or Installed.model_validate(
-        stored_state(view, installation).get(_IN_STATE, {})
+        stored_state(view, installation).get(_INSTALLED_STATE_KEY, {})
     )
 
 
 def preserve_installed(view: View, child: Installation) -> list[Write]:
-    """For a child that is about to be made again, which must not take itself for a first install."""
+    """Saves `status.installed` in the state Secret of a child that is about to be recreated.
+
+    Without it, the new child would treat its first run as a first install.
+    """
     if not (installed := child.status.installed):
         return []
-    return store_state(view, child, stored_state(view, child) | {_IN_STATE: installed.to_json()})
+    return store_state(view, child, stored_state(view, child) | {_INSTALLED_STATE_KEY: installed.to_json()})
 
 
 def previous_of(view: View, installation: Installation) -> Previous | None:
@@ -125,7 +138,10 @@ def imports_of(data: Json, targets: Json) -> Json:
 
 
 def after_success(before: Installed, snapshot_name: str, snapshot: Snapshot) -> Installed:
-    """A rollback undoes no hook, so it forgets none. Going forward forgets those of earlier changes."""
+    """Returns `status.installed` after a successful run.
+
+    A rollback undoes no hook, so it keeps all records. Any other run drops the records of earlier changes.
+    """
     if before.snapshot == snapshot_name:
         return before
     kept: Iterable[str] = before.hooks
@@ -134,7 +150,7 @@ def after_success(before: Installed, snapshot_name: str, snapshot: Snapshot) -> 
             {hook.record for hook in snapshot.hooks},
             before.version == snapshot.blueprint_version,
         )
-        kept = (each for each in kept if each in own or (same_version and _FOR_IMPORTS not in each))
+        kept = (each for each in kept if each in own or (same_version and _ON_CHANGE_MARKER not in each))
     return Installed(snapshot=snapshot_name, version=snapshot.blueprint_version, hooks=tuple(kept))
 
 

@@ -1,0 +1,19 @@
+"""Reconciles one Installation: its runs, its rollbacks and its deletion.
+
+A run is one attempt to deploy a set of inputs, and its snapshot is the stored result of rendering them. The
+parts of an Installation are its DeployItems and its children. `reconcile` is the entry point, and uses the
+other modules in this order:
+
+- `operations` handles the operation annotation and schedules.
+- `revisions` chooses between the latest inputs and those of an earlier revision.
+- `settled` waits for the predecessors. `reconcile` then renders the snapshot and records the run.
+- `run` carries out the recorded run, with `hooks`, `items` and `children`. `jobs` is the protocol between an
+  item and its deployer.
+- `removal` uninstalls the parts that the new snapshot has dropped.
+- `publication` writes the exports, and `cleanup` deletes stale exports and Secrets.
+
+`deletion` takes over when the Installation is deleted.
+
+The safety rule: what a new version drops is removed only after all its new parts have succeeded, and deletion
+works from stored state, never from a fresh render.
+"""

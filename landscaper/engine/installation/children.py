@@ -1,4 +1,4 @@
-"""Brings an Installation's sub-Installations to its snapshot."""
+"""Creates and updates an Installation's sub-Installations to match its snapshot."""
 
 from landscaper.api import names
 from landscaper.api.kinds.installation import (
@@ -20,7 +20,7 @@ from landscaper.engine.installation.settled import is_settled
 def apply_children(
     view: View, parent: Installation, snapshot: Snapshot, snapshot_name: str, decision: Decision
 ) -> list[Outcome]:
-    """Returns how those stand that have not settled yet."""
+    """Adds the writes for the children to `decision`. Returns the outcomes of those that have not settled."""
     unfinished = []
     for planned in snapshot.children:
         key = Key(parent.key.namespace, names.part_name(parent.name, planned.name))
@@ -39,6 +39,7 @@ def apply_children(
 
 
 def child_outcome(child: Installation) -> Outcome:
+    """Returns the outcome of an unfinished child. A status that is out of date counts as in progress."""
     status = child.status
     outdated = status.observed_generation != child.metadata.generation
     if outdated or status.phase == Phase.SUCCEEDED or names.OPERATION in child.metadata.annotations:
@@ -47,6 +48,7 @@ def child_outcome(child: Installation) -> Outcome:
 
 
 def _spec(planned: PlannedChild, snapshot_name: str) -> InstallationSpec:
+    """Returns the spec to store for a child. A sealed child's sensitive fields stay in the snapshot."""
     spec = planned.spec.replace(snapshot_ref=SnapshotReference(name=snapshot_name, sealed=planned.sealed))
     if not planned.sealed:
         return spec

@@ -1,4 +1,4 @@
-"""Removes the exports and Secrets of an Installation that nothing needs any more."""
+"""Deletes the exports and Secrets of an Installation that are no longer in use."""
 
 from collections.abc import Iterator
 
@@ -24,19 +24,21 @@ def clean_up(view: View, installation: Installation, snapshot: Snapshot) -> Iter
             yield from finalize_and_delete(secret)
 
 
-def _needed_secrets(view: View, own: Installation, snapshot: Snapshot) -> Iterator[str]:
-    status = own.status
-    runs = status.run, installed_of(view, own), status.rollback, *status.history
+def _needed_secrets(view: View, installation: Installation, snapshot: Snapshot) -> Iterator[str]:
+    status = installation.status
+    runs = status.run, installed_of(view, installation), status.rollback, *status.history
     yield from (each.snapshot for each in runs if each)
-    yield state_key(own).name
-    yield from (config_secret_name(own.name, item) for item in snapshot.items_and_hooks if item.sealed)
+    yield state_key(installation).name
+    yield from (
+        config_secret_name(installation.name, item) for item in snapshot.items_and_hooks if item.sealed
+    )
     specs = [item.spec for item in snapshot.items_and_hooks] + [
-        item.spec for item in view.owned(DeployItem, own)
+        item.spec for item in view.owned(DeployItem, installation)
     ]
     references = [
-        *(child.spec.snapshot_ref for child in view.owned(Installation, own)),
+        *(child.spec.snapshot_ref for child in view.owned(Installation, installation)),
         *(spec.config_ref for spec in specs),
         *(spec.source.secret_ref for spec in specs if spec.source),
-        *map(publication.secret_of, publication.published(view, own)),
+        *map(publication.secret_of, publication.published(view, installation)),
     ]
     yield from (each.name for each in references if each)

@@ -1,4 +1,9 @@
-"""Deletion runs backwards, and from stored state only: no blueprint is read and no import resolved."""
+"""Deletes an Installation, in the reverse of the order in which it was deployed.
+
+A deletion waits for the successors, runs the preDelete hooks, uninstalls the items and children, and then
+removes the exports, the Secrets and the finalizer. It works from stored state only: it reads no blueprint and
+resolves no import.
+"""
 
 from dataclasses import replace
 from datetime import datetime
@@ -27,17 +32,17 @@ def delete(view: View, controls: Controls, now: datetime) -> Decision:
     installation = controls.lineage[0]
     if names.FINALIZER not in installation.metadata.finalizers:
         return Decision()
-    if not _is_meant_to_go(view, controls):
+    if not _should_uninstall(view, controls):
         return _let_parent_recreate(view, controls)
-    if holders := _holders(view, controls):
+    if blockers := _blockers(view, controls):
         message = (
-            f"deletion waits for what imports from it or depends on it: {listed_briefly(holders)}. "
+            f"deletion waits for what imports from it or depends on it: {listed_briefly(blockers)}. "
             f"Delete them, or annotate it with {names.DELETE_IGNORE_SUCCESSORS}=true"
         )
         outcome = outcome_of(installation, Phase.INIT_DELETE, Reason.WAITING_FOR_IMPORTERS, message)
         return Decision(report(installation, outcome, now))
-    if hooking := _run_hooks(view, controls, now):
-        return hooking
+    if hook_decision := _run_hooks(view, controls, now):
+        return hook_decision
     items, children = view.owned(DeployItem, installation), view.owned(Installation, installation)
     if not items and not children:
         exports = [Delete(stored) for stored in published(view, installation)]
@@ -56,20 +61,23 @@ def delete(view: View, controls: Controls, now: datetime) -> Decision:
 
 
 def _run_hooks(view: View, controls: Controls, now: datetime) -> Decision | None:
-    """None once they are over. Those of something that never came up could not work, and would block it."""
+    """Advances the preDelete hooks. Returns None once they have finished, or if they are skipped.
+
+    They are skipped if the Installation has never succeeded, as they would fail and block the deletion.
+    """
     installation, root_run = controls.lineage[0], controls.lineage[-1].status.run
     if is_uninstalling(installation) or not may_run_hooks(installation):
         return None
-    waived = controls.flag(names.DELETE_WITHOUT_UNINSTALL) or controls.flag(names.DELETE_WITHOUT_HOOKS)
+    skipped = controls.flag(names.DELETE_WITHOUT_UNINSTALL) or controls.flag(names.DELETE_WITHOUT_HOOKS)
     rolling_back = root_run and root_run.restores and not controls.root_deleting
-    if waived or rolling_back or not installed_of(view, installation).snapshot:
+    if skipped or rolling_back or not installed_of(view, installation).snapshot:
         return None
     if not (snapshot := last_snapshot(view, installation)):
-        return None  # A namespace deletion has taken it, and would allow no new item anyway.
+        return None  # A namespace deletion has removed the snapshot, and allows no new item anyway.
     decision = Decision()
     hooks = Hooks(Items(view, controls, snapshot, now, decision))
-    if records := hooks.records():
-        return Decision(records)
+    if writes := hooks.record_successes():
+        return Decision(writes)
     if not (unfinished := hooks.run("preDelete")):
         return None
     outcome = replace(summarize(installation, unfinished), phase=Phase.INIT_DELETE)
@@ -85,7 +93,8 @@ def _run_hooks(view: View, controls: Controls, now: datetime) -> Decision | None
     return decision
 
 
-def _is_meant_to_go(view: View, controls: Controls) -> bool:
+def _should_uninstall(view: View, controls: Controls) -> bool:
+    """Whether the deletion is intended: it is a root, its parent dropped it, or its ancestors are going."""
     if controls.orphaned:
         return view.get_facet(controls_facet, controls.root) is None
     for each, parent in zip(controls.lineage, controls.lineage[1:], strict=False):
@@ -97,7 +106,10 @@ def _is_meant_to_go(view: View, controls: Controls) -> bool:
 
 
 def _let_parent_recreate(view: View, controls: Controls) -> Decision:
-    """A child that is deleted while wanted goes without an uninstall. Its successor finds the inventories."""
+    """Lets a child go without an uninstall, because it was deleted while its parent still needs it.
+
+    The parent creates it again, and the new child finds the inventories of the old one.
+    """
     child, *ancestors = controls.lineage
     undecided = ancestors and (ancestors[0].deleting or not is_current(child, ancestors[0]))
     if undecided or is_terminating(view, controls, child.metadata.uid):
@@ -105,18 +117,19 @@ def _let_parent_recreate(view: View, controls: Controls) -> Decision:
     return Decision(preserve_installed(view, child) + remove_finalizers(child))
 
 
-def _holders(view: View, controls: Controls) -> list[str]:
+def _blockers(view: View, controls: Controls) -> list[str]:
+    """Returns the paths of the successors that must be deleted first."""
     installation, *ancestors = controls.lineage
     if installation.flag(names.DELETE_IGNORE_SUCCESSORS) or is_uninstalling(installation):
         return []
-    holders = graph.successors(view, installation)
+    blockers = graph.successors(view, installation)
     if ancestors and not ancestors[0].deleting:
-        # Siblings that stay have moved on to another exporter.
-        holders = [each for each in holders if not is_current(each, ancestors[0])]
-    if holders and all(each.deleting for each in holders):
-        # In a cycle no order is right, and waiting would never end.
-        holders = [each for each in holders if not _leads_back(view, each, installation)]
-    return sorted(each.path for each in holders)
+        # The parent has dropped this child. The siblings that it keeps use another exporter by now.
+        blockers = [each for each in blockers if not is_current(each, ancestors[0])]
+    if blockers and all(each.deleting for each in blockers):
+        # Installations in a cycle would wait for each other forever.
+        blockers = [each for each in blockers if not _leads_back(view, each, installation)]
+    return sorted(each.path for each in blockers)
 
 
 def _leads_back(view: View, successor: Installation, installation: Installation) -> bool:

@@ -1,4 +1,8 @@
-"""Runs the items that are hooks: each once, on an item of its own that never served another change."""
+"""Runs hooks: the items that run before or after an install or upgrade, or before a deletion.
+
+A hook runs once for each change, and always on a fresh DeployItem. Its success is recorded in
+`status.installed`.
+"""
 
 from dataclasses import dataclass
 
@@ -24,22 +28,28 @@ def is_hook(item: DeployItem) -> bool:
 class Hooks:
     items: Items
 
-    def records(self) -> list[Write]:
-        """To be made before anything else, as the next step may remove the item that shows the success."""
+    def record_successes(self) -> list[Write]:
+        """Returns the write that records the hooks that have succeeded, if any are not recorded yet.
+
+        It must precede all other writes, which may remove the item that shows the success.
+        """
         owner = self.items.owner
-        ended = [item.metadata.annotations[names.HOOK] for item in self._all() if _has_succeeded(item)]
-        if not ended:
+        succeeded = [item.metadata.annotations[names.HOOK] for item in self._all() if _has_succeeded(item)]
+        if not succeeded:
             return []
         installed = installed_of(self.items.view, owner)
-        installed = installed.replace(hooks=tuple(dict.fromkeys([*installed.hooks, *ended])))
+        installed = installed.replace(hooks=tuple(dict.fromkeys([*installed.hooks, *succeeded])))
         return (
             []
             if installed == owner.status.installed
             else [SetStatus(owner, owner.status.replace(installed=installed))]
         )
 
-    def outdated(self) -> list[Outcome]:
-        """Those of an earlier run. One at work ends first: half a migration is worse than none."""
+    def stop_outdated(self) -> list[Outcome]:
+        """Returns the outcomes of unfinished hooks from earlier runs, and interrupts those that are idle.
+
+        A hook that is running is left to finish, because half a migration is worse than none.
+        """
         items, outcomes = self.items, []
         wanted = {planned.digest for planned in items.snapshot.hooks} | {jobs.DELETE_GOAL}
         for item in self._all():
@@ -51,7 +61,7 @@ class Hooks:
         return outcomes
 
     def run(self, *phases: HookPhase) -> list[Outcome]:
-        """Returns how those stand that have not finished yet."""
+        """Advances each unfinished hook of these phases that waits for no other. Returns their outcomes."""
         due = [planned for planned in self.items.snapshot.hooks if planned.hook in phases]
         finished = installed_of(self.items.view, self.items.owner).hooks if due else ()
         pending = {planned.name: planned for planned in due if planned.record not in finished}
@@ -78,7 +88,7 @@ class Hooks:
                 if outcome.failed and outcome.reason != Reason.INTERRUPTED
                 else outcome
             )
-        # Applying a Job that has ended would not run it again.
+        # Applying a finished Kubernetes Job would not run it again, so the old item is removed first.
         return remove_items(view, controls, [item], items.now, items.decision)[0]
 
 

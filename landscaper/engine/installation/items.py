@@ -1,4 +1,4 @@
-"""Brings an Installation's DeployItems to its snapshot."""
+"""Creates, updates and triggers an Installation's DeployItems to match its snapshot."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -43,6 +43,8 @@ def config_secret_name(owner: str, planned: PlannedItem) -> str:
 
 @dataclass
 class Items:
+    """The items of one Installation during one reconcile. The methods add their writes to `decision`."""
+
     view: View
     controls: Controls
     snapshot: Snapshot
@@ -54,30 +56,33 @@ class Items:
         return self.controls.lineage[0]
 
     def apply(self) -> list[Outcome]:
-        """Returns how those stand that have not succeeded yet."""
+        """Starts the jobs that are due. Returns the outcomes of the items that have not succeeded yet."""
         pending = {each.name: each for each in self.snapshot.items if not self._is_applied(each)}
-        # With nothing else unfinished in the tree, nobody is left to take over what this item drops.
+        # The last unfinished part of a tree may prune at once, as no other item can adopt what it drops.
         last = len(pending) == 1 and not (self.snapshot.children or self.snapshot.hooks or self.owner.parent)
         for planned in self.snapshot.items:
-            self._keep_in_shape(planned, planned.name not in pending)
+            self._sync_applied_item(planned, planned.name not in pending)
         return [
             self._advance(each, None if last else "DeferPrune", not pending.keys() & set(each.depends_on))
             for each in pending.values()
         ]
 
     def with_stale_objects(self) -> list[DeployItem]:
+        """Returns the items that have deployed objects which are still to be pruned."""
         found = (self.existing(planned) for planned in self.snapshot.items)
         return [item for item in found if item and (item.status.pending_prune or _is_unfinished_prune(item))]
 
     def prune(self) -> list[Outcome]:
-        """Dependents first."""
+        """Starts a prune job on each item with stale objects, dependents first. Returns their outcomes."""
         stale = self.with_stale_objects()
         needed = {name for item in stale for name in depends_on(item)}
         outcomes = []
         for item in stale:
             attempt = self.attempt(item.spec)
-            asked = _is_unfinished_prune(item) and (item.status.job_open or jobs.is_attempt(item, attempt))
-            if asked:
+            requested = _is_unfinished_prune(item) and (
+                item.status.job_open or jobs.is_attempt(item, attempt)
+            )
+            if requested:
                 outcomes.append(jobs.job_outcome(self.view, self.controls, item, self.now, self.decision))
                 continue
             if item.short_name not in needed:
@@ -93,9 +98,10 @@ class Items:
         return self.view.get(DeployItem, self._key(planned))
 
     def attempt(self, spec: DeployItemSpec) -> str:
-        # In deletion no run starts, and forcing one is the way to try a hook again.
-        occasion = self.controls.forced if self.owner.deleting else self.snapshot.run
-        return jobs.attempt_for(self.view, self.owner.key.namespace, spec, occasion)
+        """Returns the attempt for a job that starts now. The `jobs` module explains the term."""
+        # No run starts during a deletion, so there the count of forced runs is what retries a hook.
+        trigger = self.controls.forced if self.owner.deleting else self.snapshot.run
+        return jobs.attempt_for(self.view, self.owner.key.namespace, spec, trigger)
 
     def _is_applied(self, planned: PlannedItem) -> bool:
         item = self.existing(planned)
@@ -106,8 +112,8 @@ class Items:
         succeeded = not status.job_open and status.phase == Phase.SUCCEEDED
         return not edited and not status.job_wanted and (succeeded or status.job_mode == "Prune")
 
-    def _keep_in_shape(self, planned: PlannedItem, applied: bool) -> None:
-        """What needs no job: the order of deletion, and the Secrets that an uninstall will read."""
+    def _sync_applied_item(self, planned: PlannedItem, applied: bool) -> None:
+        """Updates what needs no job: the order of deletion, and the Secrets that an uninstall will read."""
         if applied and (item := self.existing(planned)):
             self._store_secrets(planned)
             self.decision.writes += annotate(item, names.ITEM_DEPENDS_ON, _joined(planned.depends_on))
@@ -126,19 +132,24 @@ class Items:
         return in_progress(self.owner)
 
     def _current_job(self, item: DeployItem, planned: PlannedItem) -> Outcome | None:
-        """None if another job is due."""
+        """Returns the outcome of the item's open or failed job, or None if a new job is due."""
         status = item.status
         if jobs.goal_of(item) != planned.digest or status.job_mode == "Prune":
             return None
         same_attempt = jobs.is_attempt(item, self.attempt(item.spec))
         if status.job_open:
-            asks_about_target = status.pending_approval and status.pending_approval.reason == "TargetChanged"
-            stands = same_attempt or not asks_about_target
+            awaits_target_approval = (
+                status.pending_approval and status.pending_approval.reason == "TargetChanged"
+            )
+            still_valid = same_attempt or not awaits_target_approval
         else:
-            stands = same_attempt and status.phase != Phase.SUCCEEDED
-        return jobs.job_outcome(self.view, self.controls, item, self.now, self.decision) if stands else None
+            still_valid = same_attempt and status.phase != Phase.SUCCEEDED
+        return (
+            jobs.job_outcome(self.view, self.controls, item, self.now, self.decision) if still_valid else None
+        )
 
     def start(self, planned: PlannedItem, item: DeployItem | None, mode: JobMode | None) -> None:
+        """Creates or updates the item, and gives it a new job ID."""
         spec = planned.spec
         self._store_secrets(planned)
         if planned.sealed:
@@ -171,23 +182,23 @@ class Items:
         self.decision.writes.append(SetStatus(subject, status))
 
     def _store_secrets(self, planned: PlannedItem) -> None:
-        if planned.sealed and self._lacks(name := config_secret_name(self.owner.name, planned)):
-            self._keep(
+        if planned.sealed and self._secret_is_missing(name := config_secret_name(self.owner.name, planned)):
+            self._create_secret(
                 name,
                 {CONFIG_KEY: orjson.dumps(planned.spec.config), MASK_KEY: orjson.dumps(self.snapshot.mask)},
             )
         files = planned.spec.source and planned.spec.source.secret_ref
-        if files and self._lacks(files.name):
+        if files and self._secret_is_missing(files.name):
             folder = self.snapshot.folder.subfolder(planned.own_folder or "")
-            self._keep(files.name, {FILES_KEY: packed({"version": 1, "files": folder.to_inline()})})
+            self._create_secret(files.name, {FILES_KEY: packed({"version": 1, "files": folder.to_inline()})})
 
-    def _lacks(self, name: str) -> bool:
+    def _secret_is_missing(self, name: str) -> bool:
         key = Key(self.owner.key.namespace, name)
-        coming = any(isinstance(write, Create) and write.key == key for write in self.decision.writes)
-        return not coming and not self.view.get(Secret, key)
+        pending = any(isinstance(write, Create) and write.key == key for write in self.decision.writes)
+        return not pending and not self.view.get(Secret, key)
 
-    def _keep(self, name: str, data: dict[str, bytes]) -> None:
-        # The finalizer keeps it through a namespace deletion, for the uninstall.
+    def _create_secret(self, name: str, data: dict[str, bytes]) -> None:
+        # The uninstall needs this Secret, so a finalizer protects it from a namespace deletion.
         self.decision.writes.append(new_secret(self.owner, name, data, finalizers=[names.SECRET_FINALIZER]))
 
     def _creation(self, key: Key, spec: DeployItemSpec, labels: Json, annotations: Json) -> Create:
@@ -195,21 +206,24 @@ class Items:
             "labels": labels,
             "annotations": annotations,
             "finalizers": [names.FINALIZER],
-            # A foreground deletion would take a preDelete hook as soon as it is made.
+            # A foreground deletion would delete an owned preDelete hook as soon as it is created.
             "ownerReferences": [] if self.owner.deleting else [owner_reference(self.owner)],
         }
         return Create(DeployItem, key, {"spec": spec.to_json()}, metadata)
 
     def _restore(self, item: DeployItem) -> None:
-        """An item that is deleted while wanted comes back over its inventory, without an uninstall."""
+        """Recreates an item that was deleted while the snapshot still has it.
+
+        Nothing is uninstalled, and the new item finds the inventory of the old one.
+        """
         if is_terminating(self.view, self.controls, item.metadata.uid):
             return
         if item.status.job_open:
             self.decision.writes += jobs.interrupt(
                 item, "the item was deleted, but is still wanted", self.now
             )
-        elif letting_go := remove_finalizers(item):
-            self.decision.writes += letting_go
+        elif finalizer_writes := remove_finalizers(item):
+            self.decision.writes += finalizer_writes
             if item.metadata.finalizers == (names.FINALIZER,):
                 annotations = item.metadata.annotations | {names.RESTORED: "true"}
                 self.decision.writes.append(

@@ -1,7 +1,11 @@
 """The core's side of the job protocol on one DeployItem.
 
-A job ID is `<goal>-<attempt>-<serial>`. The goal is the item's digest, or "delete". A failed job is repeated
-when the attempt differs. So the core can tell from the ID alone what was asked, and keeps no other record.
+A job is one apply, prune or uninstall. The core starts it by writing a new job ID into the item's status. The
+job is open until that ID is reported as finished.
+
+A job ID is `<goal>-<attempt>-<serial>`. The goal is the item's digest, or "delete". The attempt is a digest
+of what could make a retry succeed, and a failed job is repeated when it changes. The core can thus tell from
+the ID alone what it requested, and keeps no other record.
 """
 
 from dataclasses import replace
@@ -40,18 +44,22 @@ def is_attempt(item: DeployItem, attempt: str) -> bool:
     return item.status.job_id.split("-")[1:2] == [attempt]
 
 
-def attempt_for(view: View, namespace: str, spec: DeployItemSpec, occasion: object) -> str:
-    """Changes with the Target and its Secret, so that mending either repeats a failed job."""
+def attempt_for(view: View, namespace: str, spec: DeployItemSpec, trigger: object) -> str:
+    """Returns the attempt part of a job ID.
+
+    It changes with `trigger`, the Target and the Target's Secret, so fixing either object retries the job.
+    """
     target = view.get(Target, Key(namespace, spec.target.name)) if spec.target else None
     reference = target.spec.secret_ref if target else None
     secret = view.get(Secret, Key(namespace, reference.name)) if reference else None
     versions = [target and (target.metadata.uid, target.metadata.generation)]
-    return digest([occasion, versions, secret and secret.metadata.resource_version], 8)
+    return digest([trigger, versions, secret and secret.metadata.resource_version], 8)
 
 
 def triggered(
     before: DeployItemStatus, goal: str, attempt: str, mode: JobMode | None, now: datetime
 ) -> DeployItemStatus:
+    """Returns the item's status with a new job ID, which tells the deployer to start."""
     return before.replace(
         job_id=f"{goal}-{attempt}-{digest([before.job_id, now.isoformat()], 6)}",
         job_id_generation_time=now,
@@ -62,6 +70,7 @@ def triggered(
 
 
 def interrupt(item: DeployItem, why: str, now: datetime) -> list[Write]:
+    """Asks the deployer to stop an open job. A job not picked up or not interruptible is closed as failed."""
     if not item.status.job_open:
         return []
     if item.status.picked_up and item.status.interruptible:
@@ -85,7 +94,10 @@ def close_as_failed(item: DeployItem, reason: str, message: str, now: datetime) 
 
 
 def abandon(view: View, item: DeployItem) -> list[Write]:
-    """Lets a deleted item go without its deployer. Secrets marked for it, such as Terraform state, stay."""
+    """Lets a deleted item go without an uninstall, and deletes its Secrets.
+
+    Secrets with the retain label, such as Terraform state, are kept.
+    """
     writes: list[Write] = []
     for secret in view.find(Secret, names.ITEM, item.key.namespace, names.label_value(item.name)):
         writes += (
@@ -97,7 +109,10 @@ def abandon(view: View, item: DeployItem) -> list[Write]:
 
 
 def awaiting_stop(controls: Controls, item: DeployItem) -> Outcome:
-    """Most jobs stop at once. One that does not, such as a hook, says what it is still doing."""
+    """Returns the outcome to report while an earlier job has yet to stop.
+
+    Most jobs stop at once. For one that does not, such as a hook, the outcome says what it is still doing.
+    """
     status, owner = item.status, controls.lineage[0]
     if not status.interruptible or status.reason != Reason.WAITING:
         return in_progress(owner)
@@ -108,7 +123,7 @@ def awaiting_stop(controls: Controls, item: DeployItem) -> Outcome:
 def job_outcome(
     view: View, controls: Controls, item: DeployItem, now: datetime, decision: Decision
 ) -> Outcome:
-    """Says how an open or failed job stands, and passes an approval on to it."""
+    """Returns the outcome of an open or failed job. It also passes a given approval on to the item."""
     status = item.status
     outcome = partial(item_outcome, controls.lineage[0], item)
     if not status.job_open:
@@ -124,9 +139,9 @@ def job_outcome(
             return replace(waiting, approval=approval)
         decision.writes += annotate(item, names.APPROVE, approval.id)
     elif not status.picked_up:
-        noticed = (status.job_id_generation_time or now) + _NO_DEPLOYER_AFTER
-        if now < noticed:
-            decision.requeue_by(noticed)
+        report_at = (status.job_id_generation_time or now) + _NO_DEPLOYER_AFTER
+        if now < report_at:
+            decision.requeue_by(report_at)
         elif not view.has(DeployItem, "served", item.spec.type):
             return outcome(
                 Phase.PROGRESSING, Reason.NO_DEPLOYER, f"waiting for a deployer of {item.spec.type}"

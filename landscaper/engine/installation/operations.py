@@ -1,4 +1,4 @@
-"""Runs that people ask for by annotation, and runs on a schedule."""
+"""Handles the operation annotation, which forces or interrupts a run, and `spec.automaticReconcile`."""
 
 from datetime import datetime
 
@@ -21,7 +21,7 @@ _SHORTEST_INTERVAL = parse_duration("1s")
 
 
 def handle_operation(view: View, installation: Installation, operation: str, now: datetime) -> Decision:
-    """The request is recorded in status before its annotation goes, so that a crash cannot lose it."""
+    """Records the operation in status and only then removes its annotation, so a crash cannot lose it."""
     if operation not in OPERATIONS:
         raise BadInput(f'the operation "{operation}" is not known{suggestion(operation, OPERATIONS)}')
     writes: list[Write] = []
@@ -37,7 +37,7 @@ def handle_operation(view: View, installation: Installation, operation: str, now
     elif status.phase:
         writes += _forced(installation, "own" if operation == "reconcile-only" else "tree", now)
     if operation == "reconcile-downstream":
-        # A parent's exports are made from its children's, so its importers are downstream of them too.
+        # A parent's exports are made from its children's, so its importers are downstream of each child.
         lineage = controls_of(view, installation).lineage
         for successor in (found for each in lineage for found in graph.downstream(view, each)):
             if successor.key != installation.key and not successor.deleting:
@@ -46,6 +46,7 @@ def handle_operation(view: View, installation: Installation, operation: str, now
 
 
 def scheduled(installation: Installation, now: datetime) -> Decision:
+    """Forces a run if the Installation's schedule is due, or else requeues it for that time."""
     status, automatic = installation.status, installation.spec.automatic_reconcile
     failed = status.phase == Phase.FAILED
     if not automatic or not status.phase_transition_time or not (failed or status.phase == Phase.SUCCEEDED):
@@ -64,10 +65,10 @@ def scheduled(installation: Installation, now: datetime) -> Decision:
     due = next_occurrence(schedule.cron_spec, since) if schedule.cron_spec else since + interval
     if now < (due := max(due, since + _SHORTEST_INTERVAL)):
         return Decision(requeue_at=due)
-    tally = AutomaticReconcileStatus(
+    new_status = AutomaticReconcileStatus(
         generation=generation, number_of_reconciles=count + 1, last_reconcile_time=now, on_failed=failed
     )
-    return Decision(_forced(installation, "tree", now, automatic_reconcile_status=tally))
+    return Decision(_forced(installation, "tree", now, automatic_reconcile_status=new_status))
 
 
 def check_schedules(installation: Installation, now: datetime) -> None:
@@ -80,9 +81,10 @@ def check_schedules(installation: Installation, now: datetime) -> None:
                 raise BadInput("an interval cannot be zero; leave the schedule out to switch it off")
 
 
-def _forced(installation: Installation, reach: str, now: datetime, **changes: object) -> list[Write]:
+def _forced(installation: Installation, scope: str, now: datetime, **changes: object) -> list[Write]:
+    """Raises the "own" or "tree" count of forced runs. That changes the digest and so starts a run."""
     status = installation.status
-    forced = status.forced.replace(**{reach: getattr(status.forced, reach) + 1})
+    forced = status.forced.replace(**{scope: getattr(status.forced, scope) + 1})
     if installation.deleting:
         return [SetStatus(installation, status.replace(forced=forced))]
     outcome = outcome_of(installation, Phase.INIT, Reason.PROGRESSING, "a run was asked for")

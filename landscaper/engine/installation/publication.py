@@ -1,4 +1,7 @@
-"""Turns the results of items and children into exported DataObjects and Targets."""
+"""Publishes an Installation's exports as DataObjects and Targets, from the results of its parts.
+
+A sensitive export is sealed: its value goes into a Secret, and the published object refers to that.
+"""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -38,6 +41,7 @@ def secret_of(stored: DataObject | Target) -> KeyReference | None:
 
 
 def exports_intact(view: View, installation: Installation) -> bool:
+    """Whether all that the last run published still exists unchanged, including the Secrets it refers to."""
     recorded = installation.status.run.exports if installation.status.run else {}
     found = {}
     for stored in published(view, installation) if recorded else ():
@@ -50,7 +54,10 @@ def exports_intact(view: View, installation: Installation) -> bool:
 def publish(
     view: View, installation: Installation, snapshot: Snapshot, parts: str
 ) -> tuple[list[Write], dict[str, str]]:
-    """The writes, and the digest of each exported object."""
+    """Renders the exports. Returns the writes that publish them, and the digest of each exported object.
+
+    `parts` is the digest from `settled.parts_digest`.
+    """
     exports = snapshot.wiring.exports
     wanted: list[tuple[Any, str, str]] = [(DataObject, each.data_ref, each.name) for each in exports.data]
     wanted += [(Target, each.target, each.name) for each in exports.targets if each.target]
@@ -70,7 +77,7 @@ def publish(
 
 
 def delete_stale_exports(view: View, installation: Installation, run: Run) -> Iterator[Write]:
-    """A Target stays while items need it to uninstall."""
+    """Deletes the objects that the run no longer exports. A Target stays while items need it to uninstall."""
     for stored in published(view, installation):
         withdrawn = str(Slot(type(stored), stored.key)) not in run.exports and not stored.deleting
         if withdrawn and not (isinstance(stored, Target) and view.has(DeployItem, "target", *stored.key)):
@@ -89,11 +96,11 @@ def _exported(view: View, installation: Installation, snapshot: Snapshot, parts:
             if stored := view.get(slot.model, slot.key):
                 scope[slot.model][export_key] = value_of(view, stored)
     state = stored_state(view, installation)
-    order = ExportArguments(installation.key, snapshot, state, items, scope[DataObject], scope[Target])
+    arguments = ExportArguments(installation.key, snapshot, state, items, scope[DataObject], scope[Target])
     run = installation.status.run
     identity = digest([installation.metadata.uid, run and run.snapshot, parts])
     exported: Exported = run_templates(
-        view, identity, TemplateCall(render_exports, order), installation.key, snapshot.components
+        view, identity, TemplateCall(render_exports, arguments), installation.key, snapshot.components
     )
     return exported
 
@@ -102,7 +109,7 @@ def _item_exports(view: View, item: DeployItem) -> Any:
     if not (reference := item.status.export_ref):
         return {}
     key = Key(item.key.namespace, reference.name)
-    # The deployer wrote this Secret, so the cache may not show it yet. The job says which content is meant.
+    # The deployer wrote this Secret, so the cache may not show it yet. The job ID serves as its version.
     content: Content | None = view.request(
         ReadContent(Secret.kind, key, item.metadata.uid + item.status.job_id)
     )
@@ -120,6 +127,7 @@ def _parsed_exports(keys: Mapping[str, bytes], item: str) -> Any:
 
 
 def _stored_form(installation: Installation, slot: Slot, value: Value) -> tuple[Json, Create | None]:
+    """Returns the fields of the exported object, and the Secret to create if the value is sensitive."""
     target: TargetTemplate | None = value.content if slot.model is Target else None
     content = (target.configuration if target.config is None else target.config) if target else value.content
     reference = target.secret_ref.to_json() if target and target.secret_ref else None
@@ -130,8 +138,8 @@ def _stored_form(installation: Installation, slot: Slot, value: Value) -> tuple[
         reference = {"name": name, "key": _SEALED_KEY}
     if not target:
         return {"data": None if reference else content, "secretRef": reference}, secret
-    held = {"secretRef": reference} if reference else {} if content is None else {"config": content}
-    return {"spec": {"type": target.type} | held}, secret
+    spec_fields = {"secretRef": reference} if reference else {} if content is None else {"config": content}
+    return {"spec": {"type": target.type} | spec_fields}, secret
 
 
 def _object_writes(

@@ -1,4 +1,4 @@
-"""The next step of one Installation."""
+"""Reconciles one Installation: decides whether it waits, starts a run, continues a run or is deleted."""
 
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -50,10 +50,13 @@ from landscaper.formats.errors import BadInput
 @dataclass(frozen=True)
 class Settings:
     sealed_types: tuple[str, ...] = names.BUILT_IN_TYPES
+    """The item types whose deployers can read their config from a Secret."""
     pickup_timeout: timedelta = timedelta(minutes=5)
+    """How long a job may wait for a deployer before it fails."""
     rolls_back: bool = True
+    """Whether a failed run may start the rollback that its spec asks for."""
     holds_waves: bool = True
-    """Whether soak, notBefore and approval count."""
+    """Whether a Fleet's waves wait for their soak time, `notBefore` and approval."""
 
 
 def reconcile_installation(view: View, key: Key, settings: Settings, now: datetime) -> Decision:
@@ -62,11 +65,11 @@ def reconcile_installation(view: View, key: Key, settings: Settings, now: dateti
         return Decision()
     controls = controls_of(view, installation)
     paused = controls.flag(names.PAUSED)
-    told = {names.PAUSED: paused, names.HOLD_REPAIR: controls.holds_repair}
+    item_flags = {names.PAUSED: paused, names.HOLD_REPAIR: controls.pauses_drift_repair}
     mirrored: list[Write] = [
-        Change(item, annotations={name: "true" if on else None for name, on in told.items()})
+        Change(item, annotations={name: "true" if on else None for name, on in item_flags.items()})
         for item in view.owned(DeployItem, installation)
-        if any(item.flag(name) != on for name, on in told.items())
+        if any(item.flag(name) != on for name, on in item_flags.items())
     ]
     if paused or mirrored:
         return Decision(mirrored)
@@ -80,6 +83,7 @@ def reconcile_installation(view: View, key: Key, settings: Settings, now: dateti
 
 
 def _blocked(view: View, installation: Installation, error: Waiting | BadInput, now: datetime) -> Decision:
+    """Reports in the status why the Installation cannot go on."""
     # The root must learn of a Source that a descendant waits for, to pin it once it is there.
     source = error.source if isinstance(error, Waiting) else ""
     sources = tuple(sorted({*installation.status.sources, source} - {""}))
@@ -114,7 +118,7 @@ def _decide(view: View, controls: Controls, settings: Settings, now: datetime) -
     if installation.deleting:
         return delete(view, controls, now)
     if not controls.current or any(ancestor.deleting for ancestor in controls.lineage):
-        return Decision()  # The parent will update or delete it.
+        return Decision()  # The parent will update or delete this Installation, which requeues it.
     if controls.suspended:
         return _suspended(installation, now)
     operations.check_schedules(installation, now)
@@ -125,7 +129,7 @@ def _decide(view: View, controls: Controls, settings: Settings, now: datetime) -
     try:
         inputs = inputs_of(view, installation)
     except (Waiting, BadInput):
-        # What is missing or wrong may be just what a predecessor is about to change.
+        # A predecessor may be about to fix the missing or wrong input, so report waiting for it first.
         require_settled_upstream(view, installation)
         raise
     run = installation.status.run
@@ -144,7 +148,7 @@ def _decide(view: View, controls: Controls, settings: Settings, now: datetime) -
 
 
 def _retries_with_parent(installation: Installation, run: Run) -> bool:
-    """Each run of a parent gives a failed child another try, even on the same inputs."""
+    """Whether a failed child must run again. Each run of its parent retries it, even on the same inputs."""
     updated = bool(installation.parent) and run.generation != installation.metadata.generation
     return updated and not run.parts and installation.status.phase in (Phase.FAILED, Phase.INIT)
 
@@ -169,17 +173,20 @@ def _interrupted(view: View, installation: Installation, now: datetime) -> Decis
 def _start_run(
     view: View, installation: Installation, inputs: Inputs, settings: Settings, now: datetime
 ) -> Decision:
-    """Nothing is recorded unless rendering works, so bad input leaves what is deployed as it is."""
+    """Renders the inputs, stores the snapshot and records the new run in the status.
+
+    Nothing is stored unless rendering succeeds, so bad input leaves what is deployed as it is.
+    """
     previous = installation.status.run
     number = previous.number + 1 if previous else 1
     pins = available_pins(view, installation) if inputs.pins is None else inputs.pins
     state, before = stored_state(view, installation), previous_of(view, installation)
-    order = RenderArguments(inputs, state, number, settings.sealed_types, pins, before)
+    arguments = RenderArguments(inputs, state, number, settings.sealed_types, pins, before)
     identity = digest(
         [installation.metadata.uid, inputs.digest, state, number, str([pins, before, inputs.restoring])]
     )
     rendered: Rendered | MissingSource = run_templates(
-        view, identity, TemplateCall(render, order), installation.key, inputs.components
+        view, identity, TemplateCall(render, arguments), installation.key, inputs.components
     )
     if isinstance(rendered, MissingSource):
         raise missing_revision(view, installation.key.namespace, rendered.source)

@@ -1,4 +1,4 @@
-"""Uninstalls items and children: all of them on deletion, or those that a new version dropped."""
+"""Uninstalls items and children: all of them on deletion, or those that a new version has dropped."""
 
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -22,7 +22,7 @@ _RETRY_DELETE_AFTER = timedelta(minutes=1)
 
 
 def remove_children(controls: Controls, children: list[Installation], decision: Decision) -> list[Outcome]:
-    """Children find their own order, from who imports what."""
+    """Deletes all the children at once and returns their outcomes. Each waits for its own successors."""
     for child in children:
         if not controls.lineage[0].deleting:
             decision.writes += annotate(child, names.DROPPED, "true")
@@ -34,8 +34,9 @@ def remove_children(controls: Controls, children: list[Installation], decision: 
 def remove_items(
     view: View, controls: Controls, items: list[DeployItem], now: datetime, decision: Decision
 ) -> list[Outcome]:
+    """Uninstalls the items that none of the others depends on, and returns their outcomes."""
     needed = {name for item in items for name in depends_on(item)}
-    # Items of different versions can depend on each other in a circle; then no order is right.
+    # Items of different versions can depend on each other in a cycle. Then all are removed at once.
     due = [item for item in items if item.short_name not in needed] or items
     outcomes = (_remove(view, controls, item, now, decision) for item in due)
     return [outcome or in_progress(controls.lineage[0]) for outcome in outcomes]
@@ -51,28 +52,29 @@ def _remove(
     if _needs_no_uninstall(view, controls, item):
         writes += jobs.abandon(view, item)
         return None
-    asked = jobs.goal_of(item) == jobs.DELETE_GOAL
-    if status.job_open and not asked:
+    uninstall_requested = jobs.goal_of(item) == jobs.DELETE_GOAL
+    if status.job_open and not uninstall_requested:
         writes += jobs.interrupt(item, "the item is being deleted", now)
         return jobs.awaiting_stop(controls, item)
     attempt = jobs.attempt_for(view, item.key.namespace, item.spec, controls.forced)
     if status.job_open:
-        about_target = status.pending_approval and status.pending_approval.reason == "TargetChanged"
-        if about_target and not jobs.is_attempt(item, attempt):
+        awaits_target_approval = status.pending_approval and status.pending_approval.reason == "TargetChanged"
+        if awaits_target_approval and not jobs.is_attempt(item, attempt):
             writes += jobs.interrupt(item, "the Target has changed again", now)
             return None
-        return _with_way_out(controls, jobs.job_outcome(view, controls, item, now, decision))
+        return _with_next_action(controls, jobs.job_outcome(view, controls, item, now, decision))
     finished = status.transition_times and status.transition_times.finished_time
     retry_at = (finished or status.job_id_generation_time or now) + _RETRY_DELETE_AFTER
-    if asked and jobs.is_attempt(item, attempt) and now < retry_at:
+    if uninstall_requested and jobs.is_attempt(item, attempt) and now < retry_at:
         decision.requeue_by(retry_at)
-        return _with_way_out(controls, jobs.job_outcome(view, controls, item, now, decision))
+        return _with_next_action(controls, jobs.job_outcome(view, controls, item, now, decision))
     mode: JobMode | None = None if controls.root_deleting else "Drop"
     writes.append(SetStatus(item, jobs.triggered(status, jobs.DELETE_GOAL, attempt, mode, now)))
     return None
 
 
 def _needs_no_uninstall(view: View, controls: Controls, item: DeployItem) -> bool:
+    """Whether the uninstall is skipped: on request, or because no deployer has ever handled the item."""
     status = item.status
     untouched = not (status.deployer or status.last_reconcile_time or view.has(Secret, names.ITEM, *item.key))
     if controls.flag(names.DELETE_WITHOUT_UNINSTALL) or (untouched and not item.flag(names.RESTORED)):
@@ -82,7 +84,8 @@ def _needs_no_uninstall(view: View, controls: Controls, item: DeployItem) -> boo
     return False
 
 
-def _with_way_out(controls: Controls, outcome: Outcome) -> Outcome:
+def _with_next_action(controls: Controls, outcome: Outcome) -> Outcome:
+    """Adds the command that skips the uninstall to the outcome of one that is failing or stuck."""
     if not outcome.failed and outcome.reason not in (Reason.RETRYING, Reason.NO_DEPLOYER):
         return outcome
     namespace, root = controls.root

@@ -1,4 +1,8 @@
-"""The history of a root Installation, and runs that go back to one of its revisions."""
+"""Keeps the history of a root Installation, and provides the inputs for going back to a revision.
+
+A revision is a successful run whose snapshot is kept. A root goes back to one when `spec.revision` pins it
+there, or when a run fails and `spec.rollback.onFailure` is set.
+"""
 
 from datetime import datetime
 
@@ -21,7 +25,10 @@ _CHANGES_KEPT = 5
 
 
 def inputs_of(view: View, installation: Installation) -> Inputs:
-    """The latest ones, unless it is pinned or those have been rolled back."""
+    """Returns the inputs to run on.
+
+    These are the latest inputs, unless the Installation is pinned or the latest inputs were rolled back.
+    """
     if number := installation.spec.revision:
         return _restored(view, installation, number)
     rollback, run = installation.status.rollback, installation.status.run
@@ -54,7 +61,7 @@ def revision_of(installation: Installation, number: int) -> Revision:
 def history_after_success(
     view: View, root: Installation, run: Run, snapshot: Snapshot, sources: tuple[str, ...], now: datetime
 ) -> Json:
-    """What a success changes in the status. A rerun of the same content adds no revision."""
+    """Returns the status fields that record a success. A rerun of the same content adds no revision."""
     history = root.status.history
     if run.restores:
         return {"revision": run.restores}
@@ -82,6 +89,7 @@ def history_after_success(
 def rollback_for(
     root: Installation, run: Run, snapshot: Snapshot, outcome: Outcome, sources: tuple[str, ...]
 ) -> Rollback | None:
+    """Returns the rollback that a failed run calls for, or None if there is to be none."""
     wanted = root.spec.rollback and root.spec.rollback.on_failure and root.status.revision
     if not wanted or not outcome.failed or outcome.reason == Reason.INTERRUPTED or run.restores:
         return None
@@ -98,26 +106,27 @@ def rollback_for(
 
 
 def as_rollback(root: Installation, rollback: Rollback, outcome: Outcome) -> Outcome:
-    """How the outcome of restoring a revision reads when a failure was the reason for it."""
-    way = f"to revision {rollback.revision} after this failure: {rollback.cause}"
+    """Rewords the outcome of an automatic rollback so that it names the failure that caused it."""
+    description = f"to revision {rollback.revision} after this failure: {rollback.cause}"
     if outcome.phase == Phase.SUCCEEDED:
-        return outcome_of(root, Phase.FAILED, Reason.ROLLED_BACK, f"rolled back {way}")
+        return outcome_of(root, Phase.FAILED, Reason.ROLLED_BACK, f"rolled back {description}")
     if outcome.failed:
-        return rollback_failed(outcome, way)
+        return rollback_failed(outcome, description)
     if outcome.reason == Reason.PROGRESSING:
-        return outcome_of(root, Phase.PROGRESSING, Reason.ROLLING_BACK, f"rolling back {way}")
+        return outcome_of(root, Phase.PROGRESSING, Reason.ROLLING_BACK, f"rolling back {description}")
     return outcome
 
 
-def rollback_failed(failure: Outcome, way: str) -> Outcome:
+def rollback_failed(failure: Outcome, description: str) -> Outcome:
     cause = failure.with_reason(Reason.ROLLBACK_FAILED).cause
-    return Outcome(Phase.FAILED, cause.with_consequence(f"That stopped the rollback {way}"))
+    return Outcome(Phase.FAILED, cause.with_consequence(f"That stopped the rollback {description}"))
 
 
 def pinned(root: Installation) -> Outcome:
-    way_on = f"to follow its spec again, run: landscaper rollback {root.name} --unpin"
+    """Returns the outcome of a root that has succeeded on the revision in `spec.revision`."""
+    advice = f"to follow its spec again, run: landscaper rollback {root.name} --unpin"
     return outcome_of(
-        root, Phase.SUCCEEDED, Reason.PINNED, f"it stays on revision {root.spec.revision}; {way_on}"
+        root, Phase.SUCCEEDED, Reason.PINNED, f"it stays on revision {root.spec.revision}; {advice}"
     )
 
 
@@ -127,10 +136,11 @@ def _repeats(revision: Revision, run: Run, snapshot: Snapshot) -> bool:
 
 
 def _restored(view: View, root: Installation, number: int) -> Inputs:
+    """Returns the inputs that the snapshot of a revision holds."""
     name = revision_of(root, number).snapshot
     if not (old := stored_snapshot(view, Key(root.key.namespace, name))):
         raise BadInput(f'the Secret "{name}" with revision {number} is gone; choose another revision')
-    # The graph follows the spec, so only keys that it still has can be published.
+    # The dependency graph follows the current spec, so only keys that the spec still exports are published.
     keys, exports = set(exported_slots(root).values()), old.wiring.exports
     still_wanted = Exports(
         data=tuple(each for each in exports.data if each.data_ref in keys),

@@ -1,4 +1,9 @@
-"""Carries a recorded run to its end: hooks, apply, hooks, prune, publish, tidy up."""
+"""Carries out a run that is recorded in the status.
+
+The order is: run the pre-install or pre-upgrade hooks, apply the items and children, run the post hooks,
+prune, publish the exports, and clean up. Each reconcile advances the first stage that is unfinished. Pruning
+waits until the root has seen its whole tree succeed.
+"""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -46,108 +51,123 @@ class RunReconciler:
     decision: Decision = field(default_factory=Decision)
 
     @property
-    def _own(self) -> Installation:
+    def _installation(self) -> Installation:
         return self.controls.lineage[0]
 
     def reconcile(self) -> Decision:
         items = Items(self.view, self.controls, self.snapshot, self.now, self.decision)
         hooks = Hooks(items)
-        if records := hooks.records():
-            return Decision(records)
+        if writes := hooks.record_successes():
+            return Decision(writes)
         unfinished = (
-            hooks.outdated()
+            hooks.stop_outdated()
             or hooks.run("preInstall", "preUpgrade")
             or items.apply()
-            + apply_children(self.view, self._own, self.snapshot, self.run.snapshot, self.decision)
+            + apply_children(self.view, self._installation, self.snapshot, self.run.snapshot, self.decision)
             or hooks.run("postInstall", "postUpgrade")
         )
         if unfinished:
-            self._unfinished(summarize(self._own, unfinished))
+            self._report_unfinished(summarize(self._installation, unfinished))
         elif (stale := self._has_stale_objects(items)) and self.controls.pruning:
-            self._unfinished(summarize(self._own, self._prune(items)))
-        elif stale and not self._own.parent:
-            self._unfinished(in_progress(self._own), pruning=True)
+            self._report_unfinished(summarize(self._installation, self._prune(items)))
+        elif stale and not self._installation.parent:
+            self._report_unfinished(in_progress(self._installation), pruning=True)
         else:
             self._succeed(stale)
         if not self.decision.writes:
-            self.decision.writes += clean_up(self.view, self._own, self.snapshot)
+            self.decision.writes += clean_up(self.view, self._installation, self.snapshot)
         return self.decision
 
-    def _unfinished(self, outcome: Outcome, **changes: Any) -> None:
-        own, run = self._own, self.run.replace(parts="", **changes)
-        rollback = revisions.rollback_for(own, run, self.snapshot, outcome, self._sources())
+    def _report_unfinished(self, outcome: Outcome, **changes: Any) -> None:
+        """Reports a run that is in progress or has failed, and starts a rollback if one is called for."""
+        installation, run = self._installation, self.run.replace(parts="", **changes)
+        rollback = revisions.rollback_for(installation, run, self.snapshot, outcome, self._sources())
         if rollback and self.rolls_back:
-            self._report(revisions.as_rollback(own, rollback, in_progress(own)), run=run, rollback=rollback)
+            self._report(
+                revisions.as_rollback(installation, rollback, in_progress(installation)),
+                run=run,
+                rollback=rollback,
+            )
         else:
             self._report(outcome, run=run)
 
     def _report(self, outcome: Outcome, **changes: Any) -> None:
-        own = self._own
-        if own.status.rollback and not own.spec.revision:
-            outcome = revisions.as_rollback(own, own.status.rollback, outcome)
+        installation = self._installation
+        if installation.status.rollback and not installation.spec.revision:
+            outcome = revisions.as_rollback(installation, installation.status.rollback, outcome)
         self.decision.writes += report(
-            own, outcome, self.now, sources=self._sources(), blocked_revision="", **changes
+            installation, outcome, self.now, sources=self._sources(), blocked_revision="", **changes
         )
 
     def _sources(self) -> tuple[str, ...]:
-        below = (child.status.sources for child in self._children() if is_current(child, self._own))
+        """Returns the names of the Sources that this Installation and its descendants use."""
+        below = (child.status.sources for child in self._children() if is_current(child, self._installation))
         return tuple(sorted(self.snapshot.source_names.union(*below)))
 
     def _succeed(self, stale: bool) -> None:
-        view, own = self.view, self._own
-        parts, exports = parts_digest(view, own), self.run.exports
-        if parts != self.run.parts or not publication.exports_intact(view, own):
+        """Publishes the exports if they may have changed, and records the success."""
+        view, installation = self.view, self._installation
+        parts, exports = parts_digest(view, installation), self.run.exports
+        if parts != self.run.parts or not publication.exports_intact(view, installation):
             try:
-                writes, exports = publication.publish(view, own, self.snapshot, parts)
+                writes, exports = publication.publish(view, installation, self.snapshot, parts)
             except BadInput as error:
-                self._unfinished(outcome_of_error(own, error, Reason.EXPORT_FAILED))
+                self._report_unfinished(outcome_of_error(installation, error, Reason.EXPORT_FAILED))
                 return
             self.decision.writes += writes
         run = self.run.replace(parts=parts, exports=exports, pruning=False)
         history = (
             {}
-            if own.parent
-            else revisions.history_after_success(view, own, run, self.snapshot, self._sources(), self.now)
+            if installation.parent
+            else revisions.history_after_success(
+                view, installation, run, self.snapshot, self._sources(), self.now
+            )
         )
-        installed = after_success(installed_of(view, own), run.snapshot, self.snapshot)
-        self._report(self._success(), run=run, pending_prune=stale, installed=installed, **history)
+        installed = after_success(installed_of(view, installation), run.snapshot, self.snapshot)
+        self._report(self._success_outcome(), run=run, pending_prune=stale, installed=installed, **history)
 
-    def _success(self) -> Outcome:
-        """With what a person should know all the same."""
-        own = self._own
-        for item in self.view.owned(DeployItem, own):
+    def _success_outcome(self) -> Outcome:
+        """Returns the outcome of a success. It mentions drift, a pinned revision or a failed Source."""
+        installation = self._installation
+        for item in self.view.owned(DeployItem, installation):
             if item.status.reason in DRIFT_REASONS:
-                return item_outcome(own, item, Phase.SUCCEEDED, item.status.reason, item.status.message)
+                return item_outcome(
+                    installation, item, Phase.SUCCEEDED, item.status.reason, item.status.message
+                )
         for child in self._children():
             if child.status.reason in DRIFT_REASONS:
                 return Outcome(Phase.SUCCEEDED, reported_outcome(child).cause)
-        if own.spec.revision:
-            return revisions.pinned(own)
-        if not own.parent and (failure := source_failure(self.view, own)):
-            return outcome_of(own, Phase.SUCCEEDED, Reason.SUCCEEDED, failure)
+        if installation.spec.revision:
+            return revisions.pinned(installation)
+        if not installation.parent and (failure := source_failure(self.view, installation)):
+            return outcome_of(installation, Phase.SUCCEEDED, Reason.SUCCEEDED, failure)
         return SUCCEEDED
 
     def _dropped_items(self) -> list[DeployItem]:
-        """A hook that somebody has deleted is not made again."""
+        """Returns the items that the run no longer has, and deleted hooks, which are not created again."""
         return [
             item
-            for item in self.view.owned(DeployItem, self._own)
+            for item in self.view.owned(DeployItem, self._installation)
             if item.name not in self.run.items or (item.deleting and is_hook(item))
         ]
 
     def _children(self) -> list[Installation]:
-        return self.view.owned(Installation, self._own)
+        return self.view.owned(Installation, self._installation)
 
     def _has_stale_objects(self, items: Items) -> bool:
         below = any(
-            not is_current(child, self._own) or (child.status.pending_prune and not child.spec.suspend)
+            not is_current(child, self._installation)
+            or (child.status.pending_prune and not child.spec.suspend)
             for child in self._children()
         )
         return below or bool(self._dropped_items() or items.with_stale_objects())
 
     def _prune(self, items: Items) -> list[Outcome]:
-        """Dropped parts go first: they may live in a namespace, or use a CRD, that a kept item drops."""
-        dropped = [child for child in self._children() if not is_current(child, self._own)]
+        """Removes the dropped children and items, and then the stale objects of the remaining items.
+
+        The dropped parts go first because they may live in a namespace, or use a CRD, that a kept item drops.
+        """
+        dropped = [child for child in self._children() if not is_current(child, self._installation)]
         unfinished = remove_children(self.controls, dropped, self.decision)
         unfinished += remove_items(self.view, self.controls, self._dropped_items(), self.now, self.decision)
         return unfinished or items.prune()

@@ -1,4 +1,8 @@
-"""No half-updated inputs: a run starts only when everything upstream has settled."""
+"""Makes a run wait until everything upstream has settled, so that it never sees half-updated inputs.
+
+An Installation is settled if it has succeeded on its current inputs, has finished a rollback, or is suspended
+or pinned after a success.
+"""
 
 from landscaper.api import names
 from landscaper.api.kinds.deployitem import DeployItem
@@ -19,11 +23,14 @@ from landscaper.formats.errors import BadInput
 
 
 def require_settled_upstream(view: View, installation: Installation) -> None:
-    """Nearest first, so that the message names a neighbour and only it can wake this one."""
+    """Raises Waiting unless all direct and indirect predecessors have settled.
+
+    The nearest are checked first, so the message names a neighbour and changes further up cause no requeue.
+    """
     seen, frontier = set(), [installation.key]
     for key in frontier:
         if (known := view.get_facet(wiring_facet, key)) and known.spec.revision:
-            continue  # Nothing upstream can reach it.
+            continue  # A pinned Installation is not affected by its predecessors.
         for predecessor in view.memoized(graph.predecessors, key):
             if predecessor in seen:
                 continue
@@ -36,7 +43,7 @@ def require_settled_upstream(view: View, installation: Installation) -> None:
 
 
 def is_settled(view: View, key: Key) -> bool:
-    """Whether its exports will stay as they are, unless something upstream or outside changes."""
+    """Whether the Installation's exports will stay the same until something upstream or outside changes."""
     installation = view.get(Installation, key)
     if not installation or not (run := installation.status.run) or not run.parts:
         return False
@@ -49,7 +56,10 @@ def is_settled(view: View, key: Key) -> bool:
 
 
 def has_succeeded(view: View, key: Key) -> bool:
-    """On its present inputs. Unlike `is_settled`, no suspension or rollback counts."""
+    """Whether the Installation has succeeded on its current inputs.
+
+    Unlike in `is_settled`, being suspended or rolled back is not enough.
+    """
     installation = view.get(Installation, key)
     if not installation or installation.deleting or installation.status.phase != Phase.SUCCEEDED:
         return False
@@ -57,7 +67,7 @@ def has_succeeded(view: View, key: Key) -> bool:
 
 
 def is_up_to_date(view: View, installation: Installation) -> bool:
-    """Whether it has succeeded on its present inputs, or has been rolled back from them."""
+    """Whether the Installation has succeeded on its current inputs, or has been rolled back from them."""
     status = installation.status
     if not (run := status.run):
         return False
@@ -75,7 +85,7 @@ def is_up_to_date(view: View, installation: Installation) -> bool:
 
 
 def parts_digest(view: View, installation: Installation) -> str:
-    """Changes whenever an item or child does something that could change the exports."""
+    """Returns a digest that changes whenever an item or child does anything that may affect the exports."""
     wanted = installation.status.run.items if installation.status.run else {}
     jobs = [
         (item.name, item.status.job_id, item.status.job_open, item.status.phase, item.status.job_wanted)

@@ -1,4 +1,4 @@
-"""Checks how a blueprint wires its sub-Installations, and makes their specs."""
+"""Checks the imports and exports of a blueprint's sub-Installations, and makes their specs."""
 
 from collections.abc import Iterator
 
@@ -31,6 +31,7 @@ def plan_children(
     inputs: Inputs,
     sealed: bool,
 ) -> tuple[PlannedChild, ...]:
+    """Returns the blueprint's static children and the `templated` ones, each after its dependencies."""
     templates = [*blueprint.subinstallations, *templated]
     if templates and inputs.path.count("/") >= MAX_NESTING - 1:
         raise BadInput(
@@ -43,7 +44,7 @@ def plan_children(
     given = {("data", name) for name in bound.data} | {("target", name) for name in bound.targets}
     siblings = {template.name for template in templates}
     from_templates = {template.name for template in templated}
-    planned, needs = {}, {}
+    planned, dependencies = {}, {}
     for template in templates:
         with located(f'sub-Installation "{template.name}"'):
             wiring = {name: getattr(template, name) for name in Wiring.model_fields}
@@ -55,32 +56,33 @@ def plan_children(
                 context=inputs.context,
                 **wiring,
             )
-            needs[template.name] = list(_needs(spec, given, exporters, siblings))
+            dependencies[template.name] = list(_dependencies(spec, given, exporters, siblings))
         literals = spec.values or spec.import_data_mappings or spec.export_data_mappings or location.inline
-        hidden = sealed and template.name in from_templates and bool(literals)
-        planned[template.name] = PlannedChild(name=template.name, spec=spec, sealed=hidden)
-    return tuple(planned[name] for name in in_order(needs, "sub-Installations"))
+        child_sealed = sealed and template.name in from_templates and bool(literals)
+        planned[template.name] = PlannedChild(name=template.name, spec=spec, sealed=child_sealed)
+    return tuple(planned[name] for name in in_order(dependencies, "sub-Installations"))
 
 
 def check_static_children(blueprint: LoadedBlueprint) -> None:
-    """What is wrong with their wiring whatever the imports are."""
+    """Raises BadInput for errors in the static sub-Installations that no import values could fix."""
     templates, declared = blueprint.subinstallations, {port.name for port in blueprint.all_imports}
     reject_duplicates("sub-Installation", (template.name for template in templates))
-    exporters, needs = _exporters(templates, declared), {}
+    exporters, dependencies = _exporters(templates, declared), {}
     given = {("data" if port.port_type == "data" else "target", port.name) for port in blueprint.all_imports}
     siblings = {template.name for template in templates}
     for template in templates:
-        if blueprint.steps["import"] or blueprint.steps["subinstallation"]:
-            # These can make any key or sibling.
+        if blueprint.executions["import"] or blueprint.executions["subinstallation"]:
+            # These executions can produce any key or sibling, so assume that all exist.
             given |= {("data", each.data_ref) for each in template.imports.data}
             given |= {("target", import_name(key)) for each in template.imports.targets for key in each.keys}
             siblings |= set(template.depends_on)
         with located(f'sub-Installation "{template.name}"'):
-            needs[template.name] = list(_needs(template, given, exporters, siblings))
-    in_order(needs, "sub-Installations")
+            dependencies[template.name] = list(_dependencies(template, given, exporters, siblings))
+    in_order(dependencies, "sub-Installations")
 
 
 def _exporters(templates: list[InstallationTemplate], parent_imports: set[str]) -> dict[_Export, str]:
+    """Returns the name of the child that exports each (kind, key)."""
     exporters: dict[_Export, str] = {}
     for template in templates:
         data = [("data", export.data_ref) for export in template.exports.data]
@@ -96,7 +98,7 @@ def _exporters(templates: list[InstallationTemplate], parent_imports: set[str]) 
 
 
 def _without(imports: Imports, absent: set[str]) -> Imports:
-    """Drops what is wired to optional imports that the parent was not given."""
+    """Returns a child's imports without those that refer to optional imports that the parent lacks."""
 
     def given(key: str) -> bool:
         return import_name(key) not in absent
@@ -115,9 +117,10 @@ def _without(imports: Imports, absent: set[str]) -> Imports:
     )
 
 
-def _needs(
+def _dependencies(
     spec: Wiring, given: set[_Export], exporters: dict[_Export, str], siblings: set[str]
 ) -> Iterator[str]:
+    """Yields the siblings that a child imports from or depends on. Raises BadInput for an unknown name."""
     for wanted in spec.imports.data:
         if not wanted.data_ref or wanted.secret_ref or wanted.config_map_ref:
             raise BadInput(f'import "{wanted.name}" needs a dataRef; only roots read Secrets and ConfigMaps')
@@ -139,7 +142,7 @@ def _needs(
 def _location(
     given: SubBlueprint, parent: LoadedBlueprint, components: Components | None
 ) -> tuple[BlueprintLocation, Component | None]:
-    """A child belongs to the component that holds its blueprint."""
+    """Returns where a child's blueprint is, and the child's component: the one that holds that blueprint."""
     if [given.ref or None, given.path, given.source, given.filesystem].count(None) != 3:
         raise BadInput("its blueprint needs exactly one of ref, path, source and filesystem")
     if given.ref:

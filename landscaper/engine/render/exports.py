@@ -28,41 +28,50 @@ class ExportArguments:
     snapshot: Snapshot
     state: Json
     items: Json
+    """The exports of each DeployItem, by the item's name."""
     data: dict[str, Value]
-    """What the children export, by key; so is `targets`."""
+    """The data that the children export, by key. `targets` holds their Targets in the same way."""
     targets: dict[str, Value]
 
 
 class Exported(NamedTuple):
     values: dict[str, Value]
-    """By export name. The value of a target export is a TargetTemplate."""
+    """The value of each export, by name. The value of a target export is a TargetTemplate."""
     state: Json
 
 
-def render_exports(order: ExportArguments, responses: TemplateResponses) -> Exported:
-    snapshot = order.snapshot
-    hidden = [value.content for value in (*order.data.values(), *order.targets.values()) if value.sensitive]
-    sealed = snapshot.sealed or bool(hidden or responses.credentials)
+def render_exports(arguments: ExportArguments, responses: TemplateResponses) -> Exported:
+    snapshot = arguments.snapshot
+    sensitive_values = [
+        value.content for value in (*arguments.data.values(), *arguments.targets.values()) if value.sensitive
+    ]
+    sealed = snapshot.sealed or bool(sensitive_values or responses.credentials)
     blueprint = load_blueprint(snapshot.folder, snapshot.folder_name)
     ports = blueprint.definition.exports
-    guarded = sealed or any(port.sensitive for port in ports)
+    has_secrets = sealed or any(port.sensitive for port in ports)
     scope = {
-        "deployitems": order.items,
-        "dataobjects": snapshot.data | {key: value.content for key, value in order.data.items()},
-        "targets": snapshot.targets | {key: value.content for key, value in order.targets.items()},
+        "deployitems": arguments.items,
+        "dataobjects": snapshot.data | {key: value.content for key, value in arguments.data.items()},
+        "targets": snapshot.targets | {key: value.content for key, value in arguments.targets.items()},
     }
     functions = Functions(snapshot.components, responses)
-    imports, about = (
+    imports, bindings = (
         snapshot.data | snapshot.targets,
         blueprint_bindings(blueprint, snapshot.components, snapshot.definitions, snapshot.previous_version),
     )
-    executions = Executions(blueprint, order.key, imports, order.state, guarded, functions.by_name(), about)
+    executions = Executions(
+        blueprint, arguments.key, imports, arguments.state, has_secrets, functions.by_name(), bindings
+    )
     with masking(
-        [*snapshot.mask, *responses.secrets, *secret_strings([hidden, order.items] if guarded else [])]
+        [
+            *snapshot.mask,
+            *responses.secrets,
+            *secret_strings([sensitive_values, arguments.items] if has_secrets else []),
+        ]
     ):
         results: Json = {}
-        for step, result in executions.run("export", values=scope, **scope):
-            results |= map_result(step, result, "exports")
+        for execution, result in executions.run("export", values=scope, **scope):
+            results |= map_result(execution, result, "exports")
         published = {export.name for export in snapshot.wiring.exports.data}
         published |= {export.name for export in snapshot.wiring.exports.targets}
         mappings, values = snapshot.wiring.export_data_mappings, {}
@@ -70,12 +79,15 @@ def render_exports(order: ExportArguments, responses: TemplateResponses) -> Expo
             if port.name in results:
                 sensitive = sealed if port.sensitive is None else port.sensitive
                 values[port.name] = _checked(blueprint, port, Value(results[port.name], sensitive), functions)
-        made = mapping_results(
+        mapped = mapping_results(
             "exportDataMappings", mappings, results | {"exports": results}, functions.by_name()
         )
         # A mapping may read any export, declared or not.
-        exposed = computed_names(mappings) if guarded else set()
-        values |= {name: Value(value, snapshot.sealed or name in exposed) for name, value in made.items()}
+        sensitive_mappings = computed_names(mappings) if has_secrets else set()
+        values |= {
+            name: Value(value, snapshot.sealed or name in sensitive_mappings)
+            for name, value in mapped.items()
+        }
         for name in sorted(published - values.keys()):
             hint = suggestion(name, results, "is it")
             raise BadInput(f'no export execution returns the export "{name}"{hint}')

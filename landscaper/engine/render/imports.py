@@ -1,4 +1,4 @@
-"""Fits what an Installation gives to the imports that its blueprint declares."""
+"""Matches the values that an Installation gives to the imports that its blueprint declares."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -16,6 +16,8 @@ from landscaper.formats.errors import BadInput, suggestion
 
 @dataclass
 class BoundImports:
+    """The imports as templates see them: mapped, checked and completed with defaults."""
+
     functions: Functions
     data: Json = field(default_factory=dict)
     targets: Json = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""Turns what deploy executions return into the specs of DeployItems."""
+"""Turns the results of a blueprint's deploy executions into the specs of DeployItems."""
 
 from collections.abc import Mapping
 from functools import reduce
@@ -27,7 +27,7 @@ _STAGES = {"preInstall": 0, "preUpgrade": 0, None: 1, "postInstall": 2, "postUpg
 
 
 class MissingSource(Exception):
-    """An item names a Source that has no revision."""
+    """Raised when an item names a Source that has no revision."""
 
     @property
     def source(self) -> str:
@@ -41,12 +41,15 @@ def plan_items(
     sources: Mapping[str, Pin],
     transition: Transition,
 ) -> list[PlannedItem]:
-    """Without the hooks that are not due."""
+    """Runs the deploy executions and returns their items, each after those that it depends on.
+
+    Hooks that are not due in this run are left out.
+    """
     items = []
-    for step, result in executions.run("deploy"):
-        for index, raw in enumerate(list_result(step, result, "deployItems")):
-            template = _parsed(raw, executions.warnings, step.locator("deployItems", index))
-            with located(f'{step.place}: item "{template.name}"'):
+    for execution, result in executions.run("deploy"):
+        for index, raw in enumerate(list_result(execution, result, "deployItems")):
+            template = _parsed(raw, executions.warnings, execution.locator("deployItems", index))
+            with located(f'{execution.place}: item "{template.name}"'):
                 record = template.hook and transition.record_for(template.name, template.hook)
                 items.append(_planned(template, bound, inputs, executions.sealed, sources, record or ""))
     reject_duplicates("item name", (item.name for item in items))
@@ -58,12 +61,12 @@ def plan_items(
 
 
 def _parsed(raw: object, warnings: list[str], locate: Locate) -> ItemTemplate:
-    strays: list[UnknownField] = []
-    template = parse(ItemTemplate, raw, strays, locate)
-    # Overlooking one of these would run a migration when its author did not mean to.
-    if about_hook := [each for each in strays if "hook" in (each.path[0], each.meant)]:
-        raise BadInput(about_hook[0])
-    warnings += strays
+    unknown_fields: list[UnknownField] = []
+    template = parse(ItemTemplate, raw, unknown_fields, locate)
+    # Ignoring a misspelt hook field could run a migration at a time that its author did not intend.
+    if hook_fields := [each for each in unknown_fields if "hook" in (each.path[0], each.meant)]:
+        raise BadInput(hook_fields[0])
+    warnings += unknown_fields
     return template
 
 
@@ -103,8 +106,8 @@ def _planned(
         on_delete=template.on_delete,
     )
     force = None if template.update_on_change_only else [inputs.tree_force, inputs.own_force]
-    occasion = record if template.hook else force
-    content = [spec.to_json(), template.labels, target and target_identity(target), sealed, occasion]
+    trigger = record if template.hook else force
+    content = [spec.to_json(), template.labels, target and target_identity(target), sealed, trigger]
     return PlannedItem(
         name=template.name,
         digest=digest(content, 16),
@@ -119,6 +122,7 @@ def _planned(
 
 
 def _named_target(choice: TargetChoice, inputs: Inputs) -> str:
+    """Returns the name of a Target that an item gives by name, or as an export of its own Installation."""
     if not choice.export:
         if not choice.name:
             raise BadInput("its target needs `import`, `name` or `export`")
@@ -126,13 +130,14 @@ def _named_target(choice: TargetChoice, inputs: Inputs) -> str:
     keys = {each.name: each.target for each in inputs.wiring.exports.targets}
     if not keys.get(choice.export):
         raise BadInput(f'the Installation publishes no Target for the export "{choice.export}"')
-    above = inputs.path.split("/")[:-1]
+    ancestors = inputs.path.split("/")[:-1]
     return names.data_object_name(
-        names.scope_of(reduce(names.part_name, above) if above else None), keys[choice.export]
+        names.scope_of(reduce(names.part_name, ancestors) if ancestors else None), keys[choice.export]
     )
 
 
 def _chosen_target(choice: TargetChoice, bound: BoundImports) -> Json | None:
+    """Returns the imported Target that an item chooses, or None if it names no import."""
     name = choice.import_name
     if not name:
         return None
@@ -149,13 +154,15 @@ def _chosen_target(choice: TargetChoice, bound: BoundImports) -> Json | None:
 def _source(
     choice: SourceChoice, inputs: Inputs, sources: Mapping[str, Pin]
 ) -> tuple[ItemSource, str | None]:
+    """Returns where an item's files are, and the blueprint folder to copy into a Secret for it, if any."""
     path = inner_path(choice.path)
     if choice.name:
         if choice.name not in sources:
             raise MissingSource(choice.name)
         return ItemSource(pin=sources[choice.name], path=path), None
-    # An overlay or a module may reach for its neighbours. Otherwise changes to them must not touch the item.
-    reaches_out = any(b"../" in content for content in inputs.folder.subfolder(path).files.values())
-    packed, within = ("", path) if reaches_out else (path, "")
+    # A kustomize overlay or Terraform module that refers to "../" needs the whole blueprint. Any other
+    # item gets only its own folder, so that a change to the other files does not trigger it.
+    uses_parent_folder = any(b"../" in content for content in inputs.folder.subfolder(path).files.values())
+    packed, within = ("", path) if uses_parent_folder else (path, "")
     name = names.part_name(inputs.key.name, f"files-{inputs.folder.subfolder(packed).digest}")
     return ItemSource(secret_ref=LocalReference(name=name), path=within), packed

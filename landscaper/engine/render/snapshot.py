@@ -47,30 +47,35 @@ class RenderArguments:
     state: Json
     run: int
     sealed_types: tuple[str, ...]
+    """The item types whose deployers can read their config from a Secret."""
     sources: dict[str, Pin]
     previous: Previous | None = None
     functions: Json = field(default_factory=dict)
-    """In place of the template functions of the same names."""
+    """Functions that replace the template functions of the same names."""
 
 
 class Rendered(NamedTuple):
+    """The encoded snapshot, with what the caller stores in the status and in the state Secret."""
+
     snapshot: bytes
     state: Json
     items: dict[str, str]
+    """The digest of each item and hook, by the name of its DeployItem."""
     warnings: tuple[str, ...]
     sources: set[str]
     has_hooks: bool
 
 
-def render(order: RenderArguments, responses: TemplateResponses) -> Rendered | MissingSource:
+def render(arguments: RenderArguments, responses: TemplateResponses) -> Rendered | MissingSource:
+    """Returns the rendered snapshot. A MissingSource is returned, not raised, to get it out of the worker."""
     try:
-        return _render(order, responses)
+        return _render(arguments, responses)
     except MissingSource as missing:
         return missing
 
 
-def _render(order: RenderArguments, responses: TemplateResponses) -> Rendered:
-    inputs = order.inputs
+def _render(arguments: RenderArguments, responses: TemplateResponses) -> Rendered:
+    inputs = arguments.inputs
     sealed = bool(inputs.sensitive or responses.credentials) or inputs.sealed_literals
     secrets = [given.get(name) for name in inputs.sensitive for given in (inputs.data, inputs.texts)]
     secrets += [_configs(inputs.targets[name]) for name in inputs.sensitive if name in inputs.targets]
@@ -79,38 +84,44 @@ def _render(order: RenderArguments, responses: TemplateResponses) -> Rendered:
         blueprint = load_blueprint(inputs.folder, inputs.folder_name)
         check_exports(blueprint, inputs.wiring)
         check_mappings(inputs.wiring)
-        require_upgrade_path(blueprint, inputs, order.previous)
+        require_upgrade_path(blueprint, inputs, arguments.previous)
         functions = Functions(inputs.components, responses)
         bound = bind_imports(blueprint, inputs, functions)
-        previous_version = order.previous.version if order.previous else ""
-        about = blueprint_bindings(blueprint, inputs.components, inputs.definitions, previous_version)
-        imports, offered = bound.data | bound.targets, functions.by_name() | order.functions
-        executions = Executions(blueprint, inputs.key, imports, order.state, sealed, offered, about)
+        previous_version = arguments.previous.version if arguments.previous else ""
+        blueprint_info = blueprint_bindings(
+            blueprint, inputs.components, inputs.definitions, previous_version
+        )
+        imports, template_functions = bound.data | bound.targets, functions.by_name() | arguments.functions
+        executions = Executions(
+            blueprint, inputs.key, imports, arguments.state, sealed, template_functions, blueprint_info
+        )
         if not inputs.restores:
             _run_import_executions(executions, bound)
         transition = Transition(
-            order.previous,
+            arguments.previous,
             version_of(blueprint, inputs),
             imports_of(bound.data, bound.targets),
             tuple(port.name for port in blueprint.all_imports),
             inputs.restoring,
         )
-        items = plan_items(executions, bound, inputs, order.sources, transition)
+        items = plan_items(executions, bound, inputs, arguments.sources, transition)
         templated = [
-            parse(InstallationTemplate, raw, executions.warnings, step.locator("subinstallations", index))
-            for step, result in executions.run("subinstallation")
-            for index, raw in enumerate(list_result(step, result, "subinstallations"))
+            parse(
+                InstallationTemplate, raw, executions.warnings, execution.locator("subinstallations", index)
+            )
+            for execution, result in executions.run("subinstallation")
+            for index, raw in enumerate(list_result(execution, result, "subinstallations"))
         ]
         if len(items) + len(templated) + len(blueprint.subinstallations) > _MAX_PARTS:
             raise BadInput(f"an Installation can have at most {_MAX_PARTS} items and sub-Installations")
         children = plan_children(blueprint, templated, bound, inputs, sealed)
-    plain = sorted({item.spec.type for item in items} - set(order.sealed_types)) if sealed else []
+    plain = sorted({item.spec.type for item in items} - set(arguments.sealed_types)) if sealed else []
     exposed = [f"items of type {kind} hold sensitive values in plain spec.config" for kind in plain]
     warnings = [*exposed, *bound.warnings, *executions.warnings, *blueprint.warnings]
-    items = [item.replace(sealed=sealed and item.spec.type in order.sealed_types) for item in items]
+    items = [item.replace(sealed=sealed and item.spec.type in arguments.sealed_types) for item in items]
     snapshot = Snapshot(
         version=VERSION,
-        run=order.run,
+        run=arguments.run,
         tree_force=inputs.tree_force,
         files=inputs.folder.to_inline(),
         folder_name=inputs.folder_name,
@@ -119,7 +130,7 @@ def _render(order: RenderArguments, responses: TemplateResponses) -> Rendered:
         restoring=inputs.restoring,
         wiring=inputs.wiring,
         context=inputs.context,
-        sources=order.sources,
+        sources=arguments.sources,
         components=inputs.components,
         definitions=inputs.definitions,
         data=bound.data,
@@ -151,7 +162,10 @@ def _configs(imported: object) -> list[object]:
 
 
 def check_exports(blueprint: LoadedBlueprint, wiring: Wiring) -> None:
-    """Before anything is deployed, rather than when all of it is up."""
+    """Raises BadInput if the Installation publishes an export that the blueprint cannot provide.
+
+    The check runs during rendering, so that the error shows before anything is deployed.
+    """
     exports, declared = wiring.exports, blueprint.definition.exports
     data = [
         *(port.name for port in declared if port.port_type == "data"),
@@ -174,10 +188,10 @@ def check_exports(blueprint: LoadedBlueprint, wiring: Wiring) -> None:
 
 
 def _run_import_executions(executions: Executions, bound: BoundImports) -> None:
-    for step, result in executions.run("import"):
-        if errors := list_result(step, result, "errors"):
-            raise BadInput(f"{step.place}: {'; '.join(map(as_text, errors))}")
-        bindings = map_result(step, result, "bindings")
+    for execution, result in executions.run("import"):
+        if errors := list_result(execution, result, "errors"):
+            raise BadInput(f"{execution.place}: {'; '.join(map(as_text, errors))}")
+        bindings = map_result(execution, result, "bindings")
         executions.imports = executions.imports | bindings
         bound.data |= bindings
         if executions.sealed:
