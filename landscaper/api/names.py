@@ -43,7 +43,7 @@ MODULE_PART = f"{GROUP}/module-part"
 MODULE_VERSION = f"{GROUP}/module-version"
 MODULE_CATALOG = f"{GROUP}/module-catalog"
 # On a dry-run Module, this annotation lists the dry-run Modules that are resolved together with it.
-TRIED_WITH = f"{GROUP}/tried-with"
+DRY_RUN_GROUP = f"{GROUP}/tried-with"
 
 # FLEET is a label of a Fleet's members and snapshots. The others are annotations of members.
 FLEET = f"{GROUP}/fleet"

@@ -16,7 +16,7 @@ from landscaper.api.meta.base import Json, Key, Resource
 from landscaper.controllers.responder import Responder
 from landscaper.engine.core.landscape import Landscape
 from landscaper.engine.core.slots import exported_slots, imported_slots
-from landscaper.engine.validation.admission import Verdict, review
+from landscaper.engine.validation.admission import ReviewResult, review
 from landscaper.formats.errors import shortened
 from landscaper.kube.client import Client
 from landscaper.kube.errors import ApiError
@@ -73,7 +73,7 @@ class Admission:
                 verdict = await self._judge(old, new, bool(request.get("dryRun")))
         except (ApiError, KeyError, TimeoutError, ValidationError) as error:
             log.warning("a write was not checked", cause=type(error).__name__)
-            verdict = Verdict(warnings=["Landscaper could not check this now; its controller will"])
+            verdict = ReviewResult(warnings=["Landscaper could not check this now; its controller will"])
         _REVIEWS.labels("refused" if verdict.refusals else "allowed").inc()
         response = {
             "allowed": not verdict.refusals,
@@ -91,10 +91,10 @@ class Admission:
         }
         return response | ({"status": status} if verdict.refusals else {})
 
-    async def _judge(self, old: Resource | None, new: Resource | None, dry_run: bool) -> Verdict:
+    async def _judge(self, old: Resource | None, new: Resource | None, dry_run: bool) -> ReviewResult:
         subject = new or old
         if not subject:
-            return Verdict()
+            return ReviewResult()
         touched = _touched_by(old) | _touched_by(new)
         recent = {
             key: theirs for key, theirs in self._unseen.items() if key.namespace == subject.key.namespace
@@ -108,7 +108,7 @@ class Admission:
             self._unseen[subject.key] = touched
         return verdict
 
-    async def _review(self, old: Resource | None, new: Resource | None) -> Verdict:
+    async def _review(self, old: Resource | None, new: Resource | None) -> ReviewResult:
         return await self._responder.resolve(lambda responses: review(self._landscape, responses, old, new))
 
     async def _refresh(self, key: Key) -> None:

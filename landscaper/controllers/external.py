@@ -25,7 +25,7 @@ from landscaper.sources.fetcher import Fetcher
 class ExternalResponder:
     def __init__(self, fetcher: Fetcher) -> None:
         self._fetcher = fetcher
-        self._clusters = Clusters(fetcher.client, fetcher.reach.hosts)
+        self._clusters = Clusters(fetcher.client, fetcher.access_policy.hosts)
 
     async def respond(self, request: ExternalRequest) -> Any:
         fetcher, namespace = self._fetcher, request.reader.namespace
@@ -34,7 +34,7 @@ class ExternalResponder:
                 try:
                     return (await fetcher.files(namespace, pin)).subfolder(path)
                 except Unavailable as error:
-                    raise BadInput(str(error)) if request.dispensable else error from None
+                    raise BadInput(str(error)) if request.optional else error from None
             case ReadComponents(wanted=wanted, lookup=lookup, occasion=occasion):
                 return await ComponentReader(fetcher, namespace, lookup.pull_secrets).closure(
                     wanted, lookup, occasion
@@ -42,7 +42,7 @@ class ExternalResponder:
             case ReadBlob(blob=blob, pull_secrets=secrets):
                 content = await ComponentReader(fetcher, namespace, secrets).content(blob)
                 return await asyncio.to_thread(unpack, content) if request.unpacked else content
-            case CreateKubeconfig(question=call):
+            case CreateKubeconfig(parameters=call):
                 return await create_kubeconfig(fetcher.client, self._clusters, namespace, call)
 
     async def close(self) -> None:

@@ -125,14 +125,14 @@ class _Syncer:
                 )
             self._secrets, self._cluster_labels = {}, {}
             informers = [
-                Informer(source, Secret.kind, self._observe_secret, namespace, gives_up=_is_persistent)
+                Informer(source, Secret.kind, self._observe_secret, namespace, is_fatal=_is_persistent)
             ]
             if sync.spec.copy_labels and (
                 kind := await source.served_kind("cluster.x-k8s.io/v1beta2", "Cluster")
             ):
                 informers.append(
                     Informer(
-                        source, kind, self._observe_cluster, namespace, {}, True, gives_up=_is_persistent
+                        source, kind, self._observe_cluster, namespace, {}, True, is_fatal=_is_persistent
                     )
                 )
             watching: list[Coroutine[Any, Any, None]] = [each.run() for each in informers]

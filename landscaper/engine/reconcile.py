@@ -15,7 +15,7 @@ from landscaper.api.kinds.module import Module
 from landscaper.api.meta.base import Key
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
-from landscaper.engine.core.landscape import Landscape, TypedKey, View, wiring_facet
+from landscaper.engine.core.landscape import Landscape, TypedKey, View, spec_facet
 from landscaper.engine.core.outcomes import outcome_of, report, report_status
 from landscaper.engine.core.writes import Create, Decision
 from landscaper.engine.fleet.reconcile import reconcile_fleet
@@ -39,7 +39,7 @@ def reconcile(view: View, subject: TypedKey, settings: Settings, now: datetime) 
     elif model is Target:
         decision = reconcile_modules(view, key, now)
     elif model is Fleet:
-        decision = reconcile_fleet(view, key, settings.holds_waves, now)
+        decision = reconcile_fleet(view, key, settings.waits_between_waves, now)
     else:
         decision = (reconcile_installation if model is Installation else _reconcile_item)(
             view, key, settings, now
@@ -109,7 +109,7 @@ def _report_if_orphaned(view: View, item: DeployItem, now: datetime) -> Decision
     owner = item.installation
     if not item.deleting or not owner or item.status.reason == Reason.ORPHANED:
         return Decision()
-    if view.get_facet(wiring_facet, Key(item.key.namespace, owner)):
+    if view.get_facet(spec_facet, Key(item.key.namespace, owner)):
         return Decision()
     message = (
         f'its Installation "{owner}" is gone; create that again, '

@@ -33,10 +33,10 @@ class Informer:
         selectors: Mapping[str, str] = {},
         metadata_only: bool = False,
         watch_seconds: int = 60,
-        gives_up: Callable[[ApiError, int], bool] = lambda error, failures: False,
+        is_fatal: Callable[[ApiError, int], bool] = lambda error, failures: False,
     ) -> None:
-        """`gives_up` takes an error and the number of failures in a row. If it returns true, `run` raises."""
-        self._gives_up = gives_up
+        """`is_fatal` takes an error and the number of failures in a row. If it returns true, `run` raises."""
+        self._gives_up = is_fatal
         self.synced = asyncio.Event()
         self.problem: str | None = None
         self._client = client

@@ -170,7 +170,9 @@ class Cluster:
     ) -> Preview:
         """Returns what `apply` would do. `besides` lists the job's other changes, such as running hooks."""
         context = self._dry_context
-        objects = await desired_objects(context.client, manifests, context.owner, namespace, guess=True)
+        objects = await desired_objects(
+            context.client, manifests, context.owner, namespace, allow_unknown_kinds=True
+        )
         previews = await each(partial(preview_object, context, options), objects)
         dropped = self._inventory.joined_by(desired.entry for desired in objects).dropped
         changes = [

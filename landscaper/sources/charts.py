@@ -35,7 +35,7 @@ class Charts:
         credentials = await self.fetcher.pull_credentials(
             self.namespace, await self._pull_secrets(), reference.host
         )
-        repository = Repository(reference, credentials, self.fetcher.reach, plain_http)
+        repository = Repository(reference, credentials, self.fetcher.access_policy, plain_http)
         digest = await repository.digest_of(reference.version)
         return await self.fetcher.cache.folder(
             self.namespace, text, digest, partial(repository.layer, digest)
@@ -88,7 +88,7 @@ class Charts:
         return tuple(each.name for each in context.registry_pull_secrets if each.name) if context else ()
 
     async def download(self, url: str, plain_http: bool) -> bytes:
-        answer = await Web(self.fetcher.reach, plain_http).get(url, await self._authorization(url))
+        answer = await Web(self.fetcher.access_policy, plain_http).get(url, await self._authorization(url))
         return answer.content(url.partition("?")[0])
 
     async def _context(self) -> Context | None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 
-from landscaper.api.files.components import Blob, Component, Components, Lookup, normal_descriptor
+from landscaper.api.files.components import Blob, Component, Components, Lookup, normalize_descriptor
 from landscaper.api.kinds.data import ComponentPattern
 from landscaper.api.kinds.installation import ComponentLocation
 from landscaper.api.meta.base import Json
@@ -58,7 +58,7 @@ class ComponentReader:
         """
         fetch = partial(self._component, lookup, occasion)
         if wanted.inline or not wanted.ref:
-            descriptor = normal_descriptor(wanted.inline)
+            descriptor = normalize_descriptor(wanted.inline)
             context = (descriptor["component"]["repositoryContexts"] or [lookup.repository])[-1]
             root = Component(descriptor=descriptor)
         else:
@@ -71,7 +71,7 @@ class ComponentReader:
                 if isinstance(label, dict) and label.get("name") == _INLINE_LABEL:
                     value = label.get("value")
                     return Component(
-                        descriptor=normal_descriptor(yaml.load(value) if isinstance(value, str) else value)
+                        descriptor=normalize_descriptor(yaml.load(value) if isinstance(value, str) else value)
                     )
             pattern = ComponentPattern(
                 component_name=reference["componentName"], version=reference["version"]
@@ -124,7 +124,7 @@ class ComponentReader:
                 except Missing as error:
                     misses.append(str(error))
                 else:
-                    return Component(descriptor=normal_descriptor(orjson.loads(text)), repository=address)
+                    return Component(descriptor=normalize_descriptor(orjson.loads(text)), repository=address)
             raise BadInput(
                 "; ".join(misses) or "neither it nor its Context has a repositoryContext or a resolver"
             )
@@ -133,7 +133,9 @@ class ComponentReader:
         """Returns the repository, and a digest of its credentials for use in cache keys."""
         reference = Reference.parse(address.removeprefix("http://"))
         credentials = await self.fetcher.pull_credentials(self.namespace, self.pull_secrets, reference.host)
-        repository = Repository(reference, credentials, self.fetcher.reach, address.startswith("http://"))
+        repository = Repository(
+            reference, credentials, self.fetcher.access_policy, address.startswith("http://")
+        )
         return repository, digest(credentials.authorization)
 
     async def _cached(self, address: str, version: str, fetch: Any) -> bytes:

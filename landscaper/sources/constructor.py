@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from landscaper.api.files.components import normal_descriptor
+from landscaper.api.files.components import normalize_descriptor
 from landscaper.api.meta.base import Json, Model, Name
 from landscaper.api.meta.parsing import dotted, parse
 from landscaper.formats import yaml
@@ -122,7 +122,7 @@ def _component(given: ComponentPlan, base: Path, repository_context: Json) -> Bu
         identities = [(each.name, str(each.extra_identity), each.version) for each in artifacts]
         if len(set(identities)) < len(identities):
             raise BadInput(f"two of its {section} have the same name and identity")
-    built.descriptor = normal_descriptor({"component": component})
+    built.descriptor = normalize_descriptor({"component": component})
     return built
 
 

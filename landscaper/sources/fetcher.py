@@ -19,7 +19,7 @@ from landscaper.sources.oci import Reference, Repository
 @dataclass(frozen=True)
 class Fetcher:
     client: Client
-    reach: AccessPolicy
+    access_policy: AccessPolicy
     cache: ContentCache = field(default_factory=ContentCache)
 
     async def latest(self, source: Source) -> tuple[Pin, str]:
@@ -36,7 +36,7 @@ class Fetcher:
         )
         if spec.git:
             credentials = await self.credentials(namespace, pin.secret_ref, "")
-            async with git_remote(pin.url, credentials, self.reach, pin.plain_http) as git:
+            async with git_remote(pin.url, credentials, self.access_policy, pin.plain_http) as git:
                 commit, ref = await git.resolve(remote.ref, remote.semver)
             return pin.replace(revision=commit), ref
         repository = await self._repository(namespace, pin)
@@ -50,7 +50,7 @@ class Fetcher:
             if pin.kind == "oci":
                 return await (await self._repository(namespace, pin)).layer(pin.revision)
             credentials = await self.credentials(namespace, pin.secret_ref, "")
-            async with git_remote(pin.url, credentials, self.reach, pin.plain_http) as git:
+            async with git_remote(pin.url, credentials, self.access_policy, pin.plain_http) as git:
                 return await git.archive(pin.revision)
 
         return await self.cache.folder(namespace, pin.url, pin.revision, fetch)
@@ -72,4 +72,4 @@ class Fetcher:
     async def _repository(self, namespace: str, pin: Pin) -> Repository:
         reference = Reference.parse(pin.url)
         credentials = await self.credentials(namespace, pin.secret_ref, reference.host)
-        return Repository(reference, credentials, self.reach, pin.plain_http)
+        return Repository(reference, credentials, self.access_policy, pin.plain_http)

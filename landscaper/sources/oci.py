@@ -53,11 +53,11 @@ class Reference:
 
 class Repository:
     def __init__(
-        self, reference: Reference, credentials: Credentials, reach: AccessPolicy, plain_http: bool
+        self, reference: Reference, credentials: Credentials, access_policy: AccessPolicy, plain_http: bool
     ) -> None:
         self._name = f"{reference.host}/{reference.name}"
         self._credentials = credentials
-        self._web = Web(reach, plain_http, credentials.authority)
+        self._web = Web(access_policy, plain_http, credentials.authority)
         self._base = f"{'http' if plain_http else 'https'}://{reference.host}/v2/{reference.name}/"
         self._authorization: str | None = None
 

@@ -45,7 +45,7 @@ class Response:
 
 @dataclass(frozen=True)
 class Web:
-    reach: AccessPolicy
+    access_policy: AccessPolicy
     plain_http: bool = False
     authority: str | None = None
 
@@ -65,12 +65,12 @@ class Web:
     ) -> Response:
         connector = aiohttp.TCPConnector(ssl=self._tls(), resolver=GuardedResolver())
         headers = {**given, "User-Agent": f"landscaper/{__version__}", "Accept-Encoding": "identity"}
-        origin = self.reach.checked(url, ("https", "http"), self.plain_http)[:2]
+        origin = self.access_policy.checked(url, ("https", "http"), self.plain_http)[:2]
         async with aiohttp.ClientSession(
             connector=connector, timeout=_TIMEOUT, auto_decompress=False, middlewares=[_honour_retry_after]
         ) as session:
             for _ in range(_REDIRECTS + 1):
-                parts = self.reach.checked(url, ("https", "http"), self.plain_http)
+                parts = self.access_policy.checked(url, ("https", "http"), self.plain_http)
                 credentials = (
                     {"Authorization": authorization} if authorization and parts[:2] == origin else {}
                 )

@@ -123,9 +123,9 @@ class Simulation:
     def run(self, steps=STEP_LIMIT):
         for _ in range(steps):
             jobs = [each for each in self.cluster.all(DeployItem) if each.status.job_open]
-            if not jobs and not self.cluster.woken:
+            if not jobs and not self.cluster.queued:
                 return
-            chosen = self.rng.choice([*jobs, *self.cluster.woken])
+            chosen = self.rng.choice([*jobs, *self.cluster.queued])
             self.finish_job(chosen) if isinstance(chosen, DeployItem) else self.step(chosen)
         assert steps < STEP_LIMIT, "it never comes to rest"
 
@@ -138,7 +138,7 @@ class Simulation:
                 self.check_nothing_depends_on(write.subject)
         if writes and self.rng.random() < 0.05:
             writes = writes[: self.rng.randrange(len(writes))]
-            self.cluster.woken[subject] = None
+            self.cluster.queued[subject] = None
         for write in writes:
             self.cluster.write(write)
 

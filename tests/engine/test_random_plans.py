@@ -64,7 +64,7 @@ def planned(simulation, preview_rate, unknown_exports):
     simulation.edit()
     for subject, obj in simulation.cluster.objects.items():
         if obj != before[subject]:
-            planner.give(obj)
+            planner.apply(obj)
 
     def answered(step):
         while True:
@@ -72,7 +72,7 @@ def planned(simulation, preview_rate, unknown_exports):
                 return step()
             except ResponseNeeded as need:
                 request = need.request
-            planner.world.responses[request] = simulation.cluster.respond(request)
+            planner.cluster.responses[request] = simulation.cluster.respond(request)
 
     while questions := answered(planner.advance):
         for question in questions:

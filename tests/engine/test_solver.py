@@ -74,7 +74,9 @@ def test_the_solver_finds_a_solution_exactly_when_brute_force_does(batch):
             {name: ModuleVersion(name, f"{version}.0.0", "main") for name, version in installed.items()},
             may_move=may_move,
         )
-        demands = [Constraint(name, written(bounds), "main", said="asked") for name, bounds in asked.items()]
+        demands = [
+            Constraint(name, written(bounds), "main", description="asked") for name, bounds in asked.items()
+        ]
         outcomes.add(solvable)
         if not solvable:
             with pytest.raises(Unresolvable):
@@ -199,10 +201,10 @@ def test_changes_that_work_only_together_are_granted_beside_a_bad_module():
         ),
     ],
 )
-def test_a_bad_module_is_reported_and_blocks_no_other(more, version, reason, said):
+def test_a_bad_module_is_reported_and_blocks_no_other(more, version, reason, description):
     result = resolved(STORY | more, request_for("app", version), request_for("cf"))
     assert result.refusals["app"].reason == reason
-    assert said in refused(result)["app"]
+    assert description in refused(result)["app"]
     assert chosen(result) == ["cf 2.0", "istio 1.7"]
 
 
@@ -212,8 +214,8 @@ def test_an_upgrade_follows_the_path_that_upgrade_from_allows():
     assert chosen(resolved(steps, request_for("db", "*", first, upgrades=True), succeeded={"db": "1"})) == [
         "db 2"
     ]
-    said = refused(resolved(steps, request_for("db", "3", first), succeeded={"db": "1"}))["db"]
-    assert 'db 3 upgrades only from "^2", not 1' in said
+    description = refused(resolved(steps, request_for("db", "3", first), succeeded={"db": "1"}))["db"]
+    assert 'db 3 upgrades only from "^2", not 1' in description
 
 
 def test_a_dependency_does_not_come_from_a_catalog_that_none_of_its_users_is_from():

@@ -8,7 +8,7 @@ from datetime import timedelta
 
 import pytest
 
-from landscaper.api.files.components import Component, Components, normal_descriptor
+from landscaper.api.files.components import Component, Components, normalize_descriptor
 from landscaper.formats import jsonpath, yaml
 from landscaper.formats.durations import format_duration, parse_duration
 from landscaper.formats.errors import BadInput
@@ -36,7 +36,7 @@ def evaluated(expression):
 
 def components_in_a_row(names):
     def component(number):
-        descriptor = normal_descriptor({"component": {"name": f"c{number}", "version": "1"}})
+        descriptor = normalize_descriptor({"component": {"name": f"c{number}", "version": "1"}})
         following = dict.fromkeys(names[number : number + 1], f"c{number + 1}:1")
         return Component(descriptor=descriptor, references=following)
 

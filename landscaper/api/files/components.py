@@ -92,7 +92,7 @@ class Components(Model):
             )
         return component, segments[1]
 
-    def seen_from(self, root: str) -> "Components":
+    def reachable_from(self, root: str) -> "Components":
         """Returns the components that are reachable from `root`, with that one as their root."""
         reached, frontier = {root}, [root]
         for each in frontier:
@@ -109,7 +109,7 @@ def component_id(descriptor: Json) -> str:
     return f"{descriptor['component']['name']}:{descriptor['component']['version']}"
 
 
-def normal_descriptor(raw: Any) -> Json:
+def normalize_descriptor(raw: Any) -> Json:
     """Converts a descriptor of schema version v2 or v3alpha1 to v2, with every list present."""
     try:
         if "component" in raw:

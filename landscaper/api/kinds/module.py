@@ -80,7 +80,7 @@ class Interface(Model):
     """The names of the blueprint's target exports."""
 
 
-class OfferedBinding(Interface):
+class ReleaseBinding(Interface):
     name: str
     """The name by which other modules request the binding."""
     path: str
@@ -96,7 +96,7 @@ class Release(Interface):
     """The name of the Source that the module comes from."""
     requires: tuple[Requirement, ...] = ()
     """The modules that this module requires."""
-    bindings: tuple[OfferedBinding, ...] = ()
+    bindings: tuple[ReleaseBinding, ...] = ()
     """The bindings that the module offers. A binding is installed once for each module that requests it."""
     upgrade_from: str = ""
     """The range of versions that can be upgraded to this version."""

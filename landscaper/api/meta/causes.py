@@ -115,7 +115,7 @@ class Cause(Model):
     def message(self) -> str:
         return ": ".join(filter(None, (self.path, self.text)))
 
-    def lies_in(self, resource: Resource) -> bool:
+    def originates_in(self, resource: Resource) -> bool:
         """Returns whether the cause lies in this object itself, and not in one of the objects below it."""
         if not self.object:
             return False

@@ -35,7 +35,7 @@ class Watch:
         self.listeners: defaultdict[Key, set[_Listener]] = defaultdict(set)
         selector = {"labelSelector": f"{names.MANAGED}={tenant}"}
         self.informer = Informer(
-            client, kind, self._on_change, namespace, selector, True, gives_up=_should_give_up
+            client, kind, self._on_change, namespace, selector, True, is_fatal=_should_give_up
         )
         self.answered = asyncio.Event()
         """Is set once the first list has finished, or the watch has given up."""

@@ -84,11 +84,15 @@ class Desired:
 
 
 async def desired_objects(
-    client: Client, manifests: Iterable[Manifest], owner: Owner, default_namespace: str, guess: bool = False
+    client: Client,
+    manifests: Iterable[Manifest],
+    owner: Owner,
+    default_namespace: str,
+    allow_unknown_kinds: bool = False,
 ) -> list[Desired]:
     """Returns the objects of the manifests.
 
-    With `guess`, a kind that the cluster does not serve is assumed to be installed later.
+    With `allow_unknown_kinds`, a kind that the cluster does not serve is assumed to be installed later.
     """
     objects: list[tuple[Manifest, Json]] = []
     for index, manifest in enumerate(manifests):
@@ -103,7 +107,7 @@ async def desired_objects(
         try:
             kind = own_kind or await client.kind(obj["apiVersion"], obj["kind"])
         except UnknownKind:
-            if not guess:
+            if not allow_unknown_kinds:
                 raise
             kind = own_kind = Kind(obj["apiVersion"], obj["kind"], "unserved", "namespace" in obj["metadata"])
         metadata = {name: value for name, value in obj["metadata"].items() if name not in _SET_BY_SERVER}

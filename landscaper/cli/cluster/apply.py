@@ -43,7 +43,7 @@ async def apply_files(client: Client, loaded: list[Loaded]) -> list[tuple[Kind, 
         loaded = [given for given, _ in refused]
 
 
-async def placed(client: Client, obj: Json) -> tuple[Kind, Json]:
+async def with_namespace(client: Client, obj: Json) -> tuple[Kind, Json]:
     """Returns the object's kind, and the object with the namespace that it will be in."""
     kind = await client.kind(obj["apiVersion"], obj["kind"])
     metadata = {name: value for name, value in obj["metadata"].items() if name != "namespace"}
@@ -60,7 +60,7 @@ def is_refusal(error: ApiError) -> bool:
 async def _apply_one(client: Client, given: Loaded) -> tuple[Kind, Key] | str:
     """Returns the applied object's kind and key, or the webhook's reason for refusing it."""
     try:
-        kind, obj = await placed(client, given.obj)
+        kind, obj = await with_namespace(client, given.obj)
         live = await client.apply(kind, obj, MANAGER)
     except ApiError as error:
         if is_refusal(error):

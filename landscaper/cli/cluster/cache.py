@@ -212,7 +212,7 @@ async def cached_landscape(
             partial(cache.observe, model),
             namespace,
             metadata_only=model in (Secret, ConfigMap),
-            gives_up=lambda *_: not informer.synced.is_set(),
+            is_fatal=lambda *_: not informer.synced.is_set(),
         )
         try:
             await (start(informer) if live else informer.list_once())

@@ -87,7 +87,7 @@ async def dry_run_modules(client: Client, specs: Sequence[ModuleSpec]) -> list[R
     """
     namespace = client.connection.namespace
     keys = [Key(namespace, f"{spec.name}-dry-run-{secrets.token_hex(3)}") for spec in specs]
-    together = {names.TRIED_WITH: ",".join(key.name for key in keys)}
+    together = {names.DRY_RUN_GROUP: ",".join(key.name for key in keys)}
     try:
         for key, spec in zip(keys, specs, strict=True):
             await client.create(Module.kind, body_of(key, spec.replace(dry_run=True), together))

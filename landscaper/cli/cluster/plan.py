@@ -15,7 +15,7 @@ from landscaper.api.kinds.source import Source
 from landscaper.api.meta.base import Json
 from landscaper.api.meta.status import Phase
 from landscaper.apply.operations.update import changed_fields
-from landscaper.cli.cluster.apply import MANAGER, is_refusal, placed
+from landscaper.cli.cluster.apply import MANAGER, is_refusal, with_namespace
 from landscaper.cli.cluster.previews import Previewer
 from landscaper.cli.cluster.session import NOT_INSTALLED
 from landscaper.cli.files.objects import Loaded
@@ -38,7 +38,9 @@ from landscaper.sources.fetcher import Fetcher
 T = TypeVar("T")
 
 
-async def make_plan(client: Client, loaded: list[Loaded], previewer: Previewer, reach: AccessPolicy) -> Plan:
+async def make_plan(
+    client: Client, loaded: list[Loaded], previewer: Previewer, access_policy: AccessPolicy
+) -> Plan:
     dry_runs = await each(partial(_as_stored, client), loaded)
     changed = [(change, obj) for change, obj in dry_runs if change]
     planner = Planner()
@@ -46,8 +48,8 @@ async def make_plan(client: Client, loaded: list[Loaded], previewer: Previewer, 
         await _load(client, namespace, planner)
     inputs = [obj for _, obj in changed if _is_input(obj)]
     for obj in inputs:
-        planner.give(obj)
-    fetcher = Fetcher(client.dry_run(inputs), reach)
+        planner.apply(obj)
+    fetcher = Fetcher(client.dry_run(inputs), access_policy)
     await _pin_sources(fetcher, planner)
     async with AsyncExitStack() as cleanup:
         workers, external = Workers(), ExternalResponder(fetcher)
@@ -56,7 +58,7 @@ async def make_plan(client: Client, loaded: list[Loaded], previewer: Previewer, 
         responder = Responder(client, workers, external)
 
         async def resolved(call: Callable[[], T]) -> T:
-            return await responder.resolve(lambda _: call(), planner.world.responses)
+            return await responder.resolve(lambda _: call(), planner.cluster.responses)
 
         while requests := await resolved(planner.advance):
             for request, response in zip(requests, await each(previewer.preview, requests), strict=True):
@@ -73,7 +75,7 @@ async def _as_stored(client: Client, given: Loaded) -> tuple[FileChange | None, 
     """Applies an object as a dry run, and returns the change, if any, and the resulting object."""
     obj, live = given.obj, None
     try:
-        kind, obj = await placed(client, obj)
+        kind, obj = await with_namespace(client, obj)
         live = await client.get(kind, key_of(obj))
         obj = await client.dry_run().apply(kind, obj, MANAGER)
     except ApiError as error:
@@ -100,7 +102,7 @@ async def _load(client: Client, namespace: str, planner: Planner) -> None:
 
 async def _pin_sources(fetcher: Fetcher, planner: Planner) -> None:
     """Resolves the revision of new and changed Sources. The others keep the one that the controller found."""
-    for source in planner.world.all(Source):
+    for source in planner.cluster.all(Source):
         if is_observed(source):
             continue
         with located(f'Source "{source.name}"'):

@@ -81,8 +81,8 @@ async def run_service(
     if await unserved_kinds(client):
         raise BadInput(NOT_INSTALLED)
     lease = Key(client.connection.namespace, f"landscaper-{name}")
-    reach = AccessPolicy(HostPolicy(options.comma_separated(allowed_hosts)), allow_local_sources)
-    fetcher = Fetcher(client, reach, ContentCache(cache_size * 2**20))
+    access_policy = AccessPolicy(HostPolicy(options.comma_separated(allowed_hosts)), allow_local_sources)
+    fetcher = Fetcher(client, access_policy, ContentCache(cache_size * 2**20))
     try:
         await serve(
             client,

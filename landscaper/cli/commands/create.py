@@ -59,8 +59,10 @@ def command(
         raise click.UsageError("--source and --component do not go together")
     path = blueprint.removesuffix(BLUEPRINT_FILE).rstrip("/") or "."
     if source or component:
-        reach = AccessPolicy(local_paths=allow_local_sources)
-        folder, spec = _fetch_blueprint(path=path, source=source, component=component, reach=reach, **cluster)
+        access_policy = AccessPolicy(local_paths=allow_local_sources)
+        folder, spec = _fetch_blueprint(
+            path=path, source=source, component=component, access_policy=access_policy, **cluster
+        )
     else:
         folder, spec = packed_folder(folder_at(path)), {"blueprint": {"path": path}}
     name = name or _name_for((component or "").partition(":")[0] or str(folder_at(path).resolve()))
@@ -99,10 +101,10 @@ def _name_for(path: str) -> str:
 
 @connected
 async def _fetch_blueprint(
-    client: Client, path: str, source: str | None, component: str | None, reach: AccessPolicy
+    client: Client, path: str, source: str | None, component: str | None, access_policy: AccessPolicy
 ) -> tuple[Folder, Json]:
     """Fetches a blueprint from a Source or component. It returns the files and a spec that names them."""
-    namespace, external = client.connection.namespace, ExternalResponder(Fetcher(client, reach))
+    namespace, external = client.connection.namespace, ExternalResponder(Fetcher(client, access_policy))
     reader = Key(namespace, "")
     if source:
         if not (stored := await wait_until_observed(client, Source, [Key(namespace, source)])):

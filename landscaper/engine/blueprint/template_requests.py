@@ -61,13 +61,13 @@ class TemplateCall:
     """A function that runs templates, with what the worker process passes to it."""
 
     function: Callable[[Any, TemplateResponses], Any]
-    order: Any
+    arguments: Any
     responses: TemplateResponses = field(default_factory=TemplateResponses)
 
 
 def _call_in_worker(call: TemplateCall) -> Any:
     try:
-        return call.function(call.order, call.responses)
+        return call.function(call.arguments, call.responses)
     except TemplateRequest as request:
         return request
 

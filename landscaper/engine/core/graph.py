@@ -12,7 +12,7 @@ import networkx as nx
 from landscaper.api import names
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Key, Resource
-from landscaper.engine.core.landscape import View, wiring_facet
+from landscaper.engine.core.landscape import View, spec_facet
 from landscaper.engine.core.slots import Slot, exported_slots, imported_slots
 from landscaper.formats.errors import BadInput
 
@@ -24,7 +24,7 @@ def exporters(view: View, slot: Slot, installation: Installation) -> list[Instal
 
     If one of them has already published the object, it keeps the slot and is returned alone.
     """
-    found = _same_run(view.find_wired("exports", slot), installation)
+    found = _same_run(view.find_by_spec("exports", slot), installation)
     if len(found) > 1 and (owner := publisher(view.get(slot.model, slot.key))):
         return [each for each in found if each.name == owner] or found
     return found
@@ -36,12 +36,12 @@ def publisher(exported: Resource | None) -> str | None:
 
 
 def sibling(view: View, name: str, installation: Installation) -> Installation | None:
-    found = view.find_wired("named", installation.metadata.namespace, installation.parent, name)
+    found = view.find_by_spec("named", installation.metadata.namespace, installation.parent, name)
     return next(iter(_same_run(found, installation)), None)
 
 
 def predecessors(view: View, key: Key) -> tuple[Key, ...]:
-    installation = view.get_facet(wiring_facet, key)
+    installation = view.get_facet(spec_facet, key)
     if not installation:
         return ()
     found = [each for slot in imported_slots(installation) for each in exporters(view, slot, installation)]
@@ -54,12 +54,12 @@ def successors(view: View, installation: Installation) -> list[Installation]:
 
     Children from earlier runs of the parent count too, because dropped children are also deleted in order.
     """
-    found = view.find_wired(
+    found = view.find_by_spec(
         "after", installation.metadata.namespace, installation.parent, installation.short_name
     )
     for slot in exported_slots(installation):
         if publisher(view.get(slot.model, slot.key)) in (None, installation.name) or installation.parent:
-            found += view.find_wired("imports", slot)
+            found += view.find_by_spec("imports", slot)
     return list({each.key: each for each in found if each.key != installation.key}.values())
 
 
@@ -86,7 +86,7 @@ def cycle_through(view: View, key: Key) -> list[Key]:
     return min(([*nx.shortest_path(graph, key, last), key] for last in closing), key=len, default=[])
 
 
-def in_order(dependencies: Mapping[T, Iterable[T]], what: str) -> list[T]:
+def topological_order(dependencies: Mapping[T, Iterable[T]], what: str) -> list[T]:
     """Sorts names so that each follows its dependencies. `what` names them in the error for a cycle."""
     graph: nx.DiGraph[T] = nx.DiGraph()
     graph.add_nodes_from(dependencies)

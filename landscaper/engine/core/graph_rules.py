@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from landscaper.api import names
 from landscaper.api.kinds.installation import Installation
 from landscaper.engine.core import graph
-from landscaper.engine.core.landscape import View, wiring_facet
+from landscaper.engine.core.landscape import View, spec_facet
 from landscaper.engine.core.slots import Slot, exported_slots, imported_slots
 from landscaper.formats.errors import BadInput, listed_briefly
 
@@ -18,24 +18,24 @@ def require_sole_exporter(view: View, installation: Installation) -> None:
         if other_exporters := [
             each for each in graph.exporters(view, slot, installation) if each.key != installation.key
         ]:
-            raise second_exporter(key, other_exporters)
+            raise duplicate_exporter_error(key, other_exporters)
         stored = view.get(slot.model, slot.key)
         if stored and not graph.publisher(stored):
             raise BadInput(f"the {slot} exists and is no export; delete it, or export under another key")
 
 
-def second_exporter(key: str, other_exporters: list[Installation]) -> BadInput:
+def duplicate_exporter_error(key: str, other_exporters: list[Installation]) -> BadInput:
     others = listed_briefly([each.path for each in other_exporters])
     return BadInput(f'the key "{key}" is also exported by {others}; a key has one exporter')
 
 
 def require_no_cycle(view: View, installation: Installation) -> None:
     if cycle := view.memoized(graph.cycle_through, installation.key):
-        members = (view.get_facet(wiring_facet, key) for key in cycle)
+        members = (view.get_facet(spec_facet, key) for key in cycle)
         raise graph.cycle_error("Installations", [member.path for member in members if member])
 
 
-def require_importers_served(view: View, installation: Installation, before: Iterable[Slot]) -> None:
+def require_no_broken_importers(view: View, installation: Installation, before: Iterable[Slot]) -> None:
     """Raises BadInput if a root would stop exporting a key that another Installation imports.
 
     `before` holds the slots that it has exported so far. Children are checked when their parent renders.
@@ -55,4 +55,6 @@ def require_importers_served(view: View, installation: Installation, before: Ite
 
 
 def importers(view: View, slot: Slot, excluding: Installation | None = None) -> list[Installation]:
-    return [each for each in view.find_wired("imports", slot) if not each.deleting and each is not excluding]
+    return [
+        each for each in view.find_by_spec("imports", slot) if not each.deleting and each is not excluding
+    ]

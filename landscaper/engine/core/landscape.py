@@ -63,7 +63,7 @@ _OWNER_LABELS = (
 )
 
 
-def wiring_facet(installation: Installation) -> Hashable:
+def spec_facet(installation: Installation) -> Hashable:
     """The facet that changes with an Installation's spec or deletion, but not with its status."""
     return installation.metadata.uid, installation.metadata.generation, installation.deleting
 
@@ -72,7 +72,7 @@ def controls_facet(installation: Installation) -> Hashable:
     """The facet with the fields of an Installation that its descendants obey."""
     status, run = installation.status, installation.status.run
     return (
-        wiring_facet(installation),
+        spec_facet(installation),
         tuple(sorted(installation.metadata.annotations.items())),
         run and (run.snapshot, run.pruning, run.number == status.interrupted),
         installation.deleting and (is_uninstalling(installation), status.forced),
@@ -134,7 +134,7 @@ class Landscape:
         fired: list[Hashable] = [(model, key), *((model, "index", entry) for entry in entries)]
         if model is Installation:
             before, after = cast(Installation | None, old), cast(Installation | None, new)
-            for facet in (wiring_facet, controls_facet):
+            for facet in (spec_facet, controls_facet):
                 if (before and facet(before)) != (after and facet(after)):
                     fired.append((facet, key))
         requeued: set[TypedKey] = {(model, key)} if model in (Installation, DeployItem, Fleet) else set()
@@ -207,11 +207,11 @@ class View:
         self.topics.add((facet, key))
         return self._landscape.stores[Installation].objects.get(key)
 
-    def find_wired(self, *entry: Hashable) -> list[Installation]:
+    def find_by_spec(self, *entry: Hashable) -> list[Installation]:
         """Works like `find` for Installations, but does not requeue the reader when a status changes."""
         self.topics.add((Installation, "index", entry))
         found: list[Installation] = self._landscape.stores[Installation].lookup(entry)
-        self.topics.update((wiring_facet, each.key) for each in found)
+        self.topics.update((spec_facet, each.key) for each in found)
         return found
 
     def owned(self, model: type[R], owner: Installation) -> list[R]:

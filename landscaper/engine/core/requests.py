@@ -52,7 +52,7 @@ class ReadSource:
     pin: Pin
     path: str
     reader: Key = field(compare=False)
-    dispensable: bool = False
+    optional: bool = False
     """If true, an unreachable remote gives a BadInput as the response and does not block the reconcile."""
 
 
@@ -84,7 +84,7 @@ class CreateKubeconfig:
 
     identity: str
     reader: Key
-    question: Json = field(compare=False)
+    parameters: Json = field(compare=False)
 
 
 # These requests reach beyond the management cluster, so only the controller responds to them.

@@ -84,9 +84,9 @@ def explain(view: View, start: Installation) -> Explanation:
         chain.append(_link(*step))
     lineage, status = controls_of(view, own).lineage, own.status
     found = reported_outcome(own).cause
-    reason, cause = found.reason, found.text if found.lies_in(own) else found.message
+    reason, cause = found.reason, found.text if found.originates_in(own) else found.message
     for item in view.owned(DeployItem, own):
-        if found.lies_in(item) or (reason == Reason.PROGRESSING and item.status.job_open):
+        if found.originates_in(item) or (reason == Reason.PROGRESSING and item.status.job_open):
             path = f"{own.path}/{item.short_name}"
             chain.append(Link(item.kind.name, path, item.status.phase or "Pending", "its item"))
             cause = found.text
@@ -124,7 +124,7 @@ def explain_owner(view: View, owner: Module | Fleet) -> Explanation:
     cause, namespace = reported_outcome(owner).cause, owner.key.namespace
     link = Link(owner.kind.name, owner.name, owner.status.phase or "Pending", "")
     root = cause.path.partition("/")[0]
-    if not cause.lies_in(owner) and (part := view.get(Installation, Key(namespace, root))):
+    if not cause.originates_in(owner) and (part := view.get(Installation, Key(namespace, root))):
         below = explain(view, part)
         return replace(below, chain=[link, replace(below.chain[0], relation="its part"), *below.chain[1:]])
     step = _ADVICE.get(cause.reason, f"Mend what the message names in the {owner.kind.name}.")
@@ -152,7 +152,7 @@ def _towards_cause(view: View, own: Installation) -> tuple[Installation, str] | 
             (importers[0], "it waits for") if importers and all(each.deleting for each in importers) else None
         )
     children = view.owned(Installation, own)
-    named = (each for each in children if cause.lies_in(each) or cause.path.startswith(f"{each.path}/"))
+    named = (each for each in children if cause.originates_in(each) or cause.path.startswith(f"{each.path}/"))
     in_progress = status.reason in (Reason.PROGRESSING, Reason.DELETING)
     busy = [each for each in children if in_progress and each.status.phase != Phase.SUCCEEDED]
     busy.sort(key=lambda each: each.status.phase not in FAILED_PHASES)

@@ -37,10 +37,10 @@ from landscaper.engine.installation.children import child_outcome
 from landscaper.formats.errors import BadInput
 
 
-def reconcile_fleet(view: View, key: Key, holds_waves: bool, now: datetime) -> Decision:
+def reconcile_fleet(view: View, key: Key, waits_between_waves: bool, now: datetime) -> Decision:
     """Returns the next writes for the Fleet.
 
-    Simulations turn `holds_waves` off, which skips soak times, start times, approvals and new rollbacks.
+    Simulations turn `waits_between_waves` off, to skip soak times, start times, approvals and new rollbacks.
     """
     fleet = view.get(Fleet, key)
     if not fleet or fleet.flag(names.PAUSED):
@@ -56,7 +56,7 @@ def reconcile_fleet(view: View, key: Key, holds_waves: bool, now: datetime) -> D
         if writes or status.snapshot != fleet.status.snapshot:
             return Decision([*writes, SetStatus(fleet, status)])
         fleet_members = FleetMembers(view, fleet, status.snapshot, installations)
-        decision = Rollout(fleet_members, status, holds_waves, now).reconcile()
+        decision = Rollout(fleet_members, status, waits_between_waves, now).reconcile()
     except (Waiting, BadInput) as error:
         return _blocked(view, fleet, outcome_of_error(fleet, error), now)
     decision.writes = decision.writes or _unused_snapshots(view, fleet, status, members)

@@ -25,7 +25,7 @@ from landscaper.formats.errors import listed_briefly, shortened
 class Rollout:
     fleet_members: FleetMembers
     status: FleetStatus
-    holds_waves: bool
+    waits_between_waves: bool
     now: datetime
     decision: Decision = field(default_factory=Decision)
 
@@ -33,7 +33,7 @@ class Rollout:
         fleet, revision, before = self.fleet_members.fleet, self.fleet_members.revision, self.status
         approved = {each.name for each in before.waves if each.approved == revision}
         states = list(self._member_states())
-        progress = advance(self._waves(self.holds_waves), states, approved, self.now)
+        progress = advance(self._waves(self.waits_between_waves), states, approved, self.now)
         active = next((each for each in progress if each.state not in ("Done", "Waiting")), None)
         rollback = before.rollback if before.rollback and before.rollback.revision == revision else None
         approval = self._approval(active) if active and not rollback else None
@@ -173,7 +173,11 @@ class Rollout:
             return None
         failed = (installations[each.name] for each in active.members if each.failed and not each.pending)
         culprit = next((own for own in failed if self._was_moved(own) and _previous(own)), None)
-        return shortened(culprit.status.message, MESSAGE_LIMIT // 2) if culprit and self.holds_waves else None
+        return (
+            shortened(culprit.status.message, MESSAGE_LIMIT // 2)
+            if culprit and self.waits_between_waves
+            else None
+        )
 
     def _roll_back(self, rollback: FleetRollback, states: list[MemberState]) -> Outcome:
         """Pins the updated members to their previous revision, taking the waves in reverse order."""

@@ -51,7 +51,7 @@ def fetch_components(view: View, installation: Installation, spec: InstallationS
     if parent and parent.components and wanted.ref:
         if (own := f"{wanted.ref.component_name}:{wanted.ref.version}") not in parent.components.by_id:
             raise BadInput(f"its parent does not refer to the component {own}")
-        components = parent.components.seen_from(own)
+        components = parent.components.reachable_from(own)
     else:
         components = view.request(ReadComponents(origin, key, wanted, lookup, cache_key))
     if not resource:

@@ -12,7 +12,7 @@ from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
 from landscaper.engine.blueprint.template_requests import TemplateCall, run_templates
 from landscaper.engine.core.controls import Controls, controls_of
-from landscaper.engine.core.graph_rules import require_importers_served, require_sole_exporter
+from landscaper.engine.core.graph_rules import require_no_broken_importers, require_sole_exporter
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import (
     Waiting,
@@ -55,7 +55,7 @@ class Settings:
     """How long a job may wait for a deployer before it fails."""
     rolls_back: bool = True
     """Whether a failed run may start the rollback that its spec asks for."""
-    holds_waves: bool = True
+    waits_between_waves: bool = True
     """Whether a Fleet's waves wait for their soak time, `notBefore` and approval."""
 
 
@@ -123,7 +123,7 @@ def _decide(view: View, controls: Controls, settings: Settings, now: datetime) -
         return _suspended(installation, now)
     operations.check_schedules(installation, now)
     require_sole_exporter(view, installation)
-    require_importers_served(
+    require_no_broken_importers(
         view, installation, (Slot(type(each), each.key) for each in published(view, installation))
     )
     try:

@@ -13,7 +13,7 @@ from landscaper.api.meta.status import FAILED_PHASES, Phase
 from landscaper.engine.core import graph
 from landscaper.engine.core.controls import is_current
 from landscaper.engine.core.graph_rules import require_no_cycle
-from landscaper.engine.core.landscape import View, wiring_facet
+from landscaper.engine.core.landscape import View, spec_facet
 from landscaper.engine.core.outcomes import Waiting
 from landscaper.engine.inputs.sources import sources_changed
 from landscaper.engine.installation.publication import exports_intact
@@ -29,7 +29,7 @@ def require_settled_upstream(view: View, installation: Installation) -> None:
     """
     seen, frontier = set(), [installation.key]
     for key in frontier:
-        if (known := view.get_facet(wiring_facet, key)) and known.spec.revision:
+        if (known := view.get_facet(spec_facet, key)) and known.spec.revision:
             continue  # A pinned Installation is not affected by its predecessors.
         for predecessor in view.memoized(graph.predecessors, key):
             if predecessor in seen:

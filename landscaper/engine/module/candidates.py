@@ -25,7 +25,7 @@ class Constraint(NamedTuple):
     binding: str = ""
     exact: bool = False
     """Whether `wanted` is one version of this catalog, and not a range."""
-    said: str = ""
+    description: str = ""
     """The words for this constraint in a conflict message."""
     own_catalog_only: bool = False
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 from landscaper.api.files.blueprint import Blueprint
-from landscaper.api.kinds.module import OfferedBinding, Release
+from landscaper.api.kinds.module import Release, ReleaseBinding
 from landscaper.api.kinds.source import CatalogEntry
 from landscaper.api.meta.base import Json
 from landscaper.api.meta.parsing import parse
@@ -106,10 +106,10 @@ class Catalog:
             **interface,
         )
 
-    def _binding(self, module: str, module_path: str, name: str, path: str) -> OfferedBinding:
+    def _binding(self, module: str, module_path: str, name: str, path: str) -> ReleaseBinding:
         with located(f'{module_path}: binding "{name}"'):
             path = inner_path(path)
-            binding = OfferedBinding(
+            binding = ReleaseBinding(
                 name=name,
                 path=path,
                 **_interface(self.definition(f"{module_path}/{path}"), [module, CONSUMER]),

@@ -32,7 +32,7 @@ def explain_conflict(candidates: Candidates, constraints: Sequence[Constraint]) 
             return _conflict_error(candidates, name, wanted[name])
         chosen[name] = choice
     return Unresolvable(
-        Reason.CONFLICT, "no versions fit together: " + "; ".join(each.said for each in constraints)
+        Reason.CONFLICT, "no versions fit together: " + "; ".join(each.description for each in constraints)
     )
 
 
@@ -45,7 +45,7 @@ def _all_constraints(
     for constraint in frontier:
         if constraint.name not in wanted and (choice := chosen.get(constraint.name)):
             frontier += [
-                each._replace(said=_describe(choice, each))
+                each._replace(description=_describe(choice, each))
                 for each in candidates.constraints_of(choice) or ()
             ]
         wanted.setdefault(constraint.name, []).append(constraint)
@@ -67,7 +67,7 @@ def _describe(dependent: ModuleVersion, constraint: Constraint) -> str:
 
 
 def _conflict_error(candidates: Candidates, name: str, constraints: list[Constraint]) -> Unresolvable:
-    required = "; ".join(sorted({each.said for each in constraints}))
+    required = "; ".join(sorted({each.description for each in constraints}))
     catalogs = [
         candidates.catalogs[each]
         for each in sorted({each.catalog for each in constraints} & candidates.catalogs.keys())

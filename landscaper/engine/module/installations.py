@@ -12,7 +12,7 @@ from landscaper.api.kinds.installation import (
 from landscaper.api.kinds.module import Module
 from landscaper.api.kinds.source import SourceFolder
 from landscaper.api.meta.base import Json, Key
-from landscaper.engine.core.graph import in_order
+from landscaper.engine.core.graph import topological_order
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.writes import Change, Create, Write
 from landscaper.engine.inputs.snapshots import last_snapshot
@@ -38,7 +38,8 @@ class Installer:
         parts = {part.id: part for each in self.modules for part in parts_of(each.status.modules)}
         blocked: set[str] = set()
         for part in map(
-            parts.__getitem__, in_order({name: each.needs for name, each in parts.items()}, "modules")
+            parts.__getitem__,
+            topological_order({name: each.needs for name, each in parts.items()}, "modules"),
         ):
             existing = self.installations.get(part.id)
             self.installation_names[part.id] = existing.name if existing else self._free_name(part)

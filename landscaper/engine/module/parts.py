@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from landscaper.api.kinds.module import Interface, ModuleSpec, OfferedBinding, Release
+from landscaper.api.kinds.module import Interface, ModuleSpec, Release, ReleaseBinding
 from landscaper.api.kinds.wiring import (
     DataExport,
     DataImport,
@@ -27,7 +27,7 @@ _FROM_MODULE = "fromModule"
 @dataclass(frozen=True)
 class Part:
     release: Release
-    binding: OfferedBinding | None = None
+    binding: ReleaseBinding | None = None
     consumer: str = ""
 
     @property

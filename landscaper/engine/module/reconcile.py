@@ -54,7 +54,10 @@ def _reconcile_dry_runs(
 ) -> None:
     """Reports what each dry-run Module would install, and deletes the Module once it has expired."""
     for dry_run in dry_runs:
-        ready, group = dry_run.status.ready, dry_run.metadata.annotations.get(names.TRIED_WITH, "").split(",")
+        ready, group = (
+            dry_run.status.ready,
+            dry_run.metadata.annotations.get(names.DRY_RUN_GROUP, "").split(","),
+        )
         together = [each for each in dry_runs if each is dry_run or each.name in group]
         if ready and now >= ready.last_update_time + _DRY_RUN_LIFETIME:
             decision.writes.append(Delete(dry_run))

@@ -14,7 +14,7 @@ import networkx as nx
 from landscaper.api.kinds.module import Refusal, Release
 from landscaper.api.meta.base import Json
 from landscaper.api.meta.causes import Reason
-from landscaper.engine.core.graph import in_order
+from landscaper.engine.core.graph import topological_order
 from landscaper.engine.module.candidates import Candidates, Constraint, ModuleVersion
 from landscaper.engine.module.catalog import Catalog
 from landscaper.engine.module.conflicts import Unresolvable
@@ -168,7 +168,7 @@ class _Resolver:
         releases = releases or solve(candidates, constraints)
         dependencies = {name: [each.module for each in releases[name].requires] for name in sorted(releases)}
         try:
-            return {name: releases[name] for name in in_order(dependencies, "modules")}
+            return {name: releases[name] for name in topological_order(dependencies, "modules")}
         except BadInput as error:
             raise Unresolvable(Reason.CYCLE, str(error)) from None
 
@@ -205,7 +205,7 @@ def _constraints(request: ModuleRequest) -> list[Constraint]:
             request.name,
             request.version,
             request.catalog,
-            said=f"the Module {request.module} asks for {request.name}{wanted}",
+            description=f"the Module {request.module} asks for {request.name}{wanted}",
             own_catalog_only=True,
         )
     ]
@@ -215,13 +215,13 @@ def _constraints(request: ModuleRequest) -> list[Constraint]:
     return constraints
 
 
-def _pinned(release: Release, said: str) -> Constraint:
+def _pinned(release: Release, description: str) -> Constraint:
     return Constraint(
         release.name,
         release.version,
         release.catalog,
         exact=True,
-        said=said,
+        description=description,
         own_catalog_only=True,
     )
 

@@ -123,9 +123,7 @@ class VersionSelector:
                 problems[name] = Refusal(reason=cause.reason, message=str(cause))
                 continue
             try:
-                folders[name] = self.view.request(
-                    ReadSource(namespace, pin, "", self.target, dispensable=True)
-                )
+                folders[name] = self.view.request(ReadSource(namespace, pin, "", self.target, optional=True))
             except BadInput as error:
                 problems[name] = Refusal(
                     reason=Reason.WAITING_FOR_SOURCE, message=f'Source "{name}": {error}'

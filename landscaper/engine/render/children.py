@@ -15,7 +15,7 @@ from landscaper.api.kinds.installation import (
 from landscaper.api.kinds.wiring import Imports, TargetImport, Wiring
 from landscaper.engine.blueprint.loader import LoadedBlueprint, reject_duplicates
 from landscaper.engine.core.controls import MAX_NESTING
-from landscaper.engine.core.graph import in_order
+from landscaper.engine.core.graph import topological_order
 from landscaper.engine.inputs.gather import Inputs, import_name
 from landscaper.engine.inputs.snapshots import PlannedChild
 from landscaper.engine.render.imports import BoundImports
@@ -60,7 +60,7 @@ def plan_children(
         literals = spec.values or spec.import_data_mappings or spec.export_data_mappings or location.inline
         child_sealed = sealed and template.name in from_templates and bool(literals)
         planned[template.name] = PlannedChild(name=template.name, spec=spec, sealed=child_sealed)
-    return tuple(planned[name] for name in in_order(dependencies, "sub-Installations"))
+    return tuple(planned[name] for name in topological_order(dependencies, "sub-Installations"))
 
 
 def check_static_children(blueprint: LoadedBlueprint) -> None:
@@ -78,7 +78,7 @@ def check_static_children(blueprint: LoadedBlueprint) -> None:
             siblings |= set(template.depends_on)
         with located(f'sub-Installation "{template.name}"'):
             dependencies[template.name] = list(_dependencies(template, given, exporters, siblings))
-    in_order(dependencies, "sub-Installations")
+    topological_order(dependencies, "sub-Installations")
 
 
 def _exporters(templates: list[InstallationTemplate], parent_imports: set[str]) -> dict[_Export, str]:

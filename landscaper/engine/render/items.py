@@ -14,7 +14,7 @@ from landscaper.api.meta.base import Json, LocalReference, ObjectReference
 from landscaper.api.meta.parsing import Locate, UnknownField, parse
 from landscaper.engine.blueprint.executions import Executions, list_result
 from landscaper.engine.blueprint.loader import reject_duplicates
-from landscaper.engine.core.graph import in_order
+from landscaper.engine.core.graph import topological_order
 from landscaper.engine.inputs.gather import Inputs, member_of, target_identity
 from landscaper.engine.inputs.snapshots import PlannedItem
 from landscaper.engine.inputs.upgrades import Transition
@@ -56,7 +56,9 @@ def plan_items(
     by_name = {item.name: item for item in items}
     for item in items:
         _check_dependencies(item, by_name)
-    ordered = (by_name[name] for name in in_order({item.name: item.depends_on for item in items}, "items"))
+    ordered = (
+        by_name[name] for name in topological_order({item.name: item.depends_on for item in items}, "items")
+    )
     return [item for item in ordered if item.record or not item.hook]
 
 

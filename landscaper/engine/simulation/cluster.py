@@ -36,7 +36,7 @@ class InMemoryCluster:
     def __init__(self, compute: Callable[[Compute], Any] = lambda job: job.function(job.argument)) -> None:
         self.landscape = Landscape()
         self.objects: dict[TypedKey, Json] = {}
-        self.woken: dict[TypedKey, None] = {}
+        self.queued: dict[TypedKey, None] = {}
         """The objects that are queued for a reconcile, in order."""
         self.now: datetime = utc_now()
         self.settings = Settings()
@@ -72,7 +72,7 @@ class InMemoryCluster:
         decision, topics = self.query(
             lambda view: (reconcile(view, subject, self.settings, self.now), view.topics)
         )
-        self.woken.pop(subject, None)
+        self.queued.pop(subject, None)
         self.landscape.subscribe(subject, topics)
         return decision
 
@@ -132,8 +132,8 @@ class InMemoryCluster:
         self._observe(model, key, new)
 
     def _observe(self, model: type[Resource], key: Key, new: Resource | None) -> None:
-        woken = self.landscape.observe(model, key, new)
-        self.woken.update(dict.fromkeys(sorted(woken, key=lambda each: (each[0].kind.name, each[1]))))
+        queued = self.landscape.observe(model, key, new)
+        self.queued.update(dict.fromkeys(sorted(queued, key=lambda each: (each[0].kind.name, each[1]))))
 
     def respond(self, request: Request) -> Any:
         match request:

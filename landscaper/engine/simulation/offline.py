@@ -73,7 +73,7 @@ class _OfflineRenderer:
         self._call = call
         self._cluster = InMemoryCluster(self._compute)
         self._cluster.respond_external = placeholder_response
-        self._cluster.settings = Settings(holds_waves=False)
+        self._cluster.settings = Settings(waits_between_waves=False)
         self._result = OfflineResult(landscape=self._cluster.landscape)
         self._with_placeholders: set[str] = set()
         """The paths of the Installations that import a placeholder."""
@@ -103,14 +103,14 @@ class _OfflineRenderer:
         exported = {slot for each in cluster.all(Installation) for slot in exported_slots(each)}
         for installation in [*cluster.all(Installation), *map(self._as_member, cluster.all(Fleet))]:
             self._prepare(installation, exported)
-        while cluster.woken:
+        while cluster.queued:
             self._reconcile_next()
         installations = sorted(cluster.all(Installation), key=lambda each: each.path)
         for installation in installations:
             self._report(installation)
         for fleet in cluster.all(Fleet):
             cause = reported_outcome(fleet).cause
-            if cause.lies_in(fleet) and fleet.status.phase != Phase.SUCCEEDED:
+            if cause.originates_in(fleet) and fleet.status.phase != Phase.SUCCEEDED:
                 failed = fleet.status.phase == Phase.FAILED and cause.code != Reason.NOT_READ_OFFLINE
                 (result.errors if failed else result.notes).append(fleet.status.message)
         result.installations = len(installations)
@@ -157,7 +157,7 @@ class _OfflineRenderer:
         cluster = self._cluster
         if len(cluster.landscape.stores[Installation].objects) > _MAX_INSTALLATIONS:
             raise BadInput(f"these files make more than {_MAX_INSTALLATIONS} Installations")
-        subject = next(iter(cluster.woken))
+        subject = next(iter(cluster.queued))
         item = cluster.landscape.stores[subject[0]].objects.get(subject[1])
         if isinstance(item, DeployItem) and item.status.job_open:
             cluster.write(
@@ -209,13 +209,15 @@ class _OfflineRenderer:
         call = job.argument
         if call.function is render_exports:
             return self._call(job.function, replace(call, function=offline_exports))
-        arguments: RenderArguments = call.order
+        arguments: RenderArguments = call.arguments
         inputs = arguments.inputs
         from_export = not inputs.from_exports.isdisjoint(inputs.data)
         if from_export or (inputs.data and inputs.path.rpartition("/")[0] in self._with_placeholders):
             self._with_placeholders.add(inputs.path)
         arguments = replace(arguments, functions=PLACEHOLDER_FUNCTIONS)
-        while isinstance(rendered := self._call(job.function, replace(call, order=arguments)), MissingSource):
+        while isinstance(
+            rendered := self._call(job.function, replace(call, arguments=arguments)), MissingSource
+        ):
             arguments = replace(
                 arguments, sources=arguments.sources | {rendered.source: placeholder_pin(rendered.source)}
             )
@@ -233,7 +235,7 @@ class _OfflineRenderer:
         status, path, result = installation.status, installation.path, self._result
         result.warnings += [f"{path}: {warning}" for warning in status.warnings]
         cause = reported_outcome(installation).cause
-        if not cause.lies_in(installation) or status.message in result.errors:
+        if not cause.originates_in(installation) or status.message in result.errors:
             return
         if cause.code == Reason.NOT_READ_OFFLINE:
             result.notes.append(

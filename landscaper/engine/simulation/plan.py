@@ -72,8 +72,10 @@ class Plan(Model):
 
 def plan_of(planner: Planner) -> Plan:
     """Compares the state before and after a finished simulation. It may raise ResponseNeeded."""
-    before, after = (each.stores[Installation].objects for each in (planner.before, planner.world.landscape))
-    unknown_from = unknown_inputs(View(planner.world.landscape, {}), planner.with_unknown_exports)
+    before, after = (
+        each.stores[Installation].objects for each in (planner.before, planner.cluster.landscape)
+    )
+    unknown_from = unknown_inputs(View(planner.cluster.landscape, {}), planner.with_unknown_exports)
     plan, items = Plan(), _items_by_owner(planner)
     for key, installation in sorted(
         (before | after).items(), key=lambda each: (each[0].namespace, each[1].path)
@@ -82,7 +84,7 @@ def plan_of(planner: Planner) -> Plan:
         own_items = tuple(
             _item_plan(planner, plan, key in unknown_from, *each) for each in items.get(key, ())
         )
-        exports = tuple(_exports(planner.before, planner.world.landscape, key))
+        exports = tuple(_exports(planner.before, planner.cluster.landscape, key))
         entry = InstallationPlan(
             namespace=key.namespace,
             path=installation.path,
@@ -152,7 +154,7 @@ def _report(plan: Plan, old: Installation | None, new: Installation, has_unknown
         plan.warnings.append(status.message)
     if (
         status.phase == Phase.SUCCEEDED
-        or not cause.lies_in(new)
+        or not cause.originates_in(new)
         or status.reason in (Reason.WAITING_FOR_PREDECESSOR, Reason.PROGRESSING)
     ):
         return
@@ -165,12 +167,12 @@ def _report(plan: Plan, old: Installation | None, new: Installation, has_unknown
 def _report_modules_and_fleets(plan: Plan, planner: Planner) -> None:
     """Adds the causes that lie in a Module or Fleet. Those of their Installations are added already."""
     for model in (Module, Fleet):
-        for key, owner in planner.world.landscape.stores[model].objects.items():
+        for key, owner in planner.cluster.landscape.stores[model].objects.items():
             old, status = planner.before.stores[model].objects.get(key), owner.status
             is_new = not old or old.status.message != status.message
             if (
                 is_new
-                and reported_outcome(owner).cause.lies_in(owner)
+                and reported_outcome(owner).cause.originates_in(owner)
                 and status.reason != Reason.PROGRESSING
             ):
                 (plan.errors if status.phase in FAILED_PHASES else plan.warnings).append(status.message)
@@ -218,7 +220,7 @@ def _ownership_conflicts(planner: Planner) -> Iterator[str]:
         if change.action == "delete"
     }
     for (holder, subject), path in planner.takeovers.items():
-        still_there = Key(*holder.split("/", 1)) in planner.world.landscape.stores[DeployItem].objects
+        still_there = Key(*holder.split("/", 1)) in planner.cluster.landscape.stores[DeployItem].objects
         if (holder, subject) not in released and still_there:
             yield f"{path}: {subject} belongs to the DeployItem {holder}; the job fails if that keeps it"
 

@@ -64,36 +64,38 @@ class Planner:
     """The Installations whose own items or templates produce values that are known only after apply."""
 
     def __post_init__(self) -> None:
-        self.world = InMemoryCluster(self._compute)
-        self.world.respond_external = self._respond_external
+        self.cluster = InMemoryCluster(self._compute)
+        self.cluster.respond_external = self._respond_external
         # A rollback would only hide the failure that a plan is there to show.
-        self.world.settings = Settings(rolls_back=False, holds_waves=False)
+        self.cluster.settings = Settings(rolls_back=False, waits_between_waves=False)
 
     def load(self, obj: Json) -> None:
         """Adds a live object to the state before the change, and to the simulation."""
-        self.world.load(obj)
+        self.cluster.load(obj)
         model, key = _subject_of(obj)
-        self.before.observe(model, key, self.world.landscape.stores[model].objects[key])
+        self.before.observe(model, key, self.cluster.landscape.stores[model].objects[key])
 
-    def give(self, obj: Json) -> None:
+    def apply(self, obj: Json) -> None:
         """Applies an object from the user's files, which must be as the API server would store it."""
         metadata = {name: obj["metadata"].get(name) or {} for name in ("labels", "annotations")}
-        self.world.put(obj | {"metadata": _subject_of(obj)[1]._asdict() | metadata})
+        self.cluster.put(obj | {"metadata": _subject_of(obj)[1]._asdict() | metadata})
 
     def resolve(self, source: Source, status: SourceStatus) -> None:
-        self.world.set_status((Source, source.key), status)
+        self.cluster.set_status((Source, source.key), status)
         for write in annotate(source, names.OPERATION, None):
-            self.world.write(write)
+            self.cluster.write(write)
 
     def advance(self) -> list[PreviewRequest]:
         """Reconciles until only jobs can make progress, and returns a preview request for each open job."""
-        world = self.world
+        cluster = self.cluster
         while True:
-            while world.woken:
-                for write in world.decide(next(iter(world.woken))).writes:
-                    world.write(write)
+            while cluster.queued:
+                for write in cluster.decide(next(iter(cluster.queued))).writes:
+                    cluster.write(write)
             open_items = [
-                item for item in world.all(DeployItem) if item.status.job_open and not item.flag(names.PAUSED)
+                item
+                for item in cluster.all(DeployItem)
+                if item.status.job_open and not item.flag(names.PAUSED)
             ]
             replaced = [
                 item
@@ -101,8 +103,8 @@ class Planner:
                 if item.metadata.annotations.get(names.INTERRUPT_JOB) == item.status.job_id
             ]
             for item in replaced:
-                world.write(
-                    jobs.close_as_failed(item, Reason.INTERRUPTED, "the job was interrupted", world.now)
+                cluster.write(
+                    jobs.close_as_failed(item, Reason.INTERRUPTED, "the job was interrupted", cluster.now)
                 )
             if not replaced:
                 return [self._preview_request(item) for item in open_items]
@@ -112,7 +114,7 @@ class Planner:
 
         Even a job that would fail succeeds here, so that the rest of the plan is shown too.
         """
-        world, item = self.world, request.item
+        cluster, item = self.cluster, request.item
         self.answered.append((request, response))
         self.takeovers |= {
             (change.taken_from, change.subject): request.path
@@ -121,25 +123,25 @@ class Planner:
         }
         if request.spec.action == "Delete":
             for write in remove_finalizers(item):
-                world.write(write)
+                cluster.write(write)
             return
         exports = {UNKNOWN: UNKNOWN} if response.exports is None else response.exports
         if holds_unknown(exports) and item.installation:
             self.with_unknown_exports.add(Key(item.key.namespace, item.installation))
         key = Key(item.key.namespace, f"planned-exports-{len(self.answered)}")
         data = encoded_data({CONFIG_KEY: orjson.dumps(exports)})
-        world.put({"apiVersion": "v1", "kind": "Secret", "metadata": key._asdict(), "data": data})
+        cluster.put({"apiVersion": "v1", "kind": "Secret", "metadata": key._asdict(), "data": data})
         status = item.status.replace(
             phase=Phase.SUCCEEDED,
             job_id_finished=item.status.job_id,
             observed_generation=item.metadata.generation,
-            last_reconcile_time=world.now,
+            last_reconcile_time=cluster.now,
             export_ref=ObjectReference(name=key.name),
             pending_prune=False,
             pending_approval=None,
             conditions=(),
         )
-        world.write(SetStatus(item, status))
+        cluster.write(SetStatus(item, status))
 
     def snapshots(self, key: Key) -> tuple[Snapshot | None, Snapshot | None]:
         """Returns the snapshots of the Installation's last run before the change and after it."""
@@ -148,11 +150,11 @@ class Planner:
             installation = view.get(Installation, key)
             return last_snapshot(view, installation) if installation else None
 
-        return latest(View(self.before, self.world.responses)), self.world.query(latest)
+        return latest(View(self.before, self.cluster.responses)), self.cluster.query(latest)
 
     def _preview_request(self, item: DeployItem) -> PreviewRequest:
         owner_key = Key(item.key.namespace, item.installation or "")
-        owner = self.world.landscape.stores[Installation].objects.get(owner_key)
+        owner = self.cluster.landscape.stores[Installation].objects.get(owner_key)
         snapshots = [each for each in self.snapshots(owner_key) if each]
         words = None
         if any(each.sealed for each in snapshots):
@@ -172,14 +174,14 @@ class Planner:
 
         They are not in the cluster yet, so the deployer gets them with the preview.
         """
-        world, found = self.world, dict[TypedKey, Json]()
+        cluster, found = self.cluster, dict[TypedKey, Json]()
         texts, seen = [orjson.dumps(item.spec.to_json())], set[TypedKey]()
         for text in texts:
             for name in set(_QUOTED_NAME.findall(text)):
                 key = Key(item.key.namespace, name.decode())
                 for subject in {(model, key) for model in (Secret, Target, Context)} - seen:
                     seen.add(subject)
-                    if not (obj := world.objects.get(subject)) or (
+                    if not (obj := cluster.objects.get(subject)) or (
                         subject[0] is Secret and "data" not in obj
                     ):
                         continue
@@ -188,7 +190,7 @@ class Planner:
                     )
                     if (
                         self.before.stores[subject[0]].objects.get(key)
-                        is not world.landscape.stores[subject[0]].objects[key]
+                        is not cluster.landscape.stores[subject[0]].objects[key]
                     ):
                         found[subject] = obj
         return tuple(found.values())

@@ -28,7 +28,7 @@ def unknown_inputs(view: View, with_unknown_exports: Iterable[Key]) -> dict[Key,
 
     for exporter in exporting:
         mark_exporter(view.get(Installation, Key(exporter.key.namespace, exporter.parent or "")))
-        importers = [each for slot in exported_slots(exporter) for each in view.find_wired("imports", slot)]
+        importers = [each for slot in exported_slots(exporter) for each in view.find_by_spec("imports", slot)]
         if exporter.status.phase != Phase.SUCCEEDED:
             # The exporter is stuck in the simulation, but may succeed in a real run. None of its successors
             # could be simulated.

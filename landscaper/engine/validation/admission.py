@@ -26,14 +26,14 @@ _PROBLEMS_SHOWN = 10
 
 
 @dataclass
-class Verdict:
+class ReviewResult:
     refusals: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
 
 def review(
     landscape: Landscape, responses: Mapping[Request, Any], old: Resource | None, new: Resource | None
-) -> Verdict:
+) -> ReviewResult:
     """Returns the reasons to refuse the write, and warnings. The landscape is left as it was.
 
     `old` is None for a create, and `new` is None for a delete. The function may raise ResponseNeeded; the
@@ -44,35 +44,35 @@ def review(
         return _review_installation(landscape, view, old if isinstance(old, Installation) else None, new)
     if isinstance(new, DataObject) and isinstance(old, DataObject):
         return _review_value(view, old, new)
-    return Verdict(warnings=list(_on_deletion(view, old))) if old and not new else Verdict()
+    return ReviewResult(warnings=list(_on_deletion(view, old))) if old and not new else ReviewResult()
 
 
 def _review_installation(
     landscape: Landscape, view: View, old: Installation | None, new: Installation
-) -> Verdict:
+) -> ReviewResult:
     before = exported_slots(old) if old else {}
     verdict = _review_blueprint(view, old, new)
     with _as_if_stored(landscape, new):
         cycle = _problem(lambda: graph_rules.require_no_cycle(view, new))
-        dropped = _problem(lambda: graph_rules.require_importers_served(view, new, before))
+        dropped = _problem(lambda: graph_rules.require_no_broken_importers(view, new, before))
     if cycle and old:
         with _as_if_stored(landscape, old):
             cycle = [] if _problem(lambda: graph_rules.require_no_cycle(view, old)) else cycle
     problems = cycle + dropped
     for slot, key in exported_slots(new).items():
         other_exporters = [
-            each for each in view.find_wired("exports", slot) if each.key != new.key and not each.deleting
+            each for each in view.find_by_spec("exports", slot) if each.key != new.key and not each.deleting
         ]
         if other_exporters and slot not in before:
-            problems.append(str(graph_rules.second_exporter(key, other_exporters)))
+            problems.append(str(graph_rules.duplicate_exporter_error(key, other_exporters)))
     verdict.refusals += [f"{new.path}: {problem}" for problem in problems]
     return verdict
 
 
-def _review_blueprint(view: View, old: Installation | None, new: Installation) -> Verdict:
+def _review_blueprint(view: View, old: Installation | None, new: Installation) -> ReviewResult:
     found = _findings(view, new)
     known = _findings(view, old) if old and (found.errors or found.warnings) else Findings()
-    verdict = Verdict(warnings=[each for each in found.warnings if each not in known.warnings])
+    verdict = ReviewResult(warnings=[each for each in found.warnings if each not in known.warnings])
     for error in found.errors:
         if error in known.errors:
             verdict.warnings.append(error)
@@ -108,18 +108,20 @@ def _broken_importers(view: View, own: Installation, export: str) -> str:
     return f", which breaks {listed_briefly(paths)}" if paths else ""
 
 
-def _review_value(view: View, old: DataObject, new: DataObject) -> Verdict:
+def _review_value(view: View, old: DataObject, new: DataObject) -> ReviewResult:
     if old.secret_ref or new.secret_ref or graph.publisher(old):
-        return Verdict()
+        return ReviewResult()
     try:
         problems = importer_errors(view, old, new)
     except BadInput:
-        return Verdict()  # The error is in an importer's blueprint, not in this value.
+        return ReviewResult()  # The error is in an importer's blueprint, not in this value.
     if not problems or new.flag(names.ALLOW_BREAKING):
-        return Verdict(warnings=problems)
+        return ReviewResult(warnings=problems)
     more = [f"and {len(problems) - _PROBLEMS_SHOWN} more"] * (len(problems) > _PROBLEMS_SHOWN)
     next_action = f"Change the importers first, or annotate it with {names.ALLOW_BREAKING}=true"
-    return Verdict([f'the new value of "{new.name}" breaks', *problems[:_PROBLEMS_SHOWN], *more, next_action])
+    return ReviewResult(
+        [f'the new value of "{new.name}" breaks', *problems[:_PROBLEMS_SHOWN], *more, next_action]
+    )
 
 
 def _on_deletion(view: View, to_delete: Resource) -> Iterator[str]:

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 from landscaper.api import names
 from landscaper.api.meta.base import Json
-from landscaper.engine.core.graph import in_order
+from landscaper.engine.core.graph import topological_order
 from landscaper.formats.errors import BadInput, located
 from landscaper.importers.flux.items import Translator, free_name, is_flux_check
 from landscaper.importers.flux.reader import Found, Id, Stack
@@ -38,7 +38,9 @@ def converted(stack: Stack, repository: str, target: str) -> list[Json]:
             except (AttributeError, TypeError):
                 raise BadInput("a field has the wrong shape, such as a list where a map belongs") from None
     specs = converter.specs
-    order = in_order({name: spec.get("dependsOn", ()) for name, spec in specs.items()}, "Flux objects")
+    order = topological_order(
+        {name: spec.get("dependsOn", ()) for name, spec in specs.items()}, "Flux objects"
+    )
     head = {"apiVersion": names.API_VERSION, "kind": "Installation"}
     return [
         *converter.translator.sources.values(),

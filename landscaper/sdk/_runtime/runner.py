@@ -36,7 +36,7 @@ class Runner:
         self._deployer = deployer
         self._scope = scope
         self._identity = DeployerInfo(name=name, identity=scope.identity(name), version=deployer.version)
-        self._services = Services(client, Clusters(client, fetcher.reach.hosts), fetcher)
+        self._services = Services(client, Clusters(client, fetcher.access_policy.hosts), fetcher)
         self._items = {
             namespace: Informer(client, DeployItem.kind, self._observe, namespace, of_our_type)
             for namespace in scope.namespaces or ("",)
