@@ -238,6 +238,7 @@ spec:
                 required:
                 - reason
                 type: object
+                x-kubernetes-map-type: atomic
                 description: The deepest cause of this state, as data. The Ready condition's message is made from it.
                 properties:
                   reason:

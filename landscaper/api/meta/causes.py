@@ -6,6 +6,8 @@ and nothing ever parses them back.
 
 from enum import StrEnum
 
+from pydantic import ConfigDict
+
 from landscaper.api.meta.base import Model, Resource
 
 
@@ -89,6 +91,9 @@ class CauseObject(Model):
 
 
 class Cause(Model):
+    # The API server then tracks one owner for the cause, and not one for each of its fields.
+    model_config = ConfigDict(json_schema_extra={"x-kubernetes-map-type": "atomic"})
+
     reason: str
     """The cause as one word for programs. It is also the reason of the Ready condition."""
     code: str = ""

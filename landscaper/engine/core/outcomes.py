@@ -91,8 +91,11 @@ def outcome_of_error(
 def reported_outcome(subject: Installation | Fleet | Module) -> Outcome:
     """Returns the outcome that the object's status holds."""
     status = subject.status
-    # A status without a cause has no message either, unless release 0.1.0 wrote it.
-    cause = status.cause or Cause(reason=status.reason, detail=status.message)
+    cause = status.cause
+    if not cause and isinstance(subject, Installation) and status.reason == in_progress(subject).reason:
+        cause = in_progress(subject).cause
+    # Any other status without a cause has no message either, unless release 0.1.0 wrote it.
+    cause = cause or Cause(reason=status.reason, detail=status.message)
     return Outcome(status.phase, cause, None if isinstance(status, ModuleStatus) else status.pending_approval)
 
 
@@ -135,7 +138,8 @@ def report(installation: Installation, outcome: Outcome, now: datetime, **change
         phase=phase,
         phase_transition_time=before.phase_transition_time if phase == before.phase else now,
         conditions=conditions_for(before.conditions, phase, reason, message, generation, now),
-        cause=outcome.cause if message else None,
+        # Plain progress is the most frequent write, and its cause says nothing that the reason does not.
+        cause=outcome.cause if message and outcome.cause != in_progress(installation).cause else None,
         last_error=error_for(before, phase, reason, message, now),
         pending_approval=outcome.approval,
         **changes,
