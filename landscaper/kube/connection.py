@@ -13,6 +13,7 @@ from pathlib import Path
 
 from landscaper.api.meta.base import Json
 from landscaper.formats.errors import BadInput
+from landscaper.kube.own_kubeconfig import kubeconfig_files, merged_kubeconfig
 
 # Takes whether the last header was refused, and returns an Authorization header or None.
 Authorize = Callable[[bool], Awaitable[str | None]]
@@ -92,15 +93,22 @@ async def own_connection(kubeconfig: str | None = None, context: str | None = No
     # The import takes most of a second, which `--help` and offline commands must not pay.
     from kubernetes_asyncio import client, config
 
-    files = kubeconfig or os.environ.get("KUBECONFIG") or str(Path.home() / ".kube" / "config")
-    settings = client.Configuration()
-    loader = None
-    if any(Path(file).expanduser().is_file() for file in files.split(os.pathsep)):
+    paths = kubeconfig_files(kubeconfig)
+    files, settings = os.pathsep.join(map(str, paths)), client.Configuration()
+
+    async def load(content: Json | None) -> Json:
+        """Fills in `settings`, and returns the fields of the context."""
         try:
-            loader = await config.load_kube_config(files, context, settings, persist_config=False)
+            loader = await config.load_kube_config_from_dict(content, context, settings)
         except Exception as error:
             raise BadInput(f"cannot use the kubeconfig {files}: {error}") from None
-        namespace = (loader.current_context or {})["context"].get("namespace") or "default"
+        return dict((loader.current_context or {})["context"])
+
+    if merged := merged_kubeconfig(paths):
+        # New credentials are read for the same context, even if `current-context` has changed meanwhile.
+        if not (context := context or merged["current-context"]):
+            raise BadInput(f"the kubeconfig {files} has no current-context; choose one with --context")
+        namespace = (await load(merged)).get("namespace") or "default"
     elif not kubeconfig and "KUBERNETES_SERVICE_HOST" in os.environ:
         config.load_incluster_config(client_configuration=settings)
         namespace = (_POD_ACCOUNT / "namespace").read_text().strip()
@@ -118,11 +126,11 @@ async def own_connection(kubeconfig: str | None = None, context: str | None = No
 
     async def authorize(refused: bool) -> str | None:
         nonlocal refreshed
-        if refused and loader and time.monotonic() - refreshed > _SHORTEST_REFRESH_SECONDS:
+        if refused and merged and time.monotonic() - refreshed > _SHORTEST_REFRESH_SECONDS:
             refreshed = time.monotonic()
-            await config.load_kube_config(files, context, settings, persist_config=False)
+            await load(merged_kubeconfig(paths))
         header: str | None = await settings.get_api_key_with_prefix("BearerToken")
-        return header
+        return header and header.strip()  # A tokenFile usually ends with a line break.
 
     server = str(settings.host).rstrip("/")
     return Connection(
@@ -140,7 +148,7 @@ async def own_connection(kubeconfig: str | None = None, context: str | None = No
             "client-certificate-data": _inline(settings.cert_file),
             "client-key-data": _inline(settings.key_file),
         }
-        if loader
+        if merged
         else {"tokenFile": str(_POD_ACCOUNT / "token")},
         anonymous_tls=anonymous,
     )
