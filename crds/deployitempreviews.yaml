@@ -202,6 +202,9 @@ spec:
               message:
                 description: Why the job would fail, or why no preview is available.
                 type: string
+              refused:
+                description: Whether the API server has refused an object, whatever the values known after apply turn out to be.
+                type: boolean
               deployer:
                 required:
                 - name

@@ -36,6 +36,14 @@ class ApiError(Exception):
         """Returns an error of the same type, status, reason and causes, with another message."""
         return type(self)(message, self.status, self.reason, self.causes)
 
+    @property
+    def refused(self) -> bool:
+        """Whether the server has turned the request down, as opposed to being busy, away or in a race.
+
+        An admission webhook may deny with any status, and one that cannot be called gives 500.
+        """
+        return self.status >= 400 and self.status not in (404, 408, 409, 410, 429, 502, 503, 504)
+
     def has_cause(self, reason: str) -> bool:
         return any(cause.reason == reason for cause in self.causes)
 

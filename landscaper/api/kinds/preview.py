@@ -70,6 +70,8 @@ class DeployItemPreviewStatus(Model):
     """
     message: str = ""
     """Why the job would fail, or why no preview is available."""
+    refused: bool = False
+    """Whether the API server has refused an object, whatever the values known after apply turn out to be."""
     deployer: DeployerInfo | None = None
     """The deployer that made the preview."""
     changes: tuple[ObjectChange, ...] = ()

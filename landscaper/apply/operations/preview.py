@@ -16,12 +16,17 @@ from landscaper.apply.operations.update import changed_fields, final_body, updat
 from landscaper.apply.wait.readiness import read_export
 from landscaper.formats import jsonpath
 from landscaper.formats.diff import UNKNOWN, holds_unknown
+from landscaper.formats.errors import BadInput
 from landscaper.formats.values import merged
 from landscaper.kube.client import Client
-from landscaper.kube.errors import Conflict, Invalid, NotFound
+from landscaper.kube.errors import ApiError, Conflict, Invalid, NotFound
 
 _TRIES = 5
 _PREDICTABLE_PATHS = ("spec", "metadata.uid", "metadata.name", "metadata.namespace")
+
+
+class Refused(BadInput):
+    """The API server has refused an object, and not for a value that is known only after apply."""
 
 
 @dataclass(frozen=True)
@@ -38,8 +43,13 @@ async def preview_object(context: Context, options: ApplyOptions, desired: Desir
         with suppress(Conflict):
             try:
                 return await _preview_once(context, options, desired)
-            except Invalid as error:
-                raise error.with_message(f"{desired.entry.identity}: {error}") from None
+            except ApiError as error:
+                message = f"{desired.entry.identity}: {error}"
+                if error.refused and (
+                    not holds_unknown(desired.body) or _changes_known_immutable(error, desired)
+                ):
+                    raise Refused(message) from None
+                raise error.with_message(message) from None
     raise Conflict(f"{desired.entry.identity} keeps changing")
 
 
@@ -59,13 +69,23 @@ async def _preview_once(context: Context, options: ApplyOptions, desired: Desire
         if cleans and (cleaned := fields.without_adopted_fields(after, owner.manager)):
             after = await client.replace(desired.kind, cleaned)
     except Invalid as error:
-        if not unverifiable:
+        if not unverifiable or _changes_known_immutable(error, desired):
             await raise_unless_recreatable(client, options, desired, error)
         after = merged(live, wanted_of(owner, options, desired, live))
         if options.recreate and changes_immutable_field(error):
             await context.guard([desired.entry.identity], "replacing")
             return ObjectPreview(desired, "replace", live, after)
     return ObjectPreview(desired, "update" if changed_fields(live, after) else None, live, after)
+
+
+def _changes_known_immutable(error: ApiError, desired: Desired) -> bool:
+    """Whether the server refuses the change of an immutable field whose new value is known."""
+    for cause in error.causes:
+        with suppress(BadInput):
+            found = jsonpath.find_all(f".{cause.field}", desired.body) if cause.immutable else []
+            if found and not holds_unknown(found) and not desired.defined_alongside:
+                return True
+    return False
 
 
 async def preview_export(

@@ -57,6 +57,11 @@ def is_refusal(error: ApiError) -> bool:
     return error.reason == names.REFUSED
 
 
+def refusal_text(error: ApiError) -> str:
+    # The webhook of an older Landscaper sends no causes.
+    return "\n".join(cause.message for cause in error.causes) or str(error)
+
+
 async def _apply_one(client: Client, given: Loaded) -> tuple[Kind, Key] | str:
     """Returns the applied object's kind and key, or the webhook's reason for refusing it."""
     try:
@@ -64,8 +69,7 @@ async def _apply_one(client: Client, given: Loaded) -> tuple[Kind, Key] | str:
         live = await client.apply(kind, obj, MANAGER)
     except ApiError as error:
         if is_refusal(error):
-            # The webhook of an older Landscaper sends no causes.
-            return "\n".join(cause.message for cause in error.causes) or str(error)
+            return refusal_text(error)
         ours = isinstance(error, UnknownKind) and given.obj["apiVersion"] == names.API_VERSION
         raise BadInput(NOT_INSTALLED if ours else f"{given.place}: {error}") from None
     key = key_of(live)

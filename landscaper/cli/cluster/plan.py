@@ -6,27 +6,30 @@ deployers' previews of the jobs that would run.
 
 from collections.abc import Callable
 from contextlib import AsyncExitStack
+from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
 from landscaper.api import names
-from landscaper.api.builtin import ConfigMap, Secret, content_of, encoded_data
+from landscaper.api.builtin import CRD, ConfigMap, Secret, content_of, encoded_data
 from landscaper.api.kinds.source import Source
-from landscaper.api.meta.base import Json
+from landscaper.api.meta.base import Json, Resource
 from landscaper.api.meta.status import Phase
 from landscaper.apply.operations.update import changed_fields
-from landscaper.cli.cluster.apply import MANAGER, is_refusal, with_namespace
+from landscaper.cli.cluster.apply import MANAGER, is_refusal, refusal_text, with_namespace
 from landscaper.cli.cluster.previews import Previewer
 from landscaper.cli.cluster.session import NOT_INSTALLED
 from landscaper.cli.files.objects import Loaded
 from landscaper.controllers.external import ExternalResponder
 from landscaper.controllers.responder import Responder
-from landscaper.engine.core.landscape import OBSERVED
+from landscaper.engine.core.landscape import OBSERVED, Landscape
 from landscaper.engine.inputs.sources import is_observed
 from landscaper.engine.simulation.cluster import MODELS
 from landscaper.engine.simulation.plan import FileChange, Plan, plan_of
 from landscaper.engine.simulation.planner import Planner
+from landscaper.engine.validation.admission import review
 from landscaper.formats.errors import BadInput, located
+from landscaper.formats.values import merged
 from landscaper.kube.client import Client, key_of
 from landscaper.kube.errors import ApiError, NotFound, UnknownKind
 from landscaper.runtime.tasks import each
@@ -38,15 +41,32 @@ from landscaper.sources.fetcher import Fetcher
 T = TypeVar("T")
 
 
+@dataclass(frozen=True, eq=False)
+class _DryRun:
+    obj: Json
+    """The object as the API server would store it, or as the file gives it if the server could not tell."""
+    live: Json | None
+    change: FileChange | None
+    refusal: str
+    """Why Landscaper's webhook has refused the object, if it has."""
+
+    def resources(self) -> tuple[Resource | None, Resource]:
+        """Returns the live object and the new one, which keeps the status, as the webhook sees them."""
+        model, live = MODELS[self.obj["kind"]], self.live or {}
+        new = self.obj | {"metadata": merged(live.get("metadata", {}), self.obj["metadata"])}
+        new |= {"status": live["status"]} if "status" in live else {}
+        return model.model_validate(live) if live else None, model.model_validate(new)
+
+
 async def make_plan(
     client: Client, loaded: list[Loaded], previewer: Previewer, access_policy: AccessPolicy
 ) -> Plan:
-    dry_runs = await each(partial(_as_stored, client), loaded)
-    changed = [(change, obj) for change, obj in dry_runs if change]
+    dry_runs = await each(partial(_dry_run, client, loaded), loaded)
     planner = Planner()
-    for namespace in sorted({key_of(obj).namespace for _, obj in dry_runs if _is_input(obj)}):
+    for namespace in sorted({key_of(tried.obj).namespace for tried in dry_runs if _is_input(tried.obj)}):
         await _load(client, namespace, planner)
-    inputs = [obj for _, obj in changed if _is_input(obj)]
+    changed = [tried for tried in dry_runs if tried.change and _is_input(tried.obj)]
+    inputs = [tried.obj for tried in changed]
     for obj in inputs:
         planner.apply(obj)
     fetcher = Fetcher(client.dry_run(inputs), access_policy)
@@ -56,6 +76,7 @@ async def make_plan(
         cleanup.push_async_callback(workers.close)
         cleanup.push_async_callback(external.close)
         responder = Responder(client, workers, external)
+        await _require_admission(responder, planner, changed)
 
         async def resolved(call: Callable[[], T]) -> T:
             return await responder.resolve(lambda _: call(), planner.cluster.responses)
@@ -64,16 +85,16 @@ async def make_plan(
             for request, response in zip(requests, await each(previewer.preview, requests), strict=True):
                 planner.finish(request, response)
         plan = await resolved(partial(plan_of, planner))
-    return plan.replace(objects=tuple(change for change, _ in changed))
+    return plan.replace(objects=tuple(tried.change for tried in dry_runs if tried.change))
 
 
 def _is_input(obj: Json) -> bool:
     return obj["kind"] in MODELS and obj["apiVersion"] == MODELS[obj["kind"]].kind.api_version
 
 
-async def _as_stored(client: Client, given: Loaded) -> tuple[FileChange | None, Json]:
-    """Applies an object as a dry run, and returns the change, if any, and the resulting object."""
-    obj, live = given.obj, None
+async def _dry_run(client: Client, loaded: list[Loaded], given: Loaded) -> _DryRun:
+    """Applies an object as a dry run. Raises BadInput for a refusal that the other files cannot lift."""
+    obj, live, refusal = given.obj, None, ""
     try:
         kind, obj = await with_namespace(client, obj)
         live = await client.get(kind, key_of(obj))
@@ -81,16 +102,65 @@ async def _as_stored(client: Client, given: Loaded) -> tuple[FileChange | None, 
     except ApiError as error:
         if isinstance(error, UnknownKind) and obj["apiVersion"] == names.API_VERSION:
             raise BadInput(NOT_INSTALLED) from None
-        # A missing namespace or kind may be in the files too. A refusal by the webhook is not final either,
-        # because it sees one object and the plan sees them all.
-        if not isinstance(error, NotFound | UnknownKind) and not is_refusal(error):
+        if is_refusal(error):
+            refusal = f"{given.place}: {refusal_text(error)}"
+        elif not any(_provides(other.obj, obj, error) for other in loaded):
             raise BadInput(f"{given.place}: {error}") from None
         if obj["kind"] == Secret.kind.name:
             obj = obj | {"data": encoded_data(content_of(obj)), "stringData": None}
-    if live and not changed_fields(live, obj):
-        return None, obj
+    if live and not refusal and not changed_fields(live, obj):
+        return _DryRun(obj, live, None, "")
     change = FileChange(action="update" if live else "create", kind=obj["kind"], **key_of(obj)._asdict())
-    return change, obj
+    return _DryRun(obj, live, change, refusal)
+
+
+def _provides(other: Json, obj: Json, error: ApiError) -> bool:
+    """Whether `other` is the namespace or the CRD that the server has missed for `obj`."""
+    if isinstance(error, UnknownKind):
+        spec = other.get("spec") or {} if other["kind"] == CRD.name else {}
+        defined = spec.get("group"), (spec.get("names") or {}).get("kind")
+        return defined == (obj["apiVersion"].rpartition("/")[0], obj["kind"])
+    wanted = "Namespace", obj["metadata"].get("namespace")
+    return isinstance(error, NotFound) and (other["kind"], other["metadata"]["name"]) == wanted
+
+
+async def _require_admission(responder: Responder, planner: Planner, changed: list[_DryRun]) -> None:
+    """Raises BadInput with the webhook's refusals, but for those that the other files lift.
+
+    The webhook has seen each object alone. `apply` tries a refused one again after the others, so this
+    repeats the webhook's review in the same order.
+    """
+    if not (refused := [each for each in changed if each.refusal]):
+        return
+    landscape = Landscape()
+    for model, store in planner.before.stores.items():
+        for key, resource in store.objects.items():
+            landscape.observe(model, key, resource)
+
+    async def is_admitted(tried: _DryRun) -> bool:
+        old, new = tried.resources()
+        verdict = await responder.resolve(lambda responses: review(landscape, responses, old, new))
+        return not verdict.refusals
+
+    def admit(tried: _DryRun) -> None:
+        new = tried.resources()[1]
+        landscape.observe(type(new), new.key, new)
+
+    # A refusal that this review cannot reproduce has a reason that it does not know, so it stands.
+    liftable = [each for each in refused if not await is_admitted(each)]
+    for tried in changed:
+        if not tried.refusal:
+            admit(tried)
+    remaining = None
+    while remaining != len(liftable):
+        remaining = len(liftable)
+        for tried in list(liftable):
+            if await is_admitted(tried):
+                admit(tried)
+                liftable.remove(tried)
+                refused.remove(tried)
+    if refused:
+        raise BadInput("\n".join(each.refusal for each in refused))
 
 
 async def _load(client: Client, namespace: str, planner: Planner) -> None:

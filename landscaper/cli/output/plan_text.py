@@ -27,7 +27,8 @@ _STYLES = {
 
 def plan_lines(plan: Plan, all_fields: bool) -> Iterator[Line]:
     if not plan.objects and not plan.installations:
-        yield "No changes.", None
+        if not plan.errors:
+            yield "No changes.", None
         return
     for change in plan.objects:
         yield _line(0, change.action, f"{change.kind.lower()}/{change.name}")
@@ -40,7 +41,11 @@ def plan_lines(plan: Plan, all_fields: bool) -> Iterator[Line]:
         return  # Totals would leave out all that the errors hide.
     yield "", None
     yield f"Installations: {_tally([each.action for each in plan.installations])}.", None
-    yield f"What they deploy: {_tally([each.action for each in changes])}.", None
+    totals = _tally([each.action for each in changes])
+    if unseen := sum(not item.previewed for each in plan.installations for item in each.items):
+        missing = f"{unseen} {'item has' if unseen == 1 else 'items have'} no preview"
+        totals = f"{totals}; {missing}" if changes else f"unknown, as {missing}"
+    yield f"What they deploy: {totals}.", None
 
 
 def _tally(actions: list[Any]) -> str:

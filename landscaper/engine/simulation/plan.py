@@ -191,7 +191,7 @@ def _item_plan(
 ) -> ItemPlan:
     item, status = request.item, response.status
     existed = item.key in planner.before.stores[DeployItem].objects
-    failed = status.phase == "Failed" and not has_unknowns
+    failed = status.phase == "Failed" and (status.refused or not has_unknowns)
     if failed:
         plan.errors.append(f"{request.path}: {status.message}")
     return ItemPlan(

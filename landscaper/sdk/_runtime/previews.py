@@ -13,6 +13,7 @@ from landscaper.api.builtin import Secret, content_of
 from landscaper.api.kinds.deployitem import DeployerInfo, DeployItem, DeployItemStatus
 from landscaper.api.kinds.preview import INPUTS_KEY, DeployItemPreview, DeployItemPreviewStatus, PreviewInputs
 from landscaper.api.meta.base import Json, Key, LocalReference
+from landscaper.apply.operations.preview import Refused
 from landscaper.apply.wait.watch import selections_for, wait_until
 from landscaper.formats.compression import unpacked
 from landscaper.formats.diff import holds_unknown
@@ -106,8 +107,10 @@ class Previews:
                 raise TryAgain("its deployer has no previews")
             stored = await store_exports(self._services.client, preview, found.exports, even_if_empty=True)
         except Exception as error:
+            fails = isinstance(error, BadInput | Invalid) or (isinstance(error, ApiError) and error.refused)
             return DeployItemPreviewStatus(
-                phase="Failed" if isinstance(error, BadInput | Invalid) else "Unavailable",
+                phase="Failed" if fails else "Unavailable",
+                refused=isinstance(error, Refused),
                 message=Redactor(channel.secrets, words).text(error_message(error), 3000),
             )
         redactor = Redactor(channel.secrets, words)
