@@ -429,7 +429,7 @@ spec:
                   revision:
                     minimum: 1
                     type: integer
-                    description: Pins a root Installation to this revision of its history, however its blueprint and imports change.
+                    description: Pins a root Installation to this revision of its history, however its blueprint and imports change. Only Targets and the values of Secrets stay current.
                   revisionHistoryLimit:
                     description: How many revisions a root Installation keeps. The default is 10.
                     maximum: 100

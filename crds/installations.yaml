@@ -347,7 +347,7 @@ spec:
               revision:
                 minimum: 1
                 type: integer
-                description: Pins a root Installation to this revision of its history, however its blueprint and imports change.
+                description: Pins a root Installation to this revision of its history, however its blueprint and imports change. Only Targets and the values of Secrets stay current.
               revisionHistoryLimit:
                 description: How many revisions a root Installation keeps. The default is 10.
                 maximum: 100
@@ -663,6 +663,12 @@ spec:
                       type: array
                       items:
                         type: string
+                    deployed:
+                      description: A digest of what the revision has deployed and exported. A run that repeats it adds no revision.
+                      type: string
+                    onlySecrets:
+                      description: Whether only Secrets and Targets have changed since the previous revision. A rollback keeps those.
+                      type: boolean
               rollback:
                 required:
                 - revision

@@ -20,6 +20,13 @@ def secret_strings(value: Any) -> list[str]:
     return sorted({text for text in _leaves(value) if len(text) >= _SHORTEST})
 
 
+def is_maskable(value: Any) -> bool:
+    """Whether `secret_strings` covers the whole value. It leaves out short texts, booleans and nulls."""
+    if isinstance(value, dict | list):
+        return bool(value) and all(map(is_maskable, value.values() if isinstance(value, dict) else value))
+    return bool(secret_strings(value))
+
+
 def masked(message: str, secrets: Iterable[str]) -> str:
     forms = {form for secret in secrets for form in _forms(secret) if len(form) >= _SHORTEST}
     for form in sorted(forms, key=len, reverse=True):

@@ -116,11 +116,11 @@ async def test_the_history_is_bounded_and_so_are_its_secrets(tenant):
     assert {each["metadata"]["name"] for each in own} == {each["snapshot"] for each in kept}
 
 
-async def test_a_sensitive_import_is_restored_and_never_shown(tenant):
+async def test_a_sensitive_import_stays_current_and_is_never_shown(tenant):
     wired = {"imports": {"x": {"secretRef": {"name": "given", "key": "x"}}}}
     await tenant.deploy(secret("given", x="first-secret"), installation("shop", relay("it", "x"), **wired))
     await tenant.put(secret("given", x="second-secret"))
     await tenant.succeeded("shop")
     await tenant.cli("rollback", "shop", "--wait")
-    assert await tenant.data("it") == {"x": "first-secret"}
+    assert await tenant.data("it") == {"x": "second-secret"}
     assert "-secret" not in json.dumps([await tenant.all("Installation"), await tenant.all("DeployItem")])

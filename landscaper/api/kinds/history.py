@@ -34,6 +34,10 @@ class Revision(Model):
     """The commit or digest of each Source that the Installation's items and descendants used."""
     changes: tuple[str, ...] = ()
     """How this revision differs from the previous one."""
+    deployed: str = ""
+    """A digest of what the revision has deployed and exported. A run that repeats it adds no revision."""
+    only_secrets: bool = False
+    """Whether only Secrets and Targets have changed since the previous revision. A rollback keeps those."""
 
 
 class Rollback(Model):

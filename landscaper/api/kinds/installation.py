@@ -153,7 +153,9 @@ class InstallationSpec(Wiring):
     rollback: RollbackPolicy | None = None
     """What to do when a run fails. Only a root Installation can set it."""
     revision: int | None = Field(None, ge=1)
-    """Pins a root Installation to this revision of its history, however its blueprint and imports change."""
+    """Pins a root Installation to this revision of its history, however its blueprint and imports change.
+    Only Targets and the values of Secrets stay current.
+    """
     revision_history_limit: int = Field(10, ge=1, le=100)
     """How many revisions a root Installation keeps. The default is 10."""
     verification: Verification | None = None

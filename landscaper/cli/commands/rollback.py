@@ -25,7 +25,7 @@ async def command(
     """Restores a root Installation with its whole tree, and keeps it there by setting spec.revision.
 
     Without --to it goes to the last revision that succeeded, or if all is well, to the one before.
-    Hooks are not undone.
+    Targets and imports from Secrets keep today's values. Hooks are not undone.
     """
     if wanted and unpin:
         raise click.UsageError("--to and --unpin do not go together")
@@ -55,4 +55,8 @@ def _default_revision(root: Installation) -> int:
         return status.revision
     if not (earlier := [each.number for each in status.history if each.number < status.revision]):
         raise BadInput(f"it is on revision {status.revision}, and its history has none before that")
-    return earlier[-1]
+    # A rollback keeps today's secrets, so going back over nothing but a rotation would change nothing.
+    real = [
+        each.number for each in status.history if each.number <= status.revision and not each.only_secrets
+    ]
+    return max((number for number in earlier if real and number < real[-1]), default=earlier[-1])

@@ -65,7 +65,15 @@ class Inputs:
     """The bindings `blueprintDef` and `componentDescriptorDef`, as the Installation's spec gives them."""
     module_version: str = ""
     restores: int = 0
-    """The revision that a rollback takes these inputs from. Its imports are already mapped and checked."""
+    """The revision that a rollback takes these inputs from."""
+    bound: bool = False
+    """Whether the imports are already mapped and checked, as they are in a revision's snapshot."""
+    mapped: Json = field(default_factory=dict)
+    """The results of `importDataMappings` that a rollback takes from its revision and does not compute."""
+    recorded: Json | None = None
+    """The imports that the revision's templates saw, if a rollback has replaced secrets among them."""
+    rotated: tuple[str, ...] = ()
+    """In a rollback, the imports to which the parent passes a secret that is newer than the revision."""
     restoring: bool = False
     """Whether this run or that of an ancestor is a rollback. It is not in the digest, so it starts no run."""
     pins: dict[str, Pin] | None = None
@@ -111,7 +119,7 @@ def gather(view: View, installation: Installation) -> Inputs:
             raise Waiting(reason, f'it depends on the Installation "{name}", which does not exist')
     if parent and spec.snapshot_ref and spec.snapshot_ref.of_fleet:
         return _fleet_member_inputs(view, installation, parent)
-    scope = _Scope(view, installation, parent)
+    scope = ImportScope(view, installation, parent)
     data = {wanted.name: scope.data(wanted) for wanted in spec.imports.data}
     targets = {wanted.name: scope.targets(wanted) for wanted in spec.imports.targets}
     sensitive = tuple(sorted(name for name, value in (data | targets).items() if value.sensitive))
@@ -142,6 +150,7 @@ def gather(view: View, installation: Installation) -> Inputs:
         tree_force=tree_force(installation, parent.tree_force if parent else ""),
         own_force=installation.status.forced.own,
         restoring=bool(parent and parent.restoring),
+        rotated=_rotated(spec, parent) if parent and parent.rotated else (),
         module_version=installation.metadata.annotations.get(names.MODULE_VERSION, ""),
         blueprint_origin=origin + fetched.origin,
         components=fetched.components,
@@ -151,7 +160,7 @@ def gather(view: View, installation: Installation) -> Inputs:
 
 def _fleet_member_inputs(view: View, member: Installation, fleet: Snapshot) -> Inputs:
     """Returns the inputs of a Fleet's member. All imports but its Target come from the Fleet's snapshot."""
-    scope = _Scope(view, member, None)
+    scope = ImportScope(view, member, None)
     own = {
         each.name: scope.targets(each)
         for each in member.spec.imports.targets
@@ -185,6 +194,12 @@ def _full_spec(installation: Installation, parent: Snapshot | None) -> Installat
     return installation.spec
 
 
+def _rotated(spec: InstallationSpec, parent: Snapshot) -> tuple[str, ...]:
+    keys = [(each.name, each.data_ref) for each in spec.imports.data]
+    keys += [(each.name, import_name(key)) for each in spec.imports.targets for key in each.keys]
+    return tuple(name for name, key in keys if key in parent.rotated)
+
+
 def _refuse_unsupported(spec: InstallationSpec) -> None:
     if spec.verification:
         raise BadInput(NO_VERIFICATION)
@@ -207,7 +222,7 @@ def _blueprint(
 
 
 @dataclass
-class _Scope:
+class ImportScope:
     """Resolves imports from the parent's imports, the siblings' exports, or objects in the namespace."""
 
     view: View

@@ -63,6 +63,16 @@ class PlannedChild(Model):
     sealed: bool = False
 
 
+class GivenImports(Model):
+    """A root's imports as they were given, before mappings and import executions."""
+
+    data: Json = Field(default_factory=dict)
+    """Only the values that `Snapshot.data` does not hold unchanged. The same goes for `targets`."""
+    targets: Json = Field(default_factory=dict)
+    texts: dict[str, str] = Field(default_factory=dict)
+    sensitive: tuple[str, ...] = ()
+
+
 class Snapshot(Model):
     version: int
     run: int
@@ -87,6 +97,10 @@ class Snapshot(Model):
     """`Inputs.texts`, stored only for a Fleet, because its members have yet to bind their imports."""
     sensitive: tuple[str, ...] = ()
     """The names of the imports whose values are sensitive."""
+    given: GivenImports | None = None
+    """What a rollback needs to bind the imports again with newer secrets. Release 0.1.0 did not store it."""
+    rotated: tuple[str, ...] = ()
+    """In a rollback, the imports that differ from those of the revision, because a secret is newer."""
     mask: tuple[str, ...] = ()
     """The texts that no message may show."""
     sealed: bool = False

@@ -45,6 +45,8 @@ class Transition:
     imports: Json
     declared: tuple[str, ...]
     restoring: bool
+    rotated: tuple[str, ...] = ()
+    """In a rollback, the imports that hold a newer secret. Only their change can call for a hook."""
 
     @property
     def previous_version(self) -> str:
@@ -56,7 +58,9 @@ class Transition:
         previous, label = self.previous, f"{name} {hook.when}"
         if hook.when == "preDelete":
             return label
-        if self.restoring or hook.when.endswith("Install") != (previous is None):
+        if hook.when.endswith("Install") != (previous is None):
+            return None
+        if self.restoring and not self._has_rotated(hook.on_change):
             return None
         if previous and hook.on_change:
             now = _digests(self.imports)
@@ -68,6 +72,11 @@ class Transition:
         if hook.from_range and not is_in(hook.from_range, self.previous_version or _NO_VERSION):
             return None
         return f"{label} {self.previous_version}>{self.version}"
+
+    def _has_rotated(self, watched: Iterable[str]) -> bool:
+        now = _digests({name: self.imports.get(name) for name in watched if name in self.rotated})
+        before = self.previous and self.previous.imports
+        return bool(before and not now.items() <= before.items())
 
     def _check(self, hook: Hook) -> None:
         if not hook.when.endswith("Upgrade"):

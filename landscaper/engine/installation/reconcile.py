@@ -142,7 +142,8 @@ def _decide(view: View, controls: Controls, settings: Settings, now: datetime) -
             return RunReconciler(view, controls, run, snapshot, now, settings.rolls_back).reconcile()
     if Controls(controls.lineage[1:]).interrupted:
         return _interrupted(view, installation, now)
-    if not inputs.restores:
+    # A rollback starts at once. Only its rerun for a newer secret waits, as more may be on their way.
+    if not inputs.restores or (run and run.restores == inputs.restores and run.content != inputs.content):
         require_settled_upstream(view, installation)
     return _start_run(view, installation, inputs, settings, now)
 

@@ -1,11 +1,13 @@
 """Keeps the history of a root Installation, and provides the inputs for going back to a revision.
 
 A revision is a successful run whose snapshot is kept. A root goes back to one when `spec.revision` pins it
-there, or when a run fails and `spec.rollback.onFailure` is set.
+there, or when a run fails and `spec.rollback.onFailure` is set. Either way, it keeps today's secrets.
 """
 
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 
+from landscaper.api.kinds.data import Target
 from landscaper.api.kinds.history import Revision, Rollback
 from landscaper.api.kinds.installation import Installation, Run
 from landscaper.api.kinds.wiring import Exports, Wiring
@@ -15,10 +17,14 @@ from landscaper.api.meta.status import Phase
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import Outcome, Waiting, outcome_of
 from landscaper.engine.core.slots import exported_slots
+from landscaper.engine.core.writes import Change, Write
 from landscaper.engine.inputs.changes import changed_imports, import_changed, other_changes
 from landscaper.engine.inputs.gather import Inputs, gather, tree_force
+from landscaper.engine.inputs.rotation import same_but_for_secrets, with_current_secrets
 from landscaper.engine.inputs.snapshots import Snapshot, stored_snapshot
 from landscaper.engine.inputs.sources import sources_changed_since
+from landscaper.engine.inputs.upgrades import installed_of
+from landscaper.engine.installation.deployed import DeployedTree
 from landscaper.formats.errors import BadInput, shortened
 
 _CHANGES_KEPT = 5
@@ -59,17 +65,39 @@ def revision_of(installation: Installation, number: int) -> Revision:
 
 
 def history_after_success(
-    view: View, root: Installation, run: Run, snapshot: Snapshot, sources: tuple[str, ...], now: datetime
+    view: View,
+    root: Installation,
+    run: Run,
+    snapshot: Snapshot,
+    sources: tuple[str, ...],
+    published: Sequence[Write],
+    now: datetime,
 ) -> Json:
-    """Returns the status fields that record a success. A rerun of the same content adds no revision."""
+    """Returns the status fields that record a success. A run that deploys nothing new adds no revision.
+
+    `published` holds the writes that publish the run's exports.
+    """
     history = root.status.history
     if run.restores:
         return {"revision": run.restores}
     if history and _repeats(history[-1], run, snapshot):
         return {"revision": history[-1].number}
-    changes = ["first install"]
+    if root.status.revision and installed_of(view, root).snapshot == run.snapshot:
+        return {"revision": root.status.revision}
+    tree = DeployedTree(view, root, run, snapshot)
+    changes, only_secrets = ["first install"], False
     if history:
-        before = stored_snapshot(view, Key(root.key.namespace, history[-1].snapshot)) or snapshot
+        last = history[-1]
+        old = stored_snapshot(view, Key(root.key.namespace, last.snapshot))
+        follows_last = root.status.revision == last.number
+        # The digests of the exports do not cover the labels and annotations of Targets.
+        relabelled = follows_last and any(
+            isinstance(each, Change) and isinstance(each.subject, Target) for each in published
+        )
+        if old and not relabelled and tree.repeats(last.deployed, old, sources):
+            return {"revision": last.number}
+        only_secrets = follows_last and _restores_nothing(view, root, snapshot, sources)
+        before = old or snapshot
         changes = [
             *other_changes(before, snapshot, sources),
             *map(import_changed, changed_imports(before, snapshot)),
@@ -82,18 +110,22 @@ def history_after_success(
         version=snapshot.blueprint_version,
         sources={name: snapshot.sources[name].revision for name in sources if name in snapshot.sources},
         changes=tuple(shortened(change, 200) for change in changes[:_CHANGES_KEPT]),
+        deployed=tree.digest,
+        only_secrets=only_secrets,
     )
     return {"revision": new.number, "history": (*history, new)[-root.spec.revision_history_limit :]}
 
 
 def rollback_for(
-    root: Installation, run: Run, snapshot: Snapshot, outcome: Outcome, sources: tuple[str, ...]
+    view: View, root: Installation, run: Run, snapshot: Snapshot, outcome: Outcome, sources: tuple[str, ...]
 ) -> Rollback | None:
     """Returns the rollback that a failed run calls for, or None if there is to be none."""
     wanted = root.spec.rollback and root.spec.rollback.on_failure and root.status.revision
     if not wanted or not outcome.failed or outcome.reason == Reason.INTERRUPTED or run.restores:
         return None
     if _repeats(revision_of(root, root.status.revision), run, snapshot):
+        return None
+    if _restores_nothing(view, root, snapshot, sources):
         return None
     return Rollback(
         revision=root.status.revision,
@@ -107,7 +139,7 @@ def rollback_for(
 
 def as_rollback(root: Installation, rollback: Rollback, outcome: Outcome) -> Outcome:
     """Rewords the outcome of an automatic rollback so that it names the failure that caused it."""
-    description = f"to revision {rollback.revision} after this failure: {rollback.cause}"
+    description = _described(rollback)
     if outcome.phase == Phase.SUCCEEDED:
         return outcome_of(root, Phase.FAILED, Reason.ROLLED_BACK, f"rolled back {description}")
     if outcome.failed:
@@ -130,16 +162,47 @@ def pinned(root: Installation) -> Outcome:
     )
 
 
+def _described(rollback: Rollback) -> str:
+    return f"to revision {rollback.revision} after this failure: {rollback.cause}"
+
+
+def _restores_nothing(view: View, root: Installation, snapshot: Snapshot, sources: tuple[str, ...]) -> bool:
+    """Whether the snapshot differs from the last success only in what a rollback keeps."""
+    return any(same_but_for_secrets(each, snapshot, sources) for each in _last_successes(view, root))
+
+
+def _last_successes(view: View, root: Installation) -> Iterator[Snapshot]:
+    """Yields the snapshot of the current revision, and that of a later run that has deployed the same."""
+    for name in (revision_of(root, root.status.revision).snapshot, installed_of(view, root).snapshot):
+        if (found := stored_snapshot(view, Key(root.key.namespace, name))) and not found.restoring:
+            yield found
+
+
 def _repeats(revision: Revision, run: Run, snapshot: Snapshot) -> bool:
     pins = {name: pin.revision for name, pin in snapshot.sources.items()}
     return revision.content == run.content and revision.sources.items() <= pins.items()
 
 
 def _restored(view: View, root: Installation, number: int) -> Inputs:
-    """Returns the inputs that the snapshot of a revision holds."""
-    name = revision_of(root, number).snapshot
+    """Returns the inputs of a revision, with today's secrets."""
+    revision = revision_of(root, number)
+    name = revision.snapshot
     if not (old := stored_snapshot(view, Key(root.key.namespace, name))):
         raise BadInput(f'the Secret "{name}" with revision {number} is gone; choose another revision')
+    try:
+        return with_current_secrets(view, root, _recorded(root, number, old), old, revision.content)
+    except (Waiting, BadInput) as error:
+        if isinstance(error, Waiting) and error.reason != Reason.MISSING_IMPORT:
+            raise
+        problem = f"revision {number} needs today's value of an import: {error}"
+    if root.status.rollback and not root.spec.revision:
+        problem += f". That stopped the rollback {_described(root.status.rollback)}"
+        raise Waiting(Reason.ROLLBACK_FAILED, problem, Phase.FAILED)
+    raise Waiting(Reason.MISSING_IMPORT, problem, Phase.FAILED)
+
+
+def _recorded(root: Installation, number: int, old: Snapshot) -> Inputs:
+    """Returns the inputs that the snapshot of a revision holds."""
     # The dependency graph follows the current spec, so only keys that the spec still exports are published.
     keys, exports = set(exported_slots(root).values()), old.wiring.exports
     still_wanted = Exports(
@@ -164,6 +227,7 @@ def _restored(view: View, root: Installation, number: int) -> Inputs:
         definitions=old.definitions,
         module_version=old.blueprint_version,
         restores=number,
+        bound=True,
         restoring=True,
         pins=old.sources,
     )

@@ -81,7 +81,9 @@ class RunReconciler:
     def _report_unfinished(self, outcome: Outcome, **changes: Any) -> None:
         """Reports a run that is in progress or has failed, and starts a rollback if one is called for."""
         installation, run = self._installation, self.run.replace(parts="", **changes)
-        rollback = revisions.rollback_for(installation, run, self.snapshot, outcome, self._sources())
+        rollback = revisions.rollback_for(
+            self.view, installation, run, self.snapshot, outcome, self._sources()
+        )
         if rollback and self.rolls_back:
             self._report(
                 revisions.as_rollback(installation, rollback, in_progress(installation)),
@@ -120,7 +122,7 @@ class RunReconciler:
             {}
             if installation.parent
             else revisions.history_after_success(
-                view, installation, run, self.snapshot, self._sources(), self.now
+                view, installation, run, self.snapshot, self._sources(), self.decision.writes, self.now
             )
         )
         installed = after_success(installed_of(view, installation), run.snapshot, self.snapshot)

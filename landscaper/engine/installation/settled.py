@@ -15,6 +15,7 @@ from landscaper.engine.core.controls import is_current
 from landscaper.engine.core.graph_rules import require_no_cycle
 from landscaper.engine.core.landscape import View, spec_facet
 from landscaper.engine.core.outcomes import Waiting
+from landscaper.engine.inputs.rotation import secret_exporters
 from landscaper.engine.inputs.sources import sources_changed
 from landscaper.engine.installation.publication import exports_intact
 from landscaper.engine.installation.revisions import inputs_of
@@ -29,9 +30,8 @@ def require_settled_upstream(view: View, installation: Installation) -> None:
     """
     seen, frontier = set(), [installation.key]
     for key in frontier:
-        if (known := view.get_facet(spec_facet, key)) and known.spec.revision:
-            continue  # A pinned Installation is not affected by its predecessors.
-        for predecessor in view.memoized(graph.predecessors, key):
+        pinned = (known := view.get_facet(spec_facet, key)) and known.spec.revision
+        for predecessor in view.memoized(secret_exporters if pinned else graph.predecessors, key):
             if predecessor in seen:
                 continue
             if not view.memoized(is_settled, predecessor):

@@ -26,13 +26,14 @@ class BoundImports:
 
 
 def bind_imports(blueprint: LoadedBlueprint, inputs: Inputs, functions: Functions) -> BoundImports:
-    if inputs.restores:
+    if inputs.bound:
         return BoundImports(functions, inputs.data, inputs.targets, set(inputs.sensitive))
     wiring = inputs.wiring
     wired = [each.name for each in wiring.imports.data] + [each.name for each in wiring.imports.targets]
     reject_duplicates("import", [*wiring.values, *wired])
     known = wiring.values | inputs.data | inputs.targets
-    mapped = mapping_results("importDataMappings", wiring.import_data_mappings, known, functions.by_name())
+    mappings = {name: raw for name, raw in wiring.import_data_mappings.items() if name not in inputs.mapped}
+    mapped = inputs.mapped | mapping_results("importDataMappings", mappings, known, functions.by_name())
     given = wiring.values | inputs.data | mapped
     bound = BoundImports(functions, sensitive=set(inputs.sensitive))
     if inputs.sensitive or functions.responses.credentials:

@@ -22,7 +22,7 @@ from landscaper.engine.blueprint.loader import LoadedBlueprint, load_blueprint, 
 from landscaper.engine.blueprint.mappings import check_mappings
 from landscaper.engine.blueprint.template_requests import TemplateResponses
 from landscaper.engine.inputs.gather import Inputs
-from landscaper.engine.inputs.snapshots import VERSION, Snapshot
+from landscaper.engine.inputs.snapshots import VERSION, GivenImports, Snapshot
 from landscaper.engine.inputs.upgrades import (
     Previous,
     Transition,
@@ -95,7 +95,7 @@ def _render(arguments: RenderArguments, responses: TemplateResponses) -> Rendere
         executions = Executions(
             blueprint, inputs.key, imports, arguments.state, sealed, template_functions, blueprint_info
         )
-        if not inputs.restores:
+        if not inputs.bound:
             _run_import_executions(executions, bound)
         transition = Transition(
             arguments.previous,
@@ -103,6 +103,7 @@ def _render(arguments: RenderArguments, responses: TemplateResponses) -> Rendere
             imports_of(bound.data, bound.targets),
             tuple(port.name for port in blueprint.all_imports),
             inputs.restoring,
+            _rotated(inputs, bound),
         )
         items = plan_items(executions, bound, inputs, arguments.sources, transition)
         templated = [
@@ -136,6 +137,8 @@ def _render(arguments: RenderArguments, responses: TemplateResponses) -> Rendere
         data=bound.data,
         targets=bound.targets,
         sensitive=tuple(sorted(bound.sensitive)),
+        given=_given(inputs, bound),
+        rotated=transition.rotated,
         mask=tuple(mask),
         sealed=sealed,
         items=tuple(item for item in items if not item.hook),
@@ -152,6 +155,25 @@ def _render(arguments: RenderArguments, responses: TemplateResponses) -> Rendere
         snapshot.source_names,
         bool(snapshot.hooks),
     )
+
+
+def _given(inputs: Inputs, bound: BoundImports) -> GivenImports | None:
+    """Returns the imports as they were given, for a run that may become a revision."""
+    if inputs.restores or "/" in inputs.path:
+        return None
+    return GivenImports(
+        data={name: value for name, value in inputs.data.items() if bound.data.get(name, ...) is not value},
+        targets={name: value for name, value in inputs.targets.items() if name not in bound.targets},
+        texts=inputs.texts,
+        sensitive=inputs.sensitive,
+    )
+
+
+def _rotated(inputs: Inputs, bound: BoundImports) -> tuple[str, ...]:
+    if inputs.recorded is None:
+        return inputs.rotated
+    imports = imports_of(bound.data, bound.targets)
+    return tuple(name for name, value in imports.items() if inputs.recorded.get(name) != value)
 
 
 def _configs(imported: object) -> list[object]:
