@@ -74,6 +74,10 @@ RETAIN = f"{GROUP}/retain"
 # This label marks the objects that an item applied. Its value is the item's namespace, so that a watch
 # for one tenant does not see the objects of another.
 MANAGED = f"{GROUP}/managed"
+# This annotation is on objects with `policy: keep`, so that no item deletes their Namespace or CRD.
+KEPT = f"{GROUP}/kept"
+# Each annotation with this prefix names an item that needs the object without managing it.
+SHARED_BY = f"shared-by.{GROUP}/"
 
 # Labels and annotations of exported DataObjects and Targets.
 DATA_CONTEXT = f"data.{GROUP}/context"

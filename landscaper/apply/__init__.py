@@ -6,5 +6,6 @@ steps in order: `model` holds their data, `operations` writes, `wait` watches, a
 
 The safety rule is that an object is deleted only if the inventory lists it and the item still owns it. A
 deletion group with `deleteAllResources` is the exception. The owner is named in the object's "mark", which is
-one annotation and one label (see `model.desired.Owner`).
+one annotation and one label (see `model.desired.Owner`). Even then, `operations.protection` leaves an object
+that somebody has marked to be kept, or that is still wanted.
 """

@@ -11,14 +11,22 @@ from typing import Any, Self
 
 from landscaper.api.meta.base import Json, Key
 from landscaper.apply.drift.repair import DriftMonitor, ObservedVersion
-from landscaper.apply.model.desired import Owner, desired_objects, members_of
-from landscaper.apply.model.inventory import Entry, Inventory, identity_of
+from landscaper.apply.model.desired import (
+    Desired,
+    Owner,
+    desired_objects,
+    ignored_objects,
+    members_of,
+    possible_identities,
+)
+from landscaper.apply.model.inventory import Entry, Identity, Inventory, identity_of
 from landscaper.apply.model.options import ApplyOptions, DeletionGroup, Manifest
 from landscaper.apply.operations import untracked
 from landscaper.apply.operations.apply import Applier
 from landscaper.apply.operations.context import Context
 from landscaper.apply.operations.delete import preview_removal, remove
 from landscaper.apply.operations.preview import ObjectPreview, preview_export, preview_object
+from landscaper.apply.operations.protection import Protection
 from landscaper.apply.operations.update import content_without_marks
 from landscaper.apply.wait.cel_checks import subjects_of, wait_for_cel
 from landscaper.apply.wait.readiness import read_export, wait_for_check, wait_until_ready
@@ -48,9 +56,16 @@ class Cluster:
         """The deployer's own data about this cluster. `save` stores it together with the inventory."""
         self._job = job
         self._inventory = inventory
+        self._shared: set[Identity] = set()
         owner, ownership = Owner(Key(job.namespace, job.name)), Ownership(job._services.client)
         self._context = Context(
-            client, owner, job.progress, job.require_approval, ownership.is_claimed, job._cluster
+            client,
+            owner,
+            job.progress,
+            job.require_approval,
+            ownership.is_claimed,
+            ownership.is_wanted,
+            job._cluster,
         )
 
     @classmethod
@@ -100,9 +115,9 @@ class Cluster:
         `namespace` is the default for objects that name none. `once_ready` is called after the default and
         CEL readiness checks, and before the custom ones.
         """
-        job, context = self._job, self._context
+        job, context, manifests = self._job, self._context, list(manifests)
         objects = await desired_objects(context.client, manifests, context.owner, namespace)
-        self._inventory = self._inventory.joined_by(desired.entry for desired in objects).replace(
+        self._inventory = self._joined(objects, manifests, namespace).replace(
             deletion_groups=options.deletion_groups, pruning_groups=options.deletion_groups_during_update
         )
         await self.save()
@@ -111,7 +126,8 @@ class Cluster:
         applied = await applier.apply(objects)
         ours = [desired for desired in objects if (desired.kind, desired.key) in applied]
         entries = [one.entry.replace(uid=applied[one.kind, one.key]["metadata"]["uid"]) for one in ours]
-        self._inventory = self._inventory.replace(entries=(*entries, *self._inventory.dropped))
+        dropped = self._inventory.dropped_besides({entry.uid for entry in entries})
+        self._inventory = self._inventory.replace(entries=(*entries, *dropped))
         await self.save()
 
         checks = [
@@ -141,6 +157,12 @@ class Cluster:
             await self.prune()
         return exports
 
+    def _joined(self, objects: list[Desired], manifests: list[Manifest], namespace: str) -> Inventory:
+        """Returns the inventory for a new version. What the version wants in any role is not dropped."""
+        fallbacks = {one.entry.identity for one in objects if one.manifest.policy == "fallback"}
+        shared = self._shared | fallbacks | ignored_objects(manifests, namespace)
+        return self._inventory.joined_by((desired.entry for desired in objects), shared)
+
     async def monitor(
         self, manifests: Iterable[Manifest], options: ApplyOptions, namespace: str = "default"
     ) -> None:
@@ -169,16 +191,18 @@ class Cluster:
         besides: Iterable[Change] = (),
     ) -> Preview:
         """Returns what `apply` would do. `besides` lists the job's other changes, such as running hooks."""
-        context = self._dry_context
+        context, manifests = self._dry_context, list(manifests)
         objects = await desired_objects(
             context.client, manifests, context.owner, namespace, allow_unknown_kinds=True
         )
         previews = await each(partial(preview_object, context, options), objects)
-        dropped = self._inventory.joined_by(desired.entry for desired in objects).dropped
+        joined = self._joined(objects, manifests, namespace)
+        dropped = joined.dropped_besides({one.live["metadata"]["uid"] for one in previews if one.live})
+        protection = Protection(context, joined.wanted)
         changes = [
             *besides,
             *(_change_of(one, context.owner) for one in previews if one.action),
-            *await self._removals(dropped, options.deletion_groups_during_update),
+            *await _removals(protection, dropped, options.deletion_groups_during_update),
         ]
         exports = {
             export.key: await preview_export(
@@ -189,25 +213,25 @@ class Cluster:
         return Preview(changes, exports)
 
     async def preview_delete(self) -> Preview:
-        return Preview(await self._removals(self._inventory.entries, self._inventory.deletion_groups))
+        protection = Protection(self._dry_context)
+        return Preview(await _removals(protection, self._inventory.entries, self._inventory.deletion_groups))
 
     async def preview_share(self, obj: Json, update: bool = False) -> list[Change]:
         """Returns what `share` would do."""
+        self._shared |= possible_identities(obj, "default")
         found = await untracked.preview_share(self._dry_context, obj, "default", update)
         return [Change(*found)] if found else []
 
     @property
     def _dry_context(self) -> Context:
-        return replace(self._context, client=self._context.client.dry_run())
-
-    async def _removals(self, entries: Sequence[Entry], groups: Sequence[DeletionGroup]) -> list[Change]:
-        to_delete = await preview_removal(self._dry_context, entries, groups) if entries else []
-        return [Change("delete", str(identity)) for identity in to_delete]
+        # Other items may change in the same plan, so a preview does not count on them to keep anything.
+        return replace(self._context, client=self._context.client.dry_run(), is_wanted=_by_nobody)
 
     async def prune(self) -> None:
         inventory = self._inventory
         if inventory.dropped:
-            await remove(self._context, inventory.dropped, inventory.pruning_groups)
+            protection = Protection(self._context, inventory.wanted)
+            await remove(protection, inventory.dropped, inventory.pruning_groups)
         self._inventory = inventory.replace(
             entries=tuple(entry for entry in inventory.entries if not entry.dropped)
         )
@@ -218,7 +242,8 @@ class Cluster:
 
         `before` is called once the deletion is approved, unless other items have taken over every object.
         """
-        await remove(self._context, self._inventory.entries, self._inventory.deletion_groups, before)
+        protection = Protection(self._context)
+        await remove(protection, self._inventory.entries, self._inventory.deletion_groups, before)
 
     async def save(self) -> None:
         entries = self._inventory.entries
@@ -230,7 +255,11 @@ class Cluster:
         self._job.provider_status = {"managedResources": shown, "managedResourceCount": len(entries)}
 
     async def share(self, obj: Json, update: bool = False) -> None:
-        """Creates an object that other items may need too. It is never deleted."""
+        """Creates an object that other items may need too. It is never deleted.
+
+        Call this before `apply`, which then does not prune the object if an earlier version managed it.
+        """
+        self._shared |= possible_identities(obj, "default")
         await untracked.share(self._context, obj, "default", update)
 
     async def run(self, obj: Json, namespace: str) -> None:
@@ -238,7 +267,7 @@ class Cluster:
         await untracked.run_to_end(self._context, obj, namespace)
 
     async def discard(self, obj: Json, namespace: str) -> None:
-        """Deletes what `run` applied, and waits until it is gone."""
+        """Deletes what `run` applied, unless it is to be kept, and waits until it is gone."""
         await untracked.discard(self._context, obj, namespace)
 
     async def find(self, api_version: str, kind: str, namespace: str, labels: str) -> list[Json]:
@@ -263,6 +292,17 @@ def parse_objects(content: bytes, name: str) -> list[Json]:
         with located(f"{name}:{document.line}"):
             objects += members_of(document.value)
     return objects
+
+
+async def _removals(
+    protection: Protection, entries: Sequence[Entry], groups: Sequence[DeletionGroup]
+) -> list[Change]:
+    to_delete = await preview_removal(protection, entries, groups) if entries else []
+    return [Change("delete", str(identity)) for identity in to_delete]
+
+
+async def _by_nobody(_other: Owner, _identity: Identity) -> bool:
+    return False
 
 
 def _change_of(previewed: ObjectPreview, owner: Owner) -> Change:

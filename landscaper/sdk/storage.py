@@ -57,8 +57,14 @@ class State:
             # The finalizer keeps the Secret through a namespace deletion, since the uninstall needs it.
             secret = _secret(self._item, self._key.name, data, finalizers=[names.SECRET_FINALIZER])
             self._secret = await self._client.create(Secret.kind, secret)
-        elif self._secret.get("data") != data:
-            self._secret = await self._client.replace(Secret.kind, self._secret | {"data": data})
+            return
+        metadata = self._secret["metadata"]
+        finalizers = metadata.get("finalizers") or []
+        # Kubernetes accepts no new finalizer on an object that is being deleted.
+        if names.SECRET_FINALIZER not in finalizers and "deletionTimestamp" not in metadata:
+            metadata = metadata | {"finalizers": [*finalizers, names.SECRET_FINALIZER]}
+        if (changed := self._secret | {"metadata": metadata, "data": data}) != self._secret:
+            self._secret = await self._client.replace(Secret.kind, changed)
 
 
 async def discard_state(client: Client, item: Key) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 import base64
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from landscaper.sdk import (
     BadInput,
@@ -95,13 +95,14 @@ class HelmDeployer(Deployer[HelmConfig]):
 
 
 def _manifests(release: Release) -> list[Manifest]:
-    return [
-        Manifest(
-            manifest=obj, policy="keep" if "keep" in annotation(obj, "helm.sh/resource-policy") else "manage"
-        )
-        for obj in release.objects
-        if not is_hook(obj)
-    ]
+    return [Manifest(manifest=obj, policy=_policy(obj)) for obj in release.objects]
+
+
+def _policy(obj: dict[str, Any]) -> Literal["ignore", "keep", "manage"]:
+    """Hooks are applied by `run_hooks`. They are listed so that an object that becomes one is not pruned."""
+    if is_hook(obj):
+        return "ignore"
+    return "keep" if "keep" in annotation(obj, "helm.sh/resource-policy") else "manage"
 
 
 def _options(config: HelmConfig) -> HelmConfig:

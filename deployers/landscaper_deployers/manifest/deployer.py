@@ -77,11 +77,9 @@ async def _from_files(job: Job[ManifestConfig]) -> list[dict[str, Any]]:
 
 def _manifests(job: Job[ManifestConfig], from_files: list[dict[str, Any]]) -> list[Manifest]:
     given, policy = list(job.config.manifests or ()), job.config.from_source.policy
-    return (
-        given
-        if policy == "observe"
-        else given + [Manifest(manifest=obj, policy=policy) for obj in from_files]
-    )
+    return given + [
+        Manifest(manifest=obj, policy="ignore" if policy == "observe" else policy) for obj in from_files
+    ]
 
 
 def _options(config: ManifestConfig, from_files: list[dict[str, Any]]) -> ApplyOptions:

@@ -8,7 +8,7 @@ from typing import Any
 from landscaper.api import names
 from landscaper.api.builtin import CRD, NAMESPACE, encoded_data
 from landscaper.api.meta.base import Json, Key, Kind
-from landscaper.apply.model.inventory import Entry
+from landscaper.apply.model.inventory import Entry, Identity
 from landscaper.apply.model.options import Manifest
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput, located
@@ -41,8 +41,23 @@ class Owner:
 
     @staticmethod
     def of(obj: Json) -> "Owner | None":
-        namespace, slash, name = (obj["metadata"].get("annotations") or {}).get(names.ITEM, "").partition("/")
+        return Owner._named((obj["metadata"].get("annotations") or {}).get(names.ITEM, ""))
+
+    @staticmethod
+    def sharers_of(obj: Json) -> "list[Owner]":
+        """Returns the items that have said that they need the object. They may have changed since."""
+        annotations = obj["metadata"].get("annotations") or {}
+        named = (Owner._named(text) for key, text in annotations.items() if key.startswith(names.SHARED_BY))
+        return [each for each in named if each]
+
+    @staticmethod
+    def _named(text: str) -> "Owner | None":
+        namespace, slash, name = text.partition("/")
         return Owner(Key(namespace, name)) if slash else None
+
+    @property
+    def sharing_annotation(self) -> dict[str, str]:
+        return {names.SHARED_BY + digest(str(self.item), 12): str(self.item)}
 
     def marked(self, metadata: Json) -> Json:
         labels = (metadata.get("labels") or {}) | {names.MANAGED: self.item.namespace}
@@ -113,11 +128,26 @@ async def desired_objects(
         metadata = {name: value for name, value in obj["metadata"].items() if name not in _SET_BY_SERVER}
         namespace = metadata.pop("namespace", None) or default_namespace
         metadata |= {"namespace": namespace} if kind.namespaced else {}
+        if manifest.policy == "keep":
+            metadata["annotations"] = (metadata.get("annotations") or {}) | {names.KEPT: "true"}
         body = _without_string_data(obj) | {"metadata": owner.marked(metadata)}
         desired = Desired(kind, body, manifest, own_kind is not None)
         if found.setdefault(desired.entry.identity, desired).body != desired.body:
-            raise BadInput(f"{desired.entry.identity} is listed twice, with different content")
+            raise BadInput(f"{desired.entry.identity} is listed twice, with different content or policy")
     return list(found.values())
+
+
+def ignored_objects(manifests: Iterable[Manifest], default_namespace: str) -> set[Identity]:
+    """Returns the identities of the objects with `policy: ignore`."""
+    ignored = (obj for one in manifests if one.policy == "ignore" for obj in members_of(one.manifest))
+    return {identity for obj in ignored for identity in possible_identities(obj, default_namespace)}
+
+
+def possible_identities(obj: Json, default_namespace: str) -> set[Identity]:
+    """Returns the object's identity with and without a namespace, as its kind need not be served."""
+    group, metadata = obj["apiVersion"].rpartition("/")[0], obj["metadata"]
+    namespaces = ("", metadata.get("namespace") or default_namespace)
+    return {Identity(group, obj["kind"], namespace, metadata["name"]) for namespace in namespaces}
 
 
 def members_of(obj: Any) -> Iterator[Json]:

@@ -7,10 +7,15 @@ from functools import reduce
 from typing import Any
 
 from landscaper.api.meta.base import Json
+from landscaper.apply.model.keep import marked_fields
 from landscaper.apply.model.options import IgnoredField
 from landscaper.formats import jsonpath
 
-_ADOPTED_MANAGERS = ("kubectl", "helm", "before-first-apply", "landscaper:")
+SHARED_MANAGER = "landscaper-shared"
+"""The field manager of the objects that items put into a cluster without managing them."""
+
+_OUR_MANAGERS = ("landscaper:", SHARED_MANAGER)
+_ADOPTED_MANAGERS = ("kubectl", "helm", "before-first-apply", *_OUR_MANAGERS)
 # Undoing `kubectl rollout restart` would restart the pods again.
 _NEVER_ADOPTED = ("kubectl-rollout",)
 
@@ -19,6 +24,7 @@ def adopt_managed_fields(live: Json, manager: str) -> list[Json] | None:
     """Returns managedFields in which `manager` takes over what kubectl, Helm or another item has set.
 
     The manager's next apply then removes those fields. Returns None if there is nothing to take over.
+    A keep mark that was set by hand is not taken over, so it outlasts the apply.
     """
     entries = live["metadata"].get("managedFields") or []
     ours = next(
@@ -33,10 +39,22 @@ def adopt_managed_fields(live: Json, manager: str) -> list[Json] | None:
         foreign = name.startswith(_ADOPTED_MANAGERS) and not name.startswith((*_NEVER_ADOPTED, manager))
         # An entry with finalizers is left alone, because another controller relies on them.
         if foreign and not entry.get("subresource") and "f:finalizers" not in owned.get("f:metadata", {}):
-            fields, taken = _union(fields, owned), True
+            marks = {} if name.startswith(_OUR_MANAGERS) else _marks_in(live, owned, ours["fieldsV1"])
+            fields, taken = _union(fields, _difference(owned, marks)), taken or owned != marks
+            others += [entry | {"fieldsV1": marks}] if marks else []
         else:
             others.append(entry)
     return [ours | {"fieldsV1": fields}, *others] if taken else None
+
+
+def _marks_in(live: Json, owned: Json, ours: Json) -> Json:
+    """Returns the keep marks that are in the field set `owned`, and not in `ours`."""
+    marks: Json = {}
+    for section, key in marked_fields(live):
+        theirs, own = (each.get("f:metadata", {}).get(f"f:{section}", {}) for each in (owned, ours))
+        if f"f:{key}" in theirs and f"f:{key}" not in own:
+            marks = _union(marks, {"f:metadata": {f"f:{section}": {f"f:{key}": {}}}})
+    return marks
 
 
 def without_ignored_fields(body: Json, live: Json, ignored: Iterable[IgnoredField]) -> Json:
@@ -69,9 +87,7 @@ def without_adopted_fields(live: Json, manager: str) -> Json | None:
     """
     if (after := adopt_managed_fields(live, manager)) is None:
         return None
-    kept = [
-        each for each in live["metadata"]["managedFields"] if each in after[1:] or each["manager"] == manager
-    ]
+    kept = [*after[1:], *(each for each in live["metadata"]["managedFields"] if each["manager"] == manager)]
     needed: Json = reduce(_union, (each.get("fieldsV1") or {} for each in kept), {})
     return dict(_without(live, after[0]["fieldsV1"], needed))
 
@@ -122,6 +138,11 @@ def missing_from(live: Any, body: Json) -> Json:
         ):
             missing[name] = inner
     return missing
+
+
+def _difference(left: Json, right: Json) -> Json:
+    rest = {name: _difference(value, right[name]) if name in right else value for name, value in left.items()}
+    return {name: value for name, value in rest.items() if value or name not in right}
 
 
 def _union(left: Json, right: Json) -> Json:

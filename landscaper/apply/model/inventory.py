@@ -1,6 +1,6 @@
 """The inventory: the stored record of which objects an item has applied, and to which cluster."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple, Self
 
 from pydantic import Field, ValidationError
@@ -62,6 +62,8 @@ class Inventory(Model):
     version: int
     cluster: ClusterIdentity | None = None
     entries: tuple[Entry, ...] = ()
+    shared: tuple[Identity, ...] = ()
+    """The objects that the item needs but does not manage, such as hooks and the CRDs in a chart's crds/."""
     deletion_groups: tuple[DeletionGroup, ...] = ()
     pruning_groups: tuple[DeletionGroup, ...] = ()
     notes: Json = Field(default_factory=dict)
@@ -80,19 +82,29 @@ class Inventory(Model):
     def dropped(self) -> list[Entry]:
         return [entry for entry in self.entries if entry.dropped]
 
-    def joined_by(self, wanted: Iterable[Entry]) -> Self:
+    @property
+    def wanted(self) -> set[Identity]:
+        return {*self.shared, *(entry.identity for entry in self.entries if not entry.dropped)}
+
+    def joined_by(self, wanted: Iterable[Entry], shared: Collection[Identity] = ()) -> Self:
         """Returns the union of this inventory and `wanted`.
 
-        Entries that are no longer wanted are marked as dropped.
+        Entries that are no longer wanted are marked as dropped. Those that are `shared` now are forgotten.
         """
         old = {entry.identity: entry for entry in self.entries}
         new = [
             entry.replace(uid=known.uid) if (known := old.pop(entry.identity, None)) else entry
             for entry in wanted
         ]
-        return self.replace(
-            entries=(*new, *(entry.replace(dropped=True) for entry in old.values() if not entry.keep))
-        )
+        dropped = [entry.replace(dropped=True) for entry in old.values() if entry.identity not in shared]
+        # A kept entry matters only to a prune, which must not delete its Namespace or CRD.
+        if all(entry.keep for entry in dropped):
+            dropped = []
+        return self.replace(entries=(*new, *dropped), shared=tuple(sorted(shared)))
+
+    def dropped_besides(self, uids: Collection[str]) -> list[Entry]:
+        """Returns the dropped entries without those objects. Two API groups can serve the same object."""
+        return [entry for entry in self.dropped if entry.uid not in uids]
 
 
 async def identity_of(client: Client) -> ClusterIdentity:

@@ -14,7 +14,9 @@ from landscaper.apply.model import fields
 from landscaper.apply.model.desired import Desired, Owner
 from landscaper.apply.model.options import ApplyOptions
 from landscaper.apply.operations.context import Context
-from landscaper.apply.operations.recreate import raise_unless_recreatable
+from landscaper.apply.operations.recreate import guard_recreate, raise_if_kept, raise_unless_recreatable
+from landscaper.apply.operations.scale_down import guard_scale_down, may_delete_claims
+from landscaper.apply.operations.untracked import note_sharing
 from landscaper.apply.wait.readiness import wait_until_ready
 from landscaper.apply.wait.watch import Located, wait_until_gone
 from landscaper.formats.errors import BadInput
@@ -78,7 +80,9 @@ class Applier:
     async def _apply_one(self, desired: Desired) -> Json | None:
         client, manifest, owner = self.context.client, desired.manifest, self.context.owner
         merges = self.options.merges
-        must_read_first = manifest.annotate_before_create or self.options.ignore_fields
+        must_read_first = (
+            manifest.annotate_before_create or self.options.ignore_fields or may_delete_claims(desired)
+        )
         if not (merges or manifest.policy == "immutable" or must_read_first):
             # Without force, the API server refuses if another item's mark is on it: one request, no race.
             with suppress(Conflict):
@@ -94,11 +98,13 @@ class Applier:
             and await self.context.is_claimed(other, desired.entry.identity)
         ):
             if manifest.policy == "fallback":
+                await note_sharing(self.context, desired.kind, live)
                 return None
             raise OwnershipConflict(
                 f"the DeployItem {other.item} manages it too; remove it from one of the two, "
                 "or give one of them `policy: fallback`"
             )
+        await guard_scale_down(self.context, self.options, desired, live)
         # The resource version makes the write fail if another item has taken the object since it was read.
         precondition = {"resourceVersion": live["metadata"]["resourceVersion"]} if other != owner else {}
         mark = {"metadata": owner.marked(precondition)}
@@ -147,8 +153,12 @@ class Applier:
             return await update()
         except Invalid as error:
             await raise_unless_recreatable(client, self.options, desired, error)
-        await self.context.guard([desired.entry.identity], "replacing")
+            refusal = error
         if live := await client.get(desired.kind, desired.key):
+            await guard_recreate(self.context, desired, live, refusal)
+        # Somebody may have marked the object during the wait for approval.
+        if live := await client.get(desired.kind, desired.key):
+            await raise_if_kept(self.context, desired, live, refusal)
             uid = live["metadata"]["uid"]
             await client.delete(desired.kind, desired.key, uid)
             await wait_until_gone(client, {(desired.kind, desired.key): uid}, self.context.progress)

@@ -8,15 +8,6 @@ from landscaper.apply.model.inventory import Identity
 from landscaper.apply.wait.watch import Progress
 from landscaper.kube.client import Client
 
-_HOLDS_DATA = {
-    ("", "Namespace"),
-    ("", "PersistentVolume"),
-    ("", "PersistentVolumeClaim"),
-    ("apiextensions.k8s.io", "CustomResourceDefinition"),
-    ("cluster.x-k8s.io", "Cluster"),
-}
-_NAMES_SHOWN = 20
-
 
 @dataclass(frozen=True)
 class Context:
@@ -25,11 +16,7 @@ class Context:
     progress: Progress
     approve_removal: Callable[[str], Awaitable[None]]
     is_claimed: Callable[[Owner, Identity], Awaitable[bool]]
-    """Returns whether the given other item still wants the object."""
+    """Returns whether the given other item manages the object, and is not about to give it up."""
+    is_wanted: Callable[[Owner, Identity], Awaitable[bool]]
+    """Returns whether the given other item manages or shares the object, and is not being removed."""
     other_cluster: Callable[[str], Awaitable[Client]]
-
-    async def guard(self, to_delete: list[Identity], verb: str = "deleting") -> None:
-        """Waits for approval if any of the objects is of a kind that holds data."""
-        if risky := sorted(str(each) for each in to_delete if (each.group, each.kind) in _HOLDS_DATA):
-            more = f" and {len(risky) - _NAMES_SHOWN} more" if len(risky) > _NAMES_SHOWN else ""
-            await self.approve_removal(f"{verb} {', '.join(risky[:_NAMES_SHOWN])}{more} would destroy data")

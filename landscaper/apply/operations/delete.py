@@ -2,20 +2,26 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
+
+import structlog
 
 from landscaper.api.builtin import CRD
 from landscaper.api.meta.base import Json, Kind
 from landscaper.apply.model.desired import Owner
 from landscaper.apply.model.inventory import Entry, Identity
+from landscaper.apply.model.keep import keep_mark
 from landscaper.apply.model.options import CustomGroup, DeletionGroup, PredefinedGroup, ResourceType
 from landscaper.apply.operations.context import Context
+from landscaper.apply.operations.protection import Protection, Verdict, at_risk, require_approval
 from landscaper.apply.wait.in_use import wait_until_unused
 from landscaper.apply.wait.watch import wait_until_gone
 from landscaper.kube.client import Client, key_of
 from landscaper.kube.errors import NotFound
 from landscaper.runtime.tasks import each
+
+log = structlog.get_logger()
 
 _DEFAULT_ORDER = (
     PredefinedGroup(type="namespaced-resources"),
@@ -30,10 +36,19 @@ class _Deletion:
     entry: Entry
     owner: Owner | None
     """The item that must still own the object. It is None for `deleteAllResources`."""
+    live: Json = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class _Plan:
+    batches: list[tuple[PredefinedGroup | CustomGroup, Client, list[_Deletion]]]
+    verdicts: list[Verdict]
+    taken_over: bool
+    """Whether there were entries to delete, but all their objects are gone, replaced or another item's."""
 
 
 async def remove(
-    context: Context,
+    protection: Protection,
     entries: Sequence[Entry],
     groups: Sequence[DeletionGroup],
     before: Callable[[], Awaitable[None]] | None = None,
@@ -42,38 +57,43 @@ async def remove(
 
     `before` is called once the deletion is approved, unless the item owns none of the objects any more.
     """
-    batches, taken_over = await _approved_groups(context, entries, groups)
+    context, approved = protection.context, set[Identity]()
+    plan = await _plan(protection, entries, groups)
+    # An approval can take days. Objects may have been marked by then, and new ones may hold data.
+    while not at_risk(plan.verdicts) <= approved:
+        await require_approval(context, plan.verdicts)
+        approved |= at_risk(plan.verdicts)
+        plan = await _plan(protection, entries, groups)
+    for verdict in plan.verdicts:
+        if because := verdict.stays_because:
+            log.info("object kept", item=str(context.owner.item), object=str(verdict.identity), why=because)
     to_delete = [
         (one.kind, one.entry.key)
-        for _, client, members in batches
+        for _, client, members in plan.batches
         if client is context.client
         for one in members
     ]
     await wait_until_unused(context.client, to_delete, context.progress)
-    if before and not taken_over:
+    if before and not plan.taken_over:
         await before()
-    for group, client, members in batches:
+    for group, client, members in plan.batches:
         uids = await each(partial(_delete, client, group.force_delete), members)
         terminating = {(one.kind, one.entry.key): uid for one, uid in zip(members, uids, strict=True) if uid}
         await wait_until_gone(client, terminating, context.progress)
 
 
 async def preview_removal(
-    context: Context, entries: Sequence[Entry], groups: Sequence[DeletionGroup]
+    protection: Protection, entries: Sequence[Entry], groups: Sequence[DeletionGroup]
 ) -> list[Identity]:
-    batches, _ = await _approved_groups(context, entries, groups)
-    return list(dict.fromkeys(to_delete.entry.identity for _, _, members in batches for to_delete in members))
+    plan = await _plan(protection, entries, groups)
+    await require_approval(protection.context, plan.verdicts)
+    return list(dict.fromkeys(one.entry.identity for _, _, members in plan.batches for one in members))
 
 
-async def _approved_groups(
-    context: Context, entries: Sequence[Entry], groups: Sequence[DeletionGroup]
-) -> tuple[list[tuple[PredefinedGroup | CustomGroup, Client, list[_Deletion]]], bool]:
-    """Sorts the objects to delete into their groups, and waits for approval if that is needed.
-
-    The second result is true if there were entries to delete, but all their objects are gone, replaced or
-    taken over by another item.
-    """
-    kinds = {(entry.api_version, entry.kind) for entry in entries}
+async def _plan(protection: Protection, entries: Sequence[Entry], groups: Sequence[DeletionGroup]) -> _Plan:
+    """Sorts the objects to delete into their groups, and leaves out those that must stay."""
+    context = protection.context
+    kinds = {(entry.api_version, entry.kind) for entry in entries if not entry.keep}
     served = {kind: await context.client.served_kind(*kind) for kind in kinds}
     listed = [
         _Deletion(kind, entry, context.owner)
@@ -81,15 +101,27 @@ async def _approved_groups(
         if not entry.keep and (kind := served[entry.api_version, entry.kind])
     ]
     live_objects = await each(partial(_get_if_owned, context.client), listed)
-    owned = [to_delete for to_delete, live in zip(listed, live_objects, strict=True) if live]
+    owned = [replace(one, live=live) for one, live in zip(listed, live_objects, strict=True) if live]
     order = [
         group.predefined_resource_group or group.custom_resource_group for group in groups
     ] or _DEFAULT_ORDER
     batches = [(group, *await _members(context, group, owned)) for group in order if group]
-    await context.guard(
-        list({to_delete.entry.identity for _, _, members in batches for to_delete in members})
+    protection = replace(
+        protection,
+        staying={*protection.staying, *(entry.identity for entry in entries if entry.keep)},
+        going={one.entry.identity for _, _, members in batches for one in members},
     )
-    return batches, bool(listed) and not owned
+    plan = _Plan([], [], bool(listed) and not owned)
+    for group, client, members in batches:
+        verdicts = await each(partial(_verdict, protection, client), members)
+        going = [one for one, verdict in zip(members, verdicts, strict=True) if not verdict.stays_because]
+        plan.batches.append((group, client, going))
+        plan.verdicts.extend(verdicts)
+    return plan
+
+
+async def _verdict(protection: Protection, client: Client, to_delete: _Deletion) -> Verdict:
+    return await protection.verdict(client, to_delete.kind, to_delete.live)
 
 
 async def _members(
@@ -128,10 +160,12 @@ async def _all_of(client: Client, wanted: ResourceType) -> list[_Deletion]:
     objects = [
         obj for namespace in wanted.namespaces or ("",) for obj in await client.list_all(kind, namespace)
     ]
-    entries = (
-        Entry(api_version=kind.api_version, kind=kind.name, **key_of(obj)._asdict()) for obj in objects
-    )
-    return [_Deletion(kind, entry, None) for entry in entries]
+    return [
+        _Deletion(
+            kind, Entry(api_version=kind.api_version, kind=kind.name, **key_of(obj)._asdict()), None, obj
+        )
+        for obj in objects
+    ]
 
 
 async def _get_if_owned(client: Client, to_delete: _Deletion) -> Json | None:
@@ -152,7 +186,7 @@ async def _get_if_owned(client: Client, to_delete: _Deletion) -> Json | None:
 async def _delete(client: Client, force: bool, to_delete: _Deletion) -> str | None:
     """Deletes one object. Returns its UID if finalizers keep it in the cluster for now."""
     kind, entry = to_delete.kind, to_delete.entry
-    if not (live := await _get_if_owned(client, to_delete)):
+    if not (live := await _get_if_owned(client, to_delete)) or keep_mark(live):
         return None
     with suppress(NotFound):
         if annotations := entry.annotate_before_delete:

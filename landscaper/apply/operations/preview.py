@@ -11,7 +11,12 @@ from landscaper.apply.model import fields
 from landscaper.apply.model.desired import Desired, Owner
 from landscaper.apply.model.options import ApplyOptions, Export
 from landscaper.apply.operations.context import Context
-from landscaper.apply.operations.recreate import changes_immutable_field, raise_unless_recreatable
+from landscaper.apply.operations.recreate import (
+    changes_immutable_field,
+    guard_recreate,
+    raise_unless_recreatable,
+)
+from landscaper.apply.operations.scale_down import guard_scale_down
 from landscaper.apply.operations.update import changed_fields, final_body, update, wanted_of
 from landscaper.apply.wait.readiness import read_export
 from landscaper.formats import jsonpath
@@ -73,8 +78,9 @@ async def _preview_once(context: Context, options: ApplyOptions, desired: Desire
             await raise_unless_recreatable(client, options, desired, error)
         after = merged(live, wanted_of(owner, options, desired, live))
         if options.recreate and changes_immutable_field(error):
-            await context.guard([desired.entry.identity], "replacing")
+            await guard_recreate(context, desired, live, error)
             return ObjectPreview(desired, "replace", live, after)
+    await guard_scale_down(context, options, desired, live)
     return ObjectPreview(desired, "update" if changed_fields(live, after) else None, live, after)
 
 

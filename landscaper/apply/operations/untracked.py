@@ -1,36 +1,59 @@
 """Handles objects that an item puts into a cluster without listing them in its inventory.
 
-They are never pruned.
+They are never pruned. An annotation on such an object names the item, so that no other item deletes it.
 """
 
 from collections.abc import Mapping
 
+from landscaper.api import names
 from landscaper.api.builtin import CRD
 from landscaper.api.kinds.preview import Action
-from landscaper.api.meta.base import Json
+from landscaper.api.meta.base import Json, Kind
 from landscaper.apply.model.desired import Owner
+from landscaper.apply.model.fields import SHARED_MANAGER
+from landscaper.apply.model.inventory import Identity
 from landscaper.apply.operations.context import Context
+from landscaper.apply.operations.protection import Protection
 from landscaper.apply.operations.update import changed_fields, content_without_marks
 from landscaper.apply.wait.kstatus import why_not_ready
 from landscaper.apply.wait.readiness import wait_until_ready
 from landscaper.apply.wait.watch import Located, selections_for, wait_until, wait_until_gone
 from landscaper.formats.errors import BadInput, located
 from landscaper.kube.client import key_of
+from landscaper.kube.errors import ApiError
 
-_SHARED_MANAGER = "landscaper-shared"
+_RUNNING_KINDS = (("batch", "Job"), ("", "Pod"))
 
 
 async def share(context: Context, obj: Json, namespace: str, update: bool) -> None:
     """Creates an object that several items may need, such as a namespace.
 
-    With `update` an existing one is updated, unless an item manages it.
+    With `update` an existing one is updated, unless another item manages it.
     """
     (kind, key), body = await _locate(context, obj, namespace)
     live = await context.client.get(kind, key)
-    if not live or (update and not Owner.of(live)):
-        live = await context.client.apply(kind, body, _SHARED_MANAGER)
+    if not live or (update and not await _is_managed(context, kind, live)):
+        live = await context.client.apply(kind, body, SHARED_MANAGER)
+    await note_sharing(context, kind, live)
     if kind == CRD:
         await wait_until_ready(context.client, {(kind, key): live}, context.progress)
+
+
+async def note_sharing(context: Context, kind: Kind, live: Json) -> None:
+    """Records on the object that this item needs it, if the credentials may change the object."""
+    if context.owner in Owner.sharers_of(live):
+        return
+    patch = {"metadata": {"annotations": context.owner.sharing_annotation}}
+    try:
+        await context.client.patch(kind, key_of(live), patch, manager=f"{names.GROUP}/shared-by")
+    except ApiError as error:
+        if error.status not in (403, 422):
+            raise
+
+
+async def _is_managed(context: Context, kind: Kind, live: Json) -> bool:
+    other, identity = Owner.of(live), Identity(kind.group, kind.name, *key_of(live))
+    return other is not None and other != context.owner and await context.is_claimed(other, identity)
 
 
 async def preview_share(
@@ -43,7 +66,8 @@ async def preview_share(
     (kind, key), body = await _locate(context, obj, namespace)
     if not (live := await context.client.get(kind, key)):
         return "create", f"{kind.name} {key}", None, None
-    after = await context.client.apply(kind, body, _SHARED_MANAGER) if update and not Owner.of(live) else live
+    updates = update and not await _is_managed(context, kind, live)
+    after = await context.client.apply(kind, body, SHARED_MANAGER) if updates else live
     if not changed_fields(live, after):
         return None
     return "update", f"{kind.name} {key}", content_without_marks(live), content_without_marks(after)
@@ -53,7 +77,9 @@ async def run_to_end(context: Context, obj: Json, namespace: str) -> None:
     """Applies an object. For a Job or Pod it waits for success, and raises BadInput on failure."""
     place, body = await _locate(context, obj, namespace)
     kind, key = place
-    live = await context.client.apply(kind, body, _SHARED_MANAGER)
+    live = await context.client.apply(kind, body, SHARED_MANAGER)
+    if Owner.of(live):
+        await note_sharing(context, kind, live)
 
     def check(seen: Mapping[Located, Json]) -> str | None:
         with located(f"{kind.name} {key} has failed"):
@@ -63,14 +89,23 @@ async def run_to_end(context: Context, obj: Json, namespace: str) -> None:
             unfinished = current and (why_not_ready(current) or current["status"].get("phase") == "Running")
         return f"waiting for {kind.name} {key} to end" if unfinished else None
 
-    if (kind.group, kind.name) in (("batch", "Job"), ("", "Pod")):
+    if (kind.group, kind.name) in _RUNNING_KINDS:
         await wait_until(context.client, selections_for([place]), check, context.progress)
     elif kind == CRD:
         await wait_until_ready(context.client, {place: live}, context.progress)
 
 
 async def discard(context: Context, obj: Json, namespace: str) -> None:
+    """Deletes the object, unless it is kept or an item has applied it as one of its own.
+
+    A Job or Pod is always deleted, because it could not run again otherwise.
+    """
     place, _ = await _locate(context, obj, namespace)
+    if ((kind := place[0]).group, kind.name) not in _RUNNING_KINDS:
+        if not (live := await context.client.get(*place)) or Owner.of(live):
+            return
+        if (await Protection(context).verdict(context.client, kind, live, comes_back=True)).stays_because:
+            return
     if terminating := await context.client.delete(*place):
         await wait_until_gone(context.client, {place: terminating["metadata"]["uid"]}, context.progress)
 

@@ -62,4 +62,7 @@ def _content(obj: Json | None) -> Json | None:
     if not obj:
         return None
     metadata = {name: value for name, value in obj["metadata"].items() if name not in _SET_BY_SERVER}
+    # An object that an earlier release applied lacks this annotation until its next job. That is no drift.
+    if names.KEPT in (metadata.get("annotations") or {}):
+        metadata = merged(metadata, {"annotations": {names.KEPT: None}})
     return {name: value for name, value in obj.items() if name != "status"} | {"metadata": metadata}

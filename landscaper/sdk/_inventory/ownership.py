@@ -1,6 +1,7 @@
 """Decides whether another item still owns an object, or is about to give it up."""
 
 import asyncio
+from dataclasses import dataclass, field
 
 from cachetools import TTLCache
 
@@ -8,6 +9,7 @@ from landscaper.api import names
 from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Key
+from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
 from landscaper.apply.model.desired import Owner
 from landscaper.apply.model.inventory import Identity, Inventory
@@ -16,31 +18,47 @@ from landscaper.kube.client import Client
 from landscaper.sdk.storage import State
 
 
+@dataclass(frozen=True)
+class _Objects:
+    claimed: set[Identity] = field(default_factory=set)
+    """What no other item may take over."""
+    wanted: set[Identity] = field(default_factory=set)
+    """What no other item may delete."""
+
+
 class Ownership:
     """Reads other items' inventories, each at most once a second however many objects change owner."""
 
     def __init__(self, management: Client) -> None:
         self._management = management
-        self._lookups: TTLCache[Key, asyncio.Future[set[Identity]]] = TTLCache(maxsize=64, ttl=1)
+        self._lookups: TTLCache[Key, asyncio.Future[_Objects]] = TTLCache(maxsize=64, ttl=1)
 
     async def is_claimed(self, other: Owner, identity: Identity) -> bool:
-        lookup = self._lookups.get(other.item)
-        if lookup is None:
-            lookup = self._lookups[other.item] = asyncio.ensure_future(self._claimed_by(other.item))
-        return identity in await lookup
+        return identity in (await self._lookup(other.item)).claimed
 
-    async def _claimed_by(self, key: Key) -> set[Identity]:
+    async def is_wanted(self, other: Owner, identity: Identity) -> bool:
+        return identity in (await self._lookup(other.item)).wanted
+
+    def _lookup(self, key: Key) -> asyncio.Future[_Objects]:
+        lookup = self._lookups.get(key)
+        if lookup is None:
+            lookup = self._lookups[key] = asyncio.ensure_future(self._objects_of(key))
+        return lookup
+
+    async def _objects_of(self, key: Key) -> _Objects:
         raw = (
             await self._management.get(DeployItem.kind, key) if all(map(names.is_object_name, key)) else None
         )
         item = DeployItem.model_validate(raw) if raw else None
-        if not item or item.deleting or _is_finished_hook(item) or await self._is_outdated(item):
-            return set()
+        if not item or item.deleting or _is_finished_hook(item):
+            return _Objects()
+        if _is_leaving(item, lineage := await self._lineage(item)):
+            return _Objects()
         inventory = Inventory.from_stored(await State(self._management, key).load())
-        return {entry.identity for entry in inventory.entries if not entry.dropped}
+        managed = {entry.identity for entry in inventory.entries if not entry.dropped}
+        return _Objects(set() if _is_outdated(item, lineage) else managed, inventory.wanted)
 
-    async def _is_outdated(self, item: DeployItem) -> bool:
-        """Returns whether a newer run drops or changes the item. That run may be waiting for our job."""
+    async def _lineage(self, item: DeployItem) -> tuple[Installation, ...]:
         lineage: list[Installation] = []
         name = item.installation
         while name and len(lineage) <= MAX_NESTING:
@@ -48,11 +66,28 @@ class Ownership:
                 break
             lineage.append(Installation.model_validate(raw))
             name = lineage[-1].parent
-        if not lineage or not (run := lineage[0].status.run):
-            return False
-        awaits_run = any(each.parent and each.status.phase == Phase.INIT for each in lineage)
-        replaced = run.items.get(item.name) != item.status.job_id.partition("-")[0]
-        return replaced or awaits_run or not Controls(tuple(lineage)).current
+        return tuple(lineage)
+
+
+def _is_leaving(item: DeployItem, lineage: tuple[Installation, ...]) -> bool:
+    """Returns whether the item is about to be uninstalled, with its root or because it was dropped."""
+    if not lineage or not (run := lineage[0].status.run):
+        return False
+    controls = Controls(lineage)
+    return lineage[-1].deleting or (controls.pruning and not (controls.current and item.name in run.items))
+
+
+def _is_outdated(item: DeployItem, lineage: tuple[Installation, ...]) -> bool:
+    """Returns whether a newer run drops or changes the item. That run may be waiting for our job."""
+    if not lineage or not (run := lineage[0].status.run):
+        return False
+    awaits_run = any(
+        each.status.phase == Phase.INIT
+        and (each.parent or each.status.reason == Reason.WAITING_FOR_PREDECESSOR)
+        for each in lineage
+    )
+    replaced = run.items.get(item.name) != item.status.job_id.partition("-")[0]
+    return replaced or awaits_run or not Controls(lineage).current
 
 
 def _is_finished_hook(item: DeployItem) -> bool:

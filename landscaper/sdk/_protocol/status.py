@@ -120,22 +120,29 @@ class Reporter(Channel):
                 await self._write(self._active_phase, *self.last_progress)
 
     async def request_approval(self, summary: str, reason: ApprovalReason) -> None:
-        """Shows the request in the status and waits for its approval. The timeout then starts again."""
+        """Shows the request in the status and waits for its approval. The timeout pauses meanwhile."""
         async with self._one_approval:
             shown = shortened(masked(summary, self.secrets), 3000)
             approval = Approval(id=digest([self.job_id, reason, summary], 12), reason=reason, summary=shown)
             if self.item.metadata.annotations.get(names.APPROVE) == approval.id:
                 return
+            loop, deadline = asyncio.get_running_loop(), self.clock.when()
+            left = None if deadline is None else deadline - loop.time()
             self.clock.reschedule(None)
-            await self._write(
-                self._active_phase, Reason.WAITING_FOR_APPROVAL, shown, pending_approval=approval
-            )
-            while self.item.metadata.annotations.get(names.APPROVE) != approval.id:
-                self._item_changed.clear()
-                await self._item_changed.wait()
-            self.last_progress = ("", "")
-            await self._write(self._active_phase, Reason.PROGRESSING, "")
-            self.start_clock()
+            try:
+                await self._await_approval(approval)
+            finally:
+                self.clock.reschedule(None if left is None else loop.time() + left)
+
+    async def _await_approval(self, approval: Approval) -> None:
+        await self._write(
+            self._active_phase, Reason.WAITING_FOR_APPROVAL, approval.summary, pending_approval=approval
+        )
+        while self.item.metadata.annotations.get(names.APPROVE) != approval.id:
+            self._item_changed.clear()
+            await self._item_changed.wait()
+        self.last_progress = ("", "")
+        await self._write(self._active_phase, Reason.PROGRESSING, "")
 
     async def succeed(self, **changes: Any) -> None:
         await self._write(Phase.SUCCEEDED, Reason.SUCCEEDED, "", **changes)

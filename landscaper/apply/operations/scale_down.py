@@ -1,0 +1,46 @@
+"""Guards the volume claims that a StatefulSet with `whenScaled: Delete` loses with its replicas."""
+
+from landscaper.api.meta.base import Json
+from landscaper.apply.model.desired import Desired
+from landscaper.apply.model.options import ApplyOptions
+from landscaper.apply.operations.contents import Contents, claims_of, deletes_claims
+from landscaper.apply.operations.context import Context
+from landscaper.apply.operations.protection import Protection, Verdict, briefly, require_approval
+from landscaper.apply.operations.update import wanted_of
+from landscaper.formats.errors import BadInput
+from landscaper.formats.values import merged
+
+
+def may_delete_claims(desired: Desired) -> bool:
+    return deletes_claims(desired.kind, desired.body, "whenScaled")
+
+
+async def guard_scale_down(context: Context, options: ApplyOptions, desired: Desired, live: Json) -> None:
+    """Waits for approval if the update would delete claims. Raises BadInput if one of them is kept."""
+    if not may_delete_claims(desired):
+        return
+    before = _ordinals(live)
+    after = _ordinals(merged(live, wanted_of(context.owner, options, desired, live)))
+    if not before or after is None or (before[0] in after and before[-1] in after):
+        return
+    identity, claims = desired.entry.identity, await claims_of(context.client, live)
+    lost = {
+        claim: obj
+        for claim, obj in claims.objects.items()
+        if (ordinal := int(claim.name.rpartition("-")[2])) in before and ordinal not in after
+    }
+    if reason := await Protection(context).kept_among(Contents(lost)):
+        raise BadInput(f"{identity} cannot be scaled down: {reason}. Set `whenScaled: Retain`")
+    if lost or not claims.complete:
+        note = f"Its retention policy would delete: {briefly(sorted(lost)) or 'claims that cannot be listed'}"
+        await require_approval(context, [Verdict(identity, needs_approval=True)], "scaling down", note)
+
+
+def _ordinals(stateful_set: Json) -> range | None:
+    """Returns the numbers of the pods, or None if they are malformed or not known yet."""
+    spec = stateful_set["spec"]
+    try:
+        start = (spec.get("ordinals") or {}).get("start", 0)
+        return range(start, start + spec.get("replicas", 1))
+    except (AttributeError, TypeError):
+        return None
