@@ -17,10 +17,10 @@ from landscaper.api.meta.base import Json, Resource
 from landscaper.api.meta.status import Phase
 from landscaper.apply.operations.update import changed_fields
 from landscaper.cli.cluster.apply import MANAGER, is_refusal, refusal_text, with_namespace
-from landscaper.cli.cluster.previews import Previewer
 from landscaper.cli.cluster.session import NOT_INSTALLED
 from landscaper.cli.files.objects import Loaded
 from landscaper.controllers.external import ExternalResponder
+from landscaper.controllers.previewer import Previewer
 from landscaper.controllers.responder import Responder
 from landscaper.engine.core.landscape import OBSERVED, Landscape
 from landscaper.engine.inputs.sources import is_observed

@@ -7,11 +7,11 @@ import click
 
 from landscaper.cli import options
 from landscaper.cli.cluster.plan import make_plan
-from landscaper.cli.cluster.previews import Previewer
 from landscaper.cli.cluster.session import connected
 from landscaper.cli.files.objects import load_objects
 from landscaper.cli.output.plan_text import plan_lines
 from landscaper.cli.output.printing import print_data, printable
+from landscaper.controllers.previewer import Previewer
 from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client
 from landscaper.sources.access import AccessPolicy
