@@ -274,6 +274,11 @@ spec:
                 type: array
                 items:
                   type: string
+              destroys:
+                description: The data that the job would destroy without asking, because its configuration turns approvals off.
+                type: array
+                items:
+                  type: string
               exportRef:
                 required:
                 - name

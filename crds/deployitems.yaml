@@ -283,6 +283,7 @@ spec:
                     - Plan
                     - TargetChanged
                     - Wave
+                    - Deletion
                     type: string
                   summary:
                     description: A description of what would happen after the approval.

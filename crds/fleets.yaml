@@ -60,6 +60,9 @@ spec:
             - fieldPath: .template.rollback
               message: has no place in a template; see the Fleet's own fields
               rule: '!has(self.template.rollback)'
+            - fieldPath: .template.movedFrom
+              message: has no place in a template; see the Fleet's own fields
+              rule: '!has(self.template.movedFrom)'
             - fieldPath: .template.suspend
               message: has no place in a template; see the Fleet's own fields
               rule: '!has(self.template.suspend) || !self.template.suspend'
@@ -419,6 +422,18 @@ spec:
                     - safe
                     - always
                     type: string
+                  deletionPolicy:
+                    enum:
+                    - uninstall
+                    - approve
+                    - orphan
+                    type: string
+                    description: What a deletion does. `uninstall` removes all that was deployed. `approve` first waits for a person if that would destroy data. `orphan` leaves it all in place, with its state. The controller has the default.
+                  movedFrom:
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                    description: The former name of this root Installation. It takes over all that the old one holds, and removes it.
                   rollback:
                     type: object
                     description: What to do when a run fails. Only a root Installation can set it.
@@ -587,6 +602,13 @@ spec:
                     - halt
                     - rollback
                     type: string
+              deletionPolicy:
+                enum:
+                - uninstall
+                - approve
+                - orphan
+                type: string
+                description: What a deletion does. `uninstall` removes all that was deployed. `approve` first waits for a person if that would destroy data. `orphan` leaves it all in place, with its state. The controller has the default.
               suspend:
                 description: If true, the Fleet changes no further members.
                 type: boolean
@@ -765,10 +787,14 @@ spec:
                     - Plan
                     - TargetChanged
                     - Wave
+                    - Deletion
                     type: string
                   summary:
                     description: A description of what would happen after the approval.
                     type: string
+              deletionApproved:
+                description: True once a deletion with the policy `approve` was approved, or was found to destroy no data.
+                type: boolean
               snapshot:
                 description: The Secret with the blueprint, imports and Source revisions that members are given.
                 type: string

@@ -337,6 +337,18 @@ spec:
                 - safe
                 - always
                 type: string
+              deletionPolicy:
+                enum:
+                - uninstall
+                - approve
+                - orphan
+                type: string
+                description: What a deletion does. `uninstall` removes all that was deployed. `approve` first waits for a person if that would destroy data. `orphan` leaves it all in place, with its state. The controller has the default.
+              movedFrom:
+                maxLength: 253
+                minLength: 1
+                type: string
+                description: The former name of this root Installation. It takes over all that the old one holds, and removes it.
               rollback:
                 type: object
                 description: What to do when a run fails. Only a root Installation can set it.
@@ -506,6 +518,7 @@ spec:
                     - Plan
                     - TargetChanged
                     - Wave
+                    - Deletion
                     type: string
                   summary:
                     description: A description of what would happen after the approval.
@@ -623,6 +636,48 @@ spec:
                     type: array
                     items:
                       type: string
+                  items:
+                    type: object
+                    description: What is recorded about the names of the Installation's items.
+                    properties:
+                      objects:
+                        additionalProperties:
+                          type: string
+                        description: The name of the object of each part whose object is not named after it, such as a renamed one.
+                        type: object
+                      formerNames:
+                        additionalProperties:
+                          type: array
+                          items:
+                            type: string
+                        description: The names that each part has had. A `movedFrom` that is listed here has been carried out.
+                        type: object
+                      likelyRenames:
+                        additionalProperties:
+                          type: string
+                        description: For each object that is being dropped, a new part that looks like it under another name.
+                        type: object
+                  subinstallations:
+                    type: object
+                    description: What is recorded about the names of its sub-Installations.
+                    properties:
+                      objects:
+                        additionalProperties:
+                          type: string
+                        description: The name of the object of each part whose object is not named after it, such as a renamed one.
+                        type: object
+                      formerNames:
+                        additionalProperties:
+                          type: array
+                          items:
+                            type: string
+                        description: The names that each part has had. A `movedFrom` that is listed here has been carried out.
+                        type: object
+                      likelyRenames:
+                        additionalProperties:
+                          type: string
+                        description: For each object that is being dropped, a new part that looks like it under another name.
+                        type: object
               revision:
                 description: The number of the revision with which a root Installation last succeeded.
                 type: integer
@@ -698,6 +753,12 @@ spec:
                     type: array
                     items:
                       type: string
+              deletionApproved:
+                description: True once a deletion with the policy `approve` was approved, or was found to destroy no data.
+                type: boolean
+              movedFrom:
+                description: The value of `spec.movedFrom` that has been carried out.
+                type: string
               sources:
                 description: The Sources that the Installation's items and descendants use. A new revision of one starts a run.
                 type: array

@@ -180,6 +180,13 @@ spec:
               upgradeToken:
                 description: Any text. Changing it upgrades the module and its dependencies to the newest versions that fit.
                 type: string
+              deletionPolicy:
+                enum:
+                - uninstall
+                - approve
+                - orphan
+                type: string
+                description: What a deletion does. `uninstall` removes all that was deployed. `approve` first waits for a person if that would destroy data. `orphan` leaves it all in place, with its state. The controller has the default.
               dryRun:
                 description: If true, nothing is installed, and the status shows what the Target would have. Such a Module is removed after ten minutes.
                 type: boolean
@@ -403,6 +410,32 @@ spec:
                 type: array
                 items:
                   type: string
+              pendingApproval:
+                required:
+                - id
+                - reason
+                - summary
+                type: object
+                description: A deletion that waits for a person.
+                properties:
+                  id:
+                    description: The ID of the approval. To approve, set the annotation landscaper.gardener.cloud/approve to it.
+                    type: string
+                  reason:
+                    description: 'The kind of change that needs approval. With `prune: always`, a Removal is approved automatically.'
+                    enum:
+                    - Removal
+                    - Plan
+                    - TargetChanged
+                    - Wave
+                    - Deletion
+                    type: string
+                  summary:
+                    description: A description of what would happen after the approval.
+                    type: string
+              deletionApproved:
+                description: True once a deletion with the policy `approve` was approved, or was found to destroy no data.
+                type: boolean
               resolvedFrom:
                 description: The digest of the Target's Modules and their catalogs when `status.modules` was chosen.
                 type: string

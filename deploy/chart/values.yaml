@@ -5,6 +5,9 @@ imagePullSecrets: []
 
 # The only hosts that Targets, Sources and charts may name; * is a wildcard. Empty allows all.
 allowedHosts: []
+# What deleting an Installation, Fleet or Module does if it sets no deletionPolicy: uninstall, approve or orphan.
+# We recommend approve, which waits for a person before a deletion destroys data.
+defaultDeletionPolicy: uninstall
 # Lets processes make tokens for the service accounts of selfConfig and oidcConfig Targets.
 serviceAccountTargets: true
 # For deployers in a fenced cluster: a Secret whose key `kubeconfig` leads to the management cluster.

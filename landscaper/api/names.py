@@ -30,6 +30,8 @@ ALLOW_BREAKING = f"{GROUP}/allow-breaking-importers"
 # `landscaper move` sets this annotation on the objects that it pauses. The value names the move,
 # and ends in "+paused" if a person had already paused the object.
 MOVING = f"{GROUP}/moving"
+# On a root that is handing all it holds to the root of this name.
+MOVED_TO = f"{GROUP}/moved-to"
 
 # Labels and annotations of sub-Installations.
 PARENT = f"{GROUP}/encompassed-by"

@@ -36,8 +36,8 @@ from landscaper.controllers.targetsyncs import TargetSyncController
 from landscaper.controllers.writer import Writer
 from landscaper.engine.core.landscape import OBSERVED, Landscape, TypedKey, View
 from landscaper.engine.core.requests import Request
+from landscaper.engine.core.settings import Settings
 from landscaper.engine.core.writes import Decision, SetStatus
-from landscaper.engine.installation.reconcile import Settings
 from landscaper.engine.reconcile import reconcile, report_error
 from landscaper.formats.errors import describe_bug
 from landscaper.kube.client import Client

@@ -7,9 +7,11 @@ import asyncio
 from typing import Any
 
 from landscaper.controllers.kubeconfigs import create_kubeconfig
+from landscaper.controllers.previewer import preview_deletion
 from landscaper.engine.core.requests import (
     CreateKubeconfig,
     ExternalRequest,
+    PreviewDeletion,
     ReadBlob,
     ReadComponents,
     ReadSource,
@@ -44,6 +46,8 @@ class ExternalResponder:
                 return await asyncio.to_thread(unpack, content) if request.unpacked else content
             case CreateKubeconfig(parameters=call):
                 return await create_kubeconfig(fetcher.client, self._clusters, namespace, call)
+            case PreviewDeletion(items=items):
+                return await preview_deletion(fetcher.client, items)
 
     async def close(self) -> None:
         await self._clusters.close()

@@ -2,21 +2,31 @@
 
 import asyncio
 import secrets
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 import orjson
 
 from landscaper.api import names
 from landscaper.api.builtin import SECRET_SIZE_LIMIT, Secret, content_of, encoded_data
-from landscaper.api.kinds.deployitem import CONFIG_KEY
-from landscaper.api.kinds.preview import INPUTS_KEY, DeployItemPreview, DeployItemPreviewStatus
+from landscaper.api.kinds.deployitem import CONFIG_KEY, DeployItem
+from landscaper.api.kinds.preview import (
+    INPUTS_KEY,
+    DeployItemPreview,
+    DeployItemPreviewSpec,
+    DeployItemPreviewStatus,
+    PreviewInputs,
+)
 from landscaper.api.meta.base import Json, Key, LocalReference
 from landscaper.apply.wait.watch import Located, selections_for, wait_until
 from landscaper.engine.simulation.planner import PreviewRequest, PreviewResponse
 from landscaper.formats.compression import packed
 from landscaper.kube.client import Client
 from landscaper.kube.errors import ApiError, NotFound
+from landscaper.runtime.tasks import each
+
+_DELETION_PICKUP_SECONDS = 20
+_DELETION_SECONDS = 300
 
 
 class Previewer:
@@ -64,8 +74,8 @@ class Previewer:
             # If this cleanup fails, the controller deletes the preview and its Secrets when its time to live
             # has passed.
             with suppress(ApiError):
-                for each in made[0 if inputs else 1 :]:
-                    await self._client.delete(Secret.kind, each)
+                for secret_key in made[0 if inputs else 1 :]:
+                    await self._client.delete(Secret.kind, secret_key)
                 await self._client.delete(kind, key)
 
     async def _status(self, key: Key) -> DeployItemPreviewStatus | None:
@@ -86,6 +96,28 @@ class Previewer:
                 await wait_until(self._client, selections_for([place]), check, lambda _: None)
                 return responses[-1]
         return None
+
+
+async def preview_deletion(client: Client, items: Sequence[DeployItem]) -> list[DeployItemPreviewStatus]:
+    """Returns a preview of each item's uninstall. One that cannot be had is Unavailable, and says why."""
+    previewer = Previewer(client, _DELETION_PICKUP_SECONDS, _DELETION_SECONDS)
+    deadline = asyncio.get_running_loop().time() + _DELETION_SECONDS
+
+    async def preview(item: DeployItem) -> DeployItemPreviewStatus:
+        spec = DeployItemPreviewSpec(item=item.spec, item_name=item.name, action="Delete")
+        try:
+            async with asyncio.timeout_at(deadline):
+                return (
+                    await previewer.preview(PreviewRequest(item, item.name, spec, PreviewInputs()))
+                ).status
+        except TimeoutError:
+            return _unavailable("its deployer did not answer in time").status
+        except ApiError as error:
+            if not error.has_cause("NamespaceTerminating"):
+                raise
+            return _unavailable("its namespace is being deleted").status
+
+    return await each(preview, items)
 
 
 def _unavailable(why: str) -> PreviewResponse:

@@ -84,7 +84,9 @@ class Responder:
                 return result
             case IsTerminating(root):
                 namespace = await self._client.get(NAMESPACE, Key("", root.namespace))
-                installation = await self._client.get(Installation.kind, root)
+                installation = (
+                    namespace if request.namespace_only else await self._client.get(Installation.kind, root)
+                )
                 return any(
                     not each or "deletionTimestamp" in each["metadata"] for each in (namespace, installation)
                 )

@@ -8,7 +8,7 @@ from landscaper.api.builtin import Secret
 from landscaper.api.meta.base import Json, Resource
 from landscaper.controllers.responder import Responder
 from landscaper.engine.core.landscape import TypedKey
-from landscaper.engine.core.writes import Change, Create, Delete, SetStatus, Write
+from landscaper.engine.core.writes import Change, Create, Delete, SetStatus, Write, owner_reference
 from landscaper.kube.client import Client
 from landscaper.runtime.informer import Informer
 
@@ -60,6 +60,8 @@ def _operations(change: Change, version: str) -> Iterator[Json]:
             yield {"op": "remove", "path": f"/{name}"}
     if change.finalizers is not None:
         yield {"op": "add", "path": "/metadata/finalizers", "value": change.finalizers}
+    if change.owner:
+        yield {"op": "add", "path": "/metadata/ownerReferences", "value": [owner_reference(change.owner)]}
     metadata = change.subject.metadata
     for section, old, new in (
         ("labels", metadata.labels, change.labels),

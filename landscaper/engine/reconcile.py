@@ -17,10 +17,11 @@ from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
 from landscaper.engine.core.landscape import Landscape, TypedKey, View, spec_facet
 from landscaper.engine.core.outcomes import outcome_of, report, report_status
+from landscaper.engine.core.settings import Settings
 from landscaper.engine.core.writes import Create, Decision
 from landscaper.engine.fleet.reconcile import reconcile_fleet
 from landscaper.engine.installation import jobs
-from landscaper.engine.installation.reconcile import Settings, reconcile_installation, report_failure
+from landscaper.engine.installation.reconcile import reconcile_installation, report_failure
 from landscaper.engine.module.reconcile import reconcile_modules
 from landscaper.formats.durations import format_duration
 
@@ -37,9 +38,9 @@ def reconcile(view: View, subject: TypedKey, settings: Settings, now: datetime) 
     if model is Context:
         decision = _provide_default_context(view, key)
     elif model is Target:
-        decision = reconcile_modules(view, key, now)
+        decision = reconcile_modules(view, key, settings, now)
     elif model is Fleet:
-        decision = reconcile_fleet(view, key, settings.waits_between_waves, now)
+        decision = reconcile_fleet(view, key, settings, now)
     else:
         decision = (reconcile_installation if model is Installation else _reconcile_item)(
             view, key, settings, now

@@ -29,6 +29,8 @@ class Preview:
     changes: list[Change] = field(default_factory=list)
     exports: dict[str, Any] | None = None
     """The exports, with UNKNOWN for values known after apply. None means that their names are unknown too."""
+    destroys: str = ""
+    """What `delete` would destroy without calling `require_approval`. `deletionPolicy: approve` lists it."""
 
 
 class PreviewChannel(Channel):

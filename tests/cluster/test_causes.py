@@ -5,7 +5,7 @@ import json
 
 from landscaper.api import names
 from landscaper.controllers import core
-from landscaper.engine.installation.reconcile import Settings
+from landscaper.engine.core.settings import Settings
 from landscaper.runtime.shards import Shard
 from landscaper.runtime.tasks import stop
 from landscaper.sandbox.control_plane import control_plane

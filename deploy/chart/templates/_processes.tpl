@@ -27,6 +27,7 @@
 
 {{- if .Values.controller.enabled }}
   {{- $args := concat (list "controller" (printf "--sealed-types=%s" (join "," (uniq $sealed)))) $common }}
+  {{- $args = append $args (printf "--default-deletion-policy=%s" (.Values.defaultDeletionPolicy | default "uninstall")) }}
   {{- $own := dict "role" "controller" "args" $args }}
   {{- $_ := set $all "controller" (mergeOverwrite (deepCopy .Values.defaults) .Values.controller $own) }}
 {{- end }}

@@ -3,7 +3,8 @@
 - apiGroups: [landscaper.gardener.cloud]
   resources: [installations, deployitems, dataobjects, targets]
   verbs: [get, list, watch, create, patch, delete]
-- {apiGroups: [landscaper.gardener.cloud], resources: [modules, deployitempreviews], verbs: [list, watch, delete]}
+- {apiGroups: [landscaper.gardener.cloud], resources: [modules], verbs: [list, watch, delete]}
+- {apiGroups: [landscaper.gardener.cloud], resources: [deployitempreviews], verbs: [get, list, watch, create, delete]}
 - {apiGroups: [landscaper.gardener.cloud], resources: [modules, fleets, sources, targetsyncs], verbs: [list, watch, patch]}
 - {apiGroups: [landscaper.gardener.cloud], resources: [contexts], verbs: [list, watch, create]}
 - {apiGroups: [landscaper.gardener.cloud], resources: [componentversionoverwrites], verbs: [list, watch]}

@@ -82,6 +82,8 @@ class InstallationTemplate(Wiring):
     """The kind, which is InstallationTemplate."""
     name: Name
     """The name of the sub-Installation, which must be unique among its siblings."""
+    moved_from: str = ""
+    """The former name of this sub-Installation. It keeps what it has deployed, and its state."""
     blueprint: SubBlueprint
     """The blueprint to call."""
 
@@ -178,6 +180,8 @@ class ItemTemplate(Model):
 
     name: Name
     """The name of the item, which must be unique within the Installation."""
+    moved_from: str = ""
+    """The former name of this item. It keeps what it has deployed, and its state."""
     type: Name
     """The type of the item, which determines the deployer that handles it."""
     target: TargetChoice | None = None

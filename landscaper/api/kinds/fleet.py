@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, AwareDatetime, Field, WithJsonSchema
 
-from landscaper.api.kinds.installation import InstallationSpec
+from landscaper.api.kinds.installation import DeletionPolicy, InstallationSpec
 from landscaper.api.meta.base import Duration, Json, Model, Resource, ShortName, our_kind, validation_rules
 from landscaper.api.meta.causes import Cause
 from landscaper.api.meta.selectors import Selector
@@ -89,7 +89,7 @@ class FleetSpec(Model):
         ("has(self.targets) != has(self.members)", "needs exactly one of targets and members"),
         *(
             (f"!has(self.template.{name})", _NOT_IN_TEMPLATE, f".template.{name}")
-            for name in ("snapshotRef", "revision", "rollback")
+            for name in ("snapshotRef", "revision", "rollback", "movedFrom")
         ),
         ("!has(self.template.suspend) || !self.template.suspend", _NOT_IN_TEMPLATE, ".template.suspend"),
     )
@@ -108,6 +108,10 @@ class FleetSpec(Model):
     """
     rollout: Rollout = Rollout()
     """How a change is rolled out to the members."""
+    deletion_policy: DeletionPolicy | None = None
+    """What a deletion does. `uninstall` removes all that was deployed. `approve` first waits for a person if
+    that would destroy data. `orphan` leaves it all in place, with its state.
+    The controller has the default."""
     suspend: bool = False
     """If true, the Fleet changes no further members."""
 
@@ -151,6 +155,8 @@ class FleetStatus(ReadyStatus):
     """The automatic rollback, if there was one. It stays set until the revision changes."""
     pending_approval: Approval | None = None
     """A wave that waits for a person's approval."""
+    deletion_approved: bool = False
+    """True once a deletion with the policy `approve` was approved, or was found to destroy no data."""
     snapshot: str = ""
     """The Secret with the blueprint, imports and Source revisions that members are given."""
     inputs: str = ""

@@ -10,6 +10,15 @@ from pydantic import Field
 from landscaper.api.meta.base import Model
 
 
+class PartNames(Model):
+    objects: dict[str, str] = Field(default_factory=dict)
+    """The name of the object of each part whose object is not named after it, such as a renamed one."""
+    former_names: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    """The names that each part has had. A `movedFrom` that is listed here has been carried out."""
+    likely_renames: dict[str, str] = Field(default_factory=dict)
+    """For each object that is being dropped, a new part that looks like it under another name."""
+
+
 class Installed(Model):
     snapshot: str = ""
     """The name of the Secret with the snapshot of the last successful run, if there was one."""
@@ -17,6 +26,10 @@ class Installed(Model):
     """The blueprint version of the last successful run."""
     hooks: tuple[str, ...] = ()
     """The hooks that have finished, each with the change that it ran for."""
+    items: PartNames | None = None
+    """What is recorded about the names of the Installation's items."""
+    subinstallations: PartNames | None = None
+    """What is recorded about the names of its sub-Installations."""
 
 
 class Revision(Model):

@@ -29,6 +29,8 @@ from landscaper.api.meta.causes import Cause
 from landscaper.api.meta.status import READY_COLUMNS, JobStatus
 from landscaper.formats.folders import Folder
 
+DeletionPolicy = Literal["uninstall", "approve", "orphan"]
+
 
 class InlineBlueprint(Model):
     filesystem: Any
@@ -150,6 +152,12 @@ class InstallationSpec(Wiring):
     """Whether pruning needs approval. With `safe`, the default, removing something that holds data waits for
     approval. With `always`, it does not.
     """
+    deletion_policy: DeletionPolicy | None = None
+    """What a deletion does. `uninstall` removes all that was deployed. `approve` first waits for a person if
+    that would destroy data. `orphan` leaves it all in place, with its state.
+    The controller has the default."""
+    moved_from: Name | None = None
+    """The former name of this root Installation. It takes over all that the old one holds, and removes it."""
     rollback: RollbackPolicy | None = None
     """What to do when a run fails. Only a root Installation can set it."""
     revision: int | None = Field(None, ge=1)
@@ -245,6 +253,10 @@ class InstallationStatus(JobStatus):
     """The revisions of a root Installation, oldest first."""
     rollback: Rollback | None = None
     """The automatic rollback, if there was one. It stays set until the inputs change."""
+    deletion_approved: bool = False
+    """True once a deletion with the policy `approve` was approved, or was found to destroy no data."""
+    moved_from: str = ""
+    """The value of `spec.movedFrom` that has been carried out."""
     sources: tuple[str, ...] = ()
     """The Sources that the Installation's items and descendants use. A new revision of one starts a run."""
     blocked_revision: str = ""
@@ -278,6 +290,11 @@ class Installation(Resource):
     """The blueprint to install, with its imports and exports."""
     status: InstallationStatus = InstallationStatus()
     """The progress of the Installation, and what blocks it."""
+
+    @property
+    def move_pending(self) -> bool:
+        """Whether this root has a `movedFrom` that has not been carried out yet."""
+        return self.spec.moved_from not in (None, self.status.moved_from) and not self.spec.snapshot_ref
 
     @property
     def parent(self) -> str | None:

@@ -8,6 +8,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from landscaper.api.kinds.installation import DeletionPolicy
 from landscaper.api.kinds.wiring import Imports
 from landscaper.api.meta.base import (
     Json,
@@ -19,7 +20,7 @@ from landscaper.api.meta.base import (
     validation_rules,
 )
 from landscaper.api.meta.causes import Cause
-from landscaper.api.meta.status import READY_COLUMNS, ReadyStatus
+from landscaper.api.meta.status import READY_COLUMNS, Approval, ReadyStatus
 
 
 class ModuleSpec(Model):
@@ -54,6 +55,10 @@ class ModuleSpec(Model):
     """
     upgrade_token: str = ""
     """Any text. Changing it upgrades the module and its dependencies to the newest versions that fit."""
+    deletion_policy: DeletionPolicy | None = None
+    """What a deletion does. `uninstall` removes all that was deployed. `approve` first waits for a person if
+    that would destroy data. `orphan` leaves it all in place, with its state.
+    The controller has the default."""
     dry_run: bool = False
     """If true, nothing is installed, and the status shows what the Target would have. Such a Module is
     removed after ten minutes.
@@ -131,6 +136,10 @@ class ModuleStatus(ReadyStatus):
     """Why the spec was refused. What is already installed stays as it is."""
     warnings: tuple[str, ...] = ()
     """Warnings about catalog entries that were skipped."""
+    pending_approval: Approval | None = None
+    """A deletion that waits for a person."""
+    deletion_approved: bool = False
+    """True once a deletion with the policy `approve` was approved, or was found to destroy no data."""
     resolved_from: str = ""
     """The digest of the Target's Modules and their catalogs when `status.modules` was chosen."""
     resolved_generation: int = 0

@@ -80,6 +80,8 @@ class DeployItemPreviewStatus(Model):
     """How many changes were left out for lack of room."""
     approvals: tuple[str, ...] = ()
     """The changes for which the job would ask for approval."""
+    destroys: tuple[str, ...] = ()
+    """The data that the job would destroy without asking, because its configuration turns approvals off."""
     export_ref: LocalReference | None = None
     """A Secret with the exports that the item would have, as JSON under the key `config`. It is absent if not
     even their names are known.

@@ -78,7 +78,7 @@ class TransitionTimes(Model):
 class Approval(Model):
     id: str
     """The ID of the approval. To approve, set the annotation landscaper.gardener.cloud/approve to it."""
-    reason: Literal["Removal", "Plan", "TargetChanged", "Wave"]
+    reason: Literal["Removal", "Plan", "TargetChanged", "Wave", "Deletion"]
     """The kind of change that needs approval. With `prune: always`, a Removal is approved automatically."""
     summary: str
     """A description of what would happen after the approval."""

@@ -26,10 +26,16 @@ from landscaper.cli.cluster.session import NOT_INSTALLED
 from landscaper.controllers.responder import Responder
 from landscaper.engine.core.landscape import OBSERVED, TOP_LEVEL_KINDS, Landscape, TopLevel, TypedKey, View
 from landscaper.engine.core.outcomes import Waiting
-from landscaper.engine.core.requests import ExternalRequest, ReadSource, Request, ResponseNeeded
+from landscaper.engine.core.requests import (
+    ExternalRequest,
+    PreviewDeletion,
+    ReadSource,
+    Request,
+    ResponseNeeded,
+)
+from landscaper.engine.core.settings import Settings
 from landscaper.engine.core.writes import SetStatus
 from landscaper.engine.inputs.sources import is_observed
-from landscaper.engine.installation.reconcile import Settings
 from landscaper.engine.installation.settled import is_up_to_date, require_settled_upstream
 from landscaper.engine.reconcile import reconcile
 from landscaper.formats.errors import BadInput
@@ -130,6 +136,8 @@ class LandscapeCache:
         This cache fetches nothing from outside the cluster, so it relies on the status.
         """
         assert isinstance(request, ExternalRequest)
+        if isinstance(request, PreviewDeletion):
+            return False
         if subject[0] is Target:
             modules: list[Module] = self.landscape.stores[Module].lookup(("target", *subject[1]))
             return all(not each.status.resolved_from and each.status.refusal for each in modules)

@@ -11,12 +11,14 @@ import click
 import structlog
 
 from landscaper.api import names
+from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.module import Module
 from landscaper.api.meta.base import Key, Resource
 from landscaper.cli import options
 from landscaper.engine.core.landscape import TOP_LEVEL_KINDS, TopLevel, TypedKey
+from landscaper.engine.inputs.part_names import part_key
 from landscaper.formats.errors import BadInput, suggestion
 from landscaper.kube.client import Client
 from landscaper.kube.connection import own_connection
@@ -51,16 +53,34 @@ def connected(function: Callable[..., Coroutine[Any, Any, Any]]) -> Callable[...
     return run
 
 
-def key_for(client: Client, path: str) -> Key:
-    """Returns the key for the name of a root Installation, or for a path below one, such as shop/database."""
-    root, *below = path.strip("/").split("/")
-    return Key(client.connection.namespace, functools.reduce(names.part_name, below, root))
+async def key_for(client: Client, path: str) -> Key:
+    """Returns the key of the Installation at `path`, which is a root's name or a path like shop/database."""
+    namespace, (name, *below) = client.connection.namespace, path.strip("/").split("/")
+    for part in below:
+        # A part that has been renamed keeps its object, and its parent records that.
+        obj = await client.get(Installation.kind, Key(namespace, name)) if name else None
+        installed = Installation.model_validate(obj).status.installed if obj else None
+        known = installed.subinstallations.objects if installed and installed.subinstallations else {}
+        name = known.get(part) or names.part_name(name, part)
+    return Key(namespace, name)
+
+
+async def item_at(client: Client, path: str) -> DeployItem | None:
+    """Returns the item at a path like shop/database/main, if there is one."""
+    above, _, name = path.strip("/").rpartition("/")
+    obj = await client.get(Installation.kind, await key_for(client, above)) if above else None
+    if not obj:
+        return None
+    owner = Installation.model_validate(obj)
+    known = owner.status.installed.items if owner.status.installed else None
+    item = await client.get(DeployItem.kind, part_key(owner, known, name))
+    return DeployItem.model_validate(item) if item else None
 
 
 async def named_installations(client: Client, paths: Iterable[str]) -> list[Installation]:
     found = []
     for path in paths:
-        key = key_for(client, path)
+        key = await key_for(client, path)
         if not (key.name and (obj := await client.get(Installation.kind, key))):
             known = [each.path for each in await listed(client, Installation, key.namespace)]
             raise BadInput(
@@ -74,7 +94,7 @@ async def named_objects(client: Client, paths: Iterable[str]) -> list[TopLevel]:
     """Finds an Installation, Fleet or Module for each path. If they share a name, the Installation wins."""
     found: list[TopLevel] = []
     for path in paths:
-        key = key_for(client, path)
+        key = await key_for(client, path)
         for model in TOP_LEVEL_KINDS:
             if key.name and (obj := await client.get(model.kind, key)):
                 found.append(model.model_validate(obj))

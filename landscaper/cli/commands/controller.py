@@ -1,16 +1,17 @@
 """`landscaper controller` runs the core controller."""
 
 from datetime import timedelta
-from typing import Any
+from typing import Any, get_args
 
 import click
 
 from landscaper.api import names
+from landscaper.api.kinds.installation import DeletionPolicy
 from landscaper.cli import options
 from landscaper.cli.cluster.service import run_service, service_options
 from landscaper.cli.cluster.session import connected
 from landscaper.controllers.core import CoreController
-from landscaper.engine.installation.reconcile import Settings
+from landscaper.engine.core.settings import Settings
 from landscaper.kube.client import Client
 from landscaper.runtime.shards import Shard
 
@@ -30,13 +31,29 @@ from landscaper.runtime.shards import Shard
     metavar="DURATION",
     help="Fail an item that no deployer picks up in this time.",
 )
+@click.option(
+    "--default-deletion-policy",
+    type=click.Choice(get_args(DeletionPolicy)),
+    default="uninstall",
+    show_default=True,
+    help="What the deletion of an Installation, Fleet or Module does if it sets no deletionPolicy.",
+)
 @service_options
 @connected
 async def command(
-    client: Client, sealed_types: str, pickup_timeout: float, shard: Shard, **service: Any
+    client: Client,
+    sealed_types: str,
+    pickup_timeout: float,
+    default_deletion_policy: DeletionPolicy,
+    shard: Shard,
+    **service: Any,
 ) -> None:
     """Runs the core controller. Of several with the same shard, one leads and the others stand by."""
-    settings = Settings(options.comma_separated(sealed_types), timedelta(seconds=pickup_timeout))
+    settings = Settings(
+        options.comma_separated(sealed_types),
+        timedelta(seconds=pickup_timeout),
+        default_deletion_policy=default_deletion_policy,
+    )
     await run_service(
         client,
         f"controller{shard.suffix}",

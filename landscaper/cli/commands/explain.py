@@ -4,12 +4,11 @@ from textwrap import indent
 
 import click
 
-from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.causes import Reason
 from landscaper.cli import options
 from landscaper.cli.cluster.cache import cached_landscape
-from landscaper.cli.cluster.session import completed_name, connected, key_for, named_objects
+from landscaper.cli.cluster.session import completed_name, connected, item_at, named_objects
 from landscaper.cli.output.printing import print_data, printable
 from landscaper.engine.core.landscape import View
 from landscaper.engine.describe.explain import explain, explain_owner
@@ -22,7 +21,7 @@ from landscaper.kube.client import Client
 @connected
 async def command(client: Client, name: str, output: str | None) -> None:
     """Follows a state to its cause, and says what to do. NAME can be a path like shop/database."""
-    if "/" in name.strip("/") and await client.get(DeployItem.kind, key_for(client, name)):
+    if await item_at(client, name):
         name = name.strip("/").rpartition("/")[0]
     (named,) = await named_objects(client, [name])
     async with cached_landscape(client, named.key.namespace, live=False) as cache:

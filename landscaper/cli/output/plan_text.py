@@ -19,6 +19,7 @@ _STYLES = {
     "update": ("~", "yellow", "to update"),
     "run": ("~", "yellow", "to run"),
     "continue": ("~", "yellow", "to go on"),
+    "move": (">", "cyan", "to move"),
     "mayRun": ("?", "cyan", "that may run"),
     "replace": ("±", "red", "to replace"),
     "delete": ("-", "red", "to delete"),
@@ -63,6 +64,7 @@ def _line(depth: int, action: str, text: str) -> Line:
 
 def _installation(plan: InstallationPlan, with_namespace: bool, all_fields: bool) -> Iterator[Line]:
     verb = {"run": " runs", "mayRun": " may run", "continue": " goes on"}.get(plan.action, "")
+    verb = f" is moved from {plan.moved_from}" if plan.moved_from else verb
     name = f"{plan.namespace}:{plan.path}" if with_namespace else plan.path
     yield _line(
         0, plan.action, f"Installation {name}{verb}" + f": {'; '.join(plan.reasons)}" * bool(plan.reasons)
@@ -76,6 +78,7 @@ def _installation(plan: InstallationPlan, with_namespace: bool, all_fields: bool
 def _item(item: ItemPlan, name: str, all_fields: bool) -> Iterator[Line]:
     idle = item.previewed and not item.changes and item.action == "update"
     remark = "its job changes nothing" if idle else item.note
+    remark = f"moved from {item.moved_from}" if item.moved_from else remark
     yield _line(1, item.action, f"{'hook' if item.hook else 'item'} {name}" + (remark and f": {remark}"))
     for change in item.changes:
         yield from _change(change, all_fields)

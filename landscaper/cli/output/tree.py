@@ -142,7 +142,7 @@ def _fleet(landscape: Landscape, fleet: Fleet) -> Node:
 
 def _module(landscape: Landscape, module: Module) -> Node:
     parts = [_installation(landscape, each) for each in installations_of(landscape, module).values()]
-    return _node(module, module.status.warnings, None, parts)
+    return _node(module, module.status.warnings, module.status.pending_approval, parts)
 
 
 def _installation(landscape: Landscape, installation: Installation) -> Node:

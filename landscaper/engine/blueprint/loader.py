@@ -8,13 +8,19 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 from cachetools import LRUCache, cached
 
-from landscaper.api.files.blueprint import Blueprint, Execution, ImportDefinition, InstallationTemplate
+from landscaper.api.files.blueprint import (
+    Blueprint,
+    Execution,
+    ImportDefinition,
+    InstallationTemplate,
+    ItemTemplate,
+)
 from landscaper.api.meta.base import Json
-from landscaper.api.meta.parsing import Locate, dotted, parse
+from landscaper.api.meta.parsing import Locate, UnknownField, dotted, parse
 from landscaper.engine.blueprint.functions import NAMES
 from landscaper.engine.blueprint.schemas import Schemas
 from landscaper.formats import yaml
@@ -24,6 +30,8 @@ from landscaper.formats.versions import parse_range, parse_version
 from landscaper.templating import go, jinja
 from landscaper.templating.spiff import rendering as spiff
 from landscaper.templating.template import Template, TemplateContext
+
+P = TypeVar("P", ItemTemplate, InstallationTemplate)
 
 BLUEPRINT_FILE = "blueprint.yaml"
 _STAGES = {
@@ -166,12 +174,28 @@ class LoadedBlueprint:
             if file := entry.get("file"):
                 text, raw = self._yaml_file(str(file))
                 locate = self._locator(str(file), text)
-            yield parse(InstallationTemplate, raw, self.warnings, locate)
+            yield parse_part(InstallationTemplate, raw, self.warnings, locate)
 
 
 @cached(LRUCache(maxsize=64), key=lambda folder, folder_name: (folder.digest, folder_name))
 def load_blueprint(folder: Folder, folder_name: str) -> LoadedBlueprint:
     return LoadedBlueprint(folder, folder_name)
+
+
+def parse_part(model: type[P], raw: object, warnings: list[str], locate: Locate) -> P:
+    """Parses an item or a sub-Installation. An unknown field only warns, unless ignoring it could do harm.
+
+    A misspelt `hook` would run a migration unasked, and a misspelt `movedFrom` would drop the part's data.
+    """
+    unknown: list[UnknownField] = []
+    part = parse(model, raw, unknown, locate)
+    for field in unknown:
+        if field.meant in ("hook", "movedFrom", "onDelete") or (
+            len(field.path) > 1 and field.path[0] == "hook"
+        ):
+            raise BadInput(field)
+    warnings += unknown
+    return part
 
 
 def reject_duplicates(what: str, given: Iterable[str]) -> None:

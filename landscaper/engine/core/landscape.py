@@ -81,11 +81,13 @@ def controls_facet(installation: Installation) -> Hashable:
 
 
 def is_uninstalling(installation: Installation) -> bool:
-    """Whether a deletion has finished waiting for importers and hooks. Only then may children uninstall."""
+    """Whether a deletion has finished waiting for approval, importers and hooks. Then children may go."""
     status = installation.status
-    return (
-        status.phase in (Phase.DELETING, Phase.DELETE_FAILED) and status.reason != Reason.DELETE_HOOK_FAILED
-    )
+    if status.phase != Phase.DELETE_FAILED:
+        return status.phase == Phase.DELETING
+    # A failure of its own, such as a refused write, may have come before the wait was over.
+    own_failure = status.cause and status.cause.originates_in(installation)
+    return not own_failure and status.reason != Reason.DELETE_HOOK_FAILED
 
 
 def may_run_hooks(installation: Installation) -> bool:
@@ -104,6 +106,8 @@ def _index(resource: Resource) -> Iterator[Hashable]:
         yield "in", namespace
         yield "named", namespace, resource.parent, resource.short_name
         yield from (("after", namespace, resource.parent, name) for name in resource.spec.depends_on)
+        if resource.move_pending:
+            yield "movedFrom", namespace, resource.spec.moved_from
         yield from (("imports", slot) for slot in imported_slots(resource))
         yield from (("exports", slot) for slot in exported_slots(resource))
     elif isinstance(resource, Source | Target | TargetSync):

@@ -96,7 +96,7 @@ def reported_outcome(subject: Installation | Fleet | Module) -> Outcome:
         cause = in_progress(subject).cause
     # Any other status without a cause has no message either, unless release 0.1.0 wrote it.
     cause = cause or Cause(reason=status.reason, detail=status.message)
-    return Outcome(status.phase, cause, None if isinstance(status, ModuleStatus) else status.pending_approval)
+    return Outcome(status.phase, cause, status.pending_approval)
 
 
 def in_progress(installation: Installation) -> Outcome:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
 
 from landscaper.api.files.components import Blob, Lookup
+from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.installation import ComponentLocation
 from landscaper.api.kinds.source import Pin
 from landscaper.api.meta.base import Json, Key, Kind
@@ -42,6 +43,7 @@ class IsTerminating:
     root: Key
     object_uid: str
     """The UID of the deleted item or child, so that each deletion gets a fresh response."""
+    namespace_only: bool = False
 
 
 @dataclass(frozen=True)
@@ -87,8 +89,17 @@ class CreateKubeconfig:
     parameters: Json = field(compare=False)
 
 
+@dataclass(frozen=True)
+class PreviewDeletion:
+    """Asks the deployers what uninstalling these items would do. The response has a status for each item."""
+
+    identity: str
+    reader: Key
+    items: tuple[DeployItem, ...] = field(compare=False)
+
+
 # These requests reach beyond the management cluster, so only the controller responds to them.
-ExternalRequest = ReadSource | ReadComponents | ReadBlob | CreateKubeconfig
+ExternalRequest = ReadSource | ReadComponents | ReadBlob | CreateKubeconfig | PreviewDeletion
 Request = ReadContent | Compute | IsTerminating | ExternalRequest
 
 

@@ -38,6 +38,8 @@ class Change:
     labels: Mapping[str, str | None] = field(default_factory=dict)
     annotations: Mapping[str, str | None] = field(default_factory=dict)
     finalizers: tuple[str, ...] | None = None
+    owner: Installation | None = None
+    """The Installation that becomes the object's only owner."""
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from landscaper.engine.core.outcomes import (
     outcome_of_error,
     report_status,
 )
+from landscaper.engine.core.settings import Settings
 from landscaper.engine.core.writes import (
     Decision,
     Delete,
@@ -34,21 +35,18 @@ from landscaper.engine.fleet.snapshot import as_installation, shared_snapshot
 from landscaper.engine.inputs.components import component_origin
 from landscaper.engine.inputs.sources import blueprint_revision
 from landscaper.engine.installation.children import child_outcome
+from landscaper.engine.installation.deletion_policy import await_approval
 from landscaper.formats.errors import BadInput
 
 
-def reconcile_fleet(view: View, key: Key, waits_between_waves: bool, now: datetime) -> Decision:
-    """Returns the next writes for the Fleet.
-
-    Simulations turn `waits_between_waves` off, to skip soak times, start times, approvals and new rollbacks.
-    """
+def reconcile_fleet(view: View, key: Key, settings: Settings, now: datetime) -> Decision:
     fleet = view.get(Fleet, key)
     if not fleet or fleet.flag(names.PAUSED):
         return Decision()
     installations = members_of(view, fleet)
     members = list(installations.values())
     if fleet.deleting:
-        return Decision(_delete(view, fleet, members, now))
+        return Decision(_delete(view, fleet, members, settings, now))
     if writes := add_finalizer(fleet) or _retry(fleet, members):
         return Decision(writes)
     try:
@@ -56,7 +54,7 @@ def reconcile_fleet(view: View, key: Key, waits_between_waves: bool, now: dateti
         if writes or status.snapshot != fleet.status.snapshot:
             return Decision([*writes, SetStatus(fleet, status)])
         fleet_members = FleetMembers(view, fleet, status.snapshot, installations)
-        decision = Rollout(fleet_members, status, waits_between_waves, now).reconcile()
+        decision = Rollout(fleet_members, status, settings.waits_between_waves, now).reconcile()
     except (Waiting, BadInput) as error:
         return _blocked(view, fleet, outcome_of_error(fleet, error), now)
     decision.writes = decision.writes or _unused_snapshots(view, fleet, status, members)
@@ -83,9 +81,13 @@ def _retry(fleet: Fleet, members: list[Installation]) -> list[Write]:
     return [*writes, *annotate(fleet, names.OPERATION, None)]
 
 
-def _delete(view: View, fleet: Fleet, members: list[Installation], now: datetime) -> list[Write]:
+def _delete(
+    view: View, fleet: Fleet, members: list[Installation], settings: Settings, now: datetime
+) -> list[Write]:
     if not members:
         return [*_unused_snapshots(view, fleet, FleetStatus(), []), *remove_finalizers(fleet)]
+    if (waiting := await_approval(view, fleet, members, settings, now)) is not None:
+        return waiting
     writes: list[Write] = []
     for member in members:
         if fleet.flag(names.DELETE_WITHOUT_UNINSTALL):
@@ -94,7 +96,10 @@ def _delete(view: View, fleet: Fleet, members: list[Installation], now: datetime
     terminating = [child_outcome(each) for each in members if each.deleting]
     general = outcome_of(fleet, Phase.DELETING, Reason.DELETING, "uninstalling its members")
     return writes + report_status(
-        fleet, fleet.status, most_urgent(general, terminating, all_may_wait=False), now
+        fleet,
+        fleet.status.replace(pending_approval=None),
+        most_urgent(general, terminating, all_may_wait=False),
+        now,
     )
 
 

@@ -53,6 +53,8 @@ class Inputs:
     """The texts that no message may show, taken from the parent or from the restored revision."""
     origins: dict[str, str] = field(default_factory=dict)
     """Where each import comes from, for error messages."""
+    parent: str | None = None
+    """The name of the parent's object."""
     from_exports: frozenset[str] = frozenset()
     """The imports whose values another Installation exports."""
     tree_force: str = ""
@@ -145,6 +147,7 @@ def gather(view: View, installation: Installation) -> Inputs:
         sensitive=sensitive,
         sealed_literals=sealed_literals,
         inherited_mask=parent.mask if parent and sealed_literals else (),
+        parent=installation.parent,
         origins=scope.origins,
         from_exports=frozenset(scope.from_exports),
         tree_force=tree_force(installation, parent.tree_force if parent else ""),

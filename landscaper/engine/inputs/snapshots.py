@@ -53,6 +53,8 @@ class PlannedItem(Model):
     hook: HookPhase | None = None
     record: str = ""
     """For a hook, its name and the change that it runs for. The status keeps it, so the hook runs once."""
+    moved_from: str = Field("", exclude=True)
+    """Only the start of a run needs the former name, so it is not stored."""
 
 
 class PlannedChild(Model):
@@ -61,6 +63,8 @@ class PlannedChild(Model):
     name: str
     spec: InstallationSpec
     sealed: bool = False
+    moved_from: str = Field("", exclude=True)
+    """Only the start of a run needs the former name, so it is not stored."""
 
 
 class GivenImports(Model):

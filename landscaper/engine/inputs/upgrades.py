@@ -13,8 +13,9 @@ from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Json, Key
 from landscaper.engine.blueprint.loader import LoadedBlueprint
 from landscaper.engine.core.landscape import View
-from landscaper.engine.core.writes import Write
+from landscaper.engine.core.writes import SetStatus, Write
 from landscaper.engine.inputs.gather import Inputs, target_identity
+from landscaper.engine.inputs.part_names import with_all_names
 from landscaper.engine.inputs.snapshots import Snapshot, stored_snapshot
 from landscaper.engine.inputs.template_state import store_state, stored_state
 from landscaper.formats.digests import digest
@@ -123,13 +124,27 @@ def installed_of(view: View, installation: Installation) -> Installed:
 
 
 def preserve_installed(view: View, child: Installation) -> list[Write]:
-    """Saves `status.installed` in the state Secret of a child that is about to be recreated.
+    """Saves `status.installed` in the state Secret of an Installation that goes without an uninstall.
 
-    Without it, the new child would treat its first run as a first install.
+    Without it, its successor would treat its first run as a first install.
     """
     if not (installed := child.status.installed):
         return []
     return store_state(view, child, stored_state(view, child) | {_INSTALLED_STATE_KEY: installed.to_json()})
+
+
+def record_all_names(view: View, installation: Installation) -> list[Write]:
+    """Returns the write that records the object of every part in the status, unless it is there."""
+    installed = installed_of(view, installation)
+    complete = with_all_names(view, installation, installed)
+    status = installation.status.replace(installed=complete)
+    return [] if complete == installed else [SetStatus(installation, status)]
+
+
+def has_template_state(view: View, installation: Installation) -> bool:
+    return any(
+        value for key, value in stored_state(view, installation).items() if key != _INSTALLED_STATE_KEY
+    )
 
 
 def previous_of(view: View, installation: Installation) -> Previous | None:
@@ -160,7 +175,7 @@ def after_success(before: Installed, snapshot_name: str, snapshot: Snapshot) -> 
             before.version == snapshot.blueprint_version,
         )
         kept = (each for each in kept if each in own or (same_version and _ON_CHANGE_MARKER not in each))
-    return Installed(snapshot=snapshot_name, version=snapshot.blueprint_version, hooks=tuple(kept))
+    return before.replace(snapshot=snapshot_name, version=snapshot.blueprint_version, hooks=tuple(kept))
 
 
 def _digests(imports: Json) -> dict[str, str]:

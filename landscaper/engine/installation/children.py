@@ -13,7 +13,9 @@ from landscaper.engine.core.controls import is_current
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import Outcome, in_progress, reported_outcome
 from landscaper.engine.core.writes import Change, Create, Decision, owner_reference
+from landscaper.engine.inputs.part_names import part_key
 from landscaper.engine.inputs.snapshots import PlannedChild, Snapshot
+from landscaper.engine.inputs.upgrades import installed_of
 from landscaper.engine.installation.settled import is_settled
 
 
@@ -22,14 +24,16 @@ def apply_children(
 ) -> list[Outcome]:
     """Adds the writes for the children to `decision`. Returns the outcomes of those that have not settled."""
     unfinished = []
+    known = installed_of(view, parent).subinstallations if snapshot.children else None
     for planned in snapshot.children:
-        key = Key(parent.key.namespace, names.part_name(parent.name, planned.name))
+        key, path = part_key(parent, known, planned.name), f"{parent.path}/{planned.name}"
         child = view.get(Installation, key)
         if not child:
             decision.writes.append(_creation(parent, key, planned, _spec(planned, snapshot_name)))
-        elif not is_current(child, parent) or child.flag(names.DROPPED):
+        elif not is_current(child, parent) or child.flag(names.DROPPED) or child.path != path:
             spec = _spec(planned, snapshot_name).replace(suspend=child.spec.suspend)
-            decision.writes.append(Change(child, {"spec": spec.to_json()}, annotations={names.DROPPED: None}))
+            annotations = {names.DROPPED: None, names.SUBINSTALLATION_NAME: planned.name, names.PATH: path}
+            decision.writes.append(Change(child, {"spec": spec.to_json()}, annotations=annotations))
         elif not child.deleting:
             if not view.memoized(is_settled, key):
                 unfinished.append(child_outcome(child))

@@ -1,8 +1,8 @@
 """Deletes an Installation, in the reverse of the order in which it was deployed.
 
-A deletion waits for the successors, runs the preDelete hooks, uninstalls the items and children, and then
-removes the exports, the Secrets and the finalizer. It works from stored state only: it reads no blueprint and
-resolves no import.
+A deletion waits for approval if its policy asks for one, and for the successors. It then runs the preDelete
+hooks, uninstalls or orphans the items and children, and removes the exports, the Secrets and the finalizer.
+It works from stored state only: it reads no blueprint and resolves no import.
 """
 
 from dataclasses import replace
@@ -18,22 +18,41 @@ from landscaper.engine.core import graph
 from landscaper.engine.core.controls import Controls, is_current, is_terminating
 from landscaper.engine.core.landscape import View, controls_facet, is_uninstalling, may_run_hooks
 from landscaper.engine.core.outcomes import Outcome, in_progress, outcome_of, report, summarize
-from landscaper.engine.core.writes import Decision, Delete, finalize_and_delete, remove_finalizers
+from landscaper.engine.core.requests import IsTerminating
+from landscaper.engine.core.settings import Settings
+from landscaper.engine.core.writes import Change, Decision, Delete, finalize_and_delete, remove_finalizers
 from landscaper.engine.inputs.snapshots import last_snapshot
-from landscaper.engine.inputs.upgrades import installed_of, preserve_installed
+from landscaper.engine.inputs.template_state import state_key
+from landscaper.engine.inputs.upgrades import installed_of, preserve_installed, record_all_names
+from landscaper.engine.installation.deletion_policy import await_approval, policy_of
 from landscaper.engine.installation.hooks import Hooks
 from landscaper.engine.installation.items import Items
 from landscaper.engine.installation.publication import published
-from landscaper.engine.installation.removal import remove_children, remove_items
+from landscaper.engine.installation.removal import orphan_items, remove_children, remove_items
 from landscaper.formats.errors import listed_briefly
 
+_FOREGROUND = "foregroundDeletion"
 
-def delete(view: View, controls: Controls, now: datetime) -> Decision:
+
+def delete(view: View, controls: Controls, settings: Settings, now: datetime) -> Decision:
     installation = controls.lineage[0]
-    if names.FINALIZER not in installation.metadata.finalizers:
+    if names.FINALIZER not in installation.metadata.finalizers and not _waits_for_dependents(installation):
         return Decision()
     if not _should_uninstall(view, controls):
         return _let_parent_recreate(view, controls)
+    if names.FINALIZER not in installation.metadata.finalizers:
+        return Decision()
+    # The policy is for a root that is deleted, and not for a part that an update drops.
+    by_policy = controls.root_deleting and not controls.orphaned
+    if by_policy and not installation.parent:
+        writes = await_approval(view, installation, [installation], settings, now)
+        if writes is not None:
+            return Decision(writes)
+    orphans = (
+        by_policy
+        and policy_of(view, controls.lineage[-1], settings) == "orphan"
+        and not controls.flag(names.DELETE_WITHOUT_UNINSTALL)
+    )
     if blockers := _blockers(view, controls):
         message = (
             f"deletion waits for what imports from it or depends on it: {listed_briefly(blockers)}. "
@@ -41,23 +60,33 @@ def delete(view: View, controls: Controls, now: datetime) -> Decision:
         )
         outcome = outcome_of(installation, Phase.INIT_DELETE, Reason.WAITING_FOR_IMPORTERS, message)
         return Decision(report(installation, outcome, now))
-    if hook_decision := _run_hooks(view, controls, now):
+    if orphans and (writes := record_all_names(view, installation)):
+        return Decision(writes)
+    if not orphans and (hook_decision := _run_hooks(view, controls, now)):
         return hook_decision
     items, children = view.owned(DeployItem, installation), view.owned(Installation, installation)
     if not items and not children:
-        exports = [Delete(stored) for stored in published(view, installation)]
-        secrets = [
-            write for secret in view.owned(Secret, installation) for write in finalize_and_delete(secret)
-        ]
-        return Decision([*exports, *secrets, *remove_finalizers(installation)])
+        return _finish(view, controls, keeps_state=orphans)
     if not is_uninstalling(installation):
         return Decision(report(installation, in_progress(installation), now))
     decision = Decision()
-    unfinished = remove_children(controls, children, decision) + remove_items(
-        view, controls, items, now, decision
-    )
+    unfinished = remove_children(controls, children, decision)
+    unfinished += (orphan_items if orphans else remove_items)(view, controls, items, now, decision)
     decision.writes += report(installation, summarize(installation, unfinished), now)
     return decision
+
+
+def _finish(view: View, controls: Controls, keeps_state: bool) -> Decision:
+    """Removes the exports, the Secrets and the finalizer of an Installation that has no parts left."""
+    installation = controls.lineage[0]
+    secrets, writes = view.owned(Secret, installation), []
+    # A namespace that is being deleted takes no new Secret, and keeps none.
+    if keeps_state and not view.request(IsTerminating(controls.root, "", namespace_only=True)):
+        writes = preserve_installed(view, installation)
+        secrets = [secret for secret in secrets if secret.key != state_key(installation)]
+    writes += [Delete(stored) for stored in published(view, installation)]
+    writes += [write for secret in secrets for write in finalize_and_delete(secret)]
+    return Decision([*writes, *remove_finalizers(installation)])
 
 
 def _run_hooks(view: View, controls: Controls, now: datetime) -> Decision | None:
@@ -114,7 +143,13 @@ def _let_parent_recreate(view: View, controls: Controls) -> Decision:
     undecided = ancestors and (ancestors[0].deleting or not is_current(child, ancestors[0]))
     if undecided or is_terminating(view, controls, child.metadata.uid):
         return Decision()
-    return Decision(preserve_installed(view, child) + remove_finalizers(child))
+    # In a foreground deletion the child would wait for its items, and those wait for its successor.
+    kept = tuple(each for each in child.metadata.finalizers if each not in (names.FINALIZER, _FOREGROUND))
+    return Decision([*preserve_installed(view, child), Change(child, finalizers=kept)])
+
+
+def _waits_for_dependents(installation: Installation) -> bool:
+    return bool(installation.parent) and _FOREGROUND in installation.metadata.finalizers
 
 
 def _blockers(view: View, controls: Controls) -> list[str]:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 
 import orjson
 
@@ -16,6 +17,7 @@ from landscaper.api.kinds.deployitem import (
     DeployItemStatus,
     JobMode,
 )
+from landscaper.api.kinds.history import PartNames
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Json, Key, LocalReference
 from landscaper.api.meta.status import Phase
@@ -27,12 +29,15 @@ from landscaper.engine.core.writes import (
     Create,
     Decision,
     SetStatus,
+    Write,
     annotate,
     new_secret,
     owner_reference,
     remove_finalizers,
 )
+from landscaper.engine.inputs.part_names import part_key
 from landscaper.engine.inputs.snapshots import PlannedItem, Snapshot
+from landscaper.engine.inputs.upgrades import installed_of
 from landscaper.engine.installation import jobs
 from landscaper.formats.compression import packed
 
@@ -67,6 +72,15 @@ class Items:
             for each in pending.values()
         ]
 
+    def rename(self) -> list[Write]:
+        """Returns the writes that give the objects of renamed items their new names."""
+        found = ((each.name, self.existing(each)) for each in self.snapshot.items_and_hooks if self._names)
+        return [
+            Change(item, {}, {names.ITEM_NAME: names.label_value(name)}, {names.ITEM_NAME: name})
+            for name, item in found
+            if item and item.short_name != name
+        ]
+
     def with_stale_objects(self) -> list[DeployItem]:
         """Returns the items that have deployed objects which are still to be pruned."""
         found = (self.existing(planned) for planned in self.snapshot.items)
@@ -92,7 +106,11 @@ class Items:
         return outcomes
 
     def _key(self, planned: PlannedItem) -> Key:
-        return Key(self.owner.key.namespace, names.part_name(self.owner.name, planned.name))
+        return part_key(self.owner, self._names, planned.name)
+
+    @cached_property
+    def _names(self) -> PartNames | None:
+        return installed_of(self.view, self.owner).items
 
     def existing(self, planned: PlannedItem) -> DeployItem | None:
         return self.view.get(DeployItem, self._key(planned))

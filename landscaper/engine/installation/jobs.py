@@ -108,6 +108,12 @@ def abandon(view: View, item: DeployItem) -> list[Write]:
     return [*writes, *remove_finalizers(item)]
 
 
+def orphan(view: View, item: DeployItem) -> list[Write]:
+    """Lets a deleted item go without an uninstall, and keeps all its state for a later item of its name."""
+    secrets = view.find(Secret, names.ITEM, item.key.namespace, names.label_value(item.name))
+    return [write for each in (*secrets, item) for write in remove_finalizers(each)]
+
+
 def awaiting_stop(controls: Controls, item: DeployItem) -> Outcome:
     """Returns the outcome to report while an earlier job has yet to stop.
 

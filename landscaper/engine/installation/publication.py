@@ -21,9 +21,11 @@ from landscaper.engine.core.landscape import View
 from landscaper.engine.core.requests import Content, ReadContent
 from landscaper.engine.core.slots import Slot, exported_slots, slot_for
 from landscaper.engine.core.writes import Change, Create, Delete, Write, new_secret
+from landscaper.engine.inputs.part_names import part_key
 from landscaper.engine.inputs.snapshots import Snapshot
 from landscaper.engine.inputs.stored_values import Value, value_of
 from landscaper.engine.inputs.template_state import store_state, stored_state
+from landscaper.engine.inputs.upgrades import installed_of
 from landscaper.engine.render.exports import ExportArguments, Exported, render_exports
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput
@@ -43,8 +45,10 @@ def secret_of(stored: DataObject | Target) -> KeyReference | None:
 def exports_intact(view: View, installation: Installation) -> bool:
     """Whether all that the last run published still exists unchanged, including the Secrets it refers to."""
     recorded = installation.status.run.exports if installation.status.run else {}
-    found = {}
+    found, scope = {}, names.label_value(names.scope_of(installation.parent))
     for stored in published(view, installation) if recorded else ():
+        if stored.metadata.labels.get(names.DATA_CONTEXT, scope) != scope:
+            continue  # The parent has been renamed, so the siblings look for it under another name.
         sealed = names.DATA_SEALED in stored.metadata.labels and secret_of(stored)
         if not sealed or view.get(Secret, Key(stored.key.namespace, sealed.name)):
             found[str(Slot(type(stored), stored.key))] = _digest(_fields(stored))
@@ -85,9 +89,9 @@ def delete_stale_exports(view: View, installation: Installation, run: Run) -> It
 
 
 def _exported(view: View, installation: Installation, snapshot: Snapshot, parts: str) -> Exported:
-    items = {}
+    items, known = {}, installed_of(view, installation).items
     for planned in snapshot.items:
-        key = Key(installation.key.namespace, names.part_name(installation.name, planned.name))
+        key = part_key(installation, known, planned.name)
         if item := view.get(DeployItem, key):
             items[planned.name] = _item_exports(view, item)
     scope: dict[Any, dict[str, Value]] = {DataObject: {}, Target: {}}

@@ -1,7 +1,7 @@
 """Reconciles one Installation: decides whether it waits, starts a run, continues a run or is deleted."""
 
-from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from dataclasses import replace
+from datetime import datetime
 
 from landscaper.api import names
 from landscaper.api.builtin import Secret
@@ -22,10 +22,12 @@ from landscaper.engine.core.outcomes import (
     report,
     reported_outcome,
 )
+from landscaper.engine.core.settings import Settings
 from landscaper.engine.core.slots import Slot
 from landscaper.engine.core.writes import Change, Decision, Write, add_finalizer, new_secret
 from landscaper.engine.inputs.components import component_origin
 from landscaper.engine.inputs.gather import Inputs
+from landscaper.engine.inputs.part_names import assign_names, part_key
 from landscaper.engine.inputs.snapshots import SNAPSHOT_KEY, last_snapshot, snapshot_name
 from landscaper.engine.inputs.sources import (
     available_pins,
@@ -34,29 +36,18 @@ from landscaper.engine.inputs.sources import (
     sources_changed,
 )
 from landscaper.engine.inputs.template_state import store_state, stored_state
-from landscaper.engine.inputs.upgrades import previous_of
+from landscaper.engine.inputs.upgrades import installed_of, previous_of
 from landscaper.engine.installation import jobs, operations
 from landscaper.engine.installation.deletion import delete
 from landscaper.engine.installation.publication import published
 from landscaper.engine.installation.revisions import as_rollback, inputs_of
+from landscaper.engine.installation.root_move import reconcile_move
 from landscaper.engine.installation.run import RunReconciler
 from landscaper.engine.installation.settled import require_settled_upstream
 from landscaper.engine.render.items import MissingSource
 from landscaper.engine.render.snapshot import RenderArguments, Rendered, render
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput
-
-
-@dataclass(frozen=True)
-class Settings:
-    sealed_types: tuple[str, ...] = names.BUILT_IN_TYPES
-    """The item types whose deployers can read their config from a Secret."""
-    pickup_timeout: timedelta = timedelta(minutes=5)
-    """How long a job may wait for a deployer before it fails."""
-    rolls_back: bool = True
-    """Whether a failed run may start the rollback that its spec asks for."""
-    waits_between_waves: bool = True
-    """Whether a Fleet's waves wait for their soak time, `notBefore` and approval."""
 
 
 def reconcile_installation(view: View, key: Key, settings: Settings, now: datetime) -> Decision:
@@ -112,11 +103,13 @@ def _decide(view: View, controls: Controls, settings: Settings, now: datetime) -
     metadata = installation.metadata
     if not installation.deleting and (finalizer := add_finalizer(installation)):
         return Decision(finalizer)
+    if not installation.parent and (move := reconcile_move(view, installation, now)) is not None:
+        return move
     operation = metadata.annotations.get(names.OPERATION)
     if operation is not None and (operation in operations.OPERATIONS or not installation.deleting):
         return operations.handle_operation(view, installation, operation, now)
     if installation.deleting:
-        return delete(view, controls, now)
+        return delete(view, controls, settings, now)
     if not controls.current or any(ancestor.deleting for ancestor in controls.lineage):
         return Decision()  # The parent will update or delete this Installation, which requeues it.
     if controls.suspended:
@@ -139,7 +132,7 @@ def _decide(view: View, controls: Controls, settings: Settings, now: datetime) -
             return _interrupted(view, installation, now)
         if snapshot := last_snapshot(view, installation):
             run = run.replace(origin=inputs.blueprint_origin)
-            return RunReconciler(view, controls, run, snapshot, now, settings.rolls_back).reconcile()
+            return RunReconciler(view, controls, run, snapshot, now, settings).reconcile()
     if Controls(controls.lineage[1:]).interrupted:
         return _interrupted(view, installation, now)
     # A rollback starts at once. Only its rerun for a newer secret waits, as more may be on their way.
@@ -195,6 +188,8 @@ def _start_run(
     writes = store_state(view, installation, rendered.state)
     if not view.get(Secret, Key(installation.key.namespace, name)):
         writes.append(new_secret(installation, name, {SNAPSHOT_KEY: rendered.snapshot}))
+    installed = installed_of(view, installation)
+    renamed = assign_names(view, installation, installed, rendered.wanted_items, rendered.wanted_children)
     run = Run(
         number=number,
         inputs=inputs.digest,
@@ -204,10 +199,14 @@ def _start_run(
         content=inputs.content,
         restores=inputs.restores,
         has_hooks=rendered.has_hooks,
-        items=rendered.items,
+        items={
+            part_key(installation, renamed.items, name).name: each for name, each in rendered.items.items()
+        },
     )
     sources = tuple(sorted({*installation.status.sources, *rendered.sources}))
     changes = {"run": run, "warnings": rendered.warnings, "sources": sources, "blocked_revision": ""}
+    if renamed != installed:
+        changes["installed"] = renamed
     outcome, rollback = in_progress(installation), installation.status.rollback if inputs.restores else None
     if rollback and not installation.spec.revision:
         outcome = as_rollback(installation, rollback, outcome)

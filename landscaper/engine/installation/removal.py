@@ -1,5 +1,6 @@
 """Uninstalls items and children: all of them on deletion, or those that a new version has dropped."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -7,16 +8,22 @@ from landscaper.api import names
 from landscaper.api.builtin import Secret
 from landscaper.api.kinds.data import Target
 from landscaper.api.kinds.deployitem import DeployItem, JobMode
+from landscaper.api.kinds.history import Installed
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Key
 from landscaper.api.meta.causes import Reason
+from landscaper.api.meta.status import Approval, Phase
 from landscaper.engine.core.controls import Controls
 from landscaper.engine.core.landscape import View
-from landscaper.engine.core.outcomes import Outcome, in_progress
+from landscaper.engine.core.outcomes import Outcome, in_progress, outcome_of
 from landscaper.engine.core.writes import Decision, Delete, SetStatus, annotate
+from landscaper.engine.inputs.part_names import rename_hint
+from landscaper.engine.inputs.upgrades import has_template_state
 from landscaper.engine.installation import jobs
 from landscaper.engine.installation.children import child_outcome
 from landscaper.engine.installation.items import depends_on
+from landscaper.formats.digests import digest
+from landscaper.formats.errors import listed_briefly
 
 _RETRY_DELETE_AFTER = timedelta(minutes=1)
 
@@ -29,6 +36,73 @@ def remove_children(controls: Controls, children: list[Installation], decision: 
         if not child.deleting:
             decision.writes.append(Delete(child))
     return [child_outcome(child) if child.deleting else in_progress(child) for child in children]
+
+
+def await_state_approval(
+    view: View, controls: Controls, dropped: list[Installation], decision: Decision
+) -> list[Outcome]:
+    """Returns an outcome for each dropped child whose template state must not go without an approval.
+
+    That state may hold the only copy of a generated password.
+    """
+    waiting = []
+    for child in dropped:
+        approval_id = digest([child.metadata.uid, "state"], 12)
+        if child.deleting or child.metadata.annotations.get(names.APPROVE) == approval_id:
+            continue
+        if not (holders := list(_with_template_state(view, child))):
+            continue
+        summary = f"dropping it would destroy the state that the templates of {listed_briefly(holders)} keep"
+        approval = Approval(id=approval_id, reason="Removal", summary=summary)
+        if controls.approves(approval):
+            # The annotation on the root may be needed for another approval before the child goes.
+            decision.writes += annotate(child, names.APPROVE, approval_id)
+            waiting.append(in_progress(controls.lineage[0]))
+            continue
+        action = f"To go on, run: landscaper approve {controls.root.name}"
+        outcome = outcome_of(
+            child, Phase.PROGRESSING, Reason.WAITING_FOR_APPROVAL, summary, next_action=action
+        )
+        waiting.append(replace(outcome, approval=approval))
+    return waiting
+
+
+def _with_template_state(view: View, installation: Installation) -> Iterator[str]:
+    if has_template_state(view, installation):
+        yield installation.path
+    for child in view.owned(Installation, installation):
+        yield from _with_template_state(view, child)
+
+
+def suggest_rename(
+    outcome: Outcome, installed: Installed, children: list[Installation], items: list[DeployItem]
+) -> Outcome:
+    """Adds the suggestion of `movedFrom` to an approval that one of these dropped parts waits for."""
+    cause, approval = outcome.cause, outcome.approval
+    if not approval:
+        return outcome
+    hints = [rename_hint(installed.items, item) for item in items if cause.originates_in(item)]
+    hints += [
+        rename_hint(installed.subinstallations, child)
+        for child in children
+        if cause.originates_in(child) or cause.path.startswith(f"{child.path}/")
+    ]
+    if not (hint := next(filter(None, hints), "")):
+        return outcome
+    approval = approval.replace(summary=f"{approval.summary}\n{hint}")
+    return replace(outcome, cause=cause.with_next_action(hint), approval=approval)
+
+
+def orphan_items(
+    view: View, controls: Controls, items: list[DeployItem], now: datetime, decision: Decision
+) -> list[Outcome]:
+    """Removes the items without an uninstall. A running job ends first, so that its state is complete."""
+    for item in items:
+        if item.status.job_open:
+            decision.writes += jobs.interrupt(item, "the item is being deleted", now)
+        else:
+            decision.writes += jobs.orphan(view, item) if item.deleting else [Delete(item)]
+    return [jobs.awaiting_stop(controls, item) for item in items]
 
 
 def remove_items(
@@ -49,7 +123,7 @@ def _remove(
     if not item.deleting:
         writes.append(Delete(item))
         return None
-    if _needs_no_uninstall(view, controls, item):
+    if needs_no_uninstall(view, controls, item):
         writes += jobs.abandon(view, item)
         return None
     uninstall_requested = jobs.goal_of(item) == jobs.DELETE_GOAL
@@ -73,7 +147,7 @@ def _remove(
     return None
 
 
-def _needs_no_uninstall(view: View, controls: Controls, item: DeployItem) -> bool:
+def needs_no_uninstall(view: View, controls: Controls, item: DeployItem) -> bool:
     """Whether the uninstall is skipped: on request, or because no deployer has ever handled the item."""
     status = item.status
     untouched = not (status.deployer or status.last_reconcile_time or view.has(Secret, names.ITEM, *item.key))

@@ -26,6 +26,7 @@ from landscaper.engine.core.outcomes import (
     reported_outcome,
     summarize,
 )
+from landscaper.engine.core.settings import Settings
 from landscaper.engine.core.writes import Decision
 from landscaper.engine.inputs.snapshots import Snapshot
 from landscaper.engine.inputs.sources import source_failure
@@ -35,7 +36,12 @@ from landscaper.engine.installation.children import apply_children
 from landscaper.engine.installation.cleanup import clean_up
 from landscaper.engine.installation.hooks import Hooks, is_hook
 from landscaper.engine.installation.items import Items
-from landscaper.engine.installation.removal import remove_children, remove_items
+from landscaper.engine.installation.removal import (
+    await_state_approval,
+    remove_children,
+    remove_items,
+    suggest_rename,
+)
 from landscaper.engine.installation.settled import parts_digest
 from landscaper.formats.errors import BadInput
 
@@ -47,7 +53,7 @@ class RunReconciler:
     run: Run
     snapshot: Snapshot
     now: datetime
-    rolls_back: bool
+    settings: Settings
     decision: Decision = field(default_factory=Decision)
 
     @property
@@ -57,10 +63,11 @@ class RunReconciler:
     def reconcile(self) -> Decision:
         items = Items(self.view, self.controls, self.snapshot, self.now, self.decision)
         hooks = Hooks(items)
-        if writes := hooks.record_successes():
+        if writes := hooks.record_successes() or items.rename():
             return Decision(writes)
         unfinished = (
             hooks.stop_outdated()
+            or self._await_state_approval(self._likely_renamed_children())
             or hooks.run("preInstall", "preUpgrade")
             or items.apply()
             + apply_children(self.view, self._installation, self.snapshot, self.run.snapshot, self.decision)
@@ -84,7 +91,7 @@ class RunReconciler:
         rollback = revisions.rollback_for(
             self.view, installation, run, self.snapshot, outcome, self._sources()
         )
-        if rollback and self.rolls_back:
+        if rollback and self.settings.rolls_back:
             self._report(
                 revisions.as_rollback(installation, rollback, in_progress(installation)),
                 run=run,
@@ -170,6 +177,24 @@ class RunReconciler:
         The dropped parts go first because they may live in a namespace, or use a CRD, that a kept item drops.
         """
         dropped = [child for child in self._children() if not is_current(child, self._installation)]
+        if waiting := self._await_state_approval(dropped):
+            return waiting
+        dropped_items = self._dropped_items()
         unfinished = remove_children(self.controls, dropped, self.decision)
-        unfinished += remove_items(self.view, self.controls, self._dropped_items(), self.now, self.decision)
-        return unfinished or items.prune()
+        unfinished += remove_items(self.view, self.controls, dropped_items, self.now, self.decision)
+        installed = installed_of(self.view, self._installation)
+        return [
+            suggest_rename(each, installed, dropped, dropped_items) for each in unfinished
+        ] or items.prune()
+
+    def _likely_renamed_children(self) -> list[Installation]:
+        """Returns the dropped children that a new one may stand for, which would generate other passwords."""
+        known = installed_of(self.view, self._installation).subinstallations
+        return [child for child in self._children() if child.name in known.likely_renames] if known else []
+
+    def _await_state_approval(self, dropped: list[Installation]) -> list[Outcome]:
+        if not dropped or not self.settings.waits_for_approval:
+            return []
+        installed = installed_of(self.view, self._installation)
+        waiting = await_state_approval(self.view, self.controls, dropped, self.decision)
+        return [suggest_rename(each, installed, dropped, []) for each in waiting]

@@ -12,9 +12,11 @@ from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import SUCCEEDED, Outcome, most_urgent, outcome_of, report_status
+from landscaper.engine.core.settings import Settings
 from landscaper.engine.core.writes import Decision, Delete, Write, add_finalizer, annotate, remove_finalizers
 from landscaper.engine.inputs.sources import is_observed
 from landscaper.engine.installation.children import child_outcome
+from landscaper.engine.installation.deletion_policy import await_approval
 from landscaper.engine.installation.settled import has_succeeded
 from landscaper.engine.module.installations import Installer
 from landscaper.engine.module.parts import parts_of
@@ -23,7 +25,7 @@ from landscaper.engine.module.selection import VersionSelector
 _DRY_RUN_LIFETIME = timedelta(minutes=10)
 
 
-def reconcile_modules(view: View, target: Key, now: datetime) -> Decision:
+def reconcile_modules(view: View, target: Key, settings: Settings, now: datetime) -> Decision:
     everything = view.find(Module, "target", *target)
     if any(each.flag(names.PAUSED) for each in everything):
         return Decision()
@@ -41,7 +43,7 @@ def reconcile_modules(view: View, target: Key, now: datetime) -> Decision:
         return Decision(status_writes)
     installer = Installer(view, target, modules, installations)
     installer.run()
-    decision, progress = Decision(installer.writes), _Progress(view, installer, now)
+    decision, progress = Decision(installer.writes), _Progress(view, installer, settings, now)
     for module in real:
         decision.writes += progress.finalize(module) if module.deleting else progress.advance(module)
     decision.writes += progress.removals()
@@ -79,6 +81,7 @@ class _Progress:
 
     view: View
     installer: Installer
+    settings: Settings
     now: datetime
 
     def __post_init__(self) -> None:
@@ -115,6 +118,11 @@ class _Progress:
         stale = self._stale((*status.dropped, *(part.id for part in parts_of(status.modules))))
         if not stale:
             return remove_finalizers(module)
+        waiting = await_approval(self.view, module, list(stale.values()), self.settings, self.now)
+        if waiting is not None:
+            self._still_used.update(stale)
+            return waiting
+        status = status.replace(pending_approval=None)
         self._uninstalled |= dict.fromkeys(stale, module)
         general = outcome_of(module, Phase.DELETING, Reason.DELETING, "uninstalling")
         terminating = [child_outcome(each) for each in stale.values() if each.deleting]

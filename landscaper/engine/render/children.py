@@ -59,7 +59,9 @@ def plan_children(
             dependencies[template.name] = list(_dependencies(spec, given, exporters, siblings))
         literals = spec.values or spec.import_data_mappings or spec.export_data_mappings or location.inline
         child_sealed = sealed and template.name in from_templates and bool(literals)
-        planned[template.name] = PlannedChild(name=template.name, spec=spec, sealed=child_sealed)
+        planned[template.name] = PlannedChild(
+            name=template.name, moved_from=template.moved_from, spec=spec, sealed=child_sealed
+        )
     return tuple(planned[name] for name in topological_order(dependencies, "sub-Installations"))
 
 

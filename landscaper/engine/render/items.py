@@ -1,7 +1,6 @@
 """Turns the results of a blueprint's deploy executions into the specs of DeployItems."""
 
 from collections.abc import Mapping
-from functools import reduce
 
 import orjson
 
@@ -11,9 +10,8 @@ from landscaper.api.files.blueprint import ItemTemplate, SourceChoice, TargetCho
 from landscaper.api.kinds.deployitem import DeployItemSpec, ItemSource
 from landscaper.api.kinds.source import Pin
 from landscaper.api.meta.base import Json, LocalReference, ObjectReference
-from landscaper.api.meta.parsing import Locate, UnknownField, parse
 from landscaper.engine.blueprint.executions import Executions, list_result
-from landscaper.engine.blueprint.loader import reject_duplicates
+from landscaper.engine.blueprint.loader import parse_part, reject_duplicates
 from landscaper.engine.core.graph import topological_order
 from landscaper.engine.inputs.gather import Inputs, member_of, target_identity
 from landscaper.engine.inputs.snapshots import PlannedItem
@@ -48,7 +46,9 @@ def plan_items(
     items = []
     for execution, result in executions.run("deploy"):
         for index, raw in enumerate(list_result(execution, result, "deployItems")):
-            template = _parsed(raw, executions.warnings, execution.locator("deployItems", index))
+            template = parse_part(
+                ItemTemplate, raw, executions.warnings, execution.locator("deployItems", index)
+            )
             with located(f'{execution.place}: item "{template.name}"'):
                 record = template.hook and transition.record_for(template.name, template.hook)
                 items.append(_planned(template, bound, inputs, executions.sealed, sources, record or ""))
@@ -60,16 +60,6 @@ def plan_items(
         by_name[name] for name in topological_order({item.name: item.depends_on for item in items}, "items")
     )
     return [item for item in ordered if item.record or not item.hook]
-
-
-def _parsed(raw: object, warnings: list[str], locate: Locate) -> ItemTemplate:
-    unknown_fields: list[UnknownField] = []
-    template = parse(ItemTemplate, raw, unknown_fields, locate)
-    # Ignoring a misspelt hook field could run a migration at a time that its author did not intend.
-    if hook_fields := [each for each in unknown_fields if "hook" in (each.path[0], each.meant)]:
-        raise BadInput(hook_fields[0])
-    warnings += unknown_fields
-    return template
 
 
 def _check_dependencies(item: PlannedItem, by_name: Mapping[str, PlannedItem]) -> None:
@@ -120,6 +110,7 @@ def _planned(
         own_folder=own_folder,
         hook=template.hook.when if template.hook else None,
         record=record,
+        moved_from=template.moved_from,
     )
 
 
@@ -132,10 +123,7 @@ def _named_target(choice: TargetChoice, inputs: Inputs) -> str:
     keys = {each.name: each.target for each in inputs.wiring.exports.targets}
     if not keys.get(choice.export):
         raise BadInput(f'the Installation publishes no Target for the export "{choice.export}"')
-    ancestors = inputs.path.split("/")[:-1]
-    return names.data_object_name(
-        names.scope_of(reduce(names.part_name, ancestors) if ancestors else None), keys[choice.export]
-    )
+    return names.data_object_name(names.scope_of(inputs.parent), keys[choice.export])
 
 
 def _chosen_target(choice: TargetChoice, bound: BoundImports) -> Json | None:

@@ -1,15 +1,14 @@
 """Renders inputs into a snapshot. It runs tenants' templates, so controllers call it in a worker."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from landscaper.api import names
 from landscaper.api.files.blueprint import InstallationTemplate
 from landscaper.api.kinds.source import Pin
 from landscaper.api.kinds.wiring import Wiring
 from landscaper.api.meta.base import Json
 from landscaper.api.meta.causes import Reason
-from landscaper.api.meta.parsing import parse
 from landscaper.engine.blueprint.executions import (
     Executions,
     blueprint_bindings,
@@ -18,11 +17,12 @@ from landscaper.engine.blueprint.executions import (
     masking,
 )
 from landscaper.engine.blueprint.functions import Functions
-from landscaper.engine.blueprint.loader import LoadedBlueprint, load_blueprint, reject_duplicates
+from landscaper.engine.blueprint.loader import LoadedBlueprint, load_blueprint, parse_part, reject_duplicates
 from landscaper.engine.blueprint.mappings import check_mappings
 from landscaper.engine.blueprint.template_requests import TemplateResponses
 from landscaper.engine.inputs.gather import Inputs
-from landscaper.engine.inputs.snapshots import VERSION, GivenImports, Snapshot
+from landscaper.engine.inputs.part_names import WantedPart, blueprint_likeness
+from landscaper.engine.inputs.snapshots import VERSION, GivenImports, PlannedChild, PlannedItem, Snapshot
 from landscaper.engine.inputs.upgrades import (
     Previous,
     Transition,
@@ -64,6 +64,8 @@ class Rendered(NamedTuple):
     warnings: tuple[str, ...]
     sources: set[str]
     has_hooks: bool
+    wanted_items: list[WantedPart]
+    wanted_children: list[WantedPart]
 
 
 def render(arguments: RenderArguments, responses: TemplateResponses) -> Rendered | MissingSource:
@@ -107,7 +109,7 @@ def _render(arguments: RenderArguments, responses: TemplateResponses) -> Rendere
         )
         items = plan_items(executions, bound, inputs, arguments.sources, transition)
         templated = [
-            parse(
+            parse_part(
                 InstallationTemplate, raw, executions.warnings, execution.locator("subinstallations", index)
             )
             for execution, result in executions.run("subinstallation")
@@ -115,7 +117,9 @@ def _render(arguments: RenderArguments, responses: TemplateResponses) -> Rendere
         ]
         if len(items) + len(templated) + len(blueprint.subinstallations) > _MAX_PARTS:
             raise BadInput(f"an Installation can have at most {_MAX_PARTS} items and sub-Installations")
+        _check_renames("item", items)
         children = plan_children(blueprint, templated, bound, inputs, sealed)
+        _check_renames("sub-Installation", children)
     plain = sorted({item.spec.type for item in items} - set(arguments.sealed_types)) if sealed else []
     exposed = [f"items of type {kind} hold sensitive values in plain spec.config" for kind in plain]
     warnings = [*exposed, *bound.warnings, *executions.warnings, *blueprint.warnings]
@@ -145,7 +149,7 @@ def _render(arguments: RenderArguments, responses: TemplateResponses) -> Rendere
         hooks=tuple(item for item in items if item.hook),
         children=children,
     )
-    digests = {names.part_name(inputs.key.name, item.name): item.digest for item in items}
+    digests = {item.name: item.digest for item in items}
     shown = tuple(masked(warning, mask)[:500] for warning in dict.fromkeys(warnings))
     return Rendered(
         snapshot.encoded(),
@@ -154,6 +158,8 @@ def _render(arguments: RenderArguments, responses: TemplateResponses) -> Rendere
         shown[:_MAX_WARNINGS],
         snapshot.source_names,
         bool(snapshot.hooks),
+        [WantedPart(each.name, each.moved_from, each.spec.type, bool(each.hook)) for each in items],
+        [WantedPart(each.name, each.moved_from, blueprint_likeness(each.spec)) for each in children],
     )
 
 
@@ -174,6 +180,15 @@ def _rotated(inputs: Inputs, bound: BoundImports) -> tuple[str, ...]:
         return inputs.rotated
     imports = imports_of(bound.data, bound.targets)
     return tuple(name for name, value in imports.items() if inputs.recorded.get(name) != value)
+
+
+def _check_renames(what: str, parts: Sequence[PlannedItem | PlannedChild]) -> None:
+    reject_duplicates(f"movedFrom {what}", (part.moved_from for part in parts if part.moved_from))
+    former = {part.name: part.moved_from for part in parts}
+    for name, old in former.items():
+        if old and former.get(old):
+            problem = "its own name" if old == name else "which is renamed too; rename one at a time"
+            raise BadInput(f'the {what} "{name}" is movedFrom "{old}", {problem}')
 
 
 def _configs(imported: object) -> list[object]:

@@ -20,8 +20,8 @@ from landscaper.engine.core.requests import (
     Request,
     ResponseNeeded,
 )
+from landscaper.engine.core.settings import Settings
 from landscaper.engine.core.writes import Change, Create, Decision, SetStatus, Write
-from landscaper.engine.installation.reconcile import Settings
 from landscaper.engine.reconcile import reconcile
 from landscaper.formats.errors import BadInput
 
@@ -142,6 +142,8 @@ class InMemoryCluster:
                 if obj and _UNREAD in obj and "data" not in obj:
                     raise ResponseNeeded(request)
                 return Content(content_of(obj)) if obj else None
+            case IsTerminating(namespace_only=True):
+                return False
             case IsTerminating(root):
                 metadata = self.objects.get((Installation, root), {}).get("metadata")
                 return not metadata or "deletionTimestamp" in metadata

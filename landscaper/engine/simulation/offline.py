@@ -23,12 +23,12 @@ from landscaper.engine.blueprint.mappings import check_mappings
 from landscaper.engine.core.landscape import Landscape
 from landscaper.engine.core.outcomes import reported_outcome
 from landscaper.engine.core.requests import Compute
+from landscaper.engine.core.settings import Settings
 from landscaper.engine.core.slots import exported_slots, slot_for
 from landscaper.engine.core.writes import SetStatus
 from landscaper.engine.fleet.snapshot import as_installation
 from landscaper.engine.inputs.gather import NO_VERIFICATION
 from landscaper.engine.inputs.snapshots import Snapshot
-from landscaper.engine.installation.reconcile import Settings
 from landscaper.engine.module.catalog import CLUSTER
 from landscaper.engine.render.exports import render_exports
 from landscaper.engine.render.items import MissingSource

@@ -18,6 +18,7 @@ from landscaper.api.meta.status import FAILED_PHASES, Phase
 from landscaper.engine.core.landscape import Landscape, View
 from landscaper.engine.core.outcomes import reported_outcome
 from landscaper.engine.inputs.changes import changed_imports, import_changed, other_changes
+from landscaper.engine.inputs.part_names import rename_hint
 from landscaper.engine.inputs.snapshots import Snapshot
 from landscaper.engine.simulation.placeholders import TEMPLATE_MISTAKES
 from landscaper.engine.simulation.planner import Planner, PreviewRequest, PreviewResponse
@@ -37,7 +38,8 @@ class FileChange(Model):
 
 class ItemPlan(Model):
     path: str
-    action: Verb
+    action: Literal["create", "update", "delete", "move"]
+    moved_from: str = ""
     type: str
     hook: bool = False
     previewed: bool = False
@@ -57,7 +59,8 @@ class ExportPlan(Model):
 class InstallationPlan(Model):
     namespace: str
     path: str
-    action: Literal["create", "run", "mayRun", "delete", "continue"]
+    action: Literal["create", "run", "mayRun", "delete", "continue", "move"]
+    moved_from: str = ""
     reasons: tuple[str, ...] = ()
     items: tuple[ItemPlan, ...] = ()
     exports: tuple[ExportPlan, ...] = ()
@@ -77,6 +80,11 @@ def plan_of(planner: Planner) -> Plan:
     )
     unknown_from = unknown_inputs(View(planner.cluster.landscape, {}), planner.with_unknown_exports)
     plan, items = Plan(), _items_by_owner(planner)
+    former_roots = {
+        key: former
+        for key, new in after.items()
+        if (former := Key(key.namespace, new.status.moved_from)) in before and former not in after
+    }
     for key, installation in sorted(
         (before | after).items(), key=lambda each: (each[0].namespace, each[1].path)
     ):
@@ -84,7 +92,8 @@ def plan_of(planner: Planner) -> Plan:
         own_items = tuple(
             _item_plan(planner, plan, key in unknown_from, *each) for each in items.get(key, ())
         )
-        exports = tuple(_exports(planner.before, planner.cluster.landscape, key))
+        own_items = (*_moved_items(planner, installation), *own_items)
+        exports = tuple(_exports(planner.before, planner.cluster.landscape, former_roots.get(key, key), key))
         entry = InstallationPlan(
             namespace=key.namespace,
             path=installation.path,
@@ -92,8 +101,14 @@ def plan_of(planner: Planner) -> Plan:
             items=own_items,
             exports=exports,
         )
+        if not new and key in former_roots.values():
+            continue
         if not new:
             entry = entry.replace(action="delete")
+        elif key in former_roots:
+            entry = entry.replace(action="move", moved_from=former_roots[key].name)
+        elif old and old.short_name != new.short_name:
+            entry = entry.replace(action="move", moved_from=old.path)
         elif not old:
             entry = entry.replace(action="create")
         elif _run_number(new) != _run_number(old):
@@ -104,11 +119,29 @@ def plan_of(planner: Planner) -> Plan:
             )
         if new:
             _report(plan, old, new, key in unknown_from or key in planner.with_unknown_exports)
+            plan.warnings.extend(_rename_hints(planner, new))
         if entry.action != "continue" or own_items or exports:
             plan.installations.append(entry)
     _report_modules_and_fleets(plan, planner)
     plan.warnings.extend(_ownership_conflicts(planner))
     return plan
+
+
+def _moved_items(planner: Planner, owner: Installation) -> Iterator[ItemPlan]:
+    for item in planner.cluster.landscape.stores[DeployItem].lookup((names.INSTALLATION, *owner.key)):
+        old = planner.before.stores[DeployItem].objects.get(item.key)
+        if old and old.short_name != item.short_name:
+            path, former = (f"{owner.path}/{each.short_name}" for each in (item, old))
+            yield ItemPlan(path=path, action="move", moved_from=former, type=item.spec.type)
+
+
+def _rename_hints(planner: Planner, owner: Installation) -> Iterator[str]:
+    """Suggests `movedFrom` wherever one part goes and a like one comes."""
+    if installed := owner.status.installed:
+        for model, known in ((DeployItem, installed.items), (Installation, installed.subinstallations)):
+            for name in known.likely_renames if known else ():
+                if dropped := planner.before.stores[model].objects.get(Key(owner.key.namespace, name)):
+                    yield f"{owner.path}: {rename_hint(known, dropped)}"
 
 
 def _run_number(installation: Installation) -> int:
@@ -225,20 +258,25 @@ def _ownership_conflicts(planner: Planner) -> Iterator[str]:
             yield f"{path}: {subject} belongs to the DeployItem {holder}; the job fails if that keeps it"
 
 
-def _exports(before: Landscape, after: Landscape, owner: Key) -> Iterator[ExportPlan]:
+def _exports(before: Landscape, after: Landscape, former: Key, owner: Key) -> Iterator[ExportPlan]:
     for model in (DataObject, Target):
         old, new = (
-            {each.key: each for each in side.stores[model].lookup((names.INSTALLATION, *owner))}
-            for side in (before, after)
+            {_export_key(each): each for each in side.stores[model].lookup((names.INSTALLATION, *name))}
+            for side, name in ((before, former), (after, owner))
         )
-        for key, stored in (old | new).items():
+        for key in old | new:
             if _content(old.get(key)) != _content(new.get(key)):
                 yield ExportPlan(
-                    key=stored.metadata.labels.get(names.DATA_KEY, key.name),
+                    key=key,
                     action="delete" if key not in new else "update" if key in old else "create",
                     before=_shown(old.get(key)),
                     after=_shown(new.get(key)),
                 )
+
+
+def _export_key(stored: DataObject | Target) -> str:
+    """The key identifies an export better than the object's name, which changes with the parent's name."""
+    return stored.metadata.labels.get(names.DATA_KEY, stored.name)
 
 
 def _content(stored: DataObject | Target | None) -> object:

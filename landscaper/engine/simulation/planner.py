@@ -26,10 +26,10 @@ from landscaper.api.meta.status import Phase
 from landscaper.engine.blueprint.template_requests import TemplateCall
 from landscaper.engine.core.landscape import Landscape, TypedKey, View
 from landscaper.engine.core.requests import Compute, CreateKubeconfig, ExternalRequest, ResponseNeeded
+from landscaper.engine.core.settings import Settings
 from landscaper.engine.core.writes import SetStatus, annotate, remove_finalizers
 from landscaper.engine.inputs.snapshots import Snapshot, last_snapshot
 from landscaper.engine.installation import jobs
-from landscaper.engine.installation.reconcile import Settings
 from landscaper.engine.render.exports import render_exports
 from landscaper.engine.simulation.cluster import MODELS, InMemoryCluster
 from landscaper.engine.simulation.placeholders import placeholder_credential, planned_exports
@@ -67,7 +67,9 @@ class Planner:
         self.cluster = InMemoryCluster(self._compute)
         self.cluster.respond_external = self._respond_external
         # A rollback would only hide the failure that a plan is there to show.
-        self.cluster.settings = Settings(rolls_back=False, waits_between_waves=False)
+        self.cluster.settings = Settings(
+            rolls_back=False, waits_between_waves=False, waits_for_approval=False
+        )
 
     def load(self, obj: Json) -> None:
         """Adds a live object to the state before the change, and to the simulation."""

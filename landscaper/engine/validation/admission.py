@@ -61,7 +61,9 @@ def _review_installation(
     problems = cycle + dropped
     for slot, key in exported_slots(new).items():
         other_exporters = [
-            each for each in view.find_by_spec("exports", slot) if each.key != new.key and not each.deleting
+            each
+            for each in view.find_by_spec("exports", slot)
+            if each.name not in (new.name, new.spec.moved_from) and not each.deleting
         ]
         if other_exporters and slot not in before:
             problems.append(str(graph_rules.duplicate_exporter_error(key, other_exporters)))

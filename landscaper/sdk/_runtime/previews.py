@@ -119,6 +119,7 @@ class Previews:
             changes=await asyncio.to_thread(redactor.changes, found.changes[:MAX_CHANGES]),
             more_changes=len(found.changes[MAX_CHANGES:]),
             approvals=tuple(redactor.text(summary, 1000) for summary in channel.approvals[:10]),
+            destroys=(redactor.text(found.destroys, 1000),) if found.destroys else (),
             export_ref=LocalReference(name=stored.name) if stored else None,
             unknown_exports=tuple(
                 name for name, value in (found.exports or {}).items() if holds_unknown(value)

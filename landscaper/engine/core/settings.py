@@ -1,0 +1,23 @@
+"""What the caller of the engine chooses: the controller by its flags, and a simulation to skip waits."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from landscaper.api import names
+from landscaper.api.kinds.installation import DeletionPolicy
+
+
+@dataclass(frozen=True)
+class Settings:
+    sealed_types: tuple[str, ...] = names.BUILT_IN_TYPES
+    """The item types whose deployers can read their config from a Secret."""
+    pickup_timeout: timedelta = timedelta(minutes=5)
+    """How long a job may wait for a deployer before it fails."""
+    rolls_back: bool = True
+    """Whether a failed run may start the rollback that its spec asks for."""
+    waits_between_waves: bool = True
+    """Whether a Fleet's waves wait for their soak time, `notBefore` and approval."""
+    waits_for_approval: bool = True
+    """Whether a deletion, or the drop of template state, waits for a person."""
+    default_deletion_policy: DeletionPolicy = "uninstall"
+    """The policy of the objects that set no `deletionPolicy`."""

@@ -1,0 +1,155 @@
+"""Decides what the deletion of a root Installation, a Fleet or a Module does to what it has deployed.
+
+With `uninstall`, everything is removed. With `orphan`, everything stays with its state. With `approve`,
+the deployers are first asked what their uninstalls would destroy. If that is anything, the deletion lists it
+and waits, and nothing is removed until a person has approved.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import datetime
+
+from landscaper.api import names
+from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.kinds.fleet import Fleet
+from landscaper.api.kinds.installation import DeletionPolicy, Installation
+from landscaper.api.kinds.module import Module
+from landscaper.api.kinds.preview import DeployItemPreviewStatus
+from landscaper.api.meta.base import MESSAGE_LIMIT, Key
+from landscaper.api.meta.causes import Reason
+from landscaper.api.meta.status import Approval, Phase
+from landscaper.engine.core.controls import controls_of
+from landscaper.engine.core.landscape import TopLevel, View
+from landscaper.engine.core.outcomes import Outcome, outcome_of, report, report_status
+from landscaper.engine.core.requests import PreviewDeletion
+from landscaper.engine.core.settings import Settings
+from landscaper.engine.core.writes import SetStatus, Write
+from landscaper.engine.installation.removal import needs_no_uninstall
+from landscaper.formats.digests import digest
+from landscaper.formats.errors import shortened
+
+_SAFEST_FIRST: tuple[DeletionPolicy, ...] = ("orphan", "approve", "uninstall")
+_SUMMARY_LIMIT = MESSAGE_LIMIT - 1000
+
+
+def policy_of(view: View, subject: TopLevel, settings: Settings) -> DeletionPolicy:
+    """Returns the policy of the Fleet or the Modules that made the object, or its own, or the default."""
+    given = {owner.spec.deletion_policy for owner in _owners(view, subject)}
+    if of_owners := next((policy for policy in _SAFEST_FIRST if policy in given), None):
+        return of_owners
+    own = subject.spec.deletion_policy
+    if isinstance(subject, Fleet):
+        own = own or subject.spec.template.deletion_policy
+    # A question that is open stays open, also for a reader that does not know the controller's default.
+    asked = subject.status.pending_approval and subject.status.pending_approval.reason == "Deletion"
+    return own or ("approve" if asked else settings.default_deletion_policy)
+
+
+def await_approval(
+    view: View, subject: TopLevel, roots: Sequence[Installation], settings: Settings, now: datetime
+) -> list[Write] | None:
+    """Returns None if the deletion of `subject` may uninstall `roots`, and otherwise the writes to make."""
+    status = subject.status
+    if status.deletion_approved or subject.flag(names.DELETE_WITHOUT_UNINSTALL):
+        return None
+    if not settings.waits_for_approval or policy_of(view, subject, settings) != "approve":
+        return None
+    # A Fleet or a Module asks once for all its Installations.
+    if owners := [
+        owner
+        for owner in _owners(view, subject)
+        if owner.deleting and policy_of(view, owner, settings) == "approve"
+    ]:
+        return _wait_for_owners(subject, owners, now)
+    if status.phase != Phase.INIT_DELETE:
+        detail = "finding out what the uninstall would destroy"
+        return _report(subject, outcome_of(subject, Phase.INIT_DELETE, Reason.DELETING, detail), now)
+    approval = _approval(view, subject, roots)
+    if not approval or subject.metadata.annotations.get(names.APPROVE) == approval.id:
+        return [SetStatus(subject, status.replace(deletion_approved=True, pending_approval=None))]
+    way_back = (
+        "apply the same files under a new name with `movedFrom`"
+        if isinstance(subject, Installation) and not _owners(view, subject)
+        else "set `deletionPolicy: orphan`, and create it again once it is gone"
+    )
+    action = f"To go on, run: landscaper approve {subject.name}\nTo keep it all, {way_back}"
+    outcome = outcome_of(
+        subject, Phase.INIT_DELETE, Reason.WAITING_FOR_APPROVAL, approval.summary, next_action=action
+    )
+    return _report(subject, replace(outcome, approval=approval), now)
+
+
+def _wait_for_owners(subject: TopLevel, owners: list[Fleet | Module], now: datetime) -> list[Write] | None:
+    for owner in owners:
+        if not owner.status.deletion_approved and not owner.flag(names.DELETE_WITHOUT_UNINSTALL):
+            detail = f"waiting for the deletion of the {owner.kind.name} {owner.name} to be approved"
+            return _report(subject, outcome_of(subject, Phase.INIT_DELETE, Reason.WAITING, detail), now)
+    return None
+
+
+def _report(subject: TopLevel, outcome: Outcome, now: datetime) -> list[Write]:
+    if isinstance(subject, Installation):
+        return report(subject, outcome, now)
+    return report_status(subject, subject.status.replace(pending_approval=outcome.approval), outcome, now)
+
+
+def _owners(view: View, subject: TopLevel) -> list[Fleet | Module]:
+    """Returns the Fleet that an Installation is a member of, or the Modules that need it."""
+    namespace, labels = subject.key.namespace, subject.metadata.labels
+    if not isinstance(subject, Installation):
+        return []
+    if names.FLEET in labels:
+        return [fleet] if (fleet := view.get(Fleet, Key(namespace, labels[names.FLEET]))) else []
+    if not (part := subject.metadata.annotations.get(names.MODULE_PART)):
+        return []
+    return [
+        module
+        for module in view.find(Module, "in", namespace)
+        if not module.spec.dry_run
+        and names.label_value(module.spec.target) == labels.get(names.MODULE_TARGET)
+        and (
+            part in module.status.dropped
+            or any(release.name == part.partition("/")[0] for release in module.status.modules)
+        )
+    ]
+
+
+def _approval(view: View, subject: TopLevel, roots: Sequence[Installation]) -> Approval | None:
+    """Returns the question for a person, or None if the uninstall destroys no data.
+
+    The deployers are asked once. They are asked again if the roots change, or if somebody forces a run.
+    """
+    occasion = sorted([root.metadata.uid, root.status.forced.tree] for root in roots)
+    approval_id = digest([subject.metadata.uid, occasion], 12)
+    if (pending := subject.status.pending_approval) and pending.id == approval_id:
+        return pending
+    found = [each for root in roots for each in _items_below(view, root)]
+    if not found:
+        return None
+    request = PreviewDeletion(approval_id, subject.key, tuple(item for _, item in found))
+    previews: list[DeployItemPreviewStatus] = view.request(request)
+    lines = [
+        f"  {path}: {risk}".replace("\n", "\n  ")
+        for (path, _), preview in zip(found, previews, strict=True)
+        for risk in _risks(preview)
+    ]
+    if not lines:
+        return None
+    summary = "\n".join(["its uninstall would destroy data:", *lines])
+    return Approval(id=approval_id, reason="Deletion", summary=shortened(summary, _SUMMARY_LIMIT))
+
+
+def _items_below(view: View, installation: Installation) -> Iterator[tuple[str, DeployItem]]:
+    """Yields the items of a tree that an uninstall would run a job for, each with its path."""
+    controls = controls_of(view, installation)
+    for item in view.owned(DeployItem, installation):
+        if not needs_no_uninstall(view, controls, item):
+            yield f"{installation.path}/{item.short_name}", item
+    for child in view.owned(Installation, installation):
+        yield from _items_below(view, child)
+
+
+def _risks(preview: DeployItemPreviewStatus) -> tuple[str, ...]:
+    if preview.phase != "Succeeded":
+        return (f"it may hold data, as its uninstall has no preview: {shortened(preview.message, 300)}",)
+    return preview.approvals or preview.destroys
