@@ -36,7 +36,7 @@ class Informer:
         is_fatal: Callable[[ApiError, int], bool] = lambda error, failures: False,
     ) -> None:
         """`is_fatal` takes an error and the number of failures in a row. If it returns true, `run` raises."""
-        self._gives_up = is_fatal
+        self._is_fatal = is_fatal
         self.synced = asyncio.Event()
         self.problem: str | None = None
         self._client = client
@@ -82,7 +82,7 @@ class Informer:
                 failures = 0
             except ApiError as error:
                 failures, self.problem = failures + 1, str(error)
-                if self._gives_up(error, failures):
+                if self._is_fatal(error, failures):
                     raise
                 # A server that was restored from a backup never reaches our position. A new list fixes that
                 # too.

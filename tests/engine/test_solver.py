@@ -174,7 +174,7 @@ def test_changes_that_work_only_together_are_granted_beside_a_bad_module():
 
 
 @pytest.mark.parametrize(
-    ("more", "version", "reason", "said"),
+    ("more", "version", "reason", "description"),
     [
         (
             {"app 1": {"istoi": "^1"}},

@@ -63,7 +63,13 @@ class Cache(dict):
 class RecordingClient(Client):
     expired = False
 
+    def __init__(self, connection):
+        super().__init__(connection)
+        self.may_watch = asyncio.Event()
+        self.may_watch.set()
+
     async def watch(self, *arguments):
+        await self.may_watch.wait()
         try:
             async for event in super().watch(*arguments):
                 yield event
@@ -96,6 +102,8 @@ async def test_a_silent_watch_and_a_410_lose_nothing(tmp_path):
         tenant = Tenant(plane, "default")
         await tenant.put(*(config_map(name, v="old") for name in ("changes", "vanishes", "stays")))
         async with following(tenant) as (_, relay, cache, client):
+            # After three failed watches the informer lists again without a 410, so it must not retry yet.
+            client.may_watch.clear()
             relay.silent = True
             await tenant.put(config_map("changes", v="new"), config_map("appears", v="new"))
             await tenant.delete("vanishes", "ConfigMap")
@@ -104,6 +112,7 @@ async def test_a_silent_watch_and_a_410_lose_nothing(tmp_path):
             await plane.processes["kube-apiserver"].start()
             await wait_until_serving(plane.client)
             relay.silent = False
+            client.may_watch.set()
             await cache.becomes({"changes": "new", "appears": "new", "stays": "old"})
     assert client.expired
     assert cache.history.count(("stays", "old")) == 1
