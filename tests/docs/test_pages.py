@@ -48,3 +48,7 @@ async def test_the_tutorial_works_and_leaves_nothing_behind(tenant, tmp_path):
 
 async def test_the_architecture_page_starts_with_a_command_that_works(tenant, tmp_path):
     assert await follow_page("internals/architecture.md", tenant.plane, tmp_path, tenant.namespace) == 1
+
+
+async def test_a_deletion_waits_and_is_taken_back(tenant, tmp_path):
+    assert await follow_page("guides/protecting-data.md", tenant.plane, tmp_path, tenant.namespace) == 7

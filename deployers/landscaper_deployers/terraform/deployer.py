@@ -1,5 +1,7 @@
 """The steps of a Terraform item's jobs: apply, delete, monitor and preview."""
 
+from dataclasses import replace
+
 from landscaper.sdk import BadInput, Deployer, Exports, Job, MonitorJob, Preview, PreviewJob
 from landscaper_deployers.terraform.backend import Backend
 from landscaper_deployers.terraform.config import TerraformConfig
@@ -59,7 +61,7 @@ class TerraformDeployer(Deployer[TerraformConfig]):
         )
         if plan.destructive and config.approval != "never":
             await job.require_approval(plan.summary)
-        return plan.preview
+        return replace(plan.preview, destroys=plan.summary if plan.destructive else "")
 
 
 async def _check_and_approve(job: Job[TerraformConfig], plan: Plan) -> None:
