@@ -18,8 +18,10 @@ from landscaper.engine.core.landscape import Landscape
 from landscaper.engine.core.slots import exported_slots, imported_slots
 from landscaper.engine.validation.admission import ReviewResult, review
 from landscaper.formats.errors import shortened
+from landscaper.formats.limits import is_too_deep, too_deep
 from landscaper.kube.client import Client
 from landscaper.kube.errors import ApiError
+from landscaper.kube.fairness import TENANT
 from landscaper.runtime.informer import Informer
 from landscaper.runtime.tasks import each, until_first
 from landscaper.runtime.workers import Workers
@@ -63,6 +65,7 @@ class Admission:
         await asyncio.gather(*(informer.synced.wait() for informer in self._informers.values()))
 
     async def respond(self, request: Json) -> Json:
+        TENANT.set(request.get("namespace", ""))
         try:
             model = _MODELS[request["kind"]["kind"]]
             old, new = (
@@ -70,7 +73,7 @@ class Admission:
                 for side in ("oldObject", "object")
             )
             async with asyncio.timeout(_DEADLINE_SECONDS):
-                verdict = await self._judge(old, new, bool(request.get("dryRun")))
+                verdict = _judge_nesting(request) or await self._judge(old, new, bool(request.get("dryRun")))
         except (ApiError, KeyError, TimeoutError, ValidationError) as error:
             log.warning("a write was not checked", cause=type(error).__name__)
             verdict = ReviewResult(warnings=["Landscaper could not check this now; its controller will"])
@@ -124,6 +127,17 @@ class Admission:
             self._landscape.observe(model, key, model.model_validate(obj) if obj else None)
         except ValidationError:
             log.error("an object does not fit its CRD; run `landscaper init`", object=str(key))
+
+
+def _judge_nesting(request: Json) -> ReviewResult | None:
+    """Decides a write whose old or new object is nested too deeply to be reviewed."""
+    before, after = (
+        [field for field in ("spec", "data") if is_too_deep((request.get(side) or {}).get(field))]
+        for side in ("oldObject", "object")
+    )
+    if before:
+        return ReviewResult()
+    return ReviewResult([str(too_deep(f"its {after[0]}"))]) if after else None
 
 
 def _touched_by(resource: Resource | None) -> set[Hashable]:

@@ -74,7 +74,9 @@ class CoreController:
         }
         self._writer = Writer(client, self._informers, self._responder)
         self._sources = SourceController(client, fetcher, self._landscape, self._informers[Source])
-        self._syncs = TargetSyncController(client, fetcher.access_policy.hosts, self._landscape)
+        self._syncs = TargetSyncController(
+            client, fetcher.access_policy.hosts, self._landscape, self._workers
+        )
         REGISTRY.register(ObjectCollector(self._landscape))
 
     async def run(self) -> None:

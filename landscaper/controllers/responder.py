@@ -6,6 +6,7 @@ ResponseNeeded with a request, and is called again once the response is there.
 
 from collections import ChainMap
 from collections.abc import Callable, MutableMapping
+from functools import partial
 from typing import Any, TypeVar
 
 from cachetools import LRUCache
@@ -24,6 +25,7 @@ from landscaper.engine.core.requests import (
 )
 from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client, key_of
+from landscaper.kube.fairness import FairLoop
 from landscaper.runtime.workers import Workers
 
 T = TypeVar("T")
@@ -48,6 +50,7 @@ class Responder:
         self._external = external
         self._client = client
         self._workers = workers
+        self._loop = FairLoop()
         self._contents: MutableMapping[Request, Any] = LRUCache(_CONTENT_BUDGET, _weight)
         # Only failures of templates are cached. Results end up in stored objects, but a template that fails,
         # perhaps slowly, would run on every reconcile.
@@ -60,7 +63,7 @@ class Responder:
             responses = ChainMap({}, self._contents, self._failures)
         while True:
             try:
-                return call(responses)
+                return await self._loop.call(partial(call, responses))
             except ResponseNeeded as needed:
                 request = needed.request
             responses[request] = await self._respond(request)

@@ -18,13 +18,14 @@ from landscaper.api.meta.status import Phase
 from landscaper.engine import targetsync
 from landscaper.engine.core.landscape import Landscape
 from landscaper.formats.digests import digest
-from landscaper.formats.errors import BadInput, describe_bug, listed_briefly
+from landscaper.formats.errors import BadInput, OverLimit, describe_bug, listed_briefly
 from landscaper.formats.hosts import HostPolicy
 from landscaper.kube.client import Client, key_of
 from landscaper.kube.errors import ApiError, NotFound
 from landscaper.runtime.backoff import backoff
 from landscaper.runtime.informer import Informer
 from landscaper.runtime.tasks import stop, until_first
+from landscaper.runtime.workers import Workers
 from landscaper.runtime.workqueue import WorkQueue
 from landscaper.sdk.targets import Clusters, target_from
 
@@ -34,7 +35,8 @@ _MANAGER = "landscaper-targetsync"
 
 
 class TargetSyncController:
-    def __init__(self, client: Client, hosts: HostPolicy, landscape: Landscape) -> None:
+    def __init__(self, client: Client, hosts: HostPolicy, landscape: Landscape, workers: Workers) -> None:
+        self._workers = workers
         self._client = client
         self._clusters = Clusters(client, hosts)
         self._landscape = landscape
@@ -71,20 +73,24 @@ class TargetSyncController:
         if key in self._running and self._running[key][0] != version:
             await stop([self._running.pop(key)[2]])
         if sync and key not in self._running:
-            syncer = _Syncer(self._client, self._clusters, self._landscape, sync)
+            syncer = _Syncer(self._client, self._clusters, self._landscape, self._workers, sync)
             self._running[key] = version, syncer, asyncio.create_task(syncer.run())
         if sync:
             self._running[key][1].changed.set()
 
 
 class _Syncer:
-    def __init__(self, client: Client, clusters: Clusters, landscape: Landscape, sync: TargetSync) -> None:
+    def __init__(
+        self, client: Client, clusters: Clusters, landscape: Landscape, workers: Workers, sync: TargetSync
+    ) -> None:
         self.changed = asyncio.Event()
         self._client = client
         self._clusters = clusters
         self._stores = landscape.stores
+        self._workers = workers
         self._sync = sync
         self._secrets: dict[Key, Json] = {}
+        self._name_matches: dict[str, bool] = {}
         self._cluster_labels: dict[str, Json] = {}
         self._written: dict[tuple[str, Key], tuple[str, int]] = {}
 
@@ -115,6 +121,7 @@ class _Syncer:
     async def _watch(self) -> None:
         sync, reference = self._sync, self._sync.spec.secret_ref
         targetsync.check_spec(sync)
+        await self._matching_names([])
         await self._set_finalizer(True)
         async with AsyncExitStack() as cleanup:
             source, namespace = self._client, sync.spec.source_namespace or sync.key.namespace
@@ -156,7 +163,7 @@ class _Syncer:
         await asyncio.gather(*(each.synced.wait() for each in informers))
         while True:
             self.changed.clear()
-            wanted = list(targetsync.wanted_objects(self._sync, self._secrets.values(), self._cluster_labels))
+            wanted = list(targetsync.wanted_objects(self._sync, await self._selected(), self._cluster_labels))
             taken: list[str] = []
             for obj in wanted:
                 if key_of(obj).name not in taken and not await self._write(obj):
@@ -167,6 +174,27 @@ class _Syncer:
                 count, [f"other objects have these names: {listed_briefly(taken)}"] * bool(taken)
             )
             await self.changed.wait()
+
+    async def _selected(self) -> list[Json]:
+        """Returns the observed Secrets whose names match. Each name is checked once."""
+        secrets, known = {key.name: secret for key, secret in self._secrets.items()}, self._name_matches
+        fresh = [name for name in secrets if name not in known]
+        matching = await self._matching_names(fresh) if fresh else set()
+        self._name_matches = {name: known.get(name, name in matching) for name in secrets}
+        return [secret for name, secret in secrets.items() if self._name_matches[name]]
+
+    async def _matching_names(self, candidates: list[str]) -> set[str]:
+        pattern = self._sync.spec.secret_name_expression
+        if pattern in ("", "*"):
+            return set(candidates)
+        found: set[str] | BadInput = await self._workers.call(
+            targetsync.matching_names, (pattern, candidates)
+        )
+        if isinstance(found, OverLimit):
+            raise BadInput("secretNameExpression takes too long to match; write a simpler one")
+        if isinstance(found, BadInput):
+            raise found
+        return found
 
     async def _write(self, obj: Json) -> bool:
         """Applies the object if it has changed. It returns False if an unrelated object has that name."""

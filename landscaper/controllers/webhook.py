@@ -11,7 +11,6 @@ from datetime import timedelta
 from pathlib import Path
 from urllib.parse import urlsplit
 
-import orjson
 import structlog
 from aiohttp import web
 
@@ -20,6 +19,7 @@ from landscaper.api.builtin import WEBHOOKS, Secret
 from landscaper.api.meta.base import Json, Key
 from landscaper.controllers.admission import Admission
 from landscaper.controllers.webhook_certificate import Certificate, current_certificate
+from landscaper.formats.limits import load_json
 from landscaper.kube.client import Client
 from landscaper.kube.errors import ApiError, Conflict
 from landscaper.runtime.informer import Informer
@@ -89,7 +89,7 @@ class Webhook:
 
     async def _handle(self, request: web.Request) -> web.Response:
         try:
-            review = orjson.loads(await request.read())["request"]
+            review = load_json(await request.read())["request"]
             uid = review["uid"]
         except (KeyError, TypeError, ValueError):
             raise web.HTTPBadRequest(text="this is no AdmissionReview") from None

@@ -12,7 +12,7 @@ from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.module import Module
-from landscaper.api.meta.base import Key
+from landscaper.api.meta.base import Key, Model
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
 from landscaper.engine.core.landscape import Landscape, TypedKey, View, spec_facet
@@ -24,6 +24,7 @@ from landscaper.engine.installation import jobs
 from landscaper.engine.installation.reconcile import reconcile_installation, report_failure
 from landscaper.engine.module.reconcile import reconcile_modules
 from landscaper.formats.durations import format_duration
+from landscaper.formats.limits import is_too_deep, too_deep
 
 BUG_ADVICE = "It is tried again by itself. Please report it, with the traceback from the controller's log"
 _RETRY_EXTERNAL_AFTER = timedelta(minutes=1)
@@ -35,6 +36,8 @@ def reconcile(view: View, subject: TypedKey, settings: Settings, now: datetime) 
     The Modules of a Target are reconciled together, under the key of that Target.
     """
     model, key = subject
+    if refusal := _refuse_deep_specs(view, subject, now):
+        return refusal
     if model is Context:
         decision = _provide_default_context(view, key)
     elif model is Target:
@@ -78,6 +81,31 @@ def report_error(
             )
             decision.writes += report_status(each, each.status, outcome, now)
     return decision
+
+
+def _refuse_deep_specs(view: View, subject: TypedKey, now: datetime) -> Decision | None:
+    """Fails the objects whose specs are nested too deeply for the rest of the engine, if there are any."""
+    model, key = subject
+    found = view.find(Module, "target", *key) if model is Target else [view.get(model, key)]
+    refusal, message = None, str(too_deep("its spec"))
+    for each in found:
+        if not isinstance(each, Installation | Fleet | Module) or each.deleting or each.flag(names.PAUSED):
+            continue
+        if _is_too_deep(each.spec):
+            refusal = refusal or Decision()
+            outcome = outcome_of(each, Phase.FAILED, Reason.INVALID_INPUT, message)
+            if isinstance(each, Installation):
+                refusal.writes += report(each, outcome, now)
+            else:
+                refusal.writes += report_status(each, each.status, outcome, now)
+    return refusal
+
+
+def _is_too_deep(spec: Model) -> bool:
+    try:
+        return is_too_deep(spec.to_json())
+    except ValueError:  # pydantic gives up at 255 levels.
+        return True
 
 
 def _provide_default_context(view: View, key: Key) -> Decision:

@@ -12,7 +12,7 @@ _CLUSTER_NAME = "cluster.x-k8s.io/cluster-name"
 
 
 def check_spec(sync: TargetSync) -> None:
-    """Raises BadInput if the spec is incomplete, unsupported, or has an invalid name expression."""
+    """Raises BadInput if the spec is incomplete or unsupported."""
     spec = sync.spec
     if spec.shoot_name_expression or (spec.token_rotation and spec.token_rotation.enabled):
         raise BadInput("shootNameExpression and tokenRotation are not supported")
@@ -24,20 +24,27 @@ def check_spec(sync: TargetSync) -> None:
         raise BadInput("with secretRef, sourceNamespace must name a namespace")
     if not (spec.secret_name_expression or spec.secret_selector or spec.create_target_to_source):
         raise BadInput("give secretNameExpression or secretSelector")
-    _has_name(sync, "")
 
 
 def selects(sync: TargetSync, secret: Json) -> bool:
-    """Returns whether the Secret has the configured key and matches the name expression and selector."""
+    """Returns whether the Secret has the configured key and matches the selector."""
     spec, metadata = sync.spec, secret["metadata"]
     labels = metadata.get("labels") or {}
     if not (spec.secret_name_expression or spec.secret_selector) or spec.key not in (
         secret.get("data") or {}
     ):
         return False
-    return (not spec.secret_selector or spec.secret_selector.matches(labels)) and _has_name(
-        sync, metadata["name"]
-    )
+    return not spec.secret_selector or spec.secret_selector.matches(labels)
+
+
+def matching_names(given: tuple[str, list[str]]) -> set[str]:
+    """Returns the names that match a `secretNameExpression`, or raises BadInput if that is invalid.
+
+    It must run in a worker, because even a short expression can take a second to compile.
+    """
+    pattern, candidates = given
+    contains_match(pattern, "")
+    return {name for name in candidates if contains_match(pattern, name)}
 
 
 def wanted_objects(
@@ -47,7 +54,7 @@ def wanted_objects(
 
     A Secret in the TargetSync's own namespace is not copied, so rotating it needs no write.
     """
-    spec = sync.spec
+    spec, wanted_labels = sync.spec, set(sync.spec.copy_labels)
     for secret in secrets:
         name, labels = secret["metadata"]["name"], secret["metadata"].get("labels") or {}
         if spec.secret_ref:
@@ -59,7 +66,7 @@ def wanted_objects(
             for key, value in available.items()
             # Landscaper's own labels would make the Target look like an export, or like an object that an
             # item manages.
-            if not {key, "*"}.isdisjoint(spec.copy_labels) and f"{names.GROUP}/" not in key
+            if not wanted_labels.isdisjoint((key, "*")) and f"{names.GROUP}/" not in key
         }
         yield target_of(sync, name, KeyReference(name=name, key=spec.key), copied)
     if spec.secret_ref and spec.create_target_to_source:
@@ -78,8 +85,3 @@ def target_of(sync: TargetSync, name: str, reference: KeyReference, labels: Json
 
 def _metadata(sync: TargetSync, name: str, labels: Json) -> Json:
     return {"name": name, "namespace": sync.key.namespace, "labels": labels | {names.TARGET_SYNC: sync.name}}
-
-
-def _has_name(sync: TargetSync, name: str) -> bool:
-    pattern = sync.spec.secret_name_expression
-    return pattern in ("", "*") or contains_match(pattern, name)

@@ -12,6 +12,16 @@ from landscaper.formats.folders import Folder, inner_path
 SIZE_LIMIT = 64 * 2**20
 FILE_LIMIT = 50_000
 _LINK_ROUNDS = 8
+_HEADER_LIMIT = 8192
+_HEADER_TYPES = (b"x", b"X", b"g", tarfile.GNUTYPE_LONGNAME, tarfile.GNUTYPE_LONGLINK)
+
+
+class _Member(tarfile.TarInfo):
+    def _proc_member(self, tar: tarfile.TarFile) -> tarfile.TarInfo:
+        # Older versions of Python take quadratic time for an extended header, and block all threads.
+        if self.type in _HEADER_TYPES and not 0 <= self.size <= _HEADER_LIMIT:
+            raise BadInput(f"the archive has a header of more than {_HEADER_LIMIT // 1024} KiB")
+        return super()._proc_member(tar)  # type: ignore[misc, no-any-return]
 
 
 def unpack(archive: bytes) -> Folder:
@@ -20,7 +30,7 @@ def unpack(archive: bytes) -> Folder:
     links: dict[str, str] = {}
     size = 0
     try:
-        with tarfile.open(fileobj=io.BytesIO(inflated(archive)), mode="r:") as tar:
+        with tarfile.open(fileobj=io.BytesIO(inflated(archive)), mode="r:", tarinfo=_Member) as tar:
             for count, member in enumerate(tar):
                 size += member.size
                 _check_limits(size, count)
@@ -31,7 +41,7 @@ def unpack(archive: bytes) -> Folder:
                     links[name] = _link_target(name, member)
                 elif name and member.isfile() and (content := tar.extractfile(member)):
                     files[name] = content.read()
-    except tarfile.TarError as error:
+    except (tarfile.TarError, RecursionError, ValueError) as error:
         raise BadInput(f"this is no tar archive, or it is damaged: {error}") from None
     return Folder(_with_copies(files, links, size))
 
@@ -69,17 +79,18 @@ def _with_copies(files: dict[str, bytes], links: dict[str, str], size: int) -> d
     for name, target in links.items():
         if not name.startswith(f"{target}/"):
             pointing_at.setdefault(target, []).append(name)
-    fresh = list(files) if links else []
+    fresh, count = list(files) if links else [], len(files)
     for _ in range(_LINK_ROUNDS):
         originals, fresh = fresh, []
         for original in originals:
             place = original
             while place:
                 for copy in (link + original.removeprefix(place) for link in pointing_at.get(place, ())):
-                    if copy not in files:
+                    count += 1
+                    if inner_path(copy) not in files:
                         files[copy] = files[original]
                         fresh.append(copy)
                         size += len(files[copy])
-                        _check_limits(size, len(files))
+                    _check_limits(size, count)
                 place = posixpath.dirname(place)
     return files

@@ -10,6 +10,7 @@ from landscaper.formats.errors import BadInput
 
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "\u03bcs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
 _TERM = rf"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_SECONDS)})"
+_MAX_LENGTH = 1024
 _LONGEST = 100 * 365 * 24 * 3600
 # Landscaper reads "none" as zero, which switches a timeout off.
 DURATION_PATTERN = rf"^(none|0|({_TERM})+)$"
@@ -37,6 +38,8 @@ def next_occurrence(schedule: str, after: datetime) -> datetime:
     A schedule is five cron fields, a shorthand such as `@daily`, or `@every 1h`. It may start with
     `CRON_TZ=`.
     """
+    if len(schedule) > _MAX_LENGTH:
+        raise BadInput(f"a cron schedule may have at most {_MAX_LENGTH:,} characters")
     zone, fields = None, schedule.strip()
     if prefixed := re.fullmatch(r"(?:CRON_)?TZ=(\S+)\s+(.*)", fields):
         zone, fields = prefixed.groups()

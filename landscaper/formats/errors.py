@@ -3,7 +3,14 @@
 import traceback
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from difflib import get_close_matches
+from difflib import SequenceMatcher, get_close_matches
+from heapq import nlargest
+from itertools import islice
+
+# Comparing two names closely takes cubic time at worst, so only a few short ones are compared.
+_LONGEST_COMPARED = 100
+_NAMES_SCANNED = 5000
+_NAMES_COMPARED = 10
 
 
 class BadInput(Exception):
@@ -47,7 +54,16 @@ def located(where: str) -> Iterator[None]:
 
 def nearest(name: str, known: Iterable[str]) -> str:
     """Returns the known name that `name` may be a misspelling of, or an empty string."""
-    return "".join(get_close_matches(name, list(known), n=1))
+    if len(name) > _LONGEST_COMPARED:
+        return ""
+    matcher = SequenceMatcher(b=name)
+
+    def shared_letters(other: str) -> float:
+        matcher.set_seq1(other)
+        return matcher.quick_ratio()
+
+    short = [each for each in islice(known, _NAMES_SCANNED) if len(each) <= _LONGEST_COMPARED]
+    return "".join(get_close_matches(name, nlargest(_NAMES_COMPARED, short, shared_letters), n=1))
 
 
 def suggestion(name: str, known: Iterable[str], phrase: str = "did you mean") -> str:

@@ -13,7 +13,9 @@ import orjson
 
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput, suggestion
+from landscaper.formats.limits import MAX_DEPTH
 
+_LONGEST_PATH = 1024
 _BINARY_START, _BINARY_END = "---Start Binary---\n", "\n---End Binary---"
 
 
@@ -22,6 +24,10 @@ def inner_path(path: str) -> str:
 
     A leading `/` means the folder's root. The root itself is returned as an empty string.
     """
+    if len(path) > _LONGEST_PATH or path.count("/") > MAX_DEPTH:
+        raise BadInput(
+            f'the path "{path[:60]}..." has more than {_LONGEST_PATH:,} characters or {MAX_DEPTH} folders'
+        )
     normal = posixpath.normpath(path.lstrip("/"))
     if normal == ".." or normal.startswith("../") or "\0" in normal:
         raise BadInput(f'the path "{path}" leads out of its folder')

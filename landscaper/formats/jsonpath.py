@@ -1,18 +1,25 @@
-"""Evaluates JSONPath in kubectl's dialect, by translating it into jsonpath-ng's expression tree."""
+"""Evaluates JSONPath in kubectl's dialect.
+
+Each step maps the values found so far to the next ones. Steps such as `..` multiply them, so every value that
+a step looks at or finds is charged to a budget.
+"""
 
 import operator
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
-import jsonpath_ng as ng
-
 from landscaper.formats.errors import BadInput
+from landscaper.formats.limits import Budget, checked_size
 from landscaper.formats.yaml import plain_scalar
 
 _MAX_STEPS = 100
+_MAX_LENGTH = 4096
+_MAX_VISITS = 1_000_000
+_MAX_RESULT_SIZE = 16 * 2**20
+
+_Step = Callable[[list[Any], Budget], list[Any]]
 
 _QUOTED = r"""'[^']*'|"[^"]*\""""
 _STEP = re.compile(
@@ -33,18 +40,38 @@ _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
-def find_all(path: str, value: Any) -> list[Any]:
-    return [match.value for match in compiled(path).find(value)]
+def new_budget() -> Budget:
+    """Returns a budget for one path, or for several that are evaluated without a pause between them."""
+    return Budget(
+        _MAX_VISITS,
+        f'the JSONPaths visit more than {_MAX_VISITS:,} values; name the fields in place of ".." and "*"',
+    )
 
 
-def find_one(path: str, value: Any) -> Any:
+def find_all(path: str, value: Any, budget: Budget | None = None) -> list[Any]:
+    return _follow(compiled(path), [value], budget or new_budget())
+
+
+def find_one(path: str, value: Any, budget: Budget | None = None) -> Any:
     """Returns the only match, or a list if there are several. Raises LookupError if there is none."""
-    matches = find_all(path, value)
+    budget = budget or new_budget()
+    matches = find_all(path, value, budget)
     if not matches:
         raise LookupError(path)
-    return matches[0] if len(matches) == 1 else matches
+    if len(matches) == 1:
+        return matches[0]
+    # Matches can repeat and contain each other, so the list can be far larger than the value.
+    room = Budget(_MAX_RESULT_SIZE, f"the JSONPath selects more than {_MAX_RESULT_SIZE // 2**20} MiB")
+    for match in matches:
+        if isinstance(match, str):
+            room.spend(len(match))
+        elif isinstance(match, dict | list):
+            room.spend(size := checked_size(match))
+            budget.spend(4 + size // 16)
+    return matches
 
 
+@lru_cache(maxsize=1024)
 def split_at_last_name(path: str) -> tuple[str, str]:
     """Splits a path into the path to the maps that hold a field, and the field's name."""
     compiled(path)
@@ -65,59 +92,90 @@ def _bare(path: str) -> str:
 
 
 @lru_cache(maxsize=1024)
-def compiled(path: str) -> ng.JSONPath:
+def compiled(path: str) -> tuple[_Step, ...]:
+    too_long = f"a JSONPath may have at most {_MAX_STEPS} steps and {_MAX_LENGTH:,} characters"
+    if len(path) > _MAX_LENGTH:
+        raise BadInput(too_long)
     rest = _bare(path)
-    expression: ng.JSONPath = _Select(lambda value: [value])
+    steps: list[_Step] = []
     for _ in range(_MAX_STEPS + 1):
         if not rest:
-            return expression
+            return tuple(steps)
         step = _STEP.match(rest)
         selector = _selector(step) if step else None
         if not step or not selector:
             raise BadInput(f'cannot read the JSONPath "{path}" from "{rest}" on')
-        combine = ng.Descendants if step["dots"] == ".." else ng.Child
-        expression = combine(expression, selector)
+        steps += [_with_descendants, selector] if step["dots"] == ".." else [selector]
         rest = rest[step.end() :]
-    raise BadInput(f"a JSONPath may have at most {_MAX_STEPS} steps")
+    raise BadInput(too_long)
 
 
-@dataclass
-class _Select(ng.JSONPath):
-    """One step of a path. The steps of jsonpath-ng would index into strings and wrap scalars in lists."""
-
-    pick: Callable[[Any], list[Any]]
-
-    def find(self, data: Any) -> list[ng.DatumInContext]:
-        return [ng.DatumInContext(value) for value in self.pick(ng.DatumInContext.wrap(data).value)]
+def _follow(steps: tuple[_Step, ...], values: list[Any], budget: Budget) -> list[Any]:
+    for step in steps:
+        if not values:
+            break
+        values = step(values, budget)
+    return values
 
 
-def _selector(step: re.Match[str]) -> ng.JSONPath | None:
+def _select(pick: Callable[[Any], list[Any]], tries: int, values: list[Any], budget: Budget) -> list[Any]:
+    """Calls `pick` on each value. `tries` is the number of names or indexes that it looks up in one."""
+    budget.spend(tries * len(values))
+    found: list[Any] = []
+    for value in values:
+        if picked := pick(value):
+            budget.spend(len(picked))
+            found += picked
+    return found
+
+
+def _with_descendants(values: list[Any], budget: Budget) -> list[Any]:
+    """Returns each value followed by all that it contains, in the order in which they are written."""
+    budget.spend(len(values))
+    found, stack = [], values[::-1]
+    while stack:
+        found.append(value := stack.pop())
+        if members := _members(value):
+            budget.spend(len(members))
+            stack += reversed(members)
+    return found
+
+
+def _selector(step: re.Match[str]) -> _Step | None:
     if step["dots"]:
         if step["name"] == "*":
-            return _Select(_members)
-        return _fields([step["name"]]) if step["name"] else _Select(lambda value: [value])
+            return partial(_select, _members, 1)
+        return _fields([step["name"]]) if step["name"] else partial(_select, lambda value: [value], 1)
     if step["filter"] is not None:
         return _filter(step["filter"].strip())
     subscript = step["subscript"].strip()
     if subscript == "*":
-        return _Select(_members)
+        return partial(_select, _members, 1)
     if bounds := _SLICE.fullmatch(subscript):
         window = slice(*(int(bound) if bound else None for bound in bounds.groups()))
-        return _Select(lambda value: _elements(value)[window])
+        return partial(_select, lambda value: _elements(value)[window], 1)
     if re.fullmatch(r"-?\d+(\s*,\s*-?\d+)*", subscript):
         indexes = [int(index) for index in subscript.split(",")]
-        return _Select(lambda value: [e for i in indexes for e in _elements(value)[i : i + 1 or None]])
+        return partial(
+            _select,
+            lambda value: [e for i in indexes for e in _elements(value)[i : i + 1 or None]],
+            len(indexes),
+        )
     if re.fullmatch(rf"({_QUOTED})(\s*,\s*({_QUOTED}))*", subscript):
         return _fields([name[1:-1] for name in re.findall(_QUOTED, subscript)])
     return None
 
 
-def _fields(escaped: list[str]) -> ng.JSONPath:
+def _fields(escaped: list[str]) -> _Step:
     names = [re.sub(r"\\(.)", r"\1", name) for name in escaped]
-    return _Select(lambda value: [value[n] for n in names if isinstance(value, dict) and n in value])
+    return partial(
+        _select,
+        lambda value: [value[n] for n in names if n in value] if isinstance(value, dict) else [],
+        len(names),
+    )
 
 
-def _filter(source: str) -> ng.JSONPath | None:
+def _filter(source: str) -> _Step | None:
     parts = _FILTER.fullmatch(source)
     if not parts:
         return None
@@ -130,7 +188,11 @@ def _filter(source: str) -> ng.JSONPath | None:
         except TypeError:
             return False
 
-    return _Select(lambda value: [e for e in _elements(value) if any(holds(m.value) for m in path.find(e))])
+    def step(values: list[Any], budget: Budget) -> list[Any]:
+        elements = _select(_elements, 1, values, budget)
+        return [each for each in elements if any(map(holds, _follow(path, [each], budget)))]
+
+    return step
 
 
 def _elements(value: Any) -> list[Any]:

@@ -4,6 +4,7 @@ import base64
 import json
 import re
 from collections.abc import Container, Iterable, Iterator
+from functools import lru_cache
 from typing import Any
 
 from landscaper.formats.yaml import as_text
@@ -13,6 +14,11 @@ WORD = re.compile(r"[^\W_]+")
 # Shorter strings occur in ordinary words, so masking them there would reveal them.
 _SHORTEST = 4
 _LONGEST_WRAPPED = 1000
+# Masking searches the whole text once for each form of each secret. This many characters may be searched.
+_MAX_SEARCHED = 200_000_000
+# Compiling a pattern costs about as much for each of its characters as searching this many.
+_COMPILING_COST = 2000
+_UNCHECKED = "(not shown: the text is too long to be searched for so many sensitive values)"
 
 
 def secret_strings(value: Any) -> list[str]:
@@ -28,14 +34,27 @@ def is_maskable(value: Any) -> bool:
 
 
 def masked(message: str, secrets: Iterable[str]) -> str:
-    forms = {form for secret in secrets for form in _forms(secret) if len(form) >= _SHORTEST}
-    for form in sorted(forms, key=len, reverse=True):
-        words = form.split()
-        if len(words) > 1 and words[0] in message and len(form) < _LONGEST_WRAPPED:
+    """Returns the message without the secrets. If that is too much work, none of the message is returned."""
+    forms = _longest_first(tuple(secrets))
+    searched = len(forms) * len(message)
+    for form in forms:
+        words = form.split() if len(form) < _LONGEST_WRAPPED else []
+        searched += len(words[1:]) * len(message) if words and words[0] in message else 0
+        wrapped = searched <= _MAX_SEARCHED and len(words) > 1 and all(word in message for word in words)
+        searched += wrapped * len(form) * _COMPILING_COST
+        if searched > _MAX_SEARCHED:
+            return _UNCHECKED
+        if wrapped:
             # Tools wrap their messages at any space.
             message = re.sub(r"\s+".join(map(re.escape, words)), MASK, message)
         message = message.replace(form, MASK)
     return message
+
+
+@lru_cache(16)
+def _longest_first(secrets: tuple[str, ...]) -> list[str]:
+    forms = {form for secret in secrets for form in _forms(secret) if len(form) >= _SHORTEST}
+    return sorted(forms, key=len, reverse=True)
 
 
 def words_in(text: str) -> set[str]:

@@ -7,19 +7,22 @@ rules, expands aliases without bound and overflows the C stack on deep nesting.
 import json
 import math
 import re
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 import yaml
 from yaml import events
 
 from landscaper.formats.errors import BadInput
+from landscaper.formats.limits import MAX_DEPTH
 
-MAX_DEPTH = 100
 _MAX_ALIASED_SIZE = 16 * 2**20
+# A document with this many keys and values is still read within a moment, so it needs no thread or worker.
+_SMALL_DOCUMENT = 20_000
 
 KeyPath = Sequence[str | int]
 # A hook gets each string scalar and whether it is an unquoted value, and returns its replacement.
@@ -45,6 +48,10 @@ class YamlError(BadInput):
         self.line = line
 
 
+class TooLarge(YamlError):
+    """Raised for YAML that is past a limit. The message holds nothing of its text."""
+
+
 @dataclass
 class Document:
     value: Any
@@ -53,7 +60,15 @@ class Document:
 
 def load(text: str, strings: StringHook | None = None) -> Any:
     """Returns the only document in `text`, or None if there is none."""
-    found = list(documents(text, strings))
+    return _only(list(documents(text, strings)))
+
+
+def load_small(text: str) -> Any:
+    """Works like `load`, but refuses a document that is too large to be read on an event loop."""
+    return _only(list(_documents(_Builder(_events(text), max_nodes=_SMALL_DOCUMENT))))
+
+
+def _only(found: list[Document]) -> Any:
     if len(found) > 1:
         raise YamlError("a second YAML document starts here, but only one is expected", found[1].line)
     return found[0].value if found else None
@@ -61,12 +76,15 @@ def load(text: str, strings: StringHook | None = None) -> Any:
 
 def documents(text: str, strings: StringHook | None = None, unique_keys: bool = False) -> Iterator[Document]:
     """Yields every document that is not empty."""
-    stream = _events(text)
-    for event in stream:
+    return _documents(_Builder(_events(text), strings, unique_keys))
+
+
+def _documents(builder: "_Builder") -> Iterator[Document]:
+    for event in builder.stream:
         if isinstance(event, events.DocumentStartEvent):
-            first = next(stream)
-            value, _ = _Builder(stream, strings, unique_keys).node(first, 0)
-            if value is not None:
+            first = next(builder.stream)
+            builder.anchors.clear()
+            if (value := builder.node(first, 0).value) is not None:
                 yield Document(value, _line(first))
 
 
@@ -155,29 +173,52 @@ def _clearer_problem(problem: str, lines: list[str], index: int) -> str:
     return problem
 
 
+class _Node(NamedTuple):
+    """A value with the measures that an alias to it adds to a document."""
+
+    value: Any
+    size: int
+    nodes: int = 1
+    height: int = 0
+
+
+def _holding(value: Any, members: list[_Node]) -> _Node:
+    size, nodes, height = 8, 1, 0
+    for _, own_size, own_nodes, own_height in members:
+        size += own_size
+        nodes += own_nodes
+        if own_height >= height:
+            height = own_height + 1
+    return _Node(value, size, nodes, height)
+
+
 @dataclass
 class _Builder:
-    """Builds values from events. It tracks each value's size, so that alias expansion can be limited."""
+    """Builds values from events. An alias counts towards the limits like a copy of its value."""
 
     stream: Iterator[events.Event]
-    strings: StringHook | None
-    unique_keys: bool
-    anchors: dict[str, tuple[Any, int]] = field(default_factory=dict)
+    strings: StringHook | None = None
+    unique_keys: bool = False
+    max_nodes: int = sys.maxsize
+    anchors: dict[str, _Node] = field(default_factory=dict)
     aliased_size: int = 0
+    nodes: int = 0
 
-    def node(self, event: Any, depth: int, is_key: bool = False) -> tuple[Any, int]:
-        if depth > MAX_DEPTH:
-            raise YamlError(f"nested more than {MAX_DEPTH} levels deep", _line(event))
-        built: tuple[Any, int]
-        match event:
-            case events.ScalarEvent():
-                built = self._scalar(event, is_key), len(event.value) + 8
-            case events.MappingStartEvent():
-                built = self._mapping(depth + 1)
-            case events.SequenceStartEvent():
-                built = self._sequence(depth + 1)
-            case _:
-                return self._alias(event)
+    def node(self, event: Any, depth: int, is_key: bool = False) -> _Node:
+        aliased = self._alias(event) if isinstance(event, events.AliasEvent) else None
+        if depth + (aliased.height if aliased else 0) > MAX_DEPTH:
+            raise TooLarge(f"nested more than {MAX_DEPTH} levels deep", _line(event))
+        self.nodes += aliased.nodes if aliased else 1
+        if self.nodes > self.max_nodes:
+            raise TooLarge(f"it has more than {self.max_nodes:,} keys and values", _line(event))
+        if aliased:
+            return aliased
+        if isinstance(event, events.ScalarEvent):
+            built = _Node(self._scalar(event, is_key), len(event.value) + 8)
+        elif isinstance(event, events.MappingStartEvent):
+            built = self._mapping(depth + 1)
+        else:
+            built = self._sequence(depth + 1)
         if event.anchor:
             self.anchors[event.anchor] = built
         return built
@@ -191,46 +232,44 @@ class _Builder:
             return self.strings(value, plain and not is_key)
         return value
 
-    def _alias(self, event: events.AliasEvent) -> tuple[Any, int]:
+    def _alias(self, event: events.AliasEvent) -> _Node:
         if event.anchor not in self.anchors:
             raise YamlError(f'the alias "*{event.anchor}" has no anchor before it', _line(event))
-        value, size = self.anchors[event.anchor]
-        self.aliased_size += size
+        aliased = self.anchors[event.anchor]
+        self.aliased_size += aliased.size
         if self.aliased_size > _MAX_ALIASED_SIZE:
-            raise YamlError(f"aliases expand to more than {_MAX_ALIASED_SIZE // 2**20} MiB", _line(event))
-        return value, size
+            raise TooLarge(f"aliases expand to more than {_MAX_ALIASED_SIZE // 2**20} MiB", _line(event))
+        return aliased
 
-    def _sequence(self, depth: int) -> tuple[list[Any], int]:
-        members, total = [], 8
+    def _sequence(self, depth: int) -> _Node:
+        members = []
         while not isinstance(event := next(self.stream), events.SequenceEndEvent):
-            value, size = self.node(event, depth)
-            members.append(value)
-            total += size
-        return members, total
+            members.append(self.node(event, depth))
+        return _holding([each.value for each in members], members)
 
-    def _mapping(self, depth: int) -> tuple[dict[str, Any], int]:
+    def _mapping(self, depth: int) -> _Node:
         own: dict[str, Any] = {}
-        merged: dict[str, Any] = {}
-        total = 8
+        members: list[_Node] = []
+        all_bases: list[dict[str, Any]] = []
         while not isinstance(event := next(self.stream), events.MappingEndEvent):
-            key, key_size = self.node(event, depth, is_key=True)
-            value, size = self.node(next(self.stream), depth)
-            total += key_size + size
+            members += self.node(event, depth, is_key=True), self.node(next(self.stream), depth)
+            key, value = members[-2].value, members[-1].value
             if key is _MERGE_KEY and isinstance(value, str) and value.startswith("(("):
                 own["<<"] = value  # This is a Spiff merge, which Spiff evaluates later.
             elif key is _MERGE_KEY:
                 bases = value if isinstance(value, list) else [value]
                 if not all(isinstance(base, dict) for base in bases):
                     raise YamlError('"<<" takes a map or a list of maps', _line(event))
-                for base in bases:
-                    merged = base | merged
+                all_bases += bases
             elif isinstance(key, dict | list):
                 raise YamlError("a key cannot be a map or a list; is a quote missing?", _line(event))
             elif self.unique_keys and as_text(key) in own:
                 raise YamlError(f'the key "{as_text(key)}" is given twice; is a "---" missing?', _line(event))
             else:
                 own[as_text(key)] = value
-        return (merged | own if merged else own), total
+        if all_bases:
+            own = {key: value for each in (*reversed(all_bases), own) for key, value in each.items()}
+        return _holding(own, members)
 
 
 class _Dumper(yaml.CSafeDumper):

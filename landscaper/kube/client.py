@@ -14,6 +14,7 @@ from weakref import WeakValueDictionary
 import orjson
 
 from landscaper.api.meta.base import Json, Key, Kind
+from landscaper.formats.limits import load_json
 from landscaper.kube.connection import Connection
 from landscaper.kube.errors import ApiError, Expired, Invalid, NotFound, UnknownKind, error_from
 from landscaper.kube.transport import Transport
@@ -86,7 +87,7 @@ class Client:
         ) as response:
             answer = await response.read()
         try:
-            return dict(orjson.loads(answer))
+            return dict(load_json(answer))
         except (ValueError, TypeError):
             raise ApiError(f"{self.connection.server} does not answer like an API server") from None
 
@@ -200,7 +201,7 @@ class Client:
                 if b"\n" not in chunk:
                     continue
                 *lines, unfinished = unfinished.split(b"\n")
-                for event in map(orjson.loads, lines):
+                for event in map(load_json, lines):
                     if event["type"] == "ERROR":
                         status = event["object"]
                         raise error_from(

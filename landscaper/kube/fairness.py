@@ -4,13 +4,45 @@ Both rest on context variables, which a task inherits from the task that started
 """
 
 import asyncio
+import time
 from collections import OrderedDict, deque
 from collections.abc import Callable
 from contextvars import ContextVar
+from typing import TypeVar
+
+T = TypeVar("T")
 
 TENANT: ContextVar[str] = ContextVar("tenant", default="")
 # Each function returns whether a Lease that the work depends on is certainly still held.
 FENCES: ContextVar[tuple[Callable[[], bool], ...]] = ContextVar("fences", default=())
+
+_SLOW_SECONDS = 0.05
+_PAUSE_SHARE = 0.25
+
+
+class FairLoop:
+    """Calls functions on the event loop. After a slow call, that tenant's next one waits a little.
+
+    Without the pause, dozens of slow calls could run back to back while watches and Leases wait.
+    """
+
+    def __init__(self) -> None:
+        self._pauses: dict[str, asyncio.Event] = {}
+
+    async def call(self, function: Callable[[], T]) -> T:
+        tenant = TENANT.get()
+        while pause := self._pauses.get(tenant):
+            await pause.wait()
+        started = time.thread_time()
+        try:
+            return function()
+        finally:
+            if (spent := time.thread_time() - started) > _SLOW_SECONDS:
+                self._pauses[tenant] = asyncio.Event()
+                asyncio.get_running_loop().call_later(spent * _PAUSE_SHARE, self._resume, tenant)
+
+    def _resume(self, tenant: str) -> None:
+        self._pauses.pop(tenant).set()
 
 
 class FairSemaphore:

@@ -28,7 +28,7 @@ _NOT_INLINE = {
 
 def tenant_connection(kubeconfig: Any, hosts: HostPolicy) -> Connection:
     with located("kubeconfig"):
-        document = yaml.load(kubeconfig) if isinstance(kubeconfig, str) else kubeconfig
+        document = yaml.load_small(kubeconfig) if isinstance(kubeconfig, str) else kubeconfig
         if not isinstance(document, dict):
             raise BadInput("it must be a map with clusters, users and contexts")
         context = _entry(document, "context", document.get("current-context"))

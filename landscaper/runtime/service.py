@@ -18,6 +18,7 @@ from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client
 from landscaper.runtime.leases import Election
 from landscaper.runtime.tasks import termination, until_first
+from landscaper.runtime.threads import use_tenant_threads
 
 log = structlog.get_logger()
 
@@ -57,6 +58,7 @@ async def serve_beside_others(
 ) -> None:
     """Runs `work` without leader election, for a process whose replicas are all active."""
     _configure_logs(log_level)
+    use_tenant_threads()
     async with _endpoints(metrics_address):
         await until_first(work, termination())
     log.info("stopped")

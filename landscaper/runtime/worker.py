@@ -14,12 +14,15 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from landscaper.formats.errors import BadInput, OverLimit
+from landscaper.formats.errors import BadInput, OverLimit, shortened
 from landscaper.runtime.collector import collect_rarely
 
 LENGTH = struct.Struct("!I")
 CPU_SECONDS = 5
 MEMORY_LIMIT = 2**30
+# The caller unpickles a result on its event loop, and keeps errors in a cache.
+_RESULT_LIMIT = 64 * 2**20
+_LONGEST_ERROR = 2**16
 
 
 def main() -> None:
@@ -42,9 +45,11 @@ def main() -> None:
 
 def _pickled_result(function: Callable[[Any], Any], argument: Any) -> bytes:
     try:
-        return pickle.dumps(function(argument))
+        if len(result := pickle.dumps(function(argument))) <= _RESULT_LIMIT:
+            return result
+        problem = f"give a result of more than {_RESULT_LIMIT // 2**20} MiB"
     except BadInput as error:
-        return pickle.dumps(error.reworded(str(error)))
+        return pickle.dumps(error.reworded(shortened(str(error), _LONGEST_ERROR)))
     except MemoryError:
         problem = f"need more than {MEMORY_LIMIT // 2**20} MiB of memory"
     except RecursionError:

@@ -8,9 +8,10 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
+from weakref import WeakValueDictionary
 
 from landscaper.formats.errors import OverLimit
-from landscaper.kube.fairness import FairSemaphore
+from landscaper.kube.fairness import TENANT, FairSemaphore
 from landscaper.runtime.worker import CPU_SECONDS, LENGTH, MEMORY_LIMIT
 
 _MOST_WORKERS = 4
@@ -23,6 +24,7 @@ class Workers:
         self._idle: list[asyncio.subprocess.Process] = []
         self._slots = FairSemaphore(1)
         self._size = 1
+        self._shares: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
     async def call(self, function: Callable[[Any], Any], argument: Any) -> Any:
         """Calls `function` in a worker.
@@ -30,7 +32,9 @@ class Workers:
         A BadInput, also for an exceeded limit, is returned and not raised.
         """
         request = pickle.dumps((function, argument))
-        async with self._slots:
+        # One worker is always left for the other tenants.
+        share = self._shares.setdefault(TENANT.get(), asyncio.Semaphore(_MOST_WORKERS - 1))
+        async with share, self._slots:
             warm = bool(self._idle)
             process = self._idle.pop() if warm else await self._start()
             grow_timer = asyncio.get_running_loop().call_later(_SLOW_SECONDS * (1 if warm else 3), self._grow)

@@ -7,8 +7,6 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import orjson
-
 from landscaper.api import names
 from landscaper.api.builtin import SERVICE_ACCOUNT, Secret, content_of
 from landscaper.api.kinds import data
@@ -18,6 +16,7 @@ from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput, located, suggestion
 from landscaper.formats.folders import decoded
 from landscaper.formats.hosts import HostPolicy
+from landscaper.formats.limits import is_too_deep, load_json, too_deep
 from landscaper.kube.client import Client, path_of
 from landscaper.kube.connection import Authorize, Connection
 from landscaper.kube.errors import ApiError, NotFound
@@ -55,10 +54,12 @@ async def target_from(client: Client, target: data.Target) -> Target:
         elif reference.key not in keys:
             raise BadInput(f'{what} has no key "{reference.key}"{suggestion(reference.key, keys)}')
         elif names.DATA_SEALED in metadata.labels:
-            content = orjson.loads(keys[reference.key])
+            content = load_json(keys[reference.key])
         else:
             with located(f'key "{reference.key}" of {what}'):
-                content = yaml.load(decoded(keys[reference.key], "text"))
+                content = yaml.load_small(decoded(keys[reference.key], "text"))
+    if is_too_deep(content):
+        raise too_deep(f'the configuration of the Target "{key.name}"')
     return Target(key.name, key.namespace, target.spec.type, content, metadata.labels, metadata.annotations)
 
 

@@ -1,5 +1,7 @@
 """Reads component versions from OCI registries, in the layout of the Open Component Model."""
 
+import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -15,6 +17,7 @@ from landscaper.formats.archives import unpack
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput, located
 from landscaper.formats.folders import Folder, decoded
+from landscaper.formats.limits import Budget
 from landscaper.runtime.tasks import each
 from landscaper.sources.errors import Missing
 from landscaper.sources.fetcher import Fetcher
@@ -22,6 +25,7 @@ from landscaper.sources.oci import Reference, Repository
 
 DESCRIPTOR_FILE = "component-descriptor.yaml"
 _MAX_COMPONENTS = 500
+_MAX_SIZE = 16 * 2**20
 _INLINE_LABEL = "landscaper.gardener.cloud/component-descriptor"
 _CONTENT = "content"
 
@@ -56,7 +60,16 @@ class ComponentReader:
 
         A version is cached and assumed not to change. A new value of `occasion` reads the registry again.
         """
-        fetch = partial(self._component, lookup, occasion)
+        room = Budget(_MAX_SIZE, f"the component descriptors take more than {_MAX_SIZE // 2**20} MiB")
+        sizes: set[tuple[str, int]] = set()
+
+        def count(identity: str, text: bytes) -> None:
+            """Charges each descriptor once, however many components refer to it."""
+            if (identity, len(text)) not in sizes:
+                sizes.add((identity, len(text)))
+                room.spend(len(text))
+
+        fetch = partial(self._component, lookup, occasion, count)
         if wanted.inline or not wanted.ref:
             descriptor = normalize_descriptor(wanted.inline)
             context = (descriptor["component"]["repositoryContexts"] or [lookup.repository])[-1]
@@ -70,9 +83,10 @@ class ComponentReader:
             for label in reference.get("labels") or []:
                 if isinstance(label, dict) and label.get("name") == _INLINE_LABEL:
                     value = label.get("value")
-                    return Component(
-                        descriptor=normalize_descriptor(yaml.load(value) if isinstance(value, str) else value)
-                    )
+                    if isinstance(value, str):
+                        count(value, text := await asyncio.to_thread(_as_json, value))
+                        return await asyncio.to_thread(_from_json, text, "")
+                    return Component(descriptor=normalize_descriptor(value))
             pattern = ComponentPattern(
                 component_name=reference["componentName"], version=reference["version"]
             )
@@ -80,6 +94,8 @@ class ComponentReader:
 
         for component in level:
             references = component.descriptor["component"]["componentReferences"]
+            if len(references) > _MAX_COMPONENTS:
+                raise BadInput(f"{component.id} refers to more than {_MAX_COMPONENTS} components")
             others = await each(referred, references, at_once=8)
             ids = {reference["name"]: other.id for reference, other in zip(references, others, strict=True)}
             found[component.id] = component.replace(references=ids)
@@ -101,7 +117,9 @@ class ComponentReader:
             return await self._cached(address, credentials + manifest, partial(repository.layer, manifest))
         raise BadInput(f'content cannot be read through the access type "{kind}" here')
 
-    async def _component(self, lookup: Lookup, occasion: str, original: ComponentPattern) -> Component:
+    async def _component(
+        self, lookup: Lookup, occasion: str, count: Callable[[str, bytes], None], original: ComponentPattern
+    ) -> Component:
         wanted = overwritten(original, lookup)
         name, version = wanted.component_name, wanted.version
         matching = [
@@ -124,7 +142,8 @@ class ComponentReader:
                 except Missing as error:
                     misses.append(str(error))
                 else:
-                    return Component(descriptor=normalize_descriptor(orjson.loads(text)), repository=address)
+                    count(f"{address}:{version}", text)
+                    return await asyncio.to_thread(_from_json, text, address)
             raise BadInput(
                 "; ".join(misses) or "neither it nor its Context has a repositoryContext or a resolver"
             )
@@ -173,5 +192,14 @@ async def _descriptor(repository: Repository, version: str) -> bytes:
         packed = "tar" in layer["mediaType"]
     except (KeyError, TypeError, ValueError):
         raise BadInput("what the registry has under that name is no component version") from None
-    text = unpack(content).text(DESCRIPTOR_FILE) if packed else decoded(content, "the descriptor")
+    if packed:
+        content = (await asyncio.to_thread(unpack, content)).read(DESCRIPTOR_FILE)
+    return await asyncio.to_thread(_as_json, decoded(content, "the descriptor"))
+
+
+def _as_json(text: str) -> bytes:
     return orjson.dumps(yaml.load(text))
+
+
+def _from_json(text: bytes, repository: str) -> Component:
+    return Component(descriptor=normalize_descriptor(orjson.loads(text)), repository=repository)

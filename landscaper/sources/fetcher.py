@@ -1,5 +1,6 @@
 """Finds the latest revision of a Source, and gets the files of a pinned one."""
 
+import asyncio
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -41,8 +42,11 @@ class Fetcher:
             return pin.replace(revision=commit), ref
         repository = await self._repository(namespace, pin)
         tag = remote.ref or Reference.parse(pin.url).version or "latest"
-        if remote.semver and not (tag := highest_in(remote.semver, await repository.tags()) or ""):
-            raise BadInput(f"{pin.url} has no tag in the range {remote.semver}")
+        if remote.semver:
+            highest = await asyncio.to_thread(highest_in, remote.semver, await repository.tags())
+            if not highest:
+                raise BadInput(f"{pin.url} has no tag in the range {remote.semver}")
+            tag = highest
         return pin.replace(revision=await repository.digest_of(tag)), tag
 
     async def files(self, namespace: str, pin: Pin) -> Folder:

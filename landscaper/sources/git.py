@@ -40,6 +40,9 @@ class Git:
         if _COMMIT.fullmatch(ref):
             return ref, ""
         listing = await self._run("ls-remote", "--", self.url, "HEAD", "refs/heads/*", "refs/tags/*")
+        return await asyncio.to_thread(self._find_in, listing, ref, semver)
+
+    def _find_in(self, listing: bytes, ref: str, semver: str) -> tuple[str, str]:
         pairs = (line.split("\t") for line in listing.decode(errors="replace").splitlines())
         # An annotated tag is listed twice, and the second line is its commit.
         commits = {name.removesuffix("^{}"): commit for commit, name in pairs}

@@ -99,7 +99,7 @@ class Repository:
         for _ in range(_TAG_PAGES):
             content, link = await self._get(page, self._name)
             tags += [tag for tag in _json(content).get("tags") or [] if isinstance(tag, str)]
-            if not (following := re.search(r'<[^>?]*(\?[^>]*)>;\s*rel="?next', link)):
+            if not (following := re.search(r'<[^<>?]*(\?[^<>]*)>;\s*rel="?next', link)):
                 return tags
             page = f"tags/list{following[1]}"
         raise BadInput(f"{self._name} has too many tags to search; name one")
@@ -160,7 +160,7 @@ class Repository:
 
     async def _authenticate(self, challenge: str) -> str | None:
         given = self._credentials.authorization
-        fields = dict(re.findall(r'(\w+)="([^"]*)"', challenge))
+        fields = dict(re.findall(r'\b(\w+)="([^"]*)"', challenge))
         if (
             not challenge.lower().startswith("bearer")
             or "realm" not in fields

@@ -1,11 +1,14 @@
 """Tests of the admission webhook on a real API server."""
 
+import json
+
 import pytest
 
 from landscaper.api import names
 from landscaper.api.builtin import Secret
 from landscaper.api.meta.base import Key
 from landscaper.apply.wait.watch import selections_for, wait_until
+from landscaper.kube.client import path_of
 from landscaper.kube.errors import Invalid
 from landscaper.runtime.bundled import HOME_NAMESPACE
 from landscaper.sandbox.components import webhook
@@ -42,6 +45,14 @@ async def refusal(tenant, *objects):
     with pytest.raises(Invalid, match="denied the request") as refused:
         await tenant.put(*objects)
     return str(refused.value)
+
+
+async def test_a_value_that_is_nested_too_deeply_is_refused(tenant):
+    kind, key = await tenant.locate("Installation", "deep")
+    deep = installation("deep", relay("deep"), values={"x": "DEEP"})
+    body = json.dumps(deep).replace('"DEEP"', "[" * 1500 + "]" * 1500)
+    with pytest.raises(Invalid, match="its spec is nested more than 100 levels deep"):
+        await tenant.client.request("POST", path_of(kind, Key(key.namespace, "")), body.encode())
 
 
 def link(name, needs=None, gives=None, **wired):

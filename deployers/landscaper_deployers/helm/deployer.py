@@ -30,7 +30,7 @@ class HelmDeployer(Deployer[HelmConfig]):
 
     async def apply(self, job: Job[HelmConfig]) -> Exports:
         config, chart = job.config, await _chart(job)
-        from_values = _exports_from_values(chart, config)
+        from_values = await asyncio.to_thread(_exports_from_values, chart, config)
         cluster = await Cluster.open(job)
         release = await _release(Renderer(cluster, config, chart, job.scratch()))
         await release.store(cluster)
@@ -66,7 +66,8 @@ class HelmDeployer(Deployer[HelmConfig]):
         step = "upgrade" if release.upgrade else "install"
         besides += preview_hooks(release, f"pre-{step}", f"post-{step}")
         found = await cluster.preview(_manifests(release), _options(config), config.namespace, besides)
-        return Preview(found.changes, _exports_from_values(chart, config) | (found.exports or {}))
+        from_values = await asyncio.to_thread(_exports_from_values, chart, config)
+        return Preview(found.changes, from_values | (found.exports or {}))
 
     async def preview_delete(self, job: PreviewJob[HelmConfig]) -> Preview:
         if not (cluster := await Cluster.if_used(job)):
@@ -111,11 +112,9 @@ def _options(config: HelmConfig) -> HelmConfig:
 
 
 def _exports_from_values(chart: Path, config: HelmConfig) -> Exports:
-    return {
-        export.key: value_at(export.json_path, {"Values": _all_values(chart, config)}, "the values")
-        for export in config.all_exports
-        if not export.from_resource
-    }
+    exports = [each for each in config.all_exports if not each.from_resource]
+    values = {"Values": _all_values(chart, config)} if exports else {}
+    return {each.key: value_at(each.json_path, values, "the values") for each in exports}
 
 
 def _namespace(config: HelmConfig) -> dict[str, Any]:

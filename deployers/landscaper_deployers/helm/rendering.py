@@ -51,7 +51,8 @@ class Renderer:
             try:
                 objects, definitions = await self._template(upgrade)
             except UnknownKinds as error:
-                shipped = parse_objects(await self._helm("show", "crds", str(self.chart)), "crds/")
+                shown = await self._helm("show", "crds", str(self.chart))
+                shipped = await asyncio.to_thread(parse_objects, shown, "crds/")
                 definitions = [
                     each
                     for each in shipped

@@ -21,7 +21,8 @@ _PATH_KEYS = ("path", "paths", "files", "envs", "env")
 
 async def objects_in(source: Checkout, home: Path, dropped: tuple[str, ...]) -> list[dict[str, Any]]:
     if file := _kustomization_in(source.folder):
-        if dropped and isinstance(fields := parse_yaml(file.read_bytes(), file.name), dict):
+        fields = await asyncio.to_thread(parse_yaml, file.read_bytes(), file.name) if dropped else None
+        if isinstance(fields, dict):
             file.write_text(
                 json.dumps({name: fields[name] for name in fields if name not in dropped}, ensure_ascii=False)
             )

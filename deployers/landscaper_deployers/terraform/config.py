@@ -1,5 +1,6 @@
 """The configuration of a Terraform item, and the environment that it describes."""
 
+import asyncio
 import json
 from typing import Any, Literal, Self
 
@@ -82,8 +83,11 @@ async def environment_of(job: Job[Any], config: TerraformConfig) -> dict[str, st
                 )
             value = keys[reference.key].decode(errors="surrogateescape").removesuffix("\n")
         elif variable.from_target:
-            value = value_at(
-                variable.from_target.json_path, job.target.content, f'the Target "{job.target.name}"'
+            value = await asyncio.to_thread(
+                value_at,
+                variable.from_target.json_path,
+                job.target.content,
+                f'the Target "{job.target.name}"',
             )
         environment[variable.name] = text = value if isinstance(value, str) else json.dumps(value)
         if "\0" in text:

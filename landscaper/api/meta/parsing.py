@@ -1,10 +1,12 @@
 """Parses YAML data into models, with errors and warnings that name the field at fault."""
 
 from collections.abc import Callable
+from functools import cache
 from types import NoneType, UnionType
 from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
+from pydantic.fields import FieldInfo
 
 from landscaper.formats.errors import BadInput, nearest, shortened, suggestion
 from landscaper.formats.yaml import KeyPath, as_text
@@ -12,6 +14,7 @@ from landscaper.formats.yaml import KeyPath, as_text
 M = TypeVar("M", bound=BaseModel)
 Locate = Callable[[KeyPath], str]
 
+_MAX_UNKNOWN = 1000
 _PROBLEMS = {
     "missing": "is missing",
     "model_type": "must be a map",
@@ -69,6 +72,12 @@ def _error_message(error: ValidationError, locate: Locate) -> str:
     return f"{locate(first['loc']) or 'the document'} {problem}"
 
 
+@cache
+def _fields_of(model: type[BaseModel]) -> dict[str, FieldInfo]:
+    model.model_rebuild()
+    return {field.alias or name: field for name, field in model.model_fields.items()}
+
+
 def _cleaned(annotation: Any, raw: Any, path: KeyPath, unknown: list[UnknownField], locate: Locate) -> Any:
     """Returns `raw` without null and unknown fields, and collects a warning for each unknown one."""
     origin, arguments = get_origin(annotation), get_args(annotation)
@@ -80,14 +89,14 @@ def _cleaned(annotation: Any, raw: Any, path: KeyPath, unknown: list[UnknownFiel
         return raw
     if not issubclass(annotation, BaseModel):
         return raw
-    annotation.model_rebuild()
-    fields = {field.alias or name: field for name, field in annotation.model_fields.items()}
-    cleaned = {}
+    fields, cleaned = _fields_of(annotation), {}
     for key, value in raw.items():
         if key not in fields:
             warning = UnknownField(f"{locate((*path, key))} is not a known field{suggestion(key, fields)}")
             warning.path, warning.meant = (*path, key), nearest(key, fields)
             unknown.append(warning)
+            if len(unknown) > _MAX_UNKNOWN:
+                raise BadInput(f"more than {_MAX_UNKNOWN:,} fields are unknown: {unknown[0]}")
         elif value is not None:
             cleaned[key] = _cleaned(fields[key].annotation, value, (*path, key), unknown, locate)
     return cleaned

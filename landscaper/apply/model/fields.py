@@ -10,6 +10,7 @@ from landscaper.api.meta.base import Json
 from landscaper.apply.model.keep import marked_fields
 from landscaper.apply.model.options import IgnoredField
 from landscaper.formats import jsonpath
+from landscaper.formats.digests import digest
 
 SHARED_MANAGER = "landscaper-shared"
 """The field manager of the objects that items put into a cluster without managing them."""
@@ -59,11 +60,13 @@ def _marks_in(live: Json, owned: Json, ours: Json) -> Json:
 
 def without_ignored_fields(body: Json, live: Json, ignored: Iterable[IgnoredField]) -> Json:
     """Returns `body` with the live value of each ignored field, and without autoscaled replicas."""
+    given, budget = body, jsonpath.new_budget()
     for field in ignored:
         if field.kind in ("", body["kind"]) and field.name in ("", body["metadata"]["name"]):
-            body, (path, name) = deepcopy(body), jsonpath.split_at_last_name(field.json_path)
+            body = deepcopy(body) if body is given else body
+            path, name = jsonpath.split_at_last_name(field.json_path)
             for ours, theirs in zip(
-                jsonpath.find_all(path, body), jsonpath.find_all(path, live), strict=False
+                jsonpath.find_all(path, body, budget), jsonpath.find_all(path, live, budget), strict=False
             ):
                 if isinstance(ours, dict) and isinstance(theirs, dict) and name in ours:
                     ours.update({name: theirs[name]}) if name in theirs else ours.pop(name)
@@ -97,7 +100,7 @@ def _without(value: Any, to_delete: Json, needed: Json) -> Any:
     if isinstance(value, dict):
         members = [(f"f:{name}", each) for name, each in value.items()]
     elif isinstance(value, list):
-        members = [(next((step for step in to_delete if _selects(step, each)), ""), each) for each in value]
+        members = list(zip(_steps_to(value, to_delete), value, strict=True))
     else:
         return value
     left = [
@@ -108,10 +111,17 @@ def _without(value: Any, to_delete: Json, needed: Json) -> Any:
     return {step[2:]: each for step, each in left} if isinstance(value, dict) else [each for _, each in left]
 
 
-def _selects(step: str, member: Any) -> bool:
-    if step.startswith("k:") and isinstance(member, dict):
-        return bool(json.loads(step[2:]).items() <= member.items())
-    return step.startswith("v:") and json.loads(step[2:]) == member
+def _steps_to(members: list[Any], steps: Iterable[str]) -> list[str]:
+    """Returns the step that selects each member of a list, or "". An index keeps long lists quick."""
+    index = {(step[:2], digest(json.loads(step[2:]))): step for step in steps if step[:2] in ("k:", "v:")}
+    key_names = dict.fromkeys(tuple(json.loads(step[2:])) for step in index.values() if step[:2] == "k:")
+
+    def step_to(member: Any) -> str:
+        keys = key_names if isinstance(member, dict) else {}
+        tried = [("k:", digest({name: member.get(name) for name in names})) for names in keys]
+        return next((index[each] for each in (*tried, ("v:", digest(member))) if each in index), "")
+
+    return list(map(step_to, members))
 
 
 def _without_autoscaled_replicas(body: Json, live: Json) -> Json:

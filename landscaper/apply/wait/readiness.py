@@ -9,6 +9,7 @@ from landscaper.apply.wait.kstatus import why_not_ready
 from landscaper.apply.wait.watch import Located, Progress, Selection, selections_for, wait_until
 from landscaper.formats import jsonpath
 from landscaper.formats.errors import BadInput, located
+from landscaper.formats.limits import Budget
 from landscaper.formats.yaml import as_text
 from landscaper.kube.client import Client
 
@@ -36,9 +37,10 @@ async def wait_until_ready(client: Client, applied: Mapping[Located, Json], prog
 
 async def wait_for_check(client: Client, check: CustomCheck, namespace: str, progress: Progress) -> None:
     def unmet(places: Iterable[Located], seen: Mapping[Located, Json]) -> str | None:
+        budget = jsonpath.new_budget()
         for kind, key in places:
             obj = seen.get((kind, key))
-            broken = (_described(each) for each in check.requirements if not holds(each, obj))
+            broken = (_described(each) for each in check.requirements if not holds(each, obj, budget))
             if cause := next(broken, None) if obj else "it does not exist":
                 return f'readiness check "{check.name}" waits for {kind.name} {key}: {cause}'
         return None
@@ -58,10 +60,11 @@ async def wait_for_check(client: Client, check: CustomCheck, namespace: str, pro
         await wait_until(client, [selection], lambda seen: unmet(seen, seen) if seen else nothing, progress)
 
 
-def holds(requirement: Requirement, obj: Any) -> bool:
-    found = jsonpath.find_all(requirement.json_path, obj)
+def holds(requirement: Requirement, obj: Any, budget: Budget) -> bool:
+    found = jsonpath.find_all(requirement.json_path, obj, budget)
     if requirement.operator in ("exists", "!"):
         return bool(found) == (requirement.operator == "exists")
+    budget.spend(max(len(found), 1) * len(requirement.values))
     # In Python, True equals 1.
     allowed = [(each.value, isinstance(each.value, bool)) for each in requirement.values]
     wanted = requirement.operator in ("=", "==", "in")

@@ -4,7 +4,7 @@ A reconcile passes a request to `View.request`, which raises `ResponseNeeded` if
 caller gets the response, stores it under the request and runs the reconcile again.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
 
@@ -116,10 +116,14 @@ class Content:
     """The data of a Secret or ConfigMap."""
 
     keys: Mapping[str, bytes]
-    _parsed: dict[tuple[Any, ...], Any] = field(default_factory=dict)
+    _parsed: dict[Hashable, Any] = field(default_factory=dict)
+
+    def once(self, key: Hashable, get: Callable[[], T]) -> T:
+        """Returns `get()`. The result is cached under `key` for the life of this object."""
+        if key not in self._parsed:
+            self._parsed[key] = get()
+        return cast(T, self._parsed[key])
 
     def parsed(self, parser: Callable[..., T], *arguments: Any) -> T:
         """Returns `parser(keys, *arguments)`. The result is cached for the life of this object."""
-        if (parser, *arguments) not in self._parsed:
-            self._parsed[parser, *arguments] = parser(self.keys, *arguments)
-        return cast(T, self._parsed[parser, *arguments])
+        return self.once((parser, *arguments), lambda: parser(self.keys, *arguments))

@@ -17,7 +17,12 @@ from landscaper.engine.core.writes import Change, Create, Write
 from landscaper.engine.module.catalog import CLUSTER
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput
+from landscaper.formats.limits import checked_size
 from landscaper.formats.values import merged
+
+# Every reconcile matches each override with each member, and compares the values of each member.
+_MAX_MATCHES = 1_000_000
+_MAX_VALUES_SIZE = 256 * 2**20
 
 
 def members_of(view: View, fleet: Fleet) -> dict[str, Installation]:
@@ -39,6 +44,16 @@ class FleetMembers:
         listed = list(self._selected() if spec.targets else spec.members or ())
         reject_duplicates("member", (each.name for each in listed))
         reject_duplicates("wave", (each.name for each in spec.rollout.waves))
+        if len(spec.overrides) * len(listed) > _MAX_MATCHES:
+            raise BadInput(f"the number of overrides times that of members may be at most {_MAX_MATCHES:,}")
+        shared = checked_size(spec.template.values) + sum(
+            checked_size(each.values) for each in spec.overrides
+        )
+        if shared * len(listed) > _MAX_VALUES_SIZE:
+            raise BadInput(
+                "the size of the template's and the overrides' values times the number of members "
+                f"may be at most {_MAX_VALUES_SIZE // 2**20} MiB"
+            )
         return {each.name: each for each in listed}
 
     @cached_property

@@ -120,7 +120,7 @@ def lookup_for(view: View, namespace: str, context_name: str) -> Lookup:
 
 
 def _resolvers(keys: Mapping[str, bytes]) -> tuple[Resolver, ...]:
-    sections: list[Any] = [yaml.load(decoded(keys[_OCM_CONFIG_KEY], "text"))]
+    sections: list[Any] = [yaml.load_small(decoded(keys[_OCM_CONFIG_KEY], "text"))]
     found = []
     try:
         for section in sections:

@@ -21,14 +21,14 @@ from landscaper.engine.core.slots import slot_for
 from landscaper.engine.inputs.components import fetch_components
 from landscaper.engine.inputs.snapshots import Snapshot, parent_snapshot
 from landscaper.engine.inputs.sources import blueprint_from_source
-from landscaper.engine.inputs.stored_values import Value, keyed_value, value_of
+from landscaper.engine.inputs.stored_values import MAX_IMPORTED, Value, keyed_value, value_of
 from landscaper.formats import jsonpath
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput, located
 from landscaper.formats.folders import Folder, inner_path
+from landscaper.formats.limits import Budget, checked_size
 
 NO_VERIFICATION = "spec.verification asks for a signature check, which is not supported"
-_MEMBER_OF_IMPORT = re.compile(r"(?P<name>.+)\[(?P<member>[^\]]+)\]")
 
 
 @dataclass(frozen=True)
@@ -233,6 +233,12 @@ class ImportScope:
     parent: Snapshot | None
     origins: dict[str, str] = field(default_factory=dict)
     from_exports: set[str] = field(default_factory=set)
+    visits: Budget = field(default_factory=jsonpath.new_budget)
+    room: Budget = field(
+        default_factory=lambda: Budget(
+            MAX_IMPORTED, f"the imports take more than {MAX_IMPORTED // 2**20} MiB"
+        )
+    )
 
     def data(self, wanted: DataImport) -> Value:
         namespace = self.installation.metadata.namespace
@@ -246,11 +252,17 @@ class ImportScope:
             else:
                 value = self._stored(wanted.name, DataObject, wanted.data_ref)
             if not wanted.json_path:
-                return value
+                return self._counted(value)
             try:
-                return Value(jsonpath.find_one(wanted.json_path, value.content), value.sensitive)
+                found = jsonpath.find_one(wanted.json_path, value.content, self.visits)
             except LookupError:
                 raise BadInput(f'the value has nothing at the jsonPath "{wanted.json_path}"') from None
+            return self._counted(Value(found, value.sensitive))
+
+    def _counted(self, value: Value) -> Value:
+        """Charges the value to the size of all imports. One object may be imported any number of times."""
+        self.room.spend(checked_size(value.content) + len(value.text or ""))
+        return value
 
     def targets(self, wanted: TargetImport) -> Value:
         with located(f'import "{wanted.name}"'):
@@ -268,12 +280,15 @@ class ImportScope:
             return self._target(wanted.name, wanted.keys[0])
 
     def _target(self, name: str, key: str) -> Value:
+        return self._counted(self._find_target(name, key))
+
+    def _find_target(self, name: str, key: str) -> Value:
         if self.parent and key in self.parent.targets:
             return Value(self.parent.targets[key], key in self.parent.sensitive)
-        indexed = _MEMBER_OF_IMPORT.fullmatch(key)
-        if self.parent and indexed and indexed["name"] in self.parent.targets:
-            member = member_of(self.parent.targets[indexed["name"]], indexed["member"], indexed["name"])
-            return Value(member, indexed["name"] in self.parent.sensitive)
+        imported, member = _split_key(key)
+        if self.parent and member and imported in self.parent.targets:
+            found = member_of(self.parent.targets[imported], member, imported)
+            return Value(found, imported in self.parent.sensitive)
         return self._stored(name, Target, key)
 
     def _require_export_in_revision(self, exporter: Installation, key: str) -> None:
@@ -309,18 +324,23 @@ class ImportScope:
 
 def import_name(key: str) -> str:
     """Returns the import that a key refers to, such as "clusters" for the key "clusters[0]"."""
-    indexed = _MEMBER_OF_IMPORT.fullmatch(key)
-    return indexed["name"] if indexed else key
+    return _split_key(key)[0]
+
+
+def _split_key(key: str) -> tuple[str, str]:
+    """Splits "clusters[0]" into "clusters" and "0". A key without brackets has an empty second part."""
+    name, _, member = key[:-1].rpartition("[")
+    return (name, member) if key.endswith("]") and name and member and "]" not in member else (key, "")
 
 
 def member_of(imported: Any, member: str | int, name: str) -> Json:
     """Returns the Target at an index of a target list, or at a key of a target map."""
-    members = dict(enumerate(imported)) if isinstance(imported, list) else imported
-    found = {str(key): target for key, target in members.items()}
-    if members.get("kind") == "Target":
+    key, is_list = str(member), isinstance(imported, list)
+    if not is_list and imported.get("kind") == "Target":
         raise BadInput(f'the import "{name}" is one Target, so it takes no index or key')
-    if str(member) not in found:
-        raise BadInput(
-            f'the import "{name}" has no Target at [{member}], only at: {", ".join(found) or "none"}'
-        )
-    return dict(found[str(member)])
+    if is_list and re.fullmatch("0|[1-9][0-9]{0,8}", key) and int(key) < len(imported):
+        return dict(imported[int(key)])
+    if not is_list and key in imported:
+        return dict(imported[key])
+    known = ", ".join(map(str, range(len(imported))) if is_list else imported)
+    raise BadInput(f'the import "{name}" has no Target at [{member}], only at: {known or "none"}')

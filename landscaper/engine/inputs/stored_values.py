@@ -3,10 +3,9 @@
 A sensitive export is sealed: its value is stored as JSON in a Secret, and the object only refers to that.
 """
 
+import hashlib
 from collections.abc import Mapping
 from typing import Any, NamedTuple
-
-import orjson
 
 from landscaper.api import names
 from landscaper.api.builtin import ConfigMap, Secret
@@ -15,9 +14,16 @@ from landscaper.api.meta.base import Json, Key, KeyReference
 from landscaper.api.meta.causes import Reason
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import Waiting
+from landscaper.engine.core.requests import Compute, Content
 from landscaper.formats import yaml
-from landscaper.formats.errors import BadInput, suggestion
+from landscaper.formats.digests import digest
+from landscaper.formats.errors import BadInput, OverLimit, suggestion
 from landscaper.formats.folders import decoded
+from landscaper.formats.limits import Budget, checked_size, load_json
+
+MAX_IMPORTED = 16 * 2**20
+# The YAML of a larger Secret or ConfigMap is parsed in a worker, because a megabyte can take seconds.
+_PARSED_IN_PLACE = 16 * 2**10
 
 
 class Value(NamedTuple):
@@ -75,23 +81,51 @@ def keyed_value(
     if reference.key and reference.key not in content.keys:
         hint = suggestion(reference.key, content.keys)
         raise Waiting(Reason.MISSING_IMPORT, f'the {what} has no key "{reference.key}"{hint}')
-    value = content.parsed(_parsed, reference.key, what, exact)
-    if exact or not reference.key or isinstance(value, str):
-        return Value(value, model is Secret)
-    text = decoded(content.keys[reference.key], what)
-    return Value(value, model is Secret, text if "\n" in text.strip() else text.strip())
+    key = reference.key
+    value, text = content.once((keyed_value, key, exact), lambda: _read(view, content, key, what, exact))
+    return Value(value, model is Secret, text)
 
 
-def _parsed(keys: Mapping[str, bytes], key: str, what: str, exact: bool) -> Any:
-    if not key:
-        return {each: _parsed(keys, each, what, exact) for each in keys}
+def _read(view: View, content: Content, key: str, what: str, exact: bool) -> tuple[Any, str | None]:
+    """Returns the value and, if YAML reads one key as something other than a string, its stored text."""
+    keys = {key: content.keys[key]} if key else content.keys
     if exact:
-        return orjson.loads(keys[key])
+        values = {name: load_json(text) for name, text in keys.items()}
+    elif sum(len(name) + len(text) for name, text in keys.items()) <= _PARSED_IN_PLACE:
+        values = _parsed_keys((keys, what))
+    else:
+        identity = digest([what, {name: hashlib.sha256(text).hexdigest() for name, text in keys.items()}])
+        try:
+            values = view.request(Compute(identity, _parsed_keys, (keys, what)))
+        except OverLimit:
+            raise BadInput(f"the YAML in the {what} is too large to be read") from None
+    if not key:
+        return values, None
+    if exact or isinstance(values[key], str):
+        return values[key], None
+    text = decoded(keys[key], what)
+    return values[key], text if "\n" in text.strip() else text.strip()
+
+
+def _parsed_keys(given: tuple[Mapping[str, bytes], str]) -> Json:
+    keys, what = given
+    # The aliases of each key have a limit of their own, and there can be thousands of keys.
+    room = Budget(MAX_IMPORTED, f"the YAML in the {what} expands to more than {MAX_IMPORTED // 2**20} MiB")
+    values = {}
+    for key in keys:
+        values[key] = _parsed(keys, key, what)
+        room.spend(checked_size(values[key]))
+    return values
+
+
+def _parsed(keys: Mapping[str, bytes], key: str, what: str) -> Any:
     text = decoded(keys[key], f'key "{key}" of the {what}')
     one_line = "\n" not in text.strip()
     try:
         value = yaml.load(text)
     except yaml.YamlError as error:
+        if isinstance(error, yaml.TooLarge):
+            raise BadInput(f'key "{key}" of the {what}: {error}') from None
         if one_line:
             return text.strip()
         raise BadInput(f'key "{key}" of the {what} is not valid YAML at line {error.line}') from None

@@ -11,6 +11,7 @@ from typing import Any
 from landscaper.api import names
 from landscaper.api.kinds.data import DataObject, Target
 from landscaper.api.kinds.installation import Installation
+from landscaper.api.kinds.wiring import Wiring
 from landscaper.api.meta.base import Resource
 from landscaper.engine.blueprint.mappings import check_mappings
 from landscaper.engine.core import graph, graph_rules
@@ -88,7 +89,8 @@ def _review_blueprint(view: View, old: Installation | None, new: Installation) -
 def _findings(view: View, installation: Installation) -> Findings:
     spec = installation.spec
     try:
-        check_mappings(spec)
+        if spec.import_data_mappings or spec.export_data_mappings:
+            _check_mappings_in_worker(view, spec.wiring)
         if not spec.blueprint.inline:
             return Findings()
         wiring = spec.wiring
@@ -99,6 +101,12 @@ def _findings(view: View, installation: Installation) -> Findings:
     except BadInput as error:
         return Findings([f"{installation.path}: {error}"])
     return found
+
+
+def _check_mappings_in_worker(view: View, wiring: Wiring) -> None:
+    view.request(
+        Compute(digest([wiring.import_data_mappings, wiring.export_data_mappings]), check_mappings, wiring)
+    )
 
 
 def _broken_importers(view: View, own: Installation, export: str) -> str:

@@ -13,6 +13,7 @@ from landscaper.api.meta.parsing import dotted, parse
 from landscaper.apply.drift.repair import ObservedVersion
 from landscaper.apply.wait.watch import Located
 from landscaper.formats.errors import BadInput
+from landscaper.formats.limits import is_too_deep, too_deep
 from landscaper.formats.masking import secret_strings
 from landscaper.kube.client import Client
 from landscaper.sdk.storage import State
@@ -42,6 +43,8 @@ async def read_job_inputs(client: Client, item: DeployItem, model: type[BaseMode
         raw = item.spec.config
         if reference := item.spec.config_ref:
             raw, secrets = await read_sealed_config(client, Key(item.key.namespace, reference.name))
+        if is_too_deep(raw):
+            raise too_deep("config")
         config = parse(model, raw or {}, warnings, lambda path: dotted(["config", *path]))
     except BadInput as error:
         config = error
