@@ -9,6 +9,7 @@ from tests.builders import (
     installation,
     item,
     kube,
+    pod_template,
     target,
     workload,
 )
@@ -56,26 +57,35 @@ async def test_what_a_target_refuses_is_an_error_even_beside_unknown_values(tena
     )
     await applied(tenant, installation("fixed", blueprint(item("main", workload("web")))))
 
-    foreign = {"name": "main", "type": "example.com/silent", "config": {}}
-    exports = {"out": "{{ deployitems.main.a }}"}
+    made = {"apiVersion": "v1", "kind": "ConfigMap", "name": "new", "namespace": tenant.namespace}
+    uid = {"exports": [{"key": "uid", "jsonPath": ".metadata.uid", "fromResource": made}]}
+    first = blueprint(
+        item("main", config_map("new"), exports=uid), exports={"out": "{{ deployitems.main.uid }}"}
+    )
     web = workload("web", app="other")
     web["metadata"]["annotations"] = {"x": "{{ imports.x }}"}
     unknown = {"imports": {"x": "out"}}
+    strict = {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}
+    await tenant.put(
+        kube("v1", "Namespace", tenant.namespace, metadata=strict), kube("v1", "ServiceAccount", "default")
+    )
+    pod = kube("v1", "Pod", "it", spec=pod_template("it")["spec"])
     errors = await refusal(
         tenant,
         installation("forbidden", blueprint(item("main", config_map("it"))), target="weak"),
-        installation("first", blueprint(foreign, exports=exports), exports={"out": "out"}),
+        installation("denied", blueprint(item("main", pod))),
+        installation("first", first, exports={"out": "out"}),
         installation("fixed", blueprint(item("main", web), imports=["x"]), **unknown),
         installation("invalid", blueprint(item("main", config_map("Bad")), imports=["x"]), **unknown),
         installation(
             "open", blueprint(item("main", config_map("{{ imports.x }}")), imports=["x"]), **unknown
         ),
-        flags=["--pickup-timeout=2s"],
     )
     said = {line.split()[1]: line for line in errors.splitlines() if line.startswith("error: ")}
-    assert said.keys() == {"forbidden/main:", "fixed/main:", "invalid/main:"}
+    assert said.keys() == {"forbidden/main:", "denied/main:", "fixed/main:", "invalid/main:"}
     assert "is forbidden" in said["forbidden/main:"]
     assert "field is immutable" in said["fixed/main:"]
+    assert "violates PodSecurity" in said["denied/main:"]
     assert "RFC 1123" in said["invalid/main:"]
 
 
