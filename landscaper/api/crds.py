@@ -5,6 +5,7 @@ from typing import Any
 from landscaper.api import names
 from landscaper.api.kinds.data import ComponentVersionOverwrites, Context, DataObject, Target
 from landscaper.api.kinds.deployer_kinds import CriticalProblems, SyncObject
+from landscaper.api.kinds.deployer_schema import SCHEMA_KINDS
 from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation
@@ -26,6 +27,7 @@ KINDS: tuple[type[Resource], ...] = (
     Fleet,
     TargetSync,
     ComponentVersionOverwrites,
+    *SCHEMA_KINDS,
     SyncObject,
     CriticalProblems,
 )
@@ -57,14 +59,15 @@ def definition(model: type[Resource]) -> Json:
         "metadata": {"name": f"{kind.plural}.{kind.group}"},
         "spec": {
             "group": kind.group,
-            "scope": "Namespaced",
+            "scope": "Namespaced" if kind.namespaced else "Cluster",
             "names": {
                 "kind": kind.name,
                 "listKind": f"{kind.name}List",
                 "plural": kind.plural,
                 "singular": kind.name.lower(),
                 "shortNames": list(model.short_names),
-                "categories": ["landscaper"],
+                # `kubectl delete landscaper --all` must not reach beyond its namespace.
+                "categories": ["landscaper"] if kind.namespaced else [],
             },
             "versions": [version],
         },

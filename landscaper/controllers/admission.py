@@ -11,8 +11,10 @@ from pydantic import ValidationError
 
 from landscaper.api import names
 from landscaper.api.kinds.data import DataObject, Target
+from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Json, Key, Resource
+from landscaper.controllers.config_reviews import ConfigReviews
 from landscaper.controllers.responder import Responder
 from landscaper.engine.core.landscape import Landscape
 from landscaper.engine.core.slots import exported_slots, imported_slots
@@ -23,14 +25,16 @@ from landscaper.kube.client import Client
 from landscaper.kube.errors import ApiError
 from landscaper.kube.fairness import TENANT
 from landscaper.runtime.informer import Informer
-from landscaper.runtime.tasks import each, until_first
+from landscaper.runtime.tasks import each, stop, until_first
 from landscaper.runtime.workers import Workers
 
 log = structlog.get_logger()
 
 _REVIEWS = Counter("landscaper_admissions", "Writes that the webhook has judged", ["result"])
 
-_MODELS: dict[str, type[Resource]] = {model.kind.name: model for model in (Installation, DataObject, Target)}
+_WATCHED: tuple[type[Resource], ...] = (Installation, DataObject, Target)
+_REVIEWED: tuple[type[Resource], ...] = (*_WATCHED, Fleet)
+_MODELS: dict[str, type[Resource]] = {model.kind.name: model for model in _REVIEWED}
 _DEADLINE_SECONDS = 8
 _WARNINGS_SHOWN = 10
 
@@ -41,6 +45,7 @@ class Admission:
         self._landscape = Landscape()
         self._workers = Workers()
         self._responder = Responder(client, self._workers)
+        self._configs = ConfigReviews(client, namespaces, self._landscape)
         self._informers = {
             (model, namespace): Informer(
                 client,
@@ -49,7 +54,7 @@ class Admission:
                 namespace,
                 metadata_only=model is DataObject,
             )
-            for model in _MODELS.values()
+            for model in _WATCHED
             for namespace in namespaces or ("",)
         }
         # Those that were let in a moment ago may not have reached the cache. Each with what it touches.
@@ -57,7 +62,7 @@ class Admission:
 
     async def run(self) -> None:
         try:
-            await until_first(*(informer.run() for informer in self._informers.values()))
+            await until_first(self._configs.run(), *(informer.run() for informer in self._informers.values()))
         finally:
             await self._workers.close()
 
@@ -102,11 +107,18 @@ class Admission:
         recent = {
             key: theirs for key, theirs in self._unseen.items() if key.namespace == subject.key.namespace
         }
-        await each(self._refresh, [key for key, theirs in recent.items() if theirs & touched])
-        verdict = await self._review(old, new)
-        if verdict.refusals and recent:
-            await each(self._refresh, recent)
+        reviewing_configs = asyncio.create_task(self._configs.review(old, new))
+        try:
+            await each(self._refresh, [key for key, theirs in recent.items() if theirs & touched])
             verdict = await self._review(old, new)
+            if verdict.refusals and recent:
+                await each(self._refresh, recent)
+                verdict = await self._review(old, new)
+            configs = await reviewing_configs
+        finally:
+            await stop([reviewing_configs])
+        verdict.refusals += [text for text in configs.refusals if text not in verdict.refusals]
+        verdict.warnings += [text for text in configs.warnings if text not in verdict.warnings]
         if isinstance(subject, Installation) and not verdict.refusals and not dry_run:
             self._unseen[subject.key] = touched
         return verdict

@@ -146,6 +146,7 @@ class Webhook:
             "clientConfig": where | {"caBundle": base64.b64encode(certificate.trusted).decode()},
             "rules": [
                 ours | {"resources": ["installations"], "operations": ["CREATE", "UPDATE", "DELETE"]},
+                ours | {"resources": ["fleets"], "operations": ["CREATE", "UPDATE"]},
                 ours | {"resources": ["dataobjects"], "operations": ["UPDATE", "DELETE"]},
                 ours | {"resources": ["targets"], "operations": ["DELETE"]},
             ],

@@ -66,6 +66,17 @@ def nearest(name: str, known: Iterable[str]) -> str:
     return "".join(get_close_matches(name, nlargest(_NAMES_COMPARED, short, shared_letters), n=1))
 
 
+def misspelt(name: str, known: Iterable[str]) -> str:
+    """Like `nearest`, but only for a name so close that a slip is likely. Case, "_" and "-" do not count."""
+
+    def folded(text: str) -> str:
+        return text.lower().replace("_", "").replace("-", "")
+
+    by_folded = {folded(each): each for each in known}
+    closest = nearest(folded(name), by_folded)
+    return by_folded[closest] if closest and get_close_matches(folded(name), [closest], cutoff=0.8) else ""
+
+
 def suggestion(name: str, known: Iterable[str], phrase: str = "did you mean") -> str:
     return f' ({phrase} "{meant}"?)' if (meant := nearest(name, known)) else ""
 

@@ -11,7 +11,7 @@ packages `_runtime`, `_protocol` and `_inventory` run all this.
 The process may die at any line, and the job then runs again. Every method must be safe to repeat.
 """
 
-from landscaper.api.meta.base import Config, Duration
+from landscaper.api.meta.base import Config, Duration, GuardsData
 from landscaper.apply.model.options import ApplyOptions, Export, Manifest
 from landscaper.formats.diff import UNKNOWN
 from landscaper.formats.errors import BadInput
@@ -40,6 +40,7 @@ __all__ = [
     "Export",
     "Exports",
     "Finished",
+    "GuardsData",
     "Job",
     "Manifest",
     "MonitorJob",

@@ -1,6 +1,7 @@
 """Defines the base class of deployers, and loads them from entry points or files."""
 
 import inspect
+import re
 import sys
 import traceback
 from abc import ABC, abstractmethod
@@ -103,6 +104,11 @@ def load_deployer(name: str) -> Deployer[Any]:
         deployer: Deployer[Any] = entry.load()()
         return deployer
     raise BadInput(f'no deployer "{name}" is installed; there are: {", ".join(installed_deployers())}')
+
+
+def short_name(name: str) -> str:
+    """Turns the name of an entry point or file into one that is valid in the names of objects."""
+    return re.sub("[^a-z0-9]+", "-", Path(name).name.removesuffix(".py").lower()).strip("-")
 
 
 def _defined_in(file: Path) -> Deployer[Any]:

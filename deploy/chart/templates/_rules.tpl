@@ -21,6 +21,7 @@
 
 {{- define "landscaper.rules.webhook" }}
 - {apiGroups: [landscaper.gardener.cloud], resources: [installations, dataobjects, targets], verbs: [get, list, watch]}
+- {apiGroups: [landscaper.gardener.cloud], resources: [deployerschemas, clusterdeployerschemas], verbs: [list, watch]}
 # The snapshots with importers' schemas.
 - {apiGroups: [""], resources: [secrets], verbs: [get]}
 - apiGroups: [admissionregistration.k8s.io]
@@ -37,6 +38,11 @@
 - {apiGroups: [landscaper.gardener.cloud], resources: [targets], verbs: [get, list, watch]}
 - {apiGroups: [landscaper.gardener.cloud], resources: [installations, contexts], verbs: [get]}
 - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create, update, patch, delete]}
+- {apiGroups: [landscaper.gardener.cloud], resources: [deployerschemas], verbs: [get, create, update]}
+{{- /* A deployer that serves only some namespaces has no say in the others. */}}
+{{- if not .scope }}
+- {apiGroups: [landscaper.gardener.cloud], resources: [clusterdeployerschemas], verbs: [get, create, update]}
+{{- end }}
 {{- if not (has .entryPoint (list "manifest" "helm" "mock")) }}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update, delete]}
 {{- end }}

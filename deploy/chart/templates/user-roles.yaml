@@ -9,6 +9,7 @@ rules:
 - apiGroups: [landscaper.gardener.cloud]
   resources: [installations, deployitems, dataobjects, modules, fleets, sources, targetsyncs, contexts, componentversionoverwrites]
   verbs: [get, list, watch]
+- {apiGroups: [landscaper.gardener.cloud], resources: [deployerschemas], verbs: [get, list, watch]}
 ---
 # An Installation can import any Secret of its namespace, so hiding them from an editor would protect nothing.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -22,5 +23,23 @@ rules:
     [installations, dataobjects, targets, modules, fleets, sources, targetsyncs, contexts, componentversionoverwrites, deployitempreviews]
   verbs: [get, list, watch, create, update, patch, delete]
 - {apiGroups: [landscaper.gardener.cloud], resources: [deployitems], verbs: [get, list, watch]}
+- {apiGroups: [landscaper.gardener.cloud], resources: [deployerschemas], verbs: [get, list, watch, create, update, patch, delete]}
 - {apiGroups: [""], resources: [secrets, configmaps], verbs: [get, list, watch, create, update, patch, delete]}
+---
+# `landscaper plan` reads these, and a RoleBinding cannot grant them. Like the schemas of CRDs, they are open to all users.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: landscaper-schema-reader
+  labels: {{- include "landscaper.labels" "users" | nindent 4 }}
+rules:
+- {apiGroups: [landscaper.gardener.cloud], resources: [clusterdeployerschemas], verbs: [get, list, watch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: landscaper-schema-reader
+  labels: {{- include "landscaper.labels" "users" | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: landscaper-schema-reader}
+subjects: [{apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}]
 {{- end }}

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from landscaper.sdk import ApplyOptions, Config, Manifest
+from landscaper.sdk import ApplyOptions, Config, GuardsData, Manifest
 
 
 class SourceOptions(Config):
@@ -14,14 +14,14 @@ class SourceOptions(Config):
     kustomize refuses them."""
     skip_groups: tuple[str, ...] = ()
     """API groups whose objects are left out."""
-    policy: Literal["manage", "keep", "observe"] = "manage"
+    policy: GuardsData[Literal["manage", "keep", "observe"]] = "manage"
     """`keep` never deletes the objects. `observe` applies nothing, and waits until they are ready."""
 
 
 class ManifestConfig(ApplyOptions):
-    manifests: tuple[Manifest, ...] | None = None
+    manifests: GuardsData[tuple[Manifest, ...] | None] = None
     """Objects to apply, besides those of the item's `source`. To have none at all, give an empty list."""
-    from_source: SourceOptions = SourceOptions()
+    from_source: GuardsData[SourceOptions] = SourceOptions()
     """How to treat the objects of the item's `source`."""
     namespace: str = "default"
     """The namespace for objects that name none."""

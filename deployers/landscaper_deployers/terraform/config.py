@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from landscaper.sdk import BadInput, Config, Duration, Job, value_at
+from landscaper.sdk import BadInput, Config, Duration, GuardsData, Job, value_at
 
 # These variables would change where the state, the lock or the programs are found.
 _RESERVED = (
@@ -63,7 +63,7 @@ class TerraformConfig(Config):
     """Input variables, as JSON values."""
     env: tuple[Variable, ...] = ()
     """Environment variables, such as providers' credentials."""
-    approval: Literal["never", "destructive", "always"] = "destructive"
+    approval: GuardsData[Literal["never", "destructive", "always"]] = "destructive"
     """Which plans wait for `landscaper approve`."""
     drift: Literal["repair", "report", "ignore"] = "repair"
     """What to do when a plan between jobs has changes. A repair is a job, so `approval` applies to it."""

@@ -5,5 +5,6 @@ from a Source (`source`) and imports from DataObjects and Targets (`data`). The 
 into DeployItems (`deployitem`), which deployers carry out. `preview` asks a deployer what it would change.
 
 A Module (`module`) and a Fleet (`fleet`) create Installations, and a TargetSync (`targetsync`) creates
-Targets. `deployer_kinds` exists only for Gardener Landscaper's deployers.
+Targets. In `deployer_schema`, deployers publish what their configuration looks like. `deployer_kinds` exists
+only for Gardener Landscaper's deployers.
 """

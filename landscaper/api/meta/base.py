@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import Annotated, Any, ClassVar, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, NamedTuple, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
@@ -15,6 +15,12 @@ Json = dict[str, Any]
 Duration = Annotated[str, Field(pattern=DURATION_PATTERN, max_length=32)]
 Name = Annotated[str, Field(min_length=1, max_length=253)]
 ShortName = Annotated[str, Field(pattern=r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$", max_length=63)]
+
+T = TypeVar("T")
+GUARDS_DATA = "x-landscaper-guards-data"
+# Marks a field of a deployer's configuration that must not be ignored for a misspelling. It is public as
+# `sdk.GuardsData`.
+GuardsData = Annotated[T, Field(json_schema_extra={GUARDS_DATA: True})]
 
 MESSAGE_LIMIT = 4000
 

@@ -75,6 +75,7 @@ class Reason(StrEnum):
 
     # These are values of `Cause.code`, which narrows InvalidInput and ExportFailed down.
     INVALID_YAML = "InvalidYaml"
+    MISSPELT_FIELD = "MisspeltField"
     NOT_READ_OFFLINE = "NotReadOffline"
     UNDEFINED_VARIABLE = "UndefinedVariable"
     UNKNOWN_EXPORT = "UnknownExport"

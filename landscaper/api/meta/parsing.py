@@ -9,6 +9,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
 
 from landscaper.formats.errors import BadInput, nearest, shortened, suggestion
+from landscaper.formats.masking import MASK
 from landscaper.formats.yaml import KeyPath, as_text
 
 M = TypeVar("M", bound=BaseModel)
@@ -39,36 +40,44 @@ def dotted(path: KeyPath) -> str:
     ).removeprefix(".")
 
 
-def parse(model: type[M], raw: Any, warnings: list[str] | list[UnknownField], locate: Locate = dotted) -> M:
+def parse(
+    model: type[M],
+    raw: Any,
+    warnings: list[str] | list[UnknownField],
+    locate: Locate = dotted,
+    sensitive: bool = False,
+) -> M:
     """Validates `raw` against the model, and raises BadInput if it does not fit.
 
-    As in Go, a field that is null counts as left out. Each unknown field adds an entry to `warnings`.
+    As in Go, a field that is null counts as left out. Each unknown field adds an entry to `warnings`. If
+    `raw` is sensitive, an error does not quote the value at fault.
     """
     unknown: list[UnknownField] = []
     try:
         parsed = model.model_validate(_cleaned(model, raw, (), unknown, locate))
     except ValidationError as error:
         # An unknown field is often a misspelling of the missing one, so the error names both.
-        raise BadInput("; ".join([_error_message(error, locate), *unknown[:3]])) from None
+        raise BadInput("; ".join([_error_message(error, locate, sensitive), *unknown[:3]])) from None
     warnings.extend(unknown)
     return parsed
 
 
-def _error_message(error: ValidationError, locate: Locate) -> str:
+def _error_message(error: ValidationError, locate: Locate, sensitive: bool) -> str:
     first = error.errors()[0]
+    value = MASK if sensitive else shortened(as_text(first["input"]), 80)
     problem = _PROBLEMS.get(first["type"])
     if first["type"] == "value_error":
         problem = f"is invalid: {first['ctx']['error']}"
     elif first["type"] == "string_pattern_mismatch" and first["ctx"]["pattern"].startswith("^(none|"):
-        problem = f"must be a duration like 90s, 5m or 1h30m, not {as_text(first['input'])}"
+        problem = f"must be a duration like 90s, 5m or 1h30m, not {value}"
     elif first["type"] == "string_pattern_mismatch" and first["ctx"]["pattern"].startswith("^[a-z0-9]("):
-        problem = f'must be a name of a-z, 0-9 and "-", not {shortened(as_text(first["input"]), 80)}'
+        problem = f'must be a name of a-z, 0-9 and "-", not {value}'
     elif first["type"] == "string_type" and isinstance(first["input"], int | float):
         # The value is not shown, because YAML has already turned 1.10 into 1.1 and `no` into false.
         problem = "must be text; quote it"
     elif problem is None:
         expected = first["msg"].replace("Input should", "must", 1).replace("a valid ", "a ")
-        problem = f"{expected}, not {shortened(as_text(first['input']), 80)}"
+        problem = f"{expected}, not {value}"
     return f"{locate(first['loc']) or 'the document'} {problem}"
 
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from landscaper.api.meta.base import Config, Json, Model, Name
+from landscaper.api.meta.base import Config, GuardsData, Json, Model, Name
 from landscaper.formats import jsonpath
 from landscaper.formats.errors import BadInput
 
@@ -33,16 +33,16 @@ JsonPath = Annotated[str, AfterValidator(_readable_path)]
 class Manifest(Model):
     manifest: Json
     """The object, or a List of objects."""
-    policy: Policy = "manage"
+    policy: GuardsData[Policy] = "manage"
     """`keep` is never deleted, `immutable` never updated, `ignore` never touched, and `fallback` is
     managed only while no other item manages it."""
     annotate_before_create: dict[str, str] = Field(default_factory=dict)
     """Annotations that are set on creation only."""
-    annotate_before_delete: dict[str, str] = Field(default_factory=dict)
+    annotate_before_delete: GuardsData[dict[str, str]] = Field(default_factory=dict)
     """Annotations that are set just before deletion."""
     patch_after_deployment: Json | None = None
     """A merge patch that is applied once everything is ready and the exports are read."""
-    patch_before_delete: Json | None = None
+    patch_before_delete: GuardsData[Json | None] = None
     """A merge patch that is applied just before deletion."""
 
 
@@ -188,9 +188,9 @@ class ResourceType(Model):
     """An API version."""
     kind: Name
     """A kind, or its plural."""
-    names: tuple[str, ...] = ()
+    names: GuardsData[tuple[str, ...]] = ()
     """Only objects with these names."""
-    namespaces: tuple[str, ...] = ()
+    namespaces: GuardsData[tuple[str, ...]] = ()
     """Only objects in these namespaces."""
 
 
@@ -201,7 +201,7 @@ class CustomGroup(Model):
     """Removes the finalizers of the group's objects."""
     delete_all_resources: bool = False
     """Also deletes matching objects that this item did not make."""
-    target_name: str = ""
+    target_name: GuardsData[str] = ""
     """With `deleteAllResources`: another Target to delete in."""
 
     @model_validator(mode="after")
@@ -254,20 +254,20 @@ class ApplyOptions(Config):
     update_strategy: UpdateStrategy = "update"
     """`update` and `patch` make the object match and undo edits by hand. `merge` only adds missing
     fields. `mergeOverwrite` also overwrites, and removes nothing."""
-    recreate: bool = False
+    recreate: GuardsData[bool] = False
     """Deletes an object and creates it again when an immutable field changes."""
     drift: Literal["repair", "report", "ignore"] = "repair"
     """What to do when an object is edited or deleted between jobs."""
-    ignore_fields: tuple[IgnoredField, ...] = ()
+    ignore_fields: GuardsData[tuple[IgnoredField, ...]] = ()
     """Fields that are set on creation and then left to others. An entry can also be just the path."""
     readiness_checks: ReadinessChecks = ReadinessChecks()
     """When the item counts as ready."""
     exports: ExportList = ExportList()
     """Values to read from the cluster."""
-    deletion_groups: tuple[DeletionGroup, ...] = ()
+    deletion_groups: GuardsData[tuple[DeletionGroup, ...]] = ()
     """The order of an uninstall; by default namespaced objects, cluster-scoped ones, then CRDs. Each
     group is gone before the next starts, and objects in no group are left."""
-    deletion_groups_during_update: tuple[DeletionGroup, ...] = ()
+    deletion_groups_during_update: GuardsData[tuple[DeletionGroup, ...]] = ()
     """Like `deletionGroups`, for the objects that an update prunes."""
 
     @property

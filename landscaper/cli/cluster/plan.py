@@ -17,6 +17,7 @@ from landscaper.api.meta.base import Json, Resource
 from landscaper.api.meta.status import Phase
 from landscaper.apply.operations.update import changed_fields
 from landscaper.cli.cluster.apply import MANAGER, is_refusal, refusal_text, with_namespace
+from landscaper.cli.cluster.schemas import published_schemas
 from landscaper.cli.cluster.session import NOT_INSTALLED
 from landscaper.cli.files.objects import Loaded
 from landscaper.controllers.external import ExternalResponder
@@ -25,6 +26,7 @@ from landscaper.controllers.responder import Responder
 from landscaper.engine.core.landscape import OBSERVED, Landscape
 from landscaper.engine.inputs.sources import is_observed
 from landscaper.engine.simulation.cluster import MODELS
+from landscaper.engine.simulation.configs import with_config_findings
 from landscaper.engine.simulation.plan import FileChange, Plan, plan_of
 from landscaper.engine.simulation.planner import Planner
 from landscaper.engine.validation.admission import review
@@ -63,7 +65,8 @@ async def make_plan(
 ) -> Plan:
     dry_runs = await each(partial(_dry_run, client, loaded), loaded)
     planner = Planner()
-    for namespace in sorted({key_of(tried.obj).namespace for tried in dry_runs if _is_input(tried.obj)}):
+    namespaces = sorted({key_of(tried.obj).namespace for tried in dry_runs if _is_input(tried.obj)})
+    for namespace in namespaces:
         await _load(client, namespace, planner)
     changed = [tried for tried in dry_runs if tried.change and _is_input(tried.obj)]
     inputs = [tried.obj for tried in changed]
@@ -85,6 +88,9 @@ async def make_plan(
             for request, response in zip(requests, await each(previewer.preview, requests), strict=True):
                 planner.finish(request, response)
         plan = await resolved(partial(plan_of, planner))
+        applied = (tried.obj for tried in dry_runs)
+        schemas = await published_schemas(client, namespaces, applied, plan.warnings)
+        plan = await resolved(partial(with_config_findings, plan, planner, schemas))
     return plan.replace(objects=tuple(tried.change for tried in dry_runs if tried.change))
 
 

@@ -1,7 +1,5 @@
 """`landscaper deployer` runs one deployer."""
 
-import re
-from pathlib import Path
 from typing import Any
 
 import click
@@ -13,7 +11,7 @@ from landscaper.kube.client import Client
 from landscaper.runtime.shards import Shard
 from landscaper.sdk._runtime.runner import Runner
 from landscaper.sdk._runtime.scope import Scope, Selector
-from landscaper.sdk.deployer import load_deployer
+from landscaper.sdk.deployer import load_deployer, short_name
 
 
 @click.command()
@@ -37,9 +35,7 @@ async def command(
     **service: Any,
 ) -> None:
     """Runs a deployer: manifest, helm, terraform, mock, another that is installed, or one in a .py file."""
-    deployer = load_deployer(name)
-    # The name becomes part of the name of a Lease, so it must be valid there.
-    name = re.sub("[^a-z0-9]+", "-", Path(name).name.removesuffix(".py").lower()).strip("-")
+    deployer, name = load_deployer(name), short_name(name)
     scope = Scope(
         options.comma_separated(namespaces),
         options.comma_separated(target_names),

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from landscaper.api.meta.base import Json
 from landscaper.cli.files.objects import load_objects
 from landscaper.engine.simulation.offline import OfflineResult, render_offline
 from landscaper.runtime.workers import Workers
@@ -23,10 +24,15 @@ def worker_calls() -> Iterator[Callable[[Callable[[Any], Any], Any], Any]]:
             runner.run(workers.close())
 
 
-def render_files(paths: Iterable[str], recursive: bool, namespace: str | None) -> OfflineResult:
+def offline_objects(paths: Iterable[str], recursive: bool, namespace: str | None) -> list[Json]:
     objects = [each.obj for each in load_objects(paths, recursive)]
     for obj in objects:
         obj["metadata"]["namespace"] = obj["metadata"].get("namespace") or namespace or "default"
+    return objects
+
+
+def render_files(paths: Iterable[str], recursive: bool, namespace: str | None) -> OfflineResult:
+    objects = offline_objects(paths, recursive, namespace)
     with worker_calls() as call:
         return render_offline(objects, call)
 

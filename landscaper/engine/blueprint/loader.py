@@ -20,6 +20,7 @@ from landscaper.api.files.blueprint import (
     ItemTemplate,
 )
 from landscaper.api.meta.base import Json
+from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.parsing import Locate, UnknownField, dotted, parse
 from landscaper.engine.blueprint.functions import NAMES
 from landscaper.engine.blueprint.schemas import Schemas
@@ -190,10 +191,10 @@ def parse_part(model: type[P], raw: object, warnings: list[str], locate: Locate)
     unknown: list[UnknownField] = []
     part = parse(model, raw, unknown, locate)
     for field in unknown:
-        if field.meant in ("hook", "movedFrom", "onDelete") or (
+        if field.meant in ("hook", "movedFrom", "onDelete", "skipUninstallIfClusterRemoved") or (
             len(field.path) > 1 and field.path[0] == "hook"
         ):
-            raise BadInput(field)
+            raise BadInput(field, code=Reason.MISSPELT_FIELD, subject=str(field.path[-1]))
     warnings += unknown
     return part
 

@@ -4,8 +4,9 @@ Every DeployItem succeeds at once, and placeholders take the place of what the f
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from typing import Any
 
 import orjson
@@ -13,6 +14,7 @@ import orjson
 from landscaper.api import names
 from landscaper.api.builtin import ConfigMap, Secret
 from landscaper.api.kinds.data import DataObject, Target
+from landscaper.api.kinds.deployer_schema import DeployerSchema
 from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation
@@ -27,7 +29,7 @@ from landscaper.engine.core.settings import Settings
 from landscaper.engine.core.slots import exported_slots, slot_for
 from landscaper.engine.core.writes import SetStatus
 from landscaper.engine.fleet.snapshot import as_installation
-from landscaper.engine.inputs.gather import NO_VERIFICATION
+from landscaper.engine.inputs.gather import NO_VERIFICATION, Inputs
 from landscaper.engine.inputs.snapshots import Snapshot
 from landscaper.engine.module.catalog import CLUSTER
 from landscaper.engine.render.exports import render_exports
@@ -40,6 +42,14 @@ from landscaper.engine.simulation.placeholders import (
     offline_exports,
     placeholder_pin,
     placeholder_response,
+)
+from landscaper.engine.validation.configs import (
+    ConfigCheck,
+    ConfigFinding,
+    SchemasByType,
+    check_configs,
+    schemas_for,
+    unchecked,
 )
 from landscaper.engine.validation.static_checks import BlueprintCall, Findings, check_call
 from landscaper.formats.compression import unpacked
@@ -58,19 +68,41 @@ class OfflineResult:
     items: list[Json] = field(default_factory=list)
     installations: int = 0
     landscape: Landscape = field(default_factory=Landscape)
+    config_findings: list[ConfigFinding] = field(default_factory=list)
+
+    def add_config_findings(self, findings: list[ConfigFinding]) -> None:
+        self.config_findings += findings
+        for each in findings:
+            (self.errors if each.refuses else self.warnings).append(str(each))
 
 
-def render_offline(objects: list[Json], call: Callable[[Callable[[Any], Any], Any], Any]) -> OfflineResult:
+def render_offline(
+    objects: list[Json],
+    call: Callable[[Callable[[Any], Any], Any], Any],
+    schemas: Sequence[DeployerSchema] | None = None,
+    alone: bool = False,
+) -> OfflineResult:
     """Reconciles the objects in memory, and returns the rendered DeployItems and any errors.
 
-    `call(function, argument)` runs templates. It returns their result, or a BadInput.
+    `call(function, argument)` runs templates. It returns their result, or a BadInput. With `schemas`, the
+    items' configurations are checked too. `alone` says that the objects were taken out of a larger landscape,
+    so that a Target which is not among them is unknown.
     """
-    return _OfflineRenderer(call).run(objects)
+    return _OfflineRenderer(call, schemas, alone).run(objects)
 
 
 class _OfflineRenderer:
-    def __init__(self, call: Callable[[Callable[[Any], Any], Any], Any]) -> None:
+    def __init__(
+        self,
+        call: Callable[[Callable[[Any], Any], Any], Any],
+        schemas: Sequence[DeployerSchema] | None,
+        alone: bool,
+    ) -> None:
         self._call = call
+        self._schemas = schemas
+        self._schemas_by_namespace: dict[str, SchemasByType] = {}
+        self._alone = alone
+        self._has_placeholder_target = False
         self._cluster = InMemoryCluster(self._compute)
         self._cluster.respond_external = placeholder_response
         self._cluster.settings = Settings(waits_between_waves=False)
@@ -114,9 +146,11 @@ class _OfflineRenderer:
                 failed = fleet.status.phase == Phase.FAILED and cause.code != Reason.NOT_READ_OFFLINE
                 (result.errors if failed else result.notes).append(fleet.status.message)
         result.installations = len(installations)
-        result.errors, result.warnings = (
+        result.errors, result.warnings, result.notes, result.config_findings = (
             list(dict.fromkeys(result.errors)),
             list(dict.fromkeys(result.warnings)),
+            list(dict.fromkeys(result.notes)),
+            list(dict.fromkeys(result.config_findings)),
         )
         return result
 
@@ -142,6 +176,7 @@ class _OfflineRenderer:
                 "spec": {"type": names.KUBERNETES_CLUSTER},
             }
             cluster.put({"apiVersion": names.API_VERSION} | placeholder)
+            self._has_placeholder_target = True
             self._result.notes.append(
                 f"no Target in these files matches the Fleet {fleet.name}; a stand-in is used"
             )
@@ -204,6 +239,8 @@ class _OfflineRenderer:
                 )
             if model is not Target:
                 self._with_placeholders.add(installation.path)
+            else:
+                self._has_placeholder_target = True
 
     def _compute(self, job: Compute) -> Any:
         call = job.argument
@@ -224,11 +261,50 @@ class _OfflineRenderer:
         if isinstance(rendered, Rendered):
             snapshot = Snapshot.model_validate(unpacked(rendered.snapshot))
             self._result.items += _item_manifests(inputs.key, inputs.path, snapshot)
+            self._check_configs(inputs, snapshot)
             # Without Sources there are no revisions to follow.
             return rendered._replace(snapshot=snapshot.replace(sources={}).encoded())
+        if isinstance(rendered, BadInput) and rendered.code == Reason.MISSPELT_FIELD:
+            finding = ConfigFinding(inputs.path, (rendered.subject,), str(rendered), from_rendering=True)
+            self._result.config_findings.append(finding)
         if isinstance(rendered, BadInput) and inputs.path in self._with_placeholders:
             self._uncertain.add(inputs.path)
         return rendered
+
+    def _check_configs(self, inputs: Inputs, snapshot: Snapshot) -> None:
+        if self._schemas is None:
+            return
+        namespace, path = inputs.key.namespace, inputs.path
+        if namespace not in self._schemas_by_namespace:
+            self._schemas_by_namespace[namespace] = schemas_for(namespace, self._schemas)
+        known, types = (
+            self._schemas_by_namespace[namespace],
+            {each.spec.type for each in snapshot.items_and_hooks},
+        )
+        self._result.notes += [
+            f"not checked: the config of items of type {kind}; give its schema with --schema"
+            for kind in sorted(types - known.keys())
+        ]
+        if not (schemas := {kind: known[kind] for kind in types & known.keys()}):
+            return
+        lineage = list(accumulate(path.split("/"), "{}/{}".format))
+        root = self._cluster.landscape.stores[Installation].objects[Key(namespace, lineage[0])]
+        fleet = root.metadata.labels.get(names.FLEET)
+        imports_placeholder = not self._with_placeholders.isdisjoint([*lineage, fleet])
+        # A parent can pass a placeholder on in `values`.
+        inherited = imports_placeholder and len(lineage) > 1
+        literal = () if inherited else inputs.wiring.values
+        check = ConfigCheck(
+            inputs.key,
+            path,
+            snapshot,
+            schemas,
+            offline=True,
+            has_unknowns=imports_placeholder or (self._alone and self._has_placeholder_target),
+            placeholders=tuple(name for name in snapshot.data if imports_placeholder and name not in literal),
+        )
+        found = self._call(check_configs, check)
+        self._result.add_config_findings([unchecked(path, found)] if isinstance(found, BadInput) else found)
 
     def _report(self, installation: Installation) -> None:
         """Adds the Installation's own cause to the result, as an error, a warning or a note."""

@@ -23,7 +23,7 @@ from landscaper.formats.errors import BadInput
 from landscaper.templating.template import AnyKeys
 
 # With these codes a template fails whatever its values are, so a placeholder cannot be the cause.
-TEMPLATE_MISTAKES = (Reason.UNDEFINED_VARIABLE, Reason.INVALID_YAML)
+TEMPLATE_MISTAKES = (Reason.UNDEFINED_VARIABLE, Reason.INVALID_YAML, Reason.MISSPELT_FIELD)
 
 
 def placeholder_pin(source: str) -> Pin:

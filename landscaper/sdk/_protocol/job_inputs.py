@@ -12,10 +12,13 @@ from landscaper.api.meta.base import Json, Key
 from landscaper.api.meta.parsing import dotted, parse
 from landscaper.apply.drift.repair import ObservedVersion
 from landscaper.apply.wait.watch import Located
+from landscaper.engine.validation.config_fields import split_unknown_fields
 from landscaper.formats.errors import BadInput
 from landscaper.formats.limits import is_too_deep, too_deep
 from landscaper.formats.masking import secret_strings
+from landscaper.formats.yaml import KeyPath
 from landscaper.kube.client import Client
+from landscaper.sdk._protocol.config_schema import config_schema
 from landscaper.sdk.storage import State
 from landscaper.sdk.targets import Target, read_target
 
@@ -33,11 +36,24 @@ class JobInputs:
     secrets: list[str]
     warnings: list[str]
     applied: dict[Located, ObservedVersion] = field(default_factory=dict)
+    near_misses: list[str] = field(default_factory=list)
+    """An error for each unknown field that looks like one that guards data."""
+
+    def require_deployable(self) -> None:
+        """Raises BadInput if the configuration must not be applied.
+
+        A near miss stops nothing else, so an item that an older version has deployed can be uninstalled.
+        """
+        if isinstance(self.config, BadInput):
+            raise self.config
+        if self.near_misses:
+            raise BadInput("\n".join(self.near_misses[:10]))
 
 
 async def read_job_inputs(client: Client, item: DeployItem, model: type[BaseModel]) -> JobInputs:
     secrets: list[str] = []
     warnings: list[str] = []
+    near_misses: list[str] = []
     config: BaseModel | BadInput
     try:
         raw = item.spec.config
@@ -45,11 +61,20 @@ async def read_job_inputs(client: Client, item: DeployItem, model: type[BaseMode
             raw, secrets = await read_sealed_config(client, Key(item.key.namespace, reference.name))
         if is_too_deep(raw):
             raise too_deep("config")
-        config = parse(model, raw or {}, warnings, lambda path: dotted(["config", *path]))
+        config = parse(model, raw or {}, warnings, _place, sensitive=bool(reference))
+        # An uninstall runs the preDelete hooks that were stored, and nobody can correct those any more.
+        if item.metadata.annotations.get(names.HOOK) != f"{item.short_name} preDelete":
+            _, unknown = split_unknown_fields(config_schema(model), raw or {})
+            near_misses = [f"{_place(each.path)} {each.problem}" for each in unknown if each.guards_data]
     except BadInput as error:
         config = error
     target = await target_of(client, item)
-    return JobInputs(config, target, State(client, item.key), [*secrets, *secrets_of(target)], warnings)
+    secrets = [*secrets, *secrets_of(target)]
+    return JobInputs(config, target, State(client, item.key), secrets, warnings, near_misses=near_misses)
+
+
+def _place(path: KeyPath) -> str:
+    return dotted(["config", *path])
 
 
 async def read_sealed_config(client: Client, key: Key) -> tuple[Json, list[str]]:

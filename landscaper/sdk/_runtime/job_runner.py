@@ -134,8 +134,7 @@ class JobRunner:
         if item.status.job_mode == "Prune":
             await self.deployer.prune(job)
             return {"pending_prune": False, "provider_status": job.provider_status}
-        if isinstance(job_inputs.config, BadInput):
-            raise job_inputs.config
+        job_inputs.require_deployable()
         exports = await self.deployer.apply(job)
         self.job_inputs = job_inputs
         return {

@@ -100,8 +100,8 @@ class Previews:
             async with asyncio.timeout(seconds or None), AsyncExitStack() as resources:
                 job_inputs = await read_job_inputs(services.client, item, config_model(self._deployer))
                 job: PreviewJob[Any] = PreviewJob(channel, services, resources, job_inputs)
-                if isinstance(job_inputs.config, BadInput) and not deletes:
-                    raise job_inputs.config
+                if not deletes:
+                    job_inputs.require_deployable()
                 found = await (self._deployer.preview_delete if deletes else self._deployer.preview)(job)
             if not found:
                 raise TryAgain("its deployer has no previews")

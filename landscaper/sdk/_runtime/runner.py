@@ -18,6 +18,7 @@ from landscaper.sdk._protocol.status import Reporter
 from landscaper.sdk._runtime.job_runner import JobRunner
 from landscaper.sdk._runtime.monitors import Monitors
 from landscaper.sdk._runtime.previews import Previews
+from landscaper.sdk._runtime.schemas import publish_schema
 from landscaper.sdk._runtime.scope import Scope
 from landscaper.sdk.deployer import Deployer, config_model
 from landscaper.sdk.job import Services
@@ -33,6 +34,7 @@ class Runner:
     def __init__(self, name: str, deployer: Deployer[Any], fetcher: Fetcher, scope: Scope) -> None:
         config_model(deployer)
         client, of_our_type = fetcher.client, {"fieldSelector": f"spec.type={deployer.type}"}
+        self._name = name
         self._deployer = deployer
         self._scope = scope
         self._identity = DeployerInfo(name=name, identity=scope.identity(name), version=deployer.version)
@@ -54,13 +56,16 @@ class Runner:
         self._stopping = False
 
     async def run(self) -> None:
+        publishing = asyncio.create_task(
+            publish_schema(self._services.client, self._name, self._deployer, self._scope)
+        )
         try:
             informers = (*self._items.values(), *self._targets)
             await until_first(self._previews.run(), *(informer.run() for informer in informers))
         finally:
             # Open jobs stay open, and the next leader picks them up again.
             self._stopping = True
-            await stop(task for _, task in self._running.values())
+            await stop([publishing, *(task for _, task in self._running.values())])
             await self._monitors.close()
             await self._services.clusters.close()
             await self._services.workers.close()

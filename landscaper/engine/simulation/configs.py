@@ -1,0 +1,147 @@
+"""Checks deployers' configurations for the webhook, for a blueprint's folder and for a plan.
+
+Each of them needs rendered items first. `offline` does the same for the files that `validate` is given.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from landscaper.api import names
+from landscaper.api.kinds.deployer_schema import DeployerSchema
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.meta.base import Json
+from landscaper.engine.blueprint.placeholders import stubs_for
+from landscaper.engine.core.landscape import View
+from landscaper.engine.core.requests import Compute, ResponseNeeded
+from landscaper.engine.simulation.offline import render_offline
+from landscaper.engine.simulation.plan import Plan
+from landscaper.engine.simulation.planner import Planner
+from landscaper.engine.simulation.unknown import unknown_inputs
+from landscaper.engine.validation.admission import ReviewResult
+from landscaper.engine.validation.configs import (
+    ConfigCheck,
+    ConfigFinding,
+    check_configs,
+    schemas_for,
+    unchecked,
+)
+from landscaper.formats.errors import BadInput
+from landscaper.formats.folders import Folder
+
+
+@dataclass(frozen=True)
+class ConfigReview:
+    """A write of an Installation or a Fleet, with the Targets that it imports."""
+
+    old: Json | None
+    new: Json
+    targets: list[Json]
+    schemas: list[DeployerSchema]
+
+
+def review_configs(review: ConfigReview) -> ReviewResult:
+    """Refuses the errors that the write adds. It runs templates and schemas, so it belongs in a worker."""
+    found, verdict = _findings(review.new, review.targets, review.schemas), ReviewResult()
+    before = _findings(review.old, review.targets, review.schemas) if found and review.old else []
+    known = Counter(map(_identity, before))
+    for finding in found:
+        known[_identity(finding)] -= 1
+        is_new = known[_identity(finding)] < 0
+        if is_new and finding.refuses:
+            verdict.refusals.append(str(finding))
+        elif is_new or finding.refuses:
+            verdict.warnings.append(str(finding))
+    return verdict
+
+
+def _identity(finding: ConfigFinding) -> object:
+    """Identifies a finding by its item and field, without list positions, which an insertion shifts."""
+    return finding.item, tuple(each for each in finding.field if isinstance(each, str))
+
+
+def check_blueprint_configs(given: tuple[str, Folder, list[DeployerSchema]]) -> list[ConfigFinding]:
+    """Checks what a blueprint renders when each required import is a placeholder. It belongs in a worker.
+
+    The arguments are the blueprint's name for messages, its folder, and the schemas.
+    """
+    name, folder, schemas = given
+    try:
+        stubs = stubs_for((folder, "", ""))
+    except BadInput:
+        return []  # The static checks report it.
+    data = [{"name": each, "dataRef": f"import-{index}"} for index, each in enumerate(stubs.required)]
+    installation = {
+        "apiVersion": names.API_VERSION,
+        "kind": Installation.kind.name,
+        "metadata": {"name": "blueprint", "namespace": "default"},
+        "spec": {
+            "blueprint": {"inline": {"filesystem": folder.to_inline()}},
+            "imports": {"data": data, "targets": stubs.targets},
+        },
+    }
+    return [
+        replace(each, item=name + each.item.removeprefix("blueprint"))
+        for each in _findings(installation, [], schemas)
+    ]
+
+
+def _findings(obj: Json, targets: list[Json], schemas: list[DeployerSchema]) -> list[ConfigFinding]:
+    """Renders one object by itself. Whatever cannot be rendered that way has no findings."""
+    # Its predecessors are not in the simulation, so it would wait for them.
+    spec = obj["spec"] | {"dependsOn": []}
+    if "template" in spec:
+        spec["template"] = spec["template"] | {"dependsOn": []}
+    with suppress(BadInput):
+        return render_offline([*targets, obj | {"spec": spec}], _call, schemas, alone=True).config_findings
+    return []
+
+
+def _call(function: Callable[[Any], Any], argument: Any) -> Any:
+    try:
+        return function(argument)
+    except BadInput as error:
+        return error
+
+
+def with_config_findings(plan: Plan, planner: Planner, schemas: Iterable[DeployerSchema]) -> Plan:
+    """Adds the findings about each run that a finished simulation has rendered. It may raise ResponseNeeded.
+
+    An error in an item that gets no job is only a warning, since the change does not deploy it.
+    """
+    landscape, before = planner.cluster.landscape, planner.before.stores[Installation].objects
+    unknown = unknown_inputs(View(landscape, {}), planner.with_unknown_exports)
+    applied = {request.path for request, _ in planner.answered if request.spec.action == "Apply"}
+    errors: list[ConfigFinding] = []
+    warnings: list[ConfigFinding] = []
+    for key, installation in sorted(landscape.stores[Installation].objects.items()):
+        run, last_run = installation.status.run, before[key].status.run if key in before else None
+        if not run or (last_run and last_run.snapshot == run.snapshot):
+            continue
+        old, new = planner.snapshots(key)
+        if not new:
+            continue
+        request = Compute(str(key), check_configs, None)
+        if request not in planner.cluster.responses:
+            by_type = schemas_for(key.namespace, schemas)
+            check = ConfigCheck(key, installation.path, new, by_type, has_unknowns=key in unknown)
+            raise ResponseNeeded(replace(request, argument=check))
+        found = planner.cluster.responses[request]
+        digests = {item.digest for item in old.items_and_hooks} if old else set()
+        idle = {f"{installation.path}/{each.name}" for each in new.items_and_hooks if each.digest in digests}
+        for finding in [unchecked(installation.path, found)] if isinstance(found, BadInput) else found:
+            blocks = finding.refuses and (finding.item in applied or finding.item not in idle)
+            (errors if blocks else warnings).append(finding)
+    # The deployer's preview of such an item has failed too, and need not say so again.
+    refused = {each.item for each in errors}
+    repeated = {
+        f"{request.path}: {response.status.message}"
+        for request, response in planner.answered
+        if request.path in refused
+    }
+    return plan.replace(
+        errors=[*map(str, errors), *(each for each in plan.errors if each not in repeated)],
+        warnings=[*plan.warnings, *map(str, warnings)],
+    )
