@@ -28,7 +28,7 @@ from scripts.command_reference import commands
 from scripts.field_reference import documented_models, fields_of
 
 # Users get instances of these from the SDK or a fixture, and never construct one.
-_HANDED_OUT = (sdk.Job, sdk.Cluster, Management, State)
+_HANDED_OUT = (sdk.Job, sdk.Cluster, sdk.StateFile, sdk.TerraformState, Management, State)
 
 
 def surface() -> set[str]:

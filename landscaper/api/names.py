@@ -73,6 +73,9 @@ HOLD_REPAIR = f"{GROUP}/hold-repair"
 # Labels of the Secrets that a deployer keeps for an item. ITEM also annotates the objects that it applied.
 ITEM = f"{GROUP}/item"
 RETAIN = f"{GROUP}/retain"
+# STATE_PART labels the parts of a Terraform state. STATE_VERSIONS annotates its main Secret.
+STATE_PART = f"{GROUP}/state-part"
+STATE_VERSIONS = f"{GROUP}/state-versions"
 # This label marks the objects that an item applied. Its value is the item's namespace, so that a watch
 # for one tenant does not see the objects of another.
 MANAGED = f"{GROUP}/managed"

@@ -45,6 +45,7 @@ _SECTIONS = {
         "approve": "Let a step that waits for approval go on",
         "history": "List the revisions that have succeeded",
         "rollback": "Restore a revision",
+        "state": "Read or replace the Terraform state of an item",
     },
     "Modules": {
         "search": "List what the catalogs offer",

@@ -6,7 +6,8 @@ Both rest on context variables, which a task inherits from the task that started
 import asyncio
 import time
 from collections import OrderedDict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
 
@@ -43,6 +44,16 @@ class FairLoop:
 
     def _resume(self, tenant: str) -> None:
         self._pauses.pop(tenant).set()
+
+
+@contextmanager
+def unfenced() -> Iterator[None]:
+    """Lets writes through whatever has become of the Leases. Each must be safe beside another leader's."""
+    token = FENCES.set(())
+    try:
+        yield
+    finally:
+        FENCES.reset(token)
 
 
 class FairSemaphore:

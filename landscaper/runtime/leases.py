@@ -5,7 +5,7 @@ import secrets
 import socket
 import time
 from collections.abc import Callable, Coroutine
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from datetime import UTC, datetime
 from typing import Any, NoReturn
 
@@ -15,7 +15,7 @@ from landscaper.api.builtin import LEASE
 from landscaper.api.meta.base import Json, Key
 from landscaper.kube.client import Client
 from landscaper.kube.errors import ApiError, Conflict, NotFound
-from landscaper.kube.fairness import FENCES
+from landscaper.kube.fairness import FENCES, unfenced
 from landscaper.runtime.tasks import stop, until_first
 
 log = structlog.get_logger()
@@ -33,9 +33,12 @@ class Election:
 
     A Lease counts as expired once it has been seen unchanged for its duration, so no two clocks need to
     agree.
+
+    With `through_outages`, the holder goes on until it sees that the Lease has been taken away. That suits
+    work that is costly to stop, and whose writes fail if somebody else has written first.
     """
 
-    def __init__(self, client: Client, key: Key, seconds: int) -> None:
+    def __init__(self, client: Client, key: Key, seconds: int, through_outages: bool = False) -> None:
         self.identity = f"{_IDENTITY_PREFIX}{socket.gethostname()}-{secrets.token_hex(4)}"
         self.metadata: Json = {}
         """Labels and annotations for the Lease."""
@@ -43,6 +46,7 @@ class Election:
         self._client = client
         self._key = key
         self._seconds = seconds
+        self._through_outages = through_outages
         self._renewed = 0.0
         self._held: Json = {}
 
@@ -71,7 +75,7 @@ class Election:
 
     @property
     def _deadline(self) -> float:
-        return self._renewed + self._seconds * 0.75
+        return (time.monotonic() if self._through_outages else self._renewed) + self._seconds * 0.75
 
     async def _acquire(self) -> None:
         seen_version, seen_at = "", 0.0
@@ -93,6 +97,9 @@ class Election:
                 if 400 <= error.status < 429:
                     raise
                 log.warning("cannot take the lease", lease=str(self._key), error=str(error))
+                if self._through_outages:
+                    # The holder could not renew either, so its time starts again.
+                    seen_version = ""
             await asyncio.sleep(min(self._seconds / 6, 2))
 
     async def _renew_forever(self) -> NoReturn:
@@ -102,19 +109,22 @@ class Election:
                 async with asyncio.timeout(self._deadline - time.monotonic()):
                     await self._write_own(self.identity)
             except TimeoutError:
-                raise LostLease(f"the lease {self._key} could not be renewed in time") from None
+                if not self._through_outages:
+                    raise LostLease(f"the lease {self._key} could not be renewed in time") from None
             except ApiError as error:
                 log.warning("cannot renew the lease", lease=str(self._key), error=str(error))
 
     async def _write_own(self, holder: str) -> None:
-        try:
-            await self._write(self._held, holder)
-        except (Conflict, NotFound):
-            # An earlier write may have arrived although its answer did not.
-            lease = await self._client.get(LEASE, self._key)
-            if not lease or lease.get("spec", {}).get("holderIdentity") != self.identity:
-                raise LostLease(f"the lease {self._key} was taken away") from None
-            await self._write(lease, holder)
+        # Such work may have to be finished after the process has lost its own Lease.
+        with unfenced() if self._through_outages else nullcontext():
+            try:
+                await self._write(self._held, holder)
+            except (Conflict, NotFound):
+                # An earlier write may have arrived although its answer did not.
+                lease = await self._client.get(LEASE, self._key)
+                if not lease or lease.get("spec", {}).get("holderIdentity") != self.identity:
+                    raise LostLease(f"the lease {self._key} was taken away") from None
+                await self._write(lease, holder)
 
     async def _write(self, lease: Json | None, holder: str) -> None:
         started = time.monotonic()

@@ -5,8 +5,8 @@ or uninstall one item. Subclass `Deployer` (in `deployer`), whose methods receiv
 `MonitorJob` (in `monitor_job`) or a `PreviewJob` (in `preview_job`).
 
 A job reads its Target (`targets`), fetches its files (`checkouts`, `charts`, `values`), applies Kubernetes
-objects (`objects`), and keeps its state in the management cluster (`storage`, `management`). The private
-packages `_runtime`, `_protocol` and `_inventory` run all this.
+objects (`objects`), and keeps its state in the management cluster (`storage`, `management`,
+`terraform_state`). The private packages, whose names start with `_`, run all this.
 
 The process may die at any line, and the job then runs again. Every method must be safe to repeat.
 """
@@ -16,6 +16,7 @@ from landscaper.apply.model.options import ApplyOptions, Export, Manifest
 from landscaper.formats.diff import UNKNOWN
 from landscaper.formats.errors import BadInput
 from landscaper.runtime.programs import Finished, run_program
+from landscaper.sdk._terraform.state_file import StateFile
 from landscaper.sdk.charts import ChartStore
 from landscaper.sdk.checkouts import Checkout
 from landscaper.sdk.deployer import Deployer, Exports, TryAgain
@@ -24,6 +25,7 @@ from landscaper.sdk.monitor_job import MonitorJob
 from landscaper.sdk.objects import Cluster, parse_objects
 from landscaper.sdk.preview_job import Change, Preview, PreviewJob
 from landscaper.sdk.targets import Target
+from landscaper.sdk.terraform_state import StateNotStored, TerraformState
 from landscaper.sdk.values import parse_yaml, value_at
 
 __all__ = [
@@ -46,7 +48,10 @@ __all__ = [
     "MonitorJob",
     "Preview",
     "PreviewJob",
+    "StateFile",
+    "StateNotStored",
     "Target",
+    "TerraformState",
     "TryAgain",
     "parse_objects",
     "parse_yaml",

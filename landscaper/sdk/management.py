@@ -60,12 +60,14 @@ class Management:
         annotations: Callable[[str], dict[str, str]],
         on_wait: Callable[[Json], None],
         work: Callable[[], Coroutine[Any, Any, T]],
+        through_outages: bool = False,
     ) -> T:
         """Runs `work` while holding a Lease, whose `annotations` are made from the holder's identity.
 
-        It takes over from a deployer that has stopped renewing, and waits for any other holder.
+        It takes over from a deployer that has stopped renewing, and waits for any other holder. It cancels
+        `work` if the Lease cannot be renewed, or with `through_outages` only once it has been taken away.
         """
-        election, started = Election(self._client, self._key(name), _LOCK_SECONDS), False
+        election, started = Election(self._client, self._key(name), _LOCK_SECONDS, through_outages), False
         election.metadata, election.on_wait = {"annotations": annotations(election.identity)}, on_wait
 
         async def start() -> T:

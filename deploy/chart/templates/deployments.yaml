@@ -23,7 +23,7 @@ spec:
       serviceAccountName: landscaper-{{ $name }}
       automountServiceAccountToken: {{ not $remote }}
       enableServiceLinks: false
-      # Terraform gets a minute to save its state.
+      # Terraform gets a minute to stop, and the deployer the rest to store its state.
       terminationGracePeriodSeconds: 90
       imagePullSecrets: {{ toJson $.Values.imagePullSecrets }}
       nodeSelector: {{ toJson $process.nodeSelector }}

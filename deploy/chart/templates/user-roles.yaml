@@ -25,6 +25,8 @@ rules:
 - {apiGroups: [landscaper.gardener.cloud], resources: [deployitems], verbs: [get, list, watch]}
 - {apiGroups: [landscaper.gardener.cloud], resources: [deployerschemas], verbs: [get, list, watch, create, update, patch, delete]}
 - {apiGroups: [""], resources: [secrets, configmaps], verbs: [get, list, watch, create, update, patch, delete]}
+# `landscaper state` takes the lock of a Terraform state.
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}
 ---
 # `landscaper plan` reads these, and a RoleBinding cannot grant them. Like the schemas of CRDs, they are open to all users.
 apiVersion: rbac.authorization.k8s.io/v1

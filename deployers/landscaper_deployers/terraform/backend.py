@@ -1,98 +1,278 @@
-"""Stores state and lock in the layout of Terraform's `kubernetes` backend, so people can use them too.
+"""Plans and applies a module on its state, wherever that is stored.
 
-The deployer holds the lock itself and keeps renewing it. Terraform never renews its own lock, so nobody could
-tell a crashed run from a slow one.
+The main Secret of the state records where the state is. When an item names another backend, the state is
+first copied there, and the record is changed afterwards. The old backend keeps its copy.
 """
 
-import gzip
-import hashlib
 import json
-import uuid
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine
-from contextlib import suppress
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
-from landscaper.sdk import Job
+from landscaper.sdk import BadInput, Job, StateFile, TerraformState, TryAgain
+from landscaper_deployers.terraform.config import TerraformConfig
+from landscaper_deployers.terraform.plans import Plan
+from landscaper_deployers.terraform.program import Terraform
+from landscaper_deployers.terraform.working_copy import WorkingCopy
 
 T = TypeVar("T")
 
-_LOCK_INFO = "app.terraform.io/lock-info"
+# The rest is room for the values that a plan does not know yet.
+_NEAR_THE_LIMIT = StateFile.LIMIT * 3 // 4
+_LOCATION = ("type", "config", "env")
 
 
-class Backend:
-    def __init__(self, job: Job[Any]) -> None:
+class Backend(ABC):
+    """Holds the state's lock for a plan and again for its apply, but not while an approval is pending."""
+
+    def __init__(self, job: Job[Any], terraform: Terraform, config: TerraformConfig) -> None:
         self._job = job
-        # The suffix is a label value too, and Terraform reserves suffixes that end in a dash and a number.
-        self.suffix = f"{job.name[:50].rstrip('-.')}-s{hashlib.sha256(job.name.encode()).hexdigest()[:8]}"
-        self.secret = f"tfstate-default-{self.suffix}"
-        self._lease = f"lock-{self.secret}"
+        self._terraform = terraform
+        self._config = config
+        self._state = TerraformState.of(job)
+        self._copy = WorkingCopy(self._state, job.progress)
 
-    async def prepare(self) -> None:
-        """Creates an empty state if there is none. Otherwise `init` would need the lock to create one."""
-        empty = {"version": 4, "serial": 0, "lineage": str(uuid.uuid4()), "outputs": {}, "resources": []}
-        labels = {
-            "app.kubernetes.io/managed-by": "terraform",
-            "tfstate": "true",
-            "tfstateSecretSuffix": self.suffix,
-            "tfstateWorkspace": "default",
-        }
-        await self._job.management.keep_secret(
-            self.secret, {"tfstate": gzip.compress(json.dumps(empty).encode())}, labels
-        )
+    @staticmethod
+    async def open(job: Job[Any], folder: Path, config: TerraformConfig) -> "Backend":
+        kind = _ModuleBackend if config.backend == "module" else _ManagedBackend
+        backend = kind(job, await Terraform.of(job, folder, config), config)
+        await backend._state.prepare()
+        return backend
 
-    async def settings(self, home: Path) -> dict[str, Any]:
-        kubeconfig = home / "backend.kubeconfig"
-        kubeconfig.write_text(json.dumps(await self._job.management.kubeconfig()))
-        given = {
-            "secret_suffix": self.suffix,
-            "namespace": self._job.namespace,
-            "config_path": str(kubeconfig),
-        }
-        return {"terraform": {"backend": {"kubernetes": given}}}
+    async def plan(self, destroy: bool) -> Plan:
+        """Runs `init` and `plan`, and saves the plan."""
+        await self._locked(lambda: self._plan(destroy))
+        return await self._terraform.saved_plan()
 
-    async def is_empty(self) -> bool:
-        keys = await self._job.management.read_secret(self.secret)
-        with suppress(OSError, EOFError, KeyError, ValueError):
-            return not keys or not json.loads(gzip.decompress(keys["tfstate"]))["resources"]
+    async def apply(self) -> dict[str, Any]:
+        """Applies the plan that `plan` has saved, and returns the outputs."""
+
+        async def apply() -> dict[str, Any]:
+            await self._apply()
+            return await self._terraform.outputs()
+
+        return await self._locked(apply)
+
+    @abstractmethod
+    def check_room_for(self, plan: Plan) -> None: ...
+
+    @property
+    @abstractmethod
+    def provider_status(self) -> dict[str, Any]: ...
+
+    @abstractmethod
+    async def _plan(self, destroy: bool) -> None: ...
+
+    @abstractmethod
+    async def _apply(self) -> None: ...
+
+    async def _locked(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        return await self._state.locked(lambda: self._copy.opened(work), self._job.progress)
+
+    async def _apply_and_store(self, lock: bool) -> None:
+        async def apply() -> None:
+            async with self._job.uninterruptible():
+                self._job.progress("applying the plan")
+                await self._terraform.apply_saved_plan(self._copy.errored, lock)
+
+        await self._copy.storing(apply)
+
+
+class _ManagedBackend(Backend):
+    _planned_on = ""
+    _size = 0
+
+    def check_room_for(self, plan: Plan) -> None:
+        check_room(self._size, plan)
+
+    @property
+    def provider_status(self) -> dict[str, Any]:
+        return {"stateSecret": self._state.secret}
+
+    async def _plan(self, destroy: bool) -> None:
+        current = await self._check_out()
+        self._planned_on, self._size = current.digest, len(current.content)
+        # `init` reads the state too, to install the providers of resources that the module has dropped.
+        await self._terraform.init_on_file(self._copy.path)
+        await self._terraform.plan(destroy)
+
+    async def _apply(self) -> None:
+        if (await self._check_out()).digest != self._planned_on:
+            raise TryAgain("the state has changed since the plan was made")
+        await self._apply_and_store(lock=False)
+        await _refuse_unsaved(self._state)
+
+    async def _check_out(self) -> StateFile:
+        await _refuse_unsaved(self._state)
+        if not (current := await self._copy.check_out()):
+            recorded = await self._state.backend()
+            await self._state.push((recorded and await _pull_from(self._job, recorded)) or StateFile.new())
+            current = await self._copy.check_out()
+        assert current
+        return current
+
+
+class _ModuleBackend(Backend):
+    _location: dict[str, Any]
+
+    def check_room_for(self, plan: Plan) -> None:
+        """The module's backend has its own limits."""
+
+    @property
+    def provider_status(self) -> dict[str, Any]:
+        return {"backend": self._location["type"]}
+
+    async def _init(self) -> None:
+        self._location = await _init_on_own_backend(self._terraform, self._config)
+
+    async def _plan(self, destroy: bool) -> None:
+        await self._init()
+        moved = await self._take_over_state()
+        if await self._push_unsaved() or moved:
+            # The state may need providers that the module no longer does.
+            await self._init()
+        await self._terraform.plan(destroy, lock=True)
+
+    async def _apply(self) -> None:
+        await _refuse_unsaved(self._state)
+        await self._apply_and_store(lock=True)
+        await self._record()
+
+    async def _take_over_state(self) -> bool:
+        """Makes sure that this backend has the item's state, and returns whether it had to be copied."""
+        recorded, here = await self._state.backend(), await self._terraform.pull()
+        if not recorded:
+            await _refuse_unsaved(self._state)
+            source = await self._state.read()
+        elif _is_at(recorded, self._location):
+            _check_lineage(recorded, here)
+            source = None
+        else:
+            try:
+                source = await _pull_from(self._job, recorded)
+            except (BadInput, TryAgain):
+                # After a change of credentials, the old settings no longer open the same backend.
+                if not here or here.lineage != recorded["lineage"] or here.serial < recorded["serial"]:
+                    raise
+                source = None
+        if source and not source.is_empty and not (here and here.holds_the_same_as(source)):
+            try:
+                await self._terraform.push(source)
+            except BadInput as error:
+                raise BadInput(f"cannot copy the state to the module's backend: {error}") from None
+            await self._record()
+            return True
+        await self._record(here)
         return False
 
-    async def locked(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
-        def annotations(holder: str) -> dict[str, str]:
-            info = {
-                "ID": holder,
-                "Operation": "OperationTypeApply",
-                "Who": holder,
-                "Created": datetime.now(UTC).isoformat(),
-            }
-            return {_LOCK_INFO: json.dumps(info)}
+    async def _push_unsaved(self) -> bool:
+        """Hands the backend what it did not take at the end of an apply. Returns whether there was any."""
+        unsaved = [each.number for each in await self._state.versions() if each.unsaved]
+        for number in unsaved:
+            file, here = await self._state.read(number), await self._terraform.pull()
+            assert file
+            try:
+                if not (here and here.holds_the_same_as(file)):
+                    await self._terraform.push(file)
+            except BadInput as error:
+                raise TryAgain(
+                    f"the module's backend has not taken the state of an earlier apply, which is kept as "
+                    f"version {number}; see `landscaper state --help`. {error}"
+                ) from None
+        if unsaved:
+            await self._state.clear_unsaved()
+            await self._record()
+        return bool(unsaved)
 
-        def waiting(lease: dict[str, Any]) -> None:
-            holder = lease["spec"]["holderIdentity"]
-            with suppress(KeyError, TypeError, ValueError):
-                holder = f"{json.loads(lease['metadata']['annotations'][_LOCK_INFO])['Who']} (ID {holder})"
-            self._job.progress(
-                f'the state is locked by {holder}; if that run is dead, delete the Lease "{self._lease}"'
-            )
-
-        return await self._job.management.with_lease(self._lease, annotations, waiting, work)
-
-    async def discard(self) -> None:
-        await self._job.management.discard_secret(self.secret)
-        await self._job.management.discard_lease(self._lease)
+    async def _record(self, here: StateFile | None = None) -> None:
+        here = here or await self._terraform.pull()
+        lineage, serial = (here.lineage, here.serial) if here and not here.is_empty else ("", 0)
+        await self._state.move_out(self._location | {"lineage": lineage, "serial": serial})
 
 
-class CopiedBackend(Backend):
-    """A local copy of the state for previews, which must neither wait for the lock nor hold up a job."""
+async def holds_resources(job: Job[Any]) -> bool:
+    """Returns whether an uninstall has anything to destroy. It waits for a run that is still storing."""
+    state = TerraformState.of(job)
+    copy = WorkingCopy(state, job.progress)
 
-    async def prepare(self) -> None:
-        pass
+    async def check() -> bool:
+        current = await copy.check_out()
+        unsaved = any(each.unsaved for each in await state.versions())
+        return unsaved or (not current.is_empty if current else await has_applied_elsewhere(job))
 
-    async def settings(self, home: Path) -> dict[str, Any]:
-        if keys := await self._job.management.read_secret(self.secret):
-            (home / "copy.tfstate").write_bytes(gzip.decompress(keys["tfstate"]))
-        return {"terraform": {"backend": {"local": {"path": str(home / "copy.tfstate")}}}}
+    return await state.locked(lambda: copy.opened(check), job.progress)
 
-    async def locked(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
-        return await work()
+
+async def has_applied_elsewhere(job: Job[Any]) -> bool:
+    """An item that has only planned on a module's backend does not own the resources it found there."""
+    return await TerraformState.of(job).backend() is not None and await job.state.load() is not None
+
+
+async def preview_plan(job: Job[Any], folder: Path, config: TerraformConfig, destroy: bool) -> Plan:
+    """Plans without the lock, and on a copy unless the state already is in the module's backend."""
+    state, terraform = TerraformState.of(job), await Terraform.of(job, folder, config)
+    recorded, source = await state.backend(), await state.read()
+    location = await _init_on_own_backend(terraform, config) if config.backend == "module" else None
+    if recorded and not (location and _is_at(recorded, location)):
+        source = await _pull_from(job, recorded)
+    if not location or (source and not source.is_empty):
+        copy = terraform.home / "copy.tfstate"
+        copy.write_bytes((source or StateFile.new()).content)
+        await terraform.init_on_file(copy)
+    await terraform.plan(destroy)
+    plan = await terraform.saved_plan()
+    if not location:
+        check_room(len(source.content) if source else 0, plan)
+    return plan
+
+
+def check_room(size: int, plan: Plan) -> None:
+    """Refuses a plan that would bring the state near its limit. One that adds nothing is always allowed."""
+    if plan.growth > 0 and size + plan.growth > _NEAR_THE_LIMIT:
+        raise BadInput(
+            f"the plan would bring the state to about {(size + plan.growth) // 2**20} MiB, which is near its "
+            f"limit of {StateFile.LIMIT // 2**20} MiB; split the module, or use `backend: module`"
+        )
+
+
+async def _init_on_own_backend(terraform: Terraform, config: TerraformConfig) -> dict[str, Any]:
+    """Returns all that is needed to open the same backend again without the module."""
+    backend = await terraform.init_on_own_backend(config.backend_config)
+    return backend | {"env": [variable.to_json() for variable in config.env]}
+
+
+def _is_at(recorded: dict[str, Any], location: dict[str, Any]) -> bool:
+    return all(recorded[name] == location[name] for name in _LOCATION)
+
+
+async def _pull_from(job: Job[Any], recorded: dict[str, Any]) -> StateFile | None:
+    folder = job.scratch()
+    (folder / "main.tf.json").write_text(json.dumps({"terraform": {"backend": {recorded["type"]: {}}}}))
+    try:
+        terraform = await Terraform.of(job, folder, TerraformConfig.model_validate({"env": recorded["env"]}))
+        await terraform.init_on_own_backend(recorded["config"])
+        found = await terraform.pull()
+    except BadInput as error:
+        raise BadInput(
+            f'cannot read the state from its previous backend "{recorded["type"]}": {error}'
+        ) from None
+    _check_lineage(recorded, found)
+    return found
+
+
+def _check_lineage(recorded: dict[str, Any], found: StateFile | None) -> None:
+    if recorded["lineage"] not in ("", found and found.lineage):
+        raise BadInput(
+            f'the backend "{recorded["type"]}" no longer holds the state of this item, whose lineage is '
+            f'"{recorded["lineage"]}"; restore it, or go on without it after `landscaper state resolve`'
+        )
+
+
+async def _refuse_unsaved(state: TerraformState) -> None:
+    if unsaved := [each.number for each in await state.versions() if each.unsaved]:
+        raise BadInput(
+            f"an apply wrote a state that could not become the current one, and is kept as version "
+            f"{unsaved[-1]}; compare the two with `landscaper state pull`, and then run "
+            "`landscaper state push` or `landscaper state resolve`"
+        )

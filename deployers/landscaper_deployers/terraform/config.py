@@ -69,6 +69,16 @@ class TerraformConfig(Config):
     """What to do when a plan between jobs has changes. A repair is a job, so `approval` applies to it."""
     drift_interval: Duration = "1h"
     """How often to make a plan that checks for drift."""
+    backend: GuardsData[Literal["managed", "module"]] = "managed"
+    """Where the state is stored: in Secrets, or in the backend that the module declares."""
+    backend_config: GuardsData[dict[str, Any]] = Field(default_factory=dict)
+    """Settings for the module's backend, as with `-backend-config`."""
+
+    @model_validator(mode="after")
+    def _configures_its_own_backend(self) -> Self:
+        if self.backend_config and self.backend != "module":
+            raise ValueError("backendConfig needs `backend: module`")
+        return self
 
 
 async def environment_of(job: Job[Any], config: TerraformConfig) -> dict[str, str]:

@@ -1,11 +1,11 @@
-"""Reads a saved plan. A summary names resources and never a value."""
+"""Reads a saved plan. A summary names resources and attributes, and never a value."""
 
 import hashlib
 import json
 from collections import Counter
 from dataclasses import dataclass
 from itertools import zip_longest
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from landscaper.sdk import UNKNOWN, Change, Preview
 
@@ -25,17 +25,35 @@ _ACTIONS: dict[str, Literal["create", "replace", "delete", "update"]] = {
 }
 _IN_STATE_ONLY = {"forget": " (from the state only)", "import": " (imported)", "move": " (moved here)"}
 _DESTRUCTIVE = ("destroy", "replace")
+_REPLACED_BECAUSE = {
+    "replace_because_tainted": " (tainted)",
+    "replace_by_triggers": " (forced by replace_triggered_by)",
+}
 _LINES_SHOWN = 25
+# The status has room for 3,000 characters. Resources that would go may take these, whatever their number.
+_CHARACTERS_SHOWN = 2400
+_TYPES_SHOWN = 5
+
+
+class Step(NamedTuple):
+    """What a plan does to one resource."""
+
+    verb: str
+    address: str
+    type: str
+    why: str
 
 
 @dataclass(frozen=True)
 class Plan:
-    changes: list[tuple[str, str]]
-    """The verb and the resource address of each change, with the destructive ones first."""
+    changes: list[Step]
+    """The changes, with the destructive ones first."""
     fingerprint: str
     variables: list[str]
     """The input variables that the module declares."""
     preview: Preview
+    growth: int
+    """About how many bytes the state would grow by. Values that are known after apply are not counted."""
 
     @classmethod
     def parse(cls, shown: bytes) -> Self:
@@ -43,18 +61,22 @@ class Plan:
         variables = list(whole.get("configuration", {}).get("root_module", {}).get("variables", {}))
         planned: list[Any] = whole.get("resource_changes") or []
         real = [each for each in planned if _verb(each) not in ("no-op", "read")]
-        changes = [(_verb(each), each["address"]) for each in real]
+        changes = [Step(_verb(each), each["address"], each["type"], _why(each)) for each in real]
         fingerprint = hashlib.sha256(json.dumps(real, sort_keys=True).encode()).hexdigest()[:12]
         return cls(
-            sorted(changes, key=lambda change: (change[0] not in _DESTRUCTIVE, change)),
+            sorted(
+                changes, key=lambda change: (change.verb not in _DESTRUCTIVE, change.verb != "forget", change)
+            ),
             fingerprint,
             variables,
             Preview([_change(each) for each in real], _outputs(whole)),
+            sum(_growth(each["change"]) for each in real)
+            + sum(map(_growth, (whole.get("output_changes") or {}).values())),
         )
 
     @property
     def destructive(self) -> bool:
-        return any(verb in _DESTRUCTIVE for verb, _ in self.changes)
+        return any(change.verb in _DESTRUCTIVE for change in self.changes)
 
     @property
     def summary(self) -> str:
@@ -62,12 +84,55 @@ class Plan:
 
         Its fingerprint ties the approval to these changes, in case they are planned again after a restart.
         """
-        counts = ", ".join(
-            f"{count} to {verb}" for verb, count in Counter(verb for verb, _ in self.changes).items()
-        )
-        lines = [f"  {verb} {address}" for verb, address in self.changes[:_LINES_SHOWN]]
-        more = [f"  and {len(self.changes) - _LINES_SHOWN} more"] * (len(self.changes) > _LINES_SHOWN)
-        return "\n".join([f"plan {self.fingerprint}: {counts}", *lines, *more])
+        verbs = Counter(change.verb for change in self.changes)
+        counts = ", ".join(f"{count} to {verb}" for verb, count in verbs.items())
+        lines: list[str] = []
+        for change in self.changes:
+            line = f"  {change.verb} {change.address}{change.why}"
+            enough = len(lines) >= _LINES_SHOWN and change.verb not in _DESTRUCTIVE
+            if enough or sum(map(len, lines)) + len(lines) + len(line) > _CHARACTERS_SHOWN:
+                lines.append(_rest(self.changes[len(lines) :]))
+                break
+            lines.append(line)
+        return "\n".join([f"plan {self.fingerprint}: {counts}", *lines])
+
+
+def _rest(changes: list[Step]) -> str:
+    """Returns the line for the changes that have no room. It counts the resources that would go by type."""
+    going = Counter(change.type for change in changes if change.verb in _DESTRUCTIVE)
+    types = [f"{count} {name}" for name, count in going.most_common(_TYPES_SHOWN)]
+    types += ["..."] * (len(going) > _TYPES_SHOWN)
+    return f"  and {len(changes)} more" + f", of which these would go: {', '.join(types)}" * bool(going)
+
+
+def _why(planned: Any) -> str:
+    """Says what forces a replacement."""
+    change = planned["change"]
+    hidden = {
+        *_sensitive_paths(change.get("before_sensitive")),
+        *_sensitive_paths(change.get("after_sensitive")),
+    }
+    if forcing := sorted({_attribute(path, hidden) for path in change.get("replace_paths") or () if path}):
+        return f" (forced by {', '.join(forcing)})"
+    return _REPLACED_BECAUSE.get(planned.get("action_reason", ""), "")
+
+
+def _attribute(path: list[Any], hidden: set[str]) -> str:
+    """Names the attribute at a path, down through nested blocks such as `disk[0].size`.
+
+    Any other step can be the key of a map or a member of a set, which are values.
+    """
+    name, rest = str(path[0]), path[1:]
+    if hidden.isdisjoint(("", f".{name}")):
+        while len(rest) >= 2 and type(rest[0]) is int and isinstance(rest[1], str):
+            name, rest = f"{name}[{rest[0]}].{rest[1]}", rest[2:]
+    return name
+
+
+def _growth(change: Any) -> int:
+    before = None if "importing" in change else change.get("before")
+    after, before = (len(json.dumps(each, separators=(",", ":"))) for each in (change.get("after"), before))
+    return after - before
 
 
 def _verb(planned: Any) -> str:

@@ -5,18 +5,20 @@ import json
 import os
 import re
 import shutil
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from landscaper.sdk import BadInput, Job, TryAgain, run_program
-from landscaper_deployers.terraform.backend import Backend, CopiedBackend
+from landscaper.sdk import BadInput, Job, StateFile, TryAgain, run_program
 from landscaper_deployers.terraform.config import TerraformConfig, environment_of
 from landscaper_deployers.terraform.plans import Plan
 
 # The operator's settings for mirrors and the provider cache.
 _INHERITED = ("TF_CLI_CONFIG_FILE", "TF_PLUGIN_CACHE_DIR", "TF_PLUGIN_CACHE_MAY_BREAK_DEPENDENCY_LOCK_FILE")
 _GRACE_SECONDS = 60
+# A plan in JSON holds each value up to four times.
+_OUTPUT_LIMIT = 8 * StateFile.LIMIT
 _AT_ONCE = asyncio.Semaphore(8)
 # The provider cache is not safe for two runs of `init` at a time.
 _ONE_INIT = asyncio.Semaphore(1 if "TF_PLUGIN_CACHE_DIR" in os.environ else 8)
@@ -24,62 +26,96 @@ _ONE_INIT = asyncio.Semaphore(1 if "TF_PLUGIN_CACHE_DIR" in os.environ else 8)
 
 @dataclass(frozen=True)
 class Terraform:
-    backend: Backend
     folder: Path
     home: Path
     environment: dict[str, str]
 
     @classmethod
-    async def initialized(
-        cls, job: Job[Any], folder: Path, config: TerraformConfig, on_copy: bool = False
-    ) -> Self:
+    async def of(cls, job: Job[Any], folder: Path, config: TerraformConfig) -> Self:
         settings = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         quiet = {"TF_IN_AUTOMATION": "1", "CHECKPOINT_DISABLE": "1"}
-        terraform = cls(
-            (CopiedBackend if on_copy else Backend)(job),
-            folder,
-            job.scratch(),
-            await environment_of(job, config) | settings | quiet,
-        )
+        terraform = cls(folder, job.scratch(), await environment_of(job, config) | settings | quiet)
         (terraform.home / "variables.tfvars.json").write_text(json.dumps(config.variables))
-        await terraform.backend.prepare()
-        await terraform._point_at_backend()
-        async with _ONE_INIT:
-            await terraform._run("init", "-input=false", "-lock=false")
         return terraform
 
-    async def plan(self, destroy: bool) -> Plan:
+    async def init_on_file(self, state: Path) -> None:
+        # An override file replaces whatever backend the module names, and the last by name wins.
+        override = {"terraform": {"backend": {"local": {"path": str(state)}}}}
+        (self.folder / "zz_landscaper_override.tf.json").write_text(json.dumps(override))
+        await self._init()
+
+    async def init_on_own_backend(self, settings: dict[str, Any]) -> dict[str, Any]:
+        """Initializes the backend that the module declares, and returns its `type` and its whole `config`."""
+        file = self.home / "backend.json"
+        file.write_text(json.dumps(settings))
+        initialized = self.folder / ".terraform/terraform.tfstate"
+        initialized.unlink(missing_ok=True)
+        await self._init(*[f"-backend-config={file}"] * bool(settings))
+        backend = {}
+        with suppress(FileNotFoundError):
+            backend = json.loads(initialized.read_text()).get("backend")
+        if not backend:
+            raise BadInput("with `backend: module`, the module must have a backend block")
+        config = _without_nulls(backend["config"])
+        is_temporary = backend["type"] == "local" and not Path(config.get("path", "")).is_absolute()
+        if is_temporary or backend["type"] == "inmem":
+            raise BadInput(
+                f'the module\'s backend "{backend["type"]}" would lose the state when the job ends'
+            )
+        return {"type": backend["type"], "config": config}
+
+    async def plan(self, destroy: bool, lock: bool = False) -> None:
         variables, saved = self.home / "variables.tfvars.json", self.home / "saved.plan"
         flags = f"-var-file={variables}", f"-out={saved}", *["-destroy"] * destroy
-        await self.backend.locked(lambda: self._run("plan", "-input=false", "-lock=false", *flags))
-        return Plan.parse(await self._run("show", "-json", str(saved)))
+        await self._run("plan", "-input=false", _lock_flag(lock), *flags)
 
-    async def apply_saved_plan(self) -> None:
-        """Applies the plan that `plan` has saved. The caller must hold the lock."""
-        # A token may have expired while the plan waited for approval.
-        await self._point_at_backend()
-        await self._run("apply", "-input=false", "-lock=false", str(self.home / "saved.plan"))
+    async def saved_plan(self) -> Plan:
+        return await asyncio.to_thread(
+            Plan.parse, await self._run("show", "-json", str(self.home / "saved.plan"))
+        )
+
+    async def apply_saved_plan(self, errored: Path, lock: bool = False) -> None:
+        """Applies the saved plan. A state that the backend has not taken is moved to `errored`."""
+        written = self.folder / "errored.tfstate"
+        written.unlink(missing_ok=True)
+        try:
+            await self._run("apply", "-input=false", _lock_flag(lock), str(self.home / "saved.plan"))
+        except BadInput as error:
+            if written.exists():
+                raise TryAgain(str(error)) from None
+            raise
+        finally:
+            if written.exists():
+                shutil.move(written, errored)
 
     async def outputs(self) -> dict[str, Any]:
         return {
             name: output["value"] for name, output in json.loads(await self._run("output", "-json")).items()
         }
 
-    async def _point_at_backend(self) -> None:
-        # An override file replaces whatever backend the module names, and the last by name wins.
-        (self.folder / "zz_landscaper_override.tf.json").write_text(
-            json.dumps(await self.backend.settings(self.home))
-        )
+    async def pull(self) -> StateFile | None:
+        content = await self._run("state pull")
+        return await asyncio.to_thread(StateFile.parse, content) if content.strip() else None
+
+    async def push(self, state: StateFile) -> None:
+        file = self.home / "pushed.tfstate"
+        file.write_bytes(state.content)
+        await self._run("state push", _lock_flag(True), str(file))
+
+    async def _init(self, *flags: str) -> None:
+        async with _ONE_INIT:
+            await self._run("init", "-input=false", "-lock=false", "-reconfigure", *flags)
 
     async def _run(self, command: str, *flags: str) -> bytes:
         program = "terraform" if not shutil.which("tofu") and shutil.which("terraform") else "tofu"
         async with _AT_ONCE:
             ran = await run_program(
-                [program, command, "-no-color", *flags],
+                [program, *command.split(), "-no-color", *flags],
                 self.home,
                 folder=self.folder,
                 environment=self.environment,
                 network=True,
+                size_limit=_OUTPUT_LIMIT,
                 grace=_GRACE_SECONDS,
             )
         if not ran.status:
@@ -87,9 +123,22 @@ class Terraform:
         raise _error_from(f"{program} {command}", ran.status, ran.errors.replace(f"{self.home}/", ""))
 
 
+def _lock_flag(lock: bool) -> str:
+    return "-lock-timeout=10s" if lock else "-lock=false"
+
+
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _without_nulls(each) for name, each in value.items() if each is not None}
+    return list(map(_without_nulls, value)) if isinstance(value, list) else value
+
+
 def _error_from(command: str, status: int, stderr: str) -> TryAgain | BadInput:
     # Terraform offers only text here: its diagnostics have no codes. No other code reads that text.
     lines = [line.rstrip() for line in stderr[max(stderr.find("Error: "), 0) :].splitlines() if line.strip()]
     message = f"{command}: " + ("\n".join(lines) or f"status {status}")
-    transient = r"Saved plan is stale|connection refused|i/o timeout|no such host|TLS handshake timeout"
+    transient = (
+        r"Saved plan is stale|Error acquiring the state lock"
+        r"|connection refused|i/o timeout|no such host|TLS handshake timeout"
+    )
     return (TryAgain if re.search(transient, message) else BadInput)(message)
