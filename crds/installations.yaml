@@ -564,7 +564,7 @@ spec:
                     description: A description for people of what is wrong or what is being waited for.
                     type: string
                   waitingFor:
-                    description: The name of the Installation that must settle first, if the reason is WaitingForPredecessor.
+                    description: The name of the Installation that must settle first, as with the reason WaitingForPredecessor.
                     type: string
                   nextAction:
                     description: What a person can do about the cause, if there is a particular action to take.
@@ -784,6 +784,13 @@ spec:
                 format: date-time
                 type: string
                 description: When the phase last changed.
+              lastChangeTime:
+                format: date-time
+                type: string
+                description: When the spec or the inputs of a root Installation last changed.
+              pruneWaitsFor:
+                description: Another root that has changed at about the same time. This root prunes once that one has deployed its change, because it may take objects over.
+                type: string
               automaticReconcileStatus:
                 type: object
                 description: The count of scheduled runs.

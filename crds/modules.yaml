@@ -274,7 +274,7 @@ spec:
                     description: A description for people of what is wrong or what is being waited for.
                     type: string
                   waitingFor:
-                    description: The name of the Installation that must settle first, if the reason is WaitingForPredecessor.
+                    description: The name of the Installation that must settle first, as with the reason WaitingForPredecessor.
                     type: string
                   nextAction:
                     description: What a person can do about the cause, if there is a particular action to take.

@@ -26,6 +26,12 @@ DELETE_WITHOUT_UNINSTALL = f"{GROUP}/delete-without-uninstall"
 DELETE_IGNORE_SUCCESSORS = f"{GROUP}/delete-ignore-successors"
 DELETE_WITHOUT_HOOKS = f"{GROUP}/delete-without-hooks"
 ALLOW_BREAKING = f"{GROUP}/allow-breaking-importers"
+IGNORE_OTHER_ROOTS = f"{GROUP}/ignore-other-roots"
+
+# `landscaper apply` keeps a ConfigMap of this name while it writes, with the time at which it expires as an
+# annotation. No root of the namespace starts to prune meanwhile.
+APPLY_MARKER = "landscaper-apply"
+EXPIRES = f"{GROUP}/expires"
 
 # `landscaper move` sets this annotation on the objects that it pauses. The value names the move,
 # and ends in "+paused" if a person had already paused the object.

@@ -267,6 +267,12 @@ class InstallationStatus(JobStatus):
     """The number of the run that was interrupted."""
     phase_transition_time: datetime | None = None
     """When the phase last changed."""
+    last_change_time: datetime | None = None
+    """When the spec or the inputs of a root Installation last changed."""
+    prune_waits_for: str = ""
+    """Another root that has changed at about the same time. This root prunes once that one has deployed its
+    change, because it may take objects over.
+    """
     automatic_reconcile_status: AutomaticReconcileStatus | None = None
     """The count of scheduled runs."""
     imports_hash: str = ""

@@ -106,7 +106,7 @@ class Cause(Model):
     detail: str = ""
     """A description for people of what is wrong or what is being waited for."""
     waiting_for: str = ""
-    """The name of the Installation that must settle first, if the reason is WaitingForPredecessor."""
+    """The name of the Installation that must settle first, as with the reason WaitingForPredecessor."""
     next_action: str = ""
     """What a person can do about the cause, if there is a particular action to take."""
     consequence: str = ""

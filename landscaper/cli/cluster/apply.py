@@ -1,13 +1,16 @@
 """Applies the objects from files to the cluster, for `apply` and `up`."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from datetime import timedelta
 from functools import partial
 
 import click
 
 from landscaper.api import names
-from landscaper.api.builtin import CRD
+from landscaper.api.builtin import CRD, ConfigMap
 from landscaper.api.kinds.installation import Installation
-from landscaper.api.meta.base import Json, Key, Kind
+from landscaper.api.meta.base import Json, Key, Kind, utc_now
 from landscaper.apply.wait.readiness import wait_until_ready
 from landscaper.cli.cluster.session import NOT_INSTALLED
 from landscaper.cli.files.objects import Loaded
@@ -19,7 +22,7 @@ from landscaper.runtime.tasks import each
 
 MANAGER = "landscaper-cli"
 
-
+_LONGEST_APPLY = timedelta(minutes=5)
 _STAGES = {"Namespace": 0, CRD.name: 0, **{model.kind.name: 2 for model in TOP_LEVEL_KINDS}}
 
 
@@ -30,6 +33,48 @@ async def apply_files(client: Client, loaded: list[Loaded]) -> list[tuple[Kind, 
     webhook refuses are retried as long as others succeed, because one may depend on another.
     """
     applied: list[tuple[Kind, Key]] = []
+    async with _without_pruning(client, loaded, applied):
+        await _apply_in_stages(client, loaded, applied)
+    return applied
+
+
+@asynccontextmanager
+async def _without_pruning(
+    client: Client, loaded: list[Loaded], applied: list[tuple[Kind, Key]]
+) -> AsyncIterator[None]:
+    """Keeps a root from pruning an object before the root that takes it over has been written.
+
+    If the files are applied only in part, the marker stays until it expires, which leaves time for a fix.
+    """
+    namespaces = {
+        given.obj["metadata"].get("namespace") or client.connection.namespace
+        for given in loaded
+        if len(loaded) > 1 and _STAGES.get(given.obj["kind"]) == 2
+    }
+    markers = await each(partial(_create_marker, client), sorted(namespaces))
+    finished = False
+    try:
+        yield
+        finished = True
+    finally:
+        for marker in filter(None, markers if finished or not applied else ()):
+            # The version spares a marker that another `apply` has renewed since.
+            with suppress(ApiError):
+                version = marker["metadata"]["resourceVersion"]
+                await client.delete(ConfigMap.kind, key_of(marker), version=version)
+
+
+async def _create_marker(client: Client, namespace: str) -> Json | None:
+    """Returns None if the namespace does not exist yet, or the user may not write ConfigMaps."""
+    annotations = {names.EXPIRES: (utc_now() + _LONGEST_APPLY).isoformat()}
+    metadata = {"name": names.APPLY_MARKER, "namespace": namespace, "annotations": annotations}
+    with suppress(ApiError):
+        marker = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}
+        return await client.apply(ConfigMap.kind, marker, MANAGER)
+    return None
+
+
+async def _apply_in_stages(client: Client, loaded: list[Loaded], applied: list[tuple[Kind, Key]]) -> None:
     while True:
         refused: list[tuple[Loaded, str]] = []
         for stage in range(3):
@@ -37,7 +82,7 @@ async def apply_files(client: Client, loaded: list[Loaded]) -> list[tuple[Kind, 
             for given, result in zip(due, await each(partial(_apply_one, client), due), strict=True):
                 refused.append((given, result)) if isinstance(result, str) else applied.append(result)
         if not refused:
-            return applied
+            return
         if len(refused) == len(loaded):
             raise BadInput("\n".join(f"{given.place}: {why}" for given, why in refused))
         loaded = [given for given, _ in refused]

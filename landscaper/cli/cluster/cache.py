@@ -36,7 +36,7 @@ from landscaper.engine.core.requests import (
 from landscaper.engine.core.settings import Settings
 from landscaper.engine.core.writes import SetStatus
 from landscaper.engine.inputs.sources import is_observed
-from landscaper.engine.installation.settled import is_up_to_date, require_settled_upstream
+from landscaper.engine.installation.settled import is_up_to_date, require_settled_upstream, will_prune
 from landscaper.engine.reconcile import reconcile
 from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client
@@ -128,7 +128,7 @@ class LandscapeCache:
             require_settled_upstream(view, resource)
         except (Waiting, BadInput):
             return False
-        return is_up_to_date(view, resource)
+        return is_up_to_date(view, resource) and not will_prune(view, resource)
 
     def _has_been_tried(self, subject: TypedKey, request: Request) -> bool:
         """Returns whether the controller has already tried an external request and failed.

@@ -102,7 +102,12 @@ def _is_suspended(resource: TopLevel) -> bool:
 def _causes(cache: LandscapeCache, subjects: list[TypedKey], until_gone: bool) -> str:
     found = list(filter(None, map(cache.get, subjects)))
     unfinished = [
-        each for each in found if until_gone or _is_suspended(each) or each.status.phase != Phase.SUCCEEDED
+        each
+        for each in found
+        if until_gone
+        or _is_suspended(each)
+        or each.status.phase != Phase.SUCCEEDED
+        or (isinstance(each, Installation) and each.status.pending_prune)
     ]
     unfinished.sort(key=lambda each: each.status.phase not in FAILED_PHASES)
     causes = [

@@ -11,7 +11,7 @@ from typing import Any
 
 from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.fleet import Fleet, FleetStatus
-from landscaper.api.kinds.installation import Installation
+from landscaper.api.kinds.installation import Installation, InstallationStatus
 from landscaper.api.kinds.module import Module, ModuleStatus
 from landscaper.api.meta.base import MESSAGE_LIMIT, Resource
 from landscaper.api.meta.causes import Cause, CauseObject, Reason
@@ -144,7 +144,22 @@ def report(installation: Installation, outcome: Outcome, now: datetime, **change
         pending_approval=outcome.approval,
         **changes,
     )
+    if not installation.parent and _follows_change(before, status):
+        status = status.replace(last_change_time=now)
     return [] if status == before else [SetStatus(installation, status)]
+
+
+def _follows_change(before: InstallationStatus, after: InstallationStatus) -> bool:
+    """Whether the new status answers a change of the spec or the inputs. A retry is no change."""
+    old, new = before.run, after.run
+    # A new run on the same inputs means that a Source of its items has a new revision.
+    new_run = old and new and old.number != new.number
+    return bool(
+        before.observed_generation != after.observed_generation
+        or (old and new and new_run and (old.content != new.content or old.inputs == new.inputs))
+        or after.blocked_revision not in ("", before.blocked_revision)
+        or (before.phase == Phase.SUCCEEDED and after.phase in (Phase.INIT, Phase.FAILED))
+    )
 
 
 def report_status(

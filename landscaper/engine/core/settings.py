@@ -19,5 +19,7 @@ class Settings:
     """Whether a Fleet's waves wait for their soak time, `notBefore` and approval."""
     waits_for_approval: bool = True
     """Whether a deletion, or the drop of template state, waits for a person."""
+    waits_for_other_roots: bool = True
+    """Whether pruning and uninstalling wait for the roots that may take objects over."""
     default_deletion_policy: DeletionPolicy = "uninstall"
     """The policy of the objects that set no `deletionPolicy`."""

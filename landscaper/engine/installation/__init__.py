@@ -9,6 +9,7 @@ other modules in this order:
 - `settled` waits for the predecessors. `reconcile` then renders the snapshot and records the run.
 - `run` carries out the recorded run, with `hooks`, `items` and `children`. `jobs` is the protocol between an
   item and its deployer.
+- `handover` lets other roots take objects over first.
 - `removal` uninstalls the parts that the new snapshot has dropped.
 - `publication` writes the exports, and `cleanup` deletes stale exports and Secrets.
 

@@ -25,6 +25,7 @@ from landscaper.engine.inputs.snapshots import last_snapshot
 from landscaper.engine.inputs.template_state import state_key
 from landscaper.engine.inputs.upgrades import installed_of, preserve_installed, record_all_names
 from landscaper.engine.installation.deletion_policy import await_approval, policy_of
+from landscaper.engine.installation.handover import delay_uninstall
 from landscaper.engine.installation.hooks import Hooks
 from landscaper.engine.installation.items import Items
 from landscaper.engine.installation.publication import published
@@ -60,6 +61,12 @@ def delete(view: View, controls: Controls, settings: Settings, now: datetime) ->
         )
         outcome = outcome_of(installation, Phase.INIT_DELETE, Reason.WAITING_FOR_IMPORTERS, message)
         return Decision(report(installation, outcome, now))
+    if (
+        settings.waits_for_other_roots
+        and not orphans
+        and (delayed := delay_uninstall(view, installation, now))
+    ):
+        return Decision(report(installation, delayed, now))
     if orphans and (writes := record_all_names(view, installation)):
         return Decision(writes)
     if not orphans and (hook_decision := _run_hooks(view, controls, now)):

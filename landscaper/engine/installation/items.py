@@ -63,14 +63,9 @@ class Items:
     def apply(self) -> list[Outcome]:
         """Starts the jobs that are due. Returns the outcomes of the items that have not succeeded yet."""
         pending = {each.name: each for each in self.snapshot.items if not self._is_applied(each)}
-        # The last unfinished part of a tree may prune at once, as no other item can adopt what it drops.
-        last = len(pending) == 1 and not (self.snapshot.children or self.snapshot.hooks or self.owner.parent)
         for planned in self.snapshot.items:
             self._sync_applied_item(planned, planned.name not in pending)
-        return [
-            self._advance(each, None if last else "DeferPrune", not pending.keys() & set(each.depends_on))
-            for each in pending.values()
-        ]
+        return [self._advance(each, not pending.keys() & set(each.depends_on)) for each in pending.values()]
 
     def rename(self) -> list[Write]:
         """Returns the writes that give the objects of renamed items their new names."""
@@ -136,7 +131,7 @@ class Items:
             self._store_secrets(planned)
             self.decision.writes += annotate(item, names.ITEM_DEPENDS_ON, _joined(planned.depends_on))
 
-    def _advance(self, planned: PlannedItem, mode: JobMode | None, may_start: bool) -> Outcome:
+    def _advance(self, planned: PlannedItem, may_start: bool) -> Outcome:
         item, writes = self.existing(planned), self.decision.writes
         if item and item.deleting:
             self._restore(item)
@@ -146,7 +141,7 @@ class Items:
             writes += jobs.interrupt(item, "a newer version replaces this job", self.now)
             return jobs.awaiting_stop(self.controls, item)
         elif may_start:
-            self.start(planned, item, mode)
+            self.start(planned, item, "DeferPrune")
         return in_progress(self.owner)
 
     def _current_job(self, item: DeployItem, planned: PlannedItem) -> Outcome | None:

@@ -2,7 +2,7 @@
 
 The order is: run the pre-install or pre-upgrade hooks, apply the items and children, run the post hooks,
 prune, publish the exports, and clean up. Each reconcile advances the first stage that is unfinished. Pruning
-waits until the root has seen its whole tree succeed.
+waits until the root has seen its whole tree succeed, and for the roots that may take objects over.
 """
 
 from dataclasses import dataclass, field
@@ -34,6 +34,7 @@ from landscaper.engine.inputs.upgrades import after_success, installed_of
 from landscaper.engine.installation import publication, revisions
 from landscaper.engine.installation.children import apply_children
 from landscaper.engine.installation.cleanup import clean_up
+from landscaper.engine.installation.handover import delay_pruning
 from landscaper.engine.installation.hooks import Hooks, is_hook
 from landscaper.engine.installation.items import Items
 from landscaper.engine.installation.removal import (
@@ -78,12 +79,21 @@ class RunReconciler:
         elif (stale := self._has_stale_objects(items)) and self.controls.pruning:
             self._report_unfinished(summarize(self._installation, self._prune(items)))
         elif stale and not self._installation.parent:
-            self._report_unfinished(in_progress(self._installation), pruning=True)
+            self._start_pruning()
         else:
             self._succeed(stale)
         if not self.decision.writes:
             self.decision.writes += clean_up(self.view, self._installation, self.snapshot)
         return self.decision
+
+    def _start_pruning(self) -> None:
+        root = self._installation
+        if self.settings.waits_for_other_roots and (
+            delayed := delay_pruning(self.view, root, self.now, self.decision)
+        ):
+            self._succeed(stale=True, delayed=delayed)
+        else:
+            self._report_unfinished(in_progress(root), pruning=True)
 
     def _report_unfinished(self, outcome: Outcome, **changes: Any) -> None:
         """Reports a run that is in progress or has failed, and starts a rollback if one is called for."""
@@ -113,7 +123,7 @@ class RunReconciler:
         below = (child.status.sources for child in self._children() if is_current(child, self._installation))
         return tuple(sorted(self.snapshot.source_names.union(*below)))
 
-    def _succeed(self, stale: bool) -> None:
+    def _succeed(self, stale: bool, delayed: Outcome | None = None) -> None:
         """Publishes the exports if they may have changed, and records the success."""
         view, installation = self.view, self._installation
         parts, exports = parts_digest(view, installation), self.run.exports
@@ -133,7 +143,15 @@ class RunReconciler:
             )
         )
         installed = after_success(installed_of(view, installation), run.snapshot, self.snapshot)
-        self._report(self._success_outcome(), run=run, pending_prune=stale, installed=installed, **history)
+        outcome = self._success_outcome()
+        self._report(
+            delayed if delayed and outcome.reason not in DRIFT_REASONS else outcome,
+            run=run,
+            pending_prune=stale,
+            prune_waits_for=delayed.cause.waiting_for if delayed else "",
+            installed=installed,
+            **history,
+        )
 
     def _success_outcome(self) -> Outcome:
         """Returns the outcome of a success. It mentions drift, a pinned revision or a failed Source."""

@@ -63,7 +63,20 @@ def has_succeeded(view: View, key: Key) -> bool:
     installation = view.get(Installation, key)
     if not installation or installation.deleting or installation.status.phase != Phase.SUCCEEDED:
         return False
-    return is_up_to_date(view, installation)
+    return is_up_to_date(view, installation) and not will_prune(view, installation)
+
+
+def will_prune(view: View, root: Installation) -> bool:
+    """Whether a root has yet to prune, and does not wait for another root that needs a person first."""
+    if root.parent or root.spec.suspend or not root.status.pending_prune:
+        return False
+    name = root.status.prune_waits_for
+    other = view.get(Installation, Key(root.key.namespace, name)) if name else None
+    if not other or other.deleting or other.status.observed_generation != other.metadata.generation:
+        return True
+    status = other.status
+    blocked = status.phase == Phase.INIT and status.reason != Reason.WAITING_FOR_PREDECESSOR
+    return not (blocked or status.phase == Phase.FAILED or other.spec.suspend or other.flag(names.PAUSED))
 
 
 def is_up_to_date(view: View, installation: Installation) -> bool:

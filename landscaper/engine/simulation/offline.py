@@ -105,7 +105,7 @@ class _OfflineRenderer:
         self._has_placeholder_target = False
         self._cluster = InMemoryCluster(self._compute)
         self._cluster.respond_external = placeholder_response
-        self._cluster.settings = Settings(waits_between_waves=False)
+        self._cluster.settings = Settings(waits_between_waves=False, waits_for_other_roots=False)
         self._result = OfflineResult(landscape=self._cluster.landscape)
         self._with_placeholders: set[str] = set()
         """The paths of the Installations that import a placeholder."""

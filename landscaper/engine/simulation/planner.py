@@ -68,7 +68,7 @@ class Planner:
         self.cluster.respond_external = self._respond_external
         # A rollback would only hide the failure that a plan is there to show.
         self.cluster.settings = Settings(
-            rolls_back=False, waits_between_waves=False, waits_for_approval=False
+            rolls_back=False, waits_between_waves=False, waits_for_approval=False, waits_for_other_roots=False
         )
 
     def load(self, obj: Json) -> None:
