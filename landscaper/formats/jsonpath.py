@@ -1,14 +1,18 @@
-"""Evaluates JSONPath in kubectl's dialect.
+"""Evaluates JSONPath in kubectl's dialect, by translating it into jsonpath-ng's expression tree.
 
-Each step maps the values found so far to the next ones. Steps such as `..` multiply them, so every value that
-a step looks at or finds is charged to a budget.
+Steps such as `..` multiply the values found, so each value that a step looks at or finds is charged to a
+budget.
 """
 
 import operator
 import re
 from collections.abc import Callable
-from functools import lru_cache, partial
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
+
+import jsonpath_ng as ng
 
 from landscaper.formats.errors import BadInput
 from landscaper.formats.limits import Budget, checked_size
@@ -16,10 +20,11 @@ from landscaper.formats.yaml import plain_scalar
 
 _MAX_STEPS = 100
 _MAX_LENGTH = 4096
-_MAX_VISITS = 1_000_000
+_MAX_VISITS = 200_000
 _MAX_RESULT_SIZE = 16 * 2**20
 
-_Step = Callable[[list[Any], Budget], list[Any]]
+# jsonpath-ng passes nothing but the data down its tree.
+_BUDGET: ContextVar[Budget] = ContextVar("budget")
 
 _QUOTED = r"""'[^']*'|"[^"]*\""""
 _STEP = re.compile(
@@ -49,7 +54,11 @@ def new_budget() -> Budget:
 
 
 def find_all(path: str, value: Any, budget: Budget | None = None) -> list[Any]:
-    return _follow(compiled(path), [value], budget or new_budget())
+    _BUDGET.set(budget or new_budget())
+    try:
+        return [match.value for match in compiled(path).find(value)]
+    except RecursionError:
+        raise BadInput('the value is nested too deeply for ".." in a JSONPath') from None
 
 
 def find_one(path: str, value: Any, budget: Budget | None = None) -> Any:
@@ -92,72 +101,55 @@ def _bare(path: str) -> str:
 
 
 @lru_cache(maxsize=1024)
-def compiled(path: str) -> tuple[_Step, ...]:
+def compiled(path: str) -> ng.JSONPath:
     too_long = f"a JSONPath may have at most {_MAX_STEPS} steps and {_MAX_LENGTH:,} characters"
     if len(path) > _MAX_LENGTH:
         raise BadInput(too_long)
     rest = _bare(path)
-    steps: list[_Step] = []
+    expression: ng.JSONPath = _Select(lambda value: [value])
     for _ in range(_MAX_STEPS + 1):
         if not rest:
-            return tuple(steps)
+            return expression
         step = _STEP.match(rest)
         selector = _selector(step) if step else None
         if not step or not selector:
             raise BadInput(f'cannot read the JSONPath "{path}" from "{rest}" on')
-        steps += [_with_descendants, selector] if step["dots"] == ".." else [selector]
+        combine = ng.Descendants if step["dots"] == ".." else ng.Child
+        expression = combine(expression, selector)
         rest = rest[step.end() :]
     raise BadInput(too_long)
 
 
-def _follow(steps: tuple[_Step, ...], values: list[Any], budget: Budget) -> list[Any]:
-    for step in steps:
-        if not values:
-            break
-        values = step(values, budget)
-    return values
+@dataclass
+class _Select(ng.JSONPath):
+    """One step of a path. The steps of jsonpath-ng would index into strings and wrap scalars in lists."""
+
+    pick: Callable[[Any], list[Any]]
+    tries: int = 1
+    """The number of names or indexes that `pick` looks up in one value."""
+
+    def find(self, data: Any) -> list[ng.DatumInContext]:
+        picked = self.pick(ng.DatumInContext.wrap(data).value)
+        _BUDGET.get().spend(self.tries + len(picked))
+        return [ng.DatumInContext(value) for value in picked]
 
 
-def _select(pick: Callable[[Any], list[Any]], tries: int, values: list[Any], budget: Budget) -> list[Any]:
-    """Calls `pick` on each value. `tries` is the number of names or indexes that it looks up in one."""
-    budget.spend(tries * len(values))
-    found: list[Any] = []
-    for value in values:
-        if picked := pick(value):
-            budget.spend(len(picked))
-            found += picked
-    return found
-
-
-def _with_descendants(values: list[Any], budget: Budget) -> list[Any]:
-    """Returns each value followed by all that it contains, in the order in which they are written."""
-    budget.spend(len(values))
-    found, stack = [], values[::-1]
-    while stack:
-        found.append(value := stack.pop())
-        if members := _members(value):
-            budget.spend(len(members))
-            stack += reversed(members)
-    return found
-
-
-def _selector(step: re.Match[str]) -> _Step | None:
+def _selector(step: re.Match[str]) -> ng.JSONPath | None:
     if step["dots"]:
         if step["name"] == "*":
-            return partial(_select, _members, 1)
-        return _fields([step["name"]]) if step["name"] else partial(_select, lambda value: [value], 1)
+            return _Select(_members)
+        return _fields([step["name"]]) if step["name"] else _Select(lambda value: [value])
     if step["filter"] is not None:
         return _filter(step["filter"].strip())
     subscript = step["subscript"].strip()
     if subscript == "*":
-        return partial(_select, _members, 1)
+        return _Select(_members)
     if bounds := _SLICE.fullmatch(subscript):
         window = slice(*(int(bound) if bound else None for bound in bounds.groups()))
-        return partial(_select, lambda value: _elements(value)[window], 1)
+        return _Select(lambda value: _elements(value)[window])
     if re.fullmatch(r"-?\d+(\s*,\s*-?\d+)*", subscript):
         indexes = [int(index) for index in subscript.split(",")]
-        return partial(
-            _select,
+        return _Select(
             lambda value: [e for i in indexes for e in _elements(value)[i : i + 1 or None]],
             len(indexes),
         )
@@ -166,16 +158,15 @@ def _selector(step: re.Match[str]) -> _Step | None:
     return None
 
 
-def _fields(escaped: list[str]) -> _Step:
+def _fields(escaped: list[str]) -> ng.JSONPath:
     names = [re.sub(r"\\(.)", r"\1", name) for name in escaped]
-    return partial(
-        _select,
+    return _Select(
         lambda value: [value[n] for n in names if n in value] if isinstance(value, dict) else [],
         len(names),
     )
 
 
-def _filter(source: str) -> _Step | None:
+def _filter(source: str) -> ng.JSONPath | None:
     parts = _FILTER.fullmatch(source)
     if not parts:
         return None
@@ -188,11 +179,7 @@ def _filter(source: str) -> _Step | None:
         except TypeError:
             return False
 
-    def step(values: list[Any], budget: Budget) -> list[Any]:
-        elements = _select(_elements, 1, values, budget)
-        return [each for each in elements if any(map(holds, _follow(path, [each], budget)))]
-
-    return step
+    return _Select(lambda value: [e for e in _elements(value) if any(holds(m.value) for m in path.find(e))])
 
 
 def _elements(value: Any) -> list[Any]:

@@ -48,7 +48,7 @@ async def test_input_past_a_limit_fails_only_what_uses_it(tenant):
     template = {"blueprint": {"inline": {"filesystem": blueprint()}}}
     ignoring = item("main", config_map("it"), ignoreFields=[{"jsonPath": ".a" * 101}])
     refused = {
-        "visit more than 1,000,000 values": importing("path", {"dataRef": "nested", "jsonPath": DESCENTS}),
+        "visit more than 200,000 values": importing("path", {"dataRef": "nested", "jsonPath": DESCENTS}),
         "the imports take more than 16 MiB": importing("repeats", *["large"] * 1000),
         "expands to more than 16 MiB": importing("yaml", {"configMapRef": {"name": "aliases"}}),
         'import "x0": the value is nested more than 100 levels': importing("nesting", "deep"),

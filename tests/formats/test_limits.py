@@ -48,9 +48,9 @@ def tenfold(levels):
 ALIAS_CHAIN = "\n".join(["a0: &a0 []", *(f"a{n}: &a{n} [*a{n - 1}]" for n in range(1, 200))])
 TEN_TIMES = "[0,0,0,0,0,0,0,0,0,0]"
 PAST_A_LIMIT = {
-    "descents": (lambda: jsonpath.find_all("..a" * 8 + "..z", nested(26)), "more than 1,000,000 values"),
-    "unions": (lambda: jsonpath.find_all(TEN_TIMES * 9, yaml.load("[" * 9 + "1" + "]" * 9)), "1,000,000"),
-    "filter": (lambda: jsonpath.find_all(f"[?(@{'..a' * 8}..z)]", [nested(26)]), "1,000,000 values"),
+    "descents": (lambda: jsonpath.find_all("..a" * 8 + "..z", nested(26)), "more than 200,000 values"),
+    "unions": (lambda: jsonpath.find_all(TEN_TIMES * 9, yaml.load("[" * 9 + "1" + "]" * 9)), "200,000"),
+    "filter": (lambda: jsonpath.find_all(f"[?(@{'..a' * 8}..z)]", [nested(26)]), "200,000 values"),
     "matches": (lambda: jsonpath.find_one(TEN_TIMES * 2, [["x" * 2**20]]), "selects more than 16 MiB"),
     "long path": (lambda: jsonpath.compiled("." + "a" * 5000), "4,096 characters"),
     "alias chain": (lambda: yaml.load(ALIAS_CHAIN), "nested more than 100 levels"),
@@ -89,14 +89,14 @@ def test_large_input_below_the_limits_is_read():
 
 
 def test_the_paths_of_one_check_or_object_share_a_budget():
-    obj = {"kind": "Thing", "metadata": {"name": "it"}, "spec": [0] * 200_000}
+    obj = {"kind": "Thing", "metadata": {"name": "it"}, "spec": [0] * 40_000}
     ignored = IgnoredField(json_path=".spec[*].x")
     assert without_ignored_fields(obj, obj, [ignored]) == obj
-    with pytest.raises(BadInput, match="1,000,000 values"):
+    with pytest.raises(BadInput, match="200,000 values"):
         without_ignored_fields(obj, obj, [ignored] * 1000)
     values = [{"value": n} for n in range(1000)]
     requirement = Requirement(json_path=".spec[*]", operator="in", values=values)
-    with pytest.raises(BadInput, match="1,000,000 values"):
+    with pytest.raises(BadInput, match="200,000 values"):
         holds(requirement, obj, jsonpath.new_budget())
 
 
