@@ -12,8 +12,12 @@ test: $(READY)
 	$(BIN)/python -m compileall -q landscaper deployers
 	$(BIN)/pytest --numprocesses=3 --dist=loadfile --no-loadscope-reorder $(ARGS)
 
+# The seeds run side by side, because each spends much of its time waiting for Leases to expire.
+faults: export LANDSCAPER_FAULTS ?= 1000
+faults: export LANDSCAPER_FAULT_SEED ?= 1 2 3
+faults: export LANDSCAPER_TEST_PATIENCE ?= 300
 faults: $(READY)
-	LANDSCAPER_FAULTS=200 $(BIN)/pytest --capture=no tests/production/test_faults.py
+	$(BIN)/pytest --numprocesses=3 -raP tests/production/test_faults.py $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check

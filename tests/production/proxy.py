@@ -20,6 +20,11 @@ class Proxy:
         self.armed = []
         """Each is used up by the next request that it fits."""
         self.inflicted = []
+        self.is_down = False
+        """While this is set, every request is dropped."""
+        self.writes = 0
+        """How many writes have come in, apart from those to Leases."""
+        self._written = asyncio.Event()
         self._session = session
         self._server = server
         self._watches = set()
@@ -29,8 +34,17 @@ class Proxy:
             self.armed.append(fault)
         if fault in ("cut watches", 410) and self._watches:
             self.inflicted += [fault] * (fault != 410)
-            for transport in list(self._watches):
-                transport.abort()
+            self.cut_watches()
+
+    def cut_watches(self):
+        while self._watches:
+            self._watches.pop().abort()
+
+    async def after_writes(self, count):
+        wanted = self.writes + count
+        while self.writes < wanted:
+            self._written.clear()
+            await self._written.wait()
 
     def redirect(self, kubeconfig):
         """For a kubeconfig with a token, as a client certificate would end here."""
@@ -40,9 +54,14 @@ class Proxy:
 
     async def handle(self, request):
         body, fault = await request.read(), next((each for each in self.armed if _fits(each, request)), None)
-        if fault:
+        if self.is_down:
+            fault = "drop"
+        elif fault:
             self.armed.remove(fault)
             self.inflicted.append(fault)
+        if _is_work(request) and not self.is_down:
+            self.writes += 1
+            self._written.set()
         if isinstance(fault, int):
             status = {"kind": "Status", "code": fault, "message": f"injected {fault}"}
             return web.json_response(status, status=fault, headers={"Retry-After": "1"})
@@ -73,9 +92,13 @@ class Proxy:
             return response
 
 
+def _is_work(request):
+    return request.method != "GET" and "/leases" not in request.path
+
+
 def _fits(fault, request):
     if fault in (409, "lose the answer"):
-        return request.method != "GET" and "/leases" not in request.path
+        return _is_work(request)
     return "watch" in request.query if fault == 410 else True
 
 

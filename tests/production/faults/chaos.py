@@ -1,0 +1,166 @@
+"""Runs a Landscaper behind a proxy, kills its processes and makes its requests fail."""
+
+import asyncio
+import random
+from collections import Counter, defaultdict
+from contextlib import asynccontextmanager, suppress
+
+from landscaper.api.builtin import LEASE
+from landscaper.api.meta.base import Key
+from landscaper.formats.errors import BadInput
+from landscaper.kube.client import key_of
+from landscaper.kube.errors import ApiError
+from landscaper.runtime.tasks import stop
+from landscaper.sandbox.components import component
+from landscaper.sandbox.control_plane import control_plane, wait_until_serving
+from landscaper.sandbox.identities import create_identities, kubeconfig_of, write_kubeconfig
+from tests.builders import admin_account, kube, target
+from tests.production.faults.cloud import Cloud
+from tests.production.proxy import FAULTS, proxy_for
+from tests.tenant import PATIENCE, Tenant
+
+TERRAFORM, API_SERVER = "deployer-terraform", "kube-apiserver"
+_DEPLOYERS = ("manifest", "helm", "terraform")
+_LEASE_SECONDS = 3
+
+
+class Chaos:
+    def __init__(self, plane, proxy, folder, seed, is_long):
+        self.plane, self.proxy, self.is_long = plane, proxy, is_long
+        self.cloud = Cloud(folder)
+        self.rng = random.Random(seed)
+        self.kubeconfig = kubeconfig_of(plane, "admin")
+        """An administrator's kubeconfig that leads through the proxy."""
+        self.counts = Counter()
+        """The faults that the proxy does not count."""
+        commands = [("controller",), *(("deployer", name) for name in _DEPLOYERS)]
+        flag, disk = f"--lease-duration={_LEASE_SECONDS}s", {"TMPDIR": str(self.cloud.disk)}
+        made = [
+            component(plane, *command, flag, environment=disk if "terraform" in command else {})
+            for command in commands
+        ]
+        self.processes = {process.name: process for process in made}
+        self._decks = defaultdict(list)
+        self._turns = defaultdict(asyncio.Lock)
+
+    @property
+    def inflicted(self):
+        return self.counts + Counter(map(str, self.proxy.inflicted))
+
+    def draw(self, *cards):
+        """Draws from a shuffled deck of these cards, so that each comes up before any comes up again."""
+        deck = self._decks[cards]
+        deck += [] if deck else self.rng.sample(cards, len(cards))
+        return deck.pop()
+
+    async def tenant(self, namespace):
+        tenant = Tenant(self.plane, namespace)
+        cluster = target("cluster", {"kubeconfig": self.kubeconfig.read_text()})
+        await tenant.put(kube("v1", "Namespace", namespace), cluster)
+        return tenant
+
+    async def keep_running(self, process):
+        """As a kubelet would, also when it has given up its Lease."""
+        while True:
+            async with self._turns[process.name]:
+                await process.start()
+            with suppress(BadInput):
+                await process.fail_when_ended()
+
+    @asynccontextmanager
+    async def injecting(self, most, gap):
+        """Inflicts a fault about every `gap` writes, so that none is spent on an idle landscape."""
+        requests = FAULTS * (5 if self.is_long else 2)
+        cards, running = (*requests, *self.processes, API_SERVER, *["outage"] * self.is_long), []
+
+        async def inject():
+            for _ in range(most):
+                await self.proxy.after_writes(self.rng.randint(1, 2 * gap))
+                if (fault := self.draw(*cards)) in FAULTS:
+                    self.proxy.arm(fault)
+                else:
+                    running.append(asyncio.create_task(self.inflict(fault)))
+
+        injector = asyncio.create_task(inject())
+        try:
+            yield
+        finally:
+            await stop([injector])
+            self.proxy.armed.clear()
+            await asyncio.gather(*running)
+
+    async def inflict(self, fault):
+        if fault != "outage":
+            return await self.kill(fault)
+        async with self.outage():
+            # Some outages end before the processes give up their Leases, and some after.
+            await asyncio.sleep(self.rng.uniform(0.5, 1.5) * _LEASE_SECONDS)
+        return None
+
+    @asynccontextmanager
+    async def outage(self):
+        async with self._turns["outage"]:
+            self.counts["outage"] += 1
+            self.proxy.is_down = True
+            self.proxy.cut_watches()
+            try:
+                yield
+            finally:
+                self.proxy.is_down = False
+
+    async def kill(self, name):
+        process = (self.processes | self.plane.processes)[name]
+        async with self._turns[name]:
+            if not process.pid:
+                return
+            self.counts[f"kill {name}"] += 1
+            if name == TERRAFORM:
+                async with self.cloud.killing():
+                    await process.stop(grace=0)
+                if not self.is_long:
+                    await self._delete_locks()
+                return
+            await process.stop(grace=0)
+            if name == API_SERVER:
+                await process.start()
+                await wait_until_serving(self.plane.client)
+
+    async def _delete_locks(self):
+        """Spares the short run the wait for the locks of a dead deployer to expire."""
+        with suppress(ApiError):
+            for lease in await self.plane.client.list_all(LEASE, ""):
+                if key_of(lease).name.startswith("lock-tfstate-"):
+                    await self.plane.client.delete(LEASE, key_of(lease))
+
+
+@asynccontextmanager
+async def chaos_in(folder, seed, is_long):
+    async with control_plane(folder / "plane") as plane, proxy_for(plane) as proxy:
+        await create_identities(plane, _DEPLOYERS)
+        await write_admin_kubeconfig(plane, kubeconfig_of(plane, "admin"))
+        for file in kubeconfig_of(plane, "").iterdir():
+            file.write_text(proxy.redirect(file.read_text()))
+        chaos = Chaos(plane, proxy, folder, seed, is_long)
+        processes = chaos.processes.values()
+        keepers = [asyncio.create_task(chaos.keep_running(process)) for process in processes]
+        try:
+            yield chaos
+        finally:
+            await stop(keepers)
+            await asyncio.gather(*(process.stop() for process in processes))
+        lines = [line for process in processes for line in process.log.read_text().splitlines()]
+        assert not [line for line in lines if "Traceback" in line]
+
+
+async def write_admin_kubeconfig(plane, file):
+    await Tenant(plane, "default").put(*admin_account("default", "faults"))
+    await write_kubeconfig(plane, Key("default", "faults"), file)
+
+
+async def despite_restarts(work):
+    """Repeats a step of the test itself that fails because the API server has been killed."""
+    async with asyncio.timeout(3 * PATIENCE):
+        while True:
+            with suppress(ApiError):
+                return await work()
+            await asyncio.sleep(0.2)
