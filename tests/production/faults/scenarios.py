@@ -278,6 +278,7 @@ async def fleet(chaos, tenant, _):
         members = ("canary", "stays", f"only-{version}")
         spec = {
             "template": template | {"values": {"v": version}},
+            "onLeave": "delete",
             "members": [{"name": name, "labels": {"ring": name}} for name in members],
             "rollout": {"waves": [{"name": "canary", "matchLabels": {"ring": "canary"}}]},
         }
