@@ -1,5 +1,6 @@
 """A job's access to its own namespace in the management cluster, for tools that keep their state there."""
 
+import asyncio
 from collections.abc import Callable, Coroutine, Mapping
 from contextlib import suppress
 from typing import Any, TypeVar, cast
@@ -10,12 +11,14 @@ from landscaper.api.meta.base import Json, Key
 from landscaper.kube.client import Client
 from landscaper.kube.connection import kubeconfig_for
 from landscaper.kube.errors import ApiError, Conflict
+from landscaper.runtime.backoff import backoff
 from landscaper.runtime.leases import Election
 from landscaper.sdk.storage import discard_secret
 
 T = TypeVar("T")
 
 _LOCK_SECONDS = 15
+_RELEASE_ATTEMPTS = 6
 
 
 class Management:
@@ -76,7 +79,9 @@ class Management:
             return await work()
 
         try:
-            return cast(T, await election.lead(start))
+            result = cast(T, await election.lead(start))
+            await self._ensure_released(name, election.identity)
+            return result
         except ApiError as error:
             # In a namespace that is being deleted nobody can make a Lease, and the uninstall must go on.
             if started or not error.has_cause("NamespaceTerminating"):
@@ -85,12 +90,30 @@ class Management:
 
     async def discard_lease(self, name: str) -> None:
         """Deletes the Lease, unless somebody holds it."""
-        lease = await self._client.get(LEASE, self._key(name))
-        if lease and not lease.get("spec", {}).get("holderIdentity"):
+        key = self._key(name)
+        while (lease := await self._client.get(LEASE, key)) and not _holder(lease):
             with suppress(Conflict):
-                await self._client.delete(
-                    LEASE, self._key(name), version=lease["metadata"]["resourceVersion"]
-                )
+                await self._client.delete(LEASE, key, version=lease["metadata"]["resourceVersion"])
+                return
+
+    async def _ensure_released(self, name: str, identity: str) -> None:
+        """An election tries only once, and a lock that outlives its job would block `landscaper move`."""
+        key = self._key(name)
+        for attempt in range(1, _RELEASE_ATTEMPTS + 1):
+            try:
+                if (lease := await self._client.get(LEASE, key)) and _holder(lease) == identity:
+                    await self._client.replace(
+                        LEASE, lease | {"spec": lease["spec"] | {"holderIdentity": None}}
+                    )
+                return
+            except ApiError:
+                if attempt == _RELEASE_ATTEMPTS:
+                    raise
+                await asyncio.sleep(backoff(attempt))
 
     def _key(self, name: str) -> Key:
         return Key(self._item.namespace, name)
+
+
+def _holder(lease: Json) -> str | None:
+    return cast(str | None, lease.get("spec", {}).get("holderIdentity"))

@@ -110,8 +110,12 @@ async def store_exports(
         "uid": item.metadata.uid,
     }
     secret = _secret(item.key, name, encoded_data({CONFIG_KEY: content}), ownerReferences=[owner])
-    with suppress(Conflict):
+    try:
         await client.create(Secret.kind, secret | {"immutable": True})
+    except Conflict as error:
+        # A ResourceQuota under contention answers with the same status, and creates nothing.
+        if error.reason != "AlreadyExists":
+            raise
     return ObjectReference(name=name, namespace=item.key.namespace)
 
 

@@ -205,6 +205,10 @@ class TerraformState:
         parts = [part["name"] for part in await self._listed_parts()]
         await each(self._management.discard_secret, parts, _PARTS_AT_ONCE)
         await self._management.discard_secret(self.secret)
+        await self.discard_lock()
+
+    async def discard_lock(self) -> None:
+        """Deletes the lock's Lease, unless somebody holds it."""
         await self._management.discard_lease(self._lease)
 
     async def _write_unfenced(

@@ -155,6 +155,7 @@ async def test_a_move_that_is_killed_again_and_again_ends_with_nothing_rerun(
         await tenant.all("Installation") == await tenant.all("DeployItem") == await tenant.all("Fleet") == []
     )
     assert {obj["metadata"]["name"] for obj in await tenant.all("Secret")} == {"remote", "token", "unrelated"}
+    assert await tenant.all("Lease") == []
     await check_it_still_works(there, remote, before)
 
 

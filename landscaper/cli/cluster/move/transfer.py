@@ -1,6 +1,5 @@
 """Creates paused copies of a landscape's objects in one cluster, and removes the originals from another."""
 
-from contextlib import suppress
 from itertools import groupby
 from typing import Any
 
@@ -22,8 +21,10 @@ from landscaper.formats.errors import BadInput, listed_briefly
 from landscaper.kube.client import Client, key_of
 from landscaper.kube.errors import Conflict, NotFound
 from landscaper.runtime.tasks import each
+from landscaper.sdk import TerraformState
 
 _GENERATIONS = ("observedGeneration", "generation", "resolvedGeneration")
+_TERRAFORM = names.qualified_type("terraform")
 _Present = dict[tuple[str, Key], Json]
 
 
@@ -81,17 +82,28 @@ async def remove(client: Client, objects: list[Json]) -> None:
 
     async def drop(obj: Json) -> None:
         kind, key, held = KINDS[obj["kind"]], key_of(obj), obj["metadata"].get("finalizers") or []
-        with suppress(NotFound, Conflict):
+        try:
             if kept := set(held) & set(names.OUR_FINALIZERS):
                 await client.patch(
                     kind, key, {"metadata": {"finalizers": [each for each in held if each not in kept]}}
                 )
             await client.delete(kind, key, obj["metadata"]["uid"])
+        except (NotFound, Conflict):
+            # A conflict is harmless only if another object has taken the name.
+            if (live := await client.get(kind, key)) and live["metadata"]["uid"] == obj["metadata"]["uid"]:
+                raise
 
+    # The locks go first, because a second attempt finds them only through their items.
+    items = [key_of(obj) for obj in objects if _is_terraform_item(obj)]
+    await each(lambda item: TerraformState(client, item).discard_lock(), items)
     ours = sorted(filter(is_ours, objects), key=rank_of, reverse=True)
     for group in ([obj for obj in ours if not acts_by_itself(obj)], filter(acts_by_itself, ours)):
         for _, rank in groupby(group, rank_of):
             await each(drop, rank)
+
+
+def _is_terraform_item(obj: Json) -> bool:
+    return (obj["kind"], obj.get("spec", {}).get("type")) == (DeployItem.kind.name, _TERRAFORM)
 
 
 def _content(obj: Json) -> Json:
