@@ -5,6 +5,7 @@ a facet. A facet is a function that picks some fields of an Installation. A reco
 requeued only when those fields change.
 """
 
+import zlib
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any, TypeVar, cast
@@ -28,6 +29,7 @@ from landscaper.formats.errors import BadInput, OverLimit
 
 R = TypeVar("R", bound=Resource)
 T = TypeVar("T")
+K = TypeVar("K", bound=Hashable)
 Facet = Callable[[Installation], Hashable]
 TypedKey = tuple[type[Resource], Key]
 
@@ -52,6 +54,10 @@ TopLevel = Installation | Fleet | Module
 
 TOP_LEVEL_KINDS: tuple[type[Installation], type[Fleet], type[Module]] = (Installation, Fleet, Module)
 
+
+# The roots that import a Target are indexed in this many groups. A result that is memoized for each group
+# is cheap to renew when one root of thousands changes.
+ROOT_GROUPS = 64
 
 _OWNER_LABELS = (
     names.INSTALLATION,
@@ -108,7 +114,11 @@ def _index(resource: Resource) -> Iterator[Hashable]:
         yield from (("after", namespace, resource.parent, name) for name in resource.spec.depends_on)
         if resource.move_pending:
             yield "movedFrom", namespace, resource.spec.moved_from
-        yield from (("imports", slot) for slot in imported_slots(resource))
+        imported = imported_slots(resource)
+        yield from (("imports", slot) for slot in imported)
+        if not resource.parent and not resource.deleting:
+            group = zlib.crc32(resource.name.encode()) % ROOT_GROUPS
+            yield from (("roots", slot.key, group) for slot in imported if slot.model is Target)
         yield from (("exports", slot) for slot in exported_slots(resource))
     elif isinstance(resource, Source | Target | TargetSync):
         yield "in", namespace
@@ -222,7 +232,7 @@ class View:
         label = names.PARENT if model is Installation else names.INSTALLATION
         return self.find(model, label, *owner.key)
 
-    def memoized(self, function: Callable[["View", Key], T], key: Key) -> T:
+    def memoized(self, function: Callable[["View", K], T], key: K) -> T:
         """Returns `function(view, key)`. The result is cached until something that it read changes."""
         topic = function, key
         self.topics.add(topic)

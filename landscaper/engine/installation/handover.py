@@ -7,8 +7,10 @@ that has been broken for longer holds nobody up.
 A root whose pruning waits still succeeds and publishes its exports, because the other root may need them.
 """
 
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta
+from itertools import product
 
 from landscaper.api import names
 from landscaper.api.builtin import ConfigMap
@@ -17,7 +19,7 @@ from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Key
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
-from landscaper.engine.core.landscape import View, is_uninstalling
+from landscaper.engine.core.landscape import ROOT_GROUPS, View, is_uninstalling
 from landscaper.engine.core.outcomes import Outcome, Waiting, outcome_of
 from landscaper.engine.core.slots import exported_slots, imported_slots
 from landscaper.engine.core.writes import Decision
@@ -48,7 +50,7 @@ def delay_uninstall(view: View, root: Installation, now: datetime) -> Outcome | 
         return None
     # A root that exports one of the same keys cannot run before this one is gone.
     own = exported_slots(root).keys()
-    others = [each for each in _neighbours(view, root) if not own or own.isdisjoint(exported_slots(each))]
+    others = (each for each in _neighbours(view, root) if own.isdisjoint(exported_slots(each)))
     receiver = _receiver(view, root, others, root.metadata.deletion_timestamp or now, now)
     return _waiting(root, receiver, Phase.INIT_DELETE, Reason.WAITING, "deletion") if receiver else None
 
@@ -70,21 +72,28 @@ def _applying_until(view: View, namespace: str) -> datetime | None:
     return None
 
 
-def _neighbours(view: View, root: Installation) -> list[Installation]:
-    """Returns the other roots that import one of this root's Targets."""
-    targets = (slot for slot in imported_slots(root) if slot.model is Target)
-    found = {each.name: each for slot in targets for each in view.find_by_spec("imports", slot)}
-    return [each for each in found.values() if not (each.parent or each.deleting or each.name == root.name)]
+def _neighbours(view: View, root: Installation) -> Iterator[Installation]:
+    """Yields the other roots that import one of this root's Targets, and have a change to deploy.
+
+    A caller that stops early has not read the later groups, so their changes do not requeue it.
+    """
+    targets = [slot.key for slot in imported_slots(root) if slot.model is Target]
+    for group in product(targets, range(ROOT_GROUPS)):
+        for key in view.memoized(_undeployed, group) if view.has(Installation, "roots", *group) else ():
+            if key != root.key and (other := view.get(Installation, key)):
+                yield other
+
+
+def _undeployed(view: View, group: tuple[Key, int]) -> list[Key]:
+    roots = view.find_by_spec("roots", *group)
+    # The last root tends to finish last, so waiting for it first causes the fewest status writes.
+    return sorted((each.key for each in roots if not view.memoized(_has_deployed, each.key)), reverse=True)
 
 
 def _receiver(
-    view: View, root: Installation, others: list[Installation], changed: datetime, now: datetime
+    view: View, root: Installation, others: Iterable[Installation], changed: datetime, now: datetime
 ) -> Installation | None:
-    # The last root tends to finish last, so with many roots this one is requeued least often.
-    for other in sorted(others, key=lambda each: each.name, reverse=True):
-        if view.memoized(_has_deployed, other.key):
-            continue
-        view.get(Installation, other.key)  # Its times are read below, so a new status must requeue the root.
+    for other in others:
         first, last = _change_times(other, now)
         recent = first and last and first - _SAME_TIME <= changed <= last + _SAME_TIME
         if recent or other.name == root.status.prune_waits_for:
