@@ -20,7 +20,7 @@ from landscaper.engine.core.outcomes import outcome_of, report, report_status
 from landscaper.engine.core.settings import Settings
 from landscaper.engine.core.writes import Create, Decision
 from landscaper.engine.fleet.reconcile import reconcile_fleet
-from landscaper.engine.installation import jobs
+from landscaper.engine.installation.parts import jobs
 from landscaper.engine.installation.reconcile import reconcile_installation, report_failure
 from landscaper.engine.module.reconcile import reconcile_modules
 from landscaper.formats.durations import format_duration

@@ -12,7 +12,7 @@ from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Key
 from landscaper.api.meta.status import Phase
 from landscaper.engine.core.writes import Delete, SetStatus, remove_finalizers
-from landscaper.engine.installation import jobs
+from landscaper.engine.installation.parts import jobs
 from landscaper.engine.simulation.cluster import InMemoryCluster
 from tests.builders import blueprint, child, installation, jinja, relay, target, typed_item
 from tests.offline import simulate

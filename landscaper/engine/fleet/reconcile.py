@@ -34,8 +34,8 @@ from landscaper.engine.fleet.rollout import Rollout
 from landscaper.engine.fleet.snapshot import as_installation, shared_snapshot
 from landscaper.engine.inputs.components import component_origin
 from landscaper.engine.inputs.sources import blueprint_revision
-from landscaper.engine.installation.children import child_outcome
 from landscaper.engine.installation.deletion_policy import await_approval
+from landscaper.engine.installation.parts.children import child_outcome
 from landscaper.formats.errors import BadInput
 
 

@@ -14,7 +14,7 @@ from landscaper.engine.core.outcomes import SUCCEEDED, Outcome, most_urgent, out
 from landscaper.engine.core.writes import Change, Decision, Delete, SetStatus, annotate
 from landscaper.engine.fleet.members import FleetMembers
 from landscaper.engine.fleet.waves import MemberState, WaveProgress, advance
-from landscaper.engine.installation.children import child_outcome
+from landscaper.engine.installation.parts.children import child_outcome
 from landscaper.engine.installation.revisions import rollback_failed
 from landscaper.engine.installation.settled import has_succeeded
 from landscaper.formats.digests import digest

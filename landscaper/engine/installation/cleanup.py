@@ -12,7 +12,7 @@ from landscaper.engine.inputs.snapshots import Snapshot
 from landscaper.engine.inputs.template_state import state_key
 from landscaper.engine.inputs.upgrades import installed_of
 from landscaper.engine.installation import publication
-from landscaper.engine.installation.items import config_secret_name
+from landscaper.engine.installation.parts.items import config_secret_name
 
 
 def clean_up(view: View, installation: Installation, snapshot: Snapshot) -> Iterator[Write]:

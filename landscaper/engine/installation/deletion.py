@@ -26,10 +26,10 @@ from landscaper.engine.inputs.template_state import state_key
 from landscaper.engine.inputs.upgrades import installed_of, preserve_installed, record_all_names
 from landscaper.engine.installation.deletion_policy import await_approval, policy_of
 from landscaper.engine.installation.handover import delay_uninstall
-from landscaper.engine.installation.hooks import Hooks
-from landscaper.engine.installation.items import Items
+from landscaper.engine.installation.parts.hooks import Hooks
+from landscaper.engine.installation.parts.items import Items
+from landscaper.engine.installation.parts.removal import orphan_items, remove_children, remove_items
 from landscaper.engine.installation.publication import published
-from landscaper.engine.installation.removal import orphan_items, remove_children, remove_items
 from landscaper.formats.errors import listed_briefly
 
 _FOREGROUND = "foregroundDeletion"

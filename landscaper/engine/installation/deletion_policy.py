@@ -24,7 +24,7 @@ from landscaper.engine.core.outcomes import Outcome, outcome_of, report, report_
 from landscaper.engine.core.requests import PreviewDeletion
 from landscaper.engine.core.settings import Settings
 from landscaper.engine.core.writes import SetStatus, Write
-from landscaper.engine.installation.removal import needs_no_uninstall
+from landscaper.engine.installation.parts.removal import needs_no_uninstall
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import shortened
 

@@ -12,7 +12,7 @@ from landscaper.engine.core.controls import controls_of
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import outcome_of, report
 from landscaper.engine.core.writes import Decision, SetStatus, Write, annotate
-from landscaper.engine.installation import jobs
+from landscaper.engine.installation.parts import jobs
 from landscaper.formats.durations import next_occurrence, parse_duration
 from landscaper.formats.errors import BadInput, located, suggestion
 

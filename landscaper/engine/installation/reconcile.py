@@ -37,8 +37,9 @@ from landscaper.engine.inputs.sources import (
 )
 from landscaper.engine.inputs.template_state import store_state, stored_state
 from landscaper.engine.inputs.upgrades import installed_of, previous_of
-from landscaper.engine.installation import jobs, operations
+from landscaper.engine.installation import operations
 from landscaper.engine.installation.deletion import delete
+from landscaper.engine.installation.parts import jobs
 from landscaper.engine.installation.publication import published
 from landscaper.engine.installation.revisions import as_rollback, inputs_of
 from landscaper.engine.installation.root_move import reconcile_move

@@ -32,12 +32,12 @@ from landscaper.engine.inputs.snapshots import Snapshot
 from landscaper.engine.inputs.sources import source_failure
 from landscaper.engine.inputs.upgrades import after_success, installed_of
 from landscaper.engine.installation import publication, revisions
-from landscaper.engine.installation.children import apply_children
 from landscaper.engine.installation.cleanup import clean_up
 from landscaper.engine.installation.handover import delay_pruning
-from landscaper.engine.installation.hooks import Hooks, is_hook
-from landscaper.engine.installation.items import Items
-from landscaper.engine.installation.removal import (
+from landscaper.engine.installation.parts.children import apply_children
+from landscaper.engine.installation.parts.hooks import Hooks, is_hook
+from landscaper.engine.installation.parts.items import Items
+from landscaper.engine.installation.parts.removal import (
     await_state_approval,
     remove_children,
     remove_items,

@@ -15,8 +15,8 @@ from landscaper.engine.core.outcomes import SUCCEEDED, Outcome, most_urgent, out
 from landscaper.engine.core.settings import Settings
 from landscaper.engine.core.writes import Decision, Delete, Write, add_finalizer, annotate, remove_finalizers
 from landscaper.engine.inputs.sources import is_observed
-from landscaper.engine.installation.children import child_outcome
 from landscaper.engine.installation.deletion_policy import await_approval
+from landscaper.engine.installation.parts.children import child_outcome
 from landscaper.engine.installation.settled import has_succeeded
 from landscaper.engine.module.installations import Installer
 from landscaper.engine.module.parts import parts_of

@@ -29,7 +29,7 @@ from landscaper.engine.core.requests import Compute, CreateKubeconfig, ExternalR
 from landscaper.engine.core.settings import Settings
 from landscaper.engine.core.writes import SetStatus, annotate, remove_finalizers
 from landscaper.engine.inputs.snapshots import Snapshot, last_snapshot
-from landscaper.engine.installation import jobs
+from landscaper.engine.installation.parts import jobs
 from landscaper.engine.render.exports import render_exports
 from landscaper.engine.simulation.cluster import MODELS, InMemoryCluster
 from landscaper.engine.simulation.placeholders import placeholder_credential, planned_exports

@@ -15,9 +15,9 @@ from landscaper.engine.core.outcomes import Outcome, in_progress
 from landscaper.engine.core.writes import SetStatus, Write
 from landscaper.engine.inputs.snapshots import PlannedItem
 from landscaper.engine.inputs.upgrades import installed_of
-from landscaper.engine.installation import jobs
-from landscaper.engine.installation.items import Items
-from landscaper.engine.installation.removal import remove_items
+from landscaper.engine.installation.parts import jobs
+from landscaper.engine.installation.parts.items import Items
+from landscaper.engine.installation.parts.removal import remove_items
 
 
 def is_hook(item: DeployItem) -> bool:

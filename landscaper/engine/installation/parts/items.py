@@ -38,7 +38,7 @@ from landscaper.engine.core.writes import (
 from landscaper.engine.inputs.part_names import part_key
 from landscaper.engine.inputs.snapshots import PlannedItem, Snapshot
 from landscaper.engine.inputs.upgrades import installed_of
-from landscaper.engine.installation import jobs
+from landscaper.engine.installation.parts import jobs
 from landscaper.formats.compression import packed
 
 

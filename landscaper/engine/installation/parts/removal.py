@@ -19,9 +19,9 @@ from landscaper.engine.core.outcomes import Outcome, in_progress, outcome_of
 from landscaper.engine.core.writes import Decision, Delete, SetStatus, annotate
 from landscaper.engine.inputs.part_names import rename_hint
 from landscaper.engine.inputs.upgrades import has_template_state
-from landscaper.engine.installation import jobs
-from landscaper.engine.installation.children import child_outcome
-from landscaper.engine.installation.items import depends_on
+from landscaper.engine.installation.parts import jobs
+from landscaper.engine.installation.parts.children import child_outcome
+from landscaper.engine.installation.parts.items import depends_on
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import listed_briefly
 
