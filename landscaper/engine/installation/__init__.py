@@ -4,16 +4,16 @@ A run is one attempt to deploy a set of inputs, and its snapshot is the stored r
 parts of an Installation are its DeployItems and its children. `reconcile` is the entry point, and uses the
 other modules in this order:
 
+- `root_move` carries out the `movedFrom` of a root.
 - `operations` handles the operation annotation and schedules.
 - `revisions` chooses between the latest inputs and those of an earlier revision.
 - `settled` waits for the predecessors. `reconcile` then renders the snapshot and records the run.
-- `run` carries out the recorded run, with `hooks`, `items` and `children`. `jobs` is the protocol between an
-  item and its deployer.
-- `handover` lets other roots take objects over first.
-- `removal` uninstalls the parts that the new snapshot has dropped.
+- `run` carries out the recorded run, with the modules in `parts`.
+- `handover` lets other roots take objects over before anything is pruned.
 - `publication` writes the exports, and `cleanup` deletes stale exports and Secrets.
+- `deployed` tells `revisions` whether the run has changed anything.
 
-`deletion` takes over when the Installation is deleted.
+`deletion` takes over when the Installation is deleted, and asks `deletion_policy` what it may remove.
 
 The safety rule: what a new version drops is removed only after all its new parts have succeeded, and deletion
 works from stored state, never from a fresh render.
