@@ -12,7 +12,7 @@ test: $(READY)
 	$(BIN)/python -m compileall -q landscaper deployers
 	$(BIN)/pytest --numprocesses=3 --dist=loadfile --no-loadscope-reorder $(ARGS)
 
-# The seeds run side by side, because each spends much of its time waiting for Leases to expire.
+# The seeds run side by side, because each spends much of its time waiting for restarts and retries.
 faults: export LANDSCAPER_FAULTS ?= 1000
 faults: export LANDSCAPER_FAULT_SEED ?= 1 2 3
 faults: export LANDSCAPER_TEST_PATIENCE ?= 300

@@ -3,7 +3,7 @@
 import asyncio
 import random
 from collections import Counter, defaultdict
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 
 from landscaper.api.builtin import LEASE
 from landscaper.api.meta.base import Key
@@ -21,7 +21,7 @@ from tests.tenant import PATIENCE, Tenant
 
 TERRAFORM, API_SERVER = "deployer-terraform", "kube-apiserver"
 _DEPLOYERS = ("manifest", "helm", "terraform")
-_LEASE_SECONDS = 3
+_LEASE_SECONDS = 12
 
 
 class Chaos:
@@ -93,8 +93,8 @@ class Chaos:
         if fault != "outage":
             return await self.kill(fault)
         async with self.outage():
-            # Some outages end before the processes give up their Leases, and some after.
-            await asyncio.sleep(self.rng.uniform(0.5, 1.5) * _LEASE_SECONDS)
+            # The longest makes every process give up its Lease.
+            await asyncio.sleep(self.draw(1, 3, _LEASE_SECONDS))
         return None
 
     @asynccontextmanager
@@ -114,23 +114,20 @@ class Chaos:
             if not process.pid:
                 return
             self.counts[f"kill {name}"] += 1
-            if name == TERRAFORM:
-                async with self.cloud.killing():
-                    await process.stop(grace=0)
-                if not self.is_long:
-                    await self._delete_locks()
-                return
-            await process.stop(grace=0)
+            async with self.cloud.killing() if name == TERRAFORM else nullcontext():
+                await process.stop(grace=0)
             if name == API_SERVER:
                 await process.start()
                 await wait_until_serving(self.plane.client)
+            else:
+                await despite_restarts(lambda: self._shorten_leases(name))
 
-    async def _delete_locks(self):
-        """Spares the short run the wait for the locks of a dead deployer to expire."""
-        with suppress(ApiError):
-            for lease in await self.plane.client.list_all(LEASE, ""):
-                if key_of(lease).name.startswith("lock-tfstate-"):
-                    await self.plane.client.delete(LEASE, key_of(lease))
+    async def _shorten_leases(self, killed):
+        """Lets a dead process's Leases expire soon. Short ones for all would be lost on a busy machine."""
+        prefixes = (f"landscaper-{killed}", *["lock-tfstate-"] * (killed == TERRAFORM))
+        for lease in await self.plane.client.list_all(LEASE, ""):
+            if key_of(lease).name.startswith(prefixes):
+                await self.plane.client.patch(LEASE, key_of(lease), {"spec": {"leaseDurationSeconds": 1}})
 
 
 @asynccontextmanager
