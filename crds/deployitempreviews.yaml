@@ -171,6 +171,11 @@ spec:
                 - Apply
                 - Delete
                 type: string
+              deletedRoots:
+                description: The root Installations that would be uninstalled too. What their items want then protects nothing.
+                type: array
+                items:
+                  type: string
               inputsRef:
                 required:
                 - name

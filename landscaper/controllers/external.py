@@ -46,8 +46,8 @@ class ExternalResponder:
                 return await asyncio.to_thread(unpack, content) if request.unpacked else content
             case CreateKubeconfig(parameters=call):
                 return await create_kubeconfig(fetcher.client, self._clusters, namespace, call)
-            case PreviewDeletion(items=items):
-                return await preview_deletion(fetcher.client, items)
+            case PreviewDeletion(items=items, deleted_roots=roots):
+                return await preview_deletion(fetcher.client, items, roots)
 
     async def close(self) -> None:
         await self._clusters.close()

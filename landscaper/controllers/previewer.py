@@ -98,13 +98,17 @@ class Previewer:
         return None
 
 
-async def preview_deletion(client: Client, items: Sequence[DeployItem]) -> list[DeployItemPreviewStatus]:
+async def preview_deletion(
+    client: Client, items: Sequence[DeployItem], deleted_roots: tuple[str, ...]
+) -> list[DeployItemPreviewStatus]:
     """Returns a preview of each item's uninstall. One that cannot be had is Unavailable, and says why."""
     previewer = Previewer(client, _DELETION_PICKUP_SECONDS, _DELETION_SECONDS)
     deadline = asyncio.get_running_loop().time() + _DELETION_SECONDS
 
     async def preview(item: DeployItem) -> DeployItemPreviewStatus:
-        spec = DeployItemPreviewSpec(item=item.spec, item_name=item.name, action="Delete")
+        spec = DeployItemPreviewSpec(
+            item=item.spec, item_name=item.name, action="Delete", deleted_roots=deleted_roots
+        )
         try:
             async with asyncio.timeout_at(deadline):
                 return (

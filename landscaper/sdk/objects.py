@@ -57,7 +57,9 @@ class Cluster:
         self._job = job
         self._inventory = inventory
         self._shared: set[Identity] = set()
-        owner, ownership = Owner(Key(job.namespace, job.name)), Ownership(job._services.client)
+        owner = Owner(Key(job.namespace, job.name))
+        deleted = {Key(job.namespace, name) for name in job._channel.deleted_roots}
+        ownership = Ownership(job._services.client, deleted)
         self._context = Context(
             client,
             owner,

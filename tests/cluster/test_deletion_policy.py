@@ -10,6 +10,7 @@ from tests.builders import (
     config_map,
     installation,
     item,
+    kube,
     ours,
     source,
     target,
@@ -149,3 +150,15 @@ async def test_the_controllers_default_holds_with_the_rights_that_the_chart_give
         finally:
             for process in processes:
                 await process.stop()
+
+
+async def test_approve_lists_a_namespace_that_will_go_once_its_importer_has(tenant):
+    name = f"{tenant.namespace}-home"
+    home = blueprint(item("main", kube("v1", "Namespace", name)))
+    inside = config_map("app") | {"metadata": {"name": "app", "namespace": name}}
+    await tenant.deploy(
+        installation("home", home, deletionPolicy="approve"),
+        installation("app", blueprint(item("main", inside)), dependsOn=["home"]),
+    )
+    await tenant.delete("home")
+    await tenant.says("home", f"deleting Namespace {name}")

@@ -97,3 +97,21 @@ async def test_a_child_that_is_deleted_in_the_foreground_comes_back_without_an_u
     await tenant.until("Installation", "shop/db", lambda obj: obj and obj["metadata"]["uid"] != old)
     await tenant.succeeded("shop/db/inner", "shop")
     assert [await tenant.uid("ConfigMap", name) for name in ("inner", "outer")] == before
+
+
+async def test_an_item_that_applies_a_root_under_a_new_name_gets_the_suggestion_and_then_moves_it(tenant):
+    def applying(name, **spec):
+        root = installation(name, blueprint(typed_item("mock")), **spec)
+        root["metadata"]["namespace"] = tenant.namespace
+        return installation("sync", blueprint(item("main", root, readinessChecks={"disableDefault": True})))
+
+    await tenant.deploy(applying("old"))
+    await tenant.succeeded("old")
+    uid = await tenant.uid("DeployItem", "old/main")
+    await tenant.put(applying("new"))
+    await tenant.says("sync", "give the new one `movedFrom: old`")
+    await tenant.put(applying("new", movedFrom="old"))
+    await tenant.gone("old")
+    await tenant.succeeded("new", "sync")
+    await tenant.gone("new/main", "DeployItem")
+    assert await tenant.uid("DeployItem", "old/main") == uid

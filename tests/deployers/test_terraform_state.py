@@ -309,6 +309,17 @@ async def test_a_state_that_somebody_else_wrote_meanwhile_is_not_overwritten(ten
     assert await state_secrets(tenant) == []
 
 
+async def test_resolve_goes_on_with_the_state_that_somebody_else_wrote(tenant, tmp_path, pipe):  # noqa: F811
+    state, theirs = state_of(tenant), StateFile.new()
+    await tenant.put(app(counted(tmp_path / "log", f"cat {pipe}")))
+    async with reader_blocked(pipe):
+        await state.push(theirs)
+    await tenant.fails("app", "is kept as version 1")
+    assert (await tenant.cli("state", "resolve", "app/main")).status == 0
+    assert await state.read() == theirs
+    assert [(each.resources, each.unsaved) for each in await state.versions()] == [(1, False)]
+
+
 async def test_push_checks_lineage_and_serial_and_waits_for_the_lock(tenant, tmp_path):
     made = typed_item("terraform", files={"main.tf": 'resource "terraform_data" "it" {}'})
     await tenant.deploy(installation("shop", blueprint(subinstallations=[child("net", blueprint(made))])))

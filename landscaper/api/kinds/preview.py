@@ -31,6 +31,8 @@ class DeployItemPreviewSpec(Model):
     """The name of the live DeployItem whose state is read. The item does not have to exist."""
     action: Literal["Apply", "Delete"] = "Apply"
     """The kind of job to preview. The default is Apply."""
+    deleted_roots: tuple[str, ...] = ()
+    """The root Installations that would be uninstalled too. What their items want then protects nothing."""
     inputs_ref: LocalReference | None = None
     """A Secret with objects that the job would read, but that are not stored yet."""
     ttl: Duration = "10m"

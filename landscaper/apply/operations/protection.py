@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from landscaper.api import names
 from landscaper.api.builtin import CRD, NAMESPACE
+from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Json, Kind
 from landscaper.apply.model.desired import Owner
 from landscaper.apply.model.inventory import Identity
@@ -65,6 +66,8 @@ class Protection:
             notes.append(f"Not everything that would go with {identity} can be listed")
         elif not lost and kind in (NAMESPACE, CRD):
             notes.append(f"{identity} has no {'custom objects' if kind == CRD else 'volume claims'}")
+        if kind == Installation.kind and any(each[:3] == identity[:3] for each in self.staying):
+            notes.append(f"If {identity} was renamed, give the new one `movedFrom: {identity.name}`")
         if mark := confirm_mark(live):
             notes.append(f"{identity} is marked `{mark}`")
         return Verdict(identity, "", _holds_data(identity) or bool(notes), lost, tuple(notes))

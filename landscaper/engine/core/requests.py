@@ -96,6 +96,7 @@ class PreviewDeletion:
     identity: str
     reader: Key
     items: tuple[DeployItem, ...] = field(compare=False)
+    deleted_roots: tuple[str, ...] = field(compare=False)
 
 
 # These requests reach beyond the management cluster, so only the controller responds to them.

@@ -18,6 +18,7 @@ from landscaper.api.kinds.preview import DeployItemPreviewStatus
 from landscaper.api.meta.base import MESSAGE_LIMIT, Key
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Approval, Phase
+from landscaper.engine.core import graph
 from landscaper.engine.core.controls import controls_of
 from landscaper.engine.core.landscape import TopLevel, View
 from landscaper.engine.core.outcomes import Outcome, outcome_of, report, report_status
@@ -126,7 +127,11 @@ def _approval(view: View, subject: TopLevel, roots: Sequence[Installation]) -> A
     found = [each for root in roots for each in _items_below(view, root)]
     if not found:
         return None
-    request = PreviewDeletion(approval_id, subject.key, tuple(item for _, item in found))
+    # A Namespace that holds the objects of an importer goes too, since the uninstall waits for that importer.
+    deleted = {each.name for root in roots for each in (root, *graph.downstream(view, root))}
+    request = PreviewDeletion(
+        approval_id, subject.key, tuple(item for _, item in found), tuple(sorted(deleted))
+    )
     previews: list[DeployItemPreviewStatus] = view.request(request)
     lines = [
         f"  {path}: {risk}".replace("\n", "\n  ")

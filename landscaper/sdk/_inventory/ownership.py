@@ -1,6 +1,7 @@
 """Decides whether another item still owns an object, or is about to give it up."""
 
 import asyncio
+from collections.abc import Container
 from dataclasses import dataclass, field
 
 from cachetools import TTLCache
@@ -29,7 +30,9 @@ class _Objects:
 class Ownership:
     """Reads other items' inventories, each at most once a second however many objects change owner."""
 
-    def __init__(self, management: Client) -> None:
+    def __init__(self, management: Client, deleted_roots: Container[Key]) -> None:
+        """A preview passes `deleted_roots`, which it must treat as deleted although they are not yet."""
+        self._deleted_roots = deleted_roots
         self._management = management
         self._lookups: TTLCache[Key, asyncio.Future[_Objects]] = TTLCache(maxsize=64, ttl=1)
 
@@ -52,7 +55,8 @@ class Ownership:
         item = DeployItem.model_validate(raw) if raw else None
         if not item or item.deleting or _is_finished_hook(item):
             return _Objects()
-        if _is_leaving(item, lineage := await self._lineage(item)):
+        lineage = await self._lineage(item)
+        if _is_leaving(item, lineage) or (lineage and lineage[-1].key in self._deleted_roots):
             return _Objects()
         inventory = Inventory.from_stored(await State(self._management, key).load())
         managed = {entry.identity for entry in inventory.entries if not entry.dropped}

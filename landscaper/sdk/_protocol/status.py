@@ -43,6 +43,7 @@ class Channel:
     def __init__(self, item: DeployItem) -> None:
         self.item = item
         self.uninstalls = False
+        self.deleted_roots: tuple[str, ...] = ()
         self.secrets: list[str] = []
         self.unsafe_to_stop = asyncio.Lock()
 

@@ -89,6 +89,7 @@ class Previews:
     ) -> DeployItemPreviewStatus:
         item, deletes = _item_of(preview, before), preview.spec.action == "Delete"
         channel = PreviewChannel(item, deletes)
+        channel.deleted_roots = preview.spec.deleted_roots
         sealed = item.spec.config_ref or (before and before.spec.config_ref)
         words = set(inputs.public_words or ()) if sealed or inputs.public_words else None
         seconds = parse_duration(item.spec.timeout or DEFAULT_TIMEOUT).total_seconds()
