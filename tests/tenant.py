@@ -59,7 +59,8 @@ async def run(*command, stdin=b"", **options):
         *map(str, command), stdin=pipe, stdout=pipe, stderr=pipe, **options
     )
     try:
-        out, err = await asyncio.wait_for(process.communicate(stdin), 3 * PATIENCE)
+        async with asyncio.timeout(3 * PATIENCE):
+            out, err = await process.communicate(stdin)
     finally:
         with suppress(ProcessLookupError):
             process.kill()

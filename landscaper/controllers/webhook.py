@@ -83,7 +83,8 @@ class Webhook:
                 self._changed.clear()
                 pause = await self._keep_current()
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._changed.wait(), pause)
+                    async with asyncio.timeout(pause):
+                        await self._changed.wait()
         finally:
             await runner.cleanup()
 

@@ -51,7 +51,8 @@ class Process:
         with suppress(ProcessLookupError, TimeoutError):
             if grace:
                 self._process.terminate()
-                await asyncio.wait_for(self._process.wait(), grace)
+                async with asyncio.timeout(grace):
+                    await self._process.wait()
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(pid, signal.SIGKILL)
         await self._process.wait()

@@ -49,7 +49,8 @@ class Probe:
             "annotations": {names.DEPLOYER_TYPE: spec["type"], names.DEPLOYER_TARGET: target},
         }
         try:
-            await asyncio.wait_for(informer.synced.wait(), self._timeout)
+            async with asyncio.timeout(self._timeout):
+                await informer.synced.wait()
             item = {
                 "apiVersion": names.API_VERSION,
                 "kind": DeployItem.kind.name,

@@ -50,7 +50,8 @@ async def test_plain_kubectl_works_and_state_survives_ctrl_c(tmp_path):
         *command, stdout=asyncio.subprocess.PIPE, stderr=asyncio.subprocess.STDOUT, start_new_session=True
     )
     try:
-        said = await asyncio.wait_for(up.stdout.readuntil(b"installation/shop applied"), 2 * PATIENCE)
+        async with asyncio.timeout(2 * PATIENCE):
+            said = await up.stdout.readuntil(b"installation/shop applied")
         assert b"no container runs" in said
         await kubectl("wait", "--for=condition=Ready", "inst/shop", f"--timeout={PATIENCE}s")
         assert "another `landscaper up` is using" in (await landscaper("up", "--dir", folder)).err
@@ -73,7 +74,8 @@ async def test_plain_kubectl_works_and_state_survives_ctrl_c(tmp_path):
             "shop/password=1",
         }
         os.killpg(up.pid, signal.SIGINT)
-        await asyncio.wait_for(up.communicate(), PATIENCE)
+        async with asyncio.timeout(PATIENCE):
+            await up.communicate()
     finally:
         with suppress(ProcessLookupError):
             up.kill()

@@ -77,7 +77,8 @@ async def reader_blocked(pipe):
         stdout=asyncio.subprocess.PIPE,
     )
     try:
-        await asyncio.wait_for(holder.stdout.readline(), PATIENCE)
+        async with asyncio.timeout(PATIENCE):
+            await holder.stdout.readline()
         yield
     finally:
         pipe.unlink()

@@ -284,7 +284,8 @@ async def test_the_lock_outlasts_an_outage_but_not_another_holder(tenant):
         await leading.wait()
         away = True
         for _ in range(7):  # Six renewals are due in the Lease's duration.
-            await asyncio.wait_for(failures.get(), PATIENCE)
+            async with asyncio.timeout(PATIENCE):
+                await failures.get()
         before, away = await tenant.get("Lease", "lock"), False
         await tenant.until("Lease", "lock", lambda obj: obj["spec"] != before["spec"])
         assert not holder.done()

@@ -120,7 +120,7 @@ async def cluster_api(folder, corpus, version, workload_plane):
         provider = Provider(plane, kind, workload_plane.kubeconfig.read_text())
         task = asyncio.create_task(provider.run())
         try:
-            async with components(plane, ["manifest", "helm"]):
+            async with components(plane, ["manifest", "helm"], "--lease-duration=2m"):
                 yield provider
         finally:
             await stop([task])

@@ -42,7 +42,7 @@ output "password" {
 async def second(tmp_path_factory):
     async with (
         control_plane(tmp_path_factory.mktemp("second")) as plane,
-        components(plane, ["manifest", "terraform"]),
+        components(plane, ["manifest", "terraform"], "--lease-duration=2m"),
     ):
         yield plane
 

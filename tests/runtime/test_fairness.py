@@ -36,7 +36,8 @@ async def test_a_cancelled_wait_loses_no_place():
     waiting.cancel()
     with pytest.raises(asyncio.CancelledError):
         await waiting
-    await asyncio.wait_for(turns.__aenter__(), 5)
+    async with asyncio.timeout(5):
+        await turns.__aenter__()
 
 
 async def test_work_that_hangs_for_one_tenant_blocks_no_other():
@@ -49,7 +50,8 @@ async def test_work_that_hangs_for_one_tenant_blocks_no_other():
     for key in [*(("stuck", n) for n in range(1000)), ("other", 0)]:
         queue.add(key)
     running = asyncio.create_task(queue.run(2))
-    await asyncio.wait_for(done.wait(), 5)
+    async with asyncio.timeout(5):
+        await done.wait()
     await stop([running])
     assert len(queue) == 998
 

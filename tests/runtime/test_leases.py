@@ -33,7 +33,8 @@ async def test_a_leader_that_stops_hands_over_without_the_lease_running_out(tena
     await first.leading.wait()
     second = Candidate(tenant.client, tenant, 3600, log)
     await stop([first.task])
-    await asyncio.wait_for(second.leading.wait(), 60)
+    async with asyncio.timeout(60):
+        await second.leading.wait()
     await stop([second.task])
     assert log[:3] == [(first, "starts"), (first, "stops"), (second, "starts")]
 
@@ -52,6 +53,7 @@ async def test_a_leader_whose_renewal_hangs_stops_before_the_next_starts(tenant)
         connected.clear()
         with pytest.raises(LostLease):
             await first.task
-    await asyncio.wait_for(second.leading.wait(), 60)
+    async with asyncio.timeout(60):
+        await second.leading.wait()
     await stop([second.task])
     assert log[:3] == [(first, "starts"), (first, "stops"), (second, "starts")]

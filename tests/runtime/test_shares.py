@@ -26,7 +26,8 @@ async def test_a_worker_is_left_for_other_tenants(monkeypatch):
     try:
         # The first call could be served before the stuck ones have taken their workers.
         for _ in range(3):
-            assert await asyncio.wait_for(as_tenant("other", lambda: workers.call(abs, -1)), 120) == 1
+            async with asyncio.timeout(120):
+                assert await as_tenant("other", lambda: workers.call(abs, -1)) == 1
         too_large = await workers.call(bytes, 65 * 2**20)
         assert isinstance(too_large, OverLimit)
         assert "a result of more than 64 MiB" in str(too_large)
@@ -39,7 +40,8 @@ async def test_a_tenant_whose_threads_are_all_busy_blocks_no_other():
     threads, release, loop = TenantThreads(2), threading.Event(), asyncio.get_running_loop()
     stuck = [as_tenant("stuck", lambda: loop.run_in_executor(threads, release.wait)) for _ in range(10)]
     try:
-        assert await asyncio.wait_for(as_tenant("other", lambda: loop.run_in_executor(threads, abs, -1)), 120)
+        async with asyncio.timeout(120):
+            assert await as_tenant("other", lambda: loop.run_in_executor(threads, abs, -1))
     finally:
         release.set()
     assert await asyncio.gather(*stuck) == [True] * 10

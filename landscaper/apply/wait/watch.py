@@ -69,7 +69,8 @@ async def wait_until(client: Client, selections: list[Selection], check: Check, 
         for informer in informers:
             while not informer.synced.is_set():
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(informer.synced.wait(), 1)
+                    async with asyncio.timeout(1):
+                        await informer.synced.wait()
                 if informer.problem:
                     progress(informer.problem)
         while True:

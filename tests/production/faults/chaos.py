@@ -3,7 +3,9 @@
 import asyncio
 import random
 from collections import Counter, defaultdict
-from contextlib import asynccontextmanager, nullcontext, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from landscaper.api.builtin import LEASE
 from landscaper.api.meta.base import Key
@@ -25,9 +27,9 @@ _LEASE_SECONDS = 12
 
 
 class Chaos:
-    def __init__(self, plane, proxy, folder, seed, is_long):
+    def __init__(self, plane, proxy, cloud, seed, is_long):
         self.plane, self.proxy, self.is_long = plane, proxy, is_long
-        self.cloud = Cloud(folder)
+        self.cloud = cloud
         self.rng = random.Random(seed)
         self.kubeconfig = kubeconfig_of(plane, "admin")
         """An administrator's kubeconfig that leads through the proxy."""
@@ -132,12 +134,16 @@ class Chaos:
 
 @asynccontextmanager
 async def chaos_in(folder, seed, is_long):
-    async with control_plane(folder / "plane") as plane, proxy_for(plane) as proxy:
+    async with AsyncExitStack() as cleanup:
+        # Providers listen on sockets in this folder, and pytest's folders are too deep for a socket's path.
+        disk = Path(cleanup.enter_context(TemporaryDirectory(ignore_cleanup_errors=True)))
+        plane = await cleanup.enter_async_context(control_plane(folder / "plane"))
+        proxy = await cleanup.enter_async_context(proxy_for(plane))
         await create_identities(plane, _DEPLOYERS)
         await write_admin_kubeconfig(plane, kubeconfig_of(plane, "admin"))
         for file in kubeconfig_of(plane, "").iterdir():
             file.write_text(proxy.redirect(file.read_text()))
-        chaos = Chaos(plane, proxy, folder, seed, is_long)
+        chaos = Chaos(plane, proxy, Cloud(folder, disk), seed, is_long)
         processes = chaos.processes.values()
         keepers = [asyncio.create_task(chaos.keep_running(process)) for process in processes]
         try:

@@ -48,10 +48,9 @@ class _Program(NamedTuple):
 
 
 class Cloud:
-    def __init__(self, folder):
-        self.disk = folder.resolve() / "disk"
+    def __init__(self, folder, disk):
+        self.disk = disk.resolve()
         """The Terraform deployer's temporary folder. As in a pod, it survives a restart."""
-        self.disk.mkdir()
         self.lost = 0
         self._folder = folder.resolve() / "cloud"
         self._not_handed_over = set()
