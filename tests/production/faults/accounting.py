@@ -27,6 +27,7 @@ async def check_accounts(cloud, tenant, *elsewhere):
     """`elsewhere` is the same namespace in other management clusters, which deploy to the tenant's."""
     entries, files = Counter(), Counter()
     for side in (tenant, *elsewhere):
+        await _until_garbage_is_collected(side)
         types = {obj["metadata"]["name"]: obj["spec"]["type"] for obj in await side.all("DeployItem")}
         owners = {obj["metadata"].get("labels", {}).get(names.ITEM) for obj in await side.all("Secret")}
         assert owners - {None} <= types.keys(), "an inventory or a state has no item"
@@ -51,3 +52,12 @@ async def check_nothing_is_left(cloud, tenant, *elsewhere):
         for kind in ("Fleet", "Installation", "DeployItem", "Secret", "Lease"):
             assert await side.all(kind) == []
         assert {obj["metadata"]["name"] for obj in await side.all("DataObject")} <= {"version"}
+
+
+async def _until_garbage_is_collected(tenant):
+    """Kubernetes deletes an item's exports, and lags behind after its API server has been killed."""
+    items = {obj["metadata"]["uid"] for obj in await tenant.all("DeployItem")}
+    for secret in await tenant.all("Secret"):
+        owners = secret["metadata"].get("ownerReferences", ())
+        if any(owner["kind"] == "DeployItem" and owner["uid"] not in items for owner in owners):
+            await tenant.gone(secret["metadata"]["name"], "Secret")
