@@ -106,6 +106,34 @@ async def test_the_example_brings_up_three_clusters_with_addons_and_changes_them
     assert await tenant.all(CLASS) == []
 
 
+async def test_a_managed_control_plane_has_no_replicas_and_may_have_machine_pools(provider):
+    tenant = Tenant(provider.plane, "managed")
+    await tenant.put(
+        kube("v1", "Namespace", "managed"),
+        target("management", {"kubeconfig": provider.plane.kubeconfig.read_text()}),
+    )
+    provider.goes_by(lambda _: "done")
+
+    async def topology(**values):
+        spec = {
+            "blueprint": {"path": "builtin:cluster-api/cluster"},
+            "imports": {"targets": [{"name": "management", "target": "management"}]},
+            "values": {"class": "hosted", "version": "v1.33.0"} | values,
+        }
+        given = yaml.dump(ours("Installation", "it", spec=spec)).encode()
+        ran = await tenant.cli("apply", "-f", "-", "--wait", stdin=given)
+        assert ran.status == 0, ran.err
+        return (await tenant.get(CLUSTER, "it"))["spec"]["topology"]
+
+    assert await topology(machinePools={"system": {"class": "nodes", "replicas": 2}}) == {
+        "classRef": {"name": "hosted"},
+        "version": "v1.33.0",
+        "workers": {"machinePools": [{"name": "system", "class": "nodes", "replicas": 2}]},
+    }
+    assert (await topology(controlPlaneReplicas=3))["controlPlane"] == {"replicas": 3}
+    assert "controlPlane" not in await topology(controlPlaneReplicas=None)
+
+
 async def test_a_hundred_clusters_are_upgraded_in_three_waves_from_one_edit(provider):
     tenant = Tenant(provider.plane, "hundred")
     await tenant.put(

@@ -8,7 +8,8 @@ imports:
 - {name: class, schema: {type: string}}
 - {name: version, schema: {type: string, pattern: '^v\d+\.\d+\.\d+'}}
 - {name: name, required: false, schema: {type: string}}
-- {name: controlPlaneReplicas, required: false, default: {value: 1}, schema: {type: integer, minimum: 1}}
+# A managed control plane has no replicas, so there is no default. Null undoes the value of a Fleet's template.
+- {name: controlPlaneReplicas, required: false, schema: {type: [integer, "null"], minimum: 1}}
 - name: workers
   required: false
   default: {value: {}}
@@ -22,6 +23,21 @@ imports:
         class: {type: string}
         replicas: {type: integer, minimum: 0}
         failureDomain: {type: string}
+        metadata: {type: object}
+        variables: {type: object}
+- name: machinePools
+  required: false
+  default: {value: {}}
+  schema:
+    type: object
+    additionalProperties:
+      type: object
+      required: [class]
+      additionalProperties: false
+      properties:
+        class: {type: string}
+        replicas: {type: integer, minimum: 0}
+        failureDomains: {type: array, items: {type: string}}
         metadata: {type: object}
         variables: {type: object}
 - {name: variables, required: false, default: {value: {}}, schema: {type: object}}
@@ -56,6 +72,7 @@ subinstallations:
     - {name: version, dataRef: version}
     - {name: controlPlaneReplicas, dataRef: controlPlaneReplicas}
     - {name: workers, dataRef: workers}
+    - {name: machinePools, dataRef: machinePools}
     - {name: variables, dataRef: variables}
     - {name: clusterNetwork, dataRef: clusterNetwork}
     - {name: labels, dataRef: labels}

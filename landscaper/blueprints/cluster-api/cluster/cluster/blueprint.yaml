@@ -7,8 +7,9 @@ imports:
 - {name: name}
 - {name: class}
 - {name: version}
-- {name: controlPlaneReplicas}
+- {name: controlPlaneReplicas, required: false}
 - {name: workers}
+- {name: machinePools}
 - {name: variables}
 - {name: clusterNetwork}
 - {name: labels}
