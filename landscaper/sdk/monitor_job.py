@@ -5,7 +5,9 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from typing import Any
 
-from landscaper.api.kinds.deployitem import DeployItem
+import orjson
+
+from landscaper.api.kinds.deployitem import CONFIG_KEY, DeployItem
 from landscaper.api.meta.base import Json, utc_now
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase, conditions_for
@@ -63,6 +65,12 @@ class MonitorJob(Job[C]):
     async def request_job(self, findings: str) -> None:
         """Requests a new job, which runs `apply` with its approvals and exports, and ends this monitor."""
         await self._drift.set_reason(Reason.DRIFTED, findings, job_wanted=bool(self._drift.item.installation))
+
+    async def exports(self) -> Json:
+        """Returns what the last job has exported. To replace that, call `request_job`."""
+        reference = self._drift.item.status.export_ref
+        keys = await self.management.read_secret(reference.name) if reference else None
+        return dict(orjson.loads(keys[CONFIG_KEY])) if keys else {}
 
     async def next_interval(self, interval: str) -> None:
         """Sleeps until the next multiple of the interval since the last job, then rereads the Target.

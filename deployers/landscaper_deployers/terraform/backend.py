@@ -4,14 +4,14 @@ The main Secret of the state records where the state is. When an item names anot
 first copied there, and the record is changed afterwards. The old backend keeps its copy.
 """
 
-import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from landscaper.sdk import BadInput, Job, StateFile, TerraformState, TryAgain
-from landscaper_deployers.terraform.config import TerraformConfig
+from landscaper_deployers.terraform.config import TerraformConfig, environment_of
 from landscaper_deployers.terraform.plans import Plan
 from landscaper_deployers.terraform.program import Terraform
 from landscaper_deployers.terraform.working_copy import WorkingCopy
@@ -107,7 +107,7 @@ class _ManagedBackend(Backend):
         await _refuse_unsaved(self._state)
         if not (current := await self._copy.check_out()):
             recorded = await self._state.backend()
-            await self._state.push((recorded and await _pull_from(self._job, recorded)) or StateFile.new())
+            await self._state.push(await _file_from(self._job, self._terraform, recorded))
             current = await self._copy.check_out()
         assert current
         return current
@@ -144,18 +144,19 @@ class _ModuleBackend(Backend):
         recorded, here = await self._state.backend(), await self._terraform.pull()
         if not recorded:
             await _refuse_unsaved(self._state)
-            source = await self._state.read()
+            source = await self._pushable(await self._state.read())
         elif _is_at(recorded, self._location):
             _check_lineage(recorded, here)
             source = None
         else:
             try:
-                source = await _pull_from(self._job, recorded)
+                source = await _pull_from(self._job, self._terraform, recorded)
             except (BadInput, TryAgain):
                 # After a change of credentials, the old settings no longer open the same backend.
                 if not here or here.lineage != recorded["lineage"] or here.serial < recorded["serial"]:
                     raise
                 source = None
+            await self._init()
         if source and not source.is_empty and not (here and here.holds_the_same_as(source)):
             try:
                 await self._terraform.push(source)
@@ -170,7 +171,7 @@ class _ModuleBackend(Backend):
         """Hands the backend what it did not take at the end of an apply. Returns whether there was any."""
         unsaved = [each.number for each in await self._state.versions() if each.unsaved]
         for number in unsaved:
-            file, here = await self._state.read(number), await self._terraform.pull()
+            file, here = await self._pushable(await self._state.read(number)), await self._terraform.pull()
             assert file
             try:
                 if not (here and here.holds_the_same_as(file)):
@@ -184,6 +185,12 @@ class _ModuleBackend(Backend):
             await self._state.clear_unsaved()
             await self._record()
         return bool(unsaved)
+
+    async def _pushable(self, file: StateFile | None) -> StateFile | None:
+        if file and file.resources is None:
+            file = await self._terraform.decrypted(file)
+            await self._init()
+        return file
 
     async def _record(self, here: StateFile | None = None) -> None:
         here = here or await self._terraform.pull()
@@ -215,11 +222,11 @@ async def preview_plan(job: Job[Any], folder: Path, config: TerraformConfig, des
     recorded, source = await state.backend(), await state.read()
     location = await _init_on_own_backend(terraform, config) if config.backend == "module" else None
     if recorded and not (location and _is_at(recorded, location)):
-        source = await _pull_from(job, recorded)
+        source = await _file_from(job, terraform, recorded)
+        if location and source.is_empty:
+            await _init_on_own_backend(terraform, config)
     if not location or (source and not source.is_empty):
-        copy = terraform.home / "copy.tfstate"
-        copy.write_bytes((source or StateFile.new()).content)
-        await terraform.init_on_file(copy)
+        await terraform.init_on_copy(source or StateFile.new())
     await terraform.plan(destroy)
     plan = await terraform.saved_plan()
     if not location:
@@ -246,12 +253,19 @@ def _is_at(recorded: dict[str, Any], location: dict[str, Any]) -> bool:
     return all(recorded[name] == location[name] for name in _LOCATION)
 
 
-async def _pull_from(job: Job[Any], recorded: dict[str, Any]) -> StateFile | None:
-    folder = job.scratch()
-    (folder / "main.tf.json").write_text(json.dumps({"terraform": {"backend": {recorded["type"]: {}}}}))
+async def _file_from(job: Job[Any], terraform: Terraform, recorded: dict[str, Any] | None) -> StateFile:
+    """Returns the state of the previous backend, as the module would write it to a file."""
+    found = recorded and await _pull_from(job, terraform, recorded)
+    return await terraform.encrypted(found) if found and not found.is_empty else StateFile.new()
+
+
+async def _pull_from(job: Job[Any], terraform: Terraform, recorded: dict[str, Any]) -> StateFile | None:
+    """Opens the previous backend with its own credentials, and with the module's present keys."""
     try:
-        terraform = await Terraform.of(job, folder, TerraformConfig.model_validate({"env": recorded["env"]}))
-        await terraform.init_on_own_backend(recorded["config"])
+        previous = await environment_of(job, TerraformConfig.model_validate({"env": recorded["env"]}))
+        keys = {name: value for name, value in terraform.environment.items() if name.startswith("TF_")}
+        terraform = replace(terraform, environment=previous | keys)
+        await terraform.init_on(recorded["type"], recorded["config"])
         found = await terraform.pull()
     except BadInput as error:
         raise BadInput(

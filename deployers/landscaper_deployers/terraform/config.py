@@ -9,16 +9,7 @@ from pydantic import Field, model_validator
 from landscaper.sdk import BadInput, Config, Duration, GuardsData, Job, value_at
 
 # These variables would change where the state, the lock or the programs are found.
-_RESERVED = (
-    "TF_CLI_",
-    "TF_DATA_DIR",
-    "TF_WORKSPACE",
-    "TF_PLUGIN_",
-    "TF_REATTACH_",
-    "TF_ENCRYPTION",
-    "KUBE_",
-    "LD_",
-)
+_RESERVED = ("TF_CLI_", "TF_DATA_DIR", "TF_WORKSPACE", "TF_PLUGIN_", "TF_REATTACH_", "KUBE_", "LD_")
 
 
 class SecretKey(Config):

@@ -55,8 +55,10 @@ class TerraformDeployer(Deployer[TerraformConfig]):
         await job.next_interval(job.config.drift_interval)
         module, config = await last_applied(job)
         plan = await (await Backend.open(job, module.folder, config)).plan(destroy=False)
-        repairs = plan.changes and config.drift == "repair"
-        await (job.request_job if repairs else job.report_drift)(plan.summary if plan.changes else "")
+        findings = plan.summary if plan.changes else ""
+        if not findings and (outputs := plan.changed_outputs(await job.exports())):
+            findings = f"these outputs have changed: {', '.join(outputs)}"
+        await (job.request_job if findings and config.drift == "repair" else job.report_drift)(findings)
         return True
 
     async def preview(self, job: PreviewJob[TerraformConfig]) -> Preview:

@@ -60,7 +60,9 @@ class Plan:
         whole = json.loads(shown)
         variables = list(whole.get("configuration", {}).get("root_module", {}).get("variables", {}))
         planned: list[Any] = whole.get("resource_changes") or []
-        real = [each for each in planned if _verb(each) not in ("no-op", "read")]
+        # Every run opens the ephemeral resources anew, and stores nothing of them.
+        lasting = [each for each in planned if each.get("mode") != "ephemeral"]
+        real = [each for each in lasting if _verb(each) not in ("no-op", "read")]
         changes = [Step(_verb(each), each["address"], each["type"], _why(each)) for each in real]
         fingerprint = hashlib.sha256(json.dumps(real, sort_keys=True).encode()).hexdigest()[:12]
         return cls(
@@ -77,6 +79,14 @@ class Plan:
     @property
     def destructive(self) -> bool:
         return any(change.verb in _DESTRUCTIVE for change in self.changes)
+
+    def changed_outputs(self, exports: dict[str, Any]) -> list[str]:
+        """Returns the names of the outputs that would differ from `exports`.
+
+        What is known only after apply does not count, or an output with `timestamp()` would never be at rest.
+        """
+        outputs = self.preview.exports or {}
+        return sorted(name for name in outputs | exports if _differs(exports.get(name), outputs.get(name)))
 
     @property
     def summary(self) -> str:
@@ -165,6 +175,15 @@ def _outputs(whole: Any) -> dict[str, Any]:
         for name, change in (whole.get("output_changes") or {}).items()
         if change["actions"] != ["delete"]
     }
+
+
+def _differs(known: Any, planned: Any) -> bool:
+    if isinstance(known, dict) and isinstance(planned, dict):
+        return known.keys() != planned.keys() or any(_differs(known[name], planned[name]) for name in known)
+    # The members of a set have no order yet while one of them is unknown.
+    if isinstance(planned, list | str) and UNKNOWN in json.dumps(planned):
+        return False
+    return bool(known != planned)
 
 
 def _with_unknowns(value: Any, unknown: Any) -> Any:

@@ -16,6 +16,9 @@ from landscaper_deployers.terraform.plans import Plan
 
 # The operator's settings for mirrors and the provider cache.
 _INHERITED = ("TF_CLI_CONFIG_FILE", "TF_PLUGIN_CACHE_DIR", "TF_PLUGIN_CACHE_MAY_BREAK_DEPENDENCY_LOCK_FILE")
+# An override file replaces whatever backend the module names, and the last by name wins.
+_OVERRIDE = "zz_landscaper_override.tf.json"
+_QUIET = {"TF_IN_AUTOMATION": "1", "CHECKPOINT_DISABLE": "1"}
 _GRACE_SECONDS = 60
 # A plan in JSON holds each value up to four times.
 _OUTPUT_LIMIT = 8 * StateFile.LIMIT
@@ -33,24 +36,31 @@ class Terraform:
     @classmethod
     async def of(cls, job: Job[Any], folder: Path, config: TerraformConfig) -> Self:
         settings = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-        quiet = {"TF_IN_AUTOMATION": "1", "CHECKPOINT_DISABLE": "1"}
-        terraform = cls(folder, job.scratch(), await environment_of(job, config) | settings | quiet)
+        terraform = cls(folder, job.scratch(), await environment_of(job, config) | settings)
         (terraform.home / "variables.tfvars.json").write_text(json.dumps(config.variables))
         return terraform
 
     async def init_on_file(self, state: Path) -> None:
-        # An override file replaces whatever backend the module names, and the last by name wins.
-        override = {"terraform": {"backend": {"local": {"path": str(state)}}}}
-        (self.folder / "zz_landscaper_override.tf.json").write_text(json.dumps(override))
-        await self._init()
+        await self.init_on("local", {"path": str(state)})
+
+    async def init_on_copy(self, state: StateFile) -> Path:
+        """Initializes on a private copy of a state as Terraform has written it, and returns that file."""
+        copy = self.home / "copy.tfstate"
+        copy.write_bytes(state.for_terraform)
+        await self.init_on_file(copy)
+        return copy
+
+    async def init_on(self, backend: str, settings: dict[str, Any]) -> None:
+        """Initializes another backend than the one that the module declares."""
+        (self.folder / _OVERRIDE).write_text(json.dumps({"terraform": {"backend": {backend: {}}}}))
+        await self._init(settings)
 
     async def init_on_own_backend(self, settings: dict[str, Any]) -> dict[str, Any]:
         """Initializes the backend that the module declares, and returns its `type` and its whole `config`."""
-        file = self.home / "backend.json"
-        file.write_text(json.dumps(settings))
+        (self.folder / _OVERRIDE).unlink(missing_ok=True)
         initialized = self.folder / ".terraform/terraform.tfstate"
         initialized.unlink(missing_ok=True)
-        await self._init(*[f"-backend-config={file}"] * bool(settings))
+        await self._init(settings)
         backend = {}
         with suppress(FileNotFoundError):
             backend = json.loads(initialized.read_text()).get("backend")
@@ -65,8 +75,7 @@ class Terraform:
         return {"type": backend["type"], "config": config}
 
     async def plan(self, destroy: bool, lock: bool = False) -> None:
-        variables, saved = self.home / "variables.tfvars.json", self.home / "saved.plan"
-        flags = f"-var-file={variables}", f"-out={saved}", *["-destroy"] * destroy
+        flags = f"-out={self.home / 'saved.plan'}", *["-destroy"] * destroy
         await self._run("plan", "-input=false", _lock_flag(lock), *flags)
 
     async def saved_plan(self) -> Plan:
@@ -94,6 +103,7 @@ class Terraform:
         }
 
     async def pull(self) -> StateFile | None:
+        """Returns the backend's state. Like `push`, it deals in states that are not encrypted."""
         content = await self._run("state pull")
         return await asyncio.to_thread(StateFile.parse, content) if content.strip() else None
 
@@ -102,18 +112,36 @@ class Terraform:
         file.write_bytes(state.content)
         await self._run("state push", _lock_flag(True), str(file))
 
-    async def _init(self, *flags: str) -> None:
+    async def decrypted(self, state: StateFile) -> StateFile:
+        """Returns a state in the form that `push` takes. Afterwards, a backend must be initialized again."""
+        await self.init_on_copy(state)
+        return await self.pull() or state
+
+    async def encrypted(self, state: StateFile) -> StateFile:
+        """The reverse of `decrypted`: returns the state as this module would write it to a file."""
+        copy = await self.init_on_copy(StateFile.new())
+        await self.push(state)
+        return await asyncio.to_thread(StateFile.parse, copy.read_bytes())
+
+    async def _init(self, settings: dict[str, Any]) -> None:
+        file = self.home / "backend.json"
+        file.write_text(json.dumps(settings))
+        flags = [f"-backend-config={file}"] * bool(settings)
         async with _ONE_INIT:
             await self._run("init", "-input=false", "-lock=false", "-reconfigure", *flags)
 
     async def _run(self, command: str, *flags: str) -> bytes:
         program = "terraform" if not shutil.which("tofu") and shutil.which("terraform") else "tofu"
+        # OpenTofu needs the variables in every command: for `encryption`, for the sources of modules, and
+        # because a saved plan leaves out the ephemeral ones. Most of Terraform's commands refuse the flag.
+        if program == "tofu" or command == "plan":
+            flags = f"-var-file={self.home / 'variables.tfvars.json'}", *flags
         async with _AT_ONCE:
             ran = await run_program(
                 [program, *command.split(), "-no-color", *flags],
                 self.home,
                 folder=self.folder,
-                environment=self.environment,
+                environment=self.environment | _QUIET,
                 network=True,
                 size_limit=_OUTPUT_LIMIT,
                 grace=_GRACE_SECONDS,

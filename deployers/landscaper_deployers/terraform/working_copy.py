@@ -71,7 +71,7 @@ class WorkingCopy:
                 return None
             self._newest, self._ancestors, self._stored = current, [current.digest], current.digest
             _write_atomically(self._journal, json.dumps([self._ancestors, self._stored]).encode())
-        _write_atomically(self.path, current.content)
+        _write_atomically(self.path, current.for_terraform)
         self.errored.unlink(missing_ok=True)
         return current
 

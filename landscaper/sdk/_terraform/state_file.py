@@ -57,6 +57,14 @@ class StateFile:
     def is_empty(self) -> bool:
         return self.resources == 0
 
+    @property
+    def for_terraform(self) -> bytes:
+        """The content for Terraform's own state file, which is empty if Terraform has not written one yet.
+
+        A module with an `encryption` block refuses any state that is not encrypted, even that of `new`.
+        """
+        return b"" if self.is_empty and not self.serial else self.content
+
     def holds_the_same_as(self, other: "StateFile") -> bool:
         """Whether both have the same resources and outputs, whatever their lineages and serials are."""
         return self.digest == other.digest or _substance(self) == _substance(other)
