@@ -11,6 +11,7 @@ from landscaper.formats.compression import unpacked
 from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder, inner_path
 from landscaper.sources.fetcher import Fetcher
+from landscaper.sources.sourceignore import visible_files
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,10 @@ class Checkout:
     root: Path
     """The root of the repository or blueprint. Files in `folder` may refer to anything below it."""
     folder: Path
+
+    def visible_files(self) -> list[Path]:
+        """Returns the files below `folder`, except hidden ones and those that a `.sourceignore` lists."""
+        return visible_files(self.root, self.folder)
 
 
 async def source_files(fetcher: Fetcher, namespace: str, source: ItemSource) -> Folder:

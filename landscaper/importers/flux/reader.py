@@ -16,6 +16,7 @@ from landscaper.formats.errors import BadInput, located
 from landscaper.formats.folders import decoded, inner_path
 from landscaper.formats.variables import filled_text
 from landscaper.runtime.programs import run_program
+from landscaper.sources.sourceignore import visible_files
 
 FLUX = ".toolkit.fluxcd.io"
 GROUPS = tuple(f"{name}{FLUX}" for name in ("helm", "image", "kustomize", "notification", "source"))
@@ -85,10 +86,6 @@ class Stack:
                 f"{found.id}: its folder is not in {self.root}, so Flux objects in it are not carried over"
             )
             return
-        if not _is_kustomization(folder) and any(map(_is_kustomization, folder.rglob("*"))):
-            self.notes.append(
-                f"{found.id}: add a kustomization.yaml to its folder, as its subfolders have some"
-            )
         found.has_objects = bool(self._record(await self._objects_at(folder, found.unknown_fields), found))
 
     def _record(self, objects: list[Json], parent: Found | None) -> int:
@@ -151,12 +148,10 @@ class Stack:
         if path.name in _KUSTOMIZATIONS or _is_kustomization(path):
             return await self._built(path if path.is_dir() else path.parent, dropped)
         if path.is_dir():
-            entries = (each for each in sorted(path.iterdir()) if not each.name.startswith("."))
-            wanted = [
-                each
-                for each in entries
-                if (each.is_dir() and not each.is_symlink()) or each.suffix in (".yaml", ".yml", ".json")
-            ]
+            files = visible_files(self.root if path.is_relative_to(self.root) else path, path)
+            nested = {file.parent for file in files if file.name in _KUSTOMIZATIONS}
+            plain = (file for file in files if file.suffix in (".yaml", ".yml", ".json"))
+            wanted = sorted(each for each in {*plain, *nested} if nested.isdisjoint(each.parents))
             return [obj for each in wanted for obj in await self._objects_at(each, [])]
         if path.stat().st_size > SIZE_LIMIT:
             raise BadInput(f"{path} is larger than {SIZE_LIMIT // 2**20} MiB")

@@ -1,0 +1,127 @@
+"""Runs `kustomize build` on a folder, and keeps it from loading anything outside the source."""
+
+import asyncio
+import json
+import shutil
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from landscaper.sdk import BadInput, Checkout, parse_objects, parse_yaml, run_program
+
+KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
+# Fields whose entries are paths or, in some, inline YAML. Kustomize would download any that is a URL.
+_PLUGIN_LISTS = ("generators", "transformers", "validators")
+_LISTS_OF_PATHS = (
+    *("resources", "bases", "components", "crds", "configurations", "patchesstrategicmerge"),
+    *_PLUGIN_LISTS,
+)
+# Fields whose entries are maps, with paths under these keys.
+_LISTS_OF_MAPS = (
+    *("patches", "patchesjson6902", "replacements"),
+    *("configmapgenerator", "secretgenerator", "openapi"),
+)
+_PATH_KEYS = ("path", "paths", "files", "envs", "env")
+_MAX_COPIED = 64 * 2**20
+
+
+def kustomization_in(folder: Path) -> Path | None:
+    return next((folder / name for name in KUSTOMIZATIONS if (folder / name).is_file()), None)
+
+
+def write_kustomization(file: Path, fields: dict[str, Any]) -> None:
+    file.write_text(json.dumps(fields, ensure_ascii=False))
+
+
+async def built(source: Checkout, home: Path) -> list[dict[str, Any]]:
+    await asyncio.to_thread(_Confinement(source).prepare)
+    # Without a PATH, kustomize finds no git, so it clones nothing even if the check has missed a URL.
+    ran = await run_program(
+        ["kustomize", "build", "."], home, folder=source.folder, environment={"PATH": ""}, cpu_seconds=60
+    )
+    if ran.status:
+        raise BadInput(f"kustomize: {ran.errors.replace(f'{source.root}/', '').removeprefix('Error: ')}")
+    return await asyncio.to_thread(parse_objects, ran.output, "the output of kustomize")
+
+
+class _Confinement:
+    """Checks every path in the kustomizations that a build reaches.
+
+    Flux lets a kustomization load any file of the source. The program either loads only those below the
+    kustomization's folder, or any file of the machine. So it keeps that limit, and gets a copy of the others.
+    """
+
+    def __init__(self, source: Checkout) -> None:
+        self._root = source.root
+        self._folders = [source.folder]
+        self._copied = 0
+
+    def prepare(self) -> None:
+        for folder in self._folders:
+            if not (file := kustomization_in(folder)):
+                continue
+            name = str(file.relative_to(self._root))
+            if not isinstance(given := parse_yaml(file.read_bytes(), name), dict):
+                raise BadInput(f"{name} must be a map")
+            try:
+                # Kustomize reads field names in any case.
+                checked = {key: self._field(folder, key.casefold(), value) for key, value in given.items()}
+            except BadInput as error:
+                raise BadInput(f"{name}: {error}") from None
+            if checked != given:
+                write_kustomization(file, checked)
+
+    def _field(self, folder: Path, field: str, value: Any) -> Any:
+        if field in _LISTS_OF_PATHS:
+            return _mapped(str, partial(self._path_or_yaml, folder, field), value)
+        if field in _LISTS_OF_MAPS:
+            return _mapped(dict, partial(self._map, folder), value)
+        return value
+
+    def _path_or_yaml(self, folder: Path, field: str, entry: str) -> str:
+        inline = "\n" in entry or entry.startswith("{")
+        checked = entry if inline else self._path(folder, entry)
+        if field in _PLUGIN_LISTS and b"://" in (entry.encode() if inline else _content(folder / entry)):
+            raise BadInput(f"an entry of {field} holds a URL; remote files are not loaded")
+        return checked
+
+    def _map(self, folder: Path, entry: dict[str, Any]) -> dict[str, Any]:
+        def named_path(text: str) -> str:
+            key, equals, path = text.partition("=")
+            return key + equals + self._path(folder, path) if path else self._path(folder, text)
+
+        return {
+            key: _mapped(str, named_path, value) if key.casefold() in _PATH_KEYS else value
+            for key, value in entry.items()
+        }
+
+    def _path(self, folder: Path, entry: str) -> str:
+        path = (folder / entry).resolve()
+        if "://" in entry or not path.is_relative_to(self._root) or not path.exists():
+            hidden = path.name.startswith(".")
+            why = "`apply` packs no hidden files" if hidden else "remote bases and files are not loaded"
+            raise BadInput(f'"{entry}" is not in the source; {why}')
+        if path.is_dir() and path not in self._folders:
+            self._folders.append(path)
+        if path.is_dir() or path.is_relative_to(folder):
+            return entry
+        self._copied += max(path.stat().st_size, 4096)
+        if self._copied > _MAX_COPIED:
+            raise BadInput(f"the files from outside their folders take more than {_MAX_COPIED // 2**20} MiB")
+        # The file keeps its name, from which a generator takes its key.
+        copy = Path(tempfile.mkdtemp(prefix=".outside-", dir=folder)) / path.name
+        shutil.copyfile(path, copy)
+        return str(copy.relative_to(folder))
+
+
+def _mapped(kind: type, function: Callable[[Any], Any], value: Any) -> Any:
+    """Applies the function to a value of this kind, or to such members of a list."""
+    if isinstance(value, list):
+        return [function(each) if each and isinstance(each, kind) else each for each in value]
+    return function(value) if value and isinstance(value, kind) else value
+
+
+def _content(path: Path) -> bytes:
+    return b"".join(file.read_bytes() for file in (path, *path.rglob("*")) if file.is_file())

@@ -1,0 +1,87 @@
+"""Decides which files of a repository Flux leaves out: its own defaults, and what `.sourceignore` lists."""
+
+import re
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Self
+
+from landscaper.formats.errors import BadInput
+from landscaper.formats.folders import decoded
+
+SOURCEIGNORE = ".sourceignore"
+
+# The other files that Flux leaves out by default are hidden, or are no manifests anyway.
+_DEFAULTS = ("appveyor.yml", "cloudbuild.yaml", "codeship-services.yml", "codeship-steps.yml")
+_MAX_SIZE = 64 * 2**10
+_MAX_COMPARISONS = 20_000_000
+
+
+@dataclass(frozen=True)
+class _Rule:
+    """One line in the syntax of `.gitignore`."""
+
+    steps: tuple[str, ...]
+    folders_only: bool
+    includes: bool
+
+    @classmethod
+    def parse(cls, line: str) -> Self:
+        text = line.removeprefix("!")
+        text = text if text.endswith("\\ ") else text.rstrip(" ")
+        pattern = re.sub(r"\\(.)|\[\^", _for_fnmatch, text.removesuffix("/"))
+        steps = tuple(step for step in pattern.split("/") if step)
+        return cls(steps if "/" in pattern else ("**", *steps), text.endswith("/"), line[0] == "!")
+
+    def matches(self, names: tuple[str, ...]) -> bool:
+        """Returns whether the rule names this file or a folder above it."""
+        reached = {0}
+        for index, step in enumerate(self.steps):
+            if step == "**":
+                is_last = index == len(self.steps) - 1
+                reached = set(range(min(reached) + is_last, len(names) + 1))
+            else:
+                reached = {at + 1 for at in reached if at < len(names) and fnmatchcase(names[at], step)}
+            if not reached:
+                return False
+        return min(reached) < len(names) or not self.folders_only
+
+
+def visible_files(root: Path, folder: Path) -> list[Path]:
+    """Returns the files below a folder of the repository at `root` that are neither hidden nor ignored.
+
+    The last rule that matches a file decides. Unlike in git, it can bring back a file of an ignored folder.
+    """
+    rules: dict[Path, list[_Rule]] = {}
+    found, comparisons = [], 0
+    for file in sorted(folder.rglob("*")):
+        if not file.is_file() or any(name.startswith(".") for name in file.relative_to(folder).parts):
+            continue
+        names, visible = file.relative_to(root).parts, file.name not in _DEFAULTS
+        for depth in range(len(names)):
+            above = root.joinpath(*names[:depth])
+            if above not in rules:
+                rules[above] = _rules_in(above / SOURCEIGNORE, root)
+            for rule in rules[above]:
+                visible = rule.includes if rule.matches(names[depth:]) else visible
+                comparisons += len(rule.steps) * len(names)
+        if comparisons > _MAX_COMPARISONS:
+            raise BadInput(f"the rules in {SOURCEIGNORE} take more than {_MAX_COMPARISONS:,} comparisons")
+        found += [file] * visible
+    return found
+
+
+def _rules_in(file: Path, root: Path) -> list[_Rule]:
+    if not file.is_file():
+        return []
+    name = str(file.relative_to(root))
+    if file.stat().st_size > _MAX_SIZE:
+        raise BadInput(f"{name} is larger than {_MAX_SIZE // 2**10} KiB")
+    lines = decoded(file.read_bytes(), name).split("\n")
+    return [_Rule.parse(line) for line in lines if line.strip(" \t!/") and not line.startswith("#")]
+
+
+def _for_fnmatch(found: re.Match[str]) -> str:
+    if found[1] is None:
+        return "[!"
+    return f"[{found[1]}]" if found[1] in "*?[" else found[1]
