@@ -6,6 +6,7 @@ import re
 from collections.abc import Container, Iterable, Iterator
 from functools import lru_cache
 from typing import Any
+from urllib.parse import quote, quote_plus
 
 from landscaper.formats.yaml import as_text
 
@@ -24,6 +25,19 @@ _UNCHECKED = "(not shown: the text is too long to be searched for so many sensit
 def secret_strings(value: Any) -> list[str]:
     """Returns the strings by which a sensitive JSON value could show up in a message."""
     return sorted({text for text in _leaves(value) if len(text) >= _SHORTEST})
+
+
+def short_secrets(value: Any) -> list[str]:
+    """Returns the strings that `secret_strings` leaves out because they are too short."""
+    return sorted({text for text in _leaves(value) if text.strip() and len(text) < _SHORTEST})
+
+
+def without_short_secrets(text: str, secrets: Iterable[str]) -> str:
+    """Masks short secrets where they stand alone. A number is not masked, as texts are full of those."""
+    for secret in secrets:
+        if secret in text and not secret.isdigit():
+            text = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", MASK, text)
+    return text
 
 
 def is_maskable(value: Any) -> bool:
@@ -77,12 +91,18 @@ def _forms(secret: str) -> Iterator[str]:
     yield secret
     yield json.dumps(secret, ensure_ascii=False)[1:-1]
     yield repr(secret)[1:-1]
-    yield base64.b64encode(secret.encode()).decode()
+    yield from (quote(secret), quote(secret, safe=""), quote_plus(secret))
+    content = secret.encode()
+    yield base64.b64encode(content).decode()
+    # Inside a longer text, such as user:password, the secret starts anywhere in a group of three bytes.
+    for offset in range(3):
+        encoded = base64.b64encode(bytes(offset) + content).decode()
+        yield encoded[(0, 2, 3)[offset] : (offset + len(content)) * 4 // 3]
     yield from (line.strip() for line in secret.splitlines())
 
 
 def _leaves(value: Any) -> Iterator[str]:
-    if isinstance(value, dict | list):
+    if isinstance(value, dict | list | tuple):
         for member in value.values() if isinstance(value, dict) else value:
             yield from _leaves(member)
     elif value is not None and not isinstance(value, bool):

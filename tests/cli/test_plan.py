@@ -1,8 +1,13 @@
 """Tests of `landscaper plan` against a running cluster."""
 
+import base64
 import json
 
+import pytest
+
 from landscaper.api import names
+from landscaper.formats import yaml
+from landscaper.sdk._runtime.sealed_values import SealedValues
 from tests.builders import (
     as_file,
     blueprint,
@@ -15,6 +20,7 @@ from tests.builders import (
     from_source,
     installation,
     item,
+    jinja,
     job,
     kube,
     ours,
@@ -26,6 +32,7 @@ from tests.builders import (
     unplaced,
     workload,
 )
+from tests.remotes import archive
 
 UNKNOWN = "(known after apply)"
 PASSWORD = """
@@ -205,6 +212,78 @@ async def test_no_sensitive_value_is_shown_old_new_or_derived(tenant):
     assert '.data.upper: "***" -> "***"' in ran.out
     assert previews
     assert "hunter" not in (ran.out + ran.err + json.dumps(previews)).lower()
+
+
+def chart_with_a_password():
+    web = unplaced(workload("web", replicas="{{ .Values.replicas }}"))
+    forms = {
+        "PLAIN": "{{ .Values.password }}",
+        "URL": "postgres://admin:{{ .Values.password }}@db/shop",
+        "GLUED": "before{{ .Values.password }}after",
+        "LOUD": "{{ upper .Values.password }}",
+        "BASIC": 'Basic {{ printf "admin:%s" .Values.password | b64enc }}',
+        "ENCODED": "{{ b64enc .Values.password }} {{ b32enc .Values.password }}",
+        "DIGEST": "{{ sha256sum .Values.password }}",
+    }
+    web["spec"]["template"]["spec"]["containers"][0] |= {
+        "image": "registry.example/web:{{ if gt (int .Values.replicas) 1 }}1.27.3{{ else }}1.26.0{{ end }}",
+        "env": [{"name": name, "value": value} for name, value in forms.items()],
+    }
+    text = yaml.dump(web).replace("'{{ .Values.replicas }}'", "{{ .Values.replicas }}")
+    return chart(files={"values.yaml": "replicas: 1"}, web=text)
+
+
+async def test_the_plan_of_a_sealed_helm_item_masks_only_its_short_secret(tenant):
+    """The chart is packed, so that none of its words is in the blueprint, and the item is in a child."""
+    packed = {"raw": base64.b64encode(archive({"app": chart_with_a_password()})).decode()}
+    helm = typed_item("helm", chart={"archive": packed}, values="{{ imports.settings }}")
+    helm["config"] |= {"name": "web", "namespace": "{{ installation.namespace }}"}
+    inner = child("db", {}, values={"settings": "{{ dict(imports.sizes, password=imports.password) }}"})
+    files = blueprint(
+        imports=["password", "sizes"],
+        subinstallationExecutions=jinja({"subinstallations": [inner | {"blueprint": {"path": "db"}}]}),
+        files={"db": blueprint(helm, imports=["settings"])},
+    )
+    wired = {"password": {"secretRef": {"name": "given", "key": "x"}}}
+
+    def objects(password, **sizes):
+        return secret("given", x=password), installation("app", files, values={"sizes": sizes}, imports=wired)
+
+    await applied(tenant, *objects("q1z"))
+    (fields,) = changes((await planned(tenant, *objects("x1j", replicas=13)))["app/db"]).values()
+    container = ".spec.template.spec.containers[name=main]"
+    assert fields.pop(".spec.replicas") == ("1", "13")
+    assert fields.pop(f"{container}.image") == (
+        '"registry.example/web:1.26.0"',
+        '"registry.example/web:1.27.3"',
+    )
+    assert all(before == after for before, after in fields.values())
+    assert {path.removeprefix(container): json.loads(after) for path, (_, after) in fields.items()} == {
+        ".env[name=PLAIN].value": "***",
+        ".env[name=URL].value": "postgres://admin:***@db/shop",
+        ".env[name=GLUED].value": "***",
+        ".env[name=LOUD].value": "***",
+        ".env[name=BASIC].value": "Basic ***",
+        ".env[name=ENCODED].value": "*** ***===",
+        ".env[name=DIGEST].value": "***",
+    }
+
+
+@pytest.mark.parametrize(
+    ("value", "shown"),
+    [
+        ("H-U-N-T-E-R-2 2retnuh hunt", "***-***-***-***-***-***-*** *** ***"),
+        ({"auth": base64.b64encode(b"me:hunter2!").decode()}, {"auth": "***="}),
+        ("https://me:p%40ss+word@db", "https://me:***@db"),
+        ("generatedword and a tag", "*** and a tag"),
+        (["42", 42, 2, 4711, 600, True], ["***", "***", 2, "***", 600, True]),
+        (["IfNotPresent", "ClusterIP", "TCP", "25%", "128Mi", "k8s.io/v1alpha1", "/dev/termination-log"],)
+        * 2,
+    ],
+)
+def test_a_sealed_preview_hides_what_may_come_from_a_secret(value, shown):
+    secrets, config = ["hunter2", "p@ss word", "42", "04711"], {"values": {"key": "generatedword"}}
+    assert SealedValues({"values", "key"}, secrets, [config]).shown(value) == shown
 
 
 async def test_what_would_fail_is_an_error_and_what_would_wait_a_warning(tenant):

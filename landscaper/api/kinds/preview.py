@@ -21,7 +21,9 @@ class PreviewInputs(Model):
     objects: tuple[Json, ...] = ()
     """The Secrets, Targets and Contexts as they would be when the job runs."""
     public_words: tuple[str, ...] | None = None
-    """For a sealed item, whose configuration is sensitive, the only words that previewed values may show."""
+    """For a sealed item, whose configuration is sensitive, the words that cannot reveal a secret."""
+    short_secrets: tuple[str, ...] = ()
+    """The sensitive values that are too short to be masked in other messages."""
 
 
 class DeployItemPreviewSpec(Model):

@@ -31,7 +31,7 @@ from landscaper.formats.diff import UNKNOWN
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder
-from landscaper.formats.masking import words_in
+from landscaper.formats.masking import short_secrets, words_in
 from landscaper.formats.yaml import as_text
 
 VERSION = 1
@@ -132,8 +132,23 @@ class Snapshot(Model):
     def public_words(self, owner: Key) -> set[str]:
         """Returns the words that are safe to show: those in the blueprint and its non-sensitive imports."""
         public = [value for name, value in self.data.items() if name not in self.sensitive]
+        if given := self.given:
+            public += [value for name, value in given.data.items() if name not in given.sensitive]
         texts = [content.decode(errors="replace") for content in self.folder.files.values()]
         return words_in(" ".join([*texts, as_text(public), *owner, UNKNOWN, "true false null"]))
+
+    def short_secrets(self) -> list[str]:
+        """Returns the imported secrets that are too short for `mask`.
+
+        Values and mappings are left out: they count as sensitive merely because they might hold a secret.
+        """
+        computed, given = (
+            {*self.wiring.values, *self.wiring.import_data_mappings},
+            self.given or GivenImports(),
+        )
+        values = [self.data.get(name) for name in self.sensitive if name not in computed]
+        values += [each.get(name) for name in given.sensitive for each in (given.data, given.texts)]
+        return short_secrets(values)
 
     def encoded(self) -> bytes:
         content = packed(self.to_json())

@@ -8,6 +8,7 @@ cluster, and calls the method again.
 """
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -24,6 +25,7 @@ from landscaper.api.meta.base import Json, Key, ObjectReference
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
 from landscaper.engine.blueprint.template_requests import TemplateCall
+from landscaper.engine.core.controls import MAX_NESTING
 from landscaper.engine.core.landscape import Landscape, TypedKey, View
 from landscaper.engine.core.requests import Compute, CreateKubeconfig, ExternalRequest, ResponseNeeded
 from landscaper.engine.core.settings import Settings
@@ -157,10 +159,15 @@ class Planner:
     def _preview_request(self, item: DeployItem) -> PreviewRequest:
         owner_key = Key(item.key.namespace, item.installation or "")
         owner = self.cluster.landscape.stores[Installation].objects.get(owner_key)
-        snapshots = [each for each in self.snapshots(owner_key) if each]
-        words = None
-        if any(each.sealed for each in snapshots):
-            words = tuple(sorted(set().union(*(each.public_words(owner_key) for each in snapshots))))
+        inputs = PreviewInputs(objects=self._changed_objects_for(item))
+        if any(each and each.sealed for each in self.snapshots(owner_key)):
+            snapshots = list(self._snapshots_upwards(owner_key))
+            inputs = inputs.replace(
+                public_words=tuple(
+                    sorted({word for each in snapshots for word in each.public_words(owner_key)})
+                ),
+                short_secrets=tuple(sorted({text for each in snapshots for text in each.short_secrets()})),
+            )
         deletes = item.deleting and (not owner or jobs.goal_of(item) == jobs.DELETE_GOAL)
         return PreviewRequest(
             item,
@@ -168,8 +175,18 @@ class Planner:
             DeployItemPreviewSpec(
                 item=item.spec, item_name=item.name, action="Delete" if deletes else "Apply"
             ),
-            PreviewInputs(objects=self._changed_objects_for(item), public_words=words),
+            inputs,
         )
+
+    def _snapshots_upwards(self, key: Key) -> Iterator[Snapshot]:
+        """Yields the snapshots of an Installation and its ancestors, whose values it may have been given."""
+        stores = self.before.stores[Installation], self.cluster.landscape.stores[Installation]
+        for _ in range(MAX_NESTING):
+            yield from filter(None, self.snapshots(key))
+            own = next((store.objects[key] for store in stores if key in store.objects), None)
+            if not own or not own.parent:
+                return
+            key = Key(key.namespace, own.parent)
 
     def _changed_objects_for(self, item: DeployItem) -> tuple[Json, ...]:
         """Returns the new and changed objects that the item names, directly or through other objects.

@@ -19,6 +19,7 @@ from landscaper.formats.compression import unpacked
 from landscaper.formats.diff import holds_unknown
 from landscaper.formats.durations import parse_duration
 from landscaper.formats.errors import BadInput
+from landscaper.kube.client import Client
 from landscaper.kube.errors import ApiError, Invalid
 from landscaper.runtime.informer import Informer
 from landscaper.runtime.tasks import stop, until_first
@@ -26,6 +27,7 @@ from landscaper.sdk._protocol.job_inputs import read_job_inputs, read_sealed_con
 from landscaper.sdk._protocol.status import DEFAULT_TIMEOUT
 from landscaper.sdk._runtime.redaction import MAX_CHANGES, Redactor
 from landscaper.sdk._runtime.scope import Scope
+from landscaper.sdk._runtime.sealed_values import SealedValues
 from landscaper.sdk.deployer import Deployer, TryAgain, config_model, error_message
 from landscaper.sdk.job import Services
 from landscaper.sdk.preview_job import PreviewChannel, PreviewJob
@@ -90,14 +92,12 @@ class Previews:
         item, deletes = _item_of(preview, before), preview.spec.action == "Delete"
         channel = PreviewChannel(item, deletes)
         channel.deleted_roots = preview.spec.deleted_roots
-        sealed = item.spec.config_ref or (before and before.spec.config_ref)
-        words = set(inputs.public_words or ()) if sealed or inputs.public_words else None
+        channel.secrets = list(inputs.short_secrets)
+        versions = (before, item) if before else (item,)
+        sealed = inputs.public_words or any(each.spec.config_ref for each in versions)
         seconds = parse_duration(item.spec.timeout or DEFAULT_TIMEOUT).total_seconds()
         try:
-            if before and before.spec.config_ref:
-                with suppress(BadInput):
-                    key = Key(item.key.namespace, before.spec.config_ref.name)
-                    _, channel.secrets = await read_sealed_config(services.client, key)
+            configs = [await _config_of(services.client, each, channel) for each in versions]
             async with asyncio.timeout(seconds or None), AsyncExitStack() as resources:
                 job_inputs = await read_job_inputs(services.client, item, config_model(self._deployer))
                 job: PreviewJob[Any] = PreviewJob(channel, services, resources, job_inputs)
@@ -112,9 +112,11 @@ class Previews:
             return DeployItemPreviewStatus(
                 phase="Failed" if fails else "Unavailable",
                 refused=isinstance(error, Refused),
-                message=Redactor(channel.secrets, words).text(error_message(error), 3000),
+                message=Redactor(channel.secrets).text(error_message(error), 3000),
             )
-        redactor = Redactor(channel.secrets, words)
+        public = set(inputs.public_words or ())
+        values = await asyncio.to_thread(SealedValues, public, channel.secrets, configs) if sealed else None
+        redactor = Redactor(channel.secrets, values)
         return DeployItemPreviewStatus(
             phase="Succeeded",
             changes=await asyncio.to_thread(redactor.changes, found.changes[:MAX_CHANGES]),
@@ -153,6 +155,16 @@ class Previews:
             "status": status.replace(deployer=self._identity).to_json(),
         }
         await self._services.client.patch(preview.kind, preview.key, patch, "status")
+
+
+async def _config_of(client: Client, item: DeployItem, channel: PreviewChannel) -> Any:
+    """Returns an item's configuration, and has the channel mask its secrets."""
+    if reference := item.spec.config_ref:
+        with suppress(BadInput):
+            config, secrets = await read_sealed_config(client, Key(item.key.namespace, reference.name))
+            channel.secrets = [*channel.secrets, *secrets]
+            return config
+    return item.spec.config
 
 
 def _item_of(preview: DeployItemPreview, before: DeployItem | None) -> DeployItem:

@@ -2,14 +2,16 @@
 
 import difflib
 import json
-from collections.abc import Container, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from landscaper.api.kinds.preview import FieldChange, ObjectChange
 from landscaper.formats.diff import UNKNOWN, Difference, differences
 from landscaper.formats.errors import shortened
-from landscaper.formats.masking import MASK, masked, public_part
+from landscaper.formats.masking import MASK, masked, short_secrets, without_short_secrets
+from landscaper.sdk._runtime.sealed_values import SealedValues
 from landscaper.sdk.preview_job import Change
 
 MAX_CHANGES = 2000
@@ -22,8 +24,8 @@ _FIELDS_BUDGET = 400_000
 @dataclass(frozen=True)
 class Redactor:
     secrets: list[str]
-    public_words: Container[str] | None
-    """For a sealed (sensitive) item, the words that values may show. It is None for any other item."""
+    sealed: SealedValues | None = None
+    """For a sealed (sensitive) item, what its values may show."""
 
     def changes(self, changes: Iterable[Change]) -> tuple[ObjectChange, ...]:
         shown, budget = [], _FIELDS_BUDGET
@@ -45,7 +47,11 @@ class Redactor:
         return tuple(shown)
 
     def text(self, text: str, limit: int) -> str:
-        return shortened(masked(text, self.secrets), limit)
+        return shortened(without_short_secrets(masked(text, self.secrets), self._short), limit)
+
+    @cached_property
+    def _short(self) -> list[str]:
+        return short_secrets(self.secrets)
 
     def _field(self, difference: Difference, sensitive: tuple[str, ...]) -> FieldChange:
         path, before, after = difference
@@ -62,9 +68,10 @@ class Redactor:
     def _value(self, value: Any, raw: bool) -> str | None:
         if value is None:
             return None
-        if self.public_words is not None:
-            value = public_part(value, self.public_words, self.secrets)
-        return self.text(value if raw else json.dumps(value, ensure_ascii=False), _MAX_VALUE)
+        if self.sealed:
+            value = self.sealed.shown(value)
+        text = value if raw else json.dumps(value, ensure_ascii=False)
+        return shortened(masked(text, self.secrets), _MAX_VALUE)
 
 
 def _overlap(one: str, other: str) -> bool:
