@@ -4,7 +4,7 @@ import gzip
 import hashlib
 import io
 import tarfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -20,6 +20,7 @@ from landscaper.formats.archives import SIZE_LIMIT
 from landscaper.formats.errors import BadInput, located
 from landscaper.formats.folders import decoded
 from landscaper.formats.variables import filled_text
+from landscaper.sources.helmignore import HELMIGNORE, HelmIgnore
 
 _CHART = "application/vnd.cncf.helm.chart.content.v1.tar+gzip"
 
@@ -168,18 +169,15 @@ def _chart_files(given: Input, path: Path) -> dict[str, bytes]:
     metadata: Any = yaml.load(decoded(_read(path / "Chart.yaml"), "Chart.yaml"))
     if not isinstance(metadata, dict) or not metadata.get("name"):
         raise BadInput(f"{path}/Chart.yaml has no name")
-    ignore = path / ".helmignore"
-    lines = decoded(ignore.read_bytes(), ignore.name).splitlines() if ignore.exists() else []
-    ignored = tuple(
-        line.strip().strip("/") for line in lines if line.strip() and not line.startswith(("#", "!"))
-    )
-    return {
-        f"{metadata['name']}/{name}": data
-        for name, data in _folder(given.replace(exclude_files=ignored), path)
-    }
+    file = path / HELMIGNORE
+    rules = HelmIgnore.parse(decoded(file.read_bytes(), file.name) if file.exists() else "")
+    files = _folder(given.replace(exclude_files=()), path, rules.ignores)
+    return {f"{metadata['name']}/{name}": data for name, data in files}
 
 
-def _folder(given: Input, root: Path) -> Iterator[tuple[str, bytes]]:
+def _folder(
+    given: Input, root: Path, ignores: Callable[[str, bool], bool] | None = None
+) -> Iterator[tuple[str, bytes]]:
     if not root.is_dir():
         raise BadInput(f"{root} is no folder")
     size = 0
@@ -190,7 +188,7 @@ def _folder(given: Input, root: Path) -> Iterator[tuple[str, bytes]]:
             any(fnmatchcase(one, pattern) for one in spellings for pattern in patterns)
             for patterns in (given.exclude_files, given.include_files or ("*",))
         )
-        if excluded or not included:
+        if excluded or not included or (ignores and ignores(relative.as_posix(), file.is_dir())):
             continue
         if file.is_symlink() and (
             file.is_dir() or not (given.follow_symlinks or file.resolve().is_relative_to(root.resolve()))

@@ -2,15 +2,18 @@
 
 from codecs import BOM_UTF8
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from landscaper.formats.errors import BadInput
-from landscaper.formats.folders import Folder
+from landscaper.formats.folders import Folder, decoded
+from landscaper.sources.helmignore import HELMIGNORE, HelmIgnore
 
 BLUEPRINT_FILE = "blueprint.yaml"
 _BUILTIN = "builtin:"
 _PACKED_LIMIT = 2**20
-_READ_BY_TOOLS = (".helmignore", ".terraform.lock.hcl")
+_READ_BY_TOOLS = (HELMIGNORE, ".terraform.lock.hcl")
 _SOURCE_CODE = (".yaml", ".yml", ".json", ".j2", ".tpl", ".tf")
 
 
@@ -27,13 +30,16 @@ def folder_at(path: str, base: Path = Path()) -> Path:
 def packed_folder(root: Path) -> Folder:
     if not (root / BLUEPRINT_FILE).is_file():
         raise BadInput(f"{root} is no folder with a {BLUEPRINT_FILE}")
-    files, size = {}, 0
-    for file in _files(root, (root.resolve(),)):
-        size += file.stat().st_size + len(file.name)
-        if size > _PACKED_LIMIT:
-            raise BadInput(f"{root} holds more than 1 MiB, which does not fit into an Installation")
-        files[file.relative_to(root).as_posix()] = _content(file)
-    return Folder(files)
+    # Templates may read what a chart's .helmignore lists, so that is left out only to make room.
+    for with_ignored in (True, False):
+        files, size = [], 0
+        for file in _files(root, (root.resolve(),), None, with_ignored):
+            files.append(file)
+            if (size := size + file.stat().st_size + len(file.name)) > _PACKED_LIMIT:
+                break
+        else:
+            return Folder({file.relative_to(root).as_posix(): _content(file) for file in files})
+    raise BadInput(f"{root} holds more than 1 MiB, which does not fit into an Installation")
 
 
 def _content(file: Path) -> bytes:
@@ -45,18 +51,52 @@ def _content(file: Path) -> bytes:
     return content.removeprefix(BOM_UTF8).replace(b"\r\n", b"\n") if file.suffix in _SOURCE_CODE else content
 
 
-def _files(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
+@dataclass(frozen=True)
+class _Chart:
+    """A chart's folder. As with Helm, only the outermost chart's .helmignore counts."""
+
+    folder: Path
+
+    def ignores(self, entry: Path) -> bool:
+        return self._rules.ignores(entry.relative_to(self.folder).as_posix(), entry.is_dir())
+
+    def may_read(self, hidden: Path) -> bool:
+        """Returns whether the chart uses `.Files`, and names the hidden entry or a folder that holds it."""
+        if hidden.name == ".git" or self.ignores(hidden) or b".Files" not in self._text:
+            return False
+        names = hidden.relative_to(self.folder).parts
+        spellings = (f'"{hidden.name}', f" {hidden.name}", *(f"{name}/" for name in names[-2:-1]))
+        return any(each.encode() in self._text for each in spellings)
+
+    @cached_property
+    def _rules(self) -> HelmIgnore:
+        file = self.folder / HELMIGNORE
+        return HelmIgnore.parse(decoded(file.read_bytes(), str(file)) if file.is_file() else "")
+
+    @cached_property
+    def _text(self) -> bytes:
+        files = (*self.folder.glob("**/templates/**/*"), *self.folder.glob("**/values.yaml"))
+        return b"\n".join(file.read_bytes() for file in files if file.is_file() and not self.ignores(file))
+
+
+def _files(folder: Path, above: tuple[Path, ...], chart: _Chart | None, with_ignored: bool) -> Iterator[Path]:
     """Yields a blueprint's files. Hidden ones are skipped, except those that Helm and Terraform read.
 
     Editors and git leave hidden files behind, and people keep credentials in them.
     """
+    chart = chart or (_Chart(folder) if (folder / "Chart.yaml").is_file() else None)
     for entry in sorted(folder.iterdir()):
-        if entry.name.startswith(".") and entry.name not in _READ_BY_TOOLS:
+        hidden = entry.name.startswith(".") and entry.name not in _READ_BY_TOOLS
+        if hidden and not (chart and chart.may_read(entry)):
             continue
         real = entry.resolve()
-        if not real.is_relative_to(above[0]) or real in above:
+        leads_away = not real.is_relative_to(above[0]) or real in above
+        needed = entry.name in (BLUEPRINT_FILE, HELMIGNORE)
+        if (leads_away or not (with_ignored or needed)) and chart and chart.ignores(entry):
+            continue
+        if leads_away:
             raise BadInput(f"the link {entry} leads out of the blueprint's folder, or in a circle")
         if entry.is_dir():
-            yield from _files(entry, (*above, real))
+            yield from _files(entry, (*above, real), chart, with_ignored)
         elif entry.is_file():
             yield entry
