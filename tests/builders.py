@@ -181,6 +181,20 @@ def chart(version="1.0.0", files=None, **templates):
     )
 
 
+def hook(obj, phases, weight=0, policy=None):
+    """The object as a Helm hook."""
+    annotations = {"helm.sh/hook": phases, "helm.sh/hook-weight": str(weight)}
+    annotations |= {"helm.sh/hook-delete-policy": policy} if policy else {}
+    given = obj["metadata"].get("annotations", {})
+    return obj | {"metadata": {"name": obj["metadata"]["name"], "annotations": given | annotations}}
+
+
+def pod(name, simulate=None):
+    """A Pod that runs to its end. As a hook it is quicker than a Job."""
+    template = pod_template(name, simulate, restartPolicy="Never")
+    return kube("v1", "Pod", name, **template)
+
+
 def unplaced(obj):
     """Without a namespace, for files that are no Jinja templates."""
     return obj | {"metadata": {key: value for key, value in obj["metadata"].items() if key != "namespace"}}

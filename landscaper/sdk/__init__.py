@@ -18,7 +18,7 @@ from landscaper.formats.errors import BadInput
 from landscaper.runtime.programs import Finished, run_program
 from landscaper.sdk._terraform.state_file import StateFile
 from landscaper.sdk.charts import ChartStore
-from landscaper.sdk.checkouts import Checkout
+from landscaper.sdk.checkouts import Checkout, unpack_archive
 from landscaper.sdk.deployer import Deployer, Exports, TryAgain
 from landscaper.sdk.job import Job
 from landscaper.sdk.monitor_job import MonitorJob
@@ -56,5 +56,6 @@ __all__ = [
     "parse_objects",
     "parse_yaml",
     "run_program",
+    "unpack_archive",
     "value_at",
 ]

@@ -1,12 +1,14 @@
 """Writes the files of an item's `source` into a local folder for its deployer."""
 
 import asyncio
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from landscaper.api.builtin import Secret, content_of
 from landscaper.api.kinds.deployitem import FILES_KEY, ItemSource
 from landscaper.api.meta.base import Key
+from landscaper.formats.archives import unpack
 from landscaper.formats.compression import unpacked
 from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder, inner_path
@@ -43,6 +45,11 @@ async def source_files(fetcher: Fetcher, namespace: str, source: ItemSource) -> 
 async def checked_out(files: Folder, root: Path, path: str = "") -> Checkout:
     await asyncio.to_thread(write_folder, files, root)
     return Checkout(root, root / inner_path(path))
+
+
+def unpack_archive(archive: bytes) -> Mapping[str, bytes]:
+    """Returns the files of a plain or gzipped tar archive by path. Raises BadInput past the size limit."""
+    return unpack(archive).files
 
 
 def write_folder(files: Folder, root: Path) -> None:

@@ -52,6 +52,13 @@ class Deployer(ABC, Generic[C]):
     async def prune(self, job: Job[C]) -> None:
         """Removes the objects that `apply` left in place because `job.defer_prune()` returned True."""
 
+    async def roll_back(self, job: Job[C]) -> str | None:
+        """Undoes an `apply` that has failed or timed out, but not one that was interrupted.
+
+        It gets the item's timeout anew. The job fails either way, and the returned text joins its message.
+        """
+        return None
+
     async def monitor(self, job: MonitorJob[C]) -> bool | None:
         """Checks for drift after a job has succeeded, until it is cancelled.
 

@@ -29,6 +29,7 @@ from landscaper.apply.operations.preview import ObjectPreview, preview_export, p
 from landscaper.apply.operations.protection import Protection
 from landscaper.apply.operations.update import content_without_marks
 from landscaper.apply.wait.cel_checks import subjects_of, wait_for_cel
+from landscaper.apply.wait.kstatus import is_ready
 from landscaper.apply.wait.readiness import read_export, wait_for_check, wait_until_ready
 from landscaper.formats import yaml
 from landscaper.formats.errors import BadInput, located
@@ -111,11 +112,13 @@ class Cluster:
         options: ApplyOptions,
         namespace: str = "default",
         once_ready: Callback | None = None,
+        while_unready: Callable[[], Awaitable[str]] | None = None,
     ) -> Exports:
         """Applies the manifests, waits for readiness, reads the exports and prunes.
 
         `namespace` is the default for objects that name none. `once_ready` is called after the default and
-        CEL readiness checks, and before the custom ones.
+        CEL readiness checks, and before the custom ones. `while_unready` is called before all checks, if some
+        object is not ready at once. What it returns is shown during the wait.
         """
         job, context, manifests = self._job, self._context, list(manifests)
         objects = await desired_objects(context.client, manifests, context.owner, namespace)
@@ -132,6 +135,14 @@ class Cluster:
         self._inventory = self._inventory.replace(entries=(*entries, *dropped))
         await self.save()
 
+        must_wait = options.readiness_checks.cel or not (
+            options.readiness_checks.disable_default or all(map(is_ready, applied.values()))
+        )
+        note = await while_unready() if while_unready and must_wait else ""
+
+        def progress(message: str) -> None:
+            job.progress(f"{note}; {message}" if note else message)
+
         checks = [
             (each, await subjects_of(context.client, each, applied, namespace))
             for each in options.readiness_checks.cel
@@ -139,9 +150,9 @@ class Cluster:
         if not options.readiness_checks.disable_default:
             checked_by_cel = {place for _, subjects in checks for _, place in subjects}
             others = {place: live for place, live in applied.items() if place not in checked_by_cel}
-            await wait_until_ready(context.client, others, job.progress)
+            await wait_until_ready(context.client, others, progress)
         for expressions, subjects in checks:
-            await wait_for_cel(context.client, job._services.workers, expressions, subjects, job.progress)
+            await wait_for_cel(context.client, job._services.workers, expressions, subjects, progress)
         if once_ready:
             await once_ready()
         for check in options.readiness_checks.custom:
@@ -158,6 +169,14 @@ class Cluster:
         if self._inventory.dropped and not job.defer_prune():
             await self.prune()
         return exports
+
+    async def restore(
+        self, manifests: Iterable[Manifest], options: ApplyOptions, namespace: str = "default"
+    ) -> None:
+        """Applies an earlier version in `roll_back`, and prunes at once. What is shared stays shared."""
+        self._shared |= set(self._inventory.shared)
+        await self.apply(manifests, options, namespace)
+        await self.prune()
 
     def _joined(self, objects: list[Desired], manifests: list[Manifest], namespace: str) -> Inventory:
         """Returns the inventory for a new version. What the version wants in any role is not dropped."""
@@ -268,9 +287,12 @@ class Cluster:
         """Applies an object without adding it to the inventory. For a Job or Pod, it waits for success."""
         await untracked.run_to_end(self._context, obj, namespace)
 
-    async def discard(self, obj: Json, namespace: str) -> None:
-        """Deletes what `run` applied, unless it is to be kept, and waits until it is gone."""
-        await untracked.discard(self._context, obj, namespace)
+    async def discard(self, obj: Json, namespace: str, unless_data: bool = False) -> None:
+        """Deletes what `run` applied, unless it is to be kept, and waits until it is gone.
+
+        With `unless_data`, an object whose deletion would need approval stays too.
+        """
+        await untracked.discard(self._context, obj, namespace, unless_data)
 
     async def find(self, api_version: str, kind: str, namespace: str, labels: str) -> list[Json]:
         client = self._context.client

@@ -18,6 +18,7 @@ from tests.builders import (
     chart,
     config_map,
     crd,
+    hook,
     installation,
     job,
     kube,
@@ -58,12 +59,6 @@ async def helm(tenant, home, *arguments):
 async def force(tenant):
     await tenant.annotate("app", names.OPERATION, "reconcile")
     await tenant.succeeded("app")
-
-
-def hook(obj, phases, weight=0, policy=None):
-    annotations = {"helm.sh/hook": phases, "helm.sh/hook-weight": str(weight)}
-    annotations |= {"helm.sh/hook-delete-policy": policy} if policy else {}
-    return obj | {"metadata": {"name": obj["metadata"]["name"], "annotations": annotations}}
 
 
 async def test_each_hook_runs_once_in_its_phase_by_weight(tenant):

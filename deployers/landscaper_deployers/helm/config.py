@@ -1,6 +1,6 @@
 """The configuration of a Helm item, with Gardener Landscaper's field names."""
 
-from typing import Any
+from typing import Any, Self
 
 from pydantic import Field
 
@@ -44,6 +44,35 @@ class Chart(Config):
     from_resource: Any = None
     """An older form of `resourceRef`, which is not supported."""
 
+    @property
+    def is_packaged(self) -> bool:
+        """Whether the chart comes as an archive. Only the item's `source` is a folder."""
+        return bool(self.ref or self.helm_chart_repo or self.archive or self.resource_ref)
+
+
+class StepOptions(Config):
+    atomic: bool = False
+    """Uninstalls a failed install, or rolls a failed upgrade back. It implies `wait`."""
+    force: bool = False
+    """Deletes an object and creates it again when an immutable field changes, as `recreate` does."""
+    wait: bool = False
+    """Starts the post hooks only once the chart's objects are ready."""
+    skip_schema_validation: bool = False
+    """Does not check the values against the chart's values.schema.json."""
+    take_ownership: bool = False
+    """Has no effect: existing objects are adopted either way."""
+    timeout: Any = None
+    """Has no effect: the item's `timeout` holds."""
+
+
+class DeploymentOptions(Config):
+    install: StepOptions | None = None
+    """Options for an install."""
+    upgrade: StepOptions | None = None
+    """Options for an upgrade."""
+    uninstall: dict[str, Any] | None = None
+    """Has no effect: an uninstall always waits until the objects are gone."""
+
 
 class HelmConfig(ApplyOptions):
     chart: Chart = Chart()
@@ -61,10 +90,19 @@ class HelmConfig(ApplyOptions):
     `.Values`."""
     helm_deployment: bool = True
     """Has no effect: the chart is rendered either way. Gardener Landscaper's files have it."""
-    helm_deployment_config: dict[str, dict[str, Any] | None] = Field(default_factory=dict)
-    """Gardener Landscaper's options for `install` and `upgrade`. Only `skipSchemaValidation` has an
-    effect."""
+    helm_deployment_config: DeploymentOptions = DeploymentOptions()
+    """Gardener Landscaper's names for the flags of `helm install` and `helm upgrade`."""
+
+    def options_for(self, upgrade: bool) -> StepOptions:
+        given = self.helm_deployment_config
+        return (given.upgrade if upgrade else given.install) or StepOptions()
 
     @property
     def all_exports(self) -> tuple[Export, ...]:
         return *self.exports.exports, *self.exports_from_manifests
+
+    @property
+    def for_objects(self) -> Self:
+        """This configuration with the exports that `Cluster` reads: those from objects."""
+        from_objects = tuple(each for each in self.all_exports if each.from_resource)
+        return self.model_copy(update={"exports": self.exports.model_copy(update={"exports": from_objects})})

@@ -1,11 +1,13 @@
-"""The steps of a Helm item's jobs: apply, monitor, preview, prune and delete."""
+"""The steps of a Helm item's jobs: apply, roll back, monitor, preview, prune and delete."""
 
 import asyncio
 import base64
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
 from landscaper.sdk import (
+    ApplyOptions,
     BadInput,
     ChartStore,
     Cluster,
@@ -16,57 +18,83 @@ from landscaper.sdk import (
     MonitorJob,
     Preview,
     PreviewJob,
-    parse_yaml,
     value_at,
 )
+from landscaper_deployers.helm.chart import ChartFiles
 from landscaper_deployers.helm.config import HelmConfig
-from landscaper_deployers.helm.hooks import annotation, is_hook, preview_hooks, run_hooks
-from landscaper_deployers.helm.release import Release, inputs_digest
+from landscaper_deployers.helm.hooks import HookFailed, preview_hooks, run_hooks
+from landscaper_deployers.helm.manifests import Object, annotation, is_hook
+from landscaper_deployers.helm.release import Release
 from landscaper_deployers.helm.rendering import Renderer
+from landscaper_deployers.helm.revisions import due_revision, rendered, restored
 
 
 class HelmDeployer(Deployer[HelmConfig]):
     type = "landscaper.gardener.cloud/helm"
 
     async def apply(self, job: Job[HelmConfig]) -> Exports:
-        config, chart = job.config, await _chart(job)
-        from_values = await asyncio.to_thread(_exports_from_values, chart, config)
-        cluster = await Cluster.open(job)
-        release = await _release(Renderer(cluster, config, chart, job.scratch()))
-        await release.store(cluster)
+        config, renderer = job.config, await _renderer(job)
+        cluster = renderer.cluster
+        release = await due_revision(cluster, config, renderer.chart)
+        definitions, from_values = await _crds_and_exports(renderer, release)
+        for definition in definitions:
+            await cluster.share(definition, update=True)
+        release = await (await rendered(release, renderer)).store(cluster)
         if config.create_namespace:
             await cluster.share(_namespace(config))
-        step = "upgrade" if release.upgrade else "install"
-        await run_hooks(job, cluster, f"pre-{step}")
-
-        async def finish() -> None:
-            await run_hooks(job, cluster, f"post-{step}")
-            await (
-                (Release.stored_in(cluster) or release).model_copy(update={"installed": True}).store(cluster)
-            )
-
+        await run_hooks(job, cluster, f"pre-{release.step}")
+        post, asked = f"post-{release.step}", config.options_for(release.upgrade)
         return from_values | await cluster.apply(
-            _manifests(release), _options(config), config.namespace, finish
+            _manifests(release),
+            _options(config, release),
+            config.namespace,
+            once_ready=lambda: _finish(job, cluster, post),
+            while_unready=None if asked.wait or asked.atomic else lambda: _try_early(job, cluster, post),
         )
+
+    async def roll_back(self, job: Job[HelmConfig]) -> str | None:
+        config = job.config
+        if not any(config.options_for(upgrade).atomic for upgrade in (False, True)):
+            return None
+        cluster = await Cluster.open(job)
+        release = Release.stored_in(cluster)
+        if release and release.pending and config.options_for(release.upgrade).atomic:
+            if not release.previous and not release.upgrade:
+                await cluster.restore([], ApplyOptions(deletion_groups_during_update=config.deletion_groups))
+                del cluster.notes["release"]
+                await cluster.save()
+                return "the release was uninstalled, because `atomic` is set"
+            if not release.previous or not release.previous.has_objects:
+                return "`atomic` is set, but no revision that has succeeded is stored to roll back to"
+            release = await restored(release, release.previous).store(cluster)
+        if not release or not release.rolling_back:
+            return None
+        await run_hooks(job, cluster, "pre-rollback")
+        await cluster.restore(_manifests(release), _rollback_options(config, release), release.namespace)
+        await _finish(job, cluster, "post-rollback")
+        return f"the release was rolled back to revision {release.revision}, because `atomic` is set"
 
     async def monitor(self, job: MonitorJob[HelmConfig]) -> None:
         if job.config.drift != "ignore":
             cluster = await Cluster.as_left(job)
             if release := Release.stored_in(cluster):
-                await cluster.monitor(_manifests(release), _options(job.config), release.namespace)
+                await cluster.monitor(_manifests(release), job.config.for_objects, release.namespace)
 
     async def preview(self, job: PreviewJob[HelmConfig]) -> Preview:
-        config, chart = job.config, await _chart(job)
-        cluster = await Cluster.open(job)
-        renderer = Renderer(cluster, config, chart, job.scratch(), previewed_crds=[])
-        release = await _release(renderer)
+        config, renderer = job.config, await _renderer(job)
+        cluster = renderer.cluster
+        release = await due_revision(cluster, config, renderer.chart)
+        definitions, from_values = await _crds_and_exports(renderer, release)
         besides = await cluster.preview_share(_namespace(config)) if config.create_namespace else []
-        for definition in renderer.previewed_crds or ():
-            besides += await cluster.preview_share(definition, update=True)
-        step = "upgrade" if release.upgrade else "install"
-        besides += preview_hooks(release, f"pre-{step}", f"post-{step}")
-        found = await cluster.preview(_manifests(release), _options(config), config.namespace, besides)
-        from_values = await asyncio.to_thread(_exports_from_values, chart, config)
+        missing = []
+        for definition in definitions:
+            if changes := await cluster.preview_share(definition, update=True):
+                besides += changes
+                missing.append(definition)
+        release = await rendered(release, replace(renderer, missing_crds=missing))
+        besides += preview_hooks(release, f"pre-{release.step}", f"post-{release.step}")
+        options = _options(config, release)
+        found = await cluster.preview(_manifests(release), options, config.namespace, besides)
         return Preview(found.changes, from_values | (found.exports or {}))
 
     async def preview_delete(self, job: PreviewJob[HelmConfig]) -> Preview:
@@ -87,12 +115,35 @@ class HelmDeployer(Deployer[HelmConfig]):
         async def begin() -> None:
             # The hooks of a release that never came up could not work, and would block its removal.
             if (release := Release.stored_in(cluster)) and release.installed:
-                await release.model_copy(update={"uninstalling": True}).store(cluster)
+                await release.store(cluster, uninstalling=True)
                 await run_hooks(job, cluster, "pre-delete")
 
         await cluster.delete(begin)
         if (release := Release.stored_in(cluster)) and release.uninstalling:
             await run_hooks(job, cluster, "post-delete")
+
+
+async def _try_early(job: Job[HelmConfig], cluster: Cluster, phase: str) -> str:
+    """Runs the post hooks before the objects are ready, and returns why that has failed, if it has.
+
+    A workload may need a hook, as in a chart for plain `helm install`. Or the hook may need the workload, as
+    in a chart for `--wait`. It then fails here, and `_finish` runs it again.
+    """
+    try:
+        await run_hooks(job, cluster, phase)
+    except HookFailed as error:
+        return f"{error}. It runs again once the objects are ready"
+    release = Release.stored_in(cluster)
+    # Helm would now count the release as installed, even if it has no hooks.
+    if release and not release.installed and phase not in release.finished_hooks:
+        await release.store(cluster, finished_hooks=(*release.finished_hooks, phase))
+    return ""
+
+
+async def _finish(job: Job[HelmConfig], cluster: Cluster, phase: str) -> None:
+    await run_hooks(job, cluster, phase)
+    if release := Release.stored_in(cluster):
+        await release.store(cluster, installed=True, pending=False, previous=None, rolling_back=False)
 
 
 def _manifests(release: Release) -> list[Manifest]:
@@ -106,19 +157,42 @@ def _policy(obj: dict[str, Any]) -> Literal["ignore", "keep", "manage"]:
     return "keep" if "keep" in annotation(obj, "helm.sh/resource-policy") else "manage"
 
 
-def _options(config: HelmConfig) -> HelmConfig:
-    from_objects = tuple(each for each in config.all_exports if each.from_resource)
-    return config.model_copy(update={"exports": config.exports.model_copy(update={"exports": from_objects})})
+def _options(config: HelmConfig, release: Release) -> HelmConfig:
+    recreate = config.recreate or config.options_for(release.upgrade).force
+    return config.for_objects.model_copy(update={"recreate": recreate})
 
 
-def _exports_from_values(chart: Path, config: HelmConfig) -> Exports:
-    exports = [each for each in config.all_exports if not each.from_resource]
-    values = {"Values": _all_values(chart, config)} if exports else {}
-    return {each.key: value_at(each.json_path, values, "the values") for each in exports}
+def _rollback_options(config: HelmConfig, release: Release) -> HelmConfig:
+    """Leaves out the exports and checks that may name objects which only the failed revision has."""
+    names = {"", *(obj["metadata"]["name"] for obj in release.objects)}
+    checks = config.readiness_checks
+    cel = tuple(check for check in checks.cel if all(each.name in names for each in check.objects))
+    changes = {
+        "recreate": config.recreate or config.options_for(upgrade=True).force,
+        "readiness_checks": checks.model_copy(update={"custom": (), "cel": cel}),
+        "exports": config.exports.model_copy(update={"exports": ()}),
+    }
+    return config.model_copy(update=changes)
+
+
+async def _crds_and_exports(renderer: Renderer, release: Release) -> tuple[list[Object], Exports]:
+    """Returns the objects in crds/, and the exports that read the chart's values."""
+    exports = [each for each in renderer.config.all_exports if not each.from_resource]
+    if not exports and not renderer.chart.has_crds:
+        return [], {}
+    definitions, values = await renderer.crds_and_values(release.upgrade)
+    placed = [obj | {"metadata": {"namespace": release.namespace} | obj["metadata"]} for obj in definitions]
+    return placed, {each.key: value_at(each.json_path, {"Values": values}, "the values") for each in exports}
 
 
 def _namespace(config: HelmConfig) -> dict[str, Any]:
-    return {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": config.namespace}}
+    metadata = {"name": config.namespace, "labels": {"name": config.namespace}}
+    return {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}
+
+
+async def _renderer(job: Job[HelmConfig]) -> Renderer:
+    chart = await asyncio.to_thread(ChartFiles.read, await _chart(job), job.config.chart.is_packaged)
+    return Renderer(await Cluster.open(job), job.config, chart, job.scratch())
 
 
 async def _chart(job: Job[HelmConfig]) -> Path:
@@ -147,42 +221,3 @@ async def _chart(job: Job[HelmConfig]) -> Path:
     except ValueError:
         raise BadInput("chart.archive.raw is not base64") from None
     return await store.from_archive(archive)
-
-
-async def _release(renderer: Renderer) -> Release:
-    """Returns the release to apply: a new rendering, or the stored one if rendering is not repeatable."""
-    cluster, config = renderer.cluster, renderer.config
-    inputs, stored = (
-        await asyncio.to_thread(inputs_digest, renderer.chart, config),
-        Release.stored_in(cluster),
-    )
-    if stored and stored.inputs == inputs and not stored.uninstalling:
-        # A new rendering picks up changes in the cluster. But if the chart renders differently each time,
-        # using it would change generated passwords.
-        fresh = tuple(await renderer.render(stored.upgrade))
-        repeatable = fresh == stored.objects or fresh == tuple(await renderer.render(stored.upgrade))
-        return stored.model_copy(update={"objects": fresh}) if repeatable else stored
-    installed = stored.installed if stored else await _was_installed_by_helm(cluster, config)
-    objects = tuple(await renderer.render(installed))
-    return Release(
-        inputs=inputs, namespace=config.namespace, upgrade=installed, objects=objects, installed=installed
-    )
-
-
-async def _was_installed_by_helm(cluster: Cluster, config: HelmConfig) -> bool:
-    return bool(
-        await cluster.find("v1", "Secret", config.namespace, f"owner=helm,status=deployed,name={config.name}")
-    )
-
-
-def _all_values(chart: Path, config: HelmConfig) -> Any:
-    defaults = chart / "values.yaml"
-    return _merged(
-        parse_yaml(defaults.read_bytes(), defaults.name) if defaults.is_file() else {}, config.values
-    )
-
-
-def _merged(default: Any, given: Any) -> Any:
-    if not isinstance(default, dict) or not isinstance(given, dict):
-        return given
-    return default | {key: _merged(default.get(key), value) for key, value in given.items()}

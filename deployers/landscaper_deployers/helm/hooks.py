@@ -1,26 +1,16 @@
-"""Runs a chart's hooks as Helm would: by phase and weight, with their delete policies."""
+"""Runs a chart's hooks as Helm would: by phase, weight and name, with their delete policies."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from landscaper.sdk import BadInput, Change, Cluster, Job
+from landscaper_deployers.helm.manifests import HOOK, Object, annotation, annotations_of
 from landscaper_deployers.helm.release import Release
 
-Object = dict[str, Any]
 
-_HOOK = "helm.sh/hook"
-# At equal weight these kinds come last, after the objects that they may need.
-_RUNNING_KINDS = ("Job", "Pod")
-
-
-def annotation(obj: Object, name: str) -> list[str]:
-    """Returns the comma-separated words of an annotation, in lower case."""
-    text = str((obj["metadata"].get("annotations") or {}).get(name) or "")
-    return [word.strip().lower() for word in text.split(",") if word.strip()]
-
-
-def is_hook(obj: Object) -> bool:
-    return bool(annotation(obj, _HOOK))
+class HookFailed(BadInput):
+    pass
 
 
 async def run_hooks(job: Job[Any], cluster: Cluster, phase: str) -> None:
@@ -33,24 +23,22 @@ async def run_hooks(job: Job[Any], cluster: Cluster, phase: str) -> None:
     hooks = _of_phase(release, phase)
     if not hooks or phase in release.finished_hooks:
         return
-    for hook in hooks:
-        name = f"{phase}/{hook['kind']}/{hook['metadata']['name']}"
-        if name in release.finished_hooks:
+    for index, hook in enumerate(hooks):
+        if (name := _record(release, phase, hook)) in release.finished_hooks:
             continue
         async with job.uninterruptible():
             # A finished Job from an earlier run would be mistaken for this run's.
-            if hook["kind"] in _RUNNING_KINDS or _deleted_on("before-hook-creation", hook):
-                await cluster.discard(hook, release.namespace)
+            if _runs_to_end(hook) or _deleted_on("before-hook-creation", hook):
+                await cluster.discard(hook, release.namespace, unless_data=True)
             try:
                 await cluster.run(hook, release.namespace)
             except BadInput as error:
-                await _discard(cluster, release, [hook], "hook-failed")
-                raise BadInput(f"{phase} hook: {error}") from None
-            release = release.model_copy(update={"finished_hooks": (*release.finished_hooks, name)})
-            await release.store(cluster)
+                await _clean_up_after_failure(cluster, release, phase, hooks[:index], hook)
+                raise HookFailed(f"{phase} hook: {error}") from None
+            release = await release.store(cluster, finished_hooks=(*release.finished_hooks, name))
     # Hooks are deleted only at the end of the phase, because later hooks may need earlier ones.
-    await _discard(cluster, release, hooks[::-1], "hook-succeeded")
-    await release.model_copy(update={"finished_hooks": (*release.finished_hooks, phase)}).store(cluster)
+    await _discard(cluster, release, reversed(hooks), "hook-succeeded")
+    await release.store(cluster, finished_hooks=(*release.finished_hooks, phase))
 
 
 def preview_hooks(release: Release, *phases: str) -> list[Change]:
@@ -62,25 +50,49 @@ def preview_hooks(release: Release, *phases: str) -> list[Change]:
     ]
 
 
+async def _clean_up_after_failure(
+    cluster: Cluster, release: Release, phase: str, succeeded: list[Object], failed: Object
+) -> None:
+    # The next attempt must create again what the failed hook may need, such as its service account.
+    needed_again = {
+        _record(release, phase, hook)
+        for hook in succeeded
+        if _deleted_on("hook-succeeded", hook) and not _runs_to_end(hook)
+    }
+    finished = tuple(each for each in release.finished_hooks if each not in needed_again)
+    await release.store(cluster, finished_hooks=finished)
+    await _discard(cluster, release, [failed], "hook-failed")
+    await _discard(cluster, release, succeeded, "hook-succeeded")
+
+
 def _of_phase(release: Release, phase: str) -> list[Object]:
-    return sorted((obj for obj in release.objects if phase in annotation(obj, _HOOK)), key=_order)
+    """The sort is stable, so hooks of one weight and name stay in Helm's order of kinds."""
+    hooks = (obj for obj in release.objects if phase in annotation(obj, HOOK))
+    return sorted(hooks, key=lambda hook: (_weight(hook), hook["metadata"]["name"]))
 
 
-async def _discard(cluster: Cluster, release: Release, hooks: list[Object], policy: str) -> None:
+def _weight(hook: Object) -> int:
+    weight = str(annotations_of(hook).get(f"{HOOK}-weight"))
+    return int(weight) if re.fullmatch(r"[-+]?[0-9]{1,18}", weight) else 0
+
+
+def _record(release: Release, phase: str, hook: Object) -> str:
+    """Returns the entry of `finished_hooks` for a hook."""
+    record = f"{phase}/{hook['kind']}/{hook['metadata']['name']}"
+    namespace = hook["metadata"].get("namespace")
+    return f"{record}/{namespace}" if namespace and namespace != release.namespace else record
+
+
+def _runs_to_end(hook: Object) -> bool:
+    return (hook["apiVersion"], hook["kind"]) in (("batch/v1", "Job"), ("v1", "Pod"))
+
+
+async def _discard(cluster: Cluster, release: Release, hooks: Iterable[Object], policy: str) -> None:
     for hook in hooks:
         if _deleted_on(policy, hook):
             await cluster.discard(hook, release.namespace)
 
 
 def _deleted_on(policy: str, hook: Object) -> bool:
-    policies = annotation(hook, "helm.sh/hook-delete-policy") or ["before-hook-creation"]
+    policies = annotation(hook, f"{HOOK}-delete-policy") or ["before-hook-creation"]
     return policy in policies and hook["kind"] != "CustomResourceDefinition"
-
-
-def _order(hook: Object) -> tuple[int, bool, str]:
-    weight = "".join(annotation(hook, "helm.sh/hook-weight"))
-    return (
-        int(weight) if re.fullmatch(r"[-+]?\d{1,18}", weight) else 0,
-        hook["kind"] in _RUNNING_KINDS,
-        hook["metadata"]["name"],
-    )

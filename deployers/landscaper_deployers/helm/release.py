@@ -1,24 +1,35 @@
 """The rendered objects of a chart and the progress of its hooks, which are stored with the inventory."""
 
-import hashlib
-import json
-from pathlib import Path
 from typing import Any, Self
 
 from landscaper.sdk import Cluster, Config
-from landscaper_deployers.helm.config import HelmConfig
 
 
 class Release(Config):
+    """One revision of a release. A new field needs a default that is right for what is already stored."""
+
     inputs: str
     """The digest of the chart and the configuration that it was rendered from."""
+    name: str = ""
+    """It is empty in what Landscaper 0.2.0 and earlier have stored."""
     namespace: str
     upgrade: bool
+    revision: int = 1
+    """The `.Release.Revision` that the objects were rendered with."""
+    last_revision: int = 0
+    """The highest revision that a failed upgrade or a rollback has used since."""
     objects: tuple[dict[str, Any], ...]
     """The rendered objects, including the hooks."""
     finished_hooks: tuple[str, ...] = ()
     installed: bool = False
-    """Whether this or an earlier version has succeeded."""
+    """Whether this or an earlier revision has succeeded."""
+    pending: bool = False
+    """Whether this revision has yet to succeed."""
+    previous: "Release | None" = None
+    """While this revision is pending, the last one that has succeeded."""
+    has_objects: bool = True
+    """Whether `objects` is filled in. In `previous` it is only for `atomic`, as it doubles the state."""
+    rolling_back: bool = False
     uninstalling: bool = False
 
     @classmethod
@@ -26,16 +37,17 @@ class Release(Config):
         stored = cluster.notes.get("release")
         return cls.model_validate(stored) if stored else None
 
-    async def store(self, cluster: Cluster) -> None:
-        cluster.notes["release"] = self.to_json()
+    @property
+    def step(self) -> str:
+        """The word in the names of this revision's hook phases."""
+        return "rollback" if self.rolling_back else "upgrade" if self.upgrade else "install"
+
+    @property
+    def next_revision(self) -> int:
+        return max(self.revision, self.last_revision) + 1
+
+    async def store(self, cluster: Cluster, **changes: Any) -> Self:
+        changed = self.model_copy(update=changes)
+        cluster.notes["release"] = changed.to_json()
         await cluster.save()
-
-
-def inputs_digest(chart: Path, config: HelmConfig) -> str:
-    files = {
-        str(file.relative_to(chart)): hashlib.sha256(file.read_bytes()).hexdigest()
-        for file in chart.rglob("*")
-        if file.is_file()
-    }
-    inputs = json.dumps([files, config.name, config.namespace, config.values], sort_keys=True)
-    return hashlib.sha256(inputs.encode()).hexdigest()
+        return changed

@@ -20,7 +20,7 @@ from landscaper.apply.wait.readiness import wait_until_ready
 from landscaper.apply.wait.watch import Located, selections_for, wait_until, wait_until_gone
 from landscaper.formats.errors import BadInput, located
 from landscaper.kube.client import key_of
-from landscaper.kube.errors import ApiError
+from landscaper.kube.errors import ApiError, Invalid
 
 _RUNNING_KINDS = (("batch", "Job"), ("", "Pod"))
 
@@ -77,7 +77,10 @@ async def run_to_end(context: Context, obj: Json, namespace: str) -> None:
     """Applies an object. For a Job or Pod it waits for success, and raises BadInput on failure."""
     place, body = await _locate(context, obj, namespace)
     kind, key = place
-    live = await context.client.apply(kind, body, SHARED_MANAGER)
+    try:
+        live = await context.client.apply(kind, body, SHARED_MANAGER)
+    except Invalid as error:
+        raise BadInput(f"{kind.name} {key}: {error}") from None
     if Owner.of(live):
         await note_sharing(context, kind, live)
 
@@ -95,7 +98,7 @@ async def run_to_end(context: Context, obj: Json, namespace: str) -> None:
         await wait_until_ready(context.client, {place: live}, context.progress)
 
 
-async def discard(context: Context, obj: Json, namespace: str) -> None:
+async def discard(context: Context, obj: Json, namespace: str, unless_data: bool) -> None:
     """Deletes the object, unless it is kept or an item has applied it as one of its own.
 
     A Job or Pod is always deleted, because it could not run again otherwise.
@@ -104,7 +107,8 @@ async def discard(context: Context, obj: Json, namespace: str) -> None:
     if ((kind := place[0]).group, kind.name) not in _RUNNING_KINDS:
         if not (live := await context.client.get(*place)) or Owner.of(live):
             return
-        if (await Protection(context).verdict(context.client, kind, live, comes_back=True)).stays_because:
+        verdict = await Protection(context).verdict(context.client, kind, live, comes_back=True)
+        if verdict.stays_because or (unless_data and verdict.needs_approval):
             return
     if terminating := await context.client.delete(*place):
         await wait_until_gone(context.client, {place: terminating["metadata"]["uid"]}, context.progress)

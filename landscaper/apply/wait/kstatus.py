@@ -27,6 +27,13 @@ def why_not_ready(obj: Json) -> str | None:
     return (rule or _by_conditions)(spec, status)
 
 
+def is_ready(obj: Json) -> bool:
+    try:
+        return why_not_ready(obj) is None
+    except BadInput:
+        return False
+
+
 def _map(value: Any) -> Json:
     return value if isinstance(value, dict) else {}
 

@@ -15,8 +15,6 @@ class _Feature(NamedTuple):
     advice: str
     fatal: bool = False
     """Whether using the feature stops an Installation from working."""
-    only_with: str = ""
-    """The pattern counts only in a file that also holds this word."""
 
 
 _FEATURES = (
@@ -31,11 +29,6 @@ _FEATURES = (
         r"^ *continuousReconcile:",
         "continuousReconcile is ignored; use the Installation's automaticReconcile",
     ),
-    _Feature(
-        r"^ *(atomic|force): true",
-        "in helmDeploymentConfig, atomic and force have no effect",
-        only_with="helmDeploymentConfig",
-    ),
 )
 
 
@@ -44,7 +37,6 @@ def unsupported_in(folder: Folder, folder_name: str) -> Iterator[tuple[bool, str
     for name, content in folder.files.items():
         text = content.decode(errors="replace")
         for feature in _FEATURES if "deployitems" in text.lower() else ():
-            if feature.only_with in text:
-                for found in re.finditer(feature.pattern, text, re.MULTILINE):
-                    line = text.count("\n", 0, found.end()) + 1
-                    yield feature.fatal, f"{folder_name and f'{folder_name}/'}{name}:{line}: {feature.advice}"
+            for found in re.finditer(feature.pattern, text, re.MULTILINE):
+                line = text.count("\n", 0, found.end()) + 1
+                yield feature.fatal, f"{folder_name and f'{folder_name}/'}{name}:{line}: {feature.advice}"

@@ -112,6 +112,7 @@ class Translator:
             chart=chart,
             drift={"enabled": "repair", "warn": "report"}.get(str(drift), "ignore"),
             readinessChecks=_given(disableDefault=install.get("disableWait"), cel=self._checks(found)),
+            helmDeploymentConfig=_helm_flags(spec),
             values=self._values(found),
         )
         return _item("helm", spec.get("timeout") or "5m") | _given(source=source, config=config)
@@ -255,6 +256,12 @@ class Translator:
     def _note(self, found: Found, text: str, essential: bool = False) -> None:
         self.stack.notes.append(f"{found.id}: {text}")
         self.unsafe |= {found.id} if essential else set()
+
+
+def _helm_flags(release: Json) -> Json:
+    """Unlike Helm, Flux waits for readiness before the post hooks, unless it is told not to."""
+    steps = (step for step in ("install", "upgrade") if not (release.get(step) or {}).get("disableWait"))
+    return {step: {"wait": True} for step in steps}
 
 
 def is_flux_check(check: Json) -> bool:

@@ -68,6 +68,8 @@ class Reporter(Channel):
         self.uninstalls = item.deleting and not meant_to_apply
         self.ending = False
         self.last_progress = ("", "")
+        self.preface = ""
+        """The line that precedes progress messages and approval requests. A rollback gives its cause here."""
         self.clock = asyncio.timeout(None)
         self._client = client
         self._wrote = wrote
@@ -118,12 +120,13 @@ class Reporter(Channel):
             await asyncio.sleep(_PROGRESS_SECONDS)
             self._progressed.clear()
             if self.last_progress[0] and not self._one_approval.locked():
-                await self._write(self._active_phase, *self.last_progress)
+                reason, message = self.last_progress
+                await self._write(self._active_phase, reason, self.preface + message)
 
     async def request_approval(self, summary: str, reason: ApprovalReason) -> None:
         """Shows the request in the status and waits for its approval. The timeout pauses meanwhile."""
         async with self._one_approval:
-            shown = shortened(masked(summary, self.secrets), 3000)
+            shown = self.preface + shortened(masked(summary, self.secrets), 3000)
             approval = Approval(id=digest([self.job_id, reason, summary], 12), reason=reason, summary=shown)
             if self.item.metadata.annotations.get(names.APPROVE) == approval.id:
                 return

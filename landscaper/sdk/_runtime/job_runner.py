@@ -1,9 +1,10 @@
 """Runs one job from pickup to its final status, with retries and the timeout."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import structlog
 from prometheus_client import Counter, Gauge, Histogram
@@ -12,19 +13,22 @@ from landscaper.api.builtin import Secret
 from landscaper.api.kinds.deployitem import DeployerInfo, DeployItem
 from landscaper.api.meta.base import Json, Key
 from landscaper.api.meta.causes import Reason
-from landscaper.formats.errors import BadInput
+from landscaper.formats.errors import BadInput, shortened
 from landscaper.formats.masking import masked
 from landscaper.kube.errors import ApiError, Invalid
 from landscaper.runtime.backoff import backoff
 from landscaper.runtime.tasks import until_first
 from landscaper.sdk._protocol.job_inputs import JobInputs, read_job_inputs
 from landscaper.sdk._protocol.status import Reporter, Superseded
-from landscaper.sdk.deployer import Deployer, config_model, error_message, stack_of
+from landscaper.sdk.deployer import Deployer, config_model, error_message, implements, stack_of
 from landscaper.sdk.job import Job, Services
 from landscaper.sdk.storage import discard_state, remove_finalizer, store_exports
 
 log = structlog.get_logger()
 
+T = TypeVar("T")
+
+_CAUSE_SHOWN = 800
 _JOBS = Counter("landscaper_jobs", "Jobs that a deployer ended", ["result"])
 _JOB_SECONDS = Histogram(
     "landscaper_job_seconds", "Time of a job", buckets=(0.1, 1, 5, 15, 60, 300, 900, 3600)
@@ -42,6 +46,7 @@ class JobRunner:
     job_inputs: JobInputs | None = None
     """The inputs of the attempt that applied the item. The drift monitor starts from them."""
     _status_fields: Json = field(default_factory=dict)
+    _applying: bool = False
 
     async def run(self) -> None:
         reporter = self.reporter
@@ -49,22 +54,14 @@ class JobRunner:
             await reporter.pick_up(self.identity)
             previous_exports = reporter.item.status.export_ref
             try:
-                async with reporter.clock:
-                    reporter.start_clock()
-                    changes = await until_first(
-                        self._attempts(), self._interruption(), reporter.publish_progress()
-                    )
+                changes = await self._within_timeout(self._attempt)
                 if changes is not None:
                     await reporter.succeed(**self._status_fields, **changes)
             except TimeoutError:
-                cause = reporter.last_progress[1]
-                await self._fail(
-                    Reason.TIMEOUT, f"timed out after {reporter.timeout}" + (cause and f": {cause}")
-                )
+                await self._fail(Reason.TIMEOUT, await self._after_rollback(self._timeout_message()))
             except (BadInput, Invalid) as error:
-                await self._fail(
-                    Reason.INTERRUPTED if self.interrupted.is_set() else Reason.DEPLOY_FAILED, str(error)
-                )
+                reason = Reason.INTERRUPTED if self.interrupted.is_set() else Reason.DEPLOY_FAILED
+                await self._fail(reason, await self._after_rollback(str(error)))
             else:
                 _JOBS.labels("succeeded").inc()
                 log.info("job done", item=str(reporter.item.key), job=reporter.job_id)
@@ -79,6 +76,39 @@ class JobRunner:
                             Secret.kind, Key(reporter.item.key.namespace, previous_exports.name)
                         )
 
+    async def _within_timeout(self, attempt: Callable[[AsyncExitStack], Awaitable[T]]) -> T:
+        reporter = self.reporter
+        async with asyncio.timeout(None) as reporter.clock:
+            reporter.start_clock()
+            result: T = await until_first(
+                self._attempts(attempt), self._interruption(), reporter.publish_progress()
+            )
+        return result
+
+    def _timeout_message(self) -> str:
+        cause = self.reporter.last_progress[1]
+        return f"timed out after {self.reporter.timeout}" + (cause and f": {cause}")
+
+    async def _after_rollback(self, failure: str) -> str:
+        """Lets the deployer undo a failed `apply`, and returns the failure together with the outcome."""
+        reporter = self.reporter
+        if not self._applying or self.interrupted.is_set() or not implements(self.deployer, "roll_back"):
+            return failure
+        cause = shortened(masked(failure, reporter.secrets), _CAUSE_SHOWN)
+        reporter.last_progress, reporter.preface = ("", ""), f"rolling back after this failure: {cause}\n"
+        try:
+            outcome = await self._within_timeout(self._attempt_rollback)
+        except TimeoutError:
+            outcome = f"the rollback has failed too: {self._timeout_message()}"
+        except (BadInput, Invalid) as error:
+            outcome = f"the rollback has failed too: {error}"
+        return f"{failure}\n{outcome}" if outcome else failure
+
+    async def _attempt_rollback(self, resources: AsyncExitStack) -> str | None:
+        client, item = self.services.client, self.reporter.item
+        job_inputs = await read_job_inputs(client, item, config_model(self.deployer))
+        return await self.deployer.roll_back(Job(self.reporter, self.services, resources, job_inputs))
+
     async def _fail(self, reason: str, message: str) -> None:
         reporter = self.reporter
         _JOBS.labels("failed").inc()
@@ -92,16 +122,13 @@ class JobRunner:
         await self.reporter.unsafe_to_stop.acquire()
         raise BadInput("the job was interrupted")
 
-    async def _attempts(self) -> Json | None:
-        """Retries the job until it succeeds, and returns the fields for its final status.
-
-        It returns None after an uninstall, which removes the item's finalizer and writes no status.
-        """
+    async def _attempts(self, attempt: Callable[[AsyncExitStack], Awaitable[T]]) -> T:
+        """Repeats an attempt until it succeeds or fails for good."""
         failures = 0
         while True:
             try:
                 async with AsyncExitStack() as resources:
-                    return await self._attempt(resources)
+                    return await attempt(resources)
             except (BadInput, Invalid, Superseded):
                 raise
             except Exception as error:
@@ -117,6 +144,10 @@ class JobRunner:
             await asyncio.sleep(backoff(failures, longest=15))
 
     async def _attempt(self, resources: AsyncExitStack) -> Json | None:
+        """Returns the fields for the job's final status.
+
+        It returns None after an uninstall, which removes the item's finalizer and writes no status.
+        """
         reporter, item = self.reporter, self.reporter.item
         job_inputs = await read_job_inputs(self.services.client, item, config_model(self.deployer))
         job: Job[Any] = Job(reporter, self.services, resources, job_inputs)
@@ -135,7 +166,9 @@ class JobRunner:
             await self.deployer.prune(job)
             return {"pending_prune": False, "provider_status": job.provider_status}
         job_inputs.require_deployable()
+        self._applying = True
         exports = await self.deployer.apply(job)
+        self._applying = False
         self.job_inputs = job_inputs
         return {
             "export_ref": await store_exports(self.services.client, item, exports),

@@ -1,0 +1,107 @@
+"""Holds a chart's files in memory, and writes them in the form in which Helm would have read them."""
+
+import hashlib
+import io
+import re
+import tarfile
+import tempfile
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from landscaper.sdk import BadInput, unpack_archive
+
+_TEMPLATE = re.compile(r"(charts/[^/]+/)*templates/")
+_IN_CRDS_FOLDER = re.compile(r"(charts/[^/]+/)*crds/")
+_PACKAGED_SUBCHART = re.compile(r"(charts/[^/]+/)*charts/[^/_.][^/]*\.tgz")
+_SUBCHARTS_SIZE_LIMIT = 64 * 2**20
+_SUBCHARTS_DEPTH_LIMIT = 16
+
+
+@dataclass(frozen=True)
+class ChartFiles:
+    files: Mapping[str, bytes]
+    subcharts: Mapping[str, "ChartFiles"]
+    """The content of those files that are packaged subcharts."""
+    packaged: bool
+    """Whether the chart came as an archive. Helm applies `.helmignore` only to a folder."""
+
+    @classmethod
+    def read(cls, folder: Path, packaged: bool) -> Self:
+        files = {
+            file.relative_to(folder).as_posix(): file.read_bytes()
+            for file in folder.rglob("*")
+            if file.is_file()
+        }
+        return cls(files, _Unpacker().subcharts_in(files), packaged)
+
+    @property
+    def digests(self) -> dict[str, str]:
+        return {name: hashlib.sha256(content).hexdigest() for name, content in self.files.items()}
+
+    @cached_property
+    def has_crds(self) -> bool:
+        return any(_IN_CRDS_FOLDER.match(name) for name, _ in self._all_files())
+
+    @cached_property
+    def uses_lookup(self) -> bool:
+        return any(_TEMPLATE.match(name) and b"lookup" in content for name, content in self._all_files())
+
+    def with_template(self, name: str, text: str) -> Self:
+        return replace(self, files={**self.files, f"templates/{name}": text.encode()})
+
+    def without_templates(self) -> Self:
+        subcharts = {name: each.without_templates() for name, each in self.subcharts.items()}
+        files = {name: content for name, content in self.files.items() if not _TEMPLATE.match(name)}
+        archives = {name: each._archive() for name, each in subcharts.items()}
+        return replace(self, files=files | archives, subcharts=subcharts)
+
+    def write(self, parent: Path) -> Path:
+        """Writes the chart to a new place in `parent`, and returns the path to give to `helm`."""
+        folder = Path(tempfile.mkdtemp(dir=parent))
+        files = {"chart.tgz": self._archive()} if self.packaged else self.files
+        for name, content in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content)
+        return folder / "chart.tgz" if self.packaged else folder
+
+    def _archive(self) -> bytes:
+        archive = io.BytesIO()
+        with tarfile.open(fileobj=archive, mode="w:gz", compresslevel=1) as tar:
+            for name, content in self.files.items():
+                member = tarfile.TarInfo(f"chart/{name}")
+                member.size = len(content)
+                tar.addfile(member, io.BytesIO(content))
+        return archive.getvalue()
+
+    def _all_files(self) -> Iterator[tuple[str, bytes]]:
+        yield from self.files.items()
+        for subchart in self.subcharts.values():
+            yield from subchart._all_files()
+
+
+@dataclass
+class _Unpacker:
+    """Unpacks subcharts within one limit, since archives inside archives can grow without bound."""
+
+    size: int = 0
+
+    def subcharts_in(self, files: Mapping[str, bytes], depth: int = 1) -> dict[str, ChartFiles]:
+        names = filter(_PACKAGED_SUBCHART.fullmatch, files)
+        return {name: self._subchart(name, files[name], depth) for name in names}
+
+    def _subchart(self, name: str, archive: bytes, depth: int) -> ChartFiles:
+        try:
+            files = {path.partition("/")[2]: content for path, content in unpack_archive(archive).items()}
+        except BadInput as error:
+            raise BadInput(f"{name}: {error}") from None
+        files.pop("", None)
+        self.size += sum(tarfile.BLOCKSIZE + len(content) for content in files.values())
+        if self.size > _SUBCHARTS_SIZE_LIMIT or depth > _SUBCHARTS_DEPTH_LIMIT:
+            raise BadInput(
+                f"{name}: the packaged subcharts unpack to more than {_SUBCHARTS_SIZE_LIMIT // 2**20} MiB, "
+                f"or are nested more than {_SUBCHARTS_DEPTH_LIMIT} deep"
+            )
+        return ChartFiles(files, self.subcharts_in(files, depth + 1), packaged=True)

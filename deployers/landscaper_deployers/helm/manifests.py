@@ -1,0 +1,80 @@
+"""Reads the documents that Helm has rendered, and gives the objects the metadata that Helm adds."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from landscaper.sdk import parse_objects, parse_yaml
+
+Object = dict[str, Any]
+
+HOOK = "helm.sh/hook"
+
+_SOURCE = re.compile(rb"^---\n# Source: (.*)\n", re.MULTILINE)
+_TEST_PHASES = {"test", "test-success"}
+
+
+def annotation(obj: Object, name: str) -> list[str]:
+    """Returns the comma-separated words of an annotation, in lower case."""
+    text = str(annotations_of(obj).get(name) or "")
+    return [word.strip().lower() for word in text.split(",") if word.strip()]
+
+
+def annotations_of(obj: Any) -> dict[str, Any]:
+    for name in ("metadata", "annotations"):
+        obj = obj.get(name) if isinstance(obj, dict) else None
+    return obj if isinstance(obj, dict) else {}
+
+
+def is_hook(obj: Object) -> bool:
+    return bool(annotation(obj, HOOK))
+
+
+def identity(obj: Object, namespace: str) -> tuple[str, str, str, str]:
+    group, metadata = obj["apiVersion"].rpartition("/")[0], obj["metadata"]
+    return group, obj["kind"], metadata.get("namespace") or namespace, metadata["name"]
+
+
+def release_objects(output: bytes, name: str, namespace: str) -> tuple[Object, ...]:
+    """Returns the plain objects and then the hooks that `helm template` has printed, in its order."""
+    _, *pieces = _SOURCE.split(output)
+    objects = [
+        obj
+        for source, text in zip(pieces[::2], pieces[1::2], strict=True)
+        for obj in _objects_in(text, f"rendered {source.decode(errors='replace')}")
+    ]
+    # Helm accepts an object twice, and either may win. Here it is the last.
+    plain = {identity(obj, namespace): _marked(obj, name, namespace) for obj in objects if not is_hook(obj)}
+    return *plain.values(), *filter(is_hook, objects)
+
+
+def _objects_in(document: bytes, source: str) -> Iterable[Object]:
+    if HOOK.encode() not in document:
+        return parse_objects(document, source)
+    whole = parse_yaml(document, source)
+    if is_hook(whole) and set(annotation(whole, HOOK)) <= _TEST_PHASES:
+        return ()
+    # Helm looks for hooks before it expands a List, so only the List's own annotations count.
+    of_hook = {key: value for key, value in annotations_of(whole).items() if key.startswith(HOOK)}
+    return (
+        _with(obj, annotations={k: v for k, v in annotations_of(obj).items() if k != HOOK} | of_hook)
+        for obj in parse_objects(document, source)
+    )
+
+
+def _marked(obj: Object, name: str, namespace: str) -> Object:
+    """Charts read these marks with `lookup` to tell their own objects, and Helm needs them to take over."""
+    marks = {"meta.helm.sh/release-name": name, "meta.helm.sh/release-namespace": namespace}
+    return _with(
+        obj,
+        labels=_texts(obj["metadata"].get("labels") or {}) | {"app.kubernetes.io/managed-by": "Helm"},
+        annotations=_texts(annotations_of(obj)) | marks,
+    )
+
+
+def _texts(given: dict[str, Any]) -> dict[str, Any]:
+    return {key: "" if value is None else value for key, value in given.items()}
+
+
+def _with(obj: Object, **metadata: Any) -> Object:
+    return obj | {"metadata": obj["metadata"] | metadata}
