@@ -23,7 +23,7 @@ from landscaper.sdk import (
 from landscaper_deployers.helm.chart import ChartFiles
 from landscaper_deployers.helm.config import HelmConfig
 from landscaper_deployers.helm.hooks import HookFailed, preview_hooks, run_hooks
-from landscaper_deployers.helm.manifests import Object, annotation, is_hook
+from landscaper_deployers.helm.manifests import Object, annotation, is_hook, without_marks
 from landscaper_deployers.helm.release import Release
 from landscaper_deployers.helm.rendering import Renderer
 from landscaper_deployers.helm.revisions import due_revision, rendered, restored
@@ -95,7 +95,11 @@ class HelmDeployer(Deployer[HelmConfig]):
         besides += preview_hooks(release, f"pre-{release.step}", f"post-{release.step}")
         options = _options(config, release)
         found = await cluster.preview(_manifests(release), options, config.namespace, besides)
-        return Preview(found.changes, from_values | (found.exports or {}))
+        shown = [
+            replace(each, before=without_marks(each.before), after=without_marks(each.after))
+            for each in found.changes
+        ]
+        return Preview(shown, from_values | (found.exports or {}))
 
     async def preview_delete(self, job: PreviewJob[HelmConfig]) -> Preview:
         if not (cluster := await Cluster.if_used(job)):

@@ -11,6 +11,8 @@ Object = dict[str, Any]
 HOOK = "helm.sh/hook"
 
 _SOURCE = re.compile(rb"^---\n# Source: (.*)\n", re.MULTILINE)
+_MANAGED_BY = "app.kubernetes.io/managed-by"
+_RELEASE_NAME, _RELEASE_NAMESPACE = "meta.helm.sh/release-name", "meta.helm.sh/release-namespace"
 _TEST_PHASES = {"test", "test-success"}
 
 
@@ -64,12 +66,25 @@ def _objects_in(document: bytes, source: str) -> Iterable[Object]:
 
 def _marked(obj: Object, name: str, namespace: str) -> Object:
     """Charts read these marks with `lookup` to tell their own objects, and Helm needs them to take over."""
-    marks = {"meta.helm.sh/release-name": name, "meta.helm.sh/release-namespace": namespace}
     return _with(
         obj,
-        labels=_texts(obj["metadata"].get("labels") or {}) | {"app.kubernetes.io/managed-by": "Helm"},
-        annotations=_texts(annotations_of(obj)) | marks,
+        labels=_texts(obj["metadata"].get("labels") or {}) | {_MANAGED_BY: "Helm"},
+        annotations=_texts(annotations_of(obj)) | {_RELEASE_NAME: name, _RELEASE_NAMESPACE: namespace},
     )
+
+
+def without_marks(content: Object | None) -> Object | None:
+    """Takes Helm's marks out of an object that a plan shows, since every object has the same ones."""
+    if not content or not content.get("metadata"):
+        return content
+    metadata = dict(content["metadata"])
+    for section in ("labels", "annotations"):
+        metadata[section] = {
+            key: value
+            for key, value in (metadata.get(section) or {}).items()
+            if key not in (_MANAGED_BY, _RELEASE_NAME, _RELEASE_NAMESPACE)
+        }
+    return content | {"metadata": {name: value for name, value in metadata.items() if value} or None}
 
 
 def _texts(given: dict[str, Any]) -> dict[str, Any]:
