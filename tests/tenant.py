@@ -14,7 +14,7 @@ from landscaper.api.meta.base import Key
 from landscaper.apply.wait.watch import selections_for, wait_until
 from landscaper.cli.cluster.cache import cached_landscape
 from landscaper.engine.simulation.cluster import MODELS
-from landscaper.kube.errors import ApiError
+from landscaper.kube.errors import ApiError, Invalid
 from landscaper.runtime.bundled import HOME_NAMESPACE
 from landscaper.runtime.informer import Informer
 from landscaper.runtime.tasks import stop
@@ -156,6 +156,15 @@ class Tenant:
                 await wait_until(self.client, selections_for([place]), check, lambda _: None)
                 return last[0]
         pytest.fail(f"{kind} {name} never got there: {last[0] and last[0].get('status', last[0])}")
+
+    async def refuses(self, kind, name):
+        """Waits until admission denies updates of an object. No event tells when a rule takes effect."""
+        place, change = await self.locate(kind, name), {"metadata": {"labels": {"trial": "yes"}}}
+        async with asyncio.timeout(PATIENCE):
+            with suppress(Invalid):
+                while True:
+                    await self.client.dry_run().patch(*place, change)
+                    await asyncio.sleep(0.1)
 
     async def gone(self, name, kind="Installation"):
         await self.until(kind, name, lambda obj: obj is None)

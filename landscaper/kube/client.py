@@ -53,6 +53,10 @@ class Client:
         clone._dry_run, clone._assumed = True, {(obj["kind"], key_of(obj)): obj for obj in assumed}
         return clone
 
+    @property
+    def is_dry_run(self) -> bool:
+        return self._dry_run
+
     async def __aenter__(self) -> Self:
         return self
 
@@ -212,8 +216,12 @@ class Client:
                         )
                     yield event["type"], event["object"]
 
-    async def create(self, kind: Kind, obj: Json) -> Json:
-        return await self.request("POST", path_of(kind, Key(key_of(obj).namespace, "")), obj)
+    def _write_options(self, manager: str, strict: bool) -> dict[str, str]:
+        return {"fieldManager": manager or self._manager} | ({"fieldValidation": "Strict"} if strict else {})
+
+    async def create(self, kind: Kind, obj: Json, manager: str = "", strict: bool = False) -> Json:
+        path = path_of(kind, Key(key_of(obj).namespace, ""))
+        return await self.request("POST", path, obj, self._write_options(manager, strict))
 
     async def replace(self, kind: Kind, obj: Json) -> Json:
         return await self.request("PUT", path_of(kind, key_of(obj)), obj)
@@ -223,18 +231,19 @@ class Client:
         body = {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata, "status": status}
         return await self.request("PUT", path_of(kind, key) + "/status", body)
 
-    async def patch(self, kind: Kind, key: Key, patch: Any, subresource: str = "", manager: str = "") -> Json:
+    async def patch(
+        self, kind: Kind, key: Key, patch: Any, subresource: str = "", manager: str = "", strict: bool = False
+    ) -> Json:
         """Sends a list as a JSON patch, and a map as a merge patch."""
         flavour = "merge" if isinstance(patch, dict) else "json"
         path = path_of(kind, key) + (subresource and f"/{subresource}")
-        params = {"fieldManager": manager or self._manager}
+        params = self._write_options(manager, strict)
         return await self.request("PATCH", path, patch, params, f"application/{flavour}-patch+json")
 
     async def apply(
         self, kind: Kind, obj: Json, manager: str = "", force: bool = True, strict: bool = False
     ) -> Json:
-        params = {"fieldManager": manager or self._manager, "force": str(force).lower()}
-        params |= {"fieldValidation": "Strict"} if strict else {}
+        params = self._write_options(manager, strict) | {"force": str(force).lower()}
         body = _NOT_RAW_IN_YAML.sub(
             lambda found: f"\\u{ord(found[0]):04x}", orjson.dumps(obj).decode()
         ).encode()

@@ -20,6 +20,7 @@ from landscaper.apply.model.desired import (
     possible_identities,
 )
 from landscaper.apply.model.inventory import Entry, Identity, Inventory, identity_of
+from landscaper.apply.model.marks import SKIP, has_mark
 from landscaper.apply.model.options import ApplyOptions, DeletionGroup, Manifest
 from landscaper.apply.operations import untracked
 from landscaper.apply.operations.apply import Applier
@@ -27,7 +28,7 @@ from landscaper.apply.operations.context import Context
 from landscaper.apply.operations.delete import preview_removal, remove
 from landscaper.apply.operations.preview import ObjectPreview, preview_export, preview_object
 from landscaper.apply.operations.protection import Protection
-from landscaper.apply.operations.update import content_without_marks
+from landscaper.apply.operations.update import Updater, content_without_marks
 from landscaper.apply.wait.cel_checks import subjects_of, wait_for_cel
 from landscaper.apply.wait.kstatus import is_ready
 from landscaper.apply.wait.readiness import read_export, wait_for_check, wait_until_ready
@@ -127,13 +128,14 @@ class Cluster:
         )
         await self.save()
 
-        applier = Applier(context, options)
+        applier = Applier(context, options, self._inventory)
         applied = await applier.apply(objects)
         ours = [desired for desired in objects if (desired.kind, desired.key) in applied]
         entries = [one.entry.replace(uid=applied[one.kind, one.key]["metadata"]["uid"]) for one in ours]
         dropped = self._inventory.dropped_besides({entry.uid for entry in entries})
         self._inventory = self._inventory.replace(entries=(*entries, *dropped))
         await self.save()
+        applied = {place: live for place, live in applied.items() if not has_mark(SKIP, live)}
 
         must_wait = options.readiness_checks.cel or not (
             options.readiness_checks.disable_default or all(map(is_ready, applied.values()))
@@ -164,7 +166,7 @@ class Cluster:
             )
             for export in options.exports.exports
         }
-        await applier.patch_afterwards(ours)
+        await applier.patch_afterwards([one for one in ours if (one.kind, one.key) in applied])
         job._job_inputs.applied = {place: ObservedVersion.of(live) for place, live in applied.items()}
         if self._inventory.dropped and not job.defer_prune():
             await self.prune()
@@ -196,7 +198,7 @@ class Cluster:
         objects = await desired_objects(context.client, manifests, context.owner, namespace)
         reporter, services = ItemDriftReporter(job, context.client, self._inventory, options), job._services
         drift_monitor = DriftMonitor(
-            Applier(context, options),
+            Applier(context, options, self._inventory),
             reporter,
             services.watches,
             services.drift_checks,
@@ -216,8 +218,9 @@ class Cluster:
         objects = await desired_objects(
             context.client, manifests, context.owner, namespace, allow_unknown_kinds=True
         )
-        previews = await each(partial(preview_object, context, options), objects)
         joined = self._joined(objects, manifests, namespace)
+        updater = Updater(context.client, context.owner, options, joined)
+        previews = await each(partial(preview_object, context, updater), objects)
         dropped = joined.dropped_besides({one.live["metadata"]["uid"] for one in previews if one.live})
         protection = Protection(context, joined.wanted)
         changes = [

@@ -41,7 +41,9 @@ async def test_there_is_no_advice_if_the_new_object_could_not_be_created(tenant)
 async def test_a_defaulted_field_that_is_in_the_way_recreates_nothing(tenant):
     await tenant.deploy(app(workload("immutable")))
     new = workload("immutable", strategy={"type": "Recreate"})
-    await assert_refused_and_kept(tenant, new, "spec.strategy.rollingUpdate")
+    uid = await tenant.uid("Deployment", "immutable")
+    await tenant.deploy(app(new, recreate=True))
+    assert await tenant.uid("Deployment", "immutable") == uid
 
 
 async def test_a_smaller_volume_claim_recreates_nothing(tenant):
@@ -95,15 +97,7 @@ async def test_a_denial_by_an_admission_policy_recreates_nothing(tenant):
         kube(version, "ValidatingAdmissionPolicy", name, spec=policy),
         kube(version, "ValidatingAdmissionPolicyBinding", name, spec=binding),
     )
-    place = await tenant.locate("ConfigMap", "frozen")
-    # No event tells when a policy takes effect.
-    async with asyncio.timeout(PATIENCE):
-        while True:
-            try:
-                await tenant.client.dry_run().patch(*place, {"data": {"key": "new"}})
-            except Invalid:
-                break
-            await asyncio.sleep(0.1)
+    await tenant.refuses("ConfigMap", "frozen")
     await assert_refused_and_kept(tenant, config_map("frozen", key="new"), "immutable this week")
 
 

@@ -13,7 +13,8 @@ import pytest
 
 from landscaper.api.meta.parsing import parse
 from landscaper.api.meta.selectors import Selector
-from landscaper.apply.model.fields import without_adopted_fields, without_ignored_fields
+from landscaper.apply.model.fields import without_ignored_fields
+from landscaper.apply.model.merge import Merge
 from landscaper.apply.model.options import IgnoredField, Requirement
 from landscaper.apply.wait.readiness import holds
 from landscaper.engine.inputs.gather import import_name
@@ -101,13 +102,10 @@ def test_the_paths_of_one_check_or_object_share_a_budget():
 
 
 def test_adopted_members_are_found_in_a_long_list():
-    def entry(manager, operation, numbers):
-        members = {f'k:{{"name":"n{n}"}}': {".": {}, "f:name": {}} for n in numbers}
-        return {"manager": manager, "operation": operation, "fieldsV1": {"f:env": members}}
-
-    managers = [entry("us", "Apply", [1]), entry("helm", "Update", range(1, 10_000))]
-    live = {"metadata": {"managedFields": managers}, "env": [{"name": f"n{n}"} for n in range(10_000)]}
-    assert without_adopted_fields(live, "us")["env"] == [{"name": "n0"}, {"name": "n1"}]
+    going = {"f:env": {f'k:{{"name":"n{n}"}}': {".": {}, "f:name": {}} for n in range(1, 10_000)}}
+    live = {"env": [{"name": f"n{n}"} for n in range(10_000)]}
+    body = {"apiVersion": "v1", "env": [{"name": "n1"}]}
+    assert Merge(live, body, going, {}).result["env"] == [{"name": "n0"}, {"name": "n1"}]
 
 
 def test_json_that_is_too_deep_to_parse_keeps_its_neighbours_and_cannot_be_written_back():

@@ -19,10 +19,11 @@ from prometheus_client import Counter
 from landscaper.api.meta.base import Json, Key, Kind
 from landscaper.apply.drift.shared_watches import SharedWatches, Watch, stamp_of
 from landscaper.apply.drift.throttle import RepairHistory
-from landscaper.apply.model import fields
 from landscaper.apply.model.desired import Desired, Owner
+from landscaper.apply.model.managers import Managers
+from landscaper.apply.model.marks import NO_DRIFT_REPAIR, SKIP, has_mark
 from landscaper.apply.operations.apply import Applier
-from landscaper.apply.operations.update import changed_fields, final_body, update
+from landscaper.apply.operations.update import Updater, as_finished, changed_fields
 from landscaper.apply.wait.watch import Located
 from landscaper.formats.errors import listed_briefly
 from landscaper.kube.errors import ApiError, Conflict, Invalid, NotFound
@@ -92,7 +93,7 @@ class DriftMonitor:
 
     async def run(self, objects: list[Desired]) -> NoReturn:
         """Runs until it is cancelled. Raises ApiError if a watch fails for good."""
-        self._objects = {(one.kind, one.key): one for one in objects if not _runs_to_completion(one)}
+        self._objects = {(one.kind, one.key): as_finished(one) for one in objects if _is_monitored(one)}
         async with AsyncExitStack() as subscriptions:
             await self._subscribe(subscriptions)
             watches = set(self._watch_of.values())
@@ -163,27 +164,25 @@ class DriftMonitor:
             await self.reporter.recreated()
 
     async def _inspect(self, place: Located) -> _Drift | None:
-        context, options, desired = self.applier.context, self.applier.options, self._objects[place]
+        context, desired = self.applier.context, self._objects[place]
+        trial = replace(self.applier.updater, client=context.client.dry_run())
         self._recheck_at.pop(place, None)
         self.seen.pop(place, None)
-        if not (live := await context.client.get(*place)):
+        if not (live := await trial.read(desired)):
             return _Drift(desired, None, "was deleted")
         # A terminating object sends another event when it is gone. An object that another item has taken over
         # is that item's responsibility.
         skipped = "deletionTimestamp" in live["metadata"] or Owner.of(live) not in (None, context.owner)
+        skipped = skipped or has_mark((*SKIP, *NO_DRIFT_REPAIR), live)
         try:
-            expected = (
-                live
-                if skipped
-                else await update(context.client.dry_run(), context.owner, options, desired, live)
-            )
+            expected = live if skipped else await _restored(trial, desired, live)
         except (Conflict, NotFound):
             self._recheck_at[place] = time.monotonic() + backoff(1)
             return None
         except Invalid:
             return _Drift(desired, live, "was changed in a way that no update can undo")
         if paths := [difference.path for difference in changed_fields(live, expected)]:
-            editor = fields.last_editor(live, context.owner.manager)
+            editor = Managers(live, context.owner.manager).last_editor()
             return _Drift(
                 desired, live, f"was changed at {listed_briefly(paths, 3)}" + (editor and f' by "{editor}"')
             )
@@ -231,9 +230,9 @@ class DriftMonitor:
         repairs = self._repairs[place] = self._repairs.get(place, RepairHistory()).with_repair_at(now)
         try:
             if drift.live:
-                live = await update(context.client, context.owner, self.applier.options, desired, drift.live)
+                live = await self.applier.updater.update(desired, drift.live)
             else:
-                live = await self.applier.create(replace(desired, body=final_body(desired)))
+                live = await self.applier.create(desired)
         except ApiError as error:
             self._recheck_at[place] = max(repairs.next_allowed, now + backoff(repairs.count))
             if repairs.is_conflict and not isinstance(error, Conflict):
@@ -252,8 +251,19 @@ class DriftMonitor:
         return "; ".join(findings[:_FINDINGS_SHOWN]) + f"; and {more} more" * (more > 0)
 
 
+async def _restored(trial: Updater, desired: Desired, live: Json) -> Json:
+    """A field that somebody has added is no drift, unless it is in the way of one that the item sets."""
+    with suppress(Invalid):
+        return await trial.update(desired, live, removes_leftovers=False)
+    return await trial.update(desired, live)
+
+
 def _uid(live: Json | None) -> str:
     return str(live["metadata"]["uid"]) if live else ""
+
+
+def _is_monitored(desired: Desired) -> bool:
+    return not _runs_to_completion(desired) and not has_mark(NO_DRIFT_REPAIR, desired.body)
 
 
 def _runs_to_completion(desired: Desired) -> bool:

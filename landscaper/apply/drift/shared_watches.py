@@ -23,7 +23,8 @@ def stamp_of(obj: Json) -> str:
     """
     metadata = obj["metadata"]
     content = metadata.get("generation") or metadata["resourceVersion"]
-    return digest([metadata["uid"], content, metadata.get("labels"), metadata.get("annotations")], 12)
+    settable = map(metadata.get, ("labels", "annotations", "finalizers", "ownerReferences"))
+    return digest([metadata["uid"], content, *settable], 12)
 
 
 class Watch:

@@ -9,7 +9,9 @@ from landscaper.api import names
 from landscaper.api.builtin import CRD, NAMESPACE, encoded_data
 from landscaper.api.meta.base import Json, Key, Kind
 from landscaper.apply.model.inventory import Entry, Identity
+from landscaper.apply.model.marks import CREATE_ONLY, SKIP, has_mark
 from landscaper.apply.model.options import Manifest
+from landscaper.apply.model.webhook_selectors import WEBHOOK_KINDS, selector_terms
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput, located
 from landscaper.kube.client import Client, key_of
@@ -22,7 +24,7 @@ _NEEDED_BY_WORKLOADS = {
 }
 _BINDINGS = {"RoleBinding", "ClusterRoleBinding"}
 # These route API requests to pods. They come last, because they could block the creation of those pods.
-_INTERCEPTORS = {"MutatingWebhookConfiguration", "ValidatingWebhookConfiguration", "APIService"}
+_INTERCEPTORS = {*WEBHOOK_KINDS, "APIService"}
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,16 @@ class Desired:
             keep=self.manifest.policy == "keep",
             annotate_before_delete=self.manifest.annotate_before_delete,
             patch_before_delete=self.manifest.patch_before_delete,
+            selector_terms=selector_terms(self.body),
         )
+
+    @property
+    def is_never_updated(self) -> bool:
+        return self.manifest.policy == "immutable" or has_mark(CREATE_ONLY, self.body)
+
+    @property
+    def intercepts_requests(self) -> bool:
+        return self.kind.name in _INTERCEPTORS
 
     @property
     def stage(self) -> int:
@@ -113,7 +124,7 @@ async def desired_objects(
     for index, manifest in enumerate(manifests):
         with located(f"manifests[{index}]"):
             objects += [
-                (manifest, obj) for obj in members_of(manifest.manifest) if manifest.policy != "ignore"
+                (manifest, obj) for obj in members_of(manifest.manifest) if not _is_ignored(manifest, obj)
             ]
     defined = {(kind.api_version, kind.name): kind for _, obj in objects for kind in _defined_kinds(obj)}
     found: dict[object, Desired] = {}
@@ -138,9 +149,13 @@ async def desired_objects(
 
 
 def ignored_objects(manifests: Iterable[Manifest], default_namespace: str) -> set[Identity]:
-    """Returns the identities of the objects with `policy: ignore`."""
-    ignored = (obj for one in manifests if one.policy == "ignore" for obj in members_of(one.manifest))
+    """Returns the identities of the objects that are listed, but not applied."""
+    ignored = (obj for one in manifests for obj in members_of(one.manifest) if _is_ignored(one, obj))
     return {identity for obj in ignored for identity in possible_identities(obj, default_namespace)}
+
+
+def _is_ignored(manifest: Manifest, obj: Json) -> bool:
+    return manifest.policy == "ignore" or has_mark(SKIP, obj)
 
 
 def possible_identities(obj: Json, default_namespace: str) -> set[Identity]:

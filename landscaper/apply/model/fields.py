@@ -1,61 +1,23 @@
-"""Reads an object's managedFields to decide which fields an update sets, keeps or removes."""
+"""Leaves to others the fields of a manifest that are theirs.
 
-import json
+These are the fields in `ignoreFields`, autoscaled replicas, and what a controller is meant to fill in.
+"""
+
 from collections.abc import Iterable
 from copy import deepcopy
-from functools import reduce
 from typing import Any
 
 from landscaper.api.meta.base import Json
-from landscaper.apply.model.keep import marked_fields
+from landscaper.apply.model.field_sets import ListKeys, fields_of
+from landscaper.apply.model.managers import CONTROLLER_MANAGER, Managers
 from landscaper.apply.model.options import IgnoredField
 from landscaper.formats import jsonpath
-from landscaper.formats.digests import digest
 
-SHARED_MANAGER = "landscaper-shared"
-"""The field manager of the objects that items put into a cluster without managing them."""
-
-_OUR_MANAGERS = ("landscaper:", SHARED_MANAGER)
-_ADOPTED_MANAGERS = ("kubectl", "helm", "before-first-apply", *_OUR_MANAGERS)
-# Undoing `kubectl rollout restart` would restart the pods again.
-_NEVER_ADOPTED = ("kubectl-rollout",)
-
-
-def adopt_managed_fields(live: Json, manager: str) -> list[Json] | None:
-    """Returns managedFields in which `manager` takes over what kubectl, Helm or another item has set.
-
-    The manager's next apply then removes those fields. Returns None if there is nothing to take over.
-    A keep mark that was set by hand is not taken over, so it outlasts the apply.
-    """
-    entries = live["metadata"].get("managedFields") or []
-    ours = next(
-        (each for each in entries if (each["manager"], each["operation"]) == (manager, "Apply")), None
-    )
-    if not ours:
-        return None
-    fields, others = ours["fieldsV1"], []
-    taken = False
-    for entry in (each for each in entries if each is not ours):
-        name, owned = entry.get("manager", ""), entry.get("fieldsV1") or {}
-        foreign = name.startswith(_ADOPTED_MANAGERS) and not name.startswith((*_NEVER_ADOPTED, manager))
-        # An entry with finalizers is left alone, because another controller relies on them.
-        if foreign and not entry.get("subresource") and "f:finalizers" not in owned.get("f:metadata", {}):
-            marks = {} if name.startswith(_OUR_MANAGERS) else _marks_in(live, owned, ours["fieldsV1"])
-            fields, taken = _union(fields, _difference(owned, marks)), taken or owned != marks
-            others += [entry | {"fieldsV1": marks}] if marks else []
-        else:
-            others.append(entry)
-    return [ours | {"fieldsV1": fields}, *others] if taken else None
-
-
-def _marks_in(live: Json, owned: Json, ours: Json) -> Json:
-    """Returns the keep marks that are in the field set `owned`, and not in `ours`."""
-    marks: Json = {}
-    for section, key in marked_fields(live):
-        theirs, own = (each.get("f:metadata", {}).get(f"f:{section}", {}) for each in (owned, ours))
-        if f"f:{key}" in theirs and f"f:{key}" not in own:
-            marks = _union(marks, {"f:metadata": {f"f:{section}": {f"f:{key}": {}}}})
-    return marks
+# Kubebuilder's manifests hold a line break, in base64, where a certificate is to be injected.
+_NO_CERTIFICATE = (None, "", "Cg==")
+# Here an empty list grants nothing, so filling it in is drift.
+_GRANTS = ("NetworkPolicy", "Role", "ClusterRole", "RoleBinding", "ClusterRoleBinding")
+_LEFT_OUT: Any = object()
 
 
 def without_ignored_fields(body: Json, live: Json, ignored: Iterable[IgnoredField]) -> Json:
@@ -73,66 +35,101 @@ def without_ignored_fields(body: Json, live: Json, ignored: Iterable[IgnoredFiel
     return _without_autoscaled_replicas(body, live)
 
 
-def last_editor(live: Json, manager: str) -> str:
-    """Returns the field manager, other than `manager`, that last changed anything but the status."""
-    others = [
+def autoscalers_of(live: Json) -> list[Json]:
+    """Returns the entries of managedFields that have scaled the object, other than by hand."""
+    return [
         each
         for each in live["metadata"].get("managedFields") or []
-        if each.get("subresource") != "status" and each.get("manager") != manager
+        if each.get("subresource") == "scale" and not each["manager"].startswith("kubectl")
     ]
-    return str(max(others, key=lambda each: each.get("time", "")).get("manager", "")) if others else ""
-
-
-def without_adopted_fields(live: Json, manager: str) -> Json | None:
-    """Returns the object as it will be once the fields that `adopt_managed_fields` takes are removed.
-
-    Returns None if there are no such fields.
-    """
-    if (after := adopt_managed_fields(live, manager)) is None:
-        return None
-    kept = [*after[1:], *(each for each in live["metadata"]["managedFields"] if each["manager"] == manager)]
-    needed: Json = reduce(_union, (each.get("fieldsV1") or {} for each in kept), {})
-    return dict(_without(live, after[0]["fieldsV1"], needed))
-
-
-def _without(value: Any, to_delete: Json, needed: Json) -> Any:
-    """Returns `value` without the fields in `to_delete` that are not `needed`. Both are FieldsV1 sets."""
-    if isinstance(value, dict):
-        members = [(f"f:{name}", each) for name, each in value.items()]
-    elif isinstance(value, list):
-        members = list(zip(_steps_to(value, to_delete), value, strict=True))
-    else:
-        return value
-    left = [
-        (step, _without(each, to_delete[step], needed.get(step, {})) if step in to_delete else each)
-        for step, each in members
-        if step not in to_delete or step in needed or (to_delete[step] and "." not in to_delete[step])
-    ]
-    return {step[2:]: each for step, each in left} if isinstance(value, dict) else [each for _, each in left]
-
-
-def _steps_to(members: list[Any], steps: Iterable[str]) -> list[str]:
-    """Returns the step that selects each member of a list, or "". An index keeps long lists quick."""
-    index = {(step[:2], digest(json.loads(step[2:]))): step for step in steps if step[:2] in ("k:", "v:")}
-    key_names = dict.fromkeys(tuple(json.loads(step[2:])) for step in index.values() if step[:2] == "k:")
-
-    def step_to(member: Any) -> str:
-        keys = key_names if isinstance(member, dict) else {}
-        tried = [("k:", digest({name: member.get(name) for name in names})) for names in keys]
-        return next((index[each] for each in (*tried, ("v:", digest(member))) if each in index), "")
-
-    return list(map(step_to, members))
 
 
 def _without_autoscaled_replicas(body: Json, live: Json) -> Json:
-    scalers = (
-        each for each in live["metadata"].get("managedFields") or [] if each.get("subresource") == "scale"
-    )
-    if not isinstance(body.get("spec"), dict) or all(
-        each["manager"].startswith("kubectl") for each in scalers
-    ):
+    if not isinstance(body.get("spec"), dict) or not autoscalers_of(live):
         return body
-    return body | {"spec": {name: value for name, value in body["spec"].items() if name != "replicas"}}
+    return body | {"spec": _without(body["spec"], "replicas")}
+
+
+def without_filled_in_fields(body: Json, managers: Managers) -> Json:
+    """Returns `body` without the fields that it leaves empty and that a controller has filled in since."""
+    live = managers.live
+    body = _without_what_kubernetes_sets(body, managers)
+    if body["kind"] in _GRANTS or not (managers.controllers or managers.tools):
+        return body
+    return dict(_unfilled(body, live, managers.controllers or None, managers.tools, ""))
+
+
+def _unfilled(ours: Any, live: Any, controllers: Json | None, tools: Json | None, name: str) -> Any:
+    """Returns the value to apply, or `_LEFT_OUT`. The field sets are None where nothing below is owned."""
+    if controllers is None and tools is None:
+        return ours
+    # An install hook may inject a certificate with kubectl.
+    if name == "caBundle" and ours in _NO_CERTIFICATE and live:
+        return _LEFT_OUT
+    if controllers == {}:
+        return _LEFT_OUT if _is_empty(ours) and live else _filled_from(live, ours)
+    sets = controllers or {}, tools or {}
+    if isinstance(ours, dict) and isinstance(live, dict):
+        values = {
+            key: _unfilled(value, live.get(key), sets[0].get(f"f:{key}"), sets[1].get(f"f:{key}"), key)
+            for key, value in ours.items()
+        }
+        return {key: value for key, value in values.items() if value is not _LEFT_OUT}
+    if isinstance(ours, list) and isinstance(live, list) and (keys := ListKeys(*sets)):
+        theirs = {keys.step_to(member): member for member in live}
+        return [
+            _unfilled(member, theirs.get(step), sets[0].get(step) or None, sets[1].get(step), "")
+            for member, step in zip(ours, map(keys.step_to, ours), strict=True)
+        ]
+    return _LEFT_OUT if ours is None and controllers else ours
+
+
+def _filled_from(live: Any, ours: Any) -> Any:
+    """Fills the empty places of a value that is applied as a whole, so that they cannot be left out."""
+    if isinstance(ours, dict) and isinstance(live, dict):
+        return {
+            key: live[key] if _is_empty(value) and live.get(key) else _filled_from(live.get(key), value)
+            for key, value in ours.items()
+        }
+    if isinstance(ours, list) and isinstance(live, list) and len(ours) == len(live):
+        pairs = list(zip(live, ours, strict=True))
+        names = ((_name_of(theirs), _name_of(own)) for theirs, own in pairs)
+        if all(theirs == own for theirs, own in names):
+            return [_filled_from(*pair) for pair in pairs]
+    return ours
+
+
+def _name_of(member: Any) -> Any:
+    return member.get("name") if isinstance(member, dict) else None
+
+
+def _is_empty(value: Any) -> bool:
+    return value is None or value in ("", [], {})
+
+
+def _without_what_kubernetes_sets(body: Json, managers: Managers) -> Json:
+    """Gives way where Kubernetes itself changes a value that a manifest may have."""
+    live, spec = managers.live, body.get("spec")
+    # A manifest that was exported from a cluster holds, for example, the revision of a Deployment.
+    owned = fields_of(each for each in managers.entries if each.get("manager") == CONTROLLER_MANAGER)
+    if counted := owned.get("f:metadata", {}).get("f:annotations"):
+        annotations = body["metadata"]["annotations"].items()
+        kept = {key: value for key, value in annotations if f"f:{key}" not in counted}
+        body = body | {"metadata": body["metadata"] | {"annotations": kept}}
+    match body["kind"], spec:
+        case "ClusterRole", _ if body.get("aggregationRule") and "f:rules" in managers.controllers:
+            return _without(body, "rules")
+        case "PersistentVolume", {"claimRef": dict(claim)}:
+            bound = live["spec"].get("claimRef") or {}
+            if all(bound.get(key) == value for key, value in claim.items()):
+                return body | {"spec": body["spec"] | {"claimRef": bound}}
+        case "PersistentVolumeClaim", {"storageClassName": None}:
+            return body | {"spec": body["spec"] | {"storageClassName": live["spec"].get("storageClassName")}}
+    return body
+
+
+def _without(fields: Json, name: str) -> Json:
+    return {key: value for key, value in fields.items() if key != name}
 
 
 def missing_from(live: Any, body: Json) -> Json:
@@ -148,12 +145,3 @@ def missing_from(live: Any, body: Json) -> Json:
         ):
             missing[name] = inner
     return missing
-
-
-def _difference(left: Json, right: Json) -> Json:
-    rest = {name: _difference(value, right[name]) if name in right else value for name, value in left.items()}
-    return {name: value for name, value in rest.items() if value or name not in right}
-
-
-def _union(left: Json, right: Json) -> Json:
-    return {name: _union(left.get(name, {}), right.get(name, {})) for name in left | right}

@@ -39,6 +39,8 @@ class Entry(Model):
     """Whether the latest version of the item no longer has the object, so that it is to be pruned."""
     annotate_before_delete: dict[str, str] = Field(default_factory=dict)
     patch_before_delete: Json | None = None
+    selector_terms: tuple[str, ...] | None = None
+    """For a webhook configuration, digests of the selectors' terms that the item has applied."""
 
     @property
     def identity(self) -> Identity:
@@ -47,6 +49,12 @@ class Entry(Model):
     @property
     def key(self) -> Key:
         return Key(self.namespace, self.name)
+
+    def following(self, known: Self | None) -> Self:
+        """Returns the entry to store until this version has been applied over the `known` one."""
+        before = known.selector_terms if known else None
+        terms = None if before is None else tuple(sorted({*before, *(self.selector_terms or ())}))
+        return self.replace(uid=known.uid if known else "", selector_terms=terms)
 
 
 class ClusterIdentity(Model):
@@ -92,10 +100,7 @@ class Inventory(Model):
         Entries that are no longer wanted are marked as dropped. Those that are `shared` now are forgotten.
         """
         old = {entry.identity: entry for entry in self.entries}
-        new = [
-            entry.replace(uid=known.uid) if (known := old.pop(entry.identity, None)) else entry
-            for entry in wanted
-        ]
+        new = [entry.following(old.pop(entry.identity, None)) for entry in wanted]
         dropped = [entry.replace(dropped=True) for entry in old.values() if entry.identity not in shared]
         # A kept entry matters only to a prune, which must not delete its Namespace or CRD.
         if all(entry.keep for entry in dropped):

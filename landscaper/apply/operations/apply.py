@@ -2,29 +2,49 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import groupby
+
+import structlog
 
 from landscaper.api import names
 from landscaper.api.builtin import CRD
 from landscaper.api.meta.base import Json
-from landscaper.apply.model import fields
 from landscaper.apply.model.desired import Desired, Owner
+from landscaper.apply.model.inventory import Inventory
+from landscaper.apply.model.marks import SKIP, has_mark
 from landscaper.apply.model.options import ApplyOptions
+from landscaper.apply.model.webhook_selectors import WEBHOOK_KINDS
+from landscaper.apply.operations import write
+from landscaper.apply.operations.admission import own_admission_for
 from landscaper.apply.operations.context import Context
-from landscaper.apply.operations.recreate import guard_recreate, raise_if_kept, raise_unless_recreatable
-from landscaper.apply.operations.scale_down import guard_scale_down, may_delete_claims
+from landscaper.apply.operations.delete import remove
+from landscaper.apply.operations.protection import Protection
+from landscaper.apply.operations.recreate import (
+    guard_recreate,
+    may_recreate,
+    raise_if_kept,
+    raise_unless_recreatable,
+)
+from landscaper.apply.operations.scale_down import guard_scale_down
 from landscaper.apply.operations.untracked import note_sharing
+from landscaper.apply.operations.update import Updater, changed_fields
 from landscaper.apply.wait.readiness import wait_until_ready
 from landscaper.apply.wait.watch import Located, wait_until_gone
 from landscaper.formats.errors import BadInput
 from landscaper.kube.errors import ApiError, Conflict, Invalid, NotFound
 from landscaper.runtime.backoff import backoff
-from landscaper.runtime.tasks import each
+from landscaper.runtime.tasks import each, stop
+
+log = structlog.get_logger()
 
 _RETRY_SECONDS = 5
+# These get a new generation from every apply that has an empty list or text, even if nothing changes.
+_COUNT_EVERY_APPLY = ("NetworkPolicy", *WEBHOOK_KINDS)
+
+
+_Refused = tuple[Desired, ApiError]
 
 
 class OwnershipConflict(BadInput):
@@ -35,6 +55,11 @@ class OwnershipConflict(BadInput):
 class Applier:
     context: Context
     options: ApplyOptions
+    inventory: Inventory
+
+    @cached_property
+    def updater(self) -> Updater:
+        return Updater(self.context.client, self.context.owner, self.options, self.inventory)
 
     async def apply(self, objects: list[Desired]) -> dict[Located, Json]:
         """Applies the objects and returns them as stored.
@@ -42,19 +67,79 @@ class Applier:
         An object with `policy: fallback` that another item manages is left out.
         """
         applied: dict[Located, Json] = {}
-        for _, members in groupby(sorted(objects, key=lambda one: one.stage), lambda one: one.stage):
-            stage = list(members)
-            results = await each(self._apply_with_retries, stage)
-            done = {(one.kind, one.key): live for one, live in zip(stage, results, strict=True) if live}
-            definitions = {place: live for place, live in done.items() if place[0] == CRD}
-            await wait_until_ready(self.context.client, definitions, self.context.progress)
-            applied |= done
+        ordered = sorted(objects, key=lambda one: one.stage)
+        for stage, members in groupby(ordered, lambda one: one.stage):
+            if refused := await self._apply_stage(list(members), applied):
+                later = [one for one in ordered if one.stage > stage]
+                await self._apply_despite(refused, later, applied)
+                break
         return applied
 
+    async def _apply_stage(self, stage: list[Desired], applied: dict[Located, Json]) -> list[_Refused]:
+        """Adds to `applied`. One refusal does not hold back the others, as one of them may raise a quota."""
+
+        async def attempt(desired: Desired) -> Json | _Refused | None:
+            try:
+                return await self._apply_with_retries(desired)
+            except ApiError as error:
+                if not error.refused or error.status == 401:
+                    raise
+                return desired, error
+
+        results = await each(attempt, stage)
+        done = {(one.kind, one.key): r for one, r in zip(stage, results, strict=True) if isinstance(r, dict)}
+        definitions = {place: live for place, live in done.items() if place[0] == CRD}
+        await wait_until_ready(self.context.client, definitions, self.context.progress)
+        applied |= done
+        return [each for each in results if isinstance(each, tuple)]
+
+    async def _apply_despite(
+        self, refused: list[_Refused], later: list[Desired], applied: dict[Located, Json]
+    ) -> None:
+        """Applies the rest and tries again, if the item's own admission rules may be behind the refusal.
+
+        The fix may be a later object, such as the webhook or its Deployment, or that the rule is dropped.
+        """
+        client, (first, error) = self.context.client, refused[0]
+        if not (rules := await own_admission_for(client, self.inventory, first, error)):
+            raise error
+        if not self.options.deletion_groups_during_update:
+            await remove(Protection(self.context), [each for each in rules if each.dropped], ())
+        # A new webhook must not come before the objects that serve it.
+        known = {entry.identity for entry in self.inventory.entries if entry.uid} | {
+            r.identity for r in rules
+        }
+        new = [one for one in later if one.intercepts_requests and one.entry.identity not in known]
+        waiting = [one for one, _ in refused]
+        for _, members in groupby((one for one in later if one not in new), lambda one: one.stage):
+            waiting += [one for one, _ in await self._apply_stage(list(members), applied)]
+        await self._retry_until_rolled_out(waiting, applied)
+        if refused := await self._apply_stage(new, applied):
+            raise refused[0][1]
+
+    async def _retry_until_rolled_out(self, waiting: list[Desired], applied: dict[Located, Json]) -> None:
+        """No event tells when a changed webhook takes effect, but it has once its pods are ready."""
+
+        async def rolled_out(objects: dict[Located, Json]) -> None:
+            await wait_until_ready(self.context.client, objects, lambda _: None)
+            await asyncio.sleep(_RETRY_SECONDS)
+
+        rollout, failures = asyncio.create_task(rolled_out(dict(applied))), 0
+        try:
+            while refused := await self._apply_stage(waiting, applied):
+                waiting, failures = [one for one, _ in refused], failures + 1
+                if rollout.done():
+                    raise refused[0][1]
+                self.context.progress(str(refused[0][1]))
+                await asyncio.wait([rollout], timeout=backoff(failures, longest=15))
+        finally:
+            await stop([rollout])
+
     async def patch_afterwards(self, objects: list[Desired]) -> None:
+        client, manager = self.context.client, self.context.owner.manager
         for desired in objects:
             if patch := desired.manifest.patch_after_deployment:
-                await self._patch(desired, patch)
+                await client.patch(desired.kind, desired.key, patch, manager=manager)
 
     async def _apply_with_retries(self, desired: Desired) -> Json | None:
         """Applies one object, and retries for a few seconds.
@@ -78,19 +163,8 @@ class Applier:
             await asyncio.sleep(backoff(failures, longest=1))
 
     async def _apply_one(self, desired: Desired) -> Json | None:
-        client, manifest, owner = self.context.client, desired.manifest, self.context.owner
-        merges = self.options.merges
-        must_read_first = (
-            manifest.annotate_before_create or self.options.ignore_fields or may_delete_claims(desired)
-        )
-        if not (merges or manifest.policy == "immutable" or must_read_first):
-            # Without force, the API server refuses if another item's mark is on it: one request, no race.
-            with suppress(Conflict):
-                return await self._update_or_recreate(
-                    desired, lambda: self._replace(desired, desired.body, force=False)
-                )
-        live = await client.get(desired.kind, desired.key)
-        if not live:
+        manifest, owner = desired.manifest, self.context.owner
+        if not (live := await self.updater.read(desired)):
             return await self.create(desired)
         if (
             (other := Owner.of(live))
@@ -104,20 +178,22 @@ class Applier:
                 f"the DeployItem {other.item} manages it too; remove it from one of the two, "
                 "or give one of them `policy: fallback`"
             )
-        await guard_scale_down(self.context, self.options, desired, live)
-        # The resource version makes the write fail if another item has taken the object since it was read.
-        precondition = {"resourceVersion": live["metadata"]["resourceVersion"]} if other != owner else {}
-        mark = {"metadata": owner.marked(precondition)}
-        if manifest.policy == "immutable":
-            return live if other == owner else await self._patch(desired, mark)
-        if self.options.update_strategy == "merge":
-            await self._patch(desired, mark)
-            return await self._patch(desired, fields.missing_from(live, desired.body))
-        body = fields.without_ignored_fields(desired.body, live, self.options.ignore_fields)
-        body = body | {"metadata": body["metadata"] | precondition}
-        if merges:
-            return await self._update_or_recreate(desired, lambda: self._patch(desired, body))
-        return await self._update_or_recreate(desired, lambda: self._replace(desired, body, force=True))
+        if has_mark(SKIP, live):
+            log.info("object skipped", item=str(owner.item), object=str(desired.entry.identity))
+            return live
+        if desired.is_never_updated and other == owner:
+            return live
+        await guard_scale_down(self.context, self.updater, desired, live)
+        try:
+            if desired.kind.name in _COUNT_EVERY_APPLY:
+                trial = replace(self.updater, client=self.context.client.dry_run())
+                if not changed_fields(live, await trial.update(desired, live)):
+                    return live
+            return await self.updater.update(desired, live, if_unchanged=False)
+        except Invalid as error:
+            allowed = may_recreate(self.options, desired, live)
+            await raise_unless_recreatable(self.context.client, allowed, desired, error)
+            return await self._recreate(desired, error)
 
     async def create(self, desired: Desired) -> Json:
         client, manager = self.context.client, self.context.owner.manager
@@ -125,35 +201,14 @@ class Applier:
             # These annotations get a field manager of their own, or the next apply would remove them.
             metadata = desired.body["metadata"]
             first = desired.body | {"metadata": metadata | {"annotations": metadata["annotations"] | extra}}
-            await client.apply(desired.kind, first, manager, force=False)
+            await write.create(client, desired.kind, first, manager)
             identity = {name: desired.body[name] for name in ("apiVersion", "kind")}
             kept = identity | {"metadata": desired.key._asdict() | {"annotations": extra}}
             return await client.apply(desired.kind, kept, f"{names.GROUP}/on-create")
-        return await client.apply(desired.kind, desired.body, manager, force=False)
+        return await write.create(client, desired.kind, desired.body, manager)
 
-    async def _replace(self, desired: Desired, body: Json, force: bool) -> Json:
-        """Applies `body`, and removes the fields that kubectl, Helm or an earlier item had set."""
-        client, manager = self.context.client, self.context.owner.manager
-        live = await client.apply(desired.kind, body, manager, force)
-        if (managed := fields.adopt_managed_fields(live, manager)) is None:
-            return live
-        version = live["metadata"]["resourceVersion"]
-        await self._patch(desired, {"metadata": {"resourceVersion": version, "managedFields": managed}})
-        metadata = {name: value for name, value in body["metadata"].items() if name != "resourceVersion"}
-        return await client.apply(desired.kind, body | {"metadata": metadata}, manager, force=False)
-
-    async def _patch(self, desired: Desired, patch: Json) -> Json:
-        return await self.context.client.patch(
-            desired.kind, desired.key, patch, manager=self.context.owner.manager
-        )
-
-    async def _update_or_recreate(self, desired: Desired, update: Callable[[], Awaitable[Json]]) -> Json:
+    async def _recreate(self, desired: Desired, refusal: Invalid) -> Json:
         client = self.context.client
-        try:
-            return await update()
-        except Invalid as error:
-            await raise_unless_recreatable(client, self.options, desired, error)
-            refusal = error
         if live := await client.get(desired.kind, desired.key):
             await guard_recreate(self.context, desired, live, refusal)
         # Somebody may have marked the object during the wait for approval.

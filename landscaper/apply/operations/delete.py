@@ -11,7 +11,7 @@ from landscaper.api.builtin import CRD
 from landscaper.api.meta.base import Json, Kind
 from landscaper.apply.model.desired import Owner
 from landscaper.apply.model.inventory import Entry, Identity
-from landscaper.apply.model.keep import keep_mark
+from landscaper.apply.model.marks import keep_mark
 from landscaper.apply.model.options import CustomGroup, DeletionGroup, PredefinedGroup, ResourceType
 from landscaper.apply.operations.context import Context
 from landscaper.apply.operations.protection import Protection, Verdict, at_risk, require_approval

@@ -7,17 +7,19 @@ from typing import Any
 
 from landscaper.api.kinds.preview import Action
 from landscaper.api.meta.base import Json, Key
-from landscaper.apply.model import fields
 from landscaper.apply.model.desired import Desired, Owner
-from landscaper.apply.model.options import ApplyOptions, Export
+from landscaper.apply.model.marks import SKIP, has_mark
+from landscaper.apply.model.options import Export
 from landscaper.apply.operations.context import Context
 from landscaper.apply.operations.recreate import (
     changes_immutable_field,
     guard_recreate,
+    may_recreate,
     raise_unless_recreatable,
 )
 from landscaper.apply.operations.scale_down import guard_scale_down
-from landscaper.apply.operations.update import changed_fields, final_body, update, wanted_of
+from landscaper.apply.operations.update import Updater, as_finished, changed_fields
+from landscaper.apply.operations.write import create
 from landscaper.apply.wait.readiness import read_export
 from landscaper.formats import jsonpath
 from landscaper.formats.diff import UNKNOWN, holds_unknown
@@ -42,12 +44,12 @@ class ObjectPreview:
     after: Json
 
 
-async def preview_object(context: Context, options: ApplyOptions, desired: Desired) -> ObjectPreview:
-    """Returns what a job would do to one object. The context's client must be a dry-run client."""
+async def preview_object(context: Context, updater: Updater, desired: Desired) -> ObjectPreview:
+    """Returns what a job would do to one object. The context and the updater must have a dry-run client."""
     for _ in range(_TRIES):
         with suppress(Conflict):
             try:
-                return await _preview_once(context, options, desired)
+                return await _preview_once(context, updater, as_finished(desired))
             except ApiError as error:
                 message = f"{desired.entry.identity}: {error}"
                 if error.refused and (
@@ -58,29 +60,29 @@ async def preview_object(context: Context, options: ApplyOptions, desired: Desir
     raise Conflict(f"{desired.entry.identity} keeps changing")
 
 
-async def _preview_once(context: Context, options: ApplyOptions, desired: Desired) -> ObjectPreview:
-    client, owner, body = context.client, context.owner, final_body(desired)
+async def _preview_once(context: Context, updater: Updater, desired: Desired) -> ObjectPreview:
+    client, owner, body = context.client, context.owner, desired.body
     # The server cannot validate an unknown value, or an object whose CRD is not applied yet.
     unverifiable = desired.defined_alongside or holds_unknown(body)
-    if not (live := await client.get(desired.kind, desired.key)):
+    if not (live := await updater.read(desired)):
         with suppress(NotFound, *[Invalid] * unverifiable):
-            await client.apply(desired.kind, body, owner.manager)
+            await create(client, desired.kind, body, owner.manager)
         return ObjectPreview(desired, "create", None, body)
-    if desired.manifest.policy == "fallback" and Owner.of(live) not in (None, owner):
+    if has_mark(SKIP, live) or (
+        desired.manifest.policy == "fallback" and Owner.of(live) not in (None, owner)
+    ):
         return ObjectPreview(desired, None, live, live)
     try:
-        after = await update(client, owner, options, desired, live)
-        cleans = not options.merges and desired.manifest.policy != "immutable"
-        if cleans and (cleaned := fields.without_adopted_fields(after, owner.manager)):
-            after = await client.replace(desired.kind, cleaned)
+        after = await updater.update(desired, live)
     except Invalid as error:
+        recreates = may_recreate(updater.options, desired, live)
         if not unverifiable or _changes_known_immutable(error, desired):
-            await raise_unless_recreatable(client, options, desired, error)
-        after = merged(live, wanted_of(owner, options, desired, live))
-        if options.recreate and changes_immutable_field(error):
+            await raise_unless_recreatable(client, recreates, desired, error)
+        after = merged(live, updater.wanted_of(desired, live))
+        if recreates and changes_immutable_field(error):
             await guard_recreate(context, desired, live, error)
             return ObjectPreview(desired, "replace", live, after)
-    await guard_scale_down(context, options, desired, live)
+    await guard_scale_down(context, updater, desired, live)
     return ObjectPreview(desired, "update" if changed_fields(live, after) else None, live, after)
 
 

@@ -13,7 +13,7 @@ from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Json, Kind
 from landscaper.apply.model.desired import Owner
 from landscaper.apply.model.inventory import Identity
-from landscaper.apply.model.keep import confirm_mark, keep_mark
+from landscaper.apply.model.marks import confirm_mark, keep_mark
 from landscaper.apply.operations.contents import Contents, contents_of
 from landscaper.apply.operations.context import Context
 from landscaper.formats.errors import listed_briefly

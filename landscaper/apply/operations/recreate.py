@@ -2,6 +2,7 @@
 
 from landscaper.api.meta.base import Json
 from landscaper.apply.model.desired import Desired
+from landscaper.apply.model.marks import RECREATE, has_mark
 from landscaper.apply.model.options import ApplyOptions
 from landscaper.apply.operations.context import Context
 from landscaper.apply.operations.protection import Protection, Verdict, require_approval
@@ -25,10 +26,12 @@ def changes_immutable_field(error: Invalid) -> bool:
     return any(cause.immutable for cause in error.causes)
 
 
-async def raise_unless_recreatable(
-    client: Client, options: ApplyOptions, desired: Desired, error: Invalid
-) -> None:
-    """Returns only if recreating the object resolves `error`, and the item allows that.
+def may_recreate(options: ApplyOptions, desired: Desired, live: Json) -> bool:
+    return options.recreate or has_mark(RECREATE, desired.body, live)
+
+
+async def raise_unless_recreatable(client: Client, allowed: bool, desired: Desired, error: Invalid) -> None:
+    """Returns only if recreating the object resolves `error`, and that is `allowed`.
 
     The update must have been refused for an immutable field, and a dry run must show that the new object
     can be created. If only `recreate: true` is missing, the error that is raised says so.
@@ -41,8 +44,8 @@ async def raise_unless_recreatable(
         # Validation and admission come before the check for an existing name, so AlreadyExists is a pass.
         if create_error.reason != "AlreadyExists":
             refused = isinstance(create_error, Invalid) or create_error.status == 403
-            raise (error if refused and not options.recreate else create_error) from None
-    if not options.recreate:
+            raise (error if refused and not allowed else create_error) from None
+    if not allowed:
         raise error.with_message(f"{error}\n{_ADVICE}") from None
 
 

@@ -2,25 +2,20 @@
 
 from landscaper.api.meta.base import Json
 from landscaper.apply.model.desired import Desired
-from landscaper.apply.model.options import ApplyOptions
 from landscaper.apply.operations.contents import Contents, claims_of, deletes_claims
 from landscaper.apply.operations.context import Context
 from landscaper.apply.operations.protection import Protection, Verdict, briefly, require_approval
-from landscaper.apply.operations.update import wanted_of
+from landscaper.apply.operations.update import Updater
 from landscaper.formats.errors import BadInput
 from landscaper.formats.values import merged
 
 
-def may_delete_claims(desired: Desired) -> bool:
-    return deletes_claims(desired.kind, desired.body, "whenScaled")
-
-
-async def guard_scale_down(context: Context, options: ApplyOptions, desired: Desired, live: Json) -> None:
+async def guard_scale_down(context: Context, updater: Updater, desired: Desired, live: Json) -> None:
     """Waits for approval if the update would delete claims. Raises BadInput if one of them is kept."""
-    if not may_delete_claims(desired):
+    if not deletes_claims(desired.kind, desired.body, "whenScaled"):
         return
     before = _ordinals(live)
-    after = _ordinals(merged(live, wanted_of(context.owner, options, desired, live)))
+    after = _ordinals(merged(live, updater.wanted_of(desired, live)))
     if not before or after is None or (before[0] in after and before[-1] in after):
         return
     identity, claims = desired.entry.identity, await claims_of(context.client, live)

@@ -10,8 +10,8 @@ from landscaper.api.builtin import CRD
 from landscaper.api.kinds.preview import Action
 from landscaper.api.meta.base import Json, Kind
 from landscaper.apply.model.desired import Owner
-from landscaper.apply.model.fields import SHARED_MANAGER
 from landscaper.apply.model.inventory import Identity
+from landscaper.apply.model.managers import SHARED_MANAGER
 from landscaper.apply.operations.context import Context
 from landscaper.apply.operations.protection import Protection
 from landscaper.apply.operations.update import changed_fields, content_without_marks

@@ -1,41 +1,96 @@
-"""The single write that brings a live object back to its manifest. Drift repair and previews use it."""
+"""Brings a live object to its manifest. Jobs, drift repair and previews all update through this module."""
+
+from dataclasses import dataclass, replace
 
 from landscaper.api import names
-from landscaper.api.meta.base import Json
+from landscaper.api.meta.base import Json, Key, Kind
 from landscaper.apply.model import fields
 from landscaper.apply.model.desired import Desired, Owner
+from landscaper.apply.model.inventory import Identity, Inventory
+from landscaper.apply.model.managers import CONTROLLER_MANAGER, Managers, with_entries
+from landscaper.apply.model.marks import MERGE, has_mark
 from landscaper.apply.model.options import ApplyOptions
+from landscaper.apply.model.webhook_selectors import with_added_terms
+from landscaper.apply.operations.write import Write
 from landscaper.formats.diff import Difference, differences
 from landscaper.formats.values import merged
-from landscaper.kube.client import Client
+from landscaper.kube.client import Client, key_of
+from landscaper.kube.errors import ApiError
 
+_AUTOSCALER = Kind("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers")
 _SET_BY_SERVER = ("managedFields", "resourceVersion", "generation", "uid", "creationTimestamp")
 
 
-def final_body(desired: Desired) -> Json:
+def as_finished(desired: Desired) -> Desired:
     """Returns the object as a finished job leaves it, which includes `patchAfterDeployment`."""
-    return merged(desired.body, desired.manifest.patch_after_deployment or {})
+    patch = desired.manifest.patch_after_deployment
+    return replace(desired, body=merged(desired.body, patch)) if patch else desired
 
 
-async def update(client: Client, owner: Owner, options: ApplyOptions, desired: Desired, live: Json) -> Json:
-    """Writes the wanted fields. Raises Conflict if the object has changed since `live` was read."""
-    body = wanted_of(owner, options, desired, live)
-    version = {"resourceVersion": live["metadata"]["resourceVersion"]}
-    body = body | {"metadata": body["metadata"] | version}
-    if options.merges or desired.manifest.policy == "immutable":
-        return await client.patch(desired.kind, desired.key, body, manager=owner.manager)
-    return await client.apply(desired.kind, body, owner.manager)
+@dataclass(frozen=True)
+class Updater:
+    client: Client
+    owner: Owner
+    options: ApplyOptions
+    inventory: Inventory
 
+    async def read(self, desired: Desired) -> Json | None:
+        """Returns the live object to update, less the claim of an autoscaler that is gone or going."""
+        if not (live := await self.client.get(desired.kind, desired.key)):
+            return None
+        claims = [each for each in fields.autoscalers_of(live) if each["manager"] == CONTROLLER_MANAGER]
+        if not claims or await self._has_autoscaler(desired.kind, desired.key):
+            return live
+        entries = [each for each in live["metadata"]["managedFields"] if each not in claims]
+        return with_entries(live, entries)
 
-def wanted_of(owner: Owner, options: ApplyOptions, desired: Desired, live: Json) -> Json:
-    """Returns the fields that an update sets."""
-    mark = {"metadata": owner.marked({})}
-    if desired.manifest.policy == "immutable":
-        return mark
-    body = fields.without_ignored_fields(final_body(desired), live, options.ignore_fields)
-    if options.update_strategy == "merge":
-        return merged(fields.missing_from(live, body), mark)
-    return body
+    async def _has_autoscaler(self, kind: Kind, key: Key) -> bool:
+        try:
+            autoscalers = await self.client.list_all(_AUTOSCALER, key.namespace)
+        except ApiError as error:
+            if error.status not in (403, 404):
+                raise
+            return True
+        dropped = {entry.identity for entry in self.inventory.dropped}
+        targets = (
+            each["spec"]["scaleTargetRef"]
+            for each in autoscalers
+            if Identity(_AUTOSCALER.group, _AUTOSCALER.name, *key_of(each)) not in dropped
+        )
+        return any((target["kind"], target["name"]) == (kind.name, key.name) for target in targets)
+
+    async def update(
+        self, desired: Desired, live: Json, *, if_unchanged: bool = True, removes_leftovers: bool = True
+    ) -> Json:
+        """Writes the wanted fields.
+
+        Raises Conflict if the object has changed since `live` was read. Without `if_unchanged`, it does so
+        only if that could matter.
+        """
+        body, adopts = self.wanted_of(desired, live), Owner.of(live) != self.owner
+        # The precondition also makes the write fail if another item has taken the object in the meantime.
+        if_unchanged = if_unchanged or adopts
+        if self.options.merges or desired.is_never_updated:
+            version = {"resourceVersion": live["metadata"]["resourceVersion"]} if if_unchanged else {}
+            patch = body | {"metadata": body["metadata"] | version}
+            return await self.client.patch(desired.kind, desired.key, patch, manager=self.owner.manager)
+        removes_leftovers = removes_leftovers and not has_mark(MERGE, body, live)
+        write = Write(self.client, desired.kind, body, self.owner.manager, removes_leftovers, adopts)
+        return await write.over(live, if_unchanged)
+
+    def wanted_of(self, desired: Desired, live: Json) -> Json:
+        """Returns the fields that an update sets."""
+        mark, managers = {"metadata": self.owner.marked({})}, Managers(live, self.owner.manager)
+        if desired.is_never_updated:
+            return mark
+        body = fields.without_ignored_fields(desired.body, live, self.options.ignore_fields)
+        if self.options.update_strategy == "merge":
+            return merged(fields.missing_from(live, body), mark)
+        body = fields.without_filled_in_fields(body, managers)
+        if desired.entry.selector_terms is None:
+            return body
+        known = (each for each in self.inventory.entries if each.identity == desired.entry.identity)
+        return with_added_terms(body, managers, next((each.selector_terms for each in known), None))
 
 
 def changed_fields(before: Json | None, after: Json | None) -> list[Difference]:

@@ -1,7 +1,7 @@
-"""The labels and annotations with which other tools protect an object from deletion.
+"""The labels and annotations with which other tools protect an object, or say how it is to be applied.
 
-Every mark covers both pruning and uninstalling. Argo CD alone has one for each, but here the two overlap: an
-item that a new version drops is uninstalled, and so is a root that is pruned from git.
+Every keep mark covers both pruning and uninstalling. Argo CD alone has one for each, but here the two
+overlap: an item that a new version drops is uninstalled, and so is a root that is pruned from git.
 """
 
 from typing import NamedTuple
@@ -17,10 +17,22 @@ class _Mark(NamedTuple):
     sections: tuple[str, ...] = ("annotations",)
 
 
+def _flux(name: str, value: str) -> _Mark:
+    return _Mark(f"kustomize.toolkit.fluxcd.io/{name}", value, ("annotations", "labels"))
+
+
+SKIP = (_flux("reconcile", "disabled"), _flux("ssa", "Ignore"))
+"""The object is neither applied nor deleted."""
+CREATE_ONLY = (_flux("ssa", "IfNotPresent"),)
+MERGE = (_flux("ssa", "Merge"),)
+"""The fields that other tools have set stay."""
+RECREATE = (_flux("force", "enabled"),)
+NO_DRIFT_REPAIR = (_Mark("helm.toolkit.fluxcd.io/driftDetection", "disabled", ("annotations", "labels")),)
+
 _KEEP = (
     _Mark("helm.sh/resource-policy", "keep"),
-    _Mark("kustomize.toolkit.fluxcd.io/prune", "disabled", sections=("annotations", "labels")),
-    _Mark("kustomize.toolkit.fluxcd.io/reconcile", "disabled", sections=("annotations", "labels")),
+    _flux("prune", "disabled"),
+    *SKIP,
     _Mark(_ARGO_CD, "Prune=false"),
     _Mark(_ARGO_CD, "Delete=false"),
     _Mark("cli-utils.sigs.k8s.io/on-remove", "keep"),
@@ -31,6 +43,10 @@ _KEEP = (
     _Mark("action.timoni.sh/prune", "disabled"),
 )
 _CONFIRM = (_Mark(_ARGO_CD, "Prune=confirm"), _Mark(_ARGO_CD, "Delete=confirm"))
+
+
+def has_mark(marks: tuple[_Mark, ...], *objects: Json) -> bool:
+    return any(_first(marks, obj) for obj in objects)
 
 
 def keep_mark(obj: Json) -> str:
@@ -45,7 +61,8 @@ def confirm_mark(obj: Json) -> str:
 
 def marked_fields(obj: Json) -> set[tuple[str, str]]:
     """Returns the section and key of each mark on the object."""
-    return {(section, mark.key) for mark in (*_KEEP, *_CONFIRM) for section in _sections_with(mark, obj)}
+    marks = (*_KEEP, *_CONFIRM, *MERGE, *NO_DRIFT_REPAIR)
+    return {(section, mark.key) for mark in marks for section in _sections_with(mark, obj)}
 
 
 def _first(marks: tuple[_Mark, ...], obj: Json) -> str:
@@ -57,5 +74,5 @@ def _sections_with(mark: _Mark, obj: Json) -> list[str]:
     return [
         section
         for section, text in texts.items()
-        if text and mark.value.lower() in (word.strip() for word in text.lower().split(","))
+        if isinstance(text, str) and mark.value.lower() in (word.strip() for word in text.lower().split(","))
     ]

@@ -1,0 +1,141 @@
+"""Tells an object's field managers apart: the item, tools whose fields it takes over, and controllers.
+
+What a deployment tool or a person has set is a leftover, which an update removes. What a controller has set
+stays.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from landscaper.api.meta.base import Json
+from landscaper.apply.model.field_sets import below, difference, fields_of, union
+from landscaper.apply.model.marks import marked_fields
+
+SHARED_MANAGER = "landscaper-shared"
+"""The field manager of the objects that items put into a cluster without managing them."""
+PATCH_MANAGER = "landscaper:patch"
+"""The field manager of the writes that server-side apply cannot make. Its fields are leftovers at once."""
+CONTROLLER_MANAGER = "kube-controller-manager"
+
+_OUR_MANAGERS = ("landscaper:", SHARED_MANAGER)
+_TOOLS = (
+    *("kubectl", "before-first-apply", "helm", "kustomize-controller"),
+    *("argocd-controller", "argocd-application-controller", "argocd-server", *_OUR_MANAGERS),
+)
+# Undoing `kubectl rollout restart` would restart the pods again.
+_NOT_TOOLS = ("kubectl-rollout",)
+_PROTECTED = (
+    ("f:status",),
+    ("f:metadata", "f:finalizers"),
+    ("f:metadata", "f:ownerReferences"),
+    ("f:spec", "f:claimRef"),
+    ("f:spec", "f:volumeName"),
+    ("f:spec", "f:caBundle"),
+    ("f:spec", "f:conversion", "f:webhook", "f:clientConfig", "f:caBundle"),
+)
+# What the fields of one API version become in the other. The server does not convert their ownership.
+_CONVERTED: dict[str, Json] = {
+    "HorizontalPodAutoscaler": {
+        "f:spec": {"f:metrics": {}, "f:behavior": {}, "f:targetCPUUtilizationPercentage": {}},
+        "f:metadata": {
+            "f:annotations": {
+                f"f:autoscaling.alpha.kubernetes.io/{name}": {} for name in ("metrics", "behavior")
+            }
+        },
+    }
+}
+
+
+@dataclass(frozen=True)
+class Managers:
+    live: Json
+    own_name: str
+
+    @property
+    def entries(self) -> list[Json]:
+        return self.live["metadata"].get("managedFields") or []
+
+    @cached_property
+    def applied(self) -> Json:
+        """The fields of the item's last server-side apply."""
+        return fields_of(filter(self._is_own_apply, self.entries))
+
+    @cached_property
+    def controllers(self) -> Json:
+        """The fields that are owned by anything but a tool or the item."""
+        return fields_of(
+            each for each in self.entries if not _is_tool(each) and each.get("subresource") != "status"
+        )
+
+    @cached_property
+    def tools(self) -> Json:
+        """The fields that are owned by a person or by a tool other than the item."""
+        return fields_of(
+            each for each in self.entries if _is_tool(each) and each.get("manager") != self.own_name
+        )
+
+    def leftovers(self, of_other_tools: bool = True) -> Json:
+        """Returns the fields that an update takes over, and removes if the manifest does not have them."""
+        found = [(each, self._leftovers_of(each, of_other_tools)) for each in self.entries]
+        versions = {each.get("apiVersion") for each, fields in found if fields or self._is_own_apply(each)}
+        converted = _CONVERTED.get(self.live["kind"], {}) if versions - {self.live["apiVersion"]} else {}
+        return union(converted, *(fields for _, fields in found))
+
+    def staying(self, of_other_tools: bool = True) -> list[Json]:
+        """Returns the entries of the other managers, as they are once the leftovers have been taken over."""
+        return [each for each in self.without_leftovers(of_other_tools) if not self._is_own_apply(each)]
+
+    def without_leftovers(self, of_other_tools: bool = True) -> list[Json]:
+        entries = []
+        for entry in self.entries:
+            if not (leftovers := self._leftovers_of(entry, of_other_tools)):
+                entries.append(entry)
+            elif rest := difference(entry["fieldsV1"], leftovers):
+                entries.append(entry | {"fieldsV1": rest})
+        return entries
+
+    def last_editor(self) -> str:
+        """Returns the other field manager that last changed anything but the status."""
+        others = [
+            each
+            for each in self.entries
+            if each.get("subresource") != "status" and each.get("manager") != self.own_name
+        ]
+        return str(max(others, key=lambda each: each.get("time", "")).get("manager", "")) if others else ""
+
+    def _is_own_apply(self, entry: Json) -> bool:
+        return (entry.get("manager"), entry.get("operation")) == (self.own_name, "Apply")
+
+    def _leftovers_of(self, entry: Json, of_other_tools: bool) -> Json:
+        name, owned = entry.get("manager", ""), entry.get("fieldsV1") or {}
+        if name == self.own_name or not _is_tool(entry) or entry.get("subresource"):
+            return {}
+        if name.startswith(_OUR_MANAGERS):
+            return owned
+        return difference(owned, self._protected_in(owned)) if of_other_tools else {}
+
+    def _protected_in(self, owned: Json) -> Json:
+        """Returns the fields that outlast an update whoever has set them.
+
+        These are the keep marks, what another controller relies on, and the certificates that install hooks
+        inject with kubectl.
+        """
+        own = self.applied.get("f:metadata", {})
+        marks: list[Json] = [
+            {"f:metadata": {f"f:{section}": {f"f:{key}": {}}}}
+            for section, key in marked_fields(self.live)
+            if f"f:{key}" not in own.get(f"f:{section}", {})
+        ]
+        bundles = [
+            ("f:webhooks", step, "f:clientConfig", "f:caBundle") for step in owned.get("f:webhooks", ())
+        ]
+        return union(*marks, *(below(owned, path) for path in (*_PROTECTED, *bundles)))
+
+
+def with_entries(live: Json, entries: list[Json]) -> Json:
+    return live | {"metadata": live["metadata"] | {"managedFields": entries}}
+
+
+def _is_tool(entry: Json) -> bool:
+    name = str(entry.get("manager", ""))
+    return name.startswith(_TOOLS) and not name.startswith(_NOT_TOOLS)
