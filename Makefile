@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test faults lint generate bench lock
+.PHONY: demo test faults pairs lint generate bench lock
 
 demo: $(READY)
 	$(BIN)/landscaper up --example shop --once
@@ -18,6 +18,10 @@ faults: export LANDSCAPER_FAULT_SEED ?= 1 2 3
 faults: export LANDSCAPER_TEST_PATIENCE ?= 300
 faults: $(READY)
 	$(BIN)/pytest --numprocesses=3 -raP tests/production/test_faults.py $(ARGS)
+
+pairs: export LANDSCAPER_PAIRS ?= 1000
+pairs: $(READY)
+	$(BIN)/pytest tests/differential/test_manifests.py $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check
