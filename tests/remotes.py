@@ -25,6 +25,7 @@ from landscaper.formats.folders import Folder
 from landscaper.runtime.tasks import until_first
 from landscaper.sandbox.certificates import ensure_certificates
 from landscaper.sandbox.processes import Process, free_port
+from landscaper.sandbox.tools import fetch_tools
 from landscaper.sdk.checkouts import write_folder
 from tests.tenant import run
 
@@ -281,3 +282,17 @@ async def registry(tmp_path_factory, pki):
         }
         async with server("guarded", guarded_port := free_port(), auth={"token": token}):
             yield Registry(f"127.0.0.1:{open_port}", f"127.0.0.1:{guarded_port}", folder / "storage")
+
+
+@pytest.fixture
+async def helm_program(tmp_path):
+    """Runs the real `helm` in the test's folder, without a cluster."""
+    program = await fetch_tools() / "helm"
+
+    async def helm(*arguments, status=0):
+        environment = {"HOME": str(tmp_path), "PATH": os.defpath}
+        ran = await run(program, *arguments, cwd=tmp_path, env=environment)
+        assert status in (None, ran.status), ran.err
+        return ran
+
+    return helm

@@ -123,4 +123,4 @@ class Candidates:
 
 @lru_cache(2**16)
 def in_range(wanted: str, version: str) -> bool:
-    return bool(parse_range(wanted).match(parse_version(version)))
+    return parse_range(wanted).admits_module(parse_version(version))
