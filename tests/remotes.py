@@ -30,6 +30,7 @@ from landscaper.sdk.checkouts import write_folder
 from tests.tenant import run
 
 USER, PASSWORD = "deploy", "s3cret-password"
+IDENTITY_TOKEN = "refresh me&more"
 BASIC = "Basic " + base64.b64encode(f"{USER}:{PASSWORD}".encode()).decode()
 
 
@@ -205,6 +206,8 @@ class Registry:
     host: str
     guarded: str
     storage: Path
+    issued: list[str]
+    """The scope of each token that the token service has issued."""
 
     @property
     def pull_secret(self):
@@ -259,13 +262,20 @@ def _token(pki, scope):
 async def registry(tmp_path_factory, pki):
     program, folder = needs("docker-registry"), tmp_path_factory.mktemp("registry")
 
+    issued = []
+
     async def issue(request):
-        allowed = request.headers.get("Authorization") == BASIC
-        return (
-            web.json_response({"token": _token(pki, request.query["scope"])})
-            if allowed
-            else web.Response(status=401)
-        )
+        if request.method == "POST":
+            form = await request.post()
+            given = form.get("grant_type"), form.get("refresh_token"), form.get("service")
+            if given != ("refresh_token", IDENTITY_TOKEN, "test") or not form.get("client_id"):
+                return web.json_response({"error": "invalid_grant"}, status=400)
+            issued.append(form["scope"])
+            return web.json_response({"access_token": _token(pki, form["scope"])})
+        if request.headers.get("Authorization") != BASIC:
+            return web.Response(status=401)
+        issued.append(request.query["scope"])
+        return web.json_response({"token": _token(pki, request.query["scope"])})
 
     def server(name, port, **settings):
         settings |= {"version": "0.1", "http": {"addr": f"127.0.0.1:{port}"}}
@@ -281,7 +291,7 @@ async def registry(tmp_path_factory, pki):
             "rootcertbundle": str(pki / "ca.crt"),
         }
         async with server("guarded", guarded_port := free_port(), auth={"token": token}):
-            yield Registry(f"127.0.0.1:{open_port}", f"127.0.0.1:{guarded_port}", folder / "storage")
+            yield Registry(f"127.0.0.1:{open_port}", f"127.0.0.1:{guarded_port}", folder / "storage", issued)
 
 
 @pytest.fixture

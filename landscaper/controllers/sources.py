@@ -70,6 +70,8 @@ class SourceController:
                     found = found.replace(modules=await asyncio.to_thread(index_of, files))
             except (BadInput, Unavailable) as error:
                 await self._report(source, source.status, Phase.FAILED, Reason.FETCH_FAILED, str(error))
+                if isinstance(error, Unavailable) and error.retry_after:
+                    return max(error.retry_after, _SHORTEST_INTERVAL_SECONDS)
                 if isinstance(error, Unavailable):
                     raise Retry from None
             else:

@@ -1,47 +1,70 @@
 """Downloads Helm charts into local folders, with the credentials from the item's Context."""
 
 import asyncio
+import time
 from pathlib import Path
 from typing import Any
 
 from landscaper.api.files.components import Blob
 from landscaper.formats.archives import unpack
-from landscaper.formats.errors import BadInput
-from landscaper.formats.folders import Folder
-from landscaper.sdk.checkouts import checked_out
+from landscaper.formats.errors import located
+from landscaper.formats.folders import Folder, inner_path
+from landscaper.sdk.checkouts import checked_out, source_files
 from landscaper.sdk.job import Job
-from landscaper.sources.charts import Charts
+from landscaper.sdk.preview_job import PreviewJob
+from landscaper.sources.charts.credentials import ContextCredentials
+from landscaper.sources.charts.dependencies import Dependencies
+from landscaper.sources.charts.fetch import Charts
+from landscaper.sources.charts.metadata import chart_in
 
 
 class ChartStore:
+    """Each method returns a chart's folder, with the dependencies that the chart has not vendored."""
+
     def __init__(self, job: Job[Any], plain_http: bool = False) -> None:
         self._job = job
         self._plain_http = plain_http
-        self._charts = Charts(job._services.fetcher, job.namespace, job._spec.context)
+        self._started = time.time()
+
+    async def from_source(self) -> Path | None:
+        """Returns the chart in the item's `source`, or None if the item has none."""
+        job = self._job
+        if not (source := job._spec.source):
+            return None
+        with located("source"):
+            files = await source_files(job._services.fetcher, job.namespace, source)
+            files.subfolder(source.path)
+        return await self._local(files, inner_path(source.path))
 
     async def from_registry(self, reference: str) -> Path:
-        return await self._local(await self._charts.from_registry(reference, self._plain_http))
+        """`reference` ends in a tag, a digest or a range. Without any, the highest version is taken."""
+        return await self._local(await (await self._charts()).from_registry(reference))
 
     async def from_repository(self, url: str, name: str, version: str) -> Path:
-        return await self._local(await self._charts.from_repository(url, name, version, self._plain_http))
+        return await self._local(await self._fetch(url, name, version))
 
     async def from_resource(self, key: str) -> Path:
         """Fetches a chart from a component. `key` is what `getResourceKey` returned in a template."""
-        return await self._local(await self._charts.from_resource(Blob.from_key(key), self._plain_http))
+        return await self._local(await (await self._charts()).from_resource(Blob.from_key(key)))
 
     async def from_url(self, url: str) -> Path:
-        return await self.from_archive(await self._charts.download(url, self._plain_http))
+        return await self._local(await (await self._charts()).from_url(url))
 
     async def from_archive(self, archive: bytes) -> Path:
-        return await self._local(await asyncio.to_thread(unpack, archive))
+        return await self._local(chart_in(await asyncio.to_thread(unpack, archive)))
 
-    async def _local(self, files: Folder) -> Path:
-        found = [
-            name.removesuffix("Chart.yaml") for name in files.files if name.rpartition("/")[2] == "Chart.yaml"
-        ]
-        outermost = [""] if "" in found else [folder for folder in found if folder.count("/") == 1]
-        if len(outermost) != 1:
-            raise BadInput(
-                f"the archive must hold one chart, but has {len(outermost)} folders with a Chart.yaml"
-            )
-        return (await checked_out(files, self._job.scratch(), outermost[0])).folder
+    async def _local(self, files: Folder, path: str = "") -> Path:
+        chart = await Dependencies(files, self._fetch).added_to(path)
+        return (await checked_out(chart, self._job.scratch())).folder
+
+    async def _fetch(self, url: str, name: str, version: str) -> Folder:
+        return await (await self._charts()).from_repository(url, name, version)
+
+    async def _charts(self) -> Charts:
+        job, requested = self._job, self._started
+        fetcher, status = job._services.fetcher, job._channel.item.status
+        if status.job_id_generation_time and not isinstance(job, PreviewJob):
+            # The status counts whole seconds.
+            requested = min(requested, status.job_id_generation_time.timestamp() + 1)
+        credentials = await ContextCredentials.read(fetcher, job.namespace, job._spec.context)
+        return Charts(fetcher, credentials, self._plain_http, requested, not status.job_id_finished)

@@ -1,18 +1,16 @@
 """The policy for which hosts tenants may reach, and the credentials that they bring."""
 
-import base64
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 from urllib.parse import SplitResult, urlsplit
 
-import orjson
-
 from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import decoded
 from landscaper.formats.hosts import HostPolicy, is_loopback
+from landscaper.sources.keyring import Login, basic, in_order, logins_in
 
-DOCKER_HUB = ("docker.io", "index.docker.io", "registry-1.docker.io")
+_DOCKER_KEYS = (".dockerconfigjson", ".dockercfg")
 
 
 @dataclass(frozen=True)
@@ -43,51 +41,63 @@ class AccessPolicy:
 class Credentials:
     authorization: str | None = None
     authority: str | None = None
-    """A CA certificate to trust."""
+    """Certificates to trust besides the system's, in PEM."""
     ssh_key: str | None = None
     known_hosts: str | None = None
+    keyring: tuple[Login, ...] = ()
+    """More logins for a registry, in the order in which they are tried."""
+    problems: tuple[str, ...] = ()
+    """Why some pull secrets could not be used. It matters only if the registry refuses the others."""
 
     @classmethod
-    def from_secret(cls, keys: Mapping[str, bytes], host: str) -> Self:
-        """Reads the keys that Flux uses, and those of Kubernetes' own Secret types."""
+    def from_secret(cls, keys: Mapping[str, bytes], repository: str) -> Self:
+        """Reads the keys that Flux uses, and those of Kubernetes' own Secret types.
+
+        `repository` is the host and the name of an OCI repository, or empty for git.
+        """
 
         def text(*names: str) -> str | None:
             return next(
                 (decoded(keys[name], f'the key "{name}"').strip() for name in names if name in keys), None
             )
 
-        authorization = (
-            _from_docker_config(keys[".dockerconfigjson"], host) if ".dockerconfigjson" in keys else None
-        )
+        authorization = None
         if token := text("bearerToken"):
             authorization = f"Bearer {token}"
         elif password := text("password"):
-            authorization = _basic(text("username") or "git", password)
+            authorization = basic(text("username") or "git", password)
         if authorization and not authorization.isprintable():
             raise BadInput("the credentials hold a line break")
-        return cls(authorization, text("ca.crt"), text("identity", "ssh-privatekey"), text("known_hosts"))
+        logins = next((logins_in(keys[key], key, repository) for key in _DOCKER_KEYS if key in keys), [])
+        ssh = text("identity", "ssh-privatekey"), text("known_hosts")
+        return cls(authorization, text("ca.crt"), *ssh, in_order(logins, repository))
+
+    @classmethod
+    def from_pull_secrets(
+        cls, secrets: Sequence[tuple[str, Mapping[str, bytes] | None]], repository: str
+    ) -> Self:
+        """Joins named Secrets into one keyring. Like the kubelet, it goes on without one that is missing."""
+        usable, problems = [], []
+        for name, keys in secrets:
+            if keys is None:
+                problems.append(f'the pull secret "{name}" does not exist')
+                continue
+            try:
+                one = cls.from_secret(keys, repository)
+            except BadInput as error:
+                problems.append(f'the Secret "{name}": {error}')
+                continue
+            if one.logins or keys.keys().isdisjoint(_DOCKER_KEYS):
+                usable.append(one)
+        keyring = in_order((login for each in usable for login in each.keyring), repository)
+        for_any_host = (Login(each.authorization) for each in usable if each.authorization)
+        authority = "\n".join(each.authority for each in usable if each.authority)
+        return cls(authority=authority or None, keyring=(*keyring, *for_any_host), problems=tuple(problems))
+
+    @property
+    def logins(self) -> tuple[Login, ...]:
+        return (Login(self.authorization), *self.keyring) if self.authorization else self.keyring
 
     @property
     def secrets(self) -> list[str]:
         return [self.authorization.partition(" ")[2]] if self.authorization else []
-
-
-def _basic(user: str, password: str) -> str:
-    return "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()
-
-
-def _from_docker_config(content: bytes, host: str) -> str | None:
-    try:
-        for address, entry in orjson.loads(content).get("auths", {}).items():
-            named = address.rpartition("://")[2].partition("/")[0]
-            if entry and (named == host or (named in DOCKER_HUB and host in DOCKER_HUB)):
-                if entry.get("identitytoken"):
-                    raise BadInput(f"the credentials for {host} are an identity token; use a password")
-                return (
-                    f"Basic {entry['auth']}"
-                    if entry.get("auth")
-                    else _basic(entry["username"], entry["password"])
-                )
-    except (AttributeError, KeyError, TypeError, ValueError):
-        raise BadInput("the pull secret's .dockerconfigjson is no Docker configuration") from None
-    return None

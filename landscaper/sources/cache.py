@@ -1,8 +1,9 @@
-"""An in-memory cache of fetched folders, keyed by digest and limited in total size."""
+"""An in-memory cache of what was fetched, limited in total size."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable
 from contextlib import suppress
+from typing import Any
 from weakref import WeakValueDictionary
 
 from cachetools import LRUCache
@@ -11,16 +12,31 @@ from landscaper.formats.archives import unpack
 from landscaper.formats.folders import Folder
 
 DEFAULT_SIZE = 256 * 2**20
+_OVERHEAD = 200
 
 
-def _size_of(folder: Folder) -> int:
-    return sum(len(name) + len(content) + 200 for name, content in folder.files.items()) + 200
+def size_of(folder: Folder) -> int:
+    return sum(len(name) + len(content) + _OVERHEAD for name, content in folder.files.items())
 
 
 class ContentCache:
+    """Every key must hold the proof of access: the namespace that fetched the value, or the credentials."""
+
     def __init__(self, size: int = DEFAULT_SIZE) -> None:
-        self._folders: LRUCache[Hashable, Folder] = LRUCache(size, _size_of)
-        self._fetching: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()
+        self._values: LRUCache[Hashable, tuple[Any, int]] = LRUCache(size, lambda each: each[1] + _OVERHEAD)
+        self._locks: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()
+
+    def get(self, key: Hashable) -> Any:
+        return self._values.get(key, (None, 0))[0]
+
+    def put(self, key: Hashable, value: Any, size: int) -> None:
+        self._values.pop(key, None)
+        with suppress(ValueError):  # It is larger than the whole cache.
+            self._values[key] = value, size
+
+    def lock(self, key: Hashable) -> asyncio.Lock:
+        """Held while the key's value is fetched, so that concurrent callers share one fetch."""
+        return self._locks.setdefault(key, asyncio.Lock())
 
     async def folder(
         self,
@@ -30,15 +46,14 @@ class ContentCache:
         fetch: Callable[[], Awaitable[bytes]],
         open_up: Callable[[bytes], Folder] = unpack,
     ) -> Folder:
-        """Returns the cached folder, or calls `fetch` for its archive. Concurrent callers share one fetch.
+        """Returns the cached folder, or calls `fetch` for its archive.
 
         Knowing a digest is no proof of access, so one namespace is never served another's content.
         """
         key = namespace, address, digest
-        async with self._fetching.setdefault(key, asyncio.Lock()):
-            if key in self._folders:
-                return self._folders[key]
-            folder = await asyncio.to_thread(open_up, await fetch())
-            with suppress(ValueError):  # It is larger than the whole cache.
-                self._folders[key] = folder
+        async with self.lock(key):
+            folder: Folder | None = self.get(key)
+            if folder is None:
+                folder = await asyncio.to_thread(open_up, await fetch())
+                self.put(key, folder, size_of(folder))
             return folder

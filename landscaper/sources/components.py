@@ -151,11 +151,9 @@ class ComponentReader:
     async def _repository(self, address: str) -> tuple[Repository, str]:
         """Returns the repository, and a digest of its credentials for use in cache keys."""
         reference = Reference.parse(address.removeprefix("http://"))
-        credentials = await self.fetcher.pull_credentials(self.namespace, self.pull_secrets, reference.host)
-        repository = Repository(
-            reference, credentials, self.fetcher.access_policy, address.startswith("http://")
-        )
-        return repository, digest(credentials.authorization)
+        credentials = await self.fetcher.pull_credentials(self.namespace, self.pull_secrets, reference)
+        repository = self.fetcher.registry(reference, credentials, address.startswith("http://"))
+        return repository, digest([(each.authorization, each.identity_token) for each in credentials.logins])
 
     async def _cached(self, address: str, version: str, fetch: Any) -> bytes:
         def whole(content: bytes) -> Folder:

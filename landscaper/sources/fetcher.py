@@ -1,7 +1,7 @@
 """Finds the latest revision of a Source, and gets the files of a pinned one."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from landscaper.api.builtin import Secret, content_of
@@ -59,21 +59,29 @@ class Fetcher:
 
         return await self.cache.folder(namespace, pin.url, pin.revision, fetch)
 
-    async def credentials(self, namespace: str, reference: LocalReference | None, host: str) -> Credentials:
+    async def credentials(
+        self, namespace: str, reference: LocalReference | None, repository: str
+    ) -> Credentials:
         if not reference:
             return Credentials()
-        if not (secret := await self.client.get(Secret.kind, Key(namespace, reference.name))):
+        if (keys := await self.secret(namespace, reference.name)) is None:
             raise BadInput(f'the Secret "{reference.name}" with the credentials does not exist')
-        return Credentials.from_secret(content_of(secret), host)
+        return Credentials.from_secret(keys, repository)
 
-    async def pull_credentials(self, namespace: str, secrets: Iterable[str], host: str) -> Credentials:
-        """Returns the credentials of the first pull secret that has some for this host."""
-        for name in secrets:
-            if (found := await self.credentials(namespace, LocalReference(name=name), host)).authorization:
-                return found
-        return Credentials()
+    async def pull_credentials(
+        self, namespace: str, names: Iterable[str], reference: Reference
+    ) -> Credentials:
+        secrets = [(name, await self.secret(namespace, name)) for name in names]
+        return await asyncio.to_thread(Credentials.from_pull_secrets, secrets, reference.repository)
+
+    async def secret(self, namespace: str, name: str) -> Mapping[str, bytes] | None:
+        found = await self.client.get(Secret.kind, Key(namespace, name))
+        return content_of(found) if found else None
+
+    def registry(self, reference: Reference, credentials: Credentials, plain_http: bool) -> Repository:
+        return Repository(reference, credentials, self.access_policy, plain_http, self.cache)
 
     async def _repository(self, namespace: str, pin: Pin) -> Repository:
         reference = Reference.parse(pin.url)
-        credentials = await self.credentials(namespace, pin.secret_ref, reference.host)
-        return Repository(reference, credentials, self.access_policy, pin.plain_http)
+        credentials = await self.credentials(namespace, pin.secret_ref, reference.repository)
+        return self.registry(reference, credentials, pin.plain_http)

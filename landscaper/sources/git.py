@@ -3,25 +3,28 @@
 import asyncio
 import re
 import shlex
-import socket
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from landscaper.formats.archives import FILE_LIMIT, SIZE_LIMIT
 from landscaper.formats.errors import BadInput, shortened, suggestion
-from landscaper.formats.hosts import refuse_link_local
+from landscaper.formats.hosts import proxy_for
 from landscaper.formats.masking import masked
 from landscaper.formats.versions import highest_in
 from landscaper.runtime.programs import run_program
 from landscaper.sources.access import AccessPolicy, Credentials
-from landscaper.sources.errors import Unavailable
+from landscaper.sources.errors import Unavailable, Untrusted
+from landscaper.sources.trust import leaves_in
+from landscaper.sources.web import Web, refuse_link_local_name
 
 _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _LIKE_SCP = re.compile(r"(?P<who>(\w[-.\w]*@)?\w[-.\w]*):(?!//|:)(?P<path>.+)")
 _SECONDS = 300
+_LEAVES_TRIED = 10
 
 
 class _UnadvertisedCommit(BadInput):
@@ -110,7 +113,8 @@ def _error_from(stderr: str) -> BadInput | Unavailable:
     if "index-pack" in stderr:
         message += f"\nA repository may send at most {SIZE_LIMIT // 2**20} MiB."
     transient = (
-        r"resolve host|connect to|Connection (refused|reset|closed)|timed out|error: (5\d\d|429)|early EOF"
+        r"resolve (host|proxy)|from proxy after CONNECT|CONNECT tunnel failed|connect to"
+        r"|Connection (refused|reset|closed)|timed out|error: (5\d\d|429)|early EOF"
     )
     if re.search(transient, stderr):
         return Unavailable(message)
@@ -133,10 +137,18 @@ async def git_remote(
             settings["http.extraHeader"] = f"Authorization: {credentials.authorization}"
         if credentials.authority:
             environment["GIT_SSL_CAINFO"] = str(_private_file(scratch / "ca.crt", credentials.authority))
+            if protocol == "https" and (pin := await _pin_of_leaf(url, credentials.authority, policy)):
+                # The pin takes the place of the check: git accepts this one key and no other.
+                settings |= {"http.pinnedPubkey": pin, "http.sslVerify": "false"}
+        # git's own rules for the proxy variables differ from Go's, so it is told the outcome.
+        proxy = _proxy_address(url) if protocol in ("https", "http") else ""
+        settings |= {"http.proxy": proxy, "http.proxyAuthMethod": "basic"}
+        environment |= {"NO_PROXY": "", "no_proxy": ""}
+        secrets = [*credentials.secrets, *filter(None, [urlsplit(proxy).password])]
         # Through the environment, settings stay off the command line, which every process can read.
         for number, (name, value) in enumerate(settings.items()):
             environment |= {f"GIT_CONFIG_KEY_{number}": name, f"GIT_CONFIG_VALUE_{number}": value}
-        yield Git(url, scratch, environment | {"GIT_CONFIG_COUNT": str(len(settings))}, credentials.secrets)
+        yield Git(url, scratch, environment | {"GIT_CONFIG_COUNT": str(len(settings))}, secrets)
 
 
 async def _checked_protocol(url: str, policy: AccessPolicy, plain_http: bool) -> str:
@@ -148,13 +160,30 @@ async def _checked_protocol(url: str, policy: AccessPolicy, plain_http: bool) ->
         return "file"
     short = _LIKE_SCP.fullmatch(url)
     parts = policy.checked(f"ssh://{short['who']}/" if short else url, ("https", "ssh", "http"), plain_http)
-    # Behind a proxy the name need not resolve here.
-    with suppress(OSError, UnicodeError):
-        for *_, address in await asyncio.get_running_loop().getaddrinfo(
-            parts.hostname, None, type=socket.SOCK_STREAM
-        ):
-            refuse_link_local(str(address[0]))
+    await refuse_link_local_name(parts.hostname, is_proxied=bool(proxy_for(parts.geturl())))
     return parts.scheme
+
+
+async def _pin_of_leaf(url: str, bundle: str, policy: AccessPolicy) -> str | None:
+    """Returns the pin of the server's own certificate, if the bundle holds it and it is valid for the URL.
+
+    Go trusts such a certificate. A git that is built with GnuTLS, as Debian's is, insists on its issuer.
+    """
+    for leaf, pin in list((await asyncio.to_thread(leaves_in, bundle)).items())[:_LEAVES_TRIED]:
+        with suppress(Untrusted, BadInput):
+            probe = Web(policy, authority=leaf, trusts_system=False)
+            await probe.request("HEAD", f"{url.rstrip('/')}/info/refs", None, {}, None, 0)
+            return pin
+    return None
+
+
+def _proxy_address(url: str) -> str:
+    if not (proxy := proxy_for(url)):
+        return ""
+    parts = urlsplit(proxy)
+    # Without a port, git would take 1080.
+    port = ":80" if parts.scheme == "http" and not re.search(r":\d+$", parts.netloc) else ""
+    return f"{parts.scheme}://{parts.netloc}{port}"
 
 
 def _ssh_command(scratch: Path, credentials: Credentials) -> str:

@@ -2,20 +2,24 @@
 
 import hashlib
 import re
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
-from urllib.parse import urlencode, urljoin, urlsplit
+from urllib.parse import urlsplit
 
 import orjson
 
 from landscaper.formats.archives import SIZE_LIMIT
 from landscaper.formats.errors import BadInput, shortened
 from landscaper.formats.hosts import is_loopback
-from landscaper.sources.access import DOCKER_HUB, AccessPolicy, Credentials
-from landscaper.sources.errors import Unavailable
-from landscaper.sources.web import Response, Web
+from landscaper.sources.access import AccessPolicy, Credentials
+from landscaper.sources.cache import ContentCache
+from landscaper.sources.errors import Denied, Missing, Unauthenticated, Unavailable, Untrusted
+from landscaper.sources.keyring import DOCKER_HUB, Login
+from landscaper.sources.tokens import Grant, grant_for
+from landscaper.sources.web import Response, Web, is_same_origin, joined
 
 _DIGEST = re.compile(r"sha256:[0-9a-f]{64}")
 _TAG = re.compile(r"\w[-.\w]{0,127}", re.ASCII)
@@ -33,6 +37,7 @@ _MANIFESTS = ", ".join(
 )
 _JSON_LIMIT = 4 * 2**20
 _TAG_PAGES = 100
+_LOGINS_TRIED = 20
 
 
 @dataclass(frozen=True)
@@ -50,19 +55,57 @@ class Reference:
             host, name = "registry-1.docker.io", name if "/" in name else f"library/{name}"
         return cls(host, name, parts["digest"] or (parts["tag"] or "").replace("+", "_"))
 
+    @property
+    def repository(self) -> str:
+        return f"{self.host}/{self.name}"
+
+
+@dataclass(frozen=True)
+class _Request:
+    method: str
+    path: str
+    headers: dict[str, str]
+    body: bytes | None
+    limit: int
+
 
 class Repository:
     def __init__(
-        self, reference: Reference, credentials: Credentials, access_policy: AccessPolicy, plain_http: bool
+        self,
+        reference: Reference,
+        credentials: Credentials,
+        access_policy: AccessPolicy,
+        plain_http: bool,
+        cache: ContentCache | None = None,
     ) -> None:
-        self._name = f"{reference.host}/{reference.name}"
-        self._credentials = credentials
+        """Tokens outlive this object in `cache`, under the login that they were issued for."""
+        self._name = reference.repository
+        self._scope = f"repository:{reference.name}:pull"
+        self._logins = list(dict.fromkeys(credentials.logins))[:_LOGINS_TRIED] or [Login()]
+        self._problems = credentials.problems
         self._web = Web(access_policy, plain_http, credentials.authority)
         self._base = f"{'http' if plain_http else 'https'}://{reference.host}/v2/{reference.name}/"
-        self._authorization: str | None = None
+        self._cache = cache or ContentCache()
 
     async def digest_of(self, version: str) -> str:
-        return _digest(await self.manifest(version))
+        """Asks with HEAD wherever that tells enough, because registries count each GET as a pull."""
+        path, what = self._manifest_path(version), f"{self._name}:{version}"
+        try:
+            head = await self._send("HEAD", path, what, {"Accept": _MANIFESTS}, None)
+        except Unauthenticated:
+            raise
+        except BadInput:
+            # Not every registry serves HEAD, and only the answer to a GET can say what is wrong.
+            return _digest(await self.manifest(version))
+        for named in (version, head.headers.get("Docker-Content-Digest", "")):
+            if is_digest(named):
+                return named
+        key = "manifest", self._base, version, self._logins[0], self._web.authority
+        conditions, digest = self._cache.get(key) or ({}, "")
+        if not conditions or conditions != head.conditions:
+            digest = _digest(await self.manifest(version))
+            self._cache.put(key, (head.conditions, digest), len(str(head.conditions)))
+        return digest
 
     async def layer(self, digest: str) -> bytes:
         """Returns the first layer of the manifest that is a tar archive."""
@@ -77,7 +120,7 @@ class Repository:
         return await self.blob(wanted)
 
     async def push(self, tag: str, manifest: bytes, blobs: Iterable[bytes]) -> None:
-        if not _TAG.fullmatch(tag):
+        if not is_tag(tag):
             raise BadInput(f'"{tag}" cannot be a tag')
         for content in blobs:
             started = await self._send("POST", "blobs/uploads/", self._name, {}, b"")
@@ -89,7 +132,7 @@ class Repository:
         )
 
     async def blob(self, wanted: str) -> bytes:
-        if not _DIGEST.fullmatch(wanted):
+        if not is_digest(wanted):
             raise BadInput(f'"{wanted}" in {self._name} is no SHA-256 digest')
         content, _ = await self._get(f"blobs/{wanted}", f"{self._name}@{wanted}", limit=SIZE_LIMIT)
         return self._verified(content, wanted)
@@ -105,10 +148,13 @@ class Repository:
         raise BadInput(f"{self._name} has too many tags to search; name one")
 
     async def manifest(self, version: str) -> bytes:
-        if not _DIGEST.fullmatch(version) and not _TAG.fullmatch(version):
+        content, _ = await self._get(self._manifest_path(version), f"{self._name}:{version}", _MANIFESTS)
+        return self._verified(content, version) if is_digest(version) else content
+
+    def _manifest_path(self, version: str) -> str:
+        if not is_digest(version) and not is_tag(version):
             raise BadInput(f'"{version}" is neither a tag nor a SHA-256 digest')
-        content, _ = await self._get(f"manifests/{version}", f"{self._name}:{version}", _MANIFESTS)
-        return self._verified(content, version) if _DIGEST.fullmatch(version) else content
+        return f"manifests/{version}"
 
     def _only_entry(self, index: dict[str, Any]) -> str:
         # Docker's builder lists its attestations beside the image, for the platform "unknown".
@@ -137,45 +183,70 @@ class Repository:
         body: bytes | None,
         limit: int = _JSON_LIMIT,
     ) -> Response:
-        async def attempt() -> Response:
-            url = urljoin(self._base, path)
-            same_host = urlsplit(url).netloc == urlsplit(self._base).netloc
-            return await self._web.request(
-                method, url, self._authorization if same_host else None, headers, body, limit
-            )
+        """Tries the logins in turn. Some registries answer 404 to a login that may not see the content."""
+        refusals: list[BadInput] = []
+        for login in tuple(self._logins):
+            try:
+                answer = await self._send_as(login, _Request(method, path, headers, body, limit))
+                answer.content(what, _error_message(answer.body) if answer.status >= 300 else "")
+            except (Denied, Missing) as error:
+                refusals.append(error)
+            else:
+                self._logins.sort(key=lambda each: each != login)
+                return answer
+        refusal = next((each for each in refusals if isinstance(each, Missing)), refusals[0])
+        raise type(refusal)("; ".join((str(refusal), *self._problems)))
 
-        try:
-            answer = await attempt()
-        except Unavailable:
-            # As with Docker, a registry on loopback may speak plain HTTP.
-            if not self._base.startswith("https:") or not is_loopback(urlsplit(self._base).hostname or ""):
-                raise
-            self._base = self._base.replace("https:", "http:", 1)
-            answer = await attempt()
-        if answer.status == 401:
-            self._authorization = await self._authenticate(answer.headers.get("WWW-Authenticate", ""))
-            answer = await attempt()
-        answer.content(what, _error_message(answer.body) if answer.status >= 300 else "")
-        return answer
-
-    async def _authenticate(self, challenge: str) -> str | None:
-        given = self._credentials.authorization
-        fields = dict(re.findall(r'\b(\w+)="([^"]*)"', challenge))
-        if (
-            not challenge.lower().startswith("bearer")
-            or "realm" not in fields
-            or (given or "").startswith("Bearer")
-        ):
-            return given
-        realm = urljoin(self._base, fields["realm"])
-        service = [fields["service"]] if "service" in fields else []
-        query = urlencode({"service": service, "scope": fields.get("scope", "").split()}, doseq=True)
-        answer = await self._web.get(
-            f"{realm}{'&' if '?' in realm else '?'}{query}", given, limit=_JSON_LIMIT
+    async def _send_as(self, login: Login, request: _Request) -> Response:
+        is_read = request.method in ("GET", "HEAD")
+        key = "grant", self._name, login, self._web.authority, self._web.plain_http
+        known: Grant = self._cache.get(key) or Grant()
+        answer = await self._exchange(
+            request, known.authorization if time.monotonic() < known.expires else None
         )
-        grant = _json(answer.content(f"the token service of {self._name}"))
-        token = str(grant.get("token") or grant.get("access_token") or "")
-        return f"Bearer {token}" if token.isprintable() else None
+        if answer.status != 401:
+            return answer
+        scope = self._scope if is_read else f"{self._scope},push"
+        if not is_same_origin(self._base, answer.url):
+            # A host that the registry has pointed to may hand out anonymous tokens, but gets no login.
+            grant = await grant_for(answer, Login(), self._web, self._name, scope)
+            return await self._request(request, answer.url, grant.authorization)
+        async with self._cache.lock(key):
+            grant = self._cache.get(key) or known
+            # Of the requests that were refused together, the first has fetched a token for all.
+            if grant is known or not is_read or time.monotonic() >= grant.expires:
+                grant = await grant_for(answer, login, self._web, self._name, scope)
+                self._cache.put(key, grant, len(grant.authorization or ""))
+        return await self._exchange(request, grant.authorization)
+
+    async def _exchange(self, request: _Request, authorization: str | None) -> Response:
+        async def at(base: str) -> Response:
+            url = joined(base, request.path)
+            return await self._request(request, url, authorization if is_same_origin(base, url) else None)
+
+        base = self._base
+        try:
+            return await at(base)
+        except Unavailable as error:
+            # As with Docker, a registry on loopback may speak plain HTTP.
+            is_local = base.startswith("https:") and is_loopback(urlsplit(base).hostname or "")
+            if not is_local or isinstance(error, Untrusted):
+                raise
+        self._base = base.replace("https:", "http:", 1)
+        return await at(self._base)
+
+    async def _request(self, request: _Request, url: str, authorization: str | None) -> Response:
+        return await self._web.request(
+            request.method, url, authorization, request.headers, request.body, request.limit
+        )
+
+
+def is_tag(text: str) -> bool:
+    return bool(_TAG.fullmatch(text))
+
+
+def is_digest(text: str) -> bool:
+    return bool(_DIGEST.fullmatch(text))
 
 
 def described(media_type: str, content: bytes) -> dict[str, Any]:

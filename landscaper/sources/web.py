@@ -1,31 +1,49 @@
 """Makes HTTP requests to hosts that tenants name. Each redirect is checked like the first address."""
 
 import asyncio
-import ssl
+import socket
+import string
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from urllib.parse import urljoin, urlsplit
+from email.utils import parsedate_to_datetime
+from urllib.parse import SplitResult, quote, urljoin, urlsplit
 
 import aiohttp
+from multidict import CIMultiDictProxy
+from yarl import URL
 
 from landscaper import __version__
+from landscaper.api.meta.base import utc_now
 from landscaper.formats.archives import SIZE_LIMIT
 from landscaper.formats.errors import BadInput
+from landscaper.formats.hosts import proxy_for, refuse_link_local
 from landscaper.kube.transport import GuardedResolver, seconds_asked
 from landscaper.sources.access import AccessPolicy
-from landscaper.sources.errors import Missing, Unavailable
+from landscaper.sources.errors import Denied, Missing, Unauthenticated, Unavailable, Untrusted
+from landscaper.sources.trust import tls_trusting
 
-_REDIRECTS = 5
+_REDIRECTS = 10
 _THROTTLED_TRIES = 3
 _LONGEST_PAUSE = 10
+_LONGEST_RETRY_AFTER = 600
+_PROXIED_LOOKUP_SECONDS = 2
 _TIMEOUT = aiohttp.ClientTimeout(total=300, sock_connect=10, sock_read=30)
+_REFUSALS = {
+    401: (Unauthenticated, "wrong or missing credentials"),
+    403: (Denied, "access denied"),
+    404: (Missing, "not found"),
+    407: (BadInput, "the proxy wants credentials"),
+}
 
 
 @dataclass(frozen=True)
 class Response:
     status: int
-    headers: Mapping[str, str]
+    headers: CIMultiDictProxy[str]
     body: bytes
+    url: str
+    """The address that has answered, after all redirects."""
 
     def content(self, what: str, detail: str = "") -> bytes:
         """Returns the body of a successful response, and raises for any other.
@@ -34,13 +52,22 @@ class Response:
         """
         if self.status < 300:
             return self.body
-        cause = {401: "wrong or missing credentials", 403: "access denied", 404: "not found"}.get(
-            self.status, "failed"
-        )
-        permanent = self.status < 500 and self.status not in (408, 429)
-        raise (Missing if self.status == 404 else BadInput if permanent else Unavailable)(
-            f"{what}: {cause} ({self.status}{detail and f', {detail}'})"
-        )
+        kind, cause = _REFUSALS.get(self.status, (BadInput, "failed"))
+        message = f"{what}: {cause} ({self.status}{detail and f', {detail}'})"
+        if self.status < 500 and self.status not in (408, 429):
+            raise kind(message)
+        error = Unavailable(message)
+        error.retry_after = min(_pause_asked(self.headers) or 0, _LONGEST_RETRY_AFTER)
+        raise error
+
+    @property
+    def conditions(self) -> dict[str, str]:
+        """The headers that ask whether this content has changed. There are none if the server cannot tell."""
+        if tag := self.headers.get("ETag"):
+            return {"If-None-Match": tag}
+        # Dates count whole seconds, so what was changed within this second may change again unseen.
+        changed, now = self.headers.get("Last-Modified"), self.headers.get("Date")
+        return {"If-Modified-Since": changed} if changed and now and changed != now else {}
 
 
 @dataclass(frozen=True)
@@ -48,6 +75,7 @@ class Web:
     access_policy: AccessPolicy
     plain_http: bool = False
     authority: str | None = None
+    trusts_system: bool = True
 
     async def get(
         self, url: str, authorization: str | None = None, accept: str = "*/*", limit: int = SIZE_LIMIT
@@ -63,53 +91,121 @@ class Web:
         body: bytes | None,
         limit: int,
     ) -> Response:
-        connector = aiohttp.TCPConnector(ssl=self._tls(), resolver=GuardedResolver())
-        headers = {**given, "User-Agent": f"landscaper/{__version__}", "Accept-Encoding": "identity"}
-        origin = self.access_policy.checked(url, ("https", "http"), self.plain_http)[:2]
+        """Sends the request and follows redirects. `authorization` ends at the first other origin."""
+        headers = {"User-Agent": f"landscaper/{__version__}", "Accept-Encoding": "identity", **given}
+        if authorization:
+            headers["Authorization"] = authorization
+        parts = self._checked(url)
+        tls = await asyncio.to_thread(tls_trusting, self.authority, self.trusts_system)
+        connector = aiohttp.TCPConnector(ssl=tls, resolver=GuardedResolver())
         async with aiohttp.ClientSession(
             connector=connector, timeout=_TIMEOUT, auto_decompress=False, middlewares=[_honour_retry_after]
         ) as session:
             for _ in range(_REDIRECTS + 1):
-                parts = self.access_policy.checked(url, ("https", "http"), self.plain_http)
-                credentials = (
-                    {"Authorization": authorization} if authorization and parts[:2] == origin else {}
-                )
-                try:
-                    async with session.request(
-                        method, url, data=body, headers=headers | credentials, allow_redirects=False
-                    ) as response:
-                        if response.status not in (301, 302, 303, 307, 308):
-                            return Response(response.status, response.headers, await _read(response, limit))
-                        url = urljoin(url, response.headers.get("Location", ""))
-                except (aiohttp.ClientError, TimeoutError) as error:
-                    cause = getattr(error, "os_error", None) or type(error).__name__
-                    raise Unavailable(f"cannot reach {parts.netloc}: {cause}") from None
+                answer = await _exchange(session, method, parts, headers, body, limit)
+                if answer.status not in (301, 302, 303, 307, 308) or "Location" not in answer.headers:
+                    return answer
+                parts = self._checked(joined(answer.url, answer.headers["Location"]))
+                if not is_same_origin(url, parts.geturl()):
+                    headers.pop("Authorization", None)
+                    # The only form that is ever posted holds an identity token.
+                    if method == "POST" and body:
+                        raise BadInput(f"{urlsplit(url).netloc} redirects a login to {parts.netloc}")
         raise BadInput(f"{urlsplit(url).netloc} redirects without end")
 
-    def _tls(self) -> ssl.SSLContext | bool:
-        if not self.authority:
-            return True
-        try:
-            context = ssl.create_default_context()
-            context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-            context.load_verify_locations(cadata=self.authority)
-        except (ssl.SSLError, TypeError):
-            raise BadInput('the key "ca.crt" holds no certificate') from None
-        return context
+    def _checked(self, url: str) -> SplitResult:
+        return self.access_policy.checked(url, ("https", "http"), self.plain_http)
+
+
+def joined(base: str, reference: str) -> str:
+    try:
+        return urljoin(base, reference)
+    except ValueError:
+        raise BadInput(f"{urlsplit(base).netloc} names an address that is no URL") from None
+
+
+def is_same_origin(first: str, second: str) -> bool:
+    """Returns whether credentials for the first URL may go to the second. A move to TLS stays within."""
+    try:
+        one, other = URL(first), URL(second)
+        is_upgrade = (one.scheme, one.port, other.scheme, other.port) == ("http", 80, "https", 443)
+        return one.host == other.host and (is_upgrade or (one.scheme, one.port) == (other.scheme, other.port))
+    except ValueError:
+        return False
+
+
+async def refuse_link_local_name(host: str | None, is_proxied: bool) -> None:
+    """Looks up a name that another program or a proxy will connect to, and refuses a link-local address.
+
+    Behind a proxy the name need not resolve here, and the name server need not answer.
+    """
+    with suppress(OSError, UnicodeError):
+        async with asyncio.timeout(_PROXIED_LOOKUP_SECONDS if is_proxied else None):
+            found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
+        for *_, address in found:
+            refuse_link_local(str(address[0]))
+
+
+async def _exchange(
+    session: aiohttp.ClientSession,
+    method: str,
+    parts: SplitResult,
+    headers: Mapping[str, str],
+    body: bytes | None,
+    limit: int,
+) -> Response:
+    url = parts.geturl()
+    if proxy := proxy_for(url):
+        if not proxy.lower().startswith(("http://", "https://")):
+            raise BadInput(
+                f"the proxy in {parts.scheme.upper()}_PROXY must be an http:// or https:// address"
+            )
+        await refuse_link_local_name(parts.hostname, is_proxied=True)
+    place = parts.netloc + (" through the proxy" if proxy else "")
+    try:
+        async with session.request(
+            method, _as_given(parts), data=body, headers=headers, proxy=proxy, allow_redirects=False
+        ) as response:
+            content = b"" if method == "HEAD" else await _read(response, limit)
+            return Response(response.status, response.headers, content, url)
+    except aiohttp.ClientConnectorCertificateError as error:
+        raise Untrusted(f"cannot reach {place}: {error.certificate_error}") from None
+    except aiohttp.ClientHttpProxyError as error:
+        raise Unavailable(f"cannot reach {place}: the proxy answered {error.status}") from None
+    except (aiohttp.ClientError, TimeoutError, ValueError) as error:
+        # The error's own text may hold the proxy's password or a signed address.
+        cause = getattr(error, "os_error", None) or type(error).__name__
+        raise Unavailable(f"cannot reach {place}: {cause}") from None
+
+
+def _as_given(parts: SplitResult) -> URL:
+    """Keeps aiohttp from rewriting escapes such as %2F, which would break the signature of an address."""
+    rest = (parts.path or "/") + (parts.query and f"?{parts.query}")
+    return URL(f"{URL(f'{parts.scheme}://{parts.netloc}')}{quote(rest, string.punctuation)}", encoded=True)
 
 
 async def _honour_retry_after(
     request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
 ) -> aiohttp.ClientResponse:
-    """Retries after a short Retry-After. A long one is left to the caller's own retries."""
+    """Retries a throttled request after a short pause. A long one is left to the caller's own retries."""
     for _ in range(_THROTTLED_TRIES - 1):
         response = await send(request)
-        asked = response.headers.get("Retry-After") if response.status in (429, 503) else None
-        if not asked or seconds_asked(asked) > _LONGEST_PAUSE:
+        asked = _pause_asked(response.headers) if response.status in (429, 503) else None
+        pause = 1 if asked is None and response.status == 429 else asked
+        if pause is None or pause > _LONGEST_PAUSE:
             return response
         response.close()
-        await asyncio.sleep(seconds_asked(asked))
+        await asyncio.sleep(pause)
     return await send(request)
+
+
+def _pause_asked(headers: Mapping[str, str]) -> float | None:
+    """Reads Retry-After, which is a number of seconds or a date."""
+    if not (asked := headers.get("Retry-After")):
+        return None
+    with suppress(OverflowError, TypeError, ValueError):
+        return max((parsedate_to_datetime(asked) - utc_now()).total_seconds(), 0)
+    return seconds_asked(asked)
 
 
 async def _read(response: aiohttp.ClientResponse, limit: int) -> bytes:

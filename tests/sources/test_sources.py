@@ -4,7 +4,6 @@ import hashlib
 
 import pytest
 
-from landscaper.api import names
 from landscaper.formats import yaml
 from tests.builders import (
     blueprint,
@@ -20,18 +19,12 @@ from tests.builders import (
     unplaced,
 )
 from tests.remotes import PASSWORD, USER, archive
+from tests.sources.polling import poll
 from tests.tenant import Tenant, message, phase
 
 
 def version(value):
     return {"blueprints": {"app": blueprint(item("main", config_map("app", v=value)))}}
-
-
-async def poll(tenant, name="platform"):
-    await tenant.annotate(name, names.OPERATION, "reconcile", "Source")
-    return await tenant.until(
-        "Source", name, lambda obj: names.OPERATION not in obj["metadata"].get("annotations", {})
-    )
 
 
 def git_credentials(pki, password=PASSWORD):

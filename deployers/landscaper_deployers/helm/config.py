@@ -23,7 +23,7 @@ class Archive(Config):
 
 class ChartRepository(Config):
     helm_chart_repo_url: str
-    """The URL of the repository, under which its index.yaml is found."""
+    """The URL of the repository, under which its index.yaml is found, or an oci:// address."""
     helm_chart_name: str
     """The chart's name."""
     helm_chart_version: str = ""
@@ -32,13 +32,14 @@ class ChartRepository(Config):
 
 class Chart(Config):
     ref: str = ""
-    """A chart in an OCI registry, such as registry.example.com/charts/app:1.0.0."""
+    """A chart in an OCI registry, such as registry.example.com/charts/app:1.0.0. A digest or a version range
+    can take the place of the tag."""
     helm_chart_repo: ChartRepository | None = None
     """A chart in a chart repository."""
     archive: Archive | None = None
     """A packaged chart."""
     plain_http: bool = False
-    """Allows HTTP without TLS to a host other than loopback."""
+    """Allows HTTP without TLS to a host other than loopback, for the chart and its dependencies."""
     resource_ref: str = ""
     """A resource of a component version, as getResourceKey names it."""
     from_resource: Any = None

@@ -200,16 +200,16 @@ async def _renderer(job: Job[HelmConfig]) -> Renderer:
 
 
 async def _chart(job: Job[HelmConfig]) -> Path:
-    chart, source = job.config.chart, await job.source()
+    chart, store = job.config.chart, ChartStore(job, job.config.chart.plain_http)
+    source = await store.from_source()
     if chart.from_resource:
         raise BadInput("chart.fromResource is not supported; use chart.resourceRef")
     if sum(map(bool, (source, chart.ref, chart.resource_ref, chart.helm_chart_repo, chart.archive))) != 1:
         raise BadInput(
             "give exactly one of chart.ref, .resourceRef, .helmChartRepo, .archive and the item's source"
         )
-    store = ChartStore(job, chart.plain_http)
     if source:
-        return source.folder
+        return source
     if chart.resource_ref:
         return await store.from_resource(chart.resource_ref)
     if listed := chart.helm_chart_repo:

@@ -52,7 +52,7 @@ async def _publish(components: list[Built], context: Json, plain_http: bool, ove
     for built in components:
         component, name = built.descriptor["component"], component_id(built.descriptor)
         reference = Reference.parse(repository_of(context, component["name"]))
-        repository = Repository(reference, docker_login(reference.host), AccessPolicy(), plain_http)
+        repository = Repository(reference, docker_login(reference.repository), AccessPolicy(), plain_http)
         manifest, blobs = _artifact(built)
         existing = None
         with suppress(Missing):

@@ -10,28 +10,34 @@ import orjson
 
 from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import decoded
-from landscaper.sources.access import DOCKER_HUB, Credentials
+from landscaper.sources.access import Credentials
+from landscaper.sources.keyring import DOCKER_HUB, Login, basic
 
 _HUB_ADDRESS = "https://index.docker.io/v1/"
+_TOKEN_USER = "<token>"
 _NONE_STORED = "credentials not found"
 
 
-@cache
-def docker_login(host: str) -> Credentials:
+def docker_login(repository: str) -> Credentials:
+    """`repository` is a host and a name, such as registry.example.com/platform."""
     file = Path(os.environ.get("DOCKER_CONFIG") or Path.home() / ".docker") / "config.json"
     if not file.exists():
         return Credentials()
-    text, address = decoded(file.read_bytes(), str(file)), _HUB_ADDRESS if host in DOCKER_HUB else host
+    text, host = decoded(file.read_bytes(), str(file)).strip() or "{}", repository.partition("/")[0]
+    addresses = (_HUB_ADDRESS, *DOCKER_HUB) if host in DOCKER_HUB else (host,)
     try:
         config = orjson.loads(text)
-        helper = (config.get("credHelpers") or {}).get(address, config.get("credsStore"))
-    except (AttributeError, ValueError):
+        helpers = config.get("credHelpers") or {}
+        helper = next((helpers[each] for each in addresses if each in helpers), config.get("credsStore"))
+    except (AttributeError, TypeError, ValueError):
         raise BadInput(f"{file} is no Docker configuration") from None
-    found = _run_helper(f"docker-credential-{helper}", address) if helper else None
-    return Credentials.from_secret(found or {".dockerconfigjson": text.encode()}, host)
+    if helper and (login := _run_helper(f"docker-credential-{helper}", addresses[0])):
+        return Credentials(keyring=(login,))
+    return Credentials.from_secret({".dockerconfigjson": text.encode()}, repository)
 
 
-def _run_helper(helper: str, address: str) -> dict[str, bytes] | None:
+@cache
+def _run_helper(helper: str, address: str) -> Login | None:
     if not shutil.which(helper):
         raise BadInput(f"Docker's config.json names the program {helper}, which is not installed")
     # The helper inherits the user's environment and terminal, as it may use a keychain or a cloud login.
@@ -42,9 +48,9 @@ def _run_helper(helper: str, address: str) -> dict[str, bytes] | None:
         raise BadInput(f"{helper} has failed: {ran.stdout.strip() or f'status {ran.returncode}'}")
     try:
         response = orjson.loads(ran.stdout)
-        keys = {"username": response["Username"].encode(), "password": response["Secret"].encode()}
+        user, secret = response["Username"].strip(), response["Secret"].strip()
     except (AttributeError, KeyError, TypeError, ValueError):
         raise BadInput(f"{helper} did not answer with a Username and a Secret") from None
-    if keys["username"] == b"<token>":
-        raise BadInput(f"the credentials for {address} are an identity token; use a password")
-    return keys
+    if not secret:
+        return None
+    return Login(identity_token=secret) if user == _TOKEN_USER else Login(basic(user, secret))

@@ -23,6 +23,7 @@ from landscaper.sdk._protocol.status import Reporter, Superseded
 from landscaper.sdk.deployer import Deployer, config_model, error_message, implements, stack_of
 from landscaper.sdk.job import Job, Services
 from landscaper.sdk.storage import discard_state, remove_finalizer, store_exports
+from landscaper.sources.errors import Unavailable
 
 log = structlog.get_logger()
 
@@ -133,6 +134,7 @@ class JobRunner:
                 raise
             except Exception as error:
                 message, stack = error_message(error), stack_of(error)
+                asked = error.retry_after if isinstance(error, Unavailable) else 0
             failures += 1
             log.warning(
                 "will retry",
@@ -141,7 +143,7 @@ class JobRunner:
                 **stack,
             )
             self.reporter.progress(message, Reason.RETRYING)
-            await asyncio.sleep(backoff(failures, longest=15))
+            await asyncio.sleep(max(backoff(failures, longest=15), asked))
 
     async def _attempt(self, resources: AsyncExitStack) -> Json | None:
         """Returns the fields for the job's final status.

@@ -1,0 +1,92 @@
+"""Finds the credentials for a chart in the Context of its item."""
+
+import base64
+from dataclasses import dataclass, replace
+from typing import Any, Self
+from urllib.parse import urlsplit
+
+from landscaper.api.kinds.data import Context
+from landscaper.api.meta.base import Key
+from landscaper.formats.errors import BadInput
+from landscaper.formats.folders import decoded
+from landscaper.sources.access import Credentials
+from landscaper.sources.fetcher import Fetcher
+from landscaper.sources.oci import Reference
+from landscaper.sources.web import is_same_origin
+
+
+@dataclass(frozen=True)
+class ContextCredentials:
+    fetcher: Fetcher
+    namespace: str
+    pull_secrets: tuple[str, ...] = ()
+    settings: Any = None
+    """The Context's `helmChartRepoCredentials`."""
+
+    @classmethod
+    async def read(cls, fetcher: Fetcher, namespace: str, context_name: str) -> Self:
+        found = await fetcher.client.get(Context.kind, Key(namespace, context_name or "default"))
+        if not found and context_name not in ("", "default"):
+            raise BadInput(f'the Context "{context_name}" does not exist')
+        if not found:
+            return cls(fetcher, namespace)
+        context = Context.model_validate(found)
+        pull_secrets = tuple(each.name for each in context.registry_pull_secrets if each.name)
+        return cls(fetcher, namespace, pull_secrets, context.configurations.get("helmChartRepoCredentials"))
+
+    async def for_registry(self, reference: Reference) -> Credentials:
+        return await self.fetcher.pull_credentials(self.namespace, self.pull_secrets, reference)
+
+    async def for_url(self, url: str, repository: str = "") -> Credentials:
+        """Returns the entry with the longest URL that covers this one.
+
+        As with Helm, a chart that `repository` lists gets that repository's CA wherever it is stored, and its
+        header on the same host.
+        """
+        own = await self._entry(url)
+        if not repository:
+            return own
+        inherited = await self._entry(repository)
+        if not is_same_origin(repository, url):
+            inherited = replace(inherited, authorization=None)
+        return Credentials(own.authorization or inherited.authorization, own.authority or inherited.authority)
+
+    async def _entry(self, url: str) -> Credentials:
+        try:
+            wanted = _url_prefix(url)
+        except ValueError:
+            return Credentials()  # The access policy says what is wrong with the URL.
+        try:
+            auths = (self.settings or {}).get("auths", [])
+            matching = [auth for auth in auths if wanted.startswith(_url_prefix(auth["url"]))]
+            auth: dict[str, Any] = max(matching, key=lambda each: len(_url_prefix(each["url"])), default={})
+            header, reference = auth.get("authHeader"), auth.get("secretRef")
+            if reference:
+                keys = await self.fetcher.secret(self.namespace, reference["name"]) or {}
+                header = decoded(keys[reference.get("key") or "authHeader"], "the header")
+            if header and not header.strip().isprintable():
+                raise ValueError
+            return Credentials(header.strip() if header else None, _pem(auth.get("customCAData")))
+        except (AttributeError, KeyError, TypeError, ValueError):
+            raise BadInput(
+                "each of the Context's helmChartRepoCredentials.auths needs a url, "
+                "and an authHeader or a secretRef to a Secret and key that exist"
+            ) from None
+
+
+def _pem(data: str | None) -> str | None:
+    if not data or "-----BEGIN" in data:
+        return data or None
+    try:
+        return base64.b64decode(data).decode()
+    except ValueError:
+        raise BadInput("the Context's customCAData must be PEM, or PEM in base64") from None
+
+
+def _url_prefix(url: str) -> str:
+    """Returns the URL's host and path.
+
+    They end in a slash, so that example.com is not a prefix of example.com.evil.test.
+    """
+    parts = urlsplit(url if "://" in url else f"//{url}")
+    return f"{parts.netloc.lower().removesuffix(':443')}{parts.path.rstrip('/')}/"

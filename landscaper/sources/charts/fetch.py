@@ -1,0 +1,149 @@
+"""Fetches one Helm chart from a registry, a chart repository, a URL or a component."""
+
+import asyncio
+import re
+from dataclasses import dataclass
+from functools import partial
+
+from landscaper.api.files.components import Blob
+from landscaper.formats.archives import unpack
+from landscaper.formats.errors import BadInput
+from landscaper.formats.folders import Folder
+from landscaper.formats.versions import highest_in
+from landscaper.sources.charts.credentials import ContextCredentials
+from landscaper.sources.charts.downloads import Download, download, without_query
+from landscaper.sources.charts.index import Listing, address_in, chosen, listings_in, no_version
+from landscaper.sources.charts.metadata import chart_in, identity_of
+from landscaper.sources.components import ComponentReader
+from landscaper.sources.errors import Missing
+from landscaper.sources.fetcher import Fetcher
+from landscaper.sources.oci import Reference, Repository, is_digest, is_tag
+from landscaper.sources.web import Web, is_same_origin
+
+_INDEX_SECONDS = 300
+_OPEN_VERSION = re.compile(r"v?([0-9]+|[xX])(\.([0-9]+|[xX]))?(\.[xX])?")
+
+
+class _Outdated(BadInput):
+    """The index and the archive that it lists do not agree."""
+
+
+@dataclass(frozen=True)
+class Charts:
+    """Each method returns the files of one chart, with its Chart.yaml at the top."""
+
+    fetcher: Fetcher
+    credentials: ContextCredentials
+    plain_http: bool
+    requested: float
+    """The time at which the job was requested. What was published before it is seen."""
+    is_first_job: bool
+    """A new item may use a slightly older index, so that a rollout of many items fetches it once."""
+
+    async def from_registry(self, text: str) -> Folder:
+        reference = Reference.parse(text)
+        credentials = await self.credentials.for_registry(reference)
+        repository = self.fetcher.registry(reference, credentials, self.plain_http)
+        digest = await _digest_for(repository, reference)
+        fetch = partial(repository.layer, digest)
+        return chart_in(await self.fetcher.cache.folder(self._namespace, reference.repository, digest, fetch))
+
+    async def from_repository(self, url: str, name: str, version: str) -> Folder:
+        url, version = url.strip(), version.strip()
+        if url.startswith("oci://"):
+            separator = "@" if is_digest(version) else ":"
+            return await self.from_registry(f"{url.rstrip('/')}/{name}{version and separator}{version}")
+        try:
+            return await self._listed(url, name, version, _INDEX_SECONDS * self.is_first_job)
+        except (Missing, _Outdated):
+            if not self.is_first_job:
+                raise
+        return await self._listed(url, name, version, 0)
+
+    async def from_url(self, url: str) -> Folder:
+        return await self._unpacked(await self._download(url, self.requested))
+
+    async def from_resource(self, blob: Blob) -> Folder:
+        access, kind = blob.access, str(blob.access.get("type", "")).partition("/")[0]
+        if kind == "helmChartRepository":
+            named = (str(access.get(f"helmChart{field}", "")) for field in ("RepoUrl", "Name", "Version"))
+            return await self.from_repository(next(named), next(named), next(named))
+        if kind in ("helm", "Helm"):
+            name, _, version = str(access.get("helmChart", "")).partition(":")
+            return await self.from_repository(
+                str(access.get("helmRepository", "")), name, version or str(access.get("version", ""))
+            )
+        reader = ComponentReader(self.fetcher, self._namespace, self.credentials.pull_secrets)
+        files = await asyncio.to_thread(unpack, await reader.content(blob))
+        # The ocm tool stores a whole OCI artifact, whose one gzipped blob is the chart.
+        inner = [
+            data
+            for name, data in files.files.items()
+            if name.startswith("blobs/") and data.startswith(b"\x1f\x8b")
+        ]
+        return chart_in(await asyncio.to_thread(unpack, inner[0]) if inner else files)
+
+    @property
+    def _namespace(self) -> str:
+        return self.credentials.namespace
+
+    async def _listed(self, url: str, name: str, version: str, tolerated_age: float) -> Folder:
+        """`tolerated_age` is for the index. If it is too old to serve, the error is Missing or _Outdated."""
+        index = await self._download(address_in(url, "index.yaml"), self.requested - tolerated_age)
+        listings = await asyncio.to_thread(chosen, await self._listings(index, name, url), name, version)
+        address = address_in(url, listings[0].url)
+        if address.startswith("oci://"):
+            tagged = Reference.parse(address).version
+            return await self.from_registry(address if tagged else f"{address}:{listings[0].version}")
+        archive = await self._download(address, self.requested, url)
+        if archive.sha256 in (each.sha256 for each in listings) or not listings[0].sha256:
+            return await self._unpacked(archive)
+        # Helm checks no digest, so it accepts a chart that was published again without a new index. That is
+        # safe for an archive from the very server that vouches for the digest.
+        is_current = index.checked >= self.requested
+        if is_current and is_same_origin(url, archive.url):
+            chart = await self._unpacked(archive)
+            if await asyncio.to_thread(identity_of, chart) == (name, listings[0].version):
+                return chart
+        raise _Outdated(f"{without_query(address)} does not match the digest in the repository's index")
+
+    async def _listings(self, index: Download, name: str, url: str) -> list[Listing]:
+        key, cache = ("listings", index.sha256, name), self.fetcher.cache
+        async with cache.lock(key):
+            listings: list[Listing] | None = cache.get(key)
+            if listings is None:
+                listings = await asyncio.to_thread(listings_in, index.content, name, without_query(url))
+                cache.put(key, listings, sum(len(each.url) + len(each.version) + 400 for each in listings))
+            return listings
+
+    async def _download(self, url: str, since: float, repository: str = "") -> Download:
+        credentials = await self.credentials.for_url(url, repository)
+        web = Web(self.fetcher.access_policy, self.plain_http, credentials.authority)
+        return await download(self.fetcher.cache, web, url, credentials.authorization, since)
+
+    async def _unpacked(self, archive: Download) -> Folder:
+        async def content() -> bytes:
+            return archive.content
+
+        return chart_in(await self.fetcher.cache.folder(self._namespace, "archive", archive.sha256, content))
+
+
+async def _digest_for(repository: Repository, reference: Reference) -> str:
+    """Resolves a digest, a tag or a range. Text such as 1.2 is a range unless there is such a tag."""
+    wanted = reference.version
+    if is_digest(wanted) or is_tag(wanted):
+        try:
+            return await repository.digest_of(wanted)
+        except Missing:
+            if not _OPEN_VERSION.fullmatch(wanted):
+                raise
+    wanted = wanted.replace("_", "+")
+    tag = await asyncio.to_thread(_highest_tag, wanted or "*", tags := await repository.tags())
+    if not tag:
+        raise no_version(reference.repository, wanted, reversed(tags))
+    return await repository.digest_of(tag)
+
+
+def _highest_tag(wanted: str, tags: list[str]) -> str | None:
+    # Helm does not see tags that start with v, and Flux does. They count where Helm would find nothing.
+    return highest_in(wanted, (each for each in tags if not each.startswith("v"))) or highest_in(wanted, tags)

@@ -1,0 +1,44 @@
+"""Reads a tenant's CA bundle as Go does: any certificate in it is trusted, whether it is a root or not."""
+
+import base64
+import hashlib
+import re
+import ssl
+from contextlib import suppress
+from functools import lru_cache
+
+from cryptography import x509
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
+
+from landscaper.formats.errors import BadInput
+
+_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[\s0-9A-Za-z+/=]+-----END CERTIFICATE-----", re.ASCII)
+
+
+@lru_cache(16)
+def tls_trusting(bundle: str | None, with_system: bool) -> ssl.SSLContext:
+    context = ssl.create_default_context() if with_system else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.verify_flags = context.verify_flags & ~ssl.VERIFY_X509_STRICT | ssl.VERIFY_X509_PARTIAL_CHAIN
+    loaded = 0
+    for certificate in _CERTIFICATE.findall(bundle or ""):
+        with suppress(ssl.SSLError):
+            context.load_verify_locations(cadata=certificate)
+            loaded += 1
+    if bundle and not loaded:
+        raise BadInput('the CA bundle in "ca.crt" or customCAData holds no certificate')
+    return context
+
+
+def leaves_in(bundle: str) -> dict[str, str]:
+    """Maps each server's certificate in the bundle to the pin of its public key, as curl writes pins."""
+    leaves = {}
+    for pem in _CERTIFICATE.findall(bundle):
+        with suppress(ValueError, UnsupportedAlgorithm, x509.InvalidVersion, x509.DuplicateExtension):
+            certificate = x509.load_pem_x509_certificate(pem.encode())
+            values = [each.value for each in certificate.extensions]
+            is_authority = any(isinstance(each, x509.BasicConstraints) and each.ca for each in values)
+            if certificate.subject != certificate.issuer and not is_authority:
+                key = certificate.public_key().public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)
+                leaves[pem] = "sha256//" + base64.b64encode(hashlib.sha256(key).digest()).decode()
+    return leaves
