@@ -195,3 +195,14 @@ async def test_an_item_fetches_dependencies_with_the_contexts_credentials(
     )
     versions = [(await tenant.data(name))["version"] for name in ("db", "cache", "local")]
     assert versions == ["1.1.0", "1.0.0", "1.0.0"]
+
+
+async def test_a_chart_of_a_blueprint_reaches_a_dependency_beside_it(tenant):
+    app = named_chart("app", dependencies=[needs("local", "^1", "file://../local")])
+    item = typed_item("helm", source={"path": "app"}) | {
+        "config": {"name": "it", "namespace": tenant.namespace}
+    }
+    await tenant.deploy(
+        installation("app", blueprint(item, files={"app": app, "local": named_chart("local")}))
+    )
+    assert (await tenant.data("local"))["version"] == "1.0.0"
