@@ -202,6 +202,19 @@ async def test_atomic_rolls_back_after_a_timeout_and_asks_before_it_deletes_data
     assert (await config_maps(tenant), await tenant.all("PersistentVolumeClaim")) == ({"release-1"}, [])
 
 
+async def test_a_rollback_that_fails_or_has_no_revision_to_go_to_says_so(tenant):
+    refused = hook(config_map("{{ .Values.hook }}"), "post-upgrade")
+    files = chart(it=NUMBERED, refused=refused, back=hook(config_map("Invalid"), "pre-rollback"))
+    await tenant.deploy(app(files, {"hook": "valid"}))
+    await tenant.put(app(files, {"hook": "Invalid"}, ATOMIC))
+    assert "post-upgrade hook" in await tenant.fails("app", "the rollback has failed too: pre-rollback hook")
+    await tenant.put(app(files, {"hook": "Invalid-too"}))
+    await tenant.fails("app", "Invalid-too")
+    await tenant.put(app(files, {"hook": "Invalid"}, ATOMIC))
+    await tenant.fails("app", "no revision that has succeeded is stored to roll back to")
+    assert "release-1" in await config_maps(tenant)
+
+
 async def test_force_recreates_an_object_and_asks_if_it_holds_data(tenant):
     fixed = unplaced(config_map("fixed", v="{{ .Values.v }}")) | {"immutable": True}
     data = unplaced(claim("data"))

@@ -127,6 +127,7 @@ async def test_nested_objects_waiting_checks_and_pruning_are_kept(tenant, reposi
     await repository.commit(files(workload("slow", simulate="hang"), in_app="first"))
     ran, specs = await imported(repository.folder / "stack.yaml", "--target=cluster")
     assert specs["secrets"]["suspend"]
+    assert "{'install': {'wait': True}, 'upgrade': {'wait': True}}" in str(specs["db"])
     assert "decryption is not carried over" in ran.err
     await tenant.cli("apply", "-f", "-", stdin=ran.out.encode())
     await tenant.holds("db", size="{{ big }}")
