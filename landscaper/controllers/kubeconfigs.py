@@ -9,7 +9,7 @@ from landscaper.api.meta.base import Json, Key, Kind
 from landscaper.formats import yaml
 from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client, path_of
-from landscaper.kube.connection import kubeconfig_for
+from landscaper.kube.connection import kubeconfig_with
 from landscaper.kube.errors import ApiError
 from landscaper.sdk.targets import Clusters, read_target
 
@@ -26,7 +26,7 @@ async def create_kubeconfig(management: Client, clusters: Clusters, namespace: s
             flags += [f"--oidc-extra-scope={scope}" for scope in ("email", "profile", "groups")]
             login = {"apiVersion": "client.authentication.k8s.io/v1beta1", "command": "kubectl"}
             return {
-                "kubeconfig": await _kubeconfig(
+                "kubeconfig": _kubeconfig(
                     client, {"exec": login | {"args": ["oidc-login", "get-token", *flags]}}
                 )
             }
@@ -50,14 +50,14 @@ async def _request_credentials(client: Client, call: Json) -> Json:
         ]
     else:
         status = (await client.request("POST", f"{path_of(SERVICE_ACCOUNT, key)}/token", request))["status"]
-        status["kubeconfig"] = await _kubeconfig(client, {"token": status["token"]})
+        status["kubeconfig"] = _kubeconfig(client, {"token": status["token"]})
     expiry = datetime.fromisoformat(status["expirationTimestamp"])
     return dict(
         status, expirationTimestamp=int(expiry.timestamp()), expirationTimestampReadable=expiry.isoformat(" ")
     )
 
 
-async def _kubeconfig(client: Client, user: Json) -> str:
-    kubeconfig = await kubeconfig_for(client.connection)
-    kubeconfig["users"][0]["user"] = user
+def _kubeconfig(client: Client, user: Json) -> str:
+    # The proxy from the environment is the operator's, and its URL may hold a password.
+    kubeconfig = kubeconfig_with(client.connection, user, client.connection.proxy)
     return base64.b64encode(yaml.dump(kubeconfig).encode()).decode()

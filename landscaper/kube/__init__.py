@@ -4,5 +4,6 @@ A request goes from `client` (verbs and paths) to `transport` (HTTP, authenticat
 one of the `errors`. Objects are plain JSON, because kubernetes-asyncio's models cost fifty times as much.
 
 The safety rule is that a tenant's kubeconfig is read only by `tenant_kubeconfig`, which runs no command and
-reads no file. `connection` loads the process's own credentials.
+reads no file. The process's own credentials come from `own_kubeconfig`, and may involve an `exec_plugin`.
+Both ways lead to a `connection`, which is built with `credentials`.
 """

@@ -36,13 +36,16 @@ class _SharedRead:
 
 class Client:
     def __init__(self, connection: Connection, manager: str = "landscaper") -> None:
-        self.connection = connection
         self._manager = manager
         self._transport = Transport(connection)
         self._kinds: dict[str, list[Kind]] = {}
         self._shared: WeakValueDictionary[tuple[Kind, Key], _SharedRead] = WeakValueDictionary()
         self._dry_run = False
         self._assumed: Mapping[tuple[str, Key], Json] = {}
+
+    @property
+    def connection(self) -> Connection:
+        return self._transport.connection
 
     def dry_run(self, assumed: Iterable[Json] = ()) -> Self:
         """Returns a client on the same connections whose writes are dry runs.

@@ -3,23 +3,34 @@
 This module loads only the process's own kubeconfig. A tenant's goes through `tenant_kubeconfig`.
 """
 
-import base64
-import os
 import ssl
-import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from landscaper.api.meta.base import Json
-from landscaper.formats.errors import BadInput
-from landscaper.kube.own_kubeconfig import kubeconfig_files, merged_kubeconfig
+from landscaper.formats.errors import BadInput, located
+from landscaper.formats.hosts import proxy_for
+from landscaper.kube.credentials import (
+    IMPERSONATION_FIELDS,
+    Authorize,
+    ClientCertificate,
+    fixed,
+    from_auth_provider,
+    from_token_file,
+    impersonation_headers,
+    inline_header,
+    tls_for,
+)
+from landscaper.kube.credentials import tls_context as tls_context
+from landscaper.kube.errors import ApiError
+from landscaper.kube.exec_plugin import ExecPlugin
+from landscaper.kube.own_kubeconfig import OwnContext, own_context
 
-# Takes whether the last header was refused, and returns an Authorization header or None.
-Authorize = Callable[[bool], Awaitable[str | None]]
-
-_POD_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
-_SHORTEST_REFRESH_SECONDS = 5
+_CLUSTER_FIELDS = ("certificate-authority-data", "insecure-skip-tls-verify")
+_USER_FIELDS = ("client-certificate-data", "client-key-data", "username", "password")
 
 
 @dataclass(frozen=True)
@@ -30,25 +41,49 @@ class Connection:
     namespace: str = "default"
     server_name: str | None = None
     proxy: str | None = None
+    """The kubeconfig's `proxy-url`."""
     from_tenant: bool = False
     cluster_fields: Json = field(default_factory=dict, repr=False)
     user_fields: Json = field(default_factory=dict, repr=False)
     """These and `cluster_fields` are what another program needs in a kubeconfig to connect likewise."""
     anonymous_tls: ssl.SSLContext | None = None
     """Trusts the same server, but sends no client certificate, which would take precedence over a token."""
+    plugin: ExecPlugin | None = None
+    reload: "Callable[[], Awaitable[Connection | None]] | None" = None
+    """Is called after a failed request. It returns a newer connection to the same cluster, if any."""
+
+    @cached_property
+    def effective_proxy(self) -> str | None:
+        return self.proxy or proxy_for(self.server)
+
+    @cached_property
+    def impersonation(self) -> tuple[tuple[str, str], ...]:
+        return impersonation_headers(self.user_fields)
+
+    @property
+    def issued_certificate(self) -> ClientCertificate | None:
+        """The client certificate that the last `authorize` has got from a credential plugin."""
+        return self.plugin.certificate if self.plugin else None
+
+    def with_token(self, authorize: Authorize) -> "Connection":
+        """Returns a connection to the same server that has nothing of this one's identity."""
+        assert self.anonymous_tls
+        return replace(
+            self, tls=self.anonymous_tls, authorize=authorize, user_fields={}, plugin=None, reload=None
+        )
 
 
 async def kubeconfig_for(connection: Connection) -> Json:
     """Builds a new kubeconfig from the connection, so that no unchecked field reaches helm or tofu."""
-    named = {
-        "server": connection.server,
-        "tls-server-name": connection.server_name,
-        "proxy-url": connection.proxy,
-    }
-    user = dict(connection.user_fields)
-    header = await connection.authorize(False) or ""
-    if header.startswith("Bearer ") and "tokenFile" not in user:
+    header, issued = await connection.authorize(False) or "", connection.issued_certificate
+    user = connection.user_fields | (issued.user_fields if issued else {})
+    if header.startswith("Bearer "):
         user["token"] = header.removeprefix("Bearer ")
+    return kubeconfig_with(connection, user, connection.effective_proxy)
+
+
+def kubeconfig_with(connection: Connection, user: Json, proxy: str | None) -> Json:
+    named = {"server": connection.server, "tls-server-name": connection.server_name, "proxy-url": proxy}
     return {
         "apiVersion": "v1",
         "kind": "Config",
@@ -63,92 +98,76 @@ def _given(fields: Json) -> Json:
     return {name: value for name, value in fields.items() if value}
 
 
-def _inline(file: str | None) -> str | None:
-    return base64.b64encode(Path(file).read_bytes()).decode() if file else None
-
-
-def fixed(header: str | None) -> Authorize:
-    async def authorize(_: bool) -> str | None:
-        return header
-
-    return authorize
-
-
-def tls_context(
-    ca_file: str | None = None, ca_text: str | None = None, verify: bool = True
-) -> ssl.SSLContext:
-    context = ssl.create_default_context(cafile=ca_file, cadata=ca_text)
-    # Python 3.13 demands certificate extensions that many clusters' authorities lack, and Go does not.
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-    if not verify:
-        context.check_hostname = False
-        context.verify_mode = ssl.CERT_NONE
-    return context
+def inline_connection(server: str, proxy: str | None, cluster: Json, user: Json) -> Connection:
+    """Uses only those fields of a cluster and a user that run no command and read no file."""
+    return Connection(
+        server,
+        tls_for(cluster, user),
+        fixed(inline_header(user)),
+        server_name=str(cluster.get("tls-server-name") or "") or None,
+        proxy=proxy,
+        cluster_fields={name: cluster.get(name) for name in _CLUSTER_FIELDS},
+        user_fields={name: user.get(name) for name in _USER_FIELDS},
+    )
 
 
 async def own_connection(kubeconfig: str | None = None, context: str | None = None) -> Connection:
     """Finds credentials as kubectl does: in the given file, KUBECONFIG, ~/.kube/config, or the pod's service
     account.
     """
-    # The import takes most of a second, which `--help` and offline commands must not pay.
-    from kubernetes_asyncio import client, config
+    return await _connection_to(own_context(kubeconfig, context), kubeconfig)
 
-    paths = kubeconfig_files(kubeconfig)
-    files, settings = os.pathsep.join(map(str, paths)), client.Configuration()
 
-    async def load(content: Json | None) -> Json:
-        """Fills in `settings`, and returns the fields of the context."""
+async def _connection_to(own: OwnContext, kubeconfig: str | None) -> Connection:
+    async def reload() -> Connection | None:
+        # The same context is read, even if `current-context` has changed meanwhile.
+        latest = own_context(kubeconfig, own.name)
+        is_rotated = latest.cluster == own.cluster and latest.user != own.user
+        return await _connection_to(latest, kubeconfig) if is_rotated else None
+
+    with located(f"cannot use {own.origin}"):
+        server = _server(own.cluster)
+        # Like kubectl, this sends no credentials without TLS.
+        user = own.user if server.startswith("https:") else {}
+        connection = inline_connection(server, _proxy(own.cluster), own.cluster, user)
+        passed_on = {name: own.user.get(name) for name in IMPERSONATION_FIELDS}
+        impersonation_headers(passed_on)
+        authorize, plugin = connection.authorize, None
+        if file := user.get("tokenFile"):
+            authorize, passed_on["tokenFile"] = from_token_file(Path(file), inline_header(user)), file
+        elif user.get("auth-provider") and not inline_header(user):
+            authorize = from_auth_provider(user["auth-provider"])
+        elif user.get("exec") and not (inline_header(user) or user.get("client-certificate-data")):
+            plugin = ExecPlugin(user["exec"], own.cluster)
+            authorize = plugin.authorize
         try:
-            loader = await config.load_kube_config_from_dict(content, context, settings)
-        except Exception as error:
-            raise BadInput(f"cannot use the kubeconfig {files}: {error}") from None
-        return dict((loader.current_context or {})["context"])
-
-    if merged := merged_kubeconfig(paths):
-        # New credentials are read for the same context, even if `current-context` has changed meanwhile.
-        if not (context := context or merged["current-context"]):
-            raise BadInput(f"the kubeconfig {files} has no current-context; choose one with --context")
-        namespace = (await load(merged)).get("namespace") or "default"
-    elif not kubeconfig and "KUBERNETES_SERVICE_HOST" in os.environ:
-        config.load_incluster_config(client_configuration=settings)
-        namespace = (_POD_ACCOUNT / "namespace").read_text().strip()
-    else:
-        raise BadInput(
-            f"there is no kubeconfig at {files}; set KUBECONFIG, or start a cluster with `landscaper up`"
+            await authorize(False)
+        except ApiError as error:
+            raise BadInput(str(error)) from None
+        return replace(
+            connection,
+            authorize=authorize,
+            namespace=own.namespace,
+            user_fields=connection.user_fields | passed_on,
+            anonymous_tls=tls_for(own.cluster, {}),
+            plugin=plugin,
+            reload=reload,
         )
+
+
+def _server(cluster: Json) -> str:
+    text = str(cluster["server"])
     try:
-        tls, anonymous = (tls_context(settings.ssl_ca_cert, verify=settings.verify_ssl) for _ in range(2))
-        if settings.cert_file:
-            tls.load_cert_chain(settings.cert_file, settings.key_file)
-    except OSError as error:
-        raise BadInput(f"cannot use the certificates in the kubeconfig {files}: {error}") from None
-    refreshed = time.monotonic()
+        url = urlsplit(text if "://" in text else f"http://{text}")
+        if url.scheme in ("http", "https") and url.hostname and url.port != 0:
+            return url._replace(query="", fragment="").geturl().rstrip("/")
+    except ValueError:
+        pass
+    raise BadInput("`server` must be a URL like https://host:6443")
 
-    async def authorize(refused: bool) -> str | None:
-        nonlocal refreshed
-        if refused and merged and time.monotonic() - refreshed > _SHORTEST_REFRESH_SECONDS:
-            refreshed = time.monotonic()
-            await load(merged_kubeconfig(paths))
-        header: str | None = await settings.get_api_key_with_prefix("BearerToken")
-        return header and header.strip()  # A tokenFile usually ends with a line break.
 
-    server = str(settings.host).rstrip("/")
-    return Connection(
-        server,
-        tls,
-        authorize,
-        namespace,
-        settings.tls_server_name,
-        settings.proxy,
-        cluster_fields={
-            "certificate-authority-data": settings.verify_ssl and _inline(settings.ssl_ca_cert),
-            "insecure-skip-tls-verify": not settings.verify_ssl,
-        },
-        user_fields={
-            "client-certificate-data": _inline(settings.cert_file),
-            "client-key-data": _inline(settings.key_file),
-        }
-        if merged
-        else {"tokenFile": str(_POD_ACCOUNT / "token")},
-        anonymous_tls=anonymous,
-    )
+def _proxy(cluster: Json) -> str | None:
+    text = str(cluster.get("proxy-url") or "")
+    if text and not text.startswith(("http://", "https://", "socks5://")):
+        raise BadInput("`proxy-url` must start with http://, https:// or socks5://")
+    return text or None

@@ -52,6 +52,10 @@ class Unreachable(ApiError):
     """No response came, so a write may or may not have happened."""
 
 
+class ConnectionOutdated(ApiError):
+    """The credentials now lead to what may be another cluster, so the work must start again from them."""
+
+
 class NotFound(ApiError):
     pass
 

@@ -1,19 +1,96 @@
-"""Reads the process's own kubeconfig files, and merges them as kubectl does.
+"""Reads the process's own kubeconfig files, and merges them as kubectl does."""
 
-The client library has a merger too, but it takes the `current-context` of the last file.
-"""
-
+import base64
 import os
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from landscaper.api.meta.base import Json
 from landscaper.formats import yaml
-from landscaper.formats.errors import BadInput, located
+from landscaper.formats.errors import BadInput, located, suggestion
 from landscaper.formats.folders import decoded
 
 _SECTIONS = {"clusters": "cluster", "users": "user", "contexts": "context"}
-_PATH_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
+_PEM_FIELDS = ("certificate-authority", "client-certificate", "client-key")
+_PATH_FIELDS = (*_PEM_FIELDS, "tokenFile")
+_POD_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+
+
+@dataclass(frozen=True)
+class OwnContext:
+    """One context, with the content of its certificate files inline."""
+
+    name: str | None
+    origin: str
+    namespace: str
+    cluster: Json
+    user: Json = field(repr=False)
+
+
+def own_context(explicit: str | None, name: str | None) -> OwnContext:
+    """Returns the named or the current context. A pod without a kubeconfig uses its service account."""
+    files = kubeconfig_files(explicit)
+    listed = os.pathsep.join(map(str, files))
+    if not (merged := merged_kubeconfig(files)):
+        if not explicit and not name and os.environ.get("KUBERNETES_SERVICE_HOST"):
+            return _pod_context()
+        raise BadInput(
+            f"there is no kubeconfig at {listed}; set KUBECONFIG, or start a cluster with `landscaper up`"
+        )
+    origin = f"the kubeconfig {listed}"
+    if not (name := name or str(merged["current-context"])):
+        raise BadInput(f"{origin} has no current-context; choose one with --context")
+    with located(f"cannot use {origin}"):
+        context = _named(merged, "contexts", name)
+        cluster = _inline(_named(merged, "clusters", context.get("cluster")))
+        user = _inline(_named(merged, "users", context["user"])) if context.get("user") else {}
+        _refuse_contradictions(cluster, user)
+    return OwnContext(name, origin, str(context.get("namespace") or "default"), cluster, user)
+
+
+def _pod_context() -> OwnContext:
+    host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ.get("KUBERNETES_SERVICE_PORT") or "443"
+    origin, server = "the pod's service account", f"https://{f'[{host}]' if ':' in host else host}:{port}"
+    with located(f"cannot use {origin}"):
+        cluster = _inline({"server": server, "certificate-authority": _POD_ACCOUNT / "ca.crt"})
+        namespace = os.environ.get("POD_NAMESPACE") or _content(_POD_ACCOUNT / "namespace").decode().strip()
+    return OwnContext(None, origin, namespace, cluster, {"tokenFile": str(_POD_ACCOUNT / "token")})
+
+
+def _named(merged: Json, section: str, name: object) -> Json:
+    kind = _SECTIONS[section]
+    entries = {each["name"]: each[kind] for each in merged[section]}
+    if (wanted := str(name or "")) not in entries:
+        raise BadInput(f"it has no {kind} with the name {wanted}{suggestion(wanted, entries)}")
+    return dict(entries[wanted])
+
+
+def _inline(entry: Json) -> Json:
+    for name in filter(entry.get, _PEM_FIELDS):
+        if entry.get(f"{name}-data"):
+            raise BadInput(f"it has both `{name}` and `{name}-data`")
+        entry = entry | {f"{name}-data": base64.b64encode(_content(Path(entry[name]))).decode()}
+    return entry
+
+
+def _content(file: Path) -> bytes:
+    try:
+        return file.read_bytes()
+    except OSError as error:
+        raise BadInput(f"cannot read {file}: {error.strerror}") from None
+
+
+def _refuse_contradictions(cluster: Json, user: Json) -> None:
+    if not cluster.get("server"):
+        raise BadInput("its cluster has no `server`")
+    for entry, one, other in (
+        (cluster, "certificate-authority-data", "insecure-skip-tls-verify"),
+        (user, "token", "username"),
+        (user, "exec", "auth-provider"),
+    ):
+        if entry.get(one) and entry.get(other):
+            raise BadInput(f"`{one.removesuffix('-data')}` and `{other}` exclude each other")
 
 
 def kubeconfig_files(explicit: str | None) -> list[Path]:
@@ -42,33 +119,34 @@ def merged_kubeconfig(files: list[Path]) -> Json | None:
     if not current and not any(entries.values()):
         return None
     return {"current-context": current} | {
-        section: [{"name": name, field: entry} for name, entry in entries[section].items()]
-        for section, field in _SECTIONS.items()
+        section: [{"name": name, kind: entry} for name, entry in entries[section].items()]
+        for section, kind in _SECTIONS.items()
     }
 
 
 def _read(file: Path) -> Json:
     try:
-        content = yaml.load(decoded(file.read_bytes(), file.name))
+        # kubectl reads only the first document.
+        first = next(iter(yaml.documents(decoded(file.read_bytes(), file.name))), None)
     except FileNotFoundError:
         return {}
     except OSError as error:
         raise BadInput(error.strerror) from None
     except yaml.YamlError as error:
         raise BadInput(f"it is not valid YAML at line {error.line}") from None
-    if not isinstance(content, dict | None):
+    if not isinstance(content := first.value if first else None, dict | None):
         raise BadInput("it must be a map")
     return content or {}
 
 
 def _entries(content: Json, section: str, folder: Path) -> Json:
     listed, found = content.get(section) or [], dict[str, Any]()
-    field = _SECTIONS[section]
+    kind = _SECTIONS[section]
     if not isinstance(listed, list):
         raise BadInput(f"{section} must be a list")
     for each in listed:
-        if not isinstance(each, dict) or not isinstance(entry := each.get(field) or {}, dict):
-            raise BadInput(f"each entry of {section} must be a map with a name and a {field}")
+        if not isinstance(each, dict) or not isinstance(entry := each.get(kind) or {}, dict):
+            raise BadInput(f"each entry of {section} must be a map with a name and a {kind}")
         if (name := str(each.get("name") or "")) in found:
             raise BadInput(f'it has two {section} with the name "{name}"')
         found[name] = _with_absolute_paths(entry, folder)
@@ -79,7 +157,7 @@ def _with_absolute_paths(entry: Json, folder: Path) -> Json:
     def absolute(path: object) -> str:
         return os.path.normpath(folder / str(path))
 
-    entry = entry | {field: absolute(entry[field]) for field in _PATH_FIELDS if entry.get(field)}
+    entry = entry | {name: absolute(entry[name]) for name in _PATH_FIELDS if entry.get(name)}
     plugin = entry.get("exec")
     # A command without a separator is looked up in PATH.
     if isinstance(plugin, dict) and os.sep in str(plugin.get("command")):

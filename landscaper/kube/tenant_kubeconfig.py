@@ -3,9 +3,7 @@
 Only inline fields are accepted, so a tenant can run no command and read no file.
 """
 
-import base64
-import ssl
-import tempfile
+from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -13,7 +11,7 @@ from landscaper.api.meta.base import Json
 from landscaper.formats import yaml
 from landscaper.formats.errors import BadInput, located, suggestion
 from landscaper.formats.hosts import HostPolicy
-from landscaper.kube.connection import Connection, fixed, tls_context
+from landscaper.kube.connection import Connection, inline_connection
 
 _NOT_INLINE = {
     "exec": "runs a command; use a token or a client certificate",
@@ -37,22 +35,8 @@ def tenant_connection(kubeconfig: Any, hosts: HostPolicy) -> Connection:
         for field in _NOT_INLINE.keys() & {key for key, value in (cluster | user).items() if value}:
             raise BadInput(f"`{field}` {_NOT_INLINE[field]}")
         proxy = _url(cluster, "proxy-url", hosts) if cluster.get("proxy-url") else None
-        return Connection(
-            server=_url(cluster, "server", hosts),
-            tls=_tls(cluster, user),
-            authorize=fixed(_authorization(user)),
-            namespace=str(context.get("namespace") or "default"),
-            server_name=cluster.get("tls-server-name"),
-            proxy=proxy,
-            from_tenant=True,
-            cluster_fields={
-                name: cluster.get(name) for name in ("certificate-authority-data", "insecure-skip-tls-verify")
-            },
-            user_fields={
-                name: user.get(name)
-                for name in ("client-certificate-data", "client-key-data", "username", "password")
-            },
-        )
+        connection = inline_connection(_url(cluster, "server", hosts), proxy, cluster, user)
+        return replace(connection, namespace=str(context.get("namespace") or "default"), from_tenant=True)
 
 
 def _entry(document: Json, kind: str, name: Any) -> Json:
@@ -81,40 +65,3 @@ def _url(cluster: Json, field: str, hosts: HostPolicy) -> str:
         raise BadInput(f"`{field}` must be a URL like https://host:6443")
     hosts.check(url.hostname)
     return url.geturl().rstrip("/")
-
-
-def _pem(section: Json, field: str) -> str | None:
-    try:
-        return base64.b64decode(str(section[field])).decode("ascii") if section.get(field) else None
-    except ValueError:
-        raise BadInput(f"`{field}` is not base64 of a PEM block") from None
-
-
-def _tls(cluster: Json, user: Json) -> ssl.SSLContext:
-    verify = cluster.get("insecure-skip-tls-verify") is not True
-    try:
-        context = tls_context(ca_text=_pem(cluster, "certificate-authority-data"), verify=verify)
-    except ssl.SSLError:
-        raise BadInput("`certificate-authority-data` holds no certificate") from None
-    if certificate := _pem(user, "client-certificate-data"):
-        # Python loads client certificates from files only.
-        with tempfile.NamedTemporaryFile("w", suffix=".pem") as file:
-            file.write(f"{certificate}\n{_pem(user, 'client-key-data') or ''}")
-            file.flush()
-            try:
-                context.load_cert_chain(file.name, password="")
-            except ssl.SSLError:
-                raise BadInput(
-                    "`client-certificate-data` and `client-key-data` are no matching pair"
-                ) from None
-    return context
-
-
-def _authorization(user: Json) -> str | None:
-    if token := str(user.get("token") or "").strip():
-        if not token.isascii() or not token.isprintable():
-            raise BadInput("`token` holds a line break or another character that no token has")
-        return f"Bearer {token}"
-    if user.get("username"):
-        return "Basic " + base64.b64encode(f"{user['username']}:{user.get('password', '')}".encode()).decode()
-    return None

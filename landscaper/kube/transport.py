@@ -1,11 +1,13 @@
 """Sends HTTP requests to one API server, with authentication and throttling, and raises its errors."""
 
 import asyncio
+import math
 import re
 import socket
 import time
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
+from dataclasses import replace
 
 import aiohttp
 import orjson
@@ -13,10 +15,12 @@ from aiohttp.abc import ResolveResult
 from prometheus_client import Counter, Histogram
 
 from landscaper import __version__
+from landscaper.formats.errors import BadInput
 from landscaper.formats.hosts import refuse_link_local
 from landscaper.kube.connection import Connection
-from landscaper.kube.errors import ApiError, Unreachable, error_from
+from landscaper.kube.errors import ApiError, ConnectionOutdated, Unreachable, error_from
 from landscaper.kube.fairness import FENCES, FairSemaphore
+from landscaper.kube.socks import SocksConnector
 
 _REQUESTS = Counter("landscaper_api_requests", "Requests to API servers", ["cluster", "method", "code"])
 _REQUEST_SECONDS = Histogram(
@@ -27,6 +31,7 @@ _PARALLEL_REQUESTS = 32
 _LONGEST_PAUSE = 120
 _THROTTLED_TRIES = 8
 _ERROR_BYTES = 2**20
+_SHORTEST_RELOAD_SECONDS = 1
 
 
 class GuardedResolver(aiohttp.ThreadedResolver):
@@ -44,15 +49,13 @@ class GuardedResolver(aiohttp.ThreadedResolver):
 class Transport:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
+        self._reloading = asyncio.Lock()
+        self._reloaded = -math.inf
+        self._outdated = ""
         self._slots = FairSemaphore(_PARALLEL_REQUESTS)
         self._cluster = "target" if connection.from_tenant else "own"
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(
-                limit=0,
-                keepalive_timeout=75,
-                ssl=connection.tls,
-                resolver=GuardedResolver() if connection.from_tenant else None,
-            ),
+            connector=_connector(connection),
             # Compressing costs both sides more than it saves inside a data centre.
             headers={"User-Agent": f"landscaper/{__version__}", "Accept-Encoding": "identity"},
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -76,7 +79,50 @@ class Transport:
         With `silence_limit`, the request belongs to a watch or its list, and fails after that many seconds
         without data.
         """
-        connection = self.connection
+        request, used = (method, path, params, headers, body, silence_limit), self.connection
+        async with AsyncExitStack() as stack:
+            try:
+                response = await stack.enter_async_context(self._exchange(used, *request))
+            except ApiError as error:
+                refused = error.status in (401, 403)
+                # Without a response, a write may have happened.
+                if (error.status and not refused) or not await self._reload(used):
+                    raise
+                if not refused and method != "GET":
+                    raise
+                response = await stack.enter_async_context(self._exchange(self.connection, *request))
+            yield response
+
+    async def _reload(self, used: Connection) -> bool:
+        """Looks for newer credentials than those that have failed, and returns whether there are any."""
+        async with self._reloading:
+            is_due = time.monotonic() - self._reloaded > _SHORTEST_RELOAD_SECONDS
+            if used.reload and self.connection is used and is_due:
+                self._outdated = ""
+                try:
+                    if latest := await used.reload():
+                        self.connection = replace(latest, namespace=used.namespace)
+                except ConnectionOutdated as error:
+                    self._outdated = str(error)
+                except (ApiError, BadInput):
+                    pass  # The caller reports why its own request has failed.
+                self._reloaded = time.monotonic()
+        if self._outdated:
+            raise ConnectionOutdated(self._outdated)
+        return self.connection is not used
+
+    @asynccontextmanager
+    async def _exchange(
+        self,
+        connection: Connection,
+        method: str,
+        path: str,
+        params: Mapping[str, str],
+        headers: Mapping[str, str],
+        body: bytes | None,
+        silence_limit: float | None,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        proxy = None if _is_socks(connection) else connection.effective_proxy
         # Watches stay open, so they must not use up the slots for ordinary requests.
         slot = nullcontext() if silence_limit else self._slots
         timeout = aiohttp.ClientTimeout(sock_connect=10, sock_read=silence_limit or 75)
@@ -84,6 +130,11 @@ class Transport:
         try:
             for tries_left in reversed(range(_THROTTLED_TRIES)):
                 authorization = await connection.authorize(refused)
+                identity = [
+                    *connection.impersonation,
+                    *[("Authorization", authorization or "")] * bool(authorization),
+                ]
+                issued = connection.issued_certificate
                 async with slot:
                     if method != "GET" and not all(is_held() for is_held in FENCES.get()):
                         raise Unreachable("this process may have lost its lease, and writes nothing")
@@ -92,11 +143,12 @@ class Transport:
                         method,
                         connection.server + path,
                         params=params,
-                        headers={**headers, **({"Authorization": authorization} if authorization else {})},
+                        headers=[*headers.items(), *identity],
                         data=body,
                         timeout=timeout,
                         server_hostname=connection.server_name,
-                        proxy=connection.proxy,
+                        ssl=issued.tls if issued else connection.tls,
+                        proxy=proxy,
                         allow_redirects=False,
                     ) as response:
                         _REQUESTS.labels(self._cluster, method, str(response.status)).inc()
@@ -114,8 +166,35 @@ class Transport:
                 await asyncio.sleep(0 if refused else min(seconds_asked(asked), _LONGEST_PAUSE))
         except (aiohttp.ClientError, TimeoutError) as error:
             _REQUESTS.labels(self._cluster, method, "none").inc()
-            cause = getattr(error, "os_error", None) or str(error) or "it did not answer in time"
-            raise Unreachable(f"cannot reach the API server at {connection.server}: {cause}") from None
+            raise Unreachable(
+                f"cannot reach the API server at {connection.server}: {_cause(error)}"
+            ) from None
+
+
+def can_replace(new: Connection, old: Connection) -> bool:
+    """Returns whether a transport that was made for the old connection can serve the new one."""
+    same_route = new.effective_proxy == old.effective_proxy or not (_is_socks(new) or _is_socks(old))
+    return same_route and new.from_tenant == old.from_tenant
+
+
+def _is_socks(connection: Connection) -> bool:
+    return (connection.effective_proxy or "").startswith(("socks5://", "socks5h://"))
+
+
+def _connector(connection: Connection) -> aiohttp.TCPConnector:
+    if _is_socks(connection):
+        return SocksConnector(connection.effective_proxy or "", limit=0, keepalive_timeout=75)
+    resolver = GuardedResolver() if connection.from_tenant else None
+    return aiohttp.TCPConnector(limit=0, keepalive_timeout=75, resolver=resolver)
+
+
+def _cause(error: Exception) -> object:
+    # The text of these two errors has the proxy's URL, with its password.
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        return f"the proxy answered {error.status}"
+    if isinstance(error, aiohttp.InvalidURL):
+        return "its URL or that of its proxy is not valid"
+    return getattr(error, "os_error", None) or str(error) or "it did not answer in time"
 
 
 def seconds_asked(retry_after: str | None) -> int:

@@ -9,7 +9,7 @@ import structlog
 
 from landscaper.api.meta.base import Json, Key, Kind
 from landscaper.kube.client import Client, key_of
-from landscaper.kube.errors import ApiError, Expired
+from landscaper.kube.errors import ApiError, ConnectionOutdated, Expired
 from landscaper.runtime.backoff import backoff
 
 log = structlog.get_logger()
@@ -82,7 +82,7 @@ class Informer:
                 failures = 0
             except ApiError as error:
                 failures, self.problem = failures + 1, str(error)
-                if self._is_fatal(error, failures):
+                if isinstance(error, ConnectionOutdated) or self._is_fatal(error, failures):
                     raise
                 # A server that was restored from a backup never reaches our position. A new list fixes that
                 # too.

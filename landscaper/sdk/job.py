@@ -124,6 +124,8 @@ class Job(Generic[C]):
         return await checked_out(files, self.scratch(), source.path)
 
     async def _cluster(self, target_name: str = "") -> Client:
-        key = Key(self.namespace, target_name)
-        target = await read_target(self._services.client, key) if target_name else self.target
-        return await self._resources.enter_async_context(self._services.clusters.connected(target))
+        key, client = Key(self.namespace, target_name), self._services.client
+        target = await read_target(client, key) if target_name else self.target
+        # A preview's Target may not be the stored one.
+        connected = self._services.clusters.connected(target, follow=not client.is_dry_run)
+        return await self._resources.enter_async_context(connected)

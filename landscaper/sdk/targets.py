@@ -6,11 +6,13 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from landscaper.api import names
 from landscaper.api.builtin import SERVICE_ACCOUNT, Secret, content_of
 from landscaper.api.kinds import data
 from landscaper.api.meta.base import Key
+from landscaper.apply.model.inventory import ClusterIdentity, identity_of
 from landscaper.formats import yaml
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput, located, suggestion
@@ -18,9 +20,11 @@ from landscaper.formats.folders import decoded
 from landscaper.formats.hosts import HostPolicy
 from landscaper.formats.limits import is_too_deep, load_json, too_deep
 from landscaper.kube.client import Client, path_of
-from landscaper.kube.connection import Authorize, Connection
-from landscaper.kube.errors import ApiError, NotFound
+from landscaper.kube.connection import Connection
+from landscaper.kube.credentials import Authorize
+from landscaper.kube.errors import ApiError, ConnectionOutdated, NotFound
 from landscaper.kube.tenant_kubeconfig import tenant_connection
+from landscaper.kube.transport import can_replace
 
 _IDLE_CLUSTERS = 64
 
@@ -70,27 +74,58 @@ class Clusters:
         self._own = own
         self._hosts = hosts
         self._clients: OrderedDict[str, Client] = OrderedDict()
-        self._users: Counter[str] = Counter()
+        self._users: Counter[Client] = Counter()
+        self._identities: WeakKeyDictionary[Client, ClusterIdentity] = WeakKeyDictionary()
 
     @asynccontextmanager
-    async def connected(self, target: Target) -> AsyncIterator[Client]:
-        identity = digest([target.namespace, target.content])
-        if identity not in self._clients:
+    async def connected(self, target: Target, follow: bool = False) -> AsyncIterator[Client]:
+        """With `follow`, the client takes up the stored Target's new credentials once the old ones fail."""
+        key = digest([target.namespace, follow and target.name, target.content])
+        if key not in self._clients:
             with located(f'Target "{target.name}"'):
-                self._clients[identity] = Client(self._connection(target))
-        self._clients.move_to_end(identity)
-        self._users[identity] += 1
+                connection = self._connection(target)
+            self._clients[key] = self._following(key, target, connection) if follow else Client(connection)
+        self._clients.move_to_end(key)
+        client = self._clients[key]
+        self._users[client] += 1
         try:
-            yield self._clients[identity]
+            # Once the credentials are refused, it is too late to ask which cluster they were for.
+            if follow and client not in self._identities:
+                self._identities[client] = await identity_of(client)
+            yield client
         finally:
-            self._users -= Counter([identity])
-            idle = [each for each in self._clients if each not in self._users]
-            for client in [self._clients.pop(each) for each in idle[:-_IDLE_CLUSTERS]]:
+            self._users -= Counter([client])
+            if client not in self._users and self._clients.get(key) is not client:
                 await client.close()
+            idle = [each for each, pooled in self._clients.items() if pooled not in self._users]
+            for unused in [self._clients.pop(each) for each in idle[:-_IDLE_CLUSTERS]]:
+                await unused.close()
 
     async def close(self) -> None:
-        for client in self._clients.values():
+        for client in {*self._clients.values(), *self._users}:
             await client.close()
+
+    def _following(self, key: str, target: Target, first: Connection) -> Client:
+        async def reload() -> Connection | None:
+            nonlocal target
+            latest = await read_target(self._own, Key(target.namespace, target.name))
+            if latest.content == target.content:
+                return None
+            connection = self._connection(latest)
+            async with Client(connection) as probe:
+                found, before = await identity_of(probe), self._identities.get(client)
+            if not before or not before.same_as(found) or not can_replace(connection, first):
+                raise ConnectionOutdated(
+                    f'the Target "{target.name}" has changed, and may be another cluster'
+                )
+            # The client no longer has the credentials under which the pool knows it.
+            if self._clients.get(key) is client:
+                del self._clients[key]
+            target = latest
+            return replace(connection, reload=reload)
+
+        client = Client(replace(first, reload=reload))
+        return client
 
     def _connection(self, target: Target) -> Connection:
         content = target.content
@@ -104,10 +139,7 @@ class Clusters:
         if given == ["kubeconfig"]:
             return tenant_connection(content["kubeconfig"], self._hosts)
         if given == ["selfConfig"]:
-            own = self._own.connection
-            assert own.anonymous_tls
-            authorize = self._tokens(target.namespace, content["selfConfig"], [])
-            return replace(own, tls=own.anonymous_tls, authorize=authorize, user_fields={})
+            return self._own.connection.with_token(self._tokens(target.namespace, content["selfConfig"], []))
         if given == ["oidcConfig"]:
             return self._oidc_connection(target.namespace, content["oidcConfig"])
         raise BadInput(
@@ -151,10 +183,9 @@ class Clusters:
                 except NotFound:
                     # Callers would take a NotFound to mean that their object in the target cluster is gone.
                     raise ApiError(f'the ServiceAccount "{key.name}" of the Target does not exist') from None
-                header, renew_at = (
-                    f"Bearer {response['status']['token']}",
-                    time.monotonic() + max(seconds, 600) / 2,
-                )
+                # The API server may grant less time than was asked for.
+                granted = response["spec"]["expirationSeconds"]
+                header, renew_at = f"Bearer {response['status']['token']}", time.monotonic() + granted / 2
             return header
 
         return authorize

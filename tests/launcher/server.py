@@ -23,7 +23,7 @@ def preload():
     """Does the imports and builds the models that Landscaper otherwise leaves until their first use."""
     gc.disable()
     list(commands())
-    for module in ("kubernetes_asyncio", "gotpl.funcs.sprig", "landscaper.engine.simulation.offline"):
+    for module in ("gotpl.funcs.sprig", "landscaper.engine.simulation.offline"):
         import_module(module)
     for deployer in metadata.entry_points(group="landscaper.deployers"):
         deployer.load()

@@ -20,6 +20,8 @@ class Proxy:
         self.armed = []
         """Each is used up by the next request that it fits."""
         self.inflicted = []
+        self.revoked = set()
+        """Authorization headers to spoil. The API server accepts a revoked token for ten more seconds."""
         self.is_down = False
         """While this is set, every request is dropped."""
         self.writes = 0
@@ -75,6 +77,8 @@ class Proxy:
 
     async def _forward(self, request, body, fault):
         headers = {name: request.headers[name] for name in _PASSED_ON if name in request.headers}
+        if headers.get("Authorization") in self.revoked:
+            headers["Authorization"] = "Bearer revoked"
         async with self._session.request(
             request.method, self._server + request.path_qs, data=body or None, headers=headers
         ) as answer:

@@ -20,7 +20,7 @@ def kubeconfig(name, port, current, **user):
         "apiVersion": "v1",
         "kind": "Config",
         "current-context": current,
-        "clusters": [{"name": each, "cluster": {"server": f"http://127.0.0.1:{port}"}} for each in names],
+        "clusters": [{"name": each, "cluster": {"server": f"https://127.0.0.1:{port}"}} for each in names],
         "users": [{"name": each, "user": user or {"token": name}} for each in names],
         "contexts": [
             {"name": each, "context": {"cluster": each, "user": "shared", "namespace": f"{each}-in-{name}"}}
