@@ -5,11 +5,12 @@ import os
 
 import pytest
 
+from landscaper.cli.files.blueprints import packed_folder
 from landscaper.formats import yaml
 from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder
 from landscaper.sandbox.tools import fetch_tools
-from landscaper.sdk.checkouts import checked_out
+from landscaper.sdk.checkouts import checked_out, write_folder
 from landscaper_deployers.manifest.folders import objects_in
 from tests.builders import as_file, blueprint, config_map, installation, source, unplaced, workload
 from tests.fleets.test_flux import flux, imported
@@ -139,6 +140,13 @@ async def test_a_sourceignore_is_read_as_git_reads_its_own(tmp_path, rules):
 async def test_as_in_flux_a_rule_brings_back_a_file_of_an_ignored_folder(read):
     files = {"app/in/it.yaml": manifest("in"), "app/out/it.yaml": manifest("out")}
     assert (await read(files | {".sourceignore": "/*\n!/app/in"})).keys() == {"in"}
+
+
+def test_apply_packs_a_sourceignore_with_the_blueprint(tmp_path):
+    write_folder(
+        Folder.from_inline({"blueprint.yaml": "", "app": {".sourceignore": "", ".env": ""}}), tmp_path
+    )
+    assert packed_folder(tmp_path).files.keys() == {"blueprint.yaml", "app/.sourceignore"}
 
 
 async def test_the_import_follows_the_same_scan(repository):

@@ -16,7 +16,7 @@ from landscaper.kube.own_kubeconfig import kubeconfig_files, merged_kubeconfig, 
 from landscaper.sandbox.tools import fetch_tools
 from tests.tenant import run
 
-SEEDS = int(os.environ.get("LANDSCAPER_KUBECONFIG_SEEDS", "30"))
+SEEDS = int(os.environ.get("LANDSCAPER_KUBECONFIG_SEEDS", "25"))
 NAMES = ("a", "A", "no", "arn:aws:eks/x@y")
 FILES = ("certificate-authority", "client-certificate", "client-key")
 

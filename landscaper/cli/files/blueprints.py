@@ -9,11 +9,12 @@ from pathlib import Path
 from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder, decoded
 from landscaper.sources.helmignore import HELMIGNORE, HelmIgnore
+from landscaper.sources.sourceignore import SOURCEIGNORE
 
 BLUEPRINT_FILE = "blueprint.yaml"
 _BUILTIN = "builtin:"
 _PACKED_LIMIT = 2**20
-_READ_BY_TOOLS = (HELMIGNORE, ".terraform.lock.hcl")
+_READ_BY_TOOLS = (HELMIGNORE, SOURCEIGNORE, ".terraform.lock.hcl")
 _SOURCE_CODE = (".yaml", ".yml", ".json", ".j2", ".tpl", ".tf")
 
 
@@ -80,7 +81,7 @@ class _Chart:
 
 
 def _files(folder: Path, above: tuple[Path, ...], chart: _Chart | None, with_ignored: bool) -> Iterator[Path]:
-    """Yields a blueprint's files. Hidden ones are skipped, except those that Helm and Terraform read.
+    """Yields a blueprint's files. Hidden ones are skipped, except those that deployers read.
 
     Editors and git leave hidden files behind, and people keep credentials in them.
     """
