@@ -267,6 +267,23 @@ async def test_scaling_down_waits_for_approval_if_it_deletes_claims(tenant):
     assert (await tenant.get("StatefulSet", "db"))["spec"]["replicas"] == 2
 
 
+async def test_neither_a_repair_nor_dropping_the_replicas_deletes_claims_unasked(tenant):
+    await tenant.deploy(app(stateful_set(1, whenScaled="Delete")))
+    deployer = tenant.plane.processes["deployer-manifest"]
+    await deployer.stop()
+    try:
+        await tenant.patch("StatefulSet", "db", {"spec": {"replicas": 2}}, manager="kubectl-edit")
+        await tenant.until(CLAIM, "data-db-1")
+    finally:
+        await deployer.start()
+    await tenant.says("app", "is not repaired: scaling down")
+    unscaled = stateful_set(1, whenScaled="Delete")
+    del unscaled["spec"]["replicas"]
+    await tenant.put(app(unscaled))
+    assert "data-db-1" in (await question(tenant, "would delete"))[-1]
+    assert (await tenant.get("StatefulSet", "db"))["spec"]["replicas"] == 2
+
+
 async def test_a_recreate_names_the_fields_that_force_it_and_spares_a_marked_object(tenant):
     await tenant.deploy(app(claim("it")))
     uid, changed = await tenant.uid(CLAIM, "it"), claim("it")

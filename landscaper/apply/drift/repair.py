@@ -23,9 +23,10 @@ from landscaper.apply.model.desired import Desired, Owner
 from landscaper.apply.model.managers import Managers
 from landscaper.apply.model.marks import NO_DRIFT_REPAIR, SKIP, has_mark
 from landscaper.apply.operations.apply import Applier
+from landscaper.apply.operations.scale_down import guard_scale_down
 from landscaper.apply.operations.update import Updater, as_finished, changed_fields
 from landscaper.apply.wait.watch import Located
-from landscaper.formats.errors import listed_briefly
+from landscaper.formats.errors import BadInput, listed_briefly
 from landscaper.kube.errors import ApiError, Conflict, Invalid, NotFound
 from landscaper.kube.fairness import FairSemaphore
 from landscaper.runtime.backoff import backoff
@@ -165,7 +166,7 @@ class DriftMonitor:
 
     async def _inspect(self, place: Located) -> _Drift | None:
         context, desired = self.applier.context, self._objects[place]
-        trial = replace(self.applier.updater, client=context.client.dry_run())
+        trial = self.applier.updater.dry_run()
         self._recheck_at.pop(place, None)
         self.seen.pop(place, None)
         if not (live := await trial.read(desired)):
@@ -230,9 +231,15 @@ class DriftMonitor:
         repairs = self._repairs[place] = self._repairs.get(place, RepairHistory()).with_repair_at(now)
         try:
             if drift.live:
+                unattended = replace(context, approve_removal=_leave_to_a_job)
+                await guard_scale_down(unattended, self.applier.updater, desired, drift.live)
                 live = await self.applier.updater.update(desired, drift.live)
             else:
                 live = await self.applier.create(desired)
+        except BadInput as error:
+            self._findings[place] = f"{desired.entry.identity} {drift.what}, and is not repaired: {error}"
+            del self._repairs[place]
+            return
         except ApiError as error:
             self._recheck_at[place] = max(repairs.next_allowed, now + backoff(repairs.count))
             if repairs.is_conflict and not isinstance(error, Conflict):
@@ -249,6 +256,10 @@ class DriftMonitor:
         findings = sorted(self._findings.values())
         more = len(findings) - _FINDINGS_SHOWN
         return "; ".join(findings[:_FINDINGS_SHOWN]) + f"; and {more} more" * (more > 0)
+
+
+async def _leave_to_a_job(summary: str) -> None:
+    raise BadInput(f"{summary.splitlines()[0]}. To approve that, run `landscaper reconcile`")
 
 
 async def _restored(trial: Updater, desired: Desired, live: Json) -> Json:

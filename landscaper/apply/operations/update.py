@@ -34,6 +34,9 @@ class Updater:
     options: ApplyOptions
     inventory: Inventory
 
+    def dry_run(self) -> "Updater":
+        return replace(self, client=self.client.dry_run())
+
     async def read(self, desired: Desired) -> Json | None:
         """Returns the live object to update, less the claim of an autoscaler that is gone or going."""
         if not (live := await self.client.get(desired.kind, desired.key)):
