@@ -93,8 +93,13 @@ def error_from(status: int, message: str, reason: str = "", details: Any = None)
 
 def _type_of(status: int, message: str) -> type[ApiError]:
     # The API server offers only text here. It answers 500, with no reason and no causes, when server-side
-    # apply gets an object that does not fit its schema, and when an object is too large for etcd.
-    permanent = ("failed to create typed patch", "failed to convert new object", "too large")
+    # apply gets or finds an object that does not fit its schema, and when an object is too large for etcd.
+    permanent = (
+        "failed to create typed patch",
+        "failed to create typed live",
+        "failed to convert new object",
+        "too large",
+    )
     if status == 500 and any(words in message for words in permanent):
         return Invalid
     return _BY_STATUS.get(status, ApiError)

@@ -273,6 +273,18 @@ async def test_an_object_moves_to_an_api_version_with_a_new_default(tenant):
     await tenant.until(f"{group}/v2:Widget", "it", lambda obj: obj["spec"]["size"] == 4)
 
 
+async def test_a_field_may_change_its_type_together_with_its_crd(tenant):
+    group = f"{tenant.namespace}.example.com"
+    for kind, spec in (
+        ("integer", {"size": 1, "old": 1}),
+        ("string", {"size": "big"}),
+        ("string", {"old": 2}),
+    ):
+        definition = crd(group, size={"type": kind}, old={"type": "integer"})
+        await tenant.deploy(app(definition, kube(f"{group}/v1", "Widget", "it", spec=spec)))
+        assert (await tenant.get(f"{group}/v1:Widget", "it"))["spec"] == spec
+
+
 @asynccontextmanager
 async def admission_server(tenant):
     """Yields its URL and CA. It denies what is sent to /deny, and allows the rest."""
@@ -305,6 +317,38 @@ async def test_a_refusal_by_the_items_own_webhook_does_not_block_its_fix(tenant,
         assert await tenant.data("it") == {"a": "2"}
         await tenant.delete("app")
         await tenant.gone("app")
+
+
+async def test_a_policy_that_is_fixed_and_a_quota_that_is_dropped_do_not_block_their_version(tenant):
+    def policy(expression):
+        rule = {
+            "apiGroups": [""],
+            "apiVersions": ["v1"],
+            "operations": ["UPDATE"],
+            "resources": ["configmaps"],
+        }
+        selector = {"matchLabels": {"kubernetes.io/metadata.name": name}}
+        spec = {
+            "matchConstraints": {"namespaceSelector": selector, "resourceRules": [rule]},
+            "validations": [{"expression": expression}],
+        }
+        binding = {"policyName": name, "validationActions": ["Deny"]}
+        return (
+            kube(ADMISSION, "ValidatingAdmissionPolicy", name, spec=spec),
+            kube(ADMISSION, "ValidatingAdmissionPolicyBinding", name, spec=binding),
+        )
+
+    name, quota = (
+        tenant.namespace,
+        kube("v1", "ResourceQuota", "it", spec={"hard": {"count/serviceaccounts": "1"}}),
+    )
+    await tenant.deploy(app(config_map("it", a="1"), *policy("false"), quota))
+    await tenant.refuses("ConfigMap", "it")
+    await tenant.until(
+        "ResourceQuota", "it", lambda obj: obj["status"].get("used") == {"count/serviceaccounts": "1"}
+    )
+    await tenant.deploy(app(config_map("it", a="2"), kube("v1", "ServiceAccount", "second"), *policy("true")))
+    assert await tenant.data("it") == {"a": "2"}
 
 
 async def test_an_invalid_object_holds_back_the_later_stages(tenant):

@@ -9,19 +9,21 @@ from landscaper.kube.errors import ApiError
 _GROUP = "admissionregistration.k8s.io"
 _LIMITS = (("", "ResourceQuota"), ("", "LimitRange"))
 
+Refusal = tuple[Desired, ApiError]
 
-async def own_admission_for(
-    client: Client, inventory: Inventory, refused: Desired, error: ApiError
-) -> list[Entry]:
-    """Returns the entries whose live objects have a say on `refused`. Some may be dropped already."""
+
+async def own_admission_for(client: Client, inventory: Inventory, refusals: list[Refusal]) -> list[Entry]:
+    """Returns the entries whose live objects have a say on a refused one. Some may be dropped already."""
+    kinds = {desired.kind for desired, _ in refusals}
+    over_limit = {desired.key.namespace for desired, error in refusals if error.status == 403}
     found = []
     for entry in inventory.entries:
         if entry.identity[:2] in _LIMITS:
             # A limit that stays is applied early, so it matters here only if it is dropped.
-            matches = entry.dropped and error.status == 403 and entry.namespace == refused.key.namespace
+            matches = entry.dropped and entry.namespace in over_limit
         elif entry.identity.group == _GROUP:
             rules = await _rules_of(client, entry.api_version, entry.kind, entry.name)
-            matches = any(_covers(rule, refused.kind) for rule in rules)
+            matches = any(_covers(rule, kind) for rule in rules for kind in kinds)
         else:
             matches = False
         found += [entry] * matches

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 
@@ -17,7 +17,7 @@ from landscaper.apply.model.marks import SKIP, has_mark
 from landscaper.apply.model.options import ApplyOptions
 from landscaper.apply.model.webhook_selectors import WEBHOOK_KINDS
 from landscaper.apply.operations import write
-from landscaper.apply.operations.admission import own_admission_for
+from landscaper.apply.operations.admission import Refusal, own_admission_for
 from landscaper.apply.operations.context import Context
 from landscaper.apply.operations.delete import remove
 from landscaper.apply.operations.protection import Protection
@@ -42,9 +42,6 @@ log = structlog.get_logger()
 _RETRY_SECONDS = 5
 # These get a new generation from every apply that has an empty list or text, even if nothing changes.
 _COUNT_EVERY_APPLY = ("NetworkPolicy", *WEBHOOK_KINDS)
-
-
-_Refused = tuple[Desired, ApiError]
 
 
 class OwnershipConflict(BadInput):
@@ -75,10 +72,10 @@ class Applier:
                 break
         return applied
 
-    async def _apply_stage(self, stage: list[Desired], applied: dict[Located, Json]) -> list[_Refused]:
+    async def _apply_stage(self, stage: list[Desired], applied: dict[Located, Json]) -> list[Refusal]:
         """Adds to `applied`. One refusal does not hold back the others, as one of them may raise a quota."""
 
-        async def attempt(desired: Desired) -> Json | _Refused | None:
+        async def attempt(desired: Desired) -> Json | Refusal | None:
             try:
                 return await self._apply_with_retries(desired)
             except ApiError as error:
@@ -94,21 +91,18 @@ class Applier:
         return [each for each in results if isinstance(each, tuple)]
 
     async def _apply_despite(
-        self, refused: list[_Refused], later: list[Desired], applied: dict[Located, Json]
+        self, refused: list[Refusal], later: list[Desired], applied: dict[Located, Json]
     ) -> None:
         """Applies the rest and tries again, if the item's own admission rules may be behind the refusal.
 
         The fix may be a later object, such as the webhook or its Deployment, or that the rule is dropped.
         """
-        client, (first, error) = self.context.client, refused[0]
-        if not (rules := await own_admission_for(client, self.inventory, first, error)):
-            raise error
+        if not (rules := await own_admission_for(self.context.client, self.inventory, refused)):
+            raise refused[0][1]
         if not self.options.deletion_groups_during_update:
             await remove(Protection(self.context), [each for each in rules if each.dropped], ())
         # A new webhook must not come before the objects that serve it.
-        known = {entry.identity for entry in self.inventory.entries if entry.uid} | {
-            r.identity for r in rules
-        }
+        known = {entry.identity for entry in self.inventory.entries if entry.uid or entry in rules}
         new = [one for one in later if one.intercepts_requests and one.entry.identity not in known]
         waiting = [one for one, _ in refused]
         for _, members in groupby((one for one in later if one not in new), lambda one: one.stage):
@@ -186,8 +180,8 @@ class Applier:
         await guard_scale_down(self.context, self.updater, desired, live)
         try:
             if desired.kind.name in _COUNT_EVERY_APPLY:
-                trial = replace(self.updater, client=self.context.client.dry_run())
-                if not changed_fields(live, await trial.update(desired, live)):
+                expected = await self.updater.dry_run().update(desired, live)
+                if not changed_fields(live, expected):
                     return live
             return await self.updater.update(desired, live, if_unchanged=False)
         except Invalid as error:
