@@ -115,6 +115,16 @@ async def test_a_field_of_another_tool_goes_if_it_excludes_ours(tenant):
         await tenant.until("Deployment", tool, lambda obj: container_of(obj)["env"] == ours["env"])
 
 
+async def test_an_object_without_managed_fields_is_adopted_while_its_controller_reacts(tenant):
+    await made_by(tenant, "backup", deployment(minReadySeconds=1))
+    await tenant.until("Deployment", "it", lambda obj: obj["metadata"].get("annotations"))
+    await tenant.patch("Deployment", "it", {"metadata": {"managedFields": [{}]}})
+    await tenant.deploy(app(deployment(container={"resources": {"limits": {"cpu": "1000m"}}})))
+    adopted = await tenant.get("Deployment", "it")
+    assert "minReadySeconds" not in adopted["spec"]
+    assert "before-first-apply" not in [each["manager"] for each in adopted["metadata"]["managedFields"]]
+
+
 async def test_a_controllers_lock_in_a_custom_resource_is_not_removed(tenant):
     group = f"{tenant.namespace}.example.com"
     definition = crd(group, size={"type": "integer"}, lock={"type": "string"})
@@ -134,6 +144,12 @@ async def test_a_key_that_is_listed_twice_is_applied_as_kubectl_does(tenant):
         assert container_of(await tenant.get("Deployment", "it"))["env"] == variables
     await tenant.patch("Deployment", "it", {"spec": {"replicas": 1}}, manager="kubectl-edit")
     await tenant.until("Deployment", "it", lambda obj: obj["spec"]["replicas"] == 0)
+
+
+async def test_an_edit_that_server_side_apply_cannot_read_is_repaired(tenant):
+    await tenant.deploy(app(kube("v1", "ServiceAccount", "it", secrets=[{"name": "a"}])))
+    await tenant.patch("ServiceAccount", "it", {"secrets": [{}]}, manager="kubectl-edit")
+    await tenant.until("ServiceAccount", "it", lambda obj: obj["secrets"] == [{"name": "a"}])
 
 
 async def test_a_misspelt_field_is_still_refused_and_the_secret_is_not_quoted(tenant):

@@ -71,7 +71,7 @@ def comparable(obj, manifest):
     obj.pop("status", None)
     if obj["kind"] == "Service":
         spec = obj["spec"]
-        for part in (spec, *spec["ports"]):
+        for part in (spec, *spec.get("ports", ())):
             for name in part.keys() & {"clusterIP", "clusterIPs", "nodePort", "healthCheckNodePort"}:
                 part[name] = part[name] if part[name] in ("None", ["None"]) else "allocated"
         # On an update the server keeps the address families, unless the manifest names a policy.

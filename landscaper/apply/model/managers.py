@@ -24,10 +24,18 @@ _TOOLS = (
 )
 # Undoing `kubectl rollout restart` would restart the pods again.
 _NOT_TOOLS = ("kubectl-rollout",)
+_KUBERNETES_ANNOTATIONS = (
+    *("deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation"),
+    *(f"pv.kubernetes.io/{name}" for name in ("bind-completed", "bound-by-controller", "provisioned-by")),
+    *(f"volume.kubernetes.io/{name}" for name in ("selected-node", "storage-provisioner")),
+    "kubernetes.io/service-account.uid",
+)
 _PROTECTED = (
     ("f:status",),
     ("f:metadata", "f:finalizers"),
     ("f:metadata", "f:ownerReferences"),
+    # Without managedFields, what Kubernetes keeps here cannot be told from what a tool has set.
+    *(("f:metadata", "f:annotations", f"f:{name}") for name in _KUBERNETES_ANNOTATIONS),
     ("f:spec", "f:claimRef"),
     ("f:spec", "f:volumeName"),
     ("f:spec", "f:caBundle"),

@@ -7,6 +7,7 @@ apply then makes the item the owner of its fields. Every step also works as a dr
 """
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -19,6 +20,7 @@ from landscaper.kube.client import Client, key_of
 from landscaper.kube.errors import ApiError, Conflict, Invalid
 
 _MOST_DRY_RUNS = 200
+_TRIES = 5
 
 
 async def create(client: Client, kind: Kind, body: Json, manager: str) -> Json:
@@ -72,7 +74,11 @@ class Write:
             return live
         identity = {name: self.body[name] for name in ("apiVersion", "kind")}
         nothing = identity | {"metadata": key_of(live)._asdict()}
-        tried = await self.client.dry_run().apply(self.kind, nothing, self.manager)
+        try:
+            tried = await self.client.dry_run().apply(self.kind, nothing, self.manager)
+        except Invalid:
+            # The server has dropped them because a list's member lacks its key. Only a patch can fix that.
+            return live
         return with_entries(live, Managers(tried, self.manager).entries)
 
     async def _apply(self, live: Json) -> Json:
@@ -109,27 +115,34 @@ class Write:
         return await client.patch(self.kind, key_of(live), patch, manager=PATCH_MANAGER, strict=True)
 
     async def _take_ownership(self, patched: Json) -> Json:
+        """The patch has woken the object's controller, so these writes expect it to have changed again."""
         try:
             applied = await self._apply_in_this_version(patched)
         except Invalid:
             # The next update takes the patch's fields for leftovers, and so patches again.
             return patched
-        entries = Managers(applied, self.manager).without_leftovers(self.removes_leftovers)
-        return await self._set_entries(applied, entries)
+        return await self._rewrite_entries(
+            applied, lambda found: found.without_leftovers(self.removes_leftovers)
+        )
 
     async def _apply_in_this_version(self, live: Json) -> Json:
         try:
-            return await self._apply_to_latest(live)
+            return await self.client.apply(self.kind, self.body, self.manager)
         except ApiError as error:
             if not self._may_be_outdated(live, error):
                 raise
         version = {"apiVersion": self.kind.api_version}
-        entries = [entry | version for entry in Managers(live, self.manager).entries]
-        return await self._apply_to_latest(await self._set_entries(live, entries))
+        await self._rewrite_entries(live, lambda found: [entry | version for entry in found.entries])
+        return await self.client.apply(self.kind, self.body, self.manager)
 
-    async def _set_entries(self, live: Json, entries: list[Json]) -> Json:
-        patch = _at_version_of(live, {"metadata": {"managedFields": entries}})
-        return await self.client.patch(self.kind, key_of(live), patch, manager=self.manager)
+    async def _rewrite_entries(self, live: Json, rewrite: Callable[[Managers], list[Json]]) -> Json:
+        for _ in range(_TRIES):
+            entries = rewrite(Managers(live, self.manager))
+            patch = _at_version_of(live, {"metadata": {"managedFields": entries}})
+            with suppress(Conflict):
+                return await self.client.patch(self.kind, key_of(live), patch, manager=self.manager)
+            live = await self.client.get(self.kind, key_of(live)) or live
+        raise Conflict("it keeps changing")
 
     async def _without_obstacles(self, merge: Merge, refusal: Invalid) -> Json:
         """Removes the fields that are not in the manifest, and for which the server refuses it.
