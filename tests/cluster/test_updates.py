@@ -146,6 +146,16 @@ async def test_a_key_that_is_listed_twice_is_applied_as_kubectl_does(tenant):
     await tenant.until("Deployment", "it", lambda obj: obj["spec"]["replicas"] == 0)
 
 
+async def test_a_controllers_field_stays_on_a_restored_object_with_a_key_listed_twice(tenant):
+    twice = {"env": [{"name": "A", "value": "1"}, {"name": "A", "value": "2"}]}
+    await made_by(tenant, "backup", deployment(container=twice, replicas=0))
+    await tenant.patch("Deployment", "it", {"metadata": {"managedFields": [{}]}})
+    await tenant.deploy(app(deployment(container=twice, replicas=0)))
+    await tenant.patch("Deployment", "it", {"spec": {"minReadySeconds": 1}}, manager="operator")
+    await forced_run(tenant)
+    assert (await tenant.get("Deployment", "it"))["spec"]["minReadySeconds"] == 1
+
+
 async def test_an_edit_that_server_side_apply_cannot_read_is_repaired(tenant):
     await tenant.deploy(app(kube("v1", "ServiceAccount", "it", secrets=[{"name": "a"}])))
     await tenant.patch("ServiceAccount", "it", {"secrets": [{}]}, manager="kubectl-edit")

@@ -13,7 +13,7 @@ import pytest
 from landscaper.api import names
 from landscaper.formats.diff import differences
 from landscaper.kube.client import path_of
-from landscaper.kube.errors import Conflict, Invalid
+from landscaper.kube.errors import ApiError, Invalid
 from landscaper.runtime.tasks import each
 from tests.builders import as_file, blueprint, config_map, installation, item
 from tests.differential.manifests import KINDS, versions
@@ -177,7 +177,8 @@ async def edit(tenant, pair, how):
     """Returns whether the server has accepted one of a few tries."""
     chance = random.Random(f"{SEED}/{pair.number}/edit")
     for _ in range(8):
-        with suppress(Invalid, Conflict):
+        # The server refuses some edits, a duplicate node port even with status 500.
+        with suppress(ApiError):
             edited = how(pair, await tenant.get(*pair.place), chance)
             kind, key = await tenant.locate(f"{edited['apiVersion']}:{edited['kind']}", pair.place[1])
             path = path_of(kind, key)
