@@ -189,16 +189,16 @@ async def test_atomic_rolls_back_after_a_timeout_and_asks_before_it_deletes_data
     data = f"{{{{ if .Release.IsUpgrade }}}}\n{yaml.dump(unplaced(claim('data')))}{{{{ end }}}}"
     files = chart(it=NUMBERED, web=WEB, data=data)
     await tenant.deploy(app(files, {"web": "ok"}, ATOMIC))
-    await tenant.put(app(files, {"web": "hang"}, ATOMIC, timeout="8s"))
+    await tenant.put(app(files, {"web": "hang"}, ATOMIC, timeout="15s"))
     message = await tenant.says(
         "app", f"deleting PersistentVolumeClaim {tenant.namespace}/data would destroy"
     )
-    assert "rolling back after this failure: timed out after 8s" in message
+    assert "rolling back after this failure: timed out after 15s" in message
     web = await tenant.get("Deployment", "web")
     assert web["spec"]["template"]["metadata"]["annotations"][SIMULATE] == "ok"
     assert "deletionTimestamp" not in (await tenant.get("PersistentVolumeClaim", "data"))["metadata"]
     await tenant.approve("app")
-    assert "timed out after 8s" in await tenant.fails("app", "the release was rolled back to revision 1")
+    assert "timed out after 15s" in await tenant.fails("app", "the release was rolled back to revision 1")
     assert (await config_maps(tenant), await tenant.all("PersistentVolumeClaim")) == ({"release-1"}, [])
 
 

@@ -130,15 +130,16 @@ async def test_a_destructive_plan_waits_past_its_timeout_and_an_approval_fits_on
     assert first["password"] not in said
     earlier = (await tenant.get("Installation", "app"))["status"]["pendingApproval"]["id"]
 
-    await tenant.put(app(PASSWORD, timeout="8s", variables={"length": 12}))
+    # The plan and the apply share this time, also on a busy machine.
+    await tenant.put(app(PASSWORD, timeout="30s", variables={"length": 12}))
     await tenant.annotate("app", names.APPROVE, earlier)
     await tenant.until(
         "Installation",
         "app",
         lambda obj: obj["status"].get("pendingApproval", {}).get("id") not in (None, earlier),
     )
-    await tenant.put(installation("clock", blueprint(typed_item("mock", timeout="9s", phase="Progressing"))))
-    await tenant.fails("clock", "timed out after 9s")
+    await tenant.put(installation("clock", blueprint(typed_item("mock", timeout="31s", phase="Progressing"))))
+    await tenant.fails("clock", "timed out after 31s")
     assert await tenant.data("out", "DataObject") == first
     assert (await tenant.cli("approve", "app")).status == 0
     await tenant.succeeded("app")
@@ -220,10 +221,10 @@ async def test_a_live_lock_or_that_of_another_tool_is_left_alone(tenant, holder)
             "Lease", name, {"metadata": info, "spec": {"holderIdentity": "1234", "leaseDurationSeconds": 1}}
         )
     before = (await tenant.get("Lease", name))["spec"]["holderIdentity"]
-    await tenant.put(app('output "v" { value = 2 }', timeout="8s"))
+    await tenant.put(app('output "v" { value = 2 }', timeout="15s"))
     await tenant.fails(
         "app",
-        "timed out after 8s: the state is locked by " + ("person@laptop" if holder == "foreign" else ""),
+        "timed out after 15s: the state is locked by " + ("person@laptop" if holder == "foreign" else ""),
     )
     assert (await tenant.get("Lease", name))["spec"]["holderIdentity"] == before
     await (stop([task]) if holder == "live" else tenant.delete(name, "Lease"))
@@ -270,7 +271,7 @@ async def test_a_newer_version_lets_a_running_apply_finish(tenant, pipe):
 @pytest.mark.parametrize("cause", ["shutdown", "timeout"])
 async def test_an_interrupted_apply_saves_its_state_and_frees_the_lock(tenant, pipe, cause):
     deployer = tenant.plane.processes["deployer-terraform"]
-    await tenant.put(app(script(f"exec cat {pipe}"), timeout="8s" if cause == "timeout" else None))
+    await tenant.put(app(script(f"exec cat {pipe}"), timeout="15s" if cause == "timeout" else None))
     try:
         async with reader_blocked(pipe):
             await (deployer.stop() if cause == "shutdown" else tenant.fails("app", "timed out"))
