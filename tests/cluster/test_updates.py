@@ -9,7 +9,18 @@ import pytest
 from aiohttp import web
 
 from landscaper.api import names
-from tests.builders import as_file, blueprint, config_map, crd, installation, item, kube, unplaced, workload
+from tests.builders import (
+    as_file,
+    blueprint,
+    claim,
+    config_map,
+    crd,
+    installation,
+    item,
+    kube,
+    unplaced,
+    workload,
+)
 from tests.remotes import serving
 
 ADMISSION = "admissionregistration.k8s.io/v1"
@@ -210,6 +221,92 @@ async def test_what_a_controller_fills_in_stays_through_repairs_and_runs(tenant)
             assert after.get(field) == before.get(field)
         assert after["metadata"]["annotations"] == before["metadata"]["annotations"]
         assert after["metadata"].get("generation") == before["metadata"].get("generation")
+
+
+async def test_what_others_put_into_a_secret_outlasts_repairs_runs_and_adoption(tenant):
+    def shipped(name, **data):
+        return kube("v1", "Secret", name, **{"data": data} if data else {})
+
+    filled = {"key": "c2VjcmV0"}
+    secrets = {
+        "argocd-server": shipped("argo", own="MQ=="),
+        "kubectl-patch": shipped("blank", own="MQ==", key=""),
+        "kubectl-client-side-apply": shipped("adopted", own="MQ=="),
+        "operator": shipped("restored", key=""),
+    }
+    await made_by(tenant, "helm", shipped("adopted", own="MQ==", dropped="MQ=="))
+    await tenant.patch("Secret", "adopted", {"data": filled}, manager="kubectl-client-side-apply")
+    await tenant.deploy(app(*secrets.values()))
+    assert await tenant.data("adopted", "Secret") == {"own": "MQ=="} | filled
+    for manager, obj in secrets.items():
+        await tenant.patch("Secret", obj["metadata"]["name"], {"data": filled}, manager=manager)
+    await tenant.patch("Secret", "restored", {"metadata": {"managedFields": [{}]}})
+    await tenant.patch("Secret", "blank", {"data": {"own": "Mg=="}}, manager="kubectl-edit")
+    await tenant.until("Secret", "blank", lambda obj: obj["data"]["own"] == "MQ==")
+    for _ in range(2):
+        await forced_run(tenant)
+    for obj in secrets.values():
+        assert await tenant.data(obj["metadata"]["name"], "Secret") == obj.get("data", {}) | filled
+
+
+@pytest.mark.parametrize("restorer", ["no manager", "kubectl-create"])
+async def test_a_restored_object_keeps_what_controllers_had_set_and_can_still_drop_a_field(tenant, restorer):
+    await tenant.deploy(app(deployment(paused=True, minReadySeconds=1), drift="ignore"))
+    copy = await tenant.patch("Deployment", "it", {"spec": {"replicas": 3}}, manager="scaler")
+    if restorer == "no manager":
+        await tenant.patch("Deployment", "it", {"metadata": {"managedFields": [{}]}})
+    else:
+        await tenant.delete("it", "Deployment")
+        metadata = {name: copy["metadata"][name] for name in ("name", "labels", "annotations")}
+        await made_by(tenant, restorer, copy | {"metadata": metadata})
+    await forced_run(tenant)
+    await tenant.deploy(app(deployment(paused=True), drift="ignore"))
+    spec = (await tenant.get("Deployment", "it"))["spec"]
+    assert (spec["replicas"], spec.get("minReadySeconds")) == (3, None)
+
+
+async def test_a_finalizer_from_admission_is_there_throughout_an_adoption(tenant):
+    await made_by(tenant, "kubectl-create", claim("it"))
+    ours = claim("it")
+    ours["metadata"]["finalizers"] = ["example.com/own"]
+    async with tenant.history("PersistentVolumeClaim") as changes:
+        await tenant.deploy(app(ours))
+    finalizers = [obj["metadata"]["finalizers"] for _, obj in changes]
+    assert "example.com/own" in finalizers[-1]
+    assert all("kubernetes.io/pvc-protection" in each for each in finalizers)
+
+
+async def test_a_controllers_keys_are_not_removed_to_make_room_in_a_secret(tenant):
+    await made_by(tenant, "operator", kube("v1", "Secret", "it", stringData={"theirs": "x" * (2**20 - 10)}))
+    await tenant.put(app(kube("v1", "Secret", "it", stringData={"ours": "x" * 20})))
+    await tenant.fails("app", "Too long")
+    assert list(await tenant.data("it", "Secret")) == ["theirs"]
+
+
+@pytest.mark.parametrize("way", ["mergeOverwrite", "patchAfterDeployment", "patchBeforeDelete"])
+async def test_a_refused_patch_does_not_quote_the_secret(tenant, way):
+    await made_by(tenant, "operator", kube("v1", "Secret", "it", data={"theirs": "aHVudGVyMg=="}))
+    obj, mistake = kube("v1", "Secret", "it"), {"data": {"ours": "plain text!"}}
+    if way == "mergeOverwrite":
+        await tenant.put(app(obj | mistake, updateStrategy=way))
+    elif way == "patchAfterDeployment":
+        await tenant.put(app({"manifest": obj, way: mistake}))
+    else:
+        await tenant.deploy(app({"manifest": obj, way: mistake}))
+        await tenant.delete("app")
+    assert "aHVudGVyMg" not in await tenant.says("app", "illegal base64")
+
+
+async def test_a_webhook_that_its_controller_has_made_binding_stays_so(tenant):
+    injected, edited = tenant.namespace, f"{tenant.namespace}-2"
+    await tenant.deploy(app(*(webhooks(name, failurePolicy="Ignore") for name in (injected, edited))))
+    binding = {"op": "add", "path": "/webhooks/0/failurePolicy", "value": "Fail"}
+    injection = {"op": "add", "path": "/webhooks/0/clientConfig/caBundle", "value": "Y2E="}
+    before = await tenant.patch(WEBHOOKS, injected, [injection, binding], manager="pilot-discovery")
+    await tenant.patch(WEBHOOKS, edited, [binding], manager="dashboard")
+    await tenant.until(WEBHOOKS, edited, lambda obj: obj["webhooks"][0]["failurePolicy"] == "Ignore")
+    await forced_run(tenant)
+    assert await tenant.get(WEBHOOKS, injected) == before
 
 
 async def test_filling_in_by_hand_or_granting_access_is_drift(tenant):

@@ -24,6 +24,10 @@ def difference(left: Json, right: Json) -> Json:
     return {name: value for name, value in rest.items() if value or name not in right}
 
 
+def intersection(left: Json, right: Json) -> Json:
+    return difference(left, difference(left, right))
+
+
 def below(fields: Json, path: tuple[str, ...]) -> Json:
     """Returns the part of the set that is at the path or below it."""
     if not path:

@@ -74,6 +74,8 @@ def _unfilled(ours: Any, live: Any, controllers: Json | None, tools: Json | None
             key: _unfilled(value, live.get(key), sets[0].get(f"f:{key}"), sets[1].get(f"f:{key}"), key)
             for key, value in ours.items()
         }
+        if _is_switched_on(live, sets[0]):
+            values.pop("failurePolicy", None)
         return {key: value for key, value in values.items() if value is not _LEFT_OUT}
     if isinstance(ours, list) and isinstance(live, list) and (keys := ListKeys(*sets)):
         theirs = {keys.step_to(member): member for member in live}
@@ -82,6 +84,18 @@ def _unfilled(ours: Any, live: Any, controllers: Json | None, tools: Json | None
             for member, step in zip(ours, map(keys.step_to, ours), strict=True)
         ]
     return _LEFT_OUT if ours is None and controllers else ours
+
+
+def _is_switched_on(webhook: Json, controllers: Json) -> bool:
+    """Whether a controller has injected the webhook's certificate, and has made the webhook binding.
+
+    Such a webhook is shipped with `failurePolicy: Ignore`, because it cannot be called until then.
+    """
+    return (
+        webhook.get("failurePolicy") == "Fail"
+        and "f:failurePolicy" in controllers
+        and controllers.get("f:clientConfig") == {"f:caBundle": {}}
+    )
 
 
 def _filled_from(live: Any, ours: Any) -> Any:
@@ -113,7 +127,7 @@ def _without_what_kubernetes_sets(body: Json, managers: Managers) -> Json:
     # A manifest that was exported from a cluster holds, for example, the revision of a Deployment.
     owned = fields_of(each for each in managers.entries if each.get("manager") == CONTROLLER_MANAGER)
     if counted := owned.get("f:metadata", {}).get("f:annotations"):
-        annotations = body["metadata"]["annotations"].items()
+        annotations = (body["metadata"].get("annotations") or {}).items()
         kept = {key: value for key, value in annotations if f"f:{key}" not in counted}
         body = body | {"metadata": body["metadata"] | {"annotations": kept}}
     match body["kind"], spec:

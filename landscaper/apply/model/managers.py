@@ -4,11 +4,13 @@ What a deployment tool or a person has set is a leftover, which an update remove
 stays.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
+from landscaper.api import names
 from landscaper.api.meta.base import Json
-from landscaper.apply.model.field_sets import below, difference, fields_of, union
+from landscaper.apply.model.field_sets import below, difference, fields_of, intersection, union
 from landscaper.apply.model.marks import marked_fields
 
 SHARED_MANAGER = "landscaper-shared"
@@ -18,12 +20,14 @@ PATCH_MANAGER = "landscaper:patch"
 CONTROLLER_MANAGER = "kube-controller-manager"
 
 _OUR_MANAGERS = ("landscaper:", SHARED_MANAGER)
+# argocd-server is no such tool: it keeps Argo CD's own keys and settings in the objects of its chart.
 _TOOLS = (
     *("kubectl", "before-first-apply", "helm", "kustomize-controller"),
-    *("argocd-controller", "argocd-application-controller", "argocd-server", *_OUR_MANAGERS),
+    *("argocd-controller", "argocd-application-controller", *_OUR_MANAGERS),
 )
 # Undoing `kubectl rollout restart` would restart the pods again.
 _NOT_TOOLS = ("kubectl-rollout",)
+_ITEM_MARK = ("f:metadata", "f:annotations", f"f:{names.ITEM}")
 _KUBERNETES_ANNOTATIONS = (
     *("deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation"),
     *(f"pv.kubernetes.io/{name}" for name in ("bind-completed", "bound-by-controller", "provisioned-by")),
@@ -70,10 +74,32 @@ class Managers:
 
     @cached_property
     def controllers(self) -> Json:
-        """The fields that are owned by anything but a tool or the item."""
-        return fields_of(
-            each for each in self.entries if not _is_tool(each) and each.get("subresource") != "status"
+        """The fields that are owned by anything but a tool or the item, and the keys added to a Secret."""
+        others = (each for each in self.entries if not _is_tool(each) and each.get("subresource") != "status")
+        return union(fields_of(others), self._added_secret_keys)
+
+    @cached_property
+    def _added_secret_keys(self) -> Json:
+        """The keys that kubectl has put into a Secret which an item or another tool has deployed.
+
+        Hooks store generated passwords in this way, and there may be no other copy.
+        """
+        if (self.live["apiVersion"], self.live["kind"]) != ("v1", "Secret"):
+            return {}
+        tools = [each for each in self.entries if _is_tool(each) and not _is_ours(each)]
+        is_managed = names.ITEM in (self.live["metadata"].get("annotations") or {})
+        # Whoever creates a Secret without server-side apply owns its type.
+        added = fields_of(
+            each
+            for each in tools
+            if _has_restored(each)
+            or (
+                each["manager"].startswith(("kubectl", "before-first-apply"))
+                and "f:type" not in (each.get("fieldsV1") or {})
+                and (is_managed or (len(tools) > 1 and each.get("operation") == "Update"))
+            )
         )
+        return difference(below(added, ("f:data",)), self.applied)
 
     @cached_property
     def tools(self) -> Json:
@@ -84,19 +110,23 @@ class Managers:
 
     def leftovers(self, of_other_tools: bool = True) -> Json:
         """Returns the fields that an update takes over, and removes if the manifest does not have them."""
-        found = [(each, self._leftovers_of(each, of_other_tools)) for each in self.entries]
+        found = [(each, self._removable_of(each, of_other_tools)) for each in self.entries]
         versions = {each.get("apiVersion") for each, fields in found if fields or self._is_own_apply(each)}
         converted = _CONVERTED.get(self.live["kind"], {}) if versions - {self.live["apiVersion"]} else {}
         return union(converted, *(fields for _, fields in found))
 
     def staying(self, of_other_tools: bool = True) -> list[Json]:
         """Returns the entries of the other managers, as they are once the leftovers have been taken over."""
-        return [each for each in self.without_leftovers(of_other_tools) if not self._is_own_apply(each)]
+        rest = self._without(lambda entry: self._removable_of(entry, of_other_tools))
+        return [each for each in rest if not self._is_own_apply(each)]
 
     def without_leftovers(self, of_other_tools: bool = True) -> list[Json]:
+        return self._without(lambda entry: self._leftovers_of(entry, of_other_tools))
+
+    def _without(self, leftovers_of: Callable[[Json], Json]) -> list[Json]:
         entries = []
         for entry in self.entries:
-            if not (leftovers := self._leftovers_of(entry, of_other_tools)):
+            if not (leftovers := leftovers_of(entry)):
                 entries.append(entry)
             elif rest := difference(entry["fieldsV1"], leftovers):
                 entries.append(entry | {"fieldsV1": rest})
@@ -114,19 +144,26 @@ class Managers:
     def _is_own_apply(self, entry: Json) -> bool:
         return (entry.get("manager"), entry.get("operation")) == (self.own_name, "Apply")
 
+    def _removable_of(self, entry: Json, of_other_tools: bool) -> Json:
+        """Returns the leftovers that may be removed. The others only lose their manager."""
+        leftovers = self._leftovers_of(entry, of_other_tools)
+        if not _has_restored(entry):
+            return leftovers
+        return intersection(leftovers, union(self.applied, below(leftovers, _ITEM_MARK)))
+
     def _leftovers_of(self, entry: Json, of_other_tools: bool) -> Json:
         name, owned = entry.get("manager", ""), entry.get("fieldsV1") or {}
         if name == self.own_name or not _is_tool(entry) or entry.get("subresource"):
             return {}
-        if name.startswith(_OUR_MANAGERS):
+        if _is_ours(entry):
             return owned
         return difference(owned, self._protected_in(owned)) if of_other_tools else {}
 
     def _protected_in(self, owned: Json) -> Json:
         """Returns the fields that outlast an update whoever has set them.
 
-        These are the keep marks, what another controller relies on, and the certificates that install hooks
-        inject with kubectl.
+        These are the keep marks, what another controller relies on, and the certificates and secret keys
+        that install hooks inject with kubectl.
         """
         own = self.applied.get("f:metadata", {})
         marks: list[Json] = [
@@ -137,11 +174,21 @@ class Managers:
         bundles = [
             ("f:webhooks", step, "f:clientConfig", "f:caBundle") for step in owned.get("f:webhooks", ())
         ]
-        return union(*marks, *(below(owned, path) for path in (*_PROTECTED, *bundles)))
+        protected = (below(owned, path) for path in (*_PROTECTED, *bundles))
+        return union(*marks, *protected, self._added_secret_keys)
 
 
 def with_entries(live: Json, entries: list[Json]) -> Json:
     return live | {"metadata": live["metadata"] | {"managedFields": entries}}
+
+
+def _has_restored(entry: Json) -> bool:
+    """Whether the manager has put back a copy of an item's object, with all that controllers had set."""
+    return not _is_ours(entry) and bool(below(entry.get("fieldsV1") or {}, _ITEM_MARK))
+
+
+def _is_ours(entry: Json) -> bool:
+    return str(entry.get("manager", "")).startswith(_OUR_MANAGERS)
 
 
 def _is_tool(entry: Json) -> bool:

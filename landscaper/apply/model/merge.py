@@ -62,6 +62,9 @@ class Merge:
             return self._map(live, ours, *sets, path)
         if isinstance(live, list) and isinstance(ours, list) and (keys := ListKeys(*sets)):
             return self._list(live, ours, keys, *sets, path)
+        # The finalizers that admission adds have no manager, so no field set shows that this list is merged.
+        if path == ("metadata", "finalizers") and isinstance(live, list) and isinstance(ours, list):
+            return live + [each for each in ours if each not in live]
         return ours
 
     def _map(self, live: Json, ours: Json, going: Json, staying: Json, path: Path) -> Json:

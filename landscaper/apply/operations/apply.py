@@ -20,6 +20,7 @@ from landscaper.apply.operations import write
 from landscaper.apply.operations.admission import Refusal, own_admission_for
 from landscaper.apply.operations.context import Context
 from landscaper.apply.operations.delete import remove
+from landscaper.apply.operations.patch import merge_patch
 from landscaper.apply.operations.protection import Protection
 from landscaper.apply.operations.recreate import (
     guard_recreate,
@@ -133,7 +134,7 @@ class Applier:
         client, manager = self.context.client, self.context.owner.manager
         for desired in objects:
             if patch := desired.manifest.patch_after_deployment:
-                await client.patch(desired.kind, desired.key, patch, manager=manager)
+                await merge_patch(client, desired.kind, desired.key, patch, manager)
 
     async def _apply_with_retries(self, desired: Desired) -> Json | None:
         """Applies one object, and retries for a few seconds.

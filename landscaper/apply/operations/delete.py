@@ -14,6 +14,7 @@ from landscaper.apply.model.inventory import Entry, Identity
 from landscaper.apply.model.marks import keep_mark
 from landscaper.apply.model.options import CustomGroup, DeletionGroup, PredefinedGroup, ResourceType
 from landscaper.apply.operations.context import Context
+from landscaper.apply.operations.patch import merge_patch
 from landscaper.apply.operations.protection import Protection, Verdict, at_risk, require_approval
 from landscaper.apply.wait.in_use import wait_until_unused
 from landscaper.apply.wait.watch import wait_until_gone
@@ -192,7 +193,7 @@ async def _delete(client: Client, force: bool, to_delete: _Deletion) -> str | No
         if annotations := entry.annotate_before_delete:
             live = await client.patch(kind, entry.key, {"metadata": {"annotations": annotations}})
         if entry.patch_before_delete:
-            live = await client.patch(kind, entry.key, entry.patch_before_delete)
+            live = await merge_patch(client, kind, entry.key, entry.patch_before_delete)
         metadata = live["metadata"]
         # The resource version guards against a takeover since the read, which would not change the UID.
         if not await client.delete(kind, entry.key, metadata["uid"], metadata["resourceVersion"]):

@@ -11,7 +11,8 @@ from landscaper.apply.model.managers import CONTROLLER_MANAGER, Managers, with_e
 from landscaper.apply.model.marks import MERGE, has_mark
 from landscaper.apply.model.options import ApplyOptions
 from landscaper.apply.model.webhook_selectors import with_added_terms
-from landscaper.apply.operations.write import Write
+from landscaper.apply.operations.patch import merge_patch
+from landscaper.apply.operations.write import Write, with_managers
 from landscaper.formats.diff import Difference, differences
 from landscaper.formats.values import merged
 from landscaper.kube.client import Client, key_of
@@ -70,13 +71,14 @@ class Updater:
         Raises Conflict if the object has changed since `live` was read. Without `if_unchanged`, it does so
         only if that could matter.
         """
+        live = await with_managers(self.client, desired.kind, live, self.owner.manager)
         body, adopts = self.wanted_of(desired, live), Owner.of(live) != self.owner
         # The precondition also makes the write fail if another item has taken the object in the meantime.
         if_unchanged = if_unchanged or adopts
         if self.options.merges or desired.is_never_updated:
             version = {"resourceVersion": live["metadata"]["resourceVersion"]} if if_unchanged else {}
             patch = body | {"metadata": body["metadata"] | version}
-            return await self.client.patch(desired.kind, desired.key, patch, manager=self.owner.manager)
+            return await merge_patch(self.client, desired.kind, desired.key, patch, self.owner.manager)
         removes_leftovers = removes_leftovers and not has_mark(MERGE, body, live)
         write = Write(self.client, desired.kind, body, self.owner.manager, removes_leftovers, adopts)
         return await write.over(live, if_unchanged)

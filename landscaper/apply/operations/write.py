@@ -16,11 +16,15 @@ from landscaper.api.meta.base import Json, Kind
 from landscaper.apply.model.field_sets import fields_of, union
 from landscaper.apply.model.managers import PATCH_MANAGER, Managers, with_entries
 from landscaper.apply.model.merge import Merge, Path, without
+from landscaper.apply.operations.patch import WHOLE_OBJECT
 from landscaper.kube.client import Client, key_of
 from landscaper.kube.errors import ApiError, Conflict, Invalid
 
 _MOST_DRY_RUNS = 200
 _TRIES = 5
+_NO_FIELD = ("", WHOLE_OBJECT)
+# Removing somebody's keys would get a Secret under its size limit, but their values may exist nowhere else.
+_NO_OBSTACLES = ("metadata", "status", "data", "binaryData")
 
 
 async def create(client: Client, kind: Kind, body: Json, manager: str) -> Json:
@@ -33,6 +37,19 @@ async def create(client: Client, kind: Kind, body: Json, manager: str) -> Json:
         with suppress(Invalid):
             return await client.create(kind, body, PATCH_MANAGER, strict=True)
         raise
+
+
+async def with_managers(client: Client, kind: Kind, live: Json, manager: str) -> Json:
+    """An object from a backup may have no managedFields. Any apply gives all its fields a manager."""
+    if live["metadata"].get("managedFields"):
+        return live
+    nothing = {"apiVersion": kind.api_version, "kind": kind.name, "metadata": key_of(live)._asdict()}
+    try:
+        tried = await client.dry_run().apply(kind, nothing, manager)
+    except Invalid:
+        # The server has dropped them because a list's member lacks its key. Only a patch can fix that.
+        return live
+    return with_entries(live, Managers(tried, manager).entries)
 
 
 @dataclass(frozen=True)
@@ -48,7 +65,7 @@ class Write:
 
     async def over(self, live: Json, if_unchanged: bool) -> Json:
         """Updates the object. Raises Conflict if it has changed since `live` was read, and that matters."""
-        managers = Managers(await self._with_managers(live), self.manager)
+        managers = Managers(live, self.manager)
         if managers.leftovers(self.removes_leftovers) or self._merge(managers).resets_default:
             try:
                 return await self._patch(managers)
@@ -67,19 +84,6 @@ class Write:
                 return await self._patch(managers)
             except Invalid as second:
                 raise (second if _names_fields(second) else refusal) from None
-
-    async def _with_managers(self, live: Json) -> Json:
-        """An object from a backup may have no managedFields. Any apply gives all its fields a manager."""
-        if live["metadata"].get("managedFields"):
-            return live
-        identity = {name: self.body[name] for name in ("apiVersion", "kind")}
-        nothing = identity | {"metadata": key_of(live)._asdict()}
-        try:
-            tried = await self.client.dry_run().apply(self.kind, nothing, self.manager)
-        except Invalid:
-            # The server has dropped them because a list's member lacks its key. Only a patch can fix that.
-            return live
-        return with_entries(live, Managers(tried, self.manager).entries)
 
     async def _apply(self, live: Json) -> Json:
         return await self.client.apply(self.kind, _at_version_of(live, self.body), self.manager)
@@ -155,11 +159,11 @@ class Write:
             raise refusal
         # In a custom resource, a controller's field may be a lock that a validation rule enforces.
         any_owner = self.adopts or _is_built_in(self.kind)
-        named = {_path_of(cause.field) for cause in refusal.causes if cause.field not in ("", "patch")}
+        named = {_path_of(cause.field) for cause in refusal.causes if cause.field not in _NO_FIELD}
         suspects = [
             extra.path
             for extra in merge.extras
-            if extra.path[0] not in ("metadata", "status")
+            if extra.path[0] not in _NO_OBSTACLES
             and (any_owner or not extra.has_owner)
             and any(_is_near(extra.path, path) for path in named)
         ]
@@ -182,7 +186,7 @@ def _is_built_in(kind: Kind) -> bool:
 
 def _names_fields(error: Invalid) -> bool:
     """Whether the object has failed validation. An error about the patch itself quotes the whole object."""
-    return any(cause.field not in ("", "patch") for cause in error.causes)
+    return any(cause.field not in _NO_FIELD for cause in error.causes)
 
 
 def _path_of(field: str) -> Path:
