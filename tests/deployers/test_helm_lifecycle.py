@@ -265,3 +265,51 @@ async def test_a_plan_counts_on_the_charts_crds_and_exports_see_the_values_of_su
     await tenant.deploy(root)
     exports = (await tenant.get("DeployItem", "app/main"))["status"]["exportRef"]["name"]
     assert json.loads(content_of(await tenant.get("Secret", exports))["config"]) == {"port": 80}
+
+
+async def test_an_upgrade_keeps_the_certificate_in_a_crd_and_gets_its_revision_past_helmignore(tenant):
+    definition = unplaced(crd(f"{tenant.namespace}.example.com"))
+    place = "CustomResourceDefinition", definition["metadata"]["name"]
+    client = {"url": "https://127.0.0.1:1/", "caBundle": ""}
+    webhook = {"conversionReviewVersions": ["v1"], "clientConfig": client}
+    definition["spec"]["conversion"] = {"strategy": "Webhook", "webhook": webhook}
+    others = {"crds": {"crd.yaml": yaml.dump(definition)}, ".helmignore": "landscaper*\n"}
+    files = chart(numbered=NUMBERED, files=others)
+    await tenant.deploy(app(files, {"n": 1}))
+    (cluster,) = yaml.load(tenant.plane.kubeconfig.read_text())["clusters"]
+    path = "/spec/conversion/webhook/clientConfig/caBundle"
+    injection = {"op": "add", "path": path, "value": cluster["cluster"]["certificate-authority-data"]}
+    injected = await tenant.patch(*place, [injection], manager="cainjector")
+    await tenant.deploy(app(files, {"n": 2}))
+    assert (await tenant.get(*place))["spec"] == injected["spec"]
+    assert await config_maps(tenant) == {"release-2"}
+
+
+async def test_a_forced_run_keeps_a_name_that_holds_the_time(tenant):
+    await tenant.deploy(app(chart(stamped=unplaced(config_map("at-{{ now | unixEpoch }}")))))
+    installed = await config_maps(tenant)
+    # The first of these runs may fall into the second of the install.
+    for _ in range(2):
+        await force(tenant)
+    assert await config_maps(tenant) == installed
+
+
+async def test_an_older_copy_in_crds_does_not_take_fields_from_a_crd_that_others_use(tenant):
+    def definition(kind, fields):
+        properties = {name: {"type": "string"} for name in fields}
+        return unplaced(crd(f"{tenant.namespace}.example.com", kind, **properties))
+
+    def shipping(**fields):
+        crds = {f"{kind}.yaml": yaml.dump(definition(kind, each)) for kind, each in fields.items()}
+        return app(chart(numbered=NUMBERED, files={"crds": crds}))
+
+    async def fields_of(kind):
+        live = await tenant.get("CustomResourceDefinition", definition(kind, "")["metadata"]["name"])
+        schema = live["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+        return "".join(schema["properties"]["spec"]["properties"])
+
+    await tenant.put(definition("Foreign", "ab"))
+    await tenant.deploy(shipping(Foreign="a", Own="ab"))
+    assert await fields_of("Foreign") == "ab"
+    await tenant.deploy(shipping(Foreign="abc", Own="a"))
+    assert [await fields_of("Foreign"), await fields_of("Own")] == ["abc", "a"]

@@ -47,7 +47,14 @@ class ChartFiles:
 
     @cached_property
     def uses_lookup(self) -> bool:
-        return any(_TEMPLATE.match(name) and b"lookup" in content for name, content in self._all_files())
+        return self._mentions(b"lookup")
+
+    @cached_property
+    def may_read_clock(self) -> bool:
+        return self._mentions(b"now")
+
+    def _mentions(self, word: bytes) -> bool:
+        return any(_TEMPLATE.match(name) and word in content for name, content in self._all_files())
 
     def with_template(self, name: str, text: str) -> Self:
         return replace(self, files={**self.files, f"templates/{name}": text.encode()})

@@ -16,9 +16,11 @@ from landscaper_deployers.helm.config import HelmConfig
 from landscaper_deployers.helm.manifests import HOOK, Object, release_objects
 
 _AT_ONCE = asyncio.Semaphore(4)
+# A chart's .helmignore also applies to the templates that are added here, so their name is no word.
+_ADDED = "q7x2k9"
 # `helm template` has no flag for the revision. But all templates share one `.Release`, and Helm runs the
 # template with the deepest path first.
-_FIRST_TEMPLATE = "landscaper/" * 40 + "landscaper"
+_FIRST_TEMPLATE = f"{_ADDED}/" * 40 + _ADDED
 _SET_REVISION = '{{{{ $_ := set .Release "Revision" {:d} }}}}'
 # This is a hook because Helm looks up no hook in the cluster, and prints hooks last.
 _SHOW_VALUES = f"""
@@ -47,9 +49,7 @@ class Renderer:
 
         The templates are left out, because they may fail until those CRDs are in the cluster.
         """
-        bare = (await asyncio.to_thread(self.chart.without_templates)).with_template(
-            "landscaper", _SHOW_VALUES
-        )
+        bare = (await asyncio.to_thread(self.chart.without_templates)).with_template(_ADDED, _SHOW_VALUES)
         output = await self._template(bare, upgrade, "--dry-run=server", "--include-crds")
         *definitions, shown = await asyncio.to_thread(parse_objects, output, "crds/")
         return definitions, json.loads(base64.b64decode(shown["data"]["values"]))

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import json
+import time
 
 from landscaper.sdk import BadInput, Cluster
 from landscaper_deployers.helm.adoption import recorded_by_helm
@@ -57,6 +58,9 @@ async def rendered(release: Release, renderer: Renderer) -> Release:
     before, after = ({identity(obj, release.namespace) for obj in each} for each in (release.objects, fresh))
     if fresh == release.objects or (renderer.chart.uses_lookup and not before <= after):
         return release
+    # Two renderings within one second would hide a timestamp, such as one in the name of a Job.
+    if renderer.chart.may_read_clock:
+        await asyncio.sleep(1 - time.time() % 1)
     # If the chart renders differently each time, a new rendering would change generated passwords.
     if fresh != await renderer.render(release.upgrade, release.revision):
         return release

@@ -9,9 +9,12 @@ from landscaper.api import names
 from landscaper.api.builtin import CRD
 from landscaper.api.kinds.preview import Action
 from landscaper.api.meta.base import Json, Kind
+from landscaper.apply.model.definitions import defines_only_a_part_of
 from landscaper.apply.model.desired import Owner
+from landscaper.apply.model.field_sets import below, fields_of
+from landscaper.apply.model.fields import without_filled_in_fields
 from landscaper.apply.model.inventory import Identity
-from landscaper.apply.model.managers import SHARED_MANAGER
+from landscaper.apply.model.managers import SHARED_MANAGER, Managers
 from landscaper.apply.operations.context import Context
 from landscaper.apply.operations.protection import Protection
 from landscaper.apply.operations.update import changed_fields, content_without_marks
@@ -28,15 +31,20 @@ _RUNNING_KINDS = (("batch", "Job"), ("", "Pod"))
 async def share(context: Context, obj: Json, namespace: str, update: bool) -> None:
     """Creates an object that several items may need, such as a namespace.
 
-    With `update` an existing one is updated, unless another item manages it.
+    With `update` an existing one is updated, unless another item manages it or others need more of it.
     """
     (kind, key), body = await _locate(context, obj, namespace)
     live = await context.client.get(kind, key)
-    if not live or (update and not await _is_managed(context, kind, live)):
-        live = await context.client.apply(kind, body, SHARED_MANAGER)
+    if not live or (update and await _may_update(context, kind, body, live)):
+        live = await _apply_shared(context, kind, body, live)
     await note_sharing(context, kind, live)
     if kind == CRD:
         await wait_until_ready(context.client, {(kind, key): live}, context.progress)
+
+
+async def _apply_shared(context: Context, kind: Kind, body: Json, live: Json | None) -> Json:
+    wanted = without_filled_in_fields(body, Managers(live, SHARED_MANAGER)) if live else body
+    return await context.client.apply(kind, wanted, SHARED_MANAGER)
 
 
 async def note_sharing(context: Context, kind: Kind, live: Json) -> None:
@@ -49,6 +57,21 @@ async def note_sharing(context: Context, kind: Kind, live: Json) -> None:
     except ApiError as error:
         if error.status not in (403, 422):
             raise
+
+
+async def _may_update(context: Context, kind: Kind, body: Json, live: Json) -> bool:
+    # Many charts ship a copy of somebody else's CRD. An older one would prune fields from all its objects.
+    if kind == CRD and _is_used_by_others(context.owner, live) and defines_only_a_part_of(body, live):
+        return False
+    return not await _is_managed(context, kind, live)
+
+
+def _is_used_by_others(owner: Owner, definition: Json) -> bool:
+    entries = Managers(definition, owner.manager).entries
+    foreign = fields_of(
+        each for each in entries if each.get("manager") not in (SHARED_MANAGER, owner.manager)
+    )
+    return bool(set(Owner.sharers_of(definition)) - {owner} or below(foreign, ("f:spec", "f:versions")))
 
 
 async def _is_managed(context: Context, kind: Kind, live: Json) -> bool:
@@ -66,8 +89,8 @@ async def preview_share(
     (kind, key), body = await _locate(context, obj, namespace)
     if not (live := await context.client.get(kind, key)):
         return "create", f"{kind.name} {key}", None, None
-    updates = update and not await _is_managed(context, kind, live)
-    after = await context.client.apply(kind, body, SHARED_MANAGER) if updates else live
+    updates = update and await _may_update(context, kind, body, live)
+    after = await _apply_shared(context, kind, body, live) if updates else live
     if not changed_fields(live, after):
         return None
     return "update", f"{kind.name} {key}", content_without_marks(live), content_without_marks(after)
