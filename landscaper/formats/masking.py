@@ -84,7 +84,8 @@ def public_part(value: Any, words: Container[str], secrets: Iterable[str]) -> An
     if isinstance(value, list):
         return [public_part(each, words, secrets) for each in value]
     text = WORD.sub(lambda word: word[0] if word[0] in words else MASK, masked(as_text(value), secrets))
-    return value if text == as_text(value) else text
+    # Masks that touch become one, so that they do not show where in a word the secret is.
+    return value if text == as_text(value) else re.sub(rf"(?:{re.escape(MASK)})+", MASK, text)
 
 
 def _forms(secret: str) -> Iterator[str]:
