@@ -49,10 +49,15 @@ class Election:
         self._through_outages = through_outages
         self._renewed = 0.0
         self._held: Json = {}
+        self._taking: asyncio.Task[None] | None = None
 
     async def lead(self, work: Callable[[], Coroutine[Any, Any, Any]]) -> Any:
         """Runs `work` once this process leads. Cancels it and raises LostLease before another could lead."""
-        await self._acquire()
+        try:
+            await self._acquire()
+        except asyncio.CancelledError:
+            await self._release()
+            raise
         # The Lease is renewed for as long as cancelled work takes to clean up.
         renewal = asyncio.create_task(self._renew_forever())
 
@@ -68,9 +73,14 @@ class Election:
             return await until_first(fenced(), lost())
         finally:
             await stop([renewal])
-            # Releasing the Lease spares the next leader the wait.
-            with suppress(ApiError, TimeoutError, LostLease):
-                async with asyncio.timeout(2):
+            await self._release()
+
+    async def _release(self) -> None:
+        """Spares the next leader the wait, also if the write that takes the Lease is still on its way."""
+        with suppress(ApiError, TimeoutError, LostLease):
+            async with asyncio.timeout(2):
+                if self._taking:
+                    await self._taking
                     await self._write_own("")
 
     @property
@@ -88,7 +98,8 @@ class Election:
                 expired = time.monotonic() - seen_at > spec.get("leaseDurationSeconds", self._seconds)
                 holder = spec.get("holderIdentity") or self.identity
                 if not lease or holder == self.identity or (expired and holder.startswith(_IDENTITY_PREFIX)):
-                    await self._write(lease, self.identity)
+                    self._taking = asyncio.create_task(self._write(lease, self.identity))
+                    await asyncio.shield(self._taking)
                     return
                 self.on_wait(lease)
             except Conflict:

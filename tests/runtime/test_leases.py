@@ -39,6 +39,22 @@ async def test_a_leader_that_stops_hands_over_without_the_lease_running_out(tena
     assert log[:3] == [(first, "starts"), (first, "stops"), (second, "starts")]
 
 
+async def test_a_candidate_that_stops_while_it_takes_the_lease_gives_it_back(tenant):
+    class Stopped(Client):
+        async def create(self, *arguments):
+            stored = await super().create(*arguments)
+            candidate.task.cancel()
+            await asyncio.sleep(0)
+            return stored
+
+    log = []
+    async with Stopped(tenant.client.connection) as client:
+        candidate = Candidate(client, tenant, 3600, log)
+        await asyncio.wait([candidate.task])
+    assert not log
+    assert "holderIdentity" not in (await tenant.get("Lease", "lease"))["spec"]
+
+
 async def test_a_leader_whose_renewal_hangs_stops_before_the_next_starts(tenant):
     log, connected = [], asyncio.Event()
     connected.set()
