@@ -16,6 +16,7 @@ from landscaper.kube.client import path_of
 from landscaper.kube.errors import ApiError, Invalid
 from landscaper.runtime.tasks import each
 from tests.builders import as_file, blueprint, config_map, installation, item
+from tests.cluster.test_updates import after_drift_check
 from tests.differential.manifests import KINDS, versions
 from tests.tenant import PATIENCE
 
@@ -230,14 +231,15 @@ async def test_an_update_and_a_repair_leave_what_a_fresh_create_does(tenant, rem
         assert sum(accepted) > len(pairs) * 0.8
         await assert_all_equal_fresh(tenant, remote, pairs, how.__name__)
 
+    # A repair restores the content first, and then settles who owns it.
+    await after_drift_check(tenant)
     before = await own_writes(tenant, pairs)
     assert [uid for _, uid, *_ in before] == uids
     # Another controller's label has each object checked for drift again.
     for value in ("yes", None):
         touch = {"metadata": {"labels": {"seen": value}}}
         await each(lambda pair, touch=touch: tenant.patch(*pair.place, touch, manager="operator"), pairs)
-        await tenant.patch("ConfigMap", "canary", {"data": {"alive": "no"}})
-        await tenant.holds("canary", alive="yes")
+        await after_drift_check(tenant)
     assert await own_writes(tenant, pairs) == before
 
     await tenant.annotate("app", names.OPERATION, "reconcile")
