@@ -9,6 +9,8 @@ import pytest
 from aiohttp import web
 
 from landscaper.api import names
+from landscaper.apply.operations.write import Write
+from landscaper.kube.client import Client
 from tests.builders import (
     as_file,
     blueprint,
@@ -165,6 +167,21 @@ async def test_a_controllers_field_stays_on_a_restored_object_with_a_key_listed_
     await tenant.patch("Deployment", "it", {"spec": {"minReadySeconds": 1}}, manager="operator")
     await forced_run(tenant)
     assert (await tenant.get("Deployment", "it"))["spec"]["minReadySeconds"] == 1
+
+
+async def test_an_edit_during_an_update_is_not_returned_as_its_result(tenant):
+    class Overtaken(Client):
+        async def apply(self, *arguments, **options):
+            applied = await super().apply(*arguments, **options)
+            await tenant.patch("ConfigMap", "it", {"data": {"a": "edited"}}, manager="kubectl-edit")
+            return applied
+
+    live = await made_by(tenant, "kubectl-create", config_map("it", old="1"))
+    kind, key = await tenant.locate("ConfigMap", "it")
+    body = config_map("it", a="1") | {"metadata": key._asdict()}
+    async with Overtaken(tenant.client.connection) as client:
+        write = Write(client, kind, body, "landscaper:it", removes_leftovers=True, adopts=True)
+        assert (await write.over(live, if_unchanged=True))["data"] == {"a": "1"}
 
 
 async def test_an_edit_that_server_side_apply_cannot_read_is_repaired(tenant):

@@ -230,9 +230,9 @@ async def test_an_update_and_a_repair_leave_what_a_fresh_create_does(tenant, rem
         accepted = await each(lambda pair, how=how: edit(tenant, pair, how), pairs)
         assert sum(accepted) > len(pairs) * 0.8
         await assert_all_equal_fresh(tenant, remote, pairs, how.__name__)
+        # A repair restores the content first, and then settles who owns it.
+        await after_drift_check(tenant)
 
-    # A repair restores the content first, and then settles who owns it.
-    await after_drift_check(tenant)
     before = await own_writes(tenant, pairs)
     assert [uid for _, uid, *_ in before] == uids
     # Another controller's label has each object checked for drift again.

@@ -127,9 +127,9 @@ class Write:
         except Invalid:
             # The next update takes the patch's fields for leftovers, and so patches again.
             return patched
-        return await self._rewrite_entries(
-            applied, lambda found: found.without_leftovers(self.removes_leftovers)
-        )
+        await self._rewrite_entries(applied, lambda found: found.without_leftovers(self.removes_leftovers))
+        # A later version may hold somebody's edit, which drift repair must not take for our own write.
+        return applied
 
     async def _apply_in_this_version(self, live: Json) -> Json:
         try:
