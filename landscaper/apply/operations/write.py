@@ -116,7 +116,7 @@ class Write:
 
     async def _send(self, client: Client, live: Json, wanted: Json) -> Json:
         patch = _at_version_of(live, _merge_patch(live, wanted))
-        # If `_with_managers` has made these up, storing them lets the server track owners from now on.
+        # If `with_managers` has made these up, storing them lets the server track owners from now on.
         patch = with_entries(patch, Managers(live, self.manager).entries)
         return await client.patch(self.kind, key_of(live), patch, manager=PATCH_MANAGER, strict=True)
 
