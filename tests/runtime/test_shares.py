@@ -59,3 +59,17 @@ async def test_other_tenants_go_between_the_slow_calls_of_one():
     calls = [as_tenant("busy", lambda: fair.call(slow)) for _ in range(3)]
     await asyncio.gather(*calls, as_tenant("other", lambda: fair.call(lambda: order.append("other"))))
     assert order == ["slow", "other", "slow", "slow"]
+
+
+async def test_an_idle_worker_ends_and_the_next_call_starts_another(monkeypatch):
+    monkeypatch.setattr(pool, "_IDLE_SECONDS", 0)
+    workers = pool.Workers()
+    try:
+        assert await workers.call(abs, -1) == 1
+        (first,) = workers._processes
+        async with asyncio.timeout(120):
+            await first.wait()
+            assert await workers.call(abs, -2) == 2
+        assert first not in workers._processes
+    finally:
+        await workers.close()
