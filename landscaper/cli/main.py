@@ -12,6 +12,7 @@ from click.shell_completion import CompletionItem
 from landscaper import __version__
 from landscaper.cli import options
 from landscaper.formats.errors import BadInput, suggestion
+from landscaper.formats.imports import import_without
 from landscaper.kube.errors import ApiError
 from landscaper.runtime.collector import collect_rarely
 
@@ -72,6 +73,9 @@ class _Commands(click.Group):
             if ctx.resilient_parsing:
                 return None
             ctx.fail(f'there is no command "{name}"{suggestion(name, _COMMANDS)}')
+        if name in _SECTIONS["Processes"]:
+            # structlog loads rich if it is installed. That takes 5 MiB, and our logs do not use it.
+            import_without("structlog", "rich")
         module = f"{name}_" if keyword.iskeyword(name) else name
         command: click.Command = importlib.import_module(f"landscaper.cli.commands.{module}").command
         command.name = name

@@ -4,5 +4,5 @@
 `cel` and `diff` read, query and compare JSON values. `folders`, `archives`, `compression` and `digests` hold
 and identify content. `durations`, `versions` and `variables` parse short notations. `hosts` limits where a
 tenant may connect, `limits` bounds the work that its values cause, and `masking` keeps sensitive values out
-of messages.
+of messages. `imports` loads heavy libraries when they are first used.
 """

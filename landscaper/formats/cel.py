@@ -2,12 +2,18 @@
 
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any, NamedTuple
-
-from cel_expr_python import cel
-from cel_expr_python.ext import ext_optional, ext_strings
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from landscaper.formats.errors import BadInput
+from landscaper.formats.imports import lazy_module
+
+if TYPE_CHECKING:
+    from cel_expr_python import cel
+    from cel_expr_python.ext import ext_optional, ext_strings
+else:
+    cel = lazy_module("cel_expr_python.cel")
+    ext_optional = lazy_module("cel_expr_python.ext.ext_optional")
+    ext_strings = lazy_module("cel_expr_python.ext.ext_strings")
 
 
 class EvaluationError(NamedTuple):

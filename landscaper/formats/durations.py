@@ -2,11 +2,16 @@
 
 import re
 from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
 
-from croniter import CroniterError, croniter
-
 from landscaper.formats.errors import BadInput
+from landscaper.formats.imports import lazy_module
+
+if TYPE_CHECKING:
+    import croniter
+else:
+    croniter = lazy_module("croniter")
 
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "\u03bcs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
 _TERM = rf"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_SECONDS)})"
@@ -47,6 +52,6 @@ def next_occurrence(schedule: str, after: datetime) -> datetime:
         return after + parse_duration(fields.removeprefix("@every ").strip())
     try:
         local = after.astimezone(ZoneInfo(zone) if zone else UTC)
-        return croniter(fields, local).get_next(datetime).astimezone(UTC)
-    except (CroniterError, KeyError, ValueError, OSError) as error:
+        return croniter.croniter(fields, local).get_next(datetime).astimezone(UTC)
+    except (croniter.CroniterError, KeyError, ValueError, OSError) as error:
         raise BadInput(f'"{schedule}" is not a cron schedule: {error}') from None

@@ -7,10 +7,6 @@ import ssl
 from contextlib import suppress
 from functools import lru_cache
 
-from cryptography import x509
-from cryptography.exceptions import UnsupportedAlgorithm
-from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
-
 from landscaper.formats.errors import BadInput
 
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[\s0-9A-Za-z+/=]+-----END CERTIFICATE-----", re.ASCII)
@@ -32,6 +28,11 @@ def tls_trusting(bundle: str | None, with_system: bool) -> ssl.SSLContext:
 
 def leaves_in(bundle: str) -> dict[str, str]:
     """Maps each server's certificate in the bundle to the pin of its public key, as curl writes pins."""
+    # The library takes 8 MiB, and few Sources need it. Callers run this in a thread.
+    from cryptography import x509
+    from cryptography.exceptions import UnsupportedAlgorithm
+    from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
+
     leaves = {}
     for pem in _CERTIFICATE.findall(bundle):
         with suppress(ValueError, UnsupportedAlgorithm, x509.InvalidVersion, x509.DuplicateExtension):

@@ -4,12 +4,13 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, is_dataclass
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from landscaper.api.meta.causes import Reason
 from landscaper.formats import yaml
 from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import inner_path
+from landscaper.formats.imports import lazy_module
 from landscaper.formats.values import exact_as_float, whole_as_int
 from landscaper.templating.template import (
     FIXED_KEYS,
@@ -20,6 +21,13 @@ from landscaper.templating.template import (
     line_mark,
     literal_lines,
 )
+
+if TYPE_CHECKING:
+    import gotpl
+    from gotpl.funcs import sprig
+else:
+    gotpl = lazy_module("gotpl")
+    sprig = lazy_module("gotpl.funcs.sprig")
 
 _NO_VALUE = "<no value>"
 # This is how Go prints an `AnyKeys`.
@@ -101,15 +109,10 @@ def _any_arguments(*_: object) -> None:
 
 @cache
 def _sprig() -> dict[str, Callable[..., object]]:
-    from gotpl.funcs.sprig import text_func_map
-
-    return {name: function for name, function in text_func_map().items() if name not in _HOST_FUNCTIONS}
+    return {name: function for name, function in sprig.text_func_map().items() if name not in _HOST_FUNCTIONS}
 
 
 def _parsed(template: Template, text: str, more: Mapping[str, Callable[..., object]]) -> Any:
-    # The import takes a third of a second, so it is put off until a Go template is used.
-    import gotpl
-
     functions = _sprig() | dict(more)
     policy = gotpl.SandboxPolicy(
         allow_attributes=_FIELDS,
@@ -149,8 +152,6 @@ class _Rendering:
     depth: int = 0
 
     def text(self, template: Template, dot: Any) -> str:
-        import gotpl
-
         files = self.context.files
         own: dict[str, Callable[..., object]] = {
             "include": self._include,

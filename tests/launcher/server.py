@@ -16,6 +16,17 @@ from landscaper.runtime import worker
 from scripts.command_reference import commands
 
 MAINS = {"landscaper": command_line.main, worker.__name__: worker.main}
+LAZY = (
+    *(
+        "cel_expr_python.cel",
+        "croniter",
+        "cryptography.x509",
+        "gotpl.funcs.sprig",
+        "networkx",
+        "pysat.solvers",
+    ),
+    *("landscaper.templating.go", "landscaper.templating.jinja"),
+)
 Process = get_context("fork").Process
 
 
@@ -23,7 +34,7 @@ def preload():
     """Does the imports and builds the models that Landscaper otherwise leaves until their first use."""
     gc.disable()
     list(commands())
-    for module in ("gotpl.funcs.sprig", "landscaper.engine.simulation.offline"):
+    for module in (*LAZY, "landscaper.engine.simulation.offline"):
         import_module(module)
     for deployer in metadata.entry_points(group="landscaper.deployers"):
         deployer.load()

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from cachetools import LRUCache, cached
 
@@ -27,10 +27,17 @@ from landscaper.engine.blueprint.schemas import Schemas
 from landscaper.formats import yaml
 from landscaper.formats.errors import BadInput, located
 from landscaper.formats.folders import Folder, decoded, inner_path
+from landscaper.formats.imports import lazy_module
 from landscaper.formats.versions import parse_range, parse_version
-from landscaper.templating import go, jinja
-from landscaper.templating.spiff import rendering as spiff
 from landscaper.templating.template import Template, TemplateContext
+
+if TYPE_CHECKING:
+    from landscaper.templating import go, jinja
+    from landscaper.templating.spiff import rendering as spiff
+else:
+    go = lazy_module("landscaper.templating.go")
+    jinja = lazy_module("landscaper.templating.jinja")
+    spiff = lazy_module("landscaper.templating.spiff.rendering")
 
 P = TypeVar("P", ItemTemplate, InstallationTemplate)
 

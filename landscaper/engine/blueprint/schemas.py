@@ -3,10 +3,10 @@
 This module resolves every `$ref` itself, so a schema can reach nothing but its blueprint and its components.
 """
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from __future__ import annotations
 
-import jsonschema_rs
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
 
 from landscaper.api.files.blueprint import Blueprint, Port
 from landscaper.api.meta.base import Json
@@ -18,7 +18,13 @@ from landscaper.formats.diff import holds_unknown
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput, located, shortened, suggestion
 from landscaper.formats.folders import Folder, decoded
+from landscaper.formats.imports import lazy_module
 from landscaper.formats.masking import MASK
+
+if TYPE_CHECKING:
+    import jsonschema_rs
+else:
+    jsonschema_rs = lazy_module("jsonschema_rs")
 
 _VALUE_KEYWORDS = ("const", "default", "enum", "examples")
 _SCHEMA_MAP_KEYWORDS = ("properties", "patternProperties", "definitions", "$defs", "dependentSchemas")
@@ -66,7 +72,7 @@ class Schemas:
             raise BadInput(f'{what} "{port.name}" does not fit its schema{where}: {shortened(problem, 400)}')
 
 
-def _validator(port: Port, bundle: "_Bundle") -> jsonschema_rs.Draft201909Validator:
+def _validator(port: Port, bundle: _Bundle) -> jsonschema_rs.Draft201909Validator:
     with located(f'the schema of "{port.name}"'):
         try:
             return jsonschema_rs.Draft201909Validator(bundle.schema_for(port))

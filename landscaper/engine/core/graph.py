@@ -5,9 +5,7 @@ Installation is a sibling that it imports from or names in `dependsOn`. A succes
 """
 
 from collections.abc import Iterable, Mapping
-from typing import TypeVar
-
-import networkx as nx
+from typing import TYPE_CHECKING, TypeVar
 
 from landscaper.api import names
 from landscaper.api.kinds.installation import Installation
@@ -15,6 +13,12 @@ from landscaper.api.meta.base import Key, Resource
 from landscaper.engine.core.landscape import View, spec_facet
 from landscaper.engine.core.slots import Slot, exported_slots, imported_slots
 from landscaper.formats.errors import BadInput
+from landscaper.formats.imports import lazy_module
+
+if TYPE_CHECKING:
+    import networkx as nx
+else:
+    nx = lazy_module("networkx")
 
 T = TypeVar("T", str, Key)
 

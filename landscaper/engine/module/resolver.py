@@ -8,8 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import combinations
-
-import networkx as nx
+from typing import TYPE_CHECKING
 
 from landscaper.api.kinds.module import Refusal, Release
 from landscaper.api.meta.base import Json
@@ -21,7 +20,13 @@ from landscaper.engine.module.conflicts import Unresolvable
 from landscaper.engine.module.solver import solve
 from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder
+from landscaper.formats.imports import lazy_module
 from landscaper.formats.versions import is_in
+
+if TYPE_CHECKING:
+    import networkx as nx
+else:
+    nx = lazy_module("networkx")
 
 
 @dataclass(frozen=True)

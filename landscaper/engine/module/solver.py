@@ -5,19 +5,25 @@ end, a SAT solver says which choices caused it, and that combination is never tr
 requirements become clauses only once it is tried, so most of a catalog is never read.
 """
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import combinations, count
-from typing import NamedTuple
-
-import networkx as nx
-from pysat.solvers import Minisat22
+from typing import TYPE_CHECKING, NamedTuple
 
 from landscaper.api.kinds.module import Release
 from landscaper.api.meta.causes import Reason
 from landscaper.engine.module.candidates import Candidates, Constraint, ModuleVersion
 from landscaper.engine.module.conflicts import Unresolvable, explain_conflict
+from landscaper.formats.imports import lazy_module
+
+if TYPE_CHECKING:
+    import networkx as nx
+    from pysat.solvers import Minisat22
+else:
+    nx = lazy_module("networkx")
 
 # Maps each module that is required but not yet chosen to a bit mask of its remaining versions.
 _Remaining = dict[str, int]
@@ -28,6 +34,8 @@ _PAIRED_UP_TO = 4
 
 def solve(candidates: Candidates, constraints: Sequence[Constraint]) -> dict[str, Release]:
     """Returns the chosen release of each required module, or raises Unresolvable."""
+    from pysat.solvers import Minisat22  # Only a worker that resolves Modules needs its 4 MiB.
+
     with Minisat22() as solver:
         chosen = _Search(candidates, solver).run(constraints)
     return {each.name: release for each in chosen if (release := candidates.release(each))}
