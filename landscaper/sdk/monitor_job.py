@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
-from typing import Any
+from typing import Any, TypeVar
 
 import orjson
 
@@ -11,6 +11,7 @@ from landscaper.api.kinds.deployitem import CONFIG_KEY, DeployItem
 from landscaper.api.meta.base import Json, utc_now
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase, conditions_for
+from landscaper.apply.drift.idle import IdleMonitor, InSync
 from landscaper.formats.durations import parse_duration
 from landscaper.formats.masking import masked
 from landscaper.kube.client import Client
@@ -19,7 +20,14 @@ from landscaper.sdk._protocol.job_inputs import JobInputs, secrets_of, target_of
 from landscaper.sdk._protocol.status import Channel
 from landscaper.sdk.job import C, Job, Services
 
+M = TypeVar("M", bound=Callable[..., Any])
+
 _WRITE_TRIES = 3
+_RESUMABLE = "_landscaper_resumable"
+
+
+def is_resumable(monitor: Callable[..., Any]) -> bool:
+    return hasattr(monitor, _RESUMABLE)
 
 
 class DriftChannel(Channel):
@@ -29,11 +37,19 @@ class DriftChannel(Channel):
         super().__init__(item)
         self._client = client
         self._wrote = wrote
+        self.checked = asyncio.Event()
+        """Is set once the monitor's first check is over, so that the next item's can start."""
+        self.resumed: InSync | None = None
+        """The objects that were in sync when the monitor was last idle, or None if it is not resumable."""
+        self.idle: IdleMonitor | None = None
+        """What listens in place of the monitor, once that has returned."""
 
     async def set_reason(self, reason: str, message: str, **changes: Any) -> None:
+        self.checked.set()
         # After a conflict, the watch either delivers the newer item or ends the monitor.
         for pause in range(_WRITE_TRIES):
-            await asyncio.sleep(pause)
+            if pause:
+                await asyncio.sleep(pause)
             item, before = self.item, self.item.status
             conditions = conditions_for(
                 before.conditions,
@@ -57,6 +73,16 @@ class MonitorJob(Job[C]):
     ) -> None:
         super().__init__(channel, services, resources, job_inputs)
         self._drift = channel
+
+    @staticmethod
+    def _resumable(monitor: M) -> M:
+        """Marks the `monitor` of a built-in deployer, if it only prepares and calls `Cluster.monitor`.
+
+        That call then returns while the objects are in sync, which frees the item's memory. The SDK calls
+        `monitor` again when one of them changes.
+        """
+        setattr(monitor, _RESUMABLE, True)
+        return monitor
 
     async def report_drift(self, findings: str) -> None:
         """Shows the findings on the item and its root Installation. An empty string means no drift."""

@@ -10,7 +10,8 @@ from functools import partial
 from typing import Any, Self
 
 from landscaper.api.meta.base import Json, Key
-from landscaper.apply.drift.repair import DriftMonitor, ObservedVersion
+from landscaper.apply.drift.repair import DriftMonitor
+from landscaper.apply.drift.shared_watches import ObservedVersion
 from landscaper.apply.model.desired import (
     Desired,
     Owner,
@@ -201,10 +202,13 @@ class Cluster:
             Applier(context, options, self._inventory),
             reporter,
             services.watches,
+            partial(services.clusters.connected, job.target, follow=True),
             services.drift_checks,
             job._job_inputs.applied,
         )
-        await drift_monitor.run([desired for desired in objects if desired.entry.identity in ours])
+        monitored = [desired for desired in objects if desired.entry.identity in ours]
+        # This returns only for a monitor that is marked with `MonitorJob._resumable`.
+        job._drift.idle = await drift_monitor.run(monitored, job._drift.resumed)
 
     async def preview(
         self,

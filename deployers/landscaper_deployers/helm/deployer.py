@@ -74,6 +74,7 @@ class HelmDeployer(Deployer[HelmConfig]):
         await _finish(job, cluster, "post-rollback")
         return f"the release was rolled back to revision {release.revision}, because `atomic` is set"
 
+    @MonitorJob._resumable
     async def monitor(self, job: MonitorJob[HelmConfig]) -> None:
         if job.config.drift != "ignore":
             cluster = await Cluster.as_left(job)

@@ -37,6 +37,7 @@ class ManifestDeployer(Deployer[ManifestConfig]):
             _manifests(job, from_files), _options(job.config, from_files), job.config.namespace
         )
 
+    @MonitorJob._resumable
     async def monitor(self, job: MonitorJob[ManifestConfig]) -> None:
         if job.config.drift != "ignore":
             cluster = await Cluster.as_left(job)

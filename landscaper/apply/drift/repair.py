@@ -7,17 +7,17 @@ shows that an update would change it.
 import asyncio
 import time
 from collections import defaultdict
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
+from contextlib import AbstractAsyncContextManager, ExitStack, suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
 from itertools import groupby
-from typing import NamedTuple, NoReturn, Protocol
+from typing import Protocol
 
 import structlog
 from prometheus_client import Counter
 
 from landscaper.api.meta.base import Json, Key, Kind
-from landscaper.apply.drift.shared_watches import SharedWatches, Watch, stamp_of
+from landscaper.apply.drift.idle import IdleMonitor, InSync
+from landscaper.apply.drift.shared_watches import Connect, ObservedVersion, SharedWatches, Watch
 from landscaper.apply.drift.throttle import RepairHistory
 from landscaper.apply.model.desired import Desired, Owner
 from landscaper.apply.model.managers import Managers
@@ -37,17 +37,8 @@ log = structlog.get_logger()
 _DRIFT = Counter("landscaper_drift", "Objects that were found to have drifted", ["action"])
 
 _FINDINGS_SHOWN = 5
-
-
-class ObservedVersion(NamedTuple):
-    """A version of an object that has been checked for drift."""
-
-    stamp: str
-    version: int
-
-    @classmethod
-    def of(cls, obj: Json) -> "ObservedVersion":
-        return cls(stamp_of(obj), int(obj["metadata"]["resourceVersion"]))
+# After a change, a monitor stays for this long, since more changes are likely and a new start costs reads.
+_ALERT_SECONDS = 30
 
 
 class DriftReporter(Protocol):
@@ -73,13 +64,14 @@ class _Drift:
     what: str
 
 
-@dataclass
+@dataclass(eq=False)
 class DriftMonitor:
     """Watches the objects of one item between jobs."""
 
     applier: Applier
     reporter: DriftReporter
     watches: SharedWatches
+    connect: Connect
     drift_checks: FairSemaphore
     """Limits how many items at once check objects that are new to this process, as after a restart."""
     seen: dict[Located, ObservedVersion]
@@ -91,39 +83,58 @@ class DriftMonitor:
     _repairs: dict[Located, RepairHistory] = field(default_factory=dict)
     _repair_failed: set[Located] = field(default_factory=set)
     _recheck_at: dict[Located, float] = field(default_factory=dict)
+    _alert_until: float = 0
 
-    async def run(self, objects: list[Desired]) -> NoReturn:
-        """Runs until it is cancelled. Raises ApiError if a watch fails for good."""
+    async def run(self, objects: list[Desired], resumed: InSync | None) -> IdleMonitor:
+        """Runs until it is cancelled. Raises ApiError if a watch fails for good.
+
+        Unless `resumed` is None, it returns once it has nothing to do or to remember. `resumed` holds the
+        objects of the IdleMonitor that it takes over from, if there was one.
+        """
         self._objects = {(one.kind, one.key): as_finished(one) for one in objects if _is_monitored(one)}
-        async with AsyncExitStack() as subscriptions:
+        with ExitStack() as subscriptions:
             await self._subscribe(subscriptions)
             watches = set(self._watch_of.values())
+            # What another watch has seen may have been in another cluster.
+            self.seen |= {(w.kind, key): seen for (w, key), seen in (resumed or {}).items() if w in watches}
             if unknown := self._objects.keys() - self.seen.keys():
                 async with self.drift_checks:
                     await self._handle(list(unknown))
             self._changed.update(self.seen.keys() & self._objects.keys())
             while True:
                 self._wakeup.clear()
-                await self._handle(self._due())
+                if due := self._due():
+                    await self._handle(due)
+                    self._alert_until = time.monotonic() + _ALERT_SECONDS
                 if problem := next((watch.problem for watch in watches if watch.problem), None):
                     raise problem
                 await self.reporter.report(self._summary())
                 pause = min(self._recheck_at.values(), default=None)
+                if resumed is not None and self._is_in_sync():
+                    pause = max([self._alert_until, *(each.resets_at for each in self._repairs.values())])
+                    if pause <= time.monotonic():
+                        places = self._watch_of.items()
+                        return IdleMonitor({(watch, place[1]): self.seen[place] for place, watch in places})
                 with suppress(TimeoutError):
                     async with asyncio.timeout(pause and pause - time.monotonic()):
                         await self._wakeup.wait()
 
-    async def _subscribe(self, subscriptions: AsyncExitStack) -> None:
+    def _is_in_sync(self) -> bool:
+        pending = self._findings or self._recheck_at or self._wakeup.is_set()
+        return not pending and self._objects.keys() <= self.seen.keys()
+
+    async def _subscribe(self, subscriptions: ExitStack) -> None:
         context, by_kind = self.applier.context, defaultdict[Kind, list[Key]](list)
         for kind, key in self._objects:
             by_kind[kind].append(key)
 
         async def follow(kind: Kind, namespace: str, keys: list[Key]) -> Watch:
-            tenant, listener = context.owner.item.namespace, partial(self._on_change, kind)
-            watch = await subscriptions.enter_async_context(
-                self.watches.following(context.client, kind, tenant, namespace, keys, listener)
-            )
-            self._watch_of.update({(kind, key): watch for key in keys})
+            tenant = context.owner.item.namespace
+            watch = await self.watches.get(context.client, kind, tenant, namespace, self.connect)
+            for key in keys:
+                watch.add_listener(key, self._on_change)
+                subscriptions.callback(watch.remove_listener, key, self._on_change)
+                self._watch_of[kind, key] = watch
             await watch.answered.wait()
             return watch
 
@@ -133,8 +144,8 @@ class DriftMonitor:
                 for namespace, members in groupby(sorted(keys), lambda key: key.namespace):
                     await follow(kind, namespace, list(members))
 
-    def _on_change(self, kind: Kind, key: Key) -> None:
-        self._changed.add((kind, key))
+    def _on_change(self, watch: Watch, key: Key) -> None:
+        self._changed.add((watch.kind, key))
         self._wakeup.set()
 
     def _due(self) -> list[Located]:
@@ -150,8 +161,6 @@ class DriftMonitor:
         )
 
     async def _handle(self, places: list[Located]) -> None:
-        if not places:
-            return
         await self.reporter.confirm_cluster()
         drifts = [found for found in await each(self._inspect, places) if found]
         due = sorted(filter(self._is_to_be_repaired, drifts), key=lambda drift: drift.desired.stage)

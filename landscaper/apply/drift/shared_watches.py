@@ -1,19 +1,24 @@
 """Shares one watch for each cluster, kind and tenant among all the items that manage such objects."""
 
 import asyncio
-from collections import defaultdict
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from typing import NamedTuple
 
 from landscaper.api import names
 from landscaper.api.meta.base import Json, Key, Kind
 from landscaper.formats.digests import digest
 from landscaper.kube.client import Client
-from landscaper.kube.errors import ApiError
+from landscaper.kube.errors import ApiError, ConnectionOutdated
 from landscaper.runtime.informer import Informer
 from landscaper.runtime.tasks import stop, until_first
 
-_Listener = Callable[[Key], None]
+_Listener = Callable[["Watch", Key], None]
+# Keeps a pooled client open while its context lasts.
+Connect = Callable[[], AbstractAsyncContextManager[Client]]
+
+# A watch outlasts its last listener by this long, so that an item's next job does not cost a new list.
+_LINGER_SECONDS = 5
 
 
 def stamp_of(obj: Json) -> str:
@@ -27,46 +32,82 @@ def stamp_of(obj: Json) -> str:
     return digest([metadata["uid"], content, *settable], 12)
 
 
+class ObservedVersion(NamedTuple):
+    """A version of an object that has been checked for drift."""
+
+    stamp: str
+    version: int
+
+    @classmethod
+    def of(cls, obj: Json) -> "ObservedVersion":
+        return cls(stamp_of(obj), int(obj["metadata"]["resourceVersion"]))
+
+
 class Watch:
     """A metadata-only watch of the objects of one kind that one tenant's items manage."""
 
-    def __init__(self, client: Client, kind: Kind, tenant: str, namespace: str) -> None:
+    def __init__(
+        self, client: Client, kind: Kind, tenant: str, namespace: str, lease: AsyncExitStack
+    ) -> None:
+        """`lease` keeps the client open, and is closed when the watch ends."""
+        self.kind = kind
         self.stamps: dict[Key, str] = {}
         self.problem: ApiError | None = None
-        self.listeners: defaultdict[Key, set[_Listener]] = defaultdict(set)
+        self.ended = False
         selector = {"labelSelector": f"{names.MANAGED}={tenant}"}
         self.informer = Informer(
             client, kind, self._on_change, namespace, selector, True, is_fatal=_should_give_up
         )
         self.answered = asyncio.Event()
         """Is set once the first list has finished, or the watch has given up."""
-        self.task = asyncio.create_task(self._run())
+        self._listeners: dict[Key, tuple[_Listener, ...]] = {}
+        self._unused: asyncio.TimerHandle | None = None
+        self._stop = asyncio.Event()
+        self.task = asyncio.create_task(self._run(lease))
 
-    async def _run(self) -> None:
-        try:
-            await until_first(self.informer.run(), self._announce_list())
-        except ApiError as error:
-            self.problem = error
-            self._notify_all()
+    def add_listener(self, key: Key, listener: _Listener) -> None:
+        """Calls `listener` for each change to the object, and when the watch has listed or has failed."""
+        self._listeners[key] = (*self._listeners.get(key, ()), listener)
+        if self._unused:
+            self._unused.cancel()
+            self._unused = None
+
+    def remove_listener(self, key: Key, listener: _Listener) -> None:
+        if others := tuple(each for each in self._listeners.pop(key, ()) if each != listener):
+            self._listeners[key] = others
+        if not self._listeners and not self._unused:
+            self._unused = asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._end)
+
+    def _end(self) -> None:
+        self.ended = True
+        self._stop.set()
+
+    async def _run(self, lease: AsyncExitStack) -> None:
+        async with lease:
+            try:
+                await until_first(self.informer.run(), self._announce_list())
+            except ApiError as error:
+                self.problem, self.ended = error, True
+                self._notify_all()
 
     async def _announce_list(self) -> None:
         await self.informer.synced.wait()
         self._notify_all()
-        await asyncio.Event().wait()
+        await self._stop.wait()
 
     def _notify_all(self) -> None:
         self.answered.set()
-        for key, listeners in self.listeners.items():
+        for key, listeners in self._listeners.items():
             for listener in listeners:
-                listener(key)
+                listener(self, key)
 
     def _on_change(self, key: Key, obj: Json | None) -> None:
         if obj:
             self.stamps[key] = stamp_of(obj)
         else:
             self.stamps.pop(key, None)
-        for listener in self.listeners.get(key, ()):
-            listener(key)
+        for listener in self._listeners.get(key, ()):
+            listener(self, key)
 
 
 def _should_give_up(error: ApiError, failures: int) -> bool:
@@ -80,26 +121,28 @@ def _should_give_up(error: ApiError, failures: int) -> bool:
 class SharedWatches:
     def __init__(self) -> None:
         self._watches: dict[tuple[Client, Kind, str, str], Watch] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
 
-    @asynccontextmanager
-    async def following(
-        self, client: Client, kind: Kind, tenant: str, namespace: str, keys: list[Key], listener: _Listener
-    ) -> AsyncIterator[Watch]:
-        """Calls `listener` for each change to one of `keys`, and for all once the watch lists or fails."""
+    async def get(self, client: Client, kind: Kind, tenant: str, namespace: str, connect: Connect) -> Watch:
+        """Returns the running watch, or starts one. The caller must add a listener before it awaits again."""
         scope = client, kind, tenant, namespace
-        if scope not in self._watches or self._watches[scope].problem:
-            self._watches[scope] = Watch(*scope)
-        watch = self._watches[scope]
-        for key in keys:
-            watch.listeners[key].add(listener)
-        try:
-            yield watch
-        finally:
-            for key in keys:
-                watch.listeners[key].discard(listener)
-                if not watch.listeners[key]:
-                    del watch.listeners[key]
-            if not watch.listeners:
-                if self._watches.get(scope) is watch:
-                    del self._watches[scope]
-                await stop([watch.task])
+        if (watch := self._watches.get(scope)) and not watch.ended:
+            return watch
+        # The watch outlives the monitor that starts it, so it holds the client itself.
+        lease = AsyncExitStack()
+        if await lease.enter_async_context(connect()) is not client:
+            await lease.aclose()
+            raise ConnectionOutdated("the Target's credentials have changed")
+        watch = self._watches[scope] = Watch(*scope, lease)
+
+        def forget(task: asyncio.Task[None]) -> None:
+            self._tasks.remove(task)
+            if self._watches.get(scope) is watch:
+                del self._watches[scope]
+
+        self._tasks.add(watch.task)
+        watch.task.add_done_callback(forget)
+        return watch
+
+    async def close(self) -> None:
+        await stop(self._tasks)

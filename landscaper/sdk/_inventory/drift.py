@@ -1,17 +1,30 @@
 """Lets drift repair write an item's status, update its inventory and request a new job."""
 
 import asyncio
+import time
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from landscaper.apply.model.desired import Desired
-from landscaper.apply.model.inventory import Identity, Inventory, identity_of
+from landscaper.apply.model.inventory import ClusterIdentity, Identity, Inventory, identity_of
 from landscaper.apply.model.options import ApplyOptions
 from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client
 from landscaper.sdk.monitor_job import MonitorJob
+
+_IDENTITY_SECONDS = 1
+_identities: WeakKeyDictionary[Client, tuple[float, ClusterIdentity]] = WeakKeyDictionary()
+
+
+async def _recent_identity(client: Client) -> ClusterIdentity:
+    """After a restart, thousands of items ask the same cluster in a row, and can share an answer."""
+    now, known = time.monotonic(), _identities.get(client)
+    if not known or now - known[0] > _IDENTITY_SECONDS:
+        known = _identities[client] = now, await identity_of(client)
+    return known[1]
 
 
 @dataclass
@@ -29,7 +42,7 @@ class ItemDriftReporter:
     async def confirm_cluster(self) -> None:
         """Raises BadInput if the Target no longer points at the cluster that the inventory describes."""
         before = self.inventory.cluster
-        if before and not self._confirmed and not before.same_as(await identity_of(self.client)):
+        if before and not self._confirmed and not before.same_as(await _recent_identity(self.client)):
             raise BadInput(
                 f'the Target "{self.job.target.name}" now points at another cluster; '
                 "to deploy there, run `landscaper reconcile`"

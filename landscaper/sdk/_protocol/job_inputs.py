@@ -10,7 +10,7 @@ from landscaper.api.builtin import Secret, content_of
 from landscaper.api.kinds.deployitem import CONFIG_KEY, MASK_KEY, DeployItem
 from landscaper.api.meta.base import Json, Key
 from landscaper.api.meta.parsing import dotted, parse
-from landscaper.apply.drift.repair import ObservedVersion
+from landscaper.apply.drift.shared_watches import ObservedVersion
 from landscaper.apply.wait.watch import Located
 from landscaper.engine.validation.config_fields import split_unknown_fields
 from landscaper.formats.errors import BadInput

@@ -48,7 +48,9 @@ class Runner:
             for namespace in self._items
             if scope.reads_targets
         ]
-        self._monitors = Monitors(deployer, self._services, scope, self._identity.identity, self._wrote)
+        self._monitors = Monitors(
+            deployer, self._services, scope, self._identity.identity, self._wrote, self._items
+        )
         self._previews = Previews(deployer, self._services, scope, self._identity)
         self._due: dict[Key, DeployItem] = {}
         self._running: dict[Key, tuple[JobRunner, asyncio.Task[None]]] = {}
