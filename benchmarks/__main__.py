@@ -1,13 +1,14 @@
 import click
 
 from benchmarks.drift import drift
+from benchmarks.growth import growth
 from benchmarks.helm import helm
 from benchmarks.modules import modules
 from benchmarks.scale import scale
 from benchmarks.throughput import throughput
 
 
-@click.group(invoke_without_command=True, commands=[throughput, scale, helm, drift, modules])
+@click.group(invoke_without_command=True, commands=[throughput, scale, growth, helm, drift, modules])
 @click.pass_context
 def main(ctx: click.Context) -> None:
     """Runs one benchmark, or all."""
