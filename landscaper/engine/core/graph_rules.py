@@ -4,9 +4,11 @@ from collections.abc import Iterable
 
 from landscaper.api import names
 from landscaper.api.kinds.installation import Installation
+from landscaper.api.meta.base import Key
 from landscaper.engine.core import graph
 from landscaper.engine.core.landscape import View, spec_facet
 from landscaper.engine.core.slots import Slot, exported_slots, imported_slots
+from landscaper.engine.core.upstream import holds_upstream
 from landscaper.formats.errors import BadInput, listed_briefly
 
 
@@ -30,9 +32,15 @@ def duplicate_exporter_error(key: str, other_exporters: list[Installation]) -> B
 
 
 def require_no_cycle(view: View, installation: Installation) -> None:
+    if holds_upstream(view, installation.key, _predecessors):
+        return
     if cycle := view.memoized(graph.cycle_through, installation.key):
         members = (view.get_facet(spec_facet, key) for key in cycle)
         raise graph.cycle_error("Installations", [member.path for member in members if member])
+
+
+def _predecessors(view: View, key: Key) -> tuple[Key, ...]:
+    return view.memoized(graph.predecessors, key)
 
 
 def require_no_broken_importers(view: View, installation: Installation, before: Iterable[Slot]) -> None:

@@ -3,10 +3,12 @@
 Each read through a `View` is recorded as a topic. A topic is an object, an index entry, a memoized result or
 a facet. A facet is a function that picks some fields of an Installation. A reconcile that reads a facet is
 requeued only when those fields change.
+
+A topic is kept as its hash, which takes a fraction of the memory. A collision only requeues needlessly.
 """
 
 import zlib
-from collections import defaultdict
+from array import array
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any, TypeVar, cast
 
@@ -22,7 +24,7 @@ from landscaper.api.kinds.targetsync import TargetSync
 from landscaper.api.meta.base import Key, Resource
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
-from landscaper.api.meta.store import Store
+from landscaper.api.meta.store import MultiMap, Store
 from landscaper.engine.core.requests import Content, ExternalRequest, ReadContent, Request, ResponseNeeded
 from landscaper.engine.core.slots import exported_slots, imported_slots
 from landscaper.formats.errors import BadInput, OverLimit
@@ -59,6 +61,7 @@ TOP_LEVEL_KINDS: tuple[type[Installation], type[Fleet], type[Module]] = (Install
 # is cheap to renew when one root of thousands changes.
 ROOT_GROUPS = 64
 
+_ABSENT: Any = object()
 _OWNER_LABELS = (
     names.INSTALLATION,
     names.PARENT,
@@ -111,6 +114,8 @@ def _index(resource: Resource) -> Iterator[Hashable]:
     if isinstance(resource, Installation):
         yield "in", namespace
         yield "named", namespace, resource.parent, resource.short_name
+        if resource.parent and resource.status.sources:
+            yield "with sources", namespace, resource.parent
         yield from (("after", namespace, resource.parent, name) for name in resource.spec.depends_on)
         if resource.move_pending:
             yield "movedFrom", namespace, resource.spec.moved_from
@@ -130,6 +135,14 @@ def _index(resource: Resource) -> Iterator[Hashable]:
             yield "target", namespace, resource.spec.target.name
         if resource.status.deployer:
             yield "served", resource.spec.type
+        if resource.status.job_open:
+            yield ("job open",)
+        if owner := labels.get(names.INSTALLATION):
+            yield "flags", namespace, owner, resource.flag(names.PAUSED), resource.flag(names.HOLD_REPAIR)
+            if names.HOOK in resource.metadata.annotations:
+                yield "hooks", namespace, owner
+    elif isinstance(resource, Secret) and names.INSTALLATION in labels and names.ITEM not in labels:
+        yield "made for", namespace, labels[names.INSTALLATION]
 
 
 class Landscape:
@@ -138,18 +151,19 @@ class Landscape:
     def __init__(self) -> None:
         self.stores: dict[type[Resource], Store[Any]] = {model: Store(_index) for model in OBSERVED}
         self.memos: dict[Hashable, Any] = {}
-        self._readers: defaultdict[Hashable, set[Hashable]] = defaultdict(set)
-        self._topics: dict[Hashable, set[Hashable]] = {}
+        self._readers: MultiMap[int, Hashable] = MultiMap()
+        self._topics: dict[Hashable, array[int]] = {}
 
     def observe(self, model: type[Resource], key: Key, new: Resource | None) -> set[TypedKey]:
         """Records an object's new state, or None for its deletion. Returns the objects to requeue."""
-        old = self.stores[model].replace(key, new)
-        entries = set(_index(old) if old else ()) ^ set(_index(new) if new else ())
+        old, entries = self.stores[model].exchange(key, new)
         fired: list[Hashable] = [(model, key), *((model, "index", entry) for entry in entries)]
         if model is Installation:
             before, after = cast(Installation | None, old), cast(Installation | None, new)
             for facet in (spec_facet, controls_facet):
-                if (before and facet(before)) != (after and facet(after)):
+                if hash((facet, key)) in self._readers and (before and facet(before)) != (
+                    after and facet(after)
+                ):
                     fired.append((facet, key))
         requeued: set[TypedKey] = {(model, key)} if model in (Installation, DeployItem, Fleet) else set()
         if model is Context or (model is Installation and not old):
@@ -157,7 +171,7 @@ class Landscape:
         if isinstance(new, Module):
             requeued.add((Target, Key(key.namespace, new.spec.target)))
         while fired:
-            for reader in tuple(self._readers.get(fired.pop(), ())):
+            for reader in tuple(self._readers.get(hash(fired.pop()))):
                 self.subscribe(reader, set())
                 if reader in self.memos:
                     del self.memos[reader]
@@ -173,16 +187,15 @@ class Landscape:
             ("target", *key) in self.stores[Module] if model is Target else key in self.stores[model].objects
         )
 
-    def subscribe(self, reader: Hashable, topics: set[Hashable]) -> None:
+    def subscribe(self, reader: Hashable, topics: set[int]) -> None:
         """Replaces the topics whose change requeues the reader."""
-        for topic in self._topics.pop(reader, ()):
-            self._readers[topic].discard(reader)
-            if not self._readers[topic]:
-                del self._readers[topic]
+        before = set(self._topics.pop(reader, ()))
+        for topic in before - topics:
+            self._readers.remove(topic, reader)
+        for topic in topics - before:
+            self._readers.add(topic, reader)
         if topics:
-            self._topics[reader] = topics
-        for topic in topics:
-            self._readers[topic].add(reader)
+            self._topics[reader] = array("q", topics)
 
 
 class View:
@@ -198,49 +211,62 @@ class View:
         self._landscape = landscape
         self._responses = responses
         self._respond = respond
-        self.topics: set[Hashable] = set()
+        self.topics: set[int] = set()
         self.external_request_failed = False
         """Whether a remote request failed. No watch reports a recovery, so a timer must retry it."""
 
     def get(self, model: type[R], key: Key) -> R | None:
-        self.topics.add((model, key))
+        self.topics.add(hash((model, key)))
         return self._landscape.stores[model].objects.get(key)
 
     def find(self, model: type[R], *entry: Hashable) -> list[R]:
-        self.topics.add((model, "index", entry))
-        found: list[R] = self._landscape.stores[model].lookup(entry)
-        self.topics.update((model, each.key) for each in found)
-        return found
+        return self._find(model, entry, model)
 
     def has(self, model: type[Resource], *entry: Hashable) -> bool:
-        self.topics.add((model, "index", entry))
+        self.topics.add(hash((model, "index", entry)))
         return entry in self._landscape.stores[model]
 
     def get_facet(self, facet: Facet, key: Key) -> Installation | None:
         """Works like `get`, but requeues the reader only when the given facet changes."""
-        self.topics.add((facet, key))
+        self.topics.add(hash((facet, key)))
         return self._landscape.stores[Installation].objects.get(key)
 
     def find_by_spec(self, *entry: Hashable) -> list[Installation]:
         """Works like `find` for Installations, but does not requeue the reader when a status changes."""
-        self.topics.add((Installation, "index", entry))
-        found: list[Installation] = self._landscape.stores[Installation].lookup(entry)
-        self.topics.update((spec_facet, each.key) for each in found)
-        return found
+        return self._find(Installation, entry, spec_facet)
+
+    def _find(self, model: type[R], entry: Hashable, watched: type[R] | Facet) -> list[R]:
+        self.topics.add(hash((model, "index", entry)))
+        store = self._landscape.stores[model]
+        if entry not in store:
+            return []
+        keys = store.keys(entry)
+        self.topics.update([hash((watched, key)) for key in keys])
+        return [store.objects[key] for key in keys]
 
     def owned(self, model: type[R], owner: Installation) -> list[R]:
         label = names.PARENT if model is Installation else names.INSTALLATION
-        return self.find(model, label, *owner.key)
+        return self.find(model, label, owner.metadata.namespace, owner.metadata.name)
 
-    def memoized(self, function: Callable[["View", K], T], key: K) -> T:
-        """Returns `function(view, key)`. The result is cached until something that it read changes."""
-        topic = function, key
-        self.topics.add(topic)
-        if topic not in self._landscape.memos:
+    def memoized(
+        self, function: Callable[["View", K], T], key: K, is_valid: Callable[[T], bool] | None = None
+    ) -> T:
+        """Returns `function(view, key)`. The result is cached until something that it read changes.
+
+        A result that fails `is_valid` is computed again. That requeues nobody, so it suits only a result
+        whose readers have timers of their own.
+        """
+        topic, memos = (function, key), self._landscape.memos
+        self.topics.add(hash(topic))
+        result = memos.get(topic, _ABSENT)
+        if result is _ABSENT or (is_valid and not is_valid(result)):
             inner = View(self._landscape, self._responses, self._respond)
-            self._landscape.memos[topic] = function(inner, key)
+            memos[topic] = result = function(inner, key)
             self._landscape.subscribe(topic, inner.topics)
-        return cast(T, self._landscape.memos[topic])
+        return cast(T, result)
+
+    def is_memoized(self, function: Callable[["View", K], Any], key: K) -> bool:
+        return (function, key) in self._landscape.memos
 
     def request(self, request: Request) -> Any:
         """Returns the response to a request, or raises ResponseNeeded if the caller has yet to get it.

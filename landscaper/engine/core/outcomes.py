@@ -110,6 +110,19 @@ def summarize(installation: Installation, unfinished: list[Outcome]) -> Outcome:
     return most_urgent(in_progress(installation), unfinished)
 
 
+def decisive(unfinished: list[Outcome]) -> list[Outcome]:
+    """Returns the few outcomes that `summarize` would choose from, in their order."""
+    chosen = unfinished[:1]
+    for part in unfinished[1:]:
+        if (
+            (part.approval and not any(each.approval for each in chosen))
+            or (part.failed and not any(each.failed for each in chosen))
+            or (part.reason not in _PLAIN_PROGRESS and all(each.reason in _PLAIN_PROGRESS for each in chosen))
+        ):
+            chosen.append(part)
+    return chosen
+
+
 def most_urgent(general: Outcome, unfinished: list[Outcome], all_may_wait: bool = True) -> Outcome:
     """Returns the outcome of the part that most needs a person, or else `general`.
 

@@ -192,8 +192,7 @@ def _fleet_member_inputs(view: View, member: Installation, fleet: Snapshot) -> I
 def _full_spec(installation: Installation, parent: Snapshot | None) -> InstallationSpec:
     """Returns the Installation's spec. A sealed child's full spec is stored only in its parent's snapshot."""
     if parent and installation.spec.snapshot_ref and installation.spec.snapshot_ref.sealed:
-        planned = (child.spec for child in parent.children if child.name == installation.short_name)
-        return next(planned, installation.spec)
+        return (parent.children_by_name.get(installation.short_name) or installation).spec
     return installation.spec
 
 

@@ -119,6 +119,14 @@ class Snapshot(Model):
         return *self.items, *self.hooks
 
     @cached_property
+    def items_by_name(self) -> dict[str, PlannedItem]:
+        return {item.name: item for item in self.items}
+
+    @cached_property
+    def children_by_name(self) -> dict[str, PlannedChild]:
+        return {child.name: child for child in self.children}
+
+    @cached_property
     def folder(self) -> Folder:
         return Folder.from_inline(self.files)
 

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from landscaper.api import names
 from landscaper.api.builtin import Secret
-from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.kinds.deployitem import DeployItem, DeployItemSpec
 from landscaper.api.kinds.installation import Installation
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.writes import Write, finalize_and_delete
@@ -16,29 +15,37 @@ from landscaper.engine.installation.parts.items import config_secret_name
 
 
 def clean_up(view: View, installation: Installation, snapshot: Snapshot) -> Iterator[Write]:
-    if (run := installation.status.run) and run.parts:
-        yield from publication.delete_stale_exports(view, installation, run)
-    needed = set(_needed_secrets(view, installation, snapshot))
-    for secret in view.owned(Secret, installation):
-        if secret.name not in needed and names.ITEM not in secret.metadata.labels:
-            yield from finalize_and_delete(secret)
-
-
-def _needed_secrets(view: View, installation: Installation, snapshot: Snapshot) -> Iterator[str]:
     status = installation.status
-    runs = status.run, installed_of(view, installation), status.rollback, *status.history
-    yield from (each.snapshot for each in runs if each)
-    yield state_key(installation).name
-    yield from (
-        config_secret_name(installation.name, item) for item in snapshot.items_and_hooks if item.sealed
-    )
-    specs = [item.spec for item in snapshot.items_and_hooks] + [
-        item.spec for item in view.owned(DeployItem, installation)
-    ]
+    if (run := status.run) and run.parts:
+        yield from publication.delete_stale_exports(view, installation, run)
+    runs = run, installed_of(view, installation), status.rollback, *status.history
+    kept = {each.snapshot for each in runs if each} | {state_key(installation).name}
+    unused = [each for each in view.find(Secret, "made for", *installation.key) if each.name not in kept]
+    # Most often nothing is left by now, and the parts need not be read.
+    if unused:
+        kept = set(_planned_secrets(installation, snapshot))
+        unused = [each for each in unused if each.name not in kept]
+    if unused:
+        kept = set(_secrets_in_use(view, installation))
+        yield from (write for each in unused if each.name not in kept for write in finalize_and_delete(each))
+
+
+def _planned_secrets(installation: Installation, snapshot: Snapshot) -> Iterator[str]:
+    for item in snapshot.items_and_hooks:
+        if item.sealed:
+            yield config_secret_name(installation.name, item)
+        yield from _secrets_of(item.spec)
+
+
+def _secrets_in_use(view: View, installation: Installation) -> Iterator[str]:
+    for item in view.owned(DeployItem, installation):
+        yield from _secrets_of(item.spec)
     references = [
         *(child.spec.snapshot_ref for child in view.owned(Installation, installation)),
-        *(spec.config_ref for spec in specs),
-        *(spec.source.secret_ref for spec in specs if spec.source),
         *map(publication.secret_of, publication.published(view, installation)),
     ]
     yield from (each.name for each in references if each)
+
+
+def _secrets_of(spec: DeployItemSpec) -> list[str]:
+    return [each.name for each in (spec.config_ref, spec.source and spec.source.secret_ref) if each]

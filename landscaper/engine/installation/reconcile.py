@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import datetime
+from itertools import product
 
 from landscaper.api import names
 from landscaper.api.builtin import Secret
@@ -57,12 +58,7 @@ def reconcile_installation(view: View, key: Key, settings: Settings, now: dateti
         return Decision()
     controls = controls_of(view, installation)
     paused = controls.flag(names.PAUSED)
-    item_flags = {names.PAUSED: paused, names.HOLD_REPAIR: controls.pauses_drift_repair}
-    mirrored: list[Write] = [
-        Change(item, annotations={name: "true" if on else None for name, on in item_flags.items()})
-        for item in view.owned(DeployItem, installation)
-        if any(item.flag(name) != on for name, on in item_flags.items())
-    ]
+    mirrored = _mirror_flags(view, installation, paused, controls.pauses_drift_repair)
     if paused or mirrored:
         return Decision(mirrored)
     try:
@@ -72,6 +68,21 @@ def reconcile_installation(view: View, key: Key, settings: Settings, now: dateti
     if not decision.writes and not installation.deleting and not controls.suspended:
         _add_schedule(installation, decision, now)
     return decision
+
+
+def _mirror_flags(view: View, installation: Installation, paused: bool, holds_repair: bool) -> list[Write]:
+    """Returns the writes that pass these two settings on to the items that do not have them."""
+    annotations = {
+        names.PAUSED: "true" if paused else None,
+        names.HOLD_REPAIR: "true" if holds_repair else None,
+    }
+    others = (each for each in product((False, True), repeat=2) if each != (paused, holds_repair))
+    key = installation.key
+    return [
+        Change(item, annotations=annotations)
+        for each in others
+        for item in view.find(DeployItem, "flags", *key, *each)
+    ]
 
 
 def _blocked(view: View, installation: Installation, error: Waiting | BadInput, now: datetime) -> Decision:

@@ -71,7 +71,7 @@ class RunReconciler:
             or self._await_state_approval(self._likely_renamed_children())
             or hooks.run("preInstall", "preUpgrade")
             or items.apply()
-            + apply_children(self.view, self._installation, self.snapshot, self.run.snapshot, self.decision)
+            + apply_children(self.view, self.controls, self.snapshot, self.now, self.decision)
             or hooks.run("postInstall", "postUpgrade")
         )
         if unfinished:
@@ -120,7 +120,12 @@ class RunReconciler:
 
     def _sources(self) -> tuple[str, ...]:
         """Returns the names of the Sources that this Installation and its descendants use."""
-        below = (child.status.sources for child in self._children() if is_current(child, self._installation))
+        users = (
+            self.view.find(Installation, "with sources", *self._installation.key)
+            if self.snapshot.children
+            else ()
+        )
+        below = (child.status.sources for child in users if is_current(child, self._installation))
         return tuple(sorted(self.snapshot.source_names.union(*below)))
 
     def _succeed(self, stale: bool, delayed: Outcome | None = None) -> None:
@@ -208,7 +213,9 @@ class RunReconciler:
     def _likely_renamed_children(self) -> list[Installation]:
         """Returns the dropped children that a new one may stand for, which would generate other passwords."""
         known = installed_of(self.view, self._installation).subinstallations
-        return [child for child in self._children() if child.name in known.likely_renames] if known else []
+        if not known or not known.likely_renames:
+            return []
+        return [child for child in self._children() if child.name in known.likely_renames]
 
     def _await_state_approval(self, dropped: list[Installation]) -> list[Outcome]:
         if not dropped or not self.settings.waits_for_approval:

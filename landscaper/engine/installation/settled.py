@@ -4,6 +4,8 @@ An Installation is settled if it has succeeded on its current inputs, has finish
 or pinned after a success.
 """
 
+from collections.abc import Sequence
+
 from landscaper.api import names
 from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.installation import Installation
@@ -15,6 +17,7 @@ from landscaper.engine.core.controls import is_current
 from landscaper.engine.core.graph_rules import require_no_cycle
 from landscaper.engine.core.landscape import View, spec_facet
 from landscaper.engine.core.outcomes import Waiting
+from landscaper.engine.core.upstream import holds_upstream
 from landscaper.engine.inputs.rotation import secret_exporters
 from landscaper.engine.inputs.sources import sources_changed
 from landscaper.engine.installation.publication import exports_intact
@@ -28,10 +31,14 @@ def require_settled_upstream(view: View, installation: Installation) -> None:
 
     The nearest are checked first, so the message names a neighbour and changes further up cause no requeue.
     """
+    nearest = _awaited(view, installation.key)
+    if all(view.memoized(is_settled, each) for each in nearest) and (
+        not nearest or holds_upstream(view, installation.key, _awaited, is_settled)
+    ):
+        return
     seen, frontier = set(), [installation.key]
     for key in frontier:
-        pinned = (known := view.get_facet(spec_facet, key)) and known.spec.revision
-        for predecessor in view.memoized(secret_exporters if pinned else graph.predecessors, key):
+        for predecessor in _awaited(view, key):
             if predecessor in seen:
                 continue
             if not view.memoized(is_settled, predecessor):
@@ -40,6 +47,11 @@ def require_settled_upstream(view: View, installation: Installation) -> None:
                 raise Waiting(Reason.WAITING_FOR_PREDECESSOR, detail, waiting_for=predecessor.name)
             seen.add(predecessor)
             frontier.append(predecessor)
+
+
+def _awaited(view: View, key: Key) -> Sequence[Key]:
+    pinned = (known := view.get_facet(spec_facet, key)) and known.spec.revision
+    return view.memoized(secret_exporters if pinned else graph.predecessors, key)
 
 
 def is_settled(view: View, key: Key) -> bool:

@@ -96,11 +96,8 @@ class Planner:
             while cluster.queued:
                 for write in cluster.decide(next(iter(cluster.queued))).writes:
                     cluster.write(write)
-            open_items = [
-                item
-                for item in cluster.all(DeployItem)
-                if item.status.job_open and not item.flag(names.PAUSED)
-            ]
+            with_jobs = cluster.landscape.stores[DeployItem].lookup(("job open",))
+            open_items = [item for item in with_jobs if not item.flag(names.PAUSED)]
             replaced = [
                 item
                 for item in open_items

@@ -1,5 +1,7 @@
 """Creates and updates an Installation's sub-Installations to match its snapshot."""
 
+from datetime import datetime
+
 from landscaper.api import names
 from landscaper.api.kinds.installation import (
     BlueprintLocation,
@@ -9,23 +11,31 @@ from landscaper.api.kinds.installation import (
 )
 from landscaper.api.meta.base import Key
 from landscaper.api.meta.status import Phase
-from landscaper.engine.core.controls import is_current
+from landscaper.engine.core.controls import Controls, is_current
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import Outcome, in_progress, reported_outcome
 from landscaper.engine.core.writes import Change, Create, Decision, owner_reference
 from landscaper.engine.inputs.part_names import part_key
 from landscaper.engine.inputs.snapshots import PlannedChild, Snapshot
 from landscaper.engine.inputs.upgrades import installed_of
+from landscaper.engine.installation.parts.groups import advance_parts
 from landscaper.engine.installation.settled import is_settled
 
 
 def apply_children(
-    view: View, parent: Installation, snapshot: Snapshot, snapshot_name: str, decision: Decision
+    view: View, controls: Controls, snapshot: Snapshot, now: datetime, decision: Decision
 ) -> list[Outcome]:
     """Adds the writes for the children to `decision`. Returns the outcomes of those that have not settled."""
-    unfinished = []
-    known = installed_of(view, parent).subinstallations if snapshot.children else None
-    for planned in snapshot.children:
+    return advance_parts(view, controls, snapshot, _apply, len(snapshot.children), now, decision)
+
+
+def _apply(
+    view: View, controls: Controls, snapshot: Snapshot, parts: slice, _: datetime, decision: Decision
+) -> list[Outcome]:
+    parent, unfinished = controls.lineage[0], []
+    assert parent.status.run
+    snapshot_name, known = parent.status.run.snapshot, installed_of(view, parent).subinstallations
+    for planned in snapshot.children[parts]:
         key, path = part_key(parent, known, planned.name), f"{parent.path}/{planned.name}"
         child = view.get(Installation, key)
         if not child:

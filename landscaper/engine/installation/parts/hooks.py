@@ -72,7 +72,7 @@ class Hooks:
         ]
 
     def _all(self) -> list[DeployItem]:
-        return list(filter(is_hook, self.items.view.owned(DeployItem, self.items.owner)))
+        return self.items.view.find(DeployItem, "hooks", *self.items.owner.key)
 
     def _advance(self, planned: PlannedItem) -> Outcome:
         items = self.items

@@ -1,6 +1,7 @@
 """Creates, updates and triggers an Installation's DeployItems to match its snapshot."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 
@@ -39,6 +40,7 @@ from landscaper.engine.inputs.part_names import part_key
 from landscaper.engine.inputs.snapshots import PlannedItem, Snapshot
 from landscaper.engine.inputs.upgrades import installed_of
 from landscaper.engine.installation.parts import jobs
+from landscaper.engine.installation.parts.groups import advance_parts
 from landscaper.formats.compression import packed
 
 
@@ -55,6 +57,7 @@ class Items:
     snapshot: Snapshot
     now: datetime
     decision: Decision
+    _new_secrets: set[str] = field(default_factory=set)
 
     @property
     def owner(self) -> Installation:
@@ -62,19 +65,29 @@ class Items:
 
     def apply(self) -> list[Outcome]:
         """Starts the jobs that are due. Returns the outcomes of the items that have not succeeded yet."""
-        pending = {each.name: each for each in self.snapshot.items if not self._is_applied(each)}
-        for planned in self.snapshot.items:
-            self._sync_applied_item(planned, planned.name not in pending)
-        return [self._advance(each, not pending.keys() & set(each.depends_on)) for each in pending.values()]
+        count, decision = len(self.snapshot.items), Decision()
+        unfinished = advance_parts(self.view, self.controls, self.snapshot, _apply, count, self.now, decision)
+        self.decision.requeue_by(decision.requeue_at)
+        # Items of several groups may share a Secret.
+        self.decision.writes += [each for each in decision.writes if not self._repeats_secret(each)]
+        return unfinished
+
+    def apply_some(self, items: Sequence[PlannedItem]) -> list[Outcome]:
+        pending = []
+        for planned in items:
+            if self._is_applied(planned):
+                self._sync_applied_item(planned)
+            else:
+                pending.append(planned)
+        return [self._advance(each) for each in pending]
 
     def rename(self) -> list[Write]:
         """Returns the writes that give the objects of renamed items their new names."""
-        found = ((each.name, self.existing(each)) for each in self.snapshot.items_and_hooks if self._names)
-        return [
-            Change(item, {}, {names.ITEM_NAME: names.label_value(name)}, {names.ITEM_NAME: name})
-            for name, item in found
-            if item and item.short_name != name
-        ]
+        if not self._names:
+            return []
+        count, decision = len(self.snapshot.items) + len(self.snapshot.hooks), Decision()
+        advance_parts(self.view, self.controls, self.snapshot, _rename, count, self.now, decision)
+        return decision.writes
 
     def with_stale_objects(self) -> list[DeployItem]:
         """Returns the items that have deployed objects which are still to be pruned."""
@@ -125,13 +138,18 @@ class Items:
         succeeded = not status.job_open and status.phase == Phase.SUCCEEDED
         return not edited and not status.job_wanted and (succeeded or status.job_mode == "Prune")
 
-    def _sync_applied_item(self, planned: PlannedItem, applied: bool) -> None:
+    def _sync_applied_item(self, planned: PlannedItem) -> None:
         """Updates what needs no job: the order of deletion, and the Secrets that an uninstall will read."""
-        if applied and (item := self.existing(planned)):
+        if item := self.existing(planned):
             self._store_secrets(planned)
             self.decision.writes += annotate(item, names.ITEM_DEPENDS_ON, _joined(planned.depends_on))
 
-    def _advance(self, planned: PlannedItem, may_start: bool) -> Outcome:
+    def _may_start(self, planned: PlannedItem) -> bool:
+        # The last dependency tends to finish last. Until it has, the others are not read.
+        needed = (self.snapshot.items_by_name.get(name) for name in reversed(planned.depends_on))
+        return all(self._is_applied(each) for each in needed if each)
+
+    def _advance(self, planned: PlannedItem) -> Outcome:
         item, writes = self.existing(planned), self.decision.writes
         if item and item.deleting:
             self._restore(item)
@@ -140,8 +158,12 @@ class Items:
         elif item and item.status.job_open:
             writes += jobs.interrupt(item, "a newer version replaces this job", self.now)
             return jobs.awaiting_stop(self.controls, item)
-        elif may_start:
+        elif self._may_start(planned):
             self.start(planned, item, "DeferPrune")
+        return self._in_progress
+
+    @cached_property
+    def _in_progress(self) -> Outcome:
         return in_progress(self.owner)
 
     def _current_job(self, item: DeployItem, planned: PlannedItem) -> Outcome | None:
@@ -206,11 +228,20 @@ class Items:
             self._create_secret(files.name, {FILES_KEY: packed({"version": 1, "files": folder.to_inline()})})
 
     def _secret_is_missing(self, name: str) -> bool:
-        key = Key(self.owner.key.namespace, name)
-        pending = any(isinstance(write, Create) and write.key == key for write in self.decision.writes)
-        return not pending and not self.view.get(Secret, key)
+        return name not in self._new_secrets and not self.view.get(
+            Secret, Key(self.owner.key.namespace, name)
+        )
+
+    def _repeats_secret(self, write: Write) -> bool:
+        """Whether the write creates a Secret that an earlier write creates. If not, it now counts as one."""
+        if not isinstance(write, Create) or write.model is not Secret:
+            return False
+        repeats = write.key.name in self._new_secrets
+        self._new_secrets.add(write.key.name)
+        return repeats
 
     def _create_secret(self, name: str, data: dict[str, bytes]) -> None:
+        self._new_secrets.add(name)
         # The uninstall needs this Secret, so a finalizer protects it from a namespace deletion.
         self.decision.writes.append(new_secret(self.owner, name, data, finalizers=[names.SECRET_FINALIZER]))
 
@@ -242,6 +273,25 @@ class Items:
                 self.decision.writes.append(
                     self._creation(item.key, item.spec, item.metadata.labels, annotations)
                 )
+
+
+def _apply(
+    view: View, controls: Controls, snapshot: Snapshot, parts: slice, now: datetime, decision: Decision
+) -> list[Outcome]:
+    return Items(view, controls, snapshot, now, decision).apply_some(snapshot.items[parts])
+
+
+def _rename(
+    view: View, controls: Controls, snapshot: Snapshot, parts: slice, now: datetime, decision: Decision
+) -> list[Outcome]:
+    items = Items(view, controls, snapshot, now, decision)
+    for planned in snapshot.items_and_hooks[parts]:
+        name, item = planned.name, items.existing(planned)
+        if item and item.short_name != name:
+            decision.writes.append(
+                Change(item, {}, {names.ITEM_NAME: names.label_value(name)}, {names.ITEM_NAME: name})
+            )
+    return []
 
 
 def depends_on(item: DeployItem) -> list[str]:
