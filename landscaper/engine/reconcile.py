@@ -91,7 +91,7 @@ def _refuse_deep_specs(view: View, subject: TypedKey, now: datetime) -> Decision
     for each in found:
         if not isinstance(each, Installation | Fleet | Module) or each.deleting or each.flag(names.PAUSED):
             continue
-        if _is_too_deep(each.spec):
+        if view.memoized(_has_deep_spec, key) if model is Installation else _is_too_deep(each.spec):
             refusal = refusal or Decision()
             outcome = outcome_of(each, Phase.FAILED, Reason.INVALID_INPUT, message)
             if isinstance(each, Installation):
@@ -99,6 +99,11 @@ def _refuse_deep_specs(view: View, subject: TypedKey, now: datetime) -> Decision
             else:
                 refusal.writes += report_status(each, each.status, outcome, now)
     return refusal
+
+
+def _has_deep_spec(view: View, key: Key) -> bool:
+    installation = view.get_facet(spec_facet, key)
+    return installation is not None and _is_too_deep(installation.spec)
 
 
 def _is_too_deep(spec: Model) -> bool:

@@ -1,7 +1,9 @@
 """The engine's work grows in proportion to a landscape. These tests count reads, and never measure time."""
 
+import random
 from datetime import timedelta
 
+import networkx as nx
 import pytest
 
 from landscaper.api import names
@@ -10,8 +12,10 @@ from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
+from landscaper.engine.core.graph import topological_order
 from landscaper.engine.core.landscape import Landscape
 from landscaper.engine.core.writes import Create, SetStatus
+from landscaper.engine.installation import revisions
 from landscaper.engine.installation.parts import groups
 from landscaper.engine.simulation.cluster import InMemoryCluster
 from tests.builders import blueprint, child, installation, item, target
@@ -129,3 +133,25 @@ def test_random_landscapes_converge_with_a_group_for_each_part(monkeypatch, seed
     monkeypatch.setattr(groups, "_GROUP_SIZE", 1)
     monkeypatch.setattr(groups, "_SUBGROUPS", 2)
     test_random_landscapes.test_a_landscape_runs_in_order_converges_and_deletes(seed)
+
+
+def test_inputs_are_not_gathered_again_while_a_run_goes_on(monkeypatch):
+    cluster = cluster_with(item_chain(3))
+    settle(cluster)
+    monkeypatch.setattr(revisions, "gather", lambda *_: pytest.fail("nothing has changed"))
+    while job := next((each for each in cluster.all(DeployItem) if each.status.job_open), None):
+        finish(cluster, job)
+        settle(cluster)
+    assert cluster.all(Installation)[0].status.phase == Phase.SUCCEEDED
+
+
+def test_parts_are_stored_in_the_order_that_networkx_gives():
+    rng = random.Random(0)
+    for _ in range(200):
+        ranked = [f"part-{n}" for n in range(8)]
+        needs = {name: rng.choices(ranked[:n], k=rng.randint(0, min(n, 3))) for n, name in enumerate(ranked)}
+        needs = dict(rng.sample(list(needs.items()), 7))
+        graph = nx.DiGraph()
+        graph.add_nodes_from(needs)
+        graph.add_edges_from((each, name) for name, required in needs.items() for each in required)
+        assert topological_order(needs, "items") == list(nx.topological_sort(graph))

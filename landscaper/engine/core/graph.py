@@ -4,6 +4,7 @@ The graph joins siblings: the roots of one namespace, or the children of one par
 Installation is a sibling that it imports from or names in `dependsOn`. A successor is the reverse.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, TypeVar
 
@@ -92,17 +93,26 @@ def cycle_through(view: View, key: Key) -> list[Key]:
 
 def topological_order(dependencies: Mapping[T, Iterable[T]], what: str) -> list[T]:
     """Sorts names so that each follows its dependencies. `what` names them in the error for a cycle."""
+    # The order is stored in snapshots. It is that of networkx, which takes too long to load for every render.
+    edges = dict.fromkeys((each, name) for name, required in dependencies.items() for each in required)
+    dependents: dict[T, list[T]] = {name: [] for name in dependencies}
+    awaited = Counter(name for _, name in edges)
+    for dependency, name in edges:
+        dependents.setdefault(dependency, []).append(name)
+    ordered = [name for name in dependents if not awaited[name]]
+    for dependency in ordered:
+        for name in dependents[dependency]:
+            awaited[name] -= 1
+            if not awaited[name]:
+                ordered.append(name)
+    if len(ordered) == len(dependents):
+        return ordered
     graph: nx.DiGraph[T] = nx.DiGraph()
     graph.add_nodes_from(dependencies)
-    graph.add_edges_from(
-        (dependency, name) for name, required in dependencies.items() for dependency in required
-    )
-    try:
-        return list(nx.topological_sort(graph))
-    except nx.NetworkXUnfeasible:
-        edges: list[tuple[object, ...]] = list(nx.find_cycle(graph))
-        cycle: list[str] = [str(edge[0]) for edge in reversed(edges)]
-        raise cycle_error(what, [*cycle, cycle[0]]) from None
+    graph.add_edges_from(list(edges))
+    found: list[tuple[object, ...]] = list(nx.find_cycle(graph))
+    cycle: list[str] = [str(edge[0]) for edge in reversed(found)]
+    raise cycle_error(what, [*cycle, cycle[0]])
 
 
 def cycle_error(what: str, path: list[str]) -> BadInput:

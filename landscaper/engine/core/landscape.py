@@ -89,6 +89,18 @@ def controls_facet(installation: Installation) -> Hashable:
     )
 
 
+def inputs_facet(installation: Installation) -> Hashable:
+    """The facet with the fields that an Installation's inputs follow from, and those of its last run."""
+    metadata, status, run = installation.metadata, installation.status, installation.status.run
+    return (
+        spec_facet(installation),
+        installation.parent,
+        tuple(metadata.annotations.items()),
+        (status.forced.tree, status.forced.own, status.rollback is None),
+        run and (run.inputs, run.origin, run.snapshot),
+    )
+
+
 def is_uninstalling(installation: Installation) -> bool:
     """Whether a deletion has finished waiting for approval, importers and hooks. Then children may go."""
     status = installation.status
@@ -160,7 +172,7 @@ class Landscape:
         fired: list[Hashable] = [(model, key), *((model, "index", entry) for entry in entries)]
         if model is Installation:
             before, after = cast(Installation | None, old), cast(Installation | None, new)
-            for facet in (spec_facet, controls_facet):
+            for facet in (spec_facet, controls_facet, inputs_facet):
                 if hash((facet, key)) in self._readers and (before and facet(before)) != (
                     after and facet(after)
                 ):

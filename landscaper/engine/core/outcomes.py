@@ -7,6 +7,7 @@ cause.
 
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
 from landscaper.api.kinds.deployitem import DeployItem
@@ -100,9 +101,19 @@ def reported_outcome(subject: Installation | Fleet | Module) -> Outcome:
 
 
 def in_progress(installation: Installation) -> Outcome:
-    if installation.deleting:
-        return outcome_of(installation, Phase.DELETING, Reason.DELETING, "uninstalling")
-    return outcome_of(installation, Phase.PROGRESSING, Reason.PROGRESSING, "deploying")
+    return _in_progress(installation.name, installation.path, installation.deleting)
+
+
+@lru_cache(128)
+def _in_progress(name: str, path: str, deleting: bool) -> Outcome:
+    place = CauseObject(kind=Installation.kind.name, name=name)
+    if deleting:
+        return Outcome(
+            Phase.DELETING, Cause(reason=Reason.DELETING, object=place, path=path, detail="uninstalling")
+        )
+    return Outcome(
+        Phase.PROGRESSING, Cause(reason=Reason.PROGRESSING, object=place, path=path, detail="deploying")
+    )
 
 
 def summarize(installation: Installation, unfinished: list[Outcome]) -> Outcome:

@@ -23,6 +23,7 @@ from landscaper.formats.errors import BadInput, suggestion
 from landscaper.formats.versions import is_in, parse_range
 
 _INSTALLED_STATE_KEY = "core/installed"
+_NOTHING_INSTALLED = Installed.model_construct()
 _ON_CHANGE_MARKER = " imports "
 # A blueprint without a version counts as older than any that has one.
 _NO_VERSION = "0.0.0"
@@ -118,9 +119,10 @@ def require_upgrade_path(blueprint: LoadedBlueprint, inputs: Inputs, previous: P
 
 def installed_of(view: View, installation: Installation) -> Installed:
     """Returns what is installed, from the status or from the copy that `preserve_installed` has saved."""
-    return installation.status.installed or Installed.model_validate(
-        stored_state(view, installation).get(_INSTALLED_STATE_KEY, {})
-    )
+    if installed := installation.status.installed:
+        return installed
+    saved = stored_state(view, installation).get(_INSTALLED_STATE_KEY)
+    return Installed.model_validate(saved) if saved else _NOTHING_INSTALLED
 
 
 def preserve_installed(view: View, child: Installation) -> list[Write]:

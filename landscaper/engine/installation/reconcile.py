@@ -42,7 +42,7 @@ from landscaper.engine.installation import operations
 from landscaper.engine.installation.deletion import delete
 from landscaper.engine.installation.parts import jobs
 from landscaper.engine.installation.publication import published
-from landscaper.engine.installation.revisions import as_rollback, inputs_of
+from landscaper.engine.installation.revisions import as_rollback, has_inputs_of_run, inputs_of
 from landscaper.engine.installation.root_move import reconcile_move
 from landscaper.engine.installation.run import RunReconciler
 from landscaper.engine.installation.settled import require_settled_upstream
@@ -131,26 +131,33 @@ def _decide(view: View, controls: Controls, settings: Settings, now: datetime) -
     require_no_broken_importers(
         view, installation, (Slot(type(each), each.key) for each in published(view, installation))
     )
-    try:
-        inputs = inputs_of(view, installation)
-    except (Waiting, BadInput):
-        # A predecessor may be about to fix the missing or wrong input, so report waiting for it first.
-        require_settled_upstream(view, installation)
-        raise
     run = installation.status.run
-    unchanged = run and run.inputs == inputs.digest and not sources_changed(view, installation)
+    inputs = None if has_inputs_of_run(view, installation) else _inputs(view, installation)
+    unchanged = (
+        run and (not inputs or run.inputs == inputs.digest) and not sources_changed(view, installation)
+    )
     if run and unchanged and not _retries_with_parent(installation, run):
         if controls.interrupted and not run.parts:
             return _interrupted(view, installation, now)
         if snapshot := last_snapshot(view, installation):
-            run = run.replace(origin=inputs.blueprint_origin)
+            run = run.replace(origin=inputs.blueprint_origin) if inputs else run
             return RunReconciler(view, controls, run, snapshot, now, settings).reconcile()
+    inputs = inputs or _inputs(view, installation)
     if Controls(controls.lineage[1:]).interrupted:
         return _interrupted(view, installation, now)
     # A rollback starts at once. Only its rerun for a newer secret waits, as more may be on their way.
     if not inputs.restores or (run and run.restores == inputs.restores and run.content != inputs.content):
         require_settled_upstream(view, installation)
     return _start_run(view, installation, inputs, settings, now)
+
+
+def _inputs(view: View, installation: Installation) -> Inputs:
+    try:
+        return inputs_of(view, installation)
+    except (Waiting, BadInput):
+        # A predecessor may be about to fix the missing or wrong input, so report waiting for it first.
+        require_settled_upstream(view, installation)
+        raise
 
 
 def _retries_with_parent(installation: Installation, run: Run) -> bool:

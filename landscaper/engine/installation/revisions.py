@@ -14,7 +14,7 @@ from landscaper.api.kinds.wiring import Exports, Wiring
 from landscaper.api.meta.base import MESSAGE_LIMIT, Json, Key
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
-from landscaper.engine.core.landscape import View
+from landscaper.engine.core.landscape import View, inputs_facet
 from landscaper.engine.core.outcomes import Outcome, Waiting, outcome_of
 from landscaper.engine.core.slots import exported_slots
 from landscaper.engine.core.writes import Change, Write
@@ -51,6 +51,29 @@ def inputs_of(view: View, installation: Installation) -> Inputs:
         if run and run.restores and run.parts:
             raise
     return _restored(view, installation, rollback.revision)
+
+
+def has_inputs_of_run(view: View, installation: Installation) -> bool:
+    """Whether the inputs are known to be those of the last run, which spares gathering and digesting them.
+
+    If not, they may still be the same, and `inputs_of` tells.
+    """
+    status, key = installation.status, installation.key
+    if not status.run or status.rollback or installation.spec.revision:
+        return False
+    observed = status.observed_generation == installation.metadata.generation
+    return observed and view.get(Installation, key) is installation and view.memoized(_gathers_same, key)
+
+
+def _gathers_same(view: View, key: Key) -> bool:
+    installation = view.get_facet(inputs_facet, key)
+    if not installation or not (run := installation.status.run):
+        return False
+    try:
+        inputs = gather(view, installation)
+    except (Waiting, BadInput):
+        return False
+    return (inputs.digest, inputs.blueprint_origin) == (run.inputs, run.origin)
 
 
 def revision_of(installation: Installation, number: int) -> Revision:

@@ -21,7 +21,7 @@ from landscaper.engine.core.upstream import holds_upstream
 from landscaper.engine.inputs.rotation import secret_exporters
 from landscaper.engine.inputs.sources import sources_changed
 from landscaper.engine.installation.publication import exports_intact
-from landscaper.engine.installation.revisions import inputs_of
+from landscaper.engine.installation.revisions import has_inputs_of_run, inputs_of
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput
 
@@ -101,9 +101,8 @@ def is_up_to_date(view: View, installation: Installation) -> bool:
     if not seen or not ended or names.OPERATION in installation.metadata.annotations:
         return False
     try:
-        unchanged = inputs_of(view, installation).digest == run.inputs and not sources_changed(
-            view, installation
-        )
+        same = has_inputs_of_run(view, installation) or inputs_of(view, installation).digest == run.inputs
+        unchanged = same and not sources_changed(view, installation)
     except (Waiting, BadInput):
         return False
     return unchanged and parts_digest(view, installation) == run.parts and exports_intact(view, installation)

@@ -160,10 +160,6 @@ class Items:
             return jobs.awaiting_stop(self.controls, item)
         elif self._may_start(planned):
             self.start(planned, item, "DeferPrune")
-        return self._in_progress
-
-    @cached_property
-    def _in_progress(self) -> Outcome:
         return in_progress(self.owner)
 
     def _current_job(self, item: DeployItem, planned: PlannedItem) -> Outcome | None:
