@@ -91,7 +91,7 @@ def _refuse_deep_specs(view: View, subject: TypedKey, now: datetime) -> Decision
     for each in found:
         if not isinstance(each, Installation | Fleet | Module) or each.deleting or each.flag(names.PAUSED):
             continue
-        if view.memoized(_has_deep_spec, key) if model is Installation else _is_too_deep(each.spec):
+        if _is_too_deep(each.spec) if isinstance(each, Module) else view.memoized(_has_deep_spec, subject):
             refusal = refusal or Decision()
             outcome = outcome_of(each, Phase.FAILED, Reason.INVALID_INPUT, message)
             if isinstance(each, Installation):
@@ -101,9 +101,9 @@ def _refuse_deep_specs(view: View, subject: TypedKey, now: datetime) -> Decision
     return refusal
 
 
-def _has_deep_spec(view: View, key: Key) -> bool:
-    installation = view.get_facet(spec_facet, key)
-    return installation is not None and _is_too_deep(installation.spec)
+def _has_deep_spec(view: View, subject: TypedKey) -> bool:
+    found = view.get_facet(spec_facet, subject[1], subject[0])
+    return isinstance(found, Installation | Fleet) and _is_too_deep(found.spec)
 
 
 def _is_too_deep(spec: Model) -> bool:

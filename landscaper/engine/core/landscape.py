@@ -1,8 +1,8 @@
 """The cache of watched objects. It records what each reconcile reads, so a change requeues those readers.
 
 Each read through a `View` is recorded as a topic. A topic is an object, an index entry, a memoized result or
-a facet. A facet is a function that picks some fields of an Installation. A reconcile that reads a facet is
-requeued only when those fields change.
+a facet. A facet is a function that picks some fields of an Installation or a Fleet. A reconcile that reads a
+facet is requeued only when those fields change.
 
 A topic is kept as its hash, which takes a fraction of the memory. A collision only requeues needlessly.
 """
@@ -10,7 +10,7 @@ A topic is kept as its hash, which takes a fraction of the memory. A collision o
 import zlib
 from array import array
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar, cast, overload
 
 from landscaper.api import names
 from landscaper.api.builtin import ConfigMap, Secret
@@ -72,9 +72,9 @@ _OWNER_LABELS = (
 )
 
 
-def spec_facet(installation: Installation) -> Hashable:
-    """The facet that changes with an Installation's spec or deletion, but not with its status."""
-    return installation.metadata.uid, installation.metadata.generation, installation.deleting
+def spec_facet(resource: Resource) -> Hashable:
+    """The facet that changes with an object's spec or deletion, but not with its status."""
+    return resource.metadata.uid, resource.metadata.generation, resource.deleting
 
 
 def controls_facet(installation: Installation) -> Hashable:
@@ -115,6 +115,12 @@ def may_run_hooks(installation: Installation) -> bool:
     """Whether the Installation has hooks, and is either being deleted or in a run that has not succeeded."""
     run = installation.status.run
     return run is not None and run.has_hooks and (installation.deleting or not run.parts)
+
+
+_FACETS: dict[type[Resource], tuple[Callable[[Any], Hashable], ...]] = {
+    Installation: (spec_facet, controls_facet, inputs_facet),
+    Fleet: (spec_facet,),
+}
 
 
 def _index(resource: Resource) -> Iterator[Hashable]:
@@ -170,13 +176,10 @@ class Landscape:
         """Records an object's new state, or None for its deletion. Returns the objects to requeue."""
         old, entries = self.stores[model].exchange(key, new)
         fired: list[Hashable] = [(model, key), *((model, "index", entry) for entry in entries)]
-        if model is Installation:
-            before, after = cast(Installation | None, old), cast(Installation | None, new)
-            for facet in (spec_facet, controls_facet, inputs_facet):
-                if hash((facet, key)) in self._readers and (before and facet(before)) != (
-                    after and facet(after)
-                ):
-                    fired.append((facet, key))
+        for facet in _FACETS.get(model, ()):
+            topic = facet, model, key
+            if hash(topic) in self._readers and (old and facet(old)) != (new and facet(new)):
+                fired.append(topic)
         requeued: set[TypedKey] = {(model, key)} if model in (Installation, DeployItem, Fleet) else set()
         if model is Context or (model is Installation and not old):
             requeued.add((Context, Key(key.namespace, "default")))
@@ -232,28 +235,34 @@ class View:
         return self._landscape.stores[model].objects.get(key)
 
     def find(self, model: type[R], *entry: Hashable) -> list[R]:
-        return self._find(model, entry, model)
+        return self._find(model, entry, (model,))
 
     def has(self, model: type[Resource], *entry: Hashable) -> bool:
         self.topics.add(hash((model, "index", entry)))
         return entry in self._landscape.stores[model]
 
-    def get_facet(self, facet: Facet, key: Key) -> Installation | None:
+    @overload
+    def get_facet(self, facet: Facet, key: Key) -> Installation | None: ...
+
+    @overload
+    def get_facet(self, facet: Callable[[R], Hashable], key: Key, model: type[R]) -> R | None: ...
+
+    def get_facet(self, facet: Callable[[Any], Hashable], key: Key, model: Any = Installation) -> Any:
         """Works like `get`, but requeues the reader only when the given facet changes."""
-        self.topics.add(hash((facet, key)))
-        return self._landscape.stores[Installation].objects.get(key)
+        self.topics.add(hash((facet, model, key)))
+        return self._landscape.stores[model].objects.get(key)
 
     def find_by_spec(self, *entry: Hashable) -> list[Installation]:
         """Works like `find` for Installations, but does not requeue the reader when a status changes."""
-        return self._find(Installation, entry, spec_facet)
+        return self._find(Installation, entry, (spec_facet, Installation))
 
-    def _find(self, model: type[R], entry: Hashable, watched: type[R] | Facet) -> list[R]:
+    def _find(self, model: type[R], entry: Hashable, watched: tuple[Hashable, ...]) -> list[R]:
         self.topics.add(hash((model, "index", entry)))
         store = self._landscape.stores[model]
         if entry not in store:
             return []
         keys = store.keys(entry)
-        self.topics.update([hash((watched, key)) for key in keys])
+        self.topics.update([hash((*watched, key)) for key in keys])
         return [store.objects[key] for key in keys]
 
     def owned(self, model: type[R], owner: Installation) -> list[R]:
@@ -273,7 +282,12 @@ class View:
         result = memos.get(topic, _ABSENT)
         if result is _ABSENT or (is_valid and not is_valid(result)):
             inner = View(self._landscape, self._responses, self._respond)
-            memos[topic] = result = function(inner, key)
+            try:
+                memos[topic] = result = function(inner, key)
+            except Exception:
+                # The caller may report the error, and must then be requeued when its cause changes.
+                self.topics |= inner.topics
+                raise
             self._landscape.subscribe(topic, inner.topics)
         return cast(T, result)
 

@@ -12,7 +12,7 @@ from landscaper.api.kinds.wiring import Exports, TargetImport
 from landscaper.api.meta.base import Json, Key
 from landscaper.engine.blueprint.loader import reject_duplicates
 from landscaper.engine.core.graph import publisher
-from landscaper.engine.core.landscape import View
+from landscaper.engine.core.landscape import View, spec_facet
 from landscaper.engine.core.writes import Change, Create, Write
 from landscaper.engine.module.catalog import CLUSTER
 from landscaper.formats.digests import digest
@@ -31,6 +31,63 @@ def members_of(view: View, fleet: Fleet) -> dict[str, Installation]:
     return {each.metadata.annotations.get(names.FLEET_MEMBER, each.name): each for each in found}
 
 
+@dataclass(frozen=True)
+class _Roster:
+    """What follows from a Fleet's spec and its Targets. It outlasts the many changes of a rollout."""
+
+    members: dict[str, Member]
+    waves: dict[str, str]
+    """The name of each member's wave."""
+    varying: list[Json]
+    """The overrides and the listed members."""
+
+
+def _roster(view: View, key: Key) -> _Roster:
+    fleet = view.get_facet(spec_facet, key, Fleet)
+    assert fleet
+    spec, waves, last_wave = fleet.spec, fleet.spec.rollout.waves, _last_wave(fleet)
+    listed = list(_selected(view, fleet) if spec.targets else spec.members or ())
+    reject_duplicates("member", (each.name for each in listed))
+    reject_duplicates("wave", (each.name for each in waves))
+    if len(spec.overrides) * len(listed) > _MAX_MATCHES:
+        raise BadInput(f"the number of overrides times that of members may be at most {_MAX_MATCHES:,}")
+    shared = checked_size(spec.template.values) + sum(checked_size(each.values) for each in spec.overrides)
+    if shared * len(listed) > _MAX_VALUES_SIZE:
+        raise BadInput(
+            "the size of the template's and the overrides' values times the number of members "
+            f"may be at most {_MAX_VALUES_SIZE // 2**20} MiB"
+        )
+    return _Roster(
+        {each.name: each for each in listed},
+        {
+            each.name: next((wave.name for wave in waves if wave.matches(each.labels)), last_wave)
+            for each in listed
+        },
+        [each.to_json() for each in (*spec.overrides, *(spec.members or ()))],
+    )
+
+
+def _selected(view: View, fleet: Fleet) -> Iterator[Member]:
+    """Yields a member for each Target that matches the selector.
+
+    It skips the Targets inside a blueprint's scope, and those that the Fleet's own members export.
+    """
+    selector, own = fleet.spec.targets, None
+    for target in view.find(Target, "in", fleet.key.namespace):
+        labels = target.metadata.labels
+        if labels.get(names.DATA_CONTEXT) or not selector or not selector.matches(labels):
+            continue
+        if own is None and publisher(target):
+            own = {each.name for each in view.find_by_spec(names.FLEET, *fleet.key)}
+        if not own or publisher(target) not in own:
+            yield Member.model_construct(name=target.name, labels=labels, values={})
+
+
+def _last_wave(fleet: Fleet) -> str:
+    taken = {each.name for each in fleet.spec.rollout.waves}
+    return f"({LAST_WAVE})" if LAST_WAVE in taken else LAST_WAVE
+
+
 @dataclass
 class FleetMembers:
     view: View
@@ -39,49 +96,39 @@ class FleetMembers:
     installations: Mapping[str, Installation]
 
     @cached_property
+    def _roster(self) -> _Roster:
+        return self.view.memoized(_roster, self.fleet.key)
+
+    @property
     def members(self) -> dict[str, Member]:
-        spec = self.fleet.spec
-        listed = list(self._selected() if spec.targets else spec.members or ())
-        reject_duplicates("member", (each.name for each in listed))
-        reject_duplicates("wave", (each.name for each in spec.rollout.waves))
-        if len(spec.overrides) * len(listed) > _MAX_MATCHES:
-            raise BadInput(f"the number of overrides times that of members may be at most {_MAX_MATCHES:,}")
-        shared = checked_size(spec.template.values) + sum(
-            checked_size(each.values) for each in spec.overrides
-        )
-        if shared * len(listed) > _MAX_VALUES_SIZE:
-            raise BadInput(
-                "the size of the template's and the overrides' values times the number of members "
-                f"may be at most {_MAX_VALUES_SIZE // 2**20} MiB"
-            )
-        return {each.name: each for each in listed}
+        return self._roster.members
+
+    @property
+    def waves(self) -> dict[str, str]:
+        """The name of each member's wave."""
+        return self._roster.waves
 
     @cached_property
     def revision(self) -> str:
         """A digest of the snapshot, the template, the overrides and the listed members."""
-        spec = self.fleet.spec
-        varying = [each.to_json() for each in (*spec.overrides, *(spec.members or ()))]
-        return digest([self._common, spec.template.values, varying], 12)
+        return digest([self._common, self.fleet.spec.template.values, self._roster.varying], 12)
 
     @cached_property
     def last_wave(self) -> str:
         """The name of the implicit final wave, which takes the members that match no other."""
-        taken = {each.name for each in self.fleet.spec.rollout.waves}
-        return f"({LAST_WAVE})" if LAST_WAVE in taken else LAST_WAVE
+        return _last_wave(self.fleet)
 
-    def wave_of(self, member: Member) -> str:
-        waves = self.fleet.spec.rollout.waves
-        return next((wave.name for wave in waves if wave.matches(member.labels)), self.last_wave)
-
-    def is_current(self, member: Member) -> bool:
+    def is_current(self, name: str) -> bool:
         """Returns whether the member's Installation is up to date.
 
         Values that were edited by hand, or a pinned revision, count as a difference and are undone.
         """
-        own, values = self.installations.get(member.name), self._values(member)
-        if not own or own.deleting or own.spec.revision or own.spec.values != values:
+        own = self.installations.get(name)
+        if not own or own.metadata.annotations.get(names.FLEET_CONTENT) != self._common:
             return False
-        return own.metadata.annotations.get(names.FLEET_CONTENT) == self._common
+        return (
+            not own.deleting and not own.spec.revision and own.spec.values == self._values(self.members[name])
+        )
 
     def move(self, member: Member) -> Write:
         """Returns the write that creates the member's Installation or updates it to the current revision."""
@@ -125,18 +172,6 @@ class FleetMembers:
         spec = self.fleet.spec
         overrides = (each.values for each in spec.overrides if each.matches(member.labels))
         return reduce(merged, (*overrides, member.values), spec.template.values)
-
-    def _selected(self) -> Iterator[Member]:
-        """Yields a member for each Target that matches the selector.
-
-        It skips the Targets inside a blueprint's scope, and those that the Fleet's own members export.
-        """
-        selector, own = self.fleet.spec.targets, {each.name for each in self.installations.values()}
-        for target in self.view.find(Target, "in", self.fleet.key.namespace):
-            labels = target.metadata.labels
-            is_free = not labels.get(names.DATA_CONTEXT) and publisher(target) not in own
-            if selector and is_free and selector.matches(labels):
-                yield Member.model_construct(name=target.name, labels=labels, values={})
 
     def _free_key(self, member: Member) -> Key:
         plain = f"{self.fleet.name}-{member.name}"

@@ -7,9 +7,10 @@ from datetime import datetime
 from landscaper.api import names
 from landscaper.api.kinds.fleet import FleetRollback, FleetStatus, Wave, WaveStatus
 from landscaper.api.kinds.installation import Installation
-from landscaper.api.meta.base import MESSAGE_LIMIT
+from landscaper.api.meta.base import MESSAGE_LIMIT, Key
 from landscaper.api.meta.causes import Reason
-from landscaper.api.meta.status import FAILED_PHASES, Approval, Phase
+from landscaper.api.meta.status import Approval, Phase
+from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import SUCCEEDED, Outcome, most_urgent, outcome_of, report_status
 from landscaper.engine.core.writes import Change, Decision, Delete, SetStatus, annotate
 from landscaper.engine.fleet.members import FleetMembers
@@ -74,10 +75,8 @@ class Rollout:
     def _member_states(self) -> Iterator[MemberState]:
         """Yields the state of each member, and of each former member that is to be deleted."""
         fleet_members = self.fleet_members
-        for name, member in fleet_members.members.items():
-            yield self._member_state(
-                name, fleet_members.wave_of(member), not fleet_members.is_current(member)
-            )
+        for name, wave in fleet_members.waves.items():
+            yield self._member_state(name, wave, not fleet_members.is_current(name))
         known = {wave.name for wave in self._waves(False)}
         last_seen = {
             name: wave.name for wave in self.status.waves for name in wave.members if wave.name in known
@@ -91,11 +90,9 @@ class Rollout:
     def _member_state(self, name: str, wave: str, pending: bool) -> MemberState:
         if not (own := self.fleet_members.installations.get(name)):
             return MemberState(name, wave, pending, unavailable=False)
-        ready, history = self.fleet_members.view.memoized(has_succeeded, own.key), own.status.history
-        failed = not ready and child_outcome(own).phase in FAILED_PHASES
-        return MemberState(
-            name, wave, pending and not own.deleting, not ready, failed, history[-1].time if history else None
-        )
+        unready, since = self.fleet_members.view.memoized(_readiness, own.key)
+        failed = bool(unready and unready.failed)
+        return MemberState(name, wave, pending and not own.deleting, bool(unready), failed, since)
 
     def _approval(self, active: WaveProgress) -> Approval | None:
         if active.state != "WaitingForApproval":
@@ -151,7 +148,9 @@ class Rollout:
 
     def _unready(self, progress: WaveProgress) -> list[Outcome]:
         found = (each for each in progress.members if each.unavailable and not each.pending)
-        return [child_outcome(self.fleet_members.installations[each.name]) for each in found]
+        view, installations = self.fleet_members.view, self.fleet_members.installations
+        outcomes = (view.memoized(_readiness, installations[each.name].key)[0] for each in found)
+        return [each for each in outcomes if each]
 
     def _was_moved(self, own: Installation) -> bool:
         return (
@@ -212,6 +211,14 @@ class Rollout:
             for each in progress
             if each.members or each.wave.name != self.fleet_members.last_wave
         )
+
+
+def _readiness(view: View, key: Key) -> tuple[Outcome | None, datetime | None]:
+    """Returns a member's outcome unless it has succeeded, and the time of its last revision."""
+    member = view.get(Installation, key)
+    assert member
+    history = member.status.history
+    return None if has_succeeded(view, key) else child_outcome(member), history[-1].time if history else None
 
 
 def _previous(member: Installation) -> int:
