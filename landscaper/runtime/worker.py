@@ -4,6 +4,7 @@ It reads one pickled function and argument at a time from standard input, and wr
 standard output. Each message starts with its length. `workers` starts these processes.
 """
 
+import gc
 import os
 import pickle
 import resource
@@ -41,6 +42,8 @@ def main() -> None:
         signal.setitimer(signal.ITIMER_PROF, 0)
         responses.write(LENGTH.pack(len(response)) + response)
         responses.flush()
+        # A rendering leaves cycles behind. Most of what survives is not looked at again.
+        gc.collect(0)
 
 
 def _pickled_result(function: Callable[[Any], Any], argument: Any) -> bytes:

@@ -7,6 +7,7 @@ import click
 
 from landscaper.api.meta.base import Key
 from landscaper.cli import options
+from landscaper.cli.cluster.footprint import keep_footprint_small
 from landscaper.cli.cluster.session import NOT_INSTALLED
 from landscaper.formats.errors import BadInput
 from landscaper.formats.hosts import HostPolicy
@@ -80,6 +81,7 @@ async def run_service(
         raise BadInput("--lease-duration must be at least 1s")
     if await unserved_kinds(client):
         raise BadInput(NOT_INSTALLED)
+    keep_footprint_small()
     lease = Key(client.connection.namespace, f"landscaper-{name}")
     access_policy = AccessPolicy(HostPolicy(options.comma_separated(allowed_hosts)), allow_local_sources)
     fetcher = Fetcher(client, access_policy, ContentCache(cache_size * 2**20))
