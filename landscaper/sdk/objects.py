@@ -135,12 +135,14 @@ class Cluster:
         entries = [one.entry.replace(uid=applied[one.kind, one.key]["metadata"]["uid"]) for one in ours]
         dropped = self._inventory.dropped_besides({entry.uid for entry in entries})
         self._inventory = self._inventory.replace(entries=(*entries, *dropped))
-        await self.save()
         applied = {place: live for place, live in applied.items() if not has_mark(SKIP, live)}
 
         must_wait = options.readiness_checks.cel or not (
             options.readiness_checks.disable_default or all(map(is_ready, applied.values()))
         )
+        # If `once_ready` comes at once and saves notes, as Helm's does, one write serves both.
+        if must_wait or not once_ready:
+            await self.save()
         note = await while_unready() if while_unready and must_wait else ""
 
         def progress(message: str) -> None:
@@ -158,6 +160,7 @@ class Cluster:
             await wait_for_cel(context.client, job._services.workers, expressions, subjects, progress)
         if once_ready:
             await once_ready()
+            await self.save()
         for check in options.readiness_checks.custom:
             if not check.disabled:
                 await wait_for_check(await job._cluster(check.target_name), check, namespace, job.progress)

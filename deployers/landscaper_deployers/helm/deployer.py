@@ -39,18 +39,15 @@ class HelmDeployer(Deployer[HelmConfig]):
         definitions, from_values = await _crds_and_exports(renderer, release)
         for definition in definitions:
             await cluster.share(definition, update=True)
-        release = await (await rendered(release, renderer)).store(cluster)
-        if config.create_namespace:
-            await cluster.share(_namespace(config))
-        await run_hooks(job, cluster, f"pre-{release.step}")
-        post, asked = f"post-{release.step}", config.options_for(release.upgrade)
-        return from_values | await cluster.apply(
-            _manifests(release),
-            _options(config, release),
-            config.namespace,
-            once_ready=lambda: _finish(job, cluster, post),
-            while_unready=None if asked.wait or asked.atomic else lambda: _try_early(job, cluster, post),
-        )
+        release = await rendered(release, renderer)
+        # The revision is stored with the inventory, or before the first hook, which saves a write.
+        release.note_in(cluster)
+        try:
+            return from_values | await _install(job, cluster, release)
+        except Exception:
+            # A rollback and the next attempt must find the revision, however early it has failed.
+            await cluster.save()
+            raise
 
     async def roll_back(self, job: Job[HelmConfig]) -> str | None:
         config = job.config
@@ -126,6 +123,21 @@ class HelmDeployer(Deployer[HelmConfig]):
         await cluster.delete(begin)
         if (release := Release.stored_in(cluster)) and release.uninstalling:
             await run_hooks(job, cluster, "post-delete")
+
+
+async def _install(job: Job[HelmConfig], cluster: Cluster, release: Release) -> Exports:
+    config = job.config
+    if config.create_namespace:
+        await cluster.share(_namespace(config))
+    await run_hooks(job, cluster, f"pre-{release.step}")
+    post, asked = f"post-{release.step}", config.options_for(release.upgrade)
+    return await cluster.apply(
+        _manifests(release),
+        _options(config, release),
+        config.namespace,
+        once_ready=lambda: _finish(job, cluster, post),
+        while_unready=None if asked.wait or asked.atomic else lambda: _try_early(job, cluster, post),
+    )
 
 
 async def _try_early(job: Job[HelmConfig], cluster: Cluster, phase: str) -> str:

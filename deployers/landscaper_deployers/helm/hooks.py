@@ -23,6 +23,8 @@ async def run_hooks(job: Job[Any], cluster: Cluster, phase: str) -> None:
     hooks = _of_phase(release, phase)
     if not hooks or phase in release.finished_hooks:
         return
+    # A hook may run for long, so the revision and the inventory must be stored first.
+    await cluster.save()
     for index, hook in enumerate(hooks):
         if (name := _record(release, phase, hook)) in release.finished_hooks:
             continue

@@ -46,8 +46,12 @@ class Release(Config):
     def next_revision(self) -> int:
         return max(self.revision, self.last_revision) + 1
 
+    def note_in(self, cluster: Cluster) -> None:
+        """Has the cluster's next save store this revision."""
+        cluster.notes["release"] = self.to_json()
+
     async def store(self, cluster: Cluster, **changes: Any) -> Self:
         changed = self.model_copy(update=changes)
-        cluster.notes["release"] = changed.to_json()
+        changed.note_in(cluster)
         await cluster.save()
         return changed

@@ -16,6 +16,8 @@ from landscaper_deployers.helm.config import HelmConfig
 from landscaper_deployers.helm.manifests import HOOK, Object, release_objects
 
 _AT_ONCE = asyncio.Semaphore(4)
+# At Go's default pace, collecting garbage takes a fifth of a short run. The limit is soft.
+_GO_SETTINGS = {"GOGC": "400", "GOMEMLIMIT": "256MiB"}
 # A chart's .helmignore also applies to the templates that are added here, so their name is no word.
 _ADDED = "q7x2k9"
 # `helm template` has no flag for the revision. But all templates share one `.Release`, and Helm runs the
@@ -89,7 +91,7 @@ class Renderer:
         kubeconfig = await self.cluster.kubeconfig()
         (self.home / "kubeconfig").write_text(json.dumps(kubeconfig))
         # helm may reach the target cluster and nothing else, although a chart's schema can refer to any URL.
-        environment = {
+        environment = _GO_SETTINGS | {
             "KUBECONFIG": str(self.home / "kubeconfig"),
             "NO_PROXY": urlsplit(kubeconfig["clusters"][0]["cluster"]["server"]).netloc,
         }
