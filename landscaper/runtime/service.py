@@ -9,9 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import structlog
-from aiohttp import web
 from prometheus_client import Gauge
-from prometheus_client.aiohttp import make_aiohttp_handler
 
 from landscaper.api.meta.base import Key
 from landscaper.formats.errors import BadInput
@@ -95,6 +93,10 @@ async def _endpoints(address: str | None) -> AsyncIterator[None]:
     if not address:
         yield
         return
+    # The server takes 2 MiB, which a process without endpoints need not hold.
+    from aiohttp import web
+    from prometheus_client.aiohttp import make_aiohttp_handler
+
     host, port = host_and_port(address, "--metrics-address")
 
     async def healthy(_: web.Request) -> web.Response:
