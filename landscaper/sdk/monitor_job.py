@@ -79,7 +79,7 @@ class MonitorJob(Job[C]):
         """Marks the `monitor` of a built-in deployer, if it only prepares and calls `Cluster.monitor`.
 
         That call then returns while the objects are in sync, which frees the item's memory. The SDK calls
-        `monitor` again when one of them changes.
+        `monitor` again when one of them changes, and may skip the call that follows a job.
         """
         setattr(monitor, _RESUMABLE, True)
         return monitor

@@ -10,7 +10,8 @@ from functools import partial
 from typing import Any, Self
 
 from landscaper.api.meta.base import Json, Key
-from landscaper.apply.drift.repair import DriftMonitor
+from landscaper.apply.drift.idle import Applied
+from landscaper.apply.drift.repair import DriftMonitor, is_monitored
 from landscaper.apply.drift.shared_watches import ObservedVersion
 from landscaper.apply.model.desired import (
     Desired,
@@ -171,7 +172,11 @@ class Cluster:
             for export in options.exports.exports
         }
         await applier.patch_afterwards([one for one in ours if (one.kind, one.key) in applied])
-        job._job_inputs.applied = {place: ObservedVersion.of(live) for place, live in applied.items()}
+        job._job_inputs.applied = Applied(
+            {place: ObservedVersion.of(live) for place, live in applied.items()},
+            context.client,
+            [(one.kind, one.key) for one in ours if options.drift != "ignore" and is_monitored(one)],
+        )
         if self._inventory.dropped and not job.defer_prune():
             await self.prune()
         return exports

@@ -3,7 +3,9 @@
 from collections.abc import Callable
 
 from landscaper.api.meta.base import Key
-from landscaper.apply.drift.shared_watches import ObservedVersion, Watch
+from landscaper.apply.drift.shared_watches import ObservedVersion, SharedWatches, Watch
+from landscaper.apply.wait.watch import Located
+from landscaper.kube.client import Client
 
 # The objects that have no drift, each under the watch that would show a change to it.
 InSync = dict[tuple[Watch, Key], ObservedVersion]
@@ -31,3 +33,24 @@ class IdleMonitor:
             self.woken = True
             if self.on_wake:
                 self.on_wake()
+
+
+class Applied(dict[Located, ObservedVersion]):
+    """The versions of the objects that a job has left in a cluster."""
+
+    def __init__(
+        self, versions: dict[Located, ObservedVersion], client: Client, monitored: list[Located]
+    ) -> None:
+        super().__init__(versions)
+        self._client = client
+        self._monitored = monitored
+
+    def idle_monitor(self, watches: SharedWatches, tenant: str) -> IdleMonitor | None:
+        """Returns None unless watches are running for all the objects, and show no change to any."""
+        objects: InSync = {}
+        for kind, key in self._monitored:
+            watch, seen = watches.running(self._client, kind, tenant), self.get((kind, key))
+            if not (watch and seen and watch.answered.is_set()) or watch.shows_change(key, seen):
+                return None
+            objects[watch, key] = seen
+        return IdleMonitor(objects)

@@ -91,7 +91,7 @@ class DriftMonitor:
         Unless `resumed` is None, it returns once it has nothing to do or to remember. `resumed` holds the
         objects of the IdleMonitor that it takes over from, if there was one.
         """
-        self._objects = {(one.kind, one.key): as_finished(one) for one in objects if _is_monitored(one)}
+        self._objects = {(one.kind, one.key): as_finished(one) for one in objects if is_monitored(one)}
         with ExitStack() as subscriptions:
             await self._subscribe(subscriptions)
             watches = set(self._watch_of.values())
@@ -154,11 +154,8 @@ class DriftMonitor:
         return [*timed, *(place for place in changed - timed if self._has_changed(place))]
 
     def _has_changed(self, place: Located) -> bool:
-        watch, seen = self._watch_of[place], self.seen.get(place)
-        # If the watch has not reached our own last write yet, it will send another event.
-        return not seen or (
-            watch.informer.position >= seen.version and watch.stamps.get(place[1]) != seen.stamp
-        )
+        seen = self.seen.get(place)
+        return not seen or self._watch_of[place].shows_change(place[1], seen)
 
     async def _handle(self, places: list[Located]) -> None:
         await self.reporter.confirm_cluster()
@@ -282,7 +279,7 @@ def _uid(live: Json | None) -> str:
     return str(live["metadata"]["uid"]) if live else ""
 
 
-def _is_monitored(desired: Desired) -> bool:
+def is_monitored(desired: Desired) -> bool:
     return not _runs_to_completion(desired) and not has_mark(NO_DRIFT_REPAIR, desired.body)
 
 

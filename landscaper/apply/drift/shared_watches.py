@@ -78,6 +78,10 @@ class Watch:
         if not self._listeners and not self._unused:
             self._unused = asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._end)
 
+    def shows_change(self, key: Key, seen: ObservedVersion) -> bool:
+        # If the watch has not reached our own last write yet, it will send another event.
+        return self.informer.position >= seen.version and self.stamps.get(key) != seen.stamp
+
     def _end(self) -> None:
         self.ended = True
         self._stop.set()
@@ -123,10 +127,14 @@ class SharedWatches:
         self._watches: dict[tuple[Client, Kind, str, str], Watch] = {}
         self._tasks: set[asyncio.Task[None]] = set()
 
+    def running(self, client: Client, kind: Kind, tenant: str, namespace: str = "") -> Watch | None:
+        watch = self._watches.get((client, kind, tenant, namespace))
+        return watch if watch and not watch.ended else None
+
     async def get(self, client: Client, kind: Kind, tenant: str, namespace: str, connect: Connect) -> Watch:
         """Returns the running watch, or starts one. The caller must add a listener before it awaits again."""
         scope = client, kind, tenant, namespace
-        if (watch := self._watches.get(scope)) and not watch.ended:
+        if watch := self.running(*scope):
             return watch
         # The watch outlives the monitor that starts it, so it holds the client itself.
         lease = AsyncExitStack()

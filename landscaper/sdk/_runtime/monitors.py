@@ -19,7 +19,7 @@ from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.meta.base import Json, Key
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
-from landscaper.apply.drift.idle import IdleMonitor, InSync
+from landscaper.apply.drift.idle import Applied, IdleMonitor, InSync
 from landscaper.formats.errors import BadInput
 from landscaper.formats.limits import is_too_deep
 from landscaper.formats.masking import masked
@@ -107,9 +107,9 @@ class Monitors:
             return
         self._forget(key)
         if wanted and job_inputs:
-            self._start(key, wanted, job_inputs, {})
+            self._follow_job(key, wanted, job_inputs)
         elif wanted:
-            self._dormant[key] = _Dormant(_job_identity(wanted), _packed(wanted))
+            self._keep_dormant(key, wanted, None)
             self._unchecked.add(key, _target_name(wanted))
 
     async def ended(self, key: Key) -> None:
@@ -138,6 +138,16 @@ class Monitors:
 
     def _pause_for_jobs(self) -> float:
         return _YIELD_SECONDS if time.monotonic() < self._busy_until else 0
+
+    def _follow_job(self, key: Key, item: DeployItem, job_inputs: JobInputs) -> None:
+        """Starts the monitor, unless that would become idle at once."""
+        applied, idle = job_inputs.applied, None
+        if self._resumable and isinstance(applied, Applied):
+            idle = applied.idle_monitor(self._services.watches, key.namespace)
+        if idle:
+            self._keep_dormant(key, item, idle)
+        else:
+            self._start(key, item, job_inputs, {})
 
     def _forget(self, key: Key) -> None:
         if dormant := self._dormant.pop(key, None):
@@ -172,6 +182,9 @@ class Monitors:
                 idle.close()
             return
         del self._running[key]
+        self._keep_dormant(key, item, idle)
+
+    def _keep_dormant(self, key: Key, item: DeployItem, idle: IdleMonitor | None) -> None:
         self._dormant[key] = _Dormant(_job_identity(item), _packed(item), idle)
         if idle:
             idle.on_wake = partial(self._woken.add, key, _target_name(item))
