@@ -26,6 +26,7 @@ from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
 from landscaper.api.meta.store import MultiMap, Store
 from landscaper.engine.core.requests import Content, ExternalRequest, ReadContent, Request, ResponseNeeded
+from landscaper.engine.core.sharing import SharedValues
 from landscaper.engine.core.slots import exported_slots, imported_slots
 from landscaper.formats.errors import BadInput, OverLimit
 
@@ -169,11 +170,14 @@ class Landscape:
     def __init__(self) -> None:
         self.stores: dict[type[Resource], Store[Any]] = {model: Store(_index) for model in OBSERVED}
         self.memos: dict[Hashable, Any] = {}
+        self._shared = SharedValues()
         self._readers: MultiMap[int, Hashable] = MultiMap()
         self._topics: dict[Hashable, array[int]] = {}
 
     def observe(self, model: type[Resource], key: Key, new: Resource | None) -> set[TypedKey]:
         """Records an object's new state, or None for its deletion. Returns the objects to requeue."""
+        if new:
+            self._shared.share(new)
         old, entries = self.stores[model].exchange(key, new)
         fired: list[Hashable] = [(model, key), *((model, "index", entry) for entry in entries)]
         for facet in _FACETS.get(model, ()):
