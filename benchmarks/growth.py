@@ -27,6 +27,7 @@ from landscaper.controllers.previewer import Previewer
 from landscaper.engine.simulation.offline import render_offline
 from landscaper.formats import yaml
 from landscaper.kube.client import Client, key_of
+from landscaper.runtime.collector import collect_rarely
 from landscaper.sandbox.components import components
 from landscaper.sandbox.control_plane import ControlPlane, control_plane
 from landscaper.sources.access import AccessPolicy
@@ -61,6 +62,7 @@ def growth(small: int, large: int, shapes: tuple[str, ...], work: tuple[str, ...
     click.echo(
         f"work       shape        seconds: {small:5} {large:6}  ratio    CPU: {small:5} {large:6}  ratio"
     )
+    collect_rarely()  # As the command line does.
     sizes = [small] * _SMALL_RUNS + [large]
     for shape in shapes if "validate" in work else ():
         _print("validate", shape, _validate(shape, sizes))

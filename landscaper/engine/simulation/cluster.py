@@ -1,5 +1,6 @@
 """A cluster in memory that applies the engine's writes, for commands that must not change a real one."""
 
+from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import Any, TypeVar
@@ -36,7 +37,8 @@ class InMemoryCluster:
     def __init__(self, compute: Callable[[Compute], Any] = lambda job: job.function(job.argument)) -> None:
         self.landscape = Landscape()
         self.objects: dict[TypedKey, Json] = {}
-        self.queued: dict[TypedKey, None] = {}
+        # A plain dict takes ever longer to find its first key as keys are taken from its front.
+        self.queued: dict[TypedKey, None] = OrderedDict()
         """The objects that are queued for a reconcile, in order."""
         self.now: datetime = utc_now()
         self.settings = Settings()
