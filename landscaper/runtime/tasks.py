@@ -62,6 +62,15 @@ async def each(work: Callable[[T], Awaitable[R]], inputs: Iterable[T], at_once: 
     return [results[index] for index in range(len(results))]
 
 
+async def both(first: Coroutine[Any, Any, T], second: Coroutine[Any, Any, R]) -> tuple[T, R]:
+    """Runs the two concurrently. The result and the error are the same as if they ran in this order."""
+    later = asyncio.create_task(second)
+    try:
+        return await first, await later
+    finally:
+        await stop([later])
+
+
 async def termination() -> int:
     """Waits for a signal that asks this process to end, and returns its number."""
     loop = asyncio.get_running_loop()

@@ -21,7 +21,7 @@ from landscaper.apply.model.desired import (
     members_of,
     possible_identities,
 )
-from landscaper.apply.model.inventory import Entry, Identity, Inventory, identity_of
+from landscaper.apply.model.inventory import ClusterIdentity, Entry, Identity, Inventory, identity_of
 from landscaper.apply.model.marks import SKIP, has_mark
 from landscaper.apply.model.options import ApplyOptions, DeletionGroup, Manifest
 from landscaper.apply.operations import untracked
@@ -39,7 +39,7 @@ from landscaper.formats.errors import BadInput, located
 from landscaper.formats.folders import decoded
 from landscaper.kube.client import Client
 from landscaper.kube.connection import kubeconfig_for
-from landscaper.runtime.tasks import each
+from landscaper.runtime.tasks import both, each
 from landscaper.sdk._inventory.drift import ItemDriftReporter
 from landscaper.sdk._inventory.ownership import Ownership
 from landscaper.sdk.deployer import Exports
@@ -77,7 +77,8 @@ class Cluster:
     @classmethod
     async def open(cls, job: Job[Any]) -> Self:
         """Opens the cluster for `apply`. It waits for approval if the Target now points at another one."""
-        return await cls._connect(job, Inventory.from_stored(await job.state.load()), "deploys there")
+        state, here = await both(job.state.load(), _cluster_identity(job))
+        return await cls._connect(job, Inventory.from_stored(state), here, "deploys there")
 
     @classmethod
     async def if_used(cls, job: Job[Any]) -> Self | None:
@@ -88,7 +89,7 @@ class Cluster:
         stored = Inventory.from_stored(await job.state.load())
         if all(entry.keep for entry in stored.entries) and not stored.deletion_groups and not stored.notes:
             return None
-        return await cls._connect(job, stored, "removes nothing")
+        return await cls._connect(job, stored, await _cluster_identity(job), "removes nothing")
 
     @classmethod
     async def as_left(cls, job: MonitorJob[Any]) -> Self:
@@ -96,9 +97,10 @@ class Cluster:
         return cls(job, await job._cluster(), Inventory.from_stored(await job.state._load_cached()))
 
     @classmethod
-    async def _connect(cls, job: Job[Any], stored: Inventory, consequence: str) -> Self:
-        client = await job._cluster()
-        here, before = await identity_of(client), stored.cluster
+    async def _connect(
+        cls, job: Job[Any], stored: Inventory, here: ClusterIdentity, consequence: str
+    ) -> Self:
+        before = stored.cluster
         if before and (stored.entries or stored.notes) and not before.same_as(here):
             await job.require_approval(
                 f'the Target "{job.target.name}" now points at another cluster '
@@ -107,7 +109,7 @@ class Cluster:
                 "TargetChanged",
             )
             stored = Inventory.from_stored(None)
-        return cls(job, client, stored.replace(cluster=here))
+        return cls(job, await job._cluster(), stored.replace(cluster=here))
 
     async def apply(
         self,
@@ -141,8 +143,10 @@ class Cluster:
         must_wait = options.readiness_checks.cel or not (
             options.readiness_checks.disable_default or all(map(is_ready, applied.values()))
         )
-        # If `once_ready` comes at once and saves notes, as Helm's does, one write serves both.
-        if must_wait or not once_ready:
+        # The UIDs are saved before any wait. Without one, they are saved with the notes from `once_ready`, or
+        # while the exports are read.
+        at_once = not (must_wait or once_ready or options.readiness_checks.custom)
+        if must_wait or not (once_ready or at_once):
             await self.save()
         note = await while_unready() if while_unready and must_wait else ""
 
@@ -165,12 +169,8 @@ class Cluster:
         for check in options.readiness_checks.custom:
             if not check.disabled:
                 await wait_for_check(await job._cluster(check.target_name), check, namespace, job.progress)
-        exports = {
-            export.key: await read_export(
-                await job._cluster(export.target_name), export, namespace, job.progress
-            )
-            for export in options.exports.exports
-        }
+        reading = self._read_exports(options, namespace)
+        exports = (await both(self.save(), reading))[1] if at_once else await reading
         await applier.patch_afterwards([one for one in ours if (one.kind, one.key) in applied])
         job._job_inputs.applied = Applied(
             {place: ObservedVersion.of(live) for place, live in applied.items()},
@@ -180,6 +180,15 @@ class Cluster:
         if self._inventory.dropped and not job.defer_prune():
             await self.prune()
         return exports
+
+    async def _read_exports(self, options: ApplyOptions, namespace: str) -> Exports:
+        job = self._job
+        return {
+            export.key: await read_export(
+                await job._cluster(export.target_name), export, namespace, job.progress
+            )
+            for export in options.exports.exports
+        }
 
     async def restore(
         self, manifests: Iterable[Manifest], options: ApplyOptions, namespace: str = "default"
@@ -331,6 +340,10 @@ def parse_objects(content: bytes, name: str) -> list[Json]:
         with located(f"{name}:{document.line}"):
             objects += members_of(document.value)
     return objects
+
+
+async def _cluster_identity(job: Job[Any]) -> ClusterIdentity:
+    return await identity_of(await job._cluster())
 
 
 async def _removals(

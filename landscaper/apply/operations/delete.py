@@ -19,7 +19,7 @@ from landscaper.apply.operations.protection import Protection, Verdict, at_risk,
 from landscaper.apply.wait.in_use import wait_until_unused
 from landscaper.apply.wait.watch import wait_until_gone
 from landscaper.kube.client import Client, key_of
-from landscaper.kube.errors import NotFound
+from landscaper.kube.errors import Conflict, NotFound
 from landscaper.runtime.tasks import each
 
 log = structlog.get_logger()
@@ -187,6 +187,10 @@ async def _get_if_owned(client: Client, to_delete: _Deletion) -> Json | None:
 async def _delete(client: Client, force: bool, to_delete: _Deletion) -> str | None:
     """Deletes one object. Returns its UID if finalizers keep it in the cluster for now."""
     kind, entry = to_delete.kind, to_delete.entry
+    if not (entry.annotate_before_delete or entry.patch_before_delete or force):
+        # The deletion is refused if the object has changed since it was planned, so it needs no second read.
+        with suppress(Conflict):
+            return await _delete_version(client, force, to_delete, to_delete.live)
     if not (live := await _get_if_owned(client, to_delete)) or keep_mark(live):
         return None
     with suppress(NotFound):
@@ -194,7 +198,13 @@ async def _delete(client: Client, force: bool, to_delete: _Deletion) -> str | No
             live = await client.patch(kind, entry.key, {"metadata": {"annotations": annotations}})
         if entry.patch_before_delete:
             live = await merge_patch(client, kind, entry.key, entry.patch_before_delete)
-        metadata = live["metadata"]
+        return await _delete_version(client, force, to_delete, live)
+    return None
+
+
+async def _delete_version(client: Client, force: bool, to_delete: _Deletion, live: Json) -> str | None:
+    kind, entry, metadata = to_delete.kind, to_delete.entry, live["metadata"]
+    with suppress(NotFound):
         # The resource version guards against a takeover since the read, which would not change the UID.
         if not await client.delete(kind, entry.key, metadata["uid"], metadata["resourceVersion"]):
             return None
