@@ -227,6 +227,9 @@ spec:
                   version:
                     description: The deployer's version.
                     type: string
+                  defersPickup:
+                    description: Whether the deployer takes jobs from the annotation landscaper.gardener.cloud/job. If such a job ends within three seconds, the deployer reports its pickup together with its result.
+                    type: boolean
               changes:
                 description: The changes that the job would make.
                 type: array

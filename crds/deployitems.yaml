@@ -328,6 +328,9 @@ spec:
                   version:
                     description: The deployer's version.
                     type: string
+                  defersPickup:
+                    description: Whether the deployer takes jobs from the annotation landscaper.gardener.cloud/job. If such a job ends within three seconds, the deployer reports its pickup together with its result.
+                    type: boolean
               interruptible:
                 description: Whether the deployer ends a job early when the annotation landscaper.gardener.cloud/interrupt-job holds that job's ID.
                 type: boolean

@@ -393,6 +393,7 @@ spec:
                     type: boolean
           status:
             type: object
+            x-kubernetes-map-type: atomic
             description: The progress of the Installation, and what blocks it.
             properties:
               observedGeneration:

@@ -60,6 +60,9 @@ FLEET_CONTENT = f"{GROUP}/fleet-content"
 FLEET_ROLLOUT = f"{GROUP}/fleet-rollout"
 FLEET_PREVIOUS = f"{GROUP}/fleet-previous-revision"
 
+# A leader that gives up its Lease leaves the newest resource version of each kind in this annotation.
+NEWEST_SEEN = f"{GROUP}/newest-seen"
+
 # This marks the Targets and Secrets that a TargetSync creates.
 TARGET_SYNC = f"{GROUP}/targetsync"
 
@@ -72,6 +75,7 @@ DEPLOYER_TYPE = f"{GROUP}/deployer-type"
 DEPLOYER_TARGET = f"{GROUP}/deployer-target-name"
 NO_TARGET = ".noTargetName"
 RESTORED = f"{GROUP}/restored"
+JOB = f"{GROUP}/job"
 INTERRUPT_JOB = f"{GROUP}/interrupt-job"
 HOOK = f"{GROUP}/hook"
 HOLD_REPAIR = f"{GROUP}/hold-repair"

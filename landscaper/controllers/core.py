@@ -4,12 +4,11 @@ Informers fill the Landscape, a cache that records what each reconcile has read.
 exactly the objects that depend on it.
 """
 
-import asyncio
 import time
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import structlog
 from prometheus_client import REGISTRY
@@ -20,18 +19,21 @@ from landscaper.api.builtin import ConfigMap, Secret
 from landscaper.api.kinds.data import Target
 from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.fleet import Fleet
-from landscaper.api.kinds.installation import Installation
+from landscaper.api.kinds.installation import Installation, InstallationStatus
 from landscaper.api.kinds.module import Module
 from landscaper.api.kinds.source import Source
 from landscaper.api.meta.base import Json, Key, Resource, utc_now
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
+from landscaper.controllers.deferred_status import DeferredStatuses, deferrable_status
 from landscaper.controllers.events import record_status_change
 from landscaper.controllers.external import ExternalResponder
+from landscaper.controllers.job_annotations import JobAnnotations
 from landscaper.controllers.metrics import RECONCILE_SECONDS, RECONCILES, ObjectCollector
 from landscaper.controllers.previews import PreviewExpiry
 from landscaper.controllers.responder import Responder
 from landscaper.controllers.sources import SourceController
+from landscaper.controllers.startup import Startup
 from landscaper.controllers.targetsyncs import TargetSyncController
 from landscaper.controllers.writer import Writer
 from landscaper.engine.core.landscape import OBSERVED, Landscape, TypedKey, View
@@ -65,14 +67,23 @@ class CoreController:
         )
         self._workers = Workers()
         self._external = ExternalResponder(fetcher)
-        self._responder = Responder(client, self._workers, self._external)
         self._informers = {
             model: Informer(
-                client, model.kind, partial(self._observe, model), metadata_only=model in (Secret, ConfigMap)
+                client,
+                model.kind,
+                partial(self._observe, model),
+                metadata_only=model in (Secret, ConfigMap),
+                resumes=True,
             )
             for model in OBSERVED
         }
+        self._startup = Startup(self._informers)
+        self._landscape.require = self._startup.require
+        self._unchecked: list[TypedKey] = []
+        self._responder = Responder(client, self._workers, self._external, self._startup)
         self._writer = Writer(client, self._informers, self._responder)
+        self._jobs = JobAnnotations()
+        self._deferred = DeferredStatuses()
         self._sources = SourceController(client, fetcher, self._landscape, self._informers[Source])
         self._syncs = TargetSyncController(
             client, fetcher.access_policy.hosts, self._landscape, self._workers
@@ -81,20 +92,31 @@ class CoreController:
 
     async def run(self) -> None:
         try:
-            await until_first(self._work(), *(informer.run() for informer in self._informers.values()))
+            await until_first(self._work(), *map(self._startup.run_informer, OBSERVED))
         finally:
             await self._workers.close()
             await self._external.close()
 
     async def _work(self) -> None:
-        await asyncio.gather(*(informer.synced.wait() for informer in self._informers.values()))
+        await self._startup.until_work_can_begin()
+        await until_first(self._queue.run(_PARALLEL_RECONCILES), self._work_on_all())
+
+    async def _work_on_all(self) -> None:
+        await until_first(self._list_rest_when_idle(), self._startup.until_complete())
+        self._landscape.require = None
         log.info("ready")
+        while self._unchecked:
+            self._queue.add(self._unchecked.pop(), when_idle=True)
         await until_first(
-            self._queue.run(_PARALLEL_RECONCILES),
             self._sources.run(),
             self._syncs.run(),
             PreviewExpiry(self._client, self._shard).run(),
         )
+
+    async def _list_rest_when_idle(self) -> None:
+        await self._queue.until_idle()
+        self._startup.may_list_rest.set()
+        await self._startup.until_complete()
 
     def _observe(self, model: type[Resource], key: Key, obj: Json | None) -> None:
         if not self._shard.has(key.namespace):
@@ -109,11 +131,19 @@ class CoreController:
             where = [detail["loc"] for detail in error.errors()]
             log.error("an object does not fit its CRD; run `landscaper init`", object=str(key), fields=where)
             return
+        if isinstance(resource, DeployItem):
+            self._jobs.observe(resource)
+            self._deferred.observe_item(resource)
+        elif model is Installation:
+            resource = self._deferred.observe(key, cast(Installation | None, resource))
         # After a restart, changed objects are reconciled first. Those that look unchanged are rechecked when
         # the queue is idle.
         routine = not self._informers[model].synced.is_set() and _looks_settled(resource)
         for subject in self._landscape.observe(model, key, resource):
-            self._queue.add(subject, when_idle=routine)
+            if routine and subject == (model, key):
+                self._unchecked.append(subject)
+            else:
+                self._queue.add(subject)
         self._sources.observe(model, key)
         self._syncs.observe(model, key, resource is not None)
 
@@ -124,8 +154,11 @@ class CoreController:
         """
         result, started = "transient", time.monotonic()
         try:
-            decision = await self._responder.resolve(partial(self._call_engine, subject))
-            await self._apply_decision(decision)
+            decision = await self._step(subject)
+            # Keeping the worker also keeps the controller from starting jobs faster than they end.
+            while subject[0] is Installation and (deferred := self._deferred.get(subject[1])):
+                await self._queue.added_again(subject, deferred.seconds_left)
+                decision = await self._step(subject)
             result = "done"
             return decision.requeue_at.timestamp() - time.time() if decision.requeue_at else None
         except (Conflict, NotFound):
@@ -153,15 +186,38 @@ class CoreController:
         self._landscape.subscribe(subject, view.topics if self._landscape.has(subject) else set())
         return decision
 
-    async def _apply_decision(self, decision: Decision) -> None:
-        await self._writer.make(decision.writes)
+    async def _step(self, subject: TypedKey) -> Decision:
+        decision = await self._responder.resolve(partial(self._call_engine, subject))
+        writes = self._jobs.merged(decision.writes)
+        if subject[0] is not Installation:
+            await self._writer.make(writes)
+        elif deferred := self._deferred.get(subject[1]):
+            await self._writer.make(self._deferred.with_status_if_due(deferred, writes))
+        elif self._startup.complete and (last := deferrable_status(subject[1], writes)):
+            await self._writer.make(writes[:-1])
+            await self._defer(*last)
+        else:
+            await self._writer.make(writes)
+        await self._record(decision)
+        return decision
+
+    async def _defer(self, before: Installation, status: InstallationStatus) -> None:
+        if self._landscape.stores[Installation].objects.get(before.key) is not before:
+            await self._writer.make([SetStatus(before, status)])
+            return
+        for each in self._landscape.observe(Installation, before.key, self._deferred.defer(before, status)):
+            self._queue.add(each)
+
+    async def _record(self, decision: Decision) -> None:
         for write in decision.writes:
             if isinstance(write, SetStatus) and isinstance(write.subject, Installation | Module | Fleet):
                 await record_status_change(self._client, write.subject, write.status)
 
     async def _report(self, subject: TypedKey, reason: Reason, detail: str) -> None:
         with suppress(ApiError):
-            await self._apply_decision(report_error(self._landscape, subject, reason, detail, utc_now()))
+            decision = report_error(self._landscape, subject, reason, detail, utc_now())
+            await self._writer.make(decision.writes)
+            await self._record(decision)
 
 
 def _looks_settled(resource: Resource | None) -> bool:

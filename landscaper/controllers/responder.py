@@ -15,10 +15,12 @@ from landscaper.api.builtin import NAMESPACE, content_of
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Json, Key, Kind
 from landscaper.controllers.external import ExternalResponder
+from landscaper.controllers.startup import Startup
 from landscaper.engine.core.requests import (
     Compute,
     Content,
     IsTerminating,
+    Load,
     ReadContent,
     Request,
     ResponseNeeded,
@@ -45,9 +47,16 @@ def _weight(content: Content) -> int:
 
 
 class Responder:
-    def __init__(self, client: Client, workers: Workers, external: ExternalResponder | None = None) -> None:
+    def __init__(
+        self,
+        client: Client,
+        workers: Workers,
+        external: ExternalResponder | None = None,
+        startup: Startup | None = None,
+    ) -> None:
         """Without `external`, `resolve` raises ResponseNeeded for requests beyond the management cluster."""
         self._external = external
+        self._startup = startup
         self._client = client
         self._workers = workers
         self._loop = FairLoop()
@@ -80,6 +89,9 @@ class Responder:
                     return None
                 self._contents[request] = content = Content(content_of(obj))
                 return content
+            case Load():
+                assert self._startup
+                return await self._startup.load(request)
             case Compute(key, function, argument):
                 result = await self._workers.call(function, argument)
                 if isinstance(result, BadInput):

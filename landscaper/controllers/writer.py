@@ -62,6 +62,8 @@ def _operations(change: Change, version: str) -> Iterator[Json]:
         yield {"op": "add", "path": "/metadata/finalizers", "value": change.finalizers}
     if change.owner:
         yield {"op": "add", "path": "/metadata/ownerReferences", "value": [owner_reference(change.owner)]}
+    if change.untracked:
+        yield {"op": "add", "path": "/metadata/managedFields", "value": [{}]}
     metadata = change.subject.metadata
     for section, old, new in (
         ("labels", metadata.labels, change.labels),

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 
 from landscaper.api import names
 from landscaper.api.kinds.data import Context, Target
-from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.kinds.deployitem import STORE_JOB_AFTER, DeployItem
 from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.module import Module
@@ -18,7 +18,7 @@ from landscaper.api.meta.status import Phase
 from landscaper.engine.core.landscape import Landscape, TypedKey, View, spec_facet
 from landscaper.engine.core.outcomes import outcome_of, report, report_status
 from landscaper.engine.core.settings import Settings
-from landscaper.engine.core.writes import Create, Decision
+from landscaper.engine.core.writes import Create, Decision, SetStatus
 from landscaper.engine.fleet.reconcile import reconcile_fleet
 from landscaper.engine.installation.parts import jobs
 from landscaper.engine.installation.reconcile import reconcile_installation, report_failure
@@ -128,6 +128,10 @@ def _reconcile_item(view: View, key: Key, settings: Settings, now: datetime) -> 
     status = item.status
     if not status.job_open:
         return _report_if_orphaned(view, item, now)
+    if status.job_annotated:
+        # The deployer may be down, or replaced by one that reads only the status.
+        store_at = (status.job_id_generation_time or now) + STORE_JOB_AFTER
+        return Decision(requeue_at=store_at) if now < store_at else Decision([SetStatus(item, status)])
     if status.picked_up or not settings.pickup_timeout:
         return Decision()
     deadline = (status.job_id_generation_time or now) + settings.pickup_timeout

@@ -1,12 +1,14 @@
 """Lists and watches one kind, and recovers from dropped, silent and expired connections."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import aclosing
+from contextvars import ContextVar
 from typing import NoReturn
 
 import structlog
 
+from landscaper.api import names
 from landscaper.api.meta.base import Json, Key, Kind
 from landscaper.kube.client import Client, key_of
 from landscaper.kube.errors import ApiError, ConnectionOutdated, Expired
@@ -16,6 +18,9 @@ log = structlog.get_logger()
 
 # Is called with an object's new state, or with None once the object is gone.
 OnChange = Callable[[Key, Json | None], None]
+
+# The newest resource version that this process, or the leader before it, has seen of each kind.
+NEWEST_SEEN: ContextVar[dict[str, int]] = ContextVar("newest_seen")
 
 
 class Informer:
@@ -34,8 +39,13 @@ class Informer:
         metadata_only: bool = False,
         watch_seconds: int = 60,
         is_fatal: Callable[[ApiError, int], bool] = lambda error, failures: False,
+        resumes: bool = False,
     ) -> None:
-        """`is_fatal` takes an error and the number of failures in a row. If it returns true, `run` raises."""
+        """`is_fatal` takes an error and the number of failures in a row. If it returns true, `run` raises.
+
+        With `resumes`, the first list may come from the API server's watch cache, which is several times
+        faster than etcd. It is then no older than what the previous leader has seen.
+        """
         self._is_fatal = is_fatal
         self.synced = asyncio.Event()
         self.problem: str | None = None
@@ -46,6 +56,9 @@ class Informer:
         self._selectors = selectors
         self._metadata_only = metadata_only
         self._watch_seconds = watch_seconds
+        self._newest_seen = NEWEST_SEEN.get({}) if resumes else {}
+        self._scope = f"{namespace}/{kind.plural}"
+        self._resume_from = self._newest_seen.get(self._scope)
         self._position = 0
         self._known: dict[Key, int] = {}
         self._removed_by_us: dict[Key, int] = {}
@@ -55,14 +68,27 @@ class Informer:
         """The resource version up to which every change has been reported."""
         return self._position
 
+    @property
+    def resuming(self) -> bool:
+        """Whether lists come from the watch cache. That ends with the first list, or with a failure."""
+        return self._resume_from is not None
+
+    async def load(self, key: Key, label: str = "") -> None:
+        """Reports an object ahead of the first list, or all whose `label` has the key's name as its value."""
+        if label:
+            async for page in self._pages(key.namespace, {"labelSelector": f"{label}={key.name}"}):
+                for obj in page["items"]:
+                    self._report_update(obj)
+        elif names.is_object_name(key.name) and (found := await self._client.get(self._kind, key)):
+            self._report_update(found)
+
     def wrote(self, obj: Json) -> None:
         """Reports the response to our own write at once, so that no reconcile acts on the state before it."""
         metadata = obj["metadata"]
-        if _version(obj) <= self._position:
-            return
         if metadata.get("deletionTimestamp") and not metadata.get("finalizers"):
+            # This response has the version from before the write, which the watch may have passed.
             self.removed(key_of(obj), _version(obj))
-        else:
+        elif _version(obj) > self._position:
             self._report_update(obj)
 
     def removed(self, key: Key, last_version: int) -> None:
@@ -81,7 +107,7 @@ class Informer:
                 await self._watch()
                 failures = 0
             except ApiError as error:
-                failures, self.problem = failures + 1, str(error)
+                failures, self.problem, self._resume_from = failures + 1, str(error), None
                 if isinstance(error, ConnectionOutdated) or self._is_fatal(error, failures):
                     raise
                 # A server that was restored from a backup never reaches our position. A new list fixes that
@@ -93,21 +119,27 @@ class Informer:
 
     async def list_once(self) -> None:
         listed, position = set(), 0
-        async for page in self._client.pages(
-            self._kind, self._namespace, self._selectors, self._metadata_only, self._watch_seconds + 1
-        ):
+        async for page in self._pages(self._namespace, self._selectors):
             position = _version(page)
             if position < self._position:
                 self._known, self._removed_by_us = dict.fromkeys(self._known, 0), {}
-                self._position = 0
+                self._position = self._newest_seen[self._scope] = 0
             for obj in page["items"]:
                 listed.add(key_of(obj))
                 self._report_update(obj)
         for key in [key for key, version in self._known.items() if key not in listed and version <= position]:
             self._report_deletion(key)
         self._removed_by_us = {key: seen for key, seen in self._removed_by_us.items() if key in listed}
-        self._position, self.problem = position, None
+        self._position, self.problem, self._resume_from = position, None, None
         self.synced.set()
+
+    def _pages(self, namespace: str, selectors: Mapping[str, str]) -> AsyncIterator[Json]:
+        if self._resume_from:
+            oldest = {"resourceVersion": str(self._resume_from), "resourceVersionMatch": "NotOlderThan"}
+            selectors = {**selectors, **oldest}
+        return self._client.pages(
+            self._kind, namespace, selectors, self._metadata_only, self._watch_seconds + 1
+        )
 
     async def _watch(self) -> None:
         events = self._client.watch(
@@ -123,6 +155,7 @@ class Informer:
                 self._position = _version(obj)
                 if event == "DELETED":
                     key = key_of(obj)
+                    self._note(self._position)
                     if self._removed_by_us.get(key, 0) <= self._position:
                         self._removed_by_us.pop(key, None)
                     if key in self._known and self._known[key] <= self._position:
@@ -134,7 +167,12 @@ class Informer:
         key, version = key_of(obj), _version(obj)
         if version > max(self._known.get(key, 0), self._removed_by_us.get(key, 0)):
             self._known[key] = version
+            self._note(version)
             self._on_change(key, obj)
+
+    def _note(self, version: int) -> None:
+        # The position would not do: the watch cache of a quiet kind may never reach it.
+        self._newest_seen[self._scope] = max(self._newest_seen.get(self._scope, 0), version)
 
     def _report_deletion(self, key: Key) -> None:
         del self._known[key]

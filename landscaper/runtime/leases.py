@@ -9,8 +9,10 @@ from contextlib import nullcontext, suppress
 from datetime import UTC, datetime
 from typing import Any, NoReturn
 
+import orjson
 import structlog
 
+from landscaper.api import names
 from landscaper.api.builtin import LEASE
 from landscaper.api.meta.base import Json, Key
 from landscaper.kube.client import Client
@@ -42,6 +44,8 @@ class Election:
         self.identity = f"{_IDENTITY_PREFIX}{socket.gethostname()}-{secrets.token_hex(4)}"
         self.metadata: Json = {}
         """Labels and annotations for the Lease."""
+        self.newest_seen: dict[str, int] = {}
+        """The resource versions that the previous holder left. What it holds in the end is left in turn."""
         self.on_wait: Callable[[Json], None] = lambda _: None
         self._client = client
         self._key = key
@@ -100,6 +104,7 @@ class Election:
                 if not lease or holder == self.identity or (expired and holder.startswith(_IDENTITY_PREFIX)):
                     self._taking = asyncio.create_task(self._write(lease, self.identity))
                     await asyncio.shield(self._taking)
+                    self.newest_seen |= _newest_seen_in(lease or {})
                     return
                 self.on_wait(lease)
             except Conflict:
@@ -145,6 +150,21 @@ class Election:
             spec.update(acquireTime=now, leaseTransitions=spec.get("leaseTransitions", -1) + 1)
         spec.update(holderIdentity=holder or None, leaseDurationSeconds=self._seconds, renewTime=now)
         metadata = (lease["metadata"] if lease else self._key._asdict()) | self.metadata
+        annotations = dict(metadata.get("annotations") or {})
+        annotations.pop(names.NEWEST_SEEN, None)
+        if self.newest_seen and not holder:
+            annotations[names.NEWEST_SEEN] = orjson.dumps({"at": now, "versions": self.newest_seen}).decode()
+        metadata["annotations"] = annotations
         body = {"apiVersion": LEASE.api_version, "kind": LEASE.name, "metadata": metadata, "spec": spec}
         self._held = await (self._client.replace if lease else self._client.create)(LEASE, body)
         self._renewed = started
+
+
+def _newest_seen_in(lease: Json) -> dict[str, int]:
+    """Returns the versions that the last holder left. Those of an earlier holder may be long outdated."""
+    try:
+        left = orjson.loads(lease["metadata"]["annotations"][names.NEWEST_SEEN])
+        is_latest = left["at"] == lease["spec"]["renewTime"]
+        return {kind: int(version) for kind, version in left["versions"].items() if is_latest}
+    except (AttributeError, KeyError, TypeError, ValueError):
+        return {}

@@ -14,6 +14,7 @@ from prometheus_client import Gauge
 from landscaper.api.meta.base import Key
 from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client
+from landscaper.runtime.informer import NEWEST_SEEN
 from landscaper.runtime.leases import Election
 from landscaper.runtime.tasks import termination, until_first
 from landscaper.runtime.threads import use_tenant_threads
@@ -43,6 +44,7 @@ async def serve(
     async def lead() -> None:
         READY.set()
         _LEADING.set(1)
+        NEWEST_SEEN.set(election.newest_seen)
         log.info("leading", lease=str(options.lease), identity=election.identity)
         await work()
 

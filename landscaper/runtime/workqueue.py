@@ -5,6 +5,7 @@ import contextvars
 import time
 from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Awaitable, Callable, Hashable
+from contextlib import suppress
 from typing import Generic, TypeVar
 
 import structlog
@@ -66,12 +67,13 @@ class WorkQueue(Generic[K]):
         self._tenant_of = tenant_of
         self._waiting: defaultdict[str, _TenantQueue[K]] = defaultdict(_TenantQueue)
         self._busy: Counter[str] = Counter()
-        self._added_while_active: dict[K, bool] = {}
+        self._added_while_active: dict[K, asyncio.Event] = {}
         self._timers: dict[K, asyncio.TimerHandle] = {}
         self._failures: dict[K, int] = {}
         self._group: asyncio.TaskGroup | None = None
         self._context = contextvars.Context()
         self._workers = 0
+        self._worker_ended = asyncio.Event()
         self._all_tenants = FairSemaphore(0)
         self._waited = _WAIT_SECONDS.labels(name)
         _DEPTH.labels(name).set_function(self.__len__)
@@ -82,9 +84,23 @@ class WorkQueue(Generic[K]):
     def add(self, key: K, when_idle: bool = False) -> None:
         """Queues the key. With `when_idle`, all other keys of its tenant go first."""
         if key in self._added_while_active:
-            self._added_while_active[key] = True
+            self._added_while_active[key].set()
         elif self._waiting[tenant := self._tenant_of(key)].add(key, when_idle):
             self._start_worker(tenant)
+
+    async def until_idle(self) -> None:
+        """Returns once no key is queued or being worked on."""
+        while self or self._busy:
+            self._worker_ended.clear()
+            await self._worker_ended.wait()
+
+    async def added_again(self, key: K, timeout: float) -> None:
+        """Lets the work on a key wait until the key is added again. The caller then does that work too."""
+        added = self._added_while_active[key]
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
+                await added.wait()
+        added.clear()
 
     async def run(self, workers: int) -> None:
         """Processes keys until it is cancelled.
@@ -123,14 +139,15 @@ class WorkQueue(Generic[K]):
         self._busy[tenant] -= 1
         if not self._busy[tenant]:
             del self._busy[tenant]
+            self._worker_ended.set()
 
     async def _process(self, key: K, since: float) -> None:
         self._waited.observe(time.monotonic() - since)
         if timer := self._timers.pop(key, None):
             timer.cancel()
-        self._added_while_active[key] = False
+        self._added_while_active[key] = asyncio.Event()
         delay = await self._attempt(key)
-        if self._added_while_active.pop(key):
+        if self._added_while_active.pop(key).is_set():
             self.add(key)
         elif delay is not None:
             self._timers[key] = asyncio.get_running_loop().call_later(max(delay, 0), self.add, key)

@@ -40,6 +40,8 @@ class Deployer(ABC, Generic[C]):
 
     type: ClassVar[str]
     version: ClassVar[str] = __version__
+    defers_pickup: ClassVar[bool] = False
+    """Set this if most jobs end within three seconds. They then need one status write in place of three."""
 
     @abstractmethod
     async def apply(self, job: Job[C]) -> Exports | None:

@@ -102,6 +102,7 @@ class Job(Generic[C]):
     async def uninterruptible(self) -> AsyncIterator[None]:
         """Makes an interrupt or a newer spec wait for this block. A timeout or shutdown still cancels it."""
         async with self._channel.unsafe_to_stop:
+            await self._channel.report_pickup()
             yield
 
     def mask(self, value: Any) -> None:

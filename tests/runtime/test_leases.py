@@ -73,3 +73,24 @@ async def test_a_leader_whose_renewal_hangs_stops_before_the_next_starts(tenant)
         await second.leading.wait()
     await stop([second.task])
     assert log[:3] == [(first, "starts"), (first, "stops"), (second, "starts")]
+
+
+async def test_only_the_next_leader_learns_what_a_leader_has_seen(tenant):
+    first = Candidate(tenant.client, tenant, 3600, [])
+    await first.leading.wait()
+    first.election.newest_seen["/secrets"] = 7
+    await stop([first.task])
+    left = (await tenant.get("Lease", "lease"))["metadata"]["annotations"]
+    second = Candidate(tenant.client, tenant, 3600, [])
+    await second.leading.wait()
+    assert second.election.newest_seen == {"/secrets": 7}
+    assert not (await tenant.get("Lease", "lease"))["metadata"].get("annotations")
+    await stop([second.task])
+
+    # A leader of an older release keeps the annotation, though it sees newer versions.
+    later = {"metadata": {"annotations": left}, "spec": {"renewTime": "2020-01-01T00:00:00.000000Z"}}
+    await tenant.patch("Lease", "lease", later)
+    third = Candidate(tenant.client, tenant, 3600, [])
+    await third.leading.wait()
+    await stop([third.task])
+    assert third.election.newest_seen == {}

@@ -26,6 +26,7 @@ _MAX_STORED_SIZE = 512 * 2**10
 
 class ManifestDeployer(Deployer[ManifestConfig]):
     type = "landscaper.gardener.cloud/kubernetes-manifest"
+    defers_pickup = True
 
     async def apply(self, job: Job[ManifestConfig]) -> Exports:
         from_files = await _from_files(job)

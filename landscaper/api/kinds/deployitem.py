@@ -2,12 +2,17 @@
 
 The core requests a job, which is one attempt to apply or uninstall the item, by writing a new `status.jobID`.
 The deployer ends the job by copying that ID to `status.jobIDFinished`.
+
+A deployer with `defersPickup` may get its job in an annotation, which saves two writes. The model shows such
+a job in the status, and the next write of the status stores it there.
 """
 
-from datetime import datetime
-from typing import Literal
+import re
+from datetime import datetime, timedelta
+from typing import Any, Literal, get_args
 
-from pydantic import Field
+from pydantic import Field, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from landscaper.api import names
 from landscaper.api.kinds.source import Pin
@@ -31,6 +36,12 @@ CONFIG_KEY = "config"
 MASK_KEY = "mask"
 # The key in the Secret that `source.secretRef` names.
 FILES_KEY = "files"
+
+# A deployer may work on a job from an annotation without a report only while the job is young. Some time
+# later the core writes the job into the status, and from then on counts it as not picked up.
+DEFER_PICKUP_FOR = timedelta(seconds=10)
+STORE_JOB_AFTER = timedelta(seconds=20)
+_ANNOTATED_JOB = re.compile(rf"(.+) (\S+) ({'|'.join(get_args(JobMode))}|-) ([-0-9]{{10}}T[0-9:+.]+)")
 
 
 class OnDelete(Model):
@@ -77,6 +88,10 @@ class DeployerInfo(Model):
     """The identity of the deployer, which tells several installations of it apart."""
     version: str
     """The deployer's version."""
+    defers_pickup: bool = False
+    """Whether the deployer takes jobs from the annotation landscaper.gardener.cloud/job. If such a job ends
+    within three seconds, the deployer reports its pickup together with its result.
+    """
 
 
 class DeployItemStatus(JobStatus):
@@ -106,6 +121,8 @@ class DeployItemStatus(JobStatus):
     """The most recent errors, which Gardener Landscaper's deployers record."""
     deploy_item_phase: str = ""
     """An older name for `phase`, which Gardener Landscaper's deployers may write."""
+    job_annotated: SkipJsonSchema[bool] = Field(False, exclude=True)
+    """Whether the job is so far only in the annotation. Its deployer may be working on it already."""
 
     @property
     def job_open(self) -> bool:
@@ -131,6 +148,26 @@ class DeployItem(Resource):
     deployer reports on it.
     """
 
+    @model_validator(mode="before")
+    @classmethod
+    def _with_annotated_job(cls, given: Any) -> Any:
+        metadata = given.get("metadata") if isinstance(given, dict) else None
+        text = (metadata.get("annotations") or {}).get(names.JOB) if isinstance(metadata, dict) else None
+        if not (found := text and _ANNOTATED_JOB.fullmatch(text)):
+            return given
+        status, (previous, job_id, mode, time) = given.get("status") or {}, found.groups()
+        if not isinstance(status, dict) or previous != (status.get("jobID") or "-"):
+            return given
+        job = {
+            "jobID": job_id,
+            "jobIDGenerationTime": time,
+            "jobMode": None if mode == "-" else mode,
+            "jobWanted": False,
+            "transitionTimes": {"triggerTime": time},
+            "jobAnnotated": True,
+        }
+        return given | {"status": status | job}
+
     @property
     def installation(self) -> str | None:
         return self.metadata.labels.get(names.INSTALLATION)
@@ -139,3 +176,10 @@ class DeployItem(Resource):
     def short_name(self) -> str:
         """The item's name in the blueprint."""
         return self.metadata.annotations.get(names.ITEM_NAME, self.name)
+
+
+def job_annotation(previous_job: str, status: DeployItemStatus) -> str:
+    """Returns the annotation for the status's job. It counts only while the previous job is stored."""
+    assert status.job_id_generation_time
+    time = status.job_id_generation_time.isoformat()
+    return " ".join([previous_job or "-", status.job_id, status.job_mode or "-", time])

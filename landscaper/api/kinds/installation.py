@@ -9,7 +9,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from landscaper.api import names
 from landscaper.api.kinds.history import Installed, Revision, Rollback, RollbackPolicy
@@ -241,6 +241,9 @@ class SubinstallationCache(Model):
 
 
 class InstallationStatus(JobStatus):
+    # Only the controller writes the status. Tracking its fields one by one would slow down every write.
+    model_config = ConfigDict(json_schema_extra={"x-kubernetes-map-type": "atomic"})
+
     cause: Cause | None = None
     """The deepest cause of this state, as data. The Ready condition's message is made from it."""
     run: Run | None = None

@@ -171,6 +171,8 @@ class Landscape:
         self.stores: dict[type[Resource], Store[Any]] = {model: Store(_index) for model in OBSERVED}
         self.memos: dict[Hashable, Any] = {}
         self._shared = SharedValues()
+        self.require: Callable[[type[Resource], Any], None] | None = None
+        """While the stores are incomplete, this checks each key or index entry before it is read."""
         self._readers: MultiMap[int, Hashable] = MultiMap()
         self._topics: dict[Hashable, array[int]] = {}
 
@@ -236,14 +238,14 @@ class View:
 
     def get(self, model: type[R], key: Key) -> R | None:
         self.topics.add(hash((model, key)))
-        return self._landscape.stores[model].objects.get(key)
+        return self._store(model, key).objects.get(key)
 
     def find(self, model: type[R], *entry: Hashable) -> list[R]:
         return self._find(model, entry, (model,))
 
     def has(self, model: type[Resource], *entry: Hashable) -> bool:
         self.topics.add(hash((model, "index", entry)))
-        return entry in self._landscape.stores[model]
+        return entry in self._store(model, entry)
 
     @overload
     def get_facet(self, facet: Facet, key: Key) -> Installation | None: ...
@@ -262,12 +264,17 @@ class View:
 
     def _find(self, model: type[R], entry: Hashable, watched: tuple[Hashable, ...]) -> list[R]:
         self.topics.add(hash((model, "index", entry)))
-        store = self._landscape.stores[model]
+        store = self._store(model, entry)
         if entry not in store:
             return []
         keys = store.keys(entry)
         self.topics.update([hash((*watched, key)) for key in keys])
         return [store.objects[key] for key in keys]
+
+    def _store(self, model: type[R], read: Hashable) -> Store[R]:
+        if self._landscape.require:
+            self._landscape.require(model, read)
+        return self._landscape.stores[model]
 
     def owned(self, model: type[R], owner: Installation) -> list[R]:
         label = names.PARENT if model is Installation else names.INSTALLATION

@@ -40,6 +40,8 @@ class Change:
     finalizers: tuple[str, ...] | None = None
     owner: Installation | None = None
     """The Installation that becomes the object's only owner."""
+    untracked: bool = False
+    """Whether to clear managedFields. The server then stops tracking them, and each write costs it less."""
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from landscaper.engine.core.requests import (
     Content,
     ExternalRequest,
     IsTerminating,
+    Load,
     ReadContent,
     Request,
     ResponseNeeded,
@@ -144,6 +145,8 @@ class InMemoryCluster:
                 if obj and _UNREAD in obj and "data" not in obj:
                     raise ResponseNeeded(request)
                 return Content(content_of(obj)) if obj else None
+            case Load():
+                return None
             case IsTerminating(namespace_only=True):
                 return False
             case IsTerminating(root):

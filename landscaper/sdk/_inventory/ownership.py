@@ -85,12 +85,14 @@ def _is_outdated(item: DeployItem, lineage: tuple[Installation, ...]) -> bool:
     """Returns whether a newer run drops or changes the item. That run may be waiting for our job."""
     if not lineage or not (run := lineage[0].status.run):
         return False
+    replaced = run.items.get(item.name) != item.status.job_id.partition("-")[0]
+    if replaced and run.parts and item.name in run.items:
+        return False  # The stored run has ended, so the job is from a newer one, whose status is deferred.
     awaits_run = any(
         each.status.phase == Phase.INIT
         and (each.parent or each.status.reason == Reason.WAITING_FOR_PREDECESSOR)
         for each in lineage
     )
-    replaced = run.items.get(item.name) != item.status.job_id.partition("-")[0]
     return replaced or awaits_run or not Controls(lineage).current
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, Literal, NoReturn
 
 from landscaper.api import names
@@ -28,6 +29,7 @@ ApprovalReason = Literal["Removal", "Plan", "TargetChanged"]
 
 DEFAULT_TIMEOUT = "10m"
 _PROGRESS_SECONDS = 2
+_PICKUP_SECONDS = 3
 
 
 class Superseded(Exception):
@@ -48,6 +50,9 @@ class Channel:
         self.unsafe_to_stop = asyncio.Lock()
 
     def progress(self, message: str) -> None:
+        pass
+
+    async def report_pickup(self) -> None:
         pass
 
     async def request_approval(self, summary: str, reason: ApprovalReason) -> None:
@@ -71,6 +76,8 @@ class Reporter(Channel):
         self.preface = ""
         """The line that precedes progress messages and approval requests. A rollback gives its cause here."""
         self.clock = asyncio.timeout(None)
+        self.on_write: Callable[[], None] = lambda: None
+        self._unreported: Json = {}
         self._client = client
         self._wrote = wrote
         self._item_changed = asyncio.Event()
@@ -95,18 +102,20 @@ class Reporter(Channel):
         seconds = parse_duration(self.timeout).total_seconds()
         self.clock.reschedule(asyncio.get_running_loop().time() + seconds if seconds else None)
 
-    async def pick_up(self, deployer: DeployerInfo) -> None:
+    def pick_up(self, deployer: DeployerInfo) -> None:
+        """Notes the pickup, which the next write reports."""
         now, times = utc_now(), self.item.status.transition_times or TransitionTimes()
-        await self._write(
-            self._active_phase,
-            Reason.PROGRESSING,
-            "",
-            deployer=deployer,
-            interruptible=True,
-            last_reconcile_time=now,
-            observed_generation=self.item.metadata.generation,
-            transition_times=times.replace(init_time=times.init_time or now),
-        )
+        self._unreported = {
+            "deployer": deployer,
+            "interruptible": True,
+            "last_reconcile_time": now,
+            "observed_generation": self.item.metadata.generation,
+            "transition_times": times.replace(init_time=times.init_time or now),
+        }
+
+    async def report_pickup(self) -> None:
+        if self._unreported:
+            await self._write(self._active_phase, Reason.PROGRESSING, "")
 
     def progress(self, message: str, reason: str = Reason.WAITING) -> None:
         if (reason, message) != self.last_progress:
@@ -114,7 +123,16 @@ class Reporter(Channel):
             self._progressed.set()
 
     async def publish_progress(self) -> NoReturn:
-        """Writes each progress message after a delay, so that a quick job causes no extra writes."""
+        """Writes each progress message after a delay, so that a quick job causes no extra writes.
+
+        A deferred pickup is written as soon as the job waits for something, or has taken a while.
+        """
+        if self._unreported:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_PICKUP_SECONDS):
+                    await self._progressed.wait()
+            if not self.ending:
+                await self.report_pickup()
         while True:
             await self._progressed.wait()
             await asyncio.sleep(_PROGRESS_SECONDS)
@@ -158,12 +176,14 @@ class Reporter(Channel):
 
     async def _write(self, phase: Phase, reason: str, message: str, **changes: Any) -> None:
         message, failures = masked(message, self.secrets), 0
+        self.on_write()
         async with self._one_write:
             while True:
                 try:
                     if failures:
                         await self._refresh()
-                    await self._send(phase, reason, message, changes)
+                    await self._send(phase, reason, message, self._unreported | changes)
+                    self._unreported = {}
                     return
                 except NotFound:
                     raise Superseded from None

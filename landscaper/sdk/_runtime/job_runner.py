@@ -49,10 +49,12 @@ class JobRunner:
     _status_fields: Json = field(default_factory=dict)
     _applying: bool = False
 
-    async def run(self) -> None:
+    async def run(self, defers_pickup: bool = False) -> None:
         reporter = self.reporter
         with suppress(Superseded), _JOB_SECONDS.time(), _OPEN_JOBS.track_inprogress():
-            await reporter.pick_up(self.identity)
+            reporter.pick_up(self.identity)
+            if not defers_pickup:
+                await reporter.report_pickup()
             previous_exports = reporter.item.status.export_ref
             try:
                 changes = await self._within_timeout(self._attempt)

@@ -18,6 +18,7 @@ from landscaper.sdk._protocol.status import Reporter
 from landscaper.sdk._runtime.job_runner import JobRunner
 from landscaper.sdk._runtime.monitors import Monitors
 from landscaper.sdk._runtime.previews import Previews
+from landscaper.sdk._runtime.quick_jobs import QuickJobs
 from landscaper.sdk._runtime.schemas import publish_schema
 from landscaper.sdk._runtime.scope import Scope
 from landscaper.sdk.deployer import Deployer, config_model
@@ -37,10 +38,15 @@ class Runner:
         self._name = name
         self._deployer = deployer
         self._scope = scope
-        self._identity = DeployerInfo(name=name, identity=scope.identity(name), version=deployer.version)
+        self._identity = DeployerInfo(
+            name=name,
+            identity=scope.identity(name),
+            version=deployer.version,
+            defers_pickup=deployer.defers_pickup,
+        )
         self._services = Services(client, Clusters(client, fetcher.access_policy.hosts), fetcher)
         self._items = {
-            namespace: Informer(client, DeployItem.kind, self._observe, namespace, of_our_type)
+            namespace: Informer(client, DeployItem.kind, self._observe, namespace, of_our_type, resumes=True)
             for namespace in scope.namespaces or ("",)
         }
         self._targets = [
@@ -52,6 +58,7 @@ class Runner:
             deployer, self._services, scope, self._identity.identity, self._wrote, self._items
         )
         self._previews = Previews(deployer, self._services, scope, self._identity)
+        self._quick_jobs = QuickJobs()
         self._due: dict[Key, DeployItem] = {}
         self._running: dict[Key, tuple[JobRunner, asyncio.Task[None]]] = {}
         self._to_reconsider: set[Key] = set()
@@ -97,7 +104,9 @@ class Runner:
         job_runner, task = self._running[key]
         reporter = job_runner.reporter
         if not item or not _is_same_job(item, reporter):
-            _cancel_once(task)
+            # Cancelling the write that has removed the item would only close its connection.
+            if item or not reporter.ending:
+                _cancel_once(task)
             return
         reporter.observe(item)
         if key not in self._due and not reporter.ending:
@@ -128,7 +137,8 @@ class Runner:
         try:
             if await self._scope.covers(self._services.client, item, self._identity.identity):
                 await self._monitors.ended(item.key)
-                await job_runner.run()
+                async with self._quick_jobs.turn(job_runner.reporter) as defers_pickup:
+                    await job_runner.run(defers_pickup)
         except Exception:
             log.exception("unexpected error", item=str(item.key))
             await asyncio.sleep(_PAUSE_AFTER_CRASH_SECONDS)

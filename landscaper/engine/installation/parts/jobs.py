@@ -73,7 +73,7 @@ def interrupt(item: DeployItem, why: str, now: datetime) -> list[Write]:
     """Asks the deployer to stop an open job. A job not picked up or not interruptible is closed as failed."""
     if not item.status.job_open:
         return []
-    if item.status.picked_up and item.status.interruptible:
+    if item.status.job_annotated or (item.status.picked_up and item.status.interruptible):
         return annotate(item, names.INTERRUPT_JOB, item.status.job_id)
     return [close_as_failed(item, Reason.INTERRUPTED, why, now)]
 
