@@ -3,12 +3,13 @@ import click
 from benchmarks.drift import drift
 from benchmarks.growth import growth
 from benchmarks.helm import helm
+from benchmarks.memory import memory
 from benchmarks.modules import modules
 from benchmarks.scale import scale
 from benchmarks.throughput import throughput
 
 
-@click.group(invoke_without_command=True, commands=[throughput, scale, growth, helm, drift, modules])
+@click.group(invoke_without_command=True, commands=[throughput, memory, scale, growth, helm, drift, modules])
 @click.pass_context
 def main(ctx: click.Context) -> None:
     """Runs one benchmark, or all."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import statistics
 import tempfile
 from pathlib import Path
 
@@ -20,11 +21,14 @@ from landscaper.sdk.checkouts import write_folder
 
 @click.command()
 @click.option("--items", default=200, show_default=True, help="Each has a chart with one ConfigMap.")
-def helm(items: int) -> None:
-    asyncio.run(_measure(items))
+@click.option("--rounds", default=3, show_default=True, help="Each has a control plane of its own.")
+def helm(items: int, rounds: int) -> None:
+    ratios = [asyncio.run(_measure(items)) for _ in range(rounds)]
+    for how in ratios[0]:
+        click.echo(f"median ratio, {how}: {statistics.median(each[how] for each in ratios):.2f}")
 
 
-async def _measure(size: int) -> None:
+async def _measure(size: int) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         async with control_plane(Path(folder, "cluster")) as plane:
             client, home = plane.client, Path(folder, "home")
@@ -59,6 +63,7 @@ async def _measure(size: int) -> None:
     click.echo(
         f"{size} Helm items: {ours.seconds:.1f} s; floor {floor.seconds:.1f} s; CPU seconds: {ours.profile}"
     )
+    ratios = {how: ours.seconds / (alone.seconds + floor.seconds) for how, alone in baselines.items()}
     for how, alone in baselines.items():
-        ratio = ours.seconds / (alone.seconds + floor.seconds)
-        click.echo(f"helm template {how}: {alone.seconds:.1f} s; ratio {ratio:.2f}")
+        click.echo(f"helm template {how}: {alone.seconds:.1f} s; ratio {ratios[how]:.2f}")
+    return ratios

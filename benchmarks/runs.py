@@ -24,6 +24,8 @@ from landscaper.kube.client import Client, key_of, path_of
 from landscaper.runtime.tasks import each
 from landscaper.sandbox.control_plane import ControlPlane
 
+OURS = ("controller", "deployer-manifest")
+
 _WRITING = ("POST", "PUT", "PATCH", "APPLY", "DELETE")
 # The control plane's own background work.
 _NOT_COUNTED = ("leases", "endpoints", "flowschemas", "servicecidrs", "ipaddresses")

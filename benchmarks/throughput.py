@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import statistics
 import tempfile
 from pathlib import Path
 
@@ -9,12 +10,13 @@ import click
 
 from benchmarks.floor import Floor
 from benchmarks.objects import installation
-from benchmarks.runs import Driver, Measured, measure, prepare
+from benchmarks.runs import OURS, Driver, Measured, measure, prepare
 from landscaper.api.meta.base import Json
 from landscaper.sandbox.components import components
 from landscaper.sandbox.control_plane import ControlPlane, control_plane
 
 _WARM_UP = 5
+_CONTROL_PLANE = ("kube-apiserver", "etcd")
 
 
 @click.command()
@@ -25,11 +27,12 @@ _WARM_UP = 5
 def throughput(wide: int, chain: int, rounds: int, verbose: bool) -> None:
     click.echo(f"{os.cpu_count()} cores, shared by the control plane, Landscaper and this client")
     click.echo("work    size  seconds   floor  ratio  writes each  floor")
-    for _ in range(rounds):
-        asyncio.run(_round({"wide": wide, "chain": chain}, verbose))
+    ratios = [asyncio.run(_round({"wide": wide, "chain": chain}, verbose)) for _ in range(rounds)]
+    for work in ratios[0]:
+        click.echo(f"median ratio, {work}: {statistics.median(each[work] for each in ratios):.2f}")
 
 
-async def _round(sizes: dict[str, int], verbose: bool) -> None:
+async def _round(sizes: dict[str, int], verbose: bool) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         async with control_plane(Path(folder)) as plane:
             async with components(plane, ["manifest"]):
@@ -46,6 +49,15 @@ async def _round(sizes: dict[str, int], verbose: bool) -> None:
             click.echo(f"    CPU seconds: {measured.profile}\n    of the floor: {least.profile}")
         for write, count in measured.writes.most_common() if verbose else ():
             click.echo(f"    {count / size:6.2f}  {write}")
+    ratios = {work: measured.seconds / floor[work].seconds for work, measured in ours.items()}
+    if "create" in ours:
+        used = sum(ours["create"].cpu[name] for name in OURS)
+        available = sum(floor["create"].cpu[name] for name in _CONTROL_PLANE)
+        click.echo(
+            f"CPU seconds to create: ours {used:.1f}; API server and etcd for the floor {available:.1f}"
+        )
+        ratios["CPU to create"] = used / available
+    return ratios
 
 
 async def _measure_all(
