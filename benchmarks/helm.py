@@ -55,7 +55,7 @@ async def _measure(size: int) -> dict[str, float]:
 
             asking = "--dry-run=server", "--take-ownership", "--disable-openapi-validation"
             baselines = {
-                "against the cluster, as the deployer runs it": await measure(
+                "against the cluster": await measure(
                     plane, templates(*asking, f"--kubeconfig={plane.kubeconfig}")
                 ),
                 "offline": await measure(plane, templates()),

@@ -31,6 +31,7 @@ from landscaper_deployers.helm.revisions import due_revision, rendered, restored
 
 class HelmDeployer(Deployer[HelmConfig]):
     type = "landscaper.gardener.cloud/helm"
+    defers_pickup = True
 
     async def apply(self, job: Job[HelmConfig]) -> Exports:
         config, renderer = job.config, await _renderer(job)

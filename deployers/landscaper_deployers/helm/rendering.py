@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import json
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -93,6 +94,8 @@ class Renderer:
         # helm may reach the target cluster and nothing else, although a chart's schema can refer to any URL.
         environment = _GO_SETTINGS | {
             "KUBECONFIG": str(self.home / "kubeconfig"),
+            # helm would write a file for each API group, which no later run reads. It can do without them.
+            "KUBECACHEDIR": os.devnull,
             "NO_PROXY": urlsplit(kubeconfig["clusters"][0]["cluster"]["server"]).netloc,
         }
         async with _AT_ONCE:
