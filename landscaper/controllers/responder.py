@@ -14,11 +14,11 @@ from cachetools import LRUCache
 from landscaper.api.builtin import NAMESPACE, content_of
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Json, Key, Kind
+from landscaper.controllers.content_cache import RecentContents
 from landscaper.controllers.external import ExternalResponder
 from landscaper.controllers.startup import Startup
 from landscaper.engine.core.requests import (
     Compute,
-    Content,
     IsTerminating,
     Load,
     ReadContent,
@@ -33,17 +33,7 @@ from landscaper.runtime.workers import Workers
 T = TypeVar("T")
 Responses = MutableMapping[Request, Any]
 
-_CONTENT_BUDGET = 32 * 2**20
 _FAILURES_KEPT = 256
-
-
-def _weight(content: Content) -> int:
-    """Estimates the memory that a cached Secret or ConfigMap takes.
-
-    A Content keeps what is parsed from it. For a snapshot, the stored result of rendering an Installation,
-    that is many times its gzipped size.
-    """
-    return 8192 + 8 * sum(map(len, content.keys.values()))
 
 
 class Responder:
@@ -60,7 +50,7 @@ class Responder:
         self._client = client
         self._workers = workers
         self._loop = FairLoop()
-        self._contents: MutableMapping[Request, Any] = LRUCache(_CONTENT_BUDGET, _weight)
+        self._contents = RecentContents()
         # Only failures of templates are cached. Results end up in stored objects, but a template that fails,
         # perhaps slowly, would run on every reconcile.
         self._failures: MutableMapping[Request, Any] = LRUCache(_FAILURES_KEPT)
@@ -80,15 +70,14 @@ class Responder:
     def remember(self, kind: Kind, obj: Json) -> None:
         """Caches the content of an object that has just been written, which saves reading it back."""
         request = ReadContent(kind, key_of(obj), obj["metadata"]["resourceVersion"])
-        self._contents[request] = Content(content_of(obj))
+        self._contents.add(request, content_of(obj))
 
     async def _respond(self, request: Request) -> Any:
         match request:
             case ReadContent(kind, key):
                 if (obj := await self._client.get(kind, key)) is None:
                     return None
-                self._contents[request] = content = Content(content_of(obj))
-                return content
+                return self._contents.add(request, content_of(obj))
             case Load():
                 assert self._startup
                 return await self._startup.load(request)
