@@ -169,3 +169,16 @@ def test_installations_at_rest_share_a_blueprint_only_if_it_is_the_same():
     )
     assert first is same
     assert other.inline.filesystem == files[2]
+
+
+def test_a_cached_object_equals_the_stored_one():
+    cluster = cluster_with([installation("app", blueprint(item("main")))])
+    settle(cluster)
+    finish(cluster, *cluster.all(DeployItem))
+    settle(cluster)
+    for model in (Installation, DeployItem):
+        (cached,) = cluster.all(model)
+        stored = model.model_validate(cluster.objects[model, cached.key])
+        assert cached.status.phase == "Succeeded"
+        assert (cached, cached.to_json()) == (stored, stored.to_json())
+        assert cached.status.replace(phase="Failed") != cached.status == stored.status

@@ -1,10 +1,11 @@
-"""Lets cached objects share their equal fields, which saves about a third of a large cache's memory.
+"""Lets cached objects share their equal fields, which saves much of a large cache's memory.
 
 Objects are never modified once they are cached, so a shared value is as good as a copy. Users' free-form
 values are left alone.
 """
 
 from collections.abc import Hashable
+from functools import cache
 from typing import Any
 
 from landscaper.api.builtin import ConfigMap, Secret
@@ -30,14 +31,23 @@ class SharedValues:
         """
         if isinstance(resource, Secret | ConfigMap):
             self._share_metadata(resource.metadata)
+            _share_keys(resource, resource.metadata)
         elif isinstance(resource, Installation) and resource.status.phase == Phase.SUCCEEDED:
             self._share_metadata(resource.metadata)
             self._share_fields(resource.spec, "blueprint", "imports")
             self._share_fields(resource.status, "phase", "conditions")
+            status = resource.status
+            for each in filter(None, (status.run, status.installed, *status.history)):
+                self._share_fields(each, "snapshot")
+                _share_keys(each)
+            # The status has more fields than Python shares keys for.
+            _share_keys(resource, resource.metadata, resource.spec)
         elif isinstance(resource, DeployItem) and resource.status.phase == Phase.SUCCEEDED:
             self._share_metadata(resource.metadata)
             self._share_fields(resource.spec, "type", "context", "target")
             self._share_fields(resource.status, "phase", "conditions", "deployer", "transition_times")
+            self._share_fields(resource.status, "job_id", "job_id_finished")
+            _share_keys(resource, resource.metadata, resource.spec, resource.status)
 
     def _share_metadata(self, metadata: ObjectMeta) -> None:
         fields = metadata.__dict__
@@ -75,3 +85,17 @@ class SharedValues:
             self._values[key] = value
             self._room -= size + _ENTRY_BYTES
         return self._values[key]
+
+
+def _share_keys(*models: Model) -> None:
+    """Gives each model a key-sharing dictionary (PEP 412), which is a third the size of pydantic's own."""
+    for model in models:
+        plain = _plain_class(type(model))()
+        for name, value in model.__dict__.items():
+            setattr(plain, name, value)
+        object.__setattr__(model, "__dict__", plain.__dict__)
+
+
+@cache
+def _plain_class(model: type) -> type:
+    return type(model.__name__, (), {})
