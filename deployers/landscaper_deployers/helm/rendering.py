@@ -125,6 +125,7 @@ def _error_from(stderr: str) -> TryAgain | BadInput:
     transient = (
         r"cluster unreachable|connection (refused|reset)|i/o timeout|TLS handshake|is forbidden"
         r"|unable to handle the request|received too many requests|an error on the server|etcdserver: "
+        r"|error when reading response body|unable to recognize |unable to retrieve the complete list|http2: "
         r'|could not get (server version|apiVersions|information about the resource)|Get "https?://'
     )
     return (TryAgain if re.search(transient, message) else BadInput)(message)
