@@ -134,6 +134,8 @@ class CoreController:
         if isinstance(resource, DeployItem):
             self._jobs.observe(resource)
             self._deferred.observe_item(resource)
+        elif model is DeployItem and (gone := self._landscape.stores[model].objects.get(key)):
+            self._jobs.observe(gone, is_gone=True)
         elif model is Installation:
             resource = self._deferred.observe(key, cast(Installation | None, resource))
         # After a restart, changed objects are reconciled first. Those that look unchanged are rechecked when

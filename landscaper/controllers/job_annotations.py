@@ -3,7 +3,8 @@
 The status is a subresource, so a job ID in the status always costs a write of its own.
 """
 
-from dataclasses import replace
+import time
+from dataclasses import dataclass, replace
 
 from cachetools import LRUCache
 
@@ -13,19 +14,29 @@ from landscaper.api.meta.base import Json
 from landscaper.engine.core.writes import Change, Create, SetStatus, Write
 
 _ROUTES_KEPT = 4096
+_STUCK_SECONDS = 3
+
+
+@dataclass
+class _Route:
+    """What is known of the jobs for one type, namespace and Target. Those decide which deployer gets them."""
+
+    defers_pickup: bool
+    waiting_since: float | None = None
+    """When the first job was annotated since one last ended."""
 
 
 class JobAnnotations:
     def __init__(self) -> None:
-        # The type, the namespace and the Target decide which deployer gets an item.
-        self._defers_pickup: LRUCache[tuple[str, str, str], bool] = LRUCache(_ROUTES_KEPT)
+        self._routes: LRUCache[tuple[str, str, str], _Route] = LRUCache(_ROUTES_KEPT)
 
-    def observe(self, item: DeployItem) -> None:
+    def observe(self, item: DeployItem, is_gone: bool = False) -> None:
         """Learns from the last job what the item's deployer can do."""
-        status = item.status
-        if status.deployer and (status.picked_up or not status.job_open):
-            route = _route(item.metadata.namespace, item.metadata.annotations)
-            self._defers_pickup[route] = status.deployer.defers_pickup
+        status, ended = item.status, is_gone or not item.status.job_open
+        if status.deployer and (status.picked_up or ended):
+            key = _route_key(item.metadata.namespace, item.metadata.annotations)
+            known = None if ended else self._routes.get(key)
+            self._routes[key] = _Route(status.deployer.defers_pickup, known.waiting_since if known else None)
 
     def merged(self, writes: list[Write]) -> list[Write]:
         """Returns the writes with the new jobs in annotations."""
@@ -62,9 +73,13 @@ class JobAnnotations:
         return len(updates), replace(change, annotations={**change.annotations, **job}, untracked=True)
 
     def _allows(self, namespace: str, annotations: Json) -> bool:
+        route, now = self._routes.get(_route_key(namespace, annotations)), time.monotonic()
         # The core treats a hook differently once it has been picked up.
-        is_hook = names.HOOK in annotations
-        return not is_hook and self._defers_pickup.get(_route(namespace, annotations), False)
+        if names.HOOK in annotations or not route or not route.defers_pickup:
+            return False
+        # A reconcile waits for an annotated job. For a deployer or a Target that is down, all would wait.
+        route.waiting_since = route.waiting_since or now
+        return now - route.waiting_since < _STUCK_SECONDS
 
 
 def has_annotated_job(write: Write) -> bool:
@@ -73,7 +88,7 @@ def has_annotated_job(write: Write) -> bool:
     return isinstance(write, Change) and names.JOB in write.annotations
 
 
-def _route(namespace: str, annotations: Json) -> tuple[str, str, str]:
+def _route_key(namespace: str, annotations: Json) -> tuple[str, str, str]:
     return namespace, annotations.get(names.DEPLOYER_TYPE, ""), annotations.get(names.DEPLOYER_TARGET, "")
 
 

@@ -34,7 +34,8 @@ async def _first_job(tenant):
 
 async def test_the_write_that_creates_or_changes_an_item_also_gives_it_its_job(tenant):
     async with tenant.history("DeployItem") as changes:
-        await tenant.deploy(app("2"), app("1", "other"))
+        await tenant.deploy(app("2"))
+        await tenant.deploy(app("1", "other"))
     first_seen = {}
     for _, obj in changes:
         first_seen.setdefault(
@@ -66,6 +67,9 @@ async def test_a_job_that_nobody_takes_is_stored_in_the_status(tenant):
         await tenant.put(app("2"))
         await tenant.until("Installation", "app", lambda obj: phase(obj) == "Progressing")
         waiting = await tenant.until("DeployItem", "app/main", lambda obj: obj["status"]["jobID"] != before)
+        # Later jobs do not wait for a deployer that does not answer.
+        await tenant.put(app("1", "later"))
+        assert not annotation(await tenant.until("DeployItem", "later/main"))
     await tenant.succeeded("app")
     assert await tenant.job_id("app/main") == waiting["status"]["jobID"] == annotation(waiting).split()[1]
 

@@ -5,11 +5,12 @@ import shutil
 import pytest
 
 from landscaper.api import names
+from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.formats import yaml
 from landscaper.sandbox.control_plane import control_plane
 from tests.builders import data_object, kube, target
 from tests.fleets.provider import cluster_api
-from tests.tenant import Tenant, landscaper, phase
+from tests.tenant import Tenant, landscaper
 
 PREFIX = "docker-ferrol-1-27"
 CLUSTER, CLASS = (f"cluster.x-k8s.io/v1beta1:{kind}" for kind in ("Cluster", "ClusterClass"))
@@ -86,12 +87,9 @@ async def test_a_cluster_moves_from_release_to_release(imported, corpus, tmp_pat
         uid = (await metrics_server())["uid"]
         async with tenant.history("DeployItem") as changes:
             assert (await move_to(STAGED))["version"] == "v1.27.7"
-        done = [
-            obj["metadata"]["annotations"][names.ITEM_NAME]
-            for _, obj in changes
-            if obj and phase(obj) == "Progressing"
-        ]
-        assert done.index("ngnix") < done.index("after-ngnix") < done.index("cluster")
+        items = [DeployItem.model_validate(obj) for _, obj in changes if obj]
+        started = [each.short_name for each in items if each.status.job_open]
+        assert started.index("ngnix") < started.index("after-ngnix") < started.index("cluster")
         assert (await metrics_server())["uid"] == uid
         nginx = await workload.get("Deployment", "cluster-addon-ngnix")
         assert "addons" in nginx["metadata"]["annotations"][names.ITEM]

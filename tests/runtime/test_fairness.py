@@ -70,7 +70,7 @@ async def test_a_target_that_never_answers_blocks_no_other(tenant):
         await tenant.put(target("dead", {"kubeconfig": kubeconfig}), *stuck)
         await reached.wait()
         await tenant.deploy(installation("alive", relay("alive")))
-        assert (await tenant.get("Installation", "stuck-0"))["status"]["phase"] == "Progressing"
+        await tenant.says("stuck-0", "", "Progressing")
         for each in stuck:
             await tenant.annotate(each["metadata"]["name"], names.PAUSED, "true")
         for writer in writers:
