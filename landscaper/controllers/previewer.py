@@ -2,8 +2,8 @@
 
 import asyncio
 import secrets
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
+from contextlib import aclosing, suppress
 
 import orjson
 
@@ -18,7 +18,7 @@ from landscaper.api.kinds.preview import (
     PreviewInputs,
 )
 from landscaper.api.meta.base import Json, Key, LocalReference
-from landscaper.apply.wait.watch import Located, selections_for, wait_until
+from landscaper.controllers.preview_watch import PreviewWatch
 from landscaper.engine.simulation.planner import PreviewRequest, PreviewResponse
 from landscaper.formats.compression import packed
 from landscaper.kube.client import Client
@@ -35,6 +35,7 @@ class Previewer:
         self._pickup_seconds = pickup_seconds
         self._ttl = f"{round(ttl_seconds)}s"
         self._unserved: set[tuple[str, str, str]] = set()
+        self._watches: dict[str, PreviewWatch] = {}
 
     async def preview(self, request: PreviewRequest) -> PreviewResponse:
         spec, namespace = request.spec.replace(ttl=self._ttl), request.item.key.namespace
@@ -60,7 +61,7 @@ class Previewer:
                 await self._client.create(
                     Secret.kind, {"metadata": metadata, "data": data, "immutable": True}
                 )
-            if not (status := await self._status(key)):
+            if not (status := await self._status(stored)):
                 self._unserved.add(deployer_scope)
                 return no_deployer
             if not status.export_ref:
@@ -78,23 +79,21 @@ class Previewer:
                     await self._client.delete(Secret.kind, secret_key)
                 await self._client.delete(kind, key)
 
-    async def _status(self, key: Key) -> DeployItemPreviewStatus | None:
+    async def _status(self, created: Json) -> DeployItemPreviewStatus | None:
         """Waits for the preview's final status. It returns None if no deployer picks it up in time."""
-        place, responses = (DeployItemPreview.kind, key), list[DeployItemPreviewStatus]()
-
-        def check(seen: Mapping[Located, Json]) -> str | None:
-            if place not in seen:
-                raise NotFound("the preview was deleted before it was answered")
-            preview = DeployItemPreview.model_validate(seen[place])
-            if preview.status.phase:
-                pickup.reschedule(None)
-            responses.append(preview.status)
-            return None if preview.answered else "unanswered"
-
+        namespace = created["metadata"]["namespace"]
+        watch = self._watches.setdefault(namespace, PreviewWatch(self._client, namespace))
         with suppress(TimeoutError):
-            async with asyncio.timeout(self._pickup_seconds or None) as pickup:
-                await wait_until(self._client, selections_for([place]), check, lambda _: None)
-                return responses[-1]
+            async with (
+                asyncio.timeout(self._pickup_seconds or None) as pickup,
+                aclosing(watch.states(created)) as states,
+            ):
+                async for preview in states:
+                    if preview.status.phase:
+                        pickup.reschedule(None)
+                    if preview.answered:
+                        return preview.status
+                raise NotFound("the preview was deleted before it was answered")
         return None
 
 

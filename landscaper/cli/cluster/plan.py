@@ -26,7 +26,7 @@ from landscaper.controllers.responder import Responder
 from landscaper.engine.core.landscape import OBSERVED, Landscape
 from landscaper.engine.inputs.sources import is_observed
 from landscaper.engine.simulation.cluster import MODELS
-from landscaper.engine.simulation.configs import with_config_findings
+from landscaper.engine.simulation.configs import config_checks, with_config_findings
 from landscaper.engine.simulation.plan import FileChange, Plan, plan_of
 from landscaper.engine.simulation.planner import Planner
 from landscaper.engine.validation.admission import review
@@ -90,7 +90,9 @@ async def make_plan(
         plan = await resolved(partial(plan_of, planner))
         applied = (tried.obj for tried in dry_runs)
         schemas = await published_schemas(client, namespaces, applied, plan.warnings)
-        plan = await resolved(partial(with_config_findings, plan, planner, schemas))
+        checks = await resolved(partial(config_checks, planner, schemas))
+        found = {check: await workers.call(check.function, check.argument) for check in checks}
+        plan = with_config_findings(plan, planner, found)
     return plan.replace(objects=tuple(tried.change for tried in dry_runs if tried.change))
 
 

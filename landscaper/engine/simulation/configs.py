@@ -4,7 +4,7 @@ Each of them needs rendered items first. `offline` does the same for the files t
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,7 +15,7 @@ from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Json
 from landscaper.engine.blueprint.placeholders import stubs_for
 from landscaper.engine.core.landscape import View
-from landscaper.engine.core.requests import Compute, ResponseNeeded
+from landscaper.engine.core.requests import Compute
 from landscaper.engine.simulation.offline import render_offline
 from landscaper.engine.simulation.plan import Plan
 from landscaper.engine.simulation.planner import Planner
@@ -106,29 +106,37 @@ def _call(function: Callable[[Any], Any], argument: Any) -> Any:
         return error
 
 
-def with_config_findings(plan: Plan, planner: Planner, schemas: Iterable[DeployerSchema]) -> Plan:
-    """Adds the findings about each run that a finished simulation has rendered. It may raise ResponseNeeded.
+def config_checks(planner: Planner, schemas: Iterable[DeployerSchema]) -> list[Compute]:
+    """Returns a request for each run that a finished simulation has rendered. It may raise ResponseNeeded."""
+    landscape, before = planner.cluster.landscape, planner.before.stores[Installation].objects
+    unknown = unknown_inputs(View(landscape, {}), planner.with_unknown_exports)
+    requests = []
+    for key, installation in sorted(landscape.stores[Installation].objects.items()):
+        run, last_run = installation.status.run, before[key].status.run if key in before else None
+        if (
+            run
+            and not (last_run and last_run.snapshot == run.snapshot)
+            and (new := planner.snapshots(key)[1])
+        ):
+            by_type = schemas_for(key.namespace, schemas)
+            check = ConfigCheck(key, installation.path, new, by_type, has_unknowns=key in unknown)
+            requests.append(Compute(str(key), check_configs, check))
+    return requests
+
+
+def with_config_findings(plan: Plan, planner: Planner, responses: Mapping[Compute, Any]) -> Plan:
+    """Adds the findings from the responses to `config_checks`.
 
     An error in an item that gets no job is only a warning, since the change does not deploy it.
     """
-    landscape, before = planner.cluster.landscape, planner.before.stores[Installation].objects
-    unknown = unknown_inputs(View(landscape, {}), planner.with_unknown_exports)
     applied = {request.path for request, _ in planner.answered if request.spec.action == "Apply"}
     errors: list[ConfigFinding] = []
     warnings: list[ConfigFinding] = []
-    for key, installation in sorted(landscape.stores[Installation].objects.items()):
-        run, last_run = installation.status.run, before[key].status.run if key in before else None
-        if not run or (last_run and last_run.snapshot == run.snapshot):
-            continue
+    for request, found in responses.items():
+        key = request.argument.key
+        installation = planner.cluster.landscape.stores[Installation].objects[key]
         old, new = planner.snapshots(key)
-        if not new:
-            continue
-        request = Compute(str(key), check_configs, None)
-        if request not in planner.cluster.responses:
-            by_type = schemas_for(key.namespace, schemas)
-            check = ConfigCheck(key, installation.path, new, by_type, has_unknowns=key in unknown)
-            raise ResponseNeeded(replace(request, argument=check))
-        found = planner.cluster.responses[request]
+        assert new
         digests = {item.digest for item in old.items_and_hooks} if old else set()
         idle = {f"{installation.path}/{each.name}" for each in new.items_and_hooks if each.digest in digests}
         for finding in [unchecked(installation.path, found)] if isinstance(found, BadInput) else found:
