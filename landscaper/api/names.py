@@ -83,6 +83,8 @@ HOLD_REPAIR = f"{GROUP}/hold-repair"
 # Labels of the Secrets that a deployer keeps for an item. ITEM also annotates the objects that it applied.
 ITEM = f"{GROUP}/item"
 RETAIN = f"{GROUP}/retain"
+# LOGS labels the Secret with the output of an item's last jobs. Its value is the item's Installation.
+LOGS = f"{GROUP}/logs"
 # STATE_PART labels the parts of a Terraform state. STATE_VERSIONS annotates its main Secret.
 STATE_PART = f"{GROUP}/state-part"
 STATE_VERSIONS = f"{GROUP}/state-versions"

@@ -4,7 +4,7 @@ import asyncio
 import copy
 import re
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncGenerator, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -72,6 +72,13 @@ class Client:
     async def text(self, path: str) -> str:
         async with self._transport.exchange("GET", path, {}, {}) as response:
             return await response.text()
+
+    async def stream(
+        self, path: str, params: Mapping[str, str], silence_limit: float | None = None
+    ) -> AsyncGenerator[bytes, None]:
+        async with self._transport.exchange("GET", path, params, {}, None, silence_limit) as response:
+            async for chunk in response.content.iter_any():
+                yield chunk
 
     async def request(
         self,
@@ -152,7 +159,7 @@ class Client:
         selectors: Mapping[str, str] = {},
         metadata_only: bool = False,
         silence_limit: float | None = None,
-    ) -> AsyncIterator[Json]:
+    ) -> AsyncGenerator[Json, None]:
         params = {**selectors, "limit": str(_PAGE_SIZE)}
         accept = _METADATA_ONLY.format("List") if metadata_only else _JSON
         while True:

@@ -7,12 +7,13 @@ import resource
 import shutil
 import signal
 import sys
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from landscaper.formats.errors import BadInput
+from landscaper.formats.lines import Lines
 from landscaper.runtime.tasks import stop
 
 _PR_SET_PDEATHSIG = 1
@@ -44,11 +45,13 @@ async def run_program(
     size_limit: int = 64 * 2**20,
     file_limit: int | None = None,
     grace: float = 0,
+    log: Callable[[str], None] | None = None,
 ) -> Finished:
     """Runs a program to its end. `home` is a scratch folder, and `size_limit` bounds the output.
 
     Without `network`, a Go program reaches only loopback and the hosts that NO_PROXY names. If the caller is
-    cancelled, the program gets SIGINT and `grace` seconds to end.
+    cancelled, the program gets SIGINT and `grace` seconds to end. `log` receives the lines of its output and
+    its errors as they come.
     """
     if not (program := shutil.which(command[0])):
         raise BadInput(f"the program {command[0]} is not installed where this process runs")
@@ -77,7 +80,7 @@ async def run_program(
         start_new_session=True,
         preexec_fn=confine,
     )
-    collecting = asyncio.create_task(_collect(process, size_limit, Path(program).name))
+    collecting = asyncio.create_task(_collect(process, size_limit, Path(program).name, log))
     try:
         finished = await asyncio.shield(collecting)
     except asyncio.CancelledError:
@@ -103,22 +106,36 @@ def die_with_parent() -> None:
         _LIBC.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
-async def _collect(process: asyncio.subprocess.Process, limit: int, name: str) -> Finished:
-    assert process.stdout
-    assert process.stderr
-    errors, output = asyncio.create_task(_tail(process.stderr)), bytearray()
+async def _collect(
+    process: asyncio.subprocess.Process, limit: int, name: str, log: Callable[[str], None] | None
+) -> Finished:
+    errors, output = asyncio.create_task(_tail(_chunks(process.stderr, log))), bytearray()
     try:
-        while chunk := await process.stdout.read(2**20):
-            output += chunk
-            if len(output) > limit:
-                raise BadInput(f"{name} produced more than {limit // 2**20} MiB")
+        async with aclosing(_chunks(process.stdout, log)) as chunks:
+            async for chunk in chunks:
+                output += chunk
+                if len(output) > limit:
+                    raise BadInput(f"{name} produced more than {limit // 2**20} MiB")
         return Finished(await process.wait(), bytes(output), (await errors).decode(errors="replace").strip())
     finally:
         await stop([errors])
 
 
-async def _tail(stream: asyncio.StreamReader) -> bytes:
+async def _chunks(
+    stream: asyncio.StreamReader | None, log: Callable[[str], None] | None
+) -> AsyncGenerator[bytes, None]:
+    assert stream
+    lines = Lines(log) if log else None
+    while chunk := await stream.read(2**20):
+        if lines:
+            lines.feed(chunk)
+        yield chunk
+    if lines:
+        lines.close()
+
+
+async def _tail(chunks: AsyncGenerator[bytes, None]) -> bytes:
     kept = b""
-    while chunk := await stream.read(_ERRORS_KEPT):
+    async for chunk in chunks:
         kept = (kept + chunk)[-_ERRORS_KEPT:]
     return kept

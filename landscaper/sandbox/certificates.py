@@ -9,7 +9,7 @@ from landscaper.runtime.certificates import PrivateKey, certificate_pem, key_pem
 _HOLDERS = {"ca": {"apiserver": "", "admin": "system:masters"}, "etcd-ca": {"etcd": ""}}
 
 
-def ensure_certificates(folder: Path) -> None:
+def ensure_certificates(folder: Path, more_hosts: tuple[str, ...] = ()) -> None:
     """Creates the keys and certificates unless they exist. etcd has a CA of its own, so that no client of the
     API server can bypass the API server.
     """
@@ -23,7 +23,7 @@ def ensure_certificates(folder: Path) -> None:
         for holder, group in holders.items():
             subject = name_of(holder, group), _stored_key(folder / f"{holder}.key")
             (folder / f"{holder}.crt").write_bytes(
-                certificate_pem(*subject, valid, ("localhost", "127.0.0.1"), issuer)
+                certificate_pem(*subject, valid, ("localhost", "127.0.0.1", *more_hosts), issuer)
             )
     _stored_key(folder / "service-accounts.key")
 

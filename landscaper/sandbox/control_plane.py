@@ -3,7 +3,7 @@
 import asyncio
 import base64
 import fcntl
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -39,7 +39,13 @@ class ControlPlane:
 
 
 @asynccontextmanager
-async def control_plane(folder: Path, with_crds: bool = True) -> AsyncIterator[ControlPlane]:
+async def control_plane(
+    folder: Path,
+    with_crds: bool = True,
+    simulated_node: bool = True,
+    overrides: Mapping[str, Mapping[str, object]] = {},
+) -> AsyncIterator[ControlPlane]:
+    """`overrides` has further flags, by the name of the program."""
     folder = folder.resolve()
     async with AsyncExitStack() as cleanup:
         _lock_folder(folder, cleanup)
@@ -50,6 +56,7 @@ async def control_plane(folder: Path, with_crds: bool = True) -> AsyncIterator[C
         processes: dict[str, Process] = {}
 
         async def start(name: str, flags: dict[str, object], grace: float) -> None:
+            flags = {**flags, **overrides.get(name, {})}
             command = [tools / name, *(f"--{flag}={value}" for flag, value in flags.items())]
             process = processes[name] = Process(name, command, folder / "logs")
             cleanup.push_async_callback(process.stop, grace)
@@ -67,7 +74,9 @@ async def control_plane(folder: Path, with_crds: bool = True) -> AsyncIterator[C
             # them.
             await install_crds(client)
         await start("kube-controller-manager", _manager_flags(folder), grace=0)
-        cleanup.push_async_callback(stop, [asyncio.create_task(SimulatedNode(client).run())])
+        if simulated_node:
+            node = SimulatedNode(client, folder / "pki")
+            cleanup.push_async_callback(stop, [asyncio.create_task(node.run())])
         yield ControlPlane(folder, tools, client, processes)
 
 

@@ -1,75 +1,111 @@
-"""Simulates a node: it writes the status of pods and volume claims, and runs nothing."""
+"""Simulates a node: it writes the status of pods and volume claims, and runs nothing.
 
-from contextlib import suppress
+Only a pod with simulated output is bound to the node, since the API server asks a pod's node for its log.
+"""
+
+import asyncio
+import ssl
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from functools import partial
+from pathlib import Path
 
-from landscaper.api import names
-from landscaper.api.meta.base import Json, Key, Kind, utc_now
-from landscaper.kube.client import Client
+from aiohttp import web
+
+from landscaper.api.builtin import CLAIM, POD
+from landscaper.api.meta.base import Json, Key, Kind
+from landscaper.kube.client import Client, path_of
 from landscaper.kube.errors import ApiError, Conflict, NotFound
 from landscaper.runtime.informer import Informer
 from landscaper.runtime.tasks import until_first
 from landscaper.runtime.workqueue import Retry, WorkQueue
+from landscaper.sandbox.simulated_pods import condition, output_of, pod_status, simulated
 
-_SIMULATE = f"{names.GROUP}/simulate"
-
+_NAME = "simulated"
 _NODE = Kind("v1", "Node", "nodes", namespaced=False)
-_POD = Kind("v1", "Pod", "pods")
-_CLAIM = Kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims")
 
 
 class SimulatedNode:
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: Client, pki: Path) -> None:
         self._client = client
-        self._reports: dict[tuple[Kind, Key], Json] = {}
-        self._queue: WorkQueue[tuple[Kind, Key]] = WorkQueue(self._report)
+        self._pki = pki
+        self._due: dict[tuple[Kind, Key], Json] = {}
+        self._queue: WorkQueue[tuple[Kind, Key]] = WorkQueue(self._sync)
 
     async def run(self) -> None:
+        async with self._serving_logs() as port:
+            await self._register(port)
+            informers = (Informer(self._client, kind, partial(self._observe, kind)) for kind in (POD, CLAIM))
+            await until_first(self._queue.run(8), *(informer.run() for informer in informers))
+
+    async def _register(self, port: int) -> None:
         # DaemonSets make a pod for each Node.
-        labels = {"kubernetes.io/os": "linux", "kubernetes.io/hostname": "simulated"}
-        node = {"apiVersion": "v1", "kind": "Node", "metadata": {"name": "simulated", "labels": labels}}
-        with suppress(Conflict):
-            await self._client.create(_NODE, node | {"status": {"conditions": [_condition("Ready", True)]}})
-        informers = (Informer(self._client, kind, partial(self._observe, kind)) for kind in (_POD, _CLAIM))
-        await until_first(self._queue.run(8), *(informer.run() for informer in informers))
+        labels = {"kubernetes.io/os": "linux", "kubernetes.io/hostname": _NAME}
+        node = {"apiVersion": "v1", "kind": "Node", "metadata": {"name": _NAME, "labels": labels}}
+        status = {
+            "conditions": [condition("Ready", True)],
+            "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}],
+            "daemonEndpoints": {"kubeletEndpoint": {"Port": port}},
+        }
+        try:
+            await self._client.create(_NODE, node | {"status": status})
+        except Conflict:
+            await self._client.patch(_NODE, Key("", _NAME), {"status": status}, "status")
 
     def _observe(self, kind: Kind, key: Key, obj: Json | None) -> None:
-        status = obj and (_pod_status(obj) if kind == _POD else {"phase": "Bound"})
-        if obj and status and _phase_and_readiness(status) != _phase_and_readiness(obj["status"]):
-            self._reports[kind, key] = {"metadata": {"uid": obj["metadata"]["uid"]}, "status": status}
+        if obj and (_new_status(obj) or _has_stopped(obj)):
+            self._due[kind, key] = obj
             self._queue.add((kind, key))
         else:
-            self._reports.pop((kind, key), None)
+            self._due.pop((kind, key), None)
 
-    async def _report(self, subject: tuple[Kind, Key]) -> None:
+    async def _sync(self, subject: tuple[Kind, Key]) -> None:
         try:
             with suppress(NotFound):
-                if report := self._reports.get(subject):
-                    await self._client.patch(*subject, report, "status")
+                if obj := self._due.get(subject):
+                    await self._update(*subject, obj)
         except ApiError:
             raise Retry from None
 
+    async def _update(self, kind: Kind, key: Key, obj: Json) -> None:
+        path, identity = path_of(kind, key), {"uid": obj["metadata"]["uid"]}
+        if _has_stopped(obj):
+            await self._client.request("DELETE", path, {"gracePeriodSeconds": 0, "preconditions": identity})
+        elif kind == POD and output_of(obj) is not None and not obj["spec"].get("nodeName"):
+            binding = {"metadata": identity | {"name": key.name}, "target": {"kind": "Node", "name": _NAME}}
+            await self._client.request("POST", f"{path}/binding", binding)
+        else:
+            await self._client.patch(kind, key, {"metadata": identity, "status": _new_status(obj)}, "status")
 
-def _pod_status(pod: Json) -> Json | None:
-    if pod["status"].get("phase") in ("Succeeded", "Failed") or "deletionTimestamp" in pod["metadata"]:
-        return None
-    simulated = (pod["metadata"].get("annotations") or {}).get(_SIMULATE)
-    ends = pod["spec"].get("restartPolicy") in ("Never", "OnFailure")
-    phase = {"fail": "Failed", "hang": "Running"}.get(simulated or "", "Succeeded") if ends else "Running"
-    ready = phase == "Running" and simulated not in ("fail", "hang")
-    return {
-        "phase": phase,
-        "message": f"failed, as the annotation {_SIMULATE} asks" if simulated == "fail" else None,
-        "startTime": utc_now().isoformat(),
-        "conditions": [_condition("PodScheduled", True), _condition("Ready", ready)],
-    }
+    @asynccontextmanager
+    async def _serving_logs(self) -> AsyncIterator[int]:
+        async def log(request: web.Request) -> web.Response:
+            pod = await self._client.get(POD, Key(request.match_info["namespace"], request.match_info["pod"]))
+            return web.Response(text=(pod and output_of(pod)) or "")
+
+        tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        await asyncio.to_thread(tls.load_cert_chain, self._pki / "apiserver.crt", self._pki / "apiserver.key")
+        application = web.Application()
+        application.router.add_get("/containerLogs/{namespace}/{pod}/{container}", log)
+        runner = web.AppRunner(application, access_log=None, shutdown_timeout=0.1)
+        await runner.setup()
+        try:
+            await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=tls).start()
+            yield runner.addresses[0][1]
+        finally:
+            await runner.cleanup()
 
 
-def _condition(kind: str, holds: bool) -> Json:
-    return {"type": kind, "status": str(holds), "lastTransitionTime": utc_now().isoformat()}
+def _new_status(obj: Json) -> Json | None:
+    bound = None if simulated(obj) == "unbound" else {"phase": "Bound"}
+    status = pod_status(obj) if obj["kind"] == POD.name else bound
+    return status if status and _summary(status) != _summary(obj["status"]) else None
 
 
-def _phase_and_readiness(status: Json) -> object:
-    return status.get("phase"), [
-        each["status"] for each in status.get("conditions", []) if each["type"] == "Ready"
-    ]
+def _has_stopped(obj: Json) -> bool:
+    return bool(obj["spec"].get("nodeName") == _NAME and obj["metadata"].get("deletionGracePeriodSeconds"))
+
+
+def _summary(status: Json) -> object:
+    conditions = [each for each in status.get("conditions", []) if each["type"] in ("PodScheduled", "Ready")]
+    return status.get("phase"), sorted((each["type"], each["status"]) for each in conditions)

@@ -12,26 +12,25 @@ from pathlib import Path
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput
 
+DEPLOYER_PACKAGES = ("kubernetes-helm==4.2.0", "kustomize==5.8.1", "opentofu==1.11.5")
 _PACKAGES = (
     "etcd==3.4.16",
     "kubernetes-server==1.34.3",
     "kubernetes-client==1.34.3",
-    "kubernetes-helm==4.2.0",
-    "kustomize==5.8.1",
-    "opentofu==1.11.5",
+    *DEPLOYER_PACKAGES,
     "terraform-provider-local==2.9.0",
     "terraform-provider-random==3.9.0",
     "terraform-provider-tls==4.3.0",
 )
 
 
-def _cache_folder() -> Path:
+def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "landscaper"
 
 
 async def fetch_tools(packages: tuple[str, ...] = _PACKAGES) -> Path:
     """Fetches the programs unless they are cached, and returns the folder that holds them."""
-    prefix = _cache_folder() / f"tools-{digest(packages, 8)}"
+    prefix = cache_folder() / f"tools-{digest(packages, 8)}"
     complete = prefix / ".complete"
     if not complete.exists():
         prefix.mkdir(parents=True, exist_ok=True)
@@ -83,10 +82,10 @@ async def _install(prefix: Path, packages: tuple[str, ...]) -> None:
         ) from None
     print(f"Fetching from conda-forge into {prefix}: {', '.join(packages)}", file=sys.stderr)
     try:
-        gateway = rattler.Gateway(cache_dir=_cache_folder() / "index", show_progress=True)
+        gateway = rattler.Gateway(cache_dir=cache_folder() / "index", show_progress=True)
         records = await rattler.solve(
             ["conda-forge"], packages, gateway, virtual_packages=rattler.VirtualPackage.detect()
         )
-        await rattler.install(records, prefix, _cache_folder() / "packages", show_progress=True)
+        await rattler.install(records, prefix, cache_folder() / "packages", show_progress=True)
     except Exception as error:  # rattler's errors have no common base.
         raise BadInput(f"cannot fetch the programs from conda-forge: {error}") from None

@@ -82,6 +82,10 @@ class Job(Generic[C]):
         """Reports what the job is waiting for. In a longer wait, the root Installation shows the message."""
         self._channel.progress(message)
 
+    def log(self, text: str) -> None:
+        """Adds whole lines to the output that `landscaper logs` shows. They are masked like messages."""
+        self._channel.log(text)
+
     def defer_prune(self) -> bool:
         """Returns whether pruning must wait. Call it in `apply` before removing what the new version dropped.
 

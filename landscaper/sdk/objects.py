@@ -68,6 +68,7 @@ class Cluster:
             client,
             owner,
             job.progress,
+            job.log,
             job.require_approval,
             ownership.is_claimed,
             ownership.is_wanted,
@@ -160,7 +161,7 @@ class Cluster:
         if not options.readiness_checks.disable_default:
             checked_by_cel = {place for _, subjects in checks for _, place in subjects}
             others = {place: live for place, live in applied.items() if place not in checked_by_cel}
-            await wait_until_ready(context.client, others, progress)
+            await wait_until_ready(context.client, others, progress, job.log)
         for expressions, subjects in checks:
             await wait_for_cel(context.client, job._services.workers, expressions, subjects, progress)
         if once_ready:

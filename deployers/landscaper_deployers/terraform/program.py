@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +20,8 @@ _INHERITED = ("TF_CLI_CONFIG_FILE", "TF_PLUGIN_CACHE_DIR", "TF_PLUGIN_CACHE_MAY_
 # An override file replaces whatever backend the module names, and the last by name wins.
 _OVERRIDE = "zz_landscaper_override.tf.json"
 _QUIET = {"TF_IN_AUTOMATION": "1", "CHECKPOINT_DISABLE": "1"}
+# The other commands print the state or the plan, with their sensitive values.
+_LOGGED = ("init", "plan", "apply")
 _GRACE_SECONDS = 60
 # A plan in JSON holds each value up to four times.
 _OUTPUT_LIMIT = 8 * StateFile.LIMIT
@@ -32,11 +35,12 @@ class Terraform:
     folder: Path
     home: Path
     environment: dict[str, str]
+    log: Callable[[str], None]
 
     @classmethod
     async def of(cls, job: Job[Any], folder: Path, config: TerraformConfig) -> Self:
         settings = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-        terraform = cls(folder, job.scratch(), await environment_of(job, config) | settings)
+        terraform = cls(folder, job.scratch(), await environment_of(job, config) | settings, job.log)
         (terraform.home / "variables.tfvars.json").write_text(json.dumps(config.variables))
         return terraform
 
@@ -145,6 +149,7 @@ class Terraform:
                 network=True,
                 size_limit=_OUTPUT_LIMIT,
                 grace=_GRACE_SECONDS,
+                log=self.log if command in _LOGGED else None,
             )
         if not ran.status:
             return ran.output

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from landscaper.apply.model.desired import Owner
 from landscaper.apply.model.inventory import Identity
+from landscaper.apply.wait.pod_output import Log
 from landscaper.apply.wait.watch import Progress
 from landscaper.kube.client import Client
 
@@ -14,6 +15,7 @@ class Context:
     client: Client
     owner: Owner
     progress: Progress
+    log: Log
     approve_removal: Callable[[str], Awaitable[None]]
     is_claimed: Callable[[Owner, Identity], Awaitable[bool]]
     """Returns whether the given other item manages the object, and is not about to give it up."""

@@ -3,8 +3,6 @@
 They are never pruned. An annotation on such an object names the item, so that no other item deletes it.
 """
 
-from collections.abc import Mapping
-
 from landscaper.api import names
 from landscaper.api.builtin import CRD
 from landscaper.api.kinds.preview import Action
@@ -20,8 +18,9 @@ from landscaper.apply.operations.protection import Protection
 from landscaper.apply.operations.update import changed_fields, content_without_marks
 from landscaper.apply.wait.kstatus import why_not_ready
 from landscaper.apply.wait.readiness import wait_until_ready
-from landscaper.apply.wait.watch import Located, selections_for, wait_until, wait_until_gone
-from landscaper.formats.errors import BadInput, located
+from landscaper.apply.wait.watch import Located, wait_until_gone
+from landscaper.apply.wait.workloads import wait_and_diagnose
+from landscaper.formats.errors import BadInput
 from landscaper.kube.client import key_of
 from landscaper.kube.errors import ApiError, Invalid
 
@@ -107,16 +106,14 @@ async def run_to_end(context: Context, obj: Json, namespace: str) -> None:
     if Owner.of(live):
         await note_sharing(context, kind, live)
 
-    def check(seen: Mapping[Located, Json]) -> str | None:
-        with located(f"{kind.name} {key} has failed"):
-            current = seen.get(place)
-            if not current and "ttlSecondsAfterFinished" not in live["spec"]:
-                raise BadInput("it was deleted before it ended")
-            unfinished = current and (why_not_ready(current) or current["status"].get("phase") == "Running")
-        return f"waiting for {kind.name} {key} to end" if unfinished else None
+    def why_waiting(_: Kind, current: Json | None) -> str | None:
+        if not current and "ttlSecondsAfterFinished" not in live["spec"]:
+            raise BadInput("it was deleted before it ended")
+        unfinished = current and (why_not_ready(current) or current["status"].get("phase") == "Running")
+        return " to end" if unfinished else None
 
     if (kind.group, kind.name) in _RUNNING_KINDS:
-        await wait_until(context.client, selections_for([place]), check, context.progress)
+        await wait_and_diagnose(context.client, {place: live}, why_waiting, context.progress, context.log)
     elif kind == CRD:
         await wait_until_ready(context.client, {place: live}, context.progress)
 

@@ -121,12 +121,9 @@ def _job(spec: Json, status: Json) -> str | None:
 
 def _pod(_: Json, status: Json) -> str | None:
     if status.get("phase") == "Failed":
-        raise BadInput(status.get("message") or "the pod has failed")
-    if status.get("phase") == "Succeeded" or _condition(status, "Ready", "True"):
-        return None
-    waiting = (each.get("state", {}).get("waiting") for each in status.get("containerStatuses", []))
-    cause = next(filter(None, waiting), None) or _condition(status, "PodScheduled", "False") or {}
-    return str(cause.get("message") or cause.get("reason") or "the pod is not ready yet")
+        raise BadInput(status.get("reason") or status.get("message") or "its phase is Failed")
+    is_done = status.get("phase") == "Succeeded" or _condition(status, "Ready", "True")
+    return None if is_done else "it is not ready yet"
 
 
 def _volume_claim(_: Json, status: Json) -> str | None:

@@ -3,36 +3,30 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from landscaper.api.meta.base import Json, Key
+from landscaper.api.meta.base import Json, Key, Kind
 from landscaper.apply.model.options import CustomCheck, Export, ObjectName, Requirement
 from landscaper.apply.wait.kstatus import why_not_ready
+from landscaper.apply.wait.pod_output import Log
 from landscaper.apply.wait.watch import Located, Progress, Selection, selections_for, wait_until
+from landscaper.apply.wait.workloads import wait_and_diagnose
 from landscaper.formats import jsonpath
-from landscaper.formats.errors import BadInput, located
+from landscaper.formats.errors import BadInput
 from landscaper.formats.limits import Budget
 from landscaper.formats.yaml import as_text
 from landscaper.kube.client import Client
 
 
-async def wait_until_ready(client: Client, applied: Mapping[Located, Json], progress: Progress) -> None:
-    def waiting(places: Iterable[Located], seen: Mapping[Located, Json]) -> dict[Located, str]:
-        causes = {}
-        for kind, key in places:
-            with located(f"{kind.name} {key} has failed"):
-                obj = seen.get((kind, key))
-                if obj is None and kind.name == "Job":
-                    continue  # Its time to live has run out, which starts only once it has finished.
-                if cause := why_not_ready(obj) if obj else "it does not exist":
-                    causes[kind, key] = f"waiting for {kind.name} {key}: {cause}"
-        return causes
+async def wait_until_ready(
+    client: Client, applied: Mapping[Located, Json], progress: Progress, log: Log = lambda _: None
+) -> None:
+    await wait_and_diagnose(client, applied, _why_waiting, progress, log)
 
-    if unready := waiting(applied, applied):
-        await wait_until(
-            client,
-            selections_for(unready),
-            lambda seen: next(iter(waiting(unready, seen).values()), None),
-            progress,
-        )
+
+def _why_waiting(kind: Kind, obj: Json | None) -> str | None:
+    if obj is None and kind.name == "Job":
+        return None  # Its time to live has run out, which starts only once it has finished.
+    cause = why_not_ready(obj) if obj else "it does not exist"
+    return cause and f": {cause}"
 
 
 async def wait_for_check(client: Client, check: CustomCheck, namespace: str, progress: Progress) -> None:

@@ -115,6 +115,8 @@ def explain(view: View, start: Installation) -> Explanation:
         steps.append(
             f"Meanwhile, to go back to revision {root.status.revision}: landscaper rollback {{root}}"
         )
+    if reason in (Reason.DEPLOY_FAILED, Reason.HOOK_FAILED, Reason.TIMEOUT):
+        steps.append("For the output of its programs and pods, run: landscaper logs {path}")
     words = {"root": root.name, "path": own.path, "namespace": own.key.namespace}
     return Explanation(chain, reason, cause, [step.format(**words) for step in steps])
 

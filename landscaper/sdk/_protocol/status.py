@@ -24,6 +24,7 @@ from landscaper.formats.masking import masked
 from landscaper.kube.client import Client
 from landscaper.kube.errors import ApiError, Conflict, Invalid, NotFound
 from landscaper.runtime.backoff import backoff
+from landscaper.sdk._protocol.job_log import JobLog
 
 ApprovalReason = Literal["Removal", "Plan", "TargetChanged"]
 
@@ -39,7 +40,7 @@ class Superseded(Exception):
 class Channel:
     """Receives a deployer's progress messages and approval requests for an item.
 
-    This base class ignores progress and refuses approvals, because only a real job can wait for one.
+    This base class ignores progress and output, and refuses approvals: only a real job can wait for one.
     """
 
     def __init__(self, item: DeployItem) -> None:
@@ -50,6 +51,9 @@ class Channel:
         self.unsafe_to_stop = asyncio.Lock()
 
     def progress(self, message: str) -> None:
+        pass
+
+    def log(self, text: str) -> None:
         pass
 
     async def report_pickup(self) -> None:
@@ -77,6 +81,7 @@ class Reporter(Channel):
         """The line that precedes progress messages and approval requests. A rollback gives its cause here."""
         self.clock = asyncio.timeout(None)
         self.on_write: Callable[[], None] = lambda: None
+        self.output = JobLog(client, item, self.uninstalls, lambda: self.secrets)
         self._unreported: Json = {}
         self._client = client
         self._wrote = wrote
@@ -121,6 +126,9 @@ class Reporter(Channel):
         if (reason, message) != self.last_progress:
             self.last_progress = reason, message
             self._progressed.set()
+
+    def log(self, text: str) -> None:
+        self.output.add(text)
 
     async def publish_progress(self) -> NoReturn:
         """Writes each progress message after a delay, so that a quick job causes no extra writes.
@@ -175,6 +183,8 @@ class Reporter(Channel):
         )
 
     async def _write(self, phase: Phase, reason: str, message: str, **changes: Any) -> None:
+        if phase in FINAL_PHASES:
+            await self.output.close()
         message, failures = masked(message, self.secrets), 0
         self.on_write()
         async with self._one_write:

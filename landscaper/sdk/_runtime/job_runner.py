@@ -50,6 +50,12 @@ class JobRunner:
     _applying: bool = False
 
     async def run(self, defers_pickup: bool = False) -> None:
+        try:
+            await self._run(defers_pickup)
+        finally:
+            await self.reporter.output.stop()
+
+    async def _run(self, defers_pickup: bool) -> None:
         reporter = self.reporter
         with suppress(Superseded), _JOB_SECONDS.time(), _OPEN_JOBS.track_inprogress():
             reporter.pick_up(self.identity)

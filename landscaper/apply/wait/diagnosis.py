@@ -1,0 +1,185 @@
+"""Finds out why a workload is not ready, from its pods, their claims and their Events.
+
+A diagnosis only adds to a message. Where the credentials may not read something, it says so, and the wait
+goes on.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Collection
+from contextlib import aclosing, asynccontextmanager, suppress
+
+from landscaper.api.builtin import CLAIM, EVENT, POD
+from landscaper.api.meta.base import Json, Key, Kind
+from landscaper.apply.wait.kstatus import is_ready
+from landscaper.apply.wait.pod_causes import PodCause, cause_of
+from landscaper.apply.wait.pod_output import Log, PodOutput
+from landscaper.kube.client import Client, key_of
+from landscaper.kube.errors import ApiError
+from landscaper.runtime.informer import Informer
+from landscaper.runtime.tasks import stop
+
+_WORKLOADS = (
+    *(("apps", name) for name in ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet")),
+    *(("batch", "Job"), ("", "Pod"), ("", "ReplicationController")),
+)
+_REVISION_LABELS = ("pod-template-hash", "controller-revision-hash")
+MOST_DIAGNOSED = 20
+_PODS_DIAGNOSED = 3
+_FAILURE_SECONDS = 15
+
+
+class Diagnosis:
+    def __init__(self, client: Client, output: PodOutput) -> None:
+        self._client = client
+        self._output = output
+        self._pull_errors: dict[str, PodCause] = {}
+
+    async def of(self, obj: Json) -> str:
+        """Returns why a workload or a volume claim is not ready, or an empty string if nothing is wrong."""
+        try:
+            if obj["kind"] == CLAIM.name:
+                return await self._newest_event(obj)
+            pods = await self._pods_of(obj)
+        except ApiError as error:
+            return f"cannot look for the cause: {error}" if error.status == 403 else ""
+        for pod in pods if runs_once(obj) else ():
+            self._output.follow(pod)
+        unready = _current([pod for pod in pods if not is_ready(pod)], runs_once(obj))
+        for pod in unready[:_PODS_DIAGNOSED]:
+            if cause := await self.of_pod(pod):
+                return cause
+        with suppress(ApiError):
+            # A Deployment has this in a condition. The other controllers report it only as an Event.
+            return "" if unready else await self._newest_event(obj, reason="FailedCreate")
+        return ""
+
+    async def of_pod(self, pod: Json) -> str:
+        cause, uid, name = cause_of(pod), pod["metadata"]["uid"], f"pod {pod['metadata']['name']}"
+        if cause and cause.backing_off:
+            cause = self._pull_errors.get(uid, cause)
+        elif cause and cause.pull_failed:
+            self._pull_errors[uid] = cause
+        if cause and cause.container:
+            return name + cause.text + await self._output.last_lines(pod, cause)
+        with suppress(ApiError):
+            if not cause:
+                return (event := await self._newest_event(pod, type="Warning")) and f"{name}: {event}"
+            if cause.unscheduled and (claim := await self._unbound_claim(pod)):
+                return f"{name}{cause.text.rstrip('.')}; {claim}"
+        return name + cause.text if cause else ""
+
+    async def of_failed(self, obj: Json) -> str:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_FAILURE_SECONDS):
+                detail = await self.of(obj) if _is_workload(obj) else ""
+                await self._output.finish()
+                return detail
+        return ""
+
+    async def collect_output(self, objects: Collection[Json]) -> None:
+        with suppress(ApiError, TimeoutError):
+            async with asyncio.timeout(_FAILURE_SECONDS):
+                for obj in [each for each in objects if runs_once(each)][:MOST_DIAGNOSED]:
+                    for pod in await self._pods_of(obj):
+                        if pod["status"].get("phase") in ("Succeeded", "Failed"):
+                            self._output.follow(pod)
+                await self._output.finish()
+
+    async def _pods_of(self, obj: Json) -> list[Json]:
+        namespace, name = key_of(obj)
+        selectors = {"fieldSelector": f"metadata.name={name}"}
+        if obj["kind"] != POD.name:
+            selectors = {"labelSelector": _selector_text(obj["spec"].get("selector") or {})}
+        async with aclosing(self._client.pages(POD, namespace, selectors)) as pages:
+            pods = (await anext(pages))["items"]
+        return sorted(pods, key=lambda pod: pod["metadata"]["creationTimestamp"])
+
+    async def _unbound_claim(self, pod: Json) -> str:
+        for volume in pod["spec"].get("volumes") or ():
+            if name := (volume.get("persistentVolumeClaim") or {}).get("claimName"):
+                claim = await self._client.get(CLAIM, Key(key_of(pod).namespace, name))
+                if claim and not is_ready(claim):
+                    return joined(f'the claim "{name}" is not bound', await self._newest_event(claim))
+        return ""
+
+    async def _newest_event(self, obj: Json, **fields: str) -> str:
+        fields["involvedObject.uid"] = obj["metadata"]["uid"]
+        selector = ",".join(f"{name}={value}" for name, value in fields.items())
+        events = await self._client.list_all(EVENT, key_of(obj).namespace, {"fieldSelector": selector})
+        events.sort(
+            key=lambda each: (each.get("type") == "Warning", int(each["metadata"]["resourceVersion"]))
+        )
+        return str(events[-1].get("message") or "").strip() if events else ""
+
+
+@asynccontextmanager
+async def diagnosing(client: Client, log: Log) -> AsyncIterator[Diagnosis]:
+    async with aclosing(PodOutput(client, log)) as output:
+        yield Diagnosis(client, output)
+
+
+@asynccontextmanager
+async def watching_pods(
+    client: Client, namespaces: Collection[str], on_change: Callable[[], None]
+) -> AsyncIterator[None]:
+    """Calls `on_change` when a pod or an Event changes, as far as the credentials may watch them."""
+    informers = [
+        Informer(client, kind, lambda *_: on_change(), namespace, {}, True, is_fatal=_is_forbidden)
+        for namespace in namespaces
+        for kind in (POD, EVENT)
+    ]
+    tasks = [asyncio.create_task(informer.run()) for informer in informers]
+    try:
+        yield
+    finally:
+        await stop(tasks)
+
+
+def _is_forbidden(error: ApiError, _: int) -> bool:
+    return error.status == 403
+
+
+def _current(pods: list[Json], with_failed: bool) -> list[Json]:
+    """Returns the pods of the newest revision, newest first. The faults of older ones may have been fixed."""
+
+    def revision(pod: Json) -> list[str | None]:
+        return [(pod["metadata"].get("labels") or {}).get(name) for name in _REVISION_LABELS]
+
+    alive = [
+        pod
+        for pod in reversed(pods)
+        if "deletionTimestamp" not in pod["metadata"]
+        and (with_failed or pod["status"].get("phase") != "Failed")
+    ]
+    return [pod for pod in alive if revision(pod) == revision(alive[0])]
+
+
+def _selector_text(selector: Json) -> str:
+    # The selector of a ReplicationController is a plain map.
+    is_plain = not selector.keys() & {"matchLabels", "matchExpressions"}
+    terms = [
+        f"{name}={value}"
+        for name, value in (selector if is_plain else selector.get("matchLabels") or {}).items()
+    ]
+    forms = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Exists": "{}", "DoesNotExist": "!{}"}
+    for term in selector.get("matchExpressions") or ():
+        terms.append(forms[term["operator"]].format(term["key"], ",".join(term.get("values") or ())))
+    return ",".join(terms)
+
+
+def _is_workload(obj: Json) -> bool:
+    return (obj["apiVersion"].rpartition("/")[0], obj["kind"]) in _WORKLOADS
+
+
+def runs_once(obj: Json) -> bool:
+    return _is_workload(obj) and (
+        obj["kind"] == "Job" or obj["spec"].get("restartPolicy", "Always") != "Always"
+    )
+
+
+def can_diagnose(kind: Kind) -> bool:
+    return kind == CLAIM or (kind.group, kind.name) in _WORKLOADS
+
+
+def joined(message: str, detail: str | None) -> str:
+    return f"{message.rstrip('.')}: {detail}" if detail else message

@@ -1,0 +1,113 @@
+"""Reads the output of containers, and masks in it the Secrets that their pod uses."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import aclosing, suppress
+from typing import Any
+
+from landscaper.api.builtin import POD, Secret, content_of
+from landscaper.api.meta.base import Json, Key
+from landscaper.apply.wait.pod_causes import PodCause, statuses_of
+from landscaper.formats.lines import Lines
+from landscaper.formats.masking import masked
+from landscaper.kube.client import Client, key_of, path_of
+from landscaper.kube.errors import ApiError
+from landscaper.runtime.tasks import each, stop
+
+Log = Callable[[str], None]
+
+_LINES_READ = 2000
+_LINES_QUOTED = 8
+_LONGEST_QUOTED = 300
+_MOST_FOLLOWED = 20
+_SILENCE_SECONDS = 4 * 3600
+_FINISH_SECONDS = 5
+
+
+class PodOutput:
+    """Copies output to a job's log, once for each start of a container."""
+
+    def __init__(self, client: Client, log: Log) -> None:
+        self._client = client
+        self._log = log
+        self._followed: dict[tuple[str, str, int], asyncio.Task[None]] = {}
+        self._quotes: dict[tuple[str, str], tuple[int, str]] = {}
+        self._heading = ""
+
+    def follow(self, pod: Json, only: str = "") -> None:
+        """Starts to copy the output of the pod's containers that have started, or of one of them."""
+        for status in statuses_of(pod):
+            name, state = status["name"], status.get("state") or {}
+            start = pod["metadata"]["uid"], name, status.get("restartCount", 0)
+            is_new = start not in self._followed and len(self._followed) < _MOST_FOLLOWED
+            if is_new and only in ("", name) and ("running" in state or "terminated" in state):
+                self._followed[start] = asyncio.create_task(self._copy(pod, name))
+
+    async def finish(self) -> None:
+        """Gives containers that have ended a moment to deliver their last lines."""
+        if self._followed:
+            await asyncio.wait(self._followed.values(), timeout=_FINISH_SECONDS)
+
+    async def aclose(self) -> None:
+        await stop(self._followed.values())
+
+    async def last_lines(self, pod: Json, cause: PodCause) -> str:
+        """Returns the end of a failed container's output, worded to follow its cause."""
+        subject = pod["metadata"]["uid"], cause.container
+        restarts = sum(one.get("restartCount", 0) for one in statuses_of(pod)) - cause.previous
+        if (known := self._quotes.get(subject)) and known[0] == restarts:
+            return known[1]
+        texts: list[str] = []
+        try:
+            await self._read(pod, cause.container, texts.append, previous=str(cause.previous).lower())
+        except ApiError as error:
+            return f"; its output cannot be shown: {error}"
+        if not known and not any(start[:2] == subject for start in self._followed):
+            self._write(pod, cause.container, "".join(texts))
+        lines = [line for line in "".join(texts).splitlines() if line.strip()][-_LINES_QUOTED:]
+        # The job masks its own secrets later, so a line is quoted whole or not at all.
+        quoted = "".join(f"\n  {line if len(line) <= _LONGEST_QUOTED else '[a long line]'}" for line in lines)
+        self._quotes[subject] = restarts, quoted and f"; its last lines are:{quoted}"
+        return self._quotes[subject][1]
+
+    async def _copy(self, pod: Json, container: str) -> None:
+        try:
+            await self._read(pod, container, lambda text: self._write(pod, container, text), follow="true")
+        except ApiError as error:
+            self._write(pod, container, f"[cannot read its output: {error}]\n")
+
+    def _write(self, pod: Json, container: str, text: str) -> None:
+        heading = f"--- pod {key_of(pod)}, container {container}\n"
+        if text:
+            self._log(text if heading == self._heading else heading + text)
+            self._heading = heading
+
+    async def _read(self, pod: Json, container: str, sink: Log, **options: str) -> None:
+        secrets = await self._secrets_of(pod)
+        lines = Lines(lambda text: sink(masked(text, secrets)))
+        params = {"container": container, "tailLines": str(_LINES_READ), **options}
+        silence = _SILENCE_SECONDS if "follow" in options else None
+        async with aclosing(
+            self._client.stream(f"{path_of(POD, key_of(pod))}/log", params, silence)
+        ) as chunks:
+            async for chunk in chunks:
+                lines.feed(chunk)
+        lines.close()
+
+    async def _secrets_of(self, pod: Json) -> list[str]:
+        keys = [Key(key_of(pod).namespace, name) for name in sorted(set(_secret_names(pod["spec"])))]
+        texts = []
+        for secret in await each(lambda key: self._client.get(Secret.kind, key), keys):
+            for value in content_of(secret).values() if secret else ():
+                with suppress(UnicodeDecodeError):
+                    texts.append(value.decode())
+        return texts
+
+
+def _secret_names(value: Any) -> Iterator[str]:
+    """Yields the Secrets of environment variables and of volumes, projected ones included."""
+    for field, member in value.items() if isinstance(value, dict) else enumerate(value):
+        if field in ("secretKeyRef", "secretRef", "secret"):
+            yield from filter(None, [member.get("name") or member.get("secretName")])
+        elif isinstance(member, dict | list):
+            yield from _secret_names(member)

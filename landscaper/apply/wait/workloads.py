@@ -1,0 +1,105 @@
+"""Waits for objects, and meanwhile diagnoses the workloads among them."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from typing import NoReturn
+
+from landscaper.api.builtin import CLAIM
+from landscaper.api.meta.base import Json, Kind
+from landscaper.apply.wait.diagnosis import (
+    MOST_DIAGNOSED,
+    Diagnosis,
+    can_diagnose,
+    diagnosing,
+    joined,
+    runs_once,
+    watching_pods,
+)
+from landscaper.apply.wait.pod_output import Log
+from landscaper.apply.wait.watch import Located, Progress, selections_for, wait_until
+from landscaper.formats.errors import BadInput, located
+from landscaper.kube.client import Client
+from landscaper.runtime.tasks import until_first
+
+# Returns how the sentence "waiting for KIND NAME" goes on, or None if the wait is over. It raises BadInput if
+# the object has failed.
+WhyWaiting = Callable[[Kind, Json | None], str | None]
+
+_PAUSE_SECONDS = 2
+
+
+async def wait_and_diagnose(
+    client: Client, objects: Mapping[Located, Json], why_waiting: WhyWaiting, progress: Progress, log: Log
+) -> None:
+    """Waits until no object waits any more. Messages and failures name the cause down to the container.
+
+    The output of Jobs, and of containers that fail, goes to `log`.
+    """
+    wait = _Wait(why_waiting, progress, objects)
+    async with diagnosing(client, log) as diagnosis:
+        try:
+            if not wait.check(objects):
+                return
+            wait.places = list(wait.causes)
+            await until_first(
+                wait_until(client, selections_for(wait.places), wait.check, progress),
+                wait.keep_diagnosing(client, diagnosis),
+            )
+        except BadInput as error:
+            if not wait.checking:
+                raise
+            detail = await diagnosis.of_failed(wait.latest[wait.checking]) or wait.details.get(wait.checking)
+            raise error.reworded(joined(str(error), detail)) from None
+        await diagnosis.collect_output([objects[place] for place in wait.places])
+
+
+class _Wait:
+    def __init__(self, why_waiting: WhyWaiting, progress: Progress, objects: Mapping[Located, Json]) -> None:
+        self.places = list(objects)
+        self.causes: dict[Located, str] = {}
+        self.details: dict[Located, str] = {}
+        self.checking: Located | None = None
+        """The object that is being checked. It stays set if that object has failed."""
+        self._why_waiting = why_waiting
+        self._progress = progress
+        self.latest = dict(objects)
+        self._changed = asyncio.Event()
+
+    def check(self, seen: Mapping[Located, Json]) -> str | None:
+        causes = {}
+        for place in self.places:
+            kind, key = self.checking = place
+            self.latest[place] = seen.get(place) or self.latest[place]
+            with located(f"{kind.name} {key} has failed"):
+                if cause := self._why_waiting(kind, seen.get(place)):
+                    causes[place] = f"waiting for {kind.name} {key}{cause}"
+        self.causes, self.checking = causes, None
+        self._changed.set()
+        return self._message()
+
+    def _message(self) -> str | None:
+        place = next((each for each in self.details if each in self.causes), next(iter(self.causes), None))
+        return joined(self.causes[place], self.details.get(place)) if place else None
+
+    async def keep_diagnosing(self, client: Client, diagnosis: Diagnosis) -> NoReturn:
+        # Most waits are over before this, and then cost no request.
+        await asyncio.sleep(_PAUSE_SECONDS)
+        namespaces = {key.namespace for kind, key in self.causes if can_diagnose(kind)}
+        async with watching_pods(client, namespaces, self._changed.set):
+            while True:
+                self._changed.clear()
+                # A claim may only wait for its pod, so it comes last.
+                places = sorted(
+                    (each for each in self.causes if can_diagnose(each[0])), key=lambda each: each[0] == CLAIM
+                )
+                details: dict[Located, str] = {}
+                for place in places[:MOST_DIAGNOSED]:
+                    if (not details or runs_once(self.latest[place])) and (
+                        detail := await diagnosis.of(self.latest[place])
+                    ):
+                        details[place] = detail
+                self.details = details
+                if message := self._message():
+                    self._progress(message)
+                await asyncio.sleep(_PAUSE_SECONDS)
+                await self._changed.wait()
