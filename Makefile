@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test faults pairs lint generate bench lock
+.PHONY: demo test e2e faults pairs lint generate bench lock
 
 demo: $(READY)
 	$(BIN)/landscaper up --example shop --once
@@ -11,6 +11,10 @@ demo: $(READY)
 test: $(READY)
 	$(BIN)/python -m compileall -q landscaper deployers
 	$(BIN)/pytest --numprocesses=3 --dist=loadfile --no-loadscope-reorder $(ARGS)
+
+e2e: $(READY)
+	e2e/install-programs
+	$(BIN)/python -m e2e $(ARGS)
 
 # The seeds run side by side, because each spends much of its time waiting for restarts and retries.
 faults: export LANDSCAPER_FAULTS ?= 1000

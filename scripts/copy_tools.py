@@ -1,11 +1,13 @@
-"""Copies the programs that the deployers call into a folder, for the image."""
+"""Copies the programs that the deployers call into a folder, for the images."""
 
 import asyncio
 import shutil
 import sys
+from pathlib import Path
 
-from landscaper.sandbox.tools import fetch_tools
+from landscaper.sandbox.tools import DEPLOYER_PACKAGES, fetch_tools
 
-tools = asyncio.run(fetch_tools())
+tools, folder = asyncio.run(fetch_tools(DEPLOYER_PACKAGES)), Path(sys.argv[1])
+folder.mkdir(exist_ok=True)
 for program in ("helm", "kustomize", "tofu"):
-    shutil.copy(tools / program, sys.argv[1])
+    shutil.copy(tools / program, folder)

@@ -9,7 +9,7 @@ from landscaper.api import crds
 from landscaper.api.files.blueprint import Blueprint, InstallationTemplate, ItemTemplate, TargetTemplate
 from landscaper.sdk.deployer import config_model, load_deployer
 
-DEPLOYERS = ("manifest", "helm", "terraform", "mock")
+DEPLOYERS = ("manifest", "helm", "terraform", "container", "mock")
 
 
 class Field(NamedTuple):

@@ -1,5 +1,7 @@
 # Built from deploy/Dockerfile. Required.
 image: ""
+# Runs each process on the smaller image whose tag is that of `image` with -core, -manifest, -helm or -terraform.
+splitImages: false
 imagePullPolicy: IfNotPresent
 imagePullSecrets: []
 
@@ -8,7 +10,8 @@ allowedHosts: []
 # What deleting an Installation, Fleet or Module does if it sets no deletionPolicy: uninstall, approve or orphan.
 # We recommend approve, which waits for a person before a deletion destroys data.
 defaultDeletionPolicy: uninstall
-# Lets processes make tokens for the service accounts of selfConfig and oidcConfig Targets.
+# Lets processes make tokens for the service accounts of selfConfig and oidcConfig Targets, and lets items give
+# their pods a service account.
 serviceAccountTargets: true
 # For deployers in a fenced cluster: a Secret whose key `kubeconfig` leads to the management cluster.
 # Its context must name the namespace of the release there.
@@ -43,12 +46,35 @@ webhook:
 #   namespaces    serve only these, with Roles in only these; ["*"] is all
 #   targetLabels  serve only Targets that match, such as zone=fenced or !zone
 #   external      only its identity is made here; it runs in a fenced cluster
+#   pod           lets it start pods in the items' namespaces, with these settings on top of podDefaults
 deployers:
   manifest: {enabled: true, namespaces: ["*"]}
   helm: {enabled: true, namespaces: ["*"]}
-  # Modules run with this deployer's rights, so these namespaces must trust each other. Without any it is off.
-  terraform: {enabled: true, namespaces: []}
+  terraform:
+    enabled: true
+    # Without any namespace it is off.
+    namespaces: []
+    # With `pod`, every module runs in a pod in its own namespace. With `deployer`, modules may run with this
+    # deployer's rights, so its namespaces must trust each other.
+    runner: deployer
+    # The https URL of a network mirror for providers, or the path of a filesystem mirror in a volume.
+    providerMirror: ""
+  # Whoever may write Installations in its namespaces can then run pods there.
+  container: {enabled: false, namespaces: ["*"]}
   mock: {enabled: false, namespaces: ["*"]}
+
+# For the pods of containers and of Terraform's `runner: pod`. Volumes and pull secrets must exist in the item's
+# namespace. It also takes image, labels, annotations, priorityClassName and runtimeClassName.
+podDefaults:
+  env: []
+  volumes: []
+  volumeMounts: []
+  imagePullSecrets: []
+  nodeSelector: {}
+  tolerations: []
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+    limits: {memory: 2Gi}
 
 monitoring:
   # Both need the Prometheus operator.

@@ -85,6 +85,11 @@ ITEM = f"{GROUP}/item"
 RETAIN = f"{GROUP}/retain"
 # LOGS labels the Secret with the output of an item's last jobs. Its value is the item's Installation.
 LOGS = f"{GROUP}/logs"
+# ARCHIVE_PART marks the Secrets with a container's state and inputs.
+ARCHIVE_PART = f"{GROUP}/archive-part"
+# These label the Jobs and pods that a deployer starts, with the name of their item.
+JOB_POD = f"{GROUP}/job-of"
+PREVIEW_POD = f"{GROUP}/preview-of"
 # STATE_PART labels the parts of a Terraform state. STATE_VERSIONS annotates its main Secret.
 STATE_PART = f"{GROUP}/state-part"
 STATE_VERSIONS = f"{GROUP}/state-versions"

@@ -13,10 +13,12 @@ from weakref import WeakValueDictionary
 
 import orjson
 
+from landscaper.api.builtin import POD
 from landscaper.api.meta.base import Json, Key, Kind
 from landscaper.formats.limits import load_json
 from landscaper.kube.connection import Connection
 from landscaper.kube.errors import ApiError, Expired, Invalid, NotFound, UnknownKind, error_from
+from landscaper.kube.exec_stream import PROTOCOLS, ExecStream
 from landscaper.kube.transport import Transport
 
 _PAGE_SIZE = 500
@@ -79,6 +81,11 @@ class Client:
         async with self._transport.exchange("GET", path, params, {}, None, silence_limit) as response:
             async for chunk in response.content.iter_any():
                 yield chunk
+
+    async def exec(self, pod: Key, container: str, command: Iterable[str]) -> ExecStream:
+        params = [("container", container), *(("command", word) for word in command)]
+        params += [(stream, "true") for stream in ("stdin", "stdout", "stderr")]
+        return ExecStream(await self._transport.websocket(f"{path_of(POD, pod)}/exec", params, PROTOCOLS))
 
     async def request(
         self,

@@ -5,7 +5,7 @@ import math
 import re
 import socket
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
 from dataclasses import replace
 
@@ -93,6 +93,27 @@ class Transport:
                 response = await stack.enter_async_context(self._exchange(self.connection, *request))
             yield response
 
+    async def websocket(
+        self, path: str, params: Sequence[tuple[str, str]], protocols: Sequence[str]
+    ) -> aiohttp.ClientWebSocketResponse:
+        connection = self.connection
+        authorization, issued = await connection.authorize(False), connection.issued_certificate
+        try:
+            return await self._session.ws_connect(
+                connection.server + path,
+                params=params,
+                protocols=protocols,
+                headers=_identity(connection, authorization),
+                timeout=aiohttp.ClientWSTimeout(ws_close=2),
+                server_hostname=connection.server_name,
+                ssl=issued.tls if issued else connection.tls,
+                proxy=None if _is_socks(connection) else connection.effective_proxy,
+            )
+        except aiohttp.WSServerHandshakeError as error:
+            raise error_from(error.status, f"the API server answered {error.status} for {path}") from None
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise _unreachable(connection, error) from None
+
     async def _reload(self, used: Connection) -> bool:
         """Looks for newer credentials than those that have failed, and returns whether there are any."""
         async with self._reloading:
@@ -130,10 +151,6 @@ class Transport:
         try:
             for tries_left in reversed(range(_THROTTLED_TRIES)):
                 authorization = await connection.authorize(refused)
-                identity = [
-                    *connection.impersonation,
-                    *[("Authorization", authorization or "")] * bool(authorization),
-                ]
                 issued = connection.issued_certificate
                 async with slot:
                     if method != "GET" and not all(is_held() for is_held in FENCES.get()):
@@ -143,7 +160,7 @@ class Transport:
                         method,
                         connection.server + path,
                         params=params,
-                        headers=[*headers.items(), *identity],
+                        headers=[*headers.items(), *_identity(connection, authorization)],
                         data=body,
                         timeout=timeout,
                         server_hostname=connection.server_name,
@@ -166,9 +183,15 @@ class Transport:
                 await asyncio.sleep(0 if refused else min(seconds_asked(asked), _LONGEST_PAUSE))
         except (aiohttp.ClientError, TimeoutError) as error:
             _REQUESTS.labels(self._cluster, method, "none").inc()
-            raise Unreachable(
-                f"cannot reach the API server at {connection.server}: {_cause(error)}"
-            ) from None
+            raise _unreachable(connection, error) from None
+
+
+def _identity(connection: Connection, authorization: str | None) -> list[tuple[str, str]]:
+    return [*connection.impersonation, *[("Authorization", authorization or "")] * bool(authorization)]
+
+
+def _unreachable(connection: Connection, error: Exception) -> Unreachable:
+    return Unreachable(f"cannot reach the API server at {connection.server}: {_cause(error)}")
 
 
 def can_replace(new: Connection, old: Connection) -> bool:

@@ -6,7 +6,8 @@ or uninstall one item. Subclass `Deployer` (in `deployer`), whose methods receiv
 
 A job reads its Target (`targets`), fetches its files (`checkouts`, `charts`, `values`), applies Kubernetes
 objects (`objects`), and keeps its state in the management cluster (`storage`, `management`,
-`terraform_state`). The private packages, whose names start with `_`, run all this.
+`terraform_state`, `archives`). It can also work in `pods`. The private packages, whose names start with `_`,
+run all this.
 
 The process may die at any line, and the job then runs again. Every method must be safe to repeat.
 """
@@ -16,13 +17,19 @@ from landscaper.apply.model.options import ApplyOptions, Export, Manifest
 from landscaper.formats.diff import UNKNOWN
 from landscaper.formats.errors import BadInput
 from landscaper.runtime.programs import Finished, run_program
+from landscaper.sdk._pods.manifest import Container
+from landscaper.sdk._pods.session import PodLost
 from landscaper.sdk._terraform.state_file import StateFile
+from landscaper.sdk.archives import Archives
 from landscaper.sdk.charts import ChartStore
-from landscaper.sdk.checkouts import Checkout, unpack_archive
+from landscaper.sdk.checkouts import Checkout, pack_archive, unpack_archive
+from landscaper.sdk.components import ComponentStore
 from landscaper.sdk.deployer import Deployer, Exports, TryAgain
 from landscaper.sdk.job import Job
 from landscaper.sdk.monitor_job import MonitorJob
 from landscaper.sdk.objects import Cluster, parse_objects
+from landscaper.sdk.pod import Pod
+from landscaper.sdk.pods import Pods
 from landscaper.sdk.preview_job import Change, Preview, PreviewJob
 from landscaper.sdk.targets import Target
 from landscaper.sdk.terraform_state import StateNotStored, TerraformState
@@ -31,12 +38,15 @@ from landscaper.sdk.values import parse_yaml, value_at
 __all__ = [
     "UNKNOWN",
     "ApplyOptions",
+    "Archives",
     "BadInput",
     "Change",
     "ChartStore",
     "Checkout",
     "Cluster",
+    "ComponentStore",
     "Config",
+    "Container",
     "Deployer",
     "Duration",
     "Export",
@@ -46,6 +56,9 @@ __all__ = [
     "Job",
     "Manifest",
     "MonitorJob",
+    "Pod",
+    "PodLost",
+    "Pods",
     "Preview",
     "PreviewJob",
     "StateFile",
@@ -53,6 +66,7 @@ __all__ = [
     "Target",
     "TerraformState",
     "TryAgain",
+    "pack_archive",
     "parse_objects",
     "parse_yaml",
     "run_program",

@@ -1,6 +1,9 @@
 """Writes the files of an item's `source` into a local folder for its deployer."""
 
 import asyncio
+import gzip
+import io
+import tarfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,6 +53,17 @@ async def checked_out(files: Folder, root: Path, path: str = "") -> Checkout:
 def unpack_archive(archive: bytes) -> Mapping[str, bytes]:
     """Returns the files of a plain or gzipped tar archive by path. Raises BadInput past the size limit."""
     return unpack(archive).files
+
+
+def pack_archive(files: Mapping[str, bytes]) -> bytes:
+    """Returns a gzipped tar archive of the files, all executable. The same files give the same bytes."""
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as tar:
+        for name, content in sorted(files.items()):
+            member = tarfile.TarInfo(inner_path(name))
+            member.size, member.mode = len(content), 0o755
+            tar.addfile(member, io.BytesIO(content))
+    return gzip.compress(buffer.getvalue(), compresslevel=6, mtime=0)
 
 
 def write_folder(files: Folder, root: Path) -> None:

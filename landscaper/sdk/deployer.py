@@ -54,6 +54,12 @@ class Deployer(ABC, Generic[C]):
     async def prune(self, job: Job[C]) -> None:
         """Removes the objects that `apply` left in place because `job.defer_prune()` returned True."""
 
+    async def abort(self, job: Job[C]) -> None:
+        """Stops work that goes on outside this process, after a job has timed out or been interrupted.
+
+        It is not called on a shutdown, since the next process goes on with the job. It may take two minutes.
+        """
+
     async def roll_back(self, job: Job[C]) -> str | None:
         """Undoes an `apply` that has failed or timed out, but not one that was interrupted.
 

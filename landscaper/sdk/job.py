@@ -16,6 +16,7 @@ from landscaper.formats.masking import secret_strings
 from landscaper.kube.client import Client
 from landscaper.kube.fairness import FairSemaphore
 from landscaper.runtime.workers import Workers
+from landscaper.sdk._pod_settings import PodSettings
 from landscaper.sdk._protocol.job_inputs import JobInputs
 from landscaper.sdk._protocol.status import ApprovalReason, Channel
 from landscaper.sdk.checkouts import Checkout, checked_out, source_files
@@ -35,6 +36,9 @@ class Services:
     client: Client
     clusters: Clusters
     fetcher: Fetcher
+    pod_client: Client
+    """The same as `client`, except that a preview's pods are no dry run."""
+    pod_settings: PodSettings | None = None
     watches: SharedWatches = field(default_factory=SharedWatches)
     workers: Workers = field(default_factory=Workers)
     drift_checks: FairSemaphore = field(default_factory=lambda: FairSemaphore(_PARALLEL_DRIFT_CHECKS))
@@ -71,6 +75,10 @@ class Job(Generic[C]):
         if isinstance(self._job_inputs.config, BadInput):
             raise self._job_inputs.config
         return cast(C, self._job_inputs.config)
+
+    @property
+    def has_target(self) -> bool:
+        return self._spec.target is not None
 
     @property
     def target(self) -> Target:

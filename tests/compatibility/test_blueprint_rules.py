@@ -210,4 +210,3 @@ def test_validate_lists_everything_that_is_not_supported_at_once():
         "read()",
     ):
         assert cause in "\n".join(result.errors)
-    assert "items.yaml:2: there is no container deployer" in result.warnings[0]

@@ -20,8 +20,29 @@
     {{- $scope := ternary list $namespaces (has "*" $namespaces) }}
     {{- with $scope }}{{ $args = append $args (printf "--namespaces=%s" (join "," .)) }}{{ end }}
     {{- with $given.targetLabels }}{{ $args = append $args (printf "--target-labels=%s" .) }}{{ end }}
+    {{- $variant := ternary $entryPoint "core" (has $entryPoint (list "manifest" "helm" "terraform")) }}
+    {{- $image := $given.image | default (include "landscaper.image" (list $.Values $variant)) }}
+    {{- $startsPods := or (hasKey $given "pod") (has $entryPoint (list "terraform" "container")) }}
+    {{- if $startsPods }}
+      {{- $pod := dict "image" $image "imagePullPolicy" $.Values.imagePullPolicy }}
+      {{- $pod = mergeOverwrite $pod (deepCopy $.Values.podDefaults) ($given.pod | default dict) }}
+      {{- $_ := set $pod "serviceAccounts" $.Values.serviceAccountTargets }}
+      {{- $args = append $args (printf "--pod-settings=%s" (toJson $pod | replace "$" "$$")) }}
+    {{- end }}
+    {{- if eq $entryPoint "container" }}{{ $sealed = append $sealed "landscaper.gardener.cloud/container" }}{{ end }}
     {{- $own := dict "role" "deployer" "entryPoint" $entryPoint "args" $args "scope" $scope }}
-    {{- $_ := set $all (printf "deployer-%s" $name) (mergeOverwrite (deepCopy $.Values.defaults) $given $own) }}
+    {{- $own = merge $own (dict "image" $image "startsPods" $startsPods) }}
+    {{- $process := mergeOverwrite (deepCopy $.Values.defaults) $given $own }}
+    {{- if not (has ($given.runner | default "deployer") (list "deployer" "pod")) }}
+      {{- fail (printf "deployers.%s.runner must be deployer or pod" $name) }}
+    {{- end }}
+    {{- range $variable, $value := dict "RUNNER" $given.runner "MIRROR" $given.providerMirror }}
+      {{- if $value }}
+        {{- $entry := dict "name" (printf "LANDSCAPER_TERRAFORM_%s" $variable) "value" $value }}
+        {{- $_ := set $process "env" (append $process.env $entry) }}
+      {{- end }}
+    {{- end }}
+    {{- $_ := set $all (printf "deployer-%s" $name) $process }}
   {{- end }}
 {{- end }}
 
@@ -36,6 +57,15 @@
   {{- $_ := set $all "webhook" (mergeOverwrite (deepCopy .Values.defaults) .Values.webhook $own) }}
 {{- end }}
 {{- toJson $all }}
+{{- end }}
+
+{{/* Takes the values and a variant, such as core. */}}
+{{- define "landscaper.image" -}}
+{{- $values := first . }}
+{{- if and $values.splitImages (or (contains "@" $values.image) (not (contains ":" (base $values.image)))) }}
+  {{- fail "with splitImages, `image` must end in a tag" }}
+{{- end }}
+{{- $values.image }}{{ if $values.splitImages }}-{{ last . }}{{ end }}
 {{- end }}
 
 {{- define "landscaper.labels" -}}

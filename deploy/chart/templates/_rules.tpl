@@ -43,7 +43,17 @@
 {{- if not .scope }}
 - {apiGroups: [landscaper.gardener.cloud], resources: [clusterdeployerschemas], verbs: [get, create, update]}
 {{- end }}
-{{- if not (has .entryPoint (list "manifest" "helm" "mock")) }}
+{{- if .startsPods }}
+- {apiGroups: [batch], resources: [jobs], verbs: [list, watch, create, delete]}
+- {apiGroups: [""], resources: [pods, events], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [pods/log, persistentvolumeclaims], verbs: [get]}
+- {apiGroups: [""], resources: [pods/exec], verbs: [get, create]}
+{{- end }}
+{{- if eq .entryPoint "container" }}
+- {apiGroups: [landscaper.gardener.cloud], resources: [componentversionoverwrites], verbs: [get]}
+- {apiGroups: [""], resources: [configmaps], verbs: [get]}
+{{- end }}
+{{- if not (has .entryPoint (list "manifest" "helm" "container" "mock")) }}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update, delete]}
 {{- end }}
 {{- end }}

@@ -40,7 +40,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
       - name: landscaper
-        image: {{ $process.image | default $.Values.image | required "set `image` to one built from deploy/Dockerfile" | quote }}
+        image: {{ $process.image | default (include "landscaper.image" (list $.Values "core")) | required "set `image` to one built from deploy/Dockerfile" | quote }}
         imagePullPolicy: {{ $.Values.imagePullPolicy }}
         {{- $args := append $process.args "--metrics-address=:8080" }}
         {{- if gt $shards 1 }}{{ $args = append $args (printf "--shard=%d/%d" $index $shards) }}{{ end }}

@@ -10,7 +10,7 @@ metadata:
 {{- if not (and $.Values.managementKubeconfigSecret (eq $process.role "deployer")) }}
 
 {{- $served := include (printf "landscaper.rules.%s" $process.role) $process | fromYamlArray }}
-{{- $usesClusters := and (ne $process.role "webhook") (not (has $process.entryPoint (list "terraform" "mock"))) }}
+{{- $usesClusters := and (ne $process.role "webhook") (not (has $process.entryPoint (list "terraform" "container" "mock"))) }}
 {{- if and $.Values.serviceAccountTargets $usesClusters }}
   {{- $served = append $served (dict "apiGroups" (list "") "resources" (list "serviceaccounts/token") "verbs" (list "create")) }}
 {{- end }}

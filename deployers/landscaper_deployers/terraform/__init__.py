@@ -6,5 +6,5 @@ the state only after that has succeeded.
 
 Terraform never talks to the management cluster. It writes its state to a file, which `working_copy` stores as
 it changes. `backend` runs plans and applies on that file or on the module's own backend, and carries the
-state over when an item switches between them.
+state over when an item switches between them. `runners` puts Terraform and its files into a pod if need be.
 """

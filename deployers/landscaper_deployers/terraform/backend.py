@@ -5,15 +5,17 @@ first copied there, and the record is changed afterwards. The old backend keeps 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, TypeVar
 
-from landscaper.sdk import BadInput, Job, StateFile, TerraformState, TryAgain
+from landscaper.sdk import BadInput, Checkout, Job, StateFile, TerraformState, TryAgain
+from landscaper_deployers.terraform.abandoned import store_abandoned_states
 from landscaper_deployers.terraform.config import TerraformConfig, environment_of
 from landscaper_deployers.terraform.plans import Plan
 from landscaper_deployers.terraform.program import Terraform
+from landscaper_deployers.terraform.runners import Local
 from landscaper_deployers.terraform.working_copy import WorkingCopy
 
 T = TypeVar("T")
@@ -31,14 +33,16 @@ class Backend(ABC):
         self._terraform = terraform
         self._config = config
         self._state = TerraformState.of(job)
-        self._copy = WorkingCopy(self._state, job.progress)
+        self._copy = WorkingCopy(self._state, job.progress, terraform.runner)
 
     @staticmethod
-    async def open(job: Job[Any], folder: Path, config: TerraformConfig) -> "Backend":
+    @asynccontextmanager
+    async def open(job: Job[Any], module: Checkout, config: TerraformConfig) -> AsyncIterator["Backend"]:
         kind = _ModuleBackend if config.backend == "module" else _ManagedBackend
-        backend = kind(job, await Terraform.of(job, folder, config), config)
-        await backend._state.prepare()
-        return backend
+        async with Terraform.of(job, module, config) as terraform:
+            backend = kind(job, terraform, config)
+            await backend._state.prepare()
+            yield backend
 
     async def plan(self, destroy: bool) -> Plan:
         """Runs `init` and `plan`, and saves the plan."""
@@ -68,7 +72,11 @@ class Backend(ABC):
     async def _apply(self) -> None: ...
 
     async def _locked(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
-        return await self._state.locked(lambda: self._copy.opened(work), self._job.progress)
+        async def locked() -> T:
+            await store_abandoned_states(self._job, self._terraform.runner)
+            return await self._copy.opened(work)
+
+        return await self._state.locked(locked, self._job.progress)
 
     async def _apply_and_store(self, lock: bool) -> None:
         async def apply() -> None:
@@ -208,7 +216,11 @@ async def holds_resources(job: Job[Any]) -> bool:
         unsaved = any(each.unsaved for each in await state.versions())
         return unsaved or (not current.is_empty if current else await has_applied_elsewhere(job))
 
-    return await state.locked(lambda: copy.opened(check), job.progress)
+    async def locked() -> bool:
+        await store_abandoned_states(job, Local())
+        return await copy.opened(check)
+
+    return await state.locked(locked, job.progress)
 
 
 async def has_applied_elsewhere(job: Job[Any]) -> bool:
@@ -216,9 +228,14 @@ async def has_applied_elsewhere(job: Job[Any]) -> bool:
     return await TerraformState.of(job).backend() is not None and await job.state.load() is not None
 
 
-async def preview_plan(job: Job[Any], folder: Path, config: TerraformConfig, destroy: bool) -> Plan:
+async def preview_plan(job: Job[Any], module: Checkout, config: TerraformConfig, destroy: bool) -> Plan:
     """Plans without the lock, and on a copy unless the state already is in the module's backend."""
-    state, terraform = TerraformState.of(job), await Terraform.of(job, folder, config)
+    async with Terraform.of(job, module, config) as terraform:
+        return await _preview_plan(job, terraform, config, destroy)
+
+
+async def _preview_plan(job: Job[Any], terraform: Terraform, config: TerraformConfig, destroy: bool) -> Plan:
+    state = TerraformState.of(job)
     recorded, source = await state.backend(), await state.read()
     location = await _init_on_own_backend(terraform, config) if config.backend == "module" else None
     if recorded and not (location and _is_at(recorded, location)):

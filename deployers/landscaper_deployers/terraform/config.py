@@ -64,6 +64,10 @@ class TerraformConfig(Config):
     """Where the state is stored: in Secrets, or in the backend that the module declares."""
     backend_config: GuardsData[dict[str, Any]] = Field(default_factory=dict)
     """Settings for the module's backend, as with `-backend-config`."""
+    runner: Literal["deployer", "pod"] = "deployer"
+    """Where Terraform runs: in the deployer's own pod, or in a new pod in the item's namespace."""
+    service_account_name: str = ""
+    """With `runner: pod`, a ServiceAccount of the item's namespace, whose token the pod gets."""
 
     @model_validator(mode="after")
     def _configures_its_own_backend(self) -> Self:

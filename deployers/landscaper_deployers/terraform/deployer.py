@@ -30,23 +30,23 @@ class TerraformDeployer(Deployer[TerraformConfig]):
         config = job.config
         module = await current_module(job, config)
         record = record_of(module, config)
-        backend = await Backend.open(job, module.folder, config)
-        plan = await backend.plan(destroy=False)
-        backend.check_room_for(plan)
-        await _check_and_approve(job, plan)
-        await job.state.save(record)
-        outputs = await backend.apply()
+        async with Backend.open(job, module, config) as backend:
+            plan = await backend.plan(destroy=False)
+            backend.check_room_for(plan)
+            await _check_and_approve(job, plan)
+            await job.state.save(record)
+            outputs = await backend.apply()
         job.provider_status = backend.provider_status
         return outputs
 
     async def delete(self, job: Job[TerraformConfig]) -> None:
         if await holds_resources(job):
             module, config = await last_applied(job)
-            backend = await Backend.open(job, module.folder, config)
-            plan = await backend.plan(destroy=True)
-            if plan.destructive and config.approval != "never":
-                await job.require_approval(plan.summary)
-            await backend.apply()
+            async with Backend.open(job, module, config) as backend:
+                plan = await backend.plan(destroy=True)
+                if plan.destructive and config.approval != "never":
+                    await job.require_approval(plan.summary)
+                await backend.apply()
         await TerraformState.of(job).discard()
 
     async def monitor(self, job: MonitorJob[TerraformConfig]) -> bool:
@@ -54,7 +54,8 @@ class TerraformDeployer(Deployer[TerraformConfig]):
             return False
         await job.next_interval(job.config.drift_interval)
         module, config = await last_applied(job)
-        plan = await (await Backend.open(job, module.folder, config)).plan(destroy=False)
+        async with Backend.open(job, module, config) as backend:
+            plan = await backend.plan(destroy=False)
         findings = plan.summary if plan.changes else ""
         if not findings and (outputs := plan.changed_outputs(await job.exports())):
             findings = f"these outputs have changed: {', '.join(outputs)}"
@@ -63,7 +64,7 @@ class TerraformDeployer(Deployer[TerraformConfig]):
 
     async def preview(self, job: PreviewJob[TerraformConfig]) -> Preview:
         module = await current_module(job, job.config)
-        plan = await preview_plan(job, module.folder, job.config, destroy=False)
+        plan = await preview_plan(job, module, job.config, destroy=False)
         await _check_and_approve(job, plan)
         return plan.preview
 
@@ -72,7 +73,7 @@ class TerraformDeployer(Deployer[TerraformConfig]):
         if current.is_empty if current else not await has_applied_elsewhere(job):
             return Preview()
         module, config = await last_applied(job)
-        plan = await preview_plan(job, module.folder, config, destroy=True)
+        plan = await preview_plan(job, module, config, destroy=True)
         if plan.destructive and config.approval != "never":
             await job.require_approval(plan.summary)
         return replace(plan.preview, destroys=plan.summary if plan.destructive else "")

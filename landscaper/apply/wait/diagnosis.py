@@ -44,29 +44,29 @@ class Diagnosis:
             return f"cannot look for the cause: {error}" if error.status == 403 else ""
         for pod in pods if runs_once(obj) else ():
             self._output.follow(pod)
-        unready = _current([pod for pod in pods if not is_ready(pod)], runs_once(obj))
+        unready = _current([pod for pod in pods if not is_ready(pod) or cause_of(pod)], runs_once(obj))
         for pod in unready[:_PODS_DIAGNOSED]:
-            if cause := await self.of_pod(pod):
-                return cause
+            if cause := await self._of_pod(pod):
+                return cause if obj["kind"] == POD.name else f"pod {key_of(pod).name}: {cause}"
         with suppress(ApiError):
             # A Deployment has this in a condition. The other controllers report it only as an Event.
             return "" if unready else await self._newest_event(obj, reason="FailedCreate")
         return ""
 
-    async def of_pod(self, pod: Json) -> str:
-        cause, uid, name = cause_of(pod), pod["metadata"]["uid"], f"pod {pod['metadata']['name']}"
+    async def _of_pod(self, pod: Json) -> str:
+        cause, uid = cause_of(pod), pod["metadata"]["uid"]
         if cause and cause.backing_off:
             cause = self._pull_errors.get(uid, cause)
         elif cause and cause.pull_failed:
             self._pull_errors[uid] = cause
         if cause and cause.container:
-            return name + cause.text + await self._output.last_lines(pod, cause)
+            return cause.text + await self._output.last_lines(pod, cause)
         with suppress(ApiError):
             if not cause:
-                return (event := await self._newest_event(pod, type="Warning")) and f"{name}: {event}"
+                return await self._newest_event(pod, type="Warning")
             if cause.unscheduled and (claim := await self._unbound_claim(pod)):
-                return f"{name}{cause.text.rstrip('.')}; {claim}"
-        return name + cause.text if cause else ""
+                return f"{cause.text.rstrip('.')}; {claim}"
+        return cause.text if cause else ""
 
     async def of_failed(self, obj: Json) -> str:
         with suppress(TimeoutError):
@@ -81,8 +81,7 @@ class Diagnosis:
             async with asyncio.timeout(_FAILURE_SECONDS):
                 for obj in [each for each in objects if runs_once(each)][:MOST_DIAGNOSED]:
                     for pod in await self._pods_of(obj):
-                        if pod["status"].get("phase") in ("Succeeded", "Failed"):
-                            self._output.follow(pod)
+                        self._output.follow(pod, running=False)
                 await self._output.finish()
 
     async def _pods_of(self, obj: Json) -> list[Json]:
@@ -182,4 +181,4 @@ def can_diagnose(kind: Kind) -> bool:
 
 
 def joined(message: str, detail: str | None) -> str:
-    return f"{message.rstrip('.')}: {detail}" if detail else message
+    return f"{message.rstrip('.: ')}: {detail}" if detail else message

@@ -17,7 +17,6 @@ _UNDER_WAY = ("ContainerCreating", "PodInitializing", "CrashLoopBackOff")
 @dataclass(frozen=True)
 class PodCause:
     text: str
-    """Continues a sentence that starts with the pod's name."""
     container: str = ""
     """The container whose output tells more."""
     previous: bool = False
@@ -31,10 +30,10 @@ class PodCause:
 def cause_of(pod: Json) -> PodCause | None:
     status = pod.get("status") or {}
     if status.get("phase") == "Failed" and status.get("reason"):
-        return PodCause(f" was stopped ({status['reason']}){_detail(status)}")
+        return PodCause(f"it was stopped ({status['reason']}){_detail(status)}")
     for condition in status.get("conditions") or ():
         if (condition["type"], condition["status"]) == ("PodScheduled", "False"):
-            return PodCause(f" cannot be scheduled{_detail(condition)}", unscheduled=True)
+            return PodCause(f"it cannot be scheduled{_detail(condition)}", unscheduled=True)
     specs = {each["name"]: each for each in containers_of(pod)}
     causes = (_container_cause(pod, specs.get(each["name"], {}), each) for each in statuses_of(pod))
     return next(filter(None, causes), None)
@@ -51,7 +50,7 @@ def statuses_of(pod: Json) -> list[Json]:
 
 def _container_cause(pod: Json, spec: Json, status: Json) -> PodCause | None:
     name, state = status["name"], status.get("state") or {}
-    subject, waiting = f': container "{name}"', state.get("waiting") or {}
+    subject, waiting = f'container "{name}"', state.get("waiting") or {}
     if (reason := waiting.get("reason")) in _PULL_ERRORS:
         text = f'{subject} cannot pull the image "{spec.get("image")}"{_detail(waiting)}'
         return PodCause(text, pull_failed=True, backing_off=reason == "ImagePullBackOff")

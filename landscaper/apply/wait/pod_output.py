@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import aclosing, suppress
+from functools import partial
 from typing import Any
 
 from landscaper.api.builtin import POD, Secret, content_of
@@ -31,22 +32,26 @@ class PodOutput:
         self._client = client
         self._log = log
         self._followed: dict[tuple[str, str, int], asyncio.Task[None]] = {}
+        self._ending: set[asyncio.Task[None]] = set()
+        self._secrets: dict[Key, list[str]] = {}
         self._quotes: dict[tuple[str, str], tuple[int, str]] = {}
         self._heading = ""
 
-    def follow(self, pod: Json, only: str = "") -> None:
-        """Starts to copy the output of the pod's containers that have started, or of one of them."""
+    def follow(self, pod: Json, running: bool = True) -> None:
+        """Starts to copy the output of the pod's containers that have ended, and of the running ones."""
         for status in statuses_of(pod):
             name, state = status["name"], status.get("state") or {}
             start = pod["metadata"]["uid"], name, status.get("restartCount", 0)
             is_new = start not in self._followed and len(self._followed) < _MOST_FOLLOWED
-            if is_new and only in ("", name) and ("running" in state or "terminated" in state):
+            if is_new and ("terminated" in state or (running and "running" in state)):
                 self._followed[start] = asyncio.create_task(self._copy(pod, name))
+            if "terminated" in state and start in self._followed:
+                self._ending.add(self._followed[start])
 
     async def finish(self) -> None:
         """Gives containers that have ended a moment to deliver their last lines."""
-        if self._followed:
-            await asyncio.wait(self._followed.values(), timeout=_FINISH_SECONDS)
+        if self._ending:
+            await asyncio.wait(self._ending, timeout=_FINISH_SECONDS)
 
     async def aclose(self) -> None:
         await stop(self._followed.values())
@@ -96,12 +101,15 @@ class PodOutput:
 
     async def _secrets_of(self, pod: Json) -> list[str]:
         keys = [Key(key_of(pod).namespace, name) for name in sorted(set(_secret_names(pod["spec"])))]
-        texts = []
-        for secret in await each(lambda key: self._client.get(Secret.kind, key), keys):
+        missing = [key for key in keys if key not in self._secrets]
+        for key, secret in zip(
+            missing, await each(partial(self._client.get, Secret.kind), missing), strict=True
+        ):
+            texts = self._secrets[key] = []
             for value in content_of(secret).values() if secret else ():
                 with suppress(UnicodeDecodeError):
                     texts.append(value.decode())
-        return texts
+        return [text for key in keys for text in self._secrets[key]]
 
 
 def _secret_names(value: Any) -> Iterator[str]:

@@ -39,6 +39,8 @@ async def wait_and_diagnose(
     async with diagnosing(client, log) as diagnosis:
         try:
             if not wait.check(objects):
+                # A Job that is complete from the start has run for an earlier job.
+                await diagnosis.collect_output([obj for obj in objects.values() if obj["kind"] == "Pod"])
                 return
             wait.places = list(wait.causes)
             await until_first(

@@ -4,11 +4,15 @@ from typing import Any
 
 import click
 
+from landscaper.api.meta.parsing import parse
 from landscaper.cli import options
 from landscaper.cli.cluster.service import run_service, service_options
 from landscaper.cli.cluster.session import connected
+from landscaper.formats import yaml
+from landscaper.formats.errors import located
 from landscaper.kube.client import Client
 from landscaper.runtime.shards import Shard
+from landscaper.sdk._pod_settings import PodSettings
 from landscaper.sdk._runtime.runner import Runner
 from landscaper.sdk._runtime.scope import Scope, Selector
 from landscaper.sdk.deployer import load_deployer, short_name
@@ -22,6 +26,7 @@ from landscaper.sdk.deployer import load_deployer, short_name
     "--target-labels", metavar="SELECTOR", default="", help="Only Targets whose labels match a=b,c!=d,e,!f."
 )
 @click.option("--target-annotations", metavar="SELECTOR", default="", help="The same for annotations.")
+@click.option("--pod-settings", metavar="JSON", help="Lets the deployer start pods; the chart sets it.")
 @service_options
 @connected
 async def command(
@@ -31,10 +36,11 @@ async def command(
     target_names: str,
     target_labels: str,
     target_annotations: str,
+    pod_settings: str | None,
     shard: Shard,
     **service: Any,
 ) -> None:
-    """Runs a deployer: manifest, helm, terraform, mock, another that is installed, or one in a .py file."""
+    """Runs a deployer: manifest, helm, terraform, container, another that is installed, or a .py file."""
     deployer, name = load_deployer(name), short_name(name)
     scope = Scope(
         options.comma_separated(namespaces),
@@ -43,9 +49,11 @@ async def command(
         Selector.parse(target_annotations),
         shard,
     )
+    with located("--pod-settings"):
+        pods = parse(PodSettings, yaml.load_small(pod_settings), []) if pod_settings else None
     await run_service(
         client,
         f"deployer-{scope.identity(name)}{shard.suffix}",
-        lambda fetcher: Runner(name, deployer, fetcher, scope).run(),
+        lambda fetcher: Runner(name, deployer, fetcher, scope, pods).run(),
         **service,
     )

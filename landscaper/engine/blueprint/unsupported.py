@@ -19,10 +19,6 @@ class _Feature(NamedTuple):
 
 _FEATURES = (
     _Feature(
-        r"""type:\s*["']?landscaper\.gardener\.cloud/container""",
-        "there is no container deployer here; Gardener's own must run beside Landscaper",
-    ),
-    _Feature(
         r"chart:\s+fromResource:", "chart.fromResource is not supported; use chart.resourceRef", fatal=True
     ),
     _Feature(

@@ -24,7 +24,7 @@ from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput, located
 from landscaper.formats.folders import Folder, decoded
 
-_OCM_CONFIG_KEY = ".ocmconfig"
+OCM_CONFIG_KEY = ".ocmconfig"
 
 
 class FetchedComponents(NamedTuple):
@@ -100,27 +100,32 @@ def lookup_for(view: View, namespace: str, context_name: str) -> Lookup:
         if name != "default":
             raise Waiting(Reason.MISSING_CONTEXT, f'the Context "{name}" does not exist')
         return Lookup()
-    lookup = Lookup(
-        repository=context.repository_context if isinstance(context.repository_context, dict) else None,
-        pull_secrets=tuple(each.name for each in context.registry_pull_secrets if each.name),
-    )
+    lookup = own_lookup(context)
     if wanted := context.component_version_overwrites:
         if not (found := view.get(ComponentVersionOverwrites, Key(namespace, wanted))):
             raise Waiting(Reason.MISSING_CONTEXT, f'the ComponentVersionOverwrites "{wanted}" do not exist')
         lookup = lookup.replace(overwrites=found.overwrites)
     if wanted := context.ocm_config.name if context.ocm_config else "":
         content = view.content(ConfigMap, Key(namespace, wanted))
-        if not content or _OCM_CONFIG_KEY not in content.keys:
+        if not content or OCM_CONFIG_KEY not in content.keys:
             raise Waiting(
-                Reason.MISSING_CONTEXT, f'there is no ConfigMap "{wanted}" with the key {_OCM_CONFIG_KEY}'
+                Reason.MISSING_CONTEXT, f'there is no ConfigMap "{wanted}" with the key {OCM_CONFIG_KEY}'
             )
-        with located(f'{_OCM_CONFIG_KEY} in the ConfigMap "{wanted}"'):
-            lookup = lookup.replace(resolvers=content.parsed(_resolvers))
+        with located(f'{OCM_CONFIG_KEY} in the ConfigMap "{wanted}"'):
+            lookup = lookup.replace(resolvers=content.parsed(resolvers_in))
     return lookup
 
 
-def _resolvers(keys: Mapping[str, bytes]) -> tuple[Resolver, ...]:
-    sections: list[Any] = [yaml.load_small(decoded(keys[_OCM_CONFIG_KEY], "text"))]
+def own_lookup(context: Context) -> Lookup:
+    """Returns the settings that are in the Context itself, and not in the objects that it names."""
+    return Lookup(
+        repository=context.repository_context if isinstance(context.repository_context, dict) else None,
+        pull_secrets=tuple(each.name for each in context.registry_pull_secrets if each.name),
+    )
+
+
+def resolvers_in(keys: Mapping[str, bytes]) -> tuple[Resolver, ...]:
+    sections: list[Any] = [yaml.load_small(decoded(keys[OCM_CONFIG_KEY], "text"))]
     found = []
     try:
         for section in sections:

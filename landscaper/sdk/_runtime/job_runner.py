@@ -30,6 +30,7 @@ log = structlog.get_logger()
 T = TypeVar("T")
 
 _CAUSE_SHOWN = 800
+_ABORT_SECONDS = 120
 _JOBS = Counter("landscaper_jobs", "Jobs that a deployer ended", ["result"])
 _JOB_SECONDS = Histogram(
     "landscaper_job_seconds", "Time of a job", buckets=(0.1, 1, 5, 15, 60, 300, 900, 3600)
@@ -67,10 +68,12 @@ class JobRunner:
                 if changes is not None:
                     await reporter.succeed(**self._status_fields, **changes)
             except TimeoutError:
-                await self._fail(Reason.TIMEOUT, await self._after_rollback(self._timeout_message()))
+                failure = await self._after_abort(self._timeout_message())
+                await self._fail(Reason.TIMEOUT, await self._after_rollback(failure))
             except (BadInput, Invalid) as error:
                 reason = Reason.INTERRUPTED if self.interrupted.is_set() else Reason.DEPLOY_FAILED
-                await self._fail(reason, await self._after_rollback(str(error)))
+                failure = await self._after_abort(str(error)) if self.interrupted.is_set() else str(error)
+                await self._fail(reason, await self._after_rollback(failure))
             else:
                 _JOBS.labels("succeeded").inc()
                 log.info("job done", item=str(reporter.item.key), job=reporter.job_id)
@@ -98,6 +101,20 @@ class JobRunner:
         cause = self.reporter.last_progress[1]
         return f"timed out after {self.reporter.timeout}" + (cause and f": {cause}")
 
+    async def _after_abort(self, failure: str) -> str:
+        async def abort(resources: AsyncExitStack) -> None:
+            await self.deployer.abort(await self._new_job(resources))
+
+        try:
+            if implements(self.deployer, "abort"):
+                async with asyncio.timeout(_ABORT_SECONDS):
+                    await self._attempts(abort)
+        except TimeoutError:
+            return f"{failure}\nits work could not be stopped: {self.reporter.last_progress[1]}"
+        except (BadInput, Invalid) as error:
+            return f"{failure}\nits work could not be stopped: {error}"
+        return failure
+
     async def _after_rollback(self, failure: str) -> str:
         """Lets the deployer undo a failed `apply`, and returns the failure together with the outcome."""
         reporter = self.reporter
@@ -114,9 +131,12 @@ class JobRunner:
         return f"{failure}\n{outcome}" if outcome else failure
 
     async def _attempt_rollback(self, resources: AsyncExitStack) -> str | None:
+        return await self.deployer.roll_back(await self._new_job(resources))
+
+    async def _new_job(self, resources: AsyncExitStack) -> Job[Any]:
         client, item = self.services.client, self.reporter.item
         job_inputs = await read_job_inputs(client, item, config_model(self.deployer))
-        return await self.deployer.roll_back(Job(self.reporter, self.services, resources, job_inputs))
+        return Job(self.reporter, self.services, resources, job_inputs)
 
     async def _fail(self, reason: str, message: str) -> None:
         reporter = self.reporter

@@ -14,6 +14,7 @@ from landscaper.api.meta.base import Json, Key
 from landscaper.kube.fairness import TENANT
 from landscaper.runtime.informer import Informer
 from landscaper.runtime.tasks import stop, until_first
+from landscaper.sdk._pod_settings import PodSettings
 from landscaper.sdk._protocol.status import Reporter
 from landscaper.sdk._runtime.job_runner import JobRunner
 from landscaper.sdk._runtime.monitors import Monitors
@@ -32,7 +33,9 @@ _PAUSE_AFTER_CRASH_SECONDS = 5
 
 
 class Runner:
-    def __init__(self, name: str, deployer: Deployer[Any], fetcher: Fetcher, scope: Scope) -> None:
+    def __init__(
+        self, name: str, deployer: Deployer[Any], fetcher: Fetcher, scope: Scope, pods: PodSettings | None
+    ) -> None:
         config_model(deployer)
         client, of_our_type = fetcher.client, {"fieldSelector": f"spec.type={deployer.type}"}
         self._name = name
@@ -44,7 +47,9 @@ class Runner:
             version=deployer.version,
             defers_pickup=deployer.defers_pickup,
         )
-        self._services = Services(client, Clusters(client, fetcher.access_policy.hosts), fetcher)
+        self._services = Services(
+            client, Clusters(client, fetcher.access_policy.hosts), fetcher, client, pods
+        )
         self._items = {
             namespace: Informer(client, DeployItem.kind, self._observe, namespace, of_our_type, resumes=True)
             for namespace in scope.namespaces or ("",)

@@ -32,6 +32,10 @@ spec:
       containers:
       - name: postgres
         image: postgres:{{ .Chart.AppVersion }}
+        readinessProbe:
+          tcpSocket:
+            port: 5432
+          periodSeconds: 2
         env:
         - name: POSTGRES_PASSWORD
           valueFrom:

@@ -1,0 +1,141 @@
+"""Where Terraform and its files are: beside the deployer, or in a pod in the item's namespace.
+
+Both have the same methods. Either way the deployer holds the lock and stores the state, so a pod needs no
+access to the management cluster.
+"""
+
+import asyncio
+import fcntl
+import os
+import shutil
+import tempfile
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager, nullcontext, suppress
+from pathlib import Path, PurePath, PurePosixPath
+from typing import Any
+
+from landscaper.sdk import (
+    BadInput,
+    Checkout,
+    Finished,
+    Job,
+    Pod,
+    Pods,
+    TerraformState,
+    TryAgain,
+    pack_archive,
+    run_program,
+)
+from landscaper_deployers.terraform.config import TerraformConfig
+
+# The operator's settings for mirrors and the provider cache. A pod has its own.
+_INHERITED = ("TF_CLI_CONFIG_FILE", "TF_PLUGIN_CACHE_DIR", "TF_PLUGIN_CACHE_MAY_BREAK_DEPENDENCY_LOCK_FILE")
+_AT_ONCE = asyncio.Semaphore(8)
+# The provider cache is not safe for two runs of `init` at a time.
+_ONE_INIT = asyncio.Semaphore(1 if "TF_PLUGIN_CACHE_DIR" in os.environ else 8)
+
+POD_STATE = PurePosixPath("/tmp/state")
+_POD_MODULE, _POD_HOME = PurePosixPath("/tmp/module"), PurePosixPath("/tmp/home")
+
+
+class Local:
+    """The deployer's own disk and processes."""
+
+    async def read(self, path: PurePath, limit: int = 0) -> bytes | None:
+        with suppress(FileNotFoundError):
+            return await asyncio.to_thread(Path(path).read_bytes)
+        return None
+
+    async def write(self, path: PurePath, content: bytes) -> None:
+        draft = Path(f"{path}.new")
+        draft.write_bytes(content)
+        draft.replace(path)
+
+    async def stamp(self, path: PurePath) -> object:
+        with suppress(FileNotFoundError):
+            status = Path(path).stat()
+            return status.st_mtime_ns, status.st_size
+        return None
+
+    async def remove(self, path: PurePath) -> None:
+        shutil.rmtree(path, ignore_errors=True)
+        Path(path).unlink(missing_ok=True)
+
+    async def link(self, path: PurePath, target: PurePath) -> None:
+        await self.remove(path)
+        Path(path).symlink_to(target)
+
+    async def run(
+        self,
+        command: Sequence[str],
+        home: PurePath,
+        *,
+        folder: PurePath,
+        environment: Mapping[str, str],
+        size_limit: int,
+        grace: float,
+        log: Callable[[str], None] | None,
+    ) -> Finished:
+        settings = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+        async with _ONE_INIT if command[1] == "init" else nullcontext(), _AT_ONCE:
+            return await run_program(
+                command,
+                Path(home),
+                folder=Path(folder),
+                environment=settings | dict(environment),
+                network=True,
+                size_limit=size_limit,
+                grace=grace,
+                log=log,
+            )
+
+
+Runner = Local | Pod
+
+
+def state_folder(runner: Runner, state: TerraformState) -> PurePath:
+    local = Path(tempfile.gettempdir()).resolve() / f"landscaper-tfstate-{state.id}"
+    return POD_STATE if isinstance(runner, Pod) else local
+
+
+@asynccontextmanager
+async def claimed(runner: Runner, folder: PurePath) -> AsyncIterator[None]:
+    """Creates the state's folder, and keeps out a process that has lost the lock but still runs."""
+    if isinstance(runner, Pod):
+        await runner.make_folder(folder)
+        yield
+        return
+    Path(folder).mkdir(mode=0o700, exist_ok=True)
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        if os.fstat(descriptor).st_uid != os.geteuid():
+            raise BadInput(f"the folder {folder} belongs to another user")
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise TryAgain("another deployer on this machine is still working on the state") from None
+        yield
+    finally:
+        os.close(descriptor)
+
+
+@asynccontextmanager
+async def runner_for(
+    job: Job[Any], module: Checkout, config: TerraformConfig
+) -> AsyncIterator[tuple[Runner, PurePath, PurePath]]:
+    """Yields the runner, the module's folder there, and a folder for other files."""
+    if "pod" not in (config.runner, os.environ.get("LANDSCAPER_TERRAFORM_RUNNER")):
+        if config.service_account_name:
+            raise BadInput("serviceAccountName needs `runner: pod`")
+        yield Local(), module.folder, job.scratch()
+        return
+    found = (file for file in module.root.rglob("*") if file.is_file())
+    files = {str(file.relative_to(module.root)): file.read_bytes() for file in found}
+    pod = await Pods(job).start(POD_STATE, service_account=config.service_account_name)
+    try:
+        await pod.wait_until_running()
+        await pod.unpack(await asyncio.to_thread(pack_archive, files), _POD_MODULE)
+        await pod.make_folder(_POD_HOME)
+        yield pod, _POD_MODULE / module.folder.relative_to(module.root), _POD_HOME
+    finally:
+        await pod.release(POD_STATE)

@@ -1,0 +1,81 @@
+"""Starts pods for a job in the item's namespace, and finds those that earlier jobs have left."""
+
+import secrets
+from pathlib import PurePosixPath
+from typing import Any
+
+from landscaper.api import names
+from landscaper.api.builtin import JOB
+from landscaper.api.meta.base import Json
+from landscaper.formats.digests import digest
+from landscaper.formats.errors import BadInput
+from landscaper.kube.errors import ApiError
+from landscaper.sdk._pods.manifest import Container, job_spec
+from landscaper.sdk.job import Job
+from landscaper.sdk.pod import Pod
+from landscaper.sdk.preview_job import PreviewJob
+from landscaper.sources.charts.credentials import ContextCredentials
+
+
+class Pods:
+    """The pods of one item. Each belongs to a Kubernetes Job, which never starts a second one."""
+
+    def __init__(self, job: Job[Any]) -> None:
+        self._job = job
+        self._client = job._services.pod_client
+        # A preview runs beside the item's jobs, which must not take its pod for one that was left.
+        label = names.PREVIEW_POD if isinstance(job, PreviewJob) else names.JOB_POD
+        self._labels = {label: names.label_value(job.name)}
+
+    async def existing(self) -> list[Pod]:
+        if not self._job._services.pod_settings:
+            return []
+        ((label, value),) = self._labels.items()
+        jobs = await self._client.list_all(JOB, self._job.namespace, {"labelSelector": f"{label}={value}"})
+        return list(map(self._pod_of, jobs))
+
+    async def start(
+        self,
+        keep: PurePosixPath,
+        name: str = "",
+        container: Container | None = None,
+        service_account: str = "",
+    ) -> Pod:
+        """Creates a Job, and does not wait for its pod. Without a `container`, use the pod's `run`.
+
+        The pod ends by itself after ten idle minutes, unless the path `keep` exists in it.
+        """
+        job, settings = self._job, self._job._services.pod_settings
+        if not settings:
+            raise BadInput(
+                "this deployer cannot start pods: it runs without --pod-settings, as in `landscaper up`"
+            )
+        if service_account and not settings.service_accounts:
+            raise BadInput("serviceAccountName is turned off by the chart's value serviceAccountTargets")
+        context = await ContextCredentials.read(job._services.fetcher, job.namespace, job._spec.context)
+        metadata: Json = {
+            "name": name or names.part_name(job.name, secrets.token_hex(8)),
+            "namespace": job.namespace,
+            "labels": self._labels,
+        }
+        if container:
+            # Nothing else would end its pod once the item has gone without an uninstall.
+            owner = {"kind": "DeployItem", "name": job.name, "uid": job._channel.item.metadata.uid}
+            metadata["ownerReferences"] = [{"apiVersion": names.API_VERSION} | owner]
+        spec = job_spec(settings, self._labels, keep, container, service_account, context.pull_secrets)
+        try:
+            return self._pod_of(await self._client.create(JOB, {"metadata": metadata, "spec": spec}))
+        except ApiError as error:
+            if error.has_cause("NamespaceTerminating"):
+                raise BadInput("its pod cannot start, because the namespace is being deleted") from None
+            raise
+
+    def name_for_job(self) -> str:
+        """Returns a name for `start` that is the same in every attempt at this job, and in no other job."""
+        item = self._job._channel.item
+        return names.part_name(item.name, digest([item.metadata.uid, item.status.job_id], 8))
+
+    def _pod_of(self, obj: Json) -> Pod:
+        pod = Pod(self._client, obj, self._job.progress, self._job.log)
+        self._job._resources.push_async_callback(pod.disconnect)
+        return pod
