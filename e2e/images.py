@@ -21,7 +21,7 @@ SPLIT = ("core", "manifest", "helm", "terraform")
 WITH_PROVIDERS = f"{IMAGE}-providers"
 FIRST_RELEASE = "example.test/landscaper:0.1.0"
 FIRST_RELEASE_SOURCE = FOLDER / "0.1.0"
-BUSYBOX = "example.test/busybox:e2e"
+BUSYBOX = "docker.io/library/busybox:1.37"
 SHOP = {
     name.partition(":")[0]: f"docker.io/library/{name}"
     for name in ("postgres:17", "memcached:1.6", "nginx:1.29")

@@ -7,6 +7,7 @@ from e2e.pods import kill, no_pods_left, printed, running_pod, shell
 from landscaper.api import names
 from landscaper.testing import Samples, check_conformance
 from tests.builders import blueprint, installation, target, typed_item
+from tests.pages import follow_page
 from tests.tenant import PATIENCE
 
 COUNT = 'echo $OPERATION >> $STATE_PATH/runs; echo "runs: $(xargs < $STATE_PATH/runs)" > $EXPORTS_PATH'
@@ -29,6 +30,10 @@ async def exported(tenant):
     return (await tenant.get("DataObject", "out"))["data"]
 
 
+async def test_the_example_of_the_guide_works(tenant, tmp_path):
+    assert await follow_page("guides/container-deployer.md", tenant.plane, tmp_path, tenant.namespace) == 4
+
+
 async def test_it_conforms(tenant):
     endless = program("[ $OPERATION = DELETE ] || exec sleep 600")
     samples = Samples(
@@ -44,7 +49,9 @@ async def test_it_conforms(tenant):
 
 async def test_the_program_gets_what_the_contract_promises_and_no_token(tenant):
     script = """
-        for it in IMPORTS_PATH TARGET_PATH COMPONENT_DESCRIPTOR_PATH; do echo "$it=$(eval cat \\$$it)"; done
+        echo "IMPORTS_PATH=$(cat $IMPORTS_PATH)"
+        echo "TARGET_PATH=$(cat $TARGET_PATH)"
+        echo "COMPONENT_DESCRIPTOR_PATH=$(cat $COMPONENT_DESCRIPTOR_PATH)"
         echo "IDS=$(id -u) $(id -G)"
         echo "FILE=$($CONTENT_PATH/hello.sh)"; echo "TOKEN=$(ls /var/run/secrets)"
         head -c 3000000 /dev/urandom > $STATE_PATH/large; ln -s large $STATE_PATH/link
@@ -55,7 +62,7 @@ async def test_the_program_gets_what_the_contract_promises_and_no_token(tenant):
     component = {"inline": {"component": {"name": "example.test/it", "version": "1.0.0"}}}
     files = {"content": {"hello.sh": "#!/bin/sh\necho hello"}}
     inputs = {"importValues": {"a": ["ä", 1]}, "componentDescriptor": component}
-    await tenant.deploy(app(script.replace("$$", "$$$$"), files=files, exported="sum", **inputs))
+    await tenant.deploy(app(script, files=files, exported="sum", **inputs))
     shown = (await tenant.cli("logs", "app")).out
     said = dict(line.split("=", 1) for line in shown.splitlines() if line[:1].isupper())
     assert json.loads(said["IMPORTS_PATH"]) == {"a": ["ä", 1]}
@@ -83,7 +90,7 @@ async def test_the_state_outlives_a_failure_an_interrupt_an_eviction_and_a_resta
     await tenant.put(app("echo failed >> $STATE_PATH/runs; echo it broke; exit 7"))
     assert (await tenant.fails("app", "has exited with code 7")).endswith("it broke")
 
-    stoppable = "trap 'echo stopped >> $STATE_PATH/runs; exit 1' TERM"
+    stoppable = "trap 'echo stopped >> $STATE_PATH/runs; exit 0' TERM"
     await tenant.put(app(f"{stoppable}; {WAIT}; echo never"))
     await printed(tenant, "app/main", "waiting")
     assert (await tenant.cli("interrupt", "app")).status == 0
@@ -112,7 +119,8 @@ async def test_an_image_that_never_ran_needs_no_uninstall(tenant):
 
 
 async def test_a_deleted_namespace_names_the_blocker_and_the_way_out(tenant):
-    await tenant.deploy(app(COUNT))
+    without_target = typed_item("container", **program("true")) | {"target": None}
+    await tenant.deploy(installation("app", blueprint(without_target)))
     await tenant.delete(tenant.namespace, "Namespace")
     said = await tenant.says("app", "the namespace is being deleted", "DeleteFailed")
     assert names.DELETE_WITHOUT_UNINSTALL in said

@@ -3,7 +3,7 @@
 import shutil
 
 from e2e import images
-from e2e.pods import running_pod, shell
+from e2e.pods import printed, running_pod, shell
 from tests.builders import blueprint, claim, installation, item, job, secret, workload
 from tests.tenant import Tenant
 
@@ -68,6 +68,6 @@ async def test_each_kind_of_problem_reaches_the_root(tenant):
     for name, (_, cause) in cases.items():
         assert "hunter2" not in await tenant.says(name, cause)
     for name in ("loop", "once"):
-        assert "cannot log in with ***" in (await tenant.cli("logs", name)).out
+        await printed(tenant, f"{name}/main", "cannot log in with ***")
     for name in cases:
         await tenant.delete(name)

@@ -15,7 +15,7 @@ MODULE = 'resource "terraform_data" "it" {}\noutput "id" { value = terraform_dat
 def landscape(name, namespace, **data):
     files = blueprint(
         item("manifest", config_map(f"{name}-plain", **data)),
-        typed_item("helm", "helm", {"path": "chart"}, name=name, namespace=namespace),
+        typed_item("helm", "helm", {"path": "chart"}) | {"config": {"name": name, "namespace": namespace}},
         typed_item("terraform", "terraform", files={"main.tf": MODULE}),
         files={"chart": chart(it=unplaced(config_map(f"{name}-charted")))},
     )

@@ -42,6 +42,7 @@ class Requests:
         self._shares_processes = shares_processes
         self._programs: dict[str, subprocess.Popen[bytes]] = {}
         self._interrupted: set[str] = set()
+        self._sent: set[tuple[int, int]] = set()
         self._relays: set[int] = set()
 
     def read(self, path: str, offset: int) -> str | None:
@@ -128,14 +129,24 @@ class Requests:
                 self._programs[run].send_signal(signal.SIGINT)
 
     def signal_others(self, number: int) -> bool:
-        """Signals the processes of the pod's other container, and returns whether there are any."""
-        if not self._shares_processes:
-            return False
-        others = {int(each.name) for each in Path("/proc").glob("[0-9]*")} - {1, os.getpid(), *self._relays}
-        for process in others:
+        """Signals the main process of the pod's other container, and returns whether it is still there."""
+        others = _first_processes() - {1, os.getpid(), *self._relays} if self._shares_processes else set()
+        # Many programs take a second SIGTERM as the order to give up their clean-up.
+        for process, _ in (unsent := {(each, number) for each in others} - self._sent):
             with suppress(ProcessLookupError, PermissionError):
                 os.kill(process, number)
+        self._sent |= unsent
         return bool(others)
+
+
+def _first_processes() -> set[int]:
+    """Returns the processes that the container runtime has started. Their parent is outside the pod."""
+    found = set()
+    for status in Path("/proc").glob("[0-9]*/status"):
+        with suppress(OSError):
+            if b"\nPPid:\t0\n" in status.read_bytes():
+                found.add(int(status.parent.name))
+    return found
 
 
 class _Server(socketserver.ThreadingUnixStreamServer):

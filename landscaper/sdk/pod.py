@@ -23,7 +23,7 @@ from landscaper.runtime.programs import Finished
 from landscaper.sdk._pods.manifest import AGENT, MAIN
 from landscaper.sdk._pods.session import PodLost, Session, has_ended, state_of
 
-_POLL_SECONDS = 0.1
+_POLL_SECONDS = 0.2
 _RELEASE_SECONDS = 10
 _ERRORS_KEPT = 2**16
 _DEFAULT_LIMIT = 64 * 2**20
@@ -64,12 +64,12 @@ class Pod:
 
     async def wait_for_container(self) -> str:
         """Waits until the user's container has ended. Returns why it has failed, or an empty string."""
-        ended: Json = {}
 
         def has_exited(pod: Json) -> bool:
-            ended.update(state_of(pod, MAIN).get("terminated") or {})
-            if "deletionTimestamp" in pod["metadata"] and ended.get("exitCode") != 0:
+            # A program that is told to stop may exit with 0 although its work is not done.
+            if "deletionTimestamp" in pod["metadata"]:
                 raise PodLost(f"the pod {key_of(pod)} has been deleted or evicted")
+            ended = state_of(pod, MAIN).get("terminated") or {}
             if ended.get("exitCode"):
                 raise BadInput("")
             return bool(ended)
@@ -82,7 +82,8 @@ class Pod:
 
     async def stop_container(self, grace: float) -> None:
         """Sends SIGTERM to the user's container, and SIGKILL after `grace` seconds."""
-        deadline, number = time.monotonic() + grace, int(signal.SIGTERM)
+        # The kubelet has sent it to a pod that is being deleted.
+        deadline, number = time.monotonic() + grace, 0 if await self._is_deleted() else signal.SIGTERM
         while await self._call("signal_others", number):
             number = signal.SIGKILL if time.monotonic() > deadline else 0
             await asyncio.sleep(_POLL_SECONDS)
@@ -169,7 +170,7 @@ class Pod:
             with suppress(PodLost):
                 await self._interrupt(grace)
             raise
-        if finished.status and (not (pod := await self._find()) or "deletionTimestamp" in pod["metadata"]):
+        if finished.status and await self._is_deleted():
             raise PodLost(f"the pod of the Job {key_of(self._job)} has been deleted or evicted")
         return finished
 
@@ -204,6 +205,9 @@ class Pod:
                 raise PodLost(f"the Job {key_of(self._job)} has no pod")
             self._session = self._session or Session(self._client, pod, self._progress)
         return await self._session.call(name, *arguments)
+
+    async def _is_deleted(self) -> bool:
+        return not (pod := await self._find()) or "deletionTimestamp" in pod["metadata"]
 
     async def _find(self) -> Json | None:
         selector = f"batch.kubernetes.io/controller-uid={self._job['metadata']['uid']}"

@@ -7,7 +7,21 @@ import pytest
 from landscaper.api.meta.base import Key
 from landscaper.sandbox.identities import write_kubeconfig
 from landscaper.sandbox.simulated_pods import OUTPUT, SIMULATE
-from tests.builders import blueprint, child, claim, installation, item, job, kube, secret, target, workload
+from tests.builders import (
+    blueprint,
+    chart,
+    child,
+    claim,
+    hook,
+    installation,
+    item,
+    job,
+    kube,
+    secret,
+    target,
+    typed_item,
+    workload,
+)
 
 
 def printing(obj, output, secret_name=None):
@@ -137,6 +151,48 @@ async def test_follow_prints_a_running_job_and_ends_with_the_run(tenant):
     await tenant.put(nested(printing(job("second"), "done\n"), prune="always"))
     lines = [line for line in (await following).out.splitlines() if not line.startswith(("==>", "---"))]
     assert lines == ["still at work", "done"]
+
+
+async def test_the_output_of_hooks_outlives_their_jobs(tenant):
+    helm_hook = hook(printing(job("charted"), "from the chart\n"), "pre-install", policy="hook-succeeded")
+    release = typed_item("helm", source={"path": "chart"}) | {
+        "config": {"name": "it", "namespace": tenant.namespace}
+    }
+    own_hook = item("before", printing(job("own"), "from the blueprint\n")) | {"hook": {"when": "preInstall"}}
+    await tenant.deploy(
+        installation("app", blueprint(release, own_hook, files={"chart": chart(it=helm_hook)}))
+    )
+    await tenant.gone("charted", "Job")
+    lines = [line for line in (await tenant.cli("logs", "app")).out.splitlines() if line.startswith("from")]
+    assert lines == ["from the blueprint", "from the chart"]
+    await tenant.delete("app")
+    for name in ("main", "before"):
+        await tenant.gone(f"app/{name}/logs", "Secret")
+
+
+async def test_terraform_logs_its_plan_and_no_sensitive_value(tenant):
+    await tenant.put(secret("login", password="hunter2-hunter2"))
+    module = 'resource "terraform_data" "it" {\n provisioner "local-exec" { command = "echo with $KEY" }\n}\n'
+    module += 'output "it" {\n value = "only-in-the-state"\n sensitive = true\n}'
+    env = [{"name": "KEY", "secretRef": {"name": "login", "key": "password"}}]
+    await tenant.deploy(
+        installation("app", blueprint(typed_item("terraform", files={"main.tf": module}, env=env)))
+    )
+    shown = (await tenant.cli("logs", "app")).out
+    assert "Plan: 1 to add" in shown
+    assert "(local-exec): with ***" in shown
+    assert "only-in-the-state" not in shown
+
+
+@pytest.mark.parametrize(
+    "needs_pod",
+    [typed_item("container", image="example"), typed_item("terraform", files={"main.tf": ""}, runner="pod")],
+)
+async def test_an_item_that_needs_a_real_pod_says_so_and_can_be_deleted(tenant, needs_pod):
+    await tenant.put(installation("app", blueprint(needs_pod)))
+    await tenant.fails("app", "this deployer cannot start pods")
+    await tenant.delete("app")
+    await tenant.gone("app")
 
 
 async def test_logs_says_when_there_is_nothing_to_show(tenant):

@@ -170,6 +170,9 @@ async def test_each_identity_has_its_own_rights_and_no_more(installed):
 
     assert await may("deployer-terraform", "get", "secrets", inside)
     assert not await may("deployer-terraform", "get", "secrets", outside)
+    assert await may("deployer-terraform", "create", "jobs", inside)
+    assert not await may("deployer-terraform", "create", "jobs", outside)
+    assert not await may("deployer-helm", "create", "jobs", inside)
     assert not await may("deployer-helm", "create", "installations", inside)
     assert await may("deployer-terraform", "update", "deployerschemas", inside)
     assert not await may("deployer-terraform", "update", "deployerschemas", outside)
