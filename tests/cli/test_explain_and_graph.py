@@ -37,7 +37,8 @@ async def test_explain_leads_from_a_symptom_to_its_cause(tenant):
         "Cause:",
     ]
     assert lines[7].startswith(f"  ConfigMap {tenant.namespace}/Bad")
-    assert "Mend the blueprint" in lines[-1]
+    assert "Mend the blueprint" in lines[-2]
+    assert lines[-1].endswith("landscaper logs shop/db")
 
     await tenant.cli("suspend", "shop")
     found = json.loads((await tenant.cli("explain", "shop/db/main", "-o", "json")).out)
