@@ -9,7 +9,7 @@ from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder
 from landscaper.sandbox.tools import fetch_tools
 from landscaper.sdk.checkouts import write_folder
-from landscaper.templating import go
+from landscaper.templating.go import rendering as go
 from landscaper.templating.template import Template, TemplateContext
 from tests.builders import chart
 from tests.tenant import run

@@ -25,7 +25,7 @@ LAZY = (
         "networkx",
         "pysat.solvers",
     ),
-    *("landscaper.templating.go", "landscaper.templating.jinja"),
+    *("landscaper.templating.go.rendering", "landscaper.templating.jinja"),
 )
 Process = get_context("fork").Process
 

@@ -32,10 +32,11 @@ from landscaper.formats.versions import parse_range, parse_version
 from landscaper.templating.template import Template, TemplateContext
 
 if TYPE_CHECKING:
-    from landscaper.templating import go, jinja
+    from landscaper.templating import jinja
+    from landscaper.templating.go import rendering as go
     from landscaper.templating.spiff import rendering as spiff
 else:
-    go = lazy_module("landscaper.templating.go")
+    go = lazy_module("landscaper.templating.go.rendering")
     jinja = lazy_module("landscaper.templating.jinja")
     spiff = lazy_module("landscaper.templating.spiff.rendering")
 

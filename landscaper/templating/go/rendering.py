@@ -1,17 +1,25 @@
-"""Renders GoTemplate executions. This is the only module that imports gotpl."""
+"""Renders and checks GoTemplate executions, and adds the functions that read the blueprint's files."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, is_dataclass
-from functools import cache
-from typing import TYPE_CHECKING, Any
+from datetime import datetime
+from functools import lru_cache
+from typing import Any
+
+from gotpl import TemplateSyntaxError
+from gotpl.parse.nodes import ParsedTemplate
+from gotpl.parse.parser import parse_template
 
 from landscaper.api.meta.causes import Reason
 from landscaper.formats import yaml
 from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import inner_path
-from landscaper.formats.imports import lazy_module
 from landscaper.formats.values import exact_as_float, whole_as_int
+from landscaper.templating.go.execution import Execution
+from landscaper.templating.go.functions import standard_functions
+from landscaper.templating.go.methods import FileInfo
+from landscaper.templating.go.values import ExecutionError, time_of
 from landscaper.templating.template import (
     FIXED_KEYS,
     AnyKeys,
@@ -22,28 +30,14 @@ from landscaper.templating.template import (
     literal_lines,
 )
 
-if TYPE_CHECKING:
-    import gotpl
-    from gotpl.funcs import sprig
-else:
-    gotpl = lazy_module("gotpl")
-    sprig = lazy_module("gotpl.funcs.sprig")
-
 _NO_VALUE = "<no value>"
 # This is how Go prints an `AnyKeys`.
 _EMPTY_MAP = "map[]"
-_HOST_FUNCTIONS = ("env", "expandenv", "getHostByName")
 _BUILT_IN = ("include", "readFile", "readDir", "toYaml", "fromYaml")
-# Templates may use these fields and methods of sprig's certificates, versions and times, and of readDir's
-# results.
-_FIELDS = ("Cert", "Key", "Major", "Minor", "Patch")
-_METHODS = (
-    *("Major", "Minor", "Patch", "Prerelease", "Metadata", "Original", "String", "Compare", "Equal"),
-    *("LessThan", "GreaterThan", "IncMajor", "IncMinor", "IncPatch", "Name", "IsDir", "Size"),
-)
 _ACTION = re.compile(
     r"""(\{\{(?:-\s)?/\*.*?\*/(?:\s-)?\}\}|\{\{(?:"(?:\\.|[^"\\\n])*"|`[^`]*`|[^"`])*?\}\})""", re.DOTALL
 )
+_NOW = re.compile(r"""("(?:\\.|[^"\\\n])*"|`[^`]*`)|(?<![\w.$])now(?=\.[A-Z])""")
 _INCLUDE_DEPTH = 50
 
 
@@ -100,49 +94,22 @@ def _code_for_invalid(output: str, marked: str) -> str:
 
 
 def check_syntax(template: Template, functions: Iterable[str]) -> None:
-    _parsed(template, template.text, dict.fromkeys((*_BUILT_IN, *functions), _any_arguments))
+    _parsed(template, _parsable(template.text), (*_BUILT_IN, *functions))
 
 
-def _any_arguments(*_: object) -> None:
-    pass
+def _parsable(text: str) -> str:
+    """Go reads `now.Unix` as `(now).Unix`, and gotpl cannot parse it."""
+    if "now." not in text:
+        return text
+    return _ACTION.sub(lambda action: _NOW.sub(lambda found: found[1] or "(now)", action[0]), text)
 
 
-@cache
-def _sprig() -> dict[str, Callable[..., object]]:
-    return {name: function for name, function in sprig.text_func_map().items() if name not in _HOST_FUNCTIONS}
-
-
-def _parsed(template: Template, text: str, more: Mapping[str, Callable[..., object]]) -> Any:
-    functions = _sprig() | dict(more)
-    policy = gotpl.SandboxPolicy(
-        allow_attributes=_FIELDS,
-        allow_methods=_METHODS,
-        allow_functions=functions,
-        max_template_chars=len(text),
-        # The worker's limits bound time and memory.
-        default_budget=gotpl.ExecutionBudget(max_template_depth=1000),
-    )
+@lru_cache(64)
+def _parsed(template: Template, text: str, more: tuple[str, ...]) -> ParsedTemplate:
     try:
-        return gotpl.Template(
-            text, name=template.file, functions=functions, missing_key="zero", sandbox=policy
-        )
-    except gotpl.TemplateSyntaxError as error:
+        return parse_template(text, name=template.file, functions={*standard_functions(), *more})
+    except TemplateSyntaxError as error:
         raise BadInput(f"{template.place(error.line)}: {str(error).partition(': ')[2]}") from None
-
-
-@dataclass(frozen=True)
-class _FileInfo:
-    name: str
-    size: int | None
-
-    def Name(self) -> str:  # noqa: N802
-        return self.name
-
-    def IsDir(self) -> bool:  # noqa: N802
-        return self.size is None
-
-    def Size(self) -> int:  # noqa: N802
-        return self.size or 0
 
 
 @dataclass
@@ -163,19 +130,14 @@ class _Rendering:
             ),
         }
         shared = {name: _adapted(function) for name, function in self.context.functions.items()}
+        text = _parsable(_marked(template) if self.marks else template.text)
+        execution = Execution(_parsed(template, text, (*own, *shared)), standard_functions() | own | shared)
         try:
-            return str(
-                _parsed(template, _marked(template) if self.marks else template.text, own | shared).render(
-                    dot
-                )
-            )
-        except gotpl.TemplateExecutionError as error:
-            if isinstance(error.__cause__, MemoryError):
-                raise MemoryError from None
-            cause = error.__cause__ if isinstance(error.__cause__, BadInput) else error.message
-            raise BadInput(
-                f"{template.place(error.line or 1)}: {cause}", code=getattr(cause, "code", "")
-            ) from None
+            return execution.run(dot)
+        except (ExecutionError, BadInput, RecursionError) as error:
+            cause = "it calls itself without end" if isinstance(error, RecursionError) else error
+            line = text.count("\n", 0, execution.position) + 1
+            raise BadInput(f"{template.place(line)}: {cause}", code=getattr(error, "code", "")) from None
 
     def _include(self, path: str, dot: object) -> str:
         if self.depth >= _INCLUDE_DEPTH:
@@ -187,12 +149,12 @@ class _Rendering:
         finally:
             self.depth -= 1
 
-    def _read_dir(self, path: str) -> list[_FileInfo]:
+    def _read_dir(self, path: str) -> list[FileInfo]:
         files = self.context.files.subfolder(path).files
         entries = {
             name.partition("/")[0]: None if "/" in name else len(content) for name, content in files.items()
         }
-        return [_FileInfo(name, entries[name]) for name in sorted(entries)]
+        return [FileInfo(name, entries[name]) for name in sorted(entries)]
 
 
 def _adapted(function: Callable[..., Any]) -> Callable[..., object]:
@@ -203,7 +165,7 @@ def _adapted(function: Callable[..., Any]) -> Callable[..., object]:
 
 
 def _plain(value: Any) -> Any:
-    """Converts a value that gotpl passes to a function into a JSON value."""
+    """Converts a value that a template passes to a function into a JSON value."""
     if isinstance(value, Mapping):
         return {str(key): _plain(member) for key, member in value.items()}
     if isinstance(value, list | tuple):
@@ -212,7 +174,9 @@ def _plain(value: Any) -> Any:
         return value.decode()
     if isinstance(value, str | int | float):
         return whole_as_int(value)
-    if value is None or repr(value) in ("INVALID", "UNTYPED_NIL"):
+    if isinstance(value, datetime):
+        return time_of(value).marshal_text().decode()
+    if value is None:
         return None
     return _plain(asdict(value)) if is_dataclass(value) and not isinstance(value, type) else str(value)
 
