@@ -47,8 +47,10 @@ async def test_each_kind_of_problem_reaches_the_root(tenant):
         {"name": "v", "persistentVolumeClaim": {"claimName": "data"}}
     ]
     probe = {"readinessProbe": {"exec": {"command": ["false"]}, "periodSeconds": 1}}
+    # Without a probe, a container counts as ready for the moment before it crashes.
+    starting = {"readinessProbe": {"exec": {"command": ["true"]}, "initialDelaySeconds": 600}}
     cases = {
-        "loop": ([running(workload("loop"), crash, **login)], "cannot log in with ***"),
+        "loop": ([running(workload("loop"), crash, **login, **starting)], "cannot log in with ***"),
         "once": ([running(job("once"), crash, **login)], "has exited with code 3; its last lines are:"),
         "large": (
             [running(workload("large"), "true", resources={"requests": {"cpu": "999"}})],
