@@ -12,6 +12,8 @@ _LINE_MARK = re.compile("\ue002([^\ue002\ue003]*):(\\d+)\ue003")
 _CONTEXT_LINES = 2
 # The keys of these bindings follow from the blueprint and its wiring, and not from any value.
 FIXED_KEYS = ("imports", "deployitems", "dataobjects", "targets", "values")
+# Under this key, the result of a Spiff template has the fields that are marked with `&state`.
+MARKED_STATE = "&state"
 
 
 class AnyKeys(dict[str, Any]):
@@ -51,6 +53,8 @@ class TemplateContext:
     sealed: bool = False
     """Whether some binding is sensitive. If so, errors must not show the inserted values."""
     tolerates_missing: bool = False
+    marked_state: Mapping[str, Any] | None = None
+    """For a Spiff template, what its previous run has marked with `&state`."""
 
     def file_name(self, path: str) -> str:
         return f"{self.folder_name}/{path}" if self.folder_name else path

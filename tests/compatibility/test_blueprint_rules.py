@@ -187,26 +187,11 @@ def test_a_target_export_may_say_configuration_and_carry_labels():
 
 
 def test_validate_lists_everything_that_is_not_supported_at_once():
-    items = (
-        f"deployItems:\n- type: {names.GROUP}/container\n  config:\n    chart:\n      fromResource: {{}}\n"
-    )
     executions = [
-        {"type": "GoTemplate", "file": "items.yaml"},
-        go('{{ getImageReference "x" }}'),
-        {"type": "Spiff", "template": {"a": "(( merge ))", "b": '(( read("f") ))'}},
+        go('{{ generateImageOverwrite "x" }}'),
+        {"type": "Spiff", "template": {"a": '(( exec("ls") ))', "b": '(( write("f", 1) ))'}},
     ]
-    files = blueprint(deployExecutions=executions, files={"items.yaml": items})
-    result = simulate(
-        installation(
-            "app", files, verification={"signatureName": "s"}, importDataMappings={"x": "(( &inject ))"}
-        )
-    )
-    for cause in (
-        "spec.verification",
-        "&inject",
-        "items.yaml:5: chart.fromResource",
-        "getImageReference",
-        '"merge"',
-        "read()",
-    ):
+    files = blueprint(deployExecutions=executions)
+    result = simulate(installation("app", files, importDataMappings={"x": '(( env("HOME") ))'}))
+    for cause in ("generateImageOverwrite", "exec()", "write()", "env()"):
         assert cause in "\n".join(result.errors)

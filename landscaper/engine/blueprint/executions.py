@@ -6,15 +6,19 @@ or export. Its bindings are the variables that it can read.
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
+from landscaper.api import names
 from landscaper.api.files.components import Components
 from landscaper.api.meta.base import Json, Key
 from landscaper.engine.blueprint.loader import LoadedBlueprint, LoadedExecution
 from landscaper.formats.errors import BadInput, suggestion
 from landscaper.formats.masking import masked
-from landscaper.templating.template import TemplateContext
+from landscaper.templating.template import MARKED_STATE, TemplateContext
 
+# The state that `init --take-over` has found is kept under this stage, by the name of its Secret.
+TAKEN_OVER = "gardener"
 _RESULTS = {
     "import": ("bindings", "errors"),
     "deploy": ("deployItems", "state"),
@@ -39,17 +43,18 @@ class Executions:
     def run(self, stage: str, **bindings: object) -> Iterator[tuple[LoadedExecution, Json]]:
         """Runs the executions of a stage in order, and yields each with its result."""
         for execution in self.blueprint.executions[stage]:
-            state_key = f"{stage}/{execution.name}"
+            state_key, is_spiff = f"{stage}/{execution.name}", execution.engine == "Spiff"
             common = self.blueprint_bindings | {
                 "previous": self.blueprint_bindings["previous"] | {"exportState": self._export_state()},
                 "imports": self.imports,
                 "installation": self.installation._asdict(),
-                "state": self.state.get(state_key, {}),
+                "state": self.state.get(state_key, self._taken_over(stage, execution)),
             }
             files = self.blueprint.folder, self.blueprint.folder_name
-            result = execution.run(
-                TemplateContext(common | bindings, *files, self.functions, self.sealed, stage == "import")
+            context = TemplateContext(
+                common | bindings, *files, self.functions, self.sealed, stage == "import"
             )
+            result = self._run_spiff(stage, execution, context) if is_spiff else execution.run(context)
             expected = _RESULTS[stage]
             if execution.engine != "Jinja":
                 # Go reads field names in any case, and Landscaper's own manual writes "deployitems".
@@ -61,10 +66,28 @@ class Executions:
                 # A misspelt key would otherwise count as an empty result, and everything would be pruned.
                 if expected[0] not in result and hint:
                     raise BadInput(problem)
-                self.warnings += [problem] * (execution.engine != "Spiff")
+                self.warnings += [problem] * (not is_spiff)
             if result.get("state") is not None:
                 self.state = self.state | {state_key: result["state"]}
             yield execution, result
+
+    def _run_spiff(self, stage: str, execution: LoadedExecution, context: TemplateContext) -> Json:
+        state_key = f"{MARKED_STATE} {stage}/{execution.name}"
+        before = self.state.get(state_key, self._taken_over(stage, execution))
+        result = execution.run(replace(context, marked_state=before))
+        if (after := result.pop(MARKED_STATE, {})) != before:
+            self.state = self.state | {state_key: after}
+        return result
+
+    def _taken_over(self, stage: str, execution: LoadedExecution) -> Any:
+        # Gardener Landscaper has one prefix for two stages, and no name for an execution that has a number.
+        prefix = {"deploy": "deploy", "subinstallation": "deploy", "export": "export"}.get(stage)
+        known = (execution.name, *[""] * execution.name.isdigit()) if prefix and self.state else ()
+        keys = (
+            f"{TAKEN_OVER}/{names.data_object_name(self.installation.name, f'{prefix}{each}')}"
+            for each in known
+        )
+        return next((self.state[key] for key in keys if self.state.get(key) is not None), {})
 
     def _export_state(self) -> Json:
         state_keys = (state_key.partition("/") for state_key in self.state)

@@ -8,7 +8,8 @@ from landscaper.api.meta.base import Json
 from landscaper.api.meta.parsing import dotted
 from landscaper.engine.blueprint.functions import NAMES
 from landscaper.templating.spiff import rendering as spiff
-from landscaper.templating.spiff.documents import UNDEFINED
+from landscaper.templating.spiff.syntax import has_expressions
+from landscaper.templating.spiff.values import UNDEFINED
 
 
 def check_mappings(wiring: Wiring) -> None:
@@ -33,4 +34,4 @@ def mapping_results(field: str, mappings: Json, bindings: Json, functions: Mappi
 
 def computed_names(mappings: Json) -> set[str]:
     """Returns the names of the mappings that contain expressions, and so could copy a sensitive value."""
-    return {name for name, raw in mappings.items() if spiff.has_expressions(raw)}
+    return {name for name, raw in mappings.items() if has_expressions(raw)}

@@ -29,13 +29,17 @@ def stored_state(view: View, installation: Installation) -> Json:
 def store_state(view: View, installation: Installation, state: Json) -> list[Write]:
     if state == stored_state(view, installation):
         return []
-    data = {_STATE_KEY: packed({"version": VERSION, "executions": state})}
+    data = state_data(state)
     if len(data[_STATE_KEY]) > SECRET_SIZE_LIMIT:
         raise BadInput("the templates' state takes more than 1 MiB compressed")
     key = state_key(installation)
     if secret := view.get(Secret, key):
         return [Change(secret, {"data": encoded_data(data)})]
     return [new_secret(installation, key.name, data, immutable=False)]
+
+
+def state_data(state: Json) -> dict[str, bytes]:
+    return {_STATE_KEY: packed({"version": VERSION, "executions": state})}
 
 
 def _decoded(keys: Mapping[str, bytes], name: str) -> Json:

@@ -1,7 +1,7 @@
 """Parses Spiff expressions, the text between (( and )).
 
-The operators bind in this order, from loosest to tightest: `||`, `? :`, juxtaposition, `-or` and `-and`,
-comparisons, `+ -`, `* / %`.
+The operators bind in this order, from loosest to tightest: `||` and `//`, `? :`, juxtaposition,
+`-or` and `-and`, comparisons, `+ -`, `* / %`.
 
 Spaces matter: `a-b` is a name and `a - b` a subtraction; `a[1]` is an index and `a [1]` a concatenation.
 """
@@ -10,24 +10,22 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache, lru_cache
-from typing import Any
+from functools import cache, cached_property, lru_cache
+from typing import Any, NamedTuple
 
 from landscaper.formats.errors import BadInput, shortened
+from landscaper.formats.yaml import KeyPath
 
 MAX_DEPTH = 50
+PROJECTED = "[*]"
+"""The name under which the rest of a projection finds each entry."""
 
 _EXPRESSION = re.compile(r"\(\((?!!)(.*)\)\)", re.DOTALL)
 _NAME = r"\w[-\w]*"
 _CONSTANTS = {"true": True, "false": False, "nil": None}
-_MARKERS = ("temporary", "template")
-_REFUSED_WORDS = ("merge", "prefer", "auto", "_", "__", "___", "__ctx")
-_REFUSED_FORMS = {
-    r"\.\.": "a range or slice",
-    r"\.?\[\*\]": "a projection",
-    r"//": "the operator //",
-    r"::": "a tag",
-}
+_MARKERS = ("temporary", "local", "template", "state")
+_REFUSED_WORDS = ("auto", "prefer", "__ctx")
+_HEAD = r"\s*\|\s*(?=(\w+\s*,\s*)*((\w+\s*(\.\.\.\s*)?)?\|\s*->|\w+\s*=(?!=)))"
 _OPERATORS = (
     r"\s+(-or|-and)\s+",
     r"\s+(==|!=|<=|>=|<|>)\s+|(==|!=|<=|>=|<|>)\s*|\s+(==|!=|<=|>=|<|>)",
@@ -48,21 +46,63 @@ class Node:
         for part in self.parts:
             yield from part.walk()
 
+    @property
+    def path(self) -> tuple[str, ...]:
+        """The steps of a plain reference such as `a.b`. It is empty for any other expression."""
+        if self.kind == "index" and self.parts[0].path and self.parts[1].kind == "constant":
+            return (*self.parts[0].path, self.parts[1].value)
+        return (self.value,) if self.kind == "name" else ()
+
+
+class Merge(NamedTuple):
+    path: tuple[str, ...]
+    """Where the stub has the value, if not at the same place."""
+    replaces: bool
+    required: bool
+    key: str
+
+
+class Parameters(NamedTuple):
+    names: tuple[str, ...]
+    optional: tuple[str, ...]
+    is_variadic: bool
+    is_inline: bool
+
 
 @dataclass(frozen=True)
 class Expression:
     markers: frozenset[str]
     body: Node | None
 
+    @cached_property
+    def merge(self) -> Merge | None:
+        return (
+            next((each.value for each in self.body.walk() if each.kind == "merge"), None)
+            if self.body
+            else None
+        )
+
 
 def expression_in(value: Any) -> Expression | None:
     found = _EXPRESSION.fullmatch(value.strip()) if isinstance(value, str) and "((" in value else None
-    return _parsed(found[1]) if found else None
+    return parsed(found[1]) if found else None
 
 
 @lru_cache(maxsize=4096)
-def _parsed(source: str) -> Expression:
+def parsed(source: str) -> Expression:
     return _Parser(source).whole()
+
+
+def scalars_in(node: Any, path: KeyPath) -> Iterator[tuple[KeyPath, Any]]:
+    if not isinstance(node, dict | list):
+        yield path, node
+        return
+    for key, member in node.items() if isinstance(node, dict) else enumerate(node):
+        yield from scalars_in(member, [*path, key])
+
+
+def has_expressions(document: Any) -> bool:
+    return any(expression_in(value) for _, value in scalars_in(document, []))
 
 
 @cache
@@ -79,6 +119,7 @@ class _Parser:
         self._source = source
         self._at = 0
         self._depth = 0
+        self._open_conditions = 0
 
     def whole(self) -> Expression:
         markers = set()
@@ -98,9 +139,8 @@ class _Parser:
     def _expect(self, pattern: str, what: str) -> re.Match[str]:
         if found := self._take(pattern):
             return found
-        for form, name in _REFUSED_FORMS.items():
-            if self._take(rf"\s*{form}"):
-                raise unsupported(name)
+        if self._take(r"(:\w+)*::"):
+            raise unsupported("a tag")
         rest = shortened(self._source[self._at :].strip(), 80)
         raise BadInput(
             f"in the Spiff expression, {what} was expected " + (f'before "{rest}"' if rest else "at its end")
@@ -108,15 +148,17 @@ class _Parser:
 
     def _alternatives(self) -> Node:
         node = self._conditional()
-        while self._take(r"\s*\|\|"):
-            node = Node("alternative", parts=(node, self._conditional()))
+        while sign := self._take(r"\s*(\|\||//)"):
+            node = Node("alternative", sign[1], (node, self._conditional()))
         return node
 
     def _conditional(self) -> Node:
         condition = self._concatenation()
         if not self._take(r"\s*\?"):
             return condition
+        self._open_conditions += 1
         then = self._alternatives()
+        self._open_conditions -= 1
         self._expect(r"\s*:", '":"')
         return Node("conditional", parts=(condition, then, self._alternatives()))
 
@@ -146,16 +188,31 @@ class _Parser:
         self._take(r"\s*")
         if prefix := self._take(r"[!*]"):
             return Node("negation" if prefix[0] == "!" else "instantiation", parts=(self._operand(),))
-        node = self._primary()
+        return self._followed(self._primary())
+
+    def _followed(self, node: Node) -> Node:
         while True:
-            if field := self._take(rf"\.({_NAME})"):
+            if field := self._take(rf"\.({self._key()})"):
                 node = Node("index", parts=(node, Node("constant", field[1])))
-            elif self._take(r"(?!\.?\[\*\])\.?\["):
-                node = Node("index", parts=(node, self._closed_by(r"\]", '"]"')))
-            elif self._take(r"\("):
-                node = Node("call", parts=(node, *self._listed(r"\)", self._alternatives)))
+            elif self._take(r"\.?\[\*\]"):
+                return Node("projection", parts=(node, self._followed(Node("name", PROJECTED))))
+            elif self._take(r"\.?\["):
+                inside = self._bracketed()
+                if inside.kind == "range":
+                    part = Node("slice", parts=(node, *inside.parts))
+                    return Node("projection", parts=(part, self._followed(Node("name", PROJECTED))))
+                if not inside.parts:
+                    raise BadInput("in the Spiff expression, an index is empty")
+                node = Node("index", parts=(node, *inside.parts))
+            elif opening := self._take(r"\*?\("):
+                arguments = self._listed(r"\)", self._argument)
+                node = Node("call" if opening[0] == "(" else "currying", parts=(node, *arguments))
             else:
                 return node
+
+    def _key(self) -> str:
+        """A key can hold a colon, except where that could end a branch of a condition."""
+        return _NAME if self._open_conditions else rf"{_NAME}(?::{_NAME})?"
 
     def _primary(self) -> Node:
         if text := self._take(r'"(?:\\.|[^"\\])*"'):
@@ -163,51 +220,102 @@ class _Parser:
                 return Node("constant", json.loads(text[0], strict=False))
             except ValueError:
                 raise BadInput(f"the string {text[0]} has an unknown escape") from None
-        if number := self._take(r"-?\d{1,18}(\.\d+)?(?![-\w])"):
-            return Node("constant", float(number[0]) if number[1] else int(number[0]))
+        if address := self._take(r"\d+(\.\d+){3}"):
+            return Node("constant", address[0])
+        if number := self._take(r"-?\d[\d_]{0,18}((\.\d+)?([eE]-?\d{1,2})?)(?![-\w])"):
+            return Node("constant", (float if number[1] else int)(number[0].replace("_", "")))
         if tilde := self._take(r"~~?"):
             return Node("undefined" if tilde[0] == "~~" else "constant")
         if symbol := self._take(rf"\$({_NAME})"):
             return Node("constant", symbol[1])
         if self._take(r"\("):
-            return self._closed_by(r"\)", '")"')
+            return self._parenthesized()
         if self._take(r"\["):
-            return Node("list", parts=tuple(self._listed(r"\]", self._alternatives)))
+            return self._bracketed()
         if self._take(r"\{"):
-            return Node("map", parts=tuple(self._listed(r"\}", self._assignment)))
+            return Node("map", parts=sum((pair.parts for pair in self._listed(r"\}", self._assignment)), ()))
         if self._take(r"(lambda\s*)?(?=\|)"):
-            return self._function()
+            return self._function(is_inline=False)
+        if self._take(r"lambda\s+(?=\S)"):
+            return Node("lambda", parts=(self._alternatives(),))
         return self._named()
 
+    def _parenthesized(self) -> Node:
+        """Parses a group, or a scope such as `("a" = 1)` with the expression that follows it."""
+        if self._take(r"\s*\)"):
+            return self._alternatives()
+        first = self._alternatives()
+        if not self._take(r"\s*="):
+            self._expect(r"\s*\)", '")"')
+            # In parentheses, a name is neither a function's name nor a path for `stub()`.
+            return Node("scoped", parts=(Node("map"), first)) if first.path else first
+        names = [first, self._alternatives()]
+        while self._take(r"\s*,"):
+            names += self._assignment().parts
+        self._expect(r"\s*\)", '"," or ")"')
+        return Node("scoped", parts=(Node("map", parts=tuple(names)), self._alternatives()))
+
+    def _bracketed(self) -> Node:
+        """Parses a list or a range, after its opening bracket."""
+        if self._take(r"\s*\]"):
+            return Node("list")
+        members = [Node("constant") if self._take(r"\s*(?=\.\.)") else self._member()]
+        if self._take(r"\s*\.\."):
+            last = Node("constant") if self._take(r"\s*\]") else self._closed_by(r"\]", '"]"')
+            return Node("range", parts=(members[0], last))
+        while self._take(r"\s*,"):
+            members.append(self._member())
+        self._expect(r"\s*\]", '"," or "]"')
+        return Node("list", parts=tuple(members))
+
+    def _member(self) -> Node:
+        node = self._alternatives()
+        return Node("expansion", parts=(node,)) if self._take(r"\s*\.\.\.") else node
+
+    def _argument(self) -> Node:
+        name = self._take(r"\s*(\w+)\s*=(?!=)")
+        return Node("named", name[1], (self._alternatives(),)) if name else self._member()
+
     def _named(self) -> Node:
-        if loop := self._take(r"(sum|map|select|filter|catch|sync)([\[{])"):
-            return self._loop(loop[1], loop[2])
-        root, name = self._expect(rf"(\.?)({_NAME})", "a value").groups()
+        if loop := self._take(r"sum\[|catch\[|sync\[|(map|select|filter)[\[{]"):
+            return self._loop(loop[0])
+        if merge := self._take(r"merge(?![-\w(.\[])(?:\s+(?:(replace)|(required)|on\s+(\w+))(?![-\w]))?"):
+            path = None if merge[2] else self._take(rf"\s+\.?({_NAME}(?:\.{_NAME})*)")
+            steps = tuple(path[1].split(".")) if path else ()
+            is_required = bool(merge[2] or merge[1] or steps) and steps != ("none",)
+            return Node("merge", Merge(steps, bool(merge[1]), is_required, merge[3] or "name"))
+        if anchor := self._take(r"(?=\.[\w\[])|___?(?=\.[\w\[])"):
+            return Node("anchor", anchor[0] or ".")
+        name = self._expect(self._key(), "a value")[0]
         if name in _REFUSED_WORDS:
             raise unsupported(f'"{name}"')
-        if name in _CONSTANTS and not root:
-            return Node("constant", _CONSTANTS[name])
-        return Node("root" if root else "name", name)
+        return Node("constant", _CONSTANTS[name]) if name in _CONSTANTS else Node("name", name)
 
-    def _loop(self, word: str, bracket: str) -> Node:
-        if word + bracket not in ("sum[", "map[", "map{"):
-            raise unsupported(f"{word}{bracket}...")
+    def _loop(self, form: str) -> Node:
+        if form.startswith(("sync", "filter")):
+            raise unsupported(f"{form}...")
         parts = [self._alternatives()]
-        if word == "sum":
+        if form == "sum[":
             self._expect(r"\s*\|", '"|"')
             parts.append(self._alternatives())
-        parts.append(self._function())
-        self._expect(r"\s*\]" if bracket == "[" else r"\s*\}", "the closing bracket")
-        return Node(
-            {"sum[": "sum", "map[": "mapped_list", "map{": "mapped_map"}[word + bracket], parts=tuple(parts)
-        )
+        parts.append(self._function(is_inline=True))
+        self._expect(r"\s*\]" if form.endswith("[") else r"\s*\}", "the closing bracket")
+        return Node("catch" if form == "catch[" else "loop", form, tuple(parts))
 
-    def _function(self) -> Node:
+    def _function(self, is_inline: bool) -> Node:
         """Parses a lambda. In a loop, `|` may instead be followed by an expression that gives one."""
-        if head := self._take(r"\s*\|([-\w\s,]*)\|\s*->"):
-            return Node("function", tuple(head[1].replace(",", " ").split()), (self._alternatives(),))
-        self._expect(r"\s*\|", 'a lambda like "|x|->x"')
-        return self._alternatives()
+        if not self._take(_HEAD):
+            self._expect(r"\s*\|" if is_inline else "(?!)", 'a lambda like "|x|->x"')
+            return self._alternatives()
+        names, defaults = [], {}
+        while name := self._take(r"\s*,?\s*(\w+)"):
+            names.append(name[1])
+            if self._take(r"\s*="):
+                defaults[name[1]] = self._alternatives()
+        is_variadic = bool(names and self._take(r"\s*\.\.\."))
+        self._expect(r"\s*\|\s*->", '"|->"')
+        head = Parameters(tuple(names), tuple(defaults), is_variadic, is_inline)
+        return Node("function", head, (self._alternatives(), *defaults.values()))
 
     def _assignment(self) -> Node:
         key = self._alternatives()
