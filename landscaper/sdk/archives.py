@@ -2,12 +2,13 @@
 
 import hashlib
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, Self
 
 from landscaper.api import names
 from landscaper.api.builtin import SECRET_SIZE_LIMIT, Secret, content_of, encoded_data
 from landscaper.api.meta.base import Key
 from landscaper.formats.errors import BadInput
+from landscaper.kube.client import Client
 from landscaper.kube.errors import ApiError
 from landscaper.runtime.tasks import each
 from landscaper.sdk._pods.manifest import PART_KEY
@@ -20,10 +21,14 @@ _AT_ONCE = 4
 class Archives:
     """Record the names that `store` returns in `job.state`, and only then call `keep_only`."""
 
-    def __init__(self, job: Job[Any]) -> None:
-        self._client = job._services.client
-        self._item = Key(job.namespace, job.name)
-        self._labels = {names.ITEM: names.label_value(job.name), names.ARCHIVE_PART: "true"}
+    def __init__(self, client: Client, item: Key) -> None:
+        self._client = client
+        self._item = item
+        self._labels = {names.ITEM: names.label_value(item.name), names.ARCHIVE_PART: "true"}
+
+    @classmethod
+    def of(cls, job: Job[Any]) -> Self:
+        return cls(job._services.client, Key(job.namespace, job.name))
 
     async def store(self, content: bytes) -> list[str]:
         """Returns the names of the Secrets with its parts. The same content always gets the same names."""

@@ -191,6 +191,15 @@ class Cluster:
             for export in options.exports.exports
         }
 
+    async def adopt(self, manifests: Iterable[Manifest], namespace: str = "default") -> None:
+        """Adds those of the objects that exist to the inventory. Use it for what another tool has applied."""
+        context, known = self._context, {entry.identity for entry in self._inventory.entries}
+        objects = await desired_objects(context.client, manifests, context.owner, namespace, True)
+        new = [one for one in objects if one.entry.identity not in known]
+        found = zip(new, await each(lambda one: context.client.get(one.kind, one.key), new), strict=True)
+        entries = (one.entry.replace(uid=live["metadata"]["uid"]) for one, live in found if live)
+        self._inventory = self._inventory.replace(entries=(*self._inventory.entries, *entries))
+
     async def restore(
         self, manifests: Iterable[Manifest], options: ApplyOptions, namespace: str = "default"
     ) -> None:

@@ -97,3 +97,26 @@ async def test_a_bug_in_a_reconcile_shows_in_the_status_until_it_stops(tmp_path,
             await tenant.succeeded("it")
         finally:
             await stop([task])
+
+
+async def test_scripts_for_gardener_landscaper_can_wait_for_a_job(tenant):
+    async def job(previous):
+        def has_ended(obj):
+            return obj["status"].get("jobID", previous) == obj["status"].get("jobIDFinished") != previous
+
+        return (await tenant.until("Installation", "app", has_ended))["status"]
+
+    await tenant.put(installation("app", blueprint(typed_item("mock"))))
+    first = await job(None)
+    await tenant.annotate("app", names.OPERATION, "reconcile")
+    second = await job(first["jobID"])
+    assert (second["phase"], second["run"]["number"]) == ("Succeeded", 2)
+    await tenant.put(installation("app", blueprint(typed_item("mock", phase="Progressing"))))
+    waiting = (
+        await tenant.until("Installation", "app", lambda obj: obj["status"]["phase"] == "Progressing")
+    )["status"]
+    assert waiting["jobID"] != waiting["jobIDFinished"] == second["jobID"]
+    await tenant.put(installation("app", blueprint(typed_item("mock", phase="Failed"))))
+    failed = await job(second["jobID"])
+    assert (failed["phase"], failed["jobID"]) == ("Failed", waiting["jobID"])
+    assert "asks for the phase Failed" in failed["lastError"]["message"]

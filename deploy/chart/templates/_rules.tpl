@@ -49,7 +49,7 @@
 - {apiGroups: [""], resources: [pods/log, persistentvolumeclaims], verbs: [get]}
 - {apiGroups: [""], resources: [pods/exec], verbs: [get, create]}
 {{- end }}
-{{- if eq .entryPoint "container" }}
+{{- if has .entryPoint (list "container" "helm") }}
 - {apiGroups: [landscaper.gardener.cloud], resources: [componentversionoverwrites], verbs: [get]}
 - {apiGroups: [""], resources: [configmaps], verbs: [get]}
 {{- end }}

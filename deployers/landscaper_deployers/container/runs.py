@@ -33,7 +33,7 @@ class Runs:
         self._job = job
         self._record = record
         self._pods = Pods(job)
-        self._archives = Archives(job)
+        self._archives = Archives.of(job)
 
     @classmethod
     async def of(cls, job: Job[ContainerConfig]) -> Self:

@@ -9,20 +9,16 @@ import zlib
 
 from landscaper.sdk import BadInput, Cluster
 from landscaper_deployers.helm.config import HelmConfig
-from landscaper_deployers.helm.manifests import Object, release_objects
+from landscaper_deployers.helm.manifests import Object, manifests_of, release_objects
 from landscaper_deployers.helm.release import Release
 
+_TAKEN_OVER = "takenOver"
 _RECORD_SIZE_LIMIT = 64 * 2**20
 
 
 async def recorded_by_helm(cluster: Cluster, config: HelmConfig) -> Release | None:
     """Returns the last revision that Helm has deployed, or else one that stands for its failed attempts."""
-    secrets = await cluster.find("v1", "Secret", config.namespace, f"owner=helm,name={config.name}")
-    records = {
-        int(version): secret
-        for secret in secrets
-        if (version := secret["metadata"]["labels"].get("version", "")).isdecimal()
-    }
+    records = await _records(cluster, config.name, config.namespace)
     statuses = {revision: secret["metadata"]["labels"].get("status") for revision, secret in records.items()}
     if not records or statuses[max(records)] == "uninstalled":
         return None
@@ -41,6 +37,37 @@ async def recorded_by_helm(cluster: Cluster, config: HelmConfig) -> Release | No
     )
 
 
+def is_newly_taken_over(cluster: Cluster) -> bool:
+    return cluster.notes.get(_TAKEN_OVER) is True
+
+
+async def adopt_taken_over(cluster: Cluster, config: HelmConfig) -> None:
+    """After `init --take-over`, the item owns what Helm has installed for Gardener's deployer."""
+    if is_newly_taken_over(cluster):
+        records = await _records(cluster, config.name, config.namespace)
+        deployed = [
+            each for each in records.values() if each["metadata"]["labels"].get("status") == "deployed"
+        ]
+        for record in (*deployed, records[max(records)]) if records else ():
+            objects = await asyncio.to_thread(_objects_in, record, config)
+            await cluster.adopt(manifests_of(objects), config.namespace)
+        cluster.notes[_TAKEN_OVER] = [config.name, config.namespace]
+        await cluster.save()
+
+
+async def discard_taken_over_records(cluster: Cluster) -> None:
+    """Helm's records stay until the uninstall, as they are the way back to Gardener Landscaper."""
+    if release := cluster.notes.get(_TAKEN_OVER):
+        for record in (await _records(cluster, *release)).values():
+            await cluster.discard(record, release[1])
+
+
+async def _records(cluster: Cluster, name: str, namespace: str) -> dict[int, Object]:
+    secrets = await cluster.find("v1", "Secret", namespace, f"owner=helm,name={name}")
+    versions = ((secret["metadata"]["labels"].get("version", ""), secret) for secret in secrets)
+    return {int(version): secret for version, secret in versions if version.isdecimal()}
+
+
 def _objects_in(secret: Object, config: HelmConfig) -> tuple[Object, ...]:
     try:
         packed = base64.b64decode(base64.b64decode(secret["data"]["release"]))
@@ -49,7 +76,7 @@ def _objects_in(secret: Object, config: HelmConfig) -> tuple[Object, ...]:
         output = "".join([record.get("manifest", ""), *hooks]).encode()
     except (AttributeError, EOFError, KeyError, OSError, RecursionError, TypeError, ValueError, zlib.error):
         raise BadInput(
-            f'`atomic` needs Helm\'s record of the release, but the Secret "{secret["metadata"]["name"]}" '
+            f'Helm\'s record of the release is needed, but the Secret "{secret["metadata"]["name"]}" '
             f"is damaged or unpacks to more than {_RECORD_SIZE_LIMIT // 2**20} MiB"
         ) from None
     return release_objects(output, config.name, config.namespace)

@@ -30,6 +30,15 @@ class ChartRepository(Config):
     """A version or a range; by default the latest."""
 
 
+class ComponentResource(Config):
+    ref: dict[str, Any] | None = None
+    """The component version, as in an Installation's `componentDescriptor`."""
+    inline: dict[str, Any] | None = None
+    """Its descriptor, in place of `ref`."""
+    resource_name: str
+    """The name of the resource that holds the chart."""
+
+
 class Chart(Config):
     ref: str = ""
     """A chart in an OCI registry, such as registry.example.com/charts/app:1.0.0. A digest or a version range
@@ -42,13 +51,15 @@ class Chart(Config):
     """Allows HTTP without TLS to a host other than loopback, for the chart and its dependencies."""
     resource_ref: str = ""
     """A resource of a component version, as getResourceKey names it."""
-    from_resource: Any = None
-    """An older form of `resourceRef`, which is not supported."""
+    from_resource: ComponentResource | None = None
+    """A resource of a component version, which the deployer looks up itself."""
 
     @property
     def is_packaged(self) -> bool:
         """Whether the chart comes as an archive. Only the item's `source` is a folder."""
-        return bool(self.ref or self.helm_chart_repo or self.archive or self.resource_ref)
+        return bool(
+            self.ref or self.helm_chart_repo or self.archive or self.resource_ref or self.from_resource
+        )
 
 
 class StepOptions(Config):

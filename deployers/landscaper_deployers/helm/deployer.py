@@ -4,26 +4,31 @@ import asyncio
 import base64
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from landscaper.sdk import (
     ApplyOptions,
     BadInput,
     ChartStore,
     Cluster,
+    ComponentStore,
     Deployer,
     Exports,
     Job,
-    Manifest,
     MonitorJob,
     Preview,
     PreviewJob,
     value_at,
 )
+from landscaper_deployers.helm.adoption import (
+    adopt_taken_over,
+    discard_taken_over_records,
+    is_newly_taken_over,
+)
 from landscaper_deployers.helm.chart import ChartFiles
 from landscaper_deployers.helm.config import HelmConfig
 from landscaper_deployers.helm.hooks import HookFailed, preview_hooks, run_hooks
-from landscaper_deployers.helm.manifests import Object, annotation, is_hook, without_marks
+from landscaper_deployers.helm.manifests import Object, manifests_of, without_marks
 from landscaper_deployers.helm.release import Release
 from landscaper_deployers.helm.rendering import Renderer
 from landscaper_deployers.helm.revisions import due_revision, rendered, restored
@@ -36,6 +41,7 @@ class HelmDeployer(Deployer[HelmConfig]):
     async def apply(self, job: Job[HelmConfig]) -> Exports:
         config, renderer = job.config, await _renderer(job)
         cluster = renderer.cluster
+        await adopt_taken_over(cluster, config)
         release = await due_revision(cluster, config, renderer.chart)
         definitions, from_values = await _crds_and_exports(renderer, release)
         for definition in definitions:
@@ -68,7 +74,9 @@ class HelmDeployer(Deployer[HelmConfig]):
         if not release or not release.rolling_back:
             return None
         await run_hooks(job, cluster, "pre-rollback")
-        await cluster.restore(_manifests(release), _rollback_options(config, release), release.namespace)
+        await cluster.restore(
+            manifests_of(release.objects), _rollback_options(config, release), release.namespace
+        )
         await _finish(job, cluster, "post-rollback")
         return f"the release was rolled back to revision {release.revision}, because `atomic` is set"
 
@@ -77,7 +85,9 @@ class HelmDeployer(Deployer[HelmConfig]):
         if job.config.drift != "ignore":
             cluster = await Cluster.as_left(job)
             if release := Release.stored_in(cluster):
-                await cluster.monitor(_manifests(release), job.config.for_objects, release.namespace)
+                await cluster.monitor(
+                    manifests_of(release.objects), job.config.for_objects, release.namespace
+                )
 
     async def preview(self, job: PreviewJob[HelmConfig]) -> Preview:
         config, renderer = job.config, await _renderer(job)
@@ -93,7 +103,7 @@ class HelmDeployer(Deployer[HelmConfig]):
         release = await rendered(release, replace(renderer, missing_crds=missing))
         besides += preview_hooks(release, f"pre-{release.step}", f"post-{release.step}")
         options = _options(config, release)
-        found = await cluster.preview(_manifests(release), options, config.namespace, besides)
+        found = await cluster.preview(manifests_of(release.objects), options, config.namespace, besides)
         shown = [
             replace(each, before=without_marks(each.before), after=without_marks(each.after))
             for each in found.changes
@@ -121,7 +131,10 @@ class HelmDeployer(Deployer[HelmConfig]):
                 await release.store(cluster, uninstalling=True)
                 await run_hooks(job, cluster, "pre-delete")
 
+        if is_newly_taken_over(cluster):
+            await adopt_taken_over(cluster, job.config)
         await cluster.delete(begin)
+        await discard_taken_over_records(cluster)
         if (release := Release.stored_in(cluster)) and release.uninstalling:
             await run_hooks(job, cluster, "post-delete")
 
@@ -133,7 +146,7 @@ async def _install(job: Job[HelmConfig], cluster: Cluster, release: Release) -> 
     await run_hooks(job, cluster, f"pre-{release.step}")
     post, asked = f"post-{release.step}", config.options_for(release.upgrade)
     return await cluster.apply(
-        _manifests(release),
+        manifests_of(release.objects),
         _options(config, release),
         config.namespace,
         once_ready=lambda: _finish(job, cluster, post),
@@ -162,17 +175,6 @@ async def _finish(job: Job[HelmConfig], cluster: Cluster, phase: str) -> None:
     await run_hooks(job, cluster, phase)
     if release := Release.stored_in(cluster):
         await release.store(cluster, installed=True, pending=False, previous=None, rolling_back=False)
-
-
-def _manifests(release: Release) -> list[Manifest]:
-    return [Manifest(manifest=obj, policy=_policy(obj)) for obj in release.objects]
-
-
-def _policy(obj: dict[str, Any]) -> Literal["ignore", "keep", "manage"]:
-    """Hooks are applied by `run_hooks`. They are listed so that an object that becomes one is not pruned."""
-    if is_hook(obj):
-        return "ignore"
-    return "keep" if "keep" in annotation(obj, "helm.sh/resource-policy") else "manage"
 
 
 def _options(config: HelmConfig, release: Release) -> HelmConfig:
@@ -216,16 +218,21 @@ async def _renderer(job: Job[HelmConfig]) -> Renderer:
 async def _chart(job: Job[HelmConfig]) -> Path:
     chart, store = job.config.chart, ChartStore(job, job.config.chart.plain_http)
     source = await store.from_source()
-    if chart.from_resource:
-        raise BadInput("chart.fromResource is not supported; use chart.resourceRef")
-    if sum(map(bool, (source, chart.ref, chart.resource_ref, chart.helm_chart_repo, chart.archive))) != 1:
+    ways = source, chart.ref, chart.resource_ref, chart.from_resource, chart.helm_chart_repo, chart.archive
+    if sum(map(bool, ways)) != 1:
         raise BadInput(
-            "give exactly one of chart.ref, .resourceRef, .helmChartRepo, .archive and the item's source"
+            "give exactly one of chart.ref, .resourceRef, .fromResource, .helmChartRepo, .archive and the "
+            "item's source"
         )
     if source:
         return source
     if chart.resource_ref:
         return await store.from_resource(chart.resource_ref)
+    if resource := chart.from_resource:
+        component = {"ref": resource.ref, "inline": resource.inline}
+        return await store.from_resource(
+            await ComponentStore(job).resource_key(component, resource.resource_name)
+        )
     if listed := chart.helm_chart_repo:
         return await store.from_repository(
             listed.helm_chart_repo_url, listed.helm_chart_name, listed.helm_chart_version

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Literal
 
-from landscaper.sdk import parse_objects, parse_yaml
+from landscaper.sdk import Manifest, parse_objects, parse_yaml
 
 Object = dict[str, Any]
 
@@ -93,3 +93,14 @@ def _texts(given: dict[str, Any]) -> dict[str, Any]:
 
 def _with(obj: Object, **metadata: Any) -> Object:
     return obj | {"metadata": obj["metadata"] | metadata}
+
+
+def manifests_of(objects: Iterable[Object]) -> list[Manifest]:
+    return [Manifest(manifest=obj, policy=_policy(obj)) for obj in objects]
+
+
+def _policy(obj: Object) -> Literal["ignore", "keep", "manage"]:
+    """Hooks are applied by `run_hooks`. They are listed so that an object that becomes one is not pruned."""
+    if is_hook(obj):
+        return "ignore"
+    return "keep" if "keep" in annotation(obj, "helm.sh/resource-policy") else "manage"

@@ -11,6 +11,7 @@ from landscaper.api.builtin import NAMESPACE
 from landscaper.api.meta.base import Key
 from landscaper.cli import options
 from landscaper.cli.cluster.session import connected
+from landscaper.cli.cluster.take_over import procedure
 from landscaper.cli.files.values import given_values, value_options
 from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client
@@ -26,6 +27,18 @@ from landscaper.sandbox.tools import program
 @click.option(
     "--image", metavar="REF", help="Built from deploy/Dockerfile. An upgrade keeps it unless it is given."
 )
+@click.option(
+    "--take-over", is_flag=True, help="Convert the landscape of a stopped Gardener Landscaper in place."
+)
+@click.option(
+    "--dry-run", is_flag=True, help="With --take-over: only list what it would do, and what is in its way."
+)
+@click.option(
+    "--backup-dir",
+    type=click.Path(file_okay=False, path_type=Path),
+    default=".",
+    help="With --take-over: where to write the backup; by default the current folder.",
+)
 @value_options("the chart's values")
 @options.waiting(default=True)
 @connected
@@ -33,6 +46,9 @@ async def command(
     client: Client,
     crds_only: bool,
     image: str | None,
+    take_over: bool,
+    dry_run: bool,
+    backup_dir: Path,
     value_files: tuple[str, ...],
     assignments: tuple[str, ...],
     wait: bool,
@@ -44,10 +60,17 @@ async def command(
     """
     namespace = click.get_current_context().params["namespace"] or HOME_NAMESPACE
     values = given_values({"image": image} if image else {}, value_files, assignments)
-    has_namespace = crds_only or await client.get(NAMESPACE, Key("", namespace))
+    if dry_run and not take_over:
+        raise click.UsageError("--dry-run needs --take-over")
+    has_namespace = crds_only or dry_run or await client.get(NAMESPACE, Key("", namespace))
     if not has_namespace and not values.get("image"):
         raise BadInput("give --image, or --crds-only to run the processes yourself")
+    if take_over and await procedure.take_over(client, backup_dir, dry_run):
+        values.setdefault("deployers", {}).setdefault("container", {}).setdefault("enabled", True)
+    if dry_run:
+        return
     if not values.get("managementKubeconfigSecret"):
+        await procedure.refuse_gardeners_cluster(client)
         await install_crds(client)
         click.echo(f"served: {', '.join(model.kind.name for model in crds.KINDS)}")
     if crds_only:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import lru_cache
 from typing import Any
+from uuid import UUID
 
 from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.fleet import Fleet, FleetStatus
@@ -16,8 +17,9 @@ from landscaper.api.kinds.installation import Installation, InstallationStatus
 from landscaper.api.kinds.module import Module, ModuleStatus
 from landscaper.api.meta.base import MESSAGE_LIMIT, Resource
 from landscaper.api.meta.causes import Cause, CauseObject, Reason
-from landscaper.api.meta.status import FAILED_PHASES, Approval, Phase, conditions_for, error_for
+from landscaper.api.meta.status import FAILED_PHASES, FINAL_PHASES, Approval, Phase, conditions_for, error_for
 from landscaper.engine.core.writes import SetStatus, Write
+from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput, shortened
 
 _PLAIN_PROGRESS = (
@@ -170,7 +172,22 @@ def report(installation: Installation, outcome: Outcome, now: datetime, **change
     )
     if not installation.parent and _follows_change(before, status):
         status = status.replace(last_change_time=now)
-    return [] if status == before else [SetStatus(installation, status)]
+    return [] if status == before else [SetStatus(installation, _with_job_ids(installation, status, now))]
+
+
+def _with_job_ids(installation: Installation, after: InstallationStatus, now: datetime) -> InstallationStatus:
+    """Sets the IDs that scripts for Gardener Landscaper read. A job lasts from a change to a final phase."""
+    before, job_id = installation.status, installation.status.job_id
+    is_final = after.phase in FINAL_PHASES
+
+    def request(status: InstallationStatus) -> object:
+        return status.observed_generation, status.forced, status.run and status.run.number, status.phase
+
+    if not job_id or (
+        job_id == before.job_id_finished and (not is_final or request(after) != request(before))
+    ):
+        job_id = str(UUID(digest([*installation.key, job_id, now.isoformat()], 32), version=4))
+    return after.replace(job_id=job_id, job_id_finished=job_id if is_final else before.job_id_finished)
 
 
 def _follows_change(before: InstallationStatus, after: InstallationStatus) -> bool:

@@ -128,9 +128,13 @@ def _decide(view: View, controls: Controls, settings: Settings, now: datetime) -
         return _suspended(installation, now)
     operations.check_schedules(installation, now)
     require_sole_exporter(view, installation)
-    require_no_broken_importers(
-        view, installation, (Slot(type(each), each.key) for each in published(view, installation))
+    # After a take-over there are also copies of imported Targets, which children do not need here.
+    exports = (
+        each
+        for each in published(view, installation)
+        if each.metadata.labels.get(names.DATA_SOURCE_TYPE) != "import"
     )
+    require_no_broken_importers(view, installation, (Slot(type(each), each.key) for each in exports))
     run = installation.status.run
     inputs = None if has_inputs_of_run(view, installation) else _inputs(view, installation)
     unchanged = (

@@ -1,0 +1,58 @@
+"""Fetches component versions with the settings of a Context, for callers that have no cache of objects."""
+
+import asyncio
+from dataclasses import dataclass
+
+from landscaper.api.builtin import ConfigMap, content_of
+from landscaper.api.files.components import Components, Lookup
+from landscaper.api.kinds.data import ComponentVersionOverwrites, Context
+from landscaper.api.kinds.installation import BlueprintLocation, ComponentLocation
+from landscaper.api.meta.base import Json, Key, Kind
+from landscaper.engine.inputs.components import OCM_CONFIG_KEY, own_lookup, resolvers_in
+from landscaper.formats.archives import unpack
+from landscaper.formats.errors import BadInput
+from landscaper.formats.folders import Folder
+from landscaper.sources.components import ComponentReader
+from landscaper.sources.fetcher import Fetcher
+
+
+@dataclass(frozen=True)
+class ContextComponents:
+    fetcher: Fetcher
+    namespace: str
+    context: str
+
+    async def closure(self, wanted: ComponentLocation) -> Components:
+        lookup = await self._lookup()
+        return await ComponentReader(self.fetcher, self.namespace, lookup.pull_secrets).closure(
+            wanted, lookup, ""
+        )
+
+    async def blueprint(self, location: BlueprintLocation, component: ComponentLocation | None) -> Folder:
+        if location.inline:
+            return location.inline.folder
+        if not location.ref or not component:
+            raise BadInput("it needs `inline`, or `ref` and a componentDescriptor")
+        components = await self.closure(component)
+        blob = components.by_id[components.root].blob(location.ref.resource_name)
+        content = await ComponentReader(self.fetcher, self.namespace, components.pull_secrets).content(blob)
+        return await asyncio.to_thread(unpack, content)
+
+    async def _lookup(self) -> Lookup:
+        name = self.context or "default"
+        if name == "default" and not await self.fetcher.client.get(Context.kind, Key(self.namespace, name)):
+            return Lookup()
+        context = Context.model_validate(await self._get(Context.kind, name))
+        lookup = own_lookup(context)
+        if name := context.component_version_overwrites:
+            found = await self._get(ComponentVersionOverwrites.kind, name)
+            lookup = lookup.replace(overwrites=ComponentVersionOverwrites.model_validate(found).overwrites)
+        if name := context.ocm_config.name if context.ocm_config else "":
+            keys = content_of(await self._get(ConfigMap.kind, name))
+            lookup = lookup.replace(resolvers=resolvers_in(keys) if OCM_CONFIG_KEY in keys else ())
+        return lookup
+
+    async def _get(self, kind: Kind, name: str) -> Json:
+        if not (found := await self.fetcher.client.get(kind, Key(self.namespace, name))):
+            raise BadInput(f'the {kind.name} "{name}" does not exist')
+        return found
