@@ -75,7 +75,7 @@ spec:
                       description: The key to read from the Secret or ConfigMap. If it is not set, all keys are read as a map.
                       type: string
                     namespace:
-                      description: The namespace of the Secret.
+                      description: The namespace of the Secret. If it is set, it must be that of the Context.
                       type: string
                 caCertificateSecretReference:
                   required:
@@ -92,9 +92,9 @@ spec:
                       description: The key to read from the Secret or ConfigMap. If it is not set, all keys are read as a map.
                       type: string
                     namespace:
-                      description: The namespace of the Secret.
+                      description: The namespace of the Secret. If it is set, it must be that of the Context.
                       type: string
-            description: Keys for signature verification, which is not supported.
+            description: For the name of each signature, the Secret with the public key or CA certificate that verifies it.
             type: object
           apiVersion:
             type: string

@@ -160,6 +160,11 @@ spec:
                       skipUninstallIfClusterRemoved:
                         description: If true, the item is deleted without an uninstall when its Target no longer exists.
                         type: boolean
+                  signedComponents:
+                    additionalProperties:
+                      type: string
+                    type: object
+                    description: The digests of the component descriptors that the core has verified. If it is set, a deployer that looks up component versions itself accepts only these.
               itemName:
                 description: The name of the live DeployItem whose state is read. The item does not have to exist.
                 maxLength: 253

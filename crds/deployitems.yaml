@@ -156,6 +156,11 @@ spec:
                   skipUninstallIfClusterRemoved:
                     description: If true, the item is deleted without an uninstall when its Target no longer exists.
                     type: boolean
+              signedComponents:
+                additionalProperties:
+                  type: string
+                type: object
+                description: The digests of the component descriptors that the core has verified. If it is set, a deployer that looks up component versions itself accepts only these.
           status:
             type: object
             description: The state of the item's job. The core controller starts a job by writing a new `jobID`, and the deployer reports on it.

@@ -454,10 +454,10 @@ spec:
                     required:
                     - signatureName
                     type: object
-                    description: 'Signature verification is not supported: an Installation that asks for it fails.'
+                    description: Requires a valid signature of the component version, and checks all that is fetched against it.
                     properties:
                       signatureName:
-                        description: The name of the signature to verify. Signature verification is not supported.
+                        description: The name of a signature of the component version, and of an entry of the Context's `verificationSignatures`.
                         type: string
                   snapshotRef:
                     required:

@@ -118,14 +118,14 @@ spec:
                 description: The name of the Target that `createTargetToSource` creates. The default is `sourceNamespace`.
                 type: string
               shootNameExpression:
-                description: 'Selecting Gardener Shoots is not supported: a TargetSync that sets this field fails.'
+                description: A regular expression for the names of Gardener Shoots in `sourceNamespace`, in place of Secrets. Each gets a Target with an admin kubeconfig that is renewed before it expires.
                 type: string
               tokenRotation:
                 type: object
-                description: Settings for token rotation, which is not supported.
+                description: Settings for renewing the token of `secretRef`.
                 properties:
                   enabled:
-                    description: 'Token rotation is not supported: a TargetSync that enables it fails.'
+                    description: If true, the service account token in the kubeconfig of `secretRef` is renewed before it expires.
                     type: boolean
           status:
             type: object
@@ -193,7 +193,7 @@ spec:
               lastTokenRotationTime:
                 format: date-time
                 type: string
-                description: A field of Gardener Landscaper. This controller does not write it.
+                description: When the token of `secretRef` was last renewed.
             default:
               observedGeneration: -1
           apiVersion:

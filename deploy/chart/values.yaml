@@ -10,6 +10,10 @@ allowedHosts: []
 # What deleting an Installation, Fleet or Module does if it sets no deletionPolicy: uninstall, approve or orphan.
 # We recommend approve, which waits for a person before a deletion destroys data.
 defaultDeletionPolicy: uninstall
+
+# Whether signatures of component versions are verified where an Installation asks for it (DoNotEnforce, the
+# default), required of every root (Enforce), or ignored (Disabled).
+signaturePolicy: ""
 # Lets processes make tokens for the service accounts of selfConfig and oidcConfig Targets, and lets items give
 # their pods a service account.
 serviceAccountTargets: true

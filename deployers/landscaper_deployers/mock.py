@@ -3,7 +3,7 @@
 import asyncio
 from typing import Any, Literal
 
-from landscaper.sdk import BadInput, Config, Deployer, Exports, Job, Preview, PreviewJob
+from landscaper.sdk import BadInput, Config, ContinuousReconcile, Deployer, Exports, Job, Preview, PreviewJob
 
 Phase = Literal["Init", "Progressing", "Succeeded", "Failed"]
 
@@ -13,6 +13,8 @@ class MockConfig(Config):
     """Has no effect. It is accepted because Gardener Landscaper's files have it."""
     kind: str = ""
     """Has no effect. Gardener Landscaper's files have `ProviderConfiguration` here."""
+    continuous_reconcile: ContinuousReconcile | None = None
+    """Repeats the item's job on a schedule."""
     phase: Phase | None = None
     """How the job ends; by default Succeeded. With Init or Progressing it runs into its timeout."""
     initial_phase: Phase | None = None

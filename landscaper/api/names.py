@@ -65,6 +65,7 @@ NEWEST_SEEN = f"{GROUP}/newest-seen"
 
 # This marks the Targets and Secrets that a TargetSync creates.
 TARGET_SYNC = f"{GROUP}/targetsync"
+RENEW_AT = f"{GROUP}/renew-at"
 
 # Labels and annotations of DeployItems. INSTALLATION also labels the Secrets that an Installation owns.
 INSTALLATION = f"{GROUP}/installation"

@@ -62,6 +62,7 @@ class CoreController:
         self._client = client
         self._settings = settings
         self._landscape = Landscape()
+        self._landscape.verifies_signatures = settings.signature_policy != "Disabled"
         self._queue: WorkQueue[TypedKey] = WorkQueue(
             self._reconcile, "core", lambda subject: subject[1].namespace
         )

@@ -13,7 +13,7 @@ from landscaper.kube.connection import kubeconfig_with
 from landscaper.kube.errors import ApiError
 from landscaper.sdk.targets import Clusters, read_target
 
-_SHOOT = Kind("core.gardener.cloud/v1beta1", "Shoot", "shoots")
+SHOOT = Kind("core.gardener.cloud/v1beta1", "Shoot", "shoots")
 
 
 async def create_kubeconfig(management: Client, clusters: Clusters, namespace: str, call: Json) -> Json:
@@ -37,24 +37,35 @@ async def create_kubeconfig(management: Client, clusters: Clusters, namespace: s
 
 
 async def _request_credentials(client: Client, call: Json) -> Json:
-    key, request = (
-        Key(call["namespace"], call["name"]),
-        {"spec": {"expirationSeconds": call["seconds"]}},
-    )
-    if not all(map(names.is_object_name, key)):
-        raise BadInput(f'"{key}" is no namespace and name')
+    key = Key(call["namespace"], call["name"])
     if call["function"] == "getShootAdminKubeconfig":
-        kind = {"apiVersion": "authentication.gardener.cloud/v1alpha1", "kind": "AdminKubeconfigRequest"}
-        status = (await client.request("POST", f"{path_of(_SHOOT, key)}/adminkubeconfig", kind | request))[
-            "status"
-        ]
+        status = await request_admin_kubeconfig(client, key, call["seconds"])
     else:
-        status = (await client.request("POST", f"{path_of(SERVICE_ACCOUNT, key)}/token", request))["status"]
+        status = await request_token(client, key, call["seconds"])
         status["kubeconfig"] = _kubeconfig(client, {"token": status["token"]})
     expiry = datetime.fromisoformat(status["expirationTimestamp"])
     return dict(
         status, expirationTimestamp=int(expiry.timestamp()), expirationTimestampReadable=expiry.isoformat(" ")
     )
+
+
+async def request_admin_kubeconfig(garden: Client, shoot: Key, seconds: int) -> Json:
+    """Returns `kubeconfig`, encoded in base64, and `expirationTimestamp`."""
+    kind = {"apiVersion": "authentication.gardener.cloud/v1alpha1", "kind": "AdminKubeconfigRequest"}
+    return await _request(
+        garden, SHOOT, shoot, "adminkubeconfig", kind | {"spec": {"expirationSeconds": seconds}}
+    )
+
+
+async def request_token(client: Client, account: Key, seconds: int) -> Json:
+    """Returns `token` and `expirationTimestamp`."""
+    return await _request(client, SERVICE_ACCOUNT, account, "token", {"spec": {"expirationSeconds": seconds}})
+
+
+async def _request(client: Client, kind: Kind, key: Key, subresource: str, body: Json) -> Json:
+    if not all(map(names.is_object_name, key)):
+        raise BadInput(f'"{key}" is no namespace and name')
+    return dict((await client.request("POST", f"{path_of(kind, key)}/{subresource}", body))["status"])
 
 
 def _kubeconfig(client: Client, user: Json) -> str:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Coroutine
 from contextlib import AsyncExitStack, suppress
+from datetime import datetime, timedelta
 from typing import Any
 
 import structlog
@@ -15,6 +16,8 @@ from landscaper.api.kinds.targetsync import TargetSync
 from landscaper.api.meta.base import Json, Key, Resource, utc_now
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
+from landscaper.controllers import renewals
+from landscaper.controllers.kubeconfigs import SHOOT
 from landscaper.engine import targetsync
 from landscaper.engine.core.landscape import Landscape
 from landscaper.formats.digests import digest
@@ -32,6 +35,8 @@ from landscaper.sdk.targets import Clusters, target_from
 log = structlog.get_logger()
 
 _MANAGER = "landscaper-targetsync"
+_RENEWAL_RETRY = timedelta(minutes=1)
+_ERRORS_SHOWN = 5
 
 
 class TargetSyncController:
@@ -93,6 +98,10 @@ class _Syncer:
         self._name_matches: dict[str, bool] = {}
         self._cluster_labels: dict[str, Json] = {}
         self._written: dict[tuple[str, Key], tuple[str, int]] = {}
+        self._due: dict[str, datetime] = {}
+        """When to renew the kubeconfig of each Shoot, and under "" the token."""
+        self._renewal_errors: dict[str, str] = {}
+        self._rotated = sync.status.last_token_rotation_time
 
     async def run(self) -> None:
         failures = 0
@@ -131,8 +140,12 @@ class _Syncer:
                     self._clusters.connected(await target_from(source, described))
                 )
             self._secrets, self._cluster_labels = {}, {}
+            of_shoots = bool(sync.spec.shoot_name_expression)
+            selected = SHOOT if of_shoots else Secret.kind
             informers = [
-                Informer(source, Secret.kind, self._observe_secret, namespace, is_fatal=_is_persistent)
+                Informer(
+                    source, selected, self._observe_secret, namespace, {}, of_shoots, is_fatal=_is_persistent
+                )
             ]
             if sync.spec.copy_labels and (
                 kind := await source.served_kind("cluster.x-k8s.io/v1beta2", "Cluster")
@@ -143,10 +156,10 @@ class _Syncer:
                     )
                 )
             watching: list[Coroutine[Any, Any, None]] = [each.run() for each in informers]
-            await until_first(self._sync_on_change(informers), *watching)
+            await until_first(self._sync_on_change(source, informers), *watching)
 
     def _observe_secret(self, key: Key, secret: Json | None) -> None:
-        if secret and targetsync.selects(self._sync, secret):
+        if secret and (self._sync.spec.shoot_name_expression or targetsync.selects(self._sync, secret)):
             self._secrets[key] = secret
         else:
             self._secrets.pop(key, None)
@@ -159,21 +172,62 @@ class _Syncer:
             self._cluster_labels[key.name] = cluster["metadata"].get("labels") or {}
             self.changed.set()
 
-    async def _sync_on_change(self, informers: list[Informer]) -> None:
+    async def _sync_on_change(self, source: Client, informers: list[Informer]) -> None:
         await asyncio.gather(*(each.synced.wait() for each in informers))
         while True:
             self.changed.clear()
-            wanted = list(targetsync.wanted_objects(self._sync, await self._selected(), self._cluster_labels))
-            taken: list[str] = []
-            for obj in wanted:
-                if key_of(obj).name not in taken and not await self._write(obj):
-                    taken.append(key_of(obj).name)
-            await self._remove_all_but({key_of(obj).name for obj in wanted})
-            count = len({key_of(obj) for obj in wanted}) - len(taken)
-            await self._report(
-                count, [f"other objects have these names: {listed_briefly(taken)}"] * bool(taken)
+            selected = await self._selected()
+            wanted = list(targetsync.wanted_objects(self._sync, selected, self._cluster_labels))
+            taken = list(dict.fromkeys(key_of(obj).name for obj in wanted if self._is_taken(obj)))
+            without_secret = await self._renew(
+                source, [each for each in selected if key_of(each).name not in taken]
             )
-            await self.changed.wait()
+            for obj in wanted:
+                if key_of(obj).name not in (*taken, *without_secret):
+                    await self._write(obj)
+            await self._remove_all_but({key_of(obj).name for obj in wanted})
+            count = len({key_of(obj) for obj in wanted}) - len(taken) - len(without_secret)
+            errors = [f"other objects have these names: {listed_briefly(taken)}"] * bool(taken)
+            await self._report(count, [*errors, *list(self._renewal_errors.values())[:_ERRORS_SHOWN]])
+            due = min(self._due.values(), default=None)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(max((due - utc_now()).total_seconds(), 1) if due else None):
+                    await self.changed.wait()
+
+    async def _renew(self, source: Client, selected: list[Json]) -> list[str]:
+        """Renews what is due. Returns the Shoots that have no kubeconfig yet; they do not hold up others."""
+        sync, secrets = self._sync, self._stores[Secret].objects
+        shoots = [key_of(each).name for each in selected] if sync.spec.shoot_name_expression else []
+        known, errors = self._due, self._renewal_errors
+        self._due, self._renewal_errors = {}, {}
+        for name in [""] * targetsync.rotates_token(sync) + shoots:
+            stored = secrets.get(Key(sync.key.namespace, name))
+            due = renewals.renewal_time(stored.metadata.annotations if stored else {})
+            # The cache may not show the last renewal yet, and a failed one waits for its retry.
+            if name in known and (stored or not name or name in errors):
+                due = max(due, known[name])
+            try:
+                self._due[name] = due if utc_now() < due else await self._renewed(source, name)
+                if self._due[name] == due and name in errors:
+                    self._renewal_errors[name] = errors[name]
+            except (ApiError, BadInput) as error:
+                self._due[name] = utc_now() + _RENEWAL_RETRY
+                self._renewal_errors[name] = f"{f'Shoot {name}' if name else 'tokenRotation'}: {error}"
+        return [
+            each
+            for each in shoots
+            if each in self._renewal_errors and Key(sync.key.namespace, each) not in secrets
+        ]
+
+    async def _renewed(self, source: Client, shoot: str) -> datetime:
+        if shoot:
+            secret = await renewals.shoot_secret(source, self._sync, shoot)
+            await self._write(secret)
+            return renewals.renewal_time(secret["metadata"]["annotations"])
+        assert self._sync.spec.secret_ref
+        key = Key(self._sync.key.namespace, self._sync.spec.secret_ref.name)
+        self._rotated, due = await renewals.rotate_token(self._client, source, key)
+        return due
 
     async def _selected(self) -> list[Json]:
         """Returns the observed Secrets whose names match. Each name is checked once."""
@@ -184,29 +238,32 @@ class _Syncer:
         return [secret for name, secret in secrets.items() if self._name_matches[name]]
 
     async def _matching_names(self, candidates: list[str]) -> set[str]:
-        pattern = self._sync.spec.secret_name_expression
+        pattern = self._sync.spec.secret_name_expression or self._sync.spec.shoot_name_expression
         if pattern in ("", "*"):
             return set(candidates)
         found: set[str] | BadInput = await self._workers.call(
             targetsync.matching_names, (pattern, candidates)
         )
         if isinstance(found, OverLimit):
-            raise BadInput("secretNameExpression takes too long to match; write a simpler one")
+            raise BadInput("the name expression takes too long to match; write a simpler one")
         if isinstance(found, BadInput):
             raise found
         return found
 
-    async def _write(self, obj: Json) -> bool:
-        """Applies the object if it has changed. It returns False if an unrelated object has that name."""
-        model, key = Secret if obj["kind"] == Secret.kind.name else Target, key_of(obj)
+    def _is_taken(self, obj: Json) -> bool:
+        """Whether an unrelated object has the name of this one, or of the Secret for this Shoot."""
+        models = (Secret, Target) if self._sync.spec.shoot_name_expression else (_model_of(obj),)
+        found = (self._stores[model].objects.get(key_of(obj)) for model in models)
+        return any(each and not targetsync.owns(self._sync, each) for each in found)
+
+    async def _write(self, obj: Json) -> None:
+        """Applies the object if it has changed."""
+        model, key = _model_of(obj), key_of(obj)
         present: Resource | None = self._stores[model].objects.get(key)
-        if present and present.metadata.labels.get(names.TARGET_SYNC) != self._sync.name:
-            return False
         content, version = self._written.get((obj["kind"], key), ("", 0))
         if content != digest(obj) or not present or int(present.metadata.resource_version) > version:
             stored = await self._client.apply(model.kind, obj, _MANAGER)
             self._written[obj["kind"], key] = digest(obj), int(stored["metadata"]["resourceVersion"])
-        return True
 
     async def _remove_all_but(self, kept: set[str]) -> None:
         """Deletes the Targets and Secrets of this TargetSync whose names are not in `kept`.
@@ -244,11 +301,17 @@ class _Syncer:
         status = sync.status.with_condition(
             phase, reason, "; ".join(errors), sync.metadata.generation, utc_now()
         )
-        status = status.replace(targets=count, last_errors=tuple(errors))
+        status = status.replace(
+            targets=count, last_errors=tuple(errors), last_token_rotation_time=self._rotated
+        )
         if status != sync.status:
             replacement = [{"op": "add", "path": "/status", "value": status.to_json()}]
             await self._client.patch(TargetSync.kind, sync.key, replacement, "status")
             self._sync = sync.replace(status=status)
+
+
+def _model_of(obj: Json) -> type[Resource]:
+    return Secret if obj["kind"] == Secret.kind.name else Target
 
 
 def _is_persistent(error: ApiError, failures: int) -> bool:

@@ -2,16 +2,20 @@
 
 import gzip
 import io
-import posixpath
 import tarfile
 import zlib
 
 from landscaper.formats.errors import BadInput
-from landscaper.formats.folders import Folder, inner_path
+from landscaper.formats.folders import (
+    FILE_LIMIT,
+    SIZE_LIMIT,
+    Folder,
+    check_limits,
+    inner_path,
+    link_target,
+    with_copies,
+)
 
-SIZE_LIMIT = 64 * 2**20
-FILE_LIMIT = 50_000
-_LINK_ROUNDS = 8
 _HEADER_LIMIT = 8192
 _HEADER_TYPES = (b"x", b"X", b"g", tarfile.GNUTYPE_LONGNAME, tarfile.GNUTYPE_LONGLINK)
 
@@ -33,17 +37,17 @@ def unpack(archive: bytes) -> Folder:
         with tarfile.open(fileobj=io.BytesIO(inflated(archive)), mode="r:", tarinfo=_Member) as tar:
             for count, member in enumerate(tar):
                 size += member.size
-                _check_limits(size, count)
+                check_limits(size, count)
                 if member.name.startswith("/"):
                     raise BadInput(f'the archive holds the absolute path "{member.name}"')
                 name = inner_path(member.name)
                 if member.issym() or member.islnk():
-                    links[name] = _link_target(name, member)
+                    links[name] = link_target(name, member.linkname, relative=member.issym())
                 elif name and member.isfile() and (content := tar.extractfile(member)):
                     files[name] = content.read()
     except (tarfile.TarError, RecursionError, ValueError) as error:
         raise BadInput(f"this is no tar archive, or it is damaged: {error}") from None
-    return Folder(_with_copies(files, links, size))
+    return Folder(with_copies(files, links, size))
 
 
 def inflated(archive: bytes) -> bytes:
@@ -55,42 +59,5 @@ def inflated(archive: bytes) -> bytes:
         content = gzip.GzipFile(fileobj=io.BytesIO(archive)).read(room)
     except (gzip.BadGzipFile, zlib.error, EOFError) as error:
         raise BadInput(f"its gzip data is damaged: {error}") from None
-    _check_limits(len(content) if len(content) == room else 0, 0)
+    check_limits(len(content) if len(content) == room else 0, 0)
     return content
-
-
-def _check_limits(size: int, count: int) -> None:
-    if size > SIZE_LIMIT or count > FILE_LIMIT:
-        raise BadInput(f"it unpacks to more than {SIZE_LIMIT // 2**20} MiB or {FILE_LIMIT} files")
-
-
-def _link_target(name: str, member: tarfile.TarInfo) -> str:
-    target = posixpath.normpath(
-        posixpath.join(posixpath.dirname(name) if member.issym() else "", member.linkname)
-    )
-    if target.startswith(("/", "../")) or target == "..":
-        raise BadInput(f'the link "{name}" leads out of its folder')
-    return target
-
-
-def _with_copies(files: dict[str, bytes], links: dict[str, str], size: int) -> dict[str, bytes]:
-    """Adds a copy for each link. A dangling link, or one to a folder above itself, is left out."""
-    pointing_at: dict[str, list[str]] = {}
-    for name, target in links.items():
-        if not name.startswith(f"{target}/"):
-            pointing_at.setdefault(target, []).append(name)
-    fresh, count = list(files) if links else [], len(files)
-    for _ in range(_LINK_ROUNDS):
-        originals, fresh = fresh, []
-        for original in originals:
-            place = original
-            while place:
-                for copy in (link + original.removeprefix(place) for link in pointing_at.get(place, ())):
-                    count += 1
-                    if inner_path(copy) not in files:
-                        files[copy] = files[original]
-                        fresh.append(copy)
-                        size += len(files[copy])
-                    _check_limits(size, count)
-                place = posixpath.dirname(place)
-    return files

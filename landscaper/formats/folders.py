@@ -15,6 +15,9 @@ from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput, suggestion
 from landscaper.formats.limits import MAX_DEPTH
 
+SIZE_LIMIT = 64 * 2**20
+FILE_LIMIT = 50_000
+_LINK_ROUNDS = 8
 _LONGEST_PATH = 1024
 _BINARY_START, _BINARY_END = "---Start Binary---\n", "\n---End Binary---"
 
@@ -49,10 +52,12 @@ class Folder:
 
     @classmethod
     def from_inline(cls, tree: Any) -> Self:
-        """Reads an inline filesystem, in which maps are folders and strings are files."""
+        """Reads an inline filesystem, where maps are folders and strings are files. Links become copies."""
         if not isinstance(tree, dict):
             raise BadInput("an inline filesystem is a map from file names to their text")
-        return cls(dict(_flattened(tree, "")))
+        links: dict[str, str] = {}
+        files = dict(_flattened(tree, "", links))
+        return cls(with_copies(files, links, sum(map(len, files.values()))))
 
     def to_inline(self) -> dict[str, Any]:
         tree: dict[str, Any] = {}
@@ -94,7 +99,44 @@ class Folder:
         return self._subfolders.setdefault(name, Folder(files))
 
 
-def _flattened(tree: dict[str, Any], prefix: str) -> Iterator[tuple[str, bytes]]:
+def check_limits(size: int, count: int) -> None:
+    if size > SIZE_LIMIT or count > FILE_LIMIT:
+        raise BadInput(f"it unpacks to more than {SIZE_LIMIT // 2**20} MiB or {FILE_LIMIT} files")
+
+
+def link_target(link: str, given: str, relative: bool) -> str:
+    """Returns the path that a link points to. `given` starts at the link's own folder if it is `relative`."""
+    target = posixpath.normpath(posixpath.join(posixpath.dirname(link) if relative else "", given))
+    if target.startswith(("/", "../")) or target == "..":
+        raise BadInput(f'the link "{link}" leads out of its folder')
+    return target
+
+
+def with_copies(files: dict[str, bytes], links: dict[str, str], size: int) -> dict[str, bytes]:
+    """Adds a copy for each link. A dangling link, or one to a folder above itself, is left out."""
+    pointing_at: dict[str, list[str]] = {}
+    for name, target in links.items():
+        if not name.startswith(f"{target}/"):
+            pointing_at.setdefault(target, []).append(name)
+    fresh, count = list(files) if links else [], len(files)
+    for _ in range(_LINK_ROUNDS):
+        originals, fresh = fresh, []
+        for original in originals:
+            place = original
+            while place:
+                for copy in (link + original.removeprefix(place) for link in pointing_at.get(place, ())):
+                    count += 1
+                    if inner_path(copy) not in files:
+                        files[copy] = files[original]
+                        fresh.append(copy)
+                        size += len(files[copy])
+                    check_limits(size, count)
+                place = posixpath.dirname(place)
+    return files
+
+
+def _flattened(tree: dict[str, Any], prefix: str, links: dict[str, str]) -> Iterator[tuple[str, bytes]]:
+    """Yields the files, and adds the symbolic links to `links`."""
     for name, entry in tree.items():
         path = inner_path(prefix + name)
         if isinstance(entry, dict) and entry.get("$type") in ("file", "yaml", "json"):
@@ -105,12 +147,15 @@ def _flattened(tree: dict[str, Any], prefix: str) -> Iterator[tuple[str, bytes]]
                 if entry["$type"] == "file" and isinstance(value, str)
                 else orjson.dumps(value),
             )
+        elif isinstance(entry, dict) and entry.get("$type") == "symlink":
+            given = str(entry.get("value"))
+            links[path] = link_target(path, given.lstrip("/"), relative=not given.startswith("/"))
         elif isinstance(entry, dict) and "$type" in entry:
             raise BadInput(
                 f'the inline entry "{path}" has the $type {entry["$type"]}, which is not supported'
             )
         elif isinstance(entry, dict):
-            yield from _flattened(entry, path + "/")
+            yield from _flattened(entry, path + "/", links)
         elif entry is not None and not isinstance(entry, str):
             raise BadInput(f'the inline file "{path}" is not text; write "{name}: |" and indent its content')
         else:

@@ -9,9 +9,9 @@ from landscaper.api import names
 from landscaper.api.meta.base import Json, Model
 from landscaper.api.meta.parsing import M, parse
 from landscaper.formats import yaml
-from landscaper.formats.archives import SIZE_LIMIT, unpack
+from landscaper.formats.archives import unpack
 from landscaper.formats.errors import BadInput, located, suggestion
-from landscaper.formats.folders import Folder, decoded
+from landscaper.formats.folders import SIZE_LIMIT, Folder, decoded
 from landscaper.importers.addon_stages import (
     ADDONS_TEMPLATE,
     HELM,

@@ -12,6 +12,7 @@ run all this.
 The process may die at any line, and the job then runs again. Every method must be safe to repeat.
 """
 
+from landscaper.api.kinds.deployitem import ContinuousReconcile
 from landscaper.api.meta.base import Config, Duration, GuardsData
 from landscaper.apply.model.options import ApplyOptions, Export, Manifest
 from landscaper.formats.diff import UNKNOWN
@@ -47,6 +48,7 @@ __all__ = [
     "ComponentStore",
     "Config",
     "Container",
+    "ContinuousReconcile",
     "Deployer",
     "Duration",
     "Export",

@@ -15,7 +15,8 @@ class ComponentStore:
     """The methods take locations in the form of an Installation's fields, and use the item's Context."""
 
     def __init__(self, job: Job[Any]) -> None:
-        self._components = ContextComponents(job._services.fetcher, job.namespace, job._spec.context)
+        fetcher, spec = job._services.fetcher, job._spec
+        self._components = ContextComponents(fetcher, job.namespace, spec.context, spec.signed_components)
 
     async def descriptors(self, component: Json) -> list[Json]:
         """Returns the component's descriptor, and then those of all that it refers to."""

@@ -1,14 +1,24 @@
 """Reads component versions from OCI registries, in the layout of the Open Component Model."""
 
 import asyncio
-from collections.abc import Callable
+import hashlib
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import orjson
 
-from landscaper.api.files.components import Blob, Component, Components, Lookup, normalize_descriptor
+from landscaper.api.files.components import (
+    NO_DIGEST,
+    OCI_DIGEST,
+    Blob,
+    Component,
+    Components,
+    Digest,
+    Lookup,
+    image_reference,
+)
 from landscaper.api.kinds.data import ComponentPattern
 from landscaper.api.kinds.installation import ComponentLocation
 from landscaper.api.meta.base import Json
@@ -17,11 +27,18 @@ from landscaper.formats.archives import unpack
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput, located
 from landscaper.formats.folders import Folder, decoded
+from landscaper.formats.imports import lazy_module
 from landscaper.formats.limits import Budget
 from landscaper.runtime.tasks import each
 from landscaper.sources.errors import Missing
 from landscaper.sources.fetcher import Fetcher
 from landscaper.sources.oci import Reference, Repository
+from landscaper.sources.signatures.blobs import checked
+
+if TYPE_CHECKING:
+    from landscaper.sources.signatures import descriptors as signed_descriptors
+else:
+    signed_descriptors = lazy_module("landscaper.sources.signatures.descriptors")
 
 DESCRIPTOR_FILE = "component-descriptor.yaml"
 _MAX_COMPONENTS = 500
@@ -35,14 +52,15 @@ def repository_of(context: Any, component: str) -> str:
     kind = str(context.get("type", "")) if isinstance(context, dict) else ""
     if kind.partition("/")[0].lower() != "ociregistry" or not isinstance(context.get("baseUrl"), str):
         raise BadInput("a repositoryContext must have the type ociRegistry and a baseUrl")
-    if context.get("componentNameMapping") not in (None, "", "urlPath"):
-        raise BadInput("of componentNameMapping, only urlPath is supported")
+    match context.get("componentNameMapping"):
+        case None | "" | "urlPath":
+            name = f"component-descriptors/{component}"
+        case "sha256-digest":
+            name = hashlib.sha256(component.encode()).hexdigest()
+        case _:
+            raise BadInput("componentNameMapping must be urlPath or sha256-digest")
     base = context["baseUrl"].removeprefix("https://").removeprefix("oci://")
-    return "/".join(
-        part.strip("/")
-        for part in (base, str(context.get("subPath") or ""), "component-descriptors", component)
-        if part
-    )
+    return "/".join(part.strip("/") for part in (base, str(context.get("subPath") or ""), name) if part)
 
 
 def tag_of(version: str) -> str:
@@ -71,9 +89,8 @@ class ComponentReader:
 
         fetch = partial(self._component, lookup, occasion, count)
         if wanted.inline or not wanted.ref:
-            descriptor = normalize_descriptor(wanted.inline)
-            context = (descriptor["component"]["repositoryContexts"] or [lookup.repository])[-1]
-            root = Component(descriptor=descriptor)
+            root = Component.parse(wanted.inline)
+            context = (root.descriptor["component"]["repositoryContexts"] or [lookup.repository])[-1]
         else:
             context = wanted.ref.repository_context or lookup.repository
             root = await fetch(ComponentPattern(**wanted.ref.model_dump() | {"repository_context": context}))
@@ -86,7 +103,7 @@ class ComponentReader:
                     if isinstance(value, str):
                         count(value, text := await asyncio.to_thread(_as_json, value))
                         return await asyncio.to_thread(_from_json, text, "")
-                    return Component(descriptor=normalize_descriptor(value))
+                    return Component.parse(value)
             pattern = ComponentPattern(
                 component_name=reference["componentName"], version=reference["version"]
             )
@@ -102,20 +119,58 @@ class ComponentReader:
             level += [found.setdefault(other.id, other) for other in others if other.id not in found]
             if len(found) > _MAX_COMPONENTS:
                 raise BadInput(f"{root.id} refers to more than {_MAX_COMPONENTS} components")
+        if lookup.signer:
+            found = await asyncio.to_thread(signed_descriptors.verified, found, root.id, lookup.signer)
+            await self._check_images(found.values())
         return Components(root=root.id, by_id=found, pull_secrets=self.pull_secrets)
 
+    async def _check_images(self, components: Iterable[Component]) -> None:
+        """Checks that each image's address leads to what was signed, since templates pass it on to pods."""
+
+        async def check(image: tuple[str, Digest]) -> None:
+            address, signed = image
+            with located(f"the image {address}"):
+                found = address.partition("@")[2] or await self._manifest_at(_with_registry(address))
+                if found != signed.manifest:
+                    raise BadInput(f"it has the digest {found}, but {signed.manifest} was signed")
+
+        images = {
+            (address, signed)
+            for component in components
+            for resource in component.descriptor["component"]["resources"]
+            if (address := image_reference(resource))
+            and (signed := component.blob_of(resource).digest)
+            and signed.value != NO_DIGEST
+        }
+        await each(check, sorted(images, key=str), at_once=8)
+
+    async def _manifest_at(self, address: str) -> str:
+        repository, _ = await self._repository(address)
+        return await repository.digest_of(
+            Reference.parse(address.removeprefix("http://")).version or "latest"
+        )
+
     async def content(self, blob: Blob) -> bytes:
-        access, kind = blob.access, str(blob.access.get("type", "")).partition("/")[0]
+        """Returns the content of a resource. That of a signed component must match its signed digest."""
+        access, kind, signed = blob.access, str(blob.access.get("type", "")).partition("/")[0], blob.digest
         if kind in ("localBlob", "localOciBlob") and blob.repository:
             wanted = str(access.get("localReference") or access.get("digest")).replace("sha256.", "sha256:")
             repository, credentials = await self._repository(blob.repository)
-            return await self._cached(blob.repository, credentials + wanted, partial(repository.blob, wanted))
-        if kind in ("ociRegistry", "ociArtifact", "ociImage", "OCIImage"):
+            content = await self._cached(
+                blob.repository, credentials + wanted, partial(repository.blob, wanted)
+            )
+        elif kind in ("ociRegistry", "ociArtifact", "ociImage", "OCIImage"):
             address = str(access.get("imageReference"))
             repository, credentials = await self._repository(address)
-            manifest = await repository.digest_of(Reference.parse(address).version or "latest")
-            return await self._cached(address, credentials + manifest, partial(repository.layer, manifest))
-        raise BadInput(f'content cannot be read through the access type "{kind}" here')
+            if signed and signed.normalisation_algorithm == OCI_DIGEST:
+                # What is fetched by its digest is checked against it.
+                manifest, signed = signed.manifest, None
+            else:
+                manifest = await self._manifest_at(address)
+            content = await self._cached(address, credentials + manifest, partial(repository.layer, manifest))
+        else:
+            raise BadInput(f'content cannot be read through the access type "{kind}" here')
+        return await asyncio.to_thread(checked, content, signed) if signed else content
 
     async def _component(
         self, lookup: Lookup, occasion: str, count: Callable[[str, bytes], None], original: ComponentPattern
@@ -143,7 +198,11 @@ class ComponentReader:
                     misses.append(str(error))
                 else:
                     count(f"{address}:{version}", text)
-                    return await asyncio.to_thread(_from_json, text, address)
+                    component = await asyncio.to_thread(_from_json, text, address)
+                    # Otherwise, an older release with a valid signature could stand in for this one.
+                    if lookup.signer and component.id != f"{name}:{version}":
+                        raise BadInput(f"the registry has the descriptor of {component.id} under that name")
+                    return component
             raise BadInput(
                 "; ".join(misses) or "neither it nor its Context has a repositoryContext or a resolver"
             )
@@ -162,6 +221,11 @@ class ComponentReader:
         return (await self.fetcher.cache.folder(self.namespace, address, version, fetch, whole)).files[
             _CONTENT
         ]
+
+
+def _with_registry(image: str) -> str:
+    host, slash, _ = image.partition("/")
+    return image if slash and (host == "localhost" or {".", ":"} & set(host)) else f"docker.io/{image}"
 
 
 def overwritten(original: ComponentPattern, lookup: Lookup) -> ComponentPattern:
@@ -200,4 +264,4 @@ def _as_json(text: str) -> bytes:
 
 
 def _from_json(text: bytes, repository: str) -> Component:
-    return Component(descriptor=normalize_descriptor(orjson.loads(text)), repository=repository)
+    return Component.parse(orjson.loads(text), repository)

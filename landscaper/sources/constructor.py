@@ -10,15 +10,14 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from landscaper.api.files.components import normalize_descriptor
 from landscaper.api.meta.base import Json, Model, Name
 from landscaper.api.meta.parsing import dotted, parse
 from landscaper.formats import yaml
-from landscaper.formats.archives import SIZE_LIMIT
 from landscaper.formats.errors import BadInput, located
-from landscaper.formats.folders import decoded
+from landscaper.formats.folders import SIZE_LIMIT, decoded
 from landscaper.formats.variables import filled_text
 from landscaper.sources.helmignore import HELMIGNORE, HelmIgnore
 
@@ -34,6 +33,22 @@ class Input(Model):
     follow_symlinks: bool = False
     exclude_files: tuple[str, ...] = ()
     include_files: tuple[str, ...] = ()
+    repository: str = ""
+    """A name for the ocm tool to use when it transfers the resource. It is stored as `referenceName`."""
+    version: str = ""
+    helm_repository: str = ""
+    """With these two fields the ocm tool downloads a chart. They are known here only to be refused."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_local(cls, given: Any) -> Any:
+        kind = str(given.get("type")) if isinstance(given, dict) else ""
+        if kind.lower() in ("docker", "dockermulti", "ociartifact", "ociimage"):
+            raise ValueError(
+                f"the input type {kind} copies images, which push does not do; push the image yourself, and "
+                "give the resource an access of the type ociArtifact"
+            )
+        return given
 
 
 class Artifact(Model):
@@ -117,9 +132,7 @@ def _component(given: ComponentPlan, base: Path, repository_context: Json) -> Bu
         component[section] = []
         for artifact in artifacts:
             with located(f'"{artifact.name}"'):
-                component[section].append(
-                    _entry(artifact, section == "resources", given.version, base, built)
-                )
+                component[section].append(_entry(artifact, section == "resources", given, base, built))
         identities = [(each.name, str(each.extra_identity), each.version) for each in artifacts]
         if len(set(identities)) < len(identities):
             raise BadInput(f"two of its {section} have the same name and identity")
@@ -127,10 +140,10 @@ def _component(given: ComponentPlan, base: Path, repository_context: Json) -> Bu
     return built
 
 
-def _entry(artifact: Artifact, is_resource: bool, version: str, base: Path, built: Built) -> Json:
+def _entry(artifact: Artifact, is_resource: bool, owner: ComponentPlan, base: Path, built: Built) -> Json:
     if (artifact.input is None) == (artifact.access is None):
         raise BadInput("give exactly one of input and access")
-    entry = artifact.replace(input=None).to_json() | {"version": artifact.version or version}
+    entry: Json = artifact.replace(input=None).to_json() | {"version": artifact.version or owner.version}
     if is_resource:
         entry.setdefault("relation", "local" if artifact.input else "external")
     if artifact.input:
@@ -138,6 +151,8 @@ def _entry(artifact: Artifact, is_resource: bool, version: str, base: Path, buil
         built.blobs.append((media_type, content))
         value = hashlib.sha256(content).hexdigest()
         entry["access"] = {"type": "localBlob", "localReference": f"sha256:{value}", "mediaType": media_type}
+        if repository := artifact.input.repository:
+            entry["access"]["referenceName"] = f"{owner.name}/{repository}:{entry['version']}"
         checksum = {
             "hashAlgorithm": "SHA-256",
             "normalisationAlgorithm": "genericBlobDigest/v1",
@@ -148,6 +163,8 @@ def _entry(artifact: Artifact, is_resource: bool, version: str, base: Path, buil
 
 
 def _blob(given: Input, path: Path) -> tuple[str, bytes]:
+    if given.helm_repository or given.version:
+        raise BadInput("push neither downloads a chart nor sets its version; give an access of the type helm")
     if given.type == "helm":
         return _CHART, _read(path) if path.is_file() else gzip.compress(
             tar_of(_chart_files(given, path)), mtime=0

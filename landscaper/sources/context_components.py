@@ -1,6 +1,7 @@
 """Fetches component versions with the settings of a Context, for callers that have no cache of objects."""
 
 import asyncio
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from landscaper.api.builtin import ConfigMap, content_of
@@ -10,6 +11,7 @@ from landscaper.api.kinds.installation import BlueprintLocation, ComponentLocati
 from landscaper.api.meta.base import Json, Key, Kind
 from landscaper.engine.inputs.components import OCM_CONFIG_KEY, own_lookup, resolvers_in
 from landscaper.formats.archives import unpack
+from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder
 from landscaper.sources.components import ComponentReader
@@ -21,12 +23,21 @@ class ContextComponents:
     fetcher: Fetcher
     namespace: str
     context: str
+    signed: Mapping[str, str] | None = None
+    """The fingerprints of the only descriptors to accept, if the core has verified a signature."""
 
     async def closure(self, wanted: ComponentLocation) -> Components:
         lookup = await self._lookup()
-        return await ComponentReader(self.fetcher, self.namespace, lookup.pull_secrets).closure(
-            wanted, lookup, ""
-        )
+        reader = ComponentReader(self.fetcher, self.namespace, lookup.pull_secrets)
+        # A version that was cached before a newer one was verified must not be used.
+        found = await reader.closure(wanted, lookup, digest(self.signed) if self.signed else "")
+        if self.signed is None:
+            return found
+        for name, fingerprint in found.fingerprints.items():
+            if self.signed.get(name) != fingerprint:
+                raise BadInput(f"the Installation's signature does not cover this descriptor of {name}")
+        by_id = {name: each.replace(signed=True) for name, each in found.by_id.items()}
+        return Components(root=found.root, by_id=by_id, pull_secrets=found.pull_secrets)
 
     async def blueprint(self, location: BlueprintLocation, component: ComponentLocation | None) -> Folder:
         if location.inline:

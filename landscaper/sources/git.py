@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from landscaper.formats.archives import FILE_LIMIT, SIZE_LIMIT
 from landscaper.formats.errors import BadInput, shortened, suggestion
+from landscaper.formats.folders import FILE_LIMIT, SIZE_LIMIT
 from landscaper.formats.hosts import proxy_for
 from landscaper.formats.masking import masked
 from landscaper.formats.versions import highest_in

@@ -11,8 +11,8 @@ from urllib.parse import urlsplit
 
 import orjson
 
-from landscaper.formats.archives import SIZE_LIMIT
 from landscaper.formats.errors import BadInput, shortened
+from landscaper.formats.folders import SIZE_LIMIT
 from landscaper.formats.hosts import is_loopback
 from landscaper.sources.access import AccessPolicy, Credentials
 from landscaper.sources.cache import ContentCache

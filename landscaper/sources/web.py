@@ -15,8 +15,8 @@ from yarl import URL
 
 from landscaper import __version__
 from landscaper.api.meta.base import utc_now
-from landscaper.formats.archives import SIZE_LIMIT
 from landscaper.formats.errors import BadInput
+from landscaper.formats.folders import SIZE_LIMIT
 from landscaper.formats.hosts import proxy_for, refuse_link_local
 from landscaper.kube.transport import GuardedResolver, seconds_asked
 from landscaper.sources.access import AccessPolicy

@@ -1,9 +1,16 @@
 """Tests of behaviour that Gardener Landscaper's blueprints rely on and its guided tour does not cover."""
 
+from datetime import timedelta
+
 import pytest
 
 from landscaper.api import names
-from tests.builders import blueprint, child, data_object, installation, secret
+from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.meta.base import Key
+from landscaper.api.meta.status import Phase, TransitionTimes
+from tests.builders import blueprint, child, data_object, installation, item, secret
+from tests.engine.test_growth import cluster_with, finish, settle
 from tests.offline import configs, echo_imports, simulate
 
 DESCRIPTOR = {
@@ -195,3 +202,118 @@ def test_validate_lists_everything_that_is_not_supported_at_once():
     result = simulate(installation("app", files, importDataMappings={"x": '(( env("HOME") ))'}))
     for cause in ("generateImageOverwrite", "exec()", "write()", "env()"):
         assert cause in "\n".join(result.errors)
+
+
+def test_a_pointer_may_lack_its_slash_and_json_schema_is_no_stray_field():
+    pointers = [{"$ref": "#definitions/port"}, {"$ref": "#definition/misspelt"}]
+    schema = {"definitions": {"port": {"type": "integer"}}, "allOf": pointers}
+    files = echo_imports(
+        {"name": "x", "schema": schema}, jsonSchema="https://json-schema.org/draft/2019-09/schema"
+    )
+    fitting = simulate(installation("app", files, values={"x": 80}))
+    assert (configs(fitting), fitting.warnings) == ({"app/main": {"x": 80}}, [])
+    assert 'is not of type "integer"' in simulate(installation("app", files, values={"x": "80"})).errors[0]
+
+
+def evaluated(action, descriptor=DESCRIPTOR, **fields):
+    files = blueprint(deployExecutions=[with_condition(f"{{v: {{{{ {action} | toJson }}}} }}")], **fields)
+    result = simulate(installation("app", files, componentDescriptor={"inline": descriptor}))
+    return result.errors[0] if result.errors else configs(result)["app/main"]["v"]
+
+
+def test_a_descriptor_of_v3alpha1_is_seen_in_its_own_schema_unless_the_blueprint_chooses():
+    own = dict(DESCRIPTOR["component"])
+    newer = {
+        "apiVersion": "ocm.software/v3alpha1",
+        "spec": {"resources": own.pop("resources")},
+        "metadata": own,
+    }
+    fields = 'list .cd.metadata.name (len .cd.spec.resources) (getResource .cd "name" "odd").type'
+    assert evaluated(fields, newer) == ["example.com/app", 3, "blob"]
+    assert evaluated(fields, annotations={"ocmSchemaVersion": "ocm.software/v3alpha1"}) == evaluated(
+        fields, newer
+    )
+    assert evaluated("keys .cd | sortAlpha", newer, annotations={"ocmSchemaVersion": "v2"}) == [
+        "component",
+        "meta",
+    ]
+
+
+def test_a_resource_is_named_by_a_url_an_object_or_its_yaml():
+    key = evaluated('getResourceKey "cd://resources/odd"')
+    assert evaluated('getResourceKey (dict "resource" (dict "name" "odd"))') == key
+    assert evaluated('getResourceKey "resource:\\n  name: odd"') == key
+    assert 'no component reference "db"' in evaluated(
+        'getResourceKey "{resource: {name: a}, referencePath: [{name: db}]}"'
+    )
+    assert "looks like {resource:" in evaluated('getResourceKey (dict "name" "odd")')
+    arm = "r.test:5000/app:arm64"
+    assert evaluated('getImageReference (dict "resource" (dict "name" "image" "arch" "arm64"))') == arm
+    assert evaluated('getImageReference .cd "name" "image" "arch" "arm64"') == arm
+    assert "has no imageReference" in evaluated('getImageReference "cd://resources/odd"')
+
+
+def test_the_binding_blueprint_has_the_fields_of_the_installations_spec():
+    assert evaluated("list (keys .blueprint.inline.filesystem) (keys .blueprintDef)") == [
+        ["blueprint.yaml"],
+        ["inline"],
+    ]
+
+
+def test_links_in_an_inline_blueprint_are_followed_within_it():
+    def link(to):
+        return {"$type": "symlink", "value": to}
+
+    files = {
+        "real": {"a": "text"},
+        "folder": link("real"),
+        "in": {"up": link("../folder/a"), "root": link("/real/a")},
+    }
+    assert (
+        evaluated('list (readFile "in/up" | toString) (readFile "in/root" | toString)', files=files)
+        == ["text"] * 2
+    )
+    assert "leads out of its folder" in evaluated("1", files={"out": link("../etc/passwd")})
+
+
+def test_spiff_keeps_what_is_marked_as_state_from_run_to_run():
+    config = {"kept": "(( &state(imports.x) ))", "new": "(( imports.x ))"}
+    execution = {
+        "type": "Spiff",
+        "template": {"deployItems": [{"name": "main", "type": MOCK, "config": config}]},
+    }
+    files, cluster = blueprint(deployExecutions=[execution], imports=["x"]), cluster_with([])
+    for value in ("first", "second"):
+        wanted = installation("app", files, values={"x": value})
+        cluster.put(wanted | {"metadata": {"name": "app", "namespace": "ns"}})
+        settle(cluster)
+        (job,) = cluster.all(DeployItem)
+        finish(cluster, job)
+    assert job.spec.config == {"kept": "first", "new": "second"}
+
+
+@pytest.mark.parametrize("schedule", [{"every": "1h"}, {"cron": "0 * * * *"}])
+@pytest.mark.parametrize("ending", [Phase.SUCCEEDED, Phase.FAILED])
+@pytest.mark.parametrize("others", [1, 20])
+def test_continuous_reconcile_repeats_only_its_own_item(schedule, ending, others):
+    items = [item(f"other-{number}") for number in range(others)]
+    cluster = cluster_with(
+        [installation("app", blueprint(*items, item("main", continuousReconcile=schedule)))]
+    )
+    start = cluster.now = cluster.now.replace(minute=0, second=0, microsecond=0)
+    settle(cluster)
+    for job in cluster.all(DeployItem):
+        ended = job.replace(status=job.status.replace(transition_times=TransitionTimes(finished_time=start)))
+        finish(cluster, ended, ending if job.short_name == "main" else Phase.SUCCEEDED)
+    settle(cluster)
+    subject = Installation, Key("ns", "app")
+    resting = cluster.decide(subject)
+    assert (resting.writes, resting.requeue_at) == ([], start + timedelta(hours=1))
+    cluster.now, cluster.queued[subject] = resting.requeue_at, None
+    settle(cluster)
+    assert [each.short_name for each in cluster.all(DeployItem) if each.status.job_open] == ["main"]
+
+
+def test_a_bad_schedule_of_an_item_is_refused():
+    files = blueprint(item("main", continuousReconcile={"cron": "often"}))
+    assert '"often" is not a cron schedule' in simulate(installation("app", files)).errors[0]

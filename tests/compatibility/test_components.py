@@ -1,5 +1,6 @@
 """Tests of pushing OCM components to a registry and installing from them."""
 
+import hashlib
 import json
 import os
 
@@ -12,8 +13,20 @@ from landscaper.formats.archives import unpack
 from landscaper.formats.folders import Folder
 from landscaper.sdk.checkouts import write_folder
 from landscaper.sources.access import AccessPolicy, Credentials
+from landscaper.sources.components import repository_of
 from landscaper.sources.oci import IMAGE_MANIFEST, Reference, Repository, described
-from tests.builders import blueprint, chart, config_map, item, ours, secret, unplaced, wiring
+from tests.builders import (
+    blueprint,
+    chart,
+    config_map,
+    installation,
+    item,
+    ours,
+    secret,
+    typed_item,
+    unplaced,
+    wiring,
+)
 from tests.remotes import PASSWORD, USER, archive
 from tests.tenant import landscaper
 
@@ -272,3 +285,46 @@ async def test_old_and_new_component_formats_are_read(tenant, registry, form):
         wanted["spec"]["componentDescriptor"] = {"inline": descriptor}
     await tenant.deploy(wanted)
     assert await tenant.data("it") == {"v": form}
+
+
+@pytest.mark.parametrize(
+    ("given", "advice"),
+    [
+        ({"type": "dockermulti", "variants": ["a:1"]}, "the input type dockermulti copies images"),
+        (
+            {"type": "helm", "path": "a", "helmRepository": "https://charts.test"},
+            "an access of the type helm",
+        ),
+    ],
+)
+async def test_push_names_the_inputs_that_it_does_not_copy(push, given, advice):
+    wanted = component(APP) | {"resources": [{"name": "it", "type": "ociImage", "input": given}]}
+    assert advice in (await push({}, wanted, expect=1)).err
+
+
+def test_a_component_name_can_be_mapped_to_its_digest():
+    context = {"type": "ociRegistry", "baseUrl": "r.test/all", "componentNameMapping": "sha256-digest"}
+    assert repository_of(context, APP) == f"r.test/all/{hashlib.sha256(APP.encode()).hexdigest()}"
+
+
+async def test_the_helm_deployer_looks_up_a_chart_from_a_resource(tenant, registry, push):
+    await push(
+        {"chart": chart(it=unplaced(config_map("it", v="found")))}, component(LIB, chart=("helm", "chart"))
+    )
+    wanted = {
+        "componentName": LIB,
+        "version": "1.0.0",
+        "repositoryContext": repository(tenant, registry.host),
+    }
+    given = {"fromResource": {"ref": wanted, "resourceName": "chart"}}
+    helm = typed_item("helm", chart=given, namespace=tenant.namespace)
+    helm["config"] |= {"name": "it", "continuousReconcile": {"every": "1s"}}
+    await tenant.put(installation("app", blueprint(helm)))
+    await tenant.holds("it", v="found")
+    first = await tenant.job_id("app/main")
+    (name,) = (each["metadata"]["name"] for each in await tenant.all("DeployItem"))
+    await tenant.until(
+        "DeployItem", name, lambda obj: obj["status"].get("jobIDFinished") not in (None, first)
+    )
+    await tenant.delete("app")
+    await tenant.gone("app")

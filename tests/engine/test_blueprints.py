@@ -252,15 +252,15 @@ def test_a_target_of_the_wrong_type_is_refused():
 
 def test_verification_is_never_ignored():
     assert (
-        "spec.verification"
+        "spec.verification needs spec.componentDescriptor"
         in simulate(installation("app", relay("app"), verification={"signatureName": "s"})).errors[0]
     )
 
 
 def test_an_unknown_field_warns_with_its_line_and_does_not_fail():
-    result = simulate(installation("app", blueprint(item("main"), jsonSchema="x")))
+    result = simulate(installation("app", blueprint(item("main"), jsonSchemaVersio="x")))
     assert len(result.items) == 1
-    assert 'jsonSchema is not a known field (did you mean "jsonSchemaVersion"?)' in result.warnings[0]
+    assert 'jsonSchemaVersio is not a known field (did you mean "jsonSchemaVersion"?)' in result.warnings[0]
 
 
 @pytest.mark.parametrize("text", ["0123456", "1.10", "", "pass: word", "no"])

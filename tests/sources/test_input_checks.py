@@ -7,8 +7,9 @@ import tarfile
 
 import pytest
 
-from landscaper.formats.archives import SIZE_LIMIT, unpack
+from landscaper.formats.archives import unpack
 from landscaper.formats.errors import BadInput
+from landscaper.formats.folders import SIZE_LIMIT
 from landscaper.formats.hosts import HostPolicy
 from landscaper.sources.access import AccessPolicy, Credentials
 from landscaper.sources.cache import ContentCache

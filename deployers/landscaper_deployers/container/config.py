@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import Field
 
-from landscaper.sdk import Config
+from landscaper.sdk import Config, ContinuousReconcile
 
 
 class ContainerConfig(Config):
@@ -12,6 +12,8 @@ class ContainerConfig(Config):
     """Has no effect. It is accepted because Gardener Landscaper's files have it."""
     kind: str = ""
     """Has no effect. Gardener Landscaper's files have `ProviderConfiguration` here."""
+    continuous_reconcile: ContinuousReconcile | None = None
+    """Repeats the item's job on a schedule."""
     image: str = Field(min_length=1)
     """The image to run."""
     command: tuple[str, ...] = ()

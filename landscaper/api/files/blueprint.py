@@ -124,6 +124,8 @@ class Blueprint(Model):
     """A field of Gardener Landscaper, which is accepted but has no effect. Schemas are read as draft
     2019-09.
     """
+    json_schema: Any = None
+    """Has no effect. It is accepted because most blueprints for Gardener Landscaper have it."""
     local_types: dict[str, Json | bool] = Field(default_factory=dict)
     """Named JSON Schemas that other schemas in the blueprint refer to as local://NAME."""
     imports: tuple[ImportDefinition, ...] = ()
@@ -151,6 +153,8 @@ class TargetChoice(Model):
     """The key of the Target to use, if the import is a target map."""
     name: str = ""
     """The name of a Target in the Installation's namespace, in place of `import`."""
+    namespace: str = ""
+    """Has no effect: a Target is always in the Installation's namespace."""
     export: str = ""
     """The name of a target export, in place of `import`. An upgrade hook uses it to deploy to the Target that
     the last run published for this export.

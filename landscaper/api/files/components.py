@@ -1,6 +1,7 @@
 """Models for the component versions of the Open Component Model (OCM), and for how they are found."""
 
 import base64
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, Self
 
@@ -11,6 +12,30 @@ from landscaper.api.kinds.data import Overwrite
 from landscaper.api.meta.base import Json, Model
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput, suggestion
+
+V3 = "ocm.software/v3alpha1"
+OCI_DIGEST = "ociArtifactDigest/v1"
+# OCM writes this in place of the digest of a resource that the signer has excluded.
+NO_DIGEST = "NO-DIGEST"
+
+
+class Digest(Model):
+    hash_algorithm: str = NO_DIGEST
+    normalisation_algorithm: str = ""
+    value: str = NO_DIGEST
+
+    @property
+    def manifest(self) -> str:
+        """The digest of an OCI artifact, as registries write it."""
+        return f"sha256:{self.value}"
+
+
+class TrustedSigner(Model):
+    """The name of a signature, with one of the key and the CA certificates that verify it, in PEM."""
+
+    name: str
+    public_key: str = ""
+    ca_certificate: str = ""
 
 
 class Resolver(Model):
@@ -26,6 +51,7 @@ class Lookup(Model):
     resolvers: tuple[Resolver, ...] = ()
     overwrites: tuple[Overwrite, ...] = ()
     pull_secrets: tuple[str, ...] = ()
+    signer: TrustedSigner | None = None
 
 
 class Blob(Model):
@@ -35,6 +61,17 @@ class Blob(Model):
     access: Json
     repository: str = ""
     """The OCI repository of the resource's component, which is where a local blob is stored."""
+    digest: Digest | None = None
+    """What the content must match. It is set if the component's signature was verified."""
+
+    @property
+    def chart_address(self) -> tuple[str, str, str] | None:
+        """The repository, name and version of a chart that is in a chart repository."""
+        given = {name: str(value) for name, value in self.access.items()}
+        if url := given.get("helmChartRepoUrl"):
+            return url, given.get("helmChartName", ""), given.get("helmChartVersion", "")
+        name, _, version = given.get("helmChart", "").partition(":")
+        return (given.get("helmRepository", ""), name, version or given.get("version", "")) if name else None
 
     @property
     def key(self) -> str:
@@ -55,16 +92,60 @@ class Component(Model):
     repository: str = ""
     references: dict[str, str] = Field(default_factory=dict)
     """The ID of the component that each reference resolved to, after overwrites."""
+    schema_version: str = "v2"
+    """The schema version in which the descriptor was published."""
+    signed: bool = False
+    """Whether a verified signature covers the descriptor."""
+    signatures: Any = Field(None, exclude=True)
+    nested_digests: Any = Field(None, exclude=True)
+    """Only the verification needs these two fields of the published descriptor, so they are not stored."""
+
+    @classmethod
+    def parse(cls, raw: Any, repository: str = "") -> Self:
+        return cls(
+            descriptor=normalize_descriptor(raw),
+            repository=repository,
+            schema_version="v2" if "component" in raw else V3,
+            signatures=raw.get("signatures"),
+            nested_digests=raw.get("nestedDigests"),
+        )
 
     @property
     def id(self) -> str:
         return component_id(self.descriptor)
 
-    def blob(self, name: str) -> Blob:
-        resources = {each.get("name"): each for each in reversed(self.descriptor["component"]["resources"])}
-        if name not in resources:
-            raise BadInput(f'{self.id} has no resource "{name}"{suggestion(name, map(str, resources))}')
-        return Blob(name=name, access=resources[name].get("access") or {}, repository=self.repository)
+    def in_schema(self, version: str) -> Json:
+        """Returns the descriptor for templates. In v3alpha1, it also keeps the fields of v2."""
+        if version != V3:
+            return self.descriptor
+        metadata = dict(self.descriptor["component"])
+        contexts = metadata.pop("repositoryContexts")
+        spec = {field: metadata.pop(field) for field in ("resources", "sources")}
+        spec["references"] = metadata.pop("componentReferences")
+        if isinstance(provider := metadata.get("provider"), str):
+            metadata["provider"] = {"name": provider}
+        kind = {"apiVersion": V3, "kind": "ComponentVersion"}
+        return self.descriptor | kind | {"metadata": metadata, "repositoryContexts": contexts, "spec": spec}
+
+    def resource(self, name: str, identity: Json | None = None) -> Json:
+        """Returns the first resource with the name whose version and extraIdentity match `identity`."""
+        resources = self.descriptor["component"]["resources"]
+        for each in resources:
+            if each.get("name") == name and matches(each, identity or {}):
+                return dict(each)
+        hint = suggestion(name, (str(each.get("name")) for each in resources))
+        raise BadInput(f'{self.id} has no resource "{name}"{f" with {identity}" if identity else hint}')
+
+    def blob(self, name: str, identity: Json | None = None) -> Blob:
+        return self.blob_of(self.resource(name, identity))
+
+    def blob_of(self, resource: Json) -> Blob:
+        return Blob(
+            name=str(resource.get("name")),
+            access=resource.get("access") or {},
+            repository=self.repository,
+            digest=Digest.model_validate(resource.get("digest") or {}) if self.signed else None,
+        )
 
 
 class Components(Model):
@@ -78,19 +159,34 @@ class Components(Model):
     def digest(self) -> str:
         return digest([self.root, {name: each.to_json() for name, each in self.by_id.items()}])
 
+    @property
+    def is_signed(self) -> bool:
+        return self.by_id[self.root].signed
+
+    @cached_property
+    def fingerprints(self) -> dict[str, str]:
+        """The digest of each descriptor, by which a deployer recognizes those that the core has verified."""
+        return {name: digest(each.descriptor, 64) for name, each in self.by_id.items()}
+
     def resolve(self, address: str) -> tuple[Component, str]:
         """Returns the component and the resource name for cd://[componentReferences/NAME/]resources/NAME."""
-        segments, component = address.removeprefix("cd://").strip("/").split("/"), self.by_id[self.root]
-        while segments[0] == "componentReferences" and len(segments) > 2:
-            if segments[1] not in component.references:
-                hint = suggestion(segments[1], component.references)
-                raise BadInput(f'{component.id} has no component reference "{segments[1]}"{hint}')
-            component, segments = self.by_id[component.references[segments[1]]], segments[2:]
-        if not address.startswith("cd://") or len(segments) != 2 or segments[0] != "resources":
+        *path, name = address.removeprefix("cd://").strip("/").split("/")
+        kinds = ["componentReferences"] * (len(path) // 2) + ["resources"]
+        if not address.startswith("cd://") or path[::2] != kinds:
             raise BadInput(
                 f'"{address}" must look like cd://resources/NAME or cd://componentReferences/NAME/resources/NAME'
             )
-        return component, segments[1]
+        return self.referred(path[1::2]), name
+
+    def referred(self, path: Iterable[str]) -> Component:
+        """Follows the references with these names, starting at the root."""
+        component = self.by_id[self.root]
+        for name in path:
+            if name not in component.references:
+                hint = suggestion(name, component.references)
+                raise BadInput(f'{component.id} has no component reference "{name}"{hint}')
+            component = self.by_id[component.references[name]]
+        return component
 
     def reachable_from(self, root: str) -> "Components":
         """Returns the components that are reachable from `root`, with that one as their root."""
@@ -103,6 +199,20 @@ class Components(Model):
             frontier += fresh
         by_id = {each: self.by_id[each] for each in frontier}
         return Components(root=root, by_id=by_id, pull_secrets=self.pull_secrets)
+
+
+def matches(entry: Json, selector: Json) -> bool:
+    """Whether a resource or reference has all of the selector's values, as fields or in its extraIdentity."""
+    return selector.items() <= ((entry.get("extraIdentity") or {}) | entry).items()
+
+
+def image_reference(resource: Json) -> str:
+    access = resource.get("access") or {}
+    return str(access.get("imageReference") or (access.get("globalAccess") or {}).get("imageReference") or "")
+
+
+def has_no_access(resource: Json) -> bool:
+    return (resource.get("access") or {}).get("type") in ("none", "None")
 
 
 def component_id(descriptor: Json) -> str:

@@ -45,7 +45,7 @@ class Target(Resource):
 
 class SignatureKeyReference(KeyReference):
     namespace: str = ""
-    """The namespace of the Secret."""
+    """The namespace of the Secret. If it is set, it must be that of the Context."""
 
 
 class VerificationSignature(Model):
@@ -77,7 +77,7 @@ class Context(Resource):
     component_version_overwrites: str = ""
     """The name of a ComponentVersionOverwrites object that applies to the Installations of this Context."""
     verification_signatures: dict[str, VerificationSignature] = Field(default_factory=dict)
-    """Keys for signature verification, which is not supported."""
+    """For the name of each signature, the Secret with the public key or CA certificate that verifies it."""
 
 
 class ComponentPattern(Model):

@@ -17,6 +17,7 @@ from pydantic.json_schema import SkipJsonSchema
 from landscaper.api import names
 from landscaper.api.kinds.source import Pin
 from landscaper.api.meta.base import (
+    Config,
     Duration,
     Json,
     LocalReference,
@@ -49,6 +50,15 @@ class OnDelete(Model):
     """If true, the item is deleted without an uninstall when its Target no longer exists."""
 
 
+class ContinuousReconcile(Config):
+    """The field `continuousReconcile` of an item's configuration. The core acts on it, not the deployer."""
+
+    every: Duration | None = None
+    """The time from the end of a job to the next job."""
+    cron: str = ""
+    """A cron schedule, in place of `every`."""
+
+
 class ItemSource(Model):
     pin: Pin | None = None
     """The exact revision of a Source from which the files are fetched."""
@@ -79,6 +89,10 @@ class DeployItemSpec(Model):
     """If true, forced and scheduled runs skip this item unless it has changed or failed."""
     on_delete: OnDelete | None = None
     """Options for the deletion of the item."""
+    signed_components: dict[str, str] | None = None
+    """The digests of the component descriptors that the core has verified. If it is set, a deployer that
+    looks up component versions itself accepts only these.
+    """
 
 
 class DeployerInfo(Model):

@@ -103,7 +103,9 @@ class AutomaticReconcile(Model):
 
 class Verification(Model):
     signature_name: str
-    """The name of the signature to verify. Signature verification is not supported."""
+    """The name of a signature of the component version, and of an entry of the Context's
+    `verificationSignatures`.
+    """
 
 
 class SnapshotReference(Model):
@@ -167,7 +169,7 @@ class InstallationSpec(Wiring):
     revision_history_limit: int = Field(10, ge=1, le=100)
     """How many revisions a root Installation keeps. The default is 10."""
     verification: Verification | None = None
-    """Signature verification is not supported: an Installation that asks for it fails."""
+    """Requires a valid signature of the component version, and checks all that is fetched against it."""
     snapshot_ref: SnapshotReference | None = None
     """The snapshot from which a sub-Installation or a Fleet's member takes its inputs, so that it sees
     nothing newer. The core controller sets it.

@@ -11,7 +11,7 @@ from landscaper.api.meta.status import READY_COLUMNS, ReadyStatus
 
 class TokenRotation(Model):
     enabled: bool = False
-    """Token rotation is not supported: a TargetSync that enables it fails."""
+    """If true, the service account token in the kubeconfig of `secretRef` is renewed before it expires."""
 
 
 class TargetSyncSpec(Model):
@@ -34,9 +34,11 @@ class TargetSyncSpec(Model):
     target_to_source_name: str = ""
     """The name of the Target that `createTargetToSource` creates. The default is `sourceNamespace`."""
     shoot_name_expression: str = ""
-    """Selecting Gardener Shoots is not supported: a TargetSync that sets this field fails."""
+    """A regular expression for the names of Gardener Shoots in `sourceNamespace`, in place of Secrets. Each
+    gets a Target with an admin kubeconfig that is renewed before it expires.
+    """
     token_rotation: TokenRotation | None = None
-    """Settings for token rotation, which is not supported."""
+    """Settings for renewing the token of `secretRef`."""
 
 
 class TargetSyncStatus(ReadyStatus):
@@ -47,7 +49,7 @@ class TargetSyncStatus(ReadyStatus):
     last_update_time: datetime | None = None
     """A field of Gardener Landscaper. This controller does not write it."""
     last_token_rotation_time: datetime | None = None
-    """A field of Gardener Landscaper. This controller does not write it."""
+    """When the token of `secretRef` was last renewed."""
 
 
 class TargetSync(Resource):

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from landscaper.api.kinds.deployitem import ContinuousReconcile
 from landscaper.api.meta.base import Config, GuardsData, Json, Model, Name
 from landscaper.formats import jsonpath
 from landscaper.formats.errors import BadInput
@@ -269,6 +270,8 @@ class ApplyOptions(Config):
     group is gone before the next starts, and objects in no group are left."""
     deletion_groups_during_update: GuardsData[tuple[DeletionGroup, ...]] = ()
     """Like `deletionGroups`, for the objects that an update prunes."""
+    continuous_reconcile: ContinuousReconcile | None = None
+    """Repeats the item's job on a schedule."""
 
     @property
     def merges(self) -> bool:

@@ -11,7 +11,7 @@ from landscaper.cli import options
 from landscaper.cli.cluster.service import run_service, service_options
 from landscaper.cli.cluster.session import connected
 from landscaper.controllers.core import CoreController
-from landscaper.engine.core.settings import Settings
+from landscaper.engine.core.settings import Settings, SignaturePolicy
 from landscaper.kube.client import Client
 from landscaper.runtime.shards import Shard
 
@@ -38,6 +38,13 @@ from landscaper.runtime.shards import Shard
     show_default=True,
     help="What the deletion of an Installation, Fleet or Module does if it sets no deletionPolicy.",
 )
+@click.option(
+    "--signature-policy",
+    type=click.Choice(get_args(SignaturePolicy)),
+    default="DoNotEnforce",
+    show_default=True,
+    help="Verify signatures where spec.verification asks for it, require them of all roots, or ignore them.",
+)
 @service_options
 @connected
 async def command(
@@ -45,6 +52,7 @@ async def command(
     sealed_types: str,
     pickup_timeout: float,
     default_deletion_policy: DeletionPolicy,
+    signature_policy: SignaturePolicy,
     shard: Shard,
     **service: Any,
 ) -> None:
@@ -53,6 +61,7 @@ async def command(
         options.comma_separated(sealed_types),
         timedelta(seconds=pickup_timeout),
         default_deletion_policy=default_deletion_policy,
+        signature_policy=signature_policy,
     )
     await run_service(
         client,

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from landscaper.api import names
-from landscaper.api.files.components import Components
 from landscaper.api.meta.base import Json, Key
+from landscaper.engine.blueprint.functions import Functions
 from landscaper.engine.blueprint.loader import LoadedBlueprint, LoadedExecution
 from landscaper.formats.errors import BadInput, suggestion
 from landscaper.formats.masking import masked
@@ -95,17 +95,23 @@ class Executions:
 
 
 def blueprint_bindings(
-    blueprint: LoadedBlueprint, components: Components | None, definitions: Json, previous_version: str
+    blueprint: LoadedBlueprint, functions: Functions, definitions: Json, previous_version: str
 ) -> Json:
-    descriptors = [each.descriptor for each in components.by_id.values()] if components else []
+    components = functions.components
+    descriptors = (
+        {name: functions.descriptor(each) for name, each in components.by_id.items()} if components else {}
+    )
+    # An inline blueprint's files are not stored a second time among the definitions.
+    location = definitions.get("blueprintDef") or {"inline": {"filesystem": blueprint.inline}}
     return {
-        "cd": components and components.by_id[components.root].descriptor,
-        "components": {"meta": {"schemaVersion": "v2"}, "components": descriptors},
+        "cd": components and descriptors[components.root],
+        "components": {"meta": {"schemaVersion": "v2"}, "components": list(descriptors.values())},
         "previous": {"version": previous_version},
-        "blueprint": blueprint.raw,
-        "blueprintDef": None,
-        "componentDescriptorDef": None,
-    } | definitions
+        # In Gardener Landscaper, `blueprint` is another name for `blueprintDef`.
+        "blueprint": blueprint.raw | location,
+        "blueprintDef": location,
+        "componentDescriptorDef": definitions.get("componentDescriptorDef"),
+    }
 
 
 def list_result(execution: LoadedExecution, result: Json, key: str) -> list[object]:

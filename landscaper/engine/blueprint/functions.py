@@ -1,13 +1,21 @@
 """The template functions of Gardener Landscaper. Jinja, Go and Spiff templates can all call them."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from landscaper.api.files.components import Blob, Component, Components, component_id
+from landscaper.api.files.components import (
+    Blob,
+    Component,
+    Components,
+    component_id,
+    image_reference,
+    matches,
+)
 from landscaper.api.meta.base import Json
 from landscaper.engine.blueprint.template_requests import TemplateResponses
+from landscaper.formats import yaml
 from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import decoded
 
@@ -18,13 +26,20 @@ _KUBECONFIG_FIELDS = ("kubeconfig", "expirationTimestamp", "expirationTimestampR
 class Functions:
     components: Components | None
     responses: TemplateResponses
+    annotations: Mapping[str, str] = field(default_factory=dict)
+    """The blueprint's annotations, which can choose the schema version of descriptors."""
+
+    def descriptor(self, component: Component) -> Json:
+        published = self._all.by_id[self._all.root].schema_version
+        return component.in_schema(self.annotations.get("ocmSchemaVersion") or published)
 
     def by_name(self) -> dict[str, Callable[..., Any]]:
         functions: dict[str, Callable[..., Any]] = {
             "getResource": lambda *given: self._resources(*given)[0],
             "getResources": self._resources,
             "getResourceKey": lambda address: self.blob_at(address).key,
-            "getResourceContent": lambda address: decoded(self.content_at(address), address),
+            "getResourceContent": lambda address: decoded(self.content_at(address), str(address)),
+            "getImageReference": self._image_reference,
             "getComponent": self._component,
             "getRepositoryContext": self._repository_context,
             "parseOCIRef": _split_reference,
@@ -37,12 +52,36 @@ class Functions:
             functions[f"{name}WithExpirationTimestamp"] = partial(self._kubeconfig, name, True)
         return functions
 
-    def blob_at(self, address: str) -> Blob:
-        component, name = self._all.resolve(str(address))
-        return component.blob(name)
+    def blob_at(self, address: Any) -> Blob:
+        component, name, identity = self._resolve(address)
+        return component.blob(name, identity)
 
-    def content_at(self, address: str) -> bytes:
+    def content_at(self, address: Any) -> bytes:
         return self.responses.blob(self.blob_at(address))
+
+    def _resolve(self, address: Any) -> tuple[Component, str, Json]:
+        """Takes a cd:// URL, or OCM's relative artifact reference as a map or as YAML."""
+        if isinstance(address, str) and "resource" in address and "://" not in address:
+            address = yaml.load_small(address) if ":" in address else address
+        if not isinstance(address, Mapping):
+            return *self._all.resolve(str(address)), {}
+        try:
+            identity, path = dict(address["resource"]), address.get("referencePath") or ()
+            return self._all.referred(str(each["name"]) for each in path), str(identity.pop("name")), identity
+        except (KeyError, TypeError, ValueError):
+            example = "{resource: {name: chart}, referencePath: [{name: db}]}"
+            raise BadInput(f"a reference to a resource looks like {example}") from None
+
+    def _image_reference(self, *given: Any) -> str:
+        """Takes the arguments of getResource, or the one of getResourceKey."""
+        if len(given) == 1:
+            component, name, identity = self._resolve(given[0])
+            resource = component.resource(name, identity)
+        else:
+            resource = self._resources(*given)[0]
+        if not (found := image_reference(resource)):
+            raise BadInput(f'the resource "{resource.get("name")}" has no imageReference in its access')
+        return found
 
     @property
     def _all(self) -> Components:
@@ -68,7 +107,7 @@ class Functions:
     def _component(self, *given: Any) -> Json:
         owner, selector = self._owner_and_selector(given)
         name = _matching(owner, selector, "componentReferences")[0]["name"]
-        return self._all.by_id[owner.references[name]].descriptor
+        return self.descriptor(self._all.by_id[owner.references[name]])
 
     def _repository_context(self, descriptor: Any = None) -> Json | None:
         contexts = (descriptor or self._all.by_id[self._all.root].descriptor)["component"][
@@ -89,9 +128,7 @@ class Functions:
         }
         credential = self.responses.credential(function=function, **parameters)
         return (
-            {field: credential[field] for field in _KUBECONFIG_FIELDS}
-            if detailed
-            else credential["kubeconfig"]
+            {each: credential[each] for each in _KUBECONFIG_FIELDS} if detailed else credential["kubeconfig"]
         )
 
     def _oidc_kubeconfig(self, issuer: str, client: str, target: Any) -> Any:
@@ -101,9 +138,7 @@ class Functions:
 
 def _matching(owner: Component, selector: dict[str, Any], section: str) -> list[Json]:
     entries = owner.descriptor["component"][section]
-    found = [
-        each for each in entries if selector.items() <= ((each.get("extraIdentity") or {}) | each).items()
-    ]
+    found = [each for each in entries if matches(each, selector)]
     if not found:
         wanted = ", ".join(f'{key} "{value}"' for key, value in selector.items())
         raise BadInput(f"{owner.id} has no {section} with {wanted}")

@@ -112,6 +112,10 @@ class LoadedBlueprint:
             found += port.imports
         return found
 
+    @cached_property
+    def inline(self) -> Json:
+        return self.folder.to_inline()
+
     def file_name(self, path: str) -> str:
         return inner_path(f"{self.folder_name}/{inner_path(path)}")
 

@@ -80,6 +80,12 @@ def _validator(port: Port, bundle: _Bundle) -> jsonschema_rs.Draft201909Validato
             raise BadInput(f"it is no valid JSON Schema: {str(error).splitlines()[0]}") from None
 
 
+def _has_path(document: Any, path: list[str]) -> bool:
+    return not path or (
+        isinstance(document, dict) and path[0] in document and _has_path(document[path[0]], path[1:])
+    )
+
+
 class _Bundle:
     """Copies a schema and all that it refers to into one document.
 
@@ -92,6 +98,7 @@ class _Bundle:
         self._folder = folder
         self._read = read
         self._documents: Json = {}
+        self._originals: Json = {}
 
     def schema_for(self, port: Port) -> Json:
         return {"$ref": self._include("", lambda: port.json_schema), "$defs": self._documents}
@@ -100,7 +107,8 @@ class _Bundle:
         name = digest(address, 12)
         if name not in self._documents:
             self._documents[name] = True
-            self._documents[name] = self._rewritten(load(), address)
+            self._originals[address] = load()
+            self._documents[name] = self._rewritten(self._originals[address], address)
         return f"#/$defs/{name}"
 
     def _rewritten(self, node: Any, own_address: str) -> Any:
@@ -126,7 +134,12 @@ class _Bundle:
         if address.startswith("cd://") and own_address.startswith("cd://"):
             # In a schema from another component, a reference is relative to that component.
             address = own_address.rpartition("resources/")[0] + address.removeprefix("cd://")
-        return self._include(address or own_address, lambda: self._document(address)) + pointer
+        document = self._include(address or own_address, lambda: self._document(address))
+        if "/" in pointer and not pointer.startswith("/"):
+            # Gardener Landscaper accepts "#definitions/x", also if there is no such definition.
+            exists = _has_path(self._originals[address or own_address], pointer.split("/"))
+            return f"{document}/{pointer}" if exists else self._include("#", lambda: True)
+        return document + pointer
 
     def _document(self, address: str) -> Any:
         scheme, _, name = address.partition("://")

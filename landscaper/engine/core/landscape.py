@@ -173,6 +173,8 @@ class Landscape:
         self._shared = SharedValues()
         self.require: Callable[[type[Resource], Any], None] | None = None
         """While the stores are incomplete, this checks each key or index entry before it is read."""
+        self.verifies_signatures = True
+        """If not, `spec.verification` is ignored wherever inputs are gathered."""
         self._readers: MultiMap[int, Hashable] = MultiMap()
         self._topics: dict[Hashable, array[int]] = {}
 
@@ -235,6 +237,7 @@ class View:
         self.topics: set[int] = set()
         self.external_request_failed = False
         """Whether a remote request failed. No watch reports a recovery, so a timer must retry it."""
+        self.verifies_signatures = landscape.verifies_signatures
 
     def get(self, model: type[R], key: Key) -> R | None:
         self.topics.add(hash((model, key)))

@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Literal
 
 from landscaper.api import names
 from landscaper.api.kinds.installation import DeletionPolicy
+
+SignaturePolicy = Literal["DoNotEnforce", "Enforce", "Disabled"]
 
 
 @dataclass(frozen=True)
@@ -23,3 +26,5 @@ class Settings:
     """Whether pruning and uninstalling wait for the roots that may take objects over."""
     default_deletion_policy: DeletionPolicy = "uninstall"
     """The policy of the objects that set no `deletionPolicy`."""
+    signature_policy: SignaturePolicy = "DoNotEnforce"
+    """Whether signatures are verified where a spec asks for it, required of every root, or ignored."""

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from landscaper.api.builtin import ConfigMap, Secret
-from landscaper.api.files.components import Components, Lookup, Resolver
+from landscaper.api.files.components import Components, Lookup, Resolver, TrustedSigner
 from landscaper.api.kinds.data import ComponentVersionOverwrites, Context
 from landscaper.api.kinds.installation import Installation, InstallationSpec
 from landscaper.api.meta.base import Key
@@ -42,6 +42,8 @@ def fetch_components(view: View, installation: Installation, spec: InstallationS
     if not wanted or not (wanted.ref or wanted.inline):
         if resource:
             raise BadInput("blueprint.ref needs spec.componentDescriptor")
+        if spec.verification:
+            raise BadInput("spec.verification needs spec.componentDescriptor, which is what gets signed")
         return FetchedComponents()
     origin, lookup, cache_key = _origin(view, installation, spec, parent)
     key = installation.key
@@ -84,12 +86,34 @@ def _origin(
         lookup_for(view, installation.key.namespace, installation.spec.context),
         installation.status.forced.to_json(),
     )
+    if spec.verification and view.verifies_signatures:
+        context = Key(installation.key.namespace, installation.spec.context or "default")
+        lookup = lookup.replace(signer=_signer(view, context, spec.verification.signature_name))
     cache_key = digest([*installation.key, forced], 8) if forced else ""
     secrets = [view.content(Secret, Key(installation.key.namespace, name)) for name in lookup.pull_secrets]
     credentials = [
         secret and {name: value.hex() for name, value in secret.keys.items()} for secret in secrets
     ]
     return digest([named, lookup.to_json(), credentials, cache_key], 16), lookup, cache_key
+
+
+def _signer(view: View, key: Key, name: str) -> TrustedSigner:
+    context, what = view.get(Context, key), f'the signature "{name}"'
+    entry = (context.verification_signatures if context else {}).get(name)
+    if not entry or not (
+        reference := entry.public_key_secret_reference or entry.ca_certificate_secret_reference
+    ):
+        raise Waiting(Reason.MISSING_CONTEXT, f'the Context "{key.name}" has no key or CA for {what}')
+    if reference.namespace not in ("", key.namespace):
+        raise BadInput(f"the Secret for {what} must be in the namespace of its Context")
+    secret = view.content(Secret, Key(key.namespace, reference.name))
+    if not secret or not secret.keys.get(reference.key):
+        problem = f'there is no Secret "{reference.name}" with the key "{reference.key}" for {what}'
+        raise Waiting(Reason.MISSING_CONTEXT, problem)
+    pem = decoded(secret.keys[reference.key], f'the Secret "{reference.name}"')
+    if entry.public_key_secret_reference:
+        return TrustedSigner(name=name, public_key=pem)
+    return TrustedSigner(name=name, ca_certificate=pem)
 
 
 def lookup_for(view: View, namespace: str, context_name: str) -> Lookup:

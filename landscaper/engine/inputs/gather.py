@@ -28,8 +28,6 @@ from landscaper.formats.errors import BadInput, located
 from landscaper.formats.folders import Folder, inner_path
 from landscaper.formats.limits import Budget, checked_size
 
-NO_VERIFICATION = "spec.verification asks for a signature check, which is not supported"
-
 
 @dataclass(frozen=True)
 class Inputs:
@@ -81,6 +79,11 @@ class Inputs:
     pins: dict[str, Pin] | None = None
     """The Source revisions to use in place of the latest ones, in a rollback."""
 
+    @property
+    def has_signed_blueprint(self) -> bool:
+        is_resource = "ref" in self.definitions.get("blueprintDef", ())
+        return is_resource and bool(self.components and self.components.is_signed)
+
     @cached_property
     def digest(self) -> str:
         return digest([self.content, self.tree_force, self.own_force, self.restores])
@@ -114,7 +117,6 @@ def gather(view: View, installation: Installation) -> Inputs:
     """Returns the Installation's latest inputs. Raises Waiting if one of them is not available yet."""
     parent = parent_snapshot(view, installation)
     spec = _full_spec(installation, parent)
-    _refuse_unsupported(spec)
     for name in spec.depends_on:
         if not graph.sibling(view, name, installation):
             reason = Reason.WAITING_FOR_PREDECESSOR if parent else Reason.MISSING_DEPENDENCY
@@ -200,11 +202,6 @@ def _rotated(spec: InstallationSpec, parent: Snapshot) -> tuple[str, ...]:
     keys = [(each.name, each.data_ref) for each in spec.imports.data]
     keys += [(each.name, import_name(key)) for each in spec.imports.targets for key in each.keys]
     return tuple(name for name, key in keys if key in parent.rotated)
-
-
-def _refuse_unsupported(spec: InstallationSpec) -> None:
-    if spec.verification:
-        raise BadInput(NO_VERIFICATION)
 
 
 def _blueprint(

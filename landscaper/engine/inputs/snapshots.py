@@ -53,6 +53,8 @@ class PlannedItem(Model):
     hook: HookPhase | None = None
     record: str = ""
     """For a hook, its name and the change that it runs for. The status keeps it, so the hook runs once."""
+    schedule: str = ""
+    """The cron schedule on which its job is repeated, from `continuousReconcile`."""
     moved_from: str = Field("", exclude=True)
     """Only the start of a run needs the former name, so it is not stored."""
 

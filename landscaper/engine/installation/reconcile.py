@@ -194,6 +194,11 @@ def _start_run(
 
     Nothing is stored unless rendering succeeds, so bad input leaves what is deployed as it is.
     """
+    if settings.signature_policy == "Enforce" and not installation.parent and not inputs.has_signed_blueprint:
+        raise BadInput(
+            "this controller runs only signed blueprints; give blueprint.ref, componentDescriptor and "
+            "verification"
+        )
     previous = installation.status.run
     number = previous.number + 1 if previous else 1
     pins = available_pins(view, installation) if inputs.pins is None else inputs.pins

@@ -54,10 +54,10 @@ def render_exports(arguments: ExportArguments, responses: TemplateResponses) -> 
         "dataobjects": snapshot.data | {key: value.content for key, value in arguments.data.items()},
         "targets": snapshot.targets | {key: value.content for key, value in arguments.targets.items()},
     }
-    functions = Functions(snapshot.components, responses)
+    functions = Functions(snapshot.components, responses, blueprint.definition.annotations)
     imports, bindings = (
         snapshot.data | snapshot.targets,
-        blueprint_bindings(blueprint, snapshot.components, snapshot.definitions, snapshot.previous_version),
+        blueprint_bindings(blueprint, functions, snapshot.definitions, snapshot.previous_version),
     )
     executions = Executions(
         blueprint, arguments.key, imports, arguments.state, has_secrets, functions.by_name(), bindings

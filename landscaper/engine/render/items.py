@@ -1,15 +1,17 @@
 """Turns the results of a blueprint's deploy executions into the specs of DeployItems."""
 
 from collections.abc import Mapping
+from datetime import UTC, datetime
 
 import orjson
 
 from landscaper.api import names
 from landscaper.api.builtin import SECRET_SIZE_LIMIT
 from landscaper.api.files.blueprint import ItemTemplate, SourceChoice, TargetChoice
-from landscaper.api.kinds.deployitem import DeployItemSpec, ItemSource
+from landscaper.api.kinds.deployitem import ContinuousReconcile, DeployItemSpec, ItemSource
 from landscaper.api.kinds.source import Pin
 from landscaper.api.meta.base import Json, LocalReference, ObjectReference
+from landscaper.api.meta.parsing import parse
 from landscaper.engine.blueprint.executions import Executions, list_result
 from landscaper.engine.blueprint.loader import parse_part, reject_duplicates
 from landscaper.engine.core.graph import topological_order
@@ -17,7 +19,9 @@ from landscaper.engine.inputs.gather import Inputs, member_of, target_identity
 from landscaper.engine.inputs.snapshots import PlannedItem
 from landscaper.engine.inputs.upgrades import Transition
 from landscaper.engine.render.imports import BoundImports
+from landscaper.engine.render.signed_content import pinned
 from landscaper.formats.digests import digest
+from landscaper.formats.durations import next_occurrence, parse_duration
 from landscaper.formats.errors import BadInput, located, suggestion
 from landscaper.formats.folders import inner_path
 
@@ -50,6 +54,10 @@ def plan_items(
                 ItemTemplate, raw, executions.warnings, execution.locator("deployItems", index)
             )
             with located(f'{execution.place}: item "{template.name}"'):
+                if template.target and template.target.namespace not in ("", inputs.key.namespace):
+                    executions.warnings.append(
+                        f'item "{template.name}": the namespace of its target is ignored'
+                    )
                 record = template.hook and transition.record_for(template.name, template.hook)
                 items.append(_planned(template, bound, inputs, executions.sealed, sources, record or ""))
     reject_duplicates("item name", (item.name for item in items))
@@ -97,6 +105,7 @@ def _planned(
         update_on_change_only=template.update_on_change_only,
         on_delete=template.on_delete,
     )
+    spec = pinned(spec, inputs.components)
     force = None if template.update_on_change_only else [inputs.tree_force, inputs.own_force]
     trigger = record if template.hook else force
     content = [spec.to_json(), template.labels, target and target_identity(target), sealed, trigger]
@@ -110,8 +119,22 @@ def _planned(
         own_folder=own_folder,
         hook=template.hook.when if template.hook else None,
         record=record,
+        schedule="" if template.hook else _schedule(template.config or {}),
         moved_from=template.moved_from,
     )
+
+
+def _schedule(config: Json) -> str:
+    if not isinstance(given := config.get("continuousReconcile"), dict):
+        return ""
+    with located("continuousReconcile"):
+        wanted = parse(ContinuousReconcile, given, [])
+        interval = wanted.every if parse_duration(wanted.every or "0") else None
+        if interval and wanted.cron:
+            raise BadInput("give only one of every and cron")
+        if wanted.cron:
+            next_occurrence(wanted.cron, datetime.fromtimestamp(0, UTC))
+        return f"@every {interval}" if interval else wanted.cron
 
 
 def _named_target(choice: TargetChoice, inputs: Inputs) -> str:

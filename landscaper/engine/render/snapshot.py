@@ -87,12 +87,10 @@ def _render(arguments: RenderArguments, responses: TemplateResponses) -> Rendere
         check_exports(blueprint, inputs.wiring)
         check_mappings(inputs.wiring)
         require_upgrade_path(blueprint, inputs, arguments.previous)
-        functions = Functions(inputs.components, responses)
+        functions = Functions(inputs.components, responses, blueprint.definition.annotations)
         bound = bind_imports(blueprint, inputs, functions)
         previous_version = arguments.previous.version if arguments.previous else ""
-        blueprint_info = blueprint_bindings(
-            blueprint, inputs.components, inputs.definitions, previous_version
-        )
+        blueprint_info = blueprint_bindings(blueprint, functions, inputs.definitions, previous_version)
         imports, template_functions = bound.data | bound.targets, functions.by_name() | arguments.functions
         executions = Executions(
             blueprint, inputs.key, imports, arguments.state, sealed, template_functions, blueprint_info

@@ -29,7 +29,7 @@ from landscaper.engine.core.settings import Settings
 from landscaper.engine.core.slots import exported_slots, slot_for
 from landscaper.engine.core.writes import SetStatus
 from landscaper.engine.fleet.snapshot import as_installation
-from landscaper.engine.inputs.gather import NO_VERIFICATION, Inputs
+from landscaper.engine.inputs.gather import Inputs
 from landscaper.engine.inputs.snapshots import Snapshot
 from landscaper.engine.module.catalog import CLUSTER
 from landscaper.engine.render.exports import render_exports
@@ -105,6 +105,7 @@ class _OfflineRenderer:
         self._has_placeholder_target = False
         self._cluster = InMemoryCluster(self._compute)
         self._cluster.respond_external = placeholder_response
+        self._cluster.landscape.verifies_signatures = False
         self._cluster.settings = Settings(waits_between_waves=False, waits_for_other_roots=False)
         self._result = OfflineResult(landscape=self._cluster.landscape)
         self._with_placeholders: set[str] = set()
@@ -211,7 +212,7 @@ class _OfflineRenderer:
         except BadInput as error:
             self._result.errors.append(f"{installation.path}: {error}")
         if installation.spec.verification:
-            self._result.errors.append(f"{installation.path}: {NO_VERIFICATION}")
+            self._result.notes.append(f"not checked: the signature of {installation.path}")
         try:
             if inline := installation.spec.blueprint.inline:
                 findings = self._call(

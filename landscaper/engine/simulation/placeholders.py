@@ -7,7 +7,7 @@ from typing import Any
 
 from landscaper.api import names
 from landscaper.api.files.blueprint import TargetTemplate
-from landscaper.api.files.components import Component, Components, normalize_descriptor
+from landscaper.api.files.components import Component, Components
 from landscaper.api.kinds.source import Pin
 from landscaper.api.meta.base import Json
 from landscaper.api.meta.causes import Reason
@@ -40,7 +40,7 @@ def placeholder_response(request: ExternalRequest) -> Any:
     if isinstance(request, CreateKubeconfig):
         return placeholder_credential("<kubeconfig>", "<time>")
     if isinstance(request, ReadComponents) and (inline := request.wanted.inline):
-        alone = Component(descriptor=normalize_descriptor(inline))
+        alone = Component.parse(inline)
         if not alone.descriptor["component"]["componentReferences"]:
             return Components(root=alone.id, by_id={alone.id: alone})
     return NOT_READ_OFFLINE

@@ -10,7 +10,6 @@ from landscaper.api.meta.causes import Reason
 from landscaper.engine.blueprint.loader import load_blueprint
 from landscaper.engine.blueprint.mappings import check_mappings
 from landscaper.engine.blueprint.placeholders import placeholder_for
-from landscaper.engine.blueprint.unsupported import unsupported_in
 from landscaper.engine.render.children import check_static_children
 from landscaper.engine.render.imports import missing_import
 from landscaper.engine.render.snapshot import check_exports
@@ -42,8 +41,6 @@ def check_call(call: BlueprintCall) -> Findings:
     """Checks the blueprint, and those of all its sub-Installations that are not templated."""
     findings = Findings()
     calls, seen = [call], set()
-    for fatal, sign in unsupported_in(call.folder, call.folder_name):
-        (findings.errors if fatal else findings.warnings).append(f"{call.path}: {sign}")
     for each in calls:
         try:
             blueprint = load_blueprint(each.folder, each.folder_name)

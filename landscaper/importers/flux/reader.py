@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 from landscaper.api.meta.base import Json
 from landscaper.apply.model.desired import members_of
 from landscaper.formats import yaml
-from landscaper.formats.archives import SIZE_LIMIT
 from landscaper.formats.errors import BadInput, located
-from landscaper.formats.folders import decoded, inner_path
+from landscaper.formats.folders import SIZE_LIMIT, decoded, inner_path
 from landscaper.formats.variables import filled_text
 from landscaper.runtime.programs import run_program
 from landscaper.sources.sourceignore import visible_files

@@ -13,9 +13,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
-from landscaper.formats.archives import SIZE_LIMIT, unpack
+from landscaper.formats.archives import unpack
 from landscaper.formats.errors import BadInput, located
-from landscaper.formats.folders import Folder
+from landscaper.formats.folders import SIZE_LIMIT, Folder
 from landscaper.formats.limits import Budget
 from landscaper.formats.versions import highest_in
 from landscaper.runtime.tasks import each

@@ -6,7 +6,7 @@ import time
 from copy import copy
 from dataclasses import dataclass, replace
 
-from landscaper.formats.archives import SIZE_LIMIT
+from landscaper.formats.folders import SIZE_LIMIT
 from landscaper.sources.cache import ContentCache
 from landscaper.sources.errors import Unavailable
 from landscaper.sources.web import Web

@@ -2,10 +2,10 @@
 
 import asyncio
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
-from landscaper.api.files.components import Blob
+from landscaper.api.files.components import OCI_DIGEST, Blob, Digest
 from landscaper.formats.archives import unpack
 from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder
@@ -18,6 +18,7 @@ from landscaper.sources.components import ComponentReader
 from landscaper.sources.errors import Missing
 from landscaper.sources.fetcher import Fetcher
 from landscaper.sources.oci import Reference, Repository, is_digest, is_tag
+from landscaper.sources.signatures.blobs import checked
 from landscaper.sources.web import Web, is_same_origin
 
 _INDEX_SECONDS = 300
@@ -39,12 +40,21 @@ class Charts:
     """The time at which the job was requested. What was published before it is seen."""
     is_first_job: bool
     """A new item may use a slightly older index, so that a rollout of many items fetches it once."""
+    signed: Digest | None = None
+    """The digest that the chart must have, from the signature of its component."""
 
     async def from_registry(self, text: str) -> Folder:
         reference = Reference.parse(text)
         credentials = await self.credentials.for_registry(reference)
         repository = self.fetcher.registry(reference, credentials, self.plain_http)
-        digest = await _digest_for(repository, reference)
+        if self.signed and self.signed.normalisation_algorithm == OCI_DIGEST:
+            digest = self.signed.manifest
+        elif self.signed:
+            return await self._unpacked_signed(
+                await repository.layer(await _digest_for(repository, reference))
+            )
+        else:
+            digest = await _digest_for(repository, reference)
         fetch = partial(repository.layer, digest)
         return chart_in(await self.fetcher.cache.folder(self._namespace, reference.repository, digest, fetch))
 
@@ -64,15 +74,8 @@ class Charts:
         return await self._unpacked(await self._download(url, self.requested))
 
     async def from_resource(self, blob: Blob) -> Folder:
-        access, kind = blob.access, str(blob.access.get("type", "")).partition("/")[0]
-        if kind == "helmChartRepository":
-            named = (str(access.get(f"helmChart{field}", "")) for field in ("RepoUrl", "Name", "Version"))
-            return await self.from_repository(next(named), next(named), next(named))
-        if kind in ("helm", "Helm"):
-            name, _, version = str(access.get("helmChart", "")).partition(":")
-            return await self.from_repository(
-                str(access.get("helmRepository", "")), name, version or str(access.get("version", ""))
-            )
+        if address := blob.chart_address:
+            return await replace(self, signed=blob.digest).from_repository(*address)
         reader = ComponentReader(self.fetcher, self._namespace, self.credentials.pull_secrets)
         files = await asyncio.to_thread(unpack, await reader.content(blob))
         # The ocm tool stores a whole OCI artifact, whose one gzipped blob is the chart.
@@ -121,7 +124,13 @@ class Charts:
         web = Web(self.fetcher.access_policy, self.plain_http, credentials.authority)
         return await download(self.fetcher.cache, web, url, credentials.authorization, since)
 
+    async def _unpacked_signed(self, archive: bytes) -> Folder:
+        return chart_in(await asyncio.to_thread(lambda: unpack(checked(archive, self.signed))))
+
     async def _unpacked(self, archive: Download) -> Folder:
+        if self.signed:
+            return await self._unpacked_signed(archive.content)
+
         async def content() -> bytes:
             return archive.content
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 
 import orjson
@@ -42,6 +42,9 @@ from landscaper.engine.inputs.upgrades import installed_of
 from landscaper.engine.installation.parts import jobs
 from landscaper.engine.installation.parts.groups import advance_parts
 from landscaper.formats.compression import packed
+from landscaper.formats.durations import next_occurrence
+
+_SHORTEST_REST = timedelta(seconds=1)
 
 
 def config_secret_name(owner: str, planned: PlannedItem) -> str:
@@ -136,7 +139,20 @@ class Items:
         status = item.status
         edited = 0 < status.observed_generation < item.metadata.generation
         succeeded = not status.job_open and status.phase == Phase.SUCCEEDED
-        return not edited and not status.job_wanted and (succeeded or status.job_mode == "Prune")
+        wanted = edited or status.job_wanted or (succeeded and self._is_due(planned, item))
+        return not wanted and (succeeded or status.job_mode == "Prune")
+
+    def _is_due(self, planned: PlannedItem, item: DeployItem) -> bool:
+        """Whether the item's schedule asks for a job after its finished one. If not yet, it requeues."""
+        times = item.status.transition_times
+        if not planned.schedule or not times or not times.finished_time:
+            return False
+        due = max(
+            next_occurrence(planned.schedule, times.finished_time), times.finished_time + _SHORTEST_REST
+        )
+        if self.now < due:
+            self.decision.requeue_by(due)
+        return self.now >= due
 
     def _sync_applied_item(self, planned: PlannedItem) -> None:
         """Updates what needs no job: the order of deletion, and the Secrets that an uninstall will read."""
@@ -174,7 +190,7 @@ class Items:
             )
             still_valid = same_attempt or not awaits_target_approval
         else:
-            still_valid = same_attempt and status.phase != Phase.SUCCEEDED
+            still_valid = same_attempt and status.phase != Phase.SUCCEEDED and not self._is_due(planned, item)
         return (
             jobs.job_outcome(self.view, self.controls, item, self.now, self.decision) if still_valid else None
         )
