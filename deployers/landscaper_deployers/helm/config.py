@@ -30,15 +30,6 @@ class ChartRepository(Config):
     """A version or a range; by default the latest."""
 
 
-class ComponentResource(Config):
-    ref: dict[str, Any] | None = None
-    """The component version, as in an Installation's `componentDescriptor`."""
-    inline: dict[str, Any] | None = None
-    """Its descriptor, in place of `ref`."""
-    resource_name: str
-    """The name of the resource that holds the chart."""
-
-
 class Chart(Config):
     ref: str = ""
     """A chart in an OCI registry, such as registry.example.com/charts/app:1.0.0. A digest or a version range
@@ -51,8 +42,9 @@ class Chart(Config):
     """Allows HTTP without TLS to a host other than loopback, for the chart and its dependencies."""
     resource_ref: str = ""
     """A resource of a component version, as getResourceKey names it."""
-    from_resource: ComponentResource | None = None
-    """A resource of a component version, which the deployer looks up itself."""
+    from_resource: Any = None
+    """A resource that the deployer looks up itself: `resourceName`, and the component version as `ref` or
+    `inline`, as in an Installation's `componentDescriptor`."""
 
     @property
     def is_packaged(self) -> bool:

@@ -229,10 +229,9 @@ async def _chart(job: Job[HelmConfig]) -> Path:
     if chart.resource_ref:
         return await store.from_resource(chart.resource_ref)
     if resource := chart.from_resource:
-        component = {"ref": resource.ref, "inline": resource.inline}
-        return await store.from_resource(
-            await ComponentStore(job).resource_key(component, resource.resource_name)
-        )
+        if not isinstance(resource, dict) or not isinstance(name := resource.get("resourceName"), str):
+            raise BadInput("chart.fromResource needs resourceName, and ref or inline")
+        return await store.from_resource(await ComponentStore(job).resource_key(resource, name))
     if listed := chart.helm_chart_repo:
         return await store.from_repository(
             listed.helm_chart_repo_url, listed.helm_chart_name, listed.helm_chart_version

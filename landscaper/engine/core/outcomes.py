@@ -183,9 +183,7 @@ def _with_job_ids(installation: Installation, after: InstallationStatus, now: da
     def request(status: InstallationStatus) -> object:
         return status.observed_generation, status.forced, status.run and status.run.number, status.phase
 
-    if not job_id or (
-        job_id == before.job_id_finished and (not is_final or request(after) != request(before))
-    ):
+    if job_id == before.job_id_finished and (not is_final or request(after) != request(before)):
         job_id = str(UUID(digest([*installation.key, job_id, now.isoformat()], 32), version=4))
     return after.replace(job_id=job_id, job_id_finished=job_id if is_final else before.job_id_finished)
 
