@@ -5,11 +5,14 @@ from benchmarks.growth import growth
 from benchmarks.helm import helm
 from benchmarks.memory import memory
 from benchmarks.modules import modules
+from benchmarks.push import push
 from benchmarks.scale import scale
 from benchmarks.throughput import throughput
 
 
-@click.group(invoke_without_command=True, commands=[throughput, memory, scale, growth, helm, drift, modules])
+@click.group(
+    invoke_without_command=True, commands=[throughput, memory, scale, growth, helm, drift, modules, push]
+)
 @click.pass_context
 def main(ctx: click.Context) -> None:
     """Runs one benchmark, or all."""

@@ -131,6 +131,17 @@ spec:
                                 maxLength: 253
                                 minLength: 1
                                 type: string
+                          decryption:
+                            required:
+                            - name
+                            type: object
+                            description: The Secret with the keys for the revision's encrypted files.
+                            properties:
+                              name:
+                                description: The name of an object in the same namespace.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
                       secretRef:
                         required:
                         - name
@@ -192,6 +203,9 @@ spec:
                     maxLength: 253
                     minLength: 1
                     type: string
+              reportsObjects:
+                description: Whether to return the objects that the job would write and that Installations can depend on.
+                type: boolean
               ttl:
                 description: How long until the core controller deletes the preview. The default is 10m, and the limit is a day.
                 maxLength: 32
@@ -297,6 +311,17 @@ spec:
                 - name
                 type: object
                 description: A Secret with the exports that the item would have, as JSON under the key `config`. It is absent if not even their names are known.
+                properties:
+                  name:
+                    description: The name of an object in the same namespace.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+              objectsRef:
+                required:
+                - name
+                type: object
+                description: A Secret with the objects that `reportsObjects` asks for.
                 properties:
                   name:
                     description: The name of an object in the same namespace.

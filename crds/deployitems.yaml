@@ -127,6 +127,17 @@ spec:
                             maxLength: 253
                             minLength: 1
                             type: string
+                      decryption:
+                        required:
+                        - name
+                        type: object
+                        description: The Secret with the keys for the revision's encrypted files.
+                        properties:
+                          name:
+                            description: The name of an object in the same namespace.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
                   secretRef:
                     required:
                     - name

@@ -162,6 +162,8 @@ spec:
                           x-kubernetes-validations:
                           - message: needs exactly one of dataRef, secretRef and configMapRef
                             rule: '[has(self.dataRef) && self.dataRef != '''', has(self.secretRef), has(self.configMapRef)].exists_one(given, given)'
+                          - message: can have a namespace only with dataRef
+                            rule: '!has(self.__namespace__) || has(self.dataRef)'
                           properties:
                             name:
                               description: The name of the blueprint's import, or a name that `importDataMappings` refers to.
@@ -170,6 +172,10 @@ spec:
                               type: string
                             dataRef:
                               description: The key of the DataObject to import. In a sub-Installation, it names an import of the parent or an export of a sibling.
+                              type: string
+                            namespace:
+                              description: For a root, the namespace in which `dataRef` is looked up. An ExportGrant there must allow it.
+                              pattern: ^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)?$
                               type: string
                             secretRef:
                               required:
@@ -612,6 +618,10 @@ spec:
               suspend:
                 description: If true, the Fleet changes no further members.
                 type: boolean
+              revision:
+                minimum: 1
+                type: integer
+                description: Takes the members back to this revision of the Fleet's history, last wave first, and keeps them there.
           status:
             type: object
             description: The progress of the rollout.
@@ -710,6 +720,82 @@ spec:
               completed:
                 description: The last revision that reached every member.
                 type: string
+              commit:
+                description: The commit or digest from which the revision being rolled out comes.
+                type: string
+              approvals:
+                description: The approvals that were given since the last complete rollout.
+                type: array
+                items:
+                  required:
+                  - id
+                  - summary
+                  - time
+                  type: object
+                  properties:
+                    id:
+                      description: The ID of the approval.
+                      type: string
+                    summary:
+                      description: What was approved.
+                      type: string
+                    by:
+                      description: The user who approved it, as the API server authenticated them. It is empty if that is not known.
+                      type: string
+                    time:
+                      description: When the controller saw the approval.
+                      format: date-time
+                      type: string
+              history:
+                description: The rollouts that have reached every member, oldest first.
+                type: array
+                items:
+                  required:
+                  - number
+                  - time
+                  type: object
+                  properties:
+                    number:
+                      description: The number of the revision, counted from 1.
+                      type: integer
+                    time:
+                      description: When the revision had reached every member.
+                      format: date-time
+                      type: string
+                    version:
+                      description: The version of the revision's blueprint.
+                      type: string
+                    commit:
+                      description: The commit or digest of the Source that the Fleet, or else its blueprint or items, came from.
+                      type: string
+                    changes:
+                      description: How the members differ from the previous revision.
+                      type: array
+                      items:
+                        type: string
+                    approvals:
+                      description: The approvals that were given for its waves.
+                      type: array
+                      items:
+                        required:
+                        - id
+                        - summary
+                        - time
+                        type: object
+                        properties:
+                          id:
+                            description: The ID of the approval.
+                            type: string
+                          summary:
+                            description: What was approved.
+                            type: string
+                          by:
+                            description: The user who approved it, as the API server authenticated them. It is empty if that is not known.
+                            type: string
+                          time:
+                            description: When the controller saw the approval.
+                            format: date-time
+                            type: string
               progress:
                 description: How many members are done out of the total, such as 3/10.
                 type: string

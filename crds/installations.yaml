@@ -77,6 +77,8 @@ spec:
                       x-kubernetes-validations:
                       - message: needs exactly one of dataRef, secretRef and configMapRef
                         rule: '[has(self.dataRef) && self.dataRef != '''', has(self.secretRef), has(self.configMapRef)].exists_one(given, given)'
+                      - message: can have a namespace only with dataRef
+                        rule: '!has(self.__namespace__) || has(self.dataRef)'
                       properties:
                         name:
                           description: The name of the blueprint's import, or a name that `importDataMappings` refers to.
@@ -85,6 +87,10 @@ spec:
                           type: string
                         dataRef:
                           description: The key of the DataObject to import. In a sub-Installation, it names an import of the parent or an export of a sibling.
+                          type: string
+                        namespace:
+                          description: For a root, the namespace in which `dataRef` is looked up. An ExportGrant there must allow it.
+                          pattern: ^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)?$
                           type: string
                         secretRef:
                           required:
@@ -600,6 +606,9 @@ spec:
                   content:
                     description: The digest of the run's inputs without the counts of forced runs.
                     type: string
+                  commit:
+                    description: For a root, the commit or digest that its revision will record.
+                    type: string
                   restores:
                     description: The number of the revision whose inputs the run uses in place of the latest ones, if any.
                     type: integer
@@ -725,6 +734,58 @@ spec:
                     onlySecrets:
                       description: Whether only Secrets and Targets have changed since the previous revision. A rollback keeps those.
                       type: boolean
+                    commit:
+                      description: The commit or digest of the Source that the Installation, or else its blueprint or items, came from.
+                      type: string
+                    approvals:
+                      description: The approvals that were given on the way to this revision.
+                      type: array
+                      items:
+                        required:
+                        - id
+                        - summary
+                        - time
+                        type: object
+                        properties:
+                          id:
+                            description: The ID of the approval.
+                            type: string
+                          summary:
+                            description: What was approved.
+                            type: string
+                          by:
+                            description: The user who approved it, as the API server authenticated them. It is empty if that is not known.
+                            type: string
+                          time:
+                            description: When the controller saw the approval.
+                            format: date-time
+                            type: string
+                    fleetRevision:
+                      description: For a member of a Fleet, the number of the Fleet's revision that this one was made for.
+                      type: integer
+              approvals:
+                description: The approvals that a root has got since its last success. They then move into its history.
+                type: array
+                items:
+                  required:
+                  - id
+                  - summary
+                  - time
+                  type: object
+                  properties:
+                    id:
+                      description: The ID of the approval.
+                      type: string
+                    summary:
+                      description: What was approved.
+                      type: string
+                    by:
+                      description: The user who approved it, as the API server authenticated them. It is empty if that is not known.
+                      type: string
+                    time:
+                      description: When the controller saw the approval.
+                      format: date-time
+                      type: string
               rollback:
                 required:
                 - revision

@@ -95,6 +95,8 @@ spec:
                       x-kubernetes-validations:
                       - message: needs exactly one of dataRef, secretRef and configMapRef
                         rule: '[has(self.dataRef) && self.dataRef != '''', has(self.secretRef), has(self.configMapRef)].exists_one(given, given)'
+                      - message: can have a namespace only with dataRef
+                        rule: '!has(self.__namespace__) || has(self.dataRef)'
                       properties:
                         name:
                           description: The name of the blueprint's import, or a name that `importDataMappings` refers to.
@@ -103,6 +105,10 @@ spec:
                           type: string
                         dataRef:
                           description: The key of the DataObject to import. In a sub-Installation, it names an import of the parent or an export of a sibling.
+                          type: string
+                        namespace:
+                          description: For a root, the namespace in which `dataRef` is looked up. An ExportGrant there must allow it.
+                          pattern: ^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)?$
                           type: string
                         secretRef:
                           required:

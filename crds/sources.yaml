@@ -109,6 +109,57 @@ spec:
                 maxLength: 32
                 pattern: ^(none|0|(([0-9]+(?:\.[0-9]*)?|\.[0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$
                 type: string
+              verify:
+                required:
+                - secretRef
+                type: object
+                description: 'Public keys, of which one must have signed each revision: cosign''s for OCI, and SSH or OpenPGP for git.'
+                properties:
+                  secretRef:
+                    required:
+                    - name
+                    type: object
+                    description: A Secret in the Source's namespace.
+                    properties:
+                      name:
+                        description: The name of an object in the same namespace.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+              decryption:
+                required:
+                - secretRef
+                type: object
+                description: Private age or OpenPGP keys, with which deployers open the files that SOPS has encrypted.
+                properties:
+                  secretRef:
+                    required:
+                    - name
+                    type: object
+                    description: A Secret in the Source's namespace.
+                    properties:
+                      name:
+                        description: The name of an object in the same namespace.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+              webhook:
+                required:
+                - secretRef
+                type: object
+                description: A Secret with the key `token`. A request with it to `status.webhookPath` has the Source polled.
+                properties:
+                  secretRef:
+                    required:
+                    - name
+                    type: object
+                    description: A Secret in the Source's namespace.
+                    properties:
+                      name:
+                        description: The name of an object in the same namespace.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
           status:
             type: object
             description: The revision in use.
@@ -194,6 +245,17 @@ spec:
                         maxLength: 253
                         minLength: 1
                         type: string
+                  decryption:
+                    required:
+                    - name
+                    type: object
+                    description: The Secret with the keys for the revision's encrypted files.
+                    properties:
+                      name:
+                        description: The name of an object in the same namespace.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
               ref:
                 description: The branch or tag from which the revision in use was resolved.
                 type: string
@@ -217,6 +279,17 @@ spec:
                     description:
                       description: The description of the module's highest version.
                       type: string
+              earlierRevisions:
+                description: The last few revisions that were in use before this one, newest first.
+                type: array
+                items:
+                  type: string
+              verifiedWith:
+                description: A digest of the keys with which the revision in use was verified.
+                type: string
+              webhookPath:
+                description: The path for webhooks, at the controller's `--receiver-address`.
+                type: string
             default:
               observedGeneration: -1
           apiVersion:

@@ -2,7 +2,7 @@
 # The targets are core, manifest, helm and terraform. Without one, the image has everything.
 FROM debian:bookworm-slim AS system
 RUN apt-get update \
- && apt-get install --yes --no-install-recommends ca-certificates git openssh-client python3 tini \
+ && apt-get install --yes --no-install-recommends ca-certificates git gpgv openssh-client python3 tini \
  && rm -rf /var/lib/apt/lists/* \
  && useradd --uid 65532 --home-dir /tmp --no-create-home landscaper
 
@@ -18,7 +18,7 @@ RUN python3 /build/libraries.py /build /opt/landscaper \
 RUN python3 -m venv --system-site-packages /build/venv \
  && /build/venv/bin/pip install --no-cache-dir --constraint /build/requirements.lock hatchling py-rattler orjson
 COPY . /source
-# helm, kustomize and tofu are the builds that the tests run.
+# helm, kustomize, tofu and sops are the builds that the tests run.
 RUN /build/venv/bin/pip install --no-deps --no-build-isolation --target /app /source \
  && rm -r /app/bin && cd /source && /build/venv/bin/python -m scripts.copy_tools /tools
 
@@ -31,15 +31,15 @@ USER 65532:65532
 ENTRYPOINT ["tini", "--", "landscaper"]
 
 FROM core AS manifest
-COPY --from=build /tools/kustomize /opt/landscaper/bin/
+COPY --from=build /tools/kustomize /tools/sops /opt/landscaper/bin/
 
 FROM core AS helm
-COPY --from=build /tools/helm /opt/landscaper/bin/
+COPY --from=build /tools/helm /tools/sops /opt/landscaper/bin/
 
 # Modules run scripts, and derived images install packages, so this one is a whole Debian.
 FROM system AS terraform
 COPY --from=build /opt/landscaper /opt/landscaper
-COPY --from=build /tools/tofu /opt/landscaper/bin/
+COPY --from=build /tools/tofu /tools/sops /opt/landscaper/bin/
 COPY --from=build /app /opt/landscaper/lib/python3.11/site-packages
 ENV PATH=/opt/landscaper/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 USER 65532:65532

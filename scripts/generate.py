@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from landscaper.api import crds
+from landscaper.api.approver_policy import policy_objects
 from landscaper.api.files.blueprint_schema import blueprint_schema
 from landscaper.formats import yaml
 from scripts.command_reference import command_sections
@@ -26,6 +27,8 @@ def generated() -> dict[Path, str]:
             ROOT / "crds" / f"{crd['spec']['names']['plural']}.yaml": f"# {NOTICE}\n{yaml.dump(crd)}"
             for crd in crds.definitions()
         },
+        ROOT / "crds" / "approver-policy.yaml": f"# {NOTICE}\n"
+        + "---\n".join(yaml.dump(obj) for _, obj in policy_objects()),
         docs / "reference" / "fields.md": _page("Fields", field_sections()),
         docs / "reference" / "commands.md": _page("Commands", command_sections()),
         docs / "blueprint.schema.json": json.dumps(blueprint_schema(), indent=2, ensure_ascii=False) + "\n",

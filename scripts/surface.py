@@ -22,6 +22,7 @@ from landscaper.controllers.metrics import ObjectCollector
 from landscaper.engine.core.landscape import Landscape
 from landscaper.formats import yaml
 from landscaper.runtime.bundled import bundled
+from landscaper.runtime.shards import Shard
 from landscaper.sdk.management import Management
 from landscaper.sdk.storage import State
 from scripts.command_reference import commands
@@ -112,7 +113,7 @@ def _parameters(place: str, function: Any) -> Iterator[str]:
 def _metrics() -> Iterator[str]:
     found = [
         (family.name, family.type, family.samples[0].labels)
-        for family in ObjectCollector(Landscape()).collect()
+        for family in ObjectCollector(Landscape(), Shard()).collect()
     ]
     for module in pkgutil.walk_packages(landscaper.__path__, "landscaper."):
         members = (

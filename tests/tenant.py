@@ -34,6 +34,8 @@ API_VERSIONS = {
             "Module",
             "Fleet",
             "TargetSync",
+            "ExportGrant",
+            "Notification",
             "ComponentVersionOverwrites",
         ),
         names.API_VERSION,

@@ -14,6 +14,8 @@ defaultDeletionPolicy: uninstall
 # Whether signatures of component versions are verified where an Installation asks for it (DoNotEnforce, the
 # default), required of every root (Enforce), or ignored (Disabled).
 signaturePolicy: ""
+# Adds the Service landscaper-receiver, for the webhooks of git hosts and registries.
+receiver: false
 # Lets processes make tokens for the service accounts of selfConfig and oidcConfig Targets, and lets items give
 # their pods a service account.
 serviceAccountTargets: true

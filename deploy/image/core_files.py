@@ -8,7 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-_PROGRAMS = ("python3", "git", "ssh", "tini", "busybox")
+_PROGRAMS = ("python3", "git", "gpgv", "ssh", "ssh-keygen", "tini", "busybox")
 _FILES = (
     "/usr/lib/python3.11",
     *(f"/usr/lib/git-core/{name}" for name in ("git-remote-http", "git-remote-https")),

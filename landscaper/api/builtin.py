@@ -19,6 +19,9 @@ WEBHOOKS = Kind(
     "validatingwebhookconfigurations",
     False,
 )
+MUTATING_WEBHOOKS = Kind(
+    WEBHOOKS.api_version, "MutatingWebhookConfiguration", "mutatingwebhookconfigurations", False
+)
 
 SECRET_SIZE_LIMIT = 2**20
 
@@ -33,6 +36,12 @@ class ConfigMap(Resource):
     """A ConfigMap's metadata. Its content is not cached, but fetched when something imports it."""
 
     kind = Kind("v1", "ConfigMap", "configmaps")
+
+
+class Namespace(Resource):
+    """A Namespace's metadata. ExportGrants select by its labels."""
+
+    kind = NAMESPACE
 
 
 def encoded_data(data: Mapping[str, bytes]) -> dict[str, str]:

@@ -7,9 +7,11 @@ from landscaper.api.kinds.data import ComponentVersionOverwrites, Context, DataO
 from landscaper.api.kinds.deployer_kinds import CriticalProblems, SyncObject
 from landscaper.api.kinds.deployer_schema import SCHEMA_KINDS
 from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.kinds.export_grant import ExportGrant
 from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.module import Module
+from landscaper.api.kinds.notification import Notification
 from landscaper.api.kinds.preview import DeployItemPreview
 from landscaper.api.kinds.source import Source
 from landscaper.api.kinds.targetsync import TargetSync
@@ -26,6 +28,8 @@ KINDS: tuple[type[Resource], ...] = (
     Module,
     Fleet,
     TargetSync,
+    ExportGrant,
+    Notification,
     ComponentVersionOverwrites,
     *SCHEMA_KINDS,
     SyncObject,
@@ -84,7 +88,7 @@ def schema_of(model: type[Resource]) -> Json:
     if model in (Installation, Fleet, TargetSync):
         # The name is used as a label value, which has at most 63 characters.
         fields["metadata"]["properties"] = {"name": {"type": "string", "maxLength": 63}}
-    if model in (Installation, Source, Module, Fleet, TargetSync):
+    if model in (Installation, Source, Module, Fleet, TargetSync, Notification):
         # Without this default, kstatus reports an object as ready before any controller has seen it.
         fields["status"]["default"] = {"observedGeneration": -1}
     return schema

@@ -21,6 +21,13 @@ OUR_FINALIZERS = (FINALIZER, SECRET_FINALIZER)
 # Annotations that users set.
 OPERATION = f"{GROUP}/operation"
 APPROVE = f"{GROUP}/approve"
+# The ID of an approval, a space, and the name of the user who gave it.
+APPROVED_BY = f"{GROUP}/approved-by"
+# A label on the root that keeps a cluster equal to a folder in git, and on its item.
+BOOTSTRAP = f"{GROUP}/bootstrap"
+BOOTSTRAP_NAME = "bootstrap"
+# A new value has a Source polled. Unlike an operation, it does not hold up the Source's users meanwhile.
+POLL_REQUESTED = f"{GROUP}/poll-requested-at"
 PAUSED = f"{GROUP}/paused"
 DELETE_WITHOUT_UNINSTALL = f"{GROUP}/delete-without-uninstall"
 DELETE_IGNORE_SUCCESSORS = f"{GROUP}/delete-ignore-successors"
@@ -58,6 +65,8 @@ FLEET = f"{GROUP}/fleet"
 FLEET_MEMBER = f"{GROUP}/fleet-member"
 FLEET_CONTENT = f"{GROUP}/fleet-content"
 FLEET_ROLLOUT = f"{GROUP}/fleet-rollout"
+FLEET_REVISION = f"{GROUP}/fleet-revision"
+FLEET_COMMIT = f"{GROUP}/fleet-commit"
 FLEET_PREVIOUS = f"{GROUP}/fleet-previous-revision"
 
 # A leader that gives up its Lease leaves the newest resource version of each kind in this annotation.

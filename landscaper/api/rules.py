@@ -29,5 +29,8 @@ def _violations(schema: Json, value: Any, path: KeyPath) -> Iterator[tuple[KeyPa
         for index, member in enumerate(value):
             yield from _violations(schema["items"], member, (*path, index))
     for rule in schema.get("x-kubernetes-validations", ()):
+        # `namespace` is a reserved word in CEL, so Kubernetes gives the field another name there.
+        if "__namespace__" in rule["rule"] and "namespace" in value:
+            value = value | {"__namespace__": value["namespace"]}
         if "oldSelf" not in rule["rule"] and cel.evaluate(rule["rule"], {"self": value}) is False:
             yield (*path, *rule.get("fieldPath", "").split(".")[1:]), rule["message"]

@@ -20,6 +20,7 @@ _SECTIONS = {
     "Getting started": {
         "up": "Run a local control plane with Landscaper on it",
         "init": "Install or upgrade Landscaper in a cluster",
+        "bootstrap": "Keep the cluster equal to a folder in git",
         "move": "Move a landscape to another cluster, back it up, or restore it",
         "completion": "Print the script that makes a shell complete these commands",
     },
@@ -27,6 +28,7 @@ _SECTIONS = {
         "create": "Write an Installation for a blueprint",
         "schema": "Print the JSON Schema of blueprint.yaml, for editors",
         "validate": "Check files, offline",
+        "test": "Run the tests of blueprints, offline",
         "render": "Show the DeployItems that files make, offline",
         "plan": "Show what applying files would change",
         "apply": "Create or update the objects in files",

@@ -78,6 +78,22 @@ def files(required: bool = True) -> Callable[[F], F]:
     )
 
 
+kustomizations = click.option(
+    "-k",
+    "--kustomize",
+    "kustomizations",
+    type=PATH,
+    multiple=True,
+    metavar="DIR",
+    help="A folder with a kustomization, in place of files.",
+)
+
+
+def require_input(*given: object) -> None:
+    if not any(given):
+        raise click.UsageError("Missing option '-f' / '--filename', or '-k' / '--kustomize'.")
+
+
 def comma_separated(text: str) -> tuple[str, ...]:
     return tuple(word.strip() for word in text.split(",") if word.strip())
 

@@ -10,7 +10,9 @@ from prometheus_client import Counter
 from pydantic import ValidationError
 
 from landscaper.api import names
+from landscaper.api.builtin import Namespace
 from landscaper.api.kinds.data import DataObject, Target
+from landscaper.api.kinds.export_grant import ExportGrant
 from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Json, Key, Resource
@@ -52,9 +54,11 @@ class Admission:
                 model.kind,
                 partial(self._observe, model),
                 namespace,
-                metadata_only=model is DataObject,
+                metadata_only=model in (DataObject, Namespace),
             )
-            for model in _WATCHED
+            # Grants reach across namespaces, so a webhook that serves only some leaves them to the
+            # controller.
+            for model in (*_WATCHED, *(() if namespaces else (ExportGrant, Namespace)))
             for namespace in namespaces or ("",)
         }
         # Those that were let in a moment ago may not have reached the cache. Each with what it touches.

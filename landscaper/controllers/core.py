@@ -15,9 +15,9 @@ from prometheus_client import REGISTRY
 from pydantic import ValidationError
 
 from landscaper.api import names
-from landscaper.api.builtin import ConfigMap, Secret
 from landscaper.api.kinds.data import Target
 from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.kinds.export_grant import ExportGrant
 from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation, InstallationStatus
 from landscaper.api.kinds.module import Module
@@ -30,13 +30,15 @@ from landscaper.controllers.events import record_status_change
 from landscaper.controllers.external import ExternalResponder
 from landscaper.controllers.job_annotations import JobAnnotations
 from landscaper.controllers.metrics import RECONCILE_SECONDS, RECONCILES, ObjectCollector
+from landscaper.controllers.notifications import NotificationController
+from landscaper.controllers.other_shards import OtherShards
 from landscaper.controllers.previews import PreviewExpiry
 from landscaper.controllers.responder import Responder
 from landscaper.controllers.sources import SourceController
 from landscaper.controllers.startup import Startup
 from landscaper.controllers.targetsyncs import TargetSyncController
 from landscaper.controllers.writer import Writer
-from landscaper.engine.core.landscape import OBSERVED, Landscape, TypedKey, View
+from landscaper.engine.core.landscape import CACHED, METADATA_ONLY, Landscape, TypedKey, View
 from landscaper.engine.core.requests import Request
 from landscaper.engine.core.settings import Settings
 from landscaper.engine.core.writes import Decision, SetStatus
@@ -73,12 +75,13 @@ class CoreController:
                 client,
                 model.kind,
                 partial(self._observe, model),
-                metadata_only=model in (Secret, ConfigMap),
+                metadata_only=model in METADATA_ONLY,
                 resumes=True,
             )
-            for model in OBSERVED
+            for model in CACHED
         }
         self._startup = Startup(self._informers)
+        self._others = OtherShards(self._informers)
         self._landscape.require = self._startup.require
         self._unchecked: list[TypedKey] = []
         self._responder = Responder(client, self._workers, self._external, self._startup)
@@ -89,14 +92,20 @@ class CoreController:
         self._syncs = TargetSyncController(
             client, fetcher.access_policy.hosts, self._landscape, self._workers
         )
-        REGISTRY.register(ObjectCollector(self._landscape))
+        self._notifications = NotificationController(fetcher, self._landscape, shard)
+        REGISTRY.register(ObjectCollector(self._landscape, shard))
 
     async def run(self) -> None:
         try:
-            await until_first(self._work(), *map(self._startup.run_informer, OBSERVED))
+            await until_first(self._work(), self._others.run(), *map(self._run_informer, CACHED))
         finally:
             await self._workers.close()
             await self._external.close()
+
+    async def _run_informer(self, model: type[Resource]) -> None:
+        if self._shard.count > 1 and model is not ExportGrant:
+            await self._informers[ExportGrant].synced.wait()
+        await self._startup.run_informer(model)
 
     async def _work(self) -> None:
         await self._startup.until_work_can_begin()
@@ -111,6 +120,7 @@ class CoreController:
         await until_first(
             self._sources.run(),
             self._syncs.run(),
+            self._notifications.run(),
             PreviewExpiry(self._client, self._shard).run(),
         )
 
@@ -120,8 +130,11 @@ class CoreController:
         await self._startup.until_complete()
 
     def _observe(self, model: type[Resource], key: Key, obj: Json | None) -> None:
-        if not self._shard.has(key.namespace):
-            return
+        is_own = self._shard.has(key.namespace)
+        if not is_own and not (obj and self._others.is_needed(model, key, obj)):
+            if key not in self._landscape.stores[model].objects:
+                return
+            obj = None
         if obj and names.LAST_APPLIED in (annotations := obj["metadata"].get("annotations") or {}):
             # This annotation is a second copy of the object, including a Secret's content, so it is not
             # cached.
@@ -131,6 +144,9 @@ class CoreController:
         except ValidationError as error:
             where = [detail["loc"] for detail in error.errors()]
             log.error("an object does not fit its CRD; run `landscaper init`", object=str(key), fields=where)
+            return
+        if not is_own:
+            self._requeue(self._landscape.observe(model, key, resource))
             return
         if isinstance(resource, DeployItem):
             self._jobs.observe(resource)
@@ -142,13 +158,19 @@ class CoreController:
         # After a restart, changed objects are reconciled first. Those that look unchanged are rechecked when
         # the queue is idle.
         routine = not self._informers[model].synced.is_set() and _looks_settled(resource)
-        for subject in self._landscape.observe(model, key, resource):
-            if routine and subject == (model, key):
-                self._unchecked.append(subject)
-            else:
-                self._queue.add(subject)
+        requeued = self._landscape.observe(model, key, resource)
+        if routine and (model, key) in requeued:
+            requeued.remove((model, key))
+            self._unchecked.append((model, key))
+        self._requeue(requeued)
         self._sources.observe(model, key)
         self._syncs.observe(model, key, resource is not None)
+        self._notifications.observe(model, key)
+
+    def _requeue(self, subjects: set[TypedKey]) -> None:
+        for subject in subjects:
+            if self._shard.has(subject[1].namespace):
+                self._queue.add(subject)
 
     async def _reconcile(self, subject: TypedKey) -> float | None:
         """Reconciles one object, and returns the seconds until its requeue, if it needs one.
@@ -208,8 +230,7 @@ class CoreController:
         if self._landscape.stores[Installation].objects.get(before.key) is not before:
             await self._writer.make([SetStatus(before, status)])
             return
-        for each in self._landscape.observe(Installation, before.key, self._deferred.defer(before, status)):
-            self._queue.add(each)
+        self._requeue(self._landscape.observe(Installation, before.key, self._deferred.defer(before, status)))
 
     async def _record(self, decision: Decision) -> None:
         for write in decision.writes:

@@ -2,7 +2,8 @@
 
 from collections import Counter as Tally
 from collections.abc import Iterator
-from typing import get_args
+from functools import lru_cache
+from typing import Any, get_args
 
 from prometheus_client import Counter, Histogram
 from prometheus_client.core import GaugeMetricFamily
@@ -14,9 +15,11 @@ from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.module import Module
 from landscaper.api.kinds.source import Source
 from landscaper.api.kinds.targetsync import TargetSync
+from landscaper.api.meta.base import Resource
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
 from landscaper.engine.core.landscape import Landscape
+from landscaper.runtime.shards import Shard
 
 RECONCILES = Counter("landscaper_reconciles", "Steps of the controller", ["kind", "result"])
 RECONCILE_SECONDS = Histogram(
@@ -35,19 +38,23 @@ _OTHER = "Pending"
 class ObjectCollector(Collector):
     """Counts the cached objects each time that the metrics are scraped."""
 
-    def __init__(self, landscape: Landscape) -> None:
+    def __init__(self, landscape: Landscape, shard: Shard) -> None:
         self._stores = landscape.stores
+        self._is_own = lru_cache(4096)(shard.has)
+
+    def _own(self, model: type[Resource]) -> list[Any]:
+        return [each for key, each in self._stores[model].objects.items() if self._is_own(key.namespace)]
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         objects = GaugeMetricFamily("landscaper_objects", "Objects by phase", labels=["kind", "phase"])
         for model in (Installation, DeployItem, Fleet, Module, Source, TargetSync):
-            phases = Tally(each.status.phase for each in self._stores[model].objects.values())
+            phases = Tally(each.status.phase for each in self._own(model))
             for phase in Phase:
                 objects.add_metric([model.kind.name, phase], phases.pop(phase, 0))
             objects.add_metric([model.kind.name, _OTHER], phases.total())
         yield objects
-        roots = [each.status for each in self._stores[Installation].objects.values() if not each.parent]
-        fleets = [each.status for each in self._stores[Fleet].objects.values()]
+        roots = [each.status for each in self._own(Installation) if not each.parent]
+        fleets = [each.status for each in self._own(Fleet)]
         waiting = sum(bool(each.pending_approval) for each in (*roots, *fleets))
         yield GaugeMetricFamily(
             "landscaper_pending_approvals", "Roots and Fleets that wait for a person", waiting

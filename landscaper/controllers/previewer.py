@@ -16,11 +16,12 @@ from landscaper.api.kinds.preview import (
     DeployItemPreviewSpec,
     DeployItemPreviewStatus,
     PreviewInputs,
+    ReportedObjects,
 )
 from landscaper.api.meta.base import Json, Key, LocalReference
 from landscaper.controllers.preview_watch import PreviewWatch
 from landscaper.engine.simulation.planner import PreviewRequest, PreviewResponse
-from landscaper.formats.compression import packed
+from landscaper.formats.compression import packed, unpacked
 from landscaper.kube.client import Client
 from landscaper.kube.errors import ApiError, NotFound
 from landscaper.runtime.tasks import each
@@ -64,11 +65,14 @@ class Previewer:
             if not (status := await self._status(stored)):
                 self._unserved.add(deployer_scope)
                 return no_deployer
-            if not status.export_ref:
-                return PreviewResponse(status)
-            made.append(Key(namespace, status.export_ref.name))
-            secret = await self._client.get(Secret.kind, made[-1])
-            return PreviewResponse(status, orjson.loads(content_of(secret)[CONFIG_KEY]) if secret else None)
+            made += [Key(namespace, each.name) for each in (status.export_ref, status.objects_ref) if each]
+            exports = await self._content(namespace, status.export_ref, CONFIG_KEY)
+            objects = await self._content(namespace, status.objects_ref, INPUTS_KEY)
+            return PreviewResponse(
+                status,
+                orjson.loads(exports) if exports else None,
+                ReportedObjects.model_validate(unpacked(objects) if objects else {}),
+            )
         except NotFound as error:
             return _unavailable(str(error))
         finally:
@@ -78,6 +82,10 @@ class Previewer:
                 for secret_key in made[0 if inputs else 1 :]:
                     await self._client.delete(Secret.kind, secret_key)
                 await self._client.delete(kind, key)
+
+    async def _content(self, namespace: str, reference: LocalReference | None, key: str) -> bytes | None:
+        secret = await self._client.get(Secret.kind, Key(namespace, reference.name)) if reference else None
+        return content_of(secret)[key] if secret else None
 
     async def _status(self, created: Json) -> DeployItemPreviewStatus | None:
         """Waits for the preview's final status. It returns None if no deployer picks it up in time."""

@@ -7,7 +7,7 @@ import structlog
 
 from landscaper.api import names
 from landscaper.api.builtin import Secret
-from landscaper.api.kinds.source import Source, SourceStatus
+from landscaper.api.kinds.source import Source, SourceStatus, webhook_path
 from landscaper.api.meta.base import Key, Resource, utc_now
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
@@ -26,6 +26,7 @@ from landscaper.sources.fetcher import Fetcher
 log = structlog.get_logger()
 
 _PARALLEL_POLLS = 16
+_REVISIONS_KEPT = 10
 _SHORTEST_INTERVAL_SECONDS = 1
 
 
@@ -36,7 +37,8 @@ class SourceController:
         self._sources = landscape.stores[Source]
         self._informer = informer
         self._queue: WorkQueue[Key] = WorkQueue(self._poll, "sources", lambda key: key.namespace)
-        self._polled: set[Key] = set()
+        self._polled: dict[Key, str] = {}
+        """For each Source that has been queued, the last request for a poll that was seen."""
 
     async def run(self) -> None:
         await self._queue.run(_PARALLEL_POLLS)
@@ -46,13 +48,16 @@ class SourceController:
         if model is Source:
             source = self._sources.objects.get(key)
             if not source:
-                self._polled.discard(key)
-            elif key not in self._polled or not is_observed(source):
-                self._polled.add(key)
+                self._polled.pop(key, None)
+                return
+            requested = source.metadata.annotations.get(names.POLL_REQUESTED, "")
+            if self._polled.get(key) != requested or not is_observed(source):
+                self._polled[key] = requested
                 self._queue.add(key)
         elif model is Secret:
             for source in self._sources.lookup(("in", key.namespace)):
-                if source.spec.secret_ref and source.spec.secret_ref.name == key.name:
+                used = source.spec.secret_ref, source.spec.verify and source.spec.verify.secret_ref
+                if any(each and each.name == key.name for each in used):
                     self._queue.add(source.key)
 
     async def _poll(self, key: Key) -> float | None:
@@ -63,13 +68,11 @@ class SourceController:
         try:
             try:
                 seconds = parse_duration(source.spec.interval).total_seconds()
-                pin, ref = await self._fetcher.latest(source)
-                found = source.status.replace(pin=pin, ref=ref)
-                if pin != source.status.pin:
-                    files = await self._fetcher.files(key.namespace, pin)
-                    found = found.replace(modules=await asyncio.to_thread(index_of, files))
+                found = await self._with_latest(source)
             except (BadInput, Unavailable) as error:
-                await self._report(source, source.status, Phase.FAILED, Reason.FETCH_FAILED, str(error))
+                unsigned = isinstance(error, BadInput) and error.code == Reason.VERIFICATION_FAILED
+                reason = Reason.VERIFICATION_FAILED if unsigned else Reason.FETCH_FAILED
+                await self._report(source, await self._last_good(source), Phase.FAILED, reason, str(error))
                 if isinstance(error, Unavailable) and error.retry_after:
                     return max(error.retry_after, _SHORTEST_INTERVAL_SECONDS)
                 if isinstance(error, Unavailable):
@@ -85,10 +88,39 @@ class SourceController:
             raise  # The queue logs the traceback and backs off.
         return max(seconds, _SHORTEST_INTERVAL_SECONDS) if seconds else None
 
+    async def _with_latest(self, source: Source) -> SourceStatus:
+        (pin, ref), before = await self._fetcher.latest(source), source.status
+        found = before.replace(pin=pin, ref=ref, verified_with=await self._fetcher.verify(source, pin))
+        if pin == before.pin:
+            return found
+        files = await self._fetcher.files(source.key.namespace, pin)
+        earlier = (*([before.pin.revision] if before.pin else []), *before.earlier_revisions)
+        return found.replace(
+            modules=await asyncio.to_thread(index_of, files), earlier_revisions=earlier[:_REVISIONS_KEPT]
+        )
+
+    async def _last_good(self, source: Source) -> SourceStatus:
+        """The revision in use stays, unless none of the keys that are trusted now has signed it."""
+        status = source.status
+        try:
+            return (
+                status.replace(verified_with=await self._fetcher.verify(source, status.pin))
+                if status.pin
+                else status
+            )
+        except (BadInput, Unavailable) as error:
+            is_unsigned = isinstance(error, BadInput) and error.code == Reason.VERIFICATION_FAILED
+            return (
+                status
+                if status.verified_with and not is_unsigned
+                else status.replace(pin=None, ref="", modules=(), verified_with="")
+            )
+
     async def _report(
         self, source: Source, status: SourceStatus, phase: str, reason: str, message: str
     ) -> None:
         generation, version = source.metadata.generation, source.metadata.resource_version
+        status = status.replace(webhook_path=webhook_path(source.key) if source.spec.webhook else "")
         status = status.with_condition(phase, reason, message, generation, utc_now())
         written = None
         with suppress(NotFound):

@@ -11,12 +11,14 @@ from datetime import timedelta
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import orjson
 import structlog
 from aiohttp import web
 
 from landscaper.api import names
-from landscaper.api.builtin import WEBHOOKS, Secret
-from landscaper.api.meta.base import Json, Key
+from landscaper.api.approver_policy import APPROVABLE, annotation_changes
+from landscaper.api.builtin import MUTATING_WEBHOOKS, WEBHOOKS, Secret
+from landscaper.api.meta.base import Json, Key, Kind
 from landscaper.controllers.admission import Admission
 from landscaper.controllers.webhook_certificate import Certificate, current_certificate
 from landscaper.formats.limits import load_json
@@ -33,6 +35,7 @@ _BODY_LIMIT = 8 * 2**20
 # A new certificate is served after this delay, because nothing signals when every API server has seen the new
 # CA bundle.
 _PROPAGATION_SECONDS = 2
+_APPROVER_PATH = "/approver"
 
 # This match condition skips objects that the core owns, terminating objects, and updates of metadata alone,
 # such as finalizers.
@@ -67,7 +70,11 @@ class Webhook:
         by_name = {"fieldSelector": f"metadata.name={names.WEBHOOK_NAME}"}
         informers = (
             Informer(self._client, kind, lambda *_: self._changed.set(), namespace, by_name, True)
-            for kind, namespace in ((Secret.kind, self._secret.namespace), (WEBHOOKS, ""))
+            for kind, namespace in (
+                (Secret.kind, self._secret.namespace),
+                (WEBHOOKS, ""),
+                (MUTATING_WEBHOOKS, ""),
+            )
         )
         await until_first(self._admission.run(), self._serve(), *(informer.run() for informer in informers))
 
@@ -95,9 +102,9 @@ class Webhook:
         except (KeyError, TypeError, ValueError):
             raise web.HTTPBadRequest(text="this is no AdmissionReview") from None
         envelope = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"}
-        return web.json_response(
-            envelope | {"response": {"uid": uid} | await self._admission.respond(review)}
-        )
+        is_approval = request.path.endswith(_APPROVER_PATH)
+        response = _naming_approver(review) if is_approval else await self._admission.respond(review)
+        return web.json_response(envelope | {"response": {"uid": uid} | response})
 
     async def _keep_current(self) -> float:
         """Renews the certificate if needed and registers it. It returns the seconds until the next check."""
@@ -107,7 +114,8 @@ class Webhook:
             )
             if not self._served:
                 self._load_certificate(certificate)
-            await self._client.apply(WEBHOOKS, self._registration(certificate))
+            await self._client.apply(MUTATING_WEBHOOKS, self._registration(MUTATING_WEBHOOKS, certificate))
+            await self._client.apply(WEBHOOKS, self._registration(WEBHOOKS, certificate))
         except Conflict:
             return 0.1
         except ApiError as error:
@@ -135,12 +143,14 @@ class Webhook:
             else urlsplit(self._options.url or "").hostname or ""
         )
 
-    def _registration(self, certificate: Certificate) -> Json:
+    def _registration(self, kind: Kind, certificate: Certificate) -> Json:
         options, ours = self._options, {"apiGroups": [names.GROUP], "apiVersions": [names.VERSION]}
-        where: Json = {"url": options.url}
+        path = _APPROVER_PATH * (kind == MUTATING_WEBHOOKS)
+        where: Json = {"url": f"{options.url}".rstrip("/") + path if path else options.url}
         if options.service:
             name, port = options.service
-            where = {"service": {"namespace": self._secret.namespace, "name": name, "port": port}}
+            service = {"namespace": self._secret.namespace, "name": name, "port": port}
+            where = {"service": service | ({"path": path} if path else {})}
         chosen = {"key": "kubernetes.io/metadata.name", "operator": "In", "values": options.namespaces}
         webhook = {
             "name": f"admission.{names.GROUP}",
@@ -158,9 +168,29 @@ class Webhook:
             "timeoutSeconds": 10,
             "admissionReviewVersions": ["v1"],
         }
+        if kind == MUTATING_WEBHOOKS:
+            webhook |= {
+                "rules": [APPROVABLE | {"operations": ["UPDATE"]}],
+                "matchConditions": [{"name": "approves", "expression": annotation_changes(names.APPROVE)}],
+            }
         identity = {
-            "apiVersion": WEBHOOKS.api_version,
-            "kind": WEBHOOKS.name,
+            "apiVersion": kind.api_version,
+            "kind": kind.name,
             "metadata": {"name": names.WEBHOOK_NAME},
         }
         return identity | {"webhooks": [webhook]}
+
+
+def _naming_approver(review: Json) -> Json:
+    """Records who sets the approval's annotation. `landscaper approve` does that itself, but kubectl does
+    not.
+    """
+    try:
+        value = (
+            f"{review['object']['metadata']['annotations'][names.APPROVE]} {review['userInfo']['username']}"
+        )
+    except (KeyError, TypeError):
+        return {"allowed": True}
+    path = f"/metadata/annotations/{names.APPROVED_BY.replace('/', '~1')}"
+    patch = orjson.dumps([{"op": "add", "path": path, "value": value}])
+    return {"allowed": True, "patchType": "JSONPatch", "patch": base64.b64encode(patch).decode()}

@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 
 from landscaper.api import crds
+from landscaper.api.approver_policy import policy_objects
 from landscaper.api.builtin import CRD
 from landscaper.api.kinds.deployer_schema import SCHEMA_KINDS
 from landscaper.formats.errors import BadInput
@@ -12,8 +13,9 @@ from landscaper.kube.errors import NotFound, UnknownKind
 
 
 async def install_crds(client: Client, timeout: float = 60) -> None:
-    """Applies the CRDs, and returns once each kind can be discovered and listed."""
-    await asyncio.gather(*(client.apply(CRD, definition) for definition in crds.definitions()))
+    """Applies the CRDs and their admission policy, and returns once each kind is served."""
+    objects = [*((CRD, definition) for definition in crds.definitions()), *policy_objects()]
+    await asyncio.gather(*(client.apply(*each) for each in objects))
     try:
         async with asyncio.timeout(timeout):
             # Discovery cannot be watched.

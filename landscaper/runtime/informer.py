@@ -82,6 +82,13 @@ class Informer:
         elif names.is_object_name(key.name) and (found := await self._client.get(self._kind, key)):
             self._report_update(found)
 
+    async def report_again(self, namespace: str) -> None:
+        """Reports a namespace's objects once more. Those that have just changed are left to the watch."""
+        async for page in self._client.pages(self._kind, namespace, self._selectors, self._metadata_only):
+            for obj in page["items"]:
+                if self._known.get(key_of(obj)) == _version(obj):
+                    self._on_change(key_of(obj), obj)
+
     def wrote(self, obj: Json) -> None:
         """Reports the response to our own write at once, so that no reconcile acts on the state before it."""
         metadata = obj["metadata"]

@@ -46,6 +46,7 @@ async def run_program(
     file_limit: int | None = None,
     grace: float = 0,
     log: Callable[[str], None] | None = None,
+    input_file: Path | None = None,
 ) -> Finished:
     """Runs a program to its end. `home` is a scratch folder, and `size_limit` bounds the output.
 
@@ -69,17 +70,18 @@ async def run_program(
             if value:
                 resource.setrlimit(limit, (value, value))
 
-    process = await asyncio.create_subprocess_exec(
-        program,
-        *command[1:],
-        cwd=folder or home,
-        env=basics | (inherited if network else _NO_NETWORK) | dict(environment),
-        stdin=asyncio.subprocess.DEVNULL,
-        stdout=asyncio.subprocess.PIPE,
-        stderr=asyncio.subprocess.PIPE,
-        start_new_session=True,
-        preexec_fn=confine,
-    )
+    with (input_file or Path(os.devnull)).open("rb") as given:
+        process = await asyncio.create_subprocess_exec(
+            program,
+            *command[1:],
+            cwd=folder or home,
+            env=basics | (inherited if network else _NO_NETWORK) | dict(environment),
+            stdin=given,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=asyncio.subprocess.PIPE,
+            start_new_session=True,
+            preexec_fn=confine,
+        )
     collecting = asyncio.create_task(_collect(process, size_limit, Path(program).name, log))
     try:
         finished = await asyncio.shield(collecting)

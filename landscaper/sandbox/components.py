@@ -6,7 +6,7 @@ import sys
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
 
-from landscaper.api.builtin import LEASE, WEBHOOKS
+from landscaper.api.builtin import LEASE, MUTATING_WEBHOOKS, WEBHOOKS
 from landscaper.api.meta.base import Json, Key
 from landscaper.api.names import WEBHOOK_NAME
 from landscaper.apply.wait.watch import Located, selections_for, wait_until
@@ -90,3 +90,4 @@ async def webhook(plane: ControlPlane, *flags: str) -> AsyncIterator[None]:
         await process.stop()
         with suppress(ApiError):
             await plane.client.delete(*place)
+            await plane.client.delete(MUTATING_WEBHOOKS, place[1])

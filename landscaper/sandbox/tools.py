@@ -12,7 +12,7 @@ from pathlib import Path
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput
 
-DEPLOYER_PACKAGES = ("kubernetes-helm==4.2.0", "kustomize==5.8.1", "opentofu==1.11.5")
+DEPLOYER_PACKAGES = ("kubernetes-helm==4.2.0", "kustomize==5.8.1", "opentofu==1.11.5", "go-sops==3.13.1")
 _PACKAGES = (
     "etcd==3.4.16",
     "kubernetes-server==1.34.3",

@@ -35,6 +35,7 @@ from landscaper.sdk.preview_job import Change, Preview, PreviewJob
 from landscaper.sdk.targets import Target
 from landscaper.sdk.terraform_state import StateNotStored, TerraformState
 from landscaper.sdk.values import parse_yaml, value_at
+from landscaper.sources.blueprint_folders import blueprint_path
 
 __all__ = [
     "UNKNOWN",
@@ -68,6 +69,7 @@ __all__ = [
     "Target",
     "TerraformState",
     "TryAgain",
+    "blueprint_path",
     "pack_archive",
     "parse_objects",
     "parse_yaml",

@@ -9,7 +9,7 @@ from landscaper.api.files.components import Blob
 from landscaper.formats.archives import unpack
 from landscaper.formats.errors import located
 from landscaper.formats.folders import Folder, inner_path
-from landscaper.sdk.checkouts import checked_out, source_files
+from landscaper.sdk.checkouts import Checkout, checked_out, source_files
 from landscaper.sdk.job import Job
 from landscaper.sdk.preview_job import PreviewJob
 from landscaper.sources.charts.credentials import ContextCredentials
@@ -34,7 +34,11 @@ class ChartStore:
         with located("source"):
             files = await source_files(job._services.fetcher, job.namespace, source)
             files.subfolder(source.path)
-        return await self._local(files, inner_path(source.path))
+        folder = await self._local(files, inner_path(source.path))
+        await job._with_keys(Checkout(folder, folder)).decrypt(
+            each for each in folder.rglob("*") if each.is_file()
+        )
+        return folder
 
     async def from_registry(self, reference: str) -> Path:
         """`reference` ends in a tag, a digest or a range. Without any, the highest version is taken."""

@@ -3,7 +3,8 @@
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Generic, TypeVar, cast
 
@@ -19,7 +20,7 @@ from landscaper.runtime.workers import Workers
 from landscaper.sdk._pod_settings import PodSettings
 from landscaper.sdk._protocol.job_inputs import JobInputs
 from landscaper.sdk._protocol.status import ApprovalReason, Channel
-from landscaper.sdk.checkouts import Checkout, checked_out, source_files
+from landscaper.sdk.checkouts import Checkout, Decryption, checked_out, source_files
 from landscaper.sdk.management import Management
 from landscaper.sdk.targets import Clusters, Target, read_target
 from landscaper.sources.fetcher import Fetcher
@@ -127,14 +128,26 @@ class Job(Generic[C]):
             self._resources.enter_context(tempfile.TemporaryDirectory(prefix="landscaper-"))
         ).resolve()
 
-    async def source(self) -> Checkout | None:
-        """Returns a private copy of the item's files, or None if the item has no `source`."""
+    async def source(self, decrypt: bool = True) -> Checkout | None:
+        """Returns a private copy of the item's files, or None if the item has no `source`.
+
+        The files in the item's folder that SOPS has encrypted are decrypted, unless `decrypt` is false.
+        """
         if not (source := self._spec.source):
             return None
         with located("source"):
             files = await source_files(self._services.fetcher, self.namespace, source)
-            files.subfolder(source.path)
-        return await checked_out(files, self.scratch(), source.path)
+            own = files.subfolder(source.path)
+        checkout = self._with_keys(await checked_out(files, self.scratch(), source.path))
+        await checkout.decrypt(checkout.folder / name for name in own.files if decrypt)
+        return checkout
+
+    def _with_keys(self, checkout: Checkout) -> Checkout:
+        source = self._spec.source
+        if not source or not source.pin or not (keys := source.pin.decryption):
+            return checkout
+        read_keys = partial(self._services.fetcher.secret, self.namespace, keys.name)
+        return replace(checkout, _decryption=Decryption(read_keys, self.scratch(), self.mask))
 
     async def _cluster(self, target_name: str = "") -> Client:
         key, client = Key(self.namespace, target_name), self._services.client

@@ -251,7 +251,8 @@ class Cluster:
         )
         joined = self._joined(objects, manifests, namespace)
         updater = Updater(context.client, context.owner, options, joined)
-        previews = await each(partial(preview_object, context, updater), objects)
+        is_simulated = self._job._channel.reports_objects
+        previews = await each(partial(preview_object, context, updater, is_simulated), objects)
         dropped = joined.dropped_besides({one.live["metadata"]["uid"] for one in previews if one.live})
         protection = Protection(context, joined.wanted)
         changes = [
@@ -360,7 +361,7 @@ async def _removals(
     protection: Protection, entries: Sequence[Entry], groups: Sequence[DeletionGroup]
 ) -> list[Change]:
     to_delete = await preview_removal(protection, entries, groups) if entries else []
-    return [Change("delete", str(identity)) for identity in to_delete]
+    return [Change("delete", str(identity), _object=identity._asdict()) for identity in to_delete]
 
 
 async def _by_nobody(_other: Owner, _identity: Identity) -> bool:
@@ -378,4 +379,5 @@ def _change_of(previewed: ObjectPreview, owner: Owner) -> Change:
         content_without_marks(previewed.after),
         sensitive=(".data", ".stringData") if secret else (),
         taken_from=str(other.item) if other and other != owner else "",
+        _object=previewed.after,
     )

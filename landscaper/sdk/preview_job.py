@@ -22,6 +22,9 @@ class Change:
     sensitive: tuple[str, ...] = ()
     """Paths such as `.data`. Values at or below them are masked."""
     taken_from: str = ""
+    _object: dict[str, Any] | None = field(default=None, compare=False, repr=False)
+    """For a Kubernetes object, its whole new form or, if it is deleted, its group, kind, namespace and name.
+    """
 
 
 @dataclass(frozen=True)

@@ -3,18 +3,40 @@
 import asyncio
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from landscaper.api.builtin import Secret, content_of
 from landscaper.api.kinds.source import Pin, Source
 from landscaper.api.meta.base import Key, LocalReference
+from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder
+from landscaper.formats.imports import lazy_module
 from landscaper.formats.versions import highest_in
 from landscaper.kube.client import Client
 from landscaper.sources.access import AccessPolicy, Credentials
 from landscaper.sources.cache import ContentCache
 from landscaper.sources.git import git_remote
 from landscaper.sources.oci import Reference, Repository
+
+if TYPE_CHECKING:
+    from landscaper.sources.signatures import cosign
+else:
+    cosign = lazy_module("landscaper.sources.signatures.cosign")
+
+
+def pin_without_revision(source: Source) -> Pin:
+    spec = source.spec
+    remote = spec.git or spec.oci
+    assert remote
+    return Pin(
+        kind="git" if spec.git else "oci",
+        url=remote.url.strip(),
+        revision="",
+        plain_http=remote.plain_http,
+        secret_ref=spec.secret_ref,
+        decryption=spec.decryption.secret_ref if spec.decryption else None,
+    )
 
 
 @dataclass(frozen=True)
@@ -28,13 +50,7 @@ class Fetcher:
         spec, namespace = source.spec, source.key.namespace
         remote = spec.git or spec.oci
         assert remote
-        pin = Pin(
-            kind="git" if spec.git else "oci",
-            url=remote.url.strip(),
-            revision="",
-            plain_http=remote.plain_http,
-            secret_ref=spec.secret_ref,
-        )
+        pin = pin_without_revision(source)
         if spec.git:
             credentials = await self.credentials(namespace, pin.secret_ref, "")
             async with git_remote(pin.url, credentials, self.access_policy, pin.plain_http) as git:
@@ -48,6 +64,24 @@ class Fetcher:
                 raise BadInput(f"{pin.url} has no tag in the range {remote.semver}")
             tag = highest
         return pin.replace(revision=await repository.digest_of(tag)), tag
+
+    async def verify(self, source: Source, pin: Pin) -> str:
+        """Raises BadInput unless a trusted key has signed the revision. Returns a digest of those keys."""
+        if not (verify := source.spec.verify):
+            return ""
+        namespace, name = source.key.namespace, verify.secret_ref.name
+        if (secret := await self.secret(namespace, name)) is None:
+            raise BadInput(f'the Secret "{name}" with the trusted keys does not exist')
+        keys = b"\n".join(secret.values())
+        if (pin, trusted := digest(keys.hex(), 16)) == (source.status.pin, source.status.verified_with):
+            return trusted
+        if pin.kind == "oci":
+            await cosign.verify_artifact(await self._repository(namespace, pin), pin.revision, keys)
+        else:
+            credentials = await self.credentials(namespace, pin.secret_ref, "")
+            async with git_remote(pin.url, credentials, self.access_policy, pin.plain_http) as git:
+                await git.verify(pin.revision, keys)
+        return trusted
 
     async def files(self, namespace: str, pin: Pin) -> Folder:
         async def fetch() -> bytes:

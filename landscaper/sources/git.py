@@ -18,6 +18,7 @@ from landscaper.formats.versions import highest_in
 from landscaper.runtime.programs import run_program
 from landscaper.sources.access import AccessPolicy, Credentials
 from landscaper.sources.errors import Unavailable, Untrusted
+from landscaper.sources.signatures.commits import verify_commit
 from landscaper.sources.trust import leaves_in
 from landscaper.sources.web import Web, refuse_link_local_name
 
@@ -68,6 +69,15 @@ class Git:
         return found.pop(), ref or "HEAD"
 
     async def archive(self, commit: str) -> bytes:
+        await self._fetch(commit)
+        return await self._run("--git-dir=repository", "archive", "--format=tar", commit)
+
+    async def verify(self, commit: str, keys: bytes) -> None:
+        await self._fetch(commit)
+        content = await self._run("--git-dir=repository", "cat-file", "commit", commit)
+        await verify_commit(commit, content, keys, self.scratch)
+
+    async def _fetch(self, commit: str) -> None:
         if not _COMMIT.fullmatch(commit):
             raise BadInput(f'"{commit}" is no commit ID')
         hashes = f"--object-format={'sha1' if len(commit) == 40 else 'sha256'}"
@@ -81,7 +91,6 @@ class Git:
             await self._run(*fetch, "--depth=1", "--", self.url, commit)
         except _UnadvertisedCommit:
             await self._run(*fetch, "--", self.url, "refs/heads/*:refs/heads/*", "refs/tags/*:refs/tags/*")
-        return await self._run("--git-dir=repository", "archive", "--format=tar", commit)
 
     async def _run(self, *arguments: str) -> bytes:
         with suppress(TimeoutError):

@@ -137,6 +137,18 @@ class Repository:
         content, _ = await self._get(f"blobs/{wanted}", f"{self._name}@{wanted}", limit=SIZE_LIMIT)
         return self._verified(content, wanted)
 
+    async def referrers(self, digest: str) -> list[str]:
+        """Returns the digests of the manifests that are about this one. Older registries list them under a
+        tag.
+        """
+        try:
+            index, _ = await self._get(f"referrers/{digest}", self._name)
+        except Missing:
+            index = await self.manifest(digest.replace(":", "-"))
+        return [
+            str(each.get("digest")) for each in _json(index).get("manifests") or () if isinstance(each, dict)
+        ]
+
     async def tags(self) -> list[str]:
         tags, page = [], "tags/list"
         for _ in range(_TAG_PAGES):

@@ -2,13 +2,13 @@
 
 import pytest
 
-from landscaper.cli.files.blueprints import packed_folder
 from landscaper.formats.archives import unpack
 from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder
 from landscaper.runtime.programs import run_program
 from landscaper.sandbox.tools import fetch_tools
 from landscaper.sdk.checkouts import write_folder
+from landscaper.sources.blueprint_folders import packed_folder
 from landscaper.sources.helmignore import HelmIgnore
 from landscaper_deployers.helm.chart import ChartFiles
 from tests.builders import chart

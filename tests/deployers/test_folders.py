@@ -5,12 +5,12 @@ import os
 
 import pytest
 
-from landscaper.cli.files.blueprints import packed_folder
 from landscaper.formats import yaml
 from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder
 from landscaper.sandbox.tools import fetch_tools
 from landscaper.sdk.checkouts import checked_out, write_folder
+from landscaper.sources.blueprint_folders import packed_folder
 from landscaper_deployers.manifest.folders import objects_in
 from tests.builders import as_file, blueprint, config_map, installation, source, unplaced, workload
 from tests.fleets.test_flux import flux, imported

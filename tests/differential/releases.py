@@ -13,11 +13,11 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 
 from landscaper.api import names
-from landscaper.cli.files.blueprints import packed_folder
 from landscaper.formats.folders import Folder
 from landscaper.formats.values import merged
 from landscaper.runtime.tasks import each
 from landscaper.sdk.checkouts import write_folder
+from landscaper.sources.blueprint_folders import packed_folder
 from tests.builders import blueprint, installation, typed_item
 from tests.tenant import PATIENCE, run
 

@@ -9,7 +9,6 @@ from pydantic import BeforeValidator, ConfigDict, Field
 
 from landscaper.api.kinds.deployer_schema import ClusterDeployerSchema
 from landscaper.api.meta.parsing import parse
-from landscaper.cli.files.blueprints import packed_folder
 from landscaper.cli.files.schemas import offline_schemas
 from landscaper.engine.simulation.configs import check_blueprint_configs
 from landscaper.engine.simulation.offline import render_offline
@@ -17,6 +16,7 @@ from landscaper.formats import yaml
 from landscaper.formats.errors import BadInput
 from landscaper.sdk import Config, GuardsData
 from landscaper.sdk._protocol.config_schema import config_schema
+from landscaper.sources.blueprint_folders import packed_folder
 from tests.builders import (
     blueprint,
     child,

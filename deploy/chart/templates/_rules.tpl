@@ -7,25 +7,28 @@
 - {apiGroups: [landscaper.gardener.cloud], resources: [deployitempreviews], verbs: [get, list, watch, create, delete]}
 - {apiGroups: [landscaper.gardener.cloud], resources: [modules, fleets, sources, targetsyncs], verbs: [list, watch, patch]}
 - {apiGroups: [landscaper.gardener.cloud], resources: [contexts], verbs: [list, watch, create]}
-- {apiGroups: [landscaper.gardener.cloud], resources: [componentversionoverwrites], verbs: [list, watch]}
+- {apiGroups: [landscaper.gardener.cloud], resources: [componentversionoverwrites, exportgrants, notifications], verbs: [list, watch]}
+# The receiver of webhooks reads Sources without a cache.
+- {apiGroups: [landscaper.gardener.cloud], resources: [sources], verbs: [get]}
 - apiGroups: [landscaper.gardener.cloud]
-  resources: [installations/status, installations/finalizers, deployitems/status, modules/status, fleets/status, sources/status]
+  resources: [installations/status, installations/finalizers, deployitems/status, modules/status, fleets/status, sources/status, notifications/status]
   verbs: [update]
 - {apiGroups: [landscaper.gardener.cloud], resources: [targetsyncs/status], verbs: [patch]}
 - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch]}
-- {apiGroups: [""], resources: [namespaces], verbs: [get]}
+- {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
 - {apiGroups: [""], resources: [events], verbs: [create]}
 - {apiGroups: [cluster.x-k8s.io], resources: [clusters], verbs: [list, watch]}
 {{- end }}
 
 {{- define "landscaper.rules.webhook" }}
-- {apiGroups: [landscaper.gardener.cloud], resources: [installations, dataobjects, targets], verbs: [get, list, watch]}
+- {apiGroups: [landscaper.gardener.cloud], resources: [installations, dataobjects, targets, exportgrants], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
 - {apiGroups: [landscaper.gardener.cloud], resources: [deployerschemas, clusterdeployerschemas], verbs: [list, watch]}
 # The snapshots with importers' schemas.
 - {apiGroups: [""], resources: [secrets], verbs: [get]}
 - apiGroups: [admissionregistration.k8s.io]
-  resources: [validatingwebhookconfigurations]
+  resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
   resourceNames: [landscaper-webhook]
   verbs: [list, watch, create, patch]
 {{- end }}

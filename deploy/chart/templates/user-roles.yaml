@@ -7,7 +7,7 @@ metadata:
   labels: {{- include "landscaper.labels" "users" | nindent 4 }}
 rules:
 - apiGroups: [landscaper.gardener.cloud]
-  resources: [installations, deployitems, dataobjects, modules, fleets, sources, targetsyncs, contexts, componentversionoverwrites]
+  resources: [installations, deployitems, dataobjects, modules, fleets, sources, targetsyncs, contexts, componentversionoverwrites, exportgrants, notifications]
   verbs: [get, list, watch]
 - {apiGroups: [landscaper.gardener.cloud], resources: [deployerschemas], verbs: [get, list, watch]}
 ---
@@ -20,7 +20,8 @@ metadata:
 rules:
 - apiGroups: [landscaper.gardener.cloud]
   resources:
-    [installations, dataobjects, targets, modules, fleets, sources, targetsyncs, contexts, componentversionoverwrites, deployitempreviews]
+    [installations, dataobjects, targets, modules, fleets, sources, targetsyncs, contexts, componentversionoverwrites, deployitempreviews,
+     exportgrants, notifications]
   verbs: [get, list, watch, create, update, patch, delete]
 - {apiGroups: [landscaper.gardener.cloud], resources: [deployitems], verbs: [get, list, watch]}
 - {apiGroups: [landscaper.gardener.cloud], resources: [deployerschemas], verbs: [get, list, watch, create, update, patch, delete]}

@@ -9,9 +9,15 @@ spec:
   selector: {app.kubernetes.io/instance: landscaper-webhook}
   ports: [{name: webhook, port: 443, targetPort: webhook}]
 ---
-# The webhook fills this in. It stands here so that it goes with the release.
+# The webhook fills these in. They stand here so that they go with the release.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
+metadata:
+  name: landscaper-webhook
+  labels: {{- include "landscaper.labels" "webhook" | nindent 4 }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
 metadata:
   name: landscaper-webhook
   labels: {{- include "landscaper.labels" "webhook" | nindent 4 }}

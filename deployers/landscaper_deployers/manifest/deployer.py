@@ -19,7 +19,7 @@ from landscaper_deployers.manifest.config import ManifestConfig
 from landscaper_deployers.manifest.folders import objects_in, overlaid
 
 # The source's objects are stored with the inventory under this key, so drift repair needs no remote. A source
-# above the size limit is fetched and built again.
+# above the size limit is fetched and built again. So is one with encrypted files, which tells what to mask.
 _FILES = "files"
 _MAX_STORED_SIZE = 512 * 2**10
 
@@ -29,10 +29,10 @@ class ManifestDeployer(Deployer[ManifestConfig]):
     defers_pickup = True
 
     async def apply(self, job: Job[ManifestConfig]) -> Exports:
-        from_files = await _from_files(job)
+        from_files, holds_secrets = await _from_files(job)
         cluster = await Cluster.open(job)
         cluster.notes.pop(_FILES, None)
-        if from_files and len(json.dumps(from_files)) <= _MAX_STORED_SIZE:
+        if from_files and not holds_secrets and len(json.dumps(from_files)) <= _MAX_STORED_SIZE:
             cluster.notes[_FILES] = from_files
         return await cluster.apply(
             _manifests(job, from_files), _options(job.config, from_files), job.config.namespace
@@ -42,11 +42,11 @@ class ManifestDeployer(Deployer[ManifestConfig]):
     async def monitor(self, job: MonitorJob[ManifestConfig]) -> None:
         if job.config.drift != "ignore":
             cluster = await Cluster.as_left(job)
-            from_files = cluster.notes.get(_FILES) or await _from_files(job)
+            from_files = cluster.notes.get(_FILES) or (await _from_files(job))[0]
             await cluster.monitor(_manifests(job, from_files), job.config, job.config.namespace)
 
     async def preview(self, job: PreviewJob[ManifestConfig]) -> Preview:
-        manifests = _manifests(job, await _from_files(job))
+        manifests = _manifests(job, (await _from_files(job))[0])
         return await (await Cluster.open(job)).preview(manifests, job.config, job.config.namespace)
 
     async def preview_delete(self, job: PreviewJob[ManifestConfig]) -> Preview:
@@ -62,19 +62,18 @@ class ManifestDeployer(Deployer[ManifestConfig]):
             await cluster.delete()
 
 
-async def _from_files(job: Job[ManifestConfig]) -> list[dict[str, Any]]:
-    source = await job.source()
+async def _from_files(job: Job[ManifestConfig]) -> tuple[list[dict[str, Any]], bool]:
+    """Returns the source's objects, and whether some were decrypted."""
+    source = await job.source(decrypt=False)
     # A misspelt field must not read as "nothing", and have everything pruned.
     if not source and job.config.manifests is None:
         raise BadInput("config.manifests is missing, and the item has no source")
     options = job.config.from_source
     objects = await objects_in(source, job.scratch(), options.drop_fields) if source else []
     objects = [obj for obj in objects if obj["apiVersion"].rpartition("/")[0] not in options.skip_groups]
-    return (
-        await overlaid(objects, options.kustomize, job.scratch())
-        if objects and options.kustomize
-        else objects
-    )
+    if objects and options.kustomize:
+        objects = await overlaid(objects, options.kustomize, job.scratch())
+    return objects, bool(source and source.holds_secrets)
 
 
 def _manifests(job: Job[ManifestConfig], from_files: list[dict[str, Any]]) -> list[Manifest]:

@@ -19,12 +19,27 @@ _SUFFIXES = (".yaml", ".yml", ".json")
 
 
 async def objects_in(source: Checkout, home: Path, dropped: tuple[str, ...]) -> list[Object]:
+    objects = await _read(source, home, dropped)
+    for obj in objects:
+        if isinstance(obj.get("sops"), dict) and "mac" in obj["sops"]:
+            raise BadInput(
+                f'the {obj["kind"]} "{obj["metadata"]["name"]}" is encrypted with SOPS; '
+                "that needs a Source with `decryption`"
+            )
+    return objects
+
+
+async def _read(source: Checkout, home: Path, dropped: tuple[str, ...]) -> list[Object]:
     if file := kustomization_in(source.folder):
         fields = await asyncio.to_thread(parse_yaml, file.read_bytes(), file.name) if dropped else None
         if isinstance(fields, dict):
             write_kustomization(file, {name: fields[name] for name in fields if name not in dropped})
         return await built(source, home)
-    by_file, nested = await asyncio.to_thread(_scan, source)
+    plain, nested = await asyncio.to_thread(_scan, source)
+    await source.decrypt(plain)
+    by_file = await asyncio.to_thread(
+        lambda: {file: found for file in plain if (found := _objects_of(file, source.root))}
+    )
     if nested:
         # They are built together, so that a plain file can refer to a ConfigMap that a subfolder generates.
         paths = [f"./{path.relative_to(source.folder)}" for path in sorted([*by_file, *nested])]
@@ -35,7 +50,9 @@ async def objects_in(source: Checkout, home: Path, dropped: tuple[str, ...]) -> 
         raise BadInput(
             f'the folder "{source.folder.relative_to(source.root)}" has no YAML files with objects'
         )
-    return [obj for objects in by_file.values() for obj in objects]
+    return await asyncio.to_thread(
+        lambda: [source.with_blueprint(obj, file) for file in by_file for obj in by_file[file]]
+    )
 
 
 async def overlaid(objects: list[Object], fields: dict[str, Any], folder: Path) -> list[Object]:
@@ -47,15 +64,31 @@ async def overlaid(objects: list[Object], fields: dict[str, Any], folder: Path) 
     return await built(Checkout(folder, folder), folder)
 
 
-def _scan(source: Checkout) -> tuple[dict[Path, list[Object]], set[Path]]:
-    """Returns the objects of each plain file, and the outermost subfolders that have a kustomization."""
+def _scan(source: Checkout) -> tuple[list[Path], set[Path]]:
+    """Returns the plain files, and the outermost subfolders that have a kustomization.
+
+    Subfolders with a blueprint are left out, as `landscaper apply -R` leaves them out.
+    """
     files = source.visible_files()
+    blueprints = {file.parent for file in files if _is_blueprint(file)} - {source.folder}
+    files = [file for file in files if blueprints.isdisjoint(file.parents)]
     kustomizations = {file.parent: file for file in files if file.name in KUSTOMIZATIONS}
     nested = {folder for folder in kustomizations if kustomizations.keys().isdisjoint(folder.parents)}
     for folder in sorted(nested):
         _refuse_component(kustomizations[folder], source.root)
-    plain = (file for file in files if file.suffix.lower() in _SUFFIXES and nested.isdisjoint(file.parents))
-    return {file: objects for file in plain if (objects := _objects_of(file, source.root))}, nested
+    return [
+        file for file in files if file.suffix.lower() in _SUFFIXES and nested.isdisjoint(file.parents)
+    ], nested
+
+
+def _is_blueprint(file: Path) -> bool:
+    """A manifest that happens to have this name has metadata, which a blueprint does not."""
+    fields = (
+        parse_yaml(file.read_bytes().partition(b"\n---")[0], file.name)
+        if file.name == "blueprint.yaml"
+        else None
+    )
+    return isinstance(fields, dict) and "metadata" not in fields
 
 
 def _refuse_component(file: Path, root: Path) -> None:

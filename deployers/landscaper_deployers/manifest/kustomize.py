@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from landscaper.sdk import BadInput, Checkout, parse_objects, parse_yaml, run_program
+from landscaper.sdk import BadInput, Checkout, blueprint_path, parse_objects, parse_yaml, run_program
 
 KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 # Fields whose entries are paths or, in some, inline YAML. Kustomize would download any that is a URL.
@@ -36,7 +36,26 @@ def write_kustomization(file: Path, fields: dict[str, Any]) -> None:
 
 
 async def built(source: Checkout, home: Path) -> list[dict[str, Any]]:
-    await asyncio.to_thread(_Confinement(source).prepare)
+    confinement = _Confinement(source)
+    await asyncio.to_thread(confinement.prepare)
+    await source.decrypt(confinement.files)
+    objects = await _build(source, home)
+    if not any(map(blueprint_path, objects)) or not (file := kustomization_in(source.folder)):
+        return objects
+    # Such a path is relative to the object's file, which kustomize tells only in an annotation.
+    fields = parse_yaml(file.read_bytes(), file.name)
+    write_kustomization(file, fields | {"buildMetadata": ["originAnnotations"]})
+    origins = [_origin(each, source.folder, confinement) for each in await _build(source, home)]
+    return await asyncio.to_thread(lambda: list(map(source.with_blueprint, objects, origins)))
+
+
+def _origin(obj: dict[str, Any], folder: Path, confinement: "_Confinement") -> Path:
+    text = obj["metadata"].get("annotations", {}).get("config.kubernetes.io/origin", "{}")
+    file = (folder / parse_yaml(text.encode(), "origin").get("path", KUSTOMIZATIONS[0])).resolve()
+    return confinement.originals.get(file, file)
+
+
+async def _build(source: Checkout, home: Path) -> list[dict[str, Any]]:
     # Without a PATH, kustomize finds no git, so it clones nothing even if the check has missed a URL.
     ran = await run_program(
         ["kustomize", "build", "."], home, folder=source.folder, environment={"PATH": ""}, cpu_seconds=60
@@ -57,6 +76,10 @@ class _Confinement:
         self._root = source.root
         self._folders = [source.folder]
         self._copied = 0
+        self.files: list[Path] = []
+        """The files that the build reads, besides the kustomizations."""
+        self.originals: dict[Path, Path] = {}
+        """For each copy, the file that it was made from."""
 
     def prepare(self) -> None:
         for folder in self._folders:
@@ -106,6 +129,7 @@ class _Confinement:
         if path.is_dir() and path not in self._folders:
             self._folders.append(path)
         if path.is_dir() or path.is_relative_to(folder):
+            self.files += [path] * path.is_file()
             return entry
         self._copied += max(path.stat().st_size, 4096)
         if self._copied > _MAX_COPIED:
@@ -113,6 +137,8 @@ class _Confinement:
         # The file keeps its name, from which a generator takes its key.
         copy = Path(tempfile.mkdtemp(prefix=".outside-", dir=folder)) / path.name
         shutil.copyfile(path, copy)
+        self.files.append(copy)
+        self.originals[copy] = path
         return str(copy.relative_to(folder))
 
 

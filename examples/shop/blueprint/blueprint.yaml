@@ -15,11 +15,7 @@ exports:
 subinstallations:
 - name: network
   blueprint: {path: network}
-  imports:
-    targets: [{name: cluster, target: cluster}]
-    data: [{name: namespace, dataRef: namespace}]
-  exports:
-    data: [{name: network, dataRef: network}]
+  forward: {imports: [cluster, namespace], exports: [network]}
 
 - name: password
   blueprint: {path: password}
@@ -28,40 +24,24 @@ subinstallations:
 
 - name: database
   blueprint: {path: database}
+  forward: {imports: [cluster, network]}
   imports:
-    targets: [{name: cluster, target: cluster}]
-    data:
-    - {name: network, dataRef: network}
-    - {name: password, dataRef: database-password}
+    data: [{name: password, dataRef: database-password}]
   exports:
     data: [{name: endpoint, dataRef: database}]
 
 - name: cache
   blueprint: {path: cache}
+  forward: {imports: [cluster, network]}
   imports:
-    targets: [{name: cluster, target: cluster}]
-    data:
-    - {name: network, dataRef: network}
-    - {name: megabytes, dataRef: cacheMegabytes}
+    data: [{name: megabytes, dataRef: cacheMegabytes}]
   exports:
     data: [{name: endpoint, dataRef: cache}]
 
 - name: application
   blueprint: {path: application}
+  forward: {imports: [cluster, database, cache, replicas], exports: [url]}
   imports:
-    targets: [{name: cluster, target: cluster}]
     data:
     - {name: namespace, dataRef: network, jsonPath: .namespace}
-    - {name: database, dataRef: database}
     - {name: password, dataRef: database-password}
-    - {name: cache, dataRef: cache}
-    - {name: replicas, dataRef: replicas}
-  exports:
-    data: [{name: url, dataRef: url}]
-
-exportExecutions:
-- name: default
-  type: Jinja
-  template: |
-    exports:
-      url: {{ dataobjects.url }}

@@ -75,6 +75,13 @@ class SubBlueprint(Model):
     """A blueprint that is a resource of a component version, given as cd://resources/NAME."""
 
 
+class Forward(Model):
+    imports: tuple[Name, ...] = ()
+    """Imports of the sub-Installation. Each gets the parent's import, or a sibling's export, of its name."""
+    exports: tuple[Name, ...] = ()
+    """Exports of the sub-Installation. Each goes to the siblings, and to the parent's export of its name."""
+
+
 class InstallationTemplate(Wiring):
     api_version: str = ""
     """The API version, which is landscaper.gardener.cloud/v1alpha1."""
@@ -86,6 +93,8 @@ class InstallationTemplate(Wiring):
     """The former name of this sub-Installation. It keeps what it has deployed, and its state."""
     blueprint: SubBlueprint
     """The blueprint to call."""
+    forward: Forward = Forward()
+    """A short form of `imports` and `exports`, for values that keep their name."""
 
 
 class Binding(Model):

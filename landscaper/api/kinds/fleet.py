@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, AwareDatetime, Field, WithJsonSchema
 
+from landscaper.api.kinds.history import Approved
 from landscaper.api.kinds.installation import DeletionPolicy, InstallationSpec
 from landscaper.api.meta.base import Duration, Json, Model, Resource, ShortName, our_kind, validation_rules
 from landscaper.api.meta.causes import Cause
@@ -114,6 +115,9 @@ class FleetSpec(Model):
     The controller has the default."""
     suspend: bool = False
     """If true, the Fleet changes no further members."""
+    revision: int | None = Field(None, ge=1)
+    """Takes the members back to this revision of the Fleet's history, last wave first, and keeps them there.
+    """
 
 
 class WaveStatus(Model):
@@ -138,6 +142,21 @@ class FleetRollback(Model):
     """The failure that caused the rollback."""
 
 
+class FleetRevision(Model):
+    number: int
+    """The number of the revision, counted from 1."""
+    time: datetime
+    """When the revision had reached every member."""
+    version: str = ""
+    """The version of the revision's blueprint."""
+    commit: str = ""
+    """The commit or digest of the Source that the Fleet, or else its blueprint or items, came from."""
+    changes: tuple[str, ...] = ()
+    """How the members differ from the previous revision."""
+    approvals: tuple[Approved, ...] = ()
+    """The approvals that were given for its waves."""
+
+
 class FleetStatus(ReadyStatus):
     cause: Cause | None = None
     """The deepest cause of this state, as data. The Ready condition's message is made from it."""
@@ -145,6 +164,12 @@ class FleetStatus(ReadyStatus):
     """A digest that identifies the revision being rolled out."""
     completed: str = ""
     """The last revision that reached every member."""
+    commit: str = ""
+    """The commit or digest from which the revision being rolled out comes."""
+    approvals: tuple[Approved, ...] = ()
+    """The approvals that were given since the last complete rollout."""
+    history: tuple[FleetRevision, ...] = ()
+    """The rollouts that have reached every member, oldest first."""
     progress: str = ""
     """How many members are done out of the total, such as 3/10."""
     waves: tuple[WaveStatus, ...] = ()

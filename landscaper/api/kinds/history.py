@@ -32,6 +32,17 @@ class Installed(Model):
     """What is recorded about the names of its sub-Installations."""
 
 
+class Approved(Model):
+    id: str
+    """The ID of the approval."""
+    summary: str
+    """What was approved."""
+    by: str = ""
+    """The user who approved it, as the API server authenticated them. It is empty if that is not known."""
+    time: datetime
+    """When the controller saw the approval."""
+
+
 class Revision(Model):
     number: int
     """The number of the revision, counted from 1."""
@@ -51,6 +62,12 @@ class Revision(Model):
     """A digest of what the revision has deployed and exported. A run that repeats it adds no revision."""
     only_secrets: bool = False
     """Whether only Secrets and Targets have changed since the previous revision. A rollback keeps those."""
+    commit: str = ""
+    """The commit or digest of the Source that the Installation, or else its blueprint or items, came from."""
+    approvals: tuple[Approved, ...] = ()
+    """The approvals that were given on the way to this revision."""
+    fleet_revision: int = 0
+    """For a member of a Fleet, the number of the Fleet's revision that this one was made for."""
 
 
 class Rollback(Model):

@@ -12,7 +12,7 @@ from typing import Any, Literal
 from pydantic import ConfigDict, Field
 
 from landscaper.api import names
-from landscaper.api.kinds.history import Installed, Revision, Rollback, RollbackPolicy
+from landscaper.api.kinds.history import Approved, Installed, Revision, Rollback, RollbackPolicy
 from landscaper.api.kinds.source import SourceFolder
 from landscaper.api.kinds.wiring import Wiring
 from landscaper.api.meta.base import (
@@ -207,6 +207,8 @@ class Run(Model):
     """An identifier of what was last fetched for this run from a Source or a component repository."""
     content: str = ""
     """The digest of the run's inputs without the counts of forced runs."""
+    commit: str = ""
+    """For a root, the commit or digest that its revision will record."""
     restores: int = 0
     """The number of the revision whose inputs the run uses in place of the latest ones, if any."""
     has_hooks: bool = False
@@ -256,6 +258,8 @@ class InstallationStatus(JobStatus):
     """The number of the revision with which a root Installation last succeeded."""
     history: tuple[Revision, ...] = ()
     """The revisions of a root Installation, oldest first."""
+    approvals: tuple[Approved, ...] = ()
+    """The approvals that a root has got since its last success. They then move into its history."""
     rollback: Rollback | None = None
     """The automatic rollback, if there was one. It stays set until the inputs change."""
     deletion_approved: bool = False

@@ -26,6 +26,15 @@ class PreviewInputs(Model):
     """The sensitive values that are too short to be masked in other messages."""
 
 
+class ReportedObjects(Model):
+    """The content of the Secret that `objectsRef` names. It is stored as gzipped JSON under `inputs`."""
+
+    applied: tuple[Json, ...] = ()
+    """The new and changed objects, as the API server would store them."""
+    deleted: tuple[Json, ...] = ()
+    """The `kind`, `namespace` and `name` of each object that would be pruned."""
+
+
 class DeployItemPreviewSpec(Model):
     item: DeployItemSpec
     """The spec that the DeployItem would have."""
@@ -37,6 +46,8 @@ class DeployItemPreviewSpec(Model):
     """The root Installations that would be uninstalled too. What their items want then protects nothing."""
     inputs_ref: LocalReference | None = None
     """A Secret with objects that the job would read, but that are not stored yet."""
+    reports_objects: bool = False
+    """Whether to return the objects that the job would write and that Installations can depend on."""
     ttl: Duration = "10m"
     """How long until the core controller deletes the preview. The default is 10m, and the limit is a day."""
 
@@ -90,6 +101,8 @@ class DeployItemPreviewStatus(Model):
     """A Secret with the exports that the item would have, as JSON under the key `config`. It is absent if not
     even their names are known.
     """
+    objects_ref: LocalReference | None = None
+    """A Secret with the objects that `reportsObjects` asks for."""
     unknown_exports: tuple[str, ...] = ()
     """The exports that hold "(known after apply)" in place of a value."""
 

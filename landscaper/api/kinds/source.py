@@ -4,6 +4,7 @@ from typing import Literal
 
 from landscaper.api.meta.base import (
     Duration,
+    Key,
     LocalReference,
     Model,
     Name,
@@ -33,6 +34,11 @@ class Remote(Model):
     """If true, HTTP without TLS is allowed to a host other than loopback."""
 
 
+class SecretChoice(Model):
+    secret_ref: LocalReference
+    """A Secret in the Source's namespace."""
+
+
 class SourceSpec(Model):
     model_config = validation_rules(("has(self.git) != has(self.oci)", "needs exactly one of git and oci"))
 
@@ -44,6 +50,13 @@ class SourceSpec(Model):
     """A Secret with the credentials for the git repository or the OCI registry."""
     interval: Duration = "1m"
     """How often to poll for a new revision. The default is 1m. With "none", it is polled only on request."""
+    verify: SecretChoice | None = None
+    """Public keys, of which one must have signed each revision: cosign's for OCI, and SSH or OpenPGP for git.
+    """
+    decryption: SecretChoice | None = None
+    """Private age or OpenPGP keys, with which deployers open the files that SOPS has encrypted."""
+    webhook: SecretChoice | None = None
+    """A Secret with the key `token`. A request with it to `status.webhookPath` has the Source polled."""
 
 
 class Pin(Model):
@@ -59,6 +72,8 @@ class Pin(Model):
     """Whether HTTP without TLS is allowed."""
     secret_ref: LocalReference | None = None
     """The Secret with the credentials for fetching the revision."""
+    decryption: LocalReference | None = None
+    """The Secret with the keys for the revision's encrypted files."""
 
 
 class CatalogEntry(Model):
@@ -77,6 +92,12 @@ class SourceStatus(ReadyStatus):
     """The branch or tag from which the revision in use was resolved."""
     modules: tuple[CatalogEntry, ...] = ()
     """The modules that the Source offers, if it is a catalog."""
+    earlier_revisions: tuple[str, ...] = ()
+    """The last few revisions that were in use before this one, newest first."""
+    verified_with: str = ""
+    """A digest of the keys with which the revision in use was verified."""
+    webhook_path: str = ""
+    """The path for webhooks, at the controller's `--receiver-address`."""
 
 
 class Source(Resource):
@@ -90,6 +111,10 @@ class Source(Resource):
     """Where to fetch the files from, and how often."""
     status: SourceStatus = SourceStatus()
     """The revision in use."""
+
+
+def webhook_path(key: Key) -> str:
+    return f"/hooks/{key.namespace}/{key.name}"
 
 
 class SourceFolder(Model):

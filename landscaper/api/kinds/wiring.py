@@ -18,7 +18,8 @@ class DataImport(Model):
             "[has(self.dataRef) && self.dataRef != '', has(self.secretRef), has(self.configMapRef)]"
             ".exists_one(given, given)",
             "needs exactly one of dataRef, secretRef and configMapRef",
-        )
+        ),
+        ("!has(self.__namespace__) || has(self.dataRef)", "can have a namespace only with dataRef"),
     )
 
     name: Name
@@ -27,6 +28,8 @@ class DataImport(Model):
     """The key of the DataObject to import. In a sub-Installation, it names an import of the parent or an
     export of a sibling.
     """
+    namespace: str = Field("", pattern=r"^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)?$")
+    """For a root, the namespace in which `dataRef` is looked up. An ExportGrant there must allow it."""
     secret_ref: KeyReference | None = None
     """A Secret to import, which is read as YAML. The value is treated as sensitive."""
     config_map_ref: KeyReference | None = None

@@ -54,6 +54,8 @@ class Reason(StrEnum):
     DELETE_HOOK_FAILED = "DeleteHookFailed"
     FETCH_FAILED = "FetchFailed"
     SOURCE_FAILED = "SourceFailed"
+    SEND_FAILED = "SendFailed"
+    VERIFICATION_FAILED = "VerificationFailed"
     SYNC_FAILED = "SyncFailed"
     INTERRUPTED = "Interrupted"
     ORPHANED = "Orphaned"

@@ -23,6 +23,8 @@ _NEEDED_BY_WORKLOADS = {
     *("Role", "ClusterRole", "PriorityClass", "StorageClass", "RuntimeClass", "IngressClass"),
 }
 _BINDINGS = {"RoleBinding", "ClusterRoleBinding"}
+# These must not start on the old values of what they import.
+_IMPORTERS = {"Installation", "Fleet", "Module"}
 # These route API requests to pods. They come last, because they could block the creation of those pods.
 _INTERCEPTORS = {*WEBHOOK_KINDS, "APIService"}
 
@@ -105,7 +107,9 @@ class Desired:
     @property
     def stage(self) -> int:
         """The object's place in the apply order. Lower stages are applied first."""
-        stages = ({CRD.name, NAMESPACE.name}, _NEEDED_BY_WORKLOADS, _BINDINGS, set[str](), _INTERCEPTORS)
+        if self.kind.group == names.GROUP and self.kind.name in _IMPORTERS:
+            return 4
+        stages = ({CRD.name, NAMESPACE.name}, _NEEDED_BY_WORKLOADS, _BINDINGS, (), (), _INTERCEPTORS)
         return next((number for number, kinds in enumerate(stages) if self.kind.name in kinds), 3)
 
 

@@ -89,7 +89,11 @@ class Applier:
         definitions = {place: live for place, live in done.items() if place[0] == CRD}
         await wait_until_ready(self.context.client, definitions, self.context.progress)
         applied |= done
-        return [each for each in results if isinstance(each, tuple)]
+        refused = [each for each in results if isinstance(each, tuple)]
+        # Landscaper's webhook refuses to drop an export until its importers have been changed.
+        if done and refused and all(error.reason == names.REFUSED for _, error in refused):
+            return await self._apply_stage([one for one, _ in refused], applied)
+        return refused
 
     async def _apply_despite(
         self, refused: list[Refusal], later: list[Desired], applied: dict[Located, Json]

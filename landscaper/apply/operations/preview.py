@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from landscaper.api import names
 from landscaper.api.kinds.preview import Action
 from landscaper.api.meta.base import Json, Key
 from landscaper.apply.model.desired import Desired, Owner
@@ -44,13 +45,22 @@ class ObjectPreview:
     after: Json
 
 
-async def preview_object(context: Context, updater: Updater, desired: Desired) -> ObjectPreview:
-    """Returns what a job would do to one object. The context and the updater must have a dry-run client."""
+async def preview_object(
+    context: Context, updater: Updater, is_simulated: bool, desired: Desired
+) -> ObjectPreview:
+    """Returns what a job would do to one object. The context and the updater must have a dry-run client.
+
+    With `is_simulated`, the plan goes on with the object. It then finds what Landscaper's webhook would
+    refuse, and unlike the webhook it sees the other objects too.
+    """
     for _ in range(_TRIES):
         with suppress(Conflict):
             try:
                 return await _preview_once(context, updater, as_finished(desired))
             except ApiError as error:
+                if is_simulated and error.reason == names.REFUSED:
+                    live = await updater.read(desired)
+                    return ObjectPreview(desired, "update" if live else "create", live, desired.body)
                 message = f"{desired.entry.identity}: {error}"
                 if error.refused and (
                     not holds_unknown(desired.body) or _changes_known_immutable(error, desired)

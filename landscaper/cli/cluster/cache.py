@@ -11,7 +11,6 @@ from functools import partial
 from typing import NoReturn, TypeVar
 
 from landscaper.api import names
-from landscaper.api.builtin import ConfigMap, Secret
 from landscaper.api.kinds.data import Target
 from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.fleet import Fleet
@@ -24,7 +23,16 @@ from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase, ReadyStatus
 from landscaper.cli.cluster.session import NOT_INSTALLED
 from landscaper.controllers.responder import Responder
-from landscaper.engine.core.landscape import OBSERVED, TOP_LEVEL_KINDS, Landscape, TopLevel, TypedKey, View
+from landscaper.engine.core.landscape import (
+    CACHED,
+    METADATA_ONLY,
+    OBSERVED,
+    TOP_LEVEL_KINDS,
+    Landscape,
+    TopLevel,
+    TypedKey,
+    View,
+)
 from landscaper.engine.core.outcomes import Waiting
 from landscaper.engine.core.requests import (
     ExternalRequest,
@@ -204,6 +212,7 @@ async def cached_landscape(
     """Yields a filled cache. If `live` is False, it lists the objects once and opens no watch."""
     workers, tasks = Workers(), list[asyncio.Task[NoReturn]]()
     cache = LandscapeCache(Responder(client, workers))
+    cache.landscape.has_namespace = lambda other: namespace in ("", other)
 
     async def start(informer: Informer) -> None:
         tasks.append(running := asyncio.create_task(informer.run()))
@@ -219,7 +228,7 @@ async def cached_landscape(
             model.kind,
             partial(cache.observe, model),
             namespace,
-            metadata_only=model in (Secret, ConfigMap),
+            metadata_only=model in METADATA_ONLY,
             is_fatal=lambda *_: not informer.synced.is_set(),
         )
         try:
@@ -232,7 +241,9 @@ async def cached_landscape(
             cache.complete = False
 
     try:
-        await each(follow, (*TOP_LEVEL_KINDS, DeployItem) if statuses_only else OBSERVED)
+        await each(
+            follow, (*TOP_LEVEL_KINDS, DeployItem) if statuses_only else OBSERVED if namespace else CACHED
+        )
         yield cache
     finally:
         await stop(tasks)

@@ -4,33 +4,37 @@ It gives the engine's Planner the live objects, the files as the API server woul
 deployers' previews of the jobs that would run.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
 from landscaper.api import names
-from landscaper.api.builtin import CRD, ConfigMap, Secret, content_of, encoded_data
+from landscaper.api.builtin import CRD, Secret, content_of, encoded_data
 from landscaper.api.kinds.source import Source
 from landscaper.api.meta.base import Json, Resource
 from landscaper.api.meta.status import Phase
 from landscaper.apply.operations.update import changed_fields
 from landscaper.cli.cluster.apply import MANAGER, is_refusal, refusal_text, with_namespace
+from landscaper.cli.cluster.live_objects import LiveObjects
 from landscaper.cli.cluster.schemas import published_schemas
 from landscaper.cli.cluster.session import NOT_INSTALLED
 from landscaper.cli.files.objects import Loaded
 from landscaper.controllers.external import ExternalResponder
 from landscaper.controllers.previewer import Previewer
 from landscaper.controllers.responder import Responder
-from landscaper.engine.core.landscape import OBSERVED, Landscape
+from landscaper.engine.core.landscape import Landscape
 from landscaper.engine.inputs.sources import is_observed
+from landscaper.engine.module.catalog import index_of
 from landscaper.engine.simulation.cluster import MODELS
 from landscaper.engine.simulation.configs import config_checks, with_config_findings
-from landscaper.engine.simulation.plan import FileChange, Plan, plan_of
+from landscaper.engine.simulation.local_sources import local_pin
+from landscaper.engine.simulation.plan import FileChange, Plan, plan_of, without_idle_runs
 from landscaper.engine.simulation.planner import Planner
 from landscaper.engine.validation.admission import review
-from landscaper.formats.errors import BadInput, located
+from landscaper.formats.errors import BadInput, located, suggestion
+from landscaper.formats.folders import Folder
 from landscaper.formats.values import merged
 from landscaper.kube.client import Client, key_of
 from landscaper.kube.errors import ApiError, NotFound, UnknownKind
@@ -38,7 +42,7 @@ from landscaper.runtime.tasks import each
 from landscaper.runtime.workers import Workers
 from landscaper.sources.access import AccessPolicy
 from landscaper.sources.errors import Unavailable
-from landscaper.sources.fetcher import Fetcher
+from landscaper.sources.fetcher import Fetcher, pin_without_revision
 
 T = TypeVar("T")
 
@@ -61,19 +65,28 @@ class _DryRun:
 
 
 async def make_plan(
-    client: Client, loaded: list[Loaded], previewer: Previewer, access_policy: AccessPolicy
+    client: Client,
+    loaded: list[Loaded],
+    previewer: Previewer,
+    access_policy: AccessPolicy,
+    local: Mapping[str, Folder] = {},
 ) -> Plan:
+    """`local` has the folders that stand for Sources, by the Sources' names."""
     dry_runs = await each(partial(_dry_run, client, loaded), loaded)
     planner = Planner()
-    namespaces = sorted({key_of(tried.obj).namespace for tried in dry_runs if _is_input(tried.obj)})
-    for namespace in namespaces:
-        await _load(client, namespace, planner)
+    live = LiveObjects(client, planner)
     changed = [tried for tried in dry_runs if tried.change and _is_input(tried.obj)]
     inputs = [tried.obj for tried in changed]
+    await live.load_for(
+        (tried.obj for tried in dry_runs if _is_input(tried.obj)), [client.connection.namespace] * bool(local)
+    )
     for obj in inputs:
         planner.apply(obj)
+    known = {source.name for source in planner.cluster.all(Source)}
+    for name in local.keys() - known:
+        raise BadInput(f'--source: there is no Source "{name}"{suggestion(name, known)}')
     fetcher = Fetcher(client.dry_run(inputs), access_policy)
-    await _pin_sources(fetcher, planner)
+    await _pin_sources(fetcher, planner, local)
     async with AsyncExitStack() as cleanup:
         workers, external = Workers(), ExternalResponder(fetcher)
         cleanup.push_async_callback(workers.close)
@@ -85,14 +98,27 @@ async def make_plan(
             return await responder.resolve(lambda _: call(), planner.cluster.responses)
 
         while requests := await resolved(planner.advance):
-            for request, response in zip(requests, await each(previewer.preview, requests), strict=True):
+            responses = await each(previewer.preview, requests)
+            # The root `bootstrap` reports the objects that it would write, and the plan goes on with them.
+            written = [obj for response in responses for obj in response.objects.applied]
+            await live.load_for(
+                written, (obj["namespace"] for one in responses for obj in one.objects.deleted)
+            )
+            for request, response in zip(requests, responses, strict=True):
                 planner.finish(request, response)
+            if written:
+                inputs += written
+                await _pin_sources(
+                    Fetcher(client.dry_run(inputs), access_policy, fetcher.cache), planner, local
+                )
         plan = await resolved(partial(plan_of, planner))
+        plan.warnings.extend(live.warnings)
         applied = (tried.obj for tried in dry_runs)
-        schemas = await published_schemas(client, namespaces, applied, plan.warnings)
+        schemas = await published_schemas(client, sorted(live.namespaces), applied, plan.warnings)
         checks = await resolved(partial(config_checks, planner, schemas))
         found = {check: await workers.call(check.function, check.argument) for check in checks}
         plan = with_config_findings(plan, planner, found)
+    plan = without_idle_runs(plan) if local else plan
     return plan.replace(objects=tuple(tried.change for tried in dry_runs if tried.change))
 
 
@@ -171,24 +197,19 @@ async def _require_admission(responder: Responder, planner: Planner, changed: li
         raise BadInput("\n".join(each.refusal for each in refused))
 
 
-async def _load(client: Client, namespace: str, planner: Planner) -> None:
-    for model in OBSERVED:
-        async for page in client.pages(model.kind, namespace, metadata_only=model in (Secret, ConfigMap)):
-            for obj in page["items"]:
-                planner.load(obj)
-
-
-async def _pin_sources(fetcher: Fetcher, planner: Planner) -> None:
+async def _pin_sources(fetcher: Fetcher, planner: Planner, local: Mapping[str, Folder]) -> None:
     """Resolves the revision of new and changed Sources. The others keep the one that the controller found."""
     for source in planner.cluster.all(Source):
-        if is_observed(source):
-            continue
-        with located(f'Source "{source.name}"'):
-            try:
-                pin, _ = await fetcher.latest(source)
-            except Unavailable as error:
-                raise BadInput(str(error)) from None
-        status = source.status.replace(
-            observed_generation=source.metadata.generation, phase=Phase.SUCCEEDED, pin=pin
-        )
-        planner.resolve(source, status)
+        status = source.status.replace(observed_generation=source.metadata.generation, phase=Phase.SUCCEEDED)
+        if folder := local.get(source.name):
+            pin = local_pin(pin_without_revision(source), folder)
+            planner.local[pin.revision] = folder
+            planner.resolve(source, status.replace(pin=pin, modules=index_of(folder)))
+        elif not is_observed(source):
+            with located(f'Source "{source.name}"'):
+                try:
+                    pin, _ = await fetcher.latest(source)
+                    await fetcher.verify(source, pin)
+                except Unavailable as error:
+                    raise BadInput(str(error)) from None
+            planner.resolve(source, status.replace(pin=pin))

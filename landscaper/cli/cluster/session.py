@@ -4,6 +4,7 @@ import asyncio
 import functools
 import sys
 from collections.abc import Callable, Coroutine, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -118,9 +119,9 @@ def typed_keys(resources: Iterable[Resource]) -> list[TypedKey]:
     return [(type(each), each.key) for each in resources]
 
 
-async def named_root(client: Client, path: str) -> Installation:
-    (installation,) = await named_installations(client, [path])
-    if installation.parent:
+async def named_root_or_fleet(client: Client, path: str) -> Installation | Fleet:
+    (installation,) = await named_installations_or_fleets(client, [path])
+    if isinstance(installation, Installation) and installation.parent:
         raise BadInput(
             f"revisions are those of a whole tree; name its root, {installation.path.partition('/')[0]}"
         )
@@ -132,6 +133,19 @@ async def listed(client: Client, model: type[R], namespace: str) -> list[R]:
         return [model.model_validate(obj) for obj in await client.list_all(model.kind, namespace)]
     except NotFound:
         raise BadInput(NOT_INSTALLED) from None
+
+
+async def namespace_to_load(client: Client, namespace: str, subjects: list[TypedKey]) -> str:
+    """The root `bootstrap` applies roots in any namespace. To follow it there, all are loaded, if allowed."""
+    key = Key(namespace, names.BOOTSTRAP_NAME)
+    if not namespace or (subjects and (Installation, key) not in subjects):
+        return namespace
+    with suppress(ApiError):
+        root = await client.get(Installation.kind, key)
+        if root and names.BOOTSTRAP in (root["metadata"].get("labels") or ()):
+            await client.list_all(Installation.kind, "", {"fieldSelector": f"metadata.name={key.name}"})
+            return ""
+    return namespace
 
 
 async def annotate(client: Client, subject: Resource, annotation: str, value: str) -> None:

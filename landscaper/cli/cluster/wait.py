@@ -7,8 +7,9 @@ from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.module import Module
 from landscaper.api.meta.status import FAILED_PHASES, Phase
 from landscaper.cli.cluster.cache import LandscapeCache, cached_landscape
+from landscaper.cli.cluster.session import namespace_to_load
 from landscaper.cli.output.printing import printable
-from landscaper.cli.output.tree import Display, forest, top_level_keys
+from landscaper.cli.output.tree import Display, forest, top_level_keys, with_applied
 from landscaper.engine.core.graph import predecessors
 from landscaper.engine.core.landscape import TopLevel, TypedKey, View
 from landscaper.formats.errors import BadInput
@@ -25,18 +26,26 @@ async def follow(
     timeout: float,
     until_gone: bool = False,
     wait_for_user: bool = True,
+    through_bootstrap: bool = True,
 ) -> None:
     """Waits for the subjects, or for all top-level objects if there are none.
 
     It raises BadInput on a timeout, or on a failure once nothing else is in progress. If `wait_for_user` is
     True, it keeps waiting while somebody could still supply a missing import or an approval.
     """
-    async with cached_landscape(client, namespace) as cache:
+    through_bootstrap &= not until_gone
+    loaded = await namespace_to_load(client, namespace, subjects) if through_bootstrap else namespace
+    async with cached_landscape(client, loaded) as cache:
+
+        def awaited() -> list[TypedKey]:
+            named = subjects or top_level_keys(cache.landscape, namespace)
+            return with_applied(cache.landscape, named) if through_bootstrap else named
+
         with Display(with_namespaces=not namespace) as display, suppress(TimeoutError):
             async with asyncio.timeout(timeout or None):
                 while True:
                     cache.changed.clear()
-                    chosen = subjects or top_level_keys(cache.landscape)
+                    chosen = awaited()
                     remaining = list(filter(cache.get, chosen))
                     done = not remaining if until_gone else await cache.have_succeeded(chosen)
                     stuck = (
@@ -44,24 +53,23 @@ async def follow(
                         and (not wait_for_user or _has_failure(cache, chosen, until_gone))
                         and await cache.is_at_rest()
                     )
-                    display.show(forest(cache.landscape, subjects))
+                    display.show(forest(cache.landscape, subjects, namespace))
                     if done:
                         return
                     if stuck:
                         raise BadInput(_causes(cache, chosen, until_gone))
                     await _next_change(cache)
-        raise BadInput(
-            f"timed out\n{_causes(cache, subjects or top_level_keys(cache.landscape), until_gone)}"
-        )
+        raise BadInput(f"timed out\n{_causes(cache, awaited(), until_gone)}")
 
 
 async def watch(client: Client, namespace: str, subjects: list[TypedKey], with_namespaces: bool) -> None:
     """Shows the status tree and its changes until it is cancelled."""
-    async with cached_landscape(client, namespace, statuses_only=True) as cache:
+    loaded = await namespace_to_load(client, namespace, subjects)
+    async with cached_landscape(client, loaded, statuses_only=True) as cache:
         with Display(with_namespaces) as display:
             while True:
                 cache.changed.clear()
-                display.show(forest(cache.landscape, subjects))
+                display.show(forest(cache.landscape, subjects, namespace))
                 await _next_change(cache)
 
 

@@ -12,17 +12,24 @@ from landscaper.kube.client import Client
 
 
 @click.command()
-@options.files()
+@options.files(required=False)
+@options.kustomizations
 @options.waiting(default=False)
 @connected
 async def command(
-    client: Client, paths: tuple[str, ...], recursive: bool, wait: bool, timeout: float
+    client: Client,
+    paths: tuple[str, ...],
+    recursive: bool,
+    kustomizations: tuple[str, ...],
+    wait: bool,
+    timeout: float,
 ) -> None:
     """Creates or updates the objects in files. A root's blueprint.path is packed into its Installation.
 
     --wait waits for the Installations in the files, or without any, for all of the namespace.
     """
-    applied = await apply_files(client, load_objects(paths, recursive))
+    options.require_input(paths, kustomizations)
+    applied = await apply_files(client, load_objects(paths, recursive, kustomizations))
     if wait:
         subjects: list[TypedKey] = [
             (model, key) for kind, key in applied for model in TOP_LEVEL_KINDS if kind == model.kind

@@ -5,7 +5,6 @@ import click
 from landscaper.api import names
 from landscaper.api.kinds.module import Module
 from landscaper.cli.cluster.session import (
-    annotate,
     completed_name,
     connected,
     named_objects,
@@ -29,5 +28,12 @@ async def command(client: Client, name: str, expected: str | None) -> None:
         raise BadInput(f"nothing in {subject.path} waits for approval")
     if expected and expected != approval.id:
         raise BadInput(f"{subject.path} now asks for {approval.id}: {printable(approval.summary)}")
-    await annotate(client, subject, names.APPROVE, approval.id)
+    if names.PARENT in subject.metadata.labels:
+        # The root keeps the history, so it gets the approval if it shows the same one.
+        (root,) = await named_objects(client, [subject.path.partition("/")[0]])
+        subject = root if root.status.pending_approval == approval else subject
+    review = await client.request("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", {})
+    by = f"{approval.id} {review['status']['userInfo']['username']}"
+    patch = {"metadata": {"annotations": {names.APPROVE: approval.id, names.APPROVED_BY: by}}}
+    await client.patch(subject.kind, subject.key, patch)
     click.echo(f"approved {approval.id}: {printable(approval.summary)}")

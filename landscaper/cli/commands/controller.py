@@ -13,7 +13,9 @@ from landscaper.cli.cluster.session import connected
 from landscaper.controllers.core import CoreController
 from landscaper.engine.core.settings import Settings, SignaturePolicy
 from landscaper.kube.client import Client
+from landscaper.runtime.service import host_and_port
 from landscaper.runtime.shards import Shard
+from landscaper.runtime.tasks import until_first
 
 
 @click.command()
@@ -45,6 +47,9 @@ from landscaper.runtime.shards import Shard
     show_default=True,
     help="Verify signatures where spec.verification asks for it, require them of all roots, or ignore them.",
 )
+@click.option(
+    "--receiver-address", metavar="HOST:PORT", help="Receive the webhooks of git hosts and registries here."
+)
 @service_options
 @connected
 async def command(
@@ -53,6 +58,7 @@ async def command(
     pickup_timeout: float,
     default_deletion_policy: DeletionPolicy,
     signature_policy: SignaturePolicy,
+    receiver_address: str | None,
     shard: Shard,
     **service: Any,
 ) -> None:
@@ -63,9 +69,16 @@ async def command(
         default_deletion_policy=default_deletion_policy,
         signature_policy=signature_policy,
     )
-    await run_service(
+    receiving = []
+    if receiver_address:
+        # The HTTP server takes memory, which a controller without a receiver need not hold.
+        from landscaper.controllers.receiver import Receiver
+
+        receiving = [Receiver(client).run(*host_and_port(receiver_address, "--receiver-address"))]
+    leading = run_service(
         client,
         f"controller{shard.suffix}",
         lambda fetcher: CoreController(client, settings, fetcher, shard).run(),
         **service,
     )
+    await until_first(leading, *receiving)

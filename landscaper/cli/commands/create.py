@@ -14,7 +14,6 @@ from landscaper.cli import options
 from landscaper.cli.cluster.cache import cached_landscape
 from landscaper.cli.cluster.observed import wait_until_observed
 from landscaper.cli.cluster.session import connected
-from landscaper.cli.files.blueprints import BLUEPRINT_FILE, folder_at, packed_folder
 from landscaper.cli.files.offline import worker_calls
 from landscaper.cli.files.values import given_values, value_options
 from landscaper.controllers.external import ExternalResponder
@@ -26,6 +25,7 @@ from landscaper.formats.errors import BadInput, suggestion
 from landscaper.formats.folders import Folder
 from landscaper.kube.client import Client
 from landscaper.sources.access import AccessPolicy
+from landscaper.sources.blueprint_folders import BLUEPRINT_FILE, folder_at, packed_folder
 from landscaper.sources.fetcher import Fetcher
 
 

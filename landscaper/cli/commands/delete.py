@@ -36,7 +36,7 @@ async def command(
         raise click.UsageError("name an Installation, or give files with -f")
     to_delete = await named_objects(client, named)
     models = {(model.kind.api_version, model.kind.name): model for model in TOP_LEVEL_KINDS}
-    for given in load_objects(paths, recursive) if paths else ():
+    for given in load_objects(paths, recursive, decrypts=False) if paths else ():
         metadata = given.obj["metadata"]
         if model := models.get((given.obj["apiVersion"], given.obj["kind"])):
             key = Key(metadata.get("namespace") or client.connection.namespace, metadata["name"])

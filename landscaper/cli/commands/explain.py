@@ -8,7 +8,14 @@ from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.causes import Reason
 from landscaper.cli import options
 from landscaper.cli.cluster.cache import cached_landscape
-from landscaper.cli.cluster.session import completed_name, connected, item_at, named_objects
+from landscaper.cli.cluster.session import (
+    completed_name,
+    connected,
+    item_at,
+    named_objects,
+    namespace_to_load,
+    typed_keys,
+)
 from landscaper.cli.output.printing import print_data, printable
 from landscaper.engine.core.landscape import View
 from landscaper.engine.describe.explain import explain, explain_owner
@@ -24,7 +31,8 @@ async def command(client: Client, name: str, output: str | None) -> None:
     if await item_at(client, name):
         name = name.strip("/").rpartition("/")[0]
     (named,) = await named_objects(client, [name])
-    async with cached_landscape(client, named.key.namespace, live=False) as cache:
+    loaded = await namespace_to_load(client, named.key.namespace, typed_keys([named]))
+    async with cached_landscape(client, loaded, live=False) as cache:
         view, named = View(cache.landscape, {}), cache.get((type(named), named.key)) or named
         found = explain(view, named) if isinstance(named, Installation) else explain_owner(view, named)
     if output:

@@ -8,7 +8,6 @@ import click
 from landscaper.api import names
 from landscaper.api.meta.base import Json
 from landscaper.cli import options
-from landscaper.cli.files.blueprints import folder_at, packed_folder
 from landscaper.cli.output.printing import printable
 from landscaper.formats import yaml
 from landscaper.formats.errors import BadInput
@@ -18,6 +17,7 @@ from landscaper.importers.flux.installations import converted
 from landscaper.importers.flux.reader import Stack
 from landscaper.sandbox.tools import program
 from landscaper.sdk.checkouts import write_folder
+from landscaper.sources.blueprint_folders import folder_at, packed_folder
 
 _OWN_TARGET = "local"
 

@@ -8,11 +8,14 @@ import click
 from landscaper.cli import options
 from landscaper.cli.cluster.plan import make_plan
 from landscaper.cli.cluster.session import connected
+from landscaper.cli.files import local_sources
 from landscaper.cli.files.objects import load_objects
+from landscaper.cli.output.plan_markdown import plan_markdown
 from landscaper.cli.output.plan_text import plan_lines
 from landscaper.cli.output.printing import print_data, printable
 from landscaper.controllers.previewer import Previewer
 from landscaper.formats.errors import BadInput
+from landscaper.formats.folders import Folder
 from landscaper.kube.client import Client
 from landscaper.sources.access import AccessPolicy
 from landscaper.sources.errors import Unavailable
@@ -31,8 +34,15 @@ class _PlanCommand(click.Command):
 
 
 @click.command(cls=_PlanCommand)
-@options.files()
-@options.output
+@options.files(required=False)
+@options.kustomizations
+@local_sources.option
+@click.option(
+    "-o",
+    "--output",
+    type=click.Choice(["json", "yaml", "markdown"]),
+    help="Print data, or a comment for a pull request.",
+)
 @click.option("--all-fields", is_flag=True, help="Also list the fields of what would be created.")
 @options.allow_local_sources
 @click.option(
@@ -49,6 +59,8 @@ async def command(
     client: Client,
     paths: tuple[str, ...],
     recursive: bool,
+    kustomizations: tuple[str, ...],
+    sources: dict[str, Folder],
     output: str | None,
     all_fields: bool,
     allow_local_sources: bool,
@@ -59,16 +71,23 @@ async def command(
 
     Exits with 0 if nothing would change, with 2 if something would, and with 1 on an error.
     """
-    loaded, previewer = load_objects(paths, recursive), Previewer(client, pickup_timeout, timeout)
+    if not (paths or kustomizations or sources):
+        raise BadInput("give what to plan with -f, -k or --source")
+    loaded = load_objects(paths, recursive, kustomizations) if paths or kustomizations else []
+    previewer = Previewer(client, pickup_timeout, timeout)
     try:
         async with asyncio.timeout(timeout or None):
-            plan = await make_plan(client, loaded, previewer, AccessPolicy(local_paths=allow_local_sources))
+            plan = await make_plan(
+                client, loaded, previewer, AccessPolicy(local_paths=allow_local_sources), sources
+            )
     except TimeoutError:
         raise BadInput("timed out; give it longer with --timeout") from None
     except Unavailable as error:
         raise BadInput(str(error)) from None
     changes = bool(plan.objects or plan.installations)
-    if output:
+    if output == "markdown":
+        click.echo(plan_markdown(plan, all_fields))
+    elif output:
         print_data({"changes": changes} | plan.model_dump(mode="json", by_alias=True), output)
     else:
         for line, colour in plan_lines(plan, all_fields):

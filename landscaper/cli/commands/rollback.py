@@ -1,14 +1,16 @@
-"""`landscaper rollback` pins a root Installation to an earlier revision, or unpins it."""
+"""`landscaper rollback` pins a root Installation or a Fleet to an earlier revision, or unpins it."""
 
 import click
 
 from landscaper.api import names
+from landscaper.api.kinds.fleet import Fleet, FleetRevision
+from landscaper.api.kinds.history import Revision
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.status import Phase
 from landscaper.cli import options
-from landscaper.cli.cluster.session import completed_name, connected, named_root, typed_keys
+from landscaper.cli.cluster.session import completed_name, connected, named_root_or_fleet, typed_keys
 from landscaper.cli.cluster.wait import follow
-from landscaper.engine.installation.revisions import revision_of
+from landscaper.engine.installation.revisions import current_revision, revision_of
 from landscaper.formats.errors import BadInput, located
 from landscaper.kube.client import Client
 
@@ -22,17 +24,18 @@ from landscaper.kube.client import Client
 async def command(
     client: Client, name: str, wanted: int | None, unpin: bool, wait: bool, timeout: float
 ) -> None:
-    """Restores a root Installation with its whole tree, and keeps it there by setting spec.revision.
+    """Restores a root Installation or a Fleet, and keeps it there by setting spec.revision.
 
     Without --to it goes to the last revision that succeeded, or if all is well, to the one before.
-    Targets and imports from Secrets keep today's values. Hooks are not undone.
+    A Fleet goes back wave by wave, last wave first. Targets and imports from Secrets keep today's values.
+    Hooks are not undone.
     """
     if wanted and unpin:
         raise click.UsageError("--to and --unpin do not go together")
-    root = await named_root(client, name)
+    root = await named_root_or_fleet(client, name)
     with located(root.path):
         if fleet := root.metadata.labels.get(names.FLEET):
-            raise BadInput(f"it follows the Fleet {fleet}; undo the change there, or set rollout.onFailure")
+            raise BadInput(f"it follows the Fleet {fleet}; roll that back")
         if root.deleting:
             raise BadInput("it is being deleted")
         number = None if unpin else revision_of(root, wanted or _default_revision(root)).number
@@ -47,14 +50,18 @@ async def command(
         await follow(client, root.key.namespace, typed_keys([root]), timeout)
 
 
-def _default_revision(root: Installation) -> int:
-    status = root.status
-    if not status.revision:
+def _default_revision(root: Installation | Fleet) -> int:
+    current = current_revision(root)
+    if not current:
         raise BadInput("it has never succeeded, so there is nothing to go back to")
-    if status.phase != Phase.SUCCEEDED:
-        return status.revision
-    if not (earlier := [each.number for each in status.history if each.number < status.revision]):
-        raise BadInput(f"it is on revision {status.revision}, and its history has none before that")
+    if root.status.phase != Phase.SUCCEEDED:
+        return current
+    history: list[Revision | FleetRevision] = [*root.status.history]
+    if not (earlier := [each.number for each in history if each.number < current]):
+        raise BadInput(f"it is on revision {current}, and its history has none before that")
+    if isinstance(root, Fleet):
+        return earlier[-1]
+    status = root.status
     # A rollback keeps today's secrets, so going back over nothing but a rotation would change nothing.
     real = [
         each.number for each in status.history if each.number <= status.revision and not each.only_secrets

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from landscaper.cli import options
-from landscaper.cli.files.blueprints import BLUEPRINT_FILE, packed_folder
+from landscaper.cli.files import local_sources
 from landscaper.cli.files.offline import offline_objects, print_findings, worker_calls
 from landscaper.cli.files.schemas import offline_schemas
 from landscaper.cli.output.printing import counted, print_data
@@ -14,10 +14,14 @@ from landscaper.engine.simulation.offline import render_offline
 from landscaper.engine.validation.configs import unchecked
 from landscaper.engine.validation.static_checks import BlueprintCall, check_call
 from landscaper.formats.errors import BadInput
+from landscaper.formats.folders import Folder
+from landscaper.sources.blueprint_folders import BLUEPRINT_FILE, packed_folder
 
 
 @click.command()
-@options.files()
+@options.files(required=False)
+@options.kustomizations
+@local_sources.option
 @options.namespace
 @options.output
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
@@ -33,6 +37,8 @@ from landscaper.formats.errors import BadInput
 def command(
     paths: tuple[str, ...],
     recursive: bool,
+    kustomizations: tuple[str, ...],
+    sources: dict[str, Folder],
     namespace: str | None,
     output: str | None,
     strict: bool,
@@ -43,12 +49,16 @@ def command(
     A blueprint's folder can also be checked by itself. The items' configurations are checked against the
     schemas of the installed deployers, of those in the files, and of those that --schema names.
     """
+    options.require_input(paths, kustomizations)
     folders = {path: _blueprint_folder(Path(path)) for path in paths}
     others = [path for path, folder in folders.items() if not folder]
-    objects, warnings = offline_objects(others, recursive, namespace) if others else [], list[str]()
+    objects = (
+        offline_objects(others, recursive, namespace, kustomizations) if others or kustomizations else []
+    )
+    warnings = list[str]()
     schemas = offline_schemas(given_schemas, objects, warnings)
     with worker_calls() as call:
-        result = render_offline(objects, call, schemas)
+        result = render_offline(objects, call, schemas, sources=sources)
         result.warnings += warnings
         for folder in filter(None, folders.values()):
             files = packed_folder(folder)
@@ -73,7 +83,9 @@ def command(
         if valid:
             counts = counted(result.installations, "Installation"), counted(len(result.items), "DeployItem")
             click.echo(
-                f"valid: {', '.join(counts)}" if others else "valid, as far as that shows without its imports"
+                f"valid: {', '.join(counts)}"
+                if objects
+                else "valid, as far as that shows without its imports"
             )
     return 0 if valid else 1
 

@@ -12,11 +12,19 @@ from landscaper.api.builtin import content_of
 from landscaper.api.meta.base import Json
 from landscaper.api.meta.parsing import Locate, dotted, parse
 from landscaper.api.rules import violations
-from landscaper.cli.files.blueprints import BLUEPRINT_FILE, folder_at, packed_folder
+from landscaper.cli.files import programs
 from landscaper.formats import yaml
 from landscaper.formats.errors import BadInput, located, suggestion
 from landscaper.formats.folders import decoded
 from landscaper.formats.versions import parse_range
+from landscaper.sources.blueprint_folders import (
+    BLUEPRINT_FILE,
+    blueprint_path,
+    folder_at,
+    packed_folder,
+    with_inline_blueprint,
+)
+from landscaper.sources.sops import is_encrypted
 
 FILE_LIMIT = 32 * 2**20
 _SUFFIXES = (".yaml", ".yml", ".json")
@@ -43,12 +51,16 @@ class Loaded:
     """The file and line of the object, for error messages."""
 
 
-def load_objects(paths: Iterable[str], recursive: bool) -> list[Loaded]:
-    """Returns the objects in files and folders.
+def load_objects(
+    paths: Iterable[str], recursive: bool, kustomizations: Iterable[str] = (), decrypts: bool = True
+) -> list[Loaded]:
+    """Returns the objects in files and folders, and those that kustomizations build.
 
     Objects of Landscaper's kinds are validated, and a `blueprint.path` is replaced by the folder's content.
+    Those that SOPS has encrypted are decrypted with the user's keys or, without `decrypts`, left out.
     """
-    loaded = [each for path in paths for file in _files(path, recursive) for each in _objects(file)]
+    loaded = [each for path in paths for file in _files(path, recursive) for each in _in_file(file, decrypts)]
+    loaded += [each for folder in kustomizations for each in _in_kustomization(Path(folder), decrypts)]
     first: dict[object, Loaded] = {}
     for each in loaded:
         kind, metadata = each.obj["kind"], each.obj["metadata"]
@@ -63,7 +75,7 @@ def load_objects(paths: Iterable[str], recursive: bool) -> list[Loaded]:
                 f'{each.place}: the {kind} "{metadata["name"]}" is also at {first[identity].place}'
             )
     if not first:
-        raise BadInput(f"there are no objects in {', '.join(paths)}")
+        raise BadInput(f"there are no objects in {', '.join([*paths, *kustomizations])}")
     return list(first.values())
 
 
@@ -91,8 +103,33 @@ def text_of(file: Path) -> tuple[str, str]:
     return name, decoded(content, name)
 
 
-def _objects(file: Path) -> Iterator[Loaded]:
+def _in_file(file: Path, decrypts: bool) -> Iterator[Loaded]:
     name, text = text_of(file)
+    if not is_encrypted(name, text.encode()):
+        yield from _objects(name, text, file.parent)
+    elif str(file) == "-":
+        raise BadInput("standard input is encrypted with SOPS; name its file, or pipe in `sops decrypt FILE`")
+    elif decrypts:
+        yield from _objects(name, decoded(programs.decrypted(file), name), file.parent)
+
+
+def _in_kustomization(folder: Path, decrypts: bool) -> Iterator[Loaded]:
+    if not folder.is_dir():
+        raise BadInput(f"{folder} is no folder with a kustomization")
+    for document in yaml.documents(programs.kustomized(folder)):
+        obj, metadata = document.value, document.value["metadata"]
+        origin = yaml.load(metadata.get("annotations", {}).pop(programs.ORIGIN, "{}"))
+        file = programs.origin_of(origin.get("path") or origin.get("configuredIn") or ".")
+        name = f"{file} ({obj['kind']} {metadata['name']}, as built)"
+        if not metadata.get("annotations"):
+            metadata.pop("annotations", None)
+        if not is_encrypted(file.name, (text := yaml.dump(obj)).encode()):
+            yield from _objects(name, text, file.parent)
+        elif decrypts:
+            yield Loaded(programs.with_plain_values(obj, file), name)
+
+
+def _objects(name: str, text: str, base: Path) -> Iterator[Loaded]:
     try:
         documents = list(yaml.documents(text, unique_keys=True))
     except yaml.YamlError as error:
@@ -111,9 +148,9 @@ def _objects(file: Path) -> Iterator[Loaded]:
                 _check_identity(obj)
             if obj["apiVersion"] == names.API_VERSION:
                 obj = _checked(obj, locate)
-                _pack_blueprint(obj, file.parent, locate)
+                obj = _with_packed_blueprint(obj, base, locate)
                 _check_rules(obj, locate)
-                _anchor_repository(obj, file.parent)
+                _anchor_repository(obj, base)
             yield Loaded(obj, place)
 
 
@@ -188,17 +225,16 @@ def _check_rules(obj: Json, locate: Locate) -> None:
             raise BadInput(f"{locate(place)} is invalid: {error}") from None
 
 
-def _pack_blueprint(obj: Json, base: Path, locate: Locate) -> None:
-    if obj["kind"] not in ("Installation", "Fleet"):
-        return
-    place = ["spec", "template"] if obj["kind"] == "Fleet" else ["spec"]
-    spec = obj["spec"].get("template", obj["spec"])
-    if spec["blueprint"].keys() == {"path"}:
-        path = spec["blueprint"]["path"]
-        try:
-            spec["blueprint"] = {"inline": {"filesystem": packed_folder(folder_at(path, base)).to_inline()}}
-        except BadInput as error:
-            raise BadInput(f"{locate([*place, 'blueprint', 'path'])}: {error}") from None
+def _with_packed_blueprint(obj: Json, base: Path, locate: Locate) -> Json:
+    try:
+        return (
+            with_inline_blueprint(obj, packed_folder(folder_at(path, base)))
+            if (path := blueprint_path(obj))
+            else obj
+        )
+    except BadInput as error:
+        place = ["spec", "template"] if obj["kind"] == "Fleet" else ["spec"]
+        raise BadInput(f"{locate([*place, 'blueprint', 'path'])}: {error}") from None
 
 
 def _anchor_repository(obj: Json, base: Path) -> None:

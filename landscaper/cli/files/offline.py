@@ -1,15 +1,17 @@
 """Renders files without a cluster. Templates run in a worker under the same limits as in the controller."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 import click
 
+from landscaper.api.builtin import NAMESPACE
 from landscaper.api.meta.base import Json
 from landscaper.cli.files.objects import load_objects
 from landscaper.engine.simulation.offline import OfflineResult, render_offline
+from landscaper.formats.folders import Folder
 from landscaper.runtime.workers import Workers
 
 
@@ -24,17 +26,25 @@ def worker_calls() -> Iterator[Callable[[Callable[[Any], Any], Any], Any]]:
             runner.run(workers.close())
 
 
-def offline_objects(paths: Iterable[str], recursive: bool, namespace: str | None) -> list[Json]:
-    objects = [each.obj for each in load_objects(paths, recursive)]
-    for obj in objects:
+def offline_objects(
+    paths: Iterable[str], recursive: bool, namespace: str | None, kustomizations: Iterable[str] = ()
+) -> list[Json]:
+    objects = [each.obj for each in load_objects(paths, recursive, kustomizations, decrypts=False)]
+    for obj in (each for each in objects if each["kind"] != NAMESPACE.name):
         obj["metadata"]["namespace"] = obj["metadata"].get("namespace") or namespace or "default"
     return objects
 
 
-def render_files(paths: Iterable[str], recursive: bool, namespace: str | None) -> OfflineResult:
-    objects = offline_objects(paths, recursive, namespace)
+def render_files(
+    paths: Iterable[str],
+    recursive: bool,
+    namespace: str | None,
+    kustomizations: Iterable[str] = (),
+    sources: Mapping[str, Folder] = {},
+) -> OfflineResult:
+    objects = offline_objects(paths, recursive, namespace, kustomizations)
     with worker_calls() as call:
-        return render_offline(objects, call)
+        return render_offline(objects, call, sources=sources)
 
 
 def print_findings(offline: OfflineResult) -> None:

@@ -31,22 +31,28 @@ def plan_lines(plan: Plan, all_fields: bool) -> Iterator[Line]:
         if not plan.errors:
             yield "No changes.", None
         return
-    for change in plan.objects:
-        yield _line(0, change.action, f"{change.kind.lower()}/{change.name}")
+    yield from object_lines(plan)
     several = len({each.namespace for each in plan.installations}) > 1
     for installation in plan.installations:
         yield "", None
-        yield from _installation(installation, several, all_fields)
+        yield from installation_lines(installation, several, all_fields)
+    # Totals would leave out all that the errors hide.
+    if not plan.errors:
+        yield from ((line, None) for line in ("", *totals(plan)))
+
+
+def object_lines(plan: Plan) -> Iterator[Line]:
+    return (_line(0, change.action, f"{change.kind.lower()}/{change.name}") for change in plan.objects)
+
+
+def totals(plan: Plan) -> Iterator[str]:
     changes = [change for each in plan.installations for item in each.items for change in item.changes]
-    if plan.errors:
-        return  # Totals would leave out all that the errors hide.
-    yield "", None
-    yield f"Installations: {_tally([each.action for each in plan.installations])}.", None
-    totals = _tally([each.action for each in changes])
+    yield f"Installations: {_tally([each.action for each in plan.installations])}."
+    deployed = _tally([each.action for each in changes])
     if unseen := sum(not item.previewed for each in plan.installations for item in each.items):
         missing = f"{unseen} {'item has' if unseen == 1 else 'items have'} no preview"
-        totals = f"{totals}; {missing}" if changes else f"unknown, as {missing}"
-    yield f"What they deploy: {totals}.", None
+        deployed = f"{deployed}; {missing}" if changes else f"unknown, as {missing}"
+    yield f"What they deploy: {deployed}."
 
 
 def _tally(actions: list[Any]) -> str:
@@ -62,7 +68,7 @@ def _line(depth: int, action: str, text: str) -> Line:
     return f"{'    ' * depth}{symbol} {text}", colour
 
 
-def _installation(plan: InstallationPlan, with_namespace: bool, all_fields: bool) -> Iterator[Line]:
+def installation_lines(plan: InstallationPlan, with_namespace: bool, all_fields: bool) -> Iterator[Line]:
     verb = {"run": " runs", "mayRun": " may run", "continue": " goes on"}.get(plan.action, "")
     verb = f" is moved from {plan.moved_from}" if plan.moved_from else verb
     name = f"{plan.namespace}:{plan.path}" if with_namespace else plan.path

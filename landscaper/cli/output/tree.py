@@ -23,6 +23,7 @@ from landscaper.api.meta.status import Approval, Phase
 from landscaper.cli.output.printing import printable
 from landscaper.engine.core.landscape import TOP_LEVEL_KINDS, Landscape, TopLevel, TypedKey, View
 from landscaper.engine.core.outcomes import outcome_of, reported_outcome
+from landscaper.engine.describe.bootstrap import applied_by
 from landscaper.engine.fleet.members import members_of
 from landscaper.engine.module.parts import parts_of
 
@@ -83,7 +84,7 @@ class Node:
         }
 
 
-def top_level_keys(landscape: Landscape) -> list[TypedKey]:
+def top_level_keys(landscape: Landscape, namespace: str = "") -> list[TypedKey]:
     """Returns the Fleets, the Modules, and the root Installations that belong to neither."""
     modules: list[Module] = [
         each for each in landscape.stores[Module].objects.values() if not each.spec.dry_run
@@ -93,16 +94,38 @@ def top_level_keys(landscape: Landscape) -> list[TypedKey]:
     taken |= {each.key for key in fleets for each in installations.lookup((names.FLEET, *key))}
     roots = [key for key, each in installations.objects.items() if not each.parent and key not in taken]
     found = {Installation: roots, Fleet: list(fleets), Module: [each.key for each in modules]}
-    return [(model, key) for model in TOP_LEVEL_KINDS for key in sorted(found[model])]
+    return [
+        (model, key)
+        for model in TOP_LEVEL_KINDS
+        for key in sorted(found[model])
+        if namespace in ("", key.namespace)
+    ]
 
 
-def forest(landscape: Landscape, subjects: Iterable[TypedKey]) -> list[Node]:
-    """Returns a tree for each subject, or for every top-level object if there are no subjects."""
-    found = (
-        landscape.stores[model].objects.get(key) for model, key in list(subjects) or top_level_keys(landscape)
-    )
+def with_applied(landscape: Landscape, subjects: list[TypedKey]) -> list[TypedKey]:
+    """Adds what the root `bootstrap` has applied, if it is among the subjects."""
+    return list(dict.fromkeys([*subjects, *_applied(landscape, subjects)]))
+
+
+def _applied(landscape: Landscape, subjects: list[TypedKey]) -> list[TypedKey]:
+    view = View(landscape, {})
+    roots = (view.get(Installation, key) for _, key in subjects if key.name == names.BOOTSTRAP_NAME)
+    return [(type(each), each.key) for root in roots for each in applied_by(view, root)]
+
+
+def forest(landscape: Landscape, subjects: Iterable[TypedKey], namespace: str = "") -> list[Node]:
+    """Returns a tree for each subject or, without any, for every top-level object of the namespace."""
+    chosen = list(subjects) or top_level_keys(landscape, namespace)
+    below = set(_applied(landscape, chosen))
+    found = (landscape.stores[model].objects.get(key) for model, key in chosen if (model, key) not in below)
+    return [_top_level(landscape, each) for each in found if each]
+
+
+def _top_level(landscape: Landscape, resource: TopLevel) -> Node:
     builders: dict[type, Callable[..., Node]] = {Installation: _installation, Fleet: _fleet, Module: _module}
-    return [builders[type(each)](landscape, each) for each in found if each]
+    node = builders[type(resource)](landscape, resource)
+    node.parts += [_top_level(landscape, each) for each in applied_by(View(landscape, {}), resource)]
+    return node
 
 
 def installations_of(landscape: Landscape, module: Module) -> dict[str, Installation]:
@@ -201,10 +224,14 @@ class Display:
 
     def show(self, roots: list[Node]) -> None:
         if self._console.is_terminal:
-            self._live.update(Group(*(self._tree(root, self._name(root)) for root in roots)), refresh=True)
+            self._live.update(
+                Group(*(self._tree(root, self._name(root, root)) for root in roots)), refresh=True
+            )
             return
         lines = {
-            (node.kind, node.key): (self._name(node), _state(node)) for root in roots for node in root.walk()
+            (node.kind, node.key): (self._name(node, root), _state(node))
+            for root in roots
+            for node in root.walk()
         }
         gone = {
             identity: (name, "Deleted")
@@ -216,8 +243,9 @@ class Display:
                 click.echo(f"{identity[0]}\t{name}\t{state}")
         self._printed = lines
 
-    def _name(self, node: Node) -> str:
-        return printable(f"{node.key.namespace}:{node.path}" if self._with_namespaces else node.path)
+    def _name(self, node: Node, above: Node) -> str:
+        is_elsewhere = self._with_namespaces or node.key.namespace != above.key.namespace
+        return printable(f"{node.key.namespace}:{node.path}" if is_elsewhere else node.path)
 
     def _tree(self, node: Node, name: str) -> Tree:
         symbol, colour = _STYLES.get(node.phase, ("◐", "yellow"))
@@ -231,9 +259,10 @@ class Display:
         # A wave shows only the number of its members that have succeeded, so that a hundred clusters fit on a
         # screen.
         shown = (part for part in node.parts if node.kind != _WAVE or part.phase != Phase.SUCCEEDED)
-        tree.children = [
-            self._tree(part, printable(part.path.removeprefix(f"{node.path}/"))) for part in shown
-        ]
+        for part in shown:
+            is_below = part.key.namespace == node.key.namespace
+            own = printable(part.path.removeprefix(f"{node.path}/")) if is_below else self._name(part, node)
+            tree.children.append(self._tree(part, own))
         return tree
 
 

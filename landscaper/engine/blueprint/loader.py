@@ -22,6 +22,7 @@ from landscaper.api.files.blueprint import (
 from landscaper.api.meta.base import Json
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.parsing import Locate, UnknownField, dotted, parse
+from landscaper.engine.blueprint.forwarding import expanded
 from landscaper.engine.blueprint.functions import NAMES
 from landscaper.engine.blueprint.schemas import Schemas
 from landscaper.formats import yaml
@@ -102,7 +103,8 @@ class LoadedBlueprint:
             self.schemas = Schemas(self.definition, folder, [*self.all_imports, *self.definition.exports])
         self.executions = {stage: list(self._load_executions(stage)) for stage in _STAGES}
         self._check_templates()
-        self.subinstallations = list(self._subinstallations())
+        self.ports = [*self.all_imports, *self.definition.exports]
+        self.subinstallations = expanded(list(self._subinstallations()), self.ports)
 
     @cached_property
     def all_imports(self) -> list[ImportDefinition]:

@@ -1,7 +1,8 @@
 """The dependency graph of Installations.
 
 The graph joins siblings: the roots of one namespace, or the children of one parent. A predecessor of an
-Installation is a sibling that it imports from or names in `dependsOn`. A successor is the reverse.
+Installation is a sibling that it imports from or names in `dependsOn`. A successor is the reverse. An
+ExportGrant also joins roots of different namespaces.
 """
 
 from collections import Counter
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, TypeVar
 from landscaper.api import names
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Key, Resource
+from landscaper.engine.core.grants import is_granted
 from landscaper.engine.core.landscape import View, spec_facet
 from landscaper.engine.core.slots import Slot, exported_slots, imported_slots
 from landscaper.formats.errors import BadInput
@@ -29,6 +31,8 @@ def exporters(view: View, slot: Slot, installation: Installation) -> list[Instal
 
     If one of them has already published the object, it keeps the slot and is returned alone.
     """
+    if not is_granted(view, slot, installation.key):
+        return []
     found = _same_run(view.find_by_spec("exports", slot), installation)
     if len(found) > 1 and (owner := publisher(view.get(slot.model, slot.key))):
         return [each for each in found if each.name == owner] or found
@@ -64,8 +68,18 @@ def successors(view: View, installation: Installation) -> list[Installation]:
     )
     for slot in exported_slots(installation):
         if publisher(view.get(slot.model, slot.key)) in (None, installation.name) or installation.parent:
-            found += view.find_by_spec("imports", slot)
+            found += granted_importers(view, slot)
     return list({each.key: each for each in found if each.key != installation.key}.values())
+
+
+def granted_importers(view: View, slot: Slot) -> list[Installation]:
+    return [each for each in view.find_by_spec("imports", slot) if is_granted(view, slot, each.key)]
+
+
+def path_from(namespace: str, installation: Installation) -> str:
+    """Returns the Installation's path for a message in `namespace`."""
+    own = installation.key.namespace
+    return installation.path if own == namespace else f"{own}:{installation.path}"
 
 
 def downstream(view: View, installation: Installation) -> list[Installation]:

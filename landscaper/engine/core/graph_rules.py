@@ -55,14 +55,15 @@ def require_no_broken_importers(view: View, installation: Installation, before: 
         if slot in kept or view.has(Installation, "exports", slot):
             continue
         if broken := importers(view, slot, installation):
+            paths = [graph.path_from(slot.key.namespace, each) for each in broken]
             raise BadInput(
                 f'it would no longer export "{imported_slots(broken[0])[slot]}", which breaks '
-                f"{listed_briefly([each.path for each in broken])}; change the importers first, "
+                f"{listed_briefly(paths)}; change the importers first, "
                 f"or annotate it with {names.ALLOW_BREAKING}=true"
             )
 
 
 def importers(view: View, slot: Slot, excluding: Installation | None = None) -> list[Installation]:
     return [
-        each for each in view.find_by_spec("imports", slot) if not each.deleting and each is not excluding
+        each for each in graph.granted_importers(view, slot) if not each.deleting and each is not excluding
     ]

@@ -13,9 +13,10 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any, TypeVar, cast, overload
 
 from landscaper.api import names
-from landscaper.api.builtin import ConfigMap, Secret
+from landscaper.api.builtin import ConfigMap, Namespace, Secret
 from landscaper.api.kinds.data import ComponentVersionOverwrites, Context, DataObject, Target
 from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.kinds.export_grant import ExportGrant
 from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.module import Module
@@ -47,9 +48,13 @@ OBSERVED: tuple[type[Resource], ...] = (
     TargetSync,
     Context,
     ComponentVersionOverwrites,
+    ExportGrant,
     Secret,
     ConfigMap,
 )
+# Whoever sees the whole cluster also caches its Namespaces.
+CACHED: tuple[type[Resource], ...] = (*OBSERVED, Namespace)
+METADATA_ONLY = (Secret, ConfigMap, Namespace)
 
 # The kinds that can be the root of a tree. Users name these in commands and wait for them.
 TopLevel = Installation | Fleet | Module
@@ -130,6 +135,8 @@ def _index(resource: Resource) -> Iterator[Hashable]:
     for label in _OWNER_LABELS:
         if label in labels:
             yield label, namespace, labels[label]
+    if isinstance(resource, TOP_LEVEL_KINDS) and names.ITEM in resource.metadata.annotations:
+        yield "applied by", resource.metadata.annotations[names.ITEM]
     if isinstance(resource, Installation):
         yield "in", namespace
         yield "named", namespace, resource.parent, resource.short_name
@@ -144,7 +151,7 @@ def _index(resource: Resource) -> Iterator[Hashable]:
             group = zlib.crc32(resource.name.encode()) % ROOT_GROUPS
             yield from (("roots", slot.key, group) for slot in imported if slot.model is Target)
         yield from (("exports", slot) for slot in exported_slots(resource))
-    elif isinstance(resource, Source | Target | TargetSync):
+    elif isinstance(resource, Source | Target | TargetSync | ExportGrant | Fleet):
         yield "in", namespace
     elif isinstance(resource, Module):
         yield "in", namespace
@@ -168,13 +175,15 @@ class Landscape:
     """Holds all watched objects, the memoized results, and the topics that each reader subscribes to."""
 
     def __init__(self) -> None:
-        self.stores: dict[type[Resource], Store[Any]] = {model: Store(_index) for model in OBSERVED}
+        self.stores: dict[type[Resource], Store[Any]] = {model: Store(_index) for model in CACHED}
         self.memos: dict[Hashable, Any] = {}
         self._shared = SharedValues()
         self.require: Callable[[type[Resource], Any], None] | None = None
         """While the stores are incomplete, this checks each key or index entry before it is read."""
         self.verifies_signatures = True
         """If not, `spec.verification` is ignored wherever inputs are gathered."""
+        self.has_namespace: Callable[[str], bool] = lambda _: True
+        """Whether a namespace was loaded. A tenant's command may not read those that it imports from."""
         self._readers: MultiMap[int, Hashable] = MultiMap()
         self._topics: dict[Hashable, array[int]] = {}
 
@@ -238,6 +247,7 @@ class View:
         self.external_request_failed = False
         """Whether a remote request failed. No watch reports a recovery, so a timer must retry it."""
         self.verifies_signatures = landscape.verifies_signatures
+        self.has_namespace = landscape.has_namespace
 
     def get(self, model: type[R], key: Key) -> R | None:
         self.topics.add(hash((model, key)))

@@ -18,6 +18,7 @@ from landscaper.api.kinds.module import Module, ModuleStatus
 from landscaper.api.meta.base import MESSAGE_LIMIT, Resource
 from landscaper.api.meta.causes import Cause, CauseObject, Reason
 from landscaper.api.meta.status import FAILED_PHASES, FINAL_PHASES, Approval, Phase, conditions_for, error_for
+from landscaper.engine.core.audit import with_approval
 from landscaper.engine.core.writes import SetStatus, Write
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput, shortened
@@ -170,6 +171,10 @@ def report(installation: Installation, outcome: Outcome, now: datetime, **change
         pending_approval=outcome.approval,
         **changes,
     )
+    if before.pending_approval and not installation.parent and "approvals" not in changes:
+        status = status.replace(
+            approvals=with_approval(before.approvals, installation, before.pending_approval, now)
+        )
     if not installation.parent and _follows_change(before, status):
         status = status.replace(last_change_time=now)
     return [] if status == before else [SetStatus(installation, _with_job_ids(installation, status, now))]

@@ -22,15 +22,21 @@ class Slot(NamedTuple):
         return f"{self.model.kind.name}/{self.key.name}"
 
 
-def slot_for(installation: Installation, model: type[DataObject] | type[Target], key: str) -> Slot:
+def slot_for(
+    installation: Installation, model: type[DataObject] | type[Target], key: str, namespace: str = ""
+) -> Slot:
     name = names.data_object_name(names.scope_of(installation.parent), key)
-    return Slot(model, Key(installation.metadata.namespace, name))
+    return Slot(model, Key((not installation.parent and namespace) or installation.metadata.namespace, name))
 
 
 def imported_slots(installation: Installation) -> dict[Slot, str]:
     """Returns the slots that the Installation imports from, each mapped to its key in the spec."""
     imports = installation.spec.imports
-    data = {slot_for(installation, DataObject, i.data_ref): i.data_ref for i in imports.data if i.data_ref}
+    data = {
+        slot_for(installation, DataObject, i.data_ref, i.namespace): i.data_ref
+        for i in imports.data
+        if i.data_ref
+    }
     return data | {slot_for(installation, Target, key): key for i in imports.targets for key in i.keys}
 
 

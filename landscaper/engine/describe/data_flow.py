@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from landscaper.api.kinds.data import DataObject, Target
+from landscaper.api.kinds.export_grant import ExportGrant
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Key
 from landscaper.engine.core import graph
@@ -67,7 +68,10 @@ def _imports(own: Installation) -> Iterator[tuple[str, str, str]]:
     for data in own.spec.imports.data:
         keyed = data.secret_ref or data.config_map_ref
         kind = "Secret" if data.secret_ref else "ConfigMap" if keyed else DataObject.kind.name
-        yield data.name, kind, keyed.name if keyed else data.data_ref
+        if data.namespace not in ("", own.key.namespace):
+            yield data.name, ExportGrant.kind.name, f"{data.namespace}:{data.data_ref}"
+        else:
+            yield data.name, kind, keyed.name if keyed else data.data_ref
     yield from ((each.name, Target.kind.name, key) for each in own.spec.imports.targets for key in each.keys)
 
 

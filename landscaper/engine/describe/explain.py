@@ -12,8 +12,9 @@ from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import FAILED_PHASES, Phase
 from landscaper.engine.core import graph
 from landscaper.engine.core.controls import controls_of
-from landscaper.engine.core.landscape import View
+from landscaper.engine.core.landscape import TopLevel, View
 from landscaper.engine.core.outcomes import reported_outcome
+from landscaper.engine.describe.bootstrap import applied_by
 
 _FIX = "Mend the blueprint or its imports, and apply or commit that. `landscaper plan -f` tries it out first."
 _WAIT = "Nothing yet: it is at work. To follow it, run: landscaper wait {root}"
@@ -76,6 +77,9 @@ class Explanation:
 
 
 def explain(view: View, start: Installation) -> Explanation:
+    unready = [each for each in applied_by(view, start) if each.status.phase != Phase.SUCCEEDED]
+    if unready and start.status.phase == Phase.SUCCEEDED:
+        return _explain_applied(view, start, unready)
     chain, seen = [_link(start, "")], {start.key}
     own = start
     while (step := _towards_cause(view, own)) and step[0].key not in seen:
@@ -119,6 +123,21 @@ def explain(view: View, start: Installation) -> Explanation:
         steps.append("For the output of its programs and pods, run: landscaper logs {path}")
     words = {"root": root.name, "path": own.path, "namespace": own.key.namespace}
     return Explanation(chain, reason, cause, [step.format(**words) for step in steps])
+
+
+def _explain_applied(view: View, bootstrap: Installation, unready: list[TopLevel]) -> Explanation:
+    """Goes on to what has failed or, failing that, to what waits for a person."""
+    first = min(
+        unready, key=lambda each: (each.status.phase not in FAILED_PHASES, not each.status.pending_approval)
+    )
+    below = explain(view, first) if isinstance(first, Installation) else explain_owner(view, first)
+    link, steps = replace(below.chain[0], relation="it applies"), below.next_steps
+    if (namespace := first.key.namespace) != bootstrap.key.namespace:
+        link, steps = (
+            replace(link, path=f"{namespace}:{link.path}"),
+            [*steps, f"Give commands the option -n {namespace}."],
+        )
+    return replace(below, chain=[_link(bootstrap, ""), link, *below.chain[1:]], next_steps=steps)
 
 
 def explain_owner(view: View, owner: Module | Fleet) -> Explanation:

@@ -6,7 +6,7 @@ from functools import cached_property, reduce
 
 from landscaper.api import names
 from landscaper.api.kinds.data import Target
-from landscaper.api.kinds.fleet import LAST_WAVE, Fleet, Member
+from landscaper.api.kinds.fleet import LAST_WAVE, Fleet, FleetStatus, Member
 from landscaper.api.kinds.installation import BlueprintLocation, Installation, SnapshotReference
 from landscaper.api.kinds.wiring import Exports, TargetImport
 from landscaper.api.meta.base import Json, Key
@@ -14,6 +14,7 @@ from landscaper.engine.blueprint.loader import reject_duplicates
 from landscaper.engine.core.graph import publisher
 from landscaper.engine.core.landscape import View, spec_facet
 from landscaper.engine.core.writes import Change, Create, Write
+from landscaper.engine.fleet.history import next_number
 from landscaper.engine.module.catalog import CLUSTER
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput
@@ -130,7 +131,7 @@ class FleetMembers:
             not own.deleting and not own.spec.revision and own.spec.values == self._values(self.members[name])
         )
 
-    def move(self, member: Member) -> Write:
+    def move(self, member: Member, status: FleetStatus) -> Write:
         """Returns the write that creates the member's Installation or updates it to the current revision."""
         fleet, own, template = self.fleet, self.installations.get(member.name), self.fleet.spec.template
         targets = template.imports.targets
@@ -152,6 +153,8 @@ class FleetMembers:
             names.FLEET_MEMBER: member.name,
             names.FLEET_CONTENT: self._common,
             names.FLEET_ROLLOUT: self.revision,
+            names.FLEET_REVISION: str(next_number(status) - (status.completed == self.revision)),
+            names.FLEET_COMMIT: status.commit,
             names.FLEET_PREVIOUS: str((own.spec.revision or own.status.revision) if own else 0),
         }
         if own:

@@ -50,7 +50,8 @@ def reconcile_fleet(view: View, key: Key, settings: Settings, now: datetime) -> 
     if writes := add_finalizer(fleet) or _retry(fleet, members):
         return Decision(writes)
     try:
-        status, writes = shared_snapshot(view, fleet, members)
+        # The way back must not depend on the template, which may be what is broken.
+        status, writes = (fleet.status, []) if fleet.spec.revision else shared_snapshot(view, fleet, members)
         if writes or status.snapshot != fleet.status.snapshot:
             return Decision([*writes, SetStatus(fleet, status)])
         fleet_members = FleetMembers(view, fleet, status.snapshot, installations)

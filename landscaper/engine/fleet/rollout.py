@@ -10,13 +10,15 @@ from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import MESSAGE_LIMIT, Key
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Approval, Phase
+from landscaper.engine.core.audit import commit_of, with_approval
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import SUCCEEDED, Outcome, most_urgent, outcome_of, report_status
-from landscaper.engine.core.writes import Change, Decision, Delete, SetStatus, annotate
+from landscaper.engine.core.writes import Change, Decision, Delete, SetStatus
+from landscaper.engine.fleet.history import after_completion, member_revision
 from landscaper.engine.fleet.members import FleetMembers
 from landscaper.engine.fleet.waves import MemberState, WaveProgress, advance
 from landscaper.engine.installation.parts.children import child_outcome
-from landscaper.engine.installation.revisions import rollback_failed
+from landscaper.engine.installation.revisions import revision_of, rollback_failed
 from landscaper.engine.installation.settled import has_succeeded
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import listed_briefly, shortened
@@ -31,7 +33,13 @@ class Rollout:
     decision: Decision = field(default_factory=Decision)
 
     def reconcile(self) -> Decision:
-        fleet, revision, before = self.fleet_members.fleet, self.fleet_members.revision, self.status
+        fleet, revision = self.fleet_members.fleet, self.fleet_members.revision
+        if fleet.spec.revision:
+            return self._pin(fleet.spec.revision)
+        if revision != self.status.revision:
+            commit = commit_of(self.fleet_members.view, fleet, self.status.sources)
+            self.status = self.status.replace(commit=commit)
+        before = self.status
         approved = {each.name for each in before.waves if each.approved == revision}
         states = list(self._member_states())
         progress = advance(self._waves(self.waits_between_waves), states, approved, self.now)
@@ -41,9 +49,9 @@ class Rollout:
         if active and approval and fleet.metadata.annotations.get(names.APPROVE) == approval.id:
             # The annotation is removed, so that an identical request later needs a new approval.
             waves = self._wave_statuses(progress, {*approved, active.wave.name})
-            return Decision(
-                [SetStatus(fleet, before.replace(waves=waves)), *annotate(fleet, names.APPROVE, None)]
-            )
+            approvals = with_approval(before.approvals, fleet, approval, self.now)
+            removal = Change(fleet, annotations={names.APPROVE: None, names.APPROVED_BY: None})
+            return Decision([SetStatus(fleet, before.replace(waves=waves, approvals=approvals)), removal])
         if active and not rollback and (cause := self._rollback_cause(active)):
             return Decision(
                 [SetStatus(fleet, before.replace(rollback=FleetRollback(revision=revision, cause=cause)))]
@@ -60,6 +68,35 @@ class Rollout:
             left=tuple(left),
             rollback=rollback,
             pending_approval=approval,
+        )
+        if not active and not rollback and (before.completed != revision or not before.history):
+            status = after_completion(fleet, status, self.fleet_members.installations.values(), self.now)
+        self.decision.writes += report_status(fleet, status, outcome, self.now)
+        return self.decision
+
+    def _pin(self, number: int) -> Decision:
+        """Takes the members back to a revision of the Fleet. Those that did not have it stay as they are."""
+        fleet, installations = self.fleet_members.fleet, self.fleet_members.installations
+        revision_of(fleet, number)
+        found = {
+            name: member_revision(own, number) for name, own in installations.items() if not own.deleting
+        }
+        wanted = {name: each.number for name, each in found.items() if each}
+        states = [each for each in self._member_states() if each.name in wanted]
+        progress, outcome = self._restore(states, wanted, f"to revision {number}")
+        if not outcome:
+            others = sorted(found.keys() - wanted.keys())
+            detail = f"it stays on revision {number}"
+            detail += f", except for {listed_briefly(others)}, with no revision that old" * bool(others)
+            advice = f"To follow its spec again, run: landscaper rollback {fleet.name} --unpin"
+            outcome = outcome_of(fleet, Phase.SUCCEEDED, Reason.PINNED, detail, next_action=advice)
+        done = sum(member.done for wave in progress for member in wave.members)
+        status = self.status.replace(
+            completed="",
+            progress=f"{done}/{len(states)}",
+            waves=self._wave_statuses(progress[::-1], set()),
+            rollback=None,
+            pending_approval=None,
         )
         self.decision.writes += report_status(fleet, status, outcome, self.now)
         return self.decision
@@ -128,7 +165,9 @@ class Rollout:
         for name in () if fleet.spec.suspend else active.moves:
             member = fleet_members.members.get(name)
             self.decision.writes.append(
-                fleet_members.move(member) if member else Delete(fleet_members.installations[name])
+                fleet_members.move(member, self.status)
+                if member
+                else Delete(fleet_members.installations[name])
             )
         self.decision.requeue_by(active.until)
         if approval:
@@ -179,24 +218,31 @@ class Rollout:
         )
 
     def _roll_back(self, rollback: FleetRollback, states: list[MemberState]) -> Outcome:
-        """Pins the updated members to their previous revision, taking the waves in reverse order."""
+        """Pins the members that the rollout has updated to their previous revision."""
         fleet, installations = self.fleet_members.fleet, self.fleet_members.installations
-        moved = [
-            replace(each, pending=not own.spec.revision)
-            for each in states
-            if (own := installations.get(each.name)) and self._was_moved(own) and _previous(own)
-        ]
-        progress = advance(self._waves(False)[::-1], moved, (), self.now)
+        wanted = {name: _previous(own) for name, own in installations.items() if self._was_moved(own)}
         detail = f"after this failure: {rollback.cause}"
+        _, outcome = self._restore([each for each in states if wanted.get(each.name)], wanted, detail)
+        return outcome or outcome_of(fleet, Phase.FAILED, Reason.ROLLED_BACK, f"rolled back {detail}")
+
+    def _restore(
+        self, states: list[MemberState], wanted: dict[str, int], detail: str
+    ) -> tuple[list[WaveProgress], Outcome | None]:
+        """Pins members to the wanted revisions, last wave first. The outcome is None once all have them."""
+        fleet, installations = self.fleet_members.fleet, self.fleet_members.installations
+        states = [
+            replace(each, pending=installations[each.name].spec.revision != wanted[each.name])
+            for each in states
+        ]
+        progress = advance(self._waves(False)[::-1], states, (), self.now)
         if not (active := next((each for each in progress if each.state != "Done"), None)):
-            return outcome_of(fleet, Phase.FAILED, Reason.ROLLED_BACK, f"rolled back {detail}")
-        for own in (installations[name] for name in active.moves if not fleet.spec.suspend):
-            self.decision.writes.append(
-                Change(own, {"spec": own.spec.replace(revision=_previous(own)).to_json()})
-            )
+            return progress, None
+        for name in () if fleet.spec.suspend else active.moves:
+            spec = installations[name].spec.replace(revision=wanted[name])
+            self.decision.writes.append(Change(installations[name], {"spec": spec.to_json()}))
         general = outcome_of(fleet, Phase.PROGRESSING, Reason.ROLLING_BACK, f"rolling back {detail}")
         outcome = most_urgent(general, self._unready(active))
-        return rollback_failed(outcome, detail) if outcome.failed else outcome
+        return progress, rollback_failed(outcome, detail) if outcome.failed else outcome
 
     def _wave_statuses(self, progress: list[WaveProgress], approved: set[str]) -> tuple[WaveStatus, ...]:
         return tuple(

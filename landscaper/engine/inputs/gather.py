@@ -15,14 +15,16 @@ from landscaper.api.kinds.wiring import DataImport, TargetImport, Wiring
 from landscaper.api.meta.base import Json, Key
 from landscaper.api.meta.causes import Reason
 from landscaper.engine.core import graph
+from landscaper.engine.core.grants import is_granted
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import Waiting
 from landscaper.engine.core.slots import slot_for
 from landscaper.engine.inputs.components import fetch_components
-from landscaper.engine.inputs.snapshots import Snapshot, parent_snapshot
+from landscaper.engine.inputs.snapshots import Snapshot, last_snapshot, parent_snapshot
 from landscaper.engine.inputs.sources import blueprint_from_source
 from landscaper.engine.inputs.stored_values import MAX_IMPORTED, Value, keyed_value, value_of
 from landscaper.formats import jsonpath
+from landscaper.formats.diff import UNKNOWN
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput, located
 from landscaper.formats.folders import Folder, inner_path
@@ -245,8 +247,10 @@ class ImportScope:
                 value = keyed_value(self.view, ConfigMap, namespace, wanted.config_map_ref)
             elif self.parent and wanted.data_ref in self.parent.data:
                 value = Value(self.parent.data[wanted.data_ref], wanted.data_ref in self.parent.sensitive)
+            elif wanted.namespace and not self.view.has_namespace(wanted.namespace):
+                return self._as_last_imported(wanted)
             else:
-                value = self._stored(wanted.name, DataObject, wanted.data_ref)
+                value = self._stored(wanted.name, DataObject, wanted.data_ref, wanted.namespace)
             if not wanted.json_path:
                 return self._counted(value)
             try:
@@ -254,6 +258,15 @@ class ImportScope:
             except LookupError:
                 raise BadInput(f'the value has nothing at the jsonPath "{wanted.json_path}"') from None
             return self._counted(Value(found, value.sensitive))
+
+    def _as_last_imported(self, wanted: DataImport) -> Value:
+        last, name = last_snapshot(self.view, self.installation), wanted.name
+        if not last or not last.given or wanted not in last.wiring.imports.data:
+            return Value(UNKNOWN)
+        given = last.given
+        return Value(
+            given.data.get(name, last.data.get(name)), name in given.sensitive, given.texts.get(name)
+        )
 
     def _counted(self, value: Value) -> Value:
         """Charges the value to the size of all imports. One object may be imported any number of times."""
@@ -294,8 +307,13 @@ class ImportScope:
             problem = f'{exporter.path} stays on revision {run.restores}, which does not export "{key}"'
             raise Waiting(Reason.MISSING_IMPORT, problem)
 
-    def _stored(self, name: str, model: type[DataObject] | type[Target], key: str) -> Value:
-        slot = slot_for(self.installation, model, key)
+    def _stored(
+        self, name: str, model: type[DataObject] | type[Target], key: str, namespace: str = ""
+    ) -> Value:
+        slot, own = slot_for(self.installation, model, key, namespace), self.installation.key
+        if not is_granted(self.view, slot, own):
+            problem = f'no ExportGrant in the namespace {namespace} gives "{key}" to this one'
+            raise Waiting(Reason.MISSING_IMPORT, f'import "{name}": {problem}')
         stored: DataObject | Target | None = self.view.get(slot.model, slot.key)
         exporters = graph.exporters(self.view, slot, self.installation)
         publisher = graph.publisher(stored)
@@ -303,7 +321,7 @@ class ImportScope:
             self._require_export_in_revision(exporters[0], key)
             raise Waiting(
                 Reason.WAITING_FOR_PREDECESSOR,
-                f"waiting for {exporters[0].path}",
+                f"waiting for {graph.path_from(own.namespace, exporters[0])}",
                 waiting_for=exporters[0].name,
             )
         if self.parent and not exporters:

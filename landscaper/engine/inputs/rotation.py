@@ -15,6 +15,7 @@ from landscaper.api.kinds.wiring import DataImport
 from landscaper.api.meta.base import Json, Key
 from landscaper.engine.blueprint.loader import BLUEPRINT_FILE
 from landscaper.engine.core import graph
+from landscaper.engine.core.grants import is_granted
 from landscaper.engine.core.landscape import View, spec_facet
 from landscaper.engine.core.outcomes import Waiting
 from landscaper.engine.core.slots import Slot, imported_slots, slot_for
@@ -120,8 +121,8 @@ def _is_secret(view: View, root: Installation, old: Snapshot, wanted: DataImport
     """Whether the import's value came from a Secret in the revision, or comes from one today."""
     if not wanted.data_ref:
         return bool(wanted.secret_ref)
-    slot = slot_for(root, DataObject, wanted.data_ref)
-    if _is_sealed(view, slot):
+    slot = slot_for(root, DataObject, wanted.data_ref, wanted.namespace)
+    if is_granted(view, slot, root.key) and _is_sealed(view, slot):
         return True
     if old.given:
         return wanted.name in old.given.sensitive

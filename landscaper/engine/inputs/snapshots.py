@@ -65,6 +65,8 @@ class PlannedChild(Model):
     name: str
     spec: InstallationSpec
     sealed: bool = False
+    forwards: tuple[str, ...] = ()
+    """The child's exports that the parent passes on under their names."""
     moved_from: str = Field("", exclude=True)
     """Only the start of a run needs the former name, so it is not stored."""
 

@@ -171,7 +171,7 @@ def _blockers(view: View, controls: Controls) -> list[str]:
     if blockers and all(each.deleting for each in blockers):
         # Installations in a cycle would wait for each other forever.
         blockers = [each for each in blockers if not _leads_back(view, each, installation)]
-    return sorted(each.path for each in blockers)
+    return sorted(graph.path_from(installation.key.namespace, each) for each in blockers)
 
 
 def _leads_back(view: View, successor: Installation, installation: Installation) -> bool:

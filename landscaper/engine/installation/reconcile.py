@@ -12,6 +12,7 @@ from landscaper.api.meta.base import Key
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
 from landscaper.engine.blueprint.template_requests import TemplateCall, run_templates
+from landscaper.engine.core.audit import commit_of
 from landscaper.engine.core.controls import Controls, controls_of
 from landscaper.engine.core.graph_rules import require_no_broken_importers, require_sole_exporter
 from landscaper.engine.core.landscape import View
@@ -218,6 +219,7 @@ def _start_run(
         writes.append(new_secret(installation, name, {SNAPSHOT_KEY: rendered.snapshot}))
     installed = installed_of(view, installation)
     renamed = assign_names(view, installation, installed, rendered.wanted_items, rendered.wanted_children)
+    sources = tuple(sorted({*installation.status.sources, *rendered.sources}))
     run = Run(
         number=number,
         inputs=inputs.digest,
@@ -225,13 +227,13 @@ def _start_run(
         generation=installation.metadata.generation,
         origin=inputs.blueprint_origin,
         content=inputs.content,
+        commit="" if installation.parent else commit_of(view, installation, sources),
         restores=inputs.restores,
         has_hooks=rendered.has_hooks,
         items={
             part_key(installation, renamed.items, name).name: each for name, each in rendered.items.items()
         },
     )
-    sources = tuple(sorted({*installation.status.sources, *rendered.sources}))
     changes = {"run": run, "warnings": rendered.warnings, "sources": sources, "blocked_revision": ""}
     if renamed != installed:
         changes["installed"] = renamed

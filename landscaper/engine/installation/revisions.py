@@ -6,14 +6,18 @@ there, or when a run fails and `spec.rollback.onFailure` is set. Either way, it 
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from typing import overload
 
+from landscaper.api import names
 from landscaper.api.kinds.data import Target
+from landscaper.api.kinds.fleet import Fleet, FleetRevision
 from landscaper.api.kinds.history import Revision, Rollback
 from landscaper.api.kinds.installation import Installation, Run
 from landscaper.api.kinds.wiring import Exports, Wiring
 from landscaper.api.meta.base import MESSAGE_LIMIT, Json, Key
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
+from landscaper.engine.core.audit import joined, with_approval
 from landscaper.engine.core.landscape import View, inputs_facet
 from landscaper.engine.core.outcomes import Outcome, Waiting, outcome_of
 from landscaper.engine.core.slots import exported_slots
@@ -76,8 +80,16 @@ def _gathers_same(view: View, key: Key) -> bool:
     return (inputs.digest, inputs.blueprint_origin) == (run.inputs, run.origin)
 
 
-def revision_of(installation: Installation, number: int) -> Revision:
-    history = installation.status.history
+@overload
+def revision_of(owner: Installation, number: int) -> Revision: ...
+
+
+@overload
+def revision_of(owner: Fleet, number: int) -> FleetRevision: ...
+
+
+def revision_of(owner: Installation | Fleet, number: int) -> Revision | FleetRevision:
+    history: Sequence[Revision | FleetRevision] = owner.status.history
     for revision in history:
         if revision.number == number:
             return revision
@@ -85,6 +97,13 @@ def revision_of(installation: Installation, number: int) -> Revision:
     raise BadInput(
         f"there is no revision {number}; " + (f"there are: {known}" if known else "none has succeeded")
     )
+
+
+def current_revision(owner: Installation | Fleet) -> int:
+    """Returns the number of the revision that was last reached or, for a pinned Fleet, that is wanted."""
+    if isinstance(owner, Installation):
+        return owner.status.revision
+    return owner.spec.revision or (owner.status.history[-1].number if owner.status.history else 0)
 
 
 def history_after_success(
@@ -100,6 +119,27 @@ def history_after_success(
 
     `published` holds the writes that publish the run's exports.
     """
+    fields = _with_revision(view, root, run, snapshot, sources, published, now)
+    if not (approvals := with_approval(root.status.approvals, root, root.status.pending_approval, now)):
+        return fields
+    history = tuple(
+        each.replace(approvals=joined(each.approvals, approvals))
+        if each.number == fields["revision"]
+        else each
+        for each in fields.get("history", root.status.history)
+    )
+    return fields | {"history": history, "approvals": ()}
+
+
+def _with_revision(
+    view: View,
+    root: Installation,
+    run: Run,
+    snapshot: Snapshot,
+    sources: tuple[str, ...],
+    published: Sequence[Write],
+    now: datetime,
+) -> Json:
     history = root.status.history
     if run.restores:
         return {"revision": run.restores}
@@ -125,6 +165,7 @@ def history_after_success(
             *other_changes(before, snapshot, sources),
             *map(import_changed, changed_imports(before, snapshot)),
         ]
+    of_fleet = root.metadata.annotations.get(names.FLEET_REVISION, "")
     new = Revision(
         number=history[-1].number + 1 if history else 1,
         time=now,
@@ -135,6 +176,9 @@ def history_after_success(
         changes=tuple(shortened(change, 200) for change in changes[:_CHANGES_KEPT]),
         deployed=tree.digest,
         only_secrets=only_secrets,
+        commit=run.commit
+        or next((snapshot.sources[each].revision for each in sources if each in snapshot.sources), ""),
+        fleet_revision=int(of_fleet) if of_fleet.isdecimal() else 0,
     )
     return {"revision": new.number, "history": (*history, new)[-root.spec.revision_history_limit :]}
 

@@ -43,7 +43,7 @@ def require_settled_upstream(view: View, installation: Installation) -> None:
                 continue
             if not view.memoized(is_settled, predecessor):
                 require_no_cycle(view, installation)
-                detail = f"waiting for {_described(view, predecessor)}"
+                detail = f"waiting for {_described(view, predecessor, installation.key.namespace)}"
                 raise Waiting(Reason.WAITING_FOR_PREDECESSOR, detail, waiting_for=predecessor.name)
             seen.add(predecessor)
             frontier.append(predecessor)
@@ -124,10 +124,11 @@ def parts_digest(view: View, installation: Installation) -> str:
     return digest([jobs, children], 16)
 
 
-def _described(view: View, key: Key) -> str:
+def _described(view: View, key: Key, namespace: str) -> str:
     predecessor = view.get(Installation, key)
     if not predecessor:
         return key.name
+    path = graph.path_from(namespace, predecessor)
     if predecessor.spec.suspend:
-        return f"{predecessor.path}, which is suspended"
-    return predecessor.path + (", which has failed" if predecessor.status.phase in FAILED_PHASES else "")
+        return f"{path}, which is suspended"
+    return path + (", which has failed" if predecessor.status.phase in FAILED_PHASES else "")

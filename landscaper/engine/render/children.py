@@ -13,6 +13,7 @@ from landscaper.api.kinds.installation import (
     InstallationSpec,
 )
 from landscaper.api.kinds.wiring import Imports, TargetImport, Wiring
+from landscaper.engine.blueprint.forwarding import expanded
 from landscaper.engine.blueprint.loader import LoadedBlueprint, reject_duplicates
 from landscaper.engine.core.controls import MAX_NESTING
 from landscaper.engine.core.graph import topological_order
@@ -32,7 +33,10 @@ def plan_children(
     sealed: bool,
 ) -> tuple[PlannedChild, ...]:
     """Returns the blueprint's static children and the `templated` ones, each after its dependencies."""
-    templates = [*blueprint.subinstallations, *templated]
+    templates = [
+        *blueprint.subinstallations,
+        *expanded(templated, blueprint.ports, blueprint.subinstallations),
+    ]
     if templates and inputs.path.count("/") >= MAX_NESTING - 1:
         raise BadInput(
             f"sub-Installations are nested more than {MAX_NESTING} deep; does a blueprint call itself?"
@@ -60,7 +64,11 @@ def plan_children(
         literals = spec.values or spec.import_data_mappings or spec.export_data_mappings or location.inline
         child_sealed = sealed and template.name in from_templates and bool(literals)
         planned[template.name] = PlannedChild(
-            name=template.name, moved_from=template.moved_from, spec=spec, sealed=child_sealed
+            name=template.name,
+            moved_from=template.moved_from,
+            spec=spec,
+            sealed=child_sealed,
+            forwards=template.forward.exports,
         )
     return tuple(planned[name] for name in topological_order(dependencies, "sub-Installations"))
 
@@ -126,6 +134,8 @@ def _dependencies(
     for wanted in spec.imports.data:
         if not wanted.data_ref or wanted.secret_ref or wanted.config_map_ref:
             raise BadInput(f'import "{wanted.name}" needs a dataRef; only roots read Secrets and ConfigMaps')
+        if wanted.namespace:
+            raise BadInput(f'import "{wanted.name}" names a namespace; only roots import from other ones')
     data = [("data", wanted.data_ref) for wanted in spec.imports.data]
     for kind, key in data + [("target", key) for wanted in spec.imports.targets for key in wanted.keys]:
         if (kind, key) in exporters:

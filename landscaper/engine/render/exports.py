@@ -45,7 +45,9 @@ def render_exports(arguments: ExportArguments, responses: TemplateResponses) -> 
     sensitive_values = [
         value.content for value in (*arguments.data.values(), *arguments.targets.values()) if value.sensitive
     ]
-    sealed = snapshot.sealed or bool(sensitive_values or responses.credentials)
+    pins = (item.spec.source.pin for item in snapshot.items if item.spec.source)
+    decrypts = any(pin and pin.decryption for pin in pins)
+    sealed = snapshot.sealed or decrypts or bool(sensitive_values or responses.credentials)
     blueprint = load_blueprint(snapshot.folder, snapshot.folder_name)
     ports = blueprint.definition.exports
     has_secrets = sealed or any(port.sensitive for port in ports)
@@ -69,7 +71,9 @@ def render_exports(arguments: ExportArguments, responses: TemplateResponses) -> 
             *secret_strings([sensitive_values, arguments.items] if has_secrets else []),
         ]
     ):
-        results: Json = {}
+        below = arguments.data | arguments.targets
+        forwarded = (name for child in snapshot.children for name in child.forwards if name in below)
+        results: Json = {name: below[name].content for name in forwarded}
         for execution, result in executions.run("export", values=scope, **scope):
             results |= map_result(execution, result, "exports")
         published = {export.name for export in snapshot.wiring.exports.data}

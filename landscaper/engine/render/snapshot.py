@@ -207,16 +207,18 @@ def check_exports(blueprint: LoadedBlueprint, wiring: Wiring) -> None:
         *wiring.export_data_mappings,
     ]
     targets = [port.name for port in declared if port.port_type == "target"]
+    forwarded = [name for child in blueprint.subinstallations for name in child.forward.exports]
+    may_return = blueprint.executions["export"] or blueprint.executions["subinstallation"]
     for kind, published, known in (("data", exports.data, data), ("target", exports.targets, targets)):
         for export in published:
             if export.name not in known:
                 hint = suggestion(export.name, known)
                 problem = f'the blueprint has no {kind} export "{export.name}"{hint}'
                 raise BadInput(problem, code=Reason.UNKNOWN_EXPORT, subject=export.name)
-            if not blueprint.definition.export_executions and export.name not in wiring.export_data_mappings:
+            if not may_return and export.name not in (*wiring.export_data_mappings, *forwarded):
                 raise BadInput(
                     f'no export execution returns the export "{export.name}": the blueprint needs '
-                    "exportExecutions, also to pass on what a sub-Installation exports"
+                    "exportExecutions, or a sub-Installation that lists it in forward.exports"
                 )
     reject_duplicates("export key", (export.data_ref for export in exports.data))
     reject_duplicates("export key", (export.target for export in exports.targets if export.target))

@@ -11,7 +11,7 @@ from landscaper.api.builtin import ConfigMap, Secret, content_of
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Json, Key, Model, Resource, utc_now
 from landscaper.api.meta.causes import Reason
-from landscaper.engine.core.landscape import OBSERVED, Landscape, TypedKey, View
+from landscaper.engine.core.landscape import CACHED, Landscape, TypedKey, View
 from landscaper.engine.core.requests import (
     Compute,
     Content,
@@ -31,7 +31,7 @@ T = TypeVar("T")
 
 _UNREAD = "unread"
 NOT_READ_OFFLINE = BadInput("it needs something that is not read offline", code=Reason.NOT_READ_OFFLINE)
-MODELS = {model.kind.name: model for model in OBSERVED}
+MODELS = {model.kind.name: model for model in CACHED}
 
 
 class InMemoryCluster:
@@ -54,7 +54,7 @@ class InMemoryCluster:
 
     def put(self, obj: Json) -> None:
         """Creates or replaces the object. An existing status is kept, and the metadata is merged."""
-        subject = MODELS[obj["kind"]], Key(obj["metadata"]["namespace"], obj["metadata"]["name"])
+        subject = MODELS[obj["kind"]], Key(obj["metadata"].get("namespace", ""), obj["metadata"]["name"])
         old = self.objects.get(subject, {})
         kept = {"status": old["status"]} if "status" in old else {}
         self._store(subject, obj | kept | {"metadata": old.get("metadata", {}) | obj["metadata"]})
@@ -65,7 +65,7 @@ class InMemoryCluster:
         If a Secret or ConfigMap comes without its data, reading that data raises ResponseNeeded.
         """
         model, metadata = MODELS[obj["kind"]], obj["metadata"]
-        key = Key(metadata["namespace"], metadata["name"])
+        key = Key(metadata.get("namespace", ""), metadata["name"])
         self._last_version = max(self._last_version, int(metadata["resourceVersion"]))
         self.objects[model, key] = obj | {_UNREAD: True} if model in (Secret, ConfigMap) else obj
         self._observe(model, key, model.model_validate(obj))

@@ -4,9 +4,9 @@ Every DeployItem succeeds at once, and placeholders take the place of what the f
 """
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import accumulate
+from itertools import accumulate, product
 from typing import Any
 
 import orjson
@@ -15,16 +15,18 @@ from landscaper.api import names
 from landscaper.api.builtin import ConfigMap, Secret
 from landscaper.api.kinds.data import DataObject, Target
 from landscaper.api.kinds.deployer_schema import DeployerSchema
-from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.kinds.deployitem import CONFIG_KEY, DeployItem
+from landscaper.api.kinds.export_grant import ExportGrant
 from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation
-from landscaper.api.meta.base import Json, Key, KeyReference, Resource
+from landscaper.api.kinds.source import Pin
+from landscaper.api.meta.base import Json, Key, KeyReference, ObjectReference, Resource
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
 from landscaper.engine.blueprint.mappings import check_mappings
 from landscaper.engine.core.landscape import Landscape
 from landscaper.engine.core.outcomes import reported_outcome
-from landscaper.engine.core.requests import Compute
+from landscaper.engine.core.requests import Compute, ExternalRequest, ReadSource
 from landscaper.engine.core.settings import Settings
 from landscaper.engine.core.slots import exported_slots, slot_for
 from landscaper.engine.core.writes import SetStatus
@@ -36,6 +38,7 @@ from landscaper.engine.render.exports import render_exports
 from landscaper.engine.render.items import MissingSource
 from landscaper.engine.render.snapshot import RenderArguments, Rendered
 from landscaper.engine.simulation.cluster import MODELS, InMemoryCluster
+from landscaper.engine.simulation.local_sources import local_pin, local_response
 from landscaper.engine.simulation.placeholders import (
     PLACEHOLDER_FUNCTIONS,
     TEMPLATE_MISTAKES,
@@ -53,7 +56,9 @@ from landscaper.engine.validation.configs import (
 )
 from landscaper.engine.validation.static_checks import BlueprintCall, Findings, check_call
 from landscaper.formats.compression import unpacked
+from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput
+from landscaper.formats.folders import Folder
 from landscaper.formats.masking import WORD, public_part
 from landscaper.formats.yaml import as_text
 
@@ -81,40 +86,51 @@ def render_offline(
     call: Callable[[Callable[[Any], Any], Any], Any],
     schemas: Sequence[DeployerSchema] | None = None,
     alone: bool = False,
+    sources: Mapping[str, Folder] = {},
 ) -> OfflineResult:
     """Reconciles the objects in memory, and returns the rendered DeployItems and any errors.
 
     `call(function, argument)` runs templates. It returns their result, or a BadInput. With `schemas`, the
     items' configurations are checked too. `alone` says that the objects were taken out of a larger landscape,
-    so that a Target which is not among them is unknown.
+    so that a Target which is not among them is unknown. `sources` has folders that stand for Sources.
     """
-    return _OfflineRenderer(call, schemas, alone).run(objects)
+    return OfflineRenderer(call, schemas, alone, sources).run(objects)
 
 
-class _OfflineRenderer:
+class OfflineRenderer:
     def __init__(
         self,
         call: Callable[[Callable[[Any], Any], Any], Any],
-        schemas: Sequence[DeployerSchema] | None,
-        alone: bool,
+        schemas: Sequence[DeployerSchema] | None = None,
+        alone: bool = False,
+        sources: Mapping[str, Folder] = {},
+        item_exports: Mapping[str, Json] | None = None,
     ) -> None:
+        """With `item_exports`, by the items' paths, exports are rendered from those and not from
+        placeholders.
+        """
+        self.specs: dict[str, Json] = {}
+        """The spec of each item by its path, with nothing masked."""
+        self._sources = sources
+        self._item_exports = item_exports
         self._call = call
         self._schemas = schemas
         self._schemas_by_namespace: dict[str, SchemasByType] = {}
         self._alone = alone
         self._has_placeholder_target = False
-        self._cluster = InMemoryCluster(self._compute)
-        self._cluster.respond_external = placeholder_response
-        self._cluster.landscape.verifies_signatures = False
-        self._cluster.settings = Settings(waits_between_waves=False, waits_for_other_roots=False)
-        self._result = OfflineResult(landscape=self._cluster.landscape)
+        self.cluster = InMemoryCluster(self._compute)
+        self.cluster.respond_external = self._respond_external
+        self.cluster.landscape.verifies_signatures = False
+        self.cluster.settings = Settings(waits_between_waves=False, waits_for_other_roots=False)
+        self._result = OfflineResult(landscape=self.cluster.landscape)
+        self._granting: set[str] = set()
         self._with_placeholders: set[str] = set()
         """The paths of the Installations that import a placeholder."""
         self._uncertain: set[str] = set()
         """The paths of those that failed to render, for which a placeholder may be to blame."""
 
     def run(self, objects: list[Json]) -> OfflineResult:
-        cluster, result = self._cluster, self._result
+        cluster, result = self.cluster, self._result
         for obj in objects:
             if (
                 obj["kind"] in MODELS.keys() - {"Source", "Module"}
@@ -133,6 +149,15 @@ class _OfflineRenderer:
             for obj in objects
             if (obj["apiVersion"], obj["kind"]) == (names.API_VERSION, "Module")
         ]
+        for namespace, name in product({key.namespace for _, key in cluster.objects}, self._sources):
+            status = {"observedGeneration": 1, "pin": self._pin(name).to_json()}
+            source = {
+                "kind": "Source",
+                "metadata": {"namespace": namespace, "name": name},
+                "spec": {"git": {"url": name}},
+            }
+            cluster.put(source | {"status": status})
+        self._granting = {each.key.namespace for each in cluster.all(ExportGrant)}
         exported = {slot for each in cluster.all(Installation) for slot in exported_slots(each)}
         for installation in [*cluster.all(Installation), *map(self._as_member, cluster.all(Fleet))]:
             self._prepare(installation, exported)
@@ -160,7 +185,7 @@ class _OfflineRenderer:
 
         If no Target matches the Fleet's selector, a placeholder Target is created.
         """
-        spec, cluster, template = fleet.spec, self._cluster, fleet.spec.template
+        spec, cluster, template = fleet.spec, self.cluster, fleet.spec.template
         if spec.targets and not any(
             spec.targets.matches(each.metadata.labels) for each in cluster.all(Target)
         ):
@@ -190,19 +215,42 @@ class _OfflineRenderer:
         )
 
     def _reconcile_next(self) -> None:
-        cluster = self._cluster
+        cluster = self.cluster
         if len(cluster.landscape.stores[Installation].objects) > _MAX_INSTALLATIONS:
             raise BadInput(f"these files make more than {_MAX_INSTALLATIONS} Installations")
         subject = next(iter(cluster.queued))
         item = cluster.landscape.stores[subject[0]].objects.get(subject[1])
         if isinstance(item, DeployItem) and item.status.job_open:
-            cluster.write(
-                SetStatus(
-                    item, item.status.replace(phase=Phase.SUCCEEDED, job_id_finished=item.status.job_id)
-                )
-            )
+            status = item.status.replace(phase=Phase.SUCCEEDED, job_id_finished=item.status.job_id)
+            cluster.write(SetStatus(item, status.replace(export_ref=self._stored_exports(item))))
         for write in cluster.decide(subject).writes:
             cluster.write(write)
+
+    def _stored_exports(self, item: DeployItem) -> ObjectReference | None:
+        owner = self.cluster.landscape.stores[Installation].objects.get(
+            Key(item.key.namespace, item.installation or "")
+        )
+        if not owner or not (exports := (self._item_exports or {}).get(f"{owner.path}/{item.short_name}")):
+            return None
+        key = Key(item.key.namespace, f"{item.name}-exports")
+        self.cluster.put(
+            {
+                "kind": Secret.kind.name,
+                "metadata": key._asdict(),
+                "stringData": {CONFIG_KEY: orjson.dumps(exports).decode()},
+            }
+        )
+        return ObjectReference(name=key.name)
+
+    def _pin(self, source: str) -> Pin:
+        return local_pin(placeholder_pin(source), self._sources[source])
+
+    def _respond_external(self, request: ExternalRequest) -> Any:
+        if isinstance(request, ReadSource):
+            for name, folder in self._sources.items():
+                if request.pin == self._pin(name):
+                    return local_response(folder, request)
+        return placeholder_response(request)
 
     def _prepare(self, installation: Installation, exported: set[Any]) -> None:
         """Runs the static checks, and creates placeholders for the imports that the files lack."""
@@ -224,14 +272,15 @@ class _OfflineRenderer:
             findings = Findings([f"{installation.path}: {findings}"])
         self._result.errors += findings.errors
         self._result.warnings += findings.warnings
+        self._assume_grants(installation)
         for model, key, fields in _imported_objects(installation, findings.placeholders):
-            stored = self._cluster.objects.get((model, key))
+            stored = self.cluster.objects.get((model, key))
             if (model, key) in exported or (stored and "standIn" not in stored):
                 continue
             if stored and model in (Secret, ConfigMap):
                 fields = {name: stored[name] | values for name, values in fields.items()}
             metadata = {"metadata": key._asdict(), "standIn": True}
-            self._cluster.put(
+            self.cluster.put(
                 {"apiVersion": model.kind.api_version, "kind": model.kind.name} | metadata | fields
             )
             if not stored:
@@ -243,10 +292,19 @@ class _OfflineRenderer:
             else:
                 self._has_placeholder_target = True
 
+    def _assume_grants(self, installation: Installation) -> None:
+        """Files without any grant of a namespace cannot tell what that one grants."""
+        for wanted in installation.spec.imports.data:
+            if wanted.namespace and wanted.namespace not in self._granting:
+                metadata = {"namespace": wanted.namespace, "name": digest(wanted.data_ref)}
+                spec = {"keys": [wanted.data_ref], "to": {"namespaceSelector": {}}}
+                self.cluster.put({"kind": ExportGrant.kind.name, "metadata": metadata, "spec": spec})
+
     def _compute(self, job: Compute) -> Any:
         call = job.argument
         if call.function is render_exports:
-            return self._call(job.function, replace(call, function=offline_exports))
+            lenient = replace(call, function=offline_exports)
+            return self._call(job.function, lenient if self._item_exports is None else call)
         arguments: RenderArguments = call.arguments
         inputs = arguments.inputs
         from_export = not inputs.from_exports.isdisjoint(inputs.data)
@@ -263,8 +321,12 @@ class _OfflineRenderer:
             snapshot = Snapshot.model_validate(unpacked(rendered.snapshot))
             self._result.items += _item_manifests(inputs.key, inputs.path, snapshot)
             self._check_configs(inputs, snapshot)
-            # Without Sources there are no revisions to follow.
-            return rendered._replace(snapshot=snapshot.replace(sources={}).encoded())
+            self.specs |= {
+                f"{inputs.path}/{each.name}": each.spec.to_json() for each in snapshot.items_and_hooks
+            }
+            # A placeholder is no revision to follow.
+            pins = {name: pin for name, pin in snapshot.sources.items() if name in self._sources}
+            return rendered._replace(snapshot=snapshot.replace(sources=pins).encoded())
         if isinstance(rendered, BadInput) and rendered.code == Reason.MISSPELT_FIELD:
             finding = ConfigFinding(inputs.path, (rendered.subject,), str(rendered), from_rendering=True)
             self._result.config_findings.append(finding)
@@ -289,7 +351,7 @@ class _OfflineRenderer:
         if not (schemas := {kind: known[kind] for kind in types & known.keys()}):
             return
         lineage = list(accumulate(path.split("/"), "{}/{}".format))
-        root = self._cluster.landscape.stores[Installation].objects[Key(namespace, lineage[0])]
+        root = self.cluster.landscape.stores[Installation].objects[Key(namespace, lineage[0])]
         fleet = root.metadata.labels.get(names.FLEET)
         imports_placeholder = not self._with_placeholders.isdisjoint([*lineage, fleet])
         # A parent can pass a placeholder on in `values`.
@@ -355,7 +417,7 @@ def _imported_objects(
                 {"data": keyed(data.config_map_ref, value)},
             )
         else:
-            yield *slot_for(installation, DataObject, data.data_ref), {"data": value}
+            yield *slot_for(installation, DataObject, data.data_ref, data.namespace), {"data": value}
     for target in installation.spec.imports.targets:
         kind = names.qualified_type(as_text(placeholders.get(target.name) or names.KUBERNETES_CLUSTER))
         for key in target.keys:

@@ -1,6 +1,7 @@
 """The result of `landscaper plan`: the model behind its text and JSON output, and how it is built."""
 
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import Any, Literal
 
 from pydantic import Field
@@ -125,6 +126,22 @@ def plan_of(planner: Planner) -> Plan:
     _report_modules_and_fleets(plan, planner)
     plan.warnings.extend(_ownership_conflicts(planner))
     return plan
+
+
+def without_idle_runs(plan: Plan) -> Plan:
+    """Leaves out the runs that change nothing. Any commit makes all users of its Source run."""
+
+    def changes_something(each: InstallationPlan) -> bool:
+        idle = all(item.previewed and not item.changes and item.action == "update" for item in each.items)
+        return each.action != "run" or bool(each.exports) or not idle
+
+    busy = [each for each in plan.installations if changes_something(each)]
+    paths = {
+        (each.namespace, path) for each in busy for path in accumulate(each.path.split("/"), "{}/{}".format)
+    }
+    return plan.replace(
+        installations=[each for each in plan.installations if (each.namespace, each.path) in paths]
+    )
 
 
 def _moved_items(planner: Planner, owner: Installation) -> Iterator[ItemPlan]:

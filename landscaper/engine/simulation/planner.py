@@ -17,25 +17,38 @@ import orjson
 from landscaper.api import names
 from landscaper.api.builtin import Secret, content_of, encoded_data
 from landscaper.api.kinds.data import Context, Target
-from landscaper.api.kinds.deployitem import CONFIG_KEY, DeployItem
+from landscaper.api.kinds.deployitem import CONFIG_KEY, FILES_KEY, DeployItem
 from landscaper.api.kinds.installation import Installation
-from landscaper.api.kinds.preview import DeployItemPreviewSpec, DeployItemPreviewStatus, PreviewInputs
+from landscaper.api.kinds.preview import (
+    DeployItemPreviewSpec,
+    DeployItemPreviewStatus,
+    PreviewInputs,
+    ReportedObjects,
+)
 from landscaper.api.kinds.source import Source, SourceStatus
-from landscaper.api.meta.base import Json, Key, ObjectReference
+from landscaper.api.meta.base import Json, Key, LocalReference, ObjectReference
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
 from landscaper.engine.blueprint.template_requests import TemplateCall
 from landscaper.engine.core.controls import MAX_NESTING
 from landscaper.engine.core.landscape import Landscape, TypedKey, View
-from landscaper.engine.core.requests import Compute, CreateKubeconfig, ExternalRequest, ResponseNeeded
+from landscaper.engine.core.requests import (
+    Compute,
+    CreateKubeconfig,
+    ExternalRequest,
+    ReadSource,
+    ResponseNeeded,
+)
 from landscaper.engine.core.settings import Settings
-from landscaper.engine.core.writes import SetStatus, annotate, remove_finalizers
+from landscaper.engine.core.writes import Delete, SetStatus, annotate, remove_finalizers
 from landscaper.engine.inputs.snapshots import Snapshot, last_snapshot
 from landscaper.engine.installation.parts import jobs
 from landscaper.engine.render.exports import render_exports
 from landscaper.engine.simulation.cluster import MODELS, InMemoryCluster
+from landscaper.engine.simulation.local_sources import local_response, packed_for_item
 from landscaper.engine.simulation.placeholders import placeholder_credential, planned_exports
 from landscaper.formats.diff import UNKNOWN, holds_unknown
+from landscaper.formats.folders import Folder
 
 _QUOTED_NAME = re.compile(rb'"([-.a-z0-9]{1,253})"')
 
@@ -54,6 +67,7 @@ class PreviewRequest:
 class PreviewResponse:
     status: DeployItemPreviewStatus
     exports: Json | None = None
+    objects: ReportedObjects = field(default_factory=ReportedObjects)
 
 
 @dataclass
@@ -64,6 +78,8 @@ class Planner:
     """Maps a DeployItem and one of its objects to the path of the item that would take the object over."""
     with_unknown_exports: set[Key] = field(default_factory=set)
     """The Installations whose own items or templates produce values that are known only after apply."""
+    local: dict[str, Folder] = field(default_factory=dict)
+    """The local folders that stand for Sources, by the revision of their pins."""
 
     def __post_init__(self) -> None:
         self.cluster = InMemoryCluster(self._compute)
@@ -82,7 +98,10 @@ class Planner:
     def apply(self, obj: Json) -> None:
         """Applies an object from the user's files, which must be as the API server would store it."""
         metadata = {name: obj["metadata"].get(name) or {} for name in ("labels", "annotations")}
-        self.cluster.put(obj | {"metadata": _subject_of(obj)[1]._asdict() | metadata})
+        self.cluster.put(
+            {name: each for name, each in obj.items() if name != "status"}
+            | {"metadata": _subject_of(obj)[1]._asdict() | metadata}
+        )
 
     def resolve(self, source: Source, status: SourceStatus) -> None:
         self.cluster.set_status((Source, source.key), status)
@@ -122,6 +141,12 @@ class Planner:
             for change in response.status.changes
             if change.taken_from
         }
+        for obj in response.objects.applied:
+            self.apply(obj)
+        for named in response.objects.deleted:
+            store = cluster.landscape.stores[MODELS[named["kind"]]]
+            if dropped := store.objects.get(Key(named["namespace"], named["name"])):
+                cluster.write(Delete(dropped))
         if request.spec.action == "Delete":
             for write in remove_finalizers(item):
                 cluster.write(write)
@@ -166,11 +191,21 @@ class Planner:
                 short_secrets=tuple(sorted({text for each in snapshots for text in each.short_secrets()})),
             )
         deletes = item.deleting and (not owner or jobs.goal_of(item) == jobs.DELETE_GOAL)
+        spec, source = item.spec, item.spec.source
+        if source and source.pin and (folder := self.local.get(source.pin.revision)):
+            key = Key(item.key.namespace, source.pin.revision)
+            data = encoded_data({FILES_KEY: packed_for_item(folder, source.path)})
+            files = {"apiVersion": "v1", "kind": "Secret", "metadata": key._asdict(), "data": data}
+            inputs = inputs.replace(objects=(*inputs.objects, files))
+            spec = spec.replace(source=source.replace(secret_ref=LocalReference(name=key.name)))
         return PreviewRequest(
             item,
             f"{owner.path}/{item.short_name}" if owner else item.name,
             DeployItemPreviewSpec(
-                item=item.spec, item_name=item.name, action="Delete" if deletes else "Apply"
+                item=spec,
+                item_name=item.name,
+                action="Delete" if deletes else "Apply",
+                reports_objects=names.BOOTSTRAP in item.metadata.labels,
             ),
             inputs,
         )
@@ -219,6 +254,8 @@ class Planner:
         raise ResponseNeeded(replace(job, argument=planning))
 
     def _respond_external(self, request: ExternalRequest) -> Any:
+        if isinstance(request, ReadSource) and (folder := self.local.get(request.pin.revision)):
+            return local_response(folder, request)
         if not isinstance(request, CreateKubeconfig):
             raise ResponseNeeded(request)
         self.with_unknown_exports.add(request.reader)
@@ -226,4 +263,4 @@ class Planner:
 
 
 def _subject_of(obj: Json) -> TypedKey:
-    return MODELS[obj["kind"]], Key(obj["metadata"]["namespace"], obj["metadata"]["name"])
+    return MODELS[obj["kind"]], Key(obj["metadata"].get("namespace", ""), obj["metadata"]["name"])

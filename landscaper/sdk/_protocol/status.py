@@ -47,6 +47,7 @@ class Channel:
         self.item = item
         self.uninstalls = False
         self.deleted_roots: tuple[str, ...] = ()
+        self.reports_objects = False
         self.secrets: list[str] = []
         self.unsafe_to_stop = asyncio.Lock()
 

@@ -9,13 +9,21 @@ from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 from typing import Any
 
-from landscaper.api.builtin import Secret, content_of
+from landscaper.api import names
+from landscaper.api.builtin import SECRET_SIZE_LIMIT, Secret, content_of, encoded_data
 from landscaper.api.kinds.deployitem import DeployerInfo, DeployItem, DeployItemStatus
-from landscaper.api.kinds.preview import INPUTS_KEY, DeployItemPreview, DeployItemPreviewStatus, PreviewInputs
+from landscaper.api.kinds.preview import (
+    INPUTS_KEY,
+    DeployItemPreview,
+    DeployItemPreviewStatus,
+    PreviewInputs,
+    ReportedObjects,
+)
 from landscaper.api.meta.base import Json, Key, LocalReference
 from landscaper.apply.operations.preview import Refused
 from landscaper.apply.wait.watch import selections_for, wait_until
-from landscaper.formats.compression import unpacked
+from landscaper.engine.core.landscape import CACHED
+from landscaper.formats.compression import packed, unpacked
 from landscaper.formats.diff import holds_unknown
 from landscaper.formats.durations import parse_duration
 from landscaper.formats.errors import BadInput
@@ -30,7 +38,7 @@ from landscaper.sdk._runtime.scope import Scope
 from landscaper.sdk._runtime.sealed_values import SealedValues
 from landscaper.sdk.deployer import Deployer, TryAgain, config_model, error_message
 from landscaper.sdk.job import Services
-from landscaper.sdk.preview_job import PreviewChannel, PreviewJob
+from landscaper.sdk.preview_job import Preview, PreviewChannel, PreviewJob
 from landscaper.sdk.storage import store_exports
 
 _PARALLEL_PREVIEWS = 8
@@ -92,6 +100,7 @@ class Previews:
         item, deletes = _item_of(preview, before), preview.spec.action == "Delete"
         channel = PreviewChannel(item, deletes)
         channel.deleted_roots = preview.spec.deleted_roots
+        channel.reports_objects = preview.spec.reports_objects
         channel.secrets = list(inputs.short_secrets)
         versions = (before, item) if before else (item,)
         sealed = inputs.public_words or any(each.spec.config_ref for each in versions)
@@ -107,6 +116,7 @@ class Previews:
             if not found:
                 raise TryAgain("its deployer has no previews")
             stored = await store_exports(self._services.client, preview, found.exports, even_if_empty=True)
+            objects = await self._store_objects(preview, found) if channel.reports_objects else None
         except Exception as error:
             fails = isinstance(error, BadInput | Invalid) or (isinstance(error, ApiError) and error.refused)
             return DeployItemPreviewStatus(
@@ -124,10 +134,41 @@ class Previews:
             approvals=tuple(redactor.text(summary, 1000) for summary in channel.approvals[:10]),
             destroys=(redactor.text(found.destroys, 1000),) if found.destroys else (),
             export_ref=LocalReference(name=stored.name) if stored else None,
+            objects_ref=objects,
             unknown_exports=tuple(
                 name for name, value in (found.exports or {}).items() if holds_unknown(value)
             ),
         )
+
+    async def _store_objects(self, preview: DeployItemPreview, found: Preview) -> LocalReference:
+        applied, deleted = list[Json](), list[Json]()
+        known = {(model.kind.group, model.kind.name) for model in CACHED}
+        for change in found.changes:
+            obj = change._object or {}
+            if (obj.get("group", obj.get("apiVersion", "").rpartition("/")[0]), obj.get("kind")) not in known:
+                continue
+            if change.action == "delete":
+                deleted.append(obj)
+            else:
+                applied.append(obj | {"status": {}, "metadata": obj["metadata"] | {"managedFields": []}})
+        content = packed(ReportedObjects(applied=tuple(applied), deleted=tuple(deleted)).to_json())
+        if len(content) > SECRET_SIZE_LIMIT:
+            raise TryAgain("the objects that it would change take more than 1 MiB compressed")
+        name = names.part_name(preview.name, "objects")
+        owner = {"apiVersion": names.API_VERSION, "kind": preview.kind.name, "name": preview.name}
+        metadata = {
+            "name": name,
+            "namespace": preview.key.namespace,
+            "ownerReferences": [owner | {"uid": preview.metadata.uid}],
+        }
+        secret = {
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "metadata": metadata,
+            "data": encoded_data({INPUTS_KEY: content}),
+        }
+        await self._services.client.apply(Secret.kind, secret)
+        return LocalReference(name=name)
 
     async def _inputs(self, preview: DeployItemPreview) -> PreviewInputs:
         """Waits for the Secret with the inputs and reads it. It is created after the preview that owns it."""

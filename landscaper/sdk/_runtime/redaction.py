@@ -63,6 +63,10 @@ class Redactor:
             texts = [self._value(lines, raw=True) for lines in _differing_lines(before, after)]
         else:
             texts = [self._value(value, raw=value == UNKNOWN) for value in (before, after)]
+        # Only today's secrets are known, so where the new value holds one, the old value may hold its
+        # predecessor.
+        if not self.sealed and before is not None and MASK in (texts[1] or "") and MASK not in str(after):
+            texts[0] = MASK
         return FieldChange(path=self.text(path, 300), before=texts[0], after=texts[1])
 
     def _value(self, value: Any, raw: bool) -> str | None:

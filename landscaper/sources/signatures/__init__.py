@@ -1,7 +1,7 @@
-"""Verifies the signatures of OCM component versions.
+"""Verifies signatures: of git `commits`, of OCI artifacts that `cosign` has signed, and of OCM components.
 
-A signature covers the `normalisation` of a descriptor, which holds the digests of its resources and of the
-components that it refers to. `rsa` checks the signature itself, `descriptors` follows the digests of the
+An OCM signature covers the `normalisation` of a descriptor, which holds the digests of its resources and of
+the components that it refers to. `rsa` checks the signature itself, `descriptors` follows the digests of the
 references, and `blobs` checks what is fetched later. A resource's `access` is not signed, so it is never
 trusted to lead to the right content.
 """

@@ -11,9 +11,11 @@ from landscaper.api import names
 from landscaper.api.builtin import ConfigMap, Secret, content_of
 from landscaper.api.kinds.data import ComponentVersionOverwrites, Context, DataObject, Target
 from landscaper.api.kinds.deployitem import CONFIG_KEY, DeployItem
+from landscaper.api.kinds.export_grant import ExportGrant
 from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.module import Module
+from landscaper.api.kinds.notification import Notification
 from landscaper.api.kinds.source import Source
 from landscaper.api.kinds.targetsync import TargetSync
 from landscaper.api.meta.base import Json, Key, Kind
@@ -23,8 +25,8 @@ from landscaper.kube.client import Client, key_of
 from landscaper.kube.errors import NotFound
 
 _RECONCILED = (TargetSync, Fleet, Module, Installation, DeployItem)
-_INPUTS = (ConfigMap, Secret, Context, ComponentVersionOverwrites, Source, DataObject, Target)
-KINDS: dict[str, Kind] = {model.kind.name: model.kind for model in (*_INPUTS, *_RECONCILED)}
+_INPUTS = (ConfigMap, Secret, Context, ComponentVersionOverwrites, Source, DataObject, Target, ExportGrant)
+KINDS: dict[str, Kind] = {model.kind.name: model.kind for model in (*_INPUTS, *_RECONCILED, Notification)}
 _RECONCILED_NAMES = [model.kind.name for model in _RECONCILED]
 _ORDER = list(KINDS)
 

@@ -123,7 +123,11 @@ def _owners(obj: Json) -> list[Json]:
 
 
 def _copy(obj: Json, present: _Present, move: str) -> Json:
-    key, annotations = key_of(obj), annotations_of(obj)
+    # Only the approver may write their own name.
+    key, annotations = (
+        key_of(obj),
+        {name: each for name, each in annotations_of(obj).items() if name != names.APPROVED_BY},
+    )
     if acts_by_itself(obj):
         annotations = annotations | paused_for(move, obj)
     elif obj["kind"] == DeployItem.kind.name:

@@ -2,10 +2,13 @@
 
 from codecs import BOM_UTF8
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from landscaper.api import names
+from landscaper.api.meta.base import Json
 from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder, decoded
 from landscaper.sources.helmignore import HELMIGNORE, HelmIgnore
@@ -18,14 +21,35 @@ _READ_BY_TOOLS = (HELMIGNORE, SOURCEIGNORE, ".terraform.lock.hcl")
 _SOURCE_CODE = (".yaml", ".yml", ".json", ".j2", ".tpl", ".tf")
 
 
+def blueprint_path(obj: Json) -> str:
+    """Returns the `blueprint.path` of a root Installation or a Fleet, or "" for any other object."""
+    if obj.get("apiVersion") == names.API_VERSION and obj.get("kind") in ("Installation", "Fleet"):
+        with suppress(AttributeError, KeyError, TypeError):
+            spec = obj["spec"]["template"] if obj["kind"] == "Fleet" else obj["spec"]
+            if spec["blueprint"].keys() == {"path"} and "snapshotRef" not in spec:
+                return str(spec["blueprint"]["path"] or ".")
+    return ""
+
+
+def with_inline_blueprint(obj: Json, folder: Folder) -> Json:
+    inline, spec = {"blueprint": {"inline": {"filesystem": folder.to_inline()}}}, obj["spec"]
+    return obj | {
+        "spec": spec | ({"template": spec["template"] | inline} if obj["kind"] == "Fleet" else inline)
+    }
+
+
+def is_builtin(path: str) -> bool:
+    return path.startswith(_BUILTIN)
+
+
 def folder_at(path: str, base: Path = Path()) -> Path:
     """Returns the folder that a path names. `builtin:NAME` is a blueprint that comes with Landscaper."""
-    if not path.startswith(_BUILTIN):
+    if not is_builtin(path):
         return base / path
     name, known = path.removeprefix(_BUILTIN), ("item", "cluster-api/class", "cluster-api/cluster")
     if name not in known:
         raise BadInput(f'there is no built-in blueprint "{name}"; there are: {", ".join(known)}')
-    return Path(__file__).parents[2] / "blueprints" / name
+    return Path(__file__).parents[1] / "blueprints" / name
 
 
 def packed_folder(root: Path) -> Folder:
@@ -65,8 +89,8 @@ class _Chart:
         """Returns whether the chart uses `.Files`, and names the hidden entry or a folder that holds it."""
         if hidden.name == ".git" or self.ignores(hidden) or b".Files" not in self._text:
             return False
-        names = hidden.relative_to(self.folder).parts
-        spellings = (f'"{hidden.name}', f" {hidden.name}", *(f"{name}/" for name in names[-2:-1]))
+        parts = hidden.relative_to(self.folder).parts
+        spellings = (f'"{hidden.name}', f" {hidden.name}", *(f"{name}/" for name in parts[-2:-1]))
         return any(each.encode() in self._text for each in spellings)
 
     @cached_property

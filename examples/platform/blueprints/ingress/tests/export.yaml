@@ -1,0 +1,3 @@
+values: {className: public}
+expect:
+- {export: className, equals: public}

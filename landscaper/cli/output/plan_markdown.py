@@ -1,0 +1,74 @@
+"""Formats the result of `landscaper plan` as a comment for a pull request."""
+
+import html
+import re
+from collections.abc import Iterator, Sequence
+
+from landscaper.cli.output.plan_text import installation_lines, object_lines, totals
+from landscaper.cli.output.printing import counted, printable
+from landscaper.engine.simulation.plan import InstallationPlan, Plan
+from landscaper.formats.errors import shortened
+
+# A comment on GitHub holds 65,536 characters.
+_SIZE_LIMIT = 60_000
+_LIST_LIMIT = 6000
+_SMALLEST_SHARE = 1500
+
+
+def plan_markdown(plan: Plan, all_fields: bool) -> str:
+    has_changes, destroyed = bool(plan.objects or plan.installations), list(_destructive(plan))
+    verdict = "it would fail" if plan.errors else "no changes" * (not has_changes)
+    verdict = verdict or (
+        f"⚠️ {counted(len(destroyed), 'destructive change')}" if destroyed else "nothing is deleted"
+    )
+    parts = [f"### Landscaper plan: {verdict}"]
+    parts += ["\n".join(f"- {line}" for line in totals(plan))] if has_changes and not plan.errors else []
+    for title, lines in (
+        ("❌ Errors", plan.errors),
+        ("⚠️ Destructive changes", destroyed),
+        ("Warnings", plan.warnings),
+        ("Objects", [line for line, _ in object_lines(plan)]),
+    ):
+        parts += [f"**{title}**\n\n{_block(lines, _LIST_LIMIT)}"] if lines else []
+    room = _SIZE_LIMIT - sum(map(len, parts))
+    for done, each in enumerate(plan.installations):
+        left = len(plan.installations) - done
+        section = _section(each, all_fields, max(room // left, _SMALLEST_SHARE) - 500)
+        if (room := room - len(section) - 2) < 0:
+            parts.append(f"{counted(left, 'more Installation')} did not fit here; see `landscaper plan`.")
+            break
+        parts.append(section)
+    return "\n\n".join(parts)
+
+
+def _destructive(plan: Plan) -> Iterator[str]:
+    for each in plan.installations:
+        place = f"{each.namespace}:"
+        if each.action == "delete":
+            yield f"- {place}{each.path}: the Installation is uninstalled"
+        for item in each.items:
+            changes = [change for change in item.changes if change.action in ("delete", "replace")]
+            yield from (f"- {place}{item.path}: {change.action} {change.subject}" for change in changes)
+            if item.action == "delete" and not changes and each.action != "delete":
+                yield f"- {place}{item.path}: the item is uninstalled"
+
+
+def _section(plan: InstallationPlan, all_fields: bool, room: int) -> str:
+    lines = [line for line, _ in installation_lines(plan, True, all_fields)]
+    mark = "⚠️ " * any(_destructive(Plan(installations=[plan])))
+    name = html.escape(shortened(printable(f"{plan.namespace}:{plan.path}"), 200))
+    return f"<details><summary>{mark}<code>{name}</code></summary>\n\n{_block(lines, room)}\n\n</details>"
+
+
+def _block(lines: Sequence[str], room: int) -> str:
+    """Returns a code block, in which names and values stay text. A diff has its signs in the first column."""
+    rows, shown = printable("\n".join(lines)).splitlines(), list[str]()
+    for row in rows:
+        row = re.sub(r"^( +)([-+])( )", r"\2\1\3", shortened(row, 500))
+        if (room := room - len(row) - 1) < 0:
+            shown.append(f"… and {counted(len(rows) - len(shown), 'more line')}")
+            break
+        shown.append(row)
+    text = "\n".join(shown)
+    fence = "`" * max(3, *(len(run) + 1 for run in ["", *re.findall("`+", text)]))
+    return f"{fence}diff\n{text}\n{fence}"

@@ -1,0 +1,190 @@
+"""Decides which messages a Notification owes.
+
+Its status remembers the last event of each object, and holds the messages until they are sent. Both change in
+one write, so an event is found again after a restart or is already pending.
+"""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import NamedTuple
+
+from landscaper.api import names
+from landscaper.api.kinds.fleet import Fleet
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.kinds.module import Module
+from landscaper.api.kinds.notification import Event, Message, Notification, NotificationStatus, Seen, Subject
+from landscaper.api.kinds.source import Source
+from landscaper.api.meta.base import Key
+from landscaper.api.meta.causes import Cause, Reason
+from landscaper.api.meta.status import FAILED_PHASES, Phase
+from landscaper.engine.core.audit import commit_of
+from landscaper.engine.core.landscape import View
+from landscaper.engine.core.outcomes import reported_outcome
+from landscaper.formats.digests import digest
+from landscaper.formats.errors import BadInput, shortened
+
+Reported = Installation | Fleet | Module | Source
+REPORTED: dict[str, type[Reported]] = {
+    model.kind.name: model for model in (Installation, Fleet, Module, Source)
+}
+COMMIT_STATUSES = ("github", "gitlab")
+PROBLEMS = ("Failed", "RolledBack", "Drifted", "ApprovalNeeded")
+
+_MAX_SEEN = 5000
+_MAX_PENDING = 200
+_MAX_SUBJECTS = 20
+_PARTS = (names.PARENT, names.FLEET, names.MODULE_TARGET)
+
+
+class _State(NamedTuple):
+    event: Event
+    identity: object
+    """What makes another occurrence of the event a new one."""
+    cause: Cause
+    commit: str
+
+
+def is_top_level(resource: Reported) -> bool:
+    """A root, a Fleet or a Module repeats the causes of its parts, so those need no message of their own."""
+    return resource.metadata.labels.keys().isdisjoint(_PARTS) and not getattr(resource.spec, "dry_run", False)
+
+
+def with_due_messages(
+    view: View, notification: Notification, changed: Iterable[str] | None, now: datetime
+) -> NotificationStatus:
+    """`changed` holds the objects to look at, each as KIND/NAME. With None, all are looked at."""
+    status, kind, namespace = notification.status, notification.spec.to.type, notification.key.namespace
+    if changed is None:
+        present = (each for model in REPORTED.values() for each in view.find(model, "in", namespace))
+        changed = {*status.seen, *(f"{each.kind.name}/{each.name}" for each in present if is_top_level(each))}
+    seen, known_causes = dict(status.seen), {each.digest for each in status.seen.values()}
+    groups: dict[tuple[str, str, str], tuple[_State | None, list[Subject]]] = {}
+    for name in sorted(changed):
+        subject = Subject(kind=name.partition("/")[0], name=name.partition("/")[2])
+        resource, before = view.get(REPORTED[subject.kind], Key(namespace, subject.name)), seen.get(name)
+        if not resource or not notification.spec.selector.matches(resource.metadata.labels):
+            if seen.pop(name, None) and before and before.event in PROBLEMS and kind == "alertmanager":
+                groups.setdefault(("Deleted", "", ""), (None, []))[1].append(subject)
+            continue
+        state = _state_of(view, notification, resource)
+        if not state or not (after := _next(before, state, kind)):
+            continue
+        seen[name] = after
+        event = _event_to_send(notification, before, after)
+        if after.event not in (*PROBLEMS, *_wanted(notification)) and not after.unrecovered:
+            del seen[name]
+        is_problem, per_object = after.event in PROBLEMS, kind in (*COMMIT_STATUSES, "alertmanager")
+        if event and (per_object or not is_problem or after.digest not in known_causes):
+            cause = after.digest if is_problem else ""
+            groups.setdefault((event, cause, state.commit), (state, []))[1].append(subject)
+    if len(seen) > _MAX_SEEN:
+        raise BadInput(f"it would follow more than {_MAX_SEEN:,} objects; narrow its selector or its events")
+    pending = [*status.pending]
+    for (event_name, _, commit), (state, subjects) in groups.items():
+        if commit or kind not in COMMIT_STATUSES:
+            pending += _messages(notification, event_name, state, subjects, now)
+    dropped = status.dropped + len(pending[:-_MAX_PENDING])
+    return status.replace(seen=seen, pending=tuple(pending[-_MAX_PENDING:]), dropped=dropped)
+
+
+def _wanted(notification: Notification) -> tuple[str, ...]:
+    if notification.spec.to.type in COMMIT_STATUSES:
+        return notification.spec.when or (
+            "Started",
+            "Succeeded",
+            "Recovered",
+            "Failed",
+            "RolledBack",
+            "ApprovalNeeded",
+        )
+    return notification.spec.when or (*PROBLEMS, "Recovered")
+
+
+def _next(before: Seen | None, state: _State, kind: str) -> Seen | None:
+    """Returns what to remember, or None if nothing is new. A retry is no news until it has ended."""
+    identity = digest([state.event, state.identity, state.commit * (kind in COMMIT_STATUSES)], 12)
+    if before and (before.digest == identity or (before.event in PROBLEMS and state.event == "Started")):
+        return None
+    is_bad = state.event in PROBLEMS and state.event != "ApprovalNeeded"
+    still_bad = bool(before and before.unrecovered) and state.event != "Succeeded"
+    return Seen(event=state.event, digest=identity, unrecovered=is_bad or still_bad)
+
+
+def _event_to_send(notification: Notification, before: Seen | None, after: Seen) -> str:
+    wanted = _wanted(notification)
+    if after.event == "Succeeded" and before:
+        ends_alert = before.event in PROBLEMS and notification.spec.to.type == "alertmanager"
+        if ends_alert or (before.unrecovered and "Recovered" in wanted):
+            return "Recovered"
+    # A new or edited Notification reports the problems that it finds, but not what has long been well.
+    is_new = not before and notification.status.observed_generation != notification.metadata.generation
+    return after.event if after.event in wanted and (after.event in PROBLEMS or not is_new) else ""
+
+
+def _state_of(view: View, notification: Notification, resource: Reported) -> _State | None:
+    status = resource.status
+    if isinstance(resource, Source):
+        cause = Cause(reason=status.reason, path=resource.name, detail=status.message)
+        if status.phase == Phase.FAILED:
+            return _State("Failed", cause.detail, cause, "")
+        revision = resource.status.pin and resource.status.pin.revision
+        return _State("Succeeded", revision, cause, "") if revision else None
+    outcome, run = (
+        reported_outcome(resource),
+        resource.status.run if isinstance(resource, Installation) else None,
+    )
+    cause, commit = outcome.cause, _commit(view, resource)
+    if status.reason == Reason.SOURCE_FAILED and _reports_failed_source(view, notification):
+        return None
+    if status.phase in FAILED_PHASES:
+        return _State(
+            "RolledBack" if status.reason == Reason.ROLLED_BACK else "Failed", cause.detail, cause, commit
+        )
+    if outcome.approval:
+        return _State("ApprovalNeeded", [resource.name, outcome.approval.id], cause, commit)
+    if status.reason == Reason.DRIFTED:
+        return _State("Drifted", cause.detail, cause, commit)
+    attempt = run.number if run else [status.observed_generation, getattr(status, "revision", "")]
+    if status.phase == Phase.SUCCEEDED:
+        return _State("Succeeded", attempt, cause, commit)
+    return _State("Started", attempt, cause, commit) if status.phase == Phase.PROGRESSING else None
+
+
+def _reports_failed_source(view: View, notification: Notification) -> bool:
+    sources = view.find(Source, "in", notification.key.namespace)
+    selector = notification.spec.selector
+    return any(
+        each.status.phase == Phase.FAILED and selector.matches(each.metadata.labels) for each in sources
+    )
+
+
+def _commit(view: View, resource: Installation | Fleet | Module) -> str:
+    """A failure can come before a run or a rollout has started. It then belongs to the latest commit."""
+    has_started = resource.status.reason != Reason.INVALID_INPUT
+    if isinstance(resource, Installation) and resource.status.run and has_started:
+        found = resource.status.run.commit
+    elif isinstance(resource, Fleet) and has_started:
+        found = resource.status.commit
+    else:
+        found = commit_of(view, resource, getattr(resource.status, "sources", ()))
+    return "" if found.startswith("sha256:") else found
+
+
+def _messages(
+    notification: Notification, event: str, state: _State | None, subjects: list[Subject], now: datetime
+) -> Iterable[Message]:
+    """A message for people names the first few objects. Programs get them all, in several messages."""
+    for_people = notification.spec.to.type in ("slack", "teams")
+    for start in range(0, 1 if for_people else len(subjects), _MAX_SUBJECTS):
+        named = subjects[start : start + _MAX_SUBJECTS]
+        fields = {
+            "id": digest([*notification.key, event, named[0].to_json(), now.isoformat()], 20),
+            "event": event,
+            "time": now,
+            "subjects": named,
+            "more_subjects": len(subjects[_MAX_SUBJECTS:]) * for_people,
+        }
+        if state:
+            text = shortened(state.cause.message, 1000) if state.event in PROBLEMS else ""
+            fields |= {"reason": state.cause.reason, "text": text, "commit": state.commit}
+        yield Message.model_validate(fields)
