@@ -138,6 +138,15 @@ spec:
                             maxLength: 253
                             minLength: 1
                             type: string
+                      recurseSubmodules:
+                        description: Whether the files of submodules are included.
+                        type: boolean
+                      layer:
+                        description: The media type of the OCI layer that holds the files.
+                        type: string
+                      ignore:
+                        description: The files that are left out.
+                        type: string
                   secretRef:
                     required:
                     - name

@@ -72,6 +72,9 @@ spec:
                   plainHttp:
                     description: If true, HTTP without TLS is allowed to a host other than loopback.
                     type: boolean
+                  recurseSubmodules:
+                    description: If true, the files of the repository's submodules are fetched too.
+                    type: boolean
               oci:
                 required:
                 - url
@@ -93,6 +96,13 @@ spec:
                   plainHttp:
                     description: If true, HTTP without TLS is allowed to a host other than loopback.
                     type: boolean
+                  layerSelector:
+                    type: object
+                    description: Chooses one of the artifact's layers.
+                    properties:
+                      mediaType:
+                        description: The media type of the layer to use. By default, it is the first layer that is a tar archive.
+                        type: string
               secretRef:
                 required:
                 - name
@@ -108,6 +118,9 @@ spec:
                 description: How often to poll for a new revision. The default is 1m. With "none", it is polled only on request.
                 maxLength: 32
                 pattern: ^(none|0|(([0-9]+(?:\.[0-9]*)?|\.[0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$
+                type: string
+              ignore:
+                description: Files to leave out, in the syntax of `.gitignore`.
                 type: string
               verify:
                 required:
@@ -256,6 +269,15 @@ spec:
                         maxLength: 253
                         minLength: 1
                         type: string
+                  recurseSubmodules:
+                    description: Whether the files of submodules are included.
+                    type: boolean
+                  layer:
+                    description: The media type of the OCI layer that holds the files.
+                    type: string
+                  ignore:
+                    description: The files that are left out.
+                    type: string
               ref:
                 description: The branch or tag from which the revision in use was resolved.
                 type: string

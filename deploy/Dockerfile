@@ -34,7 +34,7 @@ FROM core AS manifest
 COPY --from=build /tools/kustomize /tools/sops /opt/landscaper/bin/
 
 FROM core AS helm
-COPY --from=build /tools/helm /tools/sops /opt/landscaper/bin/
+COPY --from=build /tools/helm /tools/kustomize /tools/sops /opt/landscaper/bin/
 
 # Modules run scripts, and derived images install packages, so this one is a whole Debian.
 FROM system AS terraform

@@ -30,6 +30,8 @@ from scripts.field_reference import documented_models, fields_of
 
 # Users get instances of these from the SDK or a fixture, and never construct one.
 _HANDED_OUT = (sdk.Job, sdk.Cluster, sdk.StateFile, sdk.TerraformState, Management, State)
+# A program that passes an option because it had to keeps working when the option becomes optional.
+_NO_LONGER_REQUIRED = {(command, "paths") for command in ("apply", "plan", "render", "validate")}
 
 
 def surface() -> set[str]:
@@ -60,6 +62,8 @@ def _commands() -> Iterator[str]:
             is_option = isinstance(parameter, click.Option)
             spellings = [*parameter.opts, *parameter.secondary_opts] if is_option else ["ARGUMENT"]
             yield from (f"{place} {each}" + " required" * parameter.required for each in spellings)
+            if (ctx.command_path.partition(" ")[2], parameter.name) in _NO_LONGER_REQUIRED:
+                yield from (f"{place} {each} required" for each in spellings)
             choices = getattr(parameter.type, "choices", ())
             yield from (f"{place} {each} = {choice}" for each in spellings for choice in choices)
 

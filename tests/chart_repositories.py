@@ -40,10 +40,10 @@ class ChartRepository:
     answers: list[tuple[str, int]] = field(default_factory=list)
     """The path with its query, and the status, of each request."""
 
-    def publish(self, name, version, note="", **listed):
+    def publish(self, name, version, note="", files=None, **listed):
         """Lists the chart first, and leaves an earlier entry of its version in place."""
         file = f"{name}-{version}.tgz"
-        self.archives[file] = archive({name: named_chart(name, version, note)})
+        self.archives[file] = archive({name: named_chart(name, version, note) | (files or {})})
         entry = {"apiVersion": "v2", "name": name, "version": version, "urls": [file]}
         entry["digest"] = hashlib.sha256(self.archives[file]).hexdigest()
         self.entries.setdefault(name, []).insert(0, entry | listed)

@@ -21,7 +21,7 @@ _numbers = itertools.count(1)
 # A restart works through all that earlier tests have left, and long tests must not be left for the end.
 _FIRST = (
     *("test_operations", "test_rollback", "test_drift", "test_modules", "test_sources", "test_terraform"),
-    *("fleets", "production", "docs", "promises", "cli", "cluster"),
+    *("fleets", "flux", "production", "docs", "promises", "cli", "cluster"),
 )
 
 

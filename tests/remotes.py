@@ -218,7 +218,8 @@ class Registry:
         }
 
     async def push(self, name, tag, layer):
-        """Returns the manifest's digest."""
+        """Returns the manifest's digest. `layer` may also be several, by their media types."""
+        layers = layer if isinstance(layer, dict) else {"application/vnd.oci.image.layer.v1.tar+gzip": layer}
         base = f"http://{self.host}/v2/{name}"
         async with aiohttp.ClientSession(raise_for_status=True) as session:
 
@@ -232,7 +233,7 @@ class Registry:
                 "schemaVersion": 2,
                 "mediaType": "application/vnd.oci.image.manifest.v1+json",
                 "config": await upload("application/vnd.oci.image.config.v1+json", b"{}"),
-                "layers": [await upload("application/vnd.oci.image.layer.v1.tar+gzip", layer)],
+                "layers": [await upload(*each) for each in layers.items()],
             }
             stored = await session.put(
                 f"{base}/manifests/{tag}",

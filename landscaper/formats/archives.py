@@ -28,13 +28,18 @@ class _Member(tarfile.TarInfo):
         return super()._proc_member(tar)  # type: ignore[misc, no-any-return]
 
 
-def unpack(archive: bytes) -> Folder:
-    """Returns the files of a plain or gzipped tar archive. Links become copies of what they point to."""
+def unpack(archive: bytes, concatenated: bool = False) -> Folder:
+    """Returns the files of a plain or gzipped tar archive. Links become copies of what they point to.
+
+    With `concatenated`, more archives may follow the first.
+    """
     files: dict[str, bytes] = {}
     links: dict[str, str] = {}
     size = 0
     try:
-        with tarfile.open(fileobj=io.BytesIO(inflated(archive)), mode="r:", tarinfo=_Member) as tar:
+        with tarfile.open(
+            fileobj=io.BytesIO(inflated(archive)), mode="r:", tarinfo=_Member, ignore_zeros=concatenated
+        ) as tar:
             for count, member in enumerate(tar):
                 size += member.size
                 check_limits(size, count)

@@ -4,10 +4,10 @@ A deployer installs the DeployItems of one type. A job is one request from the c
 or uninstall one item. Subclass `Deployer` (in `deployer`), whose methods receive a `Job` (in `job`), a
 `MonitorJob` (in `monitor_job`) or a `PreviewJob` (in `preview_job`).
 
-A job reads its Target (`targets`), fetches its files (`checkouts`, `charts`, `values`), applies Kubernetes
-objects (`objects`), and keeps its state in the management cluster (`storage`, `management`,
-`terraform_state`, `archives`). It can also work in `pods`. The private packages, whose names start with `_`,
-run all this.
+A job reads its Target (`targets`), fetches its files (`checkouts`, `charts`, `values`) and other inputs
+(`references`), builds Kubernetes objects (`kustomize`, `substitution`), applies them (`objects`, `flux`), and
+keeps its state in the management cluster (`storage`, `management`, `terraform_state`, `archives`). It can
+also work in `pods`. The private packages, whose names start with `_`, run all this.
 
 The process may die at any line, and the job then runs again. Every method must be safe to repeat.
 """
@@ -26,15 +26,19 @@ from landscaper.sdk.charts import ChartStore
 from landscaper.sdk.checkouts import Checkout, pack_archive, unpack_archive
 from landscaper.sdk.components import ComponentStore
 from landscaper.sdk.deployer import Deployer, Exports, TryAgain
+from landscaper.sdk.flux import FluxObject
 from landscaper.sdk.job import Job
+from landscaper.sdk.kustomize import BuildOptions, Kustomize
 from landscaper.sdk.monitor_job import MonitorJob
-from landscaper.sdk.objects import Cluster, parse_objects
+from landscaper.sdk.objects import Cluster
 from landscaper.sdk.pod import Pod
 from landscaper.sdk.pods import Pods
 from landscaper.sdk.preview_job import Change, Preview, PreviewJob
+from landscaper.sdk.references import Reference, References
+from landscaper.sdk.substitution import Substitution
 from landscaper.sdk.targets import Target
 from landscaper.sdk.terraform_state import StateNotStored, TerraformState
-from landscaper.sdk.values import parse_yaml, value_at
+from landscaper.sdk.values import parse_objects, parse_yaml, value_at
 from landscaper.sources.blueprint_folders import blueprint_path
 
 __all__ = [
@@ -42,6 +46,7 @@ __all__ = [
     "ApplyOptions",
     "Archives",
     "BadInput",
+    "BuildOptions",
     "Change",
     "ChartStore",
     "Checkout",
@@ -55,8 +60,10 @@ __all__ = [
     "Export",
     "Exports",
     "Finished",
+    "FluxObject",
     "GuardsData",
     "Job",
+    "Kustomize",
     "Manifest",
     "MonitorJob",
     "Pod",
@@ -64,8 +71,11 @@ __all__ = [
     "Pods",
     "Preview",
     "PreviewJob",
+    "Reference",
+    "References",
     "StateFile",
     "StateNotStored",
+    "Substitution",
     "Target",
     "TerraformState",
     "TryAgain",

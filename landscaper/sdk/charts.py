@@ -2,13 +2,17 @@
 
 import asyncio
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import structlog
+
 from landscaper.api.files.components import Blob
 from landscaper.formats.archives import unpack
-from landscaper.formats.errors import located
+from landscaper.formats.errors import BadInput, located
 from landscaper.formats.folders import Folder, inner_path
+from landscaper.formats.masking import masked
 from landscaper.sdk.checkouts import Checkout, checked_out, source_files
 from landscaper.sdk.job import Job
 from landscaper.sdk.preview_job import PreviewJob
@@ -16,6 +20,9 @@ from landscaper.sources.charts.credentials import ContextCredentials
 from landscaper.sources.charts.dependencies import Dependencies
 from landscaper.sources.charts.fetch import Charts
 from landscaper.sources.charts.metadata import chart_in
+from landscaper.sources.errors import Unavailable
+
+log = structlog.get_logger()
 
 
 class ChartStore:
@@ -25,6 +32,12 @@ class ChartStore:
         self._job = job
         self._plain_http = plain_http
         self._started = time.time()
+        self._fetched = Folder({})
+
+    @property
+    def digest(self) -> str:
+        """The digest of what was last fetched, without the dependencies."""
+        return self._fetched.digest
 
     async def from_source(self) -> Path | None:
         """Returns the chart in the item's `source`, or None if the item has none."""
@@ -34,6 +47,9 @@ class ChartStore:
         with located("source"):
             files = await source_files(job._services.fetcher, job.namespace, source)
             files.subfolder(source.path)
+        # An artifact that `helm push` has made holds the chart in a folder with the chart's name.
+        if not source.path and source.pin and source.pin.kind == "oci":
+            files = chart_in(files)
         folder = await self._local(files, inner_path(source.path))
         await job._with_keys(Checkout(folder, folder)).decrypt(
             each for each in folder.rglob("*") if each.is_file()
@@ -47,6 +63,24 @@ class ChartStore:
     async def from_repository(self, url: str, name: str, version: str) -> Path:
         return await self._local(await self._fetch(url, name, version))
 
+    async def current_digest(
+        self, reference: str = "", url: str = "", name: str = "", version: str = ""
+    ) -> str | None:
+        """Returns the `digest` that `from_registry` or `from_repository` would give now. It writes no file.
+
+        If the chart cannot be fetched, it logs why and returns None.
+        """
+        try:
+            charts = replace(await self._charts(), requested=time.time(), is_first_job=False)
+            chart = await (
+                charts.from_registry(reference) if reference else charts.from_repository(url, name, version)
+            )
+        except (BadInput, Unavailable) as error:
+            cause = masked(str(error), self._job._channel.secrets)
+            log.warning("cannot look for a new chart", item=str(self._job._channel.item.key), error=cause)
+            return None
+        return await asyncio.to_thread(lambda: chart.digest)
+
     async def from_resource(self, key: str) -> Path:
         """Fetches a chart from a component. `key` is what `getResourceKey` returned in a template."""
         return await self._local(await (await self._charts()).from_resource(Blob.from_key(key)))
@@ -58,6 +92,7 @@ class ChartStore:
         return await self._local(chart_in(await asyncio.to_thread(unpack, archive)))
 
     async def _local(self, files: Folder, path: str = "") -> Path:
+        self._fetched = files
         chart = await Dependencies(files, self._fetch).added_to(path)
         return (await checked_out(chart, self._job.scratch())).folder
 

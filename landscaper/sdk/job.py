@@ -10,8 +10,10 @@ from typing import Any, Generic, TypeVar, cast
 
 from pydantic import BaseModel
 
+from landscaper.api import names
 from landscaper.api.meta.base import Json, Key
-from landscaper.apply.drift.shared_watches import SharedWatches
+from landscaper.apply.drift.shared_watches import Connect, SharedWatches
+from landscaper.apply.model.options import ApplyOptions
 from landscaper.formats.errors import BadInput, located
 from landscaper.formats.masking import secret_strings
 from landscaper.kube.client import Client
@@ -70,6 +72,7 @@ class Job(Generic[C]):
         self._spec = item.spec
         self._mode = item.status.job_mode
         self._prune_deferred = False
+        self._stored_user = ""
 
     @property
     def config(self) -> C:
@@ -149,9 +152,30 @@ class Job(Generic[C]):
         read_keys = partial(self._services.fetcher.secret, self.namespace, keys.name)
         return replace(checkout, _decryption=Decryption(read_keys, self.scratch(), self.mask))
 
-    async def _cluster(self, target_name: str = "") -> Client:
-        key, client = Key(self.namespace, target_name), self._services.client
-        target = await read_target(client, key) if target_name else self.target
+    @property
+    def _user(self) -> str:
+        """The user to impersonate. An invalid configuration must not give an uninstall more rights."""
+        config = self._job_inputs.config
+        if isinstance(config, BadInput):
+            return self._stored_user
+        if not isinstance(config, ApplyOptions) or not (account := config.impersonate):
+            return ""
+        namespace = account.namespace or getattr(config, "namespace", "default")
+        if not all(map(names.is_object_name, (namespace, account.service_account))):
+            raise BadInput("impersonate needs the name and the namespace of a ServiceAccount")
+        return f"system:serviceaccount:{namespace}:{account.service_account}"
+
+    async def _connector(self, target_name: str = "") -> Connect:
+        """A Target that is named is used with its own rights, even if it is the item's."""
+        client = self._services.client
+        if not target_name:
+            target = replace(self.target, _user=self._user)
+        elif self._spec.target and target_name == self._spec.target.name:
+            target = self.target
+        else:
+            target = await read_target(client, Key(self.namespace, target_name))
         # A preview's Target may not be the stored one.
-        connected = self._services.clusters.connected(target, follow=not client.is_dry_run)
-        return await self._resources.enter_async_context(connected)
+        return partial(self._services.clusters.connected, target, follow=not client.is_dry_run)
+
+    async def _cluster(self, target_name: str = "") -> Client:
+        return await self._resources.enter_async_context((await self._connector(target_name))())

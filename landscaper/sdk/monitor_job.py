@@ -1,7 +1,7 @@
 """Defines `MonitorJob`, which a deployer's `monitor` receives to check an item for drift between jobs."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack, suppress
 from typing import Any, TypeVar
 
@@ -16,6 +16,7 @@ from landscaper.formats.durations import parse_duration
 from landscaper.formats.masking import masked
 from landscaper.kube.client import Client
 from landscaper.kube.errors import Conflict, NotFound
+from landscaper.runtime.tasks import until_first
 from landscaper.sdk._protocol.job_inputs import JobInputs, secrets_of, target_of
 from landscaper.sdk._protocol.status import Channel
 from landscaper.sdk.job import C, Job, Services
@@ -91,6 +92,22 @@ class MonitorJob(Job[C]):
     async def request_job(self, findings: str) -> None:
         """Requests a new job, which runs `apply` with its approvals and exports, and ends this monitor."""
         await self._drift.set_reason(Reason.DRIFTED, findings, job_wanted=bool(self._drift.item.installation))
+
+    async def follow(
+        self, drift: Coroutine[Any, Any, None] | None, *changes: Coroutine[Any, Any, None]
+    ) -> None:
+        """Checks for `drift` until one of the `changes` returns, and then calls `inputs_changed`."""
+        if not drift:
+            self._drift.checked.set()
+        await until_first(*changes, *filter(None, [drift]))
+        await self.inputs_changed()
+
+    async def inputs_changed(self) -> None:
+        """Requests a new job for a change that is no drift, such as a new version of a chart."""
+        if self._drift.item.installation:
+            await self._drift.set_reason(Reason.SUCCEEDED, "", job_wanted=True)
+        else:
+            await self.report_drift("its inputs have changed, and no Installation starts a job for it")
 
     async def exports(self) -> Json:
         """Returns what the last job has exported. To replace that, call `request_job`."""

@@ -18,7 +18,6 @@ from landscaper.apply.model.desired import (
     Owner,
     desired_objects,
     ignored_objects,
-    members_of,
     possible_identities,
 )
 from landscaper.apply.model.inventory import ClusterIdentity, Entry, Identity, Inventory, identity_of
@@ -34,9 +33,6 @@ from landscaper.apply.operations.update import Updater, content_without_marks
 from landscaper.apply.wait.cel_checks import subjects_of, wait_for_cel
 from landscaper.apply.wait.kstatus import is_ready
 from landscaper.apply.wait.readiness import read_export, wait_for_check, wait_until_ready
-from landscaper.formats import yaml
-from landscaper.formats.errors import BadInput, located
-from landscaper.formats.folders import decoded
 from landscaper.kube.client import Client
 from landscaper.kube.connection import kubeconfig_for
 from landscaper.runtime.tasks import both, each
@@ -60,6 +56,7 @@ class Cluster:
         """The deployer's own data about this cluster. `save` stores it together with the inventory."""
         self._job = job
         self._inventory = inventory
+        self._was_stored = True
         self._shared: set[Identity] = set()
         owner = Owner(Key(job.namespace, job.name))
         deleted = {Key(job.namespace, name) for name in job._channel.deleted_roots}
@@ -90,6 +87,7 @@ class Cluster:
         stored = Inventory.from_stored(await job.state.load())
         if all(entry.keep for entry in stored.entries) and not stored.deletion_groups and not stored.notes:
             return None
+        job._stored_user = stored.user
         return await cls._connect(job, stored, await _cluster_identity(job), "removes nothing")
 
     @classmethod
@@ -110,7 +108,9 @@ class Cluster:
                 "TargetChanged",
             )
             stored = Inventory.from_stored(None)
-        return cls(job, await job._cluster(), stored.replace(cluster=here))
+        cluster = cls(job, await job._cluster(), stored.replace(cluster=here, user=job._user))
+        cluster._was_stored = stored.cluster is not None or bool(stored.entries or stored.notes)
+        return cluster
 
     async def apply(
         self,
@@ -177,6 +177,7 @@ class Cluster:
             {place: ObservedVersion.of(live) for place, live in applied.items()},
             context.client,
             [(one.kind, one.key) for one in ours if options.drift != "ignore" and is_monitored(one)],
+            may_idle=not options.follows_inputs,
         )
         if self._inventory.dropped and not job.defer_prune():
             await self.prune()
@@ -191,13 +192,22 @@ class Cluster:
             for export in options.exports.exports
         }
 
-    async def adopt(self, manifests: Iterable[Manifest], namespace: str = "default") -> None:
+    @property
+    def is_new(self) -> bool:
+        """Whether no earlier job of the item has stored anything about this cluster."""
+        return not self._was_stored
+
+    async def adopt(
+        self, manifests: Iterable[Manifest], namespace: str = "default", only: Callable[[Json], bool] = bool
+    ) -> None:
         """Adds those of the objects that exist to the inventory. Use it for what another tool has applied."""
         context, known = self._context, {entry.identity for entry in self._inventory.entries}
         objects = await desired_objects(context.client, manifests, context.owner, namespace, True)
         new = [one for one in objects if one.entry.identity not in known]
         found = zip(new, await each(lambda one: context.client.get(one.kind, one.key), new), strict=True)
-        entries = (one.entry.replace(uid=live["metadata"]["uid"]) for one, live in found if live)
+        entries = (
+            one.entry.replace(uid=live["metadata"]["uid"]) for one, live in found if live and only(live)
+        )
         self._inventory = self._inventory.replace(entries=(*self._inventory.entries, *entries))
 
     async def restore(
@@ -229,13 +239,15 @@ class Cluster:
             Applier(context, options, self._inventory),
             reporter,
             services.watches,
-            partial(services.clusters.connected, job.target, follow=True),
+            await job._connector(),
             services.drift_checks,
             job._job_inputs.applied,
         )
         monitored = [desired for desired in objects if desired.entry.identity in ours]
         # This returns only for a monitor that is marked with `MonitorJob._resumable`.
-        job._drift.idle = await drift_monitor.run(monitored, job._drift.resumed)
+        job._drift.idle = await drift_monitor.run(
+            monitored, None if options.follows_inputs else job._drift.resumed
+        )
 
     async def preview(
         self,
@@ -274,7 +286,7 @@ class Cluster:
 
     async def preview_share(self, obj: Json, update: bool = False) -> list[Change]:
         """Returns what `share` would do."""
-        self._shared |= possible_identities(obj, "default")
+        self.leave(obj)
         found = await untracked.preview_share(self._dry_context, obj, "default", update)
         return [Change(*found)] if found else []
 
@@ -315,8 +327,12 @@ class Cluster:
 
         Call this before `apply`, which then does not prune the object if an earlier version managed it.
         """
-        self._shared |= possible_identities(obj, "default")
+        self.leave(obj)
         await untracked.share(self._context, obj, "default", update)
+
+    def leave(self, obj: Json) -> None:
+        """Keeps `apply` from pruning an object that the item needs, and that somebody else now provides."""
+        self._shared |= possible_identities(obj, "default")
 
     async def run(self, obj: Json, namespace: str) -> None:
         """Applies an object without adding it to the inventory. For a Job or Pod, it waits for success."""
@@ -338,19 +354,6 @@ class Cluster:
     async def kubeconfig(self) -> Json:
         """Returns a kubeconfig for an external program. It holds inline credentials and nothing else."""
         return await kubeconfig_for(self._context.client.connection)
-
-
-def parse_objects(content: bytes, name: str) -> list[Json]:
-    """Returns the objects in a YAML file, with Lists expanded. `name` names the file in errors."""
-    try:
-        documents = list(yaml.documents(decoded(content, name)))
-    except yaml.YamlError as error:
-        raise BadInput(f"{name}:{error.line}: {error.problem}") from None
-    objects: list[Json] = []
-    for document in documents:
-        with located(f"{name}:{document.line}"):
-            objects += members_of(document.value)
-    return objects
 
 
 async def _cluster_identity(job: Job[Any]) -> ClusterIdentity:

@@ -38,6 +38,8 @@ class Target:
     """The Target's `config`, or the content of the Secret that its `secretRef` names."""
     labels: dict[str, str] = field(default_factory=dict)
     annotations: dict[str, str] = field(default_factory=dict)
+    _user: str = ""
+    """The user to impersonate."""
 
 
 async def read_target(client: Client, key: Key) -> Target:
@@ -80,7 +82,7 @@ class Clusters:
     @asynccontextmanager
     async def connected(self, target: Target, follow: bool = False) -> AsyncIterator[Client]:
         """With `follow`, the client takes up the stored Target's new credentials once the old ones fail."""
-        key = digest([target.namespace, follow and target.name, target.content])
+        key = digest([target.namespace, follow and target.name, target.content, target._user])
         if key not in self._clients:
             with located(f'Target "{target.name}"'):
                 connection = self._connection(target)
@@ -111,6 +113,7 @@ class Clusters:
             latest = await read_target(self._own, Key(target.namespace, target.name))
             if latest.content == target.content:
                 return None
+            latest = replace(latest, _user=target._user)
             connection = self._connection(latest)
             async with Client(connection) as probe:
                 found, before = await identity_of(probe), self._identities.get(client)
@@ -128,9 +131,20 @@ class Clusters:
         return client
 
     def _connection(self, target: Target) -> Connection:
+        own = self._own_connection(target)
+        return replace(own, user_fields=own.user_fields | {"as": target._user}) if target._user else own
+
+    def _own_connection(self, target: Target) -> Connection:
         content = target.content
         if isinstance(content, str) or (isinstance(content, dict) and "clusters" in content):
             return tenant_connection(content, self._hosts)
+        # Flux and Cluster API keep a kubeconfig under one of these keys.
+        if (
+            isinstance(content, dict)
+            and (keys := content.keys() & {"value", "value.yaml"})
+            and "kubeconfig" not in content
+        ):
+            return tenant_connection(content[min(keys)], self._hosts)
         given = [
             name
             for name in ("kubeconfig", "selfConfig", "oidcConfig")

@@ -1,9 +1,11 @@
-"""Reads YAML and JSONPath as the rest of Landscaper does."""
+"""Reads YAML, Kubernetes objects and JSONPath as the rest of Landscaper does."""
 
 from typing import Any
 
+from landscaper.api.meta.base import Json
+from landscaper.apply.model.desired import members_of
 from landscaper.formats import jsonpath, yaml
-from landscaper.formats.errors import BadInput
+from landscaper.formats.errors import BadInput, located
 from landscaper.formats.folders import decoded
 
 
@@ -13,6 +15,19 @@ def parse_yaml(content: bytes, name: str) -> Any:
         return yaml.load(decoded(content, name))
     except yaml.YamlError as error:
         raise BadInput(f"{name}:{error.line}: {error.problem}") from None
+
+
+def parse_objects(content: bytes, name: str) -> list[Json]:
+    """Returns the objects in a YAML file, with Lists expanded. `name` names the file in errors."""
+    try:
+        documents = list(yaml.documents(decoded(content, name)))
+    except yaml.YamlError as error:
+        raise BadInput(f"{name}:{error.line}: {error.problem}") from None
+    objects: list[Json] = []
+    for document in documents:
+        with located(f"{name}:{document.line}"):
+            objects += members_of(document.value)
+    return objects
 
 
 def value_at(path: str, value: Any, what: str) -> Any:

@@ -42,7 +42,7 @@ class ContentCache:
         self,
         namespace: str,
         address: str,
-        digest: str,
+        digest: Hashable,
         fetch: Callable[[], Awaitable[bytes]],
         open_up: Callable[[bytes], Folder] = unpack,
     ) -> Folder:

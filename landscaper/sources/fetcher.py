@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from landscaper.api.builtin import Secret, content_of
 from landscaper.api.kinds.source import Pin, Source
 from landscaper.api.meta.base import Key, LocalReference
+from landscaper.formats.archives import unpack
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder
@@ -18,6 +19,8 @@ from landscaper.sources.access import AccessPolicy, Credentials
 from landscaper.sources.cache import ContentCache
 from landscaper.sources.git import git_remote
 from landscaper.sources.oci import Reference, Repository
+from landscaper.sources.sourceignore import without_ignored
+from landscaper.sources.submodules import archive_with_submodules
 
 if TYPE_CHECKING:
     from landscaper.sources.signatures import cosign
@@ -36,6 +39,9 @@ def pin_without_revision(source: Source) -> Pin:
         plain_http=remote.plain_http,
         secret_ref=spec.secret_ref,
         decryption=spec.decryption.secret_ref if spec.decryption else None,
+        recurse_submodules=bool(spec.git and spec.git.recurse_submodules),
+        layer=spec.oci.layer_selector.media_type if spec.oci else "",
+        ignore=spec.ignore,
     )
 
 
@@ -86,12 +92,17 @@ class Fetcher:
     async def files(self, namespace: str, pin: Pin) -> Folder:
         async def fetch() -> bytes:
             if pin.kind == "oci":
-                return await (await self._repository(namespace, pin)).layer(pin.revision)
+                return await (await self._repository(namespace, pin)).layer(pin.revision, pin.layer)
             credentials = await self.credentials(namespace, pin.secret_ref, "")
+            if pin.recurse_submodules:
+                return await archive_with_submodules(pin, credentials, self.access_policy)
             async with git_remote(pin.url, credentials, self.access_policy, pin.plain_http) as git:
                 return await git.archive(pin.revision)
 
-        return await self.cache.folder(namespace, pin.url, pin.revision, fetch)
+        def open_up(archive: bytes) -> Folder:
+            return without_ignored(unpack(archive, concatenated=pin.recurse_submodules), pin.ignore)
+
+        return await self.cache.folder(namespace, pin.url, (pin.revision, *pin.selection), fetch, open_up)
 
     async def credentials(
         self, namespace: str, reference: LocalReference | None, repository: str

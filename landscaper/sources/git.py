@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from landscaper.formats.errors import BadInput, shortened, suggestion
@@ -30,6 +31,12 @@ _LEAVES_TRIED = 10
 
 class _UnadvertisedCommit(BadInput):
     """The server gives out only commits that a branch or tag points to."""
+
+
+class Submodule(NamedTuple):
+    path: str
+    url: str
+    commit: str
 
 
 @dataclass(frozen=True)
@@ -68,9 +75,26 @@ class Git:
             raise BadInput(f'{self.url} has no branch or tag "{ref or "HEAD"}"{hint}')
         return found.pop(), ref or "HEAD"
 
-    async def archive(self, commit: str) -> bytes:
+    async def archive(self, commit: str, prefix: str = "") -> bytes:
         await self._fetch(commit)
-        return await self._run("--git-dir=repository", "archive", "--format=tar", commit)
+        return await self._run(
+            "--git-dir=repository", "archive", "--format=tar", f"--prefix={prefix}", commit
+        )
+
+    async def submodules(self, commit: str) -> list[Submodule]:
+        """Call it after `archive`. Like git, it passes over an entry that `.gitmodules` or the tree lacks."""
+        tree = await self._run("--git-dir=repository", "ls-tree", "-r", "-z", commit)
+        entries = {path: head.split() for head, path in _records(tree, "\t")}
+        if ".gitmodules" not in entries:
+            return []
+        listing = "config", "--no-includes", f"--blob={commit}:.gitmodules", "--list", "-z"
+        settings = dict(_records(await self._run("--git-dir=repository", *listing), "\n"))
+        return [
+            Submodule(path, url, entries[path][2])
+            for key, path in settings.items()
+            if key.endswith(".path") and path in entries and entries[path][1] == "commit"
+            if (url := settings.get(key.removesuffix("path") + "url"))
+        ]
 
     async def verify(self, commit: str, keys: bytes) -> None:
         await self._fetch(commit)
@@ -109,6 +133,16 @@ class Git:
                 masked(shortened(ran.errors.replace(str(self.scratch), ""), 1000), self.secrets)
             )
         raise Unavailable(f"git: {self.url} did not answer within {_SECONDS} seconds")
+
+
+def _records(output: bytes, separator: str) -> list[tuple[str, str]]:
+    return [each.partition(separator)[::2] for each in output.decode(errors="replace").split("\0") if each]
+
+
+def as_url(address: str) -> str:
+    """Turns an scp-like address into a URL of the same host and path."""
+    short = _LIKE_SCP.fullmatch(address)
+    return f"ssh://{short['who']}/{short['path'].lstrip('/')}" if short else address
 
 
 def _error_from(stderr: str) -> BadInput | Unavailable:

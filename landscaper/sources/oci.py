@@ -107,13 +107,19 @@ class Repository:
             self._cache.put(key, (head.conditions, digest), len(str(head.conditions)))
         return digest
 
-    async def layer(self, digest: str) -> bytes:
-        """Returns the first layer of the manifest that is a tar archive."""
+    async def layer(self, digest: str, media_type: str = "") -> bytes:
+        """Returns the first layer of the manifest that has this media type, or else is a tar archive."""
         try:
             manifest = orjson.loads(await self.manifest(digest))
             if "manifests" in manifest:
                 manifest = orjson.loads(await self.manifest(self._only_entry(manifest)))
-            chosen = next(layer for layer in manifest["layers"] if "tar" in layer["mediaType"])
+            types = [str(layer["mediaType"]) for layer in manifest["layers"]]
+            if media_type and media_type not in types:
+                others = shortened(", ".join(types), 300)
+                raise BadInput(f'{self._name} has no layer of the type "{media_type}"; it has {others}')
+            chosen = manifest["layers"][
+                types.index(media_type or next(each for each in types if "tar" in each))
+            ]
             wanted = str(chosen["digest"])
         except (AttributeError, KeyError, StopIteration, TypeError, ValueError):
             raise BadInput(f"{self._name} has no layer that is a tar archive") from None

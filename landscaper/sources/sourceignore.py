@@ -1,13 +1,13 @@
 """Decides which files of a repository Flux leaves out: its own defaults, and what `.sourceignore` lists."""
 
-import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Self
 
 from landscaper.formats.errors import BadInput
-from landscaper.formats.folders import decoded
+from landscaper.formats.folders import Folder, decoded
+from landscaper.formats.globs import for_fnmatch
 
 SOURCEIGNORE = ".sourceignore"
 
@@ -29,7 +29,7 @@ class _Rule:
     def parse(cls, line: str) -> Self:
         text = line.removeprefix("!")
         text = text if text.endswith("\\ ") else text.rstrip(" ")
-        pattern = re.sub(r"\\(.)|\[\^", _for_fnmatch, text.removesuffix("/"))
+        pattern = for_fnmatch(text.removesuffix("/"))
         steps = tuple(step for step in pattern.split("/") if step)
         return cls(steps if "/" in pattern else ("**", *steps), text.endswith("/"), line[0] == "!")
 
@@ -71,17 +71,29 @@ def visible_files(root: Path, folder: Path) -> list[Path]:
     return found
 
 
+def without_ignored(folder: Folder, text: str) -> Folder:
+    """Leaves out what the rules in `text` name. A `.sourceignore` stays, since it applies to the rest."""
+    if not (rules := _parsed(text, "ignore")):
+        return folder
+    steps = sum(len(rule.steps) for rule in rules)
+    if steps * sum(path.count("/") + 1 for path in folder.files) > _MAX_COMPARISONS:
+        raise BadInput(f"the rules in ignore take more than {_MAX_COMPARISONS:,} comparisons")
+
+    def stays(names: tuple[str, ...]) -> bool:
+        deciding = next((rule for rule in reversed(rules) if rule.matches(names)), None)
+        return not deciding or deciding.includes or names[-1] == SOURCEIGNORE
+
+    return Folder({path: content for path, content in folder.files.items() if stays(tuple(path.split("/")))})
+
+
 def _rules_in(file: Path, root: Path) -> list[_Rule]:
-    if not file.is_file():
-        return []
     name = str(file.relative_to(root))
-    if file.stat().st_size > _MAX_SIZE:
+    return _parsed(decoded(file.read_bytes(), name), name) if file.is_file() else []
+
+
+def _parsed(text: str, name: str) -> list[_Rule]:
+    if len(text) > _MAX_SIZE:
         raise BadInput(f"{name} is larger than {_MAX_SIZE // 2**10} KiB")
-    lines = decoded(file.read_bytes(), name).split("\n")
-    return [_Rule.parse(line) for line in lines if line.strip(" \t!/") and not line.startswith("#")]
-
-
-def _for_fnmatch(found: re.Match[str]) -> str:
-    if found[1] is None:
-        return "[!"
-    return f"[{found[1]}]" if found[1] in "*?[" else found[1]
+    return [
+        _Rule.parse(line) for line in text.split("\n") if line.strip(" \t!/") and not line.startswith("#")
+    ]

@@ -9,11 +9,11 @@ from landscaper.formats import yaml
 from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder
 from landscaper.sandbox.tools import fetch_tools
+from landscaper.sdk import Kustomize
 from landscaper.sdk.checkouts import checked_out, write_folder
 from landscaper.sources.blueprint_folders import packed_folder
-from landscaper_deployers.manifest.folders import objects_in
 from tests.builders import as_file, blueprint, config_map, installation, source, unplaced, workload
-from tests.fleets.test_flux import flux, imported
+from tests.flux.files import flux, imported
 from tests.remotes import needs
 from tests.sources.test_sources import folder_item
 from tests.tenant import run
@@ -29,7 +29,7 @@ async def read(tmp_path, monkeypatch):
 
     async def read(files, path="app"):
         checkout = await checked_out(Folder.from_inline(files), tmp_path / "source", path)
-        return {obj["metadata"]["name"]: obj for obj in await objects_in(checkout, tmp_path, ())}
+        return {obj["metadata"]["name"]: obj for obj in await Kustomize(tmp_path).build(checkout)}
 
     return read
 

@@ -54,7 +54,9 @@
 {{- end }}
 {{- if has .entryPoint (list "container" "helm") }}
 - {apiGroups: [landscaper.gardener.cloud], resources: [componentversionoverwrites], verbs: [get]}
-- {apiGroups: [""], resources: [configmaps], verbs: [get]}
+{{- end }}
+{{- if has .entryPoint (list "container" "helm" "manifest") }}
+- {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch]}
 {{- end }}
 {{- if not (has .entryPoint (list "manifest" "helm" "container" "mock")) }}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update, delete]}

@@ -7,7 +7,7 @@ import io
 import json
 import zlib
 
-from landscaper.sdk import BadInput, Cluster
+from landscaper.sdk import BadInput, Cluster, Job
 from landscaper_deployers.helm.config import HelmConfig
 from landscaper_deployers.helm.manifests import Object, manifests_of, release_objects
 from landscaper_deployers.helm.release import Release
@@ -18,7 +18,7 @@ _RECORD_SIZE_LIMIT = 64 * 2**20
 
 async def recorded_by_helm(cluster: Cluster, config: HelmConfig) -> Release | None:
     """Returns the last revision that Helm has deployed, or else one that stands for its failed attempts."""
-    records = await _records(cluster, config.name, config.namespace)
+    records = await _records(cluster, *_place_of_records(config))
     statuses = {revision: secret["metadata"]["labels"].get("status") for revision, secret in records.items()}
     if not records or statuses[max(records)] == "uninstalled":
         return None
@@ -41,25 +41,34 @@ def is_newly_taken_over(cluster: Cluster) -> bool:
     return cluster.notes.get(_TAKEN_OVER) is True
 
 
+async def take_over_from_flux(job: Job[HelmConfig], cluster: Cluster) -> None:
+    if (flux := job.config.take_over_from) and cluster.is_new and await flux.handed_over(job, "HelmRelease"):
+        cluster.notes[_TAKEN_OVER] = True
+
+
 async def adopt_taken_over(cluster: Cluster, config: HelmConfig) -> None:
-    """After `init --take-over`, the item owns what Helm has installed for Gardener's deployer."""
+    """Has the item own what Helm has installed for Gardener's deployer or for Flux."""
     if is_newly_taken_over(cluster):
-        records = await _records(cluster, config.name, config.namespace)
+        records = await _records(cluster, *_place_of_records(config))
         deployed = [
             each for each in records.values() if each["metadata"]["labels"].get("status") == "deployed"
         ]
         for record in (*deployed, records[max(records)]) if records else ():
             objects = await asyncio.to_thread(_objects_in, record, config)
             await cluster.adopt(manifests_of(objects), config.namespace)
-        cluster.notes[_TAKEN_OVER] = [config.name, config.namespace]
+        cluster.notes[_TAKEN_OVER] = list(_place_of_records(config))
         await cluster.save()
 
 
 async def discard_taken_over_records(cluster: Cluster) -> None:
-    """Helm's records stay until the uninstall, as they are the way back to Gardener Landscaper."""
+    """Helm's records stay until the uninstall, as they are the way back to the other tool."""
     if release := cluster.notes.get(_TAKEN_OVER):
         for record in (await _records(cluster, *release)).values():
             await cluster.discard(record, release[1])
+
+
+def _place_of_records(config: HelmConfig) -> tuple[str, str]:
+    return config.name, config.storage_namespace or config.namespace
 
 
 async def _records(cluster: Cluster, name: str, namespace: str) -> dict[int, Object]:

@@ -1,10 +1,19 @@
 """The configuration of a Helm item, with Gardener Landscaper's field names."""
 
-from typing import Any, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
-from landscaper.sdk import ApplyOptions, Config, Export
+from landscaper.sdk import (
+    ApplyOptions,
+    Config,
+    Duration,
+    Export,
+    FluxObject,
+    GuardsData,
+    Reference,
+    Substitution,
+)
 
 _DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 
@@ -38,6 +47,9 @@ class Chart(Config):
     """A chart in a chart repository."""
     archive: Archive | None = None
     """A packaged chart."""
+    interval: Duration = "none"
+    """How often to look for a new version in the range of `ref` or `helmChartRepo`. By default, only a job
+    does that."""
     plain_http: bool = False
     """Allows HTTP without TLS to a host other than loopback, for the chart and its dependencies."""
     resource_ref: str = ""
@@ -54,7 +66,20 @@ class Chart(Config):
         )
 
 
+class ValuesReference(Reference):
+    values_key: str = "values.yaml"
+    """The key that holds the values."""
+    target_path: str = ""
+    """Sets this one value, as `helm --set` would. Without it, the key holds a map in YAML."""
+    literal: bool = False
+    """With `targetPath`, takes the content as a string, whatever it holds."""
+
+
 class StepOptions(Config):
+    crds: Literal["Skip", "Create", "CreateReplace"] = "CreateReplace"
+    """What is done with the chart's crds/. `Create` leaves existing CRDs as they are."""
+    disable_hooks: bool = False
+    """Runs none of this step's hooks."""
     atomic: bool = False
     """Uninstalls a failed install, or rolls a failed upgrade back. It implies `wait`."""
     force: bool = False
@@ -75,10 +100,14 @@ class DeploymentOptions(Config):
     upgrade: StepOptions | None = None
     """Options for an upgrade."""
     uninstall: dict[str, Any] | None = None
-    """Has no effect: an uninstall always waits until the objects are gone."""
+    """Only `disableHooks` has an effect. An uninstall always waits until the objects are gone."""
 
 
-class HelmConfig(ApplyOptions):
+def _as_list(given: Any) -> Any:
+    return [given] if isinstance(given, dict) else given
+
+
+class HelmConfig(ApplyOptions, Substitution):
     chart: Chart = Chart()
     """Where the chart comes from. Give exactly one way, or none if the chart is the item's `source`."""
     name: str = Field(pattern=rf"^{_DNS_LABEL}(\.{_DNS_LABEL})*$", max_length=53)
@@ -88,7 +117,24 @@ class HelmConfig(ApplyOptions):
     create_namespace: bool = False
     """Creates the namespace if it is missing. It is never deleted."""
     values: dict[str, Any] = Field(default_factory=dict)
-    """The chart's values."""
+    """The chart's values. Variables are substituted here and in `postRender`."""
+    values_files: GuardsData[tuple[str, ...]] = ()
+    """Files with values, as paths from the chart's folder. `valuesFrom` and `values` take precedence."""
+    ignore_missing_values_files: bool = False
+    """Leaves out those of `valuesFiles` that do not exist."""
+    replace_chart_values: bool = False
+    """Has `valuesFiles` take the place of the chart's values.yaml, as in Flux."""
+    values_from: GuardsData[tuple[ValuesReference, ...]] = ()
+    """ConfigMaps and Secrets with values. `values` takes precedence, except over a `targetPath`."""
+    post_render: GuardsData[Annotated[tuple[dict[str, Any], ...], BeforeValidator(_as_list)]] = ()
+    """Fields of a kustomization, such as `patches` or `images`, to apply to the rendered objects. A list of
+    such maps is applied in turn."""
+    post_render_hooks: bool = True
+    """Whether `postRender` sees the hooks too. It does in Helm 4, and does not in Helm 3."""
+    storage_namespace: str = Field("", pattern=f"^({_DNS_LABEL})?$")
+    """Where Helm has stored a release that the item takes over, if not in `namespace`."""
+    take_over_from: FluxObject | None = None
+    """A HelmRelease of Flux. The first job waits until it is suspended, and adopts the release's objects."""
     exports_from_manifests: tuple[Export, ...] = ()
     """The same as `exports.exports`. In both, an export without `fromResource` reads the chart's
     `.Values`."""
@@ -100,6 +146,23 @@ class HelmConfig(ApplyOptions):
     def options_for(self, upgrade: bool) -> StepOptions:
         given = self.helm_deployment_config
         return (given.upgrade if upgrade else given.install) or StepOptions()
+
+    def skips_hooks(self, phase: str) -> bool:
+        if phase.endswith("-delete"):
+            return bool((self.helm_deployment_config.uninstall or {}).get("disableHooks"))
+        return not phase.endswith("-rollback") and self.options_for(phase.endswith("-upgrade")).disable_hooks
+
+    @property
+    def references(self) -> tuple[Reference, ...]:
+        return *self.values_from, *self.substitute_from
+
+    @property
+    def polls_chart(self) -> bool:
+        return self.chart.interval != "none" and bool(self.chart.ref or self.chart.helm_chart_repo)
+
+    @property
+    def follows_inputs(self) -> bool:
+        return bool(self.references) or self.polls_chart
 
     @property
     def all_exports(self) -> tuple[Export, ...]:

@@ -1,37 +1,40 @@
 """The steps of a Helm item's jobs: apply, roll back, monitor, preview, prune and delete."""
 
 import asyncio
-import base64
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 from landscaper.sdk import (
     ApplyOptions,
-    BadInput,
     ChartStore,
     Cluster,
-    ComponentStore,
     Deployer,
     Exports,
     Job,
     MonitorJob,
     Preview,
     PreviewJob,
+    References,
     value_at,
 )
 from landscaper_deployers.helm.adoption import (
     adopt_taken_over,
     discard_taken_over_records,
     is_newly_taken_over,
+    take_over_from_flux,
 )
 from landscaper_deployers.helm.chart import ChartFiles
 from landscaper_deployers.helm.config import HelmConfig
+from landscaper_deployers.helm.fetching import fetch_chart, new_version
 from landscaper_deployers.helm.hooks import HookFailed, preview_hooks, run_hooks
 from landscaper_deployers.helm.manifests import Object, manifests_of, without_marks
 from landscaper_deployers.helm.release import Release
 from landscaper_deployers.helm.rendering import Renderer
 from landscaper_deployers.helm.revisions import due_revision, rendered, restored
+from landscaper_deployers.helm.values import with_all_values
+
+_CHART = "chart"
 
 
 class HelmDeployer(Deployer[HelmConfig]):
@@ -39,13 +42,12 @@ class HelmDeployer(Deployer[HelmConfig]):
     defers_pickup = True
 
     async def apply(self, job: Job[HelmConfig]) -> Exports:
-        config, renderer = job.config, await _renderer(job)
-        cluster = renderer.cluster
-        await adopt_taken_over(cluster, config)
+        renderer = await _renderer(job)
+        config, cluster = renderer.config, renderer.cluster
         release = await due_revision(cluster, config, renderer.chart)
         definitions, from_values = await _crds_and_exports(renderer, release)
         for definition in definitions:
-            await cluster.share(definition, update=True)
+            await cluster.share(definition, _updates_crds(config, release))
         release = await rendered(release, renderer)
         # The revision is stored with the inventory, or before the first hook, which saves a write.
         release.note_in(cluster)
@@ -82,26 +84,34 @@ class HelmDeployer(Deployer[HelmConfig]):
 
     @MonitorJob._resumable
     async def monitor(self, job: MonitorJob[HelmConfig]) -> None:
-        if job.config.drift != "ignore":
-            cluster = await Cluster.as_left(job)
-            if release := Release.stored_in(cluster):
-                await cluster.monitor(
-                    manifests_of(release.objects), job.config.for_objects, release.namespace
-                )
+        config = job.config
+        if config.drift == "ignore" and not config.follows_inputs:
+            return
+        cluster = await Cluster.as_left(job)
+        if not (release := Release.stored_in(cluster)):
+            return
+        drift = partial(cluster.monitor, manifests_of(release.objects), config.for_objects, release.namespace)
+        if not config.follows_inputs:
+            await drift()
+        elif (references := await References.read(job, config.references)).differ_from(cluster):
+            await job.inputs_changed()
+        else:
+            polling = [new_version(job, cluster.notes.get(_CHART))] if config.polls_chart else []
+            await job.follow(None if config.drift == "ignore" else drift(), references.changed(), *polling)
 
     async def preview(self, job: PreviewJob[HelmConfig]) -> Preview:
-        config, renderer = job.config, await _renderer(job)
-        cluster = renderer.cluster
+        renderer = await _renderer(job)
+        config, cluster = renderer.config, renderer.cluster
         release = await due_revision(cluster, config, renderer.chart)
         definitions, from_values = await _crds_and_exports(renderer, release)
         besides = await cluster.preview_share(_namespace(config)) if config.create_namespace else []
         missing = []
         for definition in definitions:
-            if changes := await cluster.preview_share(definition, update=True):
+            if changes := await cluster.preview_share(definition, _updates_crds(config, release)):
                 besides += changes
                 missing.append(definition)
         release = await rendered(release, replace(renderer, missing_crds=missing))
-        besides += preview_hooks(release, f"pre-{release.step}", f"post-{release.step}")
+        besides += preview_hooks(job, release, f"pre-{release.step}", f"post-{release.step}")
         options = _options(config, release)
         found = await cluster.preview(manifests_of(release.objects), options, config.namespace, besides)
         shown = [
@@ -114,7 +124,9 @@ class HelmDeployer(Deployer[HelmConfig]):
         if not (cluster := await Cluster.if_used(job)):
             return Preview()
         release, changes = Release.stored_in(cluster), (await cluster.preview_delete()).changes
-        hooks = preview_hooks(release, "pre-delete", "post-delete") if release and release.installed else []
+        hooks = (
+            preview_hooks(job, release, "pre-delete", "post-delete") if release and release.installed else []
+        )
         return Preview([*hooks, *changes])
 
     async def prune(self, job: Job[HelmConfig]) -> None:
@@ -196,13 +208,20 @@ def _rollback_options(config: HelmConfig, release: Release) -> HelmConfig:
 
 
 async def _crds_and_exports(renderer: Renderer, release: Release) -> tuple[list[Object], Exports]:
-    """Returns the objects in crds/, and the exports that read the chart's values."""
+    """Returns the objects to apply from crds/, and the exports that read the chart's values."""
     exports = [each for each in renderer.config.all_exports if not each.from_resource]
     if not exports and not renderer.chart.has_crds:
         return [], {}
     definitions, values = await renderer.crds_and_values(release.upgrade)
     placed = [obj | {"metadata": {"namespace": release.namespace} | obj["metadata"]} for obj in definitions]
+    if renderer.config.options_for(release.upgrade).crds == "Skip":
+        while placed:
+            renderer.cluster.leave(placed.pop())
     return placed, {each.key: value_at(each.json_path, {"Values": values}, "the values") for each in exports}
+
+
+def _updates_crds(config: HelmConfig, release: Release) -> bool:
+    return config.options_for(release.upgrade).crds == "CreateReplace"
 
 
 def _namespace(config: HelmConfig) -> dict[str, Any]:
@@ -211,37 +230,18 @@ def _namespace(config: HelmConfig) -> dict[str, Any]:
 
 
 async def _renderer(job: Job[HelmConfig]) -> Renderer:
-    chart = await asyncio.to_thread(ChartFiles.read, await _chart(job), job.config.chart.is_packaged)
-    return Renderer(await Cluster.open(job), job.config, chart, job.scratch())
-
-
-async def _chart(job: Job[HelmConfig]) -> Path:
-    chart, store = job.config.chart, ChartStore(job, job.config.chart.plain_http)
-    source = await store.from_source()
-    ways = source, chart.ref, chart.resource_ref, chart.from_resource, chart.helm_chart_repo, chart.archive
-    if sum(map(bool, ways)) != 1:
-        raise BadInput(
-            "give exactly one of chart.ref, .resourceRef, .fromResource, .helmChartRepo, .archive and the "
-            "item's source"
-        )
-    if source:
-        return source
-    if chart.resource_ref:
-        return await store.from_resource(chart.resource_ref)
-    if resource := chart.from_resource:
-        if not isinstance(resource, dict) or not isinstance(name := resource.get("resourceName"), str):
-            raise BadInput("chart.fromResource needs resourceName, and ref or inline")
-        return await store.from_resource(await ComponentStore(job).resource_key(resource, name))
-    if listed := chart.helm_chart_repo:
-        return await store.from_repository(
-            listed.helm_chart_repo_url, listed.helm_chart_name, listed.helm_chart_version
-        )
-    if not chart.archive:
-        return await store.from_registry(chart.ref)
-    if chart.archive.remote:
-        return await store.from_url(chart.archive.remote.url)
-    try:
-        archive = base64.b64decode(chart.archive.raw)
-    except ValueError:
-        raise BadInput("chart.archive.raw is not base64") from None
-    return await store.from_archive(archive)
+    """Gathers the inputs, notes what they were for the monitor, and adopts what another tool has left."""
+    store, references = (
+        ChartStore(job, job.config.chart.plain_http),
+        await References.read(job, job.config.references),
+    )
+    chart = await asyncio.to_thread(
+        ChartFiles.read, await fetch_chart(job, store), job.config.chart.is_packaged
+    )
+    config, chart = await with_all_values(job, chart, references)
+    cluster = await Cluster.open(job)
+    references.note_in(cluster)
+    cluster.notes |= {_CHART: store.digest} if config.polls_chart else {}
+    await take_over_from_flux(job, cluster)
+    await adopt_taken_over(cluster, config)
+    return Renderer(cluster, config, chart, job.scratch())

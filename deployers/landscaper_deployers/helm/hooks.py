@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterable
-from typing import Any
 
 from landscaper.sdk import BadInput, Change, Cluster, Job
+from landscaper_deployers.helm.config import HelmConfig
 from landscaper_deployers.helm.manifests import HOOK, Object, annotation, annotations_of
 from landscaper_deployers.helm.release import Release
 
@@ -13,7 +13,7 @@ class HookFailed(BadInput):
     pass
 
 
-async def run_hooks(job: Job[Any], cluster: Cluster, phase: str) -> None:
+async def run_hooks(job: Job[HelmConfig], cluster: Cluster, phase: str) -> None:
     """Runs the unfinished hooks of a phase.
 
     Each hook is recorded when it ends, so it is repeated only after a crash just before that.
@@ -21,7 +21,7 @@ async def run_hooks(job: Job[Any], cluster: Cluster, phase: str) -> None:
     if not (release := Release.stored_in(cluster)):
         return
     hooks = _of_phase(release, phase)
-    if not hooks or phase in release.finished_hooks:
+    if not hooks or phase in release.finished_hooks or _is_skipped(job, phase):
         return
     # A hook may run for long, so the revision and the inventory must be stored first.
     await cluster.save()
@@ -43,11 +43,18 @@ async def run_hooks(job: Job[Any], cluster: Cluster, phase: str) -> None:
     await release.store(cluster, finished_hooks=(*release.finished_hooks, phase))
 
 
-def preview_hooks(release: Release, *phases: str) -> list[Change]:
+def _is_skipped(job: Job[HelmConfig], phase: str) -> bool:
+    try:
+        return job.config.skips_hooks(phase)
+    except BadInput:
+        return False  # An uninstall needs no valid configuration.
+
+
+def preview_hooks(job: Job[HelmConfig], release: Release, *phases: str) -> list[Change]:
     return [
         Change("run", f"{phase} hook {hook['kind']} {hook['metadata']['name']}")
         for phase in phases
-        if phase not in release.finished_hooks
+        if phase not in release.finished_hooks and not _is_skipped(job, phase)
         for hook in _of_phase(release, phase)
     ]
 

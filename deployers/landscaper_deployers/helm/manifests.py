@@ -45,6 +45,10 @@ def release_objects(output: bytes, name: str, namespace: str) -> tuple[Object, .
         for source, text in zip(pieces[::2], pieces[1::2], strict=True)
         for obj in _objects_in(text, f"rendered {source.decode(errors='replace')}")
     ]
+    return as_release(objects, name, namespace)
+
+
+def as_release(objects: list[Object], name: str, namespace: str) -> tuple[Object, ...]:
     # Helm accepts an object twice, and either may win. Here it is the last.
     plain = {identity(obj, namespace): _marked(obj, name, namespace) for obj in objects if not is_hook(obj)}
     return *plain.values(), *filter(is_hook, objects)

@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from landscaper.sdk import BadInput, Cluster, TryAgain, parse_objects, run_program
+from landscaper.sdk import BadInput, Cluster, Kustomize, TryAgain, parse_objects, run_program
 from landscaper_deployers.helm.chart import ChartFiles
 from landscaper_deployers.helm.config import HelmConfig
-from landscaper_deployers.helm.manifests import HOOK, Object, release_objects
+from landscaper_deployers.helm.manifests import HOOK, Object, as_release, is_hook, release_objects
+from landscaper_deployers.helm.values import as_yaml
 
 _AT_ONCE = asyncio.Semaphore(4)
 # At Go's default pace, collecting garbage takes a fifth of a short run. The limit is soft.
@@ -69,15 +70,24 @@ class Renderer:
                 raise
             served = [f"--api-versions={each}" for crd in self.missing_crds for each in _api_versions(crd)]
             output = await self._template(chart, upgrade, "--dry-run=client", *served)
-        return await asyncio.to_thread(release_objects, output, self.config.name, self.config.namespace)
+        objects = await asyncio.to_thread(release_objects, output, self.config.name, self.config.namespace)
+        return await self._post_rendered(objects) if self.config.post_render else objects
+
+    async def _post_rendered(self, objects: tuple[Object, ...]) -> tuple[Object, ...]:
+        config = self.config
+        unseen = [obj for obj in objects if is_hook(obj) and not config.post_render_hooks]
+        seen = [obj for obj in objects if config.post_render_hooks or not is_hook(obj)]
+        for index, fields in enumerate(config.post_render if seen else ()):
+            try:
+                # Hooks of one weight and name run in Helm's order, so kustomize must not sort.
+                seen = await Kustomize(self.home).overlay(seen, fields | {"sortOptions": {"order": "fifo"}})
+            except BadInput as error:
+                raise BadInput(f"postRender[{index}]: {error}") from None
+        return as_release([*seen, *unseen], config.name, config.namespace)
 
     async def _template(self, chart: ChartFiles, upgrade: bool, *flags: str) -> bytes:
         config, values = self.config, self.home / "values.json"
-        # Helm reads this as YAML, which has no surrogate pairs and forbids raw control characters.
-        text = json.dumps(config.values, ensure_ascii=False)
-        values.write_text(
-            re.sub("[\x7f-\x9f\u2028\u2029\ufeff]", lambda c: f"\\u{ord(c[0]):04x}", text), "utf-8"
-        )
+        values.write_bytes(as_yaml(config.values))
         path = await asyncio.to_thread(chart.write, self.home)
         arguments = (
             f"--namespace={config.namespace}",

@@ -97,5 +97,8 @@ def _is_release_of(config: HelmConfig, release: Release) -> bool:
 
 
 def _inputs_digest(chart: ChartFiles, config: HelmConfig) -> str:
-    inputs = json.dumps([chart.digests, config.name, config.namespace, config.values], sort_keys=True)
+    post_render = [config.post_render, config.post_render_hooks] if config.post_render else []
+    inputs = json.dumps(
+        [chart.digests, config.name, config.namespace, config.values, *post_render], sort_keys=True
+    )
     return hashlib.sha256(inputs.encode()).hexdigest()

@@ -2,20 +2,33 @@
 
 from typing import Any, Literal
 
-from landscaper.sdk import ApplyOptions, Config, GuardsData, Manifest
+from landscaper.sdk import (
+    ApplyOptions,
+    BuildOptions,
+    Config,
+    FluxObject,
+    GuardsData,
+    Manifest,
+    Reference,
+    Substitution,
+)
 
 
-class SourceOptions(Config):
+class SourceOptions(BuildOptions, Substitution):
     kustomize: dict[str, Any] | None = None
     """Fields of a kustomization to apply on top of the objects, such as `namespace`, `images` or inline
     `patches`."""
-    drop_fields: tuple[str, ...] = ()
-    """Top-level fields of the folder's kustomization to leave out. Flux ignores unknown fields, but
-    kustomize refuses them."""
     skip_groups: tuple[str, ...] = ()
     """API groups whose objects are left out."""
     policy: GuardsData[Literal["manage", "keep", "observe"]] = "manage"
     """`keep` never deletes the objects. `observe` applies nothing, and waits until they are ready."""
+
+
+class Copy(Config):
+    original: Reference
+    """The ConfigMap or Secret to copy."""
+    name: str
+    """The name of the copy, which is made in the item's `namespace`."""
 
 
 class ManifestConfig(ApplyOptions):
@@ -25,3 +38,15 @@ class ManifestConfig(ApplyOptions):
     """How to treat the objects of the item's `source`."""
     namespace: str = "default"
     """The namespace for objects that name none."""
+    copies: GuardsData[tuple[Copy, ...]] = ()
+    """ConfigMaps and Secrets whose content is kept equal to that of others."""
+    take_over_from: FluxObject | None = None
+    """A Kustomization of Flux. The first job waits until it is suspended, and adopts its inventory."""
+
+    @property
+    def references(self) -> tuple[Reference, ...]:
+        return *self.from_source.substitute_from, *(each.original for each in self.copies)
+
+    @property
+    def follows_inputs(self) -> bool:
+        return bool(self.references)

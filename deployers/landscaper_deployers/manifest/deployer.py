@@ -1,5 +1,7 @@
 """The steps of a manifest item's jobs: apply, monitor, preview, prune and delete."""
 
+import asyncio
+import base64
 import json
 from typing import Any
 
@@ -10,13 +12,14 @@ from landscaper.sdk import (
     Deployer,
     Exports,
     Job,
+    Kustomize,
     Manifest,
     MonitorJob,
     Preview,
     PreviewJob,
+    References,
 )
 from landscaper_deployers.manifest.config import ManifestConfig
-from landscaper_deployers.manifest.folders import objects_in, overlaid
 
 # The source's objects are stored with the inventory under this key, so drift repair needs no remote. A source
 # above the size limit is fetched and built again. So is one with encrypted files, which tells what to mask.
@@ -29,25 +32,37 @@ class ManifestDeployer(Deployer[ManifestConfig]):
     defers_pickup = True
 
     async def apply(self, job: Job[ManifestConfig]) -> Exports:
-        from_files, holds_secrets = await _from_files(job)
-        cluster = await Cluster.open(job)
+        references = await References.read(job, job.config.references)
+        from_files, holds_secrets = await _from_files(job, references)
+        manifests, cluster = _manifests(job, from_files, references), await _opened(job)
+        references.note_in(cluster)
         cluster.notes.pop(_FILES, None)
         if from_files and not holds_secrets and len(json.dumps(from_files)) <= _MAX_STORED_SIZE:
             cluster.notes[_FILES] = from_files
-        return await cluster.apply(
-            _manifests(job, from_files), _options(job.config, from_files), job.config.namespace
-        )
+        return await cluster.apply(manifests, _options(job.config, from_files), job.config.namespace)
 
     @MonitorJob._resumable
     async def monitor(self, job: MonitorJob[ManifestConfig]) -> None:
-        if job.config.drift != "ignore":
-            cluster = await Cluster.as_left(job)
-            from_files = cluster.notes.get(_FILES) or (await _from_files(job))[0]
-            await cluster.monitor(_manifests(job, from_files), job.config, job.config.namespace)
+        config = job.config
+        if config.drift == "ignore" and not config.follows_inputs:
+            return
+        cluster, references = await Cluster.as_left(job), await References.read(job, config.references)
+
+        async def drift() -> None:
+            from_files = cluster.notes.get(_FILES) or (await _from_files(job, references))[0]
+            await cluster.monitor(_manifests(job, from_files, references), config, config.namespace)
+
+        if not config.follows_inputs:
+            await drift()
+        elif references.differ_from(cluster):
+            await job.inputs_changed()
+        else:
+            await job.follow(None if config.drift == "ignore" else drift(), references.changed())
 
     async def preview(self, job: PreviewJob[ManifestConfig]) -> Preview:
-        manifests = _manifests(job, (await _from_files(job))[0])
-        return await (await Cluster.open(job)).preview(manifests, job.config, job.config.namespace)
+        references = await References.read(job, job.config.references)
+        manifests = _manifests(job, (await _from_files(job, references))[0], references)
+        return await (await _opened(job)).preview(manifests, job.config, job.config.namespace)
 
     async def preview_delete(self, job: PreviewJob[ManifestConfig]) -> Preview:
         cluster = await Cluster.if_used(job)
@@ -62,25 +77,56 @@ class ManifestDeployer(Deployer[ManifestConfig]):
             await cluster.delete()
 
 
-async def _from_files(job: Job[ManifestConfig]) -> tuple[list[dict[str, Any]], bool]:
+async def _opened(job: Job[ManifestConfig]) -> Cluster:
+    cluster, flux = await Cluster.open(job), job.config.take_over_from
+    kustomization = await flux.handed_over(job, "Kustomization") if flux and cluster.is_new else None
+    if flux and kustomization and job.config.from_source.policy == "manage":
+        await flux.adopt_inventory(kustomization, cluster)
+    return cluster
+
+
+async def _from_files(job: Job[ManifestConfig], references: References) -> tuple[list[dict[str, Any]], bool]:
     """Returns the source's objects, and whether some were decrypted."""
-    source = await job.source(decrypt=False)
-    # A misspelt field must not read as "nothing", and have everything pruned.
-    if not source and job.config.manifests is None:
-        raise BadInput("config.manifests is missing, and the item has no source")
-    options = job.config.from_source
-    objects = await objects_in(source, job.scratch(), options.drop_fields) if source else []
+    if not (source := await job.source(decrypt=False)):
+        # A misspelt field must not read as "nothing", and have everything pruned.
+        if job.config.manifests is None and not job.config.copies:
+            raise BadInput("config.manifests is missing, and the item has no source")
+        return [], False
+    options, kustomize = job.config.from_source, Kustomize(job.scratch())
+    variables, objects = options.variables(references), await kustomize.build(source, options)
     objects = [obj for obj in objects if obj["apiVersion"].rpartition("/")[0] not in options.skip_groups]
+    for obj in objects:
+        if isinstance(obj.get("sops"), dict) and "mac" in obj["sops"]:
+            raise BadInput(
+                f'the {obj["kind"]} "{obj["metadata"]["name"]}" is encrypted with SOPS; '
+                "that needs a Source with `decryption`"
+            )
     if objects and options.kustomize:
-        objects = await overlaid(objects, options.kustomize, job.scratch())
-    return objects, bool(source and source.holds_secrets)
+        objects = await kustomize.overlay(objects, options.kustomize)
+    return await asyncio.to_thread(options.in_objects, objects, variables), source.holds_secrets
 
 
-def _manifests(job: Job[ManifestConfig], from_files: list[dict[str, Any]]) -> list[Manifest]:
+def _manifests(
+    job: Job[ManifestConfig], from_files: list[dict[str, Any]], references: References
+) -> list[Manifest]:
     given, policy = list(job.config.manifests or ()), job.config.from_source.policy
+    for copy in job.config.copies:
+        if (content := references[copy.original]) is not None:
+            given.append(Manifest(manifest=_holding(content, copy.original.kind, copy.name)))
     return given + [
         Manifest(manifest=obj, policy="ignore" if policy == "observe" else policy) for obj in from_files
     ]
+
+
+def _holding(content: dict[str, bytes], kind: str, name: str) -> dict[str, Any]:
+    texts = {key: value.decode() for key, value in content.items() if kind != "Secret" and _is_text(value)}
+    encoded = {key: base64.b64encode(value).decode() for key, value in content.items() if key not in texts}
+    sections = {"data": encoded} if kind == "Secret" else {"data": texts, "binaryData": encoded}
+    return {"apiVersion": "v1", "kind": kind, "metadata": {"name": name}} | sections
+
+
+def _is_text(content: bytes) -> bool:
+    return content.decode(errors="replace").encode() == content
 
 
 def _options(config: ManifestConfig, from_files: list[dict[str, Any]]) -> ApplyOptions:

@@ -34,6 +34,21 @@ class Remote(Model):
     """If true, HTTP without TLS is allowed to a host other than loopback."""
 
 
+class GitRemote(Remote):
+    recurse_submodules: bool = False
+    """If true, the files of the repository's submodules are fetched too."""
+
+
+class LayerSelector(Model):
+    media_type: str = ""
+    """The media type of the layer to use. By default, it is the first layer that is a tar archive."""
+
+
+class OciRemote(Remote):
+    layer_selector: LayerSelector = LayerSelector()
+    """Chooses one of the artifact's layers."""
+
+
 class SecretChoice(Model):
     secret_ref: LocalReference
     """A Secret in the Source's namespace."""
@@ -42,14 +57,16 @@ class SecretChoice(Model):
 class SourceSpec(Model):
     model_config = validation_rules(("has(self.git) != has(self.oci)", "needs exactly one of git and oci"))
 
-    git: Remote | None = None
+    git: GitRemote | None = None
     """The git repository to fetch."""
-    oci: Remote | None = None
+    oci: OciRemote | None = None
     """The OCI artifact to fetch. Its layer must be a tar archive."""
     secret_ref: LocalReference | None = None
     """A Secret with the credentials for the git repository or the OCI registry."""
     interval: Duration = "1m"
     """How often to poll for a new revision. The default is 1m. With "none", it is polled only on request."""
+    ignore: str = ""
+    """Files to leave out, in the syntax of `.gitignore`."""
     verify: SecretChoice | None = None
     """Public keys, of which one must have signed each revision: cosign's for OCI, and SSH or OpenPGP for git.
     """
@@ -74,6 +91,18 @@ class Pin(Model):
     """The Secret with the credentials for fetching the revision."""
     decryption: LocalReference | None = None
     """The Secret with the keys for the revision's encrypted files."""
+    recurse_submodules: bool = False
+    """Whether the files of submodules are included."""
+    layer: str = ""
+    """The media type of the OCI layer that holds the files."""
+    ignore: str = ""
+    """The files that are left out."""
+
+    @property
+    def selection(self) -> tuple[object, ...]:
+        """What decides the files besides the address and the revision. It is empty if nothing does."""
+        fields = self.recurse_submodules, self.layer, self.ignore
+        return fields if any(fields) else ()
 
 
 class CatalogEntry(Model):

@@ -39,11 +39,16 @@ class Applied(dict[Located, ObservedVersion]):
     """The versions of the objects that a job has left in a cluster."""
 
     def __init__(
-        self, versions: dict[Located, ObservedVersion], client: Client, monitored: list[Located]
+        self,
+        versions: dict[Located, ObservedVersion],
+        client: Client,
+        monitored: list[Located],
+        may_idle: bool = True,
     ) -> None:
         super().__init__(versions)
         self._client = client
         self._monitored = monitored
+        self._may_idle = may_idle
 
     def idle_monitor(self, watches: SharedWatches, tenant: str) -> IdleMonitor | None:
         """Returns None unless watches are running for all the objects, and show no change to any."""
@@ -53,4 +58,4 @@ class Applied(dict[Located, ObservedVersion]):
             if not (watch and seen and watch.answered.is_set()) or watch.shows_change(key, seen):
                 return None
             objects[watch, key] = seen
-        return IdleMonitor(objects)
+        return IdleMonitor(objects) if self._may_idle else None

@@ -49,12 +49,14 @@ class Watch:
     def __init__(
         self, client: Client, kind: Kind, tenant: str, namespace: str, lease: AsyncExitStack
     ) -> None:
-        """`lease` keeps the client open, and is closed when the watch ends."""
+        """`lease` keeps the client open, and is closed when the watch ends. Without a `tenant`, it sees all
+        objects.
+        """
         self.kind = kind
         self.stamps: dict[Key, str] = {}
         self.problem: ApiError | None = None
         self.ended = False
-        selector = {"labelSelector": f"{names.MANAGED}={tenant}"}
+        selector = {"labelSelector": f"{names.MANAGED}={tenant}"} if tenant else {}
         self.informer = Informer(
             client, kind, self._on_change, namespace, selector, True, is_fatal=_should_give_up
         )

@@ -69,6 +69,8 @@ class ClusterIdentity(Model):
 class Inventory(Model):
     version: int
     cluster: ClusterIdentity | None = None
+    user: str = ""
+    """The user that the last job impersonated."""
     entries: tuple[Entry, ...] = ()
     shared: tuple[Identity, ...] = ()
     """The objects that the item needs but does not manage, such as hooks and the CRDs in a chart's crds/."""

@@ -247,11 +247,20 @@ class IgnoredField(Model):
         return self
 
 
+class Impersonation(Model):
+    service_account: Name
+    """The name of a ServiceAccount in the target cluster."""
+    namespace: str = ""
+    """Its namespace; by default the `namespace` of the item's configuration."""
+
+
 class ApplyOptions(Config):
     api_version: str = ""
     """Has no effect. It is accepted because Gardener Landscaper's files have it."""
     kind: str = ""
     """Has no effect. Gardener Landscaper's files have `ProviderConfiguration` here."""
+    impersonate: GuardsData[Impersonation | None] = None
+    """Applies and deletes the objects with only this account's rights."""
     update_strategy: UpdateStrategy = "update"
     """`update` and `patch` make the object match and undo edits by hand. `merge` only adds missing
     fields. `mergeOverwrite` also overwrites, and removes nothing."""
@@ -272,6 +281,11 @@ class ApplyOptions(Config):
     """Like `deletionGroups`, for the objects that an update prunes."""
     continuous_reconcile: ContinuousReconcile | None = None
     """Repeats the item's job on a schedule."""
+
+    @property
+    def follows_inputs(self) -> bool:
+        """Whether the item's monitor watches more than its objects, and so must keep running."""
+        return False
 
     @property
     def merges(self) -> bool:

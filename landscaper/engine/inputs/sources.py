@@ -82,7 +82,7 @@ def blueprint_from_source(view: View, installation: Installation, given: SourceF
     """Returns the blueprint's files and their origin, which is a digest of the URL, revision and path."""
     if not (pin := _pin_of(view, installation, given.name)):
         raise missing_revision(view, installation.key.namespace, given.name, for_items=False)
-    origin = digest([pin.url, pin.revision, given.path], 16)
+    origin = digest([pin.url, pin.revision, given.path, *pin.selection], 16)
     if snapshot := fetched_before(view, installation, lambda known: known.startswith(origin)):
         return snapshot.folder, origin
     with located(f'Source "{given.name}" at {pin.revision.removeprefix("sha256:")[:12]}'):

@@ -94,7 +94,11 @@ def _planned(
     name = (
         target["metadata"]["name"] if target else template.target and _named_target(template.target, inputs)
     )
-    source, own_folder = _source(template.source, inputs, sources) if template.source else (None, None)
+    source, own_folder = (
+        _source(template.source, named_files(template.config), inputs, sources)
+        if template.source
+        else (None, None)
+    )
     spec = DeployItemSpec(
         type=template.type,
         target=ObjectReference(name=name, namespace=inputs.key.namespace) if name else None,
@@ -164,8 +168,15 @@ def _chosen_target(choice: TargetChoice, bound: BoundImports) -> Json | None:
     return dict(imported)
 
 
+def named_files(config: Json | None) -> bytes:
+    """Returns the fields in which the built-in deployers name files, relative to the item's folder."""
+    from_source = (config or {}).get("fromSource")
+    components = from_source.get("components") if isinstance(from_source, dict) else None
+    return orjson.dumps([components, (config or {}).get("valuesFiles")])
+
+
 def _source(
-    choice: SourceChoice, inputs: Inputs, sources: Mapping[str, Pin]
+    choice: SourceChoice, named: bytes, inputs: Inputs, sources: Mapping[str, Pin]
 ) -> tuple[ItemSource, str | None]:
     """Returns where an item's files are, and the blueprint folder to copy into a Secret for it, if any."""
     path = inner_path(choice.path)
@@ -175,7 +186,9 @@ def _source(
         return ItemSource(pin=sources[choice.name], path=path), None
     # A kustomize overlay or Terraform module that refers to "../" needs the whole blueprint. Any other
     # item gets only its own folder, so that a change to the other files does not trigger it.
-    uses_parent_folder = any(b"../" in content for content in inputs.folder.subfolder(path).files.values())
+    uses_parent_folder = any(
+        b"../" in content for content in (named, *inputs.folder.subfolder(path).files.values())
+    )
     packed, within = ("", path) if uses_parent_folder else (path, "")
     name = names.part_name(inputs.key.name, f"files-{inputs.folder.subfolder(packed).digest}")
     return ItemSource(secret_ref=LocalReference(name=name), path=within), packed

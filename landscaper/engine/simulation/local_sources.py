@@ -5,7 +5,9 @@ import re
 
 from landscaper.api.builtin import SECRET_SIZE_LIMIT
 from landscaper.api.kinds.source import Pin
+from landscaper.api.meta.base import Json
 from landscaper.engine.core.requests import ReadSource
+from landscaper.engine.render.items import named_files
 from landscaper.formats.compression import packed
 from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder
@@ -24,7 +26,7 @@ def local_response(folder: Folder, request: ReadSource) -> Folder | BadInput:
         return error
 
 
-def packed_for_item(folder: Folder, path: str) -> bytes:
+def packed_for_item(folder: Folder, path: str, config: Json | None) -> bytes:
     """Returns the files for an item's preview. Of a large folder, these are the ones that it names."""
     whole = (
         packed({"version": 1, "files": folder.to_inline()}) if _size(folder) < 8 * SECRET_SIZE_LIMIT else b""
@@ -32,14 +34,18 @@ def packed_for_item(folder: Folder, path: str) -> bytes:
     if 0 < len(whole) < SECRET_SIZE_LIMIT * 3 // 4:
         return whole
     files = {name: content for name, content in folder.files.items() if name.endswith(".sourceignore")}
-    places = [path]
+    places = [path, *_outside(path, named_files(config))]
     for place in places:
         for name in (each for each in folder.files if f"{each}/".startswith(f"{place}/".lstrip("/"))):
             files[name] = folder.files[name]
-            for found in set(_UPWARD_PATH.findall(files[name])):
-                other = posixpath.normpath(posixpath.join(posixpath.dirname(name), found.decode()))
-                places += [other] * (other not in places)
+            places += [each for each in _outside(posixpath.dirname(name), files[name]) if each not in places]
     return packed({"version": 1, "files": Folder(files).to_inline()})
+
+
+def _outside(folder: str, content: bytes) -> set[str]:
+    return {
+        posixpath.normpath(posixpath.join(folder, each.decode())) for each in _UPWARD_PATH.findall(content)
+    }
 
 
 def _size(folder: Folder) -> int:

@@ -194,7 +194,7 @@ class Planner:
         spec, source = item.spec, item.spec.source
         if source and source.pin and (folder := self.local.get(source.pin.revision)):
             key = Key(item.key.namespace, source.pin.revision)
-            data = encoded_data({FILES_KEY: packed_for_item(folder, source.path)})
+            data = encoded_data({FILES_KEY: packed_for_item(folder, source.path, spec.config)})
             files = {"apiVersion": "v1", "kind": "Secret", "metadata": key._asdict(), "data": data}
             inputs = inputs.replace(objects=(*inputs.objects, files))
             spec = spec.replace(source=source.replace(secret_ref=LocalReference(name=key.name)))

@@ -1,5 +1,8 @@
 """Converts a Flux stack into Sources and Installations.
 
-`reader` finds the Flux objects, `items` translates each into a deploy item, and `installations` wraps the
-items and orders them. An Installation that would not deploy what Flux does is written suspended.
+`reader` builds each Kustomization as Flux would, from the files that `repositories` finds, and so fills the
+`stack` with Flux's objects. `kustomizations` and `releases` translate those into deploy items, and `wiring`
+makes the Sources, Targets and Secrets that the items need. `installations` wraps the items and orders them.
+
+`fields` says what becomes of each field. An Installation that would not deploy what Flux does is suspended.
 """

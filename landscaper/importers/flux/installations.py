@@ -5,122 +5,159 @@ objects becomes two Installations. NAME-objects applies its manifests and runs b
 NAME checks readiness and runs after them.
 """
 
+from collections import Counter
 from collections.abc import Iterable
 
-from landscaper.api import names
 from landscaper.api.meta.base import Json
 from landscaper.engine.core.graph import topological_order
-from landscaper.formats.errors import BadInput, located
-from landscaper.importers.flux.items import Translator, free_name, is_flux_check
-from landscaper.importers.flux.reader import Found, Id, Stack
+from landscaper.formats.errors import BadInput
+from landscaper.importers.flux.fields import FIELDS
+from landscaper.importers.flux.kustomizations import MANIFEST, manifest_item
+from landscaper.importers.flux.reader import about, lineage_of
+from landscaper.importers.flux.releases import helm_item
+from landscaper.importers.flux.shared_fields import is_flux_check
+from landscaper.importers.flux.stack import DEPLOYING_KINDS, Found, Id, free_name, given, is_flux
+from landscaper.importers.flux.wiring import CONTEXT, Wiring, ours
 
-_DEPLOYING_KINDS = ("Kustomization", "HelmRelease")
 
-
-def converted(stack: Stack, repository: str, target: str) -> list[Json]:
-    """Returns the Sources, and then the Installations, each after those that it depends on."""
-    deploying = [each for each in stack.objects.values() if each.id.kind in _DEPLOYING_KINDS]
+def converted(wiring: Wiring) -> list[Json]:
+    """Returns the Targets and Sources, and then the Installations, each after those that it depends on."""
+    stack = wiring.stack
+    deploying = [each for each in stack.objects.values() if each.id.kind in DEPLOYING_KINDS]
     if not deploying:
         raise BadInput("these files have no Kustomization and no HelmRelease of Flux")
-    for other in (
-        each
-        for each in stack.objects
-        if each.kind not in _DEPLOYING_KINDS and not each.kind.endswith("Repository")
-    ):
-        stack.notes.append(f"{other} is not carried over")
-    converter = _Converter(stack, Translator(stack, repository), target)
+    stack.notes += (f"{other} is not carried over" for other in stack.objects if other.kind not in FIELDS)
+    converter = _Converter(wiring, [each.id for each in deploying])
     for found in deploying:
-        converter.names[found.id] = free_name(found.id, set(converter.names.values()))
-    for found in deploying:
-        with located(str(found.id)):
-            try:
-                converter.add(found)
-            except (AttributeError, TypeError):
-                raise BadInput("a field has the wrong shape, such as a list where a map belongs") from None
+        with about(found):
+            converter.add(found)
     specs = converter.specs
     order = topological_order(
         {name: spec.get("dependsOn", ()) for name, spec in specs.items()}, "Flux objects"
     )
-    head = {"apiVersion": names.API_VERSION, "kind": "Installation"}
-    return [
-        *converter.translator.sources.values(),
-        *(head | {"metadata": {"name": name}, "spec": specs[name]} for name in order),
-    ]
+    return [*wiring.objects(), *(ours("Installation", name, spec=specs[name]) for name in order)]
 
 
 class _Converter:
-    def __init__(self, stack: Stack, translator: Translator, target: str) -> None:
-        self.translator = translator
-        self.names: dict[Id, str] = {}
+    def __init__(self, wiring: Wiring, deploying: list[Id]) -> None:
         self.specs: dict[str, Json] = {}
-        self._stack = stack
-        self._target = target
+        self._wiring = wiring
+        self._stack = wiring.stack
+        self._names: dict[Id, str] = {}
         self._children_depend_on: dict[Id, list[str]] = {}
+        self._namesakes = Counter((each.kind, each.name) for each in deploying)
+        for each in deploying:
+            self._names[each] = self._free_name(each)
+
+    def _free_name(self, own: Id, suffix: str = "") -> str:
+        taken = {*self._names.values(), *self.specs}
+        return free_name(own, taken, suffix, qualified=self._namesakes[own.kind, own.name] > 1)
 
     def add(self, found: Found) -> None:
         """Converts one Kustomization or HelmRelease. A parent must be added before its children."""
-        spec, name = found.spec, self.names[found.id]
-        after = [*(self._children_depend_on[found.parent] if found.parent else ())]
+        spec, name, item = found.spec, self._names[found.id], self._item(found)
+        after = [*(self._children_depend_on[found.parent.id] if found.parent else ())]
         after += self._installation_names(found, spec.get("dependsOn") or (), found.id.kind)
-        if found.id.kind == "HelmRelease":
-            self._put(name, found, self.translator.helm_release(found), after)
+        self._children_depend_on[found.id] = [name]
+        if not item or found.id.kind == "HelmRelease":
+            self._put(name, found, item, after)
             return
-        item = self.translator.kustomization(found)
-        checks = item["config"].get("readinessChecks", {})
+        config = item["config"]
+        checks = config.get("readinessChecks", {})
         awaited = self._installation_names(found, filter(is_flux_check, spec.get("healthChecks") or ()), "")
-        awaited += [self.names[child] for child in found.children if spec.get("wait")]
-        if not found.has_objects and not checks.get("cel"):
+        awaited += [self._names[child] for child in found.children if spec.get("wait")]
+        if found.objects is not None and all(map(is_flux, found.objects)) and not checks.get("cel"):
             self._children_depend_on[found.id] = after
-            self._put(name, found, None, [*after, *awaited])
+            # The item applies what a later commit adds to the folder. It cannot run on an empty one.
+            self._put(name, found, item if found.objects else None, [*after, *awaited])
         elif not awaited and not (found.children and checks.get("cel")):
-            self._children_depend_on[found.id] = [name]
             self._put(name, found, item, after)
         else:
-            first = free_name(found.id, {*self.names.values(), *self.specs}, "-objects")
+            first = self._free_name(found.id, "-objects")
             self._children_depend_on[found.id] = [first]
             self._put(
-                first,
-                found,
-                item | {"config": item["config"] | {"readinessChecks": {"disableDefault": True}}},
-                after,
+                first, found, item | {"config": config | {"readinessChecks": {"disableDefault": True}}}, after
             )
-            observing = item["config"] | {"fromSource": item["config"]["fromSource"] | {"policy": "observe"}}
-            checking = {key: value for key, value in item.items() if key != "source"} | {
-                "config": {"manifests": [], "readinessChecks": checks}
-            }
-            self._put(
-                name, found, item | {"config": observing} if spec.get("wait") else checking, [first, *awaited]
-            )
+            self._put(name, found, _checking(item, bool(spec.get("wait"))), [first, *awaited])
+
+    def _item(self, found: Found) -> Json | None:
+        self._stack.report_fields(found, found)
+        try:
+            return (helm_item if found.id.kind == "HelmRelease" else manifest_item)(self._wiring, found)
+        except BadInput as error:
+            self._stack.suspend(found, str(error))
+            return None
 
     def _installation_names(self, found: Found, references: Iterable[Json], kind: str) -> list[str]:
         known = []
-        for given in references:
-            if given.get("readyExpr"):
-                self._stack.notes.append(f"{found.id}: readyExpr is not carried over")
-            if (other := found.reference(given, kind)) in self.names:
-                known.append(self.names[other])
-            else:
-                self._stack.notes.append(
-                    f"{found.id}: it waits for the {other}, which is not in these files, and no longer does"
+        for other in (found.reference(each, kind) for each in references):
+            if other in self._names and other.kind in DEPLOYING_KINDS:
+                known.append(self._names[other])
+            elif other not in self._stack.objects:
+                self._stack.note(
+                    found, f"it waits for the {other}, which is not in these files, and no longer does"
                 )
         return known
 
     def _put(self, name: str, found: Found, item: Json | None, after: list[str]) -> None:
-        theirs, lineage = found.spec, [found]
-        while parent := lineage[-1].parent:
-            lineage.append(self._stack.objects[parent])
-        spec: Json = {
-            "blueprint": {"path": "builtin:item"},
-            "imports": {"targets": [{"name": "cluster", "target": self._target}]},
-        }
-        if after:
-            spec["dependsOn"] = list(dict.fromkeys(after))
-        if theirs.get("prune", found.id.kind == "HelmRelease"):
-            spec["prune"] = "always"
-        if item and (interval := theirs.get("retryInterval") or theirs.get("interval")):
-            spec["automaticReconcile"] = {"failedReconcile": {"interval": interval}}
-        if any(each.id in self.translator.unsafe for each in lineage):
+        theirs, is_unsafe = found.spec, any(each.id in self._stack.unsafe for each in lineage_of(found))
+        if is_unsafe:
             self._stack.notes.append(f"{name} is suspended, because it would not deploy what Flux does")
-            spec["suspend"] = True
-        spec |= {"suspend": True} if theirs.get("suspend") else {}
-        self.specs[name] = spec | ({"values": {"item": item}} if item else {})
+        interval = found.at("upgrade.strategy.retryInterval") or found.at("install.strategy.retryInterval")
+        if not interval and "RetryOnFailure" in (
+            found.at("upgrade.strategy.name"),
+            found.at("install.strategy.name"),
+        ):
+            interval = "5m"
+        target = self._wiring.target_of(found, found.destination)
+        copies = [self._copying(secret) for secret in self._wiring.needs[found.id]]
+        self.specs[name] = _spec(
+            target,
+            item,
+            [*after, *copies],
+            interval or theirs.get("retryInterval") or theirs.get("interval"),
+            context=found.id in self._wiring.with_context and CONTEXT,
+            prune=theirs.get("prune", found.id.kind == "HelmRelease") and "always",
+            deletionPolicy=theirs.get("deletionPolicy") == "Orphan" and "orphan",
+            suspend=is_unsafe or bool(theirs.get("suspend")),
+        )
+
+    def _copying(self, secret: Id) -> str:
+        """Returns the Installation that keeps a copy of the Secret where Targets and Sources can name it."""
+        if secret not in self._names:
+            wiring, copy = self._wiring, self._wiring.copies[secret]
+            name = self._names[secret] = self._free_name(Id("Secret", secret.namespace, copy), "-copy")
+            copier = Found(Id("Secret", secret.namespace, copy), {})
+            original = {"kind": "Secret"} | wiring.place_of(copier, secret)
+            config = {"namespace": wiring.namespace, "copies": [{"original": original, "name": copy}]}
+            after = (
+                [self._copying(secret.cluster.secret)]
+                if secret.cluster and secret.cluster.secret in wiring.copies
+                else []
+            )
+            self.specs[name] = _spec(wiring.target, {"type": MANIFEST, "config": config}, after, "1m")
+        return self._names[secret]
+
+
+def _checking(item: Json, waits_for_objects: bool) -> Json:
+    """Returns an item that applies nothing, and makes the readiness checks of this one."""
+    config = {name: value for name, value in item["config"].items() if name != "takeOverFrom"}
+    if waits_for_objects:
+        return item | {
+            "config": config | {"fromSource": config.get("fromSource", {}) | {"policy": "observe"}}
+        }
+    checks = given(readinessChecks=config["readinessChecks"], impersonate=config.get("impersonate"))
+    return given(type=item["type"], timeout=item.get("timeout"), config={"manifests": []} | checks)
+
+
+def _spec(
+    target: str, item: Json | None, after: list[str], retry_interval: str | None, **fields: object
+) -> Json:
+    return given(
+        blueprint={"path": "builtin:item"},
+        imports={"targets": [{"name": "cluster", "target": target}]},
+        dependsOn=list(dict.fromkeys(after)),
+        automaticReconcile=item and retry_interval and {"failedReconcile": {"interval": retry_interval}},
+        **fields,
+        values=item and {"item": item},
+    )

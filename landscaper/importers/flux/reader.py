@@ -1,199 +1,235 @@
-"""Finds the Flux objects of a stack, following each Kustomization into its folder."""
+"""Finds the Flux objects of a stack, by building each Kustomization and looking at what it would apply."""
 
-import os
-import re
-import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
 
 from landscaper.api.meta.base import Json
+from landscaper.api.meta.parsing import parse
 from landscaper.apply.model.desired import members_of
 from landscaper.formats import yaml
 from landscaper.formats.errors import BadInput, located
 from landscaper.formats.folders import SIZE_LIMIT, decoded, inner_path
-from landscaper.formats.variables import filled_text
-from landscaper.runtime.programs import run_program
+from landscaper.importers.flux.artifacts import generator_of, original_of
+from landscaper.importers.flux.building import build_options, kustomization_fields, unknown_fields
+from landscaper.importers.flux.repositories import Repositories, Unreadable
+from landscaper.importers.flux.settings import is_part_of_flux
+from landscaper.importers.flux.stack import DEPLOYING_KINDS, HOME, Found, Id, Stack, is_flux
+from landscaper.importers.flux.variables import (
+    filled,
+    found_from,
+    found_in,
+    holders_of,
+    id_of,
+    inline_variables,
+)
+from landscaper.sdk._kustomize.confinement import KUSTOMIZATIONS, kustomization_in
+from landscaper.sdk.checkouts import Checkout
+from landscaper.sdk.kustomize import BuildOptions, Kustomize, NoObjects
 from landscaper.sources.sourceignore import visible_files
 
-FLUX = ".toolkit.fluxcd.io"
-GROUPS = tuple(f"{name}{FLUX}" for name in ("helm", "image", "kustomize", "notification", "source"))
-_KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
+# A Kustomization that renames what it applies can apply a new copy of itself without end.
+_MAX_NESTING = 32
 
 
-class Id(NamedTuple):
-    kind: str
-    namespace: str
-    name: str
-
-    def __str__(self) -> str:
-        return f"{self.kind} {self.namespace}/{self.name}"
-
-
-@dataclass
-class Found:
-    """A Flux object, with what was learnt from its folder."""
-
-    id: Id
-    spec: Json
-    parent: Id | None
-    children: list[Id] = field(default_factory=list)
-    """The Kustomizations and HelmReleases that it applies."""
-    has_objects: bool = True
-    """Whether it applies anything other than Flux objects."""
-    unknown_fields: list[str] = field(default_factory=list)
-    """The fields of its kustomization.yaml that Flux ignores and kustomize refuses."""
-
-    def reference(self, given: Any, kind: str = "") -> Id:
-        if not isinstance(given, dict) or not given.get("name"):
-            raise BadInput("a reference to another object has no name")
-        return Id(given.get("kind") or kind, given.get("namespace") or self.id.namespace, given["name"])
+@contextmanager
+def about(found: Found) -> Iterator[None]:
+    with located(str(found.id)):
+        try:
+            yield
+        except (AttributeError, TypeError):
+            raise BadInput("a field has the wrong shape, such as a list where a map belongs") from None
 
 
 @dataclass
-class Stack:
-    root: Path
-    kustomize: str
+class Reader:
+    stack: Stack
+    repositories: Repositories
+    program: str
     variables: Mapping[str, str]
-    objects: dict[Id, Found] = field(default_factory=dict)
-    config_maps: dict[Id, Json] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
+    _built: set[Id] = field(default_factory=set)
+    _unsearched: list[Found] = field(default_factory=list)
+    """The Kustomizations that are built, and whose Flux objects have not been recorded yet."""
 
     async def read(self, paths: list[Path]) -> None:
         for path in paths:
-            plain = self._record(await self._objects_at(path, []), None)
-            if plain:
-                self.notes.append(
-                    f"{path}: {plain} objects that no Kustomization applies are not carried over"
-                )
-        done: set[Id] = set()
-        while due := [
-            each for each in self.objects.values() if each.id.kind == "Kustomization" and each.id not in done
-        ]:
-            for found in due:
-                done.add(found.id)
-                with located(str(found.id)):
-                    await self._read_folder(found)
+            await self._begin_at(path)
+        # A source or a ConfigMap may turn up in any folder, so what lacks one goes last.
+        while await self._advance(patient=True) or await self._advance(patient=False):
+            pass
 
-    async def _read_folder(self, found: Found) -> None:
-        folder = self.root / inner_path(str(found.spec.get("path") or ""))
-        if not folder.is_dir():
-            if found.reference(found.spec.get("sourceRef")) not in self.objects:
-                raise BadInput(f"there is no folder {folder}; name the repository's top with --root")
-            self.notes.append(
-                f"{found.id}: its folder is not in {self.root}, so Flux objects in it are not carried over"
+    async def _advance(self, patient: bool) -> bool:
+        """Returns whether there was something to do."""
+        done = len(self._built), len(self._unsearched)
+        for found in list(self._unsearched):
+            with about(found):
+                holders = (each for each in holders_of(found) if each.kind == "ConfigMap")
+                if not patient or all(each in self.stack.data for each in holders):
+                    self._search(found)
+        if not patient and done[1]:
+            return True
+        for found in list(self.stack.objects.values()):
+            with about(found):
+                is_due = found.id.kind == "Kustomization" and found.id not in self._built
+                if is_due and (not patient or self._has_source(found)):
+                    await self._build(found)
+        return done != (len(self._built), len(self._unsearched))
+
+    def _has_source(self, found: Found) -> bool:
+        source = found.reference(found.spec.get("sourceRef"))
+        if source.kind == "ExternalArtifact":
+            return bool(generator_of(self.stack, source))
+        return source in self.stack.objects or source == Id("GitRepository", HOME, HOME)
+
+    async def _begin_at(self, path: Path) -> None:
+        objects = await self._objects_at(path)
+        self._record_plain(objects, None)
+        plain = sum(not is_flux(obj) and not is_part_of_flux(obj) for obj in objects)
+        if first := self._bootstrap(path, objects, plain):
+            # It applies these files, and so its patches and variables reach them.
+            self.stack.objects[first.id] = first
+            for obj in objects:
+                if id_of(obj, None) == first.reference(first.spec.get("sourceRef")):
+                    self.stack.objects[id_of(obj, None)] = found_from(filled(obj, self.variables, True), None)
+            with about(first):
+                await self._build(first)
+                if first.objects is not None:
+                    self._search(first)
+        elif plain:
+            self.stack.notes.append(
+                f"{path}: {plain} objects that no Kustomization applies are not carried over"
+            )
+        for obj in filter(is_flux, objects):
+            if id_of(obj, None) not in self.stack.objects:
+                # With `postBuild`, a variable in a patch gets its value later.
+                found = found_from(
+                    filled(obj, self.variables, "postBuild" not in (obj.get("spec") or ())), None
+                )
+                self.stack.objects.setdefault(found.id, found)
+
+    def _bootstrap(self, path: Path, objects: list[Json], plain: int) -> Found | None:
+        """Returns the Kustomization that applies the folder in which it lies itself."""
+        if (own := self._within_checkout(path)) is None or not path.is_dir():
+            return None
+        for obj in filter(is_flux, objects):
+            if obj["kind"] == "Kustomization" and (found := found_from(obj, None)).id.name == HOME:
+                with about(found):
+                    return found if inner_path(str(found.spec.get("path") or "")) == own else None
+        if not plain or not (path / HOME / "gotk-sync.yaml").is_file():
+            return None
+        # Example repositories leave that file empty for `flux bootstrap` to fill in.
+        spec = {"path": own, "prune": True, "interval": "10m", "serviceAccountName": "kustomize-controller"}
+        return Found(
+            Id("Kustomization", HOME, HOME), spec | {"sourceRef": {"kind": "GitRepository", "name": HOME}}
+        )
+
+    async def _build(self, found: Found) -> None:
+        self._built.add(found.id)
+        source = found.reference(found.spec.get("sourceRef"))
+        try:
+            place, limit = original_of(self.stack, source, str(found.spec.get("path") or ""))
+        except BadInput:
+            return  # The translation says why.
+        is_defined = place.source in self.stack.objects
+        if place.source.kind != "GitRepository" and not (is_defined and place.source.kind == "OCIRepository"):
+            return
+        try:
+            root = await self.repositories.root_of(place)
+        except Unreadable as error:
+            self.stack.note(
+                found,
+                f"the {place.source} could not be read ({error}). If it holds Flux objects, the item "
+                f"will fail on them; give its files with --source {place.source.name}=DIR",
             )
             return
-        found.has_objects = bool(self._record(await self._objects_at(folder, found.unknown_fields), found))
+        if not (root / place.path).is_dir():
+            if not is_defined and not found.parent:
+                folder = self.repositories.local.root / place.path
+                raise BadInput(f"there is no folder {folder}; name the repository's top with --root")
+            self.stack.suspend(found, f'the {place.source} has no folder "{place.path}"')
+            return
+        await self._build_in(Checkout(root / limit, root / place.path), found)
 
-    def _record(self, objects: list[Json], parent: Found | None) -> int:
-        """Records the Flux objects and the ConfigMaps. Returns the number of objects that are not Flux's."""
-        plain, forced = 0, parent.spec.get("targetNamespace") if parent else None
+    async def _build_in(self, checkout: Checkout, found: Found) -> None:
+        kustomize = Kustomize(self.repositories.scratch, self.program, skips_remotes=True)
+        try:
+            found.unknown_fields = unknown_fields(checkout.folder)
+            found.objects = await kustomize.build(checkout, parse(BuildOptions, build_options(found), []))
+        except NoObjects:
+            found.objects = []
+        except BadInput as error:
+            self.stack.suspend(found, f"its folder cannot be built: {error}")
+            return
+        for remote in kustomize.remotes:
+            self.stack.suspend(found, f"remote resources are not loaded; copy {remote} into the repository")
+        self._record_plain(found.objects, found)
+        self._unsearched.append(found)
+
+    def _record_plain(self, objects: list[Json], parent: Found | None) -> None:
+        variables = (inline_variables(parent) if parent else {}) | dict(self.variables)
         for obj in objects:
-            is_flux = obj["apiVersion"].partition("/")[0].endswith(FLUX)
-            obj = self._substituted(obj, parent) if is_flux else obj
-            own = Id(
-                obj["kind"], forced or obj["metadata"].get("namespace") or "default", obj["metadata"]["name"]
-            )
-            plain += not is_flux
-            if own.kind == "ConfigMap":
-                self.config_maps[own] = obj.get("data") or {}
-            if not is_flux or own in self.objects:
-                continue
-            if not isinstance(spec := obj.get("spec"), dict):
-                raise BadInput(f"{own} has no spec")
-            self.objects[own] = Found(own, spec, parent.id if parent else None)
-            if parent and own.kind in ("Kustomization", "HelmRelease"):
-                parent.children.append(own)
-        return plain
+            if not parent or not parent.parent:
+                self.stack.settings.learn_from(obj)
+            if obj["apiVersion"] == "v1" and obj["kind"] in ("ConfigMap", "Secret"):
+                obj = filled(obj, variables, strict=False)
+                data = {key: yaml.as_text(value) for key, value in (obj.get("data") or {}).items()}
+                is_secret = obj["kind"] == "Secret" or "sops" in obj
+                keys = dict.fromkeys([*data, *(obj.get("stringData") or ())])
+                self.stack.data[id_of(obj, parent)] = keys if is_secret else data
 
-    def _substituted(self, obj: Json, parent: Found | None) -> Json:
-        """Substitutes variables.
+    def _search(self, parent: Found) -> None:
+        self._unsearched.remove(parent)
+        if len(lineage_of(parent)) > _MAX_NESTING:
+            raise BadInput(f"Kustomizations apply each other more than {_MAX_NESTING} deep")
+        for obj in filter(is_flux, parent.objects or ()):
+            found = found_in(parent, obj, self.stack, self.variables)
+            known = self.stack.objects.setdefault(found.id, found)
+            if known is not found and known.spec != found.spec and known is not parent:
+                self.stack.note(known, f"the {parent.id} applies another version of it, which is left out")
+            if "sops" in obj:
+                self.stack.suspend(found, "it is encrypted with SOPS; move its secrets to a Secret")
+            if known is found and found.id.kind in DEPLOYING_KINDS:
+                parent.children.append(found.id)
 
-        An unknown ${...} in what a Kustomization applies is kept, because it may belong to a script.
-        """
-        inherited = ((parent.spec.get("postBuild") or {}).get("substitute") or {}) if parent else {}
-        known = {**inherited, **self.variables}
-
-        def substituted(value: Any) -> Any:
-            if isinstance(value, dict):
-                return {key: substituted(each) for key, each in value.items()}
-            if isinstance(value, list):
-                return list(map(substituted, value))
-            return filled_text(value, known, strict=not parent) if isinstance(value, str) else value
-
-        return dict(substituted(obj))
-
-    async def _built(self, folder: Path, dropped: list[str]) -> list[Json]:
-        """Runs `kustomize build`.
-
-        Fields that kustomize does not know are left out, and added to `dropped`.
-        """
-        while True:
-            with tempfile.TemporaryDirectory() as home:
-                place = _copy_without(dropped, folder.resolve(), Path(home)) if dropped else folder
-                command = [self.kustomize, "build", "--load-restrictor=LoadRestrictionsNone", "."]
-                # Without a PATH it finds no git, and so clones no remote base.
-                ran = await run_program(command, Path(home), folder=place, environment={"PATH": ""})
-            if not ran.status:
-                return _parsed(ran.output, f"the output of kustomize for {folder}")
-            unknown = _unknown_field_in(ran.errors)
-            if not unknown or not (holder := _field_to_drop(unknown, folder)) or holder in dropped:
-                raise BadInput(f"kustomize: {ran.errors.removeprefix('Error: ').strip()}")
-            dropped.append(holder)
-
-    async def _objects_at(self, path: Path, dropped: list[str]) -> list[Json]:
-        if path.name in _KUSTOMIZATIONS or _is_kustomization(path):
-            return await self._built(path if path.is_dir() else path.parent, dropped)
-        if path.is_dir():
-            files = visible_files(self.root if path.is_relative_to(self.root) else path, path)
-            nested = {file.parent for file in files if file.name in _KUSTOMIZATIONS}
+    async def _objects_at(self, path: Path) -> list[Json]:
+        if not path.is_dir():
+            if path.stat().st_size > SIZE_LIMIT:
+                raise BadInput(f"{path} is larger than {SIZE_LIMIT // 2**20} MiB")
+            return _parsed(path.read_bytes(), str(path))
+        own, root = self._within_checkout(path), self.repositories.local.root
+        if not kustomization_in(path):
+            files = visible_files(path, path) if own is None else visible_files(root, root / own)
+            nested = {file.parent for file in files if file.name in KUSTOMIZATIONS}
             plain = (file for file in files if file.suffix in (".yaml", ".yml", ".json"))
             wanted = sorted(each for each in {*plain, *nested} if nested.isdisjoint(each.parents))
-            return [obj for each in wanted for obj in await self._objects_at(each, [])]
-        if path.stat().st_size > SIZE_LIMIT:
-            raise BadInput(f"{path} is larger than {SIZE_LIMIT // 2**20} MiB")
-        return _parsed(path.read_bytes(), str(path))
+            return [obj for each in wanted for obj in await self._objects_at(each)]
+        if own is None:
+            raise BadInput(
+                f"{path} has a kustomization, and is not in {root}; name the repository's top with --root"
+            )
+        with located(str(path)):
+            self.stack.settings.learn_flags(str(kustomization_fields(path).get("patches")))
+            copy, options = (
+                self.repositories.local_copy(),
+                BuildOptions(drop_fields=tuple(unknown_fields(path))),
+            )
+            kustomize = Kustomize(self.repositories.scratch, self.program, skips_remotes=True)
+            objects = await kustomize.build(Checkout(copy, copy / own), options)
+        self.stack.notes += (f"{path}: the remote resource {each} is not read" for each in kustomize.remotes)
+        return objects
+
+    def _within_checkout(self, path: Path) -> str | None:
+        with suppress(ValueError):
+            return inner_path(path.resolve().relative_to(self.repositories.local.root).as_posix())
+        return None
 
 
-def _unknown_field_in(stderr: str) -> str | None:
-    # kustomize offers only text here: it exits with 1 for every failure. No other code reads that text.
-    found = re.match(r'Error: invalid Kustomization: json: unknown field "(.+)"', stderr)
-    return found[1] if found else None
-
-
-def _is_kustomization(folder: Path) -> bool:
-    return any((folder / name).is_file() for name in _KUSTOMIZATIONS)
-
-
-def _field_to_drop(unknown: str, folder: Path) -> str | None:
-    """Returns the top-level field to drop for an unknown field.
-
-    Dropping all of `metadata` does not change what is built.
-    """
-    file = next(folder / name for name in _KUSTOMIZATIONS if (folder / name).is_file())
-    given = yaml.load(decoded(file.read_bytes(), str(file)))
-    return unknown if unknown in given else "metadata" if unknown in (given.get("metadata") or ()) else None
-
-
-def _copy_without(fields: list[str], folder: Path, cache: Path) -> Path:
-    """Mirrors the folder and its parents with symlinks, and leaves `fields` out of the kustomization.
-
-    Its relative paths still work there.
-    """
-    for real in (*reversed(folder.parents), folder):
-        copy = cache / real.relative_to(real.anchor)
-        copy.mkdir(exist_ok=True)
-        for entry in real.iterdir() if os.access(real, os.R_OK) else ():
-            if real == folder and entry.name in _KUSTOMIZATIONS:
-                given = yaml.load(decoded(entry.read_bytes(), str(entry)))
-                (copy / entry.name).write_text(
-                    yaml.dump({key: given[key] for key in given if key not in fields})
-                )
-            elif not folder.is_relative_to(entry):
-                (copy / entry.name).symlink_to(entry)
-    return copy
+def lineage_of(found: Found) -> list[Found]:
+    lineage = [found]
+    while parent := lineage[-1].parent:
+        lineage.append(parent)
+    return lineage
 
 
 def _parsed(content: bytes, name: str) -> list[Json]:

@@ -49,6 +49,7 @@ class Channel:
         self.deleted_roots: tuple[str, ...] = ()
         self.reports_objects = False
         self.secrets: list[str] = []
+        self.has_read_secrets = False
         self.unsafe_to_stop = asyncio.Lock()
 
     def progress(self, message: str) -> None:

@@ -125,8 +125,10 @@ class Previews:
                 message=Redactor(channel.secrets).text(error_message(error), 3000),
             )
         public = set(inputs.public_words or ())
-        values = await asyncio.to_thread(SealedValues, public, channel.secrets, configs) if sealed else None
-        redactor = Redactor(channel.secrets, values)
+        values = None
+        if sealed or channel.has_read_secrets:
+            values = await asyncio.to_thread(SealedValues, public, channel.secrets, configs if sealed else [])
+        redactor = Redactor(channel.secrets, values, may_have_rotated=channel.has_read_secrets)
         return DeployItemPreviewStatus(
             phase="Succeeded",
             changes=await asyncio.to_thread(redactor.changes, found.changes[:MAX_CHANGES]),

@@ -26,6 +26,8 @@ class Redactor:
     secrets: list[str]
     sealed: SealedValues | None = None
     """For a sealed (sensitive) item, what its values may show."""
+    may_have_rotated: bool = False
+    """Whether a sealed item has secrets whose old values its earlier configuration does not tell."""
 
     def changes(self, changes: Iterable[Change]) -> tuple[ObjectChange, ...]:
         shown, budget = [], _FIELDS_BUDGET
@@ -65,7 +67,8 @@ class Redactor:
             texts = [self._value(value, raw=value == UNKNOWN) for value in (before, after)]
         # Only today's secrets are known, so where the new value holds one, the old value may hold its
         # predecessor.
-        if not self.sealed and before is not None and MASK in (texts[1] or "") and MASK not in str(after):
+        lacks_old_secrets = not self.sealed or self.may_have_rotated
+        if lacks_old_secrets and before is not None and MASK in (texts[1] or "") and MASK not in str(after):
             texts[0] = MASK
         return FieldChange(path=self.text(path, 300), before=texts[0], after=texts[1])
 

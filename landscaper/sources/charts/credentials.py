@@ -63,6 +63,10 @@ class ContextCredentials:
             header, reference = auth.get("authHeader"), auth.get("secretRef")
             if reference:
                 keys = await self.fetcher.secret(self.namespace, reference["name"]) or {}
+                if keys and not reference.get("key") and "authHeader" not in keys:
+                    own = Credentials.from_secret(keys, "")
+                    if own.authorization or own.authority:
+                        return Credentials(own.authorization, _pem(auth.get("customCAData")) or own.authority)
                 header = decoded(keys[reference.get("key") or "authHeader"], "the header")
             if header and not header.strip().isprintable():
                 raise ValueError

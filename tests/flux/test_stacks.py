@@ -4,16 +4,9 @@ import shutil
 
 import pytest
 
-from landscaper.formats import yaml
-from tests.builders import as_file, chart, config_map, crd, kube, unplaced, workload
+from tests.builders import as_file, chart, config_map, crd, unplaced, workload
+from tests.flux.files import config_of, flux, imported, specs_of
 from tests.tenant import landscaper
-
-
-async def imported(*arguments):
-    ran = await landscaper("import", "flux", *arguments)
-    assert ran.status == 0, ran.err
-    objects = [each.value for each in yaml.documents(ran.out)]
-    return ran, {obj["metadata"]["name"]: obj["spec"] for obj in objects if obj["kind"] == "Installation"}
 
 
 @pytest.fixture
@@ -61,7 +54,10 @@ async def test_the_stacks_give_the_right_graph(hostk8s, stack, graph):
 
 async def test_the_bootstrap_files_need_their_variables(hostk8s):
     files = [hostk8s / name for name in ("bootstrap.yaml", "source-stack.yaml")]
-    assert "give it with --set SOFTWARE_STACK=VALUE" in (await landscaper("import", "flux", *files)).err
+    assert (
+        "give it with --set SOFTWARE_STACK=VALUE"
+        in (await landscaper("import", "flux", "--offline", *files)).err
+    )
     given = {
         "SOFTWARE_STACK": "sample",
         "SOFTWARE_STACK_PATH": "sample",
@@ -71,7 +67,7 @@ async def test_the_bootstrap_files_need_their_variables(hostk8s):
     ran, specs = await imported(*files, *(f"--set={name}={value}" for name, value in given.items()))
     assert specs.keys() == {"bootstrap-sample", *SAMPLE}
     assert specs["app-sample"]["values"]["item"]["source"]["name"] == "flux-system-sample"
-    assert "ignore is not carried over" in ran.err
+    assert "!/software/" in specs_of(ran, "Source")["flux-system-sample"]["ignore"]
 
 
 async def test_up_brings_the_redis_stack_up_from_a_local_repository(hostk8s, tmp_path):
@@ -85,11 +81,6 @@ async def test_up_brings_the_redis_stack_up_from_a_local_repository(hostk8s, tmp
     up = await landscaper("up", "--once", "--dir", tmp_path / "cluster", tmp_path)
     assert up.status == 0, up.err
     assert "redis-components/main\tSucceeded" in up.out
-
-
-def flux(kind, name, **spec):
-    group = {"Kustomization": "kustomize", "HelmRelease": "helm"}.get(kind, "source")
-    return unplaced(kube(f"{group}.toolkit.fluxcd.io/v1", kind, name, spec=spec))
 
 
 async def test_nested_objects_waiting_checks_and_pruning_are_kept(tenant, repository):
@@ -127,8 +118,8 @@ async def test_nested_objects_waiting_checks_and_pruning_are_kept(tenant, reposi
     await repository.commit(files(workload("slow", simulate="hang"), in_app="first"))
     ran, specs = await imported(repository.folder / "stack.yaml", "--target=cluster")
     assert specs["secrets"]["suspend"]
-    assert "{'install': {'wait': True}, 'upgrade': {'wait': True}}" in str(specs["db"])
-    assert "decryption is not carried over" in ran.err
+    assert [each["wait"] for each in config_of(specs["db"])["helmDeploymentConfig"].values()] == [True, True]
+    assert "decryption is carried over only with a secretRef" in ran.err
     await tenant.cli("apply", "-f", "-", stdin=ran.out.encode())
     await tenant.holds("db", size="{{ big }}")
     await tenant.says("base", "slow: 0 of 1 pods are ready")

@@ -1,7 +1,7 @@
-"""Runs `kustomize build` on a folder, and keeps it from loading anything outside the source."""
+"""Keeps `kustomize build` from loading anything outside the source."""
 
-import asyncio
 import json
+import re
 import shutil
 import tempfile
 from collections.abc import Callable
@@ -9,7 +9,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from landscaper.sdk import BadInput, Checkout, blueprint_path, parse_objects, parse_yaml, run_program
+from landscaper.api.meta.base import Json
+from landscaper.formats.errors import BadInput
+from landscaper.sdk.checkouts import Checkout
+from landscaper.sdk.values import parse_yaml
 
 KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 # Fields whose entries are paths or, in some, inline YAML. Kustomize would download any that is a URL.
@@ -24,6 +27,7 @@ _LISTS_OF_MAPS = (
     *("configmapgenerator", "secretgenerator", "openapi"),
 )
 _PATH_KEYS = ("path", "paths", "files", "envs", "env")
+_REMOTE = re.compile(r"(git::)?\w+://|\w+@|github\.com[/:]")
 _MAX_COPIED = 64 * 2**20
 
 
@@ -31,48 +35,16 @@ def kustomization_in(folder: Path) -> Path | None:
     return next((folder / name for name in KUSTOMIZATIONS if (folder / name).is_file()), None)
 
 
-def write_kustomization(file: Path, fields: dict[str, Any]) -> None:
-    file.write_text(json.dumps(fields, ensure_ascii=False))
-
-
-async def built(source: Checkout, home: Path) -> list[dict[str, Any]]:
-    confinement = _Confinement(source)
-    await asyncio.to_thread(confinement.prepare)
-    await source.decrypt(confinement.files)
-    objects = await _build(source, home)
-    if not any(map(blueprint_path, objects)) or not (file := kustomization_in(source.folder)):
-        return objects
-    # Such a path is relative to the object's file, which kustomize tells only in an annotation.
-    fields = parse_yaml(file.read_bytes(), file.name)
-    write_kustomization(file, fields | {"buildMetadata": ["originAnnotations"]})
-    origins = [_origin(each, source.folder, confinement) for each in await _build(source, home)]
-    return await asyncio.to_thread(lambda: list(map(source.with_blueprint, objects, origins)))
-
-
-def _origin(obj: dict[str, Any], folder: Path, confinement: "_Confinement") -> Path:
-    text = obj["metadata"].get("annotations", {}).get("config.kubernetes.io/origin", "{}")
-    file = (folder / parse_yaml(text.encode(), "origin").get("path", KUSTOMIZATIONS[0])).resolve()
-    return confinement.originals.get(file, file)
-
-
-async def _build(source: Checkout, home: Path) -> list[dict[str, Any]]:
-    # Without a PATH, kustomize finds no git, so it clones nothing even if the check has missed a URL.
-    ran = await run_program(
-        ["kustomize", "build", "."], home, folder=source.folder, environment={"PATH": ""}, cpu_seconds=60
-    )
-    if ran.status:
-        raise BadInput(f"kustomize: {ran.errors.replace(f'{source.root}/', '').removeprefix('Error: ')}")
-    return await asyncio.to_thread(parse_objects, ran.output, "the output of kustomize")
-
-
-class _Confinement:
+class Confinement:
     """Checks every path in the kustomizations that a build reaches.
 
     Flux lets a kustomization load any file of the source. The program either loads only those below the
     kustomization's folder, or any file of the machine. So it keeps that limit, and gets a copy of the others.
     """
 
-    def __init__(self, source: Checkout) -> None:
+    def __init__(self, source: Checkout, skips_remotes: bool) -> None:
+        self._skips_remotes = skips_remotes
+        self._replaced: dict[Path, bytes | None] = {}
         self._root = source.root
         self._folders = [source.folder]
         self._copied = 0
@@ -80,23 +52,45 @@ class _Confinement:
         """The files that the build reads, besides the kustomizations."""
         self.originals: dict[Path, Path] = {}
         """For each copy, the file that it was made from."""
+        self.remotes: list[str] = []
+        """With `skips_remotes`, the remote resources and components that the build leaves out."""
 
     def prepare(self) -> None:
         for folder in self._folders:
             if not (file := kustomization_in(folder)):
                 continue
-            name = str(file.relative_to(self._root))
-            if not isinstance(given := parse_yaml(file.read_bytes(), name), dict):
-                raise BadInput(f"{name} must be a map")
+            given = self.read(file)
             try:
                 # Kustomize reads field names in any case.
                 checked = {key: self._field(folder, key.casefold(), value) for key, value in given.items()}
             except BadInput as error:
-                raise BadInput(f"{name}: {error}") from None
+                raise BadInput(f"{file.relative_to(self._root)}: {error}") from None
             if checked != given:
-                write_kustomization(file, checked)
+                self.write(file, checked)
+
+    def read(self, file: Path) -> Json:
+        name = str(file.relative_to(self._root))
+        if not isinstance(given := parse_yaml(file.read_bytes(), name), dict):
+            raise BadInput(f"{name} must be a map")
+        return given
+
+    def write(self, file: Path, fields: Json) -> None:
+        self._replaced.setdefault(file, file.read_bytes() if file.exists() else None)
+        file.write_text(json.dumps(fields, ensure_ascii=False))
+
+    def restore(self) -> None:
+        """Puts the kustomizations back as they were, for the next build in the same source."""
+        for file, content in self._replaced.items():
+            if content is None:
+                file.unlink()
+            else:
+                file.write_bytes(content)
 
     def _field(self, folder: Path, field: str, value: Any) -> Any:
+        if self._skips_remotes and field in ("resources", "bases", "components") and isinstance(value, list):
+            remotes = [each for each in value if _REMOTE.match(str(each)) and not (folder / each).exists()]
+            self.remotes += remotes
+            value = [each for each in value if each not in remotes]
         if field in _LISTS_OF_PATHS:
             return _mapped(str, partial(self._path_or_yaml, folder, field), value)
         if field in _LISTS_OF_MAPS:

@@ -1,0 +1,51 @@
+"""Fetches the chart that an item names, and polls its repository for a new version."""
+
+import base64
+from pathlib import Path
+
+from landscaper.sdk import BadInput, ChartStore, ComponentStore, Job, MonitorJob
+from landscaper_deployers.helm.config import HelmConfig
+
+
+async def fetch_chart(job: Job[HelmConfig], store: ChartStore) -> Path:
+    chart = job.config.chart
+    source = await store.from_source()
+    ways = source, chart.ref, chart.resource_ref, chart.from_resource, chart.helm_chart_repo, chart.archive
+    if sum(map(bool, ways)) != 1:
+        raise BadInput(
+            "give exactly one of chart.ref, .resourceRef, .fromResource, .helmChartRepo, .archive and the "
+            "item's source"
+        )
+    if source:
+        return source
+    if chart.resource_ref:
+        return await store.from_resource(chart.resource_ref)
+    if resource := chart.from_resource:
+        if not isinstance(resource, dict) or not isinstance(name := resource.get("resourceName"), str):
+            raise BadInput("chart.fromResource needs resourceName, and ref or inline")
+        return await store.from_resource(await ComponentStore(job).resource_key(resource, name))
+    if listed := chart.helm_chart_repo:
+        return await store.from_repository(
+            listed.helm_chart_repo_url, listed.helm_chart_name, listed.helm_chart_version
+        )
+    if not chart.archive:
+        return await store.from_registry(chart.ref)
+    if chart.archive.remote:
+        return await store.from_url(chart.archive.remote.url)
+    try:
+        archive = base64.b64decode(chart.archive.raw)
+    except ValueError:
+        raise BadInput("chart.archive.raw is not base64") from None
+    return await store.from_archive(archive)
+
+
+async def new_version(job: MonitorJob[HelmConfig], deployed: str | None) -> None:
+    """Returns once the item's version range gives another chart than that with the digest `deployed`."""
+    chart = job.config.chart
+    store, listed = ChartStore(job, chart.plain_http), chart.helm_chart_repo
+    place = (listed.helm_chart_repo_url, listed.helm_chart_name, listed.helm_chart_version) if listed else ()
+    while True:
+        await job.next_interval(chart.interval)
+        # A repository that is down must not stop the repair of drift.
+        if await store.current_digest(chart.ref, *place) not in (None, deployed):
+            return

@@ -1,0 +1,86 @@
+"""Joins a release's values from files, ConfigMaps, Secrets and the item's configuration, in Flux's order."""
+
+import asyncio
+import json
+import re
+from dataclasses import replace
+from typing import Any
+
+from landscaper.sdk import BadInput, Job, References, TryAgain, parse_yaml
+from landscaper_deployers.helm.chart import ChartFiles
+from landscaper_deployers.helm.config import HelmConfig
+from landscaper_deployers.helm.set_values import with_value
+
+Values = dict[str, Any]
+
+
+async def with_all_values(
+    job: Job[HelmConfig], chart: ChartFiles, references: References
+) -> tuple[HelmConfig, ChartFiles]:
+    """Returns the configuration with the values and `postRender` that Helm gets, and the chart for them."""
+    config, values = job.config, await _from_files(job, chart)
+    if config.replace_chart_values and config.values_files:
+        chart, values = replace(chart, files={**chart.files, "values.yaml": as_yaml(values)}), {}
+    given = {"values": config.values, "post_render": list(config.post_render)}
+    given = await asyncio.to_thread(config.in_value, given, config.variables(references))
+    contents = []
+    for reference in config.values_from:
+        if (content := (references[reference] or {}).get(reference.values_key)) is not None:
+            contents.append((reference, content))
+        elif not reference.optional:
+            raise TryAgain(f'{reference} has no key "{reference.values_key}"')
+    for reference, content in contents:
+        if not reference.target_path:
+            found = await asyncio.to_thread(_parsed, content, f"{reference.values_key} of {reference}")
+            job.mask(found if reference.kind == "Secret" else None)
+            values = _merged(values, found)
+    values = _merged(values, given["values"])
+    for reference, content in contents:
+        if reference.target_path:
+            try:
+                values = with_value(values, reference.target_path, content, reference.literal)
+            except BadInput as error:
+                raise BadInput(f"{reference.values_key} of {reference}: {error}") from None
+    return config.model_copy(update={"values": values, "post_render": tuple(given["post_render"])}), chart
+
+
+def as_yaml(values: Values) -> bytes:
+    """Helm reads this as YAML, which has no surrogate pairs and forbids raw control characters."""
+    text = json.dumps(values, ensure_ascii=False)
+    return re.sub("[\x7f-\x9f\u2028\u2029\ufeff]", lambda c: f"\\u{ord(c[0]):04x}", text).encode()
+
+
+async def _from_files(job: Job[HelmConfig], chart: ChartFiles) -> Values:
+    config, values = job.config, Values()
+    source = await job.source(decrypt=False) if config.values_files else None
+    for name in config.values_files:
+        content = chart.files.get(name.removeprefix("./"))
+        if (
+            source
+            and (file := (source.folder / name).resolve()).is_relative_to(source.root)
+            and file.is_file()
+        ):
+            await source.decrypt([file])
+            content = file.read_bytes()
+        if content is not None:
+            values = _merged(values, await asyncio.to_thread(_parsed, content, name))
+        elif not config.ignore_missing_values_files:
+            raise BadInput(f'valuesFiles: there is no file "{name}", starting from the chart\'s folder')
+    return values
+
+
+def _parsed(content: bytes, name: str) -> Values:
+    values = parse_yaml(content, name)
+    if not isinstance(values, dict | None):
+        raise BadInput(f"{name} must be a map of values")
+    return values or {}
+
+
+def _merged(base: Values, changes: Values) -> Values:
+    """A null stays, because it must reach Helm to remove one of the chart's defaults."""
+    return base | {
+        key: _merged(base[key], value)
+        if isinstance(value, dict) and isinstance(base.get(key), dict)
+        else value
+        for key, value in changes.items()
+    }

@@ -1,0 +1,160 @@
+"""Builds a folder as Flux does, and applies kustomize's fields to objects."""
+
+import asyncio
+import json
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from landscaper.api.meta.base import Config, GuardsData, Json
+from landscaper.formats.errors import BadInput
+from landscaper.runtime.programs import run_program
+from landscaper.sdk._kustomize.confinement import KUSTOMIZATIONS, Confinement, kustomization_in
+from landscaper.sdk._kustomize.scan import objects_of, scan
+from landscaper.sdk.checkouts import Checkout
+from landscaper.sdk.values import parse_objects, parse_yaml
+from landscaper.sources.blueprint_folders import blueprint_path
+
+# With no other field, kustomize refuses a kustomization as empty, which it may be once remotes are left out.
+_NOT_EMPTY = {"sortOptions": {"order": "legacy"}}
+
+
+class BuildOptions(Config):
+    components: GuardsData[tuple[str, ...]] = ()
+    """Kustomize components to add to the folder's kustomization, as paths from that folder."""
+    ignore_missing_components: bool = False
+    """Leaves out those of `components` that do not exist."""
+    edit: dict[str, Any] = Field(default_factory=dict)
+    """Fields to set in the folder's own kustomization, as Flux sets them. `patches` are added to its own,
+    `images` are merged by name, and any other field replaces the one that is there."""
+    drop_fields: tuple[str, ...] = ()
+    """Top-level fields of the folder's kustomization to leave out. Flux ignores unknown fields, but
+    kustomize refuses them."""
+
+
+class NoObjects(BadInput):
+    """The folder has neither a kustomization nor a file with objects."""
+
+
+@dataclass
+class Kustomize:
+    """Runs the `kustomize` program, with no remote base and no plugin. `home` is a scratch folder."""
+
+    home: Path
+    program: str = "kustomize"
+    skips_remotes: bool = False
+    """Leaves remote resources out and lists them in `remotes`. They are an error otherwise."""
+    remotes: list[str] = field(default_factory=list)
+
+    async def build(self, source: Checkout, options: BuildOptions | None = None) -> list[Json]:
+        """Returns what the folder's kustomization builds, or else what a scan of the folder finds."""
+        options, confinement = options or BuildOptions(), Confinement(source, self.skips_remotes)
+        components = [
+            each
+            for each in options.components
+            if not options.ignore_missing_components or (source.folder / each).exists()
+        ]
+        if file := kustomization_in(source.folder):
+            given = await asyncio.to_thread(confinement.read, file)
+            fields = {name: given[name] for name in given if name not in options.drop_fields}
+        else:
+            by_file, nested = await _scanned(source)
+            if not (nested or components or options.edit):
+                return await asyncio.to_thread(
+                    lambda: [source.with_blueprint(obj, file) for file in by_file for obj in by_file[file]]
+                )
+            # They are built together, so that a plain file can refer to a ConfigMap that a subfolder
+            # generates.
+            paths = [f"./{path.relative_to(source.folder)}" for path in sorted([*by_file, *nested])]
+            file, fields = source.folder / KUSTOMIZATIONS[0], {"resources": paths}
+        try:
+            edit = options.edit | ({"components": components} if components else {})
+            confinement.write(file, (_NOT_EMPTY if self.skips_remotes else {}) | _edited(fields, edit))
+            return await self._confined(source, file, confinement)
+        finally:
+            self.remotes += confinement.remotes
+            confinement.restore()
+
+    async def overlay(self, objects: list[Json], fields: Json) -> list[Json]:
+        """Returns the objects after kustomize has applied the `fields` of a kustomization to them."""
+        with tempfile.TemporaryDirectory(dir=self.home) as scratch:
+            folder, listed = Path(scratch), {"apiVersion": "v1", "kind": "List", "items": objects}
+            for name, content in (
+                ("objects.json", listed),
+                (KUSTOMIZATIONS[0], fields | {"resources": ["objects.json"]}),
+            ):
+                (folder / name).write_text(json.dumps(content, ensure_ascii=False))
+            return await self.build(Checkout(folder, folder))
+
+    async def _confined(self, source: Checkout, file: Path, confinement: Confinement) -> list[Json]:
+        await asyncio.to_thread(confinement.prepare)
+        await source.decrypt(confinement.files)
+        objects = await self._run(source)
+        if not any(map(blueprint_path, objects)):
+            return objects
+        # Such a path is relative to the object's file, which kustomize tells only in an annotation.
+        confinement.write(file, confinement.read(file) | {"buildMetadata": ["originAnnotations"]})
+        origins = [_origin(each, source.folder, confinement) for each in await self._run(source)]
+        return await asyncio.to_thread(lambda: list(map(source.with_blueprint, objects, origins)))
+
+    async def _run(self, source: Checkout) -> list[Json]:
+        # Without a PATH, kustomize finds no git, so it clones nothing even if the check has missed a URL.
+        ran = await run_program(
+            [self.program, "build", "."],
+            self.home,
+            folder=source.folder,
+            environment={"PATH": ""},
+            cpu_seconds=60,
+        )
+        if ran.status:
+            raise BadInput(f"kustomize: {ran.errors.replace(f'{source.root}/', '').removeprefix('Error: ')}")
+        return await asyncio.to_thread(parse_objects, ran.output, "the output of kustomize")
+
+
+async def _scanned(source: Checkout) -> tuple[dict[Path, list[Json]], set[Path]]:
+    plain, nested = await asyncio.to_thread(scan, source)
+    await source.decrypt(plain)
+    by_file = await asyncio.to_thread(
+        lambda: {file: found for file in plain if (found := objects_of(file, source.root))}
+    )
+    # An emptied folder must not read as a wish to prune everything.
+    if not by_file and not nested:
+        raise NoObjects(
+            f'the folder "{source.folder.relative_to(source.root)}" has no YAML files with objects'
+        )
+    return by_file, nested
+
+
+def _edited(fields: Json, edit: Json) -> Json:
+    try:
+        added = {
+            name: [*(fields.get(name) or ()), *edit[name]] for name in edit.keys() & {"patches", "components"}
+        }
+        images = (
+            {"images": _with_images(fields.get("images") or [], edit["images"])} if "images" in edit else {}
+        )
+    except (AttributeError, KeyError, TypeError):
+        raise BadInput("patches, components and images must be lists, and each image needs a name") from None
+    return fields | edit | added | images
+
+
+def _with_images(own: list[Json], given: list[Json]) -> list[Json]:
+    images = list(own)
+    for image in given:
+        index = next((index for index, each in enumerate(images) if each["name"] == image["name"]), None)
+        if index is None:
+            images.append(image)
+            continue
+        # A new tag must not leave the old digest in force, nor the other way round.
+        outdated = ("newTag", "digest") if image.get("newTag") or image.get("digest") else ()
+        images[index] = {name: value for name, value in images[index].items() if name not in outdated} | image
+    return images
+
+
+def _origin(obj: Json, folder: Path, confinement: Confinement) -> Path:
+    text = obj["metadata"].get("annotations", {}).get("config.kubernetes.io/origin", "{}")
+    file = (folder / parse_yaml(text.encode(), "origin").get("path", KUSTOMIZATIONS[0])).resolve()
+    return confinement.originals.get(file, file)
