@@ -50,7 +50,7 @@ def opts_out(obj: Mapping[str, Any]) -> bool:
 
 
 def substituted_value(value: Any, variables: Mapping[str, str], strict: bool) -> Any:
-    """Substitutes in the value's YAML, as Flux does. So `${COUNT}` becomes a number, however it was quoted."""
+    """Substitutes in the value's YAML, as Flux does. So even a quoted `${COUNT}` becomes a number."""
     text = yaml.dump(value)
     if not _SPECIAL.search(text):
         return value

@@ -1,8 +1,9 @@
-"""Builds Flux's objects, and runs the import."""
+"""Builds Flux's objects, and runs the import and the real `flux`."""
 
 from landscaper.formats import yaml
+from landscaper.sandbox.tools import fetch_tools
 from tests.builders import as_file
-from tests.tenant import landscaper
+from tests.tenant import landscaper, run
 
 OWN = {"kind": "GitRepository", "name": "flux-system", "namespace": "flux-system"}
 _GROUPS = {
@@ -29,6 +30,23 @@ async def imported(*arguments, fetch=False):
     ran = await landscaper("import", "flux", *arguments, *["--offline"] * (not fetch))
     assert ran.status == 0, ran.err
     return ran, specs_of(ran, "Installation")
+
+
+async def flux_program(*arguments, **options):
+    """It is given no cluster, so it serves for the commands that work offline."""
+    options["env"] = {"KUBECONFIG": "/dev/null"} | options.get("env", {})
+    ran = await run(await fetch_tools(("flux==2.8.8",)) / "flux", *arguments, **options)
+    assert ran.status == 0, ran.err
+    return ran.out
+
+
+async def flux_components():
+    """Returns the text of gotk-components.yaml, as `flux bootstrap` writes it."""
+    return await flux_program("install", "--export", "--components-extra=source-watcher")
+
+
+def objects_in(content):
+    return [each.value for each in yaml.documents(content) if each.value]
 
 
 def specs_of(ran, kind):

@@ -19,7 +19,7 @@ from landscaper.apply.operations.protection import Protection, Verdict, at_risk,
 from landscaper.apply.wait.in_use import wait_until_unused
 from landscaper.apply.wait.watch import wait_until_gone
 from landscaper.kube.client import Client, key_of
-from landscaper.kube.errors import Conflict, NotFound
+from landscaper.kube.errors import ApiError, Conflict, NotFound
 from landscaper.runtime.tasks import each
 
 log = structlog.get_logger()
@@ -171,7 +171,14 @@ async def _all_of(client: Client, wanted: ResourceType) -> list[_Deletion]:
 
 async def _get_if_owned(client: Client, to_delete: _Deletion) -> Json | None:
     """Returns the live object, or None if it is gone, was replaced, or was taken over by another item."""
-    live = await client.get(to_delete.kind, to_delete.entry.key)
+    try:
+        live = await client.get(to_delete.kind, to_delete.entry.key)
+    except ApiError as error:
+        if error.status != 403 or to_delete.entry.uid or not to_delete.owner:
+            raise
+        # An entry is stored ahead of the apply. One that was refused must not block every later deletion.
+        log.info("object skipped", item=str(to_delete.owner.item), object=str(to_delete.entry.identity))
+        return None
     if not live or not to_delete.owner:
         return live
     marked, uid = Owner.of(live), to_delete.entry.uid

@@ -84,9 +84,9 @@ def flux(
     ).resolve()
 
     stack = Stack(settings=FluxSettings(default_service_account))
-    local = LocalCheckout(
-        root, cache(lambda: local_sources.read_checkout(root)), *local_sources.origin_of(root)
-    )
+    addresses, branch = local_sources.origin_of(root)
+    addresses += (repository,) if repository else ()
+    local = LocalCheckout(root, cache(lambda: local_sources.read_checkout(root)), addresses, branch)
 
     async def read(scratch: Path) -> None:
         repositories = Repositories(stack, local, scratch, sources, offline)

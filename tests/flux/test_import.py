@@ -1,0 +1,221 @@
+"""Tests of what the import makes of a repository."""
+
+import json
+
+import pytest
+
+from tests.builders import config_map, kube, secret, unplaced, workload
+from tests.flux.files import (
+    OWN,
+    config_of,
+    flux,
+    flux_components,
+    flux_program,
+    imported,
+    objects_in,
+    specs_of,
+    text,
+)
+from tests.tenant import Tenant, landscaper
+
+URL = "https://git.example.com/platform"
+CHARTS = flux("HelmRepository", "flux-system/charts", url="https://charts.example.com")
+
+
+def kustomization(name, path=None, **spec):
+    spec = {"sourceRef": OWN, "path": path or f"./{name}", "prune": True, "interval": "1h"} | spec
+    return flux("Kustomization", f"flux-system/{name}", **spec)
+
+
+def release(name, **spec):
+    reference = {"kind": "HelmRepository", "name": "charts", "namespace": "flux-system"}
+    return flux("HelmRelease", name, chart={"spec": {"chart": "web", "sourceRef": reference}}, **spec)
+
+
+def placed(obj, namespace="flux-system"):
+    return obj | {"metadata": obj["metadata"] | {"namespace": namespace}}
+
+
+def patch(target, path, value):
+    return {"target": target, "patch": json.dumps([{"op": "add", "path": path, "value": value}])}
+
+
+@pytest.fixture
+def convert(repository):
+    async def convert(*objects, files=None, flags=()):
+        given = {"cluster/all.yaml": text(*objects), "apps/it.yaml": text(placed(config_map("it")))}
+        await repository.commit(given | (files or {}))
+        ran, specs = await imported(repository.folder / "cluster", "--repository", URL, *flags)
+        checked = await landscaper("validate", "--strict", "-f", "-", stdin=ran.out.encode())
+        assert checked.status == 0, checked.err
+        return ran, specs
+
+    return convert
+
+
+async def test_an_imported_kustomization_applies_what_flux_builds(tenant, repository):
+    await repository.commit(
+        {
+            "apps/kustomization.yaml": "resources: [all.yaml]\n"
+            "configMapGenerator: [{name: made, literals: [a=b]}]",
+            "apps/all.yaml": text(unplaced(workload("web")), unplaced(config_map("it", at="in ${region^^}"))),
+            "part/kustomization.yaml": "kind: Component\nresources: [more.yaml]",
+            "part/more.yaml": text(unplaced(config_map("more", size="${size:=small}"))),
+        }
+    )
+    given = kustomization(
+        "apps",
+        targetNamespace=tenant.namespace,
+        namePrefix="my-",
+        components=["../part"],
+        images=[{"name": "example", "newTag": "2"}],
+        patches=[patch({"kind": "Deployment"}, "/spec/replicas", 3)],
+        commonMetadata={"labels": {"team": "shop"}, "annotations": {"note": "yes"}},
+        postBuild={"substitute": {"region": "eu"}},
+    )
+    await repository.commit({"cluster/all.yaml": text(given)})
+    ran, _ = await imported(repository.folder / "cluster", "--target=cluster")
+    assert (await tenant.cli("apply", "-f", "-", stdin=ran.out.encode())).status == 0
+    await tenant.succeeded("apps")
+    flags = "--dry-run", "--path=apps", "--kustomization-file=cluster/all.yaml"
+    built = objects_in(await flux_program("build", "kustomization", "apps", *flags, cwd=repository.folder))
+    assert len(built) == 4
+    for obj in built:
+        place = await tenant.locate(obj["kind"], obj["metadata"]["name"])
+        obj["metadata"]["labels"] = {
+            name: value for name, value in obj["metadata"]["labels"].items() if "fluxcd" not in name
+        }
+        live = await tenant.client.get(*place)
+        assert (live["metadata"]["labels"]["team"], live["metadata"]["annotations"]["note"]) == (
+            "shop",
+            "yes",
+        )
+        # The server fills in its defaults, so applying Flux's version must change nothing.
+        after = await tenant.client.dry_run().apply(place[0], obj, "flux")
+        assert [after.get(name) for name in ("spec", "data")] == [live.get(name) for name in ("spec", "data")]
+
+
+async def test_a_bootstrapped_repository_is_applied_without_flux_itself(tenant, repository):
+    own = flux("GitRepository", "flux-system/flux-system", url=str(repository.folder), ref={"branch": "main"})
+    lockdown = patch({"name": "kustomize-controller", "kind": "Deployment"}, "/spec/replicas", 1)
+    resources = ["gotk-components.yaml", "gotk-sync.yaml"]
+    await repository.commit(
+        {
+            "cluster/flux-system": {
+                "gotk-components.yaml": await flux_components(),
+                "gotk-sync.yaml": text(own, kustomization("flux-system", "./cluster")),
+                "kustomization.yaml": json.dumps({"resources": resources, "patches": [lockdown]}),
+            },
+            "cluster/all.yaml": text(kustomization("apps"), placed(config_map("beside"), tenant.namespace)),
+            "apps/it.yaml": text(placed(config_map("it"), tenant.namespace)),
+        }
+    )
+    ran, specs = await imported(repository.folder / "cluster", "--target=cluster")
+    assert specs["apps"]["dependsOn"] == ["flux-system"]
+    assert (await tenant.cli("apply", "-f", "-", stdin=ran.out.encode())).status == 0
+    await tenant.succeeded(*specs)
+    assert await tenant.get("ConfigMap", "it")
+    assert await tenant.get("ConfigMap", "beside")
+    assert not await Tenant(tenant.plane, "flux-system").all("Deployment")
+    assert not await tenant.get("CustomResourceDefinition", "kustomizations.kustomize.toolkit.fluxcd.io")
+
+
+async def test_patches_and_variables_reach_nested_objects(convert):
+    spoke = patch({"kind": "HelmRelease"}, "/spec/kubeConfig", {"secretRef": {"name": "spoke"}})
+    holders = [{"kind": "ConfigMap", "name": "settings"}, {"kind": "Secret", "name": "tokens"}]
+    ran, specs = await convert(
+        CHARTS,
+        placed(config_map("settings", team="shop")),
+        placed(secret("tokens", token="hunter2-hunter2")),
+        kustomization("apps", patches=[spoke], postBuild={"substituteFrom": holders}),
+        files={
+            "apps/web.yaml": text(release("apps/web", targetNamespace="${team}", values={"t": "${token}"}))
+        },
+    )
+    config, target = config_of(specs["web"]), specs["web"]["imports"]["targets"][0]["target"]
+    assert specs_of(ran, "Target")[target]["secretRef"] == {"name": "apps-spoke"}
+    assert (config["name"], config["namespace"], config["storageNamespace"]) == ("shop-web", "shop", "apps")
+    assert config["values"] == {"t": "${token}"}
+    assert [each["name"] for each in config["substituteFrom"]] == ["settings", "tokens"]
+    assert "hunter2" not in ran.out + ran.err
+    assert "suspend" not in ran.out
+
+
+async def test_another_repository_is_never_read_from_the_checkout(convert, tmp_path):
+    other = flux("GitRepository", "flux-system/other", url="https://git.example.com/other")
+    given = CHARTS, other, kustomization("theirs", "./apps", sourceRef=OWN | {"name": "other"})
+    files = {"apps/web.yaml": text(release("apps/local"))}
+    ran, specs = await convert(*given, files=files)
+    assert specs.keys() == {"theirs"}
+    assert "--source other=DIR" in ran.err
+    assert "skipGroups" not in ran.out
+    (tmp_path / "other/apps").mkdir(parents=True)
+    (tmp_path / "other/apps/web.yaml").write_text(text(release("apps/remote")))
+    _, specs = await convert(*given, files=files, flags=[f"--source=other={tmp_path / 'other'}"])
+    assert specs.keys() == {"theirs", "remote"}
+
+
+async def test_keys_and_logins_are_carried_over(convert):
+    own = flux(
+        "GitRepository",
+        "flux-system/flux-system",
+        url=URL,
+        ref={"branch": "main"},
+        secretRef={"name": "login"},
+        verify={"mode": "HEAD", "secretRef": {"name": "signers"}},
+    )
+    decryption = {"provider": "sops", "secretRef": {"name": "age"}}
+    ran, specs = await convert(own, kustomization("apps", decryption=decryption), flags=["-n", "flux-system"])
+    assert specs.keys() == {"apps"}
+    assert specs_of(ran, "Source")[specs["apps"]["values"]["item"]["source"]["name"]] == {
+        "git": {"url": URL, "ref": "main"},
+        "secretRef": {"name": "login"},
+        "verify": {"secretRef": {"name": "signers"}},
+        "decryption": {"secretRef": {"name": "age"}},
+    }
+
+
+async def test_the_lockdown_of_flux_is_kept(convert):
+    arguments = ["--default-service-account=limited", "--no-cross-namespace-refs=true"]
+    controller = kube("apps/v1", "Deployment", "kustomize-controller", spec={"args": arguments})
+    ran, specs = await convert(placed(controller), CHARTS, kustomization("apps"), release("team/web"))
+    assert config_of(specs["apps"])["impersonate"] == {
+        "serviceAccount": "limited",
+        "namespace": "flux-system",
+    }
+    assert specs["web"]["suspend"]
+    assert "of another namespace" in ran.err
+
+
+def generated(**copy):
+    generator = flux(
+        "ArtifactGenerator",
+        "flux-system/parts",
+        sources=[OWN | {"alias": "repo"}],
+        artifacts=[{"name": "part", "copy": [{"from": "@repo/apps/**", "to": "@artifact/"} | copy]}],
+    )
+    return generator, kustomization("apps", "./", sourceRef={"kind": "ExternalArtifact", "name": "part"})
+
+
+@pytest.mark.parametrize(
+    ("objects", "files", "reason"),
+    [
+        (generated(exclude=["*.md"]), {}, "does more than copy a folder"),
+        (
+            [kustomization("apps", "./absent", sourceRef={"kind": "Bucket", "name": "b"})],
+            {},
+            "a Bucket cannot",
+        ),
+        ([kustomization("apps", kubeConfig={"configMapRef": {"name": "c"}})], {}, "kubeConfig.configMapRef"),
+        (
+            [kustomization("apps")],
+            {"apps/kustomization.yaml": "resources: [it.yaml, 'https://git.example.com/base.yaml']"},
+            "remote resources are not loaded",
+        ),
+        ([kustomization("apps")], {"apps/kustomization.yaml": "resources: [absent.yaml]"}, "cannot be built"),
+    ],
+)
+async def test_what_would_deploy_something_else_is_suspended_with_its_reason(convert, objects, files, reason):
+    ran, specs = await convert(*objects, files=files)
+    assert specs["apps"]["suspend"]
+    assert reason in ran.err
