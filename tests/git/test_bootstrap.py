@@ -144,7 +144,9 @@ def test_of_a_large_folder_a_preview_gets_what_the_item_leads_to():
         "big": bytes(9 * 2**20),
         "other": b"",
     }
-    assert Folder.from_inline(unpacked(packed_for_item(Folder(files), "app"))["files"]).files.keys() == {
+    assert Folder.from_inline(
+        unpacked(packed_for_item(Folder(files), "app", None))["files"]
+    ).files.keys() == {
         "app/a",
         "lib/x/b",
         "base/c",
