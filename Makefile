@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test e2e faults pairs lint generate bench lock
+.PHONY: demo test e2e faults pairs lint generate screenshot bench lock
 
 demo: $(READY)
 	$(BIN)/landscaper up --example shop --once
@@ -36,6 +36,10 @@ lint: $(READY)
 
 generate: $(READY)
 	$(BIN)/python -m scripts.generate
+
+# Needs Chromium.
+screenshot: $(READY)
+	$(BIN)/python -m scripts.screenshot
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks $(ARGS)

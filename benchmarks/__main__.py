@@ -8,10 +8,11 @@ from benchmarks.modules import modules
 from benchmarks.push import push
 from benchmarks.scale import scale
 from benchmarks.throughput import throughput
+from benchmarks.ui import ui
 
 
 @click.group(
-    invoke_without_command=True, commands=[throughput, memory, scale, growth, helm, drift, modules, push]
+    invoke_without_command=True, commands=[throughput, memory, scale, growth, helm, drift, modules, push, ui]
 )
 @click.pass_context
 def main(ctx: click.Context) -> None:

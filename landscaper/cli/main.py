@@ -38,6 +38,7 @@ _SECTIONS = {
     },
     "Runs": {
         "status": "Show the tree of Installations and items",
+        "ui": "See the landscape in a browser, live",
         "explain": "Say why something is not ready, and what to do",
         "logs": "Show the output of Terraform, hooks, containers and failed pods",
         "graph": "Draw who imports what, from files or from the cluster",

@@ -1,17 +1,19 @@
 """Defines `MonitorJob`, which a deployer's `monitor` receives to check an item for drift between jobs."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterable
 from contextlib import AsyncExitStack, suppress
 from typing import Any, TypeVar
 
 import orjson
 
 from landscaper.api.kinds.deployitem import CONFIG_KEY, DeployItem
+from landscaper.api.kinds.managed_resources import DRIFTED, with_listed
 from landscaper.api.meta.base import Json, utc_now
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase, conditions_for
 from landscaper.apply.drift.idle import IdleMonitor, InSync
+from landscaper.apply.wait.watch import Located
 from landscaper.formats.durations import parse_duration
 from landscaper.formats.masking import masked
 from landscaper.kube.client import Client
@@ -44,6 +46,12 @@ class DriftChannel(Channel):
         """The objects that were in sync when the monitor was last idle, or None if it is not resumable."""
         self.idle: IdleMonitor | None = None
         """What listens in place of the monitor, once that has returned."""
+
+    async def report_drift(self, findings: str, drifted: Iterable[Located] = ()) -> None:
+        listed = with_listed(self.item.status.provider_status, DRIFTED, drifted)
+        await self.set_reason(
+            Reason.DRIFTED if findings else Reason.SUCCEEDED, findings, provider_status=listed
+        )
 
     async def set_reason(self, reason: str, message: str, **changes: Any) -> None:
         self.checked.set()
@@ -87,7 +95,7 @@ class MonitorJob(Job[C]):
 
     async def report_drift(self, findings: str) -> None:
         """Shows the findings on the item and its root Installation. An empty string means no drift."""
-        await self._drift.set_reason(Reason.DRIFTED if findings else Reason.SUCCEEDED, findings)
+        await self._drift.report_drift(findings)
 
     async def request_job(self, findings: str) -> None:
         """Requests a new job, which runs `apply` with its approvals and exports, and ends this monitor."""

@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
+from landscaper.api.kinds.managed_resources import MOST_LISTED, UNREADY, with_listed
 from landscaper.api.meta.base import Json, Key
 from landscaper.apply.drift.idle import Applied
 from landscaper.apply.drift.repair import DriftMonitor, is_monitored
@@ -33,6 +34,7 @@ from landscaper.apply.operations.update import Updater, content_without_marks
 from landscaper.apply.wait.cel_checks import subjects_of, wait_for_cel
 from landscaper.apply.wait.kstatus import is_ready
 from landscaper.apply.wait.readiness import read_export, wait_for_check, wait_until_ready
+from landscaper.apply.wait.watch import Located
 from landscaper.kube.client import Client
 from landscaper.kube.connection import kubeconfig_for
 from landscaper.runtime.tasks import both, each
@@ -44,8 +46,6 @@ from landscaper.sdk.monitor_job import MonitorJob
 from landscaper.sdk.preview_job import Change, Preview
 
 Callback = Callable[[], Awaitable[None]]
-
-_RESOURCES_SHOWN = 50
 
 
 class Cluster:
@@ -161,7 +161,7 @@ class Cluster:
         if not options.readiness_checks.disable_default:
             checked_by_cel = {place for _, subjects in checks for _, place in subjects}
             others = {place: live for place, live in applied.items() if place not in checked_by_cel}
-            await wait_until_ready(context.client, others, progress, job.log)
+            await wait_until_ready(context.client, others, progress, job.log, self._show_unready)
         for expressions, subjects in checks:
             await wait_for_cel(context.client, job._services.workers, expressions, subjects, progress)
         if once_ready:
@@ -318,9 +318,14 @@ class Cluster:
         await self._job.state.save(self._inventory.replace(notes=self.notes).to_json())
         shown = [
             {"resource": {"apiVersion": entry.api_version, "kind": entry.kind} | entry.key._asdict()}
-            for entry in entries[:_RESOURCES_SHOWN]
+            for entry in entries[:MOST_LISTED]
         ]
         self._job.provider_status = {"managedResources": shown, "managedResourceCount": len(entries)}
+        self._job._channel.objects_status = self._job.provider_status
+
+    def _show_unready(self, places: Iterable[Located]) -> None:
+        channel = self._job._channel
+        channel.objects_status = with_listed(channel.objects_status, UNREADY, places)
 
     async def share(self, obj: Json, update: bool = False) -> None:
         """Creates an object that other items may need too. It is never deleted.

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import signal
 import sys
 from contextlib import suppress
@@ -14,6 +15,7 @@ from landscaper.sandbox.tools import fetch_tools
 from tests.builders import installation, relay
 from tests.launcher import PYTHON
 from tests.tenant import PATIENCE, landscaper, run
+from tests.ui.server import Server
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
@@ -53,6 +55,9 @@ async def test_plain_kubectl_works_and_state_survives_ctrl_c(tmp_path):
         async with asyncio.timeout(2 * PATIENCE):
             said = await up.stdout.readuntil(b"installation/shop applied")
         assert b"no container runs" in said
+        await Server(re.search(r"open (http://\S+)", said.decode())[1]).until(
+            "/", "/installations/default/shop"
+        )
         await kubectl("wait", "--for=condition=Ready", "inst/shop", f"--timeout={PATIENCE}s")
         assert "another `landscaper up` is using" in (await landscaper("up", "--dir", folder)).err
         await kubectl("patch", "dobj", "shop-replicas", "--type=merge", "-p", '{"data": 3}')

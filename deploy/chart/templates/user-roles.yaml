@@ -10,6 +10,7 @@ rules:
   resources: [installations, deployitems, dataobjects, modules, fleets, sources, targetsyncs, contexts, componentversionoverwrites, exportgrants, notifications]
   verbs: [get, list, watch]
 - {apiGroups: [landscaper.gardener.cloud], resources: [deployerschemas], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [events], verbs: [get, list, watch]}
 ---
 # An Installation can import any Secret of its namespace, so hiding them from an editor would protect nothing.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -26,6 +27,7 @@ rules:
 - {apiGroups: [landscaper.gardener.cloud], resources: [deployitems], verbs: [get, list, watch]}
 - {apiGroups: [landscaper.gardener.cloud], resources: [deployerschemas], verbs: [get, list, watch, create, update, patch, delete]}
 - {apiGroups: [""], resources: [secrets, configmaps], verbs: [get, list, watch, create, update, patch, delete]}
+- {apiGroups: [""], resources: [events], verbs: [get, list, watch]}
 # `landscaper state` takes the lock of a Terraform state.
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}
 ---

@@ -44,7 +44,7 @@ _ALERT_SECONDS = 30
 class DriftReporter(Protocol):
     """The callbacks through which a DriftMonitor reaches the item that owns the objects."""
 
-    async def report(self, findings: str) -> None: ...
+    async def report(self, findings: str, drifted: list[Located]) -> None: ...
 
     async def confirm_cluster(self) -> None:
         """Raises if the Target no longer points at the cluster where the objects were applied."""
@@ -108,7 +108,7 @@ class DriftMonitor:
                     self._alert_until = time.monotonic() + _ALERT_SECONDS
                 if problem := next((watch.problem for watch in watches if watch.problem), None):
                     raise problem
-                await self.reporter.report(self._summary())
+                await self.reporter.report(self._summary(), sorted(self._findings, key=str))
                 pause = min(self._recheck_at.values(), default=None)
                 if resumed is not None and self._is_in_sync():
                     pause = max([self._alert_until, *(each.resets_at for each in self._repairs.values())])

@@ -8,7 +8,7 @@ from landscaper.apply.model.options import CustomCheck, Export, ObjectName, Requ
 from landscaper.apply.wait.kstatus import why_not_ready
 from landscaper.apply.wait.pod_output import Log
 from landscaper.apply.wait.watch import Located, Progress, Selection, selections_for, wait_until
-from landscaper.apply.wait.workloads import wait_and_diagnose
+from landscaper.apply.wait.workloads import OnUnready, wait_and_diagnose
 from landscaper.formats import jsonpath
 from landscaper.formats.errors import BadInput
 from landscaper.formats.limits import Budget
@@ -17,9 +17,13 @@ from landscaper.kube.client import Client
 
 
 async def wait_until_ready(
-    client: Client, applied: Mapping[Located, Json], progress: Progress, log: Log = lambda _: None
+    client: Client,
+    applied: Mapping[Located, Json],
+    progress: Progress,
+    log: Log = lambda _: None,
+    on_unready: OnUnready = lambda _: None,
 ) -> None:
-    await wait_and_diagnose(client, applied, _why_waiting, progress, log)
+    await wait_and_diagnose(client, applied, _why_waiting, progress, log, on_unready)
 
 
 def _why_waiting(kind: Kind, obj: Json | None) -> str | None:

@@ -1,7 +1,7 @@
 """Waits for objects, and meanwhile diagnoses the workloads among them."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NoReturn
 
 from landscaper.api.builtin import CLAIM
@@ -24,18 +24,25 @@ from landscaper.runtime.tasks import until_first
 # Returns how the sentence "waiting for KIND NAME" goes on, or None if the wait is over. It raises BadInput if
 # the object has failed.
 WhyWaiting = Callable[[Kind, Json | None], str | None]
+# Is called after each check, with the objects that are not ready.
+OnUnready = Callable[[Iterable[Located]], None]
 
 _PAUSE_SECONDS = 2
 
 
 async def wait_and_diagnose(
-    client: Client, objects: Mapping[Located, Json], why_waiting: WhyWaiting, progress: Progress, log: Log
+    client: Client,
+    objects: Mapping[Located, Json],
+    why_waiting: WhyWaiting,
+    progress: Progress,
+    log: Log,
+    on_unready: OnUnready = lambda _: None,
 ) -> None:
     """Waits until no object waits any more. Messages and failures name the cause down to the container.
 
     The output of Jobs, and of containers that fail, goes to `log`.
     """
-    wait = _Wait(why_waiting, progress, objects)
+    wait = _Wait(why_waiting, progress, objects, on_unready)
     async with diagnosing(client, log) as diagnosis:
         try:
             if not wait.check(objects):
@@ -50,13 +57,21 @@ async def wait_and_diagnose(
         except BadInput as error:
             if not wait.checking:
                 raise
+            on_unready({wait.checking: "", **wait.causes})
             detail = await diagnosis.of_failed(wait.latest[wait.checking]) or wait.details.get(wait.checking)
             raise error.reworded(joined(str(error), detail)) from None
         await diagnosis.collect_output([objects[place] for place in wait.places])
 
 
 class _Wait:
-    def __init__(self, why_waiting: WhyWaiting, progress: Progress, objects: Mapping[Located, Json]) -> None:
+    def __init__(
+        self,
+        why_waiting: WhyWaiting,
+        progress: Progress,
+        objects: Mapping[Located, Json],
+        on_unready: OnUnready,
+    ) -> None:
+        self._on_unready = on_unready
         self.places = list(objects)
         self.causes: dict[Located, str] = {}
         self.details: dict[Located, str] = {}
@@ -76,6 +91,7 @@ class _Wait:
                 if cause := self._why_waiting(kind, seen.get(place)):
                     causes[place] = f"waiting for {kind.name} {key}{cause}"
         self.causes, self.checking = causes, None
+        self._on_unready(causes)
         self._changed.set()
         return self._message()
 

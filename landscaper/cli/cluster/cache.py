@@ -5,10 +5,13 @@ the controller's engine on its own copy, and does not rely on statuses alone.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
 from functools import partial
 from typing import NoReturn, TypeVar
+
+import structlog
+from pydantic import ValidationError
 
 from landscaper.api import names
 from landscaper.api.kinds.data import Target
@@ -53,6 +56,8 @@ from landscaper.runtime.informer import Informer
 from landscaper.runtime.tasks import each, stop, until_first
 from landscaper.runtime.workers import Workers
 
+log = structlog.get_logger()
+
 T = TypeVar("T")
 
 
@@ -60,9 +65,13 @@ class LandscapeCache:
     def __init__(self, responder: Responder) -> None:
         self.landscape = Landscape()
         self.changed = asyncio.Event()
-        self.complete = True
-        """This is False if the user may not read every kind that the engine reads. Statuses then decide."""
+        self.watches: list[asyncio.Task[NoReturn]] = []
         self._responder = responder
+
+    @property
+    def complete(self) -> bool:
+        """This is False if the user may not read every kind that the engine reads. Statuses then decide."""
+        return not self.landscape.forbidden
 
     @property
     def installations(self) -> dict[Key, Installation]:
@@ -73,7 +82,12 @@ class LandscapeCache:
         return self.landscape.stores[DeployItem].objects
 
     def observe(self, model: type[Resource], key: Key, obj: Json | None) -> None:
-        self.landscape.observe(model, key, model.model_validate(obj) if obj else None)
+        try:
+            resource = model.model_validate(obj) if obj else None
+        except ValidationError:
+            log.error("an object does not fit its CRD; run `landscaper init`", object=str(key))
+            return
+        self.landscape.observe(model, key, resource)
         self.changed.set()
 
     def get(self, subject: TypedKey) -> TopLevel | None:
@@ -207,9 +221,18 @@ def _reports_success(resource: TopLevel | None) -> bool:
 
 @asynccontextmanager
 async def cached_landscape(
-    client: Client, namespace: str, statuses_only: bool = False, live: bool = True
+    client: Client,
+    namespace: str,
+    statuses_only: bool = False,
+    live: bool = True,
+    kinds: Iterable[type[Resource]] = (),
+    gives_up: bool = False,
 ) -> AsyncIterator[LandscapeCache]:
-    """Yields a filled cache. If `live` is False, it lists the objects once and opens no watch."""
+    """Yields a filled cache. If `live` is False, it lists the objects once and opens no watch.
+
+    `kinds` limits what is cached. With `gives_up`, one of the cache's `watches` raises when it has failed
+    twice in a row. Otherwise it keeps trying.
+    """
     workers, tasks = Workers(), list[asyncio.Task[NoReturn]]()
     cache = LandscapeCache(Responder(client, workers))
     cache.landscape.has_namespace = lambda other: namespace in ("", other)
@@ -221,6 +244,7 @@ async def cached_landscape(
             await asyncio.shield(running)
 
         await until_first(informer.synced.wait(), failure())
+        cache.watches.append(running)
 
     async def follow(model: type[Resource]) -> None:
         informer: Informer = Informer(
@@ -229,7 +253,7 @@ async def cached_landscape(
             partial(cache.observe, model),
             namespace,
             metadata_only=model in METADATA_ONLY,
-            is_fatal=lambda *_: not informer.synced.is_set(),
+            is_fatal=lambda _, failures: not informer.synced.is_set() or (gives_up and failures > 1),
         )
         try:
             await (start(informer) if live else informer.list_once())
@@ -238,12 +262,11 @@ async def cached_landscape(
         except ApiError as error:
             if error.status != 403 or model is Installation:
                 raise
-            cache.complete = False
+            cache.landscape.forbidden.add(model)
 
     try:
-        await each(
-            follow, (*TOP_LEVEL_KINDS, DeployItem) if statuses_only else OBSERVED if namespace else CACHED
-        )
+        usual = (*TOP_LEVEL_KINDS, DeployItem) if statuses_only else OBSERVED if namespace else CACHED
+        await each(follow, kinds or usual)
         yield cache
     finally:
         await stop(tasks)

@@ -4,7 +4,7 @@ It gives the engine's Planner the live objects, the files as the API server woul
 deployers' previews of the jobs that would run.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -12,6 +12,8 @@ from typing import TypeVar
 
 from landscaper.api import names
 from landscaper.api.builtin import CRD, Secret, content_of, encoded_data
+from landscaper.api.kinds.fleet import Fleet
+from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.source import Source
 from landscaper.api.meta.base import Json, Resource
 from landscaper.api.meta.status import Phase
@@ -30,7 +32,7 @@ from landscaper.engine.module.catalog import index_of
 from landscaper.engine.simulation.cluster import MODELS
 from landscaper.engine.simulation.configs import config_checks, with_config_findings
 from landscaper.engine.simulation.local_sources import local_pin
-from landscaper.engine.simulation.plan import FileChange, Plan, plan_of, without_idle_runs
+from landscaper.engine.simulation.plan import FileChange, Plan, plan_of, reached_by, without_idle_runs
 from landscaper.engine.simulation.planner import Planner
 from landscaper.engine.validation.admission import review
 from landscaper.formats.errors import BadInput, located, suggestion
@@ -73,6 +75,37 @@ async def make_plan(
 ) -> Plan:
     """`local` has the folders that stand for Sources, by the Sources' names."""
     dry_runs = await each(partial(_dry_run, client, loaded), loaded)
+    return await _simulate(client, dry_runs, previewer, access_policy, local, plan_of)
+
+
+async def plan_of_patch(
+    client: Client,
+    subject: Installation | Fleet,
+    spec: Json,
+    previewer: Previewer,
+    members: Collection[str] = (),
+) -> Plan:
+    """Returns what follows for the subject and its importers, if its spec is patched and all is approved."""
+    obj = await client.dry_run().patch(subject.kind, subject.key, {"spec": spec})
+    patched = _DryRun(
+        obj, None, FileChange(action="update", kind=subject.kind.name, **subject.key._asdict()), ""
+    )
+
+    def describe(planner: Planner) -> Plan:
+        return plan_of(planner, reached_by(planner, subject, members))
+
+    plan = await _simulate(client, [patched], previewer, AccessPolicy(), {}, describe)
+    return plan.replace(objects=())
+
+
+async def _simulate(
+    client: Client,
+    dry_runs: list[_DryRun],
+    previewer: Previewer,
+    access_policy: AccessPolicy,
+    local: Mapping[str, Folder],
+    describe: Callable[[Planner], Plan],
+) -> Plan:
     planner = Planner()
     live = LiveObjects(client, planner)
     changed = [tried for tried in dry_runs if tried.change and _is_input(tried.obj)]
@@ -111,7 +144,7 @@ async def make_plan(
                 await _pin_sources(
                     Fetcher(client.dry_run(inputs), access_policy, fetcher.cache), planner, local
                 )
-        plan = await resolved(partial(plan_of, planner))
+        plan = await resolved(partial(describe, planner))
         plan.warnings.extend(live.warnings)
         applied = (tried.obj for tried in dry_runs)
         schemas = await published_schemas(client, sorted(live.namespaces), applied, plan.warnings)

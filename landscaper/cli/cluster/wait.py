@@ -9,9 +9,10 @@ from landscaper.api.meta.status import FAILED_PHASES, Phase
 from landscaper.cli.cluster.cache import LandscapeCache, cached_landscape
 from landscaper.cli.cluster.session import namespace_to_load
 from landscaper.cli.output.printing import printable
-from landscaper.cli.output.tree import Display, forest, top_level_keys, with_applied
+from landscaper.cli.output.tree import Display, forest, with_applied
 from landscaper.engine.core.graph import predecessors
 from landscaper.engine.core.landscape import TopLevel, TypedKey, View
+from landscaper.engine.describe.hierarchy import top_level_keys
 from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client
 

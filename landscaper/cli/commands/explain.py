@@ -4,7 +4,6 @@ from textwrap import indent
 
 import click
 
-from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.causes import Reason
 from landscaper.cli import options
 from landscaper.cli.cluster.cache import cached_landscape
@@ -18,7 +17,7 @@ from landscaper.cli.cluster.session import (
 )
 from landscaper.cli.output.printing import print_data, printable
 from landscaper.engine.core.landscape import View
-from landscaper.engine.describe.explain import explain, explain_owner
+from landscaper.engine.describe.explain import explain_any
 from landscaper.kube.client import Client
 
 
@@ -34,9 +33,12 @@ async def command(client: Client, name: str, output: str | None) -> None:
     loaded = await namespace_to_load(client, named.key.namespace, typed_keys([named]))
     async with cached_landscape(client, loaded, live=False) as cache:
         view, named = View(cache.landscape, {}), cache.get((type(named), named.key)) or named
-        found = explain(view, named) if isinstance(named, Installation) else explain_owner(view, named)
+        found = explain_any(view, named)
     if output:
-        chain = [vars(link) for link in found.chain]
+        chain = [
+            {name: getattr(link, name) for name in ("kind", "path", "phase", "relation")}
+            for link in found.chain
+        ]
         print_data(
             {"chain": chain, "reason": found.reason, "cause": found.cause, "nextSteps": found.next_steps},
             output,

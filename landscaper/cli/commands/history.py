@@ -11,6 +11,7 @@ from landscaper.cli.cluster.cache import cached_landscape
 from landscaper.cli.cluster.session import completed_name, connected, named_root_or_fleet
 from landscaper.cli.output.printing import print_data, print_table, printable
 from landscaper.engine.describe.revision_diff import revision_diff
+from landscaper.engine.describe.states import short_commit
 from landscaper.engine.installation.revisions import current_revision
 from landscaper.kube.client import Client
 
@@ -52,7 +53,7 @@ def _row(revision: Revision | FleetRevision, state: str) -> dict[str, str]:
         "SUCCEEDED": revision.time.strftime("%Y-%m-%dT%H:%M:%SZ"),
         "VERSION": revision.version,
         "STATE": state,
-        "COMMIT": revision.commit.removeprefix("sha256:")[:12],
+        "COMMIT": short_commit(revision.commit),
         "APPROVED BY": ", ".join(dict.fromkeys(each.by or "(unknown)" for each in revision.approvals)),
         "CHANGES": "; ".join(revision.changes),
     }

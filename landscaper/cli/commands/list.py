@@ -8,8 +8,8 @@ from landscaper.cli import options
 from landscaper.cli.cluster.cache import cached_landscape
 from landscaper.cli.cluster.session import connected
 from landscaper.cli.output.printing import print_data, print_table
-from landscaper.cli.output.tree import installations_of
-from landscaper.engine.core.landscape import Landscape
+from landscaper.engine.core.landscape import Landscape, View
+from landscaper.engine.describe.hierarchy import installations_of
 from landscaper.kube.client import Client
 
 
@@ -54,7 +54,7 @@ def _entries(landscape: Landscape) -> list[Json]:
         each for each in landscape.stores[Module].objects.values() if not each.spec.dry_run
     ]
     for module in modules:
-        installations = installations_of(landscape, module)
+        installations = installations_of(View(landscape, {}), module)
         for release in module.status.modules:
             installation = installations.get(release.name)
             entry(module, release.name).update(

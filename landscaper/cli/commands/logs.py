@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 import click
 
-from landscaper.api import names
 from landscaper.api.builtin import Secret
 from landscaper.api.meta.base import Json, Key
 from landscaper.cli.cluster.cache import LandscapeCache, cached_landscape
+from landscaper.cli.cluster.job_logs import WITH_LOGS, jobs_in
 from landscaper.cli.cluster.session import completed_name, connected, item_at, named_objects, typed_keys
 from landscaper.cli.output.printing import printable
 from landscaper.cli.output.tree import forest
@@ -15,9 +15,7 @@ from landscaper.engine.core.landscape import TypedKey
 from landscaper.kube.client import Client, key_of
 from landscaper.runtime.informer import Informer
 from landscaper.runtime.tasks import until_first
-from landscaper.sdk._protocol.job_log import StoredLogs, logs_key
-
-_WITH_LOGS = {"labelSelector": names.LOGS}
+from landscaper.sdk._protocol.job_log import logs_key
 
 
 @click.command()
@@ -30,11 +28,11 @@ async def command(client: Client, name: str, follow: bool) -> None:
     subjects = typed_keys(await named_objects(client, [name.strip("/").rpartition("/")[0] if item else name]))
     async with cached_landscape(client, namespace, statuses_only=not follow, live=follow) as cache:
         printer = _Printer(cache, subjects, logs_key(item.key) if item else None)
-        printer.show(await client.list_all(Secret.kind, namespace, _WITH_LOGS))
+        printer.show(await client.list_all(Secret.kind, namespace, WITH_LOGS))
         if follow:
-            changes = Informer(client, Secret.kind, printer.observe, namespace, _WITH_LOGS)
+            changes = Informer(client, Secret.kind, printer.observe, namespace, WITH_LOGS)
             await until_first(_until_ended(cache, subjects), changes.run())
-            printer.show(await client.list_all(Secret.kind, namespace, _WITH_LOGS))
+            printer.show(await client.list_all(Secret.kind, namespace, WITH_LOGS))
     if not printer.printed:
         click.echo(f"No job of {name} has had any output.", err=True)
 
@@ -65,16 +63,8 @@ class _Printer:
 
     def show(self, secrets: Iterable[Json]) -> None:
         nodes = (node for root in forest(self._cache.landscape, self._subjects) for node in root.walk())
-        paths = {names.label_value(node.key.name): node.path for node in nodes if node.kind == "Installation"}
-        jobs = []
-        for secret in secrets:
-            if (path := paths.get(secret["metadata"]["labels"][names.LOGS])) and self._only in (
-                None,
-                key_of(secret),
-            ):
-                stored = StoredLogs.of(secret)
-                jobs += [(job, f"{path}/{stored.item}") for job in stored.jobs]
-        for job, path in sorted(jobs, key=lambda each: each[0].started):
+        paths = {node.key.name: node.path for node in nodes if node.kind == "Installation"}
+        for path, job in jobs_in((each for each in secrets if self._only in (None, key_of(each))), paths):
             heading = f"==> {path}: {job.action}, {job.started:%Y-%m-%d %H:%M:%S} UTC, job {job.id}"
             done = self.printed.get(heading, 0)
             lines = [f"[{job.dropped - done} lines are left out]"] * (job.dropped > done)

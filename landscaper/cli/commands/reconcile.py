@@ -6,8 +6,8 @@ from landscaper.api import names
 from landscaper.api.kinds.source import Source
 from landscaper.api.meta.base import Key
 from landscaper.cli import options
+from landscaper.cli.cluster import operations
 from landscaper.cli.cluster.session import (
-    annotate,
     completed_name,
     connected,
     named_installations_or_fleets,
@@ -37,8 +37,7 @@ async def command(
         client, [name for name in named if not await _request_poll(client, name)]
     )
     for installation in installations:
-        await annotate(client, installation, names.OPERATION, operation)
-        click.echo(f"{installation.path} will run" + " once it is resumed" * installation.spec.suspend)
+        click.echo(await operations.reconcile(client, installation, operation))
     if wait:
         await follow(client, client.connection.namespace, typed_keys(installations), timeout)
 
@@ -46,8 +45,11 @@ async def command(
 async def _request_poll(client: Client, name: str) -> bool:
     """Requests a poll if the name is source/NAME and that Source exists, and returns whether it did."""
     key = Key(client.connection.namespace, name.removeprefix("source/"))
-    if key.name == name or not names.is_object_name(key.name) or not await client.get(Source.kind, key):
+    if (
+        key.name == name
+        or not names.is_object_name(key.name)
+        or not (obj := await client.get(Source.kind, key))
+    ):
         return False
-    await client.patch(Source.kind, key, {"metadata": {"annotations": {names.OPERATION: "reconcile"}}})
-    click.echo(f"{name} will be polled")
+    click.echo(await operations.reconcile(client, Source.model_validate(obj)))
     return True

@@ -3,6 +3,7 @@
 import click
 
 from landscaper.api.kinds.installation import Installation
+from landscaper.cli.cluster import operations
 from landscaper.cli.cluster.session import completed_name, connected, named_installations_or_fleets
 from landscaper.engine.installation.revisions import pinned
 from landscaper.kube.client import Client
@@ -14,7 +15,6 @@ from landscaper.kube.client import Client
 async def command(client: Client, named: tuple[str, ...]) -> None:
     """Lets suspended Installations and Fleets run again, on whatever has changed meanwhile."""
     for installation in await named_installations_or_fleets(client, named):
-        await client.patch(installation.kind, installation.key, {"spec": {"suspend": None}})
-        click.echo(f"{installation.path} is resumed")
+        click.echo(await operations.resume(client, installation))
         if isinstance(installation, Installation) and installation.spec.revision:
             click.echo(f"note: {pinned(installation).message}", err=True)

@@ -2,6 +2,7 @@
 
 import click
 
+from landscaper.cli.cluster import operations
 from landscaper.cli.cluster.session import completed_name, connected, named_installations_or_fleets
 from landscaper.kube.client import Client
 
@@ -12,5 +13,4 @@ from landscaper.kube.client import Client
 async def command(client: Client, named: tuple[str, ...]) -> None:
     """Starts no more runs, jobs or repairs in these trees. Running jobs end, and deletion still works."""
     for installation in await named_installations_or_fleets(client, named):
-        await client.patch(installation.kind, installation.key, {"spec": {"suspend": True}})
-        click.echo(f"{installation.path} is suspended")
+        click.echo(await operations.suspend(client, installation))

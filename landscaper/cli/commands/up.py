@@ -3,6 +3,7 @@
 import asyncio
 import shlex
 import shutil
+from contextlib import AsyncExitStack
 from pathlib import Path
 
 import click
@@ -11,6 +12,7 @@ from landscaper.cli import options
 from landscaper.cli.cluster.apply import apply_files
 from landscaper.cli.cluster.wait import follow, watch
 from landscaper.cli.files.objects import Loaded, load_objects
+from landscaper.cli.ui.server import serving
 from landscaper.formats.errors import BadInput
 from landscaper.runtime.bundled import bundled
 from landscaper.runtime.tasks import termination, until_first
@@ -45,13 +47,20 @@ def command(paths: tuple[str, ...], example: str | None, folder: Path, once: boo
 
 async def _up(folder: Path, loaded: list[Loaded], once: bool, timeout: float) -> None:
     click.echo(f"Starting a control plane in {folder}", err=True)
-    async with control_plane(folder) as plane, components(plane, installed_deployers()), webhook(plane):
+    async with (
+        control_plane(folder) as plane,
+        components(plane, installed_deployers()),
+        webhook(plane),
+        AsyncExitStack() as cleanup,
+    ):
         click.echo("Its node is simulated: pods are reported ready, but no container runs.", err=True)
         if not once:
             settings = [f"KUBECONFIG={shlex.quote(str(plane.kubeconfig))}"]
             if not shutil.which("kubectl"):
                 settings.append(f'PATH="$PATH":{shlex.quote(str(plane.tools))}')
             click.echo(f"Ctrl-C stops it. To use it: export {' '.join(settings)}", err=True)
+            address = await cleanup.enter_async_context(serving(plane.client, port=0))
+            click.echo(f"To see it in a browser, open {address}", err=True)
         await apply_files(plane.client, loaded)
         showing = (
             follow(plane.client, "", [], timeout, wait_for_user=False)

@@ -21,11 +21,12 @@ from landscaper.api.meta.base import Json, Key
 from landscaper.api.meta.causes import Cause, CauseObject
 from landscaper.api.meta.status import Approval, Phase
 from landscaper.cli.output.printing import printable
-from landscaper.engine.core.landscape import TOP_LEVEL_KINDS, Landscape, TopLevel, TypedKey, View
+from landscaper.engine.core.landscape import Landscape, TopLevel, TypedKey, View
 from landscaper.engine.core.outcomes import outcome_of, reported_outcome
 from landscaper.engine.describe.bootstrap import applied_by
+from landscaper.engine.describe.hierarchy import installations_of, top_level_keys
+from landscaper.engine.describe.states import message_of
 from landscaper.engine.fleet.members import members_of
-from landscaper.engine.module.parts import parts_of
 
 _PENDING = "Pending"
 _WAVE = "Wave"
@@ -84,24 +85,6 @@ class Node:
         }
 
 
-def top_level_keys(landscape: Landscape, namespace: str = "") -> list[TypedKey]:
-    """Returns the Fleets, the Modules, and the root Installations that belong to neither."""
-    modules: list[Module] = [
-        each for each in landscape.stores[Module].objects.values() if not each.spec.dry_run
-    ]
-    taken = {each.key for module in modules for each in installations_of(landscape, module).values()}
-    fleets, installations = landscape.stores[Fleet].objects, landscape.stores[Installation]
-    taken |= {each.key for key in fleets for each in installations.lookup((names.FLEET, *key))}
-    roots = [key for key, each in installations.objects.items() if not each.parent and key not in taken]
-    found = {Installation: roots, Fleet: list(fleets), Module: [each.key for each in modules]}
-    return [
-        (model, key)
-        for model in TOP_LEVEL_KINDS
-        for key in sorted(found[model])
-        if namespace in ("", key.namespace)
-    ]
-
-
 def with_applied(landscape: Landscape, subjects: list[TypedKey]) -> list[TypedKey]:
     """Adds what the root `bootstrap` has applied, if it is among the subjects."""
     return list(dict.fromkeys([*subjects, *_applied(landscape, subjects)]))
@@ -126,17 +109,6 @@ def _top_level(landscape: Landscape, resource: TopLevel) -> Node:
     node = builders[type(resource)](landscape, resource)
     node.parts += [_top_level(landscape, each) for each in applied_by(View(landscape, {}), resource)]
     return node
-
-
-def installations_of(landscape: Landscape, module: Module) -> dict[str, Installation]:
-    """Returns a Module's Installations by the ID of their part, which is a release or a binding."""
-    entry = names.MODULE_TARGET, module.key.namespace, names.label_value(module.spec.target)
-    by_part = {
-        each.metadata.annotations.get(names.MODULE_PART): each
-        for each in landscape.stores[Installation].lookup(entry)
-    }
-    parts = [*(part.id for part in parts_of(module.status.modules)), *module.status.dropped]
-    return {part: by_part[part] for part in parts if part in by_part}
 
 
 def _fleet(landscape: Landscape, fleet: Fleet) -> Node:
@@ -164,7 +136,9 @@ def _fleet(landscape: Landscape, fleet: Fleet) -> Node:
 
 
 def _module(landscape: Landscape, module: Module) -> Node:
-    parts = [_installation(landscape, each) for each in installations_of(landscape, module).values()]
+    parts = [
+        _installation(landscape, each) for each in installations_of(View(landscape, {}), module).values()
+    ]
     return _node(module, module.status.warnings, module.status.pending_approval, parts)
 
 
@@ -199,7 +173,7 @@ def _item(item: DeployItem, owner_path: str) -> Node:
     status, kind, path = item.status, item.kind.name, f"{owner_path}/{item.short_name}"
     if not status.phase or (status.job_open and not status.picked_up):
         return Node(kind, item.key, path, _PENDING, "", "")
-    message = status.message or (status.last_error.message if status.last_error else "")
+    message = message_of(item)
     cause = outcome_of(item, status.phase, status.reason, message).cause if message else None
     return Node(kind, item.key, path, status.phase, status.reason, message, status.warnings, cause=cause)
 

@@ -184,6 +184,8 @@ class Landscape:
         """If not, `spec.verification` is ignored wherever inputs are gathered."""
         self.has_namespace: Callable[[str], bool] = lambda _: True
         """Whether a namespace was loaded. A tenant's command may not read those that it imports from."""
+        self.forbidden: set[type[Resource]] = set()
+        """The kinds that a command was not allowed to list, so that it cannot call an object missing."""
         self._readers: MultiMap[int, Hashable] = MultiMap()
         self._topics: dict[Hashable, array[int]] = {}
 
@@ -248,6 +250,11 @@ class View:
         """Whether a remote request failed. No watch reports a recovery, so a timer must retry it."""
         self.verifies_signatures = landscape.verifies_signatures
         self.has_namespace = landscape.has_namespace
+
+    def is_missing(self, model: type[Resource], key: Key) -> bool:
+        """Whether an object is known not to exist."""
+        is_loaded = model not in self._landscape.forbidden and self.has_namespace(key.namespace)
+        return is_loaded and not self.get(model, key)
 
     def get(self, model: type[R], key: Key) -> R | None:
         self.topics.add(hash((model, key)))

@@ -88,4 +88,4 @@ def _origins(view: View, own: Installation, kind: str, key: str) -> Iterator[tup
             if name == import_name(key):
                 yield from ((origin, key) for origin, _ in _origins(view, parent, outer_kind, outer_key))
     else:
-        yield Node(key, kind, INPUT if view.get(slot.model, slot.key) else MISSING), key
+        yield Node(key, kind, MISSING if view.is_missing(slot.model, slot.key) else INPUT), key

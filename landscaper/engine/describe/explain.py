@@ -7,6 +7,7 @@ from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.module import Module
+from landscaper.api.kinds.source import Source
 from landscaper.api.meta.base import Key
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import FAILED_PHASES, Phase
@@ -15,6 +16,8 @@ from landscaper.engine.core.controls import controls_of
 from landscaper.engine.core.landscape import TopLevel, View
 from landscaper.engine.core.outcomes import reported_outcome
 from landscaper.engine.describe.bootstrap import applied_by
+from landscaper.engine.describe.hierarchy import Subject, owner_of, path_of
+from landscaper.engine.describe.states import message_of
 
 _FIX = "Mend the blueprint or its imports, and apply or commit that. `landscaper plan -f` tries it out first."
 _WAIT = "Nothing yet: it is at work. To follow it, run: landscaper wait {root}"
@@ -22,6 +25,7 @@ _TARGET = "Look at what the message names in the target cluster. A newer spec ta
 _IMPORT = "Create what is missing, or mend the name in the Installation. It then runs by itself."
 _DEPLOYER = "Start a deployer of that type; `landscaper deployer --help` says how."
 _SOURCE = "Look at the Source: kubectl -n {namespace} get sources"
+_POLL = "Mend what the message names. To poll it at once, run: landscaper reconcile source/{name}"
 _ADVICE: dict[str, str] = {
     Reason.SUCCEEDED: "None.",
     Reason.PROGRESSING: _WAIT,
@@ -66,6 +70,7 @@ class Link:
     phase: str
     relation: str
     """How this object relates to the previous link, such as "it waits for"."""
+    subject: Subject
 
 
 @dataclass(frozen=True)
@@ -74,6 +79,22 @@ class Explanation:
     reason: str
     cause: str
     next_steps: list[str]
+
+
+def explain_any(view: View, subject: Subject) -> Explanation:
+    if isinstance(subject, Installation):
+        return explain(view, subject)
+    if isinstance(subject, Module | Fleet):
+        return explain_owner(view, subject)
+    link = Link(subject.kind.name, path_of(view, subject), subject.status.phase or "Pending", "", subject)
+    steps = []
+    if isinstance(subject, Source) and subject.status.phase in FAILED_PHASES:
+        steps = [_POLL.format(name=subject.name)]
+    elif isinstance(owner := owner_of(view, subject), Installation):
+        # The advice is for one cause, which may lie in another item.
+        above = explain(view, owner)
+        steps = above.next_steps if above.chain[-1].subject is subject else []
+    return Explanation([link], subject.status.reason, message_of(subject), steps)
 
 
 def explain(view: View, start: Installation) -> Explanation:
@@ -92,7 +113,7 @@ def explain(view: View, start: Installation) -> Explanation:
     for item in view.owned(DeployItem, own):
         if found.originates_in(item) or (reason == Reason.PROGRESSING and item.status.job_open):
             path = f"{own.path}/{item.short_name}"
-            chain.append(Link(item.kind.name, path, item.status.phase or "Pending", "its item"))
+            chain.append(Link(item.kind.name, path, item.status.phase or "Pending", "its item", item))
             cause = found.text
             break
     root = lineage[-1]
@@ -130,7 +151,7 @@ def _explain_applied(view: View, bootstrap: Installation, unready: list[TopLevel
     first = min(
         unready, key=lambda each: (each.status.phase not in FAILED_PHASES, not each.status.pending_approval)
     )
-    below = explain(view, first) if isinstance(first, Installation) else explain_owner(view, first)
+    below = explain_any(view, first)
     link, steps = replace(below.chain[0], relation="it applies"), below.next_steps
     if (namespace := first.key.namespace) != bootstrap.key.namespace:
         link, steps = (
@@ -143,7 +164,7 @@ def _explain_applied(view: View, bootstrap: Installation, unready: list[TopLevel
 def explain_owner(view: View, owner: Module | Fleet) -> Explanation:
     """Explains a Module or a Fleet, whose cause is its own or that of one of its Installations."""
     cause, namespace = reported_outcome(owner).cause, owner.key.namespace
-    link = Link(owner.kind.name, owner.name, owner.status.phase or "Pending", "")
+    link = Link(owner.kind.name, owner.name, owner.status.phase or "Pending", "", owner)
     root = cause.path.partition("/")[0]
     if not cause.originates_in(owner) and (part := view.get(Installation, Key(namespace, root))):
         below = explain(view, part)
@@ -154,7 +175,13 @@ def explain_owner(view: View, owner: Module | Fleet) -> Explanation:
 
 
 def _link(installation: Installation, relation: str) -> Link:
-    return Link(installation.kind.name, installation.path, installation.status.phase or "Pending", relation)
+    return Link(
+        installation.kind.name,
+        installation.path,
+        installation.status.phase or "Pending",
+        relation,
+        installation,
+    )
 
 
 def _towards_cause(view: View, own: Installation) -> tuple[Installation, str] | None:

@@ -11,7 +11,7 @@ from landscaper.engine.core.landscape import View
 from landscaper.engine.fleet.history import member_revision
 from landscaper.engine.fleet.members import members_of
 from landscaper.engine.inputs.changes import changed_imports, other_changes
-from landscaper.engine.inputs.snapshots import Snapshot, stored_snapshot
+from landscaper.engine.inputs.snapshots import Snapshot, unwatched_snapshot
 from landscaper.engine.installation.revisions import revision_of
 from landscaper.formats import yaml
 from landscaper.formats.errors import BadInput, listed_briefly
@@ -54,7 +54,7 @@ def _between(view: View, root: Installation, first: Revision, second: Revision) 
 
 
 def _snapshot(view: View, root: Installation, revision: Revision) -> Snapshot:
-    if not (found := stored_snapshot(view, Key(root.key.namespace, revision.snapshot))):
+    if not (found := unwatched_snapshot(view, Key(root.key.namespace, revision.snapshot))):
         raise BadInput(f'cannot read the Secret "{revision.snapshot}" with revision {revision.number}')
     return found
 

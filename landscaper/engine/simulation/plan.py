@@ -1,6 +1,6 @@
 """The result of `landscaper plan`: the model behind its text and JSON output, and how it is built."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import accumulate
 from typing import Any, Literal
 
@@ -16,8 +16,10 @@ from landscaper.api.kinds.preview import ObjectChange
 from landscaper.api.meta.base import Key, Model
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import FAILED_PHASES, Phase
-from landscaper.engine.core.landscape import Landscape, View
+from landscaper.engine.core import graph
+from landscaper.engine.core.landscape import Landscape, TypedKey, View
 from landscaper.engine.core.outcomes import reported_outcome
+from landscaper.engine.fleet.members import members_of
 from landscaper.engine.inputs.changes import changed_imports, import_changed, other_changes
 from landscaper.engine.inputs.part_names import rename_hint
 from landscaper.engine.inputs.snapshots import Snapshot
@@ -74,8 +76,11 @@ class Plan(Model):
     errors: list[str] = Field(default_factory=list)
 
 
-def plan_of(planner: Planner) -> Plan:
-    """Compares the state before and after a finished simulation. It may raise ResponseNeeded."""
+def plan_of(planner: Planner, only: Collection[TypedKey] | None = None) -> Plan:
+    """Compares the state before and after a finished simulation. It may raise ResponseNeeded.
+
+    With `only`, it leaves out all other roots, Fleets and Modules, which may have work of their own pending.
+    """
     before, after = (
         each.stores[Installation].objects for each in (planner.before, planner.cluster.landscape)
     )
@@ -89,6 +94,9 @@ def plan_of(planner: Planner) -> Plan:
     for key, installation in sorted(
         (before | after).items(), key=lambda each: (each[0].namespace, each[1].path)
     ):
+        root = Installation, Key(key.namespace, installation.path.partition("/")[0])
+        if only is not None and root not in only:
+            continue
         old, new = before.get(key), after.get(key)
         own_items = tuple(
             _item_plan(planner, plan, key in unknown_from, *each) for each in items.get(key, ())
@@ -123,9 +131,21 @@ def plan_of(planner: Planner) -> Plan:
             plan.warnings.extend(_rename_hints(planner, new))
         if entry.action != "continue" or own_items or exports:
             plan.installations.append(entry)
-    _report_modules_and_fleets(plan, planner)
+    _report_modules_and_fleets(plan, planner, only)
     plan.warnings.extend(_ownership_conflicts(planner))
     return plan
+
+
+def reached_by(planner: Planner, subject: Installation | Fleet, members: Collection[str]) -> set[TypedKey]:
+    """Returns the subject and the roots that a change of it reaches. `members` narrows a Fleet down."""
+    found: set[TypedKey] = {(type(subject), subject.key)}
+    for landscape in (planner.before, planner.cluster.landscape):
+        view = View(landscape, {})
+        roots = {"": subject} if isinstance(subject, Installation) else members_of(view, subject)
+        for name, root in roots.items():
+            if not members or name in members:
+                found |= {(Installation, each.key) for each in (root, *graph.downstream(view, root))}
+    return found
 
 
 def without_idle_runs(plan: Plan) -> Plan:
@@ -214,14 +234,15 @@ def _report(plan: Plan, old: Installation | None, new: Installation, has_unknown
         (plan.errors if status.phase in FAILED_PHASES else plan.warnings).append(status.message)
 
 
-def _report_modules_and_fleets(plan: Plan, planner: Planner) -> None:
+def _report_modules_and_fleets(plan: Plan, planner: Planner, only: Collection[TypedKey] | None) -> None:
     """Adds the causes that lie in a Module or Fleet. Those of their Installations are added already."""
     for model in (Module, Fleet):
         for key, owner in planner.cluster.landscape.stores[model].objects.items():
             old, status = planner.before.stores[model].objects.get(key), owner.status
             is_new = not old or old.status.message != status.message
             if (
-                is_new
+                (only is None or (model, key) in only)
+                and is_new
                 and reported_outcome(owner).cause.originates_in(owner)
                 and status.reason != Reason.PROGRESSING
             ):

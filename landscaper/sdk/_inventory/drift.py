@@ -11,6 +11,7 @@ from weakref import WeakKeyDictionary
 from landscaper.apply.model.desired import Desired
 from landscaper.apply.model.inventory import ClusterIdentity, Identity, Inventory, identity_of
 from landscaper.apply.model.options import ApplyOptions
+from landscaper.apply.wait.watch import Located
 from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client
 from landscaper.sdk.monitor_job import MonitorJob
@@ -36,8 +37,8 @@ class ItemDriftReporter:
     _confirmed: bool = False
     _one_save: asyncio.Lock = field(default_factory=asyncio.Lock)
 
-    async def report(self, findings: str) -> None:
-        await self.job.report_drift(findings)
+    async def report(self, findings: str, drifted: list[Located]) -> None:
+        await self.job._drift.report_drift(findings, drifted)
 
     async def confirm_cluster(self) -> None:
         """Raises BadInput if the Target no longer points at the cluster that the inventory describes."""

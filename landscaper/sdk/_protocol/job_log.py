@@ -87,15 +87,16 @@ class JobLog:
         if self._unsaved.is_set() and not self._saving:
             self._saving = asyncio.create_task(self._keep_saving())
 
-    async def close(self) -> None:
-        """Stores the rest. It comes before the final status, so that a reader of that finds all output."""
+    async def flush(self) -> None:
+        """Stores the rest. It comes before a status write, so that a reader of that finds all output."""
         await self.stop()
         if self._unsaved.is_set():
             await self._save()
 
     async def stop(self) -> None:
         if self._saving:
-            await stop([self._saving])
+            saving, self._saving = self._saving, None
+            await stop([saving])
 
     async def _keep_saving(self) -> NoReturn:
         while True:

@@ -31,6 +31,7 @@ ApprovalReason = Literal["Removal", "Plan", "TargetChanged"]
 DEFAULT_TIMEOUT = "10m"
 _PROGRESS_SECONDS = 2
 _PICKUP_SECONDS = 3
+_SUMMARY_SHOWN = 3000
 
 
 class Superseded(Exception):
@@ -48,6 +49,8 @@ class Channel:
         self.uninstalls = False
         self.deleted_roots: tuple[str, ...] = ()
         self.reports_objects = False
+        self.objects_status: Json | None = None
+        """The `providerStatus` to show until the job succeeds: the item's objects, and which are unready."""
         self.secrets: list[str] = []
         self.has_read_secrets = False
         self.unsafe_to_stop = asyncio.Lock()
@@ -154,10 +157,12 @@ class Reporter(Channel):
     async def request_approval(self, summary: str, reason: ApprovalReason) -> None:
         """Shows the request in the status and waits for its approval. The timeout pauses meanwhile."""
         async with self._one_approval:
-            shown = self.preface + shortened(masked(summary, self.secrets), 3000)
+            shown = self.preface + shortened(masked(summary, self.secrets), _SUMMARY_SHOWN)
             approval = Approval(id=digest([self.job_id, reason, summary], 12), reason=reason, summary=shown)
             if self.item.metadata.annotations.get(names.APPROVE) == approval.id:
                 return
+            if len(summary) > _SUMMARY_SHOWN:
+                self.log(summary)
             loop, deadline = asyncio.get_running_loop(), self.clock.when()
             left = None if deadline is None else deadline - loop.time()
             self.clock.reschedule(None)
@@ -167,6 +172,8 @@ class Reporter(Channel):
                 self.clock.reschedule(None if left is None else loop.time() + left)
 
     async def _await_approval(self, approval: Approval) -> None:
+        # Whoever sees the request must be able to read the whole plan, which is in the output.
+        await self.output.flush()
         await self._write(
             self._active_phase, Reason.WAITING_FOR_APPROVAL, approval.summary, pending_approval=approval
         )
@@ -186,7 +193,7 @@ class Reporter(Channel):
 
     async def _write(self, phase: Phase, reason: str, message: str, **changes: Any) -> None:
         if phase in FINAL_PHASES:
-            await self.output.close()
+            await self.output.flush()
         message, failures = masked(message, self.secrets), 0
         self.on_write()
         async with self._one_write:
@@ -223,6 +230,7 @@ class Reporter(Channel):
             conditions=conditions_for(before.conditions, phase, reason, message, generation, now),
             last_error=error_for(before, phase, reason, message, now),
             pending_approval=None,
+            provider_status=self.objects_status or before.provider_status,
         ).replace(**changes)
         if phase in FINAL_PHASES:
             self.ending = True

@@ -1,0 +1,55 @@
+"""Lists the objects that an item has deployed, with what is known of their readiness and drift."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from pydantic import ValidationError
+
+from landscaper.api.builtin import Secret
+from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.kinds.managed_resources import ManagedResources, ResourceReference
+from landscaper.api.meta.base import Key
+from landscaper.api.meta.status import Phase
+from landscaper.apply.model.desired import Owner
+from landscaper.apply.wait.kstatus import is_ready
+from landscaper.kube.client import Client
+from landscaper.kube.errors import ApiError
+from landscaper.runtime.tasks import each
+
+
+@dataclass(frozen=True)
+class Deployed:
+    reference: ResourceReference
+    ready: bool | None
+    drifted: bool
+    is_live: bool = False
+    """Whether `ready` was read just now. If not, it is what the item's last job has seen."""
+
+
+def reported_objects(item: DeployItem) -> tuple[list[Deployed], int]:
+    """Returns the objects that the status names, those with a problem first, and the number of all."""
+    try:
+        status = ManagedResources.model_validate(item.status.provider_status or {})
+    except ValidationError:
+        return [], 0  # Another deployer may give these fields a shape of its own.
+    unready, drifted = status.unready_resources, status.drifted_resources
+    has_succeeded = item.status.phase == Phase.SUCCEEDED or None
+    named = dict.fromkeys([*unready, *drifted, *(one.resource for one in status.managed_resources)])
+    found = [Deployed(one, False if one in unready else has_succeeded, one in drifted) for one in named]
+    return found, max(status.managed_resource_count, len(found))
+
+
+async def with_live_readiness(client: Client, item: DeployItem, objects: list[Deployed]) -> list[Deployed]:
+    """Reads those objects that are in the client's own cluster and that it may read. It uses no Target."""
+
+    async def read(deployed: Deployed) -> Deployed:
+        reference = deployed.reference
+        with suppress(ApiError):
+            kind = await client.kind(reference.api_version, reference.kind)
+            live = kind != Secret.kind and await client.get(kind, Key(reference.namespace, reference.name))
+            # An object of that name without the item's mark is another one than that in the Target's cluster.
+            if live and Owner.of(live) == Owner(item.key):
+                return replace(deployed, ready=is_ready(live), is_live=True)
+        return deployed
+
+    return await each(read, objects)

@@ -1,0 +1,72 @@
+"""Keeps the cache that all pages read, and reconnects for as long as the web view runs."""
+
+import asyncio
+from contextlib import suppress
+from typing import NoReturn
+
+from landscaper.api.builtin import Namespace
+from landscaper.api.kinds.data import DataObject, Target
+from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.kinds.export_grant import ExportGrant
+from landscaper.api.kinds.source import Source
+from landscaper.cli.cluster.cache import LandscapeCache, cached_landscape
+from landscaper.engine.core.landscape import TOP_LEVEL_KINDS
+from landscaper.formats.errors import BadInput
+from landscaper.kube.client import Client
+from landscaper.kube.errors import ApiError
+from landscaper.runtime.backoff import backoff
+
+_KINDS = (*TOP_LEVEL_KINDS, DeployItem, Source, DataObject, Target, ExportGrant)
+
+
+def is_forbidden(error: BaseException | None) -> bool:
+    return isinstance(error, ApiError) and error.status == 403
+
+
+class Watched:
+    def __init__(self, client: Client, namespace: str) -> None:
+        """Without a namespace it watches all, or the client's own if all are forbidden."""
+        self.client = client
+        self.namespace = namespace
+        self.cache: LandscapeCache | None = None
+        """While the cluster is out of reach, this is the last state that was seen."""
+        self.problem: ApiError | BadInput | None = None
+        self.changed = asyncio.Event()
+        """Each change sets this event and replaces it, so a page takes it before it reads."""
+
+    def notify(self) -> None:
+        changed, self.changed = self.changed, asyncio.Event()
+        changed.set()
+
+    async def wait(self, changed: asyncio.Event, seconds: float) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await changed.wait()
+
+    async def run(self) -> NoReturn:
+        failures = 0
+        while True:
+            try:
+                await self._follow()
+            except (ApiError, BadInput) as error:
+                if is_forbidden(error) and not self.namespace:
+                    self.namespace = self.client.connection.namespace
+                    continue
+                failures = failures + 1 if self.problem else 1
+                self.problem = error
+                self.cache = None if is_forbidden(error) else self.cache
+                self.notify()
+            await asyncio.sleep(backoff(failures, longest=5))
+
+    async def _follow(self) -> None:
+        kinds = _KINDS if self.namespace else (*_KINDS, Namespace)
+        async with cached_landscape(self.client, self.namespace, kinds=kinds, gives_up=True) as cache:
+            self.cache, self.problem = cache, None
+            for watch in cache.watches:
+                watch.add_done_callback(lambda _: cache.changed.set())
+            while True:
+                cache.changed.clear()
+                for watch in filter(asyncio.Task.done, cache.watches):
+                    watch.result()
+                self.notify()
+                await cache.changed.wait()
