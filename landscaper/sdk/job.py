@@ -125,6 +125,11 @@ class Job(Generic[C]):
         """Keeps the strings in this value out of status and logs."""
         self._channel.secrets = [*self._channel.secrets, *secret_strings(value)]
 
+    @property
+    def masked(self) -> list[str]:
+        """The strings that are masked. Store them with a state that a later job may quote."""
+        return list(dict.fromkeys(self._channel.secrets))
+
     def scratch(self) -> Path:
         """Returns a new private folder, which is removed when this attempt at the job ends."""
         return Path(

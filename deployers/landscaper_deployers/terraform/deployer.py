@@ -34,7 +34,7 @@ class TerraformDeployer(Deployer[TerraformConfig]):
             plan = await backend.plan(destroy=False)
             backend.check_room_for(plan)
             await _check_and_approve(job, plan)
-            await job.state.save(record)
+            await job.state.save(record | {"masked": job.masked})
             outputs = await backend.apply()
         job.provider_status = backend.provider_status
         return outputs

@@ -9,6 +9,7 @@ from landscaper_deployers.terraform.config import TerraformConfig
 
 _VERSION = 1
 _MAX_STORED_SIZE = 512 * 2**10
+_FORMER_SECRETS_KEPT = 50
 
 
 async def current_module(job: Job[Any], config: TerraformConfig) -> Checkout:
@@ -36,6 +37,13 @@ def record_of(module: Checkout, config: TerraformConfig) -> dict[str, Any]:
             str(file.relative_to(module.root)): base64.b64encode(file.read_bytes()).decode() for file in files
         }
     return record
+
+
+async def mask_former_secrets(job: Job[Any]) -> None:
+    """A plan quotes the state, which may still hold a sensitive value that has been replaced since."""
+    recorded, current = (await job.state.load() or {}).get("masked", []), set(job.masked)
+    for former in [each for each in recorded if each not in current][:_FORMER_SECRETS_KEPT]:
+        job.mask(former)
 
 
 async def last_applied(job: Job[TerraformConfig]) -> tuple[Checkout, TerraformConfig]:

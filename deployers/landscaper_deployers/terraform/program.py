@@ -13,6 +13,7 @@ from typing import Any, Self
 
 from landscaper.sdk import BadInput, Checkout, Job, StateFile, TryAgain
 from landscaper_deployers.terraform.config import TerraformConfig, environment_of
+from landscaper_deployers.terraform.modules import mask_former_secrets
 from landscaper_deployers.terraform.plans import Plan
 from landscaper_deployers.terraform.runners import Local, Runner, runner_for
 
@@ -38,6 +39,7 @@ class Terraform:
     @asynccontextmanager
     async def of(cls, job: Job[Any], module: Checkout, config: TerraformConfig) -> AsyncIterator[Self]:
         environment = await environment_of(job, config)
+        await mask_former_secrets(job)
         async with runner_for(job, module, config) as (runner, folder, home):
             await runner.write(home / "variables.tfvars.json", json.dumps(config.variables).encode())
             if mirror := os.environ.get("LANDSCAPER_TERRAFORM_MIRROR"):
