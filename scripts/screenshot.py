@@ -6,6 +6,7 @@ from pathlib import Path
 
 from playwright.async_api import expect
 
+from landscaper.api import names
 from landscaper.cli.cluster.apply import apply_files
 from landscaper.cli.files.objects import load_objects
 from landscaper.cli.ui.addresses import address
@@ -21,18 +22,25 @@ _PATIENCE_MS = 600_000
 
 
 async def _take(folder: Path) -> None:
-    async with (
-        control_plane(folder) as plane,
-        components(plane, installed_deployers()),
-        serving(plane.client, port=0) as origin,
-        chromium() as browser,
-    ):
+    async with control_plane(folder) as plane:
         await apply_files(plane.client, load_objects(_FILES, recursive=False))
-        page = await browser.new_page(viewport={"width": 1500, "height": 560}, device_scale_factor=1.5)
-        graph = address("/graph", open="Installation/shop", select="Installation/dns")
-        await page.goto(origin.replace("/#", f"{graph}#"))
-        await expect(page.locator(".edge.failing")).to_have_count(1, timeout=_PATIENCE_MS)
+        async with components(plane, installed_deployers()), serving(plane.client, port=0) as origin:
+            await _photograph(origin)
+
+
+async def _photograph(origin: str) -> None:
+    async with chromium() as browser:
+        page = await browser.new_page(viewport={"width": 1520, "height": 640}, device_scale_factor=1.5)
+        cache = f"Installation/{names.part_name('shop', 'cache')}"
+        unfolded = ["Installation/shop", cache, f"Installation/{names.part_name('shop', 'database')}"]
+        await page.goto(origin.replace("/#", address("/graph", open=unfolded, select=cache) + "#"))
+        for state, count in (("succeeded", 4), ("failed", 3)):
+            await expect(page.locator(f".node.{state}")).to_have_count(count, timeout=_PATIENCE_MS)
         await page.get_by_role("button", name="Fit").click()
+        # Zooming in at the right edge gives the shop the room that its inputs had.
+        await page.mouse.move(1130, 400)
+        await page.mouse.wheel(0, -130)
+        await page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
         await page.screenshot(path=_ROOT / "docs" / "web-view.png")
 
 

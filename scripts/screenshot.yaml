@@ -1,27 +1,15 @@
-# What the screenshot shows around the example shop. The mock deployer stands in for a DNS provider that refuses.
-apiVersion: landscaper.gardener.cloud/v1alpha1
-kind: Installation
-metadata: {name: dns, namespace: default}
+# A policy that makes one part of the example shop fail, so that the screenshot has a failure to show.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: images}
 spec:
-  imports: {data: [{name: url, dataRef: shop-url}]}
-  exports: {data: [{name: host, dataRef: host}]}
-  blueprint:
-    inline:
-      filesystem:
-        blueprint.yaml: |
-          imports: [{name: url}]
-          exports: [{name: host}]
-          deployExecutions:
-          - type: Jinja
-            template: |
-              deployItems:
-              - {name: record, type: landscaper.gardener.cloud/mock, config: {phase: Failed}}
-          exportExecutions:
-          - {type: Jinja, template: "exports: {host: shop.example.com}"}
+  matchConstraints:
+    resourceRules: [{apiGroups: [apps], apiVersions: [v1], operations: [CREATE], resources: [deployments]}]
+  validations:
+  - expression: "!object.spec.template.spec.containers.exists(each, each.image.startsWith('memcached'))"
+    message: memcached is not an approved image
 ---
-apiVersion: landscaper.gardener.cloud/v1alpha1
-kind: Installation
-metadata: {name: certificate, namespace: default}
-spec:
-  imports: {data: [{name: host, dataRef: host}]}
-  blueprint: {inline: {filesystem: {blueprint.yaml: "imports: [{name: host}]"}}}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: images}
+spec: {policyName: images, validationActions: [Deny]}

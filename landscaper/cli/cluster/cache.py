@@ -253,6 +253,8 @@ async def cached_landscape(
             partial(cache.observe, model),
             namespace,
             metadata_only=model in METADATA_ONLY,
+            # A connection that has gone silent is noticed only when its watch should have ended.
+            watch_seconds=20 if gives_up else 60,
             is_fatal=lambda _, failures: not informer.synced.is_set() or (gives_up and failures > 1),
         )
         try:

@@ -16,6 +16,7 @@ from landscaper.api.kinds.module import Module
 from landscaper.api.kinds.source import Source
 from landscaper.api.meta.base import Key
 from landscaper.engine.core import graph
+from landscaper.engine.core.controls import MAX_NESTING
 from landscaper.engine.core.landscape import View
 from landscaper.engine.describe.hierarchy import Subject, lineage_of, owner_of, parts_below, short_name_of
 from landscaper.engine.describe.ports import Port, imports_of
@@ -172,6 +173,8 @@ class _Builder:
     def _vertex(self, subject: Subject) -> Vertex:
         parts = _own_parts(self.view, subject)
         is_open = parts and (ALL in self.unfolded or id_of(subject) in self.unfolded)
+        if is_open and len(lineage_of(self.view, subject)) > MAX_NESTING:
+            raise BadInput(f"its parts are nested more than {MAX_NESTING} deep")
         inside = self.level(parts, subject) if is_open else None
         return Vertex(
             short_name_of(subject), subject.kind.name, state_of(subject), subject, len(parts), inside

@@ -1,0 +1,95 @@
+"""Tests of the graph behind the web view and of its layout, without a cluster or a browser."""
+
+import itertools
+import random
+
+import pytest
+
+from landscaper.api import names
+from landscaper.api.kinds.installation import Installation
+from landscaper.cli.ui.drawing import drawing_of
+from landscaper.engine.core.landscape import Landscape, View
+from landscaper.engine.describe.diagram import MAX_NODES, MAX_USERS, diagram_of, failure_path, reach_of
+from landscaper.formats.errors import BadInput
+from tests.builders import installation
+
+
+def node(name, *imports, parent=None, phase="Succeeded"):
+    obj = installation(name, {}, imports={each: each for each in imports}, exports={"out": name})
+    obj["metadata"] |= {"namespace": "default", "labels": {names.PARENT: parent} if parent else {}}
+    return Installation.model_validate(obj | {"status": {"phase": phase}})
+
+
+def view_of(nodes):
+    landscape = Landscape()
+    for each in nodes:
+        landscape.observe(Installation, each.key, each)
+    return View(landscape, {})
+
+
+def short(ids):
+    return sorted(each.rpartition("/")[2] for each in ids)
+
+
+def test_the_path_of_a_failure_ends_where_something_has_succeeded():
+    phases = {"a": "Failed", "b": "Init", "c": "Succeeded", "d": "Init"}
+    nodes = [
+        node(name, *before, phase=phases[name])
+        for name, before in zip("abcd", ("", "a", "b", "c"), strict=True)
+    ]
+    assert short(failure_path(diagram_of(view_of(nodes), "default", None, ()))) == ["a", "b"]
+
+
+def test_a_namespace_past_the_limit_is_refused_but_the_graph_around_one_node_is_not():
+    leaves = [node(f"leaf-{number}", "hub") for number in range(MAX_NODES)]
+    view = view_of([node("hub"), node("after", "leaf-7"), *leaves])
+    with pytest.raises(BadInput, match="more than 2,000 nodes"):
+        diagram_of(view, "default", None, ())
+    around = diagram_of(view, "default", leaves[7], ())
+    assert short(around.vertices) == ["after", "cluster", "hub", "leaf-7"]
+    assert list(map(short, reach_of(around, "Installation/leaf-7"))) == [["cluster", "hub"], ["after"]]
+
+
+def test_an_input_with_many_users_is_named_and_not_drawn():
+    level = diagram_of(view_of(node(f"n{each}") for each in range(MAX_USERS + 1)), "default", None, ())
+    assert (level.left_out, level.edges) == (["cluster"], {})
+
+
+def test_a_loop_of_parents_that_somebody_made_by_editing_labels_ends():
+    nodes = [node("a", parent="b"), node("b", parent="a")]
+    with pytest.raises(BadInput, match="nested more than"):
+        diagram_of(view_of(nodes), "default", nodes[0], ["*"])
+
+
+def assert_nothing_overlaps(drawing):
+    boxes = drawing.rectangles.values()
+    for box in boxes:
+        assert -1 <= box.x <= drawing.width - box.width + 1
+        assert -1 <= box.y <= drawing.height - box.height + 1
+        if box.inside:
+            assert (box.inside.width < box.width, box.inside.height < box.height) == (True, True)
+            assert_nothing_overlaps(box.inside)
+    for one, other in itertools.permutations(boxes, 2):
+        assert not (one.x <= other.x < one.x + one.width and -other.height < other.y - one.y < one.height)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_nodes_never_overlap_and_their_places_follow_from_the_wiring_alone(seed):
+    chance = random.Random(seed)
+    labels = [f"n{number}" + "x" * chance.randrange(40) for number in range(40)]
+    parents = {
+        name: chance.choice([None, None, *labels[: min(index, 3)]]) for index, name in enumerate(labels)
+    }
+    imports = {name: chance.sample(labels, chance.randrange(4)) for name in labels}
+
+    def drawn():
+        order = chance.sample(labels, len(labels))
+        phases = ("Failed", "Init", "Succeeded")
+        nodes = [
+            node(name, *imports[name], parent=parents[name], phase=chance.choice(phases)) for name in order
+        ]
+        return drawing_of(diagram_of(view_of(nodes), "default", None, ["*"]))
+
+    first = drawn()
+    assert_nothing_overlaps(first)
+    assert drawn() == first
