@@ -16,6 +16,7 @@ from pydantic import ValidationError
 from landscaper.api import names
 from landscaper.api.kinds.data import Target
 from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.kinds.export_grant import ExportGrant
 from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.module import Module
@@ -260,7 +261,9 @@ async def cached_landscape(
         try:
             await (start(informer) if live else informer.list_once())
         except NotFound:
-            raise BadInput(NOT_INSTALLED) from None
+            # A cluster with an earlier release has no grants, and its landscape can still be shown.
+            if model is not ExportGrant:
+                raise BadInput(NOT_INSTALLED) from None
         except ApiError as error:
             if error.status != 403 or model is Installation:
                 raise
