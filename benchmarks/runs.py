@@ -148,3 +148,10 @@ async def counted_writes(client: Client, left_out: tuple[str, ...] = _NOT_COUNTE
                 what = "/".join(filter(None, (labels["resource"], labels["subresource"])))
                 counts[f"{labels['verb']} {what} {labels['code']}"] += int(value)
     return counts
+
+
+async def until_idle(plane: ControlPlane) -> None:
+    before = -1.0
+    while (now := sum(cpu_seconds(plane)[name] for name in OURS)) - before > 0.05:
+        before = now
+        await asyncio.sleep(1)

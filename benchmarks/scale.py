@@ -12,7 +12,7 @@ import click
 
 from benchmarks.memory import described, peak_mebibytes
 from benchmarks.objects import installation
-from benchmarks.runs import OURS, Driver, counted_writes, cpu_seconds, measure, prepare
+from benchmarks.runs import OURS, Driver, counted_writes, cpu_seconds, measure, prepare, until_idle
 from landscaper.api.builtin import LEASE, NAMESPACE
 from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.installation import Installation
@@ -54,7 +54,7 @@ async def _measure(folder: Path, total: int, batch: int, kills: list[bool]) -> N
     async with control_plane(folder) as plane, components(plane, ["manifest"]):
         driver = Driver(plane.client)
         if await plane.client.get(NAMESPACE, Key("", _NAMESPACE)):
-            await _until_idle(plane)
+            await until_idle(plane)
         else:
             async with peak_mebibytes(plane) as peaks:
                 await _fill(plane, driver, total, batch)
@@ -133,7 +133,7 @@ async def _restart(plane: ControlPlane, driver: Driver, total: int, killed: bool
             f"after a {'kill' if killed else 'shutdown'}: new work begins after {began:.1f} s, "
             f"and has ended after {ended:.1f} s\n    CPU seconds until it begins: {used}"
         )
-        await _until_idle(plane)
+        await until_idle(plane)
     writes = (await counted_writes(client) - written).total()
     click.echo(
         f"    idle after {time.perf_counter() - started:.0f} s, with {writes} writes "
@@ -141,10 +141,3 @@ async def _restart(plane: ControlPlane, driver: Driver, total: int, killed: bool
     )
     await driver.delete([new])
     return _Restart(began, ended, *(peaks[name] for name in OURS))
-
-
-async def _until_idle(plane: ControlPlane) -> None:
-    before = -1.0
-    while (now := sum(cpu_seconds(plane)[name] for name in OURS)) - before > 0.05:
-        before = now
-        await asyncio.sleep(1)

@@ -13,7 +13,7 @@ import click
 from playwright.async_api import Browser, Page
 
 from benchmarks.objects import installation
-from benchmarks.runs import Driver, prepare
+from benchmarks.runs import Driver, prepare, until_idle
 from landscaper.api.builtin import NAMESPACE
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Json, Key
@@ -46,6 +46,7 @@ async def _measure(folder: Path, total: int, nodes: int, repeat: int) -> None:
     async with control_plane(folder) as plane, components(plane, ["manifest"]), chromium() as browser:
         if not await plane.client.get(NAMESPACE, Key("", _LARGE)):
             await _fill(plane, total, nodes)
+        await until_idle(plane)
         started = time.perf_counter()
         async with _serving(plane) as (address, pid):
             page = await _load(browser, address, "/", ".rows li")

@@ -93,6 +93,7 @@ async def test_no_page_holds_a_sensitive_value(tenant, serve):
 
 async def test_a_viewer_gets_in_once_allowed_and_sees_all_but_secrets_and_buttons(tenant, user, serve, visit):
     await tenant.deploy(versioned(1))
+    await tenant.deploy(versioned(2))
     await tenant.put(*chain())
     page = await visit(server=(server := await serve(kubeconfig=await user(None))))
     await expect(page.get_by_role("heading", name="Forbidden")).to_be_visible()
@@ -110,7 +111,8 @@ async def test_a_viewer_gets_in_once_allowed_and_sees_all_but_secrets_and_button
     await page.get_by_role("link", name="Show in graph").click()
     await expect(page.get_by_role("link", name="cluster, Target")).to_have_accessible_name("cluster, Target")
     assert (await server.request(f"/do/installations/{tenant.namespace}/app/suspend", "POST"))[0] == 403
-    assert f"/installations/{tenant.namespace}/app/objects" in await server.crawl()
+    diff = (await server.crawl())[f"/installations/{tenant.namespace}/app/history?from=1&to=2"]
+    assert "may not read the Secrets that hold the revisions" in diff
 
 
 async def test_read_only_offers_and_takes_no_action(tenant, serve, visit):

@@ -1,11 +1,13 @@
 """Tests of the buttons of the web view, in Chromium against a real control plane."""
 
+import asyncio
 import re
 
 from playwright.async_api import expect
 
 from landscaper.api import names
 from tests.builders import claim, config_map
+from tests.tenant import PATIENCE
 from tests.ui.landscapes import fleet, resources, terraform, versioned
 
 
@@ -100,10 +102,10 @@ async def test_a_rollback_and_an_unpin_name_what_goes_and_nothing_that_others_ha
     await tenant.holds("settings", version="2")
 
 
-async def test_a_wave_is_approved_beside_its_plan_and_the_fleet_is_rolled_back(tenant, visit):
+async def test_a_wave_is_approved_beside_its_plan_and_the_fleet_is_rolled_back(tenant, serve, visit):
     await tenant.deploy(fleet(1))
     await tenant.put(fleet(2, approval=True))
-    page = await visit("/fleets/NS/edge")
+    page = await visit("/fleets/NS/edge", server := await serve())
     await page.get_by_role("link", name="Review the plan").click()
     await expect(page.locator(".line", has_text="~ Installation")).to_contain_text(["edge-b", "edge-c"])
     await expect(page.get_by_text("The plan deletes nothing.")).to_be_visible()
@@ -116,6 +118,8 @@ async def test_a_wave_is_approved_beside_its_plan_and_the_fleet_is_rolled_back(t
     await press(page, "Roll back")
     for member in "abc":
         await tenant.holds(f"edge-{member}", version="1")
+    await tenant.succeeded("edge", kind="Fleet")
+    assert "=== a, b, c" in (await server.crawl())[f"/fleets/{tenant.namespace}/edge/history?from=1&to=2"]
 
 
 async def test_a_refusal_is_shown_and_a_right_that_was_taken_away_is_not_used(tenant, user, serve, visit):
@@ -124,7 +128,11 @@ async def test_a_refusal_is_shown_and_a_right_that_was_taken_away_is_not_used(te
     page = await visit("/installations/NS/app", await serve(kubeconfig=await user("editor")))
     await expect(page.get_by_role("button", name="Suspend")).to_be_visible()
     await tenant.delete("editor", "RoleBinding")
-    await tenant.until("RoleBinding", "editor", lambda obj: obj is None)
+    # No event tells when the API server's authorizer has seen that.
+    asking = "auth", "can-i", "patch", "installations", f"--as=system:serviceaccount:{tenant.namespace}:user"
+    async with asyncio.timeout(PATIENCE):
+        while (await tenant.kubectl(*asking)).status == 0:
+            pass
     await press(page, "Suspend")
     await expect(page.get_by_role("status")).to_contain_text("cannot patch resource")
     assert "suspend" not in (await tenant.get("Installation", "app"))["spec"]

@@ -60,7 +60,7 @@ async def test_all_namespaces_are_shown_unless_one_is_named_and_a_long_list_has_
     idle = [installation(f"idle-{number:03}", mock(), suspend=True) for number in range(101)]
     await tenant.put(*idle)
     page = await visit(server=await serve(kubeconfig=tenant.plane.kubeconfig))
-    await page.get_by_label("Namespace").select_option(tenant.namespace)
+    await page.get_by_label("Namespace", exact=True).select_option(tenant.namespace)
     await expect(page.get_by_text("Page 1 of 2, 101 in all")).to_be_visible()
     await page.get_by_role("link", name="Next").click()
     await expect(page.locator(NAMES)).to_have_text(["idle-100"])

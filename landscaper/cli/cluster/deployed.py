@@ -16,9 +16,13 @@ from landscaper.kube.client import Client
 from landscaper.kube.errors import ApiError
 from landscaper.runtime.tasks import each
 
+_MOST_READ = 50
+_WORKLOAD_GROUPS = ("apps/", "batch/")
+
 
 @dataclass(frozen=True)
 class Deployed:
+    item: Key
     reference: ResourceReference
     ready: bool | None
     drifted: bool
@@ -35,12 +39,14 @@ def reported_objects(item: DeployItem) -> tuple[list[Deployed], int]:
     unready, drifted = status.unready_resources, status.drifted_resources
     has_succeeded = item.status.phase == Phase.SUCCEEDED or None
     named = dict.fromkeys([*unready, *drifted, *(one.resource for one in status.managed_resources)])
-    found = [Deployed(one, False if one in unready else has_succeeded, one in drifted) for one in named]
+    found = [
+        Deployed(item.key, one, False if one in unready else has_succeeded, one in drifted) for one in named
+    ]
     return found, max(status.managed_resource_count, len(found))
 
 
-async def with_live_readiness(client: Client, item: DeployItem, objects: list[Deployed]) -> list[Deployed]:
-    """Reads those objects that are in the client's own cluster and that it may read. It uses no Target."""
+async def with_live_readiness(client: Client, objects: list[Deployed]) -> dict[Deployed, Deployed]:
+    """Reads some of the objects again, workloads first. It finds only those in the client's own cluster."""
 
     async def read(deployed: Deployed) -> Deployed:
         reference = deployed.reference
@@ -48,8 +54,11 @@ async def with_live_readiness(client: Client, item: DeployItem, objects: list[De
             kind = await client.kind(reference.api_version, reference.kind)
             live = kind != Secret.kind and await client.get(kind, Key(reference.namespace, reference.name))
             # An object of that name without the item's mark is another one than that in the Target's cluster.
-            if live and Owner.of(live) == Owner(item.key):
+            if live and Owner.of(live) == Owner(deployed.item):
                 return replace(deployed, ready=is_ready(live), is_live=True)
         return deployed
 
-    return await each(read, objects)
+    chosen = sorted(objects, key=lambda one: not one.reference.api_version.startswith(_WORKLOAD_GROUPS))[
+        :_MOST_READ
+    ]
+    return dict(zip(chosen, await each(read, chosen), strict=True))

@@ -67,10 +67,15 @@ def id_of(subject: Subject) -> str:
     return f"{subject.kind.name}/{subject.name}"
 
 
-def diagram_of(view: View, namespace: str, focus: Subject | None, unfolded: Collection[str]) -> Level:
-    """Returns the whole namespace, or only what the focus reaches and is reached by."""
+def diagram_of(
+    view: View, namespace: str, focus: Subject | None, unfolded: Collection[str], folded: Collection[str] = ()
+) -> Level:
+    """Returns the whole namespace, or only what the focus reaches and is reached by.
+
+    `unfolded` has the IDs of the nodes whose parts are shown, or ALL. `folded` has the exceptions.
+    """
     subjects = _around(view, lineage_of(view, focus)[0]) if focus else _outermost(view, namespace)
-    return _Builder(view, unfolded).level(subjects, None)
+    return _Builder(view, unfolded, folded).level(subjects, None)
 
 
 def reach_of(level: Level, selected: str) -> tuple[set[str], set[str]] | None:
@@ -154,6 +159,7 @@ def _sources(subject: Installation | Fleet) -> list[str]:
 class _Builder:
     view: View
     unfolded: Collection[str]
+    folded: Collection[str]
     count: int = 0
 
     def level(self, subjects: Iterable[Subject], owner: Subject | None) -> Level:
@@ -172,7 +178,8 @@ class _Builder:
 
     def _vertex(self, subject: Subject) -> Vertex:
         parts = _own_parts(self.view, subject)
-        is_open = parts and (ALL in self.unfolded or id_of(subject) in self.unfolded)
+        name = id_of(subject)
+        is_open = parts and name not in self.folded and (ALL in self.unfolded or name in self.unfolded)
         if is_open and len(lineage_of(self.view, subject)) > MAX_NESTING:
             raise BadInput(f"its parts are nested more than {MAX_NESTING} deep")
         inside = self.level(parts, subject) if is_open else None

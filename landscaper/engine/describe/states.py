@@ -27,6 +27,7 @@ class State(StrEnum):
     SUCCEEDED = "Succeeded"
 
 
+URGENCY = {state: rank for rank, state in enumerate(State)}
 NEEDS_A_PERSON = (State.FAILED, State.NEEDS_APPROVAL, State.BLOCKED, State.DRIFTED)
 
 _BY_REASON: dict[str, State] = {

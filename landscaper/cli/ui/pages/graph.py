@@ -27,15 +27,22 @@ async def page(visit: Visit) -> Page:
     namespace = query.get("namespace") or (own if own in in_use or not in_use else in_use[0])
     visit.require_namespace(namespace)
     focus, unfolded = _subject(visit, namespace, query.get("focus", "")), set(query.getall("open", ()))
-    selected = query.get("select", "")
+    selected, folded = query.get("select", ""), set(query.getall("except", ())) if ALL in unfolded else set()
 
     def link(**changes: Parameter) -> str:
         kept: dict[str, Parameter] = {
             "focus": id_of(focus) if focus else "",
             "open": sorted(unfolded),
+            "except": sorted(folded) if "open" not in changes else None,
             "select": selected,
         }
         return address("/graph", namespace=namespace, **(kept | changes))
+
+    def toggled(name: str) -> str:
+        # Listing all other nodes would make each of the links as long as the graph.
+        if ALL in unfolded:
+            return link(**{"except": sorted(folded ^ {name})})
+        return link(open=sorted(unfolded ^ {name}))
 
     values = {
         "namespace": namespace,
@@ -44,20 +51,18 @@ async def page(visit: Visit) -> Page:
         "link": link,
     }
     try:
-        top = diagram_of(visit.view, namespace, focus, unfolded)
+        top = diagram_of(visit.view, namespace, focus, unfolded, folded)
         drawing = drawing_of(top)
     except BadInput as error:
         return Page("graph.html", values | {"refusal": str(error), "unfolded": unfolded})
     vertices = {name: each for level in top.walk() for name, each in level.vertices.items()}
-    # Folding one node of a graph that is unfolded as a whole must leave the others open.
-    each_unfolded = {name for name, each in vertices.items() if each.inside} if ALL in unfolded else unfolded
     upstream, downstream = reach_of(top, selected) or (set(), set())
     drawn = {
         "refusal": "",
         "top": top,
         "drawing": drawing,
         "vertices": vertices,
-        "unfolded": each_unfolded,
+        "toggled": toggled,
         "selected": selected if selected in vertices else "",
         "upstream": upstream,
         "downstream": downstream,

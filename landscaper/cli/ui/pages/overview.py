@@ -11,10 +11,9 @@ from landscaper.api.kinds.source import Source
 from landscaper.cli.ui.visit import Page, Visit
 from landscaper.engine.core.landscape import TOP_LEVEL_KINDS, Landscape
 from landscaper.engine.describe.hierarchy import Subject, top_level_keys
-from landscaper.engine.describe.states import NEEDS_A_PERSON, State, message_of, state_of
+from landscaper.engine.describe.states import NEEDS_A_PERSON, URGENCY, State, message_of, state_of
 
 _ROWS = 100
-_URGENCY = {state: rank for rank, state in enumerate(NEEDS_A_PERSON)}
 
 
 class _Row(NamedTuple):
@@ -77,5 +76,5 @@ def _matches(subject: Subject, words: list[str]) -> bool:
 
 def _row(subject: Subject) -> _Row:
     state = state_of(subject)
-    urgency = _URGENCY.get(state, len(_URGENCY))
+    urgency = min(URGENCY[state], len(NEEDS_A_PERSON))
     return _Row(urgency, subject.metadata.namespace, subject.path, subject.kind.name, state, subject)

@@ -1,5 +1,6 @@
 """Gathers what each tab of an object's page shows."""
 
+from contextlib import suppress
 from functools import partial
 
 from landscaper.api import names
@@ -15,23 +16,21 @@ from landscaper.engine.describe.explain import explain_any
 from landscaper.engine.describe.hierarchy import Subject, items_below, lineage_of, parts_below, short_name_of
 from landscaper.engine.describe.ports import exports_of, imports_of, traced
 from landscaper.engine.describe.revision_diff import revision_diff
-from landscaper.engine.describe.states import State, state_of
+from landscaper.engine.describe.states import URGENCY, State, state_of
 from landscaper.engine.fleet.members import members_of
 from landscaper.engine.installation.revisions import current_revision
 from landscaper.formats.errors import BadInput
 from landscaper.kube.errors import ApiError
-from landscaper.runtime.tasks import each
 
 _ROWS = 100
 _ITEMS = 20
 _JOBS = 20
 _DIFF_LINES = 5000
-_URGENCY = {state: rank for rank, state in enumerate(State)}
 
 
 async def summary(visit: Visit, subject: Subject) -> Json:
     parts = parts_below(visit.view, subject)
-    parts.sort(key=lambda part: (_URGENCY[state_of(part)], short_name_of(part)))
+    parts.sort(key=lambda part: (URGENCY[state_of(part)], short_name_of(part)))
     values = {"explanation": explain_any(visit.view, subject), "parts": parts, "most_rows": _ROWS}
     return values | _waves(visit, subject) if isinstance(subject, Fleet) else values
 
@@ -41,7 +40,7 @@ def _waves(visit: Visit, fleet: Fleet) -> Json:
 
     def rows(member_names: tuple[str, ...]) -> list[tuple[str, Installation | None]]:
         found = [(name, members.get(name)) for name in member_names]
-        return sorted(found, key=lambda row: _URGENCY[state_of(row[1]) if row[1] else State.WAITING])
+        return sorted(found, key=lambda row: URGENCY[state_of(row[1]) if row[1] else State.WAITING])
 
     settings = {wave.name: wave for wave in fleet.spec.rollout.waves}
     waves = [(wave, settings.get(wave.name), rows(wave.members)) for wave in fleet.status.waves]
@@ -56,21 +55,13 @@ async def data(visit: Visit, subject: Subject) -> Json:
 
 
 async def objects(visit: Visit, subject: Subject) -> Json:
-    items = sorted(items_below(visit.view, subject), key=lambda item: _URGENCY[state_of(item)])
+    items = sorted(items_below(visit.view, subject), key=lambda item: URGENCY[state_of(item)])
     shown = [(item, *reported_objects(item)) for item in items[:_ITEMS]]
-
-    async def read() -> list[object]:
-        live = await each(lambda one: with_live_readiness(visit.client, one[0], one[1]), shown, at_once=2)
-        return [(item, found, count) for (item, _, count), found in zip(shown, live, strict=True)]
-
-    versions = tuple(item.metadata.resource_version for item, _, _ in shown)
-    try:
-        return {
-            "items": await visit.read(("objects", subject.metadata.uid, versions), read),
-            "count": len(items),
-        }
-    except ApiError:
-        return {"items": shown, "count": len(items)}
+    reported, live = [one for _, found, _ in shown for one in found], {}
+    with suppress(ApiError):
+        live = await visit.read(tuple(reported), partial(with_live_readiness, visit.client, reported))
+    rows = [(item, [live.get(one, one) for one in found], count) for item, found, count in shown]
+    return {"items": rows, "count": len(items)}
 
 
 async def logs(visit: Visit, subject: Subject) -> Json:
