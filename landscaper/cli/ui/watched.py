@@ -11,7 +11,7 @@ from landscaper.api.kinds.export_grant import ExportGrant
 from landscaper.api.kinds.source import Source
 from landscaper.cli.cluster.cache import LandscapeCache, cached_landscape
 from landscaper.engine.core.landscape import TOP_LEVEL_KINDS
-from landscaper.formats.errors import BadInput
+from landscaper.formats.errors import BadInput, describe_bug
 from landscaper.kube.client import Client
 from landscaper.kube.errors import ApiError
 from landscaper.runtime.backoff import backoff
@@ -48,12 +48,15 @@ class Watched:
         while True:
             try:
                 await self._follow()
-            except (ApiError, BadInput) as error:
+            except Exception as error:
                 if is_forbidden(error) and not self.namespace:
                     self.namespace = self.client.connection.namespace
                     continue
                 failures = failures + 1 if self.problem else 1
-                self.problem = error
+                # Even after a bug, pages must not go on as if they were live.
+                self.problem = (
+                    error if isinstance(error, ApiError | BadInput) else BadInput(describe_bug(error))
+                )
                 self.cache = None if is_forbidden(error) else self.cache
                 self.notify()
             await asyncio.sleep(backoff(failures, longest=5))
