@@ -63,7 +63,7 @@ class Job(Generic[C]):
         self.state = job_inputs.state
         self.management = Management(services.client, item.key)
         self.provider_status: Json | None = item.status.provider_status
-        """This value is written to the item's `status.providerStatus` when the job ends."""
+        """This value is written to the item's `status.providerStatus` when the job succeeds."""
         self._channel = channel
         self._services = services
         self._resources = resources

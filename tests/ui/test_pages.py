@@ -5,7 +5,7 @@ import re
 
 from playwright.async_api import expect
 
-from tests.builders import blueprint, config_map, installation, item, ours, relay, source, workload
+from tests.builders import blueprint, config_map, installation, item, kube, ours, relay, source, workload
 from tests.ui.landscapes import chain, fleet, mock, resources, terraform, versioned
 
 NAMES = ".rows a.name"
@@ -94,6 +94,21 @@ async def test_a_page_gives_the_cause_and_next_steps_of_explain_and_the_events(t
     await expect(page.get_by_role("list", name="Events")).to_contain_text(
         re.compile(r"Warning\s+DeployFailed\s+shop/database/main")
     )
+
+
+async def test_events_arrive_while_their_tab_is_open(tenant, visit):
+    await tenant.deploy(installation("app", mock()))
+    page = await visit("/installations/NS/app/events")
+    await expect(page.get_by_text("No Events")).to_be_visible()
+    subject = {
+        "kind": "Installation",
+        "namespace": tenant.namespace,
+        "uid": await tenant.uid("Installation", "app"),
+    }
+    await tenant.put(kube("v1", "Event", "note", involvedObject=subject, message="from another tool"))
+    await expect(page.get_by_role("list", name="Events")).to_contain_text("from another tool")
+    await tenant.delete("note", "Event")
+    await expect(page.get_by_text("No Events")).to_be_visible()
 
 
 async def test_imports_are_traced_through_the_parent_to_their_exporter(tenant, visit):

@@ -3,13 +3,11 @@
 from collections.abc import Iterable, Mapping
 
 from landscaper.api import names
-from landscaper.api.builtin import Secret
 from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Json
 from landscaper.engine.core.landscape import View
 from landscaper.engine.describe.hierarchy import Subject, path_of, tree_of
-from landscaper.kube.client import Client
 from landscaper.sdk._protocol.job_log import JobOutput, StoredLogs, logs_key
 
 WITH_LOGS = {"labelSelector": names.LOGS}
@@ -27,13 +25,20 @@ def jobs_in(secrets: Iterable[Json], paths: Mapping[str, str]) -> list[tuple[str
     return sorted(jobs, key=lambda each: each[1].started)
 
 
-async def jobs_of(client: Client, view: View, subject: Subject) -> list[tuple[str, JobOutput]]:
+def logs_selector(view: View, subject: Subject) -> dict[str, str]:
+    """Selects the Secrets that `jobs_of` needs. For a large tree, it selects more."""
     if isinstance(subject, DeployItem):
-        stored = StoredLogs.of(await client.get(Secret.kind, logs_key(subject.key)))
-        return [(path_of(view, subject), job) for job in stored.jobs]
-    paths = {each.name: each.path for each in tree_of(view, subject) if isinstance(each, Installation)}
-    named = {"labelSelector": f"{names.LOGS} in ({','.join(map(names.label_value, paths))})"}
-    selector = named if len(paths) <= _NAMED_IN_SELECTOR else WITH_LOGS
-    return (
-        jobs_in(await client.list_all(Secret.kind, subject.key.namespace, selector), paths) if paths else []
-    )
+        return {"fieldSelector": f"metadata.name={logs_key(subject.key).name}"}
+    wanted = sorted(map(names.label_value, _paths(view, subject)))
+    named = {"labelSelector": f"{names.LOGS} in ({','.join(wanted)})"}
+    return named if 0 < len(wanted) <= _NAMED_IN_SELECTOR else WITH_LOGS
+
+
+def jobs_of(view: View, subject: Subject, secrets: Iterable[Json]) -> list[tuple[str, JobOutput]]:
+    if isinstance(subject, DeployItem):
+        return [(path_of(view, subject), job) for secret in secrets for job in StoredLogs.of(secret).jobs]
+    return jobs_in(secrets, _paths(view, subject))
+
+
+def _paths(view: View, subject: Subject) -> dict[str, str]:
+    return {each.name: each.path for each in tree_of(view, subject) if isinstance(each, Installation)}

@@ -38,4 +38,4 @@ async def act(client: Client, route: Mapping[str, str], query: Mapping[str, str]
             if not wanted:
                 raise BadInput(f"{subject.path} does not have that revision")
             return await operations.roll_back(client, subject, wanted)
-    raise BadInput(f"a {model.kind.name} has no such action")
+    raise BadInput(f"the {model.kind.name} {key} has no such action")

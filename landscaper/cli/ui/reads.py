@@ -1,15 +1,19 @@
-"""Reads what no watch delivers, such as logs and rights. Pages share a recent read."""
+"""Reads what the cache of the landscape does not hold, such as logs and rights. Pages share each read."""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Hashable
+from collections.abc import Callable, Coroutine, Hashable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, TypeVar
 
 from cachetools import TTLCache
 
-from landscaper.api.meta.base import Resource
+from landscaper.api.meta.base import Json, Key, Kind, Resource
 from landscaper.cli.ui.watched import Watched
 from landscaper.kube.errors import ApiError, Unreachable
-from landscaper.runtime.tasks import stop
+from landscaper.runtime.informer import Informer
+from landscaper.runtime.tasks import stop, until_first
 
 T = TypeVar("T")
 Read = Callable[[], Coroutine[Any, Any, T]]
@@ -18,6 +22,21 @@ _Tasks = TTLCache[Hashable, asyncio.Task[Any], float]
 FRESH_SECONDS = 2
 _RIGHTS_SECONDS = 30
 _ANSWER_SECONDS = 15
+# An open page is rendered more often than this, even if nothing changes.
+_UNUSED_SECONDS = 60
+
+
+@dataclass
+class _Listing:
+    objects: dict[Key, Json] = field(default_factory=dict)
+    used: asyncio.Event = field(default_factory=asyncio.Event)
+
+    async def until_unused(self) -> None:
+        with suppress(TimeoutError):
+            while True:
+                self.used.clear()
+                async with asyncio.timeout(_UNUSED_SECONDS):
+                    await self.used.wait()
 
 
 class Reads:
@@ -26,10 +45,48 @@ class Reads:
         self._recent: _Tasks = TTLCache(256, FRESH_SECONDS)
         self._rights: _Tasks = TTLCache(256, _RIGHTS_SECONDS)
         self._slow: _Tasks = TTLCache(32, 3600)
+        self._listings: dict[Hashable, _Listing] = {}
         self._running: set[asyncio.Task[Any]] = set()
 
     async def recent(self, key: Hashable, read: Read[T]) -> T:
         return await self._answer(self._recent, key, read)
+
+    async def listed(self, kind: Kind, namespace: str, selectors: Mapping[str, str]) -> list[Json]:
+        """Returns objects, and watches them for as long as some page keeps asking."""
+        key = kind, namespace, *selectors.items()
+        if not (listing := self._listings.get(key)):
+            listing = await self.recent(key, partial(self._watch, key, kind, namespace, selectors))
+        listing.used.set()
+        return list(listing.objects.values())
+
+    async def _watch(
+        self, key: Hashable, kind: Kind, namespace: str, selectors: Mapping[str, str]
+    ) -> _Listing:
+        listing, watched = _Listing(), self._watched
+
+        def observe(name: Key, obj: Json | None) -> None:
+            if obj:
+                listing.objects[name] = obj
+            else:
+                del listing.objects[name]
+            watched.notify()
+
+        informer = Informer(watched.client, kind, observe, namespace, selectors, is_fatal=lambda *_: True)
+
+        async def follow() -> None:
+            try:
+                await until_first(informer.run(), listing.until_unused())
+            finally:
+                # A page that is still open starts a new watch, or shows why it cannot.
+                if self._listings.get(key) is listing:
+                    del self._listings[key]
+                    watched.notify()
+
+        following = self._start(follow)
+        await until_first(informer.synced.wait(), _result_of(following))
+        if not following.done():
+            self._listings[key] = listing
+        return listing
 
     def in_background(self, key: Hashable, read: Read[T]) -> asyncio.Task[T]:
         """Starts slow work, such as a plan, once for each key. Pages are woken when it ends."""
@@ -74,12 +131,20 @@ class Reads:
 
     def _task(self, tasks: _Tasks, key: Hashable, read: Read[T]) -> asyncio.Task[T]:
         if not (task := tasks.get(key)):
-            task = tasks[key] = asyncio.create_task(read())
-            self._running.add(task)
-            task.add_done_callback(self._forget)
+            task = tasks[key] = self._start(read)
+        return task
+
+    def _start(self, read: Read[T]) -> asyncio.Task[T]:
+        task = asyncio.create_task(read())
+        self._running.add(task)
+        task.add_done_callback(self._forget)
         return task
 
     def _forget(self, task: asyncio.Task[Any]) -> None:
         self._running.discard(task)
         if not task.cancelled():
             task.exception()  # The page that asked may be gone, and asyncio would log the error then.
+
+
+async def _result_of(task: asyncio.Task[T]) -> T:
+    return await asyncio.shield(task)

@@ -6,14 +6,17 @@ from typing import Any, NamedTuple, TypeVar
 
 from multidict import MultiMapping
 
+from landscaper.api.builtin import Secret
 from landscaper.api.meta.base import Key
 from landscaper.cli.cluster.cache import LandscapeCache
+from landscaper.cli.cluster.job_logs import jobs_of, logs_selector
 from landscaper.cli.ui.addresses import MODELS
 from landscaper.cli.ui.reads import Read, Reads
 from landscaper.cli.ui.watched import Watched
 from landscaper.engine.core.landscape import View
 from landscaper.engine.describe.hierarchy import Subject
 from landscaper.kube.client import Client
+from landscaper.sdk._protocol.job_log import JobOutput
 
 T = TypeVar("T")
 
@@ -51,9 +54,15 @@ class Visit:
     def client(self) -> Client:
         return self.watched.client
 
-    async def read(self, key: Hashable, read: Read[T]) -> T:
+    async def poll(self, key: Hashable, read: Read[T]) -> T:
         self.polls = True
         return await self.reads.recent(key, read)
+
+    async def jobs_of(self, subject: Subject) -> list[tuple[str, JobOutput]]:
+        secrets = await self.reads.listed(
+            Secret.kind, subject.key.namespace, logs_selector(self.view, subject)
+        )
+        return jobs_of(self.view, subject, secrets)
 
     async def may_act_on(self, subject: Subject) -> bool:
         return not self.read_only and await self.reads.may_patch(subject)

@@ -8,7 +8,6 @@ from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.source import Source
 from landscaper.api.meta.base import Json
-from landscaper.cli.cluster.job_logs import jobs_of
 from landscaper.cli.cluster.operations import revision_to_restore
 from landscaper.cli.cluster.plan import plan_of_patch
 from landscaper.cli.output.plan_text import plan_lines
@@ -31,7 +30,7 @@ async def approval(visit: Visit) -> Page:
     """The address names one request. Another one never takes its place while somebody is reading."""
     subject = visit.subject()
     if isinstance(subject, DeployItem | Source):
-        raise Notice("Not found", f"A {subject.kind.name} has no such page.")
+        raise Notice("Not found", f"The {subject.kind.name} {subject.path} has no such page.")
     asked = subject.status.pending_approval
     values: Json = await heading(visit, subject) | {"asked": asked, "jobs": [], "error": None, "plan": None}
     if not asked or asked.id != visit.query.get("id"):
@@ -42,7 +41,7 @@ async def approval(visit: Visit) -> Page:
     for item in items_below(visit.view, subject):
         if item.status.pending_approval == asked:
             try:
-                jobs = await visit.read(("plan", asked.id), partial(jobs_of, visit.client, visit.view, item))
+                jobs = await visit.jobs_of(item)
                 values["jobs"] += [(path, job) for path, job in jobs if job.id == item.status.job_id]
             except ApiError as error:
                 values["error"] = error
@@ -52,7 +51,7 @@ async def approval(visit: Visit) -> Page:
 async def rollback(visit: Visit) -> Page:
     subject = visit.subject()
     if not isinstance(subject, Installation | Fleet):
-        raise Notice("Not found", f"A {subject.kind.name} has no such page.")
+        raise Notice("Not found", f"The {subject.kind.name} {subject.path} has no such page.")
     values = await heading(visit, subject)
     if not values["may_act"]:
         text = f"This view is read-only or out of reach, or your user may not change {subject.path}."

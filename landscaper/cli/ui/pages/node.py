@@ -31,7 +31,7 @@ async def page(visit: Visit) -> Page:
     subject, tab = visit.subject(), visit.route.get("tab", "")
     titles = {name: title for name, (title, _, kinds) in _TABS.items() if isinstance(subject, kinds)}
     if tab not in titles:
-        raise Notice("Not found", f"A {subject.kind.name} has no such page.")
+        raise Notice("Not found", f"The {subject.kind.name} {subject.path} has no such page.")
     values = await heading(visit, subject) | {"tabs": titles, "tab": tab}
     try:
         return Page(f"tabs/{tab or 'summary'}.html", values | await _TABS[tab][1](visit, subject))

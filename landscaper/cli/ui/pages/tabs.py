@@ -9,7 +9,6 @@ from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Json
 from landscaper.cli.cluster.deployed import reported_objects, with_live_readiness
-from landscaper.cli.cluster.job_logs import jobs_of
 from landscaper.cli.ui.visit import Visit
 from landscaper.engine.core.controls import controls_of
 from landscaper.engine.describe.explain import explain_any
@@ -59,15 +58,13 @@ async def objects(visit: Visit, subject: Subject) -> Json:
     shown = [(item, *reported_objects(item)) for item in items[:_ITEMS]]
     reported, live = [one for _, found, _ in shown for one in found], {}
     with suppress(ApiError):
-        live = await visit.read(tuple(reported), partial(with_live_readiness, visit.client, reported))
+        live = await visit.poll(tuple(reported), partial(with_live_readiness, visit.client, reported))
     rows = [(item, [live.get(one, one) for one in found], count) for item, found, count in shown]
     return {"items": rows, "count": len(items)}
 
 
 async def logs(visit: Visit, subject: Subject) -> Json:
-    jobs = await visit.read(
-        ("logs", subject.metadata.uid), partial(jobs_of, visit.client, visit.view, subject)
-    )
+    jobs = await visit.jobs_of(subject)
     return {"jobs": jobs[::-1][:_JOBS], "count": len(jobs)}
 
 
@@ -76,8 +73,7 @@ async def events(visit: Visit, subject: Subject) -> Json:
     above = (one for one in reversed(lineage_of(visit.view, subject)) if isinstance(one, Installation))
     root = next((one for one in above if not one.parent), subject)
     selector = {"fieldSelector": f"involvedObject.uid={root.metadata.uid}"}
-    listing = partial(visit.client.list_all, EVENT, root.key.namespace, selector)
-    found = await visit.read(("events", root.metadata.uid), listing)
+    found = await visit.reads.listed(EVENT, root.key.namespace, selector)
     dated = [(one.get("lastTimestamp") or one["metadata"]["creationTimestamp"], one) for one in found]
     dated.sort(key=lambda one: (one[0], int(one[1]["metadata"]["resourceVersion"])), reverse=True)
     return {"events": dated[:_ROWS], "root": root}
@@ -99,9 +95,7 @@ async def history(visit: Visit, subject: Subject) -> Json:
         return values | {"diff": None}
     compare = partial(visit.cache.query, partial(revision_diff, owner=root, first=first, second=second))
     try:
-        lines = await visit.read(("diff", root.metadata.uid, first, second), compare)
+        lines = await visit.reads.recent(("diff", root.metadata.uid, first, second), compare)
     except (ApiError, BadInput) as error:
         return values | {"diff": None, "error": error}
-    # Revisions never change.
-    visit.polls = False
     return values | {"diff": lines[:_DIFF_LINES], "more_lines": max(len(lines) - _DIFF_LINES, 0)}
