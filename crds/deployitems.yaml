@@ -376,6 +376,38 @@ spec:
                   namespace:
                     description: The namespace of the object. It can only be the namespace of the referring object.
                     type: string
+              inventory:
+                type: object
+                x-kubernetes-map-type: atomic
+                description: What the core controller needs to know about the Kubernetes objects of the item.
+                properties:
+                  jobID:
+                    description: The last job that has marked every object that it wants, so that no other item deletes one.
+                    type: string
+                  cluster:
+                    description: The UID of the namespace kube-system in the cluster of the objects, if it can be read.
+                    type: string
+                  stateless:
+                    description: Whether the item has only objects of kinds that hold no data. Its uninstall then needs no preview.
+                    type: boolean
+                  previousOwners:
+                    description: The other items that had objects which that job wanted.
+                    type: array
+                    items:
+                      required:
+                      - namespace
+                      - name
+                      type: object
+                      properties:
+                        namespace:
+                          description: The namespace of the other DeployItem.
+                          type: string
+                        name:
+                          description: The name of the other DeployItem.
+                          type: string
+                        claim:
+                          description: If the job has failed because that item kept an object, what it had deployed at the time. The job is repeated when that changes.
+                          type: string
               providerStatus:
                 x-kubernetes-preserve-unknown-fields: true
                 type: object

@@ -434,7 +434,7 @@ spec:
                     - approve
                     - orphan
                     type: string
-                    description: What a deletion does. `uninstall` removes all that was deployed. `approve` first waits for a person if that would destroy data. `orphan` leaves it all in place, with its state. The controller has the default.
+                    description: What a deletion does. `uninstall` removes all that was deployed. `approve` first waits for a person if that would destroy data. `orphan` leaves it all in place, with its state. The default is `approve`, unless the controller is given another.
                   movedFrom:
                     maxLength: 253
                     minLength: 1
@@ -879,7 +879,10 @@ spec:
                     description: A description of what would happen after the approval.
                     type: string
               deletionApproved:
-                description: True once a deletion with the policy `approve` was approved, or was found to destroy no data.
+                description: True once a person has approved a deletion with the policy `approve`.
+                type: boolean
+              deletionChecked:
+                description: True once the deployers have found that such a deletion destroys no data.
                 type: boolean
               snapshot:
                 description: The Secret with the blueprint, imports and Source revisions that members are given.

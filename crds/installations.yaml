@@ -349,7 +349,7 @@ spec:
                 - approve
                 - orphan
                 type: string
-                description: What a deletion does. `uninstall` removes all that was deployed. `approve` first waits for a person if that would destroy data. `orphan` leaves it all in place, with its state. The controller has the default.
+                description: What a deletion does. `uninstall` removes all that was deployed. `approve` first waits for a person if that would destroy data. `orphan` leaves it all in place, with its state. The default is `approve`, unless the controller is given another.
               movedFrom:
                 maxLength: 253
                 minLength: 1
@@ -816,7 +816,10 @@ spec:
                     items:
                       type: string
               deletionApproved:
-                description: True once a deletion with the policy `approve` was approved, or was found to destroy no data.
+                description: True once a person has approved a deletion with the policy `approve`.
+                type: boolean
+              deletionChecked:
+                description: True once the deployers have found that such a deletion destroys no data.
                 type: boolean
               movedFrom:
                 description: The value of `spec.movedFrom` that has been carried out.

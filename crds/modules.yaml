@@ -440,7 +440,10 @@ spec:
                     description: A description of what would happen after the approval.
                     type: string
               deletionApproved:
-                description: True once a deletion with the policy `approve` was approved, or was found to destroy no data.
+                description: True once a person has approved a deletion with the policy `approve`.
+                type: boolean
+              deletionChecked:
+                description: True once the deployers have found that such a deletion destroys no data.
                 type: boolean
               resolvedFrom:
                 description: The digest of the Target's Modules and their catalogs when `status.modules` was chosen.

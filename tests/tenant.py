@@ -130,6 +130,22 @@ class Tenant:
     async def delete(self, name, kind="Installation"):
         await self.client.delete(*await self.locate(kind, name))
 
+    async def uninstall(self, name, kind="Installation"):
+        """Deletes the object, approves the loss of its data if it asks, and waits until it is gone."""
+        await self.delete(name, kind)
+        await self.approve_deletion(name, kind)
+        await self.gone(name, kind)
+
+    async def approve_deletion(self, name, kind="Installation"):
+        """Returns without an approval if the deletion needs none."""
+
+        def request(obj):
+            approval = obj and obj.get("status", {}).get("pendingApproval")
+            return approval if approval and approval["reason"] == "Deletion" else None
+
+        if approval := request(await self.until(kind, name, lambda obj: not obj or request(obj))):
+            await self.annotate(name, names.APPROVE, approval["id"], kind)
+
     async def runs(self, *paths):
         return [
             (await self.get("Installation", path))["status"].get("run", {}).get("number", 0) for path in paths

@@ -7,9 +7,9 @@ imagePullSecrets: []
 
 # The only hosts that Targets, Sources and charts may name; * is a wildcard. Empty allows all.
 allowedHosts: []
-# What deleting an Installation, Fleet or Module does if it sets no deletionPolicy: uninstall, approve or orphan.
-# We recommend approve, which waits for a person before a deletion destroys data.
-defaultDeletionPolicy: uninstall
+# What deleting an Installation, Fleet or Module does if it sets no deletionPolicy: approve, uninstall or orphan.
+# With approve, a deletion waits for a person before it destroys data.
+defaultDeletionPolicy: approve
 
 # Whether signatures of component versions are verified where an Installation asks for it (DoNotEnforce, the
 # default), required of every root (Enforce), or ignored (Disabled).

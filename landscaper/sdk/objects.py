@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
+from landscaper.api.kinds.deployitem import InventorySummary
 from landscaper.api.kinds.managed_resources import MOST_LISTED, UNREADY, with_listed
 from landscaper.api.meta.base import Json, Key
 from landscaper.apply.drift.idle import Applied
@@ -22,14 +23,14 @@ from landscaper.apply.model.desired import (
     possible_identities,
 )
 from landscaper.apply.model.inventory import ClusterIdentity, Entry, Identity, Inventory, identity_of
-from landscaper.apply.model.marks import SKIP, has_mark
+from landscaper.apply.model.marks import SKIP, confirm_mark, has_mark
 from landscaper.apply.model.options import ApplyOptions, DeletionGroup, Manifest
 from landscaper.apply.operations import untracked
 from landscaper.apply.operations.apply import Applier
 from landscaper.apply.operations.context import Context
 from landscaper.apply.operations.delete import preview_removal, remove
 from landscaper.apply.operations.preview import ObjectPreview, preview_export, preview_object
-from landscaper.apply.operations.protection import Protection
+from landscaper.apply.operations.protection import Protection, may_hold_data
 from landscaper.apply.operations.update import Updater, content_without_marks
 from landscaper.apply.wait.cel_checks import subjects_of, wait_for_cel
 from landscaper.apply.wait.kstatus import is_ready
@@ -132,6 +133,7 @@ class Cluster:
             deletion_groups=options.deletion_groups, pruning_groups=options.deletion_groups_during_update
         )
         await self.save()
+        self._summarize(objects)
 
         applier = Applier(context, options, self._inventory)
         applied = await applier.apply(objects)
@@ -182,6 +184,14 @@ class Cluster:
         if self._inventory.dropped and not job.defer_prune():
             await self.prune()
         return exports
+
+    def _summarize(self, objects: list[Desired]) -> None:
+        inventory, channel = self._inventory, self._job._channel
+        risky = any(may_hold_data(entry.identity) for entry in inventory.entries if not entry.keep)
+        risky = risky or bool(inventory.deletion_groups) or any(confirm_mark(one.body) for one in objects)
+        channel.inventory = (channel.inventory or InventorySummary()).replace(
+            cluster=inventory.cluster.uid if inventory.cluster else "", stateless=not risky
+        )
 
     async def _read_exports(self, options: ApplyOptions, namespace: str) -> Exports:
         job = self._job

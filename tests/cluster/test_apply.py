@@ -18,8 +18,7 @@ async def test_a_custom_resource_may_precede_its_crd_and_both_may_gain_fields(te
         app(kube(f"{group}/v1", "Widget", "w", spec={"a": "1", "b": "2"}), crd(group, a=text, b=text))
     )
     assert (await tenant.get(f"{group}/v1:Widget", "w"))["spec"] == {"a": "1", "b": "2"}
-    await tenant.delete("app")
-    await tenant.gone("app")
+    await tenant.uninstall("app")
     assert await tenant.get("CustomResourceDefinition", f"widgets.{group}") is None
 
 
@@ -52,8 +51,7 @@ async def test_two_items_that_want_one_object_report_a_conflict(tenant):
     await tenant.fails(
         "second", f"DeployItem {tenant.namespace}/{names.part_name('first', 'main')} manages it too"
     )
-    await tenant.delete("second")
-    await tenant.gone("second")
+    await tenant.uninstall("second")
     assert await tenant.get("ConfigMap", "shared") == before
 
 
@@ -164,8 +162,7 @@ async def test_other_kinds_apply_while_an_aggregated_api_is_down(tenant, remote)
         )
         await tenant.deploy(installation("fine", fine, target="remote"))
         await tenant.says("needy", "down.example.com/v1", "Progressing")
-        await tenant.delete("needy")
-        await tenant.gone("needy")
+        await tenant.uninstall("needy")
     finally:
         await remote.delete(name, kind)
 

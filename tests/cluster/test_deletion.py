@@ -152,8 +152,7 @@ async def test_reverting_a_removal_keeps_the_data(tenant, dropped):
     await tenant.says("app", "would destroy data")
     await tenant.deploy(version(True))
     assert await tenant.uid("PersistentVolumeClaim", "data") == uid
-    await tenant.delete("app")
-    await tenant.gone("app")
+    await tenant.uninstall("app")
     assert await tenant.get("PersistentVolumeClaim", "data") is None
 
 

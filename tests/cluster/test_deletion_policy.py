@@ -41,7 +41,7 @@ async def held(tenant):
 
 
 async def test_approve_lists_the_data_and_a_deletion_can_be_taken_back_before_anything_goes(tenant):
-    await tenant.deploy(shop(deletionPolicy="approve", prune="always"))
+    await tenant.deploy(shop(prune="always"))
     before = await held(tenant)
     await tenant.kubectl("delete", "installation", "shop", "--cascade=foreground", "--wait=false")
     await tenant.says("shop", "landscaper approve shop")
@@ -50,7 +50,7 @@ async def test_approve_lists_the_data_and_a_deletion_can_be_taken_back_before_an
     assert "destroy terraform_data.it" in summary
     assert await held(tenant) == before
 
-    await tenant.deploy(shop("store", movedFrom="shop", deletionPolicy="approve"))
+    await tenant.deploy(shop("store", movedFrom="shop"))
     await tenant.gone("shop")
     await tenant.at_rest()
     assert await held(tenant) == before
@@ -62,13 +62,39 @@ async def test_approve_lists_the_data_and_a_deletion_can_be_taken_back_before_an
     assert await tenant.all("Secret") == await tenant.all("PersistentVolumeClaim") == []
 
 
-async def test_approve_asks_nothing_if_no_data_would_go(tenant):
-    await tenant.deploy(
-        installation("it", blueprint(item("main", config_map("it"))), deletionPolicy="approve")
-    )
+async def test_a_root_without_data_goes_at_once_and_no_deployer_is_asked(tenant):
+    await tenant.deploy(installation("it", blueprint(item("one", config_map("it")), typed_item("mock"))))
+    async with tenant.history("DeployItemPreview") as previews:
+        await tenant.delete("it")
+        await tenant.gone("it")
+    assert (await tenant.get("ConfigMap", "it"), previews) == (None, [])
+
+
+async def test_an_uninstall_that_was_thought_harmless_still_asks_before_it_destroys_data(tenant):
+    await tenant.deploy(installation("it", blueprint(item("main", config_map("it"))), prune="always"))
+    await tenant.annotate("it", "argocd.argoproj.io/sync-options", "Delete=confirm", "ConfigMap")
+    await tenant.delete("it")
+    await tenant.says("it", "landscaper approve it")
+    assert await tenant.get("ConfigMap", "it")
+    await tenant.approve("it")
+    await tenant.gone("it")
+
+
+async def test_the_command_shows_the_request_and_destroys_data_only_when_told_to(tenant):
+    await tenant.deploy(installation("it", blueprint(item("main", claim("data")))))
+    asked = await tenant.cli("delete", "it")
+    assert (asked.status, "landscaper approve it" in asked.err) == (1, True), asked
+    assert await tenant.get("PersistentVolumeClaim", "data")
+    approved = await tenant.cli("delete", "it", "--approve")
+    assert (approved.status, "deleting PersistentVolumeClaim" in approved.out) == (0, True), approved
+    assert await tenant.all("Installation") == []
+
+
+async def test_uninstall_asks_nothing(tenant):
+    await tenant.deploy(installation("it", blueprint(item("main", claim("it"))), deletionPolicy="uninstall"))
     await tenant.delete("it")
     await tenant.gone("it")
-    assert await tenant.get("ConfigMap", "it") is None
+    assert await tenant.all("PersistentVolumeClaim") == []
 
 
 async def test_orphan_leaves_everything_and_the_same_name_finds_it_again(tenant):
@@ -81,14 +107,13 @@ async def test_orphan_leaves_everything_and_the_same_name_finds_it_again(tenant)
 
     await tenant.deploy(shop())
     assert await held(tenant) == before
-    await tenant.delete("shop")
-    await tenant.gone("shop")
+    await tenant.uninstall("shop")
     assert await tenant.all("Secret") == await tenant.all("PersistentVolumeClaim") == []
 
 
 async def test_a_deleted_namespace_waits_for_the_approval_too(tenant, remote):
-    files = blueprint(item("main", config_map("it")))
-    await tenant.deploy(installation("it", files, target="remote", deletionPolicy="approve"))
+    files = blueprint(item("main", config_map("it"), claim("data")))
+    await tenant.deploy(installation("it", files, target="remote"))
     await tenant.delete(tenant.namespace, "Namespace")
     await tenant.says("it", "its namespace is being deleted")
     await tenant.patch("Installation", "it", {"spec": {"deletionPolicy": "orphan"}})
@@ -99,7 +124,7 @@ async def test_a_deleted_namespace_waits_for_the_approval_too(tenant, remote):
 async def test_a_fleet_asks_once_for_all_its_members(tenant):
     files = blueprint(item("main", claim("{{ installation.name }}")))
     spec = {"members": [{"name": "a"}, {"name": "b"}], "template": installation("it", files)["spec"]}
-    await tenant.deploy(ours("Fleet", "all", spec=spec | {"deletionPolicy": "approve"}))
+    await tenant.deploy(ours("Fleet", "all", spec=spec))
     await tenant.delete("all", "Fleet")
     message = await tenant.says("all", "landscaper approve all", kind="Fleet")
     assert "all-a/main" in message
@@ -113,7 +138,7 @@ async def test_a_fleet_asks_once_for_all_its_members(tenant):
 async def test_a_module_waits_with_its_dependencies_and_can_orphan_them(tenant, repository):
     app = blueprint(item("main", config_map("app")), requires=[{"module": "db"}])
     await repository.commit({"db/1.0.0": blueprint(item("main", claim("data"))), "app/1.0.0": app})
-    spec = {"catalog": "main", "name": "app", "target": "cluster", "deletionPolicy": "approve"}
+    spec = {"catalog": "main", "name": "app", "target": "cluster"}
     await tenant.deploy(source("main", git={"url": str(repository.folder)}), ours("Module", "app", spec=spec))
     uid = await tenant.uid("PersistentVolumeClaim", "data")
     await tenant.delete("app", "Module")
@@ -135,7 +160,7 @@ async def test_the_controllers_default_holds_with_the_rights_that_the_chart_give
     async with control_plane(tmp_path) as plane:
         await create_identities(plane, ["manifest"])
         tenant = Tenant(plane, "default")
-        controller = component(plane, "controller", "--default-deletion-policy=approve")
+        controller = component(plane, "controller")
         processes = controller, component(plane, "deployer", "manifest")
         try:
             for process in processes:
@@ -157,7 +182,7 @@ async def test_approve_lists_a_namespace_that_will_go_once_its_importer_has(tena
     home = blueprint(item("main", kube("v1", "Namespace", name)))
     inside = config_map("app") | {"metadata": {"name": "app", "namespace": name}}
     await tenant.deploy(
-        installation("home", home, deletionPolicy="approve"),
+        installation("home", home),
         installation("app", blueprint(item("main", inside)), dependsOn=["home"]),
     )
     await tenant.delete("home")

@@ -51,7 +51,7 @@ async def test_a_plan_calls_a_rename_a_move_and_applying_it_keeps_everything(ten
     assert (await tenant.cli("explain", "store/database/volume")).out.startswith(
         "store/database is Succeeded"
     )
-    assert (await tenant.cli("delete", "store")).status == 0
+    assert (await tenant.cli("delete", "--approve", "store")).status == 0
     assert await tenant.all("Secret") == await tenant.all("DeployItem") == []
     assert await tenant.get("ConfigMap", "shop") is None
 

@@ -11,8 +11,7 @@ def app(*objects, name="app", **config):
 
 
 async def uninstall(tenant, name="app"):
-    await tenant.delete(name)
-    await tenant.gone(name)
+    await tenant.uninstall(name)
 
 
 async def test_each_policy_creates_updates_and_deletes_as_it_says(tenant):

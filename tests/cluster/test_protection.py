@@ -93,8 +93,7 @@ async def question(tenant, text):
 
 
 async def uninstall(tenant, name="app"):
-    await tenant.delete(name)
-    await tenant.gone(name)
+    await tenant.uninstall(name)
 
 
 async def planned(tenant, root):

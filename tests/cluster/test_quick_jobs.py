@@ -128,3 +128,15 @@ async def test_an_item_of_a_first_run_that_was_never_recorded_is_pruned(tenant):
         await tenant.put(installation("new", blueprint(item("second", config_map("second")))))
     await tenant.succeeded("new")
     await tenant.gone("new", "ConfigMap")
+
+
+async def test_a_root_that_is_deleted_during_an_unreported_job_leaves_nothing(tenant):
+    for number in range(30):
+        await tenant.put(app("1", f"brief-{number}"))
+        await tenant.until("DeployItem", f"brief-{number}/main")
+        await tenant.delete(f"brief-{number}")
+    for name in ("app", *(f"brief-{number}" for number in range(30))):
+        await tenant.delete(name)
+        await tenant.gone(name)
+    left = [each["metadata"]["name"] for kind in ("ConfigMap", "Secret") for each in await tenant.all(kind)]
+    assert set(left) <= {"kube-root-ca.crt"}

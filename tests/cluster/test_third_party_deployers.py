@@ -51,6 +51,7 @@ async def test_an_item_carries_what_go_deployers_rely_on_and_its_exports_flow_ba
     assert await tenant.data("out", "DataObject") == [1, None]
 
     await tenant.delete("app")
+    await tenant.approve_deletion("app")
     assert (await next_job(tenant, status["jobID"]))["metadata"]["deletionTimestamp"]
     await tenant.patch("DeployItem", "app/main", {"metadata": {"finalizers": None}})
     await tenant.gone("app")
@@ -92,8 +93,7 @@ async def test_an_item_that_nobody_picks_up_fails_and_can_be_deleted(tenant):
     try:
         await tenant.put(app(1))
         await tenant.fails("app", "no deployer of type example.com/foreign picked it up within 1s")
-        await tenant.delete("app")
-        await tenant.gone("app")
+        await tenant.uninstall("app")
     finally:
         await impatient.stop()
         await usual.start()
@@ -103,5 +103,4 @@ async def test_an_item_is_deleted_without_uninstall_although_its_deployer_is_gon
     await tenant.put(app(1))
     await report(tenant, await next_job(tenant), phase="Progressing")
     await tenant.annotate("app", names.DELETE_WITHOUT_UNINSTALL, "true")
-    await tenant.delete("app")
-    await tenant.gone("app")
+    await tenant.uninstall("app")

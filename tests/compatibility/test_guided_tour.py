@@ -108,8 +108,7 @@ class Example:
         assert not jobs & await self.jobs()
         assert await self.tenant.runs(self.name) == [before + 1]
         assert all([await self.at(namespace).get(kind, name) for namespace, kind, name in objects])
-        await self.tenant.delete(self.name)
-        await self.tenant.gone(self.name)
+        await self.tenant.uninstall(self.name)
         assert not any([await self.at(namespace).get(kind, name) for namespace, kind, name in objects])
         assert await self.tenant.all("DeployItem") == await self.tenant.all("Secret") == []
 

@@ -101,8 +101,7 @@ async def uids_of(tenant, *kinds):
 
 async def assert_nothing_is_left(tenant):
     for name in ("app", "platform"):
-        await tenant.delete(name)
-        await tenant.gone(name)
+        await tenant.uninstall(name)
     for kind in ("Secret", "DataObject", "DeployItem", "Installation"):
         for obj in await tenant.all(kind):
             await tenant.gone(obj["metadata"]["name"], kind)

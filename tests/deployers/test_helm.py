@@ -76,8 +76,7 @@ async def test_each_hook_runs_once_in_its_phase_by_weight(tenant):
         assert await tenant.get("Job", "c-after") is None
         await force(tenant)
         await tenant.deploy(app(chart("1.1.0", it=VERSION, **hooks)))
-        await tenant.delete("app")
-        await tenant.gone("app")
+        await tenant.uninstall("app")
     events = {}
     for name, obj in jobs + [(name, obj) for name, obj in config_maps if name == "it"]:
         if obj:
@@ -177,8 +176,7 @@ async def test_crds_are_applied_first_and_uninstall_leaves_crds_namespace_and_ke
     await tenant.deploy(app(files, namespace=namespace, createNamespace=True))
     there = type(tenant)(tenant.plane, namespace)
     assert await there.get(f"{group}/v1:Widget", "w")
-    await tenant.delete("app")
-    await tenant.gone("app")
+    await tenant.uninstall("app")
     assert await there.all(f"{group}/v1:Widget") == []
     assert await there.get("ConfigMap", "kept")
     assert await tenant.get("CustomResourceDefinition", f"widgets.{group}")
@@ -329,7 +327,6 @@ async def test_the_metrics_server_chart_installs_upgrades_and_uninstalls(tenant,
     assert await remote.get(*service)
     await tenant.deploy(addon("v2"))
     assert (await remote.get("Deployment", "metrics-server"))["status"]["readyReplicas"] == 2
-    await tenant.delete("app")
-    await tenant.gone("app")
+    await tenant.uninstall("app")
     assert await remote.get(*service) is None
     assert await remote.all("Deployment") == await remote.all("Service") == []

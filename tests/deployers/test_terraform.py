@@ -94,8 +94,7 @@ async def test_a_module_takes_variables_exports_outputs_and_is_destroyed(tenant,
     await tenant.deploy(app(module, variables={"v": value}))
     assert await tenant.data("out", "DataObject") == {"v": value}
     assert (tmp_path / "made").read_text() == value["text"]
-    await tenant.delete("app")
-    await tenant.gone("app")
+    await tenant.uninstall("app")
     assert not (tmp_path / "made").exists()
     assert await tenant.all("Secret") == await tenant.all("Lease") == []
 
@@ -165,14 +164,14 @@ async def test_a_failing_plan_shows_its_lines_and_destruction_uses_what_was_appl
     assert "on main.tf line 1" in await tenant.fails(
         "app", "app/main: tofu plan: Error: Reference to undeclared input variable"
     )
-    await tenant.delete("app")
-    await tenant.gone("app")
+    await tenant.uninstall("app")
     assert (tmp_path / "destroyed").exists()
 
 
 async def test_state_stays_when_destruction_fails_or_is_skipped(tenant):
     await tenant.deploy(app(script("true", "exit 1")))
     await tenant.delete("app")
+    await tenant.approve_deletion("app")
     await tenant.says("app", "local-exec provisioner error", "DeleteFailed")
     await tenant.annotate("app", names.DELETE_WITHOUT_UNINSTALL, "true")
     await tenant.gone("app")
@@ -188,6 +187,7 @@ async def test_a_dropped_item_needs_approval_and_state_survives_a_namespace_dele
     await tenant.deploy(app(script("true", f"touch {tmp_path}/destroyed")))
     assert not (tmp_path / "destroyed").exists()
     await tenant.delete(tenant.namespace, "Namespace")
+    await tenant.approve_deletion("app")
     await tenant.gone(tenant.namespace, "Namespace")
     assert (tmp_path / "destroyed").exists()
 
@@ -319,8 +319,7 @@ async def test_drift_is_found_on_the_interval_and_its_repair_keeps_the_approval_
     await tenant.approve("app")
     await tenant.succeeded("app")
     assert file.read_text() == "wanted"
-    await tenant.delete("app")
-    await tenant.gone("app")
+    await tenant.uninstall("app")
 
 
 async def test_drift_can_be_reported_only(tenant, tmp_path):
@@ -329,8 +328,7 @@ async def test_drift_can_be_reported_only(tenant, tmp_path):
     file.unlink()
     await tenant.says("app", "create local_file.it", "Succeeded")
     assert not file.exists()
-    await tenant.delete("app")
-    await tenant.gone("app")
+    await tenant.uninstall("app")
 
 
 async def test_a_move_within_the_state_is_a_change_that_can_be_approved(tenant):

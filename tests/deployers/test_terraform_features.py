@@ -42,8 +42,7 @@ async def test_the_drift_check_reports_or_publishes_an_output_that_changed_with_
     await tenant.deploy(app(reading(file), driftInterval="1s"))
     publish(file, "third")
     await tenant.until("DataObject", "out", lambda obj: obj["data"]["read"]["text"] == "third")
-    await tenant.delete("app")
-    await tenant.gone("app")
+    await tenant.uninstall("app")
 
 
 async def test_ephemeral_values_reach_the_apply_and_the_destroy_but_not_the_state(tenant, tmp_path):
@@ -55,8 +54,7 @@ async def test_ephemeral_values_reach_the_apply_and_the_destroy_but_not_the_stat
     await tenant.approve("app")
     await tenant.succeeded("app")
     assert b"hush" not in (await state_of(tenant).read()).content
-    await tenant.delete("app")
-    await tenant.gone("app")
+    await tenant.uninstall("app")
     assert log.read_text().split() == ["created", "hush", "4", "destroyed"]
 
 
@@ -99,8 +97,7 @@ async def test_an_encrypted_state_is_applied_planned_checked_given_a_new_key_and
     planned = await tenant.cli("plan", "-f", "-", stdin=json.dumps(rotated).encode())
     assert "item main: its job changes nothing" in planned.out
     await tenant.deploy(rotated)
-    await tenant.delete("app")
-    await tenant.gone("app")
+    await tenant.uninstall("app")
     assert log.read_text().split() == ["created", "destroyed"]
     assert await state_secrets(tenant) == []
 
@@ -143,6 +140,5 @@ async def test_an_encrypted_state_follows_an_item_from_backend_to_backend(tenant
         await tenant.deploy(app(more, variables=key))
     stored = [*server.states.values(), (await state_of(tenant).read()).content]
     assert [StateFile.parse(each).resources for each in stored] == [None] * 3
-    await tenant.delete("app")
-    await tenant.gone("app")
+    await tenant.uninstall("app")
     assert log.read_text().split() == ["created"] * 2 + ["destroyed"] * 2

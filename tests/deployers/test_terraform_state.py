@@ -90,8 +90,7 @@ async def test_a_state_beyond_one_secret_is_kept_whole_until_its_destroy(tenant,
     assert "Unsupported state file format" in by_hand.err
 
     await tenant.annotate("app", names.DELETE_WITHOUT_UNINSTALL, "true")
-    await tenant.delete("app")
-    await tenant.gone("app")
+    await tenant.uninstall("app")
     assert [each["metadata"].get("finalizers") for each in await state_secrets(tenant)] == [None] * 3
     pulled = await tenant.cli("state", "pull", "app/main")
     attributes = json.loads(pulled.out)["resources"][0]["instances"][0]["attributes"]
@@ -103,6 +102,7 @@ async def test_a_state_beyond_one_secret_is_kept_whole_until_its_destroy(tenant,
     await tenant.deploy(app(module))
     assert all(each["metadata"]["finalizers"] for each in await state_secrets(tenant))
     await tenant.delete(tenant.namespace, "Namespace")
+    await tenant.approve_deletion("app")
     await tenant.gone(tenant.namespace, "Namespace")
     assert log.read_text().split() == ["created", "destroyed"]
 
@@ -304,8 +304,7 @@ async def test_a_state_that_somebody_else_wrote_meanwhile_is_not_overwritten(ten
     assert "unsaved" in (await tenant.cli("state", "versions", "app/main")).out
     ours = await tenant.cli("state", "pull", "app/main", "--version=1")
     assert (await tenant.cli("state", "push", "app/main", "-", stdin=ours.out.encode())).status == 0
-    await tenant.delete("app")
-    await tenant.gone("app")
+    await tenant.uninstall("app")
     assert (tmp_path / "log").read_text().split() == ["created", "destroyed"]
     assert await state_secrets(tenant) == []
 
@@ -395,8 +394,7 @@ async def test_the_state_follows_an_item_from_backend_to_backend(tenant, tmp_pat
         await tenant.deploy(at("b"))
         assert StateFile.parse(server.states["/b"]).resources == 1
         await tenant.deploy(app(counted(log) + HTTP))
-    await tenant.delete("app")
-    await tenant.gone("app")
+    await tenant.uninstall("app")
     assert log.read_text().split() == ["created", "destroyed"]
     assert await state_secrets(tenant) == []
 
@@ -412,8 +410,7 @@ async def test_what_the_modules_backend_does_not_take_is_kept_and_pushed_later(t
         await tenant.annotate("app", names.OPERATION, "reconcile")
         await tenant.fails("app", "no longer holds the state of this item")
         server.states["/a"] = saved
-        await tenant.delete("app")
-        await tenant.gone("app")
+        await tenant.uninstall("app")
     assert log.read_text().split() == ["created", "destroyed"]
     assert StateFile.parse(server.states["/a"]).is_empty
 

@@ -157,8 +157,7 @@ class WithLandscaper(Side):
         await (self._tenant.fails(name, "") if fails else self._tenant.succeeded(name))
 
     async def uninstall(self, name="release"):
-        await self._tenant.delete(name)
-        await self._tenant.gone(name)
+        await self._tenant.uninstall(name)
 
 
 def _is_made_by_kubernetes(obj):

@@ -94,7 +94,7 @@ async def test_the_example_brings_up_three_clusters_with_addons_and_changes_them
     by_hand = {"topology": {"classRef": {"name": "docker-v1"}, "version": "v1.33.4"}}
     await tenant.put(kube("cluster.x-k8s.io/v1beta2", "Cluster", "by-hand", spec=by_hand))
     async with tenant.history("DeployItem") as changes:
-        assert (await tenant.cli("delete", "clusters")).status == 0
+        assert (await tenant.cli("delete", "--approve", "clusters")).status == 0
     gone = [name for name, obj in changes if not obj and name.startswith("clusters-dev")]
     assert [name.split("-")[2] for name in gone if "version" not in name] == ["ready", "addons", "cluster"]
     assert not await workload.get(*addon)

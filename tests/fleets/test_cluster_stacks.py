@@ -78,7 +78,7 @@ async def test_a_cluster_moves_from_release_to_release(imported, corpus, tmp_pat
             labels = (await metrics_server())["labels"]
             assert (labels["domain"], labels["clusterAddonVersion"]) == ("lb", addons)
         assert len(await tenant.all(CLASS)) == 3
-        assert (await tenant.cli("delete", f"{PREFIX}-v1")).status == 0
+        assert (await tenant.cli("delete", "--approve", f"{PREFIX}-v1")).status == 0
         assert "still needed by my-cluster" in (await tenant.cli("delete", f"{PREFIX}-v3")).err
 
         await tenant.cli("apply", "-f", imported / f"{PREFIX}-{STAGED}" / "class.yaml")

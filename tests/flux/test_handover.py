@@ -77,8 +77,7 @@ async def test_what_flux_deployed_is_adopted_and_later_pruned(tenant, remote, re
     for name in ("goes-later", "web-goes-later"):
         await remote.gone(name, "ConfigMap")
     assert await uids(remote) == {name: before[name] for name in ("stays", "web-stays", "moved")}
-    await tenant.delete("web")
-    await tenant.gone("web")
+    await tenant.uninstall("web")
     assert not await storage.all("Secret")
 
 

@@ -116,8 +116,7 @@ async def test_an_impersonating_item_has_only_the_rights_of_its_account(tenant, 
     assert await config_maps(tenant) == {"second"}
     await tenant.put(app("second", foreign))
     await tenant.says("app", refusal)
-    await tenant.delete("app")
-    await tenant.gone("app")
+    await tenant.uninstall("app")
     assert not await config_maps(tenant)
 
 
@@ -196,8 +195,7 @@ async def test_a_version_range_is_followed(tenant):
         charts.publish("web", "2.0.0")
         charts.publish("web", "1.1.0")
         await tenant.holds("web", version="1.1.0", note="")
-        await tenant.delete("app")
-        await tenant.gone("app")
+        await tenant.uninstall("app")
 
 
 async def test_a_source_has_its_submodules_and_lacks_what_it_ignores(tenant, repository):

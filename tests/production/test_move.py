@@ -110,7 +110,7 @@ async def check_it_still_works(there, remote, before):
     assert (await there.cli("rollback", "shop", "--wait")).status == 0
     assert (await there.cli("reconcile", "shop", "--wait")).status == 0
     assert await remote.data("app") == deployed | {"size": "1"}
-    assert (await there.cli("delete", "shop")).status == 0
+    assert (await there.cli("delete", "--approve", "shop")).status == 0
     assert not await remote.get("ConfigMap", "app")
 
 

@@ -66,7 +66,7 @@ async def test_what_a_release_has_stored_is_converged_and_whole(folder, tmp_path
             "token": "hush",
         }
 
-        deleted = await tenant.cli("delete", "shop", "fetched", "fleet", "tool")
+        deleted = await tenant.cli("delete", "--approve", "shop", "fetched", "fleet", "tool")
         assert deleted.status == 0, deleted.err
         assert await tenant.all("DeployItem") == []
 

@@ -11,7 +11,7 @@ import re
 from datetime import datetime, timedelta
 from typing import Any, Literal, get_args
 
-from pydantic import Field, model_validator
+from pydantic import ConfigDict, Field, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from landscaper.api import names
@@ -108,6 +108,30 @@ class DeployerInfo(Model):
     """
 
 
+class PreviousOwner(Model):
+    namespace: str
+    """The namespace of the other DeployItem."""
+    name: str
+    """The name of the other DeployItem."""
+    claim: str = ""
+    """If the job has failed because that item kept an object, what it had deployed at the time. The job is
+    repeated when that changes.
+    """
+
+
+class InventorySummary(Model):
+    model_config = ConfigDict(json_schema_extra={"x-kubernetes-map-type": "atomic"})
+
+    job_id: str = Field("", alias="jobID")
+    """The last job that has marked every object that it wants, so that no other item deletes one."""
+    cluster: str = ""
+    """The UID of the namespace kube-system in the cluster of the objects, if it can be read."""
+    stateless: bool = False
+    """Whether the item has only objects of kinds that hold no data. Its uninstall then needs no preview."""
+    previous_owners: tuple[PreviousOwner, ...] = ()
+    """The other items that had objects which that job wanted."""
+
+
 class DeployItemStatus(JobStatus):
     job_id_generation_time: datetime | None = Field(None, alias="jobIDGenerationTime")
     """When the core controller requested the current job."""
@@ -127,6 +151,8 @@ class DeployItemStatus(JobStatus):
     """Whether the deployer asks the core controller for a job, in order to repair drift that it has found."""
     export_ref: ObjectReference | None = None
     """A Secret with the item's exports, as JSON under the key `config`."""
+    inventory: InventorySummary | None = None
+    """What the core controller needs to know about the Kubernetes objects of the item."""
     provider_status: Json | None = None
     """Any further status that the deployer wants to show or remember."""
     first_error: ErrorReport | None = None

@@ -181,7 +181,9 @@ class FleetStatus(ReadyStatus):
     pending_approval: Approval | None = None
     """A wave that waits for a person's approval."""
     deletion_approved: bool = False
-    """True once a deletion with the policy `approve` was approved, or was found to destroy no data."""
+    """True once a person has approved a deletion with the policy `approve`."""
+    deletion_checked: bool = False
+    """True once the deployers have found that such a deletion destroys no data."""
     snapshot: str = ""
     """The Secret with the blueprint, imports and Source revisions that members are given."""
     inputs: str = ""

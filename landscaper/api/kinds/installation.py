@@ -156,8 +156,9 @@ class InstallationSpec(Wiring):
     """
     deletion_policy: DeletionPolicy | None = None
     """What a deletion does. `uninstall` removes all that was deployed. `approve` first waits for a person if
-    that would destroy data. `orphan` leaves it all in place, with its state.
-    The controller has the default."""
+    that would destroy data. `orphan` leaves it all in place, with its state. The default is `approve`,
+    unless the controller is given another.
+    """
     moved_from: Name | None = None
     """The former name of this root Installation. It takes over all that the old one holds, and removes it."""
     rollback: RollbackPolicy | None = None
@@ -263,7 +264,9 @@ class InstallationStatus(JobStatus):
     rollback: Rollback | None = None
     """The automatic rollback, if there was one. It stays set until the inputs change."""
     deletion_approved: bool = False
-    """True once a deletion with the policy `approve` was approved, or was found to destroy no data."""
+    """True once a person has approved a deletion with the policy `approve`."""
+    deletion_checked: bool = False
+    """True once the deployers have found that such a deletion destroys no data."""
     moved_from: str = ""
     """The value of `spec.movedFrom` that has been carried out."""
     sources: tuple[str, ...] = ()

@@ -139,7 +139,9 @@ class ModuleStatus(ReadyStatus):
     pending_approval: Approval | None = None
     """A deletion that waits for a person."""
     deletion_approved: bool = False
-    """True once a deletion with the policy `approve` was approved, or was found to destroy no data."""
+    """True once a person has approved a deletion with the policy `approve`."""
+    deletion_checked: bool = False
+    """True once the deployers have found that such a deletion destroys no data."""
     resolved_from: str = ""
     """The digest of the Target's Modules and their catalogs when `status.modules` was chosen."""
     resolved_generation: int = 0

@@ -126,5 +126,10 @@ def _marked(obj: Json) -> str:
     return mark and f"is marked `{mark}`"
 
 
+def may_hold_data(identity: Identity) -> bool:
+    """Whether an object of this kind can need approval without being marked for it."""
+    return _holds_data(identity) or (identity.group, identity.kind) == ("apps", "StatefulSet")
+
+
 def _holds_data(identity: Identity) -> bool:
     return (identity.group, identity.kind) in _HOLDS_DATA

@@ -1,5 +1,6 @@
 """Deletes Installations, Fleets and Modules, for `delete` and `uninstall`."""
 
+import sys
 from collections.abc import Sequence
 
 import click
@@ -10,8 +11,10 @@ from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.module import Module
 from landscaper.api.meta.base import Key
+from landscaper.cli.cluster import operations
 from landscaper.cli.cluster.session import annotate, typed_keys
-from landscaper.cli.cluster.wait import follow
+from landscaper.cli.cluster.wait import asks_for_approval, follow
+from landscaper.cli.output.printing import printable
 from landscaper.engine.core.controls import controls_of
 from landscaper.engine.core.graph import successors
 from landscaper.engine.core.landscape import TOP_LEVEL_KINDS, Landscape, TopLevel, View
@@ -19,11 +22,22 @@ from landscaper.engine.module.parts import parts_of
 from landscaper.formats.errors import BadInput, listed_briefly
 from landscaper.kube.client import Client, key_of
 
+approve_option = click.option(
+    "--approve", is_flag=True, help="Approve the loss of data that the deletion lists, without asking."
+)
+
 
 async def delete_all(
-    client: Client, named: Sequence[TopLevel], cascade: bool, without_uninstall: bool, timeout: float | None
+    client: Client,
+    named: Sequence[TopLevel],
+    cascade: bool,
+    without_uninstall: bool,
+    timeout: float | None,
+    approve: bool,
 ) -> None:
     """Deletes the objects, and waits until they are gone unless `timeout` is None."""
+    if approve and timeout is None:
+        raise click.UsageError("--approve has to wait for the request; leave out --no-wait")
     to_delete = await _with_importers(client, named, cascade)
     for resource in to_delete:
         if without_uninstall:
@@ -31,9 +45,31 @@ async def delete_all(
         await client.delete(resource.kind, resource.key, resource.metadata.uid)
         click.echo(f"{resource.kind.name.lower()}/{resource.name} is being deleted")
     for namespace in sorted({each.key.namespace for each in to_delete}):
-        if timeout is not None:
-            subjects = typed_keys(each for each in to_delete if each.key.namespace == namespace)
-            await follow(client, namespace, subjects, timeout, until_gone=True)
+        remaining = [each for each in to_delete if each.key.namespace == namespace]
+        while timeout is not None and remaining:
+            await follow(client, namespace, typed_keys(remaining), timeout, until_gone=True)
+            remaining = await _still_there(client, remaining)
+            for subject in filter(asks_for_approval, remaining):
+                await _ask(client, subject, approve)
+
+
+async def _still_there(client: Client, subjects: list[TopLevel]) -> list[TopLevel]:
+    found = [(subject, await client.get(subject.kind, subject.key)) for subject in subjects]
+    return [
+        type(subject).model_validate(live)
+        for subject, live in found
+        if live and live["metadata"]["uid"] == subject.metadata.uid
+    ]
+
+
+async def _ask(client: Client, subject: TopLevel, approve: bool) -> None:
+    """Approves the request if the user agrees. Otherwise the deletion goes on waiting in the cluster."""
+    approval = subject.status.pending_approval
+    assert approval
+    question = printable(f"{subject.name}: {approval.summary}\nGo on?")
+    if not approve and not (sys.stdin.isatty() and click.confirm(question, err=True)):
+        raise BadInput(printable(subject.status.message))
+    click.echo(await operations.approve(client, subject, approval.id))
 
 
 async def _with_importers(client: Client, named: Sequence[TopLevel], cascade: bool) -> list[TopLevel]:

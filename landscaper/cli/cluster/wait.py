@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import suppress
 
+from landscaper.api import names
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.module import Module
 from landscaper.api.meta.status import FAILED_PHASES, Phase
@@ -32,7 +33,8 @@ async def follow(
     """Waits for the subjects, or for all top-level objects if there are none.
 
     It raises BadInput on a timeout, or on a failure once nothing else is in progress. If `wait_for_user` is
-    True, it keeps waiting while somebody could still supply a missing import or an approval.
+    True, it keeps waiting while somebody could still supply a missing import or an approval. With
+    `until_gone` it also returns when a subject asks for approval.
     """
     through_bootstrap &= not until_gone
     loaded = await namespace_to_load(client, namespace, subjects) if through_bootstrap else namespace
@@ -49,6 +51,7 @@ async def follow(
                     chosen = awaited()
                     remaining = list(filter(cache.get, chosen))
                     done = not remaining if until_gone else await cache.have_succeeded(chosen)
+                    done = done or (until_gone and any(asks_for_approval(cache.get(one)) for one in chosen))
                     stuck = (
                         not done
                         and (not wait_for_user or _has_failure(cache, chosen, until_gone))
@@ -61,6 +64,13 @@ async def follow(
                         raise BadInput(_causes(cache, chosen, until_gone))
                     await _next_change(cache)
         raise BadInput(f"timed out\n{_causes(cache, awaited(), until_gone)}")
+
+
+def asks_for_approval(subject: TopLevel | None) -> bool:
+    if not subject or not (approval := subject.status.pending_approval):
+        return False
+    is_current = subject.status.observed_generation == subject.metadata.generation
+    return is_current and subject.metadata.annotations.get(names.APPROVE) != approval.id
 
 
 async def watch(client: Client, namespace: str, subjects: list[TypedKey], with_namespaces: bool) -> None:

@@ -36,7 +36,7 @@ from landscaper.runtime.tasks import until_first
 @click.option(
     "--default-deletion-policy",
     type=click.Choice(get_args(DeletionPolicy)),
-    default="uninstall",
+    default="approve",
     show_default=True,
     help="What the deletion of an Installation, Fleet or Module does if it sets no deletionPolicy.",
 )

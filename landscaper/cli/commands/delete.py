@@ -4,7 +4,7 @@ import click
 
 from landscaper.api.meta.base import Key
 from landscaper.cli import options
-from landscaper.cli.cluster.delete import delete_all
+from landscaper.cli.cluster.delete import approve_option, delete_all
 from landscaper.cli.cluster.session import completed_name, connected, named_objects
 from landscaper.cli.files.objects import load_objects
 from landscaper.engine.core.landscape import TOP_LEVEL_KINDS
@@ -17,6 +17,7 @@ from landscaper.kube.client import Client
 @options.waiting(default=True)
 @click.option("--without-uninstall", is_flag=True, help="Leave what they deployed in place.")
 @click.option("--cascade", is_flag=True, help="Also delete all that imports from them or depends on them.")
+@approve_option
 @connected
 async def command(
     client: Client,
@@ -26,11 +27,13 @@ async def command(
     wait: bool,
     without_uninstall: bool,
     cascade: bool,
+    approve: bool,
     timeout: float,
 ) -> None:
     """Deletes Installations, Fleets and Modules, by name or in files, with all that they deployed.
 
-    Other objects in the files stay, because an uninstall needs its Targets and their credentials.
+    A deletion that would destroy data lists it and asks. Other objects in the files stay, because an
+    uninstall needs its Targets and their credentials.
     """
     if not named and not paths:
         raise click.UsageError("name an Installation, or give files with -f")
@@ -44,4 +47,4 @@ async def command(
                 to_delete.append(model.model_validate(live))
             else:
                 click.echo(f"{model.kind.name.lower()}/{key.name} does not exist")
-    await delete_all(client, to_delete, cascade, without_uninstall, timeout if wait else None)
+    await delete_all(client, to_delete, cascade, without_uninstall, timeout if wait else None, approve)

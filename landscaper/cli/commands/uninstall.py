@@ -3,7 +3,7 @@
 import click
 
 from landscaper.cli.cluster import modules
-from landscaper.cli.cluster.delete import delete_all
+from landscaper.cli.cluster.delete import approve_option, delete_all
 from landscaper.cli.cluster.session import connected
 from landscaper.kube.client import Client
 
@@ -12,6 +12,7 @@ from landscaper.kube.client import Client
 @click.argument("named", metavar="NAME...", nargs=-1, required=True)
 @modules.target_option
 @modules.change_options
+@approve_option
 @connected
 async def command(
     client: Client,
@@ -19,6 +20,7 @@ async def command(
     target: str | None,
     dry_run: bool,
     yes: bool,
+    approve: bool,
     wait: bool,
     timeout: float,
 ) -> None:
@@ -36,4 +38,4 @@ async def command(
         )
     if not dry_run:
         modules.confirm(yes)
-        await delete_all(client, to_delete, False, False, timeout if wait else None)
+        await delete_all(client, to_delete, False, False, timeout if wait else None, approve)

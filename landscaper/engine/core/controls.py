@@ -16,6 +16,8 @@ MAX_NESTING = 50
 class Controls:
     lineage: tuple[Installation, ...]
     """The Installation, then its parent, and so on up to the last ancestor that exists."""
+    guards_data: bool = False
+    """Whether the root is deleted with the policy `approve`, and nobody has approved the loss of any data."""
 
     @property
     def root(self) -> Key:
@@ -54,7 +56,7 @@ class Controls:
 
     @property
     def root_deleting(self) -> bool:
-        """Whether the root is being deleted or an ancestor is gone, which approves all removals.
+        """Whether the root is being deleted or an ancestor is gone.
 
         A root does not count if it is a Module's dependency that an upgrade has dropped.
         """
@@ -77,7 +79,7 @@ class Controls:
 
     def approves(self, approval: Approval) -> bool:
         prunes_always = any(each.spec.prune == "always" for each in self.lineage)
-        if approval.reason == "Removal" and (prunes_always or self.root_deleting):
+        if approval.reason == "Removal" and not self.guards_data and (prunes_always or self.root_deleting):
             return True
         return any(each.metadata.annotations.get(names.APPROVE) == approval.id for each in self.lineage)
 

@@ -90,7 +90,7 @@ def controls_facet(installation: Installation) -> Hashable:
         spec_facet(installation),
         tuple(sorted(installation.metadata.annotations.items())),
         run and (run.snapshot, run.pruning, run.number == status.interrupted),
-        installation.deleting and (is_uninstalling(installation), status.forced),
+        installation.deleting and (is_uninstalling(installation), status.forced, status.deletion_approved),
         may_run_hooks(installation),
     )
 

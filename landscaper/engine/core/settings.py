@@ -24,7 +24,7 @@ class Settings:
     """Whether a deletion, or the drop of template state, waits for a person."""
     waits_for_other_roots: bool = True
     """Whether pruning and uninstalling wait for the roots that may take objects over."""
-    default_deletion_policy: DeletionPolicy = "uninstall"
+    default_deletion_policy: DeletionPolicy = "approve"
     """The policy of the objects that set no `deletionPolicy`."""
     signature_policy: SignaturePolicy = "DoNotEnforce"
     """Whether signatures are verified where a spec asks for it, required of every root, or ignored."""

@@ -24,7 +24,7 @@ from landscaper.engine.core.writes import Change, Decision, Delete, finalize_and
 from landscaper.engine.inputs.snapshots import last_snapshot
 from landscaper.engine.inputs.template_state import state_key
 from landscaper.engine.inputs.upgrades import installed_of, preserve_installed, record_all_names
-from landscaper.engine.installation.deletion_policy import await_approval, policy_of
+from landscaper.engine.installation.deletion_policy import await_approval, lacks_approval, policy_of
 from landscaper.engine.installation.handover import delay_uninstall
 from landscaper.engine.installation.parts.hooks import Hooks
 from landscaper.engine.installation.parts.items import Items
@@ -45,7 +45,9 @@ def delete(view: View, controls: Controls, settings: Settings, now: datetime) ->
         return Decision()
     # The policy is for a root that is deleted, and not for a part that an update drops.
     by_policy = controls.root_deleting and not controls.orphaned
-    if by_policy and not installation.parent:
+    if by_policy and lacks_approval(view, controls.lineage[-1], settings):
+        controls = replace(controls, guards_data=True)
+    if controls.guards_data and not installation.parent and not is_uninstalling(installation):
         writes = await_approval(view, installation, [installation], settings, now)
         if writes is not None:
             return Decision(writes)

@@ -3,6 +3,9 @@
 With `uninstall`, everything is removed. With `orphan`, everything stays with its state. With `approve`,
 the deployers are first asked what their uninstalls would destroy. If that is anything, the deletion lists it
 and waits, and nothing is removed until a person has approved.
+
+If the answer is that nothing would be destroyed, each uninstall still asks before it destroys anything. So an
+answer that is out of date loses no data.
 """
 
 from collections.abc import Iterator, Sequence
@@ -30,12 +33,16 @@ from landscaper.formats.digests import digest
 from landscaper.formats.errors import shortened
 
 _SAFEST_FIRST: tuple[DeletionPolicy, ...] = ("orphan", "approve", "uninstall")
+_MOCK = names.qualified_type("mock")
 _SUMMARY_LIMIT = MESSAGE_LIMIT - 1000
 
 
 def policy_of(view: View, subject: TopLevel, settings: Settings) -> DeletionPolicy:
     """Returns the policy of the Fleet or the Modules that made the object, or its own, or the default."""
-    given = {owner.spec.deletion_policy for owner in _owners(view, subject)}
+    given = {
+        owner.spec.deletion_policy or (isinstance(owner, Module) and settings.default_deletion_policy)
+        for owner in _owners(view, subject)
+    }
     if of_owners := next((policy for policy in _SAFEST_FIRST if policy in given), None):
         return of_owners
     own = subject.spec.deletion_policy
@@ -46,27 +53,43 @@ def policy_of(view: View, subject: TopLevel, settings: Settings) -> DeletionPoli
     return own or ("approve" if asked else settings.default_deletion_policy)
 
 
+def lacks_approval(view: View, subject: TopLevel, settings: Settings) -> bool:
+    """Whether the subject's policy is `approve`, and nobody has approved that its deletion destroys data."""
+    if not settings.waits_for_approval or _is_approved(subject):
+        return False
+    owners = _asking_owners(view, subject, settings)
+    return policy_of(view, subject, settings) == "approve" and not (owners and all(map(_is_approved, owners)))
+
+
+def _is_approved(subject: TopLevel) -> bool:
+    return subject.status.deletion_approved or subject.flag(names.DELETE_WITHOUT_UNINSTALL)
+
+
+def _asking_owners(view: View, subject: TopLevel, settings: Settings) -> list[Fleet | Module]:
+    """A Fleet or a Module that is deleted asks once for all its Installations."""
+    deleted = (owner for owner in _owners(view, subject) if owner.deleting)
+    return [owner for owner in deleted if policy_of(view, owner, settings) == "approve"]
+
+
 def await_approval(
     view: View, subject: TopLevel, roots: Sequence[Installation], settings: Settings, now: datetime
 ) -> list[Write] | None:
     """Returns None if the deletion of `subject` may uninstall `roots`, and otherwise the writes to make."""
     status = subject.status
-    if status.deletion_approved or subject.flag(names.DELETE_WITHOUT_UNINSTALL):
+    if status.deletion_checked or not lacks_approval(view, subject, settings):
         return None
-    if not settings.waits_for_approval or policy_of(view, subject, settings) != "approve":
-        return None
-    # A Fleet or a Module asks once for all its Installations.
-    if owners := [
-        owner
-        for owner in _owners(view, subject)
-        if owner.deleting and policy_of(view, owner, settings) == "approve"
-    ]:
+    if owners := _asking_owners(view, subject, settings):
         return _wait_for_owners(subject, owners, now)
+    found = [each for root in roots for each in _items_below(view, root)]
+    if not found and isinstance(subject, Installation):
+        return None
     if status.phase != Phase.INIT_DELETE:
         detail = "finding out what the uninstall would destroy"
         return _report(subject, outcome_of(subject, Phase.INIT_DELETE, Reason.DELETING, detail), now)
-    approval = _approval(view, subject, roots)
-    if not approval or subject.metadata.annotations.get(names.APPROVE) == approval.id:
+    approval = _approval(view, subject, roots, found) if found else None
+    if not approval:
+        return [SetStatus(subject, status.replace(deletion_checked=True, pending_approval=None))]
+    if subject.metadata.annotations.get(names.APPROVE) == approval.id:
         return [SetStatus(subject, status.replace(deletion_approved=True, pending_approval=None))]
     way_back = (
         "apply the same files under a new name with `movedFrom`"
@@ -82,7 +105,7 @@ def await_approval(
 
 def _wait_for_owners(subject: TopLevel, owners: list[Fleet | Module], now: datetime) -> list[Write] | None:
     for owner in owners:
-        if not owner.status.deletion_approved and not owner.flag(names.DELETE_WITHOUT_UNINSTALL):
+        if not _is_approved(owner) and not owner.status.deletion_checked:
             detail = f"waiting for the deletion of the {owner.kind.name} {owner.name} to be approved"
             return _report(subject, outcome_of(subject, Phase.INIT_DELETE, Reason.WAITING, detail), now)
     return None
@@ -115,7 +138,9 @@ def _owners(view: View, subject: TopLevel) -> list[Fleet | Module]:
     ]
 
 
-def _approval(view: View, subject: TopLevel, roots: Sequence[Installation]) -> Approval | None:
+def _approval(
+    view: View, subject: TopLevel, roots: Sequence[Installation], found: list[tuple[str, DeployItem]]
+) -> Approval | None:
     """Returns the question for a person, or None if the uninstall destroys no data.
 
     The deployers are asked once. They are asked again if the roots change, or if somebody forces a run.
@@ -124,9 +149,6 @@ def _approval(view: View, subject: TopLevel, roots: Sequence[Installation]) -> A
     approval_id = digest([subject.metadata.uid, occasion], 12)
     if (pending := subject.status.pending_approval) and pending.id == approval_id:
         return pending
-    found = [each for root in roots for each in _items_below(view, root)]
-    if not found:
-        return None
     # A Namespace that holds the objects of an importer goes too, since the uninstall waits for that importer.
     deleted = {each.name for root in roots for each in (root, *graph.downstream(view, root))}
     request = PreviewDeletion(
@@ -145,13 +167,21 @@ def _approval(view: View, subject: TopLevel, roots: Sequence[Installation]) -> A
 
 
 def _items_below(view: View, installation: Installation) -> Iterator[tuple[str, DeployItem]]:
-    """Yields the items of a tree that an uninstall would run a job for, each with its path."""
+    """Yields the items of a tree whose uninstall may destroy data, each with its path."""
     controls = controls_of(view, installation)
     for item in view.owned(DeployItem, installation):
-        if not needs_no_uninstall(view, controls, item):
+        if not _holds_no_data(item) and not needs_no_uninstall(view, controls, item):
             yield f"{installation.path}/{item.short_name}", item
     for child in view.owned(Installation, installation):
         yield from _items_below(view, child)
+
+
+def _holds_no_data(item: DeployItem) -> bool:
+    """Whether that is known without a preview. Others' deployers may make more than Kubernetes objects."""
+    inventory, hook = item.status.inventory, item.metadata.annotations.get(names.HOOK, "")
+    if item.spec.type == _MOCK or hook.endswith(" preDelete"):
+        return True
+    return item.spec.type in names.BUILT_IN_TYPES and inventory is not None and inventory.stateless
 
 
 def _risks(preview: DeployItemPreviewStatus) -> tuple[str, ...]:

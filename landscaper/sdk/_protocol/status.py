@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any, Literal, NoReturn
 
 from landscaper.api import names
-from landscaper.api.kinds.deployitem import DeployerInfo, DeployItem
+from landscaper.api.kinds.deployitem import DeployerInfo, DeployItem, InventorySummary
 from landscaper.api.meta.base import Json, utc_now
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import (
@@ -51,6 +51,7 @@ class Channel:
         self.reports_objects = False
         self.objects_status: Json | None = None
         """The `providerStatus` to show until the job succeeds: the item's objects, and which are unready."""
+        self.inventory: InventorySummary | None = item.status.inventory
         self.secrets: list[str] = []
         self.has_read_secrets = False
         self.unsafe_to_stop = asyncio.Lock()
@@ -231,6 +232,7 @@ class Reporter(Channel):
             last_error=error_for(before, phase, reason, message, now),
             pending_approval=None,
             provider_status=self.objects_status or before.provider_status,
+            inventory=self.inventory,
         ).replace(**changes)
         if phase in FINAL_PHASES:
             self.ending = True

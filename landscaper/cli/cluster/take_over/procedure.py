@@ -60,6 +60,10 @@ async def take_over(client: Client, backup_folder: Path, dry_run: bool) -> bool:
     await remove_execution_kind(client)
     totals = counted(len(survey.installations), "Installation"), counted(len(survey.items), "DeployItem")
     click.echo(f"converted: {', '.join(totals)}")
+    click.echo(
+        "Deleting an Installation now waits for `landscaper approve` if it may destroy data. "
+        "To delete without asking, as Gardener Landscaper does, add --set defaultDeletionPolicy=uninstall"
+    )
     return has_containers
 
 

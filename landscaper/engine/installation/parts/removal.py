@@ -142,7 +142,7 @@ def _remove(
     if uninstall_requested and jobs.is_attempt(item, attempt) and now < retry_at:
         decision.requeue_by(retry_at)
         return _with_next_action(controls, jobs.job_outcome(view, controls, item, now, decision))
-    mode: JobMode | None = None if controls.root_deleting else "Drop"
+    mode: JobMode | None = None if controls.root_deleting and not controls.guards_data else "Drop"
     writes.append(SetStatus(item, jobs.triggered(status, jobs.DELETE_GOAL, attempt, mode, now)))
     return None
 
@@ -150,7 +150,9 @@ def _remove(
 def needs_no_uninstall(view: View, controls: Controls, item: DeployItem) -> bool:
     """Whether the uninstall is skipped: on request, or because no deployer has ever handled the item."""
     status = item.status
-    untouched = not (status.deployer or status.last_reconcile_time or view.has(Secret, names.ITEM, *item.key))
+    # A deployer may be at work on a job from an annotation without having said so.
+    picked_up = status.deployer or status.last_reconcile_time or status.job_annotated
+    untouched = not (picked_up or view.has(Secret, names.ITEM, *item.key))
     if controls.flag(names.DELETE_WITHOUT_UNINSTALL) or (untouched and not item.flag(names.RESTORED)):
         return True
     if item.spec.on_delete and item.spec.on_delete.skip_uninstall_if_cluster_removed and item.spec.target:
