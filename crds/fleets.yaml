@@ -535,7 +535,7 @@ spec:
                 description: How a change is rolled out to the members.
                 properties:
                   waves:
-                    description: The waves, in rollout order. A member joins the first wave that matches its labels. Members that match none form a last wave.
+                    description: The waves, in rollout order. A member joins the first wave that matches its labels. Members that match none form a last wave, which waits for approval if any wave does, and for every `notBefore`.
                     maxItems: 100
                     type: array
                     items:
@@ -835,8 +835,13 @@ spec:
                       type: string
                       description: When the wave's soak time ends, or when the wave may start.
                     approved:
-                      description: The revision for which the wave was approved. It is set while the wave has members left to change.
+                      description: The ID of the wave's last approval. It is set while that covers members which have yet to change.
                       type: string
+                    approvedChanges:
+                      description: A digest of each change of a member that is approved and not made yet.
+                      type: array
+                      items:
+                        type: string
               left:
                 description: The members that no longer match or are no longer listed, but are retained.
                 type: array

@@ -849,6 +849,10 @@ spec:
                 format: date-time
                 type: string
                 description: When the phase last changed.
+              readySince:
+                format: date-time
+                type: string
+                description: For a member of a Fleet, since when it has been on what it deploys now without a failure. A soak counts from then.
               lastChangeTime:
                 format: date-time
                 type: string

@@ -73,7 +73,7 @@ class Wave(Selector):
 class Rollout(Model):
     waves: tuple[Wave, ...] = Field((), max_length=100)
     """The waves, in rollout order. A member joins the first wave that matches its labels. Members that match
-    none form a last wave.
+    none form a last wave, which waits for approval if any wave does, and for every `notBefore`.
     """
     max_unavailable: CountOrPercent = "25%"
     """How many members of a wave may be unready at once, unless the wave sets its own limit. It is a number,
@@ -132,7 +132,9 @@ class WaveStatus(Model):
     until: datetime | None = None
     """When the wave's soak time ends, or when the wave may start."""
     approved: str = ""
-    """The revision for which the wave was approved. It is set while the wave has members left to change."""
+    """The ID of the wave's last approval. It is set while that covers members which have yet to change."""
+    approved_changes: tuple[str, ...] = ()
+    """A digest of each change of a member that is approved and not made yet."""
 
 
 class FleetRollback(Model):

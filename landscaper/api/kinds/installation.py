@@ -279,6 +279,10 @@ class InstallationStatus(JobStatus):
     """The number of the run that was interrupted."""
     phase_transition_time: datetime | None = None
     """When the phase last changed."""
+    ready_since: datetime | None = None
+    """For a member of a Fleet, since when it has been on what it deploys now without a failure. A soak counts
+    from then.
+    """
     last_change_time: datetime | None = None
     """When the spec or the inputs of a root Installation last changed."""
     prune_waits_for: str = ""

@@ -14,6 +14,7 @@ from landscaper.engine.core.landscape import View
 from landscaper.formats.errors import shortened
 
 _APPROVALS_KEPT = 10
+_APPROVERS_KEPT = 100
 
 
 def applier_of(resource: Resource) -> Key | None:
@@ -51,4 +52,8 @@ def with_approval(
 
 
 def joined(first: tuple[Approved, ...], second: tuple[Approved, ...]) -> tuple[Approved, ...]:
-    return (*first, *second)[-_APPROVALS_KEPT:]
+    """Keeps the latest approvals, and of the older ones the last of each approver."""
+    both = (*first, *second)
+    last_of = {each.by: each for each in both}
+    older = (each for each in both[:-_APPROVALS_KEPT] if last_of[each.by] is each)
+    return (*older, *both[-_APPROVALS_KEPT:])[-_APPROVERS_KEPT:]

@@ -14,6 +14,7 @@ from landscaper.engine.blueprint.loader import reject_duplicates
 from landscaper.engine.core.graph import publisher
 from landscaper.engine.core.landscape import View, spec_facet
 from landscaper.engine.core.writes import Change, Create, Write
+from landscaper.engine.fleet.gates import label_warnings, wave_of
 from landscaper.engine.fleet.history import next_number
 from landscaper.engine.module.catalog import CLUSTER
 from landscaper.formats.digests import digest
@@ -32,6 +33,12 @@ def members_of(view: View, fleet: Fleet) -> dict[str, Installation]:
     return {each.metadata.annotations.get(names.FLEET_MEMBER, each.name): each for each in found}
 
 
+def warnings_of(view: View, fleet: Fleet) -> list[str]:
+    """Returns the likely typos in the labels of the Fleet's waves and members."""
+    labels = {each.name: each.labels for each in _listed(view, fleet)}
+    return [f"{fleet.name}: {warning}" for warning in label_warnings(fleet.spec.rollout.waves, labels)]
+
+
 @dataclass(frozen=True)
 class _Roster:
     """What follows from a Fleet's spec and its Targets. It outlasts the many changes of a rollout."""
@@ -47,7 +54,7 @@ def _roster(view: View, key: Key) -> _Roster:
     fleet = view.get_facet(spec_facet, key, Fleet)
     assert fleet
     spec, waves, last_wave = fleet.spec, fleet.spec.rollout.waves, _last_wave(fleet)
-    listed = list(_selected(view, fleet) if spec.targets else spec.members or ())
+    listed = _listed(view, fleet)
     reject_duplicates("member", (each.name for each in listed))
     reject_duplicates("wave", (each.name for each in waves))
     if len(spec.overrides) * len(listed) > _MAX_MATCHES:
@@ -60,12 +67,13 @@ def _roster(view: View, key: Key) -> _Roster:
         )
     return _Roster(
         {each.name: each for each in listed},
-        {
-            each.name: next((wave.name for wave in waves if wave.matches(each.labels)), last_wave)
-            for each in listed
-        },
+        {each.name: wave_of(waves, each.labels) or last_wave for each in listed},
         [each.to_json() for each in (*spec.overrides, *(spec.members or ()))],
     )
+
+
+def _listed(view: View, fleet: Fleet) -> list[Member]:
+    return list(_selected(view, fleet) if fleet.spec.targets else fleet.spec.members or ())
 
 
 def _selected(view: View, fleet: Fleet) -> Iterator[Member]:
@@ -130,6 +138,15 @@ class FleetMembers:
         return (
             not own.deleting and not own.spec.revision and own.spec.values == self._values(self.members[name])
         )
+
+    def is_leaving(self, name: str) -> bool:
+        return name not in self.members
+
+    def change_of(self, name: str) -> str:
+        """Returns a digest of what a move would do to the member. Each move gives the next one another."""
+        own, member = self.installations.get(name), self.members.get(name)
+        values = member and self._values(member)
+        return digest([self.revision, name, own and own.metadata.generation, values], 12)
 
     def move(self, member: Member, status: FleetStatus) -> Write:
         """Returns the write that creates the member's Installation or updates it to the current revision."""

@@ -29,6 +29,7 @@ from landscaper.engine.core.writes import (
     finalize_and_delete,
     remove_finalizers,
 )
+from landscaper.engine.fleet.approvals import remove_used_approval
 from landscaper.engine.fleet.members import FleetMembers, members_of
 from landscaper.engine.fleet.rollout import Rollout
 from landscaper.engine.fleet.snapshot import as_installation, shared_snapshot
@@ -47,7 +48,7 @@ def reconcile_fleet(view: View, key: Key, settings: Settings, now: datetime) -> 
     members = list(installations.values())
     if fleet.deleting:
         return Decision(_delete(view, fleet, members, settings, now))
-    if writes := add_finalizer(fleet) or _retry(fleet, members):
+    if writes := add_finalizer(fleet) or remove_used_approval(fleet) or _retry(fleet, members):
         return Decision(writes)
     try:
         # The way back must not depend on the template, which may be what is broken.

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import cached_property
 
 from landscaper.api import names
 from landscaper.api.kinds.fleet import FleetRollback, FleetStatus, Wave, WaveStatus
@@ -10,17 +11,18 @@ from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import MESSAGE_LIMIT, Key
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Approval, Phase
-from landscaper.engine.core.audit import commit_of, with_approval
+from landscaper.engine.core.audit import commit_of
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import SUCCEEDED, Outcome, most_urgent, outcome_of, report_status
 from landscaper.engine.core.writes import Change, Decision, Delete, SetStatus
+from landscaper.engine.fleet.approvals import Approvals, Request
+from landscaper.engine.fleet.gates import gated_waves
 from landscaper.engine.fleet.history import after_completion, member_revision
 from landscaper.engine.fleet.members import FleetMembers
 from landscaper.engine.fleet.waves import MemberState, WaveProgress, advance
 from landscaper.engine.installation.parts.children import child_outcome
 from landscaper.engine.installation.revisions import revision_of, rollback_failed
 from landscaper.engine.installation.settled import has_succeeded
-from landscaper.formats.digests import digest
 from landscaper.formats.errors import listed_briefly, shortened
 
 
@@ -40,18 +42,14 @@ class Rollout:
             commit = commit_of(self.fleet_members.view, fleet, self.status.sources)
             self.status = self.status.replace(commit=commit)
         before = self.status
-        approved = {each.name for each in before.waves if each.approved == revision}
         states = list(self._member_states())
-        progress = advance(self._waves(self.waits_between_waves), states, approved, self.now)
+        progress = advance(self._waves, states, self._approvals.given, self.now)
         active = next((each for each in progress if each.state not in ("Done", "Waiting")), None)
         rollback = before.rollback if before.rollback and before.rollback.revision == revision else None
-        approval = self._approval(active) if active and not rollback else None
-        if active and approval and fleet.metadata.annotations.get(names.APPROVE) == approval.id:
-            # The annotation is removed, so that an identical request later needs a new approval.
-            waves = self._wave_statuses(progress, {*approved, active.wave.name})
-            approvals = with_approval(before.approvals, fleet, approval, self.now)
-            removal = Change(fleet, annotations={names.APPROVE: None, names.APPROVED_BY: None})
-            return Decision([SetStatus(fleet, before.replace(waves=waves, approvals=approvals)), removal])
+        request = self._request(active) if active and not rollback else None
+        if request and (writes := self._approvals.record(request, self.now)):
+            return Decision(writes)
+        approval = request.approval if request else None
         if active and not rollback and (cause := self._rollback_cause(active)):
             return Decision(
                 [SetStatus(fleet, before.replace(rollback=FleetRollback(revision=revision, cause=cause)))]
@@ -64,12 +62,16 @@ class Rollout:
             revision=revision,
             completed=before.completed if active else revision,
             progress=f"{sum(each.done for each in states)}/{len(states)}",
-            waves=self._wave_statuses(progress, approved),
+            waves=self._wave_statuses(progress, [] if rollback else states),
             left=tuple(left),
             rollback=rollback,
             pending_approval=approval,
         )
-        if not active and not rollback and (before.completed != revision or not before.history):
+        if (
+            not active
+            and not rollback
+            and (before.completed != revision or before.approvals or not before.history)
+        ):
             status = after_completion(fleet, status, self.fleet_members.installations.values(), self.now)
         self.decision.writes += report_status(fleet, status, outcome, self.now)
         return self.decision
@@ -94,27 +96,43 @@ class Rollout:
         status = self.status.replace(
             completed="",
             progress=f"{done}/{len(states)}",
-            waves=self._wave_statuses(progress[::-1], set()),
+            waves=self._wave_statuses(progress[::-1], []),
             rollback=None,
             pending_approval=None,
         )
         self.decision.writes += report_status(fleet, status, outcome, self.now)
         return self.decision
 
-    def _waves(self, with_holds: bool) -> list[Wave]:
-        rollout = self.fleet_members.fleet.spec.rollout
-        holds = {} if with_holds else {"soak": "0s", "not_before": None, "approval": False}
-        return [
-            wave.replace(max_unavailable=wave.max_unavailable or rollout.max_unavailable, **holds)
-            for wave in (*rollout.waves, Wave.model_construct(name=self.fleet_members.last_wave))
-        ]
+    @cached_property
+    def _approvals(self) -> Approvals:
+        return Approvals(self.fleet_members, self.status)
+
+    @cached_property
+    def _gated_waves(self) -> list[tuple[Wave, str]]:
+        fleet_members = self.fleet_members
+        occupied = set(fleet_members.waves.values())
+        return gated_waves(fleet_members.fleet.spec.rollout, fleet_members.last_wave, occupied)
+
+    @cached_property
+    def _waves(self) -> list[Wave]:
+        limit = self.fleet_members.fleet.spec.rollout.max_unavailable
+        waves = [wave.replace(max_unavailable=wave.max_unavailable or limit) for wave, _ in self._gated_waves]
+        return waves if self.waits_between_waves else _without_gates(waves)
+
+    @cached_property
+    def _asking(self) -> set[str]:
+        return {wave.name for wave in self._waves if wave.approval}
+
+    def _request(self, active: WaveProgress) -> Request | None:
+        why = next(why for wave, why in self._gated_waves if wave.name == active.wave.name)
+        return self._approvals.request(active, why)
 
     def _member_states(self) -> Iterator[MemberState]:
         """Yields the state of each member, and of each former member that is to be deleted."""
         fleet_members = self.fleet_members
         for name, wave in fleet_members.waves.items():
             yield self._member_state(name, wave, not fleet_members.is_current(name))
-        known = {wave.name for wave in self._waves(False)}
+        known = {wave.name for wave in self._waves}
         last_seen = {
             name: wave.name for wave in self.status.waves for name in wave.members if wave.name in known
         }
@@ -125,24 +143,12 @@ class Rollout:
                 yield self._member_state(name, last_seen.get(name, fleet_members.last_wave), True)
 
     def _member_state(self, name: str, wave: str, pending: bool) -> MemberState:
+        change = self.fleet_members.change_of(name) if pending and wave in self._asking else ""
         if not (own := self.fleet_members.installations.get(name)):
-            return MemberState(name, wave, pending, unavailable=False)
+            return MemberState(name, wave, pending, unavailable=False, change=change)
         unready, since = self.fleet_members.view.memoized(_readiness, own.key)
         failed = bool(unready and unready.failed)
-        return MemberState(name, wave, pending and not own.deleting, bool(unready), failed, since)
-
-    def _approval(self, active: WaveProgress) -> Approval | None:
-        if active.state != "WaitingForApproval":
-            return None
-        waiting = [each.name for each in active.members if each.pending]
-        leaving = [name for name in waiting if name not in self.fleet_members.members]
-        summary = f'wave "{active.wave.name}" would change {listed_briefly(waiting)}'
-        summary += f", and delete {listed_briefly(leaving)}" * bool(leaving)
-        return Approval(
-            id=digest([self.fleet_members.revision, active.wave.name, waiting], 12),
-            reason="Wave",
-            summary=summary,
-        )
+        return MemberState(name, wave, pending and not own.deleting, bool(unready), failed, since, change)
 
     def _roll_forward(
         self, active: WaveProgress | None, approval: Approval | None, left: list[str]
@@ -234,7 +240,7 @@ class Rollout:
             replace(each, pending=installations[each.name].spec.revision != wanted[each.name])
             for each in states
         ]
-        progress = advance(self._waves(False)[::-1], states, (), self.now)
+        progress = advance(_without_gates(self._waves)[::-1], states, (), self.now)
         if not (active := next((each for each in progress if each.state != "Done"), None)):
             return progress, None
         for name in () if fleet.spec.suspend else active.moves:
@@ -244,27 +250,38 @@ class Rollout:
         outcome = most_urgent(general, self._unready(active))
         return progress, rollback_failed(outcome, detail) if outcome.failed else outcome
 
-    def _wave_statuses(self, progress: list[WaveProgress], approved: set[str]) -> tuple[WaveStatus, ...]:
-        return tuple(
-            WaveStatus(
+    def _wave_statuses(self, progress: list[WaveProgress], due: list[MemberState]) -> tuple[WaveStatus, ...]:
+        """Only the approvals for the changes of `due` are kept."""
+        before, changes = {wave.name: wave for wave in self.status.waves}, {each.change for each in due}
+        statuses = []
+        for each in progress:
+            if not each.members and each.wave.name == self.fleet_members.last_wave:
+                continue
+            old = before.get(each.wave.name)
+            approved = tuple(change for change in old.approved_changes if change in changes) if old else ()
+            status = WaveStatus(
                 name=each.wave.name,
                 state=each.state,
                 members=tuple(member.name for member in each.members),
                 done=sum(member.done for member in each.members),
                 until=each.until,
-                approved=self.fleet_members.revision if each.wave.name in approved and each.has_work else "",
+                approved=old.approved if old and approved else "",
+                approved_changes=approved,
             )
-            for each in progress
-            if each.members or each.wave.name != self.fleet_members.last_wave
-        )
+            statuses.append(status)
+        return tuple(statuses)
+
+
+def _without_gates(waves: list[Wave]) -> list[Wave]:
+    return [wave.replace(soak="0s", not_before=None, approval=False) for wave in waves]
 
 
 def _readiness(view: View, key: Key) -> tuple[Outcome | None, datetime | None]:
-    """Returns a member's outcome unless it has succeeded, and the time of its last revision."""
+    """Returns a member's outcome unless it has succeeded, and the time from which its soak counts."""
     member = view.get(Installation, key)
     assert member
-    history = member.status.history
-    return None if has_succeeded(view, key) else child_outcome(member), history[-1].time if history else None
+    since = member.status.ready_since or member.status.phase_transition_time
+    return None if has_succeeded(view, key) else child_outcome(member), since
 
 
 def _previous(member: Installation) -> int:

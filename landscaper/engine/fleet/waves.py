@@ -18,6 +18,8 @@ class MemberState:
     """Whether the member exists and is not ready on the spec that it was last given."""
     failed: bool = False
     ready_since: datetime | None = None
+    change: str = ""
+    """What an approval must name to cover this member. Without it, that is the name of the wave."""
 
     @property
     def done(self) -> bool:
@@ -73,16 +75,15 @@ def _advance_wave(progress: WaveProgress, approved: Container[str], now: datetim
     progress.state = "Failed" if halted else "Progressing"
     if pending and wave.not_before and now < wave.not_before:
         progress.state, progress.until = "Failed" if halted else "Scheduled", wave.not_before
-    elif pending and wave.approval and wave.name not in approved:
+        return
+    if waiting := [each for each in pending if wave.approval and (each.change or wave.name) not in approved]:
         # The fix for a failed member must be able to get its approval.
-        fixes = any(each.failed for each in pending)
+        fixes = any(each.failed for each in waiting)
         progress.state = "Failed" if halted and not fixes else "WaitingForApproval"
-    else:
-        # Moving a member that is already unavailable makes nothing worse, and may fix it.
-        progress.moves = [each.name for each in pending if (each.failed if halted else each.unavailable)]
-        room = max_unavailable(wave.max_unavailable or 1, len(members)) - sum(
-            each.unavailable for each in members
-        )
-        progress.moves += [each.name for each in pending if not each.unavailable][
-            : 0 if halted else max(room, 0)
-        ]
+        pending = [each for each in pending if (each.change or wave.name) in approved]
+    # Moving a member that is already unavailable makes nothing worse, and may fix it.
+    progress.moves = [each.name for each in pending if (each.failed if halted else each.unavailable)]
+    room = max_unavailable(wave.max_unavailable or 1, len(members)) - sum(
+        each.unavailable for each in members
+    )
+    progress.moves += [each.name for each in pending if not each.unavailable][: 0 if halted else max(room, 0)]

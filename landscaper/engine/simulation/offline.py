@@ -6,6 +6,7 @@ Every DeployItem succeeds at once, and placeholders take the place of what the f
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import accumulate, product
 from typing import Any
 
@@ -30,6 +31,7 @@ from landscaper.engine.core.requests import Compute, ExternalRequest, ReadSource
 from landscaper.engine.core.settings import Settings
 from landscaper.engine.core.slots import exported_slots, slot_for
 from landscaper.engine.core.writes import SetStatus
+from landscaper.engine.fleet.members import warnings_of
 from landscaper.engine.fleet.snapshot import as_installation
 from landscaper.engine.inputs.gather import Inputs
 from landscaper.engine.inputs.snapshots import Snapshot
@@ -158,6 +160,9 @@ class OfflineRenderer:
             }
             cluster.put(source | {"status": status})
         self._granting = {each.key.namespace for each in cluster.all(ExportGrant)}
+        # This comes before any placeholder Target exists, whose labels would match no wave.
+        for fleet in cluster.all(Fleet):
+            result.warnings += cluster.query(partial(warnings_of, fleet=fleet))
         exported = {slot for each in cluster.all(Installation) for slot in exported_slots(each)}
         for installation in [*cluster.all(Installation), *map(self._as_member, cluster.all(Fleet))]:
             self._prepare(installation, exported)

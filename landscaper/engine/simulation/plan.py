@@ -19,7 +19,7 @@ from landscaper.api.meta.status import FAILED_PHASES, Phase
 from landscaper.engine.core import graph
 from landscaper.engine.core.landscape import Landscape, TypedKey, View
 from landscaper.engine.core.outcomes import reported_outcome
-from landscaper.engine.fleet.members import members_of
+from landscaper.engine.fleet.members import members_of, warnings_of
 from landscaper.engine.inputs.changes import changed_imports, import_changed, other_changes
 from landscaper.engine.inputs.part_names import rename_hint
 from landscaper.engine.inputs.snapshots import Snapshot
@@ -240,6 +240,8 @@ def _report_modules_and_fleets(plan: Plan, planner: Planner, only: Collection[Ty
         for key, owner in planner.cluster.landscape.stores[model].objects.items():
             old, status = planner.before.stores[model].objects.get(key), owner.status
             is_new = not old or old.status.message != status.message
+            if isinstance(owner, Fleet) and (not old or old.spec != owner.spec):
+                plan.warnings.extend(warnings_of(View(planner.cluster.landscape, {}), owner))
             if (
                 (only is None or (model, key) in only)
                 and is_new

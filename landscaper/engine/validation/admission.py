@@ -10,6 +10,7 @@ from typing import Any
 
 from landscaper.api import names
 from landscaper.api.kinds.data import DataObject, Target
+from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.wiring import Wiring
 from landscaper.api.meta.base import Resource
@@ -18,6 +19,7 @@ from landscaper.engine.core import graph, graph_rules
 from landscaper.engine.core.landscape import Landscape, View
 from landscaper.engine.core.requests import Compute, Request
 from landscaper.engine.core.slots import Slot, exported_slots
+from landscaper.engine.fleet.members import warnings_of
 from landscaper.engine.validation.importers import importer_errors
 from landscaper.engine.validation.static_checks import BlueprintCall, Findings, check_call
 from landscaper.formats.digests import digest
@@ -43,6 +45,8 @@ def review(
     view = View(landscape, responses)
     if isinstance(new, Installation):
         return _review_installation(landscape, view, old if isinstance(old, Installation) else None, new)
+    if isinstance(new, Fleet):
+        return ReviewResult(warnings=warnings_of(view, new))
     if isinstance(new, DataObject) and isinstance(old, DataObject):
         return _review_value(view, old, new)
     return ReviewResult(warnings=list(_on_deletion(view, old))) if old and not new else ReviewResult()

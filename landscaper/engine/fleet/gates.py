@@ -1,0 +1,84 @@
+"""Gives each wave the gates that it must pass, so that a wrong label lets no member past one.
+
+A gate is a soak, a `notBefore` or an approval. A wave without members may have a typo in its selector, and a
+member without a wave may have one in its labels. Either way, it is unknown which gate was meant for whom.
+"""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+from landscaper.api.kinds.fleet import Rollout, Wave
+from landscaper.formats.durations import parse_duration
+from landscaper.formats.errors import listed_briefly, misspelt, suggestion
+
+Labels = Mapping[str, str]
+
+# Looking for a similar name is slow, and the webhook does it on its event loop.
+_WAVES_CHECKED = 5
+
+
+def gated_waves(rollout: Rollout, last_wave: str, occupied: Collection[str]) -> list[tuple[Wave, str]]:
+    """Returns all waves with the gates that they inherit, each with the reason for an inherited approval."""
+    waves, empty = [], list[Wave]()
+    for wave in rollout.waves:
+        waves.append(_with_gates_of(wave, empty, occupied))
+        if wave.name not in occupied and _has_gate(wave):
+            empty.append(wave)
+    # The last wave comes after every soak, but would not see the other gates of a wave with nothing to do.
+    others = [wave.replace(soak="0s") for wave in rollout.waves if wave.name in occupied]
+    return [*waves, _with_gates_of(Wave.model_construct(name=last_wave), empty + others, occupied)]
+
+
+def _with_gates_of(wave: Wave, others: Sequence[Wave], occupied: Collection[str]) -> tuple[Wave, str]:
+    start = max((each.not_before for each in (wave, *others) if each.not_before), default=None)
+    # Nothing can soak in a wave without members, so a person decides in its place.
+    asking = next((each for each in others if each.approval or parse_duration(each.soak)), None)
+    if not asking or wave.approval:
+        return wave.replace(not_before=start), ""
+    why = (
+        f'its members match no wave, and may be meant for wave "{asking.name}"'
+        if asking.name in occupied
+        else f'wave "{asking.name}" matches no member'
+    )
+    return wave.replace(not_before=start, approval=True), f"it asks because {why}"
+
+
+def _has_gate(wave: Wave) -> bool:
+    return bool(wave.approval or wave.not_before or parse_duration(wave.soak))
+
+
+def label_warnings(waves: Sequence[Wave], members: Mapping[str, Labels]) -> Iterator[str]:
+    """Yields what looks like a typo in the selector of a wave with a gate, or in a member's labels."""
+    if not members or not (gated := [wave for wave in waves if _has_gate(wave)]):
+        return
+    placed = {name: wave_of(waves, labels) for name, labels in members.items()}
+    unmatched, occupied = [name for name, wave in placed.items() if not wave], set(placed.values())
+    known = {pair for labels in members.values() for pair in _pairs(labels)}
+    strays = sorted({pair for name in unmatched for pair in _pairs(members[name])})
+    for wave in [wave for wave in gated if wave.name not in occupied][:_WAVES_CHECKED]:
+        warning = f'wave "{wave.name}" matches no member'
+        if unknown := next((pair for pair in _wanted(wave) if pair not in known), None):
+            warning += f', as none has the label "{unknown}"{suggestion(unknown, strays or sorted(known))}'
+        yield warning + (f"; no wave matches {listed_briefly(unmatched)}" if unmatched else "")
+    for wave in [wave for wave in gated if wave.name in occupied][:_WAVES_CHECKED]:
+        for wanted in _wanted(wave)[:_WAVES_CHECKED]:
+            key, _, value = wanted.partition(": ")
+            given = {members[name].get(key, value) for name in unmatched} - {value}
+            if slip := misspelt(value, sorted(given)):
+                named = listed_briefly([name for name in unmatched if members[name].get(key) == slip])
+                yield f'no wave matches {named}, with the label "{key}: {slip}" (did you mean "{wanted}"?)'
+
+
+def wave_of(waves: Sequence[Wave], labels: Labels) -> str | None:
+    return next((wave.name for wave in waves if wave.matches(labels)), None)
+
+
+def _pairs(labels: Labels) -> list[str]:
+    return [f"{key}: {value}" for key, value in labels.items()]
+
+
+def _wanted(wave: Wave) -> list[str]:
+    pairs = _pairs(wave.match_labels)
+    for each in wave.match_expressions:
+        if each.operator == "In":
+            pairs += [f"{each.key}: {value}" for value in each.values]
+    return pairs

@@ -1,0 +1,130 @@
+"""No change reaches a member of a Fleet past a soak or an approval, or beyond what an approval has shown."""
+
+import pytest
+
+from landscaper.api import names
+from tests.builders import as_file, target
+from tests.cluster.test_fleets import add_targets, fleet, versions
+from tests.tenant import landscaper
+
+MEMBERS = {"a": "canary", "b": "production"}
+
+
+def waves(canary=None, production=None):
+    return [
+        {"name": "canary", "matchLabels": {"ring": "canary"}} | (canary or {}),
+        {"name": "production", "matchLabels": {"ring": "production"}} | (production or {}),
+    ]
+
+
+async def request(tenant, text=""):
+    """Waits for the Fleet to ask for an approval with this text, and returns the request."""
+
+    def asks(obj):
+        status = obj.get("status", {})
+        is_observed = status.get("observedGeneration") == obj["metadata"]["generation"]
+        return is_observed and "pendingApproval" in status and text in status["pendingApproval"]["summary"]
+
+    return (await tenant.until("Fleet", "app", asks))["status"]["pendingApproval"]
+
+
+async def approve(tenant, text="", by="ann"):
+    asked = await request(tenant, text)
+    annotations = f"{names.APPROVE}={asked['id']}", f"{names.APPROVED_BY}={asked['id']} {by}"
+    as_approver = f"--as={by}", "--as-group=system:masters", "--overwrite"
+    ran = await tenant.kubectl("annotate", "fleet/app", *annotations, *as_approver)
+    assert ran.status == 0, ran.err
+    await tenant.until("Fleet", "app", lambda obj: obj["status"].get("pendingApproval") != asked)
+    return asked
+
+
+async def pin(tenant, revision):
+    await tenant.patch("Fleet", "app", {"spec": {"revision": revision}})
+
+
+TYPOS = {
+    "in an approval's wave": waves(production={"matchLabels": {"ring": "prodcution"}, "approval": True}),
+    "before a wave for all": [
+        *waves(production={"matchLabels": {"rign": "production"}, "approval": True}),
+        {"name": "others"},
+    ],
+    "in a soak's wave": waves(canary={"matchLabels": {"ring": "canery"}, "soak": "1h"}),
+}
+
+
+@pytest.mark.parametrize("typo", TYPOS)
+async def test_a_typo_in_a_wave_sends_no_member_past_its_gate(tenant, typo):
+    await tenant.put(fleet(members=MEMBERS, waves=TYPOS[typo]))
+    assert "matches no member" in (await request(tenant, "would change b"))["summary"]
+    assert not await tenant.get("Installation", "app-b")
+    await approve(tenant)
+    await tenant.holds("app-b", version="1")
+
+
+async def test_a_member_with_a_wrong_label_is_not_covered_by_the_approval_of_the_others(tenant):
+    await add_targets(tenant, a="canary", b="production", c="prodcution")
+    await tenant.put(fleet(waves=waves(production={"approval": True})))
+    await approve(tenant, 'wave "production" would change b')
+    await request(tenant, 'wave "rest" would change c; it asks because its members match no wave')
+    assert await versions(tenant) == {"a": 1, "b": 1}
+
+
+async def test_validate_names_a_typo_in_a_wave_or_in_a_members_label():
+    async def validate(*objects):
+        ran = await landscaper("validate", "--strict", "-f", "-", stdin=as_file(*objects))
+        return ran.status, ran.out + ran.err
+
+    status, said = await validate(fleet(members=MEMBERS, waves=TYPOS["in an approval's wave"]))
+    assert status == 1
+    assert 'none has the label "ring: prodcution" (did you mean "ring: production"?)' in said
+    gated = waves(production={"approval": True})
+    targets = [
+        target(name, {"kubeconfig": "x"}) | {"metadata": {"name": name, "labels": {"ring": ring}}}
+        for name, ring in (MEMBERS | {"c": "producton"}).items()
+    ]
+    status, said = await validate(fleet(waves=gated), *targets)
+    assert status == 1
+    assert 'no wave matches c, with the label "ring: producton" (did you mean "ring: production"?)' in said
+    # Without its Targets, nothing is known about a Fleet's labels.
+    assert (await validate(fleet(waves=gated)))[0] == 0
+
+
+async def test_after_an_unpin_soak_and_approval_apply_afresh_and_history_names_each_approver(tenant):
+    gated = waves({"soak": "2s"}, {"approval": True})
+    await tenant.deploy(fleet(members=MEMBERS, waves=waves()))
+    await tenant.put(fleet(version=2, members=MEMBERS, waves=gated))
+    first = await approve(tenant, by="ann")
+    await tenant.succeeded("app", kind="Fleet")
+    await pin(tenant, 1)
+    await tenant.says("app", "it stays on revision 1", kind="Fleet")
+    # An approval that was left in a file answers no later request.
+    await tenant.annotate("app", names.APPROVE, first["id"], "Fleet")
+    async with tenant.history("Fleet") as changes:
+        await pin(tenant, None)
+        await request(tenant)
+    assert "Soaking" in [obj["status"]["waves"][0]["state"] for _, obj in changes]
+    assert await versions(tenant) == {"a": 2, "b": 1}
+    await approve(tenant, by="bob")
+    await tenant.succeeded("app", kind="Fleet")
+    assert "ann, bob" in (await tenant.cli("history", "app")).out
+
+
+async def test_an_approval_covers_no_member_that_joins_its_wave_and_no_value_that_a_label_changes(tenant):
+    overrides = [{"matchLabels": {"size": "large"}, "values": {"version": 7}}]
+    await add_targets(tenant, a="canary", b="production")
+    await tenant.deploy(fleet(waves=waves(), overrides=overrides))
+    gated = waves(production={"approval": True})
+    await tenant.put(fleet(version=2, waves=gated, overrides=overrides))
+    await request(tenant)
+    await tenant.patch("Fleet", "app", {"spec": {"suspend": True}})
+    await approve(tenant, "would change b")
+    await add_targets(tenant, c="production")
+    await request(tenant, "would change c")
+    await tenant.patch("Target", "b", {"metadata": {"labels": {"size": "large"}}})
+    await request(tenant, "would change b, c")
+    await tenant.patch("Fleet", "app", {"spec": {"suspend": False}})
+    await tenant.says("app", "landscaper approve app", kind="Fleet")
+    assert await versions(tenant) == {"a": 2, "b": 1}
+    await approve(tenant)
+    await tenant.succeeded("app", kind="Fleet")
+    assert await versions(tenant) == {"a": 2, "b": 7, "c": 2}

@@ -1,0 +1,271 @@
+"""Property test: whatever is done to a Fleet, and whenever the controller dies, no member passes a shut gate.
+
+The model knows the gates from the spec alone. It watches what is written to the members and which jobs run,
+and takes nothing from the Fleet's status but the request that a person would see.
+"""
+
+import random
+import re
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from landscaper.api import names
+from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.kinds.fleet import Fleet
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.meta.base import Key
+from landscaper.api.meta.status import Phase
+from landscaper.engine.core.settings import Settings
+from landscaper.engine.core.writes import Change, Create, Delete, SetStatus, annotate, remove_finalizers
+from landscaper.engine.simulation.cluster import InMemoryCluster
+from tests.builders import blueprint, data_object, ours, target, typed_item
+
+START, SOAK = datetime(2030, 1, 1, tzinfo=UTC), timedelta(minutes=10)
+FLEET = Fleet, Key("ns", "app")
+RINGS = "canary", "staging", "prod"
+IMPORTS = "version", "size", "setting"
+FILES = blueprint(
+    typed_item("mock", providerStatus={name: f"{{{{ imports.{name} }}}}" for name in IMPORTS}),
+    imports=IMPORTS,
+)
+_STEP_LIMIT = 5000
+
+
+class FleetSimulation:
+    def __init__(self, seed):
+        self.rng = rng = random.Random(seed)
+        self.cluster = self.new_controller(START)
+        self.waves = [
+            {
+                "name": ring,
+                "matchLabels": {"ring": ring + ("x" if rng.random() < 0.1 else "")},
+                "soak": "10m" if rng.random() < 0.6 else "0s",
+                "approval": rng.random() < (0.7 if ring == "prod" else 0.2),
+            }
+            | ({"notBefore": (START + 2 * SOAK).isoformat()} if rng.random() < 0.1 else {})
+            for ring in RINGS
+        ]
+        self.on_failure = rng.choice(["halt", "rollback"])
+        self.failure_rate = rng.choice([0, 0.1])
+        self.version, self.setting, self.pin = 1, 1, None
+        self.labels = {f"t{n}": {"ring": RINGS[min(n, 2)], "size": "small"} for n in range(rng.randint(3, 4))}
+        self.shown = {}
+        """By the ID of a request: each member that it names, with what that would get."""
+        self.approved = set()
+        self.allowed = {}
+        """By member: all that it was ever given through its gates."""
+        self.running = {}
+        """By member: what its last job has deployed, and since when that has worked."""
+        self.put(data_object("setting", self.setting))
+        for name in self.labels:
+            self.put_target(name)
+        self.put_fleet()
+
+    def new_controller(self, now):
+        cluster = InMemoryCluster()
+        cluster.now = now
+        cluster.settings = Settings(waits_for_other_roots=False, default_deletion_policy="uninstall")
+        return cluster
+
+    @property
+    def fleet(self):
+        return self.cluster.landscape.stores[Fleet].objects[FLEET[1]]
+
+    def put(self, obj, **metadata):
+        self.cluster.put(obj | {"metadata": obj["metadata"] | {"namespace": "ns"} | metadata})
+
+    def put_target(self, name):
+        self.put(target(name, {"kubeconfig": "x"}), labels=self.labels[name])
+
+    def put_fleet(self):
+        template = {
+            "blueprint": {"inline": {"filesystem": FILES}},
+            "values": {"version": self.version, "size": 1},
+            "imports": {"data": [{"name": "setting", "dataRef": "setting"}]},
+        }
+        spec = {
+            "targets": {"matchExpressions": [{"key": "ring", "operator": "Exists"}]},
+            "template": template,
+            "overrides": [{"matchLabels": {"size": "large"}, "values": {"size": 2}}],
+            "onLeave": "delete",
+            "rollout": {"waves": self.waves, "onFailure": self.on_failure},
+            "revision": self.pin,
+        }
+        self.put(ours("Fleet", "app", spec=spec))
+
+    # What people and the world do.
+
+    def change(self):
+        self.version = self.rng.randint(1, 4)
+        self.put_fleet()
+
+    def change_import(self):
+        self.setting = self.rng.randint(1, 3)
+        self.put(data_object("setting", self.setting))
+
+    def relabel(self):
+        name = self.rng.choice([*self.labels, "new"])
+        labels = self.labels.get(name) or {"ring": "prod", "size": "small"}
+        changes = [{"ring": ring} for ring in (*RINGS, "prdo")] + [{"size": "large"}, {"size": "small"}]
+        self.labels[name] = {} if self.rng.random() < 0.15 else labels | self.rng.choice(changes)
+        self.put_target(name)
+
+    def pin_or_unpin(self):
+        history = self.fleet.status.history
+        self.pin = self.rng.choice(history).number if history and not self.pin else None
+        self.put_fleet()
+
+    def approve(self):
+        if asked := self.fleet.status.pending_approval:
+            self.approved |= self.shown.pop(asked.id, set())
+            self.apply(annotate(self.fleet, names.APPROVE, asked.id))
+
+    def retry(self):
+        self.apply(annotate(self.fleet, names.OPERATION, "reconcile"))
+
+    def force_a_member(self):
+        if members := self.cluster.all(Installation):
+            self.apply(annotate(self.rng.choice(members), names.OPERATION, "reconcile"))
+
+    def let_time_pass(self):
+        self.cluster.now += self.rng.choice([SOAK / 3, SOAK + timedelta(seconds=2)])
+        self.cluster.queued[FLEET] = None
+
+    def restart(self):
+        old, self.cluster = self.cluster, self.new_controller(self.cluster.now)
+        for subject, obj in old.objects.items():
+            self.cluster.load(obj)
+            self.cluster.objects[subject] = obj
+        # An API server never uses a version twice, and so neither a UID.
+        self.cluster._last_version = old._last_version
+
+    def finish_rollout(self):
+        for _ in range(4 * len(RINGS)):
+            self.run()
+            if self.fleet.status.phase in (Phase.SUCCEEDED, Phase.FAILED):
+                return
+            self.approve()
+            self.run()
+            self.cluster.now += 2 * SOAK
+            self.cluster.queued[FLEET] = None
+
+    def act(self):
+        actions = {
+            self.change: 3,
+            self.change_import: 1,
+            self.relabel: 3,
+            self.pin_or_unpin: 8 if self.pin else 3,
+            self.approve: 4,
+            self.retry: 1,
+            self.force_a_member: 1,
+            self.let_time_pass: 3,
+            self.restart: 1,
+            self.finish_rollout: 2,
+        }
+        self.rng.choices(list(actions), list(actions.values()))[0]()
+        self.run(self.rng.choice([1, 5, 20, _STEP_LIMIT, _STEP_LIMIT]))
+
+    # The controller and the deployer.
+
+    def apply(self, writes):
+        for write in writes:
+            self.cluster.write(write)
+
+    def run(self, steps=_STEP_LIMIT):
+        for _ in range(steps):
+            jobs = [each for each in self.cluster.all(DeployItem) if each.status.job_open]
+            if not jobs and not self.cluster.queued:
+                return
+            chosen = self.rng.choice([*jobs, *self.cluster.queued])
+            self.finish_job(chosen) if isinstance(chosen, DeployItem) else self.reconcile(chosen)
+        assert steps < _STEP_LIMIT, "it never comes to rest"
+
+    def reconcile(self, subject):
+        writes = self.cluster.decide(subject).writes
+        dies = writes and self.rng.random() < 0.02
+        for write in writes[: self.rng.randrange(len(writes))] if dies else writes:
+            if subject == FLEET:
+                self.watch(write)
+            self.cluster.write(write)
+        if dies:
+            self.restart()
+
+    def finish_job(self, item):
+        name = item.installation.removeprefix("app-")
+        if item.status.job_id.startswith("delete"):
+            self.running.pop(name, None)
+            self.apply(remove_finalizers(item))
+            return
+        content = tuple(item.spec.config["providerStatus"][each] for each in IMPORTS)
+        assert content in self.allowed[name], f"{name} deploys {content}, which has passed no gate"
+        fails = self.rng.random() < self.failure_rate
+        before, since = self.running.get(name, (None, None))
+        self.running[name] = content, None if fails else (before == content and since) or self.cluster.now
+        status = item.status.replace(
+            phase=Phase.FAILED if fails else Phase.SUCCEEDED,
+            job_id_finished=item.status.job_id,
+            observed_generation=item.metadata.generation,
+            last_reconcile_time=self.cluster.now,
+        )
+        self.cluster.write(SetStatus(item, status))
+
+    # The model.
+
+    def wanted(self, name):
+        """Returns what the member should run, or None if it has left."""
+        labels = self.labels[name]
+        return (self.version, 2 if labels["size"] == "large" else 1, self.setting) if labels else None
+
+    def members_in(self, wave):
+        return [name for name, labels in self.labels.items() if wave["matchLabels"].items() <= labels.items()]
+
+    def watch(self, write):
+        match write:
+            case SetStatus(Fleet() as fleet, status) if status.pending_approval:
+                if status.pending_approval != fleet.status.pending_approval:
+                    named = re.findall(r"\b(?:t\d|new)\b", status.pending_approval.summary)
+                    self.shown[status.pending_approval.id] = {(name, self.wanted(name)) for name in named}
+            case Create(model, key) if model is Installation:
+                self.check_gates(key.name.removeprefix("app-"))
+            case Change(Installation() as member, {"spec": spec}) if "revision" not in spec:
+                self.check_gates(member.name.removeprefix("app-"))
+            case Delete(Installation() as member):
+                assert not self.pin
+                assert not self.labels[member.name.removeprefix("app-")]
+
+    def check_gates(self, name):
+        now, change = self.cluster.now, (name, self.wanted(name))
+        own = next((wave for wave in self.waves if name in self.members_in(wave)), None)
+        earlier = self.waves[: self.waves.index(own)] if own else self.waves
+        empty = [wave for wave in earlier if not self.members_in(wave)]
+        binding = [own, *empty] if own else self.waves
+        assert not self.pin
+        for wave in earlier:
+            for other in self.members_in(wave):
+                content, since = self.running.get(other, (None, None))
+                assert content == self.wanted(other), f"{name} goes before {other}"
+                assert wave["soak"] == "0s" or (since and since + SOAK <= now), f"{name} skips a soak"
+        for wave in binding:
+            assert datetime.fromisoformat(wave.get("notBefore", now.isoformat())) <= now, f"{name} is early"
+        if any(wave["approval"] for wave in binding) or any(wave["soak"] != "0s" for wave in empty):
+            assert change in self.approved, f"{name} is not approved"
+        self.approved.discard(change)
+        self.allowed.setdefault(name, set()).add(change[1])
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_no_member_passes_a_shut_gate_and_every_rollout_can_end(seed):
+    simulation = FleetSimulation(seed)
+    simulation.finish_rollout()
+    for _ in range(25):
+        simulation.act()
+
+    simulation.failure_rate, simulation.pin = 0, None
+    simulation.put_fleet()
+    simulation.run()
+    simulation.retry()
+    simulation.finish_rollout()
+    assert simulation.fleet.status.phase == Phase.SUCCEEDED
+    wanted = {name: simulation.wanted(name) for name, labels in simulation.labels.items() if labels}
+    assert {name: content for name, (content, _) in simulation.running.items()} == wanted
