@@ -306,6 +306,11 @@ spec:
                 type: array
                 items:
                   type: string
+              commits:
+                description: For git, the commit in use and its nearest ancestors, whether or not they were ever in use.
+                type: array
+                items:
+                  type: string
               verifiedWith:
                 description: A digest of the keys with which the revision in use was verified.
                 type: string

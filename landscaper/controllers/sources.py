@@ -7,7 +7,7 @@ import structlog
 
 from landscaper.api import names
 from landscaper.api.builtin import Secret
-from landscaper.api.kinds.source import Source, SourceStatus, webhook_path
+from landscaper.api.kinds.source import Pin, Source, SourceStatus, webhook_path
 from landscaper.api.meta.base import Key, Resource, utc_now
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
@@ -19,6 +19,7 @@ from landscaper.formats.errors import BadInput, describe_bug
 from landscaper.kube.client import Client
 from landscaper.kube.errors import ApiError, NotFound
 from landscaper.runtime.informer import Informer
+from landscaper.runtime.tasks import stop
 from landscaper.runtime.workqueue import Retry, WorkQueue
 from landscaper.sources.errors import Unavailable
 from landscaper.sources.fetcher import Fetcher
@@ -27,6 +28,7 @@ log = structlog.get_logger()
 
 _PARALLEL_POLLS = 16
 _REVISIONS_KEPT = 10
+_COMMITS_KEPT = 50
 _SHORTEST_INTERVAL_SECONDS = 1
 
 
@@ -92,12 +94,31 @@ class SourceController:
         (pin, ref), before = await self._fetcher.latest(source), source.status
         found = before.replace(pin=pin, ref=ref, verified_with=await self._fetcher.verify(source, pin))
         if pin == before.pin:
-            return found
-        files = await self._fetcher.files(source.key.namespace, pin)
+            return found.replace(commits=before.commits or await self._commits(source, pin))
+        listing = asyncio.create_task(self._commits(source, pin))
+        try:
+            files, commits = await self._fetcher.files(source.key.namespace, pin), await listing
+        finally:
+            await stop([listing])
         earlier = (*([before.pin.revision] if before.pin else []), *before.earlier_revisions)
         return found.replace(
-            modules=await asyncio.to_thread(index_of, files), earlier_revisions=earlier[:_REVISIONS_KEPT]
+            modules=await asyncio.to_thread(index_of, files),
+            earlier_revisions=earlier[:_REVISIONS_KEPT],
+            commits=commits,
         )
+
+    async def _commits(self, source: Source, pin: Pin) -> tuple[str, ...]:
+        """Only `wait --commit` needs them, so a failure is not the Source's. Without any, it is retried."""
+        # Up to its first revision a Source has skipped nothing, so that fetch is spared until somebody asks.
+        has_moved = source.status.pin not in (None, pin) or source.status.earlier_revisions
+        if pin.kind != "git" or not (has_moved or names.POLL_REQUESTED in source.metadata.annotations):
+            return ()
+        try:
+            return await self._fetcher.history(source.key.namespace, pin, _COMMITS_KEPT)
+        except Unavailable:
+            return ()
+        except BadInput:
+            return (pin.revision,)
 
     async def _last_good(self, source: Source) -> SourceStatus:
         """The revision in use stays, unless none of the keys that are trusted now has signed it."""
@@ -113,7 +134,7 @@ class SourceController:
             return (
                 status
                 if status.verified_with and not is_unsigned
-                else status.replace(pin=None, ref="", modules=(), verified_with="")
+                else status.replace(pin=None, ref="", modules=(), commits=(), verified_with="")
             )
 
     async def _report(

@@ -89,6 +89,12 @@ class Fetcher:
                 await git.verify(pin.revision, keys)
         return trusted
 
+    async def history(self, namespace: str, pin: Pin, count: int) -> tuple[str, ...]:
+        """Returns the commit of a git Source's pin, and its nearest ancestors."""
+        credentials = await self.credentials(namespace, pin.secret_ref, "")
+        async with git_remote(pin.url, credentials, self.access_policy, pin.plain_http) as git:
+            return await git.history(pin.revision, count)
+
     async def files(self, namespace: str, pin: Pin) -> Folder:
         async def fetch() -> bytes:
             if pin.kind == "oci":

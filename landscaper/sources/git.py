@@ -96,12 +96,19 @@ class Git:
             if (url := settings.get(key.removesuffix("path") + "url"))
         ]
 
+    async def history(self, commit: str, count: int) -> tuple[str, ...]:
+        """Returns the commit and its nearest ancestors. Servers that can filter send no files for this."""
+        # git cannot filter what it fetches from a plain path.
+        await self._fetch(commit, count, *([] if self.url.startswith("/") else ["--filter=tree:0"]))
+        listing = await self._run("--git-dir=repository", "rev-list", f"--max-count={count}", commit)
+        return tuple(listing.decode().split())
+
     async def verify(self, commit: str, keys: bytes) -> None:
         await self._fetch(commit)
         content = await self._run("--git-dir=repository", "cat-file", "commit", commit)
         await verify_commit(commit, content, keys, self.scratch)
 
-    async def _fetch(self, commit: str) -> None:
+    async def _fetch(self, commit: str, depth: int = 1, *options: str) -> None:
         if not _COMMIT.fullmatch(commit):
             raise BadInput(f'"{commit}" is no commit ID')
         hashes = f"--object-format={'sha1' if len(commit) == 40 else 'sha256'}"
@@ -110,9 +117,9 @@ class Git:
         (self.scratch / "repository/info/attributes").write_text(
             "* -export-ignore -export-subst -text -ident\n"
         )
-        fetch = "--git-dir=repository", "fetch", "--quiet", "--no-tags", "--no-auto-gc"
+        fetch = "--git-dir=repository", "fetch", "--quiet", "--no-tags", "--no-auto-gc", *options
         try:
-            await self._run(*fetch, "--depth=1", "--", self.url, commit)
+            await self._run(*fetch, f"--depth={depth}", "--", self.url, commit)
         except _UnadvertisedCommit:
             await self._run(*fetch, "--", self.url, "refs/heads/*:refs/heads/*", "refs/tags/*:refs/tags/*")
 

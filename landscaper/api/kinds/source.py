@@ -123,6 +123,8 @@ class SourceStatus(ReadyStatus):
     """The modules that the Source offers, if it is a catalog."""
     earlier_revisions: tuple[str, ...] = ()
     """The last few revisions that were in use before this one, newest first."""
+    commits: tuple[str, ...] = ()
+    """For git, the commit in use and its nearest ancestors, whether or not they were ever in use."""
     verified_with: str = ""
     """A digest of the keys with which the revision in use was verified."""
     webhook_path: str = ""

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -18,17 +19,24 @@ from landscaper.kube.errors import ApiError
 from landscaper.runtime.informer import Informer
 from landscaper.runtime.tasks import until_first
 
+# A commit that has left a Source may just have been pushed again, which the next poll would show.
+_RETURN_SECONDS = 15
+
+
+def commit_id(text: str) -> str:
+    if not re.fullmatch("[0-9a-f]{7,64}", commit := text.strip().lower()):
+        raise BadInput("--commit takes the ID of a commit, with at least seven digits")
+    return commit
+
 
 async def wait_for_commit(client: Client, namespace: str, commit: str, timeout: float) -> None:
-    """A commit counts also if a later one has taken its place."""
-    if not re.fullmatch("[0-9a-f]{7,64}", commit := commit.strip().lower()):
-        raise BadInput("--commit takes the ID of a commit, with at least seven digits")
-    sources = {each.key: each for each in await listed(client, Source, namespace) if each.spec.git}
+    """Returns once a Source is at the commit, or at one that descends from it."""
+    sources = {source.key: source for source in await listed(client, Source, namespace) if source.spec.git}
     if not sources:
         raise BadInput(
             "there is no Source with a git repository" + (namespace and f" in the namespace {namespace}")
         )
-    if any(_has_had(each, commit) for each in sources.values()):
+    if any(_contains(source, commit) for source in sources.values()):
         return
     for source in sources.values():
         # A viewer may not ask for a poll, and then waits for the next one.
@@ -39,17 +47,29 @@ async def wait_for_commit(client: Client, namespace: str, commit: str, timeout: 
     def observe(key: Key, obj: Json | None) -> None:
         if obj:
             sources[key] = Source.model_validate(obj)
-            if _has_had(sources[key], commit):
+            if _contains(sources[key], commit):
                 fetched.set()
 
+    if _that_had(sources.values(), commit):
+        timeout = min(timeout or _RETURN_SECONDS, _RETURN_SECONDS)
     try:
         async with asyncio.timeout(timeout or None):
             await until_first(fetched.wait(), Informer(client, Source.kind, observe, namespace).run())
     except TimeoutError:
-        states = (f'Source "{each.name}": {_state(each)}' for each in sources.values())
+        if left := _that_had(sources.values(), commit):
+            raise _removed(left, commit) from None
+        states = (f'Source "{source.name}": {_state(source)}' for source in sources.values())
         raise BadInput(
             "\n".join([f"timed out: no Source has fetched the commit {commit}", *states])
         ) from None
+
+
+async def require_commit(client: Client, namespace: str, commit: str) -> None:
+    """Raises BadInput if the Sources have lost a commit that one of them had."""
+    sources = await listed(client, Source, namespace)
+    if not any(_contains(source, commit) for source in sources):
+        left = _that_had(sources, commit)
+        raise _removed(left, commit) if left else BadInput(f"no Source has the commit {commit} any more")
 
 
 async def wait_for_bootstrap(client: Client, timeout: float) -> None:
@@ -59,10 +79,24 @@ async def wait_for_bootstrap(client: Client, timeout: float) -> None:
         await follow(client, key.namespace, [(Installation, key)], timeout, through_bootstrap=False)
 
 
-def _has_had(source: Source, commit: str) -> bool:
+def _contains(source: Source, commit: str) -> bool:
     pin = source.status.pin
-    return any(
-        each.startswith(commit) for each in (pin.revision if pin else "", *source.status.earlier_revisions)
+    return pin is not None and any(
+        known.startswith(commit) for known in (pin.revision, *source.status.commits)
+    )
+
+
+def _that_had(sources: Iterable[Source], commit: str) -> Source | None:
+    for source in sources:
+        if any(revision.startswith(commit) for revision in source.status.earlier_revisions):
+            return source
+    return None
+
+
+def _removed(source: Source, commit: str) -> BadInput:
+    return BadInput(
+        f"the commit {commit} is not deployed: it is no longer in the recent history of the Source "
+        f'"{source.name}", as after a force push; {_state(source)}'
     )
 
 

@@ -5,7 +5,7 @@ import time
 import click
 
 from landscaper.cli import options
-from landscaper.cli.cluster.commits import wait_for_bootstrap, wait_for_commit
+from landscaper.cli.cluster.commits import commit_id, require_commit, wait_for_bootstrap, wait_for_commit
 from landscaper.cli.cluster.session import completed_name, connected, listed, named_objects, typed_keys
 from landscaper.cli.cluster.wait import follow
 from landscaper.engine.core.landscape import TOP_LEVEL_KINDS
@@ -28,7 +28,7 @@ async def command(
     """
     namespace = "" if all_namespaces else client.connection.namespace
     if commit is not None:
-        started = time.monotonic()
+        commit, started = commit_id(commit), time.monotonic()
         await wait_for_commit(client, namespace, commit, timeout)
         timeout = timeout and max(timeout - (time.monotonic() - started), 1)
         if named:
@@ -37,3 +37,5 @@ async def command(
     if not named and not [obj for model in TOP_LEVEL_KINDS for obj in await listed(client, model, namespace)]:
         raise BadInput("there are no Installations" + (namespace and f" in the namespace {namespace}"))
     await follow(client, namespace, typed_keys(await named_objects(client, named)), timeout)
+    if commit:
+        await require_commit(client, namespace, commit)

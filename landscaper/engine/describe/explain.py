@@ -36,7 +36,7 @@ _ADVICE: dict[str, str] = {
     Reason.RETRYING: "Mend what the message names. It is tried again by itself.",
     "InternalError": "Read the controller's log. The reconcile is tried again by itself.",
     Reason.TIMEOUT: "See what it waited for, or raise its timeout. Then run: landscaper reconcile {root}",
-    Reason.WAITING_FOR_APPROVAL: "If that is what you want, run: landscaper approve {root}",
+    Reason.WAITING_FOR_APPROVAL: "If that is what you want, run: landscaper approve {root}{request}",
     Reason.MISSING_IMPORT: _IMPORT,
     Reason.MISSING_DEPENDENCY: _IMPORT,
     Reason.MISSING_CONTEXT: _IMPORT,
@@ -142,8 +142,14 @@ def explain(view: View, start: Installation) -> Explanation:
         )
     if reason in (Reason.DEPLOY_FAILED, Reason.HOOK_FAILED, Reason.TIMEOUT):
         steps.append("For the output of its programs and pods, run: landscaper logs {path}")
-    words = {"root": root.name, "path": own.path, "namespace": own.key.namespace}
+    words = {"root": root.name, "path": own.path, "namespace": own.key.namespace, "request": _request(own)}
     return Explanation(chain, reason, cause, [step.format(**words) for step in steps])
+
+
+def _request(subject: TopLevel) -> str:
+    """Returns the option that binds `approve` to the request which is being explained."""
+    asked = subject.status.pending_approval
+    return f" --id {asked.id}" if asked else ""
 
 
 def _explain_applied(view: View, bootstrap: Installation, unready: list[TopLevel]) -> Explanation:
@@ -170,7 +176,7 @@ def explain_owner(view: View, owner: Module | Fleet) -> Explanation:
         below = explain(view, part)
         return replace(below, chain=[link, replace(below.chain[0], relation="its part"), *below.chain[1:]])
     step = _ADVICE.get(cause.reason, f"Mend what the message names in the {owner.kind.name}.")
-    words = {"root": owner.name, "path": owner.name, "namespace": namespace}
+    words = {"root": owner.name, "path": owner.name, "namespace": namespace, "request": _request(owner)}
     return Explanation([link], cause.reason, cause.text, [step.format(**words)])
 
 

@@ -138,7 +138,7 @@ def job_outcome(
         return outcome(Phase.FAILED, error.reason or Reason.FAILED, error.message)
     if approval := status.pending_approval:
         if not controls.approves(approval):
-            action = f"To go on, run: landscaper approve {controls.root.name}"
+            action = f"To go on, run: landscaper approve {controls.root.name} --id {approval.id}"
             waiting = outcome(
                 Phase.PROGRESSING, Reason.WAITING_FOR_APPROVAL, approval.summary, next_action=action
             )
