@@ -131,7 +131,7 @@ async def test_an_encrypted_state_follows_an_item_from_backend_to_backend(tenant
             settings = {"address": f"http://127.0.0.1:{port}/{path}"}
             return app(module, variables=key, backend="module", backendConfig=settings)
 
-        await tenant.deploy(app(module, variables=key))
+        await tenant.deploy(app(module, variables=key, backend="managed"))
         await tenant.deploy(at("a", module))
         server.refuses = 1
         await tenant.deploy(at("a", more))

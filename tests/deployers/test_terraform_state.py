@@ -382,7 +382,7 @@ async def test_the_state_follows_an_item_from_backend_to_backend(tenant, tmp_pat
             settings = {"address": f"http://127.0.0.1:{port}/{path}"}
             return app(counted(log) + HTTP, backend="module", backendConfig=settings)
 
-        await tenant.deploy(app(counted(log) + HTTP))
+        await tenant.deploy(app(counted(log) + HTTP, backend="managed"))
         await tenant.put(at("taken"))
         await tenant.fails("app", "cannot copy the state to the module's backend")
         await tenant.deploy(at("a"))

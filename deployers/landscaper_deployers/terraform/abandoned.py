@@ -5,8 +5,7 @@ from functools import partial
 from typing import Any
 
 from landscaper.sdk import Job, Pod, Pods, TerraformState
-from landscaper_deployers.terraform.program import GRACE_SECONDS
-from landscaper_deployers.terraform.runners import POD_STATE, Local, Runner
+from landscaper_deployers.terraform.runners import GRACE_SECONDS, POD_STATE, Local, Runner
 from landscaper_deployers.terraform.working_copy import WorkingCopy
 
 

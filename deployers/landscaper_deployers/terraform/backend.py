@@ -8,11 +8,13 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from pathlib import PurePath
 from typing import Any, TypeVar
 
-from landscaper.sdk import BadInput, Checkout, Job, StateFile, TerraformState, TryAgain
+from landscaper.sdk import BadInput, Job, StateFile, TerraformState, TryAgain
 from landscaper_deployers.terraform.abandoned import store_abandoned_states
 from landscaper_deployers.terraform.config import TerraformConfig, environment_of
+from landscaper_deployers.terraform.modules import Module
 from landscaper_deployers.terraform.plans import Plan
 from landscaper_deployers.terraform.program import Terraform
 from landscaper_deployers.terraform.runners import Local
@@ -37,17 +39,16 @@ class Backend(ABC):
 
     @staticmethod
     @asynccontextmanager
-    async def open(job: Job[Any], module: Checkout, config: TerraformConfig) -> AsyncIterator["Backend"]:
-        kind = _ModuleBackend if config.backend == "module" else _ManagedBackend
-        async with Terraform.of(job, module, config) as terraform:
-            backend = kind(job, terraform, config)
+    async def open(job: Job[Any], module: Module) -> AsyncIterator["Backend"]:
+        kind = _ModuleBackend if module.config.backend == "module" else _ManagedBackend
+        async with Terraform.of(job, module) as terraform:
+            backend = kind(job, terraform, module.config)
             await backend._state.prepare()
             yield backend
 
     async def plan(self, destroy: bool) -> Plan:
         """Runs `init` and `plan`, and saves the plan."""
-        await self._locked(lambda: self._plan(destroy))
-        return await self._terraform.saved_plan()
+        return await self._locked(lambda: self._plan(destroy))
 
     async def apply(self) -> dict[str, Any]:
         """Applies the plan that `plan` has saved, and returns the outputs."""
@@ -66,7 +67,7 @@ class Backend(ABC):
     def provider_status(self) -> dict[str, Any]: ...
 
     @abstractmethod
-    async def _plan(self, destroy: bool) -> None: ...
+    async def _plan(self, destroy: bool) -> Plan: ...
 
     @abstractmethod
     async def _apply(self) -> None: ...
@@ -98,12 +99,10 @@ class _ManagedBackend(Backend):
     def provider_status(self) -> dict[str, Any]:
         return {"stateSecret": self._state.secret}
 
-    async def _plan(self, destroy: bool) -> None:
+    async def _plan(self, destroy: bool) -> Plan:
         current = await self._check_out()
         self._planned_on, self._size = current.digest, len(current.content)
-        # `init` reads the state too, to install the providers of resources that the module has dropped.
-        await self._terraform.init_on_file(self._copy.path)
-        await self._terraform.plan(destroy)
+        return await _plan_on_managed(self._terraform, self._config, current, self._copy.path, destroy)
 
     async def _apply(self) -> None:
         if (await self._check_out()).digest != self._planned_on:
@@ -134,13 +133,13 @@ class _ModuleBackend(Backend):
     async def _init(self) -> None:
         self._location = await _init_on_own_backend(self._terraform, self._config)
 
-    async def _plan(self, destroy: bool) -> None:
+    async def _plan(self, destroy: bool) -> Plan:
         await self._init()
         moved = await self._take_over_state()
         if await self._push_unsaved() or moved:
             # The state may need providers that the module no longer does.
             await self._init()
-        await self._terraform.plan(destroy, lock=True)
+        return await self._terraform.plan(destroy, lock=True)
 
     async def _apply(self) -> None:
         await _refuse_unsaved(self._state)
@@ -228,10 +227,10 @@ async def has_applied_elsewhere(job: Job[Any]) -> bool:
     return await TerraformState.of(job).backend() is not None and await job.state.load() is not None
 
 
-async def preview_plan(job: Job[Any], module: Checkout, config: TerraformConfig, destroy: bool) -> Plan:
+async def preview_plan(job: Job[Any], module: Module, destroy: bool) -> Plan:
     """Plans without the lock, and on a copy unless the state already is in the module's backend."""
-    async with Terraform.of(job, module, config) as terraform:
-        return await _preview_plan(job, terraform, config, destroy)
+    async with Terraform.of(job, module) as terraform:
+        return await _preview_plan(job, terraform, module.config, destroy)
 
 
 async def _preview_plan(job: Job[Any], terraform: Terraform, config: TerraformConfig, destroy: bool) -> Plan:
@@ -242,12 +241,13 @@ async def _preview_plan(job: Job[Any], terraform: Terraform, config: TerraformCo
         source = await _file_from(job, terraform, recorded)
         if location and source.is_empty:
             await _init_on_own_backend(terraform, config)
-    if not location or (source and not source.is_empty):
-        await terraform.init_on_copy(source or StateFile.new())
-    await terraform.plan(destroy)
-    plan = await terraform.saved_plan()
-    if not location:
-        check_room(len(source.content) if source else 0, plan)
+    source = source or StateFile.new()
+    if location:
+        if not source.is_empty:
+            await terraform.init_on_file(await terraform.copy_of(source))
+        return await terraform.plan(destroy)
+    plan = await _plan_on_managed(terraform, config, source, await terraform.copy_of(source), destroy)
+    check_room(len(source.content), plan)
     return plan
 
 
@@ -258,6 +258,35 @@ def check_room(size: int, plan: Plan) -> None:
             f"the plan would bring the state to about {(size + plan.growth) // 2**20} MiB, which is near its "
             f"limit of {StateFile.LIMIT // 2**20} MiB; split the module, or use `backend: module`"
         )
+
+
+async def _plan_on_managed(
+    terraform: Terraform, config: TerraformConfig, state: StateFile, file: PurePath, destroy: bool
+) -> Plan:
+    """Plans on a file with the managed state, unless that is empty and the module's may be elsewhere."""
+    undecided = not config.backend and state.is_empty
+    committed = terraform.folder / "terraform.tfstate"
+    has_file = await terraform.runner.stamp(committed)
+    # `init` would offer to copy it over the managed state.
+    await terraform.runner.remove(committed)
+    # `init` reads the state too, to install the providers of resources that the module has dropped.
+    await terraform.init_on_file(file)
+    plan = await terraform.plan(destroy)
+    if undecided and (plan.changes or not state.serial):
+        otherwise = (
+            "To start with an empty state in Secrets and create every resource, set `backend: managed`"
+        )
+        if await terraform.declares_backend():
+            raise BadInput(
+                "the module declares a backend, which may hold its state. To use that backend, set "
+                f"`backend: module`. {otherwise}"
+            )
+        if has_file:
+            raise BadInput(
+                "the module's folder has a terraform.tfstate. To go on with that state, store it with "
+                f"`landscaper state push`. {otherwise}"
+            )
+    return plan
 
 
 async def _init_on_own_backend(terraform: Terraform, config: TerraformConfig) -> dict[str, Any]:

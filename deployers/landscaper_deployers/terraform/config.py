@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from collections.abc import Mapping
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -60,14 +61,16 @@ class TerraformConfig(Config):
     """What to do when a plan between jobs has changes. A repair is a job, so `approval` applies to it."""
     drift_interval: Duration = "1h"
     """How often to make a plan that checks for drift."""
-    backend: GuardsData[Literal["managed", "module"]] = "managed"
-    """Where the state is stored: in Secrets, or in the backend that the module declares."""
+    backend: GuardsData[Literal["managed", "module"] | None] = None
+    """Where the state is stored: in Secrets, or in the backend that the module declares. If it is not set,
+    Secrets are used, but a new item fails if its module declares a backend."""
     backend_config: GuardsData[dict[str, Any]] = Field(default_factory=dict)
     """Settings for the module's backend, as with `-backend-config`."""
     runner: Literal["deployer", "pod"] = "deployer"
-    """Where Terraform runs: in the deployer's own pod, or in a new pod in the item's namespace."""
+    """With `pod`, Terraform runs in a new pod in the item's namespace. Otherwise the deployer's setting
+    decides, which in the chart is `pod` by default."""
     service_account_name: str = ""
-    """With `runner: pod`, a ServiceAccount of the item's namespace, whose token the pod gets."""
+    """A ServiceAccount of the item's namespace, whose token the module's pod gets."""
 
     @model_validator(mode="after")
     def _configures_its_own_backend(self) -> Self:
@@ -76,27 +79,38 @@ class TerraformConfig(Config):
         return self
 
 
-async def environment_of(job: Job[Any], config: TerraformConfig) -> dict[str, str]:
+async def environment_of(
+    job: Job[Any], config: TerraformConfig, former: Mapping[str, str] = {}
+) -> dict[str, str]:
+    """`former` has the values for variables that can no longer be read."""
     environment = {}
     for variable in config.env:
-        value: Any = variable.value
-        if reference := variable.secret_ref:
-            keys = await job.management.read_secret(reference.name) or {}
-            if reference.key not in keys:
-                raise BadInput(
-                    f'env {variable.name}: there is no Secret "{reference.name}" with a key "{reference.key}"'
-                )
-            value = keys[reference.key].decode(errors="surrogateescape").removesuffix("\n")
-        elif variable.from_target:
-            value = await asyncio.to_thread(
-                value_at,
-                variable.from_target.json_path,
-                job.target.content,
-                f'the Target "{job.target.name}"',
-            )
-        environment[variable.name] = text = value if isinstance(value, str) else json.dumps(value)
+        try:
+            text = await _value_of(job, variable)
+        except BadInput:
+            if variable.name not in former:
+                raise
+            text = former[variable.name]
         if "\0" in text:
             raise BadInput(f"env {variable.name} holds a zero byte")
         if variable.value is None:
             job.mask(text.encode(errors="replace").decode())
+        environment[variable.name] = text
     return environment
+
+
+async def _value_of(job: Job[Any], variable: Variable) -> str:
+    if reference := variable.secret_ref:
+        keys = await job.management.read_secret(reference.name) or {}
+        if reference.key not in keys:
+            raise BadInput(
+                f'env {variable.name}: there is no Secret "{reference.name}" with a key "{reference.key}"'
+            )
+        return keys[reference.key].decode(errors="surrogateescape").removesuffix("\n")
+    value: Any = variable.value
+    if field := variable.from_target:
+        target = job.target
+        value = await asyncio.to_thread(
+            value_at, field.json_path, target.content, f'the Target "{target.name}"'
+        )
+    return value if isinstance(value, str) else json.dumps(value)

@@ -1,8 +1,10 @@
 """The steps of a Terraform item's jobs: apply, delete, monitor and preview."""
 
+import asyncio
 from dataclasses import replace
 
 from landscaper.sdk import (
+    Archives,
     BadInput,
     Deployer,
     Exports,
@@ -19,7 +21,7 @@ from landscaper_deployers.terraform.backend import (
     preview_plan,
 )
 from landscaper_deployers.terraform.config import TerraformConfig
-from landscaper_deployers.terraform.modules import current_module, last_applied, record_of
+from landscaper_deployers.terraform.modules import complete_record, current_module, last_applied, save_record
 from landscaper_deployers.terraform.plans import Plan
 
 
@@ -27,44 +29,46 @@ class TerraformDeployer(Deployer[TerraformConfig]):
     type = "landscaper.gardener.cloud/terraform"
 
     async def apply(self, job: Job[TerraformConfig]) -> Exports:
-        config = job.config
-        module = await current_module(job, config)
-        record = record_of(module, config)
-        async with Backend.open(job, module, config) as backend:
+        module = await current_module(job)
+        files = await asyncio.to_thread(module.files)
+        async with Backend.open(job, module) as backend:
             plan = await backend.plan(destroy=False)
             backend.check_room_for(plan)
             await _check_and_approve(job, plan)
-            await job.state.save(record | {"masked": job.masked})
+            await save_record(job, module, files)
             outputs = await backend.apply()
         job.provider_status = backend.provider_status
         return outputs
 
     async def delete(self, job: Job[TerraformConfig]) -> None:
         if await holds_resources(job):
-            module, config = await last_applied(job)
-            async with Backend.open(job, module, config) as backend:
+            module = await last_applied(job, destroy=True)
+            async with Backend.open(job, module) as backend:
                 plan = await backend.plan(destroy=True)
-                if plan.destructive and config.approval != "never":
+                if plan.destructive and module.config.approval != "never":
                     await job.require_approval(plan.summary)
                 await backend.apply()
         await TerraformState.of(job).discard()
+        await Archives.of(job).keep_only(())
 
     async def monitor(self, job: MonitorJob[TerraformConfig]) -> bool:
+        await complete_record(job)
         if job.config.drift == "ignore":
             return False
         await job.next_interval(job.config.drift_interval)
-        module, config = await last_applied(job)
-        async with Backend.open(job, module, config) as backend:
+        module = await last_applied(job, destroy=False)
+        async with Backend.open(job, module) as backend:
             plan = await backend.plan(destroy=False)
         findings = plan.summary if plan.changes else ""
         if not findings and (outputs := plan.changed_outputs(await job.exports())):
             findings = f"these outputs have changed: {', '.join(outputs)}"
-        await (job.request_job if findings and config.drift == "repair" else job.report_drift)(findings)
+        await (job.request_job if findings and module.config.drift == "repair" else job.report_drift)(
+            findings
+        )
         return True
 
     async def preview(self, job: PreviewJob[TerraformConfig]) -> Preview:
-        module = await current_module(job, job.config)
-        plan = await preview_plan(job, module, job.config, destroy=False)
+        plan = await preview_plan(job, await current_module(job), destroy=False)
         await _check_and_approve(job, plan)
         return plan.preview
 
@@ -72,9 +76,9 @@ class TerraformDeployer(Deployer[TerraformConfig]):
         current = await TerraformState.of(job).read()
         if current.is_empty if current else not await has_applied_elsewhere(job):
             return Preview()
-        module, config = await last_applied(job)
-        plan = await preview_plan(job, module, config, destroy=True)
-        if plan.destructive and config.approval != "never":
+        module = await last_applied(job, destroy=True)
+        plan = await preview_plan(job, module, destroy=True)
+        if plan.destructive and module.config.approval != "never":
             await job.require_approval(plan.summary)
         return replace(plan.preview, destroys=plan.summary if plan.destructive else "")
 

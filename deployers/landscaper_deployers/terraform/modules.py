@@ -1,42 +1,92 @@
 """Puts a module on disk, and records the module that was last applied, for `destroy` and drift checks."""
 
+import asyncio
 import base64
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from landscaper.sdk import BadInput, Checkout, Job
-from landscaper_deployers.terraform.config import TerraformConfig
+from landscaper.sdk import Archives, BadInput, Checkout, Job, pack_archive, unpack_archive
+from landscaper_deployers.terraform.config import TerraformConfig, environment_of
+from landscaper_deployers.terraform.used_files import used_files
 
 _VERSION = 1
-_MAX_STORED_SIZE = 512 * 2**10
+_MAX_INLINE_SIZE = 512 * 2**10
 _FORMER_SECRETS_KEPT = 50
 
 
-async def current_module(job: Job[Any], config: TerraformConfig) -> Checkout:
+@dataclass(frozen=True)
+class Module:
+    """A module on the deployer's disk, with what it runs with."""
+
+    checkout: Checkout
+    config: TerraformConfig
+    environment: dict[str, str]
+
+    @property
+    def folder(self) -> str:
+        return str(self.checkout.folder.relative_to(self.checkout.root))
+
+    def files(self) -> dict[str, bytes]:
+        root = self.checkout.root
+        return {str(file.relative_to(root)): file.read_bytes() for file in root.rglob("*") if file.is_file()}
+
+
+async def current_module(job: Job[TerraformConfig]) -> Module:
+    return Module(await _checkout(job, job.config), job.config, await environment_of(job, job.config))
+
+
+async def last_applied(job: Job[TerraformConfig], destroy: bool) -> Module:
+    """For a destroy, the variables of `env` whose Secret or Target has gone have their last values."""
+    record = await _stored_record(job)
+    config = TerraformConfig.model_validate(record["config"]) if record else job.config
+    former = {name: json.loads(value) for name, value in record.get("environment", {}).items() if destroy}
+    environment = await environment_of(job, config, former)
+    if "archive" in record:
+        files = await asyncio.to_thread(unpack_archive, await Archives.of(job).load(record["archive"]))
+    elif "files" in record:
+        files = {name: base64.b64decode(content) for name, content in record["files"].items()}
+    else:
+        return Module(await _checkout(job, config), config, environment)
     root = job.scratch()
-    module = await job.source() or Checkout(root, root)
-    _write(module.folder, {name: text.encode() for name, text in config.files.items()})
-    # An empty module is a plan to destroy everything.
-    if not any(
-        file.name.endswith((".tf", ".tf.json", ".tofu", ".tofu.json")) for file in module.folder.iterdir()
-    ):
-        raise BadInput("there is no .tf file in config.files or in the item's source")
-    return module
+    _write(root, files)
+    return Module(Checkout(root, _inside(root, record["folder"])), config, environment)
 
 
-def record_of(module: Checkout, config: TerraformConfig) -> dict[str, Any]:
-    """Returns the record to store for a module.
+async def save_record(job: Job[Any], module: Module, files: Mapping[str, bytes]) -> None:
+    """`files` are those of the module from before Terraform has added its own."""
+    record: dict[str, Any] = {
+        "version": _VERSION,
+        "config": module.config.to_json(),
+        "folder": module.folder,
+        "masked": job.masked,
+    }
+    if fetched := [variable.name for variable in module.config.env if variable.value is None]:
+        # The bytes of a Secret need not be UTF-8.
+        record["environment"] = {name: json.dumps(module.environment[name]) for name in fetched}
+    if _size_of(files) > _MAX_INLINE_SIZE:
+        settings = json.dumps([module.config.variables, module.environment]).encode()
+        files = await asyncio.to_thread(used_files, files, module.folder, settings)
+    archives = Archives.of(job)
+    if _size_of(files) > _MAX_INLINE_SIZE:
+        record["archive"] = await archives.store(await asyncio.to_thread(pack_archive, files))
+    else:
+        record["files"] = {name: base64.b64encode(content).decode() for name, content in files.items()}
+    await job.state.save(record)
+    await archives.keep_only(record.get("archive", ()))
 
-    The files of a large source are left out, and are fetched again when they are needed.
-    """
-    record: dict[str, Any] = {"version": _VERSION, "config": config.to_json()}
-    files = [file for file in module.root.rglob("*") if file.is_file()]
-    if sum(file.stat().st_size for file in files) <= _MAX_STORED_SIZE:
-        record["folder"] = str(module.folder.relative_to(module.root))
-        record["files"] = {
-            str(file.relative_to(module.root)): base64.b64encode(file.read_bytes()).decode() for file in files
-        }
-    return record
+
+async def complete_record(job: Job[TerraformConfig]) -> None:
+    """Adds the files that 0.4.0 and earlier left out, while the source still is what was applied."""
+    with suppress(BadInput):
+        record = await _stored_record(job)
+        if record and "folder" not in record:
+            module = await current_module(job)
+            await mask_former_secrets(job)
+            await save_record(job, module, await asyncio.to_thread(module.files))
 
 
 async def mask_former_secrets(job: Job[Any]) -> None:
@@ -46,19 +96,30 @@ async def mask_former_secrets(job: Job[Any]) -> None:
         job.mask(former)
 
 
-async def last_applied(job: Job[TerraformConfig]) -> tuple[Checkout, TerraformConfig]:
-    record = await job.state.load() or {}
+async def _stored_record(job: Job[Any]) -> dict[str, Any]:
+    record: dict[str, Any] = await job.state.load() or {}
     if record.get("version", _VERSION) > _VERSION:
         raise BadInput("the item was applied by a newer Landscaper; upgrade the deployer")
-    config = TerraformConfig.model_validate(record["config"]) if record else job.config
-    if "files" not in record:
-        return await current_module(job, config), config
+    return record
+
+
+async def _checkout(job: Job[Any], config: TerraformConfig) -> Checkout:
     root = job.scratch()
-    _write(root, {name: base64.b64decode(content) for name, content in record["files"].items()})
-    return Checkout(root, _inside(root, record["folder"])), config
+    checkout = await job.source() or Checkout(root, root)
+    _write(checkout.folder, {name: text.encode() for name, text in config.files.items()})
+    # An empty module is a plan to destroy everything.
+    if not any(
+        file.name.endswith((".tf", ".tf.json", ".tofu", ".tofu.json")) for file in checkout.folder.iterdir()
+    ):
+        raise BadInput("there is no .tf file in config.files or in the item's source")
+    return checkout
 
 
-def _write(folder: Path, files: dict[str, bytes]) -> None:
+def _size_of(files: Mapping[str, bytes]) -> int:
+    return sum(map(len, files.values()))
+
+
+def _write(folder: Path, files: Mapping[str, bytes]) -> None:
     for name, content in files.items():
         try:
             file = _inside(folder, name)

@@ -11,18 +11,17 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any, Self
 
-from landscaper.sdk import BadInput, Checkout, Job, StateFile, TryAgain
-from landscaper_deployers.terraform.config import TerraformConfig, environment_of
-from landscaper_deployers.terraform.modules import mask_former_secrets
+from landscaper.sdk import BadInput, Job, StateFile, TryAgain
+from landscaper_deployers.terraform.modules import Module, mask_former_secrets
 from landscaper_deployers.terraform.plans import Plan
-from landscaper_deployers.terraform.runners import Local, Runner, runner_for
+from landscaper_deployers.terraform.runners import GRACE_SECONDS, Local, Runner, runner_for
 
 # An override file replaces whatever backend the module names, and the last by name wins.
 _OVERRIDE = "zz_landscaper_override.tf.json"
+_INITIALIZED = ".terraform/terraform.tfstate"
 _QUIET = {"TF_IN_AUTOMATION": "1", "CHECKPOINT_DISABLE": "1"}
 # The other commands print the state or the plan, with their sensitive values.
 _LOGGED = ("init", "plan", "apply")
-GRACE_SECONDS = 60
 # A plan in JSON holds each value up to four times.
 _OUTPUT_LIMIT = 8 * StateFile.LIMIT
 
@@ -37,24 +36,39 @@ class Terraform:
 
     @classmethod
     @asynccontextmanager
-    async def of(cls, job: Job[Any], module: Checkout, config: TerraformConfig) -> AsyncIterator[Self]:
-        environment = await environment_of(job, config)
+    async def of(cls, job: Job[Any], module: Module) -> AsyncIterator[Self]:
+        environment = dict(module.environment)
         await mask_former_secrets(job)
-        async with runner_for(job, module, config) as (runner, folder, home):
-            await runner.write(home / "variables.tfvars.json", json.dumps(config.variables).encode())
+        async with runner_for(job, module) as (runner, folder, home):
+            await runner.write(home / "variables.tfvars.json", json.dumps(module.config.variables).encode())
             if mirror := os.environ.get("LANDSCAPER_TERRAFORM_MIRROR"):
                 await runner.write(home / "mirror.tfrc", _mirror_settings(mirror))
                 environment["TF_CLI_CONFIG_FILE"] = str(home / "mirror.tfrc")
             yield cls(runner, folder, home, environment, job.log)
 
+    async def declares_backend(self) -> bool:
+        """Returns whether the module has a `backend` or `cloud` block. Call it after `init_on`.
+
+        `state pull` fails on a backend that is declared and not initialized, without contacting it.
+        """
+        ours = {name: await self.runner.read(self.folder / name) for name in (_OVERRIDE, _INITIALIZED)}
+        for name in ours:
+            await self.runner.remove(self.folder / name)
+        try:
+            await self._run("state pull")
+        except BadInput:
+            return True
+        for name, content in ours.items():
+            await self.runner.write(self.folder / name, content or b"")
+        return False
+
     async def init_on_file(self, state: PurePath) -> None:
         await self.init_on("local", {"path": str(state)})
 
-    async def init_on_copy(self, state: StateFile) -> PurePath:
-        """Initializes on a private copy of a state as Terraform has written it, and returns that file."""
+    async def copy_of(self, state: StateFile) -> PurePath:
+        """Writes a state as Terraform has written it to a private file, and returns that."""
         copy = self.home / "copy.tfstate"
         await self.runner.write(copy, state.for_terraform)
-        await self.init_on_file(copy)
         return copy
 
     async def init_on(self, backend: str, settings: dict[str, Any]) -> None:
@@ -66,7 +80,7 @@ class Terraform:
     async def init_on_own_backend(self, settings: dict[str, Any]) -> dict[str, Any]:
         """Initializes the backend that the module declares, and returns its `type` and its whole `config`."""
         await self.runner.remove(self.folder / _OVERRIDE)
-        initialized = self.folder / ".terraform/terraform.tfstate"
+        initialized = self.folder / _INITIALIZED
         await self.runner.remove(initialized)
         await self._init(settings)
         backend = json.loads(await self.runner.read(initialized) or "{}").get("backend")
@@ -76,15 +90,15 @@ class Terraform:
         lasts = isinstance(self.runner, Local) and PurePath(config.get("path", "")).is_absolute()
         if (backend["type"] == "local" and not lasts) or backend["type"] == "inmem":
             raise BadInput(
-                f'the module\'s backend "{backend["type"]}" would lose the state when the job ends'
+                f'the module\'s backend "{backend["type"]}" would lose the state when the job ends; use a '
+                "remote backend, or `backend: managed`"
             )
         return {"type": backend["type"], "config": config}
 
-    async def plan(self, destroy: bool, lock: bool = False) -> None:
+    async def plan(self, destroy: bool, lock: bool = False) -> Plan:
+        """Makes a plan, and saves it for `apply_saved_plan`."""
         flags = f"-out={self.home / 'saved.plan'}", *["-destroy"] * destroy
         await self._run("plan", "-input=false", _lock_flag(lock), *flags)
-
-    async def saved_plan(self) -> Plan:
         return await asyncio.to_thread(
             Plan.parse, await self._run("show", "-json", str(self.home / "saved.plan"))
         )
@@ -116,12 +130,13 @@ class Terraform:
 
     async def decrypted(self, state: StateFile) -> StateFile:
         """Returns a state in the form that `push` takes. Afterwards, a backend must be initialized again."""
-        await self.init_on_copy(state)
+        await self.init_on_file(await self.copy_of(state))
         return await self.pull() or state
 
     async def encrypted(self, state: StateFile) -> StateFile:
         """The reverse of `decrypted`: returns the state as this module would write it to a file."""
-        copy = await self.init_on_copy(StateFile.new())
+        copy = await self.copy_of(StateFile.new())
+        await self.init_on_file(copy)
         await self.push(state)
         return await asyncio.to_thread(StateFile.parse, await self.runner.read(copy, _OUTPUT_LIMIT) or b"")
 

@@ -16,7 +16,6 @@ from typing import Any
 
 from landscaper.sdk import (
     BadInput,
-    Checkout,
     Finished,
     Job,
     Pod,
@@ -26,7 +25,7 @@ from landscaper.sdk import (
     pack_archive,
     run_program,
 )
-from landscaper_deployers.terraform.config import TerraformConfig
+from landscaper_deployers.terraform.modules import Module
 
 # The operator's settings for mirrors and the provider cache. A pod has its own.
 _INHERITED = ("TF_CLI_CONFIG_FILE", "TF_PLUGIN_CACHE_DIR", "TF_PLUGIN_CACHE_MAY_BREAK_DEPENDENCY_LOCK_FILE")
@@ -34,6 +33,7 @@ _AT_ONCE = asyncio.Semaphore(8)
 # The provider cache is not safe for two runs of `init` at a time.
 _ONE_INIT = asyncio.Semaphore(1 if "TF_PLUGIN_CACHE_DIR" in os.environ else 8)
 
+GRACE_SECONDS = 60
 POD_STATE = PurePosixPath("/tmp/state")
 _POD_MODULE, _POD_HOME = PurePosixPath("/tmp/module"), PurePosixPath("/tmp/home")
 
@@ -120,22 +120,20 @@ async def claimed(runner: Runner, folder: PurePath) -> AsyncIterator[None]:
 
 
 @asynccontextmanager
-async def runner_for(
-    job: Job[Any], module: Checkout, config: TerraformConfig
-) -> AsyncIterator[tuple[Runner, PurePath, PurePath]]:
+async def runner_for(job: Job[Any], module: Module) -> AsyncIterator[tuple[Runner, PurePath, PurePath]]:
     """Yields the runner, the module's folder there, and a folder for other files."""
+    config = module.config
     if "pod" not in (config.runner, os.environ.get("LANDSCAPER_TERRAFORM_RUNNER")):
         if config.service_account_name:
             raise BadInput("serviceAccountName needs `runner: pod`")
-        yield Local(), module.folder, job.scratch()
+        yield Local(), module.checkout.folder, job.scratch()
         return
-    found = (file for file in module.root.rglob("*") if file.is_file())
-    files = {str(file.relative_to(module.root)): file.read_bytes() for file in found}
+    archive = await asyncio.to_thread(lambda: pack_archive(module.files()))
     pod = await Pods(job).start(POD_STATE, service_account=config.service_account_name)
     try:
         await pod.wait_until_running()
-        await pod.unpack(await asyncio.to_thread(pack_archive, files), _POD_MODULE)
+        await pod.unpack(archive, _POD_MODULE)
         await pod.make_folder(_POD_HOME)
-        yield pod, _POD_MODULE / module.folder.relative_to(module.root), _POD_HOME
+        yield pod, _POD_MODULE / module.folder, _POD_HOME
     finally:
         await pod.release(POD_STATE)
