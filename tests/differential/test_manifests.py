@@ -249,5 +249,6 @@ async def test_an_update_and_a_repair_leave_what_a_fresh_create_does(tenant, rem
     assert [each[:3] for each in await own_writes(tenant, pairs)] == [each[:3] for each in before]
 
     await tenant.delete("app")
+    await tenant.approve_deletion("app")
     await each(lambda pair: remote.delete(pair.place[1], pair.place[0]), pairs)
     await tenant.gone("app")

@@ -86,6 +86,7 @@ class Example:
     async def uninstall(self, specs):
         for name in specs:
             await self.hub.delete(name)
+        await asyncio.gather(*map(self.hub.approve_deletion, specs))
         for name in reversed(specs):
             await self.hub.gone(name)
 

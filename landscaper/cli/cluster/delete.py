@@ -67,8 +67,11 @@ async def _ask(client: Client, subject: TopLevel, approve: bool) -> None:
     approval = subject.status.pending_approval
     assert approval
     question = printable(f"{subject.name}: {approval.summary}\nGo on?")
-    if not approve and not (sys.stdin.isatty() and click.confirm(question, err=True)):
-        raise BadInput(printable(subject.status.message))
+    # `--approve` answers for lost data, and not for objects that a changed Target would leave behind.
+    about_data = approval.reason in ("Deletion", "Removal")
+    if not (approve and about_data) and not (sys.stdin.isatty() and click.confirm(question, err=True)):
+        advice = ", or repeat this command with --approve" if about_data else ""
+        raise BadInput(f"{printable(subject.status.message)}\nThe deletion waits until you decide{advice}")
     click.echo(await operations.approve(client, subject, approval.id))
 
 
