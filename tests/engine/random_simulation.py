@@ -5,17 +5,23 @@ Every node exports all that it was given, so a model can say which inputs a run 
 
 import random
 from dataclasses import dataclass, field
+from functools import partial
+from types import SimpleNamespace
+from unittest.mock import patch
 
 from landscaper.api import names
 from landscaper.api.builtin import Secret, content_of
 from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.installation import Installation
+from landscaper.api.kinds.preview import DeployItemPreviewStatus
 from landscaper.api.meta.base import Key
 from landscaper.api.meta.status import Phase
-from landscaper.engine.core.writes import Create, SetStatus, remove_finalizers
+from landscaper.controllers import job_annotations
+from landscaper.engine.core.writes import Create, SetStatus, annotate
 from landscaper.engine.simulation.cluster import InMemoryCluster
 from landscaper.formats.compression import unpacked
 from tests.builders import blueprint, child, data_object, installation, item, target
+from tests.engine.simulated_deployer import SimulatedDeployer, holds_data
 
 STEP_LIMIT = 20_000
 
@@ -77,10 +83,22 @@ def random_nodes(make, rng, prefix, keys, depth):
     return nodes
 
 
+def previews(request):
+    return [
+        DeployItemPreviewStatus(phase="Succeeded", destroys=("a disk",) if holds_data(item) else ())
+        for item in request.items
+    ]
+
+
 class Simulation:
     def __init__(self, seed, make=Node):
         self.rng = random.Random(seed)
         self.cluster = InMemoryCluster()
+        self.cluster.respond_external = previews
+        self.deployer = SimulatedDeployer(self.cluster, self.finish_job)
+        self.job_annotations = job_annotations.JobAnnotations()
+        self.seconds = 0
+        """The controller's own clock. When it runs ahead of the deployer, jobs come in the status again."""
         self.sources = {"s0": 0, "s1": 0}
         self.roots = random_nodes(make, self.rng, "n", list(self.sources), 2)
         self.failure_rate = 0.0
@@ -122,12 +140,18 @@ class Simulation:
 
     def run(self, steps=STEP_LIMIT):
         for _ in range(steps):
-            jobs = [each for each in self.cluster.all(DeployItem) if each.status.job_open]
-            if not jobs and not self.cluster.queued:
+            actions = [partial(self.deployer.step, key) for key in self.deployer.ready()]
+            actions += [partial(self.step, subject) for subject in self.cluster.queued]
+            actions += [partial(self.cluster.write, write) for write in self.approvals()]
+            if not actions:
                 return
-            chosen = self.rng.choice([*jobs, *self.cluster.queued])
-            self.finish_job(chosen) if isinstance(chosen, DeployItem) else self.step(chosen)
+            self.rng.choice(actions)()
         assert steps < STEP_LIMIT, "it never comes to rest"
+
+    def approvals(self):
+        for root in self.cluster.all(Installation):
+            if root.deleting and not root.parent and root.status.pending_approval:
+                yield from annotate(root, names.APPROVE, root.status.pending_approval.id)
 
     def step(self, subject):
         writes = self.cluster.decide(subject).writes
@@ -136,6 +160,9 @@ class Simulation:
             starts_job = isinstance(write, SetStatus) and isinstance(write.subject, DeployItem)
             if starts_job and write.status.job_id.startswith("delete"):
                 self.check_nothing_depends_on(write.subject)
+        self.seconds += 0.2
+        with patch.object(job_annotations, "time", SimpleNamespace(monotonic=lambda: self.seconds)):
+            writes = self.job_annotations.merged(writes)
         if writes and self.rng.random() < 0.05:
             writes = writes[: self.rng.randrange(len(writes))]
             self.cluster.queued[subject] = None
@@ -156,19 +183,24 @@ class Simulation:
                 self.models[write.key.name] = node.children, expected
 
     def finish_job(self, job):
-        uninstalls = job.status.job_id.startswith("delete")
-        if uninstalls:
-            self.cluster.write(*remove_finalizers(job))
-            return
         phase = Phase.FAILED if self.rng.random() < self.failure_rate else Phase.SUCCEEDED
         done = job.status.replace(
             phase=phase,
             job_id_finished=job.status.job_id,
             observed_generation=job.metadata.generation,
-            last_reconcile_time=self.cluster.now,
             pending_prune=job.status.job_mode == "DeferPrune" and self.rng.random() < 0.3,
         )
         self.cluster.write(SetStatus(job, done))
+        self.job_annotations.observe(job.replace(status=done))
+
+    def check_nothing_is_left_over(self):
+        """All that is deployed belongs to an item, and every Secret to an item or an Installation."""
+        items = {item.key for item in self.cluster.all(DeployItem)}
+        assert self.deployer.deployed - items == set()
+        owners = {key.name for key in items} | {each.name for each in self.cluster.all(Installation)}
+        for secret in self.cluster.all(Secret):
+            labels = secret.metadata.labels
+            assert labels.get(names.ITEM, labels.get(names.INSTALLATION)) in owners, secret.name
 
     def check_nothing_depends_on(self, job):
         installations = {each.name: each for each in self.cluster.all(Installation)}

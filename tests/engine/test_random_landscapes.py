@@ -6,9 +6,10 @@ from landscaper.api import names
 from landscaper.api.kinds.data import DataObject
 from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.installation import Installation
+from landscaper.api.meta.base import Key
 from landscaper.api.meta.status import Phase
 from landscaper.engine.core.writes import Delete, annotate
-from tests.engine.random_simulation import Simulation, resolved
+from tests.engine.random_simulation import Node, Simulation, random_nodes, resolved
 
 
 def paths(nodes, prefix=""):
@@ -41,6 +42,7 @@ def test_a_landscape_runs_in_order_converges_and_deletes(seed):
     )
     assert len(cluster.all(DeployItem)) == 2 * len(paths(simulation.roots))
     assert not [each.name for each in cluster.all(DeployItem) if each.status.pending_prune]
+    simulation.check_nothing_is_left_over()
     at_the_root = {
         each.name: each.data
         for each in cluster.all(DataObject)
@@ -63,3 +65,30 @@ def test_a_landscape_runs_in_order_converges_and_deletes(seed):
         cluster.write(Delete(simulation.root(node)))
     simulation.run()
     assert sorted(key.name for _, key in cluster.objects) == ["cluster", "default", "s0", "s1"]
+    simulation.check_nothing_is_left_over()
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_roots_that_are_deleted_right_after_their_creation_leave_nothing_over(seed):
+    simulation = Simulation(seed)
+    cluster, rng = simulation.cluster, simulation.rng
+    simulation.roots = [Node("first", [])]
+    simulation.create_all()
+    simulation.run()
+    before = set(cluster.objects)
+    simulation.failure_rate = rng.choice([0, 0.2])
+    simulation.check_run_start = lambda *_: None
+    for _ in range(15):
+        name = f"brief{rng.randrange(3)}"
+        if (Installation, Key("ns", name)) in cluster.objects:
+            simulation.run()
+        children = random_nodes(Node, rng, f"{name}c", [], 0) if rng.random() < 0.3 else []
+        node = Node(name, [], rng.randrange(2), children)
+        simulation.put_root(node)
+        simulation.run(rng.randrange(25))
+        cluster.write(Delete(simulation.root(node)))
+        simulation.run(rng.choice([0, 10, 40]))
+    simulation.run()
+    assert simulation.deployer.unreported_jobs
+    simulation.check_nothing_is_left_over()
+    assert set(cluster.objects) == before

@@ -7,7 +7,7 @@ import pytest
 from landscaper.api import names
 from landscaper.api.builtin import Secret
 from landscaper.api.kinds.data import DataObject
-from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.kinds.deployitem import DeployItem, InventorySummary
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Key
 from landscaper.api.meta.status import Phase
@@ -89,6 +89,7 @@ class World:
             return self.cluster.write(*remove_finalizers(item))
         self.applied.append(item.name)
         ended = {"job_id_finished": item.status.job_id, "last_reconcile_time": self.cluster.now}
+        ended["inventory"] = InventorySummary(job_id=item.status.job_id, stateless=True)
         return self.cluster.write(SetStatus(item, item.status.replace(phase=Phase.SUCCEEDED, **ended)))
 
     def held(self):

@@ -108,6 +108,11 @@ class PreviewDeletion:
     reader: Key
     items: tuple[DeployItem, ...] = field(compare=False)
     deleted_roots: tuple[str, ...] = field(compare=False)
+    uids: tuple[str, ...] = field(init=False)
+    """A job that ends meanwhile can change the list of items, and the response must not be used for that."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "uids", tuple(item.metadata.uid for item in self.items))
 
 
 # These requests reach beyond the management cluster, so only the controller responds to them.
