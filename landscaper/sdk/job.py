@@ -1,5 +1,6 @@
 """Defines `Job`, through which a deployer reads its item and reports on its work."""
 
+import asyncio
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -60,6 +61,10 @@ class Job(Generic[C]):
         item = channel.item
         self.name = item.name
         self.namespace = item.key.namespace
+        self.id = item.status.job_id
+        """The job's ID. It stays the same when the job is retried, or goes on after a restart."""
+        self.failure = ""
+        """In `roll_back`, why `apply` has failed."""
         self.state = job_inputs.state
         self.management = Management(services.client, item.key)
         self.provider_status: Json | None = item.status.provider_status
@@ -89,6 +94,12 @@ class Job(Generic[C]):
         if isinstance(self._job_inputs.target, BadInput):
             raise self._job_inputs.target
         return self._job_inputs.target
+
+    @property
+    def seconds_left(self) -> float | None:
+        """The time until the job's timeout, or None if it has none."""
+        deadline = self._channel.clock.when()
+        return None if deadline is None else deadline - asyncio.get_running_loop().time()
 
     def progress(self, message: str) -> None:
         """Reports what the job is waiting for. In a longer wait, the root Installation shows the message."""

@@ -4,17 +4,20 @@ The list of the objects that an item has applied is its inventory, which is kept
 objects are recorded there before they are applied, so that a crash cannot orphan them.
 """
 
+import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
+from landscaper.api import names
 from landscaper.api.kinds.deployitem import InventorySummary
 from landscaper.api.kinds.managed_resources import MOST_LISTED, UNREADY, with_listed
 from landscaper.api.meta.base import Json, Key
 from landscaper.apply.drift.idle import Applied
 from landscaper.apply.drift.repair import DriftMonitor, is_monitored
 from landscaper.apply.drift.shared_watches import ObservedVersion
+from landscaper.apply.model import time_to_live
 from landscaper.apply.model.desired import (
     Desired,
     Owner,
@@ -25,7 +28,7 @@ from landscaper.apply.model.desired import (
 from landscaper.apply.model.inventory import ClusterIdentity, Entry, Identity, Inventory, identity_of
 from landscaper.apply.model.marks import SKIP, confirm_mark, has_mark
 from landscaper.apply.model.options import ApplyOptions, DeletionGroup, Manifest
-from landscaper.apply.operations import untracked
+from landscaper.apply.operations import adoption, untracked
 from landscaper.apply.operations.apply import Applier
 from landscaper.apply.operations.context import Context
 from landscaper.apply.operations.delete import preview_removal, remove
@@ -36,6 +39,7 @@ from landscaper.apply.wait.cel_checks import subjects_of, wait_for_cel
 from landscaper.apply.wait.kstatus import is_ready
 from landscaper.apply.wait.readiness import read_export, wait_for_check, wait_until_ready
 from landscaper.apply.wait.watch import Located
+from landscaper.formats.values import merged
 from landscaper.kube.client import Client
 from landscaper.kube.connection import kubeconfig_for
 from landscaper.runtime.tasks import both, each
@@ -48,6 +52,8 @@ from landscaper.sdk.preview_job import Change, Preview
 
 Callback = Callable[[], Awaitable[None]]
 
+_JOBS_ENDED = "jobsEnded"
+
 
 class Cluster:
     """The cluster that the job's Target points at, with the inventory of what the item has applied there."""
@@ -58,6 +64,8 @@ class Cluster:
         self._job = job
         self._inventory = inventory
         self._was_stored = True
+        self._one_adoption = asyncio.Lock()
+        self._saved_adoptions = inventory
         self._shared: set[Identity] = set()
         owner = Owner(Key(job.namespace, job.name))
         deleted = {Key(job.namespace, name) for name in job._channel.deleted_roots}
@@ -120,27 +128,32 @@ class Cluster:
         namespace: str = "default",
         once_ready: Callback | None = None,
         while_unready: Callable[[], Awaitable[str]] | None = None,
+        restorable: bool = False,
     ) -> Exports:
         """Applies the manifests, waits for readiness, reads the exports and prunes.
 
         `namespace` is the default for objects that name none. `once_ready` is called after the default and
         CEL readiness checks, and before the custom ones. `while_unready` is called before all checks, if some
-        object is not ready at once. What it returns is shown during the wait.
+        object is not ready at once. What it returns is shown during the wait. With `restorable`, the objects
+        that are adopted are stored as they were, for `restore`.
         """
         job, context, manifests = self._job, self._context, list(manifests)
         objects = await desired_objects(context.client, manifests, context.owner, namespace)
+        objects, holds_jobs = self._for_one_run(objects)
         self._inventory = self._joined(objects, manifests, namespace).replace(
             deletion_groups=options.deletion_groups, pruning_groups=options.deletion_groups_during_update
         )
         await self.save()
         self._summarize(objects)
 
-        applier = Applier(context, options, self._inventory)
+        applier = Applier(context, options, self._inventory, partial(self._note_adoption, restorable))
         applied = await applier.apply(objects)
         ours = [desired for desired in objects if (desired.kind, desired.key) in applied]
         entries = [one.entry.replace(uid=applied[one.kind, one.key]["metadata"]["uid"]) for one in ours]
         dropped = self._inventory.dropped_besides({entry.uid for entry in entries})
-        self._inventory = self._inventory.replace(entries=(*entries, *dropped))
+        known = {entry.identity: entry for entry in self._inventory.entries}
+        as_found = [entry.found_as(known[entry.identity]) for entry in entries]
+        self._inventory = self._inventory.replace(entries=(*as_found, *dropped))
         applied = {place: live for place, live in applied.items() if not has_mark(SKIP, live)}
 
         must_wait = options.readiness_checks.cel or not (
@@ -174,6 +187,10 @@ class Cluster:
                 await wait_for_check(await job._cluster(check.target_name), check, namespace, job.progress)
         reading = self._read_exports(options, namespace)
         exports = (await both(self.save(), reading))[1] if at_once else await reading
+        if as_found != entries or holds_jobs:
+            self._inventory = self._inventory.replace(entries=(*entries, *self._inventory.dropped))
+            self.notes |= {_JOBS_ENDED: True} if holds_jobs else {}
+            await self.save()
         await applier.patch_afterwards([one for one in ours if (one.kind, one.key) in applied])
         job._job_inputs.applied = Applied(
             {place: ObservedVersion.of(live) for place, live in applied.items()},
@@ -187,11 +204,37 @@ class Cluster:
 
     def _summarize(self, objects: list[Desired]) -> None:
         inventory, channel = self._inventory, self._job._channel
-        risky = any(may_hold_data(entry.identity) for entry in inventory.entries if not entry.keep)
+        deleted = (entry for entry in inventory.entries if entry.adopted or not entry.keep)
+        risky = any(may_hold_data(entry.identity) for entry in deleted)
         risky = risky or bool(inventory.deletion_groups) or any(confirm_mark(one.body) for one in objects)
         channel.inventory = (channel.inventory or InventorySummary()).replace(
             cluster=inventory.cluster.uid if inventory.cluster else "", stateless=not risky
         )
+
+    async def _note_adoption(self, restorable: bool, entry: Entry, live: Json) -> None:
+        if noted := adoption.with_adopted(self._inventory, entry, live, restorable):
+            self._inventory = noted
+            # The objects of a stage are applied together, so one write serves several.
+            async with self._one_adoption:
+                if (latest := self._inventory) is not self._saved_adoptions:
+                    await self.save()
+                    self._saved_adoptions = latest
+
+    def _for_one_run(self, objects: list[Desired]) -> tuple[list[Desired], bool]:
+        """Keeps a hook from repeating a Job that expires. Returns the objects, and whether it holds one."""
+        if names.HOOK not in self._job._channel.item.metadata.annotations:
+            return objects, False
+        others, jobs = [], []
+        for one in objects:
+            if not (patch := time_to_live.releasing_patch(one.body)):
+                others.append(one)
+            elif self.notes.get(_JOBS_ENDED):
+                self._shared.add(one.entry.identity)
+            else:
+                patch = merged(patch, one.manifest.patch_after_deployment or {})
+                manifest = one.manifest.replace(patch_after_deployment=patch)
+                jobs.append(replace(one, body=time_to_live.held(one.body), manifest=manifest))
+        return [*others, *jobs], bool(jobs)
 
     async def _read_exports(self, options: ApplyOptions, namespace: str) -> Exports:
         job = self._job
@@ -210,20 +253,35 @@ class Cluster:
     async def adopt(
         self, manifests: Iterable[Manifest], namespace: str = "default", only: Callable[[Json], bool] = bool
     ) -> None:
-        """Adds those of the objects that exist to the inventory. Use it for what another tool has applied."""
-        context, known = self._context, {entry.identity for entry in self._inventory.entries}
+        """Adds those of the objects that exist to the inventory. Use it for what another tool has applied.
+
+        They are pruned unless the item wants them.
+        """
+        context = self._context
+        known = {*self._inventory.shared, *(entry.identity for entry in self._inventory.entries)}
         objects = await desired_objects(context.client, manifests, context.owner, namespace, True)
         new = [one for one in objects if one.entry.identity not in known]
+        uids = {entry.uid for entry in self._inventory.entries}
         found = zip(new, await each(lambda one: context.client.get(one.kind, one.key), new), strict=True)
         entries = (
-            one.entry.replace(uid=live["metadata"]["uid"]) for one, live in found if live and only(live)
+            one.entry.replace(uid=live["metadata"]["uid"], dropped=True)
+            for one, live in found
+            if live and only(live) and live["metadata"]["uid"] not in uids
         )
         self._inventory = self._inventory.replace(entries=(*self._inventory.entries, *entries))
 
     async def restore(
         self, manifests: Iterable[Manifest], options: ApplyOptions, namespace: str = "default"
     ) -> None:
-        """Applies an earlier version in `roll_back`, and prunes at once. What is shared stays shared."""
+        """Applies an earlier version in `roll_back`, and prunes at once.
+
+        What is shared stays shared, and what the failed version has adopted is given back.
+        """
+        await each(
+            partial(adoption.give_back, self._context), [e for e in self._inventory.entries if e.before]
+        )
+        entries = (e.replace(keep=True, before=None) if e.before else e for e in self._inventory.entries)
+        self._inventory = self._inventory.replace(entries=tuple(entries))
         self._shared |= set(self._inventory.shared)
         await self.apply(manifests, options, namespace)
         await self.prune()
@@ -349,9 +407,17 @@ class Cluster:
         """Keeps `apply` from pruning an object that the item needs, and that somebody else now provides."""
         self._shared |= possible_identities(obj, "default")
 
-    async def run(self, obj: Json, namespace: str) -> None:
-        """Applies an object without adding it to the inventory. For a Job or Pod, it waits for success."""
-        await untracked.run_to_end(self._context, obj, namespace)
+    async def run(
+        self, obj: Json, namespace: str, resume: bool = False, ended: untracked.OnEnd | None = None
+    ) -> None:
+        """Applies an object without adding it to the inventory. For a Job or Pod, it waits for success.
+
+        With `resume`, a Job or Pod that exists is only waited for. `ended` is called before a Job can expire.
+        """
+        await untracked.run_to_end(self._context, obj, namespace, resume, ended)
+
+    async def exists(self, obj: Json, namespace: str) -> bool:
+        return await untracked.exists(self._context, obj, namespace)
 
     async def discard(self, obj: Json, namespace: str, unless_data: bool = False) -> None:
         """Deletes what `run` applied, unless it is to be kept, and waits until it is gone.

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import json
 import re
 import tarfile
 import tempfile
@@ -9,9 +10,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
-from landscaper.sdk import BadInput, unpack_archive
+from landscaper.sdk import BadInput, parse_yaml, unpack_archive
 
 _TEMPLATE = re.compile(r"(charts/[^/]+/)*templates/")
 _IN_CRDS_FOLDER = re.compile(r"(charts/[^/]+/)*crds/")
@@ -40,6 +41,19 @@ class ChartFiles:
     @property
     def digests(self) -> dict[str, str]:
         return {name: hashlib.sha256(content).hexdigest() for name, content in self.files.items()}
+
+    @property
+    def version(self) -> str:
+        return str(self._metadata.get("version", ""))
+
+    def with_version(self, version: str) -> Self:
+        metadata = json.dumps(self._metadata | {"version": version}, ensure_ascii=False)
+        return replace(self, files={**self.files, "Chart.yaml": metadata.encode()})
+
+    @cached_property
+    def _metadata(self) -> dict[str, Any]:
+        metadata = parse_yaml(self.files.get("Chart.yaml", b""), "Chart.yaml")
+        return metadata if isinstance(metadata, dict) else {}
 
     @cached_property
     def has_crds(self) -> bool:

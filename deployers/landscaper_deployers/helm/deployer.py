@@ -7,6 +7,7 @@ from typing import Any
 
 from landscaper.sdk import (
     ApplyOptions,
+    BadInput,
     ChartStore,
     Cluster,
     Deployer,
@@ -19,15 +20,17 @@ from landscaper.sdk import (
     value_at,
 )
 from landscaper_deployers.helm.adoption import (
+    adopt_continued,
     adopt_taken_over,
     discard_taken_over_records,
     is_newly_taken_over,
+    recorded_by_helm,
     take_over_from_flux,
 )
 from landscaper_deployers.helm.chart import ChartFiles
 from landscaper_deployers.helm.config import HelmConfig
 from landscaper_deployers.helm.fetching import fetch_chart, new_version
-from landscaper_deployers.helm.hooks import HookFailed, preview_hooks, run_hooks
+from landscaper_deployers.helm.hooks import HookFailed, preview_hooks, run_hooks, wait_for_started_hook
 from landscaper_deployers.helm.manifests import Object, manifests_of, without_marks
 from landscaper_deployers.helm.release import Release
 from landscaper_deployers.helm.rendering import Renderer
@@ -35,6 +38,7 @@ from landscaper_deployers.helm.revisions import due_revision, rendered, restored
 from landscaper_deployers.helm.values import with_all_values
 
 _CHART = "chart"
+_FAILURE = "failure"
 
 
 class HelmDeployer(Deployer[HelmConfig]):
@@ -44,7 +48,12 @@ class HelmDeployer(Deployer[HelmConfig]):
     async def apply(self, job: Job[HelmConfig]) -> Exports:
         renderer = await _renderer(job)
         config, cluster = renderer.config, renderer.cluster
-        release = await due_revision(cluster, config, renderer.chart)
+        # After a restart, the job goes on with its rollback, and does not try the failed revision again.
+        if failure := cluster.notes.pop(_FAILURE, {}).get(job.id):
+            raise BadInput(failure)
+        release, stored = await due_revision(cluster, config, renderer.chart), Release.stored_in(cluster)
+        if stored and (stored.inputs, stored.revision) != (release.inputs, release.revision):
+            await wait_for_started_hook(job, cluster)
         definitions, from_values = await _crds_and_exports(renderer, release)
         for definition in definitions:
             await cluster.share(definition, _updates_crds(config, release))
@@ -65,21 +74,26 @@ class HelmDeployer(Deployer[HelmConfig]):
         cluster = await Cluster.open(job)
         release = Release.stored_in(cluster)
         if release and release.pending and config.options_for(release.upgrade).atomic:
-            if not release.previous and not release.upgrade:
+            cluster.notes[_FAILURE] = {job.id: job.failure}
+            await wait_for_started_hook(job, cluster)
+            # A release that Helm has failed to install was there before, too.
+            if not release.previous and not release.upgrade and not await recorded_by_helm(cluster, config):
                 await cluster.restore([], ApplyOptions(deletion_groups_during_update=config.deletion_groups))
-                del cluster.notes["release"]
+                del cluster.notes["release"], cluster.notes[_FAILURE]
                 await cluster.save()
                 return "the release was uninstalled, because `atomic` is set"
             if not release.previous or not release.previous.has_objects:
                 return "`atomic` is set, but no revision that has succeeded is stored to roll back to"
             release = await restored(release, release.previous).store(cluster)
-        if not release or not release.rolling_back:
+        if not release or not (release.rolling_back or job.id in cluster.notes.get(_FAILURE, {})):
             return None
-        await run_hooks(job, cluster, "pre-rollback")
-        await cluster.restore(
-            manifests_of(release.objects), _rollback_options(config, release), release.namespace
-        )
-        await _finish(job, cluster, "post-rollback")
+        if release.rolling_back:
+            await run_hooks(job, cluster, "pre-rollback")
+            await cluster.restore(
+                manifests_of(release.objects), _rollback_options(config, release), release.namespace
+            )
+            await run_hooks(job, cluster, "post-rollback")
+            await _finish(cluster)
         return f"the release was rolled back to revision {release.revision}, because `atomic` is set"
 
     @MonitorJob._resumable
@@ -113,6 +127,7 @@ class HelmDeployer(Deployer[HelmConfig]):
         release = await rendered(release, replace(renderer, missing_crds=missing))
         besides += preview_hooks(job, release, f"pre-{release.step}", f"post-{release.step}")
         options = _options(config, release)
+        await adopt_continued(cluster, config)
         found = await cluster.preview(manifests_of(release.objects), options, config.namespace, besides)
         shown = [
             replace(each, before=without_marks(each.before), after=without_marks(each.after))
@@ -138,8 +153,10 @@ class HelmDeployer(Deployer[HelmConfig]):
             return
 
         async def begin() -> None:
+            if not (release := Release.stored_in(cluster)) or not release.uninstalling:
+                await wait_for_started_hook(job, cluster)
             # The hooks of a release that never came up could not work, and would block its removal.
-            if (release := Release.stored_in(cluster)) and release.installed:
+            if release and release.installed:
                 await release.store(cluster, uninstalling=True)
                 await run_hooks(job, cluster, "pre-delete")
 
@@ -157,12 +174,19 @@ async def _install(job: Job[HelmConfig], cluster: Cluster, release: Release) -> 
         await cluster.share(_namespace(config))
     await run_hooks(job, cluster, f"pre-{release.step}")
     post, asked = f"post-{release.step}", config.options_for(release.upgrade)
+
+    async def once_ready() -> None:
+        await run_hooks(job, cluster, post)
+        await adopt_continued(cluster, config)
+        await _finish(cluster)
+
     return await cluster.apply(
         manifests_of(release.objects),
         _options(config, release),
         config.namespace,
-        once_ready=lambda: _finish(job, cluster, post),
+        once_ready=once_ready,
         while_unready=None if asked.wait or asked.atomic else lambda: _try_early(job, cluster, post),
+        restorable=asked.atomic,
     )
 
 
@@ -170,10 +194,10 @@ async def _try_early(job: Job[HelmConfig], cluster: Cluster, phase: str) -> str:
     """Runs the post hooks before the objects are ready, and returns why that has failed, if it has.
 
     A workload may need a hook, as in a chart for plain `helm install`. Or the hook may need the workload, as
-    in a chart for `--wait`. It then fails here, and `_finish` runs it again.
+    in a chart for `--wait`. It then fails here, and runs again once the objects are ready.
     """
     try:
-        await run_hooks(job, cluster, phase)
+        await run_hooks(job, cluster, phase, early=True)
     except HookFailed as error:
         return f"{error}. It runs again once the objects are ready"
     release = Release.stored_in(cluster)
@@ -183,8 +207,7 @@ async def _try_early(job: Job[HelmConfig], cluster: Cluster, phase: str) -> str:
     return ""
 
 
-async def _finish(job: Job[HelmConfig], cluster: Cluster, phase: str) -> None:
-    await run_hooks(job, cluster, phase)
+async def _finish(cluster: Cluster) -> None:
     if release := Release.stored_in(cluster):
         await release.store(cluster, installed=True, pending=False, previous=None, rolling_back=False)
 

@@ -1,46 +1,142 @@
-"""Runs a chart's hooks as Helm would: by phase, weight and name, with their delete policies."""
+"""Runs a chart's hooks as Helm would: by phase, weight and name, with their delete policies.
 
+A hook is recorded before it is created and again when it has ended. After a restart, the deployer therefore
+waits for the Job or Pod that it has started, and does not replace it.
+"""
+
+import asyncio
 import re
+import time
 from collections.abc import Iterable
+from contextlib import suppress
+from typing import Self
 
-from landscaper.sdk import BadInput, Change, Cluster, Job
+from landscaper.sdk import BadInput, Change, Cluster, Config, Job
 from landscaper_deployers.helm.config import HelmConfig
 from landscaper_deployers.helm.manifests import HOOK, Object, annotation, annotations_of
 from landscaper_deployers.helm.release import Release
+
+_STARTED = "startedHook"
 
 
 class HookFailed(BadInput):
     pass
 
 
-async def run_hooks(job: Job[HelmConfig], cluster: Cluster, phase: str) -> None:
-    """Runs the unfinished hooks of a phase.
+class _Started(Config):
+    """The last hook that was started, unless it has succeeded. No object of an earlier run has its name."""
 
-    Each hook is recorded when it ends, so it is repeated only after a crash just before that.
-    """
+    run: str
+    """Names the revision, the phase and the hook."""
+    hook: Object | None
+    """The hook, if it is a Job or Pod."""
+    namespace: str
+    attempt: str
+    """The job that has started it. A failure stands for that job, and the next one runs the hook again."""
+    deadline: float | None
+    """When the job that last waited for it times out, in seconds since the epoch."""
+    failure: str = ""
+
+    @classmethod
+    def stored_in(cls, cluster: Cluster) -> Self | None:
+        stored = cluster.notes.get(_STARTED)
+        return cls.model_validate(stored) if stored else None
+
+    async def store(self, cluster: Cluster) -> None:
+        cluster.notes[_STARTED] = self.to_json()
+        await cluster.save()
+
+
+async def run_hooks(job: Job[HelmConfig], cluster: Cluster, phase: str, early: bool = False) -> None:
+    """Runs the unfinished hooks of a phase. One that has failed `early` runs once more without it."""
     if not (release := Release.stored_in(cluster)):
         return
     hooks = _of_phase(release, phase)
     if not hooks or phase in release.finished_hooks or _is_skipped(job, phase):
         return
-    # A hook may run for long, so the revision and the inventory must be stored first.
-    await cluster.save()
-    for index, hook in enumerate(hooks):
-        if (name := _record(release, phase, hook)) in release.finished_hooks:
-            continue
+    attempt, started = f"{job.id}/early" if early else job.id, _Started.stored_in(cluster)
+    # A failure that stands must not repeat the hooks before it, which its clean-up may have deleted.
+    runs = [_run_of(release, phase, hook) for hook in hooks]
+    stands = started and started.failure and started.run in runs and started.attempt in (attempt, job.id)
+    for index in range(runs.index(started.run) if started and stands else 0, len(hooks)):
         async with job.uninterruptible():
-            # A finished Job from an earlier run would be mistaken for this run's.
-            if _runs_to_end(hook) or _deleted_on("before-hook-creation", hook):
-                await cluster.discard(hook, release.namespace, unless_data=True)
-            try:
-                await cluster.run(hook, release.namespace)
-            except BadInput as error:
-                await _clean_up_after_failure(cluster, release, phase, hooks[:index], hook)
-                raise HookFailed(f"{phase} hook: {error}") from None
-            release = await release.store(cluster, finished_hooks=(*release.finished_hooks, name))
+            if not (failed := await _run_once(job, cluster, phase, hooks[index], attempt)):
+                continue
+            await _clean_up_after_failure(cluster, phase, hooks[:index], hooks[index])
+        if failed.attempt in (attempt, job.id):
+            raise HookFailed(f"{phase} hook: {failed.failure}")
+        # An earlier attempt had started it, and this one has yet to have its turn.
+        await run_hooks(job, cluster, phase, early)
+        return
+    release = _release_in(cluster)
     # Hooks are deleted only at the end of the phase, because later hooks may need earlier ones.
     await _discard(cluster, release, reversed(hooks), "hook-succeeded")
     await release.store(cluster, finished_hooks=(*release.finished_hooks, phase))
+
+
+async def _run_once(
+    job: Job[HelmConfig], cluster: Cluster, phase: str, hook: Object, attempt: str
+) -> _Started | None:
+    """Runs a hook, or goes on with one that was started before. Returns its record if it has failed."""
+    release, known = _release_in(cluster), _Started.stored_in(cluster)
+    record, run = _record(release, phase, hook), _run_of(release, phase, hook)
+    if record in release.finished_hooks:
+        return None
+    if known and known.run == run and known.failure and known.attempt in (attempt, job.id):
+        return known
+    resumed = known if known and known.run == run and not known.failure else None
+    if not resumed:
+        await wait_for_started_hook(job, cluster)
+        # A finished Job from an earlier run would be mistaken for this run's.
+        if _runs_to_end(hook) or _deleted_on("before-hook-creation", hook):
+            await cluster.discard(hook, release.namespace, unless_data=True)
+    started = _Started(
+        run=run,
+        hook=hook if _runs_to_end(hook) else None,
+        namespace=release.namespace,
+        attempt=resumed.attempt if resumed else attempt,
+        deadline=None if job.seconds_left is None else time.time() + job.seconds_left,
+    )
+    await started.store(cluster)
+
+    async def ended(failure: BadInput | None) -> None:
+        if failure:
+            await started.but(failure=str(failure)).store(cluster)
+        else:
+            del cluster.notes[_STARTED]
+            await release.store(cluster, finished_hooks=(*release.finished_hooks, record))
+
+    try:
+        await cluster.run(hook, release.namespace, resume=True, ended=ended)
+    except BadInput:
+        if not (failed := _Started.stored_in(cluster)) or not failed.failure:
+            raise
+        return failed
+    return None
+
+
+async def wait_for_started_hook(job: Job[HelmConfig], cluster: Cluster) -> None:
+    """Lets a hook that is no longer wanted end, as the job that started it would have without a restart."""
+    if not (started := _Started.stored_in(cluster)):
+        return
+    seconds = None if started.deadline is None else started.deadline - time.time()
+    if started.hook and not started.failure and (seconds is None or seconds > 0):
+        async with job.uninterruptible():
+            with suppress(BadInput, TimeoutError):
+                async with asyncio.timeout(seconds):
+                    if await cluster.exists(started.hook, started.namespace):
+                        await cluster.run(started.hook, started.namespace, resume=True)
+    del cluster.notes[_STARTED]
+
+
+def _release_in(cluster: Cluster) -> Release:
+    release = Release.stored_in(cluster)
+    assert release
+    return release
+
+
+def _run_of(release: Release, phase: str, hook: Object) -> str:
+    return f"{release.inputs}/{release.revision}/{_record(release, phase, hook)}"
 
 
 def _is_skipped(job: Job[HelmConfig], phase: str) -> bool:
@@ -60,8 +156,9 @@ def preview_hooks(job: Job[HelmConfig], release: Release, *phases: str) -> list[
 
 
 async def _clean_up_after_failure(
-    cluster: Cluster, release: Release, phase: str, succeeded: list[Object], failed: Object
+    cluster: Cluster, phase: str, succeeded: list[Object], failed: Object
 ) -> None:
+    release = _release_in(cluster)
     # The next attempt must create again what the failed hook may need, such as its service account.
     needed_again = {
         _record(release, phase, hook)

@@ -77,6 +77,12 @@ def _marked(obj: Object, name: str, namespace: str) -> Object:
     )
 
 
+def is_of_release(live: Object, name: str, namespaces: tuple[str, ...]) -> bool:
+    """Whether no other release has taken the object since. Helm marks objects only from version 3.2 on."""
+    marks = annotations_of(live)
+    return marks.get(_RELEASE_NAME, name) == name and marks.get(_RELEASE_NAMESPACE, "") in ("", *namespaces)
+
+
 def without_marks(content: Object | None) -> Object | None:
     """Takes Helm's marks out of an object that a plan shows, since every object has the same ones."""
     if not content or not content.get("metadata"):

@@ -12,6 +12,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from landscaper.sdk import BadInput, Cluster, Kustomize, TryAgain, parse_objects, run_program
+from landscaper_deployers.helm.adoption import as_released
 from landscaper_deployers.helm.chart import ChartFiles
 from landscaper_deployers.helm.config import HelmConfig
 from landscaper_deployers.helm.manifests import HOOK, Object, as_release, is_hook, release_objects
@@ -59,7 +60,7 @@ class Renderer:
         return definitions, json.loads(base64.b64decode(shown["data"]["values"]))
 
     async def render(self, upgrade: bool, revision: int) -> tuple[Object, ...]:
-        chart = self.chart
+        chart = as_released(self.cluster, self.chart)
         if revision != 1:
             chart = chart.with_template(_FIRST_TEMPLATE, _SET_REVISION.format(revision))
         try:

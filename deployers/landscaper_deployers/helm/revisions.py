@@ -6,7 +6,7 @@ import json
 import time
 
 from landscaper.sdk import BadInput, Cluster
-from landscaper_deployers.helm.adoption import recorded_by_helm
+from landscaper_deployers.helm.adoption import note_continued, recorded_by_helm
 from landscaper_deployers.helm.chart import ChartFiles
 from landscaper_deployers.helm.config import HelmConfig
 from landscaper_deployers.helm.manifests import HOOK, annotation, identity
@@ -22,8 +22,9 @@ async def due_revision(cluster: Cluster, config: HelmConfig, chart: ChartFiles) 
     previous = stored and (stored if stored.installed and not stored.pending else stored.previous)
     # After a change of the name has failed, the item may go back to the release before.
     latest = next((each for each in (stored, previous) if each and _is_release_of(config, each)), None)
-    if not latest and (latest := await recorded_by_helm(cluster, config)) and latest.installed:
-        previous = latest
+    if not latest and (latest := await recorded_by_helm(cluster, config)):
+        await note_continued(cluster, config, chart, latest.revision or latest.last_revision)
+        previous = latest if latest.installed else previous
     # An install is repeated until its hooks have run, because an upgrade would skip them for good.
     upgrade = bool(latest and (latest.installed or latest.upgrade or "post-install" in latest.finished_hooks))
     if previous and not config.options_for(upgrade).atomic:

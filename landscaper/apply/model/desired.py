@@ -78,6 +78,8 @@ class Desired:
     manifest: Manifest
     defined_alongside: bool
     """Whether the object's CRD is in the same item, so that the cluster may not serve it yet."""
+    autoscaled_alongside: bool = False
+    """Whether the same item has an autoscaler for the object, which the cluster may not have yet."""
 
     @property
     def key(self) -> Key:
@@ -131,6 +133,7 @@ async def desired_objects(
                 (manifest, obj) for obj in members_of(manifest.manifest) if not _is_ignored(manifest, obj)
             ]
     defined = {(kind.api_version, kind.name): kind for _, obj in objects for kind in _defined_kinds(obj)}
+    scaled = {scale_target(obj, default_namespace) for _, obj in objects}
     found: dict[object, Desired] = {}
     for manifest, obj in objects:
         own_kind = defined.get((obj["apiVersion"], obj["kind"]))
@@ -146,10 +149,20 @@ async def desired_objects(
         if manifest.policy == "keep":
             metadata["annotations"] = (metadata.get("annotations") or {}) | {names.KEPT: "true"}
         body = _without_string_data(obj) | {"metadata": owner.marked(metadata)}
-        desired = Desired(kind, body, manifest, own_kind is not None)
+        autoscaled = (kind.name, namespace, metadata["name"]) in scaled
+        desired = Desired(kind, body, manifest, own_kind is not None, autoscaled)
         if found.setdefault(desired.entry.identity, desired).body != desired.body:
             raise BadInput(f"{desired.entry.identity} is listed twice, with different content or policy")
     return list(found.values())
+
+
+def scale_target(obj: Json, default_namespace: str) -> tuple[str, str, str] | None:
+    """Returns the kind, namespace and name of what an autoscaler scales, such as one of KEDA."""
+    target = obj["spec"].get("scaleTargetRef") if isinstance(obj.get("spec"), dict) else None
+    if not isinstance(target, dict):
+        return None
+    namespace = obj["metadata"].get("namespace") or default_namespace
+    return str(target.get("kind") or "Deployment"), namespace, str(target.get("name"))
 
 
 def ignored_objects(manifests: Iterable[Manifest], default_namespace: str) -> set[Identity]:

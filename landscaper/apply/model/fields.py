@@ -44,6 +44,10 @@ def autoscalers_of(live: Json) -> list[Json]:
     ]
 
 
+def with_replicas_of(live: Json, body: Json) -> Json:
+    return body | {"spec": body["spec"] | {"replicas": live["spec"]["replicas"]}}
+
+
 def _without_autoscaled_replicas(body: Json, live: Json) -> Json:
     if not isinstance(body.get("spec"), dict) or not autoscalers_of(live):
         return body

@@ -41,6 +41,10 @@ class Entry(Model):
     patch_before_delete: Json | None = None
     selector_terms: tuple[str, ...] | None = None
     """For a webhook configuration, digests of the selectors' terms that the item has applied."""
+    adopted: bool = False
+    """Whether the object was there before the item, and no job has succeeded with it yet. It is kept then."""
+    before: Json | None = None
+    """What the object was before the item took it, until a job succeeds. A rollback restores that."""
 
     @property
     def identity(self) -> Identity:
@@ -54,7 +58,13 @@ class Entry(Model):
         """Returns the entry to store until this version has been applied over the `known` one."""
         before = known.selector_terms if known else None
         terms = None if before is None else tuple(sorted({*before, *(self.selector_terms or ())}))
-        return self.replace(uid=known.uid if known else "", selector_terms=terms)
+        return self.replace(uid=known.uid if known else "", selector_terms=terms).found_as(known)
+
+    def found_as(self, known: Self | None) -> Self:
+        """Returns the entry with what the `known` one says about its adoption."""
+        if not known or not (known.adopted or known.before):
+            return self
+        return self.replace(adopted=known.adopted, keep=self.keep or known.adopted, before=known.before)
 
 
 class ClusterIdentity(Model):
@@ -105,7 +115,7 @@ class Inventory(Model):
         new = [entry.following(old.pop(entry.identity, None)) for entry in wanted]
         dropped = [entry.replace(dropped=True) for entry in old.values() if entry.identity not in shared]
         # A kept entry matters only to a prune, which must not delete its Namespace or CRD.
-        if all(entry.keep for entry in dropped):
+        if all(entry.keep and not entry.before for entry in dropped):
             dropped = []
         return self.replace(entries=(*new, *dropped), shared=tuple(sorted(shared)))
 

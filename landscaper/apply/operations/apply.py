@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
 
@@ -12,7 +13,8 @@ from landscaper.api import names
 from landscaper.api.builtin import CRD
 from landscaper.api.meta.base import Json
 from landscaper.apply.model.desired import Desired, Owner
-from landscaper.apply.model.inventory import Inventory
+from landscaper.apply.model.fields import with_replicas_of
+from landscaper.apply.model.inventory import Entry, Inventory
 from landscaper.apply.model.marks import SKIP, has_mark
 from landscaper.apply.model.options import ApplyOptions
 from landscaper.apply.model.webhook_selectors import WEBHOOK_KINDS
@@ -54,6 +56,8 @@ class Applier:
     context: Context
     options: ApplyOptions
     inventory: Inventory
+    adopting: Callable[[Entry, Json], Awaitable[None]] | None = None
+    """Is called with an object that is not the item's, before the item takes it."""
 
     @cached_property
     def updater(self) -> Updater:
@@ -182,6 +186,8 @@ class Applier:
             return live
         if desired.is_never_updated and other == owner:
             return live
+        if self.adopting and other != owner:
+            await self.adopting(desired.entry, live)
         await guard_scale_down(self.context, self.updater, desired, live)
         try:
             if desired.kind.name in _COUNT_EVERY_APPLY:
@@ -213,6 +219,8 @@ class Applier:
         # Somebody may have marked the object during the wait for approval.
         if live := await client.get(desired.kind, desired.key):
             await raise_if_kept(self.context, desired, live, refusal)
+            if await self.updater.is_autoscaled(desired, live):
+                desired = replace(desired, body=with_replicas_of(live, desired.body))
             uid = live["metadata"]["uid"]
             await client.delete(desired.kind, desired.key, uid)
             await wait_until_gone(client, {(desired.kind, desired.key): uid}, self.context.progress)

@@ -3,10 +3,14 @@
 They are never pruned. An annotation on such an object names the item, so that no other item deletes it.
 """
 
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
 from landscaper.api import names
 from landscaper.api.builtin import CRD
 from landscaper.api.kinds.preview import Action
 from landscaper.api.meta.base import Json, Kind
+from landscaper.apply.model import time_to_live
 from landscaper.apply.model.definitions import defines_only_a_part_of
 from landscaper.apply.model.desired import Owner
 from landscaper.apply.model.field_sets import below, fields_of
@@ -22,7 +26,10 @@ from landscaper.apply.wait.watch import Located, wait_until_gone
 from landscaper.apply.wait.workloads import wait_and_diagnose
 from landscaper.formats.errors import BadInput
 from landscaper.kube.client import key_of
-from landscaper.kube.errors import ApiError, Invalid
+from landscaper.kube.errors import ApiError, Invalid, NotFound
+
+# Is called with the failure of a Job or Pod, or with None after its success.
+OnEnd = Callable[[BadInput | None], Awaitable[None]]
 
 _RUNNING_KINDS = (("batch", "Job"), ("", "Pod"))
 
@@ -95,27 +102,52 @@ async def preview_share(
     return "update", f"{kind.name} {key}", content_without_marks(live), content_without_marks(after)
 
 
-async def run_to_end(context: Context, obj: Json, namespace: str) -> None:
+async def run_to_end(context: Context, obj: Json, namespace: str, resume: bool, ended: OnEnd | None) -> None:
     """Applies an object. For a Job or Pod it waits for success, and raises BadInput on failure."""
     place, body = await _locate(context, obj, namespace)
-    kind, key = place
+    failure = None
     try:
-        live = await context.client.apply(kind, body, SHARED_MANAGER)
+        await _run(context, place, time_to_live.held(body), resume)
+    except BadInput as error:
+        failure = error
+    if ended:
+        await ended(failure)
+    if patch := time_to_live.releasing_patch(body):
+        with suppress(NotFound):
+            await context.client.patch(*place, patch, manager=SHARED_MANAGER)
+    if failure:
+        raise failure
+
+
+async def _run(context: Context, place: Located, body: Json, resume: bool) -> None:
+    kind, key = place
+    runs = (kind.group, kind.name) in _RUNNING_KINDS
+    try:
+        started = await context.client.get(*place) if resume and runs else None
+        live = started or await context.client.apply(kind, body, SHARED_MANAGER)
     except Invalid as error:
         raise BadInput(f"{kind.name} {key}: {error}") from None
     if Owner.of(live):
         await note_sharing(context, kind, live)
 
+    has_time_to_live = runs and "ttlSecondsAfterFinished" in live["spec"]
+
     def why_waiting(_: Kind, current: Json | None) -> str | None:
-        if not current and "ttlSecondsAfterFinished" not in live["spec"]:
+        # An admission webhook may have given it a time to live, which starts only once it has ended.
+        if not current and ("ttlSecondsAfterFinished" in body["spec"] or not has_time_to_live):
             raise BadInput("it was deleted before it ended")
         unfinished = current and (why_not_ready(current) or current["status"].get("phase") == "Running")
         return " to end" if unfinished else None
 
-    if (kind.group, kind.name) in _RUNNING_KINDS:
+    if runs:
         await wait_and_diagnose(context.client, {place: live}, why_waiting, context.progress, context.log)
     elif kind == CRD:
         await wait_until_ready(context.client, {place: live}, context.progress)
+
+
+async def exists(context: Context, obj: Json, namespace: str) -> bool:
+    place, _ = await _locate(context, obj, namespace)
+    return await context.client.get(*place) is not None
 
 
 async def discard(context: Context, obj: Json, namespace: str, unless_data: bool) -> None:

@@ -48,6 +48,15 @@ class Updater:
         entries = [each for each in live["metadata"]["managedFields"] if each not in claims]
         return with_entries(live, entries)
 
+    async def is_autoscaled(self, desired: Desired, live: Json) -> bool:
+        """Whether the manifest leaves `replicas` to an autoscaler, and the default would take pods away."""
+        ours, theirs = desired.body.get("spec"), live.get("spec")
+        if not isinstance(ours, dict) or not isinstance(theirs, dict) or ours.get("replicas") is not None:
+            return False
+        if not isinstance(theirs.get("replicas"), int) or theirs["replicas"] <= 1:
+            return False
+        return desired.autoscaled_alongside or await self._has_autoscaler(desired.kind, desired.key)
+
     async def _has_autoscaler(self, kind: Kind, key: Key) -> bool:
         try:
             autoscalers = await self.client.list_all(_AUTOSCALER, key.namespace)
@@ -72,6 +81,9 @@ class Updater:
         only if that could matter.
         """
         live = await with_managers(self.client, desired.kind, live, self.owner.manager)
+        # An autoscaler owns `replicas` only once it has scaled. Until then, the item must hold the field.
+        if not fields.autoscalers_of(live) and await self.is_autoscaled(desired, live):
+            desired = replace(desired, body=fields.with_replicas_of(live, desired.body))
         body, adopts = self.wanted_of(desired, live), Owner.of(live) != self.owner
         # The precondition also makes the write fail if another item has taken the object in the meantime.
         if_unchanged = if_unchanged or adopts

@@ -55,6 +55,7 @@ class Channel:
         self.secrets: list[str] = []
         self.has_read_secrets = False
         self.unsafe_to_stop = asyncio.Lock()
+        self.clock = asyncio.timeout(None)
 
     def progress(self, message: str) -> None:
         pass
@@ -85,7 +86,6 @@ class Reporter(Channel):
         self.last_progress = ("", "")
         self.preface = ""
         """The line that precedes progress messages and approval requests. A rollback gives its cause here."""
-        self.clock = asyncio.timeout(None)
         self.on_write: Callable[[], None] = lambda: None
         self.output = JobLog(client, item, self.uninstalls, lambda: self.secrets)
         self._unreported: Json = {}

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, TypeVar
 
 import structlog
@@ -123,15 +124,17 @@ class JobRunner:
         cause = shortened(masked(failure, reporter.secrets), _CAUSE_SHOWN)
         reporter.last_progress, reporter.preface = ("", ""), f"rolling back after this failure: {cause}\n"
         try:
-            outcome = await self._within_timeout(self._attempt_rollback)
+            outcome = await self._within_timeout(partial(self._attempt_rollback, cause))
         except TimeoutError:
             outcome = f"the rollback has failed too: {self._timeout_message()}"
         except (BadInput, Invalid) as error:
             outcome = f"the rollback has failed too: {error}"
         return f"{failure}\n{outcome}" if outcome else failure
 
-    async def _attempt_rollback(self, resources: AsyncExitStack) -> str | None:
-        return await self.deployer.roll_back(await self._new_job(resources))
+    async def _attempt_rollback(self, failure: str, resources: AsyncExitStack) -> str | None:
+        job = await self._new_job(resources)
+        job.failure = failure
+        return await self.deployer.roll_back(job)
 
     async def _new_job(self, resources: AsyncExitStack) -> Job[Any]:
         client, item = self.services.client, self.reporter.item
