@@ -111,16 +111,18 @@ class Range:
 def highest_in(wanted: str, tags: Iterable[str], short_forms: bool = False) -> str | None:
     """Returns the highest tag in the range, or None. A tag may start with v, and other tags are skipped.
 
-    With `short_forms`, 1.2 and 2024.01.5 are versions too, as in a chart repository.
+    As in Flux, its three numbers may have leading zeros. With `short_forms`, 1.2 is a version too, as in a
+    chart repository.
     """
     allowed, versions = parse_range(wanted), {}
     for tag in tags:
         # A registry's tags cannot hold a plus sign, so Helm writes an underscore.
         text = tag.replace("_", "+")
         with suppress(ValueError):
-            if len(tag) <= _MAX_LENGTH:
-                parts = _SHORT_VERSION.fullmatch(text) if short_forms else None
-                versions[_version_of(parts)[0] if parts else Version(text.removeprefix("v"))] = tag
+            if len(tag) <= _MAX_LENGTH and (parts := _SHORT_VERSION.fullmatch(text)):
+                version, given = _version_of(parts)
+                if short_forms or (given == 3 and "" not in parts.groups()):
+                    versions[version] = tag
     best = max(
         filter(allowed.admits, versions),
         key=lambda each: (each.truncate("prerelease"), bool(each.build) and allowed.names(each)),

@@ -154,5 +154,6 @@ async def _digest_for(repository: Repository, reference: Reference) -> str:
 
 
 def _highest_tag(wanted: str, tags: list[str]) -> str | None:
-    # Helm does not see tags that start with v, and Flux does. They count where Helm would find nothing.
-    return highest_in(wanted, (each for each in tags if not each.startswith("v"))) or highest_in(wanted, tags)
+    # Helm sees neither v1.2.3 nor 1.02.3, and Flux does. They count where Helm would find nothing.
+    strict = (tag for tag in tags if not re.match(r"v|(\d+\.){0,2}0\d", tag))
+    return highest_in(wanted, strict) or highest_in(wanted, tags)
