@@ -2,17 +2,22 @@
 
 import gzip
 import io
+import posixpath
 import tarfile
 import zlib
+from typing import Literal
 
 from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import (
     FILE_LIMIT,
+    NOT_FETCHED,
     SIZE_LIMIT,
     Folder,
     check_limits,
+    from_root,
     inner_path,
-    link_target,
+    printable,
+    refuse_link_out,
     with_copies,
 )
 
@@ -28,14 +33,15 @@ class _Member(tarfile.TarInfo):
         return super()._proc_member(tar)  # type: ignore[misc, no-any-return]
 
 
-def unpack(archive: bytes, concatenated: bool = False) -> Folder:
+def unpack(archive: bytes, source: Literal["git", "oci"] | None = None, concatenated: bool = False) -> Folder:
     """Returns the files of a plain or gzipped tar archive. Links become copies of what they point to.
 
+    A link that leads outside spoils the whole archive, unless that is a `source`, which serves many readers.
     With `concatenated`, more archives may follow the first.
     """
     files: dict[str, bytes] = {}
     links: dict[str, str] = {}
-    size = 0
+    folders, parents, size = set[str](), set[str](), 0
     try:
         with tarfile.open(
             fileobj=io.BytesIO(inflated(archive)), mode="r:", tarinfo=_Member, ignore_zeros=concatenated
@@ -46,13 +52,20 @@ def unpack(archive: bytes, concatenated: bool = False) -> Folder:
                 if member.name.startswith("/"):
                     raise BadInput(f'the archive holds the absolute path "{member.name}"')
                 name = inner_path(member.name)
-                if member.issym() or member.islnk():
-                    links[name] = link_target(name, member.linkname, relative=member.issym())
+                parents.add(posixpath.dirname(name))
+                if member.isdir():
+                    folders.add(name)
+                elif name and (member.issym() or member.islnk()):
+                    links[name] = member.linkname if member.issym() else from_root(name, member.linkname)
+                    if not source:
+                        refuse_link_out(name, links[name])
                 elif name and member.isfile() and (content := tar.extractfile(member)):
                     files[name] = content.read()
     except (tarfile.TarError, RecursionError, ValueError) as error:
         raise BadInput(f"this is no tar archive, or it is damaged: {error}") from None
-    return Folder(with_copies(files, links, size))
+    # git has no empty folders, but writes one for each submodule.
+    submodules = folders - parents if source == "git" else ()
+    return Folder(*with_copies(files, links, dict.fromkeys(map(printable, submodules), NOT_FETCHED)))
 
 
 def inflated(archive: bytes) -> bytes:

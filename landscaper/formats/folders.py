@@ -4,7 +4,7 @@ import base64
 import binascii
 import hashlib
 import posixpath
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
@@ -12,12 +12,14 @@ from typing import Any, Self
 import orjson
 
 from landscaper.formats.digests import digest
+from landscaper.formats.encrypted import is_encrypted, refuse_filtered
 from landscaper.formats.errors import BadInput, suggestion
 from landscaper.formats.limits import MAX_DEPTH
+from landscaper.formats.links import BrokenLink, Links
 
 SIZE_LIMIT = 64 * 2**20
 FILE_LIMIT = 50_000
-_LINK_ROUNDS = 8
+NOT_FETCHED = "is a submodule that was not fetched; set git.recurseSubmodules in the Source"
 _LONGEST_PATH = 1024
 _BINARY_START, _BINARY_END = "---Start Binary---\n", "\n---End Binary---"
 
@@ -37,6 +39,11 @@ def inner_path(path: str) -> str:
     return "" if normal == "." else normal
 
 
+def printable(name: str) -> str:
+    """Replaces the bytes of a file's name that are not UTF-8, which neither JSON nor a message can hold."""
+    return name.encode(errors="surrogateescape").decode(errors="replace")
+
+
 def decoded(content: bytes, name: str) -> str:
     try:
         return content.decode("utf-8-sig").replace("\r\n", "\n")
@@ -48,6 +55,9 @@ def decoded(content: bytes, name: str) -> str:
 @dataclass(frozen=True)
 class Folder:
     files: Mapping[str, bytes]
+    unreadable: Mapping[str, str] = field(default_factory=dict)
+    """The entries that have no content here, such as dangling links, each with the end of a sentence that
+    says why. Whoever would read one must fail, because a file that is left out has its objects pruned."""
     _subfolders: dict[str, "Folder"] = field(default_factory=dict, compare=False, repr=False)
 
     @classmethod
@@ -55,17 +65,25 @@ class Folder:
         """Reads an inline filesystem, where maps are folders and strings are files. Links become copies."""
         if not isinstance(tree, dict):
             raise BadInput("an inline filesystem is a map from file names to their text")
-        links: dict[str, str] = {}
-        files = dict(_flattened(tree, "", links))
-        return cls(with_copies(files, links, sum(map(len, files.values()))))
+        links, unreadable = dict[str, str](), dict[str, str]()
+        files = dict(_flattened(tree, "", links, unreadable))
+        return cls(*with_copies(files, links, unreadable))
+
+    @property
+    def entries(self) -> dict[str, bytes | str]:
+        """The content of each file, and the reason of each entry that is unreadable."""
+        return {**self.files, **self.unreadable}
 
     def to_inline(self) -> dict[str, Any]:
         tree: dict[str, Any] = {}
-        for path, content in sorted(self.files.items()):
+        for path, content in sorted(self.entries.items()):
             *folders, name = path.split("/")
             parent = tree
             for folder in folders:
                 parent = parent.setdefault(folder, {})
+            if isinstance(content, str):
+                parent[name] = {"$type": "unreadable", "value": content}
+                continue
             try:
                 parent[name] = content.decode()
             except UnicodeDecodeError:
@@ -74,13 +92,21 @@ class Folder:
 
     @cached_property
     def digest(self) -> str:
-        return digest({path: hashlib.sha256(content).hexdigest() for path, content in self.files.items()})
+        hashes = {path: hashlib.sha256(content).hexdigest() for path, content in self.files.items()}
+        return digest(hashes | dict.fromkeys(self.unreadable, ""))
 
     def read(self, path: str) -> bytes:
         name = inner_path(path)
         if name not in self.files:
+            self._refuse_path_to(name)
             raise BadInput(f'there is no file "{name}"{suggestion(name, self.files)}')
-        return self.files[name]
+        content = self.files[name]
+        refuse_filtered(name, content)
+        if is_encrypted(name, content):
+            raise BadInput(
+                f'"{name}" is encrypted with SOPS, and a template cannot read it; import it as a Secret'
+            )
+        return content
 
     def text(self, path: str) -> str:
         return decoded(self.read(path), inner_path(path))
@@ -91,12 +117,34 @@ class Folder:
             return self
         if name in self._subfolders:
             return self._subfolders[name]
+        self._refuse_path_to(name)
         prefix = name + "/"
         files = {p.removeprefix(prefix): content for p, content in self.files.items() if p.startswith(prefix)}
-        if not files:
+        unreadable = {
+            p.removeprefix(prefix): why for p, why in self.unreadable.items() if p.startswith(prefix)
+        }
+        if not files and not unreadable:
             folders = {posixpath.dirname(file) for file in self.files}
             raise BadInput(f'there is no folder "{name}"{suggestion(name, folders)}')
-        return self._subfolders.setdefault(name, Folder(files))
+        return self._subfolders.setdefault(name, Folder(files, unreadable))
+
+    def only(self, stays: Callable[[str], bool]) -> "Folder":
+        return Folder(
+            {path: content for path, content in self.files.items() if stays(path)},
+            {path: why for path, why in self.unreadable.items() if stays(path)},
+        )
+
+    def all_files(self, prefix: str = "") -> Mapping[str, bytes]:
+        """Returns `files` if no entry is unreadable. `prefix` is the folder's own path, for the error."""
+        for path, why in sorted(self.unreadable.items()):
+            raise BadInput(f'"{posixpath.join(prefix, path)}" {why}')
+        return self.files
+
+    def _refuse_path_to(self, path: str) -> None:
+        while path:
+            if path in self.unreadable:
+                raise BadInput(f'"{path}" {self.unreadable[path]}')
+            path = posixpath.dirname(path)
 
 
 def check_limits(size: int, count: int) -> None:
@@ -104,39 +152,49 @@ def check_limits(size: int, count: int) -> None:
         raise BadInput(f"it unpacks to more than {SIZE_LIMIT // 2**20} MiB or {FILE_LIMIT} files")
 
 
-def link_target(link: str, given: str, relative: bool) -> str:
-    """Returns the path that a link points to. `given` starts at the link's own folder if it is `relative`."""
-    target = posixpath.normpath(posixpath.join(posixpath.dirname(link) if relative else "", given))
-    if target.startswith(("/", "../")) or target == "..":
+def refuse_link_out(link: str, target: str) -> None:
+    if f"{posixpath.normpath(posixpath.join(posixpath.dirname(link), target))}/".startswith(("/", "../")):
         raise BadInput(f'the link "{link}" leads out of its folder')
-    return target
 
 
-def with_copies(files: dict[str, bytes], links: dict[str, str], size: int) -> dict[str, bytes]:
-    """Adds a copy for each link. A dangling link, or one to a folder above itself, is left out."""
-    pointing_at: dict[str, list[str]] = {}
-    for name, target in links.items():
-        if not name.startswith(f"{target}/"):
-            pointing_at.setdefault(target, []).append(name)
-    fresh, count = list(files) if links else [], len(files)
-    for _ in range(_LINK_ROUNDS):
-        originals, fresh = fresh, []
-        for original in originals:
-            place = original
-            while place:
-                for copy in (link + original.removeprefix(place) for link in pointing_at.get(place, ())):
-                    count += 1
-                    if inner_path(copy) not in files:
-                        files[copy] = files[original]
-                        fresh.append(copy)
-                        size += len(files[copy])
-                    check_limits(size, count)
-                place = posixpath.dirname(place)
-    return files
+def from_root(link: str, target: str) -> str:
+    """Rewrites a link's target that starts at the folder's root, so that it starts at the link."""
+    return "../" * link.count("/") + target.lstrip("/")
 
 
-def _flattened(tree: dict[str, Any], prefix: str, links: dict[str, str]) -> Iterator[tuple[str, bytes]]:
-    """Yields the files, and adds the symbolic links to `links`."""
+def with_copies(
+    files: dict[str, bytes], links: Mapping[str, str], unreadable: dict[str, str]
+) -> tuple[dict[str, bytes], dict[str, str]]:
+    """Adds a copy for each link, or the reason why there can be none. Returns the fields of a Folder."""
+    for name in [name for name in (*files, *links) if not name.isascii() and name != printable(name)]:
+        files.pop(name, None)
+        unreadable[printable(name)] = "has a name that is not UTF-8; rename it"
+    links = {name: printable(target) for name, target in links.items() if name == printable(name)}
+    if not links:
+        return files, unreadable
+    tree, size = Links(links, {*files, *unreadable}), sum(map(len, files.values()))
+    for copy, original in tree.copies():
+        if inner_path(copy) in files:
+            continue
+        if isinstance(original, BrokenLink):
+            unreadable[copy] = str(original)
+        elif original in unreadable:
+            unreadable[copy] = unreadable[original]
+        elif tree.differs_as_copy(copy, files[original]):
+            unreadable[copy] = (
+                f'has a path with ".." and lies behind a link; use "{original}" by its own path'
+            )
+        else:
+            files[copy] = files[original]
+            size += len(files[copy])
+        check_limits(size, len(files) + len(unreadable))
+    return files, unreadable
+
+
+def _flattened(
+    tree: dict[str, Any], prefix: str, links: dict[str, str], unreadable: dict[str, str]
+) -> Iterator[tuple[str, bytes]]:
+    """Yields the files, and adds the other entries to `links` and `unreadable`."""
     for name, entry in tree.items():
         path = inner_path(prefix + name)
         if isinstance(entry, dict) and entry.get("$type") in ("file", "yaml", "json"):
@@ -149,13 +207,16 @@ def _flattened(tree: dict[str, Any], prefix: str, links: dict[str, str]) -> Iter
             )
         elif isinstance(entry, dict) and entry.get("$type") == "symlink":
             given = str(entry.get("value"))
-            links[path] = link_target(path, given.lstrip("/"), relative=not given.startswith("/"))
+            links[path] = from_root(path, given) if given.startswith("/") else given
+            refuse_link_out(path, links[path])
+        elif isinstance(entry, dict) and entry.get("$type") == "unreadable":
+            unreadable[path] = str(entry.get("value"))
         elif isinstance(entry, dict) and "$type" in entry:
             raise BadInput(
                 f'the inline entry "{path}" has the $type {entry["$type"]}, which is not supported'
             )
         elif isinstance(entry, dict):
-            yield from _flattened(entry, path + "/", links)
+            yield from _flattened(entry, path + "/", links, unreadable)
         elif entry is not None and not isinstance(entry, str):
             raise BadInput(f'the inline file "{path}" is not text; write "{name}: |" and indent its content')
         else:

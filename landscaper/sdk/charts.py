@@ -1,6 +1,7 @@
 """Downloads Helm charts into local folders, with the credentials from the item's Context."""
 
 import asyncio
+import posixpath
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -10,10 +11,11 @@ import structlog
 
 from landscaper.api.files.components import Blob
 from landscaper.formats.archives import unpack
+from landscaper.formats.encrypted import is_encrypted, refuse_filtered
 from landscaper.formats.errors import BadInput, located
 from landscaper.formats.folders import Folder, inner_path
 from landscaper.formats.masking import masked
-from landscaper.sdk.checkouts import Checkout, checked_out, source_files
+from landscaper.sdk.checkouts import checked_out, source_files
 from landscaper.sdk.job import Job
 from landscaper.sdk.preview_job import PreviewJob
 from landscaper.sources.charts.credentials import ContextCredentials
@@ -50,11 +52,9 @@ class ChartStore:
         # An artifact that `helm push` has made holds the chart in a folder with the chart's name.
         if not source.path and source.pin and source.pin.kind == "oci":
             files = chart_in(files)
-        folder = await self._local(files, inner_path(source.path))
-        await job._with_keys(Checkout(folder, folder)).decrypt(
-            each for each in folder.rglob("*") if each.is_file()
-        )
-        return folder
+        self._fetched = files
+        dependencies = Dependencies(files, self._fetch, self._decrypted)
+        return await self._written(await dependencies.added_to(inner_path(source.path)))
 
     async def from_registry(self, reference: str) -> Path:
         """`reference` ends in a tag, a digest or a range. Without any, the highest version is taken."""
@@ -91,10 +91,24 @@ class ChartStore:
     async def from_archive(self, archive: bytes) -> Path:
         return await self._local(chart_in(await asyncio.to_thread(unpack, archive)))
 
-    async def _local(self, files: Folder, path: str = "") -> Path:
+    async def _local(self, files: Folder) -> Path:
         self._fetched = files
-        chart = await Dependencies(files, self._fetch).added_to(path)
+        return await self._written(await Dependencies(files, self._fetch).added_to(""))
+
+    async def _written(self, chart: Folder) -> Path:
         return (await checked_out(chart, self._job.scratch())).folder
+
+    async def _decrypted(self, chart: Folder, path: str) -> Folder:
+        named = {posixpath.join(path, name): content for name, content in chart.files.items()}
+        for name, content in named.items():
+            refuse_filtered(name, content)
+        encrypted = await asyncio.to_thread(Folder(named).only, lambda name: is_encrypted(name, named[name]))
+        if not encrypted.files:
+            return chart
+        checkout = self._job._with_keys(await checked_out(encrypted, self._job.scratch(), path))
+        files = [checkout.root / name for name in encrypted.files]
+        await checkout.decrypt(files)
+        return Folder({file.relative_to(checkout.folder).as_posix(): file.read_bytes() for file in files})
 
     async def _fetch(self, url: str, name: str, version: str) -> Folder:
         return await (await self._charts()).from_repository(url, name, version)

@@ -3,18 +3,24 @@
 import asyncio
 import gzip
 import io
+import os
+import posixpath
 import tarfile
+from bisect import bisect_left
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple, Protocol
 
 from landscaper.api.builtin import Secret, content_of
 from landscaper.api.kinds.deployitem import FILES_KEY, ItemSource
 from landscaper.api.meta.base import Json, Key
 from landscaper.formats.archives import unpack
 from landscaper.formats.compression import unpacked
+from landscaper.formats.encrypted import filter_problem, is_encrypted, refuse_ciphertext, refuse_filtered
 from landscaper.formats.errors import BadInput, located
 from landscaper.formats.folders import Folder, inner_path
+from landscaper.formats.links import TERRAFORM_SUFFIXES, paths_above
 from landscaper.runtime.tasks import each
 from landscaper.sources import sops
 from landscaper.sources.blueprint_folders import (
@@ -26,6 +32,7 @@ from landscaper.sources.blueprint_folders import (
 )
 from landscaper.sources.fetcher import Fetcher
 from landscaper.sources.sourceignore import visible_files
+from landscaper.sources.unreadable import refuse_unreadable, write_unreadable
 
 _PARALLEL_DECRYPTIONS = 4
 
@@ -35,25 +42,61 @@ class Checkout:
     root: Path
     """The root of the repository or blueprint. Files in `folder` may refer to anything below it."""
     folder: Path
-    _decryption: "Decryption | None" = None
+    _decryption: "Keys | None" = None
+    _withheld: dict[Path, bytes] = field(default_factory=dict, init=False, compare=False, repr=False)
+    """The content of the files that no program may open before they have passed `decrypt`."""
 
     def visible_files(self) -> list[Path]:
         """Returns the files below `folder`, except hidden ones and those that a `.sourceignore` lists."""
         return visible_files(self.root, self.folder)
 
     async def decrypt(self, files: Iterable[Path]) -> None:
-        """Decrypts those of the files that SOPS has encrypted, if the Source has keys. Their values are
-        masked.
+        """Makes files ready to be read. Call it for every file that the deployer or its program will read.
+
+        Those that SOPS has encrypted are decrypted, and their values are masked. It raises BadInput if the
+        Source has no keys for that, and for an entry without its content, such as a dangling link.
         """
-        if decryption := self._decryption:
-            encrypted = await asyncio.to_thread(
-                lambda: [one for one in set(files) if sops.is_encrypted(one.name, one.read_bytes())]
+        await self._decrypt({file: Use(os.path.relpath(file, self.root)) for file in files})
+
+    async def _decrypt(self, uses: Mapping[Path, "Use"]) -> None:
+        def needs_keys(file: Path) -> bool:
+            if file in self._withheld:
+                file.unlink()
+                file.write_bytes(self._withheld.pop(file))
+            refuse_unreadable(file, self.root)
+            content = file.read_bytes() if file.is_file() else b""
+            refuse_filtered(uses[file].name, content)
+            return is_encrypted(file.name, content)
+
+        async def replace(file: Path) -> None:
+            file.write_bytes(await self._plain(file.read_bytes(), uses[file]))
+
+        encrypted = await asyncio.to_thread(lambda: sorted(filter(needs_keys, uses)))
+        await each(replace, encrypted, _PARALLEL_DECRYPTIONS)
+
+    async def _decrypt_folder(self, files: Folder) -> None:
+        """Prepares the copy of `files` for a program that may read any file in `folder`, or even outside."""
+
+        def withhold_others(reached: set[str]) -> None:
+            for name in files.files.keys() - reached:
+                if filter_problem(content := files.files[name]) or is_encrypted(name, content):
+                    self._withheld[file := self.root / name] = content
+                    file.unlink()
+                    write_unreadable(file, "is encrypted or in Git LFS, and outside the item's folder")
+
+        reached = await asyncio.to_thread(
+            _reached, files, inner_path(str(self.folder.relative_to(self.root)))
+        )
+        await asyncio.to_thread(withhold_others, reached)
+        await self.decrypt(self.root / name for name in reached)
+
+    async def _plain(self, content: bytes, use: "Use") -> bytes:
+        if not self._decryption:
+            raise BadInput(
+                f"{use.name} is encrypted with SOPS; that needs a Source with `decryption`, "
+                "which the item names in its `source`"
             )
-            await each(
-                lambda file: decryption.open(file, str(file.relative_to(self.root))),
-                encrypted,
-                _PARALLEL_DECRYPTIONS,
-            )
+        return await self._decryption.plain(content, use)
 
     @property
     def holds_secrets(self) -> bool:
@@ -67,15 +110,39 @@ class Checkout:
         if not (path := blueprint_path(obj)):
             return obj
         with located(f"{file.relative_to(self.root)}: blueprint.path"):
+            refuse_unreadable(folder_at(path, file.parent), self.root)
             folder = folder_at(path, file.parent).resolve()
             if not is_builtin(path) and not folder.is_relative_to(self.root):
                 raise BadInput(f'"{path}" leads out of the source')
-            if self._decryption and any(each.is_relative_to(folder) for each in self._decryption.opened):
+            if self._decryption and any(
+                (self.root / name).is_relative_to(folder) for name in self._decryption.opened
+            ):
                 raise BadInput("the folder holds a decrypted file, which must not go into an Installation")
             try:
                 return with_inline_blueprint(obj, packed_folder(folder))
             except BadInput as error:
                 raise error.reworded(str(error).replace(f"{self.root}/", "")) from None
+
+
+class Use(NamedTuple):
+    """What a file is read for."""
+
+    name: str
+    key: str = ""
+    """The key of a Secret or a ConfigMap that the file fills."""
+    is_for_config_map: bool = False
+
+
+class Keys(Protocol):
+    opened: list[str]
+    """The names of the files that were decrypted."""
+    values: set[str]
+    """The values that were encrypted in them."""
+
+    async def plain(self, content: bytes, use: Use) -> bytes: ...
+
+    def check(self, obj: Json, what: str) -> None:
+        """Judges a built object in which ciphertext was found."""
 
 
 @dataclass
@@ -85,19 +152,53 @@ class Decryption:
     keys: Callable[[], Awaitable[Mapping[str, bytes] | None]]
     home: Path
     mask: Callable[[list[str]], None]
-    opened: list[Path] = field(default_factory=list)
+    opened: list[str] = field(default_factory=list)
+    values: set[str] = field(default_factory=set)
     _lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
-    async def open(self, file: Path, name: str) -> None:
+    async def plain(self, content: bytes, use: Use) -> bytes:
         async with self._lock:
             if not self.opened:
                 if (keys := await self.keys()) is None:
                     raise BadInput(
-                        f"{name} is encrypted, but the Secret in the Source's decryption does not exist"
+                        f"{use.name} is encrypted, but the Secret in the Source's decryption does not exist"
                     )
                 sops.store_keys(keys, self.home)
-            self.opened.append(file)
-        self.mask(await sops.decrypt(file, name, self.home))
+            self.opened.append(use.name)
+        texts = []
+        for part in await asyncio.to_thread(sops.parts_of, content, use.name, use.key):
+            text, values = (
+                await sops.decrypt(part, use.name, self.home) if part.stored else (part.content, [])
+            )
+            self.mask(values)
+            self.values.update(values)
+            texts.append(text)
+        return b"".join(texts)
+
+    def check(self, obj: Json, what: str) -> None:
+        refuse_ciphertext(obj, what)
+
+
+def _reached(files: Folder, path: str) -> set[str]:
+    """Returns the entries in a folder, and those that its Terraform files name by `..`, at any remove."""
+    entries = sorted([*files.files, *(name for name in files.unreadable if not name.endswith(".md"))])
+
+    def starting_with(prefix: str) -> list[str]:
+        return entries[bisect_left(entries, prefix) : bisect_left(entries, f"{prefix}\U0010ffff")]
+
+    reached, due, seen = set[str](), {path or "."}, set[str]()
+    while due:
+        seen.add(place := due.pop())
+        exact = [place] if place in files.files or place in files.unreadable else []
+        # An expression may complete the path, as in "../values-${var.stage}.yaml".
+        found = entries if place == "." else exact or starting_with(f"{place}/") or starting_with(place)
+        for name in set(found) - reached:
+            reached.add(name)
+            if name.endswith(TERRAFORM_SUFFIXES):
+                # A path starts at its module, or at the folder in which Terraform runs.
+                for start in {path, posixpath.dirname(name)}:
+                    due |= paths_above(start, files.files.get(name, b"")) - seen
+    return reached
 
 
 async def source_files(fetcher: Fetcher, namespace: str, source: ItemSource) -> Folder:
@@ -123,7 +224,7 @@ async def checked_out(files: Folder, root: Path, path: str = "") -> Checkout:
 
 def unpack_archive(archive: bytes) -> Mapping[str, bytes]:
     """Returns the files of a plain or gzipped tar archive by path. Raises BadInput past the size limit."""
-    return unpack(archive).files
+    return unpack(archive).all_files()
 
 
 def pack_archive(files: Mapping[str, bytes]) -> bytes:
@@ -138,10 +239,13 @@ def pack_archive(files: Mapping[str, bytes]) -> bytes:
 
 
 def write_folder(files: Folder, root: Path) -> None:
-    for name, content in files.files.items():
+    for name, content in files.entries.items():
         file = root / inner_path(name)
         try:
             file.parent.mkdir(parents=True, exist_ok=True)
+            if isinstance(content, str):
+                write_unreadable(file, content)
+                continue
             # File modes are not stored, so every file is made executable: a Terraform module may need to run
             # its scripts.
             file.touch(mode=0o700)

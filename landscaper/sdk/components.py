@@ -32,4 +32,5 @@ class ComponentStore:
     async def blueprint(self, blueprint: Json, component: Json | None) -> Mapping[str, bytes]:
         with located("blueprint"):
             wanted = parse(ComponentLocation, component, []) if component else None
-            return (await self._components.blueprint(parse(BlueprintLocation, blueprint, []), wanted)).files
+            folder = await self._components.blueprint(parse(BlueprintLocation, blueprint, []), wanted)
+            return {name: folder.read(name) for name in folder.all_files()}

@@ -11,12 +11,15 @@ from pydantic import Field
 
 from landscaper.api.meta.base import Config, GuardsData, Json
 from landscaper.formats.errors import BadInput
+from landscaper.formats.links import KUSTOMIZATIONS
 from landscaper.runtime.programs import run_program
-from landscaper.sdk._kustomize.confinement import KUSTOMIZATIONS, Confinement, kustomization_in
+from landscaper.sdk._kustomize.ciphertext import without_ciphertext
+from landscaper.sdk._kustomize.confinement import Confinement, kustomization_in
 from landscaper.sdk._kustomize.scan import objects_of, scan
-from landscaper.sdk.checkouts import Checkout
+from landscaper.sdk.checkouts import Checkout, Use
 from landscaper.sdk.values import parse_objects, parse_yaml
 from landscaper.sources.blueprint_folders import blueprint_path
+from landscaper.sources.unreadable import refuse_unreadable
 
 # With no other field, kustomize refuses a kustomization as empty, which it may be once remotes are left out.
 _NOT_EMPTY = {"sortOptions": {"order": "legacy"}}
@@ -36,7 +39,7 @@ class BuildOptions(Config):
 
 
 class NoObjects(BadInput):
-    """The folder has neither a kustomization nor a file with objects."""
+    """The folder gives no objects, which must not read as a wish to prune everything."""
 
 
 @dataclass
@@ -51,7 +54,20 @@ class Kustomize:
 
     async def build(self, source: Checkout, options: BuildOptions | None = None) -> list[Json]:
         """Returns what the folder's kustomization builds, or else what a scan of the folder finds."""
-        options, confinement = options or BuildOptions(), Confinement(source, self.skips_remotes)
+        known_remotes = len(self.remotes)
+        objects = await self._build(source, options or BuildOptions())
+        if not objects and len(self.remotes) == known_remotes:
+            raise NoObjects(
+                f'the folder "{source.folder.relative_to(source.root)}" builds no objects; '
+                "to delete all that the item has deployed, remove the item"
+            )
+        return objects
+
+    async def _build(self, source: Checkout, options: BuildOptions) -> list[Json]:
+        confinement = Confinement(source, self.skips_remotes)
+        confinement.check(source.folder)
+        for component in options.components:
+            refuse_unreadable(source.folder / component, source.root)
         components = [
             each
             for each in options.components
@@ -63,9 +79,11 @@ class Kustomize:
         else:
             by_file, nested = await _scanned(source)
             if not (nested or components or options.edit):
-                return await asyncio.to_thread(
+                objects = await asyncio.to_thread(
                     lambda: [source.with_blueprint(obj, file) for file in by_file for obj in by_file[file]]
                 )
+                uses = {file: Use(str(file.relative_to(source.root))) for file in by_file}
+                return await without_ciphertext(objects, source, uses)
             # They are built together, so that a plain file can refer to a ConfigMap that a subfolder
             # generates.
             paths = [f"./{path.relative_to(source.folder)}" for path in sorted([*by_file, *nested])]
@@ -73,7 +91,8 @@ class Kustomize:
         try:
             edit = options.edit | ({"components": components} if components else {})
             confinement.write(file, (_NOT_EMPTY if self.skips_remotes else {}) | _edited(fields, edit))
-            return await self._confined(source, file, confinement)
+            objects = await self._confined(source, file, confinement)
+            return await without_ciphertext(objects, source, confinement.files)
         finally:
             self.remotes += confinement.remotes
             confinement.restore()
@@ -87,11 +106,13 @@ class Kustomize:
                 (KUSTOMIZATIONS[0], fields | {"resources": ["objects.json"]}),
             ):
                 (folder / name).write_text(json.dumps(content, ensure_ascii=False))
-            return await self.build(Checkout(folder, folder))
+            source = Checkout(folder, folder)
+            await asyncio.to_thread(Confinement(source, skips_remotes=False).prepare)
+            return await self._run(source)
 
     async def _confined(self, source: Checkout, file: Path, confinement: Confinement) -> list[Json]:
         await asyncio.to_thread(confinement.prepare)
-        await source.decrypt(confinement.files)
+        await source._decrypt(confinement.files)
         objects = await self._run(source)
         if not any(map(blueprint_path, objects)):
             return objects
@@ -120,7 +141,6 @@ async def _scanned(source: Checkout) -> tuple[dict[Path, list[Json]], set[Path]]
     by_file = await asyncio.to_thread(
         lambda: {file: found for file in plain if (found := objects_of(file, source.root))}
     )
-    # An emptied folder must not read as a wish to prune everything.
     if not by_file and not nested:
         raise NoObjects(
             f'the folder "{source.folder.relative_to(source.root)}" has no YAML files with objects'

@@ -1,5 +1,6 @@
 """Reads a blueprint's folder from disk, so that it can be stored inline in an Installation."""
 
+import os
 from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,9 +11,11 @@ from pathlib import Path
 from landscaper.api import names
 from landscaper.api.meta.base import Json
 from landscaper.formats.errors import BadInput
-from landscaper.formats.folders import Folder, decoded
+from landscaper.formats.folders import Folder, decoded, printable
+from landscaper.formats.links import differs_behind_link
 from landscaper.sources.helmignore import HELMIGNORE, HelmIgnore
 from landscaper.sources.sourceignore import SOURCEIGNORE
+from landscaper.sources.unreadable import refuse_unreadable
 
 BLUEPRINT_FILE = "blueprint.yaml"
 _BUILTIN = "builtin:"
@@ -53,12 +56,13 @@ def folder_at(path: str, base: Path = Path()) -> Path:
 
 
 def packed_folder(root: Path) -> Folder:
+    refuse_unreadable(root / BLUEPRINT_FILE, root)
     if not (root / BLUEPRINT_FILE).is_file():
         raise BadInput(f"{root} is no folder with a {BLUEPRINT_FILE}")
     # Templates may read what a chart's .helmignore lists, so that is left out only to make room.
     for with_ignored in (True, False):
         files, size = [], 0
-        for file in _files(root, (root.resolve(),), None, with_ignored):
+        for file in _files(root, root, (root.resolve(),), None, with_ignored):
             files.append(file)
             if (size := size + file.stat().st_size + len(file.name)) > _PACKED_LIMIT:
                 break
@@ -83,7 +87,7 @@ class _Chart:
     folder: Path
 
     def ignores(self, entry: Path) -> bool:
-        return self._rules.ignores(entry.relative_to(self.folder).as_posix(), entry.is_dir())
+        return self._rules.ignores(entry.relative_to(self.folder).as_posix(), not entry.is_file())
 
     def may_read(self, hidden: Path) -> bool:
         """Returns whether the chart uses `.Files`, and names the hidden entry or a folder that holds it."""
@@ -104,7 +108,9 @@ class _Chart:
         return b"\n".join(file.read_bytes() for file in files if file.is_file() and not self.ignores(file))
 
 
-def _files(folder: Path, above: tuple[Path, ...], chart: _Chart | None, with_ignored: bool) -> Iterator[Path]:
+def _files(
+    root: Path, folder: Path, above: tuple[Path, ...], chart: _Chart | None, with_ignored: bool
+) -> Iterator[Path]:
     """Yields a blueprint's files. Hidden ones are skipped, except those that deployers read.
 
     Editors and git leave hidden files behind, and people keep credentials in them.
@@ -114,14 +120,27 @@ def _files(folder: Path, above: tuple[Path, ...], chart: _Chart | None, with_ign
         hidden = entry.name.startswith(".") and entry.name not in _READ_BY_TOOLS
         if hidden and not (chart and chart.may_read(entry)):
             continue
-        real = entry.resolve()
-        leads_away = not real.is_relative_to(above[0]) or real in above
+        real = Path(os.path.realpath(entry))
+        leads_away = not real.is_relative_to(above[0]) or real in above or not entry.exists()
         needed = entry.name in (BLUEPRINT_FILE, HELMIGNORE)
         if (leads_away or not (with_ignored or needed)) and chart and chart.ignores(entry):
             continue
         if leads_away:
+            refuse_unreadable(entry, root)
             raise BadInput(f"the link {entry} leads out of the blueprint's folder, or in a circle")
+        if entry.name != printable(entry.name):
+            raise BadInput(f"{printable(str(entry))} has a name that is not UTF-8; rename it")
         if entry.is_dir():
-            yield from _files(entry, (*above, real), chart, with_ignored)
+            yield from _files(root, entry, (*above, real), chart, with_ignored)
         elif entry.is_file():
+            if above[-1] != above[0] / folder.relative_to(root):
+                _refuse_other_paths(entry, above[-1])
             yield entry
+
+
+def _refuse_other_paths(file: Path, real_folder: Path) -> None:
+    def resolved(path: str) -> str | None:
+        return os.path.realpath(path) if Path(path).exists() else None
+
+    if differs_behind_link(str(file.absolute()), str(real_folder), file.read_bytes(), resolved):
+        raise BadInput(f'{file} has a path with ".." and lies behind a link; use its folder by its own path')

@@ -16,7 +16,7 @@ _OVERHEAD = 200
 
 
 def size_of(folder: Folder) -> int:
-    return sum(len(name) + len(content) + _OVERHEAD for name, content in folder.files.items())
+    return sum(len(name) + len(content) + _OVERHEAD for name, content in folder.entries.items())
 
 
 class ContentCache:

@@ -8,6 +8,7 @@ from typing import Self
 from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder, decoded
 from landscaper.formats.globs import for_fnmatch
+from landscaper.sources.unreadable import refuse_unreadable
 
 SOURCEIGNORE = ".sourceignore"
 
@@ -33,7 +34,7 @@ class _Rule:
         steps = tuple(step for step in pattern.split("/") if step)
         return cls(steps if "/" in pattern else ("**", *steps), text.endswith("/"), line[0] == "!")
 
-    def matches(self, names: tuple[str, ...]) -> bool:
+    def matches(self, names: tuple[str, ...], may_be_folder: bool) -> bool:
         """Returns whether the rule names this file or a folder above it."""
         reached = {0}
         for index, step in enumerate(self.steps):
@@ -44,26 +45,27 @@ class _Rule:
                 reached = {at + 1 for at in reached if at < len(names) and fnmatchcase(names[at], step)}
             if not reached:
                 return False
-        return min(reached) < len(names) or not self.folders_only
+        return min(reached) < len(names) or may_be_folder or not self.folders_only
 
 
 def visible_files(root: Path, folder: Path) -> list[Path]:
     """Returns the files below a folder of the repository at `root` that are neither hidden nor ignored.
 
+    Links that lead to no file are among them, so that a reader does not pass over them unawares.
     The last rule that matches a file decides. Unlike in git, it can bring back a file of an ignored folder.
     """
     rules: dict[Path, list[_Rule]] = {}
     found, comparisons = [], 0
     for file in sorted(folder.rglob("*")):
-        if not file.is_file() or any(name.startswith(".") for name in file.relative_to(folder).parts):
+        if file.is_dir() or any(name.startswith(".") for name in file.relative_to(folder).parts):
             continue
-        names, visible = file.relative_to(root).parts, file.name not in _DEFAULTS
+        names, visible, is_link = file.relative_to(root).parts, file.name not in _DEFAULTS, not file.exists()
         for depth in range(len(names)):
             above = root.joinpath(*names[:depth])
             if above not in rules:
                 rules[above] = _rules_in(above / SOURCEIGNORE, root)
             for rule in rules[above]:
-                visible = rule.includes if rule.matches(names[depth:]) else visible
+                visible = rule.includes if rule.matches(names[depth:], is_link) else visible
                 comparisons += len(rule.steps) * len(names)
         if comparisons > _MAX_COMPARISONS:
             raise BadInput(f"the rules in {SOURCEIGNORE} take more than {_MAX_COMPARISONS:,} comparisons")
@@ -76,18 +78,22 @@ def without_ignored(folder: Folder, text: str) -> Folder:
     if not (rules := _parsed(text, "ignore")):
         return folder
     steps = sum(len(rule.steps) for rule in rules)
-    if steps * sum(path.count("/") + 1 for path in folder.files) > _MAX_COMPARISONS:
+    if steps * sum(path.count("/") + 1 for path in folder.entries) > _MAX_COMPARISONS:
         raise BadInput(f"the rules in ignore take more than {_MAX_COMPARISONS:,} comparisons")
 
-    def stays(names: tuple[str, ...]) -> bool:
-        deciding = next((rule for rule in reversed(rules) if rule.matches(names)), None)
+    def stays(path: str) -> bool:
+        names = tuple(path.split("/"))
+        deciding = next(
+            (rule for rule in reversed(rules) if rule.matches(names, path in folder.unreadable)), None
+        )
         return not deciding or deciding.includes or names[-1] == SOURCEIGNORE
 
-    return Folder({path: content for path, content in folder.files.items() if stays(tuple(path.split("/")))})
+    return folder.only(stays)
 
 
 def _rules_in(file: Path, root: Path) -> list[_Rule]:
     name = str(file.relative_to(root))
+    refuse_unreadable(file, root)
     return _parsed(decoded(file.read_bytes(), name), name) if file.is_file() else []
 
 

@@ -2,8 +2,10 @@
 
 import asyncio
 import json
+import os
 import re
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from landscaper.sdk import BadInput, Job, References, TryAgain, parse_yaml
@@ -55,13 +57,9 @@ async def _from_files(job: Job[HelmConfig], chart: ChartFiles) -> Values:
     source = await job.source(decrypt=False) if config.values_files else None
     for name in config.values_files:
         content = chart.files.get(name.removeprefix("./"))
-        if (
-            source
-            and (file := (source.folder / name).resolve()).is_relative_to(source.root)
-            and file.is_file()
-        ):
+        if source and (file := Path(os.path.normpath(source.folder / name))).is_relative_to(source.root):
             await source.decrypt([file])
-            content = file.read_bytes()
+            content = file.read_bytes() if file.is_file() else content
         if content is not None:
             values = _merged(values, await asyncio.to_thread(_parsed, content, name))
         elif not config.ignore_missing_values_files:

@@ -95,12 +95,6 @@ async def _from_files(job: Job[ManifestConfig], references: References) -> tuple
     options, kustomize = job.config.from_source, Kustomize(job.scratch())
     variables, objects = options.variables(references), await kustomize.build(source, options)
     objects = [obj for obj in objects if obj["apiVersion"].rpartition("/")[0] not in options.skip_groups]
-    for obj in objects:
-        if isinstance(obj.get("sops"), dict) and "mac" in obj["sops"]:
-            raise BadInput(
-                f'the {obj["kind"]} "{obj["metadata"]["name"]}" is encrypted with SOPS; '
-                "that needs a Source with `decryption`"
-            )
     if objects and options.kustomize:
         objects = await kustomize.overlay(objects, options.kustomize)
     return await asyncio.to_thread(options.in_objects, objects, variables), source.holds_secrets

@@ -1,7 +1,9 @@
 """Reads the files that users give with -f."""
 
+import base64
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
@@ -14,8 +16,16 @@ from landscaper.api.meta.parsing import Locate, dotted, parse
 from landscaper.api.rules import violations
 from landscaper.cli.files import programs
 from landscaper.formats import yaml
+from landscaper.formats.encrypted import (
+    ciphertext_in,
+    encrypted_values,
+    is_encrypted,
+    refuse_ciphertext,
+    refuse_filtered,
+)
 from landscaper.formats.errors import BadInput, located, suggestion
 from landscaper.formats.folders import decoded
+from landscaper.formats.masking import secret_strings
 from landscaper.formats.versions import parse_range
 from landscaper.sources.blueprint_folders import (
     BLUEPRINT_FILE,
@@ -24,7 +34,6 @@ from landscaper.sources.blueprint_folders import (
     packed_folder,
     with_inline_blueprint,
 )
-from landscaper.sources.sops import is_encrypted
 
 FILE_LIMIT = 32 * 2**20
 _SUFFIXES = (".yaml", ".yml", ".json")
@@ -61,6 +70,7 @@ def load_objects(
     """
     loaded = [each for path in paths for file in _files(path, recursive) for each in _in_file(file, decrypts)]
     loaded += [each for folder in kustomizations for each in _in_kustomization(Path(folder), decrypts)]
+    loaded = [_with_plain_files(one) for one in loaded if decrypts or not any(encrypted_values(one.obj))]
     first: dict[object, Loaded] = {}
     for each in loaded:
         kind, metadata = each.obj["kind"], each.obj["metadata"]
@@ -100,6 +110,7 @@ def text_of(file: Path) -> tuple[str, str]:
         content = stream.read(FILE_LIMIT + 1)
     if len(content) > FILE_LIMIT:
         raise BadInput(f"{name} is larger than {FILE_LIMIT // 2**20} MiB")
+    refuse_filtered(name, content)
     return name, decoded(content, name)
 
 
@@ -110,7 +121,7 @@ def _in_file(file: Path, decrypts: bool) -> Iterator[Loaded]:
     elif str(file) == "-":
         raise BadInput("standard input is encrypted with SOPS; name its file, or pipe in `sops decrypt FILE`")
     elif decrypts:
-        yield from _objects(name, decoded(programs.decrypted(file), name), file.parent)
+        yield from _objects(name, decoded(programs.decrypted(text.encode(), name), name), file.parent)
 
 
 def _in_kustomization(folder: Path, decrypts: bool) -> Iterator[Loaded]:
@@ -123,10 +134,31 @@ def _in_kustomization(folder: Path, decrypts: bool) -> Iterator[Loaded]:
         name = f"{file} ({obj['kind']} {metadata['name']}, as built)"
         if not metadata.get("annotations"):
             metadata.pop("annotations", None)
-        if not is_encrypted(file.name, (text := yaml.dump(obj)).encode()):
+        if is_encrypted(file.name, (text := yaml.dump(obj)).encode()):
+            yield from [Loaded(programs.with_plain_values(obj, file), name)] if decrypts else []
+        elif any(ciphertext_in(obj)) and not any(encrypted_values(obj)):
+            if decrypts:
+                refuse_ciphertext(obj, ", ".join([*_encrypted_files_in(file), name]))
+        else:
             yield from _objects(name, text, file.parent)
-        elif decrypts:
-            yield Loaded(programs.with_plain_values(obj, file), name)
+
+
+def _encrypted_files_in(origin: Path) -> Iterator[str]:
+    """Yields the encrypted files that a kustomization names."""
+    for text in secret_strings([document.value for document in yaml.documents(text_of(origin)[1])]):
+        file = origin.parent / text.rpartition("=")[2]
+        with suppress(OSError, ValueError):
+            if is_encrypted(file.name, file.read_bytes()):
+                yield str(file)
+
+
+def _with_plain_files(given: Loaded) -> Loaded:
+    """Decrypts the values of a Secret that are whole encrypted files, and refuses all other ciphertext."""
+    for key, content in list(encrypted_values(given.obj)):
+        plain = programs.decrypted(content, f'{given.place}: the value of "{key}"', key)
+        given.obj["data"][key] = base64.b64encode(plain).decode()
+    refuse_ciphertext(given.obj, f"{given.place}: the {given.obj['kind']}")
+    return given
 
 
 def _objects(name: str, text: str, base: Path) -> Iterator[Loaded]:

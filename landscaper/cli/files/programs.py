@@ -14,6 +14,7 @@ from landscaper.formats import yaml
 from landscaper.formats.errors import BadInput, shortened
 from landscaper.formats.folders import decoded
 from landscaper.sandbox.tools import program
+from landscaper.sources.sops import parts_of
 
 ORIGIN = "config.kubernetes.io/origin"
 
@@ -36,8 +37,19 @@ def origin_of(path: str) -> Path:
     return Path(os.path.relpath(Path(tempfile.gettempdir(), "scratch").resolve() / path))
 
 
-def decrypted(file: Path) -> bytes:
-    return _run("sops", "decrypt", file.resolve(), about=f"{file} is encrypted")
+def decrypted(content: bytes, name: str, key: str = "") -> bytes:
+    """`key` is the key of a Secret that the content fills."""
+    texts = []
+    with tempfile.TemporaryDirectory(prefix="landscaper-") as scratch:
+        file = Path(scratch, "encrypted")
+        for part in parts_of(content, name, key):
+            file.write_bytes(part.content)
+            texts.append(
+                part.in_place(_run("sops", *part.arguments, file, about=f"{name} is encrypted"))
+                if part.stored
+                else part.content
+            )
+    return b"".join(texts)
 
 
 def with_plain_values(built: Json, file: Path) -> Json:
@@ -59,7 +71,9 @@ def with_plain_values(built: Json, file: Path) -> Json:
             return {name: opened(each) for name, each in value.items()}
         return list(map(opened, value)) if isinstance(value, list) else plain.get(value, value)
 
-    texts = (decoded(each, str(file)) for each in (file.read_bytes(), decrypted(file)))
+    texts = (
+        decoded(each, str(file)) for each in (file.read_bytes(), decrypted(file.read_bytes(), str(file)))
+    )
     pair(*([each.value for each in yaml.documents(text)] for text in texts))
     return dict(opened({name: each for name, each in built.items() if name != "sops"}))
 

@@ -10,6 +10,7 @@ from landscaper.api.meta.base import Json
 from landscaper.cli import options
 from landscaper.cli.files.objects import text_of
 from landscaper.formats import yaml
+from landscaper.formats.encrypted import refuse_ciphertext
 from landscaper.formats.errors import BadInput
 from landscaper.formats.values import merged
 
@@ -45,6 +46,7 @@ def given_values(before: Json, files: Iterable[str], assignments: Iterable[str])
         for document in documents:
             if not isinstance(document, dict):
                 raise BadInput(f"{name} must hold a map from names to values")
+            refuse_ciphertext(document, name)
             values = merged(values, document)
     for assignment in assignments:
         path, equals, text = assignment.partition("=")

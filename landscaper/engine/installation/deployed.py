@@ -143,10 +143,4 @@ def _readable_files(item: PlannedItem, checkout: Folder) -> Folder:
 
 def _without_documents(folder: Folder) -> Folder:
     # Helm renders every file in a chart's templates folder.
-    return Folder(
-        {
-            path: text
-            for path, text in folder.files.items()
-            if "templates/" in path or not _DOCUMENT.search(path)
-        }
-    )
+    return folder.only(lambda path: "templates/" in path or not _DOCUMENT.search(path))

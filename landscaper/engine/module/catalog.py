@@ -30,7 +30,7 @@ _VERSIONS_LISTED = 30
 
 def definitions_in(folder: Folder) -> Folder:
     """Returns only the blueprint.yaml files, since the resolver reads nothing else."""
-    return Folder({path: text for path, text in folder.files.items() if path.endswith(f"/{BLUEPRINT_FILE}")})
+    return folder.only(lambda path: path.endswith(f"/{BLUEPRINT_FILE}"))
 
 
 def index_of(folder: Folder) -> tuple[CatalogEntry, ...]:
@@ -59,7 +59,7 @@ class Catalog:
         """For each module, the errors of the versions that were skipped because they are invalid."""
         self._folder = folder
         self._releases: dict[tuple[str, str], Release | None] = {}
-        for found in filter(None, map(_ENTRY.fullmatch, folder.files)):
+        for found in filter(None, map(_ENTRY.fullmatch, folder.entries)):
             self.folders.setdefault(found[1], []).append(found[2])
 
     def versions(self, module: str) -> list[str]:
@@ -78,7 +78,7 @@ class Catalog:
     def definition(self, path: str) -> Blueprint:
         file = f"{path}/{BLUEPRINT_FILE}"
         with located(file):
-            if file not in self._folder.files:
+            if file not in self._folder.files and file not in self._folder.unreadable:
                 raise BadInput("there is no such file")
             raw = yaml.load(self._folder.text(file))
             definition = parse(Blueprint, raw, [])

@@ -22,6 +22,7 @@ from landscaper.engine.render.imports import BoundImports
 from landscaper.engine.render.signed_content import pinned
 from landscaper.formats.digests import digest
 from landscaper.formats.durations import next_occurrence, parse_duration
+from landscaper.formats.encrypted import refuse_ciphertext
 from landscaper.formats.errors import BadInput, located, suggestion
 from landscaper.formats.folders import inner_path
 
@@ -90,6 +91,7 @@ def _planned(
 ) -> PlannedItem:
     if len(orjson.dumps(template.config)) > SECRET_SIZE_LIMIT:
         raise BadInput("its config is larger than 1 MiB; split it into several items")
+    refuse_ciphertext(template.config, "its config")
     target = _chosen_target(template.target, bound) if template.target else None
     name = (
         target["metadata"]["name"] if target else template.target and _named_target(template.target, inputs)

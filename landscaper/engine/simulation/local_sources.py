@@ -1,7 +1,6 @@
 """Lets a local folder stand for a Source, for `--source NAME=DIR`."""
 
 import posixpath
-import re
 
 from landscaper.api.builtin import SECRET_SIZE_LIMIT
 from landscaper.api.kinds.source import Pin
@@ -11,8 +10,7 @@ from landscaper.engine.render.items import named_files
 from landscaper.formats.compression import packed
 from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder
-
-_UPWARD_PATH = re.compile(rb"(?:\.\./)+[-\w./]*")
+from landscaper.formats.links import paths_above
 
 
 def local_pin(real: Pin, folder: Folder) -> Pin:
@@ -33,19 +31,15 @@ def packed_for_item(folder: Folder, path: str, config: Json | None) -> bytes:
     )
     if 0 < len(whole) < SECRET_SIZE_LIMIT * 3 // 4:
         return whole
-    files = {name: content for name, content in folder.files.items() if name.endswith(".sourceignore")}
-    places = [path, *_outside(path, named_files(config))]
+    entries = folder.entries
+    needed = {name for name in entries if name.endswith(".sourceignore")}
+    places = [path, *paths_above(path, named_files(config))]
     for place in places:
-        for name in (each for each in folder.files if f"{each}/".startswith(f"{place}/".lstrip("/"))):
-            files[name] = folder.files[name]
-            places += [each for each in _outside(posixpath.dirname(name), files[name]) if each not in places]
-    return packed({"version": 1, "files": Folder(files).to_inline()})
-
-
-def _outside(folder: str, content: bytes) -> set[str]:
-    return {
-        posixpath.normpath(posixpath.join(folder, each.decode())) for each in _UPWARD_PATH.findall(content)
-    }
+        for name in (entry for entry in entries if f"{entry}/".startswith(f"{place}/".lstrip("/"))):
+            needed.add(name)
+            above = paths_above(posixpath.dirname(name), folder.files.get(name, b""))
+            places += above.difference(places)
+    return packed({"version": 1, "files": folder.only(needed.__contains__).to_inline()})
 
 
 def _size(folder: Folder) -> int:

@@ -9,10 +9,12 @@ from landscaper.api.meta.base import Json
 from landscaper.api.meta.parsing import parse
 from landscaper.apply.model.desired import members_of
 from landscaper.formats import yaml
-from landscaper.formats.errors import BadInput, located
+from landscaper.formats.errors import BadInput, listed_briefly, located
 from landscaper.formats.folders import SIZE_LIMIT, decoded, inner_path
+from landscaper.formats.links import KUSTOMIZATIONS
 from landscaper.importers.flux.artifacts import generator_of, original_of
 from landscaper.importers.flux.building import build_options, kustomization_fields, unknown_fields
+from landscaper.importers.flux.decryption import DryRun
 from landscaper.importers.flux.repositories import Repositories, Unreadable
 from landscaper.importers.flux.settings import is_part_of_flux
 from landscaper.importers.flux.stack import DEPLOYING_KINDS, HOME, Found, Id, Stack, is_flux
@@ -24,7 +26,7 @@ from landscaper.importers.flux.variables import (
     id_of,
     inline_variables,
 )
-from landscaper.sdk._kustomize.confinement import KUSTOMIZATIONS, kustomization_in
+from landscaper.sdk._kustomize.confinement import kustomization_in
 from landscaper.sdk.checkouts import Checkout
 from landscaper.sdk.kustomize import BuildOptions, Kustomize, NoObjects
 from landscaper.sources.sourceignore import visible_files
@@ -149,7 +151,13 @@ class Reader:
                 raise BadInput(f"there is no folder {folder}; name the repository's top with --root")
             self.stack.suspend(found, f'the {place.source} has no folder "{place.path}"')
             return
-        await self._build_in(Checkout(root / limit, root / place.path), found)
+        keys = DryRun(has_keys=bool(found.spec.get("decryption")))
+        await self._build_in(Checkout(root / limit, root / place.path, keys), found)
+        for problem in dict.fromkeys(keys.problems):
+            self.stack.suspend(found, problem)
+        if keys.opened and not keys.problems:
+            files = listed_briefly(sorted(set(keys.opened)))
+            self.stack.note(found, f"decrypted as in Flux, but refused if edited without sops: {files}")
 
     async def _build_in(self, checkout: Checkout, found: Found) -> None:
         kustomize = Kustomize(self.repositories.scratch, self.program, skips_remotes=True)
@@ -215,7 +223,7 @@ class Reader:
                 BuildOptions(drop_fields=tuple(unknown_fields(path))),
             )
             kustomize = Kustomize(self.repositories.scratch, self.program, skips_remotes=True)
-            objects = await kustomize.build(Checkout(copy, copy / own), options)
+            objects = await kustomize.build(Checkout(copy, copy / own, DryRun(has_keys=True)), options)
         self.stack.notes += (f"{path}: the remote resource {each} is not read" for each in kustomize.remotes)
         return objects
 

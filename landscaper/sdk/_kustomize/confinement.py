@@ -1,6 +1,7 @@
 """Keeps `kustomize build` from loading anything outside the source."""
 
 import json
+import os
 import re
 import shutil
 import tempfile
@@ -10,11 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from landscaper.api.meta.base import Json
+from landscaper.formats.encrypted import is_encrypted, refuse_filtered
 from landscaper.formats.errors import BadInput
-from landscaper.sdk.checkouts import Checkout
+from landscaper.formats.links import KUSTOMIZATIONS
+from landscaper.sdk.checkouts import Checkout, Use
 from landscaper.sdk.values import parse_yaml
+from landscaper.sources.unreadable import refuse_unreadable
 
-KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 # Fields whose entries are paths or, in some, inline YAML. Kustomize would download any that is a URL.
 _PLUGIN_LISTS = ("generators", "transformers", "validators")
 _LISTS_OF_PATHS = (
@@ -48,7 +51,7 @@ class Confinement:
         self._root = source.root
         self._folders = [source.folder]
         self._copied = 0
-        self.files: list[Path] = []
+        self.files: dict[Path, Use] = {}
         """The files that the build reads, besides the kustomizations."""
         self.originals: dict[Path, Path] = {}
         """For each copy, the file that it was made from."""
@@ -57,6 +60,7 @@ class Confinement:
 
     def prepare(self) -> None:
         for folder in self._folders:
+            self.check(folder)
             if not (file := kustomization_in(folder)):
                 continue
             given = self.read(file)
@@ -68,9 +72,17 @@ class Confinement:
             if checked != given:
                 self.write(file, checked)
 
+    def check(self, folder: Path) -> None:
+        """A folder whose kustomization cannot be read must not pass for one that has none."""
+        for name in KUSTOMIZATIONS:
+            refuse_unreadable(folder / name, self._root)
+
     def read(self, file: Path) -> Json:
         name = str(file.relative_to(self._root))
-        if not isinstance(given := parse_yaml(file.read_bytes(), name), dict):
+        refuse_filtered(name, content := file.read_bytes())
+        if is_encrypted(name, content):
+            raise BadInput(f"{name} is encrypted with SOPS, which a kustomization cannot be")
+        if not isinstance(given := parse_yaml(content, name), dict):
             raise BadInput(f"{name} must be a map")
         return given
 
@@ -94,7 +106,7 @@ class Confinement:
         if field in _LISTS_OF_PATHS:
             return _mapped(str, partial(self._path_or_yaml, folder, field), value)
         if field in _LISTS_OF_MAPS:
-            return _mapped(dict, partial(self._map, folder), value)
+            return _mapped(dict, partial(self._map, folder, field), value)
         return value
 
     def _path_or_yaml(self, folder: Path, field: str, entry: str) -> str:
@@ -104,26 +116,35 @@ class Confinement:
             raise BadInput(f"an entry of {field} holds a URL; remote files are not loaded")
         return checked
 
-    def _map(self, folder: Path, entry: dict[str, Any]) -> dict[str, Any]:
-        def named_path(text: str) -> str:
-            key, equals, path = text.partition("=")
-            return key + equals + self._path(folder, path) if path else self._path(folder, text)
+    def _map(self, folder: Path, field: str, entry: dict[str, Any]) -> dict[str, Any]:
+        def named_path(list_name: str, text: str) -> str:
+            key, equals, path = text.partition("=") if list_name == "files" else ("", "", text)
+            if not equals and list_name == "files":
+                return self._path(folder, text, field, Path(text).name)
+            return key + equals + self._path(folder, path, field, key)
 
         return {
-            key: _mapped(str, named_path, value) if key.casefold() in _PATH_KEYS else value
+            key: _mapped(str, partial(named_path, key.casefold()), value)
+            if key.casefold() in _PATH_KEYS
+            else value
             for key, value in entry.items()
         }
 
-    def _path(self, folder: Path, entry: str) -> str:
-        path = (folder / entry).resolve()
+    def _path(self, folder: Path, entry: str, field: str = "", key: str = "") -> str:
+        path = Path(os.path.normpath(folder / entry))
+        refuse_unreadable(path, self._root)
         if "://" in entry or not path.is_relative_to(self._root) or not path.exists():
             hidden = path.name.startswith(".")
             why = "`apply` packs no hidden files" if hidden else "remote bases and files are not loaded"
             raise BadInput(f'"{entry}" is not in the source; {why}')
         if path.is_dir() and path not in self._folders:
             self._folders.append(path)
-        if path.is_dir() or path.is_relative_to(folder):
-            self.files += [path] * path.is_file()
+        if path.is_dir():
+            return entry
+        use = Use(str(path.relative_to(self._root)), key, field == "configmapgenerator")
+        # One encrypted file can fill several keys, in several formats.
+        if path.is_relative_to(folder) and not (key and is_encrypted(path.name, path.read_bytes())):
+            self.files[path] = use
             return entry
         self._copied += max(path.stat().st_size, 4096)
         if self._copied > _MAX_COPIED:
@@ -131,7 +152,7 @@ class Confinement:
         # The file keeps its name, from which a generator takes its key.
         copy = Path(tempfile.mkdtemp(prefix=".outside-", dir=folder)) / path.name
         shutil.copyfile(path, copy)
-        self.files.append(copy)
+        self.files[copy] = use
         self.originals[copy] = path
         return str(copy.relative_to(folder))
 

@@ -4,11 +4,14 @@ from pathlib import Path
 
 from landscaper.api.meta.base import Json
 from landscaper.formats.errors import BadInput
-from landscaper.sdk._kustomize.confinement import KUSTOMIZATIONS
+from landscaper.formats.links import KUSTOMIZATIONS
 from landscaper.sdk.checkouts import Checkout
 from landscaper.sdk.values import parse_objects, parse_yaml
+from landscaper.sources.unreadable import refuse_unreadable
 
 _SUFFIXES = (".yaml", ".yml", ".json")
+# A dangling link with any other name may have led to a folder of manifests.
+_NO_FOLDERS = (".md", ".txt", ".png", ".svg", ".sh")
 
 
 def scan(source: Checkout) -> tuple[list[Path], set[Path]]:
@@ -21,18 +24,25 @@ def scan(source: Checkout) -> tuple[list[Path], set[Path]]:
     files = [file for file in files if blueprints.isdisjoint(file.parents)]
     kustomizations = {file.parent: file for file in files if file.name in KUSTOMIZATIONS}
     nested = {folder for folder in kustomizations if kustomizations.keys().isdisjoint(folder.parents)}
+    outside = [file for file in files if nested.isdisjoint(file.parents)]
+    for file in (
+        *(file for file in outside if file.suffix not in _NO_FOLDERS),
+        *(kustomizations[one] for one in nested),
+    ):
+        try:
+            refuse_unreadable(file, source.root)
+        except BadInput as error:
+            raise error.reworded(f"{error}. If it holds no manifests, list it in a .sourceignore") from None
     for folder in sorted(nested):
         _refuse_component(kustomizations[folder], source.root)
-    return [
-        file for file in files if file.suffix.lower() in _SUFFIXES and nested.isdisjoint(file.parents)
-    ], nested
+    return [file for file in outside if file.suffix.lower() in _SUFFIXES], nested
 
 
 def _is_blueprint(file: Path) -> bool:
     """A manifest that happens to have this name has metadata, which a blueprint does not."""
     fields = (
         parse_yaml(file.read_bytes().partition(b"\n---")[0], file.name)
-        if file.name == "blueprint.yaml"
+        if file.name == "blueprint.yaml" and file.is_file()
         else None
     )
     return isinstance(fields, dict) and "metadata" not in fields

@@ -29,6 +29,7 @@ FetchChart = Callable[[str, str, str], Awaitable[Folder]]
 
 _MAX_DEPENDENCIES = 200
 _SUBCHART = re.compile(r"charts/[^/_.][^/]*(\.tgz|/Chart\.yaml)")
+_RENDERED = re.compile(r"(templates|crds)/.*|Chart\.(yaml|lock)|values\.(yaml|schema\.json)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class Dependencies:
     root: Folder
     """The Source or archive that holds the chart. A file:// dependency cannot leave it."""
     fetch: FetchChart
+    opened: Callable[[Folder, str], Awaitable[Folder]] | None = None
+    """Takes the files that Helm may read of a chart in `root`, and its path. Returns them decrypted."""
     count: Budget = field(
         default_factory=lambda: Budget(_MAX_DEPENDENCIES, f"more than {_MAX_DEPENDENCIES} are to be fetched")
     )
@@ -48,6 +51,10 @@ class Dependencies:
     async def added_to(self, path: str, dependents: tuple[str, ...] = ()) -> Folder:
         """Returns the chart at `path` with all its dependencies. The charts at `dependents` need it."""
         chart = self.root.subfolder(path)
+        if self.opened or chart.unreadable:
+            loaded = await asyncio.to_thread(_loaded, chart, path)
+            plain = await self.opened(loaded, path) if self.opened else loaded
+            chart = Folder({**chart.files, **plain.files})
         missing = await asyncio.to_thread(_missing, chart)
         packaged = dict(await each(partial(self._packaged, (*dependents, path)), missing, at_once=4))
         return await asyncio.to_thread(_with_packaged, chart, packaged) if packaged else chart
@@ -80,6 +87,24 @@ class Dependencies:
         if wanted.version and not _fits(wanted, version):
             raise BadInput(f"{wanted.repository} has the version {version}, but {wanted.version} is needed")
         return await asyncio.to_thread(_without_ignored, await self.added_to(path, dependents))
+
+
+def _loaded(chart: Folder, path: str) -> Folder:
+    """Returns the files that can reach the chart's objects. Like Helm, it fails on any that is unreadable."""
+    with located(path or "the chart"):
+        rules = _ignore_rules(chart)
+    loaded = chart.only(lambda name: not rules.ignores(name, is_folder=name in chart.unreadable))
+    try:
+        files = loaded.all_files(path)
+    except BadInput as error:
+        raise error.reworded(f"{error}. If the chart does not need it, list it in {HELMIGNORE}") from None
+    rendered = loaded.only(lambda name: bool(_RENDERED.fullmatch(name)))
+    # A library chart can read the files of the chart that uses it.
+    has_dependencies = any(name.startswith(("charts/", "requirements.")) for name in files)
+    words = (b"Files", b"dependencies")
+    if has_dependencies or any(word in content for content in rendered.files.values() for word in words):
+        return loaded
+    return rendered
 
 
 def _missing(chart: Folder) -> list[Dependency]:
@@ -133,7 +158,7 @@ def _without_ignored(chart: Folder) -> Folder:
 
 
 def _ignore_rules(chart: Folder) -> HelmIgnore:
-    return HelmIgnore.parse(chart.text(HELMIGNORE) if HELMIGNORE in chart.files else "")
+    return HelmIgnore.parse(chart.text(HELMIGNORE) if HELMIGNORE in chart.entries else "")
 
 
 def _package(chart: Folder) -> tuple[str, bytes]:

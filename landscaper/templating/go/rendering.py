@@ -150,7 +150,7 @@ class _Rendering:
             self.depth -= 1
 
     def _read_dir(self, path: str) -> list[FileInfo]:
-        files = self.context.files.subfolder(path).files
+        files = self.context.files.subfolder(path).all_files(inner_path(path))
         entries = {
             name.partition("/")[0]: None if "/" in name else len(content) for name, content in files.items()
         }
