@@ -269,3 +269,16 @@ def test_no_member_passes_a_shut_gate_and_every_rollout_can_end(seed):
     assert simulation.fleet.status.phase == Phase.SUCCEEDED
     wanted = {name: simulation.wanted(name) for name, labels in simulation.labels.items() if labels}
     assert {name: content for name, (content, _) in simulation.running.items()} == wanted
+
+
+def test_an_approval_that_release_0_4_0_has_stored_still_opens_its_wave():
+    simulation = FleetSimulation(0)
+    simulation.waves = [{"name": "all", "approval": True, "maxUnavailable": "100%"}]
+    simulation.put_fleet()
+    simulation.run()
+    status, cluster = simulation.fleet.status, simulation.cluster
+    waves = tuple(wave.replace(approved=status.revision) for wave in status.waves)
+    cluster.set_status(FLEET, status.replace(waves=waves, pending_approval=None))
+    simulation.apply(cluster.decide(FLEET).writes)
+    assert len(cluster.all(Installation)) == len(simulation.labels)
+    assert not simulation.fleet.status.pending_approval

@@ -68,6 +68,18 @@ class Approvals:
         return [SetStatus(fleet, status.replace(waves=waves, approvals=approvals)), _removal(fleet)]
 
 
+def with_changes_named(fleet_members: FleetMembers, status: FleetStatus) -> FleetStatus:
+    """Up to release 0.4.0, an approval was stored as the revision, and covered all members of its wave."""
+    known = fleet_members.members.keys() | fleet_members.installations.keys()
+    waves = (
+        wave.replace(approved_changes=tuple(fleet_members.change_of(n) for n in wave.members if n in known))
+        if wave.approved == fleet_members.revision and not wave.approved_changes
+        else wave
+        for wave in status.waves
+    )
+    return status.replace(waves=tuple(waves))
+
+
 def remove_used_approval(fleet: Fleet) -> list[Write]:
     """Removes the annotation of an approval that is recorded, so that it cannot answer a later request."""
     given = fleet.metadata.annotations.get(names.APPROVE)

@@ -15,7 +15,7 @@ from landscaper.engine.core.audit import commit_of
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import SUCCEEDED, Outcome, most_urgent, outcome_of, report_status
 from landscaper.engine.core.writes import Change, Decision, Delete, SetStatus
-from landscaper.engine.fleet.approvals import Approvals, Request
+from landscaper.engine.fleet.approvals import Approvals, Request, with_changes_named
 from landscaper.engine.fleet.gates import gated_waves
 from landscaper.engine.fleet.history import after_completion, member_revision
 from landscaper.engine.fleet.members import FleetMembers
@@ -41,7 +41,7 @@ class Rollout:
         if revision != self.status.revision:
             commit = commit_of(self.fleet_members.view, fleet, self.status.sources)
             self.status = self.status.replace(commit=commit)
-        before = self.status
+        before = self.status = with_changes_named(self.fleet_members, self.status)
         states = list(self._member_states())
         progress = advance(self._waves, states, self._approvals.given, self.now)
         active = next((each for each in progress if each.state not in ("Done", "Waiting")), None)
