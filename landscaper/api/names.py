@@ -71,6 +71,8 @@ FLEET_PREVIOUS = f"{GROUP}/fleet-previous-revision"
 
 # A leader that gives up its Lease leaves the newest resource version of each kind in this annotation.
 NEWEST_SEEN = f"{GROUP}/newest-seen"
+# On the Lease of a deployer that serves only some namespaces: its name without them, and then those.
+SERVES = f"{GROUP}/serves"
 
 # This marks the Targets and Secrets that a TargetSync creates.
 TARGET_SYNC = f"{GROUP}/targetsync"

@@ -1,6 +1,7 @@
 """Leader election on a Lease."""
 
 import asyncio
+import random
 import secrets
 import socket
 import time
@@ -15,7 +16,7 @@ import structlog
 from landscaper.api import names
 from landscaper.api.builtin import LEASE
 from landscaper.api.meta.base import Json, Key
-from landscaper.kube.client import Client
+from landscaper.kube.client import Client, key_of
 from landscaper.kube.errors import ApiError, Conflict, NotFound
 from landscaper.kube.fairness import FENCES, unfenced
 from landscaper.runtime.tasks import stop, until_first
@@ -47,6 +48,12 @@ class Election:
         self.newest_seen: dict[str, int] = {}
         """The resource versions that the previous holder left. What it holds in the end is left in turn."""
         self.on_wait: Callable[[Json], None] = lambda _: None
+        self.is_rival: Callable[[Json], bool] | None = None
+        """Picks the other Leases of the namespace that nobody may hold while this process leads."""
+        self.must_see_rivals = True
+        """If not, a process that may not list Leases leads all the same."""
+        self._first_seen: dict[str, tuple[int, float]] = {}
+        """The resource version of each Lease, and when that was first seen."""
         self._client = client
         self._key = key
         self._seconds = seconds
@@ -92,21 +99,11 @@ class Election:
         return (time.monotonic() if self._through_outages else self._renewed) + self._seconds * 0.75
 
     async def _acquire(self) -> None:
-        seen_version, seen_at = "", 0.0
         while True:
             try:
-                lease = await self._client.get(LEASE, self._key)
-                spec = lease.get("spec", {}) if lease else {}
-                if lease and lease["metadata"]["resourceVersion"] != seen_version:
-                    seen_version, seen_at = lease["metadata"]["resourceVersion"], time.monotonic()
-                expired = time.monotonic() - seen_at > spec.get("leaseDurationSeconds", self._seconds)
-                holder = spec.get("holderIdentity") or self.identity
-                if not lease or holder == self.identity or (expired and holder.startswith(_IDENTITY_PREFIX)):
-                    self._taking = asyncio.create_task(self._write(lease, self.identity))
-                    await asyncio.shield(self._taking)
-                    self.newest_seen |= _newest_seen_in(lease or {})
+                if not (obstacle := await self._try_to_acquire()):
                     return
-                self.on_wait(lease)
+                self.on_wait(obstacle)
             except Conflict:
                 pass
             except ApiError as error:
@@ -115,8 +112,53 @@ class Election:
                 log.warning("cannot take the lease", lease=str(self._key), error=str(error))
                 if self._through_outages:
                     # The holder could not renew either, so its time starts again.
-                    seen_version = ""
-            await asyncio.sleep(min(self._seconds / 6, 2))
+                    self._first_seen.clear()
+            # Two rivals that have stepped back for each other must not meet again.
+            await asyncio.sleep(min(self._seconds / 6, 2) * random.uniform(0.5, 1))
+
+    async def _try_to_acquire(self) -> Json | None:
+        """Returns the Lease that is in the way, if there is one."""
+        lease = await self._client.get(LEASE, self._key)
+        for other in filter(None, (lease, *await self._rivals())):
+            if self._is_held(other):
+                return other
+        self._taking = asyncio.create_task(self._write(lease, self.identity))
+        await asyncio.shield(self._taking)
+        # Each candidate writes before it looks, so at least one of two rivals sees the other.
+        rivals = await self._rivals()
+        if held := next(filter(self._is_held, rivals), None):
+            await self._write_own("")
+            return held
+        if lease and all(_version(rival) < _version(lease) for rival in rivals):
+            self.newest_seen |= _newest_seen_in(lease)
+        return None
+
+    async def _rivals(self) -> list[Json]:
+        """Returns the rival Leases. It frees those that have expired, so that nobody waits for them again."""
+        if not self.is_rival:
+            return []
+        try:
+            leases = await self._client.list_all(LEASE, self._key.namespace)
+        except ApiError as error:
+            if error.status == 403 and not self.must_see_rivals:
+                return []
+            raise
+        rivals = [lease for lease in leases if key_of(lease) != self._key and self.is_rival(lease)]
+        for index, rival in enumerate(rivals):
+            if rival.get("spec", {}).get("holderIdentity") and not self._is_held(rival):
+                freed = rival | {"spec": rival["spec"] | {"holderIdentity": None}}
+                rivals[index] = await self._client.replace(LEASE, freed)
+        return rivals
+
+    def _is_held(self, lease: Json) -> bool:
+        """Whether somebody else holds the Lease, and it has not expired."""
+        spec, name = lease.get("spec", {}), lease["metadata"]["name"]
+        if name not in self._first_seen or self._first_seen[name][0] != _version(lease):
+            self._first_seen[name] = _version(lease), time.monotonic()
+        unchanged_for = time.monotonic() - self._first_seen[name][1]
+        expired = unchanged_for > spec.get("leaseDurationSeconds", self._seconds)
+        holder = spec.get("holderIdentity") or self.identity
+        return holder != self.identity and not (expired and holder.startswith(_IDENTITY_PREFIX))
 
     async def _renew_forever(self) -> NoReturn:
         while True:
@@ -158,6 +200,10 @@ class Election:
         body = {"apiVersion": LEASE.api_version, "kind": LEASE.name, "metadata": metadata, "spec": spec}
         self._held = await (self._client.replace if lease else self._client.create)(LEASE, body)
         self._renewed = started
+
+
+def _version(lease: Json) -> int:
+    return int(lease["metadata"]["resourceVersion"])
 
 
 def _newest_seen_in(lease: Json) -> dict[str, int]:

@@ -11,11 +11,12 @@ from typing import Any
 import structlog
 from prometheus_client import Gauge
 
-from landscaper.api.meta.base import Key
+from landscaper.api.meta.base import Json, Key
 from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client
 from landscaper.runtime.informer import NEWEST_SEEN
 from landscaper.runtime.leases import Election
+from landscaper.runtime.shards import Share
 from landscaper.runtime.tasks import termination, until_first
 from landscaper.runtime.threads import use_tenant_threads
 
@@ -27,7 +28,7 @@ READY = asyncio.Event()
 
 @dataclass(frozen=True)
 class ServiceOptions:
-    lease: Key
+    share: Share
     lease_seconds: int = 15
     metrics_address: str | None = None
     log_level: str = "info"
@@ -37,15 +38,27 @@ async def serve(
     client: Client, options: ServiceOptions, work: Callable[[], Coroutine[Any, Any, Any]]
 ) -> None:
     _configure_logs(options.log_level)
-    election = Election(client, options.lease, options.lease_seconds)
-    # A standby replica is ready too, or a rolling update would wait for it for ever.
-    election.on_wait = lambda _: READY.set()
+    share, waited_for = options.share, set()
+    lease = Key(client.connection.namespace, share.lease_name)
+
+    def stand_by(obstacle: Json) -> None:
+        # A standby replica is ready too, or a rolling update would wait for it for ever.
+        READY.set()
+        if (name := obstacle["metadata"]["name"]) not in waited_for:
+            waited_for.add(name)
+            log.info("standing by, because another process serves the same objects", lease=name)
+
+    election = Election(client, lease, options.lease_seconds)
+    election.on_wait, election.is_rival = stand_by, share.overlaps
+    election.metadata = {"annotations": share.annotations}
+    # A role for a process without shards needs no `list`. Shards cannot then be added to it by mistake.
+    election.must_see_rivals = share.shard.count > 1
 
     async def lead() -> None:
         READY.set()
         _LEADING.set(1)
         NEWEST_SEEN.set(election.newest_seen)
-        log.info("leading", lease=str(options.lease), identity=election.identity)
+        log.info("leading", lease=str(lease), identity=election.identity)
         await work()
 
     async with _endpoints(options.metrics_address):

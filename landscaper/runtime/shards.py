@@ -1,11 +1,16 @@
-"""Splits the work among several processes by a hash of names, for `--shard I/N`."""
+"""Splits the work among several processes by a hash of names, for `--shard I/N`, and says which overlap."""
 
+import math
 import re
 from dataclasses import dataclass
 from typing import Self
 
+from landscaper.api import names
+from landscaper.api.meta.base import Json
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput
+
+_LEASE_NAME = re.compile(r"landscaper-(?P<name>.+?)(-(?P<index>[0-9]+)-of-(?P<count>[0-9]+))?")
 
 
 @dataclass(frozen=True)
@@ -27,3 +32,37 @@ class Shard:
 
     def has(self, name: str) -> bool:
         return self.count == 1 or int(digest(name, 8), 16) % self.count == self.index
+
+    def overlaps(self, other: Self) -> bool:
+        return (self.index - other.index) % math.gcd(self.count, other.count) == 0
+
+
+@dataclass(frozen=True)
+class Share:
+    """The objects that a process serves. Processes with equal shares are replicas, and have one Lease."""
+
+    name: str
+    shard: Shard
+    namespaces: tuple[str, ...] = ()
+    """If there are none, it serves all."""
+    name_everywhere: str = ""
+    """The `name` that it would have without `namespaces`."""
+
+    @property
+    def lease_name(self) -> str:
+        return f"landscaper-{self.name}{self.shard.suffix}"
+
+    @property
+    def annotations(self) -> dict[str, str]:
+        return {names.SERVES: " ".join((self.name_everywhere, *self.namespaces))} if self.namespaces else {}
+
+    def overlaps(self, lease: Json) -> bool:
+        """Whether the holder of this Lease would serve some of the same objects."""
+        if not (found := _LEASE_NAME.fullmatch(lease["metadata"]["name"])):
+            return False
+        if not self.shard.overlaps(Shard(int(found["index"] or 0), int(found["count"] or 1))):
+            return False
+        serves = (lease["metadata"].get("annotations") or {}).get(names.SERVES, "")
+        name, *namespaces = serves.split() or [found["name"]]
+        are_apart = namespaces and self.namespaces and set(namespaces).isdisjoint(self.namespaces)
+        return name in (self.name, self.name_everywhere) and not are_apart

@@ -14,7 +14,7 @@ metadata:
 {{- if and $.Values.serviceAccountTargets $usesClusters }}
   {{- $served = append $served (dict "apiGroups" (list "") "resources" (list "serviceaccounts/token") "verbs" (list "create")) }}
 {{- end }}
-{{- $home := dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "verbs" (list "get" "create" "update") }}
+{{- $home := dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "verbs" (list "get" "list" "create" "update") }}
 {{- if eq $process.role "webhook" }}
   {{- $home = dict "apiGroups" (list "") "resources" (list "secrets") "verbs" (list "list" "watch" "create" "update") }}
 {{- end }}

@@ -5,7 +5,6 @@ from typing import Any
 
 import click
 
-from landscaper.api.meta.base import Key
 from landscaper.cli import options
 from landscaper.cli.cluster.footprint import keep_footprint_small
 from landscaper.cli.cluster.session import NOT_INSTALLED
@@ -15,7 +14,7 @@ from landscaper.kube.client import Client
 from landscaper.runtime.crds import unserved_kinds
 from landscaper.runtime.leases import LostLease
 from landscaper.runtime.service import ServiceOptions, serve
-from landscaper.runtime.shards import Shard
+from landscaper.runtime.shards import Shard, Share
 from landscaper.sources.access import AccessPolicy
 from landscaper.sources.cache import DEFAULT_SIZE, ContentCache
 from landscaper.sources.fetcher import Fetcher
@@ -67,7 +66,7 @@ service_options = options.combined(
 
 async def run_service(
     client: Client,
-    name: str,
+    share: Share,
     work: Callable[[Fetcher], Coroutine[Any, Any, Any]],
     allowed_hosts: str,
     allow_local_sources: bool,
@@ -76,19 +75,18 @@ async def run_service(
     lease_duration: float,
     log_level: str,
 ) -> None:
-    """Runs `work` while this process holds the leader's Lease for `name`."""
+    """Runs `work` while this process holds the leader's Lease for its `share`."""
     if lease_duration < 1:
         raise BadInput("--lease-duration must be at least 1s")
     if await unserved_kinds(client):
         raise BadInput(NOT_INSTALLED)
     keep_footprint_small()
-    lease = Key(client.connection.namespace, f"landscaper-{name}")
     access_policy = AccessPolicy(HostPolicy(options.comma_separated(allowed_hosts)), allow_local_sources)
     fetcher = Fetcher(client, access_policy, ContentCache(cache_size * 2**20))
     try:
         await serve(
             client,
-            ServiceOptions(lease, round(lease_duration), metrics_address, log_level),
+            ServiceOptions(share, round(lease_duration), metrics_address, log_level),
             lambda: work(fetcher),
         )
     except LostLease as error:

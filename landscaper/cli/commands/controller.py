@@ -14,7 +14,7 @@ from landscaper.controllers.core import CoreController
 from landscaper.engine.core.settings import Settings, SignaturePolicy
 from landscaper.kube.client import Client
 from landscaper.runtime.service import host_and_port
-from landscaper.runtime.shards import Shard
+from landscaper.runtime.shards import Shard, Share
 from landscaper.runtime.tasks import until_first
 
 
@@ -77,7 +77,7 @@ async def command(
         receiving = [Receiver(client).run(*host_and_port(receiver_address, "--receiver-address"))]
     leading = run_service(
         client,
-        f"controller{shard.suffix}",
+        Share("controller", shard),
         lambda fetcher: CoreController(client, settings, fetcher, shard).run(),
         **service,
     )

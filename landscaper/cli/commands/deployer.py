@@ -1,5 +1,6 @@
 """`landscaper deployer` runs one deployer."""
 
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -11,7 +12,7 @@ from landscaper.cli.cluster.session import connected
 from landscaper.formats import yaml
 from landscaper.formats.errors import located
 from landscaper.kube.client import Client
-from landscaper.runtime.shards import Shard
+from landscaper.runtime.shards import Shard, Share
 from landscaper.sdk._pod_settings import PodSettings
 from landscaper.sdk._runtime.runner import Runner
 from landscaper.sdk._runtime.scope import Scope, Selector
@@ -51,9 +52,10 @@ async def command(
     )
     with located("--pod-settings"):
         pods = parse(PodSettings, yaml.load_small(pod_settings), []) if pod_settings else None
+    everywhere = replace(scope, namespaces=()).identity(name)
     await run_service(
         client,
-        f"deployer-{scope.identity(name)}{shard.suffix}",
+        Share(f"deployer-{scope.identity(name)}", shard, scope.namespaces, f"deployer-{everywhere}"),
         lambda fetcher: Runner(name, deployer, fetcher, scope, pods).run(),
         **service,
     )
