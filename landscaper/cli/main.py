@@ -11,7 +11,7 @@ from click.shell_completion import CompletionItem
 
 from landscaper import __version__
 from landscaper.cli import options
-from landscaper.formats.errors import BadInput, suggestion
+from landscaper.formats.errors import BadInput, Unreadable, suggestion
 from landscaper.formats.imports import import_without
 from landscaper.kube.errors import ApiError
 from landscaper.runtime.collector import collect_rarely
@@ -122,6 +122,6 @@ def main() -> None:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
-    except (BadInput, ApiError, OSError) as error:
+    except (BadInput, Unreadable, ApiError, OSError) as error:
         about_file = isinstance(error, OSError) and error.filename
         sys.exit(f"error: {error.filename}: {error.strerror}" if about_file else f"error: {error}")  # type: ignore[union-attr]

@@ -139,10 +139,7 @@ class Admission:
             informer.removed(key, int(cached.metadata.resource_version))
 
     def _observe(self, model: type[Resource], key: Key, obj: Json | None) -> None:
-        try:
-            self._landscape.observe(model, key, model.model_validate(obj) if obj else None)
-        except ValidationError:
-            log.error("an object does not fit its CRD; run `landscaper init`", object=str(key))
+        self._landscape.observe(model, key, model.model_validate(obj) if obj else None)
 
 
 def _judge_nesting(request: Json) -> ReviewResult | None:

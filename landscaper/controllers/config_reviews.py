@@ -3,9 +3,6 @@
 import asyncio
 from functools import partial
 
-import structlog
-from pydantic import ValidationError
-
 from landscaper.api import names
 from landscaper.api.kinds.data import Target
 from landscaper.api.kinds.deployer_schema import ClusterDeployerSchema, DeployerSchema
@@ -21,8 +18,6 @@ from landscaper.kube.client import Client
 from landscaper.runtime.informer import Informer
 from landscaper.runtime.tasks import until_first
 from landscaper.runtime.workers import Workers
-
-log = structlog.get_logger()
 
 # This is less than the webhook's own deadline, so that the verdict of its other checks still counts.
 _DEADLINE_SECONDS = 7
@@ -81,11 +76,8 @@ class ConfigReviews:
     def _observe(self, model: type[DeployerSchema], key: Key, obj: Json | None) -> None:
         in_namespace = self._schemas.setdefault(key.namespace, {})
         in_namespace.pop(key.name, None)
-        try:
-            if obj:
-                in_namespace[key.name] = model.model_validate(obj)
-        except ValidationError:
-            log.error("an object does not fit its CRD; run `landscaper init`", object=str(key))
+        if obj:
+            in_namespace[key.name] = model.model_validate(obj)
 
 
 def _manifest(resource: Resource) -> Json:

@@ -12,7 +12,6 @@ from typing import Any, cast
 
 import structlog
 from prometheus_client import REGISTRY
-from pydantic import ValidationError
 
 from landscaper.api import names
 from landscaper.api.kinds.data import Target
@@ -22,8 +21,10 @@ from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation, InstallationStatus
 from landscaper.api.kinds.module import Module
 from landscaper.api.kinds.source import Source
+from landscaper.api.kinds.targetsync import TargetSync
 from landscaper.api.meta.base import Json, Key, Resource, utc_now
 from landscaper.api.meta.causes import Reason
+from landscaper.api.meta.parsing import read_stored
 from landscaper.api.meta.status import Phase
 from landscaper.controllers.deferred_status import DeferredStatuses, deferrable_status
 from landscaper.controllers.events import record_status_change
@@ -37,13 +38,14 @@ from landscaper.controllers.responder import Responder
 from landscaper.controllers.sources import SourceController
 from landscaper.controllers.startup import Startup
 from landscaper.controllers.targetsyncs import TargetSyncController
+from landscaper.controllers.unreadable import UnreadableObjects
 from landscaper.controllers.writer import Writer
 from landscaper.engine.core.landscape import CACHED, METADATA_ONLY, Landscape, TypedKey, View
 from landscaper.engine.core.requests import Request
 from landscaper.engine.core.settings import Settings
 from landscaper.engine.core.writes import Decision, SetStatus
 from landscaper.engine.reconcile import reconcile, report_error
-from landscaper.formats.errors import describe_bug
+from landscaper.formats.errors import Unreadable, describe_bug
 from landscaper.kube.client import Client
 from landscaper.kube.errors import ApiError, Conflict, Invalid, NotFound, Unreachable
 from landscaper.runtime.informer import Informer
@@ -92,7 +94,8 @@ class CoreController:
         self._syncs = TargetSyncController(
             client, fetcher.access_policy.hosts, self._landscape, self._workers
         )
-        self._notifications = NotificationController(fetcher, self._landscape, shard)
+        self._unreadable = UnreadableObjects(client)
+        self._notifications = NotificationController(fetcher, self._landscape, shard, self._unreadable)
         REGISTRY.register(ObjectCollector(self._landscape, shard))
 
     async def run(self) -> None:
@@ -121,6 +124,7 @@ class CoreController:
             self._sources.run(),
             self._syncs.run(),
             self._notifications.run(),
+            self._unreadable.run(),
             PreviewExpiry(self._client, self._shard).run(),
         )
 
@@ -132,7 +136,7 @@ class CoreController:
     def _observe(self, model: type[Resource], key: Key, obj: Json | None) -> None:
         is_own = self._shard.has(key.namespace)
         if not is_own and not (obj and self._others.is_needed(model, key, obj)):
-            if key not in self._landscape.stores[model].objects:
+            if not self._landscape.knows(model, key):
                 return
             obj = None
         if obj and names.LAST_APPLIED in (annotations := obj["metadata"].get("annotations") or {}):
@@ -140,10 +144,9 @@ class CoreController:
             # cached.
             annotations[names.LAST_APPLIED] = ""
         try:
-            resource = model.model_validate(obj) if obj else None
-        except ValidationError as error:
-            where = [detail["loc"] for detail in error.errors()]
-            log.error("an object does not fit its CRD; run `landscaper init`", object=str(key), fields=where)
+            resource = read_stored(model, obj) if obj else None
+        except Unreadable as error:
+            self._observe_unreadable(model, key, cast(Json, obj), str(error))
             return
         if not is_own:
             self._requeue(self._landscape.observe(model, key, resource))
@@ -166,6 +169,18 @@ class CoreController:
         self._sources.observe(model, key)
         self._syncs.observe(model, key, resource is not None)
         self._notifications.observe(model, key)
+
+    def _observe_unreadable(self, model: type[Resource], key: Key, obj: Json, problem: str) -> None:
+        self._requeue(self._landscape.observe_unreadable(model, key, obj, problem))
+        if not self._shard.has(key.namespace):
+            return
+        log.error(problem, namespace=key.namespace)
+        if model is Installation:
+            self._deferred.observe(key, None)
+        self._syncs.observe(model, key, True)
+        # The status of a DeployItem is its deployer's, so only its Installation tells.
+        if model in (Installation, Fleet, Module, Source, TargetSync):
+            self._unreadable.report(model.kind, obj, problem)
 
     def _requeue(self, subjects: set[TypedKey]) -> None:
         for subject in subjects:
@@ -207,7 +222,10 @@ class CoreController:
 
     def _call_engine(self, subject: TypedKey, responses: Mapping[Request, Any]) -> Decision:
         view = View(self._landscape, responses)
-        decision = reconcile(view, subject, self._settings, utc_now())
+        try:
+            decision = reconcile(view, subject, self._settings, utc_now())
+        except Unreadable as error:
+            decision = report_error(self._landscape, subject, Reason.UNREADABLE, str(error), utc_now())
         self._landscape.subscribe(subject, view.topics if self._landscape.has(subject) else set())
         return decision
 

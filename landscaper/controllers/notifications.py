@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from typing import cast
 
 import orjson
 from prometheus_client import Counter
@@ -18,11 +19,13 @@ from landscaper.api.builtin import Secret
 from landscaper.api.kinds.notification import Message, Notification, NotificationStatus
 from landscaper.api.meta.base import Json, Key, Resource, utc_now
 from landscaper.api.meta.causes import Reason
+from landscaper.api.meta.parsing import read_stored
 from landscaper.api.meta.status import Phase
 from landscaper.controllers.notification_formats import requests_for
+from landscaper.controllers.unreadable import UnreadableObjects
 from landscaper.engine.core.landscape import Landscape, View
 from landscaper.engine.notifications import REPORTED, is_top_level, with_due_messages
-from landscaper.formats.errors import BadInput
+from landscaper.formats.errors import BadInput, Unreadable
 from landscaper.formats.folders import decoded
 from landscaper.kube.errors import ApiError, Conflict, NotFound
 from landscaper.runtime.backoff import backoff
@@ -44,7 +47,10 @@ _MALFORMED = (400, 413, 422)
 
 
 class NotificationController:
-    def __init__(self, fetcher: Fetcher, landscape: Landscape, shard: Shard) -> None:
+    def __init__(
+        self, fetcher: Fetcher, landscape: Landscape, shard: Shard, unreadable: UnreadableObjects
+    ) -> None:
+        self._unreadable = unreadable
         self._fetcher = fetcher
         self._landscape = landscape
         self._shard = shard
@@ -77,8 +83,11 @@ class NotificationController:
         if not self._shard.has(key.namespace):
             return
         before = self._by_namespace[key.namespace].pop(key, None)
-        if obj:
-            self._by_namespace[key.namespace][key] = Notification.model_validate(obj)
+        try:
+            if obj:
+                self._by_namespace[key.namespace][key] = read_stored(Notification, obj)
+        except Unreadable as error:
+            self._unreadable.report(Notification.kind, cast(Json, obj), str(error))
         if not obj or not before or before.metadata.generation != obj["metadata"]["generation"]:
             self._changed.pop(key, None)
             self._failures.pop(key, None)

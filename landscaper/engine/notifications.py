@@ -5,6 +5,7 @@ one write, so an event is found again after a restart or is already pending.
 """
 
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
 
@@ -21,7 +22,7 @@ from landscaper.engine.core.audit import commit_of
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import reported_outcome
 from landscaper.formats.digests import digest
-from landscaper.formats.errors import BadInput, shortened
+from landscaper.formats.errors import BadInput, Unreadable, shortened
 
 Reported = Installation | Fleet | Module | Source
 REPORTED: dict[str, type[Reported]] = {
@@ -61,7 +62,10 @@ def with_due_messages(
     groups: dict[tuple[str, str, str], tuple[_State | None, list[Subject]]] = {}
     for name in sorted(changed):
         subject = Subject(kind=name.partition("/")[0], name=name.partition("/")[2])
-        resource, before = view.get(REPORTED[subject.kind], Key(namespace, subject.name)), seen.get(name)
+        try:
+            resource, before = view.get(REPORTED[subject.kind], Key(namespace, subject.name)), seen.get(name)
+        except Unreadable:
+            continue
         if not resource or not notification.spec.selector.matches(resource.metadata.labels):
             if seen.pop(name, None) and before and before.event in PROBLEMS and kind == "alertmanager":
                 groups.setdefault(("Deleted", "", ""), (None, []))[1].append(subject)
@@ -133,7 +137,9 @@ def _state_of(view: View, notification: Notification, resource: Reported) -> _St
         reported_outcome(resource),
         resource.status.run if isinstance(resource, Installation) else None,
     )
-    cause, commit = outcome.cause, _commit(view, resource)
+    cause, commit = outcome.cause, ""
+    with suppress(Unreadable):
+        commit = _commit(view, resource)
     if status.reason == Reason.SOURCE_FAILED and _reports_failed_source(view, notification):
         return None
     if status.phase in FAILED_PHASES:

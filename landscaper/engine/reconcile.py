@@ -63,6 +63,7 @@ def report_error(
     model, key = subject
     final = reason == Reason.REFUSED
     cause_fields = {"next_action": BUG_ADVICE} if reason == Reason.INTERNAL_ERROR else {}
+    lasts = reason in (Reason.INTERNAL_ERROR, Reason.UNREADABLE)
     affected = (
         landscape.stores[Module].lookup(("target", *key))
         if model is Target
@@ -75,7 +76,7 @@ def report_error(
         elif isinstance(each, Installation):
             phase = each.status.phase if each.deleting else Phase.PROGRESSING
             decision.writes += report(each, outcome_of(each, phase, reason, detail, **cause_fields), now)
-        elif isinstance(each, Module | Fleet) and (cause_fields or each.status.phase != Phase.SUCCEEDED):
+        elif isinstance(each, Module | Fleet) and (lasts or each.status.phase != Phase.SUCCEEDED):
             outcome = outcome_of(
                 each, Phase.FAILED if final else Phase.PROGRESSING, reason, detail, **cause_fields
             )

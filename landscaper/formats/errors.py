@@ -30,6 +30,10 @@ class BadInput(Exception):
         return BadInput(message, code=self.code, subject=self.subject)
 
 
+class Unreadable(Exception):
+    """A stored object does not fit its model. Nothing that depends on the object can be decided."""
+
+
 class OverLimit(BadInput):
     """Raised when a worker process runs out of time or memory.
 

@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from typing import NoReturn
 
 import structlog
+from pydantic import ValidationError
 
 from landscaper.api import names
 from landscaper.api.meta.base import Json, Key, Kind
@@ -87,7 +88,7 @@ class Informer:
         async for page in self._client.pages(self._kind, namespace, self._selectors, self._metadata_only):
             for obj in page["items"]:
                 if self._known.get(key_of(obj)) == _version(obj):
-                    self._on_change(key_of(obj), obj)
+                    self._pass_on(key_of(obj), obj)
 
     def wrote(self, obj: Json) -> None:
         """Reports the response to our own write at once, so that no reconcile acts on the state before it."""
@@ -175,7 +176,15 @@ class Informer:
         if version > max(self._known.get(key, 0), self._removed_by_us.get(key, 0)):
             self._known[key] = version
             self._note(version)
+            self._pass_on(key, obj)
+
+    def _pass_on(self, key: Key, obj: Json) -> None:
+        """One object that its model refuses must not end the watch of all others."""
+        try:
             self._on_change(key, obj)
+        except ValidationError as error:
+            fields = [".".join(map(str, detail["loc"])) for detail in error.errors()]
+            log.error("an object cannot be read", kind=self._kind.name, object=str(key), fields=fields)
 
     def _note(self, version: int) -> None:
         # The position would not do: the watch cache of a quiet kind may never reach it.

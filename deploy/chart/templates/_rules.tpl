@@ -13,7 +13,7 @@
 - apiGroups: [landscaper.gardener.cloud]
   resources: [installations/status, installations/finalizers, deployitems/status, modules/status, fleets/status, sources/status, notifications/status]
   verbs: [update]
-- {apiGroups: [landscaper.gardener.cloud], resources: [targetsyncs/status], verbs: [patch]}
+- {apiGroups: [landscaper.gardener.cloud], resources: [targetsyncs/status], verbs: [patch, update]}
 - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch]}
 - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}

@@ -44,6 +44,7 @@ class Reason(StrEnum):
     SCHEDULED = "Scheduled"
     SOAKING = "Soaking"
     SUSPENDED = "Suspended"
+    UNREADABLE = "Unreadable"
 
     # The phase is Failed or DeleteFailed.
     FAILED = "Failed"

@@ -8,11 +8,13 @@ from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
 
-from landscaper.formats.errors import BadInput, nearest, shortened, suggestion
+from landscaper.api.meta.base import Json, Resource
+from landscaper.formats.errors import BadInput, Unreadable, nearest, shortened, suggestion
 from landscaper.formats.masking import MASK
 from landscaper.formats.yaml import KeyPath, as_text
 
 M = TypeVar("M", bound=BaseModel)
+R = TypeVar("R", bound=Resource)
 Locate = Callable[[KeyPath], str]
 
 _MAX_UNKNOWN = 1000
@@ -60,6 +62,19 @@ def parse(
         raise BadInput("; ".join([_error_message(error, locate, sensitive), *unknown[:3]])) from None
     warnings.extend(unknown)
     return parsed
+
+
+def read_stored(model: type[R], obj: Json) -> R:
+    """The CRD may allow more than the model does, above all if a newer release has installed it."""
+    try:
+        return model.model_validate(obj)
+    except ValidationError as error:
+        # A Target or a DataObject may hold a secret, so the value is not shown.
+        problem = _error_message(error, dotted, sensitive=True).removesuffix(f", not {MASK}")
+        raise Unreadable(
+            f'the {model.kind.name} "{obj["metadata"]["name"]}" cannot be read: {problem}. '
+            "Correct it, or upgrade Landscaper if a newer release has written it"
+        ) from None
 
 
 def _error_message(error: ValidationError, locate: Locate, sensitive: bool) -> str:

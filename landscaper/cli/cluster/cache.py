@@ -10,9 +10,6 @@ from contextlib import asynccontextmanager
 from functools import partial
 from typing import NoReturn, TypeVar
 
-import structlog
-from pydantic import ValidationError
-
 from landscaper.api import names
 from landscaper.api.kinds.data import Target
 from landscaper.api.kinds.deployitem import DeployItem
@@ -24,8 +21,9 @@ from landscaper.api.kinds.source import Source
 from landscaper.api.kinds.targetsync import TargetSync
 from landscaper.api.meta.base import Json, Key, Resource, utc_now
 from landscaper.api.meta.causes import Reason
+from landscaper.api.meta.parsing import read_stored
 from landscaper.api.meta.status import Phase, ReadyStatus
-from landscaper.cli.cluster.session import NOT_INSTALLED
+from landscaper.cli.cluster.session import NOT_INSTALLED, warn_of
 from landscaper.controllers.responder import Responder
 from landscaper.engine.core.landscape import (
     CACHED,
@@ -50,14 +48,12 @@ from landscaper.engine.core.writes import SetStatus
 from landscaper.engine.inputs.sources import is_observed
 from landscaper.engine.installation.settled import is_up_to_date, require_settled_upstream, will_prune
 from landscaper.engine.reconcile import reconcile
-from landscaper.formats.errors import BadInput
+from landscaper.formats.errors import BadInput, Unreadable
 from landscaper.kube.client import Client
 from landscaper.kube.errors import ApiError, NotFound
 from landscaper.runtime.informer import Informer
 from landscaper.runtime.tasks import each, stop, until_first
 from landscaper.runtime.workers import Workers
-
-log = structlog.get_logger()
 
 T = TypeVar("T")
 
@@ -84,10 +80,10 @@ class LandscapeCache:
 
     def observe(self, model: type[Resource], key: Key, obj: Json | None) -> None:
         try:
-            resource = model.model_validate(obj) if obj else None
-        except ValidationError:
-            log.error("an object does not fit its CRD; run `landscaper init`", object=str(key))
-            return
+            resource = read_stored(model, obj) if obj else None
+        except Unreadable as error:
+            warn_of(error)
+            resource = None
         self.landscape.observe(model, key, resource)
         self.changed.set()
 

@@ -17,10 +17,11 @@ from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.module import Module
 from landscaper.api.meta.base import Key, Resource
+from landscaper.api.meta.parsing import read_stored
 from landscaper.cli import options
 from landscaper.engine.core.landscape import TOP_LEVEL_KINDS, TopLevel, TypedKey
 from landscaper.engine.inputs.part_names import part_key
-from landscaper.formats.errors import BadInput, suggestion
+from landscaper.formats.errors import BadInput, Unreadable, suggestion
 from landscaper.kube.client import Client
 from landscaper.kube.connection import own_connection
 from landscaper.kube.errors import ApiError, NotFound
@@ -60,7 +61,7 @@ async def key_for(client: Client, path: str) -> Key:
     for part in below:
         # A part that has been renamed keeps its object, and its parent records that.
         obj = await client.get(Installation.kind, Key(namespace, name)) if name else None
-        installed = Installation.model_validate(obj).status.installed if obj else None
+        installed = read_stored(Installation, obj).status.installed if obj else None
         known = installed.subinstallations.objects if installed and installed.subinstallations else {}
         name = known.get(part) or names.part_name(name, part)
     return Key(namespace, name)
@@ -72,10 +73,10 @@ async def item_at(client: Client, path: str) -> DeployItem | None:
     obj = await client.get(Installation.kind, await key_for(client, above)) if above else None
     if not obj:
         return None
-    owner = Installation.model_validate(obj)
+    owner = read_stored(Installation, obj)
     known = owner.status.installed.items if owner.status.installed else None
     item = await client.get(DeployItem.kind, part_key(owner, known, name))
-    return DeployItem.model_validate(item) if item else None
+    return read_stored(DeployItem, item) if item else None
 
 
 async def named_installations(client: Client, paths: Iterable[str]) -> list[Installation]:
@@ -87,7 +88,7 @@ async def named_installations(client: Client, paths: Iterable[str]) -> list[Inst
             raise BadInput(
                 f'there is no Installation "{path}" in the namespace {key.namespace}{suggestion(path, known)}'
             )
-        found.append(Installation.model_validate(obj))
+        found.append(read_stored(Installation, obj))
     return found
 
 
@@ -98,7 +99,7 @@ async def named_objects(client: Client, paths: Iterable[str]) -> list[TopLevel]:
         key = await key_for(client, path)
         for model in TOP_LEVEL_KINDS:
             if key.name and (obj := await client.get(model.kind, key)):
-                found.append(model.model_validate(obj))
+                found.append(read_stored(model, obj))
                 break
         else:
             await named_installations(client, [path])
@@ -130,9 +131,19 @@ async def named_root_or_fleet(client: Client, path: str) -> Installation | Fleet
 
 async def listed(client: Client, model: type[R], namespace: str) -> list[R]:
     try:
-        return [model.model_validate(obj) for obj in await client.list_all(model.kind, namespace)]
+        objects, readable = await client.list_all(model.kind, namespace), []
     except NotFound:
         raise BadInput(NOT_INSTALLED) from None
+    for obj in objects:
+        try:
+            readable.append(read_stored(model, obj))
+        except Unreadable as error:
+            warn_of(error)
+    return readable
+
+
+def warn_of(error: Unreadable) -> None:
+    click.echo(f"warning: {error}", err=True)
 
 
 async def namespace_to_load(client: Client, namespace: str, subjects: list[TypedKey]) -> str:

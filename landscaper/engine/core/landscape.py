@@ -22,14 +22,14 @@ from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.module import Module
 from landscaper.api.kinds.source import Source
 from landscaper.api.kinds.targetsync import TargetSync
-from landscaper.api.meta.base import Key, Resource
+from landscaper.api.meta.base import Json, Key, Resource
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
 from landscaper.api.meta.store import MultiMap, Store
 from landscaper.engine.core.requests import Content, ExternalRequest, ReadContent, Request, ResponseNeeded
 from landscaper.engine.core.sharing import SharedValues
 from landscaper.engine.core.slots import exported_slots, imported_slots
-from landscaper.formats.errors import BadInput, OverLimit
+from landscaper.formats.errors import BadInput, OverLimit, Unreadable
 
 R = TypeVar("R", bound=Resource)
 T = TypeVar("T")
@@ -171,6 +171,10 @@ def _index(resource: Resource) -> Iterator[Hashable]:
         yield "made for", namespace, labels[names.INSTALLATION]
 
 
+def _typed(model: type[Resource], key: Key) -> Key:
+    return Key(key.namespace, f"{model.kind.name}/{key.name}")
+
+
 class Landscape:
     """Holds all watched objects, the memoized results, and the topics that each reader subscribes to."""
 
@@ -186,6 +190,8 @@ class Landscape:
         """Whether a namespace was loaded. A tenant's command may not read those that it imports from."""
         self.forbidden: set[type[Resource]] = set()
         """The kinds that a command was not allowed to list, so that it cannot call an object missing."""
+        self._unreadable: Store[tuple[str, list[Hashable]]] = Store(lambda each: each[1])
+        """For each object that its model refuses: why, and the reads that it would have answered."""
         self._readers: MultiMap[int, Hashable] = MultiMap()
         self._topics: dict[Hashable, array[int]] = {}
 
@@ -195,6 +201,8 @@ class Landscape:
             self._shared.share(new)
         old, entries = self.stores[model].exchange(key, new)
         fired: list[Hashable] = [(model, key), *((model, "index", entry) for entry in entries)]
+        if self._unreadable.objects and self._unreadable.replace(_typed(model, key), None):
+            fired.append((Unreadable, _typed(model, key)))
         for facet in _FACETS.get(model, ()):
             topic = facet, model, key
             if hash(topic) in self._readers and (old and facet(old)) != (new and facet(new)):
@@ -213,6 +221,32 @@ class Landscape:
                 else:
                     requeued.add(cast(TypedKey, reader))
         return requeued
+
+    def observe_unreadable(self, model: type[Resource], key: Key, obj: Json, problem: str) -> set[TypedKey]:
+        """Records an object that its model refuses. Its readers must wait, and not take it for deleted."""
+        labels = obj["metadata"].get("labels") or {}
+        reads: list[Hashable] = [
+            key,
+            *((each, key.namespace, labels[each]) for each in _OWNER_LABELS if each in labels),
+        ]
+        # What was installed for a Target or a Module is uninstalled once these lists lack it.
+        if model is Target:
+            reads.append(("in", key.namespace))
+        elif model is Module:
+            reads.append(("target", key.namespace, str(obj.get("spec", {}).get("target"))))
+        requeued = self.observe(model, key, None)
+        self._unreadable.replace(_typed(model, key), (problem, [(model, read) for read in reads]))
+        return requeued
+
+    def knows(self, model: type[Resource], key: Key) -> bool:
+        return key in self.stores[model].objects or (model, key) in self._unreadable
+
+    def require_readable(self, model: type[Resource], read: Hashable, topics: set[int]) -> None:
+        """`topics` gets the one that fires when the object has changed."""
+        if self._unreadable.objects and (model, read) in self._unreadable:
+            first = self._unreadable.keys((model, read))[0]
+            topics.add(hash((Unreadable, first)))
+            raise Unreadable(self._unreadable.objects[first][0])
 
     def has(self, subject: TypedKey) -> bool:
         """Whether there is anything to reconcile under this key. For a Target, that means its Modules."""
@@ -276,6 +310,7 @@ class View:
     def get_facet(self, facet: Callable[[Any], Hashable], key: Key, model: Any = Installation) -> Any:
         """Works like `get`, but requeues the reader only when the given facet changes."""
         self.topics.add(hash((facet, model, key)))
+        self._landscape.require_readable(model, key, self.topics)
         return self._landscape.stores[model].objects.get(key)
 
     def find_by_spec(self, *entry: Hashable) -> list[Installation]:
@@ -294,6 +329,7 @@ class View:
     def _store(self, model: type[R], read: Hashable) -> Store[R]:
         if self._landscape.require:
             self._landscape.require(model, read)
+        self._landscape.require_readable(model, read, self.topics)
         return self._landscape.stores[model]
 
     def owned(self, model: type[R], owner: Installation) -> list[R]:

@@ -36,6 +36,7 @@ _BY_REASON: dict[str, State] = {
     Reason.MISSING_DEPENDENCY: State.BLOCKED,
     Reason.MISSING_IMPORT: State.BLOCKED,
     Reason.MISSING_SNAPSHOT: State.BLOCKED,
+    Reason.UNREADABLE: State.BLOCKED,
     Reason.NO_DEPLOYER: State.BLOCKED,
     Reason.WAITING_FOR_IMPORTERS: State.BLOCKED,
     Reason.SUSPENDED: State.SUSPENDED,

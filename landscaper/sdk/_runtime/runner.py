@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 import structlog
-from pydantic import ValidationError
 
 from landscaper.api import names
 from landscaper.api.kinds.data import Target
@@ -90,11 +89,7 @@ class Runner:
     def _observe(self, key: Key, obj: Json | None) -> None:
         if not self._scope.shard.has(str(key)):
             return
-        try:
-            item = DeployItem.model_validate(obj) if obj else None
-        except ValidationError:
-            log.error("an item does not fit its CRD; run `landscaper init`", item=str(key))
-            return
+        item = DeployItem.model_validate(obj) if obj else None
         job = self._running[key][0] if key in self._running else None
         self._monitors.observe(
             key, item, job.job_inputs if job and item and _is_same_job(item, job.reporter) else None
