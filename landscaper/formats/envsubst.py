@@ -2,10 +2,14 @@
 
 `$NAME` without braces is left alone, and `$$` stands for `$`. Unlike in bash, `:+` and `:?` give a default
 just as `:-` does, and the text that `/` replaces is no pattern.
+
+Flux substitutes in an object's YAML, where a value is read as more YAML. `substituted_value` does the same.
+`Strings` substitutes in each string of the object, so that every value arrives whole.
 """
 
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -31,17 +35,23 @@ _CASES: dict[str, Callable[[str], str]] = {
     ",,": str.lower,
     "^^": str.upper,
 }
+_INNERMOST = re.compile(r"\$\{[^{}\n]*\}")
+_HIDDEN = re.compile("\ue000([0-9]+)\ue001")
 _MAX_DEPTH = 32
 # Trimming tries the pattern on each prefix or suffix.
 _LONGEST_TRIMMED = 2048
 
 
 def checked_variables(given: Mapping[str, str]) -> dict[str, str]:
-    """Returns the values without line breaks, with which they could add fields to the YAML around them."""
     for name in given:
         if not _NAME.fullmatch(name):
             raise BadInput(f'"{name}" cannot name a variable; use letters, digits and underscores')
-    return {name: value.replace("\n", "") for name, value in given.items()}
+    return dict(given)
+
+
+def on_one_line(variables: Mapping[str, str]) -> dict[str, str]:
+    """Returns the values without line breaks, with which they could add fields to the YAML around them."""
+    return {name: value.replace("\n", "") for name, value in variables.items()}
 
 
 def opts_out(obj: Mapping[str, Any]) -> bool:
@@ -58,6 +68,69 @@ def substituted_value(value: Any, variables: Mapping[str, str], strict: bool) ->
         return yaml.load(substituted(text, variables, strict))
     except yaml.YamlError as error:
         raise BadInput(f"with its variables substituted, it is no YAML: {error.problem}") from None
+
+
+@dataclass
+class Strings:
+    variables: Mapping[str, str]
+    strict: bool
+    numbers_below: int = 2**63
+    """A larger number stays text."""
+    text_maps: tuple[str, ...] = ()
+    """The top-level fields that hold only text."""
+    _size: int = 0
+
+    def substituted(self, value: Any, path: yaml.KeyPath = ()) -> Any:
+        if isinstance(value, dict):
+            return {self._text(key): self.substituted(each, (*path, key)) for key, each in value.items()}
+        if isinstance(value, list):
+            return [self.substituted(each, (*path, index)) for index, each in enumerate(value)]
+        if not isinstance(value, str) or not _SPECIAL.search(value):
+            return value
+        match path:
+            case [*_, "patches" | "patchesJson6902", int(), "patch"] | [*_, "patchesStrategicMerge", int()]:
+                return self._in_patch(value)
+            case [*_, "labels" | "annotations" | "matchLabels" | "nodeSelector" | "args" | "command", _]:
+                return self._text(value)
+            case [*_, "env", int(), "value"] | ["metadata", "name" | "namespace"]:
+                return self._text(value)
+        return self._text(value) if path and path[0] in self.text_maps else self._typed(self._text(value))
+
+    def _text(self, text: str) -> str:
+        result = substituted(text, self.variables, self.strict)
+        self._size += len(result) - len(text)
+        _check_size(self._size)
+        return result
+
+    def _typed(self, text: str) -> Any:
+        """Returns a number or a boolean only if every program would write it as this very text."""
+        value = yaml.plain_scalar(text)
+        if not isinstance(value, int | float) or abs(value) >= self.numbers_below:
+            return text
+        is_rewritten = isinstance(value, float) and (value.is_integer() or "e" in text)
+        return value if yaml.as_text(value) == text and not is_rewritten else text
+
+    def _in_patch(self, patch: str) -> str:
+        """A patch is YAML within a string. Unlike in an object, its quotes are still there to be heeded."""
+        hidden: list[str] = []
+
+        def hide(variable: re.Match[str]) -> str:
+            hidden.append(variable[0])
+            return f"\ue000{len(hidden) - 1}\ue001"
+
+        def fill(scalar: str, is_plain: bool) -> Any:
+            written = _HIDDEN.sub(lambda mark: hidden[int(mark[1])], scalar)
+            text = self._text(written)
+            return self._typed(text) if is_plain and text != written else text
+
+        if _HIDDEN.search(patch):
+            raise BadInput("a patch with variables cannot hold the character U+E000")
+        try:
+            # The braces of a variable would end a map that is written in braces.
+            documents = list(yaml.documents(_INNERMOST.sub(hide, patch), fill))
+        except yaml.YamlError as error:
+            raise BadInput(f"a patch with variables is no YAML: {error}") from None
+        return "---\n".join(yaml.dump(document.value) for document in documents)
 
 
 def substituted(text: str, variables: Mapping[str, str], strict: bool) -> str:

@@ -4,7 +4,8 @@ import random
 
 import pytest
 
-from landscaper.formats.envsubst import checked_variables, substituted, substituted_value
+from landscaper.formats import yaml
+from landscaper.formats.envsubst import Strings, on_one_line, substituted, substituted_value
 from landscaper.formats.errors import BadInput
 from tests.flux.files import flux_program
 
@@ -41,8 +42,26 @@ def test_a_variable_without_a_value_is_named():
 
 
 def test_a_value_adds_no_field():
-    variables = checked_variables({"name": "a\nprivileged"})
+    variables = on_one_line({"name": "a\nprivileged"})
     assert substituted_value({"name": "${name}"}, variables, strict=True) == {"name": "aprivileged"}
+
+
+def test_any_value_arrives_whole_in_every_place():
+    chance = random.Random(1)
+    pieces = [*"0127.-+_e#&*!|>'\"{}[]:,~ \n\t\\$x", "0x", "true", "no", "null", "${A}", "---"]
+    patch = '[{op: add, value: ${A}}, {op: add, value: "${A}"}]'
+    for _ in range(5000):
+        value = "".join(chance.choices(pieces, k=chance.randrange(5)))
+        given = {"a": ["${A}"], "b": "<${A}>", "c": {"${A}": 1}, "patches": [{"patch": patch}]}
+        result = Strings({"A": value}, strict=True).substituted(given)
+        plain, quoted = (each["value"] for each in yaml.load(result["patches"][0]["patch"]))
+        assert [yaml.as_text(each) for each in (*result["a"], plain)] == [value, value]
+        assert (result["b"], result["c"], quoted) == (f"<{value}>", {value: 1}, value)
+
+
+def test_many_strings_share_one_limit():
+    with pytest.raises(BadInput, match=r"more than .* MiB"):
+        Strings({"big": "x" * 2**20}, strict=True).substituted(["${big}"] * 1000)
 
 
 @pytest.mark.parametrize(

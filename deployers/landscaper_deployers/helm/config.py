@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from landscaper.sdk import (
     ApplyOptions,
@@ -142,6 +142,11 @@ class HelmConfig(ApplyOptions, Substitution):
     """Has no effect: the chart is rendered either way. Gardener Landscaper's files have it."""
     helm_deployment_config: DeploymentOptions = DeploymentOptions()
     """Gardener Landscaper's names for the flags of `helm install` and `helm upgrade`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _substitute_as_flux_did(cls, raw: Any) -> Any:
+        return {"substituteAs": "yaml"} | raw if isinstance(raw, dict) and raw.get("takeOverFrom") else raw
 
     def options_for(self, upgrade: bool) -> StepOptions:
         given = self.helm_deployment_config

@@ -2,6 +2,8 @@
 
 from typing import Any, Literal
 
+from pydantic import model_validator
+
 from landscaper.sdk import (
     ApplyOptions,
     BuildOptions,
@@ -42,6 +44,13 @@ class ManifestConfig(ApplyOptions):
     """ConfigMaps and Secrets whose content is kept equal to that of others."""
     take_over_from: FluxObject | None = None
     """A Kustomization of Flux. The first job waits until it is suspended, and adopts its inventory."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _substitute_as_flux_did(cls, raw: Any) -> Any:
+        if isinstance(raw, dict) and raw.get("takeOverFrom") and isinstance(raw.get("fromSource"), dict):
+            return raw | {"fromSource": {"substituteAs": "yaml"} | raw["fromSource"]}
+        return raw
 
     @property
     def references(self) -> tuple[Reference, ...]:

@@ -58,6 +58,7 @@ def substitution(wiring: Wiring, user: Found, holder: Found, post_build: Json | 
     return given(
         substitute=inline_variables(Found(holder.id, {"postBuild": post_build})),
         substituteFrom=references(wiring, user, holder, post_build.get("substituteFrom")),
+        substituteAs="yaml",
         substituteStrategy=post_build.get("substituteStrategy"),
         substituteUnset=not wiring.stack.settings.is_strict and "empty",
     )

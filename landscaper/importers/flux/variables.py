@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from landscaper.api.meta.base import Json
-from landscaper.formats.envsubst import checked_variables, opts_out, substituted_value
+from landscaper.formats.envsubst import checked_variables, on_one_line, opts_out, substituted_value
 from landscaper.formats.errors import BadInput
 from landscaper.formats.variables import filled_text
 from landscaper.formats.yaml import as_text
@@ -58,11 +58,8 @@ def found_in(parent: Found, obj: Json, stack: Stack, overrides: Mapping[str, str
     now = obj | {"spec": {name: value for name, value in spec.items() if name not in later}}
     stored = {name: value for holder in holders for name, value in stack.data.get(holder, {}).items()}
     secret = {name for name, value in stored.items() if value is None} - inline.keys()
-    variables = _Lookups(
-        checked_variables(
-            {name: stored[name] for name in stored.keys() - secret if stored[name] is not None} | inline
-        )
-    )
+    known = {name: stored[name] for name in stored.keys() - secret if stored[name] is not None}
+    variables = _Lookups(on_one_line(checked_variables(known | inline)))
     missing, problem = [each for each in holders if each not in stack.data], ""
     try:
         now = substituted_value(now, variables, strict=bool(missing) or stack.settings.is_strict)
