@@ -62,14 +62,14 @@ _OCI_REPOSITORY = _fields(
     "timeout layerSelector.operation",
     _CLOUD_LOGIN
     | _SIGNATURES
-    | _each("proxySecretRef serviceAccountName suspend", _NOTED)
-    | {"ref.semverFilter": _ESSENTIAL},
+    | _each("proxySecretRef serviceAccountName", _NOTED)
+    | _each("ref.semverFilter suspend", _ESSENTIAL),
 )
 _HELM_CHART = _fields(
     """chart version interval valuesFiles valuesFile ignoreMissingValuesFiles reconcileStrategy sourceRef
     verify.secretRef""",
     "sourceRef.apiVersion",
-    _SIGNATURES | {"suspend": _NOTED},
+    _SIGNATURES | {"suspend": _ESSENTIAL},
 )
 _HELM_STEP = _fields(
     "crds disableHooks disableSchemaValidation disableWait timeout strategy.retryInterval",
@@ -118,8 +118,9 @@ FIELDS = {
         "url ref interval secretRef ignore sparseCheckout recurseSubmodules verify.secretRef",
         "timeout gitImplementation",
         _CLOUD_LOGIN
-        | _each("proxySecretRef serviceAccountName suspend", _NOTED)
-        | {"include": _ESSENTIAL, "verify.mode": Report(is_essential=True, unless=("head", "HEAD"))},
+        | _each("proxySecretRef serviceAccountName", _NOTED)
+        | _each("include suspend", _ESSENTIAL)
+        | {"verify.mode": Report(is_essential=True, unless=("head", "HEAD"))},
     ),
     "OCIRepository": _OCI_REPOSITORY,
     "HelmChart": _HELM_CHART,

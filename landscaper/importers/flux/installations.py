@@ -12,6 +12,8 @@ from landscaper.api.meta.base import Json
 from landscaper.engine.core.graph import topological_order
 from landscaper.formats.errors import BadInput
 from landscaper.importers.flux.fields import FIELDS
+from landscaper.importers.flux.held_back import held_back
+from landscaper.importers.flux.instances import installs_flux
 from landscaper.importers.flux.kustomizations import MANIFEST, manifest_item
 from landscaper.importers.flux.reader import about, lineage_of
 from landscaper.importers.flux.releases import helm_item
@@ -23,10 +25,17 @@ from landscaper.importers.flux.wiring import CONTEXT, Wiring, ours
 def converted(wiring: Wiring) -> list[Json]:
     """Returns the Targets and Sources, and then the Installations, each after those that it depends on."""
     stack = wiring.stack
-    deploying = [each for each in stack.objects.values() if each.id.kind in DEPLOYING_KINDS]
+    deploying = []
+    for found in stack.objects.values():
+        with about(found):
+            if installs_flux(stack, found):
+                stack.note(found, "it installs Flux, and is left out")
+            elif found.id.kind in DEPLOYING_KINDS:
+                deploying.append(found)
+            elif found.id.kind not in FIELDS:
+                stack.notes.append(f"{found.id} is not carried over")
     if not deploying:
-        raise BadInput("these files have no Kustomization and no HelmRelease of Flux")
-    stack.notes += (f"{other} is not carried over" for other in stack.objects if other.kind not in FIELDS)
+        raise BadInput("these files have no Kustomization and no HelmRelease of Flux to carry over")
     converter = _Converter(wiring, [each.id for each in deploying])
     for found in deploying:
         with about(found):
@@ -43,6 +52,7 @@ class _Converter:
         self.specs: dict[str, Json] = {}
         self._wiring = wiring
         self._stack = wiring.stack
+        self._held_back = held_back(wiring.stack)
         self._names: dict[Id, str] = {}
         self._children_depend_on: dict[Id, list[str]] = {}
         self._namesakes = Counter((each.kind, each.name) for each in deploying)
@@ -65,7 +75,9 @@ class _Converter:
         config = item["config"]
         checks = config.get("readinessChecks", {})
         awaited = self._installation_names(found, filter(is_flux_check, spec.get("healthChecks") or ()), "")
-        awaited += [self._names[child] for child in found.children if spec.get("wait")]
+        awaited += [
+            self._names[child] for child in found.children if spec.get("wait") and child in self._names
+        ]
         if found.objects is not None and all(map(is_flux, found.objects)) and not checks.get("cel"):
             self._children_depend_on[found.id] = after
             # The item applies what a later commit adds to the folder. It cannot run on an empty one.
@@ -103,6 +115,8 @@ class _Converter:
         theirs, is_unsafe = found.spec, any(each.id in self._stack.unsafe for each in lineage_of(found))
         if is_unsafe:
             self._stack.notes.append(f"{name} is suspended, because it would not deploy what Flux does")
+        elif found.id in self._held_back:
+            self._stack.notes.append(f"{name} is suspended, because {self._held_back[found.id]}")
         interval = found.at("upgrade.strategy.retryInterval") or found.at("install.strategy.retryInterval")
         if not interval and "RetryOnFailure" in (
             found.at("upgrade.strategy.name"),
@@ -119,7 +133,7 @@ class _Converter:
             context=found.id in self._wiring.with_context and CONTEXT,
             prune=theirs.get("prune", found.id.kind == "HelmRelease") and "always",
             deletionPolicy=theirs.get("deletionPolicy") == "Orphan" and "orphan",
-            suspend=is_unsafe or bool(theirs.get("suspend")),
+            suspend=is_unsafe or found.id in self._held_back or bool(theirs.get("suspend")),
         )
 
     def _copying(self, secret: Id) -> str:

@@ -6,7 +6,7 @@ from landscaper.api import names
 from landscaper.api.meta.base import Json
 from landscaper.importers.flux import shared_fields
 from landscaper.importers.flux.building import build_options
-from landscaper.importers.flux.settings import PART_OF, is_part_of_flux
+from landscaper.importers.flux.settings import FLUX_LABELS, is_part_of_flux
 from landscaper.importers.flux.stack import GROUPS, Found, given
 from landscaper.importers.flux.wiring import Wiring
 
@@ -43,8 +43,11 @@ def manifest_item(wiring: Wiring, found: Found) -> Json:
 
 
 def _without_flux_itself(found: Found) -> list[Json]:
-    kinds = sorted({obj["kind"] for obj in found.objects or () if is_part_of_flux(obj)})
+    own = [obj for obj in found.objects or () if is_part_of_flux(obj)]
     patch = json.dumps({"$patch": "delete", "apiVersion": "v1", "kind": "Any", "metadata": {"name": "any"}})
-    return [{"target": {"kind": "|".join(kinds), "labelSelector": f"{PART_OF}=flux"}, "patch": patch}] * bool(
-        kinds
-    )
+    patches = []
+    for name, value in FLUX_LABELS.items():
+        if kinds := sorted({obj["kind"] for obj in own if obj["metadata"]["labels"].get(name) == value}):
+            target = {"kind": "|".join(kinds), "labelSelector": f"{name}={value}"}
+            patches.append({"target": target, "patch": patch})
+    return patches

@@ -15,6 +15,7 @@ from landscaper.formats.links import KUSTOMIZATIONS
 from landscaper.importers.flux.artifacts import generator_of, original_of
 from landscaper.importers.flux.building import build_options, kustomization_fields, unknown_fields
 from landscaper.importers.flux.decryption import DryRun
+from landscaper.importers.flux.instances import synced_by
 from landscaper.importers.flux.repositories import Repositories, Unreadable
 from landscaper.importers.flux.settings import is_part_of_flux
 from landscaper.importers.flux.stack import DEPLOYING_KINDS, HOME, Found, Id, Stack, is_flux
@@ -55,6 +56,32 @@ class Reader:
     """The Kustomizations that are built, and whose Flux objects have not been recorded yet."""
 
     async def read(self, paths: list[Path]) -> None:
+        await self._read(paths)
+        if synced := await self._synced():
+            # They apply the very files in which they were found, so those are read again below them.
+            self.stack.start_with(synced)
+            self._built.clear()
+            for found in synced:
+                with about(found):
+                    await self._build_and_search(found)
+            await self._read(paths)
+            await self._synced()
+
+    async def _synced(self) -> list[Found]:
+        """Returns the Flux objects that a FluxInstance makes, unless the files have them too."""
+        kustomize, synced = Kustomize(self.repositories.scratch, self.program), []
+        for found in self.stack.objects.values():
+            with about(found):
+                synced += await synced_by(self.stack, found, kustomize, dict(self.variables))
+        return [] if any(each.id in self.stack.objects for each in synced) else synced
+
+    async def _build_and_search(self, found: Found) -> None:
+        if found.id.kind == "Kustomization":
+            await self._build(found)
+        if found.objects is not None:
+            self._search(found)
+
+    async def _read(self, paths: list[Path]) -> None:
         for path in paths:
             await self._begin_at(path)
         # A source or a ConfigMap may turn up in any folder, so what lacks one goes last.
@@ -87,7 +114,11 @@ class Reader:
     async def _begin_at(self, path: Path) -> None:
         objects = await self._objects_at(path)
         self._record_plain(objects, None)
-        plain = sum(not is_flux(obj) and not is_part_of_flux(obj) for obj in objects)
+        built = (obj for found in self.stack.objects.values() for obj in found.objects or ())
+        applied = {id_of(obj, None) for obj in built}
+        plain = sum(
+            not (is_flux(obj) or is_part_of_flux(obj) or id_of(obj, None) in applied) for obj in objects
+        )
         if first := self._bootstrap(path, objects, plain):
             # It applies these files, and so its patches and variables reach them.
             self.stack.objects[first.id] = first
@@ -95,9 +126,7 @@ class Reader:
                 if id_of(obj, None) == first.reference(first.spec.get("sourceRef")):
                     self.stack.objects[id_of(obj, None)] = found_from(filled(obj, self.variables, True), None)
             with about(first):
-                await self._build(first)
-                if first.objects is not None:
-                    self._search(first)
+                await self._build_and_search(first)
         elif plain:
             self.stack.notes.append(
                 f"{path}: {plain} objects that no Kustomization applies are not carried over"

@@ -130,6 +130,8 @@ def _helm_chart(wiring: Wiring, user: Found, chart: Found) -> tuple[Json | None,
         return {"name": wiring.source(user, artifact, identity)}, _values_files(chart, files)
     if chart.spec.get("verify"):
         wiring.stack.suspend(user, "verify is carried over only for a chart in an OCI registry")
+    if repository.spec.get("suspend") and not is_exact:
+        wiring.stack.suspend(user, f"the {origin} is suspended, so Flux takes no newer chart from it")
     wiring.log_in_to_charts(user, repository, url)
     listed = {"helmChartRepoUrl": url, "helmChartName": name, "helmChartVersion": version}
     fields = given(

@@ -12,7 +12,7 @@ from landscaper.api.meta.parsing import parse
 from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder
 from landscaper.importers.flux.remotes import remote_of
-from landscaper.importers.flux.stack import HOME, Found, Id, Place, Stack
+from landscaper.importers.flux.stack import Found, Id, Place, Stack
 from landscaper.kube.client import Client
 from landscaper.sdk.checkouts import write_folder
 from landscaper.sources.access import AccessPolicy
@@ -52,7 +52,7 @@ class Repositories:
     def is_local(self, source: Id) -> bool:
         if source.kind != "GitRepository" or source.name in self.folders:
             return False
-        found, first = self.stack.objects.get(source), self.stack.objects.get(Id("GitRepository", HOME, HOME))
+        found, first = self.stack.objects.get(source), self.stack.objects.get(self.stack.own_source)
         if not found or found is first:
             return True
         addresses = (*self.local.addresses, *([str(first.spec.get("url"))] if first else ()))
@@ -78,7 +78,12 @@ class Repositories:
         return self.local_copy(ignore)
 
     def _may_be_local(self, found: Found, path: str) -> bool:
-        """Only a checkout without an address of its own may be the repository that its files name."""
+        """Only a checkout without an address of its own may be the repository that its files name.
+
+        The artifact that a FluxInstance syncs is pushed from the checkout.
+        """
+        if found.id == self.stack.own_source:
+            return (self.local.root / path).is_dir()
         url, objects = str(found.spec.get("url")), self.stack.objects.values()
         used = {
             each.reference(ref) for each in objects if (ref := each.spec.get("sourceRef")) and not each.parent

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from landscaper.api.meta.base import Json
 
-PART_OF = "app.kubernetes.io/part-of"
+FLUX_LABELS = {"app.kubernetes.io/part-of": "flux", "app.kubernetes.io/name": "flux-operator"}
 
 _STRICT_SINCE = 2, 9
 
@@ -50,4 +50,7 @@ class FluxSettings:
 
 def is_part_of_flux(obj: Json) -> bool:
     """Whether the object installs Flux. Its namespace does not count, since others keep objects there too."""
-    return obj["kind"] != "Namespace" and (obj["metadata"].get("labels") or {}).get(PART_OF) == "flux"
+    labels = obj["metadata"].get("labels") or {}
+    return obj["kind"] != "Namespace" and any(
+        labels.get(name) == value for name, value in FLUX_LABELS.items()
+    )

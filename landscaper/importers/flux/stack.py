@@ -91,9 +91,17 @@ class Stack:
     data: dict[Id, Json] = field(default_factory=dict)
     """The content of the ConfigMaps in the files. Of the Secrets, it has only the keys."""
     settings: FluxSettings = field(default_factory=FluxSettings)
+    own_source: Id = Id("GitRepository", HOME, HOME)
+    """The source from which Flux reads the files that are imported."""
     notes: list[str] = field(default_factory=list)
     unsafe: set[Id] = field(default_factory=set)
     """The Flux objects whose translation lacks something essential, and so must be suspended."""
+
+    def start_with(self, synced: list[Found]) -> None:
+        """Forgets all but the settings, and takes the source and the Kustomization of a FluxInstance."""
+        self.objects = {each.id: each for each in synced}
+        self.own_source = next((own for own in self.objects if own.kind != "Kustomization"), self.own_source)
+        self.data, self.notes, self.unsafe = {}, [], set()
 
     def note(self, about: Found, text: str) -> None:
         self.notes.append(f"{about.id}: {text}")
