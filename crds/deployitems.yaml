@@ -382,7 +382,7 @@ spec:
                 description: What the core controller needs to know about the Kubernetes objects of the item.
                 properties:
                   jobID:
-                    description: The last job that has marked every object that it wants, so that no other item deletes one.
+                    description: The last job that has taken or marked every object that it wants, so that no other item deletes one.
                     type: string
                   cluster:
                     description: The UID of the namespace kube-system in the cluster of the objects, if it can be read.
@@ -405,8 +405,11 @@ spec:
                         name:
                           description: The name of the other DeployItem.
                           type: string
-                        claim:
-                          description: If the job has failed because that item kept an object, what it had deployed at the time. The job is repeated when that changes.
+                        kept:
+                          description: Whether the job has failed because that item still wanted an object.
+                          type: boolean
+                        digest:
+                          description: The digest of what that item had deployed at the time. A failed job is repeated when it changes.
                           type: string
               providerStatus:
                 x-kubernetes-preserve-unknown-fields: true

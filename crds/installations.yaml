@@ -858,7 +858,7 @@ spec:
                 type: string
                 description: When the spec or the inputs of a root Installation last changed.
               pruneWaitsFor:
-                description: Another root that has changed at about the same time. This root prunes once that one has deployed its change, because it may take objects over.
+                description: Another root that needs a person before it can deploy its change. This root prunes only after that, because the change may take objects over.
                 type: string
               automaticReconcileStatus:
                 type: object

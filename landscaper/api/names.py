@@ -46,6 +46,11 @@ MOVING = f"{GROUP}/moving"
 # On a root that is handing all it holds to the root of this name.
 MOVED_TO = f"{GROUP}/moved-to"
 
+# On a deleted root, Fleet or Module that has been applied again. It goes without an uninstall.
+RESTORE = f"{GROUP}/restore"
+# On a root that its Fleet or Module has deleted.
+REMOVED = f"{GROUP}/removed"
+
 # Labels and annotations of sub-Installations.
 PARENT = f"{GROUP}/encompassed-by"
 SUBINSTALLATION_NAME = f"{GROUP}/subinstallation-name"

@@ -58,6 +58,8 @@ def _operations(change: Change, version: str) -> Iterator[Json]:
         yield {"op": "add", "path": f"/{name}", "value": value}
         if value is None:
             yield {"op": "remove", "path": f"/{name}"}
+    for name, value in change.in_spec.items():
+        yield {"op": "add", "path": f"/spec/{name}", "value": value}
     if change.finalizers is not None:
         yield {"op": "add", "path": "/metadata/finalizers", "value": change.finalizers}
     if change.owner:

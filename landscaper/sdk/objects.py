@@ -6,12 +6,13 @@ objects are recorded there before they are applied, so that a crash cannot orpha
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
 from landscaper.api import names
-from landscaper.api.kinds.deployitem import InventorySummary
+from landscaper.api.kinds.deployitem import InventorySummary, PreviousOwner
 from landscaper.api.kinds.managed_resources import MOST_LISTED, UNREADY, with_listed
 from landscaper.api.meta.base import Json, Key
 from landscaper.apply.drift.idle import Applied
@@ -39,9 +40,11 @@ from landscaper.apply.wait.cel_checks import subjects_of, wait_for_cel
 from landscaper.apply.wait.kstatus import is_ready
 from landscaper.apply.wait.readiness import read_export, wait_for_check, wait_until_ready
 from landscaper.apply.wait.watch import Located
+from landscaper.formats.errors import BadInput
 from landscaper.formats.values import merged
 from landscaper.kube.client import Client
 from landscaper.kube.connection import kubeconfig_for
+from landscaper.kube.errors import ApiError
 from landscaper.runtime.tasks import both, each
 from landscaper.sdk._inventory.drift import ItemDriftReporter
 from landscaper.sdk._inventory.ownership import Ownership
@@ -69,7 +72,8 @@ class Cluster:
         self._shared: set[Identity] = set()
         owner = Owner(Key(job.namespace, job.name))
         deleted = {Key(job.namespace, name) for name in job._channel.deleted_roots}
-        ownership = Ownership(job._services.client, deleted)
+        self._ownership = ownership = Ownership(job._services.client, deleted)
+        self._previous_owners: dict[Owner, bool] = {}
         self._context = Context(
             client,
             owner,
@@ -146,8 +150,16 @@ class Cluster:
         await self.save()
         self._summarize(objects)
 
-        applier = Applier(context, options, self._inventory, partial(self._note_adoption, restorable))
-        applied = await applier.apply(objects)
+        adopting = partial(self._note_adoption, restorable)
+        applier = Applier(context, options, self._inventory, adopting, self._previous_owners)
+        try:
+            applied = await applier.apply(objects)
+        except (ApiError, BadInput):
+            with suppress(ApiError):
+                await applier.reserve(objects)
+                self._report_ownership()
+            raise
+        self._report_ownership()
         ours = [desired for desired in objects if (desired.kind, desired.key) in applied]
         entries = [one.entry.replace(uid=applied[one.kind, one.key]["metadata"]["uid"]) for one in ours]
         dropped = self._inventory.dropped_besides({entry.uid for entry in entries})
@@ -209,6 +221,17 @@ class Cluster:
         risky = risky or bool(inventory.deletion_groups) or any(confirm_mark(one.body) for one in objects)
         channel.inventory = (channel.inventory or InventorySummary()).replace(
             cluster=inventory.cluster.uid if inventory.cluster else "", stateless=not risky
+        )
+
+    def _report_ownership(self) -> None:
+        """Tells the core that no other item will delete an object that this version wants."""
+        channel, claimed_at = self._job._channel, self._ownership.claimed_at
+        others = tuple(
+            PreviousOwner(**other.item._asdict(), kept=kept, digest=claimed_at[other] if kept else "")
+            for other, kept in self._previous_owners.items()
+        )
+        channel.inventory = (channel.inventory or InventorySummary()).replace(
+            job_id=channel.item.status.job_id, previous_owners=others[:MOST_LISTED]
         )
 
     async def _note_adoption(self, restorable: bool, entry: Entry, live: Json) -> None:

@@ -7,15 +7,13 @@ import orjson
 
 from landscaper.api import names
 from landscaper.api.builtin import SECRET_SIZE_LIMIT, Secret, content_of, encoded_data
-from landscaper.api.kinds.deployitem import CONFIG_KEY, DeployItem
+from landscaper.api.kinds.deployitem import CONFIG_KEY, STATE_KEY, DeployItem, state_secret
 from landscaper.api.meta.base import Json, Key, ObjectReference, Resource
 from landscaper.formats.compression import packed, unpacked
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client
 from landscaper.kube.errors import Conflict, NotFound
-
-_STATE_KEY = "state"
 
 
 class State:
@@ -27,7 +25,7 @@ class State:
     def __init__(self, client: Client, item: Key) -> None:
         self._client = client
         self._item = item
-        self._key = Key(item.namespace, names.part_name(item.name, "deployer-state"))
+        self._key = state_secret(item)
         self._secret: Json | None = None
         self._loaded = False
 
@@ -41,7 +39,7 @@ class State:
         if not self._loaded:
             return await self.load()
         try:
-            return unpacked(content_of(self._secret)[_STATE_KEY]) if self._secret else None
+            return unpacked(content_of(self._secret)[STATE_KEY]) if self._secret else None
         except (KeyError, ValueError):
             raise BadInput(f'the Secret "{self._key.name}" holds no deployer state; restore it') from None
 
@@ -52,7 +50,7 @@ class State:
             raise BadInput("the item's state takes more than 1 MiB compressed; split it into several items")
         if not self._loaded:
             await self.load()
-        data = encoded_data({_STATE_KEY: content})
+        data = encoded_data({STATE_KEY: content})
         if not self._secret:
             # The finalizer keeps the Secret through a namespace deletion, since the uninstall needs it.
             secret = _secret(self._item, self._key.name, data, finalizers=[names.SECRET_FINALIZER])
@@ -68,8 +66,7 @@ class State:
 
 
 async def discard_state(client: Client, item: Key) -> None:
-    key = Key(item.namespace, names.part_name(item.name, "deployer-state"))
-    await discard_secret(client, key)
+    await discard_secret(client, state_secret(item))
 
 
 async def discard_secret(client: Client, key: Key) -> None:

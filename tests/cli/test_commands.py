@@ -98,9 +98,9 @@ async def test_init_installs_the_crds_and_commands_report_missing_ones(remote):
 
 
 async def test_apply_reports_a_terminating_object(tenant):
-    held = installation("held", relay("held"))
-    await tenant.deploy(held, installation("user", relay("user"), dependsOn=["held"]))
-    await tenant.delete("held")
+    held = config_map("held") | {"metadata": {"name": "held", "finalizers": ["example.com/held"]}}
+    await tenant.put(held)
+    await tenant.delete("held", "ConfigMap")
     assert "is being deleted" in (await tenant.cli("apply", "-f", "-", stdin=as_file(held))).err
 
 

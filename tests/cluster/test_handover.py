@@ -6,7 +6,21 @@ import pytest
 
 from landscaper.api import names
 from landscaper.api.meta.base import utc_now
-from tests.builders import as_file, blueprint, config_map, data_object, installation, item, kube, target
+from tests.builders import (
+    as_file,
+    blueprint,
+    claim,
+    config_map,
+    data_object,
+    gate,
+    installation,
+    item,
+    jinja,
+    kube,
+    ours,
+    target,
+    typed_item,
+)
 
 
 def giver(*kept, **wired):
@@ -70,22 +84,127 @@ async def test_the_giver_names_a_receiver_that_cannot_run_yet_and_then_goes_on(t
 
 @pytest.mark.usefixtures("uid")
 async def test_the_command_in_the_message_ends_the_wait(tenant):
-    await tenant.put(receiver(needs="never"), giver())
-    said = await tenant.says("giver", "pruning waits for receiver")
+    await tenant.put(receiver("dropped", needs="never"), giver())
+    said = await tenant.says("giver", f"which may take over the ConfigMap {tenant.namespace}/dropped")
     assert (await tenant.kubectl(*said.partition("kubectl ")[2].split())).status == 0
     await tenant.gone("dropped", "ConfigMap")
 
 
+UNRELATED = {
+    "a missing import": (receiver("other", needs="never"), "never"),
+    "a broken template": (
+        installation("receiver", blueprint(deployExecutions=jinja("{{ nothing }}"))),
+        "nothing",
+    ),
+    "a refused object": (installation("receiver", blueprint(item("main", config_map("Upper")))), "Upper"),
+    "a missing chart": (
+        installation(
+            "receiver",
+            blueprint(typed_item("helm", source={"path": "c"}, namespace="a"), files={"c": {"x": ""}}),
+        ),
+        "receiver/main",
+    ),
+    "a suspension": (receiver("other", suspend=True), "suspended"),
+    "an item that is not ready": (
+        installation(
+            "receiver",
+            blueprint(
+                item("a", config_map("a"), **gate("never")), item("b", config_map("b"), depends_on=["a"])
+            ),
+        ),
+        "never",
+    ),
+}
+
+
 @pytest.mark.usefixtures("uid")
-@pytest.mark.parametrize("unrelated", ["another Target", "broken for long"])
-async def test_an_unrelated_root_holds_nobody_up(tenant, unrelated):
-    await tenant.put(target("other", {"kubeconfig": tenant.plane.kubeconfig.read_text()}))
-    await tenant.put(receiver(needs="never", target="other" if unrelated == "another Target" else "cluster"))
-    await tenant.says("receiver", "never")
-    if unrelated == "broken for long":
-        earlier = {"lastChangeTime": (utc_now() - timedelta(hours=1)).isoformat()}
-        await tenant.patch("Installation", "receiver", {"status": earlier}, subresource="status")
+@pytest.mark.parametrize("trouble", UNRELATED)
+async def test_an_unrelated_root_on_the_same_target_holds_nobody_up(tenant, trouble):
+    other, text = UNRELATED[trouble]
+    await tenant.put(other)
+    await tenant.says("receiver", text)
     await tenant.deploy(giver("moved"))
-    assert await tenant.get("ConfigMap", "dropped") is None
+    await tenant.gone("dropped", "ConfigMap")
     await tenant.delete("giver")
     await tenant.gone("giver")
+
+
+@pytest.mark.usefixtures("uid")
+async def test_an_object_of_the_same_name_in_another_cluster_holds_nobody_up(tenant, remote):
+    await tenant.put(receiver("moved", needs="never", target="remote"))
+    await tenant.says("receiver", "never")
+    await tenant.delete("giver")
+    await tenant.gone("giver")
+
+
+async def test_a_second_target_of_the_same_cluster_gets_the_object(tenant, uid):
+    await tenant.put(target("other", {"kubeconfig": tenant.plane.kubeconfig.read_text()}))
+    roots = giver(), receiver("moved", needs="given", target="other")
+    assert (await tenant.cli("apply", "-f", "-", "--wait", stdin=as_file(*roots))).status == 0
+    await assert_moved(tenant, uid)
+
+
+@pytest.mark.parametrize("how", ["an update", "a dropped item", "a deletion", "an update that waits for it"])
+async def test_a_root_that_was_refused_an_object_gets_it_once_it_is_given_up(tenant, uid, how):
+    await tenant.put(receiver("moved"))
+    await tenant.fails("receiver", "manages it too")
+    if how == "a deletion":
+        await tenant.delete("giver")
+    elif how == "a dropped item":
+        await tenant.put(installation("giver", blueprint(item("other"))))
+    else:
+        await tenant.put(giver(dependsOn=["receiver"] if how != "an update" else []))
+    await tenant.succeeded("receiver")
+    await tenant.gone("dropped", "ConfigMap")
+    await assert_moved(tenant, uid)
+
+
+async def test_a_root_that_was_refused_an_object_does_not_get_one_that_is_still_wanted(tenant, uid):
+    await tenant.put(receiver("moved"))
+    await tenant.fails("receiver", "manages it too")
+    failed = await tenant.job_id("receiver/main")
+    await tenant.deploy(giver("moved"))
+    await tenant.until("DeployItem", "receiver/main", lambda obj: obj["status"]["jobIDFinished"] != failed)
+    await tenant.fails("receiver", "manages it too")
+    assert "/giver-" in (await tenant.get("ConfigMap", "moved"))["metadata"]["annotations"][names.ITEM]
+
+
+async def test_a_job_that_fails_early_keeps_the_objects_that_it_has_not_got_to(tenant):
+    await tenant.deploy(installation("giver", blueprint(item("main", claim("data"), config_map("dropped")))))
+    uid = await tenant.uid("PersistentVolumeClaim", "data")
+    await tenant.put(installation("receiver", blueprint(item("main", config_map("Upper"), claim("data")))))
+    await tenant.fails("receiver", "Upper")
+    await tenant.uninstall("giver")
+    await tenant.deploy(installation("receiver", blueprint(item("main", claim("data")))))
+    assert await tenant.uid("PersistentVolumeClaim", "data") == uid
+
+
+@pytest.mark.parametrize("what", ["pruning", "deletion"])
+async def test_a_request_ends_when_another_root_takes_the_data_over(tenant, what):
+    holding = blueprint(item("main", claim("data")))
+    await tenant.deploy(installation("giver", holding))
+    uid = await tenant.uid("PersistentVolumeClaim", "data")
+    emptied = installation("giver", blueprint(item("main", config_map("new"))))
+    await (tenant.put(emptied) if what == "pruning" else tenant.delete("giver"))
+    await tenant.says("giver", "would destroy data")
+    await tenant.deploy(installation("receiver", holding))
+    await (tenant.succeeded("giver") if what == "pruning" else tenant.gone("giver"))
+    assert await tenant.uid("PersistentVolumeClaim", "data") == uid
+
+
+async def test_a_label_moves_a_claim_between_two_fleets(tenant):
+    def fleet(name):
+        template = {"blueprint": {"inline": {"filesystem": blueprint(item("main", claim("data")))}}}
+        selector = {"matchLabels": {"tier": name}}
+        return ours("Fleet", name, spec={"targets": selector, "onLeave": "delete", "template": template})
+
+    await tenant.patch("Target", "cluster", {"metadata": {"labels": {"tier": "a"}}})
+    await tenant.deploy(fleet("a"), fleet("b"))
+    uid = await tenant.uid("PersistentVolumeClaim", "data")
+    for old, new in ["ab", "ba"] * 4:
+        await tenant.patch("Target", "cluster", {"metadata": {"labels": {"tier": new}}})
+        await tenant.gone(f"{old}-cluster")
+        await tenant.succeeded(new, kind="Fleet")
+        moved = (await tenant.get("PersistentVolumeClaim", "data"))["metadata"]
+        assert (moved["uid"], "deletionTimestamp" in moved) == (uid, False)
+        assert f"/{new}-cluster" in moved["annotations"][names.ITEM]

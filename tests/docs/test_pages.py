@@ -51,4 +51,4 @@ async def test_the_architecture_page_starts_with_a_command_that_works(tenant, tm
 
 
 async def test_a_deletion_waits_and_is_taken_back(tenant, tmp_path):
-    assert await follow_page("guides/protecting-data.md", tenant.plane, tmp_path, tenant.namespace) == 7
+    assert await follow_page("guides/protecting-data.md", tenant.plane, tmp_path, tenant.namespace) == 6

@@ -128,10 +128,6 @@ async def test_nested_objects_waiting_checks_and_pruning_are_kept(tenant, reposi
         await repository.commit(files(config_map("fast"), in_app=name))
         await tenant.cli("reconcile", "source/repository")
         await tenant.succeeded("app")
-    # The suspended root was made at the same time, and might be meant to take the Deployment over.
-    await tenant.says("base-objects", "pruning waits for secrets")
-    assert await tenant.get("Deployment", "slow")
-    await tenant.delete("secrets")
     await tenant.gone("slow", "Deployment")
     assert await tenant.get("ConfigMap", "my-first")
     assert await tenant.get("ConfigMap", "my-second")

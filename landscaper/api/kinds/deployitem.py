@@ -20,6 +20,7 @@ from landscaper.api.meta.base import (
     Config,
     Duration,
     Json,
+    Key,
     LocalReference,
     Model,
     Name,
@@ -37,6 +38,8 @@ CONFIG_KEY = "config"
 MASK_KEY = "mask"
 # The key in the Secret that `source.secretRef` names.
 FILES_KEY = "files"
+# The key in the Secret with the deployer's state.
+STATE_KEY = "state"
 
 # A deployer may work on a job from an annotation without a report only while the job is young. Some time
 # later the core writes the job into the status, and from then on counts it as not picked up.
@@ -113,17 +116,17 @@ class PreviousOwner(Model):
     """The namespace of the other DeployItem."""
     name: str
     """The name of the other DeployItem."""
-    claim: str = ""
-    """If the job has failed because that item kept an object, what it had deployed at the time. The job is
-    repeated when that changes.
-    """
+    kept: bool = False
+    """Whether the job has failed because that item still wanted an object."""
+    digest: str = ""
+    """The digest of what that item had deployed at the time. A failed job is repeated when it changes."""
 
 
 class InventorySummary(Model):
     model_config = ConfigDict(json_schema_extra={"x-kubernetes-map-type": "atomic"})
 
     job_id: str = Field("", alias="jobID")
-    """The last job that has marked every object that it wants, so that no other item deletes one."""
+    """The last job that has taken or marked every object that it wants, so that no other item deletes one."""
     cluster: str = ""
     """The UID of the namespace kube-system in the cluster of the objects, if it can be read."""
     stateless: bool = False
@@ -216,6 +219,15 @@ class DeployItem(Resource):
     def short_name(self) -> str:
         """The item's name in the blueprint."""
         return self.metadata.annotations.get(names.ITEM_NAME, self.name)
+
+    @property
+    def inventory_digest(self) -> str:
+        """The digest of the version of the item that its inventory is known to be for."""
+        return self.status.inventory.job_id.partition("-")[0] if self.status.inventory else ""
+
+
+def state_secret(item: Key) -> Key:
+    return Key(item.namespace, names.part_name(item.name, "deployer-state"))
 
 
 def job_annotation(previous_job: str, status: DeployItemStatus) -> str:

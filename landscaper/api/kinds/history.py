@@ -31,6 +31,10 @@ class Installed(Model):
     subinstallations: PartNames | None = None
     """What is recorded about the names of its sub-Installations."""
 
+    def before_deletion(self) -> "Installed":
+        """Returns the record for a successor, whose deletion must run the preDelete hooks again."""
+        return self.replace(hooks=tuple(record for record in self.hooks if not record.endswith(" preDelete")))
+
 
 class Approved(Model):
     id: str

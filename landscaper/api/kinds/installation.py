@@ -286,8 +286,8 @@ class InstallationStatus(JobStatus):
     last_change_time: datetime | None = None
     """When the spec or the inputs of a root Installation last changed."""
     prune_waits_for: str = ""
-    """Another root that has changed at about the same time. This root prunes once that one has deployed its
-    change, because it may take objects over.
+    """Another root that needs a person before it can deploy its change. This root prunes only after that,
+    because the change may take objects over.
     """
     automatic_reconcile_status: AutomaticReconcileStatus | None = None
     """The count of scheduled runs."""

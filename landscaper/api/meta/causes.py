@@ -77,6 +77,7 @@ class Reason(StrEnum):
     PAUSED = "Paused"
 
     # These are values of `Cause.code`, which narrows InvalidInput and ExportFailed down.
+    DUPLICATE_EXPORT = "DuplicateExport"
     INVALID_YAML = "InvalidYaml"
     MISSPELT_FIELD = "MisspeltField"
     NOT_READ_OFFLINE = "NotReadOffline"

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
 
@@ -30,6 +30,7 @@ from landscaper.apply.operations.recreate import (
     raise_if_kept,
     raise_unless_recreatable,
 )
+from landscaper.apply.operations.restore import is_top_level, make_way
 from landscaper.apply.operations.scale_down import guard_scale_down
 from landscaper.apply.operations.untracked import note_sharing
 from landscaper.apply.operations.update import Updater, changed_fields
@@ -50,6 +51,10 @@ _COUNT_EVERY_APPLY = ("NetworkPolicy", *WEBHOOK_KINDS)
 class OwnershipConflict(BadInput):
     """Another DeployItem manages the object, and still wants it."""
 
+    def __init__(self, message: str, owner: Owner) -> None:
+        super().__init__(message)
+        self.owner = owner
+
 
 @dataclass(frozen=True)
 class Applier:
@@ -58,6 +63,8 @@ class Applier:
     inventory: Inventory
     adopting: Callable[[Entry, Json], Awaitable[None]] | None = None
     """Is called with an object that is not the item's, before the item takes it."""
+    previous_owners: dict[Owner, bool] = field(default_factory=dict)
+    """Collects the other items whose objects the item has wanted, and whether each has kept one."""
 
     @cached_property
     def updater(self) -> Updater:
@@ -76,6 +83,22 @@ class Applier:
                 await self._apply_despite(refused, later, applied)
                 break
         return applied
+
+    async def reserve(self, objects: list[Desired]) -> None:
+        """Keeps other items from deleting those of the objects that a failed `apply` has not taken yet."""
+
+        async def mark(desired: Desired) -> None:
+            try:
+                live = await self.context.client.get(desired.kind, desired.key)
+            except ApiError as error:
+                if not error.refused:
+                    raise
+                return
+            if live and (other := Owner.of(live)) and other != self.context.owner:
+                self.previous_owners.setdefault(other, False)
+                await note_sharing(self.context, desired.kind, live)
+
+        await each(mark, objects)
 
     async def _apply_stage(self, stage: list[Desired], applied: dict[Located, Json]) -> list[Refusal]:
         """Adds to `applied`. One refusal does not hold back the others, as one of them may raise a quota."""
@@ -161,7 +184,8 @@ class Applier:
                     message = f"{desired.entry.identity}: {error}"
                     if isinstance(error, ApiError):
                         raise error.with_message(message) from None
-                    raise OwnershipConflict(message) from None
+                    self.previous_owners[error.owner] = True
+                    raise OwnershipConflict(message, error.owner) from None
             failures += 1
             await asyncio.sleep(backoff(failures, longest=1))
 
@@ -179,8 +203,16 @@ class Applier:
                 return None
             raise OwnershipConflict(
                 f"the DeployItem {other.item} manages it too; remove it from one of the two, "
-                "or give one of them `policy: fallback`"
+                "or give one of them `policy: fallback`",
+                other,
             )
+        if other and other != owner:
+            self.previous_owners.setdefault(other, False)
+        if is_top_level(desired.kind) and "deletionTimestamp" in live["metadata"]:
+            # The update comes first, so that the successor keeps only what the manifest does not decide.
+            await self.updater.update(desired, live, if_unchanged=False)
+            await make_way(self.context.client, desired.kind, live, self.context.progress)
+            return await self.create(desired)
         if has_mark(SKIP, live):
             log.info("object skipped", item=str(owner.item), object=str(desired.entry.identity))
             return live

@@ -16,6 +16,7 @@ from landscaper.apply.model.options import CustomGroup, DeletionGroup, Predefine
 from landscaper.apply.operations.context import Context
 from landscaper.apply.operations.patch import merge_patch
 from landscaper.apply.operations.protection import Protection, Verdict, at_risk, require_approval
+from landscaper.apply.operations.restore import is_top_level
 from landscaper.apply.wait.in_use import wait_until_unused
 from landscaper.apply.wait.watch import wait_until_gone
 from landscaper.kube.client import Client, key_of
@@ -107,6 +108,12 @@ async def _plan(protection: Protection, entries: Sequence[Entry], groups: Sequen
         group.predefined_resource_group or group.custom_resource_group for group in groups
     ] or _DEFAULT_ORDER
     batches = [(group, *await _members(context, group, owned)) for group in order if group]
+    if not groups:
+        # An Installation's deletion may wait for days, and needs its Target. It may also be undone.
+        (group, client, members), *later = batches
+        roots = [one for one in members if is_top_level(one.kind)]
+        others = [one for one in members if not is_top_level(one.kind)]
+        batches = [(group, client, roots), (group, client, others), *later]
     protection = replace(
         protection,
         staying={*protection.staying, *(entry.identity for entry in entries if entry.keep)},

@@ -7,7 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
+from landscaper.api import names
 from landscaper.api.meta.base import Json, Key, Kind
+from landscaper.api.meta.causes import Cause
 from landscaper.kube.client import Client
 from landscaper.runtime.informer import Informer
 from landscaper.runtime.tasks import until_first
@@ -88,12 +90,19 @@ async def wait_until_gone(client: Client, uids: Mapping[Located, str], progress:
     def check(seen: Mapping[Located, Json]) -> str | None:
         for (kind, key), uid in uids.items():
             if (obj := seen.get((kind, key))) and obj["metadata"]["uid"] == uid:
-                held = ", ".join(obj["metadata"].get("finalizers") or [])
-                return f"waiting for {kind.name} {key} to be gone" + (held and f"; its finalizers are {held}")
+                return f"waiting for {kind.name} {key} to be gone{_what_holds(kind, obj)}"
         return None
 
     if uids:
         await wait_until(client, selections_for(uids), check, progress)
+
+
+def _what_holds(kind: Kind, obj: Json) -> str:
+    cause = obj.get("status", {}).get("cause") if kind.group == names.GROUP else None
+    if cause:
+        return f": {Cause.model_validate(cause).text}"
+    held = ", ".join(obj["metadata"].get("finalizers") or [])
+    return held and f"; its finalizers are {held}"
 
 
 def _by_name(key: Key) -> str:

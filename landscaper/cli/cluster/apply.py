@@ -1,5 +1,6 @@
 """Applies the objects from files to the cluster, for `apply` and `up`."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
@@ -11,6 +12,7 @@ from landscaper.api import names
 from landscaper.api.builtin import CRD, ConfigMap
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Json, Key, Kind, utc_now
+from landscaper.apply.operations.restore import is_top_level, make_way
 from landscaper.apply.wait.readiness import wait_until_ready
 from landscaper.cli.cluster.session import NOT_INSTALLED
 from landscaper.cli.files.objects import Loaded
@@ -23,6 +25,7 @@ from landscaper.runtime.tasks import each
 MANAGER = "landscaper-cli"
 
 _LONGEST_APPLY = timedelta(minutes=5)
+_LONGEST_RESTORE = timedelta(minutes=2)
 _STAGES = {"Namespace": 0, CRD.name: 0, **{model.kind.name: 2 for model in TOP_LEVEL_KINDS}}
 
 
@@ -107,11 +110,26 @@ def refusal_text(error: ApiError) -> str:
     return "\n".join(cause.message for cause in error.causes) or str(error)
 
 
+async def _restore(client: Client, kind: Kind, obj: Json, live: Json) -> Json:
+    subject = f"{kind.name.lower()}/{key_of(live).name}"
+    click.echo(f"{subject} is being deleted; undoing that", err=True)
+    try:
+        async with asyncio.timeout(_LONGEST_RESTORE.total_seconds()):
+            await make_way(client, kind, live, lambda _: None)
+    except TimeoutError:
+        raise BadInput(
+            f"{subject} has not made way yet; see why with `landscaper explain`, and then apply it again"
+        ) from None
+    return await client.apply(kind, obj, MANAGER)
+
+
 async def _apply_one(client: Client, given: Loaded) -> tuple[Kind, Key] | str:
     """Returns the applied object's kind and key, or the webhook's reason for refusing it."""
     try:
         kind, obj = await with_namespace(client, given.obj)
         live = await client.apply(kind, obj, MANAGER)
+        if "deletionTimestamp" in live["metadata"] and is_top_level(kind):
+            live = await _restore(client, kind, obj, live)
     except ApiError as error:
         if is_refusal(error):
             return refusal_text(error)

@@ -29,11 +29,13 @@ T = TypeVar("T", str, Key)
 def exporters(view: View, slot: Slot, installation: Installation) -> list[Installation]:
     """Returns the Installations that export to the slot. There are several only in a conflict.
 
-    If one of them has already published the object, it keeps the slot and is returned alone.
+    A deleted root gives way to the others. Of those, one that has published the object is returned alone.
     """
     if not is_granted(view, slot, installation.key):
         return []
     found = _same_run(view.find_by_spec("exports", slot), installation)
+    if len(found) > 1:
+        found = [each for each in found if each.parent or not each.deleting] or found
     if len(found) > 1 and (owner := publisher(view.get(slot.model, slot.key))):
         return [each for each in found if each.name == owner] or found
     return found

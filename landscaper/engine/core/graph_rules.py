@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from landscaper.api import names
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Key
+from landscaper.api.meta.causes import Reason
 from landscaper.engine.core import graph
 from landscaper.engine.core.landscape import View, spec_facet
 from landscaper.engine.core.slots import Slot, exported_slots, imported_slots
@@ -28,7 +29,10 @@ def require_sole_exporter(view: View, installation: Installation) -> None:
 
 def duplicate_exporter_error(key: str, other_exporters: list[Installation]) -> BadInput:
     others = listed_briefly([each.path for each in other_exporters])
-    return BadInput(f'the key "{key}" is also exported by {others}; a key has one exporter')
+    message = f'the key "{key}" is also exported by {others}; a key has one exporter'
+    if not (first := other_exporters[0]).parent and names.FLEET not in first.metadata.labels:
+        message += f". If {first.name} was renamed, give the new one `movedFrom: {first.name}`"
+    return BadInput(message, code=Reason.DUPLICATE_EXPORT)
 
 
 def require_no_cycle(view: View, installation: Installation) -> None:

@@ -63,7 +63,7 @@ TopLevel = Installation | Fleet | Module
 TOP_LEVEL_KINDS: tuple[type[Installation], type[Fleet], type[Module]] = (Installation, Fleet, Module)
 
 
-# The roots that import a Target are indexed in this many groups. A result that is memoized for each group
+# The roots of a namespace are indexed in this many groups. A result that is memoized for each group
 # is cheap to renew when one root of thousands changes.
 ROOT_GROUPS = 64
 
@@ -145,11 +145,9 @@ def _index(resource: Resource) -> Iterator[Hashable]:
         yield from (("after", namespace, resource.parent, name) for name in resource.spec.depends_on)
         if resource.move_pending:
             yield "movedFrom", namespace, resource.spec.moved_from
-        imported = imported_slots(resource)
-        yield from (("imports", slot) for slot in imported)
+        yield from (("imports", slot) for slot in imported_slots(resource))
         if not resource.parent and not resource.deleting:
-            group = zlib.crc32(resource.name.encode()) % ROOT_GROUPS
-            yield from (("roots", slot.key, group) for slot in imported if slot.model is Target)
+            yield "roots", namespace, zlib.crc32(resource.name.encode()) % ROOT_GROUPS
         yield from (("exports", slot) for slot in exported_slots(resource))
     elif isinstance(resource, Source | Target | TargetSync | ExportGrant | Fleet):
         yield "in", namespace
@@ -159,6 +157,10 @@ def _index(resource: Resource) -> Iterator[Hashable]:
     elif isinstance(resource, DeployItem):
         if resource.spec.target:
             yield "target", namespace, resource.spec.target.name
+        if inventory := resource.status.inventory:
+            if resource.spec.target:
+                yield "cluster", namespace, resource.spec.target.name, inventory.cluster
+            yield from (("took from", each.namespace, each.name) for each in inventory.previous_owners)
         if resource.status.deployer:
             yield "served", resource.spec.type
         if resource.status.job_open:

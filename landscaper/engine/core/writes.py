@@ -40,6 +40,8 @@ class Change:
     finalizers: tuple[str, ...] | None = None
     owner: Installation | None = None
     """The Installation that becomes the object's only owner."""
+    in_spec: Json = field(default_factory=dict)
+    """Single fields to set in a spec that is somebody else's."""
     untracked: bool = False
     """Whether to clear managedFields. The server then stops tracking them, and each write costs it less."""
 

@@ -21,7 +21,6 @@ from landscaper.engine.core.outcomes import (
 from landscaper.engine.core.settings import Settings
 from landscaper.engine.core.writes import (
     Decision,
-    Delete,
     SetStatus,
     Write,
     add_finalizer,
@@ -37,6 +36,13 @@ from landscaper.engine.inputs.components import component_origin
 from landscaper.engine.inputs.sources import blueprint_revision
 from landscaper.engine.installation.deletion_policy import await_approval
 from landscaper.engine.installation.parts.children import child_outcome
+from landscaper.engine.installation.restore import (
+    is_restored,
+    remove_by_owner,
+    restore_by_owner,
+    save_for_successor,
+    take_from_predecessor,
+)
 from landscaper.formats.errors import BadInput
 
 
@@ -46,9 +52,14 @@ def reconcile_fleet(view: View, key: Key, settings: Settings, now: datetime) -> 
         return Decision()
     installations = members_of(view, fleet)
     members = list(installations.values())
+    if fleet.deleting and is_restored(view, fleet):
+        finalizers = remove_finalizers(fleet)
+        return Decision([*save_for_successor(view, fleet), *finalizers] if finalizers else [])
     if fleet.deleting:
         return Decision(_delete(view, fleet, members, settings, now))
-    if writes := add_finalizer(fleet) or remove_used_approval(fleet) or _retry(fleet, members):
+    if writes := add_finalizer(fleet) or take_from_predecessor(view, fleet):
+        return Decision(writes)
+    if writes := remove_used_approval(fleet) or _retry(fleet, members):
         return Decision(writes)
     try:
         # The way back must not depend on the template, which may be what is broken.
@@ -56,6 +67,9 @@ def reconcile_fleet(view: View, key: Key, settings: Settings, now: datetime) -> 
         if writes or status.snapshot != fleet.status.snapshot:
             return Decision([*writes, SetStatus(fleet, status)])
         fleet_members = FleetMembers(view, fleet, status.snapshot, installations)
+        wanted = (own for name, own in installations.items() if name in fleet_members.members)
+        if writes := [write for own in wanted for write in restore_by_owner(own)]:
+            return Decision(writes)
         decision = Rollout(fleet_members, status, settings.waits_between_waves, now).reconcile()
     except (Waiting, BadInput) as error:
         return _blocked(view, fleet, outcome_of_error(fleet, error), now)
@@ -94,7 +108,7 @@ def _delete(
     for member in members:
         if fleet.flag(names.DELETE_WITHOUT_UNINSTALL):
             writes += annotate(member, names.DELETE_WITHOUT_UNINSTALL, "true")
-        writes += [] if member.deleting else [Delete(member)]
+        writes += remove_by_owner(member)
     terminating = [child_outcome(each) for each in members if each.deleting]
     general = outcome_of(fleet, Phase.DELETING, Reason.DELETING, "uninstalling its members")
     return writes + report_status(

@@ -14,13 +14,14 @@ from landscaper.api.meta.status import Approval, Phase
 from landscaper.engine.core.audit import commit_of
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import SUCCEEDED, Outcome, most_urgent, outcome_of, report_status
-from landscaper.engine.core.writes import Change, Decision, Delete, SetStatus
+from landscaper.engine.core.writes import Change, Decision, SetStatus
 from landscaper.engine.fleet.approvals import Approvals, Request, with_changes_named
 from landscaper.engine.fleet.gates import gated_waves
 from landscaper.engine.fleet.history import after_completion, member_revision
 from landscaper.engine.fleet.members import FleetMembers
 from landscaper.engine.fleet.waves import MemberState, WaveProgress, advance
 from landscaper.engine.installation.parts.children import child_outcome
+from landscaper.engine.installation.restore import remove_by_owner
 from landscaper.engine.installation.revisions import revision_of, rollback_failed
 from landscaper.engine.installation.settled import has_succeeded
 from landscaper.formats.errors import listed_briefly, shortened
@@ -169,12 +170,10 @@ class Rollout:
             detail = f"{wave} is next, but the Fleet is suspended"
             return outcome_of(fleet, Phase.PROGRESSING, Reason.SUSPENDED, detail)
         for name in () if fleet.spec.suspend else active.moves:
-            member = fleet_members.members.get(name)
-            self.decision.writes.append(
-                fleet_members.move(member, self.status)
-                if member
-                else Delete(fleet_members.installations[name])
-            )
+            if member := fleet_members.members.get(name):
+                self.decision.writes.append(fleet_members.move(member, self.status))
+            else:
+                self.decision.writes += remove_by_owner(fleet_members.installations[name])
         self.decision.requeue_by(active.until)
         if approval:
             action = f"To go on, run: landscaper approve {fleet.name}"

@@ -30,6 +30,7 @@ from landscaper.engine.installation.parts.hooks import Hooks
 from landscaper.engine.installation.parts.items import Items
 from landscaper.engine.installation.parts.removal import orphan_items, remove_children, remove_items
 from landscaper.engine.installation.publication import published
+from landscaper.engine.installation.restore import is_restored, save_for_successor
 from landscaper.formats.errors import listed_briefly
 
 _FOREGROUND = "foregroundDeletion"
@@ -45,35 +46,34 @@ def delete(view: View, controls: Controls, settings: Settings, now: datetime) ->
         return Decision()
     # The policy is for a root that is deleted, and not for a part that an update drops.
     by_policy = controls.root_deleting and not controls.orphaned
-    if by_policy and lacks_approval(view, controls.lineage[-1], settings):
+    restored = controls.lineage[-1].deleting and is_restored(view, controls.lineage[-1])
+    if by_policy and not restored and lacks_approval(view, controls.lineage[-1], settings):
         controls = replace(controls, guards_data=True)
     if controls.guards_data and not installation.parent and not is_uninstalling(installation):
         writes = await_approval(view, installation, [installation], settings, now)
         if writes is not None:
             return Decision(writes)
-    orphans = (
+    orphans = restored or (
         by_policy
         and policy_of(view, controls.lineage[-1], settings) == "orphan"
         and not controls.flag(names.DELETE_WITHOUT_UNINSTALL)
     )
-    if blockers := _blockers(view, controls):
+    if not restored and (blockers := _blockers(view, controls)):
         message = (
             f"deletion waits for what imports from it or depends on it: {listed_briefly(blockers)}. "
             f"Delete them, or annotate it with {names.DELETE_IGNORE_SUCCESSORS}=true"
         )
         outcome = outcome_of(installation, Phase.INIT_DELETE, Reason.WAITING_FOR_IMPORTERS, message)
         return Decision(report(installation, outcome, now))
-    if (
-        settings.waits_for_other_roots
-        and not orphans
-        and (delayed := delay_uninstall(view, installation, now))
-    ):
+    if settings.waits_for_other_roots and not orphans and (delayed := delay_uninstall(view, installation)):
         return Decision(report(installation, delayed, now))
     if orphans and (writes := record_all_names(view, installation)):
         return Decision(writes)
     if not orphans and (hook_decision := _run_hooks(view, controls, now)):
         return hook_decision
     items, children = view.owned(DeployItem, installation), view.owned(Installation, installation)
+    if not items and not children and restored and not installation.parent:
+        return _make_way(view, installation)
     if not items and not children:
         return _finish(view, controls, keeps_state=orphans)
     if not is_uninstalling(installation):
@@ -96,6 +96,13 @@ def _finish(view: View, controls: Controls, keeps_state: bool) -> Decision:
     writes += [Delete(stored) for stored in published(view, installation)]
     writes += [write for secret in secrets for write in finalize_and_delete(secret)]
     return Decision([*writes, *remove_finalizers(installation)])
+
+
+def _make_way(view: View, root: Installation) -> Decision:
+    """Lets a root go that is about to be created again. Its exports and snapshots stay."""
+    of_items = [secret for secret in view.owned(Secret, root) if secret.metadata.finalizers]
+    writes = [write for secret in of_items for write in finalize_and_delete(secret)]
+    return Decision([*save_for_successor(view, root), *writes, *remove_finalizers(root)])
 
 
 def _run_hooks(view: View, controls: Controls, now: datetime) -> Decision | None:

@@ -25,10 +25,14 @@ from landscaper.engine.core import graph
 from landscaper.engine.core.controls import controls_of
 from landscaper.engine.core.landscape import TopLevel, View
 from landscaper.engine.core.outcomes import Outcome, outcome_of, report, report_status
-from landscaper.engine.core.requests import PreviewDeletion
+from landscaper.engine.core.ownership import takers
+from landscaper.engine.core.requests import IsTerminating, PreviewDeletion
 from landscaper.engine.core.settings import Settings
 from landscaper.engine.core.writes import SetStatus, Write
+from landscaper.engine.inputs.upgrades import has_template_state
+from landscaper.engine.installation.handover import delay_uninstall
 from landscaper.engine.installation.parts.removal import needs_no_uninstall
+from landscaper.engine.installation.pending import items_below
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import shortened
 
@@ -80,9 +84,14 @@ def await_approval(
         return None
     if owners := _asking_owners(view, subject, settings):
         return _wait_for_owners(subject, owners, now)
-    found = [each for root in roots for each in _items_below(view, root)]
+    found = [each for root in roots for each in _at_risk(view, root)]
     if not found and isinstance(subject, Installation):
         return None
+    # What another root is about to take over is not destroyed.
+    if isinstance(subject, Installation) and settings.waits_for_other_roots and not status.pending_approval:
+        delayed = delay_uninstall(view, subject)
+        if delayed:
+            return report(subject, delayed, now)
     if status.phase != Phase.INIT_DELETE:
         detail = "finding out what the uninstall would destroy"
         return _report(subject, outcome_of(subject, Phase.INIT_DELETE, Reason.DELETING, detail), now)
@@ -91,16 +100,26 @@ def await_approval(
         return [SetStatus(subject, status.replace(deletion_checked=True, pending_approval=None))]
     if subject.metadata.annotations.get(names.APPROVE) == approval.id:
         return [SetStatus(subject, status.replace(deletion_approved=True, pending_approval=None))]
-    way_back = (
-        "apply the same files under a new name with `movedFrom`"
-        if isinstance(subject, Installation) and not _owners(view, subject)
-        else "set `deletionPolicy: orphan`, and create it again once it is gone"
-    )
-    action = f"To go on, run: landscaper approve {subject.name}\nTo keep it all, {way_back}"
+    action = f"To go on, run: landscaper approve {subject.name}\n{_way_back(view, subject)}"
     outcome = outcome_of(
         subject, Phase.INIT_DELETE, Reason.WAITING_FOR_APPROVAL, approval.summary, next_action=action
     )
     return _report(subject, replace(outcome, approval=approval), now)
+
+
+def _way_back(view: View, subject: TopLevel) -> str:
+    if view.request(IsTerminating(subject.key, subject.metadata.uid, namespace_only=True)):
+        return (
+            "Its namespace is being deleted. To leave what is deployed behind, set `deletionPolicy: orphan`"
+        )
+    if not (owners := _owners(view, subject)):
+        return "To keep it, apply it again with `landscaper apply` or from git"
+    if subject.flag(names.REMOVED):
+        return (
+            f"To keep it, undo the change by which the {owners[0].kind.name} {owners[0].name} has dropped it"
+        )
+    command = f"kubectl -n {subject.key.namespace} annotate installation {subject.name} {names.RESTORE}=true"
+    return f"To keep it, run: {command}"
 
 
 def _wait_for_owners(subject: TopLevel, owners: list[Fleet | Module], now: datetime) -> list[Write] | None:
@@ -143,10 +162,12 @@ def _approval(
 ) -> Approval | None:
     """Returns the question for a person, or None if the uninstall destroys no data.
 
-    The deployers are asked once. They are asked again if the roots change, or if somebody forces a run.
+    The deployers are asked once. They are asked again if the roots change, if another item takes objects
+    over, or if somebody forces a run.
     """
     occasion = sorted([root.metadata.uid, root.status.forced.tree] for root in roots)
-    approval_id = digest([subject.metadata.uid, occasion], 12)
+    taken = sorted({(str(key), kept) for _, item in found for key, kept in takers(view, item)})
+    approval_id = digest([subject.metadata.uid, occasion, *taken], 12)
     if (pending := subject.status.pending_approval) and pending.id == approval_id:
         return pending
     # A Namespace that holds the objects of an importer goes too, since the uninstall waits for that importer.
@@ -160,20 +181,34 @@ def _approval(
         for (path, _), preview in zip(found, previews, strict=True)
         for risk in _risks(preview)
     ]
+    lines += (line for root in roots for line in _state_left_behind(view, root))
     if not lines:
         return None
     summary = "\n".join(["its uninstall would destroy data:", *lines])
     return Approval(id=approval_id, reason="Deletion", summary=shortened(summary, _SUMMARY_LIMIT))
 
 
-def _items_below(view: View, installation: Installation) -> Iterator[tuple[str, DeployItem]]:
+def _state_left_behind(view: View, installation: Installation) -> Iterator[str]:
+    """Objects that another root takes over, such as a database's volume, may need the generated passwords."""
+    if has_template_state(view, installation) and any(
+        takers(view, item) for _, item in items_below(view, installation)
+    ):
+        yield (
+            f"  {installation.path}: the state of its templates would go, although another Installation has "
+            "taken its objects over. If that is a new name for it, give that one `movedFrom`"
+        )
+    for child in view.owned(Installation, installation):
+        yield from _state_left_behind(view, child)
+
+
+def _at_risk(view: View, installation: Installation) -> Iterator[tuple[str, DeployItem]]:
     """Yields the items of a tree whose uninstall may destroy data, each with its path."""
     controls = controls_of(view, installation)
     for item in view.owned(DeployItem, installation):
         if not _holds_no_data(item) and not needs_no_uninstall(view, controls, item):
             yield f"{installation.path}/{item.short_name}", item
     for child in view.owned(Installation, installation):
-        yield from _items_below(view, child)
+        yield from _at_risk(view, child)
 
 
 def _holds_no_data(item: DeployItem) -> bool:

@@ -1,67 +1,68 @@
 """Delays a root's pruning and uninstall while another root may be about to take its objects over.
 
-Which objects a root wants is known only once its deployers have run. So a root waits for each root that
-imports one of its Targets, has changed at about the same time, and has not deployed that change yet. A root
-that has been broken for longer holds nobody up.
+A root waits for a change of another root, on the same cluster, that no job has got to yet:
+
+- as long as that root is at work and may want any object, which ends by itself;
+- if that root needs a person, only if its change names one of the objects that are about to go.
 
 A root whose pruning waits still succeeds and publishes its exports, because the other root may need them.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from datetime import datetime, timedelta
-from itertools import product
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cached_property
 
 from landscaper.api import names
-from landscaper.api.builtin import ConfigMap
+from landscaper.api.builtin import ConfigMap, Secret
 from landscaper.api.kinds.data import Target
+from landscaper.api.kinds.deployitem import STATE_KEY, DeployItem, state_secret
+from landscaper.api.kinds.fleet import Fleet
+from landscaper.api.kinds.history import Revision
 from landscaper.api.kinds.installation import Installation
-from landscaper.api.meta.base import Key
+from landscaper.api.meta.base import Json, Key
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
-from landscaper.engine.core.landscape import ROOT_GROUPS, View, is_uninstalling
-from landscaper.engine.core.outcomes import Outcome, Waiting, outcome_of
-from landscaper.engine.core.slots import exported_slots, imported_slots
+from landscaper.engine.core import graph
+from landscaper.engine.core.audit import applier_of
+from landscaper.engine.core.controls import controls_of
+from landscaper.engine.core.landscape import ROOT_GROUPS, TOP_LEVEL_KINDS, View, is_uninstalling
+from landscaper.engine.core.outcomes import Outcome, outcome_of
 from landscaper.engine.core.writes import Decision
-from landscaper.engine.inputs.sources import sources_changed
-from landscaper.engine.installation.revisions import inputs_of
-from landscaper.engine.installation.settled import is_up_to_date
-from landscaper.formats.errors import BadInput
+from landscaper.engine.inputs.snapshots import last_snapshot
+from landscaper.engine.installation.pending import (
+    Pending,
+    items_below,
+    pending_of_fleet,
+    pending_of_root,
+    targets_of,
+)
+from landscaper.formats.compression import unpacked
 
-_SAME_TIME = timedelta(minutes=5)
+_OUR_ROOTS = tuple(model.kind.name for model in TOP_LEVEL_KINDS)
 
 
 def delay_pruning(view: View, root: Installation, now: datetime, decision: Decision) -> Outcome | None:
-    """Returns the outcome of a root that has succeeded but must not prune yet, or None if it may prune."""
+    """Returns the outcome of a root that has succeeded but must not prune yet, or None if it may prune.
+
+    Its cause has `waiting_for` if the wait needs a person, or has needed one.
+    """
     if root.flag(names.IGNORE_OTHER_ROOTS):
         return None
     if (until := _applying_until(view, root.key.namespace)) and now < until:
         decision.requeue_by(until)
         detail = f"pruning waits for a `landscaper apply` to finish, at most until {until:%H:%M:%S %Z}"
         return outcome_of(root, Phase.SUCCEEDED, Reason.SUCCEEDED, detail)
-    receiver = _receiver(view, root, _neighbours(view, root), root.status.last_change_time or now, now)
-    return _waiting(root, receiver, Phase.SUCCEEDED, Reason.SUCCEEDED, "pruning") if receiver else None
+    return _Giver(view, root).wait(Phase.SUCCEEDED, Reason.SUCCEEDED, "pruning")
 
 
-def delay_uninstall(view: View, root: Installation, now: datetime) -> Outcome | None:
+def delay_uninstall(view: View, root: Installation) -> Outcome | None:
     """Returns the outcome of a deleted root that must not uninstall yet, or None if it may."""
     skipping = names.IGNORE_OTHER_ROOTS, names.DELETE_IGNORE_SUCCESSORS, names.DELETE_WITHOUT_UNINSTALL
     if root.parent or not root.status.run or is_uninstalling(root) or any(map(root.flag, skipping)):
         return None
-    # A root that exports one of the same keys cannot run before this one is gone.
-    own = exported_slots(root).keys()
-    others = (each for each in _neighbours(view, root) if own.isdisjoint(exported_slots(each)))
-    receiver = _receiver(view, root, others, root.metadata.deletion_timestamp or now, now)
-    return _waiting(root, receiver, Phase.INIT_DELETE, Reason.WAITING, "deletion") if receiver else None
-
-
-def _waiting(root: Installation, receiver: Installation, phase: str, reason: str, what: str) -> Outcome:
-    detail = f"{what} waits for {receiver.name} to deploy its latest change, which may take objects over"
-    action = (
-        f"To see what that waits for, run: landscaper explain {receiver.name}\nTo go on without it: "
-        f"kubectl -n {root.key.namespace} annotate installation {root.name} {names.IGNORE_OTHER_ROOTS}=true"
-    )
-    return outcome_of(root, phase, reason, detail, waiting_for=receiver.name, next_action=action)
+    return _Giver(view, root).wait(Phase.INIT_DELETE, Reason.WAITING, "deletion")
 
 
 def _applying_until(view: View, namespace: str) -> datetime | None:
@@ -72,57 +73,152 @@ def _applying_until(view: View, namespace: str) -> datetime | None:
     return None
 
 
-def _neighbours(view: View, root: Installation) -> Iterator[Installation]:
-    """Yields the other roots that import one of this root's Targets, and have a change to deploy.
+@dataclass
+class _Giver:
+    view: View
+    root: Installation
 
-    A caller that stops early has not read the later groups, so their changes do not requeue it.
-    """
-    targets = [slot.key for slot in imported_slots(root) if slot.model is Target]
-    for group in product(targets, range(ROOT_GROUPS)):
-        for key in view.memoized(_undeployed, group) if view.has(Installation, "roots", *group) else ():
-            if key != root.key and (other := view.get(Installation, key)):
-                yield other
+    def wait(self, phase: str, reason: str, what: str) -> Outcome | None:
+        root = self.root
+        for pending, shares_cluster in self._others():
+            if not (why := self._why_to_wait(pending, shares_cluster)):
+                continue
+            other = pending.owner
+            name = (
+                graph.path_from(root.key.namespace, other) if isinstance(other, Installation) else other.name
+            )
+            action = (
+                f"To see what that waits for, run: landscaper -n {other.key.namespace} explain {other.name}\n"
+                f"To go on without it: kubectl -n {root.key.namespace} annotate installation {root.name} "
+                f"{names.IGNORE_OTHER_ROOTS}=true"
+            )
+            needs_person = not pending.at_work or name == root.status.prune_waits_for
+            detail = f"{what} waits for {name} to deploy its latest change, which {why}"
+            return outcome_of(
+                root, phase, reason, detail, waiting_for=name if needs_person else "", next_action=action
+            )
+        return None
+
+    def _why_to_wait(self, pending: Pending, shares_cluster: bool) -> str:
+        if not (shares_cluster or pending.at_work) or not self._going:
+            return ""
+        if pending.may_want_anything and (pending.at_work or self._changed_with(pending.owner)):
+            return "may take objects over"
+        for kind, key in self._going:
+            # A root often has the name of what it deploys.
+            if kind not in _OUR_ROOTS and pending.spells_out(key):
+                return f"may take over the {kind} {key}"
+        return ""
+
+    def _changed_with(self, other: Installation | Fleet) -> bool:
+        """Whether the two were last deployed from one commit, so that files may have moved between them."""
+        status, snapshot = self.root.status, last_snapshot(self.view, self.root)
+        if self.root.deleting or not snapshot or not isinstance(other, Installation):
+            return False
+        latest = {pin.revision for pin in snapshot.sources.values()}
+        ours = status.history if other.name == status.prune_waits_for else status.history[-2:]
+        return bool(_commits(other.status.history[-1:]) & _commits(ours) - latest)
+
+    def _others(self) -> Iterator[tuple[Pending, bool]]:
+        """Yields the pending changes that may reach this root's clusters, and whether they are known to.
+
+        A caller that stops early has not read the later ones, so their changes do not requeue it.
+        """
+        view, namespace = self.view, self.root.key.namespace
+        for group in range(ROOT_GROUPS):
+            if view.has(Installation, "roots", namespace, group):
+                for pending in view.memoized(_pending_roots, (namespace, group)):
+                    yield from self._if_near(pending)
+        for key in sorted(targets_of(self.root)):
+            yield from ((pending, True) for pending in self._pending_fleets(key))
+        if applier := applier_of(self.root):
+            yield from self._applied_with_it(applier)
+
+    def _applied_with_it(self, applier: Key) -> Iterator[tuple[Pending, bool]]:
+        """One commit may write roots into several namespaces, and its job may not have written all yet."""
+        view = self.view
+        item = view.get(DeployItem, applier)
+        owner = Key(applier.namespace, item.installation) if item and item.installation else None
+        if owner and (pending := view.memoized(pending_of_root, owner)):
+            yield pending, False
+        for other in view.find_by_spec("applied by", str(applier)):
+            is_elsewhere = other.key.namespace != self.root.key.namespace
+            if is_elsewhere and (pending := view.memoized(pending_of_root, other.key)):
+                yield from self._if_near(pending)
+
+    def _if_near(self, pending: Pending) -> Iterator[tuple[Pending, bool]]:
+        other = pending.owner
+        assert isinstance(other, Installation)
+        if other.key == self.root.key:
+            return
+        targets, ours, theirs = targets_of(other), self._clusters, _clusters_of(self.view, other)
+        is_on_ours = (
+            self.view.has(DeployItem, "cluster", *target, uid) for target in targets for uid in ours
+        )
+        if targets & targets_of(self.root) or ours & theirs or any(is_on_ours):
+            yield pending, True
+        elif not (ours and theirs):
+            yield pending, False
+
+    def _pending_fleets(self, key: Key) -> Iterator[Pending]:
+        """A label may move a Target from one Fleet to another, which then has to make its member first."""
+        own_fleet = self.root.metadata.labels.get(names.FLEET)
+        fleets = [each for each in self.view.find(Fleet, "in", key.namespace) if each.name != own_fleet]
+        if not fleets or not (target := self.view.get(Target, key)):
+            return
+        for fleet in fleets:
+            if not (pending := pending_of_fleet(self.view, fleet, target)):
+                continue
+            # A wave's gate may stay shut for days. Only a member that leaves waits that long on a guess.
+            is_gated = fleet.status.reason in (Reason.WAITING_FOR_APPROVAL, Reason.SOAKING, Reason.SCHEDULED)
+            if is_gated and not (own_fleet and self.root.deleting):
+                pending = replace(pending, at_work=False)
+            yield pending
+
+    @cached_property
+    def _clusters(self) -> set[str]:
+        return _clusters_of(self.view, self.root)
+
+    @cached_property
+    def _going(self) -> list[tuple[str, Key]]:
+        """The kind and key of each object that the root is about to delete."""
+        going = []
+        for owner, item in items_below(self.view, self.root):
+            run = owner.status.run
+            stays = (
+                not self.root.deleting
+                and run
+                and item.name in run.items
+                and controls_of(self.view, owner).current
+            )
+            if stays and not item.status.pending_prune:
+                continue
+            content = self.view.content(Secret, state_secret(item.key))
+            going += [
+                (entry["kind"], Key(entry.get("namespace", ""), entry["name"]))
+                for entry in (content.parsed(_entries) if content else ())
+                if not entry.get("keep") and (entry.get("dropped") or not stays)
+            ]
+        return going
 
 
-def _undeployed(view: View, group: tuple[Key, int]) -> list[Key]:
-    roots = view.find_by_spec("roots", *group)
+def _pending_roots(view: View, group: tuple[str, int]) -> list[Pending]:
     # The last root tends to finish last, so waiting for it first causes the fewest status writes.
-    return sorted((each.key for each in roots if not view.memoized(_has_deployed, each.key)), reverse=True)
+    keys = sorted((each.key for each in view.find_by_spec("roots", *group)), reverse=True)
+    return [pending for key in keys if (pending := view.memoized(pending_of_root, key))]
 
 
-def _receiver(
-    view: View, root: Installation, others: Iterable[Installation], changed: datetime, now: datetime
-) -> Installation | None:
-    for other in others:
-        first, last = _change_times(other, now)
-        recent = first and last and first - _SAME_TIME <= changed <= last + _SAME_TIME
-        if recent or other.name == root.status.prune_waits_for:
-            return other
-    return None
+def _commits(revisions: Iterable[Revision]) -> set[str]:
+    return {commit for each in revisions for commit in each.sources.values() or [each.commit] if commit}
 
 
-def _has_deployed(view: View, key: Key) -> bool:
-    """Whether the root has applied everything that its latest inputs ask for."""
-    root = view.get(Installation, key)
-    if not root or not (run := root.status.run) or root.status.rollback:
-        return False
-    status = root.status
-    blocked = status.phase == Phase.INIT and status.reason != Reason.WAITING_FOR_PREDECESSOR
-    if blocked and run.parts and run.generation == root.metadata.generation and not status.blocked_revision:
-        return True  # It has lost an input since its success, and has nothing new to deploy.
-    if not run.pruning:
-        return is_up_to_date(view, root)
-    with suppress(Waiting, BadInput):
-        return inputs_of(view, root).digest == run.inputs and not sources_changed(view, root)
-    return False
+def _clusters_of(view: View, root: Installation) -> set[str]:
+    inventories = (item.status.inventory for _, item in items_below(view, root))
+    return {each.cluster for each in inventories if each and each.cluster}
 
 
-def _change_times(root: Installation, now: datetime) -> tuple[datetime | None, datetime | None]:
-    """Returns when the first and the last of the root's changes were made that are not deployed yet."""
-    status = root.status
-    observed = status.observed_generation == root.metadata.generation
-    if root.flag(names.PAUSED) or (root.spec.suspend and observed):
-        return status.last_change_time, status.last_change_time
-    if not status.ready or status.phase == Phase.SUCCEEDED:
-        return now, now
-    return status.ready.last_transition_time, status.last_change_time if observed else now
+def _entries(keys: Mapping[str, bytes]) -> list[Json]:
+    """Returns the entries of an inventory, and none for any other state of a deployer."""
+    with suppress(KeyError, TypeError, ValueError):
+        return [entry for entry in unpacked(keys[STATE_KEY])["entries"] if {"kind", "name"} <= set(entry)]
+    return []

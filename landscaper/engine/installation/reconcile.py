@@ -43,6 +43,7 @@ from landscaper.engine.installation import operations
 from landscaper.engine.installation.deletion import delete
 from landscaper.engine.installation.parts import jobs
 from landscaper.engine.installation.publication import published
+from landscaper.engine.installation.restore import take_from_predecessor
 from landscaper.engine.installation.revisions import as_rollback, has_inputs_of_run, inputs_of
 from landscaper.engine.installation.root_move import reconcile_move
 from landscaper.engine.installation.run import RunReconciler
@@ -116,6 +117,12 @@ def _decide(view: View, controls: Controls, settings: Settings, now: datetime) -
     metadata = installation.metadata
     if not installation.deleting and (finalizer := add_finalizer(installation)):
         return Decision(finalizer)
+    if (
+        not installation.parent
+        and not installation.deleting
+        and (taken := take_from_predecessor(view, installation))
+    ):
+        return Decision(taken)
     if not installation.parent and (move := reconcile_move(view, installation, now)) is not None:
         return move
     operation = metadata.annotations.get(names.OPERATION)

@@ -70,9 +70,6 @@ def _take(view: View, new: Installation, now: datetime) -> Decision | None:
         return Decision(annotate(old, names.MOVED_TO, new.name))
     if writes := record_all_names(view, old):
         return Decision(writes)
-    # A preDelete hook that has run for the old root must run again when the new one is deleted.
-    installed = installed_of(view, old)
-    hooks = tuple(record for record in installed.hooks if not record.endswith(" preDelete"))
     inherited = {name: getattr(old.status, name) for name in ("history", "revision", "rollback", "forced")}
     outcome = outcome_of(new, Phase.INIT_DELETE if new.deleting else Phase.INIT, Reason.PROGRESSING, "moved")
     return Decision(
@@ -85,7 +82,7 @@ def _take(view: View, new: Installation, now: datetime) -> Decision | None:
                 now,
                 moved_from=old.name,
                 run=None,
-                installed=installed.replace(hooks=hooks),
+                installed=installed_of(view, old).before_deletion(),
                 sources=old.status.sources,
                 **inherited,
             ),

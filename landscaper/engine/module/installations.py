@@ -16,6 +16,7 @@ from landscaper.engine.core.graph import topological_order
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.writes import Change, Create, Write
 from landscaper.engine.inputs.snapshots import last_snapshot
+from landscaper.engine.installation.restore import restore_by_owner
 from landscaper.engine.module.parts import Part, parts_of, settings_of, wiring_of
 from landscaper.formats.digests import digest
 from landscaper.formats.values import whole_as_int
@@ -43,6 +44,7 @@ class Installer:
         ):
             existing = self.installations.get(part.id)
             self.installation_names[part.id] = existing.name if existing else self._free_name(part)
+            self.writes += restore_by_owner(existing) if existing else []
             # Importing from a terminating Installation would block its deletion forever.
             if (existing and existing.deleting) or blocked.intersection(part.needs):
                 blocked.add(part.id)

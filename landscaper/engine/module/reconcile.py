@@ -17,6 +17,12 @@ from landscaper.engine.core.writes import Decision, Delete, Write, add_finalizer
 from landscaper.engine.inputs.sources import is_observed
 from landscaper.engine.installation.deletion_policy import await_approval
 from landscaper.engine.installation.parts.children import child_outcome
+from landscaper.engine.installation.restore import (
+    is_restored,
+    remove_by_owner,
+    save_for_successor,
+    take_from_predecessor,
+)
 from landscaper.engine.installation.settled import has_succeeded
 from landscaper.engine.module.installations import Installer
 from landscaper.engine.module.parts import parts_of
@@ -33,6 +39,11 @@ def reconcile_modules(view: View, target: Key, settings: Settings, now: datetime
     modules = [each for each in real if not each.deleting]
     if finalizers := [write for each in modules for write in add_finalizer(each)]:
         return Decision(finalizers)
+    if taken := [write for each in modules for write in take_from_predecessor(view, each)]:
+        return Decision(taken)
+    for module in real:
+        if module.deleting and names.FINALIZER in module.metadata.finalizers and is_restored(view, module):
+            return Decision([*save_for_successor(view, module), *remove_finalizers(module)])
     catalogs = (view.get(Source, Key(target.namespace, each.spec.catalog)) for each in everything)
     if not everything or not all(is_observed(each) for each in catalogs if each):
         return Decision()
@@ -137,7 +148,7 @@ class _Progress:
             writes += annotate(installation, names.DROPPED, None if module else "true")
             if module and module.flag(names.DELETE_WITHOUT_UNINSTALL):
                 writes += annotate(installation, names.DELETE_WITHOUT_UNINSTALL, "true")
-            writes += [] if installation.deleting else [Delete(installation)]
+            writes += remove_by_owner(installation)
         return writes
 
     def _stale(self, parts: tuple[str, ...]) -> dict[str, Installation]:

@@ -103,7 +103,8 @@ class InMemoryCluster:
             }
             if write.finalizers is not None:
                 metadata["finalizers"] = write.finalizers
-            self._store(subject, _merged(obj, write.fields) | {"metadata": metadata})
+            spec = {"spec": obj["spec"] | write.in_spec} if write.in_spec else {}
+            self._store(subject, _merged(obj | spec, write.fields) | {"metadata": metadata})
         else:
             self._store(
                 subject, obj | {"metadata": obj["metadata"] | {"deletionTimestamp": self.now.isoformat()}}

@@ -16,6 +16,7 @@ from landscaper.api.kinds.wiring import Wiring
 from landscaper.api.meta.base import Resource
 from landscaper.engine.blueprint.mappings import check_mappings
 from landscaper.engine.core import graph, graph_rules
+from landscaper.engine.core.audit import applier_of
 from landscaper.engine.core.landscape import Landscape, View
 from landscaper.engine.core.requests import Compute, Request
 from landscaper.engine.core.slots import Slot, exported_slots
@@ -68,7 +69,10 @@ def _review_installation(
         other_exporters = [
             each
             for each in view.find_by_spec("exports", slot)
-            if each.name not in (new.name, new.spec.moved_from) and not each.deleting
+            if each.name not in (new.name, new.spec.moved_from)
+            and not each.deleting
+            # An item that renames a root prunes the old one only after it has applied the new one.
+            and not (applier_of(new) and applier_of(new) == applier_of(each))
         ]
         if other_exporters and slot not in before:
             problems.append(str(graph_rules.duplicate_exporter_error(key, other_exporters)))

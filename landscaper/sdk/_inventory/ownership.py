@@ -15,6 +15,7 @@ from landscaper.api.meta.status import Phase
 from landscaper.apply.model.desired import Owner
 from landscaper.apply.model.inventory import Identity, Inventory
 from landscaper.engine.core.controls import MAX_NESTING, Controls
+from landscaper.engine.core.ownership import is_leaving
 from landscaper.kube.client import Client
 from landscaper.sdk.storage import State
 
@@ -25,6 +26,7 @@ class _Objects:
     """What no other item may take over."""
     wanted: set[Identity] = field(default_factory=set)
     """What no other item may delete."""
+    digest: str = ""
 
 
 class Ownership:
@@ -35,9 +37,14 @@ class Ownership:
         self._deleted_roots = deleted_roots
         self._management = management
         self._lookups: TTLCache[Key, asyncio.Future[_Objects]] = TTLCache(maxsize=64, ttl=1)
+        self.claimed_at: dict[Owner, str] = {}
+        """The digest of each item's inventory when it was last found to claim an object."""
 
     async def is_claimed(self, other: Owner, identity: Identity) -> bool:
-        return identity in (await self._lookup(other.item)).claimed
+        objects = await self._lookup(other.item)
+        if is_claimed := identity in objects.claimed:
+            self.claimed_at[other] = objects.digest
+        return is_claimed
 
     async def is_wanted(self, other: Owner, identity: Identity) -> bool:
         return identity in (await self._lookup(other.item)).wanted
@@ -56,11 +63,13 @@ class Ownership:
         if not item or item.deleting or _is_finished_hook(item):
             return _Objects()
         lineage = await self._lineage(item)
-        if _is_leaving(item, lineage) or (lineage and lineage[-1].key in self._deleted_roots):
+        if is_leaving(item, lineage) or (lineage and lineage[-1].key in self._deleted_roots):
             return _Objects()
         inventory = Inventory.from_stored(await State(self._management, key).load())
         managed = {entry.identity for entry in inventory.entries if not entry.dropped}
-        return _Objects(set() if _is_outdated(item, lineage) else managed, inventory.wanted)
+        return _Objects(
+            set() if _is_outdated(item, lineage) else managed, inventory.wanted, item.inventory_digest
+        )
 
     async def _lineage(self, item: DeployItem) -> tuple[Installation, ...]:
         lineage: list[Installation] = []
@@ -71,14 +80,6 @@ class Ownership:
             lineage.append(Installation.model_validate(raw))
             name = lineage[-1].parent
         return tuple(lineage)
-
-
-def _is_leaving(item: DeployItem, lineage: tuple[Installation, ...]) -> bool:
-    """Returns whether the item is about to be uninstalled, with its root or because it was dropped."""
-    if not lineage or not (run := lineage[0].status.run):
-        return False
-    controls = Controls(lineage)
-    return lineage[-1].deleting or (controls.pruning and not (controls.current and item.name in run.items))
 
 
 def _is_outdated(item: DeployItem, lineage: tuple[Installation, ...]) -> bool:

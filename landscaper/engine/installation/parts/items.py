@@ -25,6 +25,7 @@ from landscaper.api.meta.status import Phase
 from landscaper.engine.core.controls import Controls, is_terminating
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import Outcome, in_progress
+from landscaper.engine.core.ownership import is_released, waits_for_other_shard
 from landscaper.engine.core.writes import (
     Change,
     Create,
@@ -45,6 +46,7 @@ from landscaper.formats.compression import packed
 from landscaper.formats.durations import next_occurrence
 
 _SHORTEST_REST = timedelta(seconds=1)
+_RETRY_UNWATCHED_AFTER = timedelta(minutes=1)
 
 
 def config_secret_name(owner: str, planned: PlannedItem) -> str:
@@ -103,7 +105,11 @@ class Items:
         needed = {name for item in stale for name in depends_on(item)}
         outcomes = []
         for item in stale:
-            attempt = self.attempt(item.spec)
+            attempt = jobs.attempt_to_remove(self.view, item, self.attempt(item.spec))
+            if _is_unfinished_prune(item) and jobs.asks_for_lost_objects(self.view, item, attempt):
+                self.decision.writes += jobs.interrupt(item, "another item has taken objects over", self.now)
+                outcomes.append(in_progress(self.owner))
+                continue
             requested = _is_unfinished_prune(item) and (
                 item.status.job_open or jobs.is_attempt(item, attempt)
             )
@@ -190,10 +196,21 @@ class Items:
             )
             still_valid = same_attempt or not awaits_target_approval
         else:
-            still_valid = same_attempt and status.phase != Phase.SUCCEEDED and not self._is_due(planned, item)
+            has_failed = same_attempt and status.phase != Phase.SUCCEEDED
+            still_valid = has_failed and not self._is_due(planned, item) and not self._may_get_objects(item)
         return (
             jobs.job_outcome(self.view, self.controls, item, self.now, self.decision) if still_valid else None
         )
+
+    def _may_get_objects(self, item: DeployItem) -> bool:
+        """Whether an object that the item's failed job was refused may be free now."""
+        times = item.status.transition_times
+        if times and times.finished_time and waits_for_other_shard(self.view, item):
+            retry_at = times.finished_time + _RETRY_UNWATCHED_AFTER
+            if self.now >= retry_at:
+                return True
+            self.decision.requeue_by(retry_at)
+        return is_released(self.view, item)
 
     def start(self, planned: PlannedItem, item: DeployItem | None, mode: JobMode | None) -> None:
         """Creates or updates the item, and gives it a new job ID."""

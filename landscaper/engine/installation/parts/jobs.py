@@ -22,6 +22,7 @@ from landscaper.api.meta.status import Phase, TransitionTimes, conditions_for, e
 from landscaper.engine.core.controls import Controls
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import Outcome, in_progress, item_outcome
+from landscaper.engine.core.ownership import takers
 from landscaper.engine.core.writes import (
     Decision,
     SetStatus,
@@ -54,6 +55,19 @@ def attempt_for(view: View, namespace: str, spec: DeployItemSpec, trigger: objec
     secret = view.get(Secret, Key(namespace, reference.name)) if reference else None
     versions = [target and (target.metadata.uid, target.metadata.generation)]
     return digest([trigger, versions, secret and secret.metadata.resource_version], 8)
+
+
+def attempt_to_remove(view: View, item: DeployItem, attempt: str) -> str:
+    """Returns the attempt of a prune or an uninstall. It also changes when other items take objects over."""
+    taken = [(str(key), kept) for key, kept in takers(view, item)]
+    return digest([attempt, taken], 8) if taken else attempt
+
+
+def asks_for_lost_objects(view: View, item: DeployItem, attempt: str) -> bool:
+    """Whether the item's open job asks to destroy objects, of which others have taken some since."""
+    approval = item.status.pending_approval
+    is_asking = item.status.job_open and approval is not None and approval.reason == "Removal"
+    return is_asking and not is_attempt(item, attempt) and bool(takers(view, item))
 
 
 def triggered(

@@ -131,6 +131,10 @@ def _remove(
         writes += jobs.interrupt(item, "the item is being deleted", now)
         return jobs.awaiting_stop(controls, item)
     attempt = jobs.attempt_for(view, item.key.namespace, item.spec, controls.forced)
+    attempt = jobs.attempt_to_remove(view, item, attempt)
+    if jobs.asks_for_lost_objects(view, item, attempt):
+        writes += jobs.interrupt(item, "another item has taken objects over", now)
+        return None
     if status.job_open:
         awaits_target_approval = status.pending_approval and status.pending_approval.reason == "TargetChanged"
         if awaits_target_approval and not jobs.is_attempt(item, attempt):

@@ -1,0 +1,81 @@
+"""Tells when an item gives up its Kubernetes objects, and which items have asked for them.
+
+A job that finds an object in another item's hands names that item in `status.inventory.previousOwners`. If
+that item keeps the object, the job fails. It is repeated once the item may have let the object go.
+"""
+
+from collections.abc import Iterator
+
+from landscaper.api.kinds.data import Context
+from landscaper.api.kinds.deployitem import DeployItem, PreviousOwner
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.meta.base import Key
+from landscaper.api.meta.causes import Reason
+from landscaper.engine.core.controls import MAX_NESTING, Controls
+from landscaper.engine.core.landscape import View
+
+
+def is_leaving(item: DeployItem, lineage: tuple[Installation, ...]) -> bool:
+    """Whether the item is about to be uninstalled, with its root or because it was dropped."""
+    if not lineage or not (run := lineage[0].status.run):
+        return False
+    controls = Controls(lineage)
+    return lineage[-1].deleting or (controls.pruning and not (controls.current and item.name in run.items))
+
+
+def takers(view: View, item: DeployItem) -> list[tuple[Key, bool]]:
+    """Returns the items whose last job wanted objects of this one, each with whether it was refused."""
+    return sorted(
+        (taker.key, owner.kept)
+        for taker in view.find(DeployItem, "took from", *item.key)
+        for owner in (taker.status.inventory.previous_owners if taker.status.inventory else ())
+        if (owner.namespace, owner.name) == item.key
+    )
+
+
+def is_released(view: View, item: DeployItem) -> bool:
+    """Whether the item's last job was refused an object by an item that may have let it go since."""
+    return any(_is_cached(view, item, owner) and _has_let_go(view, item, owner) for owner in _refusals(item))
+
+
+def waits_for_other_shard(view: View, item: DeployItem) -> bool:
+    """Whether the item was refused an object by an item of which this controller sees nothing."""
+    return any(not _is_cached(view, item, owner) for owner in _refusals(item))
+
+
+def _refusals(item: DeployItem) -> Iterator[PreviousOwner]:
+    inventory = item.status.inventory
+    if inventory and inventory.job_id == item.status.job_id:
+        yield from (owner for owner in inventory.previous_owners if owner.kept)
+
+
+def _is_cached(view: View, item: DeployItem, owner: PreviousOwner) -> bool:
+    # A namespace that has had Installations has this Context.
+    seen = view.get(DeployItem, Key(owner.namespace, owner.name)) or view.get(
+        Context, Key(owner.namespace, "default")
+    )
+    return owner.namespace == item.key.namespace or bool(seen)
+
+
+def _has_let_go(view: View, taker: DeployItem, owner: PreviousOwner) -> bool:
+    item = view.get(DeployItem, Key(owner.namespace, owner.name))
+    if not item or item.deleting or item.inventory_digest != owner.digest:
+        return True
+    lineage = _lineage(view, item)
+    if is_leaving(item, lineage):
+        return True
+    # Its next run may drop the object, but cannot start before the taker has succeeded.
+    cause = lineage[-1].status.cause if lineage else None
+    awaited = cause.waiting_for if cause and cause.reason == Reason.WAITING_FOR_PREDECESSOR else ""
+    return any(each.name == awaited for each in _lineage(view, taker)[-1:])
+
+
+def _lineage(view: View, item: DeployItem) -> tuple[Installation, ...]:
+    lineage: list[Installation] = []
+    name = item.installation
+    while name and len(lineage) <= MAX_NESTING:
+        if not (owner := view.get(Installation, Key(item.key.namespace, name))):
+            break
+        lineage.append(owner)
+        name = owner.parent
+    return tuple(lineage)

@@ -1,0 +1,239 @@
+"""Works out which Kubernetes objects a root or a Fleet may still ask for.
+
+A job takes over or marks every object that it wants, and then says so in `status.inventory`. No other item
+deletes such an object. What remains is the part of a change that no job has got to yet. The controller cannot
+render a chart or a folder, so all that it knows of this part are the names that its configuration spells out.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+from landscaper.api import names
+from landscaper.api.kinds.data import Target
+from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.kinds.fleet import Fleet
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.kinds.source import Source
+from landscaper.api.meta.base import Json, Key
+from landscaper.api.meta.causes import Reason
+from landscaper.api.meta.status import Phase
+from landscaper.engine.core import graph
+from landscaper.engine.core.controls import is_current
+from landscaper.engine.core.graph_rules import require_sole_exporter
+from landscaper.engine.core.landscape import View
+from landscaper.engine.core.outcomes import Waiting
+from landscaper.engine.core.ownership import is_released
+from landscaper.engine.core.slots import imported_slots
+from landscaper.engine.inputs.part_names import part_key
+from landscaper.engine.inputs.snapshots import PlannedItem, last_snapshot
+from landscaper.engine.inputs.sources import is_observed, sources_changed
+from landscaper.engine.inputs.upgrades import installed_of
+from landscaper.engine.installation.parts.jobs import goal_of
+from landscaper.engine.installation.revisions import has_inputs_of_run, inputs_of
+from landscaper.formats.errors import BadInput
+from landscaper.formats.folders import Folder
+from landscaper.formats.yaml import as_text
+
+_MANIFEST, _HELM = (names.qualified_type(name) for name in ("kubernetes-manifest", "helm"))
+_SPELT_OUT = re.compile(r"""\b(name|namespace)[\\"']{0,3} ?: *[\\"']{0,3}([a-z0-9][-a-z0-9.]{0,252})""")
+_AT_WORK = ("", Reason.PROGRESSING, Reason.WAITING, Reason.WAITING_FOR_JOB, Reason.ROLLING_BACK)
+
+
+@dataclass(frozen=True)
+class _Part:
+    """An item, or an Installation that has not been rendered, with the text that it is made from."""
+
+    values: Json | None
+    folder: Folder | None = None
+    is_listed: bool = False
+    """Whether the text holds all its objects."""
+    last_run: "_Part | None" = None
+
+    @cached_property
+    def spelt_out(self) -> dict[str, set[str]]:
+        """The values that the text gives for "name" and for "namespace"."""
+        files: Iterable[bytes] = self.folder.files.values() if self.folder else ()
+        found: dict[str, set[str]] = {"name": set(), "namespace": set()}
+        for text in (as_text(self.values), *(content.decode(errors="replace") for content in files)):
+            for field, value in _SPELT_OUT.findall(text):
+                found[field].add(value)
+        # What its last run has named too is another object of that name.
+        found["name"] -= self.last_run.spelt_out["name"] if self.last_run else set()
+        return found
+
+    def spells_out(self, obj: Key) -> bool:
+        namespaces = self.spelt_out["namespace"]
+        fits = not obj.namespace or not namespaces or obj.namespace in namespaces
+        return fits and obj.name in self.spelt_out["name"]
+
+
+@dataclass(frozen=True)
+class Pending:
+    """The parts of a change that no job has got to yet."""
+
+    owner: Installation | Fleet
+    at_work: bool
+    """Whether the jobs will get there without a person."""
+    parts: tuple[_Part, ...]
+
+    @property
+    def may_want_anything(self) -> bool:
+        return not all(part.is_listed for part in self.parts)
+
+    def spells_out(self, obj: Key) -> bool:
+        return any(part.spells_out(obj) for part in self.parts)
+
+
+def pending_of_root(view: View, key: Key) -> Pending | None:
+    root = view.get(Installation, key)
+    if not root or root.deleting:
+        return None
+    parts = tuple(_pending_parts(view, root))
+    return Pending(root, _is_at_work(view, root), parts) if parts else None
+
+
+def pending_of_fleet(view: View, fleet: Fleet, target: Target) -> Pending | None:
+    """Returns what the Fleet may deploy to the Target through a member that it has not made or seen yet."""
+    spec, status = fleet.spec, fleet.status
+    if spec.targets:
+        expected = {target.name} if spec.targets.matches(target.metadata.labels) else set()
+    else:
+        imports_it = any(each.target == target.name for each in spec.template.imports.targets)
+        expected = {each.name for each in spec.members or () if imports_it}
+    if fleet.deleting or not expected:
+        return None
+    observed = status.observed_generation == fleet.metadata.generation
+    members = view.find_by_spec(names.FLEET, *fleet.key)
+    if observed and expected <= {each.metadata.annotations.get(names.FLEET_MEMBER) for each in members}:
+        return None
+    held = spec.suspend or spec.revision or fleet.flag(names.PAUSED)
+    at_work = not held and (not observed or status.phase in (Phase.PROGRESSING, Phase.SUCCEEDED))
+    inline = spec.template.blueprint.inline
+    return Pending(fleet, at_work, (_Part(spec.template.values, inline.folder if inline else None),))
+
+
+def items_below(view: View, installation: Installation) -> Iterator[tuple[Installation, DeployItem]]:
+    for item in view.owned(DeployItem, installation):
+        yield installation, item
+    for child in view.owned(Installation, installation):
+        yield from items_below(view, child)
+
+
+def targets_of(root: Installation) -> set[Key]:
+    return {slot.key for slot in imported_slots(root) if slot.model is Target}
+
+
+def _pending_parts(view: View, installation: Installation) -> Iterator[_Part]:
+    status, inline = installation.status, installation.spec.blueprint.inline
+    is_latest = _runs_latest_inputs(view, installation)
+    if is_latest and status.run and status.run.parts:
+        return
+    snapshot = last_snapshot(view, installation)
+    if not is_latest or not snapshot:
+        last_run = (
+            _Part(snapshot.wiring.values, snapshot.folder)
+            if snapshot and status.run and status.run.parts
+            else None
+        )
+        yield _Part(installation.spec.values, inline.folder if inline else None, last_run=last_run)
+        return
+    installed = installed_of(view, installation)
+    for planned in snapshot.items:
+        item = view.get(DeployItem, part_key(installation, installed.items, planned.name))
+        if _may_take_objects(view, planned, item):
+            is_listed = planned.spec.type == _MANIFEST and not planned.spec.source
+            folder = snapshot.folder.subfolder(planned.own_folder) if planned.own_folder is not None else None
+            yield _Part(planned.spec.config, folder, is_listed)
+    for wanted in snapshot.children:
+        child = view.get(Installation, part_key(installation, installed.subinstallations, wanted.name))
+        if child and is_current(child, installation):
+            yield from _pending_parts(view, child)
+        else:
+            yield _Part(wanted.spec.values, snapshot.folder)
+
+
+def _runs_latest_inputs(view: View, installation: Installation) -> bool:
+    if not (run := installation.status.run) or installation.status.rollback:
+        return False
+    with suppress(Waiting, BadInput):
+        same = has_inputs_of_run(view, installation) or inputs_of(view, installation).digest == run.inputs
+        return same and not sources_changed(view, installation)
+    return False
+
+
+def _may_take_objects(view: View, planned: PlannedItem, item: DeployItem | None) -> bool:
+    if not item or not item.status.inventory:
+        # Deployers of earlier releases have reported no inventory.
+        succeeded = item and item.status.phase == Phase.SUCCEEDED and not item.status.job_open
+        is_done = item and succeeded and goal_of(item) == planned.digest
+        return planned.spec.type in (_MANIFEST, _HELM) and not is_done
+    inventory = item.status.inventory
+    is_repeated = inventory.job_id != item.status.job_id and any(
+        each.kept for each in inventory.previous_owners
+    )
+    return item.inventory_digest != planned.digest or is_repeated or is_released(view, item)
+
+
+def _is_at_work(view: View, root: Installation) -> bool:
+    """Follows the roots that it waits for, to the one that is running or needs a person."""
+    seen = {root.key}
+    while root.status.reason == Reason.WAITING_FOR_PREDECESSOR and _is_observed(root):
+        awaited = root.status.cause.waiting_for if root.status.cause else ""
+        predecessor = next((each for each in _upstream(view, root) if each.name == awaited), None)
+        if root.spec.suspend or root.flag(names.PAUSED):
+            return False
+        if not predecessor or predecessor.status.phase == Phase.SUCCEEDED:
+            return True
+        if predecessor.deleting or predecessor.key in seen:
+            return False
+        seen.add((root := predecessor).key)
+    return _is_running(view, root)
+
+
+def _upstream(view: View, root: Installation) -> Iterator[Installation]:
+    keys, seen = [root.key], {root.key}
+    for key in keys:
+        for before in view.memoized(graph.predecessors, key):
+            if before not in seen and (found := view.get(Installation, before)):
+                seen.add(before)
+                keys.append(before)
+                yield found
+
+
+def _is_observed(root: Installation) -> bool:
+    metadata = root.metadata
+    return (
+        root.status.observed_generation == metadata.generation and names.OPERATION not in metadata.annotations
+    )
+
+
+def _is_running(view: View, root: Installation) -> bool:
+    """Whether the root runs, or is about to. Its status may not show a change yet that ends its trouble."""
+    status, cause = root.status, root.status.cause
+    if root.spec.suspend or root.flag(names.PAUSED):
+        return False
+    if not _is_observed(root) or status.phase == Phase.SUCCEEDED:
+        return True
+    if status.reason == Reason.WAITING_FOR_SOURCE:
+        sources = view.find(Source, "in", root.key.namespace)
+        if any(
+            not is_observed(each) or not (each.status.pin or each.status.phase == Phase.FAILED)
+            for each in sources
+        ):
+            return True
+    if status.phase == Phase.PROGRESSING and status.reason in _AT_WORK:
+        return True
+    if any(is_released(view, item) for _, item in items_below(view, root)):
+        return True
+    failed_to_render = status.phase == Phase.FAILED and cause and cause.originates_in(root)
+    if failed_to_render and cause and cause.code != Reason.DUPLICATE_EXPORT:
+        return False
+    with suppress(Waiting, BadInput):
+        require_sole_exporter(view, root)
+        inputs = inputs_of(view, root)
+        is_new = not status.run or inputs.digest != status.run.inputs or sources_changed(view, root)
+        return is_new and status.reason != Reason.WAITING_FOR_SOURCE and not root.move_pending
+    return False
