@@ -27,7 +27,7 @@ _VALUES = {
     "podDefaults": {"resources": _RESOURCES},
     "controller": {"replicas": 2},
     "deployers": {
-        "terraform": {"namespaces": ["*"], "runner": "pod", "image": images.WITH_PROVIDERS},
+        "terraform": {"namespaces": ["*"], "image": images.WITH_PROVIDERS},
         "container": {"enabled": True},
     },
 }

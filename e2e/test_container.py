@@ -79,8 +79,7 @@ async def test_the_program_gets_what_the_contract_promises_and_no_token(tenant):
     )
     await tenant.deploy(app(again, exported="sum", serviceAccountName="deployer"))
     assert await exported(tenant) == first
-    await tenant.delete("app")
-    await tenant.gone("app")
+    await tenant.uninstall("app")
     assert [
         each for each in await tenant.all("Secret") if names.ARCHIVE_PART in each["metadata"]["labels"]
     ] == []
@@ -113,8 +112,7 @@ async def test_the_state_outlives_a_failure_an_interrupt_an_eviction_and_a_resta
 async def test_an_image_that_never_ran_needs_no_uninstall(tenant):
     await tenant.put(app("true", "15s", image="example.test/absent:1"))
     assert "timed out" in await tenant.fails("app", 'cannot pull the image "example.test/absent:1"')
-    await tenant.delete("app")
-    await tenant.gone("app")
+    await tenant.uninstall("app")
     await no_pods_left(tenant)
 
 
@@ -122,6 +120,7 @@ async def test_a_deleted_namespace_names_the_blocker_and_the_way_out(tenant):
     without_target = typed_item("container", **program("true")) | {"target": None}
     await tenant.deploy(installation("app", blueprint(without_target)))
     await tenant.delete(tenant.namespace, "Namespace")
+    await tenant.approve_deletion("app")
     said = await tenant.says("app", "the namespace is being deleted", "DeleteFailed")
     assert names.DELETE_WITHOUT_UNINSTALL in said
     await tenant.annotate("app", names.DELETE_WITHOUT_UNINSTALL, "true")

@@ -25,7 +25,9 @@ async def test_the_shop_serves_a_page_from_its_database_and_names_a_wrong_image(
     assert "failed to resolve reference" in said
     assert "nginx:no-such-tag" in (await tenant.cli("explain", "shop")).out
     await tenant.delete("shop")
-    await tenant.gone("shop")
+    await tenant.says("shop", "random_password.database")
+    assert await running_pod(shop, "app=database")
+    await tenant.uninstall("shop")
     await tenant.gone("shop", "Namespace")
 
 

@@ -1,10 +1,11 @@
-"""The Terraform deployer with `runner: pod`."""
+"""The Terraform deployer with the chart's default, which runs modules in pods."""
 
 import json
 
 from e2e.pods import kill, no_pods_left, printed, running_pod, shell
 from landscaper.api import names
 from tests.builders import as_file, blueprint, installation, secret, typed_item
+from tests.tenant import Tenant
 
 WAIT = "echo at-work; until [ -e /tmp/go ]; do sleep 0.2; done"
 
@@ -49,8 +50,7 @@ async def test_a_module_runs_in_its_namespace_with_only_its_own_inputs(tenant):
     await tenant.approve("app")
     await tenant.succeeded("app")
     assert await ids(tenant) == {"first": before["first"]}
-    await tenant.delete("app")
-    await tenant.gone("app")
+    await tenant.uninstall("app")
     await no_pods_left(tenant)
 
 
@@ -77,6 +77,18 @@ async def test_an_evicted_apply_keeps_what_it_has_made(tenant):
     await tenant.succeeded("app")
     assert (await tenant.cli("logs", "app")).out.count("terraform_data.first: Creation complete") == 1
     await no_pods_left(tenant)
+
+
+async def test_the_modules_of_a_deleted_namespace_are_destroyed_in_the_spare_one(system, tenant):
+    spare, module = Tenant(system.plane, f"{system.namespace}-terraform"), resource("first", WAIT)
+    module["first"]["provisioner"]["local-exec"]["when"] = "destroy"
+    await tenant.deploy(app(module))
+    await tenant.delete(tenant.namespace, "Namespace")
+    await tenant.approve_deletion("app")
+    await tenant.says("app", "applying the plan")
+    assert (await shell(spare, await running_pod(spare, names.JOB_POD), "touch /tmp/go")).status == 0
+    await tenant.gone(tenant.namespace, "Namespace")
+    await no_pods_left(spare)
 
 
 async def test_a_backend_on_the_disk_of_the_pod_is_refused(tenant):

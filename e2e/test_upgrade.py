@@ -54,6 +54,5 @@ async def test_an_upgrade_from_the_first_release_reruns_nothing(cluster):
     assert await tenant.data("app-plain") == {"v": "2"}
     assert (await jobs())[1:] == before[1:]
     assert (await tenant.cli("state", "pull", "app/terraform")).out == state
-    await tenant.delete("app")
-    await tenant.gone("app")
+    await tenant.uninstall("app")
     assert not await tenant.get("ConfigMap", "app-charted")

@@ -60,16 +60,16 @@ deployers:
     enabled: true
     # Without any namespace it is off.
     namespaces: []
-    # With `pod`, every module runs in a pod in its own namespace. With `deployer`, modules may run with this
-    # deployer's rights, so its namespaces must trust each other.
-    runner: deployer
+    # With `pod`, every module runs in a pod in its own namespace. With `deployer`, modules run with this
+    # deployer's rights, so its namespaces must trust each other, and an apply ends with its container.
+    runner: pod
     # The https URL of a network mirror for providers, or the path of a filesystem mirror in a volume.
     providerMirror: ""
   # Whoever may write Installations in its namespaces can then run pods there.
   container: {enabled: false, namespaces: ["*"]}
   mock: {enabled: false, namespaces: ["*"]}
 
-# For the pods of containers and of Terraform's `runner: pod`. Volumes and pull secrets must exist in the item's
+# For the pods of containers and of Terraform modules. Volumes and pull secrets must exist in the item's
 # namespace. It also takes image, labels, annotations, priorityClassName and runtimeClassName.
 podDefaults:
   env: []

@@ -34,6 +34,32 @@ class Finished:
     errors: str
 
 
+class Output:
+    """Collects a program's standard output, and the end of its errors."""
+
+    def __init__(self, limit: int, program: str, log: Callable[[str], None] | None) -> None:
+        self.offsets = [0, 0]
+        self._limit = limit
+        self._program = program
+        self._output, self._errors = bytearray(), b""
+        self._lines = [Lines(log), Lines(log)] if log else []
+
+    def add(self, chunks: list[bytes]) -> bool:
+        self.offsets = [offset + len(chunk) for offset, chunk in zip(self.offsets, chunks, strict=True)]
+        self._output += chunks[0]
+        self._errors = (self._errors + chunks[1])[-_ERRORS_KEPT:]
+        if len(self._output) > self._limit:
+            raise BadInput(f"{self._program} produced more than {self._limit // 2**20} MiB")
+        for lines, chunk in zip(self._lines, chunks, strict=False):
+            lines.feed(chunk)
+        return any(chunks)
+
+    def finished(self, status: int) -> Finished:
+        for lines in self._lines:
+            lines.close()
+        return Finished(status, bytes(self._output), self._errors.decode(errors="replace").strip())
+
+
 async def run_program(
     command: Sequence[str | Path],
     home: Path,
@@ -54,15 +80,7 @@ async def run_program(
     cancelled, the program gets SIGINT and `grace` seconds to end. `log` receives the lines of its output and
     its errors as they come.
     """
-    if not (program := shutil.which(command[0])):
-        raise BadInput(f"the program {command[0]} is not installed where this process runs")
-    inherited = {name: os.environ[name] for name in _NETWORK_SETTINGS if name in os.environ}
-    basics = {
-        "PATH": os.environ.get("PATH", os.defpath),
-        "HOME": str(home),
-        "TMPDIR": str(home),
-        "LC_ALL": "C",
-    }
+    program = installed(command[0])
 
     def confine() -> None:
         die_with_parent()
@@ -75,7 +93,7 @@ async def run_program(
             program,
             *command[1:],
             cwd=folder or home,
-            env=basics | (inherited if network else _NO_NETWORK) | dict(environment),
+            env=clean_environment(home, network) | dict(environment),
             stdin=given,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.PIPE,
@@ -101,6 +119,23 @@ async def run_program(
             f"{command[0]} was stopped: it ran for more than {cpu_seconds} seconds, or out of memory"
         )
     return finished
+
+
+def installed(name: str | Path) -> str:
+    if not (program := shutil.which(str(name))):
+        raise BadInput(f"the program {name} is not installed where this process runs")
+    return program
+
+
+def clean_environment(home: Path, network: bool) -> dict[str, str]:
+    inherited = {name: os.environ[name] for name in _NETWORK_SETTINGS if name in os.environ}
+    basics = {
+        "PATH": os.environ.get("PATH", os.defpath),
+        "HOME": str(home),
+        "TMPDIR": str(home),
+        "LC_ALL": "C",
+    }
+    return basics | (inherited if network else _NO_NETWORK)
 
 
 def die_with_parent() -> None:

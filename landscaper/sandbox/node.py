@@ -33,7 +33,7 @@ class SimulatedNode:
         self._queue: WorkQueue[tuple[Kind, Key]] = WorkQueue(self._sync)
 
     async def run(self) -> None:
-        async with self._serving_logs() as port:
+        async with self._serving() as port:
             await self._register(port)
             informers = (Informer(self._client, kind, partial(self._observe, kind)) for kind in (POD, CLAIM))
             await until_first(self._queue.run(8), *(informer.run() for informer in informers))
@@ -77,16 +77,19 @@ class SimulatedNode:
         else:
             await self._client.patch(kind, key, {"metadata": identity, "status": _new_status(obj)}, "status")
 
-    @asynccontextmanager
-    async def _serving_logs(self) -> AsyncIterator[int]:
-        async def log(request: web.Request) -> web.Response:
-            pod = await self._client.get(POD, Key(request.match_info["namespace"], request.match_info["pod"]))
-            return web.Response(text=(pod and output_of(pod)) or "")
+    def _routes(self) -> list[web.RouteDef]:
+        return [web.get("/containerLogs/{namespace}/{pod}/{container}", self._log)]
 
+    async def _log(self, request: web.Request) -> web.Response:
+        pod = await self._client.get(POD, Key(request.match_info["namespace"], request.match_info["pod"]))
+        return web.Response(text=(pod and output_of(pod)) or "")
+
+    @asynccontextmanager
+    async def _serving(self) -> AsyncIterator[int]:
         tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         await asyncio.to_thread(tls.load_cert_chain, self._pki / "apiserver.crt", self._pki / "apiserver.key")
         application = web.Application()
-        application.router.add_get("/containerLogs/{namespace}/{pod}/{container}", log)
+        application.add_routes(self._routes())
         runner = web.AppRunner(application, access_log=None, shutdown_timeout=0.1)
         await runner.setup()
         try:

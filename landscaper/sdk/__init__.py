@@ -17,6 +17,7 @@ from landscaper.api.meta.base import Config, Duration, GuardsData
 from landscaper.apply.model.options import ApplyOptions, Export, Manifest
 from landscaper.formats.diff import UNKNOWN
 from landscaper.formats.errors import BadInput
+from landscaper.runtime.lasting_program import LastingProgram
 from landscaper.runtime.programs import Finished, run_program
 from landscaper.sdk._pods.manifest import Container
 from landscaper.sdk._pods.session import PodLost
@@ -64,6 +65,7 @@ __all__ = [
     "GuardsData",
     "Job",
     "Kustomize",
+    "LastingProgram",
     "Manifest",
     "MonitorJob",
     "Pod",

@@ -11,6 +11,8 @@ class PodSettings(Model):
     image_pull_policy: str = "IfNotPresent"
     service_accounts: bool = True
     """Whether an item may ask for the token of a ServiceAccount of its namespace."""
+    spare_namespace: str = ""
+    """Where a pod starts if the item's namespace is being deleted, and the pod needs nothing from there."""
     env: tuple[Json, ...] = ()
     volume_mounts: tuple[Json, ...] = ()
     resources: Json = Field(default_factory=dict)

@@ -15,17 +15,15 @@ from landscaper.api.meta.base import Json, Kind
 from landscaper.apply.wait.pod_causes import cause_of
 from landscaper.apply.wait.workloads import wait_and_diagnose
 from landscaper.formats.errors import BadInput
-from landscaper.formats.lines import Lines
 from landscaper.kube.client import Client, key_of
 from landscaper.kube.errors import ApiError, Conflict
 from landscaper.runtime.pod_agent import CHUNK
-from landscaper.runtime.programs import Finished
+from landscaper.runtime.programs import Finished, Output
 from landscaper.sdk._pods.manifest import AGENT, MAIN
 from landscaper.sdk._pods.session import PodLost, Session, has_ended, state_of
 
 _POLL_SECONDS = 0.2
 _RELEASE_SECONDS = 10
-_ERRORS_KEPT = 2**16
 _DEFAULT_LIMIT = 64 * 2**20
 
 
@@ -162,7 +160,7 @@ class Pod:
     ) -> Finished:
         """Like `run_program`, but the program also gets the pod's environment, and outlives this process."""
         run, basics = secrets.token_hex(8), {"HOME": str(home), "TMPDIR": str(home), "LC_ALL": "C"}
-        output = _Output(size_limit, command[0], log)
+        output = Output(size_limit, command[0], log)
         try:
             await self._call("start", run, list(command), str(folder), basics | dict(environment))
             finished = await self._follow(run, output)
@@ -184,7 +182,7 @@ class Pod:
                 await self._interrupt(grace)
             raise
 
-    async def _follow(self, run: str, output: "_Output") -> Finished:
+    async def _follow(self, run: str, output: Output) -> Finished:
         while True:
             polled = await self._call("poll", run, output.offsets)
             if not output.add([base64.b64decode(each or "") for each in polled["chunks"]]):
@@ -241,29 +239,3 @@ class Pod:
 
 def _has_had_pod(job: Json) -> bool:
     return any(job["status"].get(count) for count in ("active", "failed", "succeeded", "terminating"))
-
-
-class _Output:
-    """Collects a program's standard output, and the end of its errors."""
-
-    def __init__(self, limit: int, program: str, log: Callable[[str], None] | None) -> None:
-        self.offsets = [0, 0]
-        self._limit = limit
-        self._program = program
-        self._output, self._errors = bytearray(), b""
-        self._lines = [Lines(log), Lines(log)] if log else []
-
-    def add(self, chunks: list[bytes]) -> bool:
-        self.offsets = [offset + len(chunk) for offset, chunk in zip(self.offsets, chunks, strict=True)]
-        self._output += chunks[0]
-        self._errors = (self._errors + chunks[1])[-_ERRORS_KEPT:]
-        if len(self._output) > self._limit:
-            raise BadInput(f"{self._program} produced more than {self._limit // 2**20} MiB")
-        for lines, chunk in zip(self._lines, chunks, strict=False):
-            lines.feed(chunk)
-        return any(chunks)
-
-    def finished(self, status: int) -> Finished:
-        for lines in self._lines:
-            lines.close()
-        return Finished(status, bytes(self._output), self._errors.decode(errors="replace").strip())

@@ -26,12 +26,14 @@ class Pods:
         # A preview runs beside the item's jobs, which must not take its pod for one that was left.
         label = names.PREVIEW_POD if isinstance(job, PreviewJob) else names.JOB_POD
         self._labels = {label: names.label_value(job.name)}
+        self._spare_labels = {label: names.label_value(f"{job.namespace}.{job.name}")}
 
     async def existing(self) -> list[Pod]:
-        if not self._job._services.pod_settings:
+        if not (settings := self._job._services.pod_settings):
             return []
-        ((label, value),) = self._labels.items()
-        jobs = await self._client.list_all(JOB, self._job.namespace, {"labelSelector": f"{label}={value}"})
+        jobs = await self._jobs_in(self._job.namespace, self._labels)
+        if settings.spare_namespace:
+            jobs += await self._jobs_in(settings.spare_namespace, self._spare_labels)
         return list(map(self._pod_of, jobs))
 
     async def start(
@@ -64,16 +66,26 @@ class Pods:
             metadata["ownerReferences"] = [{"apiVersion": names.API_VERSION} | owner]
         spec = job_spec(settings, self._labels, keep, container, service_account, context.pull_secrets)
         try:
-            return self._pod_of(await self._client.create(JOB, {"metadata": metadata, "spec": spec}))
+            return await self._create(metadata, spec)
         except ApiError as error:
-            if error.has_cause("NamespaceTerminating"):
-                raise BadInput("its pod cannot start, because the namespace is being deleted") from None
-            raise
+            if not error.has_cause("NamespaceTerminating"):
+                raise
+        if container or service_account or not settings.spare_namespace:
+            raise BadInput("its pod cannot start, because the namespace is being deleted")
+        metadata |= {"namespace": settings.spare_namespace, "labels": self._spare_labels}
+        return await self._create(metadata, job_spec(settings, self._spare_labels, keep, None, "", ()))
 
     def name_for_job(self) -> str:
         """Returns a name for `start` that is the same in every attempt at this job, and in no other job."""
         item = self._job._channel.item
         return names.part_name(item.name, digest([item.metadata.uid, item.status.job_id], 8))
+
+    async def _create(self, metadata: Json, spec: Json) -> Pod:
+        return self._pod_of(await self._client.create(JOB, {"metadata": metadata, "spec": spec}))
+
+    async def _jobs_in(self, namespace: str, labels: dict[str, str]) -> list[Json]:
+        ((label, value),) = labels.items()
+        return await self._client.list_all(JOB, namespace, {"labelSelector": f"{label}={value}"})
 
     def _pod_of(self, obj: Json) -> Pod:
         pod = Pod(self._client, obj, self._job.progress, self._job.log)

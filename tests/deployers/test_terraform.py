@@ -192,14 +192,15 @@ async def test_a_dropped_item_needs_approval_and_state_survives_a_namespace_dele
     assert (tmp_path / "destroyed").exists()
 
 
-async def test_the_lock_of_a_killed_deployer_is_recovered(tenant, pipe):
+async def test_the_lock_and_the_resources_of_a_killed_deployer_are_recovered(tenant, tmp_path, pipe):
     deployer = tenant.plane.processes["deployer-terraform"]
-    await tenant.put(app(script(f"cat {pipe}"), approval="never"))
+    await tenant.put(app(script(f"echo created >> {tmp_path}/log; cat {pipe}")))
     async with reader_blocked(pipe):
         await tenant.kill(deployer.name)
     assert (await tenant.get("Lease", await lock_name(tenant)))["spec"]["holderIdentity"]
     await deployer.start()
     await tenant.succeeded("app")
+    assert (tmp_path / "log").read_text() == "created\n"
     assert "holderIdentity" not in (await tenant.get("Lease", await lock_name(tenant)))["spec"]
 
 

@@ -8,9 +8,12 @@ import aiohttp
 from aiohttp import web
 
 from landscaper.formats import yaml
+from landscaper.runtime.tasks import until_first
 from tests.remotes import serving
 
 FAULTS = ("drop", "lose the answer", "delay", "cut watches", 409, 410, 429, 500)
+# The API server passes this version on to the node as it is. It would turn a later one into SPDY.
+EXEC_PROTOCOL = "v4.channel.k8s.io"
 _PASSED_ON = ("Accept", "Authorization", "Content-Type")
 
 
@@ -79,6 +82,8 @@ class Proxy:
         headers = {name: request.headers[name] for name in _PASSED_ON if name in request.headers}
         if headers.get("Authorization") in self.revoked:
             headers["Authorization"] = "Bearer revoked"
+        if "Sec-WebSocket-Key" in request.headers:
+            return await self._forward_stream(request, headers)
         async with self._session.request(
             request.method, self._server + request.path_qs, data=body or None, headers=headers
         ) as answer:
@@ -94,6 +99,25 @@ class Proxy:
             finally:
                 self._watches.discard(transport)
             return response
+
+    async def _forward_stream(self, request, headers):
+        """A stream of `pods/exec` is cut together with the watches."""
+        near, transport = web.WebSocketResponse(protocols=[EXEC_PROTOCOL], max_msg_size=0), request.transport
+        url = self._server + request.path_qs
+        async with self._session.ws_connect(url, headers=headers, protocols=[EXEC_PROTOCOL]) as far:
+            await near.prepare(request)
+            self._watches.update([transport] if transport else [])
+            try:
+                await until_first(_copy(near, far), _copy(far, near))
+            finally:
+                self._watches.discard(transport)
+        return near
+
+
+async def _copy(source, destination):
+    async for message in source:
+        if message.type == aiohttp.WSMsgType.BINARY:
+            await destination.send_bytes(message.data)
 
 
 def _is_work(request):

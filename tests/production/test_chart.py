@@ -172,6 +172,8 @@ async def test_each_identity_has_its_own_rights_and_no_more(installed):
     assert not await may("deployer-terraform", "get", "secrets", outside)
     assert await may("deployer-terraform", "create", "jobs", inside)
     assert not await may("deployer-terraform", "create", "jobs", outside)
+    assert await may("deployer-terraform", "create", "jobs", f"{HOME_NAMESPACE}-terraform")
+    assert not await may("deployer-terraform", "create", "jobs", HOME_NAMESPACE)
     assert not await may("deployer-helm", "create", "jobs", inside)
     assert not await may("deployer-helm", "create", "installations", inside)
     assert await may("deployer-terraform", "update", "deployerschemas", inside)
@@ -184,6 +186,13 @@ async def test_each_identity_has_its_own_rights_and_no_more(installed):
     module = typed_item("terraform", files={"main.tf": 'resource "terraform_data" "it" {}'})
     await Tenant(plane, inside).deploy(installation("state", blueprint(module)))
     assert (await plane.client.get(WEBHOOKS, Key("", "landscaper-webhook")))["webhooks"]
+
+
+async def test_modules_run_in_pods_by_default(installed):
+    plane, _ = installed
+    deployer = await Tenant(plane, HOME_NAMESPACE).get("Deployment", "landscaper-deployer-terraform")
+    (container,) = deployer["spec"]["template"]["spec"]["containers"]
+    assert {"name": "LANDSCAPER_TERRAFORM_RUNNER", "value": "pod"} in container["env"]
 
 
 @pytest.mark.parametrize(("role", "edits"), [("viewer", False), ("editor", True)])

@@ -1,7 +1,8 @@
 """Installs, changes and deletes several landscapes while processes die and requests fail.
 
 With LANDSCAPER_FAULTS, rounds are repeated until that many faults have been inflicted, in equal shares for
-the seeds in LANDSCAPER_FAULT_SEED. LANDSCAPER_FAULT_SCENARIOS chooses among the scenarios.
+the seeds in LANDSCAPER_FAULT_SEED. LANDSCAPER_FAULT_SCENARIOS chooses among the scenarios, and
+LANDSCAPER_FAULT_RUNNER where Terraform runs.
 """
 
 import asyncio
@@ -15,6 +16,7 @@ import pytest
 
 from landscaper.runtime.tasks import stop
 from tests.production.faults.chaos import chaos_in, write_admin_kubeconfig
+from tests.production.faults.node import can_run_pods
 from tests.production.faults.scenarios import SCENARIOS
 from tests.production.proxy import proxy_for
 
@@ -39,17 +41,17 @@ async def second(plane, tmp_path):
 
 @pytest.mark.parametrize("seed", SEEDS)
 async def test_through_faults_all_that_exists_is_in_exactly_one_inventory_or_state(tmp_path, second, seed):
-    async with chaos_in(tmp_path, int(seed), is_long=WANTED > 0) as chaos:
+    runner = os.environ.get("LANDSCAPER_FAULT_RUNNER") or ("pod" if can_run_pods() else "deployer")
+    async with chaos_in(tmp_path, int(seed), WANTED > 0, runner) as chaos:
         try:
             for number in itertools.count(1):
                 await run_round(chaos, second, f"{seed}-{number}")
                 if chaos.inflicted.total() >= WANTED:
                     break
         finally:
-            print(f"seed {seed}: {chaos.inflicted.total()} faults in {number} rounds")
+            print(f"seed {seed}: {chaos.inflicted.total()} faults in {number} rounds, with runner: {runner}")
             for kind, count in sorted(chaos.inflicted.items()):
                 print(f"{count:6} {kind}")
-            print(f"Kills lost {chaos.cloud.lost} resources that OpenTofu had not yet handed over.")
     assert chaos.inflicted
 
 

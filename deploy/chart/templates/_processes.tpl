@@ -23,20 +23,26 @@
     {{- $variant := ternary $entryPoint "core" (has $entryPoint (list "manifest" "helm" "terraform")) }}
     {{- $image := $given.image | default (include "landscaper.image" (list $.Values $variant)) }}
     {{- $startsPods := or (hasKey $given "pod") (has $entryPoint (list "terraform" "container")) }}
+    {{- $runner := $given.runner | default (ternary "pod" "" (eq $entryPoint "terraform")) }}
+    {{- $spare := "" }}
+    {{- if and (eq $entryPoint "terraform") (not $.Values.managementKubeconfigSecret) }}
+      {{- $spare = printf "%s-%s" $.Release.Namespace $name | trunc 63 | trimSuffix "-" }}
+    {{- end }}
     {{- if $startsPods }}
       {{- $pod := dict "image" $image "imagePullPolicy" $.Values.imagePullPolicy }}
+      {{- with $spare }}{{ $_ := set $pod "spareNamespace" . }}{{ end }}
       {{- $pod = mergeOverwrite $pod (deepCopy $.Values.podDefaults) ($given.pod | default dict) }}
       {{- $_ := set $pod "serviceAccounts" $.Values.serviceAccountTargets }}
       {{- $args = append $args (printf "--pod-settings=%s" (toJson $pod | replace "$" "$$")) }}
     {{- end }}
     {{- if eq $entryPoint "container" }}{{ $sealed = append $sealed "landscaper.gardener.cloud/container" }}{{ end }}
     {{- $own := dict "role" "deployer" "entryPoint" $entryPoint "args" $args "scope" $scope }}
-    {{- $own = merge $own (dict "image" $image "startsPods" $startsPods) }}
+    {{- $own = merge $own (dict "image" $image "startsPods" $startsPods "spareNamespace" $spare) }}
     {{- $process := mergeOverwrite (deepCopy $.Values.defaults) $given $own }}
-    {{- if not (has ($given.runner | default "deployer") (list "deployer" "pod")) }}
+    {{- if not (has $runner (list "" "deployer" "pod")) }}
       {{- fail (printf "deployers.%s.runner must be deployer or pod" $name) }}
     {{- end }}
-    {{- range $variable, $value := dict "RUNNER" $given.runner "MIRROR" $given.providerMirror }}
+    {{- range $variable, $value := dict "RUNNER" $runner "MIRROR" $given.providerMirror }}
       {{- if $value }}
         {{- $entry := dict "name" (printf "LANDSCAPER_TERRAFORM_%s" $variable) "value" $value }}
         {{- $_ := set $process "env" (append $process.env $entry) }}

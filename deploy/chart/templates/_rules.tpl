@@ -47,10 +47,7 @@
 - {apiGroups: [landscaper.gardener.cloud], resources: [clusterdeployerschemas], verbs: [get, create, update]}
 {{- end }}
 {{- if .startsPods }}
-- {apiGroups: [batch], resources: [jobs], verbs: [list, watch, create, delete]}
-- {apiGroups: [""], resources: [pods, events], verbs: [get, list, watch]}
-- {apiGroups: [""], resources: [pods/log, persistentvolumeclaims], verbs: [get]}
-- {apiGroups: [""], resources: [pods/exec], verbs: [get, create]}
+{{- include "landscaper.rules.pods" . }}
 {{- end }}
 {{- if has .entryPoint (list "container" "helm") }}
 - {apiGroups: [landscaper.gardener.cloud], resources: [componentversionoverwrites], verbs: [get]}
@@ -61,4 +58,11 @@
 {{- if not (has .entryPoint (list "manifest" "helm" "container" "mock")) }}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update, delete]}
 {{- end }}
+{{- end }}
+
+{{- define "landscaper.rules.pods" }}
+- {apiGroups: [batch], resources: [jobs], verbs: [list, watch, create, delete]}
+- {apiGroups: [""], resources: [pods, events], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [pods/log, persistentvolumeclaims], verbs: [get]}
+- {apiGroups: [""], resources: [pods/exec], verbs: [get, create]}
 {{- end }}

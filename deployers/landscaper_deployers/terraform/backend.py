@@ -216,7 +216,7 @@ async def holds_resources(job: Job[Any]) -> bool:
         return unsaved or (not current.is_empty if current else await has_applied_elsewhere(job))
 
     async def locked() -> bool:
-        await store_abandoned_states(job, Local())
+        await store_abandoned_states(job, Local(state))
         return await copy.opened(check)
 
     return await state.locked(locked, job.progress)

@@ -11,6 +11,7 @@ import shutil
 import tempfile
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path, PurePath, PurePosixPath
 from typing import Any
 
@@ -18,6 +19,7 @@ from landscaper.sdk import (
     BadInput,
     Finished,
     Job,
+    LastingProgram,
     Pod,
     Pods,
     TerraformState,
@@ -39,7 +41,11 @@ _POD_MODULE, _POD_HOME = PurePosixPath("/tmp/module"), PurePosixPath("/tmp/home"
 
 
 class Local:
-    """The deployer's own disk and processes."""
+    """The deployer's own disk and processes. As in a pod, an apply goes on when the deployer is killed."""
+
+    def __init__(self, state: TerraformState) -> None:
+        self.state_folder = Path(tempfile.gettempdir()).resolve() / f"landscaper-tfstate-{state.id}"
+        self.apply = LastingProgram(self.state_folder)
 
     async def read(self, path: PurePath, limit: int = 0) -> bytes | None:
         with suppress(FileNotFoundError):
@@ -77,13 +83,13 @@ class Local:
         log: Callable[[str], None] | None,
     ) -> Finished:
         settings = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+        run = self.apply.run if command[1] == "apply" else partial(run_program, network=True)
         async with _ONE_INIT if command[1] == "init" else nullcontext(), _AT_ONCE:
-            return await run_program(
+            return await run(
                 command,
                 Path(home),
                 folder=Path(folder),
                 environment=settings | dict(environment),
-                network=True,
                 size_limit=size_limit,
                 grace=grace,
                 log=log,
@@ -93,9 +99,8 @@ class Local:
 Runner = Local | Pod
 
 
-def state_folder(runner: Runner, state: TerraformState) -> PurePath:
-    local = Path(tempfile.gettempdir()).resolve() / f"landscaper-tfstate-{state.id}"
-    return POD_STATE if isinstance(runner, Pod) else local
+def state_folder(runner: Runner) -> PurePath:
+    return POD_STATE if isinstance(runner, Pod) else runner.state_folder
 
 
 @asynccontextmanager
@@ -126,7 +131,7 @@ async def runner_for(job: Job[Any], module: Module) -> AsyncIterator[tuple[Runne
     if "pod" not in (config.runner, os.environ.get("LANDSCAPER_TERRAFORM_RUNNER")):
         if config.service_account_name:
             raise BadInput("serviceAccountName needs `runner: pod`")
-        yield Local(), module.checkout.folder, job.scratch()
+        yield Local(TerraformState.of(job)), module.checkout.folder, job.scratch()
         return
     archive = await asyncio.to_thread(lambda: pack_archive(module.files()))
     pod = await Pods(job).start(POD_STATE, service_account=config.service_account_name)

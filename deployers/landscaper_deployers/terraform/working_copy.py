@@ -29,8 +29,8 @@ class WorkingCopy:
     ) -> None:
         self._state = state
         self._progress = progress
-        self._runner = runner or Local()
-        self._folder = state_folder(self._runner, state)
+        self._runner = runner or Local(state)
+        self._folder = state_folder(self._runner)
         holder = f"the pod of the Job {runner.name}" if isinstance(runner, Pod) else "the deployer"
         self._whereabouts = f"{holder} has the new state in {self._folder}"
         self.path = self._folder / "terraform.tfstate"

@@ -8,18 +8,20 @@ from landscaper.apply.model.inventory import Inventory
 from landscaper.sdk import TerraformState
 from landscaper.sdk.storage import State
 from tests.production.faults.cloud import listed_in
+from tests.production.faults.node import runs_a_module
 
 HOOK = "helm.sh/hook"
 
 
 async def deployed(tenant):
-    """Returns the objects by name. Helm's hooks are left out, as no inventory lists them."""
+    """Returns the objects by name. No inventory lists Helm's hooks, or the pods that run modules."""
     found = [*await tenant.all("ConfigMap"), *await tenant.all("Pod")]
     return {
         obj["metadata"]["name"]: obj
         for obj in found
         if obj["metadata"]["name"] != "kube-root-ca.crt"
         and HOOK not in obj["metadata"].get("annotations", {})
+        and not runs_a_module(obj)
     }
 
 
@@ -40,7 +42,6 @@ async def check_accounts(cloud, tenant, *elsewhere):
                 entries.update((entry.kind, entry.name, entry.uid) for entry in inventory.entries)
     objects = (await deployed(tenant)).items()
     assert entries == Counter((obj["kind"], name, obj["metadata"]["uid"]) for name, obj in objects)
-    cloud.write_off(cloud.resources(tenant) - files.keys())
     assert files == Counter(cloud.resources(tenant))
 
 

@@ -1,9 +1,11 @@
 """Runs a Landscaper behind a proxy, kills its processes and makes its requests fail."""
 
 import asyncio
+import json
+import os
 import random
 from collections import Counter, defaultdict
-from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -16,31 +18,34 @@ from landscaper.runtime.tasks import stop
 from landscaper.sandbox.components import component
 from landscaper.sandbox.control_plane import control_plane, wait_until_serving
 from landscaper.sandbox.identities import create_identities, kubeconfig_of, write_kubeconfig
+from landscaper.sandbox.tools import terraform_settings
 from tests.builders import admin_account, kube, target
 from tests.production.faults.cloud import Cloud
+from tests.production.faults.node import Node
 from tests.production.proxy import FAULTS, proxy_for
 from tests.tenant import PATIENCE, Tenant
 
 TERRAFORM, API_SERVER = "deployer-terraform", "kube-apiserver"
+SPARE_NAMESPACE = "spare"
 _DEPLOYERS = ("manifest", "helm", "terraform")
 _LEASE_SECONDS = 12
 
 
 class Chaos:
-    def __init__(self, plane, proxy, cloud, seed, is_long):
+    def __init__(self, plane, proxy, cloud, seed, is_long, runner):
         self.plane, self.proxy, self.is_long = plane, proxy, is_long
-        self.cloud = cloud
+        self.cloud, self.runner = cloud, runner
         self.rng = random.Random(seed)
         self.kubeconfig = kubeconfig_of(plane, "admin")
         """An administrator's kubeconfig that leads through the proxy."""
         self.counts = Counter()
         """The faults that the proxy does not count."""
-        commands = [("controller",), *(("deployer", name) for name in _DEPLOYERS)]
-        flag, disk = f"--lease-duration={_LEASE_SECONDS}s", {"TMPDIR": str(self.cloud.disk)}
-        made = [
-            component(plane, *command, flag, environment=disk if "terraform" in command else {})
-            for command in commands
-        ]
+        flag = f"--lease-duration={_LEASE_SECONDS}s"
+        commands = [("controller",), ("deployer", "manifest"), ("deployer", "helm")]
+        made = [component(plane, *command, flag) for command in commands]
+        environment = {"TMPDIR": str(cloud.disk), "LANDSCAPER_TERRAFORM_RUNNER": runner}
+        pods = f"--pod-settings={json.dumps(_pod_settings(plane))}"
+        made.append(component(plane, "deployer", "terraform", flag, pods, environment=environment))
         self.processes = {process.name: process for process in made}
         self._decks = defaultdict(list)
         self._turns = defaultdict(asyncio.Lock)
@@ -116,8 +121,7 @@ class Chaos:
             if not process.pid:
                 return
             self.counts[f"kill {name}"] += 1
-            async with self.cloud.killing() if name == TERRAFORM else nullcontext():
-                await process.stop(grace=0)
+            await process.stop(grace=0)
             if name == API_SERVER:
                 await process.start()
                 await wait_until_serving(self.plane.client)
@@ -132,18 +136,29 @@ class Chaos:
                 await self.plane.client.patch(LEASE, key_of(lease), {"spec": {"leaseDurationSeconds": 1}})
 
 
+def _pod_settings(plane):
+    variables = {
+        "PATH": f"{plane.tools}:{os.environ['PATH']}",
+        "TF_CLI_CONFIG_FILE": str(terraform_settings(plane.tools)),
+    }
+    env = [{"name": name, "value": value} for name, value in variables.items()]
+    return {"image": "none", "env": env, "spareNamespace": SPARE_NAMESPACE}
+
+
 @asynccontextmanager
-async def chaos_in(folder, seed, is_long):
+async def chaos_in(folder, seed, is_long, runner):
     async with AsyncExitStack() as cleanup:
         # Providers listen on sockets in this folder, and pytest's folders are too deep for a socket's path.
         disk = Path(cleanup.enter_context(TemporaryDirectory(ignore_cleanup_errors=True)))
-        plane = await cleanup.enter_async_context(control_plane(folder / "plane"))
+        plane = await cleanup.enter_async_context(control_plane(folder / "plane", simulated_node=False))
+        cleanup.push_async_callback(stop, [asyncio.create_task(Node(plane, disk).run())])
+        await Tenant(plane, SPARE_NAMESPACE).put(kube("v1", "Namespace", SPARE_NAMESPACE))
         proxy = await cleanup.enter_async_context(proxy_for(plane))
         await create_identities(plane, _DEPLOYERS)
         await write_admin_kubeconfig(plane, kubeconfig_of(plane, "admin"))
         for file in kubeconfig_of(plane, "").iterdir():
             file.write_text(proxy.redirect(file.read_text()))
-        chaos = Chaos(plane, proxy, Cloud(folder, disk), seed, is_long)
+        chaos = Chaos(plane, proxy, Cloud(folder, disk), seed, is_long, runner)
         processes = chaos.processes.values()
         keepers = [asyncio.create_task(chaos.keep_running(process)) for process in processes]
         try:

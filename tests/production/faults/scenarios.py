@@ -7,6 +7,7 @@ wait. It is resumed without faults, and checks the result.
 import asyncio
 import sys
 from contextlib import suppress
+from functools import partial
 
 from landscaper.api import names
 from landscaper.kube.errors import ApiError
@@ -40,6 +41,18 @@ async def succeeded(tenant, *roots, kind="Installation"):
 
 async def gone(tenant, name, kind="Installation"):
     await despite_restarts(lambda: tenant.gone(name, kind))
+
+
+async def destroyed_once_approved(cloud, tenant, name):
+    before = cloud.resources(tenant)
+    await despite_restarts(lambda: tenant.until("Installation", name, asks))
+    assert cloud.resources(tenant) == before
+    await despite_restarts(lambda: tenant.approve_deletion(name))
+    await gone(tenant, name)
+
+
+def asks(root):
+    return "pendingApproval" in root["status"]
 
 
 async def uids(tenant):
@@ -199,6 +212,12 @@ async def terraform(chaos, tenant, _):
             await cloud.until_no_apply_runs()
             await chaos.kill(TERRAFORM)
 
+    async def evict_the_pod():
+        chaos.counts["eviction"] += 1
+        for pod in await despite_restarts(lambda: tenant.all("Pod")):
+            await despite_restarts(partial(tenant.delete, pod["metadata"]["name"], "Pod"))
+            await gone(tenant, pod["metadata"]["name"], "Pod")
+
     async def strike(fault):
         try:
             await cloud.until_held(tenant)
@@ -208,7 +227,9 @@ async def terraform(chaos, tenant, _):
         await succeeded(tenant, "app")
 
     faults = [kill_during_the_apply, kill_before_the_state_is_stored]
-    faults += [kill_the_api_server, end_in_an_outage] * chaos.is_long
+    if chaos.is_long:
+        faults += [kill_the_api_server, end_in_an_outage]
+        faults += [evict_the_pod] if chaos.runner == "pod" else []
     for version in (1, 2):
         files = blueprint(cloud.item(tenant, "main", version))
         cloud.hold(tenant)
@@ -217,7 +238,7 @@ async def terraform(chaos, tenant, _):
         await check_accounts(cloud, tenant)
         assert versions_in(cloud, tenant) == [version] * RESOURCES
     await tenant.delete("app")
-    yield gone(tenant, "app")
+    yield destroyed_once_approved(cloud, tenant, "app")
     await check_nothing_is_left(cloud, tenant)
 
 
@@ -262,7 +283,7 @@ async def renames(chaos, tenant, _):
     assert await tenant.data("data") == {"v": "2"}
     assert len(await tenant.all("Installation")) == 2
     await tenant.delete("shop-2")
-    yield gone(tenant, "shop-2")
+    yield destroyed_once_approved(cloud, tenant, "shop-2")
     await check_nothing_is_left(cloud, tenant)
 
 
@@ -364,7 +385,7 @@ async def move(chaos, tenant, second):
     assert await uids(tenant) == {"shop": before["shop"], "part-2": await tenant.uid("ConfigMap", "part-2")}
     assert versions_in(cloud, tenant) == [2] * RESOURCES
     await tenant.delete("shop")
-    yield gone(tenant, "shop")
+    yield destroyed_once_approved(cloud, tenant, "shop")
     await check_nothing_is_left(cloud, tenant, there)
 
 
