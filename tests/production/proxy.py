@@ -22,6 +22,8 @@ class Proxy:
         self.url = ""
         self.armed = []
         """Each is used up by the next request that it fits."""
+        self.aimed = []
+        """Pairs of a method and a part of a path. Each drops the next request that it fits."""
         self.inflicted = []
         self.revoked = set()
         """Authorization headers to spoil. The API server accepts a revoked token for ten more seconds."""
@@ -59,7 +61,11 @@ class Proxy:
 
     async def handle(self, request):
         body, fault = await request.read(), next((each for each in self.armed if _fits(each, request)), None)
+        aims = [aim for aim in self.aimed if aim[0] == request.method and aim[1] in request.path]
         if self.is_down:
+            fault = "drop"
+        elif aims:
+            self.aimed.remove(aims[0])
             fault = "drop"
         elif fault:
             self.armed.remove(fault)

@@ -65,3 +65,12 @@ async def test_the_resources_of_a_deleted_namespace_are_destroyed(chaos):
     await tenant.gone(tenant.namespace, "Namespace")
     assert not chaos.cloud.resources(tenant)
     assert await spare.all("Job") == []
+
+
+async def test_a_deletion_lists_the_resources_although_a_request_of_its_preview_fails(chaos):
+    tenant = await chaos.tenant("previewed")
+    await tenant.deploy(installation("app", blueprint(chaos.cloud.item(tenant, "main", 1))))
+    chaos.proxy.aimed.append(("PATCH", "/deployitempreviews/"))
+    await tenant.delete("app")
+    await tenant.says("app", "destroy local_file.it")
+    assert not chaos.proxy.aimed

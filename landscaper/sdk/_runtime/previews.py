@@ -7,6 +7,7 @@ with a dry-run client, and writes the result into the preview's status.
 import asyncio
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
+from itertools import count
 from typing import Any
 
 from landscaper.api import names
@@ -29,6 +30,7 @@ from landscaper.formats.durations import parse_duration
 from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client
 from landscaper.kube.errors import ApiError, Invalid
+from landscaper.runtime.backoff import backoff
 from landscaper.runtime.informer import Informer
 from landscaper.runtime.tasks import stop, until_first
 from landscaper.sdk._protocol.job_inputs import read_job_inputs, read_sealed_config
@@ -78,21 +80,28 @@ class Previews:
             self._tasks[key].add_done_callback(lambda _: self._tasks.pop(key))
 
     async def _respond(self, preview: DeployItemPreview) -> None:
-        """Runs one preview. A result that cannot be written is dropped, since `plan` has its own timeout."""
-        with suppress(ApiError, BadInput):
-            inputs = await self._inputs(preview)
-            client = self._services.client.dry_run(inputs.objects)
-            services = replace(
-                self._services, client=client, fetcher=replace(self._services.fetcher, client=client)
-            )
-            live = await client.get(DeployItem.kind, Key(preview.key.namespace, preview.spec.item_name))
-            before = DeployItem.model_validate(live) if live else None
-            if not await self._scope.covers(client, _item_of(preview, before), self._identity.identity):
+        """Tries until the preview is answered or deleted, since a deletion may be waiting for it."""
+        for failures in count(1):
+            with suppress(ApiError):
+                with suppress(Invalid, BadInput):
+                    await self._answer(preview)
                 return
-            await self._write(preview, DeployItemPreviewStatus(phase="Progressing"))
-            async with self._semaphore:
-                status = await self._compute_status(preview, before, inputs, services)
-            await self._write(preview, status)
+            await asyncio.sleep(backoff(failures, longest=10))
+
+    async def _answer(self, preview: DeployItemPreview) -> None:
+        inputs = await self._inputs(preview)
+        client = self._services.client.dry_run(inputs.objects)
+        services = replace(
+            self._services, client=client, fetcher=replace(self._services.fetcher, client=client)
+        )
+        live = await client.get(DeployItem.kind, Key(preview.key.namespace, preview.spec.item_name))
+        before = DeployItem.model_validate(live) if live else None
+        if not await self._scope.covers(client, _item_of(preview, before), self._identity.identity):
+            return
+        await self._write(preview, DeployItemPreviewStatus(phase="Progressing"))
+        async with self._semaphore:
+            status = await self._compute_status(preview, before, inputs, services)
+        await self._write(preview, status)
 
     async def _compute_status(
         self, preview: DeployItemPreview, before: DeployItem | None, inputs: PreviewInputs, services: Services
