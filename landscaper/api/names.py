@@ -16,7 +16,10 @@ API_VERSION = f"{GROUP}/{VERSION}"
 FINALIZER = f"finalizer.{GROUP}"
 # Kubernetes requires a slash in the name of a finalizer on a built-in kind.
 SECRET_FINALIZER = f"{GROUP}/needed-for-uninstall"
-OUR_FINALIZERS = (FINALIZER, SECRET_FINALIZER)
+# On the Targets that Installations use, and on their Secrets. The annotation is written together with it.
+IN_USE_FINALIZER = f"{GROUP}/target-in-use"
+CREDENTIALS_VERSION = f"{GROUP}/credentials-version"
+OUR_FINALIZERS = (FINALIZER, SECRET_FINALIZER, IN_USE_FINALIZER)
 
 # Annotations that users set.
 OPERATION = f"{GROUP}/operation"

@@ -14,6 +14,7 @@ import structlog
 from prometheus_client import REGISTRY
 
 from landscaper.api import names
+from landscaper.api.builtin import Secret
 from landscaper.api.kinds.data import Target
 from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.export_grant import ExportGrant
@@ -162,9 +163,10 @@ class CoreController:
         # the queue is idle.
         routine = not self._informers[model].synced.is_set() and _looks_settled(resource)
         requeued = self._landscape.observe(model, key, resource)
-        if routine and (model, key) in requeued:
-            requeued.remove((model, key))
-            self._unchecked.append((model, key))
+        if routine:
+            unchecked = {subject for subject in requeued if subject == (model, key) or subject[0] is Secret}
+            requeued -= unchecked
+            self._unchecked += unchecked
         self._requeue(requeued)
         self._sources.observe(model, key)
         self._syncs.observe(model, key, resource is not None)
@@ -263,6 +265,8 @@ class CoreController:
 
 
 def _looks_settled(resource: Resource | None) -> bool:
+    if isinstance(resource, Target | Secret):
+        return not resource.deleting
     if not isinstance(resource, Installation | DeployItem) or resource.deleting:
         return False
     status, metadata = resource.status, resource.metadata

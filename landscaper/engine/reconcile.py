@@ -7,6 +7,7 @@ deployer picks up, that have lost their Installation, or that are deleted withou
 from datetime import datetime, timedelta
 
 from landscaper.api import names
+from landscaper.api.builtin import Secret
 from landscaper.api.kinds.data import Context, Target
 from landscaper.api.kinds.deployitem import STORE_JOB_AFTER, DeployItem
 from landscaper.api.kinds.fleet import Fleet
@@ -15,6 +16,7 @@ from landscaper.api.kinds.module import Module
 from landscaper.api.meta.base import Key, Model
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
+from landscaper.engine.core.in_use import reconcile_in_use
 from landscaper.engine.core.landscape import Landscape, TypedKey, View, spec_facet
 from landscaper.engine.core.outcomes import outcome_of, report, report_status
 from landscaper.engine.core.settings import Settings
@@ -33,9 +35,12 @@ _RETRY_EXTERNAL_AFTER = timedelta(minutes=1)
 def reconcile(view: View, subject: TypedKey, settings: Settings, now: datetime) -> Decision:
     """Returns the writes to make for one object.
 
-    The Modules of a Target are reconciled together, under the key of that Target.
+    The Modules of a Target are reconciled together, under the key of that Target. So the finalizer of a
+    Target is reconciled under the key of a Secret, together with that of the Secret of the same name.
     """
     model, key = subject
+    if model is Secret:
+        return reconcile_in_use(view, key, settings, now)
     if refusal := _refuse_deep_specs(view, subject, now):
         return refusal
     if model is Context:

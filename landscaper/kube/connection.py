@@ -51,6 +51,8 @@ class Connection:
     plugin: ExecPlugin | None = None
     reload: "Callable[[], Awaitable[Connection | None]] | None" = None
     """Is called after a failed request. It returns a newer connection to the same cluster, if any."""
+    terminating_namespace: str = ""
+    """Is set if the process impersonates a service account, because that namespace issues no more tokens."""
 
     @cached_property
     def effective_proxy(self) -> str | None:
@@ -75,6 +77,9 @@ class Connection:
 
 async def kubeconfig_for(connection: Connection) -> Json:
     """Builds a new kubeconfig from the connection, so that no unchecked field reaches helm or tofu."""
+    if namespace := connection.terminating_namespace:
+        # The credentials are this process's own, and a program could leave out the impersonation.
+        raise BadInput(f'the namespace "{namespace}" is being deleted, so its service accounts get no token')
     header, issued = await connection.authorize(False) or "", connection.issued_certificate
     user = connection.user_fields | (issued.user_fields if issued else {})
     if header.startswith("Bearer "):

@@ -27,6 +27,8 @@ from landscaper.kube.tenant_kubeconfig import tenant_connection
 from landscaper.kube.transport import can_replace
 
 _IDLE_CLUSTERS = 64
+_ACCOUNT_PREFIX = "system:serviceaccount:"
+_ACCESS_REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,10 @@ class Clusters:
             nonlocal target
             latest = await read_target(self._own, Key(target.namespace, target.name))
             if latest.content == target.content:
-                return None
+                impersonating = None if first.from_tenant else await self._without_token(target)
+                if impersonating:
+                    leave_pool()
+                return impersonating
             latest = replace(latest, _user=target._user)
             connection = self._connection(latest)
             async with Client(connection) as probe:
@@ -121,14 +126,44 @@ class Clusters:
                 raise ConnectionOutdated(
                     f'the Target "{target.name}" has changed, and may be another cluster'
                 )
-            # The client no longer has the credentials under which the pool knows it.
-            if self._clients.get(key) is client:
-                del self._clients[key]
+            leave_pool()
             target = latest
             return replace(connection, reload=reload)
 
+        def leave_pool() -> None:
+            """The client no longer has the credentials under which the pool knows it."""
+            if self._clients.get(key) is client:
+                del self._clients[key]
+
         client = Client(replace(first, reload=reload))
         return client
+
+    async def _without_token(self, target: Target) -> Connection | None:
+        """Returns a connection that impersonates the account of a `selfConfig`, if its namespace is ending.
+
+        Kubernetes deletes the account then, refuses its tokens and issues no new ones. The uninstall has the
+        rights that are still bound to the account's name.
+        """
+        config = target.content["selfConfig"]
+        try:
+            await self._tokens(target.namespace, config, [])(True)
+            return None
+        except ApiError as error:
+            if not error.has_cause("NamespaceTerminating"):
+                raise
+        account = f"{_ACCOUNT_PREFIX}{target.namespace}:{config['serviceAccount']['name']}"
+        connection = replace(
+            self._own.connection,
+            user_fields={"as": account},
+            reload=None,
+            terminating_namespace=target.namespace,
+        )
+        if not target._user:
+            return connection
+        # A request can impersonate only one user, so the API server would not check the second step.
+        if await _may_impersonate(connection, target._user):
+            return replace(connection, user_fields={"as": target._user})
+        return None
 
     def _connection(self, target: Target) -> Connection:
         own = self._own_connection(target)
@@ -203,3 +238,13 @@ class Clusters:
             return header
 
         return authorize
+
+
+async def _may_impersonate(connection: Connection, account: str) -> bool:
+    if not account.startswith(_ACCOUNT_PREFIX):
+        return False
+    namespace, _, name = account.removeprefix(_ACCOUNT_PREFIX).partition(":")
+    wanted = {"verb": "impersonate", "resource": "serviceaccounts", "namespace": namespace, "name": name}
+    async with Client(connection) as client:
+        review = await client.request("POST", _ACCESS_REVIEWS, {"spec": {"resourceAttributes": wanted}})
+    return bool(review["status"]["allowed"])

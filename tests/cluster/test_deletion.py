@@ -62,10 +62,7 @@ async def test_a_tree_is_uninstalled_in_reverse_order_however_it_is_deleted(tena
             child("b", relay("three", "x"), imports={"x": "a"}),
         ]
     )
-    await tenant.put(
-        target("inline", {"kubeconfig": remote.plane.kubeconfig.read_text()})
-        | {"metadata": {"name": "inline", "finalizers": ["example.com/keep"]}}
-    )
+    await tenant.put(target("inline", {"kubeconfig": remote.plane.kubeconfig.read_text()}))
     await tenant.deploy(installation("root", tree, target="inline"))
     async with remote.history("ConfigMap") as changes:
         if how == "namespace":
@@ -95,6 +92,7 @@ async def test_old_children_uninstall_with_their_old_imports(tenant, remote):
 async def test_a_deleted_namespace_names_its_blocker_and_says_how_to_proceed(tenant, remote):
     await tenant.deploy(installation("app", relay("app"), target="remote"))
     await tenant.delete("remote", "Secret")
+    await tenant.gone("remote", "Secret")
     await tenant.delete(tenant.namespace, "Namespace")
     said = await tenant.says("app", "does not exist", "DeleteFailed")
     assert 'Target "remote"' in said
@@ -107,6 +105,7 @@ async def test_a_deleted_namespace_names_its_blocker_and_says_how_to_proceed(ten
 async def test_a_blocked_deletion_ends_once_the_target_is_back(tenant):
     await tenant.deploy(installation("app", relay("app")))
     await tenant.delete("cluster", "Target")
+    await tenant.gone("cluster", "Target")
     await tenant.delete("app")
     await tenant.says("app", 'the Target "cluster" does not exist', "DeleteFailed")
     await tenant.put(target("cluster", {"kubeconfig": tenant.plane.kubeconfig.read_text()}))
@@ -118,6 +117,7 @@ async def test_uninstall_can_be_skipped_if_the_cluster_was_removed(tenant):
     skipping = item("main", config_map("app")) | {"onDelete": {"skipUninstallIfClusterRemoved": True}}
     await tenant.deploy(installation("app", blueprint(skipping)))
     await tenant.delete("cluster", "Target")
+    await tenant.gone("cluster", "Target")
     await tenant.delete("app")
     await tenant.gone("app")
     assert await tenant.all("Secret") == []

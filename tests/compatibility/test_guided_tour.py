@@ -187,6 +187,7 @@ async def test_delete_error(start, tenant):
     example = await start("error-handling/delete-error")
     await example.succeeded()
     await tenant.delete("my-cluster", "Target")
+    await tenant.gone("my-cluster", "Target")
     await tenant.delete(example.name)
     await tenant.says(example.name, 'the Target "my-cluster" does not exist', "DeleteFailed")
     await example.apply("target.yaml.tpl")

@@ -38,5 +38,6 @@ async def test_each_deployer_serves_only_its_namespaces_and_targets(control_plan
         assert (await tenant.get("DeployItem", "open/main"))["status"]["providerStatus"] == {"shown": 1}
 
         await tenant.delete("fenced", "Target")
+        await tenant.gone("fenced", "Target")
         await tenant.delete("fenced")
         await tenant.gone("fenced")

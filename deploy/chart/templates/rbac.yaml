@@ -13,6 +13,10 @@ metadata:
 {{- $usesClusters := and (ne $process.role "webhook") (not (has $process.entryPoint (list "terraform" "container" "mock"))) }}
 {{- if and $.Values.serviceAccountTargets $usesClusters }}
   {{- $served = append $served (dict "apiGroups" (list "") "resources" (list "serviceaccounts/token") "verbs" (list "create")) }}
+  {{- /* A namespace that is being deleted issues no tokens, and its uninstalls must go on. */}}
+  {{- if eq $process.role "deployer" }}
+    {{- $served = append $served (dict "apiGroups" (list "") "resources" (list "serviceaccounts") "verbs" (list "impersonate")) }}
+  {{- end }}
 {{- end }}
 {{- $home := dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "verbs" (list "get" "list" "create" "update") }}
 {{- if eq $process.role "webhook" }}

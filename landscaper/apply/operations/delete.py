@@ -7,6 +7,7 @@ from functools import partial
 
 import structlog
 
+from landscaper.api import names
 from landscaper.api.builtin import CRD
 from landscaper.api.meta.base import Json, Kind
 from landscaper.apply.model.desired import Owner
@@ -95,6 +96,9 @@ async def preview_removal(
 async def _plan(protection: Protection, entries: Sequence[Entry], groups: Sequence[DeletionGroup]) -> _Plan:
     """Sorts the objects to delete into their groups, and leaves out those that must stay."""
     context = protection.context
+    # Kubernetes deletes what is in that namespace, including the RoleBindings that would let us look.
+    if ending := context.client.connection.terminating_namespace:
+        entries = [entry for entry in entries if entry.namespace != ending]
     kinds = {(entry.api_version, entry.kind) for entry in entries if not entry.keep}
     served = {kind: await context.client.served_kind(*kind) for kind in kinds}
     listed = [
@@ -220,7 +224,9 @@ async def _delete_version(client: Client, force: bool, to_delete: _Deletion, liv
     kind, entry, metadata = to_delete.kind, to_delete.entry, live["metadata"]
     with suppress(NotFound):
         # The resource version guards against a takeover since the read, which would not change the UID.
-        if not await client.delete(kind, entry.key, metadata["uid"], metadata["resourceVersion"]):
+        held = await client.delete(kind, entry.key, metadata["uid"], metadata["resourceVersion"])
+        # A Target or its Secret may be waiting for this very uninstall to end.
+        if not held or held["metadata"].get("finalizers") == [names.IN_USE_FINALIZER]:
             return None
         if force:
             await client.patch(kind, entry.key, {"metadata": {"uid": metadata["uid"], "finalizers": None}})

@@ -151,10 +151,13 @@ def _index(resource: Resource) -> Iterator[Hashable]:
         yield from (("exports", slot) for slot in exported_slots(resource))
     elif isinstance(resource, Source | Target | TargetSync | ExportGrant | Fleet):
         yield "in", namespace
+        if isinstance(resource, Target) and resource.spec.secret_ref:
+            yield "secret", namespace, resource.spec.secret_ref.name
     elif isinstance(resource, Module):
         yield "in", namespace
         yield "target", namespace, resource.spec.target
     elif isinstance(resource, DeployItem):
+        yield "in", namespace
         if resource.spec.target:
             yield "target", namespace, resource.spec.target.name
         if inventory := resource.status.inventory:
@@ -214,6 +217,8 @@ class Landscape:
             requeued.add((Context, Key(key.namespace, "default")))
         if isinstance(new, Module):
             requeued.add((Target, Key(key.namespace, new.spec.target)))
+        elif isinstance(new, Target | Secret):
+            requeued.update(self._credentials_of(new))
         while fired:
             for reader in tuple(self._readers.get(hash(fired.pop()))):
                 self.subscribe(reader, set())
@@ -231,8 +236,9 @@ class Landscape:
             key,
             *((each, key.namespace, labels[each]) for each in _OWNER_LABELS if each in labels),
         ]
-        # What was installed for a Target or a Module is uninstalled once these lists lack it.
-        if model is Target:
+        # What was installed for a Target or a Module is uninstalled once these lists lack it, and state is
+        # released once a namespace has no items.
+        if model in (Target, DeployItem):
             reads.append(("in", key.namespace))
         elif model is Module:
             reads.append(("target", key.namespace, str(obj.get("spec", {}).get("target"))))
@@ -250,9 +256,23 @@ class Landscape:
             topics.add(hash((Unreadable, first)))
             raise Unreadable(self._unreadable.objects[first][0])
 
+    def _credentials_of(self, changed: Target | Secret) -> Iterator[TypedKey]:
+        """Yields the keys under which a Target and its Secret get and lose their finalizers."""
+        key = changed.key
+        if isinstance(changed, Target):
+            yield Secret, key
+            if changed.spec.secret_ref:
+                yield Secret, Key(key.namespace, changed.spec.secret_ref.name)
+            return
+        is_named = ("secret", *key) in self.stores[Target]
+        if is_named or changed.deleting or names.IN_USE_FINALIZER in changed.metadata.finalizers:
+            yield Secret, key
+
     def has(self, subject: TypedKey) -> bool:
         """Whether there is anything to reconcile under this key. For a Target, that means its Modules."""
         model, key = subject
+        if model is Secret and key in self.stores[Target].objects:
+            return True
         return (
             ("target", *key) in self.stores[Module] if model is Target else key in self.stores[model].objects
         )

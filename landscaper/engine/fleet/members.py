@@ -84,7 +84,7 @@ def _selected(view: View, fleet: Fleet) -> Iterator[Member]:
     selector, own = fleet.spec.targets, None
     for target in view.find(Target, "in", fleet.key.namespace):
         labels = target.metadata.labels
-        if labels.get(names.DATA_CONTEXT) or not selector or not selector.matches(labels):
+        if target.deleting or labels.get(names.DATA_CONTEXT) or not selector or not selector.matches(labels):
             continue
         if own is None and publisher(target):
             own = {each.name for each in view.find_by_spec(names.FLEET, *fleet.key)}

@@ -20,6 +20,7 @@ from landscaper.api.meta.base import Key
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase, TransitionTimes, conditions_for, error_for
 from landscaper.engine.core.controls import Controls
+from landscaper.engine.core.in_use import credentials_version
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import Outcome, in_progress, item_outcome
 from landscaper.engine.core.ownership import takers
@@ -54,7 +55,7 @@ def attempt_for(view: View, namespace: str, spec: DeployItemSpec, trigger: objec
     reference = target.spec.secret_ref if target else None
     secret = view.get(Secret, Key(namespace, reference.name)) if reference else None
     versions = [target and (target.metadata.uid, target.metadata.generation)]
-    return digest([trigger, versions, secret and secret.metadata.resource_version], 8)
+    return digest([trigger, versions, secret and credentials_version(view, secret)], 8)
 
 
 def attempt_to_remove(view: View, item: DeployItem, attempt: str) -> str:
