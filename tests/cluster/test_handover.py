@@ -19,6 +19,7 @@ from tests.builders import (
     kube,
     ours,
     target,
+    template,
     typed_item,
 )
 
@@ -208,3 +209,41 @@ async def test_a_label_moves_a_claim_between_two_fleets(tenant):
         moved = (await tenant.get("PersistentVolumeClaim", "data"))["metadata"]
         assert (moved["uid"], "deletionTimestamp" in moved) == (uid, False)
         assert f"/{new}-cluster" in moved["annotations"][names.ITEM]
+
+
+async def test_an_object_that_moves_into_a_fleet_waits_for_the_wave(tenant, uid):
+    def fleet(*wanted):
+        template = receiver(*wanted)["spec"]
+        waves = [{"name": "all", "approval": True}]
+        return ours(
+            "Fleet",
+            "receiver",
+            spec={"members": [{"name": "a"}], "template": template, "rollout": {"waves": waves}},
+        )
+
+    async def approve_wave():
+        await tenant.says("receiver", "landscaper approve", kind="Fleet")
+        assert (await tenant.cli("approve", "receiver")).status == 0
+        await tenant.succeeded("receiver", kind="Fleet")
+
+    await tenant.put(fleet("own"))
+    await approve_wave()
+    await tenant.put(fleet("own", "moved"), giver())
+    await tenant.says("giver", f"which may take over the ConfigMap {tenant.namespace}/moved")
+    await approve_wave()
+    await tenant.gone("dropped", "ConfigMap")
+    await assert_moved(tenant, uid)
+
+
+async def test_a_deletion_asks_before_it_drops_the_password_of_a_volume_that_has_moved(tenant):
+    items = template({"deployItems": [item("main", claim("data")) | {"target": {"import": "cluster"}}]})
+    files = blueprint(
+        deployExecutions=jinja(f"state: {{{{ state or {{'password': random_string(9)}} }}}}\n{items}")
+    )
+    await tenant.deploy(installation("giver", files))
+    await tenant.put(installation("receiver", files))
+    await tenant.fails("receiver", "manages it too")
+    await tenant.delete("giver")
+    await tenant.succeeded("receiver")
+    said = await tenant.says("giver", "the state of its templates would go")
+    assert "PersistentVolumeClaim" not in said

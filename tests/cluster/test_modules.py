@@ -8,7 +8,18 @@ import pytest
 
 from landscaper.api import names
 from landscaper.formats import yaml
-from tests.builders import blueprint, claim, config_map, item, ours, secret, source
+from tests.builders import (
+    as_file,
+    blueprint,
+    claim,
+    config_map,
+    installation,
+    item,
+    ours,
+    relay,
+    secret,
+    source,
+)
 from tests.pages import ROOT
 
 
@@ -238,3 +249,22 @@ async def test_create_writes_an_installation_that_can_be_applied(tenant, publish
     local = await tenant.cli("create", "examples/shop/blueprint/", cwd=ROOT)
     assert yaml.load(local.out)["metadata"]["name"] == "shop"
     assert (await tenant.cli("validate", "-f", "-", stdin=local.out.encode(), cwd=ROOT)).status == 0
+
+
+@pytest.mark.parametrize("approved", [False, True])
+async def test_a_module_that_is_applied_again_keeps_its_version_and_its_data(tenant, publish, approved):
+    await publish(entry("db", "1.0.0", claim("data")))
+    await tenant.deploy(module("db"), installation("user", relay("user"), dependsOn=["db-cluster"]))
+    uid = await tenant.uid("PersistentVolumeClaim", "data")
+    await publish(entry("db", "2.0.0", claim("data")))
+    await tenant.delete("db", "Module")
+    await tenant.says("db", "would destroy data", kind="Module")
+    if approved:
+        await tenant.approve_deletion("db", "Module")
+        await tenant.says("db-cluster", "deletion waits for what imports from it")
+    assert (await tenant.cli("apply", "-f", "-", "--wait", stdin=as_file(module("db")))).status == 0
+    await tenant.uninstall("user")
+    await tenant.at_rest()
+    assert (await tenant.get("Module", "db"))["status"]["version"] == "1.0.0"
+    assert "deletionTimestamp" not in (await tenant.get("Installation", "db-cluster"))["metadata"]
+    assert await tenant.uid("PersistentVolumeClaim", "data") == uid

@@ -121,3 +121,16 @@ async def test_the_command_in_the_request_keeps_a_member_that_was_deleted_by_han
     )
     await tenant.succeeded("dbs", kind="Fleet")
     await assert_kept(tenant, uid)
+
+
+async def test_a_restart_between_the_two_objects_loses_nothing(tenant):
+    await apply(tenant, database())
+    uid = await tenant.uid("PersistentVolumeClaim", "data")
+    history = (await tenant.get("Installation", "db"))["status"]["history"]
+    await tenant.delete("db")
+    await tenant.annotate("db", names.RESTORE, "true")
+    await tenant.gone("db")
+    await tenant.restart("controller")
+    await apply(tenant, database())
+    assert (await tenant.get("Installation", "db"))["status"]["history"][0] == history[0]
+    await assert_kept(tenant, uid)

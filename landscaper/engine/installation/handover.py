@@ -10,7 +10,7 @@ A root whose pruning waits still succeeds and publishes its exports, because the
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 
@@ -166,14 +166,10 @@ class _Giver:
         fleets = [each for each in self.view.find(Fleet, "in", key.namespace) if each.name != own_fleet]
         if not fleets or not (target := self.view.get(Target, key)):
             return
+        is_leaving = bool(own_fleet) and self.root.deleting
         for fleet in fleets:
-            if not (pending := pending_of_fleet(self.view, fleet, target)):
-                continue
-            # A wave's gate may stay shut for days. Only a member that leaves waits that long on a guess.
-            is_gated = fleet.status.reason in (Reason.WAITING_FOR_APPROVAL, Reason.SOAKING, Reason.SCHEDULED)
-            if is_gated and not (own_fleet and self.root.deleting):
-                pending = replace(pending, at_work=False)
-            yield pending
+            if pending := pending_of_fleet(self.view, fleet, target, waits_at_gates=is_leaving):
+                yield pending
 
     @cached_property
     def _clusters(self) -> set[str]:

@@ -8,7 +8,7 @@ render a chart or a folder, so all that it knows of this part are the names that
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from landscaper.api import names
@@ -28,7 +28,7 @@ from landscaper.engine.core.outcomes import Waiting
 from landscaper.engine.core.ownership import is_released
 from landscaper.engine.core.slots import imported_slots
 from landscaper.engine.inputs.part_names import part_key
-from landscaper.engine.inputs.snapshots import PlannedItem, last_snapshot
+from landscaper.engine.inputs.snapshots import PlannedItem, last_snapshot, stored_snapshot
 from landscaper.engine.inputs.sources import is_observed, sources_changed
 from landscaper.engine.inputs.upgrades import installed_of
 from landscaper.engine.installation.parts.jobs import goal_of
@@ -40,6 +40,7 @@ from landscaper.formats.yaml import as_text
 _MANIFEST, _HELM = (names.qualified_type(name) for name in ("kubernetes-manifest", "helm"))
 _SPELT_OUT = re.compile(r"""\b(name|namespace)[\\"']{0,3} ?: *[\\"']{0,3}([a-z0-9][-a-z0-9.]{0,252})""")
 _AT_WORK = ("", Reason.PROGRESSING, Reason.WAITING, Reason.WAITING_FOR_JOB, Reason.ROLLING_BACK)
+_AT_A_GATE = (Reason.WAITING_FOR_APPROVAL, Reason.SOAKING, Reason.SCHEDULED)
 
 
 @dataclass(frozen=True)
@@ -95,8 +96,11 @@ def pending_of_root(view: View, key: Key) -> Pending | None:
     return Pending(root, _is_at_work(view, root), parts) if parts else None
 
 
-def pending_of_fleet(view: View, fleet: Fleet, target: Target) -> Pending | None:
-    """Returns what the Fleet may deploy to the Target through a member that it has not made or seen yet."""
+def pending_of_fleet(view: View, fleet: Fleet, target: Target, waits_at_gates: bool) -> Pending | None:
+    """Returns what the Fleet may deploy to the Target through a member that it has yet to make or update.
+
+    A wave's gate may stay shut for days, so it counts as work only with `waits_at_gates`.
+    """
     spec, status = fleet.spec, fleet.status
     if spec.targets:
         expected = {target.name} if spec.targets.matches(target.metadata.labels) else set()
@@ -105,14 +109,20 @@ def pending_of_fleet(view: View, fleet: Fleet, target: Target) -> Pending | None
         expected = {each.name for each in spec.members or () if imports_it}
     if fleet.deleting or not expected:
         return None
-    observed = status.observed_generation == fleet.metadata.generation
-    members = view.find_by_spec(names.FLEET, *fleet.key)
-    if observed and expected <= {each.metadata.annotations.get(names.FLEET_MEMBER) for each in members}:
-        return None
-    held = spec.suspend or spec.revision or fleet.flag(names.PAUSED)
-    at_work = not held and (not observed or status.phase in (Phase.PROGRESSING, Phase.SUCCEEDED))
+    found = view.find_by_spec(names.FLEET, *fleet.key)
+    members = [each for each in found if each.metadata.annotations.get(names.FLEET_MEMBER) in expected]
     inline = spec.template.blueprint.inline
-    return Pending(fleet, at_work, (_Part(spec.template.values, inline.folder if inline else None),))
+    template = _Part(spec.template.values, inline.folder if inline else None)
+    observed = status.observed_generation == fleet.metadata.generation
+    if not observed or len(members) < len(expected):
+        goes_on = status.reason in _AT_WORK or (waits_at_gates and status.reason in _AT_A_GATE)
+        at_work = not observed or status.phase == Phase.SUCCEEDED or goes_on
+        is_held = spec.suspend or spec.revision or fleet.flag(names.PAUSED)
+        return Pending(fleet, at_work and not is_held, (template,))
+    for member in members if status.completed != status.revision else ():
+        if member.metadata.annotations.get(names.FLEET_ROLLOUT) != status.revision:
+            return Pending(fleet, False, (replace(template, last_run=_last_success(view, member)),))
+    return None
 
 
 def items_below(view: View, installation: Installation) -> Iterator[tuple[Installation, DeployItem]]:
@@ -133,12 +143,8 @@ def _pending_parts(view: View, installation: Installation) -> Iterator[_Part]:
         return
     snapshot = last_snapshot(view, installation)
     if not is_latest or not snapshot:
-        last_run = (
-            _Part(snapshot.wiring.values, snapshot.folder)
-            if snapshot and status.run and status.run.parts
-            else None
-        )
-        yield _Part(installation.spec.values, inline.folder if inline else None, last_run=last_run)
+        folder = inline.folder if inline else None
+        yield _Part(installation.spec.values, folder, last_run=_last_success(view, installation))
         return
     installed = installed_of(view, installation)
     for planned in snapshot.items:
@@ -153,6 +159,12 @@ def _pending_parts(view: View, installation: Installation) -> Iterator[_Part]:
             yield from _pending_parts(view, child)
         else:
             yield _Part(wanted.spec.values, snapshot.folder)
+
+
+def _last_success(view: View, installation: Installation) -> _Part | None:
+    name = installed_of(view, installation).snapshot
+    snapshot = stored_snapshot(view, Key(installation.key.namespace, name)) if name else None
+    return _Part(snapshot.wiring.values, snapshot.folder) if snapshot else None
 
 
 def _runs_latest_inputs(view: View, installation: Installation) -> bool:
