@@ -311,6 +311,10 @@ async def test_pruning_an_installation_a_fleet_or_a_module_waits_for_approval(te
     assert await question(tenant, "would destroy data") == [f"deleting {listed} would destroy data"]
     assert await alive(tenant, CLAIM, "data")
     await tenant.approve("app")
+    # That request has not shown the claim.
+    await tenant.says("app", f"deleting {CLAIM} {tenant.namespace}/data would destroy data")
+    assert await alive(tenant, CLAIM, "data")
+    await tenant.approve("inner")
     await tenant.gone("data", CLAIM)
 
 

@@ -168,7 +168,7 @@ def _last_success(view: View, installation: Installation) -> _Part | None:
 
 
 def _runs_latest_inputs(view: View, installation: Installation) -> bool:
-    if not (run := installation.status.run) or installation.status.rollback:
+    if not (run := installation.status.run) or installation.status.rollback or installation.move_pending:
         return False
     with suppress(Waiting, BadInput):
         same = has_inputs_of_run(view, installation) or inputs_of(view, installation).digest == run.inputs
