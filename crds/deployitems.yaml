@@ -411,6 +411,35 @@ spec:
                         digest:
                           description: The digest of what that item had deployed at the time. A failed job is repeated when it changes.
                           type: string
+              inputs:
+                description: For an item of a Fleet's member, what the deployer reads itself, such as a Secret in `valuesFrom`.
+                type: array
+                items:
+                  required:
+                  - kind
+                  - name
+                  - id
+                  - digest
+                  type: object
+                  properties:
+                    kind:
+                      description: 'The kind of the input: ConfigMap, Secret or Chart.'
+                      type: string
+                    name:
+                      description: The input's name. An object in another cluster also has its namespace.
+                      type: string
+                    id:
+                      description: An ID that is the same for all items that read this input.
+                      type: string
+                    digest:
+                      description: A digest of the input's latest content.
+                      type: string
+                    held:
+                      description: Whether the item stays on earlier content, until the wave of its Fleet's member accepts the change.
+                      type: boolean
+                    resourceVersion:
+                      type: string
+                      description: For an object in the item's own namespace, the version that was last read.
               providerStatus:
                 x-kubernetes-preserve-unknown-fields: true
                 type: object

@@ -482,6 +482,11 @@ spec:
                       ofFleet:
                         description: Whether the snapshot belongs to a Fleet. Such a snapshot holds the blueprint and each import's value.
                         type: boolean
+                      acceptedInputs:
+                        description: For a Fleet's member, the digests in its DeployItems' `status.inputs` that its wave has let through.
+                        type: array
+                        items:
+                          type: string
               overrides:
                 description: Values for the members whose labels match. A later override wins over an earlier one.
                 type: array
@@ -838,7 +843,7 @@ spec:
                       description: The ID of the wave's last approval. It is set while that covers members which have yet to change.
                       type: string
                     approvedChanges:
-                      description: A digest of each change of a member that is approved and not made yet.
+                      description: A digest of each change of a member that is approved and not made yet. It ends in `+data` if the request has listed data that the change destroys.
                       type: array
                       items:
                         type: string

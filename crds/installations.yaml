@@ -397,6 +397,11 @@ spec:
                   ofFleet:
                     description: Whether the snapshot belongs to a Fleet. Such a snapshot holds the blueprint and each import's value.
                     type: boolean
+                  acceptedInputs:
+                    description: For a Fleet's member, the digests in its DeployItems' `status.inputs` that its wave has let through.
+                    type: array
+                    items:
+                      type: string
           status:
             type: object
             x-kubernetes-map-type: atomic

@@ -99,6 +99,7 @@ JOB = f"{GROUP}/job"
 INTERRUPT_JOB = f"{GROUP}/interrupt-job"
 HOOK = f"{GROUP}/hook"
 HOLD_REPAIR = f"{GROUP}/hold-repair"
+ACCEPTED_INPUTS = f"{GROUP}/accepted-inputs"
 
 # Labels of the Secrets that a deployer keeps for an item. ITEM also annotates the objects that it applied.
 ITEM = f"{GROUP}/item"

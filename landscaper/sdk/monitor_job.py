@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import orjson
 
-from landscaper.api.kinds.deployitem import CONFIG_KEY, DeployItem
+from landscaper.api.kinds.deployitem import CONFIG_KEY, DeployItem, ItemInput
 from landscaper.api.kinds.managed_resources import DRIFTED, with_listed
 from landscaper.api.meta.base import Json, utc_now
 from landscaper.api.meta.causes import Reason
@@ -53,7 +53,14 @@ class DriftChannel(Channel):
             Reason.DRIFTED if findings else Reason.SUCCEEDED, findings, provider_status=listed
         )
 
-    async def set_reason(self, reason: str, message: str, **changes: Any) -> None:
+    async def report_inputs(self, inputs: tuple[ItemInput, ...]) -> None:
+        self.inputs, status = inputs, self.item.status
+        # A Fleet waits for this report, so it must not be lost in silence.
+        if inputs != status.inputs and not await self.set_reason(status.reason, status.message):
+            raise Conflict("the item's status keeps changing")
+
+    async def set_reason(self, reason: str, message: str, **changes: Any) -> bool:
+        """Returns whether the status has been stored."""
         self.checked.set()
         # After a conflict, the watch either delivers the newer item or ends the monitor.
         for pause in range(_WRITE_TRIES):
@@ -68,12 +75,13 @@ class DriftChannel(Channel):
                 before.observed_generation,
                 utc_now(),
             )
-            if (status := before.replace(conditions=conditions, **changes)) == before:
-                return
+            if (status := before.replace(conditions=conditions, inputs=self.inputs, **changes)) == before:
+                return True
             with suppress(Conflict, NotFound):
                 version = item.metadata.resource_version
                 self._wrote(await self._client.set_status(item.kind, item.key, version, status.to_json()))
-                return
+                return True
+        return False
 
 
 class MonitorJob(Job[C]):

@@ -1,4 +1,7 @@
-"""Reads the ConfigMaps and Secrets that an item's configuration names, and notices when they change."""
+"""Reads the ConfigMaps and Secrets that an item's configuration names, and notices when they change.
+
+For a member of a Fleet, a change counts only once the member's wave has accepted it.
+"""
 
 import asyncio
 from collections.abc import Sequence
@@ -8,11 +11,13 @@ from typing import Any, Literal, Self, cast
 
 from pydantic import model_validator
 
-from landscaper.api.builtin import ConfigMap, Secret, content_of
-from landscaper.api.meta.base import Config, Key, Kind, Name
+from landscaper.api.builtin import ConfigMap, Secret, content_of, encoded_data
+from landscaper.api.kinds.deployitem import ItemInput
+from landscaper.api.meta.base import Config, Json, Key, Kind, Name
 from landscaper.apply.drift.shared_watches import Connect, Watch
 from landscaper.formats.digests import digest
 from landscaper.kube.client import Client
+from landscaper.sdk._protocol.held_inputs import held_values, is_from_same_member
 from landscaper.sdk.deployer import TryAgain
 from landscaper.sdk.job import Job
 from landscaper.sdk.objects import Cluster
@@ -56,6 +61,7 @@ class References:
         self._wanted = wanted
         self._places: dict[tuple[str, ...], _Place] = {}
         self._connects: dict[Client, Connect] = {}
+        self._latest: dict[_Place, Json | None] = {}
         self._contents: dict[_Place, Content | None] = {}
 
     @classmethod
@@ -63,11 +69,13 @@ class References:
         references = cls(job, wanted)
         for reference in wanted:
             place = references._places[_identity(reference)] = await references._locate(reference)
-            if place not in references._contents:
-                content = references._contents[place] = await _content_at(place)
-                if content and reference.kind == "Secret":
-                    job.mask([value.decode(errors="replace").strip() for value in content.values()])
-                    job._channel.has_read_secrets = True
+            if place not in references._latest:
+                references._latest[place] = await _object_at(place)
+        references._contents = await references._to_deploy()
+        for (_, kind, _), content in references._contents.items():
+            if content and kind == Secret.kind:
+                job.mask([value.decode(errors="replace").strip() for value in content.values()])
+                job._channel.has_read_secrets = True
         return references
 
     def __getitem__(self, reference: Reference) -> Content | None:
@@ -109,9 +117,41 @@ class References:
                 woken.clear()
                 while touched:
                     place = touched.pop()
-                    if await _content_at(place) != self._contents[place]:
-                        return
+                    self._latest[place] = await _object_at(place)
+                if await self._to_deploy() != self._contents:
+                    return
                 await woken.wait()
+
+    async def _to_deploy(self) -> dict[_Place, Content | None]:
+        client, channel = self._job._services.client, self._job._channel
+        contents = {place: content_of(obj) if obj else None for place, obj in self._latest.items()}
+        if not channel.item.member:
+            return contents
+        required = {self._places[_identity(wanted)] for wanted in self._wanted if not wanted.optional}
+        inputs: dict[_Place, tuple[ItemInput, Json | None]] = {}
+        for place, obj in self._latest.items():
+            if not obj or not await is_from_same_member(client, channel.item, obj):
+                missing: Json | None = None if place in required else {}
+                value = {"kind": "Secret", "data": encoded_data(content_of(obj))} if obj else missing
+                inputs[place] = self._input(place, obj), value
+        values = await held_values(client, channel, ("ConfigMap", "Secret"), list(inputs.values()))
+        held = {place: values[latest.id] for place, (latest, _) in inputs.items()}
+        return contents | {place: content_of(value) if value else None for place, value in held.items()}
+
+    def _input(self, place: _Place, obj: Json | None) -> ItemInput:
+        client, kind, key = place
+        connection, is_here = client.connection, client is self._job._services.client
+        cluster = None if is_here else [connection.server, connection.server_name, connection.proxy]
+        identity = digest([cluster, kind.name, *key], 12)
+        # Whoever reads the status does not know a Secret's UID, and so cannot confirm a guess of its content.
+        content = obj and [obj["metadata"]["uid"], encoded_data(content_of(obj))]
+        return ItemInput(
+            kind=kind.name,
+            name=key.name if is_here else str(key),
+            id=identity,
+            digest=digest([identity, content], 12),
+            resource_version=(obj["metadata"]["resourceVersion"] if obj else "") if is_here else None,
+        )
 
     @property
     def _digest(self) -> str:
@@ -135,7 +175,6 @@ def _identity(reference: Reference) -> tuple[str, ...]:
     return reference.kind, reference.name, reference.namespace, reference.target_name
 
 
-async def _content_at(place: _Place) -> Content | None:
+async def _object_at(place: _Place) -> Json | None:
     client, kind, key = place
-    found = await client.get(kind, key)
-    return content_of(found) if found else None
+    return await client.get(kind, key)

@@ -7,13 +7,15 @@ import orjson
 
 from landscaper.api import names
 from landscaper.api.builtin import SECRET_SIZE_LIMIT, Secret, content_of, encoded_data
-from landscaper.api.kinds.deployitem import CONFIG_KEY, STATE_KEY, DeployItem, state_secret
+from landscaper.api.kinds.deployitem import CONFIG_KEY, DEPLOYER_STATE, STATE_KEY, DeployItem, state_secret
 from landscaper.api.meta.base import Json, Key, ObjectReference, Resource
 from landscaper.formats.compression import packed, unpacked
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client
 from landscaper.kube.errors import Conflict, NotFound
+
+HELD_INPUTS = "held-inputs"
 
 
 class State:
@@ -22,10 +24,10 @@ class State:
     It also survives the item, if that is deleted while its Installation still needs it.
     """
 
-    def __init__(self, client: Client, item: Key) -> None:
+    def __init__(self, client: Client, item: Key, part: str = DEPLOYER_STATE) -> None:
         self._client = client
         self._item = item
-        self._key = state_secret(item)
+        self._key = state_secret(item, part)
         self._secret: Json | None = None
         self._loaded = False
 
@@ -65,8 +67,8 @@ class State:
             self._secret = await self._client.replace(Secret.kind, changed)
 
 
-async def discard_state(client: Client, item: Key) -> None:
-    await discard_secret(client, state_secret(item))
+async def discard_state(client: Client, item: Key, part: str = DEPLOYER_STATE) -> None:
+    await discard_secret(client, state_secret(item, part))
 
 
 async def discard_secret(client: Client, key: Key) -> None:

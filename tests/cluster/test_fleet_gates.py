@@ -1,11 +1,13 @@
 """No change reaches a member of a Fleet past a soak or an approval, or beyond what an approval has shown."""
 
+import re
+
 import pytest
 
 from landscaper.api import names
-from tests.builders import as_file, target
-from tests.cluster.test_fleets import add_targets, fleet, versions
-from tests.tenant import landscaper
+from tests.builders import as_file, blueprint, claim, item, target
+from tests.cluster.test_fleets import NAME, add_targets, fleet, versions
+from tests.tenant import Tenant, landscaper
 
 MEMBERS = {"a": "canary", "b": "production"}
 
@@ -128,3 +130,67 @@ async def test_an_approval_covers_no_member_that_joins_its_wave_and_no_value_tha
     await approve(tenant)
     await tenant.succeeded("app", kind="Fleet")
     assert await versions(tenant) == {"a": 2, "b": 7, "c": 2}
+
+
+def with_claims(count=1):
+    return blueprint(item("main", *(claim(f"{NAME}-{n}") for n in range(count))), imports=["version"])
+
+
+async def claims(tenant):
+    return {obj["metadata"]["name"] for obj in await tenant.all("PersistentVolumeClaim")}
+
+
+async def leave(tenant, files, gated, **spec):
+    """Deploys the members a and b, and returns the Fleet without b."""
+    await tenant.deploy(fleet(files, members=MEMBERS, waves=waves(), onLeave="delete", **spec))
+    gates = waves(production={"approval": gated})
+    return fleet(files, members={"a": "canary"}, waves=gates, onLeave="delete", **spec)
+
+
+@pytest.mark.parametrize("policy", [{}, {"deletionPolicy": "uninstall"}])
+async def test_a_wave_lists_all_data_that_goes_with_a_member_and_one_approval_is_enough(tenant, policy):
+    await tenant.put(await leave(tenant, with_claims(31), True, **policy))
+    summary = (await request(tenant, "would delete b"))["summary"]
+    assert set(re.findall(r"PersistentVolumeClaim \S+/(app-[-\w]+)", summary)) == {
+        f"app-b-{n}" for n in range(31)
+    }
+    assert len(await claims(tenant)) == 62
+    await approve(tenant)
+    await tenant.gone("app-b")
+    await tenant.succeeded("app", kind="Fleet")
+    assert await claims(tenant) == {f"app-a-{n}" for n in range(31)}
+
+
+async def test_an_approval_of_a_wave_is_void_if_more_data_would_go_than_was_listed(tenant):
+    space = f"{tenant.namespace}-b"
+    namespace = {
+        "apiVersion": "v1",
+        "kind": "Namespace",
+        "metadata": {"name": tenant.namespace + "-{{ installation.name[-1] }}"},
+    }
+    await tenant.put(await leave(tenant, blueprint(item("main", namespace), imports=["version"]), True))
+    await request(tenant, "has no volume claims")
+    await Tenant(tenant.plane, space).put(claim("late"))
+    await approve(tenant, "has no volume claims")
+    await request(tenant, f"PersistentVolumeClaim {space}/late")
+    assert "deletionTimestamp" not in (await tenant.get("Installation", "app-b"))["metadata"]
+
+
+async def test_a_member_that_leaves_a_wave_without_approval_asks_before_its_data_goes(tenant):
+    await tenant.put(await leave(tenant, with_claims(), False))
+    said = await tenant.says("app", "landscaper approve app-b", kind="Fleet")
+    assert f"PersistentVolumeClaim {tenant.namespace}/app-b-0" in said
+    assert await claims(tenant) == {"app-a-0", "app-b-0"}
+    assert (await tenant.cli("approve", "app-b")).status == 0
+    await tenant.succeeded("app", kind="Fleet")
+    assert await claims(tenant) == {"app-a-0"}
+    deleted = await tenant.cli("delete", "app", "--approve")
+    assert deleted.status == 0, deleted.err
+    assert await claims(tenant) == set()
+
+
+async def test_a_fleet_that_is_deleted_while_a_member_asks_needs_one_approval(tenant):
+    await tenant.put(await leave(tenant, with_claims(), False))
+    await tenant.says("app", "landscaper approve app-b", kind="Fleet")
+    await tenant.uninstall("app", "Fleet")
+    assert await claims(tenant) == set()

@@ -40,6 +40,7 @@ MASK_KEY = "mask"
 FILES_KEY = "files"
 # The key in the Secret with the deployer's state.
 STATE_KEY = "state"
+DEPLOYER_STATE = "deployer-state"
 
 # A deployer may work on a job from an annotation without a report only while the job is young. Some time
 # later the core writes the job into the status, and from then on counts it as not picked up.
@@ -135,6 +136,21 @@ class InventorySummary(Model):
     """The other items that had objects which that job wanted."""
 
 
+class ItemInput(Model):
+    kind: str
+    """The kind of the input: ConfigMap, Secret or Chart."""
+    name: str
+    """The input's name. An object in another cluster also has its namespace."""
+    id: str
+    """An ID that is the same for all items that read this input."""
+    digest: str
+    """A digest of the input's latest content."""
+    held: bool = False
+    """Whether the item stays on earlier content, until the wave of its Fleet's member accepts the change."""
+    resource_version: str | None = None
+    """For an object in the item's own namespace, the version that was last read."""
+
+
 class DeployItemStatus(JobStatus):
     job_id_generation_time: datetime | None = Field(None, alias="jobIDGenerationTime")
     """When the core controller requested the current job."""
@@ -156,6 +172,8 @@ class DeployItemStatus(JobStatus):
     """A Secret with the item's exports, as JSON under the key `config`."""
     inventory: InventorySummary | None = None
     """What the core controller needs to know about the Kubernetes objects of the item."""
+    inputs: tuple[ItemInput, ...] = ()
+    """For an item of a Fleet's member, what the deployer reads itself, such as a Secret in `valuesFrom`."""
     provider_status: Json | None = None
     """Any further status that the deployer wants to show or remember."""
     first_error: ErrorReport | None = None
@@ -216,6 +234,16 @@ class DeployItem(Resource):
         return self.metadata.labels.get(names.INSTALLATION)
 
     @property
+    def member(self) -> str:
+        """The name of the root Installation, if that is a member of a Fleet."""
+        return self.metadata.annotations.get(names.ACCEPTED_INPUTS, "").partition(" ")[0]
+
+    @property
+    def accepted_inputs(self) -> list[str]:
+        """The digests of the changes in `status.inputs` that the item may take."""
+        return self.metadata.annotations.get(names.ACCEPTED_INPUTS, "").split()[1:]
+
+    @property
     def short_name(self) -> str:
         """The item's name in the blueprint."""
         return self.metadata.annotations.get(names.ITEM_NAME, self.name)
@@ -226,8 +254,8 @@ class DeployItem(Resource):
         return self.status.inventory.job_id.partition("-")[0] if self.status.inventory else ""
 
 
-def state_secret(item: Key) -> Key:
-    return Key(item.namespace, names.part_name(item.name, "deployer-state"))
+def state_secret(item: Key, part: str = DEPLOYER_STATE) -> Key:
+    return Key(item.namespace, names.part_name(item.name, part))
 
 
 def job_annotation(previous_job: str, status: DeployItemStatus) -> str:

@@ -134,7 +134,9 @@ class WaveStatus(Model):
     approved: str = ""
     """The ID of the wave's last approval. It is set while that covers members which have yet to change."""
     approved_changes: tuple[str, ...] = ()
-    """A digest of each change of a member that is approved and not made yet."""
+    """A digest of each change of a member that is approved and not made yet. It ends in `+data` if the
+    request has listed data that the change destroys.
+    """
 
 
 class FleetRollback(Model):

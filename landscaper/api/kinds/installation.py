@@ -119,6 +119,8 @@ class SnapshotReference(Model):
     """Whether the snapshot belongs to a Fleet. Such a snapshot holds the blueprint and each import's
     value.
     """
+    accepted_inputs: tuple[str, ...] = ()
+    """For a Fleet's member, the digests in its DeployItems' `status.inputs` that its wave has let through."""
 
 
 class InstallationSpec(Wiring):

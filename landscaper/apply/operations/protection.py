@@ -27,7 +27,7 @@ _HOLDS_DATA = {
     ("cluster.x-k8s.io", "Cluster"),
     *((names.GROUP, kind) for kind in ("Installation", "Fleet", "Module")),
 }
-_NAMES_SHOWN = 20
+_NAMES_SHOWN = 200
 
 
 @dataclass(frozen=True)

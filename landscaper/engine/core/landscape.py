@@ -166,6 +166,8 @@ def _index(resource: Resource) -> Iterator[Hashable]:
             yield from (("took from", each.namespace, each.name) for each in inventory.previous_owners)
         if resource.status.deployer:
             yield "served", resource.spec.type
+        if resource.status.inputs:
+            yield "with inputs", namespace, resource.member
         if resource.status.job_open:
             yield ("job open",)
         if owner := labels.get(names.INSTALLATION):

@@ -177,18 +177,22 @@ def report(installation: Installation, outcome: Outcome, now: datetime, **change
         )
     if not installation.parent and _follows_change(before, status):
         status = status.replace(last_change_time=now)
-    if installation.spec.snapshot_ref and installation.spec.snapshot_ref.of_fleet:
-        status = status.replace(ready_since=_ready_since(before, status, now))
+    if (given := installation.spec.snapshot_ref) and given.of_fleet:
+        status = status.replace(ready_since=_ready_since(before, status, bool(given.accepted_inputs), now))
     return [] if status == before else [SetStatus(installation, _with_job_ids(installation, status, now))]
 
 
-def _ready_since(before: InstallationStatus, after: InstallationStatus, now: datetime) -> datetime | None:
+def _ready_since(
+    before: InstallationStatus, after: InstallationStatus, accepts_inputs: bool, now: datetime
+) -> datetime | None:
     """A run that repeats the last success keeps the time, or a schedule could keep a soak from ending."""
     old, new = before.run, after.run
     broken = after.phase == Phase.FAILED or before.revision != after.revision
     if old and new and old.number != new.number:
         rotated = new.restores and old.content != new.content
         broken = broken or not old.parts or old.restores != new.restores or bool(rotated)
+        # What deployers read themselves is in no revision.
+        broken = broken or (accepts_inputs and old.generation != new.generation)
     since = None if broken else before.ready_since
     has_just_succeeded = after.phase == Phase.SUCCEEDED and (broken or before.phase != Phase.SUCCEEDED)
     return since or (now if has_just_succeeded else None)

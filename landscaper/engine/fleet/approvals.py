@@ -1,7 +1,8 @@
 """Asks for the approval of a wave, and remembers what it covers.
 
 An approval covers the changes that its request has shown, each for one member and only once. A member that
-joins the wave later, or would now get something else, needs another.
+joins the wave later, or would now get something else, needs another. The request lists the data that goes
+with a member that leaves, and then approves that deletion too.
 """
 
 from dataclasses import dataclass
@@ -12,11 +13,18 @@ from landscaper.api import names
 from landscaper.api.kinds.fleet import Fleet, FleetStatus
 from landscaper.api.meta.status import Approval
 from landscaper.engine.core.audit import with_approval
+from landscaper.engine.core.settings import Settings
 from landscaper.engine.core.writes import Change, SetStatus, Write
 from landscaper.engine.fleet.members import FleetMembers
-from landscaper.engine.fleet.waves import WaveProgress
+from landscaper.engine.fleet.waves import MemberState, WaveProgress
+from landscaper.engine.installation.deletion_policy import LIST_LIMIT, losses, policy_of
 from landscaper.formats.digests import digest
-from landscaper.formats.errors import listed_briefly
+from landscaper.formats.errors import listed_briefly, shortened
+
+# Further members that leave get a request of their own, so that each request can name all that it destroys.
+_LEAVING_AT_ONCE = 20
+# Follows the digest of a change whose loss of data is approved too.
+_WITH_DATA = "+data"
 
 
 @dataclass(frozen=True)
@@ -30,33 +38,65 @@ class Request:
 class Approvals:
     fleet_members: FleetMembers
     status: FleetStatus
+    settings: Settings
+
+    @cached_property
+    def _recorded(self) -> set[str]:
+        return {change for wave in self.status.waves for change in wave.approved_changes}
 
     @cached_property
     def given(self) -> set[str]:
         """The changes that are approved."""
-        return {change for wave in self.status.waves for change in wave.approved_changes}
+        return set(map(change_in, self._recorded))
 
     def request(self, progress: WaveProgress, why: str) -> Request | None:
         """Returns what the wave asks for, if it waits for approval. `why` explains an inherited gate."""
         if progress.state != "WaitingForApproval":
             return None
+        fleet_members, wave, asked = self.fleet_members, progress.wave.name, self.status.pending_approval
         waiting = [each for each in progress.members if each.pending and each.change not in self.given]
-        changed = [each.name for each in waiting if not self.fleet_members.is_leaving(each.name)]
-        leaving = [each.name for each in waiting if self.fleet_members.is_leaving(each.name)]
-        steps = [f"change {listed_briefly(changed)}"] if changed else []
-        steps += [f"delete {listed_briefly(leaving)}"] if leaving else []
-        summary = f'wave "{progress.wave.name}" would {", and ".join(steps)}' + (f"; {why}" if why else "")
-        changes = tuple(each.change for each in waiting)
-        approval = Approval(id=digest(changes, 12), reason="Wave", summary=summary)
-        return Request(approval, progress.wave.name, changes)
+        changed = [each for each in waiting if not fleet_members.is_leaving(each.name)]
+        leaving = [each for each in waiting if fleet_members.is_leaving(each.name)][:_LEAVING_AT_ONCE]
+        identity = digest([wave, [each.change for each in (*changed, *leaving)]], 12)
+        # The deployers are asked when the request is made, and again when it is answered.
+        if asked and asked.id.startswith(identity) and not self._is_answered(asked):
+            return Request(asked, wave, ())
+        kept = [each for each in leaving if self._is_orphaned(each)]
+        deleted = [each for each in leaving if each not in kept]
+        roots = [fleet_members.installations[each.name] for each in deleted]
+        lost = losses(fleet_members.view, fleet_members.fleet, roots, identity)
+        steps = [self._described(changed)] if changed else []
+        steps += [f"delete {_named(deleted)}"] if deleted else []
+        steps += [f"remove {_named(kept)} without an uninstall"] if kept else []
+        lines = [f'wave "{wave}" would {", and ".join(steps)}' + (f"; {why}" if why else "")]
+        if lost:
+            lines += ["That would destroy data:", *(line for of_root in lost.values() for line in of_root)]
+            identity += digest(lines, 4)
+        with_data = {each.name for each, root in zip(deleted, roots, strict=True) if root.key in lost}
+        changes = (
+            each.change + (_WITH_DATA if each.name in with_data else "") for each in (*changed, *leaving)
+        )
+        approval = Approval(id=identity, reason="Wave", summary=shortened("\n".join(lines), LIST_LIMIT))
+        return Request(approval, wave, tuple(changes))
+
+    def _described(self, changed: list[MemberState]) -> str:
+        waiting = (found for each in changed for found in self.fleet_members.item_inputs.waiting(each.name))
+        inputs = sorted({f'{found.kind} "{found.name}"' for found in waiting})
+        step = f"change {listed_briefly([each.name for each in changed])}"
+        return f"{step}, with the latest {listed_briefly(inputs)}" if inputs else step
+
+    def _is_orphaned(self, member: MemberState) -> bool:
+        own = self.fleet_members.installations[member.name]
+        is_kept = policy_of(self.fleet_members.view, own, self.settings) == "orphan"
+        return is_kept or own.flag(names.DELETE_WITHOUT_UNINSTALL)
+
+    def _is_answered(self, approval: Approval) -> bool:
+        return self.fleet_members.fleet.metadata.annotations.get(names.APPROVE) == approval.id
 
     def record(self, request: Request, now: datetime) -> list[Write]:
         """Returns the writes that record the approval, if the Fleet's annotation gives it."""
         fleet, status, approval = self.fleet_members.fleet, self.status, request.approval
-        if (
-            fleet.metadata.annotations.get(names.APPROVE) != approval.id
-            or status.pending_approval != approval
-        ):
+        if not self._is_answered(approval) or status.pending_approval != approval:
             return []
         waves = tuple(
             wave.replace(approved=approval.id, approved_changes=(*wave.approved_changes, *request.changes))
@@ -66,6 +106,20 @@ class Approvals:
         )
         approvals = with_approval(status.approvals, fleet, approval, now)
         return [SetStatus(fleet, status.replace(waves=waves, approvals=approvals)), _removal(fleet)]
+
+    def pass_on(self, states: list[MemberState]) -> list[Write]:
+        """Returns the writes that approve the deletions whose losses a wave's request has listed."""
+        covered = (each.name for each in states if each.change + _WITH_DATA in self._recorded)
+        return [
+            SetStatus(own, own.status.replace(deletion_approved=True, pending_approval=None))
+            for own in (self.fleet_members.installations[name] for name in covered)
+            if own.deleting and not own.status.deletion_approved
+        ]
+
+
+def change_in(recorded: str) -> str:
+    """Returns the change that an entry of `approvedChanges` approves."""
+    return recorded.removesuffix(_WITH_DATA)
 
 
 def with_changes_named(fleet_members: FleetMembers, status: FleetStatus) -> FleetStatus:
@@ -88,3 +142,7 @@ def remove_used_approval(fleet: Fleet) -> list[Write]:
 
 def _removal(fleet: Fleet) -> Write:
     return Change(fleet, annotations={names.APPROVE: None, names.APPROVED_BY: None})
+
+
+def _named(members: list[MemberState]) -> str:
+    return ", ".join(member.name for member in members)

@@ -6,7 +6,7 @@ from functools import cached_property, reduce
 
 from landscaper.api import names
 from landscaper.api.kinds.data import Target
-from landscaper.api.kinds.fleet import LAST_WAVE, Fleet, FleetStatus, Member
+from landscaper.api.kinds.fleet import LAST_WAVE, Fleet, FleetStatus, Member, Wave
 from landscaper.api.kinds.installation import BlueprintLocation, Installation, SnapshotReference
 from landscaper.api.kinds.wiring import Exports, TargetImport
 from landscaper.api.meta.base import Json, Key
@@ -14,8 +14,9 @@ from landscaper.engine.blueprint.loader import reject_duplicates
 from landscaper.engine.core.graph import publisher
 from landscaper.engine.core.landscape import View, spec_facet
 from landscaper.engine.core.writes import Change, Create, Write
-from landscaper.engine.fleet.gates import label_warnings, wave_of
+from landscaper.engine.fleet.gates import gated_waves, label_warnings, wave_of
 from landscaper.engine.fleet.history import next_number
+from landscaper.engine.fleet.item_inputs import ItemInputs
 from landscaper.engine.module.catalog import CLUSTER
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput
@@ -108,6 +109,10 @@ class FleetMembers:
     def _roster(self) -> _Roster:
         return self.view.memoized(_roster, self.fleet.key)
 
+    @cached_property
+    def item_inputs(self) -> ItemInputs:
+        return ItemInputs(self.view, self.installations)
+
     @property
     def members(self) -> dict[str, Member]:
         return self._roster.members
@@ -127,6 +132,20 @@ class FleetMembers:
         """The name of the implicit final wave, which takes the members that match no other."""
         return _last_wave(self.fleet)
 
+    @cached_property
+    def gated_waves(self) -> list[tuple[Wave, str]]:
+        return gated_waves(self.fleet.spec.rollout, self.last_wave, set(self.waves.values()))
+
+    def former_wave(self, name: str) -> Wave:
+        """Returns the wave that deletes a member which has left."""
+        return self._last_seen.get(name) or self.gated_waves[-1][0]
+
+    @cached_property
+    def _last_seen(self) -> dict[str, Wave]:
+        known = {wave.name: wave for wave, _ in self.gated_waves}
+        reported = (wave for wave in self.fleet.status.waves if wave.name in known)
+        return {name: known[wave.name] for wave in reported for name in wave.members}
+
     def is_current(self, name: str) -> bool:
         """Returns whether the member's Installation is up to date.
 
@@ -135,9 +154,9 @@ class FleetMembers:
         own = self.installations.get(name)
         if not own or own.metadata.annotations.get(names.FLEET_CONTENT) != self._common:
             return False
-        return (
-            not own.deleting and not own.spec.revision and own.spec.values == self._values(self.members[name])
-        )
+        if own.deleting or own.spec.revision or self.item_inputs.waiting(name):
+            return False
+        return own.spec.values == self._values(self.members[name])
 
     def is_leaving(self, name: str) -> bool:
         return name not in self.members
@@ -145,8 +164,13 @@ class FleetMembers:
     def change_of(self, name: str) -> str:
         """Returns a digest of what a move would do to the member. Each move gives the next one another."""
         own, member = self.installations.get(name), self.members.get(name)
-        values = member and self._values(member)
-        return digest([self.revision, name, own and own.metadata.generation, values], 12)
+        if not member:
+            assert own
+            # Unlike the generation, these stay the same once the deletion has begun.
+            policies = self.fleet.spec.deletion_policy, own.spec.deletion_policy
+            return digest([self.revision, own.metadata.uid, own.status.revision, policies], 12)
+        given = self._values(member), self.item_inputs.held(name)
+        return digest([self.revision, name, own and own.metadata.generation, given], 12)
 
     def move(self, member: Member, status: FleetStatus) -> Write:
         """Returns the write that creates the member's Installation or updates it to the current revision."""
@@ -158,7 +182,9 @@ class FleetMembers:
         spec = template.replace(
             blueprint=BlueprintLocation(path="."),
             component_descriptor=None,
-            snapshot_ref=SnapshotReference(name=self.snapshot, of_fleet=True),
+            snapshot_ref=SnapshotReference(
+                name=self.snapshot, of_fleet=True, accepted_inputs=self.item_inputs.held(member.name)
+            ),
             values=self._values(member),
             imports=template.imports.replace(targets=targets),
             exports=_suffixed(template.exports, f"-{member.name}"),
@@ -172,7 +198,7 @@ class FleetMembers:
             names.FLEET_ROLLOUT: self.revision,
             names.FLEET_REVISION: str(next_number(status) - (status.completed == self.revision)),
             names.FLEET_COMMIT: status.commit,
-            names.FLEET_PREVIOUS: str((own.spec.revision or own.status.revision) if own else 0),
+            names.FLEET_PREVIOUS: self._previous(own) if own else "0",
         }
         if own:
             return Change(own, {"spec": spec.to_json()}, annotations=annotations)
@@ -182,6 +208,13 @@ class FleetMembers:
             "finalizers": [names.FINALIZER],
         }
         return Create(Installation, self._free_key(member), {"spec": spec.to_json()}, metadata)
+
+    def _previous(self, own: Installation) -> str:
+        """A member may be moved twice in one rollout. A failure then still takes it back to the start."""
+        annotations = own.metadata.annotations
+        if not own.spec.revision and annotations.get(names.FLEET_ROLLOUT) == self.revision:
+            return annotations.get(names.FLEET_PREVIOUS, "0")
+        return str(own.spec.revision or own.status.revision)
 
     @cached_property
     def _common(self) -> str:

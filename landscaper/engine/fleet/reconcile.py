@@ -70,7 +70,7 @@ def reconcile_fleet(view: View, key: Key, settings: Settings, now: datetime) -> 
         wanted = (own for name, own in installations.items() if name in fleet_members.members)
         if writes := [write for own in wanted for write in restore_by_owner(own)]:
             return Decision(writes)
-        decision = Rollout(fleet_members, status, settings.waits_between_waves, now).reconcile()
+        decision = Rollout(fleet_members, status, settings, now).reconcile()
     except (Waiting, BadInput) as error:
         return _blocked(view, fleet, outcome_of_error(fleet, error), now)
     decision.writes = decision.writes or _unused_snapshots(view, fleet, status, members)

@@ -14,12 +14,13 @@ from landscaper.api.meta.status import Approval, Phase
 from landscaper.engine.core.audit import commit_of
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import SUCCEEDED, Outcome, most_urgent, outcome_of, report_status
+from landscaper.engine.core.settings import Settings
 from landscaper.engine.core.writes import Change, Decision, SetStatus
-from landscaper.engine.fleet.approvals import Approvals, Request, with_changes_named
-from landscaper.engine.fleet.gates import gated_waves
+from landscaper.engine.fleet.approvals import Approvals, Request, change_in, with_changes_named
 from landscaper.engine.fleet.history import after_completion, member_revision
 from landscaper.engine.fleet.members import FleetMembers
 from landscaper.engine.fleet.waves import MemberState, WaveProgress, advance
+from landscaper.engine.installation.deletion_policy import asking
 from landscaper.engine.installation.parts.children import child_outcome
 from landscaper.engine.installation.restore import remove_by_owner
 from landscaper.engine.installation.revisions import revision_of, rollback_failed
@@ -31,7 +32,7 @@ from landscaper.formats.errors import listed_briefly, shortened
 class Rollout:
     fleet_members: FleetMembers
     status: FleetStatus
-    waits_between_waves: bool
+    settings: Settings
     now: datetime
     decision: Decision = field(default_factory=Decision)
 
@@ -44,6 +45,8 @@ class Rollout:
             self.status = self.status.replace(commit=commit)
         before = self.status = with_changes_named(self.fleet_members, self.status)
         states = list(self._member_states())
+        if writes := self._approvals.pass_on(states):
+            return Decision(writes)
         progress = advance(self._waves, states, self._approvals.given, self.now)
         active = next((each for each in progress if each.state not in ("Done", "Waiting")), None)
         rollback = before.rollback if before.rollback and before.rollback.revision == revision else None
@@ -106,26 +109,21 @@ class Rollout:
 
     @cached_property
     def _approvals(self) -> Approvals:
-        return Approvals(self.fleet_members, self.status)
-
-    @cached_property
-    def _gated_waves(self) -> list[tuple[Wave, str]]:
-        fleet_members = self.fleet_members
-        occupied = set(fleet_members.waves.values())
-        return gated_waves(fleet_members.fleet.spec.rollout, fleet_members.last_wave, occupied)
+        return Approvals(self.fleet_members, self.status, self.settings)
 
     @cached_property
     def _waves(self) -> list[Wave]:
         limit = self.fleet_members.fleet.spec.rollout.max_unavailable
-        waves = [wave.replace(max_unavailable=wave.max_unavailable or limit) for wave, _ in self._gated_waves]
-        return waves if self.waits_between_waves else _without_gates(waves)
+        gated = self.fleet_members.gated_waves
+        waves = [wave.replace(max_unavailable=wave.max_unavailable or limit) for wave, _ in gated]
+        return waves if self.settings.waits_between_waves else _without_gates(waves)
 
     @cached_property
     def _asking(self) -> set[str]:
         return {wave.name for wave in self._waves if wave.approval}
 
     def _request(self, active: WaveProgress) -> Request | None:
-        why = next(why for wave, why in self._gated_waves if wave.name == active.wave.name)
+        why = next(why for wave, why in self.fleet_members.gated_waves if wave.name == active.wave.name)
         return self._approvals.request(active, why)
 
     def _member_states(self) -> Iterator[MemberState]:
@@ -133,15 +131,11 @@ class Rollout:
         fleet_members = self.fleet_members
         for name, wave in fleet_members.waves.items():
             yield self._member_state(name, wave, not fleet_members.is_current(name))
-        known = {wave.name for wave in self._waves}
-        last_seen = {
-            name: wave.name for wave in self.status.waves for name in wave.members if wave.name in known
-        }
         for name, own in fleet_members.installations.items():
             if name not in fleet_members.members and (
                 own.deleting or fleet_members.fleet.spec.on_leave == "delete"
             ):
-                yield self._member_state(name, last_seen.get(name, fleet_members.last_wave), True)
+                yield self._member_state(name, fleet_members.former_wave(name).name, True)
 
     def _member_state(self, name: str, wave: str, pending: bool) -> MemberState:
         change = self.fleet_members.change_of(name) if pending and wave in self._asking else ""
@@ -149,7 +143,8 @@ class Rollout:
             return MemberState(name, wave, pending, unavailable=False, change=change)
         unready, since = self.fleet_members.view.memoized(_readiness, own.key)
         failed = bool(unready and unready.failed)
-        return MemberState(name, wave, pending and not own.deleting, bool(unready), failed, since, change)
+        pending, lags = pending and not own.deleting, self.fleet_members.item_inputs.lags(name)
+        return MemberState(name, wave, pending, bool(unready), failed, since, change, lags)
 
     def _roll_forward(
         self, active: WaveProgress | None, approval: Approval | None, left: list[str]
@@ -177,9 +172,7 @@ class Rollout:
         self.decision.requeue_by(active.until)
         if approval:
             action = f"To go on, run: landscaper approve {fleet.name}"
-            return outcome_of(
-                fleet, Phase.PROGRESSING, Reason.WAITING_FOR_APPROVAL, approval.summary, next_action=action
-            )
+            return asking(fleet, Phase.PROGRESSING, approval, action)
         if active.until and active.state != "Failed":
             soaks = active.state == "Soaking"
             detail = f"{wave} {'soaks until' if soaks else 'starts at'} {active.until:%Y-%m-%dT%H:%M:%S%z}"
@@ -218,7 +211,7 @@ class Rollout:
         culprit = next((own for own in failed if self._was_moved(own) and _previous(own)), None)
         return (
             shortened(culprit.status.message, MESSAGE_LIMIT // 2)
-            if culprit and self.waits_between_waves
+            if culprit and self.settings.waits_between_waves
             else None
         )
 
@@ -236,7 +229,7 @@ class Rollout:
         """Pins members to the wanted revisions, last wave first. The outcome is None once all have them."""
         fleet, installations = self.fleet_members.fleet, self.fleet_members.installations
         states = [
-            replace(each, pending=installations[each.name].spec.revision != wanted[each.name])
+            replace(each, pending=installations[each.name].spec.revision != wanted[each.name], lags=False)
             for each in states
         ]
         progress = advance(_without_gates(self._waves)[::-1], states, (), self.now)
@@ -257,7 +250,9 @@ class Rollout:
             if not each.members and each.wave.name == self.fleet_members.last_wave:
                 continue
             old = before.get(each.wave.name)
-            approved = tuple(change for change in old.approved_changes if change in changes) if old else ()
+            approved = (
+                tuple(kept for kept in old.approved_changes if change_in(kept) in changes) if old else ()
+            )
             status = WaveStatus(
                 name=each.wave.name,
                 state=each.state,

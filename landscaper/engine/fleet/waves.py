@@ -20,10 +20,12 @@ class MemberState:
     ready_since: datetime | None = None
     change: str = ""
     """What an approval must name to cover this member. Without it, that is the name of the wave."""
+    lags: bool = False
+    """Whether its deployers have yet to notice a change that another member waits for."""
 
     @property
     def done(self) -> bool:
-        return not self.pending and not self.unavailable
+        return not self.pending and not self.unavailable and not self.lags
 
 
 @dataclass

@@ -61,6 +61,8 @@ class Inputs:
     """A digest that changes when this Installation or an ancestor forces a run of its whole tree."""
     own_force: int = 0
     """The number of forced runs of this Installation's own items."""
+    accepted: tuple[str, ...] = ()
+    """For a Fleet's member, the changes of what its deployers read that its wave has let through."""
     blueprint_origin: str = ""
     components: Components | None = None
     definitions: Json = field(default_factory=dict)
@@ -88,7 +90,7 @@ class Inputs:
 
     @cached_property
     def digest(self) -> str:
-        return digest([self.content, self.tree_force, self.own_force, self.restores])
+        return digest([self.content, self.tree_force, self.own_force, self.restores, *self.accepted])
 
     @cached_property
     def content(self) -> str:
@@ -188,6 +190,7 @@ def _fleet_member_inputs(view: View, member: Installation, fleet: Snapshot) -> I
         ),
         tree_force=tree_force(member),
         own_force=member.status.forced.own,
+        accepted=member.spec.snapshot_ref.accepted_inputs if member.spec.snapshot_ref else (),
         components=fleet.components,
         definitions=fleet.definitions,
     )

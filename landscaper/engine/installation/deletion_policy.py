@@ -39,6 +39,7 @@ from landscaper.formats.errors import shortened
 _SAFEST_FIRST: tuple[DeletionPolicy, ...] = ("orphan", "approve", "uninstall")
 _MOCK = names.qualified_type("mock")
 _SUMMARY_LIMIT = MESSAGE_LIMIT - 1000
+LIST_LIMIT = 200_000
 
 
 def policy_of(view: View, subject: TopLevel, settings: Settings) -> DeletionPolicy:
@@ -101,10 +102,7 @@ def await_approval(
     if subject.metadata.annotations.get(names.APPROVE) == approval.id:
         return [SetStatus(subject, status.replace(deletion_approved=True, pending_approval=None))]
     action = f"To go on, run: landscaper approve {subject.name}\n{_way_back(view, subject)}"
-    outcome = outcome_of(
-        subject, Phase.INIT_DELETE, Reason.WAITING_FOR_APPROVAL, approval.summary, next_action=action
-    )
-    return _report(subject, replace(outcome, approval=approval), now)
+    return _report(subject, asking(subject, Phase.INIT_DELETE, approval, action), now)
 
 
 def _way_back(view: View, subject: TopLevel) -> str:
@@ -170,22 +168,40 @@ def _approval(
     approval_id = digest([subject.metadata.uid, occasion, *taken], 12)
     if (pending := subject.status.pending_approval) and pending.id == approval_id:
         return pending
-    # A Namespace that holds the objects of an importer goes too, since the uninstall waits for that importer.
-    deleted = {each.name for root in roots for each in (root, *graph.downstream(view, root))}
-    request = PreviewDeletion(
-        approval_id, subject.key, tuple(item for _, item in found), tuple(sorted(deleted))
-    )
-    previews: list[DeployItemPreviewStatus] = view.request(request)
-    lines = [
-        f"  {path}: {risk}".replace("\n", "\n  ")
-        for (path, _), preview in zip(found, previews, strict=True)
-        for risk in _risks(preview)
-    ]
-    lines += (line for root in roots for line in _state_left_behind(view, root))
+    lines = [line for of_root in losses(view, subject, roots, approval_id).values() for line in of_root]
     if not lines:
         return None
     summary = "\n".join(["its uninstall would destroy data:", *lines])
-    return Approval(id=approval_id, reason="Deletion", summary=shortened(summary, _SUMMARY_LIMIT))
+    return Approval(id=approval_id, reason="Deletion", summary=shortened(summary, LIST_LIMIT))
+
+
+def losses(view: View, asker: TopLevel, roots: Sequence[Installation], occasion: str) -> dict[Key, list[str]]:
+    """Asks the deployers what uninstalling the roots would destroy. Returns lines for those with data."""
+    found = [(root, path, item) for root in roots for path, item in _at_risk(view, root)]
+    if not found:
+        return {}
+    # A Namespace that holds the objects of an importer goes too, since the uninstall waits for that importer.
+    deleted = {each.name for root in roots for each in (root, *graph.downstream(view, root))}
+    request = PreviewDeletion(occasion, asker.key, tuple(item for *_, item in found), tuple(sorted(deleted)))
+    previews: list[DeployItemPreviewStatus] = view.request(request)
+    lines: dict[Key, list[str]] = {root.key: [] for root in roots}
+    for (root, path, _), preview in zip(found, previews, strict=True):
+        lines[root.key] += (f"  {path}: {risk}".replace("\n", "\n  ") for risk in _risks(preview))
+    for root in roots:
+        lines[root.key] += _state_left_behind(view, root)
+    return {key: of_root for key, of_root in lines.items() if of_root}
+
+
+def asking(subject: TopLevel, phase: Phase, approval: Approval, action: str) -> Outcome:
+    """Returns the outcome for a request, whose list may be too long for a message."""
+    detail = shortened(approval.summary, _SUMMARY_LIMIT)
+    if detail != approval.summary:
+        command = f"kubectl -n {subject.key.namespace} get {subject.kind.name.lower()} {subject.name}"
+        action = (
+            f"To see all of it, run: {command} -o jsonpath='{{.status.pendingApproval.summary}}'\n{action}"
+        )
+    outcome = outcome_of(subject, phase, Reason.WAITING_FOR_APPROVAL, detail, next_action=action)
+    return replace(outcome, approval=approval)
 
 
 def _state_left_behind(view: View, installation: Installation) -> Iterator[str]:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any, Literal, NoReturn
 
 from landscaper.api import names
-from landscaper.api.kinds.deployitem import DeployerInfo, DeployItem, InventorySummary
+from landscaper.api.kinds.deployitem import DeployerInfo, DeployItem, InventorySummary, ItemInput
 from landscaper.api.meta.base import Json, utc_now
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import (
@@ -52,6 +52,7 @@ class Channel:
         self.objects_status: Json | None = None
         """The `providerStatus` to show until the job succeeds: the item's objects, and which are unready."""
         self.inventory: InventorySummary | None = item.status.inventory
+        self.inputs = item.status.inputs
         self.secrets: list[str] = []
         self.has_read_secrets = False
         self.unsafe_to_stop = asyncio.Lock()
@@ -66,6 +67,9 @@ class Channel:
     async def report_pickup(self) -> None:
         pass
 
+    async def report_inputs(self, inputs: tuple[ItemInput, ...]) -> None:
+        pass
+
     async def request_approval(self, summary: str, reason: ApprovalReason) -> None:
         raise BadInput(f"{summary}\nThat takes a job, with its approval; run `landscaper reconcile`")
 
@@ -76,6 +80,8 @@ class Reporter(Channel):
     def __init__(self, client: Client, item: DeployItem, wrote: Callable[[Json], None]) -> None:
         super().__init__(item)
         self.job_id = item.status.job_id
+        # If this job fails before it reads them, a change of these objects is no reason to repeat it.
+        self.inputs = tuple(read.replace(resource_version=None) for read in self.inputs if item.member)
         # A job that was opened to apply the item must not uninstall it, even if the item has been deleted
         # since.
         meant_to_apply = item.status.job_id.partition("-")[0] == item.metadata.annotations.get(
@@ -126,6 +132,12 @@ class Reporter(Channel):
 
     async def report_pickup(self) -> None:
         if self._unreported:
+            await self._write(self._active_phase, Reason.PROGRESSING, "")
+
+    async def report_inputs(self, inputs: tuple[ItemInput, ...]) -> None:
+        self.inputs = inputs
+        # The change that is held back may be what this job needs, so the Fleet must hear of it now.
+        if any(read.held and read not in self.item.status.inputs for read in inputs):
             await self._write(self._active_phase, Reason.PROGRESSING, "")
 
     def progress(self, message: str, reason: str = Reason.WAITING) -> None:
@@ -233,6 +245,7 @@ class Reporter(Channel):
             pending_approval=None,
             provider_status=self.objects_status or before.provider_status,
             inventory=self.inventory,
+            inputs=self.inputs,
         ).replace(**changes)
         if phase in FINAL_PHASES:
             self.ending = True

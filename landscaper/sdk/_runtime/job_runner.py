@@ -23,7 +23,7 @@ from landscaper.sdk._protocol.job_inputs import JobInputs, read_job_inputs
 from landscaper.sdk._protocol.status import Reporter, Superseded
 from landscaper.sdk.deployer import Deployer, config_model, error_message, implements, stack_of
 from landscaper.sdk.job import Job, Services
-from landscaper.sdk.storage import discard_state, remove_finalizer, store_exports
+from landscaper.sdk.storage import HELD_INPUTS, discard_state, remove_finalizer, store_exports
 from landscaper.sources.errors import Unavailable
 
 log = structlog.get_logger()
@@ -191,6 +191,8 @@ class JobRunner:
             await self.deployer.delete(job)
             reporter.ending = True
             await discard_state(self.services.client, item.key)
+            if item.member:
+                await discard_state(self.services.client, item.key, HELD_INPUTS)
             await remove_finalizer(
                 self.services.client, DeployItem, {"metadata": reporter.item.metadata.to_json()}
             )

@@ -59,7 +59,7 @@ class _Running:
 
 @dataclass(slots=True)
 class _Dormant:
-    job: tuple[str, str]
+    job: tuple[str, ...]
     item: bytes | DeployItem
     idle: IdleMonitor | None = None
 
@@ -250,6 +250,6 @@ def _target_name(item: DeployItem) -> str:
     return item.spec.target.name if item.spec.target else ""
 
 
-def _job_identity(item: DeployItem) -> tuple[str, str]:
+def _job_identity(item: DeployItem) -> tuple[str, ...]:
     """Identifies the job that a monitor follows. When this changes, the monitor is restarted."""
-    return item.metadata.uid, item.status.job_id
+    return item.metadata.uid, item.status.job_id, item.member

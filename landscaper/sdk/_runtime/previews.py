@@ -44,6 +44,8 @@ from landscaper.sdk.preview_job import Preview, PreviewChannel, PreviewJob
 from landscaper.sdk.storage import store_exports
 
 _PARALLEL_PREVIEWS = 8
+# A request for approval shows these lists, so they must be whole.
+_LIST_LIMIT = 30_000
 
 
 class Previews:
@@ -142,8 +144,8 @@ class Previews:
             phase="Succeeded",
             changes=await asyncio.to_thread(redactor.changes, found.changes[:MAX_CHANGES]),
             more_changes=len(found.changes[MAX_CHANGES:]),
-            approvals=tuple(redactor.text(summary, 1000) for summary in channel.approvals[:10]),
-            destroys=(redactor.text(found.destroys, 1000),) if found.destroys else (),
+            approvals=tuple(redactor.text(summary, _LIST_LIMIT) for summary in channel.approvals[:10]),
+            destroys=(redactor.text(found.destroys, _LIST_LIMIT),) if found.destroys else (),
             export_ref=LocalReference(name=stored.name) if stored else None,
             objects_ref=objects,
             unknown_exports=tuple(

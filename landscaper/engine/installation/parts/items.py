@@ -40,7 +40,7 @@ from landscaper.engine.core.writes import (
 from landscaper.engine.inputs.part_names import part_key
 from landscaper.engine.inputs.snapshots import PlannedItem, Snapshot
 from landscaper.engine.inputs.upgrades import installed_of
-from landscaper.engine.installation.parts import jobs
+from landscaper.engine.installation.parts import held_inputs, jobs
 from landscaper.engine.installation.parts.groups import advance_parts
 from landscaper.formats.compression import packed
 from landscaper.formats.durations import next_occurrence
@@ -146,6 +146,7 @@ class Items:
         edited = 0 < status.observed_generation < item.metadata.generation
         succeeded = not status.job_open and status.phase == Phase.SUCCEEDED
         wanted = edited or status.job_wanted or (succeeded and self._is_due(planned, item))
+        wanted = wanted or (succeeded and held_inputs.has_change_to_take(self.controls, item))
         return not wanted and (succeeded or status.job_mode == "Prune")
 
     def _is_due(self, planned: PlannedItem, item: DeployItem) -> bool:
@@ -165,6 +166,9 @@ class Items:
         if item := self.existing(planned):
             self._store_secrets(planned)
             self.decision.writes += annotate(item, names.ITEM_DEPENDS_ON, _joined(planned.depends_on))
+            if not item.member:
+                member = held_inputs.annotation_for(self.controls, None)
+                self.decision.writes += annotate(item, names.ACCEPTED_INPUTS, member)
 
     def _may_start(self, planned: PlannedItem) -> bool:
         # The last dependency tends to finish last. Until it has, the others are not read.
@@ -188,6 +192,8 @@ class Items:
         """Returns the outcome of the item's open or failed job, or None if a new job is due."""
         status = item.status
         if jobs.goal_of(item) != planned.digest or status.job_mode == "Prune":
+            return None
+        if held_inputs.needs_other_job(self.view, self.controls, item):
             return None
         same_attempt = jobs.is_attempt(item, self.attempt(item.spec))
         if status.job_open:
@@ -228,6 +234,7 @@ class Items:
             names.ITEM_DIGEST: planned.digest,
             names.ITEM_DEPENDS_ON: _joined(planned.depends_on),
             names.HOOK: planned.record or None,
+            names.ACCEPTED_INPUTS: None if planned.hook else held_inputs.annotation_for(self.controls, item),
             names.DEPLOYER_TYPE: spec.type,
             names.DEPLOYER_TARGET: spec.target.name if spec.target else names.NO_TARGET,
         }
