@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
+from itertools import takewhile
 
 from landscaper.api import names
 from landscaper.api.kinds.installation import Installation
@@ -12,7 +13,8 @@ from landscaper.api.kinds.source import Source
 from landscaper.api.meta.base import Json, Key
 from landscaper.api.meta.status import Phase
 from landscaper.cli.cluster.session import annotate, listed
-from landscaper.cli.cluster.wait import follow
+from landscaper.cli.cluster.wait import Excuse, follow
+from landscaper.engine.holds import HeldBack, Holdable, pinned_commit
 from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client
 from landscaper.kube.errors import ApiError
@@ -70,6 +72,23 @@ async def require_commit(client: Client, namespace: str, commit: str) -> None:
     if not any(_contains(source, commit) for source in sources):
         left = _that_had(sources, commit)
         raise _removed(left, commit) if left else BadInput(f"no Source has the commit {commit} any more")
+
+
+async def commit_excuse(client: Client, namespace: str, commit: str) -> Excuse:
+    """Returns the test for whether what a pinned object holds back is no part of this commit's news."""
+    onwards = {commit}
+    for source in await listed(client, Source, namespace):
+        if source.status.pin and _contains(source, commit):
+            newest_first = source.status.pin.revision, *source.status.commits
+            onwards.update(takewhile(lambda known: not known.startswith(commit), newest_first))
+
+    def is_excused(subject: Holdable, held: HeldBack) -> bool:
+        if pinned_commit(subject).startswith(tuple(onwards)):
+            return True
+        undone = held.rolled_back_from
+        return undone is not None and not undone.startswith(tuple(onwards))
+
+    return is_excused
 
 
 async def wait_for_bootstrap(client: Client, timeout: float) -> None:

@@ -161,10 +161,20 @@ def print_changes(target: str, before: list[Release], after: list[Release], abou
     return any(sign != "=" for sign, _, _ in lines)
 
 
-def confirm(yes: bool) -> None:
-    """Asks for confirmation on a terminal. In a script, running the command counts as consent."""
-    if not yes and sys.stdin.isatty():
-        click.confirm("Go on?", default=True, abort=True)
+async def confirm(
+    client: Client, yes: bool, shown: Iterable[tuple[Sequence[ModuleSpec], list[Release]]] = ()
+) -> None:
+    """Asks for confirmation on a terminal. In a script, running the command counts as consent.
+
+    `shown` has the specs and the result of each dry run. A catalog may change while the question is open.
+    """
+    if yes or not sys.stdin.isatty():
+        return
+    click.confirm("Go on?", default=True, abort=True)
+    for specs, releases in shown:
+        now = await dry_run_modules(client, specs)
+        if {own.name: own.version for own in now} != {own.name: own.version for own in releases}:
+            raise BadInput("other versions would be chosen by now, so nothing was done; run it again")
 
 
 async def follow_modules(client: Client, keys: Iterable[Key], timeout: float) -> None:

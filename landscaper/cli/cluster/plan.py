@@ -26,11 +26,13 @@ from landscaper.cli.files.objects import Loaded
 from landscaper.controllers.external import ExternalResponder
 from landscaper.controllers.previewer import Previewer
 from landscaper.controllers.responder import Responder
-from landscaper.engine.core.landscape import Landscape
+from landscaper.engine.core.landscape import Landscape, TypedKey
+from landscaper.engine.holds import Holdable
 from landscaper.engine.inputs.sources import is_observed
 from landscaper.engine.module.catalog import index_of
 from landscaper.engine.simulation.cluster import MODELS
 from landscaper.engine.simulation.configs import config_checks, with_config_findings
+from landscaper.engine.simulation.later import holding_back, with_later
 from landscaper.engine.simulation.local_sources import local_pin
 from landscaper.engine.simulation.plan import FileChange, Plan, plan_of, reached_by, without_idle_runs
 from landscaper.engine.simulation.planner import Planner
@@ -75,7 +77,8 @@ async def make_plan(
 ) -> Plan:
     """`local` has the folders that stand for Sources, by the Sources' names."""
     dry_runs = await each(partial(_dry_run, client, loaded), loaded)
-    return await _simulate(client, dry_runs, previewer, access_policy, local, plan_of)
+    given = {(MODELS[tried.obj["kind"]], key_of(tried.obj)) for tried in dry_runs if _is_input(tried.obj)}
+    return await _simulate(client, dry_runs, previewer, access_policy, local, plan_of, given)
 
 
 async def plan_of_patch(
@@ -105,6 +108,7 @@ async def _simulate(
     access_policy: AccessPolicy,
     local: Mapping[str, Folder],
     describe: Callable[[Planner], Plan],
+    given: Collection[TypedKey] = (),
 ) -> Plan:
     planner = Planner()
     live = LiveObjects(client, planner)
@@ -130,28 +134,39 @@ async def _simulate(
         async def resolved(call: Callable[[], T]) -> T:
             return await responder.resolve(lambda _: call(), planner.cluster.responses)
 
-        while requests := await resolved(planner.advance):
-            responses = await each(previewer.preview, requests)
-            # The root `bootstrap` reports the objects that it would write, and the plan goes on with them.
-            written = [obj for response in responses for obj in response.objects.applied]
-            await live.load_for(
-                written, (obj["namespace"] for one in responses for obj in one.objects.deleted)
-            )
-            for request, response in zip(requests, responses, strict=True):
-                planner.finish(request, response)
-            if written:
-                inputs += written
-                await _pin_sources(
-                    Fetcher(client.dry_run(inputs), access_policy, fetcher.cache), planner, local
+        async def finished_plan() -> Plan:
+            while requests := await resolved(planner.advance):
+                responses = await each(previewer.preview, requests)
+                # The root `bootstrap` reports the objects that it would write, and the plan uses them.
+                written = [obj for response in responses for obj in response.objects.applied]
+                await live.load_for(
+                    written, (obj["namespace"] for one in responses for obj in one.objects.deleted)
                 )
-        plan = await resolved(partial(describe, planner))
+                for request, response in zip(requests, responses, strict=True):
+                    planner.finish(request, response)
+                if written:
+                    inputs.extend(written)
+                    await _pin_sources(
+                        Fetcher(client.dry_run(inputs), access_policy, fetcher.cache), planner, local
+                    )
+            return await resolved(partial(describe, planner))
+
+        plan = await finished_plan()
         plan.warnings.extend(live.warnings)
         applied = (tried.obj for tried in dry_runs)
         schemas = await published_schemas(client, sorted(live.namespaces), applied, plan.warnings)
         checks = await resolved(partial(config_checks, planner, schemas))
         found = {check: await workers.call(check.function, check.argument) for check in checks}
         plan = with_config_findings(plan, planner, found)
-    plan = without_idle_runs(plan) if local else plan
+        plan = without_idle_runs(plan) if local else plan
+        held, later = list[Holdable](), Plan()
+        # What one held object exports may reach the next.
+        while more := await resolved(partial(holding_back, planner, given)):
+            held += more
+            planner.release(more)
+            later = await finished_plan()
+    if held:
+        plan = with_later(plan, held, without_idle_runs(later) if local else later)
     return plan.replace(objects=tuple(tried.change for tried in dry_runs if tried.change))
 
 

@@ -1,11 +1,15 @@
 """Shows the status tree while a command waits for objects to succeed or to be deleted."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from landscaper.api import names
+from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.module import Module
+from landscaper.api.meta.base import Key
 from landscaper.api.meta.status import FAILED_PHASES, Phase
 from landscaper.cli.cluster.cache import LandscapeCache, cached_landscape
 from landscaper.cli.cluster.session import namespace_to_load
@@ -13,12 +17,16 @@ from landscaper.cli.output.printing import printable
 from landscaper.cli.output.tree import Display, forest, with_applied
 from landscaper.engine.core.graph import predecessors
 from landscaper.engine.core.landscape import TopLevel, TypedKey, View
+from landscaper.engine.core.requests import ResponseNeeded
 from landscaper.engine.describe.hierarchy import top_level_keys
+from landscaper.engine.holds import HeldBack, Holdable, all_held, described, held_back, way_out
 from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client
 
 _REDRAW_SECONDS = 0.1
 _CAUSES_SHOWN = 10
+
+Excuse = Callable[[Holdable, HeldBack], bool]
 
 
 async def follow(
@@ -29,12 +37,15 @@ async def follow(
     until_gone: bool = False,
     wait_for_user: bool = True,
     through_bootstrap: bool = True,
+    is_excused: Excuse | None = None,
 ) -> None:
     """Waits for the subjects, or for all top-level objects if there are none.
 
     It raises BadInput on a timeout, or on a failure once nothing else is in progress. If `wait_for_user` is
     True, it keeps waiting while somebody could still supply a missing import or an approval. With
     `until_gone` it also returns when a subject asks for approval.
+
+    With `is_excused`, it is a failure too if a subject that has succeeded holds back its latest inputs.
     """
     through_bootstrap &= not until_gone
     loaded = await namespace_to_load(client, namespace, subjects) if through_bootstrap else namespace
@@ -59,11 +70,34 @@ async def follow(
                     )
                     display.show(forest(cache.landscape, subjects, namespace))
                     if done:
+                        if is_excused:
+                            await _require_deployed(cache, chosen, is_excused)
                         return
                     if stuck:
                         raise BadInput(_causes(cache, chosen, until_gone))
                     await _next_change(cache)
         raise BadInput(f"timed out\n{_causes(cache, awaited(), until_gone)}")
+
+
+async def _require_deployed(cache: LandscapeCache, subjects: list[TypedKey], is_excused: Excuse) -> None:
+    problems = []
+    for own in all_held(cache.landscape):
+        namespace, root = own.key.namespace, own.path.partition("/")[0]
+        top = cache.get((type(own), Key(namespace, root)))
+        fleet = top.metadata.labels.get(names.FLEET, "") if top else ""
+        if {(type(own), Key(namespace, root)), (Fleet, Key(namespace, fleet))}.isdisjoint(subjects):
+            continue
+        held: HeldBack | None = HeldBack()
+        verdict = "its latest inputs may be held back"
+        # This cache fetches nothing from a Source, and a viewer cannot read the imports.
+        with suppress(ResponseNeeded):
+            if cache.complete:
+                held = await cache.query(partial(held_back, subject=own))
+                verdict = "its latest inputs are held back"
+        if held and not is_excused(own, held):
+            problems.append(f"{own.path} is {described(own)}, so {verdict}\nTo go on, run: {way_out(own)}")
+    if problems:
+        raise BadInput("\n".join(problems[:_CAUSES_SHOWN]))
 
 
 def asks_for_approval(subject: TopLevel | None) -> bool:

@@ -59,7 +59,7 @@ async def command(
         click.secho(f"  ~ set {', '.join(changed)} of {name}", fg="yellow")
     if dry_run:
         return
-    modules.confirm(yes)
+    await modules.confirm(client, yes, [([spec], after)])
     if old:
         key = old.key
         unchanged = {"op": "test", "path": "/metadata/generation", "value": old.metadata.generation}

@@ -84,7 +84,7 @@ async def command(
         raise BadInput("timed out; give it longer with --timeout") from None
     except Unavailable as error:
         raise BadInput(str(error)) from None
-    changes = bool(plan.objects or plan.installations)
+    changes = plan.has_changes
     if output == "markdown":
         click.echo(plan_markdown(plan, all_fields))
     elif output:

@@ -37,5 +37,5 @@ async def command(
             about,
         )
     if not dry_run:
-        modules.confirm(yes)
+        await modules.confirm(client, yes)
         await delete_all(client, to_delete, False, False, timeout if wait else None, approve)

@@ -37,13 +37,13 @@ async def command(
             )
     if not chosen:
         raise BadInput("there are no Modules to upgrade")
-    token, to_upgrade = secrets.token_hex(4), []
+    token, to_upgrade, shown = secrets.token_hex(4), [], []
     ranges = {each.name: each.spec.version for each in live}
     for target_name in sorted({each.spec.target for each in chosen.values()}):
         there = [each for each in chosen.values() if each.spec.target == target_name]
-        after = await modules.dry_run_modules(
-            client, [each.spec.replace(upgrade_token=token) for each in there]
-        )
+        specs = [module.spec.replace(upgrade_token=token) for module in there]
+        after = await modules.dry_run_modules(client, specs)
+        shown.append((specs, after))
         changes = modules.print_changes(
             target_name, modules.releases_of(live, target_name), after, [each.spec.name for each in there]
         )
@@ -52,7 +52,7 @@ async def command(
         click.echo("Nothing newer fits.")
     if dry_run or not to_upgrade:
         return
-    modules.confirm(yes)
+    await modules.confirm(client, yes, shown)
     for module in to_upgrade:
         await client.patch(
             Module.kind, module.key, {"spec": {"version": module.spec.version, "upgradeToken": token}}

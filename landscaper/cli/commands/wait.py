@@ -5,7 +5,13 @@ import time
 import click
 
 from landscaper.cli import options
-from landscaper.cli.cluster.commits import commit_id, require_commit, wait_for_bootstrap, wait_for_commit
+from landscaper.cli.cluster.commits import (
+    commit_excuse,
+    commit_id,
+    require_commit,
+    wait_for_bootstrap,
+    wait_for_commit,
+)
 from landscaper.cli.cluster.session import completed_name, connected, listed, named_objects, typed_keys
 from landscaper.cli.cluster.wait import follow
 from landscaper.engine.core.landscape import TOP_LEVEL_KINDS
@@ -36,6 +42,8 @@ async def command(
             await wait_for_bootstrap(client, timeout)
     if not named and not [obj for model in TOP_LEVEL_KINDS for obj in await listed(client, model, namespace)]:
         raise BadInput("there are no Installations" + (namespace and f" in the namespace {namespace}"))
-    await follow(client, namespace, typed_keys(await named_objects(client, named)), timeout)
+    is_excused = await commit_excuse(client, namespace, commit) if commit else None
+    subjects = typed_keys(await named_objects(client, named))
+    await follow(client, namespace, subjects, timeout, is_excused=is_excused)
     if commit:
         await require_commit(client, namespace, commit)

@@ -4,7 +4,7 @@ import html
 import re
 from collections.abc import Iterator, Sequence
 
-from landscaper.cli.output.plan_text import installation_lines, object_lines, totals
+from landscaper.cli.output.plan_text import held_lines, installation_lines, object_lines, totals
 from landscaper.cli.output.printing import counted, printable
 from landscaper.engine.simulation.plan import InstallationPlan, Plan
 from landscaper.formats.errors import shortened
@@ -16,24 +16,24 @@ _SMALLEST_SHARE = 1500
 
 
 def plan_markdown(plan: Plan, all_fields: bool) -> str:
-    has_changes, destroyed = bool(plan.objects or plan.installations), list(_destructive(plan))
-    verdict = "it would fail" if plan.errors else "no changes" * (not has_changes)
-    verdict = verdict or (
-        f"⚠️ {counted(len(destroyed), 'destructive change')}" if destroyed else "nothing is deleted"
-    )
-    parts = [f"### Landscaper plan: {verdict}"]
-    parts += ["\n".join(f"- {line}" for line in totals(plan))] if has_changes and not plan.errors else []
+    destroyed, later = list(_destructive(plan.installations)), list(_destructive(plan.later))
+    parts = [f"### Landscaper plan: {_verdict(plan, len(destroyed))}"]
+    if (plan.objects or plan.installations) and not plan.errors:
+        parts.append("\n".join(f"- {line}" for line in totals(plan)))
     for title, lines in (
         ("❌ Errors", plan.errors),
         ("⚠️ Destructive changes", destroyed),
+        ("Held back", [line for line, _ in held_lines(plan)]),
+        ("⚠️ Destructive changes once nothing is held back", later),
         ("Warnings", plan.warnings),
         ("Objects", [line for line, _ in object_lines(plan)]),
     ):
         parts += [f"**{title}**\n\n{_block(lines, _LIST_LIMIT)}"] if lines else []
     room = _SIZE_LIMIT - sum(map(len, parts))
-    for done, each in enumerate(plan.installations):
-        left = len(plan.installations) - done
-        section = _section(each, all_fields, max(room // left, _SMALLEST_SHARE) - 500)
+    sections = [*((own, "") for own in plan.installations), *((own, " (later)") for own in plan.later)]
+    for done, (own, remark) in enumerate(sections):
+        left = len(sections) - done
+        section = _section(own, remark, all_fields, max(room // left, _SMALLEST_SHARE) - 500)
         if (room := room - len(section) - 2) < 0:
             parts.append(f"{counted(left, 'more Installation')} did not fit here; see `landscaper plan`.")
             break
@@ -41,23 +41,38 @@ def plan_markdown(plan: Plan, all_fields: bool) -> str:
     return "\n\n".join(parts)
 
 
-def _destructive(plan: Plan) -> Iterator[str]:
-    for each in plan.installations:
+def _verdict(plan: Plan, destroyed: int) -> str:
+    if plan.errors:
+        return "it would fail"
+    if destroyed:
+        verdict = f"⚠️ {counted(destroyed, 'destructive change')}"
+    elif not plan.is_complete:
+        verdict = "what it deletes is unknown"
+    elif plan.held:
+        return "the change is held back"
+    else:
+        return "nothing is deleted" if plan.has_changes else "no changes"
+    return f"{verdict}; the change is held back" if plan.held else verdict
+
+
+def _destructive(installations: Sequence[InstallationPlan]) -> Iterator[str]:
+    for each in installations:
         place = f"{each.namespace}:"
-        if each.action == "delete":
+        if each.action == "delete" and not each.orphans:
             yield f"- {place}{each.path}: the Installation is uninstalled"
         for item in each.items:
-            changes = [change for change in item.changes if change.action in ("delete", "replace")]
+            changes = item.destructive
             yield from (f"- {place}{item.path}: {change.action} {change.subject}" for change in changes)
             if item.action == "delete" and not changes and each.action != "delete":
                 yield f"- {place}{item.path}: the item is uninstalled"
 
 
-def _section(plan: InstallationPlan, all_fields: bool, room: int) -> str:
+def _section(plan: InstallationPlan, remark: str, all_fields: bool, room: int) -> str:
     lines = [line for line, _ in installation_lines(plan, True, all_fields)]
-    mark = "⚠️ " * any(_destructive(Plan(installations=[plan])))
+    mark = "⚠️ " * any(_destructive([plan]))
     name = html.escape(shortened(printable(f"{plan.namespace}:{plan.path}"), 200))
-    return f"<details><summary>{mark}<code>{name}</code></summary>\n\n{_block(lines, room)}\n\n</details>"
+    summary = f"<summary>{mark}<code>{name}</code>{remark}</summary>"
+    return f"<details>{summary}\n\n{_block(lines, room)}\n\n</details>"
 
 
 def _block(lines: Sequence[str], room: int) -> str:

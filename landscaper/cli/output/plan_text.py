@@ -27,18 +27,31 @@ _STYLES = {
 
 
 def plan_lines(plan: Plan, all_fields: bool) -> Iterator[Line]:
-    if not plan.objects and not plan.installations:
+    if not plan.has_changes:
         if not plan.errors:
-            yield "No changes.", None
+            yield "No changes." if plan.is_complete else "What would change is unknown.", None
         return
     yield from object_lines(plan)
-    several = len({each.namespace for each in plan.installations}) > 1
+    several = len({each.namespace for each in (*plan.installations, *plan.later)}) > 1
     for installation in plan.installations:
         yield "", None
         yield from installation_lines(installation, several, all_fields)
     # Totals would leave out all that the errors hide.
-    if not plan.errors:
+    if not plan.errors and (plan.objects or plan.installations):
         yield from ((line, None) for line in ("", *totals(plan)))
+    if plan.held:
+        yield "", None
+        yield from held_lines(plan)
+        yield "Once nothing is held back:", None
+    for installation in plan.later:
+        yield "", None
+        yield from installation_lines(installation, several, all_fields)
+
+
+def held_lines(plan: Plan) -> Iterator[Line]:
+    for held in plan.held:
+        yield f"! {held.kind} {held.path} is {held.hold}, so the change is held back", "yellow"
+        yield f"    To deploy it, run: {held.way_out}", None
 
 
 def object_lines(plan: Plan) -> Iterator[Line]:
@@ -46,12 +59,15 @@ def object_lines(plan: Plan) -> Iterator[Line]:
 
 
 def totals(plan: Plan) -> Iterator[str]:
-    changes = [change for each in plan.installations for item in each.items for change in item.changes]
+    items = [item for own in plan.installations for item in own.items]
+    changes = [change for item in items for change in item.changes]
     yield f"Installations: {_tally([each.action for each in plan.installations])}."
     deployed = _tally([each.action for each in changes])
-    if unseen := sum(not item.previewed for each in plan.installations for item in each.items):
+    if unseen := sum(not item.previewed and item.action != "move" for item in items):
         missing = f"{unseen} {'item has' if unseen == 1 else 'items have'} no preview"
         deployed = f"{deployed}; {missing}" if changes else f"unknown, as {missing}"
+    elif not plan.is_complete:
+        deployed = f"{deployed}; there may be more" if changes else "unknown"
     yield f"What they deploy: {deployed}."
 
 
@@ -71,6 +87,7 @@ def _line(depth: int, action: str, text: str) -> Line:
 def installation_lines(plan: InstallationPlan, with_namespace: bool, all_fields: bool) -> Iterator[Line]:
     verb = {"run": " runs", "mayRun": " may run", "continue": " goes on"}.get(plan.action, "")
     verb = f" is moved from {plan.moved_from}" if plan.moved_from else verb
+    verb = " goes, and what it has deployed stays" if plan.orphans else verb
     name = f"{plan.namespace}:{plan.path}" if with_namespace else plan.path
     yield _line(
         0, plan.action, f"Installation {name}{verb}" + f": {'; '.join(plan.reasons)}" * bool(plan.reasons)
@@ -82,8 +99,7 @@ def installation_lines(plan: InstallationPlan, with_namespace: bool, all_fields:
 
 
 def _item(item: ItemPlan, name: str, all_fields: bool) -> Iterator[Line]:
-    idle = item.previewed and not item.changes and item.action == "update"
-    remark = "its job changes nothing" if idle else item.note
+    remark = "its job changes nothing" if item.is_idle else item.note
     remark = f"moved from {item.moved_from}" if item.moved_from else remark
     yield _line(1, item.action, f"{'hook' if item.hook else 'item'} {name}" + (remark and f": {remark}"))
     for change in item.changes:

@@ -1,6 +1,7 @@
 """Reads what the cache of the landscape does not hold, such as logs and rights. Pages share each read."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Callable, Coroutine, Hashable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -47,6 +48,8 @@ class Reads:
         self._slow: _Tasks = TTLCache(32, 3600)
         self._listings: dict[Hashable, _Listing] = {}
         self._running: set[asyncio.Task[Any]] = set()
+        self.refusals: Counter[str] = Counter()
+        """By an object's UID, how often its plan has turned out outdated. Each time renews the plan."""
 
     async def recent(self, key: Hashable, read: Read[T]) -> T:
         return await self._answer(self._recent, key, read)

@@ -126,7 +126,7 @@ class _Site:
             raise web.HTTPForbidden(text=f"This view is limited to the namespace {self.watched.namespace}.")
         try:
             return web.Response(
-                text=await actions.act(self.watched.client, request.match_info, request.query)
+                text=await actions.act(self.watched, self.reads, request.match_info, request.query)
             )
         except (ApiError, BadInput) as error:
             return web.Response(text=str(error), status=403 if is_forbidden(error) else 409)

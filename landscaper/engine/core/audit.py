@@ -1,5 +1,6 @@
 """Finds the commit and the approvers that a revision records."""
 
+from collections.abc import Iterator
 from datetime import datetime
 
 from landscaper.api import names
@@ -7,7 +8,7 @@ from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.history import Approved
 from landscaper.api.kinds.installation import Installation
-from landscaper.api.kinds.source import Source
+from landscaper.api.kinds.source import Pin, Source
 from landscaper.api.meta.base import Key, Resource
 from landscaper.api.meta.status import Approval
 from landscaper.engine.core.landscape import View
@@ -28,14 +29,20 @@ def commit_of(view: View, resource: Resource, sources: tuple[str, ...] = ()) -> 
     if commit := resource.metadata.annotations.get(names.FLEET_COMMIT):
         return commit
     item = view.get(DeployItem, applier) if (applier := applier_of(resource)) else None
-    if item and item.spec.source and item.spec.source.pin:
-        return item.spec.source.pin.revision
+    applied = item.spec.source.pin if item and item.spec.source else None
+    for pin in _own_pins(view, resource, sources):
+        # A run on a new commit's files may start before the item that applies the object has that commit.
+        if not applied or pin.replace(revision=applied.revision) == applied:
+            return pin.revision
+    return applied.revision if applied else ""
+
+
+def _own_pins(view: View, resource: Resource, sources: tuple[str, ...]) -> Iterator[Pin]:
     if isinstance(resource, Installation | Fleet):
         own = (resource.spec.template if isinstance(resource, Fleet) else resource.spec).blueprint.source
-        for name in (own.name,) if own else sources:
+        for name in (own.name, *sources) if own else sources:
             if (source := view.get(Source, Key(resource.key.namespace, name))) and source.status.pin:
-                return source.status.pin.revision
-    return ""
+                yield source.status.pin
 
 
 def with_approval(

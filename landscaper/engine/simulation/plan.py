@@ -23,6 +23,7 @@ from landscaper.engine.fleet.members import members_of, warnings_of
 from landscaper.engine.inputs.changes import changed_imports, import_changed, other_changes
 from landscaper.engine.inputs.part_names import rename_hint
 from landscaper.engine.inputs.snapshots import Snapshot
+from landscaper.engine.installation.deletion_policy import policy_of
 from landscaper.engine.simulation.placeholders import TEMPLATE_MISTAKES
 from landscaper.engine.simulation.planner import Planner, PreviewRequest, PreviewResponse
 from landscaper.engine.simulation.unknown import unknown_inputs
@@ -51,6 +52,19 @@ class ItemPlan(Model):
     more_changes: int = 0
     approvals: tuple[str, ...] = ()
 
+    @property
+    def is_known(self) -> bool:
+        """Whether `changes` lists all that the item does. A move starts no job."""
+        return self.action == "move" or (self.previewed and not self.more_changes)
+
+    @property
+    def is_idle(self) -> bool:
+        return self.action == "update" and self.previewed and not self.changes and not self.approvals
+
+    @property
+    def destructive(self) -> list[ObjectChange]:
+        return [change for change in self.changes if change.action in ("delete", "replace")]
+
 
 class ExportPlan(Model):
     key: str
@@ -67,6 +81,16 @@ class InstallationPlan(Model):
     reasons: tuple[str, ...] = ()
     items: tuple[ItemPlan, ...] = ()
     exports: tuple[ExportPlan, ...] = ()
+    orphans: bool = False
+    """Whether it is deleted without an uninstall."""
+
+
+class HeldPlan(Model):
+    kind: str
+    namespace: str
+    path: str
+    hold: str
+    way_out: str
 
 
 class Plan(Model):
@@ -74,6 +98,24 @@ class Plan(Model):
     installations: list[InstallationPlan] = Field(default_factory=list)
     warnings: list[str] = Field(default_factory=list)
     errors: list[str] = Field(default_factory=list)
+    held: list[HeldPlan] = Field(default_factory=list)
+    """The pinned, suspended and paused objects that hold the change back."""
+    later: list[InstallationPlan] = Field(default_factory=list)
+    """What follows once they no longer do."""
+    later_is_complete: bool = True
+    unplanned: list[str] = Field(default_factory=list)
+    """The Installations that wait or cannot be rendered yet, so that their items are not known."""
+
+    @property
+    def has_changes(self) -> bool:
+        return bool(self.objects or self.installations or self.held)
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether the plan names everything that would be deleted, now or later."""
+        is_known = all(item.is_known for own in self.installations for item in own.items)
+        is_certain = all(own.action != "mayRun" for own in self.installations)
+        return is_known and is_certain and self.later_is_complete and not self.errors and not self.unplanned
 
 
 def plan_of(planner: Planner, only: Collection[TypedKey] | None = None) -> Plan:
@@ -91,6 +133,7 @@ def plan_of(planner: Planner, only: Collection[TypedKey] | None = None) -> Plan:
         for key, new in after.items()
         if (former := Key(key.namespace, new.status.moved_from)) in before and former not in after
     }
+    moved = {f"{Installation.kind.name} {former}" for former in former_roots.values()}
     for key, installation in sorted(
         (before | after).items(), key=lambda each: (each[0].namespace, each[1].path)
     ):
@@ -99,7 +142,8 @@ def plan_of(planner: Planner, only: Collection[TypedKey] | None = None) -> Plan:
             continue
         old, new = before.get(key), after.get(key)
         own_items = tuple(
-            _item_plan(planner, plan, key in unknown_from, *each) for each in items.get(key, ())
+            _without_deletion_of(moved, _item_plan(planner, plan, key in unknown_from, *each))
+            for each in items.get(key, ())
         )
         own_items = (*_moved_items(planner, installation), *own_items)
         exports = tuple(_exports(planner.before, planner.cluster.landscape, former_roots.get(key, key), key))
@@ -113,7 +157,7 @@ def plan_of(planner: Planner, only: Collection[TypedKey] | None = None) -> Plan:
         if not new and key in former_roots.values():
             continue
         if not new:
-            entry = entry.replace(action="delete")
+            entry = entry.replace(action="delete", orphans=_orphans(planner, root[1]))
         elif key in former_roots:
             entry = entry.replace(action="move", moved_from=former_roots[key].name)
         elif old and old.short_name != new.short_name:
@@ -152,7 +196,7 @@ def without_idle_runs(plan: Plan) -> Plan:
     """Leaves out the runs that change nothing. Any commit makes all users of its Source run."""
 
     def changes_something(each: InstallationPlan) -> bool:
-        idle = all(item.previewed and not item.changes and item.action == "update" for item in each.items)
+        idle = all(item.is_idle for item in each.items)
         return each.action != "run" or bool(each.exports) or not idle
 
     busy = [each for each in plan.installations if changes_something(each)]
@@ -162,6 +206,27 @@ def without_idle_runs(plan: Plan) -> Plan:
     return plan.replace(
         installations=[each for each in plan.installations if (each.namespace, each.path) in paths]
     )
+
+
+def _without_deletion_of(moved: Collection[str], item: ItemPlan) -> ItemPlan:
+    """A root that has been moved is gone by the time that the item which applied it prunes."""
+    kept = tuple(
+        change for change in item.changes if change.action != "delete" or change.subject not in moved
+    )
+    if kept == item.changes:
+        return item
+    rest = item.replace(changes=kept)
+    return rest if rest.destructive else rest.replace(approvals=())
+
+
+def _orphans(planner: Planner, root_key: Key) -> bool:
+    """Whether the change deletes this root, and leaves what its tree has deployed."""
+    view = View(planner.before, {})
+    root = view.get(Installation, root_key)
+    if not root or root_key in planner.cluster.landscape.stores[Installation].objects:
+        return False
+    policy = policy_of(view, root, planner.cluster.settings)
+    return policy == "orphan" or root.flag(names.DELETE_WITHOUT_UNINSTALL)
 
 
 def _moved_items(planner: Planner, owner: Installation) -> Iterator[ItemPlan]:
@@ -229,8 +294,11 @@ def _report(plan: Plan, old: Installation | None, new: Installation, has_unknown
     ):
         return
     if has_unknowns and cause.code not in TEMPLATE_MISTAKES:
+        plan.unplanned.append(new.path)
         plan.warnings.append(f"{new.path}: it cannot be planned until its inputs are known")
     elif status.message and is_new:
+        if status.phase not in FAILED_PHASES and status.reason != Reason.SUSPENDED:
+            plan.unplanned.append(new.path)
         (plan.errors if status.phase in FAILED_PHASES else plan.warnings).append(status.message)
 
 

@@ -8,7 +8,7 @@ cluster, and calls the method again.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -18,6 +18,7 @@ from landscaper.api import names
 from landscaper.api.builtin import Secret, content_of, encoded_data
 from landscaper.api.kinds.data import Context, Target
 from landscaper.api.kinds.deployitem import CONFIG_KEY, FILES_KEY, DeployItem
+from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.preview import (
     DeployItemPreviewSpec,
@@ -40,7 +41,7 @@ from landscaper.engine.core.requests import (
     ResponseNeeded,
 )
 from landscaper.engine.core.settings import Settings
-from landscaper.engine.core.writes import Delete, SetStatus, annotate, remove_finalizers
+from landscaper.engine.core.writes import Change, Delete, SetStatus, annotate, remove_finalizers
 from landscaper.engine.inputs.snapshots import Snapshot, last_snapshot
 from landscaper.engine.installation.parts import jobs
 from landscaper.engine.render.exports import render_exports
@@ -48,6 +49,7 @@ from landscaper.engine.simulation.cluster import MODELS, InMemoryCluster
 from landscaper.engine.simulation.local_sources import local_response, packed_for_item
 from landscaper.engine.simulation.placeholders import placeholder_credential, planned_exports
 from landscaper.formats.diff import UNKNOWN, holds_unknown
+from landscaper.formats.digests import digest
 from landscaper.formats.folders import Folder
 
 _QUOTED_NAME = re.compile(rb'"([-.a-z0-9]{1,253})"')
@@ -72,7 +74,7 @@ class PreviewResponse:
 
 @dataclass
 class Planner:
-    before: Landscape = field(default_factory=Landscape)
+    live: Landscape = field(default_factory=Landscape)
     answered: list[tuple[PreviewRequest, PreviewResponse]] = field(default_factory=list)
     takeovers: dict[tuple[str, str], str] = field(default_factory=dict)
     """Maps a DeployItem and one of its objects to the path of the item that would take the object over."""
@@ -80,8 +82,11 @@ class Planner:
     """The Installations whose own items or templates produce values that are known only after apply."""
     local: dict[str, Folder] = field(default_factory=dict)
     """The local folders that stand for Sources, by the revision of their pins."""
+    released: set[TypedKey] = field(default_factory=set)
 
     def __post_init__(self) -> None:
+        self.before = self.live
+        """The state that the simulation started from, or that it had when `release` was called."""
         self.cluster = InMemoryCluster(self._compute)
         self.cluster.respond_external = self._respond_external
         # A rollback would only hide the failure that a plan is there to show.
@@ -93,7 +98,8 @@ class Planner:
         """Adds a live object to the state before the change, and to the simulation."""
         self.cluster.load(obj)
         model, key = _subject_of(obj)
-        self.before.observe(model, key, self.cluster.landscape.stores[model].objects[key])
+        for landscape in {self.live, self.before}:
+            landscape.observe(model, key, self.cluster.landscape.stores[model].objects[key])
 
     def apply(self, obj: Json) -> None:
         """Applies an object from the user's files, which must be as the API server would store it."""
@@ -107,6 +113,18 @@ class Planner:
         self.cluster.set_status((Source, source.key), status)
         for write in annotate(source, names.OPERATION, None):
             self.cluster.write(write)
+
+    def release(self, held: Iterable[Installation | Fleet]) -> None:
+        """Lifts the pins, suspensions and pauses. The first call starts a second plan from this state."""
+        if self.before is self.live:
+            self.before, self.answered, self.takeovers = Landscape(), [], {}
+            for model, store in self.cluster.landscape.stores.items():
+                for key, resource in store.objects.items():
+                    self.before.observe(model, key, resource)
+        for subject in held:
+            self.released.add((type(subject), subject.key))
+            spec = subject.spec.replace(suspend=False, revision=None).to_json()
+            self.cluster.write(Change(subject, fields={"spec": spec}, annotations={names.PAUSED: None}))
 
     def advance(self) -> list[PreviewRequest]:
         """Reconciles until only jobs can make progress, and returns a preview request for each open job."""
@@ -135,6 +153,8 @@ class Planner:
         Even a job that would fail succeeds here, so that the rest of the plan is shown too.
         """
         cluster, item = self.cluster, request.item
+        # Each preview compares with the live cluster, so an item's last one covers its earlier ones.
+        self.answered = [earlier for earlier in self.answered if earlier[0].item.key != item.key]
         self.answered.append((request, response))
         self.takeovers |= {
             (change.taken_from, change.subject): request.path
@@ -154,7 +174,7 @@ class Planner:
         exports = {UNKNOWN: UNKNOWN} if response.exports is None else response.exports
         if holds_unknown(exports) and item.installation:
             self.with_unknown_exports.add(Key(item.key.namespace, item.installation))
-        key = Key(item.key.namespace, f"planned-exports-{len(self.answered)}")
+        key = Key(item.key.namespace, f"planned-exports-{digest([item.name, item.status.job_id])}")
         data = encoded_data({CONFIG_KEY: orjson.dumps(exports)})
         cluster.put({"apiVersion": "v1", "kind": "Secret", "metadata": key._asdict(), "data": data})
         status = item.status.replace(
@@ -240,7 +260,7 @@ class Planner:
                         content_of(obj).get(CONFIG_KEY, b"") if subject[0] is Secret else orjson.dumps(obj)
                     )
                     if (
-                        self.before.stores[subject[0]].objects.get(key)
+                        self.live.stores[subject[0]].objects.get(key)
                         is not cluster.landscape.stores[subject[0]].objects[key]
                     ):
                         found[subject] = obj

@@ -1,6 +1,6 @@
 """The pages that show what an approval or a rollback would do, beside the button that does it."""
 
-import asyncio
+from collections.abc import Iterator
 from functools import partial
 
 from landscaper.api.kinds.deployitem import DeployItem
@@ -9,21 +9,15 @@ from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.source import Source
 from landscaper.api.meta.base import Json
 from landscaper.cli.cluster.operations import revision_to_restore
-from landscaper.cli.cluster.plan import plan_of_patch
 from landscaper.cli.output.plan_text import plan_lines
+from landscaper.cli.ui import plans
 from landscaper.cli.ui.pages.node import heading
 from landscaper.cli.ui.visit import Notice, Page, Visit
-from landscaper.controllers.previewer import Previewer
 from landscaper.engine.describe.hierarchy import items_below
 from landscaper.engine.installation.revisions import revision_of
-from landscaper.engine.simulation.plan import Plan
+from landscaper.engine.simulation.plan import InstallationPlan
 from landscaper.formats.errors import BadInput
-from landscaper.kube.client import Client
 from landscaper.kube.errors import ApiError
-from landscaper.sources.errors import Unavailable
-
-_PICKUP_SECONDS = 10
-_PLAN_SECONDS = 600
 
 
 async def approval(visit: Visit) -> Page:
@@ -36,8 +30,7 @@ async def approval(visit: Visit) -> Page:
     if not asked or asked.id != visit.query.get("id"):
         return Page("outdated.html", values)
     if asked.reason == "Wave" and isinstance(subject, Fleet) and values["may_act"]:
-        waiting = next((each for each in subject.status.waves if each.state == "WaitingForApproval"), None)
-        values["plan"] = _plan(visit, subject, subject.spec.revision, waiting.members if waiting else ())
+        values["plan"] = _plan(visit, subject, subject.spec.revision, plans.waiting_members(subject))
     for item in items_below(visit.view, subject):
         if item.status.pending_approval == asked:
             try:
@@ -69,45 +62,29 @@ async def rollback(visit: Visit) -> Page:
 def _plan(
     visit: Visit, subject: Installation | Fleet, revision: int | None, members: tuple[str, ...] = ()
 ) -> Json:
-    """Returns the plan for the subject with that `spec.revision`. A change of the subject renews it."""
-    inputs = (
-        subject.status.run and subject.status.run.number
-        if isinstance(subject, Installation)
-        else subject.status.revision
-    )
-    key = visit.load, subject.metadata.uid, subject.metadata.generation, inputs, revision, members
-    task = visit.reads.in_background(key, partial(_make_plan, visit.client, subject, revision, members))
+    """Returns the plan for the subject with that `spec.revision`. A change of its inputs renews it."""
+    basis = plans.basis_of(visit.view, subject)
+    key = visit.load, basis, revision, members, visit.reads.refusals[subject.metadata.uid]
+    task = visit.reads.in_background(key, partial(plans.make, visit.client, subject, revision, members))
     if not task.done():
         return {"is_ready": False}
     plan = task.result()
-    deletions = [f"Installation {own.path}" for own in plan.installations if own.action == "delete"]
-    deletions += [
-        f"{change.subject} ({item.path})" + ", which is replaced" * (change.action == "replace")
-        for own in plan.installations
-        for item in own.items
-        for change in item.changes
-        if change.action in ("delete", "replace")
-    ]
-    items = [item for own in plan.installations for item in own.items]
+    later = [f"{deletion}, once nothing is held back" for deletion in _deletions(plan.later)]
     return {
         "is_ready": True,
+        "id": plans.id_of(basis, plan),
         "lines": list(plan_lines(plan, all_fields=True)),
-        "deletions": deletions,
-        "is_complete": not plan.errors and all(item.previewed and not item.more_changes for item in items),
+        "deletions": [*_deletions(plan.installations), *later],
+        "held": plan.held,
+        "is_complete": plan.is_complete,
         "problems": [*plan.errors, *plan.warnings],
     }
 
 
-async def _make_plan(
-    client: Client, subject: Installation | Fleet, revision: int | None, members: tuple[str, ...]
-) -> Plan:
-    try:
-        async with asyncio.timeout(_PLAN_SECONDS):
-            previewer = Previewer(client, _PICKUP_SECONDS, _PLAN_SECONDS)
-            return await plan_of_patch(
-                client, subject, {"revision": revision, "suspend": None}, previewer, members
-            )
-    except TimeoutError:
-        return Plan(errors=["making the plan has timed out"])
-    except (ApiError, BadInput, Unavailable) as error:
-        return Plan(errors=[str(error)])
+def _deletions(installations: list[InstallationPlan]) -> Iterator[str]:
+    yield from (f"Installation {own.path}" for own in installations if own.action == "delete")
+    for own in installations:
+        for item in own.items:
+            for change in item.destructive:
+                remark = ", which is replaced" if change.action == "replace" else ""
+                yield f"{change.subject} ({item.path}){remark}"
