@@ -119,7 +119,9 @@ def config_checks(planner: Planner, schemas: Iterable[DeployerSchema]) -> list[C
             and (new := planner.snapshots(key)[1])
         ):
             by_type = schemas_for(key.namespace, schemas)
-            check = ConfigCheck(key, installation.path, new, by_type, has_unknowns=key in unknown)
+            check = ConfigCheck(
+                key, installation.path, new, by_type, has_unknowns=key in unknown, known_types=tuple(by_type)
+            )
             requests.append(Compute(str(key), check_configs, check))
     return requests
 

@@ -16,7 +16,7 @@ from landscaper.api import names
 from landscaper.api.builtin import ConfigMap, Secret
 from landscaper.api.kinds.data import DataObject, Target
 from landscaper.api.kinds.deployer_schema import DeployerSchema
-from landscaper.api.kinds.deployitem import CONFIG_KEY, DeployItem
+from landscaper.api.kinds.deployitem import CONFIG_KEY, DeployItem, DeployItemSpec
 from landscaper.api.kinds.export_grant import ExportGrant
 from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation
@@ -53,9 +53,11 @@ from landscaper.engine.validation.configs import (
     ConfigFinding,
     SchemasByType,
     check_configs,
+    meant_type,
     schemas_for,
     unchecked,
 )
+from landscaper.engine.validation.references import misspelt_references, near_miss
 from landscaper.engine.validation.static_checks import BlueprintCall, Findings, check_call
 from landscaper.formats.compression import unpacked
 from landscaper.formats.digests import digest
@@ -67,6 +69,15 @@ from landscaper.formats.yaml import as_text
 _MAX_INSTALLATIONS = 20_000
 
 
+@dataclass(frozen=True)
+class ItemFiles:
+    """An item whose `source` is at hand, with the files that its deployer would get."""
+
+    path: str
+    spec: DeployItemSpec
+    files: Folder
+
+
 @dataclass
 class OfflineResult:
     errors: list[str] = field(default_factory=list)
@@ -76,6 +87,7 @@ class OfflineResult:
     installations: int = 0
     landscape: Landscape = field(default_factory=Landscape)
     config_findings: list[ConfigFinding] = field(default_factory=list)
+    item_files: list[ItemFiles] = field(default_factory=list)
 
     def add_config_findings(self, findings: list[ConfigFinding]) -> None:
         self.config_findings += findings
@@ -133,6 +145,8 @@ class OfflineRenderer:
 
     def run(self, objects: list[Json]) -> OfflineResult:
         cluster, result = self.cluster, self._result
+        if not self._alone:
+            result.warnings += misspelt_references(objects, self._sources)
         for obj in objects:
             if (
                 obj["kind"] in MODELS.keys() - {"Source", "Module"}
@@ -319,6 +333,10 @@ class OfflineRenderer:
         while isinstance(
             rendered := self._call(job.function, replace(call, arguments=arguments)), MissingSource
         ):
+            if meant := near_miss(rendered.source, self._sources):
+                self._result.warnings.append(
+                    f'{inputs.path}: the Source "{rendered.source}" is not given (did you mean "{meant}"?)'
+                )
             arguments = replace(
                 arguments, sources=arguments.sources | {rendered.source: placeholder_pin(rendered.source)}
             )
@@ -326,6 +344,7 @@ class OfflineRenderer:
             snapshot = Snapshot.model_validate(unpacked(rendered.snapshot))
             self._result.items += _item_manifests(inputs.key, inputs.path, snapshot)
             self._check_configs(inputs, snapshot)
+            self._result.item_files += self._item_files(inputs.path, snapshot)
             self.specs |= {
                 f"{inputs.path}/{each.name}": each.spec.to_json() for each in snapshot.items_and_hooks
             }
@@ -339,6 +358,13 @@ class OfflineRenderer:
             self._uncertain.add(inputs.path)
         return rendered
 
+    def _item_files(self, path: str, snapshot: Snapshot) -> Iterator[ItemFiles]:
+        for item in snapshot.items_and_hooks:
+            if item.own_folder is not None:
+                yield ItemFiles(f"{path}/{item.name}", item.spec, snapshot.folder.subfolder(item.own_folder))
+            elif item.source_name in self._sources:
+                yield ItemFiles(f"{path}/{item.name}", item.spec, self._sources[item.source_name])
+
     def _check_configs(self, inputs: Inputs, snapshot: Snapshot) -> None:
         if self._schemas is None:
             return
@@ -349,11 +375,13 @@ class OfflineRenderer:
             self._schemas_by_namespace[namespace],
             {each.spec.type for each in snapshot.items_and_hooks},
         )
+        misspelt_types = {kind for kind in types if meant_type(kind, known)}
         self._result.notes += [
             f"not checked: the config of items of type {kind}; give its schema with --schema"
-            for kind in sorted(types - known.keys())
+            for kind in sorted(types - known.keys() - misspelt_types)
         ]
-        if not (schemas := {kind: known[kind] for kind in types & known.keys()}):
+        schemas = {kind: known[kind] for kind in types & known.keys()}
+        if not schemas and not misspelt_types:
             return
         lineage = list(accumulate(path.split("/"), "{}/{}".format))
         root = self.cluster.landscape.stores[Installation].objects[Key(namespace, lineage[0])]
@@ -368,6 +396,7 @@ class OfflineRenderer:
             snapshot,
             schemas,
             offline=True,
+            known_types=tuple(known),
             has_unknowns=imports_placeholder or (self._alone and self._has_placeholder_target),
             placeholders=tuple(name for name in snapshot.data if imports_placeholder and name not in literal),
         )

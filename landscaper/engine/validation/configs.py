@@ -14,6 +14,7 @@ import jsonschema_rs
 import orjson
 from jsonschema_rs import ValidationError, ValidationErrorKind
 
+from landscaper.api import names
 from landscaper.api.kinds.deployer_schema import DeployerSchema
 from landscaper.api.meta.base import Json, Key
 from landscaper.api.meta.parsing import dotted
@@ -21,7 +22,7 @@ from landscaper.engine.inputs.snapshots import PlannedItem, Snapshot
 from landscaper.engine.validation.config_fields import split_unknown_fields
 from landscaper.formats.diff import UNKNOWN
 from landscaper.formats.durations import DURATION_PATTERN
-from landscaper.formats.errors import BadInput, OverLimit, shortened
+from landscaper.formats.errors import BadInput, OverLimit, misspelt, shortened
 from landscaper.formats.masking import MASK, masked, public_part, secret_strings, words_in
 from landscaper.formats.yaml import KeyPath, as_text
 
@@ -50,7 +51,7 @@ class ConfigFinding:
     uncertain: bool = False
     """Whether a value that is not known yet may be to blame. Such a finding is only a warning."""
     from_rendering: bool = False
-    """Whether the field is beside `config`. Rendering then fails, and `problem` is its whole message."""
+    """Whether the field is beside `config`. `problem` is then the whole message."""
 
     @property
     def refuses(self) -> bool:
@@ -77,6 +78,8 @@ class ConfigCheck:
     """Whether the templates could read a placeholder, or a value that is known only after apply."""
     placeholders: tuple[str, ...] = ()
     """The imports whose whole values may be placeholders."""
+    known_types: tuple[str, ...] = ()
+    """The item types that have a schema, including those that `schemas` leaves out."""
 
 
 def schemas_for(namespace: str, published: Iterable[DeployerSchema]) -> SchemasByType:
@@ -91,6 +94,21 @@ def schemas_for(namespace: str, published: Iterable[DeployerSchema]) -> SchemasB
 def check_configs(check: ConfigCheck) -> list[ConfigFinding]:
     checker = _Checker(check)
     return [finding for item in check.snapshot.items_and_hooks for finding in checker.findings(item)]
+
+
+def meant_type(given: str, known: Iterable[str]) -> str:
+    """Returns the known item type that `given` is a short form or a misspelling of, or an empty string."""
+    types = {*known, *names.BUILT_IN_TYPES, names.qualified_type("container")}
+    if given in types:
+        return ""
+    group, _, name = given.rpartition("/")
+    by_name = {
+        full.rpartition("/")[2]: full
+        for full in sorted(types)
+        if not group or misspelt(group, [full.rpartition("/")[0]])
+    }
+    ending = next((short for short in by_name if short.endswith(f"-{name}")), "")
+    return by_name.get(misspelt(name, by_name) or ending, "")
 
 
 def unchecked(path: str, error: BadInput) -> ConfigFinding:
@@ -109,6 +127,9 @@ class _Checker:
         Deployers of different versions can share a type, and it is not known here which one gets the item.
         """
         path, schemas = f"{self.check.path}/{item.name}", self.check.schemas.get(item.spec.type, ())
+        if not schemas and (meant := meant_type(item.spec.type, self.check.known_types)):
+            problem = f'no known deployer has the type "{item.spec.type}" (did you mean "{meant}"?)'
+            return [ConfigFinding(path, ("type",), problem, is_error=False, from_rendering=True)]
         verdicts = [list(self._against(schema, path, item)) for schema in schemas]
         disputed = [{each.field for each in verdict} for verdict in verdicts]
         agreed = [
