@@ -3,6 +3,7 @@
 from typing import Any
 
 from landscaper.api import names
+from landscaper.api.kinds.controller_settings import ControllerSettings
 from landscaper.api.kinds.data import ComponentVersionOverwrites, Context, DataObject, Target
 from landscaper.api.kinds.deployer_kinds import CriticalProblems, SyncObject
 from landscaper.api.kinds.deployer_schema import SCHEMA_KINDS
@@ -32,6 +33,7 @@ KINDS: tuple[type[Resource], ...] = (
     Notification,
     ComponentVersionOverwrites,
     *SCHEMA_KINDS,
+    ControllerSettings,
     SyncObject,
     CriticalProblems,
 )

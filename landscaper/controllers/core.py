@@ -35,6 +35,7 @@ from landscaper.controllers.metrics import RECONCILE_SECONDS, RECONCILES, Object
 from landscaper.controllers.notifications import NotificationController
 from landscaper.controllers.other_shards import OtherShards
 from landscaper.controllers.previews import PreviewExpiry
+from landscaper.controllers.published_settings import publish_settings
 from landscaper.controllers.responder import Responder
 from landscaper.controllers.sources import SourceController
 from landscaper.controllers.startup import Startup
@@ -67,7 +68,7 @@ class CoreController:
         self._client = client
         self._settings = settings
         self._landscape = Landscape()
-        self._landscape.verifies_signatures = settings.signature_policy != "Disabled"
+        self._landscape.verifies_signatures = settings.verifies_signatures
         self._queue: WorkQueue[TypedKey] = WorkQueue(
             self._reconcile, "core", lambda subject: subject[1].namespace
         )
@@ -112,6 +113,7 @@ class CoreController:
         await self._startup.run_informer(model)
 
     async def _work(self) -> None:
+        await publish_settings(self._client, self._settings)
         await self._startup.until_work_can_begin()
         await until_first(self._queue.run(_PARALLEL_RECONCILES), self._work_on_all())
 

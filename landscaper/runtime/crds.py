@@ -6,6 +6,7 @@ from contextlib import suppress
 from landscaper.api import crds
 from landscaper.api.approver_policy import policy_objects
 from landscaper.api.builtin import CRD
+from landscaper.api.kinds.controller_settings import ControllerSettings
 from landscaper.api.kinds.deployer_schema import SCHEMA_KINDS
 from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client
@@ -28,8 +29,8 @@ async def install_crds(client: Client, timeout: float = 60) -> None:
 async def unserved_kinds(client: Client, by_listing: bool = False) -> list[str]:
     missing = []
     for model in crds.KINDS:
-        # The processes work without schemas, so a deployer can be newer than the CRDs.
-        if model in SCHEMA_KINDS and not by_listing:
+        # The processes work without these, so a deployer can be newer than the CRDs.
+        if model in (*SCHEMA_KINDS, ControllerSettings) and not by_listing:
             continue
         with suppress(UnknownKind, NotFound):
             await client.kind(model.kind.api_version, model.kind.name)

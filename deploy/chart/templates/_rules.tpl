@@ -8,6 +8,7 @@
 - {apiGroups: [landscaper.gardener.cloud], resources: [modules, fleets, sources, targetsyncs], verbs: [list, watch, patch]}
 - {apiGroups: [landscaper.gardener.cloud], resources: [contexts], verbs: [list, watch, create]}
 - {apiGroups: [landscaper.gardener.cloud], resources: [componentversionoverwrites, exportgrants, notifications], verbs: [list, watch]}
+- {apiGroups: [landscaper.gardener.cloud], resources: [controllersettings], verbs: [get, create, update]}
 # The receiver of webhooks reads Sources without a cache.
 - {apiGroups: [landscaper.gardener.cloud], resources: [sources], verbs: [get]}
 - apiGroups: [landscaper.gardener.cloud]

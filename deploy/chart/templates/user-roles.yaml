@@ -31,14 +31,14 @@ rules:
 # `landscaper state` takes the lock of a Terraform state.
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}
 ---
-# `landscaper plan` reads these, and a RoleBinding cannot grant them. Like the schemas of CRDs, they are open to all users.
+# `landscaper plan` and `wait` read these, and a RoleBinding cannot grant them. Like the schemas of CRDs, they are open to all users.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: landscaper-schema-reader
   labels: {{- include "landscaper.labels" "users" | nindent 4 }}
 rules:
-- {apiGroups: [landscaper.gardener.cloud], resources: [clusterdeployerschemas], verbs: [get, list, watch]}
+- {apiGroups: [landscaper.gardener.cloud], resources: [clusterdeployerschemas, controllersettings], verbs: [get, list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

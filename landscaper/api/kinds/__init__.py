@@ -6,6 +6,7 @@ into DeployItems (`deployitem`), which deployers carry out. `preview` asks a dep
 `managed_resources` is the list of deployed objects in an item's status.
 
 A Module (`module`) and a Fleet (`fleet`) create Installations, and a TargetSync (`targetsync`) creates
-Targets. In `deployer_schema`, deployers publish what their configuration looks like. `deployer_kinds` exists
-only for Gardener Landscaper's deployers.
+Targets. In `deployer_schema`, deployers publish what their configuration looks like, and in
+`controller_settings` the controller publishes its options. `deployer_kinds` exists only for Gardener
+Landscaper's deployers.
 """

@@ -24,6 +24,7 @@ from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.parsing import read_stored
 from landscaper.api.meta.status import Phase, ReadyStatus
 from landscaper.cli.cluster.session import NOT_INSTALLED, warn_of
+from landscaper.controllers.published_settings import published_settings
 from landscaper.controllers.responder import Responder
 from landscaper.engine.core.landscape import (
     CACHED,
@@ -61,6 +62,7 @@ T = TypeVar("T")
 class LandscapeCache:
     def __init__(self, responder: Responder) -> None:
         self.landscape = Landscape()
+        self.settings = Settings()
         self.changed = asyncio.Event()
         self.watches: list[asyncio.Task[NoReturn]] = []
         self._responder = responder
@@ -118,7 +120,7 @@ class LandscapeCache:
         ]
         for subject in dict.fromkeys(map(_reconcile_key, everything)) if self.complete else ():
             try:
-                if await self.query(partial(_has_work, subject)):
+                if await self.query(partial(_has_work, subject, self.settings)):
                     return False
             except ResponseNeeded as needed:
                 if not self._has_been_tried(subject, needed.request):
@@ -141,7 +143,7 @@ class LandscapeCache:
             return (
                 resource is not None
                 and all(map(is_observed, sources))
-                and not _has_work(_reconcile_key(resource), view, resource)
+                and not _has_work(_reconcile_key(resource), self.settings, view, resource)
             )
         try:
             require_settled_upstream(view, resource)
@@ -180,7 +182,7 @@ def _reconcile_key(resource: TopLevel) -> TypedKey:
     )
 
 
-def _has_work(subject: TypedKey, view: View, only_for: TopLevel | None = None) -> bool:
+def _has_work(subject: TypedKey, settings: Settings, view: View, only_for: TopLevel | None = None) -> bool:
     """Returns whether reconciling the subject now would change anything."""
 
     def compared_fields(status: ReadyStatus) -> object:
@@ -197,7 +199,7 @@ def _has_work(subject: TypedKey, view: View, only_for: TopLevel | None = None) -
     own = view.get(subject[0], subject[1])
     if isinstance(own, TOP_LEVEL_KINDS) and own.status.reason == Reason.REFUSED:
         return False
-    for write in reconcile(view, subject, Settings(), utc_now()).writes:
+    for write in reconcile(view, subject, settings, utc_now()).writes:
         if not isinstance(write, SetStatus) or not isinstance(write.subject, TOP_LEVEL_KINDS):
             return True
         if only_for in (None, write.subject) and compared_fields(write.subject.status) != compared_fields(
@@ -268,6 +270,8 @@ async def cached_landscape(
     try:
         usual = (*TOP_LEVEL_KINDS, DeployItem) if statuses_only else OBSERVED if namespace else CACHED
         await each(follow, kinds or usual)
+        if not statuses_only and (settings := await published_settings(client)):
+            cache.settings, cache.landscape.verifies_signatures = settings, settings.verifies_signatures
         yield cache
     finally:
         await stop(tasks)

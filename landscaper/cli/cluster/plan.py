@@ -25,8 +25,10 @@ from landscaper.cli.cluster.session import NOT_INSTALLED
 from landscaper.cli.files.objects import Loaded
 from landscaper.controllers.external import ExternalResponder
 from landscaper.controllers.previewer import Previewer
+from landscaper.controllers.published_settings import published_settings
 from landscaper.controllers.responder import Responder
 from landscaper.engine.core.landscape import Landscape, TypedKey
+from landscaper.engine.core.settings import Settings
 from landscaper.engine.holds import Holdable
 from landscaper.engine.inputs.sources import is_observed
 from landscaper.engine.module.catalog import index_of
@@ -110,7 +112,8 @@ async def _simulate(
     describe: Callable[[Planner], Plan],
     given: Collection[TypedKey] = (),
 ) -> Plan:
-    planner = Planner()
+    settings = await published_settings(client)
+    planner = Planner(settings or Settings())
     live = LiveObjects(client, planner)
     changed = [tried for tried in dry_runs if tried.change and _is_input(tried.obj)]
     inputs = [tried.obj for tried in changed]
@@ -153,6 +156,8 @@ async def _simulate(
 
         plan = await finished_plan()
         plan.warnings.extend(live.warnings)
+        if not settings:
+            plan.warnings.append("the controller's settings cannot be read, so the defaults are assumed")
         applied = (tried.obj for tried in dry_runs)
         schemas = await published_schemas(client, sorted(live.namespaces), applied, plan.warnings)
         checks = await resolved(partial(config_checks, planner, schemas))

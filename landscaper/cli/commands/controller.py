@@ -6,12 +6,13 @@ from typing import Any, get_args
 import click
 
 from landscaper.api import names
+from landscaper.api.kinds.controller_settings import SignaturePolicy
 from landscaper.api.kinds.installation import DeletionPolicy
 from landscaper.cli import options
 from landscaper.cli.cluster.service import run_service, service_options
 from landscaper.cli.cluster.session import connected
 from landscaper.controllers.core import CoreController
-from landscaper.engine.core.settings import Settings, SignaturePolicy
+from landscaper.engine.core.settings import Settings
 from landscaper.kube.client import Client
 from landscaper.runtime.service import host_and_port
 from landscaper.runtime.shards import Shard, Share

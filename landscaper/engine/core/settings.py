@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Literal
 
 from landscaper.api import names
+from landscaper.api.kinds.controller_settings import SignaturePolicy
 from landscaper.api.kinds.installation import DeletionPolicy
-
-SignaturePolicy = Literal["DoNotEnforce", "Enforce", "Disabled"]
 
 
 @dataclass(frozen=True)
 class Settings:
+    """What a flag of the controller sets must be a field of ControllerSettingsSpec too."""
+
     sealed_types: tuple[str, ...] = names.BUILT_IN_TYPES
     """The item types whose deployers can read their config from a Secret."""
     pickup_timeout: timedelta = timedelta(minutes=5)
@@ -28,3 +28,7 @@ class Settings:
     """The policy of the objects that set no `deletionPolicy`."""
     signature_policy: SignaturePolicy = "DoNotEnforce"
     """Whether signatures are verified where a spec asks for it, required of every root, or ignored."""
+
+    @property
+    def verifies_signatures(self) -> bool:
+        return self.signature_policy != "Disabled"

@@ -74,6 +74,8 @@ class PreviewResponse:
 
 @dataclass
 class Planner:
+    settings: Settings = field(default_factory=Settings)
+    """The settings of the controller that would carry out the change."""
     live: Landscape = field(default_factory=Landscape)
     answered: list[tuple[PreviewRequest, PreviewResponse]] = field(default_factory=list)
     takeovers: dict[tuple[str, str], str] = field(default_factory=dict)
@@ -90,9 +92,15 @@ class Planner:
         self.cluster = InMemoryCluster(self._compute)
         self.cluster.respond_external = self._respond_external
         # A rollback would only hide the failure that a plan is there to show.
-        self.cluster.settings = Settings(
-            rolls_back=False, waits_between_waves=False, waits_for_approval=False, waits_for_other_roots=False
+        self.cluster.settings = replace(
+            self.settings,
+            rolls_back=False,
+            waits_between_waves=False,
+            waits_for_approval=False,
+            waits_for_other_roots=False,
         )
+        for landscape in (self.live, self.cluster.landscape):
+            landscape.verifies_signatures = self.settings.verifies_signatures
 
     def load(self, obj: Json) -> None:
         """Adds a live object to the state before the change, and to the simulation."""
