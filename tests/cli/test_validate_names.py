@@ -3,7 +3,9 @@
 import pytest
 
 from landscaper.api import names
-from tests.builders import as_file, blueprint, installation, relay
+from landscaper.formats.folders import Folder
+from landscaper.sdk.checkouts import write_folder
+from tests.builders import as_file, blueprint, config_map, installation, item, relay, typed_item, unplaced
 from tests.tenant import landscaper
 
 DATABASE = installation("database", relay("database"), exports={"out": "endpoint"})
@@ -46,3 +48,23 @@ async def test_a_type_that_nearly_names_a_deployer_fails_a_strict_check(given, m
     ran = await validated(installation("app", blueprint({"name": "main", "type": given, "config": {}})))
     assert ran.status == (1 if meant else 0), ran
     assert not meant or f'"{given}" (did you mean "{names.GROUP}/{meant}"?)' in ran.err
+
+
+@pytest.mark.parametrize(
+    ("made", "source", "resource", "expected"),
+    [
+        (item("main"), {"name": "git", "path": "app"}, "settings.yaml", None),
+        (item("main"), {"name": "git", "path": "app"}, "setings.yaml", 'did you mean "settings.yaml"?'),
+        (item("main"), {"path": "app"}, "setings.yaml", 'did you mean "settings.yaml"?'),
+        (typed_item("terraform"), {"name": "git", "path": "apps"}, "settings.yaml", 'did you mean "app"?'),
+        (item("main"), {"name": "gitt", "path": "app"}, "settings.yaml", 'did you mean "git"?'),
+    ],
+)
+async def test_the_files_of_an_item_are_built(tmp_path, made, source, resource, expected):
+    own = {"kustomization.yaml": f"resources: [{resource}]"}
+    files = {"app": own | {"settings.yaml": as_file(unplaced(config_map("it"))).decode()}}
+    write_folder(Folder.from_inline(files), tmp_path)
+    app = installation("app", blueprint(made | {"source": source}, files=files))
+    ran = await validated(app, flags=["--source", f"git={tmp_path}"])
+    assert ran.status == (1 if expected else 0), ran
+    assert not expected or expected in ran.err, ran

@@ -6,6 +6,7 @@ import click
 
 from landscaper.cli import options
 from landscaper.cli.files import local_sources
+from landscaper.cli.files.item_files import check_item_files
 from landscaper.cli.files.offline import offline_objects, print_findings, worker_calls
 from landscaper.cli.files.schemas import offline_schemas
 from landscaper.cli.output.printing import counted, print_data
@@ -60,6 +61,7 @@ def command(
     with worker_calls() as call:
         result = render_offline(objects, call, schemas, sources=sources)
         result.warnings += warnings
+        check_item_files(result)
         for folder in filter(None, folders.values()):
             files = packed_folder(folder)
             findings = call(check_call, BlueprintCall(str(folder), files))

@@ -12,7 +12,7 @@ from typing import Any
 
 from landscaper.api.meta.base import Json
 from landscaper.formats.encrypted import is_encrypted, refuse_filtered
-from landscaper.formats.errors import BadInput
+from landscaper.formats.errors import BadInput, suggestion
 from landscaper.formats.links import KUSTOMIZATIONS
 from landscaper.sdk.checkouts import Checkout, Use
 from landscaper.sdk.values import parse_yaml
@@ -136,6 +136,10 @@ class Confinement:
         if "://" in entry or not path.is_relative_to(self._root) or not path.exists():
             hidden = path.name.startswith(".")
             why = "`apply` packs no hidden files" if hidden else "remote bases and files are not loaded"
+            if path.parent.is_relative_to(self._root) and path.parent.is_dir() and not hidden:
+                beside = sorted(other.name for other in path.parent.iterdir())
+                if hint := suggestion(path.name, beside):
+                    raise BadInput(f'"{entry}" is not in the source{hint}')
             raise BadInput(f'"{entry}" is not in the source; {why}')
         if path.is_dir() and path not in self._folders:
             self._folders.append(path)
