@@ -157,6 +157,44 @@ async def test_a_target_waits_with_a_deletion_that_asks_for_approval(tenant, rem
     assert await remote.get("PersistentVolumeClaim", "data") is None
 
 
+async def test_applying_the_files_again_brings_back_the_target_with_its_root(tenant, remote):
+    files = as_file(
+        unplaced(secret("remote", kubeconfig=remote.plane.kubeconfig.read_text())),
+        target("remote", secretRef={"name": "remote", "key": "kubeconfig"}),
+        installation("app", blueprint(item("main", claim("data"))), target="remote"),
+    )
+    assert (await tenant.cli("apply", "-f", "-", "--wait", stdin=files)).status == 0
+    uid = await remote.uid("PersistentVolumeClaim", "data")
+    await tenant.kubectl("delete", "-f", "-", "--wait=false", stdin=files)
+    await tenant.says("app", "would destroy data")
+    ran = await tenant.cli("apply", "-f", "-", "--wait", stdin=files)
+    assert ran.status == 0, ran
+    assert not any([deleted(await tenant.get(kind, "remote")) for kind in ("Target", "Secret")])
+    assert await remote.uid("PersistentVolumeClaim", "data") == uid
+
+    await tenant.until("Target", "remote", finalizers)
+    await tenant.until("Secret", "remote", finalizers)
+    await tenant.delete(tenant.namespace, "Namespace")
+    for kind in ("Target", "Secret"):
+        await tenant.until(kind, "remote", deleted)
+    assert "is being terminated" in (await tenant.cli("apply", "-f", "-", stdin=files)).err
+    await tenant.approve_deletion("app")
+    await tenant.gone(tenant.namespace, "Namespace")
+    assert await remote.get("PersistentVolumeClaim", "data") is None
+
+
+async def test_a_reverted_removal_brings_back_the_target_that_an_item_has_applied(tenant, remote):
+    made = placed(target("made", {"kubeconfig": remote.plane.kubeconfig.read_text()}), tenant)
+    await tenant.deploy(installation("platform", blueprint(item("main", made))))
+    await tenant.deploy(installation("app", blueprint(item("main", claim("data"))), target="made"))
+    await tenant.delete("app")
+    await tenant.says("app", "would destroy data")
+    await tenant.deploy(installation("platform", blueprint(item("main"))))
+    assert deleted(await tenant.get("Target", "made"))
+    await tenant.deploy(installation("platform", blueprint(item("main", made))))
+    assert not deleted(await tenant.get("Target", "made"))
+
+
 async def test_a_member_is_uninstalled_before_its_deleted_target_goes(tenant, remote):
     await tenant.patch("Target", "remote", {"metadata": {"labels": {"ring": "main"}}})
     template = {"blueprint": {"inline": {"filesystem": relay("agent")}}}

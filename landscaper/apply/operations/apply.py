@@ -30,7 +30,7 @@ from landscaper.apply.operations.recreate import (
     raise_if_kept,
     raise_unless_recreatable,
 )
-from landscaper.apply.operations.restore import is_top_level, make_way
+from landscaper.apply.operations.restore import can_make_way, make_way
 from landscaper.apply.operations.scale_down import guard_scale_down
 from landscaper.apply.operations.untracked import note_sharing
 from landscaper.apply.operations.update import Updater, changed_fields
@@ -208,7 +208,7 @@ class Applier:
             )
         if other and other != owner:
             self.previous_owners.setdefault(other, False)
-        if is_top_level(desired.kind) and "deletionTimestamp" in live["metadata"]:
+        if can_make_way(desired.kind, live):
             # The update comes first, so that the successor keeps only what the manifest does not decide.
             await self.updater.update(desired, live, if_unchanged=False)
             await make_way(self.context.client, desired.kind, live, self.context.progress)

@@ -1,4 +1,7 @@
-"""Brings back a root Installation, a Fleet or a Module that is applied while it is being deleted."""
+"""Brings back an object that is applied while Landscaper holds up its deletion.
+
+That is a root Installation, a Fleet or a Module, or a Target or its Secret that waits for an uninstall.
+"""
 
 from contextlib import suppress
 
@@ -15,10 +18,24 @@ def is_top_level(kind: Kind) -> bool:
     return kind.group == names.GROUP and kind.name in _KINDS
 
 
+def can_make_way(kind: Kind, live: Json) -> bool:
+    """Whether the object is being deleted, and can be replaced."""
+    return "deletionTimestamp" in live["metadata"] and (is_top_level(kind) or _is_only_in_use(live))
+
+
 async def make_way(client: Client, kind: Kind, live: Json, progress: Progress) -> None:
-    """Has the controller let the object go without an uninstall. The caller then creates it again."""
-    uid = live["metadata"]["uid"]
-    patch = {"metadata": {"uid": uid, "annotations": {names.RESTORE: "true"}}}
+    """Lets the object go without an uninstall. The caller then creates it again."""
+    key, uid = key_of(live), live["metadata"]["uid"]
+    change: Json = {"annotations": {names.RESTORE: "true"}}
+    if _is_only_in_use(live):
+        # It must stay if it cannot be made again, as in a namespace that is being deleted.
+        with suppress(Conflict):
+            await client.dry_run().create(kind, live | {"metadata": key._asdict()})
+        change = {"finalizers": None}
     with suppress(NotFound, Conflict):
-        await client.patch(kind, key_of(live), patch)
-    await wait_until_gone(client, {(kind, key_of(live)): uid}, progress)
+        await client.patch(kind, key, {"metadata": {"uid": uid} | change})
+    await wait_until_gone(client, {(kind, key): uid}, progress)
+
+
+def _is_only_in_use(live: Json) -> bool:
+    return bool(live["metadata"].get("finalizers") == [names.IN_USE_FINALIZER])

@@ -12,7 +12,7 @@ from landscaper.api import names
 from landscaper.api.builtin import CRD, ConfigMap
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Json, Key, Kind, utc_now
-from landscaper.apply.operations.restore import is_top_level, make_way
+from landscaper.apply.operations.restore import can_make_way, make_way
 from landscaper.apply.wait.readiness import wait_until_ready
 from landscaper.cli.cluster.session import NOT_INSTALLED
 from landscaper.cli.files.objects import Loaded
@@ -128,7 +128,7 @@ async def _apply_one(client: Client, given: Loaded) -> tuple[Kind, Key] | str:
     try:
         kind, obj = await with_namespace(client, given.obj)
         live = await client.apply(kind, obj, MANAGER)
-        if "deletionTimestamp" in live["metadata"] and is_top_level(kind):
+        if can_make_way(kind, live):
             live = await _restore(client, kind, obj, live)
     except ApiError as error:
         if is_refusal(error):
