@@ -33,18 +33,18 @@ class _Member(tarfile.TarInfo):
         return super()._proc_member(tar)  # type: ignore[misc, no-any-return]
 
 
-def unpack(archive: bytes, source: Literal["git", "oci"] | None = None, concatenated: bool = False) -> Folder:
+def unpack(archive: bytes, source: Literal["git", "oci"] | None = None) -> Folder:
     """Returns the files of a plain or gzipped tar archive. Links become copies of what they point to.
 
     A link that leads outside spoils the whole archive, unless that is a `source`, which serves many readers.
-    With `concatenated`, more archives may follow the first.
+    The archive of a git repository may be followed by those of its submodules.
     """
     files: dict[str, bytes] = {}
     links: dict[str, str] = {}
     folders, parents, size = set[str](), set[str](), 0
     try:
         with tarfile.open(
-            fileobj=io.BytesIO(inflated(archive)), mode="r:", tarinfo=_Member, ignore_zeros=concatenated
+            fileobj=io.BytesIO(inflated(archive)), mode="r:", tarinfo=_Member, ignore_zeros=source == "git"
         ) as tar:
             for count, member in enumerate(tar):
                 size += member.size

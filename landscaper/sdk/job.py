@@ -150,15 +150,17 @@ class Job(Generic[C]):
     async def source(self, decrypt: bool = True) -> Checkout | None:
         """Returns a private copy of the item's files, or None if the item has no `source`.
 
-        The files in the item's folder that SOPS has encrypted are decrypted, unless `decrypt` is false.
+        The files in the item's folder pass `Checkout.decrypt`, and encrypted files elsewhere cannot be opened
+        until they have. If `decrypt` is false, all files are left as they are.
         """
         if not (source := self._spec.source):
             return None
         with located("source"):
             files = await source_files(self._services.fetcher, self.namespace, source)
-            own = files.subfolder(source.path)
+            files.subfolder(source.path)  # This refuses a folder that does not exist.
         checkout = self._with_keys(await checked_out(files, self.scratch(), source.path))
-        await checkout.decrypt(checkout.folder / name for name in own.files if decrypt)
+        if decrypt:
+            await checkout._decrypt_folder(files)
         return checkout
 
     def _with_keys(self, checkout: Checkout) -> Checkout:

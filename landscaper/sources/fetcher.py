@@ -106,7 +106,7 @@ class Fetcher:
                 return await git.archive(pin.revision)
 
         def open_up(archive: bytes) -> Folder:
-            return without_ignored(unpack(archive, concatenated=pin.recurse_submodules), pin.ignore)
+            return without_ignored(unpack(archive, pin.kind), pin.ignore)
 
         return await self.cache.folder(namespace, pin.url, (pin.revision, *pin.selection), fetch, open_up)
 

@@ -77,9 +77,9 @@ class Git:
 
     async def archive(self, commit: str, prefix: str = "") -> bytes:
         await self._fetch(commit)
-        return await self._run(
-            "--git-dir=repository", "archive", "--format=tar", f"--prefix={prefix}", commit
-        )
+        # The archive of a commit starts with a header, which Python takes for damage if no file follows.
+        tree = f"{commit}^{{tree}}"
+        return await self._run("--git-dir=repository", "archive", "--format=tar", f"--prefix={prefix}", tree)
 
     async def submodules(self, commit: str) -> list[Submodule]:
         """Call it after `archive`. Like git, it passes over an entry that `.gitmodules` or the tree lacks."""
@@ -114,9 +114,8 @@ class Git:
         hashes = f"--object-format={'sha1' if len(commit) == 40 else 'sha256'}"
         await self._run("init", "--quiet", "--bare", "--template=", hashes, "repository")
         (self.scratch / "repository/info").mkdir()
-        (self.scratch / "repository/info/attributes").write_text(
-            "* -export-ignore -export-subst -text -ident\n"
-        )
+        # Without these two attributes, an archive holds what a clone does.
+        (self.scratch / "repository/info/attributes").write_text("* -export-ignore -export-subst\n")
         fetch = "--git-dir=repository", "fetch", "--quiet", "--no-tags", "--no-auto-gc", *options
         try:
             await self._run(*fetch, f"--depth={depth}", "--", self.url, commit)

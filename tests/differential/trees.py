@@ -19,6 +19,14 @@ ATTRIBUTES = (
     *("* export-ignore", "*.txt export-subst", "*.txt text eol=crlf", "*.txt ident", "* text=auto"),
     *("templates export-ignore", "*.yaml eol=crlf", "*.txt -text", "*.txt filter=unknown"),
 )
+MODULE = b"""
+locals {
+  hashes = merge([
+    for folder in [path.module, "${path.module}/../settings"] :
+    { for name in fileset(folder, "**") : "${folder}/${name}" => filesha256("${folder}/${name}") }
+  ]...)
+}
+"""
 LOCAL = "-c", "protocol.file.allow=always"
 SOUND = ("file", "file", "executable", "link", "chain", "through a folder", "submodule's file")
 UNSOUND = ("dangling", "outside", "absolute", "circle", "through a file", "pointer", "git-crypt")
@@ -61,7 +69,7 @@ class Tree:
     unsound: set = field(default_factory=set)
     """The paths at which a reader may be refused."""
     plain: dict = field(default_factory=dict)
-    """The content of the encrypted files."""
+    """The format of each encrypted file."""
     count: int = 0
 
     def write(self, path, content):
@@ -211,7 +219,7 @@ def _scanned(tree):
 
 
 def _module(tree):
-    tree.write("module/main.tf", b'locals { names = fileset("${path.module}/../settings", "*") }\n')
+    tree.write("module/main.tf", MODULE)
     tree.add("module", ".txt")
     tree.add("settings", ".txt")
     tree.add_folder("module/inner", {"main.tf": b"locals {}\n"})

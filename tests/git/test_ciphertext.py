@@ -15,10 +15,13 @@ from landscaper.sdk import Checkout, Kustomize
 from landscaper.sdk.checkouts import Decryption, write_folder
 from tests.builders import (
     as_file,
+    blueprint,
     chart,
     config_map,
+    installation,
     kube,
     secret,
+    typed_item,
     unplaced,
 )
 from tests.differential.trees import AGE_KEY, encrypted, sops
@@ -177,6 +180,48 @@ async def test_a_chart_gets_plain_files_or_is_refused(tenant, repository, encryp
     await follow(tenant, repository, AGE_KEY.read_text())
     await tenant.succeeded("app")
     assert await password_of(tenant) == PASSWORD
+
+
+async def test_a_module_gets_plain_files_from_beside_its_folder_or_is_refused(tenant, repository, encrypt):
+    def module(path):
+        return {"app": {"main.tf": f'output "hash" {{ value = base64encode(file({path})) }}'}}
+
+    beside = module('"${path.module}/../shared/password"')
+    await repository.commit(beside | {"shared": {"password": encrypt(PASSWORD, "binary")}})
+    await follow(tenant, repository)
+    main = typed_item("terraform", source={"name": "git", "path": "app"})
+    files = blueprint(main, exports={"out": "{{ deployitems.main.hash }}"})
+    await tenant.put(installation("app", files, exports={"out": "out"}))
+    await tenant.fails("app", "shared/password is encrypted with SOPS")
+    await follow(tenant, repository, AGE_KEY.read_text())
+    await tenant.succeeded("app")
+    exported = await tenant.get("Secret", (await tenant.get("DataObject", "out"))["secretRef"]["name"])
+    assert base64.b64encode(PASSWORD.encode()) in b"".join(content_of(exported).values())
+
+    await repository.commit(module('"${dirname(abspath(path.module))}/shared/password"'))
+    await poll(tenant, "git")
+    await tenant.fails("app", "shared/password")
+
+
+async def test_no_ciphertext_comes_from_a_blueprint_or_a_config(tenant, encrypt):
+    values = encrypt(f"password: {PASSWORD}\n")
+    value = yaml.load(values)["password"]
+    template = unplaced(secret("login", password="{{ .Values.password }}"))
+    files = {"values.yaml": values, "plain": chart(login=template)}
+    files["chart"] = chart(files={"values.yaml": values}, login=template)
+
+    def helm(path, **config):
+        config |= {"name": "app", "namespace": tenant.namespace}
+        return typed_item("helm", source={"path": path}) | {"config": config}
+
+    for item, cause in (
+        (helm("chart"), "values.yaml is encrypted with SOPS"),
+        (helm("plain", values={"a": '{{ read_file("values.yaml") }}'}), '"values.yaml" is encrypted with'),
+        (typed_item("terraform", variables={"password": value}), "encrypted, at .variables.password"),
+    ):
+        await tenant.put(installation("app", blueprint(item, files=files)))
+        await tenant.fails("app", cause)
+    assert not await tenant.get("Secret", "login")
 
 
 async def test_apply_sends_no_ciphertext(tenant, tmp_path, encrypt):

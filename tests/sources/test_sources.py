@@ -248,7 +248,7 @@ async def test_a_bad_folder_names_its_cause(tenant, files, cause):
 
 async def test_the_numbers_of_a_tag_may_have_leading_zeros(tenant, repository):
     for tag in ("2024.12.1", "2025.01.0", "2025.02"):
-        await repository.commit({"version": tag}, tag)
+        await repository.commit({}, tag)
     await tenant.put(source("platform", git={"url": str(repository.folder), "semver": ">=2024.0.0"}))
     polled = await tenant.until("Source", "platform", lambda obj: "ref" in obj.get("status", {}))
     assert polled["status"]["ref"] == "2025.01.0"

@@ -8,6 +8,7 @@ from landscaper.formats.folders import Folder
 from landscaper.sdk.checkouts import write_folder
 from landscaper.sources.blueprint_folders import packed_folder
 from tests.builders import as_file, blueprint, chart, config_map, installation, source, typed_item, unplaced
+from tests.remotes import GitRepository
 from tests.sources.polling import poll
 from tests.sources.test_sources import folder_item
 
@@ -47,6 +48,40 @@ async def test_a_template_whose_file_has_moved_prunes_nothing(tenant, repository
     await poll(tenant)
     for name in ("own", "named"):
         await tenant.gone(f"{name}-linked", "ConfigMap")
+
+
+async def test_a_folder_that_becomes_a_submodule_prunes_nothing(tenant, repository):
+    await repository.commit({"app": {"own.yaml": manifest("own"), "library": {"it.yaml": manifest("it")}}})
+    remote = {"url": str(repository.folder)}
+    await tenant.put(source("platform", git=remote))
+    await tenant.deploy(installation("app", blueprint(folder_item("app"))))
+    uid = await tenant.uid("ConfigMap", "it")
+    library = GitRepository(repository.folder.parent / "library")
+    library.folder.mkdir()
+    await library.git("init")
+    await library.commit({"it.yaml": manifest("it")})
+    await repository.git("rm", "-r", "app/library")
+    await repository.git("-c", "protocol.file.allow=always", "submodule", "add", "../library", "app/library")
+    await repository.commit({})
+    await poll(tenant)
+    await tenant.fails("app", '"app/library" is a submodule that was not fetched')
+    assert await tenant.uid("ConfigMap", "it") == uid
+    await tenant.put(source("platform", git=remote, ignore="library/"))
+    await tenant.gone("it", "ConfigMap")
+
+
+async def test_a_link_out_of_the_repository_fails_only_its_readers(tenant, repository):
+    await repository.commit({name: {"it.yaml": manifest(name)} for name in ("app", "other", "tools")})
+    (repository.folder / "tools/python").symlink_to("../../bin/python")
+    (repository.folder / "other/more.yaml").symlink_to(repository.folder.parent / "more.yaml")
+    (repository.folder.parent / "more.yaml").write_text(manifest("more"))
+    await repository.commit({})
+    await tenant.put(source("platform", git={"url": str(repository.folder)}))
+    await tenant.deploy(installation("app", blueprint(folder_item("app"))))
+    assert await tenant.get("ConfigMap", "app")
+    await tenant.put(installation("other", blueprint(folder_item("other"))))
+    assert "leads out of the source" in await tenant.fails("other", '"other/more.yaml" is a link')
+    assert not await tenant.get("ConfigMap", "more")
 
 
 async def test_a_kustomization_that_builds_nothing_prunes_nothing(tenant, repository):
