@@ -39,7 +39,7 @@ from landscaper.sdk.references import Reference, References
 from landscaper.sdk.substitution import Substitution
 from landscaper.sdk.targets import Target
 from landscaper.sdk.terraform_state import StateNotStored, TerraformState
-from landscaper.sdk.values import parse_objects, parse_yaml, value_at
+from landscaper.sdk.values import parse_objects, parse_yaml, refuse_ciphertext_in, value_at
 from landscaper.sources.blueprint_folders import blueprint_path
 
 __all__ = [
@@ -85,6 +85,7 @@ __all__ = [
     "pack_archive",
     "parse_objects",
     "parse_yaml",
+    "refuse_ciphertext_in",
     "run_program",
     "unpack_archive",
     "value_at",

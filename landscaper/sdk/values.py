@@ -1,10 +1,12 @@
 """Reads YAML, Kubernetes objects and JSONPath as the rest of Landscaper does."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from landscaper.api.meta.base import Json
 from landscaper.apply.model.desired import members_of
 from landscaper.formats import jsonpath, yaml
+from landscaper.formats.encrypted import refuse_ciphertext
 from landscaper.formats.errors import BadInput, located
 from landscaper.formats.folders import decoded
 
@@ -28,6 +30,12 @@ def parse_objects(content: bytes, name: str) -> list[Json]:
         with located(f"{name}:{document.line}"):
             objects += members_of(document.value)
     return objects
+
+
+def refuse_ciphertext_in(objects: Iterable[Json]) -> None:
+    """Raises BadInput if an object holds a value that SOPS has encrypted, unless it asks to stay so."""
+    for obj in objects:
+        refuse_ciphertext(obj, f'the {obj["kind"]} "{obj["metadata"]["name"]}"')
 
 
 def value_at(path: str, value: Any, what: str) -> Any:

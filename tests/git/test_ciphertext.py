@@ -224,6 +224,24 @@ async def test_no_ciphertext_comes_from_a_blueprint_or_a_config(tenant, encrypt)
     assert not await tenant.get("Secret", "login")
 
 
+async def test_no_ciphertext_comes_from_a_secret_in_the_cluster(tenant, encrypt):
+    values = encrypt(f"password: {PASSWORD}\n")
+    await tenant.put(secret("given", password=yaml.load(values)["password"]))
+    given = {"kind": "Secret", "name": "given"}
+    hook = unplaced(secret("login", password="{{ .Values.password }}"))
+    hook["metadata"]["annotations"] = {"helm.sh/hook": "pre-install"}
+    files = {"chart": chart(login=hook), "folder": {"it.yaml": login().replace(PASSWORD, "${password}")}}
+    as_value = given | {"valuesKey": "password", "targetPath": "password", "literal": True}
+    for name, kind, config in (
+        ("chart", "helm", {"name": "app", "valuesFrom": [as_value]}),
+        ("folder", "kubernetes-manifest", {"fromSource": {"substituteFrom": [given]}}),
+    ):
+        main = typed_item(kind, source={"path": name}) | {"config": config | {"namespace": tenant.namespace}}
+        await tenant.put(installation(name, blueprint(main, files=files)))
+        await tenant.fails(name, 'the Secret "login" holds a value that SOPS has encrypted')
+    assert not await tenant.get("Secret", "login")
+
+
 async def test_apply_sends_no_ciphertext(tenant, tmp_path, encrypt):
     environment = os.environ | {"SOPS_AGE_KEY_FILE": str(AGE_KEY)}
     whole = encrypt(PASSWORD, "binary")

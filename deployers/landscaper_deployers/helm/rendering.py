@@ -11,7 +11,15 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from landscaper.sdk import BadInput, Cluster, Kustomize, TryAgain, parse_objects, run_program
+from landscaper.sdk import (
+    BadInput,
+    Cluster,
+    Kustomize,
+    TryAgain,
+    parse_objects,
+    refuse_ciphertext_in,
+    run_program,
+)
 from landscaper_deployers.helm.adoption import as_released
 from landscaper_deployers.helm.chart import ChartFiles
 from landscaper_deployers.helm.config import HelmConfig
@@ -72,7 +80,10 @@ class Renderer:
             served = [f"--api-versions={each}" for crd in self.missing_crds for each in _api_versions(crd)]
             output = await self._template(chart, upgrade, "--dry-run=client", *served)
         objects = await asyncio.to_thread(release_objects, output, self.config.name, self.config.namespace)
-        return await self._post_rendered(objects) if self.config.post_render else objects
+        if self.config.post_render:
+            objects = await self._post_rendered(objects)
+        refuse_ciphertext_in(objects)
+        return objects
 
     async def _post_rendered(self, objects: tuple[Object, ...]) -> tuple[Object, ...]:
         config = self.config

@@ -18,6 +18,7 @@ from landscaper.sdk import (
     Preview,
     PreviewJob,
     References,
+    refuse_ciphertext_in,
 )
 from landscaper_deployers.manifest.config import ManifestConfig
 
@@ -104,9 +105,13 @@ def _manifests(
     job: Job[ManifestConfig], from_files: list[dict[str, Any]], references: References
 ) -> list[Manifest]:
     given, policy = list(job.config.manifests or ()), job.config.from_source.policy
-    for copy in job.config.copies:
-        if (content := references[copy.original]) is not None:
-            given.append(Manifest(manifest=_holding(content, copy.original.kind, copy.name)))
+    copies = [
+        _holding(content, copy.original.kind, copy.name)
+        for copy in job.config.copies
+        if (content := references[copy.original]) is not None
+    ]
+    refuse_ciphertext_in([*copies, *from_files])
+    given += (Manifest(manifest=obj) for obj in copies)
     return given + [
         Manifest(manifest=obj, policy="ignore" if policy == "observe" else policy) for obj in from_files
     ]
