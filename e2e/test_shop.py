@@ -52,8 +52,8 @@ async def test_each_kind_of_problem_reaches_the_root(tenant):
     # Without a probe, a container counts as ready for the moment before it crashes.
     starting = {"readinessProbe": {"exec": {"command": ["true"]}, "initialDelaySeconds": 600}}
     cases = {
-        "loop": ([running(workload("loop"), crash, **login, **starting)], "cannot log in with ***"),
-        "once": ([running(job("once"), crash, **login)], "has exited with code 3; its last lines are:"),
+        "loop": ([running(workload("loop"), crash, **login, **starting)], "has exited with code 3"),
+        "once": ([running(job("once"), crash, **login)], "code 3; `landscaper logs` shows its output"),
         "large": (
             [running(workload("large"), "true", resources={"requests": {"cpu": "999"}})],
             "Insufficient cpu",

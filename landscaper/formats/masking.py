@@ -4,21 +4,22 @@ import base64
 import json
 import re
 from collections.abc import Container, Iterable, Iterator
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 from urllib.parse import quote, quote_plus
 
+from landscaper.formats.escapes import Unescaped
 from landscaper.formats.yaml import as_text
 
 MASK = "***"
 WORD = re.compile(r"[^\W_]+")
 # Shorter strings occur in ordinary words, so masking them there would reveal them.
 _SHORTEST = 4
-_LONGEST_WRAPPED = 1000
 # Masking searches the whole text once for each form of each secret. This many characters may be searched.
 _MAX_SEARCHED = 200_000_000
-# Compiling a pattern costs about as much for each of its characters as searching this many.
-_COMPILING_COST = 2000
+# Taking the escapes out of a text costs about as much as searching it this many times.
+_UNESCAPING_COST = 50
 _UNCHECKED = "(not shown: the text is too long to be searched for so many sensitive values)"
 
 
@@ -49,26 +50,34 @@ def is_maskable(value: Any) -> bool:
 
 def masked(message: str, secrets: Iterable[str]) -> str:
     """Returns the message without the secrets. If that is too much work, none of the message is returned."""
-    forms = _longest_first(tuple(secrets))
-    searched = len(forms) * len(message)
+    forms, unescaped_forms = _all_forms(tuple(secrets))
+    searches = len(forms) + (len(unescaped_forms) + _UNESCAPING_COST if unescaped_forms else 0)
+    if searches * len(message) > _MAX_SEARCHED:
+        return _UNCHECKED
+    if unescaped_forms:
+        unescaped = Unescaped(message)
+        message = _without(message, [span for form in unescaped_forms for span in unescaped.spans_of(form)])
     for form in forms:
-        words = form.split() if len(form) < _LONGEST_WRAPPED else []
-        searched += len(words[1:]) * len(message) if words and words[0] in message else 0
-        wrapped = searched <= _MAX_SEARCHED and len(words) > 1 and all(word in message for word in words)
-        searched += wrapped * len(form) * _COMPILING_COST
-        if searched > _MAX_SEARCHED:
-            return _UNCHECKED
-        if wrapped:
-            # Tools wrap their messages at any space.
-            message = re.sub(r"\s+".join(map(re.escape, words)), MASK, message)
         message = message.replace(form, MASK)
     return message
 
 
+def _without(message: str, spans: list[tuple[int, int]]) -> str:
+    pieces, position = [], 0
+    for start, end in sorted(spans):
+        if start >= position:
+            pieces += [message[position:start], MASK]
+        position = max(position, end)
+    return "".join([*pieces, message[position:]])
+
+
 @lru_cache(16)
-def _longest_first(secrets: tuple[str, ...]) -> list[str]:
+def _all_forms(secrets: tuple[str, ...]) -> tuple[list[str], list[str]]:
+    """Returns the texts to look for in a message, longest first, and those for the unescaped message."""
     forms = {form for secret in secrets for form in _forms(secret) if len(form) >= _SHORTEST}
-    return sorted(forms, key=len, reverse=True)
+    escapable = (form for form in forms if not (form.isascii() and form.isalnum()))
+    unescaped = {Unescaped(form).text.strip() for form in escapable}
+    return sorted(forms, key=len, reverse=True), [form for form in unescaped if len(form) >= _SHORTEST]
 
 
 def words_in(text: str) -> set[str]:
@@ -89,16 +98,31 @@ def public_part(value: Any, words: Container[str], secrets: Iterable[str]) -> An
 
 
 def _forms(secret: str) -> Iterator[str]:
-    yield secret
-    yield json.dumps(secret, ensure_ascii=False)[1:-1]
-    yield repr(secret)[1:-1]
-    yield from (quote(secret), quote(secret, safe=""), quote_plus(secret))
-    content = secret.encode()
-    yield base64.b64encode(content).decode()
-    # Inside a longer text, such as user:password, the secret starts anywhere in a group of three bytes.
-    for offset in range(3):
-        encoded = base64.b64encode(bytes(offset) + content).decode()
-        yield encoded[(0, 2, 3)[offset] : (offset + len(content)) * 4 // 3]
+    yield from _spellings(secret)
+    # A value that was read from a Secret object is base64, and a template may decode it.
+    with suppress(ValueError):
+        decoded = base64.b64decode(secret, validate=True).decode()
+        if len(decoded) >= _SHORTEST:
+            yield from _spellings(decoded)
+
+
+def _spellings(secret: str) -> Iterator[str]:
+    in_json = json.dumps(secret, ensure_ascii=False)[1:-1]
+    in_go_json = re.sub("[&<>]", lambda found: f"\\u{ord(found[0]):04x}", in_json)
+    yield from (
+        secret,
+        in_json,
+        repr(secret)[1:-1],
+        quote(secret),
+        quote(secret, safe=""),
+        quote_plus(secret),
+    )
+    for content in {secret.encode(), in_json.encode(), in_go_json.encode()}:
+        yield base64.b64encode(content).decode()
+        # Inside a longer text, such as user:password, the secret starts anywhere in a group of three bytes.
+        for offset in range(3):
+            encoded = base64.b64encode(bytes(offset) + content).decode()
+            yield encoded[(0, 2, 3)[offset] : (offset + len(content)) * 4 // 3]
     yield from (line.strip() for line in secret.splitlines())
 
 

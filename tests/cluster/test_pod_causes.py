@@ -60,14 +60,14 @@ async def limited_target(tenant, tmp_path, *resources):
     [
         ("Deployment", "pull-error", 'container "main" cannot pull the image "example": not found'),
         ("StatefulSet", "oom", 'container "main" has run out of memory (OOMKilled)'),
-        ("DaemonSet", "crash", "has exited with code 1; its last lines are:\n  crashed"),
+        ("DaemonSet", "crash", "has exited with code 1; `landscaper logs` shows its output"),
         ("Deployment", "unschedulable", "cannot be scheduled: 0/1 nodes are available"),
     ],
 )
 async def test_the_root_names_the_problem_of_a_pod(tenant, kind, problem, cause):
     await tenant.put(nested(workload("slow", simulate="hang"), workload("web", kind, simulate=problem)))
     assert f"waiting for {kind} {tenant.namespace}/web" in await tenant.says("shop", cause)
-    assert cause.splitlines()[0] in (await tenant.cli("explain", "shop")).out
+    assert cause in (await tenant.cli("explain", "shop")).out
 
 
 async def test_a_timeout_keeps_the_cause_and_a_fix_ends_it(tenant):
@@ -102,13 +102,14 @@ async def test_a_pod_that_admission_refuses_is_the_cause(tenant, subject):
     await tenant.says("shop", "exceeded quota: none")
 
 
-async def test_a_failed_job_gives_its_exit_code_and_masked_output(tenant):
+async def test_a_failed_job_gives_its_exit_code_to_all_and_its_output_only_to_the_log(tenant):
     await tenant.put(secret("login", password="hunter2-hunter2"))
     output = "".join(f"step {number}\n" for number in range(30)) + "\x1b[2Jcannot log in with hunter2-hunter2"
     await tenant.put(nested(printing(job("migrate", "crash"), output, "login")))
     said = await tenant.fails("shop", 'container "main" has exited with code 1')
-    assert said.endswith("cannot log in with ***")
-    assert "step 3\n" not in said
+    assert "cannot log in" not in said
+    for kind in ("Installation", "DeployItem", "Event"):
+        assert "cannot log in" not in str([obj.get("status") or obj for obj in await tenant.all(kind)])
     for name in ("shop", "shop/web", "shop/web/main"):
         shown = (await tenant.cli("logs", name)).out
         assert shown.startswith("==> shop/web/main: apply, ")

@@ -60,7 +60,7 @@ class Diagnosis:
         elif cause and cause.pull_failed:
             self._pull_errors[uid] = cause
         if cause and cause.container:
-            return cause.text + await self._output.last_lines(pod, cause)
+            return cause.text + await self._output.log_failure(pod, cause)
         with suppress(ApiError):
             if not cause:
                 return await self._newest_event(pod, type="Warning")

@@ -18,8 +18,6 @@ from landscaper.runtime.tasks import each, stop
 Log = Callable[[str], None]
 
 _LINES_READ = 2000
-_LINES_QUOTED = 8
-_LONGEST_QUOTED = 300
 _MOST_FOLLOWED = 20
 _SILENCE_SECONDS = 4 * 3600
 _FINISH_SECONDS = 5
@@ -34,7 +32,7 @@ class PodOutput:
         self._followed: dict[tuple[str, str, int], asyncio.Task[None]] = {}
         self._ending: set[asyncio.Task[None]] = set()
         self._secrets: dict[Key, list[str]] = {}
-        self._quotes: dict[tuple[str, str], tuple[int, str]] = {}
+        self._failures: dict[tuple[str, str], tuple[int, str]] = {}
         self._heading = ""
 
     def follow(self, pod: Json, running: bool = True) -> None:
@@ -56,24 +54,25 @@ class PodOutput:
     async def aclose(self) -> None:
         await stop(self._followed.values())
 
-    async def last_lines(self, pod: Json, cause: PodCause) -> str:
-        """Returns the end of a failed container's output, worded to follow its cause."""
+    async def log_failure(self, pod: Json, cause: PodCause) -> str:
+        """Copies a failed container's output to the log, and returns a pointer to it that follows the cause.
+
+        The cause ends up in statuses and Events, which more people may read than logs. So it quotes nothing.
+        """
         subject = pod["metadata"]["uid"], cause.container
         restarts = sum(one.get("restartCount", 0) for one in statuses_of(pod)) - cause.previous
-        if (known := self._quotes.get(subject)) and known[0] == restarts:
-            return known[1]
-        texts: list[str] = []
-        try:
-            await self._read(pod, cause.container, texts.append, previous=str(cause.previous).lower())
-        except ApiError as error:
-            return f"; its output cannot be shown: {error}"
-        if not known and not any(start[:2] == subject for start in self._followed):
-            self._write(pod, cause.container, "".join(texts))
-        lines = [line for line in "".join(texts).splitlines() if line.strip()][-_LINES_QUOTED:]
-        # The job masks its own secrets later, so a line is quoted whole or not at all.
-        quoted = "".join(f"\n  {line if len(line) <= _LONGEST_QUOTED else '[a long line]'}" for line in lines)
-        self._quotes[subject] = restarts, quoted and f"; its last lines are:{quoted}"
-        return self._quotes[subject][1]
+        known_restarts, known_output = self._failures.get(subject, (None, ""))
+        if restarts != known_restarts:
+            texts: list[str] = []
+            try:
+                await self._read(pod, cause.container, texts.append, previous=str(cause.previous).lower())
+            except ApiError as error:
+                return f"; its output cannot be shown: {error}"
+            output = "".join(texts)
+            if output != known_output and not any(start[:2] == subject for start in self._followed):
+                self._write(pod, cause.container, output)
+            self._failures[subject] = restarts, output
+        return "; `landscaper logs` shows its output" if self._failures[subject][1].strip() else ""
 
     async def _copy(self, pod: Json, container: str) -> None:
         try:
