@@ -47,6 +47,9 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
                 description: 'The JSON Schema of an item''s `config`. A `$ref` can only point into this schema. A property with `x-landscaper-guards-data: true` guards data, so a misspelling of its name is an error.'
                 type: object
+              readsConfigRef:
+                description: Whether the deployer reads an item's `spec.configRef`. Only then does it get sensitive values.
+                type: boolean
           apiVersion:
             type: string
           kind:

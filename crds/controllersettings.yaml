@@ -48,6 +48,11 @@ spec:
                 type: array
                 items:
                   type: string
+              plainTypes:
+                description: The item types that get sensitive values in plain `spec.config`.
+                type: array
+                items:
+                  type: string
               pickupTimeout:
                 description: How long a job may wait for a deployer before it fails.
                 maxLength: 32

@@ -366,7 +366,7 @@ spec:
                 required:
                 - name
                 type: object
-                description: A Secret with the item's exports, as JSON under the key `config`.
+                description: A Secret with the item's exports, as JSON under the key `config`. The key `sensitive` may hold a JSON list with the names of those that are sensitive.
                 properties:
                   name:
                     description: The name of the object.

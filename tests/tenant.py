@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import json
 import os
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from dataclasses import dataclass
 import pytest
 
 from landscaper.api import names
-from landscaper.api.builtin import LEASE
+from landscaper.api.builtin import LEASE, content_of
 from landscaper.api.meta.base import Key
 from landscaper.apply.wait.watch import selections_for, wait_until
 from landscaper.cli.cluster.cache import cached_landscape
@@ -117,6 +118,13 @@ class Tenant:
 
     async def data(self, name, kind="ConfigMap"):
         return (await self.get(kind, name)).get("data")
+
+    async def exported(self, key):
+        """Returns a DataObject's value, which is in a Secret if it is sensitive."""
+        stored = await self.get("DataObject", key)
+        if "secretRef" not in stored:
+            return stored["data"]
+        return json.loads(content_of(await self.get("Secret", stored["secretRef"]["name"]))["value"])
 
     async def all(self, kind):
         return await self.client.list_all((await self.locate(kind))[0], self.namespace)

@@ -14,6 +14,8 @@ defaultDeletionPolicy: approve
 # Whether signatures of component versions are verified where an Installation asks for it (DoNotEnforce, the
 # default), required of every root (Enforce), or ignored (Disabled).
 signaturePolicy: ""
+# Item types whose deployers cannot read spec.configRef. They get sensitive values in spec.config, which viewers can read.
+plainTypes: []
 # Adds the Service landscaper-receiver, for the webhooks of git hosts and registries.
 receiver: false
 # Lets processes make tokens for the service accounts of selfConfig and oidcConfig Targets, and lets items give
@@ -48,7 +50,7 @@ webhook:
 # Keyed by a name of your choice. Besides the defaults, an entry takes:
 #   entryPoint    the deployer, if not the entry's name
 #   image         for a deployer of your own
-#   type          its item type, so that sensitive configuration reaches it through Secrets
+#   type          its item type, if it reads spec.configRef and publishes no schema that says so
 #   namespaces    serve only these, with Roles in only these; ["*"] is all
 #   targetLabels  serve only Targets that match, such as zone=fenced or !zone
 #   external      only its identity is made here; it runs in a fenced cluster

@@ -22,6 +22,7 @@ class PasswordDeployer(Deployer[PasswordConfig]):
         if not stored or stored["for"] != wanted:
             stored = {"for": wanted, "password": secrets.token_urlsafe(length)[:length]}
             await job.state.save(stored)
+        job.mark_sensitive("password")
         return {"password": stored["password"], "length": length}
 
     async def delete(self, job: Job[PasswordConfig]) -> None:

@@ -9,7 +9,7 @@ import orjson
 
 from landscaper.api import names
 from landscaper.api.builtin import SECRET_SIZE_LIMIT, Secret, content_of, encoded_data
-from landscaper.api.kinds.deployitem import CONFIG_KEY, DeployItem
+from landscaper.api.kinds.deployitem import CONFIG_KEY, SENSITIVE_KEY, DeployItem
 from landscaper.api.kinds.preview import (
     INPUTS_KEY,
     DeployItemPreview,
@@ -66,12 +66,13 @@ class Previewer:
                 self._unserved.add(deployer_scope)
                 return no_deployer
             made += [Key(namespace, each.name) for each in (status.export_ref, status.objects_ref) if each]
-            exports = await self._content(namespace, status.export_ref, CONFIG_KEY)
-            objects = await self._content(namespace, status.objects_ref, INPUTS_KEY)
+            exports = await self._content(namespace, status.export_ref)
+            objects = (await self._content(namespace, status.objects_ref)).get(INPUTS_KEY)
             return PreviewResponse(
                 status,
-                orjson.loads(exports) if exports else None,
+                orjson.loads(exports[CONFIG_KEY]) if exports else None,
                 ReportedObjects.model_validate(unpacked(objects) if objects else {}),
+                orjson.loads(exports.get(SENSITIVE_KEY, b"[]")),
             )
         except NotFound as error:
             return _unavailable(str(error))
@@ -83,9 +84,9 @@ class Previewer:
                     await self._client.delete(Secret.kind, secret_key)
                 await self._client.delete(kind, key)
 
-    async def _content(self, namespace: str, reference: LocalReference | None, key: str) -> bytes | None:
+    async def _content(self, namespace: str, reference: LocalReference | None) -> dict[str, bytes]:
         secret = await self._client.get(Secret.kind, Key(namespace, reference.name)) if reference else None
-        return content_of(secret)[key] if secret else None
+        return content_of(secret) if secret else {}
 
     async def _status(self, created: Json) -> DeployItemPreviewStatus | None:
         """Waits for the preview's final status. It returns None if no deployer picks it up in time."""

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from cachetools import LRUCache
 
 from landscaper.api.builtin import NAMESPACE, content_of
+from landscaper.api.kinds.deployer_schema import ClusterDeployerSchema, DeployerSchema
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Json, Key, Kind
 from landscaper.controllers.content_cache import RecentContents
@@ -22,6 +23,7 @@ from landscaper.engine.core.requests import (
     IsTerminating,
     Load,
     ReadContent,
+    ReadsConfigRef,
     Request,
     ResponseNeeded,
 )
@@ -94,6 +96,11 @@ class Responder:
                 return any(
                     not each or "deletionTimestamp" in each["metadata"] for each in (namespace, installation)
                 )
+            case ReadsConfigRef():
+                schemas = await self._client.list_all(ClusterDeployerSchema.kind, "")
+                schemas += await self._client.list_all(DeployerSchema.kind, request.namespace)
+                specs = (schema["spec"] for schema in schemas)
+                return any(spec["type"] == request.item_type and spec.get("readsConfigRef") for spec in specs)
             case _:
                 if not self._external:
                     raise ResponseNeeded(request)

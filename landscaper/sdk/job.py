@@ -136,6 +136,10 @@ class Job(Generic[C]):
         """Keeps the strings in this value out of status and logs."""
         self._channel.secrets = [*self._channel.secrets, *secret_strings(value)]
 
+    def mark_sensitive(self, *exports: str) -> None:
+        """Names exports that are sensitive. Those that hold a masked string are so anyway."""
+        self._channel.marked_exports.update(exports)
+
     @property
     def masked(self) -> list[str]:
         """The strings that are masked. Store them with a state that a later job may quote."""

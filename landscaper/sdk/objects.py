@@ -259,8 +259,12 @@ class Cluster:
                 jobs.append(replace(one, body=time_to_live.held(one.body), manifest=manifest))
         return [*others, *jobs], bool(jobs)
 
+    def _mark_sensitive(self, options: ApplyOptions) -> None:
+        self._job.mark_sensitive(*(export.key for export in options.exports.exports if export.reads_secret))
+
     async def _read_exports(self, options: ApplyOptions, namespace: str) -> Exports:
         job = self._job
+        self._mark_sensitive(options)
         return {
             export.key: await read_export(
                 await job._cluster(export.target_name), export, namespace, job.progress
@@ -363,6 +367,7 @@ class Cluster:
             *(_change_of(one, context.owner) for one in previews if one.action),
             *await _removals(protection, dropped, options.deletion_groups_during_update),
         ]
+        self._mark_sensitive(options)
         exports = {
             export.key: await preview_export(
                 await self._job._cluster(export.target_name), export, namespace, previews, not changes

@@ -1,5 +1,7 @@
 """Reads and writes the Secrets that hold an item's deployer state and its exports."""
 
+import secrets
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -7,7 +9,14 @@ import orjson
 
 from landscaper.api import names
 from landscaper.api.builtin import SECRET_SIZE_LIMIT, Secret, content_of, encoded_data
-from landscaper.api.kinds.deployitem import CONFIG_KEY, DEPLOYER_STATE, STATE_KEY, DeployItem, state_secret
+from landscaper.api.kinds.deployitem import (
+    CONFIG_KEY,
+    DEPLOYER_STATE,
+    SENSITIVE_KEY,
+    STATE_KEY,
+    DeployItem,
+    state_secret,
+)
 from landscaper.api.meta.base import Json, Key, ObjectReference, Resource
 from landscaper.formats.compression import packed, unpacked
 from landscaper.formats.digests import digest
@@ -87,11 +96,15 @@ async def remove_finalizer(client: Client, model: type[Secret] | type[DeployItem
 
 
 async def store_exports(
-    client: Client, item: Resource, exports: Json | None, even_if_empty: bool = False
+    client: Client,
+    item: Resource,
+    exports: Json | None,
+    sensitive: Sequence[str] = (),
+    even_if_empty: bool = False,
 ) -> ObjectReference | None:
     """Stores exports in an immutable Secret, and returns a reference to it.
 
-    The name is derived from the content, so the core never mistakes one job's exports for another's.
+    The name changes with the content, so the core never mistakes one job's exports for another's.
     """
     if exports is None or not (exports or even_if_empty):
         return None
@@ -101,14 +114,25 @@ async def store_exports(
         raise BadInput(f"the deployer returned exports that are not JSON: {error}") from None
     if len(content) > SECRET_SIZE_LIMIT:
         raise BadInput("the item's exports are larger than 1 MiB")
-    name = names.part_name(item.name, f"exports-{digest([item.metadata.uid, exports], 10)}")
+    data = encoded_data(
+        {CONFIG_KEY: content} | ({SENSITIVE_KEY: orjson.dumps(sensitive)} if sensitive else {})
+    )
+    suffix = digest([item.metadata.uid, exports], 10)
+    if sensitive or (isinstance(item, DeployItem) and item.spec.config_ref):
+        # A digest would confirm a guess of the content.
+        suffix = secrets.token_hex(5)
+        if isinstance(item, DeployItem) and (last := item.status.export_ref):
+            stored = await client.get(Secret.kind, Key(item.key.namespace, last.name))
+            if stored and stored.get("data") == data:
+                return last
+    name = names.part_name(item.name, f"exports-{suffix}")
     owner = {
         "apiVersion": names.API_VERSION,
         "kind": item.kind.name,
         "name": item.name,
         "uid": item.metadata.uid,
     }
-    secret = _secret(item.key, name, encoded_data({CONFIG_KEY: content}), ownerReferences=[owner])
+    secret = _secret(item.key, name, data, ownerReferences=[owner])
     try:
         await client.create(Secret.kind, secret | {"immutable": True})
     except Conflict as error:

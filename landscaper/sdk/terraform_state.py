@@ -100,6 +100,11 @@ class TerraformState:
     async def exists(self) -> bool:
         return await self._get(self.secret) is not None
 
+    async def salt(self) -> str:
+        """Returns a lasting text that only those know who may read the state, or "" before `prepare`."""
+        main = await self._get(self.secret)
+        return str(main["metadata"]["uid"]) if main else ""
+
     async def read(self, version: int | None = None) -> StateFile | None:
         """Returns the current state or a kept version. None means that the Secrets hold no current state."""
         while True:

@@ -37,7 +37,7 @@ def render(template: Template, context: TemplateContext) -> Any:
     try:
         return yaml.load(output, placeholders.resolve)
     except yaml.YamlError as error:
-        shown = placeholders.shown(output, MASK if context.sealed else None)
+        shown = placeholders.shown(output, MASK if context.hides_values else None)
         problem = f"the rendered text is not valid YAML: {placeholders.shown(error.problem, MASK)}"
         marked, _ = _output(template, context, marks=True)
         # Values go in after parsing, so only raw YAML lets a value break the syntax.

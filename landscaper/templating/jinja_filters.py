@@ -8,11 +8,13 @@ import string
 from collections.abc import Callable
 from typing import Any
 
-from jinja2 import Undefined
-from jinja2.filters import do_indent
+from jinja2 import Undefined, pass_context
+from jinja2.filters import do_indent, do_random
+from jinja2.runtime import Context
 
 from landscaper.formats import yaml
 from landscaper.formats.errors import BadInput
+from landscaper.templating.generated import generated
 from landscaper.templating.placeholders import Captured, RawYaml, json_value
 
 
@@ -46,7 +48,12 @@ def required(value: Any, message: str = "a required value is missing") -> Any:
 
 
 def random_string(length: int = 24) -> str:
-    return "".join(secrets.choice(string.ascii_letters + string.digits) for _ in range(length))
+    return generated("".join(secrets.choice(string.ascii_letters + string.digits) for _ in range(length)))
+
+
+@pass_context
+def _random(context: Context, choices: Any) -> Any:
+    return generated(do_random(context, choices))
 
 
 def _bytes(value: Any) -> bytes:
@@ -59,6 +66,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "from_json": lambda text: json.loads(_bytes(text)),
     "from_yaml": lambda text: yaml.load(_bytes(text).decode()),
     "indent": indent,
+    "random": _random,
     "raw_yaml": raw_yaml,
     "required": required,
     "sha256": lambda value: hashlib.sha256(_bytes(value)).hexdigest(),

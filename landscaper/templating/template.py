@@ -7,6 +7,7 @@ from typing import Any
 
 from landscaper.formats.errors import BadInput, shortened
 from landscaper.formats.folders import Folder
+from landscaper.templating.generated import has_generated
 
 _LINE_MARK = re.compile("\ue002([^\ue002\ue003]*):(\\d+)\ue003")
 _CONTEXT_LINES = 2
@@ -51,10 +52,15 @@ class TemplateContext:
     folder_name: str = ""
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     sealed: bool = False
-    """Whether some binding is sensitive. If so, errors must not show the inserted values."""
+    """Whether some binding is sensitive."""
     tolerates_missing: bool = False
     marked_state: Mapping[str, Any] | None = None
     """For a Spiff template, what its previous run has marked with `&state`."""
+
+    @property
+    def hides_values(self) -> bool:
+        """Whether errors must leave out the values that the template has inserted."""
+        return self.sealed or has_generated()
 
     def file_name(self, path: str) -> str:
         return f"{self.folder_name}/{path}" if self.folder_name else path

@@ -1,9 +1,12 @@
 """Tests of the controller's side of the deployer contract. Each test acts as a deployer without the SDK."""
 
+from contextlib import asynccontextmanager
+
 from landscaper.api import names
+from landscaper.api.builtin import content_of
 from landscaper.api.meta.base import utc_now
 from landscaper.sandbox.components import component
-from tests.builders import blueprint, installation, secret
+from tests.builders import blueprint, installation, ours, secret
 from tests.tenant import phase
 
 
@@ -73,30 +76,74 @@ async def test_the_controller_closes_a_third_party_job_before_it_starts_a_newer_
     }
 
 
-async def test_a_third_party_item_stays_unsealed_with_a_warning(tenant):
-    await tenant.put(
-        secret("s", v="hunter2"),
-        app("{{ imports.v }}", imports={"v": {"secretRef": {"name": "s", "key": "v"}}}),
+async def put_with_secret(tenant):
+    wired = {"v": {"secretRef": {"name": "s", "key": "v"}}}
+    await tenant.put(secret("s", v="hunter2"), app("{{ imports.v }}", imports=wired))
+
+
+@asynccontextmanager
+async def controller_with(tenant, *flags):
+    usual, other = tenant.plane.processes["controller"], component(tenant.plane, "controller", *flags)
+    await usual.stop()
+    await other.start()
+    try:
+        yield
+    finally:
+        await other.stop()
+        await usual.start()
+
+
+async def test_a_secret_waits_for_a_deployer_that_reads_it_from_a_secret(tenant):
+    await put_with_secret(tenant)
+    assert "--plain-types" in await tenant.says("app", "example.com/foreign hold sensitive values")
+    assert await tenant.all("DeployItem") == []
+
+    spec = {"type": "example.com/foreign", "schema": {}, "readsConfigRef": True}
+    await tenant.put(ours("DeployerSchema", "foreign", spec=spec))
+    item = await next_job(tenant)
+    assert "hunter2" not in str(item)
+    assert (
+        content_of(await tenant.get("Secret", item["spec"]["configRef"]["name"]))["config"]
+        == b'{"v":"hunter2"}'
     )
-    assert (await next_job(tenant))["spec"]["config"] == {"v": "hunter2"}
-    (warning,) = (await tenant.get("Installation", "app"))["status"]["warnings"]
-    assert "example.com/foreign" in warning
+
+
+async def test_only_the_operator_can_have_a_secret_put_into_an_items_spec(tenant):
+    async with controller_with(tenant, "--plain-types=example.com/foreign"):
+        await put_with_secret(tenant)
+        item = await next_job(tenant)
+        assert item["spec"]["config"] == {"v": "hunter2"}
+        (warning,) = (await tenant.get("Installation", "app"))["status"]["warnings"]
+        assert "example.com/foreign" in warning
+        await tenant.put(secret("exports", config='{"out": 1}'))
+        job_id = item["status"]["jobID"]
+        await report(tenant, item, phase="Succeeded", jobIDFinished=job_id, exportRef={"name": "exports"})
+        await tenant.succeeded("app")
+    # The next run takes the secret out of the spec, although the item is the same.
+    async with controller_with(tenant, "--sealed-types=example.com/foreign"):
+        await tenant.patch("Installation", "app", {"spec": {"values": {"unused": 1}}})
+        assert "hunter2" not in str(await next_job(tenant, job_id))
+
+
+async def test_a_deployer_names_its_sensitive_exports_beside_them(tenant):
+    await tenant.put(app(1), secret("exports", config='{"out": "hunter2"}', sensitive='"out"'))
+    item = await next_job(tenant)
+    done = {"phase": "Succeeded", "exportRef": {"name": "exports"}}
+    await report(tenant, item, jobIDFinished=item["status"]["jobID"], **done)
+    await tenant.fails("app", 'the key "sensitive" in the exports of item "main" is no JSON list')
+
+    await tenant.put(app(2), secret("exports", config='{"out": "hunter2"}', sensitive='["out"]'))
+    item = await next_job(tenant, item["status"]["jobID"])
+    await report(tenant, item, jobIDFinished=item["status"]["jobID"], **done)
+    await tenant.succeeded("app")
+    assert "hunter2" not in str(await tenant.get("DataObject", "out"))
 
 
 async def test_an_item_that_nobody_picks_up_fails_and_can_be_deleted(tenant):
-    usual, impatient = (
-        tenant.plane.processes["controller"],
-        component(tenant.plane, "controller", "--pickup-timeout=1s"),
-    )
-    await usual.stop()
-    await impatient.start()
-    try:
+    async with controller_with(tenant, "--pickup-timeout=1s"):
         await tenant.put(app(1))
         await tenant.fails("app", "no deployer of type example.com/foreign picked it up within 1s")
         await tenant.uninstall("app")
-    finally:
-        await impatient.stop()
-        await usual.start()
 
 
 async def test_an_item_is_deleted_without_uninstall_although_its_deployer_is_gone(tenant):

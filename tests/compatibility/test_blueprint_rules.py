@@ -1,10 +1,12 @@
 """Tests of behaviour that Gardener Landscaper's blueprints rely on and its guided tour does not cover."""
 
+import json
 from datetime import timedelta
 
 import pytest
 
 from landscaper.api import names
+from landscaper.api.builtin import Secret, content_of
 from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Key
@@ -289,7 +291,9 @@ def test_spiff_keeps_what_is_marked_as_state_from_run_to_run():
         settle(cluster)
         (job,) = cluster.all(DeployItem)
         finish(cluster, job)
-    assert job.spec.config == {"kept": "first", "new": "second"}
+    # What only the state still holds is sensitive.
+    stored = cluster.objects[Secret, Key("ns", job.spec.config_ref.name)]
+    assert json.loads(content_of(stored)["config"]) == {"kept": "first", "new": "second"}
 
 
 @pytest.mark.parametrize("schedule", [{"every": "1h"}, {"cron": "0 * * * *"}])

@@ -211,7 +211,7 @@ async def test_export_parameters(start, tenant):
     example = await start("import-export/export-parameters")
     await example.succeeded()
     token = (await example.at("example").data("test-secret", "Secret"))["token"]
-    assert await tenant.data("my-token", "DataObject") == base64.b64decode(token).decode()
+    assert await tenant.exported("my-token") == base64.b64decode(token).decode()
     await example.rerun_and_delete(("example", "Secret", "test-secret"))
 
 

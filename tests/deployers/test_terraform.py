@@ -123,7 +123,7 @@ async def test_the_environment_is_clean_and_takes_values_from_secrets_and_the_ta
 
 async def test_a_destructive_plan_waits_past_its_timeout_and_an_approval_fits_one_plan(tenant):
     await tenant.deploy(app(PASSWORD, variables={"length": 10}))
-    first = await tenant.data("out", "DataObject")
+    first = await tenant.exported("out")
     await tenant.put(app(PASSWORD, variables={"length": 11}))
     said = await tenant.says("app", "1 to replace\n  replace random_password.it")
     assert first["password"] not in said
@@ -139,10 +139,10 @@ async def test_a_destructive_plan_waits_past_its_timeout_and_an_approval_fits_on
     )
     await tenant.put(installation("clock", blueprint(typed_item("mock", timeout="31s", phase="Progressing"))))
     await tenant.fails("clock", "timed out after 31s")
-    assert await tenant.data("out", "DataObject") == first
+    assert await tenant.exported("out") == first
     assert (await tenant.cli("approve", "app")).status == 0
     await tenant.succeeded("app")
-    assert len((await tenant.data("out", "DataObject"))["password"]) == 12
+    assert len((await tenant.exported("out"))["password"]) == 12
 
 
 async def test_approval_applies_the_saved_plan_and_not_a_newer_one(tenant, tmp_path):

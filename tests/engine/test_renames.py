@@ -1,6 +1,7 @@
 """A rename loses nothing, after whichever write the controller dies. A fake deployer ends every job."""
 
 import random
+from functools import partial
 
 import pytest
 
@@ -12,6 +13,7 @@ from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Key
 from landscaper.api.meta.status import Phase
 from landscaper.engine.core.writes import Delete, SetStatus, remove_finalizers
+from landscaper.engine.inputs.stored_values import value_of
 from landscaper.engine.installation.parts import jobs
 from landscaper.engine.simulation.cluster import InMemoryCluster
 from tests.builders import blueprint, child, installation, jinja, relay, target, typed_item
@@ -95,7 +97,8 @@ class World:
     def held(self):
         """All that a rename must keep."""
         items = {item.name: item.metadata.uid for item in self.cluster.all(DeployItem)}
-        return items, self.get("url", DataObject).data, len(self.applied), list(self.uninstalled)
+        url = self.cluster.query(partial(value_of, stored=self.get("url", DataObject))).content
+        return items, url, len(self.applied), list(self.uninstalled)
 
     def paths(self):
         assert {each.status.phase for each in self.cluster.all(Installation)} == {Phase.SUCCEEDED}

@@ -55,6 +55,7 @@
 {{- if .Values.controller.enabled }}
   {{- $args := concat (list "controller" (printf "--sealed-types=%s" (join "," (uniq $sealed)))) $common }}
   {{- $args = append $args (printf "--default-deletion-policy=%s" (.Values.defaultDeletionPolicy | default "approve")) }}
+  {{- with .Values.plainTypes }}{{ $args = append $args (printf "--plain-types=%s" (join "," .)) }}{{ end }}
   {{- if .Values.receiver }}{{ $args = append $args "--receiver-address=:9292" }}{{ end }}
   {{- with .Values.signaturePolicy }}{{ $args = append $args (printf "--signature-policy=%s" .) }}{{ end }}
   {{- $own := dict "role" "controller" "args" $args }}

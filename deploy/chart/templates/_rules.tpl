@@ -9,6 +9,7 @@
 - {apiGroups: [landscaper.gardener.cloud], resources: [contexts], verbs: [list, watch, create]}
 - {apiGroups: [landscaper.gardener.cloud], resources: [componentversionoverwrites, exportgrants, notifications], verbs: [list, watch]}
 - {apiGroups: [landscaper.gardener.cloud], resources: [controllersettings], verbs: [get, create, update]}
+- {apiGroups: [landscaper.gardener.cloud], resources: [deployerschemas, clusterdeployerschemas], verbs: [list]}
 # The receiver of webhooks reads Sources without a cache.
 - {apiGroups: [landscaper.gardener.cloud], resources: [sources], verbs: [get]}
 - apiGroups: [landscaper.gardener.cloud]

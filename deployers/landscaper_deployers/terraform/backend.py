@@ -48,7 +48,8 @@ class Backend(ABC):
 
     async def plan(self, destroy: bool) -> Plan:
         """Runs `init` and `plan`, and saves the plan."""
-        return await self._locked(lambda: self._plan(destroy))
+        plan = await self._locked(lambda: self._plan(destroy))
+        return plan.salted(await self._state.salt())
 
     async def apply(self) -> dict[str, Any]:
         """Applies the plan that `plan` has saved, and returns the outputs."""
@@ -230,7 +231,8 @@ async def has_applied_elsewhere(job: Job[Any]) -> bool:
 async def preview_plan(job: Job[Any], module: Module, destroy: bool) -> Plan:
     """Plans without the lock, and on a copy unless the state already is in the module's backend."""
     async with Terraform.of(job, module) as terraform:
-        return await _preview_plan(job, terraform, module.config, destroy)
+        plan = await _preview_plan(job, terraform, module.config, destroy)
+    return plan.salted(await TerraformState.of(job).salt())
 
 
 async def _preview_plan(job: Job[Any], terraform: Terraform, config: TerraformConfig, destroy: bool) -> Plan:

@@ -37,6 +37,7 @@ class TerraformDeployer(Deployer[TerraformConfig]):
             await _check_and_approve(job, plan)
             await save_record(job, module, files)
             outputs = await backend.apply()
+        job.mark_sensitive(*plan.sensitive_outputs)
         job.provider_status = backend.provider_status
         return outputs
 
@@ -70,6 +71,7 @@ class TerraformDeployer(Deployer[TerraformConfig]):
     async def preview(self, job: PreviewJob[TerraformConfig]) -> Preview:
         plan = await preview_plan(job, await current_module(job), destroy=False)
         await _check_and_approve(job, plan)
+        job.mark_sensitive(*plan.sensitive_outputs)
         return plan.preview
 
     async def preview_delete(self, job: PreviewJob[TerraformConfig]) -> Preview:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import Any, Literal, NamedTuple, Self
 
@@ -54,6 +54,7 @@ class Plan:
     preview: Preview
     growth: int
     """About how many bytes the state would grow by. Values that are known after apply are not counted."""
+    sensitive_outputs: list[str]
 
     @classmethod
     def parse(cls, shown: bytes) -> Self:
@@ -65,6 +66,7 @@ class Plan:
         real = [each for each in lasting if _verb(each) not in ("no-op", "read")]
         changes = [Step(_verb(each), each["address"], each["type"], _why(each)) for each in real]
         fingerprint = hashlib.sha256(json.dumps(real, sort_keys=True).encode()).hexdigest()[:12]
+        outputs = whole.get("planned_values", {}).get("outputs") or {}
         return cls(
             sorted(
                 changes, key=lambda change: (change.verb not in _DESTRUCTIVE, change.verb != "forget", change)
@@ -74,6 +76,13 @@ class Plan:
             Preview([_change(each) for each in real], _outputs(whole)),
             sum(_growth(each["change"]) for each in real)
             + sum(map(_growth, (whole.get("output_changes") or {}).values())),
+            [name for name, output in outputs.items() if output.get("sensitive")],
+        )
+
+    def salted(self, salt: str) -> Self:
+        """The fingerprint covers sensitive values and stands in statuses, where it would confirm guesses."""
+        return replace(
+            self, fingerprint=hashlib.sha256(f"{salt}{self.fingerprint}".encode()).hexdigest()[:12]
         )
 
     @property

@@ -50,7 +50,7 @@ class ImportDefinition(Port):
 
 class ExportDefinition(Port):
     sensitive: bool | None = None
-    """Whether the export is kept in a Secret. By default, it is kept in one if any input is sensitive."""
+    """Whether the export is kept in a Secret. By default, it is if it may be made of a sensitive value."""
 
 
 class Execution(Model):

@@ -14,6 +14,8 @@ SETTINGS_KEY = Key("", "landscaper")
 class ControllerSettingsSpec(Model):
     sealed_types: tuple[str, ...]
     """The item types whose deployers can read their config from a Secret."""
+    plain_types: tuple[str, ...] = ()
+    """The item types that get sensitive values in plain `spec.config`."""
     pickup_timeout: Duration
     """How long a job may wait for a deployer before it fails."""
     default_deletion_policy: DeletionPolicy

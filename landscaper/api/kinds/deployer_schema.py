@@ -18,6 +18,8 @@ class DeployerSchemaSpec(Model):
     json_schema: Json = Field(alias="schema")
     """The JSON Schema of an item's `config`. A `$ref` can only point into this schema. A property with
     `x-landscaper-guards-data: true` guards data, so a misspelling of its name is an error."""
+    reads_config_ref: bool = False
+    """Whether the deployer reads an item's `spec.configRef`. Only then does it get sensitive values."""
 
 
 class DeployerSchema(Resource):

@@ -36,6 +36,7 @@ JobMode = Literal["DeferPrune", "Prune", "Drop"]
 # Keys in the Secrets that `configRef` and `exportRef` name.
 CONFIG_KEY = "config"
 MASK_KEY = "mask"
+SENSITIVE_KEY = "sensitive"
 # The key in the Secret that `source.secretRef` names.
 FILES_KEY = "files"
 # The key in the Secret with the deployer's state.
@@ -169,7 +170,9 @@ class DeployItemStatus(JobStatus):
     job_wanted: bool = False
     """Whether the deployer asks the core controller for a job, in order to repair drift that it has found."""
     export_ref: ObjectReference | None = None
-    """A Secret with the item's exports, as JSON under the key `config`."""
+    """A Secret with the item's exports, as JSON under the key `config`. The key `sensitive` may hold a JSON
+    list with the names of those that are sensitive.
+    """
     inventory: InventorySummary | None = None
     """What the core controller needs to know about the Kubernetes objects of the item."""
     inputs: tuple[ItemInput, ...] = ()

@@ -171,6 +171,10 @@ class Export(Model):
     target_name: str = ""
     """A Target to look in, in place of the item's own."""
 
+    @property
+    def reads_secret(self) -> bool:
+        return any(each and each.kind == "Secret" for each in (self.from_resource, self.from_object_ref))
+
 
 class ExportList(Model):
     exports: tuple[Export, ...] = ()

@@ -24,7 +24,13 @@ from landscaper.runtime.tasks import until_first
     "--sealed-types",
     metavar="TYPE,...",
     default=",".join(names.BUILT_IN_TYPES),
-    help="Item types whose deployers read spec.configRef; by default the built-in ones.",
+    help="Item types whose deployers read spec.configRef, besides those whose schemas say so.",
+)
+@click.option(
+    "--plain-types",
+    metavar="TYPE,...",
+    default="",
+    help="Item types that get sensitive values in spec.config, where viewers can read them.",
 )
 @click.option(
     "--pickup-timeout",
@@ -56,6 +62,7 @@ from landscaper.runtime.tasks import until_first
 async def command(
     client: Client,
     sealed_types: str,
+    plain_types: str,
     pickup_timeout: float,
     default_deletion_policy: DeletionPolicy,
     signature_policy: SignaturePolicy,
@@ -69,6 +76,7 @@ async def command(
         timedelta(seconds=pickup_timeout),
         default_deletion_policy=default_deletion_policy,
         signature_policy=signature_policy,
+        plain_types=options.comma_separated(plain_types),
     )
     receiving = []
     if receiver_address:

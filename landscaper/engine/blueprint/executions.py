@@ -4,7 +4,7 @@ An execution is a template in the blueprint. It belongs to one of four stages: i
 or export. Its bindings are the variables that it can read.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -14,7 +14,7 @@ from landscaper.api.meta.base import Json, Key
 from landscaper.engine.blueprint.functions import Functions
 from landscaper.engine.blueprint.loader import LoadedBlueprint, LoadedExecution
 from landscaper.formats.errors import BadInput, suggestion
-from landscaper.formats.masking import masked
+from landscaper.formats.masking import masked, secret_strings
 from landscaper.templating.template import MARKED_STATE, TemplateContext
 
 # The state that `init --take-over` has found is kept under this stage, by the name of its Secret.
@@ -34,7 +34,7 @@ class Executions:
     imports: Json
     state: Json
     sealed: bool
-    """Whether the templates can read sensitive values."""
+    """Whether the templates' imports are sensitive."""
     functions: Json
     blueprint_bindings: Json
     """The bindings that describe the blueprint and its component."""
@@ -129,9 +129,9 @@ def map_result(execution: LoadedExecution, result: Json, key: str) -> Json:
 
 
 @contextmanager
-def masking(secrets: Iterable[str]) -> Iterator[None]:
-    """Masks the given secrets in the message of any BadInput that the block raises."""
+def masking(secrets: object) -> Iterator[None]:
+    """Masks the strings in `secrets` in any BadInput that the block raises. The block may add to them."""
     try:
         yield
     except BadInput as error:
-        raise error.reworded(masked(str(error), secrets)) from None
+        raise error.reworded(masked(str(error), secret_strings(secrets))) from None

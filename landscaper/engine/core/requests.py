@@ -58,6 +58,14 @@ class IsTerminating:
 
 
 @dataclass(frozen=True)
+class ReadsConfigRef:
+    """Asks whether a deployer has published that it reads `spec.configRef` for this type of item."""
+
+    namespace: str
+    item_type: str
+
+
+@dataclass(frozen=True)
 class ReadSource:
     """Requests a `Folder` from one revision of a Source."""
 
@@ -117,7 +125,7 @@ class PreviewDeletion:
 
 # These requests reach beyond the management cluster, so only the controller responds to them.
 ExternalRequest = ReadSource | ReadComponents | ReadBlob | CreateKubeconfig | PreviewDeletion
-Request = ReadContent | Load | Compute | IsTerminating | ExternalRequest
+Request = ReadContent | Load | Compute | IsTerminating | ReadsConfigRef | ExternalRequest
 
 
 class ResponseNeeded(Exception):

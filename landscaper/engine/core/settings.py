@@ -13,7 +13,7 @@ class Settings:
     """What a flag of the controller sets must be a field of ControllerSettingsSpec too."""
 
     sealed_types: tuple[str, ...] = names.BUILT_IN_TYPES
-    """The item types whose deployers can read their config from a Secret."""
+    """The item types whose deployers can read their config from a Secret, even if no schema says so."""
     pickup_timeout: timedelta = timedelta(minutes=5)
     """How long a job may wait for a deployer before it fails."""
     rolls_back: bool = True
@@ -28,6 +28,8 @@ class Settings:
     """The policy of the objects that set no `deletionPolicy`."""
     signature_policy: SignaturePolicy = "DoNotEnforce"
     """Whether signatures are verified where a spec asks for it, required of every root, or ignored."""
+    plain_types: tuple[str, ...] = ()
+    """The item types that get sensitive values in plain `spec.config`."""
 
     @property
     def verifies_signatures(self) -> bool:

@@ -4,6 +4,7 @@ The snapshot is an immutable Secret that holds the blueprint's files and the val
 """
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from landscaper.api import names
 from landscaper.api.builtin import Secret, encoded_data
@@ -69,6 +70,8 @@ def shared_snapshot(
     ):
         return status, []
     _require_settled_upstream(view, template)
+    if inputs.holds_secrets:
+        inputs = replace(inputs, salt=inputs.salt.or_new())
     content = Snapshot(
         version=VERSION,
         run=0,
@@ -82,6 +85,7 @@ def shared_snapshot(
         targets=inputs.targets,
         texts=inputs.texts,
         sensitive=inputs.sensitive,
+        salt=inputs.salt.value,
     ).encoded()
     key = Key(namespace, snapshot_name(f"{fleet.name}-fleet", content))
     fields = {"immutable": True, "data": encoded_data({SNAPSHOT_KEY: content})}

@@ -18,6 +18,7 @@ from landscaper.api.meta.parsing import parse
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import Waiting
 from landscaper.engine.core.requests import ReadBlob, ReadComponents
+from landscaper.engine.inputs.salt import Salt
 from landscaper.engine.inputs.snapshots import Snapshot, fetched_before, parent_snapshot
 from landscaper.formats import yaml
 from landscaper.formats.digests import digest
@@ -90,11 +91,17 @@ def _origin(
         context = Key(installation.key.namespace, installation.spec.context or "default")
         lookup = lookup.replace(signer=_signer(view, context, spec.verification.signature_name))
     cache_key = digest([*installation.key, forced], 8) if forced else ""
-    secrets = [view.content(Secret, Key(installation.key.namespace, name)) for name in lookup.pull_secrets]
+    keys = [Key(installation.key.namespace, name) for name in lookup.pull_secrets]
+    secrets = [view.content(Secret, key) for key in keys]
     credentials = [
         secret and {name: value.hex() for name, value in secret.keys.items()} for secret in secrets
     ]
-    return digest([named, lookup.to_json(), credentials, cache_key], 16), lookup, cache_key
+    plain = digest([named, lookup.to_json(), credentials, cache_key], 16)
+    # There is no snapshot before the first fetch. But only those who may read a Secret know its UID.
+    uids = "".join(secret.metadata.uid for key in keys if (secret := view.get(Secret, key)))
+    runs = installation.status.run, installation.status.rollback
+    salt = Salt(uids, frozenset(run.origin[-len(plain) :] for run in runs if run))
+    return salt.applied(plain), lookup, cache_key
 
 
 def _signer(view: View, key: Key, name: str) -> TrustedSigner:

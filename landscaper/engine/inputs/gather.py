@@ -1,7 +1,7 @@
 """Gathers everything that a run depends on. A change in the digest of these inputs starts a new run."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -20,6 +20,7 @@ from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import Waiting
 from landscaper.engine.core.slots import slot_for
 from landscaper.engine.inputs.components import fetch_components
+from landscaper.engine.inputs.salt import Salt, salt_of
 from landscaper.engine.inputs.snapshots import Snapshot, last_snapshot, parent_snapshot
 from landscaper.engine.inputs.sources import blueprint_from_source
 from landscaper.engine.inputs.stored_values import MAX_IMPORTED, Value, keyed_value, value_of
@@ -82,6 +83,17 @@ class Inputs:
     """Whether this run or that of an ancestor is a rollback. It is not in the digest, so it starts no run."""
     pins: dict[str, Pin] | None = None
     """The Source revisions to use in place of the latest ones, in a rollback."""
+    salt: Salt = field(default_factory=Salt)
+
+    @property
+    def holds_secrets(self) -> bool:
+        """In a Target that is not a cluster, any string may be a password."""
+        specs = (target["spec"] for imported in self.targets.values() for target in targets_in(imported))
+        inline = any(spec.get("config") and spec["type"] != names.KUBERNETES_CLUSTER for spec in specs)
+        return inline or bool(self.sensitive) or self.sealed_literals
+
+    def salted(self, view: View, installation: Installation) -> "Inputs":
+        return replace(self, salt=salt_of(view, installation)) if self.holds_secrets else self
 
     @property
     def has_signed_blueprint(self) -> bool:
@@ -90,7 +102,10 @@ class Inputs:
 
     @cached_property
     def digest(self) -> str:
-        return digest([self.content, self.tree_force, self.own_force, self.restores, *self.accepted])
+        return self._digest_with(self.content)
+
+    def _digest_with(self, content: str) -> str:
+        return digest([content, self.tree_force, self.own_force, self.restores, *self.accepted])
 
     @cached_property
     def content(self) -> str:
@@ -99,13 +114,24 @@ class Inputs:
         content = [self.folder.digest, self.wiring.to_json(), self.context, self.data, self.texts, targets]
         content += [self.components.digest] if self.components else []
         content += [self.module_version] if self.module_version else []
-        return digest([*content, self.sensitive, self.sealed_literals])
+        plain = digest([*content, self.sensitive, self.sealed_literals])
+        # Of inputs that were rolled back, only the whole digest is stored.
+        if not self.holds_secrets or self._digest_with(plain) in self.salt.in_use:
+            return plain
+        return self.salt.applied(plain)
 
 
 def tree_force(installation: Installation, inherited: str = "") -> str:
     """Combines the Installation's count of forced tree runs with the digest inherited from its parent."""
     count = installation.status.forced.tree
     return digest([inherited, count], 12) if count else inherited
+
+
+def targets_in(imported: Any) -> list[Json]:
+    """Returns the one Target of an import, or those in its list or map."""
+    if isinstance(imported, list):
+        return imported
+    return [imported] if imported.get("kind") == "Target" else list(imported.values())
 
 
 def target_identity(imported: Any) -> Any:
@@ -164,7 +190,7 @@ def gather(view: View, installation: Installation) -> Inputs:
         blueprint_origin=origin + fetched.origin,
         components=fetched.components,
         definitions={name: each.to_json() for name, each in named.items() if each},
-    )
+    ).salted(view, installation)
 
 
 def _fleet_member_inputs(view: View, member: Installation, fleet: Snapshot) -> Inputs:
@@ -193,7 +219,7 @@ def _fleet_member_inputs(view: View, member: Installation, fleet: Snapshot) -> I
         accepted=member.spec.snapshot_ref.accepted_inputs if member.spec.snapshot_ref else (),
         components=fleet.components,
         definitions=fleet.definitions,
-    )
+    ).salted(view, member)
 
 
 def _full_spec(installation: Installation, parent: Snapshot | None) -> InstallationSpec:

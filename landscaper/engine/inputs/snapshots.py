@@ -3,9 +3,9 @@
 After rendering, a run works from its snapshot alone. Children read their parent's imports from it, and a
 rollback takes its inputs from an older one.
 
-A snapshot is sealed if its templates could read sensitive values. What they rendered then stays in Secrets: a
-sealed item gets a `configRef` in place of its config, and a sealed child's spec leaves out its values,
-mappings and inline blueprint.
+A snapshot is sealed if its templates could read sensitive values, or have generated some. What they rendered
+then stays in Secrets: a sealed item gets a `configRef` in place of its config, and a sealed child's spec
+leaves out its values, mappings and inline blueprint.
 """
 
 from collections.abc import Callable, Mapping
@@ -112,6 +112,8 @@ class Snapshot(Model):
     mask: tuple[str, ...] = ()
     """The texts that no message may show."""
     sealed: bool = False
+    salt: str = ""
+    """See the module `salt`. It also keeps the snapshot's name from confirming a guess of its content."""
     items: tuple[PlannedItem, ...] = ()
     """The items, each after those that it depends on. `children` is sorted in the same way."""
     hooks: tuple[PlannedItem, ...] = ()
@@ -146,8 +148,7 @@ class Snapshot(Model):
         public = [value for name, value in self.data.items() if name not in self.sensitive]
         if given := self.given:
             public += [value for name, value in given.data.items() if name not in given.sensitive]
-        texts = [content.decode(errors="replace") for content in self.folder.files.values()]
-        return words_in(" ".join([*texts, as_text(public), *owner, UNKNOWN, "true false null"]))
+        return public_words(self.folder, public, owner)
 
     def short_secrets(self) -> list[str]:
         """Returns the imported secrets that are too short for `mask`.
@@ -170,6 +171,11 @@ class Snapshot(Model):
                 "compressed, and the limit is 1024 KiB; split it into several Installations"
             )
         return content
+
+
+def public_words(blueprint: Folder, imports: list[object], owner: Key) -> set[str]:
+    texts = [content.decode(errors="replace") for content in blueprint.files.values()]
+    return words_in(" ".join([*texts, as_text(imports), *owner, UNKNOWN, "true false null"]))
 
 
 def snapshot_name(owner: str, content: bytes) -> str:

@@ -1,6 +1,6 @@
 """Stores the state that templates keep between runs. It has its own Secret, so that it outlives snapshots."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from landscaper.api import names
 from landscaper.api.builtin import SECRET_SIZE_LIMIT, Secret, encoded_data
@@ -10,9 +10,14 @@ from landscaper.engine.core.landscape import View
 from landscaper.engine.core.writes import Change, Write, new_secret
 from landscaper.formats.compression import packed, unpacked
 from landscaper.formats.errors import BadInput
+from landscaper.formats.masking import secret_strings, short_secrets, words_in
 
 VERSION = 1
 _STATE_KEY = "state"
+# The core keeps entries of its own beside those of the executions.
+_CORE = "core/"
+INSTALLED = f"{_CORE}installed"
+SALT = f"{_CORE}salt"
 
 
 def state_key(installation: Installation) -> Key:
@@ -24,6 +29,19 @@ def stored_state(view: View, installation: Installation) -> Json:
     key = state_key(installation)
     content = view.content(Secret, key)
     return content.parsed(_decoded, key.name) if content else {}
+
+
+def of_templates(state: Json) -> list[object]:
+    return [value for key, value in state.items() if value and not key.startswith(_CORE)]
+
+
+def secrets_in(state: Json, public_words: Callable[[], set[str]]) -> list[str]:
+    """Returns the state's sensitive strings. A counter is none, nor is what anybody can read elsewhere."""
+    values = of_templates(state)
+    texts = [*secret_strings(values), *(text for text in short_secrets(values) if not text.isdigit())]
+    public = public_words() if texts else set()
+    # A text of nothing but punctuation has no words to be known by.
+    return [text for text in texts if not (words_in(text) or {text}) <= public]
 
 
 def store_state(view: View, installation: Installation, state: Json) -> list[Write]:

@@ -5,7 +5,7 @@ records of finished hooks, so that each hook runs once for each change.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from landscaper.api.files.blueprint import Hook
 from landscaper.api.kinds.history import Installed
@@ -16,13 +16,13 @@ from landscaper.engine.core.landscape import View
 from landscaper.engine.core.writes import SetStatus, Write
 from landscaper.engine.inputs.gather import Inputs, target_identity
 from landscaper.engine.inputs.part_names import with_all_names
+from landscaper.engine.inputs.salt import Salt
 from landscaper.engine.inputs.snapshots import Snapshot, stored_snapshot
-from landscaper.engine.inputs.template_state import store_state, stored_state
+from landscaper.engine.inputs.template_state import INSTALLED, of_templates, store_state, stored_state
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput, suggestion
 from landscaper.formats.versions import is_in, parse_range
 
-_INSTALLED_STATE_KEY = "core/installed"
 _NOTHING_INSTALLED = Installed.model_construct()
 _ON_CHANGE_MARKER = " imports "
 # A blueprint without a version counts as older than any that has one.
@@ -49,6 +49,7 @@ class Transition:
     restoring: bool
     rotated: tuple[str, ...] = ()
     """In a rollback, the imports that hold a newer secret. Only their change can call for a hook."""
+    salt: Salt = field(default_factory=Salt)
 
     @property
     def previous_version(self) -> str:
@@ -68,7 +69,8 @@ class Transition:
             now = _digests(self.imports)
             before = now if previous.imports is None else previous.imports
             old, new = ([each.get(name) for name in hook.on_change] for each in (before, now))
-            return f"{label}{_ON_CHANGE_MARKER}{digest([old, new], 8)}" if old != new else None
+            change = self.salt.applied(digest([old, new], 8))
+            return f"{label}{_ON_CHANGE_MARKER}{change}" if old != new else None
         if previous and previous.version == self.version:
             return None
         if hook.from_range and not is_in(hook.from_range, self.previous_version or _NO_VERSION):
@@ -121,7 +123,7 @@ def installed_of(view: View, installation: Installation) -> Installed:
     """Returns what is installed, from the status or from the copy that `preserve_installed` has saved."""
     if installed := installation.status.installed:
         return installed
-    saved = stored_state(view, installation).get(_INSTALLED_STATE_KEY)
+    saved = stored_state(view, installation).get(INSTALLED)
     return Installed.model_validate(saved) if saved else _NOTHING_INSTALLED
 
 
@@ -132,7 +134,7 @@ def preserve_installed(view: View, child: Installation) -> list[Write]:
     """
     if not (installed := child.status.installed):
         return []
-    return store_state(view, child, stored_state(view, child) | {_INSTALLED_STATE_KEY: installed.to_json()})
+    return store_state(view, child, stored_state(view, child) | {INSTALLED: installed.to_json()})
 
 
 def record_all_names(view: View, installation: Installation) -> list[Write]:
@@ -144,9 +146,7 @@ def record_all_names(view: View, installation: Installation) -> list[Write]:
 
 
 def has_template_state(view: View, installation: Installation) -> bool:
-    return any(
-        value for key, value in stored_state(view, installation).items() if key != _INSTALLED_STATE_KEY
-    )
+    return bool(of_templates(stored_state(view, installation)))
 
 
 def previous_of(view: View, installation: Installation) -> Previous | None:

@@ -16,6 +16,7 @@ from landscaper.api.kinds.source import Pin
 from landscaper.engine.core.controls import is_current
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.requests import ReadSource
+from landscaper.engine.inputs.salt import Salt
 from landscaper.engine.inputs.snapshots import PlannedItem, Snapshot, last_snapshot
 from landscaper.engine.inputs.upgrades import imports_of
 from landscaper.formats.digests import digest
@@ -68,7 +69,9 @@ class DeployedTree:
     def digest(self) -> str:
         """The digest of everything but the files that items take from Sources. It is empty if not known."""
         by_path = {node.installation.path.partition("/")[2]: _content(node) for node in self._nodes}
-        return digest(by_path, 16) if self._complete else ""
+        salts = "".join(sorted(node.snapshot.salt for node in self._nodes))
+        salt = Salt(salts, frozenset(revision.deployed for revision in self._root.status.history))
+        return salt.applied(digest(by_path, 16)) if self._complete else ""
 
     def repeats(self, recorded: str, old: Snapshot, sources: tuple[str, ...]) -> bool:
         """Whether the revision with the digest `recorded` and the snapshot `old` has deployed the same."""

@@ -4,6 +4,7 @@ A sensitive export is sealed: its value goes into a Secret, and the published ob
 """
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 import orjson
@@ -12,7 +13,7 @@ from landscaper.api import names
 from landscaper.api.builtin import Secret
 from landscaper.api.files.blueprint import TargetTemplate
 from landscaper.api.kinds.data import DataObject, Target
-from landscaper.api.kinds.deployitem import CONFIG_KEY, DeployItem
+from landscaper.api.kinds.deployitem import CONFIG_KEY, SENSITIVE_KEY, DeployItem
 from landscaper.api.kinds.installation import Installation, Run
 from landscaper.api.meta.base import Json, Key, KeyReference
 from landscaper.engine.blueprint.template_requests import TemplateCall, run_templates
@@ -23,7 +24,7 @@ from landscaper.engine.core.slots import Slot, exported_slots, slot_for
 from landscaper.engine.core.writes import Change, Create, Delete, Write, new_secret
 from landscaper.engine.inputs.part_names import part_key
 from landscaper.engine.inputs.snapshots import Snapshot
-from landscaper.engine.inputs.stored_values import Value, value_of
+from landscaper.engine.inputs.stored_values import Value, keyed_value, value_of
 from landscaper.engine.inputs.template_state import store_state, stored_state
 from landscaper.engine.inputs.upgrades import installed_of
 from landscaper.engine.render.exports import ExportArguments, Exported, render_exports
@@ -72,7 +73,7 @@ def publish(
     digests = {}
     for model, key, name in wanted:
         slot = slot_for(installation, model, key)
-        fields, secret = _stored_form(installation, slot, result.values[name])
+        fields, secret = _stored_form(view, installation, slot, result.values[name])
         if secret and not view.get(Secret, secret.key):
             writes.append(secret)
         writes += _object_writes(view, installation, slot, key, fields, result.values[name], bool(secret))
@@ -89,18 +90,20 @@ def delete_stale_exports(view: View, installation: Installation, run: Run) -> It
 
 
 def _exported(view: View, installation: Installation, snapshot: Snapshot, parts: str) -> Exported:
-    items, known = {}, installed_of(view, installation).items
+    items, sensitive, known = {}, {}, installed_of(view, installation).items
     for planned in snapshot.items:
         key = part_key(installation, known, planned.name)
         if item := view.get(DeployItem, key):
-            items[planned.name] = _item_exports(view, item)
+            items[planned.name], sensitive[planned.name] = _item_exports(view, item)
     scope: dict[Any, dict[str, Value]] = {DataObject: {}, Target: {}}
     for child in view.owned(Installation, installation):
         for slot, export_key in exported_slots(child).items() if is_current(child, installation) else ():
             if stored := view.get(slot.model, slot.key):
                 scope[slot.model][export_key] = value_of(view, stored)
     state = stored_state(view, installation)
-    arguments = ExportArguments(installation.key, snapshot, state, items, scope[DataObject], scope[Target])
+    arguments = ExportArguments(
+        installation.key, snapshot, state, items, scope[DataObject], scope[Target], sensitive
+    )
     run = installation.status.run
     identity = digest([installation.metadata.uid, run and run.snapshot, parts])
     exported: Exported = run_templates(
@@ -109,9 +112,10 @@ def _exported(view: View, installation: Installation, snapshot: Snapshot, parts:
     return exported
 
 
-def _item_exports(view: View, item: DeployItem) -> Any:
+def _item_exports(view: View, item: DeployItem) -> tuple[Any, list[str]]:
+    """Returns the item's exports, and the names of the sensitive ones."""
     if not (reference := item.status.export_ref):
-        return {}
+        return {}, []
     key = Key(item.key.namespace, reference.name)
     # The deployer wrote this Secret, so the cache may not show it yet. The job ID serves as its version.
     content: Content | None = view.request(
@@ -123,27 +127,53 @@ def _item_exports(view: View, item: DeployItem) -> Any:
     return content.parsed(_parsed_exports, item.short_name)
 
 
-def _parsed_exports(keys: Mapping[str, bytes], item: str) -> Any:
+def _parsed_exports(keys: Mapping[str, bytes], item: str) -> tuple[Any, list[str]]:
     try:
-        return orjson.loads(keys[CONFIG_KEY])
+        exports = orjson.loads(keys[CONFIG_KEY])
     except (KeyError, ValueError):
         raise BadInput(f'the exports of item "{item}" are not JSON under the key "{CONFIG_KEY}"') from None
+    with suppress(TypeError, ValueError):
+        sensitive = orjson.loads(keys.get(SENSITIVE_KEY, b"[]"))
+        if isinstance(sensitive, list) and (not sensitive or set(sensitive) <= set(dict(exports))):
+            return exports, sensitive
+    raise BadInput(
+        f'the key "{SENSITIVE_KEY}" in the exports of item "{item}" is no JSON list of their names'
+    )
 
 
-def _stored_form(installation: Installation, slot: Slot, value: Value) -> tuple[Json, Create | None]:
+def _stored_form(
+    view: View, installation: Installation, slot: Slot, value: Value
+) -> tuple[Json, Create | None]:
     """Returns the fields of the exported object, and the Secret to create if the value is sensitive."""
     target: TargetTemplate | None = value.content if slot.model is Target else None
     content = (target.configuration if target.config is None else target.config) if target else value.content
     reference = target.secret_ref.to_json() if target and target.secret_ref else None
     secret = None
     if value.sensitive and not reference:
-        name = names.part_name(installation.name, f"export-{digest([str(slot), content], 10)}")
+        name = _secret_name(view, installation, slot, content)
         secret = new_secret(installation, name, {_SEALED_KEY: orjson.dumps(content)})
         reference = {"name": name, "key": _SEALED_KEY}
     if not target:
         return {"data": None if reference else content, "secretRef": reference}, secret
     spec_fields = {"secretRef": reference} if reference else {} if content is None else {"config": content}
     return {"spec": {"type": target.type} | spec_fields}, secret
+
+
+def _secret_name(view: View, installation: Installation, slot: Slot, content: Any) -> str:
+    """Returns a name that changes only with the content, and from which the content cannot be guessed."""
+    namespace, run = installation.key.namespace, installation.status.run
+    stored: Any = view.get(slot.model, slot.key)
+    if stored and names.DATA_SEALED in stored.metadata.labels and (reference := secret_of(stored)):
+        secret = view.get(Secret, Key(namespace, reference.name))
+        is_own = secret and secret.metadata.labels.get(names.INSTALLATION) == installation.name
+        if is_own and digest(keyed_value(view, Secret, namespace, reference, True).content) == digest(
+            content
+        ):
+            return reference.name
+    # Only those who may read a Secret know its UID.
+    snapshot = view.get(Secret, Key(namespace, run.snapshot)) if run else None
+    salted = digest([snapshot and snapshot.metadata.uid, str(slot), content], 10)
+    return names.part_name(installation.name, f"export-{salted}")
 
 
 def _object_writes(

@@ -1,7 +1,7 @@
 """Reconciles one Installation: decides whether it waits, starts a run, continues a run or is deleted."""
 
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import product
 
 from landscaper.api import names
@@ -24,12 +24,14 @@ from landscaper.engine.core.outcomes import (
     report,
     reported_outcome,
 )
+from landscaper.engine.core.requests import ReadsConfigRef
 from landscaper.engine.core.settings import Settings
 from landscaper.engine.core.slots import Slot
 from landscaper.engine.core.writes import Change, Decision, Write, add_finalizer, new_secret
 from landscaper.engine.inputs.components import component_origin
 from landscaper.engine.inputs.gather import Inputs
 from landscaper.engine.inputs.part_names import assign_names, part_key
+from landscaper.engine.inputs.salt import salt_of
 from landscaper.engine.inputs.snapshots import SNAPSHOT_KEY, last_snapshot, snapshot_name
 from landscaper.engine.inputs.sources import (
     available_pins,
@@ -53,6 +55,9 @@ from landscaper.engine.render.snapshot import RenderArguments, Rendered, render
 from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput
 
+# The deployers' schemas are not watched.
+_ASK_FOR_DEPLOYER_AFTER = timedelta(seconds=15)
+
 
 def reconcile_installation(view: View, key: Key, settings: Settings, now: datetime) -> Decision:
     installation = view.get(Installation, key)
@@ -67,6 +72,8 @@ def reconcile_installation(view: View, key: Key, settings: Settings, now: dateti
         decision = _decide(view, controls, settings, now)
     except (Waiting, BadInput) as error:
         decision = _blocked(view, installation, error, now)
+        if isinstance(error, Waiting) and error.reason == Reason.NO_DEPLOYER:
+            decision.requeue_by(now + _ASK_FOR_DEPLOYER_AFTER)
     if not decision.writes and not installation.deleting and not controls.suspended:
         _add_schedule(installation, decision, now)
     return decision
@@ -195,6 +202,18 @@ def _interrupted(view: View, installation: Installation, now: datetime) -> Decis
     return Decision(writes + report_failure(installation, Reason.INTERRUPTED, message, now).writes)
 
 
+def _require_reading_deployers(view: View, installation: Installation, item_types: set[str]) -> None:
+    """A deployer that does not know `configRef` would take a sealed item for one with nothing to deploy."""
+    for item_type in sorted(item_types):
+        if not view.request(ReadsConfigRef(installation.key.namespace, item_type)):
+            raise Waiting(
+                Reason.NO_DEPLOYER,
+                f"its items of type {item_type} hold sensitive values, and no deployer is known to read "
+                "them from a Secret. If yours reads spec.configRef, add the type to the controller's "
+                "--sealed-types. If it cannot, --plain-types puts the values where viewers can read them",
+            )
+
+
 def _start_run(
     view: View, installation: Installation, inputs: Inputs, settings: Settings, now: datetime
 ) -> Decision:
@@ -211,7 +230,8 @@ def _start_run(
     number = previous.number + 1 if previous else 1
     pins = available_pins(view, installation) if inputs.pins is None else inputs.pins
     state, before = stored_state(view, installation), previous_of(view, installation)
-    arguments = RenderArguments(inputs, state, number, settings.sealed_types, pins, before)
+    salt = salt_of(view, installation)
+    arguments = RenderArguments(inputs, state, number, settings.plain_types, pins, before, salt)
     identity = digest(
         [installation.metadata.uid, inputs.digest, state, number, str([pins, before, inputs.restoring])]
     )
@@ -220,6 +240,8 @@ def _start_run(
     )
     if isinstance(rendered, MissingSource):
         raise missing_revision(view, installation.key.namespace, rendered.source)
+    _require_reading_deployers(view, installation, rendered.sealed_types - set(settings.sealed_types))
+    inputs = replace(inputs, salt=rendered.salt)
     name = snapshot_name(installation.name, rendered.snapshot)
     writes = store_state(view, installation, rendered.state)
     if not view.get(Secret, Key(installation.key.namespace, name)):

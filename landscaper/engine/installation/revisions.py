@@ -5,6 +5,7 @@ there, or when a run fails and `spec.rollback.onFailure` is set. Either way, it 
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import overload
 
@@ -25,6 +26,7 @@ from landscaper.engine.core.writes import Change, Write
 from landscaper.engine.inputs.changes import changed_imports, import_changed, other_changes
 from landscaper.engine.inputs.gather import Inputs, gather, tree_force
 from landscaper.engine.inputs.rotation import same_but_for_secrets, with_current_secrets
+from landscaper.engine.inputs.salt import salt_of
 from landscaper.engine.inputs.snapshots import Snapshot, stored_snapshot
 from landscaper.engine.inputs.sources import sources_changed_since
 from landscaper.engine.inputs.upgrades import installed_of
@@ -257,7 +259,8 @@ def _restored(view: View, root: Installation, number: int) -> Inputs:
     if not (old := stored_snapshot(view, Key(root.key.namespace, name))):
         raise BadInput(f'the Secret "{name}" with revision {number} is gone; choose another revision')
     try:
-        return with_current_secrets(view, root, _recorded(root, number, old), old, revision.content)
+        recorded = replace(_recorded(root, number, old), salt=salt_of(view, root))
+        return with_current_secrets(view, root, recorded, old, revision.content)
     except (Waiting, BadInput) as error:
         if isinstance(error, Waiting) and error.reason != Reason.MISSING_IMPORT:
             raise

@@ -1,6 +1,8 @@
 """Renders an Installation's exports. It runs tenants' templates, so controllers call it in a worker."""
 
-from dataclasses import dataclass
+import base64
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 import orjson
@@ -14,12 +16,17 @@ from landscaper.engine.blueprint.executions import Executions, blueprint_binding
 from landscaper.engine.blueprint.functions import Functions
 from landscaper.engine.blueprint.loader import LoadedBlueprint, load_blueprint
 from landscaper.engine.blueprint.mappings import computed_names, mapping_results
-from landscaper.engine.blueprint.template_requests import TemplateResponses
+from landscaper.engine.blueprint.template_requests import TemplateRequest, TemplateResponses
 from landscaper.engine.inputs.snapshots import Snapshot
 from landscaper.engine.inputs.stored_values import Value
+from landscaper.engine.inputs.template_state import secrets_in
 from landscaper.engine.render.imports import check_target_type
 from landscaper.formats.errors import BadInput, suggestion
-from landscaper.formats.masking import secret_strings
+from landscaper.templating.generated import recording
+from landscaper.templating.template import AnyKeys
+
+# Templates often decode what an item has read from a Secret.
+_PLACEHOLDER = base64.b64encode(b"a sensitive value that is left out here").decode()
 
 
 @dataclass(frozen=True)
@@ -32,11 +39,20 @@ class ExportArguments:
     data: dict[str, Value]
     """The data that the children export, by key. `targets` holds their Targets in the same way."""
     targets: dict[str, Value]
+    sensitive: dict[str, list[str]] = field(default_factory=dict)
+    """The names of each item's sensitive exports."""
 
 
 class Exported(NamedTuple):
     values: dict[str, Value]
     """The value of each export, by name. The value of a target export is a TargetTemplate."""
+    state: Json
+
+
+class _Results(NamedTuple):
+    exports: Json
+    mapped: Json
+    """The results of `exportDataMappings`."""
     state: Json
 
 
@@ -49,53 +65,81 @@ def render_exports(arguments: ExportArguments, responses: TemplateResponses) -> 
     decrypts = any(pin and pin.decryption for pin in pins)
     sealed = snapshot.sealed or decrypts or bool(sensitive_values or responses.credentials)
     blueprint = load_blueprint(snapshot.folder, snapshot.folder_name)
-    ports = blueprint.definition.exports
+    ports, mappings = blueprint.definition.exports, snapshot.wiring.export_data_mappings
     has_secrets = sealed or any(port.sensitive for port in ports)
+    of_items = [
+        arguments.items[item][name] for item, marked in arguments.sensitive.items() for name in marked
+    ]
+    functions = Functions(snapshot.components, responses, blueprint.definition.annotations)
+    secrets = [
+        snapshot.mask,
+        responses.secrets,
+        sensitive_values,
+        arguments.items if has_secrets else of_items,
+    ]
+    with recording() as generated, masking([secrets, generated]):
+        generated += secrets_in(arguments.state, partial(snapshot.public_words, arguments.key))
+        results = _results(blueprint, arguments, functions, has_secrets or bool(of_items))
+        sealed, has_secrets = sealed or bool(generated), has_secrets or bool(generated)
+        public = _without_secrets(blueprint, arguments, functions) if of_items and not sealed else results
+        values = {}
+        for port in ports:
+            if port.name in results.exports:
+                content = results.exports[port.name]
+                inferred = sealed or public.exports.get(port.name, ...) != content
+                sensitive = inferred if port.sensitive is None else port.sensitive
+                values[port.name] = _checked(blueprint, port, Value(content, sensitive), functions)
+        # A mapping may read any export, declared or not.
+        computed = computed_names(mappings) if has_secrets else set()
+        values |= {
+            name: Value(value, snapshot.sealed or name in computed or public.mapped.get(name, ...) != value)
+            for name, value in results.mapped.items()
+        }
+        published = {export.name for export in snapshot.wiring.exports.data}
+        published |= {export.name for export in snapshot.wiring.exports.targets}
+        for name in sorted(published - values.keys()):
+            hint = suggestion(name, results.exports, "is it")
+            raise BadInput(f'no export execution returns the export "{name}"{hint}')
+    return Exported(values, results.state)
+
+
+def _results(
+    blueprint: LoadedBlueprint, arguments: ExportArguments, functions: Functions, has_secrets: bool
+) -> _Results:
+    snapshot = arguments.snapshot
     scope = {
         "deployitems": arguments.items,
         "dataobjects": snapshot.data | {key: value.content for key, value in arguments.data.items()},
         "targets": snapshot.targets | {key: value.content for key, value in arguments.targets.items()},
     }
-    functions = Functions(snapshot.components, responses, blueprint.definition.annotations)
-    imports, bindings = (
-        snapshot.data | snapshot.targets,
-        blueprint_bindings(blueprint, functions, snapshot.definitions, snapshot.previous_version),
-    )
+    imports = snapshot.data | snapshot.targets
+    bindings = blueprint_bindings(blueprint, functions, snapshot.definitions, snapshot.previous_version)
     executions = Executions(
         blueprint, arguments.key, imports, arguments.state, has_secrets, functions.by_name(), bindings
     )
-    with masking(
-        [
-            *snapshot.mask,
-            *responses.secrets,
-            *secret_strings([sensitive_values, arguments.items] if has_secrets else []),
-        ]
-    ):
-        below = arguments.data | arguments.targets
-        forwarded = (name for child in snapshot.children for name in child.forwards if name in below)
-        results: Json = {name: below[name].content for name in forwarded}
-        for execution, result in executions.run("export", values=scope, **scope):
-            results |= map_result(execution, result, "exports")
-        published = {export.name for export in snapshot.wiring.exports.data}
-        published |= {export.name for export in snapshot.wiring.exports.targets}
-        mappings, values = snapshot.wiring.export_data_mappings, {}
-        for port in ports:
-            if port.name in results:
-                sensitive = sealed if port.sensitive is None else port.sensitive
-                values[port.name] = _checked(blueprint, port, Value(results[port.name], sensitive), functions)
-        mapped = mapping_results(
-            "exportDataMappings", mappings, results | {"exports": results}, functions.by_name()
-        )
-        # A mapping may read any export, declared or not.
-        sensitive_mappings = computed_names(mappings) if has_secrets else set()
-        values |= {
-            name: Value(value, snapshot.sealed or name in sensitive_mappings)
-            for name, value in mapped.items()
-        }
-        for name in sorted(published - values.keys()):
-            hint = suggestion(name, results, "is it")
-            raise BadInput(f'no export execution returns the export "{name}"{hint}')
-    return Exported(values, executions.state)
+    below = arguments.data | arguments.targets
+    forwarded = (name for child in snapshot.children for name in child.forwards if name in below)
+    results: Json = {name: below[name].content for name in forwarded}
+    for execution, result in executions.run("export", values=scope, **scope):
+        results |= map_result(execution, result, "exports")
+    mappings, known = snapshot.wiring.export_data_mappings, results | {"exports": results}
+    mapped = mapping_results("exportDataMappings", mappings, known, functions.by_name())
+    return _Results(results, mapped, executions.state)
+
+
+def _without_secrets(
+    blueprint: LoadedBlueprint, arguments: ExportArguments, functions: Functions
+) -> _Results:
+    """Renders with placeholders for the items' sensitive exports. What comes out the same is public."""
+    items = dict(arguments.items)
+    for item, marked in arguments.sensitive.items():
+        for name in marked:
+            placeholder = AnyKeys() if isinstance(items[item][name], dict) else _PLACEHOLDER
+            items[item] = items[item] | {name: placeholder}
+    try:
+        return _results(blueprint, replace(arguments, items=items), functions, True)
+    except (BadInput, TemplateRequest):
+        return _Results({}, {}, {})
 
 
 def _checked(blueprint: LoadedBlueprint, port: ExportDefinition, value: Value, functions: Functions) -> Value:
@@ -108,7 +152,7 @@ def _checked(blueprint: LoadedBlueprint, port: ExportDefinition, value: Value, f
     raw = value.content
     if isinstance(raw, dict) and raw.get("kind") == "Target":
         raw = raw.get("spec")
-    with masking(secret_strings(raw) if value.sensitive else ()):
+    with masking(raw if value.sensitive else ()):
         target = parse(TargetTemplate, raw, [], lambda path: f"{what} {dotted(path)}".strip())
     check_target_type(what, port.target_type, target.type)
     return Value(target.replace(type=names.qualified_type(target.type)), value.sensitive)

@@ -12,6 +12,7 @@ from landscaper.engine.blueprint.loader import LoadedBlueprint, reject_duplicate
 from landscaper.engine.blueprint.mappings import computed_names, mapping_results
 from landscaper.engine.inputs.gather import Inputs
 from landscaper.formats.errors import BadInput, suggestion
+from landscaper.templating.generated import has_generated
 
 
 @dataclass
@@ -36,7 +37,7 @@ def bind_imports(blueprint: LoadedBlueprint, inputs: Inputs, functions: Function
     mapped = inputs.mapped | mapping_results("importDataMappings", mappings, known, functions.by_name())
     given = wiring.values | inputs.data | mapped
     bound = BoundImports(functions, sensitive=set(inputs.sensitive))
-    if inputs.sensitive or functions.responses.credentials:
+    if inputs.sensitive or functions.responses.credentials or has_generated():
         bound.sensitive |= computed_names(wiring.import_data_mappings)
     if inputs.sealed_literals:
         bound.sensitive |= {*wiring.values, *mapped}

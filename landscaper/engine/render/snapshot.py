@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import cache, partial
+from typing import Any, NamedTuple
 
+from landscaper.api import names
 from landscaper.api.files.blueprint import InstallationTemplate
 from landscaper.api.kinds.source import Pin
 from landscaper.api.kinds.wiring import Wiring
-from landscaper.api.meta.base import Json
+from landscaper.api.meta.base import Json, LocalReference
 from landscaper.api.meta.causes import Reason
 from landscaper.engine.blueprint.executions import (
     Executions,
@@ -20,9 +22,18 @@ from landscaper.engine.blueprint.functions import Functions
 from landscaper.engine.blueprint.loader import LoadedBlueprint, load_blueprint, parse_part, reject_duplicates
 from landscaper.engine.blueprint.mappings import check_mappings
 from landscaper.engine.blueprint.template_requests import TemplateResponses
-from landscaper.engine.inputs.gather import Inputs
+from landscaper.engine.inputs.gather import Inputs, targets_in
 from landscaper.engine.inputs.part_names import WantedPart, blueprint_likeness
-from landscaper.engine.inputs.snapshots import VERSION, GivenImports, PlannedChild, PlannedItem, Snapshot
+from landscaper.engine.inputs.salt import Salt
+from landscaper.engine.inputs.snapshots import (
+    VERSION,
+    GivenImports,
+    PlannedChild,
+    PlannedItem,
+    Snapshot,
+    public_words,
+)
+from landscaper.engine.inputs.template_state import SALT, secrets_in
 from landscaper.engine.inputs.upgrades import (
     Previous,
     Transition,
@@ -33,9 +44,11 @@ from landscaper.engine.inputs.upgrades import (
 from landscaper.engine.render.children import plan_children
 from landscaper.engine.render.imports import BoundImports, bind_imports
 from landscaper.engine.render.items import MissingSource, plan_items
+from landscaper.formats.digests import digest
 from landscaper.formats.errors import BadInput, suggestion
 from landscaper.formats.masking import masked, secret_strings
 from landscaper.formats.yaml import as_text
+from landscaper.templating.generated import has_generated, recording
 
 _MAX_PARTS = 2000
 _MAX_WARNINGS = 10
@@ -46,10 +59,11 @@ class RenderArguments:
     inputs: Inputs
     state: Json
     run: int
-    sealed_types: tuple[str, ...]
-    """The item types whose deployers can read their config from a Secret."""
+    plain_types: tuple[str, ...]
+    """The item types whose config is never put into a Secret."""
     sources: dict[str, Pin]
     previous: Previous | None = None
+    salt: Salt = field(default_factory=Salt)
     functions: Json = field(default_factory=dict)
     """Functions that replace the template functions of the same names."""
 
@@ -66,29 +80,40 @@ class Rendered(NamedTuple):
     has_hooks: bool
     wanted_items: list[WantedPart]
     wanted_children: list[WantedPart]
+    sealed_types: set[str]
+    """The types of the sealed items."""
+    salt: Salt
 
 
 def render(arguments: RenderArguments, responses: TemplateResponses) -> Rendered | MissingSource:
     """Returns the rendered snapshot. A MissingSource is returned, not raised, to get it out of the worker."""
     try:
-        return _render(arguments, responses)
+        with recording() as generated:
+            return _render(arguments, responses, generated)
     except MissingSource as missing:
         return missing
 
 
-def _render(arguments: RenderArguments, responses: TemplateResponses) -> Rendered:
+def _render(arguments: RenderArguments, responses: TemplateResponses, generated: list[Any]) -> Rendered:
     inputs = arguments.inputs
+    # The copy in the state outlives a lost snapshot, and a process that dies before it has stored the run.
+    salt = arguments.salt._replace(value=arguments.salt.value or arguments.state.get(SALT, ""))
+    salt = salt.or_new() if inputs.holds_secrets else salt
     sealed = bool(inputs.sensitive or responses.credentials) or inputs.sealed_literals
     secrets = [given.get(name) for name in inputs.sensitive for given in (inputs.data, inputs.texts)]
-    secrets += [_configs(inputs.targets[name]) for name in inputs.sensitive if name in inputs.targets]
-    mask = sorted({*secret_strings(secrets), *inputs.inherited_mask, *responses.secrets})
-    with masking(mask):
+    targets = (each for name in inputs.sensitive for each in targets_in(inputs.targets.get(name, [])))
+    secrets += [target["spec"].get("config") for target in targets]
+    secrets += [inputs.inherited_mask, responses.secrets, generated]
+    with masking(secrets):
         blueprint = load_blueprint(inputs.folder, inputs.folder_name)
         check_exports(blueprint, inputs.wiring)
         check_mappings(inputs.wiring)
         require_upgrade_path(blueprint, inputs, arguments.previous)
         functions = Functions(inputs.components, responses, blueprint.definition.annotations)
         bound = bind_imports(blueprint, inputs, functions)
+        public = [value for name, value in bound.data.items() if name not in bound.sensitive]
+        words = cache(partial(public_words, inputs.folder, public, inputs.key))
+        generated += secrets_in(arguments.state, words)
         previous_version = arguments.previous.version if arguments.previous else ""
         blueprint_info = blueprint_bindings(blueprint, functions, inputs.definitions, previous_version)
         imports, template_functions = bound.data | bound.targets, functions.by_name() | arguments.functions
@@ -104,6 +129,7 @@ def _render(arguments: RenderArguments, responses: TemplateResponses) -> Rendere
             tuple(port.name for port in blueprint.all_imports),
             inputs.restoring,
             _rotated(inputs, bound),
+            salt,
         )
         items = plan_items(executions, bound, inputs, arguments.sources, transition)
         templated = [
@@ -116,12 +142,17 @@ def _render(arguments: RenderArguments, responses: TemplateResponses) -> Rendere
         if len(items) + len(templated) + len(blueprint.subinstallations) > _MAX_PARTS:
             raise BadInput(f"an Installation can have at most {_MAX_PARTS} items and sub-Installations")
         _check_renames("item", items)
+        generated += secrets_in(executions.state, words)
+        sealed = sealed or bool(generated)
         children = plan_children(blueprint, templated, bound, inputs, sealed)
         _check_renames("sub-Installation", children)
-    plain = sorted({item.spec.type for item in items} - set(arguments.sealed_types)) if sealed else []
+    mask, salt = secret_strings(secrets), salt.or_new() if sealed else salt
+    plain = sorted({item.spec.type for item in items} & set(arguments.plain_types)) if sealed else []
     exposed = [f"items of type {kind} hold sensitive values in plain spec.config" for kind in plain]
     warnings = [*exposed, *bound.warnings, *executions.warnings, *blueprint.warnings]
-    items = [item.replace(sealed=sealed and item.spec.type in arguments.sealed_types) for item in items]
+    items = [
+        _salted(item, inputs, salt).replace(sealed=sealed and item.spec.type not in plain) for item in items
+    ]
     snapshot = Snapshot(
         version=VERSION,
         run=arguments.run,
@@ -143,6 +174,7 @@ def _render(arguments: RenderArguments, responses: TemplateResponses) -> Rendere
         rotated=transition.rotated,
         mask=tuple(mask),
         sealed=sealed,
+        salt=salt.value,
         items=tuple(item for item in items if not item.hook),
         hooks=tuple(item for item in items if item.hook),
         children=children,
@@ -151,14 +183,25 @@ def _render(arguments: RenderArguments, responses: TemplateResponses) -> Rendere
     shown = tuple(masked(warning, mask)[:500] for warning in dict.fromkeys(warnings))
     return Rendered(
         snapshot.encoded(),
-        executions.state,
+        executions.state | ({SALT: salt.value} if salt.value else {}),
         digests,
         shown[:_MAX_WARNINGS],
         snapshot.source_names,
         bool(snapshot.hooks),
         [WantedPart(each.name, each.moved_from, each.spec.type, bool(each.hook)) for each in items],
         [WantedPart(each.name, each.moved_from, blueprint_likeness(each.spec)) for each in children],
+        {item.spec.type for item in items if item.sealed},
+        salt,
     )
+
+
+def _salted(item: PlannedItem, inputs: Inputs, salt: Salt) -> PlannedItem:
+    salted, spec = salt.applied(item.digest), item.spec
+    if salted != item.digest and inputs.sealed_literals and spec.source and spec.source.secret_ref:
+        # The name is a digest of files that the parent may have rendered from a secret.
+        name = names.part_name(inputs.key.name, f"files-{salt.applied(digest(spec.source.secret_ref.name))}")
+        spec = spec.replace(source=spec.source.replace(secret_ref=LocalReference(name=name)))
+    return item.replace(digest=salted, spec=spec)
 
 
 def _given(inputs: Inputs, bound: BoundImports) -> GivenImports | None:
@@ -187,13 +230,6 @@ def _check_renames(what: str, parts: Sequence[PlannedItem | PlannedChild]) -> No
         if old and former.get(old):
             problem = "its own name" if old == name else "which is renamed too; rename one at a time"
             raise BadInput(f'the {what} "{name}" is movedFrom "{old}", {problem}')
-
-
-def _configs(imported: object) -> list[object]:
-    if isinstance(imported, dict) and imported.get("kind") == "Target":
-        return [imported["spec"].get("config")]
-    members = imported.values() if isinstance(imported, dict) else imported
-    return [_configs(each) for each in members]  # type: ignore[attr-defined]
 
 
 def check_exports(blueprint: LoadedBlueprint, wiring: Wiring) -> None:
@@ -231,5 +267,5 @@ def _run_import_executions(executions: Executions, bound: BoundImports) -> None:
         bindings = map_result(execution, result, "bindings")
         executions.imports = executions.imports | bindings
         bound.data |= bindings
-        if executions.sealed:
+        if executions.sealed or has_generated():
             bound.sensitive.update(bindings)

@@ -19,6 +19,7 @@ from landscaper.engine.core.requests import (
     IsTerminating,
     Load,
     ReadContent,
+    ReadsConfigRef,
     Request,
     ResponseNeeded,
 )
@@ -153,6 +154,8 @@ class InMemoryCluster:
             case IsTerminating(root):
                 metadata = self.objects.get((Installation, root), {}).get("metadata")
                 return not metadata or "deletionTimestamp" in metadata
+            case ReadsConfigRef():
+                return True
             case Compute():
                 try:
                     return self._compute(request)

@@ -104,6 +104,7 @@ def _placeholder_exports(arguments: ExportArguments, convert: Callable[[Any], An
     snapshot = arguments.snapshot
     blueprint = load_blueprint(snapshot.folder, snapshot.folder_name)
     sealed = snapshot.sealed or any(value.sensitive for value in arguments.data.values())
+    sealed = sealed or any(arguments.sensitive.values())
     values = {name: Value(convert(value)) for name, value in snapshot.wiring.export_data_mappings.items()}
     for port in blueprint.definition.exports:
         target = TargetTemplate(type=names.qualified_type(port.target_type or names.KUBERNETES_CLUSTER))

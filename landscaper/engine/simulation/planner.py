@@ -17,7 +17,7 @@ import orjson
 from landscaper.api import names
 from landscaper.api.builtin import Secret, content_of, encoded_data
 from landscaper.api.kinds.data import Context, Target
-from landscaper.api.kinds.deployitem import CONFIG_KEY, FILES_KEY, DeployItem
+from landscaper.api.kinds.deployitem import CONFIG_KEY, FILES_KEY, MASK_KEY, SENSITIVE_KEY, DeployItem
 from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.preview import (
@@ -70,6 +70,7 @@ class PreviewResponse:
     status: DeployItemPreviewStatus
     exports: Json | None = None
     objects: ReportedObjects = field(default_factory=ReportedObjects)
+    sensitive_exports: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -183,7 +184,9 @@ class Planner:
         if holds_unknown(exports) and item.installation:
             self.with_unknown_exports.add(Key(item.key.namespace, item.installation))
         key = Key(item.key.namespace, f"planned-exports-{digest([item.name, item.status.job_id])}")
-        data = encoded_data({CONFIG_KEY: orjson.dumps(exports)})
+        data = encoded_data(
+            {CONFIG_KEY: orjson.dumps(exports), SENSITIVE_KEY: orjson.dumps(response.sensitive_exports)}
+        )
         cluster.put({"apiVersion": "v1", "kind": "Secret", "metadata": key._asdict(), "data": data})
         status = item.status.replace(
             phase=Phase.SUCCEEDED,
@@ -226,6 +229,14 @@ class Planner:
             files = {"apiVersion": "v1", "kind": "Secret", "metadata": key._asdict(), "data": data}
             inputs = inputs.replace(objects=(*inputs.objects, files))
             spec = spec.replace(source=source.replace(secret_ref=LocalReference(name=key.name)))
+        if spec.config and (sealed := [each for each in self.snapshots(owner_key) if each and each.sealed]):
+            # An item of a plain type shows its config only once it is deployed.
+            key = Key(item.key.namespace, names.part_name(item.name, "planned-config"))
+            mask = [text for snapshot in sealed for text in snapshot.mask]
+            data = encoded_data({CONFIG_KEY: orjson.dumps(spec.config), MASK_KEY: orjson.dumps(mask)})
+            config = {"apiVersion": "v1", "kind": "Secret", "metadata": key._asdict(), "data": data}
+            inputs = inputs.replace(objects=(*inputs.objects, config))
+            spec = spec.replace(config=None, config_ref=LocalReference(name=key.name))
         return PreviewRequest(
             item,
             f"{owner.path}/{item.short_name}" if owner else item.name,

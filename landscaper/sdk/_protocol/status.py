@@ -55,8 +55,19 @@ class Channel:
         self.inputs = item.status.inputs
         self.secrets: list[str] = []
         self.has_read_secrets = False
+        self.marked_exports: set[str] = set()
         self.unsafe_to_stop = asyncio.Lock()
         self.clock = asyncio.timeout(None)
+
+    def sensitive_among(self, exports: Json | None) -> list[str]:
+        """Returns the names of the sensitive exports. If the job has read Secrets, any export may be one."""
+        return sorted(
+            name
+            for name, value in (exports or {}).items()
+            if self.has_read_secrets
+            or name in self.marked_exports
+            or masked(str(value), self.secrets) != str(value)
+        )
 
     def progress(self, message: str) -> None:
         pass
@@ -170,8 +181,10 @@ class Reporter(Channel):
     async def request_approval(self, summary: str, reason: ApprovalReason) -> None:
         """Shows the request in the status and waits for its approval. The timeout pauses meanwhile."""
         async with self._one_approval:
-            shown = self.preface + shortened(masked(summary, self.secrets), _SUMMARY_SHOWN)
-            approval = Approval(id=digest([self.job_id, reason, summary], 12), reason=reason, summary=shown)
+            # The ID is public, so it must not cover a secret.
+            public = masked(summary, self.secrets)
+            shown = self.preface + shortened(public, _SUMMARY_SHOWN)
+            approval = Approval(id=digest([self.job_id, reason, public], 12), reason=reason, summary=shown)
             if self.item.metadata.annotations.get(names.APPROVE) == approval.id:
                 return
             if len(summary) > _SUMMARY_SHOWN:

@@ -205,8 +205,9 @@ class JobRunner:
         exports = await self.deployer.apply(job)
         self._applying = False
         self.job_inputs = job_inputs
+        sensitive = await asyncio.to_thread(reporter.sensitive_among, exports) if exports else []
         return {
-            "export_ref": await store_exports(self.services.client, item, exports),
+            "export_ref": await store_exports(self.services.client, item, exports, sensitive),
             "pending_prune": job._prune_deferred,
             "provider_status": job.provider_status,
         }

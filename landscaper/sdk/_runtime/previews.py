@@ -126,7 +126,10 @@ class Previews:
                 found = await (self._deployer.preview_delete if deletes else self._deployer.preview)(job)
             if not found:
                 raise TryAgain("its deployer has no previews")
-            stored = await store_exports(self._services.client, preview, found.exports, even_if_empty=True)
+            sensitive = await asyncio.to_thread(channel.sensitive_among, found.exports)
+            stored = await store_exports(
+                self._services.client, preview, found.exports, sensitive, even_if_empty=True
+            )
             objects = await self._store_objects(preview, found) if channel.reports_objects else None
         except Exception as error:
             fails = isinstance(error, BadInput | Invalid) or (isinstance(error, ApiError) and error.refused)

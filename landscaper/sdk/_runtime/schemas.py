@@ -33,7 +33,11 @@ def schema_object(name: str, deployer: Deployer[Any], namespace: str = "") -> Js
         "apiVersion": names.API_VERSION,
         "kind": (DeployerSchema if namespace else ClusterDeployerSchema).kind.name,
         "metadata": metadata | ({"namespace": namespace} if namespace else {}),
-        "spec": {"type": deployer.type, "schema": config_schema(config_model(deployer))},
+        "spec": {
+            "type": deployer.type,
+            "schema": config_schema(config_model(deployer)),
+            "readsConfigRef": True,
+        },
     }
 
 

@@ -12,6 +12,7 @@ import gotpl
 from gotpl.funcs import sprig
 from gotpl.runtime.results import unwrap_function_result
 
+from landscaper.templating.generated import generated
 from landscaper.templating.go.values import (
     NO_VALUE,
     ExecutionError,
@@ -26,6 +27,8 @@ from landscaper.templating.go.values import (
 Function = Callable[..., Any]
 
 _HOST_FUNCTIONS = ("env", "expandenv", "getHostByName")
+# The names of the functions that draw their result at random start with these.
+_GENERATORS = ("rand", "gen", "shuffle", "uuid")
 # By the annotation of a parameter: the Python type that it takes, and its type in Go.
 _PARAMETERS: dict[str, tuple[type, str]] = {
     "str": (str, "string"),
@@ -51,7 +54,8 @@ def call(name: str, function: Function, arguments: Sequence[Any]) -> Any:
         wanted = f"at least {required}" if variadic is not None else required
         raise ExecutionError(f"wrong number of args for {name}: want {wanted} got {len(arguments)}")
     annotations = [*fixed, *[variadic or ""] * len(arguments)]
-    return unwrap_function_result(function(*map(partial(_converted, name), arguments, annotations)))
+    result = unwrap_function_result(function(*map(partial(_converted, name), arguments, annotations)))
+    return generated(result) if name.startswith(_GENERATORS) else result
 
 
 def _read_signature(function: Function) -> tuple[list[str], str | None, int]:

@@ -60,7 +60,7 @@ def render(template: Template, context: TemplateContext) -> Any:
             line, problem = error.line, f"the rendered text is not valid YAML: {error.problem}"
     marked = _Rendering(context, marks=True).text(template, exact_as_float(dict(context.bindings)))
     code = _code_for_missing(template, context, output) if missing else _code_for_invalid(output, marked)
-    shown = _literals_only(output, template) if context.sealed else output
+    shown = _literals_only(output, template) if context.hides_values else output
     raise failure_in_output(template, problem, line, shown, marked, code)
 
 

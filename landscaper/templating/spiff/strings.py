@@ -14,6 +14,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 from landscaper.formats import yaml
 from landscaper.formats.errors import BadInput
 from landscaper.formats.imports import lazy_module
+from landscaper.templating.generated import generated
 from landscaper.templating.spiff.values import as_text
 
 re2 = lazy_module("re2")
@@ -205,7 +206,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "match": _match,
     "md5": lambda text: _hash(text, "md5"),
     "parseurl": _parseurl,
-    "rand": _rand,
+    "rand": lambda *arguments: generated(_rand(*arguments)),
     "replace": _replace,
     "replace_match": _replace_match,
     "split": _split,

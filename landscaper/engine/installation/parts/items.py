@@ -145,7 +145,8 @@ class Items:
         status = item.status
         edited = 0 < status.observed_generation < item.metadata.generation
         succeeded = not status.job_open and status.phase == Phase.SUCCEEDED
-        wanted = edited or status.job_wanted or (succeeded and self._is_due(planned, item))
+        exposed = planned.sealed and not item.spec.config_ref
+        wanted = edited or exposed or status.job_wanted or (succeeded and self._is_due(planned, item))
         wanted = wanted or (succeeded and held_inputs.has_change_to_take(self.controls, item))
         return not wanted and (succeeded or status.job_mode == "Prune")
 
