@@ -440,6 +440,11 @@ spec:
                     resourceVersion:
                       type: string
                       description: For an object in the item's own namespace, the version that was last read.
+              ignoredFields:
+                description: Unknown fields of `config` that only cause a warning, because an earlier release has accepted them.
+                type: array
+                items:
+                  type: string
               providerStatus:
                 x-kubernetes-preserve-unknown-fields: true
                 type: object

@@ -20,6 +20,7 @@ from tests.builders import (
     MANIFEST,
     as_file,
     blueprint,
+    chart,
     config_map,
     installation,
     item,
@@ -142,6 +143,41 @@ async def test_a_job_refuses_a_near_miss_before_it_deploys_and_shows_no_sensitiv
     assert (await tenant.fails("app", "config.drift must be")).endswith("not ***")
 
 
+def release(**config):
+    main = typed_item("helm", namespace="{{ installation.namespace }}") | {"source": {"path": "chart"}}
+    main["config"] |= {"name": "release", **config}
+    files = chart(it=unplaced(config_map("it", size="{{ .Values.size }}")))
+    return installation("app", blueprint(main) | {"chart": files})
+
+
+async def test_misspelt_values_are_refused_in_every_attempt_and_the_release_keeps_its_own(tenant):
+    await tenant.deploy(release(values={"size": "large"}))
+    for size in ("small", "tiny"):
+        await tenant.put(release(valeus={"size": size}))
+        await tenant.fails("app", 'config.valeus is not a known field (did you mean "values"?)')
+    assert await tenant.data("it") == {"size": "large"}
+
+
+async def test_an_unknown_field_that_an_earlier_release_has_accepted_stays_a_warning(tenant):
+    def version(number, **fields):
+        return app(item("main", {"manifest": config_map("it", v=number), **fields}))
+
+    await published(tenant, "manifest", MANIFEST)
+    await tenant.deploy(version("1"))
+    warning = "config.manifests[0].note is not a known field"
+    await tenant.patch("DeployItem", "app/main", {"status": {"warnings": [warning]}}, subresource="status")
+    planned = await tenant.cli("plan", "-f", "-", stdin=as_file(version("2", note="stray")))
+    assert (planned.status, planned.err) == (2, f"warning: app/main: {warning}\n")
+    await tenant.deploy(version("2", note="stray"))
+    await tenant.put(version("3", note="stray", other="new"))
+    assert "note" not in await tenant.fails("app", "config.manifests[0].other is not a known field")
+
+    await tenant.deploy(version("4"))
+    assert not (await tenant.get("DeployItem", "app/main"))["status"].get("warnings")
+    assert (await tenant.cli("rollback", "app", "--wait")).status == 0
+    assert await tenant.data("it") == {"v": "2"}
+
+
 async def test_an_item_that_was_stored_with_a_near_miss_is_uninstalled_after_its_hook(tenant):
     hook = item("last", config_map("farewell"), recreat=True) | {"hook": {"when": "preDelete"}}
     await tenant.deploy(app(item("main", config_map("it")), hook))
@@ -167,11 +203,11 @@ async def test_the_webhook_refuses_only_what_a_write_newly_breaks(tenant):
         said = await refusal(tenant, app(item("main", kept, recreat=True)))
         assert 'app/main: config.recreat is not a known field (did you mean "recreate"?)' in said
         assert "polcy" not in said
-        shifted = as_file(app(item("main", config_map("first"), kept, stray=1)))
+        shifted = as_file(app(item("main", config_map("first"), kept, deleteTimeout="5m")))
         ran = await tenant.kubectl("apply", "--server-side", "--force-conflicts", "-f", "-", stdin=shifted)
         assert ran.status == 0
         assert "manifests[1].polcy" in ran.err
-        assert "config.stray is not a known field" in ran.err
+        assert "config.deleteTimeout is not a known field" in ran.err
 
         waiting = app(dns(keeep=True), ports=["x"], imports={"x": "missing"}, dependsOn=["missing"])
         assert 'did you mean "keep"' in await refusal(tenant, waiting | {"metadata": {"name": "other"}})

@@ -137,7 +137,7 @@ async def test_delete_without_uninstall_leaves_objects_and_no_records(tenant):
     assert await tenant.all("Secret") == []
 
 
-async def test_an_unknown_field_warns_with_the_nearest_name(tenant):
-    await tenant.deploy(app(config_map("it"), updateStrategie="merge"))
+async def test_a_field_that_only_gardener_knows_warns(tenant):
+    await tenant.deploy(app(config_map("it"), deleteTimeout="5m"))
     (warning,) = (await tenant.get("DeployItem", "app/main"))["status"]["warnings"]
-    assert warning == 'config.updateStrategie is not a known field (did you mean "updateStrategy"?)'
+    assert warning == "config.deleteTimeout is not a known field"

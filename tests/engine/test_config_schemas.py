@@ -124,13 +124,38 @@ def test_a_near_miss_of_a_field_that_guards_data_is_an_error_even_beside_placeho
     ("main", "warning"),
     [
         (item("main", CM, kubeconfig="x"), "config.kubeconfig is not a known field"),
-        (item("main", CM, drfit="report"), 'config.drfit is not a known field (did you mean "drift"?)'),
+        (item("main", CM, deleteTimeout="5m"), "config.deleteTimeout is not a known field"),
+        (
+            item("main", CM, readinessChecks={"timeout": "5m"}),
+            "config.readinessChecks.timeout is not a known field",
+        ),
         (custom(disk={"colour": 1}), "config.disk.colour is not a known field"),
     ],
 )
-def test_another_stray_field_only_warns(main, warning):
+def test_a_field_of_gardener_or_a_stray_one_for_a_third_party_only_warns(main, warning):
     result = checked(app(main))
     assert (result.errors, result.warnings) == ([], [f"app/main: {warning}"])
+
+
+@pytest.mark.parametrize(
+    ("main", "field"),
+    [
+        (typed_item("helm", valeus={}), 'config.valeus is not a known field (did you mean "values"?)'),
+        (typed_item("helm", replicaCount=3), "config.replicaCount is not a known field"),
+        (typed_item("helm", chart={"ref": "example.com/a", "version": "1"}), "config.chart.version is not"),
+        (typed_item("helm", helmDeploymentConfig={"upgrade": {"atmoic": True}}), "upgrade.atmoic is not"),
+        (typed_item("helm", helmDeploymentConfig={"uninstall": {"noHooks": True}}), "uninstall.noHooks is"),
+        (item("main", CM, namspace="shop"), "config.namspace is not"),
+        (item("main", CM, prune=False), "config.prune is not"),
+        (typed_item("terraform", vars={}), "config.vars is not"),
+        (typed_item("container", image="a", arg=[]), "config.arg is not"),
+        (typed_item("mock", exports={}), "config.exports is not"),
+        (item("main", CM) | {"dependOn": ["other"]}, "deployItems[0].dependOn is not"),
+    ],
+    ids=lambda value: value.split()[0] if isinstance(value, str) else "",
+)
+def test_any_other_unknown_field_of_a_built_in_item_is_an_error(main, field):
+    assert any(field in error for error in checked(app(main)).errors)
 
 
 @pytest.mark.parametrize(

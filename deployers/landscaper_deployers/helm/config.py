@@ -94,13 +94,22 @@ class StepOptions(Config):
     """Has no effect: the item's `timeout` holds."""
 
 
+class UninstallOptions(Config):
+    disable_hooks: bool = False
+    """Runs none of the delete hooks."""
+    wait: Any = None
+    """Has no effect: an uninstall always waits until the objects are gone."""
+    timeout: Any = None
+    """Has no effect: the item's `timeout` holds."""
+
+
 class DeploymentOptions(Config):
     install: StepOptions | None = None
     """Options for an install."""
     upgrade: StepOptions | None = None
     """Options for an upgrade."""
-    uninstall: dict[str, Any] | None = None
-    """Only `disableHooks` has an effect. An uninstall always waits until the objects are gone."""
+    uninstall: UninstallOptions = UninstallOptions()
+    """Options for an uninstall."""
 
 
 def _as_list(given: Any) -> Any:
@@ -154,7 +163,7 @@ class HelmConfig(ApplyOptions, Substitution):
 
     def skips_hooks(self, phase: str) -> bool:
         if phase.endswith("-delete"):
-            return bool((self.helm_deployment_config.uninstall or {}).get("disableHooks"))
+            return self.helm_deployment_config.uninstall.disable_hooks
         return not phase.endswith("-rollback") and self.options_for(phase.endswith("-upgrade")).disable_hooks
 
     @property

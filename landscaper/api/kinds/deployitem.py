@@ -177,6 +177,8 @@ class DeployItemStatus(JobStatus):
     """What the core controller needs to know about the Kubernetes objects of the item."""
     inputs: tuple[ItemInput, ...] = ()
     """For an item of a Fleet's member, what the deployer reads itself, such as a Secret in `valuesFrom`."""
+    ignored_fields: tuple[str, ...] = ()
+    """Unknown fields of `config` that only cause a warning, because an earlier release has accepted them."""
     provider_status: Json | None = None
     """Any further status that the deployer wants to show or remember."""
     first_error: ErrorReport | None = None

@@ -26,7 +26,7 @@ from landscaper.engine.blueprint.forwarding import expanded
 from landscaper.engine.blueprint.functions import NAMES
 from landscaper.engine.blueprint.schemas import Schemas
 from landscaper.formats import yaml
-from landscaper.formats.errors import BadInput, located
+from landscaper.formats.errors import BadInput, located, misspelt
 from landscaper.formats.folders import Folder, decoded, inner_path
 from landscaper.formats.imports import lazy_module
 from landscaper.formats.versions import parse_range, parse_version
@@ -198,16 +198,16 @@ def load_blueprint(folder: Folder, folder_name: str) -> LoadedBlueprint:
 
 
 def parse_part(model: type[P], raw: object, warnings: list[str], locate: Locate) -> P:
-    """Parses an item or a sub-Installation. An unknown field only warns, unless ignoring it could do harm.
+    """Parses an item or a sub-Installation. An unknown field only warns, unless it looks like a misspelling.
 
     A misspelt `hook` would run a migration unasked, and a misspelt `movedFrom` would drop the part's data.
     """
     unknown: list[UnknownField] = []
     part = parse(model, raw, unknown, locate)
     for field in unknown:
-        if field.meant in ("hook", "movedFrom", "onDelete", "skipUninstallIfClusterRemoved") or (
-            len(field.path) > 1 and field.path[0] == "hook"
-        ):
+        guards_data = field.meant in ("hook", "movedFrom", "onDelete", "skipUninstallIfClusterRemoved")
+        in_hook = len(field.path) > 1 and field.path[0] == "hook"
+        if guards_data or in_hook or misspelt(str(field.path[-1]), [field.meant]):
             raise BadInput(field, code=Reason.MISSPELT_FIELD, subject=str(field.path[-1]))
     warnings += unknown
     return part

@@ -11,6 +11,7 @@ from typing import Any
 
 from landscaper.api import names
 from landscaper.api.kinds.deployer_schema import DeployerSchema
+from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Json
 from landscaper.engine.blueprint.placeholders import stubs_for
@@ -21,6 +22,7 @@ from landscaper.engine.simulation.plan import Plan
 from landscaper.engine.simulation.planner import Planner
 from landscaper.engine.simulation.unknown import unknown_inputs
 from landscaper.engine.validation.admission import ReviewResult
+from landscaper.engine.validation.config_fields import ignored_fields
 from landscaper.engine.validation.configs import (
     ConfigCheck,
     ConfigFinding,
@@ -141,8 +143,14 @@ def with_config_findings(plan: Plan, planner: Planner, responses: Mapping[Comput
         assert new
         digests = {item.digest for item in old.items_and_hooks} if old else set()
         idle = {f"{installation.path}/{each.name}" for each in new.items_and_hooks if each.digest in digests}
+        ignored = {
+            (f"{installation.path}/{item.short_name}", name)
+            for item in View(planner.cluster.landscape, {}).owned(DeployItem, installation)
+            for name in ignored_fields(item)
+        }
         for finding in [unchecked(installation.path, found)] if isinstance(found, BadInput) else found:
             blocks = finding.refuses and (finding.item in applied or finding.item not in idle)
+            blocks = blocks and (finding.item, finding.stray_field) not in ignored
             (errors if blocks else warnings).append(finding)
     # The deployer's preview of such an item has failed too, and need not say so again.
     refused = {each.item for each in errors}

@@ -1,18 +1,37 @@
 """Finds the fields of an item's configuration that its deployer's schema does not name.
 
-JSON Schema can only allow or forbid such a field. Here it is a warning, because Gardener Landscaper's files
-have stray fields, and an error if it looks like a misspelling of a field that guards data.
+JSON Schema can only allow or forbid such a field. Here it is an error for a built-in deployer, unless
+Gardener Landscaper has known it. For other deployers it is a warning, unless their schema forbids it or it
+looks like a misspelling of a field that guards data.
 """
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
+from landscaper.api import names
+from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.meta.base import GUARDS_DATA, Json
 from landscaper.formats.errors import misspelt, nearest
 from landscaper.formats.yaml import KeyPath
 
 _OPEN_KEYWORDS = ("additionalProperties", "patternProperties", "unevaluatedProperties")
+_STRICT_TYPES = (*names.BUILT_IN_TYPES, names.qualified_type("container"))
+# Gardener Landscaper's deployers have or had these fields, so files that were written for them still do.
+_GARDENER_FIELDS = (
+    "deleteTimeout",
+    "exports.defaultTimeout",
+    "exports.exports.timeout",
+    "exportsFromManifests.resource",
+    "exportsFromManifests.timeout",
+    "healthChecks",
+    "kubeconfig",
+    "readinessChecks.custom.timeout",
+    "readinessChecks.timeout",
+    "registryPullSecrets",
+)
+_WARNING = re.compile(r"config\.(.+?) is not a known field")
 
 
 class UnknownConfigField(NamedTuple):
@@ -25,10 +44,30 @@ class UnknownConfigField(NamedTuple):
     """Whether the schema has `additionalProperties: false` here."""
 
     @property
+    def name(self) -> str:
+        """The path without the indexes of lists."""
+        return ".".join(key for key in self.path if isinstance(key, str))
+
+    def is_refused(self, item_type: str) -> bool:
+        is_stray = item_type in _STRICT_TYPES and self.name not in _GARDENER_FIELDS
+        return self.guards_data or self.forbidden or is_stray
+
+    @property
     def problem(self) -> str:
         """The rest of a sentence that starts with the field's path."""
         hint = f' (did you mean "{self.meant}"?)' if self.meant else ""
         return f"is not a known field{hint}" + "; ignoring it could lose data" * self.guards_data
+
+
+def ignored_fields(item: DeployItem) -> tuple[str, ...]:
+    """Returns the names of the unknown fields with which an earlier release has accepted the item.
+
+    They stay accepted, so that an upgrade breaks neither the item nor a rollback. The only record that those
+    releases have left of them is their warnings.
+    """
+    found = (_WARNING.match(re.sub(r"\[\d+\]", "", warning)) for warning in item.status.warnings)
+    warned = {match[1] for match in found if match} if item.spec.type in _STRICT_TYPES else set()
+    return tuple(sorted({*item.status.ignored_fields, *warned}.difference(_GARDENER_FIELDS)))
 
 
 def split_unknown_fields(schema: Json, config: Any) -> tuple[Any, list[UnknownConfigField]]:

@@ -52,6 +52,8 @@ class ConfigFinding:
     """Whether a value that is not known yet may be to blame. Such a finding is only a warning."""
     from_rendering: bool = False
     """Whether the field is beside `config`. `problem` is then the whole message."""
+    stray_field: str = ""
+    """The name of an unknown field that an item may keep if it was deployed with it. It is never shown."""
 
     @property
     def refuses(self) -> bool:
@@ -148,9 +150,9 @@ class _Checker:
         config, unknown_fields = split_unknown_fields(orjson.loads(schema), raw)
         for unknown in unknown_fields:
             if not self._is_placeholder(unknown.path[-1], whole=False):
-                yield ConfigFinding(
-                    path, unknown.path, unknown.problem, unknown.guards_data or unknown.forbidden
-                )
+                refused = unknown.is_refused(item.spec.type)
+                stray = "" if unknown.guards_data or unknown.forbidden else unknown.name
+                yield ConfigFinding(path, unknown.path, unknown.problem, refused, stray_field=stray)
         validator = _validator(schema)
         if isinstance(validator, str):
             problem = f"was not checked: the schema of {item.spec.type} cannot be used: {validator}"

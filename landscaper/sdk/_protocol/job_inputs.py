@@ -9,10 +9,10 @@ from landscaper.api import names
 from landscaper.api.builtin import Secret, content_of
 from landscaper.api.kinds.deployitem import CONFIG_KEY, MASK_KEY, DeployItem
 from landscaper.api.meta.base import Json, Key
-from landscaper.api.meta.parsing import dotted, parse
+from landscaper.api.meta.parsing import UnknownField, dotted, parse
 from landscaper.apply.drift.shared_watches import ObservedVersion
 from landscaper.apply.wait.watch import Located
-from landscaper.engine.validation.config_fields import split_unknown_fields
+from landscaper.engine.validation.config_fields import ignored_fields, split_unknown_fields
 from landscaper.formats.errors import BadInput
 from landscaper.formats.limits import is_too_deep, too_deep
 from landscaper.formats.masking import secret_strings
@@ -36,24 +36,24 @@ class JobInputs:
     secrets: list[str]
     warnings: list[str]
     applied: dict[Located, ObservedVersion] = field(default_factory=dict)
-    near_misses: list[str] = field(default_factory=list)
-    """An error for each unknown field that looks like one that guards data."""
+    refusals: list[str] = field(default_factory=list)
+    """An error for each unknown field that must not be ignored."""
 
     def require_deployable(self) -> None:
         """Raises BadInput if the configuration must not be applied.
 
-        A near miss stops nothing else, so an item that an older version has deployed can be uninstalled.
+        An unknown field stops nothing else, so an item that an older version has deployed can be uninstalled.
         """
         if isinstance(self.config, BadInput):
             raise self.config
-        if self.near_misses:
-            raise BadInput("\n".join(self.near_misses[:10]))
+        if self.refusals:
+            raise BadInput("\n".join(self.refusals[:10]))
 
 
 async def read_job_inputs(client: Client, item: DeployItem, model: type[BaseModel]) -> JobInputs:
     secrets: list[str] = []
-    warnings: list[str] = []
-    near_misses: list[str] = []
+    warnings: list[UnknownField] = []
+    refusals: dict[KeyPath, str] = {}
     config: BaseModel | BadInput
     try:
         raw = item.spec.config
@@ -65,12 +65,18 @@ async def read_job_inputs(client: Client, item: DeployItem, model: type[BaseMode
         # An uninstall runs the preDelete hooks that were stored, and nobody can correct those any more.
         if item.metadata.annotations.get(names.HOOK) != f"{item.short_name} preDelete":
             _, unknown = split_unknown_fields(config_schema(model), raw or {})
-            near_misses = [f"{_place(each.path)} {each.problem}" for each in unknown if each.guards_data]
+            ignored = ignored_fields(item)
+            refusals = {
+                found.path: f"{_place(found.path)} {found.problem}"
+                for found in unknown
+                if found.is_refused(item.spec.type) and (found.guards_data or found.name not in ignored)
+            }
     except BadInput as error:
         config = error
     target = await target_of(client, item)
     secrets = [*secrets, *secrets_of(target)]
-    return JobInputs(config, target, State(client, item.key), secrets, warnings, near_misses=near_misses)
+    shown: list[str] = [warning for warning in warnings if warning.path not in refusals]
+    return JobInputs(config, target, State(client, item.key), secrets, shown, refusals=[*refusals.values()])
 
 
 def _place(path: KeyPath) -> str:

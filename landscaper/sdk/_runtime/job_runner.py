@@ -14,6 +14,7 @@ from landscaper.api.builtin import Secret
 from landscaper.api.kinds.deployitem import DeployerInfo, DeployItem
 from landscaper.api.meta.base import Json, Key
 from landscaper.api.meta.causes import Reason
+from landscaper.engine.validation.config_fields import ignored_fields
 from landscaper.formats.errors import BadInput, shortened
 from landscaper.formats.masking import masked
 from landscaper.kube.errors import ApiError, Invalid
@@ -144,7 +145,7 @@ class JobRunner:
     async def _fail(self, reason: str, message: str) -> None:
         reporter = self.reporter
         _JOBS.labels("failed").inc()
-        await reporter.fail(reason, message, warnings=self._status_fields.get("warnings", ()))
+        await reporter.fail(reason, message, **{"warnings": ()} | self._status_fields)
         log.warning("job failed", item=str(reporter.item.key), error=masked(message, reporter.secrets)[:2000])
 
     async def _interruption(self) -> None:
@@ -184,6 +185,7 @@ class JobRunner:
         reporter, item = self.reporter, self.reporter.item
         job_inputs = await read_job_inputs(self.services.client, item, config_model(self.deployer))
         job: Job[Any] = Job(reporter, self.services, resources, job_inputs)
+        self._status_fields["ignored_fields"] = ignored_fields(item)
         self._status_fields["warnings"] = tuple(
             masked(each, reporter.secrets)[:500] for each in job_inputs.warnings[:10]
         )
