@@ -161,6 +161,28 @@ spec:
                   path:
                     description: The folder to use within the Source's revision or the blueprint's files.
                     type: string
+              charts:
+                description: In a rollback, the charts of that revision. The deployer takes them in place of the latest ones.
+                type: array
+                items:
+                  required:
+                  - id
+                  - name
+                  - version
+                  type: object
+                  properties:
+                    id:
+                      description: A digest of the chart's address, and of the range or the tag that was asked for.
+                      type: string
+                    name:
+                      description: The chart's name.
+                      type: string
+                    version:
+                      description: The version that was found.
+                      type: string
+                    digest:
+                      description: For a chart in a registry, the digest of its manifest.
+                      type: string
               timeout:
                 maxLength: 32
                 pattern: ^(none|0|(([0-9]+(?:\.[0-9]*)?|\.[0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$
@@ -440,6 +462,28 @@ spec:
                     resourceVersion:
                       type: string
                       description: For an object in the item's own namespace, the version that was last read.
+              charts:
+                description: The charts and dependencies that the last job has chosen by a range, or by a tag like latest.
+                type: array
+                items:
+                  required:
+                  - id
+                  - name
+                  - version
+                  type: object
+                  properties:
+                    id:
+                      description: A digest of the chart's address, and of the range or the tag that was asked for.
+                      type: string
+                    name:
+                      description: The chart's name.
+                      type: string
+                    version:
+                      description: The version that was found.
+                      type: string
+                    digest:
+                      description: For a chart in a registry, the digest of its manifest.
+                      type: string
               ignoredFields:
                 description: Unknown fields of `config` that only cause a warning, because an earlier release has accepted them.
                 type: array

@@ -728,6 +728,30 @@ spec:
                         type: string
                       description: The commit or digest of each Source that the Installation's items and descendants used.
                       type: object
+                    charts:
+                      additionalProperties:
+                        type: array
+                        items:
+                          required:
+                          - id
+                          - name
+                          - version
+                          type: object
+                          properties:
+                            id:
+                              description: A digest of the chart's address, and of the range or the tag that was asked for.
+                              type: string
+                            name:
+                              description: The chart's name.
+                              type: string
+                            version:
+                              description: The version that was found.
+                              type: string
+                            digest:
+                              description: For a chart in a registry, the digest of its manifest.
+                              type: string
+                      description: The charts that version ranges gave, by the path of their item. A rollback takes them again.
+                      type: object
                     changes:
                       description: How this revision differs from the previous one.
                       type: array

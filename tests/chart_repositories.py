@@ -1,5 +1,6 @@
 """A chart repository on loopback, and our chart client without a cluster."""
 
+import asyncio
 import hashlib
 import time
 from contextlib import asynccontextmanager
@@ -13,6 +14,7 @@ from landscaper.sources.charts.credentials import ContextCredentials
 from landscaper.sources.charts.fetch import Charts
 from landscaper.sources.fetcher import Fetcher
 from tests.remotes import archive, serving
+from tests.tenant import PATIENCE
 
 TEMPLATE = """
 apiVersion: v1
@@ -39,6 +41,7 @@ class ChartRepository:
     authorization: str | None = None
     answers: list[tuple[str, int]] = field(default_factory=list)
     """The path with its query, and the status, of each request."""
+    answered: asyncio.Event = field(default_factory=asyncio.Event)
 
     def publish(self, name, version, note="", files=None, **listed):
         """Lists the chart first, and leaves an earlier entry of its version in place."""
@@ -50,6 +53,13 @@ class ChartRepository:
 
     def statuses(self, file):
         return [status for path, status in self.answers if file in path]
+
+    async def until_asked(self, times):
+        """Waits until the index has been asked for that often in all."""
+        async with asyncio.timeout(PATIENCE):
+            while len(self.statuses("index.yaml")) < times:
+                self.answered.clear()
+                await self.answered.wait()
 
 
 @asynccontextmanager
@@ -70,6 +80,7 @@ async def chart_repository(tls=None, etags=True):
     async def handle(request):
         response = answer(request)
         repository.answers.append((request.raw_path, response.status))
+        repository.answered.set()
         return response
 
     async with serving(handle, tls) as port:

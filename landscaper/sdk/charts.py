@@ -28,7 +28,10 @@ log = structlog.get_logger()
 
 
 class ChartStore:
-    """Each method returns a chart's folder, with the dependencies that the chart has not vendored."""
+    """Each method returns a chart's folder, with the dependencies that the chart has not vendored.
+
+    In a rollback, a version range gives the chart that it gave in that revision.
+    """
 
     def __init__(self, job: Job[Any], plain_http: bool = False) -> None:
         self._job = job
@@ -71,7 +74,7 @@ class ChartStore:
         If the chart cannot be fetched, it logs why and returns None.
         """
         try:
-            charts = replace(await self._charts(), requested=time.time(), is_first_job=False)
+            charts = replace(await self._charts(), requested=time.time(), is_first_job=False, resolved={})
             chart = await (
                 charts.from_registry(reference) if reference else charts.from_repository(url, name, version)
             )
@@ -120,4 +123,12 @@ class ChartStore:
             # The status counts whole seconds.
             requested = min(requested, status.job_id_generation_time.timestamp() + 1)
         credentials = await ContextCredentials.read(fetcher, job.namespace, job._spec.context)
-        return Charts(fetcher, credentials, self._plain_http, requested, not status.job_id_finished)
+        return Charts(
+            fetcher,
+            credentials,
+            self._plain_http,
+            requested,
+            not status.job_id_finished,
+            pinned={chart.id: chart for chart in job._spec.charts},
+            resolved=job._job_inputs.charts,
+        )

@@ -15,6 +15,7 @@ from pydantic import ConfigDict, Field, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from landscaper.api import names
+from landscaper.api.kinds.history import ResolvedChart
 from landscaper.api.kinds.source import Pin
 from landscaper.api.meta.base import (
     Config,
@@ -88,6 +89,8 @@ class DeployItemSpec(Model):
     """
     source: ItemSource | None = None
     """The files that the deployer works with, such as a chart or a Terraform module."""
+    charts: tuple[ResolvedChart, ...] = ()
+    """In a rollback, the charts of that revision. The deployer takes them in place of the latest ones."""
     timeout: Duration | None = None
     """How long a job may take after it is picked up. The default is 10m, and "none" means no limit."""
     update_on_change_only: bool = False
@@ -177,6 +180,8 @@ class DeployItemStatus(JobStatus):
     """What the core controller needs to know about the Kubernetes objects of the item."""
     inputs: tuple[ItemInput, ...] = ()
     """For an item of a Fleet's member, what the deployer reads itself, such as a Secret in `valuesFrom`."""
+    charts: tuple[ResolvedChart, ...] = ()
+    """The charts and dependencies that the last job has chosen by a range, or by a tag like latest."""
     ignored_fields: tuple[str, ...] = ()
     """Unknown fields of `config` that only cause a warning, because an earlier release has accepted them."""
     provider_status: Json | None = None

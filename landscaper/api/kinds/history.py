@@ -47,6 +47,21 @@ class Approved(Model):
     """When the controller saw the approval."""
 
 
+class ResolvedChart(Model):
+    id: str
+    """A digest of the chart's address, and of the range or the tag that was asked for."""
+    name: str
+    """The chart's name."""
+    version: str
+    """The version that was found."""
+    digest: str = ""
+    """For a chart in a registry, the digest of its manifest."""
+
+
+# The keys are the paths of items below an Installation, such as database/chart.
+ChartsByItem = dict[str, tuple[ResolvedChart, ...]]
+
+
 class Revision(Model):
     number: int
     """The number of the revision, counted from 1."""
@@ -60,6 +75,8 @@ class Revision(Model):
     """The version of the revision's blueprint."""
     sources: dict[str, str] = Field(default_factory=dict)
     """The commit or digest of each Source that the Installation's items and descendants used."""
+    charts: ChartsByItem = Field(default_factory=dict)
+    """The charts that version ranges gave, by the path of their item. A rollback takes them again."""
     changes: tuple[str, ...] = ()
     """How this revision differs from the previous one."""
     deployed: str = ""

@@ -9,6 +9,7 @@ from landscaper.api import names
 from landscaper.api.builtin import ConfigMap, Secret
 from landscaper.api.files.components import Components
 from landscaper.api.kinds.data import DataObject, Target
+from landscaper.api.kinds.history import ChartsByItem
 from landscaper.api.kinds.installation import Installation, InstallationSpec
 from landscaper.api.kinds.source import Pin
 from landscaper.api.kinds.wiring import DataImport, TargetImport, Wiring
@@ -83,6 +84,8 @@ class Inputs:
     """Whether this run or that of an ancestor is a rollback. It is not in the digest, so it starts no run."""
     pins: dict[str, Pin] | None = None
     """The Source revisions to use in place of the latest ones, in a rollback."""
+    charts: ChartsByItem = field(default_factory=dict)
+    """The charts to use in place of the latest ones in their ranges, in a rollback."""
     salt: Salt = field(default_factory=Salt)
 
     @property
@@ -105,7 +108,8 @@ class Inputs:
         return self._digest_with(self.content)
 
     def _digest_with(self, content: str) -> str:
-        return digest([content, self.tree_force, self.own_force, self.restores, *self.accepted])
+        charts = [[path, chart.to_json()] for path in sorted(self.charts) for chart in self.charts[path]]
+        return digest([content, self.tree_force, self.own_force, self.restores, *self.accepted, *charts])
 
     @cached_property
     def content(self) -> str:
@@ -185,6 +189,7 @@ def gather(view: View, installation: Installation) -> Inputs:
         tree_force=tree_force(installation, parent.tree_force if parent else ""),
         own_force=installation.status.forced.own,
         restoring=bool(parent and parent.restoring),
+        charts=_charts_below(parent, installation.short_name) if parent else {},
         rotated=_rotated(spec, parent) if parent and parent.rotated else (),
         module_version=installation.metadata.annotations.get(names.MODULE_VERSION, ""),
         blueprint_origin=origin + fetched.origin,
@@ -227,6 +232,13 @@ def _full_spec(installation: Installation, parent: Snapshot | None) -> Installat
     if parent and installation.spec.snapshot_ref and installation.spec.snapshot_ref.sealed:
         return (parent.children_by_name.get(installation.short_name) or installation).spec
     return installation.spec
+
+
+def _charts_below(parent: Snapshot, child: str) -> ChartsByItem:
+    prefix = f"{child}/"
+    return {
+        path.removeprefix(prefix): charts for path, charts in parent.charts.items() if path.startswith(prefix)
+    }
 
 
 def _rotated(spec: InstallationSpec, parent: Snapshot) -> tuple[str, ...]:

@@ -18,6 +18,7 @@ from landscaper.api.builtin import SECRET_SIZE_LIMIT, Secret
 from landscaper.api.files.blueprint import HookPhase
 from landscaper.api.files.components import Components
 from landscaper.api.kinds.deployitem import DeployItemSpec
+from landscaper.api.kinds.history import ChartsByItem
 from landscaper.api.kinds.installation import Installation, InstallationSpec
 from landscaper.api.kinds.source import Pin
 from landscaper.api.kinds.wiring import Wiring
@@ -97,6 +98,8 @@ class Snapshot(Model):
     context: str = ""
     sources: dict[str, Pin] = Field(default_factory=dict)
     """The revisions of all Sources in the namespace, since it is not yet known which ones descendants use."""
+    charts: ChartsByItem = Field(default_factory=dict)
+    """In a rollback, the charts that the items of this Installation and its descendants had."""
     components: Components | None = None
     definitions: Json = Field(default_factory=dict)
     data: Json = Field(default_factory=dict)

@@ -12,7 +12,7 @@ from typing import overload
 from landscaper.api import names
 from landscaper.api.kinds.data import Target
 from landscaper.api.kinds.fleet import Fleet, FleetRevision
-from landscaper.api.kinds.history import Revision, Rollback
+from landscaper.api.kinds.history import ChartsByItem, Revision, Rollback
 from landscaper.api.kinds.installation import Installation, Run
 from landscaper.api.kinds.wiring import Exports, Wiring
 from landscaper.api.meta.base import MESSAGE_LIMIT, Json, Key
@@ -31,6 +31,7 @@ from landscaper.engine.inputs.snapshots import Snapshot, stored_snapshot
 from landscaper.engine.inputs.sources import sources_changed_since
 from landscaper.engine.inputs.upgrades import installed_of
 from landscaper.engine.installation.deployed import DeployedTree
+from landscaper.engine.installation.resolved_charts import changes_since, resolved_charts
 from landscaper.formats.errors import BadInput, shortened
 
 _CHANGES_KEPT = 5
@@ -121,7 +122,12 @@ def history_after_success(
 
     `published` holds the writes that publish the run's exports.
     """
-    fields = _with_revision(view, root, run, snapshot, sources, published, now)
+    charts = {} if run.restores else resolved_charts(view, root)
+    fields = _with_revision(view, root, run, snapshot, sources, published, charts, now)
+    if charts and "history" not in fields and fields["revision"] == root.status.history[-1].number:
+        # A revision that an earlier release has recorded gets its charts with the first job since.
+        *earlier, last = root.status.history
+        fields["history"] = (*earlier, last.replace(charts=charts | last.charts))
     if not (approvals := with_approval(root.status.approvals, root, root.status.pending_approval, now)):
         return fields
     history = tuple(
@@ -140,14 +146,16 @@ def _with_revision(
     snapshot: Snapshot,
     sources: tuple[str, ...],
     published: Sequence[Write],
+    charts: ChartsByItem,
     now: datetime,
 ) -> Json:
     history = root.status.history
     if run.restores:
         return {"revision": run.restores}
-    if history and _repeats(history[-1], run, snapshot):
+    new_charts = changes_since(history[-1], charts) if history else []
+    if history and not new_charts and _repeats(history[-1], run, snapshot):
         return {"revision": history[-1].number}
-    if root.status.revision and installed_of(view, root).snapshot == run.snapshot:
+    if root.status.revision and not new_charts and installed_of(view, root).snapshot == run.snapshot:
         return {"revision": root.status.revision}
     tree = DeployedTree(view, root, run, snapshot)
     changes, only_secrets = ["first install"], False
@@ -159,12 +167,13 @@ def _with_revision(
         relabelled = follows_last and any(
             isinstance(each, Change) and isinstance(each.subject, Target) for each in published
         )
-        if old and not relabelled and tree.repeats(last.deployed, old, sources):
+        if old and not relabelled and not new_charts and tree.repeats(last.deployed, old, sources):
             return {"revision": last.number}
-        only_secrets = follows_last and _restores_nothing(view, root, snapshot, sources)
+        only_secrets = follows_last and not new_charts and _restores_nothing(view, root, snapshot, sources)
         before = old or snapshot
         changes = [
             *other_changes(before, snapshot, sources),
+            *new_charts,
             *map(import_changed, changed_imports(before, snapshot)),
         ]
     of_fleet = root.metadata.annotations.get(names.FLEET_REVISION, "")
@@ -175,6 +184,7 @@ def _with_revision(
         content=run.content,
         version=snapshot.blueprint_version,
         sources={name: snapshot.sources[name].revision for name in sources if name in snapshot.sources},
+        charts=charts,
         changes=tuple(shortened(change, 200) for change in changes[:_CHANGES_KEPT]),
         deployed=tree.digest,
         only_secrets=only_secrets,
@@ -192,9 +202,9 @@ def rollback_for(
     wanted = root.spec.rollback and root.spec.rollback.on_failure and root.status.revision
     if not wanted or not outcome.failed or outcome.reason == Reason.INTERRUPTED or run.restores:
         return None
-    if _repeats(revision_of(root, root.status.revision), run, snapshot):
-        return None
-    if _restores_nothing(view, root, snapshot, sources):
+    revision = revision_of(root, root.status.revision)
+    same_inputs = _repeats(revision, run, snapshot) or _restores_nothing(view, root, snapshot, sources)
+    if same_inputs and not changes_since(revision, resolved_charts(view, root, with_failed=True)):
         return None
     return Rollback(
         revision=root.status.revision,
@@ -300,4 +310,5 @@ def _recorded(root: Installation, number: int, old: Snapshot) -> Inputs:
         bound=True,
         restoring=True,
         pins=old.sources,
+        charts=revision_of(root, number).charts,
     )

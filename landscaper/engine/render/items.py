@@ -107,6 +107,7 @@ def _planned(
         context=inputs.context or "default",
         config=template.config,
         source=source,
+        charts=() if template.hook else inputs.charts.get(template.name, ()),
         timeout=template.timeout,
         update_on_change_only=template.update_on_change_only,
         on_delete=template.on_delete,

@@ -165,6 +165,7 @@ def _render(arguments: RenderArguments, responses: TemplateResponses, generated:
         wiring=inputs.wiring,
         context=inputs.context,
         sources=arguments.sources,
+        charts=inputs.charts,
         components=inputs.components,
         definitions=inputs.definitions,
         data=bound.data,

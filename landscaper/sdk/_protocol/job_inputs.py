@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from landscaper.api import names
 from landscaper.api.builtin import Secret, content_of
 from landscaper.api.kinds.deployitem import CONFIG_KEY, MASK_KEY, DeployItem
+from landscaper.api.kinds.history import ResolvedChart
 from landscaper.api.meta.base import Json, Key
 from landscaper.api.meta.parsing import UnknownField, dotted, parse
 from landscaper.apply.drift.shared_watches import ObservedVersion
@@ -36,6 +37,8 @@ class JobInputs:
     secrets: list[str]
     warnings: list[str]
     applied: dict[Located, ObservedVersion] = field(default_factory=dict)
+    charts: dict[str, ResolvedChart] = field(default_factory=dict)
+    """The charts that the job has chosen by a range, by their IDs."""
     refusals: list[str] = field(default_factory=list)
     """An error for each unknown field that must not be ignored."""
 

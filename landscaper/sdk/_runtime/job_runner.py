@@ -204,7 +204,10 @@ class JobRunner:
             return {"pending_prune": False, "provider_status": job.provider_status}
         job_inputs.require_deployable()
         self._applying = True
-        exports = await self.deployer.apply(job)
+        try:
+            exports = await self.deployer.apply(job)
+        finally:
+            self._status_fields["charts"] = tuple(chart for _, chart in sorted(job_inputs.charts.items()))
         self._applying = False
         self.job_inputs = job_inputs
         sensitive = await asyncio.to_thread(reporter.sensitive_among, exports) if exports else []

@@ -2,10 +2,13 @@
 
 import asyncio
 import re
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from landscaper.api.files.components import OCI_DIGEST, Blob, Digest
+from landscaper.api.kinds.history import ResolvedChart
+from landscaper.formats import digests
 from landscaper.formats.archives import unpack
 from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder
@@ -23,6 +26,7 @@ from landscaper.sources.web import Web, is_same_origin
 
 _INDEX_SECONDS = 300
 _OPEN_VERSION = re.compile(r"v?([0-9]+|[xX])(\.([0-9]+|[xX]))?(\.[xX])?")
+_EXACT_VERSION = re.compile(r"v?[0-9]+\.[0-9]+\.[0-9]+([-+_][-+.\w]+)?")
 
 
 class _Outdated(BadInput):
@@ -42,21 +46,33 @@ class Charts:
     """A new item may use a slightly older index, so that a rollout of many items fetches it once."""
     signed: Digest | None = None
     """The digest that the chart must have, from the signature of its component."""
+    pinned: Mapping[str, ResolvedChart] = field(default_factory=dict)
+    """The charts to take for these ranges, by ID, whatever has been published since."""
+    resolved: dict[str, ResolvedChart] = field(default_factory=dict)
+    """Collects what each range has given. A tag that is no version counts as a range."""
 
     async def from_registry(self, text: str) -> Folder:
         reference = Reference.parse(text)
         credentials = await self.credentials.for_registry(reference)
         repository = self.fetcher.registry(reference, credentials, self.plain_http)
+        range_id = "" if self.signed else _range_id(reference.repository, reference.version)
         if self.signed and self.signed.normalisation_algorithm == OCI_DIGEST:
             digest = self.signed.manifest
         elif self.signed:
             return await self._unpacked_signed(
                 await repository.layer(await _digest_for(repository, reference))
             )
+        elif range_id in self.pinned:
+            digest = await repository.digest_of(self.pinned[range_id].digest)
         else:
             digest = await _digest_for(repository, reference)
         fetch = partial(repository.layer, digest)
-        return chart_in(await self.fetcher.cache.folder(self._namespace, reference.repository, digest, fetch))
+        files = await self.fetcher.cache.folder(self._namespace, reference.repository, digest, fetch)
+        chart = chart_in(files)
+        if range_id:
+            name, version = await asyncio.to_thread(identity_of, chart)
+            self.resolved[range_id] = ResolvedChart(id=range_id, name=name, version=version, digest=digest)
+        return chart
 
     async def from_repository(self, url: str, name: str, version: str) -> Folder:
         url, version = url.strip(), version.strip()
@@ -93,7 +109,11 @@ class Charts:
     async def _listed(self, url: str, name: str, version: str, tolerated_age: float) -> Folder:
         """`tolerated_age` is for the index. If it is too old to serve, the error is Missing or _Outdated."""
         index = await self._download(address_in(url, "index.yaml"), self.requested - tolerated_age)
-        listings = await asyncio.to_thread(chosen, await self._listings(index, name, url), name, version)
+        range_id = _range_id(f"{without_query(url).rpartition('@')[2]}/{name}", version)
+        wanted = self.pinned[range_id].version if range_id in self.pinned else version
+        listings = await asyncio.to_thread(chosen, await self._listings(index, name, url), name, wanted)
+        if range_id:
+            self.resolved[range_id] = ResolvedChart(id=range_id, name=name, version=listings[0].version)
         address = address_in(url, listings[0].url)
         if address.startswith("oci://"):
             tagged = Reference.parse(address).version
@@ -135,6 +155,12 @@ class Charts:
             return archive.content
 
         return chart_in(await self.fetcher.cache.folder(self._namespace, "archive", archive.sha256, content))
+
+
+def _range_id(address: str, wanted: str) -> str:
+    """Returns "" if `wanted` names one chart for good. The address must be free of credentials."""
+    is_fixed = is_digest(wanted) or _EXACT_VERSION.fullmatch(wanted)
+    return "" if is_fixed else digests.digest([address, wanted], 12)
 
 
 async def _digest_for(repository: Repository, reference: Reference) -> str:
