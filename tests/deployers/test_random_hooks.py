@@ -56,7 +56,7 @@ class Hooks:
 
 async def disturb(tenant, rng, started):
     """Restarts a process while the hook's pod runs, around its end, or just after it."""
-    deployer = "deployer-manifest" if started["labels"]["app"] == "own" else "deployer-helm"
+    deployer = "deployer-manifest" if hook_of(started) == "own" else "deployer-helm"
     process = tenant.plane.processes[rng.choice([deployer] * 3 + ["controller"])]
 
     async def let_it_end():
@@ -78,6 +78,10 @@ async def disturb(tenant, rng, started):
             await process.start()
 
 
+def hook_of(metadata):
+    return metadata.get("labels", {}).get("job-name", metadata["name"])
+
+
 def has_succeeded(obj):
     return obj["status"].get("phase") == "Succeeded"
 
@@ -89,7 +93,7 @@ async def test_a_hook_runs_once_whenever_a_process_restarts(tenant, seed):
 
     def note(_key, obj):
         if obj and obj["metadata"]["uid"] not in pods:
-            pods[obj["metadata"]["uid"]] = obj["metadata"]["labels"]["app"]
+            pods[obj["metadata"]["uid"]] = hook_of(obj["metadata"])
             new.put_nowait(obj["metadata"])
 
     async def disturbed_until(end):

@@ -161,6 +161,24 @@ async def test_failed_hooks_and_atomic(compare):
     assert list(record["failed atomic install"]) == ["Pod NAMESPACE/after"]
 
 
+async def test_the_first_upgrade_of_a_release_that_helm_has_installed(compare):
+    kept = settings("kept")
+    kept["metadata"]["annotations"] = {"helm.sh/resource-policy": "keep"}
+    hooks = {phase: hook(settings(phase), phase) for phase in ("pre-install", "post-upgrade")}
+
+    async def scenario(side):
+        installed = side.folder(chart(it=IT, dropped=settings("dropped"), kept=kept, **hooks))
+        await WithHelm(side.place, side.home).deploy(installed)
+        await side.deploy(side.folder(chart("2.0.0", it=IT, **hooks)))
+        await side.observe("upgraded")
+        await side.uninstall()
+        await side.observe("uninstalled")
+
+    record = await compare(scenario)
+    left = {name.rpartition("/")[2] for name in record["upgraded"]}
+    assert left == {"it", "kept", "pre-install", "post-upgrade"}
+
+
 async def test_files_subcharts_values_and_crds(compare):
     def subchart(name, namespace):
         definition = yaml.dump(unplaced(crd(f"{name}.{namespace}.example.com")))

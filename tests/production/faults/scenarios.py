@@ -6,6 +6,7 @@ wait. It is resumed without faults, and checks the result.
 
 import asyncio
 import sys
+from collections import Counter
 from contextlib import suppress
 from functools import partial
 
@@ -150,7 +151,7 @@ async def diamond(chaos, tenant, _):
 
 
 async def hooks(chaos, tenant, _):
-    """Each Helm hook runs in its phase and by weight, and those that are to be deleted are deleted."""
+    """Each Helm hook runs once, in its phase and by weight, and those that are to be deleted are deleted."""
 
     def hook(name, phases, weight=0, policy="before-hook-creation"):
         marks = {HOOK: phases, f"{HOOK}-weight": str(weight), f"{HOOK}-delete-policy": policy}
@@ -176,15 +177,19 @@ async def hooks(chaos, tenant, _):
         assert sorted(new, key=lambda name: moment(new[name])) == list(steps)
 
     await tenant.until("ServiceAccount", "default")
-    for version, step in ((1, "install"), (2, "upgrade")):
-        files = blueprint(release("app", version), files={"chart": chart(**templates)})
-        await tenant.put(installation("app", files))
-        yield succeeded(tenant, "app")
-        await check_accounts(chaos.cloud, tenant)
-        assert (await uids(tenant)).keys() == {"it", f"part-{version}"}
-        await check_ran(f"first-{version}", f"pre-{step}", "it", f"post-{step}")
-    await tenant.delete("app")
-    yield gone(tenant, "app")
+    async with tenant.history("Pod") as changes:
+        for version, step in ((1, "install"), (2, "upgrade")):
+            files = blueprint(release("app", version), files={"chart": chart(**templates)})
+            await tenant.put(installation("app", files))
+            yield succeeded(tenant, "app")
+            await check_accounts(chaos.cloud, tenant)
+            assert (await uids(tenant)).keys() == {"it", f"part-{version}"}
+            await check_ran(f"first-{version}", f"pre-{step}", "it", f"post-{step}")
+        await tenant.delete("app")
+        yield gone(tenant, "app")
+    runs = Counter({pod["metadata"]["uid"]: name for name, pod in changes if pod}.values())
+    assert runs.pop("passing") <= 3, "a hook ran again"
+    assert set(runs.values()) == {1}, f"a hook ran again: {runs}"
     await check_ran("pre-delete", "post-delete")
     await check_nothing_is_left(chaos.cloud, tenant)
 
