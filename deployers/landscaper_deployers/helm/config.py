@@ -152,10 +152,10 @@ class HelmConfig(ApplyOptions, Substitution):
     helm_deployment_config: DeploymentOptions = DeploymentOptions()
     """Gardener Landscaper's names for the flags of `helm install` and `helm upgrade`."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _substitute_as_flux_did(cls, raw: Any) -> Any:
-        return {"substituteAs": "yaml"} | raw if isinstance(raw, dict) and raw.get("takeOverFrom") else raw
+    @model_validator(mode="after")
+    def _substitute_as_flux_did(self) -> Self:
+        is_chosen = "substitute_as" in self.model_fields_set
+        return self.but(substitute_as="yaml") if self.take_over_from and not is_chosen else self
 
     def options_for(self, upgrade: bool) -> StepOptions:
         given = self.helm_deployment_config

@@ -1,6 +1,6 @@
 """The configuration of a manifest item."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
@@ -45,12 +45,11 @@ class ManifestConfig(ApplyOptions):
     take_over_from: FluxObject | None = None
     """A Kustomization of Flux. The first job waits until it is suspended, and adopts its inventory."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _substitute_as_flux_did(cls, raw: Any) -> Any:
-        if isinstance(raw, dict) and raw.get("takeOverFrom") and isinstance(raw.get("fromSource"), dict):
-            return raw | {"fromSource": {"substituteAs": "yaml"} | raw["fromSource"]}
-        return raw
+    @model_validator(mode="after")
+    def _substitute_as_flux_did(self) -> Self:
+        if self.take_over_from and "substitute_as" not in self.from_source.model_fields_set:
+            return self.but(from_source=self.from_source.but(substitute_as="yaml"))
+        return self
 
     @property
     def references(self) -> tuple[Reference, ...]:
