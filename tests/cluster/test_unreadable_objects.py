@@ -5,7 +5,7 @@ import pytest
 from landscaper.api import crds
 from landscaper.sandbox.components import components
 from landscaper.sandbox.control_plane import control_plane
-from tests.builders import blueprint, installation, kube, ours, secret, target, typed_item
+from tests.builders import blueprint, installation, kube, ours, secret, source, target, typed_item
 from tests.tenant import Tenant, phase
 
 IDLE = blueprint(typed_item("mock"))
@@ -103,3 +103,19 @@ async def test_a_target_that_cannot_be_read_has_not_left_its_fleet(tenant):
     await tenant.patch("Target", "member", {"spec": {"config": {"a": 1}, "secretRef": None}})
     await tenant.succeeded("all", kind="Fleet")
     assert await tenant.uid("Installation", "all-member") == uid
+
+
+async def test_a_module_that_cannot_be_read_stays_installed(tenant, repository):
+    def module(name):
+        return ours("Module", name, spec={"catalog": "main", "name": name, "target": "cluster"})
+
+    await repository.commit({"tool/1.0.0": IDLE, "other/1.0.0": IDLE})
+    await tenant.deploy(source("main", git={"url": str(repository.folder)}), module("tool"), module("other"))
+    uid = await tenant.uid("Installation", "tool-cluster")
+    await tenant.patch("Module", "tool", {"spec": {"upgradePolicy": "weekly"}})
+    await tenant.restart("controller")
+    await tenant.fails("tool", "cannot be read: spec.upgradePolicy", "Module")
+    await tenant.says("other", 'the Module "tool" cannot be read', kind="Module")
+    await tenant.patch("Module", "tool", {"spec": {"upgradePolicy": None}})
+    await tenant.succeeded("tool", "other", kind="Module")
+    assert await tenant.uid("Installation", "tool-cluster") == uid

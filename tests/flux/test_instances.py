@@ -154,3 +154,9 @@ async def test_the_artifact_of_a_flux_instance_is_followed(convert):  # noqa: F8
     assert [each["oci"] for each in specs_of(ran, "Source").values()] == [
         {"url": "registry.example.com/fleet", "ref": "stable"}
     ]
+
+
+async def test_a_folder_that_flux_bootstrap_has_yet_to_fill_is_no_error(convert):  # noqa: F811
+    empty = {"kustomization.yaml": "resources: [gotk-sync.yaml]", "gotk-sync.yaml": "# To be filled in.\n"}
+    _, specs = await convert(kustomization("apps"), files={"cluster/flux-system": empty})
+    assert specs.keys() == {"apps"}

@@ -252,7 +252,10 @@ class Reader:
                 BuildOptions(drop_fields=tuple(unknown_fields(path))),
             )
             kustomize = Kustomize(self.repositories.scratch, self.program, skips_remotes=True)
-            objects = await kustomize.build(Checkout(copy, copy / own, DryRun(has_keys=True)), options)
+            try:
+                objects = await kustomize.build(Checkout(copy, copy / own, DryRun(has_keys=True)), options)
+            except NoObjects:
+                objects = []
         self.stack.notes += (f"{path}: the remote resource {each} is not read" for each in kustomize.remotes)
         return objects
 
