@@ -8,7 +8,7 @@ from landscaper.formats import yaml
 from scripts.surface import surface
 from tests.pages import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md")), *(ROOT / "examples").rglob("*.md")]
+PAGES = [*ROOT.glob("*.md"), *sorted((ROOT / "docs").rglob("*.md")), *(ROOT / "examples").rglob("*.md")]
 
 
 def prose_of(page):
