@@ -194,3 +194,17 @@ async def test_a_fleet_that_is_deleted_while_a_member_asks_needs_one_approval(te
     await tenant.says("app", "landscaper approve app-b", kind="Fleet")
     await tenant.uninstall("app", "Fleet")
     assert await claims(tenant) == set()
+
+
+@pytest.mark.parametrize(
+    ("policy", "gated", "said"),
+    [
+        ({}, False, "waits for approval"),
+        ({"deletionPolicy": "uninstall"}, True, "waits for approval"),
+        ({"deletionPolicy": "uninstall"}, False, "without an approval"),
+    ],
+)
+async def test_a_plan_says_whether_anybody_is_asked_before_a_members_data_goes(tenant, policy, gated, said):
+    without_b = await leave(tenant, with_claims(), gated, **policy)
+    plan = (await tenant.cli("plan", "-f", "-", stdin=as_file(without_b))).out
+    assert f"! {said}: deleting PersistentVolumeClaim {tenant.namespace}/app-b-0 would destroy data" in plan

@@ -94,6 +94,11 @@ def installation_lines(plan: InstallationPlan, with_namespace: bool, all_fields:
     )
     for item in plan.items:
         yield from _item(item, item.path.removeprefix(f"{plan.path}/"), all_fields)
+        gate = "waits for approval" if plan.asks else "may wait for approval"
+        for title, texts in ((gate, item.approvals), ("without an approval", item.destroys)):
+            yield from (
+                (indent(f"! {title}: {text}".replace("\n", "\n  "), " " * 8), "red") for text in texts
+            )
     for export in plan.exports:
         yield _line(1, export.action, f"export {export.key}{_values(export)}")
 
@@ -106,8 +111,6 @@ def _item(item: ItemPlan, name: str, all_fields: bool) -> Iterator[Line]:
         yield from _change(change, all_fields)
     if item.more_changes:
         yield f"        and {item.more_changes} more", None
-    for approval in item.approvals:
-        yield f"        ! may wait for approval: {approval.splitlines()[0]}", "red"
 
 
 def _change(change: ObjectChange, all_fields: bool) -> Iterator[Line]:

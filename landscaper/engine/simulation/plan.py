@@ -19,11 +19,11 @@ from landscaper.api.meta.status import FAILED_PHASES, Phase
 from landscaper.engine.core import graph
 from landscaper.engine.core.landscape import Landscape, TypedKey, View
 from landscaper.engine.core.outcomes import reported_outcome
-from landscaper.engine.fleet.members import members_of, warnings_of
+from landscaper.engine.fleet.members import FleetMembers, members_of, warnings_of
 from landscaper.engine.inputs.changes import changed_imports, import_changed, other_changes
 from landscaper.engine.inputs.part_names import rename_hint
 from landscaper.engine.inputs.snapshots import Snapshot
-from landscaper.engine.installation.deletion_policy import policy_of
+from landscaper.engine.installation.deletion_policy import lacks_approval, policy_of
 from landscaper.engine.simulation.placeholders import TEMPLATE_MISTAKES
 from landscaper.engine.simulation.planner import Planner, PreviewRequest, PreviewResponse
 from landscaper.engine.simulation.unknown import unknown_inputs
@@ -51,6 +51,8 @@ class ItemPlan(Model):
     changes: tuple[ObjectChange, ...] = ()
     more_changes: int = 0
     approvals: tuple[str, ...] = ()
+    destroys: tuple[str, ...] = ()
+    """The data that would go although nobody is asked."""
 
     @property
     def is_known(self) -> bool:
@@ -83,6 +85,8 @@ class InstallationPlan(Model):
     exports: tuple[ExportPlan, ...] = ()
     orphans: bool = False
     """Whether it is deleted without an uninstall."""
+    asks: bool = False
+    """Whether its deletion is sure to wait for an approval of the data that its items list."""
 
 
 class HeldPlan(Model):
@@ -158,6 +162,7 @@ def plan_of(planner: Planner, only: Collection[TypedKey] | None = None) -> Plan:
             continue
         if not new:
             entry = entry.replace(action="delete", orphans=_orphans(planner, root[1]))
+            entry = entry if root[1] in after else _with_gate(entry, _deletion_asks(planner, root[1]))
         elif key in former_roots:
             entry = entry.replace(action="move", moved_from=former_roots[key].name)
         elif old and old.short_name != new.short_name:
@@ -227,6 +232,29 @@ def _orphans(planner: Planner, root_key: Key) -> bool:
         return False
     policy = policy_of(view, root, planner.cluster.settings)
     return policy == "orphan" or root.flag(names.DELETE_WITHOUT_UNINSTALL)
+
+
+def _deletion_asks(planner: Planner, root_key: Key) -> bool:
+    """Whether the root's deletion policy, or the wave that it leaves, asks before data is destroyed."""
+    before, after = View(planner.before, {}), View(planner.cluster.landscape, {})
+    if not (root := before.get(Installation, root_key)):
+        return False
+    fleet_key = Key(root_key.namespace, root.metadata.labels.get(names.FLEET, ""))
+    old, new = before.get(Fleet, fleet_key), after.get(Fleet, fleet_key)
+    if old and new:
+        members = FleetMembers(after, new.replace(status=old.status), new.status.snapshot, {})
+        if members.former_wave(root.metadata.annotations.get(names.FLEET_MEMBER, "")).approval:
+            return True
+    return lacks_approval(after if new else before, root, planner.settings)
+
+
+def _with_gate(entry: InstallationPlan, asks: bool) -> InstallationPlan:
+    """The deletion of a root asks once for its whole tree or not at all, whatever its items would do."""
+    items = []
+    for item in entry.items:
+        lost = item.approvals or item.destroys
+        items.append(item.replace(approvals=lost if asks else (), destroys=() if asks else lost))
+    return entry.replace(items=tuple(items), asks=asks and any(item.approvals for item in items))
 
 
 def _moved_items(planner: Planner, owner: Installation) -> Iterator[ItemPlan]:
@@ -349,6 +377,7 @@ def _item_plan(
         ),
         more_changes=status.more_changes,
         approvals=status.approvals,
+        destroys=status.destroys,
     )
 
 
