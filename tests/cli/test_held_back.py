@@ -7,7 +7,20 @@ import pty
 from contextlib import suppress
 
 from landscaper.api import names
-from tests.builders import as_file, blueprint, child, claim, installation, item, relay, source, unplaced
+from tests.builders import (
+    as_file,
+    blueprint,
+    child,
+    claim,
+    data_object,
+    installation,
+    item,
+    ours,
+    relay,
+    source,
+    unplaced,
+    wiring,
+)
 from tests.cli.test_plan import plan
 from tests.cluster.test_modules import entry
 from tests.launcher import landscaper_program
@@ -69,6 +82,19 @@ async def test_a_suspended_sub_installation_holds_a_change_back(tenant):
     assert (ran.status, "suspended" in ran.err) == (1, True), ran
 
 
+async def test_a_suspended_fleet_holds_back_a_changed_import(tenant):
+    template = {"blueprint": {"inline": {"filesystem": relay("it", "x")}}} | wiring(imports={"x": "wish"})
+    fleet = ours("Fleet", "edge", spec={"members": [{"name": "one"}], "template": template})
+    await tenant.deploy(data_object("wish", "old"), fleet)
+    await tenant.patch("Fleet", "edge", {"spec": {"suspend": True}})
+    planned = await plan(tenant, data_object("wish", "new"))
+    assert "Fleet edge is suspended, so the change is held back" in planned.out, planned
+    assert '.data.x: "old" -> "new"' in planned.out.partition("Once nothing is held back")[2]
+    files = as_file(data_object("wish", "new"), fleet)
+    ran = await tenant.cli("apply", "-f", "-", "--wait", "--timeout", "1m", stdin=files)
+    assert (ran.status, "suspended" in ran.err, "timed out" in ran.err) == (1, True, False), ran
+
+
 async def test_a_comment_does_not_say_that_nothing_is_deleted_if_an_item_has_no_preview(tenant):
     unserved = installation("app", blueprint({"name": "main", "type": "example.com/unserved", "config": {}}))
     planned = await plan(tenant, unserved, flags=["-o", "markdown", "--pickup-timeout", "1s"])
@@ -106,7 +132,7 @@ async def test_approve_on_a_terminal_approves_only_the_request_that_it_has_shown
 
     await tenant.deploy(app("a", "b", "c"))
     await tenant.put(app("a", "b"))
-    await tenant.says("app", "landscaper approve")
+    await tenant.says("app", "landscaper approve app --id ")
     output, status = await answered_late(tenant, ["approve", "app"], "Approve?", drop_another)
     assert (status, "now asks for" in output) == (1, True), output
     assert names.APPROVE not in (await tenant.get("Installation", "app"))["metadata"].get("annotations", {})

@@ -171,7 +171,7 @@ class Rollout:
                 self.decision.writes += remove_by_owner(fleet_members.installations[name])
         self.decision.requeue_by(active.until)
         if approval:
-            action = f"To go on, run: landscaper approve {fleet.name}"
+            action = f"To go on, run: landscaper approve {fleet.name} --id {approval.id}"
             return asking(fleet, Phase.PROGRESSING, approval, action)
         if active.until and active.state != "Failed":
             soaks = active.state == "Soaking"

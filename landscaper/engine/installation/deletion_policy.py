@@ -101,7 +101,9 @@ def await_approval(
         return [SetStatus(subject, status.replace(deletion_checked=True, pending_approval=None))]
     if subject.metadata.annotations.get(names.APPROVE) == approval.id:
         return [SetStatus(subject, status.replace(deletion_approved=True, pending_approval=None))]
-    action = f"To go on, run: landscaper approve {subject.name}\n{_way_back(view, subject)}"
+    action = (
+        f"To go on, run: landscaper approve {subject.name} --id {approval.id}\n{_way_back(view, subject)}"
+    )
     return _report(subject, asking(subject, Phase.INIT_DELETE, approval, action), now)
 
 

@@ -59,7 +59,7 @@ def await_state_approval(
             decision.writes += annotate(child, names.APPROVE, approval_id)
             waiting.append(in_progress(controls.lineage[0]))
             continue
-        action = f"To go on, run: landscaper approve {controls.root.name}"
+        action = f"To go on, run: landscaper approve {controls.root.name} --id {approval_id}"
         outcome = outcome_of(
             child, Phase.PROGRESSING, Reason.WAITING_FOR_APPROVAL, summary, next_action=action
         )
