@@ -196,9 +196,10 @@ async def test_the_lock_and_the_resources_of_a_killed_deployer_are_recovered(ten
     deployer = tenant.plane.processes["deployer-terraform"]
     await tenant.put(app(script(f"echo created >> {tmp_path}/log; cat {pipe}")))
     async with reader_blocked(pipe):
-        await tenant.kill(deployer.name)
-    assert (await tenant.get("Lease", await lock_name(tenant)))["spec"]["holderIdentity"]
-    await deployer.start()
+        lock = await lock_name(tenant)
+        killed = (await tenant.get("Lease", lock))["spec"]["holderIdentity"]
+        await tenant.restart(deployer.name)
+        await tenant.until("Lease", lock, lambda lease: lease["spec"].get("holderIdentity") != killed)
     await tenant.succeeded("app")
     assert (tmp_path / "log").read_text() == "created\n"
     assert "holderIdentity" not in (await tenant.get("Lease", await lock_name(tenant)))["spec"]
