@@ -11,6 +11,7 @@ from landscaper.api.kinds.notification import Message, Notification
 from landscaper.api.meta.base import utc_now
 from landscaper.controllers.notification_formats import requests_for
 from landscaper.controllers.notifications import NotificationController
+from landscaper.controllers.unreadable import UnreadableObjects
 from landscaper.engine.core.landscape import Landscape
 from landscaper.formats.errors import BadInput
 from landscaper.formats.hosts import HostPolicy
@@ -169,6 +170,7 @@ async def test_a_receiver_must_be_an_allowed_host(tenant, inbox):
     given = Notification.model_validate(
         notification() | {"metadata": {"name": "it", "namespace": tenant.namespace}}
     )
+    controller = NotificationController(fetcher, Landscape(), Shard(), UnreadableObjects(tenant.client))
     with pytest.raises(BadInput, match="allowed"):
-        await NotificationController(fetcher, Landscape(), Shard())._send(given, message("x"))
+        await controller._send(given, message("x"))
     assert inbox.requests.empty()

@@ -364,7 +364,7 @@ async def previews(tenant, remotes):
 async def signed_component(tenant, remotes):
     schema = json.dumps({"type": "integer"}).encode()
     sized = {"name": "size", "schema": {"$ref": "cd://resources/schema"}}
-    files = archive(blueprint(mock(componentDescriptor={}), imports=[sized]))
+    files = archive(blueprint(mock(), imports=[sized]))
     lib = signing.descriptor(signing.LIB)
     resources = signing.local("blueprint", files), signing.local("schema", schema)
     app = signing.signed(signing.descriptor(signing.APP, *resources, lib=lib))
@@ -581,15 +581,13 @@ async def failed_upgrades(tenant, remotes):
 
 async def third_party(tenant, remotes):
     """It acts as a deployer for Gardener Landscaper would."""
-    config = {"password": "{{ imports.password }}"}
     files = blueprint(
-        {"name": "main", "type": FOREIGN, "config": config},
-        imports=["password"],
+        {"name": "main", "type": FOREIGN, "config": {"size": 1}},
         exports={"out": "{{ deployitems.main.out }}"},
     )
     endless = blueprint({"name": "main", "type": FOREIGN, "config": {}, "timeout": "none"})
     await tenant.put(
-        *alone("foreign", files, imports=PASSWORD, exports={"out": "foreign-out"}),
+        *alone("foreign", files, exports={"out": "foreign-out"}),
         *alone("running", endless),
         secret("foreign-exports", config='{"out": "from-elsewhere"}'),
     )
@@ -798,7 +796,7 @@ async def deletions(tenant, remotes):
     )
     for kind, name in (("Installation", "stuck"), ("Fleet", "going"), ("Module", "stuck")):
         await tenant.delete(name, kind)
-        await tenant.until(kind, name, lambda obj: obj["status"].get("deletionApproved"))
+        await tenant.until(kind, name, lambda obj: obj["status"].get("deletionChecked"))
     for kind, name in (("Installation", "root"), ("Fleet", "fleet"), ("Module", "disk")):
         await tenant.delete(name, kind)
         await waits_for_approval(tenant, name, kind)
