@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from landscaper.api import names
 from landscaper.api.meta.base import Key
 from landscaper.sandbox.identities import write_kubeconfig
 from landscaper.sandbox.simulated_pods import OUTPUT, SIMULATE
@@ -17,6 +18,7 @@ from tests.builders import (
     item,
     job,
     kube,
+    pod,
     secret,
     target,
     typed_item,
@@ -100,6 +102,20 @@ async def test_a_pod_that_admission_refuses_is_the_cause(tenant, subject):
     await tenant.until("ResourceQuota", "none", lambda quota: quota["status"].get("used"))
     await tenant.put(nested(subject))
     await tenant.says("shop", "exceeded quota: none")
+
+
+async def test_what_a_probes_command_prints_goes_only_to_the_log(tenant):
+    probed = pod("web", "hang")
+    probed["spec"]["containers"][0]["readinessProbe"] = {"exec": {"command": ["check"]}}
+    await tenant.put(nested(probed))
+    metadata = (await tenant.until("Pod", "web"))["metadata"]
+    subject = {"kind": "Pod"} | {name: metadata[name] for name in ("name", "namespace", "uid")}
+    fields = {"type": "Warning", "reason": "Unhealthy", "message": "Readiness probe failed: private words"}
+    await tenant.put(kube("v1", "Event", "probe", involvedObject=subject, **fields))
+    assert "private" not in await tenant.says("shop", "Readiness probe failed; `landscaper logs`")
+    await tenant.annotate("shop", names.OPERATION, "interrupt")
+    await tenant.fails("shop", "interrupted")
+    assert "private words" in (await tenant.cli("logs", "shop")).out
 
 
 async def test_a_failed_job_gives_its_exit_code_to_all_and_its_output_only_to_the_log(tenant):

@@ -11,7 +11,7 @@ from contextlib import aclosing, asynccontextmanager, suppress
 from landscaper.api.builtin import CLAIM, EVENT, POD
 from landscaper.api.meta.base import Json, Key, Kind
 from landscaper.apply.wait.kstatus import is_ready
-from landscaper.apply.wait.pod_causes import PodCause, cause_of
+from landscaper.apply.wait.pod_causes import PodCause, cause_of, containers_of
 from landscaper.apply.wait.pod_output import Log, PodOutput
 from landscaper.kube.client import Client, key_of
 from landscaper.kube.errors import ApiError
@@ -108,7 +108,16 @@ class Diagnosis:
         events.sort(
             key=lambda each: (each.get("type") == "Warning", int(each["metadata"]["resourceVersion"]))
         )
-        return str(events[-1].get("message") or "").strip() if events else ""
+        message = str(events[-1].get("message") or "").strip() if events else ""
+        if message and events[-1].get("reason") == "Unhealthy" and _probes_with_command(obj):
+            # After the colon, the kubelet quotes what the command has printed.
+            return message.partition(":")[0] + await self._output.log_probe(obj, message)
+        return message
+
+
+def _probes_with_command(pod: Json) -> bool:
+    probes = ("startupProbe", "readinessProbe", "livenessProbe")
+    return any("exec" in container.get(probe, ()) for container in containers_of(pod) for probe in probes)
 
 
 @asynccontextmanager

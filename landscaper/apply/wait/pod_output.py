@@ -21,6 +21,7 @@ _LINES_READ = 2000
 _MOST_FOLLOWED = 20
 _SILENCE_SECONDS = 4 * 3600
 _FINISH_SECONDS = 5
+_POINTER = "; `landscaper logs` shows its output"
 
 
 class PodOutput:
@@ -33,6 +34,7 @@ class PodOutput:
         self._ending: set[asyncio.Task[None]] = set()
         self._secrets: dict[Key, list[str]] = {}
         self._failures: dict[tuple[str, str], tuple[int, str]] = {}
+        self._probes: dict[str, str] = {}
         self._heading = ""
 
     def follow(self, pod: Json, running: bool = True) -> None:
@@ -72,7 +74,19 @@ class PodOutput:
             if output != known_output and not any(start[:2] == subject for start in self._followed):
                 self._write(pod, cause.container, output)
             self._failures[subject] = restarts, output
-        return "; `landscaper logs` shows its output" if self._failures[subject][1].strip() else ""
+        return _POINTER if self._failures[subject][1].strip() else ""
+
+    async def log_probe(self, pod: Json, message: str) -> str:
+        """Does the same for the message of a probe that has run a command."""
+        if self._probes.get(pod["metadata"]["uid"]) != message:
+            try:
+                secrets = await self._secrets_of(pod)
+            except ApiError as error:
+                return f"; its output cannot be shown: {error}"
+            self._probes[pod["metadata"]["uid"]] = message
+            self._log(f"--- pod {key_of(pod)}\n{masked(message, secrets)}\n")
+            self._heading = ""
+        return _POINTER
 
     async def _copy(self, pod: Json, container: str) -> None:
         try:
