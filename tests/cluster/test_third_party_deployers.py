@@ -6,7 +6,8 @@ from landscaper.api import names
 from landscaper.api.builtin import content_of
 from landscaper.api.meta.base import utc_now
 from landscaper.sandbox.components import component
-from tests.builders import blueprint, installation, ours, secret
+from tests.builders import blueprint, config_map, installation, ours, secret
+from tests.builders import item as item_with
 from tests.tenant import phase
 
 
@@ -97,6 +98,9 @@ async def test_a_secret_waits_for_a_deployer_that_reads_it_from_a_secret(tenant)
     await put_with_secret(tenant)
     assert "--plain-types" in await tenant.says("app", "example.com/foreign hold sensitive values")
     assert await tenant.all("DeployItem") == []
+    # The wait needs a person, so no other root waits for its end.
+    await tenant.deploy(installation("other", blueprint(item_with("main", config_map("it")))))
+    await tenant.uninstall("other")
 
     spec = {"type": "example.com/foreign", "schema": {}, "readsConfigRef": True}
     await tenant.put(ours("DeployerSchema", "foreign", spec=spec))

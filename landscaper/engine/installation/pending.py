@@ -240,8 +240,8 @@ def _is_running(view: View, root: Installation) -> bool:
         return True
     if any(is_released(view, item) for _, item in items_below(view, root)):
         return True
-    failed_to_render = status.phase == Phase.FAILED and cause and cause.originates_in(root)
-    if failed_to_render and cause and cause.code != Reason.DUPLICATE_EXPORT:
+    is_refused = status.phase == Phase.FAILED or status.reason == Reason.NO_DEPLOYER
+    if is_refused and cause and cause.originates_in(root) and cause.code != Reason.DUPLICATE_EXPORT:
         return False
     with suppress(Waiting, BadInput):
         require_sole_exporter(view, root)
