@@ -10,11 +10,15 @@ from typing import Any
 import structlog
 
 from landscaper.api.files.components import Blob
+from landscaper.api.kinds.deployitem import ItemInput
+from landscaper.api.kinds.history import ResolvedChart
 from landscaper.formats.archives import unpack
+from landscaper.formats.digests import digest
 from landscaper.formats.encrypted import is_encrypted, refuse_filtered
 from landscaper.formats.errors import BadInput, located
 from landscaper.formats.folders import Folder, inner_path
 from landscaper.formats.masking import masked
+from landscaper.sdk._protocol.held_inputs import held_values
 from landscaper.sdk.checkouts import checked_out, source_files
 from landscaper.sdk.job import Job
 from landscaper.sdk.preview_job import PreviewJob
@@ -38,6 +42,7 @@ class ChartStore:
         self._plain_http = plain_http
         self._started = time.time()
         self._fetched = Folder({})
+        self._held: dict[str, ResolvedChart] = {}
 
     @property
     def digest(self) -> str:
@@ -66,6 +71,25 @@ class ChartStore:
     async def from_repository(self, url: str, name: str, version: str) -> Path:
         return await self._local(await self._fetch(url, name, version))
 
+    async def follow(self, reference: str = "", url: str = "", name: str = "", version: str = "") -> None:
+        """Names the range that the monitor polls, if any. In a Fleet, it gives what the wave has accepted."""
+        job, latest = self._job, dict[str, ResolvedChart]()
+        if not job._channel.item.member:
+            return
+        if (reference or url) and not job._spec.charts:
+            await self._newest(
+                replace(await self._charts(), pinned={}, resolved=latest), reference, url, name, version
+            )
+        found = [
+            (
+                ItemInput(kind="Chart", name=chart.name, id=chart.id, digest=digest(chart.to_json(), 12)),
+                chart.to_json(),
+            )
+            for chart in latest.values()
+        ]
+        values = await held_values(job._services.client, job._channel, ("Chart",), found)
+        self._held = {range_id: ResolvedChart.model_validate(value) for range_id, value in values.items()}
+
     async def current_digest(
         self, reference: str = "", url: str = "", name: str = "", version: str = ""
     ) -> str | None:
@@ -74,9 +98,9 @@ class ChartStore:
         If the chart cannot be fetched, it logs why and returns None.
         """
         try:
-            charts = replace(await self._charts(), requested=time.time(), is_first_job=False, resolved={})
-            chart = await (
-                charts.from_registry(reference) if reference else charts.from_repository(url, name, version)
+            await self.follow(reference, url, name, version)
+            chart = await self._newest(
+                replace(await self._charts(), resolved={}), reference, url, name, version
             )
         except (BadInput, Unavailable) as error:
             cause = masked(str(error), self._job._channel.secrets)
@@ -93,6 +117,13 @@ class ChartStore:
 
     async def from_archive(self, archive: bytes) -> Path:
         return await self._local(chart_in(await asyncio.to_thread(unpack, archive)))
+
+    @staticmethod
+    async def _newest(charts: Charts, reference: str, url: str, name: str, version: str) -> Folder:
+        charts = replace(charts, requested=time.time(), is_first_job=False)
+        return await (
+            charts.from_registry(reference) if reference else charts.from_repository(url, name, version)
+        )
 
     async def _local(self, files: Folder) -> Path:
         self._fetched = files
@@ -129,6 +160,6 @@ class ChartStore:
             self._plain_http,
             requested,
             not status.job_id_finished,
-            pinned={chart.id: chart for chart in job._spec.charts},
+            pinned=self._held | {chart.id: chart for chart in job._spec.charts},
             resolved=job._job_inputs.charts,
         )

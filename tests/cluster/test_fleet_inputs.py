@@ -4,6 +4,7 @@ import pytest
 
 from landscaper.api import names
 from tests.builders import as_file, blueprint, chart, child, config_map, item, secret, typed_item, unplaced
+from tests.chart_repositories import chart_repository
 from tests.cluster.test_fleet_gates import MEMBERS, approve, pin, request, waves
 from tests.cluster.test_fleets import NAME, fleet
 
@@ -43,6 +44,13 @@ async def install(tenant, files, kind="Secret", gates=GATED):
     await tenant.deploy(painted(files, gates))
 
 
+async def force_production(tenant):
+    job = await tenant.job_id("app-b/main")
+    await tenant.annotate("app-b", names.OPERATION, "reconcile")
+    await tenant.until("DeployItem", "app-b/main", lambda obj: obj["status"]["jobIDFinished"] != job)
+    await tenant.succeeded("app-b")
+
+
 async def colours(tenant):
     return [(await tenant.data(f"app-{member}"))["colour"] for member in MEMBERS]
 
@@ -61,10 +69,7 @@ async def test_a_changed_reference_waits_for_the_approval_of_a_wave(tenant, way)
     assert await colours(tenant) == ["green", "blue"]
 
     # Neither a forced run nor the repair of drift brings the change.
-    job = await tenant.job_id("app-b/main")
-    await tenant.annotate("app-b", names.OPERATION, "reconcile")
-    await tenant.until("DeployItem", "app-b/main", lambda obj: obj["status"]["jobIDFinished"] != job)
-    await tenant.succeeded("app-b")
+    await force_production(tenant)
     assert await colours(tenant) == ["green", "blue"]
     await tenant.patch("ConfigMap", "app-b", {"data": {"colour": "black"}})
     await tenant.holds("app-b", colour="blue")
@@ -145,3 +150,27 @@ async def test_a_later_wave_waits_until_the_canary_has_noticed_the_change_too(te
     assert await colours(tenant) == ["blue", "blue"]
     await tenant.patch("Installation", "app-a", {"spec": {"suspend": False}})
     await tenant.holds("app-b", colour="green")
+
+
+async def test_a_chart_that_polling_finds_waits_for_the_approval_of_a_wave(tenant):
+    async with chart_repository() as charts:
+
+        def publish(version):
+            shown = unplaced(config_map("{{ .Release.Name }}", colour="{{ .Chart.Version }}"))
+            charts.publish("app", version, files={"templates": {"it.yaml": as_file(shown).decode()}})
+
+        publish("1.0.0")
+        listed = {"helmChartRepoUrl": charts.url, "helmChartName": "app", "helmChartVersion": "1.x"}
+        config = {
+            "name": NAME,
+            "namespace": tenant.namespace,
+            "chart": {"helmChartRepo": listed, "interval": "1s"},
+        }
+        await install(tenant, blueprint(typed_item("helm") | {"config": config}))
+        publish("1.1.0")
+        await request(tenant, 'would change b, with the latest Chart "app"')
+        await force_production(tenant)
+        assert await colours(tenant) == ["1.1.0", "1.0.0"]
+        await approve(tenant)
+        await tenant.holds("app-b", colour="1.1.0")
+        await tenant.uninstall("app", "Fleet")

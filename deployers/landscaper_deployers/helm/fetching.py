@@ -9,6 +9,7 @@ from landscaper_deployers.helm.config import HelmConfig
 
 async def fetch_chart(job: Job[HelmConfig], store: ChartStore) -> Path:
     chart = job.config.chart
+    await store.follow(*_polled(job.config))
     source = await store.from_source()
     ways = source, chart.ref, chart.resource_ref, chart.from_resource, chart.helm_chart_repo, chart.archive
     if sum(map(bool, ways)) != 1:
@@ -42,10 +43,15 @@ async def fetch_chart(job: Job[HelmConfig], store: ChartStore) -> Path:
 async def new_version(job: MonitorJob[HelmConfig], deployed: str | None) -> None:
     """Returns once the item's version range gives another chart than that with the digest `deployed`."""
     chart = job.config.chart
-    store, listed = ChartStore(job, chart.plain_http), chart.helm_chart_repo
-    place = (listed.helm_chart_repo_url, listed.helm_chart_name, listed.helm_chart_version) if listed else ()
+    store, polled = ChartStore(job, chart.plain_http), _polled(job.config)
     while True:
         await job.next_interval(chart.interval)
         # A repository that is down must not stop the repair of drift.
-        if await store.current_digest(chart.ref, *place) not in (None, deployed):
+        if await store.current_digest(*polled) not in (None, deployed):
             return
+
+
+def _polled(config: HelmConfig) -> tuple[str, ...]:
+    chart, listed = config.chart, config.chart.helm_chart_repo
+    place = (listed.helm_chart_repo_url, listed.helm_chart_name, listed.helm_chart_version) if listed else ()
+    return (chart.ref, *place) if config.polls_chart else ()
