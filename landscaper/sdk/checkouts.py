@@ -5,10 +5,12 @@ import gzip
 import io
 import os
 import posixpath
+import re
 import tarfile
 from bisect import bisect_left
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -35,6 +37,8 @@ from landscaper.sources.sourceignore import visible_files
 from landscaper.sources.unreadable import refuse_unreadable, write_unreadable
 
 _PARALLEL_DECRYPTIONS = 4
+_SOURCE_FILE = re.compile(rb'\bsource_file"? *[=:] *"([^"\n]{1,300})"')
+_INTERPOLATION = re.compile(rb"\$\{[^}]*\}")
 
 
 @dataclass(frozen=True)
@@ -88,7 +92,8 @@ class Checkout:
             _reached, files, inner_path(str(self.folder.relative_to(self.root)))
         )
         await asyncio.to_thread(withhold_others, reached)
-        await self.decrypt(self.root / name for name in reached)
+        kept = await asyncio.to_thread(_for_sops_provider, files, reached)
+        await self.decrypt(self.root / name for name in reached - kept)
 
     async def _plain(self, content: bytes, use: "Use") -> bytes:
         if not self._decryption:
@@ -199,6 +204,17 @@ def _reached(files: Folder, path: str) -> set[str]:
                 for start in {path, posixpath.dirname(name)}:
                     due |= paths_above(start, files.files.get(name, b"")) - seen
     return reached
+
+
+def _for_sops_provider(files: Folder, reached: set[str]) -> set[str]:
+    """Returns the encrypted files that a module names in a `sops_file`, whose provider decrypts them."""
+    sources = (files.files.get(name, b"") for name in reached if name.endswith(TERRAFORM_SUFFIXES))
+    paths = {path for text in sources if b"sops_file" in text for path in _SOURCE_FILE.findall(text)}
+    patterns = {posixpath.basename(_INTERPOLATION.sub(b"*", path).decode(errors="replace")) for path in paths}
+    named = {
+        name for name in reached if any(fnmatchcase(posixpath.basename(name), each) for each in patterns)
+    }
+    return {name for name in named if is_encrypted(name, files.files.get(name, b""))}
 
 
 async def source_files(fetcher: Fetcher, namespace: str, source: ItemSource) -> Folder:

@@ -26,8 +26,8 @@ def fleet(size=1, members=("one",)):
     return ours("Fleet", "dbs", spec={"members": listed, "onLeave": "delete", "template": template})
 
 
-async def apply(tenant, *objects):
-    ran = await tenant.cli("apply", "-f", "-", "--wait", stdin=as_file(*objects))
+async def apply(tenant, *objects, flags=("--wait",)):
+    ran = await tenant.cli("apply", "-f", "-", *flags, stdin=as_file(*objects))
     assert ran.status == 0, ran.err
 
 
@@ -51,7 +51,9 @@ async def test_a_root_that_is_applied_again_keeps_its_objects_history_and_pin(te
         await tenant.approve("db")
         await tenant.says("db", "deletion waits for what imports from it")
 
-    await apply(tenant, database(2))
+    planned = await tenant.cli("plan", "-f", "-", stdin=as_file(database(2)))
+    assert (planned.err, "delete" in planned.out) == ("", False), planned.out
+    await apply(tenant, database(2), flags=())
     await tenant.succeeded("db", "app")
     restored = await tenant.get("Installation", "db")
     assert restored["status"]["history"][: len(history)] == history
@@ -90,7 +92,8 @@ async def test_a_fleet_that_is_applied_again_keeps_its_members_history_and_pin(t
     member, before = await tenant.uid("Installation", "dbs-one"), await tenant.get("Fleet", "dbs")
     await tenant.delete("dbs", "Fleet")
     await tenant.says("dbs", "would destroy data", kind="Fleet")
-    await apply(tenant, fleet(2))
+    await apply(tenant, fleet(2), flags=())
+    await tenant.succeeded("dbs", kind="Fleet")
     after = await tenant.get("Fleet", "dbs")
     assert (after["spec"], after["status"]["history"]) == (before["spec"], before["status"]["history"])
     assert (await tenant.uid("Installation", "dbs-one"), await tenant.data("db")) == (member, {"size": "1"})

@@ -12,7 +12,7 @@ from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder
 from landscaper.sandbox.tools import fetch_tools
 from landscaper.sdk import Checkout, Kustomize
-from landscaper.sdk.checkouts import Decryption, write_folder
+from landscaper.sdk.checkouts import Decryption, checked_out, write_folder
 from tests.builders import (
     as_file,
     blueprint,
@@ -201,6 +201,17 @@ async def test_a_module_gets_plain_files_from_beside_its_folder_or_is_refused(te
     await repository.commit(module('"${dirname(abspath(path.module))}/shared/password"'))
     await poll(tenant, "git")
     await tenant.fails("app", "shared/password")
+
+
+async def test_only_a_file_for_the_sops_provider_stays_encrypted(encrypt, tmp_path):
+    module = 'data "sops_file" "it" {\n  source_file = "${path.module}/secrets.${var.stage}.yaml"\n}\n'
+    ciphertext = encrypt(f"password: {PASSWORD}\n")
+    files = Folder.from_inline({"main.tf": module, "secrets.prod.yaml": ciphertext})
+    await (await checked_out(files, tmp_path / "a"))._decrypt_folder(files)
+    assert (tmp_path / "a" / "secrets.prod.yaml").read_text() == ciphertext
+    files = Folder.from_inline({"main.tf": module, "other.yaml": ciphertext})
+    with pytest.raises(BadInput, match=r"other\.yaml is encrypted with SOPS"):
+        await (await checked_out(files, tmp_path / "b"))._decrypt_folder(files)
 
 
 async def test_no_ciphertext_comes_from_a_blueprint_or_a_config(tenant, encrypt):

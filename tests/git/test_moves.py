@@ -17,7 +17,7 @@ from tests.builders import (
     typed_item,
     unplaced,
 )
-from tests.git.test_bootstrap import bootstrap, merged
+from tests.git.test_bootstrap import bootstrap, merged, plan
 from tests.tenant import Tenant
 
 
@@ -95,6 +95,10 @@ async def test_a_revert_undoes_the_removal_of_a_root(tenant, repository, policy)
     await tenant.approve("bootstrap")
     await tenant.says(
         "shop", "would destroy data" if policy == "approve" else "waits for what imports from it"
+    )
+    planned = await plan(tenant, repository, cluster(root, app))
+    assert (planned.err, "delete" in planned.out, "uninstall" in planned.out) == ("", False, False), (
+        planned.out
     )
     await merged(tenant, repository, cluster(root, app))
 

@@ -18,6 +18,7 @@ from landscaper.apply.operations.recreate import (
     may_recreate,
     raise_unless_recreatable,
 )
+from landscaper.apply.operations.restore import can_make_way
 from landscaper.apply.operations.scale_down import guard_scale_down
 from landscaper.apply.operations.update import Updater, as_finished, changed_fields
 from landscaper.apply.operations.write import create
@@ -93,7 +94,8 @@ async def _preview_once(context: Context, updater: Updater, desired: Desired) ->
             await guard_recreate(context, desired, live, error)
             return ObjectPreview(desired, "replace", live, after)
     await guard_scale_down(context, updater, desired, live)
-    return ObjectPreview(desired, "update" if changed_fields(live, after) else None, live, after)
+    changes = changed_fields(live, after) or can_make_way(desired.kind, live)
+    return ObjectPreview(desired, "update" if changes else None, live, after)
 
 
 def _changes_known_immutable(error: ApiError, desired: Desired) -> bool:

@@ -17,6 +17,7 @@ from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.source import Source
 from landscaper.api.meta.base import Json, Resource
 from landscaper.api.meta.status import Phase
+from landscaper.apply.operations.restore import can_make_way
 from landscaper.apply.operations.update import changed_fields
 from landscaper.cli.cluster.apply import MANAGER, is_refusal, refusal_text, with_namespace
 from landscaper.cli.cluster.live_objects import LiveObjects
@@ -195,7 +196,7 @@ async def _dry_run(client: Client, loaded: list[Loaded], given: Loaded) -> _DryR
             raise BadInput(f"{given.place}: {error}") from None
         if obj["kind"] == Secret.kind.name:
             obj = obj | {"data": encoded_data(content_of(obj)), "stringData": None}
-    if live and not refusal and not changed_fields(live, obj):
+    if live and not refusal and not changed_fields(live, obj) and not can_make_way(kind, live):
         return _DryRun(obj, live, None, "")
     change = FileChange(action="update" if live else "create", kind=obj["kind"], **key_of(obj)._asdict())
     return _DryRun(obj, live, change, refusal)

@@ -54,16 +54,21 @@ def policy_of(view: View, subject: TopLevel, settings: Settings) -> DeletionPoli
     if isinstance(subject, Fleet):
         own = own or subject.spec.template.deletion_policy
     # A question that is open stays open, also for a reader that does not know the controller's default.
-    asked = subject.status.pending_approval and subject.status.pending_approval.reason == "Deletion"
-    return own or ("approve" if asked else settings.default_deletion_policy)
+    return own or ("approve" if _is_asking(subject) else settings.default_deletion_policy)
 
 
 def lacks_approval(view: View, subject: TopLevel, settings: Settings) -> bool:
     """Whether the subject's policy is `approve`, and nobody has approved that its deletion destroys data."""
-    if not settings.waits_for_approval or _is_approved(subject):
+    # A plan takes its own changes as approved, but not a deletion that was waiting before.
+    if not (settings.waits_for_approval or _is_asking(subject)) or _is_approved(subject):
         return False
     owners = _asking_owners(view, subject, settings)
     return policy_of(view, subject, settings) == "approve" and not (owners and all(map(_is_approved, owners)))
+
+
+def _is_asking(subject: TopLevel) -> bool:
+    approval = subject.status.pending_approval
+    return approval is not None and approval.reason == "Deletion"
 
 
 def _is_approved(subject: TopLevel) -> bool:

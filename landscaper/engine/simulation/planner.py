@@ -32,7 +32,7 @@ from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
 from landscaper.engine.blueprint.template_requests import TemplateCall
 from landscaper.engine.core.controls import MAX_NESTING
-from landscaper.engine.core.landscape import Landscape, TypedKey, View
+from landscaper.engine.core.landscape import TOP_LEVEL_KINDS, Landscape, TypedKey, View
 from landscaper.engine.core.requests import (
     Compute,
     CreateKubeconfig,
@@ -113,9 +113,15 @@ class Planner:
     def apply(self, obj: Json) -> None:
         """Applies an object from the user's files, which must be as the API server would store it."""
         metadata = {name: obj["metadata"].get(name) or {} for name in ("labels", "annotations")}
+        subject = _subject_of(obj)
+        stored = self.cluster.objects.get(subject) if subject[0] in TOP_LEVEL_KINDS else None
+        if stored and "deletionTimestamp" in stored["metadata"]:
+            # Applying it undoes its deletion.
+            kept = {name: value for name, value in stored["metadata"].items() if name != "deletionTimestamp"}
+            self.cluster.load(stored | {"metadata": kept})
         self.cluster.put(
             {name: each for name, each in obj.items() if name != "status"}
-            | {"metadata": _subject_of(obj)[1]._asdict() | metadata}
+            | {"metadata": subject[1]._asdict() | metadata}
         )
 
     def resolve(self, source: Source, status: SourceStatus) -> None:
