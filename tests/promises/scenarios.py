@@ -796,9 +796,9 @@ async def deletions(tenant, remotes):
     )
     for kind, name in (("Installation", "stuck"), ("Fleet", "going"), ("Module", "stuck")):
         await tenant.delete(name, kind)
-        await tenant.until(kind, name, lambda obj: obj["status"].get("deletionChecked"))
     for kind, name in (("Installation", "root"), ("Fleet", "fleet"), ("Module", "disk")):
         await tenant.delete(name, kind)
         await waits_for_approval(tenant, name, kind)
-    await tenant.until("ConfigMap", "stuck", lambda obj: "deletionTimestamp" in obj["metadata"])
+    for name in ("stuck", "member", "stuck-stuck-module"):
+        await tenant.until("ConfigMap", name, lambda obj: "deletionTimestamp" in obj["metadata"])
     await tenant.says("stuck", "example.com/stuck")
