@@ -160,6 +160,17 @@ async def test_a_root_that_was_refused_an_object_gets_it_once_it_is_given_up(ten
     await assert_moved(tenant, uid)
 
 
+async def test_a_suspended_root_that_was_refused_an_object_is_waited_for(tenant, uid):
+    await tenant.put(receiver("moved"))
+    await tenant.fails("receiver", "manages it too")
+    await tenant.patch("Installation", "receiver", {"spec": {"suspend": True}})
+    await tenant.delete("giver")
+    await tenant.says("giver", "deletion waits for receiver to deploy its latest change, which was refused")
+    await tenant.patch("Installation", "receiver", {"spec": {"suspend": False}})
+    await tenant.gone("giver")
+    await assert_moved(tenant, uid)
+
+
 async def test_a_root_that_was_refused_an_object_does_not_get_one_that_is_still_wanted(tenant, uid):
     await tenant.put(receiver("moved"))
     await tenant.fails("receiver", "manages it too")

@@ -95,8 +95,10 @@ class Applier:
                     raise
                 return
             if live and (other := Owner.of(live)) and other != self.context.owner:
-                self.previous_owners.setdefault(other, False)
-                await note_sharing(self.context, desired.kind, live)
+                has_kept = self.previous_owners.setdefault(other, False)
+                # An owner in the same namespace waits for the repeated job, so a conflict changes nothing.
+                if not has_kept or other.item.namespace != self.context.owner.item.namespace:
+                    await note_sharing(self.context, desired.kind, live)
 
         await each(mark, objects)
 

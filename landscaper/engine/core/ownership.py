@@ -17,10 +17,15 @@ from landscaper.engine.core.landscape import View
 
 def is_leaving(item: DeployItem, lineage: tuple[Installation, ...]) -> bool:
     """Whether the item is about to be uninstalled, with its root or because it was dropped."""
-    if not lineage or not (run := lineage[0].status.run):
+    if not lineage or not lineage[0].status.run:
         return False
-    controls = Controls(lineage)
-    return lineage[-1].deleting or (controls.pruning and not (controls.current and item.name in run.items))
+    return lineage[-1].deleting or (Controls(lineage).pruning and is_dropped(item, lineage))
+
+
+def is_dropped(item: DeployItem, lineage: tuple[Installation, ...]) -> bool:
+    """Whether the latest run lacks the item. That is final only once the root's tree has succeeded."""
+    run = lineage[0].status.run
+    return not (run and item.name in run.items and Controls(lineage).current)
 
 
 def takers(view: View, item: DeployItem) -> list[tuple[Key, bool]]:
@@ -36,6 +41,14 @@ def takers(view: View, item: DeployItem) -> list[tuple[Key, bool]]:
 def is_released(view: View, item: DeployItem) -> bool:
     """Whether the item's last job was refused an object by an item that may have let it go since."""
     return any(_is_cached(view, item, owner) and _has_let_go(view, item, owner) for owner in _refusals(item))
+
+
+def tries_again(view: View, item: DeployItem) -> bool:
+    """Whether the item was refused an object, and a job that may get it is due or has yet to report."""
+    inventory = item.status.inventory
+    if not inventory or not any(owner.kept for owner in inventory.previous_owners):
+        return False
+    return inventory.job_id != item.status.job_id or is_released(view, item)
 
 
 def waits_for_other_shard(view: View, item: DeployItem) -> bool:
@@ -62,12 +75,16 @@ def _has_let_go(view: View, taker: DeployItem, owner: PreviousOwner) -> bool:
     if not item or item.deleting or item.inventory_digest != owner.digest:
         return True
     lineage = _lineage(view, item)
-    if is_leaving(item, lineage):
+    if is_leaving(item, lineage) or (lineage and _waits_to_prune(lineage[-1]) and is_dropped(item, lineage)):
         return True
     # Its next run may drop the object, but cannot start before the taker has succeeded.
     cause = lineage[-1].status.cause if lineage else None
     awaited = cause.waiting_for if cause and cause.reason == Reason.WAITING_FOR_PREDECESSOR else ""
     return any(each.name == awaited for each in _lineage(view, taker)[-1:])
+
+
+def _waits_to_prune(root: Installation) -> bool:
+    return root.status.pending_prune and bool(root.status.run and root.status.run.parts)
 
 
 def _lineage(view: View, item: DeployItem) -> tuple[Installation, ...]:

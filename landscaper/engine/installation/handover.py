@@ -1,6 +1,7 @@
 """Delays a root's pruning and uninstall while another root may be about to take its objects over.
 
-A root waits for a change of another root, on the same cluster, that no job has got to yet:
+A root waits for a root that was refused one of the objects that it now gives up. It also waits for a change
+of another root, on the same cluster, that no job has got to yet:
 
 - as long as that root is at work and may want any object, which ends by itself;
 - if that root needs a person, only if its change names one of the objects that are about to go.
@@ -29,6 +30,7 @@ from landscaper.engine.core.audit import applier_of
 from landscaper.engine.core.controls import controls_of
 from landscaper.engine.core.landscape import ROOT_GROUPS, TOP_LEVEL_KINDS, View, is_uninstalling
 from landscaper.engine.core.outcomes import Outcome, outcome_of
+from landscaper.engine.core.ownership import is_dropped, takers, tries_again
 from landscaper.engine.core.writes import Decision
 from landscaper.engine.inputs.snapshots import last_snapshot
 from landscaper.engine.installation.pending import (
@@ -79,25 +81,40 @@ class _Giver:
     root: Installation
 
     def wait(self, phase: str, reason: str, what: str) -> Outcome | None:
-        root = self.root
+        if not (found := next(self._receivers(), None)):
+            return None
+        root, (other, at_work, why) = self.root, found
+        name = graph.path_from(root.key.namespace, other) if isinstance(other, Installation) else other.name
+        action = (
+            f"To see what that waits for, run: landscaper -n {other.key.namespace} explain {other.name}\n"
+            f"To go on without it: kubectl -n {root.key.namespace} annotate installation {root.name} "
+            f"{names.IGNORE_OTHER_ROOTS}=true"
+        )
+        waiting_for = name if not at_work or name == root.status.prune_waits_for else ""
+        detail = f"{what} waits for {name} to deploy its latest change, which {why}"
+        return outcome_of(root, phase, reason, detail, waiting_for=waiting_for, next_action=action)
+
+    def _receivers(self) -> Iterator[tuple[Installation | Fleet, bool, str]]:
+        """Yields those to wait for, each with whether it is at work and with the reason."""
+        for other in self._refused():
+            pending = self.view.memoized(pending_of_root, other.key)
+            yield other, not pending or pending.at_work, "was refused one of its objects"
         for pending, shares_cluster in self._others():
-            if not (why := self._why_to_wait(pending, shares_cluster)):
-                continue
-            other = pending.owner
-            name = (
-                graph.path_from(root.key.namespace, other) if isinstance(other, Installation) else other.name
-            )
-            action = (
-                f"To see what that waits for, run: landscaper -n {other.key.namespace} explain {other.name}\n"
-                f"To go on without it: kubectl -n {root.key.namespace} annotate installation {root.name} "
-                f"{names.IGNORE_OTHER_ROOTS}=true"
-            )
-            needs_person = not pending.at_work or name == root.status.prune_waits_for
-            detail = f"{what} waits for {name} to deploy its latest change, which {why}"
-            return outcome_of(
-                root, phase, reason, detail, waiting_for=name if needs_person else "", next_action=action
-            )
-        return None
+            if why := self._why_to_wait(pending, shares_cluster):
+                yield pending.owner, pending.at_work, why
+
+    def _refused(self) -> Iterator[Installation]:
+        """Yields the roots of the namespace that were refused an object, and may get it now."""
+        view, namespace = self.view, self.root.key.namespace
+        for item, is_whole in self._removals:
+            for key, kept in takers(view, item):
+                taker = view.get(DeployItem, key) if kept and key.namespace == namespace else None
+                if not taker or taker.deleting or not (is_whole or tries_again(view, taker)):
+                    continue
+                if owner := view.get(Installation, Key(namespace, taker.installation or "")):
+                    other = controls_of(view, owner).lineage[-1]
+                    if other.key != self.root.key and not other.deleting:
+                        yield other
 
     def _why_to_wait(self, pending: Pending, shares_cluster: bool) -> str:
         if not (shares_cluster or pending.at_work) or not self._going:
@@ -176,24 +193,24 @@ class _Giver:
         return _clusters_of(self.view, self.root)
 
     @cached_property
+    def _removals(self) -> list[tuple[DeployItem, bool]]:
+        """The items that are about to delete objects, each with whether it goes as a whole."""
+        found = (
+            (item, self.root.deleting or is_dropped(item, controls_of(self.view, owner).lineage))
+            for owner, item in items_below(self.view, self.root)
+        )
+        return [(item, is_whole) for item, is_whole in found if is_whole or item.status.pending_prune]
+
+    @cached_property
     def _going(self) -> list[tuple[str, Key]]:
         """The kind and key of each object that the root is about to delete."""
         going = []
-        for owner, item in items_below(self.view, self.root):
-            run = owner.status.run
-            stays = (
-                not self.root.deleting
-                and run
-                and item.name in run.items
-                and controls_of(self.view, owner).current
-            )
-            if stays and not item.status.pending_prune:
-                continue
+        for item, is_whole in self._removals:
             content = self.view.content(Secret, state_secret(item.key))
             going += [
                 (entry["kind"], Key(entry.get("namespace", ""), entry["name"]))
                 for entry in (content.parsed(_entries) if content else ())
-                if not entry.get("keep") and (entry.get("dropped") or not stays)
+                if not entry.get("keep") and (is_whole or entry.get("dropped"))
             ]
         return going
 

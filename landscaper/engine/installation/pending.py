@@ -25,7 +25,7 @@ from landscaper.engine.core.controls import is_current
 from landscaper.engine.core.graph_rules import require_sole_exporter
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import Waiting
-from landscaper.engine.core.ownership import is_released
+from landscaper.engine.core.ownership import is_released, tries_again
 from landscaper.engine.core.slots import imported_slots
 from landscaper.engine.inputs.part_names import part_key
 from landscaper.engine.inputs.snapshots import PlannedItem, last_snapshot, stored_snapshot
@@ -182,11 +182,7 @@ def _may_take_objects(view: View, planned: PlannedItem, item: DeployItem | None)
         succeeded = item and item.status.phase == Phase.SUCCEEDED and not item.status.job_open
         is_done = item and succeeded and goal_of(item) == planned.digest
         return planned.spec.type in (_MANIFEST, _HELM) and not is_done
-    inventory = item.status.inventory
-    is_repeated = inventory.job_id != item.status.job_id and any(
-        each.kept for each in inventory.previous_owners
-    )
-    return item.inventory_digest != planned.digest or is_repeated or is_released(view, item)
+    return item.inventory_digest != planned.digest or tries_again(view, item)
 
 
 def _is_at_work(view: View, root: Installation) -> bool:
@@ -238,7 +234,8 @@ def _is_running(view: View, root: Installation) -> bool:
             return True
     if status.phase == Phase.PROGRESSING and status.reason in _AT_WORK:
         return True
-    if any(is_released(view, item) for _, item in items_below(view, root)):
+    has_failed_part = status.phase == Phase.FAILED and cause and not cause.originates_in(root)
+    if has_failed_part and any(is_released(view, item) for _, item in items_below(view, root)):
         return True
     is_refused = status.phase == Phase.FAILED or status.reason == Reason.NO_DEPLOYER
     if is_refused and cause and cause.originates_in(root) and cause.code != Reason.DUPLICATE_EXPORT:
