@@ -16,6 +16,7 @@ from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.module import Module
 from landscaper.api.meta.base import Key
 from landscaper.engine.core.controls import controls_of
+from landscaper.engine.core.graph import publisher
 from landscaper.engine.core.landscape import View, spec_facet
 from landscaper.engine.core.requests import IsTerminating
 from landscaper.engine.core.settings import Settings
@@ -94,7 +95,8 @@ def _stays(
     deleted_at = subject.metadata.deletion_timestamp
     if not deleted_at or view.request(IsTerminating(subject.key, subject.metadata.uid, namespace_only=True)):
         return True
-    if settings.waits_for_other_roots and now < deleted_at + _DELETED_TOGETHER:
+    # An exported Target is in nobody's files.
+    if settings.waits_for_other_roots and not publisher(subject) and now < deleted_at + _DELETED_TOGETHER:
         decision.requeue_by(deleted_at + _DELETED_TOGETHER)
         return True
     return any(_awaits_uninstall(view, target) for target in used)
