@@ -1,7 +1,7 @@
 """Stores the states that an earlier deployer process has left in a pod, or on this disk."""
 
+import asyncio
 from collections.abc import Callable, Coroutine
-from functools import partial
 from typing import Any
 
 from landscaper.sdk import Job, Pod, Pods, TerraformState
@@ -26,6 +26,10 @@ async def _follow(
     job: Job[Any], runner: Runner, wait: Callable[[float], Coroutine[Any, Any, None]], where: str
 ) -> None:
     copy = WorkingCopy(TerraformState.of(job), job.progress, runner)
-    async with job.uninterruptible():
+
+    async def earlier_run() -> None:
         job.progress(f"waiting for an earlier run {where}")
-        await copy.opened(partial(copy.storing, partial(wait, GRACE_SECONDS)))
+        await wait(GRACE_SECONDS)
+
+    async with job.uninterruptible():
+        await copy.opened(lambda: asyncio.sleep(0), earlier_run)

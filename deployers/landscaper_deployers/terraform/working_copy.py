@@ -15,6 +15,7 @@ from landscaper.sdk import BadInput, Pod, PodLost, StateFile, StateNotStored, Te
 from landscaper_deployers.terraform.runners import Local, Runner, claimed, state_folder
 
 T = TypeVar("T")
+Step = Callable[[], Coroutine[Any, Any, T]]
 
 _POLL_SECONDS = 0.2
 _RETRY_SECONDS = 1
@@ -49,15 +50,18 @@ class WorkingCopy:
     def _unstored(self) -> StateFile | None:
         return self._newest if self._newest and self._newest.digest != self._stored else None
 
-    async def opened(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
-        """Stores what an earlier run has left, and then runs `work`. The caller must hold the lock."""
+    async def opened(self, work: Step[T], earlier_run: Step[None] = lambda: asyncio.sleep(0)) -> T:
+        """Stores what an earlier run has left, and then runs `work`. The caller must hold the lock.
+
+        If that run may still be going, `earlier_run` must wait for its end, or its folder would be removed.
+        """
         async with claimed(self._runner, self._folder):
             self._newest, self._ancestors, self._stored = None, [], ""
             with suppress(ValueError):
                 self._ancestors, self._stored = json.loads(await self._runner.read(self._journal) or b"")
             await self._read(last=True)
             try:
-                await self.storing(lambda: asyncio.sleep(0))
+                await self.storing(earlier_run)
                 return await work()
             finally:
                 if self._read_to_the_end and not self._unstored:
@@ -78,7 +82,7 @@ class WorkingCopy:
         await self._runner.remove(self.errored)
         return current
 
-    async def storing(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
+    async def storing(self, work: Step[T]) -> T:
         """Runs `work`, and stores each state that Terraform writes meanwhile.
 
         A cancellation stops `work`, but takes effect only when its last state has been stored.
