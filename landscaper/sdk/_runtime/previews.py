@@ -127,9 +127,8 @@ class Previews:
             if not found:
                 raise TryAgain("its deployer has no previews")
             sensitive = await asyncio.to_thread(channel.sensitive_among, found.exports)
-            stored = await store_exports(
-                self._services.client, preview, found.exports, sensitive, even_if_empty=True
-            )
+            exports = None if deletes else found.exports
+            stored = await store_exports(services.client, preview, exports, sensitive, even_if_empty=True)
             objects = await self._store_objects(preview, found) if channel.reports_objects else None
         except Exception as error:
             fails = isinstance(error, BadInput | Invalid) or (isinstance(error, ApiError) and error.refused)
