@@ -87,7 +87,8 @@ async def test_the_program_gets_what_the_contract_promises_and_no_token(tenant):
 
 async def test_the_state_outlives_a_failure_an_interrupt_an_eviction_and_a_restart(system, tenant):
     await tenant.put(app("echo failed >> $STATE_PATH/runs; echo it broke; exit 7"))
-    assert (await tenant.fails("app", "has exited with code 7")).endswith("it broke")
+    assert "it broke" not in await tenant.fails("app", "has exited with code 7")
+    await printed(tenant, "app/main", "it broke")
 
     stoppable = "trap 'echo stopped >> $STATE_PATH/runs; exit 0' TERM"
     await tenant.put(app(f"{stoppable}; {WAIT}; echo never"))

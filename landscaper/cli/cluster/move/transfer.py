@@ -4,7 +4,7 @@ from itertools import groupby
 from typing import Any
 
 from landscaper.api import names
-from landscaper.api.builtin import NAMESPACE
+from landscaper.api.builtin import NAMESPACE, Secret
 from landscaper.api.kinds.data import Context
 from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.meta.base import Json, Key
@@ -22,6 +22,7 @@ from landscaper.kube.client import Client, key_of
 from landscaper.kube.errors import Conflict, NotFound
 from landscaper.runtime.tasks import each
 from landscaper.sdk import TerraformState
+from landscaper.sdk._protocol.job_log import logs_key
 
 _GENERATIONS = ("observedGeneration", "generation", "resolvedGeneration")
 _TERRAFORM = names.qualified_type("terraform")
@@ -96,6 +97,9 @@ async def remove(client: Client, objects: list[Json]) -> None:
     # The locks go first, because a second attempt finds them only through their items.
     items = [key_of(obj) for obj in objects if _is_terraform_item(obj)]
     await each(lambda item: TerraformState(client, item).discard_lock(), items)
+    # The garbage collector overlooks the end of an owner that is moved back while its watch is broken.
+    logs = [logs_key(key_of(obj)) for obj in objects if obj["kind"] == DeployItem.kind.name]
+    await each(lambda key: client.delete(Secret.kind, key), logs)
     ours = sorted(filter(is_ours, objects), key=rank_of, reverse=True)
     for group in ([obj for obj in ours if not acts_by_itself(obj)], filter(acts_by_itself, ours)):
         for _, rank in groupby(group, rank_of):
