@@ -204,14 +204,29 @@ async def test_a_request_ends_when_another_root_takes_the_data_over(tenant, what
     assert await tenant.uid("PersistentVolumeClaim", "data") == uid
 
 
-async def test_a_label_moves_a_claim_between_two_fleets(tenant):
-    def fleet(name):
-        template = {"blueprint": {"inline": {"filesystem": blueprint(item("main", claim("data")))}}}
-        selector = {"matchLabels": {"tier": name}}
-        return ours("Fleet", name, spec={"targets": selector, "onLeave": "delete", "template": template})
+def tier(name, **spec):
+    template = {"blueprint": {"inline": {"filesystem": blueprint(item("main", claim("data")))}}}
+    selector = {"matchLabels": {"tier": name}}
+    return ours("Fleet", name, spec={"targets": selector, "onLeave": "delete", "template": template} | spec)
 
+
+async def test_a_member_that_leaves_waits_for_the_fleet_that_its_target_has_moved_to(tenant):
     await tenant.patch("Target", "cluster", {"metadata": {"labels": {"tier": "a"}}})
-    await tenant.deploy(fleet("a"), fleet("b"))
+    gated = {"waves": [{"name": "all", "approval": True}]}
+    await tenant.deploy(tier("a", deletionPolicy="uninstall"), tier("b", rollout=gated))
+    uid = await tenant.uid("PersistentVolumeClaim", "data")
+    await tenant.patch("Target", "cluster", {"metadata": {"labels": {"tier": "b"}}})
+    await tenant.says("b", "landscaper approve", kind="Fleet")
+    await tenant.says("a-cluster", "deletion waits for b")
+    assert (await tenant.cli("approve", "b")).status == 0
+    await tenant.gone("a-cluster")
+    await tenant.succeeded("b", kind="Fleet")
+    assert await tenant.uid("PersistentVolumeClaim", "data") == uid
+
+
+async def test_a_label_moves_a_claim_between_two_fleets(tenant):
+    await tenant.patch("Target", "cluster", {"metadata": {"labels": {"tier": "a"}}})
+    await tenant.deploy(tier("a"), tier("b"))
     uid = await tenant.uid("PersistentVolumeClaim", "data")
     for old, new in ["ab", "ba"] * 4:
         await tenant.patch("Target", "cluster", {"metadata": {"labels": {"tier": new}}})
