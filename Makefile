@@ -2,15 +2,18 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test e2e faults pairs lint generate screenshot bench lock
+.PHONY: demo check test e2e faults pairs lint generate screenshot bench lock
 
 demo: $(READY)
 	$(BIN)/landscaper up --example shop --once
 
+check: lint
+	$(BIN)/pytest --numprocesses=2 --dist=loadgroup -m "not cluster" --seeds=3 $(ARGS)
+
 # Tests start hundreds of processes, which must not each compile the code again.
 test: $(READY)
 	$(BIN)/python -m compileall -q landscaper deployers
-	$(BIN)/pytest --numprocesses=3 --dist=loadfile --no-loadscope-reorder $(ARGS)
+	$(BIN)/pytest --numprocesses=3 --dist=loadgroup --no-loadscope-reorder $(ARGS)
 
 e2e: $(READY)
 	e2e/install-programs

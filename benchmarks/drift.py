@@ -15,8 +15,8 @@ from benchmarks.objects import installation
 from benchmarks.runs import Driver, counted_writes, prepare
 from landscaper.api.builtin import ConfigMap
 from landscaper.api.meta.base import Json, Key
-from landscaper.apply.wait.watch import Located, selections_for, wait_until
 from landscaper.kube.client import Client
+from landscaper.runtime.watch import Located, selections_for, wait_until
 from landscaper.sandbox.components import components
 from landscaper.sandbox.control_plane import control_plane
 

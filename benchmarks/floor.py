@@ -10,8 +10,8 @@ from landscaper.api.kinds.data import DataObject
 from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Json, Kind
+from landscaper.base.tasks import concurrently
 from landscaper.kube.client import Client, key_of
-from landscaper.runtime.tasks import each
 
 _HELD, _RELEASED = ({"metadata": {"finalizers": each}} for each in ([names.FINALIZER], list[str]()))
 
@@ -36,7 +36,7 @@ class Floor:
             )
             await self._job(owner, item, given, chained)
 
-        await each(one, objects, at_once=1 if chained else 32)
+        await concurrently(one, objects, at_once=1 if chained else 32)
 
     async def update(self, objects: list[Json]) -> None:
         client = self._client
@@ -53,7 +53,7 @@ class Floor:
                 False,
             )
 
-        await each(one, objects, at_once=32)
+        await concurrently(one, objects, at_once=32)
 
     async def delete(self, objects: list[Json]) -> None:
         client = self._client
@@ -71,7 +71,7 @@ class Floor:
             await client.patch(DeployItem.kind, key, _RELEASED)
             await client.patch(Installation.kind, key, _RELEASED)
 
-        await each(one, objects, at_once=32)
+        await concurrently(one, objects, at_once=32)
 
     async def _job(self, owner: Json, item: Json, given: Json, chained: bool) -> None:
         key, job = key_of(given), str(item["metadata"]["generation"])

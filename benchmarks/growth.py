@@ -19,14 +19,14 @@ from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Json
 from landscaper.api.meta.status import FAILED_PHASES, Phase
-from landscaper.cli.cluster.plan import make_plan
-from landscaper.cli.files.objects import Loaded
-from landscaper.cli.files.offline import offline_objects, worker_calls
-from landscaper.cli.files.schemas import offline_schemas
-from landscaper.controllers.previewer import Previewer
+from landscaper.driver.previewer import Previewer
 from landscaper.engine.simulation.offline import render_offline
 from landscaper.formats import yaml
 from landscaper.kube.client import Client, key_of
+from landscaper.operations.files.objects import Loaded
+from landscaper.operations.files.offline import offline_objects, worker_calls
+from landscaper.operations.files.schemas import offline_schemas
+from landscaper.operations.plans.simulation import make_plan
 from landscaper.runtime.collector import collect_rarely
 from landscaper.sandbox.components import components
 from landscaper.sandbox.control_plane import ControlPlane, control_plane

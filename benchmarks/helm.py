@@ -11,12 +11,12 @@ import click
 from benchmarks.floor import Floor
 from benchmarks.objects import chart_files, helm_installation
 from benchmarks.runs import Driver, measure, prepare
+from landscaper.base.tasks import concurrently
 from landscaper.formats.folders import Folder
 from landscaper.runtime.programs import run_program
-from landscaper.runtime.tasks import each
 from landscaper.sandbox.components import components
 from landscaper.sandbox.control_plane import control_plane
-from landscaper.sdk.checkouts import write_folder
+from landscaper.sources.build.checkouts import write_folder
 
 
 @click.command()
@@ -51,7 +51,7 @@ async def _measure(size: int) -> dict[str, float]:
                         ran = await run_program([*command, "--set=value=x", *flags], Path(scratch))
                     assert not ran.status, ran.errors
 
-                await each(one, range(size), at_once=os.cpu_count() or 1)
+                await concurrently(one, range(size), at_once=os.cpu_count() or 1)
 
             asking = "--dry-run=server", "--take-ownership", "--disable-openapi-validation"
             baselines = {

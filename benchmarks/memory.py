@@ -14,7 +14,7 @@ import click
 
 from benchmarks.objects import installation
 from benchmarks.runs import OURS, Driver, family_of, prepare
-from landscaper.runtime.tasks import stop
+from landscaper.base.tasks import stop
 from landscaper.sandbox.components import components
 from landscaper.sandbox.control_plane import ControlPlane, control_plane
 

@@ -18,8 +18,8 @@ from benchmarks.runs import prepare
 from landscaper.api.builtin import ConfigMap, Secret
 from landscaper.api.kinds.source import webhook_path
 from landscaper.api.meta.base import Json, Key
-from landscaper.apply.wait.watch import Located, selections_for, wait_until
 from landscaper.formats import yaml
+from landscaper.runtime.watch import Located, selections_for, wait_until
 from landscaper.sandbox.components import component, components, webhook
 from landscaper.sandbox.control_plane import ControlPlane, control_plane
 from landscaper.sandbox.processes import free_port

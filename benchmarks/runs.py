@@ -19,9 +19,9 @@ from landscaper.api.kinds.data import Target
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Json, Key
 from landscaper.api.meta.status import FAILED_PHASES
-from landscaper.apply.wait.watch import selections_for, wait_until
+from landscaper.base.tasks import concurrently
 from landscaper.kube.client import Client, key_of, path_of
-from landscaper.runtime.tasks import each
+from landscaper.runtime.watch import selections_for, wait_until
 from landscaper.sandbox.control_plane import ControlPlane
 
 OURS = ("controller", "deployer-manifest")
@@ -90,7 +90,7 @@ class Driver:
                         if not unfinished:
                             break
 
-        await asyncio.gather(watch(), each(write, objects, at_once=32))
+        await asyncio.gather(watch(), concurrently(write, objects, at_once=32))
 
 
 def _has_succeeded(obj: Json) -> bool:

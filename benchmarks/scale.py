@@ -17,9 +17,9 @@ from landscaper.api.builtin import LEASE, NAMESPACE
 from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Json, Key
-from landscaper.apply.wait.watch import Located, selections_for, wait_until
 from landscaper.kube.client import key_of
 from landscaper.runtime.bundled import HOME_NAMESPACE
+from landscaper.runtime.watch import Located, selections_for, wait_until
 from landscaper.sandbox.components import components
 from landscaper.sandbox.control_plane import ControlPlane, control_plane
 
@@ -66,6 +66,9 @@ async def _measure(folder: Path, total: int, batch: int, kills: list[bool]) -> N
             f"median after a shutdown: new work begins after {median.began:.1f} s and has ended after "
             f"{median.ended:.1f} s; controller {median.controller} MiB, deployer {median.deployer} MiB"
         )
+    # Only a shutdown leaves resource versions in the Leases, so the ratio shows what they are worth.
+    if orderly and (crashed := [result.ended for killed, result in results if killed]):
+        click.echo(f"after a kill it takes {statistics.median(crashed) / median.ended:.2f} times as long")
 
 
 async def _fill(plane: ControlPlane, driver: Driver, total: int, batch: int) -> None:

@@ -278,7 +278,7 @@ spec:
                     description: The deployer's version.
                     type: string
                   defersPickup:
-                    description: Whether the deployer takes jobs from the annotation landscaper.gardener.cloud/job. If such a job ends within three seconds, the deployer reports its pickup together with its result.
+                    description: Whether the deployer takes jobs from the annotation landscaper.gardener.cloud/job. If such a job ends within five seconds of its request, the deployer reports its pickup together with its result.
                     type: boolean
               changes:
                 description: The changes that the job would make.

@@ -376,7 +376,7 @@ spec:
                     description: The deployer's version.
                     type: string
                   defersPickup:
-                    description: Whether the deployer takes jobs from the annotation landscaper.gardener.cloud/job. If such a job ends within three seconds, the deployer reports its pickup together with its result.
+                    description: Whether the deployer takes jobs from the annotation landscaper.gardener.cloud/job. If such a job ends within five seconds of its request, the deployer reports its pickup together with its result.
                     type: boolean
               interruptible:
                 description: Whether the deployer ends a job early when the annotation landscaper.gardener.cloud/interrupt-job holds that job's ID.
@@ -411,6 +411,9 @@ spec:
                     type: string
                   stateless:
                     description: Whether the item has only objects of kinds that hold no data. Its uninstall then needs no preview.
+                    type: boolean
+                  holdsSecrets:
+                    description: Whether the objects may hold sensitive values. A plan then shows only what is known to be public.
                     type: boolean
                   previousOwners:
                     description: The other items that had objects which that job wanted.

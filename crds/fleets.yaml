@@ -311,6 +311,9 @@ spec:
                       hasNoSiblingExports:
                         description: This hint has no effect, because siblings are found through an index.
                         type: boolean
+                  context:
+                    description: The name of the Context to use. If it is not set, the Context `default` is used.
+                    type: string
                   blueprint:
                     type: object
                     x-kubernetes-validations:
@@ -384,9 +387,6 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
                         type: object
                         description: A component descriptor that is written into the Installation.
-                  context:
-                    description: The name of the Context to use. If it is not set, the Context `default` is used.
-                    type: string
                   automaticReconcile:
                     type: object
                     description: Schedules for runs in addition to those that a change starts.
@@ -719,6 +719,12 @@ spec:
                   consequence:
                     description: What else the cause has stopped, such as a rollback or a Fleet's wave.
                     type: string
+              deletionApproved:
+                description: True once a person has approved a deletion with the policy `approve`.
+                type: boolean
+              deletionChecked:
+                description: True once the deployers have found that such a deletion destroys no data.
+                type: boolean
               revision:
                 description: A digest that identifies the revision being rolled out.
                 type: string
@@ -888,12 +894,6 @@ spec:
                   summary:
                     description: A description of what would happen after the approval.
                     type: string
-              deletionApproved:
-                description: True once a person has approved a deletion with the policy `approve`.
-                type: boolean
-              deletionChecked:
-                description: True once the deployers have found that such a deletion destroys no data.
-                type: boolean
               snapshot:
                 description: The Secret with the blueprint, imports and Source revisions that members are given.
                 type: string

@@ -226,6 +226,9 @@ spec:
                   hasNoSiblingExports:
                     description: This hint has no effect, because siblings are found through an index.
                     type: boolean
+              context:
+                description: The name of the Context to use. If it is not set, the Context `default` is used.
+                type: string
               blueprint:
                 type: object
                 x-kubernetes-validations:
@@ -299,9 +302,6 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                     type: object
                     description: A component descriptor that is written into the Installation.
-              context:
-                description: The name of the Context to use. If it is not set, the Context `default` is used.
-                type: string
               automaticReconcile:
                 type: object
                 description: Schedules for runs in addition to those that a change starts.
@@ -584,6 +584,12 @@ spec:
                   consequence:
                     description: What else the cause has stopped, such as a rollback or a Fleet's wave.
                     type: string
+              deletionApproved:
+                description: True once a person has approved a deletion with the policy `approve`.
+                type: boolean
+              deletionChecked:
+                description: True once the deployers have found that such a deletion destroys no data.
+                type: boolean
               run:
                 required:
                 - number
@@ -844,12 +850,6 @@ spec:
                     type: array
                     items:
                       type: string
-              deletionApproved:
-                description: True once a person has approved a deletion with the policy `approve`.
-                type: boolean
-              deletionChecked:
-                description: True once the deployers have found that such a deletion destroys no data.
-                type: boolean
               movedFrom:
                 description: The value of `spec.movedFrom` that has been carried out.
                 type: string

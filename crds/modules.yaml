@@ -288,6 +288,12 @@ spec:
                   consequence:
                     description: What else the cause has stopped, such as a rollback or a Fleet's wave.
                     type: string
+              deletionApproved:
+                description: True once a person has approved a deletion with the policy `approve`.
+                type: boolean
+              deletionChecked:
+                description: True once the deployers have found that such a deletion destroys no data.
+                type: boolean
               version:
                 description: The version of the module that was chosen.
                 type: string
@@ -439,12 +445,6 @@ spec:
                   summary:
                     description: A description of what would happen after the approval.
                     type: string
-              deletionApproved:
-                description: True once a person has approved a deletion with the policy `approve`.
-                type: boolean
-              deletionChecked:
-                description: True once the deployers have found that such a deletion destroys no data.
-                type: boolean
               resolvedFrom:
                 description: The digest of the Target's Modules and their catalogs when `status.modules` was chosen.
                 type: string

@@ -13,9 +13,8 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 
 from e2e.images import BUSYBOX
-from landscaper.runtime.tasks import until_first
-from landscaper.sandbox.certificates import ensure_certificates
-from landscaper.sandbox.control_plane import control_plane
+from landscaper.base.tasks import until_first
+from landscaper.sandbox.control_plane import control_plane, ensure_certificates
 from landscaper.sandbox.processes import Process
 from tests.tenant import Tenant
 

@@ -11,7 +11,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from landscaper.formats.digests import digest
+from landscaper.base.digests import digest
 from landscaper.sandbox.tools import cache_folder
 
 ROOT = Path(__file__).parent.parent

@@ -4,8 +4,8 @@ import asyncio
 
 from landscaper.api.builtin import POD
 from landscaper.apply.wait.pod_causes import statuses_of
-from landscaper.apply.wait.watch import Selection, wait_until
-from landscaper.sdk._protocol.job_log import StoredLogs
+from landscaper.jobs.job_log import StoredLogs
+from landscaper.runtime.watch import Selection, wait_until
 from tests.tenant import PATIENCE
 
 

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from landscaper.api import crds
 from landscaper.api.files.blueprint import Blueprint, InstallationTemplate, ItemTemplate, TargetTemplate
-from landscaper.sdk.deployer import config_model, load_deployer
+from landscaper.deployer.loading import config_model, load_deployer
 
 DEPLOYERS = ("manifest", "helm", "terraform", "container", "mock")
 

@@ -7,13 +7,14 @@ from pathlib import Path
 from playwright.async_api import expect
 
 from landscaper.api import names
-from landscaper.cli.cluster.apply import apply_files
-from landscaper.cli.files.objects import load_objects
-from landscaper.cli.ui.addresses import address
-from landscaper.cli.ui.server import serving
+from landscaper.cli import terminal
+from landscaper.deployer.loading import installed_deployers
+from landscaper.operations.apply import apply_files
+from landscaper.operations.files.objects import load_objects
 from landscaper.sandbox.components import components
 from landscaper.sandbox.control_plane import control_plane
-from landscaper.sdk.deployer import installed_deployers
+from landscaper.web.addresses import address
+from landscaper.web.server import serving
 from scripts.browser import chromium
 
 _ROOT = Path(__file__).parents[1]
@@ -23,7 +24,7 @@ _PATIENCE_MS = 600_000
 
 async def _take(folder: Path) -> None:
     async with control_plane(folder) as plane:
-        await apply_files(plane.client, load_objects(_FILES, recursive=False))
+        await apply_files(plane.client, terminal, load_objects(_FILES, recursive=False))
         async with components(plane, installed_deployers()), serving(plane.client, port=0) as origin:
             await _photograph(origin)
 

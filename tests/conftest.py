@@ -7,38 +7,43 @@ from pathlib import Path
 
 import pytest
 
+from landscaper.deployer.loading import installed_deployers
 from landscaper.runtime.collector import collect_rarely
 from landscaper.sandbox.components import components
 from landscaper.sandbox.control_plane import control_plane
-from landscaper.sdk.deployer import installed_deployers
 from tests import builders
+from tests.in_memory import InMemoryTenant
 from tests.launcher import forking
-from tests.tenant import Tenant
+from tests.tenant import GO_SETTINGS, Tenant
 
-pytest_plugins = ["landscaper.testing.fixtures", "tests.remotes"]
+pytest_plugins = ["landscaper.testing.fixtures", "tests.remotes", "tests.scheduling"]
 
 _numbers = itertools.count(1)
-# A restart works through all that earlier tests have left, and long tests must not be left for the end.
-_FIRST = (
-    *("test_operations", "test_rollback", "test_drift", "test_modules", "test_sources", "test_terraform"),
-    *("fleets", "flux", "production", "docs", "promises", "cli", "cluster"),
+# No test needs what these flags turn off, and all of it costs CPU time even in an idle control plane.
+_UNUSED_CONTROLLERS = (
+    *("node-lifecycle", "taint-eviction", "ttl", "resourceclaim", "ephemeral-volume"),
+    *("persistentvolume-binder", "persistentvolume-attach-detach", "persistentvolume-expander"),
+    *("certificatesigningrequest-approving", "certificatesigningrequest-cleaner"),
 )
+_LEAN = {
+    "etcd": {"backend-batch-interval": "2s"},
+    "kube-apiserver": {
+        "enable-priority-and-fairness": "false",
+        "etcd-count-metric-poll-period": 0,
+        "etcd-db-metric-poll-interval": 0,
+        "feature-gates": "SizeBasedListCostEstimate=false,APIServerIdentity=false",
+    },
+    "kube-controller-manager": {
+        "controllers": ",".join(["*", *(f"-{name}-controller" for name in _UNUSED_CONTROLLERS)])
+    },
+}
 
 
 def pytest_configure():
-    # Control planes that are thrown away can spend memory and durability on speed. They share the cores.
-    settings = {"GOGC": "400", "GOMEMLIMIT": "1GiB", "GOMAXPROCS": "1", "ETCD_UNSAFE_NO_FSYNC": "true"}
-    for name, value in settings.items():
+    # Control planes that are thrown away need no durability.
+    for name, value in (GO_SETTINGS | {"ETCD_UNSAFE_NO_FSYNC": "true"}).items():
         os.environ.setdefault(name, value)
     collect_rarely()
-
-
-def pytest_collection_modifyitems(items):
-    def rank(item):
-        own = item.path.stem, item.path.parent.name
-        return next((index for index, name in enumerate(_FIRST) if name in own), len(_FIRST))
-
-    items.sort(key=rank)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -48,9 +53,15 @@ def _quick_starts():
 
 
 @pytest.fixture(scope="session")
-async def plane(tmp_path_factory):
+def new_plane(tmp_path_factory):
+    """`async with new_plane() as plane` runs a control plane. It takes the options of `control_plane`."""
+    return lambda **options: control_plane(tmp_path_factory.mktemp("plane"), overrides=_LEAN, **options)
+
+
+@pytest.fixture(scope="session")
+async def plane(new_plane):
     """The management cluster, with the controller and the deployers as processes."""
-    async with control_plane(tmp_path_factory.mktemp("management")) as started:
+    async with new_plane() as started:
         async with components(started, installed_deployers(), "--lease-duration=2m"):
             yield started
         logs = (
@@ -63,9 +74,9 @@ async def plane(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-async def remote_plane(tmp_path_factory):
+async def remote_plane(new_plane):
     """A second cluster, in which nothing of Landscaper runs."""
-    async with control_plane(tmp_path_factory.mktemp("remote"), with_crds=False) as started:
+    async with new_plane(with_crds=False) as started:
         yield started
 
 
@@ -80,6 +91,14 @@ async def tenant(plane):
     """A fresh namespace with the Target "cluster", which points at the management cluster itself."""
     fresh = await _tenant_on(plane, f"tenant-{next(_numbers)}")
     await fresh.put(builders.target("cluster", {"kubeconfig": plane.kubeconfig.read_text()}))
+    return fresh
+
+
+@pytest.fixture
+async def in_memory():
+    """Like `tenant`, but on a cluster in memory."""
+    fresh = InMemoryTenant()
+    await fresh.put(builders.target("cluster", {"kubeconfig": "unused"}))
     return fresh
 
 

@@ -14,8 +14,8 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 
 from landscaper.api.meta.base import utc_now
+from landscaper.base.tasks import stop, until_first
 from landscaper.runtime.certificates import certificate_pem, key_pem, name_of, new_key
-from landscaper.runtime.tasks import stop, until_first
 from tests.remotes import serving
 
 PROXY_VARIABLES = ("HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY", "https_proxy", "http_proxy", "no_proxy")

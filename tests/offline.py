@@ -1,8 +1,8 @@
 """Helpers that render objects with the engine, without a cluster."""
 
 from landscaper.api import names
+from landscaper.base.errors import BadInput
 from landscaper.engine.simulation.offline import render_offline
-from landscaper.formats.errors import BadInput
 from tests.builders import blueprint, jinja, target, template
 
 

@@ -21,13 +21,13 @@ from aiohttp import web
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, utils
 
+from landscaper.base.tasks import until_first
 from landscaper.formats.folders import Folder
-from landscaper.runtime.tasks import until_first
-from landscaper.sandbox.certificates import ensure_certificates
+from landscaper.sandbox.control_plane import ensure_certificates
 from landscaper.sandbox.processes import Process, free_port
 from landscaper.sandbox.tools import fetch_tools
-from landscaper.sdk.checkouts import write_folder
-from tests.tenant import run
+from landscaper.sources.build.checkouts import write_folder
+from tests.tenant import GO_SETTINGS, run
 
 USER, PASSWORD = "deploy", "s3cret-password"
 IDENTITY_TOKEN = "refresh me&more"
@@ -301,7 +301,7 @@ async def helm_program(tmp_path):
     program = await fetch_tools() / "helm"
 
     async def helm(*arguments, status=0):
-        environment = {"HOME": str(tmp_path), "PATH": os.defpath}
+        environment = GO_SETTINGS | {"HOME": str(tmp_path), "PATH": os.defpath}
         ran = await run(program, *arguments, cwd=tmp_path, env=environment)
         assert status in (None, ran.status), ran.err
         return ran

@@ -12,16 +12,18 @@ import pytest
 from landscaper.api import names
 from landscaper.api.builtin import LEASE, content_of
 from landscaper.api.meta.base import Key
-from landscaper.apply.wait.watch import selections_for, wait_until
-from landscaper.cli.cluster.cache import cached_landscape
+from landscaper.base.tasks import stop
+from landscaper.driver.cache import cached_landscape
 from landscaper.engine.simulation.cluster import MODELS
 from landscaper.kube.errors import ApiError, Invalid
 from landscaper.runtime.bundled import HOME_NAMESPACE
 from landscaper.runtime.informer import Informer
-from landscaper.runtime.tasks import stop
+from landscaper.runtime.watch import selections_for, wait_until
 from tests.launcher import landscaper_program
 
 PATIENCE = int(os.environ.get("LANDSCAPER_TEST_PATIENCE", "120"))
+# Go programs in the tests share the cores, and can spend memory on speed.
+GO_SETTINGS = {"GOGC": "400", "GOMEMLIMIT": "1GiB", "GOMAXPROCS": "1"}
 API_VERSIONS = {
     **dict.fromkeys(
         (
@@ -83,7 +85,7 @@ def phase(obj):
     return (obj or {}).get("status", {}).get("phase")
 
 
-def _is_observed(obj):
+def is_observed(obj):
     return obj["status"].get("observedGeneration") == obj["metadata"]["generation"]
 
 
@@ -134,6 +136,13 @@ class Tenant:
 
     async def annotate(self, name, annotation, value, kind="Installation"):
         return await self.patch(kind, name, {"metadata": {"annotations": {annotation: value}}})
+
+    async def annotate_as(self, user, kind, name, annotations):
+        """Annotates as an administrator of that name."""
+        pairs = (f"{key}={value}" for key, value in annotations.items())
+        as_user = f"--as={user}", "--as-group=system:masters"
+        ran = await self.kubectl("annotate", kind, name, *pairs, *as_user, "--overwrite")
+        assert ran.status == 0, ran.err
 
     async def delete(self, name, kind="Installation"):
         await self.client.delete(*await self.locate(kind, name))
@@ -199,7 +208,7 @@ class Tenant:
         """Returns the whole message."""
 
         def holds(obj):
-            return obj and _is_observed(obj) and text in message(obj) and in_phase in (None, phase(obj))
+            return obj and is_observed(obj) and text in message(obj) and in_phase in (None, phase(obj))
 
         return message(await self.until(kind, name, holds))
 
@@ -214,14 +223,14 @@ class Tenant:
         subjects = [(MODELS[kind], (await self.locate(kind, path))[1]) for path in paths]
         # A status may be out of date, so the engine has the last word. Its dozen watches are a last resort.
         for path in paths:
-            await self.until(kind, path, lambda obj: phase(obj) == "Succeeded" and _is_observed(obj))
+            await self.until(kind, path, lambda obj: phase(obj) == "Succeeded" and is_observed(obj))
         async with cached_landscape(self.client, self.namespace, live=False) as listed:
             if await listed.have_succeeded(subjects):
                 return
-        await self._wait_for_cache(lambda cache: cache.have_succeeded(subjects))
+        await self._wait_for_cache(lambda cache, _: cache.have_succeeded(subjects))
 
     async def at_rest(self):
-        await self._wait_for_cache(lambda cache: cache.is_at_rest())
+        await self._wait_for_cache(lambda cache, count: cache.is_at_rest(count))
 
     async def deploy(self, *objects):
         await self.put(*objects)
@@ -234,11 +243,9 @@ class Tenant:
         async with cached_landscape(self.client, self.namespace) as cache:
             with suppress(TimeoutError):
                 async with asyncio.timeout(PATIENCE):
-                    while True:
-                        cache.changed.clear()
-                        if await holds(cache):
+                    async for count in cache.watch:
+                        if await holds(cache, count):
                             return
-                        await cache.changed.wait()
             states = {
                 each.path: (each.status.phase, each.status.message) for each in cache.installations.values()
             }

@@ -1,1 +1,1 @@
-"""The deployers that ship with Landscaper. Each is built on `landscaper.sdk` alone."""
+"""The deployers that ship with Landscaper. They use `landscaper.sdk` and the packages that it is built on."""

@@ -3,18 +3,13 @@
 import asyncio
 from typing import Any, Literal
 
-from landscaper.sdk import BadInput, Config, ContinuousReconcile, Deployer, Exports, Job, Preview, PreviewJob
+from landscaper.apply.model.options import ProviderConfig
+from landscaper.sdk import BadInput, Deployer, Exports, Job, Preview, PreviewJob
 
 Phase = Literal["Init", "Progressing", "Succeeded", "Failed"]
 
 
-class MockConfig(Config):
-    api_version: str = ""
-    """Has no effect. It is accepted because Gardener Landscaper's files have it."""
-    kind: str = ""
-    """Has no effect. Gardener Landscaper's files have `ProviderConfiguration` here."""
-    continuous_reconcile: ContinuousReconcile | None = None
-    """Repeats the item's job on a schedule."""
+class MockConfig(ProviderConfig):
     phase: Phase | None = None
     """How the job ends; by default Succeeded. With Init or Progressing it runs into its timeout."""
     initial_phase: Phase | None = None

@@ -1,9 +1,11 @@
-"""The built-in Kubernetes kinds that the controllers use."""
+"""The built-in Kubernetes kinds that the controllers use, and the forms of a Secret's content."""
 
 import base64
-from collections.abc import Mapping
+import hashlib
+from collections.abc import Mapping, Sequence
 
 from landscaper.api.meta.base import Json, Kind, Resource
+from landscaper.base.errors import BadInput
 
 CLAIM = Kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims")
 CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", False)
@@ -24,6 +26,8 @@ MUTATING_WEBHOOKS = Kind(
 )
 
 SECRET_SIZE_LIMIT = 2**20
+# The key in each of the Secrets over which a larger value is split.
+PART_KEY = "part"
 
 
 class Secret(Resource):
@@ -53,3 +57,30 @@ def content_of(obj: Json) -> dict[str, bytes]:
     encoded, text = ("data", "stringData") if obj["kind"] == "Secret" else ("binaryData", "data")
     content = {key: base64.b64decode(value or "") for key, value in (obj.get(encoded) or {}).items()}
     return content | {key: value.encode() for key, value in (obj.get(text) or {}).items()}
+
+
+def split_into_parts(
+    content: bytes, prefix: str, salt: str = ""
+) -> tuple[list[str], dict[str, dict[str, bytes]]]:
+    """Splits a value over Secrets. Returns their names in order, and the content of each by its name.
+
+    A name is the prefix and a digest of the salt and the part, so the same value always gets the same names.
+    """
+    order, parts = [], {}
+    for start in range(0, len(content), SECRET_SIZE_LIMIT):
+        part = content[start : start + SECRET_SIZE_LIMIT]
+        name = f"{prefix}-{hashlib.sha256(salt.encode() + part).hexdigest()[:32]}"
+        order.append(name)
+        parts[name] = {PART_KEY: part}
+    return order, parts
+
+
+def joined_parts(order: Sequence[str], parts: Mapping[str, Mapping[str, bytes] | None]) -> bytes:
+    """Returns the value that was split. It does not check the names, which releases have made differently."""
+    found = []
+    for name in order:
+        content = parts.get(name) or {}
+        if PART_KEY not in content:
+            raise BadInput(f'the Secret "{name}" with a part of its state is missing; restore it')
+        found.append(content[PART_KEY])
+    return b"".join(found)

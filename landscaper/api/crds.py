@@ -1,14 +1,18 @@
-"""Derives the CustomResourceDefinitions from the models."""
+"""Derives the CustomResourceDefinitions from the models.
 
+It also evaluates their CEL rules without a cluster, so that the command line can name the line at fault.
+"""
+
+from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 from landscaper.api import names
 from landscaper.api.kinds.controller_settings import ControllerSettings
-from landscaper.api.kinds.data import ComponentVersionOverwrites, Context, DataObject, Target
+from landscaper.api.kinds.data import ComponentVersionOverwrites, Context, DataObject, ExportGrant, Target
 from landscaper.api.kinds.deployer_kinds import CriticalProblems, SyncObject
 from landscaper.api.kinds.deployer_schema import SCHEMA_KINDS
 from landscaper.api.kinds.deployitem import DeployItem
-from landscaper.api.kinds.export_grant import ExportGrant
 from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.module import Module
@@ -17,6 +21,8 @@ from landscaper.api.kinds.preview import DeployItemPreview
 from landscaper.api.kinds.source import Source
 from landscaper.api.kinds.targetsync import TargetSync
 from landscaper.api.meta.base import Json, Resource
+from landscaper.formats import cel
+from landscaper.formats.yaml import KeyPath
 
 KINDS: tuple[type[Resource], ...] = (
     Installation,
@@ -127,3 +133,30 @@ def _structural(node: Json, definitions: Json) -> Json:
     if "type" not in schema and "x-kubernetes-int-or-string" not in schema:
         schema[_PRESERVE] = True
     return dict(sorted(schema.items(), key=lambda entry: entry[0] in ("properties", "items")))
+
+
+_cached_schema = cache(schema_of)
+
+
+def violations(model: type[Resource], obj: Json) -> Iterator[tuple[KeyPath, str]]:
+    """Yields the place and the message of each rule that the object breaks, innermost first.
+
+    The object must fit its model. Rules that compare it with a stored version are skipped, as on a create.
+    """
+    return _violations(_cached_schema(model), obj, ())
+
+
+def _violations(schema: Json, value: Any, path: KeyPath) -> Iterator[tuple[KeyPath, str]]:
+    if isinstance(value, dict):
+        for name, member in value.items():
+            if member_schema := schema.get("properties", {}).get(name, schema.get("additionalProperties")):
+                yield from _violations(member_schema, member, (*path, name))
+    elif isinstance(value, list) and "items" in schema:
+        for index, member in enumerate(value):
+            yield from _violations(schema["items"], member, (*path, index))
+    for rule in schema.get("x-kubernetes-validations", ()):
+        # `namespace` is a reserved word in CEL, so Kubernetes gives the field another name there.
+        if "__namespace__" in rule["rule"] and "namespace" in value:
+            value = value | {"__namespace__": value["namespace"]}
+        if "oldSelf" not in rule["rule"] and cel.evaluate(rule["rule"], {"self": value}) is False:
+            yield (*path, *rule.get("fieldPath", "").split(".")[1:]), rule["message"]

@@ -8,7 +8,7 @@ import hashlib
 import re
 from functools import lru_cache
 
-from landscaper.formats.digests import digest
+from landscaper.base.digests import digest
 
 GROUP = "landscaper.gardener.cloud"
 VERSION = "v1alpha1"

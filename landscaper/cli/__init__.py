@@ -1,7 +1,5 @@
-"""The `landscaper` command line.
+"""The `landscaper` command line. A command parses its options, calls `operations`, and prints.
 
-`main` imports the module in `commands` that the user names, and `options` has the flags that commands share.
-A command reads local files with `files`, talks to the API server with `cluster`, and prints with `output`.
-
-Commands for users write Landscaper's objects and leave the deploying to the controller and the deployers.
+`main` imports the module in `commands` that has the named command. `options` has the flags that they share,
+`session` connects to the cluster, `terminal` prints and asks, and `service` starts a long-running process.
 """

@@ -1,7 +1,6 @@
 """The entry point of the CLI. A command is imported only when it is called, so that `--help` is fast."""
 
 import importlib
-import keyword
 import os
 import sys
 from typing import Any
@@ -10,67 +9,68 @@ import click
 from click.shell_completion import CompletionItem
 
 from landscaper import __version__
+from landscaper.base.errors import BadInput, Unreadable, suggestion
+from landscaper.base.imports import import_without
 from landscaper.cli import options
-from landscaper.formats.errors import BadInput, Unreadable, suggestion
-from landscaper.formats.imports import import_without
 from landscaper.kube.errors import ApiError
 from landscaper.runtime.collector import collect_rarely
 
+# Each command has its module in `commands`, and a summary.
 _SECTIONS = {
     "Getting started": {
-        "up": "Run a local control plane with Landscaper on it",
-        "init": "Install or upgrade Landscaper in a cluster",
-        "bootstrap": "Keep the cluster equal to a folder in git",
-        "move": "Move a landscape to another cluster, back it up, or restore it",
-        "completion": "Print the script that makes a shell complete these commands",
+        "up": ("up", "Run a local control plane with Landscaper on it"),
+        "init": ("init", "Install or upgrade Landscaper in a cluster"),
+        "bootstrap": ("changes", "Keep the cluster equal to a folder in git"),
+        "move": ("move", "Move a landscape to another cluster, back it up, or restore it"),
+        "completion": ("completion", "Print the script that makes a shell complete these commands"),
     },
     "Files": {
-        "create": "Write an Installation for a blueprint",
-        "schema": "Print the JSON Schema of blueprint.yaml, for editors",
-        "validate": "Check files, offline",
-        "test": "Run the tests of blueprints, offline",
-        "render": "Show the DeployItems that files make, offline",
-        "plan": "Show what applying files would change",
-        "apply": "Create or update the objects in files",
-        "push": "Publish component versions from an OCM constructor file",
-        "import": "Convert a Flux stack or a Cluster Stack release",
-        "delete": "Delete Installations, which uninstalls them",
+        "create": ("create", "Write an Installation for a blueprint"),
+        "schema": ("schema", "Print the JSON Schema of blueprint.yaml, for editors"),
+        "validate": ("validate", "Check files, offline"),
+        "test": ("offline", "Run the tests of blueprints, offline"),
+        "render": ("offline", "Show the DeployItems that files make, offline"),
+        "plan": ("plan", "Show what applying files would change"),
+        "apply": ("changes", "Create or update the objects in files"),
+        "push": ("push", "Publish component versions from an OCM constructor file"),
+        "import": ("import_", "Convert a Flux stack or a Cluster Stack release"),
+        "delete": ("changes", "Delete Installations, which uninstalls them"),
     },
     "Runs": {
-        "status": "Show the tree of Installations and items",
-        "ui": "See the landscape in a browser, live",
-        "explain": "Say why something is not ready, and what to do",
-        "logs": "Show the output of Terraform, hooks, containers and failed pods",
-        "graph": "Draw who imports what, from files or from the cluster",
-        "wait": "Wait until Installations have succeeded",
-        "reconcile": "Force a run",
-        "interrupt": "Stop the current run",
-        "suspend": "Start no more runs",
-        "resume": "Undo `suspend`",
-        "approve": "Let a step that waits for approval go on",
-        "history": "List the revisions that have succeeded",
-        "rollback": "Restore a revision",
-        "state": "Read or replace the Terraform state of an item",
+        "status": ("reports", "Show the tree of Installations and items"),
+        "ui": ("ui", "See the landscape in a browser, live"),
+        "explain": ("reports", "Say why something is not ready, and what to do"),
+        "logs": ("reports", "Show the output of Terraform, hooks, containers and failed pods"),
+        "graph": ("graph", "Draw who imports what, from files or from the cluster"),
+        "wait": ("runs", "Wait until Installations have succeeded"),
+        "reconcile": ("runs", "Force a run"),
+        "interrupt": ("controls", "Stop the current run"),
+        "suspend": ("controls", "Start no more runs"),
+        "resume": ("controls", "Undo `suspend`"),
+        "approve": ("controls", "Let a step that waits for approval go on"),
+        "history": ("reports", "List the revisions that have succeeded"),
+        "rollback": ("runs", "Restore a revision"),
+        "state": ("state", "Read or replace the Terraform state of an item"),
     },
     "Modules": {
-        "search": "List what the catalogs offer",
-        "install": "Install a module with its dependencies",
-        "upgrade": "Move Modules to the newest versions that fit",
-        "uninstall": "Remove Modules, and what only they need",
-        "list": "Show what is installed, and who needs it",
+        "search": ("modules", "List what the catalogs offer"),
+        "install": ("modules", "Install a module with its dependencies"),
+        "upgrade": ("modules", "Move Modules to the newest versions that fit"),
+        "uninstall": ("modules", "Remove Modules, and what only they need"),
+        "list": ("modules", "Show what is installed, and who needs it"),
     },
     "Processes": {
-        "controller": "Run the core controller",
-        "webhook": "Run the admission webhook",
-        "deployer": "Run a deployer",
+        "controller": ("controller", "Run the core controller"),
+        "webhook": ("webhook", "Run the admission webhook"),
+        "deployer": ("deployer", "Run a deployer"),
     },
 }
-_COMMANDS = [name for commands in _SECTIONS.values() for name in commands]
+_COMMANDS = {name: entry for commands in _SECTIONS.values() for name, entry in commands.items()}
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return _COMMANDS
+        return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
         if name not in _COMMANDS:
@@ -80,20 +80,19 @@ class _Commands(click.Group):
         if name in _SECTIONS["Processes"]:
             # structlog loads rich if it is installed. That takes 5 MiB, and our logs do not use it.
             import_without("structlog", "rich")
-        module = f"{name}_" if keyword.iskeyword(name) else name
-        command: click.Command = importlib.import_module(f"landscaper.cli.commands.{module}").command
-        command.name = name
+        module = importlib.import_module(f"landscaper.cli.commands.{_COMMANDS[name][0]}")
+        command: click.Command = getattr(module, f"{name}_command")
         return command
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
-        summaries = (each for commands in _SECTIONS.values() for each in commands.items())
-        found = [CompletionItem(name, help=text) for name, text in summaries if name.startswith(incomplete)]
+        matching = [name for name in _COMMANDS if name.startswith(incomplete)]
+        found = [CompletionItem(name, help=_COMMANDS[name][1]) for name in matching]
         return found + click.Command.shell_complete(self, ctx, incomplete)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, commands in _SECTIONS.items():
             with formatter.section(title):
-                formatter.write_dl(list(commands.items()))
+                formatter.write_dl([(name, summary) for name, (_, summary) in commands.items()])
 
 
 @click.group(

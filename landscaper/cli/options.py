@@ -5,17 +5,24 @@ from typing import Any, TypeVar
 
 import click
 
+from landscaper.base.errors import BadInput
 from landscaper.formats.durations import parse_duration
-from landscaper.formats.errors import BadInput
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def seconds(text: str) -> float:
+def _seconds(text: str) -> float:
     try:
         return parse_duration(text).total_seconds()
     except BadInput as error:
         raise click.BadParameter(str(error)) from None
+
+
+def duration(flag: str, default: str, text: str) -> Callable[[F], F]:
+    """The command gets the value in seconds."""
+    return click.option(
+        flag, type=_seconds, default=default, show_default=True, metavar="DURATION", help=text
+    )
 
 
 def combined(*options: Callable[[Any], Any]) -> Callable[[F], F]:
@@ -39,14 +46,7 @@ cluster = combined(
     click.option("--context", metavar="NAME", help="A context of the kubeconfig."),
     namespace,
 )
-timeout = click.option(
-    "--timeout",
-    type=seconds,
-    default="10m",
-    show_default=True,
-    metavar="DURATION",
-    help="How long to wait; 0 is for ever.",
-)
+timeout = duration("--timeout", "10m", "How long to wait; 0 is for ever.")
 allow_local_sources = click.option(
     "--allow-local-sources", is_flag=True, help="Let Sources name git repositories on this machine."
 )
@@ -62,20 +62,18 @@ def waiting(default: bool) -> Callable[[F], F]:
     )
 
 
-def files(required: bool = True) -> Callable[[F], F]:
-    return combined(
-        click.option(
-            "-f",
-            "--filename",
-            "paths",
-            type=PATH,
-            multiple=True,
-            required=required,
-            metavar="PATH",
-            help="A file, a folder, or - for standard input.",
-        ),
-        click.option("-R", "--recursive", is_flag=True, help="Also read subfolders that are no blueprints."),
-    )
+files = combined(
+    click.option(
+        "-f",
+        "--filename",
+        "paths",
+        type=PATH,
+        multiple=True,
+        metavar="PATH",
+        help="A file, a folder, or - for standard input.",
+    ),
+    click.option("-R", "--recursive", is_flag=True, help="Also read subfolders that are no blueprints."),
+)
 
 
 kustomizations = click.option(
@@ -99,9 +97,9 @@ def comma_separated(text: str) -> tuple[str, ...]:
 
 
 def _parse_assignments(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
-    for bad in (each for each in given if "=" not in each):
+    for bad in (text for text in given if "=" not in text):
         raise BadInput(f'--set takes NAME=VALUE, not "{bad}"')
-    return dict(each.split("=", 1) for each in given)
+    return dict(text.split("=", 1) for text in given)
 
 
 variables = click.option(
@@ -112,3 +110,54 @@ variables = click.option(
     metavar="NAME=VALUE",
     help="Fills in ${NAME}.",
 )
+
+
+def values(what: str) -> Callable[[F], F]:
+    return combined(
+        click.option(
+            "--values",
+            "value_files",
+            type=PATH,
+            multiple=True,
+            metavar="FILE",
+            help=f"A YAML map of {what}.",
+        ),
+        click.option(
+            "--set",
+            "assignments",
+            multiple=True,
+            metavar="NAME[.FIELD]=VALUE",
+            help="One of them. The value is YAML, and null takes it away.",
+        ),
+    )
+
+
+def _read_sources(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> object:
+    # Every command loads this module, and few of them read a checkout.
+    from landscaper.operations.files.local_sources import read_sources
+
+    return read_sources(given)
+
+
+sources = click.option(
+    "--source",
+    "sources",
+    multiple=True,
+    callback=_read_sources,
+    metavar="NAME=DIR",
+    help="Take this folder, the top of a checkout, for the Source of that name.",
+)
+module_target = click.option("--target", metavar="NAME", help="The Target, if there are several.")
+module_changes = combined(
+    click.option("--dry-run", is_flag=True, help="Only show what would change."),
+    click.option("-y", "--yes", is_flag=True, help="Do not ask."),
+    waiting(default=True),
+)
+approve = click.option(
+    "--approve", is_flag=True, help="Approve the loss of data that the deletion lists, without asking."
+)
+
+
+def require_wait(approve: bool, wait: bool) -> None:
+    if approve and not wait:
+        raise click.UsageError("--approve has to wait for the request; leave out --no-wait")

@@ -13,8 +13,8 @@ A run is one attempt to deploy an Installation's inputs. It goes through these p
 - `installation` waits for predecessors, records the run in status, applies the snapshot, prunes and publishes
   the exports. It also handles deletion.
 
-`module`, `fleet` and `targetsync` handle the other kinds. `validation` serves admission, `simulation` serves
-offline rendering and plans, and `describe` explains a landscape to people.
+`module`, `fleet`, `targetsync` and `notifications` handle the other kinds. `validation` serves admission,
+`simulation` serves offline rendering and plans, and `holds` finds what a pin or a suspension keeps back.
 
 The safety rule: every write follows from stored state alone, so a process may die between any two writes.
 """

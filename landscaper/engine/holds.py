@@ -16,6 +16,8 @@ from landscaper.api.kinds.history import Revision
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.source import Source
 from landscaper.api.meta.base import Key
+from landscaper.base.digests import digest
+from landscaper.base.errors import BadInput
 from landscaper.engine.core.landscape import Landscape, TypedKey, View
 from landscaper.engine.core.outcomes import Waiting
 from landscaper.engine.core.slots import imported_slots
@@ -24,8 +26,6 @@ from landscaper.engine.fleet.snapshot import as_installation, shared_snapshot
 from landscaper.engine.inputs.gather import gather
 from landscaper.engine.inputs.sources import available_pins, sources_changed
 from landscaper.engine.installation.revisions import revision_of
-from landscaper.formats.digests import digest
-from landscaper.formats.errors import BadInput
 
 Hold = Literal["paused", "suspended", "pinned"]
 Holdable = Installation | Fleet

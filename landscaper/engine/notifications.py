@@ -18,11 +18,11 @@ from landscaper.api.kinds.source import Source
 from landscaper.api.meta.base import Key
 from landscaper.api.meta.causes import Cause, Reason
 from landscaper.api.meta.status import FAILED_PHASES, Phase
-from landscaper.engine.core.audit import commit_of
+from landscaper.base.digests import digest
+from landscaper.base.errors import BadInput, Unreadable, shortened
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import reported_outcome
-from landscaper.formats.digests import digest
-from landscaper.formats.errors import BadInput, Unreadable, shortened
+from landscaper.engine.inputs.sources import commit_of
 
 Reported = Installation | Fleet | Module | Source
 REPORTED: dict[str, type[Reported]] = {
@@ -31,6 +31,7 @@ REPORTED: dict[str, type[Reported]] = {
 COMMIT_STATUSES = ("github", "gitlab")
 PROBLEMS = ("Failed", "RolledBack", "Drifted", "ApprovalNeeded")
 
+_COMMIT_EVENTS = ("Started", "Succeeded", "Recovered", "Failed", "RolledBack", "ApprovalNeeded")
 _MAX_SEEN = 5000
 _MAX_PENDING = 200
 _MAX_SUBJECTS = 20
@@ -92,16 +93,8 @@ def with_due_messages(
 
 
 def _wanted(notification: Notification) -> tuple[str, ...]:
-    if notification.spec.to.type in COMMIT_STATUSES:
-        return notification.spec.when or (
-            "Started",
-            "Succeeded",
-            "Recovered",
-            "Failed",
-            "RolledBack",
-            "ApprovalNeeded",
-        )
-    return notification.spec.when or (*PROBLEMS, "Recovered")
+    is_commit_status = notification.spec.to.type in COMMIT_STATUSES
+    return notification.spec.when or (_COMMIT_EVENTS if is_commit_status else (*PROBLEMS, "Recovered"))
 
 
 def _next(before: Seen | None, state: _State, kind: str) -> Seen | None:
@@ -133,10 +126,8 @@ def _state_of(view: View, notification: Notification, resource: Reported) -> _St
             return _State("Failed", cause.detail, cause, "")
         revision = resource.status.pin and resource.status.pin.revision
         return _State("Succeeded", revision, cause, "") if revision else None
-    outcome, run = (
-        reported_outcome(resource),
-        resource.status.run if isinstance(resource, Installation) else None,
-    )
+    outcome = reported_outcome(resource)
+    run = resource.status.run if isinstance(resource, Installation) else None
     cause, commit = outcome.cause, ""
     with suppress(Unreadable):
         commit = _commit(view, resource)

@@ -16,17 +16,18 @@ from landscaper.api.kinds.module import Module
 from landscaper.api.meta.base import Key, Model
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
+from landscaper.base.limits import is_too_deep, too_deep
 from landscaper.engine.core.in_use import reconcile_in_use
 from landscaper.engine.core.landscape import Landscape, TypedKey, View, spec_facet
 from landscaper.engine.core.outcomes import outcome_of, report, report_status
 from landscaper.engine.core.settings import Settings
 from landscaper.engine.core.writes import Create, Decision, SetStatus
 from landscaper.engine.fleet.reconcile import reconcile_fleet
+from landscaper.engine.installation.deferred_status import defer_or_store
 from landscaper.engine.installation.parts import jobs
-from landscaper.engine.installation.reconcile import reconcile_installation, report_failure
+from landscaper.engine.installation.reconcile import reconcile_installation
 from landscaper.engine.module.reconcile import reconcile_modules
 from landscaper.formats.durations import format_duration
-from landscaper.formats.limits import is_too_deep, too_deep
 
 BUG_ADVICE = "It is tried again by itself. Please report it, with the traceback from the controller's log"
 _RETRY_EXTERNAL_AFTER = timedelta(minutes=1)
@@ -49,10 +50,10 @@ def reconcile(view: View, subject: TypedKey, settings: Settings, now: datetime) 
         decision = reconcile_modules(view, key, settings, now)
     elif model is Fleet:
         decision = reconcile_fleet(view, key, settings, now)
+    elif model is Installation:
+        decision = defer_or_store(view, key, reconcile_installation(view, key, settings, now), now)
     else:
-        decision = (reconcile_installation if model is Installation else _reconcile_item)(
-            view, key, settings, now
-        )
+        decision = _reconcile_item(view, key, settings, now)
     if view.external_request_failed:
         decision.requeue_by(now + _RETRY_EXTERNAL_AFTER)
     return decision
@@ -75,17 +76,15 @@ def report_error(
         else [landscape.stores[model].objects.get(key)]
     )
     decision = Decision()
-    for each in affected:
-        if isinstance(each, Installation) and final:
-            decision.writes += report_failure(each, reason, detail, now).writes
-        elif isinstance(each, Installation):
-            phase = each.status.phase if each.deleting else Phase.PROGRESSING
-            decision.writes += report(each, outcome_of(each, phase, reason, detail, **cause_fields), now)
-        elif isinstance(each, Module | Fleet) and (lasts or each.status.phase != Phase.SUCCEEDED):
-            outcome = outcome_of(
-                each, Phase.FAILED if final else Phase.PROGRESSING, reason, detail, **cause_fields
-            )
-            decision.writes += report_status(each, each.status, outcome, now)
+    for owner in affected:
+        phase: str = Phase.FAILED if final else Phase.PROGRESSING
+        if isinstance(owner, Installation):
+            if owner.deleting:
+                phase = Phase.DELETE_FAILED if final else owner.status.phase
+            decision.writes += report(owner, outcome_of(owner, phase, reason, detail, **cause_fields), now)
+        elif isinstance(owner, Module | Fleet) and (lasts or owner.status.phase != Phase.SUCCEEDED):
+            outcome = outcome_of(owner, phase, reason, detail, **cause_fields)
+            decision.writes += report_status(owner, owner.status, outcome, now)
     return decision
 
 

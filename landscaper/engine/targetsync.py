@@ -3,10 +3,12 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from landscaper.api import names
+from landscaper.api.builtin import Secret
+from landscaper.api.kinds.data import Target
 from landscaper.api.kinds.targetsync import TargetSync
-from landscaper.api.meta.base import Json, KeyReference, Resource
+from landscaper.api.meta.base import Json, Key, KeyReference, Resource
+from landscaper.base.errors import BadInput
 from landscaper.formats.cel import contains_match
-from landscaper.formats.errors import BadInput
 
 _CLUSTER_NAME = "cluster.x-k8s.io/cluster-name"
 
@@ -86,19 +88,11 @@ def wanted_objects(
 
 
 def secret_of(sync: TargetSync, name: str, encoded_kubeconfig: str) -> Json:
-    data = {sync.spec.key: encoded_kubeconfig}
-    return {"apiVersion": "v1", "kind": "Secret", "metadata": _metadata(sync, name, {}), "data": data}
+    metadata = {"labels": {names.TARGET_SYNC: sync.name}}
+    return Secret.manifest(Key(sync.key.namespace, name), metadata, data={sync.spec.key: encoded_kubeconfig})
 
 
 def target_of(sync: TargetSync, name: str, reference: KeyReference, labels: Json) -> Json:
+    metadata = {"labels": labels | {names.TARGET_SYNC: sync.name}}
     spec = {"type": names.KUBERNETES_CLUSTER, "secretRef": reference.to_json()}
-    return {
-        "apiVersion": names.API_VERSION,
-        "kind": "Target",
-        "metadata": _metadata(sync, name, labels),
-        "spec": spec,
-    }
-
-
-def _metadata(sync: TargetSync, name: str, labels: Json) -> Json:
-    return {"name": name, "namespace": sync.key.namespace, "labels": labels | {names.TARGET_SYNC: sync.name}}
+    return Target.manifest(Key(sync.key.namespace, name), metadata, spec=spec)

@@ -1,13 +1,12 @@
 """Reads tar archives into memory. Links are replaced by copies, so nothing can point outside an archive."""
 
-import gzip
 import io
 import posixpath
 import tarfile
-import zlib
 from typing import Literal
 
-from landscaper.formats.errors import BadInput
+from landscaper.base.errors import BadInput
+from landscaper.formats.compression import gunzipped
 from landscaper.formats.folders import (
     FILE_LIMIT,
     NOT_FETCHED,
@@ -74,8 +73,8 @@ def inflated(archive: bytes) -> bytes:
         return archive
     room = SIZE_LIMIT + 1024 * FILE_LIMIT
     try:
-        content = gzip.GzipFile(fileobj=io.BytesIO(archive)).read(room)
-    except (gzip.BadGzipFile, zlib.error, EOFError) as error:
+        content = gunzipped(archive, room)
+    except ValueError as error:
         raise BadInput(f"its gzip data is damaged: {error}") from None
     check_limits(len(content) if len(content) == room else 0, 0)
     return content

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from landscaper.formats.errors import BadInput
-from landscaper.formats.imports import lazy_module
+from landscaper.base.errors import BadInput
+from landscaper.base.imports import lazy_module
 
 if TYPE_CHECKING:
     from cel_expr_python import cel

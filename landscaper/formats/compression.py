@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from landscaper.formats.errors import BadInput
+from landscaper.base.errors import BadInput
 
 _UNPACKED_LIMIT = 64 * 2**20
 
@@ -19,12 +19,21 @@ def packed(value: Any) -> bytes:
         raise BadInput(
             f"{len(text) // 2**20} MiB cannot be stored; the limit is {_UNPACKED_LIMIT // 2**20} MiB"
         )
-    return gzip.compress(text, compresslevel=6, mtime=0)
+    return gzipped(text)
 
 
 def unpacked(content: bytes) -> Any:
     """Raises ValueError for anything that `packed` cannot have written."""
+    return orjson.loads(gunzipped(content, _UNPACKED_LIMIT))
+
+
+def gzipped(content: bytes) -> bytes:
+    return gzip.compress(content, compresslevel=6, mtime=0)
+
+
+def gunzipped(content: bytes, limit: int) -> bytes:
+    """Returns at most `limit` bytes. Raises ValueError if the content is no gzip, or is damaged."""
     try:
-        return orjson.loads(gzip.GzipFile(fileobj=io.BytesIO(content)).read(_UNPACKED_LIMIT))
+        return gzip.GzipFile(fileobj=io.BytesIO(content)).read(limit)
     except (OSError, EOFError, zlib.error) as error:
         raise ValueError(error) from None

@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
 
-from landscaper.formats.errors import BadInput
-from landscaper.formats.imports import lazy_module
+from landscaper.base.errors import BadInput
+from landscaper.base.imports import lazy_module
 
 if TYPE_CHECKING:
     import croniter

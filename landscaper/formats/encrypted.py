@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import orjson
 
-from landscaper.formats.errors import BadInput
+from landscaper.base.errors import BadInput
 
 SopsFormat = Literal["yaml", "json", "dotenv", "ini", "binary"]
 

@@ -13,8 +13,9 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
 
+from landscaper.base.errors import BadInput, shortened
+from landscaper.base.values import as_text
 from landscaper.formats import yaml
-from landscaper.formats.errors import BadInput, shortened
 from landscaper.formats.folders import SIZE_LIMIT
 from landscaper.formats.globs import for_fnmatch
 
@@ -108,7 +109,7 @@ class Strings:
         if not isinstance(value, int | float) or abs(value) >= self.numbers_below:
             return text
         is_rewritten = isinstance(value, float) and (value.is_integer() or "e" in text)
-        return value if yaml.as_text(value) == text and not is_rewritten else text
+        return value if as_text(value) == text and not is_rewritten else text
 
     def _in_patch(self, patch: str) -> str:
         """A patch is YAML within a string. Unlike in an object, its quotes are still there to be heeded."""

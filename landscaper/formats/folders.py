@@ -11,10 +11,10 @@ from typing import Any, Self
 
 import orjson
 
-from landscaper.formats.digests import digest
+from landscaper.base.digests import digest
+from landscaper.base.errors import BadInput, suggestion
+from landscaper.base.limits import MAX_DEPTH
 from landscaper.formats.encrypted import is_encrypted, refuse_filtered
-from landscaper.formats.errors import BadInput, suggestion
-from landscaper.formats.limits import MAX_DEPTH
 from landscaper.formats.links import BrokenLink, Links
 
 SIZE_LIMIT = 64 * 2**20
@@ -197,30 +197,27 @@ def _flattened(
     """Yields the files, and adds the other entries to `links` and `unreadable`."""
     for name, entry in tree.items():
         path = inner_path(prefix + name)
-        if isinstance(entry, dict) and entry.get("$type") in ("file", "yaml", "json"):
-            value = entry.get("value")
-            yield (
-                path,
-                value.encode()
-                if entry["$type"] == "file" and isinstance(value, str)
-                else orjson.dumps(value),
-            )
-        elif isinstance(entry, dict) and entry.get("$type") == "symlink":
-            given = str(entry.get("value"))
-            links[path] = from_root(path, given) if given.startswith("/") else given
-            refuse_link_out(path, links[path])
-        elif isinstance(entry, dict) and entry.get("$type") == "unreadable":
-            unreadable[path] = str(entry.get("value"))
-        elif isinstance(entry, dict) and "$type" in entry:
-            raise BadInput(
-                f'the inline entry "{path}" has the $type {entry["$type"]}, which is not supported'
-            )
-        elif isinstance(entry, dict):
-            yield from _flattened(entry, path + "/", links, unreadable)
-        elif entry is not None and not isinstance(entry, str):
-            raise BadInput(f'the inline file "{path}" is not text; write "{name}: |" and indent its content')
-        else:
-            yield path, _content(path, entry or "")
+        match entry:
+            case {"$type": "file", "value": str(text)}:
+                yield path, text.encode()
+            case {"$type": "file" | "yaml" | "json"}:
+                yield path, orjson.dumps(entry.get("value"))
+            case {"$type": "symlink"}:
+                given = str(entry.get("value"))
+                links[path] = from_root(path, given) if given.startswith("/") else given
+                refuse_link_out(path, links[path])
+            case {"$type": "unreadable"}:
+                unreadable[path] = str(entry.get("value"))
+            case {"$type": other}:
+                raise BadInput(f'the inline entry "{path}" has the $type {other}, which is not supported')
+            case dict():
+                yield from _flattened(entry, path + "/", links, unreadable)
+            case str() | None:
+                yield path, _content(path, entry or "")
+            case _:
+                raise BadInput(
+                    f'the inline file "{path}" is not text; write "{name}: |" and indent its content'
+                )
 
 
 def _content(path: str, text: str) -> bytes:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from urllib.parse import urlsplit
 
-from landscaper.formats.errors import BadInput
+from landscaper.base.errors import BadInput
 
 # AWS serves instance metadata over IPv6 from outside the link-local range.
 _IPV6_METADATA = ipaddress.ip_address("fd00:ec2::254")

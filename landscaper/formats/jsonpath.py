@@ -14,8 +14,8 @@ from typing import Any
 
 import jsonpath_ng as ng
 
-from landscaper.formats.errors import BadInput
-from landscaper.formats.limits import Budget, checked_size
+from landscaper.base.errors import BadInput
+from landscaper.base.limits import Budget, checked_size
 from landscaper.formats.yaml import plain_scalar
 
 _MAX_STEPS = 100

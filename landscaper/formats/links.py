@@ -4,8 +4,8 @@ import posixpath
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 
-from landscaper.formats.errors import shortened
-from landscaper.formats.limits import Budget
+from landscaper.base.errors import shortened
+from landscaper.base.limits import Budget
 
 KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 TERRAFORM_SUFFIXES = (".tf", ".tf.json", ".tofu", ".tofu.json")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from landscaper.formats.errors import BadInput
+from landscaper.base.errors import BadInput
 
 _VARIABLE = re.compile(r"(\$?)\$\{(\w+)\}")
 

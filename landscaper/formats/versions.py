@@ -16,7 +16,7 @@ from typing import Any, Literal
 
 from semantic_version import Version
 
-from landscaper.formats.errors import BadInput
+from landscaper.base.errors import BadInput
 
 _MAX_LENGTH = 256
 _SUFFIXES = r"(?:-(?P<prerelease>[-.0-9A-Za-z]*))?(?:\+(?P<build>[-.0-9A-Za-z]*))?"

@@ -4,7 +4,6 @@ libyaml does the parsing. Values are built from its events here, because PyYAML'
 rules, expands aliases without bound and overflows the C stack on deep nesting.
 """
 
-import json
 import math
 import re
 import sys
@@ -17,8 +16,9 @@ import orjson
 import yaml
 from yaml import events
 
-from landscaper.formats.errors import BadInput
-from landscaper.formats.limits import MAX_DEPTH
+from landscaper.base.errors import BadInput
+from landscaper.base.limits import MAX_DEPTH
+from landscaper.base.values import as_text
 
 _MAX_ALIASED_SIZE = 16 * 2**20
 # A document with this many keys and values is still read within a moment, so it needs no thread or worker.
@@ -58,28 +58,24 @@ class Document:
     line: int
 
 
-def load(text: str, strings: StringHook | None = None) -> Any:
+def load(text: str, strings: StringHook | None = None, max_nodes: int = sys.maxsize) -> Any:
     """Returns the only document in `text`, or None if there is none."""
-    return _only(list(documents(text, strings)))
-
-
-def load_small(text: str) -> Any:
-    """Works like `load`, but refuses a document that is too large to be read on an event loop."""
-    return _only(list(_documents(_Builder(_events(text), max_nodes=_SMALL_DOCUMENT))))
-
-
-def _only(found: list[Document]) -> Any:
+    found = list(documents(text, strings, max_nodes=max_nodes))
     if len(found) > 1:
         raise YamlError("a second YAML document starts here, but only one is expected", found[1].line)
     return found[0].value if found else None
 
 
-def documents(text: str, strings: StringHook | None = None, unique_keys: bool = False) -> Iterator[Document]:
+def load_small(text: str) -> Any:
+    """Works like `load`, but refuses a document that is too large to be read on an event loop."""
+    return load(text, max_nodes=_SMALL_DOCUMENT)
+
+
+def documents(
+    text: str, strings: StringHook | None = None, unique_keys: bool = False, max_nodes: int = sys.maxsize
+) -> Iterator[Document]:
     """Yields every document that is not empty."""
-    return _documents(_Builder(_events(text), strings, unique_keys))
-
-
-def _documents(builder: "_Builder") -> Iterator[Document]:
+    builder = _Builder(_events(text), strings, unique_keys, max_nodes)
     for event in builder.stream:
         if isinstance(event, events.DocumentStartEvent):
             first = next(builder.stream)
@@ -107,11 +103,6 @@ def line_of(text: str, path: KeyPath, start: int = 1) -> int:
 def dump(value: Any, sort_keys: bool = False) -> str:
     text = yaml.dump(value, Dumper=_Dumper, sort_keys=sort_keys, allow_unicode=True, width=2**30)
     return text.removesuffix("...\n") if text.endswith("\n...\n") else text
-
-
-def as_text(value: Any) -> str:
-    """Returns a string unchanged, and any other value as JSON."""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def plain_scalar(text: str) -> Any:
@@ -197,9 +188,9 @@ class _Builder:
     """Builds values from events. An alias counts towards the limits like a copy of its value."""
 
     stream: Iterator[events.Event]
-    strings: StringHook | None = None
-    unique_keys: bool = False
-    max_nodes: int = sys.maxsize
+    strings: StringHook | None
+    unique_keys: bool
+    max_nodes: int
     anchors: dict[str, _Node] = field(default_factory=dict)
     aliased_size: int = 0
     nodes: int = 0

@@ -5,5 +5,6 @@ one of the `errors`. Objects are plain JSON, because kubernetes-asyncio's models
 
 The safety rule is that a tenant's kubeconfig is read only by `tenant_kubeconfig`, which runs no command and
 reads no file. The process's own credentials come from `own_kubeconfig`, and may involve an `exec_plugin`.
-Both ways lead to a `connection`, which is built with `credentials`.
+Both ways lead to a `connection`, which is built with `credentials`. `targets` pools the connections to
+Targets, and `secrets` stores values in Secrets.
 """

@@ -15,12 +15,12 @@ import orjson
 
 from landscaper.api.builtin import POD
 from landscaper.api.meta.base import Json, Key, Kind
-from landscaper.formats.limits import load_json
+from landscaper.base.limits import load_json
 from landscaper.kube.connection import Connection
 from landscaper.kube.errors import ApiError, Expired, Invalid, NotFound, UnknownKind, error_from
-from landscaper.kube.exec_stream import PROTOCOLS, ExecStream
-from landscaper.kube.transport import Transport
+from landscaper.kube.transport import ExecStream, Transport
 
+_MANAGER = "landscaper"
 _PAGE_SIZE = 500
 _JSON = "application/json"
 _METADATA_ONLY = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
@@ -37,12 +37,11 @@ class _SharedRead:
 
 
 class Client:
-    def __init__(self, connection: Connection, manager: str = "landscaper") -> None:
-        self._manager = manager
+    def __init__(self, connection: Connection) -> None:
         self._transport = Transport(connection)
         self._kinds: dict[str, list[Kind]] = {}
         self._shared: WeakValueDictionary[tuple[Kind, Key], _SharedRead] = WeakValueDictionary()
-        self._dry_run = False
+        self.is_dry_run = False
         self._assumed: Mapping[tuple[str, Key], Json] = {}
 
     @property
@@ -55,12 +54,8 @@ class Client:
         Its `get` returns the `assumed` objects as if they existed.
         """
         clone = copy.copy(self)
-        clone._dry_run, clone._assumed = True, {(obj["kind"], key_of(obj)): obj for obj in assumed}
+        clone.is_dry_run, clone._assumed = True, {(obj["kind"], key_of(obj)): obj for obj in assumed}
         return clone
-
-    @property
-    def is_dry_run(self) -> bool:
-        return self._dry_run
 
     async def __aenter__(self) -> Self:
         return self
@@ -85,7 +80,7 @@ class Client:
     async def exec(self, pod: Key, container: str, command: Iterable[str]) -> ExecStream:
         params = [("container", container), *(("command", word) for word in command)]
         params += [(stream, "true") for stream in ("stdin", "stdout", "stderr")]
-        return ExecStream(await self._transport.websocket(f"{path_of(POD, pod)}/exec", params, PROTOCOLS))
+        return await self._transport.exec(f"{path_of(POD, pod)}/exec", params)
 
     async def request(
         self,
@@ -100,8 +95,8 @@ class Client:
         encoded = body if body is None or isinstance(body, bytes) else orjson.dumps(body)
         headers = {"Accept": accept, "Content-Type": content_type}
         if method in ("POST", "PUT", "PATCH"):
-            params = {"fieldManager": self._manager, **params}
-        if self._dry_run and method != "GET":
+            params = {"fieldManager": _MANAGER, **params}
+        if self.is_dry_run and method != "GET":
             params = {**params, "dryRun": "All"}
         async with self._transport.exchange(
             method, path, params, headers, encoded, silence_limit
@@ -149,7 +144,7 @@ class Client:
 
         They must not modify the result.
         """
-        if self._dry_run:
+        if self.is_dry_run:
             return await self.get(kind, key)
         place, asked = (kind, key), time.monotonic()
         shared = self._shared.setdefault(place, _SharedRead())
@@ -234,7 +229,7 @@ class Client:
                     yield event["type"], event["object"]
 
     def _write_options(self, manager: str, strict: bool) -> dict[str, str]:
-        return {"fieldManager": manager or self._manager} | ({"fieldValidation": "Strict"} if strict else {})
+        return {"fieldManager": manager or _MANAGER} | ({"fieldValidation": "Strict"} if strict else {})
 
     async def create(self, kind: Kind, obj: Json, manager: str = "", strict: bool = False) -> Json:
         path = path_of(kind, Key(key_of(obj).namespace, ""))
@@ -242,6 +237,13 @@ class Client:
 
     async def replace(self, kind: Kind, obj: Json) -> Json:
         return await self.request("PUT", path_of(kind, key_of(obj)), obj)
+
+    async def ensure_spec(self, kind: Kind, obj: Json) -> None:
+        """Creates the object, or replaces its spec if that differs."""
+        if not (stored := await self.get(kind, key_of(obj))):
+            await self.create(kind, obj)
+        elif stored["spec"] != obj["spec"]:
+            await self.replace(kind, stored | {"spec": obj["spec"]})
 
     async def set_status(self, kind: Kind, key: Key, version: str, status: Json) -> Json:
         metadata = key._asdict() | {"resourceVersion": version}
@@ -273,7 +275,7 @@ class Client:
         preconditions = {name: value for name, value in (("uid", uid), ("resourceVersion", version)) if value}
         options: Json = {"preconditions": preconditions, "propagationPolicy": "Background"}
         # The server reads no option from the query of a DELETE that has a body.
-        options |= {"dryRun": ["All"]} if self._dry_run else {}
+        options |= {"dryRun": ["All"]} if self.is_dry_run else {}
         try:
             answer = await self.request("DELETE", path_of(kind, key), options)
         except NotFound:
@@ -293,6 +295,10 @@ class Client:
 
 def key_of(obj: Json) -> Key:
     return Key(obj["metadata"].get("namespace", ""), obj["metadata"]["name"])
+
+
+def version_of(obj: Json) -> int:
+    return int(obj["metadata"]["resourceVersion"])
 
 
 def path_of(kind: Kind, key: Key) -> str:

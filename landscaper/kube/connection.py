@@ -11,7 +11,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from landscaper.api.meta.base import Json
-from landscaper.formats.errors import BadInput, located
+from landscaper.base.errors import BadInput, located
 from landscaper.formats.hosts import proxy_for
 from landscaper.kube.credentials import (
     IMPERSONATION_FIELDS,
@@ -22,9 +22,9 @@ from landscaper.kube.credentials import (
     from_token_file,
     impersonation_headers,
     inline_header,
+    kubeconfig_of,
     tls_for,
 )
-from landscaper.kube.credentials import tls_context as tls_context
 from landscaper.kube.errors import ApiError
 from landscaper.kube.exec_plugin import ExecPlugin
 from landscaper.kube.own_kubeconfig import OwnContext, own_context
@@ -89,18 +89,7 @@ async def kubeconfig_for(connection: Connection) -> Json:
 
 def kubeconfig_with(connection: Connection, user: Json, proxy: str | None) -> Json:
     named = {"server": connection.server, "tls-server-name": connection.server_name, "proxy-url": proxy}
-    return {
-        "apiVersion": "v1",
-        "kind": "Config",
-        "current-context": "it",
-        "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
-        "clusters": [{"name": "it", "cluster": _given(named | connection.cluster_fields)}],
-        "users": [{"name": "it", "user": _given(user)}],
-    }
-
-
-def _given(fields: Json) -> Json:
-    return {name: value for name, value in fields.items() if value}
+    return kubeconfig_of(named | connection.cluster_fields, user)
 
 
 def inline_connection(server: str, proxy: str | None, cluster: Json, user: Json) -> Connection:

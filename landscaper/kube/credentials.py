@@ -12,7 +12,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from landscaper.api.meta.base import Json
-from landscaper.formats.errors import BadInput
+from landscaper.base.errors import BadInput
 from landscaper.kube.errors import ApiError
 
 # Takes whether the last header was refused, and returns an Authorization header or None.
@@ -26,6 +26,19 @@ _TOKEN_FILE_SECONDS = 60
 class ClientCertificate:
     tls: ssl.SSLContext
     user_fields: Json = field(repr=False)
+
+
+def kubeconfig_of(cluster: Json, user: Json) -> Json:
+    """Returns a kubeconfig with one context. It leaves out the fields that are empty."""
+    cluster, user = ({name: value for name, value in entry.items() if value} for entry in (cluster, user))
+    return {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": "it",
+        "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
+        "clusters": [{"name": "it", "cluster": cluster}],
+        "users": [{"name": "it", "user": user}],
+    }
 
 
 def tls_context(ca_text: str | None = None, verify: bool = True) -> ssl.SSLContext:
@@ -124,12 +137,7 @@ def from_auth_provider(provider: Json) -> Authorize:
     # The import takes most of a second, which other kubeconfigs must not pay.
     from kubernetes_asyncio import client, config
 
-    kubeconfig = {
-        "current-context": "it",
-        "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
-        "clusters": [{"name": "it", "cluster": {"server": "unused"}}],
-        "users": [{"name": "it", "user": {"auth-provider": copy.deepcopy(provider)}}],
-    }
+    kubeconfig = kubeconfig_of({"server": "unused"}, {"auth-provider": copy.deepcopy(provider)})
     settings, one_at_a_time = client.Configuration(), asyncio.Lock()
 
     async def authorize(refused: bool) -> str | None:

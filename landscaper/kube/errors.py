@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 from typing import Any, Self
 
-from landscaper.formats.errors import shortened
+from landscaper.base.errors import shortened
 
 _LONGEST_MESSAGE = 8000
 
@@ -56,6 +56,10 @@ class ConnectionOutdated(ApiError):
     """The credentials now lead to what may be another cluster, so the work must start again from them."""
 
 
+class Forbidden(ApiError):
+    """The credentials lack a right, or admission or a quota has denied the request."""
+
+
 class NotFound(ApiError):
     pass
 
@@ -76,7 +80,7 @@ class UnknownKind(ApiError):
     pass
 
 
-_BY_STATUS = {400: Invalid, 404: NotFound, 409: Conflict, 410: Expired, 413: Invalid, 422: Invalid}
+_BY_STATUS = {403: Forbidden, 404: NotFound, 409: Conflict, 410: Expired}
 
 
 def error_from(status: int, message: str, reason: str = "", details: Any = None) -> ApiError:
@@ -100,7 +104,7 @@ def _type_of(status: int, message: str) -> type[ApiError]:
         "failed to convert new object",
         "too large",
     )
-    if status == 500 and any(words in message for words in permanent):
+    if status in (400, 413, 422) or (status == 500 and any(words in message for words in permanent)):
         return Invalid
     return _BY_STATUS.get(status, ApiError)
 

@@ -14,8 +14,8 @@ from pydantic import AwareDatetime
 
 from landscaper.api.meta.base import Json, Model
 from landscaper.api.meta.parsing import parse
+from landscaper.base.errors import BadInput, located
 from landscaper.formats import yaml
-from landscaper.formats.errors import BadInput, located
 from landscaper.kube.credentials import ClientCertificate, bearer, tls_for
 from landscaper.kube.errors import ApiError
 
@@ -143,7 +143,7 @@ class ExecPlugin:
         except ValueError:
             try:
                 answer = yaml.load_small(output.decode())
-            except (BadInput, ValueError, yaml.YamlError):
+            except (BadInput, ValueError):
                 answer = None
         if not isinstance(answer, dict) or not isinstance(answer.get("status"), dict):
             raise BadInput("it printed no ExecCredential with a status")

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from landscaper.api.meta.base import Json
+from landscaper.base.errors import BadInput, located, suggestion
 from landscaper.formats import yaml
-from landscaper.formats.errors import BadInput, located, suggestion
 from landscaper.formats.folders import decoded
 
 _SECTIONS = {"clusters": "cluster", "users": "user", "contexts": "context"}

@@ -8,8 +8,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from landscaper.api.meta.base import Json
+from landscaper.base.errors import BadInput, located, suggestion
 from landscaper.formats import yaml
-from landscaper.formats.errors import BadInput, located, suggestion
 from landscaper.formats.hosts import HostPolicy
 from landscaper.kube.connection import Connection, inline_connection
 

@@ -8,6 +8,7 @@ import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
 from dataclasses import replace
+from typing import Any
 
 import aiohttp
 import orjson
@@ -15,7 +16,7 @@ from aiohttp.abc import ResolveResult
 from prometheus_client import Counter, Histogram
 
 from landscaper import __version__
-from landscaper.formats.errors import BadInput
+from landscaper.base.errors import BadInput
 from landscaper.formats.hosts import refuse_link_local
 from landscaper.kube.connection import Connection
 from landscaper.kube.errors import ApiError, ConnectionOutdated, Unreachable, error_from
@@ -32,6 +33,9 @@ _LONGEST_PAUSE = 120
 _THROTTLED_TRIES = 8
 _ERROR_BYTES = 2**20
 _SHORTEST_RELOAD_SECONDS = 1
+_EXEC_PROTOCOLS = ("v5.channel.k8s.io", "v4.channel.k8s.io")
+_INPUT, _OUTPUT = b"\x00", b"\x01"
+_ERRORS_KEPT = 500
 
 
 class GuardedResolver(aiohttp.ThreadedResolver):
@@ -44,6 +48,43 @@ class GuardedResolver(aiohttp.ThreadedResolver):
         for result in results:
             refuse_link_local(result["host"])
         return results
+
+
+class ExecStream:
+    """The standard input and output of a program that `pods/exec` has started, over a WebSocket.
+
+    The first byte of each message names its stream.
+    """
+
+    def __init__(self, socket: aiohttp.ClientWebSocketResponse) -> None:
+        self._socket = socket
+        self._unread = bytearray()
+        self._errors = b""
+
+    async def write(self, data: bytes) -> None:
+        try:
+            await self._socket.send_bytes(_INPUT + data)
+        except (aiohttp.ClientError, ConnectionError):
+            raise Unreachable("the connection has broken") from None
+
+    async def read_line(self, limit: int) -> bytes:
+        searched = 0
+        while (end := self._unread.find(b"\n", searched)) < 0:
+            if (searched := len(self._unread)) > limit:
+                raise Unreachable("its answer is too long")
+            message = await self._socket.receive()
+            if message.type != aiohttp.WSMsgType.BINARY:
+                said = self._errors.decode(errors="replace").strip()
+                raise Unreachable("the connection has ended" + (said and f": {said}"))
+            if message.data[:1] == _OUTPUT:
+                self._unread += message.data[1:]
+            else:
+                self._errors = (self._errors + message.data[1:])[-_ERRORS_KEPT:]
+        line, self._unread = bytes(self._unread[:end]), self._unread[end + 1 :]
+        return line
+
+    async def close(self) -> None:
+        await self._socket.close()
 
 
 class Transport:
@@ -93,26 +134,18 @@ class Transport:
                 response = await stack.enter_async_context(self._exchange(self.connection, *request))
             yield response
 
-    async def websocket(
-        self, path: str, params: Sequence[tuple[str, str]], protocols: Sequence[str]
-    ) -> aiohttp.ClientWebSocketResponse:
-        connection = self.connection
-        authorization, issued = await connection.authorize(False), connection.issued_certificate
+    async def exec(self, path: str, params: Sequence[tuple[str, str]]) -> ExecStream:
+        connection, timeout = self.connection, aiohttp.ClientWSTimeout(ws_close=2)
+        options = await _request_options(connection, {}, refused=False)
         try:
-            return await self._session.ws_connect(
-                connection.server + path,
-                params=params,
-                protocols=protocols,
-                headers=_identity(connection, authorization),
-                timeout=aiohttp.ClientWSTimeout(ws_close=2),
-                server_hostname=connection.server_name,
-                ssl=issued.tls if issued else connection.tls,
-                proxy=None if _is_socks(connection) else connection.effective_proxy,
+            websocket = await self._session.ws_connect(
+                connection.server + path, params=params, protocols=_EXEC_PROTOCOLS, timeout=timeout, **options
             )
         except aiohttp.WSServerHandshakeError as error:
             raise error_from(error.status, f"the API server answered {error.status} for {path}") from None
         except (aiohttp.ClientError, TimeoutError) as error:
             raise _unreachable(connection, error) from None
+        return ExecStream(websocket)
 
     async def _reload(self, used: Connection) -> bool:
         """Looks for newer credentials than those that have failed, and returns whether there are any."""
@@ -143,15 +176,13 @@ class Transport:
         body: bytes | None,
         silence_limit: float | None,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        proxy = None if _is_socks(connection) else connection.effective_proxy
         # Watches stay open, so they must not use up the slots for ordinary requests.
         slot = nullcontext() if silence_limit else self._slots
         timeout = aiohttp.ClientTimeout(sock_connect=10, sock_read=silence_limit or 75)
         refused = False
         try:
             for tries_left in reversed(range(_THROTTLED_TRIES)):
-                authorization = await connection.authorize(refused)
-                issued = connection.issued_certificate
+                options = await _request_options(connection, headers, refused)
                 async with slot:
                     if method != "GET" and not all(is_held() for is_held in FENCES.get()):
                         raise Unreachable("this process may have lost its lease, and writes nothing")
@@ -160,13 +191,10 @@ class Transport:
                         method,
                         connection.server + path,
                         params=params,
-                        headers=[*headers.items(), *_identity(connection, authorization)],
                         data=body,
                         timeout=timeout,
-                        server_hostname=connection.server_name,
-                        ssl=issued.tls if issued else connection.tls,
-                        proxy=proxy,
                         allow_redirects=False,
+                        **options,
                     ) as response:
                         _REQUESTS.labels(self._cluster, method, str(response.status)).inc()
                         _REQUEST_SECONDS.observe(time.monotonic() - started)
@@ -186,8 +214,18 @@ class Transport:
             raise _unreachable(connection, error) from None
 
 
-def _identity(connection: Connection, authorization: str | None) -> list[tuple[str, str]]:
-    return [*connection.impersonation, *[("Authorization", authorization or "")] * bool(authorization)]
+async def _request_options(
+    connection: Connection, headers: Mapping[str, str], refused: bool
+) -> dict[str, Any]:
+    """Returns the arguments of aiohttp that say who sends a request, and by which route."""
+    authorization, issued = await connection.authorize(refused), connection.issued_certificate
+    login = [("Authorization", authorization)] if authorization else []
+    return {
+        "headers": [*headers.items(), *connection.impersonation, *login],
+        "server_hostname": connection.server_name,
+        "ssl": issued.tls if issued else connection.tls,
+        "proxy": None if _is_socks(connection) else connection.effective_proxy,
+    }
 
 
 def _unreachable(connection: Connection, error: Exception) -> Unreachable:

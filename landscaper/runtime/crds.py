@@ -4,13 +4,13 @@ import asyncio
 from contextlib import suppress
 
 from landscaper.api import crds
-from landscaper.api.approver_policy import policy_objects
 from landscaper.api.builtin import CRD
-from landscaper.api.kinds.controller_settings import ControllerSettings
-from landscaper.api.kinds.deployer_schema import SCHEMA_KINDS
-from landscaper.formats.errors import BadInput
+from landscaper.api.meta.approval import policy_objects
+from landscaper.base.errors import BadInput
 from landscaper.kube.client import Client
 from landscaper.kube.errors import NotFound, UnknownKind
+
+NOT_INSTALLED = "this cluster has no Landscaper, or an older one; run `landscaper init`"
 
 
 async def install_crds(client: Client, timeout: float = 60) -> None:
@@ -29,9 +29,6 @@ async def install_crds(client: Client, timeout: float = 60) -> None:
 async def unserved_kinds(client: Client, by_listing: bool = False) -> list[str]:
     missing = []
     for model in crds.KINDS:
-        # The processes work without these, so a deployer can be newer than the CRDs.
-        if model in (*SCHEMA_KINDS, ControllerSettings) and not by_listing:
-            continue
         with suppress(UnknownKind, NotFound):
             await client.kind(model.kind.api_version, model.kind.name)
             if by_listing:

@@ -1,20 +1,26 @@
-"""Lists and watches one kind, and recovers from dropped, silent and expired connections."""
+"""Lists and watches one kind, and recovers from dropped, silent and expired connections.
+
+An `Informer` reports objects as JSON, and a `TypedInformer` as the model of their kind.
+"""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import aclosing
 from contextvars import ContextVar
-from typing import NoReturn
+from typing import Any, Generic, NoReturn, TypeVar
 
 import structlog
 from pydantic import ValidationError
 
 from landscaper.api import names
-from landscaper.api.meta.base import Json, Key, Kind
-from landscaper.kube.client import Client, key_of
+from landscaper.api.meta.base import Json, Key, Kind, Resource
+from landscaper.api.meta.parsing import read_stored
+from landscaper.base.errors import Unreadable
+from landscaper.kube.client import Client, key_of, version_of
 from landscaper.kube.errors import ApiError, ConnectionOutdated, Expired
 from landscaper.runtime.backoff import backoff
 
+R = TypeVar("R", bound=Resource)
 log = structlog.get_logger()
 
 # Is called with an object's new state, or with None once the object is gone.
@@ -50,6 +56,8 @@ class Informer:
         self._is_fatal = is_fatal
         self.synced = asyncio.Event()
         self.problem: str | None = None
+        self.position = 0
+        """The resource version up to which every change has been reported."""
         self._client = client
         self._kind = kind
         self._on_change = on_change
@@ -60,34 +68,22 @@ class Informer:
         self._newest_seen = NEWEST_SEEN.get({}) if resumes else {}
         self._scope = f"{namespace}/{kind.plural}"
         self._resume_from = self._newest_seen.get(self._scope)
-        self._position = 0
         self._known: dict[Key, int] = {}
         self._removed_by_us: dict[Key, int] = {}
 
-    @property
-    def position(self) -> int:
-        """The resource version up to which every change has been reported."""
-        return self._position
-
-    @property
-    def resuming(self) -> bool:
-        """Whether lists come from the watch cache. That ends with the first list, or with a failure."""
-        return self._resume_from is not None
-
-    async def load(self, key: Key, label: str = "") -> None:
-        """Reports an object ahead of the first list, or all whose `label` has the key's name as its value."""
-        if label:
-            async for page in self._pages(key.namespace, {"labelSelector": f"{label}={key.name}"}):
-                for obj in page["items"]:
-                    self._report_update(obj)
-        elif names.is_object_name(key.name) and (found := await self._client.get(self._kind, key)):
-            self._report_update(found)
+    async def refresh(self, key: Key) -> None:
+        """Reads one object and reports it, for a caller who suspects that the watch is behind."""
+        known = self._known.get(key, 0)
+        if live := await self._client.get(self._kind, key):
+            self.wrote(live)
+        else:
+            self.removed(key, known)
 
     async def report_again(self, namespace: str) -> None:
         """Reports a namespace's objects once more. Those that have just changed are left to the watch."""
         async for page in self._client.pages(self._kind, namespace, self._selectors, self._metadata_only):
             for obj in page["items"]:
-                if self._known.get(key_of(obj)) == _version(obj):
+                if self._known.get(key_of(obj)) == version_of(obj):
                     self._pass_on(key_of(obj), obj)
 
     def wrote(self, obj: Json) -> None:
@@ -95,8 +91,8 @@ class Informer:
         metadata = obj["metadata"]
         if metadata.get("deletionTimestamp") and not metadata.get("finalizers"):
             # This response has the version from before the write, which the watch may have passed.
-            self.removed(key_of(obj), _version(obj))
-        elif _version(obj) > self._position:
+            self.removed(key_of(obj), version_of(obj))
+        elif version_of(obj) > self.position:
             self._report_update(obj)
 
     def removed(self, key: Key, last_version: int) -> None:
@@ -127,52 +123,49 @@ class Informer:
 
     async def list_once(self) -> None:
         listed, position = set(), 0
-        async for page in self._pages(self._namespace, self._selectors):
-            position = _version(page)
-            if position < self._position:
+        selectors = dict(self._selectors)
+        if self._resume_from:
+            selectors.update(resourceVersion=str(self._resume_from), resourceVersionMatch="NotOlderThan")
+        async for page in self._client.pages(
+            self._kind, self._namespace, selectors, self._metadata_only, self._watch_seconds + 1
+        ):
+            position = version_of(page)
+            if position < self.position:
                 self._known, self._removed_by_us = dict.fromkeys(self._known, 0), {}
-                self._position = self._newest_seen[self._scope] = 0
+                self.position = self._newest_seen[self._scope] = 0
             for obj in page["items"]:
                 listed.add(key_of(obj))
                 self._report_update(obj)
         for key in [key for key, version in self._known.items() if key not in listed and version <= position]:
             self._report_deletion(key)
         self._removed_by_us = {key: seen for key, seen in self._removed_by_us.items() if key in listed}
-        self._position, self.problem, self._resume_from = position, None, None
+        self.position, self.problem, self._resume_from = position, None, None
         self.synced.set()
-
-    def _pages(self, namespace: str, selectors: Mapping[str, str]) -> AsyncIterator[Json]:
-        if self._resume_from:
-            oldest = {"resourceVersion": str(self._resume_from), "resourceVersionMatch": "NotOlderThan"}
-            selectors = {**selectors, **oldest}
-        return self._client.pages(
-            self._kind, namespace, selectors, self._metadata_only, self._watch_seconds + 1
-        )
 
     async def _watch(self) -> None:
         events = self._client.watch(
             self._kind,
             self._namespace,
             self._selectors,
-            str(self._position),
+            str(self.position),
             self._watch_seconds,
             self._metadata_only,
         )
         async with aclosing(events):
             async for event, obj in events:
-                self._position = _version(obj)
+                self.position = version_of(obj)
                 if event == "DELETED":
                     key = key_of(obj)
-                    self._note(self._position)
-                    if self._removed_by_us.get(key, 0) <= self._position:
+                    self._note(self.position)
+                    if self._removed_by_us.get(key, 0) <= self.position:
                         self._removed_by_us.pop(key, None)
-                    if key in self._known and self._known[key] <= self._position:
+                    if key in self._known and self._known[key] <= self.position:
                         self._report_deletion(key)
                 elif event != "BOOKMARK":
                     self._report_update(obj)
 
     def _report_update(self, obj: Json) -> None:
-        key, version = key_of(obj), _version(obj)
+        key, version = key_of(obj), version_of(obj)
         if version > max(self._known.get(key, 0), self._removed_by_us.get(key, 0)):
             self._known[key] = version
             self._note(version)
@@ -195,5 +188,48 @@ class Informer:
         self._on_change(key, None)
 
 
-def _version(obj: Json) -> int:
-    return int(obj["metadata"]["resourceVersion"])
+class TypedInformer(Informer, Generic[R]):
+    """Reports each object as its model, or None once it is gone.
+
+    To cache the objects, pass the `replace` of a Store or the `observe` of a Landscape as `on_change`.
+    """
+
+    def __init__(
+        self,
+        client: Client,
+        model: type[R],
+        on_change: Callable[[Key, R | None], object],
+        namespace: str = "",
+        is_wanted: Callable[[Key, Json], bool] = lambda key, obj: True,
+        on_unreadable: Callable[[Key, Json, str], None] | None = None,
+        **options: Any,
+    ) -> None:
+        """An object that fails `is_wanted` is not parsed, and is reported as gone.
+
+        One that the model refuses goes to `on_unreadable`, with the reason. Without that function, it is
+        logged and reported as gone. The `options` are those of `Informer`.
+        """
+        super().__init__(client, model.kind, self._parse, namespace, **options)
+        self._model = model
+        self._on_resource = on_change
+        self._is_wanted = is_wanted
+        self._on_unreadable = on_unreadable or self._drop
+
+    def _parse(self, key: Key, obj: Json | None) -> None:
+        if not obj or not self._is_wanted(key, obj):
+            self._on_resource(key, None)
+            return
+        annotations = obj["metadata"].get("annotations") or {}
+        if names.LAST_APPLIED in annotations:
+            # This annotation is a second copy of the object, including a Secret's content.
+            annotations[names.LAST_APPLIED] = ""
+        try:
+            resource = read_stored(self._model, obj)
+        except Unreadable as error:
+            self._on_unreadable(key, obj, str(error))
+        else:
+            self._on_resource(key, resource)
+
+    def _drop(self, key: Key, _: Json, problem: str) -> None:
+        log.error(problem, namespace=key.namespace)
+        self._on_resource(key, None)

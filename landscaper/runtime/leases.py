@@ -16,10 +16,10 @@ import structlog
 from landscaper.api import names
 from landscaper.api.builtin import LEASE
 from landscaper.api.meta.base import Json, Key
-from landscaper.kube.client import Client, key_of
+from landscaper.base.tasks import stop, until_first
+from landscaper.kube.client import Client, key_of, version_of
 from landscaper.kube.errors import ApiError, Conflict, NotFound
 from landscaper.kube.fairness import FENCES, unfenced
-from landscaper.runtime.tasks import stop, until_first
 
 log = structlog.get_logger()
 
@@ -129,7 +129,7 @@ class Election:
         if held := next(filter(self._is_held, rivals), None):
             await self._write_own("")
             return held
-        if lease and all(_version(rival) < _version(lease) for rival in rivals):
+        if lease and all(version_of(rival) < version_of(lease) for rival in rivals):
             self.newest_seen |= _newest_seen_in(lease)
         return None
 
@@ -153,8 +153,8 @@ class Election:
     def _is_held(self, lease: Json) -> bool:
         """Whether somebody else holds the Lease, and it has not expired."""
         spec, name = lease.get("spec", {}), lease["metadata"]["name"]
-        if name not in self._first_seen or self._first_seen[name][0] != _version(lease):
-            self._first_seen[name] = _version(lease), time.monotonic()
+        if name not in self._first_seen or self._first_seen[name][0] != version_of(lease):
+            self._first_seen[name] = version_of(lease), time.monotonic()
         unchanged_for = time.monotonic() - self._first_seen[name][1]
         expired = unchanged_for > spec.get("leaseDurationSeconds", self._seconds)
         holder = spec.get("holderIdentity") or self.identity
@@ -200,10 +200,6 @@ class Election:
         body = {"apiVersion": LEASE.api_version, "kind": LEASE.name, "metadata": metadata, "spec": spec}
         self._held = await (self._client.replace if lease else self._client.create)(LEASE, body)
         self._renewed = started
-
-
-def _version(lease: Json) -> int:
-    return int(lease["metadata"]["resourceVersion"])
 
 
 def _newest_seen_in(lease: Json) -> dict[str, int]:

@@ -7,18 +7,18 @@ import resource
 import shutil
 import signal
 import sys
-from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
-from contextlib import aclosing, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from landscaper.formats.errors import BadInput
-from landscaper.formats.lines import Lines
-from landscaper.runtime.tasks import stop
+from landscaper.base.errors import BadInput
+from landscaper.base.tasks import both, stop
 
 _PR_SET_PDEATHSIG = 1
 _LIBC = ctypes.CDLL(None)
 _ERRORS_KEPT = 2**16
+_LONGEST_LINE = 2**15
 _NETWORK_SETTINGS = (
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "GIT_SSL_CAINFO"),
     *("HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY", "https_proxy", "http_proxy", "no_proxy"),
@@ -32,6 +32,30 @@ class Finished:
     status: int
     output: bytes
     errors: str
+
+
+class Lines:
+    """Takes bytes in chunks of any size, and passes on whole lines, since half a secret cannot be masked."""
+
+    def __init__(self, sink: Callable[[str], None]) -> None:
+        self._sink = sink
+        self._unfinished = b""
+
+    def feed(self, chunk: bytes) -> None:
+        *whole, rest = (self._unfinished + chunk).split(b"\n")
+        self._unfinished = rest[: _LONGEST_LINE + 1]
+        if whole:
+            self._sink("".join(f"{_text_of(line)}\n" for line in whole))
+
+    def close(self) -> None:
+        if self._unfinished:
+            self.feed(b"\n")
+
+
+def _text_of(line: bytes) -> str:
+    if len(line) > _LONGEST_LINE:
+        return f"[a line of more than {_LONGEST_LINE // 2**10} KiB is left out]"
+    return line.decode(errors="replace").removesuffix("\r")
 
 
 class Output:
@@ -100,7 +124,7 @@ async def run_program(
             start_new_session=True,
             preexec_fn=confine,
         )
-    collecting = asyncio.create_task(_collect(process, size_limit, Path(program).name, log))
+    collecting = asyncio.create_task(_collect(process, Output(size_limit, Path(program).name, log)))
     try:
         finished = await asyncio.shield(collecting)
     except asyncio.CancelledError:
@@ -143,36 +167,11 @@ def die_with_parent() -> None:
         _LIBC.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
-async def _collect(
-    process: asyncio.subprocess.Process, limit: int, name: str, log: Callable[[str], None] | None
-) -> Finished:
-    errors, output = asyncio.create_task(_tail(_chunks(process.stderr, log))), bytearray()
-    try:
-        async with aclosing(_chunks(process.stdout, log)) as chunks:
-            async for chunk in chunks:
-                output += chunk
-                if len(output) > limit:
-                    raise BadInput(f"{name} produced more than {limit // 2**20} MiB")
-        return Finished(await process.wait(), bytes(output), (await errors).decode(errors="replace").strip())
-    finally:
-        await stop([errors])
+async def _collect(process: asyncio.subprocess.Process, output: Output) -> Finished:
+    async def read(stream: asyncio.StreamReader | None) -> None:
+        assert stream
+        while chunk := await stream.read(2**20):
+            output.add([chunk, b""] if stream is process.stdout else [b"", chunk])
 
-
-async def _chunks(
-    stream: asyncio.StreamReader | None, log: Callable[[str], None] | None
-) -> AsyncGenerator[bytes, None]:
-    assert stream
-    lines = Lines(log) if log else None
-    while chunk := await stream.read(2**20):
-        if lines:
-            lines.feed(chunk)
-        yield chunk
-    if lines:
-        lines.close()
-
-
-async def _tail(chunks: AsyncGenerator[bytes, None]) -> bytes:
-    kept = b""
-    async for chunk in chunks:
-        kept = (kept + chunk)[-_ERRORS_KEPT:]
-    return kept
+    await both(read(process.stdout), read(process.stderr))
+    return output.finished(await process.wait())

@@ -5,20 +5,19 @@ import logging
 import sys
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from typing import Any
 
 import structlog
 from prometheus_client import Gauge
 
 from landscaper.api.meta.base import Json, Key
-from landscaper.formats.errors import BadInput
+from landscaper.base.errors import BadInput
+from landscaper.base.tasks import termination, until_first
 from landscaper.kube.client import Client
+from landscaper.kube.fairness import TenantThreads
 from landscaper.runtime.informer import NEWEST_SEEN
 from landscaper.runtime.leases import Election
 from landscaper.runtime.shards import Share
-from landscaper.runtime.tasks import termination, until_first
-from landscaper.runtime.threads import use_tenant_threads
 
 log = structlog.get_logger()
 
@@ -26,19 +25,16 @@ _LEADING = Gauge("landscaper_leader", "Whether this process holds its Lease")
 READY = asyncio.Event()
 
 
-@dataclass(frozen=True)
-class ServiceOptions:
-    share: Share
-    lease_seconds: int = 15
-    metrics_address: str | None = None
-    log_level: str = "info"
-
-
 async def serve(
-    client: Client, options: ServiceOptions, work: Callable[[], Coroutine[Any, Any, Any]]
+    client: Client,
+    share: Share,
+    work: Callable[[], Coroutine[Any, Any, Any]],
+    lease_seconds: int,
+    metrics_address: str | None,
+    log_level: str,
 ) -> None:
-    _configure_logs(options.log_level)
-    share, waited_for = options.share, set()
+    """Runs `work` as the process's main task, once this process has won the leader election."""
+    waited_for = set()
     lease = Key(client.connection.namespace, share.lease_name)
 
     def stand_by(obstacle: Json) -> None:
@@ -48,7 +44,7 @@ async def serve(
             waited_for.add(name)
             log.info("standing by, because another process serves the same objects", lease=name)
 
-    election = Election(client, lease, options.lease_seconds)
+    election = Election(client, lease, lease_seconds)
     election.on_wait, election.is_rival = stand_by, share.overlaps
     election.metadata = {"annotations": share.annotations}
     # A role for a process without shards needs no `list`. Shards cannot then be added to it by mistake.
@@ -61,17 +57,13 @@ async def serve(
         log.info("leading", lease=str(lease), identity=election.identity)
         await work()
 
-    async with _endpoints(options.metrics_address):
-        await until_first(election.lead(lead), termination())
-    log.info("stopped")
+    await run_process(metrics_address, log_level, election.lead(lead))
 
 
-async def serve_beside_others(
-    metrics_address: str | None, log_level: str, work: Coroutine[Any, Any, Any]
-) -> None:
-    """Runs `work` without leader election, for a process whose replicas are all active."""
+async def run_process(metrics_address: str | None, log_level: str, work: Coroutine[Any, Any, Any]) -> None:
+    """Runs `work` until a signal ends it. A process whose replicas are all active calls this directly."""
     _configure_logs(log_level)
-    use_tenant_threads()
+    asyncio.get_running_loop().set_default_executor(TenantThreads())
     async with _endpoints(metrics_address):
         await until_first(work, termination())
     log.info("stopped")

@@ -7,8 +7,8 @@ from typing import Self
 
 from landscaper.api import names
 from landscaper.api.meta.base import Json
-from landscaper.formats.digests import digest
-from landscaper.formats.errors import BadInput
+from landscaper.base.digests import digest
+from landscaper.base.errors import BadInput
 
 _LEASE_NAME = re.compile(r"landscaper-(?P<name>.+?)(-(?P<index>[0-9]+)-of-(?P<count>[0-9]+))?")
 
@@ -28,7 +28,7 @@ class Shard:
 
     @property
     def suffix(self) -> str:
-        return f"-{self.index}-of-{self.count}" * (self.count > 1)
+        return f"-{self.index}-of-{self.count}" if self.count > 1 else ""
 
     def has(self, name: str) -> bool:
         return self.count == 1 or int(digest(name, 8), 16) % self.count == self.index

@@ -15,7 +15,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from landscaper.formats.errors import BadInput, OverLimit, shortened
+from landscaper.base.errors import BadInput, OverLimit, shortened
 from landscaper.runtime.collector import collect_rarely
 
 LENGTH = struct.Struct("!I")

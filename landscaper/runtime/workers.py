@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
-from landscaper.formats.errors import OverLimit
+from landscaper.base.errors import OverLimit
 from landscaper.kube.fairness import TENANT, FairSemaphore
 from landscaper.runtime.worker import CPU_SECONDS, LENGTH, MEMORY_LIMIT
 

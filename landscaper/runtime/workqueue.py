@@ -11,6 +11,7 @@ from typing import Generic, TypeVar
 import structlog
 from prometheus_client import Gauge, Histogram
 
+from landscaper.kube.errors import ApiError, Conflict, NotFound
 from landscaper.kube.fairness import TENANT, FairSemaphore
 from landscaper.runtime.backoff import backoff
 
@@ -61,7 +62,8 @@ class WorkQueue(Generic[K]):
     ) -> None:
         """`work` returns the seconds after which to requeue its key, or None.
 
-        If it raises, the key is requeued with backoff.
+        If it raises, the key is requeued with backoff. Anything but Retry and ApiError is logged as a bug.
+        `tenant_of` may return "TENANT/GROUP". Each group then has its own workers, within the tenant's share.
         """
         self._work = work
         self._tenant_of = tenant_of
@@ -73,7 +75,6 @@ class WorkQueue(Generic[K]):
         self._group: asyncio.TaskGroup | None = None
         self._context = contextvars.Context()
         self._workers = 0
-        self._worker_ended = asyncio.Event()
         self._all_tenants = FairSemaphore(0)
         self._waited = _WAIT_SECONDS.labels(name)
         _DEPTH.labels(name).set_function(self.__len__)
@@ -87,12 +88,6 @@ class WorkQueue(Generic[K]):
             self._added_while_active[key].set()
         elif self._waiting[tenant := self._tenant_of(key)].add(key, when_idle):
             self._start_worker(tenant)
-
-    async def until_idle(self) -> None:
-        """Returns once no key is queued or being worked on."""
-        while self or self._busy:
-            self._worker_ended.clear()
-            await self._worker_ended.wait()
 
     async def added_again(self, key: K, timeout: float) -> None:
         """Lets the work on a key wait until the key is added again. The caller then does that work too."""
@@ -128,7 +123,7 @@ class WorkQueue(Generic[K]):
             self._group.create_task(self._run_worker(tenant), context=self._context.copy())
 
     async def _run_worker(self, tenant: str) -> None:
-        TENANT.set(tenant)
+        TENANT.set(tenant.partition("/")[0])
         while self._waiting.get(tenant):
             async with self._all_tenants:
                 if queue := self._waiting.get(tenant):
@@ -139,7 +134,6 @@ class WorkQueue(Generic[K]):
         self._busy[tenant] -= 1
         if not self._busy[tenant]:
             del self._busy[tenant]
-            self._worker_ended.set()
 
     async def _process(self, key: K, since: float) -> None:
         self._waited.observe(time.monotonic() - since)
@@ -156,9 +150,18 @@ class WorkQueue(Generic[K]):
         try:
             delay = await self._work(key)
         except Exception as error:
-            if not isinstance(error, Retry):
-                log.exception("unexpected error", key=str(key))
+            _log_failure(key, error)
             self._failures[key] = self._failures.get(key, 0) + 1
             return backoff(self._failures[key])
         self._failures.pop(key, None)
         return delay
+
+
+def _log_failure(key: Hashable, error: Exception) -> None:
+    # Conflict and NotFound only mean that the cache was stale.
+    if isinstance(error, Retry | Conflict | NotFound):
+        return
+    if isinstance(error, ApiError):
+        log.warning("a request failed", key=str(key), error=str(error))
+    else:
+        log.exception("unexpected error", key=str(key))

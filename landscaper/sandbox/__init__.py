@@ -2,5 +2,5 @@
 
 `tools` fetches the programs. `control_plane` starts etcd, the API server, the controller manager and a
 simulated `node`. `components` then starts Landscaper's processes, each with the rights that the chart gives
-it (`identities`). Everything listens on loopback only, and no process outlives its parent.
+it. Everything listens on loopback only, and no process outlives its parent.
 """

@@ -1,23 +1,29 @@
-"""Runs the controller, the webhook and the deployers, each as a process on a local control plane."""
+"""Runs the controller, the webhook and the deployers as local processes, with the rights of their pods."""
 
 import asyncio
+import json
 import os
 import sys
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
+from pathlib import Path
 
-from landscaper.api.builtin import LEASE, MUTATING_WEBHOOKS, WEBHOOKS
+from landscaper.api.builtin import LEASE, MUTATING_WEBHOOKS, NAMESPACE, SERVICE_ACCOUNT, WEBHOOKS
 from landscaper.api.meta.base import Json, Key
 from landscaper.api.names import WEBHOOK_NAME
-from landscaper.apply.wait.watch import Located, selections_for, wait_until
-from landscaper.kube.client import key_of
+from landscaper.base.errors import BadInput
+from landscaper.base.tasks import concurrently, until_first
+from landscaper.formats import yaml
+from landscaper.kube.client import key_of, path_of
 from landscaper.kube.errors import ApiError
-from landscaper.runtime.bundled import HOME_NAMESPACE
-from landscaper.runtime.tasks import until_first
+from landscaper.runtime.bundled import HOME_NAMESPACE, bundled
+from landscaper.runtime.programs import run_program
+from landscaper.runtime.watch import Located, selections_for, wait_until
 from landscaper.sandbox.control_plane import ControlPlane
-from landscaper.sandbox.identities import create_identities, kubeconfig_of
 from landscaper.sandbox.processes import Process, free_port
 from landscaper.sandbox.tools import terraform_settings
+
+_TOKEN_SECONDS = 365 * 24 * 3600
 
 
 def component(plane: ControlPlane, *arguments: str, environment: Mapping[str, str] = {}) -> Process:
@@ -25,7 +31,7 @@ def component(plane: ControlPlane, *arguments: str, environment: Mapping[str, st
 
     It runs as an administrator unless it has a ServiceAccount of its own.
     """
-    name = "-".join(arguments[: 2 if arguments[0] == "deployer" else 1])
+    name = f"deployer-{Path(arguments[1]).name}" if arguments[0] == "deployer" else arguments[0]
     identity = kubeconfig_of(plane, name)
     command = [
         sys.executable,
@@ -35,7 +41,7 @@ def component(plane: ControlPlane, *arguments: str, environment: Mapping[str, st
         "--kubeconfig",
         identity if identity.exists() else plane.kubeconfig,
         *arguments,
-        *["--allow-local-sources"] * (name != "webhook"),
+        *([] if name == "webhook" else ["--allow-local-sources"]),
     ]
     path = os.pathsep.join([str(plane.tools), os.environ.get("PATH", os.defpath)])
     return Process(
@@ -82,7 +88,7 @@ async def webhook(plane: ControlPlane, *flags: str) -> AsyncIterator[None]:
     await process.start()
     try:
         await until_first(
-            wait_until(plane.client, selections_for([place]), check, lambda _: None),
+            wait_until(plane.client, selections_for([place]), check),
             process.fail_when_ended(),
         )
         yield
@@ -91,3 +97,47 @@ async def webhook(plane: ControlPlane, *flags: str) -> AsyncIterator[None]:
         with suppress(ApiError):
             await plane.client.delete(*place)
             await plane.client.delete(MUTATING_WEBHOOKS, place[1])
+
+
+def kubeconfig_of(plane: ControlPlane, process: str) -> Path:
+    return plane.folder / "identities" / process
+
+
+async def create_identities(plane: ControlPlane, deployers: Iterable[str]) -> None:
+    """Gives each process the ServiceAccount and the rights that the chart gives its pod."""
+    client, everywhere = plane.client, {"enabled": True, "namespaces": ["*"]}
+    values = json.dumps(dict.fromkeys(deployers, everywhere))
+    helm = [
+        str(plane.tools / "helm"),
+        "template",
+        str(bundled("deploy/chart")),
+        f"--namespace={HOME_NAMESPACE}",
+    ]
+    helm += [f"--set-json=deployers={values}", "--set=image=none", "--show-only=templates/rbac.yaml"]
+    ran = await run_program(helm, plane.folder / "logs")
+    if ran.status:
+        raise BadInput(f"helm: {ran.errors}")
+    await client.apply(
+        NAMESPACE, {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": HOME_NAMESPACE}}
+    )
+
+    async def install(obj: Json) -> None:
+        await client.apply(await client.kind(obj["apiVersion"], obj["kind"]), obj)
+        if obj["kind"] == SERVICE_ACCOUNT.name:
+            account = Key(HOME_NAMESPACE, obj["metadata"]["name"])
+            await write_kubeconfig(
+                plane, account, kubeconfig_of(plane, account.name.removeprefix("landscaper-"))
+            )
+
+    await concurrently(install, [document.value for document in yaml.documents(ran.output.decode())])
+
+
+async def write_kubeconfig(plane: ControlPlane, account: Key, file: Path) -> None:
+    request = {"spec": {"expirationSeconds": _TOKEN_SECONDS}}
+    answer = await plane.client.request("POST", path_of(SERVICE_ACCOUNT, account) + "/token", request)
+    kubeconfig = yaml.load(plane.kubeconfig.read_text())
+    kubeconfig["users"][0]["user"] = {"token": answer["status"]["token"]}
+    kubeconfig["contexts"][0]["context"]["namespace"] = account.namespace
+    file.parent.mkdir(exist_ok=True)
+    file.touch(mode=0o600)
+    file.write_text(yaml.dump(kubeconfig))

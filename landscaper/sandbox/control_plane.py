@@ -6,23 +6,25 @@ import fcntl
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
+from datetime import timedelta
 from pathlib import Path
 
 from landscaper.api.builtin import NAMESPACE
-from landscaper.api.meta.base import Key
+from landscaper.api.meta.base import Key, utc_now
+from landscaper.base.errors import BadInput
+from landscaper.base.tasks import stop, until_first
 from landscaper.formats import yaml
-from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client
 from landscaper.kube.connection import own_connection
 from landscaper.kube.errors import ApiError
+from landscaper.runtime.certificates import PrivateKey, certificate_pem, key_pem, name_of, new_key
 from landscaper.runtime.crds import install_crds
-from landscaper.runtime.tasks import stop, until_first
-from landscaper.sandbox.certificates import ensure_certificates
 from landscaper.sandbox.node import SimulatedNode
 from landscaper.sandbox.processes import Process, free_port
 from landscaper.sandbox.tools import fetch_tools
 
 _START_SECONDS = 120
+_HOLDERS = {"ca": {"apiserver": "", "admin": "system:masters"}, "etcd-ca": {"etcd": ""}}
 _MARK = ".landscaper-sandbox"
 
 
@@ -67,7 +69,7 @@ async def control_plane(
         await start("kube-apiserver", _apiserver_flags(folder, port, etcd_port), grace=0)
         client = await cleanup.enter_async_context(Client(await own_connection(str(folder / "kubeconfig"))))
         await until_first(
-            wait_until_serving(client), *(each.fail_when_ended() for each in processes.values())
+            wait_until_serving(client), *(process.fail_when_ended() for process in processes.values())
         )
         if with_crds:
             # The CRDs come before the garbage collector, which would otherwise take half a minute to see
@@ -192,3 +194,29 @@ def _manager_flags(folder: Path) -> dict[str, object]:
         "root-ca-file": folder / "pki" / "ca.crt",
         "service-account-private-key-file": folder / "pki" / "service-accounts.key",
     }
+
+
+def ensure_certificates(folder: Path, more_hosts: tuple[str, ...] = ()) -> None:
+    """Creates the keys and certificates unless they exist. etcd has a CA of its own, so that no client of the
+    API server can bypass the API server.
+    """
+    if (folder / "service-accounts.key").exists():
+        return
+    folder.mkdir(exist_ok=True)
+    valid = utc_now() - timedelta(days=1), utc_now() + timedelta(days=3650)
+    for authority, holders in _HOLDERS.items():
+        issuer = name_of(f"landscaper-{authority}"), _stored_key(folder / f"{authority}.key")
+        (folder / f"{authority}.crt").write_bytes(certificate_pem(*issuer, valid))
+        for holder, group in holders.items():
+            subject = name_of(holder, group), _stored_key(folder / f"{holder}.key")
+            (folder / f"{holder}.crt").write_bytes(
+                certificate_pem(*subject, valid, ("localhost", "127.0.0.1", *more_hosts), issuer)
+            )
+    _stored_key(folder / "service-accounts.key")
+
+
+def _stored_key(file: Path) -> PrivateKey:
+    key = new_key()
+    file.touch(mode=0o600)
+    file.write_bytes(key_pem(key))
+    return key

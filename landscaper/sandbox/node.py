@@ -14,10 +14,10 @@ from aiohttp import web
 
 from landscaper.api.builtin import CLAIM, POD
 from landscaper.api.meta.base import Json, Key, Kind
+from landscaper.base.tasks import until_first
 from landscaper.kube.client import Client, path_of
 from landscaper.kube.errors import ApiError, Conflict, NotFound
 from landscaper.runtime.informer import Informer
-from landscaper.runtime.tasks import until_first
 from landscaper.runtime.workqueue import Retry, WorkQueue
 from landscaper.sandbox.simulated_pods import condition, output_of, pod_status, simulated
 
@@ -110,5 +110,5 @@ def _has_stopped(obj: Json) -> bool:
 
 
 def _summary(status: Json) -> object:
-    conditions = [each for each in status.get("conditions", []) if each["type"] in ("PodScheduled", "Ready")]
-    return status.get("phase"), sorted((each["type"], each["status"]) for each in conditions)
+    conditions = [one for one in status.get("conditions", []) if one["type"] in ("PodScheduled", "Ready")]
+    return status.get("phase"), sorted((one["type"], one["status"]) for one in conditions)

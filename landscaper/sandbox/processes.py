@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from landscaper.formats.errors import BadInput
+from landscaper.base.errors import BadInput
 from landscaper.runtime.programs import die_with_parent
 
 # These ports are below the range that Linux and macOS use for outgoing connections.

@@ -9,8 +9,8 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
-from landscaper.formats.digests import digest
-from landscaper.formats.errors import BadInput
+from landscaper.base.digests import digest
+from landscaper.base.errors import BadInput
 
 DEPLOYER_PACKAGES = ("kubernetes-helm==4.2.0", "kustomize==5.8.1", "opentofu==1.11.5", "go-sops==3.13.1")
 _PACKAGES = (

@@ -1,70 +1,54 @@
-"""The public API for writing a deployer. Only the names that are exported here are public.
+"""The public API for writing a deployer, as docs/guides/writing-a-deployer.md shows it.
 
 A deployer installs the DeployItems of one type. A job is one request from the core controller to apply, prune
-or uninstall one item. Subclass `Deployer` (in `deployer`), whose methods receive a `Job` (in `job`), a
-`MonitorJob` (in `monitor_job`) or a `PreviewJob` (in `preview_job`).
-
-A job reads its Target (`targets`), fetches its files (`checkouts`, `charts`, `values`) and other inputs
-(`references`), builds Kubernetes objects (`kustomize`, `substitution`), applies them (`objects`, `flux`), and
-keeps its state in the management cluster (`storage`, `management`, `terraform_state`, `archives`). It can
-also work in `pods`. The private packages, whose names start with `_`, run all this.
+or uninstall one item. Subclass `Deployer`, whose methods receive a `Job`, a `MonitorJob` or a `PreviewJob`.
+`Cluster` applies Kubernetes objects for a job.
 
 The process may die at any line, and the job then runs again. Every method must be safe to repeat.
+
+The work is done in the packages from which these names come, and `landscaper.deployer` calls the methods.
+Built-in deployers may use more of the former. For others, only the names in `__all__` are public.
 """
 
-from landscaper.api.kinds.deployitem import ContinuousReconcile
-from landscaper.api.meta.base import Config, Duration, GuardsData
-from landscaper.apply.model.options import ApplyOptions, Export, Manifest
+from landscaper.api.meta.base import Config, GuardsData
+from landscaper.apply.model.options import ApplyOptions, Manifest
+from landscaper.base.errors import BadInput, TryAgain
 from landscaper.formats.diff import UNKNOWN
-from landscaper.formats.errors import BadInput
+from landscaper.formats.manifests import parse_objects, parse_yaml, refuse_ciphertext_in, value_at
+from landscaper.jobs.archives import Archives
+from landscaper.jobs.charts import ChartStore
+from landscaper.jobs.components import ComponentStore
+from landscaper.jobs.job import Job
+from landscaper.jobs.pods import Pods
+from landscaper.jobs.preview import Change, Preview, PreviewJob
+from landscaper.kube.targets import Target
+from landscaper.pods.pod import Pod
+from landscaper.pods.session import PodLost
 from landscaper.runtime.lasting_program import LastingProgram
 from landscaper.runtime.programs import Finished, run_program
-from landscaper.sdk._pods.manifest import Container
-from landscaper.sdk._pods.session import PodLost
-from landscaper.sdk._terraform.state_file import StateFile
-from landscaper.sdk.archives import Archives
-from landscaper.sdk.charts import ChartStore
-from landscaper.sdk.checkouts import Checkout, pack_archive, unpack_archive
-from landscaper.sdk.components import ComponentStore
-from landscaper.sdk.deployer import Deployer, Exports, TryAgain
-from landscaper.sdk.flux import FluxObject
-from landscaper.sdk.job import Job
-from landscaper.sdk.kustomize import BuildOptions, Kustomize
+from landscaper.sdk.cluster import Cluster
+from landscaper.sdk.deployer import Deployer, Exports
 from landscaper.sdk.monitor_job import MonitorJob
-from landscaper.sdk.objects import Cluster
-from landscaper.sdk.pod import Pod
-from landscaper.sdk.pods import Pods
-from landscaper.sdk.preview_job import Change, Preview, PreviewJob
-from landscaper.sdk.references import Reference, References
-from landscaper.sdk.substitution import Substitution
-from landscaper.sdk.targets import Target
-from landscaper.sdk.terraform_state import StateNotStored, TerraformState
-from landscaper.sdk.values import parse_objects, parse_yaml, refuse_ciphertext_in, value_at
-from landscaper.sources.blueprint_folders import blueprint_path
+from landscaper.sources.build.checkouts import Checkout, pack_archive, unpack_archive
+from landscaper.tfstate.state_file import StateFile
+from landscaper.tfstate.store import StateNotStored, TerraformState
 
 __all__ = [
     "UNKNOWN",
     "ApplyOptions",
     "Archives",
     "BadInput",
-    "BuildOptions",
     "Change",
     "ChartStore",
     "Checkout",
     "Cluster",
     "ComponentStore",
     "Config",
-    "Container",
-    "ContinuousReconcile",
     "Deployer",
-    "Duration",
-    "Export",
     "Exports",
     "Finished",
-    "FluxObject",
     "GuardsData",
     "Job",
-    "Kustomize",
     "LastingProgram",
     "Manifest",
     "MonitorJob",
@@ -73,15 +57,11 @@ __all__ = [
     "Pods",
     "Preview",
     "PreviewJob",
-    "Reference",
-    "References",
     "StateFile",
     "StateNotStored",
-    "Substitution",
     "Target",
     "TerraformState",
     "TryAgain",
-    "blueprint_path",
     "pack_archive",
     "parse_objects",
     "parse_yaml",

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from typing import Self
 from urllib.parse import SplitResult, urlsplit
 
-from landscaper.formats.errors import BadInput
+from landscaper.base.errors import BadInput
 from landscaper.formats.folders import decoded
 from landscaper.formats.hosts import HostPolicy, is_loopback
-from landscaper.sources.keyring import Login, basic, in_order, logins_in
+from landscaper.sources.oci.keyring import Login, basic, in_order, logins_in
 
 _DOCKER_KEYS = (".dockerconfigjson", ".dockercfg")
 

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from landscaper.api import names
 from landscaper.api.meta.base import Json
-from landscaper.formats.errors import BadInput
+from landscaper.base.errors import BadInput
 from landscaper.formats.folders import Folder, decoded, printable
 from landscaper.formats.links import differs_behind_link
-from landscaper.sources.helmignore import HELMIGNORE, HelmIgnore
+from landscaper.sources.charts.helmignore import HELMIGNORE, HelmIgnore
 from landscaper.sources.sourceignore import SOURCEIGNORE
 from landscaper.sources.unreadable import refuse_unreadable
 

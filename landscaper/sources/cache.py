@@ -3,13 +3,14 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 from cachetools import LRUCache
 
-from landscaper.formats.archives import unpack
 from landscaper.formats.folders import Folder
+
+T = TypeVar("T")
 
 DEFAULT_SIZE = 256 * 2**20
 _OVERHEAD = 200
@@ -20,7 +21,10 @@ def size_of(folder: Folder) -> int:
 
 
 class ContentCache:
-    """Every key must hold the proof of access: the namespace that fetched the value, or the credentials."""
+    """Every key must hold the proof of access: the namespace that fetched the value, or the credentials.
+
+    Knowing a digest is no proof of access, so one namespace is never served another's content.
+    """
 
     def __init__(self, size: int = DEFAULT_SIZE) -> None:
         self._values: LRUCache[Hashable, tuple[Any, int]] = LRUCache(size, lambda each: each[1] + _OVERHEAD)
@@ -38,22 +42,11 @@ class ContentCache:
         """Held while the key's value is fetched, so that concurrent callers share one fetch."""
         return self._locks.setdefault(key, asyncio.Lock())
 
-    async def folder(
-        self,
-        namespace: str,
-        address: str,
-        digest: Hashable,
-        fetch: Callable[[], Awaitable[bytes]],
-        open_up: Callable[[bytes], Folder] = unpack,
-    ) -> Folder:
-        """Returns the cached folder, or calls `fetch` for its archive.
-
-        Knowing a digest is no proof of access, so one namespace is never served another's content.
-        """
-        key = namespace, address, digest
+    async def fetched(self, key: Hashable, fetch: Callable[[], Awaitable[T]], size: Callable[[T], int]) -> T:
+        """Returns the cached value, or fetches and keeps it."""
         async with self.lock(key):
-            folder: Folder | None = self.get(key)
-            if folder is None:
-                folder = await asyncio.to_thread(open_up, await fetch())
-                self.put(key, folder, size_of(folder))
-            return folder
+            value: T | None = self.get(key)
+            if value is None:
+                value = await fetch()
+                self.put(key, value, size(value))
+            return value

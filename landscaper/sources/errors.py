@@ -1,6 +1,6 @@
 """The errors of a remote, other than a plain BadInput."""
 
-from landscaper.formats.errors import BadInput
+from landscaper.base.errors import BadInput
 from landscaper.kube.errors import ApiError
 
 

@@ -1,26 +1,28 @@
 """Finds the latest revision of a Source, and gets the files of a pinned one."""
 
 import asyncio
-from collections.abc import Iterable, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from landscaper.api.builtin import Secret, content_of
+from landscaper.api.kinds.data import Context
 from landscaper.api.kinds.source import Pin, Source
-from landscaper.api.meta.base import Key, LocalReference
+from landscaper.api.meta.base import Key
+from landscaper.base.digests import digest
+from landscaper.base.errors import BadInput
+from landscaper.base.imports import lazy_module
 from landscaper.formats.archives import unpack
-from landscaper.formats.digests import digest
-from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder
-from landscaper.formats.imports import lazy_module
 from landscaper.formats.versions import highest_in
 from landscaper.kube.client import Client
+from landscaper.kube.secrets import SecretStore
 from landscaper.sources.access import AccessPolicy, Credentials
-from landscaper.sources.cache import ContentCache
-from landscaper.sources.git import git_remote
-from landscaper.sources.oci import Reference, Repository
+from landscaper.sources.cache import ContentCache, size_of
+from landscaper.sources.git.repository import Git, git_remote
+from landscaper.sources.git.submodules import archive_with_submodules
+from landscaper.sources.oci.registry import Reference, Repository
 from landscaper.sources.sourceignore import without_ignored
-from landscaper.sources.submodules import archive_with_submodules
 
 if TYPE_CHECKING:
     from landscaper.sources.signatures import cosign
@@ -58,8 +60,7 @@ class Fetcher:
         assert remote
         pin = pin_without_revision(source)
         if spec.git:
-            credentials = await self.credentials(namespace, pin.secret_ref, "")
-            async with git_remote(pin.url, credentials, self.access_policy, pin.plain_http) as git:
+            async with self._git(namespace, pin) as git:
                 commit, ref = await git.resolve(remote.ref, remote.semver)
             return pin.replace(revision=commit), ref
         repository = await self._repository(namespace, pin)
@@ -84,40 +85,29 @@ class Fetcher:
         if pin.kind == "oci":
             await cosign.verify_artifact(await self._repository(namespace, pin), pin.revision, keys)
         else:
-            credentials = await self.credentials(namespace, pin.secret_ref, "")
-            async with git_remote(pin.url, credentials, self.access_policy, pin.plain_http) as git:
+            async with self._git(namespace, pin) as git:
                 await git.verify(pin.revision, keys)
         return trusted
 
     async def history(self, namespace: str, pin: Pin, count: int) -> tuple[str, ...]:
         """Returns the commit of a git Source's pin, and its nearest ancestors."""
-        credentials = await self.credentials(namespace, pin.secret_ref, "")
-        async with git_remote(pin.url, credentials, self.access_policy, pin.plain_http) as git:
+        async with self._git(namespace, pin) as git:
             return await git.history(pin.revision, count)
 
     async def files(self, namespace: str, pin: Pin) -> Folder:
-        async def fetch() -> bytes:
-            if pin.kind == "oci":
-                return await (await self._repository(namespace, pin)).layer(pin.revision, pin.layer)
-            credentials = await self.credentials(namespace, pin.secret_ref, "")
-            if pin.recurse_submodules:
-                return await archive_with_submodules(pin, credentials, self.access_policy)
-            async with git_remote(pin.url, credentials, self.access_policy, pin.plain_http) as git:
-                return await git.archive(pin.revision)
+        async def fetch() -> Folder:
+            archive = await self._archive(namespace, pin)
+            return await asyncio.to_thread(lambda: without_ignored(unpack(archive, pin.kind), pin.ignore))
 
-        def open_up(archive: bytes) -> Folder:
-            return without_ignored(unpack(archive, pin.kind), pin.ignore)
+        return await self.cache.fetched((namespace, pin.url, pin.revision, pin.selection), fetch, size_of)
 
-        return await self.cache.folder(namespace, pin.url, (pin.revision, *pin.selection), fetch, open_up)
-
-    async def credentials(
-        self, namespace: str, reference: LocalReference | None, repository: str
-    ) -> Credentials:
-        if not reference:
-            return Credentials()
-        if (keys := await self.secret(namespace, reference.name)) is None:
-            raise BadInput(f'the Secret "{reference.name}" with the credentials does not exist')
-        return Credentials.from_secret(keys, repository)
+    async def context(self, namespace: str, name: str) -> Context:
+        """The default Context need not exist, and then has no settings."""
+        key = Key(namespace, name or "default")
+        found = await self.client.get(Context.kind, key)
+        if not found and key.name != "default":
+            raise BadInput(f'the Context "{name}" does not exist')
+        return Context.model_validate(found or Context.manifest(key))
 
     async def pull_credentials(
         self, namespace: str, names: Iterable[str], reference: Reference
@@ -126,13 +116,34 @@ class Fetcher:
         return await asyncio.to_thread(Credentials.from_pull_secrets, secrets, reference.repository)
 
     async def secret(self, namespace: str, name: str) -> Mapping[str, bytes] | None:
-        found = await self.client.get(Secret.kind, Key(namespace, name))
-        return content_of(found) if found else None
+        return await SecretStore(self.client, namespace).read(name)
 
     def registry(self, reference: Reference, credentials: Credentials, plain_http: bool) -> Repository:
         return Repository(reference, credentials, self.access_policy, plain_http, self.cache)
 
+    async def _archive(self, namespace: str, pin: Pin) -> bytes:
+        if pin.kind == "oci":
+            return await (await self._repository(namespace, pin)).layer(pin.revision, pin.layer)
+        if pin.recurse_submodules:
+            credentials = await self._credentials(namespace, pin)
+            return await archive_with_submodules(pin, credentials, self.access_policy)
+        async with self._git(namespace, pin) as git:
+            return await git.archive(pin.revision)
+
+    @asynccontextmanager
+    async def _git(self, namespace: str, pin: Pin) -> AsyncIterator[Git]:
+        credentials = await self._credentials(namespace, pin)
+        async with git_remote(pin.url, credentials, self.access_policy, pin.plain_http) as git:
+            yield git
+
     async def _repository(self, namespace: str, pin: Pin) -> Repository:
         reference = Reference.parse(pin.url)
-        credentials = await self.credentials(namespace, pin.secret_ref, reference.repository)
+        credentials = await self._credentials(namespace, pin, reference.repository)
         return self.registry(reference, credentials, pin.plain_http)
+
+    async def _credentials(self, namespace: str, pin: Pin, repository: str = "") -> Credentials:
+        if not pin.secret_ref:
+            return Credentials()
+        if (keys := await self.secret(namespace, pin.secret_ref.name)) is None:
+            raise BadInput(f'the Secret "{pin.secret_ref.name}" with the credentials does not exist')
+        return Credentials.from_secret(keys, repository)

@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Self
 
-from landscaper.formats.errors import BadInput
+from landscaper.base.errors import BadInput
 from landscaper.formats.folders import Folder, decoded
 from landscaper.formats.globs import for_fnmatch
 from landscaper.sources.unreadable import refuse_unreadable
@@ -69,7 +69,8 @@ def visible_files(root: Path, folder: Path) -> list[Path]:
                 comparisons += len(rule.steps) * len(names)
         if comparisons > _MAX_COMPARISONS:
             raise BadInput(f"the rules in {SOURCEIGNORE} take more than {_MAX_COMPARISONS:,} comparisons")
-        found += [file] * visible
+        if visible:
+            found.append(file)
     return found
 
 

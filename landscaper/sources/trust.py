@@ -7,7 +7,7 @@ import ssl
 from contextlib import suppress
 from functools import lru_cache
 
-from landscaper.formats.errors import BadInput
+from landscaper.base.errors import BadInput
 
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[\s0-9A-Za-z+/=]+-----END CERTIFICATE-----", re.ASCII)
 

@@ -6,7 +6,7 @@ Each becomes a dangling link, so that a program which opens it fails. The link's
 import os
 from pathlib import Path
 
-from landscaper.formats.errors import BadInput, shortened
+from landscaper.base.errors import BadInput, shortened
 
 # Nothing can exist below this path, and nothing can be created there.
 _NOWHERE = "/dev/null/"

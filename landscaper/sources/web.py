@@ -15,7 +15,7 @@ from yarl import URL
 
 from landscaper import __version__
 from landscaper.api.meta.base import utc_now
-from landscaper.formats.errors import BadInput
+from landscaper.base.errors import BadInput
 from landscaper.formats.folders import SIZE_LIMIT
 from landscaper.formats.hosts import proxy_for, refuse_link_local
 from landscaper.kube.transport import GuardedResolver, seconds_asked
@@ -77,19 +77,14 @@ class Web:
     authority: str | None = None
     trusts_system: bool = True
 
-    async def get(
-        self, url: str, authorization: str | None = None, accept: str = "*/*", limit: int = SIZE_LIMIT
-    ) -> Response:
-        return await self.request("GET", url, authorization, {"Accept": accept}, None, limit)
-
     async def request(
         self,
         method: str,
         url: str,
-        authorization: str | None,
-        given: Mapping[str, str],
-        body: bytes | None,
-        limit: int,
+        authorization: str | None = None,
+        given: Mapping[str, str] = {},
+        body: bytes | None = None,
+        limit: int = SIZE_LIMIT,
     ) -> Response:
         """Sends the request and follows redirects. `authorization` ends at the first other origin."""
         headers = {"User-Agent": f"landscaper/{__version__}", "Accept-Encoding": "identity", **given}

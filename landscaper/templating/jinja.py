@@ -15,10 +15,10 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import missing
 
 from landscaper.api.meta.causes import Reason
+from landscaper.base.errors import BadInput, suggestion
+from landscaper.base.masking import MASK
 from landscaper.formats import yaml
-from landscaper.formats.errors import BadInput, suggestion
 from landscaper.formats.folders import inner_path
-from landscaper.formats.masking import MASK
 from landscaper.templating.jinja_filters import FILTERS, random_string
 from landscaper.templating.placeholders import Captured, Placeholders, joined
 from landscaper.templating.template import (

@@ -12,8 +12,9 @@ from jinja2 import Undefined, pass_context
 from jinja2.filters import do_indent, do_random
 from jinja2.runtime import Context
 
+from landscaper.base.errors import BadInput
+from landscaper.base.values import as_text
 from landscaper.formats import yaml
-from landscaper.formats.errors import BadInput
 from landscaper.templating.generated import generated
 from landscaper.templating.placeholders import Captured, RawYaml, json_value
 
@@ -27,7 +28,7 @@ def raw_yaml(value: Any) -> RawYaml:
 
 def indent(text: Any, *arguments: Any, **options: Any) -> str:
     """Indents like Jinja's filter, but raw YAML stays raw and a block's output keeps its placeholders."""
-    indented = str(do_indent(yaml.as_text(json_value(text)), *arguments, **options))
+    indented = str(do_indent(as_text(json_value(text)), *arguments, **options))
     if isinstance(text, Captured):
         return Captured.of(indented, do_indent(text.with_placeholders, *arguments, **options))
     return RawYaml(indented) if isinstance(text, RawYaml) else indented
@@ -57,7 +58,7 @@ def _random(context: Context, choices: Any) -> Any:
 
 
 def _bytes(value: Any) -> bytes:
-    return value if isinstance(value, bytes) else yaml.as_text(json_value(value)).encode()
+    return value if isinstance(value, bytes) else as_text(json_value(value)).encode()
 
 
 FILTERS: dict[str, Callable[..., Any]] = {

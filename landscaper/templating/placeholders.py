@@ -12,8 +12,8 @@ from typing import Any, Self
 import orjson
 from jinja2 import Undefined
 
-from landscaper.formats.errors import BadInput
-from landscaper.formats.yaml import as_text
+from landscaper.base.errors import BadInput
+from landscaper.base.values import as_text
 
 
 class RawYaml(str):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from landscaper.formats.errors import BadInput, shortened
+from landscaper.base.errors import BadInput, shortened
 from landscaper.formats.folders import Folder
 from landscaper.templating.generated import has_generated
 

@@ -8,7 +8,6 @@ attributes of a ControlPlane are `kubeconfig`, `folder` and `tools`.
 """
 
 from landscaper.sandbox.control_plane import ControlPlane
-from landscaper.testing.conformance import Samples, check_conformance
-from landscaper.testing.processes import running
+from landscaper.testing.conformance import Samples, check_conformance, running
 
 __all__ = ["ControlPlane", "Samples", "check_conformance", "running"]

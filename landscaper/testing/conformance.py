@@ -1,13 +1,12 @@
-"""Checks a running deployer against the contract, through the API alone."""
+"""Runs a deployer, and checks it against the contract through the API alone."""
 
 import json
-from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from landscaper.api import names
 from landscaper.api.builtin import Secret, content_of
 from landscaper.api.kinds.data import Context
 from landscaper.api.kinds.deployitem import CONFIG_KEY, DeployItem
@@ -16,6 +15,8 @@ from landscaper.api.meta.status import FINAL_PHASES, Phase
 from landscaper.kube.client import Client
 from landscaper.kube.connection import own_connection
 from landscaper.kube.errors import Conflict, NotFound
+from landscaper.sandbox.components import component
+from landscaper.sandbox.control_plane import ControlPlane
 from landscaper.testing.probe import Probe, Violation, require
 
 
@@ -42,10 +43,7 @@ async def check_conformance(
     """Returns a message for each rule that the deployer breaks. A job may take `patience` seconds."""
     async with Client(await own_connection(str(kubeconfig))) as client:
         with suppress(Conflict):
-            metadata = {"name": "default", "namespace": namespace}
-            await client.create(
-                Context.kind, {"apiVersion": names.API_VERSION, "kind": "Context", "metadata": metadata}
-            )
+            await client.create(Context.kind, Context.manifest(Key(namespace, "default")))
         suite, violations = _Suite(client, namespace, samples, patience), []
         checks: dict[str, Callable[[], Awaitable[None]]] = {
             "a job and its uninstall": suite.life_cycle,
@@ -174,3 +172,19 @@ def _checked_end(states: list[DeployItem], phase: Phase) -> DeployItem:
         "observedGeneration is not the item's generation",
     )
     return last
+
+
+@asynccontextmanager
+async def running(
+    plane: ControlPlane, *arguments: str, environment: Mapping[str, str] = {}
+) -> AsyncIterator[None]:
+    """Keeps `landscaper ARGUMENTS` running, such as ("deployer", "dns") or ("controller",).
+
+    Its log is in `plane.folder / "logs"`.
+    """
+    process = component(plane, *arguments, environment=environment)
+    await process.start()
+    try:
+        yield
+    finally:
+        await process.stop()

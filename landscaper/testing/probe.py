@@ -11,8 +11,7 @@ from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.meta.base import Json, Key, utc_now
 from landscaper.kube.client import Client
 from landscaper.kube.errors import NotFound
-from landscaper.runtime.informer import Informer
-from landscaper.runtime.tasks import stop
+from landscaper.runtime.watch import Watch, selections_for
 
 
 class Violation(Exception):
@@ -30,37 +29,25 @@ class Probe:
         self.states: list[DeployItem | None] = []
         self._client = client
         self._timeout = patience
-        self._changed = asyncio.Event()
+        self._watch = Watch(client)
 
     @asynccontextmanager
     async def created(self, spec: Json) -> AsyncIterator[Self]:
-        informer = Informer(
-            self._client,
-            DeployItem.kind,
-            self._on_change,
-            self.key.namespace,
-            {"fieldSelector": f"metadata.name={self.key.name}"},
-        )
-        task = asyncio.create_task(informer.run())
+        (selection,) = selections_for([(DeployItem.kind, self.key)])
+        informer = self._watch.start(selection, self._on_change)
         target = spec["target"]["name"] if spec.get("target") else names.NO_TARGET
-        metadata = self.key._asdict() | {
+        metadata = {
             "finalizers": [names.FINALIZER],
             "labels": {names.ITEM_NAME: "main"},
             "annotations": {names.DEPLOYER_TYPE: spec["type"], names.DEPLOYER_TARGET: target},
         }
         try:
             async with asyncio.timeout(self._timeout):
-                await informer.synced.wait()
-            item = {
-                "apiVersion": names.API_VERSION,
-                "kind": DeployItem.kind.name,
-                "metadata": metadata,
-                "spec": spec,
-            }
-            await self._client.create(DeployItem.kind, item)
+                await self._watch.until_listed(informer)
+            await self._client.create(DeployItem.kind, DeployItem.manifest(self.key, metadata, spec=spec))
             yield self
         finally:
-            await stop([task])
+            await self._watch.close()
             if await self._client.delete(DeployItem.kind, self.key):
                 with suppress(NotFound):
                     await self._client.patch(DeployItem.kind, self.key, {"metadata": {"finalizers": None}})
@@ -87,9 +74,9 @@ class Probe:
     async def until(self, holds: Callable[[DeployItem | None], object], otherwise: str) -> None:
         try:
             async with asyncio.timeout(self._timeout):
-                while not self.states or not holds(self.states[-1]):
-                    self._changed.clear()
-                    await self._changed.wait()
+                async for _ in self._watch:
+                    if self.states and holds(self.states[-1]):
+                        return
         except TimeoutError:
             last = self.states[-1] if self.states else None
             detail = f"; its status was {last.status.to_json()}" if last else ""
@@ -97,4 +84,3 @@ class Probe:
 
     def _on_change(self, _: Key, obj: Json | None) -> None:
         self.states.append(DeployItem.model_validate(obj) if obj else None)
-        self._changed.set()

@@ -1,6 +1,7 @@
 """Tests of the commands that apply, watch, control and delete Installations in a cluster."""
 
 import json
+import re
 import shlex
 
 from tests.builders import (
@@ -121,3 +122,14 @@ async def test_bash_completes_commands_options_and_names(tenant):
         "--kubeconfig", str(tenant.plane.kubeconfig), "wait", "-n", tenant.namespace, "s"
     ) == ["shop"]
     assert await offered("--kubeconfig", "none", "wait", "") == []
+
+
+async def test_status_draws_a_tree_on_a_terminal_and_lists_versions(tenant, monkeypatch):
+    await tenant.deploy(installation("app", relay("app")))
+    versions = (await tenant.cli("status", "--versions")).out.splitlines()
+    assert versions[0].split() == ["NAMESPACE", "NAME", "VERSION", "REVISION", "COMMIT", "PHASE"]
+    assert versions[1].split() == [tenant.namespace, "app", "-", "1", "-", "Succeeded"]
+
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    drawn = re.sub(r"\x1b\[[0-9;?]*\w", "", (await tenant.cli("status")).out)
+    assert drawn.splitlines()[-2:] == ["✓ app  Succeeded", "└── ✓ main  Succeeded"]

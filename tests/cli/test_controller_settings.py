@@ -28,7 +28,7 @@ async def controller_with(tenant, *flags):
 
 
 def test_every_setting_that_no_simulation_owns_is_published():
-    of_simulations = {"rolls_back", "waits_between_waves", "waits_for_approval", "waits_for_other_roots"}
+    of_simulations = {"dry_run", "waits_for_other_roots"}
     fields = {field.name for field in dataclasses.fields(Settings)}
     assert fields - of_simulations == ControllerSettingsSpec.model_fields.keys()
 

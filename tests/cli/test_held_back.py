@@ -22,7 +22,7 @@ from tests.builders import (
     wiring,
 )
 from tests.cli.test_plan import plan
-from tests.cluster.test_modules import entry
+from tests.installations.test_modules import entry
 from tests.launcher import landscaper_program
 from tests.tenant import PATIENCE
 

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from landscaper.cli.files.objects import load_objects
+from landscaper.base.errors import BadInput
 from landscaper.formats import yaml
-from landscaper.formats.errors import BadInput
+from landscaper.operations.files.objects import load_objects
 from tests.builders import as_file, data_object, ours, source
 
 OBJECTS = [

@@ -8,9 +8,9 @@ from pathlib import Path
 import click
 import pytest
 
+from landscaper.base.errors import BadInput
+from landscaper.deployer.loading import load_deployer
 from landscaper.formats import yaml
-from landscaper.formats.errors import BadInput
-from landscaper.sdk.deployer import load_deployer
 from scripts.command_reference import commands
 from tests.builders import blueprint, chart, data_object, installation, relay
 from tests.tenant import landscaper

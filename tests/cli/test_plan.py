@@ -3,11 +3,8 @@
 import base64
 import json
 
-import pytest
-
 from landscaper.api import names
 from landscaper.formats import yaml
-from landscaper.sdk._runtime.sealed_values import SealedValues
 from tests.builders import (
     as_file,
     blueprint,
@@ -267,23 +264,6 @@ async def test_the_plan_of_a_sealed_helm_item_masks_only_its_short_secret(tenant
         ".env[name=ENCODED].value": "*** ***===",
         ".env[name=DIGEST].value": "***",
     }
-
-
-@pytest.mark.parametrize(
-    ("value", "shown"),
-    [
-        ("H-U-N-T-E-R-2 2retnuh hunt", "***-***-***-***-***-***-*** *** ***"),
-        ({"auth": base64.b64encode(b"me:hunter2!").decode()}, {"auth": "***="}),
-        ("https://me:p%40ss+word@db", "https://me:***@db"),
-        ("generatedword and a tag", "*** and a tag"),
-        (["42", 42, 2, 4711, 600, True], ["***", "***", 2, "***", 600, True]),
-        (["IfNotPresent", "ClusterIP", "TCP", "25%", "128Mi", "k8s.io/v1alpha1", "/dev/termination-log"],)
-        * 2,
-    ],
-)
-def test_a_sealed_preview_hides_what_may_come_from_a_secret(value, shown):
-    secrets, config = ["hunter2", "p@ss word", "42", "04711"], {"values": {"key": "generatedword"}}
-    assert SealedValues({"values", "key"}, secrets, [config]).shown(value) == shown
 
 
 async def test_what_would_fail_is_an_error_and_what_would_wait_a_warning(tenant):

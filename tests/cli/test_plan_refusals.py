@@ -14,7 +14,7 @@ from tests.builders import (
     workload,
 )
 from tests.cli.test_plan import applied, plan
-from tests.cluster.test_webhook import wait_until_registered
+from tests.controller.test_webhook import wait_until_registered
 
 
 async def refusal(tenant, *objects, flags=()):

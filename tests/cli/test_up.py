@@ -28,6 +28,7 @@ def processes_using(folder):
     return found
 
 
+@pytest.mark.cluster
 async def test_plain_kubectl_works_and_state_survives_ctrl_c(tmp_path):
     folder, tools = tmp_path / "cluster", await fetch_tools()
 

@@ -4,7 +4,7 @@ import pytest
 
 from landscaper.api import names
 from landscaper.formats.folders import Folder
-from landscaper.sdk.checkouts import write_folder
+from landscaper.sources.build.checkouts import write_folder
 from tests.builders import as_file, blueprint, config_map, installation, item, relay, typed_item, unplaced
 from tests.tenant import landscaper
 

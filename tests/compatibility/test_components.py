@@ -11,10 +11,10 @@ from landscaper.api import names
 from landscaper.formats import yaml
 from landscaper.formats.archives import unpack
 from landscaper.formats.folders import Folder
-from landscaper.sdk.checkouts import write_folder
 from landscaper.sources.access import AccessPolicy, Credentials
-from landscaper.sources.components import repository_of
-from landscaper.sources.oci import IMAGE_MANIFEST, Reference, Repository, described
+from landscaper.sources.build.checkouts import write_folder
+from landscaper.sources.oci.registry import IMAGE_MANIFEST, Reference, Repository, described
+from landscaper.sources.ocm.components import repository_of
 from tests.builders import (
     blueprint,
     chart,

@@ -4,11 +4,11 @@ import json
 
 import pytest
 
+from landscaper.base.errors import BadInput
 from landscaper.formats import yaml
-from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder
 from landscaper.sandbox.tools import fetch_tools
-from landscaper.sdk.checkouts import write_folder
+from landscaper.sources.build.checkouts import write_folder
 from landscaper.templating.go import rendering as go
 from landscaper.templating.template import Template, TemplateContext
 from tests.builders import chart

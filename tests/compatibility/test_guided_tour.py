@@ -19,7 +19,7 @@ CHARTS = "sap-gcp-cp-k8s-stable-hub/landscaper-examples/examples/charts"
 COLOURS = ("red", "green", "blue")
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 async def published(corpus, registry, plane, tmp_path_factory):
     """A copy of the tour that names our registry, with its charts and components pushed there."""
     tour = Path(

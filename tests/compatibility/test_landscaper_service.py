@@ -10,7 +10,7 @@ from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Key
 from landscaper.api.meta.status import Phase
-from landscaper.controllers.external import ExternalResponder
+from landscaper.driver.responder import ExternalResponder
 from landscaper.engine.core.requests import CreateKubeconfig
 from landscaper.engine.core.writes import SetStatus
 from landscaper.engine.simulation.placeholders import placeholder_credential

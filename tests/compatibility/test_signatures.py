@@ -16,13 +16,13 @@ from cryptography.x509.oid import ExtendedKeyUsageOID
 from landscaper.api import names
 from landscaper.api.files.components import Component, Components, Digest, TrustedSigner
 from landscaper.api.kinds.installation import Installation
+from landscaper.base.errors import BadInput
 from landscaper.engine.core.settings import Settings
 from landscaper.formats import yaml
 from landscaper.formats.archives import unpack
-from landscaper.formats.errors import BadInput
 from landscaper.sources.access import AccessPolicy, Credentials
-from landscaper.sources.constructor import tar_of
-from landscaper.sources.oci import IMAGE_MANIFEST, Reference, Repository, described
+from landscaper.sources.oci.registry import IMAGE_MANIFEST, Reference, Repository, described
+from landscaper.sources.ocm.constructor import tar_of
 from landscaper.sources.signatures.blobs import checked
 from landscaper.sources.signatures.descriptors import verified
 from landscaper.sources.signatures.normalisation import normalised

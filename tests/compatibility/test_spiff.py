@@ -2,7 +2,7 @@
 
 import pytest
 
-from landscaper.formats.errors import BadInput
+from landscaper.base.errors import BadInput
 from landscaper.formats.folders import Folder
 from landscaper.templating.spiff import rendering as spiff
 from landscaper.templating.template import MARKED_STATE, Template, TemplateContext

@@ -11,16 +11,15 @@ from landscaper.api.builtin import CRD
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Key
 from landscaper.apply.wait.readiness import wait_until_ready
-from landscaper.cli.cluster.take_over import conversion, survey
+from landscaper.base.tasks import until_first
 from landscaper.formats import yaml
+from landscaper.jobs.archives import Archives
+from landscaper.jobs.storage import State
 from landscaper.kube.client import key_of
 from landscaper.kube.errors import NotFound
-from landscaper.runtime.tasks import until_first
+from landscaper.operations.take_over import conversion, survey
 from landscaper.sandbox.components import components
-from landscaper.sandbox.control_plane import control_plane
-from landscaper.sdk.archives import Archives
-from landscaper.sdk.storage import State
-from landscaper_deployers.container.runs import Record
+from landscaper_deployers.container.deployer import Record
 from tests.builders import crd, kube, pod
 from tests.tenant import Tenant
 
@@ -80,8 +79,8 @@ async def locate(tenant, obj):
 
 
 @pytest.fixture
-async def gardeners(corpus, tmp_path):
-    async with control_plane(tmp_path / "plane", with_crds=False) as plane:
+async def gardeners(corpus, new_plane):
+    async with new_plane(with_crds=False) as plane:
         tenant = Tenant(plane, "default")
         text = (corpus / "gardener-stored/objects.json").read_text()
         text = text.replace("${kubeconfig}", json.dumps(plane.kubeconfig.read_text())[1:-1])

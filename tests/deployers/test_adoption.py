@@ -3,7 +3,7 @@
 import json
 
 from landscaper.formats.folders import Folder
-from landscaper.sdk.checkouts import write_folder
+from landscaper.sources.build.checkouts import write_folder
 from tests.builders import (
     as_file,
     blueprint,

@@ -2,14 +2,14 @@
 
 import pytest
 
+from landscaper.base.errors import BadInput
 from landscaper.formats.archives import unpack
-from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder
 from landscaper.runtime.programs import run_program
 from landscaper.sandbox.tools import fetch_tools
-from landscaper.sdk.checkouts import write_folder
 from landscaper.sources.blueprint_folders import packed_folder
-from landscaper.sources.helmignore import HelmIgnore
+from landscaper.sources.build.checkouts import write_folder
+from landscaper.sources.charts.helmignore import HelmIgnore
 from landscaper_deployers.helm.chart import ChartFiles
 from tests.builders import chart
 from tests.remotes import archive

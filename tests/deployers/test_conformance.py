@@ -6,11 +6,12 @@ from pathlib import Path
 import pytest
 
 from landscaper.api import names
-from landscaper.runtime.tasks import until_first
+from landscaper.base.tasks import until_first
 from landscaper.testing import Samples, check_conformance, running
 from tests.builders import MANIFEST, chart, config_map, unplaced
 from tests.deployers import bare_deployer
 from tests.launcher import PYTHON
+from tests.pages import ROOT
 from tests.remotes import archive
 from tests.tenant import PATIENCE, run
 
@@ -82,3 +83,15 @@ async def test_a_deployer_without_the_sdk_conforms_unless_it_is_broken(
         bare_deployer.serve(connection.server, connection.tls, namespace, flaw),
     )
     assert violation in "\n".join(violations) if flaw else violations == []
+
+
+async def test_the_guides_deployer_of_kubernetes_objects_conforms(tenant, tmp_path, monkeypatch):
+    guide = (ROOT / "docs" / "guides" / "writing-a-deployer.md").read_text()
+    (code,) = (
+        block.partition("```")[0] for block in guide.split("```python\n") if "class MottoConfig" in block
+    )
+    (tmp_path / "motto.py").write_text(code)
+    monkeypatch.chdir(tmp_path)
+    samples = Samples("example.com/motto", {"text": "hello"}, {}, target="cluster")
+    async with running(tenant.plane, "deployer", "motto.py", f"--namespaces={tenant.namespace}"):
+        assert await check_conformance(tenant.plane.kubeconfig, tenant.namespace, samples, PATIENCE) == []

@@ -5,13 +5,13 @@ import os
 
 import pytest
 
+from landscaper.base.errors import BadInput
 from landscaper.formats import yaml
-from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder
 from landscaper.sandbox.tools import fetch_tools
-from landscaper.sdk import Kustomize
-from landscaper.sdk.checkouts import checked_out, write_folder
 from landscaper.sources.blueprint_folders import packed_folder
+from landscaper.sources.build.checkouts import checked_out, write_folder
+from landscaper.sources.build.kustomize import Kustomize
 from tests.builders import as_file, blueprint, config_map, installation, source, unplaced, workload
 from tests.flux.files import flux, imported
 from tests.remotes import needs

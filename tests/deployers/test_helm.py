@@ -12,7 +12,7 @@ from landscaper.api import names
 from landscaper.formats import yaml
 from landscaper.formats.archives import unpack
 from landscaper.formats.folders import Folder
-from landscaper.sdk.checkouts import write_folder
+from landscaper.sources.build.checkouts import write_folder
 from tests.builders import (
     blueprint,
     chart,

@@ -7,8 +7,8 @@ from landscaper.api.builtin import content_of
 from landscaper.api.meta.base import Key
 from landscaper.formats import yaml
 from landscaper.formats.folders import Folder
-from landscaper.sdk.checkouts import write_folder
-from landscaper.sdk.storage import State
+from landscaper.jobs.storage import State
+from landscaper.sources.build.checkouts import write_folder
 from tests.builders import (
     as_file,
     blueprint,

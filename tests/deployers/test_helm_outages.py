@@ -8,7 +8,7 @@ from aiohttp import web
 
 from landscaper.formats.folders import Folder
 from landscaper.sdk import TryAgain
-from landscaper.sdk.checkouts import write_folder
+from landscaper.sources.build.checkouts import write_folder
 from landscaper_deployers.helm.rendering import _error_from
 from tests.builders import chart, config_map, unplaced
 from tests.production.faults.chaos import write_admin_kubeconfig

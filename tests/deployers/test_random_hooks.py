@@ -10,9 +10,9 @@ from contextlib import suppress
 
 import pytest
 
+from landscaper.base.tasks import stop, until_first
 from landscaper.kube.errors import NotFound
 from landscaper.runtime.informer import Informer
-from landscaper.runtime.tasks import stop, until_first
 from tests.builders import blueprint, chart, hook, installation, item, job, pod, typed_item
 from tests.deployers.test_helm_lifecycle import SIMULATE
 from tests.deployers.test_hook_restarts import IT, expiring

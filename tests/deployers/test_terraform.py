@@ -11,8 +11,8 @@ import pytest
 
 from landscaper.api import names
 from landscaper.api.meta.base import Key
+from landscaper.base.tasks import stop
 from landscaper.runtime.leases import Election
-from landscaper.runtime.tasks import stop
 from tests.builders import blueprint, installation, ours, secret, typed_item
 from tests.tenant import PATIENCE, phase, run
 

@@ -6,8 +6,8 @@ import pytest
 
 from landscaper.api import names
 from landscaper.api.meta.base import Key
+from landscaper.jobs.storage import State
 from landscaper.sdk import StateFile
-from landscaper.sdk.storage import State
 from tests.builders import as_file, blueprint, installation, secret, source, typed_item
 from tests.deployers.test_terraform import app, script
 from tests.deployers.test_terraform_state import HTTP, HttpBackend, counted, noise, state_of

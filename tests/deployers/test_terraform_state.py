@@ -13,15 +13,14 @@ from aiohttp import web
 
 from landscaper.api import names
 from landscaper.api.meta.base import Key
-from landscaper.cli.cluster.move.contents import contents_of
+from landscaper.jobs.storage import State
 from landscaper.kube.client import Client
 from landscaper.kube.errors import Unreachable
+from landscaper.operations.move.contents import contents_of
 from landscaper.runtime.bundled import HOME_NAMESPACE
 from landscaper.runtime.leases import Election, LostLease
-from landscaper.sandbox.components import component
-from landscaper.sandbox.identities import kubeconfig_of
+from landscaper.sandbox.components import component, kubeconfig_of
 from landscaper.sdk import BadInput, StateFile, TerraformState
-from landscaper.sdk.storage import State
 from landscaper_deployers.terraform.backend import check_room
 from landscaper_deployers.terraform.plans import Plan
 from landscaper_deployers.terraform.working_copy import WorkingCopy

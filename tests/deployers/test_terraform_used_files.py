@@ -2,7 +2,7 @@
 
 import pytest
 
-from landscaper_deployers.terraform.used_files import used_files
+from landscaper.sources.build.module_files import used_files
 
 OTHERS = {
     "stacks/network/main.tf": b"",

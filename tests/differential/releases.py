@@ -13,13 +13,13 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 
 from landscaper.api import names
+from landscaper.base.tasks import concurrently
+from landscaper.base.values import merged
 from landscaper.formats.folders import Folder
-from landscaper.formats.values import merged
-from landscaper.runtime.tasks import each
-from landscaper.sdk.checkouts import write_folder
 from landscaper.sources.blueprint_folders import packed_folder
+from landscaper.sources.build.checkouts import write_folder
 from tests.builders import blueprint, installation, typed_item
-from tests.tenant import PATIENCE, run
+from tests.tenant import GO_SETTINGS, PATIENCE, run
 
 HOOK = "helm.sh/hook"
 RBAC = "rbac.authorization.k8s.io/v1"
@@ -47,7 +47,7 @@ INTENDED = {"Labels and annotations": _without_our_marks, "The record of a relea
 
 
 async def helm(plane, home, *arguments):
-    environment = {"HOME": str(home), "KUBECONFIG": str(plane.kubeconfig), "PATH": os.defpath}
+    environment = GO_SETTINGS | {"HOME": str(home), "KUBECONFIG": str(plane.kubeconfig), "PATH": os.defpath}
     return await run(plane.tools / "helm", *arguments, cwd=home, env=environment)
 
 
@@ -106,7 +106,7 @@ class Side(ABC):
 
         found = {
             f"{obj['kind']} {obj['metadata'].get('namespace', '')}/{obj['metadata']['name']}": obj
-            for objects in await each(of_kind, self.kinds)
+            for objects in await concurrently(of_kind, self.kinds)
             for obj in objects
             if not _is_made_by_kubernetes(obj)
         }

@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from landscaper.formats import yaml
-from landscaper.sandbox.control_plane import control_plane
 from tests.builders import chart, config_map, crd, hook, job, kube, pod, target, unplaced, workload
 from tests.differential.releases import HOOK, INTENDED, KINDS, WithHelm, WithLandscaper, helm
 from tests.tenant import Tenant
@@ -275,7 +274,7 @@ async def test_files_subcharts_values_and_crds(compare):
     ]
 
 
-async def test_the_charts_of_the_corpus(tenant, corpus, tmp_path):
+async def test_the_charts_of_the_corpus(tenant, corpus, new_plane, tmp_path):
     """These charts have fixed names outside their namespace, so the two sides take turns on a cluster."""
 
     def stack(version, part):
@@ -304,7 +303,7 @@ async def test_the_charts_of_the_corpus(tenant, corpus, tmp_path):
         await asyncio.gather(*map(side.uninstall, releases))
         await side.observe("uninstall")
 
-    async with control_plane(tmp_path / "cluster", with_crds=False) as plane:
+    async with new_plane(with_crds=False) as plane:
         place = await namespace_on(plane, "example")
         await tenant.put(target("corpus", {"kubeconfig": plane.kubeconfig.read_text()}))
         custom = await serve_kinds_of(place, tmp_path, stack("v1", "cluster-class"))

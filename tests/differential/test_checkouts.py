@@ -13,12 +13,13 @@ import pytest
 
 from landscaper.api.kinds.deployitem import ItemSource
 from landscaper.api.kinds.source import Pin
-from landscaper.cli.files.local_sources import read_checkout
-from landscaper.formats.errors import BadInput
+from landscaper.base.errors import BadInput
 from landscaper.formats.folders import Folder
+from landscaper.operations.files.local_sources import read_checkout
 from landscaper.sandbox.tools import fetch_tools
-from landscaper.sdk import ChartStore, Job, Kustomize, parse_objects
+from landscaper.sdk import ChartStore, Job, parse_objects
 from landscaper.sources.access import AccessPolicy
+from landscaper.sources.build.kustomize import Kustomize
 from landscaper.sources.fetcher import Fetcher
 from tests.differential.trees import AGE_KEY, draw, git, sops
 from tests.remotes import needs
@@ -43,9 +44,9 @@ class OfflineJob(Job):
     """A job with no item behind it, which can only fetch its files."""
 
     def __init__(self, fetcher, source, resources):
-        self.namespace, self._resources = "", resources
-        self._spec, self._services = SimpleNamespace(source=source), SimpleNamespace(fetcher=fetcher)
-        self._channel = SimpleNamespace(secrets=[])
+        self.namespace, self.resources = "", resources
+        self.spec, self.services = SimpleNamespace(source=source), SimpleNamespace(fetcher=fetcher)
+        self.channel, self.inputs = SimpleNamespace(secrets=[]), SimpleNamespace(withholds_secrets=False)
 
 
 def in_order(objects):
@@ -88,7 +89,7 @@ async def by_landscaper(job, reader):
     if reader == "module":
         return await seen_by_tofu((await job.source()).folder)
     if reader == "blueprint":
-        fetched = await job._services.fetcher.files("", job._spec.source.pin)
+        fetched = await job.services.fetcher.files("", job.spec.source.pin)
         stored = Folder.from_inline(fetched.subfolder(reader).to_inline())
         return {f"{reader}/{name}": stored.read(name) for name in stored.all_files()}
     return in_order(await Kustomize(job.scratch()).build(await job.source(decrypt=False)))

@@ -5,9 +5,9 @@ import tempfile
 
 import pytest
 
-from landscaper.formats.errors import BadInput
+from landscaper.base.errors import BadInput
 from landscaper.sources.access import AccessPolicy, Credentials
-from landscaper.sources.git import git_remote
+from landscaper.sources.git.repository import git_remote
 from tests.remotes import needs
 from tests.tenant import run
 

@@ -5,12 +5,12 @@ import shutil
 
 import pytest
 
+from landscaper.base.errors import BadInput
 from landscaper.formats import yaml
-from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder
 from landscaper.formats.hosts import HostPolicy
-from landscaper.sdk.checkouts import write_folder
 from landscaper.sources.access import AccessPolicy
+from landscaper.sources.build.checkouts import write_folder
 from landscaper.sources.charts.dependencies import Dependencies
 from tests.builders import blueprint, installation, ours, secret, source, typed_item
 from tests.chart_repositories import chart_repository, charts_for, named_chart, offline_fetcher

@@ -10,16 +10,16 @@ import random
 
 import pytest
 
+from landscaper.base.errors import BadInput
+from landscaper.base.tasks import concurrently
 from landscaper.formats import yaml
-from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder
-from landscaper.runtime.tasks import each
 from landscaper.sandbox.tools import fetch_tools
-from landscaper.sdk.checkouts import write_folder
+from landscaper.sources.build.checkouts import write_folder
 from landscaper.templating.go import rendering as go
 from landscaper.templating.template import Template, TemplateContext
 from tests.builders import chart
-from tests.tenant import run
+from tests.tenant import GO_SETTINGS, run
 
 COUNT = int(os.environ.get("LANDSCAPER_GO_EXPRESSIONS", "300"))
 VALUES = {
@@ -93,7 +93,9 @@ async def helms(folder, bodies):
     text = "".join(f'{{{{ define "p{n}" }}}}{body}{{{{ end }}}}' for n, body in enumerate(bodies))
     text += "".join(f'\np{n}: {{{{ include "p{n}" .Values | toJson }}}}' for n in range(len(bodies)))
     write_folder(Folder.from_inline(chart(out=text, files={"values.yaml": json.dumps(VALUES)})), folder)
-    ran = await run(await fetch_tools() / "helm", "template", folder, env={"HOME": str(folder), "TZ": "UTC"})
+    ran = await run(
+        await fetch_tools() / "helm", "template", folder, env=GO_SETTINGS | {"HOME": str(folder), "TZ": "UTC"}
+    )
     return None if ran.status else list(yaml.load(ran.out).values())
 
 
@@ -113,7 +115,7 @@ async def test_expressions_give_what_go_gives(tmp_path, seed):
     bodies = [f"{{{{ $v := .opt }}}}{{{{ $m := .m }}}}{body}" for body in dict.fromkeys([*FIXED, *drawn])]
     working = [body for body in bodies if ours(body) is not None]
     groups = [working, *([body] for body in bodies if body not in working)]
-    found = await each(
+    found = await concurrently(
         lambda numbered: differences(tmp_path / str(numbered[0]), numbered[1]), enumerate(groups), 2
     )
     assert len(working) > len(bodies) / 3

@@ -10,11 +10,11 @@ import random
 
 import pytest
 
+from landscaper.base.errors import BadInput
 from landscaper.formats import yaml
-from landscaper.formats.errors import BadInput
 from landscaper.kube.own_kubeconfig import kubeconfig_files, merged_kubeconfig, own_context
 from landscaper.sandbox.tools import fetch_tools
-from tests.tenant import run
+from tests.tenant import GO_SETTINGS, run
 
 SEEDS = int(os.environ.get("LANDSCAPER_KUBECONFIG_SEEDS", "25"))
 NAMES = ("a", "A", "no", "arn:aws:eks/x@y")
@@ -112,7 +112,7 @@ async def test_files_are_merged_and_a_context_is_chosen_as_by_kubectl(seed, tmp_
 
     async def view(*flags):
         command = await fetch_tools() / "kubectl", "config", "view", "--raw", "-ojson", *flags
-        ran = await run(*command, env={"KUBECONFIG": listed, "HOME": str(tmp_path)})
+        ran = await run(*command, env=GO_SETTINGS | {"KUBECONFIG": listed, "HOME": str(tmp_path)})
         return None if ran.status else json.loads(ran.out)
 
     if whole := await view():

@@ -11,13 +11,13 @@ from dataclasses import dataclass
 import pytest
 
 from landscaper.api import names
+from landscaper.base.tasks import concurrently
 from landscaper.formats.diff import differences
 from landscaper.kube.client import path_of
 from landscaper.kube.errors import ApiError, Invalid
-from landscaper.runtime.tasks import each
 from tests.builders import as_file, blueprint, config_map, installation, item
-from tests.cluster.test_updates import after_drift_check
 from tests.differential.manifests import KINDS, versions
+from tests.manifests.test_updates import after_drift_check
 from tests.tenant import PATIENCE
 
 PAIRS = int(os.environ.get("LANDSCAPER_PAIRS", "42"))
@@ -128,7 +128,7 @@ async def assert_all_equal_fresh(tenant, remote, pairs, after):
 
     deadline = asyncio.get_running_loop().time() + PATIENCE
     while True:
-        found = await each(unexplained, pairs)
+        found = await concurrently(unexplained, pairs)
         if not (pairs := [pair for pair, problem in zip(pairs, found, strict=True) if problem]):
             return
         if asyncio.get_running_loop().time() > deadline:
@@ -196,7 +196,7 @@ async def own_writes(tenant, pairs):
         entries = [each for each in obj["metadata"]["managedFields"] if "landscaper:" in each["manager"]]
         return pair.number, obj["metadata"]["uid"], obj["metadata"].get("generation"), entries
 
-    return await each(of, pairs)
+    return await concurrently(of, pairs)
 
 
 @pytest.mark.parametrize("first", range(0, PAIRS, AT_ONCE))
@@ -207,8 +207,10 @@ async def test_an_update_and_a_repair_leave_what_a_fresh_create_does(tenant, rem
         return installation("app", blueprint(main), prune="always")
 
     pairs = [pair_for(number, tenant.namespace) for number in range(first, min(first + AT_ONCE, PAIRS))]
-    await each(lambda pair: create(remote, pair.new, "fresh"), pairs)
-    await each(lambda pair: create_old(tenant, pair), [pair for pair in pairs if pair.made_by != "us"])
+    await concurrently(lambda pair: create(remote, pair.new, "fresh"), pairs)
+    await concurrently(
+        lambda pair: create_old(tenant, pair), [pair for pair in pairs if pair.made_by != "us"]
+    )
     await tenant.deploy(app(pair.old for pair in pairs if pair.made_by == "us"))
     uids = [await tenant.uid(*pair.place) for pair in pairs]
 
@@ -227,7 +229,7 @@ async def test_an_update_and_a_repair_leave_what_a_fresh_create_does(tenant, rem
     await assert_all_equal_fresh(tenant, remote, pairs, "the update")
 
     for how in (edit_one_field, edit_everything):
-        accepted = await each(lambda pair, how=how: edit(tenant, pair, how), pairs)
+        accepted = await concurrently(lambda pair, how=how: edit(tenant, pair, how), pairs)
         assert sum(accepted) > len(pairs) * 0.8
         await assert_all_equal_fresh(tenant, remote, pairs, how.__name__)
         # A repair restores the content first, and then settles who owns it.
@@ -238,7 +240,9 @@ async def test_an_update_and_a_repair_leave_what_a_fresh_create_does(tenant, rem
     # Another controller's label has each object checked for drift again.
     for value in ("yes", None):
         touch = {"metadata": {"labels": {"seen": value}}}
-        await each(lambda pair, touch=touch: tenant.patch(*pair.place, touch, manager="operator"), pairs)
+        await concurrently(
+            lambda pair, touch=touch: tenant.patch(*pair.place, touch, manager="operator"), pairs
+        )
         await after_drift_check(tenant)
     assert await own_writes(tenant, pairs) == before
 
@@ -250,5 +254,5 @@ async def test_an_update_and_a_repair_leave_what_a_fresh_create_does(tenant, rem
 
     await tenant.delete("app")
     await tenant.approve_deletion("app")
-    await each(lambda pair: remote.delete(pair.place[1], pair.place[0]), pairs)
+    await concurrently(lambda pair: remote.delete(pair.place[1], pair.place[0]), pairs)
     await tenant.gone("app")

@@ -9,7 +9,7 @@ from semantic_version import Version
 from landscaper.formats import yaml
 from landscaper.formats.folders import Folder
 from landscaper.formats.versions import parse_range
-from landscaper.sdk.checkouts import write_folder
+from landscaper.sources.build.checkouts import write_folder
 from landscaper.sources.charts.metadata import identity_of
 from landscaper.sources.errors import Missing
 from tests.chart_repositories import chart_repository, charts_for, named_chart

@@ -25,7 +25,13 @@ async def test_two_products_share_a_mesh(plane, tmp_path):
         ("guides/blueprints.md", 3),
         ("guides/sources.md", 6),
         ("guides/components.md", 1),
-        ("guides/changes.md", 7),
+        ("guides/plans.md", 6),
+        ("guides/drift.md", 4),
+        ("guides/rollback.md", 6),
+        ("guides/hooks.md", 6),
+        ("guides/renaming.md", 4),
+        ("guides/sensitive-values.md", 4),
+        ("guides/troubleshooting.md", 5),
         ("guides/fleets.md", 7),
     ],
 )
@@ -51,4 +57,4 @@ async def test_the_architecture_page_starts_with_a_command_that_works(tenant, tm
 
 
 async def test_a_deletion_waits_and_is_taken_back(tenant, tmp_path):
-    assert await follow_page("guides/protecting-data.md", tenant.plane, tmp_path, tenant.namespace) == 6
+    assert await follow_page("guides/deletion.md", tenant.plane, tmp_path, tenant.namespace) == 6

@@ -1,11 +1,17 @@
+import importlib
 import json
+import pkgutil
 import re
 
 import jsonschema_rs
 import pytest
+from prometheus_client import REGISTRY
 
+import landscaper
+from landscaper.controller.metrics import ObjectCollector
+from landscaper.engine.core.landscape import Landscape
 from landscaper.formats import yaml
-from scripts.surface import surface
+from landscaper.runtime.shards import Shard
 from tests.pages import ROOT
 
 PAGES = [*ROOT.glob("*.md"), *sorted((ROOT / "docs").rglob("*.md")), *(ROOT / "examples").rglob("*.md")]
@@ -34,7 +40,11 @@ def test_every_link_leads_somewhere_and_the_readme_lists_every_page():
 
 def test_every_metric_is_explained():
     page = (ROOT / "docs" / "guides" / "operations.md").read_text()
-    names = {line.split()[1].removeprefix("landscaper_") for line in surface() if line.startswith("metric ")}
+    for module in pkgutil.walk_packages(landscaper.__path__, "landscaper."):
+        if not module.name.endswith("__main__"):
+            importlib.import_module(module.name)
+    families = [*REGISTRY.collect(), *ObjectCollector(Landscape(), Shard()).collect()]
+    names = {m.name.removeprefix("landscaper_") for m in families if m.name.startswith("landscaper_")}
     assert len(names) > 10
     assert [name for name in names if f"`{name}" not in page] == []
 

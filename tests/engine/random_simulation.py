@@ -1,23 +1,22 @@
-"""Drives the engine through random graphs, edits, failures, crashes and orders of events.
+"""Drives the engine through random graphs, edits, failures, restarts, delays and orders of events.
 
 Every node exports all that it was given, so a model can say which inputs a run must see.
 """
 
 import random
 from dataclasses import dataclass, field
+from datetime import timedelta
 from functools import partial
-from types import SimpleNamespace
-from unittest.mock import patch
 
 from landscaper.api import names
 from landscaper.api.builtin import Secret, content_of
-from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.kinds.deployitem import DEFER_FOR, STORE_JOB_AFTER, DeployItem
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.preview import DeployItemPreviewStatus
 from landscaper.api.meta.base import Key
 from landscaper.api.meta.status import Phase
-from landscaper.controllers import job_annotations
-from landscaper.engine.core.writes import Create, SetStatus, annotate
+from landscaper.engine.core.writes import Create, SetStatus, annotate, written_object
+from landscaper.engine.installation.parts.jobs import DELETE_GOAL, goal_of
 from landscaper.engine.simulation.cluster import InMemoryCluster
 from landscaper.formats.compression import unpacked
 from tests.builders import blueprint, child, data_object, installation, item, target
@@ -95,10 +94,12 @@ class Simulation:
         self.rng = random.Random(seed)
         self.cluster = InMemoryCluster()
         self.cluster.respond_external = previews
-        self.deployer = SimulatedDeployer(self.cluster, self.finish_job)
-        self.job_annotations = job_annotations.JobAnnotations()
-        self.seconds = 0
-        """The controller's own clock. When it runs ahead of the deployer, jobs come in the status again."""
+        self.deployer = SimulatedDeployer(self.cluster, self.finish_job, defers_pickup=seed % 4 != 3)
+        self.timers = {}
+        """By subject: when it has asked to be reconciled again."""
+        self.lost_phases = set()
+        """The phases of the deferred statuses that restarts have lost."""
+        self.restart_rate = 0.0
         self.sources = {"s0": 0, "s1": 0}
         self.roots = random_nodes(make, self.rng, "n", list(self.sources), 2)
         self.failure_rate = 0.0
@@ -143,10 +144,34 @@ class Simulation:
             actions = [partial(self.deployer.step, key) for key in self.deployer.ready()]
             actions += [partial(self.step, subject) for subject in self.cluster.queued]
             actions += [partial(self.cluster.write, write) for write in self.approvals()]
-            if not actions:
+            if actions and self.rng.random() < 0.005:
+                self.let_time_pass(self.rng.choice([DEFER_FOR / 2, DEFER_FOR, STORE_JOB_AFTER]))
+            elif actions:
+                self.rng.choice(actions)()
+            elif self.timers and min(self.timers.values()) <= self.cluster.now + STORE_JOB_AFTER:
+                self.let_time_pass(min(self.timers.values()) - self.cluster.now)
+            else:
+                assert not self.cluster.landscape.stored_statuses, "a deferred status is never stored"
                 return
-            self.rng.choice(actions)()
         assert steps < STEP_LIMIT, "it never comes to rest"
+
+    def let_time_pass(self, duration):
+        self.cluster.now += max(duration, timedelta())
+        self.deployer.report_late_pickups()
+        for subject, due in list(self.timers.items()):
+            if due <= self.cluster.now:
+                self.cluster.queued[subject] = None
+                del self.timers[subject]
+
+    def restart(self):
+        landscape = self.cluster.landscape
+        deferred = [landscape.stores[Installation].objects[key] for key in landscape.stored_statuses]
+        self.lost_phases.update(owner.status.phase for owner in deferred)
+        self.cluster.restart()
+        self.timers.clear()
+
+    def replace_deployer(self):
+        self.deployer.defers_pickup = not self.deployer.defers_pickup
 
     def approvals(self):
         for root in self.cluster.all(Installation):
@@ -154,20 +179,49 @@ class Simulation:
                 yield from annotate(root, names.APPROVE, root.status.pending_approval.id)
 
     def step(self, subject):
-        writes = self.cluster.decide(subject).writes
+        """Reconciles one object. Any write may fail, and the controller may die before or after it."""
+        cluster, decision = self.cluster, self.cluster.decide(subject)
+        self.timers.pop(subject, None)
+        if decision.requeue_at:
+            self.timers[subject] = decision.requeue_at
+        writes = decision.writes
         self.check_run_start(subject, writes)
-        for write in writes:
-            starts_job = isinstance(write, SetStatus) and isinstance(write.subject, DeployItem)
-            if starts_job and write.status.job_id.startswith("delete"):
-                self.check_nothing_depends_on(write.subject)
-        self.seconds += 0.2
-        with patch.object(job_annotations, "time", SimpleNamespace(monotonic=lambda: self.seconds)):
-            writes = self.job_annotations.merged(writes)
-        if writes and self.rng.random() < 0.05:
-            writes = writes[: self.rng.randrange(len(writes))]
-            self.cluster.queued[subject] = None
-        for write in writes:
-            self.cluster.write(write)
+        is_cut_short = writes and self.rng.random() < 0.05
+        for write in writes[: self.rng.randint(0, len(writes))] if is_cut_short else writes:
+            self.make(write)
+        if is_cut_short and self.rng.random() < 0.4:
+            self.restart()
+        elif is_cut_short:
+            cluster.queued[subject] = None
+        elif writes and self.rng.random() < self.restart_rate:
+            self.restart()
+
+    def make(self, write):
+        model, key = written_object(write)
+        objects = self.cluster.landscape.stores[model].objects
+        before = objects.get(key)
+        self.cluster.write(write)
+        after = objects.get(key)
+        if model is DeployItem and after and after.status.job_id != (before.status.job_id if before else ""):
+            assert not (before and before.status.job_open), f"the open job of {key} is replaced"
+            if goal_of(after) == DELETE_GOAL:
+                self.check_nothing_depends_on(after)
+        if model is Secret and before and not after:
+            self.check_no_stored_status_names(before)
+        if model is Installation and after and after.parent and not before:
+            parent = self.cluster.objects[Installation, Key("ns", after.parent)]
+            stored_run = parent.get("status", {}).get("run", {})
+            assert after.spec.snapshot_ref.name == stored_run.get("snapshot"), (
+                "its parent's run is not stored"
+            )
+
+    def check_no_stored_status_names(self, secret):
+        owner = self.cluster.objects.get(
+            (Installation, Key("ns", secret.metadata.labels.get(names.INSTALLATION)))
+        )
+        if owner and "deletionTimestamp" not in owner["metadata"]:
+            stored_run = owner.get("status", {}).get("run", {})
+            assert stored_run.get("snapshot") != secret.name, "the snapshot of a stored run is deleted"
 
     def check_run_start(self, subject, writes):
         for write in writes:
@@ -191,12 +245,11 @@ class Simulation:
             pending_prune=job.status.job_mode == "DeferPrune" and self.rng.random() < 0.3,
         )
         self.cluster.write(SetStatus(job, done))
-        self.job_annotations.observe(job.replace(status=done))
 
     def check_nothing_is_left_over(self):
         """All that is deployed belongs to an item, and every Secret to an item or an Installation."""
         items = {item.key for item in self.cluster.all(DeployItem)}
-        assert self.deployer.deployed - items == set()
+        assert self.deployer.deployed.keys() - items == set()
         owners = {key.name for key in items} | {each.name for each in self.cluster.all(Installation)}
         for secret in self.cluster.all(Secret):
             labels = secret.metadata.labels

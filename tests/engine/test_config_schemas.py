@@ -9,13 +9,13 @@ from pydantic import BeforeValidator, ConfigDict, Field
 
 from landscaper.api.kinds.deployer_schema import ClusterDeployerSchema
 from landscaper.api.meta.parsing import parse
-from landscaper.cli.files.schemas import offline_schemas
+from landscaper.base.errors import BadInput
 from landscaper.engine.simulation.configs import check_blueprint_configs
 from landscaper.engine.simulation.offline import render_offline
 from landscaper.formats import yaml
-from landscaper.formats.errors import BadInput
+from landscaper.jobs.config_schema import config_schema
+from landscaper.operations.files.schemas import offline_schemas
 from landscaper.sdk import Config, GuardsData
-from landscaper.sdk._protocol.config_schema import config_schema
 from landscaper.sources.blueprint_folders import packed_folder
 from tests.builders import (
     blueprint,

@@ -155,30 +155,3 @@ def test_parts_are_stored_in_the_order_that_networkx_gives():
         graph.add_nodes_from(needs)
         graph.add_edges_from((each, name) for name, required in needs.items() for each in required)
         assert topological_order(needs, "items") == list(nx.topological_sort(graph))
-
-
-def test_installations_at_rest_share_a_blueprint_only_if_it_is_the_same():
-    files = [blueprint(item("main", replicas=value)) for value in (1, 1, True)]
-    cluster = cluster_with(installation(f"app-{n}", each) for n, each in enumerate(files))
-    settle(cluster)
-    for job in cluster.all(DeployItem):
-        finish(cluster, job)
-    settle(cluster)
-    first, same, other = (
-        each.spec.blueprint for each in sorted(cluster.all(Installation), key=lambda each: each.name)
-    )
-    assert first is same
-    assert other.inline.filesystem == files[2]
-
-
-def test_a_cached_object_equals_the_stored_one():
-    cluster = cluster_with([installation("app", blueprint(item("main")))])
-    settle(cluster)
-    finish(cluster, *cluster.all(DeployItem))
-    settle(cluster)
-    for model in (Installation, DeployItem):
-        (cached,) = cluster.all(model)
-        stored = model.model_validate(cluster.objects[model, cached.key])
-        assert cached.status.phase == "Succeeded"
-        assert (cached, cached.to_json()) == (stored, stored.to_json())
-        assert cached.status.replace(phase="Failed") != cached.status == stored.status

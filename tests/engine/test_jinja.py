@@ -2,7 +2,7 @@
 
 import pytest
 
-from landscaper.formats.errors import BadInput
+from landscaper.base.errors import BadInput
 from landscaper.formats.folders import Folder
 from landscaper.templating import jinja
 from landscaper.templating.template import Template, TemplateContext

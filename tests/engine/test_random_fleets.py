@@ -35,7 +35,9 @@ _STEP_LIMIT = 5000
 class FleetSimulation:
     def __init__(self, seed):
         self.rng = rng = random.Random(seed)
-        self.cluster = self.new_controller(START)
+        self.cluster = InMemoryCluster()
+        self.cluster.now = START
+        self.cluster.settings = Settings(waits_for_other_roots=False, default_deletion_policy="uninstall")
         self.waves = [
             {
                 "name": ring,
@@ -61,12 +63,6 @@ class FleetSimulation:
         for name in self.labels:
             self.put_target(name)
         self.put_fleet()
-
-    def new_controller(self, now):
-        cluster = InMemoryCluster()
-        cluster.now = now
-        cluster.settings = Settings(waits_for_other_roots=False, default_deletion_policy="uninstall")
-        return cluster
 
     @property
     def fleet(self):
@@ -132,14 +128,6 @@ class FleetSimulation:
         self.cluster.now += self.rng.choice([SOAK / 3, SOAK + timedelta(seconds=2)])
         self.cluster.queued[FLEET] = None
 
-    def restart(self):
-        old, self.cluster = self.cluster, self.new_controller(self.cluster.now)
-        for subject, obj in old.objects.items():
-            self.cluster.load(obj)
-            self.cluster.objects[subject] = obj
-        # An API server never uses a version twice, and so neither a UID.
-        self.cluster._last_version = old._last_version
-
     def finish_rollout(self):
         for _ in range(4 * len(RINGS)):
             self.run()
@@ -160,7 +148,7 @@ class FleetSimulation:
             self.retry: 1,
             self.force_a_member: 1,
             self.let_time_pass: 3,
-            self.restart: 1,
+            self.cluster.restart: 1,
             self.finish_rollout: 2,
         }
         self.rng.choices(list(actions), list(actions.values()))[0]()
@@ -189,7 +177,7 @@ class FleetSimulation:
                 self.watch(write)
             self.cluster.write(write)
         if dies:
-            self.restart()
+            self.cluster.restart()
 
     def finish_job(self, item):
         name = item.installation.removeprefix("app-")

@@ -9,6 +9,7 @@ from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Key
 from landscaper.api.meta.status import Phase
 from landscaper.engine.core.writes import Delete, annotate
+from tests.builders import blueprint, installation, item
 from tests.engine.random_simulation import Node, Simulation, random_nodes, resolved
 
 
@@ -29,6 +30,8 @@ def test_a_landscape_runs_in_order_converges_and_deletes(seed):
     for _ in range(5):
         simulation.edit()
         simulation.run(rng.choice([3, 20, 80, 300]))
+        if rng.random() < 0.1:
+            simulation.replace_deployer()
     simulation.run()
     if simulation.failure_rate:
         simulation.failure_rate = 0
@@ -50,8 +53,7 @@ def test_a_landscape_runs_in_order_converges_and_deletes(seed):
     }
     assert at_the_root == resolved(simulation.roots, simulation.sources)
     # Had a wake-up been missed, asking everything afresh would find work.
-    while cluster.landscape.memos:
-        cluster.landscape.subscribe(cluster.landscape.memos.popitem()[0], set())
+    simulation.restart()
     assert [
         write
         for each in cluster.all(Installation)
@@ -89,6 +91,52 @@ def test_roots_that_are_deleted_right_after_their_creation_leave_nothing_over(se
         cluster.write(Delete(simulation.root(node)))
         simulation.run(rng.choice([0, 10, 40]))
     simulation.run()
-    assert simulation.deployer.unreported_jobs
+    assert bool(simulation.deployer.unreported_jobs) == simulation.deployer.defers_pickup
     simulation.check_nothing_is_left_over()
     assert set(cluster.objects) == before
+
+
+def quick_root(name, version):
+    """A root of the kind whose statuses are deferred: it keeps its items, and exports nothing."""
+    items = item("main", version=version), item("last", depends_on=["main"], version=version)
+    return installation(name, blueprint(*items))
+
+
+def deploy_quick_roots(seed):
+    """Creates, changes, reverts and deletes roots while the controller keeps dying."""
+    simulation = Simulation(seed)
+    cluster, rng, versions = simulation.cluster, simulation.rng, {}
+    simulation.roots, simulation.restart_rate = [Node("first", [])], 0.1
+    simulation.check_run_start = lambda *_: None
+    simulation.create_all()
+    simulation.run()
+    for _ in range(20):
+        name = f"quick{rng.randrange(2)}"
+        root = cluster.landscape.stores[Installation].objects.get(Key("ns", name))
+        if root and (root.deleting or rng.random() < 0.3):
+            cluster.write(Delete(root))
+            versions.pop(name, None)
+        else:
+            versions[name] = rng.randrange(3)
+            simulation.put(quick_root(name, versions[name]))
+        if rng.random() < 0.05:
+            simulation.replace_deployer()
+        simulation.run(rng.choice([3, 8, 15, 200]))
+    simulation.run()
+
+    stored = {
+        key.name: obj["status"]["phase"]
+        for (model, key), obj in cluster.objects.items()
+        if model is Installation
+    }
+    assert stored == dict.fromkeys(["first", *versions], Phase.SUCCEEDED)
+    for job in cluster.all(DeployItem):
+        assert simulation.deployer.deployed[job.key]["version"] == versions.get(job.installation, 0)
+    simulation.check_nothing_is_left_over()
+    return simulation.lost_phases
+
+
+@pytest.mark.parametrize("first_seed", range(0, 30, 10))
+def test_restarts_that_lose_deferred_statuses_leave_the_last_change_deployed(first_seed):
+    lost = [deploy_quick_roots(seed) for seed in range(first_seed, first_seed + 10)]
+    assert set().union(*lost) == {Phase.PROGRESSING, Phase.DELETING}

@@ -7,11 +7,11 @@ from landscaper.api.builtin import encoded_data
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.preview import DeployItemPreviewStatus
 from landscaper.api.meta.base import ObjectReference
+from landscaper.base.digests import digest
 from landscaper.engine.core.requests import ResponseNeeded
-from landscaper.engine.simulation.plan import plan_of
+from landscaper.engine.simulation.comparison import plan_of
 from landscaper.engine.simulation.planner import Planner, PreviewResponse
 from landscaper.formats.diff import UNKNOWN
-from landscaper.formats.digests import digest
 from tests.engine.random_simulation import Node, Simulation
 
 # An export shows the item's value, hides it in a condition, fails on a placeholder, or ignores it.

@@ -33,7 +33,8 @@ def test_no_rollout_step_breaks_order_soak_gates_or_the_limit(seed):
         for n in range(3)
     ]
     members = {
-        f"m{n}": MemberState(f"m{n}", rng.choice(waves).name, True, False) for n in range(rng.randint(1, 15))
+        f"m{n}": MemberState(f"m{n}", wave.name, True, False, change=wave.name)
+        for n, wave in enumerate(rng.choices(waves, k=rng.randint(1, 15)))
     }
     for _ in range(400):
         progress = advance(waves, list(members.values()), approved, now)

@@ -6,14 +6,13 @@ from contextlib import asynccontextmanager, suppress
 from landscaper.api.builtin import CRD, Secret
 from landscaper.api.meta.base import Key, utc_now
 from landscaper.apply.wait.readiness import wait_until_ready
+from landscaper.base.tasks import stop, until_first
 from landscaper.formats import yaml
 from landscaper.kube.client import key_of
 from landscaper.kube.errors import Conflict, NotFound
 from landscaper.runtime.informer import Informer
-from landscaper.runtime.tasks import stop, until_first
 from landscaper.runtime.workqueue import WorkQueue
 from landscaper.sandbox.components import components
-from landscaper.sandbox.control_plane import control_plane
 from tests.builders import crd
 
 TEMPLATES = {
@@ -101,7 +100,7 @@ def version_of(cluster):
 
 
 @asynccontextmanager
-async def cluster_api(folder, corpus, version, workload_plane):
+async def cluster_api(new_plane, corpus, version, workload_plane):
     """A management cluster of its own, as the CRDs can store only one version without their webhook."""
     definitions = [yaml.load(file.read_text()) for file in sorted((corpus / "cluster-api").glob("*.yaml"))]
     for each in definitions:
@@ -113,7 +112,7 @@ async def cluster_api(folder, corpus, version, workload_plane):
         definitions.append(crd(f"{group}.cluster.x-k8s.io", kind, template=template))
         definitions[-1]["spec"]["versions"][0]["name"] = version
         del definitions[-1]["metadata"]["namespace"]
-    async with control_plane(folder) as plane:
+    async with new_plane() as plane:
         stored = [await plane.client.create(CRD, each) for each in definitions]
         await wait_until_ready(plane.client, {(CRD, key_of(each)): each for each in stored}, lambda _: None)
         kind = await plane.client.kind(f"cluster.x-k8s.io/{version}", "Cluster")

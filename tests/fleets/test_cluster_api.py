@@ -13,8 +13,8 @@ EXAMPLE = ROOT / "examples" / "fleet"
 
 
 @pytest.fixture(scope="module")
-async def provider(tmp_path_factory, corpus, remote_plane):
-    async with cluster_api(tmp_path_factory.mktemp("capi"), corpus, "v1beta2", remote_plane) as started:
+async def provider(new_plane, corpus, remote_plane):
+    async with cluster_api(new_plane, corpus, "v1beta2", remote_plane) as started:
         yield started
 
 

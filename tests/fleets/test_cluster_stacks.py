@@ -7,7 +7,6 @@ import pytest
 from landscaper.api import names
 from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.formats import yaml
-from landscaper.sandbox.control_plane import control_plane
 from tests.builders import data_object, kube, target
 from tests.fleets.provider import cluster_api
 from tests.tenant import Tenant, landscaper
@@ -51,10 +50,10 @@ async def test_a_damaged_release_is_refused_with_its_cause(corpus, tmp_path):
     assert not (tmp_path / "out").exists()
 
 
-async def test_a_cluster_moves_from_release_to_release(imported, corpus, tmp_path):
+async def test_a_cluster_moves_from_release_to_release(imported, corpus, new_plane):
     async with (
-        control_plane(tmp_path / "workload", with_crds=False) as workload_plane,
-        cluster_api(tmp_path / "management", corpus, "v1beta1", workload_plane) as provider,
+        new_plane(with_crds=False) as workload_plane,
+        cluster_api(new_plane, corpus, "v1beta1", workload_plane) as provider,
     ):
         tenant, workload = Tenant(provider.plane, "stacks"), Tenant(workload_plane, "kube-system")
         await tenant.put(

@@ -11,7 +11,6 @@ import pytest
 from landscaper.api.meta.base import Key
 from landscaper.formats import yaml
 from landscaper.sandbox.components import components
-from landscaper.sandbox.control_plane import control_plane
 from tests.builders import crd, kube, secret, unplaced
 from tests.chart_repositories import chart_repository, named_chart
 from tests.flux.files import config_of, flux, imported, text
@@ -54,10 +53,10 @@ CHARTS = {
 
 
 @pytest.fixture(scope="module")
-async def hub(corpus, tmp_path_factory):
+async def hub(corpus, new_plane):
     """The examples have fixed namespaces and CRDs, so they get a cluster of their own."""
     async with (
-        control_plane(tmp_path_factory.mktemp("hub")) as plane,
+        new_plane() as plane,
         components(plane, ["manifest", "helm"]),
     ):
         yield Tenant(plane, "default")
@@ -200,12 +199,12 @@ async def test_a_tenant_deploys_from_its_own_repository_with_its_own_rights(exam
     await example.uninstall(specs)
 
 
-async def test_a_hub_deploys_to_its_spokes(example, corpus, hub, tmp_path):
+async def test_a_hub_deploys_to_its_spokes(example, corpus, hub, new_plane):
     await example.check_out(corpus / "flux/hub-spoke-example")
     async with AsyncExitStack() as started:
         names = "staging", "production"
         planes = await asyncio.gather(
-            *(started.enter_async_context(control_plane(tmp_path / name, with_crds=False)) for name in names)
+            *(started.enter_async_context(new_plane(with_crds=False)) for _ in names)
         )
         specs = await example.install("hub")
         for name, spoke in zip(names, planes, strict=True):

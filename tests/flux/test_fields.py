@@ -2,7 +2,7 @@
 
 import pytest
 
-from landscaper.importers.flux.fields import FIELDS, left_behind
+from landscaper.operations.importers.flux.fields import FIELDS, left_behind
 from tests.flux.files import flux_components, objects_in
 
 REPORTED_WHOLE = {"Bucket", "ExternalArtifact", "Alert", "Provider", "Receiver"}

@@ -1,7 +1,7 @@
 """Follows the guide's handover. Flux's controllers do not run: the test leaves behind what they would."""
 
 from landscaper.formats.folders import Folder
-from landscaper.sdk.checkouts import write_folder
+from landscaper.sources.build.checkouts import write_folder
 from tests.builders import chart, config_map, kube, unplaced
 from tests.differential.releases import helm
 from tests.flux.files import flux, flux_components, imported, objects_in, text

@@ -6,7 +6,7 @@ import pytest
 
 from landscaper.formats import yaml
 from landscaper.formats.folders import Folder
-from landscaper.sdk.checkouts import write_folder
+from landscaper.sources.build.checkouts import write_folder
 from landscaper_deployers.helm.set_values import with_value
 from tests.builders import (
     blueprint,

@@ -70,6 +70,7 @@ async def test_the_bootstrap_files_need_their_variables(hostk8s):
     assert "!/software/" in specs_of(ran, "Source")["flux-system-sample"]["ignore"]
 
 
+@pytest.mark.cluster
 async def test_up_brings_the_redis_stack_up_from_a_local_repository(hostk8s, tmp_path):
     ran, _ = await imported(hostk8s / "foundation" / "redis")
     anything = {"x-kubernetes-preserve-unknown-fields": True}

@@ -4,9 +4,10 @@ import random
 
 import pytest
 
+from landscaper.base.errors import BadInput
+from landscaper.base.values import as_text
 from landscaper.formats import yaml
 from landscaper.formats.envsubst import Strings, on_one_line, substituted, substituted_value
-from landscaper.formats.errors import BadInput
 from tests.flux.files import flux_program
 
 VARIABLES = {"host": "db.eu.example.com", "empty": "", "path": "/a/b/a.tar.gz", "Word": "Hello"}
@@ -55,7 +56,7 @@ def test_any_value_arrives_whole_in_every_place():
         given = {"a": ["${A}"], "b": "<${A}>", "c": {"${A}": 1}, "patches": [{"patch": patch}]}
         result = Strings({"A": value}, strict=True).substituted(given)
         plain, quoted = (each["value"] for each in yaml.load(result["patches"][0]["patch"]))
-        assert [yaml.as_text(each) for each in (*result["a"], plain)] == [value, value]
+        assert [as_text(each) for each in (*result["a"], plain)] == [value, value]
         assert (result["b"], result["c"], quoted) == (f"<{value}>", {value: 1}, value)
 
 

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from landscaper.base.errors import BadInput
 from landscaper.formats import jsonpath
-from landscaper.formats.errors import BadInput
 from tests.builders import data_object
 
 VALUE = {

@@ -17,15 +17,15 @@ from landscaper.apply.model.fields import without_ignored_fields
 from landscaper.apply.model.merge import Merge
 from landscaper.apply.model.options import IgnoredField, Requirement
 from landscaper.apply.wait.readiness import holds
-from landscaper.engine.inputs.gather import import_name
+from landscaper.base.errors import BadInput, nearest
+from landscaper.base.limits import checked_size, is_too_deep, load_json
+from landscaper.base.masking import masked
+from landscaper.engine.inputs.scope import import_name
 from landscaper.formats import jsonpath, yaml
 from landscaper.formats.archives import unpack
 from landscaper.formats.durations import next_occurrence
-from landscaper.formats.errors import BadInput, nearest
 from landscaper.formats.folders import Folder
 from landscaper.formats.hosts import HostPolicy
-from landscaper.formats.limits import checked_size, is_too_deep, load_json
-from landscaper.formats.masking import masked
 from landscaper.formats.versions import highest_in, parse_range, parse_version
 from landscaper.kube.tenant_kubeconfig import tenant_connection
 

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import pytest
 
-from landscaper.formats.masking import masked
+from landscaper.base.masking import masked
 
 SECRETS = (
     *("Tr0ub4dor&3horse", "pässw0rd<ß>\U0001f511ключ", 'it\'s "quoted"\\now', "first\nsecond\tthird"),

@@ -9,13 +9,13 @@ from datetime import timedelta
 import pytest
 
 from landscaper.api.files.components import Component, Components, normalize_descriptor
+from landscaper.base.errors import BadInput
+from landscaper.deployer.scope import Selector
 from landscaper.formats import jsonpath, yaml
 from landscaper.formats.durations import format_duration, parse_duration
-from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder
 from landscaper.formats.versions import parse_range
-from landscaper.sdk._runtime.scope import Selector
-from landscaper.sources.oci import Reference
+from landscaper.sources.oci.registry import Reference
 from landscaper.templating.spiff import rendering as spiff
 from landscaper.templating.template import Template, TemplateContext
 

@@ -5,11 +5,11 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from landscaper.api import names
+from landscaper.base.errors import BadInput
+from landscaper.base.masking import masked
 from landscaper.formats.durations import next_occurrence, parse_duration
-from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder
 from landscaper.formats.hosts import HostPolicy
-from landscaper.formats.masking import masked
 
 
 def test_durations_and_schedules_are_parsed():

@@ -9,7 +9,7 @@ import re
 import pytest
 from semantic_version import NpmSpec, Version
 
-from landscaper.formats.errors import BadInput
+from landscaper.base.errors import BadInput
 from landscaper.formats.versions import highest_in, is_in, parse_range
 from tests.version_ranges import SIGNS, version, version_range
 

@@ -8,7 +8,7 @@ from landscaper.api import names
 from landscaper.kube.errors import Invalid
 from landscaper.sandbox.components import webhook
 from tests.builders import blueprint, claim, config_map, installation, item, relay, secret
-from tests.cluster.test_fleets import fleet
+from tests.fleets.test_fleets import fleet
 
 
 async def revisions(tenant, name):

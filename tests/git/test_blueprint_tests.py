@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 from landscaper.formats import yaml
 from landscaper.formats.folders import Folder
-from landscaper.sdk.checkouts import write_folder
+from landscaper.sources.build.checkouts import write_folder
 from tests.builders import blueprint, installation, item, relay
 from tests.offline import configs, simulate
 from tests.pages import ROOT

@@ -3,14 +3,14 @@
 import json
 
 from landscaper.api.kinds.preview import FieldChange, ObjectChange
-from landscaper.cli.output.plan_markdown import plan_markdown
-from landscaper.engine.simulation.local_sources import packed_for_item
+from landscaper.describe.plan_markdown import plan_markdown
+from landscaper.engine.simulation.placeholders import packed_for_item
 from landscaper.engine.simulation.plan import InstallationPlan, ItemPlan, Plan
 from landscaper.formats import yaml
 from landscaper.formats.compression import unpacked
 from landscaper.formats.folders import Folder
 from landscaper.sandbox.components import webhook
-from landscaper.sdk.checkouts import write_folder
+from landscaper.sources.build.checkouts import write_folder
 from tests.builders import as_file, blueprint, config_map, from_source, item, ours, relay, wiring
 from tests.tenant import landscaper
 

@@ -7,12 +7,13 @@ import os
 import pytest
 
 from landscaper.api.builtin import content_of
+from landscaper.base.errors import BadInput
 from landscaper.formats import yaml
-from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder
 from landscaper.sandbox.tools import fetch_tools
-from landscaper.sdk import Checkout, Kustomize
-from landscaper.sdk.checkouts import Decryption, checked_out, write_folder
+from landscaper.sdk import Checkout
+from landscaper.sources.build.checkouts import Decryption, checked_out, write_folder
+from landscaper.sources.build.kustomize import Kustomize
 from tests.builders import (
     as_file,
     blueprint,
@@ -207,11 +208,11 @@ async def test_only_a_file_for_the_sops_provider_stays_encrypted(encrypt, tmp_pa
     module = 'data "sops_file" "it" {\n  source_file = "${path.module}/secrets.${var.stage}.yaml"\n}\n'
     ciphertext = encrypt(f"password: {PASSWORD}\n")
     files = Folder.from_inline({"main.tf": module, "secrets.prod.yaml": ciphertext})
-    await (await checked_out(files, tmp_path / "a"))._decrypt_folder(files)
+    await (await checked_out(files, tmp_path / "a")).decrypt_folder(files)
     assert (tmp_path / "a" / "secrets.prod.yaml").read_text() == ciphertext
     files = Folder.from_inline({"main.tf": module, "other.yaml": ciphertext})
     with pytest.raises(BadInput, match=r"other\.yaml is encrypted with SOPS"):
-        await (await checked_out(files, tmp_path / "b"))._decrypt_folder(files)
+        await (await checked_out(files, tmp_path / "b")).decrypt_folder(files)
 
 
 async def test_no_ciphertext_comes_from_a_blueprint_or_a_config(tenant, encrypt):

@@ -7,9 +7,7 @@ import pytest
 from landscaper.api.meta.base import Key
 from landscaper.kube.errors import Invalid
 from landscaper.runtime.shards import Shard
-from landscaper.sandbox.components import component, components, webhook
-from landscaper.sandbox.control_plane import control_plane
-from landscaper.sandbox.identities import write_kubeconfig
+from landscaper.sandbox.components import component, components, webhook, write_kubeconfig
 from tests.builders import (
     as_file,
     blueprint,
@@ -30,8 +28,8 @@ _NAMES = (f"space-{number}" for number in itertools.count())
 
 
 @pytest.fixture(scope="module")
-async def sharded(tmp_path_factory):
-    async with control_plane(tmp_path_factory.mktemp("sharded")) as plane, components(plane, ["manifest"]):
+async def sharded(new_plane):
+    async with new_plane() as plane, components(plane, ["manifest"]):
         await plane.processes["controller"].stop()
         shards = [component(plane, "controller", f"--shard={index}/2") for index in range(2)]
         try:

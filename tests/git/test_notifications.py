@@ -9,11 +9,11 @@ from aiohttp import web
 
 from landscaper.api.kinds.notification import Message, Notification
 from landscaper.api.meta.base import utc_now
-from landscaper.controllers.notification_formats import requests_for
-from landscaper.controllers.notifications import NotificationController
-from landscaper.controllers.unreadable import UnreadableObjects
+from landscaper.base.errors import BadInput
+from landscaper.controller.notification_formats import requests_for
+from landscaper.controller.notifications import NotificationController
+from landscaper.controller.unreadable import UnreadableObjects
 from landscaper.engine.core.landscape import Landscape
-from landscaper.formats.errors import BadInput
 from landscaper.formats.hosts import HostPolicy
 from landscaper.runtime.shards import Shard
 from landscaper.sources.access import AccessPolicy

@@ -6,14 +6,13 @@ import os
 from aiohttp import web
 
 from landscaper.sandbox.components import components, webhook
-from landscaper.sandbox.control_plane import control_plane
 from landscaper.sandbox.tools import fetch_tools
 from tests.pages import ROOT, follow_page
 from tests.remotes import git_backend, serving
 from tests.tenant import PATIENCE, Tenant, run
 
 
-async def test_a_day_from_git(repository, tmp_path, monkeypatch):
+async def test_a_day_from_git(new_plane, repository, tmp_path, monkeypatch):
     await repository.git("config", "core.bare", "true")
     await repository.git("config", "http.receivepack", "true")
     alerts, recovered = [], asyncio.Event()
@@ -27,7 +26,7 @@ async def test_a_day_from_git(repository, tmp_path, monkeypatch):
     async with (
         serving(git_backend(repository)) as git_port,
         serving(receive) as alerts_port,
-        control_plane(tmp_path / "plane") as plane,
+        new_plane() as plane,
         components(plane, ["manifest"]),
         webhook(plane),
     ):

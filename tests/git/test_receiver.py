@@ -7,8 +7,8 @@ import io
 import aiohttp
 import pytest
 
-from landscaper.controllers.receiver import Receiver
-from landscaper.runtime.tasks import stop
+from landscaper.base.tasks import stop
+from landscaper.controller.receiver import Receiver
 from landscaper.sandbox.processes import free_port
 from tests.builders import secret, source
 from tests.tenant import PATIENCE

@@ -20,6 +20,8 @@ from tests.builders import (
 )
 from tests.pages import ROOT
 from tests.remotes import needs
+from tests.secrets.test_plans import forget_secrets
+from tests.secrets.test_plans import planned as planned_fields
 from tests.sources.polling import poll
 from tests.tenant import run
 
@@ -61,6 +63,49 @@ def app(tenant, kind="kubernetes-manifest", exports=None, wired=None, **config):
 
 async def password_of(tenant, name="login"):
     return content_of(await tenant.get("Secret", name))["password"].decode()
+
+
+async def test_a_plan_hides_what_a_chart_makes_of_a_decrypted_value(tenant, repository, encrypt):
+    made = unplaced(config_map("it", tag="{{ .Values.tag }}", start="{{ trunc 5 .Values.password }}"))
+    values = await encrypt(
+        "a.yaml", f"tag: newest\npassword: {PASSWORD}", FOR_AGE, "--encrypted-regex=^password$"
+    )
+    await repository.commit({"app": chart(files={"secrets.yaml": values}, it=made)})
+    await follow(tenant, repository, AGE_KEY.read_text())
+    given = as_file(app(tenant, "helm", name="app", valuesFiles=["secrets.yaml"]))
+    planned = await tenant.cli("plan", "-f", "-", "--all-fields", "--allow-local-sources", stdin=given)
+    assert '.data.tag: "newest"' in planned.out, planned
+    assert '.data.start: "***"' in planned.out
+
+
+@pytest.mark.parametrize("by_earlier_release", [False, True])
+async def test_a_plan_hides_the_old_values_when_the_last_encrypted_file_goes(
+    tenant, repository, encrypt, by_earlier_release
+):
+    old = as_file(unplaced(config_map("it", tag="1.26", password=PASSWORD))).decode()
+    await repository.commit(
+        {"app": {"it.yaml": await encrypt("a.yaml", old, FOR_AGE, "--encrypted-regex=^password$")}}
+    )
+    await follow(tenant, repository, AGE_KEY.read_text())
+    await tenant.deploy(app(tenant))
+    if by_earlier_release:
+        await forget_secrets(tenant)
+    (repository.folder / "app/it.yaml").write_bytes(as_file(unplaced(config_map("it", tag="1.27"))))
+    fields = await planned_fields(tenant, app(tenant), flags=["--source", f"git={repository.folder}"])
+    assert fields == {"tag": ("1.26", "1.27"), "password": ("***", None)}
+
+
+async def test_a_plan_shows_a_plain_change_beside_files_that_are_encrypted_whole(tenant, repository, encrypt):
+    other = as_file(unplaced(secret("other", password=PASSWORD))).decode()
+    files = {"a.yaml": await encrypt("a.yaml", LOGIN), "b.yaml": await encrypt("b.yaml", other)}
+    plain = as_file(unplaced(config_map("it", tag="1.26"))).decode()
+    listed = yaml.dump({"resources": [*files, "it.yaml"]})
+    await repository.commit({"app": files | {"it.yaml": plain, "kustomization.yaml": listed}})
+    await follow(tenant, repository, AGE_KEY.read_text())
+    await tenant.deploy(app(tenant))
+    (repository.folder / "app/it.yaml").write_text(plain.replace("1.26", "1.27"))
+    fields = await planned_fields(tenant, app(tenant), flags=["--source", f"git={repository.folder}"])
+    assert fields == {"tag": ("1.26", "1.27")}
 
 
 async def test_decrypted_values_are_deployed_and_show_nowhere_else(tenant, repository, encrypt):

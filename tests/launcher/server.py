@@ -1,19 +1,24 @@
 """Imports Landscaper once, and then forks a supervisor and a program for each client."""
 
 import gc
-import json
+import marshal
 import os
 import signal
 import socket
 import sys
-from importlib import import_module, metadata
+from importlib import import_module
 from multiprocessing import connection, get_context
 from pathlib import Path
 
+from landscaper.api import crds
 from landscaper.api.meta.base import Model
 from landscaper.cli import main as command_line
+from landscaper.deployer.loading import installed_deployers, load_deployer
+from landscaper.deployer.schemas import schema_object
 from landscaper.runtime import worker
 from scripts.command_reference import commands
+from tests.builders import installation, relay
+from tests.offline import simulate
 
 MAINS = {"landscaper": command_line.main, worker.__name__: worker.main}
 LAZY = (
@@ -31,13 +36,16 @@ Process = get_context("fork").Process
 
 
 def preload():
-    """Does the imports and builds the models that Landscaper otherwise leaves until their first use."""
+    """Imports, and builds the models and schemas, which Landscaper otherwise leaves until their first use."""
     gc.disable()
     list(commands())
-    for module in (*LAZY, "landscaper.engine.simulation.offline"):
+    for module in LAZY:
         import_module(module)
-    for deployer in metadata.entry_points(group="landscaper.deployers"):
-        deployer.load()
+    for name in installed_deployers():
+        schema_object(name, load_deployer(name))
+    for kind in crds.KINDS:
+        crds.violations(kind, {})
+    simulate(installation("first", relay("first")))
     models = [Model]
     for model in models:
         model.model_rebuild()
@@ -50,7 +58,7 @@ def supervise(client):
     """Starts the program, and tells the client its process ID and later its exit status."""
     os.setsid()
     call, streams, _, _ = socket.recv_fds(client, 2**20, 3)
-    program = Process(target=run, args=(streams, *json.loads(call)))
+    program = Process(target=run, args=(streams, *marshal.loads(call)))
     program.start()
     try:
         client.send(b"%d" % program.pid)
@@ -69,8 +77,8 @@ def run(streams, module, arguments, folder, environment):
         setattr(sys, name, os.fdopen(number, "w" if number else "r", 1, "utf-8", closefd=False))
     os.chdir(folder)
     os.environ.clear()
-    os.environ.update(environment)
-    sys.path[:0] = filter(None, environment.get("PYTHONPATH", "").split(os.pathsep))
+    os.environb.update(environment)
+    sys.path[:0] = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
     sys.argv = ["landscaper", *arguments]
     MAINS[module]()
 

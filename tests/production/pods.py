@@ -4,7 +4,7 @@ import os
 import sys
 
 from landscaper.api.meta.base import Key
-from landscaper.sandbox.identities import kubeconfig_of, write_kubeconfig
+from landscaper.sandbox.components import kubeconfig_of, write_kubeconfig
 from landscaper.sandbox.processes import Process, free_port
 from tests.launcher import PYTHON
 

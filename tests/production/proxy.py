@@ -7,8 +7,8 @@ from contextlib import asynccontextmanager, suppress
 import aiohttp
 from aiohttp import web
 
+from landscaper.base.tasks import until_first
 from landscaper.formats import yaml
-from landscaper.runtime.tasks import until_first
 from tests.remotes import serving
 
 FAULTS = ("drop", "lose the answer", "delay", "cut watches", 409, 410, 429, 500)

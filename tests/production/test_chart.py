@@ -13,12 +13,11 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from landscaper.api.builtin import WEBHOOKS
 from landscaper.api.meta.base import Key
+from landscaper.base.errors import BadInput
 from landscaper.formats import yaml
-from landscaper.formats.errors import BadInput
 from landscaper.runtime.bundled import HOME_NAMESPACE
 from landscaper.runtime.shards import Shard
-from landscaper.sandbox.control_plane import control_plane
-from landscaper.sandbox.identities import kubeconfig_of, write_kubeconfig
+from landscaper.sandbox.components import kubeconfig_of, write_kubeconfig
 from landscaper.sandbox.processes import free_port
 from landscaper.sandbox.tools import fetch_tools
 from tests.builders import blueprint, crd, installation, kube, relay, target, typed_item
@@ -82,9 +81,9 @@ async def metric(pod, name, **labels):
 
 
 @pytest.fixture(scope="module")
-async def installed(tmp_path_factory):
+async def installed(new_plane):
     """The control plane, and a process for each pod that it has admitted."""
-    async with control_plane(tmp_path_factory.mktemp("chart"), with_crds=False) as plane:
+    async with new_plane(with_crds=False) as plane:
         home, anything = Tenant(plane, HOME_NAMESPACE), {"x-kubernetes-preserve-unknown-fields": True}
         for kind in ("ServiceMonitor", "PrometheusRule"):
             await home.put(

@@ -14,7 +14,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from landscaper.runtime.tasks import stop
+from landscaper.base.tasks import stop
 from tests.production.faults.chaos import chaos_in, write_admin_kubeconfig
 from tests.production.faults.node import can_run_pods
 from tests.production.faults.scenarios import SCENARIOS
@@ -40,9 +40,11 @@ async def second(plane, tmp_path):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-async def test_through_faults_all_that_exists_is_in_exactly_one_inventory_or_state(tmp_path, second, seed):
+async def test_through_faults_all_that_exists_is_in_exactly_one_inventory_or_state(
+    new_plane, tmp_path, second, seed
+):
     runner = os.environ.get("LANDSCAPER_FAULT_RUNNER") or ("pod" if can_run_pods() else "deployer")
-    async with chaos_in(tmp_path, int(seed), WANTED > 0, runner) as chaos:
+    async with chaos_in(new_plane, tmp_path, int(seed), WANTED > 0, runner) as chaos:
         try:
             for number in itertools.count(1):
                 await run_round(chaos, second, f"{seed}-{number}")

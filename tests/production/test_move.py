@@ -8,7 +8,6 @@ import pytest
 
 from landscaper.api import names
 from landscaper.sandbox.components import components
-from landscaper.sandbox.control_plane import control_plane
 from tests.builders import (
     blueprint,
     child,
@@ -39,9 +38,9 @@ output "password" {
 
 
 @pytest.fixture(scope="module")
-async def second(tmp_path_factory):
+async def second(new_plane):
     async with (
-        control_plane(tmp_path_factory.mktemp("second")) as plane,
+        new_plane() as plane,
         components(plane, ["manifest", "terraform"], "--lease-duration=2m"),
     ):
         yield plane

@@ -17,7 +17,7 @@ async def test_actionlint_accepts_the_release_workflow():
 
 def test_the_wheel_has_the_files_of_the_web_view(tmp_path):
     (built,) = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
-    files = (file for file in (ROOT / "landscaper/cli/ui").rglob("*.*") if file.suffix != ".pyc")
+    files = (file for file in (ROOT / "landscaper/web").rglob("*.*") if file.suffix != ".pyc")
     wanted = {str(file.relative_to(ROOT)) for file in files}
     with zipfile.ZipFile(built) as wheel:
-        assert "landscaper/cli/ui/static/index.html" in wanted <= set(wheel.namelist())
+        assert "landscaper/web/static/index.html" in wanted <= set(wheel.namelist())

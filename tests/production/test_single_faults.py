@@ -4,11 +4,11 @@ import pytest
 
 from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.meta.base import Key
-from landscaper.cli.cluster.move.transfer import remove
+from landscaper.jobs.management import Management
+from landscaper.jobs.storage import store_exports
 from landscaper.kube.client import Client
 from landscaper.kube.errors import Conflict, Unreachable
-from landscaper.sdk.management import Management
-from landscaper.sdk.storage import store_exports
+from landscaper.operations.move.transfer import remove
 from tests.builders import data_object, ours
 
 

@@ -11,10 +11,10 @@ from tests.tenant import Tenant
 
 
 @pytest.fixture(scope="module", params=["pod", "deployer"])
-async def chaos(request, tmp_path_factory):
+async def chaos(request, new_plane, tmp_path_factory):
     if request.param == "pod" and not can_run_pods():
         pytest.skip("`unshare` cannot make the namespaces for a pod")
-    async with chaos_in(tmp_path_factory.mktemp("runners"), 1, False, request.param) as started:
+    async with chaos_in(new_plane, tmp_path_factory.mktemp("runners"), 1, False, request.param) as started:
         yield started
 
 

@@ -6,9 +6,9 @@ import tempfile
 from pathlib import Path
 
 from landscaper import __version__
+from landscaper.deployer.loading import installed_deployers
 from landscaper.sandbox.components import components
 from landscaper.sandbox.control_plane import control_plane
-from landscaper.sdk.deployer import installed_deployers
 from tests.builders import (
     admin_account,
     blueprint,

@@ -11,10 +11,10 @@ from pathlib import Path
 
 from landscaper import __version__
 from landscaper.api import names
+from landscaper.deployer.loading import installed_deployers
 from landscaper.sandbox.components import components
 from landscaper.sandbox.control_plane import control_plane
 from landscaper.sandbox.processes import free_port
-from landscaper.sdk.deployer import installed_deployers
 from tests.promises import scenarios
 from tests.promises.cluster_backup import CLUSTERS, Remotes, objects_in, recorded
 from tests.promises.stored_fields import unused_fields

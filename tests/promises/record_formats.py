@@ -9,11 +9,12 @@ from unittest.mock import patch
 from landscaper import __version__
 from landscaper.api import names
 from landscaper.api.meta.base import Key
+from landscaper.deployer.loading import installed_deployers
 from landscaper.sandbox.components import components
 from landscaper.sandbox.control_plane import control_plane
-from landscaper.sdk import StateFile, TerraformState, terraform_state
-from landscaper.sdk._terraform import layout
-from landscaper.sdk.deployer import installed_deployers
+from landscaper.sdk import StateFile, TerraformState
+from landscaper.tfstate import layout
+from landscaper.tfstate import store as terraform_state
 from tests.builders import (
     admin_account,
     blueprint,

@@ -7,7 +7,7 @@ from landscaper.api import names
 from landscaper.api.meta.base import Key, utc_now
 from landscaper.formats import yaml
 from landscaper.sdk import StateFile, TerraformState
-from landscaper.sources.oci import IMAGE_MANIFEST, described
+from landscaper.sources.oci.registry import IMAGE_MANIFEST, described
 from tests.builders import (
     admin_account,
     as_file,

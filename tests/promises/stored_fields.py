@@ -13,9 +13,9 @@ from landscaper.api.meta.base import ObjectMeta
 from landscaper.apply.model.inventory import Inventory
 from landscaper.engine.inputs.snapshots import SNAPSHOT_KEY, Snapshot
 from landscaper.formats.compression import unpacked
-from landscaper.sdk._protocol.job_log import StoredLogs
-from landscaper.sdk._terraform.layout import Version
-from landscaper_deployers.container.runs import Record
+from landscaper.jobs.job_log import StoredLogs
+from landscaper.tfstate.layout import Version
+from landscaper_deployers.container.deployer import Record
 from landscaper_deployers.helm.release import Release
 
 _IN_SECRETS = Snapshot, Inventory, Release, Version, StoredLogs, Record

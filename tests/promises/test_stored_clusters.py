@@ -8,9 +8,8 @@ import pytest
 from landscaper.api import names
 from landscaper.api.crds import KINDS
 from landscaper.api.meta.parsing import parse
+from landscaper.deployer.loading import installed_deployers
 from landscaper.sandbox.components import components
-from landscaper.sandbox.control_plane import control_plane
-from landscaper.sdk.deployer import installed_deployers
 from tests.builders import admin_account, blueprint, config_map, item, unplaced
 from tests.builders import chart as chart_of
 from tests.promises.cluster_backup import CLUSTERS, Remotes, identity, objects_in, put_into_etcd, recorded
@@ -68,10 +67,10 @@ async def changes_since(stored, plane):
 
 
 @asynccontextmanager
-async def restored(folder, scratch):
+async def restored(folder, new_plane, scratch):
     """Yields the control plane, on which nothing of Landscaper runs yet."""
     remotes = await Remotes.load(folder, scratch)
-    async with control_plane(scratch / "cluster") as plane, remotes.serving():
+    async with new_plane() as plane, remotes.serving():
         await put_into_etcd(plane, recorded(folder))
         for namespace in ("stored", "leaving"):
             await Tenant(plane, namespace).until("Namespace", namespace)
@@ -92,9 +91,11 @@ def test_the_models_know_every_stored_field(folder):
 
 
 @every_cluster
-async def test_an_upgrade_reruns_nothing_and_goes_on_where_the_last_release_stopped(folder, tmp_path):
+async def test_an_upgrade_reruns_nothing_and_goes_on_where_the_last_release_stopped(
+    folder, new_plane, tmp_path
+):
     stored = recorded(folder)
-    async with restored(folder, tmp_path) as plane:
+    async with restored(folder, new_plane, tmp_path) as plane:
         tenant, leaving = Tenant(plane, "stored"), Tenant(plane, "leaving")
         served = {identity(obj): obj for obj in await objects_in(plane)}
         ours = [obj for obj in stored if obj["apiVersion"] == names.API_VERSION]

@@ -7,9 +7,8 @@ import pytest
 from landscaper.api import names
 from landscaper.api.meta.base import Key
 from landscaper.apply.model.inventory import Inventory
+from landscaper.jobs.storage import State
 from landscaper.sandbox.components import components
-from landscaper.sandbox.control_plane import control_plane
-from landscaper.sdk.storage import State
 from tests.builders import admin_account, kube
 from tests.promises.record_formats import FORMATS, NAMESPACE, orphan, state_of
 from tests.promises.test_stored_landscapes import runs_and_jobs, secrets_of
@@ -21,10 +20,10 @@ async def resource_id(state, version=None):
 
 
 @pytest.mark.parametrize("folder", sorted(FORMATS.iterdir()), ids=lambda folder: folder.name)
-async def test_each_stored_format_opens_whole(folder, tmp_path):
+async def test_each_stored_format_opens_whole(folder, new_plane):
     stored = json.loads((folder / "landscape.json").read_text())["objects"]
     assert any("parts" in data for data in secrets_of(stored).values())
-    async with control_plane(tmp_path) as plane, components(plane, ["terraform"]):
+    async with new_plane() as plane, components(plane, ["terraform"]):
         tenant = Tenant(plane, NAMESPACE)
         await tenant.put(kube("v1", "Namespace", NAMESPACE), *admin_account(NAMESPACE, "deployer"))
         restored = await tenant.cli("move", "--from-dir", folder)

@@ -4,10 +4,9 @@ import pytest
 
 from landscaper.api import names
 from landscaper.api.builtin import content_of
+from landscaper.deployer.loading import installed_deployers
 from landscaper.formats.compression import unpacked
 from landscaper.sandbox.components import components
-from landscaper.sandbox.control_plane import control_plane
-from landscaper.sdk.deployer import installed_deployers
 from tests.builders import admin_account, kube
 from tests.promises.record import LANDSCAPES, NAMESPACE
 from tests.tenant import Tenant
@@ -26,7 +25,7 @@ def secrets_of(objects):
 
 
 @pytest.mark.parametrize("folder", sorted(LANDSCAPES.iterdir()), ids=lambda folder: folder.name)
-async def test_what_a_release_has_stored_is_converged_and_whole(folder, tmp_path):
+async def test_what_a_release_has_stored_is_converged_and_whole(folder, new_plane):
     stored = json.loads((folder / "landscape.json").read_text())["objects"]
     by_name = {(obj["kind"], obj["metadata"]["name"]): obj for obj in stored}
     (state,) = (obj for (_, name), obj in by_name.items() if name.startswith("tfstate-"))
@@ -35,7 +34,7 @@ async def test_what_a_release_has_stored_is_converged_and_whole(folder, tmp_path
         obj["data"] for obj in stored if obj["kind"] == "DataObject" and isinstance(obj.get("data"), str)
     )
 
-    async with control_plane(tmp_path) as plane, components(plane, installed_deployers()):
+    async with new_plane() as plane, components(plane, installed_deployers()):
         tenant = Tenant(plane, NAMESPACE)
         await tenant.put(kube("v1", "Namespace", NAMESPACE), *admin_account(NAMESPACE, "deployer"))
         restored = await tenant.cli("move", "--from-dir", folder)

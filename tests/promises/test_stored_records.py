@@ -2,8 +2,8 @@
 
 from landscaper.api.builtin import encoded_data
 from landscaper.formats.compression import packed
-from landscaper.sdk._protocol.job_log import StoredLogs
-from landscaper_deployers.container.runs import Record
+from landscaper.jobs.job_log import StoredLogs
+from landscaper_deployers.container.deployer import Record
 
 
 def test_the_record_of_a_container_item_opens():

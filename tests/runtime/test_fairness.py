@@ -6,10 +6,11 @@ import pytest
 from aiohttp import web
 
 from landscaper.api import names
+from landscaper.base.tasks import stop
 from landscaper.kube.client import Client
-from landscaper.kube.connection import Connection, tls_context
+from landscaper.kube.connection import Connection
+from landscaper.kube.credentials import tls_context
 from landscaper.kube.fairness import TENANT, FairSemaphore
-from landscaper.runtime.tasks import stop
 from landscaper.runtime.workqueue import WorkQueue
 from tests.builders import installation, relay, target
 from tests.remotes import serving

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from landscaper.formats.imports import lazy_module
+from landscaper.base.imports import lazy_module
 from tests.launcher import PYTHON
 
 _RARE = {
@@ -25,7 +25,9 @@ _PROCESSES = {
     "controller": (_COMMAND.format("controller"), _RARE | _TEMPLATES),
     "deployer": (
         _COMMAND.format("deployer") + "import landscaper_deployers.manifest.deployer",
-        _RARE | _TEMPLATES | {"landscaper.controllers", "landscaper.engine.render", "landscaper.templating"},
+        _RARE
+        | _TEMPLATES
+        | {"landscaper.controller", "landscaper.driver", "landscaper.engine.render", "landscaper.templating"},
     ),
     "worker": (
         "import landscaper.runtime.worker, landscaper.engine.render.snapshot, landscaper.templating.jinja",

@@ -6,11 +6,11 @@ from dataclasses import replace
 from urllib.parse import urlsplit
 
 from landscaper.api.builtin import ConfigMap
+from landscaper.base.tasks import stop
 from landscaper.kube.client import Client
 from landscaper.kube.errors import Expired
 from landscaper.runtime.informer import Informer
-from landscaper.runtime.tasks import stop
-from landscaper.sandbox.control_plane import control_plane, wait_until_serving
+from landscaper.sandbox.control_plane import wait_until_serving
 from tests.builders import config_map
 from tests.tenant import PATIENCE, Tenant
 
@@ -97,8 +97,8 @@ async def following(tenant):
             relay.drop()
 
 
-async def test_a_silent_watch_and_a_410_lose_nothing(tmp_path):
-    async with control_plane(tmp_path, with_crds=False) as plane:
+async def test_a_silent_watch_and_a_410_lose_nothing(new_plane):
+    async with new_plane(with_crds=False) as plane:
         tenant = Tenant(plane, "default")
         await tenant.put(*(config_map(name, v="old") for name in ("changes", "vanishes", "stays")))
         async with following(tenant) as (_, relay, cache, client):

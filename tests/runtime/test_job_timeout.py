@@ -6,7 +6,7 @@ import pytest
 
 from landscaper.api import names
 from landscaper.api.kinds.deployitem import DeployItem
-from landscaper.sdk._protocol.status import Reporter
+from landscaper.jobs.status import Reporter
 from tests.builders import ours
 
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 import pytest
 
 from landscaper.api.meta.base import Key
+from landscaper.base.tasks import stop
 from landscaper.kube.client import Client
 from landscaper.runtime.leases import Election, LostLease
-from landscaper.runtime.tasks import stop
 
 
 class Candidate:

@@ -15,15 +15,15 @@ from aiohttp import web
 
 from landscaper.api.builtin import SERVICE_ACCOUNT
 from landscaper.api.meta.base import Key, utc_now
+from landscaper.base.errors import BadInput
+from landscaper.base.tasks import until_first
 from landscaper.formats import yaml
-from landscaper.formats.errors import BadInput
 from landscaper.formats.hosts import HostPolicy
 from landscaper.kube import own_kubeconfig
 from landscaper.kube.client import Client, path_of
 from landscaper.kube.connection import kubeconfig_for, own_connection
 from landscaper.kube.errors import ApiError, Unreachable
-from landscaper.runtime.tasks import until_first
-from landscaper.sdk.targets import Clusters, Target
+from landscaper.kube.targets import Clusters, Target
 from tests.builders import kube
 from tests.intermediaries import certificate_chain, forward_proxy, keep_lookups_local
 from tests.launcher import PYTHON

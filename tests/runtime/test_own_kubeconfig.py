@@ -6,8 +6,8 @@ from base64 import b64decode
 
 import pytest
 
+from landscaper.base.errors import BadInput
 from landscaper.formats import yaml
-from landscaper.formats.errors import BadInput
 from landscaper.kube.connection import own_connection
 from landscaper.kube.own_kubeconfig import kubeconfig_files, merged_kubeconfig
 from tests.tenant import landscaper, run

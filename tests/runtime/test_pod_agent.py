@@ -7,8 +7,8 @@ import tempfile
 
 import pytest
 
-from landscaper.formats.lines import Lines
 from landscaper.runtime import pod_agent
+from landscaper.runtime.programs import Lines
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ from contextlib import AsyncExitStack
 import pytest
 
 from landscaper.api.meta.base import Key
+from landscaper.base.tasks import stop
 from landscaper.runtime.leases import Election
-from landscaper.runtime.tasks import stop
 from landscaper.sandbox.components import component
 from landscaper.sandbox.processes import free_port
 from tests.builders import blueprint, installation, target, typed_item

@@ -4,11 +4,10 @@ import asyncio
 import threading
 import time
 
-from landscaper.formats.errors import OverLimit
-from landscaper.kube.fairness import TENANT, FairLoop
+from landscaper.base.errors import OverLimit
+from landscaper.base.tasks import stop
+from landscaper.kube.fairness import TENANT, FairLoop, TenantThreads
 from landscaper.runtime import workers as pool
-from landscaper.runtime.tasks import stop
-from landscaper.runtime.threads import TenantThreads
 
 
 def as_tenant(name, start):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from landscaper.formats.errors import BadInput
+from landscaper.base.errors import BadInput
 from landscaper.formats.hosts import HostPolicy
 from landscaper.kube.tenant_kubeconfig import tenant_connection
 

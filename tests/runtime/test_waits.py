@@ -6,7 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 from landscaper.api.builtin import LEASE
-from landscaper.apply.wait.watch import Selection, wait_until
+from landscaper.kube.errors import ConnectionOutdated
+from landscaper.runtime.watch import Changes, Selection, wait_until
 
 
 @pytest.mark.parametrize("turns", range(6))
@@ -32,3 +33,41 @@ async def test_a_wait_ends_that_is_cancelled_just_as_its_first_list_arrives(turn
         await asyncio.sleep(0)
     await asyncio.wait([waiting], timeout=10)
     assert waiting.cancelled()
+
+
+async def test_changes_during_a_look_cost_one_more_look():
+    changes, counts = Changes(), []
+    async for count in changes:
+        counts.append(count)
+        if count:
+            break
+        changes.notify()
+        changes.notify()
+    assert counts == [0, 2]
+    assert not await changes.since(2, timeout=0)
+
+
+async def test_one_change_wakes_every_waiter():
+    changes = Changes()
+    waiters = asyncio.gather(changes.since(0), changes.since(0))
+    await asyncio.sleep(0)
+    changes.notify()
+    assert await waiters == [True, True]
+
+
+@pytest.mark.parametrize("may_list", [True, False])
+async def test_a_waiter_gets_the_error_of_an_informer_that_gives_up(may_list):
+    refusal = ConnectionOutdated("the credentials have changed")
+
+    async def pages(*_):
+        if not may_list:
+            raise refusal
+        yield {"metadata": {"resourceVersion": "1"}, "items": []}
+
+    async def watch(*_):
+        await asyncio.sleep(0)
+        raise refusal
+        yield
+
+    with pytest.raises(ConnectionOutdated):
+        await wait_until(SimpleNamespace(pages=pages, watch=watch), [Selection(LEASE)], lambda _: "never")

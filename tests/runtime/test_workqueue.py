@@ -2,7 +2,7 @@
 
 import asyncio
 
-from landscaper.runtime.tasks import stop, until_first
+from landscaper.base.tasks import stop, until_first
 from landscaper.runtime.workqueue import Retry, WorkQueue
 
 
@@ -59,3 +59,20 @@ async def test_low_priority_keys_go_last_until_they_are_added_normally():
     await done.wait()
     await stop([running])
     assert taken == ["c", "b", "a"]
+
+
+async def test_a_tenant_with_many_queues_takes_turns_with_one_that_has_a_single_queue():
+    taken, done = [], asyncio.Event()
+
+    async def work(key):
+        taken.append(key)
+        await asyncio.sleep(0)
+        if len(taken) == 101:
+            done.set()
+
+    queue = WorkQueue(work, tenant_of=lambda key: key)
+    for number in range(100):
+        queue.add(f"large/target-{number}")
+    queue.add("small/target")
+    await until_first(queue.run(1), done.wait())
+    assert taken.index("small/target") < 20

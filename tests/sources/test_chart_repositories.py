@@ -9,8 +9,8 @@ import pytest
 from aiohttp import web
 
 from landscaper.api import names
+from landscaper.base.errors import BadInput
 from landscaper.formats import yaml
-from landscaper.formats.errors import BadInput
 from landscaper.sources.charts.index import Listing, listings_in
 from landscaper.sources.errors import Unavailable
 from tests.builders import blueprint, installation, ours, typed_item

@@ -9,14 +9,14 @@ import pytest
 from aiohttp import web
 
 from landscaper.api.meta.base import utc_now
+from landscaper.base.errors import BadInput
 from landscaper.formats.archives import unpack
-from landscaper.formats.errors import BadInput
 from landscaper.formats.hosts import HostPolicy
 from landscaper.sources.access import AccessPolicy, Credentials
 from landscaper.sources.charts.metadata import identity_of
 from landscaper.sources.errors import Unavailable
-from landscaper.sources.git import git_remote
-from landscaper.sources.oci import Reference, Repository
+from landscaper.sources.git.repository import git_remote
+from landscaper.sources.oci.registry import Reference, Repository
 from landscaper.sources.web import Web, is_same_origin
 from tests.chart_repositories import chart_repository, charts_for, offline_fetcher
 from tests.intermediaries import certificate_chain, forward_proxy, in_front_of, keep_lookups_local
@@ -139,9 +139,9 @@ async def test_the_proxy_is_chosen_again_for_each_redirect(monkeypatch):
         monkeypatch.setenv("http_proxy", proxy.address)
         monkeypatch.setenv("no_proxy", "direct.test")
         start = f"http://127.0.0.1:{port}/start"
-        assert (await Web(AccessPolicy(), plain_http=True).get(start)).url.endswith("/direct.test")
+        assert (await Web(AccessPolicy(), plain_http=True).request("GET", start)).url.endswith("/direct.test")
         with pytest.raises(BadInput, match=r'"remote\.test" is not among --allowed-hosts'):
-            await Web(AccessPolicy(HostPolicy(("127.0.0.1",))), plain_http=True).get(start)
+            await Web(AccessPolicy(HostPolicy(("127.0.0.1",))), plain_http=True).request("GET", start)
         assert proxy.requests == [("GET", "remote.test")]
 
 
@@ -152,10 +152,10 @@ async def test_a_proxy_may_speak_tls_but_not_socks(chain, monkeypatch):
     async with forward_proxy(tls=chain.tls) as proxy, serving(handle, chain.tls) as port:
         client, url = Web(AccessPolicy(), authority=chain.root), f"https://remote.test:{port}"
         monkeypatch.setenv("HTTPS_PROXY", f"https://{proxy.address}")
-        assert (await client.get(url)).body == b"hello"
+        assert (await client.request("GET", url)).body == b"hello"
         monkeypatch.setenv("HTTPS_PROXY", f"socks5://{proxy.address}")
         with pytest.raises(BadInput, match="HTTPS_PROXY must be an http"):
-            await client.get(url)
+            await client.request("GET", url)
 
 
 @pytest.mark.parametrize(
@@ -197,12 +197,12 @@ async def test_credentials_follow_a_redirect_only_until_it_leaves_the_host():
 
     async with serving(handle) as port:
         client = Web(AccessPolicy(), plain_http=True)
-        await client.get(f"http://127.0.0.1:{port}/a", BASIC)
+        await client.request("GET", f"http://127.0.0.1:{port}/a", BASIC)
         assert seen == [("/a", BASIC), ("/b%20c", BASIC), ("/d", None), ("/e", None)]
         with pytest.raises(BadInput, match="redirects a login to direct"):
             await client.request("POST", f"http://127.0.0.1:{port}/a", None, {}, b"refresh_token=x", 100)
         with pytest.raises(BadInput, match="without end"):
-            await client.get(f"http://127.0.0.1:{port}/loop")
+            await client.request("GET", f"http://127.0.0.1:{port}/loop")
 
 
 def test_an_origin_is_a_scheme_a_host_and_a_port():

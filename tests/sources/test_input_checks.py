@@ -7,13 +7,13 @@ import tarfile
 
 import pytest
 
+from landscaper.base.errors import BadInput
 from landscaper.formats.archives import unpack
-from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import SIZE_LIMIT
 from landscaper.formats.hosts import HostPolicy
 from landscaper.sources.access import AccessPolicy, Credentials
 from landscaper.sources.cache import ContentCache
-from landscaper.sources.git import git_remote
+from landscaper.sources.git.repository import git_remote
 from tests.remotes import archive
 
 
@@ -98,9 +98,9 @@ async def test_the_cache_fetches_once_and_evicts_the_oldest_beyond_its_size():
     async def get(digest):
         async def fetch():
             fetched.append(digest)
-            return archive({"file": digest * 10_000})
+            return digest * 10_000
 
-        return await cache.folder("namespace", "address", digest, fetch)
+        return await cache.fetched(digest, fetch, len)
 
     await asyncio.gather(get("a"), get("a"))
     for digest in "bacab":

@@ -10,15 +10,16 @@ import pytest
 from aiohttp import web
 
 from landscaper.api.builtin import ConfigMap
+from landscaper.base.errors import BadInput
 from landscaper.formats.archives import unpack
-from landscaper.formats.errors import BadInput
 from landscaper.kube.client import Client
-from landscaper.kube.connection import Connection, fixed, tls_context
+from landscaper.kube.connection import Connection
+from landscaper.kube.credentials import fixed, tls_context
 from landscaper.kube.errors import ApiError
 from landscaper.sources.access import AccessPolicy, Credentials
 from landscaper.sources.errors import Unavailable
-from landscaper.sources.git import git_remote
-from landscaper.sources.oci import Reference, Repository
+from landscaper.sources.git.repository import git_remote
+from landscaper.sources.oci.registry import Reference, Repository
 from tests.remotes import GitRepository, needs, serving
 
 

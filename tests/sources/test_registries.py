@@ -7,13 +7,13 @@ import os
 import pytest
 from aiohttp import web
 
-from landscaper.cli.files.docker_login import docker_login
-from landscaper.formats.errors import BadInput
+from landscaper.base.errors import BadInput
+from landscaper.operations.files.push import docker_login
 from landscaper.sources.access import AccessPolicy, Credentials
 from landscaper.sources.cache import ContentCache
 from landscaper.sources.errors import Missing
-from landscaper.sources.keyring import basic
-from landscaper.sources.oci import IMAGE_MANIFEST, Reference, Repository, described
+from landscaper.sources.oci.keyring import basic
+from landscaper.sources.oci.registry import IMAGE_MANIFEST, Reference, Repository, described
 from tests.builders import secret, source
 from tests.intermediaries import in_front_of
 from tests.remotes import BASIC, IDENTITY_TOKEN, PASSWORD, USER, archive, serving

@@ -2,11 +2,11 @@
 
 import pytest
 
+from landscaper.base.errors import BadInput
 from landscaper.formats import yaml
-from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder
-from landscaper.sdk.checkouts import write_folder
 from landscaper.sources.blueprint_folders import packed_folder
+from landscaper.sources.build.checkouts import write_folder
 from tests.builders import as_file, blueprint, chart, config_map, installation, source, typed_item, unplaced
 from tests.remotes import GitRepository
 from tests.sources.polling import poll

@@ -8,7 +8,7 @@ from playwright.async_api import expect
 
 from landscaper.api.meta.base import Key
 from landscaper.formats import yaml
-from landscaper.sandbox.identities import write_kubeconfig
+from landscaper.sandbox.components import write_kubeconfig
 from scripts.browser import PROGRAM, chromium
 from tests.builders import kube
 from tests.tenant import PATIENCE, run
@@ -17,7 +17,7 @@ from tests.ui.server import serving
 expect.set_options(timeout=1000 * PATIENCE)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 async def browser():
     if not PROGRAM:
         pytest.skip("needs Chromium")

@@ -7,10 +7,11 @@ import pytest
 
 from landscaper.api import names
 from landscaper.api.kinds.installation import Installation
-from landscaper.cli.ui.drawing import drawing_of
+from landscaper.base.errors import BadInput
+from landscaper.describe.drawing import drawing_of
+from landscaper.describe.graph import MAX_NODES, MAX_USERS, failure_path, flat_graph, nested_graph, reach_of
+from landscaper.describe.ports import imports_of, origins_of
 from landscaper.engine.core.landscape import Landscape, View
-from landscaper.engine.describe.diagram import MAX_NODES, MAX_USERS, diagram_of, failure_path, reach_of
-from landscaper.formats.errors import BadInput
 from tests.builders import installation
 
 
@@ -37,28 +38,28 @@ def test_the_path_of_a_failure_ends_where_something_has_succeeded():
         node(name, *before, phase=phases[name])
         for name, before in zip("abcd", ("", "a", "b", "c"), strict=True)
     ]
-    assert short(failure_path(diagram_of(view_of(nodes), "default", None, ()))) == ["a", "b"]
+    assert short(failure_path(nested_graph(view_of(nodes), "default", None, ()))) == ["a", "b"]
 
 
 def test_a_namespace_past_the_limit_is_refused_but_the_graph_around_one_node_is_not():
     leaves = [node(f"leaf-{number}", "hub") for number in range(MAX_NODES)]
     view = view_of([node("hub"), node("after", "leaf-7"), *leaves])
     with pytest.raises(BadInput, match="more than 2,000 nodes"):
-        diagram_of(view, "default", None, ())
-    around = diagram_of(view, "default", leaves[7], ())
+        nested_graph(view, "default", None, ())
+    around = nested_graph(view, "default", leaves[7], ())
     assert short(around.vertices) == ["after", "cluster", "hub", "leaf-7"]
     assert list(map(short, reach_of(around, "Installation/leaf-7"))) == [["cluster", "hub"], ["after"]]
 
 
 def test_an_input_with_many_users_is_named_and_not_drawn():
-    level = diagram_of(view_of(node(f"n{each}") for each in range(MAX_USERS + 1)), "default", None, ())
+    level = nested_graph(view_of(node(f"n{each}") for each in range(MAX_USERS + 1)), "default", None, ())
     assert (level.left_out, level.edges) == (["cluster"], {})
 
 
 def test_a_loop_of_parents_that_somebody_made_by_editing_labels_ends():
     nodes = [node("a", parent="b"), node("b", parent="a")]
     with pytest.raises(BadInput, match="nested more than"):
-        diagram_of(view_of(nodes), "default", nodes[0], ["*"])
+        nested_graph(view_of(nodes), "default", nodes[0], ["*"])
 
 
 def assert_nothing_overlaps(drawing):
@@ -88,8 +89,36 @@ def test_nodes_never_overlap_and_their_places_follow_from_the_wiring_alone(seed)
         nodes = [
             node(name, *imports[name], parent=parents[name], phase=chance.choice(phases)) for name in order
         ]
-        return drawing_of(diagram_of(view_of(nodes), "default", None, ["*"]))
+        return drawing_of(nested_graph(view_of(nodes), "default", None, ["*"]))
 
     first = drawn()
     assert_nothing_overlaps(first)
     assert drawn() == first
+
+
+def test_the_flat_graph_leads_each_target_of_a_list_through_the_parent_to_its_child():
+    def with_spec(own, **spec):
+        return Installation.model_validate(own.to_json() | {"spec": own.spec.to_json() | spec})
+
+    parent = with_spec(node("shop"), imports={"targets": [{"name": "all", "targets": ["east", "west"]}]})
+    child = with_spec(
+        node("db", parent="shop"), imports={"targets": [{"name": "in", "target": "all"}]}, dependsOn=["gone"]
+    )
+    landscape = Landscape()
+    for own in (parent, child):
+        landscape.observe(Installation, own.key, own)
+    graph = flat_graph(landscape)
+    edges = {tuple(graph.vertices[end].name for end in edge): keys for edge, keys in graph.edges.items()}
+    assert edges == {
+        ("east", child.path): ["all"],
+        ("west", child.path): ["all"],
+        ("gone", child.path): [],
+        (child.path, "shop"): ["db"],
+    }
+
+
+def test_an_import_that_the_parent_lacks_is_not_taken_from_the_grandparent():
+    nodes = [node("top", "size"), node("middle", parent="top"), node("leaf", "size", parent="middle")]
+    view = view_of(nodes)
+    port = next(port for port in imports_of(view, nodes[2]) if port.name == "size")
+    assert list(origins_of(view, nodes[2], port)) == [port]

@@ -2,5 +2,5 @@
 
 A run stores its `inputs` in Secrets, starts a Kubernetes Job, and waits for the container. It then fetches
 the state and the exports from the pod, records them, and only after that deletes the Job. So a deployer that
-restarts finds either the record or the Job (`runs`).
+restarts finds either the record or the Job.
 """

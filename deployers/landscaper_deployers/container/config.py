@@ -4,16 +4,10 @@ from typing import Any
 
 from pydantic import Field
 
-from landscaper.sdk import Config, ContinuousReconcile
+from landscaper.apply.model.options import ProviderConfig
 
 
-class ContainerConfig(Config):
-    api_version: str = ""
-    """Has no effect. It is accepted because Gardener Landscaper's files have it."""
-    kind: str = ""
-    """Has no effect. Gardener Landscaper's files have `ProviderConfiguration` here."""
-    continuous_reconcile: ContinuousReconcile | None = None
-    """Repeats the item's job on a schedule."""
+class ContainerConfig(ProviderConfig):
     image: str = Field(min_length=1)
     """The image to run."""
     command: tuple[str, ...] = ()

@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from landscaper.sdk import BadInput, ComponentStore, Job, pack_archive, parse_yaml
+from landscaper.sources.build.checkouts import read_folder
 from landscaper_deployers.container.config import ContainerConfig
 
 SHARED = PurePosixPath("/data/ls/shared")
@@ -34,8 +35,7 @@ async def input_archive(job: Job[ContainerConfig]) -> bytes:
     }
     files = {PATHS[name]: json.dumps(value, ensure_ascii=False).encode() for name, value in values.items()}
     if source := await job.source():
-        found = (file for file in source.folder.rglob("*") if file.is_file())
-        files |= {CONTENT / file.relative_to(source.folder): file.read_bytes() for file in found}
+        files |= {CONTENT / name: content for name, content in read_folder(source.folder).items()}
     elif config.blueprint:
         blueprint = await store.blueprint(config.blueprint, config.component_descriptor)
         files |= {CONTENT / name: content for name, content in blueprint.items()}

@@ -10,6 +10,8 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from landscaper.api.builtin import Secret
+from landscaper.apply.operations import untracked
 from landscaper.sdk import BadInput, Cluster, Job
 from landscaper_deployers.helm.chart import ChartFiles
 from landscaper_deployers.helm.config import HelmConfig
@@ -89,7 +91,7 @@ async def adopt_taken_over(cluster: Cluster, config: HelmConfig) -> None:
 async def _adopt_recorded(cluster: Cluster, config: HelmConfig) -> None:
     """Adopts the objects of the deployed revision and of the failed ones after it."""
     records = await _records(cluster, *_place_of_records(config))
-    deployed = (n for n, each in records.items() if each["metadata"]["labels"].get("status") == "deployed")
+    deployed = (n for n, one in records.items() if one["metadata"]["labels"].get("status") == "deployed")
     first = min(deployed, default=0)
     for record in (records[number] for number in sorted(records, reverse=True) if number >= first):
         objects = await asyncio.to_thread(_objects_in, record, config)
@@ -104,7 +106,7 @@ async def discard_taken_over_records(cluster: Cluster) -> None:
     """Helm's records stay until the uninstall, as they are the way back to the other tool."""
     if release := cluster.notes.get(_TAKEN_OVER):
         for record in (await _records(cluster, *release)).values():
-            await cluster.discard(record, release[1])
+            await untracked.discard(cluster.context, record, release[1])
 
 
 def _place_of_records(config: HelmConfig) -> tuple[str, str]:
@@ -112,14 +114,16 @@ def _place_of_records(config: HelmConfig) -> tuple[str, str]:
 
 
 async def _records(cluster: Cluster, name: str, namespace: str) -> dict[int, Object]:
-    secrets = await cluster.find("v1", "Secret", namespace, f"owner=helm,name={name}")
+    secrets = await cluster.context.client.list_all(
+        Secret.kind, namespace, {"labelSelector": f"owner=helm,name={name}"}
+    )
     versions = ((secret["metadata"]["labels"].get("version", ""), secret) for secret in secrets)
     return {int(version): secret for version, secret in versions if version.isdecimal()}
 
 
 def _objects_in(secret: Object, config: HelmConfig) -> tuple[Object, ...]:
     with _unpacked(secret) as record:
-        hooks = (f"\n---\n# Source: {each['path']}\n{each['manifest']}\n" for each in record.get("hooks", ()))
+        hooks = (f"\n---\n# Source: {hook['path']}\n{hook['manifest']}\n" for hook in record.get("hooks", ()))
         output = "".join([record.get("manifest", ""), *hooks]).encode()
     return release_objects(output, config.name, config.namespace)
 

@@ -1,7 +1,6 @@
 """Holds a chart's files in memory, and writes them in the form in which Helm would have read them."""
 
 import hashlib
-import io
 import json
 import re
 import tarfile
@@ -12,7 +11,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from landscaper.sdk import BadInput, parse_yaml, unpack_archive
+from landscaper.base.errors import located
+from landscaper.base.masking import words_in
+from landscaper.sdk import BadInput, pack_archive, parse_yaml, unpack_archive
+from landscaper.sources.build.checkouts import read_folder
 
 _TEMPLATE = re.compile(r"(charts/[^/]+/)*templates/")
 _IN_CRDS_FOLDER = re.compile(r"(charts/[^/]+/)*crds/")
@@ -31,11 +33,7 @@ class ChartFiles:
 
     @classmethod
     def read(cls, folder: Path, packaged: bool) -> Self:
-        files = {
-            file.relative_to(folder).as_posix(): file.read_bytes()
-            for file in folder.rglob("*")
-            if file.is_file()
-        }
+        files = read_folder(folder)
         return cls(files, _Unpacker().subcharts_in(files), packaged)
 
     @property
@@ -67,6 +65,10 @@ class ChartFiles:
     def may_read_clock(self) -> bool:
         return self._mentions(b"now")
 
+    def words_in_templates(self) -> set[str]:
+        texts = (content for name, content in self._all_files() if _TEMPLATE.match(name))
+        return words_in(b" ".join(texts).decode(errors="replace"))
+
     def _mentions(self, word: bytes) -> bool:
         return any(_TEMPLATE.match(name) and word in content for name, content in self._all_files())
 
@@ -74,9 +76,9 @@ class ChartFiles:
         return replace(self, files={**self.files, f"templates/{name}": text.encode()})
 
     def without_templates(self) -> Self:
-        subcharts = {name: each.without_templates() for name, each in self.subcharts.items()}
+        subcharts = {name: chart.without_templates() for name, chart in self.subcharts.items()}
         files = {name: content for name, content in self.files.items() if not _TEMPLATE.match(name)}
-        archives = {name: each._archive() for name, each in subcharts.items()}
+        archives = {name: chart._archive() for name, chart in subcharts.items()}
         return replace(self, files=files | archives, subcharts=subcharts)
 
     def write(self, parent: Path) -> Path:
@@ -89,13 +91,9 @@ class ChartFiles:
         return folder / "chart.tgz" if self.packaged else folder
 
     def _archive(self) -> bytes:
-        archive = io.BytesIO()
-        with tarfile.open(fileobj=archive, mode="w:gz", compresslevel=1) as tar:
-            for name, content in self.files.items():
-                member = tarfile.TarInfo(f"chart/{name}")
-                member.size = len(content)
-                tar.addfile(member, io.BytesIO(content))
-        return archive.getvalue()
+        return pack_archive(
+            {f"chart/{name}": content for name, content in self.files.items()}, compresslevel=1
+        )
 
     def _all_files(self) -> Iterator[tuple[str, bytes]]:
         yield from self.files.items()
@@ -114,10 +112,8 @@ class _Unpacker:
         return {name: self._subchart(name, files[name], depth) for name in names}
 
     def _subchart(self, name: str, archive: bytes, depth: int) -> ChartFiles:
-        try:
+        with located(name):
             files = {path.partition("/")[2]: content for path, content in unpack_archive(archive).items()}
-        except BadInput as error:
-            raise BadInput(f"{name}: {error}") from None
         files.pop("", None)
         self.size += sum(tarfile.BLOCKSIZE + len(content) for content in files.values())
         if self.size > _SUBCHARTS_SIZE_LIMIT or depth > _SUBCHARTS_DEPTH_LIMIT:

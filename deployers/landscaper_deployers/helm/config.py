@@ -4,16 +4,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from landscaper.sdk import (
-    ApplyOptions,
-    Config,
-    Duration,
-    Export,
-    FluxObject,
-    GuardsData,
-    Reference,
-    Substitution,
-)
+from landscaper.api.meta.base import Duration
+from landscaper.apply.model.options import Export, as_list
+from landscaper.sdk import ApplyOptions, Config, GuardsData
+from landscaper_deployers.common.flux import FluxObject
+from landscaper_deployers.common.references import Reference
+from landscaper_deployers.common.substitution import Substitution
 
 _DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 
@@ -112,10 +108,6 @@ class DeploymentOptions(Config):
     """Options for an uninstall."""
 
 
-def _as_list(given: Any) -> Any:
-    return [given] if isinstance(given, dict) else given
-
-
 class HelmConfig(ApplyOptions, Substitution):
     chart: Chart = Chart()
     """Where the chart comes from. Give exactly one way, or none if the chart is the item's `source`."""
@@ -135,7 +127,7 @@ class HelmConfig(ApplyOptions, Substitution):
     """Has `valuesFiles` take the place of the chart's values.yaml, as in Flux."""
     values_from: GuardsData[tuple[ValuesReference, ...]] = ()
     """ConfigMaps and Secrets with values. `values` takes precedence, except over a `targetPath`."""
-    post_render: GuardsData[Annotated[tuple[dict[str, Any], ...], BeforeValidator(_as_list)]] = ()
+    post_render: GuardsData[Annotated[tuple[dict[str, Any], ...], BeforeValidator(as_list)]] = ()
     """Fields of a kustomization, such as `patches` or `images`, to apply to the rendered objects. A list of
     such maps is applied in turn."""
     post_render_hooks: bool = True
@@ -154,8 +146,7 @@ class HelmConfig(ApplyOptions, Substitution):
 
     @model_validator(mode="after")
     def _substitute_as_flux_did(self) -> Self:
-        is_chosen = "substitute_as" in self.model_fields_set
-        return self.but(substitute_as="yaml") if self.take_over_from and not is_chosen else self
+        return self.as_in_flux() if self.take_over_from else self
 
     def options_for(self, upgrade: bool) -> StepOptions:
         given = self.helm_deployment_config
@@ -185,5 +176,5 @@ class HelmConfig(ApplyOptions, Substitution):
     @property
     def for_objects(self) -> Self:
         """This configuration with the exports that `Cluster` reads: those from objects."""
-        from_objects = tuple(each for each in self.all_exports if each.from_resource)
+        from_objects = tuple(export for export in self.all_exports if export.from_resource)
         return self.model_copy(update={"exports": self.exports.model_copy(update={"exports": from_objects})})

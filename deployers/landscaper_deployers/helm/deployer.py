@@ -2,9 +2,11 @@
 
 import asyncio
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
+from landscaper.apply.operations import untracked
+from landscaper.jobs.preview import Change, dry_context, preview_rollout
+from landscaper.jobs.rollout import Rollout
 from landscaper.sdk import (
     ApplyOptions,
     BadInput,
@@ -16,9 +18,9 @@ from landscaper.sdk import (
     MonitorJob,
     Preview,
     PreviewJob,
-    References,
     value_at,
 )
+from landscaper_deployers.common.references import References
 from landscaper_deployers.helm.adoption import (
     adopt_continued,
     adopt_taken_over,
@@ -29,7 +31,7 @@ from landscaper_deployers.helm.adoption import (
 )
 from landscaper_deployers.helm.chart import ChartFiles
 from landscaper_deployers.helm.config import HelmConfig
-from landscaper_deployers.helm.fetching import fetch_chart, new_version
+from landscaper_deployers.helm.fetching import fetch_chart, has_new_version
 from landscaper_deployers.helm.hooks import HookFailed, preview_hooks, run_hooks, wait_for_started_hook
 from landscaper_deployers.helm.manifests import Object, manifests_of, without_marks
 from landscaper_deployers.helm.release import Release
@@ -44,6 +46,7 @@ _FAILURE = "failure"
 class HelmDeployer(Deployer[HelmConfig]):
     type = "landscaper.gardener.cloud/helm"
     defers_pickup = True
+    source_fields = ("chart",)
 
     async def apply(self, job: Job[HelmConfig]) -> Exports:
         renderer = await _renderer(job)
@@ -56,10 +59,11 @@ class HelmDeployer(Deployer[HelmConfig]):
             await wait_for_started_hook(job, cluster)
         definitions, from_values = await _crds_and_exports(renderer, release)
         for definition in definitions:
-            await cluster.share(definition, _updates_crds(config, release))
+            await untracked.share(cluster.context, definition, _updates_crds(config, release))
         release = await rendered(release, renderer)
         # The revision is stored with the inventory, or before the first hook, which saves a write.
         release.note_in(cluster)
+        job.inputs.skips_first_check = not config.follows_inputs
         try:
             return from_values | await _install(job, cluster, release)
         except Exception:
@@ -78,7 +82,8 @@ class HelmDeployer(Deployer[HelmConfig]):
             await wait_for_started_hook(job, cluster)
             # A release that Helm has failed to install was there before, too.
             if not release.previous and not release.upgrade and not await recorded_by_helm(cluster, config):
-                await cluster.restore([], ApplyOptions(deletion_groups_during_update=config.deletion_groups))
+                options = ApplyOptions(deletion_groups_during_update=config.deletion_groups)
+                await Rollout(cluster, options, "default").restore([])
                 del cluster.notes["release"], cluster.notes[_FAILURE]
                 await cluster.save()
                 return "the release was uninstalled, because `atomic` is set"
@@ -89,14 +94,12 @@ class HelmDeployer(Deployer[HelmConfig]):
             return None
         if release.rolling_back:
             await run_hooks(job, cluster, "pre-rollback")
-            await cluster.restore(
-                manifests_of(release.objects), _rollback_options(config, release), release.namespace
-            )
+            rollout = Rollout(cluster, _rollback_options(config, release), release.namespace)
+            await rollout.restore(manifests_of(release.objects))
             await run_hooks(job, cluster, "post-rollback")
             await _finish(cluster)
         return f"the release was rolled back to revision {release.revision}, because `atomic` is set"
 
-    @MonitorJob._resumable
     async def monitor(self, job: MonitorJob[HelmConfig]) -> None:
         config = job.config
         if config.drift == "ignore" and not config.follows_inputs:
@@ -104,36 +107,39 @@ class HelmDeployer(Deployer[HelmConfig]):
         cluster = await Cluster.as_left(job)
         if not (release := Release.stored_in(cluster)):
             return
-        drift = partial(cluster.monitor, manifests_of(release.objects), config.for_objects, release.namespace)
-        if not config.follows_inputs:
-            await drift()
-        elif (references := await References.read(job, config.references)).differ_from(cluster):
+        references = await References.read(job, config.references)
+        if references.differ_from(cluster) or await has_new_version(job, cluster.notes.get(_CHART)):
             await job.inputs_changed()
-        else:
-            polling = [new_version(job, cluster.notes.get(_CHART))] if config.polls_chart else []
-            await job.follow(None if config.drift == "ignore" else drift(), references.changed(), *polling)
+            return
+        await references.watch(job)
+        await cluster.check_drift(manifests_of(release.objects), config.for_objects, release.namespace)
 
     async def preview(self, job: PreviewJob[HelmConfig]) -> Preview:
         renderer = await _renderer(job)
         config, cluster = renderer.config, renderer.cluster
         release = await due_revision(cluster, config, renderer.chart)
         definitions, from_values = await _crds_and_exports(renderer, release)
-        besides = await cluster.preview_share(_namespace(config)) if config.create_namespace else []
+        besides = await _preview_share(cluster, _namespace(config), False) if config.create_namespace else []
         missing = []
         for definition in definitions:
-            if changes := await cluster.preview_share(definition, _updates_crds(config, release)):
+            if changes := await _preview_share(cluster, definition, _updates_crds(config, release)):
                 besides += changes
                 missing.append(definition)
         release = await rendered(release, replace(renderer, missing_crds=missing))
         besides += preview_hooks(job, release, f"pre-{release.step}", f"post-{release.step}")
         options = _options(config, release)
         await adopt_continued(cluster, config)
-        found = await cluster.preview(manifests_of(release.objects), options, config.namespace, besides)
+        found = await preview_rollout(
+            cluster, manifests_of(release.objects), options, config.namespace, besides
+        )
         shown = [
-            replace(each, before=without_marks(each.before), after=without_marks(each.after))
-            for each in found.changes
+            replace(change, before=without_marks(change.before), after=without_marks(change.after))
+            for change in found.changes
         ]
         return Preview(shown, from_values | (found.exports or {}))
+
+    async def preview_without_secrets(self, job: PreviewJob[HelmConfig]) -> tuple[Object, ...]:
+        return await (await _renderer(job)).render_without_lookups()
 
     async def preview_delete(self, job: PreviewJob[HelmConfig]) -> Preview:
         if not (cluster := await Cluster.if_used(job)):
@@ -171,7 +177,7 @@ class HelmDeployer(Deployer[HelmConfig]):
 async def _install(job: Job[HelmConfig], cluster: Cluster, release: Release) -> Exports:
     config = job.config
     if config.create_namespace:
-        await cluster.share(_namespace(config))
+        await untracked.share(cluster.context, _namespace(config))
     await run_hooks(job, cluster, f"pre-{release.step}")
     post, asked = f"post-{release.step}", config.options_for(release.upgrade)
 
@@ -180,14 +186,15 @@ async def _install(job: Job[HelmConfig], cluster: Cluster, release: Release) -> 
         await adopt_continued(cluster, config)
         await _finish(cluster)
 
-    return await cluster.apply(
-        manifests_of(release.objects),
+    rollout = Rollout(
+        cluster,
         _options(config, release),
         config.namespace,
         once_ready=once_ready,
         while_unready=None if asked.wait or asked.atomic else lambda: _try_early(job, cluster, post),
         restorable=asked.atomic,
     )
+    return await rollout.run(manifests_of(release.objects))
 
 
 async def _try_early(job: Job[HelmConfig], cluster: Cluster, phase: str) -> str:
@@ -221,7 +228,7 @@ def _rollback_options(config: HelmConfig, release: Release) -> HelmConfig:
     """Leaves out the exports and checks that may name objects which only the failed revision has."""
     names = {"", *(obj["metadata"]["name"] for obj in release.objects)}
     checks = config.readiness_checks
-    cel = tuple(check for check in checks.cel if all(each.name in names for each in check.objects))
+    cel = tuple(check for check in checks.cel if all(obj.name in names for obj in check.objects))
     changes = {
         "recreate": config.recreate or config.options_for(upgrade=True).force,
         "readiness_checks": checks.model_copy(update={"custom": (), "cel": cel}),
@@ -232,15 +239,23 @@ def _rollback_options(config: HelmConfig, release: Release) -> HelmConfig:
 
 async def _crds_and_exports(renderer: Renderer, release: Release) -> tuple[list[Object], Exports]:
     """Returns the objects to apply from crds/, and the exports that read the chart's values."""
-    exports = [each for each in renderer.config.all_exports if not each.from_resource]
+    exports = [export for export in renderer.config.all_exports if not export.from_resource]
     if not exports and not renderer.chart.has_crds:
         return [], {}
     definitions, values = await renderer.crds_and_values(release.upgrade)
     placed = [obj | {"metadata": {"namespace": release.namespace} | obj["metadata"]} for obj in definitions]
+    for definition in placed:
+        renderer.cluster.leave(definition)
     if renderer.config.options_for(release.upgrade).crds == "Skip":
-        while placed:
-            renderer.cluster.leave(placed.pop())
-    return placed, {each.key: value_at(each.json_path, {"Values": values}, "the values") for each in exports}
+        placed = []
+    return placed, {
+        export.key: value_at(export.json_path, {"Values": values}, "the values") for export in exports
+    }
+
+
+async def _preview_share(cluster: Cluster, obj: Object, update: bool) -> list[Change]:
+    found = await untracked.preview_share(dry_context(cluster), obj, update)
+    return [Change(*found)] if found else []
 
 
 def _updates_crds(config: HelmConfig, release: Release) -> bool:
@@ -254,17 +269,18 @@ def _namespace(config: HelmConfig) -> dict[str, Any]:
 
 async def _renderer(job: Job[HelmConfig]) -> Renderer:
     """Gathers the inputs, notes what they were for the monitor, and adopts what another tool has left."""
-    store, references = (
-        ChartStore(job, job.config.chart.plain_http),
-        await References.read(job, job.config.references),
-    )
+    store = ChartStore(job, job.config.chart.plain_http)
+    references = await References.read(job, job.config.references)
     chart = await asyncio.to_thread(
         ChartFiles.read, await fetch_chart(job, store), job.config.chart.is_packaged
     )
     config, chart = await with_all_values(job, chart, references)
     cluster = await Cluster.open(job)
     references.note_in(cluster)
-    cluster.notes |= {_CHART: store.digest} if config.polls_chart else {}
+    if config.polls_chart:
+        cluster.notes[_CHART] = store.digest
+    if config.create_namespace:
+        cluster.leave(_namespace(config))
     await take_over_from_flux(job, cluster)
     await adopt_taken_over(cluster, config)
     return Renderer(cluster, config, chart, job.scratch())

@@ -40,15 +40,14 @@ async def fetch_chart(job: Job[HelmConfig], store: ChartStore) -> Path:
     return await store.from_archive(archive)
 
 
-async def new_version(job: MonitorJob[HelmConfig], deployed: str | None) -> None:
-    """Returns once the item's version range gives another chart than that with the digest `deployed`."""
+async def has_new_version(job: MonitorJob[HelmConfig], deployed: str | None) -> bool:
+    """Asks once in each interval whether the version range gives a chart whose digest is not `deployed`."""
     chart = job.config.chart
-    store, polled = ChartStore(job, chart.plain_http), _polled(job.config)
-    while True:
-        await job.next_interval(chart.interval)
-        # A repository that is down must not stop the repair of drift.
-        if await store.current_digest(*polled) not in (None, deployed):
-            return
+    if not job.config.polls_chart or not job.is_due(chart.interval):
+        return False
+    # A repository that is down must not stop the repair of drift.
+    current = await ChartStore(job, chart.plain_http).current_digest(*_polled(job.config))
+    return current not in (None, deployed)
 
 
 def _polled(config: HelmConfig) -> tuple[str, ...]:

@@ -11,7 +11,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Self
 
-from landscaper.sdk import BadInput, Change, Cluster, Config, Job
+from landscaper.api.meta.base import Model
+from landscaper.apply.operations import untracked
+from landscaper.sdk import BadInput, Change, Cluster, Job
 from landscaper_deployers.helm.config import HelmConfig
 from landscaper_deployers.helm.manifests import HOOK, Object, annotation, annotations_of
 from landscaper_deployers.helm.release import Release
@@ -23,7 +25,7 @@ class HookFailed(BadInput):
     pass
 
 
-class _Started(Config):
+class _Started(Model):
     """The last hook that was started, unless it has succeeded. No object of an earlier run has its name."""
 
     run: str
@@ -89,7 +91,7 @@ async def _run_once(
         await wait_for_started_hook(job, cluster)
         # A finished Job from an earlier run would be mistaken for this run's.
         if _runs_to_end(hook) or _deleted_on("before-hook-creation", hook):
-            await cluster.discard(hook, release.namespace, unless_data=True)
+            await untracked.discard(cluster.context, hook, release.namespace, unless_data=True)
     started = _Started(
         run=run,
         hook=hook if _runs_to_end(hook) else None,
@@ -101,13 +103,13 @@ async def _run_once(
 
     async def ended(failure: BadInput | None) -> None:
         if failure:
-            await started.but(failure=str(failure)).store(cluster)
+            await started.replace(failure=str(failure)).store(cluster)
         else:
             del cluster.notes[_STARTED]
             await release.store(cluster, finished_hooks=(*release.finished_hooks, record))
 
     try:
-        await cluster.run(hook, release.namespace, resume=True, ended=ended)
+        await untracked.run_to_end(cluster.context, hook, release.namespace, ended=ended)
     except BadInput:
         if not (failed := _Started.stored_in(cluster)) or not failed.failure:
             raise
@@ -124,8 +126,8 @@ async def wait_for_started_hook(job: Job[HelmConfig], cluster: Cluster) -> None:
         async with job.uninterruptible():
             with suppress(BadInput, TimeoutError):
                 async with asyncio.timeout(seconds):
-                    if await cluster.exists(started.hook, started.namespace):
-                        await cluster.run(started.hook, started.namespace, resume=True)
+                    if await untracked.exists(cluster.context, started.hook, started.namespace):
+                        await untracked.run_to_end(cluster.context, started.hook, started.namespace)
     del cluster.notes[_STARTED]
 
 
@@ -165,7 +167,7 @@ async def _clean_up_after_failure(
         for hook in succeeded
         if _deleted_on("hook-succeeded", hook) and not _runs_to_end(hook)
     }
-    finished = tuple(each for each in release.finished_hooks if each not in needed_again)
+    finished = tuple(record for record in release.finished_hooks if record not in needed_again)
     await release.store(cluster, finished_hooks=finished)
     await _discard(cluster, release, [failed], "hook-failed")
     await _discard(cluster, release, succeeded, "hook-succeeded")
@@ -196,7 +198,7 @@ def _runs_to_end(hook: Object) -> bool:
 async def _discard(cluster: Cluster, release: Release, hooks: Iterable[Object], policy: str) -> None:
     for hook in hooks:
         if _deleted_on(policy, hook):
-            await cluster.discard(hook, release.namespace)
+            await untracked.discard(cluster.context, hook, release.namespace)
 
 
 def _deleted_on(policy: str, hook: Object) -> bool:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Any, Literal
 
+from landscaper.base.values import map_at
 from landscaper.sdk import Manifest, parse_objects, parse_yaml
 
 Object = dict[str, Any]
@@ -23,9 +24,7 @@ def annotation(obj: Object, name: str) -> list[str]:
 
 
 def annotations_of(obj: Any) -> dict[str, Any]:
-    for name in ("metadata", "annotations"):
-        obj = obj.get(name) if isinstance(obj, dict) else None
-    return obj if isinstance(obj, dict) else {}
+    return map_at(obj, "metadata", "annotations")
 
 
 def is_hook(obj: Object) -> bool:

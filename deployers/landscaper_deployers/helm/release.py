@@ -2,10 +2,11 @@
 
 from typing import Any, Self
 
-from landscaper.sdk import Cluster, Config
+from landscaper.api.meta.base import Model
+from landscaper.sdk import Cluster
 
 
-class Release(Config):
+class Release(Model):
     """One revision of a release. A new field needs a default that is right for what is already stored."""
 
     inputs: str
@@ -51,7 +52,7 @@ class Release(Config):
         cluster.notes["release"] = self.to_json()
 
     async def store(self, cluster: Cluster, **changes: Any) -> Self:
-        changed = self.model_copy(update=changes)
+        changed = self.replace(**changes)
         changed.note_in(cluster)
         await cluster.save()
         return changed

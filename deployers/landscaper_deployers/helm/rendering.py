@@ -11,15 +11,11 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from landscaper.sdk import (
-    BadInput,
-    Cluster,
-    Kustomize,
-    TryAgain,
-    parse_objects,
-    refuse_ciphertext_in,
-    run_program,
-)
+from landscaper.apply.model.desired import defined_kinds
+from landscaper.base.errors import located
+from landscaper.kube.connection import kubeconfig_for
+from landscaper.sdk import BadInput, Cluster, TryAgain, parse_objects, refuse_ciphertext_in, run_program
+from landscaper.sources.build.kustomize import Kustomize
 from landscaper_deployers.helm.adoption import as_released
 from landscaper_deployers.helm.chart import ChartFiles
 from landscaper_deployers.helm.config import HelmConfig
@@ -77,8 +73,26 @@ class Renderer:
             # A preview installs no CRD, neither this chart's nor those of the items before it.
             if self.missing_crds is None or not (self.missing_crds or isinstance(error, UnknownKinds)):
                 raise
-            served = [f"--api-versions={each}" for crd in self.missing_crds for each in _api_versions(crd)]
+            kinds = [kind for crd in self.missing_crds for kind in defined_kinds(crd)]
+            served = [f"--api-versions={kind.api_version},{kind.api_version}/{kind.name}" for kind in kinds]
             output = await self._template(chart, upgrade, "--dry-run=client", *served)
+        return await self._objects_in(output)
+
+    async def render_without_lookups(self) -> tuple[Object, ...]:
+        """Renders an install for the cluster's version and APIs. Its templates can read no Secret there."""
+        client = self.cluster.context.client
+        version, apis = await client.request("GET", "/version"), await client.request("GET", "/apis")
+        served = [entry["groupVersion"] for group in apis["groups"] for entry in group["versions"]]
+        flags = (
+            "--dry-run=client",
+            "--skip-schema-validation",
+            f"--kube-version={version['gitVersion']}",
+            f"--api-versions={','.join(served)}",
+        )
+        chart = as_released(self.cluster, self.chart)
+        return await self._objects_in(await self._template(chart, False, *flags))
+
+    async def _objects_in(self, output: bytes) -> tuple[Object, ...]:
         objects = await asyncio.to_thread(release_objects, output, self.config.name, self.config.namespace)
         if self.config.post_render:
             objects = await self._post_rendered(objects)
@@ -90,11 +104,9 @@ class Renderer:
         unseen = [obj for obj in objects if is_hook(obj) and not config.post_render_hooks]
         seen = [obj for obj in objects if config.post_render_hooks or not is_hook(obj)]
         for index, fields in enumerate(config.post_render if seen else ()):
-            try:
+            with located(f"postRender[{index}]"):
                 # Hooks of one weight and name run in Helm's order, so kustomize must not sort.
                 seen = await Kustomize(self.home).overlay(seen, fields | {"sortOptions": {"order": "fifo"}})
-            except BadInput as error:
-                raise BadInput(f"postRender[{index}]: {error}") from None
         return as_release([*seen, *unseen], config.name, config.namespace)
 
     async def _template(self, chart: ChartFiles, upgrade: bool, *flags: str) -> bytes:
@@ -106,12 +118,12 @@ class Renderer:
             f"--values={values}",
             "--take-ownership",
             "--disable-openapi-validation",
+            f"--is-upgrade={upgrade}",
+            f"--skip-schema-validation={config.options_for(upgrade).skip_schema_validation}",
             *flags,
-            *["--is-upgrade"] * upgrade,
-            *["--skip-schema-validation"] * config.options_for(upgrade).skip_schema_validation,
             *("--", config.name, str(path)),
         )
-        kubeconfig = await self.cluster.kubeconfig()
+        kubeconfig = await kubeconfig_for(self.cluster.context.client.connection)
         (self.home / "kubeconfig").write_text(json.dumps(kubeconfig))
         # helm may reach the target cluster and nothing else, although a chart's schema can refer to any URL.
         environment = _GO_SETTINGS | {
@@ -127,16 +139,6 @@ class Renderer:
         if not ran.status:
             return ran.output
         raise _error_from(ran.errors.replace(str(path), ""))
-
-
-def _api_versions(definition: Object) -> list[str]:
-    """Returns what a CRD adds to `.Capabilities.APIVersions`."""
-    try:
-        spec = definition["spec"]
-        versions = [f"{spec['group']}/{version['name']}" for version in spec["versions"]]
-        return [*versions, *(f"{version}/{spec['names']['kind']}" for version in versions)]
-    except (KeyError, TypeError):
-        return []
 
 
 def _error_from(stderr: str) -> TryAgain | BadInput:

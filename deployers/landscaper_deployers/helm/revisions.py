@@ -18,17 +18,17 @@ async def due_revision(cluster: Cluster, config: HelmConfig, chart: ChartFiles) 
     """Returns the stored revision if the chart and its values are unchanged, or a new one with no objects."""
     inputs, stored = await asyncio.to_thread(_inputs_digest, chart, config), Release.stored_in(cluster)
     if stored and stored.inputs == inputs and not stored.uninstalling:
-        return stored.model_copy(update={"name": config.name})
+        return stored.replace(name=config.name)
     previous = stored and (stored if stored.installed and not stored.pending else stored.previous)
     # After a change of the name has failed, the item may go back to the release before.
-    latest = next((each for each in (stored, previous) if each and _is_release_of(config, each)), None)
+    latest = next((known for known in (stored, previous) if known and _is_release_of(config, known)), None)
     if not latest and (latest := await recorded_by_helm(cluster, config)):
         await note_continued(cluster, config, chart, latest.revision or latest.last_revision)
         previous = latest if latest.installed else previous
     # An install is repeated until its hooks have run, because an upgrade would skip them for good.
     upgrade = bool(latest and (latest.installed or latest.upgrade or "post-install" in latest.finished_hooks))
     if previous and not config.options_for(upgrade).atomic:
-        previous = previous.model_copy(update={"objects": (), "has_objects": False})
+        previous = previous.replace(objects=(), has_objects=False)
     return Release(
         inputs=inputs,
         name=config.name,
@@ -47,7 +47,7 @@ async def rendered(release: Release, renderer: Renderer) -> Release:
     """Renders a revision. One that has objects already gets new ones only where Helm's result would stand."""
     if not release.has_objects:
         objects = await renderer.render(release.upgrade, release.revision)
-        return release.model_copy(update={"objects": objects, "has_objects": True})
+        return release.replace(objects=objects, has_objects=True)
     # A new rendering picks up changes in the cluster. But with `lookup` a chart now finds its own objects,
     # which it did not when Helm would have rendered it. It may then refuse, or leave them out.
     try:
@@ -56,7 +56,8 @@ async def rendered(release: Release, renderer: Renderer) -> Release:
         if renderer.chart.uses_lookup:
             return release
         raise
-    before, after = ({identity(obj, release.namespace) for obj in each} for each in (release.objects, fresh))
+    before = {identity(obj, release.namespace) for obj in release.objects}
+    after = {identity(obj, release.namespace) for obj in fresh}
     if fresh == release.objects or (renderer.chart.uses_lookup and not before <= after):
         return release
     # Two renderings within one second would hide a timestamp, such as one in the name of a Job.
@@ -65,7 +66,7 @@ async def rendered(release: Release, renderer: Renderer) -> Release:
     # If the chart renders differently each time, a new rendering would change generated passwords.
     if fresh != await renderer.render(release.upgrade, release.revision):
         return release
-    return release.model_copy(update={"objects": fresh, "finished_hooks": _with_passed_phases(release)})
+    return release.replace(objects=fresh, finished_hooks=_with_passed_phases(release))
 
 
 def _with_passed_phases(release: Release) -> tuple[str, ...]:
@@ -80,17 +81,13 @@ def _with_passed_phases(release: Release) -> tuple[str, ...]:
 def restored(failed: Release, previous: Release) -> Release:
     """Returns the revision that a rollback applies. As with Helm, the rollback uses up a number too."""
     same_release = previous.name in ("", failed.name) and previous.namespace == failed.namespace
-    changes = {
-        "last_revision": failed.next_revision if same_release else previous.last_revision,
-        "finished_hooks": tuple(each for each in previous.finished_hooks if not _of_rollback(each)),
-        "rolling_back": True,
-        "uninstalling": False,
-    }
-    return previous.model_copy(update=changes)
-
-
-def _of_rollback(finished: str) -> bool:
-    return finished.startswith(("pre-rollback", "post-rollback"))
+    of_rollback = ("pre-rollback", "post-rollback")
+    return previous.replace(
+        last_revision=failed.next_revision if same_release else previous.last_revision,
+        finished_hooks=tuple(name for name in previous.finished_hooks if not name.startswith(of_rollback)),
+        rolling_back=True,
+        uninstalling=False,
+    )
 
 
 def _is_release_of(config: HelmConfig, release: Release) -> bool:

@@ -32,7 +32,7 @@ def _steps(path: str) -> list[str | int]:
     if (
         position < len(path)
         or len(steps) > _MAX_STEPS
-        or any(isinstance(each, int) and each > _MAX_INDEX for each in steps)
+        or any(isinstance(step, int) and step > _MAX_INDEX for step in steps)
     ):
         raise BadInput(f'"{path}" is no targetPath such as a.b[0].c')
     return steps

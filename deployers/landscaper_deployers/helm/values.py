@@ -8,9 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from landscaper.sdk import BadInput, Job, References, TryAgain, parse_yaml
+from landscaper.base.errors import located
+from landscaper.base.masking import with_placeholders
+from landscaper.base.values import overlaid
+from landscaper.sdk import BadInput, Job, TryAgain, parse_yaml
+from landscaper_deployers.common.references import References
 from landscaper_deployers.helm.chart import ChartFiles
-from landscaper_deployers.helm.config import HelmConfig
+from landscaper_deployers.helm.config import HelmConfig, ValuesReference
 from landscaper_deployers.helm.set_values import with_value
 
 Values = dict[str, Any]
@@ -31,18 +35,14 @@ async def with_all_values(
             contents.append((reference, content))
         elif not reference.optional:
             raise TryAgain(f'{reference} has no key "{reference.values_key}"')
-    for reference, content in contents:
+    for reference, _ in contents:
         if not reference.target_path:
-            found = await asyncio.to_thread(_parsed, content, f"{reference.values_key} of {reference}")
-            job.mask(found if reference.kind == "Secret" else None)
-            values = _merged(values, found)
-    values = _merged(values, given["values"])
+            values = overlaid(values, await _from_object(job, chart, references, reference))
+    values = overlaid(values, given["values"])
     for reference, content in contents:
         if reference.target_path:
-            try:
+            with located(f"{reference.values_key} of {reference}"):
                 values = with_value(values, reference.target_path, content, reference.literal)
-            except BadInput as error:
-                raise BadInput(f"{reference.values_key} of {reference}: {error}") from None
     return config.model_copy(update={"values": values, "post_render": tuple(given["post_render"])}), chart
 
 
@@ -61,10 +61,25 @@ async def _from_files(job: Job[HelmConfig], chart: ChartFiles) -> Values:
             await source.decrypt([file])
             content = file.read_bytes() if file.is_file() else content
         if content is not None:
-            values = _merged(values, await asyncio.to_thread(_parsed, content, name))
+            values = overlaid(values, await asyncio.to_thread(_parsed, content, name))
         elif not config.ignore_missing_values_files:
             raise BadInput(f'valuesFiles: there is no file "{name}", starting from the chart\'s folder')
     return values
+
+
+async def _from_object(
+    job: Job[HelmConfig], chart: ChartFiles, references: References, reference: ValuesReference
+) -> Values:
+    content = references.as_read(reference)[reference.values_key]
+    found = await asyncio.to_thread(_parsed, content, f"{reference.values_key} of {reference}")
+    if reference.kind != "Secret":
+        return found
+    job.mask(found)
+    if not job.inputs.withholds_secrets:
+        return found
+    # The keys that the templates name stay, because a chart may require them.
+    words = await asyncio.to_thread(chart.words_in_templates)
+    return dict(await asyncio.to_thread(with_placeholders, found, words, job.masked))
 
 
 def _parsed(content: bytes, name: str) -> Values:
@@ -72,13 +87,3 @@ def _parsed(content: bytes, name: str) -> Values:
     if not isinstance(values, dict | None):
         raise BadInput(f"{name} must be a map of values")
     return values or {}
-
-
-def _merged(base: Values, changes: Values) -> Values:
-    """A null stays, because it must reach Helm to remove one of the chart's defaults."""
-    return base | {
-        key: _merged(base[key], value)
-        if isinstance(value, dict) and isinstance(base.get(key), dict)
-        else value
-        for key, value in changes.items()
-    }

@@ -4,16 +4,11 @@ from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
-from landscaper.sdk import (
-    ApplyOptions,
-    BuildOptions,
-    Config,
-    FluxObject,
-    GuardsData,
-    Manifest,
-    Reference,
-    Substitution,
-)
+from landscaper.sdk import ApplyOptions, Config, GuardsData, Manifest
+from landscaper.sources.build.kustomize import BuildOptions
+from landscaper_deployers.common.flux import FluxObject
+from landscaper_deployers.common.references import Reference
+from landscaper_deployers.common.substitution import Substitution
 
 
 class SourceOptions(BuildOptions, Substitution):
@@ -47,14 +42,10 @@ class ManifestConfig(ApplyOptions):
 
     @model_validator(mode="after")
     def _substitute_as_flux_did(self) -> Self:
-        if self.take_over_from and "substitute_as" not in self.from_source.model_fields_set:
-            return self.but(from_source=self.from_source.but(substitute_as="yaml"))
-        return self
+        if not self.take_over_from:
+            return self
+        return self.model_copy(update={"from_source": self.from_source.as_in_flux()})
 
     @property
     def references(self) -> tuple[Reference, ...]:
-        return *self.from_source.substitute_from, *(each.original for each in self.copies)
-
-    @property
-    def follows_inputs(self) -> bool:
-        return bool(self.references)
+        return *self.from_source.substitute_from, *(copy.original for copy in self.copies)

@@ -12,14 +12,14 @@ from landscaper.sdk import (
     Deployer,
     Exports,
     Job,
-    Kustomize,
     Manifest,
     MonitorJob,
     Preview,
     PreviewJob,
-    References,
     refuse_ciphertext_in,
 )
+from landscaper.sources.build.kustomize import Kustomize
+from landscaper_deployers.common.references import References
 from landscaper_deployers.manifest.config import ManifestConfig
 
 # The source's objects are stored with the inventory under this key, so drift repair needs no remote. A source
@@ -40,30 +40,31 @@ class ManifestDeployer(Deployer[ManifestConfig]):
         cluster.notes.pop(_FILES, None)
         if from_files and not holds_secrets and len(json.dumps(from_files)) <= _MAX_STORED_SIZE:
             cluster.notes[_FILES] = from_files
+        job.inputs.skips_first_check = not job.config.references
         return await cluster.apply(manifests, _options(job.config, from_files), job.config.namespace)
 
-    @MonitorJob._resumable
     async def monitor(self, job: MonitorJob[ManifestConfig]) -> None:
         config = job.config
-        if config.drift == "ignore" and not config.follows_inputs:
+        if config.drift == "ignore" and not config.references:
             return
         cluster, references = await Cluster.as_left(job), await References.read(job, config.references)
-
-        async def drift() -> None:
-            from_files = cluster.notes.get(_FILES) or (await _from_files(job, references))[0]
-            await cluster.monitor(_manifests(job, from_files, references), config, config.namespace)
-
-        if not config.follows_inputs:
-            await drift()
-        elif references.differ_from(cluster):
+        if references.differ_from(cluster):
             await job.inputs_changed()
-        else:
-            await job.follow(None if config.drift == "ignore" else drift(), references.changed())
+            return
+        await references.watch(job)
+        if config.drift != "ignore":
+            if not (from_files := cluster.notes.get(_FILES, [])) and job.spec.source:
+                # After a restart all items are due, and their builds must not all run at once.
+                async with job.check.turn.kept():
+                    from_files, _ = await _from_files(job, references)
+            await cluster.check_drift(_manifests(job, from_files, references), config, config.namespace)
 
     async def preview(self, job: PreviewJob[ManifestConfig]) -> Preview:
-        references = await References.read(job, job.config.references)
-        manifests = _manifests(job, (await _from_files(job, references))[0], references)
+        manifests = await _wanted(job)
         return await (await _opened(job)).preview(manifests, job.config, job.config.namespace)
+
+    async def preview_without_secrets(self, job: PreviewJob[ManifestConfig]) -> list[dict[str, Any]]:
+        return [wanted.manifest for wanted in await _wanted(job)]
 
     async def preview_delete(self, job: PreviewJob[ManifestConfig]) -> Preview:
         cluster = await Cluster.if_used(job)
@@ -84,6 +85,12 @@ async def _opened(job: Job[ManifestConfig]) -> Cluster:
     if flux and kustomization and job.config.from_source.policy == "manage":
         await flux.adopt_inventory(kustomization, cluster)
     return cluster
+
+
+async def _wanted(job: Job[ManifestConfig]) -> list[Manifest]:
+    references = await References.read(job, job.config.references)
+    from_files, _ = await _from_files(job, references)
+    return _manifests(job, from_files, references)
 
 
 async def _from_files(job: Job[ManifestConfig], references: References) -> tuple[list[dict[str, Any]], bool]:

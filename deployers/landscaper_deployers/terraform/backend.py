@@ -12,13 +12,12 @@ from pathlib import PurePath
 from typing import Any, TypeVar
 
 from landscaper.sdk import BadInput, Job, StateFile, TerraformState, TryAgain
-from landscaper_deployers.terraform.abandoned import store_abandoned_states
 from landscaper_deployers.terraform.config import TerraformConfig, environment_of
 from landscaper_deployers.terraform.modules import Module
 from landscaper_deployers.terraform.plans import Plan
 from landscaper_deployers.terraform.program import Terraform
 from landscaper_deployers.terraform.runners import Local
-from landscaper_deployers.terraform.working_copy import WorkingCopy
+from landscaper_deployers.terraform.working_copy import WorkingCopy, store_abandoned_states
 
 T = TypeVar("T")
 
@@ -177,7 +176,7 @@ class _ModuleBackend(Backend):
 
     async def _push_unsaved(self) -> bool:
         """Hands the backend what it did not take at the end of an apply. Returns whether there was any."""
-        unsaved = [each.number for each in await self._state.versions() if each.unsaved]
+        unsaved = await _unsaved_versions(self._state)
         for number in unsaved:
             file, here = await self._pushable(await self._state.read(number)), await self._terraform.pull()
             assert file
@@ -213,7 +212,7 @@ async def holds_resources(job: Job[Any]) -> bool:
 
     async def check() -> bool:
         current = await copy.check_out()
-        unsaved = any(each.unsaved for each in await state.versions())
+        unsaved = bool(await _unsaved_versions(state))
         return unsaved or (not current.is_empty if current else await has_applied_elsewhere(job))
 
     async def locked() -> bool:
@@ -331,8 +330,12 @@ def _check_lineage(recorded: dict[str, Any], found: StateFile | None) -> None:
         )
 
 
+async def _unsaved_versions(state: TerraformState) -> list[int]:
+    return [version.number for version in await state.versions() if version.unsaved]
+
+
 async def _refuse_unsaved(state: TerraformState) -> None:
-    if unsaved := [each.number for each in await state.versions() if each.unsaved]:
+    if unsaved := await _unsaved_versions(state):
         raise BadInput(
             f"an apply wrote a state that could not become the current one, and is kept as version "
             f"{unsaved[-1]}; compare the two with `landscaper state pull`, and then run "

@@ -7,7 +7,8 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from landscaper.sdk import BadInput, Config, Duration, GuardsData, Job, value_at
+from landscaper.api.meta.base import Duration
+from landscaper.sdk import BadInput, Config, GuardsData, Job, value_at
 
 # These variables would change where the state, the lock or the programs are found.
 _RESERVED = ("TF_CLI_", "TF_DATA_DIR", "TF_WORKSPACE", "TF_PLUGIN_", "TF_REATTACH_", "KUBE_", "LD_")

@@ -21,7 +21,13 @@ from landscaper_deployers.terraform.backend import (
     preview_plan,
 )
 from landscaper_deployers.terraform.config import TerraformConfig
-from landscaper_deployers.terraform.modules import complete_record, current_module, last_applied, save_record
+from landscaper_deployers.terraform.modules import (
+    complete_record,
+    current_module,
+    last_applied,
+    module_texts,
+    save_record,
+)
 from landscaper_deployers.terraform.plans import Plan
 
 
@@ -52,27 +58,30 @@ class TerraformDeployer(Deployer[TerraformConfig]):
         await TerraformState.of(job).discard()
         await Archives.of(job).keep_only(())
 
-    async def monitor(self, job: MonitorJob[TerraformConfig]) -> bool:
+    async def monitor(self, job: MonitorJob[TerraformConfig]) -> None:
         await complete_record(job)
-        if job.config.drift == "ignore":
-            return False
-        await job.next_interval(job.config.drift_interval)
+        if job.config.drift == "ignore" or not job.is_due(job.config.drift_interval):
+            return
         module = await last_applied(job, destroy=False)
         async with Backend.open(job, module) as backend:
             plan = await backend.plan(destroy=False)
         findings = plan.summary if plan.changes else ""
         if not findings and (outputs := plan.changed_outputs(await job.exports())):
             findings = f"these outputs have changed: {', '.join(outputs)}"
-        await (job.request_job if findings and module.config.drift == "repair" else job.report_drift)(
-            findings
-        )
-        return True
+        if findings and module.config.drift == "repair":
+            await job.request_job(findings)
+        else:
+            await job.report_drift(findings)
 
     async def preview(self, job: PreviewJob[TerraformConfig]) -> Preview:
         plan = await preview_plan(job, await current_module(job), destroy=False)
         await _check_and_approve(job, plan)
         job.mark_sensitive(*plan.sensitive_outputs)
         return plan.preview
+
+    async def preview_without_secrets(self, job: PreviewJob[TerraformConfig]) -> list[str]:
+        """A plan with placeholders would send false credentials to providers, so only the code is known."""
+        return await module_texts(job)
 
     async def preview_delete(self, job: PreviewJob[TerraformConfig]) -> Preview:
         current = await TerraformState.of(job).read()

@@ -9,9 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from landscaper.formats.links import TERRAFORM_SUFFIXES
 from landscaper.sdk import Archives, BadInput, Checkout, Job, pack_archive, unpack_archive
+from landscaper.sources.build.checkouts import read_folder
+from landscaper.sources.build.module_files import used_files
 from landscaper_deployers.terraform.config import TerraformConfig, environment_of
-from landscaper_deployers.terraform.used_files import used_files
 
 _VERSION = 1
 _MAX_INLINE_SIZE = 512 * 2**10
@@ -31,12 +33,20 @@ class Module:
         return str(self.checkout.folder.relative_to(self.checkout.root))
 
     def files(self) -> dict[str, bytes]:
-        root = self.checkout.root
-        return {str(file.relative_to(root)): file.read_bytes() for file in root.rglob("*") if file.is_file()}
+        return read_folder(self.checkout.root)
 
 
 async def current_module(job: Job[TerraformConfig]) -> Module:
     return Module(await _checkout(job, job.config), job.config, await environment_of(job, job.config))
+
+
+async def module_texts(job: Job[TerraformConfig]) -> list[str]:
+    """Returns the code of the module and of the local modules that it can reach."""
+    module = Module(await _checkout(job, job.config), job.config, {})
+    files = await asyncio.to_thread(lambda: used_files(module.files(), module.folder, b""))
+    return [
+        text.decode(errors="replace") for name, text in files.items() if name.endswith(TERRAFORM_SUFFIXES)
+    ]
 
 
 async def last_applied(job: Job[TerraformConfig], destroy: bool) -> Module:
@@ -92,7 +102,7 @@ async def complete_record(job: Job[TerraformConfig]) -> None:
 async def mask_former_secrets(job: Job[Any]) -> None:
     """A plan quotes the state, which may still hold a sensitive value that has been replaced since."""
     recorded, current = (await job.state.load() or {}).get("masked", []), set(job.masked)
-    for former in [each for each in recorded if each not in current][:_FORMER_SECRETS_KEPT]:
+    for former in [text for text in recorded if text not in current][:_FORMER_SECRETS_KEPT]:
         job.mask(former)
 
 
@@ -108,9 +118,7 @@ async def _checkout(job: Job[Any], config: TerraformConfig) -> Checkout:
     checkout = await job.source() or Checkout(root, root)
     _write(checkout.folder, {name: text.encode() for name, text in config.files.items()})
     # An empty module is a plan to destroy everything.
-    if not any(
-        file.name.endswith((".tf", ".tf.json", ".tofu", ".tofu.json")) for file in checkout.folder.iterdir()
-    ):
+    if not any(file.name.endswith(TERRAFORM_SUFFIXES) for file in checkout.folder.iterdir()):
         raise BadInput("there is no .tf file in config.files or in the item's source")
     return checkout
 

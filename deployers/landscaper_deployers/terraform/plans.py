@@ -62,9 +62,9 @@ class Plan:
         variables = list(whole.get("configuration", {}).get("root_module", {}).get("variables", {}))
         planned: list[Any] = whole.get("resource_changes") or []
         # Every run opens the ephemeral resources anew, and stores nothing of them.
-        lasting = [each for each in planned if each.get("mode") != "ephemeral"]
-        real = [each for each in lasting if _verb(each) not in ("no-op", "read")]
-        changes = [Step(_verb(each), each["address"], each["type"], _why(each)) for each in real]
+        lasting = [item for item in planned if item.get("mode") != "ephemeral"]
+        real = [item for item in lasting if _verb(item) not in ("no-op", "read")]
+        changes = [Step(_verb(item), item["address"], item["type"], _why(item)) for item in real]
         fingerprint = hashlib.sha256(json.dumps(real, sort_keys=True).encode()).hexdigest()[:12]
         outputs = whole.get("planned_values", {}).get("outputs") or {}
         return cls(
@@ -73,8 +73,8 @@ class Plan:
             ),
             fingerprint,
             variables,
-            Preview([_change(each) for each in real], _outputs(whole)),
-            sum(_growth(each["change"]) for each in real)
+            Preview([_change(item) for item in real], _outputs(whole)),
+            sum(_growth(item["change"]) for item in real)
             + sum(map(_growth, (whole.get("output_changes") or {}).values())),
             [name for name, output in outputs.items() if output.get("sensitive")],
         )
@@ -120,17 +120,15 @@ def _rest(changes: list[Step]) -> str:
     """Returns the line for the changes that have no room. It counts the resources that would go by type."""
     going = Counter(change.type for change in changes if change.verb in _DESTRUCTIVE)
     types = [f"{count} {name}" for name, count in going.most_common(_TYPES_SHOWN)]
-    types += ["..."] * (len(going) > _TYPES_SHOWN)
-    return f"  and {len(changes)} more" + f", of which these would go: {', '.join(types)}" * bool(going)
+    if len(going) > _TYPES_SHOWN:
+        types.append("...")
+    return f"  and {len(changes)} more" + (f", of which these would go: {', '.join(types)}" if going else "")
 
 
 def _why(planned: Any) -> str:
     """Says what forces a replacement."""
     change = planned["change"]
-    hidden = {
-        *_sensitive_paths(change.get("before_sensitive")),
-        *_sensitive_paths(change.get("after_sensitive")),
-    }
+    hidden = set(_hidden_paths(change))
     if forcing := sorted({_attribute(path, hidden) for path in change.get("replace_paths") or () if path}):
         return f" (forced by {', '.join(forcing)})"
     return _REPLACED_BECAUSE.get(planned.get("action_reason", ""), "")
@@ -150,7 +148,7 @@ def _attribute(path: list[Any], hidden: set[str]) -> str:
 
 def _growth(change: Any) -> int:
     before = None if "importing" in change else change.get("before")
-    after, before = (len(json.dumps(each, separators=(",", ":"))) for each in (change.get("after"), before))
+    after, before = (len(json.dumps(side, separators=(",", ":"))) for side in (change.get("after"), before))
     return after - before
 
 
@@ -171,11 +169,7 @@ def _change(planned: Any) -> Change:
     if action == "delete":
         return Change(action, subject)
     after = _with_unknowns(change.get("after"), change.get("after_unknown"))
-    hidden = (
-        *_sensitive_paths(change.get("before_sensitive")),
-        *_sensitive_paths(change.get("after_sensitive")),
-    )
-    return Change(action, subject, change.get("before"), after, hidden)
+    return Change(action, subject, change.get("before"), after, _hidden_paths(change))
 
 
 def _outputs(whole: Any) -> dict[str, Any]:
@@ -198,16 +192,20 @@ def _differs(known: Any, planned: Any) -> bool:
 def _with_unknowns(value: Any, unknown: Any) -> Any:
     """Puts UNKNOWN into `value` wherever `unknown`, which has the same shape, holds true."""
     if isinstance(unknown, dict) and isinstance(value, dict):
-        return value | {name: _with_unknowns(value.get(name), each) for name, each in unknown.items()}
+        return value | {name: _with_unknowns(value.get(name), inner) for name, inner in unknown.items()}
     if isinstance(unknown, list) and isinstance(value, list):
         return [_with_unknowns(*pair) for pair in zip_longest(value, unknown)]
     return UNKNOWN if unknown is True else value
 
 
+def _hidden_paths(change: Any) -> tuple[str, ...]:
+    return *_sensitive_paths(change.get("before_sensitive")), *_sensitive_paths(change.get("after_sensitive"))
+
+
 def _sensitive_paths(sensitive: Any) -> list[str]:
     """Returns the paths of the attributes to hide. One with any sensitive part is hidden whole."""
     if isinstance(sensitive, dict):
-        return [f".{name}" for name, each in sensitive.items() if _has_sensitive_part(each)]
+        return [f".{name}" for name, inner in sensitive.items() if _has_sensitive_part(inner)]
     return [""] if _has_sensitive_part(sensitive) else []
 
 

@@ -46,6 +46,10 @@ class Terraform:
                 environment["TF_CLI_CONFIG_FILE"] = str(home / "mirror.tfrc")
             yield cls(runner, folder, home, environment, job.log)
 
+    @property
+    def _saved_plan(self) -> str:
+        return str(self.home / "saved.plan")
+
     async def declares_backend(self) -> bool:
         """Returns whether the module has a `backend` or `cloud` block. Call it after `init_on`.
 
@@ -97,17 +101,15 @@ class Terraform:
 
     async def plan(self, destroy: bool, lock: bool = False) -> Plan:
         """Makes a plan, and saves it for `apply_saved_plan`."""
-        flags = f"-out={self.home / 'saved.plan'}", *["-destroy"] * destroy
-        await self._run("plan", "-input=false", _lock_flag(lock), *flags)
-        return await asyncio.to_thread(
-            Plan.parse, await self._run("show", "-json", str(self.home / "saved.plan"))
-        )
+        flags = ["-destroy"] if destroy else []
+        await self._run("plan", "-input=false", _lock_flag(lock), f"-out={self._saved_plan}", *flags)
+        return await asyncio.to_thread(Plan.parse, await self._run("show", "-json", self._saved_plan))
 
     async def apply_saved_plan(self, errored: PurePath, lock: bool = False) -> None:
         """Applies the saved plan. A state that the backend has not taken is written to `errored`."""
         await self.runner.link(self.folder / "errored.tfstate", errored)
         try:
-            await self._run("apply", "-input=false", _lock_flag(lock), str(self.home / "saved.plan"))
+            await self._run("apply", "-input=false", _lock_flag(lock), self._saved_plan)
         except BadInput as error:
             if await self.runner.stamp(errored):
                 raise TryAgain(str(error)) from None
@@ -143,7 +145,7 @@ class Terraform:
     async def _init(self, settings: dict[str, Any]) -> None:
         file = self.home / "backend.json"
         await self.runner.write(file, json.dumps(settings).encode())
-        flags = [f"-backend-config={file}"] * bool(settings)
+        flags = [f"-backend-config={file}"] if settings else []
         await self._run("init", "-input=false", "-lock=false", "-reconfigure", *flags)
 
     async def _run(self, command: str, *flags: str) -> bytes:
@@ -178,7 +180,7 @@ def _lock_flag(lock: bool) -> str:
 
 def _without_nulls(value: Any) -> Any:
     if isinstance(value, dict):
-        return {name: _without_nulls(each) for name, each in value.items() if each is not None}
+        return {name: _without_nulls(inner) for name, inner in value.items() if inner is not None}
     return list(map(_without_nulls, value)) if isinstance(value, list) else value
 
 

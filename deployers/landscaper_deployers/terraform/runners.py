@@ -9,7 +9,7 @@ import fcntl
 import os
 import shutil
 import tempfile
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path, PurePath, PurePosixPath
@@ -78,22 +78,14 @@ class Local:
         *,
         folder: PurePath,
         environment: Mapping[str, str],
-        size_limit: int,
-        grace: float,
-        log: Callable[[str], None] | None,
+        **more: Any,
     ) -> Finished:
-        settings = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+        environment = {name: os.environ[name] for name in _INHERITED if name in os.environ} | dict(
+            environment
+        )
         run = self.apply.run if command[1] == "apply" else partial(run_program, network=True)
         async with _ONE_INIT if command[1] == "init" else nullcontext(), _AT_ONCE:
-            return await run(
-                command,
-                Path(home),
-                folder=Path(folder),
-                environment=settings | dict(environment),
-                size_limit=size_limit,
-                grace=grace,
-                log=log,
-            )
+            return await run(command, Path(home), folder=Path(folder), environment=environment, **more)
 
 
 Runner = Local | Pod

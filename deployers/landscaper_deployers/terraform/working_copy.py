@@ -11,8 +11,26 @@ from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from landscaper.sdk import BadInput, Pod, PodLost, StateFile, StateNotStored, TerraformState, TryAgain
-from landscaper_deployers.terraform.runners import Local, Runner, claimed, state_folder
+from landscaper.base.tasks import cancel_once
+from landscaper.sdk import (
+    BadInput,
+    Job,
+    Pod,
+    PodLost,
+    Pods,
+    StateFile,
+    StateNotStored,
+    TerraformState,
+    TryAgain,
+)
+from landscaper_deployers.terraform.runners import (
+    GRACE_SECONDS,
+    POD_STATE,
+    Local,
+    Runner,
+    claimed,
+    state_folder,
+)
 
 T = TypeVar("T")
 Step = Callable[[], Coroutine[Any, Any, T]]
@@ -97,7 +115,7 @@ class WorkingCopy:
             except asyncio.CancelledError as error:
                 cancelled = error
             if cancelled or saving.done():
-                _cancel_once(running)
+                cancel_once(running)
         failures = [task.exception() for task in (saving, running) if not task.cancelled()]
         if failure := cancelled or next(filter(None, failures), None):
             raise failure
@@ -115,7 +133,7 @@ class WorkingCopy:
                 self._read_to_the_end = last
             try:
                 if not await self._store(last):
-                    _cancel_once(running)
+                    cancel_once(running)
                 if failing:
                     self._progress("the state is stored")
                 if last:
@@ -187,7 +205,30 @@ class WorkingCopy:
         self._newest, self._ancestors, self._stored = None, [], ""
 
 
-def _cancel_once(task: asyncio.Task[Any]) -> None:
-    # A second cancellation would kill Terraform before it has written its state.
-    if not task.cancelling():
-        task.cancel()
+async def store_abandoned_states(job: Job[Any], own: Runner) -> None:
+    """Stores the states that an earlier deployer process has left in a pod, or on this disk.
+
+    An apply that is still running is followed to its end. The caller must hold the lock.
+    """
+    local, own_name = Local(TerraformState.of(job)), own.name if isinstance(own, Pod) else ""
+    if local.state_folder.exists():
+        await _follow(job, local, local.apply.wait, "on the deployer's machine")
+    for pod in await Pods(job).existing():
+        if pod.name == own_name:
+            continue
+        if await pod.has_started() and not await pod.has_ended() and await pod.stamp(POD_STATE):
+            await _follow(job, pod, pod.wait_for_programs, f"in the pod of the Job {pod.name}")
+        await pod.release(POD_STATE)
+
+
+async def _follow(
+    job: Job[Any], runner: Runner, wait: Callable[[float], Coroutine[Any, Any, None]], where: str
+) -> None:
+    copy = WorkingCopy(TerraformState.of(job), job.progress, runner)
+
+    async def earlier_run() -> None:
+        job.progress(f"waiting for an earlier run {where}")
+        await wait(GRACE_SECONDS)
+
+    async with job.uninterruptible():
+        await copy.opened(lambda: asyncio.sleep(0), earlier_run)

@@ -10,8 +10,8 @@ from pydantic import Field
 
 from landscaper.api.kinds.data import Overwrite
 from landscaper.api.meta.base import Json, Model
-from landscaper.formats.digests import digest
-from landscaper.formats.errors import BadInput, suggestion
+from landscaper.base.digests import digest
+from landscaper.base.errors import BadInput, suggestion
 
 V3 = "ocm.software/v3alpha1"
 OCI_DIGEST = "ociArtifactDigest/v1"

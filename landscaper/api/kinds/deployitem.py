@@ -9,7 +9,7 @@ a job in the status, and the next write of the status stores it there.
 
 import re
 from datetime import datetime, timedelta
-from typing import Any, Literal, get_args
+from typing import Any, Literal, Self, get_args
 
 from pydantic import ConfigDict, Field, model_validator
 from pydantic.json_schema import SkipJsonSchema
@@ -30,7 +30,14 @@ from landscaper.api.meta.base import (
     label_column,
     our_kind,
 )
-from landscaper.api.meta.status import FINAL_PHASES, READY_COLUMNS, ErrorReport, JobStatus
+from landscaper.api.meta.status import (
+    FINAL_PHASES,
+    READY_COLUMNS,
+    ErrorReport,
+    JobStatus,
+    TransitionTimes,
+    error_for,
+)
 
 JobMode = Literal["DeferPrune", "Prune", "Drop"]
 
@@ -44,9 +51,10 @@ FILES_KEY = "files"
 STATE_KEY = "state"
 DEPLOYER_STATE = "deployer-state"
 
-# A deployer may work on a job from an annotation without a report only while the job is young. Some time
-# later the core writes the job into the status, and from then on counts it as not picked up.
-DEFER_PICKUP_FOR = timedelta(seconds=10)
+# For this long after work was requested, the statuses that say that it has begun may be left out.
+DEFER_FOR = timedelta(seconds=5)
+# A job that nobody has reported on by then is stored in the status, and counts as not picked up. The time
+# between the two is for slow writes, and for clocks that differ.
 STORE_JOB_AFTER = timedelta(seconds=20)
 _ANNOTATED_JOB = re.compile(rf"(.+) (\S+) ({'|'.join(get_args(JobMode))}|-) ([-0-9]{{10}}T[0-9:+.]+)")
 
@@ -112,7 +120,7 @@ class DeployerInfo(Model):
     """The deployer's version."""
     defers_pickup: bool = False
     """Whether the deployer takes jobs from the annotation landscaper.gardener.cloud/job. If such a job ends
-    within three seconds, the deployer reports its pickup together with its result.
+    within five seconds of its request, the deployer reports its pickup together with its result.
     """
 
 
@@ -136,6 +144,8 @@ class InventorySummary(Model):
     """The UID of the namespace kube-system in the cluster of the objects, if it can be read."""
     stateless: bool = False
     """Whether the item has only objects of kinds that hold no data. Its uninstall then needs no preview."""
+    holds_secrets: bool = False
+    """Whether the objects may hold sensitive values. A plan then shows only what is known to be public."""
     previous_owners: tuple[PreviousOwner, ...] = ()
     """The other items that had objects which that job wanted."""
 
@@ -204,6 +214,22 @@ class DeployItemStatus(JobStatus):
         started = bool(self.transition_times and self.transition_times.init_time)
         return started or self.phase not in ("", *FINAL_PHASES)
 
+    def reported(self, phase: str, reason: str, message: str, generation: int, now: datetime) -> Self:
+        """Returns the status with this report on its job. A final phase ends the job."""
+        status = self.with_condition(phase, reason, message, generation, now)
+        status = status.replace(last_error=error_for(self, phase, reason, message, now))
+        if phase not in FINAL_PHASES:
+            return status
+        times = (self.transition_times or TransitionTimes()).replace(finished_time=now)
+        return status.replace(job_id_finished=self.job_id, transition_times=times, pending_approval=None)
+
+    def time_to_report(self, now: datetime) -> timedelta:
+        """How much longer a deployer may work on the job without having reported its pickup."""
+        if not self.job_annotated or not self.job_id_generation_time:
+            return timedelta()
+        age = max(now - self.job_id_generation_time, timedelta())
+        return max(DEFER_FOR - age, timedelta())
+
 
 class DeployItem(Resource):
     """One piece of work for one deployer. The core controller creates DeployItems from blueprints."""
@@ -266,6 +292,11 @@ class DeployItem(Resource):
 
 def state_secret(item: Key, part: str = DEPLOYER_STATE) -> Key:
     return Key(item.namespace, names.part_name(item.name, part))
+
+
+def route_of(namespace: str, annotations: Json) -> tuple[str, str, str]:
+    """Returns an item's namespace, type and Target, which decide which deployer gets its jobs."""
+    return namespace, annotations.get(names.DEPLOYER_TYPE, ""), annotations.get(names.DEPLOYER_TARGET, "")
 
 
 def job_annotation(previous_job: str, status: DeployItemStatus) -> str:

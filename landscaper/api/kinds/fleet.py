@@ -4,31 +4,25 @@ Each such Installation is a member. A change is rolled out to one group of membe
 groups are called waves.
 """
 
+import re
 from datetime import datetime
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, AwareDatetime, Field, WithJsonSchema
 
-from landscaper.api.kinds.history import Approved
 from landscaper.api.kinds.installation import DeletionPolicy, InstallationSpec
+from landscaper.api.meta.approval import Approval, Approved
 from landscaper.api.meta.base import Duration, Json, Model, Resource, ShortName, our_kind, validation_rules
-from landscaper.api.meta.causes import Cause
 from landscaper.api.meta.selectors import Selector
-from landscaper.api.meta.status import READY_COLUMNS, Approval, ReadyStatus
+from landscaper.api.meta.status import READY_COLUMNS, TopLevelStatus
 
 _NOT_IN_TEMPLATE = "has no place in a template; see the Fleet's own fields"
 LAST_WAVE = "rest"
 
 
 def _validate_count_or_percent(given: int | str) -> int | str:
-    number = (
-        given
-        if isinstance(given, int)
-        else int(given[:-1])
-        if given[:-1].isdigit() and given[-1] == "%"
-        else 0
-    )
-    if number < 1 or (isinstance(given, str) and number > 100):
+    is_valid = given >= 1 if isinstance(given, int) else re.fullmatch(r"0*([1-9][0-9]?|100)%", given)
+    if not is_valid:
         raise ValueError("give a number from 1, or a share like 25%")
     return given
 
@@ -161,9 +155,7 @@ class FleetRevision(Model):
     """The approvals that were given for its waves."""
 
 
-class FleetStatus(ReadyStatus):
-    cause: Cause | None = None
-    """The deepest cause of this state, as data. The Ready condition's message is made from it."""
+class FleetStatus(TopLevelStatus):
     revision: str = ""
     """A digest that identifies the revision being rolled out."""
     completed: str = ""
@@ -184,10 +176,6 @@ class FleetStatus(ReadyStatus):
     """The automatic rollback, if there was one. It stays set until the revision changes."""
     pending_approval: Approval | None = None
     """A wave that waits for a person's approval."""
-    deletion_approved: bool = False
-    """True once a person has approved a deletion with the policy `approve`."""
-    deletion_checked: bool = False
-    """True once the deployers have found that such a deletion destroys no data."""
     snapshot: str = ""
     """The Secret with the blueprint, imports and Source revisions that members are given."""
     inputs: str = ""

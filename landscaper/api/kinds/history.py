@@ -7,6 +7,7 @@ from datetime import datetime
 
 from pydantic import Field
 
+from landscaper.api.meta.approval import Approved
 from landscaper.api.meta.base import Model
 
 
@@ -34,17 +35,6 @@ class Installed(Model):
     def before_deletion(self) -> "Installed":
         """Returns the record for a successor, whose deletion must run the preDelete hooks again."""
         return self.replace(hooks=tuple(record for record in self.hooks if not record.endswith(" preDelete")))
-
-
-class Approved(Model):
-    id: str
-    """The ID of the approval."""
-    summary: str
-    """What was approved."""
-    by: str = ""
-    """The user who approved it, as the API server authenticated them. It is empty if that is not known."""
-    time: datetime
-    """When the controller saw the approval."""
 
 
 class ResolvedChart(Model):

@@ -12,9 +12,10 @@ from typing import Any, Literal
 from pydantic import ConfigDict, Field
 
 from landscaper.api import names
-from landscaper.api.kinds.history import Approved, Installed, Revision, Rollback, RollbackPolicy
+from landscaper.api.kinds.history import Installed, Revision, Rollback, RollbackPolicy
 from landscaper.api.kinds.source import SourceFolder
-from landscaper.api.kinds.wiring import Wiring
+from landscaper.api.kinds.wiring import InputFields
+from landscaper.api.meta.approval import Approved
 from landscaper.api.meta.base import (
     Duration,
     Json,
@@ -25,8 +26,7 @@ from landscaper.api.meta.base import (
     our_kind,
     validation_rules,
 )
-from landscaper.api.meta.causes import Cause
-from landscaper.api.meta.status import READY_COLUMNS, JobStatus
+from landscaper.api.meta.status import READY_COLUMNS, JobStatus, TopLevelStatus
 from landscaper.formats.folders import Folder
 
 DeletionPolicy = Literal["uninstall", "approve", "orphan"]
@@ -123,7 +123,7 @@ class SnapshotReference(Model):
     """For a Fleet's member, the digests in its DeployItems' `status.inputs` that its wave has let through."""
 
 
-class InstallationSpec(Wiring):
+class InstallationSpec(InputFields):
     model_config = validation_rules(
         (
             "!has(self.blueprint.path) || has(self.snapshotRef)",
@@ -144,8 +144,6 @@ class InstallationSpec(Wiring):
     """The blueprint to call."""
     component_descriptor: ComponentLocation | None = None
     """The component version that the blueprint belongs to."""
-    context: str = ""
-    """The name of the Context to use. If it is not set, the Context `default` is used."""
     automatic_reconcile: AutomaticReconcile | None = None
     """Schedules for runs in addition to those that a change starts."""
     suspend: bool = False
@@ -247,12 +245,10 @@ class SubinstallationCache(Model):
     """The sub-Installations that the blueprint no longer defines."""
 
 
-class InstallationStatus(JobStatus):
+class InstallationStatus(TopLevelStatus, JobStatus):
     # Only the controller writes the status. Tracking its fields one by one would slow down every write.
     model_config = ConfigDict(json_schema_extra={"x-kubernetes-map-type": "atomic"})
 
-    cause: Cause | None = None
-    """The deepest cause of this state, as data. The Ready condition's message is made from it."""
     run: Run | None = None
     """The current or last run."""
     installed: Installed | None = None
@@ -265,10 +261,6 @@ class InstallationStatus(JobStatus):
     """The approvals that a root has got since its last success. They then move into its history."""
     rollback: Rollback | None = None
     """The automatic rollback, if there was one. It stays set until the inputs change."""
-    deletion_approved: bool = False
-    """True once a person has approved a deletion with the policy `approve`."""
-    deletion_checked: bool = False
-    """True once the deployers have found that such a deletion destroys no data."""
     moved_from: str = ""
     """The value of `spec.movedFrom` that has been carried out."""
     sources: tuple[str, ...] = ()

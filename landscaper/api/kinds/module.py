@@ -10,6 +10,7 @@ from pydantic import Field
 
 from landscaper.api.kinds.installation import DeletionPolicy
 from landscaper.api.kinds.wiring import Imports
+from landscaper.api.meta.approval import Approval
 from landscaper.api.meta.base import (
     Json,
     Model,
@@ -19,8 +20,7 @@ from landscaper.api.meta.base import (
     our_kind,
     validation_rules,
 )
-from landscaper.api.meta.causes import Cause
-from landscaper.api.meta.status import READY_COLUMNS, Approval, ReadyStatus
+from landscaper.api.meta.status import READY_COLUMNS, TopLevelStatus
 
 
 class ModuleSpec(Model):
@@ -119,9 +119,7 @@ class Refusal(Model):
     """The cause of the refusal, described for people."""
 
 
-class ModuleStatus(ReadyStatus):
-    cause: Cause | None = None
-    """The deepest cause of this state, as data. The Ready condition's message is made from it."""
+class ModuleStatus(TopLevelStatus):
     version: str = ""
     """The version of the module that was chosen."""
     installation: str = ""
@@ -138,10 +136,6 @@ class ModuleStatus(ReadyStatus):
     """Warnings about catalog entries that were skipped."""
     pending_approval: Approval | None = None
     """A deletion that waits for a person."""
-    deletion_approved: bool = False
-    """True once a person has approved a deletion with the policy `approve`."""
-    deletion_checked: bool = False
-    """True once the deployers have found that such a deletion destroys no data."""
     resolved_from: str = ""
     """The digest of the Target's Modules and their catalogs when `status.modules` was chosen."""
     resolved_generation: int = 0

@@ -3,10 +3,20 @@
 It is a kind of its own, so that no deployer can mistake a preview for a DeployItem and apply it.
 """
 
+from datetime import datetime
 from typing import ClassVar, Literal
 
 from landscaper.api.kinds.deployitem import DeployerInfo, DeployItemSpec
-from landscaper.api.meta.base import Duration, Json, LocalReference, Model, Name, Resource, our_kind
+from landscaper.api.meta.base import (
+    Duration,
+    Json,
+    LocalReference,
+    Model,
+    Name,
+    ObjectMeta,
+    Resource,
+    our_kind,
+)
 
 Action = Literal["create", "update", "replace", "delete", "run"]
 PreviewPhase = Literal["Progressing", "Succeeded", "Failed", "Unavailable"]
@@ -107,6 +117,10 @@ class DeployItemPreviewStatus(Model):
     """The exports that hold "(known after apply)" in place of a value."""
 
 
+class _DatedMeta(ObjectMeta):
+    creation_timestamp: datetime | None = None
+
+
 class DeployItemPreview(Resource):
     """Asks a deployer what a job would change. `landscaper plan` creates these objects."""
 
@@ -114,6 +128,7 @@ class DeployItemPreview(Resource):
     short_names = ("dip",)
     columns: ClassVar = {"Item": ".spec.itemName", "Phase": ".status.phase", "Message": ".status.message"}
 
+    metadata: _DatedMeta
     spec: DeployItemPreviewSpec
     """The job to preview."""
     status: DeployItemPreviewStatus = DeployItemPreviewStatus()

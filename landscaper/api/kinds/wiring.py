@@ -1,6 +1,7 @@
-"""The wiring of an Installation: the imports, exports and dependencies that connect it to others.
+"""The fields of an Installation that are inputs of its runs.
 
-The templates for sub-Installations in a blueprint use the same fields.
+Most are its wiring: the imports, exports and dependencies that connect it to others. The templates for
+sub-Installations in a blueprint have those too.
 """
 
 from typing import Annotated
@@ -113,7 +114,19 @@ class Wiring(Model):
     optimization: Optimization | None = None
     """A field of Gardener Landscaper, which is accepted but has no effect."""
 
+
+class InputFields(Wiring):
+    """The fields of an Installation's spec that are inputs of its runs.
+
+    The engine handles them as a whole. A field that is added here starts a run when it changes, is stored in
+    the snapshot, comes back with a rollback and is named in the history. A Fleet's members get it from the
+    template, and sub-Installations from their parent. With its default, it changes no digest.
+    """
+
+    context: str = ""
+    """The name of the Context to use. If it is not set, the Context `default` is used."""
+
     @property
-    def wiring(self) -> "Wiring":
-        """A copy with the wiring fields only, without those that a subclass adds."""
-        return Wiring.model_construct(**{name: getattr(self, name) for name in Wiring.model_fields})
+    def input_fields(self) -> "InputFields":
+        """A copy without the fields that a subclass adds."""
+        return InputFields.model_construct(**{name: getattr(self, name) for name in InputFields.model_fields})

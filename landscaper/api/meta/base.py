@@ -66,10 +66,6 @@ class Config(BaseModel):
     def to_json(self) -> Json:
         return self.model_dump(mode="json", by_alias=True, exclude_defaults=True)
 
-    def but(self, **changes: Any) -> Self:
-        """Returns a copy with these fields changed. Released deployers may call it by this name."""
-        return self.model_copy(update=changes)
-
 
 class Model(Config):
     """The base of our own models. `Config` has no `replace`, so that a deployer can have such a field."""
@@ -117,6 +113,12 @@ class Resource(Model):
     short_names: ClassVar[tuple[str, ...]] = ()
     columns: ClassVar[dict[str, str]] = {}
     metadata: ObjectMeta
+
+    @classmethod
+    def manifest(cls, key: Key, metadata: Json | None = None, **fields: Any) -> Json:
+        """Returns an object of this kind in the form that the API server takes."""
+        named = {"name": key.name, "namespace": key.namespace} | (metadata or {})
+        return {"apiVersion": cls.kind.api_version, "kind": cls.kind.name, "metadata": named} | fields
 
     @property
     def name(self) -> str:

@@ -9,9 +9,10 @@ from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
 
 from landscaper.api.meta.base import Json, Resource
-from landscaper.formats.errors import BadInput, Unreadable, nearest, shortened, suggestion
-from landscaper.formats.masking import MASK
-from landscaper.formats.yaml import KeyPath, as_text
+from landscaper.base.errors import BadInput, Unreadable, nearest, shortened, suggestion
+from landscaper.base.masking import MASK
+from landscaper.base.values import as_text
+from landscaper.formats.yaml import KeyPath
 
 M = TypeVar("M", bound=BaseModel)
 R = TypeVar("R", bound=Resource)

@@ -3,12 +3,14 @@
 from collections.abc import Iterable
 from datetime import datetime
 from enum import StrEnum
-from typing import Literal, Self
+from typing import Self
 
 from pydantic import Field
 
+from landscaper.api.meta.approval import Approval
 from landscaper.api.meta.base import MESSAGE_LIMIT, Model
-from landscaper.formats.errors import shortened
+from landscaper.api.meta.causes import Cause
+from landscaper.base.errors import shortened
 
 READY_COLUMNS = {
     "Phase": ".status.phase",
@@ -75,15 +77,6 @@ class TransitionTimes(Model):
     """When the job ended."""
 
 
-class Approval(Model):
-    id: str
-    """The ID of the approval. To approve, set the annotation landscaper.gardener.cloud/approve to it."""
-    reason: Literal["Removal", "Plan", "TargetChanged", "Wave", "Deletion"]
-    """The kind of change that needs approval. With `prune: always`, a Removal is approved automatically."""
-    summary: str
-    """A description of what would happen after the approval."""
-
-
 class ReadyStatus(Model):
     observed_generation: int = 0
     """The generation of the object that this status describes."""
@@ -109,6 +102,16 @@ class ReadyStatus(Model):
     def with_condition(self, phase: str, reason: str, message: str, generation: int, now: datetime) -> Self:
         conditions = conditions_for(self.conditions, phase, reason, message, generation, now)
         return self.replace(observed_generation=generation, phase=phase, conditions=conditions)
+
+
+class TopLevelStatus(ReadyStatus):
+    # What the statuses of Installations, Fleets and Modules share.
+    cause: Cause | None = None
+    """The deepest cause of this state, as data. The Ready condition's message is made from it."""
+    deletion_approved: bool = False
+    """True once a person has approved a deletion with the policy `approve`."""
+    deletion_checked: bool = False
+    """True once the deployers have found that such a deletion destroys no data."""
 
 
 class JobStatus(ReadyStatus):

@@ -1,6 +1,6 @@
 """An in-memory store of objects by key, with a secondary index."""
 
-from collections.abc import Callable, Collection, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from typing import Generic, TypeVar
 
 from landscaper.api.meta.base import Key
@@ -57,6 +57,9 @@ class Store(Generic[T]):
 
     def lookup(self, entry: Hashable) -> list[T]:
         return [self.objects[key] for key in self.keys(entry)]
+
+    def unordered(self, entry: Hashable) -> Iterator[T]:
+        return (self.objects[key] for key in self._keys.get(entry))
 
     def replace(self, key: Key, new: T | None) -> T | None:
         """Stores `new`, or removes the object if `new` is None. Returns the previous object."""

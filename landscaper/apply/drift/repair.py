@@ -5,178 +5,210 @@ shows that an update would change it.
 """
 
 import asyncio
+import math
 import time
 from collections import defaultdict
-from contextlib import AbstractAsyncContextManager, ExitStack, suppress
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import groupby
-from typing import Protocol
+from weakref import WeakKeyDictionary
 
 import structlog
 from prometheus_client import Counter
 
 from landscaper.api.meta.base import Json, Key, Kind
-from landscaper.apply.drift.idle import IdleMonitor, InSync
 from landscaper.apply.drift.shared_watches import Connect, ObservedVersion, SharedWatches, Watch
-from landscaper.apply.drift.throttle import RepairHistory
+from landscaper.apply.drift.wakeups import Applied, Wakeups
 from landscaper.apply.model.desired import Desired, Owner
+from landscaper.apply.model.inventory import Identity, Inventory
 from landscaper.apply.model.managers import Managers
 from landscaper.apply.model.marks import NO_DRIFT_REPAIR, SKIP, has_mark
 from landscaper.apply.operations.apply import Applier
-from landscaper.apply.operations.scale_down import guard_scale_down
+from landscaper.apply.operations.guards import guard_scale_down
 from landscaper.apply.operations.update import Updater, as_finished, changed_fields
-from landscaper.apply.wait.watch import Located
-from landscaper.formats.errors import BadInput, listed_briefly
-from landscaper.kube.errors import ApiError, Conflict, Invalid, NotFound
-from landscaper.kube.fairness import FairSemaphore
+from landscaper.base.errors import BadInput, listed_briefly
+from landscaper.base.tasks import concurrently
+from landscaper.kube.client import Client
+from landscaper.kube.errors import ApiError, Conflict, Forbidden, Invalid, NotFound
+from landscaper.kube.targets import ClusterIdentity, identity_of
 from landscaper.runtime.backoff import backoff
-from landscaper.runtime.tasks import each
+from landscaper.runtime.watch import Located
 
 log = structlog.get_logger()
 
 _DRIFT = Counter("landscaper_drift", "Objects that were found to have drifted", ["action"])
 
-_FINDINGS_SHOWN = 5
-# After a change, a monitor stays for this long, since more changes are likely and a new start costs reads.
-_ALERT_SECONDS = 30
+_UNTHROTTLED_REPAIRS = 5
+_LONGEST_PAUSE_SECONDS = 300
+_RESET_SECONDS = 30
+_IDENTITY_SECONDS = 1
+_identities: WeakKeyDictionary[Client, tuple[float, ClusterIdentity]] = WeakKeyDictionary()
 
 
-class DriftReporter(Protocol):
-    """The callbacks through which a DriftMonitor reaches the item that owns the objects."""
+@dataclass(slots=True)
+class ObjectDrift:
+    """What is remembered from check to check about an object that has drifted. Times are monotonic."""
 
-    async def report(self, findings: str, drifted: list[Located]) -> None: ...
+    finding: str = ""
+    recheck_at: float = math.inf
+    repairs: int = 0
+    """The number of repairs that came in quick succession."""
+    repaired_at: float = -math.inf
+    repair_failed: bool = False
 
-    async def confirm_cluster(self) -> None:
-        """Raises if the Target no longer points at the cluster where the objects were applied."""
+    @property
+    def is_conflict(self) -> bool:
+        """Whether there were so many repairs of late that another writer must be undoing them."""
+        return self.repairs >= _UNTHROTTLED_REPAIRS and time.monotonic() < self.resets_at
 
-    async def forget_uids(self, replaced: list[tuple[Desired, str]]) -> None:
-        """Receives objects with their live UID. The UID is empty for one that is about to be recreated."""
+    @property
+    def next_repair_at(self) -> float:
+        if self.repairs < _UNTHROTTLED_REPAIRS:
+            return self.repaired_at
+        pause = 2.0 ** min(self.repairs - _UNTHROTTLED_REPAIRS, 20)
+        return self.repaired_at + min(pause, _LONGEST_PAUSE_SECONDS)
 
-    async def recreated(self) -> None: ...
+    @property
+    def resets_at(self) -> float:
+        return self.next_repair_at + _RESET_SECONDS
 
-    def uninterruptible(self) -> AbstractAsyncContextManager[None]: ...
+    @property
+    def is_over(self) -> bool:
+        return not self.finding and self.recheck_at == math.inf and self.resets_at <= time.monotonic()
+
+    def count_repair(self) -> None:
+        now = time.monotonic()
+        self.repairs = self.repairs + 1 if now < self.resets_at else 1
+        self.repaired_at = now
+
+    def mark_in_sync(self) -> None:
+        """A conflict stays reported until the edits have stopped for a while."""
+        if self.repair_failed:
+            self.repair_failed, self.repairs = False, 0
+        if self.is_conflict:
+            self.recheck_at = self.resets_at
+        else:
+            self.finding = ""
 
 
 @dataclass(frozen=True)
-class _Drift:
+class _Difference:
     desired: Desired
     live: Json | None
-    what: str
+    finding: str
 
 
 @dataclass(eq=False)
-class DriftMonitor:
-    """Watches the objects of one item between jobs."""
+class DriftCheck:
+    """One check of an item's objects. It compares only those that have changed since the last check."""
 
     applier: Applier
-    reporter: DriftReporter
-    watches: SharedWatches
-    connect: Connect
-    drift_checks: FairSemaphore
-    """Limits how many items at once check objects that are new to this process, as after a restart."""
-    seen: dict[Located, ObservedVersion]
+    wakeups: Wakeups
+    drift: dict[Located, ObjectDrift]
+    target_name: str
+    save_inventory: Callable[[Inventory], Awaitable[None]]
+    uninterruptible: Callable[[], AbstractAsyncContextManager[None]]
+    has_recreated: bool = False
     _objects: dict[Located, Desired] = field(default_factory=dict)
     _watch_of: dict[Located, Watch] = field(default_factory=dict)
-    _changed: set[Located] = field(default_factory=set)
-    _wakeup: asyncio.Event = field(default_factory=asyncio.Event)
-    _findings: dict[Located, str] = field(default_factory=dict)
-    _repairs: dict[Located, RepairHistory] = field(default_factory=dict)
-    _repair_failed: set[Located] = field(default_factory=set)
-    _recheck_at: dict[Located, float] = field(default_factory=dict)
-    _alert_until: float = 0
+    _one_save: asyncio.Lock = field(default_factory=asyncio.Lock)
 
-    async def run(self, objects: list[Desired], resumed: InSync | None) -> IdleMonitor:
-        """Runs until it is cancelled. Raises ApiError if a watch fails for good.
+    async def run(
+        self,
+        objects: list[Desired],
+        watches: SharedWatches,
+        connect: Connect,
+        applied: Applied | None,
+        turn: AbstractAsyncContextManager[None],
+    ) -> dict[Located, str]:
+        """Returns the findings. What a job has just `applied` counts as in sync. Comparing takes a `turn`."""
+        try:
+            await self._watch(objects, watches, connect)
+            for place, watch in self._watch_of.items():
+                if applied and (version := applied.versions.get(place)):
+                    self.wakeups.saw(watch, place[1], version)
+            if due := self._due():
+                async with turn:
+                    await self._compare_and_repair(due)
+            return self._findings()
+        except BaseException:
+            # An object may have been seen and not repaired, and a `monitor` that loops may call again.
+            self.wakeups.clear()
+            raise
 
-        Unless `resumed` is None, it returns once it has nothing to do or to remember. `resumed` holds the
-        objects of the IdleMonitor that it takes over from, if there was one.
-        """
+    async def _watch(self, objects: list[Desired], watches: SharedWatches, connect: Connect) -> None:
+        """Has a change to one of the objects wake the item. Raises ApiError if a watch cannot start."""
         self._objects = {(one.kind, one.key): as_finished(one) for one in objects if is_monitored(one)}
-        with ExitStack() as subscriptions:
-            await self._subscribe(subscriptions)
-            watches = set(self._watch_of.values())
-            # What another watch has seen may have been in another cluster.
-            self.seen |= {(w.kind, key): seen for (w, key), seen in (resumed or {}).items() if w in watches}
-            if unknown := self._objects.keys() - self.seen.keys():
-                async with self.drift_checks:
-                    await self._handle(list(unknown))
-            self._changed.update(self.seen.keys() & self._objects.keys())
-            while True:
-                self._wakeup.clear()
-                if due := self._due():
-                    await self._handle(due)
-                    self._alert_until = time.monotonic() + _ALERT_SECONDS
-                if problem := next((watch.problem for watch in watches if watch.problem), None):
-                    raise problem
-                await self.reporter.report(self._summary(), sorted(self._findings, key=str))
-                pause = min(self._recheck_at.values(), default=None)
-                if resumed is not None and self._is_in_sync():
-                    pause = max([self._alert_until, *(each.resets_at for each in self._repairs.values())])
-                    if pause <= time.monotonic():
-                        places = self._watch_of.items()
-                        return IdleMonitor({(watch, place[1]): self.seen[place] for place, watch in places})
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(pause and pause - time.monotonic()):
-                        await self._wakeup.wait()
-
-    def _is_in_sync(self) -> bool:
-        pending = self._findings or self._recheck_at or self._wakeup.is_set()
-        return not pending and self._objects.keys() <= self.seen.keys()
-
-    async def _subscribe(self, subscriptions: ExitStack) -> None:
         context, by_kind = self.applier.context, defaultdict[Kind, list[Key]](list)
         for kind, key in self._objects:
             by_kind[kind].append(key)
 
-        async def follow(kind: Kind, namespace: str, keys: list[Key]) -> Watch:
-            tenant = context.owner.item.namespace
-            watch = await self.watches.get(context.client, kind, tenant, namespace, self.connect)
-            for key in keys:
-                watch.add_listener(key, self._on_change)
-                subscriptions.callback(watch.remove_listener, key, self._on_change)
-                self._watch_of[kind, key] = watch
-            await watch.answered.wait()
-            return watch
+        async def follow(kind: Kind, namespace: str, keys: list[Key]) -> None:
+            watch = await watches.get(context.client, kind, context.owner.item.namespace, namespace, connect)
+            await self.wakeups.on_change(watch, keys)
+            self._watch_of |= {(kind, key): watch for key in keys}
 
         for kind, keys in by_kind.items():
-            everywhere = await follow(kind, "", keys)
-            if kind.namespaced and everywhere.problem and everywhere.problem.status == 403:
+            try:
+                await follow(kind, "", keys)
+            except Forbidden:
+                if not kind.namespaced:
+                    raise
                 for namespace, members in groupby(sorted(keys), lambda key: key.namespace):
                     await follow(kind, namespace, list(members))
 
-    def _on_change(self, watch: Watch, key: Key) -> None:
-        self._changed.add((watch.kind, key))
-        self._wakeup.set()
-
     def _due(self) -> list[Located]:
-        now, changed, self._changed = time.monotonic(), self._changed, set()
-        timed = {place for place, moment in self._recheck_at.items() if moment <= now}
-        return [*timed, *(place for place in changed - timed if self._has_changed(place))]
+        now = time.monotonic()
+        timed = {place for place, drift in self.drift.items() if drift.recheck_at <= now}
+        return [
+            place
+            for place, watch in self._watch_of.items()
+            if place in timed or not self.wakeups.has_seen(watch, place[1])
+        ]
 
-    def _has_changed(self, place: Located) -> bool:
-        seen = self.seen.get(place)
-        return not seen or self._watch_of[place].shows_change(place[1], seen)
-
-    async def _handle(self, places: list[Located]) -> None:
-        await self.reporter.confirm_cluster()
-        drifts = [found for found in await each(self._inspect, places) if found]
-        due = sorted(filter(self._is_to_be_repaired, drifts), key=lambda drift: drift.desired.stage)
+    async def _compare_and_repair(self, places: list[Located]) -> None:
+        await self._confirm_cluster()
+        differences = [found for found in await concurrently(self._compare, places) if found]
+        due = sorted(filter(self._is_to_be_repaired, differences), key=lambda found: found.desired.stage)
         if not due:
             return
-        async with self.reporter.uninterruptible():
-            await self.reporter.forget_uids([(one.desired, _uid(one.live)) for one in due])
-            for _, stage in groupby(due, lambda drift: drift.desired.stage):
-                await each(self._repair, stage)
-        if any(not one.live and (one.desired.kind, one.desired.key) in self.seen for one in due):
-            await self.reporter.recreated()
+        async with self.uninterruptible():
+            await self._forget_uids([(found.desired, _uid(found.live)) for found in due])
+            for _, stage in groupby(due, lambda found: found.desired.stage):
+                await concurrently(self._repair, stage)
 
-    async def _inspect(self, place: Located) -> _Drift | None:
+    def _findings(self) -> dict[Located, str]:
+        """Asks for the rechecks that are planned, and returns the findings. Raises if a watch has failed."""
+        watch = self.wakeups.failed_watch()
+        # A recreated object may call for a job, so the failure is then left to the next check.
+        if watch and watch.problem and not self.has_recreated:
+            raise watch.problem
+        for place, drift in list(self.drift.items()):
+            if drift.is_over or place not in self._objects:
+                del self.drift[place]
+            else:
+                self.wakeups.after(drift.recheck_at - time.monotonic())
+        return {place: drift.finding for place, drift in self.drift.items() if drift.finding}
+
+    async def _confirm_cluster(self) -> None:
+        before = self.applier.inventory.cluster
+        if before and not before.same_as(await _recent_identity(self.applier.context.client)):
+            raise BadInput(
+                f'the Target "{self.target_name}" now points at another cluster; '
+                "to deploy there, run `landscaper reconcile`"
+            )
+
+    async def _compare(self, place: Located) -> _Difference | None:
         context, desired = self.applier.context, self._objects[place]
-        trial = self.applier.updater.dry_run()
-        self._recheck_at.pop(place, None)
-        self.seen.pop(place, None)
-        if not (live := await trial.read(desired)):
-            return _Drift(desired, None, "was deleted")
+        trial, name = self.applier.updater.dry_run(), desired.entry.identity
+        drift = self.drift.setdefault(place, ObjectDrift())
+        drift.recheck_at = math.inf
+        live = await trial.read(desired)
+        self._saw(place, live)
+        if not live:
+            return _Difference(desired, None, f"{name} was deleted")
         # A terminating object sends another event when it is gone. An object that another item has taken over
         # is that item's responsibility.
         skipped = "deletionTimestamp" in live["metadata"] or Owner.of(live) not in (None, context.owner)
@@ -184,84 +216,87 @@ class DriftMonitor:
         try:
             expected = live if skipped else await _restored(trial, desired, live)
         except (Conflict, NotFound):
-            self._recheck_at[place] = time.monotonic() + backoff(1)
+            drift.recheck_at = time.monotonic() + backoff(1)
             return None
         except Invalid:
-            return _Drift(desired, live, "was changed in a way that no update can undo")
+            return _Difference(desired, live, f"{name} was changed in a way that no update can undo")
         if paths := [difference.path for difference in changed_fields(live, expected)]:
             editor = Managers(live, context.owner.manager).last_editor()
-            return _Drift(
-                desired, live, f"was changed at {listed_briefly(paths, 3)}" + (editor and f' by "{editor}"')
-            )
+            by_whom = f' by "{editor}"' if editor else ""
+            return _Difference(desired, live, f"{name} was changed at {listed_briefly(paths, 3)}{by_whom}")
         if not skipped:
-            await self.reporter.forget_uids([(desired, _uid(live))])
-        self._mark_in_sync(place, live)
+            await self._forget_uids([(desired, _uid(live))])
+        drift.mark_in_sync()
         return None
 
-    def _mark_in_sync(self, place: Located, live: Json) -> None:
-        """Records an object as in sync.
+    def _saw(self, place: Located, live: Json | None) -> None:
+        self.wakeups.saw(self._watch_of[place], place[1], ObservedVersion.of(live))
 
-        A conflict stays reported until the edits have stopped for a while.
-        """
-        if place in self._repair_failed:
-            self._repair_failed.remove(place)
-            del self._repairs[place]
-        self.seen[place], repairs = ObservedVersion.of(live), self._repairs.get(place)
-        if repairs and repairs.is_conflict and time.monotonic() < repairs.resets_at:
-            self._recheck_at[place] = repairs.resets_at
-        else:
-            self._findings.pop(place, None)
-
-    def _is_to_be_repaired(self, drift: _Drift) -> bool:
-        place, finding = (
-            (drift.desired.kind, drift.desired.key),
-            f"{drift.desired.entry.identity} {drift.what}",
-        )
+    def _is_to_be_repaired(self, found: _Difference) -> bool:
+        drift = self.drift[found.desired.kind, found.desired.key]
         if self.applier.options.drift == "report":
-            _DRIFT.labels("reported").inc(self._findings.get(place) != finding)
-            self._findings[place] = finding
+            _DRIFT.labels("reported").inc(drift.finding != found.finding)
+            drift.finding = found.finding
             return False
-        repairs, now = self._repairs.get(place, RepairHistory()), time.monotonic()
-        if repairs.is_conflict and now < repairs.resets_at:
-            self._findings.setdefault(
-                place,
-                f"{finding} again and again, so repairs are slowed down; stop that, or set ignoreFields",
-            )
-        if now < repairs.next_allowed:
-            self._recheck_at[place] = repairs.next_allowed
-        return now >= repairs.next_allowed
+        if drift.is_conflict and not drift.finding:
+            advice = "so repairs are slowed down; stop that, or set ignoreFields"
+            drift.finding = f"{found.finding} again and again, {advice}"
+        if time.monotonic() < drift.next_repair_at:
+            drift.recheck_at = drift.next_repair_at
+            return False
+        return True
 
-    async def _repair(self, drift: _Drift) -> None:
-        context, desired = self.applier.context, drift.desired
-        place, now = (desired.kind, desired.key), time.monotonic()
-        repairs = self._repairs[place] = self._repairs.get(place, RepairHistory()).with_repair_at(now)
+    async def _repair(self, found: _Difference) -> None:
+        context, desired = self.applier.context, found.desired
+        drift = self.drift[desired.kind, desired.key]
+        drift.count_repair()
         try:
-            if drift.live:
+            if found.live:
                 unattended = replace(context, approve_removal=_leave_to_a_job)
-                await guard_scale_down(unattended, self.applier.updater, desired, drift.live)
-                live = await self.applier.updater.update(desired, drift.live)
+                await guard_scale_down(unattended, self.applier.updater, desired, found.live)
+                live = await self.applier.updater.update(desired, found.live)
             else:
                 live = await self.applier.create(desired)
+                self.has_recreated = True
         except BadInput as error:
-            self._findings[place] = f"{desired.entry.identity} {drift.what}, and is not repaired: {error}"
-            del self._repairs[place]
+            drift.finding, drift.repairs = f"{found.finding}, and is not repaired: {error}", 0
             return
         except ApiError as error:
-            self._recheck_at[place] = max(repairs.next_allowed, now + backoff(repairs.count))
-            if repairs.is_conflict and not isinstance(error, Conflict):
-                self._repair_failed.add(place)
-                self._findings[place] = (
-                    f"{desired.entry.identity} {drift.what}, and cannot be repaired: {error}"
-                )
+            drift.recheck_at = max(drift.next_repair_at, drift.repaired_at + backoff(drift.repairs))
+            if drift.is_conflict and not isinstance(error, Conflict):
+                drift.finding, drift.repair_failed = f"{found.finding}, and cannot be repaired: {error}", True
             return
         _DRIFT.labels("repaired").inc()
         log.info("drift repaired", item=str(context.owner.item), kind=desired.kind.name)
-        self._mark_in_sync(place, live)
+        self._saw((desired.kind, desired.key), live)
+        drift.mark_in_sync()
 
-    def _summary(self) -> str:
-        findings = sorted(self._findings.values())
-        more = len(findings) - _FINDINGS_SHOWN
-        return "; ".join(findings[:_FINDINGS_SHOWN]) + f"; and {more} more" * (more > 0)
+    async def _forget_uids(self, found: list[tuple[Desired, str]]) -> None:
+        """Clears the stored UIDs that differ from those found, if drift is to be repaired.
+
+        Without a UID, an object is recognized by its owner mark, so an uninstall also deletes a recreated
+        one.
+        """
+        uids, inventory = self._uids, self.applier.inventory
+        async with self._one_save:
+            live_uids = {desired.entry.identity: uid for desired, uid in found}
+            stale = [identity for identity, uid in live_uids.items() if uids.get(identity) not in ("", uid)]
+            if stale and self.applier.options.drift == "repair":
+                uids.update(dict.fromkeys(stale, ""))
+                entries = (one if uids[one.identity] else one.replace(uid="") for one in inventory.entries)
+                await self.save_inventory(inventory.replace(entries=tuple(entries)))
+
+    @cached_property
+    def _uids(self) -> dict[Identity, str]:
+        return {entry.identity: entry.uid for entry in self.applier.inventory.entries}
+
+
+async def _recent_identity(client: Client) -> ClusterIdentity:
+    """After a restart, thousands of items ask the same cluster in a row, and can share an answer."""
+    now, known = time.monotonic(), _identities.get(client)
+    if not known or now - known[0] > _IDENTITY_SECONDS:
+        known = _identities[client] = now, await identity_of(client)
+    return known[1]
 
 
 async def _leave_to_a_job(summary: str) -> None:

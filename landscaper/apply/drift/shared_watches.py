@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from landscaper.api import names
 from landscaper.api.meta.base import Json, Key, Kind
-from landscaper.formats.digests import digest
+from landscaper.base.digests import digest
+from landscaper.base.tasks import stop, until_first
 from landscaper.kube.client import Client
 from landscaper.kube.errors import ApiError, ConnectionOutdated
 from landscaper.runtime.informer import Informer
-from landscaper.runtime.tasks import stop, until_first
 
 _Listener = Callable[["Watch", Key], None]
 # Keeps a pooled client open while its context lasts.
@@ -21,26 +21,30 @@ Connect = Callable[[], AbstractAsyncContextManager[Client]]
 _LINGER_SECONDS = 5
 
 
-def stamp_of(obj: Json) -> str:
+def _stamp_of(obj: Json, kind: str) -> str:
     """Returns a digest that changes with anything that a manifest can set.
 
     It ignores the status if the kind has a `generation`.
     """
     metadata = obj["metadata"]
-    content = metadata.get("generation") or metadata["resourceVersion"]
+    # These kinds keep a generation that was copied from another object, and never raise it.
+    generation = None if kind in ("ConfigMap", "Secret") else metadata.get("generation")
+    content = generation or metadata["resourceVersion"]
     settable = map(metadata.get, ("labels", "annotations", "finalizers", "ownerReferences"))
     return digest([metadata["uid"], content, *settable], 12)
 
 
 class ObservedVersion(NamedTuple):
-    """A version of an object that has been checked for drift."""
+    """A version of an object that a check has seen. An object that is missing has an empty stamp."""
 
     stamp: str
     version: int
 
     @classmethod
-    def of(cls, obj: Json) -> "ObservedVersion":
-        return cls(stamp_of(obj), int(obj["metadata"]["resourceVersion"]))
+    def of(cls, obj: Json | None) -> "ObservedVersion":
+        return (
+            cls(_stamp_of(obj, obj["kind"]), int(obj["metadata"]["resourceVersion"])) if obj else cls("", 0)
+        )
 
 
 class Watch:
@@ -53,65 +57,63 @@ class Watch:
         objects.
         """
         self.kind = kind
-        self.stamps: dict[Key, str] = {}
         self.problem: ApiError | None = None
-        self.ended = False
+        self.ended = asyncio.Event()
         selector = {"labelSelector": f"{names.MANAGED}={tenant}"} if tenant else {}
         self.informer = Informer(
             client, kind, self._on_change, namespace, selector, True, is_fatal=_should_give_up
         )
         self.answered = asyncio.Event()
         """Is set once the first list has finished, or the watch has given up."""
+        self._stamps: dict[Key, str] = {}
         self._listeners: dict[Key, tuple[_Listener, ...]] = {}
         self._unused: asyncio.TimerHandle | None = None
-        self._stop = asyncio.Event()
         self.task = asyncio.create_task(self._run(lease))
 
     def add_listener(self, key: Key, listener: _Listener) -> None:
-        """Calls `listener` for each change to the object, and when the watch has listed or has failed."""
+        """Calls `listener` for each change to the object, and when the watch has failed."""
         self._listeners[key] = (*self._listeners.get(key, ()), listener)
         if self._unused:
             self._unused.cancel()
             self._unused = None
 
     def remove_listener(self, key: Key, listener: _Listener) -> None:
-        if others := tuple(each for each in self._listeners.pop(key, ()) if each != listener):
+        if others := tuple(other for other in self._listeners.pop(key, ()) if other != listener):
             self._listeners[key] = others
         if not self._listeners and not self._unused:
-            self._unused = asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._end)
+            self._unused = asyncio.get_running_loop().call_later(_LINGER_SECONDS, self.ended.set)
+
+    def stamp(self, key: Key) -> str:
+        return self._stamps.get(key, "")
 
     def shows_change(self, key: Key, seen: ObservedVersion) -> bool:
         # If the watch has not reached our own last write yet, it will send another event.
-        return self.informer.position >= seen.version and self.stamps.get(key) != seen.stamp
-
-    def _end(self) -> None:
-        self.ended = True
-        self._stop.set()
+        return self.informer.position >= seen.version and self.stamp(key) != seen.stamp
 
     async def _run(self, lease: AsyncExitStack) -> None:
         async with lease:
             try:
                 await until_first(self.informer.run(), self._announce_list())
             except ApiError as error:
-                self.problem, self.ended = error, True
-                self._notify_all()
+                self.problem = error
+                self.ended.set()
+                self.answered.set()
+                for key in self._listeners:
+                    self._notify(key)
 
     async def _announce_list(self) -> None:
         await self.informer.synced.wait()
-        self._notify_all()
-        await self._stop.wait()
-
-    def _notify_all(self) -> None:
         self.answered.set()
-        for key, listeners in self._listeners.items():
-            for listener in listeners:
-                listener(self, key)
+        await self.ended.wait()
 
     def _on_change(self, key: Key, obj: Json | None) -> None:
         if obj:
-            self.stamps[key] = stamp_of(obj)
+            self._stamps[key] = _stamp_of(obj, self.kind.name)
         else:
-            self.stamps.pop(key, None)
+            self._stamps.pop(key, None)
+        self._notify(key)
+
+    def _notify(self, key: Key) -> None:
         for listener in self._listeners.get(key, ()):
             listener(self, key)
 
@@ -131,14 +133,14 @@ class SharedWatches:
 
     def running(self, client: Client, kind: Kind, tenant: str, namespace: str = "") -> Watch | None:
         watch = self._watches.get((client, kind, tenant, namespace))
-        return watch if watch and not watch.ended else None
+        return watch if watch and not watch.ended.is_set() else None
 
     async def get(self, client: Client, kind: Kind, tenant: str, namespace: str, connect: Connect) -> Watch:
         """Returns the running watch, or starts one. The caller must add a listener before it awaits again."""
         scope = client, kind, tenant, namespace
         if watch := self.running(*scope):
             return watch
-        # The watch outlives the monitor that starts it, so it holds the client itself.
+        # The watch outlives the check that starts it, so it holds the client itself.
         lease = AsyncExitStack()
         if await lease.enter_async_context(connect()) is not client:
             await lease.aclose()

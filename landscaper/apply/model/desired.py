@@ -1,9 +1,8 @@
 """Turns manifests into single objects, each with its kind, its owner's mark and its apply stage."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 from landscaper.api import names
 from landscaper.api.builtin import CRD, NAMESPACE, encoded_data
@@ -12,8 +11,9 @@ from landscaper.apply.model.inventory import Entry, Identity
 from landscaper.apply.model.marks import CREATE_ONLY, SKIP, has_mark
 from landscaper.apply.model.options import Manifest
 from landscaper.apply.model.webhook_selectors import WEBHOOK_KINDS, selector_terms
-from landscaper.formats.digests import digest
-from landscaper.formats.errors import BadInput, located
+from landscaper.base.digests import digest
+from landscaper.base.errors import BadInput, located
+from landscaper.formats.manifests import members_of
 from landscaper.kube.client import Client, key_of
 from landscaper.kube.errors import UnknownKind
 
@@ -52,7 +52,7 @@ class Owner:
         """Returns the items that have said that they need the object. They may have changed since."""
         annotations = obj["metadata"].get("annotations") or {}
         named = (Owner._named(text) for key, text in annotations.items() if key.startswith(names.SHARED_BY))
-        return [each for each in named if each]
+        return [owner for owner in named if owner]
 
     @staticmethod
     def _named(text: str) -> "Owner | None":
@@ -132,7 +132,7 @@ async def desired_objects(
             objects += [
                 (manifest, obj) for obj in members_of(manifest.manifest) if not _is_ignored(manifest, obj)
             ]
-    defined = {(kind.api_version, kind.name): kind for _, obj in objects for kind in _defined_kinds(obj)}
+    defined = {(kind.api_version, kind.name): kind for _, obj in objects for kind in defined_kinds(obj)}
     scaled = {scale_target(obj, default_namespace) for _, obj in objects}
     found: dict[object, Desired] = {}
     for manifest, obj in objects:
@@ -154,6 +154,15 @@ async def desired_objects(
         if found.setdefault(desired.entry.identity, desired).body != desired.body:
             raise BadInput(f"{desired.entry.identity} is listed twice, with different content or policy")
     return list(found.values())
+
+
+async def with_namespace(client: Client, obj: Json, default_namespace: str) -> tuple[Kind, Json]:
+    """Returns the object's kind, and the object with the namespace that it will be in."""
+    kind = await client.kind(obj["apiVersion"], obj["kind"])
+    metadata = {name: value for name, value in obj["metadata"].items() if name != "namespace"}
+    if kind.namespaced:
+        metadata["namespace"] = obj["metadata"].get("namespace") or default_namespace
+    return kind, obj | {"metadata": metadata}
 
 
 def scale_target(obj: Json, default_namespace: str) -> tuple[str, str, str] | None:
@@ -182,39 +191,6 @@ def possible_identities(obj: Json, default_namespace: str) -> set[Identity]:
     return {Identity(group, obj["kind"], namespace, metadata["name"]) for namespace in namespaces}
 
 
-def members_of(obj: Any) -> Iterator[Json]:
-    """Yields the object itself, or the members of a List. Raises BadInput for a malformed object."""
-    if obj is None or obj == {}:
-        return
-    if not isinstance(obj, dict):
-        raise BadInput("an object must be a map")
-    kind, metadata = obj.get("kind"), obj.get("metadata")
-    named = isinstance(metadata, dict) and "name" in metadata
-    if (
-        isinstance(kind, str)
-        and kind.endswith("List")
-        and not named
-        and isinstance(obj.get("items") or [], list)
-    ):
-        implied = (
-            {} if kind == "List" else {"apiVersion": obj.get("apiVersion"), "kind": kind.removesuffix("List")}
-        )
-        for member in obj.get("items") or []:
-            yield from members_of(implied | member if isinstance(member, dict) else member)
-        return
-    metadata = metadata if isinstance(metadata, dict) else {}
-    texts = {"apiVersion": obj.get("apiVersion"), "kind": kind, "metadata.name": metadata.get("name")}
-    for field, value in (texts | {"metadata.namespace": metadata.get("namespace") or "-"}).items():
-        if not value or not isinstance(value, str):
-            raise BadInput(
-                f"{field} is missing" if value in (None, "") else f"{field} must be text; quote it"
-            )
-    for field in ("labels", "annotations"):
-        if not isinstance(metadata.get(field) or {}, dict):
-            raise BadInput(f"metadata.{field} must be a map")
-    yield obj
-
-
 def _without_string_data(obj: Json) -> Json:
     """Moves a Secret's `stringData` into `data`.
 
@@ -230,7 +206,7 @@ def _without_string_data(obj: Json) -> Json:
     return {name: value for name, value in obj.items() if name != "stringData"} | {"data": data | encoded}
 
 
-def _defined_kinds(obj: Json) -> list[Kind]:
+def defined_kinds(obj: Json) -> list[Kind]:
     if (obj["apiVersion"], obj["kind"]) != (CRD.api_version, CRD.name):
         return []
     try:

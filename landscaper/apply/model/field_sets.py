@@ -15,8 +15,8 @@ _DEFAULT_KEYS = {"protocol": "TCP"}
 
 
 def union(*sets: Json) -> Json:
-    names = dict.fromkeys(name for each in sets for name in each)
-    return {name: union(*(each[name] for each in sets if name in each)) for name in names}
+    names = dict.fromkeys(name for fields in sets for name in fields)
+    return {name: union(*(fields[name] for fields in sets if name in fields)) for name in names}
 
 
 def difference(left: Json, right: Json) -> Json:
@@ -39,14 +39,14 @@ def below(fields: Json, path: tuple[str, ...]) -> Json:
 
 def fields_of(entries: Iterable[Json]) -> Json:
     """Returns all the fields that these entries of managedFields own."""
-    return union(*(each.get("fieldsV1") or {} for each in entries))
+    return union(*(entry.get("fieldsV1") or {} for entry in entries))
 
 
 class ListKeys:
     """How the members of one list are told apart, as far as the field sets of that list show it."""
 
     def __init__(self, *sets: Json) -> None:
-        steps = [step for each in sets for step in each if step[:2] in ("k:", "v:")]
+        steps = [step for fields in sets for step in fields if step[:2] in ("k:", "v:")]
         self._names = {name for step in steps if step[:2] == "k:" for name in json.loads(step[2:])}
         self._steps = {_canonical(self.key_of(json.loads(step[2:]))): step for step in steps}
 

@@ -11,6 +11,7 @@ from landscaper.api.meta.base import Json
 from landscaper.apply.model.field_sets import ListKeys, fields_of
 from landscaper.apply.model.managers import CONTROLLER_MANAGER, Managers
 from landscaper.apply.model.options import IgnoredField
+from landscaper.base.values import map_at
 from landscaper.formats import jsonpath
 
 # Kubebuilder's manifests hold a line break, in base64, where a certificate is to be injected.
@@ -38,9 +39,9 @@ def without_ignored_fields(body: Json, live: Json, ignored: Iterable[IgnoredFiel
 def autoscalers_of(live: Json) -> list[Json]:
     """Returns the entries of managedFields that have scaled the object, other than by hand."""
     return [
-        each
-        for each in live["metadata"].get("managedFields") or []
-        if each.get("subresource") == "scale" and not each["manager"].startswith("kubectl")
+        entry
+        for entry in live["metadata"].get("managedFields") or []
+        if entry.get("subresource") == "scale" and not entry["manager"].startswith("kubectl")
     ]
 
 
@@ -111,14 +112,10 @@ def _filled_from(live: Any, ours: Any) -> Any:
         }
     if isinstance(ours, list) and isinstance(live, list) and len(ours) == len(live):
         pairs = list(zip(live, ours, strict=True))
-        names = ((_name_of(theirs), _name_of(own)) for theirs, own in pairs)
+        names = ((map_at(theirs).get("name"), map_at(own).get("name")) for theirs, own in pairs)
         if all(theirs == own for theirs, own in names):
             return [_filled_from(*pair) for pair in pairs]
     return ours
-
-
-def _name_of(member: Any) -> Any:
-    return member.get("name") if isinstance(member, dict) else None
 
 
 def _is_empty(value: Any) -> bool:
@@ -129,7 +126,7 @@ def _without_what_kubernetes_sets(body: Json, managers: Managers) -> Json:
     """Gives way where Kubernetes itself changes a value that a manifest may have."""
     live, spec = managers.live, body.get("spec")
     # A manifest that was exported from a cluster holds, for example, the revision of a Deployment.
-    owned = fields_of(each for each in managers.entries if each.get("manager") == CONTROLLER_MANAGER)
+    owned = fields_of(entry for entry in managers.entries if entry.get("manager") == CONTROLLER_MANAGER)
     if counted := owned.get("f:metadata", {}).get("f:annotations"):
         annotations = (body["metadata"].get("annotations") or {}).items()
         kept = {key: value for key, value in annotations if f"f:{key}" not in counted}

@@ -5,12 +5,10 @@ from typing import Any, NamedTuple, Self
 
 from pydantic import Field, ValidationError
 
-from landscaper.api.builtin import NAMESPACE
 from landscaper.api.meta.base import Json, Key, Model
 from landscaper.apply.model.options import DeletionGroup
-from landscaper.formats.errors import BadInput
-from landscaper.kube.client import Client
-from landscaper.kube.errors import ApiError
+from landscaper.base.errors import BadInput
+from landscaper.kube.targets import ClusterIdentity
 
 VERSION = 1
 
@@ -67,15 +65,6 @@ class Entry(Model):
         return self.replace(adopted=known.adopted, keep=self.keep or known.adopted, before=known.before)
 
 
-class ClusterIdentity(Model):
-    server: str
-    uid: str = ""
-    """The UID of the namespace kube-system. It is empty if the credentials may not read it."""
-
-    def same_as(self, other: Self) -> bool:
-        return self.uid == other.uid if self.uid and other.uid else self.server == other.server
-
-
 class Inventory(Model):
     version: int
     cluster: ClusterIdentity | None = None
@@ -122,15 +111,3 @@ class Inventory(Model):
     def dropped_besides(self, uids: Collection[str]) -> list[Entry]:
         """Returns the dropped entries without those objects. Two API groups can serve the same object."""
         return [entry for entry in self.dropped if entry.uid not in uids]
-
-
-async def identity_of(client: Client) -> ClusterIdentity:
-    try:
-        namespace = await client.get_shared(NAMESPACE, Key("", "kube-system"))
-    except ApiError as error:
-        if error.status != 403:
-            raise
-        namespace = None
-    return ClusterIdentity(
-        server=client.connection.server, uid=namespace["metadata"]["uid"] if namespace else ""
-    )

@@ -75,7 +75,9 @@ class Managers:
     @cached_property
     def controllers(self) -> Json:
         """The fields that are owned by anything but a tool or the item, and the keys added to a Secret."""
-        others = (each for each in self.entries if not _is_tool(each) and each.get("subresource") != "status")
+        others = (
+            entry for entry in self.entries if not _is_tool(entry) and entry.get("subresource") != "status"
+        )
         return union(fields_of(others), self._added_secret_keys)
 
     @cached_property
@@ -86,17 +88,17 @@ class Managers:
         """
         if (self.live["apiVersion"], self.live["kind"]) != ("v1", "Secret"):
             return {}
-        tools = [each for each in self.entries if _is_tool(each) and not _is_ours(each)]
+        tools = [entry for entry in self.entries if _is_tool(entry) and not _is_ours(entry)]
         is_managed = names.ITEM in (self.live["metadata"].get("annotations") or {})
         # Whoever creates a Secret without server-side apply owns its type.
         added = fields_of(
-            each
-            for each in tools
-            if _has_restored(each)
+            entry
+            for entry in tools
+            if _has_restored(entry)
             or (
-                each["manager"].startswith(("kubectl", "before-first-apply"))
-                and "f:type" not in (each.get("fieldsV1") or {})
-                and (is_managed or (len(tools) > 1 and each.get("operation") == "Update"))
+                entry["manager"].startswith(("kubectl", "before-first-apply"))
+                and "f:type" not in (entry.get("fieldsV1") or {})
+                and (is_managed or (len(tools) > 1 and entry.get("operation") == "Update"))
             )
         )
         return difference(below(added, ("f:data",)), self.applied)
@@ -105,20 +107,20 @@ class Managers:
     def tools(self) -> Json:
         """The fields that are owned by a person or by a tool other than the item."""
         return fields_of(
-            each for each in self.entries if _is_tool(each) and each.get("manager") != self.own_name
+            entry for entry in self.entries if _is_tool(entry) and entry.get("manager") != self.own_name
         )
 
     def leftovers(self, of_other_tools: bool = True) -> Json:
         """Returns the fields that an update takes over, and removes if the manifest does not have them."""
-        found = [(each, self._removable_of(each, of_other_tools)) for each in self.entries]
-        versions = {each.get("apiVersion") for each, fields in found if fields or self._is_own_apply(each)}
+        found = [(entry, self._removable_of(entry, of_other_tools)) for entry in self.entries]
+        versions = {entry.get("apiVersion") for entry, fields in found if fields or self._is_own_apply(entry)}
         converted = _CONVERTED.get(self.live["kind"], {}) if versions - {self.live["apiVersion"]} else {}
         return union(converted, *(fields for _, fields in found))
 
     def staying(self, of_other_tools: bool = True) -> list[Json]:
         """Returns the entries of the other managers, as they are once the leftovers have been taken over."""
         rest = self._without(lambda entry: self._removable_of(entry, of_other_tools))
-        return [each for each in rest if not self._is_own_apply(each)]
+        return [entry for entry in rest if not self._is_own_apply(entry)]
 
     def without_leftovers(self, of_other_tools: bool = True) -> list[Json]:
         return self._without(lambda entry: self._leftovers_of(entry, of_other_tools))
@@ -135,9 +137,9 @@ class Managers:
     def last_editor(self) -> str:
         """Returns the other field manager that last changed anything but the status."""
         others = [
-            each
-            for each in self.entries
-            if each.get("subresource") != "status" and each.get("manager") != self.own_name
+            entry
+            for entry in self.entries
+            if entry.get("subresource") != "status" and entry.get("manager") != self.own_name
         ]
         return str(max(others, key=lambda each: each.get("time", "")).get("manager", "")) if others else ""
 

@@ -64,7 +64,7 @@ class Merge:
             return self._list(live, ours, keys, *sets, path)
         # The finalizers that admission adds have no manager, so no field set shows that this list is merged.
         if path == ("metadata", "finalizers") and isinstance(live, list) and isinstance(ours, list):
-            return live + [each for each in ours if each not in live]
+            return live + [name for name in ours if name not in live]
         return ours
 
     def _map(self, live: Json, ours: Json, going: Json, staying: Json, path: Path) -> Json:
@@ -107,7 +107,7 @@ class Merge:
                 step, member = queue.popleft()
                 old = before[step].popleft() if before[step] else None
                 # A member that is listed twice is owned as a whole.
-                sets = (_without_itself(each.get(step)) for each in (going, staying))
+                sets = (_without_itself(fields.get(step)) for fields in (going, staying))
                 result.append(self._value(old, member, next(sets), next(sets), here))
         return result
 

@@ -6,8 +6,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from landscaper.api.kinds.deployitem import ContinuousReconcile
 from landscaper.api.meta.base import Config, GuardsData, Json, Model, Name
+from landscaper.base.errors import BadInput
 from landscaper.formats import jsonpath
-from landscaper.formats.errors import BadInput
 
 Policy = Literal["manage", "fallback", "ignore", "keep", "immutable"]
 UpdateStrategy = Literal["update", "patch", "merge", "mergeOverwrite"]
@@ -23,7 +23,7 @@ def _readable_path(path: str) -> str:
     return path
 
 
-def _as_list(given: Any) -> Any:
+def as_list(given: Any) -> Any:
     """Accepts a single selector too. Gardener Landscaper's manual shows one where its code wants a list."""
     return [given] if isinstance(given, dict) else given
 
@@ -92,7 +92,7 @@ class CustomCheck(Model):
     """Names the check in messages."""
     disabled: bool = False
     """Skips the check."""
-    resource_selector: Annotated[tuple[ObjectName, ...], BeforeValidator(_as_list)] = ()
+    resource_selector: Annotated[tuple[ObjectName, ...], BeforeValidator(as_list)] = ()
     """Selects the objects to check by name."""
     label_selector: LabelSelector | None = None
     """Selects the objects to check by label."""
@@ -135,7 +135,7 @@ class CelCheck(Model):
 
     @model_validator(mode="after")
     def _keys_have_names(self) -> Self:
-        if any(each.key and not each.name for each in self.objects):
+        if any(obj.key and not obj.name for obj in self.objects):
             raise ValueError("an object with a key needs a name")
         return self
 
@@ -173,7 +173,7 @@ class Export(Model):
 
     @property
     def reads_secret(self) -> bool:
-        return any(each and each.kind == "Secret" for each in (self.from_resource, self.from_object_ref))
+        return any(obj and obj.kind == "Secret" for obj in (self.from_resource, self.from_object_ref))
 
 
 class ExportList(Model):
@@ -258,11 +258,16 @@ class Impersonation(Model):
     """Its namespace; by default the `namespace` of the item's configuration."""
 
 
-class ApplyOptions(Config):
+class ProviderConfig(Config):
     api_version: str = ""
     """Has no effect. It is accepted because Gardener Landscaper's files have it."""
     kind: str = ""
     """Has no effect. Gardener Landscaper's files have `ProviderConfiguration` here."""
+    continuous_reconcile: ContinuousReconcile | None = None
+    """Repeats the item's job on a schedule."""
+
+
+class ApplyOptions(ProviderConfig):
     impersonate: GuardsData[Impersonation | None] = None
     """Applies and deletes the objects with only this account's rights."""
     update_strategy: UpdateStrategy = "update"
@@ -283,13 +288,6 @@ class ApplyOptions(Config):
     group is gone before the next starts, and objects in no group are left."""
     deletion_groups_during_update: GuardsData[tuple[DeletionGroup, ...]] = ()
     """Like `deletionGroups`, for the objects that an update prunes."""
-    continuous_reconcile: ContinuousReconcile | None = None
-    """Repeats the item's job on a schedule."""
-
-    @property
-    def follows_inputs(self) -> bool:
-        """Whether the item's monitor watches more than its objects, and so must keep running."""
-        return False
 
     @property
     def merges(self) -> bool:

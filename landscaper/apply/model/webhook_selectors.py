@@ -11,7 +11,8 @@ from typing import Any
 from landscaper.api.meta.base import Json
 from landscaper.apply.model.field_sets import ListKeys
 from landscaper.apply.model.managers import Managers
-from landscaper.formats.digests import digest
+from landscaper.base.digests import digest
+from landscaper.base.values import map_at
 
 WEBHOOK_KINDS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
 _SELECTORS = ("namespaceSelector", "objectSelector")
@@ -30,7 +31,7 @@ def with_added_terms(body: Json, managers: Managers, own_terms: Collection[str] 
     """`own_terms` are those that the item has applied so far, or None if that is not known."""
     if body["kind"] not in WEBHOOK_KINDS or not isinstance(body.get("webhooks"), list):
         return body
-    controllers, tools = (each.get("f:webhooks", {}) for each in (managers.controllers, managers.tools))
+    controllers, tools = (fields.get("f:webhooks", {}) for fields in (managers.controllers, managers.tools))
     keys, webhooks = ListKeys(controllers, tools), list(body["webhooks"])
     live = {hook["name"]: hook for hook in _webhooks(managers.live)}
     for index, hook in enumerate(webhooks):
@@ -61,18 +62,14 @@ def _selector(hook: Json, live: Json, name: str, own_terms: Collection[str]) -> 
 
 def _terms(hook: Json, name: str) -> dict[str, Any]:
     """Returns each expression and each label of a selector by its digest."""
-    selector, terms = _map(hook.get(name)), {}
+    selector, terms = map_at(hook, name), {}
     listed = selector.get("matchExpressions")
-    for term in map(_map, listed if isinstance(listed, list) else ()):
+    for term in map(map_at, listed if isinstance(listed, list) else ()):
         meaning = term.get("key"), term.get("operator"), term.get("values") or []
         terms[digest([hook.get("name"), name, *meaning], 12)] = term
-    labels = _map(selector.get("matchLabels")).items()
+    labels = map_at(selector, "matchLabels").items()
     return terms | {digest([hook.get("name"), name, *label], 12): label for label in labels}
 
 
 def _webhooks(obj: Json) -> Iterator[Json]:
-    return map(_map, obj["webhooks"] if isinstance(obj.get("webhooks"), list) else ())
-
-
-def _map(value: Any) -> Json:
-    return value if isinstance(value, dict) else {}
+    return map(map_at, obj["webhooks"] if isinstance(obj.get("webhooks"), list) else ())

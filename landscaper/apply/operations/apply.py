@@ -11,7 +11,7 @@ import structlog
 
 from landscaper.api import names
 from landscaper.api.builtin import CRD
-from landscaper.api.meta.base import Json
+from landscaper.api.meta.base import Json, Key, Kind
 from landscaper.apply.model.desired import Desired, Owner
 from landscaper.apply.model.fields import with_replicas_of
 from landscaper.apply.model.inventory import Entry, Inventory
@@ -19,33 +19,37 @@ from landscaper.apply.model.marks import SKIP, has_mark
 from landscaper.apply.model.options import ApplyOptions
 from landscaper.apply.model.webhook_selectors import WEBHOOK_KINDS
 from landscaper.apply.operations import write
-from landscaper.apply.operations.admission import Refusal, own_admission_for
 from landscaper.apply.operations.context import Context
 from landscaper.apply.operations.delete import remove
-from landscaper.apply.operations.patch import merge_patch
-from landscaper.apply.operations.protection import Protection
-from landscaper.apply.operations.recreate import (
+from landscaper.apply.operations.guards import (
     guard_recreate,
+    guard_scale_down,
     may_recreate,
     raise_if_kept,
     raise_unless_recreatable,
 )
+from landscaper.apply.operations.protection import Protection
 from landscaper.apply.operations.restore import can_make_way, make_way
-from landscaper.apply.operations.scale_down import guard_scale_down
 from landscaper.apply.operations.untracked import note_sharing
 from landscaper.apply.operations.update import Updater, changed_fields
+from landscaper.apply.operations.write import merge_patch
 from landscaper.apply.wait.readiness import wait_until_ready
-from landscaper.apply.wait.watch import Located, wait_until_gone
-from landscaper.formats.errors import BadInput
+from landscaper.base.errors import BadInput
+from landscaper.base.tasks import concurrently, stop
+from landscaper.kube.client import Client
 from landscaper.kube.errors import ApiError, Conflict, Invalid, NotFound
 from landscaper.runtime.backoff import backoff
-from landscaper.runtime.tasks import each, stop
+from landscaper.runtime.watch import Located, wait_until_gone
 
 log = structlog.get_logger()
 
 _RETRY_SECONDS = 5
 # These get a new generation from every apply that has an empty list or text, even if nothing changes.
 _COUNT_EVERY_APPLY = ("NetworkPolicy", *WEBHOOK_KINDS)
+_ADMISSION_GROUP = "admissionregistration.k8s.io"
+_LIMITS = (("", "ResourceQuota"), ("", "LimitRange"))
+
+Refusal = tuple[Desired, ApiError]
 
 
 class OwnershipConflict(BadInput):
@@ -100,7 +104,7 @@ class Applier:
                 if not has_kept or other.item.namespace != self.context.owner.item.namespace:
                     await note_sharing(self.context, desired.kind, live)
 
-        await each(mark, objects)
+        await concurrently(mark, objects)
 
     async def _apply_stage(self, stage: list[Desired], applied: dict[Located, Json]) -> list[Refusal]:
         """Adds to `applied`. One refusal does not hold back the others, as one of them may raise a quota."""
@@ -113,12 +117,12 @@ class Applier:
                     raise
                 return desired, error
 
-        results = await each(attempt, stage)
+        results = await concurrently(attempt, stage)
         done = {(one.kind, one.key): r for one, r in zip(stage, results, strict=True) if isinstance(r, dict)}
         definitions = {place: live for place, live in done.items() if place[0] == CRD}
         await wait_until_ready(self.context.client, definitions, self.context.progress)
         applied |= done
-        refused = [each for each in results if isinstance(each, tuple)]
+        refused = [result for result in results if isinstance(result, tuple)]
         # Landscaper's webhook refuses to drop an export until its importers have been changed.
         if done and refused and all(error.reason == names.REFUSED for _, error in refused):
             return await self._apply_stage([one for one, _ in refused], applied)
@@ -131,10 +135,10 @@ class Applier:
 
         The fix may be a later object, such as the webhook or its Deployment, or that the rule is dropped.
         """
-        if not (rules := await own_admission_for(self.context.client, self.inventory, refused)):
+        if not (rules := await _own_admission_for(self.context.client, self.inventory, refused)):
             raise refused[0][1]
         if not self.options.deletion_groups_during_update:
-            await remove(Protection(self.context), [each for each in rules if each.dropped], ())
+            await remove(Protection(self.context), [rule for rule in rules if rule.dropped], ())
         # A new webhook must not come before the objects that serve it.
         known = {entry.identity for entry in self.inventory.entries if entry.uid or entry in rules}
         new = [one for one in later if one.intercepts_requests and one.entry.identity not in known]
@@ -188,6 +192,11 @@ class Applier:
                         raise error.with_message(message) from None
                     self.previous_owners[error.owner] = True
                     raise OwnershipConflict(message, error.owner) from None
+                if isinstance(error, OwnershipConflict):
+                    # This also ends the deferral of the run's status, which may tell that the other lets go.
+                    self.context.progress(
+                        f"waiting for {error.owner.item} to give up {desired.entry.identity}"
+                    )
             failures += 1
             await asyncio.sleep(backoff(failures, longest=1))
 
@@ -259,3 +268,38 @@ class Applier:
             await client.delete(desired.kind, desired.key, uid)
             await wait_until_gone(client, {(desired.kind, desired.key): uid}, self.context.progress)
         return await self.create(desired)
+
+
+async def _own_admission_for(client: Client, inventory: Inventory, refusals: list[Refusal]) -> list[Entry]:
+    """Returns the item's webhooks, policies and quotas with a say on a refused object, dropped or not."""
+    kinds = {desired.kind for desired, _ in refusals}
+    over_limit = {desired.key.namespace for desired, error in refusals if error.status == 403}
+    found = []
+    for entry in inventory.entries:
+        if entry.identity[:2] in _LIMITS:
+            # A limit that stays is applied early, so it matters here only if it is dropped.
+            matches = entry.dropped and entry.namespace in over_limit
+        elif entry.identity.group == _ADMISSION_GROUP:
+            rules = await _rules_of(client, entry.api_version, entry.kind, entry.name)
+            matches = any(_covers(rule, kind) for rule in rules for kind in kinds)
+        else:
+            continue
+        if matches:
+            found.append(entry)
+    return found
+
+
+async def _rules_of(client: Client, api_version: str, kind_name: str, name: str) -> list[Json]:
+    kind = await client.served_kind(api_version, kind_name)
+    if not kind or not (live := await client.get(kind, Key("", name))):
+        return []
+    spec = live.get("spec") or {}
+    if kind_name.endswith("Binding"):
+        return await _rules_of(client, api_version, kind_name.removesuffix("Binding"), spec["policyName"])
+    of_webhooks = [rule for webhook in live.get("webhooks") or () for rule in webhook.get("rules") or ()]
+    return of_webhooks + (spec.get("matchConstraints", {}).get("resourceRules") or [])
+
+
+def _covers(rule: Json, kind: Kind) -> bool:
+    resources = {name.partition("/")[0] for name in rule.get("resources") or ()}
+    return bool({"*", kind.group} & set(rule.get("apiGroups") or ()) and {"*", kind.plural} & resources)

@@ -4,14 +4,14 @@ import re
 from dataclasses import dataclass, field
 from functools import partial
 
-from landscaper.api.builtin import CRD, NAMESPACE
+from landscaper.api.builtin import CLAIM, CRD, NAMESPACE
 from landscaper.api.meta.base import Json, Kind
 from landscaper.apply.model.inventory import Identity
+from landscaper.base.tasks import concurrently
+from landscaper.base.values import map_at
 from landscaper.kube.client import Client, key_of
 from landscaper.kube.errors import ApiError
-from landscaper.runtime.tasks import each
 
-_CLAIM = Kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims")
 _EVENT_GROUPS = ("", "events.k8s.io")
 
 
@@ -26,7 +26,7 @@ class Contents:
 async def contents_of(client: Client, kind: Kind, live: Json) -> Contents:
     if kind == NAMESPACE:
         kinds, discovered = await _namespaced_kinds(client)
-        found = await each(partial(_list, client, live["metadata"]["name"]), kinds)
+        found = await concurrently(partial(_list, client, live["metadata"]["name"]), kinds)
         objects = {identity: obj for one in found for identity, obj in one.objects.items()}
         return Contents(objects, discovered and all(one.complete for one in found))
     if kind == CRD:
@@ -38,9 +38,8 @@ async def contents_of(client: Client, kind: Kind, live: Json) -> Contents:
 
 def deletes_claims(kind: Kind, obj: Json, occasion: str) -> bool:
     """Whether the object is a StatefulSet whose retention policy is Delete for this occasion."""
-    spec = obj.get("spec") if (kind.group, kind.name) == ("apps", "StatefulSet") else None
-    policy = spec.get("persistentVolumeClaimRetentionPolicy") if isinstance(spec, dict) else None
-    return isinstance(policy, dict) and policy.get(occasion) == "Delete"
+    policy = map_at(obj, "spec", "persistentVolumeClaimRetentionPolicy")
+    return (kind.group, kind.name) == ("apps", "StatefulSet") and policy.get(occasion) == "Delete"
 
 
 async def claims_of(client: Client, stateful_set: Json) -> Contents:
@@ -48,7 +47,7 @@ async def claims_of(client: Client, stateful_set: Json) -> Contents:
     namespace, name = key_of(stateful_set)
     templates = stateful_set["spec"].get("volumeClaimTemplates") or []
     prefixes = {f"{template['metadata'].get('name')}-{name}" for template in templates}
-    listed = await _list(client, namespace, _CLAIM) if prefixes else Contents()
+    listed = await _list(client, namespace, CLAIM) if prefixes else Contents()
     claims = {
         identity: obj
         for identity, obj in listed.objects.items()
@@ -95,7 +94,9 @@ async def _namespaced_kinds(client: Client) -> tuple[list[Kind], bool]:
         ]
 
     groups = (await client.request("GET", "/apis"))["groups"]
-    found = await each(kinds_in, ["v1", *(one["groupVersion"] for g in groups for one in g["versions"])])
+    found = await concurrently(
+        kinds_in, ["v1", *(one["groupVersion"] for g in groups for one in g["versions"])]
+    )
     # A group lists its preferred version first, so in reverse that one wins.
     kinds = {(kind.group, kind.name): kind for listed in reversed(found) for kind in listed or ()}
     for group in _EVENT_GROUPS:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from landscaper.apply.model.desired import Owner
 from landscaper.apply.model.inventory import Identity
 from landscaper.apply.wait.pod_output import Log
-from landscaper.apply.wait.watch import Progress
 from landscaper.kube.client import Client
+from landscaper.runtime.watch import Progress
 
 
 @dataclass(frozen=True)

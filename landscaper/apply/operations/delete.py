@@ -15,14 +15,14 @@ from landscaper.apply.model.inventory import Entry, Identity
 from landscaper.apply.model.marks import keep_mark
 from landscaper.apply.model.options import CustomGroup, DeletionGroup, PredefinedGroup, ResourceType
 from landscaper.apply.operations.context import Context
-from landscaper.apply.operations.patch import merge_patch
 from landscaper.apply.operations.protection import Protection, Verdict, at_risk, require_approval
 from landscaper.apply.operations.restore import is_top_level
+from landscaper.apply.operations.write import merge_patch
 from landscaper.apply.wait.in_use import wait_until_unused
-from landscaper.apply.wait.watch import wait_until_gone
+from landscaper.base.tasks import concurrently
 from landscaper.kube.client import Client, key_of
-from landscaper.kube.errors import ApiError, Conflict, NotFound
-from landscaper.runtime.tasks import each
+from landscaper.kube.errors import Conflict, Forbidden, NotFound
+from landscaper.runtime.watch import wait_until_gone
 
 log = structlog.get_logger()
 
@@ -80,7 +80,7 @@ async def remove(
     if before and not plan.taken_over:
         await before()
     for group, client, members in plan.batches:
-        uids = await each(partial(_delete, client, group.force_delete), members)
+        uids = await concurrently(partial(_delete, client, group.force_delete), members)
         terminating = {(one.kind, one.entry.key): uid for one, uid in zip(members, uids, strict=True) if uid}
         await wait_until_gone(client, terminating, context.progress)
 
@@ -106,7 +106,7 @@ async def _plan(protection: Protection, entries: Sequence[Entry], groups: Sequen
         for entry in entries
         if not entry.keep and (kind := served[entry.api_version, entry.kind])
     ]
-    live_objects = await each(partial(_get_if_owned, context.client), listed)
+    live_objects = await concurrently(partial(_get_if_owned, context.client), listed)
     owned = [replace(one, live=live) for one, live in zip(listed, live_objects, strict=True) if live]
     order = [
         group.predefined_resource_group or group.custom_resource_group for group in groups
@@ -125,7 +125,7 @@ async def _plan(protection: Protection, entries: Sequence[Entry], groups: Sequen
     )
     plan = _Plan([], [], bool(listed) and not owned)
     for group, client, members in batches:
-        verdicts = await each(partial(_verdict, protection, client), members)
+        verdicts = await concurrently(partial(_verdict, protection, client), members)
         going = [one for one, verdict in zip(members, verdicts, strict=True) if not verdict.stays_because]
         plan.batches.append((group, client, going))
         plan.verdicts.extend(verdicts)
@@ -184,8 +184,8 @@ async def _get_if_owned(client: Client, to_delete: _Deletion) -> Json | None:
     """Returns the live object, or None if it is gone, was replaced, or was taken over by another item."""
     try:
         live = await client.get(to_delete.kind, to_delete.entry.key)
-    except ApiError as error:
-        if error.status != 403 or to_delete.entry.uid or not to_delete.owner:
+    except Forbidden:
+        if to_delete.entry.uid or not to_delete.owner:
             raise
         # An entry is stored ahead of the apply. One that was refused must not block every later deletion.
         log.info("object skipped", item=str(to_delete.owner.item), object=str(to_delete.entry.identity))

@@ -12,21 +12,21 @@ from landscaper.apply.model.desired import Desired, Owner
 from landscaper.apply.model.marks import SKIP, has_mark
 from landscaper.apply.model.options import Export
 from landscaper.apply.operations.context import Context
-from landscaper.apply.operations.recreate import (
+from landscaper.apply.operations.guards import (
     changes_immutable_field,
     guard_recreate,
+    guard_scale_down,
     may_recreate,
     raise_unless_recreatable,
 )
 from landscaper.apply.operations.restore import can_make_way
-from landscaper.apply.operations.scale_down import guard_scale_down
 from landscaper.apply.operations.update import Updater, as_finished, changed_fields
 from landscaper.apply.operations.write import create
 from landscaper.apply.wait.readiness import read_export
+from landscaper.base.errors import BadInput
+from landscaper.base.values import merged
 from landscaper.formats import jsonpath
 from landscaper.formats.diff import UNKNOWN, holds_unknown
-from landscaper.formats.errors import BadInput
-from landscaper.formats.values import merged
 from landscaper.kube.client import Client
 from landscaper.kube.errors import ApiError, Conflict, Invalid, NotFound
 
@@ -76,7 +76,7 @@ async def _preview_once(context: Context, updater: Updater, desired: Desired) ->
     # The server cannot validate an unknown value, or an object whose CRD is not applied yet.
     unverifiable = desired.defined_alongside or holds_unknown(body)
     if not (live := await updater.read(desired)):
-        with suppress(NotFound, *[Invalid] * unverifiable):
+        with suppress(NotFound, Invalid) if unverifiable else suppress(NotFound):
             await create(client, desired.kind, body, owner.manager)
         return ObjectPreview(desired, "create", None, body)
     if has_mark(SKIP, live) or (
@@ -120,8 +120,8 @@ async def preview_export(
         with suppress(_Missing):
             return await read_export(client, export, namespace, _raise_missing)
         return UNKNOWN
-    wanted = {(named.kind, Key(each, named.name)) for each in (named.namespace or namespace, "")}
-    own = next((each for each in objects if (each.desired.kind.name, each.desired.key) in wanted), None)
+    wanted = {(named.kind, Key(place, named.name)) for place in (named.namespace or namespace, "")}
+    own = next((found for found in objects if (found.desired.kind.name, found.desired.key) in wanted), None)
     if not own or export.from_object_ref or export.target_name:
         return UNKNOWN
     predictable = own.action in (None, "update") and export.json_path.lstrip("{$. ").startswith(

@@ -16,7 +16,7 @@ from landscaper.apply.model.inventory import Identity
 from landscaper.apply.model.marks import confirm_mark, keep_mark
 from landscaper.apply.operations.contents import Contents, contents_of
 from landscaper.apply.operations.context import Context
-from landscaper.formats.errors import listed_briefly
+from landscaper.base.errors import listed_briefly
 from landscaper.kube.client import Client, key_of
 
 _HOLDS_DATA = {
@@ -66,7 +66,7 @@ class Protection:
             notes.append(f"Not everything that would go with {identity} can be listed")
         elif not lost and kind in (NAMESPACE, CRD):
             notes.append(f"{identity} has no {'custom objects' if kind == CRD else 'volume claims'}")
-        if kind == Installation.kind and any(each[:3] == identity[:3] for each in self.staying):
+        if kind == Installation.kind and any(other[:3] == identity[:3] for other in self.staying):
             notes.append(f"If {identity} was renamed, give the new one `movedFrom: {identity.name}`")
         if mark := confirm_mark(live):
             notes.append(f"{identity} is marked `{mark}`")
@@ -103,7 +103,7 @@ class Protection:
 
 
 def at_risk(verdicts: Iterable[Verdict]) -> set[Identity]:
-    return {each for one in verdicts if one.needs_approval for each in (one.identity, *one.takes_along)}
+    return {lost for one in verdicts if one.needs_approval for lost in (one.identity, *one.takes_along)}
 
 
 async def require_approval(
@@ -118,7 +118,7 @@ async def require_approval(
 
 
 def briefly(identities: Iterable[Identity]) -> str:
-    return listed_briefly([str(each) for each in identities], _NAMES_SHOWN)
+    return listed_briefly([str(identity) for identity in identities], _NAMES_SHOWN)
 
 
 def _marked(obj: Json) -> str:

@@ -1,17 +1,26 @@
-"""Brings back an object that is applied while Landscaper holds up its deletion.
+"""Brings back an object that is being deleted, or that a failed job has adopted.
 
-That is a root Installation, a Fleet or a Module, or a Target or its Secret that waits for an uninstall.
+Landscaper holds up the deletion of a root Installation, a Fleet or a Module, and of a Target or its Secret
+that waits for an uninstall. If such an object is applied meanwhile, it makes way for its successor.
 """
 
 from contextlib import suppress
 
+import structlog
+
 from landscaper.api import names
 from landscaper.api.meta.base import Json, Kind
-from landscaper.apply.wait.watch import Progress, wait_until_gone
+from landscaper.apply.model.desired import Owner
+from landscaper.apply.model.inventory import Entry
+from landscaper.apply.operations.context import Context
 from landscaper.kube.client import Client, key_of
-from landscaper.kube.errors import Conflict, NotFound
+from landscaper.kube.errors import ApiError, Conflict, NotFound
+from landscaper.runtime.watch import Progress, wait_until_gone
+
+log = structlog.get_logger()
 
 _KINDS = ("Installation", "Fleet", "Module")
+_RESTORED_METADATA = ("labels", "annotations", "managedFields")
 
 
 def is_top_level(kind: Kind) -> bool:
@@ -39,3 +48,20 @@ async def make_way(client: Client, kind: Kind, live: Json, progress: Progress) -
 
 def _is_only_in_use(live: Json) -> bool:
     return bool(live["metadata"].get("finalizers") == [names.IN_USE_FINALIZER])
+
+
+async def give_back(context: Context, entry: Entry) -> None:
+    """Makes an adopted object what it was before. If the server refuses that, it stays as it is."""
+    client, before = context.client, entry.before
+    kind = await client.served_kind(entry.api_version, entry.kind)
+    live = await client.get(kind, entry.key) if kind else None
+    if not before or not kind or not live or Owner.of(live) != context.owner:
+        return
+    metadata = live["metadata"] | {name: before["metadata"].get(name) for name in _RESTORED_METADATA}
+    try:
+        await client.replace(kind, before | {"metadata": metadata})
+    except ApiError as error:
+        if error.status not in (403, 422):
+            raise
+        # The server's message may quote a Secret's earlier content, which nothing masks.
+        log.warning("object not restored", item=str(context.owner.item), object=str(entry.identity))

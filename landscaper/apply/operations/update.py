@@ -11,12 +11,11 @@ from landscaper.apply.model.managers import CONTROLLER_MANAGER, Managers, with_e
 from landscaper.apply.model.marks import MERGE, has_mark
 from landscaper.apply.model.options import ApplyOptions
 from landscaper.apply.model.webhook_selectors import with_added_terms
-from landscaper.apply.operations.patch import merge_patch
-from landscaper.apply.operations.write import Write, with_managers
+from landscaper.apply.operations.write import Write, merge_patch, with_managers
+from landscaper.base.values import merged
 from landscaper.formats.diff import Difference, differences
-from landscaper.formats.values import merged
 from landscaper.kube.client import Client, key_of
-from landscaper.kube.errors import ApiError
+from landscaper.kube.errors import Forbidden, NotFound
 
 _AUTOSCALER = Kind("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers")
 _SET_BY_SERVER = ("managedFields", "resourceVersion", "generation", "uid", "creationTimestamp")
@@ -42,10 +41,10 @@ class Updater:
         """Returns the live object to update, less the claim of an autoscaler that is gone or going."""
         if not (live := await self.client.get(desired.kind, desired.key)):
             return None
-        claims = [each for each in fields.autoscalers_of(live) if each["manager"] == CONTROLLER_MANAGER]
+        claims = [entry for entry in fields.autoscalers_of(live) if entry["manager"] == CONTROLLER_MANAGER]
         if not claims or await self._has_autoscaler(desired.kind, desired.key):
             return live
-        entries = [each for each in live["metadata"]["managedFields"] if each not in claims]
+        entries = [entry for entry in live["metadata"]["managedFields"] if entry not in claims]
         return with_entries(live, entries)
 
     async def is_autoscaled(self, desired: Desired, live: Json) -> bool:
@@ -60,15 +59,13 @@ class Updater:
     async def _has_autoscaler(self, kind: Kind, key: Key) -> bool:
         try:
             autoscalers = await self.client.list_all(_AUTOSCALER, key.namespace)
-        except ApiError as error:
-            if error.status not in (403, 404):
-                raise
+        except (Forbidden, NotFound):
             return True
         dropped = {entry.identity for entry in self.inventory.dropped}
         targets = (
-            each["spec"]["scaleTargetRef"]
-            for each in autoscalers
-            if Identity(_AUTOSCALER.group, _AUTOSCALER.name, *key_of(each)) not in dropped
+            autoscaler["spec"]["scaleTargetRef"]
+            for autoscaler in autoscalers
+            if Identity(_AUTOSCALER.group, _AUTOSCALER.name, *key_of(autoscaler)) not in dropped
         )
         return any((target["kind"], target["name"]) == (kind.name, key.name) for target in targets)
 
@@ -106,8 +103,8 @@ class Updater:
         body = fields.without_filled_in_fields(body, managers)
         if desired.entry.selector_terms is None:
             return body
-        known = (each for each in self.inventory.entries if each.identity == desired.entry.identity)
-        return with_added_terms(body, managers, next((each.selector_terms for each in known), None))
+        known = (entry for entry in self.inventory.entries if entry.identity == desired.entry.identity)
+        return with_added_terms(body, managers, next((entry.selector_terms for entry in known), None))
 
 
 def changed_fields(before: Json | None, after: Json | None) -> list[Difference]:

@@ -12,17 +12,19 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from landscaper.api.meta.base import Json, Kind
+from landscaper.api.meta.base import Json, Key, Kind
 from landscaper.apply.model.field_sets import fields_of, union
 from landscaper.apply.model.managers import PATCH_MANAGER, Managers, with_entries
 from landscaper.apply.model.merge import Merge, Path, without
-from landscaper.apply.operations.patch import WHOLE_OBJECT
+from landscaper.base.values import map_at
 from landscaper.kube.client import Client, key_of
 from landscaper.kube.errors import ApiError, Conflict, Invalid
 
 _MOST_DRY_RUNS = 200
 _TRIES = 5
-_NO_FIELD = ("", WHOLE_OBJECT)
+# The field of the cause that quotes the patched object.
+_WHOLE_OBJECT = "patch"
+_NO_FIELD = ("", _WHOLE_OBJECT)
 # Removing somebody's keys would get a Secret under its size limit, but their values may exist nowhere else.
 _NO_OBSTACLES = ("metadata", "status", "data", "binaryData")
 
@@ -217,3 +219,21 @@ def _merge_patch(before: Json, after: Json) -> Json:
                 _merge_patch(old, value) if isinstance(old, dict) and isinstance(value, dict) else value
             )
     return patch
+
+
+async def merge_patch(client: Client, kind: Kind, key: Key, patch: Json, manager: str = "") -> Json:
+    """Sends a patch whose content comes from a manifest, and keeps the object out of the error.
+
+    If the patched object cannot be decoded, the API server quotes all of it, including a Secret's data.
+    """
+    try:
+        return await client.patch(kind, key, patch, manager=manager)
+    except Invalid as error:
+        if all(cause.field != _WHOLE_OBJECT for cause in error.causes):
+            raise
+        refusal = Invalid("the patch has a value of the wrong type or format", error.status, error.reason)
+    # An apply of the same fields fails for the same reason, and its error does not quote the live object.
+    metadata = map_at(patch, "metadata") | key._asdict()
+    trial = patch | {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata}
+    await client.dry_run().apply(kind, trial, manager)
+    raise refusal

@@ -1,8 +1,7 @@
 """Waits for objects in a target cluster, by watching them. Nothing in this package writes.
 
-`watch` has the one loop that all waits use. `kstatus` holds the default readiness rules, `readiness` and
-`cel_checks` wait for those and for the user's checks, and `in_use` delays a deletion. No wait has a timeout
-of its own: the job's timeout cancels it.
+`kstatus` holds the default readiness rules, `readiness` and `cel_checks` wait for those and for the user's
+checks, and `in_use` delays a deletion. No wait has a timeout of its own: the job's timeout cancels it.
 
 `workloads` adds a `diagnosis` to a wait, which reads `pod_causes` and `pod_output`.
 """

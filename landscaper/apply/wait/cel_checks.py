@@ -3,13 +3,14 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from landscaper.api.meta.base import Json, Key
+from landscaper.api.meta.base import Json
 from landscaper.apply.model.options import CelCheck
 from landscaper.apply.wait.kstatus import why_not_ready
-from landscaper.apply.wait.watch import Located, Progress, selections_for, wait_until
+from landscaper.apply.wait.readiness import locate
+from landscaper.base.errors import BadInput, OverLimit, located, shortened
 from landscaper.formats.cel import EvaluationError, evaluate
-from landscaper.formats.errors import BadInput, OverLimit, located, shortened
 from landscaper.kube.client import Client
+from landscaper.runtime.watch import Located, Progress, selections_for, wait_until
 from landscaper.runtime.workers import Workers
 
 # Each object with its name in the expressions. The name is empty for an object that is checked as `self`.
@@ -22,13 +23,11 @@ async def subjects_of(
     subjects: Subjects = []
     for wanted in check.objects:
         if wanted.name:
-            kind = await client.kind(wanted.api_version, wanted.kind)
-            key = Key((wanted.namespace or namespace) if kind.namespaced else "", wanted.name)
-            subjects.append((wanted.key, (kind, key)))
+            subjects.append((wanted.key, await locate(client, wanted, namespace)))
         else:
             group = wanted.api_version.rpartition("/")[0]
             subjects += [
-                ("", each) for each in applied if (each[0].group, each[0].name) == (group, wanted.kind)
+                ("", place) for place in applied if (place[0].group, place[0].name) == (group, wanted.kind)
             ]
     return subjects
 

@@ -5,18 +5,17 @@ goes on.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Collection
-from contextlib import aclosing, asynccontextmanager, suppress
+from collections.abc import Collection
+from contextlib import aclosing, suppress
 
 from landscaper.api.builtin import CLAIM, EVENT, POD
 from landscaper.api.meta.base import Json, Key, Kind
 from landscaper.apply.wait.kstatus import is_ready
 from landscaper.apply.wait.pod_causes import PodCause, cause_of, containers_of
-from landscaper.apply.wait.pod_output import Log, PodOutput
+from landscaper.apply.wait.pod_output import PodOutput
 from landscaper.kube.client import Client, key_of
-from landscaper.kube.errors import ApiError
-from landscaper.runtime.informer import Informer
-from landscaper.runtime.tasks import stop
+from landscaper.kube.errors import ApiError, Forbidden
+from landscaper.runtime.watch import Selection, Watch
 
 _WORKLOADS = (
     *(("apps", name) for name in ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet")),
@@ -41,7 +40,7 @@ class Diagnosis:
                 return await self._newest_event(obj)
             pods = await self._pods_of(obj)
         except ApiError as error:
-            return f"cannot look for the cause: {error}" if error.status == 403 else ""
+            return f"cannot look for the cause: {error}" if isinstance(error, Forbidden) else ""
         for pod in pods if runs_once(obj) else ():
             self._output.follow(pod)
         unready = _current([pod for pod in pods if not is_ready(pod) or cause_of(pod)], runs_once(obj))
@@ -79,7 +78,7 @@ class Diagnosis:
     async def collect_output(self, objects: Collection[Json]) -> None:
         with suppress(ApiError, TimeoutError):
             async with asyncio.timeout(_FAILURE_SECONDS):
-                for obj in [each for each in objects if runs_once(each)][:MOST_DIAGNOSED]:
+                for obj in [one for one in objects if runs_once(one)][:MOST_DIAGNOSED]:
                     for pod in await self._pods_of(obj):
                         self._output.follow(pod, running=False)
                 await self._output.finish()
@@ -106,7 +105,7 @@ class Diagnosis:
         selector = ",".join(f"{name}={value}" for name, value in fields.items())
         events = await self._client.list_all(EVENT, key_of(obj).namespace, {"fieldSelector": selector})
         events.sort(
-            key=lambda each: (each.get("type") == "Warning", int(each["metadata"]["resourceVersion"]))
+            key=lambda event: (event.get("type") == "Warning", int(event["metadata"]["resourceVersion"]))
         )
         message = str(events[-1].get("message") or "").strip() if events else ""
         if message and events[-1].get("reason") == "Unhealthy" and _probes_with_command(obj):
@@ -120,31 +119,17 @@ def _probes_with_command(pod: Json) -> bool:
     return any("exec" in container.get(probe, ()) for container in containers_of(pod) for probe in probes)
 
 
-@asynccontextmanager
-async def diagnosing(client: Client, log: Log) -> AsyncIterator[Diagnosis]:
-    async with aclosing(PodOutput(client, log)) as output:
-        yield Diagnosis(client, output)
-
-
-@asynccontextmanager
-async def watching_pods(
-    client: Client, namespaces: Collection[str], on_change: Callable[[], None]
-) -> AsyncIterator[None]:
-    """Calls `on_change` when a pod or an Event changes, as far as the credentials may watch them."""
-    informers = [
-        Informer(client, kind, lambda *_: on_change(), namespace, {}, True, is_fatal=_is_forbidden)
-        for namespace in namespaces
-        for kind in (POD, EVENT)
-    ]
-    tasks = [asyncio.create_task(informer.run()) for informer in informers]
-    try:
-        yield
-    finally:
-        await stop(tasks)
+def watch_pods(watch: Watch, namespaces: Collection[str]) -> None:
+    """Has the watch report changes of pods and Events, as far as the credentials may watch them."""
+    for namespace in namespaces:
+        for kind in (POD, EVENT):
+            watch.start(
+                Selection(kind, namespace), lambda *_: None, metadata_only=True, is_fatal=_is_forbidden
+            )
 
 
 def _is_forbidden(error: ApiError, _: int) -> bool:
-    return error.status == 403
+    return isinstance(error, Forbidden)
 
 
 def _current(pods: list[Json], with_failed: bool) -> list[Json]:

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Mapping
 
 from landscaper.api.meta.base import Json, Key, Kind
-from landscaper.apply.wait.watch import Located, Progress, Selection, wait_until
-from landscaper.formats.errors import listed_briefly
+from landscaper.base.errors import listed_briefly
 from landscaper.kube.client import Client
-from landscaper.kube.errors import ApiError
+from landscaper.kube.errors import Forbidden
+from landscaper.runtime.watch import Located, Progress, Selection, wait_until
 
 _CLUSTER_API = "cluster.x-k8s.io"
 
@@ -33,11 +33,9 @@ async def wait_until_unused(client: Client, to_delete: Collection[Located], prog
     namespaces = {""}
     try:
         await client.list_all(clusters, "", {"fieldSelector": "metadata.name=-"})
-    except ApiError as error:
-        if error.status != 403:
-            raise
+    except Forbidden:
         namespaces = {key.namespace for key in classes}
-    await wait_until(client, [Selection(clusters, each) for each in namespaces], check, progress)
+    await wait_until(client, [Selection(clusters, namespace) for namespace in namespaces], check, progress)
 
 
 def _class_of(cluster: Json) -> Key:

@@ -5,10 +5,10 @@ without a rule are judged by their Ready, Reconciling and Stalled conditions.
 """
 
 from collections.abc import Callable
-from typing import Any
 
 from landscaper.api.meta.base import Json
-from landscaper.formats.errors import BadInput
+from landscaper.base.errors import BadInput
+from landscaper.base.values import map_at
 
 
 def why_not_ready(obj: Json) -> str | None:
@@ -19,7 +19,7 @@ def why_not_ready(obj: Json) -> str | None:
     metadata = obj["metadata"]
     if "deletionTimestamp" in metadata:
         return "it is being deleted"
-    spec, status = _map(obj.get("spec")), _map(obj.get("status"))
+    spec, status = map_at(obj, "spec"), map_at(obj, "status")
     rule = _RULES.get((obj["apiVersion"].rpartition("/")[0], obj["kind"]))
     observed = status.get("observedGeneration", 0 if rule in _NEED_OBSERVED_GENERATION else None)
     if isinstance(observed, int) and observed < metadata.get("generation", 0):
@@ -34,16 +34,10 @@ def is_ready(obj: Json) -> bool:
         return False
 
 
-def _map(value: Any) -> Json:
-    return value if isinstance(value, dict) else {}
-
-
 def _condition(status: Json, kind: str, value: str) -> Json | None:
     listed = status.get("conditions")
-    conditions = map(_map, listed if isinstance(listed, list) else [])
-    return next(
-        (each for each in conditions if (each.get("type"), each.get("status")) == (kind, value)), None
-    )
+    conditions = map(map_at, listed if isinstance(listed, list) else [])
+    return next((one for one in conditions if (one.get("type"), one.get("status")) == (kind, value)), None)
 
 
 def _message_of(condition: Json) -> str:
@@ -94,11 +88,11 @@ def _replica_set(spec: Json, status: Json) -> str | None:
 
 
 def _stateful_set(spec: Json, status: Json) -> str | None:
-    wanted, strategy = spec.get("replicas", 1), _map(spec.get("updateStrategy"))
+    wanted, strategy = spec.get("replicas", 1), map_at(spec, "updateStrategy")
     held_back = (
         wanted
         if strategy.get("type") == "OnDelete"
-        else _map(strategy.get("rollingUpdate")).get("partition", 0)
+        else map_at(strategy, "rollingUpdate").get("partition", 0)
     )
     lacking = _missing_pods(wanted - held_back, status, updatedReplicas="updated")
     return lacking or _missing_pods(wanted, status, readyReplicas="ready") or _extra_pods(wanted, status)
@@ -106,7 +100,7 @@ def _stateful_set(spec: Json, status: Json) -> str | None:
 
 def _daemon_set(spec: Json, status: Json) -> str | None:
     wanted = status.get("desiredNumberScheduled", 0)
-    rolls = _map(spec.get("updateStrategy")).get("type") != "OnDelete"
+    rolls = map_at(spec, "updateStrategy").get("type") != "OnDelete"
     lacking = _missing_pods(wanted if rolls else 0, status, updatedNumberScheduled="updated")
     return lacking or _missing_pods(wanted, status, numberReady="ready", numberAvailable="available")
 

@@ -34,8 +34,8 @@ def cause_of(pod: Json) -> PodCause | None:
     for condition in status.get("conditions") or ():
         if (condition["type"], condition["status"]) == ("PodScheduled", "False"):
             return PodCause(f"it cannot be scheduled{_detail(condition)}", unscheduled=True)
-    specs = {each["name"]: each for each in containers_of(pod)}
-    causes = (_container_cause(pod, specs.get(each["name"], {}), each) for each in statuses_of(pod))
+    specs = {spec["name"]: spec for spec in containers_of(pod)}
+    causes = (_container_cause(pod, specs.get(status["name"], {}), status) for status in statuses_of(pod))
     return next(filter(None, causes), None)
 
 

@@ -9,11 +9,11 @@ from typing import Any
 from landscaper.api.builtin import POD, Secret, content_of
 from landscaper.api.meta.base import Json, Key
 from landscaper.apply.wait.pod_causes import PodCause, statuses_of
-from landscaper.formats.lines import Lines
-from landscaper.formats.masking import masked
+from landscaper.base.masking import masked
+from landscaper.base.tasks import concurrently, stop
 from landscaper.kube.client import Client, key_of, path_of
 from landscaper.kube.errors import ApiError
-from landscaper.runtime.tasks import each, stop
+from landscaper.runtime.programs import Lines
 
 Log = Callable[[str], None]
 
@@ -116,7 +116,7 @@ class PodOutput:
         keys = [Key(key_of(pod).namespace, name) for name in sorted(set(_secret_names(pod["spec"])))]
         missing = [key for key in keys if key not in self._secrets]
         for key, secret in zip(
-            missing, await each(partial(self._client.get, Secret.kind), missing), strict=True
+            missing, await concurrently(partial(self._client.get, Secret.kind), missing), strict=True
         ):
             texts = self._secrets[key] = []
             for value in content_of(secret).values() if secret else ():

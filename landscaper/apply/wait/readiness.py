@@ -4,16 +4,16 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from landscaper.api.meta.base import Json, Key, Kind
-from landscaper.apply.model.options import CustomCheck, Export, ObjectName, Requirement
+from landscaper.apply.model.options import CheckedObject, CustomCheck, Export, ObjectName, Requirement
 from landscaper.apply.wait.kstatus import why_not_ready
 from landscaper.apply.wait.pod_output import Log
-from landscaper.apply.wait.watch import Located, Progress, Selection, selections_for, wait_until
 from landscaper.apply.wait.workloads import OnUnready, wait_and_diagnose
+from landscaper.base.errors import BadInput
+from landscaper.base.limits import Budget
+from landscaper.base.values import as_text
 from landscaper.formats import jsonpath
-from landscaper.formats.errors import BadInput
-from landscaper.formats.limits import Budget
-from landscaper.formats.yaml import as_text
 from landscaper.kube.client import Client
+from landscaper.runtime.watch import Located, Progress, Selection, selections_for, wait_until
 
 
 async def wait_until_ready(
@@ -38,12 +38,12 @@ async def wait_for_check(client: Client, check: CustomCheck, namespace: str, pro
         budget = jsonpath.new_budget()
         for kind, key in places:
             obj = seen.get((kind, key))
-            broken = (_described(each) for each in check.requirements if not holds(each, obj, budget))
+            broken = (_described(rule) for rule in check.requirements if not holds(rule, obj, budget))
             if cause := next(broken, None) if obj else "it does not exist":
                 return f'readiness check "{check.name}" waits for {kind.name} {key}: {cause}'
         return None
 
-    if named := [await _located(client, each, namespace) for each in check.resource_selector]:
+    if named := [await locate(client, name, namespace) for name in check.resource_selector]:
         await wait_until(client, selections_for(named), lambda seen: unmet(named, seen), progress)
     if selector := check.label_selector:
         kind = await client.kind(selector.api_version, selector.kind)
@@ -64,7 +64,7 @@ def holds(requirement: Requirement, obj: Any, budget: Budget) -> bool:
         return bool(found) == (requirement.operator == "exists")
     budget.spend(max(len(found), 1) * len(requirement.values))
     # In Python, True equals 1.
-    allowed = [(each.value, isinstance(each.value, bool)) for each in requirement.values]
+    allowed = [(listed.value, isinstance(listed.value, bool)) for listed in requirement.values]
     wanted = requirement.operator in ("=", "==", "in")
     return bool(found) and all(((value, isinstance(value, bool)) in allowed) == wanted for value in found)
 
@@ -72,7 +72,7 @@ def holds(requirement: Requirement, obj: Any, budget: Budget) -> bool:
 async def read_export(client: Client, export: Export, namespace: str, progress: Progress) -> Any:
     if not export.from_resource:
         raise BadInput(f'export "{export.key}" needs fromResource')
-    place = await _located(client, export.from_resource, namespace)
+    place = await locate(client, export.from_resource, namespace)
     value = await _field(client, place, export.json_path, export.key, progress)
     if not (further := export.from_object_ref):
         return value
@@ -80,9 +80,7 @@ async def read_export(client: Client, export: Export, namespace: str, progress: 
     if not isinstance(name := reference.get("name"), str) or not name:
         raise BadInput(f'export "{export.key}": {export.json_path} holds no reference with a name')
     referred = ObjectName(api_version=further.api_version, kind=further.kind, name=name)
-    place = await _located(
-        client, referred, str(reference.get("namespace") or place[1].namespace or namespace)
-    )
+    place = await locate(client, referred, str(reference.get("namespace") or place[1].namespace or namespace))
     return await _field(client, place, further.json_path, export.key, progress)
 
 
@@ -104,13 +102,13 @@ async def _field(client: Client, place: Located, path: str, export: str, progres
     return found[0]
 
 
-async def _located(client: Client, name: ObjectName, namespace: str) -> Located:
+async def locate(client: Client, name: ObjectName | CheckedObject, namespace: str) -> Located:
     kind = await client.kind(name.api_version, name.kind)
     return kind, Key((name.namespace or namespace) if kind.namespaced else "", name.name)
 
 
 def _described(requirement: Requirement) -> str:
-    values = ", ".join(as_text(each.value) for each in requirement.values)
+    values = ", ".join(as_text(allowed.value) for allowed in requirement.values)
     words = {"exists": "must exist", "!": "must be absent", "!=": "must not be", "notin": "must be none of"}
     verb = words.get(requirement.operator, "must be one of" if requirement.operator == "in" else "must be")
     return f"{requirement.json_path} {verb} {values}".strip()

@@ -2,7 +2,8 @@
 
 import asyncio
 from collections.abc import Callable, Iterable, Mapping
-from typing import NoReturn
+from contextlib import aclosing
+from dataclasses import dataclass, field
 
 from landscaper.api.builtin import CLAIM
 from landscaper.api.meta.base import Json, Kind
@@ -10,16 +11,15 @@ from landscaper.apply.wait.diagnosis import (
     MOST_DIAGNOSED,
     Diagnosis,
     can_diagnose,
-    diagnosing,
     joined,
     runs_once,
-    watching_pods,
+    watch_pods,
 )
-from landscaper.apply.wait.pod_output import Log
-from landscaper.apply.wait.watch import Located, Progress, selections_for, wait_until
-from landscaper.formats.errors import BadInput, located
+from landscaper.apply.wait.pod_output import Log, PodOutput
+from landscaper.base.errors import BadInput, located
+from landscaper.base.tasks import until_first
 from landscaper.kube.client import Client
-from landscaper.runtime.tasks import until_first
+from landscaper.runtime.watch import Changes, Located, Progress, Watch, selections_for, wait_until
 
 # Returns how the sentence "waiting for KIND NAME" goes on, or None if the wait is over. It raises BadInput if
 # the object has failed.
@@ -42,8 +42,9 @@ async def wait_and_diagnose(
 
     The output of Jobs, and of containers that fail, goes to `log`.
     """
-    wait = _Wait(why_waiting, progress, objects, on_unready)
-    async with diagnosing(client, log) as diagnosis:
+    wait = _Wait(why_waiting, progress, on_unready, places=list(objects), latest=dict(objects))
+    async with aclosing(PodOutput(client, log)) as output:
+        diagnosis = Diagnosis(client, output)
         try:
             if not wait.check(objects):
                 # A Job that is complete from the start has run for an earlier job.
@@ -63,24 +64,18 @@ async def wait_and_diagnose(
         await diagnosis.collect_output([objects[place] for place in wait.places])
 
 
+@dataclass
 class _Wait:
-    def __init__(
-        self,
-        why_waiting: WhyWaiting,
-        progress: Progress,
-        objects: Mapping[Located, Json],
-        on_unready: OnUnready,
-    ) -> None:
-        self._on_unready = on_unready
-        self.places = list(objects)
-        self.causes: dict[Located, str] = {}
-        self.details: dict[Located, str] = {}
-        self.checking: Located | None = None
-        """The object that is being checked. It stays set if that object has failed."""
-        self._why_waiting = why_waiting
-        self._progress = progress
-        self.latest = dict(objects)
-        self._changed = asyncio.Event()
+    why_waiting: WhyWaiting
+    progress: Progress
+    on_unready: OnUnready
+    places: list[Located]
+    latest: dict[Located, Json]
+    causes: dict[Located, str] = field(default_factory=dict)
+    details: dict[Located, str] = field(default_factory=dict)
+    checking: Located | None = None
+    """The object that is being checked. It stays set if that object has failed."""
+    changes: Changes = field(default_factory=Changes)
 
     def check(self, seen: Mapping[Located, Json]) -> str | None:
         causes = {}
@@ -88,27 +83,27 @@ class _Wait:
             kind, key = self.checking = place
             self.latest[place] = seen.get(place) or self.latest[place]
             with located(f"{kind.name} {key} has failed"):
-                if cause := self._why_waiting(kind, seen.get(place)):
+                if cause := self.why_waiting(kind, seen.get(place)):
                     causes[place] = f"waiting for {kind.name} {key}{cause}"
         self.causes, self.checking = causes, None
-        self._on_unready(causes)
-        self._changed.set()
+        self.on_unready(causes)
+        self.changes.notify()
         return self._message()
 
     def _message(self) -> str | None:
-        place = next((each for each in self.details if each in self.causes), next(iter(self.causes), None))
+        place = next((place for place in self.details if place in self.causes), next(iter(self.causes), None))
         return joined(self.causes[place], self.details.get(place)) if place else None
 
-    async def keep_diagnosing(self, client: Client, diagnosis: Diagnosis) -> NoReturn:
+    async def keep_diagnosing(self, client: Client, diagnosis: Diagnosis) -> None:
         # Most waits are over before this, and then cost no request.
         await asyncio.sleep(_PAUSE_SECONDS)
-        namespaces = {key.namespace for kind, key in self.causes if can_diagnose(kind)}
-        async with watching_pods(client, namespaces, self._changed.set):
-            while True:
-                self._changed.clear()
+        async with Watch(client, self.changes) as watch:
+            watch_pods(watch, {key.namespace for kind, key in self.causes if can_diagnose(kind)})
+            async for _ in self.changes:
                 # A claim may only wait for its pod, so it comes last.
                 places = sorted(
-                    (each for each in self.causes if can_diagnose(each[0])), key=lambda each: each[0] == CLAIM
+                    (place for place in self.causes if can_diagnose(place[0])),
+                    key=lambda place: place[0] == CLAIM,
                 )
                 details: dict[Located, str] = {}
                 for place in places[:MOST_DIAGNOSED]:
@@ -118,6 +113,5 @@ class _Wait:
                         details[place] = detail
                 self.details = details
                 if message := self._message():
-                    self._progress(message)
+                    self.progress(message)
                 await asyncio.sleep(_PAUSE_SECONDS)
-                await self._changed.wait()

@@ -1,5 +1,5 @@
-"""The commands, each in a module of its own that defines a click command named `command`.
+"""The commands. Small ones that load the same code share a module.
 
-To add one, create its module here and list it in `_SECTIONS` in `cli/main.py`. The docstring of `command` is
-its help text, and `make generate` copies it into the command reference.
+To add one, write a click command called `NAME_command`, and list it in `_SECTIONS` in `cli/main.py`. Its
+docstring is its help text, and `make generate` copies that into the command reference.
 """

@@ -8,15 +8,15 @@ import click
 from landscaper.api import names
 from landscaper.api.kinds.controller_settings import SignaturePolicy
 from landscaper.api.kinds.installation import DeletionPolicy
+from landscaper.base.tasks import until_first
 from landscaper.cli import options
-from landscaper.cli.cluster.service import run_service, service_options
-from landscaper.cli.cluster.session import connected
-from landscaper.controllers.core import CoreController
+from landscaper.cli.service import run_service, service_options
+from landscaper.cli.session import connected
+from landscaper.controller.core import CoreController
 from landscaper.engine.core.settings import Settings
 from landscaper.kube.client import Client
 from landscaper.runtime.service import host_and_port
 from landscaper.runtime.shards import Shard, Share
-from landscaper.runtime.tasks import until_first
 
 
 @click.command()
@@ -32,14 +32,7 @@ from landscaper.runtime.tasks import until_first
     default="",
     help="Item types that get sensitive values in spec.config, where viewers can read them.",
 )
-@click.option(
-    "--pickup-timeout",
-    type=options.seconds,
-    default="5m",
-    show_default=True,
-    metavar="DURATION",
-    help="Fail an item that no deployer picks up in this time.",
-)
+@options.duration("--pickup-timeout", "5m", "Fail an item that no deployer picks up in this time.")
 @click.option(
     "--default-deletion-policy",
     type=click.Choice(get_args(DeletionPolicy)),
@@ -59,7 +52,7 @@ from landscaper.runtime.tasks import until_first
 )
 @service_options
 @connected
-async def command(
+async def controller_command(
     client: Client,
     sealed_types: str,
     plain_types: str,
@@ -81,7 +74,7 @@ async def command(
     receiving = []
     if receiver_address:
         # The HTTP server takes memory, which a controller without a receiver need not hold.
-        from landscaper.controllers.receiver import Receiver
+        from landscaper.controller.receiver import Receiver
 
         receiving = [Receiver(client).run(*host_and_port(receiver_address, "--receiver-address"))]
     leading = run_service(

@@ -6,17 +6,17 @@ from typing import Any
 import click
 
 from landscaper.api.meta.parsing import parse
+from landscaper.base.errors import located
 from landscaper.cli import options
-from landscaper.cli.cluster.service import run_service, service_options
-from landscaper.cli.cluster.session import connected
+from landscaper.cli.service import run_service, service_options
+from landscaper.cli.session import connected
+from landscaper.deployer.loading import load_deployer, short_name
+from landscaper.deployer.runner import Runner
+from landscaper.deployer.scope import Scope, Selector
 from landscaper.formats import yaml
-from landscaper.formats.errors import located
 from landscaper.kube.client import Client
+from landscaper.pods.manifest import PodSettings
 from landscaper.runtime.shards import Shard, Share
-from landscaper.sdk._pod_settings import PodSettings
-from landscaper.sdk._runtime.runner import Runner
-from landscaper.sdk._runtime.scope import Scope, Selector
-from landscaper.sdk.deployer import load_deployer, short_name
 
 
 @click.command()
@@ -30,7 +30,7 @@ from landscaper.sdk.deployer import load_deployer, short_name
 @click.option("--pod-settings", metavar="JSON", help="Lets the deployer start pods; the chart sets it.")
 @service_options
 @connected
-async def command(
+async def deployer_command(
     client: Client,
     name: str,
     namespaces: str,

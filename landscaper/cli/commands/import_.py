@@ -1,40 +1,21 @@
 """`landscaper import` converts Flux stacks and Cluster Stack releases."""
 
-import asyncio
-import tempfile
-from functools import cache
 from pathlib import Path
+from typing import Any
 
 import click
 
-from landscaper.api import names
-from landscaper.api.meta.base import Json
-from landscaper.cli import options
-from landscaper.cli.files import local_sources
-from landscaper.cli.output.printing import printable
+from landscaper.cli import options, terminal
 from landscaper.formats import yaml
-from landscaper.formats.errors import BadInput
-from landscaper.formats.folders import Folder
-from landscaper.importers.cluster_stack import import_stack
-from landscaper.importers.flux.installations import converted
-from landscaper.importers.flux.reader import Reader
-from landscaper.importers.flux.repositories import LocalCheckout, Repositories
-from landscaper.importers.flux.settings import FluxSettings
-from landscaper.importers.flux.stack import Stack
-from landscaper.importers.flux.wiring import Wiring
-from landscaper.sandbox.tools import program
-from landscaper.sdk.checkouts import write_folder
-from landscaper.sources.blueprint_folders import folder_at, packed_folder
-
-_OWN_TARGET = "local"
+from landscaper.operations.imports import convert_cluster_stack, convert_flux
 
 
 @click.group()
-def command() -> None:
+def import_command() -> None:
     """Converts the files of other tools. What cannot be carried over is named on standard error."""
 
 
-@command.command("flux")
+@import_command.command("flux")
 @click.argument(
     "paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path)
 )
@@ -64,45 +45,16 @@ def command() -> None:
     help="As the flag of Flux's controllers. By default, it is looked for in the files.",
 )
 @click.option("--offline", is_flag=True, help="Fetch no other repository to look for Flux objects in it.")
-@local_sources.option
+@options.sources
 @options.variables
-def flux(
-    paths: tuple[Path, ...],
-    root: Path | None,
-    repository: str | None,
-    target: str | None,
-    namespace: str | None,
-    default_service_account: str,
-    offline: bool,
-    sources: dict[str, Folder],
-    variables: dict[str, str],
-) -> None:
+def flux(**given: Any) -> None:
     """Prints Sources and Installations for the Kustomizations and HelmReleases in files and folders."""
-    first = paths[0].resolve()
-    root = (
-        root or next((each for each in (first, *first.parents) if (each / ".git").exists()), Path())
-    ).resolve()
-
-    stack = Stack(settings=FluxSettings(default_service_account))
-    addresses, branch = local_sources.origin_of(root)
-    addresses += (repository,) if repository else ()
-    local = LocalCheckout(root, cache(lambda: local_sources.read_checkout(root)), addresses, branch)
-
-    async def read(scratch: Path) -> None:
-        repositories = Repositories(stack, local, scratch, sources, offline)
-        await Reader(stack, repositories, await program("kustomize"), variables).read(list(paths))
-
-    with tempfile.TemporaryDirectory(prefix="landscaper-") as scratch:
-        asyncio.run(read(Path(scratch).resolve()))
-    home = None if target else namespace or "default"
-    objects = converted(Wiring(stack, repository or str(root), target or _OWN_TARGET, home))
-    for obj in objects if namespace else ():
-        obj["metadata"]["namespace"] = namespace
-    click.echo("---\n".join(map(yaml.dump, [*(_own_cluster(home) if home else []), *objects])), nl=False)
-    _print_notes(stack.notes)
+    objects, notes = convert_flux(**given)
+    click.echo("---\n".join(map(yaml.dump, objects)), nl=False)
+    _print_notes(notes)
 
 
-@command.command("cluster-stack")
+@import_command.command("cluster-stack")
 @click.argument("release", metavar="DIR", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option(
     "--to",
@@ -116,39 +68,11 @@ def flux(
 )
 def cluster_stack(release: Path, parent: Path, target: str) -> None:
     """Writes a folder with blueprints for the class and the clusters of a Cluster Stack release."""
-    stack = import_stack(release, packed_folder(folder_at("builtin:cluster-api/cluster")), target)
-    if (folder := parent / stack.name).exists():
-        raise BadInput(f"{folder} exists; remove it, or give another --to")
-    write_folder(Folder(stack.files), folder)
+    folder, notes = convert_cluster_stack(release, parent, target)
     click.echo(f"wrote {folder}: apply class.yaml, then start a cluster from example/cluster.yaml")
-    _print_notes(stack.notes)
+    _print_notes(notes)
 
 
 def _print_notes(notes: list[str]) -> None:
     for note in dict.fromkeys(notes):
-        click.echo(printable(f"note: {note}"), err=True)
-
-
-def _own_cluster(namespace: str) -> list[Json]:
-    """Returns a Target for Landscaper's own cluster, with cluster-admin rights as Flux's controllers have."""
-    account = {"name": "stack-deployer", "namespace": namespace}
-    rbac = "rbac.authorization.k8s.io"
-    return [
-        {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": account},
-        {
-            "apiVersion": f"{rbac}/v1",
-            "kind": "ClusterRoleBinding",
-            "metadata": {"name": account["name"] + ("" if namespace == "default" else f"-{namespace}")},
-            "roleRef": {"apiGroup": rbac, "kind": "ClusterRole", "name": "cluster-admin"},
-            "subjects": [{"kind": "ServiceAccount", **account}],
-        },
-        {
-            "apiVersion": names.API_VERSION,
-            "kind": "Target",
-            "metadata": {"name": _OWN_TARGET, "namespace": account["namespace"]},
-            "spec": {
-                "type": names.KUBERNETES_CLUSTER,
-                "config": {"selfConfig": {"serviceAccount": {"name": account["name"]}}},
-            },
-        },
-    ]
+        terminal.note(f"note: {note}")

@@ -1,25 +1,16 @@
 """`landscaper init` installs or upgrades Landscaper's CRDs and its Helm chart."""
 
-import json
-import tempfile
 from pathlib import Path
 
 import click
 
-from landscaper.api import crds
-from landscaper.api.builtin import NAMESPACE
-from landscaper.api.meta.base import Key
-from landscaper.cli import options
-from landscaper.cli.cluster.session import connected
-from landscaper.cli.cluster.take_over import procedure
-from landscaper.cli.files.values import given_values, value_options
-from landscaper.formats.errors import BadInput
+from landscaper.cli import options, terminal
+from landscaper.cli.session import connected
 from landscaper.kube.client import Client
-from landscaper.kube.connection import kubeconfig_for
-from landscaper.runtime.bundled import HOME_NAMESPACE, bundled
-from landscaper.runtime.crds import install_crds
-from landscaper.runtime.programs import run_program
-from landscaper.sandbox.tools import program
+from landscaper.operations import init
+from landscaper.operations.files.values import given_values
+from landscaper.operations.take_over import procedure
+from landscaper.runtime.bundled import HOME_NAMESPACE
 
 
 @click.command()
@@ -39,10 +30,10 @@ from landscaper.sandbox.tools import program
     default=".",
     help="With --take-over: where to write the backup; by default the current folder.",
 )
-@value_options("the chart's values")
+@options.values("the chart's values")
 @options.waiting(default=True)
 @connected
-async def command(
+async def init_command(
     client: Client,
     crds_only: bool,
     image: str | None,
@@ -62,30 +53,14 @@ async def command(
     values = given_values({"image": image} if image else {}, value_files, assignments)
     if dry_run and not take_over:
         raise click.UsageError("--dry-run needs --take-over")
-    has_namespace = crds_only or dry_run or await client.get(NAMESPACE, Key("", namespace))
-    if not has_namespace and not values.get("image"):
-        raise BadInput("give --image, or --crds-only to run the processes yourself")
-    if take_over and await procedure.take_over(client, backup_dir, dry_run):
+    if not (crds_only or dry_run):
+        await init.require_image(client, namespace, values)
+    if take_over and await procedure.take_over(client, terminal, backup_dir, dry_run):
         values.setdefault("deployers", {}).setdefault("container", {}).setdefault("enabled", True)
     if dry_run:
         return
     if not values.get("managementKubeconfigSecret"):
-        await procedure.refuse_gardeners_cluster(client)
-        await install_crds(client)
-        click.echo(f"served: {', '.join(model.kind.name for model in crds.KINDS)}")
-    if crds_only:
-        return
-    if not has_namespace:
-        restricted = {"pod-security.kubernetes.io/enforce": "restricted"}
-        await client.create(NAMESPACE, {"metadata": {"name": namespace, "labels": restricted}})
-    with tempfile.TemporaryDirectory(prefix="landscaper-") as folder:
-        home = Path(folder)
-        (home / "kubeconfig").write_text(json.dumps(await kubeconfig_for(client.connection)))
-        (home / "values.json").write_text(json.dumps(values, ensure_ascii=False))
-        helm = [await program("helm"), "upgrade", "--install", "landscaper", str(bundled("deploy/chart"))]
-        helm += ["--kubeconfig=kubeconfig", f"--namespace={namespace}", "--values=values.json"]
-        helm += ["--reset-then-reuse-values", *["--wait", f"--timeout={int(timeout) or 10**6}s"] * wait]
-        ran = await run_program(helm, home, network=True)
-    if ran.status:
-        raise BadInput(f"helm: {ran.errors.removeprefix('Error: ')}")
-    click.echo(f"Landscaper is {'running' if wait else 'installed'} in the namespace {namespace}")
+        click.echo(f"served: {', '.join(await init.install_kinds(client))}")
+    if not crds_only:
+        await init.install_chart(client, namespace, values, timeout if wait else None)
+        click.echo(f"Landscaper is {'running' if wait else 'installed'} in the namespace {namespace}")

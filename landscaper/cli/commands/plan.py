@@ -1,24 +1,20 @@
 """`landscaper plan` shows what applying files would change, and changes nothing."""
 
-import asyncio
 from typing import Any
 
 import click
 
-from landscaper.cli import options
-from landscaper.cli.cluster.plan import make_plan
-from landscaper.cli.cluster.session import connected
-from landscaper.cli.files import local_sources
-from landscaper.cli.files.objects import load_objects
-from landscaper.cli.output.plan_markdown import plan_markdown
-from landscaper.cli.output.plan_text import plan_lines
-from landscaper.cli.output.printing import print_data, printable
-from landscaper.controllers.previewer import Previewer
-from landscaper.formats.errors import BadInput
+from landscaper.base.errors import BadInput
+from landscaper.cli import options, terminal
+from landscaper.cli.session import connected
+from landscaper.describe.plan_markdown import plan_markdown
+from landscaper.describe.plan_text import plan_lines
+from landscaper.driver.previewer import Previewer
 from landscaper.formats.folders import Folder
 from landscaper.kube.client import Client
+from landscaper.operations.files.objects import load_objects
+from landscaper.operations.plans.simulation import make_plan
 from landscaper.sources.access import AccessPolicy
-from landscaper.sources.errors import Unavailable
 
 _HAS_CHANGES = 2
 
@@ -34,9 +30,9 @@ class _PlanCommand(click.Command):
 
 
 @click.command(cls=_PlanCommand)
-@options.files(required=False)
+@options.files
 @options.kustomizations
-@local_sources.option
+@options.sources
 @click.option(
     "-o",
     "--output",
@@ -45,17 +41,12 @@ class _PlanCommand(click.Command):
 )
 @click.option("--all-fields", is_flag=True, help="Also list the fields of what would be created.")
 @options.allow_local_sources
-@click.option(
-    "--pickup-timeout",
-    type=options.seconds,
-    default="10s",
-    show_default=True,
-    metavar="DURATION",
-    help="Go on without an item's preview if no deployer takes it up in this time.",
+@options.duration(
+    "--pickup-timeout", "10s", "Go on without an item's preview if no deployer takes it up in this time."
 )
 @options.timeout
 @connected
-async def command(
+async def plan_command(
     client: Client,
     paths: tuple[str, ...],
     recursive: bool,
@@ -75,24 +66,20 @@ async def command(
         raise BadInput("give what to plan with -f, -k or --source")
     loaded = load_objects(paths, recursive, kustomizations) if paths or kustomizations else []
     previewer = Previewer(client, pickup_timeout, timeout)
-    try:
-        async with asyncio.timeout(timeout or None):
-            plan = await make_plan(
-                client, loaded, previewer, AccessPolicy(local_paths=allow_local_sources), sources
-            )
-    except TimeoutError:
-        raise BadInput("timed out; give it longer with --timeout") from None
-    except Unavailable as error:
-        raise BadInput(str(error)) from None
+    plan = await make_plan(
+        client, loaded, previewer, AccessPolicy(local_paths=allow_local_sources), sources, timeout
+    )
     changes = plan.has_changes
     if output == "markdown":
         click.echo(plan_markdown(plan, all_fields))
     elif output:
-        print_data({"changes": changes} | plan.model_dump(mode="json", by_alias=True), output)
+        terminal.print_data({"changes": changes} | plan.model_dump(mode="json", by_alias=True), output)
     else:
         for line, colour in plan_lines(plan, all_fields):
-            click.secho(printable(line), fg=colour)
+            terminal.say(line, colour)
         for label, messages in (("warning", plan.warnings), ("error", plan.errors)):
             for message in messages:
-                click.echo(printable(f"{label}: {message}"), err=True)
-    return 1 if plan.errors else _HAS_CHANGES * changes
+                terminal.note(f"{label}: {message}")
+    if plan.errors:
+        return 1
+    return _HAS_CHANGES if changes else 0

@@ -2,10 +2,10 @@
 
 import click
 
-from landscaper.api.files.blueprint_schema import blueprint_schema
-from landscaper.cli.output.printing import print_data
-from landscaper.sdk._runtime.schemas import schema_object
-from landscaper.sdk.deployer import load_deployer, short_name
+from landscaper.api.files.blueprint import blueprint_schema
+from landscaper.cli import terminal
+from landscaper.deployer.loading import load_deployer, short_name
+from landscaper.deployer.schemas import schema_object
 
 
 @click.command()
@@ -14,9 +14,9 @@ from landscaper.sdk.deployer import load_deployer, short_name
     metavar="NAME",
     help="Print the ClusterDeployerSchema of this installed deployer or .py file instead.",
 )
-def command(deployer: str | None) -> None:
+def schema_command(deployer: str | None) -> None:
     """Prints the JSON Schema of blueprint.yaml, with which an editor completes and checks its fields."""
-    print_data(
+    terminal.print_data(
         schema_object(short_name(deployer), load_deployer(deployer)) if deployer else blueprint_schema(),
         "json",
     )

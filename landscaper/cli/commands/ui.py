@@ -3,10 +3,10 @@
 import click
 from click.core import ParameterSource
 
-from landscaper.cli.cluster.session import connected
-from landscaper.cli.ui.server import serving
+from landscaper.base.tasks import termination
+from landscaper.cli.session import connected
 from landscaper.kube.client import Client
-from landscaper.runtime.tasks import termination
+from landscaper.web.server import serving
 
 
 @click.command()
@@ -15,13 +15,13 @@ from landscaper.runtime.tasks import termination
 )
 @click.option("--read-only", is_flag=True, help="Offer no action, whatever your rights are.")
 @connected
-async def command(client: Client, port: int, read_only: bool) -> None:
+async def ui_command(client: Client, port: int, read_only: bool) -> None:
     """Serves a live view of the landscape on this machine, and prints its address. It acts with your rights.
 
     It shows all namespaces if you may list them, and otherwise your own. With -n it shows only that one.
     """
     is_named = click.get_current_context().get_parameter_source("namespace") != ParameterSource.DEFAULT
-    async with serving(client, port, client.connection.namespace * is_named, read_only) as address:
+    async with serving(client, port, client.connection.namespace if is_named else "", read_only) as address:
         click.echo(address)
         click.echo(
             "Open that address in a browser. Whoever has it can act as you. Ctrl-C stops it.", err=True

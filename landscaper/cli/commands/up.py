@@ -8,17 +8,18 @@ from pathlib import Path
 
 import click
 
-from landscaper.cli import options
-from landscaper.cli.cluster.apply import apply_files
-from landscaper.cli.cluster.wait import follow, watch
-from landscaper.cli.files.objects import Loaded, load_objects
-from landscaper.cli.ui.server import serving
-from landscaper.formats.errors import BadInput
+from landscaper.base.errors import BadInput
+from landscaper.base.tasks import termination, until_first
+from landscaper.cli import options, terminal
+from landscaper.cli.session import print_warnings
+from landscaper.deployer.loading import installed_deployers
+from landscaper.operations.apply import apply_files
+from landscaper.operations.files.objects import Loaded, load_objects
+from landscaper.operations.wait import follow, watch_statuses
 from landscaper.runtime.bundled import bundled
-from landscaper.runtime.tasks import termination, until_first
 from landscaper.sandbox.components import components, webhook
 from landscaper.sandbox.control_plane import control_plane
-from landscaper.sdk.deployer import installed_deployers
+from landscaper.web.server import serving
 
 
 @click.command()
@@ -34,13 +35,14 @@ from landscaper.sdk.deployer import installed_deployers
 )
 @click.option("--once", is_flag=True, help="Exit when nothing moves any more; with 0 only if all succeeded.")
 @options.timeout
-def command(paths: tuple[str, ...], example: str | None, folder: Path, once: bool, timeout: float) -> int:
+def up_command(paths: tuple[str, ...], example: str | None, folder: Path, once: bool, timeout: float) -> int:
     """Runs a control plane and all of Landscaper's processes on this machine, and applies the files.
 
     The node is simulated: pods are reported ready, and no container runs.
     """
     paths += (str(_example_folder(example)),) if example else ()
     loaded = load_objects(paths, recursive=False) if paths else []
+    print_warnings()
     signal_number = asyncio.run(until_first(termination(), _up(folder, loaded, once, timeout)))
     return 128 + signal_number if signal_number and once else 0
 
@@ -61,11 +63,11 @@ async def _up(folder: Path, loaded: list[Loaded], once: bool, timeout: float) ->
             click.echo(f"Ctrl-C stops it. To use it: export {' '.join(settings)}", err=True)
             address = await cleanup.enter_async_context(serving(plane.client, port=0))
             click.echo(f"To see it in a browser, open {address}", err=True)
-        await apply_files(plane.client, loaded)
+        await apply_files(plane.client, terminal, loaded)
         showing = (
-            follow(plane.client, "", [], timeout, wait_for_user=False)
+            follow(plane.client, terminal, "", [], timeout, wait_for_user=False)
             if once
-            else watch(plane.client, "", [], True)
+            else watch_statuses(plane.client, terminal, "", [])
         )
         await until_first(showing, *(process.fail_when_ended() for process in plane.processes.values()))
         click.echo("Every Installation has succeeded.", err=True)

@@ -4,14 +4,14 @@ from datetime import timedelta
 
 import click
 
+from landscaper.base.errors import BadInput
 from landscaper.cli import options
-from landscaper.cli.cluster.service import process_options
-from landscaper.cli.cluster.session import NOT_INSTALLED, connected
-from landscaper.controllers.webhook import Webhook, WebhookOptions
-from landscaper.formats.errors import BadInput
+from landscaper.cli.service import process_options
+from landscaper.cli.session import connected
 from landscaper.kube.client import Client
-from landscaper.runtime.crds import unserved_kinds
-from landscaper.runtime.service import host_and_port, serve_beside_others
+from landscaper.runtime.crds import NOT_INSTALLED, unserved_kinds
+from landscaper.runtime.service import host_and_port, run_process
+from landscaper.webhook.server import Webhook, WebhookOptions
 
 _SHORTEST_LIFETIME_SECONDS = 10
 
@@ -21,17 +21,10 @@ _SHORTEST_LIFETIME_SECONDS = 10
 @click.option("--service", metavar="NAME[:PORT]", help="The Service in --namespace that leads there.")
 @click.option("--url", metavar="URL", help="In place of --service: how the API server reaches it.")
 @click.option("--namespaces", metavar="NAME,...", default="", help="Check only these; by default all.")
-@click.option(
-    "--certificate-lifetime",
-    type=options.seconds,
-    default="8760h",
-    show_default=True,
-    metavar="DURATION",
-    help="It is renewed after two thirds of this.",
-)
+@options.duration("--certificate-lifetime", "8760h", "It is renewed after two thirds of this.")
 @process_options
 @connected
-async def command(
+async def webhook_command(
     client: Client,
     address: str,
     service: str | None,
@@ -58,4 +51,4 @@ async def command(
     )
     if await unserved_kinds(client):
         raise BadInput(NOT_INSTALLED)
-    await serve_beside_others(metrics_address, log_level, Webhook(client, chosen).run())
+    await run_process(metrics_address, log_level, Webhook(client, chosen).run())

@@ -1,20 +1,26 @@
 """Runs a blueprint's executions for one Installation, and collects the state that they return.
 
 An execution is a template in the blueprint. It belongs to one of four stages: import, deploy, subinstallation
-or export. Its bindings are the variables that it can read.
+or export. Its bindings are the variables that it can read. An Installation's `importDataMappings` and
+`exportDataMappings` are templates too, and are always written in Spiff.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from landscaper.api import names
+from landscaper.api.kinds.wiring import Wiring
 from landscaper.api.meta.base import Json, Key
-from landscaper.engine.blueprint.functions import Functions
+from landscaper.api.meta.parsing import dotted
+from landscaper.base.errors import BadInput, suggestion
+from landscaper.base.masking import masked, secret_strings
+from landscaper.engine.blueprint.functions import NAMES, Functions
 from landscaper.engine.blueprint.loader import LoadedBlueprint, LoadedExecution
-from landscaper.formats.errors import BadInput, suggestion
-from landscaper.formats.masking import masked, secret_strings
+from landscaper.templating.spiff import rendering as spiff
+from landscaper.templating.spiff.syntax import has_expressions
+from landscaper.templating.spiff.values import UNDEFINED
 from landscaper.templating.template import MARKED_STATE, TemplateContext
 
 # The state that `init --take-over` has found is kept under this stage, by the name of its Secret.
@@ -66,7 +72,8 @@ class Executions:
                 # A misspelt key would otherwise count as an empty result, and everything would be pruned.
                 if expected[0] not in result and hint:
                     raise BadInput(problem)
-                self.warnings += [problem] * (not is_spiff)
+                if not is_spiff:
+                    self.warnings.append(problem)
             if result.get("state") is not None:
                 self.state = self.state | {state_key: result["state"]}
             yield execution, result
@@ -82,11 +89,11 @@ class Executions:
     def _taken_over(self, stage: str, execution: LoadedExecution) -> Any:
         # Gardener Landscaper has one prefix for two stages, and no name for an execution that has a number.
         prefix = {"deploy": "deploy", "subinstallation": "deploy", "export": "export"}.get(stage)
-        known = (execution.name, *[""] * execution.name.isdigit()) if prefix and self.state else ()
-        keys = (
-            f"{TAKEN_OVER}/{names.data_object_name(self.installation.name, f'{prefix}{each}')}"
-            for each in known
-        )
+        if not prefix or not self.state:
+            return {}
+        suffixes = (execution.name, "") if execution.name.isdigit() else (execution.name,)
+        secrets = (names.data_object_name(self.installation.name, prefix + suffix) for suffix in suffixes)
+        keys = (f"{TAKEN_OVER}/{secret}" for secret in secrets)
         return next((self.state[key] for key in keys if self.state.get(key) is not None), {})
 
     def _export_state(self) -> Json:
@@ -135,3 +142,28 @@ def masking(secrets: object) -> Iterator[None]:
         yield
     except BadInput as error:
         raise error.reworded(masked(str(error), secret_strings(secrets))) from None
+
+
+def check_mappings(wiring: Wiring) -> None:
+    both = {
+        "importDataMappings": wiring.import_data_mappings,
+        "exportDataMappings": wiring.export_data_mappings,
+    }
+    spiff.check(both, NAMES, dotted)
+
+
+def mapping_results(field: str, mappings: Json, bindings: Json, functions: Mapping[str, Any]) -> Json:
+    """Returns the value of each mapping by its name.
+
+    Each mapping is evaluated as a separate document, so it can read a binding that has its own name.
+    """
+    results = {
+        name: spiff.evaluated(raw, bindings, functions, lambda path, name=name: dotted([field, name, *path]))  # type: ignore[misc]
+        for name, raw in mappings.items()
+    }
+    return {name: value for name, value in results.items() if value is not UNDEFINED}
+
+
+def computed_names(mappings: Json) -> set[str]:
+    """Returns the names of the mappings that contain expressions, and so could copy a sensitive value."""
+    return {name for name, raw in mappings.items() if has_expressions(raw)}

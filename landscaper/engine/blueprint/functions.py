@@ -14,9 +14,9 @@ from landscaper.api.files.components import (
     matches,
 )
 from landscaper.api.meta.base import Json
+from landscaper.base.errors import BadInput
 from landscaper.engine.blueprint.template_requests import TemplateResponses
 from landscaper.formats import yaml
-from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import decoded
 
 _KUBECONFIG_FIELDS = ("kubeconfig", "expirationTimestamp", "expirationTimestampReadable")

@@ -4,7 +4,7 @@ A port, here and elsewhere, is the declaration of one import or export in a blue
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
@@ -18,17 +18,18 @@ from landscaper.api.files.blueprint import (
     ImportDefinition,
     InstallationTemplate,
     ItemTemplate,
+    Port,
 )
+from landscaper.api.kinds.wiring import DataExport, DataImport, Exports, Imports, TargetExport, TargetImport
 from landscaper.api.meta.base import Json
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.parsing import Locate, UnknownField, dotted, parse
-from landscaper.engine.blueprint.forwarding import expanded
+from landscaper.base.errors import BadInput, located, misspelt
+from landscaper.base.imports import lazy_module
 from landscaper.engine.blueprint.functions import NAMES
 from landscaper.engine.blueprint.schemas import Schemas
 from landscaper.formats import yaml
-from landscaper.formats.errors import BadInput, located, misspelt
 from landscaper.formats.folders import Folder, decoded, inner_path
-from landscaper.formats.imports import lazy_module
 from landscaper.formats.versions import parse_range, parse_version
 from landscaper.templating.template import Template, TemplateContext
 
@@ -67,7 +68,7 @@ class LoadedExecution:
     name: str
     engine: str
     template: Template
-    line: int = 1
+    line: int
 
     @property
     def place(self) -> str:
@@ -95,15 +96,15 @@ class LoadedBlueprint:
         self.definition = parse(Blueprint, self.raw, self.warnings, self._locator(BLUEPRINT_FILE, self._text))
         reject_misspelt_fields(self.raw, self._locator(BLUEPRINT_FILE, self._text))
         self.definition = _with_required_modules(self.definition)
+        self.ports = [*self.all_imports, *self.definition.exports]
         with located(self.file_name(BLUEPRINT_FILE)):
             reject_duplicates("import", (port.name for port in self.all_imports))
             reject_duplicates("export", (port.name for port in self.definition.exports))
             parse_version(self.definition.version or "0")
             parse_range(self.definition.upgrade_from or "*")
-            self.schemas = Schemas(self.definition, folder, [*self.all_imports, *self.definition.exports])
+            self.schemas = Schemas(self.definition, folder, self.ports)
         self.executions = {stage: list(self._load_executions(stage)) for stage in _STAGES}
         self._check_templates()
-        self.ports = [*self.all_imports, *self.definition.exports]
         self.subinstallations = expanded(list(self._subinstallations()), self.ports)
 
     @cached_property
@@ -147,27 +148,17 @@ class LoadedBlueprint:
             place = f"{self.file_name(BLUEPRINT_FILE)}:{line}"
             if bool(execution.file) == (execution.template is not None):
                 raise BadInput(f"{place}: an execution needs exactly one of template and file")
-            name, own_file = execution.name or str(index), self.file_name(BLUEPRINT_FILE)
+            own_file = self.file_name(BLUEPRINT_FILE)
             if execution.file:
-                yield LoadedExecution(
-                    name,
-                    execution.type,
-                    Template(self._file_text(execution.file), self.file_name(execution.file)),
-                )
+                line, template = 1, Template(self._file_text(execution.file), self.file_name(execution.file))
             elif isinstance(execution.template, str):
                 line += "\n" in execution.template
-                yield LoadedExecution(
-                    name, execution.type, Template(execution.template, own_file, line), line
-                )
+                template = Template(execution.template, own_file, line)
             elif execution.type == "Spiff":
-                yield LoadedExecution(
-                    name,
-                    execution.type,
-                    Template(self._text, own_file, 1, (_STAGES[stage], index, "template")),
-                    line,
-                )
+                template = Template(self._text, own_file, 1, (_STAGES[stage], index, "template"))
             else:
                 raise BadInput(f'{place}: a template is text; write "template: |"')
+            yield LoadedExecution(execution.name or str(index), execution.type, template, line)
 
     def _check_templates(self) -> None:
         problems = []
@@ -238,3 +229,48 @@ def _with_required_modules(blueprint: Blueprint) -> Blueprint:
         ImportDefinition(name=each.module) for each in blueprint.requires if each.module not in declared
     )
     return blueprint.replace(imports=(*blueprint.imports, *implied))
+
+
+def expanded(
+    templates: Sequence[InstallationTemplate],
+    ports: Sequence[Port],
+    others: Sequence[InstallationTemplate] = (),
+) -> list[InstallationTemplate]:
+    """Expands `forward`, the short form that wires a sub-Installation by names alone.
+
+    `ports` are the parent's imports and exports, and `others` are siblings that were expanded before.
+    A name stands for a Target if the parent declares it so, or if a sibling exports a Target under it.
+    """
+    types = {export.target: "target" for each in (*templates, *others) for export in each.exports.targets}
+    types |= {port.name: port.port_type for port in ports}
+    return [
+        _expanded(each, types) if each.forward.imports or each.forward.exports else each for each in templates
+    ]
+
+
+def _expanded(template: InstallationTemplate, types: dict[str, str]) -> InstallationTemplate:
+    imports, exports, forward = template.imports, template.exports, template.forward
+    given = {
+        *template.values,
+        *(each.name for each in imports.data),
+        *(each.name for each in imports.targets),
+    }
+    if twice := sorted(given.intersection(forward.imports)):
+        raise BadInput(
+            f'sub-Installation "{template.name}" forwards "{twice[0]}", and also gives it otherwise'
+        )
+    fields = {"target": "target", "targetList": "target_list_ref", "targetMap": "target_map_ref"}
+    data = (DataImport(name=name, data_ref=name) for name in forward.imports if types.get(name) not in fields)
+    targets = (
+        TargetImport.model_validate({"name": name, fields[types[name]]: name})
+        for name in forward.imports
+        if types.get(name) in fields
+    )
+    values = (DataExport(name=name, data_ref=name) for name in forward.exports if types.get(name) != "target")
+    clusters = (
+        TargetExport(name=name, target=name) for name in forward.exports if types.get(name) == "target"
+    )
+    return template.replace(
+        imports=Imports(data=(*imports.data, *data), targets=(*imports.targets, *targets)),
+        exports=Exports(data=(*exports.data, *values), targets=(*exports.targets, *clusters)),
+    )

@@ -30,12 +30,8 @@ def stubs_for(arguments: tuple[Folder, str, str]) -> Stubs:
     blueprint, stubs = load_blueprint(folder, ""), Stubs()
     for port in blueprint.definition.imports:
         if port.port_type == "data":
-            has_default = port.default and port.default.value is not None
-            value = (
-                port.default.value
-                if port.default and has_default
-                else placeholder_for(blueprint, port, port.name)
-            )
+            default = port.default.value if port.default else None
+            value = placeholder_for(blueprint, port, port.name) if default is None else default
             (stubs.required if port.required else stubs.optional)[port.name] = value
         elif port.required or target:
             key = target or port.name

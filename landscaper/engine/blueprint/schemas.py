@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Any
 from landscaper.api.files.blueprint import Blueprint, Port
 from landscaper.api.meta.base import Json
 from landscaper.api.meta.parsing import dotted
+from landscaper.base.digests import digest
+from landscaper.base.errors import BadInput, located, shortened, suggestion
+from landscaper.base.imports import lazy_module
+from landscaper.base.masking import MASK
 from landscaper.engine.blueprint.functions import Functions
 from landscaper.formats import yaml
 from landscaper.formats.archives import inflated
 from landscaper.formats.diff import holds_unknown
-from landscaper.formats.digests import digest
-from landscaper.formats.errors import BadInput, located, shortened, suggestion
 from landscaper.formats.folders import Folder, decoded
-from landscaper.formats.imports import lazy_module
-from landscaper.formats.masking import MASK
 
 if TYPE_CHECKING:
     import jsonschema_rs

@@ -10,10 +10,10 @@ from typing import Any
 
 from landscaper.api.files.components import Blob, Components
 from landscaper.api.meta.base import Json, Key
+from landscaper.base.digests import digest
+from landscaper.base.errors import BadInput, located
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.requests import Compute, CreateKubeconfig, ReadBlob
-from landscaper.formats.digests import digest
-from landscaper.formats.errors import BadInput, located
 
 _MAX_REQUESTS = 100
 

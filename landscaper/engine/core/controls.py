@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from landscaper.api import names
 from landscaper.api.kinds.installation import Installation
+from landscaper.api.meta.approval import Approval
 from landscaper.api.meta.base import Key
-from landscaper.api.meta.status import Approval
 from landscaper.engine.core.landscape import View, controls_facet, may_run_hooks
 from landscaper.engine.core.requests import IsTerminating
 
@@ -78,10 +78,11 @@ class Controls:
         return any(each.flag(annotation) for each in self.lineage)
 
     def approves(self, approval: Approval) -> bool:
+        """Whether a person has given the approval, or a removal needs none."""
         prunes_always = any(each.spec.prune == "always" for each in self.lineage)
         if approval.reason == "Removal" and not self.guards_data and (prunes_always or self.root_deleting):
             return True
-        return any(each.metadata.annotations.get(names.APPROVE) == approval.id for each in self.lineage)
+        return approval.is_given(*self.lineage)
 
 
 def controls_of(view: View, installation: Installation) -> Controls:

@@ -6,24 +6,29 @@ ExportGrant also joins roots of different namespaces.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, TypeVar
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from landscaper.api import names
+from landscaper.api.builtin import Namespace
+from landscaper.api.kinds.data import ExportGrant
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Key, Resource
-from landscaper.engine.core.grants import is_granted
+from landscaper.base.errors import BadInput
+from landscaper.base.imports import lazy_module
 from landscaper.engine.core.landscape import View, spec_facet
 from landscaper.engine.core.slots import Slot, exported_slots, imported_slots
-from landscaper.formats.errors import BadInput
-from landscaper.formats.imports import lazy_module
 
 if TYPE_CHECKING:
     import networkx as nx
 else:
     nx = lazy_module("networkx")
 
+N = TypeVar("N")
 T = TypeVar("T", str, Key)
+Edges = Callable[[View, Key], Iterable[Key]]
+Check = Callable[[View, Key], bool]
 
 
 def exporters(view: View, slot: Slot, installation: Installation) -> list[Installation]:
@@ -86,13 +91,27 @@ def path_from(namespace: str, installation: Installation) -> str:
 
 def downstream(view: View, installation: Installation) -> list[Installation]:
     """Returns the Installation's successors, their successors, and so on."""
-    reached: dict[Key, Installation] = {}
-    frontier = [installation]
-    for each in frontier:
-        fresh = [successor for successor in successors(view, each) if successor.key not in reached]
-        reached.update((successor.key, successor) for successor in fresh)
-        frontier += fresh
-    return list(reached.values())
+    return list(reachable(installation, partial(successors, view), key=lambda found: found.key))
+
+
+def reachable(
+    start: N, neighbours: Callable[[N], Iterable[N]], key: Callable[[N], Hashable] = lambda node: node
+) -> Iterator[N]:
+    """Yields all that `start` leads to, nearest first. It includes `start` only if that is in a cycle."""
+    seen, frontier = set(), [start]
+    for node in frontier:
+        for neighbour in neighbours(node):
+            if key(neighbour) not in seen:
+                seen.add(key(neighbour))
+                frontier.append(neighbour)
+                yield neighbour
+
+
+def tree_of(view: View, installation: Installation) -> Iterator[Installation]:
+    """Yields the Installation and all its descendants, each before its children."""
+    yield installation
+    for child in view.owned(Installation, installation):
+        yield from tree_of(view, child)
 
 
 def cycle_through(view: View, key: Key) -> list[Key]:
@@ -145,3 +164,60 @@ def _same_run(found: list[Installation], installation: Installation) -> list[Ins
         return each.spec.snapshot_ref.name if each.parent and each.spec.snapshot_ref else None
 
     return [each for each in found if snapshot(each) == snapshot(installation)]
+
+
+def is_granted(view: View, slot: Slot, importer: Key) -> bool:
+    """Whether an import may cross into the slot's namespace. If not, neither side learns of the other."""
+    if slot.key.namespace == importer.namespace:
+        return True
+    grants = view.find(ExportGrant, "in", slot.key.namespace)
+    namespace = view.get(Namespace, Key("", importer.namespace))
+    labels = namespace.metadata.labels if namespace else {"kubernetes.io/metadata.name": importer.namespace}
+    return any(
+        slot.key.name in each.spec.object_names and each.spec.to.namespace_selector.matches(labels)
+        for each in grants
+    )
+
+
+class _Question(NamedTuple):
+    key: Key
+    edges: Edges
+    check: Check | None
+
+
+def holds_upstream(view: View, key: Key, edges: Edges, check: Check | None = None) -> bool:
+    """Whether all Installations that `edges` lead to from `key` pass the check, and none is in a cycle.
+
+    A walk from each of N links to the head of their chain would take N² steps. Here the answer for a link is
+    memoized, and follows from the answers for its predecessors.
+    """
+
+    def question(about: Key) -> _Question:
+        return _Question(about, edges, check)
+
+    # The farthest are answered first, because a recursion along a chain would overflow the stack.
+    path = {key: iter(edges(view, key))}
+    while path:
+        last = next(reversed(path))
+        predecessor = next(
+            (each for each in path[last] if not view.is_memoized(_holds, question(each))), None
+        )
+        if predecessor in path:
+            return False
+        if predecessor:
+            if check and not view.memoized(check, predecessor):
+                return False
+            path[predecessor] = iter(edges(view, predecessor))
+        else:
+            del path[last]
+            if path and not view.memoized(_holds, question(last)):
+                return False
+    return _holds(view, question(key))
+
+
+def _holds(view: View, question: _Question) -> bool:
+    check = question.check
+    return all(
+        (not check or view.memoized(check, each)) and view.memoized(_holds, question._replace(key=each))
+        for each in question.edges(view, question.key)
+    )

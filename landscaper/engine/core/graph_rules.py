@@ -6,11 +6,11 @@ from landscaper.api import names
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Key
 from landscaper.api.meta.causes import Reason
+from landscaper.base.errors import BadInput, listed_briefly
 from landscaper.engine.core import graph
+from landscaper.engine.core.graph import holds_upstream
 from landscaper.engine.core.landscape import View, spec_facet
 from landscaper.engine.core.slots import Slot, exported_slots, imported_slots
-from landscaper.engine.core.upstream import holds_upstream
-from landscaper.formats.errors import BadInput, listed_briefly
 
 
 def require_sole_exporter(view: View, installation: Installation) -> None:

@@ -15,6 +15,7 @@ from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.module import Module
 from landscaper.api.meta.base import Key
+from landscaper.base.digests import digest
 from landscaper.engine.core.controls import controls_of
 from landscaper.engine.core.graph import publisher
 from landscaper.engine.core.landscape import View, spec_facet
@@ -22,7 +23,6 @@ from landscaper.engine.core.requests import IsTerminating
 from landscaper.engine.core.settings import Settings
 from landscaper.engine.core.slots import Slot
 from landscaper.engine.core.writes import Change, Decision, Write, remove_finalizers
-from landscaper.formats.digests import digest
 
 # `kubectl delete -f` and a prune may delete a Target just before the root that uses it.
 _DELETED_TOGETHER = timedelta(seconds=3)

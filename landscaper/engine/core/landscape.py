@@ -14,22 +14,20 @@ from typing import Any, TypeVar, cast, overload
 
 from landscaper.api import names
 from landscaper.api.builtin import ConfigMap, Namespace, Secret
-from landscaper.api.kinds.data import ComponentVersionOverwrites, Context, DataObject, Target
-from landscaper.api.kinds.deployitem import DeployItem
-from landscaper.api.kinds.export_grant import ExportGrant
+from landscaper.api.kinds.data import ComponentVersionOverwrites, Context, DataObject, ExportGrant, Target
+from landscaper.api.kinds.deployitem import DeployItem, route_of
 from landscaper.api.kinds.fleet import Fleet
-from landscaper.api.kinds.installation import Installation
+from landscaper.api.kinds.installation import Installation, InstallationStatus
 from landscaper.api.kinds.module import Module
 from landscaper.api.kinds.source import Source
 from landscaper.api.kinds.targetsync import TargetSync
 from landscaper.api.meta.base import Json, Key, Resource
 from landscaper.api.meta.causes import Reason
-from landscaper.api.meta.status import Phase
+from landscaper.api.meta.status import Phase, ReadyStatus
 from landscaper.api.meta.store import MultiMap, Store
+from landscaper.base.errors import BadInput, OverLimit, Unreadable
 from landscaper.engine.core.requests import Content, ExternalRequest, ReadContent, Request, ResponseNeeded
-from landscaper.engine.core.sharing import SharedValues
 from landscaper.engine.core.slots import exported_slots, imported_slots
-from landscaper.formats.errors import BadInput, OverLimit, Unreadable
 
 R = TypeVar("R", bound=Resource)
 T = TypeVar("T")
@@ -164,15 +162,19 @@ def _index(resource: Resource) -> Iterator[Hashable]:
             if resource.spec.target:
                 yield "cluster", namespace, resource.spec.target.name, inventory.cluster
             yield from (("took from", each.namespace, each.name) for each in inventory.previous_owners)
-        if resource.status.deployer:
+        annotations = resource.metadata.annotations
+        if deployer := resource.status.deployer:
             yield "served", resource.spec.type
+            yield "defers pickup", route_of(namespace, annotations), deployer.defers_pickup
         if resource.status.inputs:
             yield "with inputs", namespace, resource.member
         if resource.status.job_open:
             yield ("job open",)
+            if resource.status.job_id in annotations.get(names.JOB, ""):
+                yield "annotated jobs", route_of(namespace, annotations)
         if owner := labels.get(names.INSTALLATION):
             yield "flags", namespace, owner, resource.flag(names.PAUSED), resource.flag(names.HOLD_REPAIR)
-            if names.HOOK in resource.metadata.annotations:
+            if names.HOOK in annotations:
                 yield "hooks", namespace, owner
     elif isinstance(resource, Secret) and names.INSTALLATION in labels and names.ITEM not in labels:
         yield "made for", namespace, labels[names.INSTALLATION]
@@ -188,9 +190,6 @@ class Landscape:
     def __init__(self) -> None:
         self.stores: dict[type[Resource], Store[Any]] = {model: Store(_index) for model in CACHED}
         self.memos: dict[Hashable, Any] = {}
-        self._shared = SharedValues()
-        self.require: Callable[[type[Resource], Any], None] | None = None
-        """While the stores are incomplete, this checks each key or index entry before it is read."""
         self.verifies_signatures = True
         """If not, `spec.verification` is ignored wherever inputs are gathered."""
         self.has_namespace: Callable[[str], bool] = lambda _: True
@@ -199,13 +198,32 @@ class Landscape:
         """The kinds that a command was not allowed to list, so that it cannot call an object missing."""
         self._unreadable: Store[tuple[str, list[Hashable]]] = Store(lambda each: each[1])
         """For each object that its model refuses: why, and the reads that it would have answered."""
+        self.stored_statuses: dict[Key, InstallationStatus] = {}
+        """For each Installation that is cached with a deferred status: the status that is stored."""
         self._readers: MultiMap[int, Hashable] = MultiMap()
         self._topics: dict[Hashable, array[int]] = {}
 
     def observe(self, model: type[Resource], key: Key, new: Resource | None) -> set[TypedKey]:
         """Records an object's new state, or None for its deletion. Returns the objects to requeue."""
-        if new:
-            self._shared.share(new)
+        if model is Installation and key in self.stored_statuses:
+            cached, stored_status = self.stores[Installation].objects[key], self.stored_statuses.pop(key)
+            same_object = new and new.metadata.uid == cached.metadata.uid
+            if isinstance(new, Installation) and same_object and new.status == stored_status:
+                self.stored_statuses[key], new = stored_status, new.replace(status=cached.status)
+        return self._exchange(model, key, new)
+
+    def defer_status(self, subject: Installation, status: ReadyStatus) -> set[TypedKey]:
+        """Caches an Installation with this status until another is stored. Returns the objects to requeue.
+
+        Like a write, it has no effect on an Installation that has changed since it was read.
+        """
+        cached = self.stores[Installation].objects.get(subject.key)
+        if not cached or cached.metadata.resource_version != subject.metadata.resource_version:
+            return set()
+        self.stored_statuses[cached.key] = cached.status
+        return self._exchange(Installation, cached.key, cached.replace(status=status))
+
+    def _exchange(self, model: type[Resource], key: Key, new: Resource | None) -> set[TypedKey]:
         old, entries = self.stores[model].exchange(key, new)
         fired: list[Hashable] = [(model, key), *((model, "index", entry) for entry in entries)]
         if self._unreadable.objects and self._unreadable.replace(_typed(model, key), None):
@@ -325,6 +343,16 @@ class View:
         self.topics.add(hash((model, "index", entry)))
         return entry in self._store(model, entry)
 
+    def peek(self, model: type[R], *entry: Hashable) -> Iterator[R]:
+        """Works like `find`, but in no order, and no change requeues the reader.
+
+        It suits only a choice between writes that have the same effect.
+        """
+        return self._landscape.stores[model].unordered(entry)
+
+    def has_deferred_status(self, installation: Key) -> bool:
+        return installation in self._landscape.stored_statuses
+
     @overload
     def get_facet(self, facet: Facet, key: Key) -> Installation | None: ...
 
@@ -351,8 +379,6 @@ class View:
         return [store.objects[key] for key in keys]
 
     def _store(self, model: type[R], read: Hashable) -> Store[R]:
-        if self._landscape.require:
-            self._landscape.require(model, read)
         self._landscape.require_readable(model, read, self.topics)
         return self._landscape.stores[model]
 

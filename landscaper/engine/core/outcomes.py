@@ -12,17 +12,25 @@ from typing import Any
 from uuid import UUID
 
 from landscaper.api.kinds.deployitem import DeployItem
-from landscaper.api.kinds.fleet import Fleet, FleetStatus
+from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation, InstallationStatus
-from landscaper.api.kinds.module import Module, ModuleStatus
+from landscaper.api.kinds.module import Module
+from landscaper.api.meta.approval import Approval, with_approval
 from landscaper.api.meta.base import MESSAGE_LIMIT, Resource
 from landscaper.api.meta.causes import Cause, CauseObject, Reason
-from landscaper.api.meta.status import FAILED_PHASES, FINAL_PHASES, Approval, Phase, conditions_for, error_for
-from landscaper.engine.core.audit import with_approval
+from landscaper.api.meta.status import (
+    FAILED_PHASES,
+    FINAL_PHASES,
+    Phase,
+    TopLevelStatus,
+    conditions_for,
+    error_for,
+)
+from landscaper.base.digests import digest
+from landscaper.base.errors import BadInput, shortened
 from landscaper.engine.core.writes import SetStatus, Write
-from landscaper.formats.digests import digest
-from landscaper.formats.errors import BadInput, shortened
 
+_SUMMARY_LIMIT = MESSAGE_LIMIT - 1000
 _PLAIN_PROGRESS = (
     Reason.PROGRESSING,
     Reason.WAITING_FOR_PREDECESSOR,
@@ -80,6 +88,19 @@ def item_outcome(
     owner: Installation, item: DeployItem, phase: str, reason: str, detail: str, **more: str
 ) -> Outcome:
     return outcome_of(item, phase, reason, detail, path=f"{owner.path}/{item.short_name}", **more)
+
+
+def asking(subject: Resource, phase: str, approval: Approval, root: str = "", **more: str) -> Outcome:
+    """Returns the outcome of a step that waits for approval. A part names the `root` that takes it."""
+    detail = shortened(approval.summary, _SUMMARY_LIMIT)
+    action = f"To go on, run: landscaper approve {root or subject.name} --id {approval.id}"
+    if detail != approval.summary:
+        command = f"kubectl -n {subject.key.namespace} get {subject.kind.name.lower()} {subject.name}"
+        action = (
+            f"To see all of it, run: {command} -o jsonpath='{{.status.pendingApproval.summary}}'\n{action}"
+        )
+    outcome = outcome_of(subject, phase, Reason.WAITING_FOR_APPROVAL, detail, next_action=action, **more)
+    return replace(outcome, approval=approval)
 
 
 def outcome_of_error(
@@ -225,7 +246,7 @@ def _follows_change(before: InstallationStatus, after: InstallationStatus) -> bo
 
 
 def report_status(
-    subject: Fleet | Module, status: FleetStatus | ModuleStatus, outcome: Outcome, now: datetime
+    subject: Fleet | Module, status: TopLevelStatus, outcome: Outcome, now: datetime
 ) -> list[Write]:
     """Does for a Fleet or a Module what `report` does for an Installation."""
     phase, reason, message = outcome.phase, outcome.reason, outcome.message

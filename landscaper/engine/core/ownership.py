@@ -6,10 +6,11 @@ that item keeps the object, the job fails. It is repeated once the item may have
 
 from collections.abc import Iterator
 
+from landscaper.api import names
 from landscaper.api.kinds.data import Context
 from landscaper.api.kinds.deployitem import DeployItem, PreviousOwner
 from landscaper.api.kinds.installation import Installation
-from landscaper.api.meta.base import Key
+from landscaper.api.meta.base import Key, Resource
 from landscaper.api.meta.causes import Reason
 from landscaper.engine.core.controls import MAX_NESTING, Controls
 from landscaper.engine.core.landscape import View
@@ -96,3 +97,9 @@ def _lineage(view: View, item: DeployItem) -> tuple[Installation, ...]:
         lineage.append(owner)
         name = owner.parent
     return tuple(lineage)
+
+
+def applier_of(resource: Resource) -> Key | None:
+    """Returns the key of the DeployItem that has applied the object, such as that of the root `bootstrap`."""
+    namespace, slash, name = resource.metadata.annotations.get(names.ITEM, "").partition("/")
+    return Key(namespace, name) if slash else None

@@ -12,7 +12,7 @@ from landscaper.api.files.components import Blob, Lookup
 from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.installation import ComponentLocation
 from landscaper.api.kinds.source import Pin
-from landscaper.api.meta.base import Json, Key, Kind, Resource
+from landscaper.api.meta.base import Json, Key, Kind
 
 T = TypeVar("T")
 
@@ -24,17 +24,6 @@ class ReadContent:
     kind: Kind
     key: Key
     version: str
-
-
-@dataclass(frozen=True)
-class Load:
-    """Requests that objects be put into the cache, because a starting controller has not listed them yet."""
-
-    model: type[Resource]
-    key: Key | None = None
-    """The object to load. Without a key, all are."""
-    label: str = ""
-    """If set, all objects are loaded whose label has the key's name as its value."""
 
 
 @dataclass(frozen=True)
@@ -125,7 +114,7 @@ class PreviewDeletion:
 
 # These requests reach beyond the management cluster, so only the controller responds to them.
 ExternalRequest = ReadSource | ReadComponents | ReadBlob | CreateKubeconfig | PreviewDeletion
-Request = ReadContent | Load | Compute | IsTerminating | ReadsConfigRef | ExternalRequest
+Request = ReadContent | Compute | IsTerminating | ReadsConfigRef | ExternalRequest
 
 
 class ResponseNeeded(Exception):

@@ -16,12 +16,8 @@ class Settings:
     """The item types whose deployers can read their config from a Secret, even if no schema says so."""
     pickup_timeout: timedelta = timedelta(minutes=5)
     """How long a job may wait for a deployer before it fails."""
-    rolls_back: bool = True
-    """Whether a failed run may start the rollback that its spec asks for."""
-    waits_between_waves: bool = True
-    """Whether a Fleet's waves wait for their soak time, `notBefore` and approval."""
-    waits_for_approval: bool = True
-    """Whether a deletion, or the drop of template state, waits for a person."""
+    dry_run: bool = False
+    """If true, nothing waits for a person or at a wave's gate, and no rollback hides a failure."""
     waits_for_other_roots: bool = True
     """Whether pruning and uninstalling wait for the roots that may take objects over."""
     default_deletion_policy: DeletionPolicy = "approve"

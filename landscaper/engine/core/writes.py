@@ -21,9 +21,7 @@ class Create:
 
     @property
     def body(self) -> Json:
-        metadata = self.metadata | {"name": self.key.name, "namespace": self.key.namespace}
-        kind = self.model.kind
-        return {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata} | self.fields
+        return self.model.manifest(self.key, self.metadata, **self.fields)
 
 
 @dataclass(frozen=True)
@@ -52,6 +50,8 @@ class SetStatus:
 
     subject: Resource | Create
     status: ReadyStatus
+    deferred: bool = False
+    """Whether an Installation's status is only put into the cache, where it stays until one is stored."""
 
 
 @dataclass(frozen=True)
@@ -68,11 +68,20 @@ class Decision:
 
     writes: list[Write] = field(default_factory=list)
     requeue_at: datetime | None = None
+    keeps_worker: bool = False
+    """Whether the worker waits for the object's next reconcile, which is due within a moment. Jobs then start
+    no faster than they end, and so stay quick.
+    """
 
     def requeue_by(self, moment: datetime | None) -> None:
         """Makes sure that the next reconcile happens no later than `moment`."""
         if moment and (not self.requeue_at or moment < self.requeue_at):
             self.requeue_at = moment
+
+
+def written_object(write: Write) -> tuple[type[Resource], Key]:
+    target = write if isinstance(write, Create) else write.subject
+    return target.model if isinstance(target, Create) else type(target), target.key
 
 
 def annotate(subject: Resource, annotation: str, value: str | None) -> list[Write]:

@@ -11,15 +11,13 @@ from functools import cached_property
 
 from landscaper.api import names
 from landscaper.api.kinds.fleet import Fleet, FleetStatus
-from landscaper.api.meta.status import Approval
-from landscaper.engine.core.audit import with_approval
+from landscaper.api.meta.approval import Approval, with_approval
+from landscaper.base.errors import listed_briefly, shortened
 from landscaper.engine.core.settings import Settings
 from landscaper.engine.core.writes import Change, SetStatus, Write
 from landscaper.engine.fleet.members import FleetMembers
 from landscaper.engine.fleet.waves import MemberState, WaveProgress
 from landscaper.engine.installation.deletion_policy import LIST_LIMIT, losses, policy_of
-from landscaper.formats.digests import digest
-from landscaper.formats.errors import listed_briefly, shortened
 
 # Further members that leave get a request of their own, so that each request can name all that it destroys.
 _LEAVING_AT_ONCE = 20
@@ -49,35 +47,37 @@ class Approvals:
         """The changes that are approved."""
         return set(map(change_in, self._recorded))
 
-    def request(self, progress: WaveProgress, why: str) -> Request | None:
-        """Returns what the wave asks for, if it waits for approval. `why` explains an inherited gate."""
+    def request(self, progress: WaveProgress) -> Request | None:
+        """Returns what the wave asks for, if it waits for approval."""
         if progress.state != "WaitingForApproval":
             return None
         fleet_members, wave, asked = self.fleet_members, progress.wave.name, self.status.pending_approval
         waiting = [each for each in progress.members if each.pending and each.change not in self.given]
         changed = [each for each in waiting if not fleet_members.is_leaving(each.name)]
         leaving = [each for each in waiting if fleet_members.is_leaving(each.name)][:_LEAVING_AT_ONCE]
-        identity = digest([wave, [each.change for each in (*changed, *leaving)]], 12)
+        approval = Approval.covering("Wave", [wave, [each.change for each in (*changed, *leaving)]])
         # The deployers are asked when the request is made, and again when it is answered.
-        if asked and asked.id.startswith(identity) and not self._is_answered(asked):
+        if asked and asked.is_about(approval) and not asked.is_given(fleet_members.fleet):
             return Request(asked, wave, ())
         kept = [each for each in leaving if self._is_orphaned(each)]
         deleted = [each for each in leaving if each not in kept]
         roots = [fleet_members.installations[each.name] for each in deleted]
-        lost = losses(fleet_members.view, fleet_members.fleet, roots, identity)
+        lost = losses(fleet_members.view, fleet_members.fleet, roots, approval.id)
         steps = [self._described(changed)] if changed else []
         steps += [f"delete {_named(deleted)}"] if deleted else []
         steps += [f"remove {_named(kept)} without an uninstall"] if kept else []
+        why = next(why for gated, why in fleet_members.gated_waves if gated.name == wave)
         lines = [f'wave "{wave}" would {", and ".join(steps)}' + (f"; {why}" if why else "")]
         if lost:
             lines += ["That would destroy data:", *(line for of_root in lost.values() for line in of_root)]
-            identity += digest(lines, 4)
+            approval = approval.also_covering(lines)
         with_data = {each.name for each, root in zip(deleted, roots, strict=True) if root.key in lost}
         changes = (
             each.change + (_WITH_DATA if each.name in with_data else "") for each in (*changed, *leaving)
         )
-        approval = Approval(id=identity, reason="Wave", summary=shortened("\n".join(lines), LIST_LIMIT))
-        return Request(approval, wave, tuple(changes))
+        return Request(
+            approval.replace(summary=shortened("\n".join(lines), LIST_LIMIT)), wave, tuple(changes)
+        )
 
     def _described(self, changed: list[MemberState]) -> str:
         waiting = (found for each in changed for found in self.fleet_members.item_inputs.waiting(each.name))
@@ -90,13 +90,10 @@ class Approvals:
         is_kept = policy_of(self.fleet_members.view, own, self.settings) == "orphan"
         return is_kept or own.flag(names.DELETE_WITHOUT_UNINSTALL)
 
-    def _is_answered(self, approval: Approval) -> bool:
-        return self.fleet_members.fleet.metadata.annotations.get(names.APPROVE) == approval.id
-
     def record(self, request: Request, now: datetime) -> list[Write]:
         """Returns the writes that record the approval, if the Fleet's annotation gives it."""
         fleet, status, approval = self.fleet_members.fleet, self.status, request.approval
-        if not self._is_answered(approval) or status.pending_approval != approval:
+        if not approval.is_given(fleet) or status.pending_approval != approval:
             return []
         waves = tuple(
             wave.replace(approved=approval.id, approved_changes=(*wave.approved_changes, *request.changes))

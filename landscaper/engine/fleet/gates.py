@@ -7,8 +7,8 @@ member without a wave may have one in its labels. Either way, it is unknown whic
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from landscaper.api.kinds.fleet import Rollout, Wave
+from landscaper.base.errors import listed_briefly, misspelt, suggestion
 from landscaper.formats.durations import parse_duration
-from landscaper.formats.errors import listed_briefly, misspelt, suggestion
 
 Labels = Mapping[str, str]
 

@@ -7,21 +7,21 @@ from functools import cached_property, reduce
 from landscaper.api import names
 from landscaper.api.kinds.data import Target
 from landscaper.api.kinds.fleet import LAST_WAVE, Fleet, FleetStatus, Member, Wave
+from landscaper.api.kinds.history import Revision
 from landscaper.api.kinds.installation import BlueprintLocation, Installation, SnapshotReference
 from landscaper.api.kinds.wiring import Exports, TargetImport
 from landscaper.api.meta.base import Json, Key
+from landscaper.base.digests import digest
+from landscaper.base.errors import BadInput
+from landscaper.base.limits import checked_size
+from landscaper.base.values import merged
 from landscaper.engine.blueprint.loader import reject_duplicates
 from landscaper.engine.core.graph import publisher
 from landscaper.engine.core.landscape import View, spec_facet
 from landscaper.engine.core.writes import Change, Create, Write
 from landscaper.engine.fleet.gates import gated_waves, label_warnings, wave_of
-from landscaper.engine.fleet.history import next_number
 from landscaper.engine.fleet.item_inputs import ItemInputs
 from landscaper.engine.module.catalog import CLUSTER
-from landscaper.formats.digests import digest
-from landscaper.formats.errors import BadInput
-from landscaper.formats.limits import checked_size
-from landscaper.formats.values import merged
 
 # Every reconcile matches each override with each member, and compares the values of each member.
 _MAX_MATCHES = 1_000_000
@@ -244,3 +244,12 @@ def _suffixed(exports: Exports, suffix: str) -> Exports:
         data=tuple(each.replace(data_ref=each.data_ref + suffix) for each in exports.data),
         targets=tuple(each.replace(target=each.target and each.target + suffix) for each in exports.targets),
     )
+
+
+def next_number(status: FleetStatus) -> int:
+    return status.history[-1].number + 1 if status.history else 1
+
+
+def member_revision(member: Installation, number: int) -> Revision | None:
+    """Returns the revision that the member had when the Fleet completed that one, if it is still kept."""
+    return next((each for each in reversed(member.status.history) if each.fleet_revision <= number), None)

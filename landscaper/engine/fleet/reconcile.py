@@ -9,6 +9,7 @@ from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Key
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
+from landscaper.base.errors import BadInput
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import (
     Outcome,
@@ -43,7 +44,6 @@ from landscaper.engine.installation.restore import (
     save_for_successor,
     take_from_predecessor,
 )
-from landscaper.formats.errors import BadInput
 
 
 def reconcile_fleet(view: View, key: Key, settings: Settings, now: datetime) -> Decision:

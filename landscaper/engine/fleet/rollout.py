@@ -1,31 +1,37 @@
-"""Makes the writes that a Fleet's waves allow, in a rollout or a rollback, and reports its status."""
+"""Makes the writes that a Fleet's waves allow, in a rollout or a rollback, and reports its status.
 
-from collections.abc import Iterator
+A rollout that has reached every member becomes a revision in the Fleet's history. A Fleet stores no inputs of
+its own. Each revision of a member notes the Fleet's revision that it was made for, so going back means
+pinning each member to one of its own.
+"""
+
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 
 from landscaper.api import names
-from landscaper.api.kinds.fleet import FleetRollback, FleetStatus, Wave, WaveStatus
+from landscaper.api.kinds.fleet import Fleet, FleetRevision, FleetRollback, FleetStatus, Wave, WaveStatus
 from landscaper.api.kinds.installation import Installation
+from landscaper.api.meta.approval import Approval, joined
 from landscaper.api.meta.base import MESSAGE_LIMIT, Key
 from landscaper.api.meta.causes import Reason
-from landscaper.api.meta.status import Approval, Phase
-from landscaper.engine.core.audit import commit_of
+from landscaper.api.meta.status import Phase
+from landscaper.base.errors import listed_briefly, shortened
 from landscaper.engine.core.landscape import View
-from landscaper.engine.core.outcomes import SUCCEEDED, Outcome, most_urgent, outcome_of, report_status
+from landscaper.engine.core.outcomes import SUCCEEDED, Outcome, asking, most_urgent, outcome_of, report_status
 from landscaper.engine.core.settings import Settings
 from landscaper.engine.core.writes import Change, Decision, SetStatus
-from landscaper.engine.fleet.approvals import Approvals, Request, change_in, with_changes_named
-from landscaper.engine.fleet.history import after_completion, member_revision
-from landscaper.engine.fleet.members import FleetMembers
+from landscaper.engine.fleet.approvals import Approvals, change_in, with_changes_named
+from landscaper.engine.fleet.members import FleetMembers, member_revision, next_number
 from landscaper.engine.fleet.waves import MemberState, WaveProgress, advance
-from landscaper.engine.installation.deletion_policy import asking
+from landscaper.engine.inputs.sources import commit_of
 from landscaper.engine.installation.parts.children import child_outcome
 from landscaper.engine.installation.restore import remove_by_owner
 from landscaper.engine.installation.revisions import revision_of, rollback_failed
 from landscaper.engine.installation.settled import has_succeeded
-from landscaper.formats.errors import listed_briefly, shortened
+
+_CHANGES_KEPT = 5
 
 
 @dataclass
@@ -45,13 +51,14 @@ class Rollout:
             self.status = self.status.replace(commit=commit)
         before = self.status = with_changes_named(self.fleet_members, self.status)
         states = list(self._member_states())
-        if writes := self._approvals.pass_on(states):
+        approvals = Approvals(self.fleet_members, before, self.settings)
+        if writes := approvals.pass_on(states):
             return Decision(writes)
-        progress = advance(self._waves, states, self._approvals.given, self.now)
+        progress = advance(self._waves, states, approvals.given, self.now)
         active = next((each for each in progress if each.state not in ("Done", "Waiting")), None)
         rollback = before.rollback if before.rollback and before.rollback.revision == revision else None
-        request = self._request(active) if active and not rollback else None
-        if request and (writes := self._approvals.record(request, self.now)):
+        request = approvals.request(active) if active and not rollback else None
+        if request and (writes := approvals.record(request, self.now)):
             return Decision(writes)
         approval = request.approval if request else None
         if active and not rollback and (cause := self._rollback_cause(active)):
@@ -76,7 +83,7 @@ class Rollout:
             and not rollback
             and (before.completed != revision or before.approvals or not before.history)
         ):
-            status = after_completion(fleet, status, self.fleet_members.installations.values(), self.now)
+            status = _after_completion(fleet, status, self.fleet_members.installations.values(), self.now)
         self.decision.writes += report_status(fleet, status, outcome, self.now)
         return self.decision
 
@@ -93,7 +100,8 @@ class Rollout:
         if not outcome:
             others = sorted(found.keys() - wanted.keys())
             detail = f"it stays on revision {number}"
-            detail += f", except for {listed_briefly(others)}, with no revision that old" * bool(others)
+            if others:
+                detail += f", except for {listed_briefly(others)}, with no revision that old"
             advice = f"To follow its spec again, run: landscaper rollback {fleet.name} --unpin"
             outcome = outcome_of(fleet, Phase.SUCCEEDED, Reason.PINNED, detail, next_action=advice)
         done = sum(member.done for wave in progress for member in wave.members)
@@ -108,23 +116,15 @@ class Rollout:
         return self.decision
 
     @cached_property
-    def _approvals(self) -> Approvals:
-        return Approvals(self.fleet_members, self.status, self.settings)
-
-    @cached_property
     def _waves(self) -> list[Wave]:
         limit = self.fleet_members.fleet.spec.rollout.max_unavailable
         gated = self.fleet_members.gated_waves
         waves = [wave.replace(max_unavailable=wave.max_unavailable or limit) for wave, _ in gated]
-        return waves if self.settings.waits_between_waves else _without_gates(waves)
+        return _without_gates(waves) if self.settings.dry_run else waves
 
     @cached_property
     def _asking(self) -> set[str]:
         return {wave.name for wave in self._waves if wave.approval}
-
-    def _request(self, active: WaveProgress) -> Request | None:
-        why = next(why for wave, why in self.fleet_members.gated_waves if wave.name == active.wave.name)
-        return self._approvals.request(active, why)
 
     def _member_states(self) -> Iterator[MemberState]:
         """Yields the state of each member, and of each former member that is to be deleted."""
@@ -154,9 +154,9 @@ class Rollout:
             if left:
                 detail = f"these have left and are retained: {listed_briefly(left)}"
             elif not fleet_members.members:
-                detail = "it has no members" + ", as no Target matches spec.targets" * bool(
-                    fleet.spec.targets
-                )
+                detail = "it has no members"
+                if fleet.spec.targets:
+                    detail += ", as no Target matches spec.targets"
             else:
                 return SUCCEEDED
             return outcome_of(fleet, Phase.SUCCEEDED, Reason.SUCCEEDED, detail)
@@ -171,8 +171,7 @@ class Rollout:
                 self.decision.writes += remove_by_owner(fleet_members.installations[name])
         self.decision.requeue_by(active.until)
         if approval:
-            action = f"To go on, run: landscaper approve {fleet.name} --id {approval.id}"
-            return asking(fleet, Phase.PROGRESSING, approval, action)
+            return asking(fleet, Phase.PROGRESSING, approval)
         if active.until and active.state != "Failed":
             soaks = active.state == "Soaking"
             detail = f"{wave} {'soaks until' if soaks else 'starts at'} {active.until:%Y-%m-%dT%H:%M:%S%z}"
@@ -201,19 +200,12 @@ class Rollout:
         A member that fails after the rollout has completed does not roll the others back.
         """
         spec, installations = self.fleet_members.fleet.spec, self.fleet_members.installations
-        if (
-            spec.rollout.on_failure != "rollback"
-            or spec.suspend
-            or self.status.completed == self.fleet_members.revision
-        ):
+        is_complete = self.status.completed == self.fleet_members.revision
+        if spec.rollout.on_failure != "rollback" or spec.suspend or is_complete or self.settings.dry_run:
             return None
         failed = (installations[each.name] for each in active.members if each.failed and not each.pending)
         culprit = next((own for own in failed if self._was_moved(own) and _previous(own)), None)
-        return (
-            shortened(culprit.status.message, MESSAGE_LIMIT // 2)
-            if culprit and self.settings.waits_between_waves
-            else None
-        )
+        return shortened(culprit.status.message, MESSAGE_LIMIT // 2) if culprit else None
 
     def _roll_back(self, rollback: FleetRollback, states: list[MemberState]) -> Outcome:
         """Pins the members that the rollout has updated to their previous revision."""
@@ -282,3 +274,28 @@ def _previous(member: Installation) -> int:
     """Returns the revision that the member had before the rollout, or 0 if it had none."""
     text = member.metadata.annotations.get(names.FLEET_PREVIOUS, "")
     return int(text) if text.isdecimal() else 0
+
+
+def _after_completion(
+    fleet: Fleet, status: FleetStatus, members: Iterable[Installation], now: datetime
+) -> FleetStatus:
+    """Adds a revision, unless the rollout has given no member a new one."""
+    number = next_number(status)
+    latest = [each.status.history[-1] for each in members if each.status.history]
+    fresh = [each for each in latest if each.fleet_revision == number or not status.history]
+    if not fresh:
+        if not status.history or not status.approvals:
+            return status
+        last = status.history[-1]
+        amended = last.replace(approvals=joined(last.approvals, status.approvals))
+        return status.replace(history=(*status.history[:-1], amended), approvals=())
+    new = FleetRevision(
+        number=number,
+        time=now,
+        version=fresh[0].version,
+        commit=status.commit,
+        changes=tuple(dict.fromkeys(change for each in fresh for change in each.changes))[:_CHANGES_KEPT],
+        approvals=status.approvals,
+    )
+    kept = max(fleet.spec.template.revision_history_limit, 2)
+    return status.replace(history=(*status.history, new)[-kept:], approvals=())

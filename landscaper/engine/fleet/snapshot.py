@@ -10,20 +10,20 @@ from landscaper.api import names
 from landscaper.api.builtin import Secret, encoded_data
 from landscaper.api.kinds.fleet import Fleet, FleetStatus
 from landscaper.api.kinds.installation import Installation, InstallationStatus, Run
-from landscaper.api.kinds.wiring import Exports, Wiring
+from landscaper.api.kinds.wiring import Exports, InputFields
 from landscaper.api.meta.base import Key, ObjectMeta
 from landscaper.api.meta.causes import Reason
+from landscaper.base.errors import BadInput
 from landscaper.engine.core import graph
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import Waiting
 from landscaper.engine.core.slots import imported_slots
 from landscaper.engine.core.writes import Create, Write
 from landscaper.engine.inputs.gather import gather
-from landscaper.engine.inputs.snapshots import SNAPSHOT_KEY, VERSION, Snapshot, snapshot_name
+from landscaper.engine.inputs.snapshots import SNAPSHOT_KEY, snapshot_name
 from landscaper.engine.inputs.sources import available_pins, sources_changed_since
 from landscaper.engine.installation.settled import is_settled, require_settled_upstream
 from landscaper.engine.module.catalog import CLUSTER
-from landscaper.formats.errors import BadInput
 
 
 def as_installation(fleet: Fleet) -> Installation:
@@ -72,27 +72,14 @@ def shared_snapshot(
     _require_settled_upstream(view, template)
     if inputs.holds_secrets:
         inputs = replace(inputs, salt=inputs.salt.or_new())
-    content = Snapshot(
-        version=VERSION,
-        run=0,
-        files=inputs.folder.to_inline(),
-        folder_name=inputs.folder_name,
-        wiring=Wiring(),
-        sources=available_pins(view, template),
-        components=inputs.components,
-        definitions=inputs.definitions,
-        data=inputs.data,
-        targets=inputs.targets,
-        texts=inputs.texts,
-        sensitive=inputs.sensitive,
-        salt=inputs.salt.value,
-    ).encoded()
+    # Each member has the input fields in its own spec.
+    shared = replace(inputs, spec=InputFields())
+    content = shared.to_snapshot(run=0, sources=available_pins(view, template)).encoded()
     key = Key(namespace, snapshot_name(f"{fleet.name}-fleet", content))
     fields = {"immutable": True, "data": encoded_data({SNAPSHOT_KEY: content})}
     creation = Create(Secret, key, fields, {"labels": {names.FLEET: fleet.name}})
-    return status.replace(snapshot=key.name, inputs=inputs.content), [] if view.get(Secret, key) else [
-        creation
-    ]
+    writes: list[Write] = [] if view.get(Secret, key) else [creation]
+    return status.replace(snapshot=key.name, inputs=inputs.content), writes
 
 
 def _require_settled_upstream(view: View, template: Installation) -> None:

@@ -19,7 +19,7 @@ class MemberState:
     failed: bool = False
     ready_since: datetime | None = None
     change: str = ""
-    """What an approval must name to cover this member. Without it, that is the name of the wave."""
+    """What an approval must name to cover this member."""
     lags: bool = False
     """Whether its deployers have yet to notice a change that another member waits for."""
 
@@ -78,11 +78,11 @@ def _advance_wave(progress: WaveProgress, approved: Container[str], now: datetim
     if pending and wave.not_before and now < wave.not_before:
         progress.state, progress.until = "Failed" if halted else "Scheduled", wave.not_before
         return
-    if waiting := [each for each in pending if wave.approval and (each.change or wave.name) not in approved]:
+    if waiting := [each for each in pending if wave.approval and each.change not in approved]:
         # The fix for a failed member must be able to get its approval.
         fixes = any(each.failed for each in waiting)
         progress.state = "Failed" if halted and not fixes else "WaitingForApproval"
-        pending = [each for each in pending if (each.change or wave.name) in approved]
+        pending = [each for each in pending if each.change in approved]
     # Moving a member that is already unavailable makes nothing worse, and may fix it.
     progress.moves = [each.name for each in pending if (each.failed if halted else each.unavailable)]
     room = max_unavailable(wave.max_unavailable or 1, len(members)) - sum(

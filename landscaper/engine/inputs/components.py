@@ -15,14 +15,14 @@ from landscaper.api.kinds.installation import Installation, InstallationSpec
 from landscaper.api.meta.base import Key
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.parsing import parse
+from landscaper.base.digests import digest
+from landscaper.base.errors import BadInput, located
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import Waiting
 from landscaper.engine.core.requests import ReadBlob, ReadComponents
 from landscaper.engine.inputs.salt import Salt
 from landscaper.engine.inputs.snapshots import Snapshot, fetched_before, parent_snapshot
 from landscaper.formats import yaml
-from landscaper.formats.digests import digest
-from landscaper.formats.errors import BadInput, located
 from landscaper.formats.folders import Folder, decoded
 
 OCM_CONFIG_KEY = ".ocmconfig"

@@ -19,8 +19,8 @@ from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.history import Installed, PartNames
 from landscaper.api.kinds.installation import Installation, InstallationSpec
 from landscaper.api.meta.base import Key
+from landscaper.base.digests import digest
 from landscaper.engine.core.landscape import View
-from landscaper.formats.digests import digest
 
 Part = DeployItem | Installation
 _FORMER_NAMES_KEPT = 10

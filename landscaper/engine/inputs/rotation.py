@@ -13,18 +13,19 @@ from landscaper.api.kinds.data import DataObject
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.wiring import DataImport
 from landscaper.api.meta.base import Json, Key
+from landscaper.base.digests import digest
+from landscaper.base.errors import BadInput
+from landscaper.base.masking import is_maskable, secret_strings
 from landscaper.engine.blueprint.loader import BLUEPRINT_FILE
 from landscaper.engine.core import graph
-from landscaper.engine.core.grants import is_granted
+from landscaper.engine.core.graph import is_granted
 from landscaper.engine.core.landscape import View, spec_facet
 from landscaper.engine.core.outcomes import Waiting
 from landscaper.engine.core.slots import Slot, imported_slots, slot_for
-from landscaper.engine.inputs.gather import ImportScope, Inputs, target_identity
+from landscaper.engine.inputs.gather import Inputs
+from landscaper.engine.inputs.scope import ImportScope
 from landscaper.engine.inputs.snapshots import Snapshot
-from landscaper.engine.inputs.stored_values import Value
-from landscaper.formats.digests import digest
-from landscaper.formats.errors import BadInput
-from landscaper.formats.masking import is_maskable, secret_strings
+from landscaper.engine.inputs.stored_values import Value, target_identity
 
 
 def with_current_secrets(
@@ -83,9 +84,7 @@ def same_but_for_secrets(old: Snapshot, new: Snapshot, sources: tuple[str, ...])
         plain = {name: value.content for name, value in plain_imports(snapshot).items()}
         pins = [pin.to_json() for name in sources if (pin := snapshot.sources.get(name))]
         origin = [snapshot.folder.digest, snapshot.components and snapshot.components.digest, pins]
-        return digest(
-            [origin, snapshot.blueprint_version, snapshot.wiring.to_json(), snapshot.context, plain]
-        )
+        return digest([origin, snapshot.blueprint_version, snapshot.spec.to_json(), plain])
 
     return restorable(old) == restorable(new)
 

@@ -7,10 +7,9 @@ import secrets
 from typing import NamedTuple
 
 from landscaper.api.kinds.installation import Installation
-from landscaper.api.meta.base import Key
+from landscaper.base.digests import digest
 from landscaper.engine.core.landscape import View
 from landscaper.engine.inputs.snapshots import stored_snapshot
-from landscaper.formats.digests import digest
 
 
 class Salt(NamedTuple):
@@ -35,7 +34,6 @@ def salt_of(view: View, installation: Installation) -> Salt:
     in_use.update([status.rollback.inputs] if status.rollback else [])
     # A root that has just been renamed has no run yet.
     last = status.run or status.installed
-    key = Key(installation.key.namespace, last.snapshot if last else "")
-    snapshot = stored_snapshot(view, key) if key.name else None
+    snapshot = stored_snapshot(view, installation, last.snapshot) if last else None
     in_use.update(item.digest for item in (snapshot.items_and_hooks if snapshot else ()))
     return Salt(snapshot.salt if snapshot else "", frozenset(in_use))

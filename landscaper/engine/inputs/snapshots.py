@@ -6,12 +6,15 @@ rollback takes its inputs from an older one.
 A snapshot is sealed if its templates could read sensitive values, or have generated some. What they rendered
 then stays in Secrets: a sealed item gets a `configRef` in place of its config, and a sealed child's spec
 leaves out its values, mappings and inline blueprint.
+
+The functions at the end word how the inputs of two snapshots differ, for `history` and `plan`.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 
 from pydantic import Field, ValidationError
+from pydantic.alias_generators import to_camel
 
 from landscaper.api import names
 from landscaper.api.builtin import SECRET_SIZE_LIMIT, Secret
@@ -21,22 +24,24 @@ from landscaper.api.kinds.deployitem import DeployItemSpec
 from landscaper.api.kinds.history import ChartsByItem
 from landscaper.api.kinds.installation import Installation, InstallationSpec
 from landscaper.api.kinds.source import Pin
-from landscaper.api.kinds.wiring import Wiring
+from landscaper.api.kinds.wiring import InputFields, Wiring
 from landscaper.api.meta.base import Json, Key, Model
 from landscaper.api.meta.causes import Reason
+from landscaper.base.digests import digest
+from landscaper.base.errors import BadInput, listed_briefly
+from landscaper.base.masking import short_secrets, words_in
+from landscaper.base.values import as_text
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import Waiting
 from landscaper.engine.core.requests import Content, ReadContent
+from landscaper.engine.inputs.stored_values import imports_of
 from landscaper.formats.compression import packed, unpacked
 from landscaper.formats.diff import UNKNOWN
-from landscaper.formats.digests import digest
-from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder
-from landscaper.formats.masking import short_secrets, words_in
-from landscaper.formats.yaml import as_text
 
 VERSION = 1
 SNAPSHOT_KEY = "snapshot"
+_FILES_NAMED = 3
 
 
 class PlannedItem(Model):
@@ -94,7 +99,8 @@ class Snapshot(Model):
     previous_version: str = ""
     restoring: bool = False
     """Whether this run or that of an ancestor is a rollback."""
-    wiring: Wiring
+    wiring: InputFields
+    """The spec's input fields, except for `context`, which is stored beside them. `spec` has them all."""
     context: str = ""
     sources: dict[str, Pin] = Field(default_factory=dict)
     """The revisions of all Sources in the namespace, since it is not yet known which ones descendants use."""
@@ -122,6 +128,15 @@ class Snapshot(Model):
     hooks: tuple[PlannedItem, ...] = ()
     """The hooks that are due in this run, and the preDelete hooks."""
     children: tuple[PlannedChild, ...] = ()
+
+    @property
+    def spec(self) -> InputFields:
+        return self.wiring.replace(context=self.context)
+
+    @property
+    def imports(self) -> Json:
+        """The imports in the form in which two runs are compared."""
+        return imports_of(self.data, self.targets)
 
     @property
     def items_and_hooks(self) -> tuple[PlannedItem, ...]:
@@ -185,9 +200,9 @@ def snapshot_name(owner: str, content: bytes) -> str:
     return names.part_name(owner, f"run-{digest(content.hex(), 10)}")
 
 
-def stored_snapshot(view: View, key: Key) -> Snapshot | None:
-    content = view.content(Secret, key)
-    return content.parsed(_decoded, key.name) if content else None
+def stored_snapshot(view: View, owner: Installation, name: str) -> Snapshot | None:
+    content = view.content(Secret, Key(owner.key.namespace, name)) if name else None
+    return content.parsed(_decoded, name) if content else None
 
 
 def unwatched_snapshot(view: View, key: Key) -> Snapshot | None:
@@ -198,7 +213,7 @@ def unwatched_snapshot(view: View, key: Key) -> Snapshot | None:
 
 def last_snapshot(view: View, installation: Installation) -> Snapshot | None:
     run = installation.status.run
-    return stored_snapshot(view, Key(installation.key.namespace, run.snapshot)) if run else None
+    return stored_snapshot(view, installation, run.snapshot) if run else None
 
 
 def fetched_before(view: View, installation: Installation, matches: Callable[[str], bool]) -> Snapshot | None:
@@ -208,7 +223,7 @@ def fetched_before(view: View, installation: Installation, matches: Callable[[st
     """
     for run in (installation.status.run, installation.status.rollback):
         if run and matches(run.origin):
-            return stored_snapshot(view, Key(installation.key.namespace, run.snapshot))
+            return stored_snapshot(view, installation, run.snapshot)
     return None
 
 
@@ -217,7 +232,7 @@ def parent_snapshot(view: View, installation: Installation) -> Snapshot | None:
     reference = installation.spec.snapshot_ref
     if not reference:
         return None
-    snapshot = stored_snapshot(view, Key(installation.key.namespace, reference.name))
+    snapshot = stored_snapshot(view, installation, reference.name)
     if not snapshot:
         raise Waiting(
             Reason.MISSING_SNAPSHOT, f'the Secret "{reference.name}" with its inputs does not exist'
@@ -233,3 +248,31 @@ def _decoded(keys: Mapping[str, bytes], name: str) -> Snapshot:
         return Snapshot.model_validate(raw)
     except (KeyError, TypeError, ValidationError, ValueError):
         raise BadInput(f'the Secret "{name}" holds no snapshot; delete it to start a new run') from None
+
+
+def changed_imports(old: Snapshot, new: Snapshot) -> list[str]:
+    before, after = old.imports, new.imports
+    return [name for name in before | after if before.get(name, ...) != after.get(name, ...)]
+
+
+def other_changes(old: Snapshot, new: Snapshot, sources: Iterable[str]) -> Iterator[str]:
+    """Yields a phrase for each change other than an import. Only the Sources in `sources` are compared."""
+    if old.blueprint_version != new.blueprint_version:
+        yield f"version {old.blueprint_version or 'none'} -> {new.blueprint_version or 'none'}"
+    before, after = old.folder.files, new.folder.files
+    if files := sorted(name for name in {*before, *after} if before.get(name) != after.get(name)):
+        yield f"blueprint changed ({listed_briefly(files, _FILES_NAMED)})"
+    if (old.components and old.components.digest) != (new.components and new.components.digest):
+        yield "component changed"
+    for name in sources:
+        if (pin := new.sources.get(name)) and pin != old.sources.get(name):
+            yield f'Source "{name}" moved to {pin.revision.removeprefix("sha256:")[:12]}'
+    # A change of `values` shows as one of the imports.
+    fields = [name for name, value in new.spec if name != "values" and value != getattr(old.spec, name)]
+    if any(name in Wiring.model_fields for name in fields):
+        yield "wiring changed"
+    yield from (f"{to_camel(name)} changed" for name in fields if name not in Wiring.model_fields)
+
+
+def import_changed(name: str) -> str:
+    return f'import "{name}" changed'

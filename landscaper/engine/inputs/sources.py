@@ -4,28 +4,32 @@ A pin names one exact revision. A root uses the latest pin of each Source, and a
 parent's snapshot.
 """
 
+from collections.abc import Iterator
 from contextlib import suppress
 
 from landscaper.api import names
+from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.source import Pin, Source, SourceFolder
 from landscaper.api.kinds.targetsync import TargetSync
-from landscaper.api.meta.base import Key
+from landscaper.api.meta.base import Key, Resource
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
-from landscaper.engine.core.landscape import View
+from landscaper.base.digests import digest
+from landscaper.base.errors import BadInput, located, suggestion
+from landscaper.engine.core.landscape import TopLevel, View
 from landscaper.engine.core.outcomes import Waiting
+from landscaper.engine.core.ownership import applier_of
 from landscaper.engine.core.requests import ReadSource
 from landscaper.engine.inputs.snapshots import fetched_before, parent_snapshot, stored_snapshot
-from landscaper.formats.digests import digest
-from landscaper.formats.errors import BadInput, located, suggestion
 from landscaper.formats.folders import Folder
 
 
-def is_observed(source: Source | TargetSync) -> bool:
+def is_observed(subject: TopLevel | DeployItem | Source | TargetSync) -> bool:
     """Whether the status reflects the current spec, and no operation annotation is waiting to be handled."""
-    refresh_requested = names.OPERATION in source.metadata.annotations
-    return source.status.observed_generation == source.metadata.generation and not refresh_requested
+    has_operation = names.OPERATION in subject.metadata.annotations
+    return subject.status.observed_generation == subject.metadata.generation and not has_operation
 
 
 def available_pins(view: View, installation: Installation) -> dict[str, Pin]:
@@ -72,7 +76,7 @@ def sources_changed(view: View, installation: Installation) -> bool:
 def sources_changed_since(
     view: View, installation: Installation, snapshot_name: str, used: tuple[str, ...]
 ) -> bool:
-    snapshot = stored_snapshot(view, Key(installation.key.namespace, snapshot_name)) if used else None
+    snapshot = stored_snapshot(view, installation, snapshot_name) if used else None
     return snapshot is not None and any(
         _pin_of(view, installation, name) != snapshot.sources.get(name) for name in used
     )
@@ -104,3 +108,24 @@ def source_failure(view: View, root: Installation) -> str | None:
         if source and source.status.phase == Phase.FAILED:
             return f'it stays on the last revision of the Source "{name}": {source.status.message}'
     return None
+
+
+def commit_of(view: View, resource: Resource, sources: tuple[str, ...] = ()) -> str:
+    """Returns the revision of the Source that the object, or else its blueprint or its items, come from."""
+    if commit := resource.metadata.annotations.get(names.FLEET_COMMIT):
+        return commit
+    item = view.get(DeployItem, applier) if (applier := applier_of(resource)) else None
+    applied = item.spec.source.pin if item and item.spec.source else None
+    for pin in _own_pins(view, resource, sources):
+        # A run on a new commit's files may start before the item that applies the object has that commit.
+        if not applied or pin.replace(revision=applied.revision) == applied:
+            return pin.revision
+    return applied.revision if applied else ""
+
+
+def _own_pins(view: View, resource: Resource, sources: tuple[str, ...]) -> Iterator[Pin]:
+    if isinstance(resource, Installation | Fleet):
+        own = (resource.spec.template if isinstance(resource, Fleet) else resource.spec).blueprint.source
+        for name in (own.name, *sources) if own else sources:
+            if (source := view.get(Source, Key(resource.key.namespace, name))) and source.status.pin:
+                yield source.status.pin

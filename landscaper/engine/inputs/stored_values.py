@@ -12,14 +12,14 @@ from landscaper.api.builtin import ConfigMap, Secret
 from landscaper.api.kinds.data import DataObject, Target
 from landscaper.api.meta.base import Json, Key, KeyReference
 from landscaper.api.meta.causes import Reason
+from landscaper.base.digests import digest
+from landscaper.base.errors import BadInput, OverLimit, suggestion
+from landscaper.base.limits import Budget, checked_size, load_json
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import Waiting
 from landscaper.engine.core.requests import Compute, Content
 from landscaper.formats import yaml
-from landscaper.formats.digests import digest
-from landscaper.formats.errors import BadInput, OverLimit, suggestion
 from landscaper.formats.folders import decoded
-from landscaper.formats.limits import Budget, checked_size, load_json
 
 MAX_IMPORTED = 16 * 2**20
 # The YAML of a larger Secret or ConfigMap is parsed in a worker, because a megabyte can take seconds.
@@ -33,34 +33,28 @@ class Value(NamedTuple):
     """The stored text, if YAML reads it as something other than a string."""
 
 
+def secret_of(stored: DataObject | Target) -> KeyReference | None:
+    return stored.secret_ref if isinstance(stored, DataObject) else stored.spec.secret_ref
+
+
 def value_of(view: View, stored: DataObject | Target) -> Value:
-    reference = stored.secret_ref if isinstance(stored, DataObject) else stored.spec.secret_ref
-    sealed = stored.metadata.labels.get(names.DATA_SEALED) == "true"
+    reference, sealed = secret_of(stored), stored.metadata.labels.get(names.DATA_SEALED) == "true"
     if isinstance(stored, DataObject):
         return (
             keyed_value(view, Secret, stored.key.namespace, reference, sealed)
             if reference
             else Value(stored.data)
         )
-    target = _target_json(stored)
-    if reference and sealed:
-        # Templates read `spec.config` whether or not the export was sealed.
-        config = keyed_value(view, Secret, stored.key.namespace, reference, True).content
-        return Value(target | {"spec": {"type": stored.spec.type, "config": config}}, True)
-    return Value(target)
-
-
-def _target_json(target: Target) -> Json:
     annotations = {
-        key: value for key, value in target.metadata.annotations.items() if key != names.LAST_APPLIED
+        key: value for key, value in stored.metadata.annotations.items() if key != names.LAST_APPLIED
     }
-    metadata = target.key._asdict() | {"labels": target.metadata.labels, "annotations": annotations}
-    return {
-        "apiVersion": names.API_VERSION,
-        "kind": "Target",
-        "metadata": metadata,
-        "spec": target.spec.to_json(),
-    }
+    metadata = stored.key._asdict() | {"labels": stored.metadata.labels, "annotations": annotations}
+    target = {"apiVersion": names.API_VERSION, "kind": "Target", "metadata": metadata}
+    if not reference or not sealed:
+        return Value(target | {"spec": stored.spec.to_json()})
+    # Templates read `spec.config` whether or not the export was sealed.
+    config = keyed_value(view, Secret, stored.key.namespace, reference, True).content
+    return Value(target | {"spec": {"type": stored.spec.type, "config": config}}, True)
 
 
 def keyed_value(
@@ -134,3 +128,23 @@ def _parsed(keys: Mapping[str, bytes], key: str, what: str) -> Any:
     if unquoted_text or (one_line and text.lstrip().startswith(("#", "&", "!"))):
         return text.strip() if one_line else text
     return value
+
+
+def targets_in(imported: Any) -> list[Json]:
+    """Returns the one Target of an import, or those in its list or map."""
+    if isinstance(imported, list):
+        return imported
+    return [imported] if imported.get("kind") == "Target" else list(imported.values())
+
+
+def target_identity(imported: Any) -> Any:
+    """Returns the name and spec of a Target, or of each in a list or map. Only these count as a change."""
+    if isinstance(imported, list):
+        return [target_identity(each) for each in imported]
+    if imported.get("kind") == "Target":
+        return [imported["metadata"]["name"], imported["spec"]]
+    return {key: target_identity(each) for key, each in imported.items()}
+
+
+def imports_of(data: Json, targets: Json) -> Json:
+    return data | {name: target_identity(target) for name, target in targets.items()}

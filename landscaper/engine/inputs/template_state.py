@@ -6,11 +6,11 @@ from landscaper.api import names
 from landscaper.api.builtin import SECRET_SIZE_LIMIT, Secret, encoded_data
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Json, Key
+from landscaper.base.errors import BadInput
+from landscaper.base.masking import secret_strings, short_secrets, words_in
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.writes import Change, Write, new_secret
 from landscaper.formats.compression import packed, unpacked
-from landscaper.formats.errors import BadInput
-from landscaper.formats.masking import secret_strings, short_secrets, words_in
 
 VERSION = 1
 _STATE_KEY = "state"

@@ -10,17 +10,17 @@ from dataclasses import dataclass, field
 from landscaper.api.files.blueprint import Hook
 from landscaper.api.kinds.history import Installed
 from landscaper.api.kinds.installation import Installation
-from landscaper.api.meta.base import Json, Key
+from landscaper.api.meta.base import Json
+from landscaper.base.digests import digest
+from landscaper.base.errors import BadInput, suggestion
 from landscaper.engine.blueprint.loader import LoadedBlueprint
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.writes import SetStatus, Write
-from landscaper.engine.inputs.gather import Inputs, target_identity
+from landscaper.engine.inputs.gather import Inputs
 from landscaper.engine.inputs.part_names import with_all_names
 from landscaper.engine.inputs.salt import Salt
 from landscaper.engine.inputs.snapshots import Snapshot, stored_snapshot
 from landscaper.engine.inputs.template_state import INSTALLED, of_templates, store_state, stored_state
-from landscaper.formats.digests import digest
-from landscaper.formats.errors import BadInput, suggestion
 from landscaper.formats.versions import is_in, parse_range
 
 _NOTHING_INSTALLED = Installed.model_construct()
@@ -153,14 +153,8 @@ def previous_of(view: View, installation: Installation) -> Previous | None:
     installed = installed_of(view, installation)
     if not installed.snapshot:
         return None
-    snapshot = stored_snapshot(view, Key(installation.key.namespace, installed.snapshot))
-    return Previous(
-        installed.version, _digests(imports_of(snapshot.data, snapshot.targets)) if snapshot else None
-    )
-
-
-def imports_of(data: Json, targets: Json) -> Json:
-    return data | {name: target_identity(target) for name, target in targets.items()}
+    snapshot = stored_snapshot(view, installation, installed.snapshot)
+    return Previous(installed.version, _digests(snapshot.imports) if snapshot else None)
 
 
 def after_success(before: Installed, snapshot_name: str, snapshot: Snapshot) -> Installed:

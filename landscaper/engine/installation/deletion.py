@@ -14,6 +14,7 @@ from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
+from landscaper.base.errors import listed_briefly
 from landscaper.engine.core import graph
 from landscaper.engine.core.controls import Controls, is_current, is_terminating
 from landscaper.engine.core.landscape import View, controls_facet, is_uninstalling, may_run_hooks
@@ -31,7 +32,6 @@ from landscaper.engine.installation.parts.items import Items
 from landscaper.engine.installation.parts.removal import orphan_items, remove_children, remove_items
 from landscaper.engine.installation.publication import published
 from landscaper.engine.installation.restore import is_restored, save_for_successor
-from landscaper.formats.errors import listed_briefly
 
 _FOREGROUND = "foregroundDeletion"
 

@@ -18,13 +18,15 @@ from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import DeletionPolicy, Installation
 from landscaper.api.kinds.module import Module
 from landscaper.api.kinds.preview import DeployItemPreviewStatus
-from landscaper.api.meta.base import MESSAGE_LIMIT, Key
+from landscaper.api.meta.approval import Approval
+from landscaper.api.meta.base import Key
 from landscaper.api.meta.causes import Reason
-from landscaper.api.meta.status import Approval, Phase
+from landscaper.api.meta.status import Phase
+from landscaper.base.errors import shortened
 from landscaper.engine.core import graph
 from landscaper.engine.core.controls import controls_of
 from landscaper.engine.core.landscape import TopLevel, View
-from landscaper.engine.core.outcomes import Outcome, outcome_of, report, report_status
+from landscaper.engine.core.outcomes import Outcome, asking, outcome_of, report, report_status
 from landscaper.engine.core.ownership import takers
 from landscaper.engine.core.requests import IsTerminating, PreviewDeletion
 from landscaper.engine.core.settings import Settings
@@ -33,12 +35,9 @@ from landscaper.engine.inputs.upgrades import has_template_state
 from landscaper.engine.installation.handover import delay_uninstall
 from landscaper.engine.installation.parts.removal import needs_no_uninstall
 from landscaper.engine.installation.pending import items_below
-from landscaper.formats.digests import digest
-from landscaper.formats.errors import shortened
 
 _SAFEST_FIRST: tuple[DeletionPolicy, ...] = ("orphan", "approve", "uninstall")
 _MOCK = names.qualified_type("mock")
-_SUMMARY_LIMIT = MESSAGE_LIMIT - 1000
 LIST_LIMIT = 200_000
 
 
@@ -60,7 +59,7 @@ def policy_of(view: View, subject: TopLevel, settings: Settings) -> DeletionPoli
 def lacks_approval(view: View, subject: TopLevel, settings: Settings) -> bool:
     """Whether the subject's policy is `approve`, and nobody has approved that its deletion destroys data."""
     # A plan takes its own changes as approved, but not a deletion that was waiting before.
-    if not (settings.waits_for_approval or _is_asking(subject)) or _is_approved(subject):
+    if (settings.dry_run and not _is_asking(subject)) or _is_approved(subject):
         return False
     owners = _asking_owners(view, subject, settings)
     return policy_of(view, subject, settings) == "approve" and not (owners and all(map(_is_approved, owners)))
@@ -104,12 +103,12 @@ def await_approval(
     approval = _approval(view, subject, roots, found) if found else None
     if not approval:
         return [SetStatus(subject, status.replace(deletion_checked=True, pending_approval=None))]
-    if subject.metadata.annotations.get(names.APPROVE) == approval.id:
+    if approval.is_given(subject):
         return [SetStatus(subject, status.replace(deletion_approved=True, pending_approval=None))]
-    action = (
-        f"To go on, run: landscaper approve {subject.name} --id {approval.id}\n{_way_back(view, subject)}"
+    outcome = asking(subject, Phase.INIT_DELETE, approval)
+    return _report(
+        subject, replace(outcome, cause=outcome.cause.with_next_action(_way_back(view, subject))), now
     )
-    return _report(subject, asking(subject, Phase.INIT_DELETE, approval, action), now)
 
 
 def _way_back(view: View, subject: TopLevel) -> str:
@@ -168,18 +167,19 @@ def _approval(
     """Returns the question for a person, or None if the uninstall destroys no data.
 
     The deployers are asked once. They are asked again if the roots change, if another item takes objects
-    over, or if somebody forces a run.
+    over, or if somebody forces a run. The same occasion can come back with other losses, so the ID covers
+    the list too.
     """
     occasion = sorted([root.metadata.uid, root.status.forced.tree] for root in roots)
     taken = sorted({(str(key), kept) for _, item in found for key, kept in takers(view, item)})
-    approval_id = digest([subject.metadata.uid, occasion, *taken], 12)
-    if (pending := subject.status.pending_approval) and pending.id == approval_id:
+    request = Approval.covering("Deletion", [subject.metadata.uid, occasion, *taken])
+    if (pending := subject.status.pending_approval) and pending.is_about(request):
         return pending
-    lines = [line for of_root in losses(view, subject, roots, approval_id).values() for line in of_root]
+    lines = [line for of_root in losses(view, subject, roots, request.id).values() for line in of_root]
     if not lines:
         return None
     summary = "\n".join(["its uninstall would destroy data:", *lines])
-    return Approval(id=approval_id, reason="Deletion", summary=shortened(summary, LIST_LIMIT))
+    return request.also_covering(lines).replace(summary=shortened(summary, LIST_LIMIT))
 
 
 def losses(view: View, asker: TopLevel, roots: Sequence[Installation], occasion: str) -> dict[Key, list[str]]:
@@ -199,39 +199,23 @@ def losses(view: View, asker: TopLevel, roots: Sequence[Installation], occasion:
     return {key: of_root for key, of_root in lines.items() if of_root}
 
 
-def asking(subject: TopLevel, phase: Phase, approval: Approval, action: str) -> Outcome:
-    """Returns the outcome for a request, whose list may be too long for a message."""
-    detail = shortened(approval.summary, _SUMMARY_LIMIT)
-    if detail != approval.summary:
-        command = f"kubectl -n {subject.key.namespace} get {subject.kind.name.lower()} {subject.name}"
-        action = (
-            f"To see all of it, run: {command} -o jsonpath='{{.status.pendingApproval.summary}}'\n{action}"
-        )
-    outcome = outcome_of(subject, phase, Reason.WAITING_FOR_APPROVAL, detail, next_action=action)
-    return replace(outcome, approval=approval)
-
-
-def _state_left_behind(view: View, installation: Installation) -> Iterator[str]:
+def _state_left_behind(view: View, root: Installation) -> Iterator[str]:
     """Objects that another root takes over, such as a database's volume, may need the generated passwords."""
-    if has_template_state(view, installation) and any(
-        takers(view, item) for _, item in items_below(view, installation)
-    ):
-        yield (
-            f"  {installation.path}: the state of its templates would go, although another Installation has "
-            "taken its objects over. If that is a new name for it, give that one `movedFrom`"
-        )
-    for child in view.owned(Installation, installation):
-        yield from _state_left_behind(view, child)
+    for owner in graph.tree_of(view, root):
+        if has_template_state(view, owner) and any(
+            takers(view, item) for _, item in items_below(view, owner)
+        ):
+            yield (
+                f"  {owner.path}: the state of its templates would go, although another Installation has "
+                "taken its objects over. If that is a new name for it, give that one `movedFrom`"
+            )
 
 
-def _at_risk(view: View, installation: Installation) -> Iterator[tuple[str, DeployItem]]:
+def _at_risk(view: View, root: Installation) -> Iterator[tuple[str, DeployItem]]:
     """Yields the items of a tree whose uninstall may destroy data, each with its path."""
-    controls = controls_of(view, installation)
-    for item in view.owned(DeployItem, installation):
-        if not _holds_no_data(item) and not needs_no_uninstall(view, controls, item):
-            yield f"{installation.path}/{item.short_name}", item
-    for child in view.owned(Installation, installation):
-        yield from _at_risk(view, child)
+    for owner, item in items_below(view, root):
+        if not _holds_no_data(item) and not needs_no_uninstall(view, controls_of(view, owner), item):
+            yield f"{owner.path}/{item.short_name}", item
 
 
 def _holds_no_data(item: DeployItem) -> bool:

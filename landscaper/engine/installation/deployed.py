@@ -13,14 +13,14 @@ import orjson
 from landscaper.api import names
 from landscaper.api.kinds.installation import Installation, Run
 from landscaper.api.kinds.source import Pin
+from landscaper.base.digests import digest
+from landscaper.base.errors import BadInput
 from landscaper.engine.core.controls import is_current
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.requests import ReadSource
 from landscaper.engine.inputs.salt import Salt
 from landscaper.engine.inputs.snapshots import PlannedItem, Snapshot, last_snapshot
-from landscaper.engine.inputs.upgrades import imports_of
-from landscaper.formats.digests import digest
-from landscaper.formats.errors import BadInput
+from landscaper.engine.inputs.stored_values import imports_of
 from landscaper.formats.folders import Folder
 
 _PARENT_FOLDER = re.compile(rb"(?<![.\w])\.\.(?![.\w])")

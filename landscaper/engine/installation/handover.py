@@ -26,11 +26,10 @@ from landscaper.api.meta.base import Json, Key
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
 from landscaper.engine.core import graph
-from landscaper.engine.core.audit import applier_of
 from landscaper.engine.core.controls import controls_of
 from landscaper.engine.core.landscape import ROOT_GROUPS, TOP_LEVEL_KINDS, View, is_uninstalling
 from landscaper.engine.core.outcomes import Outcome, outcome_of
-from landscaper.engine.core.ownership import is_dropped, takers, tries_again
+from landscaper.engine.core.ownership import applier_of, is_dropped, takers, tries_again
 from landscaper.engine.core.writes import Decision
 from landscaper.engine.inputs.snapshots import last_snapshot
 from landscaper.engine.installation.pending import (

@@ -7,6 +7,7 @@ from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.installation import AutomaticReconcileStatus, Installation, RetrySchedule
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
+from landscaper.base.errors import BadInput, located, suggestion
 from landscaper.engine.core import graph
 from landscaper.engine.core.controls import controls_of
 from landscaper.engine.core.landscape import View
@@ -14,7 +15,6 @@ from landscaper.engine.core.outcomes import outcome_of, report
 from landscaper.engine.core.writes import Decision, SetStatus, Write, annotate
 from landscaper.engine.installation.parts import jobs
 from landscaper.formats.durations import next_occurrence, parse_duration
-from landscaper.formats.errors import BadInput, located, suggestion
 
 OPERATIONS = ("reconcile", "reconcile-only", "reconcile-downstream", "interrupt")
 _SHORTEST_INTERVAL = parse_duration("1s")

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from landscaper.api import names
 from landscaper.api.kinds.data import Target
@@ -20,6 +20,8 @@ from landscaper.api.kinds.source import Source
 from landscaper.api.meta.base import Json, Key
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
+from landscaper.base.errors import BadInput
+from landscaper.base.values import as_text
 from landscaper.engine.core import graph
 from landscaper.engine.core.controls import is_current
 from landscaper.engine.core.graph_rules import require_sole_exporter
@@ -32,10 +34,8 @@ from landscaper.engine.inputs.snapshots import PlannedItem, last_snapshot, store
 from landscaper.engine.inputs.sources import is_observed, sources_changed
 from landscaper.engine.inputs.upgrades import installed_of
 from landscaper.engine.installation.parts.jobs import goal_of
-from landscaper.engine.installation.revisions import has_inputs_of_run, inputs_of
-from landscaper.formats.errors import BadInput
+from landscaper.engine.installation.revisions import inputs_of, runs_latest_inputs
 from landscaper.formats.folders import Folder
-from landscaper.formats.yaml import as_text
 
 _MANIFEST, _HELM = (names.qualified_type(name) for name in ("kubernetes-manifest", "helm"))
 _SPELT_OUT = re.compile(r"""\b(name|namespace)[\\"']{0,3} ?: *[\\"']{0,3}([a-z0-9][-a-z0-9.]{0,252})""")
@@ -126,10 +126,9 @@ def pending_of_fleet(view: View, fleet: Fleet, target: Target, waits_at_gates: b
 
 
 def items_below(view: View, installation: Installation) -> Iterator[tuple[Installation, DeployItem]]:
-    for item in view.owned(DeployItem, installation):
-        yield installation, item
-    for child in view.owned(Installation, installation):
-        yield from items_below(view, child)
+    for owner in graph.tree_of(view, installation):
+        for item in view.owned(DeployItem, owner):
+            yield owner, item
 
 
 def targets_of(root: Installation) -> set[Key]:
@@ -138,7 +137,9 @@ def targets_of(root: Installation) -> set[Key]:
 
 def _pending_parts(view: View, installation: Installation) -> Iterator[_Part]:
     status, inline = installation.status, installation.spec.blueprint.inline
-    is_latest = _runs_latest_inputs(view, installation)
+    is_latest = (
+        not status.rollback and not installation.move_pending and runs_latest_inputs(view, installation)
+    )
     if is_latest and status.run and status.run.parts:
         return
     snapshot = last_snapshot(view, installation)
@@ -162,18 +163,8 @@ def _pending_parts(view: View, installation: Installation) -> Iterator[_Part]:
 
 
 def _last_success(view: View, installation: Installation) -> _Part | None:
-    name = installed_of(view, installation).snapshot
-    snapshot = stored_snapshot(view, Key(installation.key.namespace, name)) if name else None
+    snapshot = stored_snapshot(view, installation, installed_of(view, installation).snapshot)
     return _Part(snapshot.wiring.values, snapshot.folder) if snapshot else None
-
-
-def _runs_latest_inputs(view: View, installation: Installation) -> bool:
-    if not (run := installation.status.run) or installation.status.rollback or installation.move_pending:
-        return False
-    with suppress(Waiting, BadInput):
-        same = has_inputs_of_run(view, installation) or inputs_of(view, installation).digest == run.inputs
-        return same and not sources_changed(view, installation)
-    return False
 
 
 def _may_take_objects(view: View, planned: PlannedItem, item: DeployItem | None) -> bool:
@@ -188,9 +179,10 @@ def _may_take_objects(view: View, planned: PlannedItem, item: DeployItem | None)
 def _is_at_work(view: View, root: Installation) -> bool:
     """Follows the roots that it waits for, to the one that is running or needs a person."""
     seen = {root.key}
-    while root.status.reason == Reason.WAITING_FOR_PREDECESSOR and _is_observed(root):
+    while root.status.reason == Reason.WAITING_FOR_PREDECESSOR and is_observed(root):
         awaited = root.status.cause.waiting_for if root.status.cause else ""
-        predecessor = next((each for each in _upstream(view, root) if each.name == awaited), None)
+        upstream = graph.reachable(root.key, partial(view.memoized, graph.predecessors))
+        predecessor = next((view.get(Installation, key) for key in upstream if key.name == awaited), None)
         if root.spec.suspend or root.flag(names.PAUSED):
             return False
         if not predecessor or predecessor.status.phase == Phase.SUCCEEDED:
@@ -201,29 +193,12 @@ def _is_at_work(view: View, root: Installation) -> bool:
     return _is_running(view, root)
 
 
-def _upstream(view: View, root: Installation) -> Iterator[Installation]:
-    keys, seen = [root.key], {root.key}
-    for key in keys:
-        for before in view.memoized(graph.predecessors, key):
-            if before not in seen and (found := view.get(Installation, before)):
-                seen.add(before)
-                keys.append(before)
-                yield found
-
-
-def _is_observed(root: Installation) -> bool:
-    metadata = root.metadata
-    return (
-        root.status.observed_generation == metadata.generation and names.OPERATION not in metadata.annotations
-    )
-
-
 def _is_running(view: View, root: Installation) -> bool:
     """Whether the root runs, or is about to. Its status may not show a change yet that ends its trouble."""
     status, cause = root.status, root.status.cause
     if root.spec.suspend or root.flag(names.PAUSED):
         return False
-    if not _is_observed(root) or status.phase == Phase.SUCCEEDED:
+    if not is_observed(root) or status.phase == Phase.SUCCEEDED:
         return True
     if status.reason == Reason.WAITING_FOR_SOURCE:
         sources = view.find(Source, "in", root.key.namespace)

@@ -15,7 +15,10 @@ from landscaper.api.files.blueprint import TargetTemplate
 from landscaper.api.kinds.data import DataObject, Target
 from landscaper.api.kinds.deployitem import CONFIG_KEY, SENSITIVE_KEY, DeployItem
 from landscaper.api.kinds.installation import Installation, Run
-from landscaper.api.meta.base import Json, Key, KeyReference
+from landscaper.api.meta.base import Json, Key
+from landscaper.base.digests import digest
+from landscaper.base.errors import BadInput
+from landscaper.base.values import whole_as_int
 from landscaper.engine.blueprint.template_requests import TemplateCall, run_templates
 from landscaper.engine.core.controls import is_current
 from landscaper.engine.core.landscape import View
@@ -24,23 +27,16 @@ from landscaper.engine.core.slots import Slot, exported_slots, slot_for
 from landscaper.engine.core.writes import Change, Create, Delete, Write, new_secret
 from landscaper.engine.inputs.part_names import part_key
 from landscaper.engine.inputs.snapshots import Snapshot
-from landscaper.engine.inputs.stored_values import Value, keyed_value, value_of
+from landscaper.engine.inputs.stored_values import Value, keyed_value, secret_of, value_of
 from landscaper.engine.inputs.template_state import store_state, stored_state
 from landscaper.engine.inputs.upgrades import installed_of
 from landscaper.engine.render.exports import ExportArguments, Exported, render_exports
-from landscaper.formats.digests import digest
-from landscaper.formats.errors import BadInput
-from landscaper.formats.values import whole_as_int
 
 _SEALED_KEY = "value"
 
 
 def published(view: View, installation: Installation) -> list[DataObject | Target]:
     return [*view.owned(DataObject, installation), *view.owned(Target, installation)]
-
-
-def secret_of(stored: DataObject | Target) -> KeyReference | None:
-    return stored.secret_ref if isinstance(stored, DataObject) else stored.spec.secret_ref
 
 
 def exports_intact(view: View, installation: Installation) -> bool:

@@ -11,8 +11,9 @@ from landscaper.api.kinds.installation import Installation, Run
 from landscaper.api.meta.base import Key
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
+from landscaper.base.digests import digest
+from landscaper.base.errors import BadInput
 from landscaper.engine.blueprint.template_requests import TemplateCall, run_templates
-from landscaper.engine.core.audit import commit_of
 from landscaper.engine.core.controls import Controls, controls_of
 from landscaper.engine.core.graph_rules import require_no_broken_importers, require_sole_exporter
 from landscaper.engine.core.landscape import View
@@ -36,6 +37,7 @@ from landscaper.engine.inputs.snapshots import SNAPSHOT_KEY, last_snapshot, snap
 from landscaper.engine.inputs.sources import (
     available_pins,
     blueprint_revision,
+    commit_of,
     missing_revision,
     sources_changed,
 )
@@ -52,8 +54,6 @@ from landscaper.engine.installation.run import RunReconciler
 from landscaper.engine.installation.settled import require_settled_upstream
 from landscaper.engine.render.items import MissingSource
 from landscaper.engine.render.snapshot import RenderArguments, Rendered, render
-from landscaper.formats.digests import digest
-from landscaper.formats.errors import BadInput
 
 # The deployers' schemas are not watched.
 _ASK_FOR_DEPLOYER_AFTER = timedelta(seconds=15)
@@ -102,11 +102,6 @@ def _blocked(view: View, installation: Installation, error: Waiting | BadInput, 
     outcome = outcome_of_error(installation, error)
     revision = blueprint_revision(view, installation) + component_origin(view, installation)
     return Decision(report(installation, outcome, now, sources=sources, blocked_revision=revision))
-
-
-def report_failure(installation: Installation, reason: str, message: str, now: datetime) -> Decision:
-    phase = Phase.DELETE_FAILED if installation.deleting else Phase.FAILED
-    return Decision(report(installation, outcome_of(installation, phase, reason, message), now))
 
 
 def _add_schedule(installation: Installation, decision: Decision, now: datetime) -> None:
@@ -199,7 +194,8 @@ def _interrupted(view: View, installation: Installation, now: datetime) -> Decis
     items = view.owned(DeployItem, installation)
     writes = [write for item in items for write in jobs.interrupt(item, "the run was interrupted", now)]
     message = "the run was interrupted; change its inputs or run `landscaper reconcile` to start another"
-    return Decision(writes + report_failure(installation, Reason.INTERRUPTED, message, now).writes)
+    outcome = outcome_of(installation, Phase.FAILED, Reason.INTERRUPTED, message)
+    return Decision(writes + report(installation, outcome, now))
 
 
 def _require_reading_deployers(view: View, installation: Installation, item_types: set[str]) -> None:

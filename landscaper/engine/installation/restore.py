@@ -14,11 +14,11 @@ from landscaper.api import names
 from landscaper.api.builtin import Secret, encoded_data
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Json, Key
+from landscaper.base.errors import BadInput
 from landscaper.engine.core.landscape import TopLevel, View
 from landscaper.engine.core.requests import IsTerminating
 from landscaper.engine.core.writes import Change, Create, Delete, SetStatus, Write, annotate
 from landscaper.formats.compression import packed, unpacked
-from landscaper.formats.errors import BadInput
 
 _VERSION = 1
 _KEY = "restore"

@@ -11,28 +11,34 @@ from typing import overload
 
 from landscaper.api import names
 from landscaper.api.kinds.data import Target
+from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.fleet import Fleet, FleetRevision
 from landscaper.api.kinds.history import ChartsByItem, Revision, Rollback
 from landscaper.api.kinds.installation import Installation, Run
-from landscaper.api.kinds.wiring import Exports, Wiring
+from landscaper.api.kinds.wiring import Exports
+from landscaper.api.meta.approval import joined, with_approval
 from landscaper.api.meta.base import MESSAGE_LIMIT, Json, Key
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
-from landscaper.engine.core.audit import joined, with_approval
+from landscaper.base.errors import BadInput, shortened
+from landscaper.engine.core.controls import is_current
 from landscaper.engine.core.landscape import View, inputs_facet
 from landscaper.engine.core.outcomes import Outcome, Waiting, outcome_of
 from landscaper.engine.core.slots import exported_slots
 from landscaper.engine.core.writes import Change, Write
-from landscaper.engine.inputs.changes import changed_imports, import_changed, other_changes
-from landscaper.engine.inputs.gather import Inputs, gather, tree_force
+from landscaper.engine.inputs.gather import Inputs, gather, recorded_inputs
 from landscaper.engine.inputs.rotation import same_but_for_secrets, with_current_secrets
 from landscaper.engine.inputs.salt import salt_of
-from landscaper.engine.inputs.snapshots import Snapshot, stored_snapshot
-from landscaper.engine.inputs.sources import sources_changed_since
+from landscaper.engine.inputs.snapshots import (
+    Snapshot,
+    changed_imports,
+    import_changed,
+    other_changes,
+    stored_snapshot,
+)
+from landscaper.engine.inputs.sources import sources_changed, sources_changed_since
 from landscaper.engine.inputs.upgrades import installed_of
 from landscaper.engine.installation.deployed import DeployedTree
-from landscaper.engine.installation.resolved_charts import changes_since, resolved_charts
-from landscaper.formats.errors import BadInput, shortened
 
 _CHANGES_KEPT = 5
 
@@ -58,6 +64,17 @@ def inputs_of(view: View, installation: Installation) -> Inputs:
         if run and run.restores and run.parts:
             raise
     return _restored(view, installation, rollback.revision)
+
+
+def runs_latest_inputs(view: View, installation: Installation) -> bool:
+    """Whether the last run is on the inputs and the revisions of Sources that a new run would take."""
+    if not (run := installation.status.run):
+        return False
+    try:
+        same = has_inputs_of_run(view, installation) or inputs_of(view, installation).digest == run.inputs
+        return same and not sources_changed(view, installation)
+    except (Waiting, BadInput):
+        return False
 
 
 def has_inputs_of_run(view: View, installation: Installation) -> bool:
@@ -122,7 +139,7 @@ def history_after_success(
 
     `published` holds the writes that publish the run's exports.
     """
-    charts = {} if run.restores else resolved_charts(view, root)
+    charts = {} if run.restores else _resolved_charts(view, root)
     fields = _with_revision(view, root, run, snapshot, sources, published, charts, now)
     if charts and "history" not in fields and fields["revision"] == root.status.history[-1].number:
         # A revision that an earlier release has recorded gets its charts with the first job since.
@@ -152,7 +169,7 @@ def _with_revision(
     history = root.status.history
     if run.restores:
         return {"revision": run.restores}
-    new_charts = changes_since(history[-1], charts) if history else []
+    new_charts = _chart_changes(history[-1], charts) if history else []
     if history and not new_charts and _repeats(history[-1], run, snapshot):
         return {"revision": history[-1].number}
     if root.status.revision and not new_charts and installed_of(view, root).snapshot == run.snapshot:
@@ -161,7 +178,7 @@ def _with_revision(
     changes, only_secrets = ["first install"], False
     if history:
         last = history[-1]
-        old = stored_snapshot(view, Key(root.key.namespace, last.snapshot))
+        old = stored_snapshot(view, root, last.snapshot)
         follows_last = root.status.revision == last.number
         # The digests of the exports do not cover the labels and annotations of Targets.
         relabelled = follows_last and any(
@@ -204,7 +221,7 @@ def rollback_for(
         return None
     revision = revision_of(root, root.status.revision)
     same_inputs = _repeats(revision, run, snapshot) or _restores_nothing(view, root, snapshot, sources)
-    if same_inputs and not changes_since(revision, resolved_charts(view, root, with_failed=True)):
+    if same_inputs and not _chart_changes(revision, _resolved_charts(view, root, with_failed=True)):
         return None
     return Rollback(
         revision=root.status.revision,
@@ -253,7 +270,7 @@ def _restores_nothing(view: View, root: Installation, snapshot: Snapshot, source
 def _last_successes(view: View, root: Installation) -> Iterator[Snapshot]:
     """Yields the snapshot of the current revision, and that of a later run that has deployed the same."""
     for name in (revision_of(root, root.status.revision).snapshot, installed_of(view, root).snapshot):
-        if (found := stored_snapshot(view, Key(root.key.namespace, name))) and not found.restoring:
+        if (found := stored_snapshot(view, root, name)) and not found.restoring:
             yield found
 
 
@@ -266,7 +283,7 @@ def _restored(view: View, root: Installation, number: int) -> Inputs:
     """Returns the inputs of a revision, with today's secrets."""
     revision = revision_of(root, number)
     name = revision.snapshot
-    if not (old := stored_snapshot(view, Key(root.key.namespace, name))):
+    if not (old := stored_snapshot(view, root, name)):
         raise BadInput(f'the Secret "{name}" with revision {number} is gone; choose another revision')
     try:
         recorded = replace(_recorded(root, number, old), salt=salt_of(view, root))
@@ -289,22 +306,10 @@ def _recorded(root: Installation, number: int, old: Snapshot) -> Inputs:
         data=tuple(each for each in exports.data if each.data_ref in keys),
         targets=tuple(each for each in exports.targets if each.target in keys),
     )
-    wiring: Wiring = old.wiring.replace(exports=still_wanted)
-    return Inputs(
-        key=root.key,
-        path=root.path,
-        folder=old.folder,
-        folder_name=old.folder_name,
-        wiring=wiring,
-        context=old.context,
-        data=old.data,
-        targets=old.targets,
-        sensitive=old.sensitive,
+    return replace(
+        recorded_inputs(root, old),
+        spec=old.spec.replace(exports=still_wanted),
         inherited_mask=old.mask,
-        tree_force=tree_force(root),
-        own_force=root.status.forced.own,
-        components=old.components,
-        definitions=old.definitions,
         module_version=old.blueprint_version,
         restores=number,
         bound=True,
@@ -312,3 +317,36 @@ def _recorded(root: Installation, number: int, old: Snapshot) -> Inputs:
         pins=old.sources,
         charts=revision_of(root, number).charts,
     )
+
+
+def _resolved_charts(view: View, installation: Installation, with_failed: bool = False) -> ChartsByItem:
+    """Returns the charts that version ranges have given the tree's items whose last jobs have succeeded.
+
+    No input of a run tells them. A revision records them, so that a rollback gets the same charts.
+    """
+    run = installation.status.run
+    found = {
+        item.short_name: item.status.charts
+        for item in view.owned(DeployItem, installation)
+        if item.status.charts
+        and run
+        and item.name in run.items
+        and names.HOOK not in item.metadata.annotations
+        if with_failed or item.status.phase == Phase.SUCCEEDED
+    }
+    for child in view.owned(Installation, installation):
+        if is_current(child, installation):
+            below = _resolved_charts(view, child, with_failed)
+            found |= {f"{child.short_name}/{path}": charts for path, charts in below.items()}
+    return found
+
+
+def _chart_changes(revision: Revision, charts: ChartsByItem) -> list[str]:
+    """Describes each range that now gives another chart. Release 0.4.0 and earlier recorded none."""
+    before = {(path, chart.id): chart for path in revision.charts for chart in revision.charts[path]}
+    return [
+        f"chart {new.name} of {path}: {old.version} -> {new.version}"
+        for path in sorted(charts)
+        for new in charts[path]
+        if (old := before.get((path, new.id))) and old != new
+    ]

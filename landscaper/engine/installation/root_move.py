@@ -21,13 +21,13 @@ from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Key
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
+from landscaper.base.errors import BadInput
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import Waiting, outcome_of, report
 from landscaper.engine.core.writes import Change, Decision, SetStatus, Write, annotate, finalize_and_delete
 from landscaper.engine.inputs.template_state import state_key, store_state, stored_state
 from landscaper.engine.inputs.upgrades import installed_of, record_all_names
 from landscaper.engine.installation.publication import published
-from landscaper.formats.errors import BadInput
 
 
 def reconcile_move(view: View, root: Installation, now: datetime) -> Decision | None:

@@ -5,14 +5,17 @@ prune, publish the exports, and clean up. Each reconcile advances the first stag
 waits until the root has seen its whole tree succeed, and for the roots that may take objects over.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.builtin import Secret
+from landscaper.api.kinds.deployitem import DeployItem, DeployItemSpec
 from landscaper.api.kinds.installation import Installation, Run
 from landscaper.api.meta.causes import DRIFT_REASONS, Reason
 from landscaper.api.meta.status import Phase
+from landscaper.base.errors import BadInput
 from landscaper.engine.core.controls import Controls, is_current
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import (
@@ -27,16 +30,17 @@ from landscaper.engine.core.outcomes import (
     summarize,
 )
 from landscaper.engine.core.settings import Settings
-from landscaper.engine.core.writes import Decision
+from landscaper.engine.core.writes import Decision, Write, finalize_and_delete
 from landscaper.engine.inputs.snapshots import Snapshot
 from landscaper.engine.inputs.sources import source_failure
+from landscaper.engine.inputs.stored_values import secret_of
+from landscaper.engine.inputs.template_state import state_key
 from landscaper.engine.inputs.upgrades import after_success, installed_of
 from landscaper.engine.installation import publication, revisions
-from landscaper.engine.installation.cleanup import clean_up
 from landscaper.engine.installation.handover import delay_pruning
 from landscaper.engine.installation.parts.children import apply_children
 from landscaper.engine.installation.parts.hooks import Hooks, is_hook
-from landscaper.engine.installation.parts.items import Items
+from landscaper.engine.installation.parts.items import Items, config_secret_name
 from landscaper.engine.installation.parts.removal import (
     await_state_approval,
     remove_children,
@@ -44,7 +48,6 @@ from landscaper.engine.installation.parts.removal import (
     suggest_rename,
 )
 from landscaper.engine.installation.settled import parts_digest
-from landscaper.formats.errors import BadInput
 
 
 @dataclass
@@ -83,7 +86,7 @@ class RunReconciler:
         else:
             self._succeed(stale)
         if not self.decision.writes:
-            self.decision.writes += clean_up(self.view, self._installation, self.snapshot)
+            self.decision.writes += _clean_up(self.view, self._installation, self.snapshot)
         return self.decision
 
     def _start_pruning(self) -> None:
@@ -101,7 +104,7 @@ class RunReconciler:
         rollback = revisions.rollback_for(
             self.view, installation, run, self.snapshot, outcome, self._sources()
         )
-        if rollback and self.settings.rolls_back:
+        if rollback and not self.settings.dry_run:
             self._report(
                 revisions.as_rollback(installation, rollback, in_progress(installation)),
                 run=run,
@@ -218,8 +221,46 @@ class RunReconciler:
         return [child for child in self._children() if child.name in known.likely_renames]
 
     def _await_state_approval(self, dropped: list[Installation]) -> list[Outcome]:
-        if not dropped or not self.settings.waits_for_approval:
+        if not dropped or self.settings.dry_run:
             return []
         installed = installed_of(self.view, self._installation)
         waiting = await_state_approval(self.view, self.controls, dropped, self.decision)
         return [suggest_rename(each, installed, dropped, []) for each in waiting]
+
+
+def _clean_up(view: View, installation: Installation, snapshot: Snapshot) -> Iterator[Write]:
+    """Deletes the exports and Secrets that are no longer in use."""
+    status = installation.status
+    if (run := status.run) and run.parts:
+        yield from publication.delete_stale_exports(view, installation, run)
+    runs = run, installed_of(view, installation), status.rollback, *status.history
+    kept = {each.snapshot for each in runs if each} | {state_key(installation).name}
+    unused = [each for each in view.find(Secret, "made for", *installation.key) if each.name not in kept]
+    # Most often nothing is left by now, and the parts need not be read.
+    if unused:
+        kept = set(_planned_secrets(installation, snapshot))
+        unused = [each for each in unused if each.name not in kept]
+    if unused:
+        kept = set(_secrets_in_use(view, installation))
+        yield from (write for each in unused if each.name not in kept for write in finalize_and_delete(each))
+
+
+def _planned_secrets(installation: Installation, snapshot: Snapshot) -> Iterator[str]:
+    for item in snapshot.items_and_hooks:
+        if item.sealed:
+            yield config_secret_name(installation.name, item)
+        yield from _secrets_of(item.spec)
+
+
+def _secrets_in_use(view: View, installation: Installation) -> Iterator[str]:
+    for item in view.owned(DeployItem, installation):
+        yield from _secrets_of(item.spec)
+    references = [
+        *(child.spec.snapshot_ref for child in view.owned(Installation, installation)),
+        *map(secret_of, publication.published(view, installation)),
+    ]
+    yield from (each.name for each in references if each)
+
+
+def _secrets_of(spec: DeployItemSpec) -> list[str]:
+    return [each.name for each in (spec.config_ref, spec.source and spec.source.secret_ref) if each]

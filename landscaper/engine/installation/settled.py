@@ -5,6 +5,7 @@ or pinned after a success.
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 from landscaper.api import names
 from landscaper.api.kinds.deployitem import DeployItem
@@ -12,18 +13,17 @@ from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Key
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import FAILED_PHASES, Phase
+from landscaper.base.digests import digest
 from landscaper.engine.core import graph
 from landscaper.engine.core.controls import is_current
+from landscaper.engine.core.graph import holds_upstream
 from landscaper.engine.core.graph_rules import require_no_cycle
 from landscaper.engine.core.landscape import View, spec_facet
 from landscaper.engine.core.outcomes import Waiting
-from landscaper.engine.core.upstream import holds_upstream
 from landscaper.engine.inputs.rotation import secret_exporters
-from landscaper.engine.inputs.sources import sources_changed
+from landscaper.engine.inputs.sources import is_observed
 from landscaper.engine.installation.publication import exports_intact
-from landscaper.engine.installation.revisions import has_inputs_of_run, inputs_of
-from landscaper.formats.digests import digest
-from landscaper.formats.errors import BadInput
+from landscaper.engine.installation.revisions import runs_latest_inputs
 
 
 def require_settled_upstream(view: View, installation: Installation) -> None:
@@ -36,17 +36,11 @@ def require_settled_upstream(view: View, installation: Installation) -> None:
         not nearest or holds_upstream(view, installation.key, _awaited, is_settled)
     ):
         return
-    seen, frontier = set(), [installation.key]
-    for key in frontier:
-        for predecessor in _awaited(view, key):
-            if predecessor in seen:
-                continue
-            if not view.memoized(is_settled, predecessor):
-                require_no_cycle(view, installation)
-                detail = f"waiting for {_described(view, predecessor, installation.key.namespace)}"
-                raise Waiting(Reason.WAITING_FOR_PREDECESSOR, detail, waiting_for=predecessor.name)
-            seen.add(predecessor)
-            frontier.append(predecessor)
+    for predecessor in graph.reachable(installation.key, partial(_awaited, view)):
+        if not view.memoized(is_settled, predecessor):
+            require_no_cycle(view, installation)
+            detail = f"waiting for {_described(view, predecessor, installation.key.namespace)}"
+            raise Waiting(Reason.WAITING_FOR_PREDECESSOR, detail, waiting_for=predecessor.name)
 
 
 def _awaited(view: View, key: Key) -> Sequence[Key]:
@@ -96,16 +90,10 @@ def is_up_to_date(view: View, installation: Installation) -> bool:
     status = installation.status
     if not (run := status.run):
         return False
-    seen = status.observed_generation == installation.metadata.generation
     ended = status.phase == Phase.SUCCEEDED or (status.rollback and status.reason == Reason.ROLLED_BACK)
-    if not seen or not ended or names.OPERATION in installation.metadata.annotations:
+    if not is_observed(installation) or not ended or not runs_latest_inputs(view, installation):
         return False
-    try:
-        same = has_inputs_of_run(view, installation) or inputs_of(view, installation).digest == run.inputs
-        unchanged = same and not sources_changed(view, installation)
-    except (Waiting, BadInput):
-        return False
-    return unchanged and parts_digest(view, installation) == run.parts and exports_intact(view, installation)
+    return parts_digest(view, installation) == run.parts and exports_intact(view, installation)
 
 
 def parts_digest(view: View, installation: Installation) -> str:

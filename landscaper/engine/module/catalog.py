@@ -12,9 +12,9 @@ from landscaper.api.kinds.module import Release, ReleaseBinding
 from landscaper.api.kinds.source import CatalogEntry
 from landscaper.api.meta.base import Json
 from landscaper.api.meta.parsing import parse
+from landscaper.base.errors import BadInput, located, shortened
 from landscaper.engine.blueprint.loader import BLUEPRINT_FILE, reject_duplicates, reject_misspelt_fields
 from landscaper.formats import yaml
-from landscaper.formats.errors import BadInput, located, shortened
 from landscaper.formats.folders import Folder, inner_path
 from landscaper.formats.versions import parse_range, parse_version
 

@@ -6,16 +6,14 @@ The message names the preferred version of each module, since that is the one a 
 from collections.abc import Sequence
 
 from landscaper.api.meta.causes import Reason
+from landscaper.base.errors import BadInput, listed_briefly, suggestion
 from landscaper.engine.module.candidates import Candidates, Constraint, ModuleVersion, in_range
-from landscaper.formats.errors import listed_briefly, suggestion
 
 _MAX_ITERATIONS = 2000
 
 
-class Unresolvable(Exception):
-    def __init__(self, reason: str, message: str) -> None:
-        super().__init__(message)
-        self.reason = reason
+class Unresolvable(BadInput):
+    """No versions meet the constraints. Its `code` becomes the reason of a Module's refusal."""
 
 
 def explain_conflict(candidates: Candidates, constraints: Sequence[Constraint]) -> Unresolvable:
@@ -24,16 +22,14 @@ def explain_conflict(candidates: Candidates, constraints: Sequence[Constraint]) 
     for _ in range(_MAX_ITERATIONS):
         wanted = _all_constraints(candidates, constraints, chosen)
         name = next(name for name, on_it in wanted.items() if not _meets(candidates, chosen.get(name), on_it))
-        if not (
-            choice := next(
-                (each for each in candidates.ranked(name) if _meets(candidates, each, wanted[name])), None
-            )
-        ):
+        fitting = (
+            version for version in candidates.ranked(name) if _meets(candidates, version, wanted[name])
+        )
+        if not (choice := next(fitting, None)):
             return _conflict_error(candidates, name, wanted[name])
         chosen[name] = choice
-    return Unresolvable(
-        Reason.CONFLICT, "no versions fit together: " + "; ".join(each.description for each in constraints)
-    )
+    required = "; ".join(constraint.description for constraint in constraints)
+    return Unresolvable(f"no versions fit together: {required}", code=Reason.CONFLICT)
 
 
 def _all_constraints(
@@ -61,8 +57,8 @@ def _meets(candidates: Candidates, choice: ModuleVersion | None, constraints: li
 
 
 def _describe(dependent: ModuleVersion, constraint: Constraint) -> str:
-    binding = f' with the binding "{constraint.binding}"' * bool(constraint.binding)
-    wanted = f" {constraint.wanted}" * (constraint.wanted != "*")
+    binding = f' with the binding "{constraint.binding}"' if constraint.binding else ""
+    wanted = f" {constraint.wanted}" if constraint.wanted != "*" else ""
     return f"{dependent.name} {dependent.version} needs {constraint.name}{wanted}{binding}"
 
 
@@ -76,7 +72,7 @@ def _conflict_error(candidates: Candidates, name: str, constraints: list[Constra
     if not versions and name not in candidates.installed:
         hint = suggestion(name, (known for catalog in catalogs for known in catalog.folders))
         return Unresolvable(
-            Reason.UNKNOWN_MODULE, f'{required}, but the catalog has no module "{name}"{hint}'
+            f'{required}, but the catalog has no module "{name}"{hint}', code=Reason.UNKNOWN_MODULE
         )
     notes = [problem for catalog in catalogs for problem in catalog.unreadable.get(name, ())][:2]
     if not all(
@@ -92,4 +88,4 @@ def _conflict_error(candidates: Candidates, name: str, constraints: list[Constra
         notes.append(
             f'{release} upgrades only from "{release.upgrade_from}", not {candidates.succeeded[name]}'
         )
-    return Unresolvable(Reason.CONFLICT, "; ".join([required, *notes]))
+    return Unresolvable("; ".join([required, *notes]), code=Reason.CONFLICT)

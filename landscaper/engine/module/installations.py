@@ -12,14 +12,14 @@ from landscaper.api.kinds.installation import (
 from landscaper.api.kinds.module import Module
 from landscaper.api.kinds.source import SourceFolder
 from landscaper.api.meta.base import Json, Key
+from landscaper.base.digests import digest
+from landscaper.base.values import whole_as_int
 from landscaper.engine.core.graph import topological_order
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.writes import Change, Create, Write
 from landscaper.engine.inputs.snapshots import last_snapshot
 from landscaper.engine.installation.restore import restore_by_owner
 from landscaper.engine.module.parts import Part, parts_of, settings_of, wiring_of
-from landscaper.formats.digests import digest
-from landscaper.formats.values import whole_as_int
 
 
 @dataclass
@@ -38,10 +38,8 @@ class Installer:
         """Computes the writes. Dependencies go first, so that no new consumer starts against an old one."""
         parts = {part.id: part for each in self.modules for part in parts_of(each.status.modules)}
         blocked: set[str] = set()
-        for part in map(
-            parts.__getitem__,
-            topological_order({name: each.needs for name, each in parts.items()}, "modules"),
-        ):
+        for name in topological_order({name: part.needs for name, part in parts.items()}, "modules"):
+            part = parts[name]
             existing = self.installations.get(part.id)
             self.installation_names[part.id] = existing.name if existing else self._free_name(part)
             self.writes += restore_by_owner(existing) if existing else []

@@ -45,10 +45,11 @@ class Part:
         own = self.release
         if self.binding:
             return {own.name: [own.name]}
-        return {
-            each.module: [each.module, *[f"{own.name}/{each.module}/{each.binding}"] * bool(each.binding)]
-            for each in own.requires
-        }
+        reads = {wanted.module: [wanted.module] for wanted in own.requires}
+        for wanted in own.requires:
+            if wanted.binding:
+                reads[wanted.module].append(f"{own.name}/{wanted.module}/{wanted.binding}")
+        return reads
 
     @property
     def needs(self) -> list[str]:

@@ -8,25 +8,18 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import combinations
-from typing import TYPE_CHECKING
 
 from landscaper.api.kinds.module import Refusal, Release
 from landscaper.api.meta.base import Json
 from landscaper.api.meta.causes import Reason
-from landscaper.engine.core.graph import topological_order
+from landscaper.base.errors import BadInput
+from landscaper.engine.core.graph import reachable, topological_order
 from landscaper.engine.module.candidates import Candidates, Constraint, ModuleVersion
 from landscaper.engine.module.catalog import Catalog
 from landscaper.engine.module.conflicts import Unresolvable
 from landscaper.engine.module.solver import solve
-from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder
-from landscaper.formats.imports import lazy_module
 from landscaper.formats.versions import is_in
-
-if TYPE_CHECKING:
-    import networkx as nx
-else:
-    nx = lazy_module("networkx")
 
 
 @dataclass(frozen=True)
@@ -71,10 +64,10 @@ class Resolution:
 
     def needed_for(self, name: str) -> tuple[Release, ...]:
         """Returns the release of the module and those of all its direct and indirect dependencies."""
-        dependencies: nx.DiGraph[str] = nx.DiGraph(
-            {own: [each.module for each in release.requires] for own, release in self.releases.items()}
-        )
-        reached = {name, *nx.descendants(dependencies, name)}
+        requires = {
+            own: [wanted.module for wanted in release.requires] for own, release in self.releases.items()
+        }
+        reached = {name, *reachable(name, lambda own: requires.get(own, ()))}
         return tuple(release for release in self.releases.values() if release.name in reached)
 
 
@@ -129,7 +122,7 @@ class _Resolver:
                 try:
                     releases, accepted = self._attempt(tried, self._others(tried)), tried
                 except Unresolvable as error:
-                    self.refusals[request.module] = Refusal(reason=error.reason, message=str(error))
+                    self.refusals[request.module] = Refusal(reason=error.code, message=str(error))
         return releases
 
     def _others(self, accepted: list[ModuleRequest]) -> list[ModuleRequest]:
@@ -150,7 +143,7 @@ class _Resolver:
 
     def _solved(self, accepted: list[ModuleRequest], held: list[ModuleRequest]) -> dict[str, Release]:
         """Solves for the accepted requests, while those in `held` keep their recorded version."""
-        constraints = [constraint for request in accepted for constraint in _constraints(request)]
+        constraints = [_constraint(request) for request in accepted]
         constraints += [_pinned(own, f"{own} is installed") for request in held if (own := request.own)]
         moving = [request for request in accepted if request.upgrades or request.follows_catalog]
         free = {each.name for request in moving for each in request.recorded} | {
@@ -175,7 +168,7 @@ class _Resolver:
         try:
             return {name: releases[name] for name in topological_order(dependencies, "modules")}
         except BadInput as error:
-            raise Unresolvable(Reason.CYCLE, str(error)) from None
+            raise Unresolvable(str(error), code=Reason.CYCLE) from None
 
     def _require_settings(
         self,
@@ -189,7 +182,8 @@ class _Resolver:
             for name, value in request.settings.items():
                 if given.setdefault(request.name, {}).setdefault(name, value) != value:
                     raise Unresolvable(
-                        Reason.CONFLICT, f'another Module gives {request.name} another value for "{name}"'
+                        f'another Module gives {request.name} another value for "{name}"',
+                        code=Reason.CONFLICT,
                     )
         supplied = {(request.name, name) for request in suppliers for name in request.settings}
         named = {request.name for request in accepted}
@@ -199,25 +193,20 @@ class _Resolver:
                 if (release.name, name) not in supplied and name not in kept:
                     command = f"landscaper install {release.name} --set {name}=VALUE"
                     raise Unresolvable(
-                        Reason.MISSING_VALUE, f'{release} needs the value "{name}"; give it with: {command}'
+                        f'{release} needs the value "{name}"; give it with: {command}',
+                        code=Reason.MISSING_VALUE,
                     )
 
 
-def _constraints(request: ModuleRequest) -> list[Constraint]:
-    wanted = f" {request.version}" * (request.version != "*")
-    constraints = [
-        Constraint(
-            request.name,
-            request.version,
-            request.catalog,
-            description=f"the Module {request.module} asks for {request.name}{wanted}",
-            own_catalog_only=True,
-        )
-    ]
+def _constraint(request: ModuleRequest) -> Constraint:
     own = request.own
     if own and not request.upgrades and not request.follows_catalog and _satisfies(request, _choice_of(own)):
-        return [_pinned(own, f"{own} stays until `landscaper upgrade {request.module}`")]
-    return constraints
+        return _pinned(own, f"{own} stays until `landscaper upgrade {request.module}`")
+    wanted = "" if request.version == "*" else f" {request.version}"
+    description = f"the Module {request.module} asks for {request.name}{wanted}"
+    return Constraint(
+        request.name, request.version, request.catalog, description=description, own_catalog_only=True
+    )
 
 
 def _pinned(release: Release, description: str) -> Constraint:

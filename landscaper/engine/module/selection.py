@@ -1,7 +1,6 @@
 """Runs the resolver when a Target's Modules or catalogs change, and records the result in status."""
 
 from dataclasses import dataclass, replace
-from typing import cast
 
 from landscaper.api import names
 from landscaper.api.kinds.installation import Installation
@@ -9,17 +8,16 @@ from landscaper.api.kinds.module import Module, ModuleStatus, Refusal
 from landscaper.api.kinds.source import Pin, Source
 from landscaper.api.meta.base import Key
 from landscaper.api.meta.causes import Reason
+from landscaper.base.digests import digest
+from landscaper.base.errors import BadInput, OverLimit, shortened
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.requests import Compute, ReadSource
 from landscaper.engine.core.writes import SetStatus, Write
 from landscaper.engine.inputs.sources import missing_revision
 from landscaper.engine.module.candidates import ModuleVersion
 from landscaper.engine.module.catalog import definitions_in
-from landscaper.engine.module.conflicts import Unresolvable
 from landscaper.engine.module.parts import parts_of, settings_of
 from landscaper.engine.module.resolver import ModuleRequest, Resolution, ResolverInput, resolve
-from landscaper.formats.digests import digest
-from landscaper.formats.errors import BadInput, OverLimit, shortened
 from landscaper.formats.folders import Folder
 from landscaper.formats.versions import parse_range
 
@@ -102,18 +100,15 @@ class VersionSelector:
         )
         identity = digest([*self.target, fingerprint, list(folders)])
         try:
-            return cast(
-                Resolution, self.view.request(Compute(identity, _resolve_or_refuse, resolver_input))
-            ), not problems
+            return self.view.request(Compute(identity, resolve, resolver_input)), not problems
         except OverLimit:
             cause = "resolving takes too long; narrow the ranges"
         except BadInput as error:
             cause = str(error)
         recorded = {release.name: release for each in ranked for release in each.status.modules}
         changed = [each.name for each in modules if not _is_accepted(each)]
-        return Resolution(
-            recorded, dict.fromkeys(changed, Refusal(reason=Reason.CONFLICT, message=cause)), {}
-        ), not problems
+        refusals = dict.fromkeys(changed, Refusal(reason=Reason.CONFLICT, message=cause))
+        return Resolution(recorded, refusals, {}), not problems
 
     def _catalogs(self, modules: list[Module]) -> tuple[dict[str, Folder], dict[str, Refusal]]:
         folders, problems, namespace = {}, {}, self.target.namespace
@@ -129,13 +124,6 @@ class VersionSelector:
                     reason=Reason.WAITING_FOR_SOURCE, message=f'Source "{name}": {error}'
                 )
         return folders, problems
-
-
-def _resolve_or_refuse(resolver_input: ResolverInput) -> Resolution:
-    try:
-        return resolve(resolver_input)
-    except Unresolvable as error:
-        raise BadInput(str(error)) from None
 
 
 def _is_accepted(module: Module) -> bool:

@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from landscaper.api.kinds.module import Release
 from landscaper.api.meta.causes import Reason
+from landscaper.base.imports import lazy_module
 from landscaper.engine.module.candidates import Candidates, Constraint, ModuleVersion
 from landscaper.engine.module.conflicts import Unresolvable, explain_conflict
-from landscaper.formats.imports import lazy_module
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -139,7 +139,9 @@ class _Search:
         """Returns a subset of the assumed variables that cannot all be true."""
         self._solver.conf_budget(_MAX_CONFLICTS)
         if self._solver.solve_limited(assumed) is not False:
-            raise Unresolvable(Reason.CONFLICT, "there are too many combinations to try; narrow the ranges")
+            raise Unresolvable(
+                "there are too many combinations to try; narrow the ranges", code=Reason.CONFLICT
+            )
         return set(self._solver.get_core() or ())
 
     def _learn(self, candidate: _Candidate) -> list[_Condition]:

@@ -13,14 +13,14 @@ from landscaper.api.kinds.installation import (
     InstallationSpec,
 )
 from landscaper.api.kinds.wiring import Imports, TargetImport, Wiring
-from landscaper.engine.blueprint.forwarding import expanded
-from landscaper.engine.blueprint.loader import LoadedBlueprint, reject_duplicates
+from landscaper.base.errors import BadInput, located, suggestion
+from landscaper.engine.blueprint.loader import LoadedBlueprint, expanded, reject_duplicates
 from landscaper.engine.core.controls import MAX_NESTING
 from landscaper.engine.core.graph import topological_order
-from landscaper.engine.inputs.gather import Inputs, import_name
+from landscaper.engine.inputs.gather import Inputs
+from landscaper.engine.inputs.scope import import_name
 from landscaper.engine.inputs.snapshots import PlannedChild
 from landscaper.engine.render.imports import BoundImports
-from landscaper.formats.errors import BadInput, located, suggestion
 
 _Export = tuple[str, str]
 
@@ -57,8 +57,7 @@ def plan_children(
             spec = InstallationSpec(
                 blueprint=location,
                 component_descriptor=_reference(component) if component else None,
-                context=inputs.context,
-                **wiring,
+                **(dict(inputs.spec) | wiring),
             )
             dependencies[template.name] = list(_dependencies(spec, given, exporters, siblings))
         literals = spec.values or spec.import_data_mappings or spec.export_data_mappings or location.inline

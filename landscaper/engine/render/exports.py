@@ -12,16 +12,22 @@ from landscaper.api.builtin import SECRET_SIZE_LIMIT
 from landscaper.api.files.blueprint import ExportDefinition, TargetTemplate
 from landscaper.api.meta.base import Json, Key
 from landscaper.api.meta.parsing import dotted, parse
-from landscaper.engine.blueprint.executions import Executions, blueprint_bindings, map_result, masking
+from landscaper.base.errors import BadInput, suggestion
+from landscaper.engine.blueprint.executions import (
+    Executions,
+    blueprint_bindings,
+    computed_names,
+    map_result,
+    mapping_results,
+    masking,
+)
 from landscaper.engine.blueprint.functions import Functions
 from landscaper.engine.blueprint.loader import LoadedBlueprint, load_blueprint
-from landscaper.engine.blueprint.mappings import computed_names, mapping_results
 from landscaper.engine.blueprint.template_requests import TemplateRequest, TemplateResponses
 from landscaper.engine.inputs.snapshots import Snapshot
 from landscaper.engine.inputs.stored_values import Value
 from landscaper.engine.inputs.template_state import secrets_in
 from landscaper.engine.render.imports import check_target_type
-from landscaper.formats.errors import BadInput, suggestion
 from landscaper.templating.generated import recording
 from landscaper.templating.template import AnyKeys
 

@@ -7,11 +7,11 @@ from typing import Any
 from landscaper.api import names
 from landscaper.api.files.blueprint import ImportDefinition
 from landscaper.api.meta.base import Json
+from landscaper.base.errors import BadInput, suggestion
+from landscaper.engine.blueprint.executions import computed_names, mapping_results
 from landscaper.engine.blueprint.functions import Functions
 from landscaper.engine.blueprint.loader import LoadedBlueprint, reject_duplicates
-from landscaper.engine.blueprint.mappings import computed_names, mapping_results
 from landscaper.engine.inputs.gather import Inputs
-from landscaper.formats.errors import BadInput, suggestion
 from landscaper.templating.generated import has_generated
 
 
@@ -29,7 +29,7 @@ class BoundImports:
 def bind_imports(blueprint: LoadedBlueprint, inputs: Inputs, functions: Functions) -> BoundImports:
     if inputs.bound:
         return BoundImports(functions, inputs.data, inputs.targets, set(inputs.sensitive))
-    wiring = inputs.wiring
+    wiring = inputs.spec
     wired = [each.name for each in wiring.imports.data] + [each.name for each in wiring.imports.targets]
     reject_duplicates("import", [*wiring.values, *wired])
     known = wiring.values | inputs.data | inputs.targets
@@ -73,11 +73,7 @@ def _bind_all(
             bound.targets[port.name] = inputs.targets[port.name]
         elif port.name in given:
             wants_text = isinstance(port.json_schema, dict) and port.json_schema.get("type") == "string"
-            if (
-                wants_text
-                and port.name in inputs.texts
-                and port.name not in inputs.wiring.import_data_mappings
-            ):
+            if wants_text and port.name in inputs.texts and port.name not in inputs.spec.import_data_mappings:
                 given[port.name] = inputs.texts[port.name]
             _check_data(blueprint, port, given[port.name], inputs, bound)
             bound.data[port.name] = given[port.name]

@@ -1,6 +1,6 @@
 """Turns the results of a blueprint's deploy executions into the specs of DeployItems."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 
 import orjson
@@ -8,25 +8,28 @@ import orjson
 from landscaper.api import names
 from landscaper.api.builtin import SECRET_SIZE_LIMIT
 from landscaper.api.files.blueprint import ItemTemplate, SourceChoice, TargetChoice
+from landscaper.api.files.components import NO_DIGEST, Blob, Components, image_reference
 from landscaper.api.kinds.deployitem import ContinuousReconcile, DeployItemSpec, ItemSource
 from landscaper.api.kinds.source import Pin
 from landscaper.api.meta.base import Json, LocalReference, ObjectReference
 from landscaper.api.meta.parsing import parse
+from landscaper.base.digests import digest
+from landscaper.base.errors import BadInput, located, suggestion
 from landscaper.engine.blueprint.executions import Executions, list_result
 from landscaper.engine.blueprint.loader import parse_part, reject_duplicates
 from landscaper.engine.core.graph import topological_order
-from landscaper.engine.inputs.gather import Inputs, member_of, target_identity
+from landscaper.engine.inputs.gather import Inputs
+from landscaper.engine.inputs.scope import member_of
 from landscaper.engine.inputs.snapshots import PlannedItem
+from landscaper.engine.inputs.stored_values import target_identity
 from landscaper.engine.inputs.upgrades import Transition
 from landscaper.engine.render.imports import BoundImports
-from landscaper.engine.render.signed_content import pinned
-from landscaper.formats.digests import digest
 from landscaper.formats.durations import next_occurrence, parse_duration
 from landscaper.formats.encrypted import refuse_ciphertext
-from landscaper.formats.errors import BadInput, located, suggestion
 from landscaper.formats.folders import inner_path
 
 _STAGES = {"preInstall": 0, "preUpgrade": 0, None: 1, "postInstall": 2, "postUpgrade": 2, "preDelete": 3}
+_HELM, _CONTAINER = names.qualified_type("helm"), names.qualified_type("container")
 
 
 class MissingSource(Exception):
@@ -104,7 +107,7 @@ def _planned(
     spec = DeployItemSpec(
         type=template.type,
         target=ObjectReference(name=name, namespace=inputs.key.namespace) if name else None,
-        context=inputs.context or "default",
+        context=inputs.spec.context or "default",
         config=template.config,
         source=source,
         charts=() if template.hook else inputs.charts.get(template.name, ()),
@@ -112,7 +115,7 @@ def _planned(
         update_on_change_only=template.update_on_change_only,
         on_delete=template.on_delete,
     )
-    spec = pinned(spec, inputs.components)
+    spec = _pinned(spec, inputs.components)
     force = None if template.update_on_change_only else [inputs.tree_force, inputs.own_force]
     trigger = record if template.hook else force
     content = [spec.to_json(), template.labels, target and target_identity(target), sealed, trigger]
@@ -150,7 +153,7 @@ def _named_target(choice: TargetChoice, inputs: Inputs) -> str:
         if not choice.name:
             raise BadInput("its target needs `import`, `name` or `export`")
         return choice.name
-    keys = {each.name: each.target for each in inputs.wiring.exports.targets}
+    keys = {each.name: each.target for each in inputs.spec.exports.targets}
     if not keys.get(choice.export):
         raise BadInput(f'the Installation publishes no Target for the export "{choice.export}"')
     return names.data_object_name(names.scope_of(inputs.parent), keys[choice.export])
@@ -195,3 +198,43 @@ def _source(
     packed, within = ("", path) if uses_parent_folder else (path, "")
     name = names.part_name(inputs.key.name, f"files-{inputs.folder.subfolder(packed).digest}")
     return ItemSource(secret_ref=LocalReference(name=name), path=within), packed
+
+
+def _pinned(spec: DeployItemSpec, components: Components | None) -> DeployItemSpec:
+    """Ties what the item's deployer will fetch to the digests that the component's signature covers.
+
+    The addresses in a descriptor are not signed, and a tag can be moved after the verification.
+    """
+    if not components or not components.is_signed or not spec.config:
+        return spec
+    config, chart = dict(spec.config), spec.config.get("chart")
+    looks_up = "componentDescriptor" in config
+    if spec.type == _CONTAINER and "image" in config:
+        config["image"] = _with_digest(config["image"], components)
+    if spec.type == _HELM and isinstance(chart, dict):
+        config["chart"], looks_up = _chart(dict(chart), components), "fromResource" in chart
+    return spec.replace(config=config, signed_components=components.fingerprints if looks_up else None)
+
+
+def _chart(chart: Json, components: Components) -> Json:
+    if "ref" in chart:
+        chart["ref"] = _with_digest(chart["ref"], components)
+    if isinstance(listed := chart.get("helmChartRepo"), dict):
+        wanted = tuple(str(listed.get(f"helmChart{field}", "")) for field in ("RepoUrl", "Name", "Version"))
+        if blob := next((each for each in _blobs(components) if each.chart_address == wanted), None):
+            del chart["helmChartRepo"]
+            chart["resourceRef"] = blob.key
+    return chart
+
+
+def _with_digest(address: object, components: Components) -> object:
+    if isinstance(address, str) and "@" not in address:
+        for blob in _blobs(components):
+            if image_reference({"access": blob.access}) == address.removeprefix("oci://") and blob.digest:
+                return address if blob.digest.value == NO_DIGEST else f"{address}@{blob.digest.manifest}"
+    return address
+
+
+def _blobs(components: Components) -> Iterator[Blob]:
+    for component in components.by_id.values():
+        yield from map(component.blob_of, component.descriptor["component"]["resources"])

@@ -1,7 +1,7 @@
 """Renders inputs into a snapshot. It runs tenants' templates, so controllers call it in a worker."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -11,43 +11,36 @@ from landscaper.api.kinds.source import Pin
 from landscaper.api.kinds.wiring import Wiring
 from landscaper.api.meta.base import Json, LocalReference
 from landscaper.api.meta.causes import Reason
+from landscaper.base.digests import digest
+from landscaper.base.errors import BadInput, suggestion
+from landscaper.base.masking import masked, secret_strings
+from landscaper.base.values import as_text
 from landscaper.engine.blueprint.executions import (
     Executions,
     blueprint_bindings,
+    check_mappings,
     list_result,
     map_result,
     masking,
 )
 from landscaper.engine.blueprint.functions import Functions
 from landscaper.engine.blueprint.loader import LoadedBlueprint, load_blueprint, parse_part, reject_duplicates
-from landscaper.engine.blueprint.mappings import check_mappings
 from landscaper.engine.blueprint.template_requests import TemplateResponses
-from landscaper.engine.inputs.gather import Inputs, targets_in
+from landscaper.engine.inputs.gather import Inputs
 from landscaper.engine.inputs.part_names import WantedPart, blueprint_likeness
 from landscaper.engine.inputs.salt import Salt
 from landscaper.engine.inputs.snapshots import (
-    VERSION,
     GivenImports,
     PlannedChild,
     PlannedItem,
-    Snapshot,
     public_words,
 )
+from landscaper.engine.inputs.stored_values import imports_of, targets_in
 from landscaper.engine.inputs.template_state import SALT, secrets_in
-from landscaper.engine.inputs.upgrades import (
-    Previous,
-    Transition,
-    imports_of,
-    require_upgrade_path,
-    version_of,
-)
+from landscaper.engine.inputs.upgrades import Previous, Transition, require_upgrade_path, version_of
 from landscaper.engine.render.children import plan_children
 from landscaper.engine.render.imports import BoundImports, bind_imports
 from landscaper.engine.render.items import MissingSource, plan_items
-from landscaper.formats.digests import digest
-from landscaper.formats.errors import BadInput, suggestion
-from landscaper.formats.masking import masked, secret_strings
-from landscaper.formats.yaml import as_text
 from landscaper.templating.generated import has_generated, recording
 
 _MAX_PARTS = 2000
@@ -106,8 +99,8 @@ def _render(arguments: RenderArguments, responses: TemplateResponses, generated:
     secrets += [inputs.inherited_mask, responses.secrets, generated]
     with masking(secrets):
         blueprint = load_blueprint(inputs.folder, inputs.folder_name)
-        check_exports(blueprint, inputs.wiring)
-        check_mappings(inputs.wiring)
+        check_exports(blueprint, inputs.spec)
+        check_mappings(inputs.spec)
         require_upgrade_path(blueprint, inputs, arguments.previous)
         functions = Functions(inputs.components, responses, blueprint.definition.annotations)
         bound = bind_imports(blueprint, inputs, functions)
@@ -153,29 +146,23 @@ def _render(arguments: RenderArguments, responses: TemplateResponses, generated:
     items = [
         _salted(item, inputs, salt).replace(sealed=sealed and item.spec.type not in plain) for item in items
     ]
-    snapshot = Snapshot(
-        version=VERSION,
-        run=arguments.run,
-        tree_force=inputs.tree_force,
-        files=inputs.folder.to_inline(),
-        folder_name=inputs.folder_name,
-        blueprint_version=transition.version,
-        previous_version=previous_version,
-        restoring=inputs.restoring,
-        wiring=inputs.wiring,
-        context=inputs.context,
-        sources=arguments.sources,
-        charts=inputs.charts,
-        components=inputs.components,
-        definitions=inputs.definitions,
+    as_bound = replace(
+        inputs,
         data=bound.data,
         targets=bound.targets,
+        texts={},
         sensitive=tuple(sorted(bound.sensitive)),
+        salt=salt,
+    )
+    snapshot = as_bound.to_snapshot(
+        run=arguments.run,
+        blueprint_version=transition.version,
+        previous_version=previous_version,
+        sources=arguments.sources,
         given=_given(inputs, bound),
         rotated=transition.rotated,
         mask=tuple(mask),
         sealed=sealed,
-        salt=salt.value,
         items=tuple(item for item in items if not item.hook),
         hooks=tuple(item for item in items if item.hook),
         children=children,

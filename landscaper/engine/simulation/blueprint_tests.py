@@ -1,8 +1,7 @@
 """Runs one test of a blueprint offline, for `landscaper test`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 from landscaper.api import names
 from landscaper.api.files.blueprint_test import BlueprintTest, Expectation
@@ -10,31 +9,29 @@ from landscaper.api.kinds.data import DataObject, Target
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Json, Key
 from landscaper.api.meta.status import Phase
-from landscaper.engine.blueprint.loader import load_blueprint
+from landscaper.base.errors import BadInput, shortened, suggestion
+from landscaper.base.values import as_text
+from landscaper.engine.blueprint.placeholders import Stubs, stubs_for
 from landscaper.engine.inputs.stored_values import value_of
-from landscaper.engine.simulation.offline import OfflineRenderer
+from landscaper.engine.simulation.offline import OfflineRenderer, RunTemplates
 from landscaper.formats import jsonpath
 from landscaper.formats.diff import differences
-from landscaper.formats.errors import BadInput, shortened, suggestion
 from landscaper.formats.folders import Folder
-from landscaper.formats.yaml import as_text
 
 _ROOT = Key("default", "test")
 
 
-def failures_of(
-    test: BlueprintTest, folder: Folder, call: Callable[[Callable[[Any], Any], Any], Any]
-) -> list[str]:
-    """Returns what is not as the test expects. `call` runs templates, as in `render_offline`."""
-    ports = call(_ports, folder)
-    if isinstance(ports, BadInput):
-        return [str(ports)]
+def failures_of(test: BlueprintTest, folder: Folder, call: RunTemplates) -> list[str]:
+    """Returns what is not as the test expects."""
+    stubs = call(stubs_for, (folder, _ROOT.name, ""))
+    if isinstance(stubs, BadInput):
+        return [str(stubs)]
     given = {f"{_ROOT.name}/{path}": exports for path, exports in test.item_exports.items()}
     needs_exports = bool(given) or any(each.export for each in test.expect)
     renderer = OfflineRenderer(call, item_exports=given if needs_exports else None)
-    result = renderer.run(list(_objects(test, folder, *ports)))
+    result = renderer.run([_installation(test, folder, stubs)])
     root = result.landscape.stores[Installation].objects[_ROOT]
-    errors = result.errors or [root.status.message] * (root.status.phase != Phase.SUCCEEDED)
+    errors = result.errors or ([] if root.status.phase == Phase.SUCCEEDED else [root.status.message])
     errors = [each.removeprefix(f"{_ROOT.name}: ").removeprefix(f"{_ROOT.name}/") for each in errors]
     if test.fails:
         if any(test.fails in each for each in errors):
@@ -47,7 +44,7 @@ def failures_of(
     published = {each.name: each for model in (DataObject, Target) for each in renderer.cluster.all(model)}
     exports = {
         name: renderer.cluster.query(partial(value_of, stored=stored)).content
-        for name in ports[1]
+        for name in (entry["name"] for entries in stubs.exports.values() for entry in entries)
         if (stored := published.get(names.data_object_name("", f"export-{name}")))
     }
     unknown = [
@@ -60,57 +57,26 @@ def failures_of(
     )
 
 
-def _ports(folder: Folder) -> tuple[dict[str, tuple[str, bool]], dict[str, str]]:
-    """Returns each import's type and whether it is required, and each export's type."""
-    definition = load_blueprint(folder, "").definition
-    imports: dict[str, tuple[str, bool]] = {
-        port.name: (port.port_type, port.required) for port in definition.imports
-    }
-    return imports, {port.name: port.port_type for port in definition.exports}
-
-
-def _objects(
-    test: BlueprintTest, folder: Folder, imports: dict[str, tuple[str, bool]], exports: dict[str, str]
-) -> Iterator[Json]:
-    """Yields an Installation of the blueprint. The Targets that it requires become placeholders."""
-    shapes: dict[str, Callable[[str], Json]] = {
-        "target": lambda key: {"target": key},
-        "targetList": lambda key: {"targets": [key]},
-        "targetMap": lambda key: {"targetMap": {key: key}},
-    }
-    targets = [
-        {"name": name} | shapes[kind](name)
-        for name, (kind, required) in imports.items()
-        if kind in shapes and required
-    ]
+def _installation(test: BlueprintTest, folder: Folder, stubs: Stubs) -> Json:
+    """Returns an Installation of the blueprint. The Targets that it requires become placeholders."""
+    data, targets = ([entry["name"] for entry in stubs.exports.get(kind, ())] for kind in ("data", "targets"))
     spec = {
         "blueprint": {"inline": {"filesystem": folder.to_inline()}},
         "values": test.values,
-        "imports": {"targets": targets},
+        "imports": {"targets": stubs.targets},
         "exports": {
-            "data": [
-                {"name": name, "dataRef": f"export-{name}"}
-                for name, kind in exports.items()
-                if kind == "data"
-            ],
-            "targets": [
-                {"name": name, "target": f"export-{name}"} for name, kind in exports.items() if kind != "data"
-            ],
+            "data": [{"name": name, "dataRef": f"export-{name}"} for name in data],
+            "targets": [{"name": name, "target": f"export-{name}"} for name in targets],
         },
     }
-    yield {
-        "apiVersion": names.API_VERSION,
-        "kind": Installation.kind.name,
-        "metadata": _ROOT._asdict(),
-        "spec": spec,
-    }
+    return Installation.manifest(_ROOT, spec=spec)
 
 
 def _problems(expected: Expectation, items: Json, exports: Json) -> Iterator[str]:
     kind, name, known = (
         ("item", expected.item, items) if expected.item else ("export", expected.export, exports)
     )
-    place = f'{kind} "{name}"' + f" at {expected.json_path}" * bool(expected.json_path)
+    place = f'{kind} "{name}"' + (f" at {expected.json_path}" if expected.json_path else "")
     try:
         found = jsonpath.find_one(expected.json_path or ".", known[name])
     except LookupError:

@@ -3,7 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import orjson
 
@@ -11,22 +11,21 @@ from landscaper.api.builtin import ConfigMap, Secret, content_of
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Json, Key, Model, Resource, utc_now
 from landscaper.api.meta.causes import Reason
+from landscaper.base.errors import BadInput
 from landscaper.engine.core.landscape import CACHED, Landscape, TypedKey, View
 from landscaper.engine.core.requests import (
     Compute,
     Content,
     ExternalRequest,
     IsTerminating,
-    Load,
     ReadContent,
     ReadsConfigRef,
     Request,
     ResponseNeeded,
 )
 from landscaper.engine.core.settings import Settings
-from landscaper.engine.core.writes import Change, Create, Decision, SetStatus, Write
+from landscaper.engine.core.writes import Change, Create, Decision, SetStatus, Write, written_object
 from landscaper.engine.reconcile import reconcile
-from landscaper.formats.errors import BadInput
 
 T = TypeVar("T")
 
@@ -69,7 +68,13 @@ class InMemoryCluster:
         key = Key(metadata.get("namespace", ""), metadata["name"])
         self._last_version = max(self._last_version, int(metadata["resourceVersion"]))
         self.objects[model, key] = obj | {_UNREAD: True} if model in (Secret, ConfigMap) else obj
-        self._observe(model, key, model.model_validate(obj))
+        self._queue(self.landscape.observe(model, key, model.model_validate(obj)))
+
+    def restart(self) -> None:
+        """Forgets all that is not stored, as a controller does when it dies, and queues every object."""
+        self.landscape, self.queued = Landscape(), OrderedDict()
+        for (model, key), obj in self.objects.items():
+            self._queue(self.landscape.observe(model, key, model.model_validate(obj)))
 
     def decide(self, subject: TypedKey) -> Decision:
         """Reconciles one object, and returns the decision without applying its writes."""
@@ -89,12 +94,13 @@ class InMemoryCluster:
         return function(View(self.landscape, self.responses, respond))
 
     def write(self, write: Write) -> None:
-        target = write if isinstance(write, Create) else write.subject
-        subject: TypedKey = (target.model if isinstance(target, Create) else type(target)), target.key
+        subject = written_object(write)
         if isinstance(write, Create):
             self._store(subject, write.body)
         elif (obj := self.objects.get(subject)) is None:
             return
+        elif isinstance(write, SetStatus) and write.deferred:
+            self._queue(self.landscape.defer_status(cast(Installation, write.subject), write.status))
         elif isinstance(write, SetStatus):
             self.set_status(subject, write.status)
         elif isinstance(write, Change):
@@ -134,11 +140,11 @@ class InMemoryCluster:
             del self.objects[subject]
         else:
             self.objects[subject], new = obj, model.model_validate(obj)
-        self._observe(model, key, new)
+        self._queue(self.landscape.observe(model, key, new))
 
-    def _observe(self, model: type[Resource], key: Key, new: Resource | None) -> None:
-        queued = self.landscape.observe(model, key, new)
-        self.queued.update(dict.fromkeys(sorted(queued, key=lambda each: (each[0].kind.name, each[1]))))
+    def _queue(self, subjects: set[TypedKey]) -> None:
+        in_order = sorted(subjects, key=lambda subject: (subject[0].kind.name, subject[1]))
+        self.queued.update(dict.fromkeys(in_order))
 
     def respond(self, request: Request) -> Any:
         match request:
@@ -147,8 +153,6 @@ class InMemoryCluster:
                 if obj and _UNREAD in obj and "data" not in obj:
                     raise ResponseNeeded(request)
                 return Content(content_of(obj)) if obj else None
-            case Load():
-                return None
             case IsTerminating(namespace_only=True):
                 return False
             case IsTerminating(root):

@@ -9,18 +9,17 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from landscaper.api import names
 from landscaper.api.kinds.deployer_schema import DeployerSchema
 from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.installation import Installation
-from landscaper.api.meta.base import Json
+from landscaper.api.meta.base import Json, Key
+from landscaper.base.errors import BadInput
 from landscaper.engine.blueprint.placeholders import stubs_for
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.requests import Compute
 from landscaper.engine.simulation.offline import render_offline
 from landscaper.engine.simulation.plan import Plan
 from landscaper.engine.simulation.planner import Planner
-from landscaper.engine.simulation.unknown import unknown_inputs
 from landscaper.engine.validation.admission import ReviewResult
 from landscaper.engine.validation.config_fields import ignored_fields
 from landscaper.engine.validation.configs import (
@@ -30,7 +29,6 @@ from landscaper.engine.validation.configs import (
     schemas_for,
     unchecked,
 )
-from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder
 
 
@@ -75,15 +73,11 @@ def check_blueprint_configs(given: tuple[str, Folder, list[DeployerSchema]]) -> 
     except BadInput:
         return []  # The static checks report it.
     data = [{"name": each, "dataRef": f"import-{index}"} for index, each in enumerate(stubs.required)]
-    installation = {
-        "apiVersion": names.API_VERSION,
-        "kind": Installation.kind.name,
-        "metadata": {"name": "blueprint", "namespace": "default"},
-        "spec": {
-            "blueprint": {"inline": {"filesystem": folder.to_inline()}},
-            "imports": {"data": data, "targets": stubs.targets},
-        },
+    spec = {
+        "blueprint": {"inline": {"filesystem": folder.to_inline()}},
+        "imports": {"data": data, "targets": stubs.targets},
     }
+    installation = Installation.manifest(Key("default", "blueprint"), spec=spec)
     return [
         replace(each, item=name + each.item.removeprefix("blueprint"))
         for each in _findings(installation, [], schemas)
@@ -110,16 +104,12 @@ def _call(function: Callable[[Any], Any], argument: Any) -> Any:
 
 def config_checks(planner: Planner, schemas: Iterable[DeployerSchema]) -> list[Compute]:
     """Returns a request for each run that a finished simulation has rendered. It may raise ResponseNeeded."""
-    landscape, before = planner.cluster.landscape, planner.before.stores[Installation].objects
-    unknown = unknown_inputs(View(landscape, {}), planner.with_unknown_exports)
+    before, unknown = planner.before.stores[Installation].objects, planner.unknown_inputs()
     requests = []
-    for key, installation in sorted(landscape.stores[Installation].objects.items()):
+    for key, installation in sorted(planner.after.stores[Installation].objects.items()):
         run, last_run = installation.status.run, before[key].status.run if key in before else None
-        if (
-            run
-            and not (last_run and last_run.snapshot == run.snapshot)
-            and (new := planner.snapshots(key)[1])
-        ):
+        is_rendered = run and not (last_run and last_run.snapshot == run.snapshot)
+        if is_rendered and (new := planner.snapshots(key)[1]):
             by_type = schemas_for(key.namespace, schemas)
             check = ConfigCheck(
                 key, installation.path, new, by_type, has_unknowns=key in unknown, known_types=tuple(by_type)
@@ -138,14 +128,14 @@ def with_config_findings(plan: Plan, planner: Planner, responses: Mapping[Comput
     warnings: list[ConfigFinding] = []
     for request, found in responses.items():
         key = request.argument.key
-        installation = planner.cluster.landscape.stores[Installation].objects[key]
+        installation = planner.after.stores[Installation].objects[key]
         old, new = planner.snapshots(key)
         assert new
         digests = {item.digest for item in old.items_and_hooks} if old else set()
         idle = {f"{installation.path}/{each.name}" for each in new.items_and_hooks if each.digest in digests}
         ignored = {
             (f"{installation.path}/{item.short_name}", name)
-            for item in View(planner.cluster.landscape, {}).owned(DeployItem, installation)
+            for item in View(planner.after, {}).owned(DeployItem, installation)
             for name in ignored_fields(item)
         }
         for finding in [unchecked(installation.path, found)] if isinstance(found, BadInput) else found:

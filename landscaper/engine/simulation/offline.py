@@ -3,7 +3,6 @@
 Every DeployItem succeeds at once, and placeholders take the place of what the files do not contain.
 """
 
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -13,41 +12,41 @@ from typing import Any
 import orjson
 
 from landscaper.api import names
-from landscaper.api.builtin import ConfigMap, Secret
-from landscaper.api.kinds.data import DataObject, Target
+from landscaper.api.builtin import Secret
 from landscaper.api.kinds.deployer_schema import DeployerSchema
 from landscaper.api.kinds.deployitem import CONFIG_KEY, DeployItem, DeployItemSpec
-from landscaper.api.kinds.export_grant import ExportGrant
 from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation
-from landscaper.api.kinds.source import Pin
-from landscaper.api.meta.base import Json, Key, KeyReference, ObjectReference, Resource
+from landscaper.api.kinds.module import Module
+from landscaper.api.kinds.source import Pin, Source
+from landscaper.api.meta.base import Json, Key, ObjectReference
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
-from landscaper.engine.blueprint.mappings import check_mappings
+from landscaper.base.errors import BadInput
+from landscaper.base.masking import public_part
+from landscaper.engine.blueprint.executions import check_mappings
 from landscaper.engine.core.landscape import Landscape
 from landscaper.engine.core.outcomes import reported_outcome
 from landscaper.engine.core.requests import Compute, ExternalRequest, ReadSource
 from landscaper.engine.core.settings import Settings
-from landscaper.engine.core.slots import exported_slots, slot_for
 from landscaper.engine.core.writes import SetStatus
 from landscaper.engine.fleet.members import warnings_of
-from landscaper.engine.fleet.snapshot import as_installation
 from landscaper.engine.inputs.gather import Inputs
 from landscaper.engine.inputs.snapshots import Snapshot
-from landscaper.engine.module.catalog import CLUSTER
 from landscaper.engine.render.exports import render_exports
 from landscaper.engine.render.items import MissingSource
 from landscaper.engine.render.snapshot import RenderArguments, Rendered
 from landscaper.engine.simulation.cluster import MODELS, InMemoryCluster
-from landscaper.engine.simulation.local_sources import local_pin, local_response
 from landscaper.engine.simulation.placeholders import (
     PLACEHOLDER_FUNCTIONS,
     TEMPLATE_MISTAKES,
+    local_pin,
+    local_response,
     offline_exports,
     placeholder_pin,
     placeholder_response,
 )
+from landscaper.engine.simulation.stand_ins import StandIns
 from landscaper.engine.validation.configs import (
     ConfigCheck,
     ConfigFinding,
@@ -60,11 +59,10 @@ from landscaper.engine.validation.configs import (
 from landscaper.engine.validation.references import misspelt_references, near_miss
 from landscaper.engine.validation.static_checks import BlueprintCall, Findings, check_call
 from landscaper.formats.compression import unpacked
-from landscaper.formats.digests import digest
-from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder
-from landscaper.formats.masking import WORD, public_part
-from landscaper.formats.yaml import as_text
+
+# Calls a function that runs templates with its argument. It returns the result, or a BadInput.
+RunTemplates = Callable[[Callable[[Any], Any], Any], Any]
 
 _MAX_INSTALLATIONS = 20_000
 
@@ -97,92 +95,53 @@ class OfflineResult:
 
 def render_offline(
     objects: list[Json],
-    call: Callable[[Callable[[Any], Any], Any], Any],
+    call: RunTemplates,
     schemas: Sequence[DeployerSchema] | None = None,
     alone: bool = False,
     sources: Mapping[str, Folder] = {},
 ) -> OfflineResult:
-    """Reconciles the objects in memory, and returns the rendered DeployItems and any errors.
-
-    `call(function, argument)` runs templates. It returns their result, or a BadInput. With `schemas`, the
-    items' configurations are checked too. `alone` says that the objects were taken out of a larger landscape,
-    so that a Target which is not among them is unknown. `sources` has folders that stand for Sources.
-    """
     return OfflineRenderer(call, schemas, alone, sources).run(objects)
 
 
+@dataclass
 class OfflineRenderer:
-    def __init__(
-        self,
-        call: Callable[[Callable[[Any], Any], Any], Any],
-        schemas: Sequence[DeployerSchema] | None = None,
-        alone: bool = False,
-        sources: Mapping[str, Folder] = {},
-        item_exports: Mapping[str, Json] | None = None,
-    ) -> None:
-        """With `item_exports`, by the items' paths, exports are rendered from those and not from
-        placeholders.
-        """
+    call: RunTemplates
+    schemas: Sequence[DeployerSchema] | None = None
+    """If given, the items' configurations are checked too."""
+    alone: bool = False
+    """Whether the objects are part of a larger landscape, so that a Target not among them is unknown."""
+    sources: Mapping[str, Folder] = field(default_factory=dict)
+    """The folders that stand for Sources."""
+    item_exports: Mapping[str, Json] | None = None
+    """If given, exports are rendered from these, by the items' paths, and not from placeholders."""
+
+    def __post_init__(self) -> None:
         self.specs: dict[str, Json] = {}
         """The spec of each item by its path, with nothing masked."""
-        self._sources = sources
-        self._item_exports = item_exports
-        self._call = call
-        self._schemas = schemas
-        self._schemas_by_namespace: dict[str, SchemasByType] = {}
-        self._alone = alone
-        self._has_placeholder_target = False
         self.cluster = InMemoryCluster(self._compute)
         self.cluster.respond_external = self._respond_external
         self.cluster.landscape.verifies_signatures = False
-        self.cluster.settings = Settings(waits_between_waves=False, waits_for_other_roots=False)
+        self.cluster.settings = Settings(dry_run=True, waits_for_other_roots=False)
         self._result = OfflineResult(landscape=self.cluster.landscape)
-        self._granting: set[str] = set()
-        self._with_placeholders: set[str] = set()
-        """The paths of the Installations that import a placeholder."""
+        self._stand_ins = StandIns(self.cluster, self._result.notes)
+        self._schemas_by_namespace: dict[str, SchemasByType] = {}
         self._uncertain: set[str] = set()
-        """The paths of those that failed to render, for which a placeholder may be to blame."""
+        """The paths of the Installations that failed to render, for which a placeholder may be to blame."""
 
     def run(self, objects: list[Json]) -> OfflineResult:
+        """Reconciles the objects in memory, and returns the rendered DeployItems and any errors."""
         cluster, result = self.cluster, self._result
-        if not self._alone:
-            result.warnings += misspelt_references(objects, self._sources)
-        for obj in objects:
-            if (
-                obj["kind"] in MODELS.keys() - {"Source", "Module"}
-                and obj["apiVersion"] == MODELS[obj["kind"]].kind.api_version
-            ):
-                cluster.put(
-                    obj
-                    | (
-                        {"spec": obj["spec"] | {"suspend": False, "revision": None}}
-                        if obj["kind"] in ("Installation", "Fleet")
-                        else {}
-                    )
-                )
-        result.notes += [
-            f"not rendered: the Module {obj['metadata']['name']}: catalogs are not read offline"
-            for obj in objects
-            if (obj["apiVersion"], obj["kind"]) == (names.API_VERSION, "Module")
-        ]
-        for namespace, name in product({key.namespace for _, key in cluster.objects}, self._sources):
-            status = {"observedGeneration": 1, "pin": self._pin(name).to_json()}
-            source = {
-                "kind": "Source",
-                "metadata": {"namespace": namespace, "name": name},
-                "spec": {"git": {"url": name}},
-            }
-            cluster.put(source | {"status": status})
-        self._granting = {each.key.namespace for each in cluster.all(ExportGrant)}
+        if not self.alone:
+            result.warnings += misspelt_references(objects, self.sources)
+        self._load(objects)
         # This comes before any placeholder Target exists, whose labels would match no wave.
         for fleet in cluster.all(Fleet):
             result.warnings += cluster.query(partial(warnings_of, fleet=fleet))
-        exported = {slot for each in cluster.all(Installation) for slot in exported_slots(each)}
-        for installation in [*cluster.all(Installation), *map(self._as_member, cluster.all(Fleet))]:
-            self._prepare(installation, exported)
+        for installation in [*cluster.all(Installation), *map(self._stand_ins.member_of, cluster.all(Fleet))]:
+            self._prepare(installation)
         while cluster.queued:
             self._reconcile_next()
-        installations = sorted(cluster.all(Installation), key=lambda each: each.path)
+        installations = sorted(cluster.all(Installation), key=lambda installation: installation.path)
         for installation in installations:
             self._report(installation)
         for fleet in cluster.all(Fleet):
@@ -199,39 +158,23 @@ class OfflineRenderer:
         )
         return result
 
-    def _as_member(self, fleet: Fleet) -> Installation:
-        """Returns a typical member of the Fleet, for the checks that need no rendering.
-
-        If no Target matches the Fleet's selector, a placeholder Target is created.
-        """
-        spec, cluster, template = fleet.spec, self.cluster, fleet.spec.template
-        if spec.targets and not any(
-            spec.targets.matches(each.metadata.labels) for each in cluster.all(Target)
-        ):
-            wanted = (each for each in spec.targets.match_expressions if each.operator in ("In", "Exists"))
-            labels = {each.key: "".join(each.values[:1]) for each in wanted} | spec.targets.match_labels
-            metadata = {
-                "name": "stand-in",
-                "namespace": fleet.key.namespace,
-                "labels": labels,
-            }
-            placeholder = {
-                "kind": Target.kind.name,
-                "metadata": metadata,
-                "spec": {"type": names.KUBERNETES_CLUSTER},
-            }
-            cluster.put({"apiVersion": names.API_VERSION} | placeholder)
-            self._has_placeholder_target = True
-            self._result.notes.append(
-                f"no Target in these files matches the Fleet {fleet.name}; a stand-in is used"
+    def _load(self, objects: list[Json]) -> None:
+        for obj in objects:
+            model = MODELS.get(obj["kind"])
+            if not model or model is Source or obj["apiVersion"] != model.kind.api_version:
+                continue
+            if model is Module:
+                name = obj["metadata"]["name"]
+                self._result.notes.append(f"not rendered: the Module {name}: catalogs are not read offline")
+            elif model in (Installation, Fleet):
+                self.cluster.put(obj | {"spec": obj["spec"] | {"suspend": False, "revision": None}})
+            else:
+                self.cluster.put(obj)
+        for namespace, name in product({key.namespace for _, key in self.cluster.objects}, self.sources):
+            status = {"observedGeneration": 1, "pin": self._pin(name).to_json()}
+            self.cluster.put(
+                Source.manifest(Key(namespace, name), spec={"git": {"url": name}}, status=status)
             )
-        given = [each.values for each in spec.overrides] + [each.values for each in spec.members or ()]
-        values: Json = {name: None for each in given for name in each}
-        values |= {CLUSTER: None} if spec.targets else {}
-        shared = as_installation(fleet).spec.imports
-        return Installation(
-            metadata=fleet.metadata, spec=template.replace(values=values | template.values, imports=shared)
-        )
 
     def _reconcile_next(self) -> None:
         cluster = self.cluster
@@ -249,29 +192,23 @@ class OfflineRenderer:
         owner = self.cluster.landscape.stores[Installation].objects.get(
             Key(item.key.namespace, item.installation or "")
         )
-        if not owner or not (exports := (self._item_exports or {}).get(f"{owner.path}/{item.short_name}")):
+        if not owner or not (exports := (self.item_exports or {}).get(f"{owner.path}/{item.short_name}")):
             return None
         key = Key(item.key.namespace, f"{item.name}-exports")
-        self.cluster.put(
-            {
-                "kind": Secret.kind.name,
-                "metadata": key._asdict(),
-                "stringData": {CONFIG_KEY: orjson.dumps(exports).decode()},
-            }
-        )
+        self.cluster.put(Secret.manifest(key, stringData={CONFIG_KEY: orjson.dumps(exports).decode()}))
         return ObjectReference(name=key.name)
 
     def _pin(self, source: str) -> Pin:
-        return local_pin(placeholder_pin(source), self._sources[source])
+        return local_pin(placeholder_pin(source), self.sources[source])
 
     def _respond_external(self, request: ExternalRequest) -> Any:
         if isinstance(request, ReadSource):
-            for name, folder in self._sources.items():
+            for name, folder in self.sources.items():
                 if request.pin == self._pin(name):
                     return local_response(folder, request)
         return placeholder_response(request)
 
-    def _prepare(self, installation: Installation, exported: set[Any]) -> None:
+    def _prepare(self, installation: Installation) -> None:
         """Runs the static checks, and creates placeholders for the imports that the files lack."""
         findings: Findings | BadInput = Findings()
         try:
@@ -282,7 +219,7 @@ class OfflineRenderer:
             self._result.notes.append(f"not checked: the signature of {installation.path}")
         try:
             if inline := installation.spec.blueprint.inline:
-                findings = self._call(
+                findings = self.call(
                     check_call, BlueprintCall(installation.path, inline.folder, "", installation.spec)
                 )
         except BadInput:
@@ -291,49 +228,23 @@ class OfflineRenderer:
             findings = Findings([f"{installation.path}: {findings}"])
         self._result.errors += findings.errors
         self._result.warnings += findings.warnings
-        self._assume_grants(installation)
-        for model, key, fields in _imported_objects(installation, findings.placeholders):
-            stored = self.cluster.objects.get((model, key))
-            if (model, key) in exported or (stored and "standIn" not in stored):
-                continue
-            if stored and model in (Secret, ConfigMap):
-                fields = {name: stored[name] | values for name, values in fields.items()}
-            metadata = {"metadata": key._asdict(), "standIn": True}
-            self.cluster.put(
-                {"apiVersion": model.kind.api_version, "kind": model.kind.name} | metadata | fields
-            )
-            if not stored:
-                self._result.notes.append(
-                    f'the {model.kind.name} "{key.name}" is not in these files; a stand-in is used'
-                )
-            if model is not Target:
-                self._with_placeholders.add(installation.path)
-            else:
-                self._has_placeholder_target = True
-
-    def _assume_grants(self, installation: Installation) -> None:
-        """Files without any grant of a namespace cannot tell what that one grants."""
-        for wanted in installation.spec.imports.data:
-            if wanted.namespace and wanted.namespace not in self._granting:
-                metadata = {"namespace": wanted.namespace, "name": digest(wanted.data_ref)}
-                spec = {"keys": [wanted.data_ref], "to": {"namespaceSelector": {}}}
-                self.cluster.put({"kind": ExportGrant.kind.name, "metadata": metadata, "spec": spec})
+        self._stand_ins.add_imports(installation, findings.placeholders)
 
     def _compute(self, job: Compute) -> Any:
         call = job.argument
         if call.function is render_exports:
             lenient = replace(call, function=offline_exports)
-            return self._call(job.function, lenient if self._item_exports is None else call)
+            return self.call(job.function, lenient if self.item_exports is None else call)
         arguments: RenderArguments = call.arguments
         inputs = arguments.inputs
         from_export = not inputs.from_exports.isdisjoint(inputs.data)
-        if from_export or (inputs.data and inputs.path.rpartition("/")[0] in self._with_placeholders):
-            self._with_placeholders.add(inputs.path)
+        if from_export or (inputs.data and inputs.path.rpartition("/")[0] in self._stand_ins.importers):
+            self._stand_ins.importers.add(inputs.path)
         arguments = replace(arguments, functions=PLACEHOLDER_FUNCTIONS)
         while isinstance(
-            rendered := self._call(job.function, replace(call, arguments=arguments)), MissingSource
+            rendered := self.call(job.function, replace(call, arguments=arguments)), MissingSource
         ):
-            if meant := near_miss(rendered.source, self._sources):
+            if meant := near_miss(rendered.source, self.sources):
                 self._result.warnings.append(
                     f'{inputs.path}: the Source "{rendered.source}" is not given (did you mean "{meant}"?)'
                 )
@@ -349,12 +260,12 @@ class OfflineRenderer:
                 f"{inputs.path}/{each.name}": each.spec.to_json() for each in snapshot.items_and_hooks
             }
             # A placeholder is no revision to follow.
-            pins = {name: pin for name, pin in snapshot.sources.items() if name in self._sources}
+            pins = {name: pin for name, pin in snapshot.sources.items() if name in self.sources}
             return rendered._replace(snapshot=snapshot.replace(sources=pins).encoded())
         if isinstance(rendered, BadInput) and rendered.code == Reason.MISSPELT_FIELD:
             finding = ConfigFinding(inputs.path, (rendered.subject,), str(rendered), from_rendering=True)
             self._result.config_findings.append(finding)
-        if isinstance(rendered, BadInput) and inputs.path in self._with_placeholders:
+        if isinstance(rendered, BadInput) and inputs.path in self._stand_ins.importers:
             self._uncertain.add(inputs.path)
         return rendered
 
@@ -362,19 +273,17 @@ class OfflineRenderer:
         for item in snapshot.items_and_hooks:
             if item.own_folder is not None:
                 yield ItemFiles(f"{path}/{item.name}", item.spec, snapshot.folder.subfolder(item.own_folder))
-            elif item.source_name in self._sources:
-                yield ItemFiles(f"{path}/{item.name}", item.spec, self._sources[item.source_name])
+            elif item.source_name in self.sources:
+                yield ItemFiles(f"{path}/{item.name}", item.spec, self.sources[item.source_name])
 
     def _check_configs(self, inputs: Inputs, snapshot: Snapshot) -> None:
-        if self._schemas is None:
+        if self.schemas is None:
             return
         namespace, path = inputs.key.namespace, inputs.path
         if namespace not in self._schemas_by_namespace:
-            self._schemas_by_namespace[namespace] = schemas_for(namespace, self._schemas)
-        known, types = (
-            self._schemas_by_namespace[namespace],
-            {each.spec.type for each in snapshot.items_and_hooks},
-        )
+            self._schemas_by_namespace[namespace] = schemas_for(namespace, self.schemas)
+        known = self._schemas_by_namespace[namespace]
+        types = {item.spec.type for item in snapshot.items_and_hooks}
         misspelt_types = {kind for kind in types if meant_type(kind, known)}
         self._result.notes += [
             f"not checked: the config of items of type {kind}; give its schema with --schema"
@@ -386,10 +295,10 @@ class OfflineRenderer:
         lineage = list(accumulate(path.split("/"), "{}/{}".format))
         root = self.cluster.landscape.stores[Installation].objects[Key(namespace, lineage[0])]
         fleet = root.metadata.labels.get(names.FLEET)
-        imports_placeholder = not self._with_placeholders.isdisjoint([*lineage, fleet])
+        imports_placeholder = not self._stand_ins.importers.isdisjoint([*lineage, fleet])
         # A parent can pass a placeholder on in `values`.
         inherited = imports_placeholder and len(lineage) > 1
-        literal = () if inherited else inputs.wiring.values
+        literal = () if inherited else inputs.spec.values
         check = ConfigCheck(
             inputs.key,
             path,
@@ -397,10 +306,10 @@ class OfflineRenderer:
             schemas,
             offline=True,
             known_types=tuple(known),
-            has_unknowns=imports_placeholder or (self._alone and self._has_placeholder_target),
+            has_unknowns=imports_placeholder or (self.alone and self._stand_ins.has_target),
             placeholders=tuple(name for name in snapshot.data if imports_placeholder and name not in literal),
         )
-        found = self._call(check_configs, check)
+        found = self.call(check_configs, check)
         self._result.add_config_findings([unchecked(path, found)] if isinstance(found, BadInput) else found)
 
     def _report(self, installation: Installation) -> None:
@@ -428,49 +337,14 @@ class OfflineRenderer:
             result.notes.append(f"not rendered: {status.message}")
 
 
-def _imported_objects(
-    installation: Installation, placeholders: Json
-) -> Iterator[tuple[type[Resource], Key, Json]]:
-    """Yields the model, key and placeholder fields of each object that the Installation imports."""
-
-    def keyed(reference: KeyReference, value: Any) -> dict[str, str]:
-        values = {reference.key: value} if reference.key else value if isinstance(value, dict) else {}
-        return {key: orjson.dumps(each).decode() for key, each in values.items()}
-
-    namespace = installation.key.namespace
-    for data in installation.spec.imports.data:
-        value = placeholders.get(data.name, f"<{data.name}>")
-        for name in reversed(WORD.findall(data.json_path) if re.fullmatch(r"[.\w]+", data.json_path) else []):
-            value = {name: value}
-        if data.secret_ref:
-            yield Secret, Key(namespace, data.secret_ref.name), {"stringData": keyed(data.secret_ref, value)}
-        elif data.config_map_ref:
-            yield (
-                ConfigMap,
-                Key(namespace, data.config_map_ref.name),
-                {"data": keyed(data.config_map_ref, value)},
-            )
-        else:
-            yield *slot_for(installation, DataObject, data.data_ref, data.namespace), {"data": value}
-    for target in installation.spec.imports.targets:
-        kind = names.qualified_type(as_text(placeholders.get(target.name) or names.KUBERNETES_CLUSTER))
-        for key in target.keys:
-            yield *slot_for(installation, Target, key), {"spec": {"type": kind, "config": {}}}
-
-
 def _item_manifests(owner: Key, path: str, snapshot: Snapshot) -> Iterator[Json]:
     """Yields the snapshot's items as DeployItems, with sensitive values masked."""
     for item in snapshot.items_and_hooks:
         spec = item.spec.to_json()
         if snapshot.sealed and "config" in spec:
             spec["config"] = public_part(spec["config"], snapshot.public_words(owner), snapshot.mask)
-        metadata = {"name": names.part_name(owner.name, item.name), "namespace": owner.namespace}
         annotations = {names.PATH: f"{path}/{item.name}"}
         annotations |= {names.ITEM_DEPENDS_ON: ",".join(item.depends_on)} if item.depends_on else {}
         annotations |= {names.HOOK: item.hook} if item.hook else {}
-        yield {
-            "apiVersion": names.API_VERSION,
-            "kind": DeployItem.kind.name,
-            "metadata": metadata | {"annotations": annotations},
-            "spec": spec,
-        }
+        key = Key(owner.namespace, names.part_name(owner.name, item.name))
+        yield DeployItem.manifest(key, {"annotations": annotations}, spec=spec)

@@ -30,8 +30,10 @@ from landscaper.api.kinds.source import Source, SourceStatus
 from landscaper.api.meta.base import Json, Key, LocalReference, ObjectReference
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
+from landscaper.base.digests import digest
 from landscaper.engine.blueprint.template_requests import TemplateCall
-from landscaper.engine.core.controls import MAX_NESTING
+from landscaper.engine.core import graph
+from landscaper.engine.core.controls import MAX_NESTING, controls_of
 from landscaper.engine.core.landscape import TOP_LEVEL_KINDS, Landscape, TypedKey, View
 from landscaper.engine.core.requests import (
     Compute,
@@ -41,15 +43,19 @@ from landscaper.engine.core.requests import (
     ResponseNeeded,
 )
 from landscaper.engine.core.settings import Settings
+from landscaper.engine.core.slots import exported_slots
 from landscaper.engine.core.writes import Change, Delete, SetStatus, annotate, remove_finalizers
 from landscaper.engine.inputs.snapshots import Snapshot, last_snapshot
 from landscaper.engine.installation.parts import jobs
 from landscaper.engine.render.exports import render_exports
 from landscaper.engine.simulation.cluster import MODELS, InMemoryCluster
-from landscaper.engine.simulation.local_sources import local_response, packed_for_item
-from landscaper.engine.simulation.placeholders import placeholder_credential, planned_exports
+from landscaper.engine.simulation.placeholders import (
+    local_response,
+    packed_for_item,
+    placeholder_credential,
+    planned_exports,
+)
 from landscaper.formats.diff import UNKNOWN, holds_unknown
-from landscaper.formats.digests import digest
 from landscaper.formats.folders import Folder
 
 _QUOTED_NAME = re.compile(rb'"([-.a-z0-9]{1,253})"')
@@ -91,16 +97,11 @@ class Planner:
         self.before = self.live
         """The state that the simulation started from, or that it had when `release` was called."""
         self.cluster = InMemoryCluster(self._compute)
+        self.after = self.cluster.landscape
+        """The state that the simulation has reached."""
         self.cluster.respond_external = self._respond_external
-        # A rollback would only hide the failure that a plan is there to show.
-        self.cluster.settings = replace(
-            self.settings,
-            rolls_back=False,
-            waits_between_waves=False,
-            waits_for_approval=False,
-            waits_for_other_roots=False,
-        )
-        for landscape in (self.live, self.cluster.landscape):
+        self.cluster.settings = replace(self.settings, dry_run=True, waits_for_other_roots=False)
+        for landscape in (self.live, self.after):
             landscape.verifies_signatures = self.settings.verifies_signatures
 
     def load(self, obj: Json) -> None:
@@ -108,7 +109,7 @@ class Planner:
         self.cluster.load(obj)
         model, key = _subject_of(obj)
         for landscape in {self.live, self.before}:
-            landscape.observe(model, key, self.cluster.landscape.stores[model].objects[key])
+            landscape.observe(model, key, self.after.stores[model].objects[key])
 
     def apply(self, obj: Json) -> None:
         """Applies an object from the user's files, which must be as the API server would store it."""
@@ -133,7 +134,7 @@ class Planner:
         """Lifts the pins, suspensions and pauses. The first call starts a second plan from this state."""
         if self.before is self.live:
             self.before, self.answered, self.takeovers = Landscape(), [], {}
-            for model, store in self.cluster.landscape.stores.items():
+            for model, store in self.after.stores.items():
                 for key, resource in store.objects.items():
                     self.before.observe(model, key, resource)
         for subject in held:
@@ -148,7 +149,7 @@ class Planner:
             while cluster.queued:
                 for write in cluster.decide(next(iter(cluster.queued))).writes:
                     cluster.write(write)
-            with_jobs = cluster.landscape.stores[DeployItem].lookup(("job open",))
+            with_jobs = self.after.stores[DeployItem].lookup(("job open",))
             open_items = [item for item in with_jobs if not item.flag(names.PAUSED)]
             replaced = [
                 item
@@ -179,7 +180,7 @@ class Planner:
         for obj in response.objects.applied:
             self.apply(obj)
         for named in response.objects.deleted:
-            store = cluster.landscape.stores[MODELS[named["kind"]]]
+            store = self.after.stores[MODELS[named["kind"]]]
             if dropped := store.objects.get(Key(named["namespace"], named["name"])):
                 cluster.write(Delete(dropped))
         if request.spec.action == "Delete":
@@ -193,7 +194,7 @@ class Planner:
         data = encoded_data(
             {CONFIG_KEY: orjson.dumps(exports), SENSITIVE_KEY: orjson.dumps(response.sensitive_exports)}
         )
-        cluster.put({"apiVersion": "v1", "kind": "Secret", "metadata": key._asdict(), "data": data})
+        cluster.put(Secret.manifest(key, data=data))
         status = item.status.replace(
             phase=Phase.SUCCEEDED,
             job_id_finished=item.status.job_id,
@@ -215,9 +216,45 @@ class Planner:
 
         return latest(View(self.before, self.cluster.responses)), self.cluster.query(latest)
 
+    def unknown_inputs(self) -> dict[Key, str]:
+        """Maps each Installation with unknown inputs to the path of an Installation that they come from.
+
+        It follows the dependency graph and not the values, because a template can hide an unknown value, for
+        example in a condition or a hash.
+        """
+        view = View(self.after, {})
+        reached: dict[Key, str] = {}
+        exporting = [each for key in self.with_unknown_exports if (each := view.get(Installation, key))]
+        seen = {each.key for each in exporting}
+
+        def mark_exporter(installation: Installation | None) -> None:
+            if installation and installation.key not in seen:
+                seen.add(installation.key)
+                exporting.append(installation)
+
+        for exporter in exporting:
+            mark_exporter(view.get(Installation, Key(exporter.key.namespace, exporter.parent or "")))
+            importers = [
+                each for slot in exported_slots(exporter) for each in view.find_by_spec("imports", slot)
+            ]
+            if exporter.status.phase != Phase.SUCCEEDED:
+                # The exporter is stuck in the simulation, but may succeed in a real run. None of its
+                # successors could be simulated.
+                importers = graph.successors(view, exporter)
+            for each in importers:
+                if (
+                    each.key not in reached
+                    and not each.spec.revision
+                    and not controls_of(view, each).suspended
+                ):
+                    reached[each.key] = exporter.path
+                    mark_exporter(each)
+                    importers += view.owned(Installation, each)
+        return reached
+
     def _preview_request(self, item: DeployItem) -> PreviewRequest:
         owner_key = Key(item.key.namespace, item.installation or "")
-        owner = self.cluster.landscape.stores[Installation].objects.get(owner_key)
+        owner = self.after.stores[Installation].objects.get(owner_key)
         inputs = PreviewInputs(objects=self._changed_objects_for(item))
         if any(each and each.sealed for each in self.snapshots(owner_key)):
             snapshots = list(self._snapshots_upwards(owner_key))
@@ -232,16 +269,14 @@ class Planner:
         if source and source.pin and (folder := self.local.get(source.pin.revision)):
             key = Key(item.key.namespace, source.pin.revision)
             data = encoded_data({FILES_KEY: packed_for_item(folder, source.path, spec.config)})
-            files = {"apiVersion": "v1", "kind": "Secret", "metadata": key._asdict(), "data": data}
-            inputs = inputs.replace(objects=(*inputs.objects, files))
+            inputs = inputs.replace(objects=(*inputs.objects, Secret.manifest(key, data=data)))
             spec = spec.replace(source=source.replace(secret_ref=LocalReference(name=key.name)))
         if spec.config and (sealed := [each for each in self.snapshots(owner_key) if each and each.sealed]):
             # An item of a plain type shows its config only once it is deployed.
             key = Key(item.key.namespace, names.part_name(item.name, "planned-config"))
             mask = [text for snapshot in sealed for text in snapshot.mask]
             data = encoded_data({CONFIG_KEY: orjson.dumps(spec.config), MASK_KEY: orjson.dumps(mask)})
-            config = {"apiVersion": "v1", "kind": "Secret", "metadata": key._asdict(), "data": data}
-            inputs = inputs.replace(objects=(*inputs.objects, config))
+            inputs = inputs.replace(objects=(*inputs.objects, Secret.manifest(key, data=data)))
             spec = spec.replace(config=None, config_ref=LocalReference(name=key.name))
         return PreviewRequest(
             item,
@@ -257,7 +292,7 @@ class Planner:
 
     def _snapshots_upwards(self, key: Key) -> Iterator[Snapshot]:
         """Yields the snapshots of an Installation and its ancestors, whose values it may have been given."""
-        stores = self.before.stores[Installation], self.cluster.landscape.stores[Installation]
+        stores = self.before.stores[Installation], self.after.stores[Installation]
         for _ in range(MAX_NESTING):
             yield from filter(None, self.snapshots(key))
             own = next((store.objects[key] for store in stores if key in store.objects), None)
@@ -270,24 +305,20 @@ class Planner:
 
         They are not in the cluster yet, so the deployer gets them with the preview.
         """
-        cluster, found = self.cluster, dict[TypedKey, Json]()
+        found: dict[TypedKey, Json] = {}
         texts, seen = [orjson.dumps(item.spec.to_json())], set[TypedKey]()
         for text in texts:
             for name in set(_QUOTED_NAME.findall(text)):
                 key = Key(item.key.namespace, name.decode())
                 for subject in {(model, key) for model in (Secret, Target, Context)} - seen:
                     seen.add(subject)
-                    if not (obj := cluster.objects.get(subject)) or (
-                        subject[0] is Secret and "data" not in obj
-                    ):
+                    model, obj = subject[0], self.cluster.objects.get(subject)
+                    if not obj or (model is Secret and "data" not in obj):
                         continue
                     texts.append(
-                        content_of(obj).get(CONFIG_KEY, b"") if subject[0] is Secret else orjson.dumps(obj)
+                        content_of(obj).get(CONFIG_KEY, b"") if model is Secret else orjson.dumps(obj)
                     )
-                    if (
-                        self.live.stores[subject[0]].objects.get(key)
-                        is not cluster.landscape.stores[subject[0]].objects[key]
-                    ):
+                    if self.live.stores[model].objects.get(key) is not self.after.stores[model].objects[key]:
                         found[subject] = obj
         return tuple(found.values())
 

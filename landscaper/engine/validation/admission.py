@@ -12,19 +12,18 @@ from landscaper.api import names
 from landscaper.api.kinds.data import DataObject, Target
 from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation
-from landscaper.api.kinds.wiring import Wiring
 from landscaper.api.meta.base import Resource
-from landscaper.engine.blueprint.mappings import check_mappings
+from landscaper.base.digests import digest
+from landscaper.base.errors import BadInput, listed_briefly
+from landscaper.engine.blueprint.executions import check_mappings
 from landscaper.engine.core import graph, graph_rules
-from landscaper.engine.core.audit import applier_of
 from landscaper.engine.core.landscape import Landscape, View
+from landscaper.engine.core.ownership import applier_of
 from landscaper.engine.core.requests import Compute, Request
 from landscaper.engine.core.slots import Slot, exported_slots
 from landscaper.engine.fleet.members import warnings_of
 from landscaper.engine.validation.importers import importer_errors
 from landscaper.engine.validation.static_checks import BlueprintCall, Findings, check_call
-from landscaper.formats.digests import digest
-from landscaper.formats.errors import BadInput, listed_briefly
 
 _PROBLEMS_SHOWN = 10
 
@@ -95,13 +94,13 @@ def _review_blueprint(view: View, old: Installation | None, new: Installation) -
 
 
 def _findings(view: View, installation: Installation) -> Findings:
-    spec = installation.spec
+    spec, wiring = installation.spec, installation.spec.input_fields
+    mappings = [spec.import_data_mappings, spec.export_data_mappings]
     try:
-        if spec.import_data_mappings or spec.export_data_mappings:
-            _check_mappings_in_worker(view, spec.wiring)
+        if any(mappings):
+            view.request(Compute(digest(mappings), check_mappings, wiring))
         if not spec.blueprint.inline:
             return Findings()
-        wiring = spec.wiring
         call = BlueprintCall(installation.path, spec.blueprint.inline.folder, "", wiring)
         found: Findings = view.request(
             Compute(digest([call.path, call.folder.digest, wiring.to_json()]), check_call, call)
@@ -109,12 +108,6 @@ def _findings(view: View, installation: Installation) -> Findings:
     except BadInput as error:
         return Findings([f"{installation.path}: {error}"])
     return found
-
-
-def _check_mappings_in_worker(view: View, wiring: Wiring) -> None:
-    view.request(
-        Compute(digest([wiring.import_data_mappings, wiring.export_data_mappings]), check_mappings, wiring)
-    )
 
 
 def _broken_importers(view: View, own: Installation, export: str) -> str:
@@ -135,7 +128,7 @@ def _review_value(view: View, old: DataObject, new: DataObject) -> ReviewResult:
         return ReviewResult()  # The error is in an importer's blueprint, not in this value.
     if not problems or new.flag(names.ALLOW_BREAKING):
         return ReviewResult(warnings=problems)
-    more = [f"and {len(problems) - _PROBLEMS_SHOWN} more"] * (len(problems) > _PROBLEMS_SHOWN)
+    more = [f"and {len(problems) - _PROBLEMS_SHOWN} more"] if len(problems) > _PROBLEMS_SHOWN else []
     next_action = f"Change the importers first, or annotate it with {names.ALLOW_BREAKING}=true"
     return ReviewResult(
         [f'the new value of "{new.name}" breaks', *problems[:_PROBLEMS_SHOWN], *more, next_action]
@@ -151,7 +144,8 @@ def _on_deletion(view: View, to_delete: Resource) -> Iterator[str]:
         dependents = graph_rules.importers(
             view, Slot(Target if isinstance(to_delete, Target) else DataObject, to_delete.key)
         )
-        consequence = "they cannot run" + " or uninstall" * isinstance(to_delete, Target) + " without it"
+        verbs = "run or uninstall" if isinstance(to_delete, Target) else "run"
+        consequence = f"they cannot {verbs} without it"
     if dependents:
         paths = listed_briefly(sorted(each.path for each in dependents), 3)
         yield f'the {to_delete.kind.name} "{to_delete.name}" is needed by {paths}; {consequence}'

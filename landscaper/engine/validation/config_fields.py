@@ -13,7 +13,7 @@ from urllib.parse import unquote
 from landscaper.api import names
 from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.meta.base import GUARDS_DATA, Json
-from landscaper.formats.errors import misspelt, nearest
+from landscaper.base.errors import misspelt, nearest
 from landscaper.formats.yaml import KeyPath
 
 _OPEN_KEYWORDS = ("additionalProperties", "patternProperties", "unevaluatedProperties")
@@ -56,7 +56,7 @@ class UnknownConfigField(NamedTuple):
     def problem(self) -> str:
         """The rest of a sentence that starts with the field's path."""
         hint = f' (did you mean "{self.meant}"?)' if self.meant else ""
-        return f"is not a known field{hint}" + "; ignoring it could lose data" * self.guards_data
+        return f"is not a known field{hint}" + ("; ignoring it could lose data" if self.guards_data else "")
 
 
 def ignored_fields(item: DeployItem) -> tuple[str, ...]:

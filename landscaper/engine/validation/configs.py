@@ -18,13 +18,15 @@ from landscaper.api import names
 from landscaper.api.kinds.deployer_schema import DeployerSchema
 from landscaper.api.meta.base import Json, Key
 from landscaper.api.meta.parsing import dotted
+from landscaper.base.errors import BadInput, OverLimit, misspelt, shortened
+from landscaper.base.masking import MASK, masked, public_part, secret_strings, words_in
+from landscaper.base.values import as_text
 from landscaper.engine.inputs.snapshots import PlannedItem, Snapshot
+from landscaper.engine.inputs.stored_values import targets_in
 from landscaper.engine.validation.config_fields import split_unknown_fields
 from landscaper.formats.diff import UNKNOWN
 from landscaper.formats.durations import DURATION_PATTERN
-from landscaper.formats.errors import BadInput, OverLimit, misspelt, shortened
-from landscaper.formats.masking import MASK, masked, public_part, secret_strings, words_in
-from landscaper.formats.yaml import KeyPath, as_text
+from landscaper.formats.yaml import KeyPath
 
 SchemasByType = Mapping[str, tuple[bytes, ...]]
 
@@ -62,7 +64,7 @@ class ConfigFinding:
     def __str__(self) -> str:
         if self.from_rendering:
             return f"{self.item}: {self.problem}"
-        doubt = "; this may depend on values that are not known yet" * self.uncertain
+        doubt = "; this may depend on values that are not known yet" if self.uncertain else ""
         return f"{self.item}: {shortened(dotted(['config', *self.field]), 200)} {self.problem}{doubt}"
 
 
@@ -239,13 +241,10 @@ class _Checker:
 
     @cached_property
     def _target_texts(self) -> list[str]:
-        configs, pending = [], list(self.check.snapshot.targets.values())
-        for each in pending:
-            if isinstance(each, dict) and each.get("kind") == "Target":
-                configs.append(each["spec"].get("config"))
-            else:
-                pending += each.values() if isinstance(each, dict) else each
-        return secret_strings(configs)
+        targets = (
+            target for imported in self.check.snapshot.targets.values() for target in targets_in(imported)
+        )
+        return secret_strings([target["spec"].get("config") for target in targets])
 
     def _public(self, field: KeyPath) -> KeyPath:
         snapshot = self.check.snapshot

@@ -12,9 +12,11 @@ from landscaper.api.kinds.data import DataObject
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.wiring import Wiring
 from landscaper.api.meta.base import Json, Key
+from landscaper.base.digests import digest
+from landscaper.base.errors import BadInput
+from landscaper.engine.blueprint.executions import mapping_results
 from landscaper.engine.blueprint.functions import Functions
 from landscaper.engine.blueprint.loader import load_blueprint
-from landscaper.engine.blueprint.mappings import mapping_results
 from landscaper.engine.blueprint.template_requests import TemplateRequest, TemplateResponses
 from landscaper.engine.core.graph_rules import importers
 from landscaper.engine.core.landscape import View
@@ -22,8 +24,6 @@ from landscaper.engine.core.requests import Compute
 from landscaper.engine.core.slots import Slot, imported_slots
 from landscaper.engine.inputs.snapshots import unwatched_snapshot
 from landscaper.formats import jsonpath
-from landscaper.formats.digests import digest
-from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder
 
 _MAX_IMPORTERS = 200
@@ -36,6 +36,15 @@ class _Importer:
     wiring: Wiring
     children: tuple["_Importer", ...]
 
+    @property
+    def identity(self) -> list[Any]:
+        return [
+            self.path,
+            self.folder.digest,
+            self.wiring.to_json(),
+            [child.identity for child in self.children],
+        ]
+
 
 def importer_errors(view: View, old: DataObject, new: DataObject) -> list[str]:
     """Returns an error for each Installation that rejects the new value but accepted the old one."""
@@ -44,23 +53,9 @@ def importer_errors(view: View, old: DataObject, new: DataObject) -> list[str]:
     calls = [(found, imported_slots(each)[slot]) for each in roots if (found := _importer(view, each))]
     if not calls:
         return []
-    problems: list[str] = view.request(
-        Compute(digest([old.data, new.data, _identity(calls)]), _new_problems, (calls, old.data, new.data))
-    )
+    identity = digest([old.data, new.data, [(importer.identity, key) for importer, key in calls]])
+    problems: list[str] = view.request(Compute(identity, _new_problems, (calls, old.data, new.data)))
     return problems
-
-
-def _identity(calls: list[tuple[_Importer, str]]) -> list[Any]:
-    return [
-        [
-            each.path,
-            each.folder.digest,
-            each.wiring.to_json(),
-            key,
-            _identity([(child, "") for child in each.children]),
-        ]
-        for each, key in calls
-    ]
 
 
 def _importer(view: View, installation: Installation) -> _Importer | None:
@@ -77,8 +72,7 @@ def _importer(view: View, installation: Installation) -> _Importer | None:
             for child in view.owned(Installation, installation)
             if child.spec.imports.data
         )
-        wiring = spec.wiring
-        return _Importer(installation.path, folder, wiring, tuple(filter(None, below)))
+        return _Importer(installation.path, folder, spec.input_fields, tuple(filter(None, below)))
     return None
 
 

@@ -7,7 +7,7 @@ from landscaper.api import names
 from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Json
-from landscaper.formats.errors import misspelt, suggestion
+from landscaper.base.errors import misspelt, suggestion
 
 
 def misspelt_references(objects: list[Json], local_sources: Collection[str]) -> Iterator[str]:

@@ -7,13 +7,13 @@ from typing import Any
 from landscaper.api.files.blueprint import ImportDefinition
 from landscaper.api.kinds.wiring import Wiring
 from landscaper.api.meta.causes import Reason
+from landscaper.base.errors import BadInput
+from landscaper.engine.blueprint.executions import check_mappings
 from landscaper.engine.blueprint.loader import load_blueprint
-from landscaper.engine.blueprint.mappings import check_mappings
 from landscaper.engine.blueprint.placeholders import placeholder_for
 from landscaper.engine.render.children import check_static_children
 from landscaper.engine.render.imports import missing_import
 from landscaper.engine.render.snapshot import check_exports
-from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder, inner_path
 
 

@@ -5,13 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 from urllib.parse import urlsplit
 
-from landscaper.api.kinds.data import Context
-from landscaper.api.meta.base import Key
-from landscaper.formats.errors import BadInput
+from landscaper.base.errors import BadInput
 from landscaper.formats.folders import decoded
 from landscaper.sources.access import Credentials
 from landscaper.sources.fetcher import Fetcher
-from landscaper.sources.oci import Reference
+from landscaper.sources.oci.registry import Reference
 from landscaper.sources.web import is_same_origin
 
 
@@ -25,12 +23,7 @@ class ContextCredentials:
 
     @classmethod
     async def read(cls, fetcher: Fetcher, namespace: str, context_name: str) -> Self:
-        found = await fetcher.client.get(Context.kind, Key(namespace, context_name or "default"))
-        if not found and context_name not in ("", "default"):
-            raise BadInput(f'the Context "{context_name}" does not exist')
-        if not found:
-            return cls(fetcher, namespace)
-        context = Context.model_validate(found)
+        context = await fetcher.context(namespace, context_name)
         pull_secrets = tuple(each.name for each in context.registry_pull_secrets if each.name)
         return cls(fetcher, namespace, pull_secrets, context.configurations.get("helmChartRepoCredentials"))
 

@@ -13,16 +13,16 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
+from landscaper.base.errors import BadInput, located
+from landscaper.base.limits import Budget
+from landscaper.base.tasks import concurrently
 from landscaper.formats.archives import unpack
-from landscaper.formats.errors import BadInput, located
 from landscaper.formats.folders import SIZE_LIMIT, Folder
-from landscaper.formats.limits import Budget
 from landscaper.formats.versions import highest_in
-from landscaper.runtime.tasks import each
 from landscaper.sources.cache import size_of
+from landscaper.sources.charts.helmignore import HELMIGNORE, HelmIgnore
 from landscaper.sources.charts.metadata import Dependency, as_locked, chart_in, dependencies_of, identity_of
-from landscaper.sources.constructor import tar_of
-from landscaper.sources.helmignore import HELMIGNORE, HelmIgnore
+from landscaper.sources.ocm.constructor import tar_of
 
 # Takes a repository's URL, a chart's name and a version or range.
 FetchChart = Callable[[str, str, str], Awaitable[Folder]]
@@ -56,7 +56,7 @@ class Dependencies:
             plain = await self.opened(loaded, path) if self.opened else loaded
             chart = Folder({**chart.files, **plain.files})
         missing = await asyncio.to_thread(_missing, chart)
-        packaged = dict(await each(partial(self._packaged, (*dependents, path)), missing, at_once=4))
+        packaged = dict(await concurrently(partial(self._packaged, (*dependents, path)), missing, at_once=4))
         return await asyncio.to_thread(_with_packaged, chart, packaged) if packaged else chart
 
     async def _packaged(self, dependents: tuple[str, ...], wanted: Dependency) -> tuple[str, bytes]:

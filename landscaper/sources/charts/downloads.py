@@ -6,7 +6,6 @@ import time
 from copy import copy
 from dataclasses import dataclass, replace
 
-from landscaper.formats.folders import SIZE_LIMIT
 from landscaper.sources.cache import ContentCache
 from landscaper.sources.errors import Unavailable
 from landscaper.sources.web import Web
@@ -41,9 +40,8 @@ async def download(
         if last and last[0] > arrived:
             raise copy(last[1])
         asked = time.time()
-        headers = {"Accept": "*/*", **(known.conditions if known else {})}
         try:
-            answer = await web.request("GET", url, authorization, headers, None, SIZE_LIMIT)
+            answer = await web.request("GET", url, authorization, known.conditions if known else {})
             if known and answer.status == 304:
                 fresh = replace(known, checked=asked)
             else:

@@ -2,25 +2,26 @@
 
 import asyncio
 import re
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 from landscaper.api.files.components import OCI_DIGEST, Blob, Digest
 from landscaper.api.kinds.history import ResolvedChart
-from landscaper.formats import digests
+from landscaper.base import digests
+from landscaper.base.errors import BadInput
 from landscaper.formats.archives import unpack
-from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder
 from landscaper.formats.versions import highest_in
+from landscaper.sources.cache import size_of
 from landscaper.sources.charts.credentials import ContextCredentials
 from landscaper.sources.charts.downloads import Download, download, without_query
 from landscaper.sources.charts.index import Listing, address_in, chosen, listings_in, no_version
 from landscaper.sources.charts.metadata import chart_in, identity_of
-from landscaper.sources.components import ComponentReader
 from landscaper.sources.errors import Missing
 from landscaper.sources.fetcher import Fetcher
-from landscaper.sources.oci import Reference, Repository, is_digest, is_tag
+from landscaper.sources.oci.registry import Reference, Repository, is_digest, is_tag
+from landscaper.sources.ocm.components import ComponentReader
 from landscaper.sources.signatures.blobs import checked
 from landscaper.sources.web import Web, is_same_origin
 
@@ -66,9 +67,11 @@ class Charts:
             digest = await repository.digest_of(self.pinned[range_id].digest)
         else:
             digest = await _digest_for(repository, reference)
-        fetch = partial(repository.layer, digest)
-        files = await self.fetcher.cache.folder(self._namespace, reference.repository, digest, fetch)
-        chart = chart_in(files)
+
+        async def fetch() -> Folder:
+            return await asyncio.to_thread(unpack, await repository.layer(digest))
+
+        chart = await self._cached(reference.repository, digest, fetch)
         if range_id:
             name, version = await asyncio.to_thread(identity_of, chart)
             self.resolved[range_id] = ResolvedChart(id=range_id, name=name, version=version, digest=digest)
@@ -131,13 +134,11 @@ class Charts:
         raise _Outdated(f"{without_query(address)} does not match the digest in the repository's index")
 
     async def _listings(self, index: Download, name: str, url: str) -> list[Listing]:
-        key, cache = ("listings", index.sha256, name), self.fetcher.cache
-        async with cache.lock(key):
-            listings: list[Listing] | None = cache.get(key)
-            if listings is None:
-                listings = await asyncio.to_thread(listings_in, index.content, name, without_query(url))
-                cache.put(key, listings, sum(len(each.url) + len(each.version) + 400 for each in listings))
-            return listings
+        def size(listings: list[Listing]) -> int:
+            return sum(len(listing.url) + len(listing.version) + 400 for listing in listings)
+
+        read = partial(asyncio.to_thread, listings_in, index.content, name, without_query(url))
+        return await self.fetcher.cache.fetched(("listings", index.sha256, name), read, size)
 
     async def _download(self, url: str, since: float, repository: str = "") -> Download:
         credentials = await self.credentials.for_url(url, repository)
@@ -150,11 +151,11 @@ class Charts:
     async def _unpacked(self, archive: Download) -> Folder:
         if self.signed:
             return await self._unpacked_signed(archive.content)
+        fetch = partial(asyncio.to_thread, unpack, archive.content)
+        return await self._cached("archive", archive.sha256, fetch)
 
-        async def content() -> bytes:
-            return archive.content
-
-        return chart_in(await self.fetcher.cache.folder(self._namespace, "archive", archive.sha256, content))
+    async def _cached(self, address: str, digest: str, fetch: Callable[[], Awaitable[Folder]]) -> Folder:
+        return chart_in(await self.fetcher.cache.fetched((self._namespace, address, digest), fetch, size_of))
 
 
 def _range_id(address: str, wanted: str) -> str:

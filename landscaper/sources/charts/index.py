@@ -9,9 +9,10 @@ from urllib.parse import urlsplit
 
 import orjson
 
+from landscaper.base.errors import BadInput, suggestion
+from landscaper.base.values import as_text
 from landscaper.formats import yaml
 from landscaper.formats.archives import inflated
-from landscaper.formats.errors import BadInput, suggestion
 from landscaper.formats.folders import decoded
 from landscaper.formats.versions import highest_in
 from landscaper.sources.errors import Missing
@@ -76,7 +77,7 @@ def as_string(value: Any) -> str:
     """Reads a scalar as Helm does where it expects text: an unquoted 1.0 becomes "1"."""
     if isinstance(value, float):
         return repr(value).removesuffix(".0")
-    return "" if value is None else yaml.as_text(value)
+    return "" if value is None else as_text(value)
 
 
 def _sha256(digest: Any) -> str:

@@ -6,8 +6,8 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+from landscaper.base.errors import BadInput, located
 from landscaper.formats import yaml
-from landscaper.formats.errors import BadInput, located
 from landscaper.formats.folders import Folder
 from landscaper.sources.charts.index import as_string
 

@@ -3,7 +3,7 @@
 import base64
 import re
 
-from landscaper.formats.errors import BadInput
+from landscaper.base.errors import BadInput
 
 
 def blocks_in(text: bytes, label: str) -> list[bytes]:

@@ -5,8 +5,8 @@ import hashlib
 import orjson
 
 from landscaper.api.files.components import NO_DIGEST, OCI_DIGEST, Digest
+from landscaper.base.errors import BadInput
 from landscaper.formats.archives import unpack
-from landscaper.formats.errors import BadInput
 
 _BLOB_DIGEST = "genericBlobDigest/v1"
 _HASHES = {"SHA-256": "sha256", "sha256": "sha256", "SHA-512": "sha512", "sha512": "sha512"}

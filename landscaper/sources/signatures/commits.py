@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from landscaper.api.meta.causes import Reason
-from landscaper.formats.errors import BadInput
+from landscaper.base.errors import BadInput
 from landscaper.runtime.programs import run_program
 from landscaper.sources.signatures.armor import blocks_in, openpgp_blocks
 

@@ -11,9 +11,9 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, padding, rsa
 
 from landscaper.api.meta.causes import Reason
-from landscaper.formats.errors import BadInput
+from landscaper.base.errors import BadInput
 from landscaper.sources.errors import Missing
-from landscaper.sources.oci import Repository
+from landscaper.sources.oci.registry import Repository
 from landscaper.sources.signatures.armor import blocks_in
 
 _SIGNATURES_TRIED = 50
@@ -34,10 +34,8 @@ async def verify_artifact(repository: Repository, digest: str, keys: bytes) -> N
                 is_signed = True
                 if any(_verifies(key, message, signature) for key in trusted):
                     return
-    raise BadInput(
-        f"the artifact {digest[:19]} is not signed" + " with a trusted key" * is_signed,
-        code=Reason.VERIFICATION_FAILED,
-    )
+    problem = "is not signed with a trusted key" if is_signed else "is not signed"
+    raise BadInput(f"the artifact {digest[:19]} {problem}", code=Reason.VERIFICATION_FAILED)
 
 
 async def _bundles(repository: Repository, digest: str) -> AsyncIterator[tuple[bytes, bytes]]:

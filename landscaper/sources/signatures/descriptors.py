@@ -14,7 +14,7 @@ from landscaper.api.files.components import (
 )
 from landscaper.api.meta.base import Json
 from landscaper.api.meta.parsing import parse
-from landscaper.formats.errors import BadInput, located, suggestion
+from landscaper.base.errors import BadInput, located, suggestion
 from landscaper.sources.signatures.blobs import hash_of
 from landscaper.sources.signatures.normalisation import normalised
 from landscaper.sources.signatures.rsa import check_signature
@@ -66,13 +66,8 @@ def _with_digests(component: Component, nested: Mapping[str, Json]) -> Component
     """A signer that may not change a referenced descriptor keeps the missing digests in the root's."""
 
     def identity(resource: Json) -> str:
-        return str(
-            [
-                resource.get("name"),
-                resource.get("version"),
-                sorted((resource.get("extraIdentity") or {}).items()),
-            ]
-        )
+        extra = sorted((resource.get("extraIdentity") or {}).items())
+        return str([resource.get("name"), resource.get("version"), extra])
 
     def filled(entry: Json, known: Json | None) -> Json:
         return entry | {"digest": known["digest"]} if known and not entry.get("digest") else entry

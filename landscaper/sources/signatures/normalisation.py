@@ -11,7 +11,7 @@ import rfc8785
 
 from landscaper.api.files.components import V3, Component, has_no_access
 from landscaper.api.meta.base import Json
-from landscaper.formats.errors import BadInput
+from landscaper.base.errors import BadInput
 
 _GO_ESCAPES = str.maketrans({each: f"\\u{ord(each):04x}" for each in "<>&\u2028\u2029"})
 _SIGNED_LABEL_FIELDS = ("name", "version", "value", "signing")
@@ -86,7 +86,7 @@ def _with_distinct_identities(component: Component) -> Component:
 
 
 def _artifact(entry: Json) -> Json:
-    return _signed(entry, "access", "srcRef", "srcRefs", *["digest"] * has_no_access(entry))
+    return _signed(entry, "access", "srcRef", "srcRefs", *(["digest"] if has_no_access(entry) else []))
 
 
 def _signed(entry: Json, *unsigned: str) -> Json:

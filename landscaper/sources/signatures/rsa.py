@@ -13,7 +13,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from landscaper.api.files.components import TrustedSigner
 from landscaper.api.meta.base import Json
-from landscaper.formats.errors import BadInput
+from landscaper.base.errors import BadInput
 
 _CERTIFICATE = "-----BEGIN CERTIFICATE-----"
 _SIGNATURE = re.compile(r"-----BEGIN SIGNATURE-----\s(?:[^\n:]+:.*\n)*([\w+/=\s]+)-----END SIGNATURE-----")

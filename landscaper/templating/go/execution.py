@@ -8,7 +8,7 @@ from typing import Any
 from gotpl.parse import nodes
 from gotpl.runtime.values import number_value
 
-from landscaper.formats.errors import BadInput
+from landscaper.base.errors import BadInput
 from landscaper.templating.go.functions import Function, Number, call
 from landscaper.templating.go.methods import method_of
 from landscaper.templating.go.values import NO_VALUE, ExecutionError, as_text, is_nil, is_true, type_of

@@ -140,11 +140,9 @@ def _index(item: Any, *keys: object) -> Any:
 def _print(*values: object) -> str:
     """Puts a space between two values if neither is a string."""
     pairs = zip(("", *values), values, strict=False)
-    return "".join(" " * (not isinstance(a, str) and not isinstance(b, str)) + as_text(b) for a, b in pairs)
-
-
-def _printf(layout: str, *values: object) -> str:
-    return formatted(layout, *values)
+    return "".join(
+        as_text(b) if isinstance(a, str) or isinstance(b, str) else f" {as_text(b)}" for a, b in pairs
+    )
 
 
 def _escaped(function: str, *values: object) -> str:
@@ -188,7 +186,7 @@ def standard_functions() -> dict[str, Function]:
         "len": _length,
         "index": _index,
         "print": _print,
-        "printf": _printf,
+        "printf": formatted,
         "println": lambda *values: " ".join(map(as_text, values)) + "\n",
         "toString": lambda value: value.decode() if isinstance(value, bytes) else as_text(value),
         "typeOf": type_of,

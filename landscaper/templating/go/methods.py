@@ -37,7 +37,8 @@ def _on_time(method: Callable[..., Any]) -> Method:
 
 
 def _next_version(version: Version, major: int, minor: int, patch: int) -> Version:
-    return semver(f"{'v' * version.Original().startswith('v')}{major}.{minor}.{patch}")
+    prefix = "v" if version.Original().startswith("v") else ""
+    return semver(f"{prefix}{major}.{minor}.{patch}")
 
 
 _TIME: dict[str, Callable[..., Any]] = {

@@ -12,10 +12,10 @@ from gotpl.parse.nodes import ParsedTemplate
 from gotpl.parse.parser import parse_template
 
 from landscaper.api.meta.causes import Reason
+from landscaper.base.errors import BadInput
+from landscaper.base.values import exact_as_float, whole_as_int
 from landscaper.formats import yaml
-from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import inner_path
-from landscaper.formats.values import exact_as_float, whole_as_int
 from landscaper.templating.go.execution import Execution
 from landscaper.templating.go.functions import standard_functions
 from landscaper.templating.go.methods import FileInfo
@@ -142,12 +142,8 @@ class _Rendering:
     def _include(self, path: str, dot: object) -> str:
         if self.depth >= _INCLUDE_DEPTH:
             raise RecursionError("it includes itself without end")
-        self.depth += 1
-        try:
-            name = self.context.file_name(inner_path(path))
-            return self.text(Template(self.context.files.text(path), name), dot)
-        finally:
-            self.depth -= 1
+        included = Template(self.context.files.text(path), self.context.file_name(inner_path(path)))
+        return _Rendering(self.context, self.marks, self.depth + 1).text(included, dot)
 
     def _read_dir(self, path: str) -> list[FileInfo]:
         files = self.context.files.subfolder(path).all_files(inner_path(path))
@@ -172,12 +168,10 @@ def _plain(value: Any) -> Any:
         return [_plain(member) for member in value]
     if isinstance(value, bytes):
         return value.decode()
-    if isinstance(value, str | int | float):
+    if isinstance(value, str | int | float | None):
         return whole_as_int(value)
     if isinstance(value, datetime):
         return time_of(value).marshal_text().decode()
-    if value is None:
-        return None
     return _plain(asdict(value)) if is_dataclass(value) and not isinstance(value, type) else str(value)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
-from landscaper.formats.errors import BadInput
+from landscaper.base.errors import BadInput
 from landscaper.formats.yaml import KeyPath
 from landscaper.templating.spiff.syntax import Expression, Merge, Node, expression_in
 from landscaper.templating.spiff.values import ABSENT, UNDEFINED, Opaque, key_field, kind_of, with_key_field

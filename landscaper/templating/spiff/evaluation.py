@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from landscaper.base.errors import BadInput
 from landscaper.formats import yaml
-from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder
 from landscaper.templating.spiff.documents import Cell, Scope, Unevaluated, found_in, plain
 from landscaper.templating.spiff.lambdas import SELF, Lambda, as_function, as_lambda, looped

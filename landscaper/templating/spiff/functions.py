@@ -10,8 +10,9 @@ from typing import Any
 
 from semantic_version import Version
 
+from landscaper.base.errors import BadInput
+from landscaper.base.values import each_number
 from landscaper.formats import yaml
-from landscaper.formats.errors import BadInput
 from landscaper.formats.versions import parse_range, parse_version
 from landscaper.templating.spiff import networks, strings
 from landscaper.templating.spiff.values import BOOLEAN_WORDS, as_text, equal, key_field, type_of
@@ -85,16 +86,11 @@ def _makemap(*given: Any) -> dict[str, Any]:
 
 
 def _asjson(value: Any) -> str:
-    text = json.dumps(_with_whole_numbers(value), sort_keys=True, ensure_ascii=False, separators=(",", ":"))
+    whole = each_number(
+        value, lambda number: int(number) if abs(number) < 1e21 and number % 1 == 0 else number
+    )
+    text = json.dumps(whole, sort_keys=True, ensure_ascii=False, separators=(",", ":"))
     return text.translate(_JSON_ESCAPES)
-
-
-def _with_whole_numbers(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _with_whole_numbers(member) for key, member in value.items()}
-    if isinstance(value, list):
-        return list(map(_with_whole_numbers, value))
-    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 1e21 else value
 
 
 def _string(value: Any, base: int = 10) -> str:
@@ -105,7 +101,9 @@ def _string(value: Any, base: int = 10) -> str:
     if not 2 <= base <= 36:
         raise ValueError
     rest, digit = divmod(abs(int(value)), base)
-    return f"{'-' * (value < 0)}{_string(rest, base) if rest else ''}{(digits + ascii_lowercase)[digit]}"
+    return (
+        f"{'-' if value < 0 else ''}{_string(rest, base) if rest else ''}{(digits + ascii_lowercase)[digit]}"
+    )
 
 
 def _number(kind: type, value: Any) -> Any:
@@ -182,7 +180,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "semverminor": lambda text: _version(text).minor,
     "semverpatch": lambda text: _version(text).patch,
     "semverprerelease": lambda text: ".".join(_version(text).prerelease),
-    "semverrelease": lambda text: "v" * text.startswith("v") + str(_version(text).truncate()),
+    "semverrelease": lambda text: ("v" if text.startswith("v") else "") + str(_version(text).truncate()),
     "semversort": _semversort,
     "semvervalidate": _semvervalidate,
 }

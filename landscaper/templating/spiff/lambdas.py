@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from landscaper.formats.errors import BadInput
+from landscaper.base.errors import BadInput
 from landscaper.templating.spiff.documents import Scope, Section
 from landscaper.templating.spiff.syntax import Node
 from landscaper.templating.spiff.values import Opaque, Tolerated, is_nil, is_true, kind_of

@@ -3,8 +3,8 @@
 import operator
 from typing import Any
 
-from landscaper.formats import yaml
-from landscaper.formats.errors import BadInput
+from landscaper.base.errors import BadInput
+from landscaper.base.values import as_text
 from landscaper.templating.spiff import networks
 from landscaper.templating.spiff.values import Tolerated, equal, is_nil, kind_of, type_of
 
@@ -20,7 +20,7 @@ def concatenated(left: Any, right: Any) -> Any:
     problem = f"{kind_of(left)} and {kind_of(right)} cannot be concatenated"
     if not isinstance(left, str | int | float) or not isinstance(right, str | int | float):
         raise BadInput(problem)
-    text = yaml.as_text(left) + yaml.as_text(right)
+    text = as_text(left) + as_text(right)
     if float in (type(left), type(right)):
         raise Tolerated(problem, text)
     return text

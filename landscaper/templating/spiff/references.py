@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from landscaper.api.meta.causes import Reason
-from landscaper.formats.errors import BadInput, suggestion
+from landscaper.base.errors import BadInput, suggestion
 from landscaper.templating.spiff.documents import Scope, Section, Temporary, Unevaluated, plain
 from landscaper.templating.spiff.lambdas import SELF, Lambda
 from landscaper.templating.spiff.values import ABSENT, Tolerated, key_field, kind_of

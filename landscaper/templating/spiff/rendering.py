@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
+from landscaper.base.errors import BadInput
 from landscaper.formats import yaml
-from landscaper.formats.errors import BadInput
 from landscaper.formats.folders import Folder
 from landscaper.formats.yaml import KeyPath
 from landscaper.templating.spiff.documents import Cell, Failure, Scope, plain, state_in

@@ -11,9 +11,10 @@ from itertools import islice
 from typing import Any, NoReturn
 from urllib.parse import parse_qs, unquote, urlsplit
 
+from landscaper.base.errors import BadInput
+from landscaper.base.imports import lazy_module
+from landscaper.base.values import as_text as json_text
 from landscaper.formats import yaml
-from landscaper.formats.errors import BadInput
-from landscaper.formats.imports import lazy_module
 from landscaper.templating.generated import generated
 from landscaper.templating.spiff.values import as_text
 
@@ -119,7 +120,7 @@ def _split_match(pattern: str, text: str, limit: int = -1) -> list[str]:
 def _join(separator: Any, *values: Any) -> str:
     given = (value for value in values if value is not None)
     members = (member for value in given for member in (value if isinstance(value, list) else [value]))
-    return as_text(separator).join(map(yaml.as_text, members))
+    return as_text(separator).join(map(json_text, members))
 
 
 def _trim(value: Any, characters: str = " \t") -> Any:

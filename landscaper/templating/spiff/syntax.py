@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from typing import Any, NamedTuple
 
-from landscaper.formats.errors import BadInput, shortened
+from landscaper.base.errors import BadInput, shortened
 from landscaper.formats.yaml import KeyPath
 
 MAX_DEPTH = 50

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from landscaper.formats.errors import BadInput
+from landscaper.base.errors import BadInput
 
 UNDEFINED: Any = object()
 """The value of `~~`. A field or list entry with this value is left out."""

@@ -5,8 +5,8 @@ from collections import Counter
 from landscaper.api import names
 from landscaper.api.meta.base import Key
 from landscaper.apply.model.inventory import Inventory
+from landscaper.jobs.storage import State
 from landscaper.sdk import TerraformState
-from landscaper.sdk.storage import State
 from tests.production.faults.cloud import listed_in
 from tests.production.faults.node import runs_a_module
 

@@ -11,13 +11,12 @@ from tempfile import TemporaryDirectory
 
 from landscaper.api.builtin import LEASE
 from landscaper.api.meta.base import Key
-from landscaper.formats.errors import BadInput
+from landscaper.base.errors import BadInput
+from landscaper.base.tasks import stop
 from landscaper.kube.client import key_of
 from landscaper.kube.errors import ApiError
-from landscaper.runtime.tasks import stop
-from landscaper.sandbox.components import component
-from landscaper.sandbox.control_plane import control_plane, wait_until_serving
-from landscaper.sandbox.identities import create_identities, kubeconfig_of, write_kubeconfig
+from landscaper.sandbox.components import component, create_identities, kubeconfig_of, write_kubeconfig
+from landscaper.sandbox.control_plane import wait_until_serving
 from landscaper.sandbox.tools import terraform_settings
 from tests.builders import admin_account, kube, target
 from tests.production.faults.cloud import Cloud
@@ -146,11 +145,11 @@ def _pod_settings(plane):
 
 
 @asynccontextmanager
-async def chaos_in(folder, seed, is_long, runner):
+async def chaos_in(new_plane, folder, seed, is_long, runner):
     async with AsyncExitStack() as cleanup:
         # Providers listen on sockets in this folder, and pytest's folders are too deep for a socket's path.
         disk = Path(cleanup.enter_context(TemporaryDirectory(ignore_cleanup_errors=True)))
-        plane = await cleanup.enter_async_context(control_plane(folder / "plane", simulated_node=False))
+        plane = await cleanup.enter_async_context(new_plane(simulated_node=False))
         cleanup.push_async_callback(stop, [asyncio.create_task(Node(plane, disk).run())])
         await Tenant(plane, SPARE_NAMESPACE).put(kube("v1", "Namespace", SPARE_NAMESPACE))
         proxy = await cleanup.enter_async_context(proxy_for(plane))

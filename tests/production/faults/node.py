@@ -18,9 +18,9 @@ from aiohttp import web
 from landscaper.api import names
 from landscaper.api.builtin import POD
 from landscaper.api.meta.base import utc_now
+from landscaper.base.tasks import stop, until_first
 from landscaper.kube.client import path_of
 from landscaper.kube.errors import ApiError, Conflict, NotFound
-from landscaper.runtime.tasks import stop, until_first
 from landscaper.sandbox.node import SimulatedNode
 from landscaper.sandbox.processes import Process
 from tests.launcher import PYTHON

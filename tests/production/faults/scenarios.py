@@ -11,8 +11,8 @@ from contextlib import suppress
 from functools import partial
 
 from landscaper.api import names
+from landscaper.base.tasks import until_first
 from landscaper.kube.errors import ApiError
-from landscaper.runtime.tasks import until_first
 from tests.builders import (
     blueprint,
     chart,

@@ -17,6 +17,7 @@ from landscaper.engine.core.outcomes import Outcome, in_progress, reported_outco
 from landscaper.engine.core.writes import Change, Create, Decision, owner_reference
 from landscaper.engine.inputs.part_names import part_key
 from landscaper.engine.inputs.snapshots import PlannedChild, Snapshot
+from landscaper.engine.inputs.sources import is_observed
 from landscaper.engine.inputs.upgrades import installed_of
 from landscaper.engine.installation.parts.groups import advance_parts
 from landscaper.engine.installation.settled import is_settled
@@ -54,9 +55,7 @@ def _apply(
 
 def child_outcome(child: Installation) -> Outcome:
     """Returns the outcome of an unfinished child. A status that is out of date counts as in progress."""
-    status = child.status
-    outdated = status.observed_generation != child.metadata.generation
-    if outdated or status.phase == Phase.SUCCEEDED or names.OPERATION in child.metadata.annotations:
+    if not is_observed(child) or child.status.phase == Phase.SUCCEEDED:
         return in_progress(child)
     return reported_outcome(child)
 

@@ -35,14 +35,10 @@ def _has_outdated_report(view: View, item: DeployItem) -> bool:
         if read.resource_version is not None:
             key = Key(item.key.namespace, read.name)
             live = view.get(Secret, key) if read.kind == "Secret" else view.get(ConfigMap, key)
-            if live and _is_newer(live.metadata.resource_version, read.resource_version):
+            # The cache may be behind what the job has read.
+            if live and int(live.metadata.resource_version) > int(read.resource_version or 0):
                 return True
     return False
-
-
-def _is_newer(cached: str, reported: str) -> bool:
-    # The cache may be behind what the job has read.
-    return int(cached) > int(reported or 0)
 
 
 def _accepted(controls: Controls, item: DeployItem) -> list[str]:

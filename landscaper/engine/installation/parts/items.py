@@ -15,7 +15,6 @@ from landscaper.api.kinds.deployitem import (
     MASK_KEY,
     DeployItem,
     DeployItemSpec,
-    DeployItemStatus,
     JobMode,
 )
 from landscaper.api.kinds.history import PartNames
@@ -30,7 +29,6 @@ from landscaper.engine.core.writes import (
     Change,
     Create,
     Decision,
-    SetStatus,
     Write,
     annotate,
     new_secret,
@@ -74,7 +72,7 @@ class Items:
         unfinished = advance_parts(self.view, self.controls, self.snapshot, _apply, count, self.now, decision)
         self.decision.requeue_by(decision.requeue_at)
         # Items of several groups may share a Secret.
-        self.decision.writes += [each for each in decision.writes if not self._repeats_secret(each)]
+        self.decision.writes += [write for write in decision.writes if not self._repeats_secret(write)]
         return unfinished
 
     def apply_some(self, items: Sequence[PlannedItem]) -> list[Outcome]:
@@ -84,7 +82,7 @@ class Items:
                 self._sync_applied_item(planned)
             else:
                 pending.append(planned)
-        return [self._advance(each) for each in pending]
+        return [self._advance(planned) for planned in pending]
 
     def rename(self) -> list[Write]:
         """Returns the writes that give the objects of renamed items their new names."""
@@ -117,8 +115,8 @@ class Items:
                 outcomes.append(jobs.job_outcome(self.view, self.controls, item, self.now, self.decision))
                 continue
             if item.short_name not in needed:
-                status = jobs.triggered(item.status, jobs.goal_of(item), attempt, "Prune", self.now)
-                self.decision.writes.append(SetStatus(item, status))
+                goal = jobs.goal_of(item)
+                self.decision.writes += jobs.start(self.view, Change(item), goal, attempt, "Prune", self.now)
             outcomes.append(in_progress(self.owner))
         return outcomes
 
@@ -174,7 +172,7 @@ class Items:
     def _may_start(self, planned: PlannedItem) -> bool:
         # The last dependency tends to finish last. Until it has, the others are not read.
         needed = (self.snapshot.items_by_name.get(name) for name in reversed(planned.depends_on))
-        return all(self._is_applied(each) for each in needed if each)
+        return all(self._is_applied(dependency) for dependency in needed if dependency)
 
     def _advance(self, planned: PlannedItem) -> Outcome:
         item, writes = self.existing(planned), self.decision.writes
@@ -196,14 +194,11 @@ class Items:
             return None
         if held_inputs.needs_other_job(self.view, self.controls, item):
             return None
-        same_attempt = jobs.is_attempt(item, self.attempt(item.spec))
+        attempt = self.attempt(item.spec)
         if status.job_open:
-            awaits_target_approval = (
-                status.pending_approval and status.pending_approval.reason == "TargetChanged"
-            )
-            still_valid = same_attempt or not awaits_target_approval
+            still_valid = not jobs.asks_about_old_target(item, attempt)
         else:
-            has_failed = same_attempt and status.phase != Phase.SUCCEEDED
+            has_failed = jobs.is_attempt(item, attempt) and status.phase != Phase.SUCCEEDED
             still_valid = has_failed and not self._is_due(planned, item) and not self._may_get_objects(item)
         return (
             jobs.job_outcome(self.view, self.controls, item, self.now, self.decision) if still_valid else None
@@ -239,19 +234,20 @@ class Items:
             names.DEPLOYER_TYPE: spec.type,
             names.DEPLOYER_TARGET: spec.target.name if spec.target else names.NO_TARGET,
         }
-        subject: DeployItem | Create
+        change: Create | Change
         if item:
-            subject, metadata = item, item.metadata
+            metadata = item.metadata
             annotated = all(metadata.annotations.get(key) == value for key, value in annotations.items())
-            if item.spec != spec or not annotated or not labels.items() <= metadata.labels.items():
-                self.decision.writes.append(Change(item, {"spec": spec.to_json()}, labels, annotations))
+            unchanged = item.spec == spec and annotated and labels.items() <= metadata.labels.items()
+            change = (
+                Change(item) if unchanged else Change(item, {"spec": spec.to_json()}, labels, annotations)
+            )
         else:
             given = {key: value for key, value in annotations.items() if value}
-            subject = self._creation(self._key(planned), spec, labels, given)
-            self.decision.writes.append(subject)
-        before = item.status if item else DeployItemStatus()
-        status = jobs.triggered(before, planned.digest, self.attempt(spec), mode, self.now)
-        self.decision.writes.append(SetStatus(subject, status))
+            change = self._creation(self._key(planned), spec, labels, given)
+        self.decision.writes += jobs.start(
+            self.view, change, planned.digest, self.attempt(spec), mode, self.now
+        )
 
     def _store_secrets(self, planned: PlannedItem) -> None:
         if planned.sealed and self._secret_is_missing(name := config_secret_name(self.owner.name, planned)):
@@ -307,6 +303,7 @@ class Items:
             self.decision.writes += finalizer_writes
             if item.metadata.finalizers == (names.FINALIZER,):
                 annotations = item.metadata.annotations | {names.RESTORED: "true"}
+                annotations.pop(names.JOB, None)  # The copy must not repeat the first job of the old item.
                 self.decision.writes.append(
                     self._creation(item.key, item.spec, item.metadata.labels, annotations)
                 )

@@ -1,30 +1,45 @@
 """The core's side of the job protocol on one DeployItem.
 
-A job is one apply, prune or uninstall. The core starts it by writing a new job ID into the item's status. The
-job is open until that ID is reported as finished.
+A job is one apply, prune or uninstall. The core starts it by giving the item a new job ID. The job is
+open until that ID is reported as finished.
 
 A job ID is `<goal>-<attempt>-<serial>`. The goal is the item's digest, or "delete". The attempt is a digest
 of what could make a retry succeed, and a failed job is repeated when it changes. The core can thus tell from
 the ID alone what it requested, and keeps no other record.
+
+A new job goes into the item's status, or into an annotation. The status is a subresource, so a job there
+costs a write of its own, while an annotation goes into the write that creates or changes the item. Only some
+deployers read it, and the items that they have served say so.
 """
 
 from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
+from typing import cast
 
 from landscaper.api import names
 from landscaper.api.builtin import Secret
 from landscaper.api.kinds.data import Target
-from landscaper.api.kinds.deployitem import DeployItem, DeployItemSpec, DeployItemStatus, JobMode
-from landscaper.api.meta.base import Key
+from landscaper.api.kinds.deployitem import (
+    DeployItem,
+    DeployItemSpec,
+    DeployItemStatus,
+    JobMode,
+    job_annotation,
+    route_of,
+)
+from landscaper.api.meta.base import Json, Key
 from landscaper.api.meta.causes import Reason
-from landscaper.api.meta.status import Phase, TransitionTimes, conditions_for, error_for
+from landscaper.api.meta.status import Phase, TransitionTimes
+from landscaper.base.digests import digest
 from landscaper.engine.core.controls import Controls
 from landscaper.engine.core.in_use import credentials_version
 from landscaper.engine.core.landscape import View
-from landscaper.engine.core.outcomes import Outcome, in_progress, item_outcome
+from landscaper.engine.core.outcomes import Outcome, asking, in_progress, item_outcome
 from landscaper.engine.core.ownership import takers
 from landscaper.engine.core.writes import (
+    Change,
+    Create,
     Decision,
     SetStatus,
     Write,
@@ -32,10 +47,12 @@ from landscaper.engine.core.writes import (
     finalize_and_delete,
     remove_finalizers,
 )
-from landscaper.formats.digests import digest
 
 DELETE_GOAL = "delete"
 _NO_DEPLOYER_AFTER = timedelta(seconds=10)
+# A reconcile keeps its worker while it waits for a job in an annotation. With this many slow ones, a deployer
+# or a Target is likely to be down, and would soon hold up the whole namespace.
+_MOST_SLOW_JOBS = 16
 
 
 def goal_of(item: DeployItem) -> str:
@@ -66,22 +83,62 @@ def attempt_to_remove(view: View, item: DeployItem, attempt: str) -> str:
 
 def asks_for_lost_objects(view: View, item: DeployItem, attempt: str) -> bool:
     """Whether the item's open job asks to destroy objects, of which others have taken some since."""
+    return _awaits_approval(item, "Removal") and not is_attempt(item, attempt) and bool(takers(view, item))
+
+
+def asks_about_old_target(item: DeployItem, attempt: str) -> bool:
+    """Whether the item's open job asks to approve a change of its Target, which has changed again since."""
+    return _awaits_approval(item, "TargetChanged") and not is_attempt(item, attempt)
+
+
+def _awaits_approval(item: DeployItem, reason: str) -> bool:
     approval = item.status.pending_approval
-    is_asking = item.status.job_open and approval is not None and approval.reason == "Removal"
-    return is_asking and not is_attempt(item, attempt) and bool(takers(view, item))
+    return item.status.job_open and approval is not None and approval.reason == reason
 
 
-def triggered(
-    before: DeployItemStatus, goal: str, attempt: str, mode: JobMode | None, now: datetime
-) -> DeployItemStatus:
-    """Returns the item's status with a new job ID, which tells the deployer to start."""
-    return before.replace(
+def start(
+    view: View, change: Create | Change, goal: str, attempt: str, mode: JobMode | None, now: datetime
+) -> list[Write]:
+    """Returns the writes that create or change an item, and start a job on it. The change may be empty."""
+    item = None if isinstance(change, Create) else cast(DeployItem, change.subject)
+    before = item.status if item else DeployItemStatus()
+    job = before.replace(
         job_id=f"{goal}-{attempt}-{digest([before.job_id, now.isoformat()], 6)}",
         job_id_generation_time=now,
         job_mode=mode,
         job_wanted=False,
         transition_times=TransitionTimes(trigger_time=now),
     )
+    request = {names.JOB: job_annotation(before.job_id, job)}
+    if isinstance(change, Create):
+        annotations = change.metadata["annotations"]
+        if _may_annotate(view, change.key.namespace, annotations, now):
+            return [replace(change, metadata=change.metadata | {"annotations": annotations | request})]
+        return [change, SetStatus(change, job)]
+    subject = change.subject
+    annotations = {**subject.metadata.annotations, **change.annotations}
+    if _may_annotate(view, subject.key.namespace, annotations, now):
+        return [replace(change, annotations={**change.annotations, **request}, untracked=True)]
+    return [change, SetStatus(subject, job)] if change.fields else [SetStatus(subject, job)]
+
+
+def is_annotated_job(write: Write) -> bool:
+    if isinstance(write, Create):
+        return write.model is DeployItem and names.JOB in write.metadata["annotations"]
+    return isinstance(write, Change) and names.JOB in write.annotations
+
+
+def _may_annotate(view: View, namespace: str, annotations: Json, now: datetime) -> bool:
+    # A hook is left to finish once it has been picked up, so its pickup must be known.
+    if annotations.get(names.HOOK):
+        return False
+    route = route_of(namespace, annotations)
+    deferring = view.peek(DeployItem, "defers pickup", route, True)
+    others = view.peek(DeployItem, "defers pickup", route, False)
+    if not any(deferring) or any(others):
+        return False
+    annotated = view.peek(DeployItem, "annotated jobs", route)
+    return sum(not item.status.time_to_report(now) for item in annotated) < _MOST_SLOW_JOBS
 
 
 def interrupt(item: DeployItem, why: str, now: datetime) -> list[Write]:
@@ -94,18 +151,8 @@ def interrupt(item: DeployItem, why: str, now: datetime) -> list[Write]:
 
 
 def close_as_failed(item: DeployItem, reason: str, message: str, now: datetime) -> Write:
-    before, generation = item.status, item.metadata.generation
     phase = Phase.DELETE_FAILED if item.deleting else Phase.FAILED
-    status = before.replace(
-        phase=phase,
-        job_id_finished=before.job_id,
-        observed_generation=generation,
-        conditions=conditions_for(before.conditions, phase, reason, message, generation, now),
-        last_error=error_for(before, phase, reason, message, now),
-        transition_times=(before.transition_times or TransitionTimes()).replace(finished_time=now),
-        pending_approval=None,
-    )
-    return SetStatus(item, status)
+    return SetStatus(item, item.status.reported(phase, reason, message, item.metadata.generation, now))
 
 
 def abandon(view: View, item: DeployItem) -> list[Write]:
@@ -126,7 +173,7 @@ def abandon(view: View, item: DeployItem) -> list[Write]:
 def orphan(view: View, item: DeployItem) -> list[Write]:
     """Lets a deleted item go without an uninstall, and keeps all its state for a later item of its name."""
     secrets = view.find(Secret, names.ITEM, item.key.namespace, names.label_value(item.name))
-    return [write for each in (*secrets, item) for write in remove_finalizers(each)]
+    return [write for kept in (*secrets, item) for write in remove_finalizers(kept)]
 
 
 def awaiting_stop(controls: Controls, item: DeployItem) -> Outcome:
@@ -153,11 +200,8 @@ def job_outcome(
         return outcome(Phase.FAILED, error.reason or Reason.FAILED, error.message)
     if approval := status.pending_approval:
         if not controls.approves(approval):
-            action = f"To go on, run: landscaper approve {controls.root.name} --id {approval.id}"
-            waiting = outcome(
-                Phase.PROGRESSING, Reason.WAITING_FOR_APPROVAL, approval.summary, next_action=action
-            )
-            return replace(waiting, approval=approval)
+            path = f"{controls.lineage[0].path}/{item.short_name}"
+            return asking(item, Phase.PROGRESSING, approval, controls.root.name, path=path)
         decision.writes += annotate(item, names.APPROVE, approval.id)
     elif not status.picked_up:
         report_at = (status.job_id_generation_time or now) + _NO_DEPLOYER_AFTER

@@ -1,6 +1,5 @@
 """Uninstalls items and children: all of them on deletion, or those that a new version has dropped."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -10,20 +9,21 @@ from landscaper.api.kinds.data import Target
 from landscaper.api.kinds.deployitem import DeployItem, JobMode
 from landscaper.api.kinds.history import Installed
 from landscaper.api.kinds.installation import Installation
+from landscaper.api.meta.approval import Approval
 from landscaper.api.meta.base import Key
 from landscaper.api.meta.causes import Reason
-from landscaper.api.meta.status import Approval, Phase
+from landscaper.api.meta.status import Phase
+from landscaper.base.errors import listed_briefly
 from landscaper.engine.core.controls import Controls
+from landscaper.engine.core.graph import tree_of
 from landscaper.engine.core.landscape import View
-from landscaper.engine.core.outcomes import Outcome, in_progress, outcome_of
-from landscaper.engine.core.writes import Decision, Delete, SetStatus, annotate
+from landscaper.engine.core.outcomes import Outcome, asking, in_progress
+from landscaper.engine.core.writes import Change, Decision, Delete, annotate
 from landscaper.engine.inputs.part_names import rename_hint
 from landscaper.engine.inputs.upgrades import has_template_state
 from landscaper.engine.installation.parts import jobs
 from landscaper.engine.installation.parts.children import child_outcome
 from landscaper.engine.installation.parts.items import depends_on
-from landscaper.formats.digests import digest
-from landscaper.formats.errors import listed_briefly
 
 _RETRY_DELETE_AFTER = timedelta(minutes=1)
 
@@ -47,31 +47,22 @@ def await_state_approval(
     """
     waiting = []
     for child in dropped:
-        approval_id = digest([child.metadata.uid, "state"], 12)
-        if child.deleting or child.metadata.annotations.get(names.APPROVE) == approval_id:
+        approval = Approval.covering("Removal", [child.metadata.uid, "state"])
+        if child.deleting or approval.is_given(child):
             continue
-        if not (holders := list(_with_template_state(view, child))):
+        holders = [owner.path for owner in tree_of(view, child) if has_template_state(view, owner)]
+        if not holders:
             continue
-        summary = f"dropping it would destroy the state that the templates of {listed_briefly(holders)} keep"
-        approval = Approval(id=approval_id, reason="Removal", summary=summary)
         if controls.approves(approval):
             # The annotation on the root may be needed for another approval before the child goes.
-            decision.writes += annotate(child, names.APPROVE, approval_id)
+            decision.writes += annotate(child, names.APPROVE, approval.id)
             waiting.append(in_progress(controls.lineage[0]))
             continue
-        action = f"To go on, run: landscaper approve {controls.root.name} --id {approval_id}"
-        outcome = outcome_of(
-            child, Phase.PROGRESSING, Reason.WAITING_FOR_APPROVAL, summary, next_action=action
+        summary = f"dropping it would destroy the state that the templates of {listed_briefly(holders)} keep"
+        waiting.append(
+            asking(child, Phase.PROGRESSING, approval.replace(summary=summary), controls.root.name)
         )
-        waiting.append(replace(outcome, approval=approval))
     return waiting
-
-
-def _with_template_state(view: View, installation: Installation) -> Iterator[str]:
-    if has_template_state(view, installation):
-        yield installation.path
-    for child in view.owned(Installation, installation):
-        yield from _with_template_state(view, child)
 
 
 def suggest_rename(
@@ -135,11 +126,10 @@ def _remove(
     if jobs.asks_for_lost_objects(view, item, attempt):
         writes += jobs.interrupt(item, "another item has taken objects over", now)
         return None
+    if jobs.asks_about_old_target(item, attempt):
+        writes += jobs.interrupt(item, "the Target has changed again", now)
+        return None
     if status.job_open:
-        awaits_target_approval = status.pending_approval and status.pending_approval.reason == "TargetChanged"
-        if awaits_target_approval and not jobs.is_attempt(item, attempt):
-            writes += jobs.interrupt(item, "the Target has changed again", now)
-            return None
         return _with_next_action(controls, jobs.job_outcome(view, controls, item, now, decision))
     finished = status.transition_times and status.transition_times.finished_time
     retry_at = (finished or status.job_id_generation_time or now) + _RETRY_DELETE_AFTER
@@ -147,7 +137,7 @@ def _remove(
         decision.requeue_by(retry_at)
         return _with_next_action(controls, jobs.job_outcome(view, controls, item, now, decision))
     mode: JobMode | None = None if controls.root_deleting and not controls.guards_data else "Drop"
-    writes.append(SetStatus(item, jobs.triggered(status, jobs.DELETE_GOAL, attempt, mode, now)))
+    writes += jobs.start(view, Change(item), jobs.DELETE_GOAL, attempt, mode, now)
     return None
 
 

@@ -1,0 +1,1 @@
+"""What the manifest and Helm deployers share."""

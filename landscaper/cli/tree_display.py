@@ -1,0 +1,93 @@
+"""Prints trees of statuses. On a terminal it redraws them, and in a pipe it prints a line for each change."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import click
+from rich.console import Console, Group
+from rich.live import Live
+from rich.text import Text
+from rich.tree import Tree
+
+from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.meta.base import Key
+from landscaper.api.meta.status import Phase
+from landscaper.base.errors import printable
+from landscaper.describe.tree import PENDING, WAVE, Node
+
+_STYLES = {
+    "Done": ("✓", "green"),
+    "Waiting": ("○", "dim"),
+    Phase.SUCCEEDED: ("✓", "green"),
+    Phase.FAILED: ("✗", "red"),
+    Phase.DELETE_FAILED: ("✗", "red"),
+    Phase.INIT: ("○", "dim"),
+    PENDING: ("○", "dim"),
+}
+
+
+@contextmanager
+def tree_display(with_namespaces: bool) -> Iterator[Callable[[list[Node]], None]]:
+    display, console = _Display(with_namespaces), Console(highlight=False)
+    if console.is_terminal:
+        with Live(console=console, auto_refresh=False) as live:
+            yield lambda roots: live.update(display.drawn(roots), refresh=True)
+    else:
+        yield display.print_changes
+
+
+class _Display:
+    def __init__(self, with_namespaces: bool) -> None:
+        self._with_namespaces = with_namespaces
+        self._printed: dict[tuple[str, Key], tuple[str, str]] = {}
+
+    def drawn(self, roots: list[Node]) -> Group:
+        return Group(*(self._tree(root, self._name(root, root)) for root in roots))
+
+    def print_changes(self, roots: list[Node]) -> None:
+        lines = {
+            (node.kind, node.key): (self._name(node, root), _state(node))
+            for root in roots
+            for node in root.walk()
+        }
+        gone = {
+            identity: (name, "Deleted")
+            for identity, (name, _) in self._printed.items()
+            if identity not in lines
+        }
+        for identity, (name, state) in (gone | lines).items():
+            if self._printed.get(identity) != (name, state):
+                click.echo(f"{identity[0]}\t{name}\t{state}")
+        self._printed = lines
+
+    def _name(self, node: Node, above: Node) -> str:
+        is_elsewhere = self._with_namespaces or node.key.namespace != above.key.namespace
+        return printable(f"{node.key.namespace}:{node.path}" if is_elsewhere else node.path)
+
+    def _tree(self, node: Node, name: str) -> Tree:
+        symbol, colour = _STYLES.get(node.phase, ("◐", "yellow"))
+        emphasis = "" if node.kind == DeployItem.kind.name else "bold"
+        label = Text.assemble((f"{symbol} ", colour), (name, emphasis), "  ", (printable(node.phase), colour))
+        if message := node.own_message:
+            label.append(f"  {message}", "" if colour == "red" or node.approval else "dim")
+        for warning in node.warnings:
+            label.append(f"\n  warning: {printable(warning)}", "yellow")
+        tree = Tree(label, guide_style="dim")
+        # A wave shows only the number of its members that have succeeded, so that a hundred clusters fit on a
+        # screen.
+        shown = (part for part in node.parts if node.kind != WAVE or part.phase != Phase.SUCCEEDED)
+        for part in shown:
+            is_below = part.key.namespace == node.key.namespace
+            own = printable(part.path.removeprefix(f"{node.path}/")) if is_below else self._name(part, node)
+            tree.children.append(self._tree(part, own))
+        return tree
+
+
+def _state(node: Node) -> str:
+    details = [node.own_message, *(f"warning: {printable(warning)}" for warning in node.warnings)]
+    return "\t".join([printable(node.phase), *(_one_line(detail) for detail in details if detail)])
+
+
+def _one_line(text: str) -> str:
+    return " ".join(re.sub(r"(?<=\w)\n", "; ", text).split())

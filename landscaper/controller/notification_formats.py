@@ -1,0 +1,93 @@
+"""Puts a Notification's message into the requests that each kind of receiver documents."""
+
+import html
+from collections.abc import Iterator
+from datetime import timedelta
+
+from landscaper.api.kinds.notification import Message, Subject
+from landscaper.api.meta.base import Json
+from landscaper.base.errors import shortened
+from landscaper.engine.notifications import PROBLEMS
+
+_VERBS = {
+    "Started": "started",
+    "Succeeded": "succeeded",
+    "Failed": "failed",
+    "Recovered": "recovered",
+    "RolledBack": "rolled back",
+    "ApprovalNeeded": "waiting for approval",
+    "Drifted": "drifted",
+    "Deleted": "deleted",
+}
+# Alertmanager would take an alert for resolved if it is not repeated, unless it has an end.
+_ALERT_LIFETIME = timedelta(days=365)
+
+
+def requests_for(kind: str, url: str, namespace: str, message: Message) -> Iterator[tuple[str, object]]:
+    """Yields the address and the JSON body of each POST."""
+    base, title = url.rstrip("/"), _title(namespace, message)
+    lines = [line for line in (message.text, message.commit and f"Commit {message.commit[:12]}") if line]
+    match kind:
+        case "slack":
+            # Plain text cannot mention anybody. Slack reads the fallback as markup, so that is escaped.
+            blocks = [
+                {"type": "section", "text": {"type": "plain_text", "text": line}} for line in (title, *lines)
+            ]
+            yield url, {"text": html.escape(title, quote=False), "blocks": blocks}
+        case "teams":
+            yield url, _adaptive_card(title, lines)
+        case "alertmanager":
+            alerts = [_alert(namespace, subject, message) for subject in message.subjects]
+            yield f"{base.removesuffix('/api/v2/alerts')}/api/v2/alerts", alerts
+        case "github" | "gitlab":
+            for subject in message.subjects:
+                yield f"{base}/statuses/{message.commit}", _commit_status(kind, namespace, subject, message)
+        case _:
+            fields = message.model_dump(mode="json", by_alias=True)
+            yield url, {"namespace": namespace, "title": title} | fields
+
+
+def _title(namespace: str, message: Message) -> str:
+    named = ", ".join(f"{subject.kind} {subject.name}" for subject in message.subjects)
+    more = f" and {message.more_subjects} more" if message.more_subjects else ""
+    return shortened(f"{_VERBS[message.event].capitalize()} in {namespace}: {named}", 2000) + more
+
+
+def _adaptive_card(title: str, lines: list[str]) -> Json:
+    # Unlike a TextBlock, a TextRun is not read as Markdown.
+    runs = [
+        {"type": "TextRun", "text": title, "weight": "Bolder"},
+        *({"type": "TextRun", "text": line} for line in lines),
+    ]
+    body = [{"type": "RichTextBlock", "inlines": [run]} for run in runs]
+    card = {"type": "AdaptiveCard", "version": "1.2", "body": body}
+    return {
+        "type": "message",
+        "attachments": [{"contentType": "application/vnd.microsoft.card.adaptive", "content": card}],
+    }
+
+
+def _alert(namespace: str, subject: Subject, message: Message) -> Json:
+    """The labels identify an alert, so they are the same in the message that ends it."""
+    summary = f"{subject.kind} {namespace}/{subject.name}: {_VERBS[message.event]}"
+    details = {"event": message.event, "reason": message.reason, "commit": message.commit}
+    end = message.time + _ALERT_LIFETIME if message.event in PROBLEMS else message.time
+    return {
+        "labels": {"alertname": "LandscaperProblem", "namespace": namespace} | subject.to_json(),
+        "annotations": {"summary": summary, "description": message.text} | details,
+        "startsAt": message.time.isoformat(),
+        "endsAt": end.isoformat(),
+    }
+
+
+def _commit_status(kind: str, namespace: str, subject: Subject, message: Message) -> Json:
+    pending, failure = ("pending", "failure") if kind == "github" else ("running", "failed")
+    name_field = "context" if kind == "github" else "name"
+    states = {"Started": pending, "ApprovalNeeded": pending, "Succeeded": "success", "Recovered": "success"}
+    description = " ".join((message.text or _VERBS[message.event]).split())
+    return {
+        "state": states.get(message.event, failure),
+        name_field: f"landscaper/{namespace}/{subject.kind.lower()}/{subject.name}",
+        # GitHub takes at most 140 characters.
+        "description": description if len(description) <= 140 else f"{description[:139]}…",
+    }

@@ -1,0 +1,215 @@
+"""Follows statuses from a symptom to its cause, and names the next step, for `landscaper explain`."""
+
+from dataclasses import dataclass, replace
+
+from landscaper.api import names
+from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.kinds.fleet import Fleet
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.kinds.module import Module
+from landscaper.api.kinds.source import Source
+from landscaper.api.meta.base import Key
+from landscaper.api.meta.causes import Reason
+from landscaper.api.meta.status import FAILED_PHASES, Phase
+from landscaper.describe.hierarchy import Subject, applied_by, owner_of, path_of
+from landscaper.describe.states import message_of
+from landscaper.engine.core import graph
+from landscaper.engine.core.controls import controls_of
+from landscaper.engine.core.landscape import TopLevel, View
+from landscaper.engine.core.outcomes import reported_outcome
+
+_FIX = "Mend the blueprint or its imports, and apply or commit that. `landscaper plan -f` tries it out first."
+_WAIT = "Nothing yet: it is at work. To follow it, run: landscaper wait {root}"
+_TARGET = "Look at what the message names in the target cluster. A newer spec takes effect at once."
+_IMPORT = "Create what is missing, or mend the name in the Installation. It then runs by itself."
+_DEPLOYER = "Start a deployer of that type; `landscaper deployer --help` says how."
+_SOURCE = "Look at the Source: kubectl -n {namespace} get sources"
+_POLL = "Mend what the message names. To poll it at once, run: landscaper reconcile source/{name}"
+_ADVICE: dict[str, str] = {
+    Reason.SUCCEEDED: "None.",
+    Reason.PROGRESSING: _WAIT,
+    Reason.DELETING: _WAIT,
+    Reason.ROLLING_BACK: _WAIT,
+    Reason.WAITING_FOR_JOB: _WAIT,
+    Reason.WAITING: _TARGET,
+    Reason.RETRYING: "Mend what the message names. It is tried again by itself.",
+    "InternalError": "Read the controller's log. The reconcile is tried again by itself.",
+    Reason.TIMEOUT: "See what it waited for, or raise its timeout. Then run: landscaper reconcile {root}",
+    Reason.WAITING_FOR_APPROVAL: "If that is what you want, run: landscaper approve {root}{request}",
+    Reason.MISSING_IMPORT: _IMPORT,
+    Reason.MISSING_DEPENDENCY: _IMPORT,
+    Reason.MISSING_CONTEXT: _IMPORT,
+    Reason.MISSING_SNAPSHOT: "Have it made again: landscaper reconcile {root}",
+    Reason.NO_DEPLOYER: _DEPLOYER,
+    Reason.PICKUP_TIMEOUT: f"{_DEPLOYER} Then run: landscaper reconcile {{root}}",
+    Reason.WAITING_FOR_SOURCE: _SOURCE,
+    Reason.SOURCE_FAILED: _SOURCE,
+    Reason.INTERRUPTED: "To start another run: landscaper reconcile {root}",
+    Reason.WAITING_FOR_IMPORTERS: "Delete those too: landscaper delete {root} --cascade",
+    Reason.PINNED: "To follow its spec again, run: landscaper rollback {root} --unpin",
+    Reason.ROLLED_BACK: (
+        "Mend the cause and apply again. To retry the same inputs: landscaper reconcile {root}"
+    ),
+    Reason.SOAKING: _WAIT,
+    Reason.SCHEDULED: _WAIT,
+    Reason.SUSPENDED: "landscaper resume {root}",
+    Reason.CONFLICT: "Change a version range, or run: landscaper upgrade",
+    Reason.UNKNOWN_MODULE: "To see what there is, run: landscaper search",
+    Reason.DRIFTED: "Undo that, or put it into the blueprint. To overwrite it: landscaper reconcile {path}",
+    Reason.DRIFT_UNKNOWN: "Let the Target's credentials list and watch that kind, or set `drift: ignore`.",
+}
+
+
+@dataclass(frozen=True)
+class Link:
+    """One object in the chain that leads from the symptom to the cause."""
+
+    subject: Subject
+    path: str
+    relation: str = ""
+    """How this object relates to the previous link, such as "it waits for"."""
+
+    @property
+    def kind(self) -> str:
+        return self.subject.kind.name
+
+    @property
+    def phase(self) -> str:
+        return self.subject.status.phase or "Pending"
+
+
+@dataclass(frozen=True)
+class Explanation:
+    chain: list[Link]
+    reason: str
+    cause: str
+    next_steps: list[str]
+
+
+def explain(view: View, subject: Subject) -> Explanation:
+    if isinstance(subject, Installation):
+        return _explain_installation(view, subject)
+    if isinstance(subject, Module | Fleet):
+        return _explain_owner(view, subject)
+    link = Link(subject, path_of(view, subject))
+    steps = []
+    if isinstance(subject, Source) and subject.status.phase in FAILED_PHASES:
+        steps = [_POLL.format(name=subject.name)]
+    elif isinstance(owner := owner_of(view, subject), Installation):
+        # The advice is for one cause, which may lie in another item.
+        above = _explain_installation(view, owner)
+        steps = above.next_steps if above.chain[-1].subject is subject else []
+    return Explanation([link], subject.status.reason, message_of(subject), steps)
+
+
+def _explain_installation(view: View, start: Installation) -> Explanation:
+    unready = [top for top in applied_by(view, start) if top.status.phase != Phase.SUCCEEDED]
+    if unready and start.status.phase == Phase.SUCCEEDED:
+        return _explain_applied(view, start, unready)
+    chain, seen = [Link(start, start.path)], {start.key}
+    own = start
+    while (step := _towards_cause(view, own)) and step[0].key not in seen:
+        own, relation = step
+        seen.add(own.key)
+        chain.append(Link(own, own.path, relation))
+    lineage, status = controls_of(view, own).lineage, own.status
+    found = reported_outcome(own).cause
+    reason, cause = found.reason, found.text if found.originates_in(own) else found.message
+    for item in view.owned(DeployItem, own):
+        if found.originates_in(item) or (reason == Reason.PROGRESSING and item.status.job_open):
+            chain.append(Link(item, f"{own.path}/{item.short_name}", "its item"))
+            cause = found.text
+            break
+    root = lineage[-1]
+    steps = [_ADVICE.get(reason, _FIX)]
+    if paused := next((one for one in lineage if one.flag(names.PAUSED)), None):
+        reason, cause = Reason.PAUSED, f"{paused.path} is paused"
+        steps = [f"kubectl -n {{namespace}} annotate installation {paused.name} {names.PAUSED}-"]
+    elif suspended := next((one for one in lineage if one.spec.suspend and not own.deleting), None):
+        reason, cause = Reason.SUSPENDED, f"{suspended.path} is suspended"
+        steps = [f"landscaper resume {suspended.path}"]
+    elif status.observed_generation != own.metadata.generation:
+        reason, cause = Reason.NOT_OBSERVED, "no controller has acted on its latest spec"
+        steps = ["If that lasts, see that `landscaper controller` runs, and read its log."]
+    elif status.phase == Phase.DELETE_FAILED:
+        steps = ["Mend what the message names, or take the way out that it gives."]
+    elif (
+        status.phase == Phase.FAILED
+        and root.status.revision
+        and not (root.status.rollback or root.spec.revision or root.spec.snapshot_ref)
+    ):
+        steps.append(
+            f"Meanwhile, to go back to revision {root.status.revision}: landscaper rollback {{root}}"
+        )
+    if reason in (Reason.DEPLOY_FAILED, Reason.HOOK_FAILED, Reason.TIMEOUT):
+        steps.append("For the output of its programs and pods, run: landscaper logs {path}")
+    words = {"root": root.name, "path": own.path, "namespace": own.key.namespace, "request": _request(own)}
+    return Explanation(chain, reason, cause, [step.format(**words) for step in steps])
+
+
+def _request(subject: TopLevel) -> str:
+    """Returns the option that binds `approve` to the request which is being explained."""
+    asked = subject.status.pending_approval
+    return f" --id {asked.id}" if asked else ""
+
+
+def _explain_applied(view: View, bootstrap: Installation, unready: list[TopLevel]) -> Explanation:
+    """Goes on to what has failed or, failing that, to what waits for a person."""
+    first = min(
+        unready, key=lambda top: (top.status.phase not in FAILED_PHASES, not top.status.pending_approval)
+    )
+    below = explain(view, first)
+    link, steps = replace(below.chain[0], relation="it applies"), below.next_steps
+    if (namespace := first.key.namespace) != bootstrap.key.namespace:
+        link = replace(link, path=f"{namespace}:{link.path}")
+        steps = [*steps, f"Give commands the option -n {namespace}."]
+    return replace(below, chain=[Link(bootstrap, bootstrap.path), link, *below.chain[1:]], next_steps=steps)
+
+
+def _explain_owner(view: View, owner: Module | Fleet) -> Explanation:
+    """Explains a Module or a Fleet, whose cause is its own or that of one of its Installations."""
+    cause, namespace = reported_outcome(owner).cause, owner.key.namespace
+    link = Link(owner, owner.name)
+    root = cause.path.partition("/")[0]
+    if not cause.originates_in(owner) and (part := view.get(Installation, Key(namespace, root))):
+        below = _explain_installation(view, part)
+        return replace(below, chain=[link, replace(below.chain[0], relation="its part"), *below.chain[1:]])
+    step = _ADVICE.get(cause.reason, f"Mend what the message names in the {owner.kind.name}.")
+    words = {"root": owner.name, "path": owner.name, "namespace": namespace, "request": _request(owner)}
+    return Explanation([link], cause.reason, cause.text, [step.format(**words)])
+
+
+def _towards_cause(view: View, own: Installation) -> tuple[Installation, str] | None:
+    """Returns the next Installation on the way to the cause with its relation, or None at the end."""
+    status, cause = own.status, reported_outcome(own).cause
+    if own.spec.suspend and not own.deleting:
+        return None
+    if status.reason == Reason.WAITING_FOR_PREDECESSOR:
+        upstream = _upstream(view, own)
+        named = (one for one in upstream if one.name == cause.waiting_for)
+        unready = (one for one in upstream if one.status.phase != Phase.SUCCEEDED)
+        return next(((one, "it waits for") for found in (named, unready) for one in found), None)
+    if status.reason == Reason.WAITING_FOR_IMPORTERS:
+        importers = graph.successors(view, own)
+        return (
+            (importers[0], "it waits for") if importers and all(one.deleting for one in importers) else None
+        )
+    children = view.owned(Installation, own)
+    named = (
+        child for child in children if cause.originates_in(child) or cause.path.startswith(f"{child.path}/")
+    )
+    in_progress = status.reason in (Reason.PROGRESSING, Reason.DELETING)
+    busy = [child for child in children if in_progress and child.status.phase != Phase.SUCCEEDED]
+    busy.sort(key=lambda child: child.status.phase not in FAILED_PHASES)
+    return next(((one, "its part") for found in (named, busy) for one in found), None)
+
+
+def _upstream(view: View, own: Installation) -> list[Installation]:
+    """Returns the direct and indirect predecessors, with the nearest first."""
+    keys = list(graph.predecessors(view, own.key))
+    seen = set(keys)
+    for key in keys:
+        fresh = [before for before in graph.predecessors(view, key) if before not in seen]
+        seen.update(fresh)
+        keys += fresh
+    return [found for key in keys if (found := view.get(Installation, key))]

@@ -1,0 +1,61 @@
+"""Compares two revisions, for `landscaper history --diff`. Sensitive values are named but never shown."""
+
+import difflib
+from collections.abc import Iterator
+
+from landscaper.api.kinds.fleet import Fleet
+from landscaper.api.kinds.history import Revision
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.meta.base import Key
+from landscaper.base.errors import BadInput, listed_briefly
+from landscaper.engine.core.landscape import View
+from landscaper.engine.fleet.members import member_revision, members_of
+from landscaper.engine.inputs.snapshots import Snapshot, changed_imports, other_changes, unwatched_snapshot
+from landscaper.engine.installation.revisions import revision_of
+from landscaper.formats import yaml
+
+
+def revision_diff(view: View, owner: Installation | Fleet, first: int, second: int) -> list[str]:
+    if isinstance(owner, Installation):
+        return list(_between(view, owner, revision_of(owner, first), revision_of(owner, second)))
+    numbers = [revision_of(owner, number).number for number in (first, second)]
+    alike: dict[tuple[str, ...], list[str]] = {}
+    for name, member in sorted(members_of(view, owner).items()):
+        old, new = (member_revision(member, number) for number in numbers)
+        lines = tuple(_between(view, member, old, new)) if old and new else ("no revision that old",)
+        alike.setdefault(lines, []).append(name)
+    return [
+        line
+        for lines, named in alike.items()
+        for line in (f"=== {listed_briefly(named, 10)}", *lines)
+        if lines
+    ]
+
+
+def _between(view: View, root: Installation, first: Revision, second: Revision) -> Iterator[str]:
+    old, new = (_snapshot(view, root, revision) for revision in (first, second))
+    yield from other_changes(old, new, second.sources)
+    for name in changed_imports(old, new):
+        if name in (*old.sensitive, *new.sensitive, *old.targets, *new.targets):
+            yield f'import "{name}" changed; its value is not shown'
+        else:
+            texts = (yaml.dump({name: side.data[name]}) if name in side.data else "" for side in (old, new))
+            yield from _unified(f"import {name}", *texts)
+    specs = [snapshot.spec.replace(values={}) for snapshot in (old, new)]
+    if specs[0] != specs[1]:
+        yield from _unified("wiring", *(yaml.dump(spec.to_json()) for spec in specs))
+    for name in sorted({*old.folder.files, *new.folder.files}):
+        yield from _unified(
+            name, *(side.folder.files.get(name, b"").decode(errors="replace") for side in (old, new))
+        )
+
+
+def _snapshot(view: View, root: Installation, revision: Revision) -> Snapshot:
+    if not (found := unwatched_snapshot(view, Key(root.key.namespace, revision.snapshot))):
+        raise BadInput(f'cannot read the Secret "{revision.snapshot}" with revision {revision.number}')
+    return found
+
+
+def _unified(name: str, before: str, after: str) -> Iterator[str]:
+    if before != after:
+        yield from difflib.unified_diff(before.splitlines(), after.splitlines(), name, name, lineterm="")

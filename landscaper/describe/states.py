@@ -1,0 +1,98 @@
+"""Sums up an object's phase, reason and controls in one word for people."""
+
+from enum import StrEnum
+
+from landscaper.api import names
+from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.kinds.fleet import Fleet
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.kinds.source import Source
+from landscaper.api.meta.causes import DRIFT_REASONS, Reason
+from landscaper.api.meta.status import FAILED_PHASES, Phase
+from landscaper.describe.hierarchy import Subject
+
+
+class State(StrEnum):
+    """The states are in the order of their urgency."""
+
+    FAILED = "Failed"
+    NEEDS_APPROVAL = "Needs approval"
+    BLOCKED = "Blocked"
+    """It waits for something that only a person can provide, such as a missing import."""
+    DRIFTED = "Drifted"
+    SUSPENDED = "Suspended"
+    DELETING = "Deleting"
+    PROGRESSING = "Progressing"
+    WAITING = "Waiting"
+    SUCCEEDED = "Succeeded"
+
+
+URGENCY = {state: rank for rank, state in enumerate(State)}
+NEEDS_A_PERSON = (State.FAILED, State.NEEDS_APPROVAL, State.BLOCKED, State.DRIFTED)
+
+_BY_REASON: dict[str, State] = {
+    Reason.WAITING_FOR_APPROVAL: State.NEEDS_APPROVAL,
+    Reason.MISSING_CONTEXT: State.BLOCKED,
+    Reason.MISSING_DEPENDENCY: State.BLOCKED,
+    Reason.MISSING_IMPORT: State.BLOCKED,
+    Reason.MISSING_SNAPSHOT: State.BLOCKED,
+    Reason.UNREADABLE: State.BLOCKED,
+    Reason.NO_DEPLOYER: State.BLOCKED,
+    Reason.WAITING_FOR_IMPORTERS: State.BLOCKED,
+    Reason.SUSPENDED: State.SUSPENDED,
+    Reason.SCHEDULED: State.WAITING,
+    Reason.SOAKING: State.WAITING,
+    Reason.WAITING_FOR_PREDECESSOR: State.WAITING,
+    Reason.WAITING_FOR_SOURCE: State.WAITING,
+    **dict.fromkeys(DRIFT_REASONS, State.DRIFTED),
+}
+
+
+def state_of(subject: Subject) -> State:
+    status, deleting = subject.status, subject.deleting
+    if isinstance(subject, DeployItem) and subject.status.job_open and not subject.status.picked_up:
+        return State.WAITING
+    if status.phase in FAILED_PHASES:
+        return State.FAILED
+    if is_suspended(subject) and not deleting:
+        return State.SUSPENDED
+    if not isinstance(subject, Source) and subject.status.pending_approval:
+        return State.NEEDS_APPROVAL
+    if state := _BY_REASON.get(status.reason):
+        return state
+    if deleting:
+        return State.DELETING
+    if not status.phase:
+        return State.WAITING
+    # The spec of an item also changes for a job that will not run, as with `updateOnChangeOnly`.
+    is_current = status.observed_generation == subject.metadata.generation or isinstance(subject, DeployItem)
+    return State.SUCCEEDED if status.phase == Phase.SUCCEEDED and is_current else State.PROGRESSING
+
+
+def is_suspended(subject: Subject) -> bool:
+    return subject.flag(names.PAUSED) or (isinstance(subject, Installation | Fleet) and subject.spec.suspend)
+
+
+def message_of(subject: Subject) -> str:
+    """Other deployers may report an error without a condition."""
+    if not isinstance(subject, DeployItem):
+        return subject.status.message
+    status = subject.status
+    if status.job_open and not status.picked_up:
+        return ""
+    return status.message or (status.last_error.message if status.last_error else "")
+
+
+def version_of(subject: Subject) -> str:
+    """Returns the version that is installed or, for a Source, in use. It is empty if there is none."""
+    if isinstance(subject, Installation):
+        return subject.status.installed.version if subject.status.installed else ""
+    if isinstance(subject, Fleet):
+        return subject.status.history[-1].version if subject.status.history else ""
+    if isinstance(subject, Source):
+        return short_commit(subject.status.pin.revision) if subject.status.pin else ""
+    return "" if isinstance(subject, DeployItem) else subject.status.version
+
+
+def short_commit(revision: str) -> str:
+    return revision.removeprefix("sha256:")[:12]

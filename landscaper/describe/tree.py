@@ -1,0 +1,129 @@
+"""Builds the tree of statuses that commands show, with each cause on the line where it arises."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from landscaper.api import names
+from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.kinds.fleet import Fleet
+from landscaper.api.meta.base import Json, Key
+from landscaper.api.meta.causes import Cause, CauseObject
+from landscaper.base.errors import printable
+from landscaper.describe.hierarchy import (
+    WaveMembers,
+    applied_by,
+    applied_keys,
+    parts_below,
+    top_level_keys,
+    waves_of,
+)
+from landscaper.describe.states import message_of
+from landscaper.engine.core.landscape import Landscape, TopLevel, TypedKey, View
+from landscaper.engine.core.outcomes import outcome_of, reported_outcome
+
+PENDING = "Pending"
+WAVE = "Wave"
+
+
+@dataclass
+class Node:
+    """One line of the tree: an Installation, a DeployItem, a Module, a Fleet or a wave of a Fleet."""
+
+    kind: str
+    key: Key
+    path: str
+    phase: str
+    reason: str
+    message: str
+    warnings: tuple[str, ...] = ()
+    approval: str | None = None
+    parts: list["Node"] = field(default_factory=list)
+    cause: Cause | None = None
+    """The cause that the message was made from. It is None if the node has no message."""
+
+    def walk(self) -> Iterator["Node"]:
+        yield self
+        for part in self.parts:
+            yield from part.walk()
+
+    @property
+    def own_message(self) -> str:
+        """The message to show on this node's line. It is empty if a part below shows the same cause."""
+        if not self.cause:
+            return ""
+        if self.cause.object == CauseObject(kind=self.kind, name=self.key.name):
+            return printable(self.cause.text)
+        shown_below = self.cause.object and any(
+            part.cause and part.cause.object == self.cause.object for part in list(self.walk())[1:]
+        )
+        return "" if shown_below and not self.approval else printable(self.message)
+
+    def to_json(self) -> Json:
+        return {
+            "kind": self.kind,
+            **self.key._asdict(),
+            **{name: getattr(self, name) for name in ("path", "phase", "reason", "message")},
+            "warnings": list(self.warnings),
+            "pendingApproval": self.approval,
+            "parts": [part.to_json() for part in self.parts],
+        }
+
+
+def forest(landscape: Landscape, subjects: Iterable[TypedKey], namespace: str = "") -> list[Node]:
+    """Returns a tree for each subject or, without any, for every top-level object of the namespace."""
+    view, chosen = View(landscape, {}), list(subjects) or top_level_keys(landscape, namespace)
+    below = set(applied_keys(view, chosen))
+    found = (landscape.stores[model].objects.get(key) for model, key in chosen if (model, key) not in below)
+    return [_top_level(view, top) for top in found if top]
+
+
+def _top_level(view: View, subject: TopLevel) -> Node:
+    node = _node(view, subject)
+    node.parts += [_node(view, applied) for applied in applied_by(view, subject)]
+    return node
+
+
+def _node(view: View, subject: TopLevel) -> Node:
+    if isinstance(subject, Fleet):
+        parts = [_wave(view, subject, wave) for wave in waves_of(view, subject)]
+    else:
+        parts = [
+            _item(part, subject.path) if isinstance(part, DeployItem) else _node(view, part)
+            for part in parts_below(view, subject)
+        ]
+    status, cause = subject.status, reported_outcome(subject).cause
+    is_root = names.PARENT not in subject.metadata.labels
+    return Node(
+        kind=subject.kind.name,
+        key=subject.key,
+        path=subject.path,
+        phase=status.phase or PENDING,
+        reason=status.reason,
+        message=status.message,
+        warnings=() if isinstance(subject, Fleet) else subject.status.warnings,
+        approval=status.pending_approval.id if status.pending_approval and is_root else None,
+        parts=parts,
+        cause=cause if cause.message else None,
+    )
+
+
+def _wave(view: View, fleet: Fleet, wave: WaveMembers) -> Node:
+    name, phase, message = "(left)", "Retained", "no longer members"
+    if status := wave.status:
+        name, phase, message = status.name, status.state, f"{status.done} of {len(status.members)} done"
+        message += f", until {status.until:%Y-%m-%dT%H:%M:%S%z}" if status.until else ""
+    path = f"{fleet.name}/{name}"
+    parts = [_node(view, member) for member in wave.members.values() if member]
+    cause = Cause(reason="", path=path, object=CauseObject(kind=WAVE, name=path), detail=message)
+    return Node(
+        WAVE, Key(fleet.key.namespace, path), path, phase, "", cause.message, parts=parts, cause=cause
+    )
+
+
+def _item(item: DeployItem, owner_path: str) -> Node:
+    status, kind, path = item.status, item.kind.name, f"{owner_path}/{item.short_name}"
+    if not status.phase or (status.job_open and not status.picked_up):
+        return Node(kind, item.key, path, PENDING, "", "")
+    message = message_of(item)
+    cause = outcome_of(item, status.phase, status.reason, message).cause if message else None
+    return Node(kind, item.key, path, status.phase, status.reason, message, status.warnings, cause=cause)

@@ -1,0 +1,168 @@
+"""Rolls out one version of an item's objects: records, applies, waits, reads the exports and prunes."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+
+from landscaper.api import names
+from landscaper.api.meta.base import Json
+from landscaper.apply.drift.repair import is_monitored
+from landscaper.apply.drift.shared_watches import ObservedVersion
+from landscaper.apply.drift.wakeups import Applied
+from landscaper.apply.model.desired import Desired, desired_objects
+from landscaper.apply.model.marks import SKIP, has_mark
+from landscaper.apply.model.options import ApplyOptions, Manifest
+from landscaper.apply.operations.apply import Applier
+from landscaper.apply.operations.restore import give_back
+from landscaper.apply.operations.untracked import releasing_patch, with_long_ttl
+from landscaper.apply.wait.cel_checks import subjects_of, wait_for_cel
+from landscaper.apply.wait.kstatus import is_ready
+from landscaper.apply.wait.readiness import read_export, wait_for_check, wait_until_ready
+from landscaper.base.errors import BadInput
+from landscaper.base.tasks import both, concurrently
+from landscaper.base.values import merged
+from landscaper.jobs.inventory import JobInventory
+from landscaper.kube.errors import ApiError
+from landscaper.runtime.watch import Located
+
+Callback = Callable[[], Awaitable[None]]
+
+_JOBS_ENDED = "jobsEnded"
+
+
+@dataclass
+class Rollout:
+    inventory: JobInventory
+    options: ApplyOptions
+    namespace: str
+    once_ready: Callback | None = None
+    """Is called after the default and CEL readiness checks, and before the custom ones."""
+    while_unready: Callable[[], Awaitable[str]] | None = None
+    """Is called before all checks, if some object is not ready at once. The wait shows what it returns."""
+    restorable: bool = False
+    """Stores the objects that are adopted as they were, for `restore`."""
+
+    async def run(self, manifests: list[Manifest]) -> Json:
+        """Returns the exports."""
+        inventory, options = self.inventory, self.options
+        job, context = inventory.job, inventory.context
+        objects = await desired_objects(context.client, manifests, context.owner, self.namespace)
+        objects, holds_jobs = self._for_one_run(objects)
+        inventory.current = inventory.joined(objects, manifests, self.namespace).replace(
+            deletion_groups=options.deletion_groups, pruning_groups=options.deletion_groups_during_update
+        )
+        await inventory.save()
+        inventory.summarize(objects)
+        job.channel.note_secrets(replaced_all=False)
+
+        adopting = partial(inventory.note_adoption, self.restorable)
+        applier = Applier(context, options, inventory.current, adopting, inventory.previous_owners)
+        try:
+            applied = await applier.apply(objects)
+        except (ApiError, BadInput):
+            with suppress(ApiError):
+                await applier.reserve(objects)
+                inventory.report_ownership()
+            raise
+        inventory.report_ownership()
+        # A rollback brings an earlier job's values back.
+        job.channel.note_secrets(replaced_all=not job.failure)
+        ours = [desired for desired in objects if (desired.kind, desired.key) in applied]
+        entries = [one.entry.replace(uid=applied[one.kind, one.key]["metadata"]["uid"]) for one in ours]
+        dropped = inventory.current.dropped_besides({entry.uid for entry in entries})
+        known = {entry.identity: entry for entry in inventory.current.entries}
+        as_found = [entry.found_as(known[entry.identity]) for entry in entries]
+        inventory.set_entries([*as_found, *dropped])
+        applied = {place: live for place, live in applied.items() if not has_mark(SKIP, live)}
+
+        exports = await self._exports_once_ready(applied)
+        if as_found != entries or holds_jobs:
+            inventory.set_entries([*entries, *inventory.current.dropped])
+            if holds_jobs:
+                inventory.notes[_JOBS_ENDED] = True
+            await inventory.save()
+        await applier.patch_afterwards([one for one in ours if (one.kind, one.key) in applied])
+        monitored = [(one.kind, one.key) for one in ours if options.drift != "ignore" and is_monitored(one)]
+        versions = {place: ObservedVersion.of(live) for place, live in applied.items()}
+        job.inputs.applied = Applied(context.client, {place: versions.get(place) for place in monitored})
+        if inventory.current.dropped and not job.defer_prune():
+            await inventory.prune()
+        return exports
+
+    async def restore(self, manifests: list[Manifest]) -> None:
+        """Gives back what a failed version has adopted, rolls out an earlier one, and prunes at once."""
+        inventory = self.inventory
+        entries = inventory.current.entries
+        await concurrently(
+            partial(give_back, inventory.context), [entry for entry in entries if entry.before]
+        )
+        inventory.set_entries(
+            entry.replace(keep=True, before=None) if entry.before else entry for entry in entries
+        )
+        inventory.shared |= set(inventory.current.shared)
+        await self.run(manifests)
+        await inventory.prune()
+
+    async def _exports_once_ready(self, applied: dict[Located, Json]) -> Json:
+        inventory, job, checks = self.inventory, self.inventory.job, self.options.readiness_checks
+        must_wait = checks.cel or not (checks.disable_default or all(map(is_ready, applied.values())))
+        # The UIDs are saved before any wait. Without one, they are saved with the notes from `once_ready`, or
+        # while the exports are read.
+        if must_wait or (checks.custom and not self.once_ready):
+            await inventory.save()
+        note = await self.while_unready() if must_wait and self.while_unready else ""
+        # Even with nothing to wait for, this logs the output of pods that have ended.
+        await self._wait_until_ready(applied, note)
+        if not (must_wait or self.once_ready or checks.custom):
+            _, exports = await both(inventory.save(), self._read_exports())
+            return exports
+        if self.once_ready:
+            await self.once_ready()
+            await inventory.save()
+        for check in checks.custom:
+            if not check.disabled:
+                await wait_for_check(
+                    await job.connect(check.target_name), check, self.namespace, job.progress
+                )
+        return await self._read_exports()
+
+    async def _wait_until_ready(self, applied: dict[Located, Json], note: str) -> None:
+        job, client, checks = self.inventory.job, self.inventory.context.client, self.options.readiness_checks
+
+        def progress(message: str) -> None:
+            job.progress(f"{note}; {message}" if note else message)
+
+        by_cel = [(check, await subjects_of(client, check, applied, self.namespace)) for check in checks.cel]
+        if not checks.disable_default:
+            checked_by_cel = {place for _, subjects in by_cel for _, place in subjects}
+            others = {place: live for place, live in applied.items() if place not in checked_by_cel}
+            await wait_until_ready(client, others, progress, job.log, self.inventory.show_unready)
+        for check, subjects in by_cel:
+            await wait_for_cel(client, job.services.workers, check, subjects, progress)
+
+    async def _read_exports(self) -> Json:
+        job, exports = self.inventory.job, self.options.exports.exports
+        job.mark_sensitive(*(export.key for export in exports if export.reads_secret))
+        return {
+            export.key: await read_export(
+                await job.connect(export.target_name), export, self.namespace, job.progress
+            )
+            for export in exports
+        }
+
+    def _for_one_run(self, objects: list[Desired]) -> tuple[list[Desired], bool]:
+        """Keeps a hook from repeating a Job that expires. Returns the objects, and whether it holds one."""
+        if names.HOOK not in self.inventory.job.channel.item.metadata.annotations:
+            return objects, False
+        others, jobs = [], []
+        for one in objects:
+            if not (patch := releasing_patch(one.body)):
+                others.append(one)
+            elif self.inventory.notes.get(_JOBS_ENDED):
+                self.inventory.shared.add(one.entry.identity)
+            else:
+                patch = merged(patch, one.manifest.patch_after_deployment or {})
+                manifest = one.manifest.replace(patch_after_deployment=patch)
+                jobs.append(replace(one, body=with_long_ttl(one.body), manifest=manifest))
+        return [*others, *jobs], bool(jobs)

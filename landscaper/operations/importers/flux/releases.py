@@ -1,0 +1,142 @@
+"""Translates a HelmRelease into a Helm item."""
+
+import hashlib
+import posixpath
+import re
+from dataclasses import replace
+
+from landscaper.api import names
+from landscaper.api.meta.base import Json
+from landscaper.formats.durations import parse_duration
+from landscaper.formats.folders import inner_path
+from landscaper.operations.importers.flux import shared_fields
+from landscaper.operations.importers.flux.stack import Found, given
+from landscaper.operations.importers.flux.wiring import Wiring
+
+_EXACT_VERSION = re.compile(r"v?\d+\.\d+\.\d+([-+]\S+)?")
+_CHART_LAYER = "application/vnd.cncf.helm.chart.content.v1.tar+gzip"
+_LONGEST_NAME = 53
+
+
+def helm_item(wiring: Wiring, found: Found) -> Json:
+    spec, stack = found.spec, wiring.stack
+    source, chart_fields = _chart(wiring, found)
+    namespace = spec.get("targetNamespace") or found.id.namespace
+    storage = spec.get("storageNamespace") or found.id.namespace
+    drift = {"enabled": "repair", "warn": "report"}.get(found.at("driftDetection.mode"))
+    never_waits = found.at("install.disableWait") or found.at("upgrade.disableWait")
+    config = given(
+        name=_release_name(found),
+        namespace=namespace,
+        storageNamespace=storage != namespace and storage,
+        createNamespace=found.at("install.createNamespace"),
+        **chart_fields,
+        drift=drift or "ignore",
+        ignoreFields=drift and shared_fields.ignored_fields(stack, found, found.at("driftDetection.ignore")),
+        readinessChecks=given(disableDefault=never_waits, cel=shared_fields.cel_checks(stack, found)),
+        helmDeploymentConfig=_steps(found),
+        valuesFrom=shared_fields.references(wiring, found, found, spec.get("valuesFrom")),
+        values=spec.get("values"),
+    )
+    config |= _post_render(found) | shared_fields.identity(wiring, found)
+    config |= shared_fields.substitution(wiring, found, found.parent or found, found.variables)
+    timeouts = (found.at(f"{step}.timeout") or spec.get("timeout") or "5m" for step in ("install", "upgrade"))
+    return given(
+        type=f"{names.GROUP}/helm", timeout=max(timeouts, key=parse_duration), source=source, config=config
+    )
+
+
+def _release_name(found: Found) -> str:
+    name = found.spec.get("releaseName") or "-".join(
+        filter(None, (found.spec.get("targetNamespace"), found.id.name))
+    )
+    # Flux has stored the release under this shorter name.
+    short = f"{name[: _LONGEST_NAME - 13]}-{hashlib.sha256(name.encode()).hexdigest()[:12]}"
+    return str(name if len(name) <= _LONGEST_NAME else short)
+
+
+def _steps(found: Found) -> Json:
+    """Unlike Helm, Flux waits for readiness before the post hooks, unless it is told not to."""
+    skips_crds = found.at("install.skipCRDs") or found.at("install.crds") == "Skip"
+    steps = {
+        step: given(
+            wait=not found.at(f"{step}.disableWait"),
+            crds=found.at(f"{step}.crds") or ("Skip" if skips_crds or step == "upgrade" else "Create"),
+            disableHooks=found.at(f"{step}.disableHooks"),
+            skipSchemaValidation=found.at(f"{step}.disableSchemaValidation"),
+        )
+        for step in ("install", "upgrade")
+    }
+    remediation = found.at("upgrade.remediation") or {}
+    remediates = remediation.get("remediateLastFailure", bool(remediation.get("retries")))
+    steps["upgrade"] |= given(
+        force=found.at("upgrade.force"),
+        atomic=remediates and found.at("upgrade.strategy.name") != "RetryOnFailure",
+    )
+    return steps | given(uninstall=given(disableHooks=found.at("uninstall.disableHooks")))
+
+
+def _post_render(found: Found) -> Json:
+    renderers = [each.get("kustomize") or {} for each in found.spec.get("postRenderers") or ()]
+    stages = [given(patches=shared_fields.patches_in(each), images=each.get("images")) for each in renderers]
+    stages = list(filter(None, [*stages, given(patches=shared_fields.metadata_patches(found))]))
+    without_hooks = stages and found.spec.get("postRenderStrategy") == "nohooks"
+    return given(postRender=stages) | ({"postRenderHooks": False} if without_hooks else {})
+
+
+def _chart(wiring: Wiring, found: Found) -> tuple[Json | None, Json]:
+    """Returns the item's `source`, and the fields of its configuration that are about the chart."""
+    if reference := found.spec.get("chartRef"):
+        origin = found.reference(reference)
+        if origin.kind != "HelmChart":
+            return wiring.folder(found, origin, ""), {}
+        wiring.check_access(found, origin)
+        return _helm_chart(wiring, found, wiring.defined(found, origin, "HelmChart"))
+    template = Found(found.id, found.at("chart.spec") or {})
+    if found.at("chart.kind") == "OCIRepository":
+        return {"name": wiring.source(found, template, found.id)}, {}
+    return _helm_chart(wiring, found, template)
+
+
+def _helm_chart(wiring: Wiring, user: Found, chart: Found) -> tuple[Json | None, Json]:
+    origin, name = chart.reference(chart.spec.get("sourceRef")), str(chart.spec.get("chart"))
+    files = [*filter(None, [chart.spec.get("valuesFile")]), *(chart.spec.get("valuesFiles") or ())]
+    if origin.kind != "HelmRepository":
+        if chart.spec.get("reconcileStrategy") != "Revision":
+            wiring.stack.note(user, "every change to its chart is deployed, and not only a new version")
+        # Flux's paths start at the top of the repository.
+        files = [posixpath.relpath(f"/{inner_path(each)}", f"/{inner_path(name)}") for each in files]
+        return wiring.folder(user, origin, name), _values_files(chart, files)
+    wiring.check_access(user, origin)
+    repository = wiring.defined(user, origin, "HelmRepository")
+    version = str(chart.spec.get("version") or "*")
+    url, is_exact = str(repository.spec.get("url")).rstrip("/"), _EXACT_VERSION.fullmatch(version)
+    interval = chart.spec.get("interval") or user.spec.get("interval") or repository.spec.get("interval")
+    if url.startswith("oci://"):
+        spec = repository.spec | given(
+            url=f"{url}/{name}",
+            ref={"tag": version.replace("+", "_")} if is_exact else {"semver": version},
+            layerSelector={"mediaType": _CHART_LAYER},
+            interval=interval,
+            verify=chart.spec.get("verify"),
+        )
+        if keys := chart.at("verify.secretRef"):
+            spec["verify"] = spec["verify"] | {"secretRef": keys | {"namespace": origin.namespace}}
+        artifact = Found(replace(origin, kind="OCIRepository", name=name.rpartition("/")[2]), spec)
+        identity = origin, name, version, str(spec.get("verify"))
+        return {"name": wiring.source(user, artifact, identity)}, _values_files(chart, files)
+    if chart.spec.get("verify"):
+        wiring.stack.suspend(user, "verify is carried over only for a chart in an OCI registry")
+    if repository.spec.get("suspend") and not is_exact:
+        wiring.stack.suspend(user, f"the {origin} is suspended, so Flux takes no newer chart from it")
+    wiring.log_in_to_charts(user, repository, url)
+    listed = {"helmChartRepoUrl": url, "helmChartName": name, "helmChartVersion": version}
+    fields = given(
+        helmChartRepo=listed, plainHttp=url.startswith("http://"), interval=not is_exact and interval
+    )
+    return None, {"chart": fields} | _values_files(chart, files)
+
+
+def _values_files(chart: Found, files: list[str]) -> Json:
+    ignores_missing = files and chart.spec.get("ignoreMissingValuesFiles")
+    return given(valuesFiles=files, replaceChartValues=bool(files), ignoreMissingValuesFiles=ignores_missing)

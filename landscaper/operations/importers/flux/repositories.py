@@ -1,0 +1,118 @@
+"""Gets the files of a GitRepository or an OCIRepository: from the local checkout, or from its remote."""
+
+import asyncio
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import cast
+
+from landscaper.api.kinds.source import Source
+from landscaper.api.meta.parsing import parse
+from landscaper.base.errors import BadInput
+from landscaper.formats.folders import Folder
+from landscaper.kube.client import Client
+from landscaper.operations.importers.flux.stack import Found, Id, Place, Stack
+from landscaper.operations.importers.flux.wiring import remote_of
+from landscaper.sources.access import AccessPolicy
+from landscaper.sources.build.checkouts import write_folder
+from landscaper.sources.errors import Unavailable
+from landscaper.sources.fetcher import Fetcher
+from landscaper.sources.git.repository import as_url
+from landscaper.sources.sourceignore import without_ignored
+
+_FETCH_SECONDS = 60
+
+
+class Unreadable(Exception):
+    """The files of another repository are not at hand."""
+
+
+@dataclass(frozen=True)
+class LocalCheckout:
+    root: Path
+    read: Callable[[], Folder]
+    addresses: tuple[str, ...] = ()
+    """The addresses under which the repository is known."""
+    branch: str = ""
+
+
+@dataclass
+class Repositories:
+    stack: Stack
+    local: LocalCheckout
+    scratch: Path
+    folders: Mapping[str, Folder] = field(default_factory=dict)
+    """The files that the user has given for other repositories, by name."""
+    offline: bool = False
+    _written: dict[tuple[Id | None, str], Path] = field(default_factory=dict)
+    _fetched: dict[Id, Folder | Unreadable] = field(default_factory=dict)
+    _guessed: set[str] = field(default_factory=set)
+
+    def is_local(self, source: Id) -> bool:
+        if source.kind != "GitRepository" or source.name in self.folders:
+            return False
+        found, first = self.stack.objects.get(source), self.stack.objects.get(self.stack.own_source)
+        if not found or found is first:
+            return True
+        addresses = (*self.local.addresses, *([str(first.spec.get("url"))] if first else ()))
+        refs = [first.spec.get("ref")] if first else [{"branch": self.local.branch}]
+        return _plain(str(found.spec.get("url"))) in map(_plain, addresses) and found.spec.get("ref") in refs
+
+    def local_copy(self, ignore: str = "") -> Path:
+        """A build writes into its source, so it never gets the user's own files."""
+        return self._write((None, ignore), lambda: without_ignored(self.local.read(), ignore))
+
+    async def root_of(self, place: Place) -> Path:
+        found = self.stack.objects.get(place.source)
+        ignore = remote_of(found).get("ignore", "") if found else ""
+        if not found or self.is_local(place.source):
+            return self.local_copy(ignore)
+        if found.id not in self._fetched:
+            self._fetched[found.id] = self.folders.get(found.id.name) or await self._fetch(found)
+        if isinstance(files := self._fetched[found.id], Folder):
+            return self._write((found.id, ""), lambda: without_ignored(files, ignore))
+        if not self._may_be_local(found, place.path):
+            raise files
+        self.stack.note(found, f"it was not fetched, and is taken to be the checkout {self.local.root}")
+        return self.local_copy(ignore)
+
+    def _may_be_local(self, found: Found, path: str) -> bool:
+        """Only a checkout without an address of its own may be the repository that its files name.
+
+        The artifact that a FluxInstance syncs is pushed from the checkout.
+        """
+        if found.id == self.stack.own_source:
+            return (self.local.root / path).is_dir()
+        url, objects = str(found.spec.get("url")), self.stack.objects.values()
+        used = {
+            each.reference(ref) for each in objects if (ref := each.spec.get("sourceRef")) and not each.parent
+        }
+        has_folder = found.id.kind == "GitRepository" and bool(path) and (self.local.root / path).is_dir()
+        if has_folder and not (found.parent or self.local.addresses or any(map(self.is_local, used))):
+            self._guessed.add(url)
+        return has_folder and url in self._guessed
+
+    async def _fetch(self, found: Found) -> Folder | Unreadable:
+        if self.offline:
+            return Unreadable("--offline is set")
+        # Without a Secret to read, the fetcher needs no cluster.
+        fetcher = Fetcher(cast(Client, None), AccessPolicy(local_paths=True))
+        try:
+            source = parse(Source, {"metadata": {"name": found.id.name}, "spec": remote_of(found)}, [])
+            async with asyncio.timeout(_FETCH_SECONDS):
+                return await fetcher.files("", (await fetcher.latest(source))[0])
+        except (BadInput, Unavailable, TimeoutError) as error:
+            return Unreadable(str(error).partition("\n")[0] or f"no answer within {_FETCH_SECONDS} seconds")
+
+    def _write(self, key: tuple[Id | None, str], files: Callable[[], Folder]) -> Path:
+        if key not in self._written:
+            (root := self.scratch / f"source-{len(self._written)}").mkdir(exist_ok=True)
+            write_folder(files(), root)
+            self._written[key] = root
+        return self._written[key]
+
+
+def _plain(address: str) -> str:
+    """Returns what is the same in a repository's addresses for HTTPS and for SSH."""
+    return re.sub(r"^\w+://([^@/]*@)?|:22(?=/)|(\.git)?/*$", "", as_url(address)).lower()

@@ -1,0 +1,183 @@
+"""Makes the Sources, Targets and Secrets that the items need. All of them go into one namespace."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+
+from landscaper.api import names
+from landscaper.api.meta.base import Json
+from landscaper.base.errors import BadInput
+from landscaper.formats.folders import inner_path
+from landscaper.operations.importers.flux.artifacts import generator_of, original_of
+from landscaper.operations.importers.flux.stack import Found, Id, Kubeconfig, Stack, free_name, given
+
+CONTEXT = "chart-repositories"
+
+
+@dataclass
+class Wiring:
+    stack: Stack
+    repository: str
+    """The address for the GitRepositories that the files do not define."""
+    target: str
+    """The Target of the cluster whose files are imported."""
+    namespace: str | None
+    """The namespace of the output, if that Target is known to be Landscaper's own cluster."""
+    copies: dict[Id, str] = field(default_factory=dict)
+    """The name of the copy of each Secret that must be copied into the namespace."""
+    needs: defaultdict[Id, list[Id]] = field(default_factory=lambda: defaultdict(list))
+    """For each Kustomization and HelmRelease, those of `copies` that it needs."""
+    with_context: set[Id] = field(default_factory=set)
+    _sources: dict[object, Json] = field(default_factory=dict)
+    _targets: dict[Kubeconfig, Json] = field(default_factory=dict)
+    _secrets: dict[Id, str] = field(default_factory=dict)
+    _logins: dict[str, str] = field(default_factory=dict)
+
+    def objects(self) -> list[Json]:
+        auths = [{"url": url, "secretRef": {"name": name}} for url, name in self._logins.items()]
+        context = ours("Context", CONTEXT, configurations={"helmChartRepoCredentials": {"auths": auths}})
+        return [*self._targets.values(), *self._sources.values(), *([context] if auths else [])]
+
+    def target_of(self, user: Found, cluster: Kubeconfig | None) -> str:
+        if not cluster:
+            return self.target
+        secret = given(name=self._secret(user, cluster.secret), key=cluster.key)
+        if cluster not in self._targets:
+            name = free_name(cluster.secret, {self.target, *_names(self._targets)}, qualified=True)
+            self._targets[cluster] = ours(
+                "Target", name, spec={"type": names.KUBERNETES_CLUSTER, "secretRef": secret}
+            )
+        return str(self._targets[cluster]["metadata"]["name"])
+
+    def place_of(self, user: Found, other: Id) -> Json:
+        """Returns the fields with which the item of `user` finds an object in the cluster of Flux."""
+        elsewhere = other.cluster != user.destination
+        return {"name": other.name, "namespace": other.namespace} | given(
+            targetName=elsewhere and self.target_of(user, other.cluster)
+        )
+
+    def folder(self, user: Found, origin: Id, path: str) -> Json:
+        """Returns an item's `source`."""
+        self.check_access(user, origin)
+        source, path = original_of(self.stack, origin, path).place
+        if made := generator_of(self.stack, origin) if origin.kind == "ExternalArtifact" else None:
+            self.stack.report_fields(made[0], user)
+        if source.kind == "GitRepository" and source not in self.stack.objects:
+            self.stack.notes.append(
+                f"GitRepositories that the files do not define are taken to be {self.repository}"
+            )
+            found = Found(
+                Id(source.kind, source.namespace, "repository"),
+                {"url": self.repository, "ref": {"name": "HEAD"}},
+            )
+            return given(name=self.source(user, found, None), path=path)
+        found = self.defined(user, source, "GitRepository", "OCIRepository")
+        return given(name=self.source(user, found, source), path=path)
+
+    def defined(self, user: Found, origin: Id, *kinds: str) -> Found:
+        if origin.kind not in kinds:
+            raise BadInput(f"a {origin.kind} cannot be carried over; use a git or OCI source")
+        if origin not in self.stack.objects:
+            raise BadInput(f"it needs the {origin}; give the file that has it too")
+        self.stack.report_fields(self.stack.objects[origin], user)
+        return self.stack.objects[origin]
+
+    def check_access(self, user: Found, origin: Id) -> None:
+        if origin.namespace != user.id.namespace and not self.stack.settings.allows_other_namespaces:
+            self.stack.suspend(user, f"Flux is set to refuse it the {origin} of another namespace")
+
+    def source(self, user: Found, source: Found, identity: object) -> str:
+        """Returns the name of the Source. Objects share one if they give the same identity and keys."""
+        keys = user.at("decryption.secretRef")
+        decryption = user.reference(keys, "Secret") if keys else None
+        if user.at("decryption") and not keys:
+            self.stack.suspend(user, "decryption is carried over only with a secretRef")
+        trusted = source.at("verify.secretRef")
+        if source.at("verify") and not trusted and not source.at("verify.matchOIDCIdentity"):
+            self.stack.note(
+                source, "verify is not carried over; without keys or identities, it accepts any signer"
+            )
+        spec = remote_of(source) | given(
+            secretRef=(login := self._login(user, source)) and {"name": login},
+            verify=trusted
+            and {"secretRef": {"name": self._secret(user, source.reference(trusted, "Secret"))}},
+            decryption=decryption and {"secretRef": {"name": self._secret(user, decryption)}},
+        )
+        if (identity, decryption) not in self._sources:
+            name = free_name(source.id, _names(self._sources), "-decrypted" if decryption else "")
+            self._sources[identity, decryption] = ours("Source", name, spec=spec)
+        return str(self._sources[identity, decryption]["metadata"]["name"])
+
+    def log_in_to_charts(self, user: Found, repository: Found, url: str) -> None:
+        if login := self._login(user, repository):
+            self.with_context.add(user.id)
+            if self._logins.setdefault(url, login) != login:
+                self.stack.suspend(
+                    user, f"{url} has another Secret already, and a Context takes only one", repository
+                )
+
+    def _login(self, user: Found, source: Found) -> str | None:
+        login, certificates = source.spec.get("secretRef"), source.spec.get("certSecretRef")
+        if login and certificates and login != certificates:
+            self.stack.note(
+                source, "certSecretRef is not carried over; add its ca.crt to the Secret in secretRef"
+            )
+        reference = login or certificates
+        return self._secret(user, source.reference(reference, "Secret")) if reference else None
+
+    def _secret(self, user: Found, secret: Id) -> str:
+        """Returns the name under which the Secret is in the namespace of the output."""
+        is_here = (secret.cluster, secret.namespace) == (None, self.namespace)
+        if secret not in self._secrets:
+            taken, is_copied = set(self._secrets.values()), bool(self.namespace) and not is_here
+            name = self._secrets[secret] = (
+                secret.name
+                if is_here
+                else free_name(replace(secret, kind="copy"), taken, qualified=is_copied)
+            )
+            self.copies |= {secret: name} if is_copied else {}
+            if not self.namespace:
+                self.stack.notes.append(
+                    f'create the Secret "{name}" beside the Installations, as a copy of the {secret}'
+                )
+            elif secret not in self.stack.data:
+                self.stack.notes.append(
+                    f"the {secret} is not in these files, and must exist as it must for Flux"
+                )
+        if secret in self.copies:
+            self.needs[user.id].append(secret)
+        return self._secrets[secret]
+
+
+def ours(kind: str, name: str, **fields: Json) -> Json:
+    return {"apiVersion": names.API_VERSION, "kind": kind, "metadata": {"name": name}} | fields
+
+
+def _names(objects: dict[object, Json] | dict[Kubeconfig, Json]) -> set[str]:
+    return {each["metadata"]["name"] for each in objects.values()}
+
+
+def remote_of(source: Found) -> Json:
+    """Translates a GitRepository or an OCIRepository into the fields of a Source that name no Secret."""
+    spec, ref = source.spec, source.spec.get("ref") or {}
+    url, is_git = str(spec.get("url")).removeprefix("oci://"), source.id.kind == "GitRepository"
+    pinned = ref.get("commit") or ref.get("digest") or ref.get("name")
+    if not pinned and ref.get("semver"):
+        chosen = {"semver": str(ref["semver"])}
+    else:
+        chosen = given(ref=str(pinned or ref.get("tag") or ref.get("branch") or ("master" if is_git else "")))
+    remote = (
+        {"url": url}
+        | chosen
+        | given(
+            plainHttp=spec.get("insecure") or url.startswith("http://"),
+            recurseSubmodules=spec.get("recurseSubmodules"),
+            layerSelector=given(mediaType=source.at("layerSelector.mediaType")),
+        )
+    )
+    return {"git" if is_git else "oci": remote} | given(interval=spec.get("interval"), ignore=_ignored(spec))
+
+
+def _ignored(spec: Json) -> str:
+    # A sparse checkout matches by prefix, and Flux takes it before it applies `ignore`.
+    sparse = [f"!/{inner_path(str(folder))}*" for folder in spec.get("sparseCheckout") or ()]
+    return "\n".join([*(["/*", *sparse] if sparse else []), spec.get("ignore") or ""]).lstrip("\n")

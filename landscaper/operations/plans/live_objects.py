@@ -1,0 +1,116 @@
+"""Loads into a plan the namespaces that a change touches, and those that ExportGrants join to them."""
+
+from collections.abc import Iterable
+
+from landscaper.api import names
+from landscaper.api.builtin import Namespace
+from landscaper.api.kinds.data import ExportGrant
+from landscaper.api.kinds.deployer_schema import ClusterDeployerSchema, DeployerSchema
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.meta.base import Json, Key
+from landscaper.engine.core.landscape import METADATA_ONLY, OBSERVED
+from landscaper.engine.simulation.planner import Planner
+from landscaper.kube.client import Client, key_of
+from landscaper.kube.errors import Forbidden, NotFound
+from landscaper.operations.files.schemas import schemas_among
+
+_JOINING = ("Installation", "Fleet", "ExportGrant")
+
+
+class LiveObjects:
+    def __init__(self, client: Client, planner: Planner) -> None:
+        self.namespaces: set[str] = set()
+        self.warnings: list[str] = []
+        self._client = client
+        self._planner = planner
+        self._unreadable: set[str] = set()
+        self._roots_anywhere: list[Json] | None = None
+        planner.cluster.landscape.has_namespace = lambda name: name not in self._unreadable
+
+    async def load_for(self, objects: Iterable[Json], also: Iterable[str] = ()) -> None:
+        """Call it before the objects are applied to the plan, or their live forms would replace them."""
+        objects = list(objects)
+        touched = {key_of(obj).namespace for obj in objects}.union(also) - {""}
+        for namespace in sorted(touched - self.namespaces):
+            await self._load(namespace)
+        await self._load_joined(objects)
+
+    async def schemas(self, applied: Iterable[Json], warnings: list[str]) -> list[DeployerSchema]:
+        """Returns the deployers' schemas as they would be once the `applied` objects are stored."""
+        stored: list[Json] = []
+        own = [(DeployerSchema.kind, namespace) for namespace in sorted(self.namespaces)]
+        for kind, namespace in (ClusterDeployerSchema.kind, ""), *own:
+            try:
+                stored += await self._client.list_all(kind, namespace)
+            except NotFound:
+                continue  # The cluster runs a version of Landscaper that has no such kind.
+            except Forbidden as error:
+                warnings.append(f"configurations are not checked against {kind.name}s: {error}")
+        return list({schema.key: schema for schema in schemas_among([*stored, *applied])}.values())
+
+    async def _load(self, namespace: str) -> None:
+        found = [
+            obj
+            for model in OBSERVED
+            async for page in self._client.pages(model.kind, namespace, metadata_only=model in METADATA_ONLY)
+            for obj in page["items"]
+        ]
+        self.namespaces.add(namespace)
+        for obj in found:
+            self._planner.load(obj)
+
+    async def _load_joined(self, new: list[Json]) -> None:
+        """Follows imports and grants until no further namespace turns up."""
+        cluster = self._planner.cluster
+        while True:
+            known = [
+                *new,
+                *(obj for (model, _), obj in cluster.objects.items() if model.kind.name in _JOINING),
+            ]
+            imported = {(key_of(obj).namespace, other) for obj in known for other in _imports_from(obj)}
+            granting = {key_of(obj).namespace for obj in known if obj["kind"] == ExportGrant.kind.name}
+            for obj in await self._all_roots() if granting else ():
+                imported |= {(key_of(obj).namespace, other) for other in _imports_from(obj) & granting}
+            joined = {name for pair in imported for name in pair} - self.namespaces - self._unreadable
+            for importer, exporter in sorted(imported):
+                await self._load_labels(importer, exporter)
+            if not joined:
+                return
+            for namespace in sorted(joined):
+                try:
+                    await self._load(namespace)
+                except Forbidden:
+                    self._note_unreadable(namespace)
+
+    async def _load_labels(self, importer: str, exporter: str) -> None:
+        """Without the labels of the importer's namespace, the plan cannot tell what the exporter grants."""
+        key = Key("", importer)
+        if exporter not in self._unreadable and (Namespace, key) not in self._planner.cluster.objects:
+            try:
+                if obj := await self._client.get(Namespace.kind, key):
+                    self._planner.load(obj)
+            except Forbidden:
+                self._note_unreadable(exporter)
+
+    async def _all_roots(self) -> list[Json]:
+        if self._roots_anywhere is None:
+            try:
+                self._roots_anywhere = await self._client.list_all(
+                    Installation.kind, "", {"labelSelector": f"!{names.PARENT}"}
+                )
+            except Forbidden:
+                self._roots_anywhere = []
+                self.warnings.append("importers in other namespaces are left out, as you may not list them")
+        return self._roots_anywhere
+
+    def _note_unreadable(self, namespace: str) -> None:
+        if namespace not in self._unreadable:
+            self.warnings.append(f"you may not read the namespace {namespace}; it is taken to stay as it is")
+        self._unreadable.add(namespace)
+
+
+def _imports_from(obj: Json) -> set[str]:
+    """Returns the other namespaces that an Installation or a Fleet imports from."""
+    spec: Json = obj.get("spec") or {} if obj["kind"] in _JOINING else {}
+    data = spec.get("template", spec).get("imports", {}).get("data", ())
+    return {one["namespace"] for one in data if one.get("namespace")} - {key_of(obj).namespace}

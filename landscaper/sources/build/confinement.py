@@ -1,0 +1,172 @@
+"""Keeps `kustomize build` from loading anything outside the source."""
+
+import json
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from landscaper.api.meta.base import Json
+from landscaper.base.errors import BadInput, suggestion
+from landscaper.formats.encrypted import is_encrypted, refuse_filtered
+from landscaper.formats.links import KUSTOMIZATIONS
+from landscaper.formats.manifests import parse_yaml
+from landscaper.sources.build.checkouts import Checkout, Use
+from landscaper.sources.unreadable import refuse_unreadable
+
+# Fields whose entries are paths or, in some, inline YAML. Kustomize would download any that is a URL.
+_PLUGIN_LISTS = ("generators", "transformers", "validators")
+_LISTS_OF_PATHS = (
+    *("resources", "bases", "components", "crds", "configurations", "patchesstrategicmerge"),
+    *_PLUGIN_LISTS,
+)
+# Fields whose entries are maps, with paths under these keys.
+_LISTS_OF_MAPS = (
+    *("patches", "patchesjson6902", "replacements"),
+    *("configmapgenerator", "secretgenerator", "openapi"),
+)
+_PATH_KEYS = ("path", "paths", "files", "envs", "env")
+_REMOTE = re.compile(r"(git::)?\w+://|\w+@|github\.com[/:]")
+_MAX_COPIED = 64 * 2**20
+
+
+def kustomization_in(folder: Path) -> Path | None:
+    return next((folder / name for name in KUSTOMIZATIONS if (folder / name).is_file()), None)
+
+
+class Confinement:
+    """Checks every path in the kustomizations that a build reaches.
+
+    Flux lets a kustomization load any file of the source. The program either loads only those below the
+    kustomization's folder, or any file of the machine. So it keeps that limit, and gets a copy of the others.
+    """
+
+    def __init__(self, source: Checkout, skips_remotes: bool) -> None:
+        self._skips_remotes = skips_remotes
+        self._replaced: dict[Path, bytes | None] = {}
+        self._root = source.root
+        self._folders = [source.folder]
+        self._copied = 0
+        self.files: dict[Path, Use] = {}
+        """The files that the build reads, besides the kustomizations."""
+        self.originals: dict[Path, Path] = {}
+        """For each copy, the file that it was made from."""
+        self.remotes: list[str] = []
+        """With `skips_remotes`, the remote resources and components that the build leaves out."""
+
+    def prepare(self) -> None:
+        for folder in self._folders:
+            self.check(folder)
+            if not (file := kustomization_in(folder)):
+                continue
+            given = self.read(file)
+            try:
+                # Kustomize reads field names in any case.
+                checked = {key: self._field(folder, key.casefold(), value) for key, value in given.items()}
+            except BadInput as error:
+                raise BadInput(f"{file.relative_to(self._root)}: {error}") from None
+            if checked != given:
+                self.write(file, checked)
+
+    def check(self, folder: Path) -> None:
+        """A folder whose kustomization cannot be read must not pass for one that has none."""
+        for name in KUSTOMIZATIONS:
+            refuse_unreadable(folder / name, self._root)
+
+    def read(self, file: Path) -> Json:
+        name = str(file.relative_to(self._root))
+        refuse_filtered(name, content := file.read_bytes())
+        if is_encrypted(name, content):
+            raise BadInput(f"{name} is encrypted with SOPS, which a kustomization cannot be")
+        if not isinstance(given := parse_yaml(content, name), dict):
+            raise BadInput(f"{name} must be a map")
+        return given
+
+    def write(self, file: Path, fields: Json) -> None:
+        self._replaced.setdefault(file, file.read_bytes() if file.exists() else None)
+        file.write_text(json.dumps(fields, ensure_ascii=False))
+
+    def restore(self) -> None:
+        """Puts the kustomizations back as they were, for the next build in the same source."""
+        for file, content in self._replaced.items():
+            if content is None:
+                file.unlink()
+            else:
+                file.write_bytes(content)
+
+    def _field(self, folder: Path, field: str, value: Any) -> Any:
+        if self._skips_remotes and field in ("resources", "bases", "components") and isinstance(value, list):
+            remotes = [each for each in value if _REMOTE.match(str(each)) and not (folder / each).exists()]
+            self.remotes += remotes
+            value = [each for each in value if each not in remotes]
+        if field in _LISTS_OF_PATHS:
+            return _mapped(str, partial(self._path_or_yaml, folder, field), value)
+        if field in _LISTS_OF_MAPS:
+            return _mapped(dict, partial(self._map, folder, field), value)
+        return value
+
+    def _path_or_yaml(self, folder: Path, field: str, entry: str) -> str:
+        inline = "\n" in entry or entry.startswith("{")
+        checked = entry if inline else self._path(folder, entry)
+        if field in _PLUGIN_LISTS and b"://" in (entry.encode() if inline else _content(folder / entry)):
+            raise BadInput(f"an entry of {field} holds a URL; remote files are not loaded")
+        return checked
+
+    def _map(self, folder: Path, field: str, entry: dict[str, Any]) -> dict[str, Any]:
+        def named_path(list_name: str, text: str) -> str:
+            key, equals, path = text.partition("=") if list_name == "files" else ("", "", text)
+            if not equals and list_name == "files":
+                return self._path(folder, text, field, Path(text).name)
+            return key + equals + self._path(folder, path, field, key)
+
+        return {
+            key: _mapped(str, partial(named_path, key.casefold()), value)
+            if key.casefold() in _PATH_KEYS
+            else value
+            for key, value in entry.items()
+        }
+
+    def _path(self, folder: Path, entry: str, field: str = "", key: str = "") -> str:
+        path = Path(os.path.normpath(folder / entry))
+        refuse_unreadable(path, self._root)
+        if "://" in entry or not path.is_relative_to(self._root) or not path.exists():
+            hidden = path.name.startswith(".")
+            why = "`apply` packs no hidden files" if hidden else "remote bases and files are not loaded"
+            if path.parent.is_relative_to(self._root) and path.parent.is_dir() and not hidden:
+                beside = sorted(other.name for other in path.parent.iterdir())
+                if hint := suggestion(path.name, beside):
+                    raise BadInput(f'"{entry}" is not in the source{hint}')
+            raise BadInput(f'"{entry}" is not in the source; {why}')
+        if path.is_dir():
+            if path not in self._folders:
+                self._folders.append(path)
+            return entry
+        use = Use(str(path.relative_to(self._root)), key, field == "configmapgenerator")
+        # One encrypted file can fill several keys, in several formats.
+        if path.is_relative_to(folder) and not (key and is_encrypted(path.name, path.read_bytes())):
+            self.files[path] = use
+            return entry
+        self._copied += max(path.stat().st_size, 4096)
+        if self._copied > _MAX_COPIED:
+            raise BadInput(f"the files from outside their folders take more than {_MAX_COPIED // 2**20} MiB")
+        # The file keeps its name, from which a generator takes its key.
+        copy = Path(tempfile.mkdtemp(prefix=".outside-", dir=folder)) / path.name
+        shutil.copyfile(path, copy)
+        self.files[copy] = use
+        self.originals[copy] = path
+        return str(copy.relative_to(folder))
+
+
+def _mapped(kind: type, function: Callable[[Any], Any], value: Any) -> Any:
+    """Applies the function to a value of this kind, or to such members of a list."""
+    if isinstance(value, list):
+        return [function(each) if each and isinstance(each, kind) else each for each in value]
+    return function(value) if value and isinstance(value, kind) else value
+
+
+def _content(path: Path) -> bytes:
+    return b"".join(file.read_bytes() for file in (path, *path.rglob("*")) if file.is_file())

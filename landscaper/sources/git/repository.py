@@ -1,0 +1,257 @@
+"""Reads from a git repository by running git, without any of this machine's settings or keys."""
+
+import asyncio
+import re
+import shlex
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from landscaper.base.errors import BadInput, shortened, suggestion
+from landscaper.base.masking import masked
+from landscaper.formats.folders import FILE_LIMIT, SIZE_LIMIT
+from landscaper.formats.hosts import proxy_for
+from landscaper.formats.versions import highest_in
+from landscaper.runtime.programs import run_program
+from landscaper.sources.access import AccessPolicy, Credentials
+from landscaper.sources.errors import Unavailable, Untrusted
+from landscaper.sources.signatures.commits import verify_commit
+from landscaper.sources.trust import leaves_in
+from landscaper.sources.web import Web, refuse_link_local_name
+
+_COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+_LIKE_SCP = re.compile(r"(?P<who>(\w[-.\w]*@)?\w[-.\w]*):(?!//|:)(?P<path>.+)")
+_SECONDS = 300
+_LEAVES_TRIED = 10
+
+
+class _UnadvertisedCommit(BadInput):
+    """The server gives out only commits that a branch or tag points to."""
+
+
+class Submodule(NamedTuple):
+    path: str
+    url: str
+    commit: str
+
+
+@dataclass(frozen=True)
+class Git:
+    url: str
+    scratch: Path
+    environment: dict[str, str]
+    secrets: list[str]
+
+    async def resolve(self, ref: str, semver: str) -> tuple[str, str]:
+        """Returns the commit for a ref or a semver range, and the branch or tag that points to it."""
+        if _COMMIT.fullmatch(ref):
+            return ref, ""
+        listing = await self._run("ls-remote", "--", self.url, "HEAD", "refs/heads/*", "refs/tags/*")
+        return await asyncio.to_thread(self._find_in, listing, ref, semver)
+
+    def _find_in(self, listing: bytes, ref: str, semver: str) -> tuple[str, str]:
+        pairs = (line.split("\t") for line in listing.decode(errors="replace").splitlines())
+        # An annotated tag is listed twice, and the second line is its commit.
+        commits = {name.removesuffix("^{}"): commit for commit, name in pairs}
+        if semver:
+            tags = [name.removeprefix("refs/tags/") for name in commits if name.startswith("refs/tags/")]
+            if not (tag := highest_in(semver, tags)):
+                raise BadInput(f"{self.url} has no tag in the range {semver}")
+            return commits[f"refs/tags/{tag}"], tag
+        found = {
+            commits[name]
+            for name in (ref or "HEAD", f"refs/heads/{ref}", f"refs/tags/{ref}")
+            if name in commits
+        }
+        if len(found) > 1:
+            raise BadInput(f'"{ref}" is both a branch and a tag; write refs/heads/{ref} or refs/tags/{ref}')
+        if not found:
+            hint = suggestion(ref, (name.split("/", 2)[-1] for name in commits))
+            hint = hint or ("; a commit needs all its digits" if re.fullmatch("[0-9a-f]{7,}", ref) else "")
+            raise BadInput(f'{self.url} has no branch or tag "{ref or "HEAD"}"{hint}')
+        return found.pop(), ref or "HEAD"
+
+    async def archive(self, commit: str, prefix: str = "") -> bytes:
+        await self._fetch(commit)
+        # The archive of a commit starts with a header, which Python takes for damage if no file follows.
+        tree = f"{commit}^{{tree}}"
+        return await self._run("--git-dir=repository", "archive", "--format=tar", f"--prefix={prefix}", tree)
+
+    async def submodules(self, commit: str) -> list[Submodule]:
+        """Call it after `archive`. Like git, it passes over an entry that `.gitmodules` or the tree lacks."""
+        tree = await self._run("--git-dir=repository", "ls-tree", "-r", "-z", commit)
+        entries = {path: head.split() for head, path in _records(tree, "\t")}
+        if ".gitmodules" not in entries:
+            return []
+        listing = "config", "--no-includes", f"--blob={commit}:.gitmodules", "--list", "-z"
+        settings = dict(_records(await self._run("--git-dir=repository", *listing), "\n"))
+        return [
+            Submodule(path, url, entries[path][2])
+            for key, path in settings.items()
+            if key.endswith(".path") and path in entries and entries[path][1] == "commit"
+            if (url := settings.get(key.removesuffix("path") + "url"))
+        ]
+
+    async def history(self, commit: str, count: int) -> tuple[str, ...]:
+        """Returns the commit and its nearest ancestors. Servers that can filter send no files for this."""
+        # git cannot filter what it fetches from a plain path.
+        await self._fetch(commit, count, *([] if self.url.startswith("/") else ["--filter=tree:0"]))
+        listing = await self._run("--git-dir=repository", "rev-list", f"--max-count={count}", commit)
+        return tuple(listing.decode().split())
+
+    async def verify(self, commit: str, keys: bytes) -> None:
+        await self._fetch(commit)
+        content = await self._run("--git-dir=repository", "cat-file", "commit", commit)
+        await verify_commit(commit, content, keys, self.scratch)
+
+    async def _fetch(self, commit: str, depth: int = 1, *options: str) -> None:
+        if not _COMMIT.fullmatch(commit):
+            raise BadInput(f'"{commit}" is no commit ID')
+        hashes = f"--object-format={'sha1' if len(commit) == 40 else 'sha256'}"
+        await self._run("init", "--quiet", "--bare", "--template=", hashes, "repository")
+        (self.scratch / "repository/info").mkdir()
+        # Without these two attributes, an archive holds what a clone does.
+        (self.scratch / "repository/info/attributes").write_text("* -export-ignore -export-subst\n")
+        fetch = "--git-dir=repository", "fetch", "--quiet", "--no-tags", "--no-auto-gc", *options
+        try:
+            await self._run(*fetch, f"--depth={depth}", "--", self.url, commit)
+        except _UnadvertisedCommit:
+            await self._run(*fetch, "--", self.url, "refs/heads/*:refs/heads/*", "refs/tags/*:refs/tags/*")
+
+    async def _run(self, *arguments: str) -> bytes:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_SECONDS):
+                ran = await run_program(
+                    ["git", *arguments],
+                    self.scratch,
+                    environment=self.environment,
+                    network=True,
+                    size_limit=SIZE_LIMIT + 1024 * FILE_LIMIT,
+                    file_limit=SIZE_LIMIT,
+                )
+            if not ran.status:
+                return ran.output
+            raise _error_from(
+                masked(shortened(ran.errors.replace(str(self.scratch), ""), 1000), self.secrets)
+            )
+        raise Unavailable(f"git: {self.url} did not answer within {_SECONDS} seconds")
+
+
+def _records(output: bytes, separator: str) -> list[tuple[str, str]]:
+    return [each.partition(separator)[::2] for each in output.decode(errors="replace").split("\0") if each]
+
+
+def as_url(address: str) -> str:
+    """Turns an scp-like address into a URL of the same host and path."""
+    short = _LIKE_SCP.fullmatch(address)
+    return f"ssh://{short['who']}/{short['path'].lstrip('/')}" if short else address
+
+
+def _error_from(stderr: str) -> BadInput | Unavailable:
+    # git offers only text here: it exits with 128 for nearly every failure. No other code reads that text.
+    # Timings are removed, because they would make each poll's message a new one.
+    message = "git: " + re.sub(r" after \d+ ms", "", stderr)
+    if "terminal prompts disabled" in stderr:
+        message += "\nThe server refused the credentials, or wants some in spec.secretRef."
+    if re.search(r"returned error: 30[1278]", stderr):
+        message += "\nNo redirect is followed. Give the final address, which often ends in .git."
+    if "index-pack" in stderr:
+        message += f"\nA repository may send at most {SIZE_LIMIT // 2**20} MiB."
+    transient = (
+        r"resolve (host|proxy)|from proxy after CONNECT|CONNECT tunnel failed|connect to"
+        r"|Connection (refused|reset|closed)|timed out|error: (5\d\d|429)|early EOF"
+    )
+    if re.search(transient, stderr):
+        return Unavailable(message)
+    return (_UnadvertisedCommit if "unadvertised object" in stderr else BadInput)(message)
+
+
+@asynccontextmanager
+async def git_remote(
+    url: str, credentials: Credentials, policy: AccessPolicy, plain_http: bool
+) -> AsyncIterator[Git]:
+    with tempfile.TemporaryDirectory(prefix="landscaper-git-") as folder:
+        scratch = Path(folder)
+        # With unpackLimit, git stores one pack file, so the limit on a file's size bounds the download.
+        settings = {"fetch.unpackLimit": "1", "http.followRedirects": "false", "safe.directory": "*"}
+        environment = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_TERMINAL_PROMPT": "0"}
+        environment["GIT_ALLOW_PROTOCOL"] = protocol = await _checked_protocol(url, policy, plain_http)
+        if protocol == "ssh":
+            environment["GIT_SSH_COMMAND"] = _ssh_command(scratch, credentials)
+        if credentials.authorization:
+            settings["http.extraHeader"] = f"Authorization: {credentials.authorization}"
+        if credentials.authority:
+            environment["GIT_SSL_CAINFO"] = str(_private_file(scratch / "ca.crt", credentials.authority))
+            if protocol == "https" and (pin := await _pin_of_leaf(url, credentials.authority, policy)):
+                # The pin takes the place of the check: git accepts this one key and no other.
+                settings |= {"http.pinnedPubkey": pin, "http.sslVerify": "false"}
+        # git's own rules for the proxy variables differ from Go's, so it is told the outcome.
+        proxy = _proxy_address(url) if protocol in ("https", "http") else ""
+        settings |= {"http.proxy": proxy, "http.proxyAuthMethod": "basic"}
+        environment |= {"NO_PROXY": "", "no_proxy": ""}
+        secrets = [*credentials.secrets, *filter(None, [urlsplit(proxy).password])]
+        # Through the environment, settings stay off the command line, which every process can read.
+        for number, (name, value) in enumerate(settings.items()):
+            environment |= {f"GIT_CONFIG_KEY_{number}": name, f"GIT_CONFIG_VALUE_{number}": value}
+        yield Git(url, scratch, environment | {"GIT_CONFIG_COUNT": str(len(settings))}, secrets)
+
+
+async def _checked_protocol(url: str, policy: AccessPolicy, plain_http: bool) -> str:
+    if url.startswith(("/", "file://")):
+        if not policy.local_paths:
+            raise BadInput(
+                "a local path needs --allow-local-sources on each process or command that reads it"
+            )
+        return "file"
+    short = _LIKE_SCP.fullmatch(url)
+    parts = policy.checked(f"ssh://{short['who']}/" if short else url, ("https", "ssh", "http"), plain_http)
+    await refuse_link_local_name(parts.hostname, is_proxied=bool(proxy_for(parts.geturl())))
+    return parts.scheme
+
+
+async def _pin_of_leaf(url: str, bundle: str, policy: AccessPolicy) -> str | None:
+    """Returns the pin of the server's own certificate, if the bundle holds it and it is valid for the URL.
+
+    Go trusts such a certificate. A git that is built with GnuTLS, as Debian's is, insists on its issuer.
+    """
+    for leaf, pin in list((await asyncio.to_thread(leaves_in, bundle)).items())[:_LEAVES_TRIED]:
+        with suppress(Untrusted, BadInput):
+            probe = Web(policy, authority=leaf, trusts_system=False)
+            await probe.request("HEAD", f"{url.rstrip('/')}/info/refs")
+            return pin
+    return None
+
+
+def _proxy_address(url: str) -> str:
+    if not (proxy := proxy_for(url)):
+        return ""
+    parts = urlsplit(proxy)
+    # Without a port, git would take 1080.
+    port = ":80" if parts.scheme == "http" and not re.search(r":\d+$", parts.netloc) else ""
+    return f"{parts.scheme}://{parts.netloc}{port}"
+
+
+def _ssh_command(scratch: Path, credentials: Credentials) -> str:
+    if not credentials.ssh_key or not credentials.known_hosts:
+        raise BadInput('SSH needs a Secret in spec.secretRef with the keys "identity" and "known_hosts"')
+    options = {
+        "IdentityFile": _private_file(scratch / "identity", credentials.ssh_key),
+        "UserKnownHostsFile": _private_file(scratch / "known_hosts", credentials.known_hosts),
+        "GlobalKnownHostsFile": "/dev/null",
+        "StrictHostKeyChecking": "yes",
+        "IdentitiesOnly": "yes",
+        "IdentityAgent": "none",
+        "BatchMode": "yes",
+        "ConnectTimeout": 10,
+    }
+    return shlex.join(["ssh", "-F", "/dev/null", *(f"-o{name}={value}" for name, value in options.items())])
+
+
+def _private_file(file: Path, text: str) -> Path:
+    file.touch(mode=0o600)
+    file.write_text(text + "\n")
+    return file

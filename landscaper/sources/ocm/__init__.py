@@ -1,0 +1,1 @@
+"""Reads and builds component versions of the Open Component Model."""

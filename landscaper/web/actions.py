@@ -1,0 +1,66 @@
+"""Carries out the buttons of the web view, by the operations that the commands use."""
+
+from collections.abc import Mapping
+
+from landscaper.api.kinds.fleet import Fleet
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.kinds.module import Module
+from landscaper.api.kinds.source import Source
+from landscaper.api.meta.base import Key
+from landscaper.base.errors import BadInput
+from landscaper.engine.core.landscape import View
+from landscaper.operations import actions
+from landscaper.operations.plans import reviews
+from landscaper.operations.rollback import roll_back
+from landscaper.web.addresses import MODELS
+from landscaper.web.reads import Reads
+from landscaper.web.watched import Watched
+
+
+async def act(watched: Watched, reads: Reads, route: Mapping[str, str], query: Mapping[str, str]) -> str:
+    """Returns a sentence about what was done. It decides on the object as it is now, not as it was cached."""
+    client = watched.client
+    model, key = MODELS[route["plural"]], Key(route["namespace"], route["name"])
+    if not (obj := await client.get(model.kind, key)):
+        raise BadInput(f"the {model.kind.name} {key} no longer exists")
+
+    async def require_shown_plan(
+        subject: Installation | Fleet, revision: int | None, members: tuple[str, ...] = ()
+    ) -> None:
+        if not query.get("plan"):
+            raise BadInput("a confirmation must name the plan that was shown")
+        plan = await reviews.make(client, subject, revision, members)
+        # The inputs are read last, because they may change while the deployers answer.
+        view = View(watched.cache.landscape, {}) if watched.cache else None
+        latest = view.get(type(subject), subject.key) if view else None
+        if not view or not latest or reviews.id_of(reviews.basis_of(view, latest), plan) != query["plan"]:
+            reads.refusals[subject.metadata.uid] += 1
+            watched.changes.notify()
+            raise BadInput("The plan has changed, so nothing was done. Review the new plan.")
+
+    match route["action"], model.model_validate(obj):
+        case "approve", Installation() | Fleet() | Module() as subject:
+            if not query.get("id"):
+                raise BadInput("an approval must name the request that was shown")
+            asked = subject.status.pending_approval
+            if isinstance(subject, Fleet) and asked and (asked.reason, asked.id) == ("Wave", query["id"]):
+                await require_shown_plan(subject, subject.spec.revision, reviews.waiting_members(subject))
+            return await actions.approve(client, subject, query["id"])
+        case "reconcile", Installation() | Fleet() | Source() as subject:
+            return await actions.reconcile(client, subject)
+        case "suspend", Installation() | Fleet() as subject:
+            return await actions.suspend(client, subject)
+        case "resume", Installation() | Fleet() as subject:
+            return await actions.resume(client, subject)
+        case "unpin", Installation() | Fleet() as subject:
+            await require_shown_plan(subject, None)
+            return await roll_back(client, subject, None)
+        case "rollback", Installation() | Fleet() as subject:
+            wanted = next(
+                (entry.number for entry in subject.status.history if str(entry.number) == query.get("to")), 0
+            )
+            if not wanted:
+                raise BadInput(f"{subject.path} does not have that revision")
+            await require_shown_plan(subject, wanted)
+            return await roll_back(client, subject, wanted)
+    raise BadInput(f"the {model.kind.name} {key} has no such action")

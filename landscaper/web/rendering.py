@@ -1,0 +1,51 @@
+"""Renders a page's template to HTML. Every value is escaped, and no template turns that off."""
+
+import json
+import re
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from landscaper.api import names
+from landscaper.base.errors import counted, printable, shortened
+from landscaper.describe import hierarchy, states
+from landscaper.describe.graph import id_of
+from landscaper.web import addresses
+from landscaper.web.visit import Page
+from landscaper.web.watched import is_forbidden
+
+_VALUE_SHOWN = 2000
+
+
+def _value(value: Any) -> str:
+    return shortened(json.dumps(value, indent=2, ensure_ascii=False), _VALUE_SHOWN)
+
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("landscaper.web"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_TEMPLATES.filters |= {
+    "commit": states.short_commit,
+    "counted": counted,
+    "printable": lambda text: printable(text.expandtabs()),
+    "slug": lambda state: state.lower().replace(" ", "-"),
+    "value": _value,
+    "without_credentials": lambda url: re.sub(r"(?<=://)[^/]*@", "", url),
+}
+_TEMPLATES.globals |= {"names": names, "State": states.State} | {
+    function.__name__: function
+    for function in (
+        *(addresses.address, addresses.graph_of, addresses.page_of, id_of, is_forbidden),
+        *(hierarchy.path_of, hierarchy.short_name_of),
+        *(states.is_suspended, states.message_of, states.state_of, states.version_of),
+    )
+}
+
+
+def render(page: Page, **common: Any) -> str:
+    return _TEMPLATES.get_template(page.template).render(common | page.values)
