@@ -165,6 +165,17 @@ spec:
                       path:
                         description: The folder to use within the Source's revision or the blueprint's files.
                         type: string
+                      name:
+                        description: The name of the Source that `pin` is from.
+                        type: string
+                      paths:
+                        description: With `pin`, the files and folders that the item reads, as patterns. Its deployer gets no others. Without any, it gets all.
+                        type: array
+                        items:
+                          type: string
+                      digest:
+                        description: The digest of the files at `paths`. A later revision with the same digest starts no job.
+                        type: string
                   charts:
                     description: In a rollback, the charts of that revision. The deployer takes them in place of the latest ones.
                     type: array

@@ -176,6 +176,10 @@ class SourceChoice(Model):
     """The name of the Source that holds the files. If it is not set, they are taken from the blueprint."""
     path: str = ""
     """The folder with the files, within the Source or the blueprint."""
+    include: tuple[str, ...] | None = None
+    """Further files and folders that the item reads, as patterns from the root of the Source or blueprint.
+    If it is set, an item whose reads cannot be worked out gets these in place of all files.
+    """
 
 
 class Hook(Model):

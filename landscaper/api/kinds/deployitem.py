@@ -80,6 +80,14 @@ class ItemSource(Model):
     """An immutable Secret with files of the blueprint, in place of `pin`."""
     path: str = ""
     """The folder to use within the Source's revision or the blueprint's files."""
+    name: str = ""
+    """The name of the Source that `pin` is from."""
+    paths: tuple[str, ...] = ()
+    """With `pin`, the files and folders that the item reads, as patterns. Its deployer gets no others.
+    Without any, it gets all.
+    """
+    digest: str = ""
+    """The digest of the files at `paths`. A later revision with the same digest starts no job."""
 
 
 class DeployItemSpec(Model):
