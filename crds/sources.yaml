@@ -311,6 +311,19 @@ spec:
                 type: array
                 items:
                   type: string
+              unchanged:
+                description: An ID for each set of files that was taken from an earlier revision, and is the same in this one.
+                type: array
+                items:
+                  type: string
+              changed:
+                additionalProperties:
+                  type: string
+                description: The IDs of the other sets of files, each with the start of the revision that has changed it.
+                type: object
+              catalog:
+                description: For a catalog, a digest of the files that define its modules.
+                type: string
               verifiedWith:
                 description: A digest of the keys with which the revision in use was verified.
                 type: string

@@ -1,6 +1,9 @@
 """Source: a git repository or an OCI artifact that blueprints and items take their files from."""
 
+from functools import cached_property
 from typing import Literal
+
+from pydantic import Field
 
 from landscaper.api.meta.base import (
     Duration,
@@ -13,6 +16,7 @@ from landscaper.api.meta.base import (
     validation_rules,
 )
 from landscaper.api.meta.status import READY_COLUMNS, ReadyStatus
+from landscaper.base.digests import digest
 
 
 class Remote(Model):
@@ -104,6 +108,29 @@ class Pin(Model):
         fields = self.recurse_submodules, self.layer, self.ignore
         return fields if any(fields) else ()
 
+    @cached_property
+    def settings(self) -> str:
+        """A digest of all but the revision."""
+        return digest(self.to_json() | {"revision": ""}, 12)
+
+
+class SourceFiles(Model):
+    """Some files of one revision of a Source, such as those that an item reads."""
+
+    name: str
+    """The name of the Source."""
+    pin: Pin
+    """The revision from which the files were taken."""
+    paths: tuple[str, ...]
+    """The files and folders, as patterns. A file that appears at one of them is a change too."""
+    digest: str = ""
+    """The digest of the files, if it is known."""
+
+    @cached_property
+    def id(self) -> str:
+        """The name under which the Source's status says whether these files have changed."""
+        return digest([self.pin.settings, self.paths, self.digest or self.pin.revision], 12)
+
 
 class CatalogEntry(Model):
     name: str
@@ -125,6 +152,12 @@ class SourceStatus(ReadyStatus):
     """The last few revisions that were in use before this one, newest first."""
     commits: tuple[str, ...] = ()
     """For git, the commit in use and its nearest ancestors, whether or not they were ever in use."""
+    unchanged: tuple[str, ...] = ()
+    """An ID for each set of files that was taken from an earlier revision, and is the same in this one."""
+    changed: dict[str, str] = Field(default_factory=dict)
+    """The IDs of the other sets of files, each with the start of the revision that has changed it."""
+    catalog: str = ""
+    """For a catalog, a digest of the files that define its modules."""
     verified_with: str = ""
     """A digest of the keys with which the revision in use was verified."""
     webhook_path: str = ""
