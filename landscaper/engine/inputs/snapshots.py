@@ -23,7 +23,7 @@ from landscaper.api.files.components import Components
 from landscaper.api.kinds.deployitem import DeployItemSpec
 from landscaper.api.kinds.history import ChartsByItem
 from landscaper.api.kinds.installation import Installation, InstallationSpec
-from landscaper.api.kinds.source import Pin
+from landscaper.api.kinds.source import Pin, SourceFiles
 from landscaper.api.kinds.wiring import InputFields, Wiring
 from landscaper.api.meta.base import Json, Key, Model
 from landscaper.api.meta.causes import Reason
@@ -104,6 +104,8 @@ class Snapshot(Model):
     context: str = ""
     sources: dict[str, Pin] = Field(default_factory=dict)
     """The revisions of all Sources in the namespace, since it is not yet known which ones descendants use."""
+    source_files: dict[str, SourceFiles] = Field(default_factory=dict)
+    """What the items and the children's blueprints read from Sources, by the key of the query for it."""
     charts: ChartsByItem = Field(default_factory=dict)
     """In a rollback, the charts that the items of this Installation and its descendants had."""
     components: Components | None = None
