@@ -14,6 +14,8 @@ from landscaper.base.errors import BadInput
 from landscaper.base.imports import lazy_module
 from landscaper.formats.archives import unpack
 from landscaper.formats.folders import Folder
+from landscaper.formats.patterns import EVERYTHING
+from landscaper.formats.trees import Tree
 from landscaper.formats.versions import highest_in
 from landscaper.kube.client import Client
 from landscaper.kube.secrets import SecretStore
@@ -94,12 +96,24 @@ class Fetcher:
         async with self._git(namespace, pin) as git:
             return await git.history(pin.revision, count)
 
-    async def files(self, namespace: str, pin: Pin) -> Folder:
-        async def fetch() -> Folder:
+    async def tree(self, namespace: str, pin: Pin) -> Tree:
+        async def fetch() -> tuple[Tree, int]:
             archive = await self._archive(namespace, pin)
-            return await asyncio.to_thread(lambda: without_ignored(unpack(archive, pin.kind), pin.ignore))
+            folder = await asyncio.to_thread(lambda: without_ignored(unpack(archive, pin.kind), pin.ignore))
+            return Tree.of(folder), size_of(folder)
 
-        return await self.cache.fetched((namespace, pin.url, pin.revision, pin.selection), fetch, size_of)
+        key = namespace, pin.url, pin.revision, pin.selection
+        return (await self.cache.fetched(key, fetch, lambda found: found[1]))[0]
+
+    async def files(self, namespace: str, pin: Pin, paths: Iterable[str] = (EVERYTHING,)) -> Folder:
+        """Returns the files that the patterns in `paths` match, under their paths from the root."""
+        patterns = tuple(paths)
+
+        async def fetch() -> Folder:
+            return await asyncio.to_thread((await self.tree(namespace, pin)).folder, patterns)
+
+        key = namespace, pin.url, pin.revision, pin.selection, patterns
+        return await self.cache.fetched(key, fetch, size_of)
 
     async def context(self, namespace: str, name: str) -> Context:
         """The default Context need not exist, and then has no settings."""

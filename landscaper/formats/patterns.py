@@ -1,0 +1,95 @@
+"""Patterns that name some files of a tree, from its root.
+
+A pattern is a path with `*`, `?` and `[...]` within a step, and `**` for any number of steps. A pattern that
+matches a folder takes everything below it. Names that start with a dot are not special.
+"""
+
+import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from functools import lru_cache
+
+EVERYTHING = "**"
+
+_SPECIAL = re.compile(r"[*?[]")
+_ESCAPED = re.compile(r"\[([*?[])\]")
+
+Steps = tuple[str, ...]
+
+
+def literal(path: str) -> str:
+    """Returns the pattern for just this file or folder."""
+    return _SPECIAL.sub(r"[\g<0>]", path) or EVERYTHING
+
+
+def minimal(patterns: Iterable[str]) -> tuple[str, ...]:
+    """Sorts the patterns, and drops those that lie below another."""
+    kept: list[Steps] = []
+    for steps in sorted(set(map(_steps, patterns))):
+        if not kept or steps[: len(kept[-1])] != kept[-1]:
+            kept.append(steps)
+    return tuple(sorted("/".join(steps) or EVERYTHING for steps in kept))
+
+
+def widened(patterns: Iterable[str], limit: int) -> tuple[str, ...]:
+    """Replaces the deepest patterns by their folders, until at most `limit` are left."""
+    left = minimal(patterns)
+    while len(left) > max(limit, 1):
+        depth = max(pattern.count("/") for pattern in left)
+        left = minimal("/".join(pattern.split("/")[:depth]) for pattern in left)
+    return left
+
+
+class Selection:
+    """What some patterns ask of one folder. `below` gives what they ask of an entry in it."""
+
+    __slots__ = ("_named", "_wild", "rests", "takes_all")
+
+    def __init__(self, rests: frozenset[Steps]) -> None:
+        self.rests = rests
+        self.takes_all = () in rests
+        self._named: dict[str, set[Steps]] = {}
+        self._wild: list[tuple[str, Steps]] = []
+        for steps in () if self.takes_all else rests:
+            if steps[0] == EVERYTHING:
+                self._wild.append(("*", steps))
+            first, *rest = steps[1:] if steps[0] == EVERYTHING else steps
+            if _SPECIAL.search(_ESCAPED.sub("", first)):
+                self._wild.append((first, tuple(rest)))
+            else:
+                self._named.setdefault(_ESCAPED.sub(r"\1", first), set()).add(tuple(rest))
+
+    @staticmethod
+    @lru_cache(4096)
+    def of(patterns: tuple[str, ...]) -> "Selection":
+        return _selection(frozenset(map(_steps, patterns)))
+
+    @property
+    def names(self) -> Iterable[str] | None:
+        """The only names that can match, or None if any might."""
+        return None if self.takes_all or self._wild else self._named
+
+    @property
+    def cost(self) -> int:
+        """How many comparisons `below` takes."""
+        return len(self._wild)
+
+    def below(self, name: str) -> "Selection | None":
+        if self.takes_all:
+            return self
+        rests = frozenset(self._named.get(name, ()))
+        if self._wild:
+            rests = rests.union(rest for step, rest in self._wild if fnmatchcase(name, step))
+        return _selection(rests) if rests else None
+
+
+_selection = lru_cache(8192)(Selection)
+
+
+def _steps(pattern: str) -> Steps:
+    """Splits a pattern. `**` is left out where it adds nothing: at the end, and after another."""
+    steps: list[str] = []
+    for step in pattern.split("/"):
+        if step not in ("", ".") and (step != EVERYTHING or steps[-1:] != [EVERYTHING]):
+            steps.append(step)
+    return tuple(steps[:-1] if steps[-1:] == [EVERYTHING] else steps)
