@@ -12,8 +12,7 @@ from landscaper.api.meta.causes import Reason
 from landscaper.base.errors import BadInput, describe_bug
 from landscaper.base.tasks import both
 from landscaper.controller.loop import ReconcileLoop, StatusWriter, with_result
-from landscaper.engine.core.landscape import Landscape
-from landscaper.engine.inputs.sources import is_observed
+from landscaper.engine.core.landscape import Landscape, is_observed
 from landscaper.engine.module.catalog import index_of
 from landscaper.formats.durations import parse_duration
 from landscaper.kube.errors import ApiError

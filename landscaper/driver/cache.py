@@ -36,6 +36,7 @@ from landscaper.engine.core.landscape import (
     TopLevel,
     TypedKey,
     View,
+    is_observed,
 )
 from landscaper.engine.core.outcomes import Waiting
 from landscaper.engine.core.requests import (
@@ -47,7 +48,6 @@ from landscaper.engine.core.requests import (
 )
 from landscaper.engine.core.settings import Settings
 from landscaper.engine.core.writes import SetStatus
-from landscaper.engine.inputs.sources import is_observed
 from landscaper.engine.installation.settled import is_up_to_date, require_settled_upstream, will_prune
 from landscaper.engine.reconcile import reconcile
 from landscaper.kube.client import Client, key_of

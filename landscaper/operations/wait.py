@@ -18,10 +18,9 @@ from landscaper.describe.hierarchy import applied_keys, top_level_keys
 from landscaper.describe.tree import forest
 from landscaper.driver.cache import LandscapeCache, cached_landscape
 from landscaper.engine.core.graph import predecessors
-from landscaper.engine.core.landscape import TOP_LEVEL_KINDS, TopLevel, TypedKey, View
+from landscaper.engine.core.landscape import TOP_LEVEL_KINDS, TopLevel, TypedKey, View, is_observed
 from landscaper.engine.core.requests import ResponseNeeded
 from landscaper.engine.holds import HeldBack, Holdable, all_held, described, held_back, way_out
-from landscaper.engine.inputs.sources import is_observed
 from landscaper.kube.client import Client
 from landscaper.operations import commits
 from landscaper.operations.commits import Excuse

@@ -1,6 +1,5 @@
 """Source: a git repository or an OCI artifact that blueprints and items take their files from."""
 
-from functools import cached_property
 from typing import Literal
 
 from pydantic import Field
@@ -108,7 +107,7 @@ class Pin(Model):
         fields = self.recurse_submodules, self.layer, self.ignore
         return fields if any(fields) else ()
 
-    @cached_property
+    @property
     def settings(self) -> str:
         """A digest of all but the revision."""
         return digest(self.to_json() | {"revision": ""}, 12)
@@ -126,7 +125,7 @@ class SourceFiles(Model):
     digest: str = ""
     """The digest of the files, if it is known."""
 
-    @cached_property
+    @property
     def id(self) -> str:
         """The name under which the Source's status says whether these files have changed."""
         return digest([self.pin.settings, self.paths, self.digest or self.pin.revision], 12)

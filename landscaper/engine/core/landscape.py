@@ -105,6 +105,12 @@ def inputs_facet(installation: Installation) -> Hashable:
     )
 
 
+def is_observed(subject: TopLevel | DeployItem | Source | TargetSync) -> bool:
+    """Whether the status reflects the current spec, and no operation annotation is waiting to be handled."""
+    has_operation = names.OPERATION in subject.metadata.annotations
+    return subject.status.observed_generation == subject.metadata.generation and not has_operation
+
+
 def is_uninstalling(installation: Installation) -> bool:
     """Whether a deletion has finished waiting for approval, importers and hooks. Then children may go."""
     status = installation.status

@@ -38,6 +38,7 @@ from landscaper.engine.inputs.stored_values import imports_of
 from landscaper.formats.compression import packed, unpacked
 from landscaper.formats.diff import UNKNOWN
 from landscaper.formats.folders import Folder
+from landscaper.formats.trees import Tree
 
 VERSION = 1
 SNAPSHOT_KEY = "snapshot"
@@ -56,6 +57,8 @@ class PlannedItem(Model):
     source_name: str = ""
     own_folder: str | None = None
     """The folder of the blueprint that is copied into the Secret that `spec.source` names."""
+    own_paths: tuple[str, ...] = ()
+    """The files of that folder that are copied, as patterns. Without any, all are."""
     hook: HookPhase | None = None
     record: str = ""
     """For a hook, its name and the change that it runs for. The status keeps it, so the hook runs once."""
@@ -162,6 +165,11 @@ class Snapshot(Model):
         return {item.source_name for item in self.items_and_hooks if item.source_name} | {
             each.name for each in blueprints if each
         }
+
+    def own_files(self, item: PlannedItem) -> Folder:
+        """Returns the files of the blueprint that the item's deployer gets."""
+        folder = self.folder.subfolder(item.own_folder or "")
+        return Tree.of(folder).folder(item.own_paths) if item.own_paths else folder
 
     def public_words(self, owner: Key) -> set[str]:
         """Returns the words that are safe to show: those in the blueprint and its non-sensitive imports."""

@@ -12,24 +12,17 @@ from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.source import Pin, Source, SourceFolder
-from landscaper.api.kinds.targetsync import TargetSync
 from landscaper.api.meta.base import Key, Resource
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
 from landscaper.base.digests import digest
 from landscaper.base.errors import BadInput, located, suggestion
-from landscaper.engine.core.landscape import TopLevel, View
+from landscaper.engine.core.landscape import View, is_observed
 from landscaper.engine.core.outcomes import Waiting
 from landscaper.engine.core.ownership import applier_of
 from landscaper.engine.core.requests import ReadSource
 from landscaper.engine.inputs.snapshots import fetched_before, parent_snapshot, stored_snapshot
 from landscaper.formats.folders import Folder
-
-
-def is_observed(subject: TopLevel | DeployItem | Source | TargetSync) -> bool:
-    """Whether the status reflects the current spec, and no operation annotation is waiting to be handled."""
-    has_operation = names.OPERATION in subject.metadata.annotations
-    return subject.status.observed_generation == subject.metadata.generation and not has_operation
 
 
 def available_pins(view: View, installation: Installation) -> dict[str, Pin]:

@@ -25,13 +25,13 @@ from landscaper.base.values import as_text
 from landscaper.engine.core import graph
 from landscaper.engine.core.controls import is_current
 from landscaper.engine.core.graph_rules import require_sole_exporter
-from landscaper.engine.core.landscape import View
+from landscaper.engine.core.landscape import View, is_observed
 from landscaper.engine.core.outcomes import Waiting
 from landscaper.engine.core.ownership import is_released, tries_again
 from landscaper.engine.core.slots import imported_slots
 from landscaper.engine.inputs.part_names import part_key
 from landscaper.engine.inputs.snapshots import PlannedItem, last_snapshot, stored_snapshot
-from landscaper.engine.inputs.sources import is_observed, sources_changed
+from landscaper.engine.inputs.sources import sources_changed
 from landscaper.engine.inputs.upgrades import installed_of
 from landscaper.engine.installation.parts.jobs import goal_of
 from landscaper.engine.installation.revisions import inputs_of, runs_latest_inputs
@@ -152,7 +152,7 @@ def _pending_parts(view: View, installation: Installation) -> Iterator[_Part]:
         item = view.get(DeployItem, part_key(installation, installed.items, planned.name))
         if _may_take_objects(view, planned, item):
             is_listed = planned.spec.type == _MANIFEST and not planned.spec.source
-            folder = snapshot.folder.subfolder(planned.own_folder) if planned.own_folder is not None else None
+            folder = snapshot.own_files(planned) if planned.own_folder is not None else None
             yield _Part(planned.spec.config, folder, is_listed)
     for wanted in snapshot.children:
         child = view.get(Installation, part_key(installation, installed.subinstallations, wanted.name))

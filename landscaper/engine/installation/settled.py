@@ -18,10 +18,9 @@ from landscaper.engine.core import graph
 from landscaper.engine.core.controls import is_current
 from landscaper.engine.core.graph import holds_upstream
 from landscaper.engine.core.graph_rules import require_no_cycle
-from landscaper.engine.core.landscape import View, spec_facet
+from landscaper.engine.core.landscape import View, is_observed, spec_facet
 from landscaper.engine.core.outcomes import Waiting
 from landscaper.engine.inputs.rotation import secret_exporters
-from landscaper.engine.inputs.sources import is_observed
 from landscaper.engine.installation.publication import exports_intact
 from landscaper.engine.installation.revisions import runs_latest_inputs
 

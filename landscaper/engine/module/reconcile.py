@@ -10,11 +10,10 @@ from landscaper.api.kinds.source import Source
 from landscaper.api.meta.base import Key
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
-from landscaper.engine.core.landscape import View
+from landscaper.engine.core.landscape import View, is_observed
 from landscaper.engine.core.outcomes import SUCCEEDED, Outcome, most_urgent, outcome_of, report_status
 from landscaper.engine.core.settings import Settings
 from landscaper.engine.core.writes import Decision, Delete, Write, add_finalizer, annotate, remove_finalizers
-from landscaper.engine.inputs.sources import is_observed
 from landscaper.engine.installation.deletion_policy import await_approval
 from landscaper.engine.installation.parts.children import child_outcome
 from landscaper.engine.installation.restore import (

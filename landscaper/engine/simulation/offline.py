@@ -272,7 +272,7 @@ class OfflineRenderer:
     def _item_files(self, path: str, snapshot: Snapshot) -> Iterator[ItemFiles]:
         for item in snapshot.items_and_hooks:
             if item.own_folder is not None:
-                yield ItemFiles(f"{path}/{item.name}", item.spec, snapshot.folder.subfolder(item.own_folder))
+                yield ItemFiles(f"{path}/{item.name}", item.spec, snapshot.own_files(item))
             elif item.source_name in self.sources:
                 yield ItemFiles(f"{path}/{item.name}", item.spec, self.sources[item.source_name])
 

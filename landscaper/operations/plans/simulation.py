@@ -27,10 +27,9 @@ from landscaper.base.values import merged
 from landscaper.driver.previewer import Previewer
 from landscaper.driver.published_settings import published_settings
 from landscaper.driver.responder import ExternalResponder, Responder
-from landscaper.engine.core.landscape import Landscape, TypedKey
+from landscaper.engine.core.landscape import Landscape, TypedKey, is_observed
 from landscaper.engine.core.settings import Settings
 from landscaper.engine.holds import Holdable
-from landscaper.engine.inputs.sources import is_observed
 from landscaper.engine.module.catalog import index_of
 from landscaper.engine.simulation.cluster import MODELS
 from landscaper.engine.simulation.comparison import holding_back, plan_of, reached_by, with_later

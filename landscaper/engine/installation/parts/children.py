@@ -12,12 +12,11 @@ from landscaper.api.kinds.installation import (
 from landscaper.api.meta.base import Key
 from landscaper.api.meta.status import Phase
 from landscaper.engine.core.controls import Controls, is_current
-from landscaper.engine.core.landscape import View
+from landscaper.engine.core.landscape import View, is_observed
 from landscaper.engine.core.outcomes import Outcome, in_progress, reported_outcome
 from landscaper.engine.core.writes import Change, Create, Decision, owner_reference
 from landscaper.engine.inputs.part_names import part_key
 from landscaper.engine.inputs.snapshots import PlannedChild, Snapshot
-from landscaper.engine.inputs.sources import is_observed
 from landscaper.engine.inputs.upgrades import installed_of
 from landscaper.engine.installation.parts.groups import advance_parts
 from landscaper.engine.installation.settled import is_settled

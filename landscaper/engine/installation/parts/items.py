@@ -257,7 +257,7 @@ class Items:
             )
         files = planned.spec.source and planned.spec.source.secret_ref
         if files and self._secret_is_missing(files.name):
-            folder = self.snapshot.folder.subfolder(planned.own_folder or "")
+            folder = self.snapshot.own_files(planned)
             self._create_secret(files.name, {FILES_KEY: packed({"version": 1, "files": folder.to_inline()})})
 
     def _secret_is_missing(self, name: str) -> bool:
