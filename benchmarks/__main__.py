@@ -5,14 +5,15 @@ from benchmarks.growth import growth
 from benchmarks.helm import helm
 from benchmarks.memory import memory
 from benchmarks.modules import modules
-from benchmarks.push import push
+from benchmarks.monorepo import monorepo
 from benchmarks.scale import scale
 from benchmarks.throughput import throughput
 from benchmarks.ui import ui
 
 
 @click.group(
-    invoke_without_command=True, commands=[throughput, memory, scale, growth, helm, drift, modules, push, ui]
+    invoke_without_command=True,
+    commands=[throughput, memory, scale, growth, helm, drift, modules, monorepo, ui],
 )
 @click.pass_context
 def main(ctx: click.Context) -> None:
