@@ -5,7 +5,7 @@ import re
 import statistics
 import tempfile
 from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import NoReturn
@@ -43,12 +43,12 @@ async def _round(size: int) -> Counter[str]:
 
 
 @asynccontextmanager
-async def peak_mebibytes(plane: ControlPlane) -> AsyncIterator[Counter[str]]:
+async def peak_mebibytes(plane: ControlPlane, processes: Sequence[str] = OURS) -> AsyncIterator[Counter[str]]:
     """Yields each process's peak resident memory, with its workers. Workers end, so it takes samples."""
     peaks: Counter[str] = Counter()
 
     def sample() -> None:
-        for name in OURS:
+        for name in processes:
             # A worker can end while it is being read.
             with suppress(OSError):
                 family = family_of(plane.processes[name].pid)

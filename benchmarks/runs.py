@@ -4,7 +4,7 @@ import asyncio
 import os
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
 from functools import partial
@@ -150,8 +150,8 @@ async def counted_writes(client: Client, left_out: tuple[str, ...] = _NOT_COUNTE
     return counts
 
 
-async def until_idle(plane: ControlPlane) -> None:
+async def until_idle(plane: ControlPlane, processes: Sequence[str] = OURS) -> None:
     before = -1.0
-    while (now := sum(cpu_seconds(plane)[name] for name in OURS)) - before > 0.05:
+    while (now := sum(cpu_seconds(plane)[name] for name in processes)) - before > 0.05:
         before = now
         await asyncio.sleep(1)
