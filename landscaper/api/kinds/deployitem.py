@@ -47,6 +47,8 @@ MASK_KEY = "mask"
 SENSITIVE_KEY = "sensitive"
 # The key in the Secret that `source.secretRef` names.
 FILES_KEY = "files"
+# A packed blueprint may fill this many Secrets.
+MOST_PARTS = 8
 # The key in the Secret with the deployer's state.
 STATE_KEY = "state"
 DEPLOYER_STATE = "deployer-state"
@@ -71,6 +73,14 @@ class ContinuousReconcile(Config):
     """The time from the end of a job to the next job."""
     cron: str = ""
     """A cron schedule, in place of `every`."""
+
+
+class StoredFiles(Model):
+    """Stands for a folder of a large blueprint, in a snapshot and in the Secret with an item's files."""
+
+    parts: tuple[str, ...] = Field(min_length=1, max_length=MOST_PARTS)
+    """The names of the Secrets over which the packed blueprint is split."""
+    path: str = ""
 
 
 class ItemSource(Model):

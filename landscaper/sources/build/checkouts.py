@@ -10,14 +10,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from landscaper.api.kinds.deployitem import FILES_KEY, ItemSource
+from landscaper.api.builtin import joined_parts
+from landscaper.api.kinds.deployitem import FILES_KEY, ItemSource, StoredFiles
 from landscaper.api.meta.base import Json
 from landscaper.base.errors import BadInput, located
 from landscaper.base.tasks import concurrently
 from landscaper.formats.archives import unpack
 from landscaper.formats.compression import unpacked
 from landscaper.formats.encrypted import filter_problem, is_encrypted, refuse_ciphertext, refuse_filtered
-from landscaper.formats.folders import Folder, inner_path
+from landscaper.formats.folders import Folder, PackedFolder, inner_path
+from landscaper.formats.patterns import EVERYTHING
+from landscaper.formats.trees import Tree
 from landscaper.sources.blueprint_folders import (
     blueprint_path,
     folder_at,
@@ -190,9 +193,14 @@ async def source_files(fetcher: Fetcher, namespace: str, source: ItemSource) -> 
     content = await fetcher.secret(namespace, source.secret_ref.name) or {}
     try:
         stored = unpacked(content[FILES_KEY])
-        if stored["version"] > 1:
+        if stored["version"] > 2:
             raise BadInput("the files were stored by a newer Landscaper; upgrade the deployer")
-        return Folder.from_inline(stored["files"])
+        if "files" in stored:
+            return Folder.from_inline(stored["files"])
+        reference, paths = StoredFiles.model_validate(stored["stored"]), tuple(stored["paths"])
+        parts = {name: await fetcher.secret(namespace, name) for name in reference.parts}
+        folder = PackedFolder(joined_parts(reference.parts, parts), reference.path)
+        return await asyncio.to_thread(Tree.of(folder).folder, paths or (EVERYTHING,))
     except (KeyError, TypeError, ValueError):
         raise BadInput(f'the Secret "{source.secret_ref.name}" does not hold the files') from None
 
