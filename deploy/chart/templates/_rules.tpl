@@ -41,7 +41,7 @@
 - {apiGroups: [landscaper.gardener.cloud], resources: [deployitempreviews], verbs: [list, watch]}
 - {apiGroups: [landscaper.gardener.cloud], resources: [deployitempreviews/status], verbs: [patch]}
 - {apiGroups: [landscaper.gardener.cloud], resources: [targets], verbs: [get, list, watch]}
-- {apiGroups: [landscaper.gardener.cloud], resources: [installations, contexts], verbs: [get]}
+- {apiGroups: [landscaper.gardener.cloud], resources: [installations, contexts, sources], verbs: [get]}
 - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create, update, patch, delete]}
 - {apiGroups: [landscaper.gardener.cloud], resources: [deployerschemas], verbs: [get, create, update]}
 {{- /* A deployer that serves only some namespaces has no say in the others. */}}

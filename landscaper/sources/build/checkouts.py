@@ -30,6 +30,7 @@ from landscaper.sources.blueprint_folders import (
 )
 from landscaper.sources.build import sops
 from landscaper.sources.build.module_files import for_sops_provider, named_files
+from landscaper.sources.build.pinned_files import pinned_files
 from landscaper.sources.fetcher import Fetcher
 from landscaper.sources.sourceignore import visible_files
 from landscaper.sources.unreadable import refuse_unreadable, write_unreadable
@@ -40,7 +41,7 @@ _PARALLEL_DECRYPTIONS = 4
 @dataclass(frozen=True)
 class Checkout:
     root: Path
-    """The root of the repository or blueprint. Files in `folder` may refer to anything below it."""
+    """The root of the repository or blueprint. Of a Source, it holds only the files that the item reads."""
     folder: Path
     decryption: "Keys | None" = None
     _withheld: dict[Path, bytes] = field(default_factory=dict, init=False, compare=False, repr=False)
@@ -187,7 +188,7 @@ class Decryption:
 async def source_files(fetcher: Fetcher, namespace: str, source: ItemSource) -> Folder:
     # The preview of a local folder has both. Its pin only names the keys.
     if source.pin and not source.secret_ref:
-        return await fetcher.files(namespace, source.pin)
+        return await pinned_files(fetcher, namespace, source)
     if not source.secret_ref:
         raise BadInput("it needs a pin or a secretRef")
     content = await fetcher.secret(namespace, source.secret_ref.name) or {}
