@@ -29,6 +29,7 @@ from landscaper.sandbox.components import component, components, webhook
 from landscaper.sandbox.control_plane import ControlPlane, control_plane
 from landscaper.sandbox.processes import free_port
 
+_OURS = ("controller", "webhook", "deployer-manifest", "deployer-helm")
 _TOKEN = "a-token-for-the-benchmark"
 
 
@@ -64,7 +65,7 @@ async def _compare(folder: Path, apps: list[str], files: int, megabytes: int, sa
 
 
 async def _measure(landscape: "_Landscape", app: str, samples: int) -> dict[str, float]:
-    async with peak_mebibytes(landscape.plane) as peaks:
+    async with peak_mebibytes(landscape.plane, _OURS) as peaks:
         _report("first deploy", [await measure(landscape.plane, landscape.bootstrap())])
         _report("first push", [await landscape.push_change(app)])
         pushes = [await landscape.push_change(app) for _ in range(samples)]
@@ -131,17 +132,17 @@ class _Landscape:
         """Measures from the start of `git push` until the app's ConfigMap has changed."""
         version, commit = await self._commit_change(app)
         measured = await measure(self.plane, self._push_until(ConfigMap.kind, app, version))
-        await self._landscaper("wait", f"--commit={commit}")
+        await self._wait_for(commit)
         return measured
 
     async def push_readme(self) -> tuple[int, Counter[str], float]:
         """Returns the runs and the writes until all is quiet again, and the time of `wait --commit`."""
         commit = await self.clone.commit([("README.md", f"# All our code, take {self.clone.commits}\n")])
-        await until_idle(self.plane)
+        await until_idle(self.plane, _OURS)
         jobs, writes = await self._jobs(), await counted_writes(self.plane.client, ("leases",))
         await self._push_until(Source.kind, SOURCE, commit)
-        waited = await measure(self.plane, self._landscaper("wait", f"--commit={commit}"))
-        await until_idle(self.plane)
+        waited = await measure(self.plane, self._wait_for(commit))
+        await until_idle(self.plane, _OURS)
         writes = await counted_writes(self.plane.client, ("leases",)) - writes
         return len(await self._jobs() - jobs), writes, waited.seconds
 
@@ -158,7 +159,7 @@ class _Landscape:
     async def _commit_change(self, app: str) -> tuple[str, str]:
         version = f"version-{self.clone.commits}"
         commit = await self.clone.commit(version_file(app, version).items())
-        await until_idle(self.plane)
+        await until_idle(self.plane, _OURS)
         return version, commit
 
     async def _push_until(self, kind: Kind, name: str, version: str) -> None:
@@ -175,6 +176,9 @@ class _Landscape:
             await session.post(self.hook, headers={"X-Gitlab-Token": _TOKEN}, json={})
         async with asyncio.timeout(600):
             await wait_until(self.plane.client, selections_for([place]), check)
+
+    async def _wait_for(self, commit: str) -> None:
+        await self._landscaper("wait", f"--commit={commit}")
 
     async def _jobs(self) -> set[tuple[str, str]]:
         """Returns the ID of each Installation's last run."""
@@ -199,7 +203,7 @@ async def _landscape(folder: Path, clone: _Clone) -> AsyncIterator[_Landscape]:
                 await prepare(plane, NAMESPACE)
                 secret = Secret.manifest(Key(NAMESPACE, "hook"), stringData={"token": _TOKEN})
                 await plane.client.create(Secret.kind, secret)
-                await until_idle(plane)
+                await until_idle(plane, _OURS)
                 yield _Landscape(plane, clone, f"http://{address}{webhook_path(Key(NAMESPACE, SOURCE))}")
         finally:
             await controller.stop()

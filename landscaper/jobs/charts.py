@@ -1,11 +1,12 @@
-"""Downloads Helm charts into local folders, with the credentials from the item's Context."""
+"""Gets the Helm charts of items, with the credentials from the item's Context."""
 
 import asyncio
 import posixpath
 import time
+from abc import ABC, abstractmethod
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import structlog
 
@@ -13,25 +14,29 @@ from landscaper.api.files.components import Blob
 from landscaper.api.kinds.deployitem import ItemInput
 from landscaper.api.kinds.history import ResolvedChart
 from landscaper.base.digests import digest
-from landscaper.base.errors import BadInput, located
+from landscaper.base.errors import BadInput
 from landscaper.base.masking import masked
-from landscaper.formats.archives import unpack
 from landscaper.formats.encrypted import is_encrypted, refuse_filtered
 from landscaper.formats.folders import Folder, inner_path
 from landscaper.jobs.held_inputs import held_values
 from landscaper.jobs.job import Job
-from landscaper.sources.build.checkouts import checked_out, source_files
+from landscaper.sources.build.checkouts import checked_out
+from landscaper.sources.build.shared_work import Made, made_once
+from landscaper.sources.cache import size_of
 from landscaper.sources.charts.credentials import ContextCredentials
 from landscaper.sources.charts.dependencies import Dependencies
-from landscaper.sources.charts.fetch import Charts
+from landscaper.sources.charts.fetch import Charts, unpacked_once
 from landscaper.sources.charts.metadata import chart_in
 from landscaper.sources.errors import Unavailable
 
 log = structlog.get_logger()
 
 
-class ChartStore:
-    """Each method returns a chart's folder, with the dependencies that the chart has not vendored.
+T = TypeVar("T")
+
+
+class BaseChartStore(ABC, Generic[T]):
+    """Each method returns a chart, with the dependencies that it has not vendored.
 
     In a rollback, a version range gives the chart that it gave in that revision.
     """
@@ -41,6 +46,7 @@ class ChartStore:
         self._plain_http = plain_http
         self._started = time.time()
         self._fetched = Folder({})
+        self._has_decrypted = False
         self._held: dict[str, ResolvedChart] = {}
 
     @property
@@ -48,26 +54,22 @@ class ChartStore:
         """The digest of what was last fetched, without the dependencies."""
         return self._fetched.digest
 
-    async def from_source(self) -> Path | None:
+    async def from_source(self) -> T | None:
         """Returns the chart in the item's `source`, or None if the item has none."""
         job = self._job
         if not (source := job.spec.source):
             return None
-        with located("source"):
-            files = await source_files(job.services.fetcher, job.namespace, source)
-            files.subfolder(source.path)
+        files = await job.source_files()
         # An artifact that `helm push` has made holds the chart in a folder with the chart's name.
         if not source.path and source.pin and source.pin.kind == "oci":
             files = chart_in(files)
-        self._fetched = files
-        dependencies = Dependencies(files, self._fetch, self._decrypted)
-        return await self._written(await dependencies.added_to(inner_path(source.path)))
+        return await self._local(files, inner_path(source.path), is_source=True)
 
-    async def from_registry(self, reference: str) -> Path:
+    async def from_registry(self, reference: str) -> T:
         """`reference` ends in a tag, a digest or a range. Without any, the highest version is taken."""
         return await self._local(await (await self._charts()).from_registry(reference))
 
-    async def from_repository(self, url: str, name: str, version: str) -> Path:
+    async def from_repository(self, url: str, name: str, version: str) -> T:
         return await self._local(await self._fetch(url, name, version))
 
     async def follow(self, reference: str = "", url: str = "", name: str = "", version: str = "") -> None:
@@ -107,15 +109,17 @@ class ChartStore:
             return None
         return await asyncio.to_thread(lambda: chart.digest)
 
-    async def from_resource(self, key: str) -> Path:
+    async def from_resource(self, key: str) -> T:
         """Fetches a chart from a component. `key` is what `getResourceKey` returned in a template."""
         return await self._local(await (await self._charts()).from_resource(Blob.from_key(key)))
 
-    async def from_url(self, url: str) -> Path:
+    async def from_url(self, url: str) -> T:
         return await self._local(await (await self._charts()).from_url(url))
 
-    async def from_archive(self, archive: bytes) -> Path:
-        return await self._local(chart_in(await asyncio.to_thread(unpack, archive)))
+    async def from_archive(self, archive: bytes) -> T:
+        return await self._local(
+            chart_in(await unpacked_once(self._job.services.fetcher.cache, self._job.namespace, archive))
+        )
 
     @staticmethod
     async def _newest(charts: Charts, reference: str, url: str, name: str, version: str) -> Folder:
@@ -124,12 +128,21 @@ class ChartStore:
             charts.from_registry(reference) if reference else charts.from_repository(url, name, version)
         )
 
-    async def _local(self, files: Folder) -> Path:
-        self._fetched = files
-        return await self._written(await Dependencies(files, self._fetch).added_to(""))
+    async def _local(self, files: Folder, path: str = "", is_source: bool = False) -> T:
+        self._fetched, job = files, self._job
 
-    async def _written(self, chart: Folder) -> Path:
-        return (await checked_out(chart, self._job.scratch())).folder
+        async def complete() -> Made[Folder]:
+            dependencies = Dependencies(files, self._fetch, self._decrypted if is_source else None)
+            chart = await dependencies.added_to(path)
+            # What a repository gives depends on the time, and on the item's credentials and pins.
+            return Made(chart, size_of(chart), self._has_decrypted or bool(dependencies.remotes))
+
+        key = "chart", await asyncio.to_thread(lambda: files.digest), path, is_source
+        made = await made_once(job.services.fetcher.cache, job.namespace, key, complete)
+        return await self._delivered(made.value)
+
+    @abstractmethod
+    async def _delivered(self, chart: Folder) -> T: ...
 
     async def _decrypted(self, chart: Folder, path: str) -> Folder:
         named = {posixpath.join(path, name): content for name, content in chart.files.items()}
@@ -138,10 +151,10 @@ class ChartStore:
         encrypted = await asyncio.to_thread(Folder(named).only, lambda name: is_encrypted(name, named[name]))
         if not encrypted.files:
             return chart
-        checkout = self._job.with_keys(await checked_out(encrypted, self._job.scratch(), path))
-        files = [checkout.root / name for name in encrypted.files]
+        self._has_decrypted, checkout = True, await self._job.checked_out(encrypted)
+        files, folder = [checkout.root / name for name in encrypted.files], checkout.root / path
         await checkout.decrypt(files)
-        return Folder({file.relative_to(checkout.folder).as_posix(): file.read_bytes() for file in files})
+        return Folder({file.relative_to(folder).as_posix(): file.read_bytes() for file in files})
 
     async def _fetch(self, url: str, name: str, version: str) -> Folder:
         return await (await self._charts()).from_repository(url, name, version)
@@ -162,3 +175,10 @@ class ChartStore:
             pinned=self._held | {chart.id: chart for chart in job.spec.charts},
             resolved=job.inputs.charts,
         )
+
+
+class ChartStore(BaseChartStore[Path]):
+    """Each method returns a private folder with a chart, and the dependencies that it has not vendored."""
+
+    async def _delivered(self, chart: Folder) -> Path:
+        return (await checked_out(chart, self._job.scratch())).folder

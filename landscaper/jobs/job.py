@@ -17,6 +17,7 @@ from landscaper.apply.drift.shared_watches import Connect, SharedWatches
 from landscaper.apply.model.options import ApplyOptions
 from landscaper.base.errors import BadInput, located
 from landscaper.base.masking import secret_strings
+from landscaper.formats.folders import Folder
 from landscaper.jobs.job_inputs import JobInputs
 from landscaper.jobs.management import Management
 from landscaper.jobs.status import ApprovalReason, Channel
@@ -157,20 +158,28 @@ class Job(Generic[C]):
         The files in the item's folder pass `Checkout.decrypt`, and encrypted files elsewhere cannot be opened
         until they have. If `decrypt` is false, all files are left as they are.
         """
-        if not (source := self.spec.source):
+        if not self.spec.source:
             return None
-        with located("source"):
-            files = await source_files(self.services.fetcher, self.namespace, source)
-            files.subfolder(source.path)  # This refuses a folder that does not exist.
-        checkout = self.with_keys(await checked_out(files, self.scratch(), source.path))
+        checkout = await self.checked_out(files := await self.source_files())
         if decrypt:
             await checkout.decrypt_folder(files)
         return checkout
 
-    def with_keys(self, checkout: Checkout) -> Checkout:
-        """Returns the checkout with the means to decrypt its files, if the item's Source has keys."""
+    async def source_files(self) -> Folder:
+        """Returns the files of the item's `source` as they are stored. Other jobs share them."""
         source = self.spec.source
-        if not source or not source.pin or not (keys := source.pin.decryption):
+        assert source
+        with located("source"):
+            files = await source_files(self.services.fetcher, self.namespace, source)
+            files.subfolder(source.path)  # This refuses a folder that does not exist.
+        return files
+
+    async def checked_out(self, files: Folder) -> Checkout:
+        """Writes files of the item's `source`, with the means to decrypt them if its Source has keys."""
+        source = self.spec.source
+        assert source
+        checkout = await checked_out(files, self.scratch(), source.path)
+        if not source.pin or not (keys := source.pin.decryption):
             return checkout
 
         async def read_keys() -> Mapping[str, bytes] | None:

@@ -65,13 +65,12 @@ def test_what_helm_ignores_is_left_out_only_to_make_room(tmp_path):
         packed_folder(tmp_path)
 
 
-def test_packaged_subcharts_share_one_limit(tmp_path):
+def test_packaged_subcharts_share_one_limit():
     large, nested = archive({"app": chart(files={"zeros": "0" * 2**24})}), archive({"app": chart()})
     for _ in range(16):
         inner = Folder({"app/charts/app.tgz": nested})
         nested = archive(inner.to_inline())
-    for name, subcharts in (("large", [large] * 4), ("nested", [nested])):
+    for subcharts in ([large] * 4, [nested]):
         files = {f"charts/{index}.tgz": content for index, content in enumerate(subcharts)}
-        write_folder(Folder(files), tmp_path / name)
         with pytest.raises(BadInput, match="unpack to more than 64 MiB, or are nested more than 16 deep"):
-            ChartFiles.read(tmp_path / name, packaged=False)
+            ChartFiles.of(files, packaged=False)

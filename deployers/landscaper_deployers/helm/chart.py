@@ -13,8 +13,10 @@ from typing import Any, Self
 
 from landscaper.base.errors import located
 from landscaper.base.masking import words_in
+from landscaper.formats.folders import Folder
 from landscaper.sdk import BadInput, pack_archive, parse_yaml, unpack_archive
-from landscaper.sources.build.checkouts import read_folder
+from landscaper.sources.build.checkouts import write_folder
+from landscaper.sources.cache import size_of
 
 _TEMPLATE = re.compile(r"(charts/[^/]+/)*templates/")
 _IN_CRDS_FOLDER = re.compile(r"(charts/[^/]+/)*crds/")
@@ -32,11 +34,14 @@ class ChartFiles:
     """Whether the chart came as an archive. Helm applies `.helmignore` only to a folder."""
 
     @classmethod
-    def read(cls, folder: Path, packaged: bool) -> Self:
-        files = read_folder(folder)
+    def of(cls, files: Mapping[str, bytes], packaged: bool) -> Self:
         return cls(files, _Unpacker().subcharts_in(files), packaged)
 
     @property
+    def size(self) -> int:
+        return size_of(Folder(self.files)) + sum(subchart.size for subchart in self.subcharts.values())
+
+    @cached_property
     def digests(self) -> dict[str, str]:
         return {name: hashlib.sha256(content).hexdigest() for name, content in self.files.items()}
 
@@ -84,10 +89,7 @@ class ChartFiles:
     def write(self, parent: Path) -> Path:
         """Writes the chart to a new place in `parent`, and returns the path to give to `helm`."""
         folder = Path(tempfile.mkdtemp(dir=parent))
-        files = {"chart.tgz": self._archive()} if self.packaged else self.files
-        for name, content in files.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_bytes(content)
+        write_folder(Folder({"chart.tgz": self._archive()} if self.packaged else self.files), folder)
         return folder / "chart.tgz" if self.packaged else folder
 
     def _archive(self) -> bytes:

@@ -1,6 +1,5 @@
 """The steps of a Helm item's jobs: apply, roll back, monitor, preview, prune and delete."""
 
-import asyncio
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +9,6 @@ from landscaper.jobs.rollout import Rollout
 from landscaper.sdk import (
     ApplyOptions,
     BadInput,
-    ChartStore,
     Cluster,
     Deployer,
     Exports,
@@ -29,9 +27,8 @@ from landscaper_deployers.helm.adoption import (
     recorded_by_helm,
     take_over_from_flux,
 )
-from landscaper_deployers.helm.chart import ChartFiles
 from landscaper_deployers.helm.config import HelmConfig
-from landscaper_deployers.helm.fetching import fetch_chart, has_new_version
+from landscaper_deployers.helm.fetching import ChartsInMemory, fetch_chart, has_new_version
 from landscaper_deployers.helm.hooks import HookFailed, preview_hooks, run_hooks, wait_for_started_hook
 from landscaper_deployers.helm.manifests import Object, manifests_of, without_marks
 from landscaper_deployers.helm.release import Release
@@ -269,12 +266,9 @@ def _namespace(config: HelmConfig) -> dict[str, Any]:
 
 async def _renderer(job: Job[HelmConfig]) -> Renderer:
     """Gathers the inputs, notes what they were for the monitor, and adopts what another tool has left."""
-    store = ChartStore(job, job.config.chart.plain_http)
+    store = ChartsInMemory(job, job.config.chart.plain_http)
     references = await References.read(job, job.config.references)
-    chart = await asyncio.to_thread(
-        ChartFiles.read, await fetch_chart(job, store), job.config.chart.is_packaged
-    )
-    config, chart = await with_all_values(job, chart, references)
+    config, chart = await with_all_values(job, await fetch_chart(job, store), references)
     cluster = await Cluster.open(job)
     references.note_in(cluster)
     if config.polls_chart:

@@ -1,13 +1,29 @@
 """Fetches the chart that an item names, and polls its repository for a new version."""
 
+import asyncio
 import base64
-from pathlib import Path
 
-from landscaper.sdk import BadInput, ChartStore, ComponentStore, Job, MonitorJob
+from landscaper.formats.folders import Folder
+from landscaper.jobs.charts import BaseChartStore
+from landscaper.sdk import BadInput, ComponentStore, Job, MonitorJob
+from landscaper.sources.build.shared_work import Made, made_once
+from landscaper_deployers.helm.chart import ChartFiles
 from landscaper_deployers.helm.config import HelmConfig
 
 
-async def fetch_chart(job: Job[HelmConfig], store: ChartStore) -> Path:
+class ChartsInMemory(BaseChartStore[ChartFiles]):
+    async def _delivered(self, chart: Folder) -> ChartFiles:
+        job, packaged = self._job, self._job.config.chart.is_packaged
+
+        async def read() -> Made[ChartFiles]:
+            files = await asyncio.to_thread(ChartFiles.of, chart.files, packaged)
+            return Made(files, files.size, self._has_decrypted)
+
+        key = "subcharts", await asyncio.to_thread(lambda: chart.digest), packaged
+        return (await made_once(job.services.fetcher.cache, job.namespace, key, read)).value
+
+
+async def fetch_chart(job: Job[HelmConfig], store: ChartsInMemory) -> ChartFiles:
     chart = job.config.chart
     await store.follow(*_polled(job.config))
     source = await store.from_source()
@@ -46,7 +62,7 @@ async def has_new_version(job: MonitorJob[HelmConfig], deployed: str | None) -> 
     if not job.config.polls_chart or not job.is_due(chart.interval):
         return False
     # A repository that is down must not stop the repair of drift.
-    current = await ChartStore(job, chart.plain_http).current_digest(*_polled(job.config))
+    current = await ChartsInMemory(job, chart.plain_http).current_digest(*_polled(job.config))
     return current not in (None, deployed)
 
 

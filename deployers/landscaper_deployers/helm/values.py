@@ -3,15 +3,17 @@
 import asyncio
 import json
 import os
+import posixpath
 import re
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from landscaper.base.errors import located
 from landscaper.base.masking import with_placeholders
 from landscaper.base.values import overlaid
-from landscaper.sdk import BadInput, Job, TryAgain, parse_yaml
+from landscaper.formats.folders import inner_path
+from landscaper.sdk import BadInput, Checkout, Job, TryAgain, parse_yaml
 from landscaper_deployers.common.references import References
 from landscaper_deployers.helm.chart import ChartFiles
 from landscaper_deployers.helm.config import HelmConfig, ValuesReference
@@ -54,7 +56,7 @@ def as_yaml(values: Values) -> bytes:
 
 async def _from_files(job: Job[HelmConfig], chart: ChartFiles) -> Values:
     config, values = job.config, Values()
-    source = await job.source(decrypt=False) if config.values_files else None
+    source = await _with_values_files(job)
     for name in config.values_files:
         content = chart.files.get(name.removeprefix("./"))
         if source and (file := Path(os.path.normpath(source.folder / name))).is_relative_to(source.root):
@@ -65,6 +67,16 @@ async def _from_files(job: Job[HelmConfig], chart: ChartFiles) -> Values:
         elif not config.ignore_missing_values_files:
             raise BadInput(f'valuesFiles: there is no file "{name}", starting from the chart\'s folder')
     return values
+
+
+async def _with_values_files(job: Job[HelmConfig]) -> Checkout | None:
+    """Checks out only those files of the item's source, and any unreadable entry on the way to them."""
+    if not job.spec.source or not job.config.values_files:
+        return None
+    folder, files = inner_path(job.spec.source.path), await job.source_files()
+    paths = [PurePosixPath(posixpath.normpath(f"./{folder}/{name}")) for name in job.config.values_files]
+    wanted = {str(step) for path in paths for step in (path, *path.parents)}
+    return await job.checked_out(await asyncio.to_thread(files.only, wanted.__contains__))
 
 
 async def _from_object(

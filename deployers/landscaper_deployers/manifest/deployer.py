@@ -18,8 +18,8 @@ from landscaper.sdk import (
     PreviewJob,
     refuse_ciphertext_in,
 )
-from landscaper.sources.build.kustomize import Kustomize
 from landscaper_deployers.common.references import References
+from landscaper_deployers.manifest.building import built_objects
 from landscaper_deployers.manifest.config import ManifestConfig
 
 # The source's objects are stored with the inventory under this key, so drift repair needs no remote. A source
@@ -95,17 +95,14 @@ async def _wanted(job: Job[ManifestConfig]) -> list[Manifest]:
 
 async def _from_files(job: Job[ManifestConfig], references: References) -> tuple[list[dict[str, Any]], bool]:
     """Returns the source's objects, and whether some were decrypted."""
-    if not (source := await job.source(decrypt=False)):
+    if not job.spec.source:
         # A misspelt field must not read as "nothing", and have everything pruned.
         if job.config.manifests is None and not job.config.copies:
             raise BadInput("config.manifests is missing, and the item has no source")
         return [], False
-    options, kustomize = job.config.from_source, Kustomize(job.scratch())
-    variables, objects = options.variables(references), await kustomize.build(source, options)
-    objects = [obj for obj in objects if obj["apiVersion"].rpartition("/")[0] not in options.skip_groups]
-    if objects and options.kustomize:
-        objects = await kustomize.overlay(objects, options.kustomize)
-    return await asyncio.to_thread(options.in_objects, objects, variables), source.holds_secrets
+    options = job.config.from_source
+    variables, (objects, holds_secrets) = options.variables(references), await built_objects(job)
+    return await asyncio.to_thread(options.in_objects, objects, variables), holds_secrets
 
 
 def _manifests(

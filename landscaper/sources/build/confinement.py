@@ -11,12 +11,15 @@ from pathlib import Path
 from typing import Any
 
 from landscaper.api.meta.base import Json
-from landscaper.base.errors import BadInput, suggestion
+from landscaper.base.errors import BadInput, located, suggestion
 from landscaper.formats.encrypted import is_encrypted, refuse_filtered
 from landscaper.formats.links import KUSTOMIZATIONS
 from landscaper.formats.manifests import parse_yaml
 from landscaper.sources.build.checkouts import Checkout, Use
 from landscaper.sources.unreadable import refuse_unreadable
+
+NOT_IN_SOURCE = "NotInSource"
+"""The `code` of the error for a missing file or folder. Its `subject` is the path from the root."""
 
 # Fields whose entries are paths or, in some, inline YAML. Kustomize would download any that is a URL.
 _PLUGIN_LISTS = ("generators", "transformers", "validators")
@@ -64,11 +67,9 @@ class Confinement:
             if not (file := kustomization_in(folder)):
                 continue
             given = self.read(file)
-            try:
+            with located(str(file.relative_to(self._root))):
                 # Kustomize reads field names in any case.
                 checked = {key: self._field(folder, key.casefold(), value) for key, value in given.items()}
-            except BadInput as error:
-                raise BadInput(f"{file.relative_to(self._root)}: {error}") from None
             if checked != given:
                 self.write(file, checked)
 
@@ -134,13 +135,7 @@ class Confinement:
         path = Path(os.path.normpath(folder / entry))
         refuse_unreadable(path, self._root)
         if "://" in entry or not path.is_relative_to(self._root) or not path.exists():
-            hidden = path.name.startswith(".")
-            why = "`apply` packs no hidden files" if hidden else "remote bases and files are not loaded"
-            if path.parent.is_relative_to(self._root) and path.parent.is_dir() and not hidden:
-                beside = sorted(other.name for other in path.parent.iterdir())
-                if hint := suggestion(path.name, beside):
-                    raise BadInput(f'"{entry}" is not in the source{hint}')
-            raise BadInput(f'"{entry}" is not in the source; {why}')
+            raise self._missing(entry, path)
         if path.is_dir():
             if path not in self._folders:
                 self._folders.append(path)
@@ -159,6 +154,17 @@ class Confinement:
         self.files[copy] = use
         self.originals[copy] = path
         return str(copy.relative_to(folder))
+
+    def _missing(self, entry: str, path: Path) -> BadInput:
+        problem = f'"{entry}" is not in the source'
+        if _REMOTE.match(entry) or "://" in entry or not path.is_relative_to(self._root):
+            return BadInput(f"{problem}; remote bases and files are not loaded")
+        if path.name.startswith("."):
+            return BadInput(f"{problem}; `apply` packs no hidden files")
+        beside = sorted(other.name for other in path.parent.iterdir()) if path.parent.is_dir() else []
+        if hint := suggestion(path.name, beside):
+            return BadInput(problem + hint)
+        return BadInput(problem, code=NOT_IN_SOURCE, subject=str(path.relative_to(self._root)))
 
 
 def _mapped(kind: type, function: Callable[[Any], Any], value: Any) -> Any:

@@ -39,6 +39,8 @@ class Dependencies:
     fetch: FetchChart
     opened: Callable[[Folder, str], Awaitable[Folder]] | None = None
     """Takes the files that Helm may read of a chart in `root`, and its path. Returns them decrypted."""
+    remotes: list[Dependency] = field(default_factory=list)
+    """Collects those that were fetched from a repository."""
     count: Budget = field(
         default_factory=lambda: Budget(_MAX_DEPENDENCIES, f"more than {_MAX_DEPENDENCIES} are to be fetched")
     )
@@ -65,6 +67,7 @@ class Dependencies:
             if wanted.repository.startswith("file://"):
                 chart = await self._local(dependents, wanted)
             elif wanted.repository.startswith(("https://", "http://", "oci://")):
+                self.remotes.append(wanted)
                 chart = await self.fetch(wanted.repository, wanted.name, wanted.version)
             elif wanted.repository:
                 raise BadInput(

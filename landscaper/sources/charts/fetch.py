@@ -1,6 +1,7 @@
 """Fetches one Helm chart from a registry, a chart repository, a URL or a component."""
 
 import asyncio
+import hashlib
 import re
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -13,7 +14,7 @@ from landscaper.base.errors import BadInput
 from landscaper.formats.archives import unpack
 from landscaper.formats.folders import Folder
 from landscaper.formats.versions import highest_in
-from landscaper.sources.cache import size_of
+from landscaper.sources.cache import ContentCache, size_of
 from landscaper.sources.charts.credentials import ContextCredentials
 from landscaper.sources.charts.downloads import Download, download, without_query
 from landscaper.sources.charts.index import Listing, address_in, chosen, listings_in, no_version
@@ -96,14 +97,16 @@ class Charts:
         if address := blob.chart_address:
             return await replace(self, signed=blob.digest).from_repository(*address)
         reader = ComponentReader(self.fetcher, self._namespace, self.credentials.pull_secrets)
-        files = await asyncio.to_thread(unpack, await reader.content(blob))
+        files = await unpacked_once(self.fetcher.cache, self._namespace, await reader.content(blob))
         # The ocm tool stores a whole OCI artifact, whose one gzipped blob is the chart.
         inner = [
             data
             for name, data in files.files.items()
             if name.startswith("blobs/") and data.startswith(b"\x1f\x8b")
         ]
-        return chart_in(await asyncio.to_thread(unpack, inner[0]) if inner else files)
+        return chart_in(
+            await unpacked_once(self.fetcher.cache, self._namespace, inner[0]) if inner else files
+        )
 
     @property
     def _namespace(self) -> str:
@@ -146,7 +149,8 @@ class Charts:
         return await download(self.fetcher.cache, web, url, credentials.authorization, since)
 
     async def _unpacked_signed(self, archive: bytes) -> Folder:
-        return chart_in(await asyncio.to_thread(lambda: unpack(checked(archive, self.signed))))
+        content = await asyncio.to_thread(checked, archive, self.signed)
+        return chart_in(await unpacked_once(self.fetcher.cache, self._namespace, content))
 
     async def _unpacked(self, archive: Download) -> Folder:
         if self.signed:
@@ -156,6 +160,11 @@ class Charts:
 
     async def _cached(self, address: str, digest: str, fetch: Callable[[], Awaitable[Folder]]) -> Folder:
         return chart_in(await self.fetcher.cache.fetched((self._namespace, address, digest), fetch, size_of))
+
+
+async def unpacked_once(cache: ContentCache, namespace: str, archive: bytes) -> Folder:
+    key = namespace, "archive", (await asyncio.to_thread(hashlib.sha256, archive)).hexdigest()
+    return await cache.fetched(key, partial(asyncio.to_thread, unpack, archive), size_of)
 
 
 def _range_id(address: str, wanted: str) -> str:

@@ -1,0 +1,56 @@
+"""Builds the objects of an item's source, once for all items of a namespace with the same files."""
+
+import asyncio
+import pickle
+from collections.abc import Awaitable, Callable
+
+from landscaper.api.meta.base import Json
+from landscaper.base.digests import digest
+from landscaper.sdk import BadInput, Job
+from landscaper.sources.build.confinement import NOT_IN_SOURCE
+from landscaper.sources.build.kustomize import BuildOptions, Kustomize
+from landscaper.sources.build.pinned_files import hint_for
+from landscaper.sources.build.shared_work import Made, made_once
+from landscaper_deployers.manifest.config import ManifestConfig
+
+Built = tuple[list[Json], bool]
+"""Some objects, and whether files were decrypted for them."""
+
+
+async def built_objects(job: Job[ManifestConfig]) -> Built:
+    """Returns the objects before variables are substituted. They are the caller's own."""
+    source, options, files = job.spec.source, job.config.from_source, await job.source_files()
+    assert source
+
+    async def build() -> Built:
+        checkout = await job.checked_out(files)
+        try:
+            return await Kustomize(job.scratch()).build(checkout, options), checkout.holds_secrets
+        except BadInput as error:
+            if error.code != NOT_IN_SOURCE:
+                raise
+            hint = await hint_for(job.services.fetcher, job.namespace, source, error.subject)
+            raise BadInput(f"{error}{hint}") from None
+
+    content = await asyncio.to_thread(lambda: files.digest)
+    key = [content, source.path, options.model_dump_json(include=set(BuildOptions.model_fields))]
+    objects, holds_secrets = await _shared(job, key, build)
+    objects = [obj for obj in objects if obj["apiVersion"].rpartition("/")[0] not in options.skip_groups]
+    if not objects or not (fields := options.kustomize):
+        return objects, holds_secrets
+
+    async def overlay() -> Built:
+        return await Kustomize(job.scratch()).overlay(objects, fields), holds_secrets
+
+    return await _shared(job, [*key, options.model_dump_json(include={"skip_groups", "kustomize"})], overlay)
+
+
+async def _shared(job: Job[ManifestConfig], key: list[str], build: Callable[[], Awaitable[Built]]) -> Built:
+    # As bytes, the objects take a fraction of the memory, and no job can modify them for another.
+    async def make() -> Made[bytes]:
+        objects, holds_secrets = await build()
+        pickled = await asyncio.to_thread(pickle.dumps, objects)
+        return Made(pickled, len(pickled), holds_secrets)
+
+    made = await made_once(job.services.fetcher.cache, job.namespace, ("objects", digest(key)), make)
+    return await asyncio.to_thread(pickle.loads, made.value), made.is_private
