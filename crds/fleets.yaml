@@ -898,16 +898,174 @@ spec:
                 description: The Secret with the blueprint, imports and Source revisions that members are given.
                 type: string
               inputs:
-                description: The digest of the blueprint, imports and Source revisions that members are given.
+                description: The digest of the blueprint and the imports that members are given.
                 type: string
+              inputsSnapshot:
+                description: The name of the first snapshot with this blueprint and these imports, if it is an earlier one.
+                type: string
+              filesSnapshot:
+                description: The name of the first snapshot that also had the same `files`, if it is an earlier one.
+                type: string
+              pinnedFor:
+                description: A digest of the template and the members for which the snapshot's Source revisions were taken.
+                type: string
+              blueprint:
+                description: The files of the blueprint, if they are from a Source.
+                required:
+                - name
+                - pin
+                - paths
+                type: object
+                properties:
+                  name:
+                    description: The name of the Source.
+                    type: string
+                  pin:
+                    description: The revision from which the files were taken.
+                    required:
+                    - kind
+                    - url
+                    - revision
+                    type: object
+                    properties:
+                      kind:
+                        description: Whether the revision is fetched from git or from an OCI registry.
+                        enum:
+                        - git
+                        - oci
+                        type: string
+                      url:
+                        description: The address from which the revision is fetched.
+                        type: string
+                      revision:
+                        description: The git commit ID, or the digest of the OCI manifest.
+                        type: string
+                      plainHttp:
+                        description: Whether HTTP without TLS is allowed.
+                        type: boolean
+                      secretRef:
+                        required:
+                        - name
+                        type: object
+                        description: The Secret with the credentials for fetching the revision.
+                        properties:
+                          name:
+                            description: The name of an object in the same namespace.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                      decryption:
+                        required:
+                        - name
+                        type: object
+                        description: The Secret with the keys for the revision's encrypted files.
+                        properties:
+                          name:
+                            description: The name of an object in the same namespace.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                      recurseSubmodules:
+                        description: Whether the files of submodules are included.
+                        type: boolean
+                      layer:
+                        description: The media type of the OCI layer that holds the files.
+                        type: string
+                      ignore:
+                        description: The files that are left out.
+                        type: string
+                  paths:
+                    description: The files and folders, as patterns. A file that appears at one of them is a change too.
+                    type: array
+                    items:
+                      type: string
+                  digest:
+                    description: The digest of the files, if it is known.
+                    type: string
               origin:
                 description: An identifier of what was last fetched from a Source or a component repository.
                 type: string
               sources:
-                description: The Sources that members use. A new revision of one starts a rollout.
+                description: The Sources that members use.
                 type: array
                 items:
                   type: string
+              files:
+                description: The files that members read from those Sources. A commit that changes one starts a rollout.
+                type: array
+                items:
+                  description: Some files of one revision of a Source, such as those that an item reads.
+                  required:
+                  - name
+                  - pin
+                  - paths
+                  type: object
+                  properties:
+                    name:
+                      description: The name of the Source.
+                      type: string
+                    pin:
+                      description: The revision from which the files were taken.
+                      required:
+                      - kind
+                      - url
+                      - revision
+                      type: object
+                      properties:
+                        kind:
+                          description: Whether the revision is fetched from git or from an OCI registry.
+                          enum:
+                          - git
+                          - oci
+                          type: string
+                        url:
+                          description: The address from which the revision is fetched.
+                          type: string
+                        revision:
+                          description: The git commit ID, or the digest of the OCI manifest.
+                          type: string
+                        plainHttp:
+                          description: Whether HTTP without TLS is allowed.
+                          type: boolean
+                        secretRef:
+                          required:
+                          - name
+                          type: object
+                          description: The Secret with the credentials for fetching the revision.
+                          properties:
+                            name:
+                              description: The name of an object in the same namespace.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                        decryption:
+                          required:
+                          - name
+                          type: object
+                          description: The Secret with the keys for the revision's encrypted files.
+                          properties:
+                            name:
+                              description: The name of an object in the same namespace.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                        recurseSubmodules:
+                          description: Whether the files of submodules are included.
+                          type: boolean
+                        layer:
+                          description: The media type of the OCI layer that holds the files.
+                          type: string
+                        ignore:
+                          description: The files that are left out.
+                          type: string
+                    paths:
+                      description: The files and folders, as patterns. A file that appears at one of them is a change too.
+                      type: array
+                      items:
+                        type: string
+                    digest:
+                      description: The digest of the files, if it is known.
+                      type: string
               blockedRevision:
                 description: An identifier of the Source revision and the component version that could not be read.
                 type: string

@@ -614,6 +614,79 @@ spec:
                   origin:
                     description: An identifier of what was last fetched for this run from a Source or a component repository.
                     type: string
+                  blueprint:
+                    description: For a root whose blueprint is in a Source, the files of that blueprint.
+                    required:
+                    - name
+                    - pin
+                    - paths
+                    type: object
+                    properties:
+                      name:
+                        description: The name of the Source.
+                        type: string
+                      pin:
+                        description: The revision from which the files were taken.
+                        required:
+                        - kind
+                        - url
+                        - revision
+                        type: object
+                        properties:
+                          kind:
+                            description: Whether the revision is fetched from git or from an OCI registry.
+                            enum:
+                            - git
+                            - oci
+                            type: string
+                          url:
+                            description: The address from which the revision is fetched.
+                            type: string
+                          revision:
+                            description: The git commit ID, or the digest of the OCI manifest.
+                            type: string
+                          plainHttp:
+                            description: Whether HTTP without TLS is allowed.
+                            type: boolean
+                          secretRef:
+                            required:
+                            - name
+                            type: object
+                            description: The Secret with the credentials for fetching the revision.
+                            properties:
+                              name:
+                                description: The name of an object in the same namespace.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                          decryption:
+                            required:
+                            - name
+                            type: object
+                            description: The Secret with the keys for the revision's encrypted files.
+                            properties:
+                              name:
+                                description: The name of an object in the same namespace.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                          recurseSubmodules:
+                            description: Whether the files of submodules are included.
+                            type: boolean
+                          layer:
+                            description: The media type of the OCI layer that holds the files.
+                            type: string
+                          ignore:
+                            description: The files that are left out.
+                            type: string
+                      paths:
+                        description: The files and folders, as patterns. A file that appears at one of them is a change too.
+                        type: array
+                        items:
+                          type: string
+                      digest:
+                        description: The digest of the files, if it is known.
+                        type: string
                   content:
                     description: The digest of the run's inputs without the counts of forced runs.
                     type: string
@@ -734,6 +807,82 @@ spec:
                         type: string
                       description: The commit or digest of each Source that the Installation's items and descendants used.
                       type: object
+                    files:
+                      description: For the newest revision, the files that it has read from those Sources.
+                      type: array
+                      items:
+                        description: Some files of one revision of a Source, such as those that an item reads.
+                        required:
+                        - name
+                        - pin
+                        - paths
+                        type: object
+                        properties:
+                          name:
+                            description: The name of the Source.
+                            type: string
+                          pin:
+                            description: The revision from which the files were taken.
+                            required:
+                            - kind
+                            - url
+                            - revision
+                            type: object
+                            properties:
+                              kind:
+                                description: Whether the revision is fetched from git or from an OCI registry.
+                                enum:
+                                - git
+                                - oci
+                                type: string
+                              url:
+                                description: The address from which the revision is fetched.
+                                type: string
+                              revision:
+                                description: The git commit ID, or the digest of the OCI manifest.
+                                type: string
+                              plainHttp:
+                                description: Whether HTTP without TLS is allowed.
+                                type: boolean
+                              secretRef:
+                                required:
+                                - name
+                                type: object
+                                description: The Secret with the credentials for fetching the revision.
+                                properties:
+                                  name:
+                                    description: The name of an object in the same namespace.
+                                    maxLength: 253
+                                    minLength: 1
+                                    type: string
+                              decryption:
+                                required:
+                                - name
+                                type: object
+                                description: The Secret with the keys for the revision's encrypted files.
+                                properties:
+                                  name:
+                                    description: The name of an object in the same namespace.
+                                    maxLength: 253
+                                    minLength: 1
+                                    type: string
+                              recurseSubmodules:
+                                description: Whether the files of submodules are included.
+                                type: boolean
+                              layer:
+                                description: The media type of the OCI layer that holds the files.
+                                type: string
+                              ignore:
+                                description: The files that are left out.
+                                type: string
+                          paths:
+                            description: The files and folders, as patterns. A file that appears at one of them is a change too.
+                            type: array
+                            items:
+                              type: string
+                          digest:
+                            description: The digest of the files, if it is known.
+                            type: string
                     charts:
                       additionalProperties:
                         type: array
@@ -846,18 +995,243 @@ spec:
                     description: An identifier of what the failed run fetched from a Source or a component repository.
                     type: string
                   sources:
-                    description: The Sources that the failed run used. A new revision of one of them counts as a new input.
+                    description: The Sources that the failed run used.
                     type: array
                     items:
                       type: string
+                  files:
+                    description: The files that the failed run has read from them. A commit that changes one ends the rollback.
+                    type: array
+                    items:
+                      description: Some files of one revision of a Source, such as those that an item reads.
+                      required:
+                      - name
+                      - pin
+                      - paths
+                      type: object
+                      properties:
+                        name:
+                          description: The name of the Source.
+                          type: string
+                        pin:
+                          description: The revision from which the files were taken.
+                          required:
+                          - kind
+                          - url
+                          - revision
+                          type: object
+                          properties:
+                            kind:
+                              description: Whether the revision is fetched from git or from an OCI registry.
+                              enum:
+                              - git
+                              - oci
+                              type: string
+                            url:
+                              description: The address from which the revision is fetched.
+                              type: string
+                            revision:
+                              description: The git commit ID, or the digest of the OCI manifest.
+                              type: string
+                            plainHttp:
+                              description: Whether HTTP without TLS is allowed.
+                              type: boolean
+                            secretRef:
+                              required:
+                              - name
+                              type: object
+                              description: The Secret with the credentials for fetching the revision.
+                              properties:
+                                name:
+                                  description: The name of an object in the same namespace.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                            decryption:
+                              required:
+                              - name
+                              type: object
+                              description: The Secret with the keys for the revision's encrypted files.
+                              properties:
+                                name:
+                                  description: The name of an object in the same namespace.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                            recurseSubmodules:
+                              description: Whether the files of submodules are included.
+                              type: boolean
+                            layer:
+                              description: The media type of the OCI layer that holds the files.
+                              type: string
+                            ignore:
+                              description: The files that are left out.
+                              type: string
+                        paths:
+                          description: The files and folders, as patterns. A file that appears at one of them is a change too.
+                          type: array
+                          items:
+                            type: string
+                        digest:
+                          description: The digest of the files, if it is known.
+                          type: string
+                  blueprint:
+                    description: The files of the failed run's blueprint, if they are from a Source.
+                    required:
+                    - name
+                    - pin
+                    - paths
+                    type: object
+                    properties:
+                      name:
+                        description: The name of the Source.
+                        type: string
+                      pin:
+                        description: The revision from which the files were taken.
+                        required:
+                        - kind
+                        - url
+                        - revision
+                        type: object
+                        properties:
+                          kind:
+                            description: Whether the revision is fetched from git or from an OCI registry.
+                            enum:
+                            - git
+                            - oci
+                            type: string
+                          url:
+                            description: The address from which the revision is fetched.
+                            type: string
+                          revision:
+                            description: The git commit ID, or the digest of the OCI manifest.
+                            type: string
+                          plainHttp:
+                            description: Whether HTTP without TLS is allowed.
+                            type: boolean
+                          secretRef:
+                            required:
+                            - name
+                            type: object
+                            description: The Secret with the credentials for fetching the revision.
+                            properties:
+                              name:
+                                description: The name of an object in the same namespace.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                          decryption:
+                            required:
+                            - name
+                            type: object
+                            description: The Secret with the keys for the revision's encrypted files.
+                            properties:
+                              name:
+                                description: The name of an object in the same namespace.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                          recurseSubmodules:
+                            description: Whether the files of submodules are included.
+                            type: boolean
+                          layer:
+                            description: The media type of the OCI layer that holds the files.
+                            type: string
+                          ignore:
+                            description: The files that are left out.
+                            type: string
+                      paths:
+                        description: The files and folders, as patterns. A file that appears at one of them is a change too.
+                        type: array
+                        items:
+                          type: string
+                      digest:
+                        description: The digest of the files, if it is known.
+                        type: string
               movedFrom:
                 description: The value of `spec.movedFrom` that has been carried out.
                 type: string
               sources:
-                description: The Sources that the Installation's items and descendants use. A new revision of one starts a run.
+                description: The Sources that the Installation's items and descendants use.
                 type: array
                 items:
                   type: string
+              files:
+                description: The files that they read from those Sources. A commit that changes one starts a run.
+                type: array
+                items:
+                  description: Some files of one revision of a Source, such as those that an item reads.
+                  required:
+                  - name
+                  - pin
+                  - paths
+                  type: object
+                  properties:
+                    name:
+                      description: The name of the Source.
+                      type: string
+                    pin:
+                      description: The revision from which the files were taken.
+                      required:
+                      - kind
+                      - url
+                      - revision
+                      type: object
+                      properties:
+                        kind:
+                          description: Whether the revision is fetched from git or from an OCI registry.
+                          enum:
+                          - git
+                          - oci
+                          type: string
+                        url:
+                          description: The address from which the revision is fetched.
+                          type: string
+                        revision:
+                          description: The git commit ID, or the digest of the OCI manifest.
+                          type: string
+                        plainHttp:
+                          description: Whether HTTP without TLS is allowed.
+                          type: boolean
+                        secretRef:
+                          required:
+                          - name
+                          type: object
+                          description: The Secret with the credentials for fetching the revision.
+                          properties:
+                            name:
+                              description: The name of an object in the same namespace.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                        decryption:
+                          required:
+                          - name
+                          type: object
+                          description: The Secret with the keys for the revision's encrypted files.
+                          properties:
+                            name:
+                              description: The name of an object in the same namespace.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                        recurseSubmodules:
+                          description: Whether the files of submodules are included.
+                          type: boolean
+                        layer:
+                          description: The media type of the OCI layer that holds the files.
+                          type: string
+                        ignore:
+                          description: The files that are left out.
+                          type: string
+                    paths:
+                      description: The files and folders, as patterns. A file that appears at one of them is a change too.
+                      type: array
+                      items:
+                        type: string
+                    digest:
+                      description: The digest of the files, if it is known.
+                      type: string
               blockedRevision:
                 description: An identifier of the Source revision and the component version with which a run could not start.
                 type: string

@@ -17,12 +17,16 @@ from landscaper.api.builtin import ConfigMap, Secret, content_of
 from landscaper.api.kinds.deployitem import CONFIG_KEY, DeployerInfo, DeployItem, InventorySummary
 from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation
+from landscaper.api.kinds.source import Pin, Source
 from landscaper.api.meta.base import Key
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
 from landscaper.engine.core.writes import Delete, SetStatus, remove_finalizers
 from landscaper.engine.installation.parts.jobs import DELETE_GOAL, goal_of
+from landscaper.engine.module.catalog import with_catalog
 from landscaper.engine.simulation.cluster import MODELS, InMemoryCluster
+from landscaper.formats.folders import Folder
+from landscaper.formats.trees import Tree
 from tests.builders import MANIFEST
 from tests.tenant import Tenant, is_observed, phase
 
@@ -45,6 +49,7 @@ class InMemoryTenant(Tenant):
         self._deployer = _Deployer(self.cluster)
         self._timers = {}
         self._after_write = []
+        self._files = {}
 
     async def put(self, *objects):
         for obj in objects:
@@ -54,6 +59,21 @@ class InMemoryTenant(Tenant):
             self.cluster.put(obj | {"metadata": obj["metadata"] | {"namespace": self.namespace}})
         self._settle()
         return await self.get(obj["kind"], obj["metadata"]["name"])
+
+    async def commit(self, files, steps=None):
+        """Moves the Source "repo" to a revision with these changes. With `steps`, it stops early."""
+        self._files = {path: text for path, text in (self._files | files).items() if text is not None}
+        revision = f"{len(self.cluster.trees):04}".ljust(40, "c")
+        self.cluster.trees[revision] = Tree.of(Folder.from_inline(self._files))
+        subject = self._subject("Source", "repo")
+        if subject not in self.cluster.objects:
+            self.cluster.put(Source.manifest(subject[1], spec={"git": {"url": "https://example.com/repo"}}))
+        source = self.cluster.landscape.stores[Source].objects[subject[1]]
+        pin = Pin(kind="git", url=source.spec.git.url, revision=revision)
+        status = source.status.replace(pin=pin, observed_generation=1, phase=Phase.SUCCEEDED)
+        self.cluster.set_source_status(source, with_catalog(status, self.cluster.trees[revision]))
+        self._settle(steps)
+        return revision
 
     async def get(self, kind, name):
         return self.cluster.objects.get(self._subject(kind, name))
@@ -114,16 +134,16 @@ class InMemoryTenant(Tenant):
     def _named(self, kind):
         return {key.name: obj for (model, key), obj in self.cluster.objects.items() if model is MODELS[kind]}
 
-    def _settle(self):
+    def _settle(self, steps=None):
         """A job ends only when the engine has nothing to do, so the engine cannot rely on a quick one."""
-        for _ in range(_MOST_STEPS):
+        for _ in range(_MOST_STEPS if steps is None else steps):
             for note in self._after_write:
                 note()
             if self.cluster.queued:
                 self._reconcile(next(iter(self.cluster.queued)))
-            elif not self._deployer.step():
+            elif not self._deployer.step() and not self.cluster.compare_sources():
                 return
-        pytest.fail("it never comes to rest")
+        assert steps is not None, "it never comes to rest"
 
     def _reconcile(self, subject):
         decision = self.cluster.decide(subject)
@@ -135,7 +155,10 @@ class InMemoryTenant(Tenant):
 
 
 class _Deployer:
-    """Runs mock items, and manifest items with ConfigMaps and a `gate`. Anything else fails the test."""
+    """Runs mock items, and manifest items with ConfigMaps and a `gate`. Anything else fails the test.
+
+    A job fails if a ConfigMap's `value` is "broken".
+    """
 
     def __init__(self, cluster):
         self._cluster = cluster
@@ -162,7 +185,9 @@ class _Deployer:
             return self._status(item, Phase(config.get("phase", "Succeeded")), "as the configuration asks")
         assert item.spec.type == MANIFEST
         assert config.keys() <= {"manifests", "readinessChecks"}, "this needs the real manifest deployer"
-        objects = [entry["manifest"] for entry in config["manifests"]]
+        objects = [entry["manifest"] for entry in config["manifests"]] + self._from_source(item)
+        if any(obj.get("data", {}).get("value") == "broken" for obj in objects):
+            return self._status(item, Phase.FAILED, "a value is broken")
         assert all(obj["kind"] == "ConfigMap" for obj in objects), "this needs the real manifest deployer"
         wanted = {Key(obj["metadata"]["namespace"], obj["metadata"]["name"]) for obj in objects}
         assert wanted >= self._inventories.get(item.key, set()), "pruning needs the real manifest deployer"
@@ -174,6 +199,15 @@ class _Deployer:
             if (ConfigMap, Key(awaited["namespace"], awaited["name"])) not in self._cluster.objects:
                 return self._status(item, Phase.PROGRESSING, f"its gate waits for {awaited['name']}")
         return self._status(item, Phase.SUCCEEDED, "")
+
+    def _from_source(self, item):
+        """Returns one ConfigMap, named as the item's Installation, with the texts of its files."""
+        if not (source := item.spec.source):
+            return []
+        files = self._cluster.trees[source.pin.revision].folder(source.paths).files
+        texts = [files[path].decode() for path in sorted(files) if not path.endswith("kustomization.yaml")]
+        value = "broken" if "broken" in texts else " ".join(texts)
+        return [ConfigMap.manifest(Key(item.key.namespace, item.installation), data={"value": value})]
 
     def _uninstall(self, item):
         for key in self._inventories.pop(item.key, ()):

@@ -1,19 +1,31 @@
-"""Polls each Source for its latest revision. The status is written only when it changes."""
+"""Polls each Source for its latest revision, and compares that with the files that are in use.
+
+The status is written only when it changes.
+"""
 
 import asyncio
+from contextlib import suppress
 
 import structlog
 
 from landscaper.api import names
 from landscaper.api.builtin import Secret
+from landscaper.api.kinds.fleet import Fleet
+from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.source import Pin, Source, SourceStatus, webhook_path
 from landscaper.api.meta.base import Key, Resource
 from landscaper.api.meta.causes import Reason
 from landscaper.base.errors import BadInput, describe_bug
-from landscaper.base.tasks import both
+from landscaper.base.tasks import both, until_first
 from landscaper.controller.loop import ReconcileLoop, StatusWriter, with_result
-from landscaper.engine.core.landscape import Landscape, is_observed
-from landscaper.engine.module.catalog import index_of
+from landscaper.engine.core.landscape import Landscape, View, is_observed
+from landscaper.engine.inputs.source_files import (
+    files_to_compare,
+    has_changed,
+    lacks_comparisons,
+    with_comparisons,
+)
+from landscaper.engine.module.catalog import with_catalog
 from landscaper.formats.durations import parse_duration
 from landscaper.kube.errors import ApiError
 from landscaper.runtime.informer import Informer
@@ -32,15 +44,17 @@ _SHORTEST_INTERVAL_SECONDS = 1
 class SourceController:
     def __init__(self, fetcher: Fetcher, landscape: Landscape, informer: Informer) -> None:
         self._fetcher = fetcher
+        self._landscape = landscape
         self._sources = landscape.stores[Source]
         self._informer = informer
         self._status = StatusWriter(fetcher.client, informer, self._sources)
         self._loop = ReconcileLoop("sources", self._sources, self._poll)
+        self._comparisons = ReconcileLoop("source comparisons", self._sources, self._compare)
         self._polled: dict[Key, str] = {}
         """For each Source that has been queued, the last request for a poll that was seen."""
 
     async def run(self) -> None:
-        await self._loop.run(_PARALLEL_POLLS)
+        await until_first(self._loop.run(_PARALLEL_POLLS), self._comparisons.run(_PARALLEL_POLLS))
 
     def observe(self, model: type[Resource], key: Key) -> None:
         """Queues a poll when a Source is new or has been edited, or when its Secret changes."""
@@ -53,6 +67,13 @@ class SourceController:
             if self._polled.get(key) != requested or not is_observed(source):
                 self._polled[key] = requested
                 self._loop.add(key)
+            self._comparisons.add(key)
+        elif model in (Installation, Fleet):
+            reader = self._landscape.stores[model].objects.get(key)
+            for files in reader.followed_files if reader else ():
+                source_key = Key(key.namespace, files.name)
+                if has_changed(View(self._landscape, {}), key.namespace, files) is None:
+                    self._comparisons.add(source_key)
         elif model is Secret:
             for source in self._sources.lookup(("in", key.namespace)):
                 used = source.spec.secret_ref, source.spec.verify and source.spec.verify.secret_ref
@@ -88,14 +109,29 @@ class SourceController:
         found = before.replace(pin=pin, ref=ref, verified_with=await self._fetcher.verify(source, pin))
         if pin == before.pin:
             return found.replace(commits=before.commits or await self._commits(source, pin))
-        fetching = self._fetcher.files(source.key.namespace, pin)
-        files, commits = await both(fetching, self._commits(source, pin))
+        tree, commits = await both(self._fetcher.tree(source.key.namespace, pin), self._commits(source, pin))
         earlier = (*([before.pin.revision] if before.pin else []), *before.earlier_revisions)
-        return found.replace(
-            modules=await asyncio.to_thread(index_of, files),
-            earlier_revisions=earlier[:_REVISIONS_KEPT],
-            commits=commits,
-        )
+        found = found.replace(earlier_revisions=earlier[:_REVISIONS_KEPT], commits=commits)
+        return await self._compared(source, await asyncio.to_thread(with_catalog, found, tree))
+
+    async def _compare(self, source: Source) -> None:
+        """Catches up with runs that were still finding their files when the Source moved."""
+        if is_observed(source) and lacks_comparisons(View(self._landscape, {}), source):
+            try:
+                status = await self._compared(source, source.status)
+            except Unavailable:
+                raise Retry from None
+            await self._status.write(source, status)
+
+    async def _compared(self, source: Source, status: SourceStatus) -> SourceStatus:
+        assert status.pin
+        wanted = files_to_compare(View(self._landscape, {}), source, status.pin)
+        earlier = {files.pin for files in wanted.values() if not files.digest}
+        trees = {}
+        for pin in (status.pin, *earlier) if wanted else ():
+            with suppress(BadInput):  # The revision may be gone, as after a force push.
+                trees[pin.revision] = await self._fetcher.tree(source.key.namespace, pin)
+        return await asyncio.to_thread(with_comparisons, source.status, status, wanted, trees)
 
     async def _commits(self, source: Source, pin: Pin) -> tuple[str, ...]:
         """Only `wait --commit` needs them, so a failure is not the Source's. Without any, it is retried."""
@@ -120,7 +156,7 @@ class SourceController:
         except (BadInput, Unavailable) as error:
             if status.verified_with and not _is_unsigned(error):
                 return status
-            return status.replace(pin=None, ref="", modules=(), commits=(), verified_with="")
+            return status.replace(pin=None, ref="", modules=(), catalog="", commits=(), verified_with="")
 
     async def _report(self, source: Source, status: SourceStatus) -> None:
         """Writes the status, and then removes the annotation that has asked for the poll."""

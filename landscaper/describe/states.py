@@ -6,7 +6,7 @@ from landscaper.api import names
 from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation
-from landscaper.api.kinds.source import Source
+from landscaper.api.kinds.source import Source, short_commit
 from landscaper.api.meta.causes import DRIFT_REASONS, Reason
 from landscaper.api.meta.status import FAILED_PHASES, Phase
 from landscaper.describe.hierarchy import Subject
@@ -92,7 +92,3 @@ def version_of(subject: Subject) -> str:
     if isinstance(subject, Source):
         return short_commit(subject.status.pin.revision) if subject.status.pin else ""
     return "" if isinstance(subject, DeployItem) else subject.status.version
-
-
-def short_commit(revision: str) -> str:
-    return revision.removeprefix("sha256:")[:12]

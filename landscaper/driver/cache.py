@@ -40,7 +40,9 @@ from landscaper.engine.core.landscape import (
 )
 from landscaper.engine.core.outcomes import Waiting
 from landscaper.engine.core.requests import (
+    CompareFiles,
     ExternalRequest,
+    FindFiles,
     PreviewDeletion,
     ReadSource,
     Request,
@@ -48,6 +50,7 @@ from landscaper.engine.core.requests import (
 )
 from landscaper.engine.core.settings import Settings
 from landscaper.engine.core.writes import SetStatus
+from landscaper.engine.inputs.source_files import lacks_comparisons
 from landscaper.engine.installation.settled import is_up_to_date, require_settled_upstream, will_prune
 from landscaper.engine.reconcile import reconcile
 from landscaper.kube.client import Client, key_of
@@ -128,6 +131,10 @@ class LandscapeCache:
         syncs, fleets = stores[TargetSync].objects.values(), stores[Fleet].objects.values()
         if not all(map(is_observed, (*stores[Source].objects.values(), *syncs))):
             return False
+        if any(
+            lacks_comparisons(View(self.landscape, {}), source) for source in stores[Source].objects.values()
+        ):
+            return False
         if any(fleet.status.reason in (Reason.SOAKING, Reason.SCHEDULED) for fleet in fleets):
             return False
         return all(
@@ -141,7 +148,7 @@ class LandscapeCache:
             sources = view.find(Source, "in", resource.key.namespace) if resource else []
             return (
                 resource is not None
-                and all(map(is_observed, sources))
+                and all(is_observed(source) and not lacks_comparisons(view, source) for source in sources)
                 and not _has_work(_reconcile_key(resource), self.settings, view, resource)
             )
         try:
@@ -156,7 +163,7 @@ class LandscapeCache:
         This cache fetches nothing from outside the cluster, so it relies on the status.
         """
         assert isinstance(request, ExternalRequest)
-        if isinstance(request, PreviewDeletion):
+        if isinstance(request, PreviewDeletion | CompareFiles):
             return False
         if subject[0] is Target:
             modules: list[Module] = self.landscape.stores[Module].lookup(("target", *subject[1]))
@@ -164,6 +171,8 @@ class LandscapeCache:
         reader = self.installations.get(request.reader) or self.get(subject)
         if not reader or isinstance(reader, Module):
             return True
+        if isinstance(request, FindFiles):
+            return reader.status.reason in (Reason.FETCH_FAILED, Reason.NO_DEPLOYER)
         origin = request.pin.revision if isinstance(request, ReadSource) else getattr(request, "origin", "")
         return origin in reader.status.blocked_revision if origin else reader.status.phase == Phase.FAILED
 

@@ -20,10 +20,12 @@ from landscaper.base.errors import BadInput
 from landscaper.driver.kubeconfigs import create_kubeconfig
 from landscaper.driver.previewer import preview_deletion
 from landscaper.engine.core.requests import (
+    CompareFiles,
     Compute,
     Content,
     CreateKubeconfig,
     ExternalRequest,
+    FindFiles,
     IsTerminating,
     PreviewDeletion,
     ReadBlob,
@@ -33,9 +35,12 @@ from landscaper.engine.core.requests import (
     ReadSource,
     Request,
     ResponseNeeded,
+    SourceRequest,
 )
+from landscaper.engine.inputs.source_files import all_files, response_from
 from landscaper.formats.archives import unpack
 from landscaper.kube.client import Client, key_of
+from landscaper.kube.errors import ApiError
 from landscaper.kube.fairness import FairLoop
 from landscaper.kube.targets import Clusters
 from landscaper.runtime.workers import Workers
@@ -81,18 +86,17 @@ class _RecentContents(LRUCache[Request, Content]):
 class ExternalResponder:
     """Serves what lies outside the management cluster: files, components, kubeconfigs and previews."""
 
-    def __init__(self, fetcher: Fetcher) -> None:
+    def __init__(self, fetcher: Fetcher, for_command: bool = False) -> None:
+        """A command may lack the deployers' access to a Source, and then leaves items' files to them."""
+        self._for_command = for_command
         self._fetcher = fetcher
         self._clusters = Clusters(fetcher.client, fetcher.access_policy.hosts)
 
     async def respond(self, request: ExternalRequest) -> Any:
         fetcher, namespace = self._fetcher, request.reader.namespace
         match request:
-            case ReadSource(pin=pin, path=path):
-                try:
-                    return (await fetcher.files(namespace, pin)).subfolder(path)
-                except Unavailable as error:
-                    raise BadInput(str(error)) if request.optional else error from None
+            case ReadSource() | FindFiles() | CompareFiles():
+                return await self._from_source(request)
             case ReadComponents(wanted=wanted, lookup=lookup, occasion=occasion):
                 return await ComponentReader(fetcher, namespace, lookup.pull_secrets).closure(
                     wanted, lookup, occasion
@@ -104,6 +108,21 @@ class ExternalResponder:
                 return await create_kubeconfig(fetcher.client, self._clusters, namespace, call)
             case PreviewDeletion(items=items, deleted_roots=roots):
                 return await preview_deletion(fetcher.client, items, roots)
+
+    async def _from_source(self, request: SourceRequest) -> Any:
+        fetcher, namespace = self._fetcher, request.namespace
+        try:
+            tree = await fetcher.tree(namespace, request.pin)
+            old = await fetcher.tree(namespace, request.old) if isinstance(request, CompareFiles) else None
+            return await asyncio.to_thread(response_from, request, tree, old)
+        except (ApiError, BadInput) as error:
+            if self._for_command and isinstance(request, FindFiles):
+                return all_files(request)
+            if isinstance(request, CompareFiles) or (
+                isinstance(request, ReadSource) and request.optional and isinstance(error, Unavailable)
+            ):
+                raise BadInput(str(error)) from None
+            raise
 
     async def close(self) -> None:
         await self._clusters.close()

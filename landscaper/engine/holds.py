@@ -14,7 +14,7 @@ from landscaper.api.kinds.data import Context, Target
 from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.history import Revision
 from landscaper.api.kinds.installation import Installation
-from landscaper.api.kinds.source import Source
+from landscaper.api.kinds.source import Source, SourceFiles
 from landscaper.api.meta.base import Key
 from landscaper.base.digests import digest
 from landscaper.base.errors import BadInput
@@ -24,6 +24,7 @@ from landscaper.engine.core.slots import imported_slots
 from landscaper.engine.fleet.members import FleetMembers, members_of
 from landscaper.engine.fleet.snapshot import as_installation, shared_snapshot
 from landscaper.engine.inputs.gather import gather
+from landscaper.engine.inputs.source_files import are_latest
 from landscaper.engine.inputs.sources import available_pins, sources_changed
 from landscaper.engine.installation.revisions import revision_of
 
@@ -89,19 +90,22 @@ def _of_installation(view: View, own: Installation) -> HeldBack | None:
         return None if run and run.content == content and not sources_changed(view, own) else HeldBack()
     latest = {name: pin.revision for name, pin in available_pins(view, own).items()}
 
-    def has_them(revision: Revision) -> bool:
-        return revision.content == content and revision.sources.items() <= latest.items()
+    def has_them(revision: Revision, read: tuple[SourceFiles, ...]) -> bool:
+        unchanged = {files.name for files in read} if are_latest(view, own.key.namespace, read) else set()
+        others = {name: commit for name, commit in revision.sources.items() if name not in unchanged}
+        return revision.content == content and others.items() <= latest.items()
 
-    if has_them(revision_of(own, own.spec.revision)):
+    is_restored = run and run.restores == own.spec.revision
+    if has_them(revision_of(own, own.spec.revision), own.status.files if is_restored else ()):
         return None
     newest = own.status.history[-1]
-    return HeldBack(newest.commit if has_them(newest) else None)
+    return HeldBack(newest.commit if has_them(newest, newest.files) else None)
 
 
 def _of_fleet(view: View, fleet: Fleet) -> HeldBack | None:
     members = members_of(view, fleet)
     status, _ = shared_snapshot(view, fleet, members.values())
-    wanted = FleetMembers(view, fleet, status.snapshot, members)
+    wanted = FleetMembers(view, fleet, status, members)
     if wanted.revision != fleet.status.revision or wanted.members.keys() - members.keys():
         return HeldBack()
     if fleet.spec.revision:

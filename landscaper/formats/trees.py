@@ -14,11 +14,11 @@ from typing import Literal, NamedTuple, Protocol, Self
 from cachetools import LRUCache
 
 from landscaper.base.digests import digest
-from landscaper.base.errors import BadInput, suggestion
+from landscaper.base.errors import BadInput, nearest, suggestion
 from landscaper.base.limits import Budget
 from landscaper.formats.folders import FILE_LIMIT, SIZE_LIMIT, Folder, inner_path, printable
 from landscaper.formats.links import BrokenLink, LinkResolver, behind_link, may_refer_upward
-from landscaper.formats.patterns import Selection
+from landscaper.formats.patterns import Selection, literal
 
 TOO_LARGE = "TooLarge"
 """The `code` of the error for more files, or larger ones, than may be held in memory."""
@@ -134,6 +134,25 @@ class Tree:
             if size > SIZE_LIMIT:
                 raise too_large()
         return Folder(files, unreadable)
+
+    def subfolder(self, path: str) -> Folder:
+        """Reads all that is in one folder. The paths start from there."""
+        name = inner_path(path)
+        if not self.kind(name):
+            raise BadInput(f'there is no folder "{name}"{self.hint_for(name)}')
+        return self.folder([literal(name)]).subfolder(name)
+
+    def hint_for(self, missing: str) -> str:
+        """Returns the end of a message that names another path with a similar name at each step, if any."""
+        walk, place = _Walk(self), _ROOT
+        for step in missing.split("/"):
+            listing = self.storage.listing(place.real) if place.kind == "folder" else {}
+            name = step if step in listing else nearest(step, listing)
+            found = walk.to(f"{place.path}/{name}".lstrip("/")) if name else None
+            if not found:
+                return ""
+            place = found
+        return f' (did you mean "{place.path}"?)' if place.path != missing and self.kind(place.path) else ""
 
 
 class _Place(NamedTuple):

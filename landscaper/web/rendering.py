@@ -7,6 +7,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from landscaper.api import names
+from landscaper.api.kinds.source import short_commit
 from landscaper.base.errors import counted, printable, shortened
 from landscaper.describe import hierarchy, states
 from landscaper.describe.graph import id_of
@@ -30,7 +31,7 @@ _TEMPLATES = Environment(
     auto_reload=False,
 )
 _TEMPLATES.filters |= {
-    "commit": states.short_commit,
+    "commit": short_commit,
     "counted": counted,
     "printable": lambda text: printable(text.expandtabs()),
     "slug": lambda state: state.lower().replace(" ", "-"),

@@ -128,6 +128,14 @@ class DeployItemSpec(Model):
     looks up component versions itself accepts only these.
     """
 
+    @property
+    def content(self) -> Json:
+        """The spec without a revision that only says where to find files with a known digest."""
+        source = self.source
+        if not source or not source.pin or not source.digest:
+            return self.to_json()
+        return self.replace(source=source.replace(pin=source.pin.replace(revision=""))).to_json()
+
 
 class DeployerInfo(Model):
     name: str

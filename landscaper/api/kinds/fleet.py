@@ -11,6 +11,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, AwareDatetime, Field, WithJsonSchema
 
 from landscaper.api.kinds.installation import DeletionPolicy, InstallationSpec
+from landscaper.api.kinds.source import SourceFiles
 from landscaper.api.meta.approval import Approval, Approved
 from landscaper.api.meta.base import Duration, Json, Model, Resource, ShortName, our_kind, validation_rules
 from landscaper.api.meta.selectors import Selector
@@ -179,11 +180,21 @@ class FleetStatus(TopLevelStatus):
     snapshot: str = ""
     """The Secret with the blueprint, imports and Source revisions that members are given."""
     inputs: str = ""
-    """The digest of the blueprint, imports and Source revisions that members are given."""
+    """The digest of the blueprint and the imports that members are given."""
+    inputs_snapshot: str = ""
+    """The name of the first snapshot with this blueprint and these imports, if it is an earlier one."""
+    files_snapshot: str = ""
+    """The name of the first snapshot that also had the same `files`, if it is an earlier one."""
+    pinned_for: str = ""
+    """A digest of the template and the members for which the snapshot's Source revisions were taken."""
+    blueprint: SourceFiles | None = None
+    """The files of the blueprint, if they are from a Source."""
     origin: str = ""
     """An identifier of what was last fetched from a Source or a component repository."""
     sources: tuple[str, ...] = ()
-    """The Sources that members use. A new revision of one starts a rollout."""
+    """The Sources that members use."""
+    files: tuple[SourceFiles, ...] = ()
+    """The files that members read from those Sources. A commit that changes one starts a rollout."""
     blocked_revision: str = ""
     """An identifier of the Source revision and the component version that could not be read."""
 
@@ -198,3 +209,8 @@ class Fleet(Resource):
     """The members of the Fleet, and how changes are rolled out to them."""
     status: FleetStatus = FleetStatus()
     """The progress of the rollout."""
+
+    @property
+    def followed_files(self) -> list[SourceFiles]:
+        """The files that are compared with each new revision."""
+        return [*self.status.files, *filter(None, [self.status.blueprint])]

@@ -7,6 +7,7 @@ from datetime import datetime
 
 from pydantic import Field
 
+from landscaper.api.kinds.source import SourceFiles
 from landscaper.api.meta.approval import Approved
 from landscaper.api.meta.base import Model
 
@@ -65,6 +66,8 @@ class Revision(Model):
     """The version of the revision's blueprint."""
     sources: dict[str, str] = Field(default_factory=dict)
     """The commit or digest of each Source that the Installation's items and descendants used."""
+    files: tuple[SourceFiles, ...] = ()
+    """For the newest revision, the files that it has read from those Sources."""
     charts: ChartsByItem = Field(default_factory=dict)
     """The charts that version ranges gave, by the path of their item. A rollback takes them again."""
     changes: tuple[str, ...] = ()
@@ -93,7 +96,11 @@ class Rollback(Model):
     origin: str = ""
     """An identifier of what the failed run fetched from a Source or a component repository."""
     sources: tuple[str, ...] = ()
-    """The Sources that the failed run used. A new revision of one of them counts as a new input."""
+    """The Sources that the failed run used."""
+    files: tuple[SourceFiles, ...] = ()
+    """The files that the failed run has read from them. A commit that changes one ends the rollback."""
+    blueprint: SourceFiles | None = None
+    """The files of the failed run's blueprint, if they are from a Source."""
 
 
 class RollbackPolicy(Model):

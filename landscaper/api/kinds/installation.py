@@ -13,7 +13,7 @@ from pydantic import ConfigDict, Field
 
 from landscaper.api import names
 from landscaper.api.kinds.history import Installed, Revision, Rollback, RollbackPolicy
-from landscaper.api.kinds.source import SourceFolder
+from landscaper.api.kinds.source import SourceFiles, SourceFolder
 from landscaper.api.kinds.wiring import InputFields
 from landscaper.api.meta.approval import Approved
 from landscaper.api.meta.base import (
@@ -206,6 +206,8 @@ class Run(Model):
     """The generation that started the run."""
     origin: str = ""
     """An identifier of what was last fetched for this run from a Source or a component repository."""
+    blueprint: SourceFiles | None = None
+    """For a root whose blueprint is in a Source, the files of that blueprint."""
     content: str = ""
     """The digest of the run's inputs without the counts of forced runs."""
     commit: str = ""
@@ -264,7 +266,9 @@ class InstallationStatus(TopLevelStatus, JobStatus):
     moved_from: str = ""
     """The value of `spec.movedFrom` that has been carried out."""
     sources: tuple[str, ...] = ()
-    """The Sources that the Installation's items and descendants use. A new revision of one starts a run."""
+    """The Sources that the Installation's items and descendants use."""
+    files: tuple[SourceFiles, ...] = ()
+    """The files that they read from those Sources. A commit that changes one starts a run."""
     blocked_revision: str = ""
     """An identifier of the Source revision and the component version with which a run could not start."""
     forced: ForcedRuns = ForcedRuns()
@@ -311,6 +315,16 @@ class Installation(Resource):
     def move_pending(self) -> bool:
         """Whether this root has a `movedFrom` that has not been carried out yet."""
         return self.spec.moved_from not in (None, self.status.moved_from) and not self.spec.snapshot_ref
+
+    @property
+    def followed_files(self) -> list[SourceFiles]:
+        """The files that are compared with each new revision. A child follows its parent instead."""
+        if self.parent:
+            return []
+        status, rollback = self.status, self.status.rollback
+        blueprints = [run.blueprint for run in (status.run, rollback) if run and run.blueprint]
+        earlier = [record.files for record in status.history[-1:]] + ([rollback.files] if rollback else [])
+        return [*status.files, *blueprints, *(files for read in earlier for files in read)]
 
     @property
     def parent(self) -> str | None:

@@ -176,6 +176,10 @@ class Source(Resource):
     """The revision in use."""
 
 
+def short_commit(revision: str) -> str:
+    return revision.removeprefix("sha256:")[:12]
+
+
 def webhook_path(key: Key) -> str:
     return f"/hooks/{key.namespace}/{key.name}"
 

@@ -8,13 +8,13 @@ import click
 from landscaper.api.kinds.fleet import FleetRevision
 from landscaper.api.kinds.history import Revision
 from landscaper.api.kinds.installation import Installation
+from landscaper.api.kinds.source import short_commit
 from landscaper.api.meta.base import Json
 from landscaper.api.meta.causes import Reason
 from landscaper.cli import options, terminal
 from landscaper.cli.session import completed_name, connected
 from landscaper.describe.explain import explain
 from landscaper.describe.revision_diff import revision_diff
-from landscaper.describe.states import short_commit
 from landscaper.describe.tree import forest
 from landscaper.driver.cache import cached_landscape, read_landscape
 from landscaper.engine.core.landscape import View

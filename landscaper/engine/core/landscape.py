@@ -101,7 +101,7 @@ def inputs_facet(installation: Installation) -> Hashable:
         installation.parent,
         tuple(metadata.annotations.items()),
         (status.forced.tree, status.forced.own, status.rollback is None),
-        run and (run.inputs, run.origin, run.snapshot),
+        run and (run.inputs, run.origin, run.blueprint, run.snapshot),
     )
 
 
@@ -141,6 +141,8 @@ def _index(resource: Resource) -> Iterator[Hashable]:
             yield label, namespace, labels[label]
     if isinstance(resource, TOP_LEVEL_KINDS) and names.ITEM in resource.metadata.annotations:
         yield "applied by", resource.metadata.annotations[names.ITEM]
+    if isinstance(resource, Installation | Fleet):
+        yield from (("reads", namespace, files.name) for files in resource.followed_files)
     if isinstance(resource, Installation):
         yield "in", namespace
         yield "named", namespace, resource.parent, resource.short_name
@@ -153,7 +155,9 @@ def _index(resource: Resource) -> Iterator[Hashable]:
         if not resource.parent and not resource.deleting:
             yield "roots", namespace, zlib.crc32(resource.name.encode()) % ROOT_GROUPS
         yield from (("exports", slot) for slot in exported_slots(resource))
-    elif isinstance(resource, Source | Target | TargetSync | ExportGrant | Fleet):
+    elif isinstance(resource, Source):
+        yield from _index_of_source(resource)
+    elif isinstance(resource, Target | TargetSync | ExportGrant | Fleet):
         yield "in", namespace
         if isinstance(resource, Target) and resource.spec.secret_ref:
             yield "secret", namespace, resource.spec.secret_ref.name
@@ -184,6 +188,18 @@ def _index(resource: Resource) -> Iterator[Hashable]:
                 yield "hooks", namespace, owner
     elif isinstance(resource, Secret) and names.INSTALLATION in labels and names.ITEM not in labels:
         yield "made for", namespace, labels[names.INSTALLATION]
+
+
+def _index_of_source(source: Source) -> Iterator[Hashable]:
+    """Readers of these entries are requeued only by a revision that concerns them."""
+    status, key = source.status, source.key
+    yield "in", key.namespace
+    if status.phase == Phase.FAILED:
+        yield "failed", *key
+    if status.pin and is_observed(source):
+        yield "settings", *key, status.pin.settings
+        yield from (("changed", *key, files_id) for files_id in status.changed)
+        yield from (("unchanged", *key, files_id) for files_id in status.unchanged)
 
 
 def _typed(model: type[Resource], key: Key) -> Key:

@@ -13,6 +13,7 @@ from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.installation import ComponentLocation
 from landscaper.api.kinds.source import Pin
 from landscaper.api.meta.base import Json, Key, Kind
+from landscaper.engine.reads import FileQuery
 
 T = TypeVar("T")
 
@@ -62,8 +63,32 @@ class ReadSource:
     pin: Pin
     path: str
     reader: Key = field(compare=False)
+    paths: tuple[str, ...] = ()
+    """Patterns from the Source's root. If there are any, only the files that they match are read."""
     optional: bool = False
     """If true, an unreachable remote gives a BadInput as the response and does not block the reconcile."""
+
+
+@dataclass(frozen=True)
+class FindFiles:
+    """Requests the `SourceFiles` that each query reads in one revision of a Source."""
+
+    namespace: str
+    source: str
+    pin: Pin
+    queries: tuple[FileQuery, ...]
+    reader: Key = field(compare=False)
+
+
+@dataclass(frozen=True)
+class CompareFiles:
+    """Requests the names of the files that differ between two revisions. Any failure is a BadInput."""
+
+    namespace: str
+    old: Pin
+    pin: Pin
+    paths: tuple[str, ...]
+    reader: Key = field(compare=False)
 
 
 @dataclass(frozen=True)
@@ -113,7 +138,8 @@ class PreviewDeletion:
 
 
 # These requests reach beyond the management cluster, so only the controller responds to them.
-ExternalRequest = ReadSource | ReadComponents | ReadBlob | CreateKubeconfig | PreviewDeletion
+SourceRequest = ReadSource | FindFiles | CompareFiles
+ExternalRequest = SourceRequest | ReadComponents | ReadBlob | CreateKubeconfig | PreviewDeletion
 Request = ReadContent | Compute | IsTerminating | ReadsConfigRef | ExternalRequest
 
 

@@ -15,6 +15,7 @@ from landscaper.api.meta.approval import Approval, with_approval
 from landscaper.base.errors import listed_briefly, shortened
 from landscaper.engine.core.settings import Settings
 from landscaper.engine.core.writes import Change, SetStatus, Write
+from landscaper.engine.fleet.changes import described_changes
 from landscaper.engine.fleet.members import FleetMembers
 from landscaper.engine.fleet.waves import MemberState, WaveProgress
 from landscaper.engine.installation.deletion_policy import LIST_LIMIT, losses, policy_of
@@ -75,6 +76,8 @@ class Approvals:
         changes = (
             each.change + (_WITH_DATA if each.name in with_data else "") for each in (*changed, *leaving)
         )
+        # These lines are no part of the ID, which already stands for the revision.
+        lines[1:1] = described_changes(fleet_members, [member.name for member in changed], self.status.commit)
         return Request(
             approval.replace(summary=shortened("\n".join(lines), LIST_LIMIT)), wave, tuple(changes)
         )

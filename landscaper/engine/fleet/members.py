@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property, reduce
 
 from landscaper.api import names
+from landscaper.api.builtin import Secret
 from landscaper.api.kinds.data import Target
 from landscaper.api.kinds.fleet import LAST_WAVE, Fleet, FleetStatus, Member, Wave
 from landscaper.api.kinds.history import Revision
@@ -21,6 +22,8 @@ from landscaper.engine.core.landscape import View, spec_facet
 from landscaper.engine.core.writes import Change, Create, Write
 from landscaper.engine.fleet.gates import gated_waves, label_warnings, wave_of
 from landscaper.engine.fleet.item_inputs import ItemInputs
+from landscaper.engine.inputs.snapshots import stored_snapshot
+from landscaper.engine.inputs.source_files import are_latest, read_by
 from landscaper.engine.module.catalog import CLUSTER
 
 # Every reconcile matches each override with each member, and compares the values of each member.
@@ -49,6 +52,12 @@ class _Roster:
     """The name of each member's wave."""
     varying: list[Json]
     """The overrides and the listed members."""
+    digest: str
+    """It changes with all that decides which members there are, and which values they get."""
+
+
+def wanted_digest(view: View, fleet: Fleet) -> str:
+    return view.memoized(_roster, fleet.key).digest
 
 
 def _roster(view: View, key: Key) -> _Roster:
@@ -66,10 +75,13 @@ def _roster(view: View, key: Key) -> _Roster:
             "the size of the template's and the overrides' values times the number of members "
             f"may be at most {_MAX_VALUES_SIZE // 2**20} MiB"
         )
+    varying = [part.to_json() for part in (*spec.overrides, *(spec.members or ()))]
+    template = spec.template.replace(blueprint=BlueprintLocation()).to_json()
     return _Roster(
         {each.name: each for each in listed},
         {each.name: wave_of(waves, each.labels) or last_wave for each in listed},
-        [each.to_json() for each in (*spec.overrides, *(spec.members or ()))],
+        varying,
+        digest([template, varying, [(member.name, member.labels) for member in listed]], 12),
     )
 
 
@@ -102,7 +114,7 @@ def _last_wave(fleet: Fleet) -> str:
 class FleetMembers:
     view: View
     fleet: Fleet
-    snapshot: str
+    status: FleetStatus
     installations: Mapping[str, Installation]
 
     @cached_property
@@ -124,8 +136,9 @@ class FleetMembers:
 
     @cached_property
     def revision(self) -> str:
-        """A digest of the snapshot, the template, the overrides and the listed members."""
-        return digest([self._common, self.fleet.spec.template.values, self._roster.varying], 12)
+        """A digest of the inputs, the files, the template, the overrides and the listed members."""
+        common = self._with_template(self.status.files_snapshot)
+        return digest([common, self.fleet.spec.template.values, self._roster.varying], 12)
 
     @cached_property
     def last_wave(self) -> str:
@@ -156,7 +169,23 @@ class FleetMembers:
             return False
         if own.deleting or own.spec.revision or self.item_inputs.waiting(name):
             return False
-        return own.spec.values == self._values(self.members[name])
+        return not self.has_new_values(name) and self._has_its_files(own)
+
+    def _has_its_files(self, own: Installation) -> bool:
+        """A member stays on an earlier snapshot for as long as the files that it reads are the same."""
+        given = own.spec.snapshot_ref.name if own.spec.snapshot_ref else ""
+        if given == self.status.snapshot:
+            return True
+        view, namespace, read = self.view, own.key.namespace, read_by(own)
+        if read.unknown:
+            old, new = (stored_snapshot(view, own, name) for name in (given, self.status.snapshot))
+            if (
+                not old
+                or not new
+                or any(old.sources.get(name) != new.sources.get(name) for name in read.unknown)
+            ):
+                return False
+        return bool(view.get(Secret, Key(namespace, given))) and are_latest(view, namespace, read.files)
 
     def is_leaving(self, name: str) -> bool:
         return name not in self.members
@@ -170,7 +199,9 @@ class FleetMembers:
             policies = self.fleet.spec.deletion_policy, own.spec.deletion_policy
             return digest([self.revision, own.metadata.uid, own.status.revision, policies], 12)
         given = self._values(member), self.item_inputs.held(name)
-        return digest([self.revision, name, own and own.metadata.generation, given], 12)
+        # The snapshot can take a later commit within a revision, for members that have joined.
+        later = [self.status.snapshot] if self.status.files_snapshot else []
+        return digest([self.revision, name, own and own.metadata.generation, given, *later], 12)
 
     def move(self, member: Member, status: FleetStatus) -> Write:
         """Returns the write that creates the member's Installation or updates it to the current revision."""
@@ -183,7 +214,7 @@ class FleetMembers:
             blueprint=BlueprintLocation(path="."),
             component_descriptor=None,
             snapshot_ref=SnapshotReference(
-                name=self.snapshot, of_fleet=True, accepted_inputs=self.item_inputs.held(member.name)
+                name=self.status.snapshot, of_fleet=True, accepted_inputs=self.item_inputs.held(member.name)
             ),
             values=self._values(member),
             imports=template.imports.replace(targets=targets),
@@ -209,6 +240,9 @@ class FleetMembers:
         }
         return Create(Installation, self._free_key(member), {"spec": spec.to_json()}, metadata)
 
+    def has_new_values(self, name: str) -> bool:
+        return self.installations[name].spec.values != self._values(self.members[name])
+
     def _previous(self, own: Installation) -> str:
         """A member may be moved twice in one rollout. A failure then still takes it back to the start."""
         annotations = own.metadata.annotations
@@ -218,8 +252,13 @@ class FleetMembers:
 
     @cached_property
     def _common(self) -> str:
+        return self._with_template(self.status.inputs_snapshot)
+
+    def _with_template(self, snapshot: str) -> str:
         template = self.fleet.spec.template.replace(values={}, blueprint=BlueprintLocation())
-        return digest([self.snapshot, template.to_json(), bool(self.fleet.spec.targets)], 12)
+        return digest(
+            [snapshot or self.status.snapshot, template.to_json(), bool(self.fleet.spec.targets)], 12
+        )
 
     def _values(self, member: Member) -> Json:
         spec = self.fleet.spec

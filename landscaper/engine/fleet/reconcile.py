@@ -34,6 +34,7 @@ from landscaper.engine.fleet.members import FleetMembers, members_of
 from landscaper.engine.fleet.rollout import Rollout
 from landscaper.engine.fleet.snapshot import as_installation, shared_snapshot
 from landscaper.engine.inputs.components import component_origin
+from landscaper.engine.inputs.source_files import are_compared, read_by
 from landscaper.engine.inputs.sources import blueprint_revision
 from landscaper.engine.installation.deletion_policy import await_approval
 from landscaper.engine.installation.parts.children import child_outcome
@@ -66,7 +67,11 @@ def reconcile_fleet(view: View, key: Key, settings: Settings, now: datetime) -> 
         status, writes = (fleet.status, []) if fleet.spec.revision else shared_snapshot(view, fleet, members)
         if writes or status.snapshot != fleet.status.snapshot:
             return Decision([*writes, SetStatus(fleet, status)])
-        fleet_members = FleetMembers(view, fleet, status.snapshot, installations)
+        read = [*status.files, *(files for own in members for files in read_by(own).files)]
+        if not fleet.spec.revision and not are_compared(view, key.namespace, read):
+            # The Source's controller finds in the status what it has to compare.
+            return Decision([SetStatus(fleet, status)] if status != fleet.status else [])
+        fleet_members = FleetMembers(view, fleet, status, installations)
         wanted = (own for name, own in installations.items() if name in fleet_members.members)
         if writes := [write for own in wanted for write in restore_by_owner(own)]:
             return Decision(writes)

@@ -1,15 +1,17 @@
 """Resolves a Fleet's template once, into the snapshot that all its members read.
 
 The snapshot is an immutable Secret that holds the blueprint's files and the values of the shared imports.
+It also fixes the revision of each Source, so a wave gets the commit that it was approved at.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import replace
 
 from landscaper.api import names
 from landscaper.api.builtin import Secret, encoded_data
 from landscaper.api.kinds.fleet import Fleet, FleetStatus
 from landscaper.api.kinds.installation import Installation, InstallationStatus, Run
+from landscaper.api.kinds.source import Pin, Source
 from landscaper.api.kinds.wiring import Exports, InputFields
 from landscaper.api.meta.base import Key, ObjectMeta
 from landscaper.api.meta.causes import Reason
@@ -19,9 +21,11 @@ from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import Waiting
 from landscaper.engine.core.slots import imported_slots
 from landscaper.engine.core.writes import Create, Write
+from landscaper.engine.fleet.members import wanted_digest
 from landscaper.engine.inputs.gather import gather
-from landscaper.engine.inputs.snapshots import SNAPSHOT_KEY, snapshot_name
-from landscaper.engine.inputs.sources import available_pins, sources_changed_since
+from landscaper.engine.inputs.snapshots import SNAPSHOT_KEY, last_snapshot, snapshot_name
+from landscaper.engine.inputs.source_files import ReadFiles, are_latest, joined_files, merged_files, read_by
+from landscaper.engine.inputs.sources import available_pins, commit_of, sources_changed_since
 from landscaper.engine.installation.settled import is_settled, require_settled_upstream
 from landscaper.engine.module.catalog import CLUSTER
 
@@ -39,7 +43,8 @@ def as_installation(fleet: Fleet) -> Installation:
         import_data_mappings={},
         export_data_mappings={},
     )
-    run = Run(number=0, inputs=status.inputs, snapshot=status.snapshot, generation=0, origin=status.origin)
+    run = Run(number=0, inputs=status.inputs, snapshot=status.snapshot, generation=0)
+    run = run.replace(origin=status.origin, blueprint=status.blueprint)
     return Installation.model_construct(
         metadata=ObjectMeta(name=f"fleet/{fleet.name}", namespace=fleet.key.namespace),
         spec=spec,
@@ -48,38 +53,75 @@ def as_installation(fleet: Fleet) -> Installation:
 
 
 def shared_snapshot(
-    view: View, fleet: Fleet, members: Iterable[Installation]
+    view: View, fleet: Fleet, members: Collection[Installation]
 ) -> tuple[FleetStatus, list[Write]]:
     """Returns the status that names the current snapshot, and the write that creates it if needed.
 
     It raises Waiting or BadInput if the template's inputs are not ready or not valid.
     """
-    template, status, namespace = as_installation(fleet), fleet.status, fleet.key.namespace
-    sources = tuple(sorted({name for each in members for name in each.status.sources}))
+    template, namespace = as_installation(fleet), fleet.key.namespace
     try:
         inputs = gather(view, template)
     except (Waiting, BadInput):
         _require_settled_upstream(view, template)
         raise
-    status = status.replace(sources=sources, origin=inputs.blueprint_origin, blocked_revision="")
+    status = _with_files(view, fleet, template, members).replace(
+        origin=inputs.blueprint_origin, blueprint=inputs.blueprint_files, blocked_revision=""
+    )
+    wanted_for = wanted_digest(view, fleet) if view.has(Source, "in", namespace) else ""
+    has_same_inputs = inputs.content == status.inputs
     stored = status.snapshot and view.get(Secret, Key(namespace, status.snapshot))
-    if (
-        stored
-        and inputs.content == status.inputs
-        and not sources_changed_since(view, template, status.snapshot, sources)
-    ):
-        return status, []
-    _require_settled_upstream(view, template)
+    has_same_files = not sources_changed_since(view, template, status.snapshot, status.sources, status.files)
+    keeps_revision = stored and has_same_inputs and has_same_files
+    if not keeps_revision:
+        _require_settled_upstream(view, template)
+    # New members and values may name files that nobody has read so far, and must not find old ones.
+    elif status.pinned_for in ("", wanted_for) or _pins(view, template) == available_pins(view, template):
+        return status.replace(pinned_for=wanted_for), []
+    pins = available_pins(view, template)
     if inputs.holds_secrets:
         inputs = replace(inputs, salt=inputs.salt.or_new())
     # Each member has the input fields in its own spec.
     shared = replace(inputs, spec=InputFields())
-    content = shared.to_snapshot(run=0, sources=available_pins(view, template)).encoded()
+    content = shared.to_snapshot(run=0, sources=pins).encoded()
     key = Key(namespace, snapshot_name(f"{fleet.name}-fleet", content))
     fields = {"immutable": True, "data": encoded_data({SNAPSHOT_KEY: content})}
     creation = Create(Secret, key, fields, {"labels": {names.FLEET: fleet.name}})
     writes: list[Write] = [] if view.get(Secret, key) else [creation]
-    return status.replace(snapshot=key.name, inputs=inputs.content), writes
+    read = status.files if keeps_revision else [files for own in members for files in read_by(own).files]
+    # Files that are unchanged keep their digest, so that a comparison needs no earlier revision.
+    read = [
+        files.replace(pin=pins[files.name]) if are_latest(view, namespace, [files]) else files
+        for files in read
+    ]
+    return status.replace(
+        snapshot=key.name,
+        inputs=inputs.content,
+        inputs_snapshot=(status.inputs_snapshot or status.snapshot) if stored and has_same_inputs else "",
+        files_snapshot=(status.files_snapshot or status.snapshot) if keeps_revision else "",
+        pinned_for=wanted_for,
+        commit=commit_of(view, fleet, status.sources) if keeps_revision else status.commit,
+        files=merged_files(read, pins),
+    ), writes
+
+
+def _with_files(
+    view: View, fleet: Fleet, template: Installation, members: Collection[Installation]
+) -> FleetStatus:
+    """Returns the status with what the members read. After a rollback, the fix may be in files that only the
+    failed revision has read, so those stay listed until the next snapshot.
+    """
+    status = fleet.status
+    parts = [read_by(member) for member in members if member.status.sources]
+    if not parts and not status.files:
+        return status.replace(sources=())
+    parts.append(ReadFiles(tuple(files.name for files in status.files), status.files))
+    return status.replace(**joined_files(parts, _pins(view, template))._asdict())
+
+
+def _pins(view: View, template: Installation) -> dict[str, Pin]:
+    snapshot = last_snapshot(view, template)
+    return snapshot.sources if snapshot else {}
 
 
 def _require_settled_upstream(view: View, template: Installation) -> None:

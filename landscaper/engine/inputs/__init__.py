@@ -5,6 +5,7 @@ In the order of use:
 - `gather` collects the `Inputs`, whose digest decides whether a new run starts. It resolves imports in
   `scope`, which reads their `stored_values`. Component versions come from `components`, and blueprints in
   Sources from `sources`. `salt` keeps a digest from confirming a guess of a secret.
+- `source_files` tells whether a commit has changed the files that were read.
 - `rotation` puts today's secrets into the inputs of a rollback.
 - `template_state` reads and stores what templates keep between runs.
 - `upgrades` compares the inputs with the last success, to decide which hooks are due.

@@ -8,7 +8,7 @@ from landscaper.api import names
 from landscaper.api.files.components import Components
 from landscaper.api.kinds.history import ChartsByItem
 from landscaper.api.kinds.installation import Installation, InstallationSpec
-from landscaper.api.kinds.source import Pin
+from landscaper.api.kinds.source import Pin, SourceFiles
 from landscaper.api.kinds.wiring import InputFields
 from landscaper.api.meta.base import Json, Key
 from landscaper.api.meta.causes import Reason
@@ -21,7 +21,7 @@ from landscaper.engine.inputs.components import fetch_components
 from landscaper.engine.inputs.salt import Salt, salt_of
 from landscaper.engine.inputs.scope import ImportScope, import_name
 from landscaper.engine.inputs.snapshots import VERSION, Snapshot, parent_snapshot
-from landscaper.engine.inputs.sources import blueprint_from_source
+from landscaper.engine.inputs.sources import FoundBlueprint, blueprint_from_source
 from landscaper.engine.inputs.stored_values import (
     target_identity,
     targets_in,
@@ -61,6 +61,7 @@ class Inputs:
     accepted: tuple[str, ...] = ()
     """For a Fleet's member, the changes of what its deployers read that its wave has let through."""
     blueprint_origin: str = ""
+    blueprint_files: SourceFiles | None = None
     components: Components | None = None
     definitions: Json = field(default_factory=dict)
     """The bindings `blueprintDef` and `componentDescriptorDef`, as the Installation's spec gives them."""
@@ -183,8 +184,10 @@ def gather(view: View, installation: Installation) -> Inputs:
     sensitive = tuple(sorted(name for name, value in (data | targets).items() if value.sensitive))
     sealed_literals = bool(installation.spec.snapshot_ref and installation.spec.snapshot_ref.sealed)
     fetched = fetch_components(view, installation, spec)
-    folder, folder_name, origin = (
-        (fetched.blueprint, "", "") if fetched.blueprint else _blueprint(view, installation, spec, parent)
+    blueprint, folder_name = (
+        (FoundBlueprint(fetched.blueprint), "")
+        if fetched.blueprint
+        else _blueprint(view, installation, spec, parent)
     )
     named = {
         "blueprintDef": spec.blueprint.replace(inline=None),
@@ -193,7 +196,7 @@ def gather(view: View, installation: Installation) -> Inputs:
     return Inputs(
         key=installation.key,
         path=installation.path,
-        folder=folder,
+        folder=blueprint.folder,
         folder_name=folder_name,
         spec=spec.input_fields,
         data={name: value.content for name, value in data.items()},
@@ -211,7 +214,8 @@ def gather(view: View, installation: Installation) -> Inputs:
         charts=_charts_below(parent, installation.short_name) if parent else {},
         rotated=_rotated(spec, parent) if parent and parent.rotated else (),
         module_version=installation.metadata.annotations.get(names.MODULE_VERSION, ""),
-        blueprint_origin=origin + fetched.origin,
+        blueprint_origin=blueprint.origin + fetched.origin,
+        blueprint_files=blueprint.files,
         components=fetched.components,
         definitions={name: each.to_json() for name, each in named.items() if each},
     ).salted(view, installation)
@@ -257,15 +261,14 @@ def _rotated(spec: InstallationSpec, parent: Snapshot) -> tuple[str, ...]:
 
 def _blueprint(
     view: View, installation: Installation, spec: InstallationSpec, parent: Snapshot | None
-) -> tuple[Folder, str, str]:
-    """Returns the blueprint's files, its name for messages, and its origin if it comes from a Source."""
+) -> tuple[FoundBlueprint, str]:
+    """Returns the blueprint, and its name for messages."""
     with located("blueprint"):
         if given := spec.blueprint.source:
-            folder, origin = blueprint_from_source(view, installation, given)
-            return folder, inner_path(given.path), origin
+            return blueprint_from_source(view, installation, given), inner_path(given.path)
         if spec.blueprint.inline:
-            return spec.blueprint.inline.folder, "", ""
+            return FoundBlueprint(spec.blueprint.inline.folder), ""
         if not parent or spec.blueprint.path is None:
             raise BadInput("give it as `source` or `inline`; only `landscaper apply` can read a `path`")
         name = inner_path(f"{parent.folder_name}/{inner_path(spec.blueprint.path)}")
-        return parent.folder.subfolder(spec.blueprint.path), name, ""
+        return FoundBlueprint(parent.folder.subfolder(spec.blueprint.path)), name

@@ -1,17 +1,18 @@
 """Finds the revision of a Source that an Installation uses.
 
-A pin names one exact revision. A root uses the latest pin of each Source, and a child uses the pins in its
-parent's snapshot.
+A pin names one exact revision. A new run of a root takes the latest pin of each Source, and a child takes the
+pins in its parent's snapshot.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from typing import NamedTuple
 
 from landscaper.api import names
 from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation
-from landscaper.api.kinds.source import Pin, Source, SourceFolder
+from landscaper.api.kinds.source import Pin, Source, SourceFiles, SourceFolder, short_commit
 from landscaper.api.meta.base import Key, Resource
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
@@ -20,9 +21,12 @@ from landscaper.base.errors import BadInput, located, suggestion
 from landscaper.engine.core.landscape import View, is_observed
 from landscaper.engine.core.outcomes import Waiting
 from landscaper.engine.core.ownership import applier_of
-from landscaper.engine.core.requests import ReadSource
-from landscaper.engine.inputs.snapshots import fetched_before, parent_snapshot, stored_snapshot
-from landscaper.formats.folders import Folder
+from landscaper.engine.core.requests import FindFiles, ReadSource
+from landscaper.engine.inputs.snapshots import Snapshot, fetched_before, parent_snapshot, stored_snapshot
+from landscaper.engine.inputs.source_files import are_latest, has_changed
+from landscaper.engine.reads import FileQuery, query_of
+from landscaper.formats.folders import Folder, inner_path
+from landscaper.formats.patterns import literal
 
 
 def available_pins(view: View, installation: Installation) -> dict[str, Pin]:
@@ -56,34 +60,105 @@ def missing_revision(view: View, namespace: str, name: str, for_items: bool = Tr
 
 
 def sources_changed(view: View, installation: Installation) -> bool:
-    """Whether a Source that the last run used has moved to another revision.
+    """Whether the last run has read something from a Source that a new run would find different.
 
-    Only rendering shows which Sources are used, so they cannot be part of the inputs' digest.
+    Only rendering shows what is read, so that cannot be part of the inputs' digest.
     """
-    run, used = installation.status.run, installation.status.sources
-    return (
-        run is not None and not run.restores and sources_changed_since(view, installation, run.snapshot, used)
-    )
+    status, run = installation.status, installation.status.run
+    if not run or run.restores:
+        return False
+    return sources_changed_since(view, installation, run.snapshot, status.sources, status.files)
 
 
 def sources_changed_since(
-    view: View, installation: Installation, snapshot_name: str, used: tuple[str, ...]
+    view: View,
+    installation: Installation,
+    snapshot_name: str,
+    used: tuple[str, ...],
+    read: tuple[SourceFiles, ...],
 ) -> bool:
-    snapshot = stored_snapshot(view, installation, snapshot_name) if used else None
+    """A child or a member runs on each revision that it is given. So does a root that lists no files."""
+    followed = () if installation.spec.snapshot_ref else read
+    for files in followed:
+        if has_changed(view, installation.key.namespace, files):
+            _pin_of(view, installation, files.name)  # It waits for a Source that is being changed.
+            return True
+    others = sorted(set(used).difference(files.name for files in followed))
+    snapshot = stored_snapshot(view, installation, snapshot_name) if others else None
     return snapshot is not None and any(
-        _pin_of(view, installation, name) != snapshot.sources.get(name) for name in used
+        _pin_of(view, installation, name) != snapshot.sources.get(name) for name in others
     )
 
 
-def blueprint_from_source(view: View, installation: Installation, given: SourceFolder) -> tuple[Folder, str]:
-    """Returns the blueprint's files and their origin, which is a digest of the URL, revision and path."""
+def find_files(
+    view: View, reader: Key, source: str, pin: Pin, queries: Iterable[FileQuery]
+) -> tuple[SourceFiles, ...]:
+    try:
+        found: tuple[SourceFiles, ...] = view.request(
+            FindFiles(reader.namespace, source, pin, tuple(queries), reader)
+        )
+    except BadInput as error:
+        problem = f'Source "{source}" at {short_commit(pin.revision)}: {error}'
+        raise Waiting(Reason.FETCH_FAILED, problem, Phase.FAILED) from None
+    return found
+
+
+def known_files(
+    view: View, installation: Installation, earlier: Snapshot | None, pins: Mapping[str, Pin]
+) -> dict[str, SourceFiles]:
+    """Returns what an earlier run has found that holds at these pins too, and so needs no remote."""
+    known, namespace = {}, installation.key.namespace
+    for key, files in earlier.source_files.items() if earlier else ():
+        if not (pin := pins.get(files.name)) or not files.digest:
+            continue
+        source = view.get(Source, Key(namespace, files.name))
+        is_latest = source is not None and source.status.pin == pin
+        if files.pin == pin or (is_latest and are_latest(view, namespace, [files])):
+            known[key] = files.replace(pin=pin)
+    return known
+
+
+class FoundBlueprint(NamedTuple):
+    folder: Folder
+    origin: str = ""
+    """For one from a Source, a digest of the URL, the revision and the path."""
+    files: SourceFiles | None = None
+
+
+def blueprint_from_source(view: View, installation: Installation, given: SourceFolder) -> FoundBlueprint:
+    """As long as its files are unchanged, a blueprint stays on the revision that it was read from."""
+    key, status = installation.key, installation.status
+    runs = [run for run in (status.run, status.rollback) if run]
+    for run in runs:
+        files = run.blueprint
+        origin = _origin(files.pin, given) if files and files.name == given.name else ""
+        is_same = (
+            files and origin and run.origin.startswith(origin) and are_latest(view, key.namespace, [files])
+        )
+        if is_same and (snapshot := stored_snapshot(view, installation, run.snapshot)):
+            return FoundBlueprint(snapshot.folder, origin, files)
     if not (pin := _pin_of(view, installation, given.name)):
-        raise missing_revision(view, installation.key.namespace, given.name, for_items=False)
-    origin = digest([pin.url, pin.revision, given.path, *pin.selection], 16)
+        raise missing_revision(view, key.namespace, given.name, for_items=False)
+    origin = _origin(pin, given)
     if snapshot := fetched_before(view, installation, lambda known: known.startswith(origin)):
-        return snapshot.folder, origin
-    with located(f'Source "{given.name}" at {pin.revision.removeprefix("sha256:")[:12]}'):
-        return view.request(ReadSource(installation.key.namespace, pin, given.path, installation.key)), origin
+        # The pin's other settings may have changed, such as its credentials.
+        before = next(run.blueprint for run in runs if run.origin.startswith(origin))
+        return FoundBlueprint(snapshot.folder, origin, before and before.replace(name=given.name, pin=pin))
+    with located(f'Source "{given.name}" at {short_commit(pin.revision)}'):
+        folder = view.request(ReadSource(key.namespace, pin, given.path, key))
+    if installation.spec.snapshot_ref:
+        return FoundBlueprint(folder, origin)
+    (files,) = find_files(view, key, given.name, pin, [blueprint_query(given)])
+    return FoundBlueprint(folder, origin, files)
+
+
+def blueprint_query(given: SourceFolder) -> FileQuery:
+    """A template may read any file in its blueprint's folder, and none outside."""
+    return query_of("", given.path, None, [literal(inner_path(given.path))])
+
+
+def _origin(pin: Pin, given: SourceFolder) -> str:
+    return digest([pin.url, pin.revision, given.path, *pin.selection], 16)
 
 
 def blueprint_revision(view: View, installation: Installation) -> str:
@@ -97,8 +172,7 @@ def source_failure(view: View, root: Installation) -> str | None:
     """Returns a message about a failed Source that the root's tree uses, if there is one."""
     own = root.spec.blueprint.source
     for name in (*([own.name] if own else []), *root.status.sources):
-        source = view.get(Source, Key(root.key.namespace, name))
-        if source and source.status.phase == Phase.FAILED:
+        for source in view.find(Source, "failed", root.key.namespace, name):
             return f'it stays on the last revision of the Source "{name}": {source.status.message}'
     return None
 

@@ -22,6 +22,7 @@ from landscaper.api.kinds.deployitem import STATE_KEY, DeployItem, state_secret
 from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.history import Revision
 from landscaper.api.kinds.installation import Installation
+from landscaper.api.kinds.source import Source, short_commit
 from landscaper.api.meta.base import Json, Key
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
@@ -127,13 +128,20 @@ class _Giver:
         return ""
 
     def _changed_with(self, other: Installation | Fleet) -> bool:
-        """Whether the two were last deployed from one commit, so that files may have moved between them."""
+        """Whether one commit may have changed both, so that files may have moved between them."""
         status, snapshot = self.root.status, last_snapshot(self.view, self.root)
         if self.root.deleting or not snapshot or not isinstance(other, Installation):
             return False
+        is_awaited = other.name == status.prune_waits_for
         latest = {pin.revision for pin in snapshot.sources.values()}
-        ours = status.history if other.name == status.prune_waits_for else status.history[-2:]
-        return bool(_commits(other.status.history[-1:]) & _commits(ours) - latest)
+        if (
+            _commits(other.status.history[-1:])
+            & _commits(status.history if is_awaited else status.history[-2:]) - latest
+        ):
+            return True
+        ours = {short_commit(files.pin.revision) for files in self.root.followed_files}
+        theirs = _undeployed_commits(self.view, other)
+        return bool(theirs if is_awaited else ours & theirs)
 
     def _others(self) -> Iterator[tuple[Pending, bool]]:
         """Yields the pending changes that may reach this root's clusters, and whether they are known to.
@@ -222,6 +230,19 @@ def _pending_roots(view: View, group: tuple[str, int]) -> list[Pending]:
 
 def _commits(revisions: Iterable[Revision]) -> set[str]:
     return {commit for each in revisions for commit in each.sources.values() or [each.commit] if commit}
+
+
+def _undeployed_commits(view: View, root: Installation) -> set[str]:
+    """Returns the commits of the root's unfinished run, and those that have changed its files since."""
+    status, commits = root.status, set[str]()
+    has_failed = status.rollback or (status.run and not status.run.parts)
+    for files in root.followed_files:
+        source = view.get(Source, Key(root.key.namespace, files.name))
+        if source and (commit := source.status.changed.get(files.id)):
+            commits.add(commit)
+        elif has_failed and files not in (status.history[-1].files if status.history else ()):
+            commits.add(short_commit(files.pin.revision))
+    return commits
 
 
 def _clusters_of(view: View, root: Installation) -> set[str]:

@@ -8,6 +8,7 @@ from landscaper.api import names
 from landscaper.api.builtin import Secret
 from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.installation import Installation, Run
+from landscaper.api.kinds.source import Pin, SourceFiles
 from landscaper.api.meta.base import Key
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
@@ -33,11 +34,14 @@ from landscaper.engine.inputs.components import component_origin
 from landscaper.engine.inputs.gather import Inputs
 from landscaper.engine.inputs.part_names import assign_names, part_key
 from landscaper.engine.inputs.salt import salt_of
-from landscaper.engine.inputs.snapshots import SNAPSHOT_KEY, last_snapshot, snapshot_name
+from landscaper.engine.inputs.snapshots import SNAPSHOT_KEY, last_snapshot, snapshot_name, stored_snapshot
+from landscaper.engine.inputs.source_files import merged_files
 from landscaper.engine.inputs.sources import (
     available_pins,
     blueprint_revision,
     commit_of,
+    find_files,
+    known_files,
     missing_revision,
     sources_changed,
 )
@@ -48,11 +52,11 @@ from landscaper.engine.installation.deletion import delete
 from landscaper.engine.installation.parts import jobs
 from landscaper.engine.installation.publication import published
 from landscaper.engine.installation.restore import take_from_predecessor
-from landscaper.engine.installation.revisions import as_rollback, has_inputs_of_run, inputs_of
+from landscaper.engine.installation.revisions import as_rollback, has_inputs_of_run, inputs_of, revision_of
 from landscaper.engine.installation.root_move import reconcile_move
 from landscaper.engine.installation.run import RunReconciler
 from landscaper.engine.installation.settled import require_settled_upstream
-from landscaper.engine.render.items import MissingSource
+from landscaper.engine.render.files import MissingSource, UnknownFiles
 from landscaper.engine.render.snapshot import RenderArguments, Rendered, render
 
 # The deployers' schemas are not watched.
@@ -154,7 +158,8 @@ def _decide(view: View, controls: Controls, settings: Settings, now: datetime) -
         if controls.interrupted and not run.parts:
             return _interrupted(view, installation, now)
         if snapshot := last_snapshot(view, installation):
-            run = run.replace(origin=inputs.blueprint_origin) if inputs else run
+            if inputs:
+                run = run.replace(origin=inputs.blueprint_origin, blueprint=inputs.blueprint_files)
             return RunReconciler(view, controls, run, snapshot, now, settings).reconcile()
     inputs = inputs or _inputs(view, installation)
     if Controls(controls.lineage[1:]).interrupted:
@@ -210,6 +215,51 @@ def _require_reading_deployers(view: View, installation: Installation, item_type
             )
 
 
+def _rendered(
+    view: View,
+    installation: Installation,
+    inputs: Inputs,
+    number: int,
+    pins: dict[str, Pin],
+    settings: Settings,
+) -> Rendered:
+    """Only rendering shows which files of Sources are needed. If those are not known, it renders twice."""
+    key, state, before = installation.key, stored_state(view, installation), previous_of(view, installation)
+    salt, files = salt_of(view, installation), _known_files(view, installation, inputs, pins)
+    identity = [
+        installation.metadata.uid,
+        inputs.digest,
+        state,
+        number,
+        str([pins, before, inputs.restoring]),
+    ]
+    for _ in range(2):
+        arguments = RenderArguments(
+            inputs, state, number, settings.plain_types, pins, before, salt, files=files
+        )
+        rendered: Rendered | MissingSource | UnknownFiles = run_templates(
+            view, digest([identity, list(files)]), TemplateCall(render, arguments), key, inputs.components
+        )
+        if isinstance(rendered, MissingSource):
+            raise missing_revision(view, key.namespace, rendered.source)
+        if isinstance(rendered, Rendered):
+            return rendered
+        for source, queries in rendered.queries.items():
+            found = find_files(view, key, source, rendered.pins[source], queries.values())
+            files = files | dict(zip(queries, found, strict=True))
+    raise BadInput("its templates name other files of a Source each time that they run")
+
+
+def _known_files(
+    view: View, installation: Installation, inputs: Inputs, pins: dict[str, Pin]
+) -> dict[str, SourceFiles]:
+    if inputs.restores:
+        restored = stored_snapshot(view, installation, revision_of(installation, inputs.restores).snapshot)
+        return known_files(view, installation, restored, pins)
+    last = last_snapshot(view, installation) if installation.status.sources else None
+    return known_files(view, installation, last, pins)
+
+
 def _start_run(
     view: View, installation: Installation, inputs: Inputs, settings: Settings, now: datetime
 ) -> Decision:
@@ -225,17 +275,7 @@ def _start_run(
     previous = installation.status.run
     number = previous.number + 1 if previous else 1
     pins = available_pins(view, installation) if inputs.pins is None else inputs.pins
-    state, before = stored_state(view, installation), previous_of(view, installation)
-    salt = salt_of(view, installation)
-    arguments = RenderArguments(inputs, state, number, settings.plain_types, pins, before, salt)
-    identity = digest(
-        [installation.metadata.uid, inputs.digest, state, number, str([pins, before, inputs.restoring])]
-    )
-    rendered: Rendered | MissingSource = run_templates(
-        view, identity, TemplateCall(render, arguments), installation.key, inputs.components
-    )
-    if isinstance(rendered, MissingSource):
-        raise missing_revision(view, installation.key.namespace, rendered.source)
+    rendered = _rendered(view, installation, inputs, number, pins, settings)
     _require_reading_deployers(view, installation, rendered.sealed_types - set(settings.sealed_types))
     inputs = replace(inputs, salt=rendered.salt)
     name = snapshot_name(installation.name, rendered.snapshot)
@@ -251,6 +291,7 @@ def _start_run(
         snapshot=name,
         generation=installation.metadata.generation,
         origin=inputs.blueprint_origin,
+        blueprint=inputs.blueprint_files,
         content=inputs.content,
         commit="" if installation.parent else commit_of(view, installation, sources),
         restores=inputs.restores,
@@ -260,6 +301,8 @@ def _start_run(
         },
     )
     changes = {"run": run, "warnings": rendered.warnings, "sources": sources, "blocked_revision": ""}
+    # Until the run has heard from its children, they count with what they read before.
+    changes["files"] = merged_files([*installation.status.files, *rendered.files], pins)
     if renamed != installed:
         changes["installed"] = renamed
     outcome, rollback = in_progress(installation), installation.status.rollback if inputs.restores else None

@@ -15,6 +15,7 @@ from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.fleet import Fleet, FleetRevision
 from landscaper.api.kinds.history import ChartsByItem, Revision, Rollback
 from landscaper.api.kinds.installation import Installation, Run
+from landscaper.api.kinds.source import SourceFiles
 from landscaper.api.kinds.wiring import Exports
 from landscaper.api.meta.approval import joined, with_approval
 from landscaper.api.meta.base import MESSAGE_LIMIT, Json, Key
@@ -36,6 +37,7 @@ from landscaper.engine.inputs.snapshots import (
     other_changes,
     stored_snapshot,
 )
+from landscaper.engine.inputs.source_files import ReadFiles, are_compared, are_latest, read_by
 from landscaper.engine.inputs.sources import sources_changed, sources_changed_since
 from landscaper.engine.inputs.upgrades import installed_of
 from landscaper.engine.installation.deployed import DeployedTree
@@ -56,7 +58,7 @@ def inputs_of(view: View, installation: Installation) -> Inputs:
     try:
         latest = gather(view, installation)
         if latest.digest != rollback.inputs or sources_changed_since(
-            view, installation, rollback.snapshot, rollback.sources
+            view, installation, rollback.snapshot, rollback.sources, rollback.files
         ):
             return latest
     except (Waiting, BadInput):
@@ -72,9 +74,17 @@ def runs_latest_inputs(view: View, installation: Installation) -> bool:
         return False
     try:
         same = has_inputs_of_run(view, installation) or inputs_of(view, installation).digest == run.inputs
-        return same and not sources_changed(view, installation)
+        is_known = are_compared(view, installation.key.namespace, _deciding_files(installation))
+        return same and is_known and not sources_changed(view, installation)
     except (Waiting, BadInput):
         return False
+
+
+def _deciding_files(installation: Installation) -> tuple[SourceFiles, ...]:
+    """Returns the files whose change would start a run."""
+    if installation.spec.snapshot_ref or installation.spec.revision:
+        return ()
+    return read_by(installation).files
 
 
 def has_inputs_of_run(view: View, installation: Installation) -> bool:
@@ -97,7 +107,11 @@ def _gathers_same(view: View, key: Key) -> bool:
         inputs = gather(view, installation)
     except (Waiting, BadInput):
         return False
-    return (inputs.digest, inputs.blueprint_origin) == (run.inputs, run.origin)
+    return (inputs.digest, inputs.blueprint_origin, inputs.blueprint_files) == (
+        run.inputs,
+        run.origin,
+        run.blueprint,
+    )
 
 
 @overload
@@ -131,7 +145,7 @@ def history_after_success(
     root: Installation,
     run: Run,
     snapshot: Snapshot,
-    sources: tuple[str, ...],
+    read: ReadFiles,
     published: Sequence[Write],
     now: datetime,
 ) -> Json:
@@ -140,7 +154,7 @@ def history_after_success(
     `published` holds the writes that publish the run's exports.
     """
     charts = {} if run.restores else _resolved_charts(view, root)
-    fields = _with_revision(view, root, run, snapshot, sources, published, charts, now)
+    fields = _with_revision(view, root, run, snapshot, read, published, charts, now)
     if charts and "history" not in fields and fields["revision"] == root.status.history[-1].number:
         # A revision that an earlier release has recorded gets its charts with the first job since.
         *earlier, last = root.status.history
@@ -161,12 +175,12 @@ def _with_revision(
     root: Installation,
     run: Run,
     snapshot: Snapshot,
-    sources: tuple[str, ...],
+    read: ReadFiles,
     published: Sequence[Write],
     charts: ChartsByItem,
     now: datetime,
 ) -> Json:
-    history = root.status.history
+    history, sources = root.status.history, read.sources
     if run.restores:
         return {"revision": run.restores}
     new_charts = _chart_changes(history[-1], charts) if history else []
@@ -184,12 +198,12 @@ def _with_revision(
         relabelled = follows_last and any(
             isinstance(each, Change) and isinstance(each.subject, Target) for each in published
         )
-        if old and not relabelled and not new_charts and tree.repeats(last.deployed, old, sources):
+        if old and not relabelled and not new_charts and tree.repeats(last.deployed):
             return {"revision": last.number}
-        only_secrets = follows_last and not new_charts and _restores_nothing(view, root, snapshot, sources)
+        only_secrets = follows_last and not new_charts and _restores_nothing(view, root, snapshot, read)
         before = old or snapshot
         changes = [
-            *other_changes(before, snapshot, sources),
+            *other_changes(before, snapshot, _changed_sources(view, root, last, read)),
             *new_charts,
             *map(import_changed, changed_imports(before, snapshot)),
         ]
@@ -201,6 +215,7 @@ def _with_revision(
         content=run.content,
         version=snapshot.blueprint_version,
         sources={name: snapshot.sources[name].revision for name in sources if name in snapshot.sources},
+        files=read.files,
         charts=charts,
         changes=tuple(shortened(change, 200) for change in changes[:_CHANGES_KEPT]),
         deployed=tree.digest,
@@ -209,18 +224,19 @@ def _with_revision(
         or next((snapshot.sources[each].revision for each in sources if each in snapshot.sources), ""),
         fleet_revision=int(of_fleet) if of_fleet.isdecimal() else 0,
     )
-    return {"revision": new.number, "history": (*history, new)[-root.spec.revision_history_limit :]}
+    earlier = (revision.replace(files=()) for revision in history)
+    return {"revision": new.number, "history": (*earlier, new)[-root.spec.revision_history_limit :]}
 
 
 def rollback_for(
-    view: View, root: Installation, run: Run, snapshot: Snapshot, outcome: Outcome, sources: tuple[str, ...]
+    view: View, root: Installation, run: Run, snapshot: Snapshot, outcome: Outcome, read: ReadFiles
 ) -> Rollback | None:
     """Returns the rollback that a failed run calls for, or None if there is to be none."""
     wanted = root.spec.rollback and root.spec.rollback.on_failure and root.status.revision
     if not wanted or not outcome.failed or outcome.reason == Reason.INTERRUPTED or run.restores:
         return None
     revision = revision_of(root, root.status.revision)
-    same_inputs = _repeats(revision, run, snapshot) or _restores_nothing(view, root, snapshot, sources)
+    same_inputs = _repeats(revision, run, snapshot) or _restores_nothing(view, root, snapshot, read)
     if same_inputs and not _chart_changes(revision, _resolved_charts(view, root, with_failed=True)):
         return None
     return Rollback(
@@ -229,7 +245,8 @@ def rollback_for(
         inputs=run.inputs,
         snapshot=run.snapshot,
         origin=run.origin,
-        sources=sources,
+        blueprint=run.blueprint,
+        **read._asdict(),
     )
 
 
@@ -262,9 +279,24 @@ def _described(rollback: Rollback) -> str:
     return f"to revision {rollback.revision} after this failure: {rollback.cause}"
 
 
-def _restores_nothing(view: View, root: Installation, snapshot: Snapshot, sources: tuple[str, ...]) -> bool:
+def _restores_nothing(view: View, root: Installation, snapshot: Snapshot, read: ReadFiles) -> bool:
     """Whether the snapshot differs from the last success only in what a rollback keeps."""
+    sources = _changed_sources(view, root, revision_of(root, root.status.revision), read)
     return any(same_but_for_secrets(each, snapshot, sources) for each in _last_successes(view, root))
+
+
+def _changed_sources(view: View, root: Installation, revision: Revision, read: ReadFiles) -> tuple[str, ...]:
+    """Returns the Sources in use, but for those whose files are known to be the same as in the revision."""
+
+    def is_same(name: str) -> bool:
+        old, new = (
+            [files for files in entries if files.name == name] for entries in (revision.files, read.files)
+        )
+        if old and [files.id for files in old] == [files.id for files in new]:
+            return True
+        return bool(old and new) and are_latest(view, root.key.namespace, [*old, *new])
+
+    return tuple(name for name in read.sources if not is_same(name))
 
 
 def _last_successes(view: View, root: Installation) -> Iterator[Snapshot]:

@@ -8,11 +8,14 @@ waits until the root has seen its whole tree succeed, and for the roots that may
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 from typing import Any
 
 from landscaper.api.builtin import Secret
 from landscaper.api.kinds.deployitem import DeployItem, DeployItemSpec
 from landscaper.api.kinds.installation import Installation, Run
+from landscaper.api.kinds.source import short_commit
+from landscaper.api.meta.approval import Approval
 from landscaper.api.meta.causes import DRIFT_REASONS, Reason
 from landscaper.api.meta.status import Phase
 from landscaper.base.errors import BadInput
@@ -32,6 +35,7 @@ from landscaper.engine.core.outcomes import (
 from landscaper.engine.core.settings import Settings
 from landscaper.engine.core.writes import Decision, Write, finalize_and_delete
 from landscaper.engine.inputs.snapshots import Snapshot
+from landscaper.engine.inputs.source_files import ReadFiles, joined_files
 from landscaper.engine.inputs.sources import source_failure
 from landscaper.engine.inputs.stored_values import secret_of
 from landscaper.engine.inputs.template_state import state_key
@@ -101,9 +105,7 @@ class RunReconciler:
     def _report_unfinished(self, outcome: Outcome, **changes: Any) -> None:
         """Reports a run that is in progress or has failed, and starts a rollback if one is called for."""
         installation, run = self._installation, self.run.replace(parts="", **changes)
-        rollback = revisions.rollback_for(
-            self.view, installation, run, self.snapshot, outcome, self._sources()
-        )
+        rollback = revisions.rollback_for(self.view, installation, run, self.snapshot, outcome, self._read)
         if rollback and not self.settings.dry_run:
             self._report(
                 revisions.as_rollback(installation, rollback, in_progress(installation)),
@@ -117,19 +119,25 @@ class RunReconciler:
         installation = self._installation
         if installation.status.rollback and not installation.spec.revision:
             outcome = revisions.as_rollback(installation, installation.status.rollback, outcome)
-        self.decision.writes += report(
-            installation, outcome, self.now, sources=self._sources(), blocked_revision="", **changes
-        )
+        if outcome.approval and self.run.commit:
+            outcome = _with_commit(outcome, outcome.approval, self.run.commit)
+        changes |= self._read._asdict()
+        self.decision.writes += report(installation, outcome, self.now, blocked_revision="", **changes)
 
-    def _sources(self) -> tuple[str, ...]:
-        """Returns the names of the Sources that this Installation and its descendants use."""
+    @cached_property
+    def _read(self) -> ReadFiles:
+        """What this Installation and its descendants read from Sources."""
+        snapshot = self.snapshot
         users = (
-            self.view.find(Installation, "with sources", *self._installation.key)
-            if self.snapshot.children
-            else ()
+            self.view.find(Installation, "with sources", *self._installation.key) if snapshot.children else ()
         )
-        below = (child.status.sources for child in users if is_current(child, self._installation))
-        return tuple(sorted(self.snapshot.source_names.union(*below)))
+        parts = [ReadFiles(tuple(snapshot.source_names), tuple(snapshot.source_files.values()))]
+        parts += (
+            ReadFiles(child.status.sources, child.status.files)
+            for child in users
+            if is_current(child, self._installation)
+        )
+        return joined_files(parts, snapshot.sources)
 
     def _succeed(self, stale: bool, delayed: Outcome | None = None) -> None:
         """Publishes the exports if they may have changed, and records the success."""
@@ -147,7 +155,7 @@ class RunReconciler:
             {}
             if installation.parent
             else revisions.history_after_success(
-                view, installation, run, self.snapshot, self._sources(), self.decision.writes, self.now
+                view, installation, run, self.snapshot, self._read, self.decision.writes, self.now
             )
         )
         installed = after_success(installed_of(view, installation), run.snapshot, self.snapshot)
@@ -226,6 +234,15 @@ class RunReconciler:
         installed = installed_of(self.view, self._installation)
         waiting = await_state_approval(self.view, self.controls, dropped, self.decision)
         return [suggest_rename(each, installed, dropped, []) for each in waiting]
+
+
+def _with_commit(outcome: Outcome, approval: Approval, commit: str) -> Outcome:
+    """Says in a request for approval where the change comes from. The ID stays the same."""
+    origin = f"\nThis run deploys the commit {short_commit(commit)}"
+    cause = outcome.cause
+    if cause.reason == Reason.WAITING_FOR_APPROVAL:
+        cause = cause.replace(detail=cause.detail + origin)
+    return Outcome(outcome.phase, cause, approval.replace(summary=approval.summary + origin))
 
 
 def _clean_up(view: View, installation: Installation, snapshot: Snapshot) -> Iterator[Write]:

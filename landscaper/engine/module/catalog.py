@@ -9,17 +9,20 @@ from contextlib import suppress
 
 from landscaper.api.files.blueprint import Blueprint
 from landscaper.api.kinds.module import Release, ReleaseBinding
-from landscaper.api.kinds.source import CatalogEntry
+from landscaper.api.kinds.source import CatalogEntry, SourceStatus
 from landscaper.api.meta.base import Json
 from landscaper.api.meta.parsing import parse
 from landscaper.base.errors import BadInput, located, shortened
 from landscaper.engine.blueprint.loader import BLUEPRINT_FILE, reject_duplicates, reject_misspelt_fields
 from landscaper.formats import yaml
 from landscaper.formats.folders import Folder, inner_path
+from landscaper.formats.trees import Tree
 from landscaper.formats.versions import parse_range, parse_version
 
 CLUSTER = "cluster"
 CONSUMER = "consumer"
+# The resolver reads no other files.
+DEFINITIONS = (f"*/[v0-9]*/**/{BLUEPRINT_FILE}",)
 
 _ENTRY = re.compile(
     rf"([a-z0-9](?:[-a-z0-9]{{0,61}}[a-z0-9])?)/(v?\d+(?:\.\d+){{0,2}}(?:[-+][-+.\w]{{1,60}})?)/{BLUEPRINT_FILE}"
@@ -28,9 +31,13 @@ _MODULES_LISTED = 1000
 _VERSIONS_LISTED = 30
 
 
-def definitions_in(folder: Folder) -> Folder:
-    """Returns only the blueprint.yaml files, since the resolver reads nothing else."""
-    return folder.only(lambda path: path.endswith(f"/{BLUEPRINT_FILE}"))
+def with_catalog(status: SourceStatus, tree: Tree) -> SourceStatus:
+    """Returns the status with the modules of this revision. The tree may block."""
+    catalog = tree.digest(DEFINITIONS)
+    if catalog == status.catalog:
+        return status
+    modules = index_of(tree.folder(DEFINITIONS))
+    return status.replace(modules=modules, catalog=catalog if modules else "")
 
 
 def index_of(folder: Folder) -> tuple[CatalogEntry, ...]:

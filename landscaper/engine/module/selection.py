@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from landscaper.api import names
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.module import Module, ModuleStatus, Refusal
-from landscaper.api.kinds.source import Pin, Source
+from landscaper.api.kinds.source import Source, SourceStatus
 from landscaper.api.meta.base import Key
 from landscaper.api.meta.causes import Reason
 from landscaper.base.digests import digest
@@ -15,7 +15,7 @@ from landscaper.engine.core.requests import Compute, ReadSource
 from landscaper.engine.core.writes import SetStatus, Write
 from landscaper.engine.inputs.sources import missing_revision
 from landscaper.engine.module.candidates import ModuleVersion
-from landscaper.engine.module.catalog import definitions_in
+from landscaper.engine.module.catalog import DEFINITIONS
 from landscaper.engine.module.parts import parts_of, settings_of
 from landscaper.engine.module.resolver import ModuleRequest, Resolution, ResolverInput, resolve
 from landscaper.formats.folders import Folder
@@ -64,18 +64,21 @@ class VersionSelector:
         status = _new_status(own, resolution, "")
         return status.replace(modules=tuple(resolution.releases.values()))
 
-    def _pins(self, modules: list[Module]) -> dict[str, Pin | None]:
+    def _sources(self, modules: list[Module]) -> dict[str, SourceStatus]:
         catalogs = {each.spec.catalog for each in modules}
         catalogs |= {release.catalog for each in modules for release in each.status.modules}
         sources = {name: self.view.get(Source, Key(self.target.namespace, name)) for name in sorted(catalogs)}
-        return {name: source.status.pin if source else None for name, source in sources.items()}
+        return {name: source.status if source else SourceStatus() for name, source in sources.items()}
 
     def _fingerprint(self, modules: list[Module]) -> str:
-        pins = self._pins(modules)
+        catalogs = {
+            name: source.pin and (source.catalog or source.pin.revision)
+            for name, source in self._sources(modules).items()
+        }
         requests = [[each.name, each.spec.to_json(), each.metadata.generation] for each in modules]
         # When one version of an upgrade path succeeds, the next may become installable.
         succeeded = self._succeeded() if any(each.spec.upgrade_policy == "auto" for each in modules) else {}
-        return digest([requests, {name: pin and pin.revision for name, pin in pins.items()}, succeeded], 16)
+        return digest([requests, catalogs, succeeded], 16)
 
     def _succeeded(self) -> dict[str, str]:
         found = {part: each.status.installed for part, each in self.installations.items() if "/" not in part}
@@ -93,7 +96,7 @@ class VersionSelector:
         }
         resolver_input = ResolverInput(
             requests,
-            {name: definitions_in(folder) for name, folder in folders.items()},
+            folders,
             {part: _choice(part, each) for part, each in present.items()},
             self._succeeded(),
             {part: list(settings_of(each.spec)) for part, each in present.items()},
@@ -112,13 +115,15 @@ class VersionSelector:
 
     def _catalogs(self, modules: list[Module]) -> tuple[dict[str, Folder], dict[str, Refusal]]:
         folders, problems, namespace = {}, {}, self.target.namespace
-        for name, pin in self._pins(modules).items():
-            if not pin:
+        for name, source in self._sources(modules).items():
+            if not (pin := source.pin):
                 cause = missing_revision(self.view, namespace, name)
                 problems[name] = Refusal(reason=cause.reason, message=str(cause))
                 continue
             try:
-                folders[name] = self.view.request(ReadSource(namespace, pin, "", self.target, optional=True))
+                folders[name] = self.view.request(
+                    ReadSource(namespace, pin, "", self.target, DEFINITIONS, optional=True)
+                )
             except BadInput as error:
                 problems[name] = Refusal(
                     reason=Reason.WAITING_FOR_SOURCE, message=f'Source "{name}": {error}'

@@ -7,11 +7,10 @@ import orjson
 
 from landscaper.api import names
 from landscaper.api.builtin import SECRET_SIZE_LIMIT
-from landscaper.api.files.blueprint import ItemTemplate, SourceChoice, TargetChoice
+from landscaper.api.files.blueprint import ItemTemplate, TargetChoice
 from landscaper.api.files.components import NO_DIGEST, Blob, Components, image_reference
-from landscaper.api.kinds.deployitem import ContinuousReconcile, DeployItemSpec, ItemSource
-from landscaper.api.kinds.source import Pin
-from landscaper.api.meta.base import Json, LocalReference, ObjectReference
+from landscaper.api.kinds.deployitem import ContinuousReconcile, DeployItemSpec
+from landscaper.api.meta.base import Json, ObjectReference
 from landscaper.api.meta.parsing import parse
 from landscaper.base.digests import digest
 from landscaper.base.errors import BadInput, located, suggestion
@@ -23,28 +22,20 @@ from landscaper.engine.inputs.scope import member_of
 from landscaper.engine.inputs.snapshots import PlannedItem
 from landscaper.engine.inputs.stored_values import target_identity
 from landscaper.engine.inputs.upgrades import Transition
+from landscaper.engine.render.files import RunFiles
 from landscaper.engine.render.imports import BoundImports
 from landscaper.formats.durations import next_occurrence, parse_duration
 from landscaper.formats.encrypted import refuse_ciphertext
-from landscaper.formats.folders import inner_path
 
 _STAGES = {"preInstall": 0, "preUpgrade": 0, None: 1, "postInstall": 2, "postUpgrade": 2, "preDelete": 3}
 _HELM, _CONTAINER = names.qualified_type("helm"), names.qualified_type("container")
-
-
-class MissingSource(Exception):
-    """Raised when an item names a Source that has no revision."""
-
-    @property
-    def source(self) -> str:
-        return str(self.args[0])
 
 
 def plan_items(
     executions: Executions,
     bound: BoundImports,
     inputs: Inputs,
-    sources: Mapping[str, Pin],
+    files: RunFiles,
     transition: Transition,
 ) -> list[PlannedItem]:
     """Runs the deploy executions and returns their items, each after those that it depends on.
@@ -63,7 +54,7 @@ def plan_items(
                         f'item "{template.name}": the namespace of its target is ignored'
                     )
                 record = template.hook and transition.record_for(template.name, template.hook)
-                items.append(_planned(template, bound, inputs, executions.sealed, sources, record or ""))
+                items.append(_planned(template, bound, inputs, executions.sealed, files, record or ""))
     reject_duplicates("item name", (item.name for item in items))
     by_name = {item.name: item for item in items}
     for item in items:
@@ -89,7 +80,7 @@ def _planned(
     bound: BoundImports,
     inputs: Inputs,
     sealed: bool,
-    sources: Mapping[str, Pin],
+    files: RunFiles,
     record: str,
 ) -> PlannedItem:
     if len(orjson.dumps(template.config)) > SECRET_SIZE_LIMIT:
@@ -99,11 +90,7 @@ def _planned(
     name = (
         target["metadata"]["name"] if target else template.target and _named_target(template.target, inputs)
     )
-    source, own_folder = (
-        _source(template.source, named_files(template.config), inputs, sources)
-        if template.source
-        else (None, None)
-    )
+    source, own_folder, own_paths = files.of_item(template, is_due=bool(record or not template.hook))
     spec = DeployItemSpec(
         type=template.type,
         target=ObjectReference(name=name, namespace=inputs.key.namespace) if name else None,
@@ -118,7 +105,7 @@ def _planned(
     spec = _pinned(spec, inputs.components)
     force = None if template.update_on_change_only else [inputs.tree_force, inputs.own_force]
     trigger = record if template.hook else force
-    content = [spec.to_json(), template.labels, target and target_identity(target), sealed, trigger]
+    content = [spec.content, template.labels, target and target_identity(target), sealed, trigger]
     return PlannedItem(
         name=template.name,
         digest=digest(content, 16),
@@ -127,6 +114,7 @@ def _planned(
         depends_on=template.depends_on,
         source_name=template.source.name if template.source else "",
         own_folder=own_folder,
+        own_paths=own_paths,
         hook=template.hook.when if template.hook else None,
         record=record,
         schedule="" if template.hook else _schedule(template.config or {}),
@@ -172,32 +160,6 @@ def _chosen_target(choice: TargetChoice, bound: BoundImports) -> Json | None:
     if isinstance(imported, list) or imported.get("kind") != "Target":
         raise BadInput(f'the import "{name}" holds several Targets; choose one with `index` or `key`')
     return dict(imported)
-
-
-def named_files(config: Json | None) -> bytes:
-    """Returns the fields in which the built-in deployers name files, relative to the item's folder."""
-    from_source = (config or {}).get("fromSource")
-    components = from_source.get("components") if isinstance(from_source, dict) else None
-    return orjson.dumps([components, (config or {}).get("valuesFiles")])
-
-
-def _source(
-    choice: SourceChoice, named: bytes, inputs: Inputs, sources: Mapping[str, Pin]
-) -> tuple[ItemSource, str | None]:
-    """Returns where an item's files are, and the blueprint folder to copy into a Secret for it, if any."""
-    path = inner_path(choice.path)
-    if choice.name:
-        if choice.name not in sources:
-            raise MissingSource(choice.name)
-        return ItemSource(pin=sources[choice.name], path=path), None
-    # A kustomize overlay or Terraform module that refers to "../" needs the whole blueprint. Any other
-    # item gets only its own folder, so that a change to the other files does not trigger it.
-    uses_parent_folder = any(
-        b"../" in content for content in (named, *inputs.folder.subfolder(path).files.values())
-    )
-    packed, within = ("", path) if uses_parent_folder else (path, "")
-    name = names.part_name(inputs.key.name, f"files-{inputs.folder.subfolder(packed).digest}")
-    return ItemSource(secret_ref=LocalReference(name=name), path=within), packed
 
 
 def _pinned(spec: DeployItemSpec, components: Components | None) -> DeployItemSpec:

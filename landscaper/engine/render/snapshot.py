@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from landscaper.api import names
 from landscaper.api.files.blueprint import InstallationTemplate
-from landscaper.api.kinds.source import Pin
+from landscaper.api.kinds.source import Pin, SourceFiles
 from landscaper.api.kinds.wiring import Wiring
 from landscaper.api.meta.base import Json, LocalReference
 from landscaper.api.meta.causes import Reason
@@ -39,8 +39,9 @@ from landscaper.engine.inputs.stored_values import imports_of, targets_in
 from landscaper.engine.inputs.template_state import SALT, secrets_in
 from landscaper.engine.inputs.upgrades import Previous, Transition, require_upgrade_path, version_of
 from landscaper.engine.render.children import plan_children
+from landscaper.engine.render.files import MissingSource, RunFiles, UnknownFiles
 from landscaper.engine.render.imports import BoundImports, bind_imports
-from landscaper.engine.render.items import MissingSource, plan_items
+from landscaper.engine.render.items import plan_items
 from landscaper.templating.generated import has_generated, recording
 
 _MAX_PARTS = 2000
@@ -59,6 +60,8 @@ class RenderArguments:
     salt: Salt = field(default_factory=Salt)
     functions: Json = field(default_factory=dict)
     """Functions that replace the template functions of the same names."""
+    files: dict[str, SourceFiles] = field(default_factory=dict)
+    """The results of queries for files that are known so far."""
 
 
 class Rendered(NamedTuple):
@@ -70,6 +73,7 @@ class Rendered(NamedTuple):
     """The digest of each item and hook, by the name of its DeployItem."""
     warnings: tuple[str, ...]
     sources: set[str]
+    files: tuple[SourceFiles, ...]
     has_hooks: bool
     wanted_items: list[WantedPart]
     wanted_children: list[WantedPart]
@@ -78,7 +82,9 @@ class Rendered(NamedTuple):
     salt: Salt
 
 
-def render(arguments: RenderArguments, responses: TemplateResponses) -> Rendered | MissingSource:
+def render(
+    arguments: RenderArguments, responses: TemplateResponses
+) -> Rendered | MissingSource | UnknownFiles:
     """Returns the rendered snapshot. A MissingSource is returned, not raised, to get it out of the worker."""
     try:
         with recording() as generated:
@@ -87,7 +93,9 @@ def render(arguments: RenderArguments, responses: TemplateResponses) -> Rendered
         return missing
 
 
-def _render(arguments: RenderArguments, responses: TemplateResponses, generated: list[Any]) -> Rendered:
+def _render(
+    arguments: RenderArguments, responses: TemplateResponses, generated: list[Any]
+) -> Rendered | UnknownFiles:
     inputs = arguments.inputs
     # The copy in the state outlives a lost snapshot, and a process that dies before it has stored the run.
     salt = arguments.salt._replace(value=arguments.salt.value or arguments.state.get(SALT, ""))
@@ -124,7 +132,8 @@ def _render(arguments: RenderArguments, responses: TemplateResponses, generated:
             _rotated(inputs, bound),
             salt,
         )
-        items = plan_items(executions, bound, inputs, arguments.sources, transition)
+        files = RunFiles(inputs, arguments.sources, arguments.files)
+        items = plan_items(executions, bound, inputs, files, transition)
         templated = [
             parse_part(
                 InstallationTemplate, raw, executions.warnings, execution.locator("subinstallations", index)
@@ -139,6 +148,8 @@ def _render(arguments: RenderArguments, responses: TemplateResponses, generated:
         sealed = sealed or bool(generated)
         children = plan_children(blueprint, templated, bound, inputs, sealed)
         _check_renames("sub-Installation", children)
+        for child in children:
+            files.add_blueprint(child.spec.blueprint.source)
     mask, salt = secret_strings(secrets), salt.or_new() if sealed else salt
     plain = sorted({item.spec.type for item in items} & set(arguments.plain_types)) if sealed else []
     exposed = [f"items of type {kind} hold sensitive values in plain spec.config" for kind in plain]
@@ -159,6 +170,7 @@ def _render(arguments: RenderArguments, responses: TemplateResponses, generated:
         blueprint_version=transition.version,
         previous_version=previous_version,
         sources=arguments.sources,
+        source_files=files.used,
         given=_given(inputs, bound),
         rotated=transition.rotated,
         mask=tuple(mask),
@@ -167,14 +179,19 @@ def _render(arguments: RenderArguments, responses: TemplateResponses, generated:
         hooks=tuple(item for item in items if item.hook),
         children=children,
     )
+    # Every error comes before this, so that a command which fetches nothing can tell that the run fails.
+    encoded = snapshot.encoded()
+    if files.unknown:
+        return UnknownFiles(files.unknown, arguments.sources)
     digests = {item.name: item.digest for item in items}
     shown = tuple(masked(warning, mask)[:500] for warning in dict.fromkeys(warnings))
     return Rendered(
-        snapshot.encoded(),
+        encoded,
         executions.state | ({SALT: salt.value} if salt.value else {}),
         digests,
         shown[:_MAX_WARNINGS],
         snapshot.source_names,
+        tuple(files.used.values()),
         bool(snapshot.hooks),
         [WantedPart(each.name, each.moved_from, each.spec.type, bool(each.hook)) for each in items],
         [WantedPart(each.name, each.moved_from, blueprint_likeness(each.spec)) for each in children],

@@ -9,23 +9,34 @@ import orjson
 
 from landscaper.api.builtin import ConfigMap, Secret, content_of
 from landscaper.api.kinds.installation import Installation
+from landscaper.api.kinds.source import Source, SourceStatus
 from landscaper.api.meta.base import Json, Key, Model, Resource, utc_now
 from landscaper.api.meta.causes import Reason
 from landscaper.base.errors import BadInput
 from landscaper.engine.core.landscape import CACHED, Landscape, TypedKey, View
 from landscaper.engine.core.requests import (
+    CompareFiles,
     Compute,
     Content,
     ExternalRequest,
+    FindFiles,
     IsTerminating,
     ReadContent,
     ReadsConfigRef,
+    ReadSource,
     Request,
     ResponseNeeded,
 )
 from landscaper.engine.core.settings import Settings
 from landscaper.engine.core.writes import Change, Create, Decision, SetStatus, Write, written_object
+from landscaper.engine.inputs.source_files import (
+    files_to_compare,
+    lacks_comparisons,
+    response_from,
+    with_comparisons,
+)
 from landscaper.engine.reconcile import reconcile
+from landscaper.formats.trees import Tree
 
 T = TypeVar("T")
 
@@ -44,6 +55,8 @@ class InMemoryCluster:
         self.now: datetime = utc_now()
         self.settings = Settings()
         self.respond_external: Callable[[ExternalRequest], Any] = lambda _: NOT_READ_OFFLINE
+        self.trees: dict[str, Tree] = {}
+        """The files of the revisions of Sources that are at hand."""
         self._compute = compute
         self.responses: dict[Request, Any] = {}
         """The responses so far. A caller that catches ResponseNeeded adds one and tries again."""
@@ -120,6 +133,22 @@ class InMemoryCluster:
     def set_status(self, subject: TypedKey, status: Model) -> None:
         self._store(subject, self.objects[subject] | {"status": status.to_json()})
 
+    def set_source_status(self, source: Source, status: SourceStatus) -> None:
+        """Like the controller of Sources, it stores a revision together with what that has changed."""
+        if status.pin:
+            wanted = files_to_compare(View(self.landscape, {}), source, status.pin)
+            status = with_comparisons(source.status, status, wanted, self.trees)
+        self.set_status((Source, source.key), status)
+
+    def compare_sources(self) -> bool:
+        """Catches up with the files that have come into use. Returns whether there were any."""
+        behind = [
+            source for source in self.all(Source) if lacks_comparisons(View(self.landscape, {}), source)
+        ]
+        for source in behind:
+            self.set_source_status(source, source.status)
+        return bool(behind)
+
     def _store(self, subject: TypedKey, obj: Json) -> None:
         model, key = subject
         old, obj = self.objects.get(subject, {}), orjson.loads(orjson.dumps(obj))
@@ -163,6 +192,14 @@ class InMemoryCluster:
             case Compute():
                 try:
                     return self._compute(request)
+                except BadInput as error:
+                    return error
+            case ReadSource(pin=pin) | FindFiles(pin=pin) | CompareFiles(pin=pin) if (
+                pin.revision in self.trees
+            ):
+                old = self.trees.get(request.old.revision) if isinstance(request, CompareFiles) else None
+                try:
+                    return response_from(request, self.trees[pin.revision], old)
                 except BadInput as error:
                     return error
             case _:

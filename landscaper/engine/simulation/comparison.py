@@ -134,7 +134,7 @@ def _deletion_asks(planner: Planner, root_key: Key) -> bool:
     fleet_key = Key(root_key.namespace, root.metadata.labels.get(names.FLEET, ""))
     old, new = before.get(Fleet, fleet_key), after.get(Fleet, fleet_key)
     if old and new:
-        members = FleetMembers(after, new.replace(status=old.status), new.status.snapshot, {})
+        members = FleetMembers(after, new.replace(status=old.status), new.status, {})
         if members.former_wave(root.metadata.annotations.get(names.FLEET_MEMBER, "")).approval:
             return True
     return lacks_approval(after if new else before, root, planner.settings)
@@ -328,7 +328,7 @@ def holding_back(planner: Planner, given: Collection[TypedKey]) -> list[Holdable
     def is_reached(new: Holdable) -> bool:
         if not (old := live.get(type(new), new.key)):
             return False
-        is_given = (type(new), new.key) in given or bool(planner.local and applier_of(new))
+        is_given = (type(new), new.key) in given or bool(planner.cluster.trees and applier_of(new))
         # A new pin is what the change asks for.
         keeps_pin = old.spec.revision == new.spec.revision
         return (is_given and keeps_pin) or inputs_version(live, old) != inputs_version(after, new)

@@ -27,21 +27,20 @@ from landscaper.base.masking import public_part
 from landscaper.engine.blueprint.executions import check_mappings
 from landscaper.engine.core.landscape import Landscape
 from landscaper.engine.core.outcomes import reported_outcome
-from landscaper.engine.core.requests import Compute, ExternalRequest, ReadSource
+from landscaper.engine.core.requests import Compute
 from landscaper.engine.core.settings import Settings
 from landscaper.engine.core.writes import SetStatus
 from landscaper.engine.fleet.members import warnings_of
 from landscaper.engine.inputs.gather import Inputs
 from landscaper.engine.inputs.snapshots import Snapshot
 from landscaper.engine.render.exports import render_exports
-from landscaper.engine.render.items import MissingSource
+from landscaper.engine.render.files import MissingSource
 from landscaper.engine.render.snapshot import RenderArguments, Rendered
 from landscaper.engine.simulation.cluster import MODELS, InMemoryCluster
 from landscaper.engine.simulation.placeholders import (
     PLACEHOLDER_FUNCTIONS,
     TEMPLATE_MISTAKES,
     local_pin,
-    local_response,
     offline_exports,
     placeholder_pin,
     placeholder_response,
@@ -60,6 +59,7 @@ from landscaper.engine.validation.references import misspelt_references, near_mi
 from landscaper.engine.validation.static_checks import BlueprintCall, Findings, check_call
 from landscaper.formats.compression import unpacked
 from landscaper.formats.folders import Folder
+from landscaper.formats.trees import Tree
 
 # Calls a function that runs templates with its argument. It returns the result, or a BadInput.
 RunTemplates = Callable[[Callable[[Any], Any], Any], Any]
@@ -119,7 +119,10 @@ class OfflineRenderer:
         self.specs: dict[str, Json] = {}
         """The spec of each item by its path, with nothing masked."""
         self.cluster = InMemoryCluster(self._compute)
-        self.cluster.respond_external = self._respond_external
+        self.cluster.respond_external = placeholder_response
+        self.cluster.trees = {
+            self._pin(name).revision: Tree.of(folder) for name, folder in self.sources.items()
+        }
         self.cluster.landscape.verifies_signatures = False
         self.cluster.settings = Settings(dry_run=True, waits_for_other_roots=False)
         self._result = OfflineResult(landscape=self.cluster.landscape)
@@ -200,13 +203,6 @@ class OfflineRenderer:
 
     def _pin(self, source: str) -> Pin:
         return local_pin(placeholder_pin(source), self.sources[source])
-
-    def _respond_external(self, request: ExternalRequest) -> Any:
-        if isinstance(request, ReadSource):
-            for name, folder in self.sources.items():
-                if request.pin == self._pin(name):
-                    return local_response(folder, request)
-        return placeholder_response(request)
 
     def _prepare(self, installation: Installation) -> None:
         """Runs the static checks, and creates placeholders for the imports that the files lack."""

@@ -4,13 +4,11 @@ With `--source NAME=DIR`, a local folder stands for a Source.
 """
 
 import base64
-import posixpath
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 from landscaper.api import names
-from landscaper.api.builtin import SECRET_SIZE_LIMIT
 from landscaper.api.files.blueprint import TargetTemplate
 from landscaper.api.files.components import Component, Components
 from landscaper.api.kinds.source import Pin
@@ -20,15 +18,13 @@ from landscaper.base.errors import BadInput
 from landscaper.engine.blueprint.loader import load_blueprint
 from landscaper.engine.blueprint.placeholders import placeholder_for
 from landscaper.engine.blueprint.template_requests import TemplateResponses
-from landscaper.engine.core.requests import CreateKubeconfig, ExternalRequest, ReadComponents, ReadSource
+from landscaper.engine.core.requests import CreateKubeconfig, ExternalRequest, FindFiles, ReadComponents
+from landscaper.engine.inputs.source_files import all_files
 from landscaper.engine.inputs.stored_values import Value
 from landscaper.engine.render.exports import ExportArguments, Exported, render_exports
-from landscaper.engine.render.items import named_files
 from landscaper.engine.simulation.cluster import NOT_READ_OFFLINE
-from landscaper.formats.compression import packed
 from landscaper.formats.diff import UNKNOWN, holds_unknown
 from landscaper.formats.folders import Folder
-from landscaper.formats.links import paths_above
 from landscaper.templating.template import AnyKeys
 
 # With these codes a template fails whatever its values are, so a placeholder cannot be the cause.
@@ -48,6 +44,8 @@ def placeholder_response(request: ExternalRequest) -> Any:
     """Responds to a request offline, with NOT_READ_OFFLINE if no placeholder will do."""
     if isinstance(request, CreateKubeconfig):
         return placeholder_credential("<kubeconfig>", "<time>")
+    if isinstance(request, FindFiles):
+        return all_files(request)
     if isinstance(request, ReadComponents) and (inline := request.wanted.inline):
         alone = Component.parse(inline)
         if not alone.descriptor["component"]["componentReferences"]:
@@ -126,32 +124,3 @@ def _placeholder_exports(arguments: ExportArguments, convert: Callable[[Any], An
 
 def local_pin(real: Pin, folder: Folder) -> Pin:
     return real.replace(revision=f"local-{folder.digest}")
-
-
-def local_response(folder: Folder, request: ReadSource) -> Folder | BadInput:
-    try:
-        return folder.subfolder(request.path)
-    except BadInput as error:
-        return error
-
-
-def packed_for_item(folder: Folder, path: str, config: Json | None) -> bytes:
-    """Returns the files for an item's preview. Of a large folder, these are the ones that it names."""
-    whole = (
-        packed({"version": 1, "files": folder.to_inline()}) if _size(folder) < 8 * SECRET_SIZE_LIMIT else b""
-    )
-    if 0 < len(whole) < SECRET_SIZE_LIMIT * 3 // 4:
-        return whole
-    entries = folder.entries
-    needed = {name for name in entries if name.endswith(".sourceignore")}
-    places = [path, *paths_above(path, named_files(config))]
-    for place in places:
-        for name in (entry for entry in entries if f"{entry}/".startswith(f"{place}/".lstrip("/"))):
-            needed.add(name)
-            above = paths_above(posixpath.dirname(name), folder.files.get(name, b""))
-            places += above.difference(places)
-    return packed({"version": 1, "files": folder.only(needed.__contains__).to_inline()})
-
-
-def _size(folder: Folder) -> int:
-    return sum(map(len, folder.files.values()))

@@ -39,7 +39,6 @@ from landscaper.engine.core.requests import (
     Compute,
     CreateKubeconfig,
     ExternalRequest,
-    ReadSource,
     ResponseNeeded,
 )
 from landscaper.engine.core.settings import Settings
@@ -50,13 +49,12 @@ from landscaper.engine.installation.parts import jobs
 from landscaper.engine.render.exports import render_exports
 from landscaper.engine.simulation.cluster import MODELS, InMemoryCluster
 from landscaper.engine.simulation.placeholders import (
-    local_response,
-    packed_for_item,
     placeholder_credential,
     planned_exports,
 )
+from landscaper.formats.compression import packed
 from landscaper.formats.diff import UNKNOWN, holds_unknown
-from landscaper.formats.folders import Folder
+from landscaper.formats.patterns import EVERYTHING
 
 _QUOTED_NAME = re.compile(rb'"([-.a-z0-9]{1,253})"')
 
@@ -89,8 +87,6 @@ class Planner:
     """Maps a DeployItem and one of its objects to the path of the item that would take the object over."""
     with_unknown_exports: set[Key] = field(default_factory=set)
     """The Installations whose own items or templates produce values that are known only after apply."""
-    local: dict[str, Folder] = field(default_factory=dict)
-    """The local folders that stand for Sources, by the revision of their pins."""
     released: set[TypedKey] = field(default_factory=set)
 
     def __post_init__(self) -> None:
@@ -126,7 +122,7 @@ class Planner:
         )
 
     def resolve(self, source: Source, status: SourceStatus) -> None:
-        self.cluster.set_status((Source, source.key), status)
+        self.cluster.set_source_status(source, status)
         for write in annotate(source, names.OPERATION, None):
             self.cluster.write(write)
 
@@ -149,6 +145,8 @@ class Planner:
             while cluster.queued:
                 for write in cluster.decide(next(iter(cluster.queued))).writes:
                     cluster.write(write)
+            if cluster.compare_sources():
+                continue
             with_jobs = self.after.stores[DeployItem].lookup(("job open",))
             open_items = [item for item in with_jobs if not item.flag(names.PAUSED)]
             replaced = [
@@ -266,9 +264,10 @@ class Planner:
             )
         deletes = item.deleting and (not owner or jobs.goal_of(item) == jobs.DELETE_GOAL)
         spec, source = item.spec, item.spec.source
-        if source and source.pin and (folder := self.local.get(source.pin.revision)):
+        if source and source.pin and (tree := self.cluster.trees.get(source.pin.revision)):
             key = Key(item.key.namespace, source.pin.revision)
-            data = encoded_data({FILES_KEY: packed_for_item(folder, source.path, spec.config)})
+            files = tree.folder(source.paths or (EVERYTHING,))
+            data = encoded_data({FILES_KEY: packed({"version": 1, "files": files.to_inline()})})
             inputs = inputs.replace(objects=(*inputs.objects, Secret.manifest(key, data=data)))
             spec = spec.replace(source=source.replace(secret_ref=LocalReference(name=key.name)))
         if spec.config and (sealed := [each for each in self.snapshots(owner_key) if each and each.sealed]):
@@ -330,8 +329,6 @@ class Planner:
         raise ResponseNeeded(replace(job, argument=planning))
 
     def _respond_external(self, request: ExternalRequest) -> Any:
-        if isinstance(request, ReadSource) and (folder := self.local.get(request.pin.revision)):
-            return local_response(folder, request)
         if not isinstance(request, CreateKubeconfig):
             raise ResponseNeeded(request)
         self.with_unknown_exports.add(request.reader)

@@ -30,7 +30,7 @@ from landscaper.driver.responder import ExternalResponder, Responder
 from landscaper.engine.core.landscape import Landscape, TypedKey, is_observed
 from landscaper.engine.core.settings import Settings
 from landscaper.engine.holds import Holdable
-from landscaper.engine.module.catalog import index_of
+from landscaper.engine.module.catalog import with_catalog
 from landscaper.engine.simulation.cluster import MODELS
 from landscaper.engine.simulation.comparison import holding_back, plan_of, reached_by, with_later
 from landscaper.engine.simulation.configs import config_checks, with_config_findings
@@ -39,6 +39,7 @@ from landscaper.engine.simulation.plan import FileChange, Plan, without_idle_run
 from landscaper.engine.simulation.planner import Planner
 from landscaper.engine.validation.admission import review
 from landscaper.formats.folders import Folder
+from landscaper.formats.trees import Tree
 from landscaper.kube.client import Client, key_of
 from landscaper.kube.errors import ApiError, NotFound, UnknownKind
 from landscaper.operations.apply import MANAGER, is_refusal, refusal_text
@@ -136,7 +137,7 @@ async def _simulate(
     fetcher = Fetcher(client.dry_run(inputs), access_policy)
     await _pin_sources(fetcher, planner, local)
     async with AsyncExitStack() as cleanup:
-        workers, external = Workers(), ExternalResponder(fetcher)
+        workers, external = Workers(), ExternalResponder(fetcher, for_command=True)
         cleanup.push_async_callback(workers.close)
         cleanup.push_async_callback(external.close)
         responder = Responder(client, workers, external)
@@ -264,8 +265,8 @@ async def _pin_sources(fetcher: Fetcher, planner: Planner, local: Mapping[str, F
         status = source.status.replace(observed_generation=source.metadata.generation, phase=Phase.SUCCEEDED)
         if folder := local.get(source.name):
             pin = local_pin(pin_without_revision(source), folder)
-            planner.local[pin.revision] = folder
-            planner.resolve(source, status.replace(pin=pin, modules=index_of(folder)))
+            tree = planner.cluster.trees.setdefault(pin.revision, Tree.of(folder))
+            planner.resolve(source, with_catalog(status.replace(pin=pin), tree))
         elif not is_observed(source):
             with located(f'Source "{source.name}"'):
                 try:
@@ -273,4 +274,4 @@ async def _pin_sources(fetcher: Fetcher, planner: Planner, local: Mapping[str, F
                     await fetcher.verify(source, pin)
                 except Unavailable as error:
                     raise BadInput(str(error)) from None
-            planner.resolve(source, status.replace(pin=pin))
+            planner.resolve(source, status if pin == status.pin else status.replace(pin=pin, catalog=""))

@@ -1,16 +1,15 @@
 """Fetches the files that an item reads from a Source, and looks among the others for one that is missing."""
 
 import asyncio
-import posixpath
 from contextlib import suppress
 
 from landscaper.api.kinds.deployitem import ItemSource
 from landscaper.api.kinds.source import Pin, Source
 from landscaper.api.meta.base import Key
-from landscaper.base.errors import BadInput, nearest
+from landscaper.base.errors import BadInput
 from landscaper.formats.folders import Folder, inner_path
 from landscaper.formats.patterns import EVERYTHING
-from landscaper.formats.trees import TOO_LARGE, Tree
+from landscaper.formats.trees import TOO_LARGE
 from landscaper.kube.errors import ApiError
 from landscaper.sources.fetcher import Fetcher
 
@@ -43,22 +42,8 @@ async def hint_for(fetcher: Fetcher, namespace: str, source: ItemSource, missing
     with suppress(BadInput, ApiError):
         if source.pin and not source.secret_ref:
             tree = await fetcher.tree(namespace, source.pin)
-            if meant := await asyncio.to_thread(_meant, tree, missing):
-                return f' (did you mean "{meant}"?)'
+            return await asyncio.to_thread(tree.hint_for, missing)
     return ""
-
-
-def _meant(tree: Tree, path: str) -> str:
-    """Returns another path that exists, and has a similar name at each step."""
-    meant = ""
-    for step in path.split("/"):
-        listing = tree.storage.listing(meant)
-        name = step if step in listing else nearest(step, listing)
-        meant = posixpath.join(meant, name)
-        if not name or listing[name].kind != "folder":
-            break
-    is_whole = name and meant.count("/") == path.count("/")
-    return meant if is_whole and meant != path and tree.kind(meant) else ""
 
 
 async def _current_with_same_files(fetcher: Fetcher, namespace: str, source: ItemSource) -> Pin | None:
