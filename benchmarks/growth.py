@@ -36,6 +36,7 @@ _SHAPES = ("chain", "independent", "fleet", "children")
 _WORK = ("validate", "plan", "controller")
 # A short run is the more disturbed by anything else, so the small size is the median of several.
 _SMALL_RUNS = 3
+_COMPARED_RUNS = 3
 
 
 class _Cost(NamedTuple):
@@ -57,12 +58,20 @@ class _Cost(NamedTuple):
     help="Items in a chain or independent, members of a Fleet, or sub-Installations in a chain.",
 )
 @click.option("--work", type=click.Choice(_WORK), multiple=True, default=_WORK, show_default=True)
-def growth(small: int, large: int, shapes: tuple[str, ...], work: tuple[str, ...]) -> None:
+@click.option(
+    "--plan-of-chain", is_flag=True, help="Only compare the plan of a large chain with its deployment."
+)
+def growth(
+    small: int, large: int, shapes: tuple[str, ...], work: tuple[str, ...], plan_of_chain: bool
+) -> None:
     """Compares two sizes of one blueprint or Fleet. No time includes the start of a process."""
+    collect_rarely()  # As the command line does.
+    if plan_of_chain:
+        asyncio.run(_compare_plan_of_chain(large))
+        return
     click.echo(
         f"work       shape        seconds: {small:5} {large:6}  ratio    CPU: {small:5} {large:6}  ratio"
     )
-    collect_rarely()  # As the command line does.
     sizes = [small] * _SMALL_RUNS + [large]
     for shape in shapes if "validate" in work else ():
         _print("validate", shape, _validate(shape, sizes))
@@ -140,7 +149,23 @@ def _own_cpu() -> float:
     return time.process_time() + running + times.children_user + times.children_system
 
 
+async def _compare_plan_of_chain(size: int) -> None:
+    """Plans and deploys in turn, so that both meet the same machine. The plan includes its worker's start."""
+    ratios = []
+    with tempfile.TemporaryDirectory() as folder:
+        async with control_plane(Path(folder)) as plane, components(plane, ["mock"]):
+            for number, count in enumerate([1, *[size] * _COMPARED_RUNS]):
+                await prepare(plane, namespace := f"chain-{number}")
+                obj = _object("chain", count, namespace)
+                planned, deployed = await _plan(plane, obj), await _deploy(plane, obj)
+                if number:
+                    ratios.append(planned.seconds / deployed.seconds)
+                    click.echo(f"plan {planned.seconds:6.2f} s, controller {deployed.seconds:6.2f} s")
+    click.echo(f"plan of a chain of {size}, against the controller: {statistics.median(ratios):.2f} times")
+
+
 async def _measure_live(work: list[str], shapes: tuple[str, ...], sizes: list[int]) -> None:
+    seconds: dict[tuple[str, str], float] = {}
     with tempfile.TemporaryDirectory() as folder:
         async with control_plane(Path(folder)) as plane, components(plane, ["mock"]):
 
@@ -160,6 +185,10 @@ async def _measure_live(work: list[str], shapes: tuple[str, ...], sizes: list[in
                     if name == "plan":
                         costs = [_Cost(each.seconds - start.seconds, each.cpu - start.cpu) for each in costs]
                     _print(name, shape, costs)
+                    seconds[name, shape] = costs[-1].seconds
+    for shape in shapes if len(set(work)) == 2 else ():
+        ratio = seconds["plan", shape] / seconds["controller", shape]
+        click.echo(f"plan against the controller, {shape}: {ratio:.2f} times")
 
 
 async def _plan(plane: ControlPlane, obj: Json) -> _Cost:
@@ -168,7 +197,9 @@ async def _plan(plane: ControlPlane, obj: Json) -> _Cost:
         plane.client, [Loaded(obj, "app.yaml")], Previewer(plane.client, 0, 600), AccessPolicy()
     )
     assert not plan.errors, plan.errors
-    assert all(item.previewed for each in plan.installations for item in each.items)
+    items = [item for installation in plan.installations for item in installation.items]
+    assert items
+    assert all(item.previewed for item in items)
     return _Cost(time.perf_counter() - started, _own_cpu() - cpu)
 
 

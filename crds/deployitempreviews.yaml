@@ -229,6 +229,195 @@ spec:
                 - Apply
                 - Delete
                 type: string
+              others:
+                description: More jobs to preview, of the same type and Target. The deployer may leave any of them unanswered.
+                maxItems: 63
+                type: array
+                items:
+                  required:
+                  - item
+                  - itemName
+                  type: object
+                  properties:
+                    item:
+                      required:
+                      - type
+                      type: object
+                      description: The spec that the DeployItem would have.
+                      properties:
+                        type:
+                          description: The type of the item, which determines the deployer that handles it.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                        target:
+                          required:
+                          - name
+                          type: object
+                          description: The Target to deploy to.
+                          properties:
+                            name:
+                              description: The name of the object.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                            namespace:
+                              description: The namespace of the object. It can only be the namespace of the referring object.
+                              type: string
+                        context:
+                          description: The Context that holds credentials for registries and chart repositories.
+                          type: string
+                        config:
+                          x-kubernetes-preserve-unknown-fields: true
+                          type: object
+                          description: The deployer's configuration.
+                        configRef:
+                          required:
+                          - name
+                          type: object
+                          description: An immutable Secret with the deployer's configuration under the key `config`. It takes the place of the field `config`.
+                          properties:
+                            name:
+                              description: The name of an object in the same namespace.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                        source:
+                          type: object
+                          description: The files that the deployer works with, such as a chart or a Terraform module.
+                          properties:
+                            pin:
+                              description: The exact revision of a Source from which the files are fetched.
+                              required:
+                              - kind
+                              - url
+                              - revision
+                              type: object
+                              properties:
+                                kind:
+                                  description: Whether the revision is fetched from git or from an OCI registry.
+                                  enum:
+                                  - git
+                                  - oci
+                                  type: string
+                                url:
+                                  description: The address from which the revision is fetched.
+                                  type: string
+                                revision:
+                                  description: The git commit ID, or the digest of the OCI manifest.
+                                  type: string
+                                plainHttp:
+                                  description: Whether HTTP without TLS is allowed.
+                                  type: boolean
+                                secretRef:
+                                  required:
+                                  - name
+                                  type: object
+                                  description: The Secret with the credentials for fetching the revision.
+                                  properties:
+                                    name:
+                                      description: The name of an object in the same namespace.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                decryption:
+                                  required:
+                                  - name
+                                  type: object
+                                  description: The Secret with the keys for the revision's encrypted files.
+                                  properties:
+                                    name:
+                                      description: The name of an object in the same namespace.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                recurseSubmodules:
+                                  description: Whether the files of submodules are included.
+                                  type: boolean
+                                layer:
+                                  description: The media type of the OCI layer that holds the files.
+                                  type: string
+                                ignore:
+                                  description: The files that are left out.
+                                  type: string
+                            secretRef:
+                              required:
+                              - name
+                              type: object
+                              description: An immutable Secret with files of the blueprint, in place of `pin`.
+                              properties:
+                                name:
+                                  description: The name of an object in the same namespace.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                            path:
+                              description: The folder to use within the Source's revision or the blueprint's files.
+                              type: string
+                            name:
+                              description: The name of the Source that `pin` is from.
+                              type: string
+                            paths:
+                              description: With `pin`, the files and folders that the item reads, as patterns. Its deployer gets no others. Without any, it gets all.
+                              type: array
+                              items:
+                                type: string
+                            digest:
+                              description: The digest of the files at `paths`. A later revision with the same digest starts no job.
+                              type: string
+                        charts:
+                          description: In a rollback, the charts of that revision. The deployer takes them in place of the latest ones.
+                          type: array
+                          items:
+                            required:
+                            - id
+                            - name
+                            - version
+                            type: object
+                            properties:
+                              id:
+                                description: A digest of the chart's address, and of the range or the tag that was asked for.
+                                type: string
+                              name:
+                                description: The chart's name.
+                                type: string
+                              version:
+                                description: The version that was found.
+                                type: string
+                              digest:
+                                description: For a chart in a registry, the digest of its manifest.
+                                type: string
+                        timeout:
+                          maxLength: 32
+                          pattern: ^(none|0|(([0-9]+(?:\.[0-9]*)?|\.[0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$
+                          type: string
+                          description: How long a job may take after it is picked up. The default is 10m, and "none" means no limit.
+                        updateOnChangeOnly:
+                          description: If true, forced and scheduled runs skip this item unless it has changed or failed.
+                          type: boolean
+                        onDelete:
+                          type: object
+                          description: Options for the deletion of the item.
+                          properties:
+                            skipUninstallIfClusterRemoved:
+                              description: If true, the item is deleted without an uninstall when its Target no longer exists.
+                              type: boolean
+                        signedComponents:
+                          additionalProperties:
+                            type: string
+                          type: object
+                          description: The digests of the component descriptors that the core has verified. If it is set, a deployer that looks up component versions itself accepts only these.
+                    itemName:
+                      description: The name of the live DeployItem whose state is read. The item does not have to exist.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    action:
+                      description: The kind of job to preview. The default is Apply.
+                      enum:
+                      - Apply
+                      - Delete
+                      type: string
               deletedRoots:
                 description: The root Installations that would be uninstalled too. What their items want then protects nothing.
                 type: array
@@ -375,6 +564,19 @@ spec:
                 type: array
                 items:
                   type: string
+              othersRefs:
+                description: The Secrets with the answers to `spec.others`. Each key is a position in that list, and its value is gzipped JSON with `status`, `exports` and `sensitiveExports`.
+                type: array
+                items:
+                  required:
+                  - name
+                  type: object
+                  properties:
+                    name:
+                      description: The name of an object in the same namespace.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
           apiVersion:
             type: string
           kind:

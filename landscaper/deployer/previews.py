@@ -1,14 +1,18 @@
 """Serves the DeployItemPreviews of a deployer's type.
 
 `landscaper plan` creates a DeployItemPreview to learn what a job would change. The deployer previews the job
-with a dry-run client, and writes the result into the preview's status.
+with a dry-run client, and writes the result into the preview's status. A preview may ask about other jobs
+too. Their results share Secrets, so that a large plan costs few writes.
 """
 
 import asyncio
+from collections.abc import Sequence
 from contextlib import AsyncExitStack, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
+
+import orjson
 
 from landscaper.api import names
 from landscaper.api.builtin import SECRET_SIZE_LIMIT, Secret
@@ -17,6 +21,8 @@ from landscaper.api.kinds.preview import (
     INPUTS_KEY,
     DeployItemPreview,
     DeployItemPreviewStatus,
+    PreviewAnswer,
+    PreviewedJob,
     PreviewInputs,
     ReportedObjects,
 )
@@ -38,7 +44,7 @@ from landscaper.jobs.preview import Preview, PreviewChannel, PreviewJob
 from landscaper.jobs.status import DEFAULT_TIMEOUT
 from landscaper.jobs.storage import store_exports
 from landscaper.kube.client import Client
-from landscaper.kube.errors import ApiError, Invalid
+from landscaper.kube.errors import ApiError, Forbidden, Invalid
 from landscaper.kube.secrets import SecretStore, owned_by
 from landscaper.runtime.backoff import backoff
 from landscaper.runtime.informer import TypedInformer
@@ -48,6 +54,24 @@ from landscaper.sdk.deployer import Deployer
 _PARALLEL_PREVIEWS = 8
 # A request for approval shows these lists, so they must be whole.
 _LIST_LIMIT = 30_000
+
+
+@dataclass(frozen=True)
+class _Question:
+    """One job that a preview asks about, with all that its deployer needs to answer."""
+
+    preview: DeployItemPreview
+    asked: PreviewedJob
+    item: DeployItem
+    before: DeployItem | None
+    inputs: PreviewInputs
+    services: Services
+
+
+class _Result(NamedTuple):
+    status: DeployItemPreviewStatus
+    exports: Json | None = None
+    sensitive: Sequence[str] = ()
 
 
 class Previews:
@@ -77,7 +101,7 @@ class Previews:
         if not preview:
             if task := self._tasks.get(key):
                 task.cancel()
-        elif key not in self._tasks and not preview.answered:
+        elif key not in self._tasks and not preview.status.is_final:
             self._tasks[key] = asyncio.create_task(self._respond(preview))
             self._tasks[key].add_done_callback(lambda _: self._tasks.pop(key))
 
@@ -92,26 +116,63 @@ class Previews:
 
     async def _answer(self, preview: DeployItemPreview) -> None:
         inputs = await self._inputs(preview)
+        if not (question := await self._question(preview, preview.spec, inputs)):
+            return
+        await self._write(preview, DeployItemPreviewStatus(phase="Progressing"))
+        async with self._semaphore:
+            status = (await self._compute(question)).status
+        await self._write(preview, status.replace(others_refs=await self._answer_others(preview, inputs)))
+
+    async def _question(
+        self, preview: DeployItemPreview, asked: PreviewedJob, inputs: PreviewInputs
+    ) -> _Question | None:
+        """Returns None if the item is another instance's to serve."""
         client = self._services.client.dry_run(inputs.objects)
         services = replace(
             self._services, client=client, fetcher=replace(self._services.fetcher, client=client)
         )
-        live = await client.get(DeployItem.kind, Key(preview.key.namespace, preview.spec.item_name))
+        live = await client.get(DeployItem.kind, Key(preview.key.namespace, asked.item_name))
         before = DeployItem.model_validate(live) if live else None
-        if not await self._scope.covers(client, _item_of(preview, before), self._identity.identity):
-            return
-        await self._write(preview, DeployItemPreviewStatus(phase="Progressing"))
-        async with self._semaphore:
-            status = await self._compute_status(preview, before, inputs, services)
-        await self._write(preview, status)
+        item = _item_of(preview, asked, before)
+        is_our_type = item.spec.type == self._deployer.type
+        if not is_our_type or not await self._scope.covers(client, item, self._identity.identity):
+            return None
+        return _Question(preview, asked, item, before, inputs, services)
 
-    async def _compute_status(
-        self, preview: DeployItemPreview, before: DeployItem | None, inputs: PreviewInputs, services: Services
-    ) -> DeployItemPreviewStatus:
-        item, deletes = _item_of(preview, before), preview.spec.action == "Delete"
+    async def _answer_others(
+        self, preview: DeployItemPreview, inputs: PreviewInputs
+    ) -> tuple[LocalReference, ...]:
+        """Answers one after the other, so that a long list delays other previews no more than a short one.
+
+        A job that meets trouble here is left out. It is then asked for in a preview of its own.
+        """
+        secrets: list[dict[str, bytes]] = []
+        room = 0
+        for position, asked in enumerate(preview.spec.others):
+            key, answer = str(position), None
+            with suppress(ApiError, BadInput):
+                if question := await self._question(preview, asked, inputs.others.get(key, PreviewInputs())):
+                    async with self._semaphore:
+                        answer = _packed_answer(await self._compute(question))
+            if answer:
+                if len(answer) > room:
+                    secrets.append({})
+                    room = SECRET_SIZE_LIMIT
+                secrets[-1][key] = answer
+                room -= len(answer)
+        references = []
+        with suppress(Forbidden):  # As by a quota.
+            for number, content in enumerate(secrets):
+                references.append(await self._store(preview, f"others-{number}", content))
+        return tuple(references)
+
+    async def _compute(self, question: _Question) -> _Result:
+        preview, item, before = question.preview, question.item, question.before
+        inputs, services = question.inputs, question.services
+        deletes, is_main = question.asked.action == "Delete", question.asked is preview.spec
         channel = PreviewChannel(item, deletes)
         channel.deleted_roots = preview.spec.deleted_roots
-        channel.reports_objects = preview.spec.reports_objects
+        channel.reports_objects = is_main and preview.spec.reports_objects
         channel.secrets = list(inputs.short_secrets)
         items = (_as_deployed(before), item) if before else (item,)
         seconds = parse_duration(item.spec.timeout or DEFAULT_TIMEOUT).total_seconds()
@@ -127,18 +188,22 @@ class Previews:
                 raise TryAgain("its deployer has no previews")
             sensitive = await asyncio.to_thread(channel.sensitive_among, found.exports)
             exports = None if deletes else found.exports
-            stored = await store_exports(services.client, preview, exports, sensitive, even_if_empty=True)
+            stored = None
+            if is_main:
+                client = self._services.client  # The job's own client makes only dry runs.
+                stored = await store_exports(client, preview, exports, sensitive, even_if_empty=True)
             objects = await self._store_objects(preview, found) if channel.reports_objects else None
             public = await public_values_of(self._deployer, job, versions, found, inputs, seconds)
         except Exception as error:
             fails = isinstance(error, BadInput | Invalid) or (isinstance(error, ApiError) and error.refused)
-            return DeployItemPreviewStatus(
+            status = DeployItemPreviewStatus(
                 phase="Failed" if fails else "Unavailable",
                 refused=isinstance(error, Refused),
                 message=Redactor(channel.secrets).text(error_message(error), 3000),
             )
+            return _Result(status)
         redactor = Redactor(channel.secrets, public, may_have_rotated=channel.has_fetched_secrets)
-        return DeployItemPreviewStatus(
+        status = DeployItemPreviewStatus(
             phase="Succeeded",
             changes=await asyncio.to_thread(redactor.changes, found.changes[:MAX_CHANGES]),
             more_changes=len(found.changes[MAX_CHANGES:]),
@@ -150,6 +215,7 @@ class Previews:
                 name for name, value in (found.exports or {}).items() if holds_unknown(value)
             ),
         )
+        return _Result(status, exports, sensitive)
 
     async def _store_objects(self, preview: DeployItemPreview, found: Preview) -> LocalReference:
         applied, deleted = list[Json](), list[Json]()
@@ -165,10 +231,15 @@ class Previews:
         content = packed(ReportedObjects(applied=tuple(applied), deleted=tuple(deleted)).to_json())
         if len(content) > SECRET_SIZE_LIMIT:
             raise TryAgain("the objects that it would change take more than 1 MiB compressed")
-        name = names.part_name(preview.name, "objects")
+        return await self._store(preview, "objects", {INPUTS_KEY: content})
+
+    async def _store(
+        self, preview: DeployItemPreview, part: str, content: dict[str, bytes]
+    ) -> LocalReference:
+        name = names.part_name(preview.name, part)
         owner = owned_by(preview.kind, preview.name, preview.metadata.uid)
         store = SecretStore(self._services.client, preview.key.namespace)
-        await store.put(name, {INPUTS_KEY: content}, ownerReferences=[owner])
+        await store.put(name, content, ownerReferences=[owner])
         return LocalReference(name=name)
 
     async def _inputs(self, preview: DeployItemPreview) -> PreviewInputs:
@@ -208,7 +279,20 @@ def _as_deployed(item: DeployItem) -> DeployItem:
     return item.replace(spec=item.spec.replace(charts=item.spec.charts or item.status.charts))
 
 
-def _item_of(preview: DeployItemPreview, before: DeployItem | None) -> DeployItem:
+def _packed_answer(result: _Result) -> bytes | None:
+    """Returns None for a result that a Secret cannot hold."""
+    with suppress(TypeError, ValueError):
+        exports = orjson.dumps(result.exports, option=orjson.OPT_SORT_KEYS)
+        answer = PreviewAnswer(
+            status=result.status, exports=orjson.loads(exports), sensitive_exports=tuple(result.sensitive)
+        )
+        content = packed(answer.to_json())
+        if max(len(exports), len(content)) <= SECRET_SIZE_LIMIT:
+            return content
+    return None
+
+
+def _item_of(preview: DeployItemPreview, asked: PreviewedJob, before: DeployItem | None) -> DeployItem:
     status = before.status if before else DeployItemStatus()
-    metadata = preview.metadata.replace(name=preview.spec.item_name)
-    return DeployItem(metadata=metadata, spec=preview.spec.item, status=status.replace(job_mode="Drop"))
+    metadata = preview.metadata.replace(name=asked.item_name)
+    return DeployItem(metadata=metadata, spec=asked.item, status=status.replace(job_mode="Drop"))

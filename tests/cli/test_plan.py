@@ -122,6 +122,23 @@ What they deploy: 2 to update.
     assert await everything(tenant) == before
 
 
+async def test_the_exports_of_items_reach_importers_with_their_values(tenant):
+    """There are so many items that they share previews."""
+    items = [
+        typed_item("mock", f"part{n}", export={"port": 8000 + n})
+        | {"dependsOn": [f"part{n - 1}"] if n else []}
+        for n in range(18)
+    ]
+    ports = "{{ deployitems.part0.port }} and {{ deployitems.part1.port }}"
+    found = await planned(
+        tenant,
+        installation("first", blueprint(*items, exports={"out": ports}), exports={"out": "out"}),
+        installation("second", relay("second", "x"), imports={"x": "out"}),
+    )
+    assert [own["path"] for own in found["first"]["items"]] == [f"first/part{n}" for n in range(18)]
+    assert changes(found["second"])["create", "ConfigMap", "second"] == {".data.x": (None, '"8000 and 8001"')}
+
+
 async def test_a_plan_shows_added_moved_and_removed_items_and_objects(tenant):
     old = blueprint(
         item("stays", config_map("moves"), config_map("goes"), workload("web", replicas=1), recreate=True),

@@ -6,6 +6,8 @@ It is a kind of its own, so that no deployer can mistake a preview for a DeployI
 from datetime import datetime
 from typing import ClassVar, Literal
 
+from pydantic import Field
+
 from landscaper.api.kinds.deployitem import DeployerInfo, DeployItemSpec
 from landscaper.api.meta.base import (
     Duration,
@@ -23,6 +25,7 @@ PreviewPhase = Literal["Progressing", "Succeeded", "Failed", "Unavailable"]
 
 # The key in the Secret that `inputsRef` names.
 INPUTS_KEY = "inputs"
+MAX_OTHERS = 63
 
 
 class PreviewInputs(Model):
@@ -34,6 +37,8 @@ class PreviewInputs(Model):
     """For a sealed item, whose configuration is sensitive, the words that cannot reveal a secret."""
     short_secrets: tuple[str, ...] = ()
     """The sensitive values that are too short to be masked in other messages."""
+    others: dict[str, "PreviewInputs"] = Field(default_factory=dict)
+    """The inputs of the jobs in `spec.others` that have any, by their positions in that list."""
 
 
 class ReportedObjects(Model):
@@ -45,13 +50,18 @@ class ReportedObjects(Model):
     """The `kind`, `namespace` and `name` of each object that would be pruned."""
 
 
-class DeployItemPreviewSpec(Model):
+class PreviewedJob(Model):
     item: DeployItemSpec
     """The spec that the DeployItem would have."""
     item_name: Name
     """The name of the live DeployItem whose state is read. The item does not have to exist."""
     action: Literal["Apply", "Delete"] = "Apply"
     """The kind of job to preview. The default is Apply."""
+
+
+class DeployItemPreviewSpec(PreviewedJob):
+    others: tuple[PreviewedJob, ...] = Field((), max_length=MAX_OTHERS)
+    """More jobs to preview, of the same type and Target. The deployer may leave any of them unanswered."""
     deleted_roots: tuple[str, ...] = ()
     """The root Installations that would be uninstalled too. What their items want then protects nothing."""
     inputs_ref: LocalReference | None = None
@@ -115,6 +125,22 @@ class DeployItemPreviewStatus(Model):
     """A Secret with the objects that `reportsObjects` asks for."""
     unknown_exports: tuple[str, ...] = ()
     """The exports that hold "(known after apply)" in place of a value."""
+    others_refs: tuple[LocalReference, ...] = ()
+    """The Secrets with the answers to `spec.others`. Each key is a position in that list, and its value is
+    gzipped JSON with `status`, `exports` and `sensitiveExports`.
+    """
+
+    @property
+    def is_final(self) -> bool:
+        return self.phase not in (None, "Progressing")
+
+
+class PreviewAnswer(Model):
+    """The answer to one of `spec.others`."""
+
+    status: DeployItemPreviewStatus
+    exports: Json | None = None
+    sensitive_exports: tuple[str, ...] = ()
 
 
 class _DatedMeta(ObjectMeta):
@@ -133,7 +159,3 @@ class DeployItemPreview(Resource):
     """The job to preview."""
     status: DeployItemPreviewStatus = DeployItemPreviewStatus()
     """The result of the preview, which the deployer writes."""
-
-    @property
-    def answered(self) -> bool:
-        return self.status.phase not in (None, "Progressing")

@@ -241,7 +241,7 @@ def _report_modules_and_fleets(plan: Plan, planner: Planner, only: Collection[Ty
 
 def _items_by_owner(planner: Planner) -> dict[Key, list[tuple[PreviewRequest, PreviewResponse]]]:
     found: dict[Key, list[tuple[PreviewRequest, PreviewResponse]]] = {}
-    for request, response in planner.answered:
+    for request, response in planner.answered.values():
         item = request.item
         found.setdefault(Key(item.key.namespace, item.installation or ""), []).append((request, response))
     return found
@@ -277,7 +277,7 @@ def _ownership_conflicts(planner: Planner) -> Iterator[str]:
     """Yields a warning for each object that an item would take from another item that keeps it."""
     released = {
         (str(request.item.key), change.subject)
-        for request, response in planner.answered
+        for request, response in planner.answered.values()
         for change in response.status.changes
         if change.action == "delete"
     }

@@ -123,7 +123,7 @@ def with_config_findings(plan: Plan, planner: Planner, responses: Mapping[Comput
 
     An error in an item that gets no job is only a warning, since the change does not deploy it.
     """
-    applied = {request.path for request, _ in planner.answered if request.spec.action == "Apply"}
+    applied = {request.path for request, _ in planner.answered.values() if request.spec.action == "Apply"}
     errors: list[ConfigFinding] = []
     warnings: list[ConfigFinding] = []
     for request, found in responses.items():
@@ -146,7 +146,7 @@ def with_config_findings(plan: Plan, planner: Planner, responses: Mapping[Comput
     refused = {each.item for each in errors}
     repeated = {
         f"{request.path}: {response.status.message}"
-        for request, response in planner.answered
+        for request, response in planner.answered.values()
         if request.path in refused
     }
     return plan.replace(

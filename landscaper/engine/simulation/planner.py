@@ -10,6 +10,7 @@ cluster, and calls the method again.
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import orjson
@@ -82,7 +83,8 @@ class Planner:
     settings: Settings = field(default_factory=Settings)
     """The settings of the controller that would carry out the change."""
     live: Landscape = field(default_factory=Landscape)
-    answered: list[tuple[PreviewRequest, PreviewResponse]] = field(default_factory=list)
+    answered: dict[Key, tuple[PreviewRequest, PreviewResponse]] = field(default_factory=dict)
+    """The last preview of each DeployItem, in the order in which the jobs would start."""
     takeovers: dict[tuple[str, str], str] = field(default_factory=dict)
     """Maps a DeployItem and one of its objects to the path of the item that would take the object over."""
     with_unknown_exports: set[Key] = field(default_factory=set)
@@ -95,6 +97,9 @@ class Planner:
         self.cluster = InMemoryCluster(self._compute)
         self.after = self.cluster.landscape
         """The state that the simulation has reached."""
+        self._requests: dict[tuple[Key, str], PreviewRequest] = {}
+        """What `advance` has collected so far, by item and job ID. It outlasts a ResponseNeeded."""
+        self._awaited: dict[Key, set[str]] = {}
         self.cluster.respond_external = self._respond_external
         self.cluster.settings = replace(self.settings, dry_run=True, waits_for_other_roots=False)
         for landscape in (self.live, self.after):
@@ -129,7 +134,7 @@ class Planner:
     def release(self, held: Iterable[Installation | Fleet]) -> None:
         """Lifts the pins, suspensions and pauses. The first call starts a second plan from this state."""
         if self.before is self.live:
-            self.before, self.answered, self.takeovers = Landscape(), [], {}
+            self.before, self.answered, self.takeovers = Landscape(), {}, {}
             for model, store in self.after.stores.items():
                 for key, resource in store.objects.items():
                     self.before.observe(model, key, resource)
@@ -139,7 +144,33 @@ class Planner:
             self.cluster.write(Change(subject, fields={"spec": spec}, annotations={names.PAUSED: None}))
 
     def advance(self) -> list[PreviewRequest]:
-        """Reconciles until only jobs can make progress, and returns a preview request for each open job."""
+        """Reconciles until only previews can make progress, and returns a request for each job that started.
+
+        An item's spec never depends on the exports of its siblings. So a job that a sibling waits for
+        succeeds before its preview is known, and a chain of items is previewed all at once. The job's exports
+        are missing until `finish`, but nobody reads them while the last job of the chain is open.
+        """
+        while True:
+            open_items = self._open_jobs()
+            for item in open_items:
+                if (job := (item.key, item.status.job_id)) not in self._requests:
+                    self._requests[job] = self._preview_request(item)
+            # The objects that a preview reports may change what any other run goes on with.
+            may_go_on = not any(names.BOOTSTRAP in item.metadata.labels for item in open_items)
+            if not (awaited := list(filter(self._is_awaited, open_items)) if may_go_on else []):
+                requests, self._requests, self._awaited = list(self._requests.values()), {}, {}
+                return requests
+            for item in awaited:
+                self._succeed(item)
+
+    def _is_awaited(self, item: DeployItem) -> bool:
+        owner = Key(item.key.namespace, item.installation or "")
+        if owner not in self._awaited:
+            self._awaited[owner] = self.cluster.query(partial(_awaited_items, key=owner))
+        return not item.deleting and item.short_name in self._awaited[owner]
+
+    def _open_jobs(self) -> list[DeployItem]:
+        """Reconciles until only jobs can make progress, and returns their items."""
         cluster = self.cluster
         while True:
             while cluster.queued:
@@ -159,7 +190,7 @@ class Planner:
                     jobs.close_as_failed(item, Reason.INTERRUPTED, "the job was interrupted", cluster.now)
                 )
             if not replaced:
-                return [self._preview_request(item) for item in open_items]
+                return open_items
 
     def finish(self, request: PreviewRequest, response: PreviewResponse) -> None:
         """Completes a job from its preview.
@@ -168,8 +199,8 @@ class Planner:
         """
         cluster, item = self.cluster, request.item
         # Each preview compares with the live cluster, so an item's last one covers its earlier ones.
-        self.answered = [earlier for earlier in self.answered if earlier[0].item.key != item.key]
-        self.answered.append((request, response))
+        self.answered.pop(item.key, None)
+        self.answered[item.key] = request, response
         self.takeovers |= {
             (change.taken_from, change.subject): request.path
             for change in response.status.changes
@@ -188,22 +219,24 @@ class Planner:
         exports = {UNKNOWN: UNKNOWN} if response.exports is None else response.exports
         if holds_unknown(exports) and item.installation:
             self.with_unknown_exports.add(Key(item.key.namespace, item.installation))
-        key = Key(item.key.namespace, f"planned-exports-{digest([item.name, item.status.job_id])}")
         data = encoded_data(
             {CONFIG_KEY: orjson.dumps(exports), SENSITIVE_KEY: orjson.dumps(response.sensitive_exports)}
         )
-        cluster.put(Secret.manifest(key, data=data))
+        cluster.put(Secret.manifest(_exports_key(item), data=data))
+        self._succeed(item)
+
+    def _succeed(self, item: DeployItem) -> None:
         status = item.status.replace(
             phase=Phase.SUCCEEDED,
             job_id_finished=item.status.job_id,
             observed_generation=item.metadata.generation,
-            last_reconcile_time=cluster.now,
-            export_ref=ObjectReference(name=key.name),
+            last_reconcile_time=self.cluster.now,
+            export_ref=ObjectReference(name=_exports_key(item).name),
             pending_prune=False,
             pending_approval=None,
             conditions=(),
         )
-        cluster.write(SetStatus(item, status))
+        self.cluster.write(SetStatus(item, status))
 
     def snapshots(self, key: Key) -> tuple[Snapshot | None, Snapshot | None]:
         """Returns the snapshots of the Installation's last run before the change and after it."""
@@ -333,6 +366,20 @@ class Planner:
             raise ResponseNeeded(request)
         self.with_unknown_exports.add(request.reader)
         return placeholder_credential(UNKNOWN, UNKNOWN)
+
+
+def _exports_key(item: DeployItem) -> Key:
+    return Key(item.key.namespace, f"planned-exports-{digest([item.name, item.status.job_id])}")
+
+
+def _awaited_items(view: View, key: Key) -> set[str]:
+    """Returns the names of the Installation's items that a sibling, which still needs a job, depends on."""
+    owner = view.get(Installation, key)
+    if not owner or not (snapshot := last_snapshot(view, owner)):
+        return set()
+    goals = {item.short_name: jobs.goal_of(item) for item in view.owned(DeployItem, owner)}
+    due = (planned for planned in snapshot.items if goals.get(planned.name) != planned.digest)
+    return {name for planned in due for name in planned.depends_on}
 
 
 def _subject_of(obj: Json) -> TypedKey:

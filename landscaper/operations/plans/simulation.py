@@ -140,6 +140,7 @@ async def _simulate(
         workers, external = Workers(), ExternalResponder(fetcher, for_command=True)
         cleanup.push_async_callback(workers.close)
         cleanup.push_async_callback(external.close)
+        cleanup.push_async_callback(previewer.aclose)
         responder = Responder(client, workers, external)
         await _require_admission(responder, planner, changed)
 
@@ -148,7 +149,7 @@ async def _simulate(
 
         async def finished_plan() -> Plan:
             while requests := await resolved(planner.advance):
-                responses = await concurrently(previewer.preview, requests)
+                responses = await previewer.previews(requests)
                 # The root `bootstrap` reports the objects that it would write, and the plan uses them.
                 written = [obj for response in responses for obj in response.objects.applied]
                 await live.load_for(
