@@ -4,7 +4,6 @@ The result is only good for comparing. It lacks all backslashes, and a run of qu
 character, since each layer of JSON, YAML or shell quoting adds to those.
 """
 
-import html
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
@@ -92,6 +91,9 @@ def _meaning(escape: re.Match[str]) -> str:
             except UnicodeDecodeError:
                 return content.decode("latin-1")
         case "entity":
+            # Its table of names takes half a MiB, in a module that every process loads.
+            import html
+
             return html.unescape(f"&{escape['entity']};")
         case "quotes":
             return '"'

@@ -29,15 +29,15 @@ def lazy_module(name: str) -> Any:
     return _LazyModule(name)
 
 
-def import_without(name: str, unwanted: str) -> None:
-    """Imports a module as if its optional dependency `unwanted` were not installed."""
-    if unwanted in sys.modules:
-        return
-    sys.modules[unwanted] = None  # type: ignore[assignment]
+def import_without(name: str, *unwanted: str) -> None:
+    """Imports a module as if its optional dependencies in `unwanted` were not installed."""
+    hidden: dict[str, Any] = dict.fromkeys(unwanted - sys.modules.keys())
+    sys.modules.update(hidden)
     try:
         importlib.import_module(name)
     finally:
-        del sys.modules[unwanted]
+        for dependency in hidden:
+            del sys.modules[dependency]
 
 
 def _imported(name: str) -> ModuleType:

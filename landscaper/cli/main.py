@@ -78,8 +78,8 @@ class _Commands(click.Group):
                 return None
             ctx.fail(f'there is no command "{name}"{suggestion(name, _COMMANDS)}')
         if name in _SECTIONS["Processes"]:
-            # structlog loads rich if it is installed. That takes 5 MiB, and our logs do not use it.
-            import_without("structlog", "rich")
+            # structlog loads these if they are installed. They take 6 MiB, and our logs use neither.
+            import_without("structlog", "rich", "greenlet")
         module = importlib.import_module(f"landscaper.cli.commands.{_COMMANDS[name][0]}")
         command: click.Command = getattr(module, f"{name}_command")
         return command

@@ -1,6 +1,7 @@
 """The options and the startup code of the long-running commands: `controller`, `deployer` and `webhook`."""
 
 import gc
+import linecache
 from asyncio import sslproto
 from collections.abc import Callable, Coroutine
 from typing import Any
@@ -92,6 +93,8 @@ def _keep_footprint_small() -> None:
     # asyncio gives each TLS connection a buffer of 256 KiB, though a TLS record has at most 16. A deployer
     # has dozens of connections to each cluster.
     sslproto.SSLProtocol.max_size = _TLS_BUFFER
+    # pydantic has read the source of every model, for the descriptions of its fields.
+    linecache.clearcache()
     # With the code out of the collector's sight, it can afford to run more often than it does for imports.
     gc.collect()
     gc.freeze()

@@ -15,7 +15,6 @@ from landscaper.cli import options
 from landscaper.kube.client import Client
 from landscaper.kube.connection import own_connection
 from landscaper.kube.errors import ApiError
-from landscaper.operations.lookup import top_level_objects
 
 _CONNECTION_OPTIONS = ("kubeconfig", "context", "namespace")
 _COMPLETION_SECONDS = 3
@@ -54,6 +53,9 @@ def _plain_line(_: object, level: str, event: MutableMapping[str, Any]) -> str:
 
 def completed_name(ctx: click.Context, _: click.Parameter, incomplete: str) -> list[str]:
     """Completes a name for the shell. It returns nothing if the cluster does not respond quickly."""
+    # This loads a part of the engine that a deployer need not hold.
+    from landscaper.operations.lookup import top_level_objects
+
     given = {name: ctx.params.get(name) or ctx.find_root().params.get(name) for name in _CONNECTION_OPTIONS}
 
     async def paths(client: Client) -> list[str]:

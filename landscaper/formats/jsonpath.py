@@ -4,19 +4,27 @@ Steps such as `..` multiply the values found, so each value that a step looks at
 budget.
 """
 
+from __future__ import annotations
+
 import operator
 import re
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
-
-import jsonpath_ng as ng
+from typing import TYPE_CHECKING, Any
 
 from landscaper.base.errors import BadInput
+from landscaper.base.imports import lazy_module
 from landscaper.base.limits import Budget, checked_size
 from landscaper.formats.yaml import plain_scalar
+
+if TYPE_CHECKING:
+    import jsonpath_ng as ng
+    from jsonpath_ng import JSONPath as _Step
+else:
+    ng = lazy_module("jsonpath_ng")
+    _Step = object  # jsonpath-ng asks nothing of a step but `find`.
 
 _MAX_STEPS = 100
 _MAX_LENGTH = 4096
@@ -121,7 +129,7 @@ def compiled(path: str) -> ng.JSONPath:
 
 
 @dataclass
-class _Select(ng.JSONPath):
+class _Select(_Step):
     """One step of a path. The steps of jsonpath-ng would index into strings and wrap scalars in lists."""
 
     pick: Callable[[Any], list[Any]]

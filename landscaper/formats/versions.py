@@ -6,17 +6,24 @@ of Sources. `Range.admits_module` judges modules and blueprints, and differs onl
 metadata and ~0.0.0.
 """
 
+from __future__ import annotations
+
 import operator
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any, Literal
-
-from semantic_version import Version
+from typing import TYPE_CHECKING, Any, Literal
 
 from landscaper.base.errors import BadInput
+from landscaper.base.imports import lazy_module
+
+if TYPE_CHECKING:
+    import semantic_version
+    from semantic_version import Version
+else:
+    semantic_version = lazy_module("semantic_version")
 
 _MAX_LENGTH = 256
 _SUFFIXES = r"(?:-(?P<prerelease>[-.0-9A-Za-z]*))?(?:\+(?P<build>[-.0-9A-Za-z]*))?"
@@ -145,7 +152,7 @@ def parse_version(text: str) -> Version:
     """Parses a version, which may start with v and may lack its minor and patch numbers."""
     _check_length(text, "version")
     try:
-        return Version.coerce(text.strip().removeprefix("v"))
+        return semantic_version.Version.coerce(text.strip().removeprefix("v"))
     except ValueError:
         raise BadInput(f'"{text}" is no version; write it like 1.4.0') from None
 
@@ -175,7 +182,10 @@ def _version_of(parts: re.Match[str]) -> tuple[Version, int]:
     given = [int(each) for each in re.split("[xX*]", parts["numbers"])[0].split(".") if each]
     major, minor, patch = [*given, 0, 0, 0][:3]
     prerelease, build = (parts[name].split(".") if parts[name] else () for name in ("prerelease", "build"))
-    return Version(major=major, minor=minor, patch=patch, prerelease=prerelease, build=build), len(given)
+    version = semantic_version.Version(
+        major=major, minor=minor, patch=patch, prerelease=prerelease, build=build
+    )
+    return version, len(given)
 
 
 def _bounds(sign: str, version: Version, given: int) -> list[_Bound]:

@@ -8,13 +8,15 @@ from landscaper.api.meta.base import Json
 from landscaper.api.meta.parsing import parse
 from landscaper.base.errors import located
 from landscaper.jobs.job import Job
-from landscaper.sources.ocm.context_components import ContextComponents
 
 
 class ComponentStore:
     """The methods take locations in the form of an Installation's fields, and use the item's Context."""
 
     def __init__(self, job: Job[Any]) -> None:
+        # This loads a part of the engine, which most deployers need not hold.
+        from landscaper.sources.ocm.context_components import ContextComponents
+
         fetcher, spec = job.services.fetcher, job.spec
         self._components = ContextComponents(fetcher, job.namespace, spec.context, spec.signed_components)
 

@@ -14,10 +14,14 @@ _RARE = {
     "croniter",
     "cryptography",
     "gotpl",
+    "greenlet",
+    "jsonpath_ng",
     "kubernetes_asyncio",
+    "landscaper.templating.spiff.rendering",
     "networkx",
     "pysat",
     "rich",
+    "semantic_version",
 }
 _TEMPLATES = {"jinja2", "jsonschema_rs"}
 _COMMAND = "from landscaper.cli.main import landscaper\nlandscaper.get_command(None, {!r})\n"
@@ -27,11 +31,17 @@ _PROCESSES = {
         _COMMAND.format("deployer") + "import landscaper_deployers.manifest.deployer",
         _RARE
         | _TEMPLATES
-        | {"landscaper.controller", "landscaper.driver", "landscaper.engine.render", "landscaper.templating"},
+        | {
+            "landscaper.controller",
+            "landscaper.driver",
+            "landscaper.engine.inputs",
+            "landscaper.engine.render",
+            "landscaper.templating",
+        },
     ),
     "worker": (
         "import landscaper.runtime.worker, landscaper.engine.render.snapshot, landscaper.templating.jinja",
-        _RARE | {"aiohttp", "asyncio", "click", "structlog"},
+        _RARE | {"aiohttp", "asyncio", "click", "jsonschema_rs", "structlog"},
     ),
 }
 

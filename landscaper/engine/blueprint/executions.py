@@ -8,20 +8,26 @@ or export. Its bindings are the variables that it can read. An Installation's `i
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from landscaper.api import names
 from landscaper.api.kinds.wiring import Wiring
 from landscaper.api.meta.base import Json, Key
 from landscaper.api.meta.parsing import dotted
 from landscaper.base.errors import BadInput, suggestion
+from landscaper.base.imports import lazy_module
 from landscaper.base.masking import masked, secret_strings
 from landscaper.engine.blueprint.functions import NAMES, Functions
 from landscaper.engine.blueprint.loader import LoadedBlueprint, LoadedExecution
-from landscaper.templating.spiff import rendering as spiff
-from landscaper.templating.spiff.syntax import has_expressions
 from landscaper.templating.spiff.values import UNDEFINED
 from landscaper.templating.template import MARKED_STATE, TemplateContext
+
+if TYPE_CHECKING:
+    from landscaper.templating.spiff import rendering as spiff
+    from landscaper.templating.spiff import syntax as spiff_syntax
+else:
+    spiff = lazy_module("landscaper.templating.spiff.rendering")
+    spiff_syntax = lazy_module("landscaper.templating.spiff.syntax")
 
 # The state that `init --take-over` has found is kept under this stage, by the name of its Secret.
 TAKEN_OVER = "gardener"
@@ -149,7 +155,8 @@ def check_mappings(wiring: Wiring) -> None:
         "importDataMappings": wiring.import_data_mappings,
         "exportDataMappings": wiring.export_data_mappings,
     }
-    spiff.check(both, NAMES, dotted)
+    if any(both.values()):
+        spiff.check(both, NAMES, dotted)
 
 
 def mapping_results(field: str, mappings: Json, bindings: Json, functions: Mapping[str, Any]) -> Json:
@@ -166,4 +173,4 @@ def mapping_results(field: str, mappings: Json, bindings: Json, functions: Mappi
 
 def computed_names(mappings: Json) -> set[str]:
     """Returns the names of the mappings that contain expressions, and so could copy a sensitive value."""
-    return {name for name, raw in mappings.items() if has_expressions(raw)}
+    return {name for name, raw in mappings.items() if spiff_syntax.has_expressions(raw)}
