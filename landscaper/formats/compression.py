@@ -12,6 +12,7 @@ from landscaper.base.errors import BadInput
 
 _UNPACKED_LIMIT = 64 * 2**20
 _FITS_A_SECRET = 2**20
+_GZIP_STEP = 2**16
 _XZ_START = b"\xfd7zXZ\0"
 # The CRDs of a chart repeat each other over megabytes, and gzip looks back only 32 KiB.
 _XZ_WINDOW = 8 * 2**20
@@ -44,10 +45,14 @@ def gzipped(content: bytes) -> bytes:
 
 def gunzipped(content: bytes, limit: int) -> bytes:
     """Returns at most `limit` bytes. Raises ValueError if the content is no gzip, or is damaged."""
+    file, result = gzip.GzipFile(fileobj=io.BytesIO(content)), io.BytesIO()
     try:
-        return gzip.GzipFile(fileobj=io.BytesIO(content)).read(limit)
+        # A read allocates all that it is asked for, and the limit is mostly far above the size.
+        while piece := file.read(min(limit - result.tell(), _GZIP_STEP)):
+            result.write(piece)
     except (OSError, EOFError, zlib.error) as error:
         raise ValueError(error) from None
+    return result.getvalue()
 
 
 def xz_compressed(content: bytes, limit: int) -> bytes | None:

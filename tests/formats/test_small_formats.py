@@ -1,5 +1,6 @@
 """Tests of durations, schedules, host rules, masking, inline folders and stored names."""
 
+import tracemalloc
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from landscaper.api import names
 from landscaper.base.errors import BadInput
 from landscaper.base.masking import masked
+from landscaper.formats.compression import gunzipped, gzipped
 from landscaper.formats.durations import next_occurrence, parse_duration
 from landscaper.formats.folders import Folder
 from landscaper.formats.hosts import HostPolicy
@@ -19,6 +21,17 @@ def test_durations_and_schedules_are_parsed():
     assert next_occurrence("CRON_TZ=Europe/Berlin 0 15 * * *", noon) == noon + timedelta(hours=1)
     with pytest.raises(BadInput, match="not a cron schedule"):
         next_occurrence("often", noon)
+
+
+def test_gzip_is_read_up_to_a_limit_and_takes_only_the_memory_of_its_content():
+    content = bytes(range(256)) * 1000
+    assert gunzipped(gzipped(content), 100_001) == content[:100_001]
+    tracemalloc.start()
+    try:
+        assert gunzipped(gzipped(content) * 2, 2**30) == content * 2
+        assert tracemalloc.get_traced_memory()[1] < 2**22
+    finally:
+        tracemalloc.stop()
 
 
 @pytest.mark.parametrize("host", ["169.254.1.1", "0xa9fe0101", "2851995905", "fe80::1", "::ffff:169.254.1.1"])
