@@ -6,7 +6,7 @@ placeholders replaced by the values.
 
 import re
 import secrets
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 import orjson
@@ -14,6 +14,8 @@ from jinja2 import Undefined
 
 from landscaper.base.errors import BadInput
 from landscaper.base.values import as_text
+
+_PLACEHOLDER = re.compile("(\ue000[0-9a-f]{8})([0-9]+)\ue001")
 
 
 class RawYaml(str):
@@ -38,7 +40,6 @@ class Placeholders:
         self._values: list[Any] = []
         # The nonce keeps a value from posing as a placeholder.
         self._start = f"\ue000{secrets.token_hex(4)}"
-        self._pattern = re.compile(f"{self._start}(\\d+)\ue001")
 
     def emit(self, value: Any) -> str:
         if isinstance(value, RawYaml):
@@ -55,17 +56,21 @@ class Placeholders:
         """Fills in a parsed scalar. An unquoted placeholder that stands alone keeps its value's type."""
         if self._start not in scalar:
             return scalar
-        if is_plain_value and (alone := self._pattern.fullmatch(scalar)):
-            return self._values[int(alone[1])]
+        if is_plain_value and scalar.startswith(self._start) and (alone := _PLACEHOLDER.fullmatch(scalar)):
+            return self._values[int(alone[2])]
         return self.as_text(scalar)
 
     def as_text(self, output: str) -> str:
-        return self._pattern.sub(lambda found: as_text(self._values[int(found[1])]), output)
+        return self._filled(output, as_text)
 
     def shown(self, output: str, mask: str | None) -> str:
         """Fills in the values, or the mask, for an error message. Line numbers stay the same."""
-        return self._pattern.sub(
-            lambda found: mask or as_text(self._values[int(found[1])]).replace("\n", "\\n"), output
+        return self._filled(output, lambda value: mask or as_text(value).replace("\n", "\\n"))
+
+    def _filled(self, output: str, text_of: Callable[[Any], str]) -> str:
+        return _PLACEHOLDER.sub(
+            lambda found: text_of(self._values[int(found[2])]) if found[1] == self._start else found[0],
+            output,
         )
 
 

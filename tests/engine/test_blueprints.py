@@ -234,6 +234,28 @@ def test_a_broken_blueprint_names_its_cause(files, cause):
     assert cause in "\n".join(simulate(installation("app", files)).errors)
 
 
+@pytest.mark.parametrize(
+    ("schema", "fitting", "other"),
+    [
+        ({"type": "integer"}, 2.0, True),
+        ({"type": "boolean"}, False, 0),
+        ({"type": "object"}, {}, []),
+        ({"type": "string", "minLength": 2}, "ab", "a"),
+    ],
+)
+def test_a_type_is_checked_as_json_schema_defines_it(schema, fitting, other):
+    files = echo_imports({"name": "it", "schema": schema})
+    assert not simulate(installation("app", files, values={"it": fitting})).errors
+    assert "does not fit its schema" in simulate(installation("app", files, values={"it": other})).errors[0]
+
+
+def test_text_that_looks_like_a_placeholder_stays_as_it_is():
+    posing = "\ue000000000000\ue001"
+    text = "deployItems: [{name: main, type: t, config: {a: POSING, b: POSING{{ 1 }}}}]"
+    files = blueprint(deployExecutions=jinja(text.replace("POSING", posing)))
+    assert configs(simulate(installation("app", files))) == {"app/main": {"a": posing, "b": f"{posing}1"}}
+
+
 def test_an_export_that_breaks_its_schema_fails():
     files = blueprint(exports={"out": "text"}, exportPorts=[{"name": "out", "schema": {"type": "integer"}}])
     assert (

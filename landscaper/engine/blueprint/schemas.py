@@ -29,6 +29,7 @@ else:
 _VALUE_KEYWORDS = ("const", "default", "enum", "examples")
 _SCHEMA_MAP_KEYWORDS = ("properties", "patternProperties", "definitions", "$defs", "dependentSchemas")
 _DROPPED_KEYWORDS = ("$id", "$schema")
+_PLAIN_TYPES = {"string": str, "boolean": bool, "integer": int, "object": dict, "array": list}
 
 
 ReadResource = Callable[[str], bytes]
@@ -39,7 +40,7 @@ class Schemas:
         self._local_types = blueprint.local_types
         self._folder = folder
         self._validators: dict[int, jsonschema_rs.Draft201909Validator] = {}
-        for port in (port for port in ports if port.json_schema is not None):
+        for port in (port for port in ports if port.json_schema is not None and not _plain_type(port)):
             bundle = _Bundle(self._local_types, folder, None)
             validator = _validator(port, bundle)
             if not bundle.incomplete:
@@ -54,11 +55,11 @@ class Schemas:
 
     def is_self_contained(self, port: Port) -> bool:
         """Whether the port has a schema that can be checked without fetching a component version."""
-        return id(port) in self._validators
+        return id(port) in self._validators or _plain_type(port) is not None
 
     def check(self, port: Port, value: Any, what: str, sensitive: bool, functions: Functions) -> None:
         """Raises BadInput if the value does not fit the port's schema. A sensitive value is not shown."""
-        if port.json_schema is None:
+        if port.json_schema is None or type(value) is _plain_type(port):
             return
         validator = self._validators.get(id(port)) or _validator(
             port, _Bundle(self._local_types, self._folder, functions.content_at)
@@ -70,6 +71,14 @@ class Schemas:
             rule = f'{MASK} breaks the rule "{dotted(error.schema_path[-1:])}"'
             problem = rule if sensitive and error.schema_path[-1:] != ["required"] else error.message
             raise BadInput(f'{what} "{port.name}" does not fit its schema{where}: {shortened(problem, 400)}')
+
+
+def _plain_type(port: Port) -> type | None:
+    """Returns the type, if the schema says nothing else. Most do not, and the validator takes 7 MiB."""
+    match port.json_schema:
+        case {"type": str(name), **others} if not others:
+            return _PLAIN_TYPES.get(name)
+    return None
 
 
 def _validator(port: Port, bundle: _Bundle) -> jsonschema_rs.Draft201909Validator:
