@@ -54,7 +54,7 @@ Responses = MutableMapping[Request, Any]
 _FAILURES_KEPT = 256
 _DATA_BYTES = 4 * 2**20
 _PARSED_BYTES = 32 * 2**20
-_MOST_PARSED = 256
+_MOST_PARSED = 64
 _ENTRY_BYTES = 1024
 
 

@@ -28,7 +28,8 @@ _REQUEST_SECONDS = Histogram(
     "landscaper_api_request_seconds", "Time until an API server answers", buckets=(0.01, 0.05, 0.25, 1, 5)
 )
 
-_PARALLEL_REQUESTS = 32
+# Each takes a connection, which costs a TLS handshake and 100 KiB. More make an API server no faster.
+_PARALLEL_REQUESTS = 16
 _LONGEST_PAUSE = 120
 _THROTTLED_TRIES = 8
 _ERROR_BYTES = 2**20
@@ -180,6 +181,7 @@ class Transport:
         slot = nullcontext() if silence_limit else self._slots
         timeout = aiohttp.ClientTimeout(sock_connect=10, sock_read=silence_limit or 75)
         refused = False
+        error: ApiError | None
         try:
             for tries_left in reversed(range(_THROTTLED_TRIES)):
                 options = await _request_options(connection, headers, refused)
@@ -209,9 +211,12 @@ class Transport:
                     raise error
                 refused = error.status == 401
                 await asyncio.sleep(0 if refused else min(seconds_asked(asked), _LONGEST_PAUSE))
-        except (aiohttp.ClientError, TimeoutError) as error:
+        except (aiohttp.ClientError, TimeoutError) as failure:
             _REQUESTS.labels(self._cluster, method, "none").inc()
-            raise _unreachable(connection, error) from None
+            raise _unreachable(connection, failure) from None
+        finally:
+            # The error's traceback holds this frame. Each 404 would otherwise leave its request as garbage.
+            error = None
 
 
 async def _request_options(
