@@ -1,6 +1,6 @@
 """Rolls out one version of an item's objects: records, applies, waits, reads the exports and prunes."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -115,7 +115,7 @@ class Rollout:
         # Even with nothing to wait for, this logs the output of pods that have ended.
         await self._wait_until_ready(applied, note)
         if not (must_wait or self.once_ready or checks.custom):
-            _, exports = await both(inventory.save(), self._read_exports())
+            _, exports = await both(inventory.save(), self._read_exports(applied))
             return exports
         if self.once_ready:
             await self.once_ready()
@@ -141,12 +141,16 @@ class Rollout:
         for check, subjects in by_cel:
             await wait_for_cel(client, job.services.workers, check, subjects, progress)
 
-    async def _read_exports(self) -> Json:
+    async def _read_exports(self, fresh: Mapping[Located, Json] = {}) -> Json:
         job, exports = self.inventory.job, self.options.exports.exports
         job.mark_sensitive(*(export.key for export in exports if export.reads_secret))
         return {
             export.key: await read_export(
-                await job.connect(export.target_name), export, self.namespace, job.progress
+                await job.connect(export.target_name),
+                export,
+                self.namespace,
+                job.progress,
+                {} if export.target_name else fresh,
             )
             for export in exports
         }

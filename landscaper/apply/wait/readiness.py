@@ -69,11 +69,14 @@ def holds(requirement: Requirement, obj: Any, budget: Budget) -> bool:
     return bool(found) and all(((value, isinstance(value, bool)) in allowed) == wanted for value in found)
 
 
-async def read_export(client: Client, export: Export, namespace: str, progress: Progress) -> Any:
+async def read_export(
+    client: Client, export: Export, namespace: str, progress: Progress, fresh: Mapping[Located, Json] = {}
+) -> Any:
+    """The objects in `fresh` have just been written, and are not read again."""
     if not export.from_resource:
         raise BadInput(f'export "{export.key}" needs fromResource')
     place = await locate(client, export.from_resource, namespace)
-    value = await _field(client, place, export.json_path, export.key, progress)
+    value = await _field(client, place, export.json_path, export.key, progress, fresh.get(place))
     if not (further := export.from_object_ref):
         return value
     reference = value if isinstance(value, dict) else {"name": value}
@@ -84,7 +87,9 @@ async def read_export(client: Client, export: Export, namespace: str, progress: 
     return await _field(client, place, further.json_path, export.key, progress)
 
 
-async def _field(client: Client, place: Located, path: str, export: str, progress: Progress) -> Any:
+async def _field(
+    client: Client, place: Located, path: str, export: str, progress: Progress, obj: Json | None = None
+) -> Any:
     kind, key = place
     found = []
 
@@ -97,7 +102,7 @@ async def _field(client: Client, place: Located, path: str, export: str, progres
             return f'export "{export}" waits for {kind.name} {key} to have {path}'
         return None
 
-    if check({place: await client.get(kind, key)}):
+    if check({place: obj or await client.get(kind, key)}):
         await wait_until(client, selections_for([place]), check, progress)
     return found[0]
 
