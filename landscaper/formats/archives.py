@@ -1,21 +1,17 @@
 """Reads tar archives into memory. Links are replaced by copies, so nothing can point outside an archive."""
 
 import io
-import posixpath
 import tarfile
-from typing import Literal
 
 from landscaper.base.errors import BadInput
 from landscaper.formats.compression import gunzipped
 from landscaper.formats.folders import (
     FILE_LIMIT,
-    NOT_FETCHED,
     SIZE_LIMIT,
     Folder,
     check_limits,
     from_root,
     inner_path,
-    printable,
     refuse_link_out,
     with_copies,
 )
@@ -32,39 +28,31 @@ class _Member(tarfile.TarInfo):
         return super()._proc_member(tar)  # type: ignore[misc, no-any-return]
 
 
-def unpack(archive: bytes, source: Literal["git", "oci"] | None = None) -> Folder:
+def unpack(archive: bytes, is_source: bool = False) -> Folder:
     """Returns the files of a plain or gzipped tar archive. Links become copies of what they point to.
 
-    A link that leads outside spoils the whole archive, unless that is a `source`, which serves many readers.
-    The archive of a git repository may be followed by those of its submodules.
+    A link that leads outside spoils the whole archive, unless that is a Source's, which serves many readers.
     """
     files: dict[str, bytes] = {}
     links: dict[str, str] = {}
-    folders, parents, size = set[str](), set[str](), 0
+    size = 0
     try:
-        with tarfile.open(
-            fileobj=io.BytesIO(inflated(archive)), mode="r:", tarinfo=_Member, ignore_zeros=source == "git"
-        ) as tar:
+        with tarfile.open(fileobj=io.BytesIO(inflated(archive)), mode="r:", tarinfo=_Member) as tar:
             for count, member in enumerate(tar):
                 size += member.size
                 check_limits(size, count)
                 if member.name.startswith("/"):
                     raise BadInput(f'the archive holds the absolute path "{member.name}"')
                 name = inner_path(member.name)
-                parents.add(posixpath.dirname(name))
-                if member.isdir():
-                    folders.add(name)
-                elif name and (member.issym() or member.islnk()):
+                if name and (member.issym() or member.islnk()):
                     links[name] = member.linkname if member.issym() else from_root(name, member.linkname)
-                    if not source:
+                    if not is_source:
                         refuse_link_out(name, links[name])
                 elif name and member.isfile() and (content := tar.extractfile(member)):
                     files[name] = content.read()
     except (tarfile.TarError, RecursionError, ValueError) as error:
         raise BadInput(f"this is no tar archive, or it is damaged: {error}") from None
-    # git has no empty folders, but writes one for each submodule.
-    submodules = folders - parents if source == "git" else ()
-    return Folder(*with_copies(files, links, dict.fromkeys(map(printable, submodules), NOT_FETCHED)))
+    return Folder(*with_copies(files, links, {}))
 
 
 def inflated(archive: bytes) -> bytes:

@@ -115,7 +115,9 @@ class Tree:
 
     def digest(self, patterns: Iterable[str]) -> str:
         """Returns a digest of what `select` does, without looking into folders that it has seen before."""
-        return _Walk(self).digest(_ROOT, Selection.of(tuple(patterns))) or digest({})
+        walk, leaves = _Walk(self), list[_Place]()
+        outline = walk.outline(_ROOT, Selection.of(tuple(patterns)), leaves)
+        return _digest_of(outline, walk.ids(leaves)) or digest({})
 
     def folder(self, patterns: Iterable[str]) -> Folder:
         """Reads what `select` lists. The paths stay relative to the root."""
@@ -167,6 +169,29 @@ class _Place(NamedTuple):
 _ROOT = _Place("", "", "folder")
 
 
+class _Outline(NamedTuple):
+    """A folder whose digest lacks only the content IDs, which a Storage finds faster all at once."""
+
+    key: Hashable | None
+    leaves: list[str]
+    folders: dict[str, "_Outline | str"]
+
+
+def _digest_of(outline: _Outline | str, ids: Mapping[str, str]) -> str:
+    """Returns an empty string for a folder in which nothing is selected, as if it did not exist."""
+    if isinstance(outline, str):
+        return outline
+    parts = {path: ids[path] for path in outline.leaves}
+    for path, folder in outline.folders.items():
+        if part := _digest_of(folder, ids):
+            parts[path] = part
+    result = digest(parts) if parts else ""
+    if outline.key:
+        with _digests_lock:
+            _digests[outline.key] = result
+    return result
+
+
 class _Walk(LinkResolver):
     """One call's way through a Tree, with a limit on its work."""
 
@@ -206,26 +231,24 @@ class _Walk(LinkResolver):
         found = iter(self._storage.content_ids(files) if files else ())
         return {place.path: next(found) if place.kind == "file" else "" for place in leaves}
 
-    def digest(self, folder: _Place, selection: Selection) -> str:
-        """Returns a digest of the folder's selected entries and their own digests, or "" if it has none."""
+    def outline(self, folder: _Place, selection: Selection, leaves: list[_Place]) -> _Outline | str:
+        """Returns the folder's digest if it is known. Adds the entries whose IDs are needed to `leaves`."""
         version = None if folder.followed else self._storage.version(folder.real)
         key = version, folder.path, selection.rests, self._ignore
         if version is not None:
             with _digests_lock:
                 if (known := _digests.get(key)) is not None:
                     return known
-        links_before, leaves, parts = self._links_met, list[_Place](), dict[str, str]()
+        links_before, own, folders = self._links_met, list[str](), dict[str, _Outline | str]()
         for place, below in self._children(folder, selection):
-            if place.kind != "folder":
+            if place.kind == "folder":
+                folders[place.path] = self.outline(place, below, leaves)
+            else:
+                own.append(place.path)
                 leaves.append(place)
-            elif part := self.digest(place, below):
-                parts[place.path] = part
-        result = digest(parts | self.ids(leaves)) if parts or leaves else ""
         # What a link leads to can change while the folder stays the same.
-        if version is not None and self._links_met == links_before:
-            with _digests_lock:
-                _digests[key] = result
-        return result
+        can_be_kept = version is not None and self._links_met == links_before
+        return _Outline(key if can_be_kept else None, own, folders)
 
     def _children(self, folder: _Place, selection: Selection) -> Iterator[tuple[_Place, Selection]]:
         listing, names = self._listing(folder.real), selection.names
@@ -233,8 +256,7 @@ class _Walk(LinkResolver):
         for name in listing if names is None else names:
             self._work.spend(cost + len(name))
             entry = listing.get(name)
-            below = selection.below(name) if entry else None
-            if not entry or not below or (entry.kind == "file" and not below.takes_all):
+            if not entry or not (below := selection.below(name)):
                 continue
             place = self._child(folder, name, entry)
             if place and (place.kind != "file" or below.takes_all):

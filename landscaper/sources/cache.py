@@ -1,4 +1,4 @@
-"""An in-memory cache of what was fetched, limited in total size."""
+"""A cache of what was fetched, limited in total size. All but git repositories is in memory."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable
@@ -9,6 +9,7 @@ from weakref import WeakValueDictionary
 from cachetools import LRUCache
 
 from landscaper.formats.folders import Folder
+from landscaper.sources.git.clones import Clones
 
 T = TypeVar("T")
 
@@ -29,6 +30,7 @@ class ContentCache:
     def __init__(self, size: int = DEFAULT_SIZE) -> None:
         self._values: LRUCache[Hashable, tuple[Any, int]] = LRUCache(size, lambda each: each[1] + _OVERHEAD)
         self._locks: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()
+        self.clones = Clones()
 
     def get(self, key: Hashable) -> Any:
         return self._values.get(key, (None, 0))[0]

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING
 
 from landscaper.api.kinds.data import Context
@@ -21,10 +22,14 @@ from landscaper.kube.client import Client
 from landscaper.kube.secrets import SecretStore
 from landscaper.sources.access import AccessPolicy, Credentials
 from landscaper.sources.cache import ContentCache, size_of
+from landscaper.sources.git.clones import Remote
 from landscaper.sources.git.repository import Git, git_remote
-from landscaper.sources.git.submodules import archive_with_submodules
+from landscaper.sources.git.storage import GitStorage
+from landscaper.sources.git.submodules import with_submodules
+from landscaper.sources.git.workspace import scratch_folder
 from landscaper.sources.oci.registry import Reference, Repository
-from landscaper.sources.sourceignore import without_ignored
+from landscaper.sources.signatures.commits import verify_commit
+from landscaper.sources.sourceignore import Ignore, without_ignored
 
 if TYPE_CHECKING:
     from landscaper.sources.signatures import cosign
@@ -62,7 +67,7 @@ class Fetcher:
         assert remote
         pin = pin_without_revision(source)
         if spec.git:
-            async with self._git(namespace, pin) as git:
+            async with self._remote(namespace, pin).connect() as git:
                 commit, ref = await git.resolve(remote.ref, remote.semver)
             return pin.replace(revision=commit), ref
         repository = await self._repository(namespace, pin)
@@ -87,23 +92,26 @@ class Fetcher:
         if pin.kind == "oci":
             await cosign.verify_artifact(await self._repository(namespace, pin), pin.revision, keys)
         else:
-            async with self._git(namespace, pin) as git:
-                await git.verify(pin.revision, keys)
+            clone, commit = await self.cache.clones.commit(self._remote(namespace, pin), pin.revision)
+            content = await asyncio.to_thread(clone.signed_content, commit)
+            with scratch_folder() as scratch:
+                await verify_commit(pin.revision, content, keys, scratch)
         return trusted
 
     async def history(self, namespace: str, pin: Pin, count: int) -> tuple[str, ...]:
         """Returns the commit of a git Source's pin, and its nearest ancestors."""
-        async with self._git(namespace, pin) as git:
-            return await git.history(pin.revision, count)
+        return await self.cache.clones.history(self._remote(namespace, pin), pin.revision, count)
 
     async def tree(self, namespace: str, pin: Pin) -> Tree:
-        async def fetch() -> tuple[Tree, int]:
-            archive = await self._archive(namespace, pin)
-            folder = await asyncio.to_thread(lambda: without_ignored(unpack(archive, pin.kind), pin.ignore))
-            return Tree.of(folder), size_of(folder)
-
-        key = namespace, pin.url, pin.revision, pin.selection
-        return (await self.cache.fetched(key, fetch, lambda found: found[1]))[0]
+        """Needs no network for a revision that is at hand. A Tree keeps its clone on disk while it lives."""
+        if pin.kind == "oci":
+            return await self._artifact(namespace, pin)
+        clones, ignore = self.cache.clones, Ignore(pin.ignore) if pin.ignore else None
+        if pin.recurse_submodules:
+            remote_at = partial(self._remote, namespace, pin)
+            return Tree(await with_submodules(clones, pin.url, pin.revision, remote_at), ignore)
+        clone, commit = await clones.commit(self._remote(namespace, pin), pin.revision)
+        return Tree(GitStorage({"": (clone, commit.tree)}), ignore)
 
     async def files(self, namespace: str, pin: Pin, paths: Iterable[str] = (EVERYTHING,)) -> Folder:
         """Returns the files that the patterns in `paths` match, under their paths from the root."""
@@ -135,20 +143,31 @@ class Fetcher:
     def registry(self, reference: Reference, credentials: Credentials, plain_http: bool) -> Repository:
         return Repository(reference, credentials, self.access_policy, plain_http, self.cache)
 
-    async def _archive(self, namespace: str, pin: Pin) -> bytes:
-        if pin.kind == "oci":
-            return await (await self._repository(namespace, pin)).layer(pin.revision, pin.layer)
-        if pin.recurse_submodules:
-            credentials = await self._credentials(namespace, pin)
-            return await archive_with_submodules(pin, credentials, self.access_policy)
-        async with self._git(namespace, pin) as git:
-            return await git.archive(pin.revision)
+    async def _artifact(self, namespace: str, pin: Pin) -> Tree:
+        async def fetch() -> tuple[Tree, int]:
+            archive = await (await self._repository(namespace, pin)).layer(pin.revision, pin.layer)
+            folder = await asyncio.to_thread(
+                lambda: without_ignored(unpack(archive, is_source=True), pin.ignore)
+            )
+            return Tree.of(folder), size_of(folder)
 
-    @asynccontextmanager
-    async def _git(self, namespace: str, pin: Pin) -> AsyncIterator[Git]:
-        credentials = await self._credentials(namespace, pin)
-        async with git_remote(pin.url, credentials, self.access_policy, pin.plain_http) as git:
-            yield git
+        key = namespace, pin.url, pin.revision, pin.selection
+        return (await self.cache.fetched(key, fetch, lambda found: found[1]))[0]
+
+    def _remote(self, namespace: str, pin: Pin, url: str = "", gets_credentials: bool = True) -> Remote:
+        """`url` is the address of a submodule."""
+        url = url or pin.url
+
+        @asynccontextmanager
+        async def connect() -> AsyncIterator[Git]:
+            credentials = await self._credentials(namespace, pin)
+            if not gets_credentials:
+                credentials = Credentials(authority=credentials.authority)
+            async with git_remote(url, credentials, self.access_policy, pin.plain_http) as git:
+                yield git
+
+        secret = pin.secret_ref.name if pin.secret_ref and gets_credentials else ""
+        return Remote((namespace, url, secret), connect)
 
     async def _repository(self, namespace: str, pin: Pin) -> Repository:
         reference = Reference.parse(pin.url)

@@ -1,11 +1,14 @@
 """Decides which files of a repository Flux leaves out: its own defaults, and what `.sourceignore` lists."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from pathlib import Path
 from typing import Self
 
 from landscaper.base.errors import BadInput
+from landscaper.base.limits import Budget
 from landscaper.formats.folders import Folder, decoded
 from landscaper.formats.globs import for_fnmatch
 from landscaper.sources.unreadable import refuse_unreadable
@@ -16,6 +19,7 @@ SOURCEIGNORE = ".sourceignore"
 _DEFAULTS = ("appveyor.yml", "cloudbuild.yaml", "codeship-services.yml", "codeship-steps.yml")
 _MAX_SIZE = 64 * 2**10
 _MAX_COMPARISONS = 20_000_000
+_TOO_MANY = f"the rules in ignore take more than {_MAX_COMPARISONS:,} comparisons"
 
 
 @dataclass(frozen=True)
@@ -74,22 +78,41 @@ def visible_files(root: Path, folder: Path) -> list[Path]:
     return found
 
 
+@dataclass(frozen=True)
+class Ignore:
+    """A Source's `ignore`. A `.sourceignore` always stays, since it applies to the rest."""
+
+    text: str
+
+    def filter(self) -> Callable[[str, bool], bool]:
+        """Returns a function of a path, and of whether it may be a folder, that says whether it stays."""
+        rules, steps = _own_rules(self.text)
+        comparisons = Budget(_MAX_COMPARISONS, _TOO_MANY)
+
+        def stays(path: str, may_be_folder: bool) -> bool:
+            names = tuple(path.split("/"))
+            comparisons.spend(steps * len(names))
+            deciding = next((rule for rule in reversed(rules) if rule.matches(names, may_be_folder)), None)
+            return not deciding or deciding.includes or names[-1] == SOURCEIGNORE
+
+        return stays
+
+
 def without_ignored(folder: Folder, text: str) -> Folder:
-    """Leaves out what the rules in `text` name. A `.sourceignore` stays, since it applies to the rest."""
-    if not (rules := _parsed(text, "ignore")):
+    """Leaves out what the rules in `text` name."""
+    if not (steps := _own_rules(text)[1]):
         return folder
-    steps = sum(len(rule.steps) for rule in rules)
     if steps * sum(path.count("/") + 1 for path in folder.entries) > _MAX_COMPARISONS:
-        raise BadInput(f"the rules in ignore take more than {_MAX_COMPARISONS:,} comparisons")
+        raise BadInput(_TOO_MANY)
+    stays = Ignore(text).filter()
+    return folder.only(lambda path: stays(path, path in folder.unreadable))
 
-    def stays(path: str) -> bool:
-        names = tuple(path.split("/"))
-        deciding = next(
-            (rule for rule in reversed(rules) if rule.matches(names, path in folder.unreadable)), None
-        )
-        return not deciding or deciding.includes or names[-1] == SOURCEIGNORE
 
-    return folder.only(stays)
+@lru_cache(32)
+def _own_rules(text: str) -> tuple[list[_Rule], int]:
+    """Returns the rules, and the number of their steps."""
+    rules = _parsed(text, "ignore")
+    return rules, sum(len(rule.steps) for rule in rules)
 
 
 def _rules_in(file: Path, root: Path) -> list[_Rule]:

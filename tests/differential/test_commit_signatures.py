@@ -5,9 +5,10 @@ import tempfile
 
 import pytest
 
+from landscaper.api.kinds.source import Source
 from landscaper.base.errors import BadInput
-from landscaper.sources.access import AccessPolicy, Credentials
-from landscaper.sources.git.repository import git_remote
+from landscaper.sources.access import AccessPolicy
+from landscaper.sources.fetcher import Fetcher
 from tests.remotes import needs
 from tests.tenant import run
 
@@ -23,13 +24,18 @@ async def git(repository, settings, *arguments):
 async def verdicts(repository, settings, keys):
     """Returns whether git trusts the commit, and why Landscaper does not."""
     by_git = (await git(repository, settings, "verify-commit", "HEAD")).status == 0
-    async with git_remote(
-        str(repository.folder), Credentials(), AccessPolicy(local_paths=True), False
-    ) as ours:
-        try:
-            await ours.verify(await repository.git("rev-parse", "HEAD"), keys.encode())
-        except BadInput as error:
-            return by_git, str(error)
+    spec = {"git": {"url": str(repository.folder)}, "verify": {"secretRef": {"name": "keys"}}}
+    source = Source.model_validate({"metadata": {"name": "signed"}, "spec": spec})
+
+    class FetcherWithKeys(Fetcher):
+        async def secret(self, namespace, name):
+            return {"keys": keys.encode()}
+
+    ours = FetcherWithKeys(None, AccessPolicy(local_paths=True))
+    try:
+        await ours.verify(source, (await ours.latest(source))[0])
+    except BadInput as error:
+        return by_git, str(error)
     return by_git, ""
 
 

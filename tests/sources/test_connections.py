@@ -4,18 +4,21 @@ import base64
 from contextlib import AsyncExitStack
 from datetime import timedelta
 from email.utils import format_datetime
+from functools import partial
 
 import pytest
 from aiohttp import web
 
 from landscaper.api.meta.base import utc_now
 from landscaper.base.errors import BadInput
-from landscaper.formats.archives import unpack
 from landscaper.formats.hosts import HostPolicy
+from landscaper.formats.trees import Tree
 from landscaper.sources.access import AccessPolicy, Credentials
 from landscaper.sources.charts.metadata import identity_of
 from landscaper.sources.errors import Unavailable
+from landscaper.sources.git.clones import Clones, Remote
 from landscaper.sources.git.repository import git_remote
+from landscaper.sources.git.storage import GitStorage
 from landscaper.sources.oci.registry import Reference, Repository
 from landscaper.sources.web import Web, is_same_origin
 from tests.chart_repositories import chart_repository, charts_for, offline_fetcher
@@ -58,8 +61,12 @@ async def read(request, chain, registry, repository):
                 auths = [{"url": url, "customCAData": base64.b64encode(authority.encode()).decode()}]
                 chart = await charts_for(offline_fetcher(policy), auths).from_repository(url, "app", "")
                 return identity_of(chart) == ("app", "1.0.0")
-            async with git_remote(f"https://{host}:{port}/repository", credentials, policy, False) as git:
-                return unpack(await git.archive((await git.resolve("", ""))[0])).files == {"a": b"b"}
+            url = f"https://{host}:{port}/repository"
+            connect = partial(git_remote, url, credentials, policy, False)
+            async with connect() as git:
+                revision, _ = await git.resolve("", "")
+            clone, commit = await Clones().commit(Remote(("", url, ""), connect), revision)
+            return Tree(GitStorage({"": (clone, commit.tree)})).read("a") == b"b"
 
         yield from_remote
 

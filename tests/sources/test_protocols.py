@@ -10,8 +10,10 @@ import pytest
 from aiohttp import web
 
 from landscaper.api.builtin import ConfigMap
+from landscaper.api.kinds.source import Pin
 from landscaper.base.errors import BadInput
-from landscaper.formats.archives import unpack
+from landscaper.formats.folders import Folder
+from landscaper.formats.trees import Tree
 from landscaper.kube.client import Client
 from landscaper.kube.connection import Connection
 from landscaper.kube.credentials import fixed, tls_context
@@ -20,6 +22,7 @@ from landscaper.sources.access import AccessPolicy, Credentials
 from landscaper.sources.errors import Unavailable
 from landscaper.sources.git.repository import git_remote
 from landscaper.sources.oci.registry import Reference, Repository
+from tests.chart_repositories import offline_fetcher
 from tests.remotes import GitRepository, needs, serving
 
 
@@ -78,7 +81,10 @@ async def test_a_repository_with_sha256_commits_is_read(tmp_path):
     commit = await repository.commit({"file": "text"})
     async with git_remote(str(tmp_path), Credentials(), AccessPolicy(local_paths=True), False) as git:
         assert await git.resolve("", "") == (commit, "HEAD")
-        assert unpack(await git.archive(commit)).files == {"file": b"text"}
+    pin = Pin(kind="git", url=str(tmp_path), revision=commit)
+    tree = await offline_fetcher(AccessPolicy(local_paths=True)).tree("", pin)
+    assert tree.read("file") == b"text"
+    assert tree.digest(["**"]) == Tree.of(Folder({"file": b"text"})).digest(["**"])
 
 
 async def test_a_git_redirect_says_what_to_do():

@@ -1,42 +1,51 @@
-"""Reads from a git repository by running git, without any of this machine's settings or keys."""
+"""Talks to a remote repository by running git, without any of this machine's settings or keys."""
 
 import asyncio
 import re
 import shlex
-import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from landscaper.base.errors import BadInput, shortened, suggestion
 from landscaper.base.masking import masked
-from landscaper.formats.folders import FILE_LIMIT, SIZE_LIMIT
 from landscaper.formats.hosts import proxy_for
 from landscaper.formats.versions import highest_in
 from landscaper.runtime.programs import run_program
 from landscaper.sources.access import AccessPolicy, Credentials
 from landscaper.sources.errors import Unavailable, Untrusted
-from landscaper.sources.signatures.commits import verify_commit
+from landscaper.sources.git.workspace import scratch_folder
 from landscaper.sources.trust import leaves_in
 from landscaper.sources.web import Web, refuse_link_local_name
 
-_COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+DOWNLOAD_LIMIT = 2**30
+
 _LIKE_SCP = re.compile(r"(?P<who>(\w[-.\w]*@)?\w[-.\w]*):(?!//|:)(?P<path>.+)")
 _SECONDS = 300
 _LEAVES_TRIED = 10
+_WHOLE_HISTORY = 2**31 - 1
+_SETTINGS = {
+    # git then stores one pack file, so the limit on a file's size bounds the download.
+    "fetch.unpackLimit": "1",
+    "http.followRedirects": "false",
+    "safe.directory": "*",
+    # No clone outlasts its process, so none need survive a power cut.
+    "core.fsync": "none",
+    "repack.writeBitmaps": "false",
+    # These bound git's memory, which counts towards the Pod's.
+    "core.bigFileThreshold": "16m",
+    "core.deltaBaseCacheLimit": "16m",
+    "core.packedGitLimit": "32m",
+    "core.packedGitWindowSize": "8m",
+    "pack.threads": "1",
+}
 
 
 class _UnadvertisedCommit(BadInput):
     """The server gives out only commits that a branch or tag points to."""
-
-
-class Submodule(NamedTuple):
-    path: str
-    url: str
-    commit: str
 
 
 @dataclass(frozen=True)
@@ -48,7 +57,7 @@ class Git:
 
     async def resolve(self, ref: str, semver: str) -> tuple[str, str]:
         """Returns the commit for a ref or a semver range, and the branch or tag that points to it."""
-        if _COMMIT.fullmatch(ref):
+        if COMMIT.fullmatch(ref):
             return ref, ""
         listing = await self._run("ls-remote", "--", self.url, "HEAD", "refs/heads/*", "refs/tags/*")
         return await asyncio.to_thread(self._find_in, listing, ref, semver)
@@ -75,52 +84,24 @@ class Git:
             raise BadInput(f'{self.url} has no branch or tag "{ref or "HEAD"}"{hint}')
         return found.pop(), ref or "HEAD"
 
-    async def archive(self, commit: str, prefix: str = "") -> bytes:
-        await self._fetch(commit)
-        # The archive of a commit starts with a header, which Python takes for damage if no file follows.
-        tree = f"{commit}^{{tree}}"
-        return await self._run("--git-dir=repository", "archive", "--format=tar", f"--prefix={prefix}", tree)
-
-    async def submodules(self, commit: str) -> list[Submodule]:
-        """Call it after `archive`. Like git, it passes over an entry that `.gitmodules` or the tree lacks."""
-        tree = await self._run("--git-dir=repository", "ls-tree", "-r", "-z", commit)
-        entries = {path: head.split() for head, path in _records(tree, "\t")}
-        if ".gitmodules" not in entries:
-            return []
-        listing = "config", "--no-includes", f"--blob={commit}:.gitmodules", "--list", "-z"
-        settings = dict(_records(await self._run("--git-dir=repository", *listing), "\n"))
-        return [
-            Submodule(path, url, entries[path][2])
-            for key, path in settings.items()
-            if key.endswith(".path") and path in entries and entries[path][1] == "commit"
-            if (url := settings.get(key.removesuffix("path") + "url"))
-        ]
-
-    async def history(self, commit: str, count: int) -> tuple[str, ...]:
-        """Returns the commit and its nearest ancestors. Servers that can filter send no files for this."""
-        # git cannot filter what it fetches from a plain path.
-        await self._fetch(commit, count, *([] if self.url.startswith("/") else ["--filter=tree:0"]))
-        listing = await self._run("--git-dir=repository", "rev-list", f"--max-count={count}", commit)
-        return tuple(listing.decode().split())
-
-    async def verify(self, commit: str, keys: bytes) -> None:
-        await self._fetch(commit)
-        content = await self._run("--git-dir=repository", "cat-file", "commit", commit)
-        await verify_commit(commit, content, keys, self.scratch)
-
-    async def _fetch(self, commit: str, depth: int = 1, *options: str) -> None:
-        if not _COMMIT.fullmatch(commit):
-            raise BadInput(f'"{commit}" is no commit ID')
+    async def create(self, clone: Path, commit: str) -> None:
+        """Makes an empty repository that can hold this commit."""
         hashes = f"--object-format={'sha1' if len(commit) == 40 else 'sha256'}"
-        await self._run("init", "--quiet", "--bare", "--template=", hashes, "repository")
-        (self.scratch / "repository/info").mkdir()
-        # Without these two attributes, an archive holds what a clone does.
-        (self.scratch / "repository/info/attributes").write_text("* -export-ignore -export-subst\n")
-        fetch = "--git-dir=repository", "fetch", "--quiet", "--no-tags", "--no-auto-gc", *options
+        await self._run("init", "--quiet", "--bare", "--template=", hashes, str(clone))
+
+    async def fetch(self, clone: Path, commit: str, depth: int, ref: str) -> None:
+        """Gets what the clone lacks of the commit and its nearest ancestors, and points `ref` at it."""
+        fetch = f"--git-dir={clone}", "fetch", "--quiet", "--no-tags", "--no-auto-gc", "--no-write-fetch-head"
         try:
-            await self._run(*fetch, f"--depth={depth}", "--", self.url, commit)
+            await self._run(*fetch, f"--depth={depth}", "--", self.url, f"+{commit}:{ref}")
         except _UnadvertisedCommit:
-            await self._run(*fetch, "--", self.url, "refs/heads/*:refs/heads/*", "refs/tags/*:refs/tags/*")
+            everything = "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"
+            await self._run(*fetch, "--prune", f"--depth={_WHOLE_HISTORY}", "--", self.url, *everything)
+
+    async def join_small_packs(self, clone: Path) -> None:
+        """Drops no object, so readers are not disturbed. A git before 2.32 cannot do it, and stays slower."""
+        with suppress(BadInput):
+            await self._run(f"--git-dir={clone}", "repack", "-d", "-n", "-q", "--geometric=2", "--window=0")
 
     async def _run(self, *arguments: str) -> bytes:
         with suppress(TimeoutError):
@@ -130,19 +111,19 @@ class Git:
                     self.scratch,
                     environment=self.environment,
                     network=True,
-                    size_limit=SIZE_LIMIT + 1024 * FILE_LIMIT,
-                    file_limit=SIZE_LIMIT,
+                    file_limit=DOWNLOAD_LIMIT,
                 )
             if not ran.status:
                 return ran.output
             raise _error_from(
-                masked(shortened(ran.errors.replace(str(self.scratch), ""), 1000), self.secrets)
+                masked(
+                    shortened(
+                        ran.errors.replace(str(self.scratch), "").replace(str(self.scratch.parent), ""), 1000
+                    ),
+                    self.secrets,
+                )
             )
         raise Unavailable(f"git: {self.url} did not answer within {_SECONDS} seconds")
-
-
-def _records(output: bytes, separator: str) -> list[tuple[str, str]]:
-    return [each.partition(separator)[::2] for each in output.decode(errors="replace").split("\0") if each]
 
 
 def as_url(address: str) -> str:
@@ -160,10 +141,10 @@ def _error_from(stderr: str) -> BadInput | Unavailable:
     if re.search(r"returned error: 30[1278]", stderr):
         message += "\nNo redirect is followed. Give the final address, which often ends in .git."
     if "index-pack" in stderr:
-        message += f"\nA repository may send at most {SIZE_LIMIT // 2**20} MiB."
+        message += f"\nA repository may send at most {DOWNLOAD_LIMIT // 2**20} MiB at once."
     transient = (
         r"resolve (host|proxy)|from proxy after CONNECT|CONNECT tunnel failed|connect to"
-        r"|Connection (refused|reset|closed)|timed out|error: (5\d\d|429)|early EOF"
+        r"|Connection (refused|reset|closed)|timed out|error: (5\d\d|429)|early EOF|No space left"
     )
     if re.search(transient, stderr):
         return Unavailable(message)
@@ -174,10 +155,8 @@ def _error_from(stderr: str) -> BadInput | Unavailable:
 async def git_remote(
     url: str, credentials: Credentials, policy: AccessPolicy, plain_http: bool
 ) -> AsyncIterator[Git]:
-    with tempfile.TemporaryDirectory(prefix="landscaper-git-") as folder:
-        scratch = Path(folder)
-        # With unpackLimit, git stores one pack file, so the limit on a file's size bounds the download.
-        settings = {"fetch.unpackLimit": "1", "http.followRedirects": "false", "safe.directory": "*"}
+    with scratch_folder() as scratch:
+        settings = dict(_SETTINGS)
         environment = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_TERMINAL_PROMPT": "0"}
         environment["GIT_ALLOW_PROTOCOL"] = protocol = await _checked_protocol(url, policy, plain_http)
         if protocol == "ssh":
