@@ -3,11 +3,14 @@
 import random
 from contextlib import asynccontextmanager
 from datetime import timedelta
+from functools import partial
 
 import pytest
 
 from landscaper.api import names
 from landscaper.api.kinds.source import Source
+from landscaper.api.meta.base import Key
+from landscaper.engine.installation.settled import has_succeeded
 from tests.builders import blueprint, child, from_source, gate, installation, item, ours, wiring
 from tests.fleets.test_fleet_gates import approve, request, waves
 from tests.tenant import message
@@ -91,6 +94,19 @@ async def test_a_commit_requeues_only_the_roots_whose_files_it_changes(in_memory
     assert await queued_by({"blueprint/notes.txt": "a template may read it"}) == {"b"}
     assert [await value(in_memory, name) for name in "ab"] == ["a2 base2", "b1 base2"]
     await idle_commit(in_memory)
+
+
+async def test_a_poll_on_request_holds_up_new_runs_and_writes_nothing_else(in_memory):
+    await in_memory.commit(files("a", "b") | {"own/blueprint.yaml": blueprint()["blueprint.yaml"]})
+    await in_memory.put(app("a"), from_source("b", "repo", "own"), fleet(MEMBERS))
+    async with only_the_source_is_written(in_memory):
+        await in_memory.annotate("repo", names.OPERATION, "reconcile", kind="Source")
+    for name in "ab":
+        assert not in_memory.cluster.query(partial(has_succeeded, key=Key(in_memory.namespace, name)))
+        await in_memory.annotate(name, names.OPERATION, "reconcile")
+    assert await in_memory.runs("a", "b") == [1, 1]
+    await in_memory.annotate("repo", names.OPERATION, None, kind="Source")
+    assert await in_memory.runs("a", "b") == [2, 2]
 
 
 async def test_a_run_starts_jobs_only_for_the_items_whose_files_have_changed(in_memory):

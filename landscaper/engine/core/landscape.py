@@ -196,7 +196,9 @@ def _index_of_source(source: Source) -> Iterator[Hashable]:
     yield "in", key.namespace
     if status.phase == Phase.FAILED:
         yield "failed", *key
-    if status.pin and is_observed(source):
+    if not is_observed(source):
+        yield "polling", *key
+    if status.pin:
         yield "settings", *key, status.pin.settings
         yield from (("changed", *key, files_id) for files_id in status.changed)
         yield from (("unchanged", *key, files_id) for files_id in status.unchanged)

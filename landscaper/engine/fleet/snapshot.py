@@ -24,8 +24,8 @@ from landscaper.engine.core.writes import Create, Write
 from landscaper.engine.fleet.members import wanted_digest
 from landscaper.engine.inputs.gather import gather
 from landscaper.engine.inputs.snapshots import SNAPSHOT_KEY, last_snapshot, snapshot_name
-from landscaper.engine.inputs.source_files import ReadFiles, are_latest, joined_files, merged_files, read_by
-from landscaper.engine.inputs.sources import available_pins, commit_of, sources_changed_since
+from landscaper.engine.inputs.source_files import ReadFiles, are_compared, are_latest, joined_files, merged_files, read_by
+from landscaper.engine.inputs.sources import available_pins, commit_of, require_latest_blueprint, sources_changed_since
 from landscaper.engine.installation.settled import is_settled, require_settled_upstream
 from landscaper.engine.module.catalog import CLUSTER
 
@@ -48,7 +48,7 @@ def as_installation(fleet: Fleet) -> Installation:
     return Installation.model_construct(
         metadata=ObjectMeta(name=f"fleet/{fleet.name}", namespace=fleet.key.namespace),
         spec=spec,
-        status=InstallationStatus(run=run if status.snapshot else None),
+        status=InstallationStatus(run=run if status.snapshot else None, sources=status.sources),
     )
 
 
@@ -74,7 +74,10 @@ def shared_snapshot(
     has_same_files = not sources_changed_since(view, template, status.snapshot, status.sources, status.files)
     keeps_revision = stored and has_same_inputs and has_same_files
     if not keeps_revision:
+        require_latest_blueprint(view, namespace, inputs.blueprint_files)
         _require_settled_upstream(view, template)
+    elif not are_compared(view, namespace, status.files):
+        return status, []
     # New members and values may name files that nobody has read so far, and must not find old ones.
     elif status.pinned_for in ("", wanted_for) or _pins(view, template) == available_pins(view, template):
         return status.replace(pinned_for=wanted_for), []
@@ -93,6 +96,7 @@ def shared_snapshot(
     read = [
         files.replace(pin=pins[files.name]) if are_latest(view, namespace, [files]) else files
         for files in read
+        if files.name in pins
     ]
     return status.replace(
         snapshot=key.name,
@@ -108,8 +112,10 @@ def shared_snapshot(
 def _with_files(
     view: View, fleet: Fleet, template: Installation, members: Collection[Installation]
 ) -> FleetStatus:
-    """Returns the status with what the members read. After a rollback, the fix may be in files that only the
-    failed revision has read, so those stay listed until the next snapshot.
+    """Returns the status with what the members read.
+
+    After a rollback, the fix may be in files that only the failed revision has read. So nothing leaves the
+    list until the next snapshot.
     """
     status = fleet.status
     parts = [read_by(member) for member in members if member.status.sources]

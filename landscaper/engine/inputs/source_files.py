@@ -86,7 +86,11 @@ def are_latest(view: View, namespace: str, entries: Iterable[SourceFiles]) -> bo
 
 
 def are_compared(view: View, namespace: str, entries: Iterable[SourceFiles]) -> bool:
-    return all(has_changed(view, namespace, files) is not None for files in entries)
+    """Whether it is known for all if they have changed. That waits for a poll that a person has asked for."""
+    return all(
+        has_changed(view, namespace, files) is not None and not view.has(Source, "polling", namespace, files.name)
+        for files in entries
+    )
 
 
 def merged_files(entries: Iterable[SourceFiles], pins: Mapping[str, Pin]) -> tuple[SourceFiles, ...]:

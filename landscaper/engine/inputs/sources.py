@@ -23,7 +23,7 @@ from landscaper.engine.core.outcomes import Waiting
 from landscaper.engine.core.ownership import applier_of
 from landscaper.engine.core.requests import FindFiles, ReadSource
 from landscaper.engine.inputs.snapshots import Snapshot, fetched_before, parent_snapshot, stored_snapshot
-from landscaper.engine.inputs.source_files import are_latest, has_changed
+from landscaper.engine.inputs.source_files import are_compared, are_latest, has_changed
 from landscaper.engine.reads import FileQuery, query_of
 from landscaper.formats.folders import Folder, inner_path
 from landscaper.formats.patterns import literal
@@ -32,6 +32,8 @@ from landscaper.formats.patterns import literal
 def available_pins(view: View, installation: Installation) -> dict[str, Pin]:
     if parent := parent_snapshot(view, installation):
         return parent.sources
+    for name in installation.status.sources:
+        _pin_of(view, installation, name)  # It waits for a Source that is being changed or polled.
     sources = view.find(Source, "in", installation.key.namespace)
     return {source.name: source.status.pin for source in sources if source.status.pin and is_observed(source)}
 
@@ -132,9 +134,7 @@ def blueprint_from_source(view: View, installation: Installation, given: SourceF
     for run in runs:
         files = run.blueprint
         origin = _origin(files.pin, given) if files and files.name == given.name else ""
-        is_same = (
-            files and origin and run.origin.startswith(origin) and are_latest(view, key.namespace, [files])
-        )
+        is_same = files and origin and run.origin.startswith(origin) and not has_changed(view, key.namespace, files)
         if is_same and (snapshot := stored_snapshot(view, installation, run.snapshot)):
             return FoundBlueprint(snapshot.folder, origin, files)
     if not (pin := _pin_of(view, installation, given.name)):
@@ -150,6 +150,12 @@ def blueprint_from_source(view: View, installation: Installation, given: SourceF
         return FoundBlueprint(folder, origin)
     (files,) = find_files(view, key, given.name, pin, [blueprint_query(given)])
     return FoundBlueprint(folder, origin, files)
+
+
+def require_latest_blueprint(view: View, namespace: str, files: SourceFiles | None) -> None:
+    """The last blueprint stands in until it is known whether it has changed, but no run may start on it."""
+    if files and not are_compared(view, namespace, [files]):
+        raise Waiting(Reason.WAITING_FOR_SOURCE, f'waiting for the Source "{files.name}"')
 
 
 def blueprint_query(given: SourceFolder) -> FileQuery:

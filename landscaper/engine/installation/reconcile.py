@@ -43,6 +43,7 @@ from landscaper.engine.inputs.sources import (
     find_files,
     known_files,
     missing_revision,
+    require_latest_blueprint,
     sources_changed,
 )
 from landscaper.engine.inputs.template_state import store_state, stored_state
@@ -272,6 +273,7 @@ def _start_run(
             "this controller runs only signed blueprints; give blueprint.ref, componentDescriptor and "
             "verification"
         )
+    require_latest_blueprint(view, installation.key.namespace, inputs.blueprint_files)
     previous = installation.status.run
     number = previous.number + 1 if previous else 1
     pins = available_pins(view, installation) if inputs.pins is None else inputs.pins

@@ -84,7 +84,8 @@ def _deciding_files(installation: Installation) -> tuple[SourceFiles, ...]:
     """Returns the files whose change would start a run."""
     if installation.spec.snapshot_ref or installation.spec.revision:
         return ()
-    return read_by(installation).files
+    run = installation.status.rollback or installation.status.run
+    return *read_by(installation).files, *([run.blueprint] if run and run.blueprint else [])
 
 
 def has_inputs_of_run(view: View, installation: Installation) -> bool:
