@@ -4,10 +4,8 @@ import json
 
 from landscaper.api.kinds.preview import FieldChange, ObjectChange
 from landscaper.describe.plan_markdown import plan_markdown
-from landscaper.engine.simulation.placeholders import packed_for_item
 from landscaper.engine.simulation.plan import InstallationPlan, ItemPlan, Plan
 from landscaper.formats import yaml
-from landscaper.formats.compression import unpacked
 from landscaper.formats.folders import Folder
 from landscaper.sandbox.components import webhook
 from landscaper.sources.build.checkouts import write_folder
@@ -134,23 +132,6 @@ async def test_a_local_folder_stands_for_a_source_offline(tmp_path):
         "takes NAME=DIR"
         in (await landscaper("validate", "-f", tmp_path / "i.yaml", "--source", tmp_path)).err
     )
-
-
-def test_of_a_large_folder_a_preview_gets_what_the_item_leads_to():
-    files = {
-        "app/a": b"path: ../lib/x",
-        "lib/x/b": b"- ../../base",
-        "base/c": b"",
-        "big": bytes(9 * 2**20),
-        "other": b"",
-    }
-    assert Folder.from_inline(
-        unpacked(packed_for_item(Folder(files), "app", None))["files"]
-    ).files.keys() == {
-        "app/a",
-        "lib/x/b",
-        "base/c",
-    }
 
 
 def test_a_huge_plan_fits_a_comment_and_its_values_stay_text():

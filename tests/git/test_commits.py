@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from landscaper.api import names
 from tests.builders import (
     as_file,
     blueprint,
@@ -108,6 +109,36 @@ async def test_history_names_the_commit_whose_files_were_deployed(tenant, reposi
         assert (await waited(tenant, commits[-1])).status == 0
     listed = json.loads((await tenant.cli("history", "app", "-o", "json")).out)["revisions"]
     assert [revision["commit"] for revision in listed] == commits
+
+
+async def test_a_commit_to_the_readme_writes_nothing_and_counts_as_deployed(tenant, repository):
+    async def stored():
+        kinds = "Installation", "DeployItem", "Secret", "ConfigMap"
+        return [obj["metadata"]["resourceVersion"] for kind in kinds for obj in await tenant.all(kind)]
+
+    await repository.commit(with_files(config_map("it", v="0"), claim("data")))
+    await bootstrap(tenant, repository)
+    await merged(tenant, repository, with_files(config_map("it", v="1"), claim("data")))
+    before = await stored()
+    await merged(tenant, repository, {"README.md": "1", "files/README.md": "1", "cluster/README.md": "1"})
+    await repository.commit({"README.md": "2"})
+    assert (await tenant.cli("reconcile", "source/bootstrap")).status == 0
+    assert (await tenant.cli("wait", "--timeout", "90s")).status == 0
+    assert await stored() == before
+
+    # Neither a pin nor a request for approval takes such a commit for news.
+    assert (await tenant.cli("rollback", "app", "--wait")).status == 0
+    await merged(tenant, repository, {"README.md": "3"})
+    assert (await tenant.cli("rollback", "app", "--unpin", "--wait")).status == 0
+    commit = await repository.commit(with_files(config_map("it", v="2")))
+    await tenant.annotate("bootstrap", names.OPERATION, "reconcile", "Source")
+    await tenant.says("app", f"This run deploys the commit {commit[:12]}")
+    await tenant.at_rest()
+    before, latest = await stored(), await repository.commit({"README.md": "4"})
+    await tenant.annotate("bootstrap", names.OPERATION, "reconcile", "Source")
+    await tenant.until("Source", "bootstrap", lambda obj: obj["status"]["pin"]["revision"] == latest)
+    await tenant.at_rest()
+    assert await stored() == before
 
 
 async def test_an_item_that_runs_twice_in_a_plan_is_shown_once_with_its_replacement(tenant, repository):

@@ -124,6 +124,8 @@ async def test_a_file_that_moves_to_a_folder_that_does_not_build_is_not_pruned(t
     await repository.commit(cluster(root("a"), root("b")) | {"a": file("a") | file("moved"), "b": file("b")})
     await bootstrap(tenant, repository)
     await tenant.succeeded("a", "b")
+    # The two were last deployed from different commits.
+    await merged(tenant, repository, {"b": file("later")})
     uid = await tenant.uid("ConfigMap", "moved")
     await repository.git("mv", "a/moved.yaml", "b/moved.yaml")
     await push(tenant, repository, {"b": {"kustomization.yaml": "resources: [b.yaml, movd.yaml]"}})

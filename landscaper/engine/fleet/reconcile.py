@@ -67,7 +67,10 @@ def reconcile_fleet(view: View, key: Key, settings: Settings, now: datetime) -> 
         status, writes = (fleet.status, []) if fleet.spec.revision else shared_snapshot(view, fleet, members)
         if writes or status.snapshot != fleet.status.snapshot:
             return Decision([*writes, SetStatus(fleet, status)])
-        read = [*fleet.replace(status=status).followed_files, *(files for own in members for files in read_by(own).files)]
+        read = [
+            *fleet.replace(status=status).followed_files,
+            *(files for own in members for files in read_by(own).files),
+        ]
         if not fleet.spec.revision and not are_compared(view, key.namespace, read):
             # The Source's controller finds in the status what it has to compare.
             return Decision([SetStatus(fleet, status)] if status != fleet.status else [])

@@ -24,8 +24,20 @@ from landscaper.engine.core.writes import Create, Write
 from landscaper.engine.fleet.members import wanted_digest
 from landscaper.engine.inputs.gather import gather
 from landscaper.engine.inputs.snapshots import SNAPSHOT_KEY, last_snapshot, snapshot_name
-from landscaper.engine.inputs.source_files import ReadFiles, are_compared, are_latest, joined_files, merged_files, read_by
-from landscaper.engine.inputs.sources import available_pins, commit_of, require_latest_blueprint, sources_changed_since
+from landscaper.engine.inputs.source_files import (
+    ReadFiles,
+    are_compared,
+    are_latest,
+    joined_files,
+    merged_files,
+    read_by,
+)
+from landscaper.engine.inputs.sources import (
+    available_pins,
+    commit_of,
+    require_latest_blueprint,
+    sources_changed_since,
+)
 from landscaper.engine.installation.settled import is_settled, require_settled_upstream
 from landscaper.engine.module.catalog import CLUSTER
 

@@ -88,7 +88,8 @@ def are_latest(view: View, namespace: str, entries: Iterable[SourceFiles]) -> bo
 def are_compared(view: View, namespace: str, entries: Iterable[SourceFiles]) -> bool:
     """Whether it is known for all if they have changed. That waits for a poll that a person has asked for."""
     return all(
-        has_changed(view, namespace, files) is not None and not view.has(Source, "polling", namespace, files.name)
+        has_changed(view, namespace, files) is not None
+        and not view.has(Source, "polling", namespace, files.name)
         for files in entries
     )
 

@@ -134,7 +134,9 @@ def blueprint_from_source(view: View, installation: Installation, given: SourceF
     for run in runs:
         files = run.blueprint
         origin = _origin(files.pin, given) if files and files.name == given.name else ""
-        is_same = files and origin and run.origin.startswith(origin) and not has_changed(view, key.namespace, files)
+        is_same = (
+            files and origin and run.origin.startswith(origin) and not has_changed(view, key.namespace, files)
+        )
         if is_same and (snapshot := stored_snapshot(view, installation, run.snapshot)):
             return FoundBlueprint(snapshot.folder, origin, files)
     if not (pin := _pin_of(view, installation, given.name)):
