@@ -339,10 +339,11 @@ spec:
                         required:
                         - filesystem
                         type: object
+                        x-kubernetes-map-type: atomic
                         description: A blueprint whose files are written into the Installation.
                         properties:
                           filesystem:
-                            description: The files of the blueprint, by name. A map stands for a folder, and a string for a file's content.
+                            description: 'The files of the blueprint, by name. A map stands for a folder, and a string for a file''s content. `landscaper apply` writes a large blueprint as `{$type: packed, value: BASE64}`.'
                             x-kubernetes-preserve-unknown-fields: true
                       ref:
                         required:

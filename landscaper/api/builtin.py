@@ -4,6 +4,7 @@ import base64
 import hashlib
 from collections.abc import Mapping, Sequence
 
+from landscaper.api import names
 from landscaper.api.meta.base import Json, Kind, Resource
 from landscaper.base.errors import BadInput
 
@@ -34,6 +35,12 @@ class Secret(Resource):
     """A Secret's metadata. Its content is not cached, but fetched when something imports it."""
 
     kind = Kind("v1", "Secret", "secrets")
+
+    @property
+    def needs(self) -> list[str]:
+        """The names of the Secrets that this one refers to."""
+        listed = self.metadata.annotations.get(names.NEEDS_SECRETS)
+        return listed.split(",") if listed else []
 
 
 class ConfigMap(Resource):

@@ -101,6 +101,9 @@ HOOK = f"{GROUP}/hook"
 HOLD_REPAIR = f"{GROUP}/hold-repair"
 ACCEPTED_INPUTS = f"{GROUP}/accepted-inputs"
 
+# Annotates a Secret with the names of those that it refers to, separated by commas.
+NEEDS_SECRETS = f"{GROUP}/needs-secrets"
+
 # Labels of the Secrets that a deployer keeps for an item. ITEM also annotates the objects that it applied.
 ITEM = f"{GROUP}/item"
 RETAIN = f"{GROUP}/retain"

@@ -11,7 +11,7 @@ from pathlib import Path
 from landscaper.api import names
 from landscaper.api.meta.base import Json
 from landscaper.base.errors import BadInput
-from landscaper.formats.folders import Folder, decoded, printable
+from landscaper.formats.folders import FILE_LIMIT, SIZE_LIMIT, Folder, decoded, printable
 from landscaper.formats.links import differs_behind_link
 from landscaper.sources.charts.helmignore import HELMIGNORE, HelmIgnore
 from landscaper.sources.sourceignore import SOURCEIGNORE
@@ -19,7 +19,7 @@ from landscaper.sources.unreadable import refuse_unreadable
 
 BLUEPRINT_FILE = "blueprint.yaml"
 _BUILTIN = "builtin:"
-_PACKED_LIMIT = 2**20
+_ROOM_FOR_IGNORED = 2**20
 _READ_BY_TOOLS = (HELMIGNORE, SOURCEIGNORE, ".terraform.lock.hcl")
 _SOURCE_CODE = (".yaml", ".yml", ".json", ".j2", ".tpl", ".tf")
 
@@ -35,7 +35,7 @@ def blueprint_path(obj: Json) -> str:
 
 
 def with_inline_blueprint(obj: Json, folder: Folder) -> Json:
-    inline, spec = {"blueprint": {"inline": {"filesystem": folder.to_inline()}}}, obj["spec"]
+    inline, spec = {"blueprint": {"inline": {"filesystem": folder.to_spec()}}}, obj["spec"]
     return obj | {
         "spec": spec | ({"template": spec["template"] | inline} if obj["kind"] == "Fleet" else inline)
     }
@@ -60,15 +60,19 @@ def packed_folder(root: Path) -> Folder:
     if not (root / BLUEPRINT_FILE).is_file():
         raise BadInput(f"{root} is no folder with a {BLUEPRINT_FILE}")
     # Templates may read what a chart's .helmignore lists, so that is left out only to make room.
-    for with_ignored in (True, False):
+    for with_ignored, limit in ((True, _ROOM_FOR_IGNORED), (False, SIZE_LIMIT)):
         files, size = [], 0
         for file in _files(root, root, (root.resolve(),), None, with_ignored):
             files.append(file)
-            if (size := size + file.stat().st_size + len(file.name)) > _PACKED_LIMIT:
+            size += file.stat().st_size + len(file.name)
+            if size > limit or len(files) > FILE_LIMIT:
                 break
         else:
             return Folder({file.relative_to(root).as_posix(): _content(file) for file in files})
-    raise BadInput(f"{root} holds more than 1 MiB, which does not fit into an Installation")
+    raise BadInput(
+        f"{root} holds more than {SIZE_LIMIT // 2**20} MiB or {FILE_LIMIT} files; move out of it what the "
+        "blueprint does not need, or take the chart from a repository"
+    )
 
 
 def _content(file: Path) -> bytes:

@@ -60,8 +60,9 @@ def test_what_helm_ignores_is_left_out_only_to_make_room(tmp_path):
         "chart/.helmignore",
         "chart/Chart.yaml",
     ]
-    (tmp_path / "chart/large.png").write_bytes(bytes(2**20))
-    with pytest.raises(BadInput, match="more than 1 MiB"):
+    with (tmp_path / "chart/large.png").open("wb") as file:
+        file.truncate(64 * 2**20)
+    with pytest.raises(BadInput, match="more than 64 MiB"):
         packed_folder(tmp_path)
 
 

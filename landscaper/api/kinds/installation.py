@@ -33,8 +33,13 @@ DeletionPolicy = Literal["uninstall", "approve", "orphan"]
 
 
 class InlineBlueprint(Model):
+    # Server-side apply would otherwise keep the files that an earlier manager has applied.
+    model_config = ConfigDict(json_schema_extra={"x-kubernetes-map-type": "atomic"})
+
     filesystem: Any
-    """The files of the blueprint, by name. A map stands for a folder, and a string for a file's content."""
+    """The files of the blueprint, by name. A map stands for a folder, and a string for a file's content.
+    `landscaper apply` writes a large blueprint as `{$type: packed, value: BASE64}`.
+    """
 
     @cached_property
     def folder(self) -> Folder:

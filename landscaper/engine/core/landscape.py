@@ -186,8 +186,10 @@ def _index(resource: Resource) -> Iterator[Hashable]:
             yield "flags", namespace, owner, resource.flag(names.PAUSED), resource.flag(names.HOLD_REPAIR)
             if names.HOOK in annotations:
                 yield "hooks", namespace, owner
-    elif isinstance(resource, Secret) and names.INSTALLATION in labels and names.ITEM not in labels:
-        yield "made for", namespace, labels[names.INSTALLATION]
+    elif isinstance(resource, Secret):
+        if names.INSTALLATION in labels and names.ITEM not in labels:
+            yield "made for", namespace, labels[names.INSTALLATION]
+        yield from (("needs", namespace, name) for name in set(resource.needs))
 
 
 def _index_of_source(source: Source) -> Iterator[Hashable]:

@@ -36,6 +36,7 @@ from landscaper.engine.fleet.snapshot import as_installation, shared_snapshot
 from landscaper.engine.inputs.components import component_origin
 from landscaper.engine.inputs.source_files import are_compared, read_by
 from landscaper.engine.inputs.sources import blueprint_revision
+from landscaper.engine.inputs.stored_files import is_needed, keep_for_uninstall
 from landscaper.engine.installation.deletion_policy import await_approval
 from landscaper.engine.installation.parts.children import child_outcome
 from landscaper.engine.installation.restore import (
@@ -55,7 +56,9 @@ def reconcile_fleet(view: View, key: Key, settings: Settings, now: datetime) -> 
     members = list(installations.values())
     if fleet.deleting and is_restored(view, fleet):
         finalizers = remove_finalizers(fleet)
-        return Decision([*save_for_successor(view, fleet), *finalizers] if finalizers else [])
+        # If no successor comes, nobody would remove those of the Secrets either.
+        released = (write for secret in _secrets(view, fleet) for write in remove_finalizers(secret))
+        return Decision([*save_for_successor(view, fleet), *released, *finalizers] if finalizers else [])
     if fleet.deleting:
         return Decision(_delete(view, fleet, members, settings, now))
     if writes := add_finalizer(fleet) or take_from_predecessor(view, fleet):
@@ -109,7 +112,8 @@ def _delete(
     view: View, fleet: Fleet, members: list[Installation], settings: Settings, now: datetime
 ) -> list[Write]:
     if not members:
-        return [*_unused_snapshots(view, fleet, FleetStatus(), []), *remove_finalizers(fleet)]
+        deletions = (write for secret in _secrets(view, fleet) for write in finalize_and_delete(secret))
+        return [*deletions, *remove_finalizers(fleet)]
     if (waiting := await_approval(view, fleet, members, settings, now)) is not None:
         return waiting
     writes: list[Write] = []
@@ -131,5 +135,14 @@ def _unused_snapshots(
     view: View, fleet: Fleet, status: FleetStatus, members: list[Installation]
 ) -> list[Write]:
     used = {status.snapshot, *(each.spec.snapshot_ref.name for each in members if each.spec.snapshot_ref)}
-    stored = view.find(Secret, names.FLEET, *fleet.key)
-    return [write for secret in stored if secret.name not in used for write in finalize_and_delete(secret)]
+    writes: list[Write] = []
+    for secret in _secrets(view, fleet):
+        if is_needed(view, secret):
+            writes += keep_for_uninstall(secret)
+        elif secret.name not in used:
+            writes += finalize_and_delete(secret)
+    return writes
+
+
+def _secrets(view: View, fleet: Fleet) -> list[Secret]:
+    return view.find(Secret, names.FLEET, *fleet.key)

@@ -38,6 +38,7 @@ from landscaper.engine.inputs.sources import (
     require_latest_blueprint,
     sources_changed_since,
 )
+from landscaper.engine.inputs.stored_files import is_complete, needing
 from landscaper.engine.installation.settled import is_settled, require_settled_upstream
 from landscaper.engine.module.catalog import CLUSTER
 
@@ -82,7 +83,7 @@ def shared_snapshot(
     )
     wanted_for = wanted_digest(view, fleet) if view.has(Source, "in", namespace) else ""
     has_same_inputs = inputs.content == status.inputs
-    stored = status.snapshot and view.get(Secret, Key(namespace, status.snapshot))
+    stored = status.snapshot and is_complete(view, Key(namespace, status.snapshot))
     has_same_files = not sources_changed_since(view, template, status.snapshot, status.sources, status.files)
     keeps_revision = stored and has_same_inputs and has_same_files
     if not keeps_revision:
@@ -97,12 +98,12 @@ def shared_snapshot(
     if inputs.holds_secrets:
         inputs = replace(inputs, salt=inputs.salt.or_new())
     # Each member has the input fields in its own spec.
-    shared = replace(inputs, spec=InputFields())
+    shared, writes = replace(inputs, spec=InputFields()).with_stored_files(view, fleet.key, names.FLEET)
     content = shared.to_snapshot(run=0, sources=pins).encoded()
     key = Key(namespace, snapshot_name(f"{fleet.name}-fleet", content))
     fields = {"immutable": True, "data": encoded_data({SNAPSHOT_KEY: content})}
-    creation = Create(Secret, key, fields, {"labels": {names.FLEET: fleet.name}})
-    writes: list[Write] = [] if view.get(Secret, key) else [creation]
+    creation = Create(Secret, key, fields, {"labels": {names.FLEET: fleet.name}} | needing(shared.folder))
+    writes += [] if view.get(Secret, key) else [creation]
     read = status.files if keeps_revision else [files for own in members for files in read_by(own).files]
     # Files that are unchanged keep their digest, so that a comparison needs no earlier revision.
     read = [

@@ -17,11 +17,13 @@ from landscaper.base.errors import BadInput, located
 from landscaper.engine.core import graph
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import Waiting
+from landscaper.engine.core.writes import Write
 from landscaper.engine.inputs.components import fetch_components
 from landscaper.engine.inputs.salt import Salt, salt_of
 from landscaper.engine.inputs.scope import ImportScope, import_name
 from landscaper.engine.inputs.snapshots import VERSION, Snapshot, parent_snapshot
 from landscaper.engine.inputs.sources import FoundBlueprint, blueprint_from_source
+from landscaper.engine.inputs.stored_files import reference_to, store_files
 from landscaper.engine.inputs.stored_values import (
     target_identity,
     targets_in,
@@ -121,12 +123,22 @@ class Inputs:
             return plain
         return self.salt.applied(plain)
 
+    def with_stored_files(self, view: View, owner: Key, label: str) -> tuple["Inputs", list[Write]]:
+        """Returns the inputs to take a snapshot of, and the writes that must come before the snapshot's."""
+        # Files that were rendered from a secret stay in the snapshot, whose name is salted.
+        if self.sealed_literals and not self.blueprint_origin:
+            return self, []
+        folder, writes = store_files(view, self.folder, owner, label)
+        return replace(self, folder=folder), writes
+
     def to_snapshot(self, **rendered: Any) -> Snapshot:
         """Returns a snapshot of these inputs and of what they were rendered to."""
+        stored = reference_to(self.folder)
         return Snapshot(
-            version=VERSION,
+            version=VERSION if stored else 1,
             tree_force=self.tree_force,
-            files=self.folder.to_inline(),
+            files={} if stored else self.folder.to_inline(),
+            stored_files=stored,
             folder_name=self.folder_name,
             restoring=self.restoring,
             wiring=self.spec.replace(context=""),

@@ -10,9 +10,12 @@ leaves out its values, mappings and inline blueprint.
 The functions at the end word how the inputs of two snapshots differ, for `history` and `plan`.
 """
 
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
+from typing import Self
 
+from cachetools import LRUCache, cached
 from pydantic import Field, ValidationError
 from pydantic.alias_generators import to_camel
 
@@ -20,7 +23,7 @@ from landscaper.api import names
 from landscaper.api.builtin import SECRET_SIZE_LIMIT, Secret
 from landscaper.api.files.blueprint import HookPhase
 from landscaper.api.files.components import Components
-from landscaper.api.kinds.deployitem import DeployItemSpec
+from landscaper.api.kinds.deployitem import DeployItemSpec, StoredFiles
 from landscaper.api.kinds.history import ChartsByItem
 from landscaper.api.kinds.installation import Installation, InstallationSpec
 from landscaper.api.kinds.source import Pin, SourceFiles
@@ -34,13 +37,15 @@ from landscaper.base.values import as_text
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import Waiting
 from landscaper.engine.core.requests import Content, ReadContent
+from landscaper.engine.inputs.stored_files import is_complete, read_files
 from landscaper.engine.inputs.stored_values import imports_of
 from landscaper.formats.compression import packed, unpacked
 from landscaper.formats.diff import UNKNOWN
 from landscaper.formats.folders import Folder
 from landscaper.formats.trees import Tree
 
-VERSION = 1
+# Version 2 has `stored_files`. A snapshot without them is written as version 1.
+VERSION = 2
 SNAPSHOT_KEY = "snapshot"
 _FILES_NAMED = 3
 
@@ -96,6 +101,8 @@ class Snapshot(Model):
     tree_force: str = ""
     """A digest that changes when this Installation or an ancestor forces a run of its whole tree."""
     files: Json
+    stored_files: StoredFiles | None = None
+    """Where the files of a large blueprint are. `files` is empty then."""
     folder_name: str = ""
     """The path of the blueprint as its author knows it, for messages."""
     blueprint_version: str = ""
@@ -157,7 +164,12 @@ class Snapshot(Model):
 
     @cached_property
     def folder(self) -> Folder:
+        assert not self.stored_files, "`with_files` has set it"
         return Folder.from_inline(self.files)
+
+    def with_files(self, folder: Folder) -> Self:
+        """Returns a decoded snapshot that has the files to which `stored_files` refers."""
+        return self.replace(folder=folder)
 
     @cached_property
     def source_names(self) -> set[str]:
@@ -196,14 +208,23 @@ class Snapshot(Model):
         if len(content) > SECRET_SIZE_LIMIT:
             raise BadInput(
                 f"the blueprint, its imports and what they render to take {len(content) // 1024} KiB "
-                "compressed, and the limit is 1024 KiB; split it into several Installations"
+                "compressed, and the limit is 1024 KiB; split it into several Installations, or let its "
+                "items read large manifests from files, with `source`"
             )
         return content
 
 
 def public_words(blueprint: Folder, imports: list[object], owner: Key) -> set[str]:
-    texts = [content.decode(errors="replace") for content in blueprint.files.values()]
-    return words_in(" ".join([*texts, as_text(imports), *owner, UNKNOWN, "true false null"]))
+    return _words_of(blueprint) | words_in(" ".join([as_text(imports), *owner, UNKNOWN, "true false null"]))
+
+
+@cached(LRUCache(4), key=lambda folder: folder.digest, lock=threading.Lock())
+def _words_of(folder: Folder) -> set[str]:
+    """Binary files are left out. An archive has nearly every short word by chance, and so would show it."""
+    lines = {
+        line for content in folder.files.values() if b"\0" not in content for line in content.split(b"\n")
+    }
+    return words_in(b" ".join(lines).decode(errors="replace"))
 
 
 def snapshot_name(owner: str, content: bytes) -> str:
@@ -211,14 +232,29 @@ def snapshot_name(owner: str, content: bytes) -> str:
 
 
 def stored_snapshot(view: View, owner: Installation, name: str) -> Snapshot | None:
-    content = view.content(Secret, Key(owner.key.namespace, name)) if name else None
-    return content.parsed(_decoded, name) if content else None
+    def read(secret: str) -> Content | None:
+        return view.content(Secret, Key(owner.key.namespace, secret))
+
+    return _read(name, read) if name and is_complete(view, Key(owner.key.namespace, name)) else None
 
 
 def unwatched_snapshot(view: View, key: Key) -> Snapshot | None:
     """Reads a snapshot for a caller that does not watch Secrets. It is immutable, so no version is needed."""
-    content: Content | None = view.request(ReadContent(Secret.kind, key, ""))
-    return content.parsed(_decoded, key.name) if content else None
+
+    def read(name: str) -> Content | None:
+        content: Content | None = view.request(ReadContent(Secret.kind, Key(key.namespace, name), ""))
+        return content
+
+    return _read(key.name, read)
+
+
+def _read(name: str, read: Callable[[str], Content | None]) -> Snapshot | None:
+    if not (content := read(name)):
+        return None
+    snapshot = content.parsed(_decoded, name)
+    if not (reference := snapshot.stored_files):
+        return snapshot
+    return content.once(_read, lambda: snapshot.with_files(read_files(reference, read)))
 
 
 def last_snapshot(view: View, installation: Installation) -> Snapshot | None:

@@ -23,6 +23,7 @@ from landscaper.engine.core.requests import IsTerminating
 from landscaper.engine.core.settings import Settings
 from landscaper.engine.core.writes import Change, Decision, Delete, finalize_and_delete, remove_finalizers
 from landscaper.engine.inputs.snapshots import last_snapshot
+from landscaper.engine.inputs.stored_files import is_needed
 from landscaper.engine.inputs.template_state import state_key
 from landscaper.engine.inputs.upgrades import installed_of, preserve_installed, record_all_names
 from landscaper.engine.installation.deletion_policy import await_approval, lacks_approval, policy_of
@@ -101,7 +102,11 @@ def _finish(view: View, controls: Controls, keeps_state: bool) -> Decision:
 def _make_way(view: View, root: Installation) -> Decision:
     """Lets a root go that is about to be created again. Its exports and snapshots stay."""
     of_items = [secret for secret in view.owned(Secret, root) if secret.metadata.finalizers]
-    writes = [write for secret in of_items for write in finalize_and_delete(secret)]
+    writes = [
+        write
+        for secret in of_items
+        for write in (remove_finalizers if is_needed(view, secret) else finalize_and_delete)(secret)
+    ]
     return Decision([*save_for_successor(view, root), *writes, *remove_finalizers(root)])
 
 

@@ -46,6 +46,7 @@ from landscaper.engine.inputs.sources import (
     require_latest_blueprint,
     sources_changed,
 )
+from landscaper.engine.inputs.stored_files import needing
 from landscaper.engine.inputs.template_state import store_state, stored_state
 from landscaper.engine.inputs.upgrades import installed_of, previous_of
 from landscaper.engine.installation import operations
@@ -274,6 +275,7 @@ def _start_run(
             "verification"
         )
     require_latest_blueprint(view, installation.key.namespace, inputs.blueprint_files)
+    inputs, writes = inputs.with_stored_files(view, installation.key, names.INSTALLATION)
     previous = installation.status.run
     number = previous.number + 1 if previous else 1
     pins = available_pins(view, installation) if inputs.pins is None else inputs.pins
@@ -281,9 +283,11 @@ def _start_run(
     _require_reading_deployers(view, installation, rendered.sealed_types - set(settings.sealed_types))
     inputs = replace(inputs, salt=rendered.salt)
     name = snapshot_name(installation.name, rendered.snapshot)
-    writes = store_state(view, installation, rendered.state)
+    writes += store_state(view, installation, rendered.state)
     if not view.get(Secret, Key(installation.key.namespace, name)):
-        writes.append(new_secret(installation, name, {SNAPSHOT_KEY: rendered.snapshot}))
+        writes.append(
+            new_secret(installation, name, {SNAPSHOT_KEY: rendered.snapshot}, **needing(inputs.folder))
+        )
     installed = installed_of(view, installation)
     renamed = assign_names(view, installation, installed, rendered.wanted_items, rendered.wanted_children)
     sources = tuple(sorted({*installation.status.sources, *rendered.sources}))

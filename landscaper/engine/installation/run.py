@@ -37,6 +37,7 @@ from landscaper.engine.core.writes import Decision, Write, finalize_and_delete
 from landscaper.engine.inputs.snapshots import Snapshot
 from landscaper.engine.inputs.source_files import ReadFiles, joined_files
 from landscaper.engine.inputs.sources import source_failure
+from landscaper.engine.inputs.stored_files import is_needed, keep_for_uninstall
 from landscaper.engine.inputs.stored_values import secret_of
 from landscaper.engine.inputs.template_state import state_key
 from landscaper.engine.inputs.upgrades import after_success, installed_of
@@ -253,6 +254,8 @@ def _clean_up(view: View, installation: Installation, snapshot: Snapshot) -> Ite
     runs = run, installed_of(view, installation), status.rollback, *status.history
     kept = {each.snapshot for each in runs if each} | {state_key(installation).name}
     unused = [each for each in view.find(Secret, "made for", *installation.key) if each.name not in kept]
+    yield from (write for secret in unused if is_needed(view, secret) for write in keep_for_uninstall(secret))
+    unused = [secret for secret in unused if not is_needed(view, secret)]
     # Most often nothing is left by now, and the parts need not be read.
     if unused:
         kept = set(_planned_secrets(installation, snapshot))

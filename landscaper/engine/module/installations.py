@@ -104,7 +104,7 @@ class Installer:
         release, below = part.release, part.binding.path if part.binding else ""
         provider = self.installations.get(release.name) if release.withdrawn else None
         if provider and (snapshot := last_snapshot(self.view, provider)):
-            files = snapshot.folder.subfolder(below).to_inline()
+            files = snapshot.folder.subfolder(below).to_spec()
             return BlueprintLocation(inline=InlineBlueprint(filesystem=files))
         path = f"{release.name}/{release.version}/{below}".rstrip("/")
         return BlueprintLocation(source=SourceFolder(name=release.catalog, path=path))

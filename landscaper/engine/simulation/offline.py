@@ -25,6 +25,7 @@ from landscaper.api.meta.status import Phase
 from landscaper.base.errors import BadInput
 from landscaper.base.masking import public_part
 from landscaper.engine.blueprint.executions import check_mappings
+from landscaper.engine.blueprint.template_requests import TemplateCall
 from landscaper.engine.core.landscape import Landscape
 from landscaper.engine.core.outcomes import reported_outcome
 from landscaper.engine.core.requests import Compute
@@ -227,7 +228,8 @@ class OfflineRenderer:
         self._stand_ins.add_imports(installation, findings.placeholders)
 
     def _compute(self, job: Compute) -> Any:
-        call = job.argument
+        if not isinstance(call := job.argument, TemplateCall):
+            return self.call(job.function, call)
         if call.function is render_exports:
             lenient = replace(call, function=offline_exports)
             return self.call(job.function, lenient if self.item_exports is None else call)
@@ -248,7 +250,7 @@ class OfflineRenderer:
                 arguments, sources=arguments.sources | {rendered.source: placeholder_pin(rendered.source)}
             )
         if isinstance(rendered, Rendered):
-            snapshot = Snapshot.model_validate(unpacked(rendered.snapshot))
+            snapshot = Snapshot.model_validate(unpacked(rendered.snapshot)).with_files(inputs.folder)
             self._result.items += _item_manifests(inputs.key, inputs.path, snapshot)
             self._check_configs(inputs, snapshot)
             self._result.item_files += self._item_files(inputs.path, snapshot)

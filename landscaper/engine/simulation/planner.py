@@ -350,6 +350,8 @@ class Planner:
                     texts.append(
                         content_of(obj).get(CONFIG_KEY, b"") if model is Secret else orjson.dumps(obj)
                     )
+                    if model is Secret:
+                        texts.append(orjson.dumps(self.after.stores[Secret].objects[key].needs))
                     if self.live.stores[model].objects.get(key) is not self.after.stores[model].objects[key]:
                         found[subject] = obj
         return tuple(found.values())

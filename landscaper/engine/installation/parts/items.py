@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
+from typing import Any
 
 import orjson
 
@@ -37,6 +38,7 @@ from landscaper.engine.core.writes import (
 )
 from landscaper.engine.inputs.part_names import part_key
 from landscaper.engine.inputs.snapshots import PlannedItem, Snapshot
+from landscaper.engine.inputs.stored_files import needing, reference_to
 from landscaper.engine.inputs.upgrades import installed_of
 from landscaper.engine.installation.parts import held_inputs, jobs
 from landscaper.engine.installation.parts.groups import advance_parts
@@ -257,8 +259,16 @@ class Items:
             )
         files = planned.spec.source and planned.spec.source.secret_ref
         if files and self._secret_is_missing(files.name):
-            folder = self.snapshot.own_files(planned)
-            self._create_secret(files.name, {FILES_KEY: packed({"version": 1, "files": folder.to_inline()})})
+            self._store_files(files.name, planned)
+
+    def _store_files(self, name: str, planned: PlannedItem) -> None:
+        whole = self.snapshot.folder.subfolder(planned.own_folder or "")
+        folder, reference = self.snapshot.own_files(planned), reference_to(whole)
+        if reference and folder.is_large:
+            content = {"version": 2, "stored": reference.to_json(), "paths": planned.own_paths}
+            self._create_secret(name, {FILES_KEY: packed(content)}, **needing(whole))
+        else:
+            self._create_secret(name, {FILES_KEY: packed({"version": 1, "files": folder.to_inline()})})
 
     def _secret_is_missing(self, name: str) -> bool:
         return name not in self._new_secrets and not self.view.get(
@@ -273,10 +283,12 @@ class Items:
         self._new_secrets.add(write.key.name)
         return repeats
 
-    def _create_secret(self, name: str, data: dict[str, bytes]) -> None:
+    def _create_secret(self, name: str, data: dict[str, bytes], **metadata: Any) -> None:
         self._new_secrets.add(name)
         # The uninstall needs this Secret, so a finalizer protects it from a namespace deletion.
-        self.decision.writes.append(new_secret(self.owner, name, data, finalizers=[names.SECRET_FINALIZER]))
+        self.decision.writes.append(
+            new_secret(self.owner, name, data, finalizers=[names.SECRET_FINALIZER], **metadata)
+        )
 
     def _creation(self, key: Key, spec: DeployItemSpec, labels: Json, annotations: Json) -> Create:
         metadata = {
