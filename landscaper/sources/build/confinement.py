@@ -5,7 +5,6 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from typing import Any
 from landscaper.api.meta.base import Json
 from landscaper.base.errors import BadInput, located, suggestion
 from landscaper.formats.encrypted import is_encrypted, refuse_filtered
+from landscaper.formats.kustomizations import OBJECT_LISTS, PLUGIN_LISTS, PathEntry, with_paths
 from landscaper.formats.links import KUSTOMIZATIONS
 from landscaper.formats.manifests import parse_yaml
 from landscaper.sources.build.checkouts import Checkout, Use
@@ -21,18 +21,6 @@ from landscaper.sources.unreadable import refuse_unreadable
 NOT_IN_SOURCE = "NotInSource"
 """The `code` of the error for a missing file or folder. Its `subject` is the path from the root."""
 
-# Fields whose entries are paths or, in some, inline YAML. Kustomize would download any that is a URL.
-_PLUGIN_LISTS = ("generators", "transformers", "validators")
-_LISTS_OF_PATHS = (
-    *("resources", "bases", "components", "crds", "configurations", "patchesstrategicmerge"),
-    *_PLUGIN_LISTS,
-)
-# Fields whose entries are maps, with paths under these keys.
-_LISTS_OF_MAPS = (
-    *("patches", "patchesjson6902", "replacements"),
-    *("configmapgenerator", "secretgenerator", "openapi"),
-)
-_PATH_KEYS = ("path", "paths", "files", "envs", "env")
 _REMOTE = re.compile(r"(git::)?\w+://|\w+@|github\.com[/:]")
 _MAX_COPIED = 64 * 2**20
 
@@ -100,38 +88,21 @@ class Confinement:
                 file.write_bytes(content)
 
     def _field(self, folder: Path, field: str, value: Any) -> Any:
-        if self._skips_remotes and field in ("resources", "bases", "components") and isinstance(value, list):
+        if self._skips_remotes and field in OBJECT_LISTS and isinstance(value, list):
             remotes = [each for each in value if _REMOTE.match(str(each)) and not (folder / each).exists()]
             self.remotes += remotes
             value = [each for each in value if each not in remotes]
-        if field in _LISTS_OF_PATHS:
-            return _mapped(str, partial(self._path_or_yaml, folder, field), value)
-        if field in _LISTS_OF_MAPS:
-            return _mapped(dict, partial(self._map, folder, field), value)
-        return value
+        return with_paths(field, value, partial(self._checked, folder))
 
-    def _path_or_yaml(self, folder: Path, field: str, entry: str) -> str:
-        inline = "\n" in entry or entry.startswith("{")
-        checked = entry if inline else self._path(folder, entry)
-        if field in _PLUGIN_LISTS and b"://" in (entry.encode() if inline else _content(folder / entry)):
-            raise BadInput(f"an entry of {field} holds a URL; remote files are not loaded")
+    def _checked(self, folder: Path, entry: PathEntry) -> str:
+        checked = entry.path if entry.is_inline else self._path(folder, entry.path, entry.field, entry.key)
+        if entry.field in PLUGIN_LISTS:
+            config = entry.path.encode() if entry.is_inline else _content(folder / entry.path)
+            if b"://" in config:
+                raise BadInput(f"an entry of {entry.field} holds a URL; remote files are not loaded")
         return checked
 
-    def _map(self, folder: Path, field: str, entry: dict[str, Any]) -> dict[str, Any]:
-        def named_path(list_name: str, text: str) -> str:
-            key, equals, path = text.partition("=") if list_name == "files" else ("", "", text)
-            if not equals and list_name == "files":
-                return self._path(folder, text, field, Path(text).name)
-            return key + equals + self._path(folder, path, field, key)
-
-        return {
-            key: _mapped(str, partial(named_path, key.casefold()), value)
-            if key.casefold() in _PATH_KEYS
-            else value
-            for key, value in entry.items()
-        }
-
-    def _path(self, folder: Path, entry: str, field: str = "", key: str = "") -> str:
+    def _path(self, folder: Path, entry: str, field: str, key: str) -> str:
         path = Path(os.path.normpath(folder / entry))
         refuse_unreadable(path, self._root)
         if "://" in entry or not path.is_relative_to(self._root) or not path.exists():
@@ -165,13 +136,6 @@ class Confinement:
         if hint := suggestion(path.name, beside):
             return BadInput(problem + hint)
         return BadInput(problem, code=NOT_IN_SOURCE, subject=str(path.relative_to(self._root)))
-
-
-def _mapped(kind: type, function: Callable[[Any], Any], value: Any) -> Any:
-    """Applies the function to a value of this kind, or to such members of a list."""
-    if isinstance(value, list):
-        return [function(each) if each and isinstance(each, kind) else each for each in value]
-    return function(value) if value and isinstance(value, kind) else value
 
 
 def _content(path: Path) -> bytes:
