@@ -14,6 +14,7 @@ _TOKEN = re.compile(
 _QUOTED = re.compile(r'(?:[^"\\$%\n]++|\\.|\$\$\{|%%\{|[$%](?!\{))*+')
 _UNQUOTED = re.compile(r"(?:[^$%]++|\$\$\{|%%\{|[$%](?!\{))*+")
 _ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|.)")
+_LONE_WORD = re.compile(r"^[ \t]*+([\w-]++)[ \t]*+\r?$", re.MULTILINE)
 _CLOSING = {"(": ")", "[": "]", "{": "}"}
 
 
@@ -54,7 +55,8 @@ class _Parser:
         while token := _TOKEN.match(self._text, self._at):
             self._at, word = token.end(), token["word"] or ""
             if token["heredoc"]:
-                nodes.append(self._heredoc(token["heredoc"], depth + 1))
+                # Each heredoc within another reads the same text again, so few may nest.
+                nodes.append(self._heredoc(token["heredoc"], depth + MAX_DEPTH // 5))
             elif word == closing:
                 return nodes
             elif word in ("", "/*", *_CLOSING.values()):
@@ -83,7 +85,7 @@ class _Parser:
         raise BadInput("a string does not close")
 
     def _heredoc(self, name: str, depth: int) -> Template:
-        end = re.compile(rf"^[ \t]*+{name}[ \t]*+\r?$", re.MULTILINE).search(self._text, self._at)
+        end = next((line for line in _LONE_WORD.finditer(self._text, self._at) if line[1] == name), None)
         if not end:
             raise BadInput("a heredoc does not close")
         body, self._at = self._text[self._at : end.start()], end.end()

@@ -49,7 +49,7 @@ class ChartReads:
         code = search.files(*(within(chart, name) for chart in charts for name in ("templates", "charts")))
         named = filter(None, (joined(folder, name) for name in self.values_files))
         values = search.files(*(within(chart, "values.yaml") for chart in charts), *map(literal, named))
-        in_code, in_values = search.facts(code, _uses).values(), search.facts(values, _uses).values()
+        in_code, in_values = (search.facts(files, _uses, len).values() for files in (code, values))
         in_templates = has_remote or any(uses.files for uses in in_code)
         given_to_tpl = self.values_may_use_files or any(uses.files for uses in in_values)
         # A library chart reads the files of the chart that uses it, so one use counts for all charts.

@@ -7,13 +7,12 @@ packs them.
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 from landscaper.api import names
 from landscaper.base.errors import BadInput
-from landscaper.engine.reads.search import MAX_PATTERNS, Search, joined, strings_in, within
+from landscaper.engine.reads.search import MAX_PATTERNS, Search, cost_of_parsing, joined, strings_in, within
 from landscaper.formats import yaml
 from landscaper.formats.diff import UNKNOWN, holds_unknown
 from landscaper.formats.encrypted import is_encrypted
@@ -63,7 +62,10 @@ class ManifestReads:
             return cls(is_known=options != UNKNOWN)
         components, edit = strings_in(options.get("components")), options.get("edit")
         given = edit if isinstance(edit, dict) else {}
-        added = _fields_of(given)
+        try:
+            added = _fields_of(given)
+        except yaml.TooLarge:
+            return cls(is_known=False)
         if edit == UNKNOWN or holds_unknown([options.get("components"), [field.paths for field in added]]):
             return cls(is_known=False)
         replaced = [name for name in given if name not in ("patches", "components")]
@@ -144,7 +146,7 @@ class _Build:
                 self._moves_blueprints = True
         elif kind == "file" and field in OBJECT_LISTS:
             self._take_blueprints(search.files(literal(path)))
-        elif kind == "file" and field not in GENERATOR_LISTS:
+        elif kind == "file" and field not in (*GENERATOR_LISTS, "crds", "openapi"):
             for found in search.facts(search.files(literal(path)), _modifier).values():
                 self._moves_blueprints |= not found or found.moves_blueprints
                 if field in PLUGIN_LISTS and found:
@@ -167,7 +169,7 @@ class _Build:
             self._search.take(literal(folder))
 
     def _take_blueprints(self, files: dict[str, str]) -> None:
-        for file, found in self._search.facts(files, _installations).items():
+        for file, found in self._search.facts(files, _installations, _cost_of_installations).items():
             self._has_installations |= found.exist
             for path in (joined(posixpath.dirname(file), given) for given in found.blueprints):
                 if path is not None:
@@ -193,9 +195,14 @@ def _fewer(patterns: set[str]) -> set[str]:
 
 
 def _documents(content: bytes) -> list[Any] | None:
-    with suppress(BadInput):
-        return [document.value for document in yaml.documents(decoded(content, ""))]
-    return None
+    """Returns None for bad YAML. Aliases that expand it beyond what its cost covers end the search."""
+    try:
+        found = yaml.documents(decoded(content, ""), max_nodes=1000 + 2 * len(content))
+        return [document.value for document in found]
+    except yaml.TooLarge:
+        raise
+    except BadInput:
+        return None
 
 
 def _objects_in(value: Any) -> Iterator[dict[str, Any]]:
@@ -262,9 +269,17 @@ class _Installations(NamedTuple):
     blueprints: tuple[str, ...]
 
 
+def _may_have_installations(content: bytes) -> bool:
+    return names.GROUP.encode() in content and (b"Installation" in content or b"Fleet" in content)
+
+
+def _cost_of_installations(content: bytes) -> int:
+    return cost_of_parsing(content) if _may_have_installations(content) else len(content)
+
+
 def _installations(content: bytes) -> _Installations:
     """Returns whether a file has Installations or Fleets, and the folders that they name."""
-    if names.GROUP.encode() not in content or not (b"Installation" in content or b"Fleet" in content):
+    if not _may_have_installations(content):
         return _Installations(False, ())
     paths = []
     for obj in _objects_in(_documents(content)):

@@ -17,20 +17,25 @@ from landscaper.formats.trees import Kind, Tree
 T = TypeVar("T")
 
 MAX_PATTERNS = 100
-# The work is counted in bytes that are read. It allows 64 MiB of files, or about 30,000 small ones.
+# The work allows about 30,000 small files, 64 MiB that are searched for words, or 8 MiB that are parsed.
+_COST_OF_A_PARSED_BYTE = 8
 _COST_OF_A_LOOKUP = 1024
 _CACHE_SIZE = 8 * 2**20
 
 
 class _Parsed(NamedTuple):
     facts: Any
-    size: int
-    """The size of the file. It is spent even if the file is not read, so that the cache changes no result."""
+    cost: int
+    """It is spent even if the file is not read again, so that the cache changes no result."""
 
 
 # A key holds the hash of the content, which a search learns only from a tree that has the content.
 _parsed: LRUCache[Hashable, _Parsed] = LRUCache(_CACHE_SIZE, lambda found: 400 + 3 * len(repr(found.facts)))
 _parsed_lock = threading.Lock()
+
+
+def cost_of_parsing(content: bytes) -> int:
+    return _COST_OF_A_PARSED_BYTE * len(content)
 
 
 def joined(folder: str, path: str) -> str | None:
@@ -98,18 +103,23 @@ class Search:
         self._work.spend(_COST_OF_A_LOOKUP * (len(found) + 1))
         return {path: content_id for path, content_id in sorted(found.items()) if content_id}
 
-    def facts(self, files: dict[str, str], parse: Callable[[bytes], T]) -> dict[str, T]:
+    def facts(
+        self,
+        files: dict[str, str],
+        parse: Callable[[bytes], T],
+        cost_of: Callable[[bytes], int] = cost_of_parsing,
+    ) -> dict[str, T]:
         """Returns what `parse` makes of each of the `files`. It is called once for each content."""
         facts = {}
         for path, content_id in files.items():
             with _parsed_lock:
                 found = _parsed.get((parse, content_id))
             if found:
-                self._work.spend(found.size)
+                self._work.spend(found.cost)
             else:
                 content = self._tree.read(path)
-                self._work.spend(len(content))
-                found = _Parsed(parse(content), len(content))
+                self._work.spend(cost := cost_of(content))
+                found = _Parsed(parse(content), cost)
                 with _parsed_lock, suppress(ValueError):  # It is larger than the whole cache.
                     _parsed[parse, content_id] = found
             facts[path] = found.facts

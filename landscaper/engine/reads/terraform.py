@@ -13,7 +13,7 @@ from typing import Any, Literal, Self
 
 from landscaper.base.errors import BadInput
 from landscaper.engine.reads.hcl import Group, Node, Template, parse_code, parse_template
-from landscaper.engine.reads.search import Search, joined, within
+from landscaper.engine.reads.search import Search, cost_of_parsing, joined, within
 from landscaper.formats.diff import UNKNOWN
 from landscaper.formats.encrypted import is_encrypted
 from landscaper.formats.folders import decoded
@@ -21,6 +21,7 @@ from landscaper.formats.links import TERRAFORM_SUFFIXES, paths_above
 from landscaper.formats.patterns import literal
 
 _Use = Literal["module", "template", "text", "bytes", "provider", "prefix"]
+"""What is done with a path. A provider may do anything, and to a prefix other code may add an end first."""
 
 _USE_BY_FUNCTION: dict[str, _Use] = {
     "templatefile": "template",
@@ -39,7 +40,7 @@ _ANCHORS = {"path.module": "module", "path.root": "root", "path.cwd": "root"}
 _TFVARS = ("*.tfvars", "*.tfvars.json")
 _OWN_FILES = (".terraform.lock.hcl", "terraform.tfstate")
 _NEVER_READ = (*TERRAFORM_SUFFIXES, ".md", ".tftest.hcl", ".tofutest.hcl")
-_FILE_CALL = re.compile(rb"(file\w*|dirname|templatestring)\s*\(")
+_FILE_CALL = re.compile(rb"(file\w{0,20}|dirname|templatestring)\s*\(")
 _UPWARD = re.compile(r"(?<![\w.)\]}])\.\.(?![\w.])|(?<=[)\]}])\.\.(?=[/\"']|$)")
 _PLAIN_PATH = re.compile(
     r"(\./)?(\.\./)*(\.\.|[\w@+-][\w.@+-]*|\.[\w@+-][\w.@+-]*)?(/\.?[\w@+-][\w.@+-]*)*/?"
@@ -98,6 +99,7 @@ class _Walk:
         self._seen: set[tuple[str, _Use]] = set()
         self._due: list[tuple[str, _Use]] = []
         self._for_providers: set[str] = set()
+        self._read: set[str] = set()
 
     def reach(self, path: str, use: _Use) -> None:
         if (path, use) not in self._seen:
@@ -105,7 +107,10 @@ class _Walk:
             self._due.append((path, use))
 
     def read(self, files: dict[str, str], parse: Callable[[bytes], _Code]) -> None:
-        for path, code in self._search.facts(files, parse).items():
+        self._read.update(files)
+        for path, code in self._search.facts(
+            files, parse, len if parse is _text else cost_of_parsing
+        ).items():
             self.follow(posixpath.dirname(path), code)
 
     def follow(self, module: str, code: _Code, may_be_secret: bool = False) -> None:
@@ -124,8 +129,10 @@ class _Walk:
             self._visit(*self._due.pop())
         # A provider may follow the paths in a file that it is given, as Helm's follows those of a chart.
         given = self._search.files(*sorted(self._for_providers))
-        data = {path: given[path] for path in given if not path.endswith(_NEVER_READ)}
-        for path, upward in self._search.facts(data, _upward_paths).items():
+        data = {
+            path: given[path] for path in given if path not in self._read and not path.endswith(_NEVER_READ)
+        }
+        for path, upward in self._search.facts(data, _upward_paths, len).items():
             reached = {joined(posixpath.dirname(path), text) for text in upward}
             if not all(place is None or self._is_given(place) for place in reached):
                 self._search.cannot_know()
@@ -167,6 +174,10 @@ class _Place:
     function: str = ""
     is_whole_value: bool = True
     """Whether the expression goes to its attribute as it is, and not into a function or another string."""
+
+    @property
+    def goes_to_provider(self) -> bool:
+        return self.block in _PROVIDER_BLOCKS and self.is_whole_value
 
     @property
     def is_module_source(self) -> bool:
@@ -216,24 +227,22 @@ class _Reader:
             if isinstance(part, list):
                 self.code(part, inner)
         start, text = _literal_path(template)
+        is_prose = place.attribute in _PROSE and place.block in ("variable", "output", "check")
         if place.is_module_source:
             self._source(None if start else text)
-        elif place.attribute in _PROSE and place.block in ("variable", "output", "check"):
-            return
-        elif not any(isinstance(part, str) and _UPWARD.search(part) for part in template.parts):
-            if start and text:
-                self.paths[_Path(text, start, "provider")] = None
-        elif text is None or not _PLAIN_PATH.fullmatch(text) or place.function not in _PATH_KEEPING:
-            self.is_known = False
-        elif place.block in _PROVIDER_BLOCKS and place.is_whole_value:
-            self.paths[_Path(text, start or "either", "provider")] = None
-        elif start:
-            # Other code may add to its end.
-            is_folder = posixpath.basename(text) in ("", "..")
-            self.paths[_Path(text, start, "provider" if is_folder else "prefix")] = None
-        else:
-            # Other code may add to its start.
-            self.is_known = False
+        elif any(isinstance(part, str) and _UPWARD.search(part) for part in template.parts):
+            is_plain = text is not None and _PLAIN_PATH.fullmatch(text) and place.function in _PATH_KEEPING
+            # Unless the path says where it starts, other code may put anything before it.
+            if text and is_plain and (start or place.goes_to_provider):
+                self._given_away(text, start or "either", place)
+            else:
+                self.is_known &= is_prose
+        elif start and text:
+            self._given_away(text, start, place)
+
+    def _given_away(self, text: str, start: str, place: _Place) -> None:
+        is_complete = place.goes_to_provider or posixpath.basename(text) in ("", ".", "..")
+        self.paths[_Path(text, start, "provider" if is_complete else "prefix")] = None
 
     def json(self, value: Any, place: _Place) -> None:
         """A map comes as a tuple of its pairs, since a key may repeat."""

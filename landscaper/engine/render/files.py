@@ -86,7 +86,7 @@ class RunFiles:
         blueprint = self.inputs.folder
         # The item's folder is the root of its files, unless something may lead out of it.
         texts = _named_files(template.config), *blueprint.subfolder(path).files.values()
-        leaves_folder = bool(include) or any(b"../" in text for text in texts)
+        leaves_folder = include is not None or any(b"../" in text for text in texts)
         root, within = ("", path) if leaves_folder else (path, "")
         whole = blueprint.subfolder(root)
         tree = Tree.of(whole)
