@@ -78,9 +78,11 @@ async def test_a_state_file_beside_the_module_is_used_once_it_is_pushed(tenant, 
     assert log.read_text().split() == ["created"]
 
 
-async def deploy_from_git(tenant, repository, tree, **config):
+async def deploy_from_git(tenant, repository, tree, include=None, **config):
     await repository.commit(tree)
-    main = typed_item("terraform", source={"name": "platform", "path": "stacks/net"}, **config)
+    main = typed_item(
+        "terraform", source={"name": "platform", "path": "stacks/net", "include": include}, **config
+    )
     await tenant.put(source("platform", git={"url": str(repository.folder)}))
     await tenant.deploy(installation("app", blueprint(main)))
 
@@ -112,6 +114,20 @@ async def test_a_module_that_has_left_a_large_repository_is_destroyed(tenant, re
     assert stored < 2 * own_size + 100_000
     await remove_from_git_and_delete(tenant, repository, "stacks", "modules", "scripts")
     assert int((tmp_path / "destroyed").read_text()) == len(noise(own_size))
+
+
+async def test_a_module_with_a_script_follows_and_stores_what_it_includes(tenant, repository, tmp_path):
+    # No path with ".." leads to the file.
+    count = f"wc -c < $(pwd | sed s:stacks/net:data:) > {tmp_path}/destroyed"
+    tree = {"stacks": {"net": {"main.tf": script("true", count)}}, "data": noise(600_000)}
+    await deploy_from_git(tenant, repository, tree, include=["data"])
+    first = await tenant.job_id("app/main")
+    for change, runs in (({"README.md": "new"}, False), ({"data": noise(700_000)}, True)):
+        ran = await tenant.cli("wait", "--commit", await repository.commit(change), "--timeout", "2m")
+        assert ran.status == 0, ran.err
+        assert (await tenant.job_id("app/main") != first) == runs
+    await remove_from_git_and_delete(tenant, repository, "stacks", "data")
+    assert int((tmp_path / "destroyed").read_text()) == len(noise(700_000))
 
 
 async def test_a_module_that_an_earlier_release_did_not_store_is_stored_without_a_job(

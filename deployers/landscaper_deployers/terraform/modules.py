@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from landscaper.formats.links import TERRAFORM_SUFFIXES
+from landscaper.formats.patterns import EVERYTHING
 from landscaper.sdk import Archives, BadInput, Checkout, Job, pack_archive, unpack_archive
 from landscaper.sources.build.checkouts import read_folder
 from landscaper.sources.build.module_files import used_files
@@ -77,7 +78,9 @@ async def save_record(job: Job[Any], module: Module, files: Mapping[str, bytes])
     if fetched := [variable.name for variable in module.config.env if variable.value is None]:
         # The bytes of a Secret need not be UTF-8.
         record["environment"] = {name: json.dumps(module.environment[name]) for name in fetched}
-    if _size_of(files) > _MAX_INLINE_SIZE:
+    # An item with narrower paths has got only the files that it reads.
+    paths = job.spec.source.paths if job.spec.source else ()
+    if _size_of(files) > _MAX_INLINE_SIZE and paths in ((), (EVERYTHING,)):
         settings = json.dumps([module.config.variables, module.environment]).encode()
         files = await asyncio.to_thread(used_files, files, module.folder, settings)
     archives = Archives.of(job)

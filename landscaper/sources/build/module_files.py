@@ -1,19 +1,21 @@
-"""Finds the files of a repository that a Terraform module reaches through paths with `..`.
+"""Guesses which files a Terraform module uses, of those that its item has got.
 
-The answer cannot be exact, so it errs on the safe side for each use. `used_files` says what to store for the
-uninstall, and takes too much. `named_files` says what to decrypt, and takes only what is plainly named.
+An item whose reads cannot be known gets all files (see `engine/reads`), and not all of those may be stored or
+decrypted. One walk follows the paths with `..` in their text, and errs on the safe side for each use.
+`used_files` says what to store for the uninstall, and takes too much. `named_files` says what to decrypt,
+and takes only what is plainly named.
 """
 
 import posixpath
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from functools import partial
 
 from landscaper.formats.encrypted import is_encrypted
 from landscaper.formats.folders import Folder
-from landscaper.formats.links import TERRAFORM_SUFFIXES, paths_above
+from landscaper.formats.links import TERRAFORM_SUFFIXES
 
 _PATH_WITH_DOTS = re.compile(rb"(?<![\w./@+-])[\w./@+-]*?\.\.[\w./@+-]*")
 _SOURCE_FILE = re.compile(rb'\bsource_file"? *[=:] *"([^"\n]{1,300})"')
@@ -25,15 +27,11 @@ def used_files(files: Mapping[str, bytes], folder: str, settings: bytes) -> dict
 
     An expression may complete a path, as in "../envs/${var.name}.json", so each path counts as a prefix.
     """
-
-    def prefixes_in(name: str) -> Iterator[str]:
-        # A path starts at its own file's folder, or at the one in which Terraform runs.
-        return _prefixes_in(files[name], {folder, posixpath.dirname(name)})
-
-    starts = {_prefix(folder, "."), *_prefixes_in(settings, {folder})}
-    return {
-        name: files[name] for name in _reached(starts, partial(_starting_with, sorted(files)), prefixes_in)
-    }
+    reached = _reached(folder, settings, partial(_starting_with, sorted(files)), files.__getitem__)
+    # This function leads upwards without naming a place.
+    if any(b"dirname(" in files[name] and b"\0" not in files[name] for name in reached):
+        return dict(files)
+    return {name: files[name] for name in reached}
 
 
 def named_files(files: Folder, folder: str) -> set[str]:
@@ -41,17 +39,14 @@ def named_files(files: Folder, folder: str) -> set[str]:
     entries = sorted([*files.files, *(name for name in files.unreadable if not name.endswith(".md"))])
 
     def entries_at(path: str) -> list[str]:
-        if path == ".":
-            return entries
         if path in files.files or path in files.unreadable:
             return [path]
         return _starting_with(entries, f"{path}/") or _starting_with(entries, path)
 
-    def paths_in(name: str) -> set[str]:
-        content = files.files.get(name, b"") if name.endswith(TERRAFORM_SUFFIXES) else b""
-        return paths_above(folder, content) | paths_above(posixpath.dirname(name), content)
+    def code_of(name: str) -> bytes:
+        return files.files.get(name, b"") if name.endswith(TERRAFORM_SUFFIXES) else b""
 
-    return _reached({folder or "."}, entries_at, paths_in)
+    return _reached(folder, b"", entries_at, code_of)
 
 
 def for_sops_provider(files: Folder, reached: set[str]) -> set[str]:
@@ -68,14 +63,15 @@ def for_sops_provider(files: Folder, reached: set[str]) -> set[str]:
 
 
 def _reached(
-    starts: set[str], files_at: Callable[[str], list[str]], paths_in: Callable[[str], Iterable[str]]
+    folder: str, settings: bytes, files_at: Callable[[str], list[str]], text_of: Callable[[str], bytes]
 ) -> set[str]:
-    reached, due, seen = set[str](), set(starts), set[str]()
+    reached, due, seen = set[str](), {_prefix(folder, "."), *_prefixes_in(settings, {folder})}, set[str]()
     while due:
         seen.add(path := due.pop())
         for name in set(files_at(path)) - reached:
             reached.add(name)
-            due |= set(paths_in(name)) - seen
+            # A path starts at its own file's folder, or at the one in which Terraform runs.
+            due |= set(_prefixes_in(text_of(name), {folder, posixpath.dirname(name)})) - seen
     return reached
 
 
@@ -86,9 +82,6 @@ def _starting_with(names: list[str], prefix: str) -> list[str]:
 def _prefixes_in(content: bytes, folders: set[str]) -> Iterator[str]:
     if b"\0" in content:
         return
-    if b"dirname(" in content:
-        # This leads upwards without naming a place.
-        yield ""
     for path in set(_PATH_WITH_DOTS.findall(content)):
         if b".." in path.split(b"/"):
             yield from (_prefix(folder, path.decode().lstrip("/")) for folder in folders)
