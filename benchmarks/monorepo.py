@@ -7,7 +7,7 @@ import asyncio
 import statistics
 import sys
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -24,6 +24,7 @@ from landscaper.api.builtin import ConfigMap, Secret
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.source import Source, webhook_path
 from landscaper.api.meta.base import Json, Key, Kind
+from landscaper.base.tasks import until_first
 from landscaper.runtime.watch import Located, selections_for, wait_until
 from landscaper.sandbox.components import component, components, webhook
 from landscaper.sandbox.control_plane import ControlPlane, control_plane
@@ -47,7 +48,7 @@ def monorepo(roots: int, files: int, megabytes: int, samples: int, changed: str)
 
 
 async def _compare(folder: Path, apps: list[str], files: int, megabytes: int, samples: int, app: str) -> None:
-    medians = []
+    medians = defaultdict[str, list[float]](list)
     async with git_server(folder) as server:
         clone = _Clone(folder / "clone", f"{server}/remote")
         await clone.create(generated(apps, files, megabytes * 10**6), folder / "remote")
@@ -56,29 +57,30 @@ async def _compare(folder: Path, apps: list[str], files: int, megabytes: int, sa
             await clone.git("push", "-q", clone.url, "main")
             click.echo(f"Roots: {len(roots)}, in a repository of {files:,} files and {megabytes} MB")
             async with _landscape(folder / f"plane-{len(roots)}", clone) as landscape:
-                medians.append(await _measure(landscape, app, samples))
-    for (work, one), many, goal in zip(medians[0].items(), medians[1].values(), (1.5, 2), strict=True):
+                endings = (process.fail_when_ended() for process in landscape.plane.processes.values())
+                await until_first(_measure(landscape, app, samples, medians), *endings)
+    for (work, (one, many)), goal in zip(medians.items(), (1.5, 2), strict=True):
         click.echo(
             f"{work}: {many:.2f} s with {len(apps)} roots and {one:.2f} s with 1, "
             f"ratio {many / one:.2f} (goal {goal})"
         )
 
 
-async def _measure(landscape: "_Landscape", app: str, samples: int) -> dict[str, float]:
+async def _measure(landscape: "_Landscape", app: str, samples: int, medians: dict[str, list[float]]) -> None:
     async with peak_mebibytes(landscape.plane, _OURS) as peaks:
         _report("first deploy", [await measure(landscape.plane, landscape.bootstrap())])
         _report("first push", [await landscape.push_change(app)])
         pushes = [await landscape.push_change(app) for _ in range(samples)]
-        medians = {"push to the changed app": _report("later pushes", pushes)}
+        medians["push to the changed app"].append(_report("later pushes", pushes))
         for _ in range(samples):
             runs, writes, waited = await landscape.push_readme()
             click.echo(
                 f"  README commit: {runs} runs and {writes.total()} writes {dict(writes)} (goal 0 and 5); "
                 f"wait --commit returned in {waited:.2f} s"
             )
-        medians["plan --source"] = _report("plan", [await landscape.plan_change(app) for _ in range(samples)])
+        plans = [await landscape.plan_change(app) for _ in range(samples)]
+        medians["plan --source"].append(_report("plan", plans))
     click.echo(f"  peak memory: {described(peaks)}")
-    return medians
 
 
 def _report(work: str, samples: list[Measured]) -> float:

@@ -150,7 +150,10 @@ class Job(Generic[C]):
 
     def scratch(self) -> Path:
         """Returns a new private folder, which is removed when this attempt at the job ends."""
-        return Path(self.resources.enter_context(tempfile.TemporaryDirectory(prefix="landscaper-"))).resolve()
+        folder = tempfile.TemporaryDirectory(prefix="landscaper-")
+        # It may hold thousands of files, and the event loop must go on renewing the lease.
+        self.resources.push_async_callback(asyncio.to_thread, folder.cleanup)
+        return Path(folder.name).resolve()
 
     async def source(self, decrypt: bool = True) -> Checkout | None:
         """Returns a private copy of the item's files, or None if the item has no `source`.

@@ -7,6 +7,7 @@ import os
 import tarfile
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -234,16 +235,20 @@ def read_folder(root: Path) -> dict[str, bytes]:
 
 
 def write_folder(files: Folder, root: Path) -> None:
+    # Paths are text here, because `Path` would take more time than the writing does.
+    folders = set[str]()
     for name, content in files.entries.items():
-        file = root / inner_path(name)
+        file = f"{root}/{inner_path(name)}"
         try:
-            file.parent.mkdir(parents=True, exist_ok=True)
+            if (folder := file.rpartition("/")[0]) not in folders:
+                Path(folder).mkdir(parents=True, exist_ok=True)
+                folders.add(folder)
             if isinstance(content, str):
-                write_unreadable(file, content)
+                write_unreadable(Path(file), content)
                 continue
             # File modes are not stored, so every file is made executable: a Terraform module may need to run
             # its scripts.
-            file.touch(mode=0o700)
-            file.write_bytes(content)
+            with open(file, "wb", opener=partial(os.open, mode=0o700)) as opened:
+                opened.write(content)
         except (FileExistsError, IsADirectoryError, NotADirectoryError):
             raise BadInput(f'"{name}" is both a file and a folder') from None

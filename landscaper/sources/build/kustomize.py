@@ -30,6 +30,8 @@ from landscaper.sources.build.confinement import Confinement, kustomization_in
 from landscaper.sources.build.scan import objects_of, scan
 from landscaper.sources.unreadable import refuse_unreadable
 
+# Each run takes 20 MiB or more, and a commit to a shared base may start hundreds.
+_AT_ONCE = asyncio.Semaphore(4)
 # With no other field, kustomize refuses a kustomization as empty, which it may be once remotes are left out.
 _NOT_EMPTY = {"sortOptions": {"order": "legacy"}}
 
@@ -132,13 +134,11 @@ class Kustomize:
 
     async def _run(self, source: Checkout) -> list[Json]:
         # Without a PATH, kustomize finds no git, so it clones nothing even if the check has missed a URL.
-        ran = await run_program(
-            [self.program, "build", "."],
-            self.home,
-            folder=source.folder,
-            environment={"PATH": ""},
-            cpu_seconds=60,
-        )
+        command, environment = [self.program, "build", "."], {"PATH": ""}
+        async with _AT_ONCE:
+            ran = await run_program(
+                command, self.home, folder=source.folder, environment=environment, cpu_seconds=60
+            )
         if ran.status:
             raise BadInput(f"kustomize: {ran.errors.replace(f'{source.root}/', '').removeprefix('Error: ')}")
         return await asyncio.to_thread(parse_objects, ran.output, "the output of kustomize")
