@@ -43,12 +43,12 @@ def widened(patterns: Iterable[str], limit: int) -> tuple[str, ...]:
 class Selection:
     """What some patterns ask of one folder. `below` gives what they ask of an entry in it."""
 
-    __slots__ = ("_named", "_wild", "rests", "takes_all")
+    __slots__ = ("_named", "_wild", "cost", "names", "rests", "takes_all")
 
     def __init__(self, rests: frozenset[Steps]) -> None:
         self.rests = rests
         self.takes_all = () in rests
-        self._named: dict[str, set[Steps]] = {}
+        named: dict[str, set[Steps]] = {}
         self._wild: list[tuple[str, Steps]] = []
         for steps in () if self.takes_all else rests:
             if steps[0] == EVERYTHING:
@@ -57,27 +57,22 @@ class Selection:
             if _SPECIAL.search(_ESCAPED.sub("", first)):
                 self._wild.append((first, tuple(rest)))
             else:
-                self._named.setdefault(_ESCAPED.sub(r"\1", first), set()).add(tuple(rest))
+                named.setdefault(_ESCAPED.sub(r"\1", first), set()).add(tuple(rest))
+        self._named = {name: frozenset(rests) for name, rests in named.items()}
+        self.names = None if self.takes_all or self._wild else tuple(named)
+        """The only names that can match, or None if any might."""
+        self.cost = len(self._wild)
+        """How many comparisons `below` takes."""
 
     @staticmethod
     @lru_cache(4096)
     def of(patterns: tuple[str, ...]) -> "Selection":
         return _selection(frozenset(map(_steps, patterns)))
 
-    @property
-    def names(self) -> Iterable[str] | None:
-        """The only names that can match, or None if any might."""
-        return None if self.takes_all or self._wild else self._named
-
-    @property
-    def cost(self) -> int:
-        """How many comparisons `below` takes."""
-        return len(self._wild)
-
     def below(self, name: str) -> "Selection | None":
         if self.takes_all:
             return self
-        rests = frozenset(self._named.get(name, ()))
+        rests = self._named.get(name, frozenset())
         if self._wild:
             rests = rests.union(rest for step, rest in self._wild if fnmatchcase(name, step))
         return _selection(rests) if rests else None

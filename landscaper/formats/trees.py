@@ -29,6 +29,7 @@ Kind = Literal["file", "folder", "unreadable"]
 _MAX_WORK = 100_000_000
 _COST_OF_AN_ENTRY = 75
 _COST_OF_A_COMPARISON = 15
+_FEW_NAMES = 2
 
 _digests: LRUCache[Hashable, str] = LRUCache(20_000)
 _digests_lock = threading.Lock()
@@ -233,7 +234,9 @@ class _Walk(LinkResolver):
 
     def outline(self, folder: _Place, selection: Selection, leaves: list[_Place]) -> _Outline | str:
         """Returns the folder's digest if it is known. Adds the entries whose IDs are needed to `leaves`."""
-        version = None if folder.followed else self._storage.version(folder.real)
+        # A folder that is only passed, such as the root, changes often and is quickly done.
+        is_passed = selection.names is not None and len(selection.names) <= _FEW_NAMES
+        version = None if folder.followed or is_passed else self._storage.version(folder.real)
         key = version, folder.path, selection.rests, self._ignore
         if version is not None:
             with _digests_lock:

@@ -7,6 +7,7 @@ import posixpath
 import re
 import threading
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from cachetools import LRUCache, cached
@@ -66,6 +67,8 @@ class GitStorage:
         self._roots = {path: _Folder(path, clone.name, tree) for path, (clone, tree) in roots.items()}
         self._root_paths = frozenset(roots)
         self._folders = dict(self._roots)
+        # Many walks pass the same few folders, and this is faster than the cache that all Trees share.
+        self._listing = lru_cache(8)(partial(_listing_of, self._clones))
 
     def listing(self, folder: str) -> Mapping[str, Entry]:
         found = self._folder(folder)
@@ -160,8 +163,9 @@ class GitStorage:
         )
         return folder
 
-    def _listing(self, folder: _Folder) -> _Listing:
-        return _listing(self._clones[folder.root], folder.id)
+
+def _listing_of(clones: Mapping[str, Clone], folder: _Folder) -> _Listing:
+    return _listing(clones[folder.root], folder.id)
 
 
 def _attributes_within(folder: _Folder, entries: Mapping[str, Entry]) -> tuple[Blob, ...]:
