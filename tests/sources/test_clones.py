@@ -46,6 +46,7 @@ class Server:
 
 @pytest.fixture
 async def server(repository):
+    gc.collect()  # The clones of earlier tests must not vanish while this one counts.
     found = Server()
 
     async def handle(request):
@@ -73,7 +74,6 @@ def noise(seed, size=10_000):
 
 
 def on_disk(pattern="*/objects"):
-    gc.collect()
     with scratch_folder() as scratch:
         return set(scratch.parent.glob(pattern))
 
@@ -107,13 +107,37 @@ async def test_the_history_comes_with_the_commit_once_it_has_been_asked_for(repo
     assert server.sent[0] < 2000
 
 
+async def test_a_history_that_is_too_large_does_not_stop_its_commits(repository, server, monkeypatch):
+    monkeypatch.setattr("landscaper.sources.git.repository.DOWNLOAD_LIMIT", 100_000)
+    large = await repository.commit({"file": noise(0, 200_000)})
+    commits = [await repository.commit({"file": text}) for text in "ab"]
+    assert await server.fetcher.history("shop", server.pin(commits[0]), 5) == (commits[0],)
+    server.sent = []
+    assert await server.fetcher.history("shop", server.pin(commits[1]), 5) == (commits[1], commits[0])
+    assert len(server.sent) == 1
+    with pytest.raises(BadInput, match="may send at most"):
+        await server.tree(large)
+
+
+async def test_an_old_commit_is_found_on_a_server_that_gives_out_only_branches(repository):
+    commits = [await repository.commit({"file": text}) for text in "ab"]
+
+    async def handle(request):
+        headers = {name: value for name, value in request.headers.items() if name != "Git-Protocol"}
+        return await git_backend(repository)(request.clone(headers=headers))
+
+    async with serving(handle) as port:
+        old = Server(f"http://127.0.0.1:{port}/repository")
+        assert [(await old.tree(commit)).read("file") for commit in commits[::-1]] == [b"b", b"a"]
+
+
 async def test_old_commits_are_fetched_on_demand_and_packs_do_not_pile_up(repository, server, monkeypatch):
     monkeypatch.setattr(clones, "_FETCHES_PER_REPACK", 4)
-    commits = [await repository.commit({"file": str(number)}) for number in range(12)]
+    commits = [await repository.commit({"file": str(number)}) for number in range(8)]
     earlier = on_disk("*/objects/pack/*.pack")
-    trees = {commit: await server.tree(commit) for commit in random.Random(0).sample(commits, 12)}
-    assert len(on_disk("*/objects/pack/*.pack") - earlier) <= 4
-    assert [trees[commit].read("file") for commit in commits] == [b"%d" % number for number in range(12)]
+    trees = {commit: await server.tree(commit) for commit in random.Random(0).sample(commits, 8)}
+    assert len(on_disk("*/objects/pack/*.pack") - earlier) <= 3
+    assert [trees[commit].read("file") for commit in commits] == [b"%d" % number for number in range(8)]
     with pytest.raises(BadInput, match="1" * 40):
         await server.tree("1" * 40)
 

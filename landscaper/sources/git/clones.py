@@ -18,7 +18,7 @@ from landscaper.base.digests import digest
 from landscaper.base.errors import BadInput
 from landscaper.sources.errors import Unavailable
 from landscaper.sources.git.objects import Object, close_readers, read_objects
-from landscaper.sources.git.repository import COMMIT, Git
+from landscaper.sources.git.repository import COMMIT, Git, TooMuchSent
 from landscaper.sources.git.workspace import new_folder
 
 DISK_BUDGET = 2 * 2**30
@@ -73,7 +73,7 @@ class Clone:
         async with self._fetching:
             commit = await asyncio.to_thread(self._find, revision) if self._fetches else None
             if not commit:
-                await self._fetch_with_usual_depth(revision, connect)
+                await self._fetch_with_ancestors(revision, self._depth, connect)
                 commit = await asyncio.to_thread(self._find, revision)
         if not commit:
             raise BadInput(f"the repository has no commit {revision}")
@@ -83,24 +83,26 @@ class Clone:
         """Returns the commit and its nearest ancestors. From now on, each fetch brings these along."""
         commit = await self.commit(revision, connect)
         async with self._fetching:
-            if self._can_deepen:
-                self._depth = max(self._depth, count)
             commits, is_complete = await asyncio.to_thread(self._ancestors, commit, count)
-            if is_complete or not self._can_deepen:
-                return commits
-            await self._fetch_with_usual_depth(revision, connect)
-            return (await asyncio.to_thread(self._ancestors, commit, count))[0]
+            if is_complete:
+                self._depth = count
+            elif self._can_deepen:
+                await self._fetch_with_ancestors(revision, count, connect)
+                commits, _ = await asyncio.to_thread(self._ancestors, commit, count)
+            return commits
 
-    async def _fetch_with_usual_depth(self, revision: str, connect: Connect) -> None:
+    async def _fetch_with_ancestors(self, revision: str, depth: int, connect: Connect) -> None:
+        """Ancestors that are too large or too slow never keep a commit from being fetched alone."""
+        self._depth = 1
         async with connect() as git:
             try:
-                await self._fetch(git, revision, self._depth)
-            except BadInput:
-                if self._depth == 1:
+                await self._fetch(git, revision, depth)
+                self._depth = depth
+            except TooMuchSent:
+                if depth == 1:
                     raise
-                # If the commit alone can be fetched, its ancestors are too large, and are not tried again.
                 await self._fetch(git, revision, 1)
-                self._depth, self._can_deepen = 1, False
+                self._can_deepen = False
 
     async def _fetch(self, git: Git, revision: str, depth: int) -> None:
         try:

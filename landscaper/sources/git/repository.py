@@ -48,6 +48,10 @@ class _UnadvertisedCommit(BadInput):
     """The server gives out only commits that a branch or tag points to."""
 
 
+class TooMuchSent(BadInput):
+    """git could not store what the server sent, most likely because of DOWNLOAD_LIMIT."""
+
+
 @dataclass(frozen=True)
 class Git:
     url: str
@@ -140,14 +144,14 @@ def _error_from(stderr: str) -> BadInput | Unavailable:
         message += "\nThe server refused the credentials, or wants some in spec.secretRef."
     if re.search(r"returned error: 30[1278]", stderr):
         message += "\nNo redirect is followed. Give the final address, which often ends in .git."
-    if "index-pack" in stderr:
-        message += f"\nA repository may send at most {DOWNLOAD_LIMIT // 2**20} MiB at once."
     transient = (
         r"resolve (host|proxy)|from proxy after CONNECT|CONNECT tunnel failed|connect to"
         r"|Connection (refused|reset|closed)|timed out|error: (5\d\d|429)|early EOF|No space left"
     )
     if re.search(transient, stderr):
         return Unavailable(message)
+    if "index-pack" in stderr:
+        return TooMuchSent(f"{message}\nA repository may send at most {DOWNLOAD_LIMIT // 2**20} MiB at once.")
     return (_UnadvertisedCommit if "unadvertised object" in stderr else BadInput)(message)
 
 
