@@ -3,8 +3,8 @@
 import asyncio
 import base64
 import json
-import os
 import re
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -128,8 +128,9 @@ class Renderer:
         # helm may reach the target cluster and nothing else, although a chart's schema can refer to any URL.
         environment = _GO_SETTINGS | {
             "KUBECONFIG": str(self.home / "kubeconfig"),
-            # helm would write a file for each API group, which no later run reads. It can do without them.
-            "KUBECACHEDIR": os.devnull,
+            # Without a cache, helm asks for all of the cluster's APIs again for each object. The cache is
+            # new for each run, since the job may have installed CRDs in between.
+            "KUBECACHEDIR": tempfile.mkdtemp(dir=self.home),
             "NO_PROXY": urlsplit(kubeconfig["clusters"][0]["cluster"]["server"]).netloc,
         }
         async with _AT_ONCE:
