@@ -2,18 +2,23 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from landscaper.api import names
 from landscaper.base.digests import digest
 from landscaper.base.errors import BadInput, located
-from landscaper.engine.reads.helm import ChartReads
-from landscaper.engine.reads.kustomize import ManifestReads
+from landscaper.base.imports import lazy_module
 from landscaper.engine.reads.search import MAX_PATTERNS, Search
-from landscaper.engine.reads.terraform import ModuleReads
 from landscaper.formats.folders import inner_path
 from landscaper.formats.patterns import EVERYTHING, literal, minimal
 from landscaper.formats.trees import Tree
+
+if TYPE_CHECKING:
+    from landscaper.engine.reads import helm, kustomize, terraform
+else:
+    helm = lazy_module("landscaper.engine.reads.helm")
+    kustomize = lazy_module("landscaper.engine.reads.kustomize")
+    terraform = lazy_module("landscaper.engine.reads.terraform")
 
 
 class _Reads(Protocol):
@@ -33,9 +38,9 @@ class _FolderReads:
 
 
 _READS_BY_TYPE: dict[str, Callable[[Mapping[str, Any]], _Reads]] = {
-    names.qualified_type("kubernetes-manifest"): ManifestReads.of,
-    names.qualified_type("helm"): ChartReads.of,
-    names.qualified_type("terraform"): ModuleReads.of,
+    names.qualified_type("kubernetes-manifest"): lambda config: kustomize.ManifestReads.of(config),
+    names.qualified_type("helm"): lambda config: helm.ChartReads.of(config),
+    names.qualified_type("terraform"): lambda config: terraform.ModuleReads.of(config),
     # A container gets just its folder. A mock reads nothing, and stands for such a deployer.
     names.qualified_type("container"): lambda _: _FolderReads(may_leave_folder=False),
     names.qualified_type("mock"): lambda _: _FolderReads(may_leave_folder=False),
