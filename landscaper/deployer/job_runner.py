@@ -212,7 +212,10 @@ class JobRunner:
             self._status_fields["charts"] = tuple(chart for _, chart in sorted(job_inputs.charts.items()))
         self._applying = False
         self.job_inputs = job_inputs
-        sensitive = await asyncio.to_thread(reporter.sensitive_among, exports) if exports else []
+        if exports and reporter.secrets:
+            sensitive = await asyncio.to_thread(reporter.sensitive_among, exports)
+        else:
+            sensitive = reporter.sensitive_among(exports)
         return {
             "export_ref": await store_exports(self.services.client, item, exports, sensitive),
             "pending_prune": job.prune_deferred,

@@ -215,7 +215,8 @@ async def test_an_export_can_follow_a_reference_and_look_in_another_target(tenan
         "targetName": "remote",
     }
     files = blueprint(
-        item("main", exports={"exports": [export]}), exports={"out": "{{ deployitems.main.k }}"}
+        item("main", config_map("pointer", to="nothing"), exports={"exports": [export]}),
+        exports={"out": "{{ deployitems.main.k }}"},
     )
     await tenant.deploy(installation("app", files, exports={"out": "out"}))
     assert await tenant.data("out", "DataObject") == "found"
