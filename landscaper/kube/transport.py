@@ -28,8 +28,8 @@ _REQUEST_SECONDS = Histogram(
     "landscaper_api_request_seconds", "Time until an API server answers", buckets=(0.01, 0.05, 0.25, 1, 5)
 )
 
-# Each takes a connection, which costs a TLS handshake and 100 KiB. More make an API server no faster.
-_PARALLEL_REQUESTS = 16
+# One item makes 16 at a time, which may all hang in an admission webhook. Other items must still get through.
+_PARALLEL_REQUESTS = 32
 _LONGEST_PAUSE = 120
 _THROTTLED_TRIES = 8
 _ERROR_BYTES = 2**20
