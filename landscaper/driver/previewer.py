@@ -81,6 +81,8 @@ class Previewer:
     async def _ask(self, requests: Sequence[PreviewRequest]) -> dict[int, PreviewResponse]:
         """Makes one DeployItemPreview. Returns the responses by position, and always one for the first."""
         first, *others = requests
+        if first.obstacle:
+            return {0: _unavailable(first.obstacle)}
         jobs = tuple(
             PreviewedJob(item=other.spec.item, item_name=other.spec.item_name, action=other.spec.action)
             for other in others
@@ -184,7 +186,7 @@ def _batches(requests: Sequence[PreviewRequest]) -> Iterator[list[int]]:
     """
     by_route: defaultdict[_Route, list[int]] = defaultdict(list)
     for index, request in enumerate(requests):
-        if request.spec.reports_objects:
+        if request.spec.reports_objects or request.obstacle:
             yield [index]
         else:
             by_route[_route(request)].append(index)

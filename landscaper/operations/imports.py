@@ -6,8 +6,10 @@ from functools import cache
 from pathlib import Path
 
 from landscaper.api.meta.base import Json, Key
-from landscaper.base.errors import BadInput
+from landscaper.base.errors import BadInput, located
 from landscaper.formats.folders import Folder
+from landscaper.formats.patterns import EVERYTHING
+from landscaper.formats.trees import Tree
 from landscaper.operations.admin_target import cluster_admin_target
 from landscaper.operations.files import local_sources
 from landscaper.operations.importers.cluster_stack import import_stack
@@ -33,7 +35,7 @@ def convert_flux(
     namespace: str | None,
     default_service_account: str,
     offline: bool,
-    sources: dict[str, Folder],
+    sources: dict[str, Tree],
     variables: dict[str, str],
 ) -> tuple[list[Json], list[str]]:
     first = paths[0].resolve()
@@ -46,8 +48,13 @@ def convert_flux(
     addresses += (repository,) if repository else ()
     local = LocalCheckout(root, cache(lambda: local_sources.read_checkout(root)), addresses, branch)
 
+    folders = {}
+    for name, tree in sources.items():
+        with located(f"--source {name}"):
+            folders[name] = tree.folder([EVERYTHING])
+
     async def read(scratch: Path) -> None:
-        repositories = Repositories(stack, local, scratch, sources, offline)
+        repositories = Repositories(stack, local, scratch, folders, offline)
         await Reader(stack, repositories, await program("kustomize"), variables).read(list(paths))
 
     with tempfile.TemporaryDirectory(prefix="landscaper-") as scratch:

@@ -4,7 +4,9 @@ import base64
 import json
 
 from landscaper.api import names
+from landscaper.api.builtin import content_of
 from landscaper.formats import yaml
+from landscaper.formats.compression import unpacked
 from tests.builders import (
     as_file,
     blueprint,
@@ -321,6 +323,36 @@ async def test_a_plan_uses_targets_and_sources_from_the_files(tenant, remote, re
     )
     found = await planned(tenant, *objects, flags=["--allow-local-sources"])
     assert changes(found["app"]) == {("update", "ConfigMap", "it"): {".data.v": ('"remote"', '"new"')}}
+
+
+async def test_only_the_roots_whose_files_change_are_previewed_and_get_only_their_own(tenant, repository):
+    def files(name, version):
+        return {"it.yaml": yaml.dump(unplaced(config_map(name, v=version)))}
+
+    def app(name):
+        main = item("main", namespace=tenant.namespace) | {"source": {"name": "repo", "path": name}}
+        return installation(name, blueprint(main))
+
+    def repo(**ref):
+        return source("repo", git={"url": str(repository.folder)} | ref, ignore="*.md")
+
+    await repository.commit({"a": files("a", "1"), "b": files("b", "1"), "README.md": ""})
+    await tenant.put(repo())
+    await tenant.deploy(app("a"), app("b"))
+    await repository.git("checkout", "-b", "next")
+    await repository.commit({"a": files("a", "2"), "b": {"ignored.md": ""}})
+
+    async with tenant.history("DeployItemPreview") as previews, tenant.history("Secret") as secrets:
+        local = await tenant.cli("plan", f"--source=repo={repository.folder}", "-o", "json")
+    assert [own["path"] for own in json.loads(local.out)["installations"]] == ["a"]
+    (preview,) = dict(previews)
+    inputs = next(unpacked(content_of(obj)["inputs"]) for name, obj in secrets if name == preview and obj)
+    assert unpacked(content_of(inputs["objects"][0])["files"])["files"] == {"a": files("a", "2")}
+
+    moved = await planned(tenant, repo(ref="next"), flags=["--allow-local-sources"])
+    assert {path: list(changes(own).values()) for path, own in moved.items()} == {
+        "a": [{".data.v": ('"1"', '"2"')}]
+    }
 
 
 async def test_a_preview_starts_no_job_and_expires(tenant):

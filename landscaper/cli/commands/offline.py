@@ -8,7 +8,7 @@ import click
 from landscaper.base.errors import counted
 from landscaper.cli import options, terminal
 from landscaper.formats import yaml
-from landscaper.formats.folders import Folder
+from landscaper.formats.trees import Tree
 from landscaper.operations.files.blueprint_tests import as_junit, run_tests
 from landscaper.operations.files.offline import render_files
 
@@ -23,7 +23,7 @@ def render_command(
     paths: tuple[str, ...],
     recursive: bool,
     kustomizations: tuple[str, ...],
-    sources: dict[str, Folder],
+    sources: dict[str, Tree],
     namespace: str | None,
     output: str | None,
 ) -> int:

@@ -10,7 +10,7 @@ from landscaper.cli.session import connected
 from landscaper.describe.plan_markdown import plan_markdown
 from landscaper.describe.plan_text import plan_lines
 from landscaper.driver.previewer import Previewer
-from landscaper.formats.folders import Folder
+from landscaper.formats.trees import Tree
 from landscaper.kube.client import Client
 from landscaper.operations.files.objects import load_objects
 from landscaper.operations.plans.simulation import make_plan
@@ -51,7 +51,7 @@ async def plan_command(
     paths: tuple[str, ...],
     recursive: bool,
     kustomizations: tuple[str, ...],
-    sources: dict[str, Folder],
+    sources: dict[str, Tree],
     output: str | None,
     all_fields: bool,
     allow_local_sources: bool,

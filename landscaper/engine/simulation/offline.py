@@ -14,7 +14,7 @@ import orjson
 from landscaper.api import names
 from landscaper.api.builtin import Secret
 from landscaper.api.kinds.deployer_schema import DeployerSchema
-from landscaper.api.kinds.deployitem import CONFIG_KEY, DeployItem, DeployItemSpec
+from landscaper.api.kinds.deployitem import CONFIG_KEY, DeployItem, DeployItemSpec, ItemSource
 from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.module import Module
@@ -22,6 +22,7 @@ from landscaper.api.kinds.source import Pin, Source
 from landscaper.api.meta.base import Json, Key, ObjectReference
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
+from landscaper.base.digests import digest
 from landscaper.base.errors import BadInput
 from landscaper.base.masking import public_part
 from landscaper.engine.blueprint.executions import check_mappings
@@ -41,6 +42,7 @@ from landscaper.engine.simulation.cluster import MODELS, InMemoryCluster
 from landscaper.engine.simulation.placeholders import (
     PLACEHOLDER_FUNCTIONS,
     TEMPLATE_MISTAKES,
+    files_of_item,
     local_pin,
     offline_exports,
     placeholder_pin,
@@ -74,7 +76,9 @@ class ItemFiles:
 
     path: str
     spec: DeployItemSpec
-    files: Folder
+    files_id: str
+    """It is the same for items with the same files."""
+    read: Callable[[], Folder]
 
 
 @dataclass
@@ -99,7 +103,7 @@ def render_offline(
     call: RunTemplates,
     schemas: Sequence[DeployerSchema] | None = None,
     alone: bool = False,
-    sources: Mapping[str, Folder] = {},
+    sources: Mapping[str, Tree] = {},
 ) -> OfflineResult:
     return OfflineRenderer(call, schemas, alone, sources).run(objects)
 
@@ -111,7 +115,7 @@ class OfflineRenderer:
     """If given, the items' configurations are checked too."""
     alone: bool = False
     """Whether the objects are part of a larger landscape, so that a Target not among them is unknown."""
-    sources: Mapping[str, Folder] = field(default_factory=dict)
+    sources: Mapping[str, Tree] = field(default_factory=dict)
     """The folders that stand for Sources."""
     item_exports: Mapping[str, Json] | None = None
     """If given, exports are rendered from these, by the items' paths, and not from placeholders."""
@@ -121,9 +125,7 @@ class OfflineRenderer:
         """The spec of each item by its path, with nothing masked."""
         self.cluster = InMemoryCluster(self._compute)
         self.cluster.respond_external = placeholder_response
-        self.cluster.trees = {
-            self._pin(name).revision: Tree.of(folder) for name, folder in self.sources.items()
-        }
+        self.cluster.trees = {self._pin(name).revision: tree for name, tree in self.sources.items()}
         self.cluster.landscape.verifies_signatures = False
         self.cluster.settings = Settings(dry_run=True, waits_for_other_roots=False)
         self._result = OfflineResult(landscape=self.cluster.landscape)
@@ -203,7 +205,7 @@ class OfflineRenderer:
         return ObjectReference(name=key.name)
 
     def _pin(self, source: str) -> Pin:
-        return local_pin(placeholder_pin(source), self.sources[source])
+        return local_pin(placeholder_pin(source), source)
 
     def _prepare(self, installation: Installation) -> None:
         """Runs the static checks, and creates placeholders for the imports that the files lack."""
@@ -270,9 +272,11 @@ class OfflineRenderer:
     def _item_files(self, path: str, snapshot: Snapshot) -> Iterator[ItemFiles]:
         for item in snapshot.items_and_hooks:
             if item.own_folder is not None:
-                yield ItemFiles(f"{path}/{item.name}", item.spec, snapshot.own_files(item))
-            elif item.source_name in self.sources:
-                yield ItemFiles(f"{path}/{item.name}", item.spec, self.sources[item.source_name])
+                files_id = digest([snapshot.folder.digest, item.own_folder, item.own_paths])
+                yield ItemFiles(f"{path}/{item.name}", item.spec, files_id, partial(snapshot.own_files, item))
+            elif item.source_name in self.sources and (source := item.spec.source):
+                read = partial(_files_with_folder, self.sources[item.source_name], source)
+                yield ItemFiles(f"{path}/{item.name}", item.spec, source.digest, read)
 
     def _check_configs(self, inputs: Inputs, snapshot: Snapshot) -> None:
         if self.schemas is None:
@@ -333,6 +337,12 @@ class OfflineRenderer:
             )
         elif status.phase == Phase.INIT:
             result.notes.append(f"not rendered: {status.message}")
+
+
+def _files_with_folder(tree: Tree, source: ItemSource) -> Folder:
+    if not tree.kind(source.path):
+        tree.subfolder(source.path)  # Its error suggests a folder from all of the Source.
+    return files_of_item(tree, source)
 
 
 def _item_manifests(owner: Key, path: str, snapshot: Snapshot) -> Iterator[Json]:

@@ -11,9 +11,11 @@ from typing import Any
 from landscaper.api import names
 from landscaper.api.files.blueprint import TargetTemplate
 from landscaper.api.files.components import Component, Components
+from landscaper.api.kinds.deployitem import ItemSource
 from landscaper.api.kinds.source import Pin
 from landscaper.api.meta.base import Json
 from landscaper.api.meta.causes import Reason
+from landscaper.base.digests import digest
 from landscaper.base.errors import BadInput
 from landscaper.engine.blueprint.loader import load_blueprint
 from landscaper.engine.blueprint.placeholders import placeholder_for
@@ -25,6 +27,8 @@ from landscaper.engine.render.exports import ExportArguments, Exported, render_e
 from landscaper.engine.simulation.cluster import NOT_READ_OFFLINE
 from landscaper.formats.diff import UNKNOWN, holds_unknown
 from landscaper.formats.folders import Folder
+from landscaper.formats.patterns import EVERYTHING
+from landscaper.formats.trees import TOO_LARGE, Tree
 from landscaper.templating.template import AnyKeys
 
 # With these codes a template fails whatever its values are, so a placeholder cannot be the cause.
@@ -122,5 +126,16 @@ def _placeholder_exports(arguments: ExportArguments, convert: Callable[[Any], An
     return Exported(values, arguments.state)
 
 
-def local_pin(real: Pin, folder: Folder) -> Pin:
-    return real.replace(revision=f"local-{folder.digest}")
+def local_pin(real: Pin, source: str) -> Pin:
+    """The revision does not tell the folder's content, since all files would have to be read for that."""
+    return real.replace(revision=f"local-{digest([source, real.ignore], 6)}")
+
+
+def files_of_item(tree: Tree, source: ItemSource) -> Folder:
+    """Returns just the files that a deployer would fetch."""
+    try:
+        return tree.folder(source.paths or (EVERYTHING,))
+    except BadInput as error:
+        if error.code != TOO_LARGE:
+            raise
+        raise error.reworded(f"{error}; list those that the item needs in source.include") from None

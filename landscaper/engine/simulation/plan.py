@@ -101,7 +101,11 @@ class Plan(Model):
 
 
 def without_idle_runs(plan: Plan) -> Plan:
-    """Leaves out the runs that change nothing. Any commit makes all users of its Source run."""
+    """Leaves out the runs that change nothing.
+
+    A local folder starts some that a commit would not: only the controller can compare the files of a run
+    that has no digest of them, as it has both revisions. And all children of a root that runs run too.
+    """
 
     def changes_something(each: InstallationPlan) -> bool:
         idle = all(item.is_idle for item in each.items)

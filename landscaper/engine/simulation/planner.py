@@ -18,7 +18,14 @@ import orjson
 from landscaper.api import names
 from landscaper.api.builtin import Secret, content_of, encoded_data
 from landscaper.api.kinds.data import Context, Target
-from landscaper.api.kinds.deployitem import CONFIG_KEY, FILES_KEY, MASK_KEY, SENSITIVE_KEY, DeployItem
+from landscaper.api.kinds.deployitem import (
+    CONFIG_KEY,
+    FILES_KEY,
+    MASK_KEY,
+    SENSITIVE_KEY,
+    DeployItem,
+    ItemSource,
+)
 from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.preview import (
@@ -32,6 +39,7 @@ from landscaper.api.meta.base import Json, Key, LocalReference, ObjectReference
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
 from landscaper.base.digests import digest
+from landscaper.base.errors import BadInput
 from landscaper.engine.blueprint.template_requests import TemplateCall
 from landscaper.engine.core import graph
 from landscaper.engine.core.controls import MAX_NESTING, controls_of
@@ -50,12 +58,12 @@ from landscaper.engine.installation.parts import jobs
 from landscaper.engine.render.exports import render_exports
 from landscaper.engine.simulation.cluster import MODELS, InMemoryCluster
 from landscaper.engine.simulation.placeholders import (
+    files_of_item,
     placeholder_credential,
     planned_exports,
 )
 from landscaper.formats.compression import packed
 from landscaper.formats.diff import UNKNOWN, holds_unknown
-from landscaper.formats.patterns import EVERYTHING
 
 _QUOTED_NAME = re.compile(rb'"([-.a-z0-9]{1,253})"')
 
@@ -68,6 +76,8 @@ class PreviewRequest:
     path: str
     spec: DeployItemPreviewSpec
     inputs: PreviewInputs
+    obstacle: str = ""
+    """Why no deployer can be asked, if none can."""
 
 
 @dataclass(frozen=True)
@@ -100,6 +110,7 @@ class Planner:
         self._requests: dict[tuple[Key, str], PreviewRequest] = {}
         """What `advance` has collected so far, by item and job ID. It outlasts a ResponseNeeded."""
         self._awaited: dict[Key, set[str]] = {}
+        self._packed: dict[tuple[str, tuple[str, ...]], dict[str, str]] = {}
         self.cluster.respond_external = self._respond_external
         self.cluster.settings = replace(self.settings, dry_run=True, waits_for_other_roots=False)
         for landscape in (self.live, self.after):
@@ -176,7 +187,8 @@ class Planner:
             while cluster.queued:
                 for write in cluster.decide(next(iter(cluster.queued))).writes:
                     cluster.write(write)
-            if cluster.compare_sources():
+            # The next job of a chain brings no files into use, and comparing looks at every root.
+            if not self._requests and cluster.compare_sources():
                 continue
             with_jobs = self.after.stores[DeployItem].lookup(("job open",))
             open_items = [item for item in with_jobs if not item.flag(names.PAUSED)]
@@ -297,12 +309,19 @@ class Planner:
             )
         deletes = item.deleting and (not owner or jobs.goal_of(item) == jobs.DELETE_GOAL)
         spec, source = item.spec, item.spec.source
-        if source and source.pin and (tree := self.cluster.trees.get(source.pin.revision)):
-            key = Key(item.key.namespace, source.pin.revision)
-            files = tree.folder(source.paths or (EVERYTHING,))
-            data = encoded_data({FILES_KEY: packed({"version": 1, "files": files.to_inline()})})
-            inputs = inputs.replace(objects=(*inputs.objects, Secret.manifest(key, data=data)))
-            spec = spec.replace(source=source.replace(secret_ref=LocalReference(name=key.name)))
+        obstacle = ""
+        if source and source.pin and source.pin.revision in self.cluster.trees:
+            try:
+                data = self._packed_files(source.pin.revision, source)
+            except BadInput as error:
+                obstacle = str(error)
+            else:
+                # A deployer may take the revision for the identity of the files.
+                pin = source.pin.replace(revision=f"local-{digest([source.paths, source.digest], 32)}")
+                secret = Secret.manifest(Key(item.key.namespace, pin.revision), data=data)
+                inputs = inputs.replace(objects=(*inputs.objects, secret))
+                source = source.replace(pin=pin, secret_ref=LocalReference(name=pin.revision))
+                spec = spec.replace(source=source)
         if spec.config and (sealed := [each for each in self.snapshots(owner_key) if each and each.sealed]):
             # An item of a plain type shows its config only once it is deployed.
             key = Key(item.key.namespace, names.part_name(item.name, "planned-config"))
@@ -320,7 +339,15 @@ class Planner:
                 reports_objects=names.BOOTSTRAP in item.metadata.labels,
             ),
             inputs,
+            obstacle,
         )
+
+    def _packed_files(self, revision: str, source: ItemSource) -> dict[str, str]:
+        """Returns the data of a Secret with the item's local files. The members of a Fleet share it."""
+        if (key := (revision, source.paths)) not in self._packed:
+            files = files_of_item(self.cluster.trees[revision], source)
+            self._packed[key] = encoded_data({FILES_KEY: packed({"version": 1, "files": files.to_inline()})})
+        return self._packed[key]
 
     def _snapshots_upwards(self, key: Key) -> Iterator[Snapshot]:
         """Yields the snapshots of an Installation and its ancestors, whose values it may have been given."""

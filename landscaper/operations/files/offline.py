@@ -8,7 +8,8 @@ from typing import Any
 from landscaper.api.builtin import NAMESPACE
 from landscaper.api.meta.base import Json
 from landscaper.engine.simulation.offline import OfflineResult, render_offline
-from landscaper.formats.folders import Folder
+from landscaper.formats.trees import Tree
+from landscaper.operations.files.local_sources import as_sources
 from landscaper.operations.files.objects import load_objects
 from landscaper.runtime.workers import Workers
 
@@ -38,8 +39,8 @@ def render_files(
     recursive: bool,
     namespace: str | None,
     kustomizations: Iterable[str] = (),
-    sources: Mapping[str, Folder] = {},
+    sources: Mapping[str, Tree] = {},
 ) -> OfflineResult:
     objects = offline_objects(paths, recursive, namespace, kustomizations)
     with worker_calls() as call:
-        return render_offline(objects, call, sources=sources)
+        return render_offline(objects, call, sources=as_sources(sources, objects))

@@ -18,6 +18,8 @@ from landscaper.engine.validation.configs import unchecked
 from landscaper.engine.validation.static_checks import BlueprintCall, check_call
 from landscaper.formats.folders import Folder
 from landscaper.formats.links import KUSTOMIZATIONS
+from landscaper.formats.trees import Tree
+from landscaper.operations.files.local_sources import as_sources
 from landscaper.operations.files.offline import offline_objects, worker_calls
 from landscaper.operations.files.schemas import offline_schemas
 from landscaper.operations.importers.flux.decryption import DryRun
@@ -34,7 +36,7 @@ def validate(
     paths: Iterable[str],
     recursive: bool,
     kustomizations: Sequence[str],
-    sources: Mapping[str, Folder],
+    sources: Mapping[str, Tree],
     namespace: str | None,
     given_schemas: Iterable[str],
 ) -> tuple[OfflineResult, bool]:
@@ -47,7 +49,7 @@ def validate(
     warnings = list[str]()
     schemas = offline_schemas(given_schemas, objects, warnings)
     with worker_calls() as call:
-        result = render_offline(objects, call, schemas, sources=sources)
+        result = render_offline(objects, call, schemas, sources=as_sources(sources, objects))
         result.warnings += warnings
         _check_item_files(result)
         for folder in filter(None, folders.values()):
@@ -84,16 +86,17 @@ async def _check_all(result: OfflineResult, scratch: Path) -> None:
         assert item.spec.source
         path, options = item.spec.source.path, _build_options(item)
         build = orjson.dumps([item.spec.type, path, options and options.to_json()])
-        if (item.files.digest, build) in seen:
+        if (item.files_id, build) in seen:
             continue
-        seen.add((item.files.digest, build))
+        seen.add((item.files_id, build))
         if _PLACEHOLDER.search(build):
             result.notes.append(f"not checked: the files of {item.path}, which depend on a stand-in")
             continue
         try:
-            item.files.subfolder(path)
+            files = item.read()
+            files.subfolder(path)
             if options:
-                await _build(result, item, path, options, scratch)
+                await _build(result, item, files, options, scratch)
         except BadInput as error:
             result.errors.append(f"{item.path}: source: {error}")
 
@@ -109,17 +112,18 @@ def _build_options(item: ItemFiles) -> BuildOptions | None:
 
 
 async def _build(
-    result: OfflineResult, item: ItemFiles, path: str, options: BuildOptions, scratch: Path
+    result: OfflineResult, item: ItemFiles, files: Folder, options: BuildOptions, scratch: Path
 ) -> None:
-    kustomize = Kustomize(scratch)
-    own = item.files.subfolder(path).files
+    assert item.spec.source
+    kustomize, path = Kustomize(scratch), item.spec.source.path
+    own = files.subfolder(path).files
     if options.components or options.edit or any(name.endswith(tuple(KUSTOMIZATIONS)) for name in own):
         try:
             kustomize = replace(kustomize, program=await program("kustomize"))
         except BadInput as error:
             result.warnings.append(f"{item.path}: its kustomization was not checked: {error}")
             return
-    if not (root := scratch / item.files.digest).exists():
-        write_folder(item.files, root)
+    if not (root := scratch / files.digest).exists():
+        write_folder(files, root)
     # Placeholders take the place of encrypted values.
     await kustomize.build(Checkout(root, root / path, DryRun(has_keys=True)), options)

@@ -1,17 +1,21 @@
 """Loads into a plan the namespaces that a change touches, and those that ExportGrants join to them."""
 
 from collections.abc import Iterable
+from contextlib import suppress
+from itertools import chain
 
 from landscaper.api import names
-from landscaper.api.builtin import Namespace
+from landscaper.api.builtin import Namespace, Secret, content_of
 from landscaper.api.kinds.data import ExportGrant
 from landscaper.api.kinds.deployer_schema import ClusterDeployerSchema, DeployerSchema
 from landscaper.api.kinds.installation import Installation
-from landscaper.api.meta.base import Json, Key
+from landscaper.api.meta.base import Json, Key, Resource
+from landscaper.base.tasks import concurrently
 from landscaper.engine.core.landscape import METADATA_ONLY, OBSERVED
+from landscaper.engine.core.requests import Content, ReadContent
 from landscaper.engine.simulation.planner import Planner
-from landscaper.kube.client import Client, key_of
-from landscaper.kube.errors import Forbidden, NotFound
+from landscaper.kube.client import Client, key_of, path_of
+from landscaper.kube.errors import ApiError, Forbidden, NotFound
 from landscaper.operations.files.schemas import schemas_among
 
 _JOINING = ("Installation", "Fleet", "ExportGrant")
@@ -49,15 +53,32 @@ class LiveObjects:
         return list({schema.key: schema for schema in schemas_among([*stored, *applied])}.values())
 
     async def _load(self, namespace: str) -> None:
-        found = [
-            obj
-            for model in OBSERVED
-            async for page in self._client.pages(model.kind, namespace, metadata_only=model in METADATA_ONLY)
-            for obj in page["items"]
-        ]
+        async def listed(model: type[Resource]) -> list[Json]:
+            pages = self._client.pages(model.kind, namespace, metadata_only=model in METADATA_ONLY)
+            return [obj async for page in pages for obj in page["items"]]
+
+        # Secrets come last, so that every Secret which another object names is found.
+        found = await concurrently(listed, [model for model in OBSERVED if model not in METADATA_ONLY])
+        found += await concurrently(listed, [model for model in OBSERVED if model in METADATA_ONLY])
         self.namespaces.add(namespace)
-        for obj in found:
+        for obj in chain.from_iterable(found):
             self._planner.load(obj)
+        installations = self._planner.live.stores[Installation].lookup(("in", namespace))
+        snapshots = [Key(namespace, own.status.run.snapshot) for own in installations if own.status.run]
+        await concurrently(self._fetch_snapshot, snapshots)
+
+    async def _fetch_snapshot(self, key: Key) -> None:
+        """Every Installation is reconciled, as its status may be behind, and that takes its last snapshot.
+
+        The engine would ask for them one after the other. It still does for any that is missed here.
+        """
+        if not (secret := self._planner.live.stores[Secret].objects.get(key)):
+            return
+        # With a version, the API server answers from its cache, at a third of the cost.
+        version, path = secret.metadata.resource_version, path_of(Secret.kind, key)
+        with suppress(ApiError):
+            obj = await self._client.request("GET", path, params={"resourceVersion": version})
+            self._planner.cluster.responses[ReadContent(Secret.kind, key, version)] = Content(content_of(obj))
 
     async def _load_joined(self, new: list[Json]) -> None:
         """Follows imports and grants until no further namespace turns up."""

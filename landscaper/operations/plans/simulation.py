@@ -15,22 +15,24 @@ from landscaper.api import names
 from landscaper.api.builtin import CRD, Secret, content_of, encoded_data
 from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation
-from landscaper.api.kinds.source import Source
+from landscaper.api.kinds.source import Source, SourceStatus
 from landscaper.api.meta.base import Json, Resource
 from landscaper.api.meta.status import Phase
 from landscaper.apply.model.desired import with_namespace
 from landscaper.apply.operations.restore import can_make_way
 from landscaper.apply.operations.update import changed_fields
 from landscaper.base.errors import BadInput, located, suggestion
-from landscaper.base.tasks import concurrently
+from landscaper.base.tasks import concurrently, stop
 from landscaper.base.values import merged
 from landscaper.driver.previewer import Previewer
 from landscaper.driver.published_settings import published_settings
 from landscaper.driver.responder import ExternalResponder, Responder
-from landscaper.engine.core.landscape import Landscape, TypedKey, is_observed
+from landscaper.engine.core.landscape import Landscape, TypedKey, View, is_observed
 from landscaper.engine.core.settings import Settings
 from landscaper.engine.holds import Holdable
+from landscaper.engine.inputs.source_files import files_to_compare, with_comparisons
 from landscaper.engine.module.catalog import with_catalog
+from landscaper.engine.render.snapshot import render
 from landscaper.engine.simulation.cluster import MODELS
 from landscaper.engine.simulation.comparison import holding_back, plan_of, reached_by, with_later
 from landscaper.engine.simulation.configs import config_checks, with_config_findings
@@ -38,11 +40,11 @@ from landscaper.engine.simulation.placeholders import local_pin
 from landscaper.engine.simulation.plan import FileChange, Plan, without_idle_runs
 from landscaper.engine.simulation.planner import Planner
 from landscaper.engine.validation.admission import review
-from landscaper.formats.folders import Folder
 from landscaper.formats.trees import Tree
 from landscaper.kube.client import Client, key_of
 from landscaper.kube.errors import ApiError, NotFound, UnknownKind
 from landscaper.operations.apply import MANAGER, is_refusal, refusal_text
+from landscaper.operations.files.local_sources import as_source
 from landscaper.operations.files.objects import Loaded
 from landscaper.operations.plans.live_objects import LiveObjects
 from landscaper.runtime.crds import NOT_INSTALLED
@@ -76,7 +78,7 @@ async def make_plan(
     loaded: list[Loaded],
     previewer: Previewer,
     access_policy: AccessPolicy,
-    local: Mapping[str, Folder] = {},
+    local: Mapping[str, Tree] = {},
     timeout: float = 0,
 ) -> Plan:
     """`local` has the folders that stand for Sources, by the Sources' names."""
@@ -118,27 +120,31 @@ async def _simulate(
     dry_runs: list[_DryRun],
     previewer: Previewer,
     access_policy: AccessPolicy,
-    local: Mapping[str, Folder],
+    local: Mapping[str, Tree],
     describe: Callable[[Planner], Plan],
     given: Collection[TypedKey] = (),
 ) -> Plan:
-    settings = await published_settings(client)
-    planner = Planner(settings or Settings())
-    live = LiveObjects(client, planner)
     changed = [tried for tried in dry_runs if tried.change and _is_input(tried.obj)]
     inputs = [tried.obj for tried in changed]
-    with_sources = [client.connection.namespace] if local else []
-    await live.load_for((tried.obj for tried in dry_runs if _is_input(tried.obj)), with_sources)
-    for obj in inputs:
-        planner.apply(obj)
-    known = {source.name for source in planner.cluster.all(Source)}
-    for name in local.keys() - known:
-        raise BadInput(f'--source: there is no Source "{name}"{suggestion(name, known)}')
-    fetcher = Fetcher(client.dry_run(inputs), access_policy)
-    await _pin_sources(fetcher, planner, local)
     async with AsyncExitStack() as cleanup:
-        workers, external = Workers(), ExternalResponder(fetcher, for_command=True)
+        workers = Workers()
         cleanup.push_async_callback(workers.close)
+        if changed or local:
+            # To be given `render`, a worker imports the engine. It does that while the live objects are read.
+            cleanup.push_async_callback(stop, [asyncio.create_task(workers.call(callable, render))])
+        settings = await published_settings(client)
+        planner = Planner(settings or Settings())
+        live = LiveObjects(client, planner)
+        with_sources = [client.connection.namespace] if local else []
+        await live.load_for((tried.obj for tried in dry_runs if _is_input(tried.obj)), with_sources)
+        for obj in inputs:
+            planner.apply(obj)
+        known = {source.name for source in planner.cluster.all(Source)}
+        for name in local.keys() - known:
+            raise BadInput(f'--source: there is no Source "{name}"{suggestion(name, known)}')
+        fetcher = Fetcher(client.dry_run(inputs), access_policy)
+        await _pin_sources(fetcher, planner, local)
+        external = ExternalResponder(fetcher, for_command=True)
         cleanup.push_async_callback(external.close)
         cleanup.push_async_callback(previewer.aclose)
         responder = Responder(client, workers, external)
@@ -260,19 +266,31 @@ async def _require_admission(responder: Responder, planner: Planner, changed: li
         raise BadInput("\n".join(tried.refusal for tried in refused))
 
 
-async def _pin_sources(fetcher: Fetcher, planner: Planner, local: Mapping[str, Folder]) -> None:
+async def _pin_sources(fetcher: Fetcher, planner: Planner, local: Mapping[str, Tree]) -> None:
     """Resolves the revision of new and changed Sources. The others keep the one that the controller found."""
     for source in planner.cluster.all(Source):
         status = source.status.replace(observed_generation=source.metadata.generation, phase=Phase.SUCCEEDED)
-        if folder := local.get(source.name):
-            pin = local_pin(pin_without_revision(source), folder)
-            tree = planner.cluster.trees.setdefault(pin.revision, Tree.of(folder))
+        if source.name in local:
+            pin = local_pin(pin_without_revision(source), source.name)
+            tree = planner.cluster.trees.setdefault(pin.revision, as_source(local[source.name], pin.ignore))
             planner.resolve(source, with_catalog(status.replace(pin=pin), tree))
         elif not is_observed(source):
             with located(f'Source "{source.name}"'):
                 try:
                     pin, _ = await fetcher.latest(source)
                     await fetcher.verify(source, pin)
+                    if pin != status.pin:
+                        moved = status.replace(pin=pin, catalog="")
+                        status = await _compared(fetcher, planner, source, moved)
                 except Unavailable as error:
                     raise BadInput(str(error)) from None
-            planner.resolve(source, status if pin == status.pin else status.replace(pin=pin, catalog=""))
+            planner.resolve(source.replace(status=status), status)
+
+
+async def _compared(fetcher: Fetcher, planner: Planner, source: Source, status: SourceStatus) -> SourceStatus:
+    """Finds out which of the files in use another branch or tag leaves as they are."""
+    assert status.pin
+    if not (wanted := files_to_compare(View(planner.after, {}), source, status.pin)):
+        return status
+    trees = {status.pin.revision: await fetcher.tree(source.key.namespace, status.pin)}
+    return await asyncio.to_thread(with_comparisons, source.status, status, wanted, trees)
