@@ -872,6 +872,82 @@ spec:
                   cause:
                     description: The failure that caused the rollback.
                     type: string
+                  files:
+                    description: The files that the failed member has read. Only a commit that changes one ends the rollback.
+                    type: array
+                    items:
+                      description: Some files of one revision of a Source, such as those that an item reads.
+                      required:
+                      - name
+                      - pin
+                      - paths
+                      type: object
+                      properties:
+                        name:
+                          description: The name of the Source.
+                          type: string
+                        pin:
+                          description: The revision from which the files were taken.
+                          required:
+                          - kind
+                          - url
+                          - revision
+                          type: object
+                          properties:
+                            kind:
+                              description: Whether the revision is fetched from git or from an OCI registry.
+                              enum:
+                              - git
+                              - oci
+                              type: string
+                            url:
+                              description: The address from which the revision is fetched.
+                              type: string
+                            revision:
+                              description: The git commit ID, or the digest of the OCI manifest.
+                              type: string
+                            plainHttp:
+                              description: Whether HTTP without TLS is allowed.
+                              type: boolean
+                            secretRef:
+                              required:
+                              - name
+                              type: object
+                              description: The Secret with the credentials for fetching the revision.
+                              properties:
+                                name:
+                                  description: The name of an object in the same namespace.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                            decryption:
+                              required:
+                              - name
+                              type: object
+                              description: The Secret with the keys for the revision's encrypted files.
+                              properties:
+                                name:
+                                  description: The name of an object in the same namespace.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                            recurseSubmodules:
+                              description: Whether the files of submodules are included.
+                              type: boolean
+                            layer:
+                              description: The media type of the OCI layer that holds the files.
+                              type: string
+                            ignore:
+                              description: The files that are left out.
+                              type: string
+                        paths:
+                          description: The files and folders, as patterns. A file that appears at one of them is a change too.
+                          type: array
+                          items:
+                            type: string
+                        digest:
+                          description: The digest of the files, if it is known.
+                          type: string
               pendingApproval:
                 required:
                 - id

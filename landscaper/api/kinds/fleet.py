@@ -139,6 +139,8 @@ class FleetRollback(Model):
     """The Fleet's revision that failed. It is not tried again."""
     cause: str
     """The failure that caused the rollback."""
+    files: tuple[SourceFiles, ...] = ()
+    """The files that the failed member has read. Only a commit that changes one ends the rollback."""
 
 
 class FleetRevision(Model):
@@ -213,4 +215,9 @@ class Fleet(Resource):
     @property
     def followed_files(self) -> list[SourceFiles]:
         """The files that are compared with each new revision."""
-        return [*self.status.files, *filter(None, [self.status.blueprint])]
+        status = self.status
+        return [
+            *status.files,
+            *filter(None, [status.blueprint]),
+            *(status.rollback.files if status.rollback else ()),
+        ]

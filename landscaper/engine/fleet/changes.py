@@ -44,7 +44,7 @@ def described_changes(fleet_members: FleetMembers, moved: list[str], commit: str
     text = "; ".join(list(dict.fromkeys(changes)))
     if commit and moved:
         return [f"At the commit {short_commit(commit)}" + (f": {text}" if text else "")]
-    return [f"What is new: {text}"] if text else []
+    return [f"The changes: {text}"] if text else []
 
 
 def _since(fleet_members: FleetMembers, name: str, members: list[Installation]) -> Iterator[str]:

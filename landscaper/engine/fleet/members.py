@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property, reduce
 
 from landscaper.api import names
-from landscaper.api.builtin import Secret
 from landscaper.api.kinds.data import Target
 from landscaper.api.kinds.fleet import LAST_WAVE, Fleet, FleetStatus, Member, Wave
 from landscaper.api.kinds.history import Revision
@@ -177,15 +176,20 @@ class FleetMembers:
         if given == self.status.snapshot:
             return True
         view, namespace, read = self.view, own.key.namespace, read_by(own)
-        if read.unknown:
-            old, new = (stored_snapshot(view, own, name) for name in (given, self.status.snapshot))
-            if (
-                not old
-                or not new
-                or any(old.sources.get(name) != new.sources.get(name) for name in read.unknown)
-            ):
-                return False
-        return bool(view.get(Secret, Key(namespace, given))) and are_latest(view, namespace, read.files)
+        old, new = (stored_snapshot(view, own, name) for name in (given, self.status.snapshot))
+        # Until it has run on the snapshot that it has, nobody knows what it reads there.
+        if not old or not new or any(files.pin != old.sources.get(files.name) for files in read.files):
+            return False
+        has_same_pins = all(old.sources.get(name) == new.sources.get(name) for name in read.unknown)
+        return has_same_pins and are_latest(view, namespace, read.files)
+
+    def was_moved(self, own: Installation) -> bool:
+        """Whether this rollout has updated the member, even if a commit for other members has come since."""
+        annotations, status = own.metadata.annotations, self.status
+        is_unfinished = annotations.get(names.FLEET_REVISION) == str(next_number(status))
+        has_same_inputs = annotations.get(names.FLEET_CONTENT) == self._common
+        is_carried_over = bool(status.inputs_snapshot) and is_unfinished and has_same_inputs
+        return not own.deleting and (annotations.get(names.FLEET_ROLLOUT) == self.revision or is_carried_over)
 
     def is_leaving(self, name: str) -> bool:
         return name not in self.members

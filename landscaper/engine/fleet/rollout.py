@@ -25,6 +25,7 @@ from landscaper.engine.core.writes import Change, Decision, SetStatus
 from landscaper.engine.fleet.approvals import Approvals, change_in, with_changes_named
 from landscaper.engine.fleet.members import FleetMembers, member_revision, next_number
 from landscaper.engine.fleet.waves import MemberState, WaveProgress, advance
+from landscaper.engine.inputs.source_files import read_by
 from landscaper.engine.inputs.sources import commit_of
 from landscaper.engine.installation.parts.children import child_outcome
 from landscaper.engine.installation.restore import remove_by_owner
@@ -61,10 +62,8 @@ class Rollout:
         if request and (writes := approvals.record(request, self.now)):
             return Decision(writes)
         approval = request.approval if request else None
-        if active and not rollback and (cause := self._rollback_cause(active)):
-            return Decision(
-                [SetStatus(fleet, before.replace(rollback=FleetRollback(revision=revision, cause=cause)))]
-            )
+        if active and not rollback and (due := self._rollback_for(active)):
+            return Decision([SetStatus(fleet, before.replace(rollback=due))])
         left = sorted(self.fleet_members.installations.keys() - {each.name for each in states})
         outcome = (
             self._roll_back(rollback, states) if rollback else self._roll_forward(active, approval, left)
@@ -188,14 +187,8 @@ class Rollout:
         outcomes = (view.memoized(_readiness, installations[each.name].key)[0] for each in found)
         return [each for each in outcomes if each]
 
-    def _was_moved(self, own: Installation) -> bool:
-        return (
-            not own.deleting
-            and own.metadata.annotations.get(names.FLEET_ROLLOUT) == self.fleet_members.revision
-        )
-
-    def _rollback_cause(self, active: WaveProgress) -> str | None:
-        """Returns the failure that should start a rollback, or None.
+    def _rollback_for(self, active: WaveProgress) -> FleetRollback | None:
+        """Returns the rollback that a failure calls for, if any.
 
         A member that fails after the rollout has completed does not roll the others back.
         """
@@ -204,13 +197,19 @@ class Rollout:
         if spec.rollout.on_failure != "rollback" or spec.suspend or is_complete or self.settings.dry_run:
             return None
         failed = (installations[each.name] for each in active.members if each.failed and not each.pending)
-        culprit = next((own for own in failed if self._was_moved(own) and _previous(own)), None)
-        return shortened(culprit.status.message, MESSAGE_LIMIT // 2) if culprit else None
+        culprit = next((own for own in failed if self.fleet_members.was_moved(own) and _previous(own)), None)
+        if not culprit:
+            return None
+        cause, read = shortened(culprit.status.message, MESSAGE_LIMIT // 2), read_by(culprit)
+        files = () if read.unknown else read.files
+        return FleetRollback(revision=self.fleet_members.revision, cause=cause, files=files)
 
     def _roll_back(self, rollback: FleetRollback, states: list[MemberState]) -> Outcome:
         """Pins the members that the rollout has updated to their previous revision."""
         fleet, installations = self.fleet_members.fleet, self.fleet_members.installations
-        wanted = {name: _previous(own) for name, own in installations.items() if self._was_moved(own)}
+        wanted = {
+            name: _previous(own) for name, own in installations.items() if self.fleet_members.was_moved(own)
+        }
         detail = f"after this failure: {rollback.cause}"
         _, outcome = self._restore([each for each in states if wanted.get(each.name)], wanted, detail)
         return outcome or outcome_of(fleet, Phase.FAILED, Reason.ROLLED_BACK, f"rolled back {detail}")

@@ -25,7 +25,6 @@ from landscaper.engine.fleet.members import wanted_digest
 from landscaper.engine.inputs.gather import gather
 from landscaper.engine.inputs.snapshots import SNAPSHOT_KEY, last_snapshot, snapshot_name
 from landscaper.engine.inputs.source_files import (
-    ReadFiles,
     are_compared,
     are_latest,
     joined_files,
@@ -84,7 +83,9 @@ def shared_snapshot(
     wanted_for = wanted_digest(view, fleet) if view.has(Source, "in", namespace) else ""
     has_same_inputs = inputs.content == status.inputs
     stored = status.snapshot and is_complete(view, Key(namespace, status.snapshot))
-    has_same_files = not sources_changed_since(view, template, status.snapshot, status.sources, status.files)
+    failed = status.rollback.files if status.rollback else ()
+    followed = ((), failed) if failed else (status.sources, status.files)
+    has_same_files = not sources_changed_since(view, template, status.snapshot, *followed)
     keeps_revision = stored and has_same_inputs and has_same_files
     if not keeps_revision:
         require_latest_blueprint(view, namespace, inputs.blueprint_files)
@@ -125,17 +126,13 @@ def shared_snapshot(
 def _with_files(
     view: View, fleet: Fleet, template: Installation, members: Collection[Installation]
 ) -> FleetStatus:
-    """Returns the status with what the members read.
-
-    After a rollback, the fix may be in files that only the failed revision has read. So nothing leaves the
-    list until the next snapshot.
-    """
+    """Returns the status with what the members read, at the revisions of the Fleet's snapshot."""
     status = fleet.status
     parts = [read_by(member) for member in members if member.status.sources]
-    if not parts and not status.files:
-        return status.replace(sources=())
-    parts.append(ReadFiles(tuple(files.name for files in status.files), status.files))
-    return status.replace(**joined_files(parts, _pins(view, template))._asdict())
+    read = joined_files(parts, _pins(view, template) if parts else {})
+    known = {(files.pin, files.paths): files for files in status.files if files.digest}
+    listed = tuple(known.get((files.pin, files.paths), files) for files in read.files)
+    return status.replace(sources=read.sources, files=listed)
 
 
 def _pins(view: View, template: Installation) -> dict[str, Pin]:

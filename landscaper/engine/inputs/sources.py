@@ -4,7 +4,7 @@ A pin names one exact revision. A new run of a root takes the latest pin of each
 pins in its parent's snapshot.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -22,8 +22,8 @@ from landscaper.engine.core.landscape import View, is_observed
 from landscaper.engine.core.outcomes import Waiting
 from landscaper.engine.core.ownership import applier_of
 from landscaper.engine.core.requests import FindFiles, ReadSource
-from landscaper.engine.inputs.snapshots import Snapshot, fetched_before, parent_snapshot, stored_snapshot
-from landscaper.engine.inputs.source_files import are_compared, are_latest, has_changed
+from landscaper.engine.inputs.snapshots import fetched_before, parent_snapshot, stored_snapshot
+from landscaper.engine.inputs.source_files import are_compared, has_changed
 from landscaper.engine.reads import FileQuery, query_of
 from landscaper.formats.folders import Folder, inner_path
 from landscaper.formats.patterns import literal
@@ -101,23 +101,8 @@ def find_files(
         )
     except BadInput as error:
         problem = f'Source "{source}" at {short_commit(pin.revision)}: {error}'
-        raise Waiting(Reason.FETCH_FAILED, problem, Phase.FAILED) from None
+        raise Waiting(Reason.FETCH_FAILED, problem, Phase.FAILED, source) from None
     return found
-
-
-def known_files(
-    view: View, installation: Installation, earlier: Snapshot | None, pins: Mapping[str, Pin]
-) -> dict[str, SourceFiles]:
-    """Returns what an earlier run has found that holds at these pins too, and so needs no remote."""
-    known, namespace = {}, installation.key.namespace
-    for key, files in earlier.source_files.items() if earlier else ():
-        if not (pin := pins.get(files.name)) or not files.digest:
-            continue
-        source = view.get(Source, Key(namespace, files.name))
-        is_latest = source is not None and source.status.pin == pin
-        if files.pin == pin or (is_latest and are_latest(view, namespace, [files])):
-            known[key] = files.replace(pin=pin)
-    return known
 
 
 class FoundBlueprint(NamedTuple):

@@ -8,13 +8,10 @@ from landscaper.api import names
 from landscaper.api.builtin import Secret
 from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.installation import Installation, Run
-from landscaper.api.kinds.source import Pin, SourceFiles
 from landscaper.api.meta.base import Key
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
-from landscaper.base.digests import digest
 from landscaper.base.errors import BadInput
-from landscaper.engine.blueprint.template_requests import TemplateCall, run_templates
 from landscaper.engine.core.controls import Controls, controls_of
 from landscaper.engine.core.graph_rules import require_no_broken_importers, require_sole_exporter
 from landscaper.engine.core.landscape import View
@@ -33,33 +30,28 @@ from landscaper.engine.core.writes import Change, Decision, Write, add_finalizer
 from landscaper.engine.inputs.components import component_origin
 from landscaper.engine.inputs.gather import Inputs
 from landscaper.engine.inputs.part_names import assign_names, part_key
-from landscaper.engine.inputs.salt import salt_of
-from landscaper.engine.inputs.snapshots import SNAPSHOT_KEY, last_snapshot, snapshot_name, stored_snapshot
+from landscaper.engine.inputs.snapshots import SNAPSHOT_KEY, last_snapshot, snapshot_name
 from landscaper.engine.inputs.source_files import merged_files
 from landscaper.engine.inputs.sources import (
     available_pins,
     blueprint_revision,
     commit_of,
-    find_files,
-    known_files,
-    missing_revision,
     require_latest_blueprint,
     sources_changed,
 )
 from landscaper.engine.inputs.stored_files import needing
-from landscaper.engine.inputs.template_state import store_state, stored_state
-from landscaper.engine.inputs.upgrades import installed_of, previous_of
+from landscaper.engine.inputs.template_state import store_state
+from landscaper.engine.inputs.upgrades import installed_of
 from landscaper.engine.installation import operations
 from landscaper.engine.installation.deletion import delete
 from landscaper.engine.installation.parts import jobs
 from landscaper.engine.installation.publication import published
+from landscaper.engine.installation.rendering import render_run
 from landscaper.engine.installation.restore import take_from_predecessor
-from landscaper.engine.installation.revisions import as_rollback, has_inputs_of_run, inputs_of, revision_of
+from landscaper.engine.installation.revisions import as_rollback, has_inputs_of_run, inputs_of
 from landscaper.engine.installation.root_move import reconcile_move
 from landscaper.engine.installation.run import RunReconciler
 from landscaper.engine.installation.settled import require_settled_upstream
-from landscaper.engine.render.files import MissingSource, UnknownFiles
-from landscaper.engine.render.snapshot import RenderArguments, Rendered, render
 
 # The deployers' schemas are not watched.
 _ASK_FOR_DEPLOYER_AFTER = timedelta(seconds=15)
@@ -105,9 +97,13 @@ def _blocked(view: View, installation: Installation, error: Waiting | BadInput, 
     # The root must learn of a Source that a descendant waits for, to pin it once it is there.
     source = error.source if isinstance(error, Waiting) else ""
     sources = tuple(sorted({*installation.status.sources, source} - {""}))
+    # Which of its files the next run needs is not known, so any new revision counts.
+    files = tuple(files for files in installation.status.files if files.name != source)
     outcome = outcome_of_error(installation, error)
     revision = blueprint_revision(view, installation) + component_origin(view, installation)
-    return Decision(report(installation, outcome, now, sources=sources, blocked_revision=revision))
+    return Decision(
+        report(installation, outcome, now, sources=sources, files=files, blocked_revision=revision)
+    )
 
 
 def _add_schedule(installation: Installation, decision: Decision, now: datetime) -> None:
@@ -217,51 +213,6 @@ def _require_reading_deployers(view: View, installation: Installation, item_type
             )
 
 
-def _rendered(
-    view: View,
-    installation: Installation,
-    inputs: Inputs,
-    number: int,
-    pins: dict[str, Pin],
-    settings: Settings,
-) -> Rendered:
-    """Only rendering shows which files of Sources are needed. If those are not known, it renders twice."""
-    key, state, before = installation.key, stored_state(view, installation), previous_of(view, installation)
-    salt, files = salt_of(view, installation), _known_files(view, installation, inputs, pins)
-    identity = [
-        installation.metadata.uid,
-        inputs.digest,
-        state,
-        number,
-        str([pins, before, inputs.restoring]),
-    ]
-    for _ in range(2):
-        arguments = RenderArguments(
-            inputs, state, number, settings.plain_types, pins, before, salt, files=files
-        )
-        rendered: Rendered | MissingSource | UnknownFiles = run_templates(
-            view, digest([identity, list(files)]), TemplateCall(render, arguments), key, inputs.components
-        )
-        if isinstance(rendered, MissingSource):
-            raise missing_revision(view, key.namespace, rendered.source)
-        if isinstance(rendered, Rendered):
-            return rendered
-        for source, queries in rendered.queries.items():
-            found = find_files(view, key, source, rendered.pins[source], queries.values())
-            files = files | dict(zip(queries, found, strict=True))
-    raise BadInput("its templates name other files of a Source each time that they run")
-
-
-def _known_files(
-    view: View, installation: Installation, inputs: Inputs, pins: dict[str, Pin]
-) -> dict[str, SourceFiles]:
-    if inputs.restores:
-        restored = stored_snapshot(view, installation, revision_of(installation, inputs.restores).snapshot)
-        return known_files(view, installation, restored, pins)
-    last = last_snapshot(view, installation) if installation.status.sources else None
-    return known_files(view, installation, last, pins)
-
-
 def _start_run(
     view: View, installation: Installation, inputs: Inputs, settings: Settings, now: datetime
 ) -> Decision:
@@ -279,7 +230,7 @@ def _start_run(
     previous = installation.status.run
     number = previous.number + 1 if previous else 1
     pins = available_pins(view, installation) if inputs.pins is None else inputs.pins
-    rendered = _rendered(view, installation, inputs, number, pins, settings)
+    rendered = render_run(view, installation, inputs, number, pins, settings)
     _require_reading_deployers(view, installation, rendered.sealed_types - set(settings.sealed_types))
     inputs = replace(inputs, salt=rendered.salt)
     name = snapshot_name(installation.name, rendered.snapshot)

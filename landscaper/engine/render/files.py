@@ -11,6 +11,7 @@ from landscaper.api.files.blueprint import ItemTemplate
 from landscaper.api.kinds.deployitem import ItemSource
 from landscaper.api.kinds.source import Pin, SourceFiles, SourceFolder
 from landscaper.api.meta.base import Json, LocalReference
+from landscaper.base.masking import masked, secret_strings
 from landscaper.engine.inputs.gather import Inputs
 from landscaper.engine.inputs.sources import blueprint_query
 from landscaper.engine.reads import FileQuery, paths_read, query_of
@@ -47,6 +48,7 @@ class RunFiles:
     inputs: Inputs
     pins: Mapping[str, Pin]
     known: Mapping[str, SourceFiles]
+    secrets: object
     used: dict[str, SourceFiles] = field(default_factory=dict)
     unknown: dict[str, dict[str, FileQuery]] = field(default_factory=dict)
 
@@ -61,6 +63,10 @@ class RunFiles:
             raise MissingSource(choice.name)
         source = ItemSource(name=choice.name, pin=self.pins[choice.name], path=path)
         query = query_of(template.type, path, template.config, choice.include)
+        text = str(query)
+        if masked(text, secret_strings(self.secrets)) != text:
+            # The paths are stored where viewers can read them.
+            query = query_of("", "", None)
         files = self._found(choice.name, query) if is_due else None
         is_known = files and files.digest
         return ItemFiles(

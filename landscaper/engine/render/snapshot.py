@@ -132,7 +132,7 @@ def _render(
             _rotated(inputs, bound),
             salt,
         )
-        files = RunFiles(inputs, arguments.sources, arguments.files)
+        files = RunFiles(inputs, arguments.sources, arguments.files, secrets)
         items = plan_items(executions, bound, inputs, files, transition)
         templated = [
             parse_part(
