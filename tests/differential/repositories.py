@@ -514,10 +514,12 @@ class _Module:
         """Reads a file in a way that only a run can follow. Returns the folder with that file."""
         state = self.state("hidden")
         up, name = relative(state, self.folder), posixpath.basename(state)
-        top = "abspath(path.module)"
+        top = "local.here"
         for _ in self.folder.split("/"):
             top = f"dirname({top})"
-        self.blocks.append(f'locals {{ name = "{name}" }}\nvariable "given" {{ default = "" }}')
+        self.blocks.append(
+            f'locals {{\n  name = "{name}"\n  here = path.cwd\n}}\nvariable "given" {{ default = "" }}'
+        )
         computed = f'"{up.removesuffix(name)}${{local.name}}"'
         match self.repository.rng.randrange(10):
             case 0:
@@ -529,7 +531,8 @@ class _Module:
             case 3:
                 self.by_provider(f'join("/", {json.dumps(up.split("/"))})')
             case 4:
-                self.by_provider(f'replace(abspath(path.root), "{self.folder}", "{state}")')
+                here = self.repository.rng.choice(["path.cwd", 'abspath(".")'])
+                self.by_provider(f'replace({here}, "{self.folder}", "{state}")')
             case 5:
                 self.by_provider("var.given")
                 self.config["variables"] = {"given": up}

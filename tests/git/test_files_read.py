@@ -51,6 +51,7 @@ def installation(path):
         ('module "a" {\n source = "acme/vpc/aws"\n policy = "../envs/a.json"\n}', None),
         ('locals { a = format("%s/../envs/a.json", path.module) }', None),
         ("locals { a = templatestring(var.text, {}) }", None),
+        ('resource "a" "b" { source = "${path.module}-data/a" }', None),
         ('data "external" "a" { program = ["./run"] }', None),
         ('resource "a" "b" { arguments = "--file ../envs/a.json" }', None),
         ('locals { a = "it does not end }', None),

@@ -90,7 +90,7 @@ class ManifestReads:
         for component in self.components:
             build.reach(folder, component, "components", self.components_are_optional)
         build.finish()
-        search.patterns = _fewer(search.patterns)
+        search.patterns = _fewer(search.patterns - build.covered)
 
 
 class _Build:
@@ -100,6 +100,8 @@ class _Build:
         self._due: list[tuple[str, _Field]] = []
         self._has_installations = False
         self._moves_blueprints = False
+        self.covered: set[str] = set()
+        """Patterns that add nothing to those of the scan."""
 
     def kustomization(self, folder: str) -> tuple[_Field, ...] | None:
         """Returns the fields of the folder's kustomization, or None if it has none."""
@@ -115,7 +117,8 @@ class _Build:
         self._search.take(*(within("/".join(steps[:depth]), ".sourceignore") for depth in range(len(steps))))
         # Hidden folders are not scanned. That is worth a pattern only at the root, which has .github.
         places = [within(folder, "**/")] if folder else ["", "[!.]*/**/"]
-        files = self._search.files(*(place + name for place in places for name in _SCANNED))
+        patterns = [place + name for place in places for name in _SCANNED]
+        files = self._search.files(*patterns)
         if not files:
             # The deployer must be able to tell an empty folder from a missing one.
             self._search.take(literal(folder))
@@ -123,6 +126,12 @@ class _Build:
         for path, fields in self._search.facts(nested, _fields).items():
             self._due += ((posixpath.dirname(path), field) for field in fields)
         self._take_blueprints(files)
+        folders = set(map(posixpath.dirname, files))
+        self.covered = {
+            *map(literal, files),
+            *(within(one, name) for one in folders for name in _KUSTOMIZATIONS),
+        }
+        self.covered.difference_update(patterns)
 
     def follow(self, folder: str, field: _Field) -> None:
         self._moves_blueprints |= field.moves_blueprints

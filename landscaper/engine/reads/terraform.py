@@ -223,9 +223,12 @@ class _Reader:
 
     def template(self, template: Template, place: _Place) -> None:
         inner = replace(place, is_whole_value=False)
-        for part in template.parts:
+        for part, following in zip(template.parts, [*template.parts[1:], ""], strict=False):
             if isinstance(part, list):
                 self.code(part, inner)
+            # "${path.module}-data" is a folder beside the module's own.
+            if _anchor(part) and isinstance(following, str) and re.match(r"[\w.-]", following):
+                self.is_known = False
         start, text = _literal_path(template)
         is_prose = place.attribute in _PROSE and place.block in ("variable", "output", "check")
         if place.is_module_source:
@@ -265,6 +268,7 @@ class _Reader:
 
     def _call(self, name: str, arguments: list[Node], place: _Place) -> None:
         self.is_known &= name not in _UNKNOWN_FUNCTIONS
+        self.is_known &= name != "abspath" or place.function in _PATH_KEEPING
         if name in _USE_BY_FUNCTION:
             end = arguments.index(",") if "," in arguments else len(arguments)
             start, text = _literal_path(_as_template(arguments[:end]))
@@ -302,17 +306,23 @@ def _as_template(nodes: list[Node]) -> Template:
     return nodes[0] if len(nodes) == 1 and isinstance(nodes[0], Template) else Template([nodes])
 
 
+def _anchor(part: str | list[Node]) -> str:
+    """Returns the module whose folder a part of a string is, if any."""
+    match part:
+        case [str(reference)] | ["abspath", Group("(", [str(reference)])]:
+            return _ANCHORS.get(reference, "")
+    return ""
+
+
 def _literal_path(template: Template) -> tuple[str, str | None]:
     """Returns the module at which a path starts, if it names one, and its text unless that is computed."""
     match template.parts:
         case [str(text)]:
             return "", text
-        case [[str(anchor)] | ["abspath", Group("(", [str(anchor)])], *rest] if anchor in _ANCHORS:
-            match rest:
-                case []:
-                    return _ANCHORS[anchor], "."
-                case [str(text)] if text.startswith("/"):
-                    return _ANCHORS[anchor], text.lstrip("/") or "."
+        case [first] if _anchor(first):
+            return _anchor(first), "."
+        case [first, str(text)] if _anchor(first) and text.startswith("/"):
+            return _anchor(first), text.lstrip("/") or "."
     return "", None
 
 
