@@ -38,16 +38,16 @@ def _binary(content):
 
 
 @functools.cache
-def large_chart(group="large.example.com"):
+def large_chart(group):
     """1.4 MiB, and about 160 KiB gzipped. Its CRDs are templates."""
     templates = {f"crd{index}": text for index, text in enumerate(_definitions(group, 6, 1000, 400))}
     return chart(shown=_shown(), **templates)
 
 
 @functools.cache
-def huge_chart(group="huge.example.com"):
+def huge_chart():
     """7 MiB, and about 800 KiB gzipped. Its CRDs are in crds/, and once more in an archive."""
-    texts = list(_definitions(group, 10, 2800, 2000))
+    texts = list(_definitions("huge.example.com", 10, 2800, 2000))
     crds = {f"crd{index}.yaml": text for index, text in enumerate(texts)}
     archive = _binary(bz2.compress("".join(texts[:1]).encode()))
     return chart(files={"crds": crds, "files": {"crds.bz2": archive}}, shown=_shown())
@@ -62,8 +62,8 @@ def noise(size):
     return _binary(random.Random(size).randbytes(size))
 
 
-def chart_blueprint(files):
+def chart_blueprint(files, **config):
     values = {"colour": "{{ imports.colour }}"}
     release = {"name": "{{ installation.name }}", "namespace": "{{ installation.namespace }}"}
-    main = typed_item("helm", source={"path": "chart"}) | {"config": release | {"values": values}}
+    main = typed_item("helm", source={"path": "chart"}) | {"config": release | {"values": values} | config}
     return blueprint(main, imports=["colour"], files={"chart": files})

@@ -30,7 +30,9 @@ async def succeeds(tenant, *arguments, status=0):
 
 
 async def test_a_huge_chart_is_planned_applied_and_upgraded_and_stored_once(tenant, tmp_path):
-    files = chart_blueprint(huge_chart(f"{tenant.namespace}.example.com"))
+    # So many CRDs would slow down the control plane for all other tests.
+    skipped = {step: {"crds": "Skip"} for step in ("install", "upgrade")}
+    files = chart_blueprint(huge_chart(), helmDeploymentConfig=skipped)
     write_folder(Folder.from_inline(root("red") | {"blueprint": files}), tmp_path)
     given = "-f", tmp_path / "cluster"
     assert "colour: red" in await succeeds(tenant, "render", *given)
