@@ -46,7 +46,7 @@ def large_chart(group):
 
 @functools.cache
 def huge_chart():
-    """7 MiB, and about 800 KiB gzipped. Its CRDs are in crds/, and once more in an archive."""
+    """7 MiB, and about 850 KiB gzipped. Its CRDs are in crds/, and once more in an archive."""
     texts = list(_definitions("huge.example.com", 10, 2800, 2000))
     crds = {f"crd{index}.yaml": text for index, text in enumerate(texts)}
     archive = _binary(bz2.compress("".join(texts[:1]).encode()))

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from landscaper.api.kinds.preview import FieldChange, ObjectChange
+from landscaper.base.digests import digest
 from landscaper.base.errors import shortened
 from landscaper.base.masking import MASK, masked, short_secrets, without_short_secrets
 from landscaper.deployer.public_values import PublicValues
@@ -17,6 +18,8 @@ from landscaper.jobs.preview import Change
 MAX_CHANGES = 2000
 _MAX_FIELDS = 100
 _MAX_VALUE = 2000
+# How xz starts in base64. The plan of the Installation itself names the files that have changed.
+_PACKED_START = "/Td6WFoA"
 _MAX_LINES_COMPARED = 5000
 _FIELDS_BUDGET = 400_000
 
@@ -77,6 +80,8 @@ class Redactor:
             return None
         if self.public:
             value = self.public.shown(path, value)
+        if path.endswith(".inline.filesystem.value") and str(value).startswith(_PACKED_START):
+            return f"(packed files {digest(value, 8)})"
         text = value if raw else json.dumps(value, ensure_ascii=False)
         return shortened(masked(text, self.secrets), _MAX_VALUE)
 

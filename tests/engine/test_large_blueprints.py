@@ -9,10 +9,12 @@ import pytest
 from landscaper.api import names
 from landscaper.api.builtin import PART_KEY, Secret, content_of
 from landscaper.base.errors import BadInput
+from landscaper.deployer.redaction import Redactor
 from landscaper.engine.core.writes import finalize_and_delete
 from landscaper.engine.inputs.snapshots import SNAPSHOT_KEY, public_words
 from landscaper.formats.compression import packed, unpacked, xz_decompressed
 from landscaper.formats.folders import Folder
+from landscaper.jobs.preview import Change
 from tests.builders import blueprint, config_map, installation, item, ours, typed_item, wiring
 from tests.large_charts import noise
 
@@ -84,6 +86,14 @@ def test_unpacking_stops_at_its_limit():
 def test_a_blueprint_that_no_installation_can_hold_names_the_way_out():
     with pytest.raises(BadInput, match=r"more than 1 MiB packed.*use blueprint\.source"):
         app(files_of("1", 1_100_000))
+
+
+def test_a_plan_does_not_print_packed_files():
+    before, after = (app(files_of(version)) for version in "12")
+    (change,) = Redactor([]).changes([Change("update", "Installation app", before, after)])
+    (field,) = change.fields
+    assert field.before != field.after
+    assert len(field.after) < 50
 
 
 def test_a_state_that_repeats_itself_fits_into_a_secret():
