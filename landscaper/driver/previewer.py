@@ -34,7 +34,7 @@ from landscaper.formats.compression import packed, unpacked
 from landscaper.kube.client import Client, key_of
 from landscaper.kube.errors import ApiError, NotFound
 from landscaper.kube.secrets import SecretStore, owned_by
-from landscaper.runtime.watch import Selection, Watch
+from landscaper.runtime.watch import Changes, Selection, Watch
 
 _DELETION_PICKUP_SECONDS = 20
 _DELETION_SECONDS = 300
@@ -53,8 +53,13 @@ class Previewer:
         self._ttl = f"{round(ttl_seconds)}s"
         self._unserved: set[_Route] = set()
         self._watches: dict[str, Watch] = {}
+        self._open: set[Key] = set()
+        self._closings = Changes()
 
     async def aclose(self) -> None:
+        """After an interrupt, it waits for the previews that are still being deleted."""
+        while self._open:
+            await self._closings.since(self._closings.count)
         while self._watches:
             await self._watches.popitem()[1].close()
 
@@ -99,6 +104,7 @@ class Previewer:
                 return {0: _unavailable("its inputs take more than 1 MiB compressed")}
         kind, store = DeployItemPreview.kind, SecretStore(self._client, namespace)
         made = [key.name] if inputs else []
+        self._open.add(key)
         try:
             stored = await self._client.create(kind, DeployItemPreview.manifest(key, spec=spec.to_json()))
             if inputs:
@@ -112,12 +118,18 @@ class Previewer:
         except NotFound as error:
             return {0: _unavailable(str(error))}
         finally:
-            # If this cleanup fails, the controller deletes the preview and its Secrets when its time to live
-            # has passed.
+            await self._delete(key, made)
+
+    async def _delete(self, key: Key, secret_names: list[str]) -> None:
+        """If this fails, the controller deletes the preview and its Secrets after its time to live."""
+        try:
             with suppress(ApiError):
-                for name in made:
-                    await store.delete(name)
-                await self._client.delete(kind, key)
+                for name in secret_names:
+                    await SecretStore(self._client, key.namespace).delete(name)
+                await self._client.delete(DeployItemPreview.kind, key)
+        finally:
+            self._open.remove(key)
+            self._closings.notify()
 
     async def _status(self, created: Json) -> DeployItemPreviewStatus | None:
         """Waits for the preview's final status. It returns None if no deployer picks it up in time."""

@@ -8,7 +8,7 @@ import pytest
 
 from landscaper.api.builtin import Secret, encoded_data
 from landscaper.api.kinds.deployitem import DeployerInfo, DeployItem, DeployItemSpec
-from landscaper.api.kinds.preview import DeployItemPreviewSpec, PreviewInputs
+from landscaper.api.kinds.preview import DeployItemPreview, DeployItemPreviewSpec, PreviewInputs
 from landscaper.api.meta.base import Key, LocalReference, ObjectMeta
 from landscaper.base.tasks import stop
 from landscaper.deployer.previews import Previews
@@ -19,6 +19,7 @@ from landscaper.engine.simulation.planner import PreviewRequest
 from landscaper.jobs.job import Services
 from landscaper.kube.targets import Clusters
 from landscaper.runtime.shards import Shard
+from landscaper.runtime.watch import Selection, wait_until
 from landscaper.sdk import BadInput, Change, Config, Deployer, Preview
 from landscaper.sources.access import AccessPolicy
 from landscaper.sources.fetcher import Fetcher
@@ -114,3 +115,14 @@ async def test_large_answers_take_several_secrets_and_one_over_the_limit_fails_a
     assert len(responses[0].status.others_refs) == 2
     assert [len(response.exports["noise"]) for response in responses[1:4]] == [900_000] * 3
     assert responses[4].status.message == "the item's exports are larger than 1 MiB"
+
+
+async def test_an_interrupt_leaves_no_preview_behind(tenant):
+    """The sealed job has a Secret too, so its preview takes longer to delete than the other."""
+    requests = [request(tenant, "plain", config={"say": "it"}), sealed(tenant, "sealed")]
+    selections = [Selection(kind, tenant.namespace) for kind in (DeployItemPreview.kind, Secret.kind)]
+    async with aclosing(Previewer(tenant.client, 0, 600)) as previewer:
+        asking = asyncio.create_task(previewer.previews(requests))
+        await wait_until(tenant.client, selections, lambda seen: "missing" if len(seen) < 3 else None)
+        await stop([asking])
+    assert await tenant.all("DeployItemPreview") == await tenant.all("Secret") == []
