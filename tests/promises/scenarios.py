@@ -113,7 +113,7 @@ async def play(tenant, remotes):
         *(sensitive_values, flux_references, all_wiring, signed_component, renames, states, inventories),
         *(pin, rollback, approvals, stopped_runs, failed_upgrades, third_party, target_syncs, other_kinds),
         *(rolling_fleet, soaking_fleet, approved_fleet, rolled_back_fleet, pinned_fleet, modules),
-        *(sealed_child, handover, previews),
+        *(sealed_child, handover, previews, large_blueprint),
     )
     leaving = deletions(Tenant(tenant.plane, "leaving"), remotes)
     playing = leaving, *(scenario(tenant, remotes) for scenario in together)
@@ -685,6 +685,12 @@ def fleet(name, value, *waves, members="abc", files=None, rollout=None, **spec):
 
 def wave(name, **fields):
     return {"name": name, "matchLabels": {"wave": name}} | fields
+
+
+async def large_blueprint(tenant, remotes):
+    """Its files are packed, and stored apart from the snapshot. Its item reads only some of them."""
+    files = {"chart": chart(it=unplaced(config_map("large"))) | {"README.md": "Lorem ipsum.\n" * 30_000}}
+    await tenant.deploy(*alone("large", blueprint(helm("large", {"path": "chart"}), files=files)))
 
 
 async def rolling_fleet(tenant, remotes):
