@@ -6,7 +6,7 @@ import statistics
 import tempfile
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -141,8 +141,10 @@ def _validate(shape: str, sizes: list[int]) -> list[_Cost]:
 
 def _own_cpu() -> float:
     """Returns the CPU time of this process, and of its workers whether they run or have ended."""
-    listings = Path("/proc/self/task").glob("*/children")
-    children = [Path("/proc", pid) for file in listings for pid in file.read_text().split()]
+    children = []
+    for thread in Path("/proc/self/task").iterdir():
+        with suppress(FileNotFoundError, ProcessLookupError):  # The thread has just ended.
+            children += [Path("/proc", pid) for pid in (thread / "children").read_text().split()]
     workers = [each for each in children if b"landscaper.runtime.worker" in (each / "cmdline").read_bytes()]
     running = sum(int((each / "schedstat").read_text().split()[0]) for each in workers) / 1e9
     times = os.times()
