@@ -29,6 +29,9 @@ spec:
     - name: Phase
       type: string
       jsonPath: .status.phase
+    - name: Health
+      type: string
+      jsonPath: .status.health.state
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
@@ -238,7 +241,7 @@ spec:
                   type: object
                   properties:
                     type:
-                      description: 'The type of the condition: Ready, Reconciling while work goes on, or Stalled when it cannot go on.'
+                      description: 'The type of the condition: Ready, Reconciling while work goes on, or Stalled when it cannot go on. While Ready is false only because of health, Succeeded holds what Ready would say.'
                       type: string
                     status:
                       description: 'Whether the condition holds: True or False.'
@@ -264,6 +267,62 @@ spec:
                       description: Error codes, which Gardener Landscaper's deployers set.
                       type: array
                       items:
+                        type: string
+              health:
+                required:
+                - state
+                - since
+                type: object
+                x-kubernetes-map-type: atomic
+                description: How the deployed objects are now. It is the worst of the parts, and absent if none reports any.
+                properties:
+                  state:
+                    description: Healthy, Progressing, Degraded or Unknown. Trouble counts as Progressing for its first 30 seconds.
+                    type: string
+                  since:
+                    description: When the state last changed.
+                    format: date-time
+                    type: string
+                  cause:
+                    required:
+                    - reason
+                    type: object
+                    x-kubernetes-map-type: atomic
+                    description: Why the state is not Healthy, and in which item. Its reason is the state.
+                    properties:
+                      reason:
+                        description: The cause as one word for programs. It is also the reason of the Ready condition.
+                        type: string
+                      code:
+                        description: A more exact word for some failures, such as UndefinedVariable or InvalidYaml.
+                        type: string
+                      path:
+                        description: The place in the Installation tree where the cause lies, such as shop/database/main.
+                        type: string
+                      object:
+                        required:
+                        - kind
+                        - name
+                        type: object
+                        description: The object in which the cause lies.
+                        properties:
+                          kind:
+                            description: 'The kind of the object in which the cause lies: Installation, DeployItem, Fleet or Module.'
+                            type: string
+                          name:
+                            description: The name of the object in which the cause lies. It is in the same namespace.
+                            type: string
+                      detail:
+                        description: A description for people of what is wrong or what is being waited for.
+                        type: string
+                      waitingFor:
+                        description: The name of the Installation that must settle first, as with the reason WaitingForPredecessor.
+                        type: string
+                      nextAction:
+                        description: What a person can do about the cause, if there is a particular action to take.
+                        type: string
+                      consequence:
+                        description: What else the cause has stopped, such as a rollback or a Fleet's wave.
                         type: string
               jobID:
                 description: The ID of the job that was last requested.

@@ -151,7 +151,7 @@ spec:
                   type: object
                   properties:
                     type:
-                      description: 'The type of the condition: Ready, Reconciling while work goes on, or Stalled when it cannot go on.'
+                      description: 'The type of the condition: Ready, Reconciling while work goes on, or Stalled when it cannot go on. While Ready is false only because of health, Succeeded holds what Ready would say.'
                       type: string
                     status:
                       description: 'Whether the condition holds: True or False.'

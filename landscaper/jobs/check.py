@@ -120,6 +120,7 @@ class Check(Channel):
                 masked(message, self.secrets),
                 before.observed_generation,
                 utc_now(),
+                before.health,
             )
             status = before.replace(conditions=conditions, inputs=self.inputs, **changes)
             if status == before:

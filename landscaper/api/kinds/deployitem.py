@@ -32,7 +32,7 @@ from landscaper.api.meta.base import (
 )
 from landscaper.api.meta.status import (
     FINAL_PHASES,
-    READY_COLUMNS,
+    HEALTH_COLUMNS,
     ErrorReport,
     JobStatus,
     TransitionTimes,
@@ -262,7 +262,7 @@ class DeployItem(Resource):
 
     kind = our_kind("DeployItem", "deployitems")
     short_names = ("di",)
-    columns = {"Installation": label_column(names.INSTALLATION), "Type": ".spec.type"} | READY_COLUMNS
+    columns = {"Installation": label_column(names.INSTALLATION), "Type": ".spec.type"} | HEALTH_COLUMNS
 
     spec: DeployItemSpec
     """What to deploy, and where."""

@@ -15,7 +15,7 @@ from landscaper.api.kinds.source import SourceFiles
 from landscaper.api.meta.approval import Approval, Approved
 from landscaper.api.meta.base import Duration, Json, Model, Resource, ShortName, our_kind, validation_rules
 from landscaper.api.meta.selectors import Selector
-from landscaper.api.meta.status import READY_COLUMNS, TopLevelStatus
+from landscaper.api.meta.status import HEALTH_COLUMNS, TopLevelStatus
 
 _NOT_IN_TEMPLATE = "has no place in a template; see the Fleet's own fields"
 LAST_WAVE = "rest"
@@ -205,7 +205,7 @@ class Fleet(Resource):
     """Creates many Installations from one template, and rolls every change out to them in waves."""
 
     kind = our_kind("Fleet", "fleets")
-    columns = {"Done": ".status.progress"} | READY_COLUMNS
+    columns = {"Done": ".status.progress"} | HEALTH_COLUMNS
 
     spec: FleetSpec
     """The members of the Fleet, and how changes are rolled out to them."""

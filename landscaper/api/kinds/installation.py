@@ -26,7 +26,7 @@ from landscaper.api.meta.base import (
     our_kind,
     validation_rules,
 )
-from landscaper.api.meta.status import READY_COLUMNS, JobStatus, TopLevelStatus
+from landscaper.api.meta.status import HEALTH_COLUMNS, JobStatus, TopLevelStatus
 from landscaper.formats.folders import Folder
 
 DeletionPolicy = Literal["uninstall", "approve", "orphan"]
@@ -309,7 +309,7 @@ class Installation(Resource):
 
     kind = our_kind("Installation", "installations")
     short_names = ("inst",)
-    columns = READY_COLUMNS
+    columns = HEALTH_COLUMNS
 
     spec: InstallationSpec
     """The blueprint to install, with its imports and exports."""

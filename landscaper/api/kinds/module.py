@@ -20,7 +20,7 @@ from landscaper.api.meta.base import (
     our_kind,
     validation_rules,
 )
-from landscaper.api.meta.status import READY_COLUMNS, TopLevelStatus
+from landscaper.api.meta.status import HEALTH_COLUMNS, TopLevelStatus
 
 
 class ModuleSpec(Model):
@@ -149,7 +149,7 @@ class Module(Resource):
 
     kind = our_kind("Module", "modules")
     short_names = ("mod",)
-    columns = {"Target": ".spec.target", "Version": ".status.version"} | READY_COLUMNS
+    columns = {"Target": ".spec.target", "Version": ".status.version"} | HEALTH_COLUMNS
 
     spec: ModuleSpec
     """What to install, and where."""

@@ -21,6 +21,10 @@ class Reason(StrEnum):
     PINNED = "Pinned"
     DRY_RUN = "DryRun"
 
+    # These are the reasons of a health that is not Healthy, together with Progressing.
+    DEGRADED = "Degraded"
+    UNKNOWN = "Unknown"
+
     # Work goes on.
     PROGRESSING = "Progressing"
     DELETING = "Deleting"

@@ -9,13 +9,15 @@ from pydantic import Field
 
 from landscaper.api.meta.approval import Approval
 from landscaper.api.meta.base import MESSAGE_LIMIT, Model
-from landscaper.api.meta.causes import Cause
+from landscaper.api.meta.causes import Cause, Reason
+from landscaper.api.meta.health import Health, HealthState
 from landscaper.base.errors import shortened
 
 READY_COLUMNS = {
     "Phase": ".status.phase",
     "Message": '.status.conditions[?(@.type=="Ready")].message',
 }
+HEALTH_COLUMNS = {"Phase": READY_COLUMNS["Phase"], "Health": ".status.health.state"} | READY_COLUMNS
 
 
 class Phase(StrEnum):
@@ -34,7 +36,9 @@ FINAL_PHASES = (Phase.SUCCEEDED, *FAILED_PHASES)
 
 class Condition(Model):
     type: str
-    """The type of the condition: Ready, Reconciling while work goes on, or Stalled when it cannot go on."""
+    """The type of the condition: Ready, Reconciling while work goes on, or Stalled when it cannot go on. While
+    Ready is false only because of health, Succeeded holds what Ready would say.
+    """
     status: str
     """Whether the condition holds: True or False."""
     reason: str
@@ -93,18 +97,43 @@ class ReadyStatus(Model):
 
     @property
     def message(self) -> str:
-        return self.ready.message if self.ready else ""
+        """Like `reason`, it is about the phase, whatever the health is."""
+        return condition.message if (condition := self._of_phase) else ""
 
     @property
     def reason(self) -> str:
-        return self.ready.reason if self.ready else ""
+        return condition.reason if (condition := self._of_phase) else ""
+
+    @property
+    def _of_phase(self) -> Condition | None:
+        last = self.conditions[-1] if self.conditions else None
+        return last if last and last.type == Phase.SUCCEEDED else self.ready
 
     def with_condition(self, phase: str, reason: str, message: str, generation: int, now: datetime) -> Self:
         conditions = conditions_for(self.conditions, phase, reason, message, generation, now)
         return self.replace(observed_generation=generation, phase=phase, conditions=conditions)
 
 
-class TopLevelStatus(ReadyStatus):
+class HealthStatus(ReadyStatus):
+    health: Health | None = None
+    """How the deployed objects are now. It is the worst of the parts, and absent if none reports any."""
+
+    @property
+    def is_degraded(self) -> bool:
+        return self.health is not None and self.health.state == HealthState.DEGRADED
+
+    def with_condition(self, phase: str, reason: str, message: str, generation: int, now: datetime) -> Self:
+        conditions = conditions_for(self.conditions, phase, reason, message, generation, now, self.health)
+        return self.replace(observed_generation=generation, phase=phase, conditions=conditions)
+
+    def with_health(self, health: Health | None, now: datetime) -> Self:
+        status = self.replace(health=health)
+        if self.phase != Phase.SUCCEEDED:
+            return status
+        return status.with_condition(self.phase, self.reason, self.message, self.observed_generation, now)
+
+
+class TopLevelStatus(HealthStatus):
     # What the statuses of Installations, Fleets and Modules share.
     cause: Cause | None = None
     """The deepest cause of this state, as data. The Ready condition's message is made from it."""
@@ -114,7 +143,7 @@ class TopLevelStatus(ReadyStatus):
     """True once the deployers have found that such a deletion destroys no data."""
 
 
-class JobStatus(ReadyStatus):
+class JobStatus(HealthStatus):
     job_id: str = Field("", alias="jobID")
     """The ID of the job that was last requested."""
     job_id_finished: str = Field("", alias="jobIDFinished")
@@ -134,25 +163,27 @@ class JobStatus(ReadyStatus):
 
 
 def conditions_for(
-    before: Iterable[Condition], phase: str, reason: str, message: str, generation: int, now: datetime
+    before: Iterable[Condition],
+    phase: str,
+    reason: str,
+    message: str,
+    generation: int,
+    now: datetime,
+    health: Health | None = None,
 ) -> tuple[Condition, ...]:
     """Returns the kstatus conditions for a phase.
 
     Timestamps move only when a condition changes, so an unchanged state needs no write.
     """
-    wanted = {"Ready": str(phase == Phase.SUCCEEDED)}
-    if phase != Phase.SUCCEEDED:
-        wanted["Stalled" if phase in FAILED_PHASES else "Reconciling"] = "True"
-    message = shortened(message, MESSAGE_LIMIT)
     previous = {condition.type: condition for condition in before}
 
-    def condition(kind: str, status: str) -> Condition:
-        old = previous.get(kind)
-        same_status = old if old and old.status == status else None
+    def condition(kind: str, holds: bool, reason: str = reason, message: str = message) -> Condition:
+        old, message = previous.get(kind), shortened(message, MESSAGE_LIMIT)
+        same_status = old if old and old.status == str(holds) else None
         same = same_status if old and (old.reason, old.message) == (reason, message) else None
         return Condition(
             type=kind,
-            status=status,
+            status=str(holds),
             reason=reason,
             message=message,
             observed_generation=generation,
@@ -160,7 +191,13 @@ def conditions_for(
             last_update_time=same.last_update_time if same else now,
         )
 
-    return tuple(condition(kind, status) for kind, status in wanted.items())
+    if phase != Phase.SUCCEEDED:
+        return condition("Ready", False), condition(
+            "Stalled" if phase in FAILED_PHASES else "Reconciling", True
+        )
+    if health and health.state == HealthState.DEGRADED:
+        return condition("Ready", False, Reason.DEGRADED, health.message), condition(Phase.SUCCEEDED, True)
+    return (condition("Ready", True),)
 
 
 def error_for(before: JobStatus, phase: str, reason: str, message: str, now: datetime) -> ErrorReport | None:

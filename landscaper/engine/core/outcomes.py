@@ -185,7 +185,7 @@ def report(installation: Installation, outcome: Outcome, now: datetime, **change
         observed_generation=generation,
         phase=phase,
         phase_transition_time=before.phase_transition_time if phase == before.phase else now,
-        conditions=conditions_for(before.conditions, phase, reason, message, generation, now),
+        conditions=conditions_for(before.conditions, phase, reason, message, generation, now, before.health),
         # Plain progress is the most frequent write, and its cause says nothing that the reason does not.
         cause=outcome.cause if message and outcome.cause != in_progress(installation).cause else None,
         last_error=error_for(before, phase, reason, message, now),
