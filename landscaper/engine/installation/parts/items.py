@@ -201,10 +201,14 @@ class Items:
             still_valid = not jobs.asks_about_old_target(item, attempt)
         else:
             has_failed = jobs.is_attempt(item, attempt) and status.phase != Phase.SUCCEEDED
-            still_valid = has_failed and not self._is_due(planned, item) and not self._may_get_objects(item)
+            still_valid = has_failed and not self._repeats_failed_job(planned, item)
         return (
             jobs.job_outcome(self.view, self.controls, item, self.now, self.decision) if still_valid else None
         )
+
+    def _repeats_failed_job(self, planned: PlannedItem, item: DeployItem) -> bool:
+        """Whether the item gets a new job although nothing that it is made from has changed."""
+        return item.status.job_wanted or self._is_due(planned, item) or self._may_get_objects(item)
 
     def _may_get_objects(self, item: DeployItem) -> bool:
         """Whether an object that the item's failed job was refused may be free now."""
