@@ -449,8 +449,13 @@ spec:
                     description: What to do when a run fails. Only a root Installation can set it.
                     properties:
                       onFailure:
-                        description: If true, the last successful revision is restored when a run fails.
+                        description: If true, the last good revision is restored when a run fails, or turns Degraded within `window`.
                         type: boolean
+                      window:
+                        description: For how long after a new revision has succeeded Degraded health counts as its failure. The default is 10m. With "none", health starts no rollback.
+                        maxLength: 32
+                        pattern: ^(none|0|(([0-9]+(?:\.[0-9]*)?|\.[0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$
+                        type: string
                   revision:
                     minimum: 1
                     type: integer
@@ -616,6 +621,11 @@ spec:
                     enum:
                     - halt
                     - rollback
+                    type: string
+                  rollbackWindow:
+                    description: 'With `onFailure: rollback`, for how long after a member''s update Degraded health starts a rollback. A longer soak of its wave extends that. The default is 10m. With "none", health starts no rollback.'
+                    maxLength: 32
+                    pattern: ^(none|0|(([0-9]+(?:\.[0-9]*)?|\.[0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$
                     type: string
               deletionPolicy:
                 enum:

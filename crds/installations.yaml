@@ -364,8 +364,13 @@ spec:
                 description: What to do when a run fails. Only a root Installation can set it.
                 properties:
                   onFailure:
-                    description: If true, the last successful revision is restored when a run fails.
+                    description: If true, the last good revision is restored when a run fails, or turns Degraded within `window`.
                     type: boolean
+                  window:
+                    description: For how long after a new revision has succeeded Degraded health counts as its failure. The default is 10m. With "none", health starts no rollback.
+                    maxLength: 32
+                    pattern: ^(none|0|(([0-9]+(?:\.[0-9]*)?|\.[0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$
+                    type: string
               revision:
                 minimum: 1
                 type: integer
@@ -835,6 +840,13 @@ spec:
               revision:
                 description: The number of the revision with which a root Installation last succeeded.
                 type: integer
+              previousRevision:
+                description: The revision that the latest inputs have replaced, to which Degraded health may roll back.
+                type: integer
+              revisionTime:
+                format: date-time
+                type: string
+                description: When they replaced it.
               history:
                 description: The revisions of a root Installation, oldest first.
                 type: array

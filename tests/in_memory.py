@@ -19,7 +19,8 @@ from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.source import Pin, Source
 from landscaper.api.meta.base import Key
-from landscaper.api.meta.causes import Reason
+from landscaper.api.meta.causes import Cause, Reason
+from landscaper.api.meta.health import HealthState, health_after
 from landscaper.api.meta.status import Phase
 from landscaper.engine.core.writes import Delete, SetStatus, remove_finalizers
 from landscaper.engine.installation.parts.jobs import DELETE_GOAL, goal_of
@@ -74,6 +75,13 @@ class InMemoryTenant(Tenant):
         self.cluster.set_source_status(source, with_catalog(status, self.cluster.trees[revision]))
         self._settle(steps)
         return revision
+
+    async def set_health(self, path, state, detail="its pods crash"):
+        """Reports as the deployer of the item at this path would."""
+        item = self.cluster.landscape.stores[DeployItem].objects[self._subject("DeployItem", path)[1]]
+        health = health_after(item.status.health, state, Cause(reason=state, detail=detail), self.cluster.now)
+        self.cluster.write(SetStatus(item, item.status.with_health(health, self.cluster.now)))
+        self._settle()
 
     async def get(self, kind, name):
         return self.cluster.objects.get(self._subject(kind, name))
@@ -223,6 +231,8 @@ class _Deployer:
     def _status(self, item, new_phase, message):
         before, now = item.status, self._cluster.now
         reason = _REASONS[new_phase]
+        if item.spec.type == MANIFEST and new_phase == Phase.SUCCEEDED:
+            before = before.replace(health=health_after(before.health, HealthState.HEALTHY, None, now))
         return before.with_condition(new_phase, reason, message, item.metadata.generation, now).replace(
             deployer=_DEPLOYER,
             last_reconcile_time=before.last_reconcile_time if before.phase == Phase.PROGRESSING else now,

@@ -78,6 +78,10 @@ class Rollout(Model):
     """What happens when a member fails. `halt`, the default, stops the rollout. `rollback` also rolls back
     the members that this rollout has changed.
     """
+    rollback_window: Duration = "10m"
+    """With `onFailure: rollback`, for how long after a member's update Degraded health starts a rollback. A
+    longer soak of its wave extends that. The default is 10m. With "none", health starts no rollback.
+    """
 
 
 class FleetSpec(Model):

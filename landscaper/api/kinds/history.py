@@ -9,7 +9,7 @@ from pydantic import Field
 
 from landscaper.api.kinds.source import SourceFiles
 from landscaper.api.meta.approval import Approved
-from landscaper.api.meta.base import Model
+from landscaper.api.meta.base import Duration, Model
 
 
 class PartNames(Model):
@@ -105,4 +105,8 @@ class Rollback(Model):
 
 class RollbackPolicy(Model):
     on_failure: bool = False
-    """If true, the last successful revision is restored when a run fails."""
+    """If true, the last good revision is restored when a run fails, or turns Degraded within `window`."""
+    window: Duration = "10m"
+    """For how long after a new revision has succeeded Degraded health counts as its failure. The default is
+    10m. With "none", health starts no rollback.
+    """

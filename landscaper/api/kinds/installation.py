@@ -262,6 +262,10 @@ class InstallationStatus(TopLevelStatus, JobStatus):
     """What is installed so far. Hooks and `upgradeFrom` compare a new run with it."""
     revision: int = 0
     """The number of the revision with which a root Installation last succeeded."""
+    previous_revision: int = 0
+    """The revision that the latest inputs have replaced, to which Degraded health may roll back."""
+    revision_time: datetime | None = None
+    """When they replaced it."""
     history: tuple[Revision, ...] = ()
     """The revisions of a root Installation, oldest first."""
     approvals: tuple[Approved, ...] = ()

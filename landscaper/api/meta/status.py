@@ -36,8 +36,8 @@ FINAL_PHASES = (Phase.SUCCEEDED, *FAILED_PHASES)
 
 class Condition(Model):
     type: str
-    """The type of the condition: Ready, Reconciling while work goes on, or Stalled when it cannot go on. While
-    Ready is false only because of health, Succeeded holds what Ready would say.
+    """The type of the condition: Ready, Reconciling while work goes on, or Stalled when it cannot go on.
+    While Ready is false only because of health, Succeeded holds what Ready would say.
     """
     status: str
     """Whether the condition holds: True or False."""

@@ -146,6 +146,8 @@ def _index(resource: Resource) -> Iterator[Hashable]:
     if isinstance(resource, Installation):
         yield "in", namespace
         yield "named", namespace, resource.parent, resource.short_name
+        if resource.parent and resource.status.health and not resource.deleting:
+            yield "health", namespace, resource.parent, resource.status.health.state
         if resource.parent and resource.status.sources:
             yield "with sources", namespace, resource.parent
         yield from (("after", namespace, resource.parent, name) for name in resource.spec.depends_on)
@@ -186,6 +188,8 @@ def _index(resource: Resource) -> Iterator[Hashable]:
             yield "flags", namespace, owner, resource.flag(names.PAUSED), resource.flag(names.HOLD_REPAIR)
             if names.HOOK in annotations:
                 yield "hooks", namespace, owner
+            elif resource.status.health and not resource.deleting:
+                yield "health", namespace, owner, resource.status.health.state
     elif isinstance(resource, Secret):
         if names.INSTALLATION in labels and names.ITEM not in labels:
             yield "made for", namespace, labels[names.INSTALLATION]

@@ -10,6 +10,7 @@ from landscaper.api.meta.base import Key
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
 from landscaper.base.errors import BadInput
+from landscaper.engine.core.health import with_health
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import (
     Outcome,
@@ -53,6 +54,15 @@ def reconcile_fleet(view: View, key: Key, settings: Settings, now: datetime) -> 
     if not fleet or fleet.flag(names.PAUSED):
         return Decision()
     installations = members_of(view, fleet)
+    decision = _decide(view, fleet, installations, settings, now)
+    parts = (member.status.health for member in installations.values() if not member.deleting)
+    decision.writes = with_health(decision.writes, fleet, parts, now)
+    return decision
+
+
+def _decide(
+    view: View, fleet: Fleet, installations: dict[str, Installation], settings: Settings, now: datetime
+) -> Decision:
     members = list(installations.values())
     if fleet.deleting and is_restored(view, fleet):
         finalizers = remove_finalizers(fleet)
@@ -74,7 +84,7 @@ def reconcile_fleet(view: View, key: Key, settings: Settings, now: datetime) -> 
             *fleet.replace(status=status).followed_files,
             *(files for own in members for files in read_by(own).files),
         ]
-        if not fleet.spec.revision and not are_compared(view, key.namespace, read):
+        if not fleet.spec.revision and not are_compared(view, fleet.key.namespace, read):
             # The Source's controller finds in the status what it has to compare.
             return Decision([SetStatus(fleet, status)] if status != fleet.status else [])
         fleet_members = FleetMembers(view, fleet, status, installations)

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
+from itertools import chain
 
 from landscaper.api import names
 from landscaper.api.kinds.fleet import Fleet, FleetRevision, FleetRollback, FleetStatus, Wave, WaveStatus
@@ -29,8 +30,9 @@ from landscaper.engine.inputs.source_files import read_by
 from landscaper.engine.inputs.sources import commit_of
 from landscaper.engine.installation.parts.children import child_outcome
 from landscaper.engine.installation.restore import remove_by_owner
-from landscaper.engine.installation.revisions import revision_of, rollback_failed
+from landscaper.engine.installation.revisions import has_degraded_within, revision_of, rollback_failed
 from landscaper.engine.installation.settled import has_succeeded
+from landscaper.formats.durations import parse_duration
 
 _CHANGES_KEPT = 5
 
@@ -62,8 +64,8 @@ class Rollout:
         if request and (writes := approvals.record(request, self.now)):
             return Decision(writes)
         approval = request.approval if request else None
-        if active and not rollback and (due := self._rollback_for(active)):
-            return Decision([SetStatus(fleet, before.replace(rollback=due))])
+        if not rollback and (due := self._rollback_for(progress, active)):
+            return Decision([SetStatus(fleet, before.replace(rollback=due, completed=""))])
         left = sorted(self.fleet_members.installations.keys() - {each.name for each in states})
         outcome = (
             self._roll_back(rollback, states) if rollback else self._roll_forward(active, approval, left)
@@ -125,11 +127,31 @@ class Rollout:
     def _asking(self) -> set[str]:
         return {wave.name for wave in self._waves if wave.approval}
 
+    @cached_property
+    def _outdated(self) -> set[str]:
+        return {name for name in self.fleet_members.waves if not self.fleet_members.is_current(name)}
+
+    @cached_property
+    def _goes_by_health(self) -> bool:
+        """Health holds up the members that are still to be updated, and never the way back."""
+        fleet_members, rollback = self.fleet_members, self.status.rollback
+        goes_back = fleet_members.fleet.spec.revision or (
+            rollback and rollback.revision == fleet_members.revision
+        )
+        return bool(self._outdated) and not goes_back and not self.settings.dry_run
+
+    def _readiness(self, own: Installation) -> tuple[Outcome | None, datetime | None]:
+        unready, since = self.fleet_members.view.memoized(_readiness, own.key)
+        health = own.status.health
+        if not unready and health and health.cause and self._goes_by_health:
+            unready = Outcome(Phase.FAILED if own.status.is_degraded else Phase.PROGRESSING, health.cause)
+        return unready, since
+
     def _member_states(self) -> Iterator[MemberState]:
         """Yields the state of each member, and of each former member that is to be deleted."""
         fleet_members = self.fleet_members
         for name, wave in fleet_members.waves.items():
-            yield self._member_state(name, wave, not fleet_members.is_current(name))
+            yield self._member_state(name, wave, name in self._outdated)
         for name, own in fleet_members.installations.items():
             if name not in fleet_members.members and (
                 own.deleting or fleet_members.fleet.spec.on_leave == "delete"
@@ -140,7 +162,7 @@ class Rollout:
         change = self.fleet_members.change_of(name) if pending and wave in self._asking else ""
         if not (own := self.fleet_members.installations.get(name)):
             return MemberState(name, wave, pending, unavailable=False, change=change)
-        unready, since = self.fleet_members.view.memoized(_readiness, own.key)
+        unready, since = self._readiness(own)
         failed = bool(unready and unready.failed)
         pending, lags = pending and not own.deleting, self.fleet_members.item_inputs.lags(name)
         return MemberState(name, wave, pending, bool(unready), failed, since, change, lags)
@@ -183,26 +205,49 @@ class Rollout:
 
     def _unready(self, progress: WaveProgress) -> list[Outcome]:
         found = (each for each in progress.members if each.unavailable and not each.pending)
-        view, installations = self.fleet_members.view, self.fleet_members.installations
-        outcomes = (view.memoized(_readiness, installations[each.name].key)[0] for each in found)
+        outcomes = (self._readiness(self.fleet_members.installations[member.name])[0] for member in found)
         return [each for each in outcomes if each]
 
-    def _rollback_for(self, active: WaveProgress) -> FleetRollback | None:
-        """Returns the rollback that a failure calls for, if any.
+    def _rollback_for(
+        self, progress: list[WaveProgress], active: WaveProgress | None
+    ) -> FleetRollback | None:
+        """Returns the rollback that a failure calls for, if any."""
+        fleet_members, spec = self.fleet_members, self.fleet_members.fleet.spec
+        if spec.rollout.on_failure != "rollback" or spec.suspend or self.settings.dry_run:
+            return None
+        for own, cause in chain(self._failed(active), self._degraded(progress)):
+            if fleet_members.was_moved(own) and _previous(own):
+                read = read_by(own)
+                return FleetRollback(
+                    revision=fleet_members.revision,
+                    cause=shortened(cause, MESSAGE_LIMIT // 2),
+                    files=() if read.unknown else read.files,
+                )
+        return None
 
-        A member that fails after the rollout has completed does not roll the others back.
-        """
-        spec, installations = self.fleet_members.fleet.spec, self.fleet_members.installations
+    def _failed(self, active: WaveProgress | None) -> Iterator[tuple[Installation, str]]:
+        """A member whose run fails after the rollout has completed does not roll the others back."""
         is_complete = self.status.completed == self.fleet_members.revision
-        if spec.rollout.on_failure != "rollback" or spec.suspend or is_complete or self.settings.dry_run:
-            return None
-        failed = (installations[each.name] for each in active.members if each.failed and not each.pending)
-        culprit = next((own for own in failed if self.fleet_members.was_moved(own) and _previous(own)), None)
-        if not culprit:
-            return None
-        cause, read = shortened(culprit.status.message, MESSAGE_LIMIT // 2), read_by(culprit)
-        files = () if read.unknown else read.files
-        return FleetRollback(revision=self.fleet_members.revision, cause=cause, files=files)
+        for member in active.members if active and not is_complete else ():
+            own = (
+                self.fleet_members.installations[member.name]
+                if member.failed and not member.pending
+                else None
+            )
+            if own and own.status.phase != Phase.SUCCEEDED:
+                yield own, own.status.message
+
+    def _degraded(self, progress: list[WaveProgress]) -> Iterator[tuple[Installation, str]]:
+        """Yields the members that have turned Degraded soon after the rollout has updated them."""
+        window = parse_duration(self.fleet_members.fleet.spec.rollout.rollback_window)
+        for wave in progress if window else ():
+            longest = max(window, parse_duration(wave.wave.soak))
+            for member in wave.members:
+                own = None if member.pending else self.fleet_members.installations.get(member.name)
+                if not own or not own.status.health or own.status.previous_revision != _previous(own):
+                    continue
+                if has_degraded_within(own, longest, self.now):
+                    yield own, own.status.health.message
 
     def _roll_back(self, rollback: FleetRollback, states: list[MemberState]) -> Outcome:
         """Pins the members that the rollout has updated to their previous revision."""

@@ -14,6 +14,7 @@ from landscaper.api.meta.status import Phase
 from landscaper.base.errors import BadInput
 from landscaper.engine.core.controls import Controls, controls_of
 from landscaper.engine.core.graph_rules import require_no_broken_importers, require_sole_exporter
+from landscaper.engine.core.health import with_health, worst_part
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import (
     Waiting,
@@ -74,6 +75,7 @@ def reconcile_installation(view: View, key: Key, settings: Settings, now: dateti
             decision.requeue_by(now + _ASK_FOR_DEPLOYER_AFTER)
     if not decision.writes and not installation.deleting and not controls.suspended:
         _add_schedule(installation, decision, now)
+    decision.writes = with_health(decision.writes, installation, [worst_part(view, installation)], now)
     return decision
 
 

@@ -6,7 +6,7 @@ there, or when a run fails and `spec.rollback.onFailure` is set. Either way, it 
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import overload
 
 from landscaper.api import names
@@ -41,6 +41,7 @@ from landscaper.engine.inputs.source_files import ReadFiles, are_compared, are_l
 from landscaper.engine.inputs.sources import sources_changed, sources_changed_since
 from landscaper.engine.inputs.upgrades import installed_of
 from landscaper.engine.installation.deployed import DeployedTree
+from landscaper.formats.durations import parse_duration
 
 _CHANGES_KEPT = 5
 
@@ -156,6 +157,9 @@ def history_after_success(
     """
     charts = {} if run.restores else _resolved_charts(view, root)
     fields = _with_revision(view, root, run, snapshot, read, published, charts, now)
+    if root.status.revision not in (0, fields["revision"]):
+        previous = 0 if run.restores else root.status.revision
+        fields |= {"previous_revision": previous, "revision_time": now if previous else None}
     if charts and "history" not in fields and fields["revision"] == root.status.history[-1].number:
         # A revision that an earlier release has recorded gets its charts with the first job since.
         *earlier, last = root.status.history
@@ -240,9 +244,32 @@ def rollback_for(
     same_inputs = _repeats(revision, run, snapshot) or _restores_nothing(view, root, snapshot, read)
     if same_inputs and not _chart_changes(revision, _resolved_charts(view, root, with_failed=True)):
         return None
+    return _rollback(root.status.revision, outcome.message, run, read)
+
+
+def rollback_for_health(root: Installation, run: Run, read: ReadFiles, now: datetime) -> Rollback | None:
+    """Returns the rollback that Degraded health calls for, for a run that has succeeded."""
+    policy, status = root.spec.rollback, root.status
+    if not (policy and policy.on_failure and status.health) or run.restores:
+        return None
+    is_due = has_degraded_within(root, parse_duration(policy.window), now)
+    return _rollback(status.previous_revision, status.health.message, run, read) if is_due else None
+
+
+def has_degraded_within(root: Installation, window: timedelta, now: datetime) -> bool:
+    """Whether the root has turned Degraded so soon after a new revision that going back may mend it."""
+    status, health = root.status, root.status.health
+    if not (health and status.is_degraded and status.revision_time and status.phase == Phase.SUCCEEDED):
+        return False
+    kept = {revision.number: revision for revision in status.history}
+    can_go_back = status.previous_revision in kept and not revision_of(root, status.revision).only_secrets
+    return can_go_back and status.revision_time <= health.since and now < status.revision_time + window
+
+
+def _rollback(revision: int, cause: str, run: Run, read: ReadFiles) -> Rollback:
     return Rollback(
-        revision=root.status.revision,
-        cause=shortened(outcome.message, MESSAGE_LIMIT // 2),
+        revision=revision,
+        cause=shortened(cause, MESSAGE_LIMIT // 2),
         inputs=run.inputs,
         snapshot=run.snapshot,
         origin=run.origin,

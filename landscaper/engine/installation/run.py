@@ -13,6 +13,7 @@ from typing import Any
 
 from landscaper.api.builtin import Secret
 from landscaper.api.kinds.deployitem import DeployItem, DeployItemSpec
+from landscaper.api.kinds.history import Rollback
 from landscaper.api.kinds.installation import Installation, Run
 from landscaper.api.kinds.source import short_commit
 from landscaper.api.meta.approval import Approval
@@ -84,6 +85,10 @@ class RunReconciler:
         )
         if unfinished:
             self._report_unfinished(summarize(self._installation, unfinished))
+        elif not self.settings.dry_run and (
+            rollback := revisions.rollback_for_health(self._installation, self.run, self._read, self.now)
+        ):
+            self._start_rollback(rollback, self.run.replace(parts=""))
         elif (stale := self._has_stale_objects(items)) and self.controls.pruning:
             self._report_unfinished(summarize(self._installation, self._prune(items)))
         elif stale and not self._installation.parent:
@@ -108,13 +113,13 @@ class RunReconciler:
         installation, run = self._installation, self.run.replace(parts="", **changes)
         rollback = revisions.rollback_for(self.view, installation, run, self.snapshot, outcome, self._read)
         if rollback and not self.settings.dry_run:
-            self._report(
-                revisions.as_rollback(installation, rollback, in_progress(installation)),
-                run=run,
-                rollback=rollback,
-            )
+            self._start_rollback(rollback, run)
         else:
             self._report(outcome, run=run)
+
+    def _start_rollback(self, rollback: Rollback, run: Run) -> None:
+        outcome = revisions.as_rollback(self._installation, rollback, in_progress(self._installation))
+        self._report(outcome, run=run, rollback=rollback)
 
     def _report(self, outcome: Outcome, **changes: Any) -> None:
         installation = self._installation

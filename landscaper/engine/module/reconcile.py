@@ -10,6 +10,7 @@ from landscaper.api.kinds.source import Source
 from landscaper.api.meta.base import Key
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
+from landscaper.engine.core.health import with_health
 from landscaper.engine.core.landscape import View, is_observed
 from landscaper.engine.core.outcomes import SUCCEEDED, Outcome, most_urgent, outcome_of, report_status
 from landscaper.engine.core.settings import Settings
@@ -55,7 +56,9 @@ def reconcile_modules(view: View, target: Key, settings: Settings, now: datetime
     installer.run()
     decision, progress = Decision(installer.writes), _Progress(view, installer, settings, now)
     for module in real:
-        decision.writes += progress.finalize(module) if module.deleting else progress.advance(module)
+        writes = progress.finalize(module) if module.deleting else progress.advance(module)
+        parts = (installations.get(part.id) for part in parts_of(module.status.modules))
+        decision.writes += with_health(writes, module, (part.status.health for part in parts if part), now)
     decision.writes += progress.removals()
     _reconcile_dry_runs(selector, [each for each in everything if each.spec.dry_run], decision, now)
     return decision
