@@ -7,7 +7,7 @@ from e2e.pods import restarts, running_pod, shell
 from landscaper.api import names
 from landscaper.api.builtin import WEBHOOKS
 from landscaper.api.meta.base import Key
-from landscaper.apply.wait.kstatus import is_ready
+from landscaper.apply.health.judge import is_ready
 from landscaper.kube.errors import ApiError
 from tests.builders import blueprint, config_map, gate, installation, item, relay
 

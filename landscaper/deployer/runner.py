@@ -10,6 +10,7 @@ from landscaper.api import names
 from landscaper.api.kinds.data import Target
 from landscaper.api.kinds.deployitem import DeployerInfo, DeployItem
 from landscaper.api.meta.base import Json, Key
+from landscaper.apply.model.options import CelCheck
 from landscaper.base.tasks import cancel_once, stop, until_first
 from landscaper.deployer.job_runner import JobRunner
 from landscaper.deployer.loading import config_model
@@ -33,7 +34,13 @@ _PAUSE_AFTER_CRASH_SECONDS = 5
 
 class Runner:
     def __init__(
-        self, name: str, deployer: Deployer[Any], fetcher: Fetcher, scope: Scope, pods: PodSettings | None
+        self,
+        name: str,
+        deployer: Deployer[Any],
+        fetcher: Fetcher,
+        scope: Scope,
+        pods: PodSettings | None,
+        health_rules: tuple[CelCheck, ...] = (),
     ) -> None:
         config_model(deployer)
         client, of_our_type = fetcher.client, {"fieldSelector": f"spec.type={deployer.type}"}
@@ -47,7 +54,12 @@ class Runner:
             defers_pickup=deployer.defers_pickup,
         )
         self._services = Services(
-            client, Clusters(client, fetcher.access_policy.hosts), fetcher, client, pods
+            client,
+            Clusters(client, fetcher.access_policy.hosts),
+            fetcher,
+            client,
+            pods,
+            health_rules=health_rules,
         )
         self._items = {
             namespace: TypedInformer(

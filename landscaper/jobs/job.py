@@ -14,7 +14,8 @@ from pydantic import BaseModel
 from landscaper.api import names
 from landscaper.api.meta.base import Json, Key
 from landscaper.apply.drift.shared_watches import Connect, SharedWatches
-from landscaper.apply.model.options import ApplyOptions
+from landscaper.apply.health.item import ItemJudge
+from landscaper.apply.model.options import ApplyOptions, CelCheck, ReadinessChecks
 from landscaper.base.errors import BadInput, located
 from landscaper.base.masking import secret_strings
 from landscaper.formats.folders import Folder
@@ -43,6 +44,10 @@ class Services:
     pod_settings: PodSettings | None = None
     watches: SharedWatches = field(default_factory=SharedWatches)
     workers: Workers = field(default_factory=Workers)
+    health_rules: tuple[CelCheck, ...] = ()
+
+    def judge(self, cluster: Client, checks: ReadinessChecks, namespace: str) -> ItemJudge:
+        return ItemJudge(cluster, checks, namespace, self.health_rules, self.workers)
 
 
 class Job(Generic[C]):

@@ -10,6 +10,7 @@ from landscaper.api.meta.base import Json
 from landscaper.apply.drift.repair import is_monitored
 from landscaper.apply.drift.shared_watches import ObservedVersion
 from landscaper.apply.drift.wakeups import Applied
+from landscaper.apply.health.item import ItemJudge
 from landscaper.apply.model.desired import Desired, desired_objects
 from landscaper.apply.model.marks import SKIP, has_mark
 from landscaper.apply.model.options import ApplyOptions, Manifest
@@ -17,7 +18,6 @@ from landscaper.apply.operations.apply import Applier
 from landscaper.apply.operations.restore import give_back
 from landscaper.apply.operations.untracked import releasing_patch, with_long_ttl
 from landscaper.apply.wait.cel_checks import subjects_of, wait_for_cel
-from landscaper.apply.wait.kstatus import is_ready
 from landscaper.apply.wait.readiness import read_export, wait_for_check, wait_until_ready
 from landscaper.base.errors import BadInput
 from landscaper.base.tasks import both, concurrently
@@ -106,7 +106,7 @@ class Rollout:
 
     async def _exports_once_ready(self, applied: dict[Located, Json]) -> Json:
         inventory, job, checks = self.inventory, self.inventory.job, self.options.readiness_checks
-        must_wait = checks.cel or not (checks.disable_default or all(map(is_ready, applied.values())))
+        must_wait = checks.cel or not (checks.disable_default or await self._are_ready(applied))
         # The UIDs are saved before any wait. Without one, they are saved with the notes from `once_ready`, or
         # while the exports are read.
         if must_wait or (checks.custom and not self.once_ready):
@@ -127,6 +127,18 @@ class Rollout:
                 )
         return await self._read_exports()
 
+    @property
+    def _judge(self) -> ItemJudge:
+        client, services = self.inventory.context.client, self.inventory.job.services
+        return services.judge(client, self.options.readiness_checks, self.namespace)
+
+    async def _are_ready(self, applied: dict[Located, Json]) -> bool:
+        judge = self._judge
+        for (kind, _), live in applied.items():
+            if (await judge.by_default(kind, live)).holds_job:
+                return False
+        return True
+
     async def _wait_until_ready(self, applied: dict[Located, Json], note: str) -> None:
         job, client, checks = self.inventory.job, self.inventory.context.client, self.options.readiness_checks
 
@@ -137,9 +149,11 @@ class Rollout:
         if not checks.disable_default:
             checked_by_cel = {place for _, subjects in by_cel for _, place in subjects}
             others = {place: live for place, live in applied.items() if place not in checked_by_cel}
-            await wait_until_ready(client, others, progress, job.log, self.inventory.show_unready)
+            await wait_until_ready(
+                client, others, progress, job.log, self.inventory.show_unready, self._judge
+            )
         for check, subjects in by_cel:
-            await wait_for_cel(client, job.services.workers, check, subjects, progress)
+            await wait_for_cel(self._judge, check, subjects, progress)
 
     async def _read_exports(self, fresh: Mapping[Located, Json] = {}) -> Json:
         job, exports = self.inventory.job, self.options.exports.exports

@@ -10,8 +10,8 @@ from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.managed_resources import ManagedResources, ResourceReference
 from landscaper.api.meta.base import Key
 from landscaper.api.meta.status import Phase
+from landscaper.apply.health.judge import is_ready
 from landscaper.apply.model.desired import Owner
-from landscaper.apply.wait.kstatus import is_ready
 from landscaper.base.tasks import concurrently
 from landscaper.kube.client import Client
 from landscaper.kube.errors import ApiError

@@ -13,10 +13,10 @@ import pytest
 
 from landscaper.api.meta.parsing import parse
 from landscaper.api.meta.selectors import Selector
+from landscaper.apply.health.checks import holds
 from landscaper.apply.model.fields import without_ignored_fields
 from landscaper.apply.model.merge import Merge
 from landscaper.apply.model.options import IgnoredField, Requirement
-from landscaper.apply.wait.readiness import holds
 from landscaper.base.errors import BadInput, nearest
 from landscaper.base.limits import checked_size, is_too_deep, load_json
 from landscaper.base.masking import masked

@@ -11,6 +11,7 @@ from landscaper.api import names
 from landscaper.api.builtin import CRD
 from landscaper.api.kinds.preview import Action
 from landscaper.api.meta.base import Json, Kind
+from landscaper.apply.health.judge import judge, waits_for
 from landscaper.apply.model.desired import Owner, with_namespace
 from landscaper.apply.model.field_sets import below, fields_of
 from landscaper.apply.model.fields import without_filled_in_fields
@@ -19,7 +20,6 @@ from landscaper.apply.model.managers import SHARED_MANAGER, Managers
 from landscaper.apply.operations.context import Context
 from landscaper.apply.operations.protection import Protection
 from landscaper.apply.operations.update import changed_fields, content_without_marks
-from landscaper.apply.wait.kstatus import why_not_ready
 from landscaper.apply.wait.readiness import wait_until_ready
 from landscaper.apply.wait.workloads import wait_and_diagnose
 from landscaper.base.errors import BadInput
@@ -141,7 +141,7 @@ async def _run(context: Context, place: Located, body: Json) -> None:
         # An admission webhook may have given it a time to live, which starts only once it has ended.
         if not current and (_TTL in body["spec"] or not has_time_to_live):
             raise BadInput("it was deleted before it ended")
-        unfinished = current and (why_not_ready(current) or current["status"].get("phase") == "Running")
+        unfinished = current and (waits_for(judge(current)) or current["status"].get("phase") == "Running")
         return " to end" if unfinished else None
 
     if runs:

@@ -10,7 +10,7 @@ from contextlib import aclosing, suppress
 
 from landscaper.api.builtin import CLAIM, EVENT, POD
 from landscaper.api.meta.base import Json, Key, Kind
-from landscaper.apply.wait.kstatus import is_ready
+from landscaper.apply.health.judge import is_ready
 from landscaper.apply.wait.pod_causes import PodCause, cause_of, containers_of
 from landscaper.apply.wait.pod_output import PodOutput
 from landscaper.kube.client import Client, key_of

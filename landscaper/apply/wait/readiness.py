@@ -4,15 +4,16 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from landscaper.api.meta.base import Json, Key, Kind
-from landscaper.apply.model.options import CheckedObject, CustomCheck, Export, ObjectName, Requirement
-from landscaper.apply.wait.kstatus import why_not_ready
+from landscaper.apply.health.checks import unmet_requirement
+from landscaper.apply.health.item import ItemJudge
+from landscaper.apply.health.judge import waits_for
+from landscaper.apply.health.verdict import Verdict
+from landscaper.apply.model.options import CheckedObject, CustomCheck, Export, ObjectName
 from landscaper.apply.wait.pod_output import Log
 from landscaper.apply.wait.workloads import OnUnready, wait_and_diagnose
 from landscaper.base.errors import BadInput
-from landscaper.base.limits import Budget
-from landscaper.base.values import as_text
 from landscaper.formats import jsonpath
-from landscaper.kube.client import Client
+from landscaper.kube.client import Client, key_of
 from landscaper.runtime.watch import Located, Progress, Selection, selections_for, wait_until
 
 
@@ -22,15 +23,23 @@ async def wait_until_ready(
     progress: Progress,
     log: Log = lambda _: None,
     on_unready: OnUnready = lambda _: None,
+    judge: ItemJudge | None = None,
 ) -> None:
-    await wait_and_diagnose(client, applied, _why_waiting, progress, log, on_unready)
+    by_default = (judge or ItemJudge(client)).by_default
+    judged: dict[Located, tuple[Json, Verdict]] = {}
 
+    async def why_waiting(kind: Kind, obj: Json | None) -> str | None:
+        if not obj:
+            # A Job's time to live has run out, which starts only once it has finished.
+            return None if kind.name == "Job" else ": it does not exist"
+        # Each change to one object asks about all, and a rule in CEL costs a call to a worker.
+        place = kind, key_of(obj)
+        if place not in judged or judged[place][0] is not obj:
+            judged[place] = obj, await by_default(kind, obj)
+        cause = waits_for(judged[place][1])
+        return cause and f": {cause}"
 
-def _why_waiting(kind: Kind, obj: Json | None) -> str | None:
-    if obj is None and kind.name == "Job":
-        return None  # Its time to live has run out, which starts only once it has finished.
-    cause = why_not_ready(obj) if obj else "it does not exist"
-    return cause and f": {cause}"
+    await wait_and_diagnose(client, applied, why_waiting, progress, log, on_unready)
 
 
 async def wait_for_check(client: Client, check: CustomCheck, namespace: str, progress: Progress) -> None:
@@ -38,8 +47,7 @@ async def wait_for_check(client: Client, check: CustomCheck, namespace: str, pro
         budget = jsonpath.new_budget()
         for kind, key in places:
             obj = seen.get((kind, key))
-            broken = (_described(rule) for rule in check.requirements if not holds(rule, obj, budget))
-            if cause := next(broken, None) if obj else "it does not exist":
+            if cause := unmet_requirement(check, obj, budget) if obj else "it does not exist":
                 return f'readiness check "{check.name}" waits for {kind.name} {key}: {cause}'
         return None
 
@@ -56,17 +64,6 @@ async def wait_for_check(client: Client, check: CustomCheck, namespace: str, pro
         nothing = f'readiness check "{check.name}" waits for a {kind.name} with the labels {labels}'
         selection = Selection(kind, "", (("labelSelector", labels),))
         await wait_until(client, [selection], lambda seen: unmet(seen, seen) if seen else nothing, progress)
-
-
-def holds(requirement: Requirement, obj: Any, budget: Budget) -> bool:
-    found = jsonpath.find_all(requirement.json_path, obj, budget)
-    if requirement.operator in ("exists", "!"):
-        return bool(found) == (requirement.operator == "exists")
-    budget.spend(max(len(found), 1) * len(requirement.values))
-    # In Python, True equals 1.
-    allowed = [(listed.value, isinstance(listed.value, bool)) for listed in requirement.values]
-    wanted = requirement.operator in ("=", "==", "in")
-    return bool(found) and all(((value, isinstance(value, bool)) in allowed) == wanted for value in found)
 
 
 async def read_export(
@@ -110,10 +107,3 @@ async def _field(
 async def locate(client: Client, name: ObjectName | CheckedObject, namespace: str) -> Located:
     kind = await client.kind(name.api_version, name.kind)
     return kind, Key((name.namespace or namespace) if kind.namespaced else "", name.name)
-
-
-def _described(requirement: Requirement) -> str:
-    values = ", ".join(as_text(allowed.value) for allowed in requirement.values)
-    words = {"exists": "must exist", "!": "must be absent", "!=": "must not be", "notin": "must be none of"}
-    verb = words.get(requirement.operator, "must be one of" if requirement.operator == "in" else "must be")
-    return f"{requirement.json_path} {verb} {values}".strip()

@@ -1,7 +1,7 @@
 """Waits for objects, and meanwhile diagnoses the workloads among them."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import aclosing
 from dataclasses import dataclass, field
 
@@ -23,7 +23,7 @@ from landscaper.runtime.watch import Changes, Located, Progress, Watch, selectio
 
 # Returns how the sentence "waiting for KIND NAME" goes on, or None if the wait is over. It raises BadInput if
 # the object has failed.
-WhyWaiting = Callable[[Kind, Json | None], str | None]
+WhyWaiting = Callable[[Kind, Json | None], Awaitable[str | None] | str | None]
 # Is called after each check, with the objects that are not ready.
 OnUnready = Callable[[Iterable[Located]], None]
 
@@ -46,7 +46,7 @@ async def wait_and_diagnose(
     async with aclosing(PodOutput(client, log)) as output:
         diagnosis = Diagnosis(client, output)
         try:
-            if not wait.check(objects):
+            if not await wait.check(objects):
                 # A Job that is complete from the start has run for an earlier job.
                 await diagnosis.collect_output([obj for obj in objects.values() if obj["kind"] == "Pod"])
                 return
@@ -77,13 +77,14 @@ class _Wait:
     """The object that is being checked. It stays set if that object has failed."""
     changes: Changes = field(default_factory=Changes)
 
-    def check(self, seen: Mapping[Located, Json]) -> str | None:
+    async def check(self, seen: Mapping[Located, Json]) -> str | None:
         causes = {}
         for place in self.places:
             kind, key = self.checking = place
             self.latest[place] = seen.get(place) or self.latest[place]
             with located(f"{kind.name} {key} has failed"):
-                if cause := self.why_waiting(kind, seen.get(place)):
+                answer = self.why_waiting(kind, seen.get(place))
+                if cause := await answer if isinstance(answer, Awaitable) else answer:
                     causes[place] = f"waiting for {kind.name} {key}{cause}"
         self.causes, self.checking = causes, None
         self.on_unready(causes)
