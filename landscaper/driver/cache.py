@@ -106,14 +106,8 @@ class LandscapeCache:
         def confirmed(view: View) -> bool:
             return reported() and all(self._is_confirmed(view, self.get(subject)) for subject in subjects)
 
-        async def is_confirmed(subject: TypedKey) -> bool:
-            return await self.query(lambda view: self._is_confirmed(view, self.get(subject)))
-
         try:
-            if not reported() or not self.complete:
-                return reported()
-            # A query starts over for each request, so each subject makes its own before all are seen at once.
-            return all(await concurrently(is_confirmed, subjects)) and await self.query(confirmed)
+            return reported() and (not self.complete or await self.query(confirmed))
         except ResponseNeeded:
             return False  # The controller has yet to read a new revision of a Source.
 
