@@ -103,8 +103,16 @@ class LandscapeCache:
         def reported() -> bool:
             return all(_reports_success(self.get(subject)) for subject in subjects)
 
+        unchecked = list(subjects)
+
         def confirmed(view: View) -> bool:
-            return reported() and all(self._is_confirmed(view, self.get(subject)) for subject in subjects)
+            # Each subject may need a response, after which this is called again. So it first goes on where it
+            # was, and only then checks all against one state of the cache.
+            while unchecked and self._is_confirmed(view, self.get(unchecked[-1])):
+                unchecked.pop()
+            if unchecked or not reported():
+                return False
+            return all(self._is_confirmed(view, self.get(subject)) for subject in subjects)
 
         try:
             return reported() and (not self.complete or await self.query(confirmed))
