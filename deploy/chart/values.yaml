@@ -16,6 +16,8 @@ defaultDeletionPolicy: approve
 signaturePolicy: ""
 # Item types whose deployers cannot read spec.configRef. They get sensitive values in spec.config, which viewers can read.
 plainTypes: []
+# How to judge the health of kinds, for all items, in the form of an item's readinessChecks.cel.
+healthRules: []
 # Adds the Service landscaper-receiver, for the webhooks of git hosts and registries.
 receiver: false
 # Lets processes make tokens for the service accounts of selfConfig and oidcConfig Targets, and lets items give

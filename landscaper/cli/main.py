@@ -40,6 +40,7 @@ _SECTIONS = {
         "status": ("reports", "Show the tree of Installations and items"),
         "ui": ("ui", "See the landscape in a browser, live"),
         "explain": ("reports", "Say why something is not ready, and what to do"),
+        "health": ("health", "Say how deployed objects are, or judge those in files"),
         "logs": ("reports", "Show the output of Terraform, hooks, containers and failed pods"),
         "graph": ("graph", "Draw who imports what, from files or from the cluster"),
         "wait": ("runs", "Wait until Installations have succeeded"),

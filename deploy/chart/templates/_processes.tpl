@@ -20,6 +20,9 @@
     {{- $scope := ternary list $namespaces (has "*" $namespaces) }}
     {{- with $scope }}{{ $args = append $args (printf "--namespaces=%s" (join "," .)) }}{{ end }}
     {{- with $given.targetLabels }}{{ $args = append $args (printf "--target-labels=%s" .) }}{{ end }}
+    {{- if and $.Values.healthRules (not (has $entryPoint (list "terraform" "container"))) }}
+      {{- $args = append $args (printf "--health-rules=%s" (toJson $.Values.healthRules | replace "$" "$$")) }}
+    {{- end }}
     {{- $variant := ternary $entryPoint "core" (has $entryPoint (list "manifest" "helm" "terraform")) }}
     {{- $image := $given.image | default (include "landscaper.image" (list $.Values $variant)) }}
     {{- $startsPods := or (hasKey $given "pod") (has $entryPoint (list "terraform" "container")) }}

@@ -90,12 +90,13 @@ def _job(spec: Json, status: Json) -> Verdict | None:
 
 
 def _cron_job(spec: Json, status: Json) -> Verdict | None:
-    # These times are in UTC and of one length, so they compare as text.
+    # These times are in UTC and of one length, so they compare as text. A success is not recorded if its
+    # Job is deleted at once, so a CronJob that has none is not known to fail.
     started, succeeded = (
         str(status.get("lastScheduleTime") or ""),
         str(status.get("lastSuccessfulTime") or ""),
     )
-    if spec.get("suspend") or status.get("active") or started <= succeeded:
+    if spec.get("suspend") or status.get("active") or not succeeded or started <= succeeded:
         return None
     return degraded(f"its Job of {started} has not succeeded", is_awaited=False)
 
@@ -138,6 +139,8 @@ def _autoscaler(_: Json, status: Json) -> Verdict | None:
 
 
 def _disruption_budget(_: Json, status: Json) -> Verdict | None:
+    if "expectedPods" not in status:
+        return progressing("its pods have not been counted yet", is_excused=True)
     refusal = condition(status, "DisruptionAllowed", "False")
     if refusal and refusal.get("reason") == "SyncFailed":
         # Budgets for pods that no workload scales end here, and the pods are none the worse for it.
@@ -161,6 +164,8 @@ def _api_service(_: Json, status: Json) -> Verdict | None:
 def _crd(_: Json, status: Json) -> Verdict | None:
     if refused := condition(status, "NamesAccepted", "False"):
         return degraded(message_of(refused), is_final=True)
+    if unsound := condition(status, "NonStructuralSchema", "True"):
+        return degraded(message_of(unsound), is_awaited=not condition(status, "Established", "True"))
     return None if condition(status, "Established", "True") else progressing("it is not established yet")
 
 

@@ -3,15 +3,20 @@
 from collections.abc import Iterable
 from typing import Any
 
-from landscaper.api.meta.base import Json
+from landscaper.api.meta.base import Json, Model
+from landscaper.api.meta.parsing import parse
 from landscaper.apply.health.judge import group_and_kind
 from landscaper.apply.health.verdict import HEALTHY, Verdict, degraded, progressing
 from landscaper.apply.model.options import CelCheck, CheckedObject, CustomCheck, Requirement
 from landscaper.base.errors import BadInput, located, shortened
 from landscaper.base.limits import Budget
 from landscaper.base.values import as_text, map_at
-from landscaper.formats import jsonpath
+from landscaper.formats import jsonpath, yaml
 from landscaper.formats.cel import EvaluationError, evaluate
+
+
+class _Values(Model):
+    health_rules: tuple[CelCheck, ...]
 
 
 def holds(requirement: Requirement, obj: Any, budget: Budget) -> bool:
@@ -43,6 +48,18 @@ def selects(wanted: CheckedObject, obj: Json, namespace: str = "") -> bool:
     metadata, namespace = map_at(obj, "metadata"), wanted.namespace or namespace
     is_there = not namespace or metadata.get("namespace", namespace) == namespace
     return not wanted.name or (wanted.name == metadata.get("name") and is_there)
+
+
+def parse_rules(text: str) -> tuple[CelCheck, ...]:
+    """Reads the operator's rules from a list, or from the chart's values."""
+    given, unknown = yaml.load_small(text), list[str]()
+    listed = given.get("healthRules") if isinstance(given, dict) else given
+    rules = parse(_Values, {"healthRules": listed}, unknown).health_rules
+    if unknown:
+        raise BadInput(unknown[0])
+    if any(wanted.key for rule in rules for wanted in rule.objects):
+        raise BadInput("a rule judges each object alone, so its objects take no key")
+    return rules
 
 
 def rule_for(obj: Json, rules: Iterable[CelCheck]) -> CelCheck | None:

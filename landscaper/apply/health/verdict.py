@@ -34,6 +34,7 @@ class Verdict:
 
 
 HEALTHY = Verdict(HealthState.HEALTHY)
+NOT_SEEN = Verdict(HealthState.PROGRESSING, "its controller has not seen this version yet")
 
 
 def progressing(message: str, **flags: bool) -> Verdict:
@@ -42,6 +43,10 @@ def progressing(message: str, **flags: bool) -> Verdict:
 
 def degraded(message: str, **flags: bool) -> Verdict:
     return Verdict(HealthState.DEGRADED, shortened(message, _LONGEST_MESSAGE), **flags)
+
+
+def unknown(message: str) -> Verdict:
+    return Verdict(HealthState.UNKNOWN, shortened(message, _LONGEST_MESSAGE), is_excused=True)
 
 
 def maps_in(listed: Any) -> list[Json]:

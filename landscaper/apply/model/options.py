@@ -142,7 +142,7 @@ class CelCheck(Model):
 
 class ReadinessChecks(Model):
     disable_default: bool = False
-    """Does not wait for the applied objects to be ready by kstatus rules."""
+    """Does not judge the applied objects by the default rules, either in a job or after it."""
     custom: tuple[CustomCheck, ...] = ()
     """Checks that compare fields with values."""
     cel: tuple[CelCheck, ...] = ()

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from landscaper.api.meta.parsing import parse
+from landscaper.apply.health.checks import parse_rules
 from landscaper.base.errors import located
 from landscaper.cli import options
 from landscaper.cli.service import run_service, service_options
@@ -28,6 +29,7 @@ from landscaper.runtime.shards import Shard, Share
 )
 @click.option("--target-annotations", metavar="SELECTOR", default="", help="The same for annotations.")
 @click.option("--pod-settings", metavar="JSON", help="Lets the deployer start pods; the chart sets it.")
+@click.option("--health-rules", metavar="JSON", help="Rules for the health of kinds; the chart sets it.")
 @service_options
 @connected
 async def deployer_command(
@@ -38,6 +40,7 @@ async def deployer_command(
     target_labels: str,
     target_annotations: str,
     pod_settings: str | None,
+    health_rules: str | None,
     shard: Shard,
     **service: Any,
 ) -> None:
@@ -52,10 +55,12 @@ async def deployer_command(
     )
     with located("--pod-settings"):
         pods = parse(PodSettings, yaml.load_small(pod_settings), []) if pod_settings else None
+    with located("--health-rules"):
+        rules = parse_rules(health_rules) if health_rules else ()
     everywhere = replace(scope, namespaces=()).identity(name)
     await run_service(
         client,
         Share(f"deployer-{scope.identity(name)}", shard, scope.namespaces, f"deployer-{everywhere}"),
-        lambda fetcher: Runner(name, deployer, fetcher, scope, pods).run(),
+        lambda fetcher: Runner(name, deployer, fetcher, scope, pods, rules).run(),
         **service,
     )

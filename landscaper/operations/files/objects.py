@@ -70,7 +70,7 @@ def load_objects(
     Those that SOPS has encrypted are decrypted with the user's keys or, without `decrypts`, left out.
     """
     loaded = [
-        given for path in paths for file in _files(path, recursive) for given in _in_file(file, decrypts)
+        given for path in paths for file in files_at(path, recursive) for given in _in_file(file, decrypts)
     ]
     loaded += [given for folder in kustomizations for given in _in_kustomization(Path(folder), decrypts)]
     loaded = [_with_plain_files(one) for one in loaded if decrypts or not any(encrypted_values(one.obj))]
@@ -92,7 +92,7 @@ def load_objects(
     return list(first.values())
 
 
-def _files(path: str, recursive: bool) -> Iterator[Path]:
+def files_at(path: str, recursive: bool) -> Iterator[Path]:
     folder = Path(path)
     if path == "-" or not folder.is_dir():
         yield folder
@@ -103,7 +103,7 @@ def _files(path: str, recursive: bool) -> Iterator[Path]:
         if not entry.is_dir():
             yield from [entry] if entry.suffix.lower() in _SUFFIXES else []
         elif recursive and not entry.is_symlink() and not (entry / BLUEPRINT_FILE).exists():
-            yield from _files(str(entry), recursive)
+            yield from files_at(str(entry), recursive)
 
 
 def text_of(file: Path) -> tuple[str, str]:
