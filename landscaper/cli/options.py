@@ -18,7 +18,7 @@ def _seconds(text: str) -> float:
         raise click.BadParameter(str(error)) from None
 
 
-def duration(flag: str, default: str, text: str) -> Callable[[F], F]:
+def duration(flag: str, default: str | None, text: str) -> Callable[[F], F]:
     """The command gets the value in seconds."""
     return click.option(
         flag, type=_seconds, default=default, show_default=True, metavar="DURATION", help=text

@@ -12,8 +12,10 @@ from rich.tree import Tree
 
 from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.meta.base import Key
+from landscaper.api.meta.health import HealthState
 from landscaper.api.meta.status import Phase
 from landscaper.base.errors import printable
+from landscaper.describe.states import shown_phase
 from landscaper.describe.tree import PENDING, WAVE, Node
 
 _STYLES = {
@@ -25,6 +27,7 @@ _STYLES = {
     Phase.INIT: ("○", "dim"),
     PENDING: ("○", "dim"),
 }
+_UNSETTLED = "◐", "yellow"
 
 
 @contextmanager
@@ -66,17 +69,18 @@ class _Display:
         return printable(f"{node.key.namespace}:{node.path}" if is_elsewhere else node.path)
 
     def _tree(self, node: Node, name: str) -> Tree:
-        symbol, colour = _STYLES.get(node.phase, ("◐", "yellow"))
+        symbol, colour = _style(node)
         emphasis = "" if node.kind == DeployItem.kind.name else "bold"
-        label = Text.assemble((f"{symbol} ", colour), (name, emphasis), "  ", (printable(node.phase), colour))
-        if message := node.own_message:
+        phase = printable(shown_phase(node.phase, node.health))
+        label = Text.assemble((f"{symbol} ", colour), (name, emphasis), "  ", (phase, colour))
+        for message in filter(None, (node.health_message, node.own_message)):
             label.append(f"  {message}", "" if colour == "red" or node.approval else "dim")
         for warning in node.warnings:
             label.append(f"\n  warning: {printable(warning)}", "yellow")
         tree = Tree(label, guide_style="dim")
         # A wave shows only the number of its members that have succeeded, so that a hundred clusters fit on a
         # screen.
-        shown = (part for part in node.parts if node.kind != WAVE or part.phase != Phase.SUCCEEDED)
+        shown = (part for part in node.parts if node.kind != WAVE or _style(part) != _STYLES[Phase.SUCCEEDED])
         for part in shown:
             is_below = part.key.namespace == node.key.namespace
             own = printable(part.path.removeprefix(f"{node.path}/")) if is_below else self._name(part, node)
@@ -84,9 +88,24 @@ class _Display:
         return tree
 
 
+def _style(node: Node) -> tuple[str, str]:
+    """Returns a symbol and a colour. Only what works is green."""
+    state = node.health.state if node.health else HealthState.HEALTHY
+    style = _STYLES.get(node.phase, _UNSETTLED)
+    if state == HealthState.DEGRADED:
+        return _STYLES[Phase.FAILED]
+    return _UNSETTLED if state != HealthState.HEALTHY and style == _STYLES[Phase.SUCCEEDED] else style
+
+
 def _state(node: Node) -> str:
-    details = [node.own_message, *(f"warning: {printable(warning)}" for warning in node.warnings)]
-    return "\t".join([printable(node.phase), *(_one_line(detail) for detail in details if detail)])
+    warnings = (f"warning: {printable(warning)}" for warning in node.warnings)
+    details = [node.health_message, node.own_message, *warnings]
+    return "\t".join(
+        [
+            printable(shown_phase(node.phase, node.health)),
+            *(_one_line(detail) for detail in details if detail),
+        ]
+    )
 
 
 def _one_line(text: str) -> str:

@@ -1,4 +1,4 @@
-"""Logs each change of status, and creates an Event for a failure, for drift and for a pending approval."""
+"""Logs each change of status, and creates an Event for a failure, drift, a Degraded health or an approval."""
 
 from contextlib import suppress
 
@@ -11,7 +11,8 @@ from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.module import Module
 from landscaper.api.meta.base import utc_now
 from landscaper.api.meta.causes import Reason
-from landscaper.api.meta.status import FAILED_PHASES, FINAL_PHASES, Phase, ReadyStatus
+from landscaper.api.meta.health import HealthState
+from landscaper.api.meta.status import FAILED_PHASES, FINAL_PHASES, HealthStatus, Phase, ReadyStatus
 from landscaper.base.errors import shortened
 from landscaper.controller.metrics import RUN_SECONDS
 from landscaper.kube.client import Client
@@ -24,6 +25,14 @@ async def record_status_change(
     client: Client, owner: Installation | Module | Fleet, status: ReadyStatus
 ) -> None:
     before, kind = owner.status, owner.kind
+    # A root Installation repeats its children's causes, so Events for the children would only add writes.
+    is_root = names.PARENT not in owner.metadata.labels
+    health = status.health if isinstance(status, HealthStatus) else None
+    if is_root and health and health.state == HealthState.DEGRADED and not before.is_degraded:
+        log.info(health.state, **{kind.name.lower(): str(owner.key)}, message=health.message)
+        # A Fleet that halts for it gets the Event below.
+        if status.reason != Reason.DEGRADED or before.reason == Reason.DEGRADED:
+            await _create_event(client, owner, Reason.DEGRADED, health.message)
     if (before.phase, before.reason, before.message) == (status.phase, status.reason, status.message):
         return
     failed, needs_approval = status.phase in FAILED_PHASES, status.reason == Reason.WAITING_FOR_APPROVAL
@@ -35,12 +44,14 @@ async def record_status_change(
     )
     if since and before.phase == Phase.PROGRESSING and status.phase in FINAL_PHASES:
         RUN_SECONDS.labels(status.phase).observe((utc_now() - since).total_seconds())
-    # A root Installation repeats its children's causes, so Events for the children would only add writes.
-    if names.PARENT in owner.metadata.labels or not (
-        failed or needs_approval or status.reason == Reason.DRIFTED
-    ):
-        return
-    now = utc_now().isoformat()
+    if is_root and (failed or needs_approval or status.reason == Reason.DRIFTED):
+        await _create_event(client, owner, status.reason, status.message)
+
+
+async def _create_event(
+    client: Client, owner: Installation | Module | Fleet, reason: str, message: str
+) -> None:
+    kind, now = owner.kind, utc_now().isoformat()
     subject = {"apiVersion": kind.api_version, "kind": kind.name, "uid": owner.metadata.uid}
     event = {
         "metadata": {
@@ -49,9 +60,9 @@ async def record_status_change(
             "namespace": owner.key.namespace,
         },
         "involvedObject": subject | owner.key._asdict(),
-        "type": "Normal" if needs_approval else "Warning",
-        "reason": status.reason[:128],
-        "message": shortened(status.message, 1000),
+        "type": "Normal" if reason == Reason.WAITING_FOR_APPROVAL else "Warning",
+        "reason": reason[:128],
+        "message": shortened(message, 1000),
         "source": {"component": "landscaper"},
         "firstTimestamp": now,
         "lastTimestamp": now,

@@ -17,6 +17,7 @@ from landscaper.api.kinds.source import Source
 from landscaper.api.kinds.targetsync import TargetSync
 from landscaper.api.meta.base import Resource
 from landscaper.api.meta.causes import Reason
+from landscaper.api.meta.health import HealthState
 from landscaper.api.meta.status import Phase
 from landscaper.engine.core.landscape import Landscape
 from landscaper.runtime.shards import Shard
@@ -53,6 +54,12 @@ class ObjectCollector(Collector):
                 objects.add_metric([model.kind.name, phase], phases.pop(phase, 0))
             objects.add_metric([model.kind.name, _OTHER], phases.total())
         yield objects
+        health = GaugeMetricFamily("landscaper_health", "Objects by health", labels=["kind", "state"])
+        for model in (Installation, DeployItem, Fleet, Module):
+            found = Tally(obj.status.health.state for obj in self._own(model) if obj.status.health)
+            for health_state in HealthState:
+                health.add_metric([model.kind.name, health_state], found[health_state])
+        yield health
         roots = [obj.status for obj in self._own(Installation) if not obj.parent]
         fleets = [fleet.status for fleet in self._own(Fleet)]
         waiting = sum(bool(status.pending_approval) for status in (*roots, *fleets))

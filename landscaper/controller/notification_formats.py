@@ -13,6 +13,7 @@ _VERBS = {
     "Started": "started",
     "Succeeded": "succeeded",
     "Failed": "failed",
+    "Degraded": "degraded",
     "Recovered": "recovered",
     "RolledBack": "rolled back",
     "ApprovalNeeded": "waiting for approval",

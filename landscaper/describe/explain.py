@@ -10,11 +10,12 @@ from landscaper.api.kinds.module import Module
 from landscaper.api.kinds.source import Source
 from landscaper.api.meta.base import Key
 from landscaper.api.meta.causes import Reason
+from landscaper.api.meta.health import Health, HealthState
 from landscaper.api.meta.status import FAILED_PHASES, Phase
-from landscaper.describe.hierarchy import Subject, applied_by, owner_of, path_of
-from landscaper.describe.states import message_of
+from landscaper.describe.hierarchy import Subject, applied_by, lineage_of, owner_of, parts_below, path_of
+from landscaper.describe.states import health_of, message_of, shown_phase, trouble_of
 from landscaper.engine.core import graph
-from landscaper.engine.core.controls import controls_of
+from landscaper.engine.core.controls import MAX_NESTING, controls_of
 from landscaper.engine.core.landscape import TopLevel, View
 from landscaper.engine.core.outcomes import reported_outcome
 
@@ -58,6 +59,11 @@ _ADVICE: dict[str, str] = {
     Reason.DRIFTED: "Undo that, or put it into the blueprint. To overwrite it: landscaper reconcile {path}",
     Reason.DRIFT_UNKNOWN: "Let the Target's credentials list and watch that kind, or set `drift: ignore`.",
 }
+_HEALTH_ADVICE: dict[str, str] = {
+    HealthState.DEGRADED: "Mend what the message names. It turns Healthy by itself, and needs no run.",
+    HealthState.UNKNOWN: "See that the Target answers, and that its credentials may list and watch the objects.",
+    HealthState.PROGRESSING: "Nothing yet: it may pass. To follow it, run: landscaper wait {path} --healthy-for 30s",
+}
 
 
 @dataclass(frozen=True)
@@ -77,6 +83,15 @@ class Link:
     def phase(self) -> str:
         return self.subject.status.phase or "Pending"
 
+    @property
+    def health(self) -> str:
+        health = health_of(self.subject)
+        return health.state if health else ""
+
+    @property
+    def shown_phase(self) -> str:
+        return shown_phase(self.phase, health_of(self.subject))
+
 
 @dataclass(frozen=True)
 class Explanation:
@@ -87,6 +102,60 @@ class Explanation:
 
 
 def explain(view: View, subject: Subject) -> Explanation:
+    trouble, status = trouble_of(subject), subject.status
+    if not trouble or _unready_applied(view, subject):
+        return _explain_phase(view, subject)
+    is_degraded = trouble.state == HealthState.DEGRADED
+    has_other_cause = status.reason not in (Reason.SUCCEEDED, Reason.SOAKING) and (
+        status.reason != trouble.state or not trouble.is_broken
+    )
+    if not has_other_cause or (is_degraded and status.phase == Phase.SUCCEEDED):
+        return _explain_health(view, subject, trouble)
+    found = _explain_phase(view, subject)
+    if is_degraded:
+        return replace(found, cause=f"{found.cause}\nIt is also Degraded: {trouble.message}".lstrip())
+    return found
+
+
+def _explain_health(view: View, subject: Subject, health: Health) -> Explanation:
+    """Follows the health down to the item that reports it."""
+    chain = [Link(subject, path_of(view, subject))]
+    while len(chain) <= MAX_NESTING + 1:
+        parts = parts_below(view, chain[-1].subject)
+        alike = [part for part in parts if part.status.health and part.status.health.state == health.state]
+        if not alike:
+            break
+        named = (part for part in alike if part.status.health and part.status.health.cause == health.cause)
+        items = (part for part in alike if health.cause and health.cause.originates_in(part))
+        part = next(named, None) or next(items, alike[0])
+        chain.append(
+            Link(part, path_of(view, part), "its item" if isinstance(part, DeployItem) else "its part")
+        )
+    path = (
+        path_of(view, owner_of(view, subject) or subject) if isinstance(subject, DeployItem) else subject.path
+    )
+    steps = [
+        _HEALTH_ADVICE.get(health.state, _TARGET).format(path=path),
+        f"For the health of each object, run: landscaper health {chain[0].path}",
+    ]
+    top = lineage_of(view, subject)[0]
+    if health.state == HealthState.DEGRADED and isinstance(top, Installation | Fleet):
+        # A rollout that has halted is not in the history yet.
+        enough = 2 if top.status.phase == Phase.SUCCEEDED else 1
+        if len(top.status.history) >= enough and not top.spec.revision:
+            steps.append(f"If the last change is the cause, undo it: landscaper rollback {top.name}")
+    return Explanation(chain, health.state, health.cause.text if health.cause else "", steps)
+
+
+def _unready_applied(view: View, subject: Subject) -> list[TopLevel]:
+    """Returns what the root `bootstrap` has applied with success, and has not succeeded or is Degraded."""
+    if not isinstance(subject, Installation) or subject.status.phase != Phase.SUCCEEDED:
+        return []
+    applied = applied_by(view, subject)
+    return [top for top in applied if top.status.phase != Phase.SUCCEEDED or top.status.is_degraded]
+
+
+def _explain_phase(view: View, subject: Subject) -> Explanation:
     if isinstance(subject, Installation):
         return _explain_installation(view, subject)
     if isinstance(subject, Module | Fleet):
@@ -103,8 +172,7 @@ def explain(view: View, subject: Subject) -> Explanation:
 
 
 def _explain_installation(view: View, start: Installation) -> Explanation:
-    unready = [top for top in applied_by(view, start) if top.status.phase != Phase.SUCCEEDED]
-    if unready and start.status.phase == Phase.SUCCEEDED:
+    if unready := _unready_applied(view, start):
         return _explain_applied(view, start, unready)
     chain, seen = [Link(start, start.path)], {start.key}
     own = start

@@ -174,9 +174,9 @@ def failure_path(top: Level) -> set[str]:
     """Returns what has failed, and what waits because of that."""
     found: set[str] = set()
     for level in top.walk():
-        waiting = [
-            name for name, vertex in level.vertices.items() if vertex.state not in (None, State.SUCCEEDED)
-        ]
+        # Health holds no importer.
+        ended = None, State.SUCCEEDED, State.DEGRADED, State.HEALTH_UNKNOWN
+        waiting = [name for name, vertex in level.vertices.items() if vertex.state not in ended]
         if failed := [name for name in waiting if level.vertices[name].state == State.FAILED]:
             layers = nx.bfs_layers(level.digraph().subgraph(waiting), failed)
             found.update(name for layer in layers for name in layer)

@@ -10,6 +10,7 @@ from landscaper.api.meta.status import Phase
 from landscaper.base.errors import BadInput, printable
 from landscaper.describe.drawing import drawing_of
 from landscaper.describe.graph import Level, Vertex
+from landscaper.describe.states import State
 
 _RED = "#fde2e1", "#c62828"
 _YELLOW = "#fff3cd", "#b58105"
@@ -19,6 +20,8 @@ _COLOURS: dict[str, tuple[str, str]] = {
     Phase.SUCCEEDED: ("#dcf5e3", "#2e7d32"),
     Phase.FAILED: _RED,
     Phase.DELETE_FAILED: _RED,
+    State.DEGRADED: _RED,
+    State.HEALTH_UNKNOWN: _YELLOW,
     Phase.PROGRESSING: _YELLOW,
     Phase.DELETING: _YELLOW,
 }
@@ -52,6 +55,8 @@ def _look(identifier: str, vertex: Vertex, from_files: bool) -> _Look:
     is_box = vertex.kind == Installation.kind.name
     if vertex.subject:
         caption = vertex.subject.status.phase or "Pending"
+        if vertex.state in (State.DEGRADED, State.HEALTH_UNKNOWN):
+            caption = str(vertex.state)
         if from_files and caption in (Phase.SUCCEEDED, Phase.PROGRESSING, Phase.INIT):
             caption = ""
         colours = _COLOURS.get(caption, _BLUE)

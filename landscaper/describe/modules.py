@@ -6,6 +6,7 @@ from landscaper.api.kinds.module import Module, Release
 from landscaper.api.meta.base import Json
 from landscaper.base.errors import listed_briefly
 from landscaper.describe.hierarchy import installations_of, real_modules
+from landscaper.describe.states import health_of
 from landscaper.engine.core.landscape import Landscape, View
 from landscaper.engine.module.parts import parts_of
 from landscaper.formats.versions import parse_version
@@ -52,7 +53,7 @@ def installed_modules(landscape: Landscape) -> list[Json]:
 
     def entry(module: Module, name: str) -> Json:
         place = {"namespace": module.key.namespace, "target": module.spec.target, "name": name}
-        fresh = place | {"version": "", "phase": "Pending", "modules": [], "neededBy": []}
+        fresh = place | {"version": "", "phase": "Pending", "health": "", "modules": [], "neededBy": []}
         return entries.setdefault((module.key.namespace, module.spec.target, name), fresh)
 
     modules = real_modules(landscape)
@@ -60,8 +61,11 @@ def installed_modules(landscape: Landscape) -> list[Json]:
         installations = installations_of(View(landscape, {}), module)
         for release in module.status.modules:
             installation = installations.get(release.name)
+            health = health_of(installation) if installation else None
             entry(module, release.name).update(
-                version=release.version, phase=(installation and installation.status.phase) or "Pending"
+                version=release.version,
+                phase=(installation and installation.status.phase) or "Pending",
+                health=health.state if health else "",
             )
             for wanted in release.requires:
                 users = entry(module, wanted.module)["neededBy"]
@@ -72,4 +76,5 @@ def installed_modules(landscape: Landscape) -> list[Json]:
         own = entry(module, module.spec.name)
         own["modules"].append(module.name)
         own["phase"] = module.status.phase or own["phase"]
+        own["health"] = module.status.health.state if module.status.health else own["health"]
     return [entries[key] for key in sorted(entries)]

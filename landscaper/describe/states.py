@@ -1,4 +1,4 @@
-"""Sums up an object's phase, reason and controls in one word for people."""
+"""Sums up an object's phase, health, reason and controls in one word for people."""
 
 from enum import StrEnum
 
@@ -8,6 +8,7 @@ from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.source import Source, short_commit
 from landscaper.api.meta.causes import DRIFT_REASONS, Reason
+from landscaper.api.meta.health import Health, HealthState
 from landscaper.api.meta.status import FAILED_PHASES, Phase
 from landscaper.describe.hierarchy import Subject
 
@@ -16,10 +17,12 @@ class State(StrEnum):
     """The states are in the order of their urgency."""
 
     FAILED = "Failed"
+    DEGRADED = "Degraded"
     NEEDS_APPROVAL = "Needs approval"
     BLOCKED = "Blocked"
     """It waits for something that only a person can provide, such as a missing import."""
     DRIFTED = "Drifted"
+    HEALTH_UNKNOWN = "Health unknown"
     SUSPENDED = "Suspended"
     DELETING = "Deleting"
     PROGRESSING = "Progressing"
@@ -28,7 +31,7 @@ class State(StrEnum):
 
 
 URGENCY = {state: rank for rank, state in enumerate(State)}
-NEEDS_A_PERSON = (State.FAILED, State.NEEDS_APPROVAL, State.BLOCKED, State.DRIFTED)
+NEEDS_A_PERSON = tuple(state for state in State if URGENCY[state] < URGENCY[State.SUSPENDED])
 
 _BY_REASON: dict[str, State] = {
     Reason.WAITING_FOR_APPROVAL: State.NEEDS_APPROVAL,
@@ -54,6 +57,9 @@ def state_of(subject: Subject) -> State:
         return State.WAITING
     if status.phase in FAILED_PHASES:
         return State.FAILED
+    trouble = trouble_of(subject)
+    if trouble and trouble.state == HealthState.DEGRADED:
+        return State.DEGRADED
     if is_suspended(subject) and not deleting:
         return State.SUSPENDED
     if not isinstance(subject, Source) and subject.status.pending_approval:
@@ -66,7 +72,27 @@ def state_of(subject: Subject) -> State:
         return State.WAITING
     # The spec of an item also changes for a job that will not run, as with `updateOnChangeOnly`.
     is_current = status.observed_generation == subject.metadata.generation or isinstance(subject, DeployItem)
-    return State.SUCCEEDED if status.phase == Phase.SUCCEEDED and is_current else State.PROGRESSING
+    if status.phase != Phase.SUCCEEDED or not is_current:
+        return State.PROGRESSING
+    return State.HEALTH_UNKNOWN if trouble and trouble.is_broken else State.SUCCEEDED
+
+
+def health_of(subject: Subject) -> Health | None:
+    """What is being uninstalled is not expected to work, so it has no health."""
+    return None if isinstance(subject, Source) or subject.deleting else subject.status.health
+
+
+def trouble_of(subject: Subject) -> Health | None:
+    """Returns the health, unless it is Healthy."""
+    health = health_of(subject)
+    return health if health and health.state != HealthState.HEALTHY else None
+
+
+def shown_phase(phase: str, health: Health | None) -> str:
+    """Returns the phase for people, who would take "Succeeded" to mean that it works."""
+    if not health or health.state != HealthState.DEGRADED or phase in FAILED_PHASES:
+        return phase
+    return health.state if phase in (Phase.SUCCEEDED, "Done") else f"{phase}, {health.state}"
 
 
 def is_suspended(subject: Subject) -> bool:
@@ -81,6 +107,14 @@ def message_of(subject: Subject) -> str:
     if status.job_open and not status.picked_up:
         return ""
     return status.message or (status.last_error.message if status.last_error else "")
+
+
+def summary_of(subject: Subject) -> str:
+    """Returns the message, after the cause of a health that is Degraded or Unknown."""
+    trouble, message = trouble_of(subject), message_of(subject)
+    if not trouble or not trouble.is_broken or subject.status.phase in FAILED_PHASES:
+        return message
+    return "\n".join(filter(None, (trouble.message, message)))
 
 
 def version_of(subject: Subject) -> str:

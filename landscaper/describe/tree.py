@@ -8,6 +8,8 @@ from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.meta.base import Json, Key
 from landscaper.api.meta.causes import Cause, CauseObject
+from landscaper.api.meta.health import Health, HealthState
+from landscaper.api.meta.status import Phase
 from landscaper.base.errors import printable
 from landscaper.describe.hierarchy import (
     WaveMembers,
@@ -17,7 +19,7 @@ from landscaper.describe.hierarchy import (
     top_level_keys,
     waves_of,
 )
-from landscaper.describe.states import message_of
+from landscaper.describe.states import health_of, message_of
 from landscaper.engine.core.landscape import Landscape, TopLevel, TypedKey, View
 from landscaper.engine.core.outcomes import outcome_of, reported_outcome
 
@@ -40,6 +42,7 @@ class Node:
     parts: list["Node"] = field(default_factory=list)
     cause: Cause | None = None
     """The cause that the message was made from. It is None if the node has no message."""
+    health: Health | None = None
 
     def walk(self) -> Iterator["Node"]:
         yield self
@@ -58,11 +61,27 @@ class Node:
         )
         return "" if shown_below and not self.approval else printable(self.message)
 
+    @property
+    def health_message(self) -> str:
+        """What to say of a health that is not Healthy. The cause is left to a part that shows it."""
+        health = self.health
+        if not health or health.state == HealthState.HEALTHY:
+            return ""
+        is_degraded = health.state == HealthState.DEGRADED
+        if not is_degraded and self.phase != Phase.SUCCEEDED:
+            return ""
+        shown_below = any(part.health and part.health.state == health.state for part in self.parts)
+        cause = "" if shown_below else health.message.removeprefix(f"{self.path}: ")
+        return printable(
+            cause if is_degraded else ": ".join(filter(None, (f"health is {health.state}", cause)))
+        )
+
     def to_json(self) -> Json:
         return {
             "kind": self.kind,
             **self.key._asdict(),
             **{name: getattr(self, name) for name in ("path", "phase", "reason", "message")},
+            "health": self.health and self.health.to_json(),
             "warnings": list(self.warnings),
             "pendingApproval": self.approval,
             "parts": [part.to_json() for part in self.parts],
@@ -104,6 +123,7 @@ def _node(view: View, subject: TopLevel) -> Node:
         approval=status.pending_approval.id if status.pending_approval and is_root else None,
         parts=parts,
         cause=cause if cause.message else None,
+        health=health_of(subject),
     )
 
 
@@ -115,15 +135,26 @@ def _wave(view: View, fleet: Fleet, wave: WaveMembers) -> Node:
     path = f"{fleet.name}/{name}"
     parts = [_node(view, member) for member in wave.members.values() if member]
     cause = Cause(reason="", path=path, object=CauseObject(kind=WAVE, name=path), detail=message)
-    return Node(
-        WAVE, Key(fleet.key.namespace, path), path, phase, "", cause.message, parts=parts, cause=cause
-    )
+    known = [part.health for part in parts if part.health]
+    health = next((health for state in HealthState for health in known if health.state == state), None)
+    key = Key(fleet.key.namespace, path)
+    return Node(WAVE, key, path, phase, "", cause.message, parts=parts, cause=cause, health=health)
 
 
 def _item(item: DeployItem, owner_path: str) -> Node:
     status, kind, path = item.status, item.kind.name, f"{owner_path}/{item.short_name}"
     if not status.phase or (status.job_open and not status.picked_up):
-        return Node(kind, item.key, path, PENDING, "", "")
+        return Node(kind, item.key, path, PENDING, "", "", health=health_of(item))
     message = message_of(item)
     cause = outcome_of(item, status.phase, status.reason, message).cause if message else None
-    return Node(kind, item.key, path, status.phase, status.reason, message, status.warnings, cause=cause)
+    return Node(
+        kind,
+        item.key,
+        path,
+        status.phase,
+        status.reason,
+        message,
+        status.warnings,
+        cause=cause,
+        health=health_of(item),
+    )

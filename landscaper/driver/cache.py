@@ -22,7 +22,7 @@ from landscaper.api.kinds.targetsync import TargetSync
 from landscaper.api.meta.base import Json, Key, Resource, utc_now
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.parsing import read_stored
-from landscaper.api.meta.status import Phase, ReadyStatus
+from landscaper.api.meta.status import HealthStatus, Phase, ReadyStatus
 from landscaper.base.errors import BadInput, Unreadable
 from landscaper.base.tasks import concurrently
 from landscaper.driver.published_settings import published_settings
@@ -209,6 +209,7 @@ def _has_work(subject: TypedKey, settings: Settings, view: View, only_for: TopLe
             status.phase,
             status.reason,
             status.observed_generation,
+            status.health.state if isinstance(status, HealthStatus) and status.health else "",
             [getattr(status, name, "") for name in ("resolved_from", "inputs", "snapshot")],
         )
 

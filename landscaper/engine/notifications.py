@@ -17,6 +17,7 @@ from landscaper.api.kinds.notification import Event, Message, Notification, Noti
 from landscaper.api.kinds.source import Source
 from landscaper.api.meta.base import Key
 from landscaper.api.meta.causes import Cause, Reason
+from landscaper.api.meta.health import HealthState
 from landscaper.api.meta.status import FAILED_PHASES, Phase
 from landscaper.base.digests import digest
 from landscaper.base.errors import BadInput, Unreadable, shortened
@@ -29,9 +30,10 @@ REPORTED: dict[str, type[Reported]] = {
     model.kind.name: model for model in (Installation, Fleet, Module, Source)
 }
 COMMIT_STATUSES = ("github", "gitlab")
-PROBLEMS = ("Failed", "RolledBack", "Drifted", "ApprovalNeeded")
+PROBLEMS = ("Failed", "Degraded", "RolledBack", "Drifted", "ApprovalNeeded")
 
-_COMMIT_EVENTS = ("Started", "Succeeded", "Recovered", "Failed", "RolledBack", "ApprovalNeeded")
+_COMMIT_EVENTS = ("Started", "Succeeded", "Recovered", "Failed", "Degraded", "RolledBack", "ApprovalNeeded")
+_PER_OBJECT = (*COMMIT_STATUSES, "alertmanager")
 _MAX_SEEN = 5000
 _MAX_PENDING = 200
 _MAX_SUBJECTS = 20
@@ -71,14 +73,14 @@ def with_due_messages(
             if seen.pop(name, None) and before and before.event in PROBLEMS and kind == "alertmanager":
                 groups.setdefault(("Deleted", "", ""), (None, []))[1].append(subject)
             continue
-        state = _state_of(view, notification, resource)
+        state = _state_of(view, notification, resource, before)
         if not state or not (after := _next(before, state, kind)):
             continue
         seen[name] = after
         event = _event_to_send(notification, before, after)
         if after.event not in (*PROBLEMS, *_wanted(notification)) and not after.unrecovered:
             del seen[name]
-        is_problem, per_object = after.event in PROBLEMS, kind in (*COMMIT_STATUSES, "alertmanager")
+        is_problem, per_object = after.event in PROBLEMS, kind in _PER_OBJECT
         if event and (per_object or not is_problem or after.digest not in known_causes):
             cause = after.digest if is_problem else ""
             groups.setdefault((event, cause, state.commit), (state, []))[1].append(subject)
@@ -100,17 +102,30 @@ def _wanted(notification: Notification) -> tuple[str, ...]:
 def _next(before: Seen | None, state: _State, kind: str) -> Seen | None:
     """Returns what to remember, or None if nothing is new. A retry is no news until it has ended."""
     identity = digest([state.event, state.identity, state.commit * (kind in COMMIT_STATUSES)], 12)
-    if before and (before.digest == identity or (before.event in PROBLEMS and state.event == "Started")):
+    # A Fleet that is Healthy again may go on soaking for hours, so an outage does not end only with a success.
+    is_over = state.event == "Succeeded" or (
+        state.event == "Started" and before and before.event == "Degraded"
+    )
+    is_retry = before and before.event in PROBLEMS and state.event == "Started" and not is_over
+    if is_retry or (before and before.digest == identity):
         return None
+    if is_over or not before:
+        before = Seen(event=state.event, digest=identity)
     is_bad = state.event in PROBLEMS and state.event != "ApprovalNeeded"
-    still_bad = bool(before and before.unrecovered) and state.event != "Succeeded"
-    return Seen(event=state.event, digest=identity, unrecovered=is_bad or still_bad)
+    degraded = before.degraded or state.event == "Degraded"
+    return Seen(
+        event=state.event, digest=identity, unrecovered=is_bad or before.unrecovered, degraded=degraded
+    )
 
 
 def _event_to_send(notification: Notification, before: Seen | None, after: Seen) -> str:
-    wanted = _wanted(notification)
-    if after.event == "Succeeded" and before:
-        ends_alert = before.event in PROBLEMS and notification.spec.to.type == "alertmanager"
+    wanted, kind = _wanted(notification), notification.spec.to.type
+    # A commit status and an alert show only the last message, so they are told again.
+    if after.event == "Degraded" and before and before.degraded and kind not in _PER_OBJECT:
+        return ""
+    is_well = after.event == "Succeeded" or (after.event == "Started" and kind not in COMMIT_STATUSES)
+    if is_well and before:
+        ends_alert = before.event in PROBLEMS and kind == "alertmanager"
         if ends_alert or (before.unrecovered and "Recovered" in wanted):
             return "Recovered"
     # A new or edited Notification reports the problems that it finds, but not what has long been well.
@@ -118,7 +133,9 @@ def _event_to_send(notification: Notification, before: Seen | None, after: Seen)
     return after.event if after.event in wanted and (after.event in PROBLEMS or not is_new) else ""
 
 
-def _state_of(view: View, notification: Notification, resource: Reported) -> _State | None:
+def _state_of(
+    view: View, notification: Notification, resource: Reported, before: Seen | None
+) -> _State | None:
     status = resource.status
     if isinstance(resource, Source):
         cause = Cause(reason=status.reason, path=resource.name, detail=status.message)
@@ -133,18 +150,32 @@ def _state_of(view: View, notification: Notification, resource: Reported) -> _St
         commit = _commit(view, resource)
     if status.reason == Reason.SOURCE_FAILED and _reports_failed_source(view, notification):
         return None
+    health = None if resource.deleting else resource.status.health
+    is_wanted, in_outage = "Degraded" in _wanted(notification), bool(before and before.degraded)
+    # The text of an outage changes with each restart of a pod, so only the object identifies it.
+    outage = [resource.kind.name, resource.name]
     if status.phase in FAILED_PHASES:
+        if status.reason == Reason.DEGRADED:
+            return _State("Degraded" if is_wanted else "Failed", outage, cause, commit)
         return _State(
             "RolledBack" if status.reason == Reason.ROLLED_BACK else "Failed", cause.detail, cause, commit
         )
+    is_degraded = health is not None and health.state == HealthState.DEGRADED
+    if health and is_degraded and is_wanted and (status.phase == Phase.SUCCEEDED or not in_outage):
+        return _State("Degraded", outage, health.cause or Cause(reason=Reason.DEGRADED), commit)
     if outcome.approval:
         return _State("ApprovalNeeded", [resource.name, outcome.approval.id], cause, commit)
+    # Unknown and Progressing end no outage. Nor does a run whose items have yet to report a health.
+    is_well = health.state == HealthState.HEALTHY if health else status.phase == Phase.SUCCEEDED
+    if in_outage and not is_well:
+        return None
     if status.reason == Reason.DRIFTED:
         return _State("Drifted", cause.detail, cause, commit)
     attempt = run.number if run else [status.observed_generation, getattr(status, "revision", "")]
     if status.phase == Phase.SUCCEEDED:
-        return _State("Succeeded", attempt, cause, commit)
-    return _State("Started", attempt, cause, commit) if status.phase == Phase.PROGRESSING else None
+        return None if is_degraded else _State("Succeeded", attempt, cause, commit)
+    goes_on = status.phase == Phase.PROGRESSING or in_outage
+    return _State("Started", attempt, cause, commit) if goes_on else None
 
 
 def _reports_failed_source(view: View, notification: Notification) -> bool:

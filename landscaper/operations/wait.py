@@ -1,6 +1,7 @@
 """Waits for objects to succeed or to be deleted, and shows their tree meanwhile."""
 
 import asyncio
+import math
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -11,10 +12,12 @@ from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.module import Module
 from landscaper.api.kinds.source import Source
-from landscaper.api.meta.base import Json, Key
+from landscaper.api.meta.base import Json, Key, utc_now
+from landscaper.api.meta.health import HealthState
 from landscaper.api.meta.status import FAILED_PHASES, Phase
 from landscaper.base.errors import BadInput, printable
 from landscaper.describe.hierarchy import applied_keys, top_level_keys
+from landscaper.describe.states import trouble_of
 from landscaper.describe.tree import forest
 from landscaper.driver.cache import LandscapeCache, cached_landscape
 from landscaper.engine.core.graph import predecessors
@@ -35,7 +38,13 @@ _NOT_OBSERVED = "no controller has answered; is one running?"
 
 
 async def wait_for_success(
-    client: Client, console: Console, namespace: str, named: Sequence[str], commit: str | None, timeout: float
+    client: Client,
+    console: Console,
+    namespace: str,
+    named: Sequence[str],
+    commit: str | None,
+    timeout: float,
+    healthy_for: float | None = None,
 ) -> None:
     """Waits for the named objects, or else for all. With `commit`, it must be what they have deployed."""
     if commit is not None:
@@ -49,7 +58,9 @@ async def wait_for_success(
         raise BadInput("there are no Installations" + (namespace and f" in the namespace {namespace}"))
     is_excused = await commits.commit_excuse(client, namespace, commit) if commit else None
     subjects = typed_keys(await named_objects(client, named))
-    await follow(client, console, namespace, subjects, timeout, is_excused=is_excused)
+    await follow(
+        client, console, namespace, subjects, timeout, is_excused=is_excused, healthy_for=healthy_for
+    )
     if commit:
         await commits.require_commit(client, namespace, commit)
 
@@ -115,6 +126,7 @@ async def follow(
     wait_for_user: bool = True,
     through_bootstrap: bool = True,
     is_excused: Excuse | None = None,
+    healthy_for: float | None = None,
 ) -> None:
     """Waits for the subjects, or for all top-level objects if there are none.
 
@@ -123,6 +135,10 @@ async def follow(
     `until_gone` it also returns when a subject asks for approval.
 
     With `is_excused`, it is a failure too if a subject that has succeeded holds back its latest inputs.
+
+    A Degraded subject counts as a failure. With `healthy_for`, it may still recover, and all subjects must
+    have been Healthy for that many seconds. Without `through_bootstrap`, health does not count, since that
+    of the root `bootstrap` does not tell whether it has applied its folder.
     """
     through_bootstrap &= not until_gone
     loaded = await namespace_to_load(client, namespace, subjects) if through_bootstrap else namespace
@@ -133,6 +149,7 @@ async def follow(
             applied = applied_keys(View(cache.landscape, {}), named) if through_bootstrap else []
             return list(dict.fromkeys([*named, *applied]))
 
+        timer: asyncio.TimerHandle | None = None
         with console.trees(with_namespaces=not namespace) as show, suppress(TimeoutError):
             async with asyncio.timeout(timeout or None):
                 async for count in cache.watch:
@@ -140,9 +157,17 @@ async def follow(
                     remaining = list(filter(cache.get, chosen))
                     done = not remaining if until_gone else await cache.have_succeeded(chosen)
                     done = done or (until_gone and any(asks_for_approval(cache.get(one)) for one in chosen))
+                    found = filter(None, map(cache.get, chosen if through_bootstrap else ()))
+                    seconds = max((_seconds_to_go(top, healthy_for) for top in found), default=0)
+                    if timer:
+                        timer.cancel()
+                    if done and 0 < seconds < math.inf:
+                        timer = asyncio.get_running_loop().call_later(seconds, cache.watch.changes.notify)
+                    done = done and not seconds
+                    is_degraded = seconds > 0 and healthy_for is None
                     stuck = (
                         not done
-                        and (not wait_for_user or _has_failure(cache, chosen, until_gone))
+                        and (not wait_for_user or is_degraded or _has_failure(cache, chosen, until_gone))
                         and await cache.is_at_rest(count)
                     )
                     show(forest(cache.landscape, subjects, namespace))
@@ -151,9 +176,21 @@ async def follow(
                             await _require_deployed(cache, chosen, is_excused)
                         return
                     if stuck:
-                        raise BadInput(_causes(cache, chosen, until_gone))
+                        raise BadInput(_causes(cache, chosen, until_gone, healthy_for))
                     await _pause(cache)
-        raise BadInput(f"timed out\n{_causes(cache, awaited(), until_gone)}")
+        raise BadInput(f"timed out\n{_causes(cache, awaited(), until_gone, healthy_for)}")
+
+
+def _seconds_to_go(top: TopLevel, healthy_for: float | None) -> float:
+    """Returns how much longer the health holds up a wait. That is infinite if it has to change first."""
+    health, ready = top.status.health, top.status.ready
+    if healthy_for is None or not health:
+        return math.inf if top.status.is_degraded else 0
+    if health.state != HealthState.HEALTHY:
+        return math.inf
+    # The time before the last run says nothing about what that run has deployed.
+    since = max(health.since, ready.last_transition_time) if ready else health.since
+    return max(healthy_for - (utc_now() - since).total_seconds(), 0)
 
 
 async def _require_deployed(cache: LandscapeCache, subjects: list[TypedKey], is_excused: Excuse) -> None:
@@ -227,7 +264,15 @@ def _is_suspended(resource: TopLevel) -> bool:
     return not isinstance(resource, Module) and resource.spec.suspend
 
 
-def _causes(cache: LandscapeCache, subjects: list[TypedKey], until_gone: bool) -> str:
+def _health_cause(top: TopLevel) -> str:
+    if trouble := trouble_of(top):
+        return f"{top.path}: its health is {trouble.state}: {trouble.message}"
+    return f"{top.path}: it has not been Healthy for long enough"
+
+
+def _causes(
+    cache: LandscapeCache, subjects: list[TypedKey], until_gone: bool, healthy_for: float | None
+) -> str:
     found = list(filter(None, map(cache.get, subjects)))
     unfinished = [
         top
@@ -241,6 +286,11 @@ def _causes(cache: LandscapeCache, subjects: list[TypedKey], until_gone: bool) -
     causes = [
         top.status.message or f"{top.name}: no controller has acted on it; is one running?"
         for top in unfinished
+    ]
+    causes += [
+        _health_cause(top)
+        for top in found
+        if top.status.phase == Phase.SUCCEEDED and not until_gone and _seconds_to_go(top, healthy_for)
     ]
     causes += [
         f"{key.name}: it has been deleted"

@@ -43,7 +43,14 @@ _TEMPLATES.globals |= {"names": names, "State": states.State} | {
     for function in (
         *(addresses.address, addresses.graph_of, addresses.page_of, id_of, is_forbidden),
         *(hierarchy.path_of, hierarchy.short_name_of),
-        *(states.is_suspended, states.message_of, states.state_of, states.version_of),
+        *(
+            states.is_suspended,
+            states.health_of,
+            states.message_of,
+            states.state_of,
+            states.summary_of,
+            states.version_of,
+        ),
     )
 }
 

@@ -8,7 +8,14 @@ tests:
   - {series: 'landscaper_leader{job="landscaper-controller", instance="b"}', values: 0x30}
   - {series: 'landscaper_objects{kind="Fleet", phase="Failed"}', values: 1x30}
   - {series: 'landscaper_objects{kind="Installation", phase="Failed"}', values: 0x30}
+  - {series: 'landscaper_health{kind="Installation", state="Degraded"}', values: 1x30}
+  - {series: 'landscaper_health{kind="Fleet", state="Unknown"}', values: 1x30}
   alert_rule_test:
+  - eval_time: 6m
+    alertname: LandscaperObjectsAreDegraded
+    exp_alerts:
+    - exp_labels: {kind: Installation, severity: warning}
+      exp_annotations: {summary: "Objects of kind Installation are Degraded. See: landscaper status -A"}
   - {eval_time: 9m, alertname: LandscaperHasNoLeader, exp_alerts: []}
   - eval_time: 20m
     alertname: LandscaperHasNoLeader

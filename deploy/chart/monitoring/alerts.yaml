@@ -19,6 +19,11 @@ groups:
     for: 15m
     labels: {severity: warning}
     annotations: {summary: "Objects of kind {{ $labels.kind }} have failed. See: landscaper status -A"}
+  - alert: LandscaperObjectsAreDegraded
+    expr: sum by (kind) (landscaper_health{state="Degraded", kind!="DeployItem"}) > 0
+    for: 5m
+    labels: {severity: warning}
+    annotations: {summary: "Objects of kind {{ $labels.kind }} are Degraded. See: landscaper status -A"}
   - alert: LandscaperRolloutIsHalted
     expr: sum(landscaper_fleet_waves{state="Failed"}) > 0
     for: 5m

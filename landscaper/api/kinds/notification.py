@@ -9,7 +9,9 @@ from landscaper.api.meta.base import LocalReference, Model, Resource, our_kind
 from landscaper.api.meta.selectors import Selector
 from landscaper.api.meta.status import READY_COLUMNS, ReadyStatus
 
-Event = Literal["Started", "Succeeded", "Failed", "Recovered", "RolledBack", "ApprovalNeeded", "Drifted"]
+Event = Literal[
+    "Started", "Succeeded", "Failed", "Degraded", "Recovered", "RolledBack", "ApprovalNeeded", "Drifted"
+]
 
 
 class Receiver(Model):
@@ -64,7 +66,9 @@ class Seen(Model):
     digest: str
     """A digest of that event's cause, by which a repetition is recognized."""
     unrecovered: bool = False
-    """Whether the object has failed or drifted, and has not succeeded since."""
+    """Whether the object has failed, drifted or been Degraded, and has not recovered since."""
+    degraded: bool = False
+    """Whether the object has been Degraded, and has not recovered since."""
 
 
 class NotificationStatus(ReadyStatus):
@@ -79,7 +83,7 @@ class NotificationStatus(ReadyStatus):
 
 
 class Notification(Resource):
-    """Sends a message when objects in its namespace fail, recover, drift or wait for approval."""
+    """Sends a message when objects in its namespace fail, degrade, recover, drift or wait for approval."""
 
     kind = our_kind("Notification", "notifications")
     columns = READY_COLUMNS

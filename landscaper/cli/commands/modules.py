@@ -99,12 +99,15 @@ async def list_command(client: Client, target: str | None, all_namespaces: bool,
     else:
         rows = [
             (
-                *(entry[column] or "-" for column in ("namespace", "target", "name", "version", "phase")),
+                *(
+                    entry[column] or "-"
+                    for column in ("namespace", "target", "name", "version", "phase", "health")
+                ),
                 ", ".join(entry["modules"]) or "-",
                 ", ".join(f"{user['name']} ({user['version']})" for user in entry["neededBy"]) or "-",
             )
             for entry in entries
         ]
-        titles = "NAMESPACE", "TARGET", "MODULE", "VERSION", "PHASE", "ASKED FOR BY", "NEEDED BY"
+        titles = "NAMESPACE", "TARGET", "MODULE", "VERSION", "PHASE", "HEALTH", "ASKED FOR BY", "NEEDED BY"
         first = 0 if all_namespaces else 1
         terminal.print_table(titles[first:], [row[first:] for row in rows])

@@ -30,7 +30,7 @@ from landscaper.operations.lookup import (
 )
 from landscaper.operations.wait import watch_statuses
 
-_VERSION_COLUMNS = ("namespace", "name", "version", "revision", "commit", "phase")
+_VERSION_COLUMNS = ("namespace", "name", "version", "revision", "commit", "phase", "health")
 
 
 @click.command()
@@ -81,10 +81,11 @@ async def status_command(
 
 
 def _version_of(root: Installation) -> Json:
-    """Describes the revision that has last succeeded, beside the phase of the latest run."""
+    """Describes the revision that has last succeeded, beside the phase of the latest run and the health."""
     revision = next((entry for entry in root.status.history if entry.number == root.status.revision), None)
     deployed = (revision.version, revision.number, revision.commit) if revision else ("", 0, "")
-    return dict(zip(_VERSION_COLUMNS, (*root.key, *deployed, root.status.phase), strict=True))
+    health = root.status.health.state if root.status.health else ""
+    return dict(zip(_VERSION_COLUMNS, (*root.key, *deployed, root.status.phase, health), strict=True))
 
 
 @click.command()
@@ -101,7 +102,7 @@ async def explain_command(client: Client, name: str, output: str | None) -> None
     found = explain(view, view.get(type(named), named.key) or named)
     if output:
         chain = [
-            {name: getattr(link, name) for name in ("kind", "path", "phase", "relation")}
+            {name: getattr(link, name) for name in ("kind", "path", "phase", "health", "relation")}
             for link in found.chain
         ]
         terminal.print_data(
@@ -110,10 +111,10 @@ async def explain_command(client: Client, name: str, output: str | None) -> None
         )
         return
     first, *further = found.chain
-    lines = [f"{first.path} is {first.phase}"]
+    lines = [f"{first.path} is {first.shown_phase}"]
     for depth, link in enumerate(further):
         joint = ", which" if link.relation.startswith("it ") else ""
-        lines.append(f"{'  ' * depth}└ {link.relation} {link.path}{joint} is {link.phase}")
+        lines.append(f"{'  ' * depth}└ {link.relation} {link.path}{joint} is {link.shown_phase}")
     if found.cause:
         lines += ["", "Cause:", indent(found.cause, "  ")]
     if found.reason != Reason.SUCCEEDED:

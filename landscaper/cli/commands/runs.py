@@ -19,18 +19,24 @@ from landscaper.operations.wait import follow, wait_for_success
 @click.command()
 @click.argument("named", metavar="[NAME]...", nargs=-1, shell_complete=completed_name)
 @click.option("--commit", metavar="SHA", help="First wait until a Source has fetched this commit.")
+@options.duration("--healthy-for", None, "Also wait until they have been Healthy for this long.")
 @options.all_namespaces
 @options.timeout
 @connected
 async def wait_command(
-    client: Client, named: tuple[str, ...], commit: str | None, all_namespaces: bool, timeout: float
+    client: Client,
+    named: tuple[str, ...],
+    commit: str | None,
+    healthy_for: float | None,
+    all_namespaces: bool,
+    timeout: float,
 ) -> None:
     """Waits until Installations have succeeded on their latest inputs; all of the namespace if none is named.
 
-    Fails as soon as one has failed and nothing else is going on.
+    Fails as soon as one has failed or is Degraded, and nothing else is going on.
     """
     namespace = "" if all_namespaces else client.connection.namespace
-    await wait_for_success(client, terminal, namespace, named, commit, timeout)
+    await wait_for_success(client, terminal, namespace, named, commit, timeout, healthy_for)
 
 
 @click.command()

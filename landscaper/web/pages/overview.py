@@ -9,7 +9,7 @@ from typing import NamedTuple
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.source import Source
 from landscaper.describe.hierarchy import Subject, top_level_keys
-from landscaper.describe.states import NEEDS_A_PERSON, URGENCY, State, message_of, state_of
+from landscaper.describe.states import NEEDS_A_PERSON, URGENCY, State, state_of, summary_of
 from landscaper.engine.core.landscape import TOP_LEVEL_KINDS, Landscape
 from landscaper.web.visit import Page, Visit
 
@@ -72,7 +72,7 @@ def _subjects(landscape: Landscape, with_parts: bool) -> list[Subject]:
 def _matches(subject: Subject, words: list[str]) -> bool:
     if not words:
         return True
-    text = f"{subject.metadata.namespace} {subject.path} {message_of(subject)}".casefold()
+    text = f"{subject.metadata.namespace} {subject.path} {summary_of(subject)}".casefold()
     return all(word in text for word in words)
 
 
