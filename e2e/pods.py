@@ -1,12 +1,23 @@
-"""Finds, reaches and kills pods."""
+"""Builds, finds, reaches and kills pods."""
 
 import asyncio
 
+from e2e import images
 from landscaper.api.builtin import POD
 from landscaper.apply.wait.pod_causes import statuses_of
 from landscaper.jobs.job_log import StoredLogs
 from landscaper.runtime.watch import Selection, wait_until
 from tests.tenant import PATIENCE
+
+
+def running(obj, script, **container):
+    """Makes a workload run a shell script, in a way that a restricted namespace admits."""
+    pod = obj["spec"]["template"]["spec"]
+    pod["securityContext"] = {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}}
+    restricted = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
+    given = {"image": images.BUSYBOX, "command": ["sh", "-c", script], "securityContext": restricted}
+    pod["containers"][0] |= given | container
+    return obj
 
 
 async def running_pod(tenant, labels="", container=None):

@@ -3,7 +3,7 @@
 import shutil
 
 from e2e import images
-from e2e.pods import printed, running_pod, shell
+from e2e.pods import printed, running, running_pod, shell
 from tests.builders import blueprint, claim, installation, item, job, secret, workload
 from tests.tenant import Tenant
 
@@ -29,15 +29,6 @@ async def test_the_shop_serves_a_page_from_its_database_and_names_a_wrong_image(
     assert await running_pod(shop, "app=database")
     await tenant.uninstall("shop")
     await tenant.gone("shop", "Namespace")
-
-
-def running(obj, script, **container):
-    pod = obj["spec"]["template"]["spec"]
-    pod["securityContext"] = {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}}
-    restricted = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
-    given = {"image": images.BUSYBOX, "command": ["sh", "-c", script], "securityContext": restricted}
-    pod["containers"][0] |= given | container
-    return obj
 
 
 async def test_each_kind_of_problem_reaches_the_root(tenant):

@@ -30,9 +30,7 @@ async def record_status_change(
     health = status.health if isinstance(status, HealthStatus) else None
     if is_root and health and health.state == HealthState.DEGRADED and not before.is_degraded:
         log.info(health.state, **{kind.name.lower(): str(owner.key)}, message=health.message)
-        # A Fleet that halts for it gets the Event below.
-        if status.reason != Reason.DEGRADED or before.reason == Reason.DEGRADED:
-            await _create_event(client, owner, Reason.DEGRADED, health.message)
+        await _create_event(client, owner, Reason.DEGRADED, health.message)
     if (before.phase, before.reason, before.message) == (status.phase, status.reason, status.message):
         return
     failed, needs_approval = status.phase in FAILED_PHASES, status.reason == Reason.WAITING_FOR_APPROVAL
@@ -44,7 +42,9 @@ async def record_status_change(
     )
     if since and before.phase == Phase.PROGRESSING and status.phase in FINAL_PHASES:
         RUN_SECONDS.labels(status.phase).observe((utc_now() - since).total_seconds())
-    if is_root and (failed or needs_approval or status.reason == Reason.DRIFTED):
+    # A Fleet that halts for its health has had its Event above.
+    is_news = is_root and status.reason != Reason.DEGRADED
+    if is_news and (failed or needs_approval or status.reason == Reason.DRIFTED):
         await _create_event(client, owner, status.reason, status.message)
 
 

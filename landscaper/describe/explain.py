@@ -61,8 +61,8 @@ _ADVICE: dict[str, str] = {
 }
 _HEALTH_ADVICE: dict[str, str] = {
     HealthState.DEGRADED: "Mend what the message names. It turns Healthy by itself, and needs no run.",
-    HealthState.UNKNOWN: "See that the Target answers, and that its credentials may list and watch the objects.",
-    HealthState.PROGRESSING: "Nothing yet: it may pass. To follow it, run: landscaper wait {path} --healthy-for 30s",
+    HealthState.UNKNOWN: "See that the Target answers, and that its credentials may watch the objects.",
+    HealthState.PROGRESSING: "Nothing yet. To follow it, run: landscaper wait {path} --healthy-for 30s",
 }
 
 

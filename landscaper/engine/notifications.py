@@ -102,7 +102,7 @@ def _wanted(notification: Notification) -> tuple[str, ...]:
 def _next(before: Seen | None, state: _State, kind: str) -> Seen | None:
     """Returns what to remember, or None if nothing is new. A retry is no news until it has ended."""
     identity = digest([state.event, state.identity, state.commit * (kind in COMMIT_STATUSES)], 12)
-    # A Fleet that is Healthy again may go on soaking for hours, so an outage does not end only with a success.
+    # An outage can end before a success, as when a Fleet is Healthy again and soaks for hours.
     is_over = state.event == "Succeeded" or (
         state.event == "Started" and before and before.event == "Degraded"
     )
