@@ -55,7 +55,7 @@ def fleet():
 
 async def subscribe(tenant):
     """Starts a pod that stores what is posted to it, and sends it the namespace's alerts."""
-    program = {"image": f"{images.IMAGE}-core", "command": ["python3", "-c", RECEIVER]}
+    program = {"image": images.IMAGE, "command": ["/usr/bin/python3", "-c", RECEIVER]}
     await tenant.put(with_state("receiver", "", {"tcpSocket": {"port": 8080}}, **program))
     name = await running_pod(tenant, "app=receiver")
     pod = await tenant.until("Pod", name, is_ready)

@@ -158,7 +158,7 @@ async def test_a_first_job_in_another_cluster_names_the_object_that_is_not_ready
         [re.compile(r"web\s+Not ready\s+as its job saw it"), re.compile(r"settings")]
     )
     await tenant.put(installation("app", blueprint(item("main", workload("web"))), target="remote"))
-    await expect(rows).to_have_text([re.compile(r"web\s+Ready\s+as its job saw it")])
+    await expect(rows).to_have_text([re.compile(r"web\s+Ready\s+No drift")])
     assert await remote.get("Deployment", "web")
 
 

@@ -8,6 +8,7 @@ from landscaper.api.meta.base import Json, Key, Kind, Model
 MOST_LISTED = 50
 UNREADY = "unreadyResources"
 DRIFTED = "driftedResources"
+UNHEALTHY = "unhealthyResources"
 
 
 class ResourceReference(Model):
@@ -21,12 +22,19 @@ class ManagedResource(Model):
     resource: ResourceReference
 
 
+class UnhealthyResource(ManagedResource):
+    health: str
+    message: str = ""
+
+
 class ManagedResources(Model):
     managed_resources: tuple[ManagedResource, ...] = ()
     managed_resource_count: int = 0
     unready_resources: tuple[ResourceReference, ...] = ()
     """What the job is waiting for, or was waiting for when it failed."""
     drifted_resources: tuple[ResourceReference, ...] = ()
+    unhealthy_resources: tuple[UnhealthyResource, ...] = ()
+    """The objects that keep the item from being Healthy, worst first."""
 
 
 def with_listed(provider_status: Json | None, field: str, places: Iterable[tuple[Kind, Key]]) -> Json | None:
