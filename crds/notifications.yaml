@@ -32,7 +32,7 @@ spec:
       status: {}
     schema:
       openAPIV3Schema:
-        description: Sends a message when objects in its namespace fail, recover, drift or wait for approval.
+        description: Sends a message when objects in its namespace fail, degrade, recover, drift or wait for approval.
         type: object
         properties:
           metadata:
@@ -51,6 +51,7 @@ spec:
                   - Started
                   - Succeeded
                   - Failed
+                  - Degraded
                   - Recovered
                   - RolledBack
                   - ApprovalNeeded
@@ -195,6 +196,7 @@ spec:
                       - Started
                       - Succeeded
                       - Failed
+                      - Degraded
                       - Recovered
                       - RolledBack
                       - ApprovalNeeded
@@ -248,6 +250,7 @@ spec:
                       - Started
                       - Succeeded
                       - Failed
+                      - Degraded
                       - Recovered
                       - RolledBack
                       - ApprovalNeeded
@@ -257,7 +260,10 @@ spec:
                       description: A digest of that event's cause, by which a repetition is recognized.
                       type: string
                     unrecovered:
-                      description: Whether the object has failed or drifted, and has not succeeded since.
+                      description: Whether the object has failed, drifted or been Degraded, and has not recovered since.
+                      type: boolean
+                    degraded:
+                      description: Whether the object has been Degraded, and has not recovered since.
                       type: boolean
                 description: What was last reported for each object, under KIND/NAME.
                 type: object

@@ -240,7 +240,7 @@ def _explain_owner(view: View, owner: Module | Fleet) -> Explanation:
     link = Link(owner, owner.name)
     root = cause.path.partition("/")[0]
     if not cause.originates_in(owner) and (part := view.get(Installation, Key(namespace, root))):
-        below = _explain_installation(view, part)
+        below = explain(view, part)
         return replace(below, chain=[link, replace(below.chain[0], relation="its part"), *below.chain[1:]])
     step = _ADVICE.get(cause.reason, f"Mend what the message names in the {owner.kind.name}.")
     words = {"root": owner.name, "path": owner.name, "namespace": namespace, "request": _request(owner)}

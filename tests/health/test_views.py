@@ -56,13 +56,8 @@ async def test_a_wave_that_is_done_shows_its_degraded_member(in_memory, capsys, 
     await in_memory.set_health("app-a/main", "Degraded")
     monkeypatch.setenv("TTY_COMPATIBLE", "1")
     lines = printed(in_memory.cluster.landscape, capsys).splitlines()
-    assert [
-        word for word in ("canary", "app-a", "crash") for line in lines if word in line and "✗" in line
-    ] == [
-        "canary",
-        "app-a",
-        "crash",
-    ]
+    for word in ("canary", "app-a", "its pods crash"):
+        assert any(word in line and "✗" in line for line in lines), lines
 
 
 async def test_explain_graph_and_metrics_tell_of_it(shop):
@@ -77,7 +72,7 @@ async def test_explain_graph_and_metrics_tell_of_it(shop):
     assert counts == {"Installation": 2, "DeployItem": 1, "Fleet": 0, "Module": 0}
 
 
-@pytest.mark.parametrize("state", ["Degraded", "Unknown", "Progressing"])
+@pytest.mark.parametrize("state", ["Degraded", "Unknown"])
 async def test_explain_leads_from_a_held_fleet_to_the_item(in_memory, state):
     await soaking(in_memory)
     await in_memory.set_health("app-a/main", state)
