@@ -149,6 +149,35 @@ async def test_objects_show_their_readiness_and_drift(tenant, visit):
     assert "driftedResources" not in (await tenant.get("DeployItem", "app/main"))["status"]["providerStatus"]
 
 
+async def test_what_is_degraded_is_counted_and_red_on_every_page(tenant, visit):
+    await tenant.deploy(fleet(1), installation("well", mock()))
+    stored, place = (
+        await tenant.get("DeployItem", "edge-a/check"),
+        await tenant.locate("DeployItem", "edge-a/check"),
+    )
+    cause = {"reason": "Degraded", "detail": "its pods crash"}
+    web = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}
+    # This mock item reports no health, so the test can speak for its deployer.
+    status = stored["status"] | {
+        "health": {"state": "Degraded", "since": stored["metadata"]["creationTimestamp"], "cause": cause},
+        "providerStatus": {
+            "unhealthyResources": [{"resource": web, "health": "Degraded", "message": "no pod"}]
+        },
+    }
+    await tenant.client.set_status(*place, stored["metadata"]["resourceVersion"], status)
+    page = await visit()
+    await page.get_by_role("link", name="1 Degraded").click()
+    await expect(page.get_by_label("Needs attention").locator(NAMES)).to_have_text(["edge"])
+    await expect(row(page, "edge")).to_contain_text("edge-a/check: its pods crash")
+    await page.get_by_role("link", name="edge", exact=True).click()
+    await expect(page.locator(".chain .badge")).to_have_text(["Degraded"] * 3)
+    await expect(page.locator(".wave header .badge")).to_have_text(["Degraded", "Done"])
+    await page.get_by_role("link", name="Show in graph").click()
+    await expect(page.locator(".node.degraded").first).to_contain_text("edge")
+    page = await visit("/installations/NS/edge-a/objects")
+    await expect(page.locator("tbody tr").first).to_have_text(re.compile(r"web\s+Degraded\s+no pod"))
+
+
 async def test_a_first_job_in_another_cluster_names_the_object_that_is_not_ready(tenant, remote, visit):
     stuck = item("main", config_map("settings"), workload("web", simulate="crash"))
     await tenant.put(installation("app", blueprint(stuck), target="remote"))
