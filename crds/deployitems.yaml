@@ -468,6 +468,12 @@ spec:
                   namespace:
                     description: The namespace of the object. It can only be the namespace of the referring object.
                     type: string
+              exportUpdates:
+                description: How often the deployer has replaced `exportRef` between jobs. Each time, the exports are published.
+                type: integer
+              restartNeeded:
+                description: Names the pods that still have old values of the item's ConfigMaps or Secrets in their environment.
+                type: string
               inventory:
                 type: object
                 x-kubernetes-map-type: atomic

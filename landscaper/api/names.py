@@ -101,6 +101,9 @@ HOOK = f"{GROUP}/hook"
 HOLD_REPAIR = f"{GROUP}/hold-repair"
 ACCEPTED_INPUTS = f"{GROUP}/accepted-inputs"
 
+# Annotates a pod template with a checksum of the ConfigMaps and Secrets that it reads.
+CONFIG_CHECKSUM = f"{GROUP}/config-checksum"
+
 # Annotates a Secret with the names of those that it refers to, separated by commas.
 NEEDS_SECRETS = f"{GROUP}/needs-secrets"
 

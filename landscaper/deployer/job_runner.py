@@ -210,6 +210,7 @@ class JobRunner:
             exports = await self.deployer.apply(job)
         finally:
             self._status_fields["charts"] = tuple(chart for _, chart in sorted(job_inputs.charts.items()))
+            self._status_fields["restart_needed"] = masked(job_inputs.restart_needed, reporter.secrets)
         self._applying = False
         self.job_inputs = job_inputs
         if exports and reporter.secrets:

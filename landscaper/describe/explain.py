@@ -57,6 +57,7 @@ _ADVICE: dict[str, str] = {
     Reason.CONFLICT: "Change a version range, or run: landscaper upgrade",
     Reason.UNKNOWN_MODULE: "To see what there is, run: landscaper search",
     Reason.DRIFTED: "Undo that, or put it into the blueprint. To overwrite it: landscaper reconcile {path}",
+    Reason.RESTART_NEEDED: "Restart those pods with the command in the message.",
     Reason.DRIFT_UNKNOWN: "Let the Target's credentials list and watch that kind, or set `drift: ignore`.",
 }
 _HEALTH_ADVICE: dict[str, str] = {

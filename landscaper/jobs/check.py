@@ -17,6 +17,7 @@ from landscaper.apply.drift.wakeups import Wakeups
 from landscaper.apply.model.desired import desired_objects
 from landscaper.apply.model.inventory import Inventory
 from landscaper.apply.model.options import ApplyOptions, Manifest
+from landscaper.apply.model.pod_config import with_checksums
 from landscaper.apply.operations.apply import Applier
 from landscaper.base.masking import masked
 from landscaper.jobs.inventory import JobInventory
@@ -143,6 +144,7 @@ async def check_objects(
     job, context, state = inventory.job, inventory.context, check.state
     ours = {entry.identity for entry in inventory.current.entries if not entry.dropped}
     wanted = await desired_objects(context.client, manifests, context.owner, namespace)
+    wanted = with_checksums(wanted, options, inventory.current.salt)
     objects = [desired for desired in wanted if desired.entry.identity in ours]
 
     async def save(changed: Inventory) -> None:

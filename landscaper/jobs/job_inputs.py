@@ -38,6 +38,8 @@ class JobInputs:
     applied: Applied | None = None
     skips_first_check: bool = False
     """Is set by a job whose `monitor` would only call `Cluster.check_drift`, which would find nothing yet."""
+    restart_needed: str = ""
+    """Names the pods that the job leaves on old values."""
     charts: dict[str, ResolvedChart] = field(default_factory=dict)
     """The charts that the job has chosen by a range, by their IDs."""
     refusals: list[str] = field(default_factory=list)

@@ -10,6 +10,7 @@ from landscaper.api.kinds.preview import Action
 from landscaper.apply.model.desired import Owner, desired_objects
 from landscaper.apply.model.inventory import Entry, Identity
 from landscaper.apply.model.options import ApplyOptions, DeletionGroup, Manifest
+from landscaper.apply.model.pod_config import with_checksums
 from landscaper.apply.operations.context import Context
 from landscaper.apply.operations.delete import preview_removal
 from landscaper.apply.operations.preview import ObjectPreview, preview_export, preview_object
@@ -79,6 +80,7 @@ async def preview_rollout(
     objects = await desired_objects(
         context.client, manifests, context.owner, namespace, allow_unknown_kinds=True
     )
+    objects = with_checksums(objects, options, inventory.current.salt, is_preview=True)
     joined = inventory.joined(objects, manifests, namespace)
     updater = Updater(context.client, context.owner, options, joined)
     is_simulated = job.channel.reports_objects

@@ -1,5 +1,6 @@
 """Rolls out one version of an item's objects: records, applies, waits, reads the exports and prunes."""
 
+import secrets
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -14,6 +15,7 @@ from landscaper.apply.health.item import ItemJudge
 from landscaper.apply.model.desired import Desired, desired_objects
 from landscaper.apply.model.marks import SKIP, has_mark
 from landscaper.apply.model.options import ApplyOptions, Manifest
+from landscaper.apply.model.pod_config import with_checksums
 from landscaper.apply.operations.apply import Applier
 from landscaper.apply.operations.restore import give_back
 from landscaper.apply.operations.untracked import releasing_patch, with_long_ttl
@@ -23,6 +25,8 @@ from landscaper.base.errors import BadInput
 from landscaper.base.tasks import both, concurrently
 from landscaper.base.values import merged
 from landscaper.jobs.inventory import JobInventory
+from landscaper.jobs.live_exports import shows_as_drift
+from landscaper.jobs.stale_pods import note_readers, settle_readers
 from landscaper.kube.errors import ApiError
 from landscaper.runtime.watch import Located
 
@@ -48,7 +52,10 @@ class Rollout:
         inventory, options = self.inventory, self.options
         job, context = inventory.job, inventory.context
         objects = await desired_objects(context.client, manifests, context.owner, self.namespace)
-        objects, holds_jobs = self._for_one_run(objects)
+        if options.restart_on_config_change and not inventory.current.salt:
+            inventory.current = inventory.current.replace(salt=secrets.token_hex(16))
+        objects, holds_jobs = self._for_one_run(with_checksums(objects, options, inventory.current.salt))
+        await note_readers(inventory, objects)
         inventory.current = inventory.joined(objects, manifests, self.namespace).replace(
             deletion_groups=options.deletion_groups, pruning_groups=options.deletion_groups_during_update
         )
@@ -86,6 +93,11 @@ class Rollout:
         monitored = [(one.kind, one.key) for one in ours if options.drift != "ignore" and is_monitored(one)]
         versions = {place: ObservedVersion.of(live) for place, live in applied.items()}
         job.inputs.applied = Applied(context.client, {place: versions.get(place) for place in monitored})
+        job.inputs.restart_needed = await settle_readers(inventory, objects, applied)
+        if job.inputs.restart_needed or not all(
+            shows_as_drift(export, self.namespace, monitored) for export in options.exports.exports
+        ):
+            job.inputs.skips_first_check = False
         if inventory.current.dropped and not job.defer_prune():
             await inventory.prune()
         return exports

@@ -3,14 +3,17 @@
 from collections.abc import Iterable
 from typing import Any, Self
 
+from landscaper.api.meta.causes import Reason
 from landscaper.apply.model.inventory import Inventory
 from landscaper.apply.model.options import ApplyOptions, Manifest
 from landscaper.apply.operations.delete import remove
 from landscaper.apply.operations.protection import Protection
 from landscaper.jobs.check import check_objects
 from landscaper.jobs.inventory import JobInventory
+from landscaper.jobs.live_exports import follow_exports
 from landscaper.jobs.preview import Preview, dry_context, preview_rollout, removals
 from landscaper.jobs.rollout import Callback, Rollout
+from landscaper.jobs.stale_pods import follow_stale_pods
 from landscaper.sdk.deployer import Exports
 from landscaper.sdk.monitor_job import MonitorJob
 
@@ -41,11 +44,25 @@ class Cluster(JobInventory):
     ) -> None:
         """Repairs or reports drift, and has the deployer's `monitor` called again when an object changes.
 
-        Pass the same arguments as to `apply`.
+        Under any drift policy, it then updates the exports and the pods that need a restart. Pass the same
+        arguments as to `apply`.
         """
         assert isinstance(self.job, MonitorJob), "only a deployer's `monitor` can call this"
+        check, manifests = self.job.check, list(manifests)
         if options.drift != "ignore":
-            await check_objects(self.job.check, self, manifests, options, namespace)
+            await check_objects(check, self, manifests, options, namespace)
+        # This comes after the repair, so that an edit that is undone at once reaches no importer.
+        if not check.item.status.job_wanted:
+            await follow_exports(check, self, manifests, options, namespace)
+            await follow_stale_pods(check, self)
+        if options.drift == "ignore" and check.item.status.reason == Reason.DRIFT_UNKNOWN:
+            await check.report_drift("")
+
+    @staticmethod
+    def needs_checks(job: MonitorJob[Any], options: ApplyOptions) -> bool:
+        """Whether `check_drift` has anything to do. If not, `monitor` need not open the cluster."""
+        follows = options.exports.exports or job.check.item.status.restart_needed
+        return options.drift != "ignore" or bool(follows)
 
     async def monitor(
         self, manifests: Iterable[Manifest], options: ApplyOptions, namespace: str = "default"
@@ -53,7 +70,7 @@ class Cluster(JobInventory):
         """Repeats `check_drift` after each change, until it is cancelled. The item keeps a task for that."""
         assert isinstance(self.job, MonitorJob), "only a deployer's `monitor` can call this"
         manifests = list(manifests)
-        while options.drift != "ignore":
+        while self.needs_checks(self.job, options):
             await self.check_drift(manifests, options, namespace)
             await self.job.check.until_woken()
 

@@ -99,7 +99,7 @@ class HelmDeployer(Deployer[HelmConfig]):
 
     async def monitor(self, job: MonitorJob[HelmConfig]) -> None:
         config = job.config
-        if config.drift == "ignore" and not config.follows_inputs:
+        if not (Cluster.needs_checks(job, config.for_objects) or config.follows_inputs):
             return
         cluster = await Cluster.as_left(job)
         if not (release := Release.stored_in(cluster)):

@@ -45,19 +45,19 @@ class ManifestDeployer(Deployer[ManifestConfig]):
 
     async def monitor(self, job: MonitorJob[ManifestConfig]) -> None:
         config = job.config
-        if config.drift == "ignore" and not config.references:
+        if not (Cluster.needs_checks(job, config) or config.references):
             return
         cluster, references = await Cluster.as_left(job), await References.read(job, config.references)
         if references.differ_from(cluster):
             await job.inputs_changed()
             return
         await references.watch(job)
-        if config.drift != "ignore":
-            if not (from_files := cluster.notes.get(_FILES, [])) and job.spec.source:
-                # After a restart all items are due, and their builds must not all run at once.
-                async with job.check.turn.kept():
-                    from_files, _ = await _from_files(job, references)
-            await cluster.check_drift(_manifests(job, from_files, references), config, config.namespace)
+        from_files = cluster.notes.get(_FILES, [])
+        if config.drift != "ignore" and not from_files and job.spec.source:
+            # After a restart all items are due, and their builds must not all run at once.
+            async with job.check.turn.kept():
+                from_files, _ = await _from_files(job, references)
+        await cluster.check_drift(_manifests(job, from_files, references), config, config.namespace)
 
     async def preview(self, job: PreviewJob[ManifestConfig]) -> Preview:
         manifests = await _wanted(job)

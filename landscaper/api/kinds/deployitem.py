@@ -212,6 +212,10 @@ class DeployItemStatus(JobStatus):
     """A Secret with the item's exports, as JSON under the key `config`. The key `sensitive` may hold a JSON
     list with the names of those that are sensitive.
     """
+    export_updates: int = 0
+    """How often the deployer has replaced `exportRef` between jobs. Each time, the exports are published."""
+    restart_needed: str = ""
+    """Names the pods that still have old values of the item's ConfigMaps or Secrets in their environment."""
     inventory: InventorySummary | None = None
     """What the core controller needs to know about the Kubernetes objects of the item."""
     inputs: tuple[ItemInput, ...] = ()

@@ -18,6 +18,7 @@ class Reason(StrEnum):
     SUCCEEDED = "Succeeded"
     DRIFTED = "Drifted"
     DRIFT_UNKNOWN = "DriftUnknown"
+    RESTART_NEEDED = "RestartNeeded"
     PINNED = "Pinned"
     DRY_RUN = "DryRun"
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from landscaper.api.meta.base import Key
+from landscaper.apply.drift.followed import Followed
 from landscaper.apply.drift.shared_watches import ObservedVersion, SharedWatches, Watch
 from landscaper.base.errors import TryAgain
 from landscaper.kube.client import Client
@@ -21,7 +22,7 @@ class Wakeups:
     The version that a check has seen of an object carries over, so the next check can skip that object.
     """
 
-    __slots__ = ("_at", "_earliest", "_former", "_seen", "_timer", "_touched", "_wake")
+    __slots__ = ("_at", "_earliest", "_followed", "_former", "_seen", "_timer", "_touched", "_wake")
 
     def __init__(self) -> None:
         self._seen: dict[_Watched, ObservedVersion | None] = {}
@@ -29,6 +30,7 @@ class Wakeups:
         self._former: dict[_Watched, ObservedVersion | None] = {}
         # The objects that may have changed since this check began.
         self._touched: set[_Watched] = set()
+        self._followed: dict[str, Followed] = {}
         self._at = math.inf
         self._earliest = 0.0
         self._wake: Callable[[], None] | None = None
@@ -66,6 +68,12 @@ class Wakeups:
     def after(self, seconds: float) -> None:
         """Asks for a check after this time at the latest."""
         self._at = min(self._at, time.monotonic() + seconds)
+        if self._wake:
+            self._wake_at(self._at)
+
+    def followed(self, name: str) -> Followed:
+        """Returns the objects that are followed under this name. Only `clear` ends that, and not `arm`."""
+        return self._followed.setdefault(name, Followed(self.after))
 
     def has_seen(self, watch: Watch, key: Key) -> bool:
         """Returns whether a check has seen the object, and it has not changed between checks since."""
@@ -87,6 +95,8 @@ class Wakeups:
 
     def clear(self) -> None:
         self._disarm()
+        for followed in self._followed.values():
+            followed.stop()
         for watch, key in (*self._seen, *self._former):
             watch.remove_listener(key, self._on_event)
         self._seen, self._former, self._touched, self._at = {}, {}, set(), math.inf

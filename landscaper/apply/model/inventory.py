@@ -70,6 +70,8 @@ class Inventory(Model):
     cluster: ClusterIdentity | None = None
     user: str = ""
     """The user that the last job impersonated."""
+    salt: str = ""
+    """Goes into the checksums of Secrets in pod templates. It is drawn once, so that they stay the same."""
     entries: tuple[Entry, ...] = ()
     shared: tuple[Identity, ...] = ()
     """The objects that the item needs but does not manage, such as hooks and the CRDs in a chart's crds/."""

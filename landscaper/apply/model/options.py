@@ -275,6 +275,9 @@ class ApplyOptions(ProviderConfig):
     fields. `mergeOverwrite` also overwrites, and removes nothing."""
     recreate: GuardsData[bool] = False
     """Deletes an object and creates it again when an immutable field changes."""
+    restart_on_config_change: bool = False
+    """Restarts a Deployment, StatefulSet or DaemonSet when a job changes a ConfigMap or Secret that its pods
+    read. Both must be objects of this item."""
     drift: Literal["repair", "report", "ignore"] = "repair"
     """What to do when an object is edited or deleted between jobs."""
     ignore_fields: GuardsData[tuple[IgnoredField, ...]] = ()

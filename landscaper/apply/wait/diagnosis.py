@@ -87,7 +87,7 @@ class Diagnosis:
         namespace, name = key_of(obj)
         selectors = {"fieldSelector": f"metadata.name={name}"}
         if obj["kind"] != POD.name:
-            selectors = {"labelSelector": _selector_text(obj["spec"].get("selector") or {})}
+            selectors = {"labelSelector": selector_text(obj["spec"].get("selector") or {})}
         async with aclosing(self._client.pages(POD, namespace, selectors)) as pages:
             pods = (await anext(pages))["items"]
         return sorted(pods, key=lambda pod: pod["metadata"]["creationTimestamp"])
@@ -147,7 +147,7 @@ def _current(pods: list[Json], with_failed: bool) -> list[Json]:
     return [pod for pod in alive if revision(pod) == revision(alive[0])]
 
 
-def _selector_text(selector: Json) -> str:
+def selector_text(selector: Json) -> str:
     # The selector of a ReplicationController is a plain map.
     is_plain = not selector.keys() & {"matchLabels", "matchExpressions"}
     terms = [

@@ -76,12 +76,19 @@ async def read_export(
     value = await _field(client, place, export.json_path, export.key, progress, fresh.get(place))
     if not (further := export.from_object_ref):
         return value
+    place = await locate_referred(client, export, value, place[1].namespace or namespace)
+    return await _field(client, place, further.json_path, export.key, progress)
+
+
+async def locate_referred(client: Client, export: Export, value: Any, namespace: str) -> Located:
+    """Returns the object that an export with `fromObjectRef` refers to, given the value at its `jsonPath`."""
+    further = export.from_object_ref
+    assert further
     reference = value if isinstance(value, dict) else {"name": value}
     if not isinstance(name := reference.get("name"), str) or not name:
         raise BadInput(f'export "{export.key}": {export.json_path} holds no reference with a name')
     referred = ObjectName(api_version=further.api_version, kind=further.kind, name=name)
-    place = await locate(client, referred, str(reference.get("namespace") or place[1].namespace or namespace))
-    return await _field(client, place, further.json_path, export.key, progress)
+    return await locate(client, referred, str(reference.get("namespace") or namespace))
 
 
 async def _field(

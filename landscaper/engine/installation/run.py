@@ -176,7 +176,7 @@ class RunReconciler:
         )
 
     def _success_outcome(self) -> Outcome:
-        """Returns the outcome of a success. It mentions drift, a pinned revision or a failed Source."""
+        """Returns the outcome of a success. It mentions drift, a pin, a failed Source or stale pods."""
         installation = self._installation
         for item in self.view.owned(DeployItem, installation):
             if item.status.reason in DRIFT_REASONS:
@@ -190,7 +190,17 @@ class RunReconciler:
             return revisions.pinned(installation)
         if not installation.parent and (failure := source_failure(self.view, installation)):
             return outcome_of(installation, Phase.SUCCEEDED, Reason.SUCCEEDED, failure)
-        return SUCCEEDED
+        return self._restart_needed() or SUCCEEDED
+
+    def _restart_needed(self) -> Outcome | None:
+        installation, reason = self._installation, Reason.RESTART_NEEDED
+        for item in self.view.owned(DeployItem, installation):
+            if item.status.restart_needed:
+                return item_outcome(installation, item, Phase.SUCCEEDED, reason, item.status.restart_needed)
+        for child in self._children():
+            if child.status.reason == reason:
+                return Outcome(Phase.SUCCEEDED, reported_outcome(child).cause)
+        return None
 
     def _dropped_items(self) -> list[DeployItem]:
         """Returns the items that the run no longer has, and deleted hooks, which are not created again."""

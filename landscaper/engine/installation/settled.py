@@ -103,12 +103,18 @@ def parts_digest(view: View, installation: Installation) -> str:
         for item in view.owned(DeployItem, installation)
         if item.name in wanted
     ]
+    # Only items that have replaced their exports add to the digest, so that stored digests stay valid.
+    updates = [
+        (item.name, item.status.export_updates)
+        for item in view.owned(DeployItem, installation)
+        if item.status.export_updates and item.name in wanted
+    ]
     children = [
         (child.name, view.memoized(is_settled, child.key), child.status.run and child.status.run.exports)
         for child in view.owned(Installation, installation)
         if is_current(child, installation)
     ]
-    return digest([jobs, children], 16)
+    return digest([jobs, children, *updates], 16)
 
 
 def _described(view: View, key: Key, namespace: str) -> str:
