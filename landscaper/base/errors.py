@@ -16,7 +16,7 @@ _CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
 class BadInput(Exception):
-    """An error that retrying will not fix. The message says where, what, and what to do.
+    """An error that ends the work at once. The message says where, what, and what to do.
 
     Code that must tell errors apart reads `code`, which is a `Reason`, and `subject`, which is the name that
     the error is about. Both survive the template worker.
@@ -28,8 +28,16 @@ class BadInput(Exception):
         self.subject = subject
 
     def reworded(self, message: str) -> "BadInput":
-        """Returns a plain BadInput with the same cause and another message."""
-        return BadInput(message, code=self.code, subject=self.subject)
+        """Returns a plain BadInput or NotYet with the same cause and another message."""
+        kind = NotYet if isinstance(self, NotYet) else BadInput
+        return kind(message, code=self.code, subject=self.subject)
+
+
+class NotYet(BadInput):
+    """Either a mistake or something that has yet to come, such as a chart version that is not published.
+
+    The job fails at once, so that nobody waits for a typo. The core starts another one later.
+    """
 
 
 class TryAgain(Exception):

@@ -14,7 +14,7 @@ from landscaper.api import names
 from landscaper.api.kinds.deployitem import DeployerInfo, DeployItem
 from landscaper.api.meta.base import Json
 from landscaper.api.meta.causes import Reason
-from landscaper.base.errors import BadInput, shortened
+from landscaper.base.errors import BadInput, NotYet, shortened
 from landscaper.base.masking import masked
 from landscaper.base.tasks import until_first
 from landscaper.deployer.loading import config_model, error_message, implements, stack_of
@@ -52,6 +52,7 @@ class JobRunner:
     """The inputs of the attempt that applied the item. The drift monitor starts from them."""
     _status_fields: Json = field(default_factory=dict)
     _applying: bool = False
+    _has_retried: bool = False
     _interrupted: asyncio.Event = field(default_factory=asyncio.Event)
 
     def observe(self, item: DeployItem) -> None:
@@ -72,12 +73,15 @@ class JobRunner:
         try:
             await self._succeed(await self._within_timeout(self._attempt))
         except TimeoutError:
+            # A job that has only waited, as for its objects, would find the same again.
+            self.reporter.failure_may_pass = self._has_retried or not self.reporter.last_progress[0]
             failure = await self._after_abort(self._timeout_message())
             await self._fail(Reason.TIMEOUT, await self._after_rollback(failure))
         except (BadInput, Invalid) as error:
             if self._interrupted.is_set():
                 await self._fail(Reason.INTERRUPTED, await self._after_abort(str(error)))
             else:
+                self.reporter.failure_may_pass = isinstance(error, NotYet)
                 await self._fail(Reason.DEPLOY_FAILED, await self._after_rollback(str(error)))
 
     async def _succeed(self, changes: Json | None) -> None:
@@ -132,7 +136,10 @@ class JobRunner:
             outcome = f"the rollback has failed too: {self._timeout_message()}"
         except (BadInput, Invalid) as error:
             outcome = f"the rollback has failed too: {error}"
-        return f"{failure}\n{outcome}" if outcome else failure
+        if not outcome:
+            return failure
+        reporter.failure_may_pass = False  # Each further job would upgrade and roll back again.
+        return f"{failure}\n{outcome}"
 
     async def _attempt_rollback(self, failure: str, resources: AsyncExitStack) -> str | None:
         job = await self._new_job(resources)
@@ -147,6 +154,7 @@ class JobRunner:
     async def _fail(self, reason: str, message: str) -> None:
         reporter = self.reporter
         _JOBS.labels("failed").inc()
+        reporter.failure_may_pass &= not self._interrupted.is_set()
         await reporter.fail(reason, message, **{"warnings": ()} | self._status_fields)
         log.warning("job failed", item=str(reporter.item.key), error=masked(message, reporter.secrets)[:2000])
 
@@ -169,7 +177,7 @@ class JobRunner:
             except Exception as error:
                 message, stack = error_message(error), stack_of(error)
                 asked = error.retry_after if isinstance(error, Unavailable) else 0
-            failures += 1
+            failures, self._has_retried = failures + 1, True
             log.warning(
                 "will retry",
                 item=str(self.reporter.item.key),

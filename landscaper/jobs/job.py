@@ -140,6 +140,10 @@ class Job(Generic[C]):
             await self.channel.report_pickup()
             yield
 
+    async def forbid_retry(self) -> None:
+        """Call it before a step that must not be repeated unasked. If the job fails, no new one follows."""
+        await self.channel.forbid_retry()
+
     def mask(self, value: Any) -> None:
         """Keeps the strings in this value out of status and logs."""
         self.channel.secrets = [*self.channel.secrets, *secret_strings(value)]

@@ -49,6 +49,8 @@ class Channel:
         self.has_read_secrets = False
         self.has_decrypted = False
         self.marked_exports: set[str] = set()
+        self.is_repeatable = item.status.is_repeatable
+        """Whether the job has begun nothing that must not be repeated unasked."""
         self.unsafe_to_stop = asyncio.Lock()
         self.clock = asyncio.timeout(None)
 
@@ -82,6 +84,9 @@ class Channel:
     async def report_pickup(self) -> None:
         pass
 
+    async def forbid_retry(self) -> None:
+        pass
+
     async def report_inputs(self, inputs: tuple[ItemInput, ...]) -> None:
         pass
 
@@ -103,6 +108,7 @@ class Reporter(Channel):
         meant_to_apply = goal == item.metadata.annotations.get(names.ITEM_DIGEST)
         self.uninstalls = item.deleting and not meant_to_apply
         self.ending = False
+        self.failure_may_pass = False
         self.last_progress = ("", "")
         self.preface = ""
         """The line that precedes progress messages and approval requests. A rollback gives its cause here."""
@@ -147,6 +153,12 @@ class Reporter(Channel):
 
     async def report_pickup(self) -> None:
         if self._unreported:
+            await self._write(self._active_phase, Reason.PROGRESSING, "")
+
+    async def forbid_retry(self) -> None:
+        # It is stored at once, since the process that ends the job may be another one.
+        self.is_repeatable = False
+        if self.item.status.is_repeatable:
             await self._write(self._active_phase, Reason.PROGRESSING, "")
 
     async def report_inputs(self, inputs: tuple[ItemInput, ...]) -> None:
@@ -258,8 +270,11 @@ class Reporter(Channel):
             provider_status=self.objects_status or before.provider_status,
             inventory=self.inventory,
             inputs=self.inputs,
+            unrepeatable_job_id="" if self.is_repeatable else self.job_id,
         ).replace(**changes)
-        status = status.reported(phase, reason, message, status.observed_generation, utc_now())
+        status = status.reported(
+            phase, reason, message, status.observed_generation, utc_now(), self.failure_may_pass
+        )
         self.ending |= phase in FINAL_PHASES
         if status != before:
             stored = await self._client.set_status(

@@ -12,7 +12,7 @@ Built-in deployers may use more of the former. For others, only the names in `__
 
 from landscaper.api.meta.base import Config, GuardsData
 from landscaper.apply.model.options import ApplyOptions, Manifest
-from landscaper.base.errors import BadInput, TryAgain
+from landscaper.base.errors import BadInput, NotYet, TryAgain
 from landscaper.formats.diff import UNKNOWN
 from landscaper.formats.manifests import parse_objects, parse_yaml, refuse_ciphertext_in, value_at
 from landscaper.jobs.archives import Archives
@@ -52,6 +52,7 @@ __all__ = [
     "LastingProgram",
     "Manifest",
     "MonitorJob",
+    "NotYet",
     "Pod",
     "PodLost",
     "Pods",

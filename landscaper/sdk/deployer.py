@@ -16,7 +16,8 @@ class Deployer(ABC, Generic[C]):
     """The base class of deployers. Its type argument is the pydantic model of an item's `config`.
 
     Each method may run again after a crash or an error, so it must be safe to repeat. BadInput fails the job
-    at once. Any other exception is retried until the item's timeout.
+    at once. Any other exception is retried until the item's timeout. After that timeout or a NotYet, a new
+    job follows later, unless this one has called `job.forbid_retry`.
     """
 
     type: ClassVar[str]

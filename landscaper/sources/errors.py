@@ -1,6 +1,6 @@
 """The errors of a remote, other than a plain BadInput."""
 
-from landscaper.base.errors import BadInput
+from landscaper.base.errors import NotYet
 from landscaper.kube.errors import ApiError
 
 
@@ -15,12 +15,15 @@ class Untrusted(Unavailable):
     """The remote speaks TLS, but its certificate is not accepted."""
 
 
-class Missing(BadInput):
+class Missing(NotYet):
     """The remote does not have the content. Another repository may have it."""
 
 
-class Denied(BadInput):
-    """The remote refuses access. Other credentials may get it."""
+class Denied(NotYet):
+    """The remote refuses access. Other credentials may get it.
+
+    Many registries also say this of a repository that does not exist yet.
+    """
 
 
 class Unauthenticated(Denied):

@@ -11,7 +11,7 @@ from landscaper.api.kinds.data import Context
 from landscaper.api.kinds.source import Pin, Source
 from landscaper.api.meta.base import Key
 from landscaper.base.digests import digest
-from landscaper.base.errors import BadInput
+from landscaper.base.errors import BadInput, NotYet
 from landscaper.base.imports import lazy_module
 from landscaper.formats.archives import unpack
 from landscaper.formats.folders import Folder
@@ -128,7 +128,7 @@ class Fetcher:
         key = Key(namespace, name or "default")
         found = await self.client.get(Context.kind, key)
         if not found and key.name != "default":
-            raise BadInput(f'the Context "{name}" does not exist')
+            raise NotYet(f'the Context "{name}" does not exist')
         return Context.model_validate(found or Context.manifest(key))
 
     async def pull_credentials(
@@ -178,5 +178,5 @@ class Fetcher:
         if not pin.secret_ref:
             return Credentials()
         if (keys := await self.secret(namespace, pin.secret_ref.name)) is None:
-            raise BadInput(f'the Secret "{pin.secret_ref.name}" with the credentials does not exist')
+            raise NotYet(f'the Secret "{pin.secret_ref.name}" with the credentials does not exist')
         return Credentials.from_secret(keys, repository)

@@ -79,6 +79,7 @@ class Runs:
         pod = next((found for found in await self._pods.existing() if found.name == name), None)
         if self._record.finished != name:
             pod = pod or await self._start(name, operation)
+            await self._forbid_retry()
             try:
                 failure = await pod.wait_for_container()
                 await self._collect(pod, finished=name, failure=failure)
@@ -95,6 +96,11 @@ class Runs:
     async def discard(self) -> None:
         await self._save(has_run=False, unrecorded=False, state=(), exports=())
         await self._tidy()
+
+    async def _forbid_retry(self) -> None:
+        # A deletion has been asked for until it is done.
+        if not self._job.channel.uninstalls:
+            await self._job.forbid_retry()
 
     async def _start(self, name: str, operation: str) -> Pod:
         config = self._job.config

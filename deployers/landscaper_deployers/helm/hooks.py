@@ -13,6 +13,7 @@ from typing import Self
 
 from landscaper.api.meta.base import Model
 from landscaper.apply.operations import untracked
+from landscaper.kube.errors import ApiError
 from landscaper.sdk import BadInput, Change, Cluster, Job
 from landscaper_deployers.helm.config import HelmConfig
 from landscaper_deployers.helm.manifests import HOOK, Object, annotation, annotations_of
@@ -64,6 +65,7 @@ async def run_hooks(job: Job[HelmConfig], cluster: Cluster, phase: str, early: b
         async with job.uninterruptible():
             if not (failed := await _run_once(job, cluster, phase, hooks[index], attempt)):
                 continue
+            await job.forbid_retry()
             await _clean_up_after_failure(cluster, phase, hooks[:index], hooks[index])
         if failed.attempt in (attempt, job.id):
             raise HookFailed(f"{phase} hook: {failed.failure}")
@@ -100,6 +102,10 @@ async def _run_once(
         deadline=None if job.seconds_left is None else time.time() + job.seconds_left,
     )
     await started.store(cluster)
+    was_repeatable = job.channel.is_repeatable
+    # An uninstall goes on by itself unless a hook has failed, and skips those that have succeeded.
+    if started.hook and not job.channel.uninstalls:
+        await job.forbid_retry()
 
     async def ended(failure: BadInput | None) -> None:
         if failure:
@@ -114,6 +120,11 @@ async def _run_once(
         if not (failed := _Started.stored_in(cluster)) or not failed.failure:
             raise
         return failed
+    except ApiError:
+        # The hook may have been refused, as when its namespace is not there yet.
+        if started.hook and not await untracked.exists(cluster.context, hook, release.namespace):
+            job.channel.is_repeatable = was_repeatable
+        raise
     return None
 
 

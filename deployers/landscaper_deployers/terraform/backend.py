@@ -15,7 +15,7 @@ from landscaper.sdk import BadInput, Job, StateFile, TerraformState, TryAgain
 from landscaper_deployers.terraform.config import TerraformConfig, environment_of
 from landscaper_deployers.terraform.modules import Module
 from landscaper_deployers.terraform.plans import Plan
-from landscaper_deployers.terraform.program import Terraform
+from landscaper_deployers.terraform.program import NotBegun, Terraform
 from landscaper_deployers.terraform.runners import Local
 from landscaper_deployers.terraform.working_copy import WorkingCopy, store_abandoned_states
 
@@ -35,6 +35,7 @@ class Backend(ABC):
         self._config = config
         self._state = TerraformState.of(job)
         self._copy = WorkingCopy(self._state, job.progress, terraform.runner)
+        self._has_changes = False
 
     @staticmethod
     @asynccontextmanager
@@ -48,6 +49,7 @@ class Backend(ABC):
     async def plan(self, destroy: bool) -> Plan:
         """Runs `init` and `plan`, and saves the plan."""
         plan = await self._locked(lambda: self._plan(destroy))
+        self._has_changes = bool(plan.changes)
         return plan.salted(await self._state.salt())
 
     async def apply(self) -> dict[str, Any]:
@@ -81,9 +83,17 @@ class Backend(ABC):
 
     async def _apply_and_store(self, lock: bool) -> None:
         async def apply() -> None:
-            async with self._job.uninterruptible():
-                self._job.progress("applying the plan")
-                await self._terraform.apply_saved_plan(self._copy.errored, lock)
+            job, was_repeatable = self._job, self._job.channel.is_repeatable
+            async with job.uninterruptible():
+                # A deletion has been asked for until it is done.
+                if self._has_changes and not job.channel.uninstalls:
+                    await job.forbid_retry()
+                job.progress("applying the plan")
+                try:
+                    await self._terraform.apply_saved_plan(self._copy.errored, lock)
+                except NotBegun:
+                    job.channel.is_repeatable = was_repeatable
+                    raise
 
         await self._copy.storing(apply)
 
@@ -168,7 +178,7 @@ class _ModuleBackend(Backend):
             try:
                 await self._terraform.push(source)
             except BadInput as error:
-                raise BadInput(f"cannot copy the state to the module's backend: {error}") from None
+                raise error.reworded(f"cannot copy the state to the module's backend: {error}") from None
             await self._record()
             return True
         await self._record(here)
@@ -315,7 +325,7 @@ async def _pull_from(job: Job[Any], terraform: Terraform, recorded: dict[str, An
         await terraform.init_on(recorded["type"], recorded["config"])
         found = await terraform.pull()
     except BadInput as error:
-        raise BadInput(
+        raise error.reworded(
             f'cannot read the state from its previous backend "{recorded["type"]}": {error}'
         ) from None
     _check_lineage(recorded, found)

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from landscaper.api.meta.base import Duration
-from landscaper.sdk import BadInput, Config, GuardsData, Job, value_at
+from landscaper.sdk import BadInput, Config, GuardsData, Job, NotYet, value_at
 
 # These variables would change where the state, the lock or the programs are found.
 _RESERVED = ("TF_CLI_", "TF_DATA_DIR", "TF_WORKSPACE", "TF_PLUGIN_", "TF_REATTACH_", "KUBE_", "LD_")
@@ -104,7 +104,7 @@ async def _value_of(job: Job[Any], variable: Variable) -> str:
     if reference := variable.secret_ref:
         keys = await job.management.read_secret(reference.name) or {}
         if reference.key not in keys:
-            raise BadInput(
+            raise NotYet(
                 f'env {variable.name}: there is no Secret "{reference.name}" with a key "{reference.key}"'
             )
         return keys[reference.key].decode(errors="surrogateescape").removesuffix("\n")

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any, Self
 
-from landscaper.sdk import BadInput, Job, StateFile, TryAgain
+from landscaper.sdk import BadInput, Finished, Job, NotYet, StateFile, TryAgain
 from landscaper_deployers.terraform.modules import Module, mask_former_secrets
 from landscaper_deployers.terraform.plans import Plan
 from landscaper_deployers.terraform.runners import GRACE_SECONDS, Local, Runner, runner_for
@@ -24,6 +24,25 @@ _QUIET = {"TF_IN_AUTOMATION": "1", "CHECKPOINT_DISABLE": "1"}
 _LOGGED = ("init", "plan", "apply")
 # A plan in JSON holds each value up to four times.
 _OUTPUT_LIMIT = 8 * StateFile.LIMIT
+# Terraform offers only text for the cause of an error: its diagnostics have no codes.
+_TRANSIENT = re.compile(
+    r"Saved plan is stale|Error acquiring the state lock"
+    r"|connection (refused|reset)|i/o timeout|no such host|TLS handshake timeout"
+    r"|broken pipe|: (unexpected )?EOF|server closed idle connection"
+    r"|network is unreachable|no route to host|server misbehaving|Client\.Timeout|context deadline exceeded"
+    r"|giving up after \d+ attempt|(?i:(code|status|error):? ?(429|50[0234])\b|internal server error"
+    r"|bad gateway|service unavailable|gateway time-?out|too many requests)"
+)
+_NOT_PUBLISHED = re.compile(
+    r"Failed to (query available provider|resolve provider|install provider|download module)"
+    r"|Error accessing remote module registry|Module not found|Unresolvable module version"
+    r"|Unable to find remote state"
+)
+_QUOTED_CODE = re.compile(r"^ +\d+:( .*)?$", re.MULTILINE)
+
+
+class NotBegun(TryAgain):
+    """An apply has failed for a cause that can pass, before it has touched any resource."""
 
 
 @dataclass(frozen=True)
@@ -165,7 +184,7 @@ class Terraform:
         )
         if not ran.status:
             return ran.output
-        raise _error_from(f"{program} {command}", ran.status, ran.errors.replace(f"{self.home}/", ""))
+        raise _error_from(program, command, ran, ran.errors.replace(f"{self.home}/", ""))
 
 
 def _mirror_settings(mirror: str) -> bytes:
@@ -184,12 +203,16 @@ def _without_nulls(value: Any) -> Any:
     return list(map(_without_nulls, value)) if isinstance(value, list) else value
 
 
-def _error_from(command: str, status: int, stderr: str) -> TryAgain | BadInput:
-    # Terraform offers only text here: its diagnostics have no codes. No other code reads that text.
+def _error_from(program: str, command: str, ran: Finished, stderr: str) -> TryAgain | BadInput:
+    """No other code reads the text of Terraform's errors."""
     lines = [line.rstrip() for line in stderr[max(stderr.find("Error: "), 0) :].splitlines() if line.strip()]
-    message = f"{command}: " + ("\n".join(lines) or f"status {status}")
-    transient = (
-        r"Saved plan is stale|Error acquiring the state lock"
-        r"|connection refused|i/o timeout|no such host|TLS handshake timeout"
-    )
-    return (TryAgain if re.search(transient, message) else BadInput)(message)
+    message = f"{program} {command}: " + ("\n".join(lines) or f"status {ran.status}")
+    # Terraform breaks its sentences into lines, and quotes the module's code between them.
+    words = " ".join(_QUOTED_CODE.sub("", message).split())
+    if command == "apply":
+        # It prints a line as it starts on each resource. Before the first, it speaks only of the lock.
+        has_begun = any(line.strip() and b"state lock" not in line for line in ran.output.splitlines())
+        return (NotBegun if _TRANSIENT.search(words) and not has_begun else BadInput)(message)
+    if _TRANSIENT.search(words):
+        return TryAgain(message)
+    return (NotYet if _NOT_PUBLISHED.search(words) else BadInput)(message)

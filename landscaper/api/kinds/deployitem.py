@@ -35,6 +35,7 @@ from landscaper.api.meta.status import (
     HEALTH_COLUMNS,
     ErrorReport,
     JobStatus,
+    Phase,
     TransitionTimes,
     error_for,
 )
@@ -191,6 +192,15 @@ class ItemInput(Model):
     """For an object in the item's own namespace, the version that was last read."""
 
 
+class TransientFailure(Model):
+    model_config = ConfigDict(json_schema_extra={"x-kubernetes-map-type": "atomic"})
+
+    job_id: str = Field(alias="jobID")
+    """The job that has failed."""
+    count: int
+    """How many jobs in a row have failed like this. The pause before the next job doubles with each."""
+
+
 class DeployItemStatus(JobStatus):
     job_id_generation_time: datetime | None = Field(None, alias="jobIDGenerationTime")
     """When the core controller requested the current job."""
@@ -208,6 +218,10 @@ class DeployItemStatus(JobStatus):
     """
     job_wanted: bool = False
     """Whether the deployer asks the core controller for a job, in order to repair drift that it has found."""
+    transient_failure: TransientFailure | None = None
+    """Is set when a job has failed for a cause that can pass. The core controller then starts another."""
+    unrepeatable_job_id: str = Field("", alias="unrepeatableJobID")
+    """The last job that has begun something which is not repeated unasked, such as a Terraform apply."""
     export_ref: ObjectReference | None = None
     """A Secret with the item's exports, as JSON under the key `config`. The key `sensitive` may hold a JSON
     list with the names of those that are sensitive.
@@ -244,12 +258,31 @@ class DeployItemStatus(JobStatus):
         started = bool(self.transition_times and self.transition_times.init_time)
         return started or self.phase not in ("", *FINAL_PHASES)
 
-    def reported(self, phase: str, reason: str, message: str, generation: int, now: datetime) -> Self:
+    @property
+    def transient_failures(self) -> int:
+        """How many jobs with this one's goal and attempt have failed in a row for a cause that can pass."""
+        failure = self.transient_failure
+        if not failure or failure.job_id != self.job_id_finished:
+            return 0
+        return failure.count if failure.job_id.rpartition("-")[0] == self.job_id.rpartition("-")[0] else 0
+
+    @property
+    def is_repeatable(self) -> bool:
+        return self.unrepeatable_job_id != self.job_id
+
+    def reported(
+        self, phase: str, reason: str, message: str, generation: int, now: datetime, may_pass: bool = False
+    ) -> Self:
         """Returns the status with this report on its job. A final phase ends the job."""
         status = self.with_condition(phase, reason, message, generation, now)
-        status = status.replace(last_error=error_for(self, phase, reason, message, now))
         if phase not in FINAL_PHASES:
-            return status
+            # The Installation shows the last failure until a retry has got further.
+            return status if self.transient_failures else status.replace(last_error=None)
+        failure = None
+        if may_pass and phase == Phase.FAILED and self.is_repeatable:
+            failure = TransientFailure(job_id=self.job_id, count=self.transient_failures + 1)
+        error = error_for(self, phase, reason, message, now)
+        status = status.replace(last_error=error, transient_failure=failure)
         times = (self.transition_times or TransitionTimes()).replace(finished_time=now)
         return status.replace(job_id_finished=self.job_id, transition_times=times, pending_approval=None)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 from urllib.parse import urlsplit
 
-from landscaper.base.errors import BadInput
+from landscaper.base.errors import BadInput, NotYet
 from landscaper.formats.folders import decoded
 from landscaper.sources.access import Credentials
 from landscaper.sources.fetcher import Fetcher
@@ -65,7 +65,7 @@ class ContextCredentials:
                 raise ValueError
             return Credentials(header.strip() if header else None, _pem(auth.get("customCAData")))
         except (AttributeError, KeyError, TypeError, ValueError):
-            raise BadInput(
+            raise NotYet(
                 "each of the Context's helmChartRepoCredentials.auths needs a url, "
                 "and an authHeader or a secretRef to a Secret and key that exist"
             ) from None

@@ -10,7 +10,7 @@ from functools import partial
 from landscaper.api.files.components import OCI_DIGEST, Blob, Digest
 from landscaper.api.kinds.history import ResolvedChart
 from landscaper.base import digests
-from landscaper.base.errors import BadInput
+from landscaper.base.errors import NotYet
 from landscaper.formats.archives import unpack
 from landscaper.formats.folders import Folder
 from landscaper.formats.versions import highest_in
@@ -31,7 +31,7 @@ _OPEN_VERSION = re.compile(r"v?([0-9]+|[xX])(\.([0-9]+|[xX]))?(\.[xX])?")
 _EXACT_VERSION = re.compile(r"v?[0-9]+\.[0-9]+\.[0-9]+([-+_][-+.\w]+)?")
 
 
-class _Outdated(BadInput):
+class _Outdated(NotYet):
     """The index and the archive that it lists do not agree."""
 
 

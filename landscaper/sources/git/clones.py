@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from landscaper.base.digests import digest
-from landscaper.base.errors import BadInput
+from landscaper.base.errors import BadInput, NotYet
 from landscaper.sources.errors import Unavailable
 from landscaper.sources.git.objects import Object, close_readers, read_objects
 from landscaper.sources.git.repository import COMMIT, Git, TooMuchSent
@@ -76,7 +76,7 @@ class Clone:
                 await self._fetch_with_ancestors(revision, self._depth, connect)
                 commit = await asyncio.to_thread(self._find, revision)
         if not commit:
-            raise BadInput(f"the repository has no commit {revision}")
+            raise NotYet(f"the repository has no commit {revision}")
         return commit
 
     async def history(self, revision: str, count: int, connect: Connect) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from landscaper.base.errors import BadInput, shortened, suggestion
+from landscaper.base.errors import BadInput, NotYet, shortened, suggestion
 from landscaper.base.masking import masked
 from landscaper.formats.hosts import proxy_for
 from landscaper.formats.versions import highest_in
@@ -147,12 +147,18 @@ def _error_from(stderr: str) -> BadInput | Unavailable:
     transient = (
         r"resolve (host|proxy)|from proxy after CONNECT|CONNECT tunnel failed|connect to"
         r"|Connection (refused|reset|closed)|timed out|error: (5\d\d|429)|early EOF|No space left"
+        # What git, curl, TLS and ssh say when a connection is cut, depending on the moment.
+        r"|unexpected disconnect|hung up unexpectedly|RPC failed; curl|Empty reply|transfer closed"
+        r"|(Recv|Send) failure|bytes missing|non-properly terminated|unexpected eof|SSL_ERROR_SYSCALL"
+        r"|Error in the (pull|push) function|bytes of (body|length header)|closed by remote host"
+        r"|expected (flush|response end packet) after|HTTP (5\d\d|429)|HTTP/2 stream|Broken pipe"
     )
     if re.search(transient, stderr):
         return Unavailable(message)
     if "index-pack" in stderr:
         return TooMuchSent(f"{message}\nA repository may send at most {DOWNLOAD_LIMIT // 2**20} MiB at once.")
-    return (_UnadvertisedCommit if "unadvertised object" in stderr else BadInput)(message)
+    # The list above cannot be complete, and a repository or an access right may be on its way.
+    return (_UnadvertisedCommit if "unadvertised object" in stderr else NotYet)(message)
 
 
 @asynccontextmanager

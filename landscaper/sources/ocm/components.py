@@ -23,7 +23,7 @@ from landscaper.api.kinds.data import ComponentPattern
 from landscaper.api.kinds.installation import ComponentLocation
 from landscaper.api.meta.base import Json
 from landscaper.base.digests import digest
-from landscaper.base.errors import BadInput, located
+from landscaper.base.errors import BadInput, NotYet, located
 from landscaper.base.imports import lazy_module
 from landscaper.base.limits import Budget
 from landscaper.base.tasks import concurrently
@@ -199,9 +199,9 @@ class ComponentReader:
                     if lookup.signer and component.id != f"{name}:{version}":
                         raise BadInput(f"the registry has the descriptor of {component.id} under that name")
                     return component
-            raise BadInput(
-                "; ".join(misses) or "neither it nor its Context has a repositoryContext or a resolver"
-            )
+            if misses:
+                raise NotYet("; ".join(misses))
+            raise BadInput("neither it nor its Context has a repositoryContext or a resolver")
 
     async def _repository(self, address: str) -> tuple[Repository, str]:
         """Returns the repository, and a digest of its credentials for use in cache keys."""

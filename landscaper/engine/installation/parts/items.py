@@ -111,15 +111,16 @@ class Items:
                 outcomes.append(in_progress(self.owner))
                 continue
             requested = _is_unfinished_prune(item) and (
-                item.status.job_open or jobs.is_attempt(item, attempt)
+                item.status.job_open
+                or (jobs.is_attempt(item, attempt) and not jobs.is_retry_due(item, self.now, self.decision))
             )
             if requested:
-                outcomes.append(jobs.job_outcome(self.view, self.controls, item, self.now, self.decision))
+                outcomes.append(self._outcome(item, attempt))
                 continue
             if item.short_name not in needed:
                 goal = jobs.goal_of(item)
                 self.decision.writes += jobs.start(self.view, Change(item), goal, attempt, "Prune", self.now)
-            outcomes.append(in_progress(self.owner))
+            outcomes.append(jobs.retry_outcome(self.controls, item, attempt) or in_progress(self.owner))
         return outcomes
 
     def _key(self, planned: PlannedItem) -> Key:
@@ -187,6 +188,9 @@ class Items:
             return jobs.awaiting_stop(self.controls, item)
         elif self._may_start(planned):
             self.start(planned, item, "DeferPrune")
+            if item and item.status.transient_failures and jobs.goal_of(item) == planned.digest:
+                failure = jobs.retry_outcome(self.controls, item, self.attempt(item.spec))
+                return failure or in_progress(self.owner)
         return in_progress(self.owner)
 
     def _current_job(self, item: DeployItem, planned: PlannedItem) -> Outcome | None:
@@ -202,13 +206,17 @@ class Items:
         else:
             has_failed = jobs.is_attempt(item, attempt) and status.phase != Phase.SUCCEEDED
             still_valid = has_failed and not self._repeats_failed_job(planned, item)
-        return (
-            jobs.job_outcome(self.view, self.controls, item, self.now, self.decision) if still_valid else None
-        )
+        return self._outcome(item, attempt) if still_valid else None
+
+    def _outcome(self, item: DeployItem, attempt: str) -> Outcome:
+        failure = jobs.retry_outcome(self.controls, item, attempt)
+        return failure or jobs.job_outcome(self.view, self.controls, item, self.now, self.decision)
 
     def _repeats_failed_job(self, planned: PlannedItem, item: DeployItem) -> bool:
         """Whether the item gets a new job although nothing that it is made from has changed."""
-        return item.status.job_wanted or self._is_due(planned, item) or self._may_get_objects(item)
+        if item.status.job_wanted or jobs.is_retry_due(item, self.now, self.decision):
+            return True
+        return self._is_due(planned, item) or self._may_get_objects(item)
 
     def _may_get_objects(self, item: DeployItem) -> bool:
         """Whether an object that the item's failed job was refused may be free now."""

@@ -53,6 +53,10 @@ _NO_DEPLOYER_AFTER = timedelta(seconds=10)
 # A reconcile keeps its worker while it waits for a job in an annotation. With this many slow ones, a deployer
 # or a Target is likely to be down, and would soon hold up the whole namespace.
 _MOST_SLOW_JOBS = 16
+_FIRST_PAUSE = timedelta(seconds=15)
+_LONGEST_PAUSE = timedelta(minutes=10)
+# The text is the same for every retry, so that none of them changes the Installation's status.
+_WILL_RETRY = "The cause may pass, so this is tried again by itself"
 
 
 def goal_of(item: DeployItem) -> str:
@@ -152,7 +156,34 @@ def interrupt(item: DeployItem, why: str, now: datetime) -> list[Write]:
 
 def close_as_failed(item: DeployItem, reason: str, message: str, now: datetime) -> Write:
     phase = Phase.DELETE_FAILED if item.deleting else Phase.FAILED
-    return SetStatus(item, item.status.reported(phase, reason, message, item.metadata.generation, now))
+    may_pass = reason == Reason.PICKUP_TIMEOUT
+    status = item.status.reported(phase, reason, message, item.metadata.generation, now, may_pass)
+    return SetStatus(item, status)
+
+
+def is_retry_due(item: DeployItem, now: datetime, decision: Decision) -> bool:
+    """Whether the job has failed for a cause that can pass, and its pause is over. If not, it requeues."""
+    status, times = item.status, item.status.transition_times
+    if status.job_open or not status.transient_failures or not times or not times.finished_time:
+        return False
+    pause = _FIRST_PAUSE * 2 ** min(status.transient_failures - 1, 10)
+    due: datetime = times.finished_time + min(pause, _LONGEST_PAUSE)
+    if now < due:
+        decision.requeue_by(due)
+    return now >= due
+
+
+def retry_outcome(controls: Controls, item: DeployItem, attempt: str) -> Outcome | None:
+    """Returns the failure of an item that is being retried, unless the retry has got further.
+
+    The Installation thus stays Failed, and a retry neither moves a Fleet nor puts off a schedule.
+    """
+    status, error = item.status, item.status.last_error
+    has_got_further = status.pending_approval or status.reason == Reason.WAITING
+    if not error or not status.transient_failures or not is_attempt(item, attempt) or has_got_further:
+        return None
+    owner = controls.lineage[0]
+    return item_outcome(owner, item, Phase.FAILED, error.reason, error.message, consequence=_WILL_RETRY)
 
 
 def abandon(view: View, item: DeployItem) -> list[Write]:

@@ -133,8 +133,12 @@ def _remove(
         return _with_next_action(controls, jobs.job_outcome(view, controls, item, now, decision))
     finished = status.transition_times and status.transition_times.finished_time
     retry_at = (finished or status.job_id_generation_time or now) + _RETRY_DELETE_AFTER
-    if uninstall_requested and jobs.is_attempt(item, attempt) and now < retry_at:
-        decision.requeue_by(retry_at)
+    if (
+        uninstall_requested
+        and jobs.is_attempt(item, attempt)
+        and (now < retry_at or not status.is_repeatable)
+    ):
+        decision.requeue_by(retry_at if status.is_repeatable else None)
         return _with_next_action(controls, jobs.job_outcome(view, controls, item, now, decision))
     mode: JobMode | None = None if controls.root_deleting and not controls.guards_data else "Drop"
     writes += jobs.start(view, Change(item), jobs.DELETE_GOAL, attempt, mode, now)
