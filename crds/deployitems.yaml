@@ -454,6 +454,23 @@ spec:
               jobWanted:
                 description: Whether the deployer asks the core controller for a job, in order to repair drift that it has found.
                 type: boolean
+              transientFailure:
+                required:
+                - jobID
+                - count
+                type: object
+                x-kubernetes-map-type: atomic
+                description: Is set when a job has failed for a cause that can pass. The core controller then starts another.
+                properties:
+                  jobID:
+                    description: The job that has failed.
+                    type: string
+                  count:
+                    description: How many jobs in a row have failed like this. The pause before the next job doubles with each.
+                    type: integer
+              unrepeatableJobID:
+                description: The last job that has begun something which is not repeated unasked, such as a Terraform apply.
+                type: string
               exportRef:
                 required:
                 - name
