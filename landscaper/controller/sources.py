@@ -15,7 +15,7 @@ from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.source import Pin, Source, SourceStatus, webhook_path
 from landscaper.api.meta.base import Key, Resource
 from landscaper.api.meta.causes import Reason
-from landscaper.base.errors import BadInput, describe_bug
+from landscaper.base.errors import BadInput, NotYet, describe_bug
 from landscaper.base.tasks import both, until_first
 from landscaper.controller.loop import ReconcileLoop, StatusWriter, with_result
 from landscaper.engine.core.landscape import Landscape, View, is_observed
@@ -39,6 +39,7 @@ _PARALLEL_POLLS = 16
 _REVISIONS_KEPT = 10
 _COMMITS_KEPT = 50
 _SHORTEST_INTERVAL_SECONDS = 1
+_NOT_YET_SECONDS = 60
 
 
 class SourceController:
@@ -92,6 +93,8 @@ class SourceController:
                 return max(error.retry_after, _SHORTEST_INTERVAL_SECONDS)
             if isinstance(error, Unavailable):
                 raise Retry from None
+            if isinstance(error, NotYet):
+                seconds = min(seconds or _NOT_YET_SECONDS, _NOT_YET_SECONDS)
         except ApiError:
             raise
         except Exception as error:

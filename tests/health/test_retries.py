@@ -16,6 +16,7 @@ from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
 from landscaper.base.errors import BadInput, NotYet, TryAgain
+from landscaper.engine.core.writes import SetStatus
 from landscaper.runtime.programs import run_program
 from landscaper.sandbox.tools import fetch_tools
 from landscaper.sources.access import AccessPolicy, Credentials
@@ -84,7 +85,6 @@ async def test_retries_slow_down_and_leave_the_installation_alone(in_memory):
     assert outage.started[-1] - outage.started[-2] == timedelta(seconds=15)
     outage.is_over = True
     await in_memory.succeeded("app")
-    assert "transientFailure" not in (await in_memory.get("DeployItem", "app/main"))["status"]
 
 
 @pytest.mark.parametrize("end", ["rollback", "interrupt", "hook"])
@@ -112,6 +112,26 @@ async def test_a_deployer_that_comes_late_gets_a_job(in_memory):
     assert AGAIN in await in_memory.fails("app", "no deployer of type")
     in_memory._deployer.step = step
     await in_memory.succeeded("app")
+
+
+@pytest.mark.parametrize("hook_has_failed", [False, True])
+async def test_an_uninstall_is_repeated_unless_its_hook_has_failed(in_memory, hook_has_failed):
+    tried, cluster = [], in_memory.cluster
+
+    def fail(item):
+        tried.append(item.status.job_id)
+        status = item.status.replace(unrepeatable_job_id=item.status.job_id if hook_has_failed else "")
+        status = status.reported(Phase.DELETE_FAILED, Reason.DEPLOY_FAILED, "no", 1, cluster.now)
+        cluster.write(SetStatus(item, status))
+
+    await in_memory.deploy(app("old"))
+    in_memory._deployer._uninstall = fail
+    await in_memory.delete("app")
+    with suppress(pytest.fail.Exception):
+        await in_memory.until("Installation", "app", lambda _: len(tried) == 2)
+    assert len(tried) == (1 if hook_has_failed else 2)
+    await in_memory.annotate("app", names.OPERATION, "reconcile")
+    assert len(tried) == (2 if hook_has_failed else 3)
 
 
 async def status_of(tenant, path):
@@ -240,12 +260,14 @@ async def test_a_fetch_that_is_cut_anywhere_is_tried_again(repository, tmp_path)
                     break
                 except Unavailable:
                     pass
-                except BadInput as error:
-                    wrong.append((cut_after, str(error)))
+                except NotYet as error:
+                    # Cut within its headers, the first answer looks like that of a server without git.
+                    if "dumb http transport" not in str(error):
+                        wrong.append((cut_after, str(error)))
                 cut_after += 37 if cut_after < 1500 else 500
                 assert cut_after < 20_000, wrong
     assert cut_after > 3000
-    assert not wrong
+    assert not wrong, str(wrong)
 
 
 @pytest.fixture

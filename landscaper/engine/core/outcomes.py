@@ -67,6 +67,11 @@ class Outcome:
         return self.cause.message
 
     @property
+    def without_consequence(self) -> str:
+        """The message for a rollback to quote. What was to follow, such as a retry, no longer does."""
+        return self.cause.replace(consequence="").message
+
+    @property
     def failed(self) -> bool:
         return self.phase in FAILED_PHASES
 

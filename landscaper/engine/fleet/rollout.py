@@ -20,7 +20,15 @@ from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
 from landscaper.base.errors import listed_briefly, shortened
 from landscaper.engine.core.landscape import View
-from landscaper.engine.core.outcomes import SUCCEEDED, Outcome, asking, most_urgent, outcome_of, report_status
+from landscaper.engine.core.outcomes import (
+    SUCCEEDED,
+    Outcome,
+    asking,
+    most_urgent,
+    outcome_of,
+    report_status,
+    reported_outcome,
+)
 from landscaper.engine.core.settings import Settings
 from landscaper.engine.core.writes import Change, Decision, SetStatus
 from landscaper.engine.fleet.approvals import Approvals, change_in, with_changes_named
@@ -235,7 +243,7 @@ class Rollout:
                 else None
             )
             if own and own.status.phase != Phase.SUCCEEDED:
-                yield own, own.status.message
+                yield own, reported_outcome(own).without_consequence
 
     def _degraded(self, progress: list[WaveProgress]) -> Iterator[tuple[Installation, str]]:
         """Yields the members that have turned Degraded soon after the rollout has updated them."""

@@ -244,7 +244,7 @@ def rollback_for(
     same_inputs = _repeats(revision, run, snapshot) or _restores_nothing(view, root, snapshot, read)
     if same_inputs and not _chart_changes(revision, _resolved_charts(view, root, with_failed=True)):
         return None
-    return _rollback(root.status.revision, outcome.message, run, read)
+    return _rollback(root.status.revision, outcome.without_consequence, run, read)
 
 
 def rollback_for_health(root: Installation, run: Run, read: ReadFiles, now: datetime) -> Rollback | None:

@@ -152,6 +152,7 @@ def _error_from(stderr: str) -> BadInput | Unavailable:
         r"|(Recv|Send) failure|bytes missing|non-properly terminated|unexpected eof|SSL_ERROR_SYSCALL"
         r"|Error in the (pull|push) function|bytes of (body|length header)|closed by remote host"
         r"|expected (flush|response end packet) after|HTTP (5\d\d|429)|HTTP/2 stream|Broken pipe"
+        r"|expected '(packfile|acknowledgments)'"
     )
     if re.search(transient, stderr):
         return Unavailable(message)
