@@ -471,6 +471,20 @@ spec:
               unrepeatableJobID:
                 description: The last job that has begun something which is not repeated unasked, such as a Terraform apply.
                 type: string
+              unready:
+                required:
+                - jobID
+                - count
+                type: object
+                x-kubernetes-map-type: atomic
+                description: A job that has failed only because objects were not ready in time. Once they are, the deployer asks for another.
+                properties:
+                  jobID:
+                    description: The job that has failed.
+                    type: string
+                  count:
+                    description: How many jobs in a row have failed like this. The pause before the next job doubles with each.
+                    type: integer
               exportRef:
                 required:
                 - name

@@ -4,7 +4,7 @@ import asyncio
 from typing import Any, Literal
 
 from landscaper.apply.model.options import ProviderConfig
-from landscaper.sdk import BadInput, Deployer, Exports, Job, Preview, PreviewJob
+from landscaper.sdk import BadInput, Deployer, Exports, Job, MonitorJob, Preview, PreviewJob, Problem
 
 Phase = Literal["Init", "Progressing", "Succeeded", "Failed"]
 
@@ -18,12 +18,15 @@ class MockConfig(ProviderConfig):
     """The `providerStatus` to write into the item's status."""
     export: dict[str, Any] | None = None
     """The item's exports."""
+    problems: list[str] | None = None
+    """What is wrong after the job. An empty list means Healthy. Without the field, the item has no health."""
 
 
 class MockDeployer(Deployer[MockConfig]):
     type = "landscaper.gardener.cloud/mock"
 
     async def apply(self, job: Job[MockConfig]) -> Exports | None:
+        job.channel.has_health &= job.config.problems is not None
         phase = job.config.phase or job.config.initial_phase or "Succeeded"
         if phase == "Failed":
             raise BadInput("the configuration asks for the phase Failed")
@@ -35,6 +38,10 @@ class MockDeployer(Deployer[MockConfig]):
 
     async def delete(self, job: Job[MockConfig]) -> None:
         """There is nothing to remove."""
+
+    async def health(self, job: MonitorJob[MockConfig]) -> list[Problem] | None:
+        problems = job.config.problems
+        return None if problems is None else [Problem(job.name, "; ".join(problems))] if problems else []
 
     async def preview(self, job: PreviewJob[MockConfig]) -> Preview:
         return Preview(exports=job.config.export or {})

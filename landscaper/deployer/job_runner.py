@@ -11,7 +11,7 @@ import structlog
 from prometheus_client import Counter, Gauge, Histogram
 
 from landscaper.api import names
-from landscaper.api.kinds.deployitem import DeployerInfo, DeployItem
+from landscaper.api.kinds.deployitem import DeployerInfo, DeployItem, TransientFailure
 from landscaper.api.meta.base import Json
 from landscaper.api.meta.causes import Reason
 from landscaper.base.errors import BadInput, NotYet, shortened
@@ -61,7 +61,13 @@ class JobRunner:
         if item.metadata.annotations.get(names.INTERRUPT_JOB) == self.reporter.job_id:
             self._interrupted.set()
 
+    @property
+    def _checks_health(self) -> bool:
+        """A hook runs once, and what it leaves behind may go."""
+        return bool(self.services.watches.grace) and names.HOOK not in self.reporter.item.metadata.annotations
+
     async def run(self) -> None:
+        self.reporter.has_health = self._checks_health
         try:
             with suppress(Superseded), _JOB_SECONDS.time(), _OPEN_JOBS.track_inprogress():
                 await self.reporter.pick_up(self.identity)
@@ -75,19 +81,31 @@ class JobRunner:
         except TimeoutError:
             # A job that has only waited, as for its objects, would find the same again.
             self.reporter.failure_may_pass = self._has_retried or not self.reporter.last_progress[0]
-            failure = await self._after_abort(self._timeout_message())
-            await self._fail(Reason.TIMEOUT, await self._after_rollback(failure))
+            await self._roll_back_and_fail(
+                Reason.TIMEOUT, await self._after_abort(self._timeout_message()), True
+            )
         except (BadInput, Invalid) as error:
             if self._interrupted.is_set():
                 await self._fail(Reason.INTERRUPTED, await self._after_abort(str(error)))
             else:
                 self.reporter.failure_may_pass = isinstance(error, NotYet)
-                await self._fail(Reason.DEPLOY_FAILED, await self._after_rollback(str(error)))
+                is_late = isinstance(error, BadInput) and error.code == Reason.TIMEOUT
+                await self._roll_back_and_fail(Reason.DEPLOY_FAILED, str(error), is_late)
+
+    async def _roll_back_and_fail(self, reason: str, failure: str, is_late: bool) -> None:
+        """A job whose objects were only late, and were not rolled back, can go on once they are ready."""
+        reporter, before = self.reporter, self.reporter.item.status.unready
+        can_go_on = is_late and reporter.awaits_readiness and self._checks_health
+        outcome = await self._after_rollback(failure)
+        if can_go_on and outcome == failure:
+            count = before.count + 1 if before else 1
+            self._status_fields["unready"] = TransientFailure(job_id=reporter.job_id, count=count)
+        await self._fail(reason, outcome)
 
     async def _succeed(self, changes: Json | None) -> None:
         item = self.reporter.item
         if changes is not None:
-            await self.reporter.succeed(**self._status_fields, **changes)
+            await self.reporter.succeed(unready=None, **self._status_fields, **changes)
         _JOBS.labels("succeeded").inc()
         log.info("job done", item=str(item.key), job=self.reporter.job_id)
         previous = item.status.export_ref
@@ -155,7 +173,7 @@ class JobRunner:
         reporter = self.reporter
         _JOBS.labels("failed").inc()
         reporter.failure_may_pass &= not self._interrupted.is_set()
-        await reporter.fail(reason, message, **{"warnings": ()} | self._status_fields)
+        await reporter.fail(reason, message, **{"warnings": (), "unready": None} | self._status_fields)
         log.warning("job failed", item=str(reporter.item.key), error=masked(message, reporter.secrets)[:2000])
 
     async def _interruption(self) -> None:
@@ -193,6 +211,7 @@ class JobRunner:
         It returns None after an uninstall, which removes the item's finalizer and writes no status.
         """
         reporter, item = self.reporter, self.reporter.item
+        reporter.awaits_readiness = False
         job = await self._new_job(resources)
         job_inputs = job.inputs
         self._status_fields["ignored_fields"] = ignored_fields(item)
@@ -221,6 +240,7 @@ class JobRunner:
             self._status_fields["restart_needed"] = masked(job_inputs.restart_needed, reporter.secrets)
         self._applying = False
         self.job_inputs = job_inputs
+        job_inputs.has_health = reporter.has_health
         if exports and reporter.secrets:
             sensitive = await asyncio.to_thread(reporter.sensitive_among, exports)
         else:

@@ -8,7 +8,7 @@ import asyncio
 import time
 from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -49,17 +49,18 @@ _LONGEST_PAUSE_SECONDS = 5
 # altogether, since some job may always be open.
 _BUSY_SECONDS = 1
 _SPACING_SECONDS = 0.125
+_last_packed: list[tuple[DeployItem, bytes]] = []
 
 
 @dataclass(slots=True, eq=False, repr=False)
-class _Monitored:
+class Monitored:
     """An item from the end of one job to the start of the next."""
 
     key: Key
     target: str
-    job: tuple[str, ...]
+    job: tuple[object, ...]
     item: bytes | DeployItem
-    state: CheckState = field(default_factory=CheckState)
+    state: CheckState
     running: tuple[Check, asyncio.Task[None]] | None = None
     is_unchecked: bool = False
     failures: int = 0
@@ -68,6 +69,9 @@ class _Monitored:
 
 
 class Monitors:
+    method = "monitor"
+    queue_name = "checks"
+
     def __init__(
         self,
         deployer: Deployer[Any],
@@ -84,14 +88,14 @@ class Monitors:
         self._identity = identity
         self._wrote = wrote
         self._informers = informers
-        self._items: dict[Key, _Monitored] = {}
+        self._items: dict[Key, Monitored] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._stopping: dict[Key, asyncio.Task[None]] = {}
         # Each Target has workers of its own, so one that is down holds up only its own items.
-        self._queue = WorkQueue(self._work, "checks", lambda monitored: monitored.target)
+        self._queue = WorkQueue(self._work, self.queue_name, lambda monitored: monitored.target)
         self._busy_until = 0.0
         self._spacing = asyncio.Lock()
-        self._closed = not implements(deployer, "monitor")
+        self._closed = not implements(deployer, self.method)
 
     async def run(self) -> None:
         await self._queue.run(_WORKERS_PER_TARGET)
@@ -103,7 +107,7 @@ class Monitors:
         monitored = self._items.get(key)
         if not item or self._closed or not self._is_at_rest(item):
             self._forget(key)
-        elif monitored and monitored.job == _job_identity(item):
+        elif monitored and monitored.job == self._job_identity(item):
             monitored.item = _packed(item)
             if monitored.running:
                 monitored.running[0].item = item
@@ -119,26 +123,41 @@ class Monitors:
     async def close(self) -> None:
         self._closed = True
         await stop([*self._tasks, *self._stopping.values()])
-        await self._services.watches.close()
 
     def _is_at_rest(self, item: DeployItem) -> bool:
         status = item.status
-        ours = status.deployer is not None and status.deployer.identity == self._identity
-        done = status.phase == Phase.SUCCEEDED and status.observed_generation == item.metadata.generation
+        done = status.phase == Phase.SUCCEEDED and self._is_ours_and_idle(item)
         held = (
             item.flag(names.PAUSED) or item.flag(names.HOLD_REPAIR) or names.HOOK in item.metadata.annotations
         )
-        return ours and done and not (status.job_open or status.job_wanted or item.deleting or held)
+        return done and not (status.job_wanted or held)
+
+    def _is_ours_and_idle(self, item: DeployItem) -> bool:
+        status = item.status
+        ours = status.deployer is not None and status.deployer.identity == self._identity
+        is_current = status.observed_generation == item.metadata.generation
+        return ours and is_current and not (status.job_open or item.deleting)
+
+    def _job_identity(self, item: DeployItem) -> tuple[object, ...]:
+        """Identifies the job that the checks follow. When this changes, they start afresh."""
+        return item.metadata.uid, item.status.job_id, item.member
+
+    def _new_state(self) -> CheckState:
+        return CheckState()
 
     def _add(self, item: DeployItem, job_inputs: JobInputs | None) -> None:
         key = item.key
         target = f"{key.namespace}/{item.spec.target.name if item.spec.target else ''}"
-        monitored = self._items[key] = _Monitored(key, target, _job_identity(item), _packed(item))
+        monitored = Monitored(key, target, self._job_identity(item), _packed(item), self._new_state())
+        self._items[key] = monitored
         if not job_inputs or key in self._stopping:
             monitored.is_unchecked = True
             self._queue.add(monitored, when_idle=True)
-            return
-        wakeups = monitored.state.wakeups
+        else:
+            self._follow_job(monitored, job_inputs)
+
+    def _follow_job(self, monitored: Monitored, job_inputs: JobInputs) -> None:
+        wakeups, key = monitored.state.wakeups, monitored.key
         applied = job_inputs.applied if job_inputs.skips_first_check else None
         if applied and applied.wake_on_changes(wakeups, self._services.watches, key.namespace):
             wakeups.arm(partial(self._queue.add, monitored))
@@ -159,7 +178,7 @@ class Monitors:
         check.state.wakeups.clear()
         del self._stopping[key]
 
-    async def _work(self, monitored: _Monitored) -> None:
+    async def _work(self, monitored: Monitored) -> None:
         key = monitored.key
         if monitored.is_unchecked and self._items.get(key) is monitored:
             monitored.is_unchecked = False
@@ -176,7 +195,7 @@ class Monitors:
             if time.monotonic() < self._busy_until:
                 await asyncio.sleep(_SPACING_SECONDS)
 
-    def _start(self, monitored: _Monitored, job_inputs: JobInputs | None) -> Check:
+    def _start(self, monitored: Monitored, job_inputs: JobInputs | None) -> Check:
         turn = Turn(partial(self._queue.add, monitored))
         check = Check(self._services.client, _unpacked(monitored.item), self._wrote, monitored.state, turn)
         task = asyncio.create_task(self._check(monitored, check, job_inputs))
@@ -186,10 +205,17 @@ class Monitors:
         monitored.running = check, task
         return check
 
-    async def _check(self, monitored: _Monitored, check: Check, job_inputs: JobInputs | None) -> None:
+    async def _check(self, monitored: Monitored, check: Check, job_inputs: JobInputs | None) -> None:
         TENANT.set(monitored.key.namespace)
-        wakeups, started = check.state.wakeups, time.monotonic()
-        monitored.working_since = monitored.working_since or started
+        started = time.monotonic()
+        await self._look(monitored, check, job_inputs)
+        monitored.running = None
+        pause = min(_PAUSE_FACTOR * (time.monotonic() - started), _LONGEST_PAUSE_SECONDS)
+        check.state.wakeups.arm(partial(self._queue.add, monitored), pause)
+
+    async def _look(self, monitored: Monitored, check: Check, job_inputs: JobInputs | None) -> None:
+        wakeups = check.state.wakeups
+        monitored.working_since = monitored.working_since or time.monotonic()
         try:
             wakeups.begin()
             if await self._call_monitor(check, job_inputs):
@@ -203,16 +229,16 @@ class Monitors:
                 await _report_failure(check, error)
             wakeups.clear()
             wakeups.after(backoff(monitored.failures, first=0.5, longest=_LONGEST_BACKOFF_SECONDS))
-        monitored.running = None
-        pause = min(_PAUSE_FACTOR * (time.monotonic() - started), _LONGEST_PAUSE_SECONDS)
-        wakeups.arm(partial(self._queue.add, monitored), pause)
+
+    async def _inputs_in_scope(self, item: DeployItem) -> JobInputs | None:
+        client = self._services.client
+        if not await self._scope.covers(client, item, self._identity):
+            return None
+        return await read_job_inputs(client, item, config_model(self._deployer))
 
     async def _call_monitor(self, check: Check, job_inputs: JobInputs | None) -> bool | None:
-        client = self._services.client
-        if not job_inputs:
-            if not await self._scope.covers(client, check.item, self._identity):
-                return False
-            job_inputs = await read_job_inputs(client, check.item, config_model(self._deployer))
+        if not (job_inputs := job_inputs or await self._inputs_in_scope(check.item)):
+            return False
         async with AsyncExitStack() as resources:
             job: MonitorJob[Any] = MonitorJob(check, self._services, resources, job_inputs)
             again = await self._deployer.monitor(job)
@@ -230,16 +256,13 @@ async def _report_failure(check: Check, error: Exception) -> None:
 
 
 def _packed(item: DeployItem) -> bytes | DeployItem:
-    """Returns the item as JSON, which takes a fifth of the memory."""
-    if is_too_deep([item.spec.config, item.status.provider_status]):
-        return item
-    return item.model_dump_json(by_alias=True, exclude_defaults=True).encode()
+    """Returns the item as JSON, which takes a fifth of the memory. Both kinds of checks share the result."""
+    if not _last_packed or _last_packed[0][0] is not item:
+        if is_too_deep([item.spec.config, item.status.provider_status]):
+            return item
+        _last_packed[:] = [(item, item.model_dump_json(by_alias=True, exclude_defaults=True).encode())]
+    return _last_packed[0][1]
 
 
 def _unpacked(item: bytes | DeployItem) -> DeployItem:
     return DeployItem.model_validate_json(item) if isinstance(item, bytes) else item
-
-
-def _job_identity(item: DeployItem) -> tuple[str, ...]:
-    """Identifies the job that the checks follow. When this changes, they start afresh."""
-    return item.metadata.uid, item.status.job_id, item.member

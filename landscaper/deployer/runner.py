@@ -10,10 +10,12 @@ from landscaper.api import names
 from landscaper.api.kinds.data import Target
 from landscaper.api.kinds.deployitem import DeployerInfo, DeployItem
 from landscaper.api.meta.base import Json, Key
+from landscaper.apply.drift.shared_watches import GRACE_SECONDS, SharedWatches
 from landscaper.apply.model.options import CelCheck
 from landscaper.base.tasks import cancel_once, stop, until_first
+from landscaper.deployer.health_checks import HealthChecks
 from landscaper.deployer.job_runner import JobRunner
-from landscaper.deployer.loading import config_model
+from landscaper.deployer.loading import config_model, implements
 from landscaper.deployer.monitors import Monitors
 from landscaper.deployer.previews import Previews
 from landscaper.deployer.schemas import publish_schema
@@ -41,7 +43,9 @@ class Runner:
         scope: Scope,
         pods: PodSettings | None,
         health_rules: tuple[CelCheck, ...] = (),
+        health_grace: float = GRACE_SECONDS,
     ) -> None:
+        """A `health_grace` of 0 turns health off."""
         config_model(deployer)
         client, of_our_type = fetcher.client, {"fieldSelector": f"spec.type={deployer.type}"}
         self._name = name
@@ -59,6 +63,7 @@ class Runner:
             fetcher,
             client,
             pods,
+            SharedWatches(health_grace if implements(deployer, "health") else 0),
             health_rules=health_rules,
         )
         self._items = {
@@ -80,9 +85,10 @@ class Runner:
             for namespace in self._items
             if scope.reads_targets
         ]
-        self._monitors = Monitors(
-            deployer, self._services, scope, self._identity.identity, self._wrote, self._items
-        )
+        self._monitors = [
+            checks(deployer, self._services, scope, self._identity.identity, self._wrote, self._items)
+            for checks in ((Monitors, HealthChecks) if self._services.watches.grace else (Monitors,))
+        ]
         self._previews = Previews(deployer, self._services, scope, self._identity)
         self._due: dict[Key, DeployItem] = {}
         self._running: dict[Key, tuple[JobRunner, asyncio.Task[None]]] = {}
@@ -96,13 +102,17 @@ class Runner:
         try:
             informers = (*self._items.values(), *self._targets)
             await until_first(
-                self._previews.run(), self._monitors.run(), *(informer.run() for informer in informers)
+                self._previews.run(),
+                *(monitors.run() for monitors in self._monitors),
+                *(informer.run() for informer in informers),
             )
         finally:
             # Open jobs stay open, and the next leader picks them up again.
             self._stopping = True
             await stop([publishing, *(task for _, task in self._running.values())])
-            await self._monitors.close()
+            for monitors in self._monitors:
+                await monitors.close()
+            await self._services.watches.close()
             await self._services.clusters.close()
             await self._services.workers.close()
 
@@ -111,9 +121,9 @@ class Runner:
 
     def _observe(self, key: Key, item: DeployItem | None) -> None:
         job = self._running[key][0] if key in self._running else None
-        self._monitors.observe(
-            key, item, job.job_inputs if job and item and _is_same_job(item, job.reporter) else None
-        )
+        job_inputs = job.job_inputs if job and item and _is_same_job(item, job.reporter) else None
+        for monitors in self._monitors:
+            monitors.observe(key, item, job_inputs)
         if item and _is_due(item):
             self._due[key] = item
         else:
@@ -156,7 +166,8 @@ class Runner:
         TENANT.set(item.key.namespace)
         try:
             if await self._scope.covers(self._services.client, item, self._identity.identity):
-                await self._monitors.ended(item.key)
+                for monitors in self._monitors:
+                    await monitors.ended(item.key)
                 await job_runner.run()
         except Exception:
             log.exception("unexpected error", item=str(item.key))

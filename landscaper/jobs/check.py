@@ -7,12 +7,13 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from landscaper.api.kinds.deployitem import DeployItem, ItemInput
+from landscaper.api.kinds.deployitem import DeployItem, DeployItemStatus, ItemInput
 from landscaper.api.kinds.managed_resources import DRIFTED, with_listed
 from landscaper.api.meta.base import Json, utc_now
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase, conditions_for
 from landscaper.apply.drift.repair import DriftCheck, ObjectDrift
+from landscaper.apply.drift.trouble import Troubles
 from landscaper.apply.drift.wakeups import Wakeups
 from landscaper.apply.model.desired import desired_objects
 from landscaper.apply.model.inventory import Inventory
@@ -37,6 +38,7 @@ class CheckState:
 
     wakeups: Wakeups = field(default_factory=Wakeups)
     drift: dict[Located, ObjectDrift] = field(default_factory=dict)
+    troubles: Troubles | None = None
     polled_at: float = field(default_factory=time.time)
     """When a check has last asked whether an interval is over."""
 
@@ -78,7 +80,7 @@ class Turn:
 
 
 class Check(Channel):
-    """Reports in the conditions of an item that has succeeded. It never changes the phase."""
+    """Reports in the status of an item whose job has ended. It never changes the phase."""
 
     def __init__(
         self, client: Client, item: DeployItem, wrote: Callable[[Json], None], state: CheckState, turn: Turn
@@ -109,11 +111,7 @@ class Check(Channel):
             await self.set_reason(status.reason, status.message)
 
     async def set_reason(self, reason: str, message: str, **changes: Any) -> None:
-        # After a conflict, the watch either delivers the newer item or ends the check.
-        for pause in range(_WRITE_TRIES):
-            if pause:
-                await asyncio.sleep(pause)
-            item, before = self.item, self.item.status
+        def with_reason(before: DeployItemStatus) -> DeployItemStatus:
             conditions = conditions_for(
                 before.conditions,
                 Phase.SUCCEEDED,
@@ -123,8 +121,18 @@ class Check(Channel):
                 utc_now(),
                 before.health,
             )
-            status = before.replace(conditions=conditions, inputs=self.inputs, **changes)
-            if status == before:
+            return before.replace(conditions=conditions, inputs=self.inputs, **changes)
+
+        await self.change_status(with_reason)
+
+    async def change_status(self, change: Callable[[DeployItemStatus], DeployItemStatus]) -> None:
+        # After a conflict, the watch either delivers the newer item or ends the check.
+        item = None
+        for pause in range(_WRITE_TRIES):
+            if item is self.item:
+                await asyncio.sleep(pause)
+            item = self.item
+            if (status := change(item.status)) == item.status:
                 return
             with suppress(Conflict, NotFound):
                 version = item.metadata.resource_version

@@ -40,6 +40,8 @@ class JobInputs:
     """Is set by a job whose `monitor` would only call `Cluster.check_drift`, which would find nothing yet."""
     restart_needed: str = ""
     """Names the pods that the job leaves on old values."""
+    has_health: bool = True
+    """Is cleared by a job after which the deployer's `health` would only return None."""
     charts: dict[str, ResolvedChart] = field(default_factory=dict)
     """The charts that the job has chosen by a range, by their IDs."""
     refusals: list[str] = field(default_factory=list)

@@ -28,11 +28,15 @@ from landscaper.jobs.inventory import JobInventory
 from landscaper.jobs.live_exports import shows_as_drift
 from landscaper.jobs.stale_pods import note_readers, settle_readers
 from landscaper.kube.errors import ApiError
-from landscaper.runtime.watch import Located
+from landscaper.runtime.watch import Located, Progress
 
 Callback = Callable[[], Awaitable[None]]
 
 _JOBS_ENDED = "jobsEnded"
+
+
+class _WouldWait(Exception):
+    pass
 
 
 @dataclass
@@ -51,6 +55,7 @@ class Rollout:
         """Returns the exports."""
         inventory, options = self.inventory, self.options
         job, context = inventory.job, inventory.context
+        job.channel.has_health &= options.readiness_checks.judge_anything
         objects = await desired_objects(context.client, manifests, context.owner, self.namespace)
         if options.restart_on_config_change and not inventory.current.salt:
             inventory.current = inventory.current.replace(salt=secrets.token_hex(16))
@@ -84,6 +89,7 @@ class Rollout:
         applied = {place: live for place, live in applied.items() if not has_mark(SKIP, live)}
 
         exports = await self._exports_once_ready(applied)
+        job.channel.awaits_readiness = False
         if as_found != entries or holds_jobs:
             inventory.set_entries([*entries, *inventory.current.dropped])
             if holds_jobs:
@@ -116,6 +122,27 @@ class Rollout:
         await self.run(manifests)
         await inventory.prune()
 
+    async def last_obstacle(self) -> str:
+        """Returns what a job would still wait for once the objects are ready: a custom check or an export."""
+        job = self.inventory.job
+
+        def stop(message: str) -> None:
+            raise _WouldWait(message)
+
+        try:
+            await self._wait_for_custom_checks(stop)
+            for export in self.options.exports.exports:
+                await read_export(await job.connect(export.target_name), export, self.namespace, stop)
+        except _WouldWait as obstacle:
+            return str(obstacle)
+        return ""
+
+    async def _wait_for_custom_checks(self, progress: Progress) -> None:
+        for check in self.options.readiness_checks.custom:
+            if not check.disabled:
+                client = await self.inventory.job.connect(check.target_name)
+                await wait_for_check(client, check, self.namespace, progress)
+
     async def _exports_once_ready(self, applied: dict[Located, Json]) -> Json:
         inventory, job, checks = self.inventory, self.inventory.job, self.options.readiness_checks
         must_wait = checks.cel or not (checks.disable_default or await self._are_ready(applied))
@@ -125,18 +152,18 @@ class Rollout:
             await inventory.save()
         note = await self.while_unready() if must_wait and self.while_unready else ""
         # Even with nothing to wait for, this logs the output of pods that have ended.
+        # A hook that has failed early would run again, and a later job must not do that unasked.
+        job.channel.awaits_readiness = not note
         await self._wait_until_ready(applied, note)
         if not (must_wait or self.once_ready or checks.custom):
             _, exports = await both(inventory.save(), self._read_exports(applied))
             return exports
         if self.once_ready:
+            job.channel.awaits_readiness = False
             await self.once_ready()
+            job.channel.awaits_readiness = True
             await inventory.save()
-        for check in checks.custom:
-            if not check.disabled:
-                await wait_for_check(
-                    await job.connect(check.target_name), check, self.namespace, job.progress
-                )
+        await self._wait_for_custom_checks(job.progress)
         return await self._read_exports()
 
     @property

@@ -9,7 +9,8 @@ from landscaper.api import names
 from landscaper.api.kinds.deployitem import DeployerInfo, DeployItem, InventorySummary, ItemInput
 from landscaper.api.meta.approval import Approval
 from landscaper.api.meta.base import Json, utc_now
-from landscaper.api.meta.causes import Reason
+from landscaper.api.meta.causes import Cause, Reason
+from landscaper.api.meta.health import Health, HealthState, health_after
 from landscaper.api.meta.status import FINAL_PHASES, Phase, TransitionTimes
 from landscaper.base.errors import BadInput, shortened
 from landscaper.base.masking import masked
@@ -41,6 +42,9 @@ class Channel:
         self.uninstalls = False
         self.deleted_roots: tuple[str, ...] = ()
         self.reports_objects = False
+        self.has_health = False
+        self.awaits_readiness = False
+        """Whether the job is only waiting for its objects, so that it may go on later if it times out now."""
         self.objects_status: Json | None = None
         """The `providerStatus` to show until the job succeeds: the item's objects, and which are unready."""
         self.inventory: InventorySummary | None = item.status.inventory
@@ -261,6 +265,19 @@ class Reporter(Channel):
             raise Superseded
         self.observe(DeployItem.model_validate(fresh))
 
+    def _health(self, phase: Phase, reason: str) -> Health | None:
+        """After a failure or a prune, the health stays as it is until the first check."""
+        before = self.item.status.health
+        if not self.has_health:
+            return None
+        if phase == Phase.SUCCEEDED and self.item.status.job_mode != "Prune":
+            return health_after(before, HealthState.HEALTHY, None, utc_now())
+        if phase == Phase.PROGRESSING and reason == Reason.WAITING and self.awaits_readiness:
+            # The message is in the conditions. A copy here would be out of date once the job has failed.
+            cause = Cause(reason=HealthState.PROGRESSING, detail="its objects are not ready yet")
+            return health_after(before, HealthState.PROGRESSING, cause, utc_now())
+        return before
+
     async def _send(self, phase: Phase, reason: str, message: str, changes: Json) -> None:
         item, before = self.item, self.item.status
         if before.job_id != self.job_id or not before.job_open:
@@ -271,6 +288,7 @@ class Reporter(Channel):
             inventory=self.inventory,
             inputs=self.inputs,
             unrepeatable_job_id="" if self.is_repeatable else self.job_id,
+            health=self._health(phase, reason),
         ).replace(**changes)
         status = status.reported(
             phase, reason, message, status.observed_generation, utc_now(), self.failure_may_pass

@@ -21,7 +21,7 @@ from landscaper.kube.errors import ApiError, Expired, Invalid, NotFound, Unknown
 from landscaper.kube.transport import ExecStream, Transport
 
 _MANAGER = "landscaper"
-_PAGE_SIZE = 500
+PAGE_SIZE = 500
 _JSON = "application/json"
 _METADATA_ONLY = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
 _API_VERSION = re.compile(r"([a-z0-9][-a-z0-9.]*/)?[a-z][a-z0-9]*")
@@ -161,8 +161,9 @@ class Client:
         selectors: Mapping[str, str] = {},
         metadata_only: bool = False,
         silence_limit: float | None = None,
+        size: int = PAGE_SIZE,
     ) -> AsyncGenerator[Json, None]:
-        params = {**selectors, "limit": str(_PAGE_SIZE)}
+        params = {**selectors, "limit": str(size)}
         accept = _METADATA_ONLY.format("List") if metadata_only else _JSON
         while True:
             page = await self.request(

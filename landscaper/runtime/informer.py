@@ -16,7 +16,7 @@ from landscaper.api import names
 from landscaper.api.meta.base import Json, Key, Kind, Resource
 from landscaper.api.meta.parsing import read_stored
 from landscaper.base.errors import Unreadable
-from landscaper.kube.client import Client, key_of, version_of
+from landscaper.kube.client import PAGE_SIZE, Client, key_of, version_of
 from landscaper.kube.errors import ApiError, ConnectionOutdated, Expired
 from landscaper.runtime.backoff import backoff
 
@@ -47,6 +47,7 @@ class Informer:
         watch_seconds: int = 60,
         is_fatal: Callable[[ApiError, int], bool] = lambda error, failures: False,
         resumes: bool = False,
+        page_size: int = PAGE_SIZE,
     ) -> None:
         """`is_fatal` takes an error and the number of failures in a row. If it returns true, `run` raises.
 
@@ -65,11 +66,16 @@ class Informer:
         self._selectors = selectors
         self._metadata_only = metadata_only
         self._watch_seconds = watch_seconds
+        self._page_size = page_size
         self._newest_seen = NEWEST_SEEN.get({}) if resumes else {}
         self._scope = f"{namespace}/{kind.plural}"
         self._resume_from = self._newest_seen.get(self._scope)
         self._known: dict[Key, int] = {}
         self._removed_by_us: dict[Key, int] = {}
+
+    def version_of(self, key: Key) -> int:
+        """Returns the resource version that was last reported, or 0 for an object that is missing."""
+        return self._known.get(key, 0)
 
     async def refresh(self, key: Key) -> None:
         """Reads one object and reports it, for a caller who suspects that the watch is behind."""
@@ -127,7 +133,12 @@ class Informer:
         if self._resume_from:
             selectors.update(resourceVersion=str(self._resume_from), resourceVersionMatch="NotOlderThan")
         async for page in self._client.pages(
-            self._kind, self._namespace, selectors, self._metadata_only, self._watch_seconds + 1
+            self._kind,
+            self._namespace,
+            selectors,
+            self._metadata_only,
+            self._watch_seconds + 1,
+            self._page_size,
         ):
             position = version_of(page)
             if position < self.position:

@@ -22,7 +22,7 @@ class Process:
     ) -> None:
         self.name = name
         self.log = logs / f"{name}.log"
-        self._command = [str(word) for word in command]
+        self.command = [str(word) for word in command]
         self._environment = environment
         self._process: asyncio.subprocess.Process | None = None
 
@@ -35,7 +35,7 @@ class Process:
         self.log.parent.mkdir(exist_ok=True)
         with self.log.open("a") as log:
             self._process = await asyncio.create_subprocess_exec(
-                *self._command,
+                *self.command,
                 stdin=asyncio.subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

@@ -11,6 +11,7 @@ Built-in deployers may use more of the former. For others, only the names in `__
 """
 
 from landscaper.api.meta.base import Config, GuardsData
+from landscaper.apply.drift.trouble import Problem
 from landscaper.apply.model.options import ApplyOptions, Manifest
 from landscaper.base.errors import BadInput, NotYet, TryAgain
 from landscaper.formats.diff import UNKNOWN
@@ -58,6 +59,7 @@ __all__ = [
     "Pods",
     "Preview",
     "PreviewJob",
+    "Problem",
     "StateFile",
     "StateNotStored",
     "Target",

@@ -4,6 +4,10 @@ from collections.abc import Iterable
 from typing import Any, Self
 
 from landscaper.api.meta.causes import Reason
+from landscaper.api.meta.status import Phase
+from landscaper.apply.drift.health import HealthCheck
+from landscaper.apply.drift.repair import confirm_cluster
+from landscaper.apply.drift.trouble import Problem
 from landscaper.apply.model.inventory import Inventory
 from landscaper.apply.model.options import ApplyOptions, Manifest
 from landscaper.apply.operations.delete import remove
@@ -21,12 +25,12 @@ from landscaper.sdk.monitor_job import MonitorJob
 class Cluster(JobInventory):
     """The cluster that the job's Target points at, with the inventory of what the item has applied there.
 
-    Get one from `open` in `apply`, from `if_used` in `prune` and `delete`, and from `as_left` in `monitor`.
+    Get one from `open` in `apply`, from `if_used` in `prune` and `delete`, and from `as_left` between jobs.
     """
 
     @classmethod
     async def as_left(cls, job: MonitorJob[Any]) -> Self:
-        """Opens the cluster for `monitor`, with the inventory that the last job saved."""
+        """Opens the cluster for `monitor` or `health`, with the inventory that the last job saved."""
         stored = Inventory.from_stored(await job.state.load_cached())
         return cls(job, await job.connect(), stored)
 
@@ -73,6 +77,37 @@ class Cluster(JobInventory):
         while self.needs_checks(self.job, options):
             await self.check_drift(manifests, options, namespace)
             await self.job.check.until_woken()
+
+    async def problems(self, options: ApplyOptions, namespace: str = "default") -> list[Problem] | None:
+        """Returns what a deployer's `health` should, and has that called again when a verdict changes."""
+        job, client = self.job, self.context.client
+        assert isinstance(job, MonitorJob), "only a deployer's `health` can call this"
+        state, status, checks = job.check.state, job.check.item.status, options.readiness_checks
+        has_succeeded = status.phase == Phase.SUCCEEDED
+        # A job that has failed while it applied has recorded objects that may never have existed.
+        entries = [one for one in self.current.entries if not one.dropped and (has_succeeded or one.uid)]
+        if not (status.awaits_readiness or (checks.judge_anything and (has_succeeded or entries))):
+            return None
+        job.wakes_itself = True
+        problems = await HealthCheck(
+            job.services.judge(client, checks, namespace),
+            job.services.watches,
+            await job.connector(),
+            job.namespace,
+            state.wakeups,
+            state.troubles.unwell if state.troubles else (),
+            has_succeeded,
+            status.awaits_readiness,
+        ).run(entries)
+        if problems:
+            await confirm_cluster(client, self.current, job.target.name)
+        if not status.awaits_readiness or any(problem.holds_job for problem in problems):
+            return problems
+        # Custom checks and exports may look at any object in any cluster, so no watch covers them.
+        if obstacle := await Rollout(self, options, namespace).last_obstacle():
+            state.wakeups.after(job.services.watches.grace / 2)
+            problems.append(Problem("the last job", obstacle))
+        return problems
 
     async def preview(
         self, manifests: Iterable[Manifest], options: ApplyOptions, namespace: str = "default"

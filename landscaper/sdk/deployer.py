@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any, ClassVar, Generic
 
 from landscaper import __version__
+from landscaper.apply.drift.trouble import Problem
 from landscaper.jobs.job import C, Job
 from landscaper.jobs.preview import Preview, PreviewJob
 from landscaper.sdk.monitor_job import MonitorJob
@@ -58,6 +59,14 @@ class Deployer(ABC, Generic[C]):
         It may also loop until it is cancelled.
         """
         return False
+
+    async def health(self, job: MonitorJob[C]) -> Iterable[Problem] | None:
+        """Returns what is wrong now, which is nothing for a healthy item. None means that it has no health.
+
+        It is called after a job, after a restart and every 30 seconds. With `Cluster.problems`, watches take
+        the place of that interval. A problem that lasts makes the item Degraded, and an error Unknown.
+        """
+        return None
 
     async def preview(self, job: PreviewJob[C]) -> Preview | None:
         """Returns what `apply` would do, and changes nothing. None means that there is no preview."""

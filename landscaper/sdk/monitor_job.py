@@ -1,4 +1,4 @@
-"""Defines `MonitorJob`, which a deployer's `monitor` receives to check an item for drift between jobs."""
+"""Defines `MonitorJob`, which a deployer's `monitor` and `health` receive to check an item between jobs."""
 
 import asyncio
 import time
@@ -22,6 +22,8 @@ class MonitorJob(Job[C]):
         super().__init__(check, services, resources, job_inputs)
         self.check = check
         self.was_due = False
+        self.wakes_itself = False
+        """Whether watches have `health` called again, so that it needs no polling."""
         self._polled_at = check.state.polled_at
 
     async def report_drift(self, findings: str) -> None:

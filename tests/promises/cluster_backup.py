@@ -61,7 +61,7 @@ async def put_into_etcd(plane, objects):
     pki = plane.folder / "pki"
     tls = ssl.create_default_context(cafile=pki / "etcd-ca.crt")
     tls.load_cert_chain(pki / "etcd.crt", pki / "etcd.key")
-    flags = dict(flag.partition("=")[::2] for flag in plane.processes["etcd"]._command)
+    flags = dict(flag.partition("=")[::2] for flag in plane.processes["etcd"].command)
     async with aiohttp.ClientSession(flags["--listen-client-urls"], raise_for_status=True) as session:
         for obj in sorted(objects, key=_after_its_owners):
             kind = await plane.client.kind(obj["apiVersion"], obj["kind"])

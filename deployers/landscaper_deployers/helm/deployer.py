@@ -16,6 +16,7 @@ from landscaper.sdk import (
     MonitorJob,
     Preview,
     PreviewJob,
+    Problem,
     value_at,
 )
 from landscaper_deployers.common.references import References
@@ -110,6 +111,15 @@ class HelmDeployer(Deployer[HelmConfig]):
             return
         await references.watch(job)
         await cluster.check_drift(manifests_of(release.objects), config.for_objects, release.namespace)
+
+    async def health(self, job: MonitorJob[HelmConfig]) -> list[Problem] | None:
+        config, cluster = job.config, await Cluster.as_left(job)
+        release = Release.stored_in(cluster)
+        status = job.check.item.status
+        is_atomic = any(config.options_for(upgrade).atomic for upgrade in (False, True))
+        if release and is_atomic and status.phase == "Failed" and not status.awaits_readiness:
+            return await cluster.problems(_rollback_options(config, release), release.namespace)
+        return await cluster.problems(config.for_objects, config.namespace)
 
     async def preview(self, job: PreviewJob[HelmConfig]) -> Preview:
         renderer = await _renderer(job)

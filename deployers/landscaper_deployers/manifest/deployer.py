@@ -16,6 +16,7 @@ from landscaper.sdk import (
     MonitorJob,
     Preview,
     PreviewJob,
+    Problem,
     refuse_ciphertext_in,
 )
 from landscaper_deployers.common.references import References
@@ -58,6 +59,11 @@ class ManifestDeployer(Deployer[ManifestConfig]):
             async with job.check.turn.kept():
                 from_files, _ = await _from_files(job, references)
         await cluster.check_drift(_manifests(job, from_files, references), config, config.namespace)
+
+    async def health(self, job: MonitorJob[ManifestConfig]) -> list[Problem] | None:
+        cluster = await Cluster.as_left(job)
+        options = _options(job.config, cluster.notes.get(_FILES, []))
+        return await cluster.problems(options, job.config.namespace)
 
     async def preview(self, job: PreviewJob[ManifestConfig]) -> Preview:
         manifests = await _wanted(job)

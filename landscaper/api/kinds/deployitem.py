@@ -222,6 +222,10 @@ class DeployItemStatus(JobStatus):
     """Is set when a job has failed for a cause that can pass. The core controller then starts another."""
     unrepeatable_job_id: str = Field("", alias="unrepeatableJobID")
     """The last job that has begun something which is not repeated unasked, such as a Terraform apply."""
+    unready: TransientFailure | None = None
+    """A job that has failed only because objects were not ready in time. Once they are, the deployer asks
+    for another.
+    """
     export_ref: ObjectReference | None = None
     """A Secret with the item's exports, as JSON under the key `config`. The key `sensitive` may hold a JSON
     list with the names of those that are sensitive.
@@ -252,6 +256,10 @@ class DeployItemStatus(JobStatus):
     @property
     def job_open(self) -> bool:
         return self.job_id != self.job_id_finished
+
+    @property
+    def awaits_readiness(self) -> bool:
+        return self.unready is not None and self.unready.job_id == self.job_id and not self.job_open
 
     @property
     def picked_up(self) -> bool:

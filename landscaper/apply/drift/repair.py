@@ -169,7 +169,7 @@ class DriftCheck:
         ]
 
     async def _compare_and_repair(self, places: list[Located]) -> None:
-        await self._confirm_cluster()
+        await confirm_cluster(self.applier.context.client, self.applier.inventory, self.target_name)
         differences = [found for found in await concurrently(self._compare, places) if found]
         due = sorted(filter(self._is_to_be_repaired, differences), key=lambda found: found.desired.stage)
         if not due:
@@ -191,14 +191,6 @@ class DriftCheck:
             else:
                 self.wakeups.after(drift.recheck_at - time.monotonic())
         return {place: drift.finding for place, drift in self.drift.items() if drift.finding}
-
-    async def _confirm_cluster(self) -> None:
-        before = self.applier.inventory.cluster
-        if before and not before.same_as(await _recent_identity(self.applier.context.client)):
-            raise BadInput(
-                f'the Target "{self.target_name}" now points at another cluster; '
-                "to deploy there, run `landscaper reconcile`"
-            )
 
     async def _compare(self, place: Located) -> _Difference | None:
         context, desired = self.applier.context, self._objects[place]
@@ -289,6 +281,14 @@ class DriftCheck:
     @cached_property
     def _uids(self) -> dict[Identity, str]:
         return {entry.identity: entry.uid for entry in self.applier.inventory.entries}
+
+
+async def confirm_cluster(client: Client, inventory: Inventory, target_name: str) -> None:
+    if inventory.cluster and not inventory.cluster.same_as(await _recent_identity(client)):
+        raise BadInput(
+            f'the Target "{target_name}" now points at another cluster; '
+            "to deploy there, run `landscaper reconcile`"
+        )
 
 
 async def _recent_identity(client: Client) -> ClusterIdentity:

@@ -79,6 +79,9 @@ class Wakeups:
         """Returns whether a check has seen the object, and it has not changed between checks since."""
         return self._seen[watch, key] is not None
 
+    def last_seen(self, watch: Watch, key: Key) -> ObservedVersion | None:
+        return self._seen[watch, key]
+
     def saw(self, watch: Watch, key: Key, version: ObservedVersion) -> None:
         self._seen[watch, key] = version
 
@@ -105,15 +108,18 @@ class Wakeups:
         changed = set()
         for watch, key in self._touched & self._seen.keys():
             seen = self._seen[watch, key]
-            if watch.problem or not seen or watch.shows_change(key, seen):
+            if watch.problem or not seen or self._differs(watch, key, seen, surely=True):
                 changed.add((watch, key))
         return changed
+
+    def _differs(self, watch: Watch, key: Key, seen: ObservedVersion, surely: bool) -> bool:
+        return watch.shows_change(key, seen) if surely else watch.stamp(key) != seen.stamp
 
     def _on_event(self, watch: Watch, key: Key) -> None:
         seen = self._seen.get((watch, key))
         if not self._wake:
             self._touched.add((watch, key))
-        elif watch.problem or not seen or watch.stamp(key) != seen.stamp:
+        elif watch.problem or not seen or self._differs(watch, key, seen, surely=False):
             self._touched.add((watch, key))
             self._wake_at(self._earliest)
 
@@ -134,6 +140,22 @@ class Wakeups:
         if self._timer:
             self._timer.cancel()
         self._wake = self._timer = None
+
+
+WELL = ObservedVersion("well", 0)
+
+
+class StatusWakeups(Wakeups):
+    """Wakes when an object that was seen as WELL no longer is, and for any change at all of another."""
+
+    __slots__ = ()
+
+    @staticmethod
+    def version_in(watch: Watch, key: Key) -> ObservedVersion:
+        return ObservedVersion("", watch.informer.version_of(key))
+
+    def _differs(self, watch: Watch, key: Key, seen: ObservedVersion, surely: bool) -> bool:
+        return not watch.is_well(key) if seen == WELL else self.version_in(watch, key) != seen
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from landscaper.api import names
-from landscaper.api.builtin import CRD, NAMESPACE, encoded_data
+from landscaper.api.builtin import CRD, NAMESPACE, POD, encoded_data
 from landscaper.api.meta.base import Json, Key, Kind
 from landscaper.apply.model.inventory import Entry, Identity
 from landscaper.apply.model.marks import CREATE_ONLY, SKIP, has_mark
@@ -13,6 +13,7 @@ from landscaper.apply.model.options import Manifest
 from landscaper.apply.model.webhook_selectors import WEBHOOK_KINDS, selector_terms
 from landscaper.base.digests import digest
 from landscaper.base.errors import BadInput, located
+from landscaper.base.values import map_at
 from landscaper.formats.manifests import members_of
 from landscaper.kube.client import Client, key_of
 from landscaper.kube.errors import UnknownKind
@@ -96,6 +97,8 @@ class Desired:
             annotate_before_delete=self.manifest.annotate_before_delete,
             patch_before_delete=self.manifest.patch_before_delete,
             selector_terms=selector_terms(self.body),
+            restarts=self.kind == POD
+            and map_at(self.body, "spec").get("restartPolicy", "Always") == "Always",
         )
 
     @property

@@ -39,6 +39,8 @@ class Entry(Model):
     patch_before_delete: Json | None = None
     selector_terms: tuple[str, ...] | None = None
     """For a webhook configuration, digests of the selectors' terms that the item has applied."""
+    restarts: bool = False
+    """Whether it is a Pod that is meant to keep running, so that it is trouble if it goes."""
     adopted: bool = False
     """Whether the object was there before the item, and no job has succeeded with it yet. It is kept then."""
     before: Json | None = None

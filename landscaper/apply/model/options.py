@@ -148,6 +148,10 @@ class ReadinessChecks(Model):
     cel: tuple[CelCheck, ...] = ()
     """Checks in the Common Expression Language."""
 
+    @property
+    def judge_anything(self) -> bool:
+        return not self.disable_default or bool(self.cel) or any(not check.disabled for check in self.custom)
+
 
 class ReferencedObject(Model):
     api_version: Name

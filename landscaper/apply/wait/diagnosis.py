@@ -28,21 +28,23 @@ _FAILURE_SECONDS = 15
 
 
 class Diagnosis:
-    def __init__(self, client: Client, output: PodOutput) -> None:
+    def __init__(self, client: Client, output: PodOutput | None = None) -> None:
+        """Without `output`, what containers have printed is not read."""
         self._client = client
         self._output = output
         self._pull_errors: dict[str, PodCause] = {}
 
-    async def of(self, obj: Json) -> str:
+    async def of(self, obj: Json, pods: list[Json] | None = None) -> str:
         """Returns why a workload or a volume claim is not ready, or an empty string if nothing is wrong."""
         try:
             if obj["kind"] == CLAIM.name:
                 return await self._newest_event(obj)
-            pods = await self._pods_of(obj)
+            pods = pods or await self.pods_of(obj)
         except ApiError as error:
             return f"cannot look for the cause: {error}" if isinstance(error, Forbidden) else ""
-        for pod in pods if runs_once(obj) else ():
-            self._output.follow(pod)
+        if self._output and runs_once(obj):
+            for pod in pods:
+                self._output.follow(pod)
         unready = _current([pod for pod in pods if not is_ready(pod) or cause_of(pod)], runs_once(obj))
         for pod in unready[:_PODS_DIAGNOSED]:
             if cause := await self._of_pod(pod):
@@ -59,7 +61,7 @@ class Diagnosis:
         elif cause and cause.pull_failed:
             self._pull_errors[uid] = cause
         if cause and cause.container:
-            return cause.text + await self._output.log_failure(pod, cause)
+            return cause.text + (await self._output.log_failure(pod, cause) if self._output else "")
         with suppress(ApiError):
             if not cause:
                 return await self._newest_event(pod, type="Warning")
@@ -68,6 +70,7 @@ class Diagnosis:
         return cause.text if cause else ""
 
     async def of_failed(self, obj: Json) -> str:
+        assert self._output
         with suppress(TimeoutError):
             async with asyncio.timeout(_FAILURE_SECONDS):
                 detail = await self.of(obj) if _is_workload(obj) else ""
@@ -76,14 +79,17 @@ class Diagnosis:
         return ""
 
     async def collect_output(self, objects: Collection[Json]) -> None:
+        assert self._output
         with suppress(ApiError, TimeoutError):
             async with asyncio.timeout(_FAILURE_SECONDS):
                 for obj in [one for one in objects if runs_once(one)][:MOST_DIAGNOSED]:
-                    for pod in await self._pods_of(obj):
+                    for pod in await self.pods_of(obj):
                         self._output.follow(pod, running=False)
                 await self._output.finish()
 
-    async def _pods_of(self, obj: Json) -> list[Json]:
+    async def pods_of(self, obj: Json) -> list[Json]:
+        if not _is_workload(obj):
+            return []
         namespace, name = key_of(obj)
         selectors = {"fieldSelector": f"metadata.name={name}"}
         if obj["kind"] != POD.name:
@@ -110,7 +116,8 @@ class Diagnosis:
         message = str(events[-1].get("message") or "").strip() if events else ""
         if message and events[-1].get("reason") == "Unhealthy" and _probes_with_command(obj):
             # After the colon, the kubelet quotes what the command has printed.
-            return message.partition(":")[0] + await self._output.log_probe(obj, message)
+            pointer = await self._output.log_probe(obj, message) if self._output else ""
+            return message.partition(":")[0] + pointer
         return message
 
 

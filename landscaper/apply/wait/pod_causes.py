@@ -16,7 +16,8 @@ _UNDER_WAY = ("ContainerCreating", "PodInitializing", "CrashLoopBackOff")
 
 @dataclass(frozen=True)
 class PodCause:
-    text: str
+    summary: str
+    """It stays the same for as long as the cause does."""
     container: str = ""
     """The container whose output tells more."""
     previous: bool = False
@@ -25,15 +26,20 @@ class PodCause:
     pull_failed: bool = False
     backing_off: bool = False
     """Whether the kubelet pauses between pulls. An older kubelet then leaves out the error."""
+    detail: str = ""
+
+    @property
+    def text(self) -> str:
+        return self.summary + self.detail
 
 
 def cause_of(pod: Json) -> PodCause | None:
     status = pod.get("status") or {}
     if status.get("phase") == "Failed" and status.get("reason"):
-        return PodCause(f"it was stopped ({status['reason']}){_detail(status)}")
+        return PodCause(f"it was stopped ({status['reason']})", detail=_detail(status))
     for condition in status.get("conditions") or ():
         if (condition["type"], condition["status"]) == ("PodScheduled", "False"):
-            return PodCause(f"it cannot be scheduled{_detail(condition)}", unscheduled=True)
+            return PodCause("it cannot be scheduled", unscheduled=True, detail=_detail(condition))
     specs = {spec["name"]: spec for spec in containers_of(pod)}
     causes = (_container_cause(pod, specs.get(status["name"], {}), status) for status in statuses_of(pod))
     return next(filter(None, causes), None)
@@ -52,10 +58,12 @@ def _container_cause(pod: Json, spec: Json, status: Json) -> PodCause | None:
     name, state = status["name"], status.get("state") or {}
     subject, waiting = f'container "{name}"', state.get("waiting") or {}
     if (reason := waiting.get("reason")) in _PULL_ERRORS:
-        text = f'{subject} cannot pull the image "{spec.get("image")}"{_detail(waiting)}'
-        return PodCause(text, pull_failed=True, backing_off=reason == "ImagePullBackOff")
+        text = f'{subject} cannot pull the image "{spec.get("image")}"'
+        return PodCause(
+            text, pull_failed=True, backing_off=reason == "ImagePullBackOff", detail=_detail(waiting)
+        )
     if reason and reason not in _UNDER_WAY:
-        return PodCause(f"{subject} cannot start ({reason}){_detail(waiting)}")
+        return PodCause(f"{subject} cannot start ({reason})", detail=_detail(waiting))
     ended = state.get("terminated") or (status.get("lastState") or {}).get("terminated")
     must_keep_running = pod["spec"].get("restartPolicy") == "Always" and spec in pod["spec"]["containers"]
     if status.get("ready") or not ended or not (ended["exitCode"] or must_keep_running):

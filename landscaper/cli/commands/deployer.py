@@ -30,6 +30,9 @@ from landscaper.runtime.shards import Shard, Share
 @click.option("--target-annotations", metavar="SELECTOR", default="", help="The same for annotations.")
 @click.option("--pod-settings", metavar="JSON", help="Lets the deployer start pods; the chart sets it.")
 @click.option("--health-rules", metavar="JSON", help="Rules for the health of kinds; the chart sets it.")
+@options.duration(
+    "--health-grace", "30s", "How long trouble lasts before it is Degraded; 0 turns health off."
+)
 @service_options
 @connected
 async def deployer_command(
@@ -41,6 +44,7 @@ async def deployer_command(
     target_annotations: str,
     pod_settings: str | None,
     health_rules: str | None,
+    health_grace: float,
     shard: Shard,
     **service: Any,
 ) -> None:
@@ -61,6 +65,6 @@ async def deployer_command(
     await run_service(
         client,
         Share(f"deployer-{scope.identity(name)}", shard, scope.namespaces, f"deployer-{everywhere}"),
-        lambda fetcher: Runner(name, deployer, fetcher, scope, pods, rules).run(),
+        lambda fetcher: Runner(name, deployer, fetcher, scope, pods, rules, health_grace).run(),
         **service,
     )

@@ -1,0 +1,177 @@
+"""Deployers report health after a job, from their watches, and go on with jobs whose objects were late."""
+
+import asyncio
+from contextlib import asynccontextmanager
+
+import pytest
+
+from landscaper.api.names import HOLD_REPAIR
+from landscaper.base.tasks import stop
+from landscaper.formats import yaml
+from landscaper.sandbox.simulated_pods import SIMULATE
+from tests.builders import (
+    blueprint,
+    chart,
+    config_map,
+    hook,
+    installation,
+    item,
+    job,
+    pod,
+    target,
+    typed_item,
+    unplaced,
+    workload,
+)
+from tests.tenant import Tenant
+
+DEPLOYERS = ("deployer-manifest", "deployer-helm", "deployer-mock")
+
+
+@pytest.fixture(scope="module", autouse=True)
+async def _short_grace(plane):
+    async def restart(change):
+        for name in DEPLOYERS:
+            plane.processes[name].command = change(plane.processes[name].command)
+        await asyncio.gather(*map(Tenant(plane, "default").restart, DEPLOYERS))
+
+    await restart(lambda command: [*command, "--health-grace=3s"])
+    yield
+    await restart(lambda command: command[:-1])
+
+
+def health(obj):
+    return (obj or {}).get("status", {}).get("health", {})
+
+
+async def turns(tenant, state, name="shop/main", kind="DeployItem"):
+    return await tenant.until(kind, name, lambda obj: health(obj).get("state") == state)
+
+
+async def simulate(tenant, app, problem):
+    for one in await tenant.all("Pod"):
+        if one["metadata"].get("labels", {}).get("app") == app:
+            await tenant.annotate(one["metadata"]["name"], SIMULATE, problem, "Pod")
+
+
+async def test_a_crash_loop_is_degraded_through_a_restart_until_it_is_mended(tenant):
+    main = item("main", workload("web"), job("once"), drift="ignore")
+    await tenant.deploy(installation("shop", blueprint(main)))
+    assert health(await tenant.get("DeployItem", "shop/main"))["state"] == "Healthy"
+    await tenant.delete("once", "Job")
+    async with tenant.history("DeployItem") as changes:
+        await simulate(tenant, "web", "crash")
+        root = await turns(tenant, "Degraded", "shop", "Installation")
+        assert health(root)["cause"]["detail"].endswith('container "main" has exited with code 1')
+        for problem in (None, "crash", None, "crash"):
+            await simulate(tenant, "web", problem)
+            ready = None if problem else 1
+            await tenant.until(
+                "Deployment", "web", lambda obj, n=ready: obj["status"].get("readyReplicas") == n
+            )
+        await tenant.restart("deployer-manifest")
+        await tenant.deploy(installation("other", blueprint(item("main", config_map("other")))))
+        await simulate(tenant, "web", None)
+        mended = await turns(tenant, "Healthy")
+    states = [health(obj)["state"] for name, obj in changes if name == mended["metadata"]["name"]]
+    assert states == ["Healthy", "Progressing", "Degraded", "Healthy"]
+    assert "unhealthyResources" not in mended["status"]["providerStatus"]
+
+
+async def test_a_missing_workload_is_trouble_while_suspended_unless_nothing_is_checked(tenant):
+    unchecked = item("unchecked", workload("free"), readinessChecks={"disableDefault": True})
+    mock = typed_item("mock", "mock", problems=["it is on fire"])
+    await tenant.deploy(installation("shop", blueprint(item("main", workload("web")), unchecked, mock)))
+    assert not health(await tenant.get("DeployItem", "shop/unchecked"))
+    assert "it is on fire" in health(await turns(tenant, "Degraded", "shop/mock"))["cause"]["detail"]
+    await tenant.patch("Installation", "shop", {"spec": {"suspend": True}})
+    await tenant.until("DeployItem", "shop/main", lambda obj: HOLD_REPAIR in obj["metadata"]["annotations"])
+    await tenant.delete("web", "Deployment")
+    (listed,) = (await turns(tenant, "Degraded"))["status"]["providerStatus"]["unhealthyResources"]
+    assert (listed["resource"]["name"], listed["message"]) == ("web", "it does not exist")
+
+
+async def test_the_checks_of_the_item_come_first(tenant):
+    flag = {"apiVersion": "v1", "kind": "ConfigMap", "name": "flag", "namespace": tenant.namespace}
+    checks = {"cel": [{"objects": [flag], "ready": "self.data.up == 'yes'", "message": "'it is down'"}]}
+    await tenant.put(config_map("flag", up="yes"))
+    await tenant.deploy(
+        installation("shop", blueprint(item("main", config_map("it"), readinessChecks=checks)))
+    )
+    await tenant.put(config_map("flag", up="no"))
+    assert health(await turns(tenant, "Degraded"))["cause"]["detail"].endswith("flag: it is down")
+
+
+@asynccontextmanager
+async def relay_to(server):
+    """Yields a port on loopback, and an event that lets bytes pass while it is set."""
+    is_open, pumps = asyncio.Event(), []
+    is_open.set()
+
+    async def pump(reader, writer):
+        try:
+            while data := await reader.read(2**16):
+                await is_open.wait()
+                writer.write(data)
+        except ConnectionError:
+            pass
+        finally:
+            writer.close()
+
+    async def connect(reader, writer):
+        answers, requests = await asyncio.open_connection("127.0.0.1", int(server.rpartition(":")[2]))
+        pumps.extend(map(asyncio.create_task, (pump(reader, requests), pump(answers, writer))))
+
+    listener = await asyncio.start_server(connect, "127.0.0.1", 0)
+    try:
+        yield listener.sockets[0].getsockname()[1], is_open
+    finally:
+        listener.close()
+        await stop(pumps)
+
+
+async def test_a_silent_target_is_unknown_until_it_answers_again(tenant):
+    kubeconfig = yaml.load(tenant.plane.kubeconfig.read_text())
+    cluster = kubeconfig["clusters"][0]["cluster"]
+    async with relay_to(cluster["server"]) as (port, is_open):
+        cluster["server"] = f"https://127.0.0.1:{port}"
+        await tenant.put(target("far", {"kubeconfig": yaml.dump(kubeconfig)}))
+        main = item("main", config_map("it"), drift="ignore")
+        await tenant.deploy(installation("shop", blueprint(main), target="far"))
+        is_open.clear()
+        assert 'Target "far"' in health(await turns(tenant, "Unknown"))["cause"]["detail"]
+        is_open.set()
+        await turns(tenant, "Healthy")
+        await tenant.uninstall("shop")
+
+
+def late_release(tenant, name, **config):
+    files = chart(
+        web=unplaced(workload(name, simulate="hang")), hook=hook(pod(f"{name}-hook"), "pre-install")
+    )
+    main = typed_item("helm", source={"path": "chart"}, timeout="8s", namespace=tenant.namespace, **config)
+    main["config"]["name"] = name
+    return installation(name, blueprint(main, files={"chart": files}))
+
+
+async def test_a_job_whose_objects_were_late_goes_on_without_repeating_hooks(tenant):
+    stuck = item("main", workload("stuck", simulate="hang", progressDeadlineSeconds=1))
+    await tenant.put(
+        late_release(tenant, "late"),
+        late_release(tenant, "atomic", helmDeploymentConfig={"install": {"atomic": True}}),
+        installation("stuck", blueprint(stuck)),
+        installation("broken", blueprint(item("main", job("broken", "fail")))),
+    )
+    await tenant.fails("late", "timed out")
+    await tenant.fails("stuck", "has timed out progressing")
+    await tenant.fails("atomic", "was uninstalled")
+    await tenant.fails("broken", "has failed")
+    for name in ("atomic", "broken"):
+        assert "unready" not in (await tenant.get("DeployItem", f"{name}/main"))["status"]
+    await turns(tenant, "Degraded", "late/main")
+    uid = await tenant.uid("Pod", "late-hook")
+    await tenant.restart("deployer-helm")
+    for name in ("late", "stuck"):
+        await simulate(tenant, name, None)
+    await tenant.succeeded("late", "stuck")
+    assert await tenant.uid("Pod", "late-hook") == uid
