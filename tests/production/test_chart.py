@@ -38,6 +38,7 @@ VALUES = {
         "fenced": {"entryPoint": "manifest", "targetLabels": "zone=fenced", "external": True},
     },
     "monitoring": {"serviceMonitor": True, "alerts": True, "dashboard": True},
+    "healthRules": [{"objects": [{"apiVersion": "example.com/v1", "kind": "Ruled"}], "ready": "status.ok"}],
 }
 
 

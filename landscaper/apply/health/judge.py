@@ -70,7 +70,7 @@ def _judge_custom(obj: Json, crd: Json | None, rule: Rule | None) -> Verdict:
         return verdict or HEALTHY
     version = _version_of(crd, obj)
     columns = _status_columns(version)
-    if not verdict and _is_blank(status):
+    if not verdict and _is_blank(status, columns):
         # A CRD without a status overrules what we know of a kind by that name.
         if columns or (rule and (not crd or "status" in map_at(version, "subresources"))):
             return progressing("its operator has not reported on it yet")
@@ -82,11 +82,10 @@ def _judge_custom(obj: Json, crd: Json | None, rule: Rule | None) -> Verdict:
     return verdict or HEALTHY
 
 
-def _is_blank(status: Json) -> bool:
-    return all(
-        value in (None, "", [], {}) or (name, value) == ("observedGeneration", 0)
-        for name, value in status.items()
-    )
+def _is_blank(status: Json, columns: list[str]) -> bool:
+    """Zeros may be the schema's defaults. Where a column shows one, it is taken for a report."""
+    shown = (value for name, value in status.items() if f".status.{name}" in columns)
+    return not any(status.values()) and all(value in (None, "") for value in shown)
 
 
 def _version_of(crd: Json | None, obj: Json) -> Json:
