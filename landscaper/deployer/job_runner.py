@@ -52,7 +52,6 @@ class JobRunner:
     """The inputs of the attempt that applied the item. The drift monitor starts from them."""
     _status_fields: Json = field(default_factory=dict)
     _applying: bool = False
-    _has_retried: bool = False
     _interrupted: asyncio.Event = field(default_factory=asyncio.Event)
 
     def observe(self, item: DeployItem) -> None:
@@ -79,8 +78,8 @@ class JobRunner:
         try:
             await self._succeed(await self._within_timeout(self._attempt))
         except TimeoutError:
-            # A job that has only waited, as for its objects, would find the same again.
-            self.reporter.failure_may_pass = self._has_retried or not self.reporter.last_progress[0]
+            # A job that waits for its objects goes on when they are ready, and needs no timer.
+            self.reporter.failure_may_pass = not self.reporter.awaits_readiness
             await self._roll_back_and_fail(
                 Reason.TIMEOUT, await self._after_abort(self._timeout_message()), True
             )
@@ -195,7 +194,7 @@ class JobRunner:
             except Exception as error:
                 message, stack = error_message(error), stack_of(error)
                 asked = error.retry_after if isinstance(error, Unavailable) else 0
-            failures, self._has_retried = failures + 1, True
+            failures += 1
             log.warning(
                 "will retry",
                 item=str(self.reporter.item.key),
