@@ -1,10 +1,13 @@
 """Deployers report health after a job, from their watches, and go on with jobs whose objects were late."""
 
 import asyncio
+import json
 from contextlib import asynccontextmanager
+from datetime import datetime, timedelta
 
 import pytest
 
+from landscaper.api.meta.base import utc_now
 from landscaper.api.names import HOLD_REPAIR
 from landscaper.base.tasks import stop
 from landscaper.formats import yaml
@@ -175,3 +178,28 @@ async def test_a_job_whose_objects_were_late_goes_on_without_repeating_hooks(ten
         await simulate(tenant, name, None)
     await tenant.succeeded("late", "stuck")
     assert await tenant.uid("Pod", "late-hook") == uid
+
+
+async def test_commands_and_an_event_tell_what_is_degraded(tenant):
+    await tenant.deploy(installation("shop", blueprint(item("main", config_map("it"), workload("web")))))
+    await simulate(tenant, "web", "crash")
+    await turns(tenant, "Degraded", "shop", "Installation")
+    cause = 'container "main" has exited with code 1'
+    listed, waited, explained = await asyncio.gather(
+        tenant.cli("health", "shop", "-o", "json"), tenant.cli("wait", "shop"), tenant.cli("explain", "shop")
+    )
+    rows = json.loads(listed.out)
+    assert [(row["name"], row["health"]) for row in rows] == [("web", "Degraded"), ("it", "Healthy")]
+    assert (listed.status, cause in rows[0]["message"]) == (1, True)
+    assert (waited.status, cause in waited.err, "timed out" in waited.err) == (1, True, False)
+    assert explained.out.startswith("shop is Degraded\n└ its item shop/main is Degraded\n")
+    assert cause in explained.out
+
+    early = await tenant.cli("wait", "shop", "--healthy-for=1s", "--timeout=1s")
+    assert early.err.startswith("error: timed out\nshop: its health is Degraded: shop/main: ")
+    await simulate(tenant, "web", None)
+    assert (await tenant.cli("wait", "shop", "--healthy-for=2s")).status == 0
+    since = health(await tenant.get("Installation", "shop"))["since"]
+    assert utc_now() - datetime.fromisoformat(since) >= timedelta(seconds=2)
+    events = [event for event in await tenant.all("Event") if event["reason"] == "Degraded"]
+    assert [event["involvedObject"]["name"] for event in events] == ["shop"]
