@@ -2,6 +2,7 @@ import click
 
 from benchmarks.drift import drift
 from benchmarks.growth import growth
+from benchmarks.health import health
 from benchmarks.helm import helm
 from benchmarks.memory import memory
 from benchmarks.modules import modules
@@ -13,7 +14,7 @@ from benchmarks.ui import ui
 
 @click.group(
     invoke_without_command=True,
-    commands=[throughput, memory, scale, growth, helm, drift, modules, monorepo, ui],
+    commands=[throughput, memory, scale, growth, helm, drift, health, modules, monorepo, ui],
 )
 @click.pass_context
 def main(ctx: click.Context) -> None:
