@@ -55,10 +55,6 @@ class HealthChecks(Monitors):
         has_ended = item.status.phase in (Phase.SUCCEEDED, Phase.FAILED) and self._is_ours_and_idle(item)
         return has_ended and not (item.flag(names.PAUSED) or names.HOOK in item.metadata.annotations)
 
-    def _job_identity(self, item: DeployItem) -> tuple[object, ...]:
-        # A request for a job that was held back is due once the hold ends.
-        return *super()._job_identity(item), item.status.awaits_readiness and item.flag(names.HOLD_REPAIR)
-
     def _new_state(self) -> CheckState:
         return _State(StatusWakeups())
 
@@ -161,7 +157,7 @@ def _is_worth_a_write(check: Check, state: _State, found: list[Assessment], grac
 async def _resume(check: Check) -> None:
     """Asks for a job if the last has failed only for want of readiness. The pause before it doubles."""
     item, status = check.item, check.item.status
-    if not (status.awaits_readiness and status.unready and item.installation) or item.flag(names.HOLD_REPAIR):
+    if not (status.awaits_readiness and status.unready and item.installation):
         return
     finished = status.transition_times and status.transition_times.finished_time
     pause = min(2 ** min(status.unready.count, 20), _LONGEST_HEALING_PAUSE_SECONDS)

@@ -58,7 +58,7 @@ class Monitored:
 
     key: Key
     target: str
-    job: tuple[object, ...]
+    job: tuple[str, ...]
     item: bytes | DeployItem
     state: CheckState
     running: tuple[Check, asyncio.Task[None]] | None = None
@@ -107,7 +107,7 @@ class Monitors:
         monitored = self._items.get(key)
         if not item or self._closed or not self._is_at_rest(item):
             self._forget(key)
-        elif monitored and monitored.job == self._job_identity(item):
+        elif monitored and monitored.job == _job_identity(item):
             monitored.item = _packed(item)
             if monitored.running:
                 monitored.running[0].item = item
@@ -138,17 +138,13 @@ class Monitors:
         is_current = status.observed_generation == item.metadata.generation
         return ours and is_current and not (status.job_open or item.deleting)
 
-    def _job_identity(self, item: DeployItem) -> tuple[object, ...]:
-        """Identifies the job that the checks follow. When this changes, they start afresh."""
-        return item.metadata.uid, item.status.job_id, item.member
-
     def _new_state(self) -> CheckState:
         return CheckState()
 
     def _add(self, item: DeployItem, job_inputs: JobInputs | None) -> None:
         key = item.key
         target = f"{key.namespace}/{item.spec.target.name if item.spec.target else ''}"
-        monitored = Monitored(key, target, self._job_identity(item), _packed(item), self._new_state())
+        monitored = Monitored(key, target, _job_identity(item), _packed(item), self._new_state())
         self._items[key] = monitored
         if not job_inputs or key in self._stopping:
             monitored.is_unchecked = True
@@ -266,3 +262,8 @@ def _packed(item: DeployItem) -> bytes | DeployItem:
 
 def _unpacked(item: bytes | DeployItem) -> DeployItem:
     return DeployItem.model_validate_json(item) if isinstance(item, bytes) else item
+
+
+def _job_identity(item: DeployItem) -> tuple[str, ...]:
+    """Identifies the job that the checks follow. When this changes, they start afresh."""
+    return item.metadata.uid, item.status.job_id, item.member

@@ -162,7 +162,9 @@ async def test_a_job_whose_objects_were_late_goes_on_without_repeating_hooks(ten
     await tenant.put(
         late_release(tenant, "late"),
         late_release(tenant, "atomic", helmDeploymentConfig={"install": {"atomic": True}}),
-        installation("stuck", blueprint(stuck)),
+        installation(
+            "stuck", blueprint(stuck, item("after", pod("after")) | {"hook": {"when": "postInstall"}})
+        ),
         installation("broken", blueprint(item("main", job("broken", "fail")))),
     )
     await tenant.fails("late", "timed out")
@@ -174,9 +176,13 @@ async def test_a_job_whose_objects_were_late_goes_on_without_repeating_hooks(ten
     await turns(tenant, "Degraded", "late/main")
     uid = await tenant.uid("Pod", "late-hook")
     await tenant.restart("deployer-helm")
+    await tenant.patch("Installation", "late", {"spec": {"suspend": True}})
     for name in ("late", "stuck"):
         await simulate(tenant, name, None)
-    await tenant.succeeded("late", "stuck")
+    await tenant.succeeded("stuck")
+    await tenant.until("DeployItem", "late/main", lambda obj: obj["status"].get("jobWanted"))
+    await tenant.patch("Installation", "late", {"spec": {"suspend": False}})
+    await tenant.succeeded("late")
     assert await tenant.uid("Pod", "late-hook") == uid
 
 

@@ -22,7 +22,7 @@ from landscaper.apply.wait.cel_checks import subjects_of
 from landscaper.apply.wait.diagnosis import MOST_DIAGNOSED, Diagnosis, can_diagnose, joined
 from landscaper.apply.wait.pod_causes import cause_of
 from landscaper.base.tasks import concurrently
-from landscaper.kube.errors import ApiError, Forbidden, UnknownKind
+from landscaper.kube.errors import ApiError, Forbidden, NotFound
 from landscaper.runtime.watch import Located
 
 
@@ -47,11 +47,10 @@ class HealthCheck:
         client, problems = self.judge.client, []
         own: dict[Located, Entry] = {}
         for entry in entries:
-            try:
-                own[await client.kind(entry.api_version, entry.kind), entry.key] = entry
-            except UnknownKind as error:
-                if not await client.served_kind(entry.api_version, entry.kind):
-                    problems.append(Problem(str(entry.identity), str(error)))
+            if kind := await client.served_kind(entry.api_version, entry.kind):
+                own[kind, entry.key] = entry
+            else:
+                problems.append(Problem(str(entry.identity), "the cluster no longer serves its kind"))
         named = [
             await subjects_of(client, check, (), self.judge.namespace) for check in self.judge.checks.cel
         ]
@@ -91,13 +90,13 @@ class HealthCheck:
         return place in self.unwell or not (watch.stamp(key) and is_unchanged)
 
     async def _watch(self, places: Collection[Located], tenant: str) -> None:
-        """An object that the credentials may not watch is left without a watch."""
+        """An object is left without a watch if the credentials allow none, or if its kind has gone."""
         by_kind = defaultdict[Kind, list[Key]](list)
         for kind, key in places:
             by_kind[kind].append(key)
 
         async def follow(kind: Kind, namespace: str, keys: list[Key]) -> bool:
-            with suppress(Forbidden):
+            with suppress(Forbidden, NotFound):
                 watch = await self.watches.get(self.judge.client, kind, tenant, namespace, self.connect)
                 await self.wakeups.on_change(watch, keys)
                 self._watch_of |= {(kind, key): watch for key in keys}
