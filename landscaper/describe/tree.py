@@ -145,7 +145,7 @@ def _item(item: DeployItem, owner_path: str) -> Node:
     status, kind, path = item.status, item.kind.name, f"{owner_path}/{item.short_name}"
     if not status.phase or (status.job_open and not status.picked_up):
         return Node(kind, item.key, path, PENDING, "", "", health=health_of(item))
-    message = message_of(item)
+    message = message_of(item) or ("" if status.job_open else status.restart_needed)
     cause = outcome_of(item, status.phase, status.reason, message).cause if message else None
     return Node(
         kind,

@@ -24,9 +24,9 @@ from landscaper.apply.wait.readiness import read_export, wait_for_check, wait_un
 from landscaper.base.errors import BadInput
 from landscaper.base.tasks import both, concurrently
 from landscaper.base.values import merged
+from landscaper.jobs.follow.exports import shows_as_drift
+from landscaper.jobs.follow.stale_pods import note_readers, settle_readers
 from landscaper.jobs.inventory import JobInventory
-from landscaper.jobs.live_exports import shows_as_drift
-from landscaper.jobs.stale_pods import note_readers, settle_readers
 from landscaper.kube.errors import ApiError
 from landscaper.runtime.watch import Located, Progress
 

@@ -13,11 +13,11 @@ from landscaper.apply.model.options import ApplyOptions, Manifest
 from landscaper.apply.operations.delete import remove
 from landscaper.apply.operations.protection import Protection
 from landscaper.jobs.check import check_objects
+from landscaper.jobs.follow.exports import follow_exports
+from landscaper.jobs.follow.stale_pods import follow_stale_pods
 from landscaper.jobs.inventory import JobInventory
-from landscaper.jobs.live_exports import follow_exports
 from landscaper.jobs.preview import Preview, dry_context, preview_rollout, removals
 from landscaper.jobs.rollout import Callback, Rollout
-from landscaper.jobs.stale_pods import follow_stale_pods
 from landscaper.sdk.deployer import Exports
 from landscaper.sdk.monitor_job import MonitorJob
 

@@ -136,6 +136,7 @@ async def test_the_root_names_pods_on_old_values_until_they_are_replaced(tenant)
     await tenant.deploy(app("two"))
     await tenant.says("app", f"kubectl -n {tenant.namespace} rollout restart deployment/web", "Succeeded")
     assert await named() == {"web", "worker"}
+    assert (await tenant.cli("status", "app")).out.count("restartOnConfigChange") == 1
 
     assert (await tenant.kubectl("rollout", "restart", "deployment/web")).status == 0
     await tenant.until("Installation", "app", lambda obj: "deployment/web" not in message(obj))

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 
+from landscaper.api import names
 from landscaper.api.builtin import POD
 from landscaper.api.meta.base import Json, Key, Model
 from landscaper.apply.model.desired import Desired
@@ -47,7 +48,8 @@ class _Reader(Model):
 
 async def note_readers(inventory: JobInventory, objects: list[Desired]) -> None:
     """Notes the containers whose variables the job is about to change. Call it before `save`."""
-    if inventory.is_new:
+    # A hook is not checked between jobs, so nothing would take its pods out of the status.
+    if inventory.is_new or names.HOOK in inventory.job.channel.item.metadata.annotations:
         return
     client, configs = inventory.context.client, configs_among(objects)
     workloads = [
@@ -107,10 +109,9 @@ async def follow_stale_pods(check: Check, inventory: JobInventory) -> None:
         except ApiError:
             followed.poll()
     message = masked(_message(await _still_running(client, readers)), check.secrets)
-    status = check.item.status
-    if message != status.restart_needed:
+    if message != check.item.status.restart_needed:
         followed.slow_down()
-        await check.set_reason(status.reason, status.message, restart_needed=message)
+        await check.change_status(lambda status: status.replace(restart_needed=message))
     if not message:
         followed.stop()
 
@@ -163,10 +164,10 @@ def _runs_of(pod: Json) -> dict[str, str]:
         return {}
     reported = (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ()))
     by_name = {container["name"]: container for container in reported}
-    names = (container["name"] for container in (*spec.get("initContainers", ()), *spec["containers"]))
+    containers = (container["name"] for container in (*spec.get("initContainers", ()), *spec["containers"]))
     return {
         name: f"{pod['metadata']['uid']}/{name}/{map_at(by_name, name).get('restartCount', 0)}"
-        for name in names
+        for name in containers
         if "waiting" not in map_at(by_name, name, "state")
     }
 

@@ -157,10 +157,9 @@ async def _replace_exports(check: Check, inventory: JobInventory, followed: Foll
     async with job.uninterruptible():
         reference = await store_exports(job.services.client, check.item, exports, sensitive)
         assert reference
-        status = check.item.status
         try:
-            await check.set_reason(
-                status.reason, status.message, export_ref=reference, export_updates=status.export_updates + 1
+            await check.change_status(
+                lambda status: status.replace(export_ref=reference, export_updates=status.export_updates + 1)
             )
         except Conflict:
             await secrets.delete(reference.name)
