@@ -76,10 +76,12 @@ class InMemoryTenant(Tenant):
         self._settle(steps)
         return revision
 
-    async def set_health(self, path, state, detail="its pods crash"):
+    async def set_health(self, path, state, detail="its pods crash", code=""):
         """Reports as the deployer of the item at this path would."""
         item = self.cluster.landscape.stores[DeployItem].objects[self._subject("DeployItem", path)[1]]
-        health = health_after(item.status.health, state, Cause(reason=state, detail=detail), self.cluster.now)
+        health = health_after(
+            item.status.health, state, Cause(reason=state, code=code, detail=detail), self.cluster.now
+        )
         self.cluster.write(SetStatus(item, item.status.with_health(health, self.cluster.now)))
         self._settle()
 

@@ -73,6 +73,8 @@ class Rollout:
         try:
             applied = await applier.apply(objects)
         except (ApiError, BadInput):
+            if any(releasing_patch(desired.body) for desired in objects):
+                await job.forbid_retry()  # A Job may have run and expired by the time of the next job.
             with suppress(ApiError):
                 await applier.reserve(objects)
                 inventory.report_ownership()

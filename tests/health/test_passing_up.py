@@ -5,7 +5,8 @@ from datetime import timedelta
 import pytest
 
 from landscaper.api import names
-from tests.builders import blueprint, child, config_map, installation, item, ours, relay, typed_item
+from landscaper.api.meta.causes import Reason
+from tests.builders import blueprint, child, config_map, gate, installation, item, ours, relay, typed_item
 from tests.fleets.test_fleet_gates import MEMBERS, waves
 from tests.fleets.test_fleets import app, fleet
 from tests.tenant import phase
@@ -186,3 +187,37 @@ async def test_a_rollback_for_health_never_returns_to_a_revision_that_was_rolled
     assert await version(in_memory, "it") == "1"
     await in_memory.annotate("it", names.OPERATION, "reconcile")
     assert await version(in_memory, "it") == "3"
+
+
+@pytest.mark.parametrize("state", ["Progressing", "Unknown"])
+async def test_members_that_scale_or_are_unknown_keep_to_max_unavailable(in_memory, state):
+    members = dict.fromkeys("abc", "production")
+    gated = blueprint(
+        item(
+            "main",
+            config_map("{{ installation.name }}", version="{{ imports.version | string }}"),
+            **gate("open-{{ imports.version }}"),
+        ),
+        imports=["version"],
+    )
+    await in_memory.put(config_map("x") | {"metadata": {"name": "open-1"}})
+    await in_memory.put(fleet(gated, members=members, waves=waves()))
+    for name in members:
+        await in_memory.set_health(f"app-{name}/main", state)
+    await in_memory.put(fleet(gated, members=members, waves=waves(), version=2))
+    assert [await version(in_memory, f"app-{name}") for name in members].count("2") <= 1
+
+
+async def test_a_paused_canary_does_not_pass_its_soak(in_memory):
+    await soaking(in_memory)
+    await in_memory.annotate("app-a", names.PAUSED, "true")
+    await wait(in_memory, hours=2)
+    assert await version(in_memory, "app-b") == "1"
+
+
+async def test_trouble_that_no_job_waits_for_starts_no_rollback(in_memory):
+    for number in (1, 2):
+        await in_memory.put(root(number))
+    await in_memory.set_health("it/main", "Degraded", "its CronJob has failed", Reason.NOT_AWAITED)
+    assert (await health(in_memory, "it"))["state"] == "Degraded"
+    assert await version(in_memory, "it") == "2"

@@ -25,6 +25,8 @@ class Reason(StrEnum):
     # These are the reasons of a health that is not Healthy, together with Progressing.
     DEGRADED = "Degraded"
     UNKNOWN = "Unknown"
+    # The code of a health whose trouble is only in objects that no job waits for, such as a CronJob.
+    NOT_AWAITED = "NotAwaited"
 
     # Work goes on.
     PROGRESSING = "Progressing"

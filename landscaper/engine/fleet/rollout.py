@@ -151,9 +151,17 @@ class Rollout:
     def _readiness(self, own: Installation) -> tuple[Outcome | None, datetime | None]:
         unready, since = self.fleet_members.view.memoized(_readiness, own.key)
         health = own.status.health
-        if not unready and health and health.cause and self._goes_by_health:
-            unready = Outcome(Phase.FAILED if own.status.is_degraded else Phase.PROGRESSING, health.cause)
-        return unready, since
+        if unready or not health or not self._goes_by_health:
+            return unready, since
+        if own.status.is_degraded and health.cause:
+            return Outcome(Phase.FAILED, health.cause), since
+        # An unready member is updated out of turn, which must not happen to one that may well be serving.
+        if own.metadata.annotations.get(names.FLEET_MEMBER) in self._outdated:
+            return None, since
+        if own.flag(names.PAUSED):
+            detail = "it is paused, so its health is not known"
+            return outcome_of(own, Phase.PROGRESSING, Reason.UNKNOWN, detail), since
+        return health.cause and Outcome(Phase.PROGRESSING, health.cause), since
 
     def _member_states(self) -> Iterator[MemberState]:
         """Yields the state of each member, and of each former member that is to be deleted."""

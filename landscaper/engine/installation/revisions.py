@@ -261,6 +261,8 @@ def has_degraded_within(root: Installation, window: timedelta, now: datetime) ->
     status, health = root.status, root.status.health
     if not (health and status.is_degraded and status.revision_time and status.phase == Phase.SUCCEEDED):
         return False
+    if health.cause and health.cause.code == Reason.NOT_AWAITED:
+        return False  # The run would have succeeded with this trouble, so it may be older than the revision.
     kept = {revision.number: revision for revision in status.history}
     can_go_back = status.previous_revision in kept and not revision_of(root, status.revision).only_secrets
     return can_go_back and status.revision_time <= health.since and now < status.revision_time + window
