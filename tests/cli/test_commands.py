@@ -128,7 +128,7 @@ async def test_status_draws_a_tree_on_a_terminal_and_lists_versions(tenant, monk
     await tenant.deploy(installation("app", relay("app")))
     versions = (await tenant.cli("status", "--versions")).out.splitlines()
     assert versions[0].split() == ["NAMESPACE", "NAME", "VERSION", "REVISION", "COMMIT", "PHASE", "HEALTH"]
-    assert versions[1].split()[:-1] == [tenant.namespace, "app", "-", "1", "-", "Succeeded"]
+    assert versions[1].split() == [tenant.namespace, "app", "-", "1", "-", "Succeeded", "Healthy"]
 
     monkeypatch.setenv("TTY_COMPATIBLE", "1")
     drawn = re.sub(r"\x1b\[[0-9;?]*\w", "", (await tenant.cli("status")).out)
