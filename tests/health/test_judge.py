@@ -104,6 +104,12 @@ def test_an_object_waits_for_a_first_report_only_if_one_is_promised():
     assert judge(static, ready_column).is_healthy
 
 
+def test_a_degraded_installation_counts_but_holds_no_job_that_applies_it():
+    status = says("Ready=False/Degraded") | {"phase": "Succeeded", "health": {"state": "Degraded"}}
+    verdict = judge(thing(status, "landscaper.gardener.cloud/v1alpha1:Installation"))
+    assert (verdict.state, verdict.holds_job, verdict.is_excused) == ("Degraded", False, False)
+
+
 def test_every_case_of_our_rules_has_valid_paths_and_explains_trouble():
     for rule in all_rules().values():
         for case in rule.cases:

@@ -104,6 +104,15 @@ keda.sh:
 kubevirt.io:
 - {kinds: [VirtualMachine, VirtualMachineInstance], needs: Ready}
 
+landscaper.gardener.cloud:
+- kinds: [DeployItem, Fleet, Installation, Module]
+  cases:
+  # Its run has succeeded, and health holds no run. The job that would wait may be the one that brings the fix.
+  - when: {.status.phase: [Succeeded], .status.health.state: [Degraded]}
+    health: Degraded
+    message: what it has deployed is Degraded; `landscaper explain` gives the cause
+    awaited: false
+
 minio.min.io:
 - kinds: [Tenant]
   cases:
