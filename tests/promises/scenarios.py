@@ -113,7 +113,7 @@ async def play(tenant, remotes):
         *(sensitive_values, flux_references, all_wiring, signed_component, renames, states, inventories),
         *(pin, rollback, approvals, stopped_runs, failed_upgrades, third_party, target_syncs, other_kinds),
         *(rolling_fleet, soaking_fleet, approved_fleet, rolled_back_fleet, pinned_fleet, modules),
-        *(sealed_child, handover, previews, large_blueprint),
+        *(sealed_child, handover, previews, large_blueprint, degraded),
     )
     leaving = deletions(Tenant(tenant.plane, "leaving"), remotes)
     playing = leaving, *(scenario(tenant, remotes) for scenario in together)
@@ -691,6 +691,15 @@ async def large_blueprint(tenant, remotes):
     """Its files are packed, and stored apart from the snapshot. Its item reads only some of them."""
     files = {"chart": chart(it=unplaced(config_map("large"))) | {"README.md": "Lorem ipsum.\n" * 30_000}}
     await tenant.deploy(*alone("large", blueprint(helm("large", {"path": "chart"}), files=files)))
+
+
+async def degraded(tenant, remotes):
+    """Its second revision is Degraded, and its policy starts no rollback for that."""
+    policy = {"rollback": {"onFailure": True, "window": "none"}}
+    restarting = item("settings", config_map("degraded"), restartOnConfigChange=True)
+    for problems in ([], ["its pods crash"]):
+        await tenant.deploy(*alone("degraded", blueprint(mock(problems=problems), restarting), **policy))
+    await tenant.until("Installation", "degraded", has_reason("Degraded"))
 
 
 async def rolling_fleet(tenant, remotes):
