@@ -15,7 +15,7 @@ from landscaper.api import names
 from landscaper.api.kinds.deployitem import DeployItem, DeployItemStatus
 from landscaper.api.kinds.managed_resources import MOST_LISTED, UNHEALTHY
 from landscaper.api.meta.base import Json, utc_now
-from landscaper.api.meta.causes import Cause
+from landscaper.api.meta.causes import Cause, Reason
 from landscaper.api.meta.health import Health, HealthState, health_after
 from landscaper.api.meta.status import Phase
 from landscaper.apply.drift.trouble import Assessment, Problem, Troubles
@@ -120,17 +120,27 @@ async def _report(check: Check, state: _State, problems: list[Problem] | None, g
         worst = found[0].state if found else HealthState.HEALTHY
         listed = [entry for one in found[:MOST_LISTED] if (entry := _listed(check, one))]
         detail = found and _shown(check, f"{found[0].problem.subject}: {found[0].problem.message}")
-        health = health_after(stored, worst, Cause(reason=worst, detail=detail or ""), utc_now())
+        health = health_after(
+            stored, worst, Cause(reason=worst, code=_code_of(found), detail=detail or ""), utc_now()
+        )
         await check.change_status(partial(_with_health, health, listed))
     if not any(one.problem.holds_job for one in found):
         await _resume(check)
+
+
+def _code_of(found: list[Assessment]) -> str:
+    """Trouble that no job waits for may be older than the last job, so it is no reason for a rollback."""
+    worst = [one.problem for one in found if one.state == found[0].state]
+    return "" if any(problem.holds_job for problem in worst) else Reason.NOT_AWAITED
 
 
 def _is_worth_a_write(check: Check, state: _State, found: list[Assessment], grace: float) -> bool:
     """A new state always is. A new cause of lasting trouble is, but ever more rarely."""
     status, now = check.item.status, time.monotonic()
     worst = found[0].state if found else HealthState.HEALTHY
-    if not status.health or status.health.state != worst:
+    cause = status.health and status.health.cause
+    has_become_awaited = cause and cause.code and worst == HealthState.DEGRADED and not _code_of(found)
+    if not status.health or status.health.state != worst or has_become_awaited:
         state.rewrites, state.rewrite_at = 0, 0
         return True
     if worst in (HealthState.HEALTHY, HealthState.PROGRESSING):

@@ -31,6 +31,8 @@ from landscaper.kube.client import Client
 from landscaper.kube.targets import ClusterIdentity, identity_of
 from landscaper.runtime.watch import Located
 
+_MOST_MASKED_CHARACTERS = 100_000
+
 
 class JobInventory:
     """The inventory of one item in one cluster, while a job changes it."""
@@ -115,6 +117,16 @@ class JobInventory:
         ]
         self.job.provider_status = {"managedResources": shown, "managedResourceCount": len(entries)}
         self.job.channel.objects_status = self.job.provider_status
+
+    def note_secrets(self, replaced_all: bool) -> None:
+        """Records which secrets the objects may hold. An earlier job's stay until all are replaced."""
+        channel = self.job.channel
+        channel.note_secrets(replaced_all)
+        earlier = () if replaced_all else self.current.masked or ()
+        secrets = tuple(dict.fromkeys([*earlier, *(self.job.masked if channel.has_fetched_secrets else ())]))
+        fits = sum(map(len, secrets)) <= _MOST_MASKED_CHARACTERS
+        is_needed = channel.inventory is not None and channel.inventory.holds_secrets
+        self.current = self.current.replace(masked=secrets if fits and is_needed else None)
 
     def show_unready(self, places: Iterable[Located]) -> None:
         channel = self.job.channel

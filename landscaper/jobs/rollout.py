@@ -64,9 +64,9 @@ class Rollout:
         inventory.current = inventory.joined(objects, manifests, self.namespace).replace(
             deletion_groups=options.deletion_groups, pruning_groups=options.deletion_groups_during_update
         )
+        inventory.note_secrets(replaced_all=False)
         await inventory.save()
         inventory.summarize(objects)
-        job.channel.note_secrets(replaced_all=False)
 
         adopting = partial(inventory.note_adoption, self.restorable)
         applier = Applier(context, options, inventory.current, adopting, inventory.previous_owners)
@@ -81,7 +81,7 @@ class Rollout:
             raise
         inventory.report_ownership()
         # A rollback brings an earlier job's values back.
-        job.channel.note_secrets(replaced_all=not job.failure)
+        inventory.note_secrets(replaced_all=not job.failure)
         ours = [desired for desired in objects if (desired.kind, desired.key) in applied]
         entries = [one.entry.replace(uid=applied[one.kind, one.key]["metadata"]["uid"]) for one in ours]
         dropped = inventory.current.dropped_besides({entry.uid for entry in entries})

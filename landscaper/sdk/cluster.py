@@ -1,6 +1,7 @@
 """Defines `Cluster`, through which a deployer applies, monitors and deletes Kubernetes objects."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, Self
 
 from landscaper.api.meta.causes import Reason
@@ -20,6 +21,8 @@ from landscaper.jobs.preview import Preview, dry_context, preview_rollout, remov
 from landscaper.jobs.rollout import Callback, Rollout
 from landscaper.sdk.deployer import Exports
 from landscaper.sdk.monitor_job import MonitorJob
+
+_WITHHELD = "it is not healthy, and its status is not shown because that may quote a secret"
 
 
 class Cluster(JobInventory):
@@ -89,6 +92,7 @@ class Cluster(JobInventory):
         if not (status.awaits_readiness or (checks.judge_anything and (has_succeeded or entries))):
             return None
         job.wakes_itself = True
+        job.mask(self.current.masked)
         problems = await HealthCheck(
             job.services.judge(client, checks, namespace),
             job.services.watches,
@@ -101,13 +105,20 @@ class Cluster(JobInventory):
         ).run(entries)
         if problems:
             await confirm_cluster(client, self.current, job.target.name)
-        if not status.awaits_readiness or any(problem.holds_job for problem in problems):
-            return problems
+        is_late = status.awaits_readiness and not any(problem.holds_job for problem in problems)
         # Custom checks and exports may look at any object in any cluster, so no watch covers them.
-        if obstacle := await Rollout(self, options, namespace).last_obstacle():
+        if is_late and (obstacle := await Rollout(self, options, namespace).last_obstacle()):
             state.wakeups.after(job.services.watches.grace / 2)
             problems.append(Problem("the last job", obstacle))
+        if self._has_unknown_secrets(job, options):
+            return [replace(problem, message=_WITHHELD, gist="") for problem in problems]
         return problems
+
+    def _has_unknown_secrets(self, job: MonitorJob[Any], options: ApplyOptions) -> bool:
+        """An earlier release has stored none, and a job stores none if they are too large."""
+        summary, pin = job.check.item.status.inventory, job.spec.source and job.spec.source.pin
+        fetches = getattr(options, "references", ()) or (pin and pin.decryption)
+        return self.current.masked is None and bool(fetches and (not summary or summary.holds_secrets))
 
     async def preview(
         self, manifests: Iterable[Manifest], options: ApplyOptions, namespace: str = "default"

@@ -21,6 +21,7 @@ from tests.builders import (
     item,
     job,
     pod,
+    secret,
     target,
     typed_item,
     unplaced,
@@ -209,3 +210,17 @@ async def test_commands_and_an_event_tell_what_is_degraded(tenant):
     assert utc_now() - datetime.fromisoformat(since) >= timedelta(seconds=2)
     events = [event for event in await tenant.all("Event") if event["reason"] == "Degraded"]
     assert [event["involvedObject"]["name"] for event in events] == ["shop"]
+
+
+async def test_a_cause_hides_a_fetched_secret_after_a_restart(tenant):
+    flag = {"apiVersion": "v1", "kind": "ConfigMap", "name": "it"}
+    checks = {"cel": [{"objects": [flag], "ready": "!has(self.data.down)", "message": "self.data.word"}]}
+    files = {"chart": chart(it=unplaced(config_map("it", word="{{ .Values.word }}")))}
+    values = [{"kind": "Secret", "name": "values"}]
+    main = typed_item("helm", source={"path": "chart"}, valuesFrom=values, readinessChecks=checks)
+    main["config"] |= {"name": "app", "namespace": tenant.namespace}
+    await tenant.put(secret("values", **{"values.yaml": "word: swordfish"}))
+    await tenant.deploy(installation("shop", blueprint(main, files=files)))
+    await tenant.restart("deployer-helm")
+    await tenant.patch("ConfigMap", "it", {"data": {"down": "yes"}})
+    assert health(await turns(tenant, "Degraded"))["cause"]["detail"].endswith("/it: ***")

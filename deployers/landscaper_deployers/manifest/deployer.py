@@ -27,6 +27,8 @@ from landscaper_deployers.manifest.config import ManifestConfig
 # above the size limit is fetched and built again. So is one with encrypted files, which tells what to mask.
 _FILES = "files"
 _MAX_STORED_SIZE = 512 * 2**10
+# The names of the objects that are only observed, which the inventory does not have.
+_OBSERVED = "observed"
 
 
 class ManifestDeployer(Deployer[ManifestConfig]):
@@ -41,8 +43,11 @@ class ManifestDeployer(Deployer[ManifestConfig]):
         cluster.notes.pop(_FILES, None)
         if from_files and not holds_secrets and len(json.dumps(from_files)) <= _MAX_STORED_SIZE:
             cluster.notes[_FILES] = from_files
+        cluster.notes.pop(_OBSERVED, None)
+        if observed := _observed(job.config, from_files):
+            cluster.notes[_OBSERVED] = observed
         job.inputs.skips_first_check = not job.config.references
-        return await cluster.apply(manifests, _options(job.config, from_files), job.config.namespace)
+        return await cluster.apply(manifests, _options(job.config, observed), job.config.namespace)
 
     async def monitor(self, job: MonitorJob[ManifestConfig]) -> None:
         config = job.config
@@ -62,8 +67,8 @@ class ManifestDeployer(Deployer[ManifestConfig]):
 
     async def health(self, job: MonitorJob[ManifestConfig]) -> list[Problem] | None:
         cluster = await Cluster.as_left(job)
-        options = _options(job.config, cluster.notes.get(_FILES, []))
-        return await cluster.problems(options, job.config.namespace)
+        observed = cluster.notes.get(_OBSERVED) or _observed(job.config, cluster.notes.get(_FILES, []))
+        return await cluster.problems(_options(job.config, observed), job.config.namespace)
 
     async def preview(self, job: PreviewJob[ManifestConfig]) -> Preview:
         manifests = await _wanted(job)
@@ -138,14 +143,18 @@ def _is_text(content: bytes) -> bool:
     return content.decode(errors="replace").encode() == content
 
 
-def _options(config: ManifestConfig, from_files: list[dict[str, Any]]) -> ApplyOptions:
-    if config.from_source.policy != "observe" or not from_files:
-        return config
-    objects = [
+def _observed(config: ManifestConfig, from_files: list[dict[str, Any]]) -> list[dict[str, str]]:
+    return [
         {"apiVersion": obj["apiVersion"], "kind": obj["kind"]}
         | {field: obj["metadata"].get(field) or "" for field in ("name", "namespace")}
         for obj in from_files
+        if config.from_source.policy == "observe"
     ]
+
+
+def _options(config: ManifestConfig, observed: list[dict[str, str]]) -> ApplyOptions:
+    if not observed:
+        return config
     checks = config.readiness_checks.to_json()
-    observing = checks | {"cel": [*checks.get("cel", ()), {"objects": objects}]}
+    observing = checks | {"cel": [*checks.get("cel", ()), {"objects": observed}]}
     return config.model_copy(update={"readiness_checks": config.readiness_checks.model_validate(observing)})

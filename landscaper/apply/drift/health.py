@@ -10,7 +10,6 @@ from dataclasses import dataclass, field, replace
 
 from landscaper.api.builtin import POD
 from landscaper.api.meta.base import Json, Key, Kind
-from landscaper.api.meta.health import HealthState
 from landscaper.apply.drift.shared_watches import Connect, SharedWatches, Watch
 from landscaper.apply.drift.trouble import Problem
 from landscaper.apply.drift.wakeups import WELL, StatusWakeups, Wakeups
@@ -129,9 +128,10 @@ class HealthCheck:
             place=place,
             # The count of ready pods changes all the time.
             gist="" if can_diagnose(kind) else None,
-            is_unknown=verdict.state == HealthState.UNKNOWN,
             holds_job=verdict.holds_job,
-            is_scaling=bool(watch and watch.is_scaling(key, live)),
+            is_scaling=bool(
+                watch and kind.group == "apps" and not verdict.is_final and watch.is_scaling(key, live)
+            ),
         )
         if not can_diagnose(kind) or self._diagnosed >= MOST_DIAGNOSED:
             return problem
@@ -150,6 +150,9 @@ class HealthCheck:
             problem,
             message=joined(problem.message, detail),
             gist=next(summaries, ""),
+            # A pod that waits for a node may be waiting for the cluster's autoscaler.
+            is_scaling=problem.is_scaling
+            and all(not cause or cause.unscheduled for cause in causes.values()),
             pods=frozenset(causes),
             crashed=frozenset(uid for uid, cause in causes.items() if cause and cause.container),
         )

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from landscaper.api import names
 from landscaper.api.meta.base import Json, Key, Kind
+from landscaper.apply.health import builtin
 from landscaper.apply.health.judge import has_health, judge
-from landscaper.apply.health.verdict import number_at
+from landscaper.apply.health.verdict import condition, number_at
 from landscaper.base.digests import digest
 from landscaper.base.tasks import stop, until_first
 from landscaper.base.values import map_at
@@ -123,9 +124,11 @@ class Watch:
         return key in self._stamps and key not in self._doubted
 
     def is_scaling(self, key: Key, live: Json) -> bool:
-        """Whether a workload has changed its size since it was last healthy, and has lost no pod by it."""
-        before, (wanted, ready) = self._healthy_sizes.get(key), _sizes_of(live)
-        return before is not None and before != wanted and ready >= min(before, wanted)
+        """Whether a workload keeps serving while it changes its size or replaces its pods."""
+        (wanted, ready), status = _sizes_of(live), map_at(live, "status")
+        updated = number_at(status, "updatedReplicas") + number_at(status, "updatedNumberScheduled")
+        is_rolling = live["kind"] != "ReplicaSet" and updated < wanted and ready >= wanted / 2
+        return is_rolling or ready >= min(self._healthy_sizes.get(key, wanted), wanted)
 
     def give_up(self, error: ApiError) -> None:
         self.problem = error
@@ -162,8 +165,9 @@ class Watch:
         self._notify(key)
 
     def _judge(self, key: Key, obj: Json) -> None:
-        # Only its CRD tells whether a custom object should have a status.
-        if not (obj.get("status") and judge(obj).is_healthy):
+        # Only its CRD tells whether a custom object that does not say Ready has yet to say so.
+        is_plain = self.kind.group in builtin.GROUPS or condition(map_at(obj, "status"), "Ready", "True")
+        if not (is_plain and judge(obj).is_healthy):
             self._doubted.add(key)
         elif self.kind.group == "apps":
             self._healthy_sizes[key] = _sizes_of(obj)[0]

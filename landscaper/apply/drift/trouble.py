@@ -27,10 +27,9 @@ class Problem:
     place: Located | None = None
     gist: str | None = None
     """The part of the message whose change is worth a write. By default it is all of it."""
-    is_unknown: bool = False
     holds_job: bool = True
     is_scaling: bool = False
-    """The workload has lost no pod, and only has yet to reach a new size."""
+    """The workload keeps serving, and only has yet to reach a new size or to replace its pods."""
     pods: frozenset[str] = frozenset()
     """The UIDs of the pods that are not ready."""
     crashed: frozenset[str] = frozenset()
@@ -155,6 +154,4 @@ class Troubles:
 
 
 def _state_of(trouble: _Trouble) -> HealthState:
-    if not trouble.is_degraded:
-        return HealthState.PROGRESSING
-    return HealthState.UNKNOWN if trouble.problem.is_unknown else HealthState.DEGRADED
+    return HealthState.DEGRADED if trouble.is_degraded else HealthState.PROGRESSING

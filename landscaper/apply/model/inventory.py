@@ -79,6 +79,8 @@ class Inventory(Model):
     """The objects that the item needs but does not manage, such as hooks and the CRDs in a chart's crds/."""
     deletion_groups: tuple[DeletionGroup, ...] = ()
     pruning_groups: tuple[DeletionGroup, ...] = ()
+    masked: tuple[str, ...] | None = None
+    """The fetched secrets that the objects' statuses may quote. It is None if they are not known."""
     notes: Json = Field(default_factory=dict)
     """Data that the deployer stores along with the inventory, such as a rendered Helm release."""
 
