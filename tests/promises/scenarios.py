@@ -699,7 +699,7 @@ async def degraded(tenant, remotes):
     restarting = item("settings", config_map("degraded"), restartOnConfigChange=True)
     for problems in ([], ["its pods crash"]):
         await tenant.deploy(*alone("degraded", blueprint(mock(problems=problems), restarting), **policy))
-    await tenant.until("Installation", "degraded", has_reason("Degraded"))
+    await tenant.until("Installation", "degraded", lambda obj: obj["status"]["health"]["state"] == "Degraded")
 
 
 async def rolling_fleet(tenant, remotes):

@@ -161,7 +161,7 @@ class Rollout:
         if own.flag(names.PAUSED):
             detail = "it is paused, so its health is not known"
             return outcome_of(own, Phase.PROGRESSING, Reason.UNKNOWN, detail), since
-        return health.cause and Outcome(Phase.PROGRESSING, health.cause), since
+        return Outcome(Phase.PROGRESSING, health.cause) if health.cause else None, since
 
     def _member_states(self) -> Iterator[MemberState]:
         """Yields the state of each member, and of each former member that is to be deleted."""
