@@ -17,7 +17,7 @@ from landscaper.base.errors import BadInput, shortened
 from landscaper.base.values import as_text
 from landscaper.formats import yaml
 from landscaper.formats.folders import SIZE_LIMIT
-from landscaper.formats.globs import for_fnmatch
+from landscaper.formats.patterns import for_fnmatch
 
 OPT_OUT = "kustomize.toolkit.fluxcd.io/substitute"
 

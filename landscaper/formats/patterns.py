@@ -88,3 +88,14 @@ def _steps(pattern: str) -> Steps:
         if step not in ("", ".") and (step != EVERYTHING or steps[-1:] != [EVERYTHING]):
             steps.append(step)
     return tuple(steps[:-1] if steps[-1:] == [EVERYTHING] else steps)
+
+
+def for_fnmatch(pattern: str) -> str:
+    """Translates a pattern of a shell or of Go for `fnmatch`, which has no backslash and no `[^`."""
+    return re.sub(r"\\(.)|\[\^", _translated, pattern)
+
+
+def _translated(found: re.Match[str]) -> str:
+    if found[1] is None:
+        return "[!"
+    return f"[{found[1]}]" if found[1] in "*?[" else found[1]

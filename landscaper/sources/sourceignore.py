@@ -10,7 +10,7 @@ from typing import Self
 from landscaper.base.errors import BadInput
 from landscaper.base.limits import Budget
 from landscaper.formats.folders import Folder, decoded
-from landscaper.formats.globs import for_fnmatch
+from landscaper.formats.patterns import for_fnmatch
 from landscaper.sources.unreadable import refuse_unreadable
 
 SOURCEIGNORE = ".sourceignore"
