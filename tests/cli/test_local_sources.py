@@ -131,3 +131,14 @@ def test_validate_reads_only_an_items_files_and_leaves_out_what_the_source_ignor
     assert {path for path in opened if root in path.parents} == {root / "app/it.yaml"}
     assert "notes.yaml" in errors("app")[0]
     assert 'there is no folder "ap" (did you mean "app"?)' in errors("ap")[0]
+
+
+def test_changes_are_seen_where_git_cannot_run_a_filter(tmp_path):
+    attributes = {".gitattributes": b"*.bin filter=absent\n"}
+    root = committed(tmp_path, attributes | {"a.bin": b"1", "edited": b"old", "deleted": b""})
+    git(root, "config", "filter.absent.process", "no-such-program")
+    git(root, "config", "filter.absent.required", "true")
+    (root / "deleted").unlink()
+    changed = {"a.bin": b"2", "edited": b"new text", "added": b""}
+    write(root, changed)
+    assert_holds(root, attributes | changed)

@@ -179,3 +179,18 @@ async def test_the_files_outlast_a_deletion_that_is_undone(in_memory, owner):
     (kept,) = await parts(in_memory)
     assert kept["metadata"]["uid"] == left["metadata"]["uid"]
     assert kept["metadata"]["finalizers"] == [names.SECRET_FINALIZER]
+
+
+async def test_a_root_with_the_former_name_of_another_has_files_of_its_own(in_memory):
+    files = blueprint(
+        typed_item("mock", "reader", {"path": "files"}), files={"files": {"it": noise(300_000)}}
+    )
+    await in_memory.put(app(files))
+    await in_memory.put(app(files, movedFrom="app") | {"metadata": {"name": "moved"}})
+    await in_memory.put(app(files))
+    await in_memory.put(app(files | {"notes": "another version"}))
+    await in_memory.delete("moved")
+    secrets = {secret.name: secret for secret in in_memory.cluster.all(Secret)}
+    needed = {name for secret in secrets.values() for name in secret.needs}
+    assert len(needed) == 2
+    assert needed <= secrets.keys()

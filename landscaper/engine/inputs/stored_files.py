@@ -6,6 +6,7 @@ refers to them names them in an annotation, and their owner deletes them once no
 """
 
 from collections.abc import Callable
+from itertools import count
 
 from landscaper.api import names
 from landscaper.api.builtin import SECRET_SIZE_LIMIT, Secret, encoded_data, joined_parts, split_into_parts
@@ -53,7 +54,12 @@ def store_files(view: View, folder: Folder, owner: Key, label: str) -> tuple[Fol
         return folder, []
     prefix = names.part_name(owner.name, "fleet-blueprint" if label == names.FLEET else "blueprint")
     content = _packed(view, folder)
-    order, parts = split_into_parts(content, prefix)
+    for attempt in count():
+        order, parts = split_into_parts(content, prefix, str(attempt or ""))
+        # A root that once had this name has taken its Secrets along, and will delete them.
+        found = (view.get(Secret, Key(owner.namespace, name)) for name in order)
+        if all(secret.metadata.labels.get(label) == owner.name for secret in found if secret):
+            break
     # An uninstall needs the files, so a finalizer protects them from a namespace deletion.
     metadata = {"labels": {label: owner.name}, "finalizers": [names.SECRET_FINALIZER]}
     writes: list[Write] = [

@@ -145,7 +145,10 @@ class _WorkingFolder:
     def _list_checkout(self, top: str) -> bool:
         """Lists the files that git does not ignore, committed or not. Returns False if there are none."""
         folder = self._root / top
-        index, others = _files(folder, "--stage", "-v"), _files(folder, "--modified", *_ALL_FILES[1:])
+        index = _files(folder, "--stage", "-v")
+        # git cannot tell what is modified if the program of a filter is missing. Then any file may be.
+        modified = _output_of_git(folder, "ls-files", "-z", "--modified", *_ALL_FILES[1:])
+        others = _files(folder, *_ALL_FILES) if modified is None else modified.split("\0")[:-1]
         if not index and not others:
             return False
         on_disk = {name.rstrip("/") for name in others}
@@ -217,6 +220,10 @@ def _files(root: Path, *arguments: str) -> list[str]:
 
 def _git(root: Path, *arguments: str) -> str:
     """Returns nothing where there is no checkout, or no git."""
+    return _output_of_git(root, *arguments) or ""
+
+
+def _output_of_git(root: Path, *arguments: str) -> str | None:
     with suppress(OSError, subprocess.CalledProcessError):
         return os.fsdecode(subprocess.check_output(["git", *arguments], cwd=root, stderr=subprocess.DEVNULL))
-    return ""
+    return None
