@@ -3,6 +3,9 @@
 import pytest
 
 from landscaper.api import names
+from landscaper.api.meta.base import Key
+from landscaper.engine.core.writes import Delete, SetStatus, remove_finalizers
+from landscaper.engine.simulation.cluster import MODELS
 from tests.builders import as_file, blueprint, child, claim, config_map, installation, item, kube, ours, relay
 
 
@@ -137,3 +140,22 @@ async def test_a_restart_between_the_two_objects_loses_nothing(tenant):
     await apply(tenant, database())
     assert (await tenant.get("Installation", "db"))["status"]["history"][0] == history[0]
     await assert_kept(tenant, uid)
+
+
+@pytest.mark.parametrize(("kind", "path"), [("DeployItem", "app/main"), ("Installation", "app/db")])
+async def test_a_vanished_part_is_made_again_only_after_a_write_that_a_stale_cache_would_fail(
+    in_memory, kind, path
+):
+    parts = [child("db", blueprint())]
+    await in_memory.put(
+        installation("app", blueprint(item("main", config_map("it")), subinstallations=parts))
+    )
+    cluster, part = in_memory.cluster, MODELS[kind].model_validate(await in_memory.get(kind, path))
+    for write in (*remove_finalizers(part), Delete(part)):
+        cluster.write(write)
+    (write,) = cluster.decide((MODELS["Installation"], Key(in_memory.namespace, "app"))).writes
+    assert isinstance(write, SetStatus)
+    assert not write.deferred
+    cluster.write(write)
+    await in_memory.put(config_map("tick") | {"metadata": {"name": "tick"}})
+    await in_memory.succeeded(path, kind=kind)

@@ -34,7 +34,7 @@ from landscaper.engine.core.outcomes import (
     summarize,
 )
 from landscaper.engine.core.settings import Settings
-from landscaper.engine.core.writes import Decision, Write, finalize_and_delete
+from landscaper.engine.core.writes import Create, Decision, Write, finalize_and_delete
 from landscaper.engine.inputs.snapshots import Snapshot
 from landscaper.engine.inputs.source_files import ReadFiles, joined_files
 from landscaper.engine.inputs.sources import source_failure
@@ -84,6 +84,10 @@ class RunReconciler:
             or hooks.run("postInstall", "postUpgrade")
         )
         if unfinished:
+            if self.run.parts and any(isinstance(write, Create) for write in self.decision.writes):
+                # A move pauses an Installation and then removes its parts, and the cache may have seen only
+                # the removal. The status goes first, since the API server refuses it for a stale object.
+                self.decision.writes.clear()
             self._report_unfinished(summarize(self._installation, unfinished))
         elif not self.settings.dry_run and (
             rollback := revisions.rollback_for_health(self._installation, self.run, self._read, self.now)
