@@ -1,6 +1,7 @@
 """Source: a git repository or an OCI artifact that blueprints and items take their files from."""
 
-from typing import Literal
+from functools import lru_cache
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -110,7 +111,13 @@ class Pin(Model):
     @property
     def settings(self) -> str:
         """A digest of all but the revision."""
-        return digest(self.to_json() | {"revision": ""}, 12)
+        return _settings_of(tuple((vars(self) | {"revision": ""}).items()))
+
+
+@lru_cache(1024)
+def _settings_of(fields: tuple[tuple[str, Any], ...]) -> str:
+    """A commit asks this for the files of every root, and nearly all have the same answer."""
+    return digest(Pin(**dict(fields)).to_json(), 12)
 
 
 class SourceFiles(Model):

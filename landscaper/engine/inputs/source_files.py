@@ -133,12 +133,14 @@ def files_to_compare(view: View, source: Source, pin: Pin) -> dict[str, SourceFi
     """Returns, by their IDs, the files in use that were taken from another revision than this one."""
     place, settings = ("reads", *source.key), pin.settings
     readers: list[Installation | Fleet] = [*view.find(Installation, *place), *view.find(Fleet, *place)]
-    return {
-        files.id: files
+    # Many roots share a blueprint, and each lists its files for its run and for its revision.
+    distinct = {
+        (files.paths, files.digest or files.pin.revision): files
         for reader in readers
         for files in reader.followed_files
-        if files.name == source.name and files.pin != pin and files.pin.settings == settings
+        if files.name == source.name and files.pin.revision != pin.revision and files.pin.settings == settings
     }
+    return {files.id: files for files in distinct.values()}
 
 
 def lacks_comparisons(view: View, source: Source) -> bool:
