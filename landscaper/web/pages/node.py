@@ -17,23 +17,22 @@ from landscaper.base.errors import BadInput
 from landscaper.describe.explain import explain
 from landscaper.describe.hierarchy import (
     Subject,
-    WaveMembers,
     awaiting_approval,
     item_of,
     items_below,
     lineage_of,
     short_name_of,
     shown_below,
-    waves_of,
 )
 from landscaper.describe.ports import exports_of, imports_of, origins_of
 from landscaper.describe.revision_diff import revision_diff
-from landscaper.describe.states import URGENCY, State, state_of
+from landscaper.describe.states import URGENCY, state_of
 from landscaper.engine.core.controls import controls_of
 from landscaper.engine.installation.revisions import current_revision
 from landscaper.kube.errors import ApiError
 from landscaper.operations.deployed import reported_objects, with_live_readiness
 from landscaper.operations.rollback import revision_to_restore
+from landscaper.web.pages import fleet
 from landscaper.web.visit import Notice, Page, Visit
 
 _ROWS = 100
@@ -76,20 +75,7 @@ async def _summary(visit: Visit, subject: Subject) -> Json:
     parts.sort(key=lambda part: (URGENCY[state_of(part)], short_name_of(part)))
     values = {"explanation": explain(visit.view, subject), "parts": parts, "most_rows": _ROWS}
     values["item"] = subject if isinstance(subject, DeployItem) else item_of(visit.view, subject)
-    return values | _waves(visit, subject) if isinstance(subject, Fleet) else values
-
-
-def _waves(visit: Visit, fleet: Fleet) -> Json:
-    def rows(wave: WaveMembers) -> list[tuple[str, Installation | None]]:
-        return sorted(
-            wave.members.items(), key=lambda row: URGENCY[state_of(row[1]) if row[1] else State.WAITING]
-        )
-
-    settings, waves = {wave.name: wave for wave in fleet.spec.rollout.waves}, waves_of(visit.view, fleet)
-    return {
-        "waves": [(wave.status, settings.get(wave.status.name), rows(wave)) for wave in waves if wave.status],
-        "left": [row for wave in waves if not wave.status for row in rows(wave)],
-    }
+    return values | fleet.summary(visit, subject) if isinstance(subject, Fleet) else values
 
 
 async def _data(visit: Visit, subject: Subject) -> Json:
