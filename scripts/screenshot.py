@@ -9,11 +9,11 @@ from playwright.async_api import expect
 from landscaper.api import names
 from landscaper.cli import terminal
 from landscaper.deployer.loading import installed_deployers
+from landscaper.describe.addresses import address
 from landscaper.operations.apply import apply_files
 from landscaper.operations.files.objects import load_objects
 from landscaper.sandbox.components import components
 from landscaper.sandbox.control_plane import control_plane
-from landscaper.web.addresses import address
 from landscaper.web.server import serving
 from scripts.browser import chromium
 

@@ -59,7 +59,15 @@ _PARALLEL_RECONCILES = 32
 
 
 class CoreController:
-    def __init__(self, client: Client, settings: Settings, fetcher: Fetcher, shard: Shard) -> None:
+    def __init__(
+        self,
+        client: Client,
+        settings: Settings,
+        fetcher: Fetcher,
+        shard: Shard,
+        ui_url: str = "",
+        metrics_root_names: bool = False,
+    ) -> None:
         self._shard = shard
         self._client = client
         self._settings = settings

@@ -8,11 +8,11 @@ from landscaper.api.kinds.module import Module
 from landscaper.api.kinds.source import Source
 from landscaper.api.meta.base import Key
 from landscaper.base.errors import BadInput
+from landscaper.describe.addresses import MODELS
 from landscaper.engine.core.landscape import View
 from landscaper.operations import actions
 from landscaper.operations.plans import reviews
 from landscaper.operations.rollback import roll_back
-from landscaper.web.addresses import MODELS
 from landscaper.web.reads import Reads
 from landscaper.web.watched import Watched
 

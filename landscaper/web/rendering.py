@@ -9,9 +9,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from landscaper.api import names
 from landscaper.api.kinds.source import short_commit
 from landscaper.base.errors import counted, printable, shortened
-from landscaper.describe import hierarchy, stages, states
+from landscaper.describe import addresses, hierarchy, stages, states
 from landscaper.describe.graph import id_of
-from landscaper.web import addresses
 from landscaper.web.visit import Page
 from landscaper.web.watched import is_forbidden
 

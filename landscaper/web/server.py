@@ -15,11 +15,11 @@ from aiohttp import web
 from landscaper.base.digests import digest
 from landscaper.base.errors import BadInput, describe_bug
 from landscaper.base.tasks import stop
+from landscaper.describe.addresses import SUBJECT
 from landscaper.engine.core.landscape import View
 from landscaper.kube.client import Client
 from landscaper.kube.errors import ApiError
 from landscaper.web import actions, guard
-from landscaper.web.addresses import SUBJECT
 from landscaper.web.pages import confirm, graph, node, overview
 from landscaper.web.reads import FRESH_SECONDS, Reads
 from landscaper.web.rendering import render

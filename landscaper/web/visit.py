@@ -8,13 +8,13 @@ from multidict import MultiMapping
 
 from landscaper.api.builtin import Secret
 from landscaper.api.meta.base import Key
+from landscaper.describe.addresses import MODELS
 from landscaper.describe.hierarchy import Subject, shown_as
 from landscaper.driver.cache import LandscapeCache
 from landscaper.engine.core.landscape import View
 from landscaper.jobs.job_log import JobOutput
 from landscaper.kube.client import Client
 from landscaper.operations.job_logs import jobs_of, logs_selector
-from landscaper.web.addresses import MODELS
 from landscaper.web.reads import Read, Reads
 from landscaper.web.watched import Watched
 

@@ -1,5 +1,6 @@
 """`landscaper controller` runs the core controller."""
 
+import re
 from datetime import timedelta
 from typing import Any, get_args
 
@@ -17,6 +18,12 @@ from landscaper.engine.core.settings import Settings
 from landscaper.kube.client import Client
 from landscaper.runtime.service import host_and_port
 from landscaper.runtime.shards import Shard, Share
+
+
+def _site(text: str) -> str:
+    if not re.fullmatch(r"(https?://[\w.:\[\]-]+/?)?", text, re.ASCII):
+        raise click.BadParameter("it must look like https://landscaper.example.com, with no path or login")
+    return text.removesuffix("/")
 
 
 @click.command()
@@ -50,6 +57,18 @@ from landscaper.runtime.shards import Shard, Share
 @click.option(
     "--receiver-address", metavar="HOST:PORT", help="Receive the webhooks of git hosts and registries here."
 )
+@click.option(
+    "--ui-url",
+    type=_site,
+    default="",
+    metavar="URL",
+    help="The address of the web view, to which notifications and commit statuses then link.",
+)
+@click.option(
+    "--metrics-root-names",
+    is_flag=True,
+    help="Also serve metrics for each root Installation, Fleet and Module, with its namespace and name.",
+)
 @service_options
 @connected
 async def controller_command(
@@ -60,6 +79,8 @@ async def controller_command(
     default_deletion_policy: DeletionPolicy,
     signature_policy: SignaturePolicy,
     receiver_address: str | None,
+    ui_url: str,
+    metrics_root_names: bool,
     shard: Shard,
     **service: Any,
 ) -> None:
@@ -80,7 +101,7 @@ async def controller_command(
     leading = run_service(
         client,
         Share("controller", shard),
-        lambda fetcher: CoreController(client, settings, fetcher, shard).run(),
+        lambda fetcher: CoreController(client, settings, fetcher, shard, ui_url, metrics_root_names).run(),
         **service,
     )
     await until_first(leading, *receiving)

@@ -3,6 +3,7 @@
 from landscaper.api.kinds.source import Source
 from landscaper.api.meta.base import Key
 from landscaper.base.errors import BadInput
+from landscaper.describe.addresses import MODELS, Parameter, address
 from landscaper.describe.drawing import drawing_of
 from landscaper.describe.explain import explain
 from landscaper.describe.graph import (
@@ -16,7 +17,6 @@ from landscaper.describe.graph import (
 )
 from landscaper.describe.hierarchy import Subject, lineage_of
 from landscaper.engine.core.landscape import TOP_LEVEL_KINDS
-from landscaper.web.addresses import MODELS, Parameter, address
 from landscaper.web.visit import Page, Visit
 
 
