@@ -16,7 +16,13 @@ from tests.in_memory import InMemoryTenant
 from tests.launcher import forking
 from tests.tenant import GO_SETTINGS, Tenant
 
-pytest_plugins = ["landscaper.testing.fixtures", "tests.remotes", "tests.scheduling", "tests.servers"]
+pytest_plugins = [
+    "landscaper.testing.fixtures",
+    "tests.remotes",
+    "tests.scheduling",
+    "tests.servers",
+    "tests.openid",
+]
 
 _numbers = itertools.count(1)
 # No test needs what these flags turn off, and all of it costs CPU time even in an idle control plane.

@@ -52,7 +52,7 @@ DISABLE_MIGRATIONS = true
 [openid]
 ENABLE_OPENID_SIGNIN = false
 [oauth2]
-ENABLED = false
+ENABLED = true
 [actions]
 ENABLED = false
 [webhook]
@@ -169,7 +169,7 @@ class Gitea:
 
 @pytest.fixture(scope="session")
 async def gitea():
-    async with _running_gitea(is_secure=False) as server:
+    async with running_gitea() as server:
         yield server
 
 
@@ -177,12 +177,12 @@ async def gitea():
 async def secure_gitea():
     """It serves HTTPS with a private certificate, and SSH."""
     needs("ssh-keygen")
-    async with _running_gitea(is_secure=True) as server:
+    async with running_gitea(is_secure=True) as server:
         yield server
 
 
 @asynccontextmanager
-async def _running_gitea(is_secure):
+async def running_gitea(is_secure=False):
     needs("git")
     tools, port = await fetch_tools(("gitea==1.25.5",)), free_port()
     server, transports = (
