@@ -49,17 +49,30 @@ _BY_REASON: dict[str, State] = {
     Reason.WAITING_FOR_SOURCE: State.WAITING,
     **dict.fromkeys(DRIFT_REASONS, State.DRIFTED),
 }
+_HEALTH_WORDS: dict[str, str] = {
+    HealthState.HEALTHY: "Healthy",
+    HealthState.PROGRESSING: "Not ready",
+    HealthState.DEGRADED: State.DEGRADED,
+}
 
 
 def state_of(subject: Subject) -> State:
+    """Returns the more urgent of result and health, by which lists are sorted, counted and coloured."""
+    result, health = result_of(subject), health_of(subject)
+    if not health or not health.is_broken or result == State.FAILED:
+        return result
+    if health.state == HealthState.DEGRADED:
+        return State.DEGRADED
+    return State.HEALTH_UNKNOWN if result == State.SUCCEEDED else result
+
+
+def result_of(subject: Subject) -> State:
+    """Returns how the last run has ended, or what the next one waits for. The health has no say in that."""
     status, deleting = subject.status, subject.deleting
     if isinstance(subject, DeployItem) and subject.status.job_open and not subject.status.picked_up:
         return State.WAITING
     if status.phase in FAILED_PHASES:
         return State.FAILED
-    trouble = trouble_of(subject)
-    if trouble and trouble.state == HealthState.DEGRADED:
-        return State.DEGRADED
     if is_suspended(subject) and not deleting:
         return State.SUSPENDED
     if not isinstance(subject, Source) and subject.status.pending_approval:
@@ -72,9 +85,12 @@ def state_of(subject: Subject) -> State:
         return State.WAITING
     # The spec of an item also changes for a job that will not run, as with `updateOnChangeOnly`.
     is_current = status.observed_generation == subject.metadata.generation or isinstance(subject, DeployItem)
-    if status.phase != Phase.SUCCEEDED or not is_current:
-        return State.PROGRESSING
-    return State.HEALTH_UNKNOWN if trouble and trouble.is_broken else State.SUCCEEDED
+    return State.SUCCEEDED if status.phase == Phase.SUCCEEDED and is_current else State.PROGRESSING
+
+
+def health_word(state: str) -> str:
+    """Returns a state of health in words that cannot be mistaken for the result that stands beside them."""
+    return _HEALTH_WORDS.get(state, State.HEALTH_UNKNOWN)
 
 
 def health_of(subject: Subject) -> Health | None:

@@ -47,7 +47,9 @@ _TEMPLATES.globals |= {"names": names, "State": states.State} | {
         *(
             states.is_suspended,
             states.health_of,
+            states.health_word,
             states.message_of,
+            states.result_of,
             states.state_of,
             states.summary_of,
             states.version_of,

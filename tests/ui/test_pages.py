@@ -170,7 +170,7 @@ async def test_what_is_degraded_is_counted_and_red_on_every_page(tenant, visit):
     await expect(page.get_by_label("Needs attention").locator(NAMES)).to_have_text(["edge"])
     await expect(row(page, "edge")).to_contain_text("edge-a/check: its pods crash")
     await page.get_by_role("link", name="edge", exact=True).click()
-    await expect(page.locator(".chain .badge")).to_have_text(["Degraded"] * 3)
+    await expect(page.locator(".chain .states")).to_have_text(["Succeeded Degraded"] * 3)
     await expect(page.locator(".wave header .badge")).to_have_text(["Degraded", "Done"])
     await page.get_by_role("link", name="Show in graph").click()
     await expect(page.locator(".node.degraded").first).to_contain_text("edge")
