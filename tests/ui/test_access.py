@@ -150,7 +150,7 @@ async def test_a_stopped_server_is_shown_and_a_new_one_needs_its_own_token(tenan
     page = await visit("/installations/NS/first", server := await serve())
     await expect(page.locator(".live")).to_be_visible()
     await server.stop()
-    await expect(page.get_by_role("alert")).to_contain_text("landscaper ui does not answer")
+    await expect(page.get_by_role("alert")).to_contain_text("The server does not answer")
     await expect(page.locator(".live")).to_be_hidden()
     newer = await serve("--port", server.origin.rpartition(":")[2])
     await expect(page.get_by_text("This page needs its token")).to_be_visible()
