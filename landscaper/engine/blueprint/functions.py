@@ -28,6 +28,8 @@ class Functions:
     responses: TemplateResponses
     annotations: Mapping[str, str] = field(default_factory=dict)
     """The blueprint's annotations, which can choose the schema version of descriptors."""
+    check_target: Callable[[str], None] | None = None
+    """Raises BadInput for the name of a Target that the blueprint may not use."""
 
     def descriptor(self, component: Component) -> Json:
         published = self._all.by_id[self._all.root].schema_version
@@ -124,7 +126,7 @@ class Functions:
             "name": name,
             "namespace": namespace,
             "seconds": int(seconds),
-            "target": _name_of(target),
+            "target": self._name_of(target),
         }
         credential = self.responses.credential(function=function, **parameters)
         return (
@@ -132,8 +134,18 @@ class Functions:
         )
 
     def _oidc_kubeconfig(self, issuer: str, client: str, target: Any) -> Any:
-        parameters = {"issuer": str(issuer), "client": str(client), "target": _name_of(target)}
+        parameters = {"issuer": str(issuer), "client": str(client), "target": self._name_of(target)}
         return self.responses.credential(function="getOidcKubeconfig", **parameters)["kubeconfig"]
+
+    def _name_of(self, target: Any) -> str:
+        """Returns the name of a Target argument. Only that is used, so a template cannot forge a Target."""
+        try:
+            name = str(target["metadata"]["name"])
+        except (KeyError, TypeError):
+            raise BadInput("its last argument must be an imported Target") from None
+        if self.check_target:
+            self.check_target(name)
+        return name
 
 
 def _matching(owner: Component, selector: dict[str, Any], section: str) -> list[Json]:
@@ -153,14 +165,6 @@ def _split_reference(reference: str) -> list[str]:
     if not colon or "/" in version:
         raise BadInput(f'the OCI reference "{reference}" has no tag or digest')
     return [repository, version]
-
-
-def _name_of(target: Any) -> str:
-    """Returns the name of a Target argument. Only the name is used, so a template cannot forge a Target."""
-    try:
-        return str(target["metadata"]["name"])
-    except (KeyError, TypeError):
-        raise BadInput("its last argument must be an imported Target") from None
 
 
 NAMES = tuple(Functions(None, TemplateResponses()).by_name())

@@ -21,14 +21,20 @@ from landscaper.engine.core.writes import Write
 from landscaper.engine.inputs.components import fetch_components
 from landscaper.engine.inputs.salt import Salt, salt_of
 from landscaper.engine.inputs.scope import ImportScope, import_name
-from landscaper.engine.inputs.snapshots import VERSION, Snapshot, parent_snapshot, required_snapshot
+from landscaper.engine.inputs.snapshots import (
+    VERSION,
+    PreviewGrant,
+    Snapshot,
+    parent_snapshot,
+    required_snapshot,
+)
 from landscaper.engine.inputs.sources import FoundBlueprint, blueprint_from_source
 from landscaper.engine.inputs.stored_files import reference_to, store_files
 from landscaper.engine.inputs.stored_values import (
     target_identity,
     targets_in,
 )
-from landscaper.engine.parts.wiring import checked_wiring
+from landscaper.engine.parts.wiring import checked_wiring, import_for
 from landscaper.formats.folders import Folder, inner_path
 
 
@@ -86,6 +92,7 @@ class Inputs:
     charts: ChartsByItem = field(default_factory=dict)
     """The charts to use in place of the latest ones in their ranges, in a rollback."""
     salt: Salt = field(default_factory=Salt)
+    preview: PreviewGrant | None = None
 
     @property
     def holds_secrets(self) -> bool:
@@ -118,6 +125,10 @@ class Inputs:
         content = [self.folder.digest, wiring, self.spec.context, self.data, self.texts, targets]
         content += [self.components.digest] if self.components else []
         content += [self.module_version] if self.module_version else []
+        # A child must run again when a grant is withdrawn. A root's follows from its wiring.
+        content += (
+            [self.preview.to_json()] if self.parent and self.preview and self.preview.from_branch else []
+        )
         plain = digest([*content, self.sensitive, self.sealed_literals])
         # Of inputs that were rolled back, only the whole digest is stored.
         if not self.holds_secrets or self._digest_with(plain) in self.salt.in_use:
@@ -152,6 +163,7 @@ class Inputs:
             texts=self.texts,
             sensitive=self.sensitive,
             salt=self.salt.value,
+            preview=self.preview,
             **rendered,
         )
 
@@ -172,6 +184,7 @@ def recorded_inputs(root: Installation, snapshot: Snapshot) -> Inputs:
         own_force=root.status.forced.own,
         components=snapshot.components,
         definitions=snapshot.definitions,
+        preview=snapshot.preview,
     )
 
 
@@ -232,6 +245,7 @@ def gather(view: View, installation: Installation) -> Inputs:
         blueprint_files=blueprint.files,
         components=fetched.components,
         definitions={name: each.to_json() for name, each in named.items() if each},
+        preview=_preview_grant(parent.preview, spec) if parent and parent.preview else None,
     ).salted(view, installation)
 
 
@@ -254,8 +268,10 @@ def _fleet_member_inputs(view: View, member: Installation, fleet: Snapshot) -> I
     if member.spec.blueprint.source:  # A preview reads it at its own commit.
         blueprint, name = _blueprint(view, member, member.spec, None)
         inputs = replace(inputs, folder=blueprint.folder, folder_name=name, blueprint_origin=blueprint.origin)
+    grants = (_preview_grant(PreviewGrant(source=source), member.spec) for source in member.own_pins)
     return replace(
         inputs,
+        preview=next(grants, None),
         spec=member.spec.input_fields,
         data=fleet.data | own.data,
         texts=fleet.texts | own.texts,
@@ -264,6 +280,23 @@ def _fleet_member_inputs(view: View, member: Installation, fleet: Snapshot) -> I
         accepted=given.accepted_inputs,
         charts=given.charts,
     ).salted(view, member)
+
+
+def _preview_grant(above: PreviewGrant, spec: InstallationSpec) -> PreviewGrant:
+    """The highest blueprint from the branch gets what its caller imports for it. Those below inherit."""
+    given = spec.blueprint.source
+    if above.from_branch or not given or given.name != above.source:
+        return above
+    paths = spec.part.references if spec.part else ()
+    imports = [*spec.imports.data, *filter(None, map(import_for, paths))]
+    objects = {
+        (kind, reference.name, reference.key)
+        for wanted in imports
+        for kind, reference in (("Secret", wanted.secret_ref), ("ConfigMap", wanted.config_map_ref))
+        # With a path or a mapping, the blueprint is meant to see only a piece of the value.
+        if reference and not wanted.json_path and wanted.name not in spec.import_data_mappings
+    }
+    return above.replace(from_branch=True, objects=tuple(sorted(objects)))
 
 
 def _full_spec(installation: Installation, parent: Snapshot | None) -> InstallationSpec:

@@ -96,6 +96,17 @@ class GivenImports(Model):
     sensitive: tuple[str, ...] = ()
 
 
+class PreviewGrant(Model):
+    """What an Installation in a preview may use. `engine/render/previews.py` holds it to that."""
+
+    source: str
+    """The Source that is read at the preview's branch."""
+    from_branch: bool = False
+    """Whether the blueprint, or that of an ancestor, is from that Source. If not, it may use anything."""
+    objects: tuple[tuple[str, str, str], ...] = ()
+    """The kind, name and key of each Secret and ConfigMap that is given to it. An empty key means all."""
+
+
 class Snapshot(Model):
     version: int
     run: int
@@ -136,6 +147,8 @@ class Snapshot(Model):
     sealed: bool = False
     salt: str = ""
     """See the module `salt`. It also keeps the snapshot's name from confirming a guess of its content."""
+    preview: PreviewGrant | None = None
+    """A preview that release 0.7 or an earlier one has rendered has none until its next run."""
     items: tuple[PlannedItem, ...] = ()
     """The items, each after those that it depends on. `children` is sorted in the same way."""
     hooks: tuple[PlannedItem, ...] = ()

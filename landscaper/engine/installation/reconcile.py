@@ -160,7 +160,9 @@ def _decide(view: View, controls: Controls, settings: Settings, now: datetime) -
         if controls.interrupted and not run.parts:
             return _interrupted(view, installation, now)
         snapshot = last_snapshot(view, installation)
-        if snapshot and not moves.is_misassigned(view, installation, snapshot):
+        # The same blueprint may now come from a preview's branch, or no longer.
+        has_same_grant = not inputs or not snapshot or snapshot.preview in (None, inputs.preview)
+        if snapshot and has_same_grant and not moves.is_misassigned(view, installation, snapshot):
             if inputs:
                 run = run.replace(origin=inputs.blueprint_origin, blueprint=inputs.blueprint_files)
             return RunReconciler(view, controls, run, snapshot, now, settings).reconcile()

@@ -6,6 +6,8 @@
 - `items` turns the results of the deploy executions into DeployItem specs.
 - `children` makes the specs of the sub-Installations.
 
+`previews` checks what a blueprint from a preview's branch asks for, in each of those steps.
+
 `exports` runs separately, once the items and children have succeeded.
 
 The safety rule: rendering only returns values, so an error in it leaves what is deployed untouched. It runs

@@ -12,7 +12,7 @@ from landscaper.api.builtin import SECRET_SIZE_LIMIT
 from landscaper.api.files.blueprint import ExportDefinition, TargetTemplate
 from landscaper.api.meta.base import Json, Key
 from landscaper.api.meta.parsing import dotted, parse
-from landscaper.base.errors import BadInput, suggestion
+from landscaper.base.errors import BadInput, located, suggestion
 from landscaper.engine.blueprint.executions import (
     Executions,
     blueprint_bindings,
@@ -30,6 +30,7 @@ from landscaper.engine.inputs.template_state import secrets_in
 from landscaper.engine.parts.references import ALL_OUTPUTS
 from landscaper.engine.render.imports import check_target_type
 from landscaper.engine.render.parts import ResolvedParts, all_outputs, as_values, item_outputs
+from landscaper.engine.render.previews import Access
 from landscaper.templating.generated import recording
 from landscaper.templating.template import AnyKeys
 
@@ -83,7 +84,13 @@ def render_exports(arguments: ExportArguments, responses: TemplateResponses) -> 
     of_items = [
         arguments.items[item][name] for item, marked in arguments.sensitive.items() for name in marked
     ]
-    functions = Functions(snapshot.components, responses, blueprint.definition.annotations)
+    access = Access(
+        snapshot.preview,
+        [*snapshot.targets.values(), *(value.content for value in arguments.targets.values())],
+    )
+    functions = Functions(
+        snapshot.components, responses, blueprint.definition.annotations, access.check_target
+    )
     secrets = [
         snapshot.mask,
         responses.secrets,
@@ -104,6 +111,9 @@ def render_exports(arguments: ExportArguments, responses: TemplateResponses) -> 
                     inferred = results.published[port.name].sensitive
                 sensitive = inferred if port.sensitive is None else port.sensitive
                 values[port.name] = _checked(blueprint, port, Value(content, sensitive), functions)
+                if port.port_type != "data":
+                    with located(f'export "{port.name}"'):
+                        access.check_export(values[port.name].content)
         # A mapping may read any export, declared or not.
         computed = computed_names(mappings) if has_secrets else set()
         values |= {

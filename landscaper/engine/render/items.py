@@ -26,6 +26,7 @@ from landscaper.engine.inputs.upgrades import Transition
 from landscaper.engine.render.files import RunFiles
 from landscaper.engine.render.imports import BoundImports
 from landscaper.engine.render.parts import part_item
+from landscaper.engine.render.previews import Access
 from landscaper.formats.durations import next_occurrence, parse_duration
 from landscaper.formats.encrypted import refuse_ciphertext
 
@@ -47,6 +48,7 @@ def plan_items(
     inputs: Inputs,
     files: RunFiles,
     transition: Transition,
+    access: Access,
 ) -> list[PlannedItem]:
     """Runs the deploy executions and returns their items, each after those that it depends on.
 
@@ -57,6 +59,7 @@ def plan_items(
         if part.names_release and RELEASE in executions.state:
             part = part.replace(definition=part.definition | {"name": executions.state[RELEASE]})
         template = part_item(part, bound.data, bool(bound.targets), executions.warnings)
+        access.check_item(template)
         record = template.hook and transition.record_for(template.name, template.hook)
         items.append(_planned(template, bound, inputs, executions.sealed, files, record or ""))
     for execution, result in executions.run("deploy"):
@@ -69,6 +72,7 @@ def plan_items(
                     executions.warnings.append(
                         f'item "{template.name}": the namespace of its target is ignored'
                     )
+                access.check_item(template)
                 record = template.hook and transition.record_for(template.name, template.hook)
                 items.append(_planned(template, bound, inputs, executions.sealed, files, record or ""))
     reject_duplicates("item name", (item.name for item in items))

@@ -12,7 +12,7 @@ from landscaper.api.kinds.wiring import Wiring
 from landscaper.api.meta.base import Json, LocalReference
 from landscaper.api.meta.causes import Reason
 from landscaper.base.digests import digest
-from landscaper.base.errors import BadInput, suggestion
+from landscaper.base.errors import BadInput, located, suggestion
 from landscaper.base.masking import masked, secret_strings
 from landscaper.base.values import as_text
 from landscaper.engine.blueprint.executions import (
@@ -50,6 +50,7 @@ from landscaper.engine.render.children import plan_children
 from landscaper.engine.render.files import MissingSource, RunFiles, UnknownFiles
 from landscaper.engine.render.imports import BoundImports, bind_imports
 from landscaper.engine.render.items import plan_items
+from landscaper.engine.render.previews import Access
 from landscaper.templating.generated import has_generated, recording
 
 _MAX_PARTS = 2000
@@ -120,7 +121,10 @@ def _render(
         if arguments.previous and arguments.previous.is_inherited:
             arguments = replace(arguments, previous=Previous(version_of(blueprint, inputs), None))
         require_upgrade_path(blueprint, inputs, arguments.previous)
-        functions = Functions(inputs.components, responses, blueprint.definition.annotations)
+        access = Access(inputs.preview, [*inputs.targets.values()])
+        functions = Functions(
+            inputs.components, responses, blueprint.definition.annotations, access.check_target
+        )
         bound = bind_imports(blueprint, inputs, functions)
         public = [value for name, value in bound.data.items() if name not in bound.sensitive]
         public += written_parts(inputs.spec)
@@ -145,7 +149,7 @@ def _render(
             cache(partial(deployed_digest, inputs, salt, arguments.sources)),
         )
         files = RunFiles(inputs, arguments.sources, arguments.files, secrets)
-        items = plan_items(executions, bound, inputs, files, transition)
+        items = plan_items(executions, bound, inputs, files, transition, access)
         templated = [
             parse_part(
                 InstallationTemplate, raw, executions.warnings, execution.locator("subinstallations", index)
@@ -161,7 +165,10 @@ def _render(
         children = plan_children(blueprint, templated, bound, inputs, sealed, transition.deployed)
         _check_renames("sub-Installation", children)
         for child in children:
-            files.add_blueprint(child.spec.blueprint.source)
+            if folder := child.spec.blueprint.source:
+                with located(f'the blueprint of "{child.name}"'):
+                    access.check_source(folder.name)
+            files.add_blueprint(folder)
     mask, salt = secret_strings(secrets), salt.or_new() if sealed else salt
     plain = sorted({item.spec.type for item in items} & set(arguments.plain_types)) if sealed else []
     exposed = [f"items of type {kind} hold sensitive values in plain spec.config" for kind in plain]
