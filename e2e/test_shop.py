@@ -44,7 +44,7 @@ async def test_each_kind_of_problem_reaches_the_root(tenant):
     starting = {"readinessProbe": {"exec": {"command": ["true"]}, "initialDelaySeconds": 600}}
     cases = {
         "loop": ([running(workload("loop"), crash, **login, **starting)], "has exited with code 3"),
-        "once": ([running(job("once"), crash, **login)], "code 3; `landscaper logs` shows its output"),
+        "once": ([running(job("once"), crash, **login)], "code 3; `landscaper logs once-"),
         "large": (
             [running(workload("large"), "true", resources={"requests": {"cpu": "999"}})],
             "Insufficient cpu",

@@ -4,6 +4,8 @@ import asyncio
 import functools
 import json
 import os
+import re
+import shlex
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 
@@ -74,6 +76,11 @@ async def run(*command, stdin=b"", **options):
 
 async def landscaper(*arguments, **options):
     return await run(landscaper_program(), *arguments, **options)
+
+
+def advised(text):
+    """Returns the commands that a text advises."""
+    return re.findall(r"`((?:landscaper|kubectl) [^`]*)`", text)
 
 
 def message(obj):
@@ -290,6 +297,17 @@ class Tenant:
         return await landscaper(
             "--kubeconfig", self.plane.kubeconfig, "-n", self.namespace, *arguments, **options
         )
+
+    async def follow(self, command):
+        """Runs an advised command as it is shown, for a user whose context has another namespace."""
+        program, *arguments = shlex.split(command)
+        if program == "kubectl":
+            start = self.plane.tools / program, f"--cache-dir={self.plane.folder / program}"
+        else:
+            start = (landscaper_program(),)
+        ran = await run(*start, "--kubeconfig", self.plane.kubeconfig, *arguments)
+        assert ran.status == 0, (command, ran)
+        return ran
 
     async def kubectl(self, *arguments, **options):
         cache = f"--cache-dir={self.plane.folder / 'kubectl'}"

@@ -1,6 +1,7 @@
 """Follows statuses from a symptom to its cause, and names the next step, for `landscaper explain`."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 from landscaper.api import names
 from landscaper.api.kinds.deployitem import DeployItem
@@ -12,6 +13,7 @@ from landscaper.api.meta.base import Key
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.health import Health, HealthState
 from landscaper.api.meta.status import FAILED_PHASES, Phase
+from landscaper.base.advice import annotating, command, kubectl
 from landscaper.describe.hierarchy import Subject, applied_by, lineage_of, owner_of, path_of, shown_below
 from landscaper.describe.states import health_of, message_of, shown_phase, trouble_of
 from landscaper.engine.core import graph
@@ -19,13 +21,13 @@ from landscaper.engine.core.controls import MAX_NESTING, controls_of
 from landscaper.engine.core.landscape import TopLevel, View
 from landscaper.engine.core.outcomes import reported_outcome
 
-_FIX = "Mend {written} or its imports, and apply or commit that. `landscaper plan -f` tries it out first."
-_WAIT = "Nothing yet: it is at work. To follow it, run: landscaper wait {root}"
+# The fields in braces are those of `_worded`.
+_FIX = "Mend {written} or its imports, and apply or commit that. {plan} tries it out first."
+_WAIT = "Nothing yet: it is at work. To follow it, run: {wait}"
 _TARGET = "Look at what the message names in the target cluster. A newer spec takes effect at once."
 _IMPORT = "Create what is missing, or mend the name in the Installation. It then runs by itself."
 _DEPLOYER = "Start a deployer of that type; `landscaper deployer --help` says how."
-_SOURCE = "Look at the Source: kubectl -n {namespace} get sources"
-_POLL = "Mend what the message names. To poll it at once, run: landscaper reconcile source/{name}"
+_SOURCE = "Look at the Source: {sources}"
 _ADVICE: dict[str, str] = {
     Reason.SUCCEEDED: "None.",
     Reason.PROGRESSING: _WAIT,
@@ -35,41 +37,63 @@ _ADVICE: dict[str, str] = {
     Reason.WAITING: _TARGET,
     Reason.RETRYING: "Mend what the message names. It is tried again by itself.",
     "InternalError": "Read the controller's log. The reconcile is tried again by itself.",
-    Reason.TIMEOUT: "See what it waited for, or raise its timeout. Then run: landscaper reconcile {root}",
-    Reason.WAITING_FOR_APPROVAL: "If that is what you want, run: landscaper approve {root}{request}",
+    Reason.TIMEOUT: "See what it waited for, or raise its timeout. Then run: {retry}",
+    Reason.WAITING_FOR_APPROVAL: "If that is what you want, run: {approve}",
     Reason.MISSING_IMPORT: _IMPORT,
     Reason.MISSING_DEPENDENCY: _IMPORT,
     Reason.MISSING_CONTEXT: _IMPORT,
-    Reason.MISSING_SNAPSHOT: "Have it made again: landscaper reconcile {root}",
+    Reason.MISSING_SNAPSHOT: "Have it made again: {run}",
     Reason.NO_DEPLOYER: _DEPLOYER,
-    Reason.PICKUP_TIMEOUT: f"{_DEPLOYER} Then run: landscaper reconcile {{root}}",
+    Reason.PICKUP_TIMEOUT: f"{_DEPLOYER} Then run: {{retry}}",
     Reason.WAITING_FOR_SOURCE: _SOURCE,
     Reason.SOURCE_FAILED: _SOURCE,
-    Reason.INTERRUPTED: "To start another run: landscaper reconcile {root}",
-    Reason.WAITING_FOR_IMPORTERS: "Delete those too: landscaper delete {root} --cascade",
-    Reason.PINNED: "To follow its spec again, run: landscaper rollback {root} --unpin",
-    Reason.ROLLED_BACK: (
-        "Mend the cause and apply again. To retry the same inputs: landscaper reconcile {root}"
-    ),
+    Reason.INTERRUPTED: "To start another run: {retry}",
+    Reason.WAITING_FOR_IMPORTERS: "Delete those too: {cascade}",
+    Reason.PINNED: "To follow its spec again, run: {unpin}",
+    Reason.ROLLED_BACK: "Mend the cause and apply again. To retry the same inputs: {retry}",
     Reason.SOAKING: _WAIT,
     Reason.SCHEDULED: _WAIT,
-    Reason.SUSPENDED: "landscaper resume {root}",
-    Reason.CONFLICT: "Change a version range, or run: landscaper upgrade",
-    Reason.UNKNOWN_MODULE: "To see what there is, run: landscaper search",
-    Reason.DRIFTED: "Undo that, or put it into {written}. To overwrite it: landscaper reconcile {path}",
+    Reason.SUSPENDED: "{resume}",
+    Reason.CONFLICT: "Change a version range, or run: {upgrade}",
+    Reason.UNKNOWN_MODULE: "To see what there is, run: {search}",
+    Reason.DRIFTED: "Undo that, or put it into {written}. To overwrite it: {overwrite}",
     Reason.RESTART_NEEDED: "Restart those pods with the command in the message.",
     Reason.DRIFT_UNKNOWN: "Let the Target's credentials list and watch that kind, or set `drift: ignore`.",
 }
 _FLEET_ADVICE: dict[str, str] = {
-    Reason.PINNED: "To send that wave a later revision, run: landscaper promote {root} WAVE",
-    Reason.SCHEDULED: "Wait, or override a window: landscaper promote {root} WAVE --ignore-windows",
+    Reason.PINNED: "Send that wave a later revision with the command in the message.",
     Reason.VERIFICATION_FAILED: "Mend what the check measures, or the check itself.",
 }
 _HEALTH_ADVICE: dict[str, str] = {
     HealthState.DEGRADED: "Mend what the message names. It turns Healthy by itself, and needs no run.",
     HealthState.UNKNOWN: "See that the Target answers, and that its credentials may watch the objects.",
-    HealthState.PROGRESSING: "Nothing yet. To follow it, run: landscaper wait {path} --healthy-for 30s",
+    HealthState.PROGRESSING: "Nothing yet. To follow it, run: {healthy}",
 }
+
+
+def _worded(steps: list[str], own: TopLevel, root: TopLevel, fleet: Fleet | None = None) -> list[str]:
+    """Fills in the commands. Only its Fleet can pin or delete a member, and go on after its failure."""
+    advised, top, asked = partial(command, own.key.namespace), fleet or root, own.status.pending_approval
+    has_parts = isinstance(own, Installation) and (own.is_part or own.spec.parts)
+    words = {
+        "written": "the part" if has_parts else "the blueprint",
+        "approve": advised("approve", root.name, *(["--id", asked.id] if asked else [])),
+        "cascade": advised("delete", top.name, "--cascade"),
+        "healthy": advised("wait", own.path, "--healthy-for", "30s"),
+        "logs": advised("logs", own.path),
+        "overwrite": advised("reconcile", own.path),
+        "plan": advised("plan", "-f", "FILE"),
+        "resume": advised("resume", root.name),
+        "retry": advised("reconcile", top.name if root.status.phase == Phase.FAILED else root.name),
+        "rollback": advised("rollback", top.name),
+        "run": advised("reconcile", root.name),
+        "search": advised("search"),
+        "sources": kubectl(own.key.namespace, "get", f"sources.{names.GROUP}"),
+        "unpin": advised("rollback", top.name, "--unpin"),
+        "upgrade": advised("upgrade"),
+        "wait": advised("wait", root.name),
+    }
+    return [step.format(**words) for step in steps]
 
 
 @dataclass(frozen=True)
@@ -137,19 +161,17 @@ def _explain_health(view: View, subject: Subject, health: Health) -> Explanation
         chain.append(
             Link(part, path_of(view, part), "its item" if isinstance(part, DeployItem) else "its part")
         )
-    path = (
-        path_of(view, owner_of(view, subject) or subject) if isinstance(subject, DeployItem) else subject.path
-    )
-    steps = [
-        _HEALTH_ADVICE.get(health.state, _TARGET).format(path=path),
-        f"For the health of each object, run: landscaper health {chain[0].path}",
-    ]
-    top = lineage_of(view, subject)[0]
+    lineage, namespace = lineage_of(view, subject), subject.key.namespace
+    top, owners = lineage[0], [own for own in lineage if not isinstance(own, DeployItem | Source)]
+    steps = _worded([_HEALTH_ADVICE.get(health.state, _TARGET)], owners[-1], owners[0]) if owners else []
+    steps.append(f"For the health of each object, run: {command(namespace, 'health', chain[0].path)}")
     if health.state == HealthState.DEGRADED and isinstance(top, Installation | Fleet):
         # A rollout that has halted is not in the history yet.
         enough = 2 if top.status.phase == Phase.SUCCEEDED else 1
         if len(top.status.history) >= enough and not top.spec.revision:
-            steps.append(f"If the last change is the cause, undo it: landscaper rollback {top.name}")
+            steps.append(
+                f"If the last change is the cause, undo it: {command(namespace, 'rollback', top.name)}"
+            )
     return Explanation(chain, health.state, health.cause.text if health.cause else "", steps)
 
 
@@ -169,7 +191,8 @@ def _explain_phase(view: View, subject: Subject) -> Explanation:
     link = Link(subject, path_of(view, subject))
     steps = []
     if isinstance(subject, Source) and subject.status.phase in FAILED_PHASES:
-        steps = [_POLL.format(name=subject.name)]
+        poll = command(subject.key.namespace, "reconcile", f"source/{subject.name}")
+        steps = [f"Mend what the message names. To poll it at once, run: {poll}"]
     elif isinstance(owner := owner_of(view, subject), Installation):
         # The advice is for one cause, which may lie in another item.
         above = _explain_installation(view, owner)
@@ -195,38 +218,36 @@ def _explain_installation(view: View, start: Installation) -> Explanation:
                 chain.append(Link(item, path, "its item"))
             cause = found.text
             break
-    root = lineage[-1]
+    root, namespace = lineage[-1], own.key.namespace
+    owner = owner_of(view, root)
+    fleet = owner if isinstance(owner, Fleet) else None
     steps = [_ADVICE.get(reason, _FIX)]
     if paused := next((one for one in lineage if one.flag(names.PAUSED)), None):
         reason, cause = Reason.PAUSED, f"{paused.path} is paused"
-        steps = [f"kubectl -n {{namespace}} annotate installation {paused.name} {names.PAUSED}-"]
+        steps = [annotating(namespace, paused.kind.name, paused.name, names.PAUSED, on=False)]
     elif suspended := next((one for one in lineage if one.spec.suspend and not own.deleting), None):
         reason, cause = Reason.SUSPENDED, f"{suspended.path} is suspended"
-        steps = [f"landscaper resume {suspended.path}"]
+        steps = [command(namespace, "resume", suspended.path)]
     elif status.observed_generation != own.metadata.generation:
         reason, cause = Reason.NOT_OBSERVED, "no controller has acted on its latest spec"
         steps = ["If that lasts, see that `landscaper controller` runs, and read its log."]
     elif status.phase == Phase.DELETE_FAILED:
         steps = ["Mend what the message names, or take the way out that it gives."]
+    elif reason == Reason.WAITING_FOR_IMPORTERS and (not (fleet or root).deleting or owner is not fleet):
+        # Only a part or a member goes, so a deletion with --cascade would take far more.
+        steps = ["Delete those too, or remove their imports from it."]
+    elif reason == Reason.PINNED and fleet and not fleet.spec.revision:
+        retry = command(namespace, "reconcile", fleet.name)
+        steps = [f"Its Fleet has rolled it back. {_ADVICE[Reason.ROLLED_BACK].format(retry=retry)}"]
     elif (
         status.phase == Phase.FAILED
         and root.status.revision
         and not (root.status.rollback or root.spec.revision or root.spec.snapshot_ref)
     ):
-        steps.append(
-            f"Meanwhile, to go back to revision {root.status.revision}: landscaper rollback {{root}}"
-        )
+        steps.append(f"Meanwhile, to go back to revision {root.status.revision}: {{rollback}}")
     if reason in (Reason.DEPLOY_FAILED, Reason.HOOK_FAILED, Reason.TIMEOUT):
-        steps.append("For the output of its programs and pods, run: landscaper logs {path}")
-    words = {"root": root.name, "path": own.path, "namespace": own.key.namespace, "request": _request(own)}
-    words["written"] = "the part" if own.is_part or own.spec.parts else "the blueprint"
-    return Explanation(chain, reason, cause, [step.format(**words) for step in steps])
-
-
-def _request(subject: TopLevel) -> str:
-    """Returns the option that binds `approve` to the request which is being explained."""
-    asked = subject.status.pending_approval
-    return f" --id {asked.id}" if asked else ""
+        steps.append("For the output of its programs and pods, run: {logs}")
+    return Explanation(chain, reason, cause, _worded(steps, own, root, fleet))
 
 
 def _explain_applied(view: View, bootstrap: Installation, unready: list[TopLevel]) -> Explanation:
@@ -235,11 +256,10 @@ def _explain_applied(view: View, bootstrap: Installation, unready: list[TopLevel
         unready, key=lambda top: (top.status.phase not in FAILED_PHASES, not top.status.pending_approval)
     )
     below = explain(view, first)
-    link, steps = replace(below.chain[0], relation="it applies"), below.next_steps
+    link = replace(below.chain[0], relation="it applies")
     if (namespace := first.key.namespace) != bootstrap.key.namespace:
         link = replace(link, path=f"{namespace}:{link.path}")
-        steps = [*steps, f"Give commands the option -n {namespace}."]
-    return replace(below, chain=[Link(bootstrap, bootstrap.path), link, *below.chain[1:]], next_steps=steps)
+    return replace(below, chain=[Link(bootstrap, bootstrap.path), link, *below.chain[1:]])
 
 
 def _explain_owner(view: View, owner: Module | Fleet) -> Explanation:
@@ -253,15 +273,15 @@ def _explain_owner(view: View, owner: Module | Fleet) -> Explanation:
     step = _ADVICE.get(cause.reason, f"Mend what the message names in the {owner.kind.name}.")
     if isinstance(owner, Fleet) and not owner.spec.revision:
         step = _FLEET_ADVICE.get(cause.reason, step)
-    words = {"root": owner.name, "path": owner.name, "namespace": namespace, "request": _request(owner)}
-    words["written"] = "the blueprint"
-    steps = [step.format(**words)]
+        scheduled = next((wave.name for wave in owner.status.waves if wave.state == "Scheduled"), None)
+        if scheduled and cause.reason == Reason.SCHEDULED:
+            override = command(namespace, "promote", owner.name, scheduled, "--ignore-windows")
+            step = f"Wait, or override a window: {override}"
+    steps = [step]
     asked = isinstance(owner, Fleet) and owner.status.pending_approval
     if asked and cause.reason != Reason.WAITING_FOR_APPROVAL:
-        steps.append(
-            f"A later wave also waits for approval: landscaper approve {owner.name}{_request(owner)}"
-        )
-    return Explanation([link], cause.reason, cause.text, steps)
+        steps.append("A later wave also waits for approval: {approve}")
+    return Explanation([link], cause.reason, cause.text, _worded(steps, owner, owner))
 
 
 def _towards_cause(view: View, own: Installation) -> tuple[Installation, str] | None:

@@ -16,6 +16,7 @@ from landscaper.api.kinds.history import Revision
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.source import Source, SourceFiles
 from landscaper.api.meta.base import Key, utc_now
+from landscaper.base.advice import annotating, command
 from landscaper.base.digests import digest
 from landscaper.base.errors import BadInput
 from landscaper.engine.core.landscape import Landscape, TypedKey, View
@@ -67,9 +68,10 @@ def described(subject: Holdable) -> str:
 def way_out(subject: Holdable) -> str:
     namespace, hold = subject.key.namespace, hold_of(subject)
     if hold == "paused":
-        return f"kubectl -n {namespace} annotate {subject.kind.name.lower()} {subject.name} {names.PAUSED}-"
-    action = f"resume {subject.path}" if hold == "suspended" else f"rollback {subject.path} --unpin"
-    return f"landscaper -n {namespace} {action}"
+        return annotating(namespace, subject.kind.name, subject.name, names.PAUSED, on=False)
+    if hold == "suspended":
+        return command(namespace, "resume", subject.path)
+    return command(namespace, "rollback", subject.path, "--unpin")
 
 
 def pinned_commit(subject: Holdable) -> str:

@@ -12,6 +12,7 @@ from weakref import WeakValueDictionary
 from landscaper.api import names
 from landscaper.api.builtin import SERVICE_ACCOUNT
 from landscaper.api.meta.base import Json, Key
+from landscaper.base.advice import annotating
 from landscaper.identity.errors import Refused
 from landscaper.kube.client import Client, path_of
 from landscaper.kube.errors import ApiError, Forbidden
@@ -84,8 +85,6 @@ def _consenting_uid(key: Key, metadata: Json | None) -> str:
     if is_labelled and key.name.startswith("landscaper-"):
         raise Refused(f"{account} is Landscaper's own, and is never used as an identity; create another")
     if metadata.get("annotations", {}).get(names.ALLOW_IDENTITY) != "true":
-        raise Refused(
-            f"{account} does not allow its use as an identity; run `kubectl annotate serviceaccount "
-            f"{key.name} -n {key.namespace} {names.ALLOW_IDENTITY}=true --overwrite`"
-        )
+        allow = annotating(key.namespace, "serviceaccount", key.name, names.ALLOW_IDENTITY)
+        raise Refused(f"{account} does not allow its use as an identity; run {allow}")
     return str(metadata["uid"])

@@ -87,6 +87,6 @@ class Pods:
         return await self._client.list_all(JOB, namespace, {"labelSelector": f"{label}={value}"})
 
     def _pod_of(self, obj: Json) -> Pod:
-        pod = Pod(self._client, obj, self._job.progress, self._job.log)
+        pod = Pod(self._client, obj, self._job.progress, self._job.log, self._job.key)
         self._job.resources.push_async_callback(pod.disconnect)
         return pod

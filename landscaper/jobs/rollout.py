@@ -289,7 +289,7 @@ class Rollout:
             checked_by_cel = {place for _, subjects in by_cel for _, place in subjects}
             others = {place: live for place, live in applied.items() if place not in checked_by_cel}
             await wait_until_ready(
-                client, others, progress, job.log, self.inventory.show_unready, self._judge
+                client, others, progress, job.log, self.inventory.show_unready, self._judge, job.key
             )
         for check, subjects in by_cel:
             await wait_for_cel(self._judge, check, subjects, progress)

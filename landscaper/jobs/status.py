@@ -12,6 +12,7 @@ from landscaper.api.meta.base import Json, utc_now
 from landscaper.api.meta.causes import Cause, Reason
 from landscaper.api.meta.health import Health, HealthState, health_after
 from landscaper.api.meta.status import FINAL_PHASES, Phase, TransitionTimes
+from landscaper.base.advice import command
 from landscaper.base.errors import BadInput, shortened
 from landscaper.base.masking import masked
 from landscaper.formats.durations import parse_duration
@@ -97,7 +98,8 @@ class Channel:
         pass
 
     async def request_approval(self, summary: str, reason: ApprovalReason) -> None:
-        raise BadInput(f"{summary}\nThat takes a job, with its approval; run `landscaper reconcile`")
+        again = command(self.item.key.namespace, "reconcile", self.item.name)
+        raise BadInput(f"{summary}\nThat takes a job, with its approval; run {again}")
 
 
 class Reporter(Channel):

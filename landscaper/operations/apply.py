@@ -16,6 +16,7 @@ from landscaper.api.meta.base import Json, Key, Kind, utc_now
 from landscaper.apply.model.desired import with_namespace
 from landscaper.apply.operations.restore import can_make_way, make_way
 from landscaper.apply.wait.readiness import wait_until_ready
+from landscaper.base.advice import command
 from landscaper.base.errors import BadInput
 from landscaper.base.imports import lazy_module
 from landscaper.base.tasks import concurrently
@@ -127,8 +128,9 @@ async def _restore(client: Client, console: Console, kind: Kind, obj: Json, live
         async with asyncio.timeout(_LONGEST_RESTORE.total_seconds()):
             await make_way(client, kind, live, lambda _: None)
     except TimeoutError:
+        why = command(key_of(live).namespace, "explain", key_of(live).name)
         raise BadInput(
-            f"{subject} has not made way yet; see why with `landscaper explain`, and then apply it again"
+            f"{subject} has not made way yet; see why with {why}, and then apply it again"
         ) from None
     return await client.apply(kind, obj, MANAGER)
 
@@ -157,6 +159,6 @@ async def _apply_one(client: Client, console: Console, given: Loaded) -> Located
     if kind == Installation.kind and live["spec"].get("revision") != obj["spec"].get("revision"):
         log.warning(
             f"{key.name} stays on revision {live['spec']['revision']}; "
-            f"to follow this spec, run: landscaper rollback {key.name} --unpin"
+            f"to follow this spec, run: {command(key.namespace, 'rollback', key.name, '--unpin')}"
         )
     return kind, key

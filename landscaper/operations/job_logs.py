@@ -55,7 +55,7 @@ def _owners(view: View, subject: Subject) -> list[Installation]:
 async def show_logs(client: Client, console: Console, name: str, follow: bool) -> bool:
     """Returns whether there was any output. With `follow`, it goes on until the run has ended or waits."""
     namespace, item = client.connection.namespace, await item_at(client, name)
-    subjects = typed_keys(await named_objects(client, [name.strip("/").rpartition("/")[0] if item else name]))
+    subjects = typed_keys(await named_objects(client, [(item and item.installation) or name]))
     async with cached_landscape(client, namespace, statuses_only=not follow, live=follow) as cache:
         printer = _Printer(console, cache, subjects, logs_key(item.key) if item else None)
         printer.show(await client.list_all(Secret.kind, namespace, WITH_LOGS))

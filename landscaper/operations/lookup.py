@@ -39,15 +39,36 @@ async def key_for(client: Client, path: str) -> Key:
 
 
 async def item_at(client: Client, path: str) -> DeployItem | None:
-    """Returns the item at a path like shop/database/main, if there is one."""
+    """Returns the item at a path like shop/database/main, or with that name, which deployers advise."""
     above, _, name = path.strip("/").rpartition("/")
-    obj = await client.get(Installation.kind, await key_for(client, above)) if above else None
-    if not obj:
+    if not above:
+        key = Key(client.connection.namespace, name)
+        found = await client.get(DeployItem.kind, key) if names.is_object_name(name) else None
+        named = found and read_stored(DeployItem, found)
+        return named if named and named.installation else None
+    if not (obj := await client.get(Installation.kind, await key_for(client, above))):
         return None
     owner = read_stored(Installation, obj)
     known = owner.status.installed.items if owner.status.installed else None
     item = await client.get(DeployItem.kind, part_key(owner, known, name))
     return read_stored(DeployItem, item) if item else None
+
+
+async def owner_path(client: Client, path: str) -> str:
+    """Returns the name of the Installation if the path is that of its item, and otherwise the path."""
+    item = await item_at(client, path)
+    return (item and item.installation) or path
+
+
+async def asking_below(client: Client, subject: TopLevel, request: str) -> TopLevel:
+    """A root shows one request at a time. Returns the part that has this one, or else the subject."""
+    shown = subject.status.pending_approval
+    if isinstance(subject, Installation) and not subject.spec.suspend and shown and shown.id != request:
+        for own in await listed(client, Installation, subject.key.namespace):
+            asked = own.status.pending_approval
+            if asked and asked.id == request and own.path.startswith(f"{subject.path}/"):
+                return own
+    return subject
 
 
 async def source_at(client: Client, path: str) -> Source | None:

@@ -9,6 +9,7 @@ from landscaper.api.kinds.fleet import Fleet, FleetRevision, KeptRevision, WaveS
 from landscaper.api.meta.approval import Approval
 from landscaper.api.meta.base import Json, utc_now
 from landscaper.api.meta.status import FAILED_PHASES
+from landscaper.base.advice import command
 from landscaper.base.errors import BadInput, located, printable, suggestion
 from landscaper.describe.plan_text import plan_lines
 from landscaper.describe.stages import contents_of, in_stage
@@ -43,7 +44,9 @@ def revision_to_send(fleet: Fleet, wave: str, number: int | None) -> KeptRevisio
         if fleet.deleting or fleet.flag(names.PAUSED):
             raise BadInput("it is being deleted" if fleet.deleting else "it is paused")
         if fleet.spec.suspend:
-            raise BadInput(f"it is suspended; first run: landscaper resume {fleet.name}")
+            raise BadInput(
+                f"it is suspended; first run: {command(fleet.key.namespace, 'resume', fleet.name)}"
+            )
         revision, status = promotable(fleet, wave, number), _wave(fleet, wave)
         if status.revision != revision.number or not _has_passed(fleet, wave, revision.number):
             return revision

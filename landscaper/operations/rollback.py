@@ -5,6 +5,7 @@ from landscaper.api.kinds.fleet import Fleet, FleetRevision
 from landscaper.api.kinds.history import Revision
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.status import Phase
+from landscaper.base.advice import command
 from landscaper.base.errors import BadInput, located
 from landscaper.engine.installation.revisions import current_revision, revision_of
 from landscaper.kube.client import Client
@@ -14,7 +15,8 @@ async def roll_back(client: Client, root: Installation | Fleet, number: int | No
     """Pins a root or a Fleet to a revision, or unpins it if `number` is None."""
     _require_own_history(root)
     await client.patch(root.kind, root.key, {"spec": {"revision": number}})
-    pinned = f"goes to revision {number}, and stays there until `rollback --unpin`"
+    unpin = command(root.key.namespace, "rollback", root.name, "--unpin")
+    pinned = f"goes to revision {number}, and stays there until {unpin}"
     message = pinned if number else "follows its spec"
     return f"{root.path} {message}" + ("; it is suspended, so resume it" if root.spec.suspend else "")
 
@@ -29,7 +31,8 @@ def revision_to_restore(root: Installation | Fleet, wanted: int | None) -> int:
 def _require_own_history(root: Installation | Fleet) -> None:
     with located(root.path):
         if fleet := root.metadata.labels.get(names.FLEET):
-            raise BadInput(f"it follows the Fleet {fleet}; roll that back")
+            back = command(root.key.namespace, "rollback", fleet)
+            raise BadInput(f"it follows the Fleet {fleet}; roll that back with {back}")
         if root.deleting:
             raise BadInput("it is being deleted")
 

@@ -11,7 +11,7 @@ from pathlib import PurePath
 from typing import Any
 
 from landscaper.api.builtin import JOB, POD
-from landscaper.api.meta.base import Json, Kind
+from landscaper.api.meta.base import Json, Key, Kind
 from landscaper.apply.wait.pod_causes import cause_of
 from landscaper.apply.wait.workloads import wait_and_diagnose
 from landscaper.base.errors import BadInput
@@ -31,7 +31,12 @@ class Pod:
     """The pod of one Kubernetes Job. Its methods raise PodLost once it has ended."""
 
     def __init__(
-        self, client: Client, job: Json, progress: Callable[[str], None], log: Callable[[str], None]
+        self,
+        client: Client,
+        job: Json,
+        progress: Callable[[str], None],
+        log: Callable[[str], None],
+        item: Key,
     ) -> None:
         self.name = key_of(job).name
         """The name of the Job."""
@@ -39,6 +44,7 @@ class Pod:
         self._job = job
         self._progress = progress
         self._log = log
+        self._item = item
         self._pod: Json | None = None
         self._session: Session | None = None
 
@@ -234,7 +240,9 @@ class Pod:
         await wait_and_diagnose(self._client, job, job_waits, self._progress, lambda _: None)
         if not (pod := await self._find()):
             raise PodLost(f"the pod of the Job {key_of(self._job)} has been deleted")
-        await wait_and_diagnose(self._client, {(POD, key_of(pod)): pod}, pod_waits, self._progress, self._log)
+        await wait_and_diagnose(
+            self._client, {(POD, key_of(pod)): pod}, pod_waits, self._progress, self._log, item=self._item
+        )
 
 
 def _has_had_pod(job: Json) -> bool:

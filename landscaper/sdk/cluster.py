@@ -104,7 +104,7 @@ class Cluster(JobInventory):
             status.awaits_readiness,
         ).run(entries)
         if problems:
-            await confirm_cluster(client, self.current, job.target.name)
+            await confirm_cluster(client, self.current, job.target.name, job.key)
         is_late = status.awaits_readiness and not any(problem.holds_job for problem in problems)
         # Custom checks and exports may look at any object in any cluster, so no watch covers them.
         if is_late and (obstacle := await Rollout(self, options, namespace).last_obstacle()):

@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
 from landscaper.api import names
 from landscaper.api.kinds.source import short_commit
@@ -21,6 +22,14 @@ def _value(value: Any) -> str:
     return shortened(json.dumps(value, indent=2, ensure_ascii=False), _VALUE_SHOWN)
 
 
+def _prose(text: str) -> Markup:
+    """Sets what a message has in backticks as code, as the commands that it advises are."""
+    pieces = re.split(r"`([^`\n]+)`", printable(text.expandtabs()))
+    return Markup().join(
+        Markup("<code>%s</code>") % piece if index % 2 else piece for index, piece in enumerate(pieces)
+    )
+
+
 _TEMPLATES = Environment(
     loader=PackageLoader("landscaper.web"),
     autoescape=True,
@@ -33,6 +42,7 @@ _TEMPLATES.filters |= {
     "commit": short_commit,
     "counted": counted,
     "printable": lambda text: printable(text.expandtabs()),
+    "prose": _prose,
     "slug": lambda state: state.lower().replace(" ", "-"),
     "value": _value,
     "without_credentials": lambda url: re.sub(r"(?<=://)[^/]*@", "", url),

@@ -8,6 +8,7 @@ from multidict import MultiMapping
 
 from landscaper.api.builtin import Secret
 from landscaper.api.meta.base import Key
+from landscaper.base.advice import command
 from landscaper.describe.addresses import MODELS
 from landscaper.describe.hierarchy import Subject, shown_as
 from landscaper.driver.cache import LandscapeCache
@@ -76,7 +77,7 @@ class Visit:
         if not self.view.has_namespace(namespace):
             text = (
                 f"This view shows only the namespace {self.watched.namespace}. "
-                f"If you may read {namespace}, run: landscaper ui -n {namespace}"
+                f"If you may read {namespace}, run: {command(namespace, 'ui')}"
             )
             raise Notice("Another namespace", text, "forbidden")
 

@@ -38,11 +38,14 @@ async def test_explain_leads_from_a_symptom_to_its_cause(tenant):
     ]
     assert lines[7].startswith(f"  ConfigMap {tenant.namespace}/Bad")
     assert "Mend the blueprint" in lines[-2]
-    assert lines[-1].endswith("landscaper logs shop/db")
+    assert lines[-1].endswith(f"`landscaper logs shop/db -n {tenant.namespace}`")
 
     await tenant.cli("suspend", "shop")
     found = json.loads((await tenant.cli("explain", "shop/db/main", "-o", "json")).out)
-    assert (found["reason"], found["nextSteps"]) == ("Suspended", ["landscaper resume shop"])
+    assert (found["reason"], found["nextSteps"]) == (
+        "Suspended",
+        [f"`landscaper resume shop -n {tenant.namespace}`"],
+    )
     await tenant.put(data_object("db-name", "good"))
     await tenant.cli("resume", "shop")
     await tenant.succeeded("alerts")

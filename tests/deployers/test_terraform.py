@@ -316,7 +316,7 @@ async def test_drift_is_found_on_the_interval_and_its_repair_keeps_the_approval_
     await tenant.approve("app")
     await tenant.succeeded("app")
     file.unlink()
-    await tenant.says("app", "create local_file.it\nTo go on, run: landscaper approve")
+    await tenant.says("app", "create local_file.it\nTo go on, run: `landscaper approve")
     assert not file.exists()
     await tenant.approve("app")
     await tenant.succeeded("app")

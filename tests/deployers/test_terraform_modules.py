@@ -71,7 +71,7 @@ async def test_a_state_file_beside_the_module_is_used_once_it_is_pushed(tenant, 
     await apply_by_hand(tenant, tmp_path / "by-hand", counted(log))
     state = (tmp_path / "by-hand/terraform.tfstate").read_text()
     await tenant.put(inline({"main.tf": counted(log), "terraform.tfstate": state}))
-    await tenant.fails("app", "store it with `landscaper state push`")
+    await tenant.fails("app", "store it with `landscaper state push app-")
     await state_of(tenant).push(StateFile.parse(state.encode()))
     await tenant.annotate("app", names.OPERATION, "reconcile")
     await tenant.succeeded("app")

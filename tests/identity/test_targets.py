@@ -189,7 +189,7 @@ async def test_oidc_config_gets_a_token_that_a_cloud_would_take_only_with_consen
     await tenant.kubectl("patch", "serviceaccount", "deploy", "--patch", '{"metadata": {"finalizers": null}}')
     await tenant.put(service_account("silent", consents=False))
     silent = {"oidcConfig": config | {"serviceAccount": {"name": "silent"}}}
-    with pytest.raises(ApiError, match=r"a cloud's audience, but .* `kubectl annotate serviceaccount silent"):
+    with pytest.raises(ApiError, match=r"a cloud's audience, but .* annotate serviceaccount silent"):
         await user_of(clusters, described(tenant, None, silent))
 
 

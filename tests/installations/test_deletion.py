@@ -16,6 +16,7 @@ from tests.builders import (
     secret,
     target,
 )
+from tests.tenant import advised
 
 
 def deletions(changes):
@@ -96,8 +97,7 @@ async def test_a_deleted_namespace_names_its_blocker_and_says_how_to_proceed(ten
     await tenant.delete(tenant.namespace, "Namespace")
     said = await tenant.says("app", "does not exist", "DeleteFailed")
     assert 'Target "remote"' in said
-    way_out = said.partition("kubectl ")[2].split()
-    assert (await tenant.kubectl(*way_out)).status == 0
+    await tenant.follow(advised(said)[-1])
     await tenant.gone(tenant.namespace, "Namespace")
     assert await remote.get("ConfigMap", "app")
 

@@ -7,6 +7,7 @@ from landscaper.api.meta.base import Key
 from landscaper.engine.core.writes import Delete, SetStatus, remove_finalizers
 from landscaper.engine.simulation.cluster import MODELS
 from tests.builders import as_file, blueprint, child, claim, config_map, installation, item, kube, ours, relay
+from tests.tenant import advised
 
 
 def database(size=1, **wired):
@@ -120,8 +121,8 @@ async def test_the_command_in_the_request_keeps_a_member_that_was_deleted_by_han
     await apply(tenant, fleet())
     uid = await tenant.uid("PersistentVolumeClaim", "data")
     await tenant.delete("dbs-one")
-    said = await tenant.says("dbs-one", "To keep it, run: kubectl ")
-    assert (await tenant.kubectl(*said.rpartition("kubectl ")[2].split())).status == 0
+    said = await tenant.says("dbs-one", "To keep it, run: `kubectl ")
+    await tenant.follow(advised(said)[-1])
     await tenant.until(
         "Installation", "dbs-one", lambda obj: obj and names.RESTORE not in obj["metadata"]["annotations"]
     )

@@ -22,6 +22,7 @@ from tests.builders import (
     template,
     typed_item,
 )
+from tests.tenant import advised
 
 
 def giver(*kept, **wired):
@@ -87,7 +88,8 @@ async def test_the_giver_names_a_receiver_that_cannot_run_yet_and_then_goes_on(t
 async def test_the_command_in_the_message_ends_the_wait(tenant):
     await tenant.put(receiver("dropped", needs="never"), giver())
     said = await tenant.says("giver", f"which may take over the ConfigMap {tenant.namespace}/dropped")
-    assert (await tenant.kubectl(*said.partition("kubectl ")[2].split())).status == 0
+    for command in advised(said):
+        await tenant.follow(command)
     await tenant.gone("dropped", "ConfigMap")
 
 

@@ -24,6 +24,7 @@ from tests.builders import (
     typed_item,
     workload,
 )
+from tests.tenant import advised
 
 
 def printing(obj, output, secret_name=None):
@@ -62,7 +63,7 @@ async def limited_target(tenant, tmp_path, *resources):
     [
         ("Deployment", "pull-error", 'container "main" cannot pull the image "example": not found'),
         ("StatefulSet", "oom", 'container "main" has run out of memory (OOMKilled)'),
-        ("DaemonSet", "crash", "has exited with code 1; `landscaper logs` shows its output"),
+        ("DaemonSet", "crash", "has exited with code 1; `landscaper logs shop-web-"),
         ("Deployment", "unschedulable", "cannot be scheduled: 0/1 nodes are available"),
     ],
 )
@@ -74,7 +75,9 @@ async def test_the_root_names_the_problem_of_a_pod(tenant, kind, problem, cause)
 
 async def test_a_timeout_keeps_the_cause_and_a_fix_ends_it(tenant):
     await tenant.put(nested(workload("web", simulate="crash"), timeout="8s"))
-    assert "timed out" in await tenant.fails("shop", "has exited with code 1")
+    said = await tenant.fails("shop", "has exited with code 1")
+    assert "timed out" in said
+    assert "crashed, as" in (await tenant.follow(advised(said)[0])).out
     assert "landscaper logs shop/web" in (await tenant.cli("explain", "shop")).out
     assert "crashed, as" in (await tenant.cli("logs", "shop")).out
     await tenant.deploy(nested(workload("web")))
@@ -112,7 +115,7 @@ async def test_what_a_probes_command_prints_goes_only_to_the_log(tenant):
     subject = {"kind": "Pod"} | {name: metadata[name] for name in ("name", "namespace", "uid")}
     fields = {"type": "Warning", "reason": "Unhealthy", "message": "Readiness probe failed: private words"}
     await tenant.put(kube("v1", "Event", "probe", involvedObject=subject, **fields))
-    assert "private" not in await tenant.says("shop", "Readiness probe failed; `landscaper logs`")
+    assert "private" not in await tenant.says("shop", "Readiness probe failed; `landscaper logs shop-web-")
     await tenant.annotate("shop", names.OPERATION, "interrupt")
     await tenant.fails("shop", "interrupted")
     assert "private words" in (await tenant.cli("logs", "shop")).out

@@ -15,7 +15,7 @@ tests:
     alertname: LandscaperObjectsAreDegraded
     exp_alerts:
     - exp_labels: {kind: Installation, severity: warning}
-      exp_annotations: {summary: "Objects of kind Installation are Degraded. See: landscaper status -A"}
+      exp_annotations: {summary: "Objects of kind Installation are Degraded. See `landscaper status -A`."}
   - {eval_time: 9m, alertname: LandscaperHasNoLeader, exp_alerts: []}
   - eval_time: 20m
     alertname: LandscaperHasNoLeader
@@ -26,4 +26,4 @@ tests:
     alertname: LandscaperObjectsHaveFailed
     exp_alerts:
     - exp_labels: {kind: Fleet, severity: warning}
-      exp_annotations: {summary: "Objects of kind Fleet have failed. See: landscaper status -A"}
+      exp_annotations: {summary: "Objects of kind Fleet have failed. See `landscaper status -A`."}

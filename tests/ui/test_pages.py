@@ -78,12 +78,15 @@ async def test_a_page_gives_the_cause_and_next_steps_of_explain_and_the_events(t
     await tenant.put(*chain())
     await tenant.says("dns", "which has failed")
     await tenant.at_rest()
-    explained = json.loads((await tenant.cli("explain", "dns", "-o", "json")).out)
+    explained = json.loads((await tenant.cli("explain", "dns", "-o", "json")).out.replace("`", ""))
     page = await visit()
     await page.get_by_role("link", name="dns").click()
     await expect(page.locator(".chain a")).to_have_text([each["path"] for each in explained["chain"]])
     await expect(page.locator(".cause")).to_have_text(explained["cause"])
     await expect(page.locator(".steps li")).to_have_text(explained["nextSteps"])
+    await expect(page.locator(".steps code").last).to_have_text(
+        f"landscaper logs shop/database -n {tenant.namespace}"
+    )
     await page.get_by_role("link", name="shop/database/main").click()
     await expect(page).to_have_title("shop/database/main · Landscaper")
     await expect(page.get_by_label("Owners").get_by_role("link")).to_have_text(

@@ -18,12 +18,12 @@ groups:
     expr: sum by (kind) (landscaper_objects{phase=~"Failed|DeleteFailed", kind!="DeployItem"}) > 0
     for: 15m
     labels: {severity: warning}
-    annotations: {summary: "Objects of kind {{ $labels.kind }} have failed. See: landscaper status -A"}
+    annotations: {summary: "Objects of kind {{ $labels.kind }} have failed. See `landscaper status -A`."}
   - alert: LandscaperObjectsAreDegraded
     expr: sum by (kind) (landscaper_health{state="Degraded", kind!="DeployItem"}) > 0
     for: 5m
     labels: {severity: warning}
-    annotations: {summary: "Objects of kind {{ $labels.kind }} are Degraded. See: landscaper status -A"}
+    annotations: {summary: "Objects of kind {{ $labels.kind }} are Degraded. See `landscaper status -A`."}
   - alert: LandscaperRolloutIsHalted
     expr: sum(landscaper_fleet_waves{state="Failed"}) > 0
     for: 5m
@@ -38,7 +38,7 @@ groups:
     expr: sum(landscaper_pending_approvals) > 0
     for: 4h
     labels: {severity: info}
-    annotations: {summary: "A step waits for landscaper approve."}
+    annotations: {summary: "A step waits for approval. See `landscaper status -A`."}
   - alert: LandscaperQueueIsLong
     expr: max by (job, queue) (landscaper_queue_depth) > 500
     for: 15m

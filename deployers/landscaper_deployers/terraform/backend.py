@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import PurePath
 from typing import Any, TypeVar
 
+from landscaper.base.advice import command
 from landscaper.sdk import BadInput, Job, StateFile, TerraformState, TryAgain
 from landscaper_deployers.terraform.config import WORKSPACE, TerraformConfig, environment_of
 from landscaper_deployers.terraform.modules import Module
@@ -112,16 +113,18 @@ class _ManagedBackend(Backend):
     async def _plan(self, destroy: bool) -> Plan:
         current = await self._check_out()
         self._planned_on, self._size = current.digest, len(current.content)
-        return await _plan_on_managed(self._terraform, self._config, current, self._copy.path, destroy)
+        return await _plan_on_managed(
+            self._job, self._terraform, self._config, current, self._copy.path, destroy
+        )
 
     async def _apply(self) -> None:
         if (await self._check_out()).digest != self._planned_on:
             raise TryAgain("the state has changed since the plan was made")
         await self._apply_and_store(lock=False)
-        await _refuse_unsaved(self._state)
+        await _refuse_unsaved(self._job, self._state)
 
     async def _check_out(self) -> StateFile:
-        await _refuse_unsaved(self._state)
+        await _refuse_unsaved(self._job, self._state)
         if not (current := await self._copy.check_out()):
             recorded = await self._state.backend()
             await self._state.push(await _file_from(self._job, self._terraform, recorded))
@@ -152,7 +155,7 @@ class _ModuleBackend(Backend):
         return await self._terraform.plan(destroy, lock=True)
 
     async def _apply(self) -> None:
-        await _refuse_unsaved(self._state)
+        await _refuse_unsaved(self._job, self._state)
         await self._apply_and_store(lock=True)
         await self._record()
 
@@ -160,10 +163,10 @@ class _ModuleBackend(Backend):
         """Makes sure that this backend has the item's state, and returns whether it had to be copied."""
         recorded, here = await self._state.backend(), await self._terraform.pull()
         if not recorded:
-            await _refuse_unsaved(self._state)
+            await _refuse_unsaved(self._job, self._state)
             source = await self._pushable(await self._state.read())
         elif _is_at(recorded, self._location):
-            _check_lineage(recorded, here)
+            _check_lineage(self._job, recorded, here)
             source = None
         else:
             try:
@@ -257,7 +260,7 @@ async def _preview_plan(job: Job[Any], terraform: Terraform, config: TerraformCo
         if not source.is_empty:
             await terraform.init_on_file(await terraform.copy_of(source))
         return await terraform.plan(destroy)
-    plan = await _plan_on_managed(terraform, config, source, await terraform.copy_of(source), destroy)
+    plan = await _plan_on_managed(job, terraform, config, source, await terraform.copy_of(source), destroy)
     check_room(len(source.content), plan)
     return plan
 
@@ -272,7 +275,12 @@ def check_room(size: int, plan: Plan) -> None:
 
 
 async def _plan_on_managed(
-    terraform: Terraform, config: TerraformConfig, state: StateFile, file: PurePath, destroy: bool
+    job: Job[Any],
+    terraform: Terraform,
+    config: TerraformConfig,
+    state: StateFile,
+    file: PurePath,
+    destroy: bool,
 ) -> Plan:
     """Plans on a file with the managed state, unless that is empty and the module's may be elsewhere."""
     undecided = not config.backend and state.is_empty
@@ -295,7 +303,7 @@ async def _plan_on_managed(
         if has_file:
             raise BadInput(
                 "the module's folder has a terraform.tfstate. To go on with that state, store it with "
-                f"`landscaper state push`. {otherwise}"
+                f"{_state_command(job, 'push', 'FILE')}. {otherwise}"
             )
     return plan
 
@@ -333,15 +341,15 @@ async def _pull_from(job: Job[Any], terraform: Terraform, recorded: dict[str, An
         raise error.reworded(
             f'cannot read the state from its previous backend "{recorded["type"]}": {error}'
         ) from None
-    _check_lineage(recorded, found)
+    _check_lineage(job, recorded, found)
     return found
 
 
-def _check_lineage(recorded: dict[str, Any], found: StateFile | None) -> None:
+def _check_lineage(job: Job[Any], recorded: dict[str, Any], found: StateFile | None) -> None:
     if recorded["lineage"] not in ("", found and found.lineage):
         raise BadInput(
             f'the backend "{recorded["type"]}" no longer holds the state of this item, whose lineage is '
-            f'"{recorded["lineage"]}"; restore it, or go on without it after `landscaper state resolve`'
+            f'"{recorded["lineage"]}"; restore it, or go on without it after {_state_command(job, "resolve")}'
         )
 
 
@@ -349,10 +357,15 @@ async def _unsaved_versions(state: TerraformState) -> list[int]:
     return [version.number for version in await state.versions() if version.unsaved]
 
 
-async def _refuse_unsaved(state: TerraformState) -> None:
+def _state_command(job: Job[Any], verb: str, *words: object) -> str:
+    return command(job.namespace, "state", verb, job.name, *words)
+
+
+async def _refuse_unsaved(job: Job[Any], state: TerraformState) -> None:
     if unsaved := await _unsaved_versions(state):
         raise BadInput(
             f"an apply wrote a state that could not become the current one, and is kept as version "
-            f"{unsaved[-1]}; compare the two with `landscaper state pull`, and then run "
-            "`landscaper state push` or `landscaper state resolve`"
+            f"{unsaved[-1]}; compare the two with {_state_command(job, 'pull')} and "
+            f"{_state_command(job, 'pull', '--version', unsaved[-1])}, and then run "
+            f"{_state_command(job, 'push', 'FILE')} or {_state_command(job, 'resolve')}"
         )

@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import groupby
 from weakref import WeakKeyDictionary
 
@@ -28,6 +28,7 @@ from landscaper.apply.model.marks import NO_DRIFT_REPAIR, SKIP, has_mark
 from landscaper.apply.operations.apply import Applier
 from landscaper.apply.operations.guards import guard_scale_down
 from landscaper.apply.operations.update import Updater, as_finished, changed_fields
+from landscaper.base.advice import command
 from landscaper.base.errors import BadInput, listed_briefly
 from landscaper.base.tasks import concurrently
 from landscaper.kube.client import Client
@@ -169,7 +170,8 @@ class DriftCheck:
         ]
 
     async def _compare_and_repair(self, places: list[Located]) -> None:
-        await confirm_cluster(self.applier.context.client, self.applier.inventory, self.target_name)
+        context = self.applier.context
+        await confirm_cluster(context.client, self.applier.inventory, self.target_name, context.owner.item)
         differences = [found for found in await concurrently(self._compare, places) if found]
         due = sorted(filter(self._is_to_be_repaired, differences), key=lambda found: found.desired.stage)
         if not due:
@@ -244,7 +246,7 @@ class DriftCheck:
         drift.count_repair()
         try:
             if found.live:
-                unattended = replace(context, approve_removal=_leave_to_a_job)
+                unattended = replace(context, approve_removal=partial(_leave_to_a_job, context.owner.item))
                 await guard_scale_down(unattended, self.applier.updater, desired, found.live)
                 live = await self.applier.updater.update(desired, found.live)
             else:
@@ -283,11 +285,11 @@ class DriftCheck:
         return {entry.identity: entry.uid for entry in self.applier.inventory.entries}
 
 
-async def confirm_cluster(client: Client, inventory: Inventory, target_name: str) -> None:
+async def confirm_cluster(client: Client, inventory: Inventory, target_name: str, item: Key) -> None:
     if inventory.cluster and not inventory.cluster.same_as(await _recent_identity(client)):
         raise BadInput(
             f'the Target "{target_name}" now points at another cluster; '
-            "to deploy there, run `landscaper reconcile`"
+            f"to deploy there, run {command(item.namespace, 'reconcile', item.name)}"
         )
 
 
@@ -299,8 +301,9 @@ async def _recent_identity(client: Client) -> ClusterIdentity:
     return known[1]
 
 
-async def _leave_to_a_job(summary: str) -> None:
-    raise BadInput(f"{summary.splitlines()[0]}. To approve that, run `landscaper reconcile`")
+async def _leave_to_a_job(item: Key, summary: str) -> None:
+    again = command(item.namespace, "reconcile", item.name)
+    raise BadInput(f"{summary.splitlines()[0]}. To approve that, run {again}")
 
 
 async def _restored(trial: Updater, desired: Desired, live: Json) -> Json:

@@ -150,7 +150,9 @@ async def _run(context: Context, place: Located, body: Json) -> None:
         return " to end" if unfinished else None
 
     if runs:
-        await wait_and_diagnose(context.client, {place: live}, why_waiting, context.progress, context.log)
+        await wait_and_diagnose(
+            context.client, {place: live}, why_waiting, context.progress, context.log, item=context.owner.item
+        )
     elif kind == CRD:
         await wait_until_ready(context.client, {place: live}, context.progress)
 

@@ -9,6 +9,7 @@ from typing import Any
 from landscaper.api.builtin import POD, Secret, content_of
 from landscaper.api.meta.base import Json, Key
 from landscaper.apply.wait.pod_causes import PodCause, statuses_of
+from landscaper.base.advice import command
 from landscaper.base.masking import masked
 from landscaper.base.tasks import concurrently, stop
 from landscaper.kube.client import Client, key_of, path_of
@@ -21,15 +22,16 @@ _LINES_READ = 2000
 _MOST_FOLLOWED = 20
 _SILENCE_SECONDS = 4 * 3600
 _FINISH_SECONDS = 5
-_POINTER = "; `landscaper logs` shows its output"
 
 
 class PodOutput:
     """Copies output to a job's log, once for each start of a container."""
 
-    def __init__(self, client: Client, log: Log) -> None:
+    def __init__(self, client: Client, log: Log, item: Key | None) -> None:
+        """`item` is the DeployItem whose log that is."""
         self._client = client
         self._log = log
+        self._pointer = f"; {command(item.namespace, 'logs', item.name)} shows its output" if item else ""
         self._followed: dict[tuple[str, str, int], asyncio.Task[None]] = {}
         self._ending: set[asyncio.Task[None]] = set()
         self._secrets: dict[Key, list[str]] = {}
@@ -74,7 +76,7 @@ class PodOutput:
             if output != known_output and not any(start[:2] == subject for start in self._followed):
                 self._write(pod, cause.container, output)
             self._failures[subject] = restarts, output
-        return _POINTER if self._failures[subject][1].strip() else ""
+        return self._pointer if self._failures[subject][1].strip() else ""
 
     async def log_probe(self, pod: Json, message: str) -> str:
         """Does the same for the message of a probe that has run a command."""
@@ -86,7 +88,7 @@ class PodOutput:
             self._probes[pod["metadata"]["uid"]] = message
             self._log(f"--- pod {key_of(pod)}\n{masked(message, secrets)}\n")
             self._heading = ""
-        return _POINTER
+        return self._pointer
 
     async def _copy(self, pod: Json, container: str) -> None:
         try:

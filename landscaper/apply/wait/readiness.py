@@ -24,6 +24,7 @@ async def wait_until_ready(
     log: Log = lambda _: None,
     on_unready: OnUnready = lambda _: None,
     judge: ItemJudge | None = None,
+    item: Key | None = None,
 ) -> None:
     by_default = (judge or ItemJudge(client)).by_default
     judged: dict[Located, tuple[Json, Verdict]] = {}
@@ -39,7 +40,7 @@ async def wait_until_ready(
         cause = waits_for(judged[place][1])
         return cause and f": {cause}"
 
-    await wait_and_diagnose(client, applied, why_waiting, progress, log, on_unready)
+    await wait_and_diagnose(client, applied, why_waiting, progress, log, on_unready, item)
 
 
 async def wait_for_check(client: Client, check: CustomCheck, namespace: str, progress: Progress) -> None:

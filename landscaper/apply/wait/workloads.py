@@ -6,7 +6,7 @@ from contextlib import aclosing
 from dataclasses import dataclass, field
 
 from landscaper.api.builtin import CLAIM
-from landscaper.api.meta.base import Json, Kind
+from landscaper.api.meta.base import Json, Key, Kind
 from landscaper.apply.wait.diagnosis import (
     MOST_DIAGNOSED,
     Diagnosis,
@@ -37,13 +37,14 @@ async def wait_and_diagnose(
     progress: Progress,
     log: Log,
     on_unready: OnUnready = lambda _: None,
+    item: Key | None = None,
 ) -> None:
     """Waits until no object waits any more. Messages and failures name the cause down to the container.
 
-    The output of Jobs, and of containers that fail, goes to `log`.
+    The output of Jobs, and of containers that fail, goes to `log`, which is that of `item`.
     """
     wait = _Wait(why_waiting, progress, on_unready, places=list(objects), latest=dict(objects))
-    async with aclosing(PodOutput(client, log)) as output:
+    async with aclosing(PodOutput(client, log, item)) as output:
         diagnosis = Diagnosis(client, output)
         try:
             if not await wait.check(objects):

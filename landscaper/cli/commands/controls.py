@@ -9,7 +9,12 @@ from landscaper.base.errors import printable
 from landscaper.cli.session import completed_name, connected
 from landscaper.kube.client import Client
 from landscaper.operations import actions
-from landscaper.operations.lookup import named_installations_or_fleets, named_object, named_objects
+from landscaper.operations.lookup import (
+    asking_below,
+    named_installations_or_fleets,
+    named_object,
+    named_objects,
+)
 
 
 @click.command()
@@ -58,4 +63,6 @@ async def approve_command(client: Client, name: str, expected: str | None) -> No
         click.confirm(printable(f"{subject.path}: {asked.summary}\nApprove?"), abort=True, err=True)
         expected = asked.id
         (subject,) = await named_objects(client, [name])
+    elif expected:
+        subject = await asking_below(client, subject, expected)
     click.echo(await actions.approve(client, subject, expected))

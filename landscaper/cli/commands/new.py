@@ -24,5 +24,5 @@ def new_command(folder: Path) -> None:
     for note in notes:
         click.echo(printable(f"note: {note}"), err=True)
     path = shlex.quote(str(file))
-    click.echo(f"To try it on a local cluster: landscaper up {path}", err=True)
-    click.echo(f"To deploy it: landscaper apply -f {path} --wait", err=True)
+    click.echo(f"To try it on a local cluster: `landscaper up {shlex.quote(str(path))}`", err=True)
+    click.echo(f"To deploy it: `landscaper apply -f {shlex.quote(str(path))} --wait`", err=True)

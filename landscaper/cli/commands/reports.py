@@ -31,10 +31,10 @@ from landscaper.engine.installation.revisions import current_revision
 from landscaper.kube.client import Client
 from landscaper.operations.job_logs import show_logs
 from landscaper.operations.lookup import (
-    item_at,
     named_objects,
     named_root_or_fleet,
     namespace_to_load,
+    owner_path,
     typed_keys,
 )
 from landscaper.operations.wait import watch_statuses
@@ -104,9 +104,7 @@ def _version_of(root: Installation) -> Json:
 @connected
 async def explain_command(client: Client, name: str, output: str | None) -> None:
     """Follows a state to its cause, and says what to do. NAME can be a path like shop/database."""
-    if await item_at(client, name):
-        name = name.strip("/").rpartition("/")[0]
-    (named,) = await named_objects(client, [name])
+    (named,) = await named_objects(client, [await owner_path(client, name)])
     loaded = await namespace_to_load(client, named.key.namespace, typed_keys([named]))
     view = View(await read_landscape(client, loaded), {})
     found = explain(view, view.get(type(named), named.key) or named)

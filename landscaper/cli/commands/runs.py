@@ -9,6 +9,7 @@ from landscaper.operations import actions
 from landscaper.operations.lookup import (
     named_installations_or_fleets,
     named_root_or_fleet,
+    owner_path,
     source_at,
     typed_keys,
 )
@@ -60,7 +61,7 @@ async def reconcile_command(
         if source := await source_at(client, name):
             click.echo(await actions.reconcile(client, source))
         else:
-            others.append(name)
+            others.append(await owner_path(client, name))
     installations = await named_installations_or_fleets(client, others)
     for installation in installations:
         click.echo(await actions.reconcile(client, installation, operation))

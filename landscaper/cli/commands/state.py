@@ -4,6 +4,7 @@ from typing import IO
 
 import click
 
+from landscaper.base.advice import command
 from landscaper.cli import options, terminal
 from landscaper.cli.session import connected
 from landscaper.kube.client import Client
@@ -81,4 +82,4 @@ async def resolve(client: Client, item: str, timeout: float) -> None:
     backend: the next run uses what it finds in the backend that the item names, and copies nothing there.
     """
     await state.resolve(client, terminal, item, timeout)
-    click.echo(f"resolved; to run {item} again: landscaper reconcile {item.strip('/').partition('/')[0]}")
+    click.echo(f"resolved; to run {item} again: {command(client.connection.namespace, 'reconcile', item)}")

@@ -26,6 +26,7 @@ from landscaper.api.meta.status import (
     conditions_for,
     error_for,
 )
+from landscaper.base.advice import command, kubectl
 from landscaper.base.digests import digest
 from landscaper.base.errors import BadInput, shortened
 from landscaper.engine.core.writes import SetStatus, Write
@@ -98,12 +99,12 @@ def item_outcome(
 def asking(subject: Resource, phase: str, approval: Approval, root: str = "", **more: str) -> Outcome:
     """Returns the outcome of a step that waits for approval. A part names the `root` that takes it."""
     detail = shortened(approval.summary, _SUMMARY_LIMIT)
-    action = f"To go on, run: landscaper approve {root or subject.name} --id {approval.id}"
+    namespace = subject.key.namespace
+    action = f"To go on, run: {command(namespace, 'approve', root or subject.name, '--id', approval.id)}"
     if detail != approval.summary:
-        command = f"kubectl -n {subject.key.namespace} get {subject.kind.name.lower()} {subject.name}"
-        action = (
-            f"To see all of it, run: {command} -o jsonpath='{{.status.pendingApproval.summary}}'\n{action}"
-        )
+        output = "jsonpath={.status.pendingApproval.summary}"
+        whole = kubectl(namespace, "get", subject.kind.name.lower(), subject.name, "-o", output)
+        action = f"To see all of it, run: {whole}\n{action}"
     outcome = outcome_of(subject, phase, Reason.WAITING_FOR_APPROVAL, detail, next_action=action, **more)
     return replace(outcome, approval=approval)
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from landscaper.api import names
 from landscaper.api.kinds.fleet import Fleet, FleetStatus, KeptRevision, WaveStatus
 from landscaper.api.meta.approval import Approval
+from landscaper.base.advice import command
 from landscaper.base.digests import digest
 from landscaper.base.errors import BadInput, suggestion
 
@@ -49,15 +50,17 @@ def promotable(fleet: Fleet, name: str, number: int | None = None) -> KeptRevisi
     """Returns the revision to send, by default the newest that can be. Raises BadInput with the reason."""
     status = fleet.status
     if fleet.spec.revision:
-        raise BadInput(f"it is pinned; first run: landscaper rollback {fleet.name} --unpin")
+        unpin = command(fleet.key.namespace, "rollback", fleet.name, "--unpin")
+        raise BadInput(f"it is pinned; first run: {unpin}")
     if not (wave := next((wave for wave in status.waves if wave.name == name), None)):
         raise BadInput(f'it has no wave "{name}"{suggestion(name, (wave.name for wave in status.waves))}')
     if not wave.members:
         raise BadInput(f'the wave "{name}" has no members')
     if number and number < wave.revision:
-        raise BadInput(
-            f'the wave "{name}" has the later revision {wave.revision}; to go back, use `landscaper rollback`'
-        )
+        back = command(fleet.key.namespace, "rollback", fleet.name, "--to", number)
+        is_kept = any(revision.number == number for revision in status.history)
+        advice = f"; to take all waves back, run {back}" if is_kept else ""
+        raise BadInput(f'the wave "{name}" has the later revision {wave.revision}{advice}')
     kept = [revision for revision in status.revisions if revision.number >= wave.revision]
     wanted = [revision for revision in kept if number in (None, revision.number)]
     if not wanted:

@@ -14,6 +14,7 @@ from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import MESSAGE_LIMIT
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
+from landscaper.base.advice import command
 from landscaper.base.errors import listed_briefly, shortened
 from landscaper.engine.core.outcomes import Outcome, most_urgent, outcome_of, report_status, reported_outcome
 from landscaper.engine.core.writes import Change, Decision, Write
@@ -54,7 +55,8 @@ def pin(fleet_members: FleetMembers, number: int, now: datetime) -> Decision:
         detail = f"it stays on revision {number}"
         if others:
             detail += f", except for {listed_briefly(others)}, with no revision that old"
-        advice = f"To follow its spec again, run: landscaper rollback {fleet.name} --unpin"
+        unpin = command(fleet.key.namespace, "rollback", fleet.name, "--unpin")
+        advice = f"To follow its spec again, run: {unpin}"
         outcome = outcome_of(fleet, Phase.SUCCEEDED, Reason.PINNED, detail, next_action=advice)
     waves = tuple(
         WaveStatus(

@@ -11,6 +11,7 @@ from landscaper.api.kinds.fleet import FleetRevision, FleetStatus, KeptRevision,
 from landscaper.api.meta.approval import Approval, joined
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
+from landscaper.base.advice import command
 from landscaper.base.errors import BadInput, listed_briefly
 from landscaper.engine.core.outcomes import SUCCEEDED, Outcome, asking, most_urgent, outcome_of, report_status
 from landscaper.engine.core.settings import Settings
@@ -168,7 +169,9 @@ class Rollout:
                 detail = f'wave "{name}" waits for the earlier waves'
                 return outcome_of(fleet, Phase.PROGRESSING, Reason.PROGRESSING, detail)
             detail = f'wave "{name}" stays on revision {number}, which was promoted in place of a later one'
-            advice = f"To send it the newest, run: landscaper promote {fleet.name} {name}"
+            advice = (
+                f"To send it the newest, run: {command(fleet.key.namespace, 'promote', fleet.name, name)}"
+            )
             return outcome_of(fleet, Phase.PROGRESSING, Reason.PINNED, detail, next_action=advice)
         if status.left:
             detail = f"these have left and are retained: {listed_briefly(status.left)}"

@@ -20,6 +20,7 @@ from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.verification import Check, Verification
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
+from landscaper.base.advice import command
 from landscaper.base.digests import digest
 from landscaper.base.errors import BadInput, located, shortened
 from landscaper.engine.core.landscape import View
@@ -144,7 +145,7 @@ def _by_queries(
 def _verdict_on(fleet: Fleet, wave: Wave, latest: Verification, stored: Verification | None) -> Verdict:
     if latest.failed:
         detail = f'wave "{wave.name}" has failed its verification: {latest.message}'
-        advice = f"To verify it again, run: landscaper reconcile {fleet.name}"
+        advice = f"To verify it again, run: {command(fleet.key.namespace, 'reconcile', fleet.name)}"
         outcome = outcome_of(fleet, Phase.FAILED, Reason.VERIFICATION_FAILED, detail, next_action=advice)
         return Verdict("Failed", record=latest, outcome=outcome)
     next_time = latest.checked + _interval(wave)

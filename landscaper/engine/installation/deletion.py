@@ -14,6 +14,7 @@ from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
+from landscaper.base.advice import annotating, command
 from landscaper.base.errors import listed_briefly
 from landscaper.engine.core import graph
 from landscaper.engine.core.controls import Controls, is_current, is_terminating
@@ -151,8 +152,8 @@ def _run_hooks(view: View, controls: Controls, now: datetime) -> Decision | None
     if any(each.failed for each in unfinished):
         namespace, root = controls.root
         advice = (
-            f"To try again, run: landscaper reconcile {root}\nTo go on without it: "
-            f"kubectl -n {namespace} annotate installation {root} {names.DELETE_WITHOUT_HOOKS}=true"
+            f"To try again, run: {command(namespace, 'reconcile', root)}\n"
+            f"To go on without it: {annotating(namespace, 'installation', root, names.DELETE_WITHOUT_HOOKS)}"
         )
         cause = outcome.with_reason(Reason.DELETE_HOOK_FAILED).cause.with_next_action(advice)
         outcome = Outcome(Phase.DELETE_FAILED, cause)

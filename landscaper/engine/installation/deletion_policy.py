@@ -22,6 +22,7 @@ from landscaper.api.meta.approval import Approval
 from landscaper.api.meta.base import Key
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
+from landscaper.base.advice import annotating, command
 from landscaper.base.errors import shortened
 from landscaper.engine.core import graph
 from landscaper.engine.core.controls import controls_of
@@ -123,13 +124,14 @@ def _way_back(view: View, subject: TopLevel) -> str:
             "Its namespace is being deleted. To leave what is deployed behind, set `deletionPolicy: orphan`"
         )
     if not (owners := _owners(view, subject)):
-        return "To keep it, apply it again with `landscaper apply` or from git"
+        again = command(subject.key.namespace, "apply", "-f", "FILE")
+        return f"To keep it, apply it again with {again} or from git"
     if subject.flag(names.REMOVED):
         return (
             f"To keep it, undo the change by which the {owners[0].kind.name} {owners[0].name} has dropped it"
         )
-    command = f"kubectl -n {subject.key.namespace} annotate installation {subject.name} {names.RESTORE}=true"
-    return f"To keep it, run: {command}"
+    restore = annotating(subject.key.namespace, "installation", subject.name, names.RESTORE)
+    return f"To keep it, run: {restore}"
 
 
 def _wait_for_owners(subject: TopLevel, owners: list[Fleet | Module], now: datetime) -> list[Write] | None:

@@ -26,6 +26,7 @@ from landscaper.api.kinds.source import Source, short_commit
 from landscaper.api.meta.base import Json, Key
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
+from landscaper.base.advice import annotating, command
 from landscaper.engine.core import graph
 from landscaper.engine.core.controls import controls_of
 from landscaper.engine.core.facets import is_uninstalling
@@ -87,11 +88,9 @@ class _Giver:
             return None
         root, (other, at_work, why) = self.root, found
         name = graph.path_from(root.key.namespace, other) if isinstance(other, Installation) else other.name
-        action = (
-            f"To see what that waits for, run: landscaper -n {other.key.namespace} explain {other.name}\n"
-            f"To go on without it: kubectl -n {root.key.namespace} annotate installation {root.name} "
-            f"{names.IGNORE_OTHER_ROOTS}=true"
-        )
+        why_other = command(other.key.namespace, "explain", other.name)
+        ignore = annotating(root.key.namespace, "installation", root.name, names.IGNORE_OTHER_ROOTS)
+        action = f"To see what that waits for, run: {why_other}\nTo go on without it: {ignore}"
         waiting_for = name if not at_work or name == root.status.prune_waits_for else ""
         detail = f"{what} waits for {name} to deploy its latest change, which {why}"
         return outcome_of(root, phase, reason, detail, waiting_for=waiting_for, next_action=action)

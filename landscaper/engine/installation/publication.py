@@ -16,6 +16,7 @@ from landscaper.api.kinds.data import DataObject, Target
 from landscaper.api.kinds.deployitem import CONFIG_KEY, SENSITIVE_KEY, DeployItem
 from landscaper.api.kinds.installation import Installation, Run
 from landscaper.api.meta.base import Json, Key
+from landscaper.base.advice import command
 from landscaper.base.digests import digest
 from landscaper.base.errors import BadInput
 from landscaper.base.values import whole_as_int
@@ -119,7 +120,7 @@ def _item_exports(view: View, item: DeployItem) -> tuple[Any, list[str]]:
     )
     if not content:
         problem = f'the Secret "{key.name}" with the exports of item "{item.short_name}" is gone'
-        raise BadInput(f"{problem}; run `landscaper reconcile` to make it again")
+        raise BadInput(f"{problem}; run {command(key.namespace, 'reconcile', item.name)} to make it again")
     return content.parsed(_parsed_exports, item.short_name)
 
 

@@ -11,6 +11,7 @@ from landscaper.api.kinds.installation import Installation, Run
 from landscaper.api.meta.base import Key
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
+from landscaper.base.advice import command
 from landscaper.base.errors import BadInput
 from landscaper.engine.core.controls import Controls, controls_of
 from landscaper.engine.core.graph_rules import require_no_broken_importers, require_sole_exporter
@@ -203,7 +204,8 @@ def _suspended(installation: Installation, now: datetime) -> Decision:
 def _interrupted(view: View, installation: Installation, now: datetime) -> Decision:
     items = view.owned(DeployItem, installation)
     writes = [write for item in items for write in jobs.interrupt(item, "the run was interrupted", now)]
-    message = "the run was interrupted; change its inputs or run `landscaper reconcile` to start another"
+    again = command(installation.key.namespace, "reconcile", installation.path.partition("/")[0])
+    message = f"the run was interrupted; change its inputs or run {again} to start another"
     outcome = outcome_of(installation, Phase.FAILED, Reason.INTERRUPTED, message)
     return Decision(writes + report(installation, outcome, now))
 

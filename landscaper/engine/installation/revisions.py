@@ -21,6 +21,7 @@ from landscaper.api.meta.approval import joined, with_approval
 from landscaper.api.meta.base import MESSAGE_LIMIT, Json, Key
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
+from landscaper.base.advice import command
 from landscaper.base.errors import BadInput, shortened
 from landscaper.engine.core.controls import is_current
 from landscaper.engine.core.facets import inputs_facet
@@ -303,7 +304,13 @@ def rollback_failed(failure: Outcome, description: str) -> Outcome:
 
 def pinned(root: Installation) -> Outcome:
     """Returns the outcome of a root that has succeeded on the revision in `spec.revision`."""
-    advice = f"to follow its spec again, run: landscaper rollback {root.name} --unpin"
+    namespace = root.key.namespace
+    if fleet := root.metadata.labels.get(names.FLEET):
+        advice = (
+            f"its Fleet has taken it back. To see how to go on, run: {command(namespace, 'explain', fleet)}"
+        )
+    else:
+        advice = f"to follow its spec again, run: {command(namespace, 'rollback', root.name, '--unpin')}"
     return outcome_of(
         root, Phase.SUCCEEDED, Reason.PINNED, f"it stays on revision {root.spec.revision}; {advice}"
     )

@@ -12,6 +12,7 @@ from itertools import combinations
 from landscaper.api.kinds.module import Refusal, Release
 from landscaper.api.meta.base import Json
 from landscaper.api.meta.causes import Reason
+from landscaper.base.advice import command
 from landscaper.base.errors import BadInput
 from landscaper.engine.core.graph import reachable, topological_order
 from landscaper.engine.module.candidates import Candidates, Constraint, ModuleVersion
@@ -38,6 +39,9 @@ class ModuleRequest:
     recorded: tuple[Release, ...] = ()
     refusal: Refusal | None = None
     """A reason to refuse the Module that is known before solving, such as an unreadable catalog."""
+    namespace: str = "default"
+    target: str = "default"
+    """The Module's namespace and Target, for the commands that a refusal advises."""
 
     @property
     def own(self) -> Release | None:
@@ -191,9 +195,12 @@ class _Resolver:
             kept = () if release.name in named else self._input.configured.get(release.name, ())
             for name in release.required:
                 if (release.name, name) not in supplied and name not in kept:
-                    command = f"landscaper install {release.name} --set {name}=VALUE"
+                    namespace, target = self._input.requests[0].namespace, self._input.requests[0].target
+                    install = command(
+                        namespace, "install", release.name, "--target", target, "--set", f"{name}=VALUE"
+                    )
                     raise Unresolvable(
-                        f'{release} needs the value "{name}"; give it with: {command}',
+                        f'{release} needs the value "{name}"; give it with: {install}',
                         code=Reason.MISSING_VALUE,
                     )
 
@@ -201,7 +208,7 @@ class _Resolver:
 def _constraint(request: ModuleRequest) -> Constraint:
     own = request.own
     if own and not request.upgrades and not request.follows_catalog and _satisfies(request, _choice_of(own)):
-        return _pinned(own, f"{own} stays until `landscaper upgrade {request.module}`")
+        return _pinned(own, f"{own} stays until {command(request.namespace, 'upgrade', request.module)}")
     wanted = "" if request.version == "*" else f" {request.version}"
     description = f"the Module {request.module} asks for {request.name}{wanted}"
     return Constraint(

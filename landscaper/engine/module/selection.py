@@ -154,6 +154,8 @@ def _request_of(module: Module, refusal: Refusal | None) -> ModuleRequest:
         follows_catalog=spec.upgrade_policy == "auto",
         recorded=module.status.modules,
         refusal=refusal,
+        namespace=module.key.namespace,
+        target=spec.target,
     )
     try:
         parse_range(request.version)

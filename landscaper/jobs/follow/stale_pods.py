@@ -16,6 +16,7 @@ from landscaper.apply.model.desired import Desired
 from landscaper.apply.model.inventory import Identity
 from landscaper.apply.model.pod_config import configs_among, env_sources, pod_spec_of, values_of
 from landscaper.apply.wait.diagnosis import selector_text
+from landscaper.base.advice import kubectl
 from landscaper.base.digests import digest
 from landscaper.base.errors import listed_briefly
 from landscaper.base.masking import masked
@@ -187,7 +188,7 @@ def _message(readers: list[_Reader]) -> str:
         return ""
     pods = sorted({reader.pod for reader in readers})
     sources = sorted({str(reader.source) for reader in readers})
-    commands = sorted({f"kubectl -n {reader.source.namespace} {reader.command}" for reader in readers})
+    commands = sorted({kubectl(reader.source.namespace, *reader.command.split()) for reader in readers})
     more = f" (and {len(commands) - _SHOWN} more)" if len(commands) > _SHOWN else ""
     return (
         f"old values of {listed_briefly(sources, _SHOWN)} are still in the environment of these pods: "

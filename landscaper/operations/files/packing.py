@@ -35,7 +35,7 @@ def with_local_parts(obj: Json, folder: Path, locate: Locate, warns: bool = True
         if part.key == "terraform" and (state := folder / part.path / _STATE).is_file():
             log.warning(
                 f'{state} is not packed, so the part "{part.name}" has a state of its own; '
-                "to go on with that file, store it with `landscaper state push`"
+                "to go on with that file, store it with `landscaper state push ITEM FILE`"
             )
     named = filter(None, (joined(base, part.path) for part in parts))
     return with_packed_parts(obj, Tree(disk_folder(top, [base, *named])), base, locate)

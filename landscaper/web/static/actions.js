@@ -8,8 +8,11 @@ const requests = new Map();
 let toasting;
 
 // Without a known outcome, the toast stays until it is clicked or replaced.
-function toast(textContent, outcome) {
-  const element = Object.assign(document.getElementById("toast"), { textContent, className: outcome });
+function toast(text, outcome) {
+  const element = Object.assign(document.getElementById("toast"), { className: outcome });
+  // What stands in backticks is a command.
+  const code = (textContent) => Object.assign(document.createElement("code"), { textContent });
+  element.replaceChildren(...text.split(/`([^`\n]+)`/).map((piece, index) => (index % 2 ? code(piece) : piece)));
   element.onclick = () => outcome in TOAST_MS || element.replaceChildren();
   clearTimeout(toasting);
   if (outcome in TOAST_MS) toasting = setTimeout(() => element.replaceChildren(), TOAST_MS[outcome]);

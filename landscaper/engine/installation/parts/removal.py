@@ -13,6 +13,7 @@ from landscaper.api.meta.approval import Approval
 from landscaper.api.meta.base import Key
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
+from landscaper.base.advice import annotating
 from landscaper.base.errors import listed_briefly
 from landscaper.engine.core.controls import Controls
 from landscaper.engine.core.graph import tree_of
@@ -178,6 +179,6 @@ def _with_next_action(controls: Controls, outcome: Outcome) -> Outcome:
     if not outcome.failed and outcome.reason not in (Reason.RETRYING, Reason.NO_DEPLOYER):
         return outcome
     namespace, root = controls.root
-    command = f"kubectl -n {namespace} annotate installation {root} {names.DELETE_WITHOUT_UNINSTALL}=true"
-    action = f"Mend that, or leave what is deployed behind: {command}"
+    abandon = annotating(namespace, "installation", root, names.DELETE_WITHOUT_UNINSTALL)
+    action = f"Mend that, or leave what is deployed behind: {abandon}"
     return replace(outcome, cause=outcome.cause.with_next_action(action))
