@@ -10,12 +10,15 @@ import tempfile
 from e2e import images
 from e2e.cluster import DNS_PACKAGES
 from landscaper.sandbox.tools import fetch_tools
+from tests.servers import GITEA_PACKAGES
 
 images.build_all(asyncio.run(fetch_tools()))
 tests = [sys.executable, "-m", "pytest", "e2e", *sys.argv[1:]]
 if os.environ.get("LANDSCAPER_E2E_KUBECONFIG"):
     sys.exit(subprocess.call(tests))
 
+# The namespaces have no uplink.
+asyncio.run(fetch_tools(GITEA_PACKAGES))
 coredns, folder = asyncio.run(fetch_tools(DNS_PACKAGES)) / "coredns", tempfile.mkdtemp(prefix="e2e-")
 as_root = ["unshare", "--map-root-user", "--map-auto"]
 isolated = [

@@ -63,6 +63,7 @@ async def main(folder, coredns, command):
             await Tenant(plane, "").until("Node", "e2e", _is_ready)
             load = f"ctr --address={_SOCKET} --namespace=k8s.io images import"
             settings = {"LANDSCAPER_E2E_KUBECONFIG": str(plane.kubeconfig), "LANDSCAPER_E2E_LOAD": load}
+            settings["LANDSCAPER_E2E_NODE"] = _HOST
             return await (await asyncio.create_subprocess_exec(*command, env=os.environ | settings)).wait()
 
         return await until_first(test(), *(each.fail_when_ended() for each in plane.processes.values()))

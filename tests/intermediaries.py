@@ -1,4 +1,4 @@
-"""What stands between a client and a remote: a proxy, a front for a registry, and a chain of certificates."""
+"""What stands between a client and a remote: proxies, a front for a registry, and certificates."""
 
 import asyncio
 import socket
@@ -30,7 +30,7 @@ class Chain:
     """For a server at 127.0.0.1 or remote.test, which sends the leaf and the intermediate."""
 
 
-def certificate_chain(folder):
+def certificate_chain(folder, host="127.0.0.1"):
     valid = utc_now() - timedelta(days=1), utc_now() + timedelta(days=1)
     root, middle, leaf = ((name_of(name), new_key()) for name in ("root", "intermediate", "leaf"))
 
@@ -44,7 +44,7 @@ def certificate_chain(folder):
     pems = (
         authority(*root),
         authority(*middle),
-        certificate_pem(*leaf, valid, ("127.0.0.1", "remote.test"), middle),
+        certificate_pem(*leaf, valid, (host, "remote.test"), middle),
     )
     (folder / "server.pem").write_bytes(key_pem(leaf[1]) + pems[2] + pems[1])
     tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
@@ -66,6 +66,36 @@ def keep_lookups_local(monkeypatch, known=None):
         monkeypatch.delenv(name, raising=False)
 
 
+async def _join(here, there):
+    async def pump(reader, writer):
+        while chunk := await reader.read(2**16):
+            writer.write(chunk)
+            await writer.drain()
+
+    try:
+        await until_first(pump(here[0], there[1]), pump(there[0], here[1]))
+    finally:
+        there[1].close()
+
+
+@asynccontextmanager
+async def ingress(port, tls, backend):
+    """Ends TLS at a port of 127.0.0.1, and passes each connection on to `backend`, a host and a port."""
+    tasks = []
+
+    async def handle(reader, writer):
+        tasks.append(asyncio.current_task())
+        with suppress(OSError, asyncio.CancelledError):
+            await _join((reader, writer), await asyncio.open_connection(*backend))
+        writer.close()
+
+    async with await asyncio.start_server(handle, "127.0.0.1", port, ssl=tls):
+        try:
+            yield
+        finally:
+            await stop(tasks)
+
+
 @dataclass
 class Proxy:
     address: str = ""
@@ -77,11 +107,6 @@ class Proxy:
 async def forward_proxy(authorization=None, tls=None):
     """An HTTP proxy that takes every host for 127.0.0.1, and so looks up no name."""
     proxy, tasks = Proxy(), []
-
-    async def pump(reader, writer):
-        while chunk := await reader.read(2**16):
-            writer.write(chunk)
-            await writer.drain()
 
     async def handle(reader, writer):
         tasks.append(asyncio.current_task())
@@ -98,10 +123,7 @@ async def forward_proxy(authorization=None, tls=None):
                     writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
                 else:
                     there[1].write(head)
-                try:
-                    await until_first(pump(reader, there[1]), pump(there[0], writer))
-                finally:
-                    there[1].close()
+                await _join((reader, writer), there)
         writer.close()
 
     async with await asyncio.start_server(handle, "127.0.0.1", 0, ssl=tls) as server:

@@ -63,11 +63,11 @@ async def serving(handler, tls=None, **options):
 
 
 @asynccontextmanager
-async def listening(name, command, folder, port):
+async def listening(name, command, folder, port, host="127.0.0.1"):
     async def accepts():
         while True:
             with suppress(OSError):
-                return (await asyncio.open_connection("127.0.0.1", port))[1].close()
+                return (await asyncio.open_connection(host, port))[1].close()
             await asyncio.sleep(0.05)
 
     process = Process(name, command, folder)

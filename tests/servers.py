@@ -22,12 +22,13 @@ from tests.intermediaries import certificate_chain
 from tests.remotes import BASIC, PASSWORD, USER, GitRepository, listening, needs
 from tests.tenant import PATIENCE, run
 
+GITEA_PACKAGES = ("gitea==1.25.5",)
 # Everything that would call another host is off: avatars, the check for updates, mirrors and migrations.
 _GITEA_SETTINGS = """
 RUN_MODE = prod
 WORK_PATH = {folder}
 [server]
-HTTP_ADDR = 127.0.0.1
+HTTP_ADDR = {host}
 HTTP_PORT = {port}
 ROOT_URL = {url}/
 LOCAL_ROOT_URL = {url}/
@@ -182,11 +183,11 @@ async def secure_gitea():
 
 
 @asynccontextmanager
-async def running_gitea(is_secure=False):
+async def running_gitea(is_secure=False, host="127.0.0.1"):
     needs("git")
-    tools, port = await fetch_tools(("gitea==1.25.5",)), free_port()
+    tools, port = await fetch_tools(GITEA_PACKAGES), free_port()
     server, transports = (
-        Gitea(f"{'https' if is_secure else 'http'}://127.0.0.1:{port}", ""),
+        Gitea(f"{'https' if is_secure else 'http'}://{host}:{port}", ""),
         "DISABLE_SSH = true",
     )
     # Gitea does not run as root, and another user can enter neither pytest's folders nor root's cache.
@@ -195,11 +196,13 @@ async def running_gitea(is_secure=False):
         shutil.copy(tools / "gitea", folder)
         if is_secure:
             server.authority, ssh_port = folder / "ca.crt", free_port()
-            server.authority.write_text(certificate_chain(folder).root)
+            server.authority.write_text(certificate_chain(folder, host).root)
             await run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / "host")
             server.known_hosts = f"[127.0.0.1]:{ssh_port} {(folder / 'host.pub').read_text()}"
             transports = _TLS_AND_SSH.format(folder=folder, ssh_port=ssh_port)
-        settings = _GITEA_SETTINGS.format(folder=folder, port=port, url=server.url, transports=transports)
+        settings = _GITEA_SETTINGS.format(
+            folder=folder, host=host, port=port, url=server.url, transports=transports
+        )
         (folder / "app.ini").write_text(settings)
         command = ["env", "-i", f"--chdir={folder}", f"HOME={folder}", f"PATH={os.defpath}:/usr/local/bin"]
         if os.getuid() == 0:
@@ -209,7 +212,7 @@ async def running_gitea(is_secure=False):
             switch = f"--reuid={user.pw_uid}", f"--regid={user.pw_gid}", "--clear-groups", "--pdeathsig=keep"
             command += [needs("setpriv"), *switch]
         command += [folder / "gitea", f"--config={folder}/app.ini"]
-        async with listening("gitea", [*command, "web"], folder, port):
+        async with listening("gitea", [*command, "web"], folder, port, host):
             account = f"--username={USER}", f"--password={PASSWORD}", "--email=deploy@example.com", "--admin"
             created = await run(*command, "admin", "user", "create", *account, "--access-token")
             assert created.status == 0, created.out + created.err

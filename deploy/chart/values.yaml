@@ -56,6 +56,34 @@ controller:
 webhook:
   enabled: true
 
+# The web view for a team. It acts as whoever has signed in. It needs url, and issuer, clientID and secretName.
+ui:
+  enabled: false
+  # Where browsers reach it, such as https://landscaper.example.com. Notifications link to it.
+  url: ""
+  # The redirect URI to register with the OpenID provider is the URL with /auth/callback.
+  oidc:
+    issuer: ""
+    clientID: ""
+    # A Secret in the release's namespace, with the key clientSecret, and ca.crt if the issuer has a private CA.
+    secretName: ""
+    # The claims that name a person's Kubernetes user and groups, and what is put before those names.
+    usernameClaim: email
+    usernamePrefix: ""
+    groupsClaim: groups
+    groupsPrefix: ""
+    # Replaces the scopes that the view asks for.
+    scopes: []
+  # The only groups that it may impersonate, with their prefix. Empty allows all.
+  groups: []
+  # Leads the host of the URL to the Service landscaper-ui.
+  ingress:
+    enabled: false
+    className: ""
+    annotations: {}
+    # Leave it empty if the ingress controller or a load balancer has the certificate.
+    tlsSecretName: ""
+
 # Keyed by a name of your choice. Besides the defaults, an entry takes:
 #   entryPoint    the deployer, if not the entry's name
 #   image         for a deployer of your own

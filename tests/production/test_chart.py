@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import re
+import shutil
 import signal
 from contextlib import suppress
 
@@ -26,7 +27,12 @@ from tests.production.pods import Pod
 from tests.remotes import listening, needs
 from tests.tenant import PATIENCE, Tenant, landscaper, run
 
-MONITORING = ROOT / "deploy" / "chart" / "monitoring"
+CHART = ROOT / "deploy" / "chart"
+MONITORING = CHART / "monitoring"
+UI = (
+    "--set=ui.enabled=true,ui.url=https://view.example.com/,"
+    "ui.oidc.issuer=https://127.0.0.1:1,ui.oidc.clientID=view,ui.oidc.secretName=oidc"
+)
 NAMESPACES = [next(name for n in range(99) if Shard(index, 2).has(name := f"team-{n}")) for index in range(2)]
 QUICK = ["--lease-duration=4s"]
 VALUES = {
@@ -245,6 +251,85 @@ async def test_a_deployer_alone_in_a_firewalled_cluster_serves_its_targets(insta
         assert await metric(pod, "landscaper_jobs_total") == 1
     finally:
         await pod.stop()
+
+
+async def test_an_older_release_gains_the_web_view_whose_secrets_are_only_its_sessions(installed, tmp_path):
+    plane, _ = installed
+    home, older = Tenant(plane, "view"), shutil.copytree(CHART, tmp_path / "older")
+    values = yaml.load((CHART / "values.yaml").read_text())
+    del values["ui"]
+    values |= {"deployers": {}, "controller": {"enabled": False}, "webhook": {"enabled": False}}
+    (older / "values.yaml").write_text(yaml.dump(values))
+    restricted = {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}
+    await home.put(kube("v1", "Namespace", "view", metadata=restricted))
+    helm = plane.tools / "helm", f"--kubeconfig={plane.kubeconfig}", "--namespace=view"
+    assert (await run(*helm, "install", "view", older, "--set=image=none")).status == 0
+    more = "ui.groups={shop},ui.ingress.enabled=true,ui.ingress.tlsSecretName=tls,ui.ingress.annotations.a=1"
+    ran = await run(*helm, "upgrade", "view", CHART, "--reuse-values", "--wait", UI, f"--set={more}")
+    assert "the redirect URI https://view.example.com/auth/callback\n" in ran.out, ran.err
+    assert len(await home.all("Pod")) == 2
+    ingress = (await home.get("networking.k8s.io/v1:Ingress", "landscaper-ui"))["spec"]
+    assert ingress["tls"] == [{"hosts": [ingress["rules"][0]["host"]], "secretName": "tls"}]
+    assert ingress["rules"][0]["host"] == "view.example.com"
+
+    async def may(account, verb, resource, namespace="", name=""):
+        asked = {"verb": verb, "resource": resource, "namespace": namespace, "name": name}
+        review = {"spec": {"user": f"system:serviceaccount:{account}", "resourceAttributes": asked}}
+        path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
+        return (await plane.client.request("POST", path, review))["status"]["allowed"]
+
+    view = "view:landscaper-ui"
+    for verb in "get", "list", "create", "update":
+        assert await may(view, verb, "secrets", "view-sessions")
+        assert not await may(view, verb, "secrets", "view")
+        assert not await may(view, verb, "secrets", NAMESPACES[0])
+        terraform = f"{HOME_NAMESPACE}:landscaper-deployer-terraform"
+        assert not await may(terraform, verb, "secrets", "view-sessions")
+    assert await may(view, "impersonate", "groups", name="shop")
+    assert not await may(view, "impersonate", "groups", name="system:masters")
+    assert not await may(view, "impersonate", "serviceaccounts", "view")
+
+
+async def test_the_web_view_runs_on_the_core_image_and_the_controller_links_to_it():
+    helm = await fetch_tools() / "helm", "template", CHART, "--show-only=templates/deployments.yaml"
+    more = "image=it:1,splitImages=true,allowedHosts={git.example.com},ui.oidc.groupsPrefix=$(sso):"
+    ran = await run(*helm, UI, f"--set={more}")
+    containers = {
+        document.value["metadata"]["name"]: document.value["spec"]["template"]["spec"]["containers"][0]
+        for document in yaml.documents(ran.out)
+        if document.value["kind"] == "Deployment"
+    }
+    assert "--ui-url=https://view.example.com" in containers["landscaper-controller"]["args"]
+    view = containers["landscaper-ui"]
+    assert view["image"] == "it:1-core"
+    assert {"--allowed-hosts=git.example.com", "--oidc-groups-prefix=$$(sso):"} < set(view["args"])
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        "ui.enabled=no",
+        "ui.url=",
+        "ui.url=http://view.example.com",
+        "ui.url=http://localhost.example.com",
+        "ui.url=https://example.com/view",
+        "ui.url=https://10.0.0.1,ui.ingress.enabled=true",
+        "ui.oidc=null",
+        "ui.oidc.issuer=",
+        "ui.oidc.issuer=http://id.example.com",
+        "ui.oidc.clientID=",
+        "ui.oidc.clientID=123456789012345678",
+        "ui.oidc.secretName=",
+        "ui.oidc.groupsPrefix=system:",
+        "ui.oidc.scopes=email",
+        "ui.groups={system:masters}",
+        "managementKubeconfigSecret=management",
+    ],
+)
+async def test_a_wrong_value_of_the_web_view_is_refused_by_its_name(wrong):
+    ran = await run(await fetch_tools() / "helm", "template", CHART, "--set=image=none", UI, f"--set={wrong}")
+    assert "execution error" in ran.err
+    assert wrong.partition("=")[0] in ran.err
 
 
 async def test_the_alerts_fire_when_they_should():

@@ -62,12 +62,15 @@
   {{- end }}
 {{- end }}
 
+{{- $ui := include "landscaper.ui" . | fromJson }}
+{{- with $ui }}{{ $_ := set $all "ui" . }}{{ end }}
 {{- if .Values.controller.enabled }}
   {{- $args := concat (list "controller" (printf "--sealed-types=%s" (join "," (uniq $sealed)))) $common }}
   {{- $args = append $args (printf "--default-deletion-policy=%s" (.Values.defaultDeletionPolicy | default "approve")) }}
   {{- with .Values.plainTypes }}{{ $args = append $args (printf "--plain-types=%s" (join "," .)) }}{{ end }}
   {{- if .Values.receiver }}{{ $args = append $args "--receiver-address=:9292" }}{{ end }}
   {{- with .Values.signaturePolicy }}{{ $args = append $args (printf "--signature-policy=%s" .) }}{{ end }}
+  {{- with $ui }}{{ $args = append $args (printf "--ui-url=%s" .url) }}{{ end }}
   {{- $own := dict "role" "controller" "args" $args }}
   {{- $_ := set $all "controller" (mergeOverwrite (deepCopy .Values.defaults) .Values.controller $own) }}
 {{- end }}

@@ -35,6 +35,23 @@
   verbs: [list, watch, create, patch]
 {{- end }}
 
+{{- define "landscaper.rules.ui" }}
+- apiGroups: [landscaper.gardener.cloud]
+  resources: [installations, fleets, modules, deployitems, sources, dataobjects, targets, exportgrants]
+  verbs: [list, watch]
+- {apiGroups: [landscaper.gardener.cloud], resources: [controllersettings], verbs: [get]}
+- {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
+- {apiGroups: [rbac.authorization.k8s.io], resources: [rolebindings], verbs: [list, watch]}
+# It does all else as the person who has signed in.
+- {apiGroups: [""], resources: [users], verbs: [impersonate]}
+- apiGroups: [""]
+  resources: [groups]
+  verbs: [impersonate]
+  {{- with .groups }}
+  resourceNames: {{ toJson . }}
+  {{- end }}
+{{- end }}
+
 {{- define "landscaper.rules.deployer" }}
 - {apiGroups: [landscaper.gardener.cloud], resources: [deployitems], verbs: [get, list, watch, patch]}
 - {apiGroups: [landscaper.gardener.cloud], resources: [deployitems/status], verbs: [update]}

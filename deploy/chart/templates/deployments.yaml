@@ -54,6 +54,8 @@ spec:
         - {name: metrics, containerPort: 8080}
         {{- if eq $process.role "webhook" }}
         - {name: webhook, containerPort: 9443}
+        {{- else if eq $process.role "ui" }}
+        - {name: http, containerPort: 8000}
         {{- end }}
         startupProbe: {httpGet: {path: /healthz, port: metrics}, periodSeconds: 2, failureThreshold: 60}
         livenessProbe: {httpGet: {path: /healthz, port: metrics}, timeoutSeconds: 10, failureThreshold: 6}

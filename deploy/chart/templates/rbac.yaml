@@ -10,7 +10,7 @@ metadata:
 {{- if not (and $.Values.managementKubeconfigSecret (eq $process.role "deployer")) }}
 
 {{- $served := include (printf "landscaper.rules.%s" $process.role) $process | fromYamlArray }}
-{{- $usesClusters := and (ne $process.role "webhook") (not (has $process.entryPoint (list "container" "mock"))) }}
+{{- $usesClusters := and (has $process.role (list "controller" "deployer")) (not (has $process.entryPoint (list "container" "mock"))) }}
 {{- if and $.Values.serviceAccountTargets $usesClusters }}
   {{- $served = append $served (dict "apiGroups" (list "") "resources" (list "serviceaccounts/token") "verbs" (list "create")) }}
   {{- /* An identity needs the consent of its ServiceAccount. */}}
@@ -23,8 +23,11 @@ metadata:
 {{- $home := dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "verbs" (list "get" "list" "create" "update") }}
 {{- if eq $process.role "webhook" }}
   {{- $home = dict "apiGroups" (list "") "resources" (list "secrets") "verbs" (list "list" "watch" "create" "update") }}
+{{- else if eq $process.role "ui" }}
+  {{- $home = dict "apiGroups" (list "") "resources" (list "secrets") "verbs" (list "get" "list" "watch" "create" "update" "delete") }}
 {{- end }}
-{{- $grants := list (dict "name" (printf "%s-own" $full) "namespace" $.Release.Namespace "rules" (list $home)) }}
+{{- $homeNamespace := $process.sessionNamespace | default $.Release.Namespace }}
+{{- $grants := list (dict "name" (printf "%s-own" $full) "namespace" $homeNamespace "rules" (list $home)) }}
 {{- range $process.scope | default (list "") }}
   {{- $grants = append $grants (dict "name" $full "namespace" . "rules" $served) }}
 {{- end }}
