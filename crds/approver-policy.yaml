@@ -18,11 +18,13 @@ spec:
       - CREATE
       - UPDATE
   matchConditions:
-  - name: names-an-approver
-    expression: object.metadata.?annotations[?'landscaper.gardener.cloud/approved-by'].hasValue() && (oldObject == null || object.metadata.?annotations[?'landscaper.gardener.cloud/approved-by'] != oldObject.metadata.?annotations[?'landscaper.gardener.cloud/approved-by'])
+  - name: names-a-user
+    expression: object.metadata.?annotations[?'landscaper.gardener.cloud/approved-by'].hasValue() && (oldObject == null || object.metadata.?annotations[?'landscaper.gardener.cloud/approved-by'] != oldObject.metadata.?annotations[?'landscaper.gardener.cloud/approved-by']) || oldObject != null && object.metadata.?annotations[?'landscaper.gardener.cloud/pinned-by'].hasValue() && (oldObject == null || object.metadata.?annotations[?'landscaper.gardener.cloud/pinned-by'] != oldObject.metadata.?annotations[?'landscaper.gardener.cloud/pinned-by'])
   validations:
-  - expression: object.metadata.annotations['landscaper.gardener.cloud/approved-by'].split(' ', 2) == [object.metadata.annotations['landscaper.gardener.cloud/approved-by'].split(' ', 2)[0], request.userInfo.username]
-    message: the annotation landscaper.gardener.cloud/approved-by must be an approval's ID and your own name
+  - expression: '!(object.metadata.?annotations[?''landscaper.gardener.cloud/approved-by''].hasValue() && (oldObject == null || object.metadata.?annotations[?''landscaper.gardener.cloud/approved-by''] != oldObject.metadata.?annotations[?''landscaper.gardener.cloud/approved-by''])) || object.metadata.annotations[''landscaper.gardener.cloud/approved-by''].split('' '', 2) == [object.metadata.annotations[''landscaper.gardener.cloud/approved-by''].split('' '', 2)[0], request.userInfo.username]'
+    message: the annotation landscaper.gardener.cloud/approved-by must be an ID and your own name
+  - expression: '!(oldObject != null && object.metadata.?annotations[?''landscaper.gardener.cloud/pinned-by''].hasValue() && (oldObject == null || object.metadata.?annotations[?''landscaper.gardener.cloud/pinned-by''] != oldObject.metadata.?annotations[?''landscaper.gardener.cloud/pinned-by''])) || object.metadata.annotations[''landscaper.gardener.cloud/pinned-by''].split('' '', 2) == [object.metadata.annotations[''landscaper.gardener.cloud/pinned-by''].split('' '', 2)[0], request.userInfo.username]'
+    message: the annotation landscaper.gardener.cloud/pinned-by must be an ID and your own name
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

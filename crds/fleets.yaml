@@ -1548,6 +1548,9 @@ spec:
                     failure:
                       description: The failure for which the revision was rolled back. No wave gets it any more.
                       type: string
+                    failedIn:
+                      description: The wave in which that failure happened.
+                      type: string
               completed:
                 description: The last revision that reached every member.
                 type: string
@@ -1793,6 +1796,12 @@ spec:
                 type: array
                 items:
                   type: string
+              expiries:
+                additionalProperties:
+                  format: date-time
+                  type: string
+                description: When each preview is uninstalled unless it gets a new commit, by its branch or its pull request.
+                type: object
               rollback:
                 required:
                 - revision
@@ -2099,6 +2108,11 @@ spec:
                   summary:
                     description: A description of what would happen after the approval.
                     type: string
+                  destroys:
+                    description: What would be deleted or replaced, one entry for each. The summary may name only some of it.
+                    type: array
+                    items:
+                      type: string
               snapshot:
                 description: The Secret with the blueprint, imports and Source revisions that members are given.
                 type: string

@@ -971,6 +971,11 @@ spec:
                   summary:
                     description: A description of what would happen after the approval.
                     type: string
+                  destroys:
+                    description: What would be deleted or replaced, one entry for each. The summary may name only some of it.
+                    type: array
+                    items:
+                      type: string
               pendingPrune:
                 description: Whether things that this version dropped still exist. They are pruned once the rest of the Installation tree has succeeded.
                 type: boolean

@@ -510,6 +510,11 @@ spec:
                   summary:
                     description: A description of what would happen after the approval.
                     type: string
+                  destroys:
+                    description: What would be deleted or replaced, one entry for each. The summary may name only some of it.
+                    type: array
+                    items:
+                      type: string
               resolvedFrom:
                 description: The digest of the Target's Modules and their catalogs when `status.modules` was chosen.
                 type: string

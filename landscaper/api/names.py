@@ -26,6 +26,7 @@ OPERATION = f"{GROUP}/operation"
 APPROVE = f"{GROUP}/approve"
 # The ID of an approval, a space, and the name of the user who gave it.
 APPROVED_BY = f"{GROUP}/approved-by"
+PINNED_BY = f"{GROUP}/pinned-by"
 # A label on the root that keeps a cluster equal to a folder in git, and on its item.
 BOOTSTRAP = f"{GROUP}/bootstrap"
 BOOTSTRAP_NAME = "bootstrap"

@@ -1,6 +1,7 @@
 """Says what each wave of a Fleet has, who has sent it there, and where previews can be seen."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import NamedTuple
 
 from landscaper.api import names
@@ -9,11 +10,13 @@ from landscaper.api.kinds.history import Revision
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.source import short_commit
 from landscaper.api.meta.base import Json
-from landscaper.base.errors import listed_briefly
+from landscaper.base.errors import listed_briefly, shortened
 from landscaper.engine.core.landscape import View
-from landscaper.engine.fleet.previews import address_of
+from landscaper.engine.fleet.previews import address_of, exported_address
 
+ROLLED_BACK = "RolledBack"
 _VERSIONS_NAMED = 5
+_ADDRESS_SHOWN = 300
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,23 @@ class InStage:
     """When the wave was sent the revision, and by whom. It is None if a rollback has brought it back."""
     rejected: int = 0
     """The revision from which an automatic rollback has taken the wave back."""
+    failed_in: str = ""
+    """The wave in which the revision that this one was sent has failed, if it was rolled back for that."""
+
+    @property
+    def state(self) -> str:
+        """A rollback leaves every wave Failed that had the revision, and a newer one hides that again."""
+        if not self.failed_in:
+            return self.wave.state
+        if self.failed_in == self.wave.name:
+            return "Failed"
+        return ROLLED_BACK if self.wave.state == "Failed" else self.wave.state
+
+    @property
+    def failure(self) -> str:
+        if self.failed_in == self.wave.name:
+            return f"revision {self.wave.revision} has failed here"
+        return self.failed_in and f'revision {self.wave.revision} has failed in wave "{self.failed_in}"'
 
     @property
     def sender(self) -> str:
@@ -49,8 +69,10 @@ class InStage:
         found = (
             has,
             self.sender and f"sent by {self.sender}",
+            self.failure,
             self.rejected and f"rolled back from revision {self.rejected}",
             self.wave.next and f"revision {self.wave.next} is next",
+            self.state != self.wave.state == "WaitingForApproval" and "it waits for approval",
             self.measured and f"verification: {self.measured}",
         )
         return [phrase for phrase in found if phrase]
@@ -62,6 +84,7 @@ class InStage:
             "revision": self.number or None,
             "next": self.wave.next or None,
             "rolledBackFrom": self.rejected or None,
+            "failedIn": self.failed_in or None,
             "commit": revision.commit if revision else "",
             "version": revision.version if revision else "",
             "images": revision.images if revision else {},
@@ -78,9 +101,14 @@ def in_stage(fleet: Fleet, wave: WaveStatus) -> InStage:
     if pinned := fleet.spec.revision:
         return InStage(wave.replace(next=0, verification=None), pinned, known.get(pinned), None)
     sent = known.get(wave.revision)
-    if isinstance(sent, KeptRevision) and sent.failure and wave.previous:
-        return InStage(wave, wave.previous, known.get(wave.previous), None, sent.number)
-    return InStage(wave, wave.revision, sent, sent.stage(wave.name) if sent else None)
+    failed = sent if isinstance(sent, KeptRevision) and sent.failure else None
+    # The wave that has failed may have been renamed since.
+    failed_in = next(
+        (other.name for other in fleet.status.waves if failed and other.name == failed.failed_in), ""
+    )
+    if failed and wave.previous:
+        return InStage(wave, wave.previous, known.get(wave.previous), None, failed.number, failed_in)
+    return InStage(wave, wave.revision, sent, sent.stage(wave.name) if sent else None, 0, failed_in)
 
 
 def stages_of(fleet: Fleet) -> list[InStage]:
@@ -141,6 +169,13 @@ class Preview(NamedTuple):
     """The branch or the pull request."""
     commit: str
     address: str
+    is_link: bool
+    """Whether the address is one with http or https. Whoever can push decides what it is."""
+    expires: datetime | None
+
+    def to_json(self) -> Json:
+        expires = self.expires and self.expires.isoformat()
+        return {"origin": self.origin, "commit": self.commit, "address": self.address, "expires": expires}
 
     def __str__(self) -> str:
         return ": ".join(filter(None, (f"{self.origin} at {short_commit(self.commit)}", self.address)))
@@ -150,4 +185,6 @@ def preview_of(view: View, fleet: Fleet, member: Installation) -> Preview | None
     if not member.own_pins:
         return None
     origin = member.metadata.annotations.get(names.FLEET_ORIGIN, "").partition("\n")[0]
-    return Preview(origin, next(iter(member.own_pins.values())).revision, address_of(view, fleet, member))
+    commit, link = next(iter(member.own_pins.values())).revision, address_of(view, fleet, member)
+    address = link or shortened(exported_address(view, fleet, member), _ADDRESS_SHOWN)
+    return Preview(origin, commit, address, bool(link), fleet.status.expiries.get(origin))

@@ -93,7 +93,7 @@ class Node:
             "warnings": list(self.warnings),
             "pendingApproval": self.approval,
             **({"stage": self.stage.to_json()} if self.stage else {}),
-            **({"preview": self.preview._asdict()} if self.preview else {}),
+            **({"preview": self.preview.to_json()} if self.preview else {}),
             "parts": [part.to_json() for part in self.parts],
         }
 
@@ -147,7 +147,11 @@ def _wave(view: View, fleet: Fleet, wave: WaveMembers) -> Node:
     name, phase, message = "(left)", "Retained", "no longer members"
     stage = in_stage(fleet, wave.status) if wave.status and wave.status.members else None
     if status := wave.status:
-        name, phase, message = status.name, status.state, f"{status.done} of {len(status.members)} done"
+        name, phase, message = (
+            status.name,
+            (stage or status).state,
+            f"{status.done} of {len(status.members)} done",
+        )
         message += f", until {status.until:%Y-%m-%dT%H:%M:%S%z}" if status.until else ""
         message = "; ".join([message, *(stage.phrases if stage else ())])
     path = f"{fleet.name}/{name}"

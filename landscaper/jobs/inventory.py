@@ -57,7 +57,7 @@ class JobInventory:
             Owner(job.key),
             job.progress,
             job.log,
-            job.require_approval,
+            lambda summary, lost: job.require_approval(summary, destroys=lost),
             ownership.is_claimed,
             ownership.is_wanted,
             job.connect,

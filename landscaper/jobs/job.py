@@ -2,7 +2,7 @@
 
 import asyncio
 import tempfile
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -126,13 +126,16 @@ class Job(Generic[C]):
         self.prune_deferred = self._mode == "DeferPrune"
         return self.prune_deferred
 
-    async def require_approval(self, summary: str, reason: ApprovalReason = "Removal") -> None:
+    async def require_approval(
+        self, summary: str, reason: ApprovalReason = "Removal", destroys: Sequence[str] = ()
+    ) -> None:
         """Returns once a person has approved. The timeout does not run during the wait.
 
         A Removal needs no approval when the Installation itself is being deleted, or has `prune: always`.
+        `destroys` names each thing that would be deleted or replaced.
         """
         if reason != "Removal" or not self.channel.uninstalls or self._mode == "Drop":
-            await self.channel.request_approval(summary, reason)
+            await self.channel.request_approval(summary, reason, destroys)
 
     @asynccontextmanager
     async def uninterruptible(self) -> AsyncIterator[None]:

@@ -58,7 +58,9 @@ class PreviewChannel(Channel):
         self.uninstalls = uninstalls
         self.approvals: list[str] = []
 
-    async def request_approval(self, summary: str, reason: ApprovalReason) -> None:
+    async def request_approval(
+        self, summary: str, reason: ApprovalReason, destroys: Sequence[str] = ()
+    ) -> None:
         self.approvals.append(summary)
 
 

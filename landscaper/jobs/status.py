@@ -1,7 +1,7 @@
 """Writes the status of one job, waits for its approvals and keeps its timeout."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, Literal, NoReturn
 
@@ -97,7 +97,9 @@ class Channel:
     async def report_inputs(self, inputs: tuple[ItemInput, ...]) -> None:
         pass
 
-    async def request_approval(self, summary: str, reason: ApprovalReason) -> None:
+    async def request_approval(
+        self, summary: str, reason: ApprovalReason, destroys: Sequence[str] = ()
+    ) -> None:
         again = command(self.item.key.namespace, "reconcile", self.item.name)
         raise BadInput(f"{summary}\nThat takes a job, with its approval; run {again}")
 
@@ -202,13 +204,16 @@ class Reporter(Channel):
                 reason, message = self.last_progress
                 await self._write(self._active_phase, reason, self.preface + message)
 
-    async def request_approval(self, summary: str, reason: ApprovalReason) -> None:
+    async def request_approval(
+        self, summary: str, reason: ApprovalReason, destroys: Sequence[str] = ()
+    ) -> None:
         """Shows the request in the status and waits for its approval. The timeout pauses meanwhile."""
         async with self._one_approval:
             # The ID is public, so it must not cover a secret.
             public = masked(summary, self.secrets)
             shown = self.preface + shortened(public, _SUMMARY_SHOWN)
             approval = Approval.covering(reason, [self.job_id, reason, public], shown)
+            approval = approval.destroying([masked(entry, self.secrets) for entry in destroys])
             if approval.is_given(self.item):
                 return
             if len(summary) > _SUMMARY_SHOWN:

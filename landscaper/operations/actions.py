@@ -6,29 +6,29 @@ Each operation checks the request, makes one write, and returns a sentence about
 from landscaper.api import names
 from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation
-from landscaper.api.kinds.module import Module
 from landscaper.api.kinds.source import Source
 from landscaper.api.meta.base import Key, Resource
 from landscaper.api.meta.status import Phase
 from landscaper.base.errors import BadInput, printable
+from landscaper.describe.approvals import obstacle_to_approval
 from landscaper.engine.core.landscape import TopLevel
 from landscaper.kube.client import Client
 
 
 async def approve(client: Client, subject: TopLevel, expected: str | None) -> str:
     """Approves what the subject asks for. With `expected`, it must be the approval of that ID."""
-    approval = subject.status.pending_approval
-    if not isinstance(subject, Module) and subject.spec.suspend and not subject.deleting:
-        raise BadInput(f"{subject.path} is suspended; resume it first")
+    approval, root = subject.status.pending_approval, subject
+    if names.PARENT in subject.metadata.labels:
+        obj = await client.get(Installation.kind, Key(subject.key.namespace, subject.path.partition("/")[0]))
+        root = Installation.model_validate(obj) if obj else subject
+    if obstacle := obstacle_to_approval(subject, root):
+        raise BadInput(obstacle)
     if not approval:
         raise BadInput(f"nothing in {subject.path} waits for approval")
     if expected and expected != approval.id:
         raise BadInput(f"{subject.path} now asks for {approval.id}: {printable(approval.summary)}")
-    if names.PARENT in subject.metadata.labels:
-        # The root keeps the history, so it gets the approval if it shows the same one.
-        obj = await client.get(Installation.kind, Key(subject.key.namespace, subject.path.partition("/")[0]))
-        if obj and (root := Installation.model_validate(obj)).status.pending_approval == approval:
-            subject = root
+    # The root keeps the history, so it gets the approval if it shows the same one.
+    subject = root if root.status.pending_approval == approval else subject
     annotations = approval.annotations(await own_user(client))
     await client.patch(subject.kind, subject.key, {"metadata": {"annotations": annotations}})
     return f"approved {approval.id}: {printable(approval.summary)}"

@@ -4,17 +4,22 @@ from landscaper.api import names
 from landscaper.api.kinds.fleet import Fleet, FleetRevision
 from landscaper.api.kinds.history import Revision
 from landscaper.api.kinds.installation import Installation
+from landscaper.api.meta.approval import pin_id
 from landscaper.api.meta.status import Phase
 from landscaper.base.advice import command
 from landscaper.base.errors import BadInput, located
 from landscaper.engine.installation.revisions import current_revision, revision_of
 from landscaper.kube.client import Client
+from landscaper.operations.actions import own_user
 
 
 async def roll_back(client: Client, root: Installation | Fleet, number: int | None) -> str:
     """Pins a root or a Fleet to a revision, or unpins it if `number` is None."""
-    _require_own_history(root)
-    await client.patch(root.kind, root.key, {"spec": {"revision": number}})
+    require_own_history(root)
+    named = {names.PINNED_BY: f"{pin_id(root, number)} {await own_user(client)}" if number else None}
+    await client.patch(
+        root.kind, root.key, {"metadata": {"annotations": named}, "spec": {"revision": number}}
+    )
     unpin = command(root.key.namespace, "rollback", root.name, "--unpin")
     pinned = f"goes to revision {number}, and stays there until {unpin}"
     message = pinned if number else "follows its spec"
@@ -23,12 +28,13 @@ async def roll_back(client: Client, root: Installation | Fleet, number: int | No
 
 def revision_to_restore(root: Installation | Fleet, wanted: int | None) -> int:
     """Returns the number for `roll_back`. Raises BadInput if there is no such revision to go back to."""
-    _require_own_history(root)
+    require_own_history(root)
     with located(root.path):
         return revision_of(root, wanted or _default_revision(root)).number
 
 
-def _require_own_history(root: Installation | Fleet) -> None:
+def require_own_history(root: Installation | Fleet) -> None:
+    """Raises BadInput for a root that can be neither pinned nor unpinned."""
     with located(root.path):
         if fleet := root.metadata.labels.get(names.FLEET):
             back = command(root.key.namespace, "rollback", fleet)

@@ -3,6 +3,7 @@
 import pytest
 
 from landscaper.api.kinds.fleet import FleetStatus
+from landscaper.describe.tree import forest
 from landscaper.engine.core.writes import SetStatus
 from tests.fleets.test_fleet_gates import MEMBERS, pin, request, waves
 from tests.fleets.test_fleets import failing_on, fleet, versions
@@ -24,6 +25,24 @@ async def test_a_failure_in_production_is_reported_although_a_newer_revision_wai
     # A later change may be the fix, and whoever waits for it must not be told of the old failure.
     await in_memory.put(fleet(files, 4, members=MEMBERS, waves=GATED, on_failure=on_failure))
     assert (await stored(in_memory)).status.reason == "WaitingForApproval"
+
+
+async def test_after_a_rollback_only_the_wave_that_has_failed_is_marked(in_memory):
+    def shown():
+        return [(wave.phase, wave.message) for wave in forest(in_memory.cluster.landscape, [])[0].parts]
+
+    files = failing_on("app-b", 2)
+    await release(in_memory, 2, files=files, on_failure="rollback")
+    await promote(in_memory, "production", 2)
+    canary, production = shown()
+    assert (canary[0], production[0]) == ("RolledBack", "Failed")
+    assert 'revision 2 has failed in wave "production"' in canary[1]
+    assert "revision 2 has failed here" in production[1]
+    await in_memory.put(fleet(files, 3, members=MEMBERS, waves=GATED, on_failure="rollback"))
+    assert [phase for phase, _ in shown()] == ["Done", "Failed"]
+    assert "revision 3 is next; it waits for approval" in shown()[1][1]
+    await promote(in_memory, "production", 3)
+    assert [phase for phase, _ in shown()] == ["Done", "Done"]
 
 
 async def test_bad_health_does_not_send_a_wave_the_revision_that_was_passed_over(in_memory):

@@ -48,11 +48,11 @@ async def pass_gate(
         changes = (await preview(trial)).changes
     except Refused as error:
         # A dry run lacks the objects that come first, such as a pod's ServiceAccount.
-        await _ask(cluster, options, [f"apply all objects, although a dry run was refused: {error}"])
+        await _ask(cluster, options, [], f"apply all objects, although a dry run was refused: {error}")
         return False
     if is_take_over(cluster, options) and only_adopts(changes, options):
         return True
-    await _ask(cluster, options, [_described(change, options) for change in changes])
+    await _ask(cluster, options, changes)
     return False
 
 
@@ -62,17 +62,18 @@ async def completed(found: Preview, cluster: Cluster, options: SyncOptions, sync
         return found
     changes = [*(sync.preview(cluster.job) if sync else ()), *found.changes]
     if cluster.job.is_preview and options.approval == "always":
-        await _ask(cluster, options, [_described(change, options) for change in changes])
+        await _ask(cluster, options, changes)
     return replace(found, changes=changes)
 
 
-async def _ask(cluster: Cluster, options: SyncOptions, described: list[str]) -> None:
-    lines = list(filter(None, described))
+async def _ask(cluster: Cluster, options: SyncOptions, changes: list[Change], otherwise: str = "") -> None:
+    lines = list(filter(None, [otherwise, *(_described(change, options) for change in changes)]))
     if lines and options.approval == "always":
-        await cluster.job.require_approval("\n".join([counted(len(lines), "change"), *lines]), "Plan")
+        going = [_described(change, options) for change in changes if change.action in ("delete", "replace")]
+        await cluster.job.require_approval("\n".join([counted(len(lines), "change"), *lines]), "Plan", going)
 
 
-async def _approved(_: str) -> None:
+async def _approved(*_: object) -> None:
     pass
 
 

@@ -53,7 +53,7 @@ class TerraformDeployer(Deployer[TerraformConfig]):
             async with Backend.open(job, module) as backend:
                 plan = await backend.plan(destroy=True)
                 if plan.destructive and module.config.approval != "never":
-                    await job.require_approval(plan.summary)
+                    await job.require_approval(plan.summary, destroys=plan.destructive)
                 await backend.apply()
         await TerraformState.of(job).discard()
         await Archives.of(job).keep_only(())
@@ -90,7 +90,7 @@ class TerraformDeployer(Deployer[TerraformConfig]):
         module = await last_applied(job, destroy=True)
         plan = await preview_plan(job, module, destroy=True)
         if plan.destructive and module.config.approval != "never":
-            await job.require_approval(plan.summary)
+            await job.require_approval(plan.summary, destroys=plan.destructive)
         return replace(plan.preview, destroys=plan.summary if plan.destructive else "")
 
 
@@ -102,6 +102,6 @@ async def _check_and_approve(job: Job[TerraformConfig], plan: Plan) -> None:
             f'the module has no variable "{unknown[0]}", only: {", ".join(plan.variables) or "none"}'
         )
     if plan.changes and config.approval == "always":
-        await job.require_approval(plan.summary, "Plan")
+        await job.require_approval(plan.summary, "Plan", plan.destructive)
     elif plan.destructive and config.approval == "destructive":
-        await job.require_approval(plan.summary)
+        await job.require_approval(plan.summary, destroys=plan.destructive)

@@ -86,8 +86,8 @@ class Plan:
         )
 
     @property
-    def destructive(self) -> bool:
-        return any(change.verb in _DESTRUCTIVE for change in self.changes)
+    def destructive(self) -> list[str]:
+        return [f"{step.verb} {step.address}{step.why}" for step in self.changes if step.verb in _DESTRUCTIVE]
 
     def changed_outputs(self, exports: dict[str, Any]) -> list[str]:
         """Returns the names of the outputs that would differ from `exports`.

@@ -253,6 +253,8 @@ class KeptRevision(FleetRevision):
     """The IDs of the files that members have from other commits, and that are the same in this revision."""
     failure: str = ""
     """The failure for which the revision was rolled back. No wave gets it any more."""
+    failed_in: str = ""
+    """The wave in which that failure happened."""
 
 
 class FleetStatus(TopLevelStatus):
@@ -274,6 +276,8 @@ class FleetStatus(TopLevelStatus):
     """The state of each wave, in rollout order."""
     left: tuple[str, ...] = ()
     """The members that no longer match or are no longer listed, but are retained."""
+    expiries: dict[str, datetime] = Field(default_factory=dict)
+    """When each preview is uninstalled unless it gets a new commit, by its branch or its pull request."""
     rollback: FleetRollback | None = None
     """The automatic rollback, if there was one. It stays set until the revision changes."""
     pending_approval: Approval | None = None

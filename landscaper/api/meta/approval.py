@@ -8,10 +8,12 @@ The ID is a digest of the change that the request shows, so an approval opens th
 Pending and given IDs are stored in clusters: what an existing kind of request covers must stay the same.
 
 The API server itself refuses a write that puts anybody but its own author into `approved-by`. That takes the
-admission policy at the end of this module.
+admission policy at the end of this module, which guards the name in `pinned-by` too.
 """
 
+from collections.abc import Sequence
 from datetime import datetime
+from itertools import accumulate
 from typing import Literal, Self
 
 from landscaper.api import names
@@ -23,6 +25,7 @@ StepKind = Literal["Removal", "Plan", "TargetChanged", "Wave", "Deletion"]
 
 _APPROVALS_KEPT = 10
 _APPROVERS_KEPT = 100
+_DESTROYS_SIZE = 100_000
 _API_VERSION = "admissionregistration.k8s.io/v1"
 _NAME = f"approver.{names.GROUP}"
 APPROVABLE = {
@@ -39,6 +42,8 @@ class Approval(Model):
     """The kind of change that needs approval. With `prune: always`, a Removal is approved automatically."""
     summary: str
     """A description of what would happen after the approval."""
+    destroys: tuple[str, ...] = ()
+    """What would be deleted or replaced, one entry for each. The summary may name only some of it."""
 
     @classmethod
     def covering(cls, reason: StepKind, change: list[object], summary: str = "") -> Self:
@@ -47,6 +52,16 @@ class Approval(Model):
 
     def also_covering(self, details: list[str]) -> Self:
         return self.replace(id=self.id + digest(details, 4))
+
+    def destroying(self, entries: Sequence[str]) -> Self:
+        """Lists what goes, as far as a status has room. The ID stays, as it covers the change already."""
+        fitting = sum(size <= _DESTROYS_SIZE for size in accumulate(map(len, entries)))
+        rest = [f"and {len(entries) - fitting:,} more"] if entries[fitting:] else []
+        return self.replace(destroys=(*entries[:fitting], *rest))
+
+    @property
+    def is_destructive(self) -> bool:
+        return self.reason in ("Removal", "Deletion") or bool(self.destroys)
 
     def is_about(self, request: "Approval") -> bool:
         """Whether this one asks for the same change, with or without further details."""
@@ -78,10 +93,19 @@ def with_approval(
     """Adds what was asked to the known approvals, if the object's annotations approve it."""
     if not asked or not asked.is_given(holder) or (known and known[-1].id == asked.id):
         return known
-    approved_id, _, user = holder.metadata.annotations.get(names.APPROVED_BY, "").partition(" ")
-    by = user if approved_id == asked.id else ""
-    new = Approved(id=asked.id, summary=shortened(asked.summary, 200), by=shortened(by, 200), time=now)
-    return joined(known, (new,))
+    by = user_in(holder, names.APPROVED_BY, asked.id)
+    return joined(known, (Approved(id=asked.id, summary=shortened(asked.summary, 200), by=by, time=now),))
+
+
+def user_in(holder: Resource, annotation: str, step: str) -> str:
+    """Returns the user whom `approved-by` or `pinned-by` names, if the annotation is about this step."""
+    named_step, _, user = holder.metadata.annotations.get(annotation, "").partition(" ")
+    return shortened(user, 200) if named_step == step else ""
+
+
+def pin_id(pinned: Resource, revision: int) -> str:
+    """Nobody knows the UID before the object exists, so a copy of it names nobody, and can be created."""
+    return f"{pinned.metadata.uid}/{revision}"
 
 
 def joined(first: tuple[Approved, ...], second: tuple[Approved, ...]) -> tuple[Approved, ...]:
@@ -99,18 +123,22 @@ def annotation_changes(annotation: str) -> str:
 
 
 def policy_objects() -> list[tuple[Kind, Json]]:
-    words = f"object.metadata.annotations['{names.APPROVED_BY}'].split(' ', 2)"
+    written = {
+        names.APPROVED_BY: annotation_changes(names.APPROVED_BY),
+        names.PINNED_BY: f"oldObject != null && {annotation_changes(names.PINNED_BY)}",
+    }
+
+    def validation(annotation: str) -> Json:
+        words = f"object.metadata.annotations['{annotation}'].split(' ', 2)"
+        return {
+            "expression": f"!({written[annotation]}) || {words} == [{words}[0], request.userInfo.username]",
+            "message": f"the annotation {annotation} must be an ID and your own name",
+        }
+
     policy = {
         "matchConstraints": {"resourceRules": [APPROVABLE | {"operations": ["CREATE", "UPDATE"]}]},
-        "matchConditions": [
-            {"name": "names-an-approver", "expression": annotation_changes(names.APPROVED_BY)}
-        ],
-        "validations": [
-            {
-                "expression": f"{words} == [{words}[0], request.userInfo.username]",
-                "message": f"the annotation {names.APPROVED_BY} must be an approval's ID and your own name",
-            }
-        ],
+        "matchConditions": [{"name": "names-a-user", "expression": " || ".join(written.values())}],
+        "validations": list(map(validation, written)),
     }
     specs = {
         Kind(_API_VERSION, "ValidatingAdmissionPolicy", "validatingadmissionpolicies", False): policy,

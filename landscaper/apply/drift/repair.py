@@ -301,7 +301,7 @@ async def _recent_identity(client: Client) -> ClusterIdentity:
     return known[1]
 
 
-async def _leave_to_a_job(item: Key, summary: str) -> None:
+async def _leave_to_a_job(item: Key, summary: str, _: list[str]) -> None:
     again = command(item.namespace, "reconcile", item.name)
     raise BadInput(f"{summary.splitlines()[0]}. To approve that, run {again}")
 

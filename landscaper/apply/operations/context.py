@@ -16,7 +16,8 @@ class Context:
     owner: Owner
     progress: Progress
     log: Log
-    approve_removal: Callable[[str], Awaitable[None]]
+    approve_removal: Callable[[str, list[str]], Awaitable[None]]
+    """Takes a summary, and the list of what would go."""
     is_claimed: Callable[[Owner, Identity], Awaitable[bool]]
     """Returns whether the given other item manages the object, and is not about to give it up."""
     is_wanted: Callable[[Owner, Identity], Awaitable[bool]]

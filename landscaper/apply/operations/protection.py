@@ -114,7 +114,8 @@ async def require_approval(
     if risky:
         notes = [note for identity in sorted(risky)[:_NAMES_SHOWN] for note in risky[identity].notes]
         lines = (f"{verb} {briefly(sorted(risky))} would destroy data", why, *notes)
-        await context.approve_removal("\n".join(filter(None, lines)))
+        lost = [f"{verb} {identity}" for identity in sorted(at_risk(risky.values()))]
+        await context.approve_removal("\n".join(filter(None, lines)), lost)
 
 
 def briefly(identities: Iterable[Identity]) -> str:

@@ -73,6 +73,7 @@ class Approvals:
             lines += ["That would destroy data:", *(line for of_root in lost.values() for line in of_root)]
             approval = approval.also_covering(lines)
         with_data = {each.name for each, root in zip(deleted, roots, strict=True) if root.key in lost}
+        approval = approval.destroying([f"the data of the member {name}" for name in sorted(with_data)])
         changes = (
             each.change + (_WITH_DATA if each.name in with_data else "") for each in (*changed, *leaving)
         )

@@ -116,6 +116,14 @@ def expiry_of(generate: Generate, head: Head) -> datetime | None:
     return head.time + generate.lifetime if is_alive and head.time else None
 
 
+def expiries_of(view: View, fleet: Fleet) -> dict[str, datetime]:
+    """The status repeats these, because viewers may not read the listing."""
+    generate = fleet.spec.generate
+    if not generate or not generate.lifetime:
+        return {}
+    return {head.id: end for head in listing_of(view, fleet).heads if (end := expiry_of(generate, head))}
+
+
 def with_expiry(generate: Generate, heads: list[Head], now: datetime) -> tuple[Head, ...]:
     ends = (expiry_of(generate, head) for head in heads)
     judged = tuple(
@@ -128,9 +136,15 @@ def with_expiry(generate: Generate, heads: list[Head], now: datetime) -> tuple[H
 
 
 def address_of(view: View, fleet: Fleet, preview: Installation) -> str:
-    """Returns the address that a preview has exported. A sensitive one is not in its DataObject."""
+    """Returns the address of a preview, if it is one that a link may lead to."""
+    address = exported_address(view, fleet, preview)
+    return address if _ADDRESS.fullmatch(address) else ""
+
+
+def exported_address(view: View, fleet: Fleet, preview: Installation) -> str:
+    """Returns what a preview has exported as its address. A sensitive one is not in its DataObject."""
     if not fleet.spec.generate:
         return ""
     key = f"{fleet.spec.generate.address_key}-{preview.metadata.annotations.get(names.FLEET_MEMBER)}"
     found = view.get(DataObject, Key(preview.key.namespace, names.data_object_name("", key)))
-    return found.data if found and isinstance(found.data, str) and _ADDRESS.fullmatch(found.data) else ""
+    return found.data if found and isinstance(found.data, str) else ""

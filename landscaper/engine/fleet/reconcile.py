@@ -141,7 +141,7 @@ def _retry(fleet: Fleet, members: list[Installation]) -> list[Write]:
     writes = [write for each in failed for write in annotate(each, names.OPERATION, "reconcile")]
     status = fleet.status.replace(
         rollback=None,
-        revisions=tuple(revision.replace(failure="") for revision in fleet.status.revisions),
+        revisions=tuple(revision.replace(failure="", failed_in="") for revision in fleet.status.revisions),
         waves=tuple(
             wave.replace(verification=None) if wave.verification and wave.verification.failed else wave
             for wave in fleet.status.waves

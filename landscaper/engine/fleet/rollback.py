@@ -70,7 +70,9 @@ def pin(fleet_members: FleetMembers, number: int, now: datetime) -> Decision:
     )
     status = fleet.status.replace(
         # After an unpin, the newest revision must pass all waves afresh.
-        revisions=tuple(kept.replace(stages=(), failure="") for kept in fleet.status.revisions[-1:]),
+        revisions=tuple(
+            kept.replace(stages=(), failure="", failed_in="") for kept in fleet.status.revisions[-1:]
+        ),
         completed="",
         progress=f"{sum(wave.done for wave in waves)}/{sum(len(wave.members) for wave in waves)}",
         waves=waves,
@@ -100,7 +102,9 @@ def after_failure(stages: Stages, now: datetime) -> FleetStatus | None:
             )
             return status.replace(
                 revisions=tuple(
-                    kept.replace(failure=cause) if kept.number == failed.number else kept
+                    kept.replace(failure=cause, failed_in=stage.wave.name)
+                    if kept.number == failed.number
+                    else kept
                     for kept in status.revisions
                 ),
                 rollback=rollback if failed.number == stages.latest else status.rollback,

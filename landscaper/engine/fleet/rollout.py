@@ -18,7 +18,7 @@ from landscaper.engine.core.settings import Settings
 from landscaper.engine.core.writes import Decision, SetStatus, Write
 from landscaper.engine.fleet.approvals import Approvals, Request, change_in, removal, with_changes_named
 from landscaper.engine.fleet.members import FleetMembers, Goal, member_revision
-from landscaper.engine.fleet.previews import with_listing_told
+from landscaper.engine.fleet.previews import expiries_of, with_listing_told
 from landscaper.engine.fleet.promotion import PromotionRequest, promotable, requested_promotion
 from landscaper.engine.fleet.revisions.kept import Newest
 from landscaper.engine.fleet.rollback import Restoration, after_failure, roll_back, rolled_back
@@ -141,6 +141,7 @@ class Rollout:
             progress=f"{sum(done.values())}/{len(placed)}",
             waves=waves,
             left=tuple(sorted(fleet_members.installations.keys() - placed)),
+            expiries=expiries_of(fleet_members.view, fleet_members.fleet),
             pending_approval=approval,
         )
 

@@ -187,24 +187,38 @@ def _approval(
     if not lines:
         return None
     summary = "\n".join(["its uninstall would destroy data:", *lines])
-    return request.also_covering(lines).replace(summary=shortened(summary, LIST_LIMIT))
+    going: list[str] = []
+    for _, path, preview in _previews(view, subject, roots, request.id):
+        if _risks(preview):
+            going += (f"{change.subject} ({path})" for change in preview.changes if change.action == "delete")
+            going += [f"and {preview.more_changes:,} more ({path})"] if preview.more_changes else []
+    return request.also_covering(lines).replace(summary=shortened(summary, LIST_LIMIT)).destroying(going)
 
 
 def losses(view: View, asker: TopLevel, roots: Sequence[Installation], occasion: str) -> dict[Key, list[str]]:
     """Asks the deployers what uninstalling the roots would destroy. Returns lines for those with data."""
-    found = [(root, path, item) for root in roots for path, item in _at_risk(view, root)]
-    if not found:
+    if not (previews := _previews(view, asker, roots, occasion)):
         return {}
-    # A Namespace that holds the objects of an importer goes too, since the uninstall waits for that importer.
-    deleted = {each.name for root in roots for each in (root, *graph.downstream(view, root))}
-    request = PreviewDeletion(occasion, asker.key, tuple(item for *_, item in found), tuple(sorted(deleted)))
-    previews: list[DeployItemPreviewStatus] = view.request(request)
     lines: dict[Key, list[str]] = {root.key: [] for root in roots}
-    for (root, path, _), preview in zip(found, previews, strict=True):
+    for root, path, preview in previews:
         lines[root.key] += (f"  {path}: {risk}".replace("\n", "\n  ") for risk in _risks(preview))
     for root in roots:
         lines[root.key] += _state_left_behind(view, root)
     return {key: of_root for key, of_root in lines.items() if of_root}
+
+
+def _previews(
+    view: View, asker: TopLevel, roots: Sequence[Installation], occasion: str
+) -> list[tuple[Installation, str, DeployItemPreviewStatus]]:
+    """Returns the preview of each uninstall that may destroy data, with the item's root and path."""
+    found = [(root, path, item) for root in roots for path, item in _at_risk(view, root)]
+    if not found:
+        return []
+    # A Namespace that holds the objects of an importer goes too, since the uninstall waits for that importer.
+    deleted = {each.name for root in roots for each in (root, *graph.downstream(view, root))}
+    request = PreviewDeletion(occasion, asker.key, tuple(item for *_, item in found), tuple(sorted(deleted)))
+    previews: list[DeployItemPreviewStatus] = view.request(request)
+    return [(root, path, preview) for (root, path, _), preview in zip(found, previews, strict=True)]
 
 
 def _state_left_behind(view: View, root: Installation) -> Iterator[str]:
