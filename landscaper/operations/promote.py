@@ -18,9 +18,11 @@ from landscaper.driver.cache import cached_landscape
 from landscaper.engine.core.facets import is_observed
 from landscaper.engine.core.landscape import View
 from landscaper.engine.fleet.members import members_of
-from landscaper.engine.fleet.promotion import obstacle, promotable, promotion
+from landscaper.engine.fleet.promotion import obstacle, promotable, promotion, requested_promotion
 from landscaper.engine.fleet.windows import next_opening
+from landscaper.engine.simulation.plan import Plan
 from landscaper.kube.client import Client
+from landscaper.kube.errors import Forbidden
 from landscaper.operations.actions import own_user
 from landscaper.operations.console import Console
 from landscaper.operations.lookup import listed, typed_keys
@@ -59,6 +61,22 @@ def revision_to_send(fleet: Fleet, wave: str, number: int | None) -> KeptRevisio
         return None
 
 
+def worth_sending(fleet: Fleet, wave: str, number: int | None = None) -> KeptRevision:
+    """Works like `revision_to_send`, but also refuses a promotion that would change nothing."""
+    revision, status = revision_to_send(fleet, wave, number), _wave(fleet, wave)
+    newest, promoted = fleet.status.revisions[-1], status.promotion
+    with located(fleet.name):
+        if requested_promotion(fleet):
+            raise BadInput("another promotion waits for the controller")
+        if not revision or revision.number == status.revision:
+            if not number and (why := obstacle(fleet.status, status, newest)):
+                raise BadInput(f"revision {newest.number} {why}")
+            raise BadInput(f'the wave "{wave}" has revision {status.revision} already')
+        if promoted and promoted.revision == revision.number:
+            raise BadInput(f"revision {revision.number} is promoted already, and waits for its time")
+    return revision
+
+
 async def show_plan(
     client: Client, console: Console, fleet: Fleet, wave: str, revision: KeptRevision, skip: bool
 ) -> None:
@@ -68,7 +86,10 @@ async def show_plan(
         console.say(f"It has {_described(has)}.")
     if skip:
         return
-    plan = await reviews.make(client, fleet, reviews.of_promotion(fleet, wave, revision))
+    try:
+        plan = await reviews.make(client, fleet, reviews.of_promotion(fleet, wave, revision))
+    except Forbidden as error:
+        plan = Plan(errors=[str(error)])
     for line, colour in plan_lines(plan, all_fields=False):
         console.say(line, colour)
     for warning in plan.warnings:
@@ -84,13 +105,10 @@ async def promote(
     """Sends the revision, unless the wave has changed since `shown`. It waits for the controller's answer."""
     fleet = Fleet.model_validate(await client.get(shown.kind, shown.key))
     again = revision_to_send(fleet, wave, revision.number)
-    # For a member that joins, a revision can take a later commit or chart and keep its ID.
-    is_same = again and (again.id, again.snapshot, again.charts) == (
-        revision.id,
-        revision.snapshot,
-        revision.charts,
+    is_same = again and reviews.of_promotion(fleet, wave, again) == reviews.of_promotion(
+        shown, wave, revision
     )
-    if not is_same or _has_changed(shown, fleet, wave, revision.number):
+    if not is_same or _asks_anew(shown, fleet, wave, revision.number):
         raise BadInput(f'the wave "{wave}" has changed since the plan, so nothing was sent; run this again')
     request = promotion(fleet, wave, revision, ignore_windows)
     annotations = request.annotations(await own_user(client))
@@ -107,15 +125,14 @@ async def promote(
     return sent + (", overriding its windows" if ignore_windows else "")
 
 
-def _has_changed(before: Fleet, after: Fleet, wave: str, number: int) -> bool:
-    old, new = _wave(before, wave), _wave(after, wave)
+def _asks_anew(before: Fleet, after: Fleet, wave: str, number: int) -> bool:
     # The commit of a preview is in no revision, so only the wave's request tells of a new one.
     steps = map(reviews.of_approval, (before, after))
     asks_for_it = all((step.wave, step.revision) == (wave, number) for step in steps)
     requests = {
         fleet.status.pending_approval and fleet.status.pending_approval.id for fleet in (before, after)
     }
-    return (old.revision, old.members) != (new.revision, new.members) or (asks_for_it and len(requests) > 1)
+    return asks_for_it and len(requests) > 1
 
 
 async def _answer(client: Client, fleet: Fleet, request: Approval) -> Fleet:

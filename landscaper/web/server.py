@@ -42,6 +42,7 @@ _PAGES: dict[str, Builder] = {
     "graph": graph.page,
     SUBJECT: node.page,
     f"{SUBJECT}/approve": confirm.approval,
+    f"{SUBJECT}/promote": confirm.promotion,
     f"{SUBJECT}/{{action:rollback|unpin}}": confirm.rollback,
     f"{SUBJECT}/{{tab}}": node.page,
     "{rest:.*}": _no_such_page,

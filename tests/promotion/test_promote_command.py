@@ -125,7 +125,7 @@ async def test_the_web_view_plans_the_revision_that_waits_and_not_the_newest(ten
     asked = (await tenant.get("Fleet", "app"))["status"]["pendingApproval"]["id"]
     page = f"/fleets/{tenant.namespace}/app"
     async with serving(tenant.plane.kubeconfig, "-n", tenant.namespace) as server:
-        assert "revision 1 is next" in await server.until(page, "has revision 2")
+        assert "Revision 1 waits for it" in await server.until(page, "Promote revision 1")
         assert "passed dev" in await server.until(f"{page}/history", "On their way")
         plan = await server.until(f"{page}/approve?id={asked}", 'id="action-approve"')
     assert ".data.version: &#34;one&#34;" in plan

@@ -3,12 +3,16 @@
 import asyncio
 import re
 
+import pytest
 from playwright.async_api import expect
 
 from landscaper.api import names
-from tests.builders import claim, config_map
+from landscaper.kube.errors import Invalid
+from tests.builders import blueprint, child, claim, config_map, installation, item, kube
 from tests.tenant import PATIENCE
 from tests.ui.landscapes import fleet, resources, terraform, versioned
+
+PHONE = {"width": 390, "height": 844}
 
 
 def state(page):
@@ -62,13 +66,62 @@ async def test_an_approval_is_beside_the_full_plan_and_applies_only_to_the_one_s
     )
 
 
-async def test_a_deletion_names_the_data_that_goes_and_cancel_leaves_it(tenant, visit):
-    protected = versioned(1, claim("volume"), readinessChecks={"disableDefault": True})
+async def test_400_replacements_are_red_and_all_listed_beside_a_button_in_reach(tenant, user, serve, visit):
+    def module(version):
+        return f'resource "terraform_data" "it" {{\n count = 400\n triggers_replace = {version}\n}}'
+
+    await tenant.deploy(terraform(module(1)))
+    await tenant.put(terraform(module(2), approval="always"))
+    page = await visit("/installations/NS/app")
+    await page.get_by_role("link", name="Review the plan").click()
+    button = page.get_by_role("button", name="Approve and destroy")
+    await expect(page.locator(".deletions li")).to_have_count(400)
+    await expect(button).to_contain_class("danger")
+    await expect(button).to_be_in_viewport(ratio=1)
+    await page.set_viewport_size(PHONE)
+    await expect(button).to_be_in_viewport(ratio=1)
+
+    # This user may approve, but may not read the Secret with Terraform's output.
+    rule = {"apiGroups": [names.GROUP], "resources": ["installations"], "verbs": ["patch"]}
+    await tenant.put(kube("rbac.authorization.k8s.io/v1", "ClusterRole", "landscaper-approver", rules=[rule]))
+    await user("approver")
+    other = await visit("/installations/NS/app", await serve(kubeconfig=await user("viewer")))
+    await other.locator(".request a").click()
+    await expect(other.get_by_label("Withheld")).to_contain_text("your user may not read")
+    await expect(other.get_by_text("You cannot approve a plan that cannot be shown")).to_be_visible()
+    await expect(other.locator(".deletions li")).to_have_count(400)
+    await expect(other.get_by_role("button")).to_have_count(0)
+
+
+async def test_a_request_of_a_part_offers_no_button_while_its_root_is_suspended(tenant, serve, visit):
+    asking = blueprint(item("main", config_map("it"), approval="always"))
+    await tenant.put(installation("app", blueprint(subinstallations=[child("part", asking)])))
+    await tenant.says("app", "approve")
+    page = await visit("/installations/NS/app", server := await serve())
+    await page.get_by_label("Parts").get_by_role("link", name="part").click()
+    await expect(page.get_by_role("heading", name="app/part waits for approval")).to_be_visible()
+    await page.get_by_role("link", name="Review the plan").click()
+    shown = await page.get_by_role("button", name="Approve", exact=True).get_attribute("data-post")
+    await tenant.patch("Installation", "app", {"spec": {"suspend": True}})
+    await expect(page.get_by_label("Decision")).to_contain_text("app is suspended")
+    await expect(page.get_by_role("button")).to_have_count(0)
+    assert (await server.request(shown, "POST"))[0] == 409
+    await tenant.patch("Installation", "app", {"spec": {"suspend": False}})
+    await expect(page.get_by_role("button", name="Approve")).to_be_visible()
+    assert (await tenant.cli("approve", "app")).status == 0
+    await expect(page.get_by_text("This request was approved by admin.")).to_be_visible()
+
+
+async def test_a_deletion_names_all_data_that_goes_and_says_when_it_has_ended(tenant, visit):
+    claims = [claim("volume"), *(claim(f"{'long-' * 20}{number}") for number in range(30))]
+    protected = versioned(1, *claims, readinessChecks={"disableDefault": True})
     protected["spec"]["deletionPolicy"] = "approve"
     await tenant.deploy(protected)
     await tenant.delete("app")
-    page = await visit("/installations/NS/app")
+    page = await visit("/installations/NS/app", viewport=PHONE)
     await page.get_by_role("link", name="Review the plan").click()
+    await expect(page.locator(".deletions li", has_text="PersistentVolumeClaim")).to_have_count(31)
+    await expect(page.locator("#action-approve")).to_be_in_viewport(ratio=1)
     await expect(page.get_by_label("Decision")).to_contain_text(
         f"PersistentVolumeClaim {tenant.namespace}/volume"
     )
@@ -76,7 +129,7 @@ async def test_a_deletion_names_the_data_that_goes_and_cancel_leaves_it(tenant, 
     await page.get_by_role("link", name="Review the plan").click()
     assert await tenant.get("PersistentVolumeClaim", "volume")
     await press(page, "Approve and destroy")
-    await expect(page.get_by_role("heading", name="Not found")).to_be_visible()
+    await expect(page.get_by_role("heading", name="Deleted", exact=True)).to_be_visible()
     await tenant.gone("volume", "PersistentVolumeClaim")
 
 
@@ -95,6 +148,9 @@ async def test_a_rollback_and_an_unpin_name_what_goes_and_nothing_that_others_ha
     await tenant.approve("other")
     await tenant.gone("new", "ConfigMap")
     await expect(page.get_by_text("Pinned to revision 1")).to_be_visible()
+    await expect(page.get_by_text("Rolled back by admin")).to_be_visible()
+    with pytest.raises(Invalid, match="your own name"):
+        await tenant.annotate("app", names.PINNED_BY, "1 somebody-else")
     await tenant.succeeded("app")
     await page.get_by_role("link", name="Unpin…").click()
     await expect(page.locator(".deletions li")).to_have_text([f"ConfigMap {tenant.namespace}/old (app/main)"])

@@ -216,15 +216,13 @@ async def test_a_fleet_shows_its_waves_with_versions_the_soak_and_the_halt(tenan
     canary, main = page.get_by_label("Wave canary"), page.get_by_label("Wave main")
     await tenant.put(fleet(2, after="1h"))
     await expect(canary).to_contain_text(
-        re.compile(r"Soaking.*soaks for 1h · ends\s+in (1 hour|\d\d minutes)", re.DOTALL)
+        re.compile(r"Soaking.*Soak\s*1h · ends\s+in (1 hour|\d\d minutes)", re.DOTALL)
     )
     await expect(canary.get_by_role("listitem")).to_contain_text(["2.0.0 · revision 2"])
-    await expect(main.get_by_role("listitem")).to_have_text(
-        [re.compile(r"1.0.0 · revision 1\s+not reached yet")] * 2
-    )
+    await expect(main.get_by_role("listitem")).to_contain_text(["1.0.0 · revision 1"] * 2)
     await tenant.put(fleet(3, fails="a"))
     await expect(canary).to_contain_text(re.compile(r"Halted.*The rollout halts here.*Failed", re.DOTALL))
-    await expect(main).to_contain_text(re.compile(r"Waiting\s+0 of 2 done"))
+    await expect(main).to_contain_text(re.compile(r"Waiting.*0 of 2 done", re.DOTALL))
     await expect(page.locator(".chain a")).to_have_text(["edge", "edge-a", "edge-a/check"])
 
 

@@ -17,7 +17,8 @@ from landscaper.engine.fleet.promotion import promotable, promotion
 from landscaper.engine.holds import inputs_version
 from landscaper.engine.simulation.plan import InstallationPlan, Plan
 from landscaper.kube.client import Client
-from landscaper.kube.errors import ApiError
+from landscaper.kube.errors import ApiError, Forbidden
+from landscaper.operations.apply import is_refusal
 from landscaper.operations.plans.simulation import plan_of_patch
 from landscaper.sources.errors import Unavailable
 
@@ -34,11 +35,15 @@ class Step(NamedTuple):
     """A wave that is sent a revision. The plan is then for its `members` alone."""
     revision: int = 0
     members: tuple[str, ...] = ()
+    exchange: str = ""
+    """For a promotion, a digest of what the wave has and of what it would get."""
 
 
 def of_promotion(fleet: Fleet, name: str, revision: KeptRevision) -> Step:
-    members = next(wave.members for wave in fleet.status.waves if wave.name == name)
-    return Step(None, name, revision.number, members)
+    wave = next(wave for wave in fleet.status.waves if wave.name == name)
+    # For a member that joins, a revision can take a later commit or chart and keep its ID.
+    exchange = digest([wave.revision, revision.id, revision.snapshot, revision.to_json().get("charts")], 12)
+    return Step(None, name, revision.number, wave.members, exchange)
 
 
 def of_approval(fleet: Fleet) -> Step:
@@ -49,6 +54,7 @@ def of_approval(fleet: Fleet) -> Step:
 
 
 async def make(client: Client, subject: Installation | Fleet, step: Step) -> Plan:
+    """Raises Forbidden if the user lacks a right that plans need. Other problems are errors in the plan."""
     patch: Json = {"spec": {"revision": step.pin, "suspend": None}}
     try:
         async with asyncio.timeout(_PLAN_SECONDS):
@@ -60,6 +66,8 @@ async def make(client: Client, subject: Installation | Fleet, step: Step) -> Pla
     except TimeoutError:
         return Plan(errors=["making the plan has timed out"])
     except (ApiError, BadInput, Unavailable) as error:
+        if isinstance(error, Forbidden) and not is_refusal(error):
+            raise
         return Plan(errors=[str(error)])
 
 
@@ -70,10 +78,12 @@ def basis_of(view: View, subject: Installation | Fleet) -> str:
     everything: list[Installation | Fleet] = [subject, *(reached[key] for key in sorted(reached))]
     versions = [[own.metadata.uid, own.metadata.generation, inputs_version(view, own)] for own in everything]
     runs = {str(key): own.status.run and own.status.run.number for key, own in reached.items()}
-    return digest([versions, runs], 16)
+    # The commit of a preview is in no revision, so only the wave's request tells of a new one.
+    asked = subject.status.pending_approval if isinstance(subject, Fleet) else None
+    return digest([versions, runs, asked and asked.id], 16)
 
 
-def id_of(basis: str, plan: Plan) -> str:
+def id_of(basis: str, step: Step, plan: Plan) -> str:
     """Identifies a plan by its inputs and its steps. Values are left out, as a template may draw them."""
 
     def steps(own: InstallationPlan) -> object:
@@ -84,4 +94,4 @@ def id_of(basis: str, plan: Plan) -> str:
         return [own.namespace, own.path, own.action, items]
 
     planned = [list(map(steps, stage)) for stage in (plan.installations, plan.later)]
-    return digest([basis, planned, plan.is_complete], 16)
+    return digest([basis, list(step), planned, plan.is_complete], 16)

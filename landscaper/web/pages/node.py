@@ -71,7 +71,7 @@ async def heading(visit: Visit, subject: Subject) -> Json:
 
 
 async def _summary(visit: Visit, subject: Subject) -> Json:
-    parts = shown_below(visit.view, subject)
+    parts = [] if isinstance(subject, Fleet) else shown_below(visit.view, subject)
     parts.sort(key=lambda part: (URGENCY[state_of(part)], short_name_of(part)))
     values = {"explanation": explain(visit.view, subject), "parts": parts, "most_rows": _ROWS}
     values["item"] = subject if isinstance(subject, DeployItem) else item_of(visit.view, subject)
