@@ -104,7 +104,10 @@ def kubeconfig_of(plane: ControlPlane, process: str) -> Path:
 
 
 async def create_identities(plane: ControlPlane, deployers: Iterable[str]) -> None:
-    """Gives each process the ServiceAccount and the rights that the chart gives its pod."""
+    """Gives each process the ServiceAccount and the rights that the chart gives its pod.
+
+    It also creates the chart's roles for people.
+    """
     client, everywhere = plane.client, {"enabled": True, "namespaces": ["*"]}
     values = json.dumps(dict.fromkeys(deployers, everywhere))
     helm = [
@@ -113,7 +116,8 @@ async def create_identities(plane: ControlPlane, deployers: Iterable[str]) -> No
         str(bundled("deploy/chart")),
         f"--namespace={HOME_NAMESPACE}",
     ]
-    helm += [f"--set-json=deployers={values}", "--set=image=none", "--show-only=templates/rbac.yaml"]
+    helm += [f"--set-json=deployers={values}", "--set=image=none"]
+    helm += [f"--show-only=templates/{name}.yaml" for name in ("rbac", "user-roles")]
     ran = await run_program(helm, plane.folder / "logs")
     if ran.status:
         raise BadInput(f"helm: {ran.errors}")

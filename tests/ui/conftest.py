@@ -1,17 +1,15 @@
 """Fixtures that open the web view in a real Chromium, and fail a test on any error in the page."""
 
 from contextlib import AsyncExitStack
-from pathlib import Path
 
 import pytest
 from playwright.async_api import expect
 
 from landscaper.api.meta.base import Key
-from landscaper.formats import yaml
 from landscaper.sandbox.components import write_kubeconfig
 from scripts.browser import PROGRAM, chromium
 from tests.builders import kube
-from tests.tenant import PATIENCE, run
+from tests.tenant import PATIENCE
 from tests.ui.server import serving
 
 expect.set_options(timeout=1000 * PATIENCE)
@@ -63,11 +61,7 @@ async def visit(browser, serve, tenant):
 @pytest.fixture
 async def user(tenant, tmp_path):
     """Returns the kubeconfig of a user with one of the chart's roles in the tenant's namespace."""
-    helm = tenant.plane.tools / "helm", "template", Path(__file__).parents[2] / "deploy" / "chart"
-    roles = await run(*helm, "--set=image=none", "--show-only=templates/user-roles.yaml")
-    await tenant.put(
-        *(each.value for each in yaml.documents(roles.out)), kube("v1", "ServiceAccount", "user")
-    )
+    await tenant.put(kube("v1", "ServiceAccount", "user"))
 
     async def with_role(role):
         rbac, file = "rbac.authorization.k8s.io", tmp_path / "kubeconfig"
