@@ -228,6 +228,9 @@ spec:
                           name:
                             description: The name of that object.
                             type: string
+                          page:
+                            description: The path of the web view's page with the cause or the request, if the controller has `--ui-url`.
+                            type: string
                     moreSubjects:
                       description: How many further objects were left out for lack of room.
                       type: integer

@@ -128,4 +128,6 @@ monitoring:
   alerts: false
   # A ConfigMap for Grafana's sidecar.
   dashboard: false
+  # Three more series for each root Installation, Fleet and Module, with its namespace and name.
+  rootNames: false
   labels: {}

@@ -99,8 +99,10 @@ class CoreController:
             client, fetcher.access_policy.hosts, self._landscape, self._workers, self._informers[TargetSync]
         )
         self._unreadable = UnreadableObjects(client)
-        self._notifications = NotificationController(fetcher, self._landscape, shard, self._unreadable)
-        REGISTRY.register(ObjectCollector(self._landscape, shard))
+        self._notifications = NotificationController(
+            fetcher, self._landscape, shard, self._unreadable, ui_url
+        )
+        REGISTRY.register(ObjectCollector(self._landscape, shard, metrics_root_names))
 
     async def run(self) -> None:
         try:

@@ -1,4 +1,4 @@
-"""The core controller's Prometheus metrics. No label holds an object's name, so cardinality is bounded."""
+"""The core controller's Prometheus metrics. A label holds an object's name only if the operator asks."""
 
 from collections import Counter as Tally
 from collections.abc import Iterator
@@ -19,6 +19,7 @@ from landscaper.api.meta.base import Resource
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.health import HealthState
 from landscaper.api.meta.status import Phase
+from landscaper.describe.states import health_of
 from landscaper.engine.core.landscape import Landscape
 from landscaper.runtime.shards import Shard
 
@@ -39,7 +40,8 @@ _OTHER = "Pending"
 class ObjectCollector(Collector):
     """Counts the cached objects each time that the metrics are scraped."""
 
-    def __init__(self, landscape: Landscape, shard: Shard) -> None:
+    def __init__(self, landscape: Landscape, shard: Shard, root_names: bool = False) -> None:
+        self._root_names = root_names
         self._stores = landscape.stores
         self._is_own = lru_cache(4096)(shard.has)
 
@@ -78,3 +80,29 @@ class ObjectCollector(Collector):
         members.add_metric(["true"], done)
         members.add_metric(["false"], sum(len(wave.members) for wave in waves) - done)
         yield members
+        if self._root_names:
+            yield from self._of_each_root()
+
+    def _of_each_root(self) -> Iterator[GaugeMetricFamily]:
+        # Prometheus gives every series the `namespace` of the pod, and would rename ours.
+        labels = ["root_namespace", "kind", "name"]
+        ready = GaugeMetricFamily("landscaper_root_ready", "Whether a root is Ready", labels=labels)
+        health = GaugeMetricFamily(
+            "landscaper_root_health", "The health of a root", labels=[*labels, "state"]
+        )
+        waiting = GaugeMetricFamily(
+            "landscaper_root_waiting_for_approval", "Whether a root waits for a person", labels=labels
+        )
+        roots = [own for own in self._own(Installation) if not own.parent]
+        modules = [module for module in self._own(Module) if not module.spec.dry_run]
+        for root in (*roots, *self._own(Fleet), *modules):
+            named, status = [root.key.namespace, root.kind.name, root.name], root.status
+            is_current = status.observed_generation == root.metadata.generation and not root.deleting
+            ready.add_metric(named, bool(is_current and status.ready and status.ready.status == "True"))
+            if found := health_of(root):
+                health.add_metric([*named, found.state], 1)
+            # A Fleet or a Module has only the reason if one of its Installations asks.
+            waiting.add_metric(
+                named, bool(status.pending_approval) or status.reason == Reason.WAITING_FOR_APPROVAL
+            )
+        yield from (ready, health, waiting)

@@ -25,6 +25,7 @@ from landscaper.controller.loop import ReconcileLoop, StatusWriter, with_result
 from landscaper.controller.notification_formats import ALERT_LIFETIME, alert_requests, requests_for
 from landscaper.controller.recipients import CommitRefused, MessageRefused, Recipient
 from landscaper.controller.unreadable import UnreadableObjects
+from landscaper.describe.addresses import page_of_cause
 from landscaper.engine.core.landscape import Landscape, View
 from landscaper.engine.notifications import (
     PROBLEMS,
@@ -96,8 +97,15 @@ class _Progress:
 
 class NotificationController:
     def __init__(
-        self, fetcher: Fetcher, landscape: Landscape, shard: Shard, unreadable: UnreadableObjects
+        self,
+        fetcher: Fetcher,
+        landscape: Landscape,
+        shard: Shard,
+        unreadable: UnreadableObjects,
+        ui_url: str = "",
     ) -> None:
+        self._ui_url = ui_url
+        self._page_of = page_of_cause if ui_url else None
         self._unreadable = unreadable
         self._fetcher = fetcher
         self._landscape = landscape
@@ -150,7 +158,9 @@ class NotificationController:
 
         def collected(newest: Notification) -> NotificationStatus:
             try:
-                status = with_due_messages(View(self._landscape, {}), newest, changed, utc_now())
+                status = with_due_messages(
+                    View(self._landscape, {}), newest, changed, utc_now(), self._page_of
+                )
             except BadInput as error:
                 progress.changed = None
                 return with_result(newest, newest.status, Reason.INVALID_INPUT, str(error))
@@ -214,7 +224,8 @@ class NotificationController:
         (recipient,) = await Recipient.all_of(self._fetcher, notification)
         posted = progress.posted[1] if progress.posted[0] == message.id else 0
         refusal = None
-        for address, body in islice(requests_for(kind, recipient.url, namespace, message), posted, None):
+        requests = requests_for(kind, recipient.url, namespace, message, self._ui_url)
+        for address, body in islice(requests, posted, None):
             try:
                 await recipient.post(address, body)
             except MessageRefused as error:
@@ -228,7 +239,7 @@ class NotificationController:
     async def _repeat_alerts(self, notification: Notification, progress: _Progress) -> None:
         """Alertmanager keeps alerts only in memory, so one that has restarted learns of them in this way."""
         now, status = utc_now(), notification.status
-        firing = lasting_problems(View(self._landscape, {}), notification, now)
+        firing = lasting_problems(View(self._landscape, {}), notification, now, self._page_of)
         progress.ended = _without(
             firing, [ended for ended in progress.ended if now < ended.time + ALERT_LIFETIME]
         )
@@ -250,7 +261,7 @@ class NotificationController:
 
         async def failure_of(replica: Recipient) -> Exception | None:
             try:
-                for address, body in alert_requests(replica.url, namespace, severity, messages):
+                for address, body in alert_requests(replica.url, namespace, severity, messages, self._ui_url):
                     await replica.post(address, body)
             except (ApiError, BadInput) as error:
                 return error

@@ -4,7 +4,7 @@ Its status remembers the last event of each object, and holds the messages until
 one write, so an event is found again after a restart or is already pending.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
@@ -31,6 +31,8 @@ Reported = Installation | Fleet | Module | Source
 REPORTED: dict[str, type[Reported]] = {
     model.kind.name: model for model in (Installation, Fleet, Module, Source)
 }
+PageOf = Callable[[View, Reported, Cause | None], str]
+"""Returns the page that a message links to, given the cause of a problem."""
 COMMIT_STATUSES = ("github", "gitlab", "gitea")
 PROBLEMS = ("Failed", "Degraded", "RolledBack", "Drifted", "ApprovalNeeded")
 
@@ -65,7 +67,11 @@ def is_reported(notification: Notification, resource: Reported) -> bool:
 
 
 def with_due_messages(
-    view: View, notification: Notification, changed: Iterable[str] | None, now: datetime
+    view: View,
+    notification: Notification,
+    changed: Iterable[str] | None,
+    now: datetime,
+    page_of: PageOf | None = None,
 ) -> NotificationStatus:
     """`changed` holds the objects to look at, each as KIND/NAME. With None, all are looked at."""
     status, kind, namespace = notification.status, notification.spec.to.type, notification.key.namespace
@@ -100,6 +106,7 @@ def with_due_messages(
         is_problem, per_object = after.event in PROBLEMS, kind in _PER_OBJECT
         if event and (per_object or not is_problem or after.digest not in known_causes):
             cause = after.digest if is_problem else ""
+            subject = _with_page(view, subject, resource, state, page_of)
             groups.setdefault((event, cause, state.commit, state.address), (state, []))[1].append(subject)
     if len(seen) > _MAX_SEEN:
         raise BadInput(f"it would follow more than {_MAX_SEEN:,} objects; narrow its selector or its events")
@@ -111,7 +118,9 @@ def with_due_messages(
     return status.replace(seen=seen, pending=tuple(pending[-_MAX_PENDING:]), dropped=dropped)
 
 
-def lasting_problems(view: View, notification: Notification, now: datetime) -> list[Message]:
+def lasting_problems(
+    view: View, notification: Notification, now: datetime, page_of: PageOf | None = None
+) -> list[Message]:
     """Returns a message for each problem that was reported and has not ended, with its present cause."""
     messages: list[Message] = []
     for name, seen in notification.status.seen.items():
@@ -121,8 +130,17 @@ def lasting_problems(view: View, notification: Notification, now: datetime) -> l
         with suppress(Unreadable):
             if resource := view.get(REPORTED[subject.kind], Key(notification.key.namespace, subject.name)):
                 state = _state_of(view, notification, resource, seen)
+                subject = _with_page(view, subject, resource, state, page_of)
         messages += _messages(notification, seen.event, state, [subject], now)
     return messages
+
+
+def _with_page(
+    view: View, subject: Subject, resource: Reported, state: _State | None, page_of: PageOf | None
+) -> Subject:
+    """A page is no part of what is remembered, so links that are turned on make nothing news."""
+    cause = state.cause if state and state.event in PROBLEMS else None
+    return subject.replace(page=page_of(view, resource, cause)) if page_of else subject
 
 
 def _fleet_of(view: View, resource: Reported | None) -> Fleet | None:
@@ -213,6 +231,9 @@ def _state_of(
             # The Fleet's own cause is that of an earlier wave, which works on a newer revision.
             cause = asking(resource, status.phase, outcome.approval).cause
         return _State("ApprovalNeeded", [resource.name, outcome.approval.id], cause, commit)
+    if cause.reason == Reason.WAITING_FOR_APPROVAL:
+        # A Fleet or a Module repeats the cause of a member that asks, but does not hold its request.
+        return _State("ApprovalNeeded", [resource.name, cause.message], cause, commit)
     # Unknown and Progressing end no outage. Nor does a run whose items have yet to report a health.
     is_well = health.state == HealthState.HEALTHY if health else status.phase == Phase.SUCCEEDED
     if in_outage and not is_well:

@@ -6,9 +6,7 @@ from contextlib import suppress
 
 import pytest
 
-from landscaper.formats import yaml
-from tests.pages import ROOT, follow_page
-from tests.tenant import run
+from tests.pages import follow_page
 
 
 @pytest.mark.parametrize(
@@ -24,7 +22,7 @@ from tests.tenant import run
         ("guides/flux-and-argo.md", 3),
         ("guides/argo-cd.md", 3),
         ("guides/generated-members.md", 1),
-        ("guides/operations.md", 2),
+        ("guides/operations.md", 8),
         ("guides/verification.md", 1),
         ("reference/cli.md", 3),
         ("reference/limits.md", 1),
@@ -46,9 +44,4 @@ async def test_the_example_deployer_writes_and_removes_its_record(tenant, tmp_pa
 
 
 async def test_a_viewer_sees_installations_and_no_targets(tenant, tmp_path):
-    # The page assumes the chart. The shared control plane has only the roles of the processes.
-    helm = tenant.plane.tools / "helm", "template", ROOT / "deploy" / "chart"
-    roles = await run(*helm, "--set=image=none", "--show-only=templates/user-roles.yaml")
-    for role in yaml.documents(roles.out):
-        await tenant.put(role.value)
     assert await follow_page("reference/security.md", tenant.plane, tmp_path, tenant.namespace) == 3

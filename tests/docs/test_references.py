@@ -43,7 +43,7 @@ def test_every_metric_is_explained():
     for module in pkgutil.walk_packages(landscaper.__path__, "landscaper."):
         if not module.name.endswith("__main__"):
             importlib.import_module(module.name)
-    families = [*REGISTRY.collect(), *ObjectCollector(Landscape(), Shard()).collect()]
+    families = [*REGISTRY.collect(), *ObjectCollector(Landscape(), Shard(), root_names=True).collect()]
     names = {m.name.removeprefix("landscaper_") for m in families if m.name.startswith("landscaper_")}
     assert len(names) > 10
     assert [name for name in names if f"`{name}" not in page] == []

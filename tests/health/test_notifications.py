@@ -16,9 +16,11 @@ class Subscriber:
         given["metadata"]["namespace"] = tenant.namespace
         self._tenant, self._notification = tenant, Notification.model_validate(given)
 
-    def messages(self):
+    def messages(self, page_of=None):
         cluster = self._tenant.cluster
-        status = with_due_messages(View(cluster.landscape, {}), self._notification, None, cluster.now)
+        status = with_due_messages(
+            View(cluster.landscape, {}), self._notification, None, cluster.now, page_of
+        )
         self._notification = self._notification.replace(status=status.replace(pending=()))
         return status.pending
 

@@ -20,14 +20,14 @@ class Notifier:
 
     access_policy = AccessPolicy()
 
-    def __init__(self, in_memory, to, keys, status):
+    def __init__(self, in_memory, to, keys, status, ui_url):
         self.client, self.keys, self._namespace = self, keys, in_memory.namespace
         self._stored = ours(
             "Notification", "it", spec={"to": to | {"secretRef": {"name": "to"}}}, status=status
         )
         self._stored["metadata"] |= {"namespace": self._namespace, "generation": 1, "resourceVersion": "1"}
         self._written = asyncio.Event()
-        self.controller = NotificationController(self, in_memory.cluster.landscape, Shard(), None)
+        self.controller = NotificationController(self, in_memory.cluster.landscape, Shard(), None, ui_url)
         self.controller._informer.wrote(self._stored)
 
     async def secret(self, namespace, name):
@@ -63,8 +63,8 @@ class Notifier:
 
 
 @asynccontextmanager
-async def notifying(in_memory, to, keys, pending=()):
-    notifier = Notifier(in_memory, to, keys, {"pending": [message.to_json() for message in pending]})
+async def notifying(in_memory, to, keys, pending=(), ui_url=""):
+    notifier = Notifier(in_memory, to, keys, {"pending": [message.to_json() for message in pending]}, ui_url)
     loops = notifier.controller._collecting, notifier.controller._sending
     tasks = [asyncio.create_task(loop.run(1)) for loop in loops]
     try:

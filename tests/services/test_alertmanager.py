@@ -31,10 +31,13 @@ async def test_an_alert_fires_and_ends_on_each_replica_though_our_clock_is_ahead
             f"landscaper.controller.{module}.utc_now", lambda: utc_now() + timedelta(seconds=2)
         )
     monkeypatch.setattr("landscaper.controller.notifications._REPEAT_SECONDS", 3600)
-    async with notifying(degraded, TO | {"severity": "critical"}, login(*alertmanagers)) as notifier:
+    async with notifying(
+        degraded, TO | {"severity": "critical"}, login(*alertmanagers), ui_url="https://ui.test"
+    ) as notifier:
         for replica in alertmanagers:
             (alert,) = await replica.fires("app")
             assert alert["labels"]["severity"] == "critical"
+            assert alert["generatorURL"].startswith("https://ui.test/deployitems/tenant/app-main-")
             assert datetime.fromisoformat(alert["endsAt"]) < utc_now() + timedelta(minutes=6)
         await degraded.set_health("app/main", "Healthy")
         notifier.notice("app")

@@ -24,8 +24,8 @@ from tests.services.notifier import notifying
 ONE, TWO, UNKNOWN, PROTECTED = (digit * 40 for digit in "1234")
 
 
-def message(event, commit, text="", names="a", **fields):
-    subjects = [{"kind": "Installation", "name": name} for name in names]
+def message(event, commit, text="", names="a", page="", **fields):
+    subjects = [{"kind": "Installation", "name": name, "page": page} for name in names]
     return Message(
         id=event + commit, event=event, time=utc_now(), subjects=subjects, commit=commit, text=text, **fields
     )
@@ -180,10 +180,19 @@ async def test_gitea_gets_statuses_past_an_unknown_commit_and_after_a_rename(
     commit = await repo.push("main", {"a": "b"})
     keys = {"url": f"{secure_gitea.url}/api/v1/repos/{repo.name}", "token": secure_gitea.token}
     await repo.api("PATCH", name="statuses-renamed")
-    pending = message("Failed", UNKNOWN), message("Started", commit), message("Failed", commit, "it burns")
+    pending = (
+        message("Failed", UNKNOWN),
+        message("Started", commit),
+        message("Failed", commit, "it burns", page="/fleets/ns/a/approve?id=1"),
+    )
     async with notifying(
-        in_memory, {"type": "gitea"}, keys | {"caFile": secure_gitea.authority.read_text()}, pending
+        in_memory,
+        {"type": "gitea"},
+        keys | {"caFile": secure_gitea.authority.read_text()},
+        pending,
+        "https://ui.test",
     ) as notifier:
         assert (await notifier.until(is_done)).dropped == 1
     (shown,) = (await repo.api("GET", f"-renamed/commits/{commit}/status"))["statuses"]
     assert (shown["status"], shown["description"]) == ("failure", "it burns")
+    assert shown["target_url"] == "https://ui.test/fleets/ns/a/approve?id=1"

@@ -68,6 +68,7 @@
   {{- $args := concat (list "controller" (printf "--sealed-types=%s" (join "," (uniq $sealed)))) $common }}
   {{- $args = append $args (printf "--default-deletion-policy=%s" (.Values.defaultDeletionPolicy | default "approve")) }}
   {{- with .Values.plainTypes }}{{ $args = append $args (printf "--plain-types=%s" (join "," .)) }}{{ end }}
+  {{- if .Values.monitoring.rootNames }}{{ $args = append $args "--metrics-root-names" }}{{ end }}
   {{- if .Values.receiver }}{{ $args = append $args "--receiver-address=:9292" }}{{ end }}
   {{- with .Values.signaturePolicy }}{{ $args = append $args (printf "--signature-policy=%s" .) }}{{ end }}
   {{- with $ui }}{{ $args = append $args (printf "--ui-url=%s" .url) }}{{ end }}

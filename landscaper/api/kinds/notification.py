@@ -41,6 +41,8 @@ class Subject(Model):
     """The kind of the object that the message is about."""
     name: str
     """The name of that object."""
+    page: str = ""
+    """The path of the web view's page with the cause or the request, if the controller has `--ui-url`."""
 
 
 class Message(Model):
