@@ -89,3 +89,12 @@ async def test_a_fleet_with_parts_is_expected_on_the_targets_that_its_members_na
 
     assert (await pending("dev-cluster")).spells_out(Key("tenant", "page"))
     assert await pending("cluster") is None
+
+
+async def test_lost_outputs_are_reported_as_those_of_the_part(in_memory):
+    db = {"db": mock(host="db")}
+    await in_memory.deploy(root(db))
+    item = await in_memory.get("DeployItem", "shop/db/main")
+    await in_memory.delete(item["status"]["exportRef"]["name"], "Secret")
+    await in_memory.put(root(db, publish={"host": "${{ parts.db.host }}"}))
+    assert "with its outputs is gone" in await in_memory.fails("shop", "shop/db: ")

@@ -91,7 +91,8 @@ def _exported(view: View, installation: Installation, snapshot: Snapshot, parts:
     for planned in snapshot.items:
         key = part_key(installation, known, planned.name)
         if item := view.get(DeployItem, key):
-            items[planned.name], sensitive[planned.name] = _item_exports(view, item)
+            what = "its outputs" if installation.is_part else f'the exports of item "{planned.name}"'
+            items[planned.name], sensitive[planned.name] = _item_exports(view, item, what)
     scope: dict[Any, dict[str, Value]] = {DataObject: {}, Target: {}}
     for child in view.owned(Installation, installation):
         for slot, export_key in exported_slots(child).items() if is_current(child, installation) else ():
@@ -109,8 +110,8 @@ def _exported(view: View, installation: Installation, snapshot: Snapshot, parts:
     return exported
 
 
-def _item_exports(view: View, item: DeployItem) -> tuple[Any, list[str]]:
-    """Returns the item's exports, and the names of the sensitive ones."""
+def _item_exports(view: View, item: DeployItem, what: str) -> tuple[Any, list[str]]:
+    """Returns the item's exports, and the names of the sensitive ones. Messages call them `what`."""
     if not (reference := item.status.export_ref):
         return {}, []
     key = Key(item.key.namespace, reference.name)
@@ -119,23 +120,21 @@ def _item_exports(view: View, item: DeployItem) -> tuple[Any, list[str]]:
         ReadContent(Secret.kind, key, item.metadata.uid + item.status.job_id)
     )
     if not content:
-        problem = f'the Secret "{key.name}" with the exports of item "{item.short_name}" is gone'
+        problem = f'the Secret "{key.name}" with {what} is gone'
         raise BadInput(f"{problem}; run {command(key.namespace, 'reconcile', item.name)} to make it again")
-    return content.parsed(_parsed_exports, item.short_name)
+    return content.parsed(_parsed_exports, what)
 
 
-def _parsed_exports(keys: Mapping[str, bytes], item: str) -> tuple[Any, list[str]]:
+def _parsed_exports(keys: Mapping[str, bytes], what: str) -> tuple[Any, list[str]]:
     try:
         exports = orjson.loads(keys[CONFIG_KEY])
     except (KeyError, ValueError):
-        raise BadInput(f'the exports of item "{item}" are not JSON under the key "{CONFIG_KEY}"') from None
+        raise BadInput(f'{what} are not JSON under the key "{CONFIG_KEY}"') from None
     with suppress(TypeError, ValueError):
         sensitive = orjson.loads(keys.get(SENSITIVE_KEY, b"[]"))
         if isinstance(sensitive, list) and (not sensitive or set(sensitive) <= set(dict(exports))):
             return exports, sensitive
-    raise BadInput(
-        f'the key "{SENSITIVE_KEY}" in the exports of item "{item}" is no JSON list of their names'
-    )
+    raise BadInput(f'the key "{SENSITIVE_KEY}" in {what} is no JSON list of their names')
 
 
 def _stored_form(
