@@ -117,6 +117,7 @@ MISTAKES = [
     ("cache.url", "cache.address", "address", 'the part "cache" has no output "address"; it has url'),
     ("size: ${{", "szie: ${{", "szie", 'variables.szie is no variable of the module (did you mean "size"?)'),
     ("${{ imports.size }}", "big", "big", 'parts.db.variables.size must be a number, not "big"'),
+    ("      size: ${{ imports.size }}\n", "", "", "parts.db.variables.size is missing"),
     ("fast: true", "fast: 7", "fast", "parts.db.variables.disks[0].fast must be true or false, not 7"),
     ("imports.size", "imports.szie", "szie", 'there is no value "szie" (did you mean "size"?)'),
     ("port: ${{", "prot: ${{", "prot", 'values.prot is no import of the blueprint (did you mean "port"?)'),
@@ -195,6 +196,21 @@ def test_a_blueprint_with_parts_is_checked_by_itself_and_tested(tmp_path):
         f"blueprint.yaml:{line_with(text, 'exprot')}: parts.redis.config.exprot is not a known field "
         '(did you mean "export"?)',
     ]
+
+
+@pytest.mark.parametrize(
+    "elsewhere",
+    [
+        {"env": [{"name": "TF_VAR_size", "value": "1"}]},
+        {"files": {"it.auto.tfvars": "size = 1"}},
+        {"files": {"override.tf": 'variable "size" { default = null }'}},
+        {"backend": "module"},
+        {"variables": "${{ data.variables }}"},
+    ],
+)
+def test_a_variable_that_may_be_set_elsewhere_is_not_missing(check, elsewhere):
+    result = check(yaml.dump(root({"db": {"terraform": "./db"} | elsewhere})))
+    assert not [error for error in result.errors if "is missing" in error]
 
 
 def test_a_module_that_cannot_be_read_is_not_judged():

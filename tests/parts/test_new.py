@@ -58,7 +58,10 @@ async def test_only_what_stands_alone_becomes_a_part(tmp_path):
     ):
         assert note in ran.err
     (tmp_path / "target.yaml").write_text(yaml.dump(target("default", {"kubeconfig": "unused"})))
-    checked = await landscaper("validate", "-f", file, "-f", tmp_path / "target.yaml")
+    validate = "validate", "-f", file, "-f", tmp_path / "target.yaml"
+    assert "infra.variables.region is missing" in (await landscaper(*validate)).err
+    (root / "infra" / "it.auto.tfvars").write_text('region = "eu"')
+    checked = await landscaper(*validate)
     assert (checked.status, "4 DeployItems" in checked.out) == (0, True), checked
     before = file.read_text()
     assert ("exists already" in (await landscaper("new", root)).err, file.read_text()) == (True, before)

@@ -1,6 +1,7 @@
 """Finds the variables and the outputs that a Terraform module declares. It runs no program."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,8 @@ from landscaper.formats.folders import decoded
 from landscaper.formats.links import TERRAFORM_SUFFIXES
 
 _Schema = dict[str, Any]
+# The kind and name of a block, its type, and whether it has a default.
+_Block = tuple[str, str, list[Node], bool]
 
 # Terraform converts between these types where it can. The first branch is the one that an error names.
 _PRIMITIVES: dict[str, list[_Schema]] = {
@@ -20,12 +23,17 @@ _PRIMITIVES: dict[str, list[_Schema]] = {
     "bool": [{"type": "boolean"}, {"enum": ["true", "false", "1", "0"]}],
 }
 
+# Terraform reads these files without being told to.
+_SETTINGS = re.compile(r"(terraform|[^/]*\.auto)\.tfvars(\.json)?")
+
 
 @dataclass(frozen=True)
 class Interface:
     variables: dict[str, _Schema]
     """For each variable, a JSON Schema that allows all that its type does."""
     outputs: frozenset[str]
+    required: tuple[str, ...]
+    """The variables that have no default, and that none of the module's own files may set."""
 
 
 def interface_of(files: Mapping[str, bytes]) -> Interface | None:
@@ -33,33 +41,38 @@ def interface_of(files: Mapping[str, bytes]) -> Interface | None:
     code = {name: files[name] for name in files if "/" not in name and name.endswith(TERRAFORM_SUFFIXES)}
     if not code or any(is_encrypted(name, content) for name, content in code.items()):
         return None
-    variables, outputs = dict[str, _Schema](), set[str]()
+    variables, outputs, optional = dict[str, _Schema](), set[str](), set[str]()
     try:
         for file, content in code.items():
             blocks = _json_blocks if file.endswith(".json") else _hcl_blocks
-            for kind, name, constraint in blocks(decoded(content, file)):
+            for kind, name, constraint, has_default in blocks(decoded(content, file)):
                 if kind == "output":
                     outputs.add(name)
                 else:
                     # An override file may declare a variable again, and then either type may hold.
                     variables[name] = {} if name in variables else _schema(constraint)
+                    optional.update([name] if has_default else ())
     except (BadInput, ValueError, AttributeError, RecursionError):
         return None
-    return Interface(variables, frozenset(outputs))
+    for file in filter(_SETTINGS.fullmatch, files):
+        words = re.findall(r"[\w-]+", files[file].decode(errors="replace"))
+        optional.update(variables if is_encrypted(file, files[file]) else words)
+    return Interface(variables, frozenset(outputs), tuple(name for name in variables if name not in optional))
 
 
-def _hcl_blocks(text: str) -> Iterator[tuple[str, str, list[Node]]]:
+def _hcl_blocks(text: str) -> Iterator[_Block]:
     nodes = parse_code(text)
     for kind, label, body in zip(nodes, nodes[1:], nodes[2:], strict=False):
         if kind in ("variable", "output") and isinstance(body, Group):
-            yield str(kind), _text(label), _attributes(body).get("type", [])
+            attributes = _attributes(body)
+            yield str(kind), _text(label), attributes.get("type", []), "default" in attributes
 
 
-def _json_blocks(text: str) -> Iterator[tuple[str, str, list[Node]]]:
+def _json_blocks(text: str) -> Iterator[_Block]:
     document = json.loads(text)
     for kind in ("variable", "output"):
         for name, body in document.get(kind, {}).items():
-            yield kind, name, parse_code(str(body.get("type", "any")))
+            yield kind, name, parse_code(str(body.get("type", "any"))), "default" in body
 
 
 def _text(label: Node) -> str:

@@ -173,6 +173,18 @@ class PartsCheck:
                     self._refuse((*place, *path), problem)
             elif variable != UNKNOWN:
                 self._refuse(place, f"is no variable of the module{_choices(variable, interface.variables)}")
+        variables = given.get("variables") or {}
+        # An unknown key is most likely the missing one. A remote workspace has variables of its own.
+        is_complete = isinstance(variables, dict) and variables.keys() <= interface.variables.keys()
+        if (
+            is_complete
+            and not _may_set_variables(given.get("env"))
+            and given.get("backend") in (None, "managed")
+        ):
+            for variable in (variable for variable in interface.required if variable not in variables):
+                self._refuse(
+                    ("parts", name, "variables", variable), "is missing, and has no default in the module"
+                )
 
     def _check_call(self, name: str, part: Part, values: Any, blueprint: LoadedBlueprint) -> None:
         exports = blueprint.definition.exports
@@ -239,6 +251,12 @@ class PartsCheck:
 def refusal(path: str, error: BadInput) -> ConfigFinding:
     # The webhook tells by the field whether an error is new, so another error needs another field.
     return ConfigFinding(path, (str(error),), str(error), from_rendering=True)
+
+
+def _may_set_variables(env: Any) -> bool:
+    entries = env if isinstance(env, list) else [env]
+    given = (entry.get("name") if isinstance(entry, dict) else entry for entry in entries)
+    return any(str(name).startswith(("TF_VAR_", UNKNOWN)) for name in given)
 
 
 def _choices(name: str, known: Collection[str]) -> str:

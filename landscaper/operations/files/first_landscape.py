@@ -13,7 +13,7 @@ from landscaper.api import names
 from landscaper.api.meta.base import Json
 from landscaper.base.errors import BadInput, listed_briefly, printable
 from landscaper.base.values import map_at
-from landscaper.engine.reads.hcl import Group, Template, parse_code
+from landscaper.engine.reads.terraform_interface import interface_of
 from landscaper.formats import yaml
 from landscaper.formats.folders import Folder
 from landscaper.formats.links import KUSTOMIZATIONS
@@ -127,7 +127,8 @@ def _required(root: Path, found: Found) -> Iterator[str]:
     folder = root / found.folder
     with suppress(BadInput, OSError, UnicodeDecodeError):
         if found.kind == "terraform":
-            yield from _required_variables(folder)
+            files = {file.name: file.read_bytes() for file in folder.glob("*.t*") if file.is_file()}
+            yield from interface.required if (interface := interface_of(files)) else ()
         elif found.kind == "chart":
             values = folder / "values.yaml"
             given = parse_yaml(values.read_bytes(), values.name) if values.is_file() else {}
@@ -137,17 +138,6 @@ def _required(root: Path, found: Found) -> Iterator[str]:
             for path in (b"".join(groups).decode() for groups in _REQUIRED_VALUE.findall(templates)):
                 *parents, last = path.split(".")
                 yield from [path] if map_at(given, *parents).get(last) in (None, "") else []
-
-
-def _required_variables(folder: Path) -> Iterator[str]:
-    settings = [*folder.glob("terraform.tfvars"), *folder.glob("*.auto.tfvars")]
-    given = [node for file in settings for node in parse_code(file.read_text("utf-8-sig"))]
-    for file in (*folder.glob("*.tf"), *folder.glob("*.tofu")):
-        nodes = parse_code(file.read_text("utf-8-sig"))
-        for block in zip(nodes, nodes[1:], nodes[2:], strict=False):
-            match block:
-                case "variable", Template([str(name)]) | str(name), Group("{", body):
-                    yield from [] if "default" in body or name in given else [name]
 
 
 def _nested(paths: list[str]) -> Json:
