@@ -66,6 +66,7 @@ _SECTIONS = {
         "controller": ("controller", "Run the core controller"),
         "webhook": ("webhook", "Run the admission webhook"),
         "deployer": ("deployer", "Run a deployer"),
+        "ui-server": ("ui_server", "Serve the web view to a team, with sign-in"),
     },
 }
 _COMMANDS = {name: entry for commands in _SECTIONS.values() for name, entry in commands.items()}
@@ -84,7 +85,7 @@ class _Commands(click.Group):
             # structlog loads these if they are installed. They take 6 MiB, and our logs use neither.
             import_without("structlog", "rich", "greenlet")
         module = importlib.import_module(f"landscaper.cli.commands.{_COMMANDS[name][0]}")
-        command: click.Command = getattr(module, f"{name}_command")
+        command: click.Command = getattr(module, f"{name.replace('-', '_')}_command")
         return command
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:

@@ -1,4 +1,4 @@
-"""The options and the startup code of the long-running commands: `controller`, `deployer` and `webhook`."""
+"""The options and the startup code of the long-running commands, such as `controller`."""
 
 import gc
 import linecache
@@ -35,13 +35,14 @@ process_options = options.combined(
         help="The least that is logged.",
     ),
 )
+allowed_hosts_option = click.option(
+    "--allowed-hosts",
+    metavar="HOST,...",
+    default="",
+    help="The only hosts that tenants may name; * is a wildcard.",
+)
 service_options = options.combined(
-    click.option(
-        "--allowed-hosts",
-        metavar="HOST,...",
-        default="",
-        help="The only hosts that tenants may name; * is a wildcard.",
-    ),
+    allowed_hosts_option,
     options.allow_local_sources,
     click.option(
         "--identity-settings",

@@ -68,11 +68,20 @@ T = TypeVar("T")
 
 
 class LandscapeCache:
-    def __init__(self, responder: Responder, watch: Watch) -> None:
-        self.landscape = Landscape()
+    def __init__(self, client: Client, workers: Workers, watch: Watch, landscape: Landscape) -> None:
+        self.landscape = landscape
         self.settings = Settings()
         self.watch = watch
-        self._responder = responder
+        self.on_change: Callable[[type[Resource], Key, Resource | None, Resource | None], None] | None = None
+        """Is called with an object's old and new state."""
+        self._workers = workers
+        self._responder = Responder(client, workers)
+
+    def limited_to(self, landscape: Landscape, client: Client) -> "LandscapeCache":
+        """Returns a cache of a part of this one, whose queries read with another client."""
+        limited = LandscapeCache(client, self._workers, self.watch, landscape)
+        limited.settings = self.settings
+        return limited
 
     @property
     def complete(self) -> bool:
@@ -93,7 +102,10 @@ class LandscapeCache:
         except Unreadable as error:
             log.warning(str(error))
             resource = None
+        old = self.landscape.stores[model].objects.get(key)
         self.landscape.observe(model, key, resource)
+        if self.on_change:
+            self.on_change(model, key, old, resource)
 
     def get(self, subject: TypedKey) -> TopLevel | None:
         found: TopLevel | None = self.landscape.stores[subject[0]].objects.get(subject[1])
@@ -249,7 +261,7 @@ async def cached_landscape(
     a row. Otherwise it keeps trying.
     """
     workers, watch = Workers(), Watch(client)
-    cache = LandscapeCache(Responder(client, workers), watch)
+    cache = LandscapeCache(client, workers, watch, Landscape())
     cache.landscape.has_namespace = lambda other: namespace in ("", other)
 
     async def follow(model: type[Resource]) -> None:

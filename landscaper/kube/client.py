@@ -57,6 +57,19 @@ class Client:
         clone.is_dry_run, clone._assumed = True, {(obj["kind"], key_of(obj)): obj for obj in assumed}
         return clone
 
+    def impersonating(self, user: str, groups: Iterable[str]) -> Self:
+        """Returns a client on the same connections that acts as that user. It must not be closed."""
+        clone = copy.copy(self)
+        clone._transport, clone._shared = self._transport.impersonating(user, groups), WeakValueDictionary()
+        return clone
+
+    async def may(self, verb: str, kind: Kind, key: Key) -> bool:
+        """Asks whether the user has a right. An empty name or namespace stands for all."""
+        attributes = {"verb": verb, "group": kind.group, "resource": kind.plural} | key._asdict()
+        path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+        answer = await self.request("POST", path, {"spec": {"resourceAttributes": attributes}})
+        return bool(answer["status"]["allowed"])
+
     async def __aenter__(self) -> Self:
         return self
 

@@ -1,11 +1,12 @@
 """Sends HTTP requests to one API server, with authentication and throttling, and raises its errors."""
 
 import asyncio
+import copy
 import math
 import re
 import socket
 import time
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
@@ -19,6 +20,7 @@ from landscaper import __version__
 from landscaper.base.errors import BadInput
 from landscaper.formats.hosts import refuse_link_local
 from landscaper.kube.connection import Connection
+from landscaper.kube.credentials import IMPERSONATION_FIELDS
 from landscaper.kube.errors import ApiError, ConnectionOutdated, Unreachable, error_from
 from landscaper.kube.fairness import FENCES, FairSemaphore
 from landscaper.kube.socks import SocksConnector
@@ -102,6 +104,13 @@ class Transport:
             headers={"User-Agent": f"landscaper/{__version__}", "Accept-Encoding": "identity"},
             cookie_jar=aiohttp.DummyCookieJar(),
         )
+
+    def impersonating(self, user: str, groups: Iterable[str]) -> "Transport":
+        clone, own = copy.copy(self), self.connection
+        fields = own.user_fields | dict.fromkeys(IMPERSONATION_FIELDS) | {"as": user, "as-groups": [*groups]}
+        # A connection that is loaded again would have this process's own rights.
+        clone.connection, clone._cluster = replace(own, user_fields=fields, reload=None), "impersonated"
+        return clone
 
     async def close(self) -> None:
         await self._session.close()

@@ -67,12 +67,3 @@ async def resume(client: Client, subject: Installation | Fleet) -> str:
 
 async def annotate(client: Client, subject: Resource, annotation: str, value: str) -> None:
     await client.patch(subject.kind, subject.key, {"metadata": {"annotations": {annotation: value}}})
-
-
-async def may_patch(client: Client, subject: Resource) -> bool:
-    """Returns whether the user has the right that all of these actions need."""
-    kind = subject.kind
-    attributes = {"verb": "patch", "group": kind.group, "resource": kind.plural} | subject.key._asdict()
-    path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
-    answer = await client.request("POST", path, {"spec": {"resourceAttributes": attributes}})
-    return bool(answer["status"]["allowed"])

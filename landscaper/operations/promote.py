@@ -28,6 +28,7 @@ from landscaper.operations.console import Console
 from landscaper.operations.lookup import listed, typed_keys
 from landscaper.operations.plans import reviews
 from landscaper.runtime.watch import Located, selections_for, wait_until
+from landscaper.sources.access import AccessPolicy
 
 _ANSWER_SECONDS = 60
 
@@ -87,7 +88,7 @@ async def show_plan(
     if skip:
         return
     try:
-        plan = await reviews.make(client, fleet, reviews.of_promotion(fleet, wave, revision))
+        plan = await reviews.make(client, fleet, reviews.of_promotion(fleet, wave, revision), AccessPolicy())
     except Forbidden as error:
         plan = Plan(errors=[str(error)])
     for line, colour in plan_lines(plan, all_fields=False):

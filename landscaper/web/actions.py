@@ -16,13 +16,14 @@ from landscaper.operations import actions
 from landscaper.operations.plans import reviews
 from landscaper.operations.promote import promote, worth_sending
 from landscaper.operations.rollback import roll_back
-from landscaper.web.reads import Reads
+from landscaper.web.visible import VisibleLandscape
+from landscaper.web.visit import Viewer
 from landscaper.web.watched import Watched
 
 
-async def act(watched: Watched, reads: Reads, route: Mapping[str, str], query: Mapping[str, str]) -> str:
+async def act(watched: Watched, viewer: Viewer, route: Mapping[str, str], query: Mapping[str, str]) -> str:
     """Returns a sentence about what was done. It decides on the object as it is now, not as it was cached."""
-    client = watched.client
+    client = viewer.reads.client
     model, key = MODELS[route["plural"]], Key(route["namespace"], route["name"])
     if not (obj := await client.get(model.kind, key)):
         raise BadInput(f"the {model.kind.name} {key} no longer exists")
@@ -30,17 +31,16 @@ async def act(watched: Watched, reads: Reads, route: Mapping[str, str], query: M
     async def require_shown_plan(subject: Installation | Fleet, step: reviews.Step) -> Plan:
         if not query.get("plan"):
             raise BadInput("a confirmation must name the plan that was shown")
-        plan = await reviews.make(client, subject, step)
+        plan = await reviews.make(client, subject, step, viewer.reads.access_policy)
         # The inputs are read last, because they may change while the deployers answer.
-        view = View(watched.cache.landscape, {}) if watched.cache else None
+        cache = watched.cache
+        view = View(VisibleLandscape(cache.landscape, viewer.rights, set()), {}) if cache else None
         latest = view.get(type(subject), subject.key) if view else None
         if (
             not view
             or not latest
             or reviews.id_of(reviews.basis_of(view, latest), step, plan) != query["plan"]
         ):
-            reads.refusals[subject.metadata.uid] += 1
-            watched.changes.notify()
             raise BadInput("The plan has changed, so nothing was done. Review the new plan.")
         return plan
 

@@ -1,4 +1,4 @@
-"""Keeps other users of this machine, and other sites in the same browser, away from the web view."""
+"""Keeps other sites in the same browser, and other users of this machine, away from the web view."""
 
 import re
 import secrets
@@ -20,27 +20,47 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
 }
 
-# The names of the routes that serve the package's own files, which hold nothing of the cluster.
-PUBLIC = ("shell", "static")
+# The names of the routes that hold nothing of the cluster, and that a link from anywhere may lead to.
+_PUBLIC = ("shell", "static", "login", "callback")
 
 
-def guard(token: str) -> Middleware:
+def on_loopback(token: str) -> Middleware:
     """The token comes in a header. A cookie would also go to every other server on this machine."""
     expected = f"Bearer {token}".encode()
 
     @web.middleware
     async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
-        host, origin = request.headers.get("Host", ""), request.headers.get("Origin")
+        host = request.headers.get("Host", "")
         if not _LOOPBACK.fullmatch(host):
             raise web.HTTPForbidden(text="This server answers only as 127.0.0.1 or localhost.")
-        if origin != f"http://{host}" and (origin or request.method not in ("GET", "HEAD")):
-            raise web.HTTPForbidden(text="This server answers only its own pages.")
+        _require_own_page(request, f"http://{host}")
         given = request.headers.get("Authorization", "").encode(errors="replace")
-        if request.match_info.route.name not in PUBLIC and not secrets.compare_digest(given, expected):
+        if request.match_info.route.name not in _PUBLIC and not secrets.compare_digest(given, expected):
             raise web.HTTPUnauthorized(text="Open the address that `landscaper ui` has printed.")
         return await handler(request)
 
     return check
+
+
+def behind(origin: str) -> Middleware:
+    """For a server with a public address. Its handlers ask for the session themselves."""
+
+    @web.middleware
+    async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
+        _require_own_page(request, origin)
+        return await handler(request)
+
+    return check
+
+
+def _require_own_page(request: web.Request, own: str) -> None:
+    """A browser sets both headers itself. Even to read a page is refused, because that may start a plan."""
+    if request.match_info.route.name in _PUBLIC:
+        return
+    origin, is_read = request.headers.get("Origin"), request.method in ("GET", "HEAD")
+    is_foreign = request.headers.get("Sec-Fetch-Site", "same-origin") != "same-origin"
+    if is_foreign or (origin != own and (origin or not is_read)):
+        raise web.HTTPForbidden(text=f"This server answers only its own pages, at {own}.")
 
 
 async def add_headers(_: web.Request, response: web.StreamResponse) -> None:

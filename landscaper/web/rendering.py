@@ -69,5 +69,11 @@ _TEMPLATES.globals |= {"names": names, "State": states.State} | {
 }
 
 
+def with_account(html: str, user: str) -> str:
+    """Puts in who is signed in. That comes last, so that people can share the rest of a rendering."""
+    account = _TEMPLATES.get_template("account.html").render(user=user) if user else ""
+    return html.replace("<!--account-->", account, 1)
+
+
 def render(page: Page, **common: Any) -> str:
     return _TEMPLATES.get_template(page.template).render(common | page.values)

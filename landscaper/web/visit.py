@@ -1,23 +1,31 @@
 """What a page gets to work with, and what it returns."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from multidict import MultiMapping
 
 from landscaper.api.builtin import Secret
+from landscaper.api.kinds.fleet import Fleet
+from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Key
 from landscaper.base.advice import command
+from landscaper.base.digests import digest
 from landscaper.describe.addresses import MODELS
 from landscaper.describe.hierarchy import Subject, shown_as
-from landscaper.driver.cache import LandscapeCache
 from landscaper.engine.core.landscape import View
+from landscaper.engine.simulation.plan import Plan
 from landscaper.jobs.job_log import JobOutput
 from landscaper.kube.client import Client
 from landscaper.operations.job_logs import jobs_of, logs_selector
-from landscaper.web.reads import Read, Reads
-from landscaper.web.watched import Watched
+from landscaper.operations.plans import reviews
+from landscaper.web.reads import Reads
+from landscaper.web.rows import Group, Row
+from landscaper.web.tasks import Work
+from landscaper.web.visible import NAMESPACES_IN_USE, Rights, VisibleLandscape
+from landscaper.web.watched import Change, Watched
 
 T = TypeVar("T")
 
@@ -35,29 +43,87 @@ class Notice(Exception):
         self.page = Page("notice.html", {"title": title, "text": text, "symbol": icon})
 
 
-@dataclass
-class Visit:
-    """One rendering of a page."""
+@dataclass(frozen=True)
+class Viewer:
+    """A person. They get a new Viewer when their rights change, so that nothing read before is kept."""
 
-    watched: Watched
+    rights: Rights
     reads: Reads
-    cache: LandscapeCache
-    view: View
-    read_only: bool
-    route: Mapping[str, str]
-    query: MultiMapping[str]
-    load: str
-    """Identifies the page load in the browser, so that a reload plans again and a live update does not."""
-    polls: bool = False
-    """Whether the page shows something that no watch reports, so that a timer must refresh it."""
+    name: str = ""
+    """It is empty for somebody who uses their own kubeconfig."""
+    groups: tuple[str, ...] = ()
+
+
+class Visit:
+    """One rendering of a page. All that it offers is limited to the viewer's rights."""
+
+    def __init__(
+        self,
+        watched: Watched,
+        viewer: Viewer,
+        read_only: bool,
+        route: Mapping[str, str],
+        query: MultiMapping[str],
+        load: str,
+    ) -> None:
+        """`load` names the page load in the browser, so that a reload plans again and an update does not."""
+        assert watched.cache
+        self.watched, self.read_only, self.route, self.query = watched, read_only, route, query
+        self._viewer, self._load, self._rows = viewer, load, watched.rows
+        self._connection = watched.cache, watched.problem
+        self._topics: set[Hashable] = set()
+        visible = VisibleLandscape(watched.cache.landscape, viewer.rights, self._topics)
+        self.cache = watched.cache.limited_to(visible, viewer.reads.client)
+        self.view = View(visible, {})
+        self.is_personal = False
+        """Whether the page shows more than the cache."""
+        self.polls = False
+        """Whether the page shows something that no watch reports, so that a timer must refresh it."""
+        self.shown_plan = self.awaited_plan = ""
+
+    def is_outdated_by(self, changes: Iterable[Change | None]) -> bool:
+        rights = self._viewer.rights
+        return self._connection != (self.watched.cache, self.watched.problem) or any(
+            rights.may_see(change.model, change.key) and not change.topics.isdisjoint(self._topics)
+            if change
+            else self.is_personal
+            for change in changes
+        )
+
+    @property
+    def reads(self) -> Reads:
+        self.is_personal = True
+        return self._viewer.reads
 
     @property
     def client(self) -> Client:
-        return self.watched.client
+        return self.reads.client
 
-    async def poll(self, key: Hashable, read: Read[T]) -> T:
+    def rows(self) -> dict[Group, dict[str, Row]]:
+        self._topics.update(MODELS.values())
+        return self._visible_rows()
+
+    def namespaces(self) -> list[str]:
+        """Returns those that have something to show."""
+        self._topics.add(NAMESPACES_IN_USE)
+        return sorted({group.namespace for group in self._visible_rows()})
+
+    def _visible_rows(self) -> dict[Group, dict[str, Row]]:
+        may_list = self._viewer.rights.may_list
+        return {one: rows for one, rows in self._rows.groups().items() if may_list(one.model, one.namespace)}
+
+    async def poll(self, key: Hashable, read: Work[T]) -> T:
         self.polls = True
         return await self.reads.recent(key, read)
+
+    def plan(self, subject: Installation | Fleet, step: reviews.Step, basis: str) -> Plan | None:
+        """Returns None while the plan is being made."""
+        key, reads = digest([self._load, basis, repr(step)], 20), self.reads
+        task = reads.in_background(
+            key, partial(reviews.make, reads.client, subject, step, reads.access_policy)
+        )
+        self.shown_plan, self.awaited_plan = (key, "") if task.done() else ("", key)
+        return task.result() if task.done() else None
 
     async def jobs_of(self, subject: Subject) -> list[tuple[str, JobOutput]]:
         secrets = await self.reads.listed(
@@ -74,20 +140,24 @@ class Visit:
         return int(text) if text.isascii() and text.isdigit() and len(text) < 10 else 0
 
     def require_namespace(self, namespace: str) -> None:
-        if not self.view.has_namespace(namespace):
-            text = (
-                f"This view shows only the namespace {self.watched.namespace}. "
-                f"If you may read {namespace}, run: {command(namespace, 'ui')}"
-            )
-            raise Notice("Another namespace", text, "forbidden")
+        if self.view.has_namespace(namespace):
+            return
+        if not self.watched.is_personal:
+            text = f"You may not list Installations in {namespace}. Ask for the role landscaper-viewer there."
+            raise Notice("Forbidden", text, "forbidden")
+        text = (
+            f"This view shows only the namespace {self.watched.namespace}. "
+            f"If you may read {namespace}, run {command(namespace, 'ui')}."
+        )
+        raise Notice("Another namespace", text, "forbidden")
 
     def subject(self) -> Subject:
         model, key = MODELS[self.route["plural"]], Key(self.route["namespace"], self.route["name"])
         self.require_namespace(key.namespace)
-        if model in self.cache.landscape.forbidden:
+        if not self.cache.landscape.has_loaded(model, key.namespace):
             raise Notice("Forbidden", f"Your user may not list {model.kind.plural}.", "forbidden")
         found: Subject | None = self.cache.landscape.stores[model].objects.get(key)
         if not found:
             text = f"There is no {model.kind.name} {key.name} in the namespace {key.namespace}."
-            raise Notice("Not found", f"{text} If it is created, it will appear here.")
+            raise Notice("Not found", f"{text} It has been deleted, or is not created yet.")
         return shown_as(self.view, found)

@@ -1,36 +1,67 @@
 """Keeps the cache that all pages read, and reconnects for as long as the web view runs."""
 
 import asyncio
-from typing import NoReturn
+from collections import deque
+from collections.abc import Hashable
+from itertools import islice
+from typing import NamedTuple, NoReturn
 
 from landscaper.api.builtin import Namespace
 from landscaper.api.kinds.data import DataObject, ExportGrant, Target
 from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.source import Source
+from landscaper.api.meta.base import Key, Resource
 from landscaper.base.errors import BadInput, describe_bug
 from landscaper.driver.cache import LandscapeCache, cached_landscape
-from landscaper.engine.core.landscape import TOP_LEVEL_KINDS
+from landscaper.engine.core.landscape import TOP_LEVEL_KINDS, Landscape
 from landscaper.kube.client import Client
 from landscaper.kube.errors import ApiError
 from landscaper.runtime.backoff import backoff
 from landscaper.runtime.watch import Changes
+from landscaper.web.rows import Rows
+from landscaper.web.visible import topics_of
 
-_KINDS = (*TOP_LEVEL_KINDS, DeployItem, Source, DataObject, Target, ExportGrant)
+KINDS: tuple[type[Resource], ...] = (*TOP_LEVEL_KINDS, DeployItem, Source, DataObject, Target, ExportGrant)
+_CHANGES_KEPT = 1000
 
 
 def is_forbidden(error: BaseException | None) -> bool:
     return isinstance(error, ApiError) and error.status == 403
 
 
+class Change(NamedTuple):
+    model: type[Resource]
+    key: Key
+    topics: set[Hashable]
+
+
+class ChangeLog(Changes):
+    """Keeps the latest changes. One outside the landscape, such as a new line of a log, is None."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._latest: deque[Change | None] = deque(maxlen=_CHANGES_KEPT)
+
+    def notify(self, change: Change | None = None) -> None:
+        self._latest.appendleft(change)
+        super().notify()
+
+    def after(self, count: int) -> list[Change | None] | None:
+        """Returns None if some of these changes are no longer kept."""
+        return list(islice(self._latest, self.count - count)) if self.count - count <= _CHANGES_KEPT else None
+
+
 class Watched:
-    def __init__(self, client: Client, namespace: str) -> None:
-        """Without a namespace it watches all, or the client's own if all are forbidden."""
+    def __init__(self, client: Client, namespace: str, is_personal: bool = False) -> None:
+        """Without a namespace it watches all. A person's own client falls back to its namespace."""
         self.client = client
         self.namespace = namespace
+        self.is_personal = is_personal
         self.cache: LandscapeCache | None = None
         """While the cluster is out of reach, this is the last state that was seen."""
+        self.rows = Rows(Landscape())
         self.problem: ApiError | BadInput | None = None
-        self.changes = Changes()
+        self.changes = ChangeLog()
         """Counts all that may make a page look different."""
 
     async def run(self) -> NoReturn:
@@ -39,7 +70,7 @@ class Watched:
             try:
                 await self._follow()
             except Exception as error:
-                if is_forbidden(error) and not self.namespace:
+                if is_forbidden(error) and self.is_personal and not self.namespace:
                     self.namespace = self.client.connection.namespace
                     continue
                 failures = failures + 1 if self.problem else 1
@@ -52,8 +83,14 @@ class Watched:
             await asyncio.sleep(backoff(failures, longest=5))
 
     async def _follow(self) -> None:
-        kinds = _KINDS if self.namespace else (*_KINDS, Namespace)
+        kinds = [*KINDS] if self.namespace else [*KINDS, Namespace]
         async with cached_landscape(self.client, self.namespace, kinds=kinds, gives_up=True) as cache:
-            self.cache, self.problem = cache, None
+            self.cache, self.rows, self.problem = cache, Rows(cache.landscape), None
+            cache.on_change = self._note
+            self.changes.notify()
             async for _ in cache.watch:
-                self.changes.notify()
+                pass
+
+    def _note(self, model: type[Resource], key: Key, old: Resource | None, new: Resource | None) -> None:
+        self.rows.note_change(model, key)
+        self.changes.notify(Change(model, key, topics_of(model, key, old, new)))

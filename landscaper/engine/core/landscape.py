@@ -149,6 +149,9 @@ class Landscape:
         self._unreadable.replace(_typed(model, key), (problem, [(model, read) for read in reads]))
         return requeued
 
+    def has_loaded(self, model: type[Resource], namespace: str) -> bool:
+        return model not in self.forbidden and self.has_namespace(namespace)
+
     def knows(self, model: type[Resource], key: Key) -> bool:
         return key in self.stores[model].objects or (model, key) in self._unreadable
 
@@ -212,8 +215,7 @@ class View:
 
     def is_missing(self, model: type[Resource], key: Key) -> bool:
         """Whether an object is known not to exist."""
-        is_loaded = model not in self._landscape.forbidden and self.has_namespace(key.namespace)
-        return is_loaded and not self.get(model, key)
+        return self._landscape.has_loaded(model, key.namespace) and not self.get(model, key)
 
     def get(self, model: type[R], key: Key) -> R | None:
         self.topics.add(hash((model, key)))

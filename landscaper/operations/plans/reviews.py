@@ -20,6 +20,7 @@ from landscaper.kube.client import Client
 from landscaper.kube.errors import ApiError, Forbidden
 from landscaper.operations.apply import is_refusal
 from landscaper.operations.plans.simulation import plan_of_patch
+from landscaper.sources.access import AccessPolicy
 from landscaper.sources.errors import Unavailable
 
 _PICKUP_SECONDS = 10
@@ -53,7 +54,9 @@ def of_approval(fleet: Fleet) -> Step:
     return Step(fleet.spec.revision)
 
 
-async def make(client: Client, subject: Installation | Fleet, step: Step) -> Plan:
+async def make(
+    client: Client, subject: Installation | Fleet, step: Step, access_policy: AccessPolicy
+) -> Plan:
     """Raises Forbidden if the user lacks a right that plans need. Other problems are errors in the plan."""
     patch: Json = {"spec": {"revision": step.pin, "suspend": None}}
     try:
@@ -62,7 +65,7 @@ async def make(client: Client, subject: Installation | Fleet, step: Step) -> Pla
             if isinstance(subject, Fleet) and step.revision:
                 asked = promotion(subject, step.wave, promotable(subject, step.wave, step.revision))
                 patch["metadata"] = {"annotations": {names.APPROVE: asked.id}}
-            return await plan_of_patch(client, subject, patch, previewer, step.members)
+            return await plan_of_patch(client, subject, patch, previewer, step.members, access_policy)
     except TimeoutError:
         return Plan(errors=["making the plan has timed out"])
     except (ApiError, BadInput, Unavailable) as error:

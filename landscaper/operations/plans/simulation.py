@@ -105,7 +105,8 @@ async def plan_of_patch(
     subject: Installation | Fleet,
     patch: Json,
     previewer: Previewer,
-    members: Collection[str] = (),
+    members: Collection[str],
+    access_policy: AccessPolicy,
 ) -> Plan:
     """Returns what follows for the subject and its importers, if it is patched and all is approved."""
     obj = await client.dry_run().patch(subject.kind, subject.key, patch)
@@ -116,7 +117,7 @@ async def plan_of_patch(
     def describe(planner: Planner) -> Plan:
         return plan_of(planner, reached_by(planner, subject, members))
 
-    plan = await _simulate(client, [patched], previewer, AccessPolicy(), {}, describe)
+    plan = await _simulate(client, [patched], previewer, access_policy, {}, describe)
     return plan.replace(objects=())
 
 

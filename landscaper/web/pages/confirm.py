@@ -1,7 +1,6 @@
 """The pages that show what an approval, a promotion or a rollback would do, beside its button."""
 
 from collections.abc import Iterator
-from functools import partial
 
 from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.fleet import Fleet
@@ -110,14 +109,12 @@ async def _heading_for_editor(visit: Visit, subject: Installation | Fleet) -> Js
 def _plan(visit: Visit, subject: Installation | Fleet, step: reviews.Step) -> Json:
     """Returns the plan of the step. A change of the subject's inputs renews it."""
     basis = reviews.basis_of(visit.view, subject)
-    key = visit.load, basis, step, visit.reads.refusals[subject.metadata.uid]
-    task = visit.reads.in_background(key, partial(reviews.make, visit.client, subject, step))
-    if not task.done():
-        return {"is_ready": False, "is_withheld": False}
     try:
-        plan = task.result()
+        plan = visit.plan(subject, step, basis)
     except Forbidden as error:
         return _WITHHELD | {"refusal": error}
+    if not plan:
+        return {"is_ready": False, "is_withheld": False}
     later = [f"{deletion}, once nothing is held back" for deletion in _deletions(plan.later)]
     return {
         "is_ready": True,

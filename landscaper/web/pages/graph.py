@@ -1,6 +1,5 @@
 """The graph of one namespace, with a panel for the selected node."""
 
-from landscaper.api.kinds.source import Source
 from landscaper.api.meta.base import Key
 from landscaper.base.errors import BadInput
 from landscaper.describe.addresses import MODELS, Parameter, address
@@ -16,15 +15,14 @@ from landscaper.describe.graph import (
     reach_of,
 )
 from landscaper.describe.hierarchy import Subject, lineage_of
-from landscaper.engine.core.landscape import TOP_LEVEL_KINDS
-from landscaper.web.visit import Page, Visit
+from landscaper.web.visit import Notice, Page, Visit
 
 
 async def page(visit: Visit) -> Page:
-    query, stores = visit.query, visit.cache.landscape.stores
-    in_use = sorted({key.namespace for model in (*TOP_LEVEL_KINDS, Source) for key in stores[model].objects})
-    own = visit.client.connection.namespace
+    query, in_use, own = visit.query, visit.namespaces(), visit.watched.client.connection.namespace
     namespace = query.get("namespace") or (own if own in in_use or not in_use else in_use[0])
+    if not in_use and not query.get("namespace") and not visit.view.has_namespace(own):
+        raise Notice("Nothing is installed yet", "The graph appears here as soon as there is something.")
     visit.require_namespace(namespace)
     focus, unfolded = _subject(visit, namespace, query.get("focus", "")), set(query.getall("open", ()))
     selected, folded = query.get("select", ""), set(query.getall("except", ())) if ALL in unfolded else set()

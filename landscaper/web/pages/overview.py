@@ -1,50 +1,47 @@
 """The overview: roots, Fleets, Modules and Sources, with those that need a person first."""
 
+import heapq
 import math
 from collections import Counter
 from collections.abc import Iterable
 from itertools import groupby
-from typing import NamedTuple
 
+from landscaper.api import names
+from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation
+from landscaper.api.kinds.module import Module
 from landscaper.api.kinds.source import Source
-from landscaper.describe.hierarchy import Subject, top_level_keys
-from landscaper.describe.states import NEEDS_A_PERSON, URGENCY, State, state_of, summary_of
-from landscaper.engine.core.landscape import TOP_LEVEL_KINDS, Landscape
+from landscaper.describe.hierarchy import installations_of
+from landscaper.describe.states import NEEDS_A_PERSON
+from landscaper.engine.core.landscape import TOP_LEVEL_KINDS, View
+from landscaper.web.rows import Group, Row
 from landscaper.web.visit import Page, Visit
 
 _ROWS = 100
-
-
-class _Row(NamedTuple):
-    urgency: int
-    namespace: str
-    path: str
-    kind: str
-    state: State
-    subject: Subject
+_WORDS = 10
+_LISTED = (*TOP_LEVEL_KINDS, Source)
+_Groups = dict[Group, dict[str, Row]]
 
 
 async def page(visit: Visit) -> Page:
-    query, landscape = visit.query, visit.cache.landscape
+    query, everything = visit.query, visit.rows()
     namespace, kind, state = (query.get(name, "") for name in ("namespace", "kind", "state"))
     if namespace:
         visit.require_namespace(namespace)
-    words = query.get("q", "").casefold().split()
-    everything = _subjects(landscape, with_parts=bool(words))
-    rows = [
-        _row(subject)
-        for subject in everything
-        if namespace in ("", subject.metadata.namespace)
-        and kind in ("", subject.kind.name)
-        and _matches(subject, words)
-    ]
-    counts = Counter(row.state for row in rows)
-    rows = sorted((row for row in rows if state in ("", row.state)), key=lambda row: row[:4])
+    groups = {group: rows for group, rows in everything.items() if namespace in ("", group.namespace)}
+    # kubectl prints a name as installation.landscaper.gardener.cloud/shop.
+    words = query.get("q", "").casefold().replace(f".{names.GROUP}/", "/").split()[:_WORDS]
+    rows = _found(groups, words) if words else _top_level(visit.view, groups)
+    rows = [row for row in rows if row.kind == kind] if kind else rows
+    counts = Counter([row.state for row in rows])
+    rows = [row for row in rows if row.state == state] if state else rows
     pages = max(math.ceil(len(rows) / _ROWS), 1)
     number = min(visit.number("page") or 1, pages)
-    shown = rows[(number - 1) * _ROWS : number * _ROWS]
+    shown = heapq.nsmallest(number * _ROWS, rows)[(number - 1) * _ROWS :]
     sections = groupby(shown, lambda row: "" if row.state in NEEDS_A_PERSON else row.namespace)
+    namespaces = {group.namespace for group in everything}
+    has_loaded = visit.cache.landscape.has_loaded
     values = {
         "sections": [(name, list(members)) for name, members in sections],
         "counts": counts,
@@ -52,31 +49,48 @@ async def page(visit: Visit) -> Page:
         "number": number,
         "pages": pages,
         "is_empty": not everything,
-        "namespaces": sorted({*(subject.metadata.namespace for subject in everything), namespace} - {""}),
-        "kinds": [model.kind.name for model in (*TOP_LEVEL_KINDS, Source)],
+        "namespaces": sorted({*namespaces, namespace} - {""}),
+        "kinds": [model.kind.name for model in _LISTED],
         "forbidden": [
-            model.kind.plural for model in (*TOP_LEVEL_KINDS, Source) if model in landscape.forbidden
+            model.kind.plural
+            for model in _LISTED
+            if not all(has_loaded(model, name) for name in namespaces or {visit.watched.namespace} - {""})
         ],
     }
     return Page("overview.html", values)
 
 
-def _subjects(landscape: Landscape, with_parts: bool) -> list[Subject]:
-    """A search also finds sub-Installations and the members of Fleets."""
-    stores = landscape.stores
-    keys = [key for key in top_level_keys(landscape) if not with_parts or key[0] is not Installation]
-    parts: Iterable[Subject] = stores[Installation].objects.values() if with_parts else ()
-    return [*(stores[model].objects[key] for model, key in keys), *stores[Source].objects.values(), *parts]
+def _top_level(view: View, groups: _Groups) -> list[Row]:
+    """Leaves out the root Installations that belong to a Fleet or a Module."""
+    found: list[Row] = []
+    for group, rows in groups.items():
+        if group.is_nested:
+            continue
+        fleets, modules = (groups.get(Group(group.namespace, model, False), {}) for model in (Fleet, Module))
+        if group.model is Installation and (fleets or modules):
+            taken = {
+                own.name
+                for row in modules.values()
+                if isinstance(row.subject, Module)
+                for own in installations_of(view, row.subject).values()
+            }
+            found += [row for row in rows.values() if row.owner not in fleets and row.name not in taken]
+        else:
+            found += rows.values()
+    return found
 
 
-def _matches(subject: Subject, words: list[str]) -> bool:
-    if not words:
-        return True
-    text = f"{subject.metadata.namespace} {subject.path} {summary_of(subject)}".casefold()
-    return all(word in text for word in words)
+def _found(groups: _Groups, words: list[str]) -> list[Row]:
+    """An item is left out if its Installation is found too."""
 
+    def matching(rows: Iterable[Row]) -> list[Row]:
+        for word in words:
+            rows = [row for row in rows if word in row.text]
+        return list(rows)
 
-def _row(subject: Subject) -> _Row:
-    state = state_of(subject)
-    urgency = min(URGENCY[state], len(NEEDS_A_PERSON))
-    return _Row(urgency, subject.metadata.namespace, subject.path, subject.kind.name, state, subject)
+    found: list[Row] = []
+    items: list[Row] = []
+    for group, rows in groups.items():
+        (items if group.model is DeployItem else found).extend(matching(rows.values()))
+    owners = {(row.namespace, row.name) for row in found if row.kind == Installation.kind.name}
+    return found + [row for row in items if (row.namespace, row.owner) not in owners]

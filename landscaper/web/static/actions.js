@@ -18,10 +18,10 @@ function toast(text, outcome) {
   if (outcome in TOAST_MS) toasting = setTimeout(() => element.replaceChildren(), TOAST_MS[outcome]);
 }
 
-// Returns whether it was done. A slow request is not given up, since a confirmation makes its plan once more.
+// Returns the answer, if one comes. A slow request is not given up, since a confirmation makes its plan once more.
 export async function post(address) {
   const earlier = requests.get(address);
-  if (earlier && !earlier.isOverdue) return false;
+  if (earlier && !earlier.isOverdue) return null;
   earlier?.abort();
   const request = new AbortController();
   requests.set(address, request);
@@ -31,10 +31,10 @@ export async function post(address) {
   }, PROMPT_MS);
   const answer = await ask(address, { method: "POST", signal: request.signal }).catch(() => null);
   clearTimeout(timer);
-  if (request.signal.aborted) return false;
+  if (request.signal.aborted) return null;
   requests.delete(address);
   // A proxy that has given up on the server answers with a 5xx.
   if (!answer || answer.status >= 500) toast("No answer came, so this may or may not have been done.", "unknown");
   else toast(answer.text, answer.ok ? "done" : "error");
-  return Boolean(answer?.ok);
+  return answer;
 }

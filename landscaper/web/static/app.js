@@ -25,12 +25,18 @@ async function follow() {
   while (!signal.aborted && !(document.hidden && load.isShown)) {
     const answer = await askForPage(`/view${location.pathname}${location.search}`, load.id, tag, signal);
     if (signal.aborted) return;
-    if (answer?.status === 401) return lock();
+    if (answer?.status === 401) return answer.signIn ? signIn(answer.signIn) : lock();
     if (answer?.ok) show(answer.text);
     tag = isLost() ? null : (answer.tag ?? tag);
     if (isLost()) await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
   }
   if (!signal.aborted) expectNothing();
+}
+
+// The person comes back to this address. Back must not lead here, only to be sent away again.
+function signIn(address) {
+  byId("page").replaceChildren();
+  location.replace(`${address}?${new URLSearchParams({ next: location.pathname + location.search })}`);
 }
 
 function lock() {
@@ -78,8 +84,12 @@ function submit(form, replace) {
 
 async function press({ post: address, then }) {
   const pressedOn = load;
+  const answer = await post(address);
   // An answer that comes late must not take the reader away from another page.
-  if ((await post(address)) && then && load === pressedOn) go(then, { replace: true });
+  if (load !== pressedOn) return;
+  if (answer?.ok && then) go(then, { replace: true });
+  // What was shown is outdated. A new load makes a new plan, whichever replica serves it.
+  else if (answer?.status === 409) restart(true);
 }
 
 document.addEventListener("click", (event) => {

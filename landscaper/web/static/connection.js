@@ -31,7 +31,8 @@ export async function ask(address, options) {
     if (!response.ok) return ask(address, options);
     localStorage.setItem("token", token);
   }
-  return { status: response.status, ok: response.ok, tag: response.headers.get("ETag"), text };
+  const [tag, signIn] = ["ETag", "Sign-In"].map((name) => response.headers.get(name));
+  return { status: response.status, ok: response.ok, tag, signIn, text };
 }
 
 // Asks for a page, and returns nothing if the server fails. With a tag, the server waits until the page differs.
