@@ -306,6 +306,21 @@ spec:
                       waitingFor:
                         description: The name of the Installation that must settle first, as with the reason WaitingForPredecessor.
                         type: string
+                      blockedImports:
+                        description: The data imports that are waited for. A viewer may not be allowed to look at what they name.
+                        type: array
+                        items:
+                          required:
+                          - name
+                          - problem
+                          type: object
+                          properties:
+                            name:
+                              description: The name of the data import.
+                              type: string
+                            problem:
+                              description: Missing, KeyMissing, NotGranted or, for an import from another namespace, UpstreamFailed.
+                              type: string
                       nextAction:
                         description: What a person can do about the cause, if there is a particular action to take.
                         type: string
@@ -347,6 +362,21 @@ spec:
                   waitingFor:
                     description: The name of the Installation that must settle first, as with the reason WaitingForPredecessor.
                     type: string
+                  blockedImports:
+                    description: The data imports that are waited for. A viewer may not be allowed to look at what they name.
+                    type: array
+                    items:
+                      required:
+                      - name
+                      - problem
+                      type: object
+                      properties:
+                        name:
+                          description: The name of the data import.
+                          type: string
+                        problem:
+                          description: Missing, KeyMissing, NotGranted or, for an import from another namespace, UpstreamFailed.
+                          type: string
                   nextAction:
                     description: What a person can do about the cause, if there is a particular action to take.
                     type: string

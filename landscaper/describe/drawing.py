@@ -2,10 +2,10 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from typing import NamedTuple
 
 import networkx as nx
+from cachetools import LRUCache, cached
 
 from landscaper.describe.graph import Edge, Level
 from landscaper.describe.layout import Box, Size, curve, layout
@@ -15,6 +15,8 @@ _NAME_CHARACTER, _LABEL_CHARACTER = 8.0, 6.7
 _NARROWEST, _HEIGHT, _INPUT_HEIGHT = 216, 56, 40
 _PADDING, _GAP = 16, 16
 _ASPECT = 2.2
+# Drawings are kept up to this many nodes and edges, which suits many small graphs and a few large ones.
+_KEPT = 30_000
 
 
 class _Shape(NamedTuple):
@@ -63,7 +65,7 @@ def drawing_of(level: Level, longest_name: int = 32, longest_label: int = 28) ->
         labels = ((edge, _cut(", ".join(keys), longest_label)) for edge, keys in level.edges.items())
         return _Structure(tuple(shapes), tuple(labels))
 
-    return _cached(structure_of(level))
+    return _draw(structure_of(level))
 
 
 def _cut(text: str, limit: int) -> str:
@@ -71,11 +73,7 @@ def _cut(text: str, limit: int) -> str:
     return text if len(text) <= limit else f"{text[: limit // 2]}…{text[1 - limit // 2 :]}"
 
 
-@lru_cache(16)
-def _cached(structure: _Structure) -> Drawing:
-    return _draw(structure)
-
-
+@cached(LRUCache(_KEPT, getsizeof=lambda drawing: 1 + len(drawing.rectangles) + len(drawing.lines)))
 def _draw(structure: _Structure) -> Drawing:
     """Lays out each connected group by itself, and then fills rows with the groups."""
     longest = max((len(shape.text) for shape in structure.shapes if not shape.is_input), default=0)
@@ -110,7 +108,7 @@ def _draw(structure: _Structure) -> Drawing:
 def _rectangle(shape: _Shape, width: int) -> Rectangle:
     if shape.is_input:
         return Rectangle(
-            shape.text, max(round(_NAME_CHARACTER * len(shape.text)) + 32, 156), _INPUT_HEIGHT, None
+            shape.text, max(round(_NAME_CHARACTER * len(shape.text)) + 32, 200), _INPUT_HEIGHT, None
         )
     if not shape.inside:
         return Rectangle(shape.text, width, _HEIGHT, None)

@@ -35,6 +35,7 @@ _ADVICE: dict[str, str] = {
     Reason.ROLLING_BACK: _WAIT,
     Reason.WAITING_FOR_JOB: _WAIT,
     Reason.WAITING: _TARGET,
+    Reason.WAITING_FOR_PREDECESSOR: "It goes on by itself once what the message names has succeeded.",
     Reason.RETRYING: "Mend what the message names. It is tried again by itself.",
     "InternalError": "Read the controller's log. The reconcile is tried again by itself.",
     Reason.TIMEOUT: "See what it waited for, or raise its timeout. Then run: {retry}",
@@ -208,7 +209,7 @@ def _explain_installation(view: View, start: Installation) -> Explanation:
     while (step := _towards_cause(view, own)) and step[0].key not in seen:
         own, relation = step
         seen.add(own.key)
-        chain.append(Link(own, own.path, relation))
+        chain.append(Link(own, graph.path_from(start.key.namespace, own), relation))
     lineage, status = controls_of(view, own).lineage, own.status
     found = reported_outcome(own).cause
     reason, cause = found.reason, found.text if found.originates_in(own) else found.message

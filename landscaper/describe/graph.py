@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 import networkx as nx
 
+from landscaper.api import names
 from landscaper.api.kinds.data import ExportGrant
 from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.fleet import Fleet
@@ -26,12 +27,13 @@ from landscaper.describe.hierarchy import (
     short_name_of,
     shown_below,
 )
-from landscaper.describe.ports import Port, imports_of, origins_of
+from landscaper.describe.ports import MISSING, Port, Problem, imports_of, origins_of
 from landscaper.describe.states import State, state_of
 from landscaper.engine.core import graph
 from landscaper.engine.core.controls import MAX_NESTING
 from landscaper.engine.core.landscape import Landscape, View
 from landscaper.engine.core.slots import exported_slots
+from landscaper.engine.fleet.revisions.snapshot import as_installation
 from landscaper.engine.inputs.scope import import_name
 from landscaper.engine.parts.wiring import wiring_of
 
@@ -54,6 +56,10 @@ class Vertex:
     part_count: int = 0
     inside: "Level | None" = None
     """Its parts, if it is unfolded."""
+    problem: str = ""
+    """Words for what is wrong with an input."""
+    exporters: tuple[Installation, ...] = ()
+    """Those of an input from another namespace, if they can be seen."""
 
 
 @dataclass
@@ -62,17 +68,28 @@ class Level:
     edges: dict[Edge, list[str]] = field(default_factory=dict)
     """The keys that flow along each edge. An edge without keys only sets the order."""
     left_out: list[str] = field(default_factory=list)
-    """The names of the inputs that have too many users."""
+    """The names of the inputs that have too many users, each with its problem."""
+    behind_left_out: set[str] = field(default_factory=set)
+    """The users of those among them that have failed."""
 
     def add_edge(self, start: str, end: str, key: str = "") -> None:
         keys = self.edges.setdefault((start, end), [])
         if key and key not in keys:
             keys.append(key)
 
-    def add_input(self, kind: str, scope: str, key: str, is_missing: bool) -> str:
-        """Returns the input's ID."""
+    def add_input(
+        self,
+        kind: str,
+        scope: str,
+        key: str,
+        problem: Problem | None,
+        exporters: tuple[Installation, ...] = (),
+    ) -> str:
+        """Returns the input's ID. It keeps a problem that only some of its users have."""
         name = f"{kind}/{scope}/{key}"
-        self.vertices[name] = Vertex(key, kind, State.BLOCKED if is_missing else None)
+        if name not in self.vertices or (problem and not self.vertices[name].problem):
+            state, words = problem or (None, "")
+            self.vertices[name] = Vertex(key, kind, state, problem=words, exporters=exporters)
         return name
 
     def walk(self) -> Iterator["Level"]:
@@ -116,10 +133,14 @@ def flat_graph(landscape: Landscape, paths: Collection[str] = ()) -> Level:
 
     def starts(own: Installation, origin: Port) -> list[str]:
         if origin.is_foreign:
-            return [level.add_input(ExportGrant.kind.name, "", origin.key, False)]
+            return [
+                level.add_input(
+                    ExportGrant.kind.name, "", origin.key, origin.problem if origin.reported else None
+                )
+            ]
         if origin.peers or origin.holder in ("Parent", "Value", "Mapping"):
             return [vertex(exporter) for exporter in origin.peers]
-        return [level.add_input(origin.holder, own.key.namespace, origin.key, origin.missing)]
+        return [level.add_input(origin.holder, own.key.namespace, origin.key, origin.problem)]
 
     for end, own in [(vertex(own), own) for own in installations_at(landscape, paths)]:
         children = view.owned(Installation, own)
@@ -133,7 +154,7 @@ def flat_graph(landscape: Landscape, paths: Collection[str] = ()) -> Level:
         for needed in own.spec.depends_on:
             before = graph.sibling(view, needed, own)
             level.add_edge(
-                vertex(before) if before else level.add_input(own.kind.name, "", needed, True), end
+                vertex(before) if before else level.add_input(own.kind.name, "", needed, MISSING), end
             )
         for child in children:
             exports = exported_slots(child).items()
@@ -178,7 +199,12 @@ def failure_path(top: Level) -> set[str]:
         # Health holds no importer.
         ended = None, State.SUCCEEDED, State.DEGRADED, State.HEALTH_UNKNOWN
         waiting = [name for name, vertex in level.vertices.items() if vertex.state not in ended]
-        if failed := [name for name in waiting if level.vertices[name].state == State.FAILED]:
+        failed = [
+            name
+            for name in waiting
+            if level.vertices[name].state == State.FAILED or name in level.behind_left_out
+        ]
+        if failed:
             layers = nx.bfs_layers(level.digraph().subgraph(waiting), failed)
             found.update(name for layer in layers for name in layer)
     return found
@@ -199,7 +225,9 @@ def _around(view: View, focus: Subject) -> Iterator[Subject]:
         start = _roots(view, focus)
 
     def before(own: Installation) -> Iterable[Installation | None]:
-        return (view.get(Installation, key) for key in graph.predecessors(view, own.key))
+        # The template of a Fleet is not stored, so the engine does not know its predecessors.
+        exporters = (peer for port in imports_of(view, own) for peer in port.peers)
+        return [*exporters, *(graph.sibling(view, name, own) for name in own.spec.depends_on)]
 
     yield focus
     for neighbours in (before, lambda own: graph.successors(view, own)):
@@ -224,7 +252,12 @@ def _roots(view: View, subject: Subject) -> list[Installation]:
     """Returns the Installations whose imports and exports are those of the subject."""
     if isinstance(subject, Installation):
         return [subject]
-    return [part for part in _own_parts(view, subject) if isinstance(part, Installation)]
+    parts = [part for part in _own_parts(view, subject) if isinstance(part, Installation)]
+    if parts or not isinstance(subject, Fleet):
+        return parts
+    # A Fleet that waits for an import has no members yet.
+    template = as_installation(subject)
+    return [template.replace(metadata=template.metadata.replace(labels={names.FLEET: subject.name}))]
 
 
 def _sources(subject: Installation | Fleet) -> list[str]:
@@ -305,6 +338,8 @@ class _Wiring:
         if port.holder == "Parent":
             # Nearly every part takes its parent's Target.
             return not port.sensitive
+        if isinstance(self.owner, Installation) and port.holder in ("Secret", "ConfigMap"):
+            return True
         if self.owner or port.holder in ("Value", "Mapping"):
             return False
         # Each member of such a Fleet has a Target of its own.
@@ -313,7 +348,9 @@ class _Wiring:
     def _input(self, port: Port) -> str:
         kind = "Import" if port.holder == "Parent" else port.holder
         scope = self.owner.name if self.owner else ""
-        return self.level.add_input(kind, scope, port.key, port.missing and not port.peers)
+        return self.level.add_input(
+            kind, scope, port.key, port.problem, port.peers if port.is_foreign else ()
+        )
 
     def _add(self, start: str, end: str, key: str) -> None:
         if start != end:
@@ -326,7 +363,12 @@ class _Wiring:
             for name, vertex in level.vertices.items()
             if users[name] > MAX_USERS and (not vertex.subject or vertex.kind == Source.kind.name)
         }
-        level.left_out = sorted(vertex.name for vertex in common.values())
+        level.left_out = sorted(
+            f"{vertex.name} ({vertex.problem})" if vertex.problem else vertex.name
+            for vertex in common.values()
+        )
+        failed = {name for name, vertex in common.items() if vertex.state == State.FAILED}
+        level.behind_left_out = {end for start, end in level.edges if start in failed}
         level.edges = {edge: keys for edge, keys in level.edges.items() if edge[0] not in common}
         level.vertices = {
             name: vertex for name, vertex in level.vertices.items() if vertex.subject or name not in common

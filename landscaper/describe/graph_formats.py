@@ -61,7 +61,7 @@ def _look(identifier: str, vertex: Vertex, from_files: bool) -> _Look:
             caption = ""
         colours = _COLOURS.get(caption, _BLUE)
     elif vertex.state:
-        caption, colours = "Missing" if is_box else f"{vertex.kind}, missing", _RED
+        caption, colours = "Missing" if is_box else f"{vertex.kind}, {vertex.problem}", _RED
     else:
         caption, colours = vertex.kind, _WHITE
     return _Look(identifier, vertex.name, caption, *colours, is_box)

@@ -1,19 +1,25 @@
 """Lists an Installation's imports with their origins, and its exports with their importers.
 
-It reads no Secret, so it cannot return a sensitive value.
+It reads no Secret, so it cannot return a sensitive value. What is wrong with a Secret, a ConfigMap or
+anything in a namespace that cannot be seen is taken from the importer's own status.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Literal, NamedTuple
 
+from landscaper.api import names
 from landscaper.api.kinds.data import DataObject, Target
+from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.source import Source
 from landscaper.api.kinds.wiring import DataImport
 from landscaper.api.meta.base import Key
+from landscaper.api.meta.causes import ImportProblem
+from landscaper.api.meta.status import FAILED_PHASES, Phase
+from landscaper.describe.states import State
 from landscaper.engine.core import graph
 from landscaper.engine.core.controls import controls_of
+from landscaper.engine.core.facets import is_observed
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.slots import Slot, slot_for
 from landscaper.engine.inputs.scope import import_name
@@ -23,8 +29,21 @@ from landscaper.engine.parts.wiring import wiring_of
 Holder = Literal["DataObject", "Target", "Secret", "ConfigMap", "Source", "Parent", "Value", "Mapping"]
 
 
-@dataclass(frozen=True)
-class Port:
+class Problem(NamedTuple):
+    state: State
+    words: str
+
+
+MISSING = Problem(State.BLOCKED, "missing")
+_PROBLEMS: dict[str, Problem] = {
+    ImportProblem.MISSING: MISSING,
+    ImportProblem.KEY_MISSING: Problem(State.BLOCKED, "key missing"),
+    ImportProblem.NOT_GRANTED: Problem(State.BLOCKED, "not granted"),
+    ImportProblem.UPSTREAM_FAILED: Problem(State.FAILED, "upstream failed"),
+}
+
+
+class Port(NamedTuple):
     """One import or export."""
 
     name: str
@@ -41,6 +60,15 @@ class Port:
     json_path: str = ""
     is_foreign: bool = False
     """Whether it is imported from another namespace."""
+    is_hidden: bool = False
+    """Whether that namespace cannot be seen."""
+    reported: str = ""
+    """The ImportProblem that a status tells of."""
+
+    @property
+    def problem(self) -> Problem | None:
+        """What keeps the import from arriving, if that is known."""
+        return _PROBLEMS.get(self.reported, MISSING if self.missing and not self.peers else None)
 
     @property
     def label(self) -> str:
@@ -50,9 +78,13 @@ class Port:
 
 
 def imports_of(view: View, own: Installation) -> Iterator[Port]:
-    spec = wiring_of(own.spec)
+    spec, reported = wiring_of(own.spec), _reported_problems(view, own)
     for data in spec.imports.data:
-        yield replace(_data_import(view, own, data), json_path=data.json_path)
+        port = _data_import(view, own, data)
+        problem = reported.get(data.name, "")
+        if port.is_foreign and any(view.memoized(_is_behind_failure, peer.key) for peer in port.peers):
+            problem = problem or ImportProblem.UPSTREAM_FAILED
+        yield port._replace(json_path=data.json_path, reported=problem) if problem or data.json_path else port
     for target in spec.imports.targets:
         for key in target.keys:
             yield _from_slot(view, own, target.name, key, slot_for(own, Target, key))
@@ -67,7 +99,7 @@ def exports_of(view: View, own: Installation) -> Iterator[Port]:
         (one.name, one.target, slot_for(own, Target, one.target)) for one in exports.targets if one.target
     ]
     for name, key, slot in slots:
-        yield replace(_stored(view, name, key, slot), peers=tuple(graph.granted_importers(view, slot)))
+        yield _stored(view, name, key, slot, graph.granted_importers(view, slot))
 
 
 def origins_of(view: View, own: Installation, port: Port) -> Iterator[Port]:
@@ -84,9 +116,40 @@ def origins_of(view: View, own: Installation, port: Port) -> Iterator[Port]:
             yield port
         for outer in reversed(found):
             json_path = f"{outer.json_path} {port.json_path}".strip()
-            yield from follow(replace(outer, name=port.name, json_path=json_path), ancestors[1:])
+            yield from follow(outer._replace(name=port.name, json_path=json_path), ancestors[1:])
 
     return follow(port, controls_of(view, own).lineage[1:])
+
+
+def _reported_problems(view: View, own: Installation) -> dict[str, str]:
+    """A Fleet resolves the imports for its members, so it is the one that reports them."""
+    fleet = own.metadata.labels.get(names.FLEET)
+    reporters = own, view.get(Fleet, Key(own.key.namespace, fleet)) if fleet else None
+    return {
+        blocked.name: blocked.problem
+        for reporter in reporters
+        if reporter and (cause := reporter.status.cause) and cause.blocked_imports
+        if cause.originates_in(reporter) and is_observed(reporter)
+        for blocked in cause.blocked_imports
+    }
+
+
+def _is_behind_failure(view: View, exporter: Key) -> bool:
+    """Whether it has failed or waits for a failure, as far as that can be seen."""
+
+    def unfinished(keys: Iterable[Key]) -> list[Installation]:
+        found = (view.get(Installation, key) for key in keys)
+        return [own for own in found if own and own.status.phase != Phase.SUCCEEDED]
+
+    frontier, seen = unfinished([exporter]), {exporter}
+    for own in frontier:
+        problems = _reported_problems(view, own).values()
+        if own.status.phase in FAILED_PHASES or ImportProblem.UPSTREAM_FAILED in problems:
+            return True
+        before = set(graph.predecessors(view, own.key)) - seen
+        seen |= before
+        frontier += unfinished(before)
+    return False
 
 
 def _data_import(view: View, own: Installation, data: DataImport) -> Port:
@@ -99,23 +162,26 @@ def _data_import(view: View, own: Installation, data: DataImport) -> Port:
         image = source.status.image if source else None
         return Port(data.name, "Source", data.source_ref, missing=not source, value=(image,) if image else ())
     slot = slot_for(own, DataObject, data.data_ref, data.namespace)
-    is_foreign = slot.key.namespace != own.key.namespace
-    key = f"{data.namespace}:{data.data_ref}" if is_foreign else data.data_ref
-    return replace(_from_slot(view, own, data.name, key, slot), is_foreign=is_foreign)
+    if slot.key.namespace == own.key.namespace:
+        return _from_slot(view, own, data.name, data.data_ref, slot)
+    key = f"{data.namespace}:{data.data_ref}"
+    if not view.has_namespace(slot.key.namespace):
+        return Port(data.name, "DataObject", key, is_foreign=True, is_hidden=True)
+    return _from_slot(view, own, data.name, key, slot)._replace(is_foreign=True)
 
 
 def _from_slot(view: View, own: Installation, name: str, key: str, slot: Slot) -> Port:
     exporters = graph.exporters(view, slot, own)
     if own.parent and not exporters:
         return Port(name, "Parent", key, sensitive=slot.model is Target)
-    return replace(_stored(view, name, key, slot), peers=tuple(exporters))
+    return _stored(view, name, key, slot, exporters)
 
 
-def _stored(view: View, name: str, key: str, slot: Slot) -> Port:
+def _stored(view: View, name: str, key: str, slot: Slot, peers: Sequence[Installation]) -> Port:
     missing = view.is_missing(slot.model, slot.key)
     if slot.model is Target:
-        return Port(name, "Target", key, missing=missing, sensitive=True)
+        return Port(name, "Target", key, tuple(peers), missing=missing, sensitive=True)
     stored = view.get(DataObject, slot.key)
     sensitive = bool(stored and stored.secret_ref)
     value = (stored.data,) if stored and not sensitive else ()
-    return Port(name, "DataObject", key, missing=missing, sensitive=sensitive, value=value)
+    return Port(name, "DataObject", key, tuple(peers), missing=missing, sensitive=sensitive, value=value)

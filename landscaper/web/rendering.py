@@ -77,3 +77,8 @@ def with_account(html: str, user: str) -> str:
 
 def render(page: Page, **common: Any) -> str:
     return _TEMPLATES.get_template(page.template).render(common | page.values)
+
+
+def render_macro(template: str, name: str, *arguments: object) -> Markup:
+    rendered: Markup = getattr(_TEMPLATES.get_template(template).module, name)(*arguments)
+    return rendered

@@ -12,7 +12,8 @@ from landscaper.describe.drawing import drawing_of
 from landscaper.describe.graph import MAX_NODES, MAX_USERS, failure_path, flat_graph, nested_graph, reach_of
 from landscaper.describe.ports import imports_of, origins_of
 from landscaper.engine.core.landscape import Landscape, View
-from tests.builders import installation
+from tests.builders import config_map, data_object, installation, ours, secret, target
+from tests.ui.landscapes import mock
 
 
 def node(name, *imports, parent=None, phase="Succeeded"):
@@ -53,7 +54,7 @@ def test_a_namespace_past_the_limit_is_refused_but_the_graph_around_one_node_is_
 
 def test_an_input_with_many_users_is_named_and_not_drawn():
     level = nested_graph(view_of(node(f"n{each}") for each in range(MAX_USERS + 1)), "default", None, ())
-    assert (level.left_out, level.edges) == (["cluster"], {})
+    assert (level.left_out, level.edges) == (["cluster (missing)"], {})
 
 
 def test_a_loop_of_parents_that_somebody_made_by_editing_labels_ends():
@@ -122,3 +123,102 @@ def test_an_import_that_the_parent_lacks_is_not_taken_from_the_grandparent():
     view = view_of(nodes)
     port = next(port for port in imports_of(view, nodes[2]) if port.name == "size")
     assert list(origins_of(view, nodes[2], port)) == [port]
+
+
+def seen_from(tenant, *namespaces):
+    """Returns a view with what the web view has: these namespaces, and no Secret or ConfigMap."""
+    landscape = Landscape()
+    landscape.has_namespace = namespaces.__contains__
+    for model, store in tenant.cluster.landscape.stores.items():
+        for key, obj in store.objects.items():
+            if key.namespace in namespaces and model.kind.name not in ("Secret", "ConfigMap"):
+                landscape.observe(model, key, obj)
+    return View(landscape, {})
+
+
+def marked(view):
+    level = nested_graph(view, "tenant", None, ())
+    return {vertex.name: vertex.problem for vertex in level.vertices.values() if vertex.problem}
+
+
+def foreign(key):
+    return {"dataRef": key, "namespace": "platform"}
+
+
+async def put_into_platform(tenant, *objects, granted):
+    tenant.namespace = "platform"
+    grant = ours("ExportGrant", "all", spec={"keys": granted, "to": {"namespaceSelector": {}}})
+    await tenant.put(target("cluster", {"kubeconfig": "unused"}), grant, *objects)
+    tenant.namespace = "tenant"
+
+
+def fleet_like(obj):
+    return ours("Fleet", "edge", spec={"members": [{"name": "a"}], "template": obj["spec"]})
+
+
+@pytest.mark.parametrize("kind", [dict, fleet_like])
+async def test_every_missing_import_is_marked_and_what_cannot_be_seen_is_not(in_memory, kind):
+    imports = {
+        "a": {"secretRef": {"name": "there"}},
+        "b": {"secretRef": {"name": "absent"}},
+        "c": {"configMapRef": {"name": "settings", "key": "zone"}},
+        "d": foreign("closed"),
+        "e": foreign("open"),
+        "f": foreign("gone"),
+    }
+    await put_into_platform(
+        in_memory, data_object("open", 1), data_object("closed", 1), granted=["open", "gone"]
+    )
+    made = kind(installation("app", mock(*imports), imports=imports))
+    await in_memory.put(secret("there", a="b"), config_map("settings", region="eu"), made)
+    foreign_problems = {"platform:closed": "not granted", "platform:gone": "missing"}
+    for view in (seen_from(in_memory, "tenant"), seen_from(in_memory, "tenant", "platform")):
+        assert marked(view) == {"absent": "missing", "settings": "key missing"} | foreign_problems
+    await in_memory.put(secret("absent", a="b"), config_map("settings", zone="a"))
+    assert marked(seen_from(in_memory, "tenant")) == foreign_problems
+
+
+@pytest.mark.parametrize("kind", [dict, fleet_like])
+async def test_the_path_of_a_failure_crosses_namespaces_as_far_as_one_may_know(in_memory, kind):
+    def platform(phase):
+        network = installation("network", mock(phase=phase), exports={"out": "subnet"})
+        database = installation("database", mock("net"), imports={"net": "subnet"}, exports={"out": "db"})
+        return put_into_platform(
+            in_memory, network, database, data_object("fine", 1), granted=["subnet", "db", "fine"]
+        )
+
+    def red(*namespaces):
+        return short(failure_path(nested_graph(seen_from(in_memory, *namespaces), "tenant", None, ())))
+
+    await platform("Failed")
+    imports = {"net": foreign("subnet"), "fine": foreign("fine")}
+    direct = kind(installation("edge", mock(*imports), imports=imports))
+    await in_memory.put(direct, installation("far", mock("db"), imports={"db": foreign("db")}))
+    assert red("tenant", "platform") == ["edge", "far", "platform:db", "platform:subnet"]
+    # The status of `far` only says that it waits for the database.
+    assert red("tenant") == ["edge", "platform:subnet"]
+    await platform("Succeeded")
+    assert red("tenant") == red("tenant", "platform") == []
+
+
+async def test_the_users_of_a_failed_input_that_is_not_drawn_are_on_the_path(in_memory):
+    network = installation("network", mock(phase="Failed"), exports={"out": "subnet"})
+    await put_into_platform(in_memory, network, granted=["subnet"])
+    users = [
+        installation(f"n{n}", mock("net"), imports={"net": foreign("subnet")}) for n in range(MAX_USERS + 1)
+    ]
+    await in_memory.put(*users)
+    level = nested_graph(seen_from(in_memory, "tenant"), "tenant", None, ())
+    assert level.left_out == ["cluster", "platform:subnet (upstream failed)"]
+    assert len(failure_path(level)) == len(users)
+
+
+def test_a_layout_is_computed_again_only_when_the_structure_changes():
+    def drawn(*imports, phase):
+        nodes = [node("a", phase=phase), node("b", *imports)]
+        return drawing_of(nested_graph(view_of(nodes), "default", None, ()))
+
+    first = drawn("a", phase="Init")
+    for number in range(50):
+        assert drawn(f"other-{number}", phase="Init") != first
+    assert drawn("a", phase="Failed") is first

@@ -4,7 +4,9 @@ import re
 
 from playwright.async_api import expect
 
-from tests.ui.landscapes import chain
+from tests.builders import installation, kube, ours, target
+from tests.tenant import Tenant
+from tests.ui.landscapes import chain, mock
 
 
 def names(page, kind=""):
@@ -109,4 +111,59 @@ async def test_the_keyboard_alone_reaches_a_node_and_moves_the_graph(tenant, vis
     assert (await dns.bounding_box())["width"] > fitted["width"]
     await page.keyboard.press("Enter")
     await expect(page.locator("#panel h2")).to_have_text("dns")
-    await expect(dns).to_be_focused()
+    await expect(page.locator("#panel")).to_be_focused()
+    await page.get_by_role("link", name="Go to the cause").press("Enter")
+    await expect(page.locator("#panel h2")).to_have_text("shop/database/main")
+    await expect(page.locator("#panel")).to_be_focused()
+    await page.keyboard.press("Escape")
+    await expect(node(page, "main")).to_be_focused()
+    await node(page, "mail").focus()
+    await tenant.delete("mail")
+    await expect(page.locator("#canvas")).to_be_focused()
+
+
+async def test_the_cause_is_readable_on_a_desk_and_a_phone_and_events_keep_their_times(tenant, visit):
+    await tenant.put(*(installation(f"other-{number}", mock()) for number in range(6)))
+    page = await failed_chain(tenant, visit)
+    for size in ({"width": 1280, "height": 720}, {"width": 390, "height": 664}):
+        await page.set_viewport_size(size)
+        await page.goto(f"/graph?namespace={tenant.namespace}")
+        await node(page, "dns").click()
+        await page.get_by_role("link", name="Go to the cause").click()
+        await expect(name := names(page, ".selected")).to_have_text("main")
+        await expect(page.locator(".selected > .body > rect")).to_be_in_viewport(ratio=0.99)
+        assert (
+            await name.evaluate("name => parseFloat(getComputedStyle(name).fontSize) * name.getCTM().a") >= 11
+        )
+    await page.goto(f"/installations/{tenant.namespace}/shop/events")
+    await expect(page.locator("#tabs [aria-current]")).to_be_in_viewport(ratio=0.99)
+    await expect(page.get_by_role("list", name="Events").locator("time").first).to_be_visible()
+
+
+async def test_what_blocks_an_import_is_marked_also_for_whoever_cannot_look_at_it(tenant, serve, visit):
+    platform = Tenant(tenant.plane, f"{tenant.namespace}-platform")
+    grant = {"keys": ["subnet"], "to": {"namespaceSelector": {}}}
+    await platform.put(
+        kube("v1", "Namespace", platform.namespace),
+        target("cluster", {"kubeconfig": "unused"}),
+        ours("ExportGrant", "subnet", spec=grant),
+        installation("network", mock(phase="Failed"), exports={"out": "subnet"}),
+    )
+    lacking = {
+        "login": {"secretRef": {"name": "login"}},
+        "zone": {"dataRef": "zone", "namespace": platform.namespace},
+    }
+    subnet = {"net": {"dataRef": "subnet", "namespace": platform.namespace}}
+    await tenant.put(
+        installation("mail", mock(*lacking), imports=lacking),
+        installation("shop", mock("net"), imports=subnet),
+    )
+    for server in (await serve(), await serve(kubeconfig=tenant.plane.kubeconfig)):
+        page = await visit("/installations/NS/mail/data", server)
+        await expect(page.locator("td .badge")).to_have_text(["Missing", "Not granted"])
+        await page.goto(f"/graph?namespace={tenant.namespace}&select=Installation/shop")
+        await expect(page.locator(".input tspan")).to_have_text(["missing", "not granted", "upstream failed"])
+        await expect(names(page, ".failing")).to_have_text(["shop"])
+        await expect(page.locator(".edge.failing title")).to_have_text(["net"])
+    await page.get_by_role("link", name="Go to the cause").click()
+    await expect(page.locator("#panel h2")).to_have_text("network/main")

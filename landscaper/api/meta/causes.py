@@ -95,6 +95,20 @@ class Reason(StrEnum):
 DRIFT_REASONS = (Reason.DRIFTED, Reason.DRIFT_UNKNOWN)
 
 
+class ImportProblem(StrEnum):
+    MISSING = "Missing"
+    KEY_MISSING = "KeyMissing"
+    NOT_GRANTED = "NotGranted"
+    UPSTREAM_FAILED = "UpstreamFailed"
+
+
+class BlockedImport(Model):
+    name: str
+    """The name of the data import."""
+    problem: str
+    """Missing, KeyMissing, NotGranted or, for an import from another namespace, UpstreamFailed."""
+
+
 class CauseObject(Model):
     kind: str
     """The kind of the object in which the cause lies: Installation, DeployItem, Fleet or Module."""
@@ -118,6 +132,8 @@ class Cause(Model):
     """A description for people of what is wrong or what is being waited for."""
     waiting_for: str = ""
     """The name of the Installation that must settle first, as with the reason WaitingForPredecessor."""
+    blocked_imports: tuple[BlockedImport, ...] = ()
+    """The data imports that are waited for. A viewer may not be allowed to look at what they name."""
     next_action: str = ""
     """What a person can do about the cause, if there is a particular action to take."""
     consequence: str = ""

@@ -17,7 +17,7 @@ from landscaper.api.kinds.installation import Installation, InstallationStatus
 from landscaper.api.kinds.module import Module
 from landscaper.api.meta.approval import Approval, with_approval
 from landscaper.api.meta.base import MESSAGE_LIMIT, Resource
-from landscaper.api.meta.causes import Cause, CauseObject, Reason
+from landscaper.api.meta.causes import BlockedImport, Cause, CauseObject, ImportProblem, Reason
 from landscaper.api.meta.status import (
     FAILED_PHASES,
     FINAL_PHASES,
@@ -51,6 +51,13 @@ class Waiting(Exception):
         self.phase = phase
         self.source = source
         self.waiting_for = waiting_for
+        self.blocked_imports: tuple[BlockedImport, ...] = ()
+
+
+class MissingImport(Waiting):
+    def __init__(self, detail: str, problem: ImportProblem = ImportProblem.MISSING) -> None:
+        super().__init__(Reason.MISSING_IMPORT, detail)
+        self.problem = problem
 
 
 @dataclass(frozen=True)
@@ -114,7 +121,10 @@ def outcome_of_error(
 ) -> Outcome:
     """Turns what a reconcile has raised into its outcome. `reason` is used for a BadInput."""
     if isinstance(error, Waiting):
-        return outcome_of(subject, error.phase, error.reason, str(error), waiting_for=error.waiting_for)
+        outcome = outcome_of(subject, error.phase, error.reason, str(error), waiting_for=error.waiting_for)
+        if error.blocked_imports:
+            return replace(outcome, cause=outcome.cause.replace(blocked_imports=error.blocked_imports))
+        return outcome
     phase = Phase.DELETE_FAILED if subject.deleting else Phase.FAILED
     return outcome_of(subject, phase, reason, str(error), code=error.code)
 

@@ -294,7 +294,8 @@ class Goal:
         if not error:
             return None
         outcome = outcome_of_error(self.fleet_members.fleet, error)
-        cause = outcome.cause.replace(detail=f'member "{name}": {outcome.cause.detail}')
+        # The Fleet's cause lists only the imports that all members share.
+        cause = outcome.cause.replace(detail=f'member "{name}": {outcome.cause.detail}', blocked_imports=())
         return Outcome(Phase.FAILED if outcome.failed else Phase.PROGRESSING, cause)
 
     def gives(self, name: str) -> object:

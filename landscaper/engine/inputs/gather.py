@@ -206,7 +206,7 @@ def gather(view: View, installation: Installation) -> Inputs:
     if parent and spec.snapshot_ref and spec.snapshot_ref.of_fleet:
         return _fleet_member_inputs(view, installation, parent)
     scope = ImportScope(view, installation, parent)
-    data = {wanted.name: scope.data(wanted) for wanted in wiring.imports.data}
+    data = scope.all_data(wiring.imports.data)
     targets = {wanted.name: scope.targets(wanted) for wanted in wiring.imports.targets}
     sensitive = tuple(sorted(name for name, value in (data | targets).items() if value.sensitive))
     sealed_literals = bool(installation.spec.snapshot_ref and installation.spec.snapshot_ref.sealed)

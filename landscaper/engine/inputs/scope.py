@@ -1,6 +1,8 @@
 """Resolves the imports of one Installation to their values."""
 
 import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,13 +12,13 @@ from landscaper.api.kinds.data import DataObject, Target
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.wiring import DataImport, TargetImport
 from landscaper.api.meta.base import Json
-from landscaper.api.meta.causes import Reason
+from landscaper.api.meta.causes import BlockedImport, ImportProblem, Reason
 from landscaper.base.errors import BadInput, located
 from landscaper.base.limits import Budget, checked_size
 from landscaper.engine.core import graph
 from landscaper.engine.core.graph import is_granted
 from landscaper.engine.core.landscape import View
-from landscaper.engine.core.outcomes import Waiting
+from landscaper.engine.core.outcomes import MissingImport, Waiting
 from landscaper.engine.core.slots import slot_for
 from landscaper.engine.inputs.snapshots import Snapshot, import_label, last_snapshot
 from landscaper.engine.inputs.sources import image_of
@@ -41,6 +43,25 @@ class ImportScope:
             MAX_IMPORTED, f"the imports take more than {MAX_IMPORTED // 2**20} MiB"
         )
     )
+
+    def all_data(self, imports: Sequence[DataImport]) -> dict[str, Value]:
+        """If one is missing, the error lists all that are."""
+        values: dict[str, Value] = {}
+        for index, wanted in enumerate(imports):
+            try:
+                values[wanted.name] = self.data(wanted)
+            except MissingImport as error:
+                error.blocked_imports = tuple(self._missing(imports[index:]))
+                raise
+        return values
+
+    def _missing(self, imports: Sequence[DataImport]) -> Iterator[BlockedImport]:
+        for wanted in imports:
+            with suppress(Waiting, BadInput):
+                try:
+                    self.data(wanted)
+                except MissingImport as error:
+                    yield BlockedImport(name=wanted.name, problem=error.problem.value)
 
     def data(self, wanted: DataImport) -> Value:
         namespace = self.installation.metadata.namespace
@@ -112,7 +133,7 @@ class ImportScope:
         known = self.view.get(Installation, exporter.key)
         if known and (run := known.status.run) and run.restores and run.parts:
             problem = f'{exporter.path} stays on revision {run.restores}, which does not export "{key}"'
-            raise Waiting(Reason.MISSING_IMPORT, problem)
+            raise MissingImport(problem)
 
     def _stored(
         self, name: str, model: type[DataObject] | type[Target], key: str, namespace: str = ""
@@ -120,7 +141,7 @@ class ImportScope:
         slot, own = slot_for(self.installation, model, key, namespace), self.installation.key
         if not is_granted(self.view, slot, own):
             problem = f'no ExportGrant in the namespace {namespace} gives "{key}" to this one'
-            raise Waiting(Reason.MISSING_IMPORT, f"{import_label(name)}: {problem}")
+            raise MissingImport(f"{import_label(name)}: {problem}", ImportProblem.NOT_GRANTED)
         stored: DataObject | Target | None = self.view.get(slot.model, slot.key)
         exporters = graph.exporters(self.view, slot, self.installation)
         publisher = graph.publisher(stored)
@@ -140,7 +161,7 @@ class ImportScope:
                 problem += (
                     ". A part that names no Target deploys to that one; create it, or set `spec.target`"
                 )
-            raise Waiting(Reason.MISSING_IMPORT, f"{import_label(name)}: {problem}")
+            raise MissingImport(f"{import_label(name)}: {problem}")
         if exporters:
             self.from_exports.add(name)
         self.origins[name] = f"exported by {exporters[0].path}" if exporters else f"from the {slot}"

@@ -11,12 +11,12 @@ from landscaper.api import names
 from landscaper.api.builtin import ConfigMap, Secret
 from landscaper.api.kinds.data import DataObject, Target
 from landscaper.api.meta.base import Json, Key, KeyReference
-from landscaper.api.meta.causes import Reason
+from landscaper.api.meta.causes import ImportProblem
 from landscaper.base.digests import digest
 from landscaper.base.errors import BadInput, OverLimit, suggestion
 from landscaper.base.limits import Budget, checked_size, load_json
 from landscaper.engine.core.landscape import View
-from landscaper.engine.core.outcomes import Waiting
+from landscaper.engine.core.outcomes import MissingImport
 from landscaper.engine.core.requests import Compute, Content
 from landscaper.formats import yaml
 from landscaper.formats.folders import decoded
@@ -96,10 +96,10 @@ def _content(
     content = view.content(model, Key(namespace, reference.name))
     what = f'{model.kind.name} "{reference.name}"'
     if not content:
-        raise Waiting(Reason.MISSING_IMPORT, f"the {what} does not exist")
+        raise MissingImport(f"the {what} does not exist")
     if reference.key and reference.key not in content.keys:
         hint = suggestion(reference.key, content.keys)
-        raise Waiting(Reason.MISSING_IMPORT, f'the {what} has no key "{reference.key}"{hint}')
+        raise MissingImport(f'the {what} has no key "{reference.key}"{hint}', ImportProblem.KEY_MISSING)
     return content, what
 
 

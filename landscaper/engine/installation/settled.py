@@ -4,14 +4,16 @@ An Installation is settled if it has succeeded on its current inputs, has finish
 or pinned after a success.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import chain
 
 from landscaper.api import names
+from landscaper.api.kinds.data import DataObject
 from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Key
-from landscaper.api.meta.causes import Reason
+from landscaper.api.meta.causes import BlockedImport, ImportProblem, Reason
 from landscaper.api.meta.status import FAILED_PHASES, Phase
 from landscaper.base.digests import digest
 from landscaper.engine.core import graph
@@ -21,15 +23,20 @@ from landscaper.engine.core.graph import holds_upstream
 from landscaper.engine.core.graph_rules import require_no_cycle
 from landscaper.engine.core.landscape import View
 from landscaper.engine.core.outcomes import Waiting
+from landscaper.engine.core.slots import slot_for
 from landscaper.engine.inputs.rotation import secret_exporters
 from landscaper.engine.installation.publication import exports_intact
 from landscaper.engine.installation.revisions import runs_latest_inputs
+from landscaper.engine.parts.wiring import wiring_of
 
 
-def require_settled_upstream(view: View, installation: Installation) -> None:
+def require_settled_upstream(
+    view: View, installation: Installation, importer: Installation | None = None
+) -> None:
     """Raises Waiting unless all direct and indirect predecessors have settled.
 
     The nearest are checked first, so the message names a neighbour and changes further up cause no requeue.
+    The error is for the `importer`, if another one waits through the Installation.
     """
     nearest = _awaited(view, installation.key)
     if all(view.memoized(is_settled, each) for each in nearest) and (
@@ -39,8 +46,27 @@ def require_settled_upstream(view: View, installation: Installation) -> None:
     for predecessor in graph.reachable(installation.key, partial(_awaited, view)):
         if not view.memoized(is_settled, predecessor):
             require_no_cycle(view, installation)
-            detail = f"waiting for {_described(view, predecessor, installation.key.namespace)}"
-            raise Waiting(Reason.WAITING_FOR_PREDECESSOR, detail, waiting_for=predecessor.name)
+            raise waiting_for(view, importer or installation, predecessor)
+
+
+def waiting_for(view: View, importer: Installation, predecessor: Key) -> Waiting:
+    detail = f"waiting for {_described(view, predecessor, importer.key.namespace)}"
+    error = Waiting(Reason.WAITING_FOR_PREDECESSOR, detail, waiting_for=predecessor.name)
+    if (known := view.get(Installation, predecessor)) and known.status.phase in FAILED_PHASES:
+        error.blocked_imports = tuple(_foreign_imports_behind(view, importer, predecessor))
+    return error
+
+
+def _foreign_imports_behind(view: View, importer: Installation, failed: Key) -> Iterator[BlockedImport]:
+    """Whoever sees only the importer's namespace cannot follow these imports to the failure."""
+    for wanted in wiring_of(importer.spec).imports.data:
+        slot = slot_for(importer, DataObject, wanted.data_ref, wanted.namespace)
+        if slot.key.namespace == importer.key.namespace:
+            continue
+        exporters = [exporter.key for exporter in graph.exporters(view, slot, importer)]
+        upstream = (graph.reachable(key, partial(_awaited, view)) for key in exporters)
+        if failed in chain(exporters, *upstream):
+            yield BlockedImport(name=wanted.name, problem=ImportProblem.UPSTREAM_FAILED.value)
 
 
 def _awaited(view: View, key: Key) -> Sequence[Key]:

@@ -2,7 +2,7 @@
 
 from landscaper.api.meta.base import Key
 from landscaper.base.errors import BadInput
-from landscaper.describe.addresses import MODELS, Parameter, address
+from landscaper.describe.addresses import MODELS, graph_of
 from landscaper.describe.drawing import drawing_of
 from landscaper.describe.explain import explain
 from landscaper.describe.graph import (
@@ -15,6 +15,7 @@ from landscaper.describe.graph import (
     reach_of,
 )
 from landscaper.describe.hierarchy import Subject, lineage_of
+from landscaper.web.pages.diagram import Diagram, Place
 from landscaper.web.visit import Notice, Page, Visit
 
 
@@ -24,29 +25,15 @@ async def page(visit: Visit) -> Page:
     if not in_use and not query.get("namespace") and not visit.view.has_namespace(own):
         raise Notice("Nothing is installed yet", "The graph appears here as soon as there is something.")
     visit.require_namespace(namespace)
-    focus, unfolded = _subject(visit, namespace, query.get("focus", "")), set(query.getall("open", ()))
-    selected, folded = query.get("select", ""), set(query.getall("except", ())) if ALL in unfolded else set()
-
-    def link(**changes: Parameter) -> str:
-        kept: dict[str, Parameter] = {
-            "focus": id_of(focus) if focus else "",
-            "open": sorted(unfolded),
-            "except": sorted(folded) if "open" not in changes else None,
-            "select": selected,
-        }
-        return address("/graph", namespace=namespace, **(kept | changes))
-
-    def toggled(name: str) -> str:
-        # Listing all other nodes would make each of the links as long as the graph.
-        if ALL in unfolded:
-            return link(**{"except": sorted(folded ^ {name})})
-        return link(open=sorted(unfolded ^ {name}))
-
+    focus, unfolded = _subject(visit, namespace, query.get("focus", "")), frozenset(query.getall("open", ()))
+    folded = frozenset(query.getall("except", ()) if ALL in unfolded else ())
+    selected = query.get("select", "")
+    place = Place(namespace, id_of(focus) if focus else "", unfolded, folded, selected)
     values = {
         "namespace": namespace,
         "namespaces": sorted({*in_use, namespace}),
         "focus": focus,
-        "link": link,
+        "link": place.link,
     }
     try:
         top = nested_graph(visit.view, namespace, focus, unfolded, folded)
@@ -55,28 +42,32 @@ async def page(visit: Visit) -> Page:
         return Page("graph.html", values | {"refusal": str(error), "unfolded": unfolded})
     vertices = {name: vertex for level in top.walk() for name, vertex in level.vertices.items()}
     upstream, downstream = reach_of(top, selected)
+    diagram = Diagram(place, upstream, downstream, owners_of(top, selected), failure_path(top))
     drawn = {
         "refusal": "",
-        "top": top,
         "drawing": drawing,
+        "scene": diagram.markup(top, drawing, is_lit=selected not in vertices),
         "vertices": vertices,
-        "toggled": toggled,
         "selected": selected if selected in vertices else "",
         "upstream": upstream,
         "downstream": downstream,
-        "owners": owners_of(top, selected),
-        "failing": failure_path(top),
         "left_out": sorted({name for level in top.walk() for name in level.left_out}),
         "most_users": MAX_USERS,
         "explanation": None,
     }
     if selected in vertices and (subject := vertices[selected].subject):
         explanation = explain(visit.view, subject)
-        *above, cause = map(id_of, lineage_of(visit.view, explanation.chain[-1].subject))
-        is_here = explanation.chain[-1].subject.key.namespace == namespace and cause != selected
-        to_cause = link(open=sorted({*unfolded, *above}), select=cause) if is_here else ""
+        to_cause = _link_to(visit, place, explanation.chain[-1].subject)
         drawn |= {"explanation": explanation, "to_cause": to_cause}
     return Page("graph.html", values | drawn)
+
+
+def _link_to(visit: Visit, place: Place, subject: Subject) -> str:
+    """Returns the address that selects the subject, or nothing if it is selected."""
+    if subject.key.namespace != place.namespace:
+        return graph_of(visit.view, subject)
+    *above, name = map(id_of, lineage_of(visit.view, subject))
+    return place.link(open=sorted({*place.unfolded, *above}), select=name) if name != place.selected else ""
 
 
 def _subject(visit: Visit, namespace: str, name: str) -> Subject | None:

@@ -3,6 +3,7 @@
 import { post } from "./actions.js";
 import { keepingView } from "./camera.js";
 import { askForPage, expectNothing, isLost, takeToken } from "./connection.js";
+import { keepingFocus } from "./focus.js";
 import { patch } from "./patch.js";
 import { rememberScroll, scrollAfterNavigation, scrollAfterUpdate } from "./scroll.js";
 import { showTimes } from "./times.js";
@@ -13,7 +14,7 @@ const TYPING_MS = 120;
 const byId = (id) => document.getElementById(id);
 
 let following, typing, load;
-let shownPath = location.pathname;
+let shownAddress = location.pathname + location.search;
 
 // Asks for the page again and again. The server answers when it differs from the one with our tag.
 async function follow() {
@@ -53,14 +54,13 @@ function show(html) {
   load.isShown = true;
   byId("locked").hidden = true;
   showTimes(fresh);
-  keepingView(isNavigation, () => patch(byId("page"), fresh));
+  const address = location.pathname + location.search;
+  const isElsewhere = address !== shownAddress && !load.stays;
+  shownAddress = address;
+  keepingFocus(isNavigation, isElsewhere, () => keepingView(isNavigation, () => patch(byId("page"), fresh)));
   document.title = `${fresh.dataset.title} · Landscaper`;
-  if (!isNavigation) return scrollAfterUpdate();
-  scrollAfterNavigation(load.stays);
-  if (shownPath !== location.pathname && !document.activeElement.closest("#tabs, #top")) {
-    byId("main").focus({ preventScroll: true });
-  }
-  shownPath = location.pathname;
+  if (isNavigation) scrollAfterNavigation(load.stays);
+  else scrollAfterUpdate();
 }
 
 // With `stays`, the page keeps its scroll position.

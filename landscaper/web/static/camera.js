@@ -2,7 +2,8 @@
 
 const MARGIN = 24;
 const STEP = 1.25;
-const READABLE = 0.75;
+// At this scale, a name is 11 pixels high.
+const READABLE = 0.85;
 const PANS = { ArrowLeft: [80, 0], ArrowRight: [-80, 0], ArrowUp: [0, 80], ArrowDown: [0, -80] };
 const ZOOMS = { "+": "in", "=": "in", "-": "out", 0: "fit" };
 
@@ -11,6 +12,7 @@ const pointers = new Map();
 let dragged = false;
 
 const canvas = () => document.getElementById("canvas");
+export const selectedNode = () => canvas()?.querySelector(".selected") ?? null;
 const isInCanvas = (event) => event.target.closest?.("#canvas");
 
 function move(x, y, scale = camera.scale) {
@@ -42,12 +44,17 @@ const act = (name) => (name === "fit" ? fit() : zoom(name === "in" ? STEP : 1 / 
 // Brings a node's name into view, at a size that can be read.
 function reveal(node) {
   const name = node.querySelector(".name");
-  const isTiny = camera.scale < READABLE / 2;
-  if (isTiny) move(camera.x, camera.y, READABLE);
+  const isTiny = camera.scale < READABLE;
+  if (isTiny) move(camera.x, camera.y, 1);
   const frame = canvas().getBoundingClientRect();
   const box = name.getBoundingClientRect();
-  if (isTiny || box.left < frame.left || box.right > frame.right || box.top < frame.top || box.bottom > frame.bottom) {
-    pan(frame.left + frame.width / 2 - box.left - box.width / 2, frame.top + frame.height / 2 - box.top);
+  // The state stands below the name, and the buttons cover the lower edge.
+  const room = Math.min(box.left - frame.left, frame.right - box.right, box.top - frame.top, frame.bottom - box.bottom - 3 * MARGIN);
+  if (isTiny || room < 0) {
+    // An unfolded node may be much wider than the window.
+    const body = node.querySelector("rect").getBoundingClientRect();
+    const across = body.width < frame.width ? body : box;
+    pan(frame.left + frame.width / 2 - across.left - across.width / 2, frame.top + frame.height / 2 - box.bottom);
   }
 }
 
@@ -57,6 +64,7 @@ export function keepingView(isNavigation, update) {
   const anchor = document.activeElement?.closest(".node");
   const before = anchor?.getBoundingClientRect();
   const hadCanvas = Boolean(canvas());
+  const wasSelected = selectedNode();
   update();
   if (!canvas()) return;
   const isNew = !hadCanvas || camera.scope !== canvas().dataset.scope;
@@ -68,8 +76,8 @@ export function keepingView(isNavigation, update) {
     const after = anchor.getBoundingClientRect();
     pan(before.left - after.left, before.top - after.top);
   }
-  const selected = canvas().querySelector(".selected");
-  if (selected && (isNew || !anchor || anchor === selected)) reveal(selected);
+  const selected = selectedNode();
+  if (selected && (isNew || selected !== wasSelected || !anchor || anchor === selected)) reveal(selected);
 }
 
 document.addEventListener("pointerdown", (event) => {

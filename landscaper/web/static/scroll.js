@@ -20,8 +20,17 @@ function scrollBack(top) {
   unreached = scrollY < top - 1 ? { top, from: scrollY } : null;
 }
 
+// On a phone, the tabs are wider than the window.
+function showCurrentTab() {
+  const tab = document.querySelector("#tabs [aria-current]");
+  if (!tab) return;
+  const [own, all] = [tab.getBoundingClientRect(), tab.parentElement.getBoundingClientRect()];
+  tab.parentElement.scrollBy(own.left + own.width / 2 - all.left - all.width / 2, 0);
+}
+
 // An entry that was shown before opens where it was left. A new one opens at the top, unless it `stays`.
 export function scrollAfterNavigation(stays) {
+  showCurrentTab();
   shown = entry();
   unreached = null;
   const remembered = sessionStorage.getItem(shown);
@@ -37,4 +46,5 @@ export function scrollAfterUpdate() {
   else unreached = null;
 }
 
+window.addEventListener("resize", showCurrentTab);
 window.addEventListener("pagehide", rememberScroll);

@@ -14,7 +14,6 @@ from landscaper.api.kinds.installation import BlueprintLocation, Installation, I
 from landscaper.api.kinds.source import Pin, Source
 from landscaper.api.kinds.wiring import Exports, InputFields
 from landscaper.api.meta.base import Key, ObjectMeta
-from landscaper.api.meta.causes import Reason
 from landscaper.base.errors import BadInput
 from landscaper.engine.core import graph
 from landscaper.engine.core.landscape import View
@@ -41,7 +40,7 @@ from landscaper.engine.inputs.sources import (
     sources_changed_since,
 )
 from landscaper.engine.inputs.stored_files import is_complete, needing
-from landscaper.engine.installation.settled import is_settled, require_settled_upstream
+from landscaper.engine.installation.settled import is_settled, require_settled_upstream, waiting_for
 
 
 def as_installation(fleet: Fleet) -> Installation:
@@ -165,9 +164,5 @@ def require_settled_inputs(view: View, template: Installation) -> None:
     named = (graph.sibling(view, name, template) for name in template.spec.depends_on)
     for predecessor in filter(None, (*exporters, *named)):
         if not view.memoized(is_settled, predecessor.key):
-            raise Waiting(
-                Reason.WAITING_FOR_PREDECESSOR,
-                f"waiting for {predecessor.path}",
-                waiting_for=predecessor.name,
-            )
-        require_settled_upstream(view, predecessor)
+            raise waiting_for(view, template, predecessor.key)
+        require_settled_upstream(view, predecessor, template)
