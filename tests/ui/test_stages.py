@@ -6,6 +6,7 @@ from playwright.async_api import expect
 
 from tests.builders import ours, source
 from tests.promotion.test_promote_command import RARELY, fleet, waiting_in_prod
+from tests.ui import landscapes
 from tests.ui.test_actions import PHONE, press
 from tests.ui.test_bound_plans import posted
 
@@ -59,6 +60,18 @@ async def test_a_viewer_reads_the_request_of_a_wave_and_is_told_what_is_withheld
     await expect(page.get_by_label("Decision")).to_contain_text('wave "prod" would change prod')
     await expect(page.get_by_label("Plan")).to_contain_text("The plan is withheld.")
     await expect(page.get_by_role("button")).to_have_count(0)
+
+
+async def test_the_wave_whose_failure_has_rolled_a_fleet_back_is_marked(tenant, visit):
+    await tenant.deploy(landscapes.fleet(1))
+    failing = landscapes.fleet(2, fails="b")
+    failing["spec"]["rollout"]["onFailure"] = "rollback"
+    await tenant.put(failing)
+    page = await visit("/fleets/NS/edge")
+    await expect(page.locator(".wave > header .badge")).to_have_text(["Rolled back", "Failed"])
+    await expect(page.locator(".wave.failed .halt")).to_have_text(
+        "Revision 2 has failed here, and is rolled back."
+    )
 
 
 async def test_previews_are_listed_for_a_viewer_and_only_web_addresses_are_links(
