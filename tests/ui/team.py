@@ -48,7 +48,7 @@ class Team:
         stored = await self.client.list_all(Secret.kind, f"{_HOME}-sessions")
         found = [(secret, json.loads(content_of(secret)["session"])) for secret in stored]
         return [
-            (secret, session) for secret, session in found if session.get("claims", {}).get("email") == email
+            (secret, session) for secret, session in found if (session["claims"] or {}).get("email") == email
         ]
 
     async def let_time_pass(self, email, seconds):
