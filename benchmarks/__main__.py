@@ -11,6 +11,7 @@ from benchmarks.modules import modules
 from benchmarks.monorepo import monorepo
 from benchmarks.parts import parts
 from benchmarks.scale import scale
+from benchmarks.team import team
 from benchmarks.throughput import throughput
 from benchmarks.ui import ui
 
@@ -30,6 +31,7 @@ from benchmarks.ui import ui
         monorepo,
         parts,
         ui,
+        team,
         argo,
     ],
 )

@@ -21,12 +21,12 @@ from landscaper.sandbox.components import components
 from landscaper.sandbox.control_plane import ControlPlane, control_plane
 from scripts.browser import chromium
 
-_LARGE, _DRAWN = "scale", "graph"
+LARGE, DRAWN = "scale", "graph"
 _BATCH = 1000
 _COLUMN = 25
-_PAINTED = "new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
+PAINTED = "new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
 # A wait of Playwright's own polls at growing intervals, which would count as time.
-_APPEARED = """selector => new Promise(done => {
+APPEARED = """selector => new Promise(done => {
   const check = () => document.querySelector(selector) ? done() : setTimeout(check, 5);
   check();
 })"""
@@ -44,8 +44,8 @@ def ui(total: int, nodes: int, repeat: int, kept: Path | None) -> None:
 
 async def _measure(folder: Path, total: int, nodes: int, repeat: int) -> None:
     async with control_plane(folder) as plane, components(plane, ["manifest"]), chromium() as browser:
-        if not await plane.client.get(NAMESPACE, Key("", _LARGE)):
-            await _fill(plane, total, nodes)
+        if not await plane.client.get(NAMESPACE, Key("", LARGE)):
+            await fill(plane, total, nodes)
         await until_idle(plane)
         started = time.perf_counter()
         async with _serving(plane) as (address, pid):
@@ -63,7 +63,7 @@ async def _measure(folder: Path, total: int, nodes: int, repeat: int) -> None:
 
                 return load
 
-            graph, last = f"/graph?namespace={_DRAWN}", f'[id="node-Installation/app-{nodes - 1}"]'
+            graph, last = f"/graph?namespace={DRAWN}", f'[id="node-Installation/app-{nodes - 1}"]'
             floor = await _report("a page without data", repeat, loading("/no-such-page", ".empty h2"))
             await _report(f"the overview of {total}", repeat, loading("/", ".rows li"), floor)
             await _report("a search", repeat, loading("/?q=app-77", ".rows li"), floor)
@@ -81,19 +81,19 @@ async def _measure(folder: Path, total: int, nodes: int, repeat: int) -> None:
             click.echo(f"peak memory of `ui`: {int(peak.split()[1]) // 1024} MiB")
 
 
-async def _fill(plane: ControlPlane, total: int, nodes: int) -> None:
+async def fill(plane: ControlPlane, total: int, nodes: int) -> None:
     driver = Driver(plane.client)
-    for namespace in (_DRAWN, _LARGE):
+    for namespace in (DRAWN, LARGE):
         await prepare(plane, namespace)
     await driver.create([_node(number) for number in range(nodes)])
-    others = [installation(_LARGE, number, False) for number in range(total - nodes)]
+    others = [installation(LARGE, number, False) for number in range(total - nodes)]
     for start in range(0, len(others), _BATCH):
         await driver.create(others[start : start + _BATCH])
 
 
 def _node(number: int) -> Json:
     """Each node imports from one in the column before it, and depends on another one there."""
-    obj, row = installation(_DRAWN, number, True), number % _COLUMN
+    obj, row = installation(DRAWN, number, True), number % _COLUMN
     spec, column_before = obj["spec"], number - row - _COLUMN
     if column_before < 0:
         spec["imports"]["data"], spec["values"] = [], {"value": "first"}
@@ -120,8 +120,8 @@ async def _load(browser: Browser, address: str, path: str, selector: str) -> Pag
     """Opens a page in a fresh profile, and returns once the selector's element is painted."""
     page = await browser.new_page()
     await page.goto(address.replace("/#", f"{path}#"))
-    await page.evaluate(_APPEARED, selector)
-    await page.evaluate(_PAINTED)
+    await page.evaluate(APPEARED, selector)
+    await page.evaluate(PAINTED)
     return page
 
 
@@ -131,10 +131,10 @@ def _changing(plane: ControlPlane, page: Page, *selectors: str) -> Callable[[int
     async def change(number: int) -> float:
         began = time.perf_counter()
         await plane.client.patch(
-            Installation.kind, Key(_DRAWN, "app-1"), {"spec": {"suspend": not number % 2}}
+            Installation.kind, Key(DRAWN, "app-1"), {"spec": {"suspend": not number % 2}}
         )
-        await page.evaluate(_APPEARED, selectors[number % 2])
-        await page.evaluate(_PAINTED)
+        await page.evaluate(APPEARED, selectors[number % 2])
+        await page.evaluate(PAINTED)
         return time.perf_counter() - began
 
     return change

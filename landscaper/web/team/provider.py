@@ -11,6 +11,7 @@ from authlib.common.errors import AuthlibBaseError
 from authlib.integrations.base_client import FrameworkIntegration
 from authlib.integrations.base_client.async_app import AsyncOAuth2Mixin
 from authlib.integrations.base_client.async_openid import AsyncOpenIDMixin
+from authlib.integrations.base_client.errors import MismatchingIssuerError
 from authlib.integrations.httpx_client import AsyncOAuth2Client
 
 from landscaper.api.meta.base import Json
@@ -52,6 +53,7 @@ class Provider:
     ) -> None:
         self.issuer, self.client_id = issuer, client_id
         self._secret_file, self._redirect_uri, self._scopes = secret_dir / _SECRET_KEY, redirect_uri, scopes
+        self._discovery = f"{issuer.rstrip('/')}/.well-known/openid-configuration"
         tls = ssl.create_default_context()
         try:
             if (secret_dir / _AUTHORITY_KEY).exists():
@@ -62,7 +64,7 @@ class Provider:
             FrameworkIntegration("oidc"),
             client_id=client_id,
             client_secret=self._secret(),
-            server_metadata_url=f"{issuer.rstrip('/')}/.well-known/openid-configuration",
+            server_metadata_url=self._discovery,
             client_kwargs={"code_challenge_method": "S256", "verify": tls, "timeout": ANSWER_SECONDS},
             issuer=issuer,
         )
@@ -110,6 +112,10 @@ class Provider:
             if "client_secret_post" in methods and "client_secret_basic" not in methods:
                 application.client_kwargs["token_endpoint_auth_method"] = "client_secret_post"
             yield metadata
+        except MismatchingIssuerError:
+            raise BadInput(
+                f'the setting "{self.issuer}" must be exactly the `issuer` in {self._discovery}'
+            ) from None
         except AuthlibBaseError as error:
             if error.error in _PASSING_ERRORS:
                 raise ProviderDown(f"{self.issuer} answers: {error}") from None

@@ -21,7 +21,7 @@ log = structlog.get_logger()
 CALLBACK = "/auth/callback"
 _LOGIN = "/auth/login"
 # With this prefix, a browser takes a cookie only from this very host, and only over a secure connection.
-_SESSION, _ATTEMPT = "__Host-landscaper", "__Host-landscaper-attempt-"
+SESSION_COOKIE, _ATTEMPT = "__Host-landscaper", "__Host-landscaper-attempt-"
 _ATTEMPT_SECONDS = 600
 # A browser that restores many tabs starts as many attempts, and a proxy refuses too many cookies.
 _MOST_ATTEMPTS = 4
@@ -90,7 +90,7 @@ class SignIn:
             response = _failure(error, path)
         else:
             response = web.Response(status=303, headers={"Location": self.url + path})
-            _set_cookie(response, _SESSION, token, LONGEST_SECONDS)
+            _set_cookie(response, SESSION_COOKIE, token, LONGEST_SECONDS)
         _set_cookie(response, _ATTEMPT + state, "", 0)
         return response
 
@@ -115,7 +115,7 @@ class SignIn:
 
 
 def _token_of(request: web.Request) -> str:
-    token = request.cookies.get(_SESSION, "")
+    token = request.cookies.get(SESSION_COOKIE, "")
     return token if token.isascii() else ""
 
 
