@@ -83,7 +83,7 @@ class Watched:
             await asyncio.sleep(backoff(failures, longest=5))
 
     async def _follow(self) -> None:
-        kinds = [*KINDS] if self.namespace else [*KINDS, Namespace]
+        kinds: list[type[Resource]] = [*KINDS] if self.namespace else [*KINDS, Namespace]
         async with cached_landscape(self.client, self.namespace, kinds=kinds, gives_up=True) as cache:
             self.cache, self.rows, self.problem = cache, Rows(cache.landscape), None
             cache.on_change = self._note
