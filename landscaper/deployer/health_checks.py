@@ -7,19 +7,28 @@ status costs no comparison, and they go on while repairs are held and after a jo
 import asyncio
 import time
 from contextlib import AsyncExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 from landscaper.api import names
 from landscaper.api.kinds.deployitem import DeployItem, DeployItemStatus
-from landscaper.api.kinds.managed_resources import MOST_LISTED, UNHEALTHY
+from landscaper.api.kinds.managed_resources import (
+    MOST_LISTED,
+    PODS,
+    UNHEALTHY,
+    details_in,
+    reference_to,
+    with_entries,
+)
 from landscaper.api.meta.base import Json, utc_now
 from landscaper.api.meta.causes import Cause, Reason
 from landscaper.api.meta.health import Health, HealthState, health_after
 from landscaper.api.meta.status import Phase
+from landscaper.apply.drift.pace import Pace
 from landscaper.apply.drift.trouble import Assessment, Problem, Troubles
 from landscaper.apply.drift.wakeups import StatusWakeups
+from landscaper.apply.wait.pod_summaries import all_ready, updated_pods
 from landscaper.base.errors import BadInput, TryAgain, printable, shortened
 from landscaper.base.masking import masked
 from landscaper.deployer.loading import error_message
@@ -28,12 +37,12 @@ from landscaper.jobs.check import Check, CheckState
 from landscaper.jobs.job_inputs import JobInputs
 from landscaper.kube.errors import ApiError
 from landscaper.runtime.backoff import backoff
+from landscaper.runtime.watch import Located
 from landscaper.sdk.monitor_job import MonitorJob
 
 _LONGEST_MESSAGE = 1000
 _LONGEST_GIST = 200
 _SHORTEST_TIMEOUT_SECONDS = 10
-_LONGEST_REWRITE_PAUSE_SECONDS = 3600
 _LONGEST_HEALING_PAUSE_SECONDS = 300
 
 
@@ -42,9 +51,8 @@ class _State(CheckState):
     """Times are monotonic."""
 
     failing_since: float | None = None
-    rewrites: int = 0
-    """How often the cause has changed while the state has stayed."""
-    rewrite_at: float = 0
+    rewrites: Pace = field(default_factory=Pace)
+    """For the writes that change the cause while the state stays."""
 
 
 class HealthChecks(Monitors):
@@ -104,7 +112,7 @@ class HealthChecks(Monitors):
 async def _report(check: Check, state: _State, problems: list[Problem] | None, grace: float) -> None:
     stored, now = check.item.status.health, time.monotonic()
     if problems is None:
-        await check.change_status(partial(_with_health, None, []))
+        await check.change_status(partial(_with_health, None, [], []))
         return
     if not state.troubles and (problems or (stored and stored.state == HealthState.DEGRADED)):
         age = (utc_now() - stored.since).total_seconds() if stored else 0
@@ -116,6 +124,7 @@ async def _report(check: Check, state: _State, problems: list[Problem] | None, g
         if troubles.is_undecided(now):
             return
         found = troubles.assessments(now)
+    pods = state.pods.unwritten if state.pods else {}
     if _is_worth_a_write(check, state, found, grace):
         worst = found[0].state if found else HealthState.HEALTHY
         listed = [entry for one in found[:MOST_LISTED] if (entry := _listed(check, one))]
@@ -123,9 +132,30 @@ async def _report(check: Check, state: _State, problems: list[Problem] | None, g
         health = health_after(
             stored, worst, Cause(reason=worst, code=_code_of(found), detail=detail or ""), utc_now()
         )
-        await check.change_status(partial(_with_health, health, listed))
+        await check.change_status(partial(_with_health, health, listed, [*pods.values()]))
+        state.details.next_at = max(state.details.next_at, now + grace)
+        pods.clear()
+    elif not _tell_more(check, pods, found):
+        # The write that ends the trouble needs the pods that were ready meanwhile.
+        if not found:
+            pods.clear()
+    elif check.may_write(state.details, grace):
+        await check.change_status(partial(_with_pods, [*pods.values()]))
+        pods.clear()
     if not any(one.problem.holds_job for one in found):
         await _resume(check)
+
+
+def _tell_more(check: Check, pods: dict[Located, Json], found: list[Assessment]) -> bool:
+    """Between two crashes a pod may be ready, which says less than the status does."""
+    troubled = {one.problem.place for one in found}
+    telling = [
+        entry
+        for place, entry in pods.items()
+        if not (place in troubled and entry["count"] and all_ready(entry))
+    ]
+    stored = details_in(check.item.status.provider_status, PODS)
+    return bool(telling) and updated_pods(stored, telling) != stored
 
 
 def _code_of(found: list[Assessment]) -> str:
@@ -136,32 +166,28 @@ def _code_of(found: list[Assessment]) -> str:
 
 def _is_worth_a_write(check: Check, state: _State, found: list[Assessment], grace: float) -> bool:
     """A new state always is. A new cause of lasting trouble is, but ever more rarely."""
-    status, now = check.item.status, time.monotonic()
+    status = check.item.status
     worst = found[0].state if found else HealthState.HEALTHY
     cause = status.health and status.health.cause
     has_become_awaited = cause and cause.code and worst == HealthState.DEGRADED and not _code_of(found)
     if not status.health or status.health.state != worst or has_become_awaited:
-        state.rewrites, state.rewrite_at = 0, 0
+        state.rewrites = Pace()
         return True
     if worst in (HealthState.HEALTHY, HealthState.PROGRESSING):
         return False
     problem = found[0].problem
     gist = _shown(check, problem.message if problem.gist is None else problem.gist)[:_LONGEST_GIST]
-    listed = [entry["resource"] for entry in (status.provider_status or {}).get(UNHEALTHY, ())]
+    listed = [_gist_of(entry) for entry in details_in(status.provider_status, UNHEALTHY)]
     lasting = [_listed(check, one) for one in found[:MOST_LISTED] if one.state == worst]
+    # What is not listed counts as healthy, so it cannot wait. It has been unwell for a whole grace.
+    if any(_gist_of(entry) not in listed for entry in lasting if entry):
+        return True
     is_told = all(part in status.health.message for part in (_shown(check, problem.subject), gist))
-    if (
-        is_told
-        and all(entry["resource"] in listed for entry in lasting if entry)
-        and len(listed) <= len(found)
-    ):
-        return False
-    if now < state.rewrite_at:
-        state.wakeups.after(state.rewrite_at - now)
-        return False
-    state.rewrite_at = now + min(grace * 2 ** min(state.rewrites, 20), _LONGEST_REWRITE_PAUSE_SECONDS)
-    state.rewrites += 1
-    return True
+    return not (is_told and len(listed) <= len(found)) and check.may_write(state.rewrites, grace)
+
+
+def _gist_of(entry: Json) -> tuple[Json, bool]:
+    return entry["resource"], "missing" in entry
 
 
 async def _resume(check: Check) -> None:
@@ -188,23 +214,34 @@ async def _report_unknown(check: Check, error: Exception) -> None:
     cause = Cause(reason=HealthState.UNKNOWN, detail=detail)
     health = health_after(status.health, HealthState.UNKNOWN, cause, utc_now())
     with suppress(ApiError):
-        await check.change_status(partial(_with_health, health, []))
+        # What was unwell stays listed, with its pods, since nothing says that it has recovered.
+        await check.change_status(lambda before: before.with_health(health, utc_now()))
 
 
-def _with_health(health: Health | None, listed: list[Json], status: DeployItemStatus) -> DeployItemStatus:
-    others = {name: value for name, value in (status.provider_status or {}).items() if name != UNHEALTHY}
-    provider_status = others | {UNHEALTHY: listed} if listed else status.provider_status and others
+def _with_health(
+    health: Health | None, listed: list[Json], pods: list[Json], status: DeployItemStatus
+) -> DeployItemStatus:
     if health != status.health:
         status = status.with_health(health, utc_now())
-    return status.replace(provider_status=provider_status)
+    status = status.replace(provider_status=with_entries(status.provider_status, UNHEALTHY, listed))
+    return _with_pods(pods, status) if pods else status
+
+
+def _with_pods(fresh: list[Json], status: DeployItemStatus) -> DeployItemStatus:
+    pods = updated_pods(details_in(status.provider_status, PODS), fresh)
+    return status.replace(provider_status=with_entries(status.provider_status, PODS, pods))
 
 
 def _listed(check: Check, found: Assessment) -> Json | None:
-    if not found.problem.place:
+    problem = found.problem
+    if not problem.place:
         return None
-    kind, key = found.problem.place
-    resource = {"apiVersion": kind.api_version, "kind": kind.name} | key._asdict()
-    return {"resource": resource, "health": found.state, "message": _shown(check, found.problem.message)}
+    entry = {"resource": reference_to(*problem.place), "health": found.state}
+    return (
+        entry
+        | {"message": _shown(check, problem.message)}
+        | ({"missing": True} if problem.is_missing else {})
+    )
 
 
 def _shown(check: Check, text: str) -> str:

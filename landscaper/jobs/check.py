@@ -2,25 +2,38 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from landscaper.api.builtin import Secret
 from landscaper.api.kinds.deployitem import DeployItem, DeployItemStatus, ItemInput
-from landscaper.api.kinds.managed_resources import DRIFTED, with_listed
+from landscaper.api.kinds.managed_resources import (
+    DIFFERENCES,
+    DRIFTED,
+    MOST_LISTED,
+    dated,
+    details_in,
+    reference_to,
+    with_entries,
+    with_listed,
+)
 from landscaper.api.meta.base import Json, utc_now
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase, conditions_for
+from landscaper.apply.drift.health import ListedPods
+from landscaper.apply.drift.pace import Pace
 from landscaper.apply.drift.repair import DriftCheck, ObjectDrift
+from landscaper.apply.drift.shown_fields import shown_fields
 from landscaper.apply.drift.trouble import Troubles
 from landscaper.apply.drift.wakeups import Wakeups
-from landscaper.apply.model.desired import desired_objects
+from landscaper.apply.model.desired import Desired, desired_objects
 from landscaper.apply.model.inventory import Inventory
 from landscaper.apply.model.options import ApplyOptions, Manifest
 from landscaper.apply.model.pod_config import with_checksums
 from landscaper.apply.operations.apply import Applier
-from landscaper.base.masking import masked
+from landscaper.base.masking import masked, secret_strings
 from landscaper.jobs.inventory import JobInventory
 from landscaper.jobs.status import Channel
 from landscaper.kube.client import Client
@@ -28,6 +41,9 @@ from landscaper.kube.errors import Conflict, NotFound
 from landscaper.runtime.watch import Located
 
 _FINDINGS_SHOWN = 5
+_OBJECTS_WITH_FIELDS = 20
+_FIRST_PAUSE_SECONDS = 2
+_SECRET_FIELDS = "data", "stringData"
 _WRITE_TRIES = 3
 _TURN_SECONDS = 1
 
@@ -39,6 +55,9 @@ class CheckState:
     wakeups: Wakeups = field(default_factory=Wakeups)
     drift: dict[Located, ObjectDrift] = field(default_factory=dict)
     troubles: Troubles | None = None
+    pods: ListedPods | None = None
+    details: Pace = field(default_factory=Pace)
+    """For the writes that change nothing but pods or differences."""
     polled_at: float = field(default_factory=time.time)
     """When a check has last asked whether an interval is over."""
 
@@ -99,11 +118,34 @@ class Check(Channel):
         await woken.wait()
         self.state.wakeups.begin()
 
-    async def report_drift(self, findings: str, drifted: Iterable[Located] = ()) -> None:
-        listed = with_listed(self.item.status.provider_status, DRIFTED, drifted)
-        await self.set_reason(
-            Reason.DRIFTED if findings else Reason.SUCCEEDED, findings, provider_status=listed
-        )
+    async def report_drift(
+        self, findings: str, drifted: Sequence[Located] = (), differences: Sequence[Json] = ()
+    ) -> None:
+        def with_drift(before: DeployItemStatus) -> DeployItemStatus:
+            # A health check may write its own lists meanwhile, so they are taken from each try's status.
+            listed = with_listed(before.provider_status, DRIFTED, drifted)
+            status = self._with_reason(Reason.DRIFTED if findings else Reason.SUCCEEDED, findings, before)
+            return status.replace(provider_status=listed)
+
+        def with_differences(before: DeployItemStatus) -> DeployItemStatus:
+            status, stored = with_drift(before), details_in(before.provider_status, DIFFERENCES)
+            listed = with_entries(status.provider_status, DIFFERENCES, dated(differences, stored))
+            return status.replace(provider_status=listed)
+
+        # Another controller may keep changing the value of a field.
+        status = self.item.status
+        is_detail = with_drift(status) == status != with_differences(status)
+        if not is_detail or self.may_write(self.state.details, _FIRST_PAUSE_SECONDS):
+            await self.change_status(with_differences)
+
+    def may_write(self, pace: Pace, first_pause: float) -> bool:
+        """If it is too early, this asks for a check at the right time."""
+        now = time.monotonic()
+        if now < pace.next_at:
+            self.state.wakeups.after(pace.next_at - now)
+            return False
+        pace.note_write(first_pause, now)
+        return True
 
     async def report_inputs(self, inputs: tuple[ItemInput, ...]) -> None:
         self.inputs, status = inputs, self.item.status
@@ -111,19 +153,19 @@ class Check(Channel):
             await self.set_reason(status.reason, status.message)
 
     async def set_reason(self, reason: str, message: str, **changes: Any) -> None:
-        def with_reason(before: DeployItemStatus) -> DeployItemStatus:
-            conditions = conditions_for(
-                before.conditions,
-                Phase.SUCCEEDED,
-                reason,
-                masked(message, self.secrets),
-                before.observed_generation,
-                utc_now(),
-                before.health,
-            )
-            return before.replace(conditions=conditions, inputs=self.inputs, **changes)
+        await self.change_status(lambda before: self._with_reason(reason, message, before).replace(**changes))
 
-        await self.change_status(with_reason)
+    def _with_reason(self, reason: str, message: str, before: DeployItemStatus) -> DeployItemStatus:
+        conditions = conditions_for(
+            before.conditions,
+            Phase.SUCCEEDED,
+            reason,
+            masked(message, self.secrets),
+            before.observed_generation,
+            utc_now(),
+            before.health,
+        )
+        return before.replace(conditions=conditions, inputs=self.inputs)
 
     async def change_status(self, change: Callable[[DeployItemStatus], DeployItemStatus]) -> None:
         # After a conflict, the watch either delivers the newer item or ends the check.
@@ -147,6 +189,7 @@ async def check_objects(
     manifests: Iterable[Manifest],
     options: ApplyOptions,
     namespace: str,
+    may_hold_secrets: bool,
 ) -> None:
     """Watches the objects of an item, repairs those that have drifted, and reports what is left."""
     job, context, state = inventory.job, inventory.context, check.state
@@ -169,7 +212,34 @@ async def check_objects(
         reason = "a deleted object was made again, so the exports are read again"
         await check.set_reason(Reason.DRIFTED, reason, job_wanted=True)
     else:
-        await check.report_drift(_summary(sorted(findings.values())), sorted(findings, key=str))
+        drifted = sorted(findings, key=str)
+        differences = _differences(check, drifted, objects, inventory.current, may_hold_secrets)
+        await check.report_drift(_summary(sorted(findings.values())), drifted, differences)
+
+
+def _differences(
+    check: Check, drifted: list[Located], objects: list[Desired], inventory: Inventory, may_hold_secrets: bool
+) -> list[Json]:
+    """Returns a `ResourceDifference` for each object that a status can list, without its time."""
+    if not drifted:
+        return []
+    item, summary = check.item, check.item.status.inventory
+    pin = item.spec.source and item.spec.source.pin
+    # Of an item that an earlier release has deployed, it is not known what has gone into it.
+    may_hold_secrets |= not summary or summary.holds_secrets or bool(item.spec.config_ref)
+    is_public = not (may_hold_secrets or check.secrets or check.has_fetched_secrets or (pin and pin.decrypts))
+    # A chart may draw a password, and put it into other objects besides its Secret.
+    contents = [one.body.get(name) for one in objects if one.kind == Secret.kind for name in _SECRET_FIELDS]
+    secrets = [*check.secrets, *(inventory.masked or ()), *secret_strings(contents)]
+    entries = []
+    for index, place in enumerate(drifted[:MOST_LISTED]):
+        drift = check.state.drift[place]
+        fields = shown_fields(
+            place[0], drift.fields if index < _OBJECTS_WITH_FIELDS else (), secrets, is_public
+        )
+        entry = {"resource": reference_to(*place), "count": drift.field_count, "fields": fields}
+        entries.append(entry | {"missing": True} if drift.is_missing else entry)
+    return entries
 
 
 def _summary(findings: list[str]) -> str:

@@ -5,11 +5,19 @@ are applied, so that a crash cannot orphan them.
 """
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, Self
 
 from landscaper.api.kinds.deployitem import InventorySummary, PreviousOwner
-from landscaper.api.kinds.managed_resources import MOST_LISTED, UNREADY, with_listed
+from landscaper.api.kinds.managed_resources import (
+    MOST_LISTED,
+    PODS,
+    UNREADY,
+    details_in,
+    with_entries,
+    with_listed,
+)
 from landscaper.api.meta.base import Json, Key
 from landscaper.apply.model.desired import (
     Desired,
@@ -24,14 +32,19 @@ from landscaper.apply.model.options import Manifest
 from landscaper.apply.operations.context import Context
 from landscaper.apply.operations.delete import remove
 from landscaper.apply.operations.protection import Protection, may_hold_data
+from landscaper.apply.wait.diagnosis import Diagnosis, has_pods, runs_once
+from landscaper.apply.wait.pod_summaries import MOST_WORKLOADS, updated_pods
 from landscaper.base.tasks import both, concurrently
 from landscaper.jobs.job import Job
 from landscaper.jobs.ownership import Ownership
 from landscaper.kube.client import Client
+from landscaper.kube.errors import ApiError
 from landscaper.kube.targets import ClusterIdentity, identity_of
 from landscaper.runtime.watch import Located
 
 _MOST_MASKED_CHARACTERS = 100_000
+_MOST_NAMED_CHARACTERS = 100_000
+_LISTING_SECONDS = 5
 
 
 class JobInventory:
@@ -48,6 +61,7 @@ class JobInventory:
         """The objects that the item needs, though they are not among its manifests."""
         self.previous_owners: dict[Owner, bool] = {}
         """The items from which the job has taken objects, and whether each has kept one."""
+        self._pods = details_in(job.channel.objects_status or job.provider_status, PODS)
         self._one_adoption = asyncio.Lock()
         self._saved_adoptions = inventory
         deleted_roots = {Key(job.namespace, name) for name in job.channel.deleted_roots}
@@ -111,11 +125,10 @@ class JobInventory:
     async def save(self) -> None:
         entries = self.current.entries
         await self.job.state.save(self.current.replace(notes=self.notes).to_json())
-        shown = [
-            {"resource": {"apiVersion": entry.api_version, "kind": entry.kind} | entry.key._asdict()}
-            for entry in entries[:MOST_LISTED]
-        ]
-        self.job.provider_status = {"managedResources": shown, "managedResourceCount": len(entries)}
+        if self._pods:
+            wanted = [_reference_to(entry) for entry in entries if not entry.dropped]
+            self._pods = [shown for shown in self._pods if shown["resource"] in wanted]
+        self.job.provider_status = with_entries(_listing_of(entries), PODS, self._pods)
         self.job.channel.objects_status = self.job.provider_status
 
     def note_secrets(self, replaced_all: bool) -> None:
@@ -131,6 +144,27 @@ class JobInventory:
     def show_unready(self, places: Iterable[Located]) -> None:
         channel = self.job.channel
         channel.objects_status = with_listed(channel.objects_status, UNREADY, places)
+
+    def show_pods(self, *fresh: Json) -> None:
+        """They go into the job's next write of the status."""
+        job, self._pods = self.job, updated_pods(self._pods, fresh)
+        job.provider_status = with_entries(job.provider_status, PODS, self._pods)
+        job.channel.objects_status = with_entries(job.channel.objects_status, PODS, self._pods)
+
+    async def show_final_pods(self, applied: Mapping[Located, Json]) -> None:
+        """Lists the pods for the status that ends the job. Only health checks would keep them up to date."""
+        self._pods = []
+        self.show_pods()
+        workloads = [
+            live
+            for (kind, _), live in applied.items()
+            if has_pods(kind) and not runs_once(live) and live["spec"].get("replicas") != 0
+        ]
+        if workloads and self.job.channel.has_health:
+            diagnosis = Diagnosis(self.context.client, on_pods=self.show_pods)
+            with suppress(ApiError, TimeoutError):
+                async with asyncio.timeout(_LISTING_SECONDS):
+                    await concurrently(diagnosis.pods_of, workloads[:MOST_WORKLOADS])
 
     def summarize(self, objects: list[Desired]) -> None:
         """Tells the core which cluster the item is in, and whether its uninstall may destroy data."""
@@ -198,6 +232,34 @@ class JobInventory:
             await remove(protection, inventory.dropped, inventory.pruning_groups)
         self.set_entries(entry for entry in inventory.entries if not entry.dropped)
         await self.save()
+
+
+def _reference_to(entry: Entry) -> Json:
+    return {"apiVersion": entry.api_version, "kind": entry.kind} | entry.key._asdict()
+
+
+def _listing_of(entries: Sequence[Entry]) -> Json | None:
+    """Returns the `providerStatus` that names the objects."""
+    groups: dict[tuple[str, str, str], Json] = {}
+    room = _MOST_NAMED_CHARACTERS
+    for entry in entries[MOST_LISTED:]:
+        group = entry.api_version, entry.kind, entry.namespace
+        room -= len(entry.name) + 3 + (0 if group in groups else len("".join(group)) + 60)
+        if room < 0:
+            break
+        empty = {
+            "apiVersion": entry.api_version,
+            "kind": entry.kind,
+            "namespace": entry.namespace,
+            "names": [],
+        }
+        groups.setdefault(group, empty)["names"].append(entry.name)
+    first = [{"resource": _reference_to(entry)} for entry in entries[:MOST_LISTED]]
+    dropped = [_reference_to(entry) for entry in entries if entry.dropped][:MOST_LISTED]
+    listing = {"managedResources": first, "managedResourceCount": len(entries)}
+    return with_entries(
+        with_entries(listing, "moreResources", [*groups.values()]), "droppedResources", dropped
+    )
 
 
 async def _cluster_identity(job: Job[Any]) -> ClusterIdentity:

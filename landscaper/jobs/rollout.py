@@ -133,6 +133,7 @@ class Rollout:
                 inventory.notes[_JOBS_ENDED] = True
             await inventory.save()
         await applier.patch_afterwards([one for one in ours if (one.kind, one.key) in applied])
+        await inventory.show_final_pods(applied)
         monitored = [(one.kind, one.key) for one in ours if options.drift != "ignore" and is_monitored(one)]
         versions = {place: ObservedVersion.of(live) for place, live in applied.items()}
         job.inputs.applied = Applied(context.client, {place: versions.get(place) for place in monitored})
@@ -288,8 +289,9 @@ class Rollout:
         if not checks.disable_default:
             checked_by_cel = {place for _, subjects in by_cel for _, place in subjects}
             others = {place: live for place, live in applied.items() if place not in checked_by_cel}
+            show_unready, show_pods = self.inventory.show_unready, self.inventory.show_pods
             await wait_until_ready(
-                client, others, progress, job.log, self.inventory.show_unready, self._judge, job.key
+                client, others, progress, job.log, show_unready, self._judge, job.key, show_pods
             )
         for check, subjects in by_cel:
             await wait_for_cel(self._judge, check, subjects, progress)

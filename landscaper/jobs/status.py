@@ -25,6 +25,7 @@ ApprovalReason = Literal["Removal", "Plan", "TargetChanged"]
 
 DEFAULT_TIMEOUT = "10m"
 _PROGRESS_SECONDS = 2
+_OBJECTS_SECONDS = 15
 _SUMMARY_SHOWN = 3000
 
 
@@ -196,8 +197,16 @@ class Reporter(Channel):
                     await self._progressed.wait()
             if not self.ending:
                 await self.report_pickup()
+        pause = _OBJECTS_SECONDS
         while True:
-            await self._progressed.wait()
+            try:
+                async with asyncio.timeout(pause):
+                    await self._progressed.wait()
+            except TimeoutError:
+                # Pods change under a message that stays. In a crash loop they never stop.
+                if self.objects_status in (None, self.item.status.provider_status):
+                    continue
+                pause *= 2
             await asyncio.sleep(_PROGRESS_SECONDS)
             self._progressed.clear()
             if self.last_progress[0] and not self._one_approval.locked():

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from landscaper.api.meta.causes import Reason
 from landscaper.api.meta.status import Phase
-from landscaper.apply.drift.health import HealthCheck
+from landscaper.apply.drift.health import HealthCheck, ListedPods
 from landscaper.apply.drift.repair import confirm_cluster
 from landscaper.apply.drift.trouble import Problem
 from landscaper.apply.model.inventory import Inventory
@@ -47,17 +47,21 @@ class Cluster(JobInventory):
         return await Rollout(self, options, namespace).run(list(manifests))
 
     async def check_drift(
-        self, manifests: Iterable[Manifest], options: ApplyOptions, namespace: str = "default"
+        self,
+        manifests: Iterable[Manifest],
+        options: ApplyOptions,
+        namespace: str = "default",
+        may_hold_secrets: bool = False,
     ) -> None:
         """Repairs or reports drift, and has the deployer's `monitor` called again when an object changes.
 
         Under any drift policy, it then updates the exports and the pods that need a restart. Pass the same
-        arguments as to `apply`.
+        arguments as to `apply`. With `may_hold_secrets`, the status shows no value of a field that differs.
         """
         assert isinstance(self.job, MonitorJob), "only a deployer's `monitor` can call this"
         check, manifests = self.job.check, list(manifests)
         if options.drift != "ignore":
-            await check_objects(check, self, manifests, options, namespace)
+            await check_objects(check, self, manifests, options, namespace, may_hold_secrets)
         # This comes after the repair, so that an edit that is undone at once reaches no importer.
         if not check.item.status.job_wanted:
             await follow_exports(check, self, manifests, options, namespace)
@@ -93,6 +97,7 @@ class Cluster(JobInventory):
             return None
         job.wakes_itself = True
         job.mask(self.current.masked)
+        state.pods = state.pods or ListedPods.outdated_in(status.provider_status, job.services.watches.grace)
         problems = await HealthCheck(
             job.services.judge(client, checks, namespace),
             job.services.watches,
@@ -102,6 +107,7 @@ class Cluster(JobInventory):
             state.troubles.unwell if state.troubles else (),
             has_succeeded,
             status.awaits_readiness,
+            state.pods,
         ).run(entries)
         if problems:
             await confirm_cluster(client, self.current, job.target.name, job.key)

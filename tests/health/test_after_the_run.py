@@ -95,6 +95,34 @@ async def test_a_missing_workload_is_trouble_while_suspended_unless_nothing_is_c
     assert (listed["resource"]["name"], listed["message"]) == ("web", "it does not exist")
 
 
+async def test_the_listed_pods_follow_a_workload_and_no_value_of_an_item_with_secrets_is_listed(tenant):
+    def listed(obj, field):
+        return obj["status"]["providerStatus"].get(field, [])
+
+    def pod_names(obj):
+        return [pod["name"] for entry in listed(obj, "resourcePods") for pod in entry["pods"]]
+
+    settings = config_map("it", word="{{ .Values.word | upper }}")
+    files = {"chart": chart(it=unplaced(settings), web=unplaced(workload("web", replicas=1)))}
+    main = typed_item("helm", source={"path": "chart"}, valuesFrom=[{"kind": "Secret", "name": "values"}])
+    main["config"] |= {"name": "app", "namespace": tenant.namespace, "drift": "report"}
+    await tenant.put(secret("values", **{"values.yaml": "word: swordfish"}))
+    await tenant.deploy(installation("shop", blueprint(main, files=files)))
+    (first,) = pod_names(await tenant.get("DeployItem", "shop/main"))
+    await tenant.delete(first, "Pod")
+    await tenant.patch("Deployment", "web", {"spec": {"replicas": 2}})
+    await tenant.patch("ConfigMap", "it", {"data": {"word": "SWORDFISH!"}})
+    stored = await tenant.until(
+        "DeployItem",
+        "shop/main",
+        lambda obj: len({*pod_names(obj)} - {first}) == len(listed(obj, "resourceDifferences")) == 2,
+    )
+    assert [entry["fields"] for entry in listed(stored, "resourceDifferences")] == [
+        [{"path": ".spec.replicas", "wanted": "1", "found": "2"}],
+        [{"path": ".data.word", "wanted": "***", "found": "***"}],
+    ]
+
+
 async def test_the_checks_of_the_item_come_first(tenant):
     flag = {"apiVersion": "v1", "kind": "ConfigMap", "name": "flag", "namespace": tenant.namespace}
     checks = {"cel": [{"objects": [flag], "ready": "self.data.up == 'yes'", "message": "'it is down'"}]}
@@ -134,16 +162,28 @@ async def relay_to(server):
         await stop(pumps)
 
 
-async def test_a_silent_target_is_unknown_until_it_answers_again(tenant):
+async def test_a_silent_target_is_unknown_and_keeps_its_trouble_until_it_answers_again(tenant):
     kubeconfig = yaml.load(tenant.plane.kubeconfig.read_text())
     cluster = kubeconfig["clusters"][0]["cluster"]
     async with relay_to(cluster["server"]) as (port, is_open):
         cluster["server"] = f"https://127.0.0.1:{port}"
         await tenant.put(target("far", {"kubeconfig": yaml.dump(kubeconfig)}))
-        main = item("main", config_map("it"), drift="ignore")
-        await tenant.deploy(installation("shop", blueprint(main), target="far"))
+        plain = item("main", config_map("it"), drift="ignore")
+        await tenant.deploy(
+            installation(
+                "shop", blueprint(plain, item("web", workload("web"), workload("api"))), target="far"
+            )
+        )
+        await simulate(tenant, "web", "crash")
+        await turns(tenant, "Degraded", "shop/web")
         is_open.clear()
         assert 'Target "far"' in health(await turns(tenant, "Unknown"))["cause"]["detail"]
+        await turns(tenant, "Unknown", "shop/web")
+        rows = {
+            row["name"]: row for row in json.loads((await tenant.cli("health", "shop", "-o", "json")).out)
+        }
+        assert [rows[name]["health"] for name in ("web", "api", "it")] == ["Degraded", "Unknown", "Unknown"]
+        assert rows["web"]["message"].startswith("when last seen, 0 of 1 pods are ready")
         is_open.set()
         await turns(tenant, "Healthy")
         await tenant.uninstall("shop")
@@ -198,6 +238,7 @@ async def test_commands_and_an_event_tell_what_is_degraded(tenant):
     rows = json.loads(listed.out)
     assert [(row["name"], row["health"]) for row in rows] == [("web", "Degraded"), ("it", "Healthy")]
     assert (listed.status, cause in rows[0]["message"]) == (1, True)
+    assert [(pod["reason"], pod["exitCode"]) for pod in rows[0]["pods"]] == [("CrashLoopBackOff", 1)]
     assert (waited.status, cause in waited.err, "timed out" in waited.err) == (1, True, False)
     assert explained.out.startswith("shop is Degraded\n└ its item shop/main is Degraded\n")
     assert cause in explained.out

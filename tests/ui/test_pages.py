@@ -5,7 +5,19 @@ import re
 
 from playwright.async_api import expect
 
-from tests.builders import blueprint, config_map, installation, item, kube, ours, relay, source, workload
+from landscaper.api.names import PAUSED
+from tests.builders import (
+    blueprint,
+    config_map,
+    installation,
+    item,
+    kube,
+    ours,
+    relay,
+    secret,
+    source,
+    workload,
+)
 from tests.ui.landscapes import chain, fleet, mock, resources, terraform, versioned
 
 NAMES = ".rows a.name"
@@ -136,20 +148,44 @@ async def test_imports_are_traced_through_the_parent_to_their_exporter(tenant, v
     )
 
 
-async def test_objects_show_their_readiness_and_drift(tenant, visit):
-    await tenant.deploy(versioned(1, workload("web"), drift="report"))
+async def test_objects_show_their_pods_and_differences_and_what_is_gone_is_missing(
+    tenant, serve, user, visit
+):
+    await tenant.deploy(versioned(1, workload("web"), secret("login", word="swordfish"), drift="report"))
+    page = await visit("/installations/NS/app/objects", await serve(kubeconfig=await user("viewer")))
+    web, settings, login = (
+        page.locator("tr.object", has_text=name) for name in ("/web", "/settings", "/login")
+    )
+    await expect(web).to_have_text(re.compile(r"Healthy\s+No drift reported\s+web-\S+\s+1/1 ready\s+Running"))
+    await tenant.patch("ConfigMap", "settings", {"data": {"version": "<b>edited"}})
+    await tenant.patch("Secret", "login", {"stringData": {"word": "changed"}})
+    await expect(settings.locator(".difference")).to_have_text('.data.version wanted "1" found "<b>edited"')
+    await expect(login.locator(".difference")).to_have_text(".data.word differs")
+    await tenant.delete("web", "Deployment")
+    await expect(web).to_have_text(re.compile(r"Missing\s+Drifted\s+it does not exist\s*$"))
+    await expect(page.locator("#heading .states")).to_have_text(re.compile("Drifted (Not ready|Degraded)"))
+    await tenant.delete("settings", "ConfigMap")
+    await expect(settings).to_contain_text("Missing")
+    printed = await tenant.cli("health", "app")
+    assert (printed.status, printed.out.count(" Missing "), ".data.word: differs" in printed.out) == (
+        1,
+        2,
+        True,
+    )
+    await tenant.deploy(versioned(2, workload("web"), drift="report"))
+    await expect(page.locator("tr.object")).to_contain_text(["No drift reported"] * 2)
+
+
+async def test_every_object_of_a_large_item_is_in_reach(tenant, visit):
+    await tenant.deploy(versioned(1, *(config_map(f"map-{number:03}") for number in range(101))))
     page = await visit("/installations/NS/app/objects")
-    rows = page.locator("tbody tr")
-    await expect(rows).to_have_text(
-        [re.compile(r"settings\s+Ready\s+No drift"), re.compile(r"web\s+Ready\s+No drift")]
-    )
-    await tenant.patch("ConfigMap", "settings", {"data": {"version": "edited"}})
-    await expect(rows).to_have_text(
-        [re.compile(r"settings\s+Ready\s+Drifted"), re.compile(r"web\s+Ready\s+No drift")]
-    )
-    await tenant.patch("ConfigMap", "settings", {"data": {"version": "1"}})
-    await expect(rows.first).to_contain_text("No drift")
-    assert "driftedResources" not in (await tenant.get("DeployItem", "app/main"))["status"]["providerStatus"]
+    await page.get_by_role("link", name="Show all 102 objects").click()
+    await expect(page.get_by_text("Page 1 of 2")).to_be_visible()
+    first = await page.locator("tr.object th").all_inner_texts()
+    await page.get_by_role("link", name="Next").click()
+    await expect(page.locator("tr.object")).to_have_count(2)
+    assert len({*first, *await page.locator("tr.object th").all_inner_texts()}) == 102
+    await tenant.annotate("app", PAUSED, "true")  # Or each later restart of the deployer would look at them.
 
 
 async def test_what_is_degraded_is_counted_and_red_on_every_page(tenant, visit):
@@ -178,19 +214,23 @@ async def test_what_is_degraded_is_counted_and_red_on_every_page(tenant, visit):
     await page.get_by_role("link", name="Show in graph").click()
     await expect(page.locator(".node.degraded").first).to_contain_text("edge")
     page = await visit("/installations/NS/edge-a/objects")
-    await expect(page.locator("tbody tr").first).to_have_text(re.compile(r"web\s+Degraded\s+no pod"))
+    await expect(page.locator("tbody tr").first).to_have_text(
+        re.compile(r"web\s+Degraded\s+No drift reported\s+no pod")
+    )
 
 
-async def test_a_first_job_in_another_cluster_names_the_object_that_is_not_ready(tenant, remote, visit):
+async def test_a_first_job_in_another_cluster_shows_the_pod_that_crashes(tenant, remote, visit):
     stuck = item("main", config_map("settings"), workload("web", simulate="crash"))
     await tenant.put(installation("app", blueprint(stuck), target="remote"))
     page = await visit("/installations/NS/app/objects")
     rows = page.locator("tbody tr")
-    await expect(rows).to_have_text(
-        [re.compile(r"web\s+Not ready\s+as its job saw it"), re.compile(r"settings")]
+    await expect(rows).to_have_text([re.compile(r"web\s+Not ready"), re.compile(r"settings\s+Unknown")])
+    await expect(page.locator("li.pod")).to_have_text(
+        re.compile(r"web-\S+\s+0/1 ready\s+CrashLoopBackOff\s+0 restarts\s+last exit code 1")
     )
     await tenant.put(installation("app", blueprint(item("main", workload("web"))), target="remote"))
-    await expect(rows).to_have_text([re.compile(r"web\s+Ready\s+No drift")])
+    await expect(rows).to_have_text([re.compile(r"web\s+Healthy\s+No drift")])
+    await expect(page.locator("li.pod")).to_contain_text(["1/1 ready"])
     assert await remote.get("Deployment", "web")
 
 

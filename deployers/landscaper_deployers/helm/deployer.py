@@ -118,7 +118,7 @@ class HelmDeployer(Deployer[HelmConfig]):
             return
         await references.watch(job)
         await cluster.check_drift(
-            _applied_of(cluster, config, release), config.for_objects, release.namespace
+            _applied_of(cluster, config, release), config.for_objects, release.namespace, release.uses_lookup
         )
 
     async def health(self, job: MonitorJob[HelmConfig]) -> list[Problem] | None:

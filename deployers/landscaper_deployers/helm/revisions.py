@@ -38,6 +38,7 @@ async def due_revision(cluster: Cluster, config: HelmConfig, chart: ChartFiles) 
         revision=latest.next_revision if latest else 1,
         objects=(),
         has_objects=False,
+        uses_lookup=chart.uses_lookup,
         installed=bool(latest and latest.installed),
         pending=True,
         previous=previous,

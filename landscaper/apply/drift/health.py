@@ -1,15 +1,19 @@
 """Finds what is wrong with an item's objects between jobs, from its inventory and the shared watches.
 
-An object that its watch calls well costs no request. Any other is read, judged and diagnosed.
+An object that its watch calls well costs no request, unless it is a workload that has changed, whose pods
+are then listed. Any other is read, judged and diagnosed.
 """
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Self
 
 from landscaper.api.builtin import POD
-from landscaper.api.meta.base import Json, Key, Kind
+from landscaper.api.kinds.managed_resources import PODS, details_in, reference_to
+from landscaper.api.meta.base import Json, Key, Kind, utc_now
 from landscaper.apply.drift.shared_watches import Connect, SharedWatches, Watch
 from landscaper.apply.drift.trouble import Problem
 from landscaper.apply.drift.wakeups import WELL, StatusWakeups, Wakeups
@@ -18,11 +22,39 @@ from landscaper.apply.health.judge import is_ready
 from landscaper.apply.model.inventory import Entry
 from landscaper.apply.model.marks import SKIP, has_mark
 from landscaper.apply.wait.cel_checks import subjects_of
-from landscaper.apply.wait.diagnosis import MOST_DIAGNOSED, Diagnosis, can_diagnose, joined
+from landscaper.apply.wait.diagnosis import MOST_DIAGNOSED, Diagnosis, can_diagnose, has_pods, joined
 from landscaper.apply.wait.pod_causes import cause_of
+from landscaper.apply.wait.pod_summaries import pods_entry
 from landscaper.base.tasks import concurrently
 from landscaper.kube.errors import ApiError, Forbidden, NotFound
 from landscaper.runtime.watch import Located
+
+
+@dataclass(slots=True)
+class ListedPods:
+    """What the health checks of one item know of its pods. They watch only the workloads."""
+
+    outdated: list[Json]
+    """The workloads whose pods in the status are from before this process has watched them."""
+    versions: dict[Located, int] = field(default_factory=dict)
+    """The version of each workload for which its pods are known."""
+    unwritten: dict[Located, Json] = field(default_factory=dict)
+
+    @classmethod
+    def outdated_in(cls, provider_status: Json | None, seconds: float) -> Self:
+        now, stored = utc_now(), details_in(provider_status, PODS)
+        ages = ((one["resource"], now - datetime.fromisoformat(one["time"])) for one in stored)
+        return cls([resource for resource, age in ages if age.total_seconds() > seconds])
+
+    def forget(self, place: Located) -> None:
+        if has_pods(place[0]):
+            self.versions[place] = 0
+            self.unwritten[place] = {"resource": reference_to(*place), "count": 0}
+
+    def are_due(self, place: Located, version: int) -> bool:
+        if place not in self.versions and reference_to(*place) not in self.outdated:
+            self.versions[place] = version
+        return self.versions.get(place) != version
 
 
 @dataclass(eq=False)
@@ -38,6 +70,7 @@ class HealthCheck:
     """Whether the item's job has. Its Jobs and one-off Pods have then ended, and may go."""
     is_awaited: bool
     """Whether a failed job waits for the objects. It would run a Job or Pod again that has gone."""
+    pods: ListedPods
     _watch_of: dict[Located, Watch] = field(default_factory=dict)
     _diagnosed: int = 0
 
@@ -49,7 +82,8 @@ class HealthCheck:
             if kind := await client.served_kind(entry.api_version, entry.kind):
                 own[kind, entry.key] = entry
             else:
-                problems.append(Problem(str(entry.identity), "the cluster no longer serves its kind"))
+                gone, why = Kind(entry.api_version, entry.kind, ""), "the cluster no longer serves its kind"
+                problems.append(Problem(str(entry.identity), why, place=(gone, entry.key), is_missing=True))
         named = [
             await subjects_of(client, check, (), self.judge.namespace) for check in self.judge.checks.cel
         ]
@@ -84,7 +118,7 @@ class HealthCheck:
         if not watch or not is_own or self._is_checked(place[0]):
             return True
         if watch.is_well(key):
-            return False
+            return has_pods(place[0]) and self.pods.are_due(place, watch.informer.version_of(key))
         is_unchanged = self.wakeups.last_seen(watch, key) == StatusWakeups.version_in(watch, key)
         return place in self.unwell or not (watch.stamp(key) and is_unchanged)
 
@@ -111,16 +145,20 @@ class HealthCheck:
         kind, key = place
         subject, watch = f"{kind.name} {key}", self._watch_of.get(place)
         if not (live := await self.judge.client.get(kind, key)):
+            self.pods.forget(place)
             runs_once = _is_job(kind) or (kind == POD and not (entry and entry.restarts))
             if runs_once and not self.is_awaited:
                 return None
-            return Problem(subject, "it does not exist", place=place)
+            return Problem(subject, "it does not exist", place=place, is_missing=True)
         if entry and has_mark(SKIP, live):
             return None
         if watch and not watch.stamp(key):
             # The object may have lost the label by which the watch selects.
             self.wakeups.after(self.watches.grace)
         if (verdict := await self.judge.judge(kind, live)).is_healthy:
+            version = int(live["metadata"]["resourceVersion"])
+            if entry and has_pods(kind) and self.pods.are_due(place, version):
+                await self._pods_of(place, live)
             return None
         problem = Problem(
             subject,
@@ -134,17 +172,25 @@ class HealthCheck:
             ),
         )
         if not can_diagnose(kind) or self._diagnosed >= MOST_DIAGNOSED:
+            self.pods.forget(place)
             return problem
         self._diagnosed += 1
-        return await self._with_cause(problem, live)
+        return await self._with_cause(problem, live, await self._pods_of(place, live))
 
-    async def _with_cause(self, problem: Problem, live: Json) -> Problem:
-        diagnosis, pods = Diagnosis(self.judge.client), []
-        with suppress(ApiError):
-            pods = await diagnosis.pods_of(live)
+    async def _pods_of(self, place: Located, live: Json) -> list[Json]:
+        self.pods.versions[place] = int(live["metadata"]["resourceVersion"])
+        try:
+            pods = await Diagnosis(self.judge.client).pods_of(live)
+        except ApiError:
+            pods = []  # Those in the status then go, since they may no longer be true.
+        if has_pods(place[0]):
+            self.pods.unwritten[place] = pods_entry(live, pods)
+        return pods
+
+    async def _with_cause(self, problem: Problem, live: Json, pods: list[Json]) -> Problem:
         alive = [pod for pod in pods if "deletionTimestamp" not in pod["metadata"]]
         causes = {pod["metadata"]["uid"]: cause_of(pod) for pod in alive if not is_ready(pod)}
-        detail = await diagnosis.of(live, pods or None)
+        detail = await Diagnosis(self.judge.client).of(live, pods or None)
         summaries = (cause.summary for cause in causes.values() if cause and cause.summary in detail)
         return replace(
             problem,

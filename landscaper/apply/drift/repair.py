@@ -8,7 +8,7 @@ import asyncio
 import math
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -20,6 +20,7 @@ from prometheus_client import Counter
 
 from landscaper.api.meta.base import Json, Key, Kind
 from landscaper.apply.drift.shared_watches import Connect, ObservedVersion, SharedWatches, Watch
+from landscaper.apply.drift.shown_fields import MOST_FIELDS
 from landscaper.apply.drift.wakeups import Applied, Wakeups
 from landscaper.apply.model.desired import Desired, Owner
 from landscaper.apply.model.inventory import Identity, Inventory
@@ -31,6 +32,7 @@ from landscaper.apply.operations.update import Updater, as_finished, changed_fie
 from landscaper.base.advice import command
 from landscaper.base.errors import BadInput, listed_briefly
 from landscaper.base.tasks import concurrently
+from landscaper.formats.diff import Difference
 from landscaper.kube.client import Client
 from landscaper.kube.errors import ApiError, Conflict, Forbidden, Invalid, NotFound
 from landscaper.kube.targets import ClusterIdentity, identity_of
@@ -53,6 +55,10 @@ class ObjectDrift:
     """What is remembered from check to check about an object that has drifted. Times are monotonic."""
 
     finding: str = ""
+    is_missing: bool = False
+    fields: Sequence[Difference] = ()
+    """The first of those that differ."""
+    field_count: int = 0
     recheck_at: float = math.inf
     repairs: int = 0
     """The number of repairs that came in quick succession."""
@@ -86,6 +92,7 @@ class ObjectDrift:
 
     def mark_in_sync(self) -> None:
         """A conflict stays reported until the edits have stopped for a while."""
+        self.is_missing = False
         if self.repair_failed:
             self.repair_failed, self.repairs = False, 0
         if self.is_conflict:
@@ -99,6 +106,7 @@ class _Difference:
     desired: Desired
     live: Json | None
     finding: str
+    fields: Sequence[Difference] = ()
 
 
 @dataclass(eq=False)
@@ -214,10 +222,11 @@ class DriftCheck:
             return None
         except Invalid:
             return _Difference(desired, live, f"{name} was changed in a way that no update can undo")
-        if paths := [difference.path for difference in changed_fields(live, expected)]:
+        if fields := changed_fields(live, expected):
+            paths = listed_briefly([difference.path for difference in fields], 3)
             editor = Managers(live, context.owner.manager).last_editor()
             by_whom = f' by "{editor}"' if editor else ""
-            return _Difference(desired, live, f"{name} was changed at {listed_briefly(paths, 3)}{by_whom}")
+            return _Difference(desired, live, f"{name} was changed at {paths}{by_whom}", fields)
         if not skipped:
             await self._forget_uids([(desired, _uid(live))])
         drift.mark_in_sync()
@@ -228,6 +237,8 @@ class DriftCheck:
 
     def _is_to_be_repaired(self, found: _Difference) -> bool:
         drift = self.drift[found.desired.kind, found.desired.key]
+        drift.is_missing = not found.live
+        drift.fields, drift.field_count = found.fields[:MOST_FIELDS], len(found.fields)
         if self.applier.options.drift == "report":
             _DRIFT.labels("reported").inc(drift.finding != found.finding)
             drift.finding = found.finding

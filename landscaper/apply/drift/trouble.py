@@ -27,6 +27,7 @@ class Problem:
     place: Located | None = None
     gist: str | None = None
     """The part of the message whose change is worth a write. By default it is all of it."""
+    is_missing: bool = False
     holds_job: bool = True
     is_scaling: bool = False
     """The workload keeps serving, and only has yet to reach a new size or to replace its pods."""

@@ -5,7 +5,7 @@ goes on.
 """
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import aclosing, suppress
 
 from landscaper.api.builtin import CLAIM, EVENT, POD
@@ -13,6 +13,7 @@ from landscaper.api.meta.base import Json, Key, Kind
 from landscaper.apply.health.judge import is_ready
 from landscaper.apply.wait.pod_causes import PodCause, cause_of, containers_of
 from landscaper.apply.wait.pod_output import PodOutput
+from landscaper.apply.wait.pod_summaries import pods_entry
 from landscaper.kube.client import Client, key_of
 from landscaper.kube.errors import ApiError, Forbidden
 from landscaper.runtime.watch import Selection, Watch
@@ -25,13 +26,18 @@ _REVISION_LABELS = ("pod-template-hash", "controller-revision-hash")
 MOST_DIAGNOSED = 20
 _PODS_DIAGNOSED = 3
 _FAILURE_SECONDS = 15
+# Is called with a `pods_entry` whenever the pods of a workload have been listed.
+OnPods = Callable[[Json], None]
 
 
 class Diagnosis:
-    def __init__(self, client: Client, output: PodOutput | None = None) -> None:
+    def __init__(
+        self, client: Client, output: PodOutput | None = None, on_pods: OnPods | None = None
+    ) -> None:
         """Without `output`, what containers have printed is not read."""
         self._client = client
         self._output = output
+        self._on_pods = on_pods
         self._pull_errors: dict[str, PodCause] = {}
 
     async def of(self, obj: Json, pods: list[Json] | None = None) -> str:
@@ -96,6 +102,8 @@ class Diagnosis:
             selectors = {"labelSelector": selector_text(obj["spec"].get("selector") or {})}
         async with aclosing(self._client.pages(POD, namespace, selectors)) as pages:
             pods = (await anext(pages))["items"]
+        if self._on_pods:
+            self._on_pods(pods_entry(obj, pods))
         return sorted(pods, key=lambda pod: pod["metadata"]["creationTimestamp"])
 
     async def _unbound_claim(self, pod: Json) -> str:
@@ -177,8 +185,12 @@ def runs_once(obj: Json) -> bool:
     )
 
 
+def has_pods(kind: Kind) -> bool:
+    return (kind.group, kind.name) in _WORKLOADS
+
+
 def can_diagnose(kind: Kind) -> bool:
-    return kind == CLAIM or (kind.group, kind.name) in _WORKLOADS
+    return kind == CLAIM or has_pods(kind)
 
 
 def joined(message: str, detail: str | None) -> str:

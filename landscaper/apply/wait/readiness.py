@@ -9,6 +9,7 @@ from landscaper.apply.health.item import ItemJudge
 from landscaper.apply.health.judge import waits_for
 from landscaper.apply.health.verdict import Verdict
 from landscaper.apply.model.options import CheckedObject, CustomCheck, Export, ObjectName
+from landscaper.apply.wait.diagnosis import OnPods
 from landscaper.apply.wait.pod_output import Log
 from landscaper.apply.wait.workloads import OnUnready, wait_and_diagnose
 from landscaper.base.errors import BadInput
@@ -25,6 +26,7 @@ async def wait_until_ready(
     on_unready: OnUnready = lambda _: None,
     judge: ItemJudge | None = None,
     item: Key | None = None,
+    on_pods: OnPods | None = None,
 ) -> None:
     by_default = (judge or ItemJudge(client)).by_default
     judged: dict[Located, tuple[Json, Verdict]] = {}
@@ -40,7 +42,7 @@ async def wait_until_ready(
         cause = waits_for(judged[place][1])
         return cause and f": {cause}"
 
-    await wait_and_diagnose(client, applied, why_waiting, progress, log, on_unready, item)
+    await wait_and_diagnose(client, applied, why_waiting, progress, log, on_unready, item, on_pods)
 
 
 async def wait_for_check(client: Client, check: CustomCheck, namespace: str, progress: Progress) -> None:

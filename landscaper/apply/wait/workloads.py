@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 
 from landscaper.api.builtin import CLAIM
@@ -10,7 +10,9 @@ from landscaper.api.meta.base import Json, Key, Kind
 from landscaper.apply.wait.diagnosis import (
     MOST_DIAGNOSED,
     Diagnosis,
+    OnPods,
     can_diagnose,
+    has_pods,
     joined,
     runs_once,
     watch_pods,
@@ -19,6 +21,7 @@ from landscaper.apply.wait.pod_output import Log, PodOutput
 from landscaper.base.errors import BadInput, located
 from landscaper.base.tasks import until_first
 from landscaper.kube.client import Client
+from landscaper.kube.errors import ApiError
 from landscaper.runtime.watch import Changes, Located, Progress, Watch, selections_for, wait_until
 
 # Returns how the sentence "waiting for KIND NAME" goes on, or None if the wait is over. It raises BadInput if
@@ -38,6 +41,7 @@ async def wait_and_diagnose(
     log: Log,
     on_unready: OnUnready = lambda _: None,
     item: Key | None = None,
+    on_pods: OnPods | None = None,
 ) -> None:
     """Waits until no object waits any more. Messages and failures name the cause down to the container.
 
@@ -45,7 +49,7 @@ async def wait_and_diagnose(
     """
     wait = _Wait(why_waiting, progress, on_unready, places=list(objects), latest=dict(objects))
     async with aclosing(PodOutput(client, log, item)) as output:
-        diagnosis = Diagnosis(client, output)
+        diagnosis = Diagnosis(client, output, on_pods)
         try:
             if not await wait.check(objects):
                 # A Job that is complete from the start has run for an earlier job.
@@ -54,7 +58,7 @@ async def wait_and_diagnose(
             wait.places = list(wait.causes)
             await until_first(
                 wait_until(client, selections_for(wait.places), wait.check, progress),
-                wait.keep_diagnosing(client, diagnosis),
+                wait.keep_diagnosing(client, diagnosis, lists_all_pods=bool(on_pods)),
             )
         except BadInput as error:
             if not wait.checking:
@@ -96,9 +100,10 @@ class _Wait:
         place = next((place for place in self.details if place in self.causes), next(iter(self.causes), None))
         return joined(self.causes[place], self.details.get(place)) if place else None
 
-    async def keep_diagnosing(self, client: Client, diagnosis: Diagnosis) -> None:
+    async def keep_diagnosing(self, client: Client, diagnosis: Diagnosis, lists_all_pods: bool) -> None:
         # Most waits are over before this, and then cost no request.
         await asyncio.sleep(_PAUSE_SECONDS)
+        unlisted = [place for place in self.latest if lists_all_pods and has_pods(place[0])][:MOST_DIAGNOSED]
         async with Watch(client, self.changes) as watch:
             watch_pods(watch, {key.namespace for kind, key in self.causes if can_diagnose(kind)})
             async for _ in self.changes:
@@ -108,12 +113,18 @@ class _Wait:
                     key=lambda place: place[0] == CLAIM,
                 )
                 details: dict[Located, str] = {}
+                undiagnosed = dict.fromkeys(unlisted)
+                # The pods of a workload that is ready are listed one last time.
+                unlisted = [place for place in unlisted if place in self.causes]
                 for place in places[:MOST_DIAGNOSED]:
-                    if (not details or runs_once(self.latest[place])) and (
-                        detail := await diagnosis.of(self.latest[place])
-                    ):
-                        details[place] = detail
+                    if not details or runs_once(self.latest[place]):
+                        undiagnosed.pop(place, None)
+                        if detail := await diagnosis.of(self.latest[place]):
+                            details[place] = detail
                 self.details = details
+                with suppress(ApiError):
+                    for place in undiagnosed:
+                        await diagnosis.pods_of(self.latest[place])
                 if message := self._message():
                     self.progress(message)
                 await asyncio.sleep(_PAUSE_SECONDS)

@@ -1,5 +1,6 @@
 """`landscaper health` says how objects are."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import click
@@ -8,6 +9,7 @@ from landscaper.api.meta.base import Json
 from landscaper.api.meta.health import HealthState
 from landscaper.apply.health.checks import parse_rules
 from landscaper.base.errors import counted, located
+from landscaper.base.masking import MASK
 from landscaper.cli import options, terminal
 from landscaper.cli.session import completed_name, connected
 from landscaper.kube.client import Client
@@ -63,6 +65,25 @@ def _report(rows: list[Json], output: str | None) -> int:
     if output:
         terminal.print_data(rows, output)
     else:
-        cells = [[" ".join(str(value).split()) for value in row.values()] for row in rows]
-        terminal.print_table([title.upper() for title in rows[0]], cells)
+        columns = [name for name in rows[0] if name not in ("missing", "pods", "differences")]
+        lines = [line for row in rows for line in _lines_of(row)]
+        cells = [[" ".join(str(line.get(name, "")).split()) for name in columns] for line in lines]
+        terminal.print_table([name.upper() for name in columns], cells)
     return 0 if all(row["health"] == HealthState.HEALTHY for row in rows) else 1
+
+
+def _lines_of(row: Json) -> Iterator[Json]:
+    """An object's pods and differences stand below it."""
+    yield row | {"health": "Missing"} if row.get("missing") else row
+    for pod in row.get("pods", ()):
+        facts = [
+            f"{pod['ready']}/{pod['containers']} ready",
+            pod["reason"],
+            counted(pod["restarts"], "restart"),
+        ]
+        facts += [] if pod["exitCode"] is None else [f"last exit code {pod['exitCode']}"]
+        yield {"kind": "└ Pod", "name": pod["name"], "message": ", ".join(facts)}
+    for field in row.get("differences", ()):
+        wanted, found = (field.get(side, "nothing") for side in ("wanted", "found"))
+        values = "differs" if wanted == found == MASK else f"wanted {wanted}, found {found}"
+        yield {"kind": "└ Drift", "message": f"{field['path']}: {values}"}

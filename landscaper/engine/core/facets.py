@@ -7,6 +7,7 @@ from landscaper.api import names
 from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation
+from landscaper.api.kinds.managed_resources import DETAILS
 from landscaper.api.kinds.module import Module
 from landscaper.api.kinds.source import Source
 from landscaper.api.kinds.targetsync import TargetSync
@@ -47,6 +48,18 @@ def inputs_facet(installation: Installation) -> Hashable:
 def roster_facet(fleet: Fleet) -> Hashable:
     """The facet with the fields from which a Fleet's members follow."""
     return spec_facet(fleet), fleet.status.generated and fleet.status.generated.secret
+
+
+def differ_in_details(old: DeployItem, new: DeployItem) -> bool:
+    """Whether two versions of an item differ, but only in what is there for people, such as its pods."""
+    before, after = old.status.provider_status, new.status.provider_status
+    if not (before and after) or all(before.get(field) == after.get(field) for field in DETAILS):
+        return False
+    return (
+        before | dict.fromkeys(DETAILS) == after | dict.fromkeys(DETAILS)
+        and old.status.replace(provider_status=after) == new.status
+        and old.metadata.replace(resource_version=new.metadata.resource_version) == new.metadata
+    )
 
 
 def is_observed(subject: Installation | Fleet | Module | DeployItem | Source | TargetSync) -> bool:

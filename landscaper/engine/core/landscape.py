@@ -24,7 +24,7 @@ from landscaper.api.meta.base import Json, Key, Resource
 from landscaper.api.meta.status import ReadyStatus
 from landscaper.api.meta.store import MultiMap, Store
 from landscaper.base.errors import BadInput, OverLimit, Unreadable
-from landscaper.engine.core.facets import FACETS, spec_facet
+from landscaper.engine.core.facets import FACETS, differ_in_details, spec_facet
 from landscaper.engine.core.index import OWNER_LABELS, index_entries
 from landscaper.engine.core.requests import Content, ExternalRequest, ReadContent, Request, ResponseNeeded
 
@@ -108,6 +108,8 @@ class Landscape:
 
     def _exchange(self, model: type[Resource], key: Key, new: Resource | None) -> set[TypedKey]:
         old, entries = self.stores[model].exchange(key, new)
+        if isinstance(old, DeployItem) and isinstance(new, DeployItem) and differ_in_details(old, new):
+            return set()
         fired: list[Hashable] = [(model, key), *((model, "index", entry) for entry in entries)]
         if self._unreadable.objects and self._unreadable.replace(_typed(model, key), None):
             fired.append((Unreadable, _typed(model, key)))

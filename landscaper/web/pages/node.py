@@ -1,5 +1,6 @@
 """The page of one object: its state, its actions, and one of its tabs."""
 
+import math
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
@@ -14,6 +15,7 @@ from landscaper.api.kinds.module import Module
 from landscaper.api.kinds.source import Source
 from landscaper.api.meta.base import Json
 from landscaper.base.errors import BadInput
+from landscaper.base.masking import MASK
 from landscaper.describe.explain import explain
 from landscaper.describe.hierarchy import (
     Subject,
@@ -30,13 +32,15 @@ from landscaper.describe.states import URGENCY, state_of
 from landscaper.engine.core.controls import controls_of
 from landscaper.engine.installation.revisions import current_revision
 from landscaper.kube.errors import ApiError
-from landscaper.operations.deployed import reported_objects, with_live_readiness
+from landscaper.operations.deployed import DeployedObjects
 from landscaper.operations.rollback import revision_to_restore
 from landscaper.web.pages import fleet
 from landscaper.web.visit import Notice, Page, Visit
 
 _ROWS = 100
 _ITEMS = 20
+_LEAST_OBJECTS = 10
+_STARTING = "Pending", "ContainerCreating", "PodInitializing", "Running"
 _JOBS = 20
 _DIFF_LINES = 5000
 
@@ -86,13 +90,25 @@ async def _data(visit: Visit, subject: Subject) -> Json:
 
 
 async def _objects(visit: Visit, subject: Subject) -> Json:
+    """Shows a page of items with their first objects, or a page of the objects of one chosen item."""
+    if DeployItem in visit.cache.landscape.forbidden:
+        raise BadInput("Your user may not list deployitems, which report the objects.")
     items = sorted(items_below(visit.view, subject), key=lambda item: URGENCY[state_of(item)])
-    shown = [(item, *reported_objects(item)) for item in items[:_ITEMS]]
-    reported, live = [one for _, found, _ in shown for one in found], {}
-    with suppress(ApiError):
-        live = await visit.poll(tuple(reported), partial(with_live_readiness, visit.client, reported))
-    rows = [(item, [live.get(one, one) for one in found], count) for item, found, count in shown]
-    return {"items": rows, "count": len(items)}
+    chosen = next((DeployedObjects(item) for item in items if item.name == visit.query.get("item")), None)
+    count, size = (len(chosen.places), _ROWS) if chosen else (len(items), _ITEMS)
+    pages = max(math.ceil(count / size), 1)
+    number = min(visit.number("page"), pages) or 1
+    span = slice((number - 1) * size, number * size)
+    shown = [chosen] if chosen else [DeployedObjects(item) for item in items[span]]
+    rows = span if chosen else slice(max(_ROWS // max(len(shown), 1), _LEAST_OBJECTS))
+    return {
+        "items": [(objects, [objects.at(place) for place in objects.places[rows]]) for objects in shown],
+        "chosen": chosen and chosen.item.name,
+        "number": number,
+        "pages": pages,
+        "mask": MASK,
+        "starting": _STARTING,
+    }
 
 
 async def _logs(visit: Visit, subject: Subject) -> Json:
