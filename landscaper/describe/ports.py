@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 from landscaper.api import names
-from landscaper.api.kinds.data import DataObject, Target
+from landscaper.api.builtin import Namespace
+from landscaper.api.kinds.data import DataObject, ExportGrant, Target
 from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.source import Source
@@ -63,7 +64,7 @@ class Port(NamedTuple):
     is_hidden: bool = False
     """Whether that namespace cannot be seen."""
     reported: str = ""
-    """The ImportProblem that a status tells of."""
+    """The ImportProblem that a status or the grants tell of."""
 
     @property
     def problem(self) -> Problem | None:
@@ -81,7 +82,7 @@ def imports_of(view: View, own: Installation) -> Iterator[Port]:
     spec, reported = wiring_of(own.spec), _reported_problems(view, own)
     for data in spec.imports.data:
         port = _data_import(view, own, data)
-        problem = reported.get(data.name, "")
+        problem = reported.get(data.name, port.reported)
         if port.is_foreign and any(view.memoized(_is_behind_failure, peer.key) for peer in port.peers):
             problem = problem or ImportProblem.UPSTREAM_FAILED
         yield port._replace(json_path=data.json_path, reported=problem) if problem or data.json_path else port
@@ -167,7 +168,12 @@ def _data_import(view: View, own: Installation, data: DataImport) -> Port:
     key = f"{data.namespace}:{data.data_ref}"
     if not view.has_namespace(slot.key.namespace):
         return Port(data.name, "DataObject", key, is_foreign=True, is_hidden=True)
-    return _from_slot(view, own, data.name, key, slot)._replace(is_foreign=True)
+    # A grant selects namespaces by their labels.
+    can_tell = view.has_loaded(ExportGrant, slot.key.namespace) and view.get(
+        Namespace, Key("", own.key.namespace)
+    )
+    problem = ImportProblem.NOT_GRANTED if can_tell and not graph.is_granted(view, slot, own.key) else ""
+    return _from_slot(view, own, data.name, key, slot)._replace(is_foreign=True, reported=problem)
 
 
 def _from_slot(view: View, own: Installation, name: str, key: str, slot: Slot) -> Port:

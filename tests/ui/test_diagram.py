@@ -6,7 +6,9 @@ import random
 import pytest
 
 from landscaper.api import names
+from landscaper.api.builtin import Namespace
 from landscaper.api.kinds.installation import Installation
+from landscaper.api.meta.base import Key
 from landscaper.base.errors import BadInput
 from landscaper.describe.drawing import drawing_of
 from landscaper.describe.graph import MAX_NODES, MAX_USERS, failure_path, flat_graph, nested_graph, reach_of
@@ -129,6 +131,9 @@ def seen_from(tenant, *namespaces):
     """Returns a view with what the web view has: these namespaces, and no Secret or ConfigMap."""
     landscape = Landscape()
     landscape.has_namespace = namespaces.__contains__
+    landscape.observe(
+        Namespace, Key("", "tenant"), Namespace.model_validate({"metadata": {"name": "tenant"}})
+    )
     for model, store in tenant.cluster.landscape.stores.items():
         for key, obj in store.objects.items():
             if key.namespace in namespaces and model.kind.name not in ("Secret", "ConfigMap"):
@@ -176,6 +181,13 @@ async def test_every_missing_import_is_marked_and_what_cannot_be_seen_is_not(in_
         assert marked(view) == {"absent": "missing", "settings": "key missing"} | foreign_problems
     await in_memory.put(secret("absent", a="b"), config_map("settings", zone="a"))
     assert marked(seen_from(in_memory, "tenant")) == foreign_problems
+
+
+async def test_a_missing_grant_that_no_status_reports_is_marked_only_for_whoever_sees_the_grants(in_memory):
+    await put_into_platform(in_memory, data_object("closed", 1), granted=["other"])
+    await in_memory.put(installation("app", mock("a"), imports={"a": foreign("closed")}, suspend=True))
+    assert marked(seen_from(in_memory, "tenant")) == {}
+    assert marked(seen_from(in_memory, "tenant", "platform")) == {"platform:closed": "not granted"}
 
 
 @pytest.mark.parametrize("kind", [dict, fleet_like])

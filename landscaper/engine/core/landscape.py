@@ -214,6 +214,7 @@ class View:
         """Whether a remote request failed. No watch reports a recovery, so a timer must retry it."""
         self.verifies_signatures = landscape.verifies_signatures
         self.has_namespace = landscape.has_namespace
+        self.has_loaded = landscape.has_loaded
 
     def is_missing(self, model: type[Resource], key: Key) -> bool:
         """Whether an object is known not to exist."""
