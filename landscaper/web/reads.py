@@ -20,7 +20,7 @@ from landscaper.web.watched import Watched
 T = TypeVar("T")
 _Answers = TTLCache[Hashable, asyncio.Task[Any], float]
 
-FRESH_SECONDS = 2
+_FRESH_SECONDS = 2
 _RIGHTS_SECONDS = 25
 _ANSWER_SECONDS = 15
 _PLANS_AT_ONCE = 3
@@ -54,7 +54,7 @@ class Reads:
         self.client = client
         self.access_policy = shared.access_policy
         self._shared, self._watched = shared, shared.watched
-        self._recent: _Answers = TTLCache(256, FRESH_SECONDS)
+        self._recent: _Answers = TTLCache(256, _FRESH_SECONDS)
         self._rights: _Answers = TTLCache(256, _RIGHTS_SECONDS)
         self._slow: _Answers = TTLCache(16, 3600)
         self._slow_slots = asyncio.Semaphore(_PLANS_AT_ONCE)

@@ -19,7 +19,6 @@ from landscaper.describe.addresses import SUBJECT
 from landscaper.kube.errors import ApiError, Unreachable
 from landscaper.web import actions, guard
 from landscaper.web.pages import confirm, graph, node, overview
-from landscaper.web.reads import FRESH_SECONDS
 from landscaper.web.rendering import render, with_account
 from landscaper.web.visit import Notice, Page, Viewer, Visit
 from landscaper.web.watched import Watched, is_forbidden
@@ -67,7 +66,7 @@ class _Rendering:
 
     def is_current(self, watched: Watched) -> bool:
         visit, changes = self.visit, watched.changes.after(self.checked)
-        if time.monotonic() - self.made >= (FRESH_SECONDS if visit and visit.polls else _HOLD_SECONDS):
+        if time.monotonic() - self.made >= _HOLD_SECONDS:
             return False
         if changes is None or (changes and (not visit or visit.is_outdated_by(changes))):
             return False
@@ -117,8 +116,7 @@ class Site:
                 return web.Response(text=html, content_type="text/html", headers={"ETag": tag})
             if (left := deadline - time.monotonic()) <= 0:
                 return web.Response(status=304)
-            pause = FRESH_SECONDS if visit and visit.polls else _IDENTIFY_SECONDS
-            if await watched.changes.since(count, min(left, pause)):
+            if await watched.changes.since(count, min(left, _IDENTIFY_SECONDS)):
                 await asyncio.sleep(_SHORTEST_PAUSE)
 
     async def _rendering(self, build: Builder, request: web.Request, viewer: Viewer) -> _Rendering:

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from multidict import MultiMapping
 
@@ -23,11 +23,8 @@ from landscaper.operations.job_logs import jobs_of, logs_selector
 from landscaper.operations.plans import reviews
 from landscaper.web.reads import Reads
 from landscaper.web.rows import Group, Row
-from landscaper.web.tasks import Work
 from landscaper.web.visible import NAMESPACES_IN_USE, Rights, VisibleLandscape
 from landscaper.web.watched import Change, Watched
-
-T = TypeVar("T")
 
 
 class Page(NamedTuple):
@@ -77,9 +74,8 @@ class Visit:
         self.view = View(visible, {})
         self.is_personal = False
         """Whether the page shows more than the cache."""
-        self.polls = False
-        """Whether the page shows something that no watch reports, so that a timer must refresh it."""
         self.shown_plan = self.awaited_plan = ""
+        """The key of the page's plan, which is the same on every replica."""
 
     def is_outdated_by(self, changes: Iterable[Change | None]) -> bool:
         rights = self._viewer.rights
@@ -111,10 +107,6 @@ class Visit:
     def _visible_rows(self) -> dict[Group, dict[str, Row]]:
         may_list = self._viewer.rights.may_list
         return {one: rows for one, rows in self._rows.groups().items() if may_list(one.model, one.namespace)}
-
-    async def poll(self, key: Hashable, read: Work[T]) -> T:
-        self.polls = True
-        return await self.reads.recent(key, read)
 
     def plan(self, subject: Installation | Fleet, step: reviews.Step, basis: str) -> Plan | None:
         """Returns None while the plan is being made."""

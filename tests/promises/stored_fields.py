@@ -46,7 +46,7 @@ def stored_in(obj):
     """Yields what an object holds beyond the fields of its CRD, each with the model that reads it."""
     status = obj.get("status", {}).get("providerStatus", {})
     if "managedResources" in status:
-        yield ManagedResources, {name: status[name] for name in status if "Resource" in name}
+        yield ManagedResources, {name: status[name] for name in status if "resource" in name.lower()}
     if obj["kind"] != "Secret":
         return
     data, metadata = content_of(obj), obj["metadata"]
