@@ -71,13 +71,18 @@ class Share:
 
 
 def deployers_running_since(leases: Iterable[Json], now: datetime) -> dict[str, datetime | None]:
-    """Returns since when all shards of each deployer have been held, or None if one is not held."""
+    """Works like `running_since`, by the deployers' identities."""
+    found = running_since(leases, now)
+    return {name.removeprefix("deployer-"): found[name] for name in found if name.startswith("deployer-")}
+
+
+def running_since(leases: Iterable[Json], now: datetime) -> dict[str, datetime | None]:
+    """Returns since when all shards of each process have been held, or None if one is not held."""
     shards: dict[tuple[str, int], list[Json]] = {}
     for lease in leases:
         found, spec = _LEASE_NAME.fullmatch(lease["metadata"]["name"]), lease.get("spec", {})
-        if found and found["name"].startswith("deployer-") and {"acquireTime", "renewTime"} <= spec.keys():
-            identity = found["name"].removeprefix("deployer-")
-            shards.setdefault((identity, int(found["count"] or 1)), []).append(spec)
+        if found and {"acquireTime", "renewTime"} <= spec.keys():
+            shards.setdefault((found["name"], int(found["count"] or 1)), []).append(spec)
     since: dict[str, datetime | None] = {}
     # Leases remain from a time with another number of shards, so any complete set will do.
     for (identity, count), specs in shards.items():

@@ -139,7 +139,7 @@ class Site:
         load = request.headers.get("Page-Load", "")
         visit = Visit(self._watched, viewer, self._read_only, request.match_info, request.query, load)
         try:
-            html = self._html(await build(visit), request, view=visit.view)
+            html = self._html(await build(visit), request, view=visit.view, stopped=visit.stopped_processes())
         except Notice as notice:
             html = self._html(notice.page, request)
         except Exception as error:

@@ -67,7 +67,7 @@ class Visit:
         assert watched.cache
         self.watched, self.read_only, self.route, self.query = watched, read_only, route, query
         self._viewer, self._load, self._rows = viewer, load, watched.rows
-        self._connection = watched.cache, watched.problem
+        self._connection = watched.cache, watched.problem, watched.stopped
         self._topics: set[Hashable] = set()
         visible = VisibleLandscape(watched.cache.landscape, viewer.rights, self._topics)
         self.cache = watched.cache.limited_to(visible, viewer.reads.client)
@@ -78,8 +78,8 @@ class Visit:
         """The key of the page's plan, which is the same on every replica."""
 
     def is_outdated_by(self, changes: Iterable[Change | None]) -> bool:
-        rights = self._viewer.rights
-        return self._connection != (self.watched.cache, self.watched.problem) or any(
+        rights, watched = self._viewer.rights, self.watched
+        return self._connection != (watched.cache, watched.problem, watched.stopped) or any(
             rights.may_see(change.model, change.key) and not change.topics.isdisjoint(self._topics)
             if change
             else self.is_personal
@@ -94,6 +94,12 @@ class Visit:
     @property
     def client(self) -> Client:
         return self.reads.client
+
+    def stopped_processes(self) -> list[str]:
+        stopped = self.watched.stopped
+        return sorted(
+            {name for name, namespace in stopped if not namespace or self.view.has_namespace(namespace)}
+        )
 
     def rows(self) -> dict[Group, dict[str, Row]]:
         self._topics.update(MODELS.values())

@@ -3,26 +3,31 @@
 import asyncio
 from collections import deque
 from collections.abc import Hashable
+from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple, NoReturn
 
-from landscaper.api.builtin import Namespace
+from landscaper.api.builtin import LEASE, Namespace
 from landscaper.api.kinds.data import DataObject, ExportGrant, Target
 from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.source import Source
 from landscaper.api.meta.base import Key, Resource
 from landscaper.base.errors import BadInput, describe_bug
+from landscaper.base.tasks import until_first
 from landscaper.driver.cache import LandscapeCache, cached_landscape
 from landscaper.engine.core.landscape import TOP_LEVEL_KINDS, Landscape
 from landscaper.kube.client import Client
 from landscaper.kube.errors import ApiError
 from landscaper.runtime.backoff import backoff
+from landscaper.runtime.bundled import HOME_NAMESPACE
 from landscaper.runtime.watch import Changes
+from landscaper.web.processes import stopped_processes
 from landscaper.web.rows import Rows
 from landscaper.web.visible import topics_of
 
 KINDS: tuple[type[Resource], ...] = (*TOP_LEVEL_KINDS, DeployItem, Source, DataObject, Target, ExportGrant)
 _CHANGES_KEPT = 1000
+_LEASES_SECONDS = 10
 
 
 def is_forbidden(error: BaseException | None) -> bool:
@@ -61,6 +66,8 @@ class Watched:
         """While the cluster is out of reach, this is the last state that was seen."""
         self.rows = Rows(Landscape())
         self.problem: ApiError | BadInput | None = None
+        self.stopped: frozenset[tuple[str, str]] = frozenset()
+        """The processes that are not running, with the namespaces that depend on them."""
         self.changes = ChangeLog()
         """Counts all that may make a page look different."""
 
@@ -88,9 +95,27 @@ class Watched:
             self.cache, self.rows, self.problem = cache, Rows(cache.landscape), None
             cache.on_change = self._note
             self.changes.notify()
-            async for _ in cache.watch:
-                pass
+            await until_first(_until_failure(cache), self._look_at_leases(cache))
+
+    async def _look_at_leases(self, cache: LandscapeCache) -> NoReturn:
+        """No watch tells that a Lease has run out. It looks twice, lest a change of the leader count."""
+        home = HOME_NAMESPACE if self.is_personal else self.client.connection.namespace
+        before = self.stopped
+        while True:
+            # A tenant may not list them.
+            with suppress(ApiError):
+                found = stopped_processes(await self.client.list_all(LEASE, home), cache.landscape)
+                if self.stopped != found & before:
+                    self.stopped = found & before
+                    self.changes.notify()
+                before = found
+            await asyncio.sleep(_LEASES_SECONDS)
 
     def _note(self, model: type[Resource], key: Key, old: Resource | None, new: Resource | None) -> None:
         self.rows.note_change(model, key)
         self.changes.notify(Change(model, key, topics_of(model, key, old, new)))
+
+
+async def _until_failure(cache: LandscapeCache) -> None:
+    async for _ in cache.watch:
+        pass

@@ -237,7 +237,7 @@ async def test_a_first_job_in_another_cluster_shows_the_pod_that_crashes(tenant,
 
 async def test_logs_arrive_live_and_history_compares_revisions(tenant, visit):
     page = await visit("/installations/NS/app/logs")
-    await expect(page.get_by_text("If it is created, it will appear here")).to_be_visible()
+    await expect(page.get_by_text("It has been deleted, or is not created yet")).to_be_visible()
     await tenant.deploy(terraform(resources("bucket")))
     await expect(page.locator(".output")).to_contain_text("terraform_data.bucket: Creation complete")
     await tenant.deploy(terraform(resources("bucket", "queue")))

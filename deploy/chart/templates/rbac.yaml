@@ -28,6 +28,11 @@ metadata:
 {{- end }}
 {{- $homeNamespace := $process.sessionNamespace | default $.Release.Namespace }}
 {{- $grants := list (dict "name" (printf "%s-own" $full) "namespace" $homeNamespace "rules" (list $home)) }}
+{{- if eq $process.role "ui" }}
+  {{- /* It says when the controller or a deployer is not running. */}}
+  {{- $leases := dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "verbs" (list "list") }}
+  {{- $grants = append $grants (dict "name" (printf "%s-leases" $full) "namespace" $.Release.Namespace "rules" (list $leases)) }}
+{{- end }}
 {{- range $process.scope | default (list "") }}
   {{- $grants = append $grants (dict "name" $full "namespace" . "rules" $served) }}
 {{- end }}
