@@ -4,7 +4,10 @@ import heapq
 import math
 from collections import Counter
 from collections.abc import Iterable
-from itertools import groupby
+from itertools import chain, groupby
+
+from cachetools import LRUCache, cached
+from markupsafe import Markup
 
 from landscaper.api import names
 from landscaper.api.kinds.deployitem import DeployItem
@@ -12,14 +15,16 @@ from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.module import Module
 from landscaper.api.kinds.source import Source
-from landscaper.describe.hierarchy import installations_of
+from landscaper.describe.hierarchy import installations_of, path_of
 from landscaper.describe.states import NEEDS_A_PERSON
 from landscaper.engine.core.landscape import TOP_LEVEL_KINDS, View
+from landscaper.web.rendering import render_macro
 from landscaper.web.rows import Group, Row
 from landscaper.web.visit import Page, Visit
 
 _ROWS = 100
 _WORDS = 10
+_KEPT_ROWS = 3000
 _LISTED = (*TOP_LEVEL_KINDS, Source)
 _Groups = dict[Group, dict[str, Row]]
 
@@ -43,7 +48,10 @@ async def page(visit: Visit) -> Page:
     namespaces = {group.namespace for group in everything}
     has_loaded = visit.cache.landscape.has_loaded
     values = {
-        "sections": [(name, list(members)) for name, members in sections],
+        "sections": [
+            (name, Markup().join(_html(row, path_of(visit.view, row.subject)) for row in members))
+            for name, members in sections
+        ],
         "counts": counts,
         "total": len(rows),
         "number": number,
@@ -58,6 +66,14 @@ async def page(visit: Visit) -> Page:
         ],
     }
     return Page("overview.html", values)
+
+
+@cached(
+    LRUCache(_KEPT_ROWS),
+    lambda row, path: (row.subject.metadata.uid, row.subject.metadata.resource_version, path),
+)
+def _html(row: Row, path: str) -> Markup:
+    return render_macro("row.html", "row", row.subject, path, row.state in NEEDS_A_PERSON)
 
 
 def _top_level(view: View, groups: _Groups) -> list[Row]:
@@ -88,9 +104,13 @@ def _found(groups: _Groups, words: list[str]) -> list[Row]:
             rows = [row for row in rows if word in row.text]
         return list(rows)
 
-    found: list[Row] = []
-    items: list[Row] = []
-    for group, rows in groups.items():
-        (items if group.model is DeployItem else found).extend(matching(rows.values()))
-    owners = {(row.namespace, row.name) for row in found if row.kind == Installation.kind.name}
-    return found + [row for row in items if (row.namespace, row.owner) not in owners]
+    found = {
+        group: matching(rows.values()) for group, rows in groups.items() if group.model is not DeployItem
+    }
+    for group in (group for group in groups if group.model is DeployItem):
+        above = (
+            found.get(Group(group.namespace, Installation, is_nested), ()) for is_nested in (False, True)
+        )
+        owners = {row.name for rows in above for row in rows}
+        found[group] = [row for row in matching(groups[group].values()) if row.owner not in owners]
+    return list(chain.from_iterable(found.values()))
