@@ -159,9 +159,10 @@ def _data_import(view: View, own: Installation, data: DataImport) -> Port:
     if data.config_map_ref:
         return Port(data.name, "ConfigMap", data.config_map_ref.name)
     if data.source_ref:
-        source = view.get(Source, Key(own.key.namespace, data.source_ref))
+        followed = Key(own.key.namespace, data.source_ref)
+        source, missing = view.get(Source, followed), view.is_missing(Source, followed)
         image = source.status.image if source else None
-        return Port(data.name, "Source", data.source_ref, missing=not source, value=(image,) if image else ())
+        return Port(data.name, "Source", data.source_ref, missing=missing, value=(image,) if image else ())
     slot = slot_for(own, DataObject, data.data_ref, data.namespace)
     if slot.key.namespace == own.key.namespace:
         return _from_slot(view, own, data.name, data.data_ref, slot)

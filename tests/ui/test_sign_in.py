@@ -17,10 +17,12 @@ from yarl import URL
 from landscaper.api.builtin import Secret, content_of, encoded_data
 from landscaper.base.errors import BadInput
 from landscaper.base.tasks import stop
+from landscaper.sandbox.processes import free_port
 from landscaper.web.tasks import Tasks
 from landscaper.web.team.people import ClaimRules
 from landscaper.web.team.provider import Provider, ProviderDown
 from landscaper.web.team.sessions import Sessions
+from tests.intermediaries import certificate_chain, ingress
 from tests.tenant import PATIENCE, landscaper
 
 KEY, OTHER_KEY = (RSAKey.generate_key(2048, {"kid": "one"}) for _ in range(2))
@@ -65,10 +67,12 @@ class StrictProvider:
     """Takes each refresh token once, and wants the client's secret in the body."""
 
     def __init__(self):
-        self.claims, self.key, self.status, self.renewals, self.forms = {}, KEY, 200, 0, []
+        self.claims, self.key, self.failure, self.renewals, self.forms = {}, KEY, None, 0, []
+        self.asked, self.may_answer = asyncio.Event(), asyncio.Event()
+        self.may_answer.set()
 
     async def answer(self, request):
-        issuer = str(request.url.origin())
+        issuer = self.issuer
         if request.path == "/keys":
             return web.json_response({"keys": [KEY.as_dict(private=False)]})
         if request.method == "GET":
@@ -76,8 +80,10 @@ class StrictProvider:
             methods = {"token_endpoint_auth_methods_supported": ["client_secret_post"]}
             return web.json_response(endpoints | methods | {"issuer": issuer, "jwks_uri": f"{issuer}/keys"})
         self.forms.append(form := await request.post())
-        if self.status != 200:
-            return web.Response(status=self.status)
+        self.asked.set()
+        await self.may_answer.wait()
+        if self.failure:
+            return web.json_response(self.failure[1], status=self.failure[0])
         if form["client_secret"] != "secret" or form.get("refresh_token", "r0") != f"r{self.renewals}":
             return web.json_response({"error": "invalid_grant"}, status=400)
         self.renewals += "refresh_token" in form
@@ -95,7 +101,7 @@ async def strict(tmp_path):
     async with TestServer(application, host="127.0.0.1") as server:
         issuer = f"http://127.0.0.1:{server.port}"
         mock.client = lambda issuer=issuer: Provider(issuer, "view", tmp_path, "https://view.example/back")
-        mock.issuer = issuer
+        mock.issuer, mock.port = issuer, server.port
         yield mock
 
 
@@ -134,6 +140,17 @@ async def test_an_issuer_that_the_provider_names_differently_is_explained(strict
         await strict.client(f"{strict.issuer}/").start(asks_again=False)
 
 
+@pytest.mark.parametrize("trusted", ["root", "intermediate"])
+async def test_a_provider_with_a_private_authority_is_trusted_by_its_certificate(strict, tmp_path, trusted):
+    chain, port = certificate_chain(tmp_path), free_port()
+    strict.issuer = f"https://127.0.0.1:{port}"
+    async with ingress(port, chain.tls, ("127.0.0.1", strict.port)):
+        with pytest.raises(ProviderDown, match="certificate"):
+            await strict.client(strict.issuer).renew("r0")
+        (tmp_path / "ca.crt").write_text(getattr(chain, trusted))
+        assert (await strict.client(strict.issuer).renew("r0")).claims["sub"] == "7"
+
+
 @pytest.fixture
 async def replicas(tenant, strict):
     async with AsyncExitStack() as cleanup:
@@ -170,14 +187,40 @@ async def test_replicas_use_each_refresh_token_once(tenant, strict, replicas):
         )
 
 
-async def test_old_claims_are_not_used_while_the_provider_is_down(tenant, strict, replicas):
-    token, strict.status = await replicas[0].start(ANN, "r0", ""), 503
+@pytest.mark.parametrize(
+    ("status", "body", "text"),
+    [
+        (503, {}, "answers 503"),
+        (429, {"errorCode": "E0000047"}, "answers 429"),
+        (429, {"error": "too_many_requests"}, "answers 429"),
+        (401, {"error": "invalid_client"}, "check the key clientSecret"),
+        (200, {}, "does not answer like an OpenID provider"),
+    ],
+)
+async def test_a_session_waits_unused_while_it_cannot_be_renewed(
+    tenant, strict, replicas, status, body, text
+):
+    token, strict.failure = await replicas[0].start(ANN, "r0", ""), (status, body)
     await let_a_minute_pass(tenant, replicas, token)
-    with pytest.raises(ProviderDown, match="answers 503"):
+    with pytest.raises(ProviderDown, match=text):
         await replicas[1].claims_of(token)
-    strict.status = 200
+    strict.failure = None
     await let_a_minute_pass(tenant, replicas, token)
     assert (await replicas[1].claims_of(token))["sub"] == "7"
+
+
+async def test_a_replica_that_stops_stores_the_renewal_that_it_has_begun(tenant, strict, replicas):
+    token, tasks = await replicas[0].start(ANN, "r0", ""), Tasks()
+    await let_a_minute_pass(tenant, replicas, token)
+    stopping = Sessions(tenant.client, tenant.namespace, strict.client(), tasks, lambda: None)
+    strict.may_answer.clear()
+    request = asyncio.create_task(stopping.claims_of(token))
+    await strict.asked.wait()
+    await stop([request])
+    strict.may_answer.set()
+    await tasks.close()
+    (secret,) = await tenant.all("Secret")
+    assert json.loads(content_of(secret)["session"])["refreshToken"] == "r1"
 
 
 @pytest.mark.parametrize(("refresh_token", "claims"), [("revoked", {}), ("r0", {"sub": "somebody else"})])

@@ -47,6 +47,19 @@ async def member_of(team, page):
     return Member(team.url, (await cookie_of(page))["value"])
 
 
+def may_list(*plurals):
+    return [{"apiGroups": [names.GROUP], "resources": list(plurals), "verbs": ["list"]}]
+
+
+async def bind_own_role(tenant, email, *plurals):
+    rbac = "rbac.authorization.k8s.io"
+    reference, subjects = {"apiGroup": rbac, "kind": "Role", "name": "own"}, [{"kind": "User", "name": email}]
+    await tenant.put(
+        kube(f"{rbac}/v1", "Role", "own", rules=may_list(*plurals)),
+        kube(f"{rbac}/v1", "RoleBinding", "own", roleRef=reference, subjects=subjects),
+    )
+
+
 async def neighbour_of(tenant, name):
     other = Tenant(tenant.plane, name)
     cluster = target("cluster", {"kubeconfig": tenant.plane.kubeconfig.read_text()})
@@ -172,17 +185,11 @@ async def test_an_open_page_gains_and_loses_rights_by_itself(tenant, provider, t
 
 async def test_a_right_that_a_role_loses_is_gone_from_an_open_page(tenant, provider, sign_in):
     """No RoleBinding changes here, so this takes the renewal."""
-    rbac, email = "rbac.authorization.k8s.io", await provider.add_user("rita")
-    rule = {"apiGroups": [names.GROUP], "resources": ["installations", "fleets"], "verbs": ["list"]}
-    reference, subjects = {"apiGroup": rbac, "kind": "Role", "name": "own"}, [{"kind": "User", "name": email}]
-    await tenant.put(
-        kube(f"{rbac}/v1", "Role", "own", rules=[rule]),
-        kube(f"{rbac}/v1", "RoleBinding", "own", roleRef=reference, subjects=subjects),
-    )
+    await bind_own_role(tenant, await provider.add_user("rita"), "installations", "fleets")
     await tenant.deploy(fleet(1))
     page = await sign_in("rita")
     await expect(page.locator(".rows a.name")).to_have_text(["edge"])
-    await tenant.patch("Role", "own", {"rules": [rule | {"resources": ["installations"]}]})
+    await tenant.patch("Role", "own", {"rules": may_list("installations")})
     await expect(page.locator(".rows a.name")).to_have_text(["edge-a", "edge-b", "edge-c"])
     await expect(page.locator("main")).to_contain_text("may not list fleets, modules, sources")
 
@@ -247,8 +254,46 @@ async def test_only_its_own_pages_with_a_session_are_answered(tenant, provider, 
             assert (await member.request(path, method, **headers))[0] == expected, (method, headers)
     for path in (suspend, "/auth/logout"):
         assert (await member.request(path, "POST", Origin=None))[0] == 403
-    status, _, text = await member.request("/auth/callback?code=stolen&state=mine")
+    status, _, text = await member.request("/auth/callback?code=stolen&state=mine", Cookie=None)
     assert (status, "not started in this browser" in text) == (400, True)
     assert "suspend" not in (await tenant.get("Installation", "app"))["spec"]
     assert (await member.request(suspend, "POST"))[0] == 200
     assert (await tenant.get("Installation", "app"))["spec"]["suspend"]
+
+
+async def test_a_late_sign_in_of_another_window_or_of_back_keeps_the_session(tenant, browser, provider, team):
+    await bind(tenant, "viewer", await provider.add_user("wim"))
+    async with await browser.new_context(base_url=team.url) as context:
+        late, first = await context.new_page(), await context.new_page()
+        async with late.expect_request(re.compile("code_challenge")) as asked:
+            await late.goto("/graph?select=" + "x" * 2000, wait_until="commit")
+        await late.wait_for_selector("#user_name")
+        await first.goto("/", wait_until="commit")
+        await provider.sign_in(first, "wim")
+        await expect(first.locator("#account")).to_be_visible()
+        cookie, attempt = await cookie_of(first), (await asked.value).url
+        # The second time, the attempt is over, as it is after Back.
+        for address, end in ((attempt, "/graph"), (attempt, "/"), ("/auth/login?next=/graph", "/graph")):
+            await late.goto(address)
+            await expect(late.locator("#account")).to_be_visible()
+            assert (late.url, await cookie_of(late)) == (team.url + end, cookie)
+
+
+async def test_what_a_person_may_not_list_is_not_called_missing(tenant, provider, team, sign_in):
+    await bind_own_role(tenant, await provider.add_user("lisa"), "installations")
+    await tenant.deploy(versioned(1))
+    await tenant.put(installation("follower", mock("tag"), imports={"tag": {"sourceRef": "unseen"}}))
+    await tenant.says("follower", "unseen")
+    member, own = await member_of(team, await sign_in("lisa")), f"/installations/{tenant.namespace}"
+    assert "may not list deployitems" in await member.until(f"{own}/app/objects", "Objects")
+    assert "Missing" not in await member.until(f"{own}/follower/data", "Source")
+
+
+async def test_a_browser_that_blocks_cookies_is_told_so(browser, team):
+    async with await browser.new_context() as context:
+        await context.add_init_script(
+            "Object.defineProperty(window, 'localStorage', {get() { throw new DOMException('denied') }})"
+        )
+        page = await context.new_page()
+        await page.goto(team.url)
+        await expect(page.get_by_text("Allow cookies for this site")).to_be_visible()

@@ -91,7 +91,7 @@ async def _data(visit: Visit, subject: Subject) -> Json:
 
 async def _objects(visit: Visit, subject: Subject) -> Json:
     """Shows a page of items with their first objects, or a page of the objects of one chosen item."""
-    if DeployItem in visit.cache.landscape.forbidden:
+    if not visit.view.has_loaded(DeployItem, subject.key.namespace):
         raise BadInput("Your user may not list deployitems, which report the objects.")
     items = sorted(items_below(visit.view, subject), key=lambda item: URGENCY[state_of(item)])
     chosen = next((DeployedObjects(item) for item in items if item.name == visit.query.get("item")), None)

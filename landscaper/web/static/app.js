@@ -2,7 +2,7 @@
 
 import { post } from "./actions.js";
 import { keepingView } from "./camera.js";
-import { askForPage, expectNothing, isLost, takeToken } from "./connection.js";
+import { askForPage, expectNothing, hasStorage, isLost, takeToken } from "./connection.js";
 import { keepingFocus } from "./focus.js";
 import { patch } from "./patch.js";
 import { rememberScroll, scrollAfterNavigation, scrollAfterUpdate } from "./scroll.js";
@@ -134,6 +134,10 @@ window.addEventListener("popstate", () => {
 });
 // Another tab has stored a token that works.
 window.addEventListener("storage", () => byId("locked").hidden || restart());
-document.addEventListener("visibilitychange", follow);
 setInterval(() => showTimes(document), 1000);
-restart();
+if (hasStorage()) {
+  document.addEventListener("visibilitychange", follow);
+  restart();
+} else {
+  byId("no-cookies").hidden = false;
+}

@@ -10,6 +10,15 @@ let due = Infinity;
 
 export const isLost = () => !banner().hidden;
 
+// A browser that blocks a site's cookies also refuses it the storage.
+export function hasStorage() {
+  try {
+    return Boolean(localStorage && sessionStorage);
+  } catch {
+    return false;
+  }
+}
+
 // Takes the token out of the address, so that the address can be shared. It is this tab's until it has worked.
 export function takeToken() {
   const token = new URLSearchParams(location.hash.slice(1)).get("token");

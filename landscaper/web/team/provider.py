@@ -1,6 +1,5 @@
 """Talks to the OpenID provider through Authlib, which checks each ID token."""
 
-import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -16,6 +15,7 @@ from authlib.integrations.httpx_client import AsyncOAuth2Client
 
 from landscaper.api.meta.base import Json
 from landscaper.base.errors import BadInput
+from landscaper.sources.trust import tls_trusting
 
 ANSWER_SECONDS = 5
 _SECRET_KEY, _AUTHORITY_KEY = "clientSecret", "ca.crt"
@@ -47,6 +47,15 @@ class _Application(AsyncOAuth2Mixin[Any], AsyncOpenIDMixin):
     client_cls = AsyncOAuth2Client
 
 
+def _checked(response: httpx2.Response) -> httpx2.Response:
+    """Authlib takes any JSON without `error` for tokens. A rate limit says nothing about the person."""
+    if response.status_code == 429 or (not response.is_success and b'"error"' not in response.content):
+        response.raise_for_status()
+    if response.is_success and not {"access_token", "error"}.intersection(response.json()):
+        raise ValueError
+    return response
+
+
 class Provider:
     def __init__(
         self, issuer: str, client_id: str, secret_dir: Path, redirect_uri: str, scopes: tuple[str, ...] = ()
@@ -54,18 +63,18 @@ class Provider:
         self.issuer, self.client_id = issuer, client_id
         self._secret_file, self._redirect_uri, self._scopes = secret_dir / _SECRET_KEY, redirect_uri, scopes
         self._discovery = f"{issuer.rstrip('/')}/.well-known/openid-configuration"
-        tls = ssl.create_default_context()
+        authority = secret_dir / _AUTHORITY_KEY
         try:
-            if (secret_dir / _AUTHORITY_KEY).exists():
-                tls.load_verify_locations(secret_dir / _AUTHORITY_KEY)
-        except OSError:
-            raise BadInput(f"{secret_dir / _AUTHORITY_KEY} holds no certificate in PEM") from None
+            tls = tls_trusting(authority.read_text() if authority.exists() else None, with_system=True)
+        except (OSError, UnicodeError, BadInput):
+            raise BadInput(f"{authority} holds no certificate in PEM") from None
         self._application = _Application(
             FrameworkIntegration("oidc"),
             client_id=client_id,
             client_secret=self._secret(),
             server_metadata_url=self._discovery,
             client_kwargs={"code_challenge_method": "S256", "verify": tls, "timeout": ANSWER_SECONDS},
+            compliance_fix=lambda client: client.register_compliance_hook("access_token_response", _checked),
             issuer=issuer,
         )
 
@@ -117,6 +126,11 @@ class Provider:
                 f'the setting "{self.issuer}" must be exactly the `issuer` in {self._discovery}'
             ) from None
         except AuthlibBaseError as error:
+            # After a rotation, a new secret takes a while to arrive here. The sessions must outlast that.
+            if error.error == "invalid_client":
+                raise ProviderDown(
+                    f"{self.issuer} refuses the view's client; check the key {_SECRET_KEY} and the client ID"
+                ) from None
             if error.error in _PASSING_ERRORS:
                 raise ProviderDown(f"{self.issuer} answers: {error}") from None
             raise BadInput(f"the sign-in at {self.issuer} has failed: {error}") from None
@@ -124,5 +138,5 @@ class Provider:
             raise ProviderDown(f"{error.request.url} answers {error.response.status_code}") from None
         except httpx2.HTTPError as error:
             raise ProviderDown(f"cannot reach {self.issuer}: {str(error) or 'no answer in time'}") from None
-        except (ValueError, RuntimeError):
+        except (ValueError, TypeError, RuntimeError):
             raise ProviderDown(f"{self.issuer} does not answer like an OpenID provider") from None

@@ -116,10 +116,12 @@ class Sessions:
         if session and session.is_older_than(RENEW_SECONDS):
             renewal = self._tasks.start(partial(self._renew, key), (Session, key))
             if session.is_older_than(VALID_SECONDS):
-                await in_time(partial(asyncio.shield, renewal))
+                # A browser takes the server for lost if this lasts as long as a claim and a renewal may.
+                if (await asyncio.wait([renewal], timeout=ANSWER_SECONDS + 1))[0]:
+                    renewal.result()
                 session = self._session_at(key)
         if session and session.is_older_than(VALID_SECONDS):
-            raise ProviderDown(f"{self._provider.issuer} has not answered")
+            raise ProviderDown(f"your session could not be renewed at {self._provider.issuer} in time")
         return session.claims if session else None
 
     async def sign_out(self, token: str) -> None:
@@ -134,15 +136,22 @@ class Sessions:
             if (left := session.claimed + _CLAIM_SECONDS - time.time()) > 0:
                 await self._changes.since(self._changes.count, left)
                 continue
+            exchange = asyncio.create_task(in_time(partial(self._exchange, key, self._stored[key])))
             try:
-                claimed = session.replace(claimed=time.time())
-                version = await self._replace(key, claimed, self._stored[key].version)
-                if renewed := await self._renewed(claimed):
-                    await self._replace(key, renewed, version)
-                else:
-                    await self._delete(key)
+                await asyncio.shield(exchange)
             except (Conflict, NotFound):
                 await self.informer.refresh(key)
+            finally:
+                # A replica that stops must still store the new refresh token, as the old one is spent.
+                await asyncio.wait([exchange])
+
+    async def _exchange(self, key: Key, stored: _Stored) -> None:
+        claimed = stored.session.replace(claimed=time.time())
+        version = await self._replace(key, claimed, stored.version)
+        if renewed := await self._renewed(claimed):
+            await self._replace(key, renewed, version)
+        else:
+            await self._delete(key)
 
     async def _renewed(self, session: Session) -> Session | None:
         assert session.claims

@@ -1,5 +1,6 @@
 """The addresses under /auth, and who a request comes from."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import quote, unquote
 
@@ -10,7 +11,7 @@ from landscaper.base.errors import BadInput, shortened
 from landscaper.describe.addresses import address
 from landscaper.kube.errors import ApiError, Forbidden
 from landscaper.web.rendering import render
-from landscaper.web.team.people import ClaimRules
+from landscaper.web.team.people import ClaimRules, Person
 from landscaper.web.team.provider import Attempt, Provider, ProviderDown
 from landscaper.web.team.sessions import LONGEST_SECONDS, Sessions
 from landscaper.web.team.viewers import Viewers
@@ -26,6 +27,10 @@ _ATTEMPT_SECONDS = 600
 # A browser that restores many tabs starts as many attempts, and a proxy refuses too many cookies.
 _MOST_ATTEMPTS = 4
 _LONGEST_PATH = 1000
+_UNKNOWN_ATTEMPT = (
+    "This sign-in was not started in this browser, is over, or has taken more than ten minutes. "
+    "The browser must accept this site's cookies."
+)
 
 
 @dataclass
@@ -46,10 +51,8 @@ class SignIn:
     async def identify(self, request: web.Request) -> Viewer:
         title = "Your rights cannot be confirmed"
         try:
-            if claims := await self.sessions.claims_of(_token_of(request)):
-                return await self.viewers.of(self.rules.person_of(claims))
-        except BadInput:
-            pass  # The claims no longer name a person. A new sign-in says why.
+            if person := await self._person_of(request):
+                return await self.viewers.of(person)
         except Forbidden as error:
             raise Notice(
                 title, f"{error}\n\nThe view's own service account lacks a right.", "forbidden"
@@ -58,14 +61,31 @@ class SignIn:
             raise Notice(title, f"{error}\n\nThis page keeps trying.", "offline") from None
         raise web.HTTPUnauthorized(text="Your session has ended.", headers={"Sign-In": self.url + _LOGIN})
 
+    async def _person_of(self, request: web.Request) -> Person | None:
+        claims = await self.sessions.claims_of(_token_of(request))
+        try:
+            return self.rules.person_of(claims) if claims else None
+        except BadInput:
+            return None  # The claims no longer name a person. A new sign-in says why.
+
+    async def _is_signed_in(self, request: web.Request) -> bool:
+        """Such a session is kept. Two windows would otherwise end each other's, and sign in by turns."""
+        with suppress(ApiError, ProviderDown):
+            return bool(await self._person_of(request))
+        return False
+
+    def _back_to(self, path: str) -> web.Response:
+        return web.Response(status=303, headers={"Location": self.url + path})
+
     async def _login(self, request: web.Request) -> web.Response:
-        path = _own_path(request.query.get("next", ""))
+        path, again = _own_path(request.query.get("next", "")), "again" in request.query
+        if await self._is_signed_in(request):
+            return self._back_to(path)
         try:
             session = await self.sessions.find(_token_of(request))
-            has_signed_out = bool(session and not session.claims)
-            if has_signed_out and "again" not in request.query:
+            if session and not session.claims and not again:
                 return _page("You have signed out", "", path, 200)
-            location, attempt = await self.provider.start(asks_again="again" in request.query)
+            location, attempt = await self.provider.start(asks_again=again)
         except (ApiError, BadInput, ProviderDown) as error:
             return _failure(error, path)
         response = web.Response(status=303, headers={"Location": location})
@@ -78,20 +98,22 @@ class SignIn:
     async def _callback(self, request: web.Request) -> web.Response:
         state = request.query.get("state", "")
         kept = request.cookies.get(_ATTEMPT + state, "").split(":")
-        if len(kept) != 3:
-            text = (
-                "This sign-in was not started in this browser, is over, or has taken more than ten minutes."
-            )
-            return _page("The sign-in has failed", text, "/", 400)
-        path = _own_path(unquote(kept[2]))
-        try:
-            token = await self._start_session(request, Attempt(state, kept[0], kept[1]))
-        except (ApiError, BadInput, ProviderDown) as error:
-            response = _failure(error, path)
+        path = _own_path(unquote(kept[-1]))
+        # Back leads here, and so does a tab that has waited at the provider while another signed in.
+        if await self._is_signed_in(request):
+            response = self._back_to(path)
+        elif len(kept) != 3:
+            return _page("The sign-in has failed", _UNKNOWN_ATTEMPT, "/", 400)
         else:
-            response = web.Response(status=303, headers={"Location": self.url + path})
-            _set_cookie(response, SESSION_COOKIE, token, LONGEST_SECONDS)
-        _set_cookie(response, _ATTEMPT + state, "", 0)
+            try:
+                token = await self._start_session(request, Attempt(state, kept[0], kept[1]))
+            except (ApiError, BadInput, ProviderDown) as error:
+                response = _failure(error, path)
+            else:
+                response = self._back_to(path)
+                _set_cookie(response, SESSION_COOKIE, token, LONGEST_SECONDS)
+        if len(kept) == 3:
+            _set_cookie(response, _ATTEMPT + state, "", 0)
         return response
 
     async def _start_session(self, request: web.Request, attempt: Attempt) -> str:
@@ -120,11 +142,12 @@ def _token_of(request: web.Request) -> str:
 
 
 def _own_path(path: str) -> str:
-    """The result is appended to our own URL, so it cannot lead elsewhere."""
+    """The result is appended to our own URL, so it cannot lead elsewhere. It must fit into a cookie."""
     is_usable = (
         path.startswith("/") and not path.startswith("/auth/") and path.isascii() and path.isprintable()
     )
-    return path if is_usable and len(quote(path, safe="")) <= _LONGEST_PATH else "/"
+    shorter = (path, path.partition("?")[0]) if is_usable else ()
+    return next((one for one in shorter if len(quote(one, safe="")) <= _LONGEST_PATH), "/")
 
 
 def _set_cookie(response: web.Response, name: str, value: str, seconds: int) -> None:
