@@ -228,7 +228,7 @@ def _differences(
     # Of an item that an earlier release has deployed, it is not known what has gone into it.
     may_hold_secrets |= not summary or summary.holds_secrets or bool(item.spec.config_ref)
     is_public = not (may_hold_secrets or check.secrets or check.has_fetched_secrets or (pin and pin.decrypts))
-    # A chart may draw a password, and put it into other objects besides its Secret.
+    # What stands in a Secret may stand in other objects too.
     contents = [one.body.get(name) for one in objects if one.kind == Secret.kind for name in _SECRET_FIELDS]
     secrets = [*check.secrets, *(inventory.masked or ()), *secret_strings(contents)]
     entries = []

@@ -4,14 +4,15 @@ import pytest
 
 from landscaper.api.builtin import ConfigMap, Secret
 from landscaper.api.kinds.deployitem import DeployItem
-from landscaper.api.kinds.managed_resources import MOST_LISTED
+from landscaper.api.kinds.managed_resources import DIFFERENCES, MOST_LISTED
 from landscaper.api.meta.base import Key, Kind
 from landscaper.apply.drift.pace import Pace
 from landscaper.apply.drift.shown_fields import shown_fields
 from landscaper.apply.wait.pod_summaries import pods_entry
 from landscaper.formats.diff import Difference
 from landscaper.operations.deployed import DeployedObjects
-from tests.builders import blueprint, config_map, installation, item
+from tests.builders import blueprint, chart, config_map, installation, item, unplaced
+from tests.deployers.test_helm import app
 
 DEPLOYMENT = Kind("apps/v1", "Deployment", "deployments")
 WEB = {
@@ -70,6 +71,24 @@ def test_pods_that_are_not_ready_come_first_without_what_they_have_written():
 def test_a_difference_shows_only_values_that_are_public(kind, path, found, wanted, is_public, shown):
     (field,) = shown_fields(kind, [Difference(path, found, wanted)], ["swordfish"], is_public)
     assert (field.get("wanted"), field.get("found")) == shown
+
+
+@pytest.mark.parametrize(
+    ("template", "value", "shown"),
+    [
+        ("{{ .Values.word }}", "plain", '"plain"'),
+        ("{{ randAlphaNum 20 }}", "plain", "***"),
+        ("{{ tpl .Values.word . }}", "{{ '{{ uuidv4 }}' }}", "***"),
+    ],
+)
+async def test_a_password_that_a_chart_draws_is_in_no_difference(tenant, template, value, shown):
+    files = chart(it=unplaced(config_map("it", word=template)))
+    await tenant.deploy(app(files, values={"word": value}, drift="report"))
+    await tenant.patch("ConfigMap", "it", {"data": {"word": "edited"}})
+    drifted = await tenant.until(
+        "DeployItem", "app/main", lambda obj: DIFFERENCES in obj["status"]["providerStatus"]
+    )
+    assert drifted["status"]["providerStatus"][DIFFERENCES][0]["fields"][0]["wanted"] == shown
 
 
 def test_what_changes_for_a_whole_day_is_written_about_once_an_hour():

@@ -21,6 +21,9 @@ from landscaper.sources.cache import size_of
 _TEMPLATE = re.compile(r"(charts/[^/]+/)*templates/")
 _IN_CRDS_FOLDER = re.compile(r"(charts/[^/]+/)*crds/")
 _PACKAGED_SUBCHART = re.compile(r"(charts/[^/]+/)*charts/[^/_.][^/]*\.tgz")
+_MAKES_SECRETS = re.compile(
+    rb"lookup|uuidv4|shuffle|rand(Alpha|Numeric|Ascii|Bytes|Int)|gen(PrivateKey|CA|(Self)?SignedCert)"
+)
 _SUBCHARTS_SIZE_LIMIT = 64 * 2**20
 _SUBCHARTS_DEPTH_LIMIT = 16
 
@@ -69,6 +72,11 @@ class ChartFiles:
     @cached_property
     def may_read_clock(self) -> bool:
         return self._mentions(b"now")
+
+    def may_make_secrets(self, values: object) -> bool:
+        """Whether it may draw a password or read a Secret. With `tpl`, any file or value is a template."""
+        texts = json.dumps(values).encode(), *(content for _, content in self._all_files())
+        return any(b"{{" in text and _MAKES_SECRETS.search(text) for text in texts)
 
     def words_in_templates(self) -> set[str]:
         texts = (content for name, content in self._all_files() if _TEMPLATE.match(name))

@@ -118,7 +118,10 @@ class HelmDeployer(Deployer[HelmConfig]):
             return
         await references.watch(job)
         await cluster.check_drift(
-            _applied_of(cluster, config, release), config.for_objects, release.namespace, release.uses_lookup
+            _applied_of(cluster, config, release),
+            config.for_objects,
+            release.namespace,
+            release.may_hold_secrets,
         )
 
     async def health(self, job: MonitorJob[HelmConfig]) -> list[Problem] | None:

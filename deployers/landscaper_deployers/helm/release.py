@@ -25,8 +25,8 @@ class Release(HookSet):
     """While this revision is pending, the last one that has succeeded."""
     has_objects: bool = True
     """Whether `objects` is filled in. In `previous` it is only for `atomic`, as it doubles the state."""
-    uses_lookup: bool = True
-    """Whether the chart may have copied a Secret of the cluster into its objects."""
+    may_hold_secrets: bool = True
+    """Whether the chart may have put a password of its own, or one from the cluster, into its objects."""
     rolling_back: bool = False
     uninstalling: bool = False
 

@@ -38,7 +38,7 @@ async def due_revision(cluster: Cluster, config: HelmConfig, chart: ChartFiles) 
         revision=latest.next_revision if latest else 1,
         objects=(),
         has_objects=False,
-        uses_lookup=chart.uses_lookup,
+        may_hold_secrets=await asyncio.to_thread(chart.may_make_secrets, config.values),
         installed=bool(latest and latest.installed),
         pending=True,
         previous=previous,
