@@ -59,7 +59,8 @@ _ADVICE: dict[str, str] = {
     Reason.UNKNOWN_MODULE: "To see what there is, run: {search}",
     Reason.DRIFTED: "Undo that, or put it into {written}. To overwrite it: {overwrite}",
     Reason.RESTART_NEEDED: "Restart those pods with the command in the message.",
-    Reason.DRIFT_UNKNOWN: "Let the Target's credentials list and watch that kind, or set `drift: ignore`.",
+    Reason.DRIFT_UNKNOWN: "Make sure that the Target answers, and that its credentials may list and watch "
+    "the item's kinds. To do without the check, set `drift: ignore`.",
 }
 _FLEET_ADVICE: dict[str, str] = {
     Reason.PINNED: "Send that wave a later revision with the command in the message.",
