@@ -297,3 +297,20 @@ async def test_a_browser_that_blocks_cookies_is_told_so(browser, team):
         page = await context.new_page()
         await page.goto(team.url)
         await expect(page.get_by_text("Allow cookies for this site")).to_be_visible()
+
+
+async def test_who_promotes_a_fleet_and_who_rolls_it_back_is_recorded(tenant, provider, sign_in):
+    email = await provider.add_user("paula")
+    await bind(tenant, "editor", email)
+    await tenant.deploy(fleet(1))
+    await tenant.put(fleet(2, approval=True))
+    page = await sign_in("paula", f"/fleets/{tenant.namespace}/edge")
+    await page.get_by_role("link", name="Promote revision 2…").click()
+    await page.locator("#action-promote").click()
+    await tenant.succeeded("edge", kind="Fleet")
+    await expect(page.get_by_label("Wave main")).to_contain_text(re.compile(rf"Sent by\s*{email}"))
+    assert email in (await tenant.cli("history", "edge")).out
+    await page.locator("#to-rollback").click()
+    await page.locator("#action-rollback").click()
+    await tenant.holds("edge-b", version="1")
+    await expect(page.locator("#pinned-by")).to_have_text(f"Rolled back by {email}")
