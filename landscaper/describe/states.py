@@ -95,7 +95,11 @@ def health_word(state: str) -> str:
 
 def health_of(subject: Subject) -> Health | None:
     """What is being uninstalled is not expected to work, so it has no health."""
-    return None if isinstance(subject, Source) or subject.deleting else subject.status.health
+    if isinstance(subject, Source) or subject.deleting:
+        return None
+    health = subject.status.health
+    # No deployer watches what is paused, so nothing would take a Healthy back.
+    return None if health and health.state == HealthState.HEALTHY and subject.flag(names.PAUSED) else health
 
 
 def trouble_of(subject: Subject) -> Health | None:

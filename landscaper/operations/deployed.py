@@ -155,7 +155,7 @@ class DeployedObjects:
             return HealthState.HEALTHY, ""
         if place in self._unready:
             return HealthState.PROGRESSING if self.item.status.job_open else HealthState.DEGRADED, ""
-        is_judged = health_of(self.item) or self.item.status.phase != Phase.SUCCEEDED
+        is_judged = self.item.status.health or self.item.status.phase != Phase.SUCCEEDED
         return HealthState.UNKNOWN if is_judged else "", ""
 
 

@@ -4,11 +4,14 @@ import pytest
 
 from landscaper.api.builtin import ConfigMap, Secret
 from landscaper.api.kinds.deployitem import DeployItem
+from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.managed_resources import DIFFERENCES, MOST_LISTED
 from landscaper.api.meta.base import Key, Kind
+from landscaper.api.names import PAUSED
 from landscaper.apply.drift.pace import Pace
 from landscaper.apply.drift.shown_fields import shown_fields
 from landscaper.apply.wait.pod_summaries import pods_entry
+from landscaper.describe.states import health_of
 from landscaper.formats.diff import Difference
 from landscaper.operations.deployed import DeployedObjects
 from tests.builders import blueprint, chart, config_map, installation, item, unplaced
@@ -119,6 +122,20 @@ async def test_new_pods_requeue_nothing(in_memory, deployed):
     assert landscape.observe(DeployItem, deployed.key, reporting(deployed))
     assert not landscape.observe(DeployItem, deployed.key, reporting(deployed, resourcePods=[{"count": 1}]))
     assert landscape.observe(DeployItem, deployed.key, reporting(deployed, resourcePods=[], other=1))
+
+
+async def test_what_is_paused_is_not_called_healthy(in_memory, deployed):
+    await in_memory.set_health("shop/main", "Healthy")
+    stores = in_memory.cluster.landscape.stores
+
+    def shown():
+        return [
+            health_of(one) for model in (Installation, DeployItem) for one in stores[model].objects.values()
+        ]
+
+    assert [health.state for health in shown()] == ["Healthy", "Healthy"]
+    await in_memory.annotate("shop", PAUSED, "true")
+    assert shown() == [None, None]
 
 
 @pytest.mark.parametrize(("unwell", "last"), [(0, "Unknown"), (1, "Healthy"), (MOST_LISTED, "Unknown")])
