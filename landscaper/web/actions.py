@@ -51,7 +51,8 @@ async def act(watched: Watched, viewer: Viewer, route: Mapping[str, str], query:
             asked = subject.status.pending_approval
             if isinstance(subject, Fleet) and asked and (asked.reason, asked.id) == ("Wave", query["id"]):
                 await require_shown_plan(subject, reviews.of_approval(subject))
-            return await actions.approve(client, subject, query["id"])
+            # The page has shown the whole request, which may have hundreds of lines.
+            return (await actions.approve(client, subject, query["id"])).partition("\n")[0].rstrip(":")
         case "promote", Fleet() as subject:
             wave, numbers = query.get("wave", ""), (kept.number for kept in subject.status.revisions)
             if not (number := _named(numbers, query.get("revision"))):

@@ -102,8 +102,12 @@ async def test_a_request_of_a_part_offers_no_button_while_its_root_is_suspended(
     await expect(page.get_by_role("heading", name="app/part waits for approval")).to_be_visible()
     await page.get_by_role("link", name="Review the plan").click()
     shown = await page.get_by_role("button", name="Approve", exact=True).get_attribute("data-post")
+    # A notification links to the request as the root shows it.
+    asked = (await tenant.get("Installation", "app"))["status"]["pendingApproval"]["id"]
     await tenant.patch("Installation", "app", {"spec": {"suspend": True}})
     await expect(page.get_by_label("Decision")).to_contain_text("app is suspended")
+    of_root = f"/installations/{tenant.namespace}/app/approve?id={asked}"
+    assert "app is suspended" in await server.until(of_root, "Nothing can be approved now")
     await expect(page.get_by_role("button")).to_have_count(0)
     assert (await server.request(shown, "POST"))[0] == 409
     await tenant.patch("Installation", "app", {"spec": {"suspend": False}})

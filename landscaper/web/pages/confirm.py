@@ -39,10 +39,11 @@ async def approval(visit: Visit) -> Page:
     asked, root = subject.status.pending_approval, root_of(visit.view, subject)
     values: Json = await heading(visit, subject) | {"asked": asked, "jobs": [], "error": None, "plan": None}
     approver = approver_of(subject, root, visit.query.get("id", ""))
+    values |= {"root": root, "obstacle": obstacle_to_approval(subject, root)}
     if not asked or asked.id != visit.query.get("id") or approver:
         return Page("outdated.html", values | {"approver": approver})
     may_approve = await visit.may_act_on(root if root.status.pending_approval == asked else subject)
-    values |= {"root": root, "may_approve": may_approve, "obstacle": obstacle_to_approval(subject, root)}
+    values["may_approve"] = may_approve
     if asked.reason == "Wave" and isinstance(subject, Fleet):
         values["plan"] = _plan(visit, subject, reviews.of_approval(subject)) if may_approve else _WITHHELD
     for item in items_below(visit.view, subject):
