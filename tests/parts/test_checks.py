@@ -204,6 +204,11 @@ def test_a_blueprint_with_parts_is_checked_by_itself_and_tested(tmp_path):
         {"env": [{"name": "TF_VAR_size", "value": "1"}]},
         {"files": {"it.auto.tfvars": "size = 1"}},
         {"files": {"override.tf": 'variable "size" { default = null }'}},
+        {"files": {"it.auto.tfvars.json": '{"\\u0073ize": 1}'}},
+        {"files": {"main.tofu": "locals {}"}},
+        {"variables": {"size": None}},
+        {"env": "${{ data.env }}"},
+        {"env": [{"name": "TF_${{ data.name }}", "value": "1"}]},
         {"backend": "module"},
         {"variables": "${{ data.variables }}"},
     ],
@@ -211,6 +216,14 @@ def test_a_blueprint_with_parts_is_checked_by_itself_and_tested(tmp_path):
 def test_a_variable_that_may_be_set_elsewhere_is_not_missing(check, elsewhere):
     result = check(yaml.dump(root({"db": {"terraform": "./db"} | elsewhere})))
     assert not [error for error in result.errors if "is missing" in error]
+
+
+def test_only_a_variable_that_tofu_asks_for_is_required():
+    text = '# variable "a" {}\nlocals {\n  it = <<-END\n  variable "b" {}\n  END\n}\nvariable "c" {}\n'
+    files = {"main.tf": text.encode(), ".old.tf": b'variable "d" {}', "sub/it.tf": b'variable "e" {}'}
+    assert interface_of(files).required == ("c",)
+    repeated = b'{"variable": {"c": {"default": 1}}, "variable": {"c": {}}}'
+    assert interface_of(files | {"override.tf.json": repeated}) is None
 
 
 def test_a_module_that_cannot_be_read_is_not_judged():

@@ -45,19 +45,34 @@ def interface_of(files: Mapping[str, bytes]) -> Interface | None:
     try:
         for file, content in code.items():
             blocks = _json_blocks if file.endswith(".json") else _hcl_blocks
+            # OpenTofu passes over hidden files, and over main.tf if there is a main.tofu.
+            twin = re.sub(r"\.tf(\.json)?$", r".tofu\1", file)
+            is_ignored = file.startswith(".") or (twin != file and twin in code)
             for kind, name, constraint, has_default in blocks(decoded(content, file)):
                 if kind == "output":
                     outputs.add(name)
                 else:
                     # An override file may declare a variable again, and then either type may hold.
                     variables[name] = {} if name in variables else _schema(constraint)
-                    optional.update([name] if has_default else ())
+                    optional.update([name] if has_default or is_ignored else ())
+        for file in filter(_SETTINGS.fullmatch, files):
+            optional.update(variables if is_encrypted(file, files[file]) else _set_by(file, files[file]))
     except (BadInput, ValueError, AttributeError, RecursionError):
         return None
-    for file in filter(_SETTINGS.fullmatch, files):
-        words = re.findall(r"[\w-]+", files[file].decode(errors="replace"))
-        optional.update(variables if is_encrypted(file, files[file]) else words)
     return Interface(variables, frozenset(outputs), tuple(name for name in variables if name not in optional))
+
+
+def _set_by(file: str, content: bytes) -> list[str]:
+    """Returns at least the variables that a tfvars file sets."""
+    text = decoded(content, file)
+    return list(json.loads(text).keys()) if file.endswith(".json") else re.findall(r"[\w-]+", text)
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Terraform reads every occurrence of a key, and a dict would keep only the last."""
+    if len(found := dict(pairs)) < len(pairs):
+        raise ValueError("a key is repeated")
+    return found
 
 
 def _hcl_blocks(text: str) -> Iterator[_Block]:
@@ -69,7 +84,7 @@ def _hcl_blocks(text: str) -> Iterator[_Block]:
 
 
 def _json_blocks(text: str) -> Iterator[_Block]:
-    document = json.loads(text)
+    document = json.loads(text, object_pairs_hook=_without_repeats)
     for kind in ("variable", "output"):
         for name, body in document.get(kind, {}).items():
             yield kind, name, parse_code(str(body.get("type", "any"))), "default" in body
