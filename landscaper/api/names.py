@@ -6,6 +6,7 @@ All of them are stored in clusters, so none may change.
 import base64
 import hashlib
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 
 from landscaper.base.digests import digest
@@ -205,6 +206,14 @@ def short_name(text: str, identity: object, length: int = 63) -> str:
 
 def hashed_name(text: str, identity: object, length: int = 63) -> str:
     return f"{_readable(text, length - 9)}-{digest(identity, 8)}"
+
+
+def unchosen_name(steps: Sequence[str]) -> str:
+    """Returns a name that no choice of steps makes equal to one that a person or `part_name` has given.
+
+    So its hash is longer than that of a part, and comes early enough to be in the names of its own parts.
+    """
+    return f"{_readable('-'.join(steps), 24)}-{digest(list(steps), 10)}"
 
 
 def label_value(text: str) -> str:

@@ -1,22 +1,37 @@
 """Tests that a blueprint from a preview's branch uses only what the Fleet's template gives it."""
 
+from pathlib import Path
 from typing import get_args, get_origin
 
 import pytest
 from pydantic import BaseModel
 
 from landscaper.api import names
-from landscaper.api.files.blueprint import ItemTemplate
+from landscaper.api.files.blueprint import InstallationTemplate, ItemTemplate, TargetTemplate
 from landscaper.base.errors import BadInput
+from landscaper.engine.blueprint.functions import NAMES
 from landscaper.engine.inputs.snapshots import PreviewGrant
 from landscaper.engine.render.previews import Access
 from landscaper_deployers.common.references import Reference
 from landscaper_deployers.container.config import ContainerConfig
 from landscaper_deployers.helm.config import HelmConfig
 from landscaper_deployers.manifest.config import ManifestConfig
+from landscaper_deployers.mock import MockConfig
 from landscaper_deployers.terraform.config import SecretKey, TerraformConfig
-from tests.builders import blueprint, child, config_map, item, secret, source, target, typed_item, wiring
-from tests.promotion.test_previews import fleet, listed
+from tests.builders import (
+    blueprint,
+    child,
+    config_map,
+    item,
+    ours,
+    secret,
+    source,
+    target,
+    typed_item,
+    wiring,
+)
+from tests.promotion.test_generated_members import members
+from tests.promotion.test_previews import MOCK, fleet, listed, named
 
 FROM_BRANCH = {"blueprint": {"source": {"name": "repo", "path": "shop"}}}
 AS_PART = {"source": {"name": "repo"}, "target": "cluster", "parts": {"shop": {"blueprint": "./shop"}}}
@@ -128,6 +143,41 @@ async def test_a_blueprint_that_is_not_from_the_branch_may_name_anything(in_memo
     await in_memory.at_rest()
 
 
+async def test_a_mapping_cannot_replace_an_exported_target(in_memory):
+    forged = {"made": {"type": names.KUBERNETES_CLUSTER, "secretRef": {"name": "db"}}}
+    ports = [{"name": "made", "targetType": "kubernetes-cluster"}]
+    inner = child("inner", blueprint(exports={"made": {"type": names.KUBERNETES_CLUSTER}}, exportPorts=ports))
+    inner |= {"exportDataMappings": forged, "exports": {"targets": [{"name": "made", "target": "made"}]}}
+    await preview_of(in_memory, blueprint(subinstallations=[inner]))
+    await in_memory.fails("app", "exportDataMappings can give only data", "Fleet")
+
+
+async def test_a_branch_gets_neither_the_name_nor_the_export_key_of_another_root(in_memory):
+    def root(name, **spec):
+        return ours("Installation", name, spec={"target": "cluster", "parts": {"db": MOCK}} | spec)
+
+    await in_memory.commit({"deploy/it.yaml": "main"})
+    await in_memory.put(root("app-live"), root("app", publish={"url-prod": "of production"}), fleet())
+    part = names.part_name("app", "db").removeprefix("app-")
+    await listed(in_memory, **dict.fromkeys(["live", "prod", "orphaned", part], "it"))
+    await in_memory.succeeded("app", kind="Fleet")
+    assert len(await members(in_memory)) == 4
+    assert await in_memory.get("Installation", "app-orphaned") is None
+    assert await in_memory.exported("url-prod") == "of production"
+
+
+async def test_a_preview_keeps_a_name_without_a_hash_and_does_not_run_again(in_memory, monkeypatch):
+    await in_memory.commit({"deploy/it.yaml": "main"})
+    with monkeypatch.context() as earlier:
+        earlier.setattr(names, "unchosen_name", "-".join)
+        await in_memory.put(fleet())
+        await listed(in_memory, a="a1")
+    before = await in_memory.get("Installation", "app-a")
+    await listed(in_memory, a="a1", b="b1")
+    assert sorted(await members(in_memory)) == ["a", named("b")]
+    assert await in_memory.get("Installation", "app-a") == before
+
+
 def naming_configs(annotation, field=""):
     """Yields a configuration for each field of a model that names an object of the item's namespace."""
     if field in ("targetName", "serviceAccountName"):
@@ -153,3 +203,24 @@ def test_every_option_of_a_built_in_deployer_that_names_an_object_is_checked(mod
     in_target = {"kind": "Secret", "name": "other", "namespace": "shop"}
     harmless = {"values": {"secretRef": {"name": "other"}}, "valuesFrom": [in_target]}
     access.check_item(ItemTemplate(name="it", type=IDLE["type"], config=harmless))
+
+
+def fields_of(annotation):
+    """Yields `Model.field` for each field at any depth."""
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        annotation.model_rebuild()
+        for field in annotation.model_fields.values():
+            yield f"{annotation.__name__}.{field.alias}"
+            yield from fields_of(field.annotation)
+    for argument in get_args(annotation):
+        yield from fields_of(argument)
+
+
+def test_a_new_field_is_not_open_to_branches_by_accident():
+    """If a new field can name an object of the namespace, check it in `Access`. Then add it to the list."""
+    models = ManifestConfig, HelmConfig, TerraformConfig, ContainerConfig, MockConfig
+    models += ItemTemplate, InstallationTemplate, TargetTemplate
+    found = {field for model in models for field in fields_of(model)} | {f"{name}()" for name in NAMES}
+    lines = Path(__file__).with_name("judged_for_previews.txt").read_text().splitlines()
+    listed_fields = {f"{model}.{field}" for model, *fields in map(str.split, lines[:-1]) for field in fields}
+    assert found - listed_fields - set(lines[-1].split()) == set()

@@ -45,6 +45,11 @@ def fleet(generate=BRANCHES, part=None, **spec):
     return ours("Fleet", "app", spec={"generate": generate, "template": template} | spec)
 
 
+def named(branch):
+    """Returns the name of the member for preview/BRANCH."""
+    return names.unchosen_name([branch])
+
+
 async def listed(in_memory, problem="", **branches):
     """Stores a listing as its controller would. Each branch is given as its files, or as one file's text."""
     heads = []
@@ -67,14 +72,14 @@ async def test_each_preview_follows_its_own_commit_and_nothing_else(in_memory):
     await in_memory.says("app", "waiting for the list of the branches", kind="Fleet")
     await listed(in_memory, a="a1", b="b1")
     await in_memory.succeeded("app", kind="Fleet")
-    untouched = await in_memory.get("Installation", "app-b")
+    untouched = await in_memory.get("Installation", f"app-{named('b')}")
     await listed(in_memory, a="a2", b="b1")
     await in_memory.commit({"deploy/it.yaml": "main again"})
-    assert [await deployed(in_memory, name) for name in "ab"] == ["a2", "b1"]
-    assert await in_memory.get("Installation", "app-b") == untouched
+    assert [await deployed(in_memory, named(name)) for name in "ab"] == ["a2", "b1"]
+    assert await in_memory.get("Installation", f"app-{named('b')}") == untouched
     assert len((await in_memory.get("Fleet", "app"))["status"]["history"]) == 1
     await listed(in_memory, b="b1")
-    assert list(await members(in_memory)) == ["b"]
+    assert list(await members(in_memory)) == [named("b")]
     await in_memory.at_rest()
 
 
@@ -92,8 +97,8 @@ async def test_a_preview_reads_its_blueprint_at_its_own_commit(in_memory):
     await in_memory.put(fleet(template=template))
     for text in ("one", "two"):
         await listed(in_memory, a=files(text), b={"README.md": "no blueprint"})
-        assert await in_memory.data("app-a") == {"text": text, "branch": "preview/a"}
-    await in_memory.fails("app-b", 'there is no folder "shop"')
+        assert await in_memory.data(f"app-{named('a')}") == {"text": text, "branch": "preview/a"}
+    await in_memory.fails(f"app-{named('b')}", 'there is no folder "shop"')
 
 
 async def test_a_broken_preview_holds_up_no_other(in_memory):
@@ -101,9 +106,9 @@ async def test_a_broken_preview_holds_up_no_other(in_memory):
     await in_memory.put(fleet())
     await listed(in_memory, a="broken", b="b1", c="c1")
     await listed(in_memory, a="broken", b="b2", d="d1")
-    assert "halts" not in await in_memory.fails("app", "app-a/app", "Fleet")
-    assert sorted(await members(in_memory)) == ["a", "b", "d"]
-    assert [await deployed(in_memory, name) for name in "bd"] == ["b2", "d1"]
+    assert "halts" not in await in_memory.fails("app", f"app-{named('a')}/app", "Fleet")
+    assert sorted(await members(in_memory)) == [*map(named, "abd")]
+    assert [await deployed(in_memory, named(name)) for name in "bd"] == ["b2", "d1"]
 
 
 async def test_a_waves_approval_is_for_one_commit(in_memory):
@@ -118,9 +123,9 @@ async def test_a_waves_approval_is_for_one_commit(in_memory):
     stale = await request()
     await listed(in_memory, a="a3")
     await in_memory.annotate("app", names.APPROVE, stale, "Fleet")
-    assert await deployed(in_memory, "a") == "a1"
+    assert await deployed(in_memory, named("a")) == "a1"
     await in_memory.annotate("app", names.APPROVE, await request(), "Fleet")
-    assert await deployed(in_memory, "a") == "a3"
+    assert await deployed(in_memory, named("a")) == "a3"
 
 
 async def test_a_preview_reaches_its_targets_wave_by_wave(in_memory):
@@ -132,7 +137,7 @@ async def test_a_preview_reaches_its_targets_wave_by_wave(in_memory):
     await in_memory.put(fleet(targets=everywhere, rollout={"waves": waves}))
     for text, on_second in ("a1", "a1"), ("broken", "a1"), ("a3", "a3"):
         await listed(in_memory, a=text)
-        assert await deployed(in_memory, "a-us") == on_second
+        assert await deployed(in_memory, f"{named('a')}-us") == on_second
     await listed(in_memory)
     await in_memory.says("app", "it has no members", "Succeeded", "Fleet")
     assert await members(in_memory) == {}
@@ -145,7 +150,7 @@ async def test_a_lost_or_outdated_listing_removes_nobody(in_memory):
     await in_memory.put(fleet(OTHER_BRANCHES))
     await in_memory.delete(previews.listing_key(Fleet.model_validate(fleet())).name, "Secret")
     await in_memory.says("app", "waiting for the list", kind="Fleet")
-    assert list(await members(in_memory)) == ["a"]
+    assert list(await members(in_memory)) == [named("a")]
 
 
 @pytest.mark.parametrize(("kind", "failure"), [("github", "failure"), ("gitlab", "failed")])
@@ -167,13 +172,13 @@ async def test_each_commit_of_a_preview_gets_its_own_status(in_memory, kind, fai
     await in_memory.put(fleet())
     first, other = await listed(in_memory, a="a1", b="b1")
     assert posted() == {
-        first: ("success", "https://a.example.com"),
-        other: ("success", "https://b.example.com"),
+        first: ("success", f"https://{named('a')}.example.com"),
+        other: ("success", f"https://{named('b')}.example.com"),
     }
     broken, _ = await listed(in_memory, a="broken", b="b1")
     assert posted() == {broken: (failure, None)}
     readme, _ = await listed(in_memory, a={"deploy/it.yaml": "a1", "README.md": ""}, b="b1")
-    assert posted() == {readme: ("success", "https://a.example.com")}
+    assert posted() == {readme: ("success", f"https://{named('a')}.example.com")}
     await listed(in_memory, b="b1")
     assert posted() == {}
 
@@ -214,7 +219,7 @@ async def test_a_branch_ends_and_its_data_goes_only_if_the_fleet_says_so(tenant,
     assert await tenant.data("it") == {"version": "1"}
     changed = fleet(part={"manifests": "./deploy", "labels": {"team": "web"}, "timeout": "1m"})
     planned = await tenant.cli("plan", "-f", "-", stdin=as_file(changed))
-    assert "app-a/app" in planned.out, planned.out + planned.err
+    assert f"app-{named('a')}/app" in planned.out, planned.out + planned.err
     other = await tenant.cli("plan", "-f", "-", stdin=as_file(fleet(OTHER_BRANCHES)))
     assert "waiting for the list of the branches" in other.err
     assert "What they deploy: unknown" in other.out
@@ -240,13 +245,13 @@ async def test_a_preview_expires_and_a_new_commit_brings_it_back(tenant, reposit
     repo = source("repo", "none", git={"url": str(repository.folder), "ref": "main"})
     await tenant.deploy(repo, fleet(BRANCHES | {"expireAfter": "7d"}, part))
     await tenant.says("app", "branch preview/old has expired", "Succeeded", "Fleet")
-    assert list(await members(tenant)) == ["future"]
+    assert list(await members(tenant)) == [named("future")]
     await commit("preview/old", utc_now().isoformat())
     await poll(tenant)
-    await tenant.until("Installation", "app-old")
+    await tenant.until("Installation", f"app-{named('old')}")
     await tenant.put(fleet(BRANCHES | {"expireAfter": "2s"}, part))
-    await tenant.gone("app-future")
-    await tenant.gone("app-old")
+    await tenant.gone(f"app-{named('future')}")
+    await tenant.gone(f"app-{named('old')}")
 
 
 async def test_a_preview_of_a_verified_source_takes_only_signed_commits(tenant, repository, tmp_path):
@@ -270,7 +275,7 @@ async def test_a_preview_of_a_verified_source_takes_only_signed_commits(tenant, 
     await tenant.says(
         "app", "preview/b has a last commit that no trusted key has signed", "Succeeded", "Fleet"
     )
-    assert (list(await members(tenant)), await tenant.data("it")) == (["a"], {"version": "signed"})
+    assert (list(await members(tenant)), await tenant.data("it")) == ([named("a")], {"version": "signed"})
 
 
 async def test_an_outage_and_a_rate_limit_remove_nobody_and_an_idle_poll_writes_nothing(tenant, tmp_path):

@@ -84,7 +84,7 @@ async def test_previews_are_listed_for_a_viewer_and_only_web_addresses_are_links
         "source": {"name": "repo"},
         "parts": {"app": {"type": "landscaper.gardener.cloud/mock", "config": {}}},
         "target": "cluster",
-        "publish": {"url": "${{ member.name }}://shop.example.com"},
+        "publish": {"url": "${{ member.labels.generated }}://shop.example.com"},
     }
     generate = {"branches": {"source": "repo", "pattern": "preview/*"}, "expireAfter": "7d"}
     app = ours("Fleet", "app", spec={"generate": generate, "template": template})

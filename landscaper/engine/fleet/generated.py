@@ -1,7 +1,8 @@
 """Turns folders, files, branches and pull requests into members, and names them.
 
-A name follows from what the member came from. Only if another member has it already does it get a hash. A
-member's Installation notes its origin, and so keeps its name whatever comes, goes or changes in the pattern.
+A name follows from what the member came from. It gets a hash if another member has it already, or if whoever
+pushes a branch could choose it. A member's Installation notes its origin, and so keeps its name whatever
+comes, goes or changes in the pattern.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,7 +11,7 @@ from itertools import count
 
 from landscaper.api import names
 from landscaper.api.kinds.fleet import Fleet
-from landscaper.api.kinds.generator import MAX_MEMBERS, FoundPath, Generate, Listing
+from landscaper.api.kinds.generator import MAX_MEMBERS, FoundPath, Generate, Head, Listing
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.kinds.source import Pin
 from landscaper.api.meta.base import Json
@@ -96,6 +97,13 @@ def of_path(found: FoundPath) -> RosterMember:
     return replace(member, labels=member.labels | found.labels, values=found.values)
 
 
+def _of_branch(head: Head, pattern: str, origin: Json) -> RosterMember:
+    """A name decides whose state, export keys and namespace a member gets, so no pusher may choose it."""
+    steps = open_steps(pattern, head.branch)
+    member = _member(head.id, steps, origin)
+    return replace(member, name=names.unchosen_name(steps)) if "*" in pattern else member
+
+
 def _previews(
     generate: Generate, listing: Listing, deployed: Mapping[str, Installation]
 ) -> Iterator[RosterMember]:
@@ -109,7 +117,7 @@ def _previews(
         if pin:
             origin = {"branch": head.branch, "commit": pin.revision}
             if generate.branches:
-                member = _member(head.id, open_steps(generate.branches.pattern, head.branch), origin)
+                member = _of_branch(head, generate.branches.pattern, origin)
             else:
                 member = _member(head.id, [f"pr-{head.number}"], origin | {"number": head.number})
             yield replace(member, pins={generate.source: pin})

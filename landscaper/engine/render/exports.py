@@ -114,6 +114,9 @@ def render_exports(arguments: ExportArguments, responses: TemplateResponses) -> 
                 if port.port_type != "data":
                     with located(f'export "{port.name}"'):
                         access.check_export(values[port.name].content)
+        for export in snapshot.wiring.exports.targets:
+            if export.target and export.name in results.mapped:
+                raise BadInput(f'exportDataMappings can give only data, but "{export.name}" is a Target')
         # A mapping may read any export, declared or not.
         computed = computed_names(mappings) if has_secrets else set()
         values |= {
