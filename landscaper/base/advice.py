@@ -1,7 +1,7 @@
 """Words the commands that messages advise, so that each runs as shown, whatever the reader's namespace is.
 
 A command stands in backticks, which the web view sets as code. A word in capitals, such as FILE, is for the
-reader to fill in.
+reader to fill in. Name an object by its `argument`, since objects of two kinds can share a name.
 """
 
 import shlex

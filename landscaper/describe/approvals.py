@@ -22,7 +22,7 @@ def obstacle_to_approval(subject: TopLevel, root: TopLevel) -> str:
         if holder.flag(names.PAUSED):
             return f"{holder.path} is paused"
         if not isinstance(holder, Module) and holder.spec.suspend and not (holder.deleting or root.deleting):
-            resume = command(holder.key.namespace, "resume", holder.path)
+            resume = command(holder.key.namespace, "resume", holder.argument)
             return f"{holder.path} is suspended; resume it first, with {resume}"
     return ""
 

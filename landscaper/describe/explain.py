@@ -79,21 +79,21 @@ def _worded(steps: list[str], own: TopLevel, root: TopLevel, fleet: Fleet | None
     has_parts = isinstance(own, Installation) and (own.is_part or own.spec.parts)
     words = {
         "written": "the part" if has_parts else "the blueprint",
-        "approve": advised("approve", root.name, *(["--id", asked.id] if asked else [])),
-        "cascade": advised("delete", top.name, "--cascade"),
-        "healthy": advised("wait", own.path, "--healthy-for", "30s"),
-        "logs": advised("logs", own.path),
-        "overwrite": advised("reconcile", own.path),
+        "approve": advised("approve", root.argument, *(["--id", asked.id] if asked else [])),
+        "cascade": advised("delete", top.argument, "--cascade"),
+        "healthy": advised("wait", own.argument, "--healthy-for", "30s"),
+        "logs": advised("logs", own.argument),
+        "overwrite": advised("reconcile", own.argument),
         "plan": advised("plan", "-f", "FILE"),
-        "resume": advised("resume", root.name),
-        "retry": advised("reconcile", top.name if root.status.phase == Phase.FAILED else root.name),
-        "rollback": advised("rollback", top.name),
-        "run": advised("reconcile", root.name),
+        "resume": advised("resume", root.argument),
+        "retry": advised("reconcile", (top if root.status.phase == Phase.FAILED else root).argument),
+        "rollback": advised("rollback", top.argument),
+        "run": advised("reconcile", root.argument),
         "search": advised("search"),
         "sources": kubectl(own.key.namespace, "get", f"sources.{names.GROUP}"),
-        "unpin": advised("rollback", top.name, "--unpin"),
+        "unpin": advised("rollback", top.argument, "--unpin"),
         "upgrade": advised("upgrade"),
-        "wait": advised("wait", root.name),
+        "wait": advised("wait", root.argument),
     }
     return [step.format(**words) for step in steps]
 
@@ -166,13 +166,14 @@ def _explain_health(view: View, subject: Subject, health: Health) -> Explanation
     lineage, namespace = lineage_of(view, subject), subject.key.namespace
     top, owners = lineage[0], [own for own in lineage if not isinstance(own, DeployItem | Source)]
     steps = _worded([_HEALTH_ADVICE.get(health.state, _TARGET)], owners[-1], owners[0]) if owners else []
-    steps.append(f"For the health of each object, run: {command(namespace, 'health', chain[0].path)}")
+    whole = subject.argument if isinstance(subject, Fleet | Module) else chain[0].path
+    steps.append(f"For the health of each object, run: {command(namespace, 'health', whole)}")
     if health.state == HealthState.DEGRADED and isinstance(top, Installation | Fleet):
         # A rollout that has halted is not in the history yet.
         enough = 2 if top.status.phase == Phase.SUCCEEDED else 1
         if len(top.status.history) >= enough and not top.spec.revision:
             steps.append(
-                f"If the last change is the cause, undo it: {command(namespace, 'rollback', top.name)}"
+                f"If the last change is the cause, undo it: {command(namespace, 'rollback', top.argument)}"
             )
     return Explanation(chain, health.state, health.cause.text if health.cause else "", steps)
 
@@ -193,7 +194,7 @@ def _explain_phase(view: View, subject: Subject) -> Explanation:
     link = Link(subject, path_of(view, subject))
     steps = []
     if isinstance(subject, Source) and subject.status.phase in FAILED_PHASES:
-        poll = command(subject.key.namespace, "reconcile", f"source/{subject.name}")
+        poll = command(subject.key.namespace, "reconcile", subject.argument)
         steps = [f"Mend what the message names. To poll it at once, run: {poll}"]
     elif isinstance(owner := owner_of(view, subject), Installation):
         # The advice is for one cause, which may lie in another item.
@@ -239,7 +240,7 @@ def _explain_installation(view: View, start: Installation) -> Explanation:
         # Only a part or a member goes, so a deletion with --cascade would take far more.
         steps = ["Delete those too, or remove their imports from it."]
     elif reason == Reason.PINNED and fleet and not fleet.spec.revision:
-        retry = command(namespace, "reconcile", fleet.name)
+        retry = command(namespace, "reconcile", fleet.argument)
         steps = [f"Its Fleet has rolled it back. {_ADVICE[Reason.ROLLED_BACK].format(retry=retry)}"]
     elif (
         status.phase == Phase.FAILED

@@ -70,8 +70,8 @@ def way_out(subject: Holdable) -> str:
     if hold == "paused":
         return annotating(namespace, subject.kind.name, subject.name, names.PAUSED, on=False)
     if hold == "suspended":
-        return command(namespace, "resume", subject.path)
-    return command(namespace, "rollback", subject.path, "--unpin")
+        return command(namespace, "resume", subject.argument)
+    return command(namespace, "rollback", subject.argument, "--unpin")
 
 
 def pinned_commit(subject: Holdable) -> str:

@@ -128,7 +128,7 @@ async def _restore(client: Client, console: Console, kind: Kind, obj: Json, live
         async with asyncio.timeout(_LONGEST_RESTORE.total_seconds()):
             await make_way(client, kind, live, lambda _: None)
     except TimeoutError:
-        why = command(key_of(live).namespace, "explain", key_of(live).name)
+        why = command(key_of(live).namespace, "explain", subject)
         raise BadInput(
             f"{subject} has not made way yet; see why with {why}, and then apply it again"
         ) from None

@@ -1,7 +1,7 @@
-"""Finds the objects that a user names."""
+"""Finds the objects that a user names: by a name, a path like shop/database, or a kind as in fleet/shop."""
 
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
+from contextlib import nullcontext, suppress
 from typing import TypeVar
 
 import structlog
@@ -18,7 +18,7 @@ from landscaper.base.errors import BadInput, Unreadable, suggestion
 from landscaper.engine.core.landscape import TOP_LEVEL_KINDS, TopLevel, TypedKey
 from landscaper.engine.inputs.part_names import part_key
 from landscaper.kube.client import Client
-from landscaper.kube.errors import ApiError, NotFound
+from landscaper.kube.errors import ApiError, Forbidden, NotFound
 from landscaper.runtime.crds import NOT_INSTALLED
 
 log = structlog.get_logger()
@@ -40,6 +40,11 @@ async def key_for(client: Client, path: str) -> Key:
 
 async def item_at(client: Client, path: str) -> DeployItem | None:
     """Returns the item at a path like shop/database/main, or with that name, which deployers advise."""
+    kind, rest = split_kind(path, [Installation])
+    return (await _item_at(client, rest) if kind and "/" in rest else None) or await _item_at(client, path)
+
+
+async def _item_at(client: Client, path: str) -> DeployItem | None:
     above, _, name = path.strip("/").rpartition("/")
     if not above:
         key = Key(client.connection.namespace, name)
@@ -60,7 +65,7 @@ async def owner_path(client: Client, path: str) -> str:
     return (item and item.installation) or path
 
 
-async def asking_below(client: Client, subject: TopLevel, request: str) -> TopLevel:
+async def _asking_below(client: Client, subject: TopLevel, request: str) -> TopLevel:
     """A root shows one request at a time. Returns the part that has this one, or else the subject."""
     shown = subject.status.pending_approval
     if isinstance(subject, Installation) and not subject.spec.suspend and shown and shown.id != request:
@@ -71,49 +76,96 @@ async def asking_below(client: Client, subject: TopLevel, request: str) -> TopLe
     return subject
 
 
-async def source_at(client: Client, path: str) -> Source | None:
-    """Returns the Source at a path like source/NAME, if there is one."""
-    key = Key(client.connection.namespace, path.removeprefix("source/"))
-    is_source = key.name != path and names.is_object_name(key.name)
-    obj = await client.get(Source.kind, key) if is_source else None
-    return Source.model_validate(obj) if obj else None
+def split_kind(
+    name: str, models: Iterable[type[Resource]] = (*TOP_LEVEL_KINDS, Source)
+) -> tuple[type[Resource] | None, str]:
+    """Reads a name like fleet/shop. It may also be the path of a part, unless it has a capital letter."""
+    first, _, rest = name.strip("/").partition("/")
+    model = next((model for model in models if model.kind.name.lower() == first.lower()), None)
+    return (model, rest) if model and rest else (None, name)
 
 
-async def named_objects(client: Client, paths: Iterable[str]) -> list[TopLevel]:
-    """Finds an Installation, Fleet or Module for each path. If they share a name, the Installation wins."""
-    return [await named_object(client, path, TOP_LEVEL_KINDS) for path in paths]
+async def _meanings(client: Client, name: str, models: Sequence[type[R]]) -> list[R]:
+    """Returns all that the name can stand for. What it names with its kind comes first."""
+    kind, rest = split_kind(name)
+    readings = [(model, rest) for model in models if model is kind]
+    readings += [(model, name) for model in models if model.kind != Source.kind]
+    found: list[R] = []
+    for model, path in readings:
+        if "/" in path.strip("/") and model.kind != Installation.kind:
+            continue
+        # Whoever may not read a kind cannot mean it.
+        with suppress(Forbidden) if found else nullcontext():
+            key = await key_for(client, path)
+            if names.is_object_name(key.name) and (obj := await client.get(model.kind, key)):
+                found.append(read_stored(model, obj))
+    return found
 
 
-async def named_object(client: Client, path: str, models: Iterable[type[R]]) -> R:
-    key = await key_for(client, path)
-    for model in models:
-        if key.name and (obj := await client.get(model.kind, key)):
-            return read_stored(model, obj)
-    hint = suggestion(path, [own.path for own in await listed(client, Installation, key.namespace)])
-    raise BadInput(f'there is no Installation "{path}" in the namespace {key.namespace}{hint}')
+async def _first(client: Client, name: str, found: Sequence[R]) -> R:
+    if found:
+        return found[0]
+    namespace, (kind, rest) = client.connection.namespace, split_kind(name)
+    model = kind or Installation
+    hint = suggestion(rest, [own.path for own in await listed(client, model, namespace)])
+    raise BadInput(f'there is no {model.kind.name} "{rest}" in the namespace {namespace}{hint}')
 
 
-async def named_installations_or_fleets(client: Client, paths: Iterable[str]) -> list[Installation | Fleet]:
-    """Finds an Installation or Fleet for each path, and raises BadInput for a Module."""
-    found = await named_objects(client, paths)
-    for module in (top for top in found if isinstance(top, Module)):
-        raise BadInput(
-            f"{module.name} is a Module; name its Installation {module.status.installation}".strip()
-        )
-    return [top for top in found if not isinstance(top, Module)]
+async def _only(client: Client, name: str, found: Sequence[R]) -> R:
+    if len(found) > 1:
+        spelt = str if split_kind(name)[0] else str.lower
+        choices = " or ".join(f"{spelt(meant.kind.name)}/{meant.path}" for meant in found)
+        raise BadInput(f'"{name}" names more than one object; say which you mean: {choices}')
+    return await _first(client, name, found)
+
+
+async def named_objects(client: Client, named: Iterable[str]) -> list[TopLevel]:
+    """Finds Installations, Fleets or Modules to look at. If they share a name, the Installation wins."""
+    return [await _first(client, name, await _meanings(client, name, TOP_LEVEL_KINDS)) for name in named]
+
+
+async def objects_to_change(client: Client, named: Iterable[str], models: Sequence[type[R]]) -> list[R]:
+    """Raises BadInput for a name that more than one object of these kinds has."""
+    return [await _one_to_change(client, name, await _meanings(client, name, models)) for name in named]
+
+
+async def _one_to_change(client: Client, name: str, found: Sequence[R]) -> R:
+    for other in () if found else await _meanings(client, name, (*TOP_LEVEL_KINDS, Source)):
+        way = "this command does not take one"
+        if isinstance(other, Module):
+            way = f"name its Installation {other.status.installation}".strip()
+        raise BadInput(f"{other.name} is a {other.kind.name}; {way}")
+    return await _only(client, name, found)
+
+
+async def object_to_reconcile(client: Client, name: str) -> Installation | Fleet | Source:
+    """An item stands for its Installation."""
+    found: list[Installation | Fleet | Source] = await _meanings(client, name, (Installation, Fleet, Source))
+    if (item := await item_at(client, name)) and item.installation:
+        owner = await _meanings(client, item.installation, [Installation])
+        found = [*owner, *(other for other in found if not isinstance(other, Installation))]
+    return await _one_to_change(client, name, found)
+
+
+async def object_to_approve(client: Client, name: str, request: str | None) -> TopLevel:
+    """The ID of a request tells apart objects that share a name."""
+    found: list[TopLevel] = await _meanings(client, name, TOP_LEVEL_KINDS)
+    if request:
+        found = [await _asking_below(client, subject, request) for subject in found]
+    asking = [own for own in found if (asked := own.status.pending_approval) and asked.id == request]
+    return await _only(client, name, asking or found)
 
 
 def typed_keys(resources: Iterable[Resource]) -> list[TypedKey]:
     return [(type(top), top.key) for top in resources]
 
 
-async def named_root_or_fleet(client: Client, path: str) -> Installation | Fleet:
-    (installation,) = await named_installations_or_fleets(client, [path])
-    if isinstance(installation, Installation) and installation.parent:
-        raise BadInput(
-            f"revisions are those of a whole tree; name its root, {installation.path.partition('/')[0]}"
-        )
-    return installation
+async def named_root_or_fleet(client: Client, name: str, to_change: bool = False) -> Installation | Fleet:
+    found: list[Installation | Fleet] = await _meanings(client, name, (Installation, Fleet))
+    root = await _one_to_change(client, name, found if to_change else found[:1])
+    if isinstance(root, Installation) and root.parent:
+        raise BadInput(f"revisions are those of a whole tree; name its root, {root.path.partition('/')[0]}")
+    return root
 
 
 async def listed(client: Client, model: type[R], namespace: str) -> list[R]:

@@ -25,7 +25,7 @@ from landscaper.kube.client import Client
 from landscaper.kube.errors import Forbidden
 from landscaper.operations.actions import own_user
 from landscaper.operations.console import Console
-from landscaper.operations.lookup import listed, typed_keys
+from landscaper.operations.lookup import listed, split_kind, typed_keys
 from landscaper.operations.plans import reviews
 from landscaper.runtime.watch import Located, selections_for, wait_until
 from landscaper.sources.access import AccessPolicy
@@ -34,7 +34,7 @@ _ANSWER_SECONDS = 60
 
 
 async def named_fleet(client: Client, name: str) -> Fleet:
-    namespace = client.connection.namespace
+    namespace, name = client.connection.namespace, split_kind(name, [Fleet])[1]
     fleets = {fleet.name: fleet for fleet in await listed(client, Fleet, namespace)}
     if name not in fleets:
         raise BadInput(f'there is no Fleet "{name}" in the namespace {namespace}{suggestion(name, fleets)}')
@@ -48,7 +48,7 @@ def revision_to_send(fleet: Fleet, wave: str, number: int | None) -> KeptRevisio
             raise BadInput("it is being deleted" if fleet.deleting else "it is paused")
         if fleet.spec.suspend:
             raise BadInput(
-                f"it is suspended; first run: {command(fleet.key.namespace, 'resume', fleet.name)}"
+                f"it is suspended; first run: {command(fleet.key.namespace, 'resume', fleet.argument)}"
             )
         revision, status = promotable(fleet, wave, number), _wave(fleet, wave)
         if status.revision != revision.number or not _has_passed(fleet, wave, revision.number):

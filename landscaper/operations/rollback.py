@@ -20,7 +20,7 @@ async def roll_back(client: Client, root: Installation | Fleet, number: int | No
     await client.patch(
         root.kind, root.key, {"metadata": {"annotations": named}, "spec": {"revision": number}}
     )
-    unpin = command(root.key.namespace, "rollback", root.name, "--unpin")
+    unpin = command(root.key.namespace, "rollback", root.argument, "--unpin")
     pinned = f"goes to revision {number}, and stays there until {unpin}"
     message = pinned if number else "follows its spec"
     return f"{root.path} {message}" + ("; it is suspended, so resume it" if root.spec.suspend else "")
@@ -37,7 +37,7 @@ def require_own_history(root: Installation | Fleet) -> None:
     """Raises BadInput for a root that can be neither pinned nor unpinned."""
     with located(root.path):
         if fleet := root.metadata.labels.get(names.FLEET):
-            back = command(root.key.namespace, "rollback", fleet)
+            back = command(root.key.namespace, "rollback", f"fleet/{fleet}")
             raise BadInput(f"it follows the Fleet {fleet}; roll that back with {back}")
         if root.deleting:
             raise BadInput("it is being deleted")

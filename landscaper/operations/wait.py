@@ -30,7 +30,13 @@ from landscaper.kube.client import Client
 from landscaper.operations import commits
 from landscaper.operations.commits import Excuse
 from landscaper.operations.console import Console
-from landscaper.operations.lookup import named_objects, namespace_to_load, top_level_objects, typed_keys
+from landscaper.operations.lookup import (
+    named_objects,
+    namespace_to_load,
+    split_kind,
+    top_level_objects,
+    typed_keys,
+)
 from landscaper.runtime.watch import Located, selections_for, wait_until
 
 _REDRAW_SECONDS = 0.1
@@ -72,7 +78,7 @@ async def _wait_for_specs(client: Client, console: Console, named: Sequence[str]
     try:
         await wait_for_bootstrap(client, console, timeout)
     except BadInput as failure:
-        roots = [name.partition("/")[0] for name in named]
+        roots = ["/".join(name.split("/")[: 2 if split_kind(name)[0] else 1]) for name in named]
         with suppress(BadInput):
             view = View(await read_landscape(client, client.connection.namespace), {})
             tops = [lineage_of(view, root)[0] for root in await named_objects(client, roots)]

@@ -81,7 +81,7 @@ async def test_a_member_is_advised_to_go_on_by_its_fleet(in_memory):
     await in_memory.put(fleet(files, 2, members=MEMBERS, on_failure="rollback"))
     await in_memory.says("app", "rolled back after", kind="Fleet")
     # The Fleet is not pinned, so there is nothing to unpin.
-    assert advice_of(in_memory, Installation, "app-a")[-1] == "landscaper reconcile app -n tenant"
+    assert advice_of(in_memory, Installation, "app-a")[-1] == "landscaper reconcile fleet/app -n tenant"
 
 
 async def test_the_advice_to_override_a_window_names_the_wave(in_memory):
@@ -106,6 +106,28 @@ async def test_the_advice_for_a_pinned_member_unpins_its_fleet(tenant):
     assert unpin in (await tenant.follow(why)).out
     await tenant.follow(way_out)
     await tenant.holds("app-a", version="2")
+
+
+async def test_no_command_guesses_between_objects_that_share_a_name(tenant):
+    async def suspended():
+        found = [*await tenant.all("Installation"), *await tenant.all("Fleet")]
+        return [(obj["kind"], obj["metadata"]["name"]) for obj in found if obj["spec"].get("suspend")]
+
+    await tenant.deploy(installation("app", blueprint()), fleet(members={"a": "canary"}))
+    await tenant.deploy(fleet(version=2, members={"a": "canary"}))
+    for verb in ("rollback", "suspend", "resume", "reconcile", "approve", "delete"):
+        ran = await tenant.cli(verb, "app")
+        assert (ran.status, "installation/app or fleet/app" in ran.err) == (1, True), ran
+    (roll_back,) = advised((await tenant.cli("rollback", "app-a")).err)
+    await tenant.follow(roll_back)
+    assert (await tenant.get("Fleet", "app"))["spec"]["revision"] == 1
+    # Now fleet/app is also a path.
+    await tenant.deploy(installation("fleet", blueprint(subinstallations=[child("app", blueprint())])))
+    assert "Fleet/app or Installation/fleet/app" in (await tenant.cli("suspend", "fleet/app")).err
+    assert await suspended() == []
+    assert (await tenant.cli("reconcile", "Installation/fleet/app")).status == 0
+    await tenant.cli("suspend", "Fleet/app")
+    assert await suspended() == [("Fleet", "app")]
 
 
 async def test_each_part_that_waits_advises_an_approval_that_is_taken(tenant):

@@ -52,7 +52,7 @@ async def test_the_example_brings_up_three_clusters_with_addons_and_changes_them
     )
     assert not await tenant.get("Target", "cluster-dev")
     provider.goes_by(lambda _: "done")
-    await tenant.says("clusters", "landscaper approve clusters", kind="Fleet")
+    await tenant.says("clusters", "landscaper approve fleet/clusters", kind="Fleet")
     await tenant.cli("approve", "clusters")
     await tenant.succeeded("clusters", kind="Fleet")
     exported = await tenant.get("Target", "cluster-staging")

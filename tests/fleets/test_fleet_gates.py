@@ -123,7 +123,7 @@ async def test_an_approval_covers_no_member_that_joins_its_wave_and_no_value_tha
     await in_memory.patch("Target", "b", {"metadata": {"labels": {"size": "large"}}})
     await request(in_memory, "would change b, c")
     await in_memory.patch("Fleet", "app", {"spec": {"suspend": False}})
-    await in_memory.says("app", "landscaper approve app", kind="Fleet")
+    await in_memory.says("app", "landscaper approve fleet/app", kind="Fleet")
     assert await versions(in_memory) == {"a": 2, "b": 1}
     await approve(in_memory)
     await in_memory.succeeded("app", kind="Fleet")

@@ -79,4 +79,4 @@ async def test_explain_leads_from_a_held_fleet_to_the_item(in_memory, state):
     found = explained(in_memory.cluster.landscape, Fleet, "app")
     assert [link.path for link in found.chain] == ["app", "app-a", "app-a/main"]
     assert (found.reason, found.cause) == (state, "its pods crash")
-    assert ("landscaper rollback app" in found.next_steps[-1]) == (state == "Degraded")
+    assert ("landscaper rollback fleet/app" in found.next_steps[-1]) == (state == "Degraded")

@@ -151,7 +151,7 @@ async def test_a_fleet_asks_once_for_all_its_members(tenant):
     spec = {"members": [{"name": "a"}, {"name": "b"}], "template": installation("it", files)["spec"]}
     await tenant.deploy(ours("Fleet", "all", spec=spec))
     await tenant.delete("all", "Fleet")
-    message = await tenant.says("all", "landscaper approve all", kind="Fleet")
+    message = await tenant.says("all", "landscaper approve fleet/all", kind="Fleet")
     assert "all-a/main" in message
     assert "all-b/main" in message
     assert not any("deletionTimestamp" in each["metadata"] for each in await tenant.all("Installation"))
@@ -175,7 +175,7 @@ async def test_a_module_waits_with_its_dependencies_and_can_orphan_them(tenant, 
     await tenant.deploy(ours("Module", "app", spec=spec))
     assert await tenant.uid("PersistentVolumeClaim", "data") == uid
     await tenant.delete("app", "Module")
-    await tenant.says("app", "landscaper approve app", kind="Module")
+    await tenant.says("app", "landscaper approve module/app", kind="Module")
     assert (await tenant.cli("approve", "app")).status == 0
     await tenant.gone("app", "Module")
     assert await tenant.all("PersistentVolumeClaim") == []

@@ -130,6 +130,11 @@ class Resource(Model):
         return self.name
 
     @property
+    def argument(self) -> str:
+        """The name to give to a command. Only an Installation goes without its kind."""
+        return self.path if self.kind.name == "Installation" else f"{self.kind.name.lower()}/{self.name}"
+
+    @property
     def key(self) -> Key:
         return Key(self.metadata.namespace, self.metadata.name)
 

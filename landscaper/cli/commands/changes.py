@@ -5,12 +5,13 @@ import click
 from landscaper.api.meta.base import Json
 from landscaper.cli import options, terminal
 from landscaper.cli.session import completed_name, connected
+from landscaper.engine.core.landscape import TOP_LEVEL_KINDS, TopLevel
 from landscaper.kube.client import Client
 from landscaper.operations.apply import apply_files
 from landscaper.operations.bootstrap import bootstrap
 from landscaper.operations.delete import delete_all, live_among
 from landscaper.operations.files.objects import load_objects
-from landscaper.operations.lookup import named_objects
+from landscaper.operations.lookup import objects_to_change
 from landscaper.operations.wait import wait_for_applied, wait_for_bootstrap
 
 
@@ -65,7 +66,7 @@ async def delete_command(
     if not named and not paths:
         raise click.UsageError("name an Installation, or give files with -f")
     options.require_wait(approve, wait)
-    to_delete = await named_objects(client, named)
+    to_delete: list[TopLevel] = await objects_to_change(client, named, TOP_LEVEL_KINDS)
     if paths:
         loaded = load_objects(paths, recursive, decrypts=False)
         to_delete += await live_among(client, terminal, (given.obj for given in loaded))

@@ -4,17 +4,15 @@ import sys
 
 import click
 
+from landscaper.api.kinds.fleet import Fleet
 from landscaper.api.kinds.installation import Installation
 from landscaper.base.errors import printable
 from landscaper.cli.session import completed_name, connected
 from landscaper.kube.client import Client
 from landscaper.operations import actions
-from landscaper.operations.lookup import (
-    asking_below,
-    named_installations_or_fleets,
-    named_object,
-    named_objects,
-)
+from landscaper.operations.lookup import object_to_approve, objects_to_change
+
+_SUSPENDABLE: tuple[type[Installation | Fleet], ...] = Installation, Fleet
 
 
 @click.command()
@@ -22,7 +20,7 @@ from landscaper.operations.lookup import (
 @connected
 async def suspend_command(client: Client, named: tuple[str, ...]) -> None:
     """Starts no more runs, jobs or repairs in these trees. Running jobs end, and deletion still works."""
-    for installation in await named_installations_or_fleets(client, named):
+    for installation in await objects_to_change(client, named, _SUSPENDABLE):
         click.echo(await actions.suspend(client, installation))
 
 
@@ -31,7 +29,7 @@ async def suspend_command(client: Client, named: tuple[str, ...]) -> None:
 @connected
 async def resume_command(client: Client, named: tuple[str, ...]) -> None:
     """Lets suspended Installations and Fleets run again, on whatever has changed meanwhile."""
-    for installation in await named_installations_or_fleets(client, named):
+    for installation in await objects_to_change(client, named, _SUSPENDABLE):
         click.echo(await actions.resume(client, installation))
         if isinstance(installation, Installation) and installation.spec.revision:
             # This loads much of the engine, which the other commands here do without.
@@ -45,7 +43,7 @@ async def resume_command(client: Client, named: tuple[str, ...]) -> None:
 @connected
 async def interrupt_command(client: Client, named: tuple[str, ...]) -> None:
     """Stops the current run. It stays Failed until its inputs change or a run is forced."""
-    for installation in [await named_object(client, path, [Installation]) for path in named]:
+    for installation in await objects_to_change(client, named, [Installation]):
         click.echo(await actions.interrupt(client, installation))
 
 
@@ -58,11 +56,9 @@ async def approve_command(client: Client, name: str, expected: str | None) -> No
 
     On a terminal, it shows the request and asks, unless --id names it.
     """
-    (subject,) = await named_objects(client, [name])
+    subject = await object_to_approve(client, name, expected)
     if not expected and (asked := subject.status.pending_approval) and sys.stdin.isatty():
         click.confirm(printable(f"{subject.path}: {asked.summary}\nApprove?"), abort=True, err=True)
         expected = asked.id
-        (subject,) = await named_objects(client, [name])
-    elif expected:
-        subject = await asking_below(client, subject, expected)
+        subject = await object_to_approve(client, name, expected)
     click.echo(await actions.approve(client, subject, expected))

@@ -2,17 +2,12 @@
 
 import click
 
+from landscaper.api.kinds.source import Source
 from landscaper.cli import options, terminal
 from landscaper.cli.session import completed_name, connected
 from landscaper.kube.client import Client
 from landscaper.operations import actions
-from landscaper.operations.lookup import (
-    named_installations_or_fleets,
-    named_root_or_fleet,
-    owner_path,
-    source_at,
-    typed_keys,
-)
+from landscaper.operations.lookup import named_root_or_fleet, object_to_reconcile, typed_keys
 from landscaper.operations.rollback import revision_to_restore, roll_back
 from landscaper.operations.wait import follow, wait_for_success
 
@@ -56,13 +51,10 @@ async def reconcile_command(
     if only and downstream:
         raise click.UsageError("--only and --downstream do not go together")
     operation = "reconcile-only" if only else "reconcile-downstream" if downstream else "reconcile"
-    others = []
-    for name in named:
-        if source := await source_at(client, name):
-            click.echo(await actions.reconcile(client, source))
-        else:
-            others.append(await owner_path(client, name))
-    installations = await named_installations_or_fleets(client, others)
+    found = [await object_to_reconcile(client, name) for name in named]
+    for source in (subject for subject in found if isinstance(subject, Source)):
+        click.echo(await actions.reconcile(client, source))
+    installations = [subject for subject in found if not isinstance(subject, Source)]
     for installation in installations:
         click.echo(await actions.reconcile(client, installation, operation))
     if wait:
@@ -86,7 +78,7 @@ async def rollback_command(
     """
     if wanted and unpin:
         raise click.UsageError("--to and --unpin do not go together")
-    root = await named_root_or_fleet(client, name)
+    root = await named_root_or_fleet(client, name, to_change=True)
     number = None if unpin else revision_to_restore(root, wanted)
     click.echo(await roll_back(client, root, number))
     if wait:

@@ -107,7 +107,7 @@ def asking(subject: Resource, phase: str, approval: Approval, root: str = "", **
     """Returns the outcome of a step that waits for approval. A part names the `root` that takes it."""
     detail = shortened(approval.summary, _SUMMARY_LIMIT)
     namespace = subject.key.namespace
-    action = f"To go on, run: {command(namespace, 'approve', root or subject.name, '--id', approval.id)}"
+    action = f"To go on, run: {command(namespace, 'approve', root or subject.argument, '--id', approval.id)}"
     if detail != approval.summary:
         output = "jsonpath={.status.pendingApproval.summary}"
         whole = kubectl(namespace, "get", subject.kind.name.lower(), subject.name, "-o", output)

@@ -50,14 +50,14 @@ def promotable(fleet: Fleet, name: str, number: int | None = None) -> KeptRevisi
     """Returns the revision to send, by default the newest that can be. Raises BadInput with the reason."""
     status = fleet.status
     if fleet.spec.revision:
-        unpin = command(fleet.key.namespace, "rollback", fleet.name, "--unpin")
+        unpin = command(fleet.key.namespace, "rollback", fleet.argument, "--unpin")
         raise BadInput(f"it is pinned; first run: {unpin}")
     if not (wave := next((wave for wave in status.waves if wave.name == name), None)):
         raise BadInput(f'it has no wave "{name}"{suggestion(name, (wave.name for wave in status.waves))}')
     if not wave.members:
         raise BadInput(f'the wave "{name}" has no members')
     if number and number < wave.revision:
-        back = command(fleet.key.namespace, "rollback", fleet.name, "--to", number)
+        back = command(fleet.key.namespace, "rollback", fleet.argument, "--to", number)
         is_kept = any(revision.number == number for revision in status.history)
         advice = f"; to take all waves back, run {back}" if is_kept else ""
         raise BadInput(f'the wave "{name}" has the later revision {wave.revision}{advice}')

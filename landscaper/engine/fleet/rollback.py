@@ -55,7 +55,7 @@ def pin(fleet_members: FleetMembers, number: int, now: datetime) -> Decision:
         detail = f"it stays on revision {number}"
         if others:
             detail += f", except for {listed_briefly(others)}, with no revision that old"
-        unpin = command(fleet.key.namespace, "rollback", fleet.name, "--unpin")
+        unpin = command(fleet.key.namespace, "rollback", fleet.argument, "--unpin")
         advice = f"To follow its spec again, run: {unpin}"
         outcome = outcome_of(fleet, Phase.SUCCEEDED, Reason.PINNED, detail, next_action=advice)
     waves = tuple(

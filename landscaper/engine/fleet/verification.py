@@ -145,7 +145,7 @@ def _by_queries(
 def _verdict_on(fleet: Fleet, wave: Wave, latest: Verification, stored: Verification | None) -> Verdict:
     if latest.failed:
         detail = f'wave "{wave.name}" has failed its verification: {latest.message}'
-        advice = f"To verify it again, run: {command(fleet.key.namespace, 'reconcile', fleet.name)}"
+        advice = f"To verify it again, run: {command(fleet.key.namespace, 'reconcile', fleet.argument)}"
         outcome = outcome_of(fleet, Phase.FAILED, Reason.VERIFICATION_FAILED, detail, next_action=advice)
         return Verdict("Failed", record=latest, outcome=outcome)
     next_time = latest.checked + _interval(wave)

@@ -306,9 +306,8 @@ def pinned(root: Installation) -> Outcome:
     """Returns the outcome of a root that has succeeded on the revision in `spec.revision`."""
     namespace = root.key.namespace
     if fleet := root.metadata.labels.get(names.FLEET):
-        advice = (
-            f"its Fleet has taken it back. To see how to go on, run: {command(namespace, 'explain', fleet)}"
-        )
+        why = command(namespace, "explain", f"fleet/{fleet}")
+        advice = f"its Fleet has taken it back. To see how to go on, run: {why}"
     else:
         advice = f"to follow its spec again, run: {command(namespace, 'rollback', root.name, '--unpin')}"
     return outcome_of(
