@@ -24,7 +24,7 @@ from tests.tenant import PATIENCE, Tenant
 CLUSTERS = Path(__file__).parent / "clusters"
 NAMESPACES = "stored", "granting", "leaving", "deployed"
 DEPLOYED_KINDS = (
-    *("Namespace", "ConfigMap", "Secret", "PersistentVolumeClaim"),
+    *("Namespace", "ConfigMap", "Secret", "PersistentVolumeClaim", "Deployment"),
     "admissionregistration.k8s.io/v1:ValidatingWebhookConfiguration",
 )
 

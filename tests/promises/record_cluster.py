@@ -27,6 +27,10 @@ async def record(folder, scratch):
         components(plane, installed_deployers(), "--lease-duration=2m"),
         Remotes(scratch, free_port()).serving() as remotes,
     ):
+        controller = plane.processes["controller"]
+        await controller.stop()
+        controller.command.append("--ui-url=https://landscaper.example.com")
+        await controller.start()
         await scenarios.play(Tenant(plane, "stored"), remotes)
         # The kinds are listed one after another, so nothing may change meanwhile.
         objects, before = await objects_in(plane), None

@@ -113,7 +113,7 @@ async def play(tenant, remotes):
         *(sensitive_values, flux_references, all_wiring, signed_component, renames, states, inventories),
         *(pin, rollback, approvals, stopped_runs, failed_upgrades, third_party, target_syncs, other_kinds),
         *(rolling_fleet, soaking_fleet, approved_fleet, rolled_back_fleet, pinned_fleet, modules),
-        *(sealed_child, handover, previews, large_blueprint, degraded),
+        *(sealed_child, handover, previews, large_blueprint, degraded, details),
         *(short_form, rewritten, staged_fleet, generated_fleets, sync_waves, identities),
     )
     leaving = deletions(Tenant(tenant.plane, "leaving"), remotes)
@@ -703,6 +703,24 @@ async def degraded(tenant, remotes):
     for problems in ([], ["its pods crash"]):
         await tenant.deploy(*alone("degraded", blueprint(mock(problems=problems), restarting), **policy))
     await tenant.until("Installation", "degraded", lambda obj: obj["status"]["health"]["state"] == "Degraded")
+
+
+async def details(tenant, remotes):
+    """Leaves what only people look at: pods, a missing object, a blocked import and who has pinned a root."""
+    labels = {"app": "serving"}
+    pods = {"metadata": {"labels": labels}, "spec": {"containers": [{"name": "main", "image": "none"}]}}
+    spec = {"selector": {"matchLabels": labels}, "template": pods}
+    workloads = [kube("apps/v1", "Deployment", name, spec=spec) for name in ("serving", "vanishing")]
+    absent = {"password": {"secretRef": {"name": "absent", "key": "value"}}}
+    await tenant.put(*alone("starving", relay("starving", "password"), imports=absent))
+    for value in ("one", "two"):
+        files = blueprint(item("main", config_map("vanishing", it=value), *workloads, drift="report"))
+        await tenant.deploy(*alone("vanishing", files))
+    assert (await tenant.cli("rollback", "vanishing", "--wait")).status == 0
+    await tenant.delete("vanishing", "Deployment")
+    await tenant.until(
+        "Installation", "vanishing", lambda obj: obj["status"]["health"]["state"] == "Degraded"
+    )
 
 
 def mock_part(**export):
