@@ -109,7 +109,7 @@ class Site:
             assert shown
             shown_to, name, visit = viewer, viewer.name if viewer else "", shown.visit
             plan, awaited = (visit.shown_plan, visit.awaited_plan) if visit else ("", "")
-            tag = f'"{digest([shown.digest, name], 20)}{plan}"'
+            tag = f'"{digest([shown.digest, name], 20)}{viewer.rights.id if viewer else ""}{plan}"'
             # Another replica may have made the awaited plan already. The browser then keeps that one.
             if tag not in known and not (awaited and awaited in known):
                 html = with_account(shown.html, name)

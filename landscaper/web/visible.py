@@ -5,12 +5,14 @@ It also notes what a page has read, so that only a change of that renders the pa
 
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, cast
 
 from landscaper.api.builtin import Namespace
 from landscaper.api.kinds.installation import Installation
 from landscaper.api.meta.base import Key, Resource
 from landscaper.api.meta.store import Store
+from landscaper.base.digests import digest
 from landscaper.engine.core.index import index_entries
 from landscaper.engine.core.landscape import CACHED, Landscape
 
@@ -35,6 +37,12 @@ class Rights:
     @property
     def is_empty(self) -> bool:
         return Installation not in self.everywhere and not self.in_namespaces
+
+    @cached_property
+    def id(self) -> str:
+        """It is the same on every replica."""
+        pairs = (*((model, "") for model in self.everywhere), *self.in_namespaces)
+        return digest(sorted(f"{namespace}/{model.kind.name}" for model, namespace in pairs), 12)
 
 
 # For a cache that was filled with the person's own credentials.

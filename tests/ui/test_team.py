@@ -1,5 +1,6 @@
 """Tests of the web view for a team, with a real OpenID provider and the rights that the chart gives it."""
 
+import asyncio
 import base64
 import re
 
@@ -7,6 +8,8 @@ import pytest
 from playwright.async_api import expect
 
 from landscaper.api import names
+from landscaper.api.kinds.installation import Installation
+from landscaper.api.meta.base import Key
 from tests.builders import blueprint, installation, item, kube, ours, relay, secret, target
 from tests.tenant import PATIENCE, Tenant
 from tests.ui.landscapes import chain, fleet, mock, resources, terraform, versioned
@@ -314,3 +317,26 @@ async def test_who_promotes_a_fleet_and_who_rolls_it_back_is_recorded(tenant, pr
     await page.locator("#action-rollback").click()
     await tenant.holds("edge-b", version="1")
     await expect(page.locator("#pinned-by")).to_have_text(f"Rolled back by {email}")
+
+
+async def test_a_replica_does_not_show_again_what_another_has_withdrawn(tenant, provider, team, sign_in):
+    rbac, email = "rbac.authorization.k8s.io", await provider.add_user("cleo")
+    reference = {"apiGroup": rbac, "kind": "ClusterRole", "name": "landscaper-viewer"}
+    subjects = [{"kind": "User", "name": email}]
+    kind = await tenant.client.kind(f"{rbac}/v1", "ClusterRoleBinding")
+    await tenant.client.apply(
+        kind, kube(f"{rbac}/v1", kind.name, "cleo", roleRef=reference, subjects=subjects)
+    )
+    await tenant.deploy(versioned(1))
+    # No page is open, so each of the following requests goes to the other replica.
+    page = await sign_in("cleo", "/auth/login?next=/static/icon.svg")
+    member, path = await member_of(team, page), f"/view/?namespace={tenant.namespace}"
+    await page.close()
+    assert "No namespace" not in (await member.request(path))[2]
+    await tenant.client.delete(kind, Key("", "cleo"))
+    async with asyncio.timeout(PATIENCE):
+        while await tenant.client.impersonating(email, ()).may("list", Installation.kind, Key("", "")):
+            pass
+    _, headers, text = await member.request("/view/")
+    assert "No namespace" in text
+    assert "No namespace" in (await member.request(path, If_None_Match=headers["ETag"]))[2]

@@ -22,14 +22,17 @@ async function follow() {
   const { signal } = (following = new AbortController());
   // The first answer comes at once, so a tab that returns from the background soon knows whether it is live.
   let tag = null;
+  let earlierTag = null;
   // A browser has six connections for a server, and tabs in the background must not hold them.
   while (!signal.aborted && !(document.hidden && load.isShown)) {
     const answer = await askForPage(`/view${location.pathname}${location.search}`, load.id, tag, signal);
     if (signal.aborted) return;
     if (answer?.status === 401) return answer.signIn ? signIn(answer.signIn) : lock();
     if (answer?.ok) show(answer.text);
-    tag = isLost() ? null : (answer.tag ?? tag);
-    if (isLost()) await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+    // Replicas that disagree, as when one has lost the cluster, would be asked by turns without a pause.
+    const hasFlipped = answer?.ok && answer.tag === earlierTag;
+    [earlierTag, tag] = [tag, isLost() ? null : (answer.tag ?? tag)];
+    if (isLost() || hasFlipped) await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
   }
   if (!signal.aborted) expectNothing();
 }

@@ -52,7 +52,7 @@ class SignIn:
         title = "Your rights cannot be confirmed"
         try:
             if person := await self._person_of(request):
-                return await self.viewers.of(person)
+                return await self.viewers.of(person, request.headers.get("If-None-Match", ""))
         except Forbidden as error:
             raise Notice(
                 title, f"{error}\n\nThe view's own service account lacks a right.", "forbidden"

@@ -7,6 +7,7 @@ tells which namespaces name them at all. It grants nothing: each answer is the A
 import asyncio
 import time
 from collections.abc import Hashable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from landscaper.api.meta.base import Json, Key, Kind, Resource
 from landscaper.api.meta.store import Store
 from landscaper.base.tasks import concurrently
 from landscaper.kube.client import Client
+from landscaper.kube.errors import ApiError
 from landscaper.runtime.informer import Informer
 from landscaper.web.reads import Reads, Shared, in_time
 from landscaper.web.team.people import RENEW_SECONDS, VALID_SECONDS, Person
@@ -47,6 +49,8 @@ class _Review:
     due: float
     is_early: bool
     """Whether it came right after a change of a binding, which the API server may not have applied yet."""
+    tag: str
+    """That of the page which has led to it."""
 
 
 class Viewers:
@@ -56,18 +60,23 @@ class Viewers:
         self._reviews: TTLCache[Person, _Review, float] = TTLCache(_MOST_PEOPLE, _IDLE_SECONDS)
         self.informer = Informer(shared.watched.client, _ROLE_BINDING, self._observe)
 
-    async def of(self, person: Person) -> Viewer:
-        """Raises ApiError if the rights are too old and cannot be asked for."""
+    async def of(self, person: Person, tag: str) -> Viewer:
+        """`tag` is that of the browser's page. Raises ApiError if the rights are too old to be used."""
         review, now = self._reviews.get(person), time.monotonic()
-        start = partial(self._shared.tasks.start, partial(self._review, person), person)
+        start = partial(self._shared.tasks.start, partial(self._review, person, tag), person)
         if not review or now > review.started + VALID_SECONDS or review.bindings != self._bindings_of(person):
             return await asyncio.shield(start())
+        # Another replica has found other rights. Unless both agree, the page flips between the two.
+        if tag and tag != review.tag and review.viewer.rights.id not in tag:
+            review.tag = tag
+            with suppress(ApiError):
+                return await asyncio.shield(start())
         if now > review.due:
             review.due = now + _RETRY_SECONDS
             start()
         return review.viewer
 
-    async def _review(self, person: Person) -> Viewer:
+    async def _review(self, person: Person, tag: str) -> Viewer:
         started, bindings, before = time.monotonic(), self._bindings_of(person), self._reviews.get(person)
         client = self._shared.watched.client.impersonating(*person)
         rights = await _rights(client, sorted({binding.namespace for binding in bindings}))
@@ -78,7 +87,7 @@ class Viewers:
             viewer = Viewer(rights, Reads(self._shared, client), *person)
             self._shared.watched.changes.notify()
         due = started + (_RETRY_SECONDS if is_early else RENEW_SECONDS)
-        self._reviews[person] = _Review(viewer, bindings, started, due, is_early)
+        self._reviews[person] = _Review(viewer, bindings, started, due, is_early, tag)
         return viewer
 
     def _bindings_of(self, person: Person) -> frozenset[_Binding]:
