@@ -162,9 +162,10 @@ class Site:
             raise web.HTTPForbidden(text=f"This view is limited to the namespace {watched.namespace}.")
         try:
             return web.Response(text=await actions.act(watched, viewer, request.match_info, request.query))
-        except Unreachable as error:
-            return web.Response(text=str(error), status=504)
         except (ApiError, BadInput) as error:
+            # The write may have happened all the same, and the page says so.
+            if isinstance(error, Unreachable) or (isinstance(error, ApiError) and error.status == 504):
+                return web.Response(text=str(error), status=504)
             return web.Response(text=str(error), status=403 if is_forbidden(error) else 409)
 
 
