@@ -41,16 +41,17 @@
     {{- fail (printf "ui.%s must be %s" (first .) (last .)) }}
   {{- end }}
 {{- end }}
+{{- $reserved := "^(system|kubeadm|eks):" }}
 {{- range $key := list "usernamePrefix" "groupsPrefix" }}
-  {{- if hasPrefix "system:" (toString (get $.oidc $key)) }}
-    {{- fail (printf "ui.oidc.%s cannot start with system:, which Kubernetes keeps for itself" $key) }}
+  {{- with regexFind $reserved (toString (get $.oidc $key)) }}
+    {{- fail (printf "ui.oidc.%s cannot start with %q, which the cluster keeps for itself" $key .) }}
   {{- end }}
 {{- end }}
 {{- range $key, $names := dict "groups" .groups "oidc.scopes" .oidc.scopes }}
   {{- if not (kindIs "slice" ($names | default list)) }}{{ fail (printf "ui.%s must be a list" $key) }}{{ end }}
   {{- range $names }}
-    {{- if or (not (kindIs "string" .)) (regexMatch "^$|^system:|," (toString .)) }}
-      {{- fail (printf "ui.%s cannot have %s: each must be text without a comma that does not start with system:" $key (toJson .)) }}
+    {{- if or (not (kindIs "string" .)) (regexMatch (print "^$|,|" $reserved) (toString .)) }}
+      {{- fail (printf "ui.%s cannot have %s: each must be text without a comma that does not start with system:, kubeadm: or eks:" $key (toJson .)) }}
     {{- end }}
   {{- end }}
 {{- end }}
