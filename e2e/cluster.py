@@ -24,6 +24,8 @@ _SOCKET = "/run/containerd/containerd.sock"
 _PREPARE = f"""
 hostname e2e
 ip link set lo up
+# Each pod's link would get an IPv6 address, and Chromium aborts its requests whenever an address changes.
+[ ! -d /proc/sys/net/ipv6 ] || echo 1 > /proc/sys/net/ipv6/conf/default/disable_ipv6
 ip link add host type bridge && ip address add {_HOST}/32 dev host && ip link set host up
 ip route add {_SERVICES} dev host
 echo 1 > /proc/sys/net/ipv4/ip_forward
