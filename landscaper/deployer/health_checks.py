@@ -173,15 +173,18 @@ def _is_worth_a_write(check: Check, state: _State, found: list[Assessment], grac
     if not status.health or status.health.state != worst or has_become_awaited:
         state.rewrites = Pace()
         return True
-    if worst in (HealthState.HEALTHY, HealthState.PROGRESSING):
+    if worst == HealthState.HEALTHY:
         return False
-    problem = found[0].problem
-    gist = _shown(check, problem.message if problem.gist is None else problem.gist)[:_LONGEST_GIST]
     listed = [_gist_of(entry) for entry in details_in(status.provider_status, UNHEALTHY)]
     lasting = [_listed(check, one) for one in found[:MOST_LISTED] if one.state == worst]
-    # What is not listed counts as healthy, so it cannot wait. It has been unwell for a whole grace.
-    if any(_gist_of(entry) not in listed for entry in lasting if entry):
+    # What is not listed counts as healthy. It cannot wait if it is gone, or unwell for a whole grace.
+    unlisted = [entry for entry in lasting if entry and _gist_of(entry) not in listed]
+    if any(worst != HealthState.PROGRESSING or "missing" in entry for entry in unlisted):
         return True
+    if worst == HealthState.PROGRESSING:
+        return bool(unlisted) and check.may_write(state.rewrites, grace)
+    problem = found[0].problem
+    gist = _shown(check, problem.message if problem.gist is None else problem.gist)[:_LONGEST_GIST]
     is_told = all(part in status.health.message for part in (_shown(check, problem.subject), gist))
     return not (is_told and len(listed) <= len(found)) and check.may_write(state.rewrites, grace)
 

@@ -5,7 +5,7 @@ import pytest
 from landscaper.api.builtin import ConfigMap, Secret
 from landscaper.api.kinds.deployitem import DeployItem
 from landscaper.api.kinds.installation import Installation
-from landscaper.api.kinds.managed_resources import DIFFERENCES, MOST_LISTED
+from landscaper.api.kinds.managed_resources import DIFFERENCES, MOST_LISTED, UNHEALTHY
 from landscaper.api.meta.base import Key, Kind
 from landscaper.api.names import PAUSED
 from landscaper.apply.drift.pace import Pace
@@ -14,7 +14,7 @@ from landscaper.apply.wait.pod_summaries import pods_entry
 from landscaper.describe.states import health_of
 from landscaper.formats.diff import Difference
 from landscaper.operations.deployed import DeployedObjects
-from tests.builders import blueprint, chart, config_map, installation, item, unplaced
+from tests.builders import blueprint, chart, config_map, installation, item, unplaced, workload
 from tests.deployers.test_helm import app
 
 DEPLOYMENT = Kind("apps/v1", "Deployment", "deployments")
@@ -92,6 +92,18 @@ async def test_a_password_that_a_chart_draws_is_in_no_difference(tenant, templat
         "DeployItem", "app/main", lambda obj: DIFFERENCES in obj["status"]["providerStatus"]
     )
     assert drifted["status"]["providerStatus"][DIFFERENCES][0]["fields"][0]["wanted"] == shown
+
+
+async def test_a_second_workload_that_goes_is_listed_before_the_item_is_degraded(tenant):
+    await tenant.deploy(installation("app", blueprint(item("main", *map(workload, "ab"), drift="ignore"))))
+    for count, name in enumerate("ab", 1):
+        await tenant.delete(name, "Deployment")
+        stored = await tenant.until(
+            "DeployItem",
+            "app/main",
+            lambda obj, count=count: len(obj["status"]["providerStatus"].get(UNHEALTHY, ())) == count,
+        )
+    assert stored["status"]["health"]["state"] == "Progressing"
 
 
 def test_what_changes_for_a_whole_day_is_written_about_once_an_hour():
