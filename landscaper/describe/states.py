@@ -98,8 +98,17 @@ def health_of(subject: Subject) -> Health | None:
     if isinstance(subject, Source) or subject.deleting:
         return None
     health = subject.status.health
+    if not health or health.state != HealthState.HEALTHY:
+        return health
     # No deployer watches what is paused, so nothing would take a Healthy back.
-    return None if health and health.state == HealthState.HEALTHY and subject.flag(names.PAUSED) else health
+    return None if subject.flag(names.PAUSED) or _is_half_installed(subject) else health
+
+
+def _is_half_installed(subject: Subject) -> bool:
+    """Until the first success, the health is only that of the parts which exist so far."""
+    if not isinstance(subject, Installation) or subject.status.phase == Phase.SUCCEEDED:
+        return False
+    return not (subject.status.installed and subject.status.installed.snapshot)
 
 
 def trouble_of(subject: Subject) -> Health | None:

@@ -13,6 +13,7 @@ from yarl import URL
 from landscaper.api.builtin import Secret, content_of, encoded_data
 from landscaper.api.meta.base import Key
 from landscaper.formats import yaml
+from landscaper.runtime.bundled import HOME_NAMESPACE
 from landscaper.sandbox.components import write_kubeconfig
 from landscaper.sandbox.processes import free_port
 from tests.builders import kube
@@ -23,7 +24,6 @@ from tests.ui.server import Server
 
 COOKIE = "__Host-landscaper"
 _RBAC = "rbac.authorization.k8s.io"
-_HOME = "team-view"
 _NOT_PASSED_ON = ("connection", "content-length", "transfer-encoding")
 
 
@@ -45,7 +45,7 @@ class Team:
     folder: Path
 
     async def sessions_of(self, email):
-        stored = await self.client.list_all(Secret.kind, f"{_HOME}-sessions")
+        stored = await self.client.list_all(Secret.kind, f"{HOME_NAMESPACE}-sessions")
         found = [(secret, json.loads(content_of(secret)["session"])) for secret in stored]
         return [
             (secret, session) for secret, session in found if (session["claims"] or {}).get("email") == email
@@ -72,7 +72,7 @@ async def team_view(plane, folder, provider):
     (folder / "clientSecret").write_text(f"{secret}\n")
     oidc = {"issuer": provider.issuer, "clientID": client_id, "secretName": "oidc"}
     arguments = await _install(plane, {"enabled": True, "url": url, "oidc": oidc})
-    await write_kubeconfig(plane, Key(_HOME, "landscaper-ui"), folder / "kubeconfig")
+    await write_kubeconfig(plane, Key(HOME_NAMESPACE, "landscaper-ui"), folder / "kubeconfig")
     arguments += [
         f"--kubeconfig={folder / 'kubeconfig'}",
         f"--oidc-secret-dir={folder}",
@@ -92,14 +92,16 @@ async def team_view(plane, folder, provider):
 async def _install(plane, values):
     """Gives the view the rights that the chart gives it, and returns its arguments."""
     chart = Path(__file__).parents[2] / "deploy" / "chart"
-    helm = plane.tools / "helm", "template", chart, f"--namespace={_HOME}", "--set=image=none"
+    helm = plane.tools / "helm", "template", chart, f"--namespace={HOME_NAMESPACE}", "--set=image=none"
     rendered = await run(*helm, f"--set-json=ui={json.dumps(values)}")
     assert rendered.status == 0, rendered.err
     objects = [document.value for document in yaml.documents(rendered.out) if document.value]
     own = [
         obj for obj in objects if obj["metadata"].get("labels", {}).get("app.kubernetes.io/component") == "ui"
     ]
-    for obj in sorted([kube("v1", "Namespace", _HOME), *own], key=lambda obj: obj["kind"] != "Namespace"):
+    for obj in sorted(
+        [kube("v1", "Namespace", HOME_NAMESPACE), *own], key=lambda obj: obj["kind"] != "Namespace"
+    ):
         if obj["kind"] in ("Namespace", "ServiceAccount") or obj["apiVersion"].startswith(_RBAC):
             await plane.client.apply(await plane.client.kind(obj["apiVersion"], obj["kind"]), obj)
     deployment = next(obj for obj in own if obj["kind"] == "Deployment")

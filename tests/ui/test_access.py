@@ -158,15 +158,3 @@ async def test_a_stopped_server_is_shown_and_a_new_one_needs_its_own_token(tenan
     await (await page.context.new_page()).goto(newer.address)
     await page.bring_to_front()
     await expect(page.get_by_role("heading", name="first")).to_be_visible()
-
-
-async def test_a_deployer_that_is_not_running_is_named_above_its_last_reports(tenant, visit):
-    await tenant.deploy(versioned(1))
-    page, deployer = await visit(), tenant.plane.processes["deployer-manifest"]
-    await expect(page.locator(".rows .health")).to_have_text("Healthy")
-    await deployer.stop()
-    try:
-        await expect(page.get_by_role("alert")).to_contain_text("Not running: the deployer manifest.")
-    finally:
-        await deployer.start()
-    await expect(page.get_by_role("alert")).to_have_count(0)

@@ -340,3 +340,19 @@ async def test_a_replica_does_not_show_again_what_another_has_withdrawn(tenant, 
     _, headers, text = await member.request("/view/")
     assert "No namespace" in text
     assert "No namespace" in (await member.request(path, If_None_Match=headers["ETag"]))[2]
+
+
+async def test_a_deployer_that_is_not_running_is_named_above_its_last_reports(
+    tenant, provider, sign_in, visit
+):
+    await bind(tenant, "viewer", await provider.add_user("dora"))
+    await tenant.deploy(versioned(1))
+    pages, deployer = (await sign_in("dora"), await visit()), tenant.plane.processes["deployer-manifest"]
+    await expect(pages[0].locator(".rows .health")).to_have_text("Healthy")
+    await deployer.stop()
+    try:
+        for page in pages:
+            await expect(page.get_by_role("alert")).to_contain_text("Not running: the deployer manifest.")
+    finally:
+        await deployer.start()
+    await expect(pages[0].get_by_role("alert")).to_have_count(0)
