@@ -40,7 +40,7 @@ async def _photograph(origin: str) -> None:
         await page.get_by_role("button", name="Fit").click()
         # Zooming in at the right edge gives the shop the room that its inputs had.
         await page.mouse.move(1130, 400)
-        await page.mouse.wheel(0, -130)
+        await page.mouse.wheel(0, -170)
         await page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
         await page.screenshot(path=_ROOT / "docs" / "web-view.png")
 

@@ -14,7 +14,7 @@ from landscaper.apply.wait.pod_summaries import pods_entry
 from landscaper.describe.states import health_of
 from landscaper.formats.diff import Difference
 from landscaper.operations.deployed import DeployedObjects
-from tests.builders import blueprint, chart, config_map, installation, item, unplaced, workload
+from tests.builders import blueprint, chart, config_map, installation, item, typed_item, unplaced, workload
 from tests.deployers.test_helm import app
 
 DEPLOYMENT = Kind("apps/v1", "Deployment", "deployments")
@@ -148,6 +148,18 @@ async def test_what_is_paused_is_not_called_healthy(in_memory, deployed):
     assert [health.state for health in shown()] == ["Healthy", "Healthy"]
     await in_memory.annotate("shop", PAUSED, "true")
     assert shown() == [None, None]
+
+
+async def test_what_has_never_succeeded_is_not_called_healthy(in_memory):
+    async def shown_after(phase):
+        files = blueprint(item("main", config_map("it")), typed_item("mock", "last", phase=phase))
+        await in_memory.put(installation("shop", files))
+        await in_memory.set_health("shop/main", "Healthy")
+        (root,) = in_memory.cluster.landscape.stores[Installation].objects.values()
+        assert (root.status.phase, root.status.health.state) == (phase, "Healthy")
+        return bool(health_of(root))
+
+    assert [await shown_after(phase) for phase in ("Failed", "Succeeded", "Failed")] == [False, True, True]
 
 
 @pytest.mark.parametrize(("unwell", "last"), [(0, "Unknown"), (1, "Healthy"), (MOST_LISTED, "Unknown")])

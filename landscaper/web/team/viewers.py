@@ -5,6 +5,7 @@ tells which namespaces name them at all. It grants nothing: each answer is the A
 """
 
 import asyncio
+import random
 import time
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
@@ -86,7 +87,8 @@ class Viewers:
         else:
             viewer = Viewer(rights, Reads(self._shared, client), *person)
             self._shared.watched.changes.notify()
-        due = started + (_RETRY_SECONDS if is_early else RENEW_SECONDS)
+        # After a restart all people come at once, and must not stay in step.
+        due = started + (_RETRY_SECONDS if is_early else RENEW_SECONDS * random.uniform(0.6, 1))
         self._reviews[person] = _Review(viewer, bindings, started, due, is_early, tag)
         return viewer
 
