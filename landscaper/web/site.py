@@ -98,6 +98,7 @@ class Site:
         """Answers once the page differs from the one that the browser has, or with 304 after a while."""
         watched, known = self._watched, request.headers.get("If-None-Match", "")
         deadline, shown, shown_to = time.monotonic() + _HOLD_SECONDS, None, None
+        headers: dict[str, str] = {}
         while True:
             count = watched.changes.count
             try:
@@ -113,7 +114,8 @@ class Site:
             # Another replica may have made the awaited plan already. The browser then keeps that one.
             if tag not in known and not (awaited and awaited in known):
                 html = with_account(shown.html, name)
-                return web.Response(text=html, content_type="text/html", headers={"ETag": tag})
+                return web.Response(text=html, content_type="text/html", headers=headers | {"ETag": tag})
+            headers = {"Held": "true"}
             if (left := deadline - time.monotonic()) <= 0:
                 return web.Response(status=304)
             if await watched.changes.since(count, min(left, _IDENTIFY_SECONDS)):

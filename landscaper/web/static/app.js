@@ -30,7 +30,7 @@ async function follow() {
     if (answer?.status === 401) return answer.signIn ? signIn(answer.signIn) : lock();
     if (answer?.ok) show(answer.text);
     // Replicas that disagree, as when one has lost the cluster, would be asked by turns without a pause.
-    const hasFlipped = answer?.ok && answer.tag === earlierTag;
+    const hasFlipped = answer?.ok && !answer.wasHeld && answer.tag === earlierTag;
     [earlierTag, tag] = [tag, isLost() ? null : (answer.tag ?? tag)];
     if (isLost() || hasFlipped) await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
   }

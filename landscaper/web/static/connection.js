@@ -40,8 +40,8 @@ export async function ask(address, options) {
     if (!response.ok) return ask(address, options);
     localStorage.setItem("token", token);
   }
-  const [tag, signIn] = ["ETag", "Sign-In"].map((name) => response.headers.get(name));
-  return { status: response.status, ok: response.ok, tag, signIn, text };
+  const [tag, signIn, wasHeld] = ["ETag", "Sign-In", "Held"].map((name) => response.headers.get(name));
+  return { status: response.status, ok: response.ok, tag, signIn, wasHeld, text };
 }
 
 // Asks for a page, and returns nothing if the server fails. With a tag, the server waits until the page differs.
