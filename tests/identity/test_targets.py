@@ -70,7 +70,9 @@ async def test_200_items_with_one_identity_cause_one_exchange(tenant, clouds):
 async def test_a_job_waits_for_consent_and_a_withdrawal_shows_in_the_health(tenant, clouds):
     identity = await clouds.identity(tenant, "gcp")
     await tenant.put(service_account("deploy", consents=False), target("cluster", identity=identity), app())
-    await tenant.fails("app", f"-n {tenant.namespace} {names.ALLOW_IDENTITY}=true")
+    await tenant.fails(
+        "app", f"-n {tenant.namespace} annotate serviceaccount deploy {names.ALLOW_IDENTITY}=true"
+    )
     assert not clouds.exchanges_of(tenant)
     await tenant.put(service_account("deploy"))
     await tenant.annotate("app", names.OPERATION, "reconcile")

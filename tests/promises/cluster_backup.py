@@ -65,7 +65,7 @@ async def put_into_etcd(plane, objects):
     async with aiohttp.ClientSession(flags["--listen-client-urls"], raise_for_status=True) as session:
         for obj in sorted(objects, key=_after_its_owners):
             kind = await plane.client.kind(obj["apiVersion"], obj["kind"])
-            group = "" if kind.group.endswith("k8s.io") else kind.group
+            group = "" if kind.group == "apps" or kind.group.endswith("k8s.io") else kind.group
             key = "/".join(filter(None, ("/registry", group, kind.plural, *identity(obj)[1:])))
             pair = {"key": _text(key.encode()), "value": _text(json.dumps(obj).encode())}
             (await session.post("/v3/kv/put", json=pair, ssl=tls)).release()
