@@ -9,8 +9,7 @@ from landscaper.api.kinds.source import Source
 from landscaper.api.meta.base import Key
 from landscaper.api.meta.causes import Cause, Reason
 from landscaper.base.errors import Unreadable
-from landscaper.describe.graph import id_of
-from landscaper.describe.hierarchy import Subject, awaiting_approval, lineage_of, shown_as
+from landscaper.describe.hierarchy import Subject, awaiting_approval, id_of, lineage_of, shown_as
 from landscaper.engine.core.landscape import TOP_LEVEL_KINDS, TopLevel, View
 
 MODELS: dict[str, type[Subject]] = {

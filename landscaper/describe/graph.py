@@ -21,6 +21,7 @@ from landscaper.api.meta.base import Key
 from landscaper.base.errors import BadInput
 from landscaper.describe.hierarchy import (
     Subject,
+    id_of,
     installations_at,
     lineage_of,
     owner_of,
@@ -101,10 +102,6 @@ class Level:
         found: nx.DiGraph[str] = nx.DiGraph(list(self.edges))
         found.add_nodes_from(self.vertices)
         return found
-
-
-def id_of(subject: Subject) -> str:
-    return f"{subject.kind.name}/{subject.name}"
 
 
 def nested_graph(

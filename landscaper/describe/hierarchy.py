@@ -147,6 +147,10 @@ def lineage_of(view: View, subject: Subject) -> list[Subject]:
     return lineage
 
 
+def id_of(subject: Subject) -> str:
+    return f"{subject.kind.name}/{subject.name}"
+
+
 def short_name_of(subject: Subject) -> str:
     """Returns the name that tells the subject apart from the other parts of its owner."""
     own = subject.short_name if isinstance(subject, Installation | DeployItem) else subject.name

@@ -11,7 +11,6 @@ from landscaper.api import names
 from landscaper.api.kinds.source import short_commit
 from landscaper.base.errors import counted, printable, shortened
 from landscaper.describe import addresses, approvals, hierarchy, stages, states
-from landscaper.describe.graph import id_of
 from landscaper.web.visit import Page
 from landscaper.web.watched import is_forbidden
 
@@ -50,7 +49,7 @@ _TEMPLATES.filters |= {
 _TEMPLATES.globals |= {"names": names, "State": states.State} | {
     function.__name__: function
     for function in (
-        *(addresses.address, addresses.graph_of, addresses.page_of, id_of, is_forbidden),
+        *(addresses.address, addresses.graph_of, addresses.page_of, hierarchy.id_of, is_forbidden),
         *(approvals.approver_of, approvals.obstacle_to_approval, approvals.pinned_by, approvals.root_of),
         *(hierarchy.path_of, hierarchy.short_name_of),
         *(stages.contents_of, stages.in_stage, stages.newer_revisions, stages.preview_of),

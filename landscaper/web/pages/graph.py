@@ -9,12 +9,11 @@ from landscaper.describe.graph import (
     ALL,
     MAX_USERS,
     failure_path,
-    id_of,
     nested_graph,
     owners_of,
     reach_of,
 )
-from landscaper.describe.hierarchy import Subject, lineage_of
+from landscaper.describe.hierarchy import Subject, id_of, lineage_of
 from landscaper.web.pages.diagram import Diagram, Place
 from landscaper.web.visit import Notice, Page, Visit
 
