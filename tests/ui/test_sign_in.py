@@ -97,7 +97,7 @@ class StrictProvider:
 async def strict(tmp_path):
     mock, application = StrictProvider(), web.Application()
     application.router.add_route("*", "/{rest:.*}", mock.answer)
-    (tmp_path / "clientSecret").write_text("secret\n")
+    (tmp_path / "clientSecret").write_text("\ufeffsecret\r\n", "utf-8")
     async with TestServer(application, host="127.0.0.1") as server:
         issuer = f"http://127.0.0.1:{server.port}"
         mock.client = lambda issuer=issuer: Provider(issuer, "view", tmp_path, "https://view.example/back")

@@ -107,9 +107,11 @@ class Provider:
     def _secret(self) -> str:
         """It is read for each request, so that a new one needs no restart."""
         with suppress(OSError, UnicodeError):
-            if secret := self._secret_file.read_text().strip():
+            if secret := self._secret_file.read_text("utf-8-sig").strip():
                 return secret
-        raise BadInput(f"{self._secret_file} is missing or empty; the Secret needs the key {_SECRET_KEY}")
+        raise BadInput(
+            f"{self._secret_file} is missing, empty or not UTF-8; the Secret needs the key {_SECRET_KEY}"
+        )
 
     @asynccontextmanager
     async def _talking(self) -> AsyncIterator[Json]:
